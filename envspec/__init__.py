@@ -1,0 +1,54 @@
+"""A compiler for reinforcement-learning environments: one spec, a train/eval pair that cannot disagree."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from envspec.checks import check
+    from envspec.errors import EnvspecError
+    from envspec.evaluation import Report, evaluate
+    from envspec.pipeline import Pipeline, load
+    from envspec.policy import Policy
+    from envspec.spec.diagnostics import SpecError
+    from envspec.stages.statistics import Stats
+    from envspec.storage import load_stats, save_stats
+
+__version__ = "0.1.0"
+__all__ = [
+    "EnvspecError",
+    "Pipeline",
+    "Policy",
+    "Report",
+    "SpecError",
+    "Stats",
+    "check",
+    "evaluate",
+    "load",
+    "load_stats",
+    "save_stats",
+]
+
+# Imported on first use, so that `envspec validate` and the robot's runtime load only what they need.
+_HOMES = {
+    "EnvspecError": "errors",
+    "Pipeline": "pipeline",
+    "Policy": "policy",
+    "Report": "evaluation",
+    "SpecError": "spec.diagnostics",
+    "Stats": "stages.statistics",
+    "check": "checks",
+    "evaluate": "evaluation",
+    "load": "pipeline",
+    "load_stats": "storage",
+    "save_stats": "storage",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'envspec' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"envspec.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

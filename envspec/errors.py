@@ -1,0 +1,26 @@
+"""The base of every error that is the user's to fix."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class EnvspecError(ValueError):
+    """A mistake in a spec, a file or a call. The message names the place, the cause and the fix."""
+
+
+def closest(name: str, known: Iterable[str]) -> str | None:
+    matches = difflib.get_close_matches(name[:100], list(known), n=1)
+    return matches[0] if matches else None
+
+
+def listing(names: Iterable[object], most: int = 20) -> str:
+    texts = [str(name) for name in names]
+    more = f" and {len(texts) - most} more" if len(texts) > most else ""
+    return (", ".join(texts[:most]) or "none") + more
+
+
+def suggest(name: str, known: Iterable[str], noun: str = "names") -> str:
+    """A hint for a name that does not exist: the closest one, and those that do."""
+    known = list(known)
+    guess = closest(name, known)
+    return (f"did you mean {guess!r}? " if guess else "") + f"the {noun} here are: {listing(known)}"

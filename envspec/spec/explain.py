@@ -1,0 +1,115 @@
+"""Pydantic's errors as mistakes that say what to type."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, get_args, get_origin
+
+from pydantic import ValidationError
+
+from envspec.errors import closest, listing, suggest
+from envspec.spec.diagnostics import Code, Mistake
+from envspec.spec.fields import DECIMAL_POINT, Model, shown
+from envspec.spec.models import Changes, Spec
+from envspec.spec.nodes import KeyPath
+
+_EXPECTED = {
+    "model_type": ("a mapping", "write `key: value` pairs, indented under this key"),
+    "dict_type": ("a mapping", "write `name: value` pairs, indented under this key"),
+    "tuple_type": ("a list", "write [a, b], or start each entry with `- `"),
+    "string_type": ("text", "put it in quotes"),
+}
+_VARIANT_LIMITS = "a variant may change distributions, episode.length and env.kwargs; anything else needs its own spec"
+
+
+def explain(error: ValidationError, model: type[Model]) -> list[Mistake]:
+    details = error.errors(include_url=False)
+    # A misspelt or misplaced key is one mistake, not also a missing key.
+    meant = set()
+    for *parent, key in (detail["loc"] for detail in details if detail["type"] == "extra_forbidden"):
+        keys = keys_at(model, tuple(parent))
+        meant |= {(*parent, closest(str(key), keys)), (*parent[:-1], key), *((*parent, inner, key) for inner in keys)}
+    return [_explain(detail, model) for detail in details if detail["type"] != "missing" or detail["loc"] not in meant]
+
+
+def _explain(detail: Any, model: type[Model]) -> Mistake:
+    path = tuple(key for key in detail["loc"] if key != "[key]")
+    kind, found = detail["type"], detail["input"]
+    if isinstance(cause := detail.get("ctx", {}).get("error"), Mistake):
+        return Mistake(cause.code, cause.message, cause.hint, path + cause.path, cause.on_key)
+    if kind in ("extra_forbidden", "invalid_key"):
+        return _unknown_key(model, path)
+    if kind == "missing":
+        hint = f"add `{path[-1]}`: {keys_at(model, path[:-1])[path[-1]].description}"
+        return Mistake(Code.MISSING_KEY, f"`{path[-1]}` is missing", hint, path, on_key=True)
+    if kind == "literal_error":
+        choices = detail["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
+        return Mistake(Code.BAD_VALUE, f"{shown(found)} is not allowed here", suggest(str(found), choices, "choices"), path)
+    if kind in _EXPECTED:
+        expected, hint = _EXPECTED[kind]
+        if found is None:
+            hint = "fill it in or remove it; null only removes what `extends` brought"
+        return Mistake(Code.WRONG_TYPE, f"expected {expected}, found {shown(found)}", hint, path, on_key=found is None)
+    return Mistake(Code.BAD_VALUE, f"{shown(found)} is out of range", detail["msg"].replace("Input", "it"), path)
+
+
+def _unknown_key(model: type[Model], path: KeyPath) -> Mistake:
+    parent, key = path[:-1], str(path[-1])
+    keys = keys_at(model, parent)
+    within_variant = parent if model is Changes else parent[2:] if parent[:1] == ("eval",) else None
+    if within_variant is not None and key in keys_at(Spec, _in_training(within_variant)):
+        return Mistake(Code.VARIANT_CHANGE, f"a variant cannot change `{key}`", _VARIANT_LIMITS, path, on_key=True)
+    homes = [name for name, field in keys.items() if key in _keys_of(_model_in(field.annotation))]
+    if key.isdigit():
+        hint = DECIMAL_POINT
+    elif ":" in key:
+        hint = f"put a space after the colon: `{key.replace(':', ': ', 1)}`"
+    elif homes:
+        hint = f"it belongs one level deeper, under {' or '.join(homes)}"
+    elif not closest(key, keys) and any(key in keys_at(model, parent[:depth]) for depth in range(len(parent))):
+        hint = f"it belongs further out: indent it less. The keys here are: {listing(keys)}"
+    else:
+        hint = suggest(key, keys, "keys")
+    return Mistake(Code.UNKNOWN_KEY, f"unknown key {shown(key)}", hint, path, on_key=True)
+
+
+def _in_training(path: KeyPath) -> KeyPath:
+    """A variant finds an observation term by name, where the spec has a list."""
+    return (*path[:2], "terms", 0) if path[:1] == ("observations",) and len(path) == 3 else path
+
+
+def keys_at(model: type[Model], path: KeyPath) -> dict[str, Any]:
+    """The fields of the mapping at `path`, by the keys that a spec writes."""
+    annotation: Any = model
+    for key in path:
+        here = _unwrap(annotation)
+        if get_origin(here) in (dict, tuple):
+            annotation = get_args(here)[get_origin(here) is dict]
+        elif field := _keys_of(here).get(str(key)):
+            annotation = field.annotation
+        else:
+            return {}
+    return _keys_of(_unwrap(annotation))
+
+
+@cache
+def _keys_of(model: Any) -> dict[str, Any]:
+    return {field.alias or name: field for name, field in model.model_fields.items()} if _is_model(model) else {}
+
+
+def _is_model(annotation: Any) -> bool:
+    return get_origin(annotation) is None and isinstance(annotation, type) and issubclass(annotation, Model)
+
+
+def _within(annotation: Any) -> Iterator[Any]:
+    yield annotation
+    for argument in get_args(annotation):
+        yield from _within(argument)
+
+
+def _model_in(annotation: Any) -> Any:
+    return next(filter(_is_model, _within(annotation)), None)
+
+
+def _unwrap(annotation: Any) -> Any:
+    """The model, or the container of models, that an optional or annotated type stands for."""
+    return next((t for t in _within(annotation) if _is_model(t) or (get_origin(t) in (dict, tuple) and _model_in(t))), None)

@@ -1,0 +1,146 @@
+"""`eval:` to named variants: the two built-in ones, `extends`, and the points of sweeps."""
+
+import itertools
+import json
+import math
+from dataclasses import replace
+from functools import reduce
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
+
+from envspec.errors import suggest
+from envspec.spec.diagnostics import Code, Findings, Mistake
+from envspec.spec.explain import explain
+from envspec.spec.fields import number, shown
+from envspec.spec.models import Changes, Evaluation, Spec
+from envspec.spec.nodes import KeyPath
+from envspec.spec.reader import MAX_DEPTH
+from envspec.spec.variants import Variant, amend, turn_off
+
+MAX_VARIANTS = 10_000
+BUILT_IN = ("default", "nominal")
+
+
+def derive_variants(spec: Spec, training: Variant, findings: Findings) -> dict[str, Variant]:
+    """Every variant by name: the built-in ones, then the others in alphabetical order."""
+    entries = dict.fromkeys(BUILT_IN, Evaluation.model_construct()) | spec.eval
+    count = sum(math.prod(map(len, entry.sweep.values())) for entry in entries.values())
+    if count > MAX_VARIANTS:
+        message = f"the spec has more than {MAX_VARIANTS:,} variants, counting the points of its sweeps"
+        findings.add(Mistake(Code.LIMIT, message, "sweep fewer values", ("eval",)))
+        return {}
+    family = _Family(spec, entries, training, findings)
+    variants: dict[str, Variant] = {}
+    for name, entry in entries.items():
+        if base := family.variant(name):
+            for variant in _points(base, entry, spec, findings) if entry.sweep else [base]:
+                if variants.setdefault(variant.name, variant) is not variant:
+                    hint = "rename one, or sweep values that differ within six digits"
+                    findings.add(Mistake(Code.CONFLICT, f"two variants are named {variant.name!r}", hint), base.origin)
+    return variants
+
+
+class _Family:
+    def __init__(self, spec: Spec, entries: dict[str, Evaluation], training: Variant, findings: Findings) -> None:
+        self._spec, self._entries, self._training, self._findings = spec, entries, training, findings
+        self._made: dict[str, Variant | None] = {}
+
+    def variant(self, name: str, descendants: tuple[str, ...] = ()) -> Variant | None:
+        """None if it, or an ancestor, is faulty."""
+        if name not in self._made:
+            parent = None
+            with self._findings.at("eval", name):
+                parent = self._parent(name, (*descendants, name))
+            self._made[name] = self._child(name, parent) if parent else None
+        return self._made[name]
+
+    def _parent(self, name: str, line: tuple[str, ...]) -> Variant | None:
+        entry = self._entries[name]
+        if name in BUILT_IN and (entry.sweep or entry.extends != "default"):
+            key = "sweep" if entry.sweep else "extends"
+            raise Mistake(Code.VARIANT_CHANGE, f"{name} cannot have `{key}`", "give this variant another name", (key,))
+        if name == "default":
+            return replace(self._training, training=False, split="test")
+        parent, path = entry.extends, ("extends",)
+        if parent not in self._entries:
+            hint = suggest(parent, self._entries, "variants")
+            raise Mistake(Code.UNKNOWN_NAME, f"there is no variant {parent!r}", hint, path)
+        if parent in line:
+            message = f"the variants extend each other: {' -> '.join([*line[line.index(parent) :], parent])}"
+            raise Mistake(Code.CYCLE, message, "let one of them extend default or nominal", path)
+        if self._entries[parent].sweep and parent not in BUILT_IN:
+            raise Mistake(Code.CONFLICT, f"{parent!r} is a sweep", "extend a single variant", path)
+        found = self.variant(parent, line) if len(line) < MAX_DEPTH else None
+        if len(line) >= MAX_DEPTH or (found and len(found.settings.maps) > MAX_DEPTH):
+            raise Mistake(Code.LIMIT, f"more than {MAX_DEPTH} variants extend each other", "shorten the chain", path)
+        return found
+
+    def _child(self, name: str, parent: Variant) -> Variant:
+        entry, origin = self._entries[name], ("eval", name)
+        if name == "nominal":
+            turn_off(parent := parent.derived())
+        if entry.split and not self._spec.tasks:
+            self._findings.add(Mistake(Code.CONFLICT, "the spec has no tasks to split", "add `tasks`", ("split",)), origin)
+        variant = amend(parent, self._spec, entry, origin, self._findings)
+        return replace(variant, name=name, origin=origin, held_out=entry.held_out, split=entry.split or parent.split)
+
+
+class _Step(NamedTuple):
+    """One value on one axis of a sweep."""
+
+    key: str
+    value: Any
+    changes: Changes
+    origin: KeyPath
+
+
+def _points(base: Variant, entry: Evaluation, spec: Spec, findings: Findings) -> list[Variant]:
+    axes: dict[tuple[str, ...], list[_Step]] = {}
+    for key, values in entry.sweep.items():
+        origin = (*base.origin, "sweep", key)
+        with findings.at(*origin):
+            path = _sweep_path(key, base)
+            if path in axes:
+                raise Mistake(Code.CONFLICT, "the sweep already has this axis", "keep one of the two", on_key=True)
+            axes[path] = [_step(key, path, value, (*origin, index), index) for index, value in enumerate(values)]
+    if len(axes) < len(entry.sweep):
+        return []
+    points = []
+    for steps in itertools.product(*axes.values()):
+        variant = reduce(lambda parent, step: amend(parent, spec, step.changes, step.origin, findings), steps, base)
+        name = f"{base.name}/" + ",".join(f"{step.key}={_label(step.value)}" for step in steps)
+        points.append(replace(variant, name=name, point={step.key: step.value for step in steps}))
+    return points
+
+
+def _sweep_path(key: str, base: Variant) -> tuple[str, ...]:
+    path = ("randomize", key) if ("randomize", key) in base.terms else tuple(key.split("."))
+    if len(path) == 1 or path[0] not in Changes.model_fields or len(path) > MAX_DEPTH:
+        hint = suggest(key, base.randomize, "terms") + ". A path such as actions.delay works too"
+        raise Mistake(Code.UNKNOWN_NAME, f"there is no term {key!r} to sweep", hint, on_key=True)
+    if len(path) == 2 and path[0] in ("randomize", "pushes"):
+        if path not in base.terms:
+            hint = suggest(path[1], [name for section, name in base.terms if section == path[0]])
+            raise Mistake(Code.UNKNOWN_NAME, f"{path[0]} has no {path[1]!r} to sweep", hint, on_key=True)
+        if term := base.terms[path]:
+            return (*path, term.operation)
+        return (*path, "add" if path[0] == "randomize" else "force")
+    return path
+
+
+def _step(key: str, path: tuple[str, ...], value: Any, origin: KeyPath, index: int) -> _Step:
+    if isinstance(value, dict | list):
+        raise Mistake(Code.WRONG_TYPE, f"a sweep takes single values, not {shown(value)}", "list numbers", (index,))
+    try:
+        changes = Changes.model_validate(reduce(lambda inner, name: {name: inner}, reversed(path), value))
+    except ValidationError as error:
+        first = explain(error, Changes)[0]
+        raise Mistake(first.code, first.message, first.hint, () if first.on_key else (index,), first.on_key) from None
+    return _Step(key, number(value) if isinstance(value, str) and path[0] != "env" else value, changes, origin)
+
+
+def _label(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    return json.dumps(value) if value is None or isinstance(value, bool) else f"{value:g}"

@@ -1,0 +1,78 @@
+"""`extends`: a chain of files to one tree."""
+
+import os
+from pathlib import Path
+
+from envspec.spec.diagnostics import Code, Diagnostic, SpecError, diagnose
+from envspec.spec.distributions import KINDS
+from envspec.spec.nodes import KeyPath, Node
+from envspec.spec.reader import MAX_DEPTH, read_file
+
+_HOLD_DISTRIBUTIONS = {"set", "scale", "add", "noise", "bias", "delay", "force", "velocity", "every", "duration"}
+
+
+def read_chain(path: Path) -> tuple[Node, list[Diagnostic], list[Path]]:
+    """The merged tree of a file and all that it extends, the mistakes seen on the way, and the files read."""
+    files, trees, found = [path], [], []
+    while True:
+        tree, mistakes = read_file(files[-1])
+        found += mistakes
+        if not isinstance(tree.value, dict):
+            hint = "start with the keys version, name and env"
+            raise SpecError([*found, diagnose(Code.WRONG_TYPE, tree.place, "a spec is a mapping", hint)])
+        trees.append(tree.replaced(("extends",), None))
+        link = tree.child("extends")
+        if link is None or link.value is None:
+            break
+        files.append(_parent(link, files, found))
+    merged = trees.pop()
+    while trees:
+        merged = _merge(merged, trees.pop(), ())
+    return merged, found, files
+
+
+def _parent(link: Node, files: list[Path], found: list[Diagnostic]) -> Path:
+    def refusal(code: Code, message: str, hint: str) -> SpecError:
+        return SpecError([*found, diagnose(code, link.place, message, hint, ("extends",))])
+
+    if not isinstance(link.value, str):
+        raise refusal(Code.WRONG_TYPE, "expected the path of one spec", "write `extends: base.yaml`")
+    parent = files[-1].parent / link.value
+    if not os.path.isfile(parent):  # noqa: PTH113 - unlike Path.is_file, it raises for no name
+        raise refusal(Code.UNREADABLE, f"there is no file {parent}", "the path is relative to this file's folder")
+    if any(parent.samefile(file) for file in files):
+        circle = " -> ".join(file.name for file in [*files, parent])
+        raise refusal(Code.CYCLE, f"the files extend each other: {circle}", "remove one `extends`")
+    if len(files) == MAX_DEPTH:
+        raise refusal(Code.LIMIT, f"more than {MAX_DEPTH} files extend each other", "merge some of them")
+    return parent
+
+
+def _merge(base: Node, new: Node, path: KeyPath) -> Node:
+    if not (isinstance(base.value, dict) and isinstance(new.value, dict)) or _is_distribution(new, path):
+        return new
+    entries = _inherited_env(base, new) if path == ("env",) else dict(base.value)
+    # Inside a variant, null says "off" and has to reach the variant.
+    null_removes = path[:1] != ("eval",) or len(path) == 1
+    for key, node in new.value.items():
+        if key not in entries:
+            entries[key] = node
+        elif node.value is None and null_removes:
+            del entries[key]
+        else:
+            entries[key] = _merge(entries[key], node, (*path, key))
+    return new._replace(value=entries)
+
+
+def _is_distribution(node: Node, path: KeyPath) -> bool:
+    in_place = len(path) > 1 and path[-1] in _HOLD_DISTRIBUTIONS and "kwargs" not in path
+    return in_place and any(key in KINDS for key in node.value)
+
+
+def _inherited_env(base: Node, new: Node) -> dict[str, Node]:
+    old = base.plain()
+    changed = {key for key in ("kind", "id", "factory") if key in new.value and new.value[key].value != old.get(key)}
+    dropped = {"kwargs"} if changed else set()
+    if changed - {"kind"}:
+        dropped |= {"id", "factory"}
+    return {key: node for key, node in base.value.items() if key not in dropped}

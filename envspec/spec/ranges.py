@@ -1,0 +1,85 @@
+"""What the distributions' ranges prove without the env. The compiler finishes both proofs with nominal values."""
+
+from collections.abc import Iterable, Iterator
+
+from envspec.errors import listing
+from envspec.spec.diagnostics import Code, Findings, Mistake
+from envspec.spec.distributions import overlap
+from envspec.spec.targets import TARGETS, is_below
+from envspec.spec.variants import Address, Variant, is_schedule
+
+
+def changed(variant: Variant) -> Iterator[Address]:
+    """The settings that a variant or its ancestors lay over training's."""
+    return (address for layer in variant.settings.maps[:-1] for address in layer)
+
+
+def is_disturbed_beyond(training: Variant, variant: Variant) -> bool:
+    """Whether a push, noise, bias, delay or dropout is on, and out of training's range."""
+    return any(
+        (distribution := variant.distribution(address)) and not overlap(distribution.range, training.range(address) or (0, 0))
+        for address in changed(variant)
+        if address[0] != "randomize" and not is_schedule(address)
+    )
+
+
+def check_held_out(training: Variant, variant: Variant, findings: Findings) -> None:
+    def may_be_disjoint(address: Address) -> bool:
+        if not (term := variant.terms[address]):
+            return True
+        before, after = training.range(address, term.operation), variant.range(address, term.operation)
+        return before != after if before is None or after is None else not overlap(before, after)
+
+    terms = (address for address in changed(variant) if address[0] == "randomize")
+    if not any(map(may_be_disjoint, terms)) and not is_disturbed_beyond(training, variant):
+        findings.add(not_held_out(variant, "every term overlaps its range in training"))
+
+
+def not_held_out(variant: Variant, reason: str) -> Mistake:
+    hint = "move a term wholly outside training's range, or remove the claim"
+    return Mistake(Code.NOT_HELD_OUT, f"{variant.name} is not held out: {reason}", hint, (*variant.origin, "held_out"))
+
+
+def foresee(training: Variant, variants: Iterable[Variant], findings: Findings) -> None:
+    """Report what is bound to fail on any env. Only `validate` needs this: binding says it with the real names."""
+    variants = list(variants)
+    everywhere = [term for layer in _layers([training, *variants]) for term in layer.values() if term]
+    lifted = {term.target for term in everywhere if getattr(term, "add", None)}
+    for variant in [training, *variants]:
+        for address in variant.settings if variant.training else _own(variant):
+            term, setting = variant.terms.get(address), variant.settings[address]
+            if address[0] != "randomize" or not term or not setting.on or term.target in lifted:
+                continue
+            floor, low = TARGETS[term.target].floor if term.target in TARGETS else None, setting.distribution.range[0]
+            if is_below(floor, low):
+                what = f"{term.target} of {listing(term.select)}" if term.select else term.target
+                message = f"`{term.operation}` can reach {low:g}, and {what} must stay {floor}"
+                findings.add(Mistake(Code.IMPOSSIBLE_RANGE, message, NARROW_IT, setting.origin))
+    _foresee_two_sets(training, findings)
+
+
+NARROW_IT = "narrow the range; a normal needs `bounds`"
+
+
+def two_sets(first: str, second: str, element: str) -> Mistake:
+    message = f"{first} and {second} both `set` {element}"
+    return Mistake(Code.CONFLICT, message, "`exclude` it from one of them, or let one `scale` or `add`")
+
+
+def _layers(variants: list[Variant]) -> list[dict]:  # type: ignore[type-arg]
+    return list({id(layer): layer for variant in variants for layer in variant.terms.maps}.values())  # type: ignore[misc]
+
+
+def _own(variant: Variant) -> list[Address]:
+    return [address for layer in variant.settings.maps[: 1 + len(variant.point)] for address in layer]
+
+
+def _foresee_two_sets(training: Variant, findings: Findings) -> None:
+    owners: dict[tuple[object, ...], str] = {}
+    for name, term in training.randomize.items():
+        if not term or not term.set or term.exclude:
+            continue
+        for element in term.select or ["*"]:
+            for axis in term.axes or [None]:
+                if (owner := owners.setdefault((term.target, element, axis), name)) != name:
+                    findings.add(two_sets(owner, name, f"{term.target} of {element}"), ("randomize", name, "set"))
