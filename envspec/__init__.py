@@ -5,10 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from envspec.checks import check
+    from envspec.engines.host.vector import HostEnv
+    from envspec.engines.jax.env import JaxEnv
+    from envspec.engines.jax.state import State
     from envspec.errors import EnvspecError
     from envspec.evaluation import Report, evaluate
     from envspec.pipeline import Pipeline, load
+    from envspec.plan.layout import Layout
     from envspec.policy import Policy
+    from envspec.runtime import Runtime
     from envspec.spec.diagnostics import SpecError
     from envspec.stages.statistics import Stats
     from envspec.storage import load_stats, save_stats
@@ -16,10 +21,15 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "EnvspecError",
+    "HostEnv",
+    "JaxEnv",
+    "Layout",
     "Pipeline",
     "Policy",
     "Report",
+    "Runtime",
     "SpecError",
+    "State",
     "Stats",
     "check",
     "evaluate",
@@ -31,10 +41,15 @@ __all__ = [
 # Imported on first use, so that `envspec validate` and the robot's runtime load only what they need.
 _HOMES = {
     "EnvspecError": "errors",
+    "HostEnv": "engines.host.vector",
+    "JaxEnv": "engines.jax.env",
+    "Layout": "plan.layout",
     "Pipeline": "pipeline",
     "Policy": "policy",
     "Report": "evaluation",
+    "Runtime": "runtime",
     "SpecError": "spec.diagnostics",
+    "State": "engines.jax.state",
     "Stats": "stages.statistics",
     "check": "checks",
     "evaluate": "evaluation",

@@ -134,7 +134,9 @@ class Findings:
     @property
     def diagnostics(self) -> list[Diagnostic]:
         failed = {(d.file, d.line, d.column) for d in self._found.values() if d.severity == "error"}
-        return sorted(d for d in self._found.values() if d.severity == "error" or (d.file, d.line, d.column) not in failed)
+        return sorted(
+            d for d in self._found.values() if d.severity == "error" or (d.file, d.line, d.column) not in failed
+        )
 
     def raise_errors(self) -> None:
         if any(diagnostic.severity == "error" for diagnostic in self._found.values()):

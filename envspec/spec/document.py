@@ -120,7 +120,9 @@ class _WithoutKnockOns(Findings):
         self._lost_terms = any(path[0] in ("randomize", "pushes", "observations") for path in faulty)
         names = [findings.root.descend((*path, "name") if len(path) == 4 else ())[0].value for path in faulty]
         self._lost_names = {path[1] for path in faulty if len(path) == 2} | {n for n in names if isinstance(n, str)}
-        self._lost_nameless = any(len(path) == 4 and not isinstance(n, str) for path, n in zip(faulty, names, strict=True))
+        self._lost_nameless = any(
+            len(path) == 4 and not isinstance(n, str) for path, n in zip(faulty, names, strict=True)
+        )
 
     def add(self, mistake: Mistake, under: KeyPath = ()) -> None:
         if not self._is_knock_on(mistake, (*under, *mistake.path)):

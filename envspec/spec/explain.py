@@ -43,7 +43,9 @@ def _explain(detail: Any, model: type[Model]) -> Mistake:
         return Mistake(Code.MISSING_KEY, f"`{path[-1]}` is missing", hint, path, on_key=True)
     if kind == "literal_error":
         choices = detail["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
-        return Mistake(Code.BAD_VALUE, f"{shown(found)} is not allowed here", suggest(str(found), choices, "choices"), path)
+        return Mistake(
+            Code.BAD_VALUE, f"{shown(found)} is not allowed here", suggest(str(found), choices, "choices"), path
+        )
     if kind in _EXPECTED:
         expected, hint = _EXPECTED[kind]
         if found is None:
@@ -112,4 +114,6 @@ def _model_in(annotation: Any) -> Any:
 
 def _unwrap(annotation: Any) -> Any:
     """The model, or the container of models, that an optional or annotated type stands for."""
-    return next((t for t in _within(annotation) if _is_model(t) or (get_origin(t) in (dict, tuple) and _model_in(t))), None)
+    return next(
+        (t for t in _within(annotation) if _is_model(t) or (get_origin(t) in (dict, tuple) and _model_in(t))), None
+    )

@@ -135,7 +135,9 @@ def _import_path(value: str) -> str:
 def _selector(value: Any) -> str | int:
     if (isinstance(value, str) and value) or (type(value) is int and value >= 0):
         return value
-    raise Mistake(Code.WRONG_TYPE, f"expected a name, a glob or an index, found {shown(value)}", "quote it if it is a name")
+    raise Mistake(
+        Code.WRONG_TYPE, f"expected a name, a glob or an index, found {shown(value)}", "quote it if it is a name"
+    )
 
 
 def _selectors(value: Any) -> tuple[str | int, ...]:

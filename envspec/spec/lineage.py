@@ -81,7 +81,9 @@ class _Family:
         if name == "nominal":
             turn_off(parent := parent.derived())
         if entry.split and not self._spec.tasks:
-            self._findings.add(Mistake(Code.CONFLICT, "the spec has no tasks to split", "add `tasks`", ("split",)), origin)
+            self._findings.add(
+                Mistake(Code.CONFLICT, "the spec has no tasks to split", "add `tasks`", ("split",)), origin
+            )
         variant = amend(parent, self._spec, entry, origin, self._findings)
         return replace(variant, name=name, origin=origin, held_out=entry.held_out, split=entry.split or parent.split)
 

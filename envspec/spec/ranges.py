@@ -17,7 +17,8 @@ def changed(variant: Variant) -> Iterator[Address]:
 def is_disturbed_beyond(training: Variant, variant: Variant) -> bool:
     """Whether a push, noise, bias, delay or dropout is on, and out of training's range."""
     return any(
-        (distribution := variant.distribution(address)) and not overlap(distribution.range, training.range(address) or (0, 0))
+        (distribution := variant.distribution(address))
+        and not overlap(distribution.range, training.range(address) or (0, 0))
         for address in changed(variant)
         if address[0] != "randomize" and not is_schedule(address)
     )

@@ -83,7 +83,9 @@ class _Composer:
             raise self._stop(Code.SYNTAX, Place(self._file), "a tag is not UTF-8", "remove the tag") from None
         documents = [node for node in documents if node.value is not None]
         if len(documents) > 1:
-            raise self._stop(Code.SYNTAX, documents[1].place, "a second document starts here", "keep one spec in a file")
+            raise self._stop(
+                Code.SYNTAX, documents[1].place, "a second document starts here", "keep one spec in a file"
+            )
         return documents[0] if documents else Node({}, Place(self._file)), self._found
 
     def _node(self, event: Any, path: KeyPath, depth: int) -> Node:
@@ -188,7 +190,9 @@ class _Composer:
         place = self._place(mark, mark)
         if error.context_mark and (not place.text.strip() or "simple key" in (error.context or "")):
             place = self._place(error.context_mark, error.context_mark)
-        hints = (hint.format(*found.groups()) for look, hint in _SYNTAX_HINTS if (found := look.search(place.text[:500])))
+        hints = (
+            hint.format(*found.groups()) for look, hint in _SYNTAX_HINTS if (found := look.search(place.text[:500]))
+        )
         hint = next(hints, "check the indentation, colons, brackets and quotes here and just before")
         return self._stop(Code.SYNTAX, place, " ".join(filter(None, (error.problem, error.context))), hint)
 

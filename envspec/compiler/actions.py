@@ -1,0 +1,131 @@
+"""The actions' layout, their space, and the mask."""
+
+import math
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from envspec.compiler.readings import SIMPLE_SPACES, Reader, levels_of, per_value
+from envspec.compiler.selection import select
+from envspec.errors import listing
+from envspec.physics.elements import Elements, anonymous, driven_joint, owners
+from envspec.plan.layout import ActionLayout
+from envspec.plan.plan import BoundMask
+from envspec.sources.base import Source, joined, space_leaves
+from envspec.spec.diagnostics import Code, Mistake
+from envspec.spec.models import Actions, Keyframe, Mask
+
+_KINDS: dict[type, Any] = {
+    spaces.Box: "box",
+    spaces.Discrete: "discrete",
+    spaces.MultiDiscrete: "multi_discrete",
+    spaces.MultiBinary: "multi_binary",
+}
+
+
+def bind_actions(actions: Actions, source: Source) -> ActionLayout:
+    space: Any = source.action_space
+    parts = list(space_leaves(space))
+    if odd := [type(leaf).__name__ for _, leaf in parts if not isinstance(leaf, SIMPLE_SPACES)]:
+        raise Mistake(Code.UNSUPPORTED, f"the env has a {odd[0]} action space", "wrap it so that it takes arrays")
+    if is_continuous(space):
+        return _bind_continuous(actions, source)
+    for key in sorted(actions.model_fields_set & {"order", "scale", "offset", "clip"}):
+        if getattr(actions, key) is not None:
+            raise needs_continuous(key, space)
+    kind = next((kind for cls, kind in _KINDS.items() if isinstance(space, cls)), "nested")
+    slots = tuple(f"{joined(('action', *path))}[{i}]" for path, leaf in parts for i in range(math.prod(leaf.shape)))
+    levels = levels_of([leaf for _, leaf in parts])
+    return ActionLayout(kind, slots, space.shape or (), str(space.dtype or "float32"), levels, bool(actions.mask))
+
+
+def is_continuous(space: Any) -> bool:
+    return isinstance(space, spaces.Box) and np.dtype(space.dtype).kind == "f"
+
+
+def needs_continuous(key: str, space: Any) -> Mistake:
+    return Mistake(
+        Code.UNSUPPORTED, f"`{key}` needs continuous actions, and the env has {space}", "remove it", (key,), True
+    )
+
+
+def _bind_continuous(actions: Actions, source: Source) -> ActionLayout:
+    space: Any = source.action_space
+    width, actuators = math.prod(space.shape), _actuators(source)
+    elements = actuators or anonymous("action", width)
+    order = list(range(width))
+    if actions.order:
+        order = select(elements, actions.order, key="order")
+        if len(order) < width or len(space.shape) != 1:
+            missing = listing(elements.label(index) for index in range(width) if index not in order)
+            raise Mistake(
+                Code.WRONG_SHAPE, f"the order leaves out {missing}", "list every slot of a vector", ("order",)
+            )
+    to_env = tuple(np.argsort(order).tolist()) if order != sorted(order) else None
+    slots = tuple(elements.names[index] or f"action[{index}]" for index in order)
+    offset = keyframe_action(source, actions.offset)[order] if isinstance(actions.offset, Keyframe) else actions.offset
+    scale = per_value(actions.scale, width, 1, "scale")
+    calibration = (per_value(offset, width, 0, "offset"), scale, actions.clip)
+    return ActionLayout("box", slots, space.shape, str(space.dtype), None, bool(actions.mask), to_env, *calibration)
+
+
+def _actuators(source: Source) -> Elements | None:
+    """The model's actuators, if the env's action has one value for each."""
+    if source.simulator and source.action_space.shape == (source.simulator.model.nu,):
+        return owners(source.simulator.model, "actuator")
+    return None
+
+
+def keyframe_index(source: Source, keyframe: Keyframe) -> int:
+    try:
+        model = source.require_simulator("a keyframe").model
+        return select(owners(model, "key")._replace(noun="keyframe"), [keyframe.keyframe])[0]
+    except Mistake as mistake:
+        raise Mistake(mistake.code, mistake.message, mistake.hint, ("offset", "keyframe")) from None
+
+
+def keyframe_action(source: Source, keyframe: Keyframe) -> np.ndarray:
+    """In the env's order: the keyframe's controls or, if it has none, the positions of the driven joints."""
+    key, model = keyframe_index(source, keyframe), source.require_simulator("a keyframe").model
+    joints = [driven_joint(model, actuator) for actuator in range(model.nu)]
+    if not _actuators(source) or (not model.key_ctrl[key].any() and None in joints):
+        raise Mistake(Code.UNSUPPORTED, "the keyframe has no value for each action", "give numbers", ("offset",))
+    return model.key_ctrl[key] if model.key_ctrl[key].any() else model.key_qpos[key][model.jnt_qposadr[joints]]
+
+
+def policy_space(layout: ActionLayout, native: Any) -> Any:
+    """The actions that reach the env's bounds, or the clip."""
+    if not (layout.to_env or layout.scale or layout.offset or layout.clip):
+        return native
+    ends = np.stack([native.low.ravel(), native.high.ravel()]).astype(float)
+    ends = ends[:, np.argsort(layout.to_env)] if layout.to_env else ends
+    ends = (ends.clip(*layout.clip or (-np.inf, np.inf)) - (layout.offset or 0)) / np.where(
+        np.equal(layout.scale or 1, 0), 1, layout.scale or 1
+    )
+    low, high = np.sort(ends, axis=0).reshape(2, *native.shape).astype(native.dtype)
+    return spaces.Box(low, high, dtype=native.dtype)
+
+
+def blank_action(space: Any) -> Any:
+    if isinstance(space, spaces.Dict):
+        return {key: blank_action(part) for key, part in space.items()}
+    return tuple(map(blank_action, space)) if isinstance(space, spaces.Tuple) else np.zeros(space.shape, space.dtype)
+
+
+def bind_mask(mask: Mask, layout: ActionLayout, reader: Reader) -> BoundMask:
+    if layout.kind not in ("discrete", "multi_discrete"):
+        message = f"a mask needs Discrete or MultiDiscrete actions, and the env has {reader.source.action_space}"
+        raise Mistake(Code.UNSUPPORTED, message, "remove it, or give the env such an `action_space`")
+    read, heads = reader.read(mask.source), [size for _, size in layout.levels or ()]
+    if len(read.sizes) == len(heads) > 1 and not read.index:
+        for head, (found, size) in enumerate(zip(read.sizes, heads, strict=True)):
+            if found != size:
+                message = f"the mask of head {head} has {found} entries, and that head has {size} actions"
+                raise Mistake(Code.WRONG_SHAPE, message, "give one entry for each action")
+    if (found := math.prod(read.shape)) != sum(heads):
+        needs = listing(f"{size} for head {head}" for head, size in enumerate(heads))
+        message = f"the mask has {found} entries, and the actions need {sum(heads)}: {needs}"
+        raise Mistake(Code.WRONG_SHAPE, message, "give one entry for each action, head after head")
+    reader.hidden = {feed.channel for feed in read.feeds if not read.index}
+    return BoundMask(read.feeds, mask.on_illegal, mask.on_empty)

@@ -1,0 +1,1 @@
+"""Two engines run a plan: one for pure JAX envs, one for Gymnasium envs on the host."""

@@ -1,0 +1,90 @@
+"""What both engines check and promise in the same way."""
+
+from typing import Any, Protocol
+
+import numpy as np
+
+from envspec.errors import EnvspecError
+from envspec.plan.plan import Array, Plan
+from envspec.stages.arrays import Namespace, tree_map
+from envspec.stages.draws import UNPINNED
+from envspec.stages.episodes import Ending, Episode
+
+ENDLESS = 30_000  # steps after which an eval episode without a time limit is taken never to end
+
+
+def endless_episode() -> EnvspecError:
+    return EnvspecError(
+        f"an episode has not ended after {ENDLESS:,} steps, and the env has no time limit; set episode.length"
+    )
+
+
+class Runner(Protocol):
+    """Episodes in lockstep, for evaluation and checks: all lanes begin together, and one that ends stands still.
+
+    A runner serves one family of variants, and all that it gives is NumPy.
+    """
+
+    xp: Namespace
+    episode: Episode
+    running: np.ndarray
+
+    def begin(self, plan: Plan, seed: int, lanes: np.ndarray, number: int = 0, tasks: np.ndarray | None = None) -> None:
+        """Begin episode `number` of these lanes. Within a trial it follows on from the runner's last episode."""
+
+    def step(self, action: Any) -> Ending:
+        """The result holds only for the lanes that were running."""
+
+    def trace(self) -> np.ndarray:
+        """What the env itself last gave, before any stage: its observation, qpos and qvel, flat."""
+
+    def close(self) -> None: ...
+
+
+def require_lanes(num_envs: int, first_lane: int) -> None:
+    for name, value, least in (("num_envs", num_envs, 1), ("first_lane", first_lane, 0)):
+        if not isinstance(value, int | np.integer) or not least <= value < 2**31:
+            raise EnvspecError(f"{name} must be a whole number from {least} to 2^31; got {value!r}")
+
+
+def task_ids(xp: Namespace, plan: Plan, tasks: Any, lanes: int) -> Array:
+    """The task that each lane is pinned to."""
+    if tasks is None:
+        return xp.full(lanes, UNPINNED, np.int32)
+    if not plan.tasks:
+        raise EnvspecError("the spec has no `tasks`, so lanes cannot be pinned to any")
+    ids = xp.asarray(tasks)
+    if ids.dtype.kind not in "iu" or ids.shape not in ((), (lanes,)):
+        raise EnvspecError(
+            f"tasks must be one task id, or one for each of the {lanes} lanes; got {ids.dtype}{list(ids.shape)}"
+        )
+    if xp is np and (foreign := outside_split(plan, ids)).any():
+        first, count = plan.values.first_task, plan.values.task_count
+        raise EnvspecError(
+            f"task {ids[foreign].flat[0]} is not in the split of {plan.name}, which holds the tasks {first} to "
+            f"{first + count - 1}; pipeline.tasks(split) lists them"
+        )
+    return xp.broadcast_to(ids, (lanes,)).astype(np.int32)
+
+
+def outside_split(plan: Plan, ids: Array) -> Array:
+    return (ids < plan.values.first_task) | (ids >= plan.values.first_task + plan.values.task_count)
+
+
+def as_action(xp: Namespace, plan: Plan, action: Any, lanes: int) -> Any:
+    """The caller's batch of actions as arrays, checked against the action space."""
+
+    def convert(blank: np.ndarray, values: Any) -> Array:
+        values = xp.asarray(values)
+        if values.shape != (lanes, *blank.shape):
+            raise EnvspecError(f"the action has shape {values.shape}, and {lanes} lanes need {(lanes, *blank.shape)}")
+        if values.dtype.kind == blank.dtype.kind:
+            return values
+        if xp is np and values.dtype.kind == "f" and (values != np.round(values)).any():
+            raise EnvspecError(f"the actions are discrete, and this one is not whole numbers: {values!s:.80}")
+        return values.astype(xp.asarray(blank).dtype)
+
+    try:
+        return tree_map(convert, plan.wiring.blank_action, action)
+    except (KeyError, TypeError, IndexError) as error:
+        raise EnvspecError(f"the action does not have the form of {plan.wiring.action_space}: {error!r}") from None

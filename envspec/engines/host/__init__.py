@@ -1,0 +1,1 @@
+"""The engine for Gymnasium envs. It never imports JAX."""

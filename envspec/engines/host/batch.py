@@ -1,0 +1,208 @@
+"""Lanes with seeds, statistics and auto-reset. Each trainer's env only dresses this in its own conventions."""
+
+import secrets
+from collections.abc import Iterable
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium.vector import AutoresetMode
+
+from envspec.engines import common
+from envspec.engines.host.lanes import HostLanes
+from envspec.errors import EnvspecError
+from envspec.plan.plan import NO_LIMIT, Plan
+from envspec.sources.base import Source
+from envspec.stages import actions, draws, episodes, observations, statistics
+from envspec.stages.arrays import tree_map
+from envspec.stages.episodes import Episode
+from envspec.stages.host_random import lane_keys
+from envspec.stages.statistics import Stats, one_device
+
+
+class Step(NamedTuple):
+    obs: Any
+    reward: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    done: list[int]  # the rows that ended
+    ended: Episode  # as it was before any of those started again
+    final_obs: Any  # the same, where they have
+    final_infos: dict[int, dict[str, Any]]
+
+
+class HostBatch:
+    def __init__(
+        self,
+        plan: Plan,
+        source: Source,
+        num_envs: int,
+        stats: Stats | None = None,
+        first_lane: int = 0,
+        render_mode: str | None = None,
+        workers: int = 0,
+    ) -> None:
+        common.require_lanes(num_envs, first_lane)
+        self.plan = plan
+        self.teacher: HostBatch | None = None  # the train env, for the eval env of a pair
+        self._stats: Stats | None = None
+        if stats is not None or plan.training:
+            self.stats = stats  # type: ignore[assignment]
+        self.lanes = HostLanes(plan, source, num_envs, render_mode, workers)
+        self.lanes.ids = first_lane + self.lanes.everyone
+        self.errors = {name: np.zeros(num_envs, int) for name in episodes.fault_names(plan)}
+        self.seed: int | None = None
+        self._fatal = episodes.fatal_faults(plan)
+        self._keys, self._number = np.zeros(num_envs, np.uint64), np.zeros(num_envs, int)
+        self._pinned = common.task_ids(np, plan, None, num_envs)
+        self._waiting: np.ndarray | None = None  # lanes that have ended, and not started again
+
+    @property
+    def stats(self) -> Stats:
+        if self.teacher:
+            return self.teacher.stats
+        return self._stats or statistics.starting_stats(self.plan.layout, None, self.plan.rewards, frozen=True)
+
+    @stats.setter
+    def stats(self, stats: Stats) -> None:
+        stats = statistics.starting_stats(self.plan.layout, stats, self.plan.rewards, frozen=not self.plan.training)
+        self._stats, self.teacher = statistics.on_host(stats), None
+
+    def reset(self, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
+        """Start new episodes. A seed starts the lanes' streams over; the statistics and pinned tasks stay."""
+        options, lanes, stats = dict(options or {}), self.lanes, self.stats
+        chosen = options.pop("reset_mask", None)
+        if chosen is not None and (self.seed is None or np.shape(chosen) != (lanes.count,) or not np.any(chosen)):
+            raise EnvspecError(f"a reset_mask has {lanes.count} flags, one of them true, and comes after a whole reset")
+        rows = lanes.everyone if chosen is None else np.flatnonzero(chosen)
+        # A trial goes on only from an episode that has ended, with the same task.
+        goes_on = self._waiting[rows] if self._waiting is not None and "tasks" not in options else False
+        trial, number = self.plan.trial, self._number[rows]
+        if "tasks" in options:
+            self._pinned[rows] = common.task_ids(np, self.plan, options.pop("tasks"), lanes.count)[rows]
+        self._number[rows] = np.where(goes_on, number + 1, (number // trial + 1) * trial)
+        if self.seed is None and not isinstance(seed, int | np.integer):
+            inherited = self.teacher and self.teacher.seed
+            self._seed(rows, secrets.randbits(63) if inherited is None else inherited)
+        self._begin(rows, self._seed(rows, seed), options or None)
+        if self._waiting is not None:
+            self._waiting[rows] = False
+            self._waiting = self._waiting if self._waiting.any() else None
+        return self._observe(stats, None if chosen is None else np.asarray(chosen, bool))
+
+    def step(self, action: Any, mode: AutoresetMode) -> Step:
+        plan, lanes, waiting = self.plan, self.lanes, self._waiting
+        if self.seed is None or (waiting is not None and mode is AutoresetMode.DISABLED):
+            which = "the env" if waiting is None else f"lane {lanes.ids[waiting.argmax()]}, whose episode has ended,"
+            raise EnvspecError(f"{which} needs a reset before it can step")
+        active = None if waiting is None else ~waiting
+        reward, terminated, truncated, faults = lanes.advance(action, active, keep_others=plan.trial > 1, raising=True)
+        if active is not None:  # in next-step mode, the lanes that start again take no step
+            reward, terminated, truncated = np.where(active, reward, 0), terminated & active, truncated & active
+        ended, is_done = lanes.episode, terminated | truncated
+        done = np.flatnonzero(is_done)
+        self._waiting = is_done if len(done) and mode is not AutoresetMode.SAME_STEP else None
+        reward, stats = statistics.shape_reward(
+            np, plan.rewards, self.stats, reward, ended.discounted, active, one_device
+        )
+
+        final_infos = {}
+        if waiting is not None:
+            self._continue(np.flatnonzero(waiting))
+        elif len(done) and mode is AutoresetMode.SAME_STEP:
+            final_infos = {row: _snapshot(lanes.reports[row][1]) for row in done.tolist()}
+            self._continue(done)
+        obs = self._observe(stats, None)
+        if len(done) or plan.wiring.mask:
+            self._count(faults, active, ended)
+        if not plan.training and plan.values.length == NO_LIMIT and ended.age.max() >= common.ENDLESS:
+            raise common.endless_episode()
+        final_obs = self._present(self.stats, self._groups(ended)) if final_infos else None
+        return Step(obs, reward, terminated, truncated, done.tolist(), ended, final_obs, final_infos)
+
+    def notes(self, episode: Episode) -> dict[str, Any]:
+        """What goes into the info beside each observation, with the lanes first."""
+        notes: dict[str, Any] = {"params": episodes.params(self.plan, episode.start.draws.copy())}
+        if episode.mask is not None:
+            notes["action_mask"] = episode.mask.astype(np.int8)  # as Gymnasium's `sample` takes it
+        if episode.start.task is not None:
+            notes["task"] = episode.start.task.copy()
+        return notes
+
+    def lane_infos(self) -> list[dict[str, Any]]:
+        """Each env's own last info with the notes, for the interfaces that have a dict for each lane."""
+        notes = self.notes(self.lanes.episode)
+        return [
+            _snapshot(report[1]) | tree_map(itemgetter(row), notes) for row, report in enumerate(self.lanes.reports)
+        ]
+
+    def summary(self, episode: Episode) -> dict[str, Any]:
+        """What goes into the info of an episode's last step."""
+        metrics = {name: tally.value for name, tally in episode.tallies.items()}
+        return {"episode_return": episode.total, "episode_length": episode.age} | (
+            {"metrics": metrics} if metrics else {}
+        )
+
+    def ask(self, method: str, rows: Iterable[int] | None, *arguments: Any) -> list[Any]:
+        """Call a method of `Lane`, such as `get` or `call`, on some or all lanes."""
+        rows = list(range(self.lanes.count) if rows is None else rows)
+        return self.lanes.pool.map(method, rows, [arguments] * len(rows))
+
+    def _seed(self, rows: np.ndarray, seed: Any) -> dict[int, int]:
+        """Start streams over. Returns the seeds that the envs' own resets take as they are."""
+        seeds = [seed] * self.lanes.count if np.ndim(seed) == 0 else list(seed)
+        if len(seeds) != self.lanes.count:
+            raise EnvspecError(f"a list of seeds needs one for each of the {self.lanes.count} lanes")
+        stream, ids = draws.TRAIN if self.plan.training else draws.EVAL, self.lanes.ids
+        for value in {seeds[row] for row in rows} - {None}:
+            chosen = [row for row in rows if seeds[row] == value]
+            self._keys[chosen], self._number[chosen], self.seed = lane_keys(value, stream, ids[chosen]), 0, value
+        # Training's very first episode is the one that the bare env gives for this seed.
+        return {0: int(seeds[0])} if self.plan.training and ids[0] == 0 and seeds[0] is not None else {}
+
+    def _continue(self, rows: np.ndarray) -> None:
+        self._number[rows] += 1
+        self._begin(rows, {}, None)
+
+    def _begin(self, rows: np.ndarray, seeds: dict[int, int], options: Any) -> None:
+        self.lanes.begin(rows, self._keys[rows], self._number[rows], self._pinned[rows], seeds, options)
+        episode, chosen = self.lanes.episode, np.isin(self.lanes.everyone, rows) if self._fatal else None
+        if "nan" in self._fatal:
+            self._raise("nan", episode.broken & chosen, episode)
+        if "empty_mask" in self._fatal:
+            self._raise("empty_mask", self._empty_heads(episode).any(axis=1) & chosen, episode)
+
+    def _groups(self, episode: Episode) -> dict[str, np.ndarray]:
+        return observations.stacked(np, self.plan.layout.groups, episode.memory)
+
+    def _observe(self, stats: Stats, rows: np.ndarray | None) -> Any:
+        groups = self._groups(self.lanes.episode)
+        if self.plan.training:
+            self._stats = stats = statistics.learn(np, stats, groups, rows)
+        return self._present(stats, groups)
+
+    def _present(self, stats: Stats, groups: dict[str, np.ndarray]) -> Any:
+        return observations.assemble(self.plan.layout, statistics.normalize(np, stats, groups))
+
+    def _count(self, faults: dict[str, np.ndarray], active: np.ndarray | None, ended: Episode) -> None:
+        for name, lanes in faults.items():
+            lanes = lanes if active is None else lanes & active
+            self.errors[name] = self.errors[name] + lanes
+            if name in self._fatal:
+                self._raise(name, lanes, ended)
+
+    def _empty_heads(self, episode: Episode) -> np.ndarray:
+        return actions.empty_heads(np, self.plan.layout.actions.levels or (), episode.mask)
+
+    def _raise(self, fault: str, lanes: np.ndarray, episode: Episode) -> None:
+        if lanes.any():
+            row = lanes.argmax()
+            head = f", head {self._empty_heads(episode)[row].argmax()}," if fault == "empty_mask" else ""
+            raise episodes.fault_error(fault, f"lane {self.lanes.ids[row]}{head} at step {episode.age[row]}")
+
+
+def _snapshot(info: Any) -> Any:
+    """An env may reuse its info's dicts and arrays in its next reset."""
+    if isinstance(info, dict):
+        return {key: _snapshot(value) for key, value in info.items()}
+    return info.copy() if isinstance(info, np.ndarray) else info

@@ -1,0 +1,80 @@
+"""The host engine as one `gymnasium.Env`, and its entry in Gymnasium's registry."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any
+
+import gymnasium
+import numpy as np
+from gymnasium.vector import AutoresetMode
+
+from envspec.stages.arrays import tree_map
+from envspec.stages.statistics import Stats
+
+if TYPE_CHECKING:
+    from envspec.engines.host.vector import HostEnv
+    from envspec.pipeline import Pipeline
+
+_only = itemgetter(0)
+
+
+class SingleEnv(gymnasium.Env[Any, Any]):
+    """One lane, which waits for `reset` when its episode ends. The env's own attributes stay reachable."""
+
+    def __init__(self, vector: HostEnv) -> None:
+        self._batch = vector._batch
+        self.observation_space, self.action_space = vector.single_observation_space, vector.single_action_space
+        self.metadata = {key: value for key, value in vector.metadata.items() if key != "autoreset_mode"}
+        self.render_mode, self.layout, self._vector = vector.render_mode, vector.layout, vector
+
+    @property
+    def stats(self) -> Stats:
+        return self._batch.stats
+
+    @stats.setter
+    def stats(self, stats: Stats) -> None:
+        self._batch.stats = stats
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        return tree_map(_only, self._batch.reset(seed, options)), self._batch.lane_infos()[0]
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        batch = self._batch
+        actions = tree_map(lambda _, part: np.asarray(part)[None], batch.plan.wiring.blank_action, action)
+        step = batch.step(actions, AutoresetMode.DISABLED)
+        info = batch.lane_infos()[0] | (tree_map(_only, batch.summary(step.ended)) if step.done else {})
+        return tree_map(_only, step.obs), float(step.reward[0]), bool(step.terminated[0]), bool(step.truncated[0]), info
+
+    def render(self) -> Any:
+        return self._vector.render()[0]
+
+    def close(self) -> None:
+        self._vector.close()
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if name == "action_masks" and self._batch.plan.wiring.mask:  # where MaskablePPO looks
+            return lambda: self._batch.lanes.episode.mask[0].copy()  # type: ignore[index]
+        return self._batch.ask("get", None, name)[0]
+
+
+def register(env_id: str, pipeline: Callable[[], Pipeline], learns: bool) -> None:
+    """`make` and `make_vec` then take `variant=` and the factories' options. Without a variant they give training."""
+
+    def vector(num_envs: int = 1, variant: str | None = None, **options: Any) -> HostEnv:
+        return (
+            pipeline().make_train(num_envs, **options)
+            if variant is None
+            else pipeline().make_eval(variant, num_envs, **options)
+        )
+
+    def single(**options: Any) -> SingleEnv:
+        return SingleEnv(vector(**options))
+
+    gymnasium.registry.pop(env_id, None)
+    # While statistics are being learned, a seed alone does not fix the observations.
+    gymnasium.register(env_id, single, vector_entry_point=vector, nondeterministic=learns)

@@ -1,0 +1,143 @@
+"""The host engine as a Gymnasium vector env."""
+
+import copy
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+
+from envspec.engines.host.batch import HostBatch, Step
+from envspec.errors import EnvspecError
+from envspec.plan.plan import Plan
+from envspec.sources.base import Source
+from envspec.stages.arrays import tree_map
+from envspec.stages.statistics import Stats
+
+_PLAIN = (float, int, bool, np.float64, np.float32, np.int64, np.bool_)
+
+
+class HostEnv(VectorEnv[Any, Any, Any]):
+    """`num_envs` Gymnasium envs, with every stage run once over the batch.
+
+    Beside each observation, the info has `params`, and `action_mask` and `task` where the spec has them. An episode's
+    last info also has `episode_return` (raw), `episode_length` and `metrics`.
+    """
+
+    def __init__(
+        self,
+        plan: Plan,
+        source: Source,
+        num_envs: int,
+        stats: Stats | None = None,
+        first_lane: int = 0,
+        *,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        render_mode: str | None = None,
+        workers: int = 0,
+    ) -> None:
+        self.closed = True  # until there is something to close
+        self._mode = _autoreset_mode(autoreset_mode)
+        self._batch = HostBatch(plan, source, num_envs, stats, first_lane, render_mode, workers)
+        self.closed, self.num_envs, self.layout = False, num_envs, plan.layout
+        self.single_observation_space = copy.deepcopy(plan.wiring.observation_space)
+        self.single_action_space = copy.deepcopy(plan.wiring.action_space)
+        self.observation_space = batch_space(self.single_observation_space, num_envs)
+        self.action_space = batch_space(self.single_action_space, num_envs)
+        self.metadata = {**self._batch.ask("get", [0], "metadata")[0], "autoreset_mode": self._mode}
+        self.render_mode = self._batch.ask("get", [0], "render_mode")[0]
+
+    @property
+    def stats(self) -> Stats:
+        """The statistics as they are now. Later steps do not change the object that this returns."""
+        return self._batch.stats
+
+    @stats.setter
+    def stats(self, stats: Stats) -> None:
+        self._batch.stats = stats
+
+    @property
+    def errors(self) -> dict[str, np.ndarray]:
+        """For each lane, how often each fault has come."""
+        return dict(self._batch.errors)
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        """Start new episodes. `options` may have `tasks` and `reset_mask`; the rest goes to the envs."""
+        obs = self._batch.reset(seed, options)
+        super().reset(seed=int(seed) if isinstance(seed, int | np.integer) else None)
+        return obs, self._info()
+
+    def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+        step = self._batch.step(actions, self._mode)
+        info = self._info()
+        if step.done:
+            info |= self._last_words(step)
+        return step.obs, step.reward, step.terminated, step.truncated, info
+
+    def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """Call a method of each single env, or get an attribute that is not one."""
+        return tuple(self._batch.ask("call", None, name, args, kwargs))
+
+    def get_attr(self, name: str) -> tuple[Any, ...]:
+        return tuple(self._batch.ask("get", None, name))
+
+    def set_attr(self, name: str, values: Any) -> None:
+        """Set an attribute of each single env. A list or tuple has one value for each."""
+        each = values if isinstance(values, list | tuple) else [values] * self.num_envs
+        self._batch.lanes.pool.map("set", range(self.num_envs), [(name, value) for value in each])
+
+    def render(self) -> Any:
+        return self.call("render")
+
+    def close_extras(self, **kwargs: Any) -> None:
+        self._batch.lanes.pool.close()
+
+    def _info(self) -> dict[str, Any]:
+        batch = self._batch
+        info = self._stacked([report[1] for report in batch.lanes.reports])
+        return info | _with_masks(batch.notes(batch.lanes.episode), np.ones(self.num_envs, bool))
+
+    def _last_words(self, step: Step) -> dict[str, Any]:
+        batch, done = self._batch, step.terminated | step.truncated
+        summary = _with_masks(tree_map(np.copy, batch.summary(step.ended)), done)
+        if self._mode is not AutoresetMode.SAME_STEP:
+            return summary
+        final_obs = np.full(self.num_envs, None, object)
+        for row in step.done:
+            final_obs[row] = tree_map(lambda values: values[row], step.final_obs)  # noqa: B023 - used at once
+        final_info = self._stacked([step.final_infos.get(row, {}) for row in range(self.num_envs)])
+        final_info |= _with_masks(batch.notes(step.ended), done) | summary
+        return {"final_obs": final_obs, "_final_obs": done, "final_info": final_info, "_final_info": done}
+
+    def _stacked(self, infos: list[dict[str, Any]]) -> dict[str, Any]:
+        """As Gymnasium stacks infos, but a column at a time where every lane has a plain number."""
+        stacked: dict[str, Any] = {}
+        if not any(infos):
+            return stacked
+        everyone = np.ones(self.num_envs, bool)
+        for key in dict.fromkeys(key for info in infos for key in info):
+            column = [info.get(key) for info in infos]
+            if all(type(value) in _PLAIN for value in column):
+                stacked[key], stacked[f"_{key}"] = np.array(column), everyone
+                continue
+            for row, info in enumerate(infos):
+                if key in info:
+                    self._add_info(stacked, {key: info[key]}, row)
+        return stacked
+
+
+def _with_masks(values: dict[str, Any], lanes: np.ndarray) -> dict[str, Any]:
+    """Beside each key `k`, Gymnasium expects `_k`: the lanes that have it."""
+    masked = {}
+    for key, value in values.items():
+        masked[key], masked[f"_{key}"] = _with_masks(value, lanes) if isinstance(value, dict) else value, lanes
+    return masked
+
+
+def _autoreset_mode(mode: AutoresetMode | str) -> AutoresetMode:
+    for member in AutoresetMode:
+        if mode in (member, member.value, member.name.lower()):
+            return member
+    raise EnvspecError(
+        f"autoreset_mode must be a gymnasium.vector.AutoresetMode, or next_step, same_step or disabled; got {mode!r}"
+    )

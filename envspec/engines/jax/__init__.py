@@ -1,0 +1,1 @@
+"""The engine for Brax and Playground envs."""

@@ -1,0 +1,221 @@
+"""The pure, batched, self-resetting env."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from envspec.engines import common
+from envspec.engines.jax import lanes
+from envspec.engines.jax.lanes import Play, Spare
+from envspec.engines.jax.random import lane_keys, raw_key
+from envspec.engines.jax.rendering import render_frames
+from envspec.engines.jax.simulation import Simulation
+from envspec.engines.jax.state import Lanes, State
+from envspec.errors import EnvspecError
+from envspec.plan.plan import NO_LIMIT, Array, Plan
+from envspec.sources.jax_env import JaxSource
+from envspec.stages import draws, episodes, observations, statistics
+from envspec.stages.arrays import select, tree_map, where
+from envspec.stages.episodes import Ending
+from envspec.stages.statistics import Stats
+
+
+class JaxEnv:
+    """`num_envs` lanes that start a fresh episode whenever one ends. `reset` and `step` are pure, and jitted.
+
+    With `mesh`, the lanes are sharded over all of its devices. With `axis_name`, call the env inside `pmap` or
+    `shard_map`, with the same key on every device. Either way `num_envs` counts the lanes of all devices together.
+    """
+
+    def __init__(
+        self,
+        plan: Plan,
+        source: JaxSource,
+        num_envs: int,
+        stats: Stats | None = None,
+        first_lane: int = 0,
+        *,
+        mesh: Mesh | None = None,
+        axis_name: str | None = None,
+    ) -> None:
+        common.require_lanes(num_envs, first_lane)
+        if mesh is not None and axis_name:
+            raise EnvspecError("give `mesh` or `axis_name`, not both: with a mesh the env shards itself")
+        self.num_envs, self.layout = num_envs, plan.layout
+        self.single_observation_space, self.single_action_space = (
+            plan.wiring.observation_space,
+            plan.wiring.action_space,
+        )
+        self.action_size = len(plan.layout.actions.slots)
+        self.episode_length = None if plan.values.length == NO_LIMIT else int(plan.values.length)
+        self._plan, self._source, self._first_lane, self._mesh = plan, source, first_lane, mesh
+        self._stats = stats and statistics.starting_stats(plan.layout, stats, plan.rewards, frozen=False)
+        self._axis = axis_name if mesh is None else mesh.axis_names
+        self._simulation = Simulation(plan, source)
+        if mesh is not None:
+            self._lanes_on_each(mesh.size)
+        self._reset = jax.jit(self._sharded(self._reset_lanes, ("same", "same", "split")))
+        self._step = jax.jit(self._sharded(self._step_lanes, ("state", "split")))
+
+    def reset(self, key: jax.Array, *, stats: Stats | None = None, tasks: Any = None) -> State:
+        """Start every lane's first episode. `stats` are frozen in an eval env; `tasks` pins each lane's task."""
+        plan = self._plan
+        stats = statistics.starting_stats(plan.layout, stats or self._stats, plan.rewards, frozen=not plan.training)
+        if tasks is not None:
+            is_traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tasks))
+            tasks = common.task_ids(jnp if is_traced else np, plan, tasks, self._lanes_here())
+        return self._reset(raw_key(key), lanes.on_device(stats), tasks)
+
+    def step(self, state: State, action: Any) -> State:
+        """Step every lane. Neither argument is changed."""
+        return self._step(state, common.as_action(jnp, self._plan, action, len(state.reward)))
+
+    def qpos(self, state: State) -> jax.Array:
+        """Each lane's joint positions, in the episode that `state.obs` belongs to."""
+        return self._physics(state, "qpos")
+
+    def qvel(self, state: State) -> jax.Array:
+        return self._physics(state, "qvel")
+
+    def render(
+        self,
+        states: State | Sequence[State],
+        lane: int = 0,
+        *,
+        height: int = 240,
+        width: int = 320,
+        camera: str | int = -1,
+    ) -> list[np.ndarray]:
+        """RGB frames of one lane, with its drawn model: from a list of states, or from the stack that `scan` gives."""
+        if not isinstance(states, State):
+            states = jax.tree.map(lambda *leaves: jnp.stack(leaves), *states)
+        pose = {name: self._simulation.physics(states._lanes.play.world, name) for name in ("mocap_pos", "mocap_quat")}
+        arrays = pose | {"qpos": self.qpos(states), "draws": states._lanes.play.episode.start.draws}
+        frames = {
+            name: np.asarray(a[:, lane] if states.reward.ndim == 2 else a[None, lane])
+            for name, a in arrays.items()
+            if a is not None
+        }
+        fields = self._simulation.fields(self._plan, frames.pop("draws"))
+        return render_frames(self._source.require_simulator("rendering").model, fields, frames, height, width, camera)
+
+    def _reset_lanes(self, key: Array, stats: Stats, tasks: Array | None) -> State:
+        plan, count = self._plan, self._local_count()
+        first = self._first_lane + (jax.lax.axis_index(self._axis) * count if self._axis else 0)
+        keys = lane_keys(key, draws.TRAIN if plan.training else draws.EVAL, first + jnp.arange(count))
+        zero, no = jnp.zeros(count, np.int32), jnp.zeros(count, bool)
+        errors, pinned = dict.fromkeys(episodes.fault_names(plan), zero), None
+        if plan.tasks:
+            # Traced ids cannot be refused. One from the other split is counted, and its lane draws its own task.
+            foreign = no if tasks is None else common.outside_split(plan, tasks)
+            pinned = jnp.where(foreign, draws.UNPINNED, common.task_ids(jnp, plan, tasks, count))
+            errors["foreign_task"] = foreign.astype(np.int32)
+        spare = lanes.draw_spare(plan, self._simulation, keys, zero, pinned)
+        play = lanes.begin(plan, spare, {})
+        # The first ending fills the spares, so that the env's reset is compiled only once here.
+        state = Lanes(keys, pinned, zero, play, spare, ~no)
+        return self._present(
+            state, play, Ending(jnp.zeros(count), no, no, {}), self._simulation.blank_metrics(count), stats, errors
+        )
+
+    def _step_lanes(self, state: State, action: Any) -> State:
+        plan, old = self._plan, state._lanes
+        ended, ending, extras = lanes.advance(plan, self._simulation, old.play, action)
+        done, number = ending.terminated | ending.truncated, old.number + 1
+        spare, spent = self._refill(old, done)
+        fresh = lanes.begin(plan, spare, episodes.inherited(jnp, plan, ended.episode, number))
+        new = Lanes(old.key, old.pinned, old.number + done, select(jnp, done, fresh, ended), spare, spent | done)
+
+        reward, stats = statistics.shape_reward(
+            jnp, plan.rewards, state.stats, ending.reward, ended.episode.discounted, None, self._total
+        )
+        errors = {name: count + ending.faults.get(name, 0) for name, count in state.errors.items()}
+        void = ending.faults["nan"]
+        metrics = jax.tree.map(lambda values: where(jnp, void, 0, values), extras.metrics)
+        return self._present(new, ended, ending._replace(reward=reward), metrics, stats, errors)
+
+    def _refill(self, old: Lanes, done: Array) -> tuple[Spare, Array]:
+        """Draw every lane's next start, but only when a lane that ends has none.
+
+        The loop runs once or not at all. A `cond` would run both branches under an outer `vmap`.
+        """
+
+        def refill(_: Any) -> tuple[Spare, Array]:
+            return lanes.draw_spare(self._plan, self._simulation, old.key, old.number + 1, old.pinned), jnp.zeros_like(
+                done
+            )
+
+        return jax.lax.while_loop(lambda held: (done & held[1]).any(), refill, (old.spare, old.spent))
+
+    def _present(
+        self, new: Lanes, ended: Play, ending: Ending, metrics: Any, stats: Stats, errors: dict[str, Array]
+    ) -> State:
+        plan, episode = self._plan, new.play.episode
+        groups, final = (observations.stacked(jnp, plan.layout.groups, e.memory) for e in (episode, ended.episode))
+        if plan.training:
+            stats = statistics.learn(jnp, stats, groups, None, self._total)
+        groups, final = (statistics.normalize(jnp, stats, each) for each in (groups, final))
+        return State(
+            obs=observations.assemble(plan.layout, groups),
+            reward=ending.reward,
+            terminated=ending.terminated,
+            truncated=ending.truncated,
+            final_obs=observations.assemble(plan.layout, final),
+            params=episodes.params(plan, episode.start.draws),
+            action_mask=episode.mask,
+            task=episode.start.task,
+            metrics=metrics | {name: tally.value for name, tally in ended.episode.tallies.items()},
+            episode_return=ended.episode.total,
+            episode_length=ended.episode.age,
+            stats=stats,
+            errors=errors,
+            _lanes=new,
+        )
+
+    def _physics(self, state: State, name: str) -> Array:
+        if (values := self._simulation.physics(state._lanes.play.world, name)) is None:
+            raise EnvspecError(f"this env's state has no {name}")
+        return values
+
+    def _total(self, values: Array) -> Array:
+        return jax.lax.psum(values, self._axis) if self._axis else values
+
+    def _lanes_here(self) -> int:
+        """As many lanes as the caller sees: under `pmap`, one device's."""
+        return self.num_envs if self._mesh is not None else self._local_count()
+
+    def _local_count(self) -> int:
+        try:
+            return self._lanes_on_each(jax.lax.axis_size(self._axis) if self._axis else 1)
+        except NameError:
+            raise EnvspecError(f"this env must be called inside a pmap or shard_map over {self._axis!r}") from None
+
+    def _lanes_on_each(self, devices: int) -> int:
+        if self.num_envs % devices:
+            nearest = -(-self.num_envs // devices) * devices
+            raise EnvspecError(
+                f"{self.num_envs} lanes do not split evenly over {devices} devices; use num_envs={nearest}"
+            )
+        return self.num_envs // devices
+
+    def _sharded(self, function: Any, roles: tuple[str, ...]) -> Any:
+        """Run a function on each device's own lanes. Only the statistics cross between devices."""
+        if (mesh := self._mesh) is None:
+            return function
+        split, same = PartitionSpec(mesh.axis_names), PartitionSpec()
+        state = State(**{field.name: split for field in dataclasses.fields(State)} | {"stats": same})  # type: ignore[arg-type]
+        specs = tuple({"split": split, "same": same, "state": state}[role] for role in roles)
+        mapped = jax.shard_map(function, mesh=mesh, in_specs=specs, out_specs=state, check_vma=False)
+        if not mesh.explicit_axes:
+            return mapped
+
+        def with_last_split(*arguments: Any) -> Any:
+            last = tree_map(lambda values: jax.sharding.reshard(values, NamedSharding(mesh, split)), arguments[-1])
+            return mapped(*arguments[:-1], last)
+
+        return with_last_split

@@ -1,0 +1,37 @@
+"""Pictures of a rollout, by C MuJoCo."""
+
+import copy
+
+import mujoco
+import numpy as np
+
+from envspec.errors import EnvspecError
+from envspec.physics.edits import Fields
+from envspec.physics.elements import write_field
+
+
+def render_frames(
+    nominal: mujoco.MjModel, fields: Fields, poses: dict[str, np.ndarray], height: int, width: int, camera: str | int
+) -> list[np.ndarray]:
+    """`fields` and `poses` have the frames first."""
+    model = copy.copy(nominal)
+    model.vis.global_.offheight, model.vis.global_.offwidth = height, width
+    model.body_sameframe[:] = model.geom_sameframe[:] = 0
+    data, frames = mujoco.MjData(model), []
+    try:
+        renderer = mujoco.Renderer(model, height, width)
+    except Exception as error:
+        raise EnvspecError(
+            f"MuJoCo cannot render here ({error}); without a screen, set MUJOCO_GL to egl or osmesa"
+        ) from error
+    with renderer:
+        for index in range(len(poses["qpos"])):
+            for name, values in fields.items():
+                write_field(model, name, np.asarray(values[index]))
+            for name, values in poses.items():
+                setattr(data, name, values[index])
+            for stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_camlight, mujoco.mj_tendon):
+                stage(model, data)
+            renderer.update_scene(data, camera)
+            frames.append(renderer.render())
+    return frames

@@ -1,0 +1,133 @@
+"""What a generated package rests on: its lock file, and the comparison of that with the env that it finds."""
+
+from __future__ import annotations
+
+import importlib.util
+import json
+import math
+import warnings
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from envspec.errors import EnvspecError, listing
+from envspec.files import read_record
+from envspec.plan.layout import Layout, layout_changes
+
+if TYPE_CHECKING:
+    from envspec.pipeline import Pipeline
+
+LOCK_VERSION = 1
+LOCK_FILE, LAYOUT_FILE = "envspec.lock", "layout.json"
+
+
+class Lock:
+    """Generated packages call this, so its interface is as fixed as the file's format. It imports no simulator."""
+
+    def __init__(self, module_file: str) -> None:
+        self._folder = Path(module_file).absolute().parent
+        self._data = read_record(self._folder / LOCK_FILE, "lock", LOCK_VERSION)
+        self.layout = Layout.from_data(json.loads((self._folder / LAYOUT_FILE).read_bytes()))
+
+    @cached_property
+    def pipeline(self) -> Pipeline:
+        """The locked spec, bound to the env as it is today."""
+        from envspec.pipeline import Pipeline
+        from envspec.spec import document
+        from envspec.spec.diagnostics import SpecError
+
+        resolved = document.from_data(self._data["spec"], self._folder / LOCK_FILE, self._folder.parent)
+        try:
+            pipeline = Pipeline(resolved)
+        except SpecError as error:
+            lines = [f"{d.path}: {d.message}; {d.hint}" for d in error.diagnostics if d.severity == "error"]
+            raise EnvspecError(self._changed(lines)) from error
+        breaking, harmless = _env_changes(self._data["env"], describe(pipeline))
+        if breaking := breaking + layout_changes(self.layout, pipeline.layout):
+            raise EnvspecError(self._changed(breaking + harmless))
+        if harmless:
+            warnings.warn(self._changed(harmless), stacklevel=4)
+        return pipeline
+
+    def register(self, env_id: str) -> None:
+        """Let `gymnasium.make` find the envs. A robot may not have Gymnasium, and needs only the runtime."""
+        try:
+            has_gymnasium = importlib.util.find_spec("gymnasium")
+        except ImportError:
+            has_gymnasium = None
+        if has_gymnasium:
+            from envspec.engines.host.single import register
+
+            register(
+                env_id,
+                lambda: self.pipeline,
+                learns=any(group.normalize for group in self.layout.groups) or "rewards" in self._data["spec"],
+            )
+
+    def _changed(self, lines: list[str]) -> str:
+        details = "".join(f"\n  {line}" for line in lines)
+        return f"the env has changed since {self._folder.name} was built:{details}\nIf that is meant, run `envspec build` again."
+
+
+def lock_data(pipeline: Pipeline) -> dict[str, Any]:
+    return {
+        "format": "envspec-lock",
+        "version": LOCK_VERSION,
+        "fingerprint": pipeline.layout.fingerprint,
+        "spec": pipeline._program.document.data,
+        "env": describe(pipeline),
+    }
+
+
+def describe(pipeline: Pipeline) -> dict[str, Any]:
+    from envspec.physics.elements import names_of
+
+    program = pipeline._program
+    binding = program.binding(program.training)
+    source = binding.source
+    terms = {
+        edit.name: {
+            "elements": list(edit.labels),
+            "nominal": [float(f"{v:.6g}") for v in source.nominal(edit.field).ravel()[edit.cells]],
+        }
+        for edit in binding.edits(program.training)
+    }
+    return {
+        "names": names_of(source.simulator.model) if source.simulator else {},
+        "terms": terms,
+        "limit": source.limit,
+    }
+
+
+def _env_changes(old: dict[str, Any], new: dict[str, Any]) -> tuple[list[str], list[str]]:
+    """The changes after which the spec means something else; and those that it follows, as it selects by name."""
+    breaking, harmless = [], []
+    for noun in sorted(old["names"] | new["names"]):
+        before, after = (side["names"].get(noun, []) for side in (old, new))
+        gone, added = (
+            [name for name in before if name and name not in after],
+            [name for name in after if name and name not in before],
+        )
+        if gone:
+            breaking.append(f"{noun} {listing(gone)} is gone" + f", and {listing(added)} is new" * bool(added))
+        elif noun in ("joint", "actuator") and before != after:
+            breaking.append(f"the {noun}s were {listing(before)} and are {listing(after)}")
+        elif before != after:
+            harmless.append(f"{noun} {listing(added)} is new" if added else f"the {noun} list has changed")
+    for name, before in old["terms"].items():
+        after = new["terms"][name]
+        named = [[label for label in side["elements"] if not label.startswith("#")] for side in (before, after)]
+        if named[0] != named[1] or len(before["elements"]) != len(after["elements"]):
+            breaking.append(
+                f"{name} selected {listing(before['elements'])} and now selects {listing(after['elements'])}"
+            )
+        elif not all(
+            math.isclose(a, b, rel_tol=1e-4, abs_tol=1e-9)
+            for a, b in zip(before["nominal"], after["nominal"], strict=True)
+        ):
+            harmless.append(
+                f"the nominal values of {name} were {listing(before['nominal'])} and are {listing(after['nominal'])}"
+            )
+    if old["limit"] != new["limit"]:
+        harmless.append(f"the registry's time limit was {old['limit']} and is {new['limit']}")
+    return breaking, harmless

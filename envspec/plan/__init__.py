@@ -1,0 +1,1 @@
+"""The compiler's output: frozen data that the stages and engines run."""

@@ -1,0 +1,37 @@
+"""Policies as evaluation calls them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from envspec.errors import EnvspecError
+
+
+def _no_carry(lanes: int) -> None:
+    return None
+
+
+@dataclass(frozen=True)
+class Policy:
+    """A policy that needs more than observations.
+
+    `act(obs, mask, key, carry)` returns a batch of actions and the next carry. All have the lanes first. `mask` is
+    None if the spec has none. `key` is two uint32 for each lane, new at each step: a raw JAX key, or a NumPy seed.
+    `initial_carry(lanes)` gives the carry at the start of each episode or, with tasks, of each trial.
+    """
+
+    act: Callable[[Any, Any, Any, Any], tuple[Any, Any]]
+    initial_carry: Callable[[int], Any] = _no_carry
+
+
+AnyPolicy = Policy | Callable[[Any], Any]
+
+
+def as_policy(policy: AnyPolicy) -> Policy:
+    if isinstance(policy, Policy):
+        return policy
+    if not callable(policy):
+        raise EnvspecError(
+            f"a policy is a function of the observations, or an envspec.Policy; got {type(policy).__name__}"
+        )
+    return Policy(lambda obs, mask, key, carry: (policy(obs), None))

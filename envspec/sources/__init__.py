@@ -1,0 +1,10 @@
+"""The kinds of env: each is described to the compiler, and reset or stepped for an engine."""
+
+import importlib
+
+from envspec.sources.base import Recipe, Source
+
+
+def open_source(recipe: Recipe) -> Source:
+    """Make the env. Only the simulator of its own kind is imported."""
+    return importlib.import_module(f"envspec.sources.{recipe.env.kind}").open_source(recipe)

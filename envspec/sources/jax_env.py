@@ -1,0 +1,176 @@
+"""What Brax's and Playground's envs share: a pure reset and step around a model that the env holds."""
+
+import copy
+import dataclasses
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from operator import attrgetter
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+from gymnasium import spaces
+from mujoco import mjx
+
+from envspec.errors import suggest
+from envspec.physics import backends
+from envspec.physics.constants import derived_constants
+from envspec.physics.edits import Fields
+from envspec.physics.elements import field_of, write_field
+from envspec.physics.support import Simulator
+from envspec.plan.plan import Array, Channel
+from envspec.sources.base import Recipe, Source, space_of, users_code
+from envspec.sources.layers import layers, public_names, twin_layers
+from envspec.spec.diagnostics import Code, Mistake
+from envspec.stages.arrays import dig
+
+RAW_KEY = jax.ShapeDtypeStruct((2,), np.uint32)
+_BRAX_NAMES = {"qpos": "q", "qvel": "qd"}
+_STOCK_WRAPPERS = ("AutoResetWrapper", "VmapWrapper", "EpisodeWrapper")
+
+
+class JaxSource(Source):
+    default_length = 1000
+
+    def __init__(self, recipe: Recipe, env: Any, limit: int | None) -> None:
+        self.recipe, self.env, self.limit = recipe, recipe.wrap(env), limit
+        with users_code("tracing the env's reset", *recipe.path):
+            _refuse_stock_wrappers(self.env)
+            self._live: Any = next(
+                (value for value in vars(layers(self.env)[-1]).values() if isinstance(value, mjx.Model)), None
+            )
+            self.simulator = _simulator(layers(self.env)[-1], self._live) if self._live is not None else None
+            self._start = jax.eval_shape(lambda key: self.twin({}).reset(key), RAW_KEY)
+            self.observation_space = space_of(self._start.obs)
+            self.action_space = self._action_space()
+            self.metric_shapes = dict(getattr(self._start, "metrics", {}))
+            self.period = None if (dt := getattr(self.env, "dt", None)) is None else float(dt)
+
+    def info_space(self, key: str) -> spaces.Space[Any]:
+        return space_of(_info(self._start))
+
+    def result_space(self, origin: str, name: str) -> spaces.Space[Any]:
+        if origin == "method" and not callable(getattr(self.env, name, None)):
+            raise Mistake(Code.UNKNOWN_NAME, f"the env has no method {name!r}", suggest(name, public_names(self.env)))
+        with users_code(f"tracing {name}"):
+            return space_of(
+                jax.eval_shape(lambda state: self._callable(self.twin({}), origin, name)(state), self._start)
+            )
+
+    def require_tasks(self, tasks: list[Any]) -> None:
+        with users_code("giving a task to the env's set_task"):
+            first = jax.tree.map(lambda values: values[0], stack_tasks(tasks))
+            jax.eval_shape(lambda task, key: self.twin({}, task).reset(key), first, RAW_KEY)
+
+    def completed(self, fields: Fields) -> Fields:
+        """One lane's fields with the constants that follow from them, under all of the backend's spellings."""
+        if not (fields and self.simulator):
+            return fields
+        backend, model = self.simulator.backend, self.simulator.model
+        # Brax's own backends may simulate other values than those that the model holds under MuJoCo's names.
+        simulated = {
+            name: jnp.asarray(field_of(model, name)) for name in backends.SPELLINGS if backend in backends.BRAX_OWN
+        }
+        constants = derived_constants(model, self._live.tree_replace(simulated | fields), fields)
+        paths = backends.spelled(backend, model, fields | constants)
+        like = {path: attrgetter(path)(self._live) for path in paths}
+        return {
+            path: jnp.reshape(paths[path], np.shape(old)).astype(jnp.result_type(old)) for path, old in like.items()
+        }
+
+    def twin(self, fields: Fields, task: Any = None) -> Any:
+        """A copy of the env and its wrappers that has these fields, and this task."""
+        twins = twin_layers(self.env)
+        if fields:
+            edited = self._live.tree_replace(fields)
+            for layer in twins:
+                vars(layer).update({name: edited for name, value in vars(layer).items() if value is self._live})
+        if task is not None:
+            twins[0].set_task(task)
+        return twins[0]
+
+    def read(self, twin: Any, state: Any, channel: Channel) -> Array:
+        if channel.origin in ("obs", "info"):
+            return jnp.asarray(dig(state.obs if channel.origin == "obs" else _info(state), channel.path))
+        if channel.origin in ("function", "method"):
+            return jnp.asarray(dig(self._callable(twin, channel.origin, channel.path[0])(state), channel.path[1:]))
+        return self.physics(state, channel.origin)
+
+    def physics(self, state: Any, name: str) -> Array | None:
+        """One array of the simulator's state, by MuJoCo's name for it. None if there is none."""
+        data = getattr(state, self._data_slot, None)
+        return getattr(data, name if hasattr(data, name) else _BRAX_NAMES.get(name, name), None)
+
+    def with_physics(self, state: Any, **arrays: Array) -> Any:
+        data = getattr(state, self._data_slot)
+        copies = {
+            _BRAX_NAMES[name]: value for name, value in arrays.items() if hasattr(data, _BRAX_NAMES.get(name, "?"))
+        }
+        return state.replace(**{self._data_slot: data.replace(**arrays, **copies)})
+
+    @cached_property
+    def _data_slot(self) -> str:
+        return "pipeline_state" if hasattr(self._start, "pipeline_state") else "data"
+
+    def _callable(self, twin: Any, origin: str, name: str) -> Callable[[Any], Any]:
+        return self.recipe.find(name) if origin == "function" else getattr(twin, name)
+
+    def _action_space(self) -> spaces.Space[Any]:
+        if isinstance(space := getattr(self.env, "action_space", None), spaces.Space):
+            return space
+        # These libraries' trainers keep to [-1, 1], and their envs expect it.
+        return spaces.Box(-1, 1, (self.env.action_size,), np.float32)
+
+
+def stack_tasks(tasks: list[Any]) -> Any:
+    def is_array(value: Any) -> bool:
+        return isinstance(value, list | tuple) and all(isinstance(item, int | float) for item in value)
+
+    return jax.tree.map(lambda *values: np.stack(values), *tasks, is_leaf=is_array)
+
+
+def _info(state: Any) -> Mapping[str, Any]:
+    return {**getattr(state, "metrics", {}), **getattr(state, "info", {})}
+
+
+def _refuse_stock_wrappers(env: Any) -> None:
+    for layer in layers(env):
+        kind = type(layer)
+        if kind.__name__.endswith(_STOCK_WRAPPERS) and kind.__module__.startswith(("brax.", "mujoco_playground.")):
+            hint = "return the bare env, such as brax.envs.get_environment gives; envspec batches and resets it"
+            raise Mistake(Code.UNSUPPORTED, f"the env is wrapped in {kind.__name__}", hint)
+
+
+def _simulator(env: Any, live: Any) -> Simulator:
+    if (impl := getattr(live.impl, "value", "jax")) != "jax":
+        raise Mistake(Code.UNSUPPORTED, f"the env's model has impl {impl}", 'build it with impl="jax"')
+    holders = [getattr(live, "mj_model", None), *vars(env).values()]
+    compiled = next((value for value in holders if isinstance(value, mujoco.MjModel)), None)
+    if compiled is None:
+        raise Mistake(Code.UNSUPPORTED, "the env has an MJX model and no MjModel", "keep that in an attribute too")
+    backend = vars(env).get("_backend") if vars(env).get("_backend") in backends.BRAX_OWN else backends.MJX
+    model, batchable = copy.copy(compiled), _batchable(live, compiled)
+    for field in batchable:
+        # Envs edit their live model after loading it. Elsewhere, keep the XML's values at their full precision.
+        values, nominal = backends.as_simulated(backend, live, field), field_of(model, field)
+        values = values.reshape(nominal.shape)
+        values = np.where(values.astype(np.float32) == nominal.astype(np.float32), nominal, values)
+        write_field(model, field, values)
+    tempering = {}
+    if backend in ("positional", "spring"):
+        tempering = {"body_mass": float(live.spring_mass_scale), "body_inertia": float(live.spring_inertia_scale)}
+    return Simulator(backend, model, batchable, tempering)
+
+
+def _batchable(live: Any, compiled: mujoco.MjModel) -> frozenset[str]:
+    def arrays(kind: Any, owner: Any, reference: Any) -> list[str]:
+        names = [field.name for field in dataclasses.fields(kind) if field.type is jax.Array]
+        floats = [
+            name for name in names if hasattr(reference, name) and np.asarray(getattr(owner, name)).dtype.kind == "f"
+        ]
+        return [name for name in floats if np.size(getattr(owner, name)) == np.size(getattr(reference, name))]
+
+    options = [f"opt.{name}" for name in arrays(mjx.Option, live.opt, compiled.opt)]
+    return frozenset(arrays(mjx.Model, live, compiled) + options)

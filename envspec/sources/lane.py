@@ -1,0 +1,192 @@
+"""One Gymnasium env as a lane of the host engine: everything that cannot be done on the batch."""
+
+import copy
+import math
+from functools import partial
+from typing import Any, NamedTuple
+
+import mujoco
+import numpy as np
+
+from envspec.physics.attributes import known_attributes
+from envspec.physics.elements import write_field
+from envspec.physics.kicks import kick
+from envspec.plan.plan import BoundMetric, Channel, Plan
+from envspec.sources.base import Recipe
+from envspec.sources.gymnasium import make_env, mujoco_of, owner_of
+from envspec.stages.arrays import dig, tree_map
+
+_UNSTABLE = slice(mujoco.mjtWarning.mjWARN_BADQPOS.value, mujoco.mjtWarning.mjWARN_BADCTRL.value + 1)
+_MOVES_BOUNDS = {"body_ipos", "body_iquat", "geom_pos", "geom_quat", "geom_size"}
+
+
+class Duties(NamedTuple):
+    """The part of a plan that a lane needs."""
+
+    channels: dict[str, Channel]
+    metrics: dict[str, BoundMetric]
+    action_repeat: int
+    pushed: dict[str, list[int]]
+
+    @classmethod
+    def of(cls, plan: Plan) -> "Duties":
+        pushed = {kind: plan.pushed_bodies(kind) for kind in ("force", "velocity")}
+        return cls(plan.wiring.channels, plan.wiring.metrics, plan.action_repeat, pushed)
+
+
+class Report(NamedTuple):
+    observation: Any
+    info: dict[str, Any]
+    reward: float = 0.0
+    terminated: bool = False
+    truncated: bool = False
+    finite: bool = True
+    extras: dict[str, Any] | None = None  # the channels that are neither in the observation nor in the info
+    samples: dict[str, list[float]] | None = None
+
+
+class Lane:
+    def __init__(self, recipe: Recipe, duties: Duties, render_mode: str | None) -> None:
+        self.env = make_env(recipe, **{"render_mode": render_mode} if render_mode else {})[0]
+        self._recipe, self._duties = recipe, duties
+        self._extras = {
+            name: self._reader(channel)
+            for name, channel in duties.channels.items()
+            if channel.origin not in ("obs", "info")
+        }
+        self._derived = known_attributes(self.env.unwrapped).derived
+        self._owners: dict[str, tuple[Any, str, Any]] = {}
+        self._model, self._data = mujoco_of(self.env) or (None, None)
+        self._scratch = None
+        self._upsets = 0
+        self._is_plain = not (self._data or self._extras or duties.metrics or duties.action_repeat > 1)
+
+    def begin(self, seed: int, fields: dict[str, Any], task: list[Any], options: dict[str, Any] | None) -> Report:
+        if task:
+            self.env.get_wrapper_attr("set_task")(*task)
+        if fields:
+            self._write(fields)
+        observation, info = self.env.reset(seed=seed, options=options)
+        if self._is_plain:
+            return Report(observation, info)
+        if self._data:
+            self._model, self._data = mujoco_of(self.env) or (None, None)
+            self._upsets = self._count_upsets()
+        return Report(observation, info, finite=self._is_finite(), extras=self._read_extras())
+
+    def advance(self, action: Any, pushes: dict[str, np.ndarray] | None = None) -> Any:
+        """A `Report`; or, from a lane that has nothing to add, the bare tuple of its first five fields."""
+        if self._is_plain:
+            observation, reward, terminated, truncated, info = self.env.step(action)
+            return observation, info, reward, terminated, truncated
+        pushes, repeat = pushes or {}, self._duties.action_repeat
+        if "velocity" in pushes and pushes["velocity"].any():
+            self._kick(pushes["velocity"])
+        force = pushes["force"] if "force" in pushes and pushes["force"].any() else None
+        total, samples = 0.0, {name: [math.nan] * repeat for name in self._duties.metrics}
+        for index in range(repeat):
+            own = action if index == repeat - 1 else tree_map(copy.copy, action)  # the env may write to it
+            observation, reward, terminated, truncated, info = (
+                self.env.step(own) if force is None else self._pushed(own, force)
+            )
+            reward = plain_number(reward)
+            total += reward
+            extras, finite = self._read_extras(), self._is_finite()
+            for name, metric in self._duties.metrics.items():
+                samples[name][index] = self._sample(metric, observation, info, reward, extras)
+            if terminated or truncated or not (finite and math.isfinite(reward)):
+                break
+        return Report(observation, info, total, terminated, truncated, finite, extras, samples)
+
+    def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        value = self.env.get_wrapper_attr(name)
+        return value(*args, **kwargs) if callable(value) else value
+
+    def get(self, name: str) -> Any:
+        return self.env.get_wrapper_attr(name)
+
+    def set(self, name: str, value: Any) -> None:
+        self.env.set_wrapper_attr(name, value)
+
+    def physics(self) -> np.ndarray:
+        return np.concatenate([self._data.qpos, self._data.qvel]) if self._data else np.zeros(0)
+
+    def _write(self, fields: dict[str, Any]) -> None:
+        for field, values in fields.items():
+            if field.startswith("attr."):
+                self._write_attribute(field, values)
+            else:
+                write_field(self._model, field, values)
+        for name, formula in self._derived.items():
+            setattr(self.env.unwrapped, name, formula(self.env.unwrapped))
+        if not all(field.startswith("attr.") for field in fields):
+            if not _MOVES_BOUNDS.isdisjoint(fields):  # the midphase's bounding trees are built by the compiler
+                self._model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_MIDPHASE.value
+            self._scratch = self._scratch or mujoco.MjData(self._model)  # mj_setConst overwrites qpos
+            mujoco.mj_setConst(self._model, self._scratch)
+
+    def _write_attribute(self, field: str, values: np.ndarray) -> None:
+        if field not in self._owners:
+            owner, name = owner_of(self.env, field.removeprefix("attr."))
+            self._owners[field] = owner, name, getattr(owner, name)
+        owner, name, nominal = self._owners[field]
+        if type(nominal) is float:
+            setattr(owner, name, float(values))
+            return
+        dtype = np.asarray(nominal).dtype
+        if dtype.kind == "f" or (values == np.round(values)).all():  # counts stay integers
+            values = values.astype(dtype)
+        value = values.copy() if isinstance(nominal, np.ndarray) else values.tolist()
+        setattr(owner, name, tuple(value) if isinstance(nominal, tuple) else value)
+
+    def _kick(self, twists: np.ndarray) -> None:
+        for body, twist in zip(self._duties.pushed["velocity"], twists, strict=True):
+            self._data.qvel += kick(np, self._model, body, twist, self._data.qpos, self._data.xaxis)
+
+    def _pushed(self, action: Any, force: np.ndarray) -> Any:
+        bodies, applied = self._duties.pushed["force"], self._data.xfrc_applied
+        before = applied[bodies]
+        applied[bodies] = during = before + force
+        result = self.env.step(action)
+        applied[bodies] = np.where(applied[bodies] == during, before, applied[bodies])  # keep what the env wrote
+        return result
+
+    def _count_upsets(self) -> int:
+        return sum(self._data.warning.number[_UNSTABLE].tolist())
+
+    def _is_finite(self) -> bool:
+        if not (data := self._data):
+            return True
+        # MuJoCo answers a NaN by restarting the simulation, and leaves only a warning's count behind.
+        return self._count_upsets() == self._upsets and math.isfinite(
+            data.qpos.dot(data.qpos) + data.qvel.dot(data.qvel)
+        )
+
+    def _reader(self, channel: Channel) -> Any:
+        if channel.origin == "function":
+            call = partial(self._recipe.find(channel.path[0]), self.env)
+        elif channel.origin == "method":
+            call = self.env.get_wrapper_attr(channel.path[0])
+        else:
+            return lambda: getattr(self._data, channel.origin).copy()
+        return lambda: np.array(dig(call(), channel.path[1:]))
+
+    def _read_extras(self) -> dict[str, Any]:
+        return {name: read() for name, read in self._extras.items()}
+
+    def _sample(self, metric: BoundMetric, observation: Any, info: Any, reward: float, extras: dict[str, Any]) -> float:
+        name, columns = metric.feed
+        if name == "reward":
+            return reward
+        channel = self._duties.channels[name]
+        try:
+            values = (
+                extras[name] if name in extras else dig(observation if channel.origin == "obs" else info, channel.path)
+            )
+        except KeyError:
+            return math.nan
+        return float(np.ravel(values)[columns][0])
+
+
+def plain_number(reward: Any) -> float:
+    return reward if type(reward) is float else float(np.asarray(reward).item())

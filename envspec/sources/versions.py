@@ -1,0 +1,34 @@
+"""Combinations of libraries that cannot work, and the versions which do."""
+
+import traceback
+from importlib import metadata
+
+from envspec.spec.diagnostics import Code, Mistake
+
+_BRAX_BACKENDS = "use `backend: mjx`, or install mujoco==3.17.0, mujoco-mjx==3.17.0 and jax==0.9.2"
+
+
+def installed(package: str) -> str | None:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def require_matching_mujoco() -> None:
+    mujoco, mjx = installed("mujoco"), installed("mujoco-mjx")
+    if mujoco and mjx and mujoco.split(".")[:2] != mjx.split(".")[:2]:
+        hint = f"install one version of both: pip install mujoco=={mujoco} mujoco-mjx=={mujoco}"
+        raise Mistake(Code.UNSUPPORTED, f"mujoco-mjx {mjx} cannot work with mujoco {mujoco}", hint, ("env", "kind"))
+
+
+def version_advice(error: Exception) -> str | None:
+    if "geom_solmix" in str(error) or "geom_solmix" in _last_lines(error):
+        return f"Brax's own backends fail on mujoco 4.1 and later (this is {installed('mujoco')}): {_BRAX_BACKENDS}"
+    if isinstance(error, TypeError) and "a_min" in str(error):
+        return f"Brax's fluid code fails on jax 0.10 and later (this is {installed('jax')}): {_BRAX_BACKENDS}"
+    return None
+
+
+def _last_lines(error: Exception) -> str:
+    return "".join(frame.line or "" for frame in traceback.extract_tb(error.__traceback__)[-2:])

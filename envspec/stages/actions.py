@@ -1,0 +1,62 @@
+"""The policy's action to the env's, and the mask's verdict on it."""
+
+from typing import Any
+
+import numpy as np
+
+from envspec.plan.layout import ActionLayout, Levels
+from envspec.plan.plan import Array
+from envspec.stages.arrays import (
+    Namespace,
+    clip,
+    constant,
+    enqueue,
+    flat,
+    join,
+    lagged,
+    leaves,
+    one_hot,
+    tree_map,
+    where,
+)
+
+
+def scaled(layout: ActionLayout, action: Any, noise: Array | None) -> Any:
+    if layout.scale:
+        action = action * constant(layout.scale).reshape(layout.shape)
+    if layout.offset:
+        action = action + constant(layout.offset).reshape(layout.shape)
+    return action if noise is None else action + noise.reshape(action.shape)
+
+
+def delayed(xp: Namespace, queue: Any, action: Any, steps: Array, is_first: Array) -> tuple[Any, Any]:
+    """The action that is due, and the new queue. A queue starts as copies of the episode's first action."""
+
+    def add(old: Array, new: Array) -> Array:
+        new = new.astype(old.dtype)
+        return where(xp, is_first, new[:, None], enqueue(xp, old, new))
+
+    queue = tree_map(add, queue, action)
+    return tree_map(lambda entries: lagged(xp, entries, steps), queue), queue
+
+
+def for_env(xp: Namespace, layout: ActionLayout, action: Any) -> Any:
+    if layout.clip:
+        action = clip(xp, action, *layout.clip)
+    return action[:, constant(layout.to_env, "int32")] if layout.to_env else action
+
+
+def encoded(xp: Namespace, layout: ActionLayout, action: Any) -> Array:
+    """As the `action` source gives it: flat, with discrete values one-hot."""
+    values = join(xp, [flat(leaf) for leaf in leaves(action)])
+    return one_hot(xp, values, layout.levels) if layout.levels else values.astype(np.float32)
+
+
+def illegal_heads(xp: Namespace, heads: Levels, mask: Array, action: Array) -> Array:
+    """For each lane and head, whether the mask forbids the action. A head without a legal action forbids nothing."""
+    return empty_heads(xp, heads, mask & (one_hot(xp, flat(action), heads) > 0)) & ~empty_heads(xp, heads, mask)
+
+
+def empty_heads(xp: Namespace, heads: Levels, mask: Array) -> Array:
+    sizes = [size for _, size in heads]
+    return ~xp.stack([part.any(axis=1) for part in xp.split(mask, np.cumsum(sizes)[:-1], axis=1)], axis=1)

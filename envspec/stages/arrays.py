@@ -1,0 +1,102 @@
+"""Small array and tree helpers that work without JAX."""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from envspec.plan.layout import Levels
+from envspec.plan.plan import Array
+
+Namespace = Any
+
+
+def tree_map(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
+    """Map over nested dicts and tuples. Dict keys come out sorted, and None stays None."""
+    if type(tree) is np.ndarray:
+        return function(tree, *others)
+    if isinstance(tree, tuple):
+        items = [tree_map(function, *parts) for parts in zip(tree, *others, strict=True)]
+        return type(tree)(*items) if hasattr(tree, "_fields") else tuple(items)
+    if isinstance(tree, Mapping):
+        return {key: tree_map(function, tree[key], *[other[key] for other in others]) for key in sorted(tree)}
+    return None if tree is None else function(tree, *others)
+
+
+def leaves(tree: Any) -> list[Any]:
+    found: list[Any] = []
+    tree_map(found.append, tree)
+    return found
+
+
+def dig(tree: Any, path: Iterable[Any]) -> Any:
+    for key in path:
+        tree = tree[key]
+    return tree
+
+
+def where(xp: Namespace, lanes: Array, chosen: Array, other: Array) -> Array:
+    return xp.where(lanes.reshape(-1, *[1] * (other.ndim - 1)), chosen, other)
+
+
+def select(xp: Namespace, lanes: Array, chosen: Any, other: Any) -> Any:
+    """The tree `other`, with `chosen` in the lanes that are true."""
+    if never(xp, lanes):
+        return other
+    return tree_map(lambda a, b: where(xp, lanes, a, b), chosen, other)
+
+
+def never(xp: Namespace, lanes: Array) -> bool:
+    """Whether work for these lanes can be skipped. Only the host can know."""
+    return xp is np and not np.count_nonzero(lanes)
+
+
+def join(xp: Namespace, parts: list[Array]) -> Array:
+    return parts[0] if len(parts) == 1 else xp.concatenate(parts, axis=1)
+
+
+def flat(values: Array) -> Array:
+    return values if values.ndim == 2 else values.reshape(len(values), -1)
+
+
+def clip(xp: Namespace, values: Array, low: Any, high: Any) -> Array:
+    return xp.minimum(xp.maximum(values, low), high)  # np.clip spends microseconds on checks
+
+
+def spread(xp: Namespace, values: Array, cells: np.ndarray, other: Array) -> Array:
+    """`other`, with `values` at `cells` of its last axis. A single value goes to all of the cells."""
+    column = np.full(other.shape[-1], -1)
+    column[cells] = np.arange(len(cells)) % values.shape[-1]
+    return xp.where(column >= 0, values[..., column.clip(0)], other)
+
+
+def repeated(xp: Namespace, values: Array, times: int) -> Array:
+    """A queue of `times` copies, on a new second axis."""
+    return xp.repeat(values[:, None], times, axis=1)
+
+
+def enqueue(xp: Namespace, queue: Array, values: Array) -> Array:
+    return values[:, None] if queue.shape[1] == 1 else xp.concatenate([queue[:, 1:], values[:, None]], axis=1)
+
+
+def lagged(xp: Namespace, queue: Array, steps: Array) -> Array:
+    """For each lane, the entry that is `steps` older than the newest."""
+    return queue[xp.arange(len(queue)), queue.shape[1] - 1 - steps[:, 0].astype(np.int32)]
+
+
+def one_hot(xp: Namespace, values: Array, levels: Levels) -> Array:
+    columns, level, is_discrete = _one_hot_table(levels)
+    values = values[:, columns]
+    return xp.where(is_discrete, values == level, values).astype(np.float32)
+
+
+@cache
+def _one_hot_table(levels: Levels) -> tuple[np.ndarray, ...]:
+    rows = [(column, first + k, size > 0) for column, (first, size) in enumerate(levels) for k in range(size or 1)]
+    return tuple(np.array(part) for part in zip(*rows, strict=True))
+
+
+@cache
+def constant(values: tuple[Any, ...], dtype: str = "float32") -> np.ndarray:
+    return np.array(values, dtype)

@@ -1,0 +1,113 @@
+"""Raw terms to frames, and frames to stacked groups."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from envspec.plan.layout import GroupLayout, Layout, TermLayout
+from envspec.plan.plan import Address, Array
+from envspec.stages.arrays import (
+    Namespace,
+    clip,
+    constant,
+    enqueue,
+    join,
+    lagged,
+    one_hot,
+    repeated,
+    tree_map,
+)
+
+Inputs = dict[tuple[str, str], Array]
+"""Each term's raw values, flat, by group and term."""
+
+
+class Memory(NamedTuple):
+    frames: dict[str, Array]  # by group: (lanes, history, width), oldest first
+    queues: dict[Address, Array]  # for each delayed term: (lanes, longest delay + 1, width)
+
+
+class Disturbance(NamedTuple):
+    """What training adds to the sensors. A robot brings its own, and passes none."""
+
+    drawn: Mapping[Address, Array] = {}
+    delays: Mapping[Address, int] = {}
+    limits: Mapping[str, tuple[Array, Array]] = {}
+
+
+def observe(
+    xp: Namespace, groups: Iterable[GroupLayout], memory: Memory | None, inputs: Inputs, disturbance: Disturbance
+) -> Memory:
+    """Take in one frame. Without a memory an episode starts: history and delays hold copies of that frame."""
+    new = Memory({}, {})
+    for group in groups:
+        parts = []
+        for term in group.terms:
+            if term.frame_of:
+                values = new.frames[term.frame_of][:, -1, slice(*term.index or (None,))]
+            else:
+                values = inputs[group.name, term.name]
+            values = one_hot(xp, values, term.levels) if term.levels else values.astype(group.dtype, copy=False)
+            if disturbance.drawn:
+                values = _disturb(xp, group, term, values, memory, new, disturbance)
+            parts.append(calibrate(xp, term, values))
+        frame = join(xp, parts)
+        if memory is None:
+            new.frames[group.name] = repeated(xp, frame, group.history)
+        else:
+            new.frames[group.name] = enqueue(xp, memory.frames[group.name], frame)
+    return new
+
+
+def _disturb(
+    xp: Namespace,
+    group: GroupLayout,
+    term: TermLayout,
+    values: Array,
+    old: Memory | None,
+    new: Memory,
+    disturbance: Disturbance,
+) -> Array:
+    drawn, here = disturbance.drawn, ("observations", group.name, term.name)
+    noisy = values
+    for key in ("noise", "bias"):
+        if (error := drawn.get((*here, key))) is not None:
+            noisy = noisy + error
+    if noisy is not values:
+        if group.name in disturbance.limits:
+            noisy = clip(xp, noisy if values.dtype.kind == "f" else xp.round(noisy), *disturbance.limits[group.name])
+        values = noisy.astype(values.dtype, copy=False)
+    if longest := disturbance.delays.get(delay := (*here, "delay")):
+        new.queues[delay] = repeated(xp, values, longest + 1) if old is None else enqueue(xp, old.queues[delay], values)
+        values = lagged(xp, new.queues[delay], drawn[delay])
+    if (chance := drawn.get((*here, "dropout"))) is not None:
+        values = xp.where(chance >= 1, xp.zeros_like(values), values)
+    return values
+
+
+def calibrate(xp: Namespace, term: TermLayout, values: Array) -> Array:
+    if term.offset:
+        values = values - constant(term.offset)
+    if term.scale:
+        values = values * constant(term.scale)
+    return clip(xp, values, *term.clip) if term.clip else values
+
+
+def stacked(xp: Namespace, groups: Iterable[GroupLayout], memory: Memory) -> dict[str, Array]:
+    """Each group's observation, before normalization. It shares no buffer with the memory."""
+    result = {}
+    for group in groups:
+        frames = memory.frames[group.name]
+        if group.positions:
+            frames = frames.reshape(len(frames), -1)[:, constant(group.positions, "int32")]
+        elif xp is np:
+            frames = frames.copy()
+        result[group.name] = frames.reshape(len(frames), *group.shape)
+    return result
+
+
+def assemble(layout: Layout, groups: dict[str, Array]) -> Any:
+    """The observation as a policy gets it: an array for one group, else a dict with sorted keys."""
+    structure = layout.structure
+    return groups[structure] if isinstance(structure, str) else tree_map(groups.__getitem__, structure)

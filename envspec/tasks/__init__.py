@@ -1,0 +1,6 @@
+"""For meta-RL: sample tasks, collect exactly K episodes of each, and measure adaptation."""
+
+from envspec.tasks.collector import Batch, make_collector
+from envspec.tasks.meta import meta_evaluate, sample_tasks
+
+__all__ = ["Batch", "make_collector", "meta_evaluate", "sample_tasks"]

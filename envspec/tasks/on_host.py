@@ -1,0 +1,81 @@
+"""The collector on the host engine."""
+
+import weakref
+from collections.abc import Callable
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from envspec.engines.host.runner import HostRunner
+from envspec.evaluation.evaluate import raise_fatal_faults
+from envspec.evaluation.rollout import policy_keys
+from envspec.plan.plan import Array, Plan
+from envspec.policy import Policy, as_policy
+from envspec.sources.base import Source
+from envspec.stages.arrays import tree_map
+from envspec.stages.episodes import Ending, Episode
+from envspec.stages.statistics import Stats, on_host
+from envspec.tasks.collector import Batch, PolicyOf, gather, lanes_per_task
+
+
+def collector(plan: Plan, source: Source, policy: PolicyOf, episodes: int, per_task: bool) -> Callable[..., Batch]:
+    width, runners = lanes_per_task(plan, episodes), dict[int, HostRunner]()
+
+    def run(params: Any, tasks: np.ndarray, seed: int, stats: Stats) -> Batch:
+        if len(tasks) not in runners:
+            runners[len(tasks)] = HostRunner(plan, source, len(tasks) * width)
+            weakref.finalize(run, runners[len(tasks)].close)
+        policies = [
+            as_policy(policy(tree_map(itemgetter(i), params) if per_task else params)) for i in range(len(tasks))
+        ]
+        batch = gather(
+            _Driver(runners[len(tasks)], plan, policies, seed, tasks.repeat(width)),
+            plan,
+            on_host(stats),
+            len(tasks),
+            episodes,
+        )
+        raise_fatal_faults(plan, batch.episodes.faults)
+        return batch
+
+    return run
+
+
+class _Driver(NamedTuple):
+    runner: HostRunner
+    plan: Plan
+    policies: list[Policy]
+    seed: int
+    pinned: np.ndarray
+
+    @property
+    def xp(self) -> Any:
+        return np
+
+    def begin(self, number: int, previous: Any) -> HostRunner:
+        self.runner.begin(self.plan, self.seed, np.arange(len(self.pinned)), number, self.pinned)
+        return self.runner
+
+    def step(self, play: HostRunner, running: Array, action: Any) -> tuple[HostRunner, Ending]:
+        return play, play.step(action)
+
+    def initial_carry(self) -> Any:
+        return _joined([policy.initial_carry(len(self.pinned) // len(self.policies)) for policy in self.policies])
+
+    def act(self, episode: Episode, obs: Any, carry: Any) -> tuple[Any, Any]:
+        width, inputs = len(self.pinned) // len(self.policies), (obs, episode.mask, policy_keys(episode), carry)
+        shares = (tree_map(itemgetter(slice(i * width, (i + 1) * width)), inputs) for i in range(len(self.policies)))
+        return _joined([tuple(policy.act(*share)) for policy, share in zip(self.policies, shares, strict=True)])
+
+    def scan(self, body: Callable[[Any], tuple[Any, Any]], state: Any, steps: int) -> tuple[Any, Any]:
+        records = []
+        while self.runner.running.any():
+            state, record = body(state)
+            records.append(record)
+        records += [tree_map(np.zeros_like, records[0])] * (steps - len(records))
+        return state, tree_map(lambda *values: np.stack(values), *records)
+
+
+def _joined(shares: list[Any]) -> Any:
+    return tree_map(lambda *values: np.concatenate(values), *shares)
