@@ -1,0 +1,14 @@
+"""RLlib's new API stack on a pipeline."""
+
+from envspec.errors import EnvspecError
+
+try:
+    import ray.rllib  # noqa: F401
+    import torch  # noqa: F401
+except ImportError as error:
+    raise EnvspecError(f"this needs RLlib and PyTorch ({error}): install envspec with its extra `rllib`") from error
+
+from envspec.adapters.rllib.config import configure
+from envspec.adapters.rllib.policy import to_policy
+
+__all__ = ["configure", "to_policy"]

@@ -1,0 +1,62 @@
+"""The settings of a config that would silently undo the spec."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ray.rllib.utils import force_list
+
+from envspec.adapters.rllib.env import Setup
+from envspec.adapters.rllib.ledger import share_with_evaluation
+from envspec.adapters.rllib.masking import Masking
+from envspec.errors import EnvspecError, listing
+
+KEY = "envspec"  # in `env_config`
+
+
+class FromSpec:
+    """Stands in `config.env`. Only another runner than envspec's would call it."""
+
+    def __init__(self, *args: Any) -> None:
+        raise EnvspecError("only envspec's env runner can make this env; leave out `env_runner_cls`")
+
+
+def require_sound(config: Any, setup: Setup) -> None:
+    if faults := [*_faults(config, setup), *(_evaluation_faults if config.in_evaluation else _training_faults)(config)]:
+        whose = "evaluation config" if config.in_evaluation else "config"
+        raise EnvspecError(f"RLlib's {whose} cannot run {setup.pipeline.name}:" + "".join(f"\n  {f}" for f in faults))
+
+
+def _faults(config: Any, setup: Setup) -> Iterator[str]:
+    if not (config.enable_env_runner_and_connector_v2 and config.enable_rl_module_and_learner):
+        yield "it is on the old API stack; leave out `api_stack`"
+    if config.is_multi_agent:
+        yield "a spec has one agent; leave out `multi_agent`"
+    if config.env is not FromSpec:
+        yield f"`env` is {config.env!r}, and the spec names the env; leave it out"
+    if unused := config.env_config.keys() - {KEY}:
+        yield f"`env_config` has {listing(sorted(unused))}, which no env would get; use the spec's `env.kwargs`"
+    if config._env_to_module_connector or config._module_to_env_connector:
+        yield (
+            "an `env_to_module_connector` or a `module_to_env_connector` changes what the policy sees or does, behind "
+            "the spec's back; use the spec's `observations` and `actions`"
+        )
+    if config.output:
+        yield "`output` needs RLlib's recording env runner, which envspec's replaces; leave it out"
+    if not config.create_local_env_runner:
+        yield "the local env runner holds the statistics; leave `create_local_env_runner` on"
+    if setup.plan.wiring.mask and not issubclass(getattr(config.rl_module_spec, "module_class", object), Masking):
+        yield "the RLModule would ignore `actions.mask`; set `rl_module_spec` before you call envspec's configure"
+
+
+def _training_faults(config: Any) -> Iterator[str]:
+    if not (config.merge_env_runner_states and config.broadcast_env_runner_states):
+        yield "each runner would keep its own statistics; leave on `merge_` and `broadcast_env_runner_states`"
+    if not (config.evaluation_interval or config.evaluation_num_env_runners):
+        yield "without an `evaluation_interval`, evaluate() would use the training env; do not set it to None or 0"
+    if share_with_evaluation not in force_list(config.callbacks_on_evaluate_start):
+        yield "evaluation would get no statistics; set `on_evaluate_start` before you call envspec's configure"
+
+
+def _evaluation_faults(config: Any) -> Iterator[str]:
+    if config.explore:
+        yield "it explores; keep `explore=False` in `evaluation_config`"
