@@ -90,7 +90,7 @@ class EnvUpdate(env_update.EnvUpdate):
             return old_env
         if isinstance(old_env, garage.Wrapper):
             raise EnvspecError(
-                f"the worker's env is not from this TaskSampler, and a new one would lose its {type(old_env).__name__}; "
+                f"the old env is not from this TaskSampler, and a new one would lose its {type(old_env).__name__}; "
                 "wrap an env of this TaskSampler, or use the spec's `wrappers`"
             )
         if old_env is not None:

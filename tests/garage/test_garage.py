@@ -32,6 +32,11 @@ HERE = Path(__file__).parent
 POSITION, GOAL, WIND, WEAR = range(4)
 Load = Callable[..., Pipeline]
 
+# garage's own noise, hundreds of times in a run.
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:.*was not accepted by any output", "ignore:__array_wrap__", "ignore:Enabeling deterministic mode"
+)
+
 
 @pytest.fixture(autouse=True)
 def isolated() -> Iterator[None]:
