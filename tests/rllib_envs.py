@@ -74,7 +74,7 @@ def train_on_two_runners(spec, folder):
     config = rllib.configure(PPOConfig(), pipeline, "short")
     config.env_runners(num_env_runners=2, num_envs_per_env_runner=2, num_cpus_per_env_runner=0)
     config.evaluation(evaluation_interval=1, evaluation_duration=3).debugging(seed=7)
-    config.training(train_batch_size_per_learner=200, minibatch_size=100, num_epochs=2, entropy_coeff=0.01)
+    config.training(train_batch_size_per_learner=200, minibatch_size=100, num_epochs=2, lr=0.01, entropy_coeff=0.01)
     config.rl_module(model_config={"fcnet_hiddens": [16]}).fault_tolerance(restart_failed_env_runners=False)
     algorithm = config.build_algo()
     for _ in range(3):
