@@ -1,11 +1,25 @@
 """The base of every error that is the user's to fix."""
 
 import difflib
+import traceback
 from collections.abc import Iterable
+from pathlib import Path
+
+_HERE = str(Path(__file__).parent)
 
 
 class EnvspecError(ValueError):
     """A mistake in a spec, a file or a call. The message names the place, the cause and the fix."""
+
+
+def describe_failure(error: Exception) -> str:
+    """An error of the user's code in one line, with the last place in it that is not a library's."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [
+        frame for frame in frames if "-packages" not in frame.filename and not frame.filename.startswith(("<", _HERE))
+    ]
+    place = f" ({frame.filename}:{frame.lineno})" if (frame := (own or frames or [None])[-1]) else ""
+    return f"{type(error).__name__}: {' '.join(str(error).split()):.400}{place}"
 
 
 def closest(name: str, known: Iterable[str]) -> str | None:

@@ -125,7 +125,7 @@ def curve(axis: Axis, means: Means) -> str:
 def heat_map(across: Axis, up: Axis, means: Means) -> str:
     columns = min(len(means), 2)
     figure = Figure((_WIDTH if columns > 1 else 4.8, 3.3 * -(-len(means) // columns)))
-    panels = _panels(figure, len(means), columns)
+    panels = panel_grid(figure, len(means), columns)
     grids = [
         np.array([[points[x, y].value for x in across.in_order] for y in up.in_order]) for points in means.values()
     ]
@@ -177,7 +177,7 @@ def _trained_cells(axis: Axis) -> tuple[float, float] | None:
 def against_draws(drawn: dict[str, np.ndarray], returns: dict[str, np.ndarray]) -> str:
     columns = min(len(drawn), 3 if len(drawn) in (5, 6, 9) else 4)
     figure = Figure((_WIDTH if columns > 1 else 4, (1.8 if columns > 2 else 2.5) * -(-len(drawn) // columns)))
-    panels = _panels(figure, len(drawn), columns, sharey=True)
+    panels = panel_grid(figure, len(drawn), columns, sharey=True)
     for index, (plot, (label, values)) in enumerate(zip(panels, drawn.items(), strict=True)):
         bins = np.array_split(np.argsort(values), int(np.clip(len(values) // 12, 2, 8)))
         for policy, colour, _ in _looks(returns):
@@ -209,7 +209,7 @@ def _looks(policies: Any) -> Iterator[tuple[str, str, str]]:
     return zip(policies, itertools.cycle(COLOURS), itertools.cycle(_MARKERS))
 
 
-def _panels(figure: Figure, count: int, columns: int, **options: Any) -> Sequence[Any]:
+def panel_grid(figure: Figure, count: int, columns: int, **options: Any) -> Sequence[Any]:
     panels = list(figure.subplots(-(-count // columns), columns, squeeze=False, **options).flat)
     for spare in panels[count:]:
         spare.remove()

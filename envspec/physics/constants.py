@@ -48,12 +48,12 @@ def _constants(model: mujoco.MjModel, edited: Any, pose: _Pose) -> dict[str, Arr
     lever = jnp.einsum("bij,bj->bi", pose.rotation, edited.body_ipos)
     linear = pose.linear + jnp.cross(pose.angular, lever[:, :, None], axis=1)
     principal = jnp.einsum("bij,bjk,biv->bkv", pose.rotation, jax.vmap(_matrix)(edited.body_iquat), pose.angular)
-    inertia = (
+    rigid = (
         jnp.einsum("b,biu,biv->uv", mass, linear, linear)
         + jnp.einsum("bi,biu,biv->uv", edited.body_inertia, principal, principal)
-        + jnp.einsum("t,tu,tv->uv", edited.tendon_armature, pose.tendon, pose.tendon)
         + jnp.diag(edited.dof_armature)
     )
+    inertia = rigid + jnp.einsum("t,tu,tv->uv", edited.tendon_armature, pose.tendon, pose.tendon)
     inverse = jnp.linalg.inv(inertia)
 
     def weight(jacobian: Array) -> Array:
@@ -68,7 +68,7 @@ def _constants(model: mujoco.MjModel, edited: Any, pose: _Pose) -> dict[str, Arr
         "body_subtreemass": _subtrees(model) @ mass,
         "body_invweight0": jnp.stack([translation, weight(pose.angular).mean(axis=1)], axis=1),
         "dof_invweight0": dof,
-        "dof_M0": inertia.diagonal(),
+        "dof_M0": rigid.diagonal(),
         "tendon_invweight0": weight(pose.tendon),
         "tendon_length0": jnp.asarray(pose.tendon_length),
         "actuator_acc0": jnp.linalg.norm(pose.moment @ inverse, axis=1),

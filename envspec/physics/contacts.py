@@ -30,7 +30,7 @@ def _partners(model: mujoco.MjModel, geom: int) -> np.ndarray:
     weld = model.body_weldid[model.geom_bodyid]
     paired = [*model.pair_geom2[model.pair_geom1 == geom], *model.pair_geom1[model.pair_geom2 == geom]]
     apart = weld != weld[geom]
-    if weld[geom] and not model.opt.disableflags & mujoco.mjtDisableBit.mjDSBL_FILTERPARENT:
+    if weld[geom] and not model.opt.disableflags & mujoco.mjtDisableBit.mjDSBL_FILTERPARENT.value:
         parent = model.body_weldid[model.body_parentid[weld]]
         apart &= (weld == 0) | ((parent != weld[geom]) & (weld != parent[geom]))
     return np.setdiff1d(np.flatnonzero((can_touch != 0) & apart), np.array(paired, int))

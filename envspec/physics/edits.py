@@ -88,7 +88,7 @@ def _servo_terms(xp: Namespace, model: mujoco.MjModel, fields: Fields, targets: 
     bias = fields.get("actuator_biasprm", model.actuator_biasprm[None])
     follow = {}
     if "actuator.kp" in targets:
-        servo = (model.actuator_biastype == mujoco.mjtBias.mjBIAS_AFFINE) & ~is_velocity_servo(model)
+        servo = (model.actuator_biastype == mujoco.mjtBias.mjBIAS_AFFINE.value) & ~is_velocity_servo(model)
         had_gain = model.actuator_gainprm[:, 0] != 0
         stiffness = xp.where(
             had_gain, bias[..., 1] * _ratio(xp, gain[..., 0], model.actuator_gainprm[:, 0]), -gain[..., 0]
@@ -108,10 +108,10 @@ def _servo_terms(xp: Namespace, model: mujoco.MjModel, fields: Fields, targets: 
 def _bounds(xp: Namespace, model: mujoco.MjModel, size: Array) -> Fields:
     kind = model.geom_type
     half = size[:, np.arange(model.ngeom)[:, None], np.array([EXTENTS.get(shape, (0, 0, 0)) for shape in kind])]
-    half = half + size[..., :1] * (kind == _GEOM.mjGEOM_CAPSULE)[:, None] * np.array([0, 0, 1])
+    half = half + size[..., :1] * (kind == _GEOM.mjGEOM_CAPSULE.value)[:, None] * np.array([0, 0, 1])
     # A box reaches to a corner and a cylinder to its rim; the round shapes, along their longest axis.
-    radius = xp.where(kind == _GEOM.mjGEOM_BOX, xp.linalg.norm(half, axis=-1), half.max(axis=-1))
-    radius = xp.where(kind == _GEOM.mjGEOM_CYLINDER, xp.linalg.norm(half[..., 1:], axis=-1), radius)
+    radius = xp.where(kind == _GEOM.mjGEOM_BOX.value, xp.linalg.norm(half, axis=-1), half.max(axis=-1))
+    radius = xp.where(kind == _GEOM.mjGEOM_CYLINDER.value, xp.linalg.norm(half[..., 1:], axis=-1), radius)
     primitive = np.isin(kind, list(EXTENTS))
     box = xp.concatenate([xp.zeros_like(half), half], axis=-1)
     return {

@@ -89,7 +89,10 @@ def owners(model: mujoco.MjModel, field: str) -> Elements:
 
 
 def driven_joint(model: mujoco.MjModel, actuator: int) -> int | None:
-    on_joint = model.actuator_trntype[actuator] in (mujoco.mjtTrn.mjTRN_JOINT, mujoco.mjtTrn.mjTRN_JOINTINPARENT)
+    on_joint = model.actuator_trntype[actuator] in (
+        mujoco.mjtTrn.mjTRN_JOINT.value,
+        mujoco.mjtTrn.mjTRN_JOINTINPARENT.value,
+    )
     return int(model.actuator_trnid[actuator, 0]) if on_joint else None
 
 

@@ -79,7 +79,7 @@ def require_effect(simulator: Simulator, edit: Edit) -> None:
     if edit.target == "actuator.kp":
         refuse_where(is_velocity_servo(model)[rows], "a velocity servo has no position gain", "draw actuator.kd")
     if edit.target == "actuator.kd":
-        unbiased = model.actuator_biastype[rows] != mujoco.mjtBias.mjBIAS_AFFINE
+        unbiased = model.actuator_biastype[rows] != mujoco.mjtBias.mjBIAS_AFFINE.value
         refuse_where(unbiased, "this is a motor, not a servo", "draw joint.damping, or `exclude` it")
     if field == "actuator_forcerange":
         unlimited = model.actuator_forcelimited[rows] == 0
@@ -88,7 +88,7 @@ def require_effect(simulator: Simulator, edit: Edit) -> None:
 
 def is_velocity_servo(model: mujoco.MjModel) -> np.ndarray:
     gain, bias = model.actuator_gainprm[:, 0], model.actuator_biasprm
-    return (model.actuator_biastype == mujoco.mjtBias.mjBIAS_AFFINE) & (bias[:, 1] == 0) & (bias[:, 2] == -gain)
+    return (model.actuator_biastype == mujoco.mjtBias.mjBIAS_AFFINE.value) & (bias[:, 1] == 0) & (bias[:, 2] == -gain)
 
 
 def require_pushes(simulator: Simulator) -> None:

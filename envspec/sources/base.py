@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from envspec.errors import describe_failure
 from envspec.physics.attributes import Known
 from envspec.physics.elements import field_of
 from envspec.physics.support import Simulator
@@ -29,7 +30,7 @@ def users_code(doing: str, *path: str | int) -> Iterator[None]:
         raise Mistake(mistake.code, mistake.message, mistake.hint, (*path, *mistake.path), mistake.on_key) from None
     except Exception as error:
         hint = version_advice(error) or "run it by itself, with the same arguments, to see the whole traceback"
-        raise Mistake(Code.ENV_FAILED, f"{doing} failed: {type(error).__name__}: {error!s:.400}", hint, path) from error
+        raise Mistake(Code.ENV_FAILED, f"{doing} failed: {describe_failure(error)}", hint, path) from error
 
 
 @dataclass(frozen=True)

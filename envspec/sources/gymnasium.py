@@ -58,10 +58,11 @@ def _without_time_limit(env: Any) -> tuple[Any, int | None]:
     """The spec's `episode.length` replaces the env's limit, so it must be able to exceed it."""
     outer, limit = None, None
     for layer in layers(env):
-        if not isinstance(layer, gymnasium.wrappers.TimeLimit):
+        if isinstance(layer, gymnasium.wrappers.TimeLimit):
+            limit = min(layer._max_episode_steps, limit or layer._max_episode_steps)
+        elif type(layer) is not gymnasium.wrappers.OrderEnforcing:  # the engine keeps the order itself
             outer = layer
             continue
-        limit = min(layer._max_episode_steps, limit or layer._max_episode_steps)
         if outer is None:
             env = layer.env
         else:

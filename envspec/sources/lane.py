@@ -56,10 +56,11 @@ class Lane:
         }
         self._derived = known_attributes(self.env.unwrapped).derived
         self._owners: dict[str, tuple[Any, str, Any]] = {}
+        self._model: Any
+        self._data: Any
         self._model, self._data = mujoco_of(self.env) or (None, None)
         self._scratch = None
-        self._upsets = 0
-        self._is_plain = not (self._data or self._extras or duties.metrics or duties.action_repeat > 1)
+        self._is_plain = not (self._extras or duties.metrics or duties.action_repeat > 1 or any(duties.pushed.values()))
 
     def begin(self, seed: int, fields: dict[str, Any], task: list[Any], options: dict[str, Any] | None) -> Report:
         if task:
@@ -67,18 +68,17 @@ class Lane:
         if fields:
             self._write(fields)
         observation, info = self.env.reset(seed=seed, options=options)
-        if self._is_plain:
-            return Report(observation, info)
         if self._data:
             self._model, self._data = mujoco_of(self.env) or (None, None)
-            self._upsets = self._count_upsets()
+            self._watched = self._data.qpos, self._data.qvel, self._data.warning.number[_UNSTABLE]  # live views
+            self._upsets = self._watched[2].tobytes()
         return Report(observation, info, finite=self._is_finite(), extras=self._read_extras())
 
     def advance(self, action: Any, pushes: dict[str, np.ndarray] | None = None) -> Any:
-        """A `Report`; or, from a lane that has nothing to add, the bare tuple of its first five fields."""
+        """A `Report`, or a bare tuple of its fields where that costs less."""
         if self._is_plain:
             observation, reward, terminated, truncated, info = self.env.step(action)
-            return observation, info, reward, terminated, truncated
+            return observation, info, reward, terminated, truncated, self._is_finite(), None, None
         pushes, repeat = pushes or {}, self._duties.action_repeat
         if "velocity" in pushes and pushes["velocity"].any():
             self._kick(pushes["velocity"])
@@ -151,16 +151,12 @@ class Lane:
         applied[bodies] = np.where(applied[bodies] == during, before, applied[bodies])  # keep what the env wrote
         return result
 
-    def _count_upsets(self) -> int:
-        return sum(self._data.warning.number[_UNSTABLE].tolist())
-
     def _is_finite(self) -> bool:
-        if not (data := self._data):
+        if self._data is None:
             return True
+        qpos, qvel, upsets = self._watched
         # MuJoCo answers a NaN by restarting the simulation, and leaves only a warning's count behind.
-        return self._count_upsets() == self._upsets and math.isfinite(
-            data.qpos.dot(data.qpos) + data.qvel.dot(data.qvel)
-        )
+        return upsets.tobytes() == self._upsets and math.isfinite(qpos.dot(qpos) + qvel.dot(qvel))
 
     def _reader(self, channel: Channel) -> Any:
         if channel.origin == "function":

@@ -73,7 +73,9 @@ class _Family:
             raise Mistake(Code.CONFLICT, f"{parent!r} is a sweep", "extend a single variant", path)
         found = self.variant(parent, line) if len(line) < MAX_DEPTH else None
         if len(line) >= MAX_DEPTH or (found and len(found.settings.maps) > MAX_DEPTH):
-            raise Mistake(Code.LIMIT, f"more than {MAX_DEPTH} variants extend each other", "shorten the chain", path)
+            message = f"more than {MAX_DEPTH} variants extend each other"
+            self._findings.add(Mistake(Code.LIMIT, message, f"shorten the chain that {name!r} is in", ("eval",)))
+            return None
         return found
 
     def _child(self, name: str, parent: Variant) -> Variant:

@@ -17,6 +17,7 @@ MAX_BYTES = 2**20
 MAX_NODES = 100_000
 MAX_DEPTH = 64
 
+_TOO_DEEP = (f"this is nested more than {MAX_DEPTH} deep", "flatten it")
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TAG = "tag:yaml.org,2002:"
 _CORE_TAGS = {None, "!", *(_TAG + name for name in ("str", "int", "float", "bool", "null", "map", "seq"))}
@@ -172,7 +173,7 @@ class _Composer:
             message = f"the file has more than {MAX_NODES:,} nodes once aliases are expanded"
             raise self._stop(Code.LIMIT, place, message, "select by glob instead of repeating terms")
         if depth > MAX_DEPTH:
-            raise self._stop(Code.LIMIT, place, f"this is nested more than {MAX_DEPTH} deep", "flatten it")
+            raise self._stop(Code.LIMIT, place, *_TOO_DEEP)
 
     def _place(self, start: Any, end: Any) -> Place:
         width = end.column - start.column if end.line == start.line else 1
@@ -188,6 +189,8 @@ class _Composer:
     def _syntax_error(self, error: yaml.MarkedYAMLError) -> SpecError:
         mark = error.problem_mark or error.context_mark
         place = self._place(mark, mark)
+        if "nesting depth" in (error.problem or ""):  # libyaml looks ahead, and has a limit of its own
+            return self._stop(Code.LIMIT, place, *_TOO_DEEP)
         if error.context_mark and (not place.text.strip() or "simple key" in (error.context or "")):
             place = self._place(error.context_mark, error.context_mark)
         hints = (

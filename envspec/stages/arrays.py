@@ -16,18 +16,29 @@ def tree_map(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
     """Map over nested dicts and tuples. Dict keys come out sorted, and None stays None."""
     if type(tree) is np.ndarray:
         return function(tree, *others)
+    if tree is None:
+        return None
     if isinstance(tree, tuple):
         items = [tree_map(function, *parts) for parts in zip(tree, *others, strict=True)]
         return type(tree)(*items) if hasattr(tree, "_fields") else tuple(items)
-    if isinstance(tree, Mapping):
+    if isinstance(tree, dict | Mapping):
         return {key: tree_map(function, tree[key], *[other[key] for other in others]) for key in sorted(tree)}
-    return None if tree is None else function(tree, *others)
+    return function(tree, *others)
 
 
 def leaves(tree: Any) -> list[Any]:
     found: list[Any] = []
     tree_map(found.append, tree)
     return found
+
+
+def unstack(tree: Any, lanes: int) -> list[Any]:
+    """A batch as one tree for each lane."""
+    if not isinstance(tree, dict | tuple):
+        return list(tree)
+    parts = [unstack(part, lanes) for part in (tree.values() if isinstance(tree, dict) else tree)]
+    rows = zip(*parts, strict=True) if parts else [()] * lanes
+    return [dict(zip(tree, row, strict=True)) for row in rows] if isinstance(tree, dict) else list(rows)
 
 
 def dig(tree: Any, path: Iterable[Any]) -> Any:

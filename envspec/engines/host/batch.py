@@ -2,7 +2,6 @@
 
 import secrets
 from collections.abc import Iterable
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,11 +9,12 @@ from gymnasium.vector import AutoresetMode
 
 from envspec.engines import common
 from envspec.engines.host.lanes import HostLanes
+from envspec.engines.host.starts import Streams
 from envspec.errors import EnvspecError
 from envspec.plan.plan import NO_LIMIT, Plan
 from envspec.sources.base import Source
 from envspec.stages import actions, draws, episodes, observations, statistics
-from envspec.stages.arrays import tree_map
+from envspec.stages.arrays import unstack
 from envspec.stages.episodes import Episode
 from envspec.stages.host_random import lane_keys
 from envspec.stages.statistics import Stats, one_device
@@ -53,8 +53,9 @@ class HostBatch:
         self.errors = {name: np.zeros(num_envs, int) for name in episodes.fault_names(plan)}
         self.seed: int | None = None
         self._fatal = episodes.fatal_faults(plan)
-        self._keys, self._number = np.zeros(num_envs, np.uint64), np.zeros(num_envs, int)
-        self._pinned = common.task_ids(np, plan, None, num_envs)
+        self._streams = Streams(
+            np.zeros(num_envs, np.uint64), np.zeros(num_envs, int), common.task_ids(np, plan, None, num_envs)
+        )
         self._waiting: np.ndarray | None = None  # lanes that have ended, and not started again
 
     @property
@@ -77,10 +78,10 @@ class HostBatch:
         rows = lanes.everyone if chosen is None else np.flatnonzero(chosen)
         # A trial goes on only from an episode that has ended, with the same task.
         goes_on = self._waiting[rows] if self._waiting is not None and "tasks" not in options else False
-        trial, number = self.plan.trial, self._number[rows]
+        trial, number = self.plan.trial, self._streams.number[rows]
         if "tasks" in options:
-            self._pinned[rows] = common.task_ids(np, self.plan, options.pop("tasks"), lanes.count)[rows]
-        self._number[rows] = np.where(goes_on, number + 1, (number // trial + 1) * trial)
+            self._streams.pinned[rows] = common.task_ids(np, self.plan, options.pop("tasks"), lanes.count)[rows]
+        self._streams.number[rows] = np.where(goes_on, number + 1, (number // trial + 1) * trial)
         if self.seed is None and not isinstance(seed, int | np.integer):
             inherited = self.teacher and self.teacher.seed
             self._seed(rows, secrets.randbits(63) if inherited is None else inherited)
@@ -100,7 +101,7 @@ class HostBatch:
         if active is not None:  # in next-step mode, the lanes that start again take no step
             reward, terminated, truncated = np.where(active, reward, 0), terminated & active, truncated & active
         ended, is_done = lanes.episode, terminated | truncated
-        done = np.flatnonzero(is_done)
+        done = is_done.nonzero()[0]
         self._waiting = is_done if len(done) and mode is not AutoresetMode.SAME_STEP else None
         reward, stats = statistics.shape_reward(
             np, plan.rewards, self.stats, reward, ended.discounted, active, one_device
@@ -108,7 +109,7 @@ class HostBatch:
 
         final_infos = {}
         if waiting is not None:
-            self._continue(np.flatnonzero(waiting))
+            self._continue(waiting.nonzero()[0])
         elif len(done) and mode is AutoresetMode.SAME_STEP:
             final_infos = {row: _snapshot(lanes.reports[row][1]) for row in done.tolist()}
             self._continue(done)
@@ -131,15 +132,13 @@ class HostBatch:
 
     def lane_infos(self) -> list[dict[str, Any]]:
         """Each env's own last info with the notes, for the interfaces that have a dict for each lane."""
-        notes = self.notes(self.lanes.episode)
-        return [
-            _snapshot(report[1]) | tree_map(itemgetter(row), notes) for row, report in enumerate(self.lanes.reports)
-        ]
+        notes = unstack(self.notes(self.lanes.episode), self.lanes.count)
+        return [_snapshot(info) | own if info else own for info, own in zip(self.lanes.infos, notes, strict=True)]
 
     def summary(self, episode: Episode) -> dict[str, Any]:
         """What goes into the info of an episode's last step."""
-        metrics = {name: tally.value for name, tally in episode.tallies.items()}
-        return {"episode_return": episode.total, "episode_length": episode.age} | (
+        metrics = {name: tally.value.copy() for name, tally in episode.tallies.items()}
+        return {"episode_return": episode.total.copy(), "episode_length": episode.age.copy()} | (
             {"metrics": metrics} if metrics else {}
         )
 
@@ -156,16 +155,20 @@ class HostBatch:
         stream, ids = draws.TRAIN if self.plan.training else draws.EVAL, self.lanes.ids
         for value in {seeds[row] for row in rows} - {None}:
             chosen = [row for row in rows if seeds[row] == value]
-            self._keys[chosen], self._number[chosen], self.seed = lane_keys(value, stream, ids[chosen]), 0, value
+            self._streams.keys[chosen], self._streams.number[chosen], self.seed = (
+                lane_keys(value, stream, ids[chosen]),
+                0,
+                value,
+            )
         # Training's very first episode is the one that the bare env gives for this seed.
         return {0: int(seeds[0])} if self.plan.training and ids[0] == 0 and seeds[0] is not None else {}
 
     def _continue(self, rows: np.ndarray) -> None:
-        self._number[rows] += 1
+        self._streams.number[rows] += 1
         self._begin(rows, {}, None)
 
     def _begin(self, rows: np.ndarray, seeds: dict[int, int], options: Any) -> None:
-        self.lanes.begin(rows, self._keys[rows], self._number[rows], self._pinned[rows], seeds, options)
+        self.lanes.begin(rows, self._streams, seeds, options)
         episode, chosen = self.lanes.episode, np.isin(self.lanes.everyone, rows) if self._fatal else None
         if "nan" in self._fatal:
             self._raise("nan", episode.broken & chosen, episode)

@@ -6,6 +6,7 @@ import numpy as np
 
 from envspec.engines import common
 from envspec.engines.host.lanes import HostLanes
+from envspec.engines.host.starts import Starts, Streams
 from envspec.plan.plan import Plan
 from envspec.sources.base import Source
 from envspec.stages import draws
@@ -19,13 +20,15 @@ class HostRunner:
     episode: Episode
 
     def __init__(self, plan: Plan, source: Source, count: int) -> None:
-        self._lanes = HostLanes(plan, source, count)
+        self._lanes, self._source = HostLanes(plan, source, count), source
 
     def begin(self, plan: Plan, seed: int, lanes: np.ndarray, number: int = 0, tasks: np.ndarray | None = None) -> None:
         own = self._lanes
-        own.plan, own.ids = plan, lanes
+        own.starts, own.ids = Starts(plan, self._source, ahead=False), lanes
         keys = lane_keys(seed, draws.TRAIN if plan.training else draws.EVAL, lanes)
-        own.begin(own.everyone, keys, np.full(own.count, number), common.task_ids(np, plan, tasks, own.count), {})
+        own.begin(
+            own.everyone, Streams(keys, np.full(own.count, number), common.task_ids(np, plan, tasks, own.count)), {}
+        )
         self.episode, self.running = own.episode, np.ones(own.count, bool)
 
     def step(self, action: Any) -> Ending:
@@ -40,6 +43,9 @@ class HostRunner:
         return np.array(
             [np.concatenate([np.ravel(part) for part in lane if not isinstance(part, str)]) for lane in parts], float
         )
+
+    def attribute(self, name: str) -> list[Any]:
+        return self._lanes.pool.map("get", range(self._lanes.count), [(name,)] * self._lanes.count)
 
     def close(self) -> None:
         self._lanes.pool.close()

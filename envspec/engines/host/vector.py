@@ -1,6 +1,7 @@
 """The host engine as a Gymnasium vector env."""
 
 import copy
+import itertools
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from envspec.sources.base import Source
 from envspec.stages.arrays import tree_map
 from envspec.stages.statistics import Stats
 
-_PLAIN = (float, int, bool, np.float64, np.float32, np.int64, np.bool_)
+_PLAIN = {float, int, bool, np.float64, np.float32, np.int64, np.bool_}
 
 
 class HostEnv(VectorEnv[Any, Any, Any]):
@@ -39,6 +40,7 @@ class HostEnv(VectorEnv[Any, Any, Any]):
         self.closed = True  # until there is something to close
         self._mode = _autoreset_mode(autoreset_mode)
         self._batch = HostBatch(plan, source, num_envs, stats, first_lane, render_mode, workers)
+        self._everyone = np.ones(num_envs, bool)
         self.closed, self.num_envs, self.layout = False, num_envs, plan.layout
         self.single_observation_space = copy.deepcopy(plan.wiring.observation_space)
         self.single_action_space = copy.deepcopy(plan.wiring.action_space)
@@ -94,12 +96,12 @@ class HostEnv(VectorEnv[Any, Any, Any]):
 
     def _info(self) -> dict[str, Any]:
         batch = self._batch
-        info = self._stacked([report[1] for report in batch.lanes.reports])
-        return info | _with_masks(batch.notes(batch.lanes.episode), np.ones(self.num_envs, bool))
+        info = self._stacked(batch.lanes.infos)
+        return info | _with_masks(batch.notes(batch.lanes.episode), self._everyone.copy())
 
     def _last_words(self, step: Step) -> dict[str, Any]:
         batch, done = self._batch, step.terminated | step.truncated
-        summary = _with_masks(tree_map(np.copy, batch.summary(step.ended)), done)
+        summary = _with_masks(batch.summary(step.ended), done)
         if self._mode is not AutoresetMode.SAME_STEP:
             return summary
         final_obs = np.full(self.num_envs, None, object)
@@ -110,19 +112,18 @@ class HostEnv(VectorEnv[Any, Any, Any]):
         return {"final_obs": final_obs, "_final_obs": done, "final_info": final_info, "_final_info": done}
 
     def _stacked(self, infos: list[dict[str, Any]]) -> dict[str, Any]:
-        """As Gymnasium stacks infos, but a column at a time where every lane has a plain number."""
+        """As Gymnasium stacks infos, but a column at a time where the values are plain numbers."""
         stacked: dict[str, Any] = {}
-        if not any(infos):
-            return stacked
-        everyone = np.ones(self.num_envs, bool)
-        for key in dict.fromkeys(key for info in infos for key in info):
-            column = [info.get(key) for info in infos]
-            if all(type(value) in _PLAIN for value in column):
-                stacked[key], stacked[f"_{key}"] = np.array(column), everyone
-                continue
-            for row, info in enumerate(infos):
-                if key in info:
-                    self._add_info(stacked, {key: info[key]}, row)
+        for key in dict.fromkeys(itertools.chain.from_iterable(infos)):
+            rows = [row for row, info in enumerate(infos) if key in info]
+            values = [infos[row][key] for row in rows]
+            if _PLAIN.issuperset(map(type, values)):
+                given = np.array(values)
+                stacked[key], stacked[f"_{key}"] = np.zeros(len(infos), given.dtype), np.zeros(len(infos), bool)
+                stacked[key][rows], stacked[f"_{key}"][rows] = given, True
+            else:
+                for row, value in zip(rows, values, strict=True):
+                    self._add_info(stacked, {key: value}, row)
         return stacked
 
 

@@ -1,0 +1,138 @@
+"""Fresh episodes against the stock wrappers' replayed ones, with the same env, draws and actions.
+
+bare        a vmapped step on per-lane models, without episodes
+stock       Brax's or Playground's own wrappers: physics drawn once, one start replayed
+full_reset  Playground's wrappers with full_reset=True: a new start, and the same physics
+envspec     a new start and new physics in every episode, final observations, NaN containment
++ stages    the same, with noise, delay, three frames of history and normalization
+"""
+
+import argparse
+import functools
+import sys
+import time
+import warnings
+
+import jax
+import jax.numpy as jnp
+from brax.envs.wrappers import training
+from mujoco_playground import wrapper
+from timing import ROOT, load, print_rates, ratio, take_turns
+
+from envspec.adapters.brax import randomization_fn
+
+sys.path.append(str(ROOT / "tests"))  # for Go1 without its download
+
+# The env; and on a CPU, its lanes and its time limit. A GPU runs 8,192 lanes of 1,000 steps.
+TASKS = {
+    "CartpoleBalance": ({"kind": "playground", "id": "CartpoleBalance"}, 256, 1000),
+    "CheetahRun": ({"kind": "playground", "id": "CheetahRun"}, 16, 1000),
+    "hopper": ({"kind": "brax", "id": "hopper"}, 64, 100),
+    "humanoid": ({"kind": "brax", "id": "humanoid"}, 16, 100),
+    "Go1": ({"kind": "playground", "factory": "jax_envs:go1"}, 16, 200),
+}
+DRAWS = {
+    "mass": {"target": "body.mass", "scale": {"uniform": [0.8, 1.2]}},
+    "friction": {"target": "geom.friction", "scale": {"uniform": [0.5, 1.2]}, "shared": True},
+}
+
+
+def staged(name):
+    term = {"name": "state", "from": "obs.state" if name == "Go1" else "obs", "noise": {"normal": {"std": 0.01}}}
+    groups = {"policy": {"history": 3, "normalize": True, "terms": [term | {"delay": {"integers": [0, 2]}}]}}
+    return groups | (
+        {"critic": {"terms": [{"name": "state", "from": "obs.privileged_state"}]}} if name == "Go1" else {}
+    )
+
+
+def contenders(name, lanes, length):
+    """For each: a function that gives the first state, and the step."""
+    spec = {"env": TASKS[name][0], "randomize": DRAWS, "episode": {"length": length}}
+    pipeline, keys = load(spec), jax.random.split(jax.random.PRNGKey(0), lanes)
+    env = pipeline._program.source(pipeline._program.training).env
+    draw = functools.partial(randomization_fn(pipeline), rng=keys)
+    ages = jnp.arange(lanes) * length // lanes  # time limits fall all through the run, as in long training
+    on_brax = spec["env"]["kind"] == "brax"
+    wrap = training.wrap if on_brax else wrapper.wrap_for_brax_training
+
+    def stock(**options):
+        wrapped = wrap(env, episode_length=length, randomization_fn=draw, **options)
+
+        def start():
+            state = wrapped.reset(keys)
+            return state.replace(info=state.info | {"steps": ages.astype(float)})
+
+        return start, wrapped.step
+
+    def ours(pipeline):
+        made = pipeline.make_train(lanes)
+
+        def start():
+            state = made.reset(keys[0])
+            play = state._lanes.play
+            return state.replace(
+                _lanes=state._lanes._replace(play=play._replace(episode=play.episode._replace(age=ages)))
+            )
+
+        return start, made.step
+
+    bare = (training.DomainRandomizationVmapWrapper if on_brax else wrapper.BraxDomainRandomizationVmapWrapper)(
+        env, draw
+    )
+    found = {"bare": (lambda: bare.reset(keys), bare.step), "stock": stock(), "envspec": ours(pipeline)}
+    if name in ("hopper", "Go1"):
+        found["+ stages"] = ours(load(spec | {"observations": staged(name)}))
+    if name in ("CartpoleBalance", "CheetahRun"):
+        found["full_reset"] = stock(full_reset=True)
+    return found, env.action_size
+
+
+def measure(name, lanes, length, turns):
+    found, action_size = contenders(name, lanes, length)
+    works, notes = {}, {}
+    for label, (start, step) in found.items():
+        # Two time limits, so that refills are counted. The cost of full_reset is the same at every step.
+        steps = 20 if (label, name) == ("full_reset", "CheetahRun") else 2 * length
+
+        def rollout(state, step=step, steps=steps):
+            def body(state, key):
+                state = step(state, jax.random.uniform(key, (lanes, action_size), minval=-1, maxval=1))
+                return state, (
+                    state.reward.sum(),
+                    state.done.sum(),
+                    sum(obs.sum() for obs in jax.tree.leaves(state.obs)),
+                )
+
+            return jax.lax.scan(body, state, jax.random.split(jax.random.key(1), steps))
+
+        jax.clear_caches()
+        began = time.perf_counter()
+        first = jax.jit(start).lower().compile()
+        run = jax.jit(rollout).lower(first.out_info).compile()
+        compiling, state, memory = time.perf_counter() - began, jax.block_until_ready(first()), run.memory_analysis()
+        works[label] = lambda run=run, state=state, steps=steps: jax.block_until_ready(run(state)) and lanes * steps
+        size = sum(leaf.nbytes for leaf in jax.tree.leaves(state)) // lanes
+        peak = (memory.temp_size_in_bytes + memory.argument_size_in_bytes + memory.output_size_in_bytes) / 1e6
+        notes[label] = f"   compile {compiling:4.0f} s   state {size:7,} bytes a lane   peak {peak:7.1f} MB"
+    rates = take_turns(works, turns)
+    print_rates(f"{name}: {lanes} lanes, a time limit of {length}", rates, "stock", notes)
+    for label, reference in (("envspec", "bare"), ("envspec", "full_reset"), ("+ stages", "envspec")):
+        if label in rates and reference in rates:
+            print(f"  {label} is {ratio(rates, label, reference)} of {reference}", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("tasks", nargs="*", default=list(TASKS), help=", ".join(TASKS))
+    parser.add_argument("--lanes", type=int)
+    parser.add_argument("--turns", type=int, default=5)
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    print(f"jax {jax.__version__} on {jax.devices()[0].device_kind}")
+    for name in options.tasks:
+        lanes, length = TASKS[name][1:] if jax.default_backend() == "cpu" else (8192, 1000)
+        measure(name, options.lanes or lanes, length, options.turns)
+
+
+if __name__ == "__main__":
+    main()

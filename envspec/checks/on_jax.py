@@ -1,0 +1,103 @@
+"""The checks of a JAX env. They trace it, and compile nothing."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from envspec.checks.probe import LANES, Probe
+from envspec.checks.verdicts import Failure
+from envspec.engines.jax.env import JaxEnv
+from envspec.errors import listing
+from envspec.sources.jax_env import RAW_KEY
+from envspec.sources.layers import layers
+from envspec.stages import episodes
+
+
+def pure(probe: Probe) -> str:
+    program = probe.program
+    source: Any = program.source(program.training)
+    blank = program.binding(program.training).wiring.blank_action
+
+    def trace() -> Any:
+        def episode(key: Any, action: Any) -> Any:
+            env = source.twin({})
+            before = _attributes(env)
+            state = env.step(env.reset(key), action)
+            if written := [name for name, value in _attributes(env).items() if before.get(name) != value]:
+                hint = "under jit that happens once, not at every step: keep it in state.info"
+                raise Failure(f"reset or step assigns to the env's {listing(written)}", hint)
+            return state
+
+        return jax.make_jaxpr(episode)(
+            RAW_KEY, jax.tree.map(lambda zeros: jnp.asarray(zeros, float if zeros.dtype.kind == "f" else int), blank)
+        )
+
+    try:
+        with jax.checking_leaks():
+            first = trace()
+    except Exception as error:
+        if "Leaked trace" not in str(error):
+            raise
+        # Each paragraph ends with what holds a tracer. JAX's own caches do, under Brax's generalized backend.
+        holders = [paragraph.strip().rpartition("referred to by ")[2] for paragraph in str(error).split("\n\n")[1:]]
+        if holder := next((holder for holder in holders if holder and not holder.startswith("jax._src")), None):
+            raise Failure(f"reset or step leaks a tracer into {holder:.80}", "keep it in state.info") from None
+        first = trace()
+    if _constants(first) != _constants(trace()):
+        hint = "under jit, Python's and NumPy's random numbers and counters become constants: use the key and the state"
+        raise Failure("two traces of reset and step differ", hint)
+    return "reset and step depend on their arguments alone"
+
+
+def traced_once(probe: Probe) -> str:
+    program = probe.program
+    plan = program.plan(program.training)
+    env = JaxEnv(plan, program.source(program.training), LANES)  # type: ignore[arg-type]
+    first = jax.eval_shape(env.reset, RAW_KEY)
+    second = jax.eval_shape(env.step, first, episodes.no_action(np, plan, LANES))
+    types = [
+        {jax.tree_util.keystr(k): (v.shape, v.dtype, v.weak_type) for k, v in jax.tree.leaves_with_path(s)}
+        for s in (first, second)
+    ]
+    if changed := [path for path in types[0] | types[1] if types[0].get(path) != types[1].get(path)]:
+        raise Failure(
+            f"step changes the type of state{listing(changed)}", "make reset and step give it in one shape and dtype"
+        )
+    return "step returns the types that it takes, so it compiles once"
+
+
+def _attributes(env: Any) -> dict[str, Any]:
+    def identity(value: Any) -> Any:
+        items = value.values() if type(value) is dict else value if type(value) is list else [value]
+        return [item if isinstance(item, int | float | str) and item == item else id(item) for item in items]
+
+    return {
+        name: identity(value)
+        for layer in layers(env)
+        for name, value in vars(layer).items()
+        if not _is_cache(layer, name)
+    }
+
+
+def _is_cache(layer: Any, name: str) -> bool:
+    return type(getattr(type(layer), name, None)).__name__ == "cached_property"
+
+
+def _constants(traced: Any) -> list[Any]:
+    """Every number that is written into a trace, in order."""
+    found = [_bytes(value) for value in getattr(traced, "consts", [])]
+    for equation in getattr(traced, "jaxpr", traced).eqns:
+        found += [
+            equation.primitive.name,
+            *(_bytes(operand.val) for operand in equation.invars if hasattr(operand, "val")),
+        ]
+        for inner in jax.tree.leaves(list(equation.params.values()), is_leaf=lambda value: hasattr(value, "eqns")):
+            found += _constants(inner) if hasattr(inner, "eqns") else []
+    return found
+
+
+def _bytes(value: Any) -> bytes:
+    is_key = hasattr(value, "dtype") and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
+    return np.asarray(jax.random.key_data(value) if is_key else value).tobytes()

@@ -1,0 +1,206 @@
+"""The commands and their options."""
+
+import json
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import envspec
+from envspec.cli.output import bound, emit, failures_as_messages, use_compilation_cache
+
+app = typer.Typer(
+    help="Compile a YAML spec into a train/eval pair of RL envs that cannot disagree.\n\n"
+    "Only `validate` and `schema` never run the code that a spec names.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+class Kind(StrEnum):
+    BRAX = "brax"
+    PLAYGROUND = "playground"
+    GYMNASIUM = "gymnasium"
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+class DiagnosticFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    GITHUB = "github"
+
+
+Spec = Annotated[Path, Argument(help="The spec's YAML file.")]
+Style = Annotated[Format, Option("--format", help="How to print the result.")]
+Seed = Annotated[int, Option(min=0, max=2**31 - 1, help="Picks the starts, the draws and the noise.")]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        emit(f"envspec {envspec.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+@failures_as_messages
+def init(
+    kind: Annotated[Kind, Argument(help="The library whose interface the env has.")],
+    env: Annotated[str, Argument(metavar="ID", help="A registry name, or a factory as module:callable.")],
+    out: Annotated[Path | None, Option(help="The file to write. Default: NAME.yaml, here.")] = None,
+) -> None:
+    """Write a starter spec with the env's real names."""
+    from envspec.starter import write_starter
+
+    path = write_starter(kind.value, env, out)
+    emit(f"wrote {path}; next: envspec check {path}")
+
+
+@app.command()
+@failures_as_messages
+def validate(
+    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Specs, or folders of them.")],
+    style: Annotated[
+        DiagnosticFormat, Option("--format", help="How to print the diagnostics.")
+    ] = DiagnosticFormat.TEXT,
+    strict: Annotated[bool, Option("--strict", help="Fail on warnings too.")] = False,
+) -> None:
+    """Find all the mistakes that the files alone show. It imports nothing that they name."""
+    from envspec.cli.diagnostics import print_diagnostics, validate_paths
+
+    diagnostics, count = validate_paths(paths)
+    print_diagnostics(diagnostics, style.value, count)
+    raise typer.Exit(any(strict or diagnostic.severity == "error" for diagnostic in diagnostics))
+
+
+@app.command()
+@failures_as_messages
+def build(
+    spec: Spec,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Where NAME_env/ goes. Default: beside the spec.")] = None,
+    only_compare: Annotated[bool, Option("--check", help="Write nothing; fail if the package is out of date.")] = False,
+) -> None:
+    """Bind a spec to its env, and write its package."""
+    from envspec import codegen
+
+    pipeline = bound(spec)
+    folder, files = (out or spec.parent) / f"{pipeline.name}_env", codegen.package_files(pipeline)
+    if not only_compare:
+        codegen.write_package(files, folder)
+    elif stale := codegen.stale_files(files, folder):
+        raise envspec.EnvspecError(f"{folder} is out of date ({', '.join(stale)}); run `envspec build` without --check")
+    summary = f"{len(pipeline.variants)} variants, fingerprint {pipeline.layout.fingerprint}"
+    emit(f"{folder} is up to date: {summary}" if only_compare else f"built {folder}: {summary}")
+
+
+@app.command()
+@failures_as_messages
+def check(spec: Spec, style: Style = Format.TEXT, seed: Seed = 0) -> None:
+    """Run the env, and prove that each term does something."""
+    use_compilation_cache()
+    from envspec.checks.suite import run_checks
+
+    verdicts = []
+    for verdict in run_checks(bound(spec), seed):
+        verdicts.append(verdict)
+        if style is Format.TEXT:
+            emit(str(verdict))
+    failed = sum(verdict.status == "fail" for verdict in verdicts)
+    summary = f"{failed} of {len(verdicts)} checks failed" if failed else f"all {len(verdicts)} checks passed"
+    emit(summary if style is Format.TEXT else json.dumps([verdict._asdict() for verdict in verdicts], indent=2))
+    raise typer.Exit(failed > 0)
+
+
+@app.command()
+@failures_as_messages
+def show(
+    spec: Spec,
+    style: Style = Format.TEXT,
+    plot: Annotated[Path | None, Option(metavar="FILE", help="Draw the distributions to a .png, .svg or .pdf.")] = None,
+) -> None:
+    """Print the layout, the terms with their nominal values and ranges, and each variant's difference."""
+    from envspec.cli import overview
+
+    pipeline = bound(spec)
+    if plot:
+        from envspec.cli.distributions import plot_distributions
+
+        plot_distributions(pipeline, plot)
+    data = overview.overview(pipeline)
+    emit(json.dumps(data, indent=2) if style is Format.JSON else overview.as_text(data))
+
+
+@app.command()
+@failures_as_messages
+def diff(old: Spec, new: Spec) -> None:
+    """Print what changed. Exit 1 if a policy trained on OLD cannot run on NEW."""
+    from envspec.cli.overview import spec_changes
+    from envspec.plan.layout import layout_changes
+
+    before, after = bound(old), bound(new)
+    emit("\n".join(spec_changes(before, after)) or "the specs mean the same")
+    if before.layout.fingerprint == after.layout.fingerprint:
+        emit(f"\nA trained policy survives: the fingerprint stays {after.layout.fingerprint}.")
+        return
+    emit("\n  ".join(["\nA trained policy does not survive:", *layout_changes(before.layout, after.layout)]))
+    raise typer.Exit(1)
+
+
+@app.command("eval")
+@failures_as_messages
+def evaluate(
+    spec: Spec,
+    policy: Annotated[
+        list[str], Option(help="random, module:name or a checkpoint. Repeat it, as LABEL=P, to compare.")
+    ],
+    stats: Annotated[list[Path] | None, Option(metavar="FILE", help="For module:name: once, or once for each.")] = None,
+    variant: Annotated[list[str] | None, Option(help="A variant or a sweep; may be repeated. Default: all.")] = None,
+    episodes: Annotated[int, Option(min=1, help="For each variant.")] = 100,
+    seed: Seed = 0,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Where the files go. Default: NAME_report.")] = None,
+    num_envs: Annotated[int | None, Option(min=1, help="The batch size. It changes no result.")] = None,
+    threshold: Annotated[
+        list[str] | None, Option(help="Exit 1 if a mean return is below this: X, or VARIANT=X.")
+    ] = None,
+) -> None:
+    """Write the robustness report: report.html, results.json and episodes.csv."""
+    use_compilation_cache()
+    from envspec.cli import evaluation
+
+    limits = evaluation.parse_thresholds(threshold or [])
+    pipeline = bound(spec)
+    folder = out or Path(f"{pipeline.name}_report")
+    evaluation.require_writable(folder)
+    floors = evaluation.floors_by_variant(pipeline, limits, variant)
+    policies, statistics = evaluation.load_policies(pipeline, policy, stats or [])
+    report = envspec.evaluate(pipeline, policies, episodes, seed, statistics, variant, num_envs=num_envs)
+    report.save(folder)
+    emit(f"{report}\n\nwrote {folder / 'report.html'}, results.json and episodes.csv")
+    if shortfalls := evaluation.shortfalls(report, floors):
+        print("\n".join(shortfalls), file=sys.stderr)
+        raise typer.Exit(1)
+
+
+@app.command()
+@failures_as_messages
+def schema() -> None:
+    """Print the JSON Schema, for editors."""
+    from envspec.spec.schema import schema_text
+
+    emit(schema_text().rstrip())

@@ -1,0 +1,104 @@
+"""`eval`: policies and thresholds from their flags."""
+
+import importlib
+import math
+import os
+from pathlib import Path
+
+import typer
+
+from envspec.checkpoints import read_checkpoint
+from envspec.errors import EnvspecError
+from envspec.evaluation.evaluate import choose_variants
+from envspec.evaluation.report import Report
+from envspec.evaluation.rollout import random_policy
+from envspec.pipeline import Pipeline
+from envspec.plan.plan import Rewards
+from envspec.policy import AnyPolicy
+from envspec.sources.imports import import_named
+from envspec.spec.diagnostics import Code, Mistake
+from envspec.spec.fields import IMPORT_PATH
+from envspec.stages.statistics import Stats, starting_stats
+from envspec.storage import load_stats
+
+_ADAPTERS = ("brax", "sb3")
+
+
+def load_policies(
+    pipeline: Pipeline, texts: list[str], files: list[Path]
+) -> tuple[dict[str, AnyPolicy], dict[str, Stats | None]]:
+    labelled = [
+        (text, text) if Path(text).exists() or "=" not in text else tuple(text.rsplit("=", 1)) for text in texts
+    ]
+    if len(files) not in (0, 1, len(texts)) or len(dict(labelled)) < len(texts):
+        raise typer.BadParameter("give each --policy once, and --stats once or once for each")
+    policies, statistics = {}, {}
+    for (label, text), file in zip(labelled, (files or [None]) * len(texts), strict=False):
+        policies[label], own = _load_policy(pipeline, text)
+        # One file beside several policies is for those that have no statistics of their own.
+        statistics[label] = load_stats(file) if file and (own is None or len(files) == len(texts)) else own
+        if statistics[label] is None and any(group.normalize for group in pipeline.layout.groups):
+            raise EnvspecError(f"the spec normalizes, so {text} needs training's statistics: pass --stats FILE")
+    return policies, statistics
+
+
+def _load_policy(pipeline: Pipeline, text: str) -> tuple[AnyPolicy, Stats | None]:
+    program = pipeline._program
+    if text == "random":  # it looks at no observation, so any statistics will do
+        space = program.binding(program.training).wiring.action_space
+        return random_policy(space), starting_stats(pipeline.layout, None, Rewards(), frozen=False)
+    if IMPORT_PATH.fullmatch(text):
+        try:
+            return import_named(text, program.document.folder), None
+        except Mistake as mistake:
+            if mistake.code != Code.UNKNOWN_NAME or Path.cwd() == program.document.folder:
+                raise
+            return import_named(text, Path.cwd()), None
+    if not Path(text).is_file():
+        raise EnvspecError(f"--policy {text}: there is no such file; give random, module:name, or a checkpoint")
+    if (trainer := read_checkpoint(text, pipeline.layout).trainer) not in _ADAPTERS:
+        raise EnvspecError(f"{text} was saved by the adapter {trainer!r}; upgrade envspec to read it")
+    return importlib.import_module(f"envspec.adapters.{trainer}").load(text, pipeline)
+
+
+def parse_thresholds(texts: list[str]) -> list[tuple[str, float]]:
+    """Each as a variant's name, or "" for all, and the least mean return."""
+    limits = []
+    for text in texts:
+        name, _, number = text.rpartition("=")
+        try:
+            limits.append((name, float(number)))
+        except ValueError:
+            limits.append((name, math.nan))
+        if math.isnan(limits[-1][1]):
+            raise typer.BadParameter(f"{text!r} is neither a number nor VARIANT=NUMBER", param_hint="--threshold")
+    return limits
+
+
+def floors_by_variant(
+    pipeline: Pipeline, limits: list[tuple[str, float]], evaluated: list[str] | None
+) -> dict[str, float]:
+    """A variant's own threshold replaces the one for all."""
+    chosen, floors = choose_variants(pipeline, evaluated), {}
+    for name, least in sorted(limits, key=lambda limit: bool(limit[0])):
+        covered = choose_variants(pipeline, [name]) if name else chosen
+        if not set(covered) & set(chosen):
+            raise typer.BadParameter(f"{name} is not among the variants to evaluate", param_hint="--threshold")
+        floors |= {variant.name: least for variant in covered if variant in chosen}
+    return floors
+
+
+def shortfalls(report: Report, floors: dict[str, float]) -> list[str]:
+    return [
+        f"below the threshold: {policy} has a mean return of {results[name].mean.value:g} on {name}, and needs {least:g}"
+        for name, least in floors.items()
+        for policy, results in report.results.items()
+        if results[name].mean.value < least
+    ]
+
+
+def require_writable(folder: Path) -> None:
+    """Found now, rather than after the episodes have been played."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise EnvspecError(f"cannot write the report in {folder}; choose another --out")

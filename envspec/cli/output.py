@@ -1,0 +1,89 @@
+"""What all commands share: clean standard output, and messages instead of tracebacks."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import sys
+from collections.abc import Callable
+from contextvars import ContextVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TextIO
+
+import typer
+
+from envspec.errors import EnvspecError, describe_failure
+
+if TYPE_CHECKING:
+    from envspec.pipeline import Pipeline
+
+_results: ContextVar[TextIO | None] = ContextVar("results", default=None)
+
+
+def emit(text: str) -> None:
+    """Print a result. Whatever else is printed while a command runs goes to standard error."""
+    stream = _results.get() or sys.stdout
+    if stream.isatty() and sys.stderr.isatty():
+        print("\r\033[K", end="", file=sys.__stderr__, flush=True)  # a progress bar may be on this line
+    print(
+        text.encode(stream.encoding or "utf-8", "backslashreplace").decode(stream.encoding or "utf-8"),
+        file=stream,
+        flush=True,
+    )
+
+
+def failures_as_messages(command: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(command)
+    def guarded(**arguments: Any) -> None:
+        token = _results.set(sys.stdout)
+        try:
+            with contextlib.redirect_stdout(sys.stderr):  # simulators print as they load
+                command(**arguments)
+        except (typer.Exit, typer.BadParameter, BrokenPipeError):
+            raise
+        except Exception as error:
+            if os.environ.get("ENVSPEC_TRACEBACK"):
+                raise
+            _report(error, str(arguments.get("style", "text")))
+            raise typer.Exit(1) from None
+        finally:
+            _results.reset(token)
+
+    return guarded
+
+
+def _report(error: Exception, style: str) -> None:
+    from envspec.cli.diagnostics import painted, print_diagnostics
+    from envspec.sources.versions import version_advice
+    from envspec.spec.diagnostics import SpecError
+
+    if isinstance(error, SpecError) and style == "json":
+        print_diagnostics(error.diagnostics, style, 1)
+    elif isinstance(error, SpecError):
+        print("\n\n".join(painted(diagnostic, sys.stderr) for diagnostic in error.diagnostics), file=sys.stderr)
+    elif isinstance(error, EnvspecError):
+        print(f"error: {error}", file=sys.stderr)
+    else:
+        hint = version_advice(error) or "set ENVSPEC_TRACEBACK=1 to see the whole traceback"
+        print(f"error: {describe_failure(error)}\nhint: {hint}", file=sys.stderr)
+
+
+def bound(spec: Path) -> Pipeline:
+    """Load a spec, and print its warnings. A mistake in the files is found before any simulator is imported."""
+    from envspec.cli.diagnostics import painted
+    from envspec.spec import document
+
+    resolved = document.read(spec)
+    from envspec.pipeline import Pipeline
+
+    pipeline = Pipeline(resolved)
+    for diagnostic in pipeline._program.warnings:
+        print(painted(diagnostic, sys.stderr), file=sys.stderr)
+    return pipeline
+
+
+def use_compilation_cache() -> None:
+    """Keep JAX's compiled code between runs, unless the user has chosen otherwise. JAX reads this as it is imported."""
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111 - it never raises
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(home, "envspec", "jax")))

@@ -1,0 +1,49 @@
+import os
+
+# The tests' programs are run once or twice, so optimizing them costs more than it gains.
+os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+os.environ.setdefault("JAX_PLATFORMS", "cpu")
+os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+import itertools
+
+import pytest
+from hypothesis import HealthCheck, settings
+from support import spec_text
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(params=["brax", "gymnasium"])
+def kind(request):
+    """One kind for each engine."""
+    return request.param
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Writes a spec on a toy env, from the YAML of its other sections."""
+    numbers = itertools.count()
+
+    def write(kind, body="", env="Toy", **kwargs):
+        path = tmp_path / f"spec{next(numbers)}.yaml"
+        path.write_text(spec_text(kind, body, env, **kwargs))
+        return path
+
+    return write
+
+
+@pytest.fixture
+def load(write):
+    import envspec
+
+    return lambda *args, **kwargs: envspec.load(write(*args, **kwargs))
