@@ -67,9 +67,8 @@ def main():
     print(f"host, a million steps: {growth(lambda: env.step(action), 10_000):+.1f} MB")
     env, action = balance.make_train(100), jnp.zeros((100, 1))
     states = [env.reset(jax.random.key(0))]
-    print(
-        f"JAX, a million steps: {growth(lambda: states.append(jax.block_until_ready(env.step(states.pop(), action))), 10_000):+.1f} MB"
-    )
+    gained = growth(lambda: states.append(jax.block_until_ready(env.step(states.pop(), action))), 10_000)
+    print(f"JAX, a million steps: {gained:+.1f} MB")
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ def describe_failure(error: Exception) -> str:
     own = [
         frame for frame in frames if "-packages" not in frame.filename and not frame.filename.startswith(("<", _HERE))
     ]
-    place = f" ({frame.filename}:{frame.lineno})" if (frame := (own or frames or [None])[-1]) else ""
+    place = "".join(f" ({frame.filename}:{frame.lineno})" for frame in (own or frames)[-1:])
     return f"{type(error).__name__}: {' '.join(str(error).split()):.400}{place}"
 
 

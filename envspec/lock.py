@@ -66,7 +66,8 @@ class Lock:
 
     def _changed(self, lines: list[str]) -> str:
         details = "".join(f"\n  {line}" for line in lines)
-        return f"the env has changed since {self._folder.name} was built:{details}\nIf that is meant, run `envspec build` again."
+        remedy = "If that is meant, run `envspec build` again."
+        return f"the env has changed since {self._folder.name} was built:{details}\n{remedy}"
 
 
 def lock_data(pipeline: Pipeline) -> dict[str, Any]:

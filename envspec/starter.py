@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from gymnasium import spaces
 
 from envspec.errors import EnvspecError
@@ -91,7 +92,8 @@ def _groups(source: Source, mask: str | None) -> dict[str, list[dict[str, Any]]]
     parts = [(joined(("obs", *path)), space) for path, space in space_leaves(source.observation_space)]
     parts = [(name, space) for name, space in parts if name != mask]
     vectors = all(
-        isinstance(space, spaces.Box) and len(space.shape) == 1 and space.dtype.kind == "f" for _, space in parts
+        isinstance(space, spaces.Box) and len(space.shape) == 1 and np.dtype(space.dtype).kind == "f"
+        for _, space in parts
     )
     groups: dict[str, list[dict[str, Any]]] = {"policy": []}
     for name, space in parts:

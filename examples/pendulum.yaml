@@ -42,10 +42,10 @@ observations:
       - {name: motor, from: param.motor}
 
 eval:
-  heavy_pole:
+  light_pole:
     held_out: true
     randomize:
-      pole_mass: {scale: 5}
+      pole_mass: {scale: 0.25}
   weak_motor:
     held_out: true
     randomize:
@@ -63,4 +63,4 @@ eval:
   grid:
     sweep:
       motor: [0.25, 0.5, 1, 2, 4]
-      pole_mass: [0.25, 0.5, 1, 2, 8]
+      pole_mass: [0.25, 0.5, 1, 2, 4]

@@ -273,3 +273,49 @@ def test_a_users_mistake_never_gives_a_traceback(write, tmp_path):
         result = cli(*arguments)
         assert (result.exit_code, "error" in result.stderr, "Traceback" in result.stderr) == (1, True, False)
     assert cli("--version").stdout == f"envspec {envspec.__version__}\n"
+
+
+MAIN_JOB = """
+import sys, jax, jax.numpy as jnp, hopper_env
+
+lanes, steps = map(int, sys.argv[1:])
+train, evaluation = hopper_env.make_pair(lanes, lanes, variant="heavy")
+
+def run(env, state):
+    def step(state, key):
+        state = env.step(state, jax.random.uniform(key, (lanes, 3), minval=-1, maxval=1))
+        return state, state.done.sum()
+    return jax.lax.scan(step, state, jax.random.split(jax.random.key(1), steps))
+
+def both(key):
+    trained, ends = run(train, train.reset(key))
+    return trained, run(evaluation, evaluation.reset(key, stats=trained.stats))[0], ends.sum()
+
+with jax.checking_leaks():
+    trained, evaluated, ends = jax.jit(both)(jax.random.key(0))
+assert all(jnp.isfinite(obs).all() for obs in jax.tree.leaves((trained.obs, evaluated.obs)))
+assert (evaluated.params["payload"] == 3).all() and len(set(trained.params["payload"].ravel().tolist())) == lanes
+assert evaluated.stats.observations["policy"].count == lanes * (steps + 1)
+print(ends, "episodes")
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.smoke
+def test_the_hopper_pair_runs_in_one_jit_without_leaks(tmp_path):
+    assert cli("build", EXAMPLES / "hopper.yaml", "--out", tmp_path).exit_code == 0
+    assert int(python(MAIN_JOB, 8, 100, cwd=tmp_path).split()[-2]) > 8
+
+
+@pytest.mark.smoke
+def test_brax_backends_work_or_name_the_versions_on_which_they_do(tmp_path):
+    (path := tmp_path / "spec.yaml").write_text(
+        "version: 1\nname: x\nenv: {kind: brax, id: inverted_pendulum, kwargs: {backend: spring}}"
+    )
+    result = cli("build", path)
+    assert result.exit_code == 0 or "install mujoco==3.17.0" in result.stderr
+
+
+def test_mismatched_mujoco_packages_are_named(write, monkeypatch):
+    monkeypatch.setattr("envspec.sources.versions.installed", {"mujoco": "3.17.0", "mujoco-mjx": "4.2.0"}.get)
+    assert "pip install mujoco==3.17.0 mujoco-mjx==3.17.0" in cli("build", write("brax")).stderr

@@ -1,5 +1,7 @@
 """An episode's life, on both engines."""
 
+import itertools
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -13,7 +15,7 @@ MASS = "randomize: {mass: {target: body.mass, scale: {uniform: [0.5, 2]}}}\n"
 def test_a_draw_lasts_one_episode_and_changes_only_in_lanes_that_ended(load, kind):
     rig = Rig(load(kind, MASS + "episode: {length: 3}"), 4)
     views = [rig.first, rig.step(commands(0, END, 0, 0)), *rig.run(6)]
-    for before, after in zip(views, views[1:], strict=False):
+    for before, after in itertools.pairwise(views):
         assert_array_equal(before.params["mass"][:, 0] != after.params["mass"][:, 0], after.done)
         assert_allclose(after.obs[:, 1], 2 * after.params["mass"][:, 0], rtol=1e-6)
     assert series(views, "done").sum() == 9
@@ -87,7 +89,7 @@ def test_a_start_that_is_not_finite_is_contained_and_counted(load, kind):
 
 
 def test_on_nan_error_raises_from_evaluate(load, kind):
-    with pytest.raises(envspec.EnvspecError, match="NaN.*episode 0 of default"):
+    with pytest.raises(envspec.EnvspecError, match=r"NaN.*episode 0 of default"):
         envspec.evaluate(load(kind, "episode: {on_nan: error}"), lambda obs: commands(NAN_REWARD, END), episodes=2)
 
 

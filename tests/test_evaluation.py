@@ -90,9 +90,9 @@ def test_an_episode_that_cannot_end_is_an_error(load, monkeypatch):
     monkeypatch.setattr(rollout, "ENDLESS", 50)
     monkeypatch.setattr(common, "ENDLESS", 50)
     swallowed = "wrappers: [{factory: 'host_envs:Swallows'}]\n"
-    with pytest.raises(envspec.EnvspecError, match="set episode.length"):
+    with pytest.raises(envspec.EnvspecError, match=r"set episode.length"):
         envspec.evaluate(load("gymnasium", swallowed, ends_at=2), idle, episodes=1)
-    with pytest.raises(envspec.EnvspecError, match="set episode.length"):
+    with pytest.raises(envspec.EnvspecError, match=r"set episode.length"):
         Rig(load("gymnasium", swallowed, ends_at=2), 1, "default").run(50)
     assert (
         envspec.evaluate(load("gymnasium", swallowed + "episode: {length: 7}", ends_at=2), idle, 1)[

@@ -216,7 +216,7 @@ def test_a_train_only_wrapper_may_not_change_the_layout(load):
 
 
 def test_on_nan_error_raises_with_the_lane(load):
-    with pytest.raises(envspec.EnvspecError, match="NaN.* in lane 1 at step 1"):
+    with pytest.raises(envspec.EnvspecError, match=r"NaN.* in lane 1 at step 1"):
         Rig(load("gymnasium", "episode: {on_nan: error}"), 2).step(commands(0, NAN_REWARD))
 
 

@@ -227,7 +227,7 @@ pipeline, key = envspec.load(sys.argv[1]), jax.random.key(0)
 expected = jax.jit(lambda: rollout(pipeline.make_train(8), jax.random.key(0), 10)[0])()
 env = pipeline.make_train(8, mesh=jax.sharding.Mesh(np.array(jax.devices()), ("i",)))
 run = jax.jit(lambda: rollout(env, jax.random.key(0), 10)[0]).lower().compile()
-distributed.global_state.client.wait_at_barrier("compiled", 600_000)  # the collectives wait only 30 s for each other
+distributed.global_state.client.wait_at_barrier("compiled", 200_000)  # the collectives wait only 30 s for each other
 found = run()
 (shard,) = found.obs.addressable_shards
 assert_allclose(shard.data, np.asarray(expected.obs)[shard.index], atol=1e-4)
@@ -240,7 +240,7 @@ print("lanes from", shard.index[0].start)
 def test_two_processes_share_one_batch(write):
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"
-    spec = write("brax", SHARDED, ends_at="mass")
+    spec = write("brax", SHARDED, "Robot", xml="ONE_SERVO")  # real MJX
     with ThreadPoolExecutor(2) as pool:
         outputs = list(pool.map(lambda rank: python(PROCESS, spec, address, rank), range(2)))
     assert [output.splitlines()[-1] for output in outputs] == ["lanes from 0", "lanes from 4"]

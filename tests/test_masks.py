@@ -74,9 +74,9 @@ def test_the_host_raises_with_the_lane_and_the_head(load):
     with pytest.raises(envspec.EnvspecError, match="illegal action in lane 5, head 1"):
         rig.step([[0, 1], [0, 0]])
     assert rig.step([[0, 1], [0, 1]]).obs.tolist() == [[1], [1]]
-    with pytest.raises(envspec.EnvspecError, match="empty mask.*lane 0, head 1, at step 0"):
+    with pytest.raises(envspec.EnvspecError, match=r"empty mask.*lane 0, head 1, at step 0"):
         Rig(load("gymnasium", masked(), "Game", heads=[2, 3], mask=[[1, 0], [0, 0, 0]]), 2)
-    with pytest.raises(envspec.EnvspecError, match="empty mask.*lane 0, head 0, at step 1"):
+    with pytest.raises(envspec.EnvspecError, match=r"empty mask.*lane 0, head 0, at step 1"):
         Rig(load("gymnasium", masked(), "Game", stuck_at=1), 1).step([0])
 
 

@@ -171,7 +171,7 @@ def test_trajectories_equal_those_of_the_recompiled_model(load, float64, kind, n
         mujoco.mj_step(model, data)
         worst = max(worst, np.abs(rig.step(action).obs[0, : model.nq] - data.qpos).max())
     print(f"worst error of qpos: {worst:.1e}")
-    assert worst < 1e-6
+    assert worst < WORST_ERROR
     assert data.ncon > 0 or name != "FREE"
 
 

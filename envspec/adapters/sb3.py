@@ -59,7 +59,7 @@ class _VecEnv(VecEnv):
     def __init__(self, env: HostEnv, group: str | None) -> None:
         self._env, self._batch, self.group, self._began = env, env._batch, group, time.time()
         super().__init__(env.num_envs, _pick(env.single_observation_space, group), env.single_action_space)
-        self.metadata["render_fps"] = env.metadata.get("render_fps")
+        self.metadata = env.metadata | self.metadata
 
     @property
     def stats(self) -> Stats:
@@ -149,7 +149,11 @@ def load_model(path: PathLike, pipeline: Pipeline, num_envs: int = 1, **options:
 def load(path: PathLike, pipeline: Pipeline) -> tuple[Policy, Stats]:
     """A saved model as a policy, for a pipeline of either engine. SB3's files hold pickles: load only trusted ones."""
     checkpoint = read_checkpoint(path, pipeline.layout, "sb3")
-    no_replay = {"replay_buffer_class": None, "replay_buffer_kwargs": {}, "buffer_size": 1}  # HER's would want an env
+    no_replay: Any = {
+        "replay_buffer_class": None,
+        "replay_buffer_kwargs": {},
+        "buffer_size": 1,
+    }  # HER's would want an env
     model = _algorithm(checkpoint).load(path, custom_objects=no_replay)
     return _policy(model, checkpoint.options["group"]), checkpoint.stats
 

@@ -42,7 +42,8 @@ class Witness(gymnasium.Wrapper[Any, Any, Any, Any]):
                 else value
             )
             if value.dtype.kind in "fiub" and np.isfinite(value).all() and not _is_within(space, value):
-                message = f"{type(self.unwrapped).__name__} gave {joined(('obs', *path))} = {value!s:.80}, outside {space!s:.120}"
+                name = joined(("obs", *path))
+                message = f"{type(self.unwrapped).__name__} gave {name} = {value!s:.80}, outside {space!s:.120}"
                 self.notes.setdefault("spaces", " ".join(message.split()))
         return result
 

@@ -99,5 +99,5 @@ def _constants(traced: Any) -> list[Any]:
 
 
 def _bytes(value: Any) -> bytes:
-    is_key = hasattr(value, "dtype") and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
+    is_key = hasattr(value, "dtype") and jnp.issubdtype(value.dtype, jax.dtypes.prng_key)
     return np.asarray(jax.random.key_data(value) if is_key else value).tobytes()

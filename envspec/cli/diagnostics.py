@@ -21,7 +21,7 @@ _FIELDS = ("file", "line", "column", "severity", "code", "path", "message", "hin
 def validate_paths(paths: list[Path]) -> tuple[list[Diagnostic], int]:
     """The diagnostics, each once, and the number of specs."""
     found: set[Diagnostic] = set()
-    results = {}
+    results: dict[str, tuple[list[Diagnostic], list[Path]]] = {}
     for path in paths:
         files = list(_specs_in(path)) if os.path.isdir(path) else [path]  # noqa: PTH112 - it raises for no name
         if not files:

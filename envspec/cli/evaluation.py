@@ -9,9 +9,9 @@ import typer
 
 from envspec.checkpoints import read_checkpoint
 from envspec.errors import EnvspecError
-from envspec.evaluation.evaluate import choose_variants
 from envspec.evaluation.report import Report
 from envspec.evaluation.rollout import random_policy
+from envspec.evaluation.run import choose_variants
 from envspec.pipeline import Pipeline
 from envspec.plan.plan import Rewards
 from envspec.policy import AnyPolicy
@@ -27,19 +27,23 @@ _ADAPTERS = ("brax", "sb3")
 def load_policies(
     pipeline: Pipeline, texts: list[str], files: list[Path]
 ) -> tuple[dict[str, AnyPolicy], dict[str, Stats | None]]:
-    labelled = [
-        (text, text) if Path(text).exists() or "=" not in text else tuple(text.rsplit("=", 1)) for text in texts
-    ]
-    if len(files) not in (0, 1, len(texts)) or len(dict(labelled)) < len(texts):
+    labelled = dict(map(_labelled, texts))
+    if len(files) not in (0, 1, len(texts)) or len(labelled) < len(texts):
         raise typer.BadParameter("give each --policy once, and --stats once or once for each")
     policies, statistics = {}, {}
-    for (label, text), file in zip(labelled, (files or [None]) * len(texts), strict=False):
+    for index, (label, text) in enumerate(labelled.items()):
+        file = files[index % len(files)] if files else None
         policies[label], own = _load_policy(pipeline, text)
         # One file beside several policies is for those that have no statistics of their own.
         statistics[label] = load_stats(file) if file and (own is None or len(files) == len(texts)) else own
         if statistics[label] is None and any(group.normalize for group in pipeline.layout.groups):
             raise EnvspecError(f"the spec normalizes, so {text} needs training's statistics: pass --stats FILE")
     return policies, statistics
+
+
+def _labelled(text: str) -> tuple[str, str]:
+    label, _, policy = text.partition("=")
+    return (label, policy) if policy and not Path(text).exists() else (text, text)
 
 
 def _load_policy(pipeline: Pipeline, text: str) -> tuple[AnyPolicy, Stats | None]:
@@ -79,7 +83,7 @@ def floors_by_variant(
     pipeline: Pipeline, limits: list[tuple[str, float]], evaluated: list[str] | None
 ) -> dict[str, float]:
     """A variant's own threshold replaces the one for all."""
-    chosen, floors = choose_variants(pipeline, evaluated), {}
+    chosen, floors = choose_variants(pipeline, evaluated), dict[str, float]()
     for name, least in sorted(limits, key=lambda limit: bool(limit[0])):
         covered = choose_variants(pipeline, [name]) if name else chosen
         if not set(covered) & set(chosen):
@@ -90,7 +94,7 @@ def floors_by_variant(
 
 def shortfalls(report: Report, floors: dict[str, float]) -> list[str]:
     return [
-        f"below the threshold: {policy} has a mean return of {results[name].mean.value:g} on {name}, and needs {least:g}"
+        f"below the threshold: {policy} has a mean of {results[name].mean.value:g} on {name}, and needs {least:g}"
         for name, least in floors.items()
         for policy, results in report.results.items()
         if results[name].mean.value < least

@@ -34,7 +34,7 @@ def bind_actions(actions: Actions, source: Source) -> ActionLayout:
     for key in sorted(actions.model_fields_set & {"order", "scale", "offset", "clip"}):
         if getattr(actions, key) is not None:
             raise needs_continuous(key, space)
-    kind = next((kind for cls, kind in _KINDS.items() if isinstance(space, cls)), "nested")
+    kind: Any = next((kind for cls, kind in _KINDS.items() if isinstance(space, cls)), "nested")
     slots = tuple(f"{joined(('action', *path))}[{i}]" for path, leaf in parts for i in range(math.prod(leaf.shape)))
     levels = levels_of([leaf for _, leaf in parts])
     return ActionLayout(kind, slots, space.shape or (), str(space.dtype or "float32"), levels, bool(actions.mask))
@@ -118,7 +118,7 @@ def bind_mask(mask: Mask, layout: ActionLayout, reader: Reader) -> BoundMask:
         message = f"a mask needs Discrete or MultiDiscrete actions, and the env has {reader.source.action_space}"
         raise Mistake(Code.UNSUPPORTED, message, "remove it, or give the env such an `action_space`")
     read, heads = reader.read(mask.source), [size for _, size in layout.levels or ()]
-    if len(read.sizes) == len(heads) > 1 and not read.index:
+    if len(read.sizes) == len(heads) > 1 and not read.span:
         for head, (found, size) in enumerate(zip(read.sizes, heads, strict=True)):
             if found != size:
                 message = f"the mask of head {head} has {found} entries, and that head has {size} actions"
@@ -127,5 +127,5 @@ def bind_mask(mask: Mask, layout: ActionLayout, reader: Reader) -> BoundMask:
         needs = listing(f"{size} for head {head}" for head, size in enumerate(heads))
         message = f"the mask has {found} entries, and the actions need {sum(heads)}: {needs}"
         raise Mistake(Code.WRONG_SHAPE, message, "give one entry for each action, head after head")
-    reader.hidden = {feed.channel for feed in read.feeds if not read.index}
+    reader.hidden = {feed.channel for feed in read.feeds if not read.span}
     return BoundMask(read.feeds, mask.on_illegal, mask.on_empty)

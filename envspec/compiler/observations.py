@@ -56,7 +56,7 @@ def _bind_term(
     width, offset = encoded_width(math.prod(read.shape), levels), term.offset
     values = _keyframe_values(offset, read, reader, actions) if isinstance(offset, Keyframe) else offset
     calibration = (per_value(values, width, 0, "offset"), per_value(term.scale, width, 1, "scale"), term.clip)
-    return TermLayout(term.name, read.name, read.shape, read.index, read.labels, levels, *calibration), read
+    return TermLayout(term.name, read.name, read.shape, read.span, read.labels, levels, *calibration), read
 
 
 def _keyframe_values(keyframe: Keyframe, read: Read, reader: Reader, actions: ActionLayout) -> np.ndarray:
@@ -89,7 +89,7 @@ def _bind_group(name: str, group: Group, terms: list[tuple[TermLayout, Read]]) -
     )
 
     limits = None if group.flatten or read.space is None else _limits(read)
-    if limits and not (computes or read.index or history.length > 1):
+    if limits and not (computes or read.span or history.length > 1):
         return BoundGroup(layout, feeds, read.space, limits)
     reach = normalize[0] if normalize else np.inf
     low, high = _bounds(layout, limits) if limits and not normalize else (-reach, reach)

@@ -82,7 +82,8 @@ def _impossible(source: Source, edit: Edit, final: Reach, nominal: np.ndarray) -
         return None
     label = edit.labels[low.argmin()]
     what = edit.target if label == edit.target else f"{edit.target} of {label}"
-    return f"{what} can reach {low.min():g} (nominal {nominal[edit.cells][low.argmin()] * edit.sign:g}), and must stay {floor}"
+    usual = nominal[edit.cells][low.argmin()] * edit.sign
+    return f"{what} can reach {low.min():g} (nominal {usual:g}), and must stay {floor}"
 
 
 def why_dead(source: Source, variant: Variant, edits: Sequence[Edit], edit: Edit) -> Mistake | None:
@@ -95,7 +96,7 @@ def why_dead(source: Source, variant: Variant, edits: Sequence[Edit], edit: Edit
     if source.simulator and edit.target == "geom.friction":
         cause = why_friction_is_unused(source.simulator.model, edit.cells // 3, final.low[::3], final.high[::3])
         if cause:
-            hint = "select both geoms with `shared: true`, give this geom a higher `priority` in the XML, or draw pair.friction"
+            hint = "select both geoms with `shared: true`, raise this geom's `priority`, or draw pair.friction"
             return Mistake(Code.DEAD_TERM, f"{edit.name} is dead: {cause}", hint)
     return None
 

@@ -29,7 +29,7 @@ class Read(NamedTuple):
     name: str
     feeds: tuple[Feed, ...]
     shape: tuple[int, ...]
-    index: tuple[int, int] | None = None
+    span: tuple[int, int] | None = None
     labels: tuple[str, ...] | None = None
     levels: Levels | None = None
     space: Any = None  # where the values are one array of the env's
@@ -75,7 +75,7 @@ class Reader:
         if not isinstance(space, SIMPLE_SPACES):
             hint = "wrap the env so that it gives Box, Discrete, MultiDiscrete or MultiBinary values"
             raise Mistake(Code.UNSUPPORTED, f"{name} is a {type(space).__name__} space", hint)
-        self.channels[name] = Channel(origin, path, space.shape, str(space.dtype))
+        self.channels[name] = Channel(origin, path, space.shape or (), str(space.dtype))
         return name
 
     def _leaves(self, reference: references.Reference) -> list[tuple[str, Any]]:
@@ -128,10 +128,10 @@ def levels_of(parts: list[Any]) -> Levels | None:
 
 def _resolve(reference: references.Reference, length: int) -> tuple[int, int] | None:
     """The index as a start and a stop; None if it takes everything. Unlike Python's, it must be within the length."""
-    if reference.index is None:
+    if reference.span is None:
         return None
-    start, stop, _ = reference.index.indices(length)
-    if start >= stop or any(abs(end or 0) > length for end in (reference.index.start, reference.index.stop)):
+    start, stop, _ = reference.span.indices(length)
+    if start >= stop or any(abs(end or 0) > length for end in (reference.span.start, reference.span.stop)):
         message = (
             f"{reference.name} has {length} values, and this index is {'empty' if start >= stop else 'beyond them'}"
         )
@@ -149,4 +149,4 @@ def per_value(
     if np.all(np.equal(values, neutral)):
         return None
     # As float32, which is what runs: the same keyframe then gives the same fingerprint on every engine.
-    return tuple(float(str(value)) + 0.0 for value in np.broadcast_to(np.float32(values), width))
+    return tuple(float(str(value)) + 0.0 for value in np.broadcast_to(np.asarray(values, np.float32), width))

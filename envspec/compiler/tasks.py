@@ -27,7 +27,7 @@ class TaskSet(NamedTuple):
 def drawn_tasks(tasks: Tasks, entries: list[Entry]) -> TaskSet:
     """Draw candidates in a fixed order, and keep those whose values are new."""
     assert tasks.train and tasks.test
-    rules.require_enough_tasks(tasks, [(entry.distribution.size, entry.width) for entry in entries])  # type: ignore[arg-type]
+    rules.require_enough_tasks(tasks, [(entry.distribution.size, entry.width) for entry in entries])
     wanted, table, inverse = tasks.train + tasks.test, draw_table(entries), sampler(entries)
     found: dict[bytes, np.ndarray] = {}
     for first in range(0, _ROUNDS * wanted, wanted):

@@ -1,5 +1,6 @@
 """What both engines check and promise in the same way."""
 
+import sys
 from typing import Any, Protocol
 
 import numpy as np
@@ -25,9 +26,12 @@ class Runner(Protocol):
     A runner serves one family of variants, and all that it gives is NumPy.
     """
 
-    xp: Namespace
     episode: Episode
     running: np.ndarray
+
+    @property
+    def xp(self) -> Namespace:
+        """The array library that policies for this engine expect."""
 
     def begin(self, plan: Plan, seed: int, lanes: np.ndarray, number: int = 0, tasks: np.ndarray | None = None) -> None:
         """Begin episode `number` of these lanes. Within a trial it follows on from the runner's last episode."""
@@ -65,6 +69,12 @@ def task_ids(xp: Namespace, plan: Plan, tasks: Any, lanes: int) -> Array:
             f"{first + count - 1}; pipeline.tasks(split) lists them"
         )
     return xp.broadcast_to(ids, (lanes,)).astype(np.int32)
+
+
+def is_traced(values: Any) -> bool:
+    """Whether JAX is tracing these, so that their values cannot be looked at."""
+    jax = sys.modules.get("jax")
+    return jax is not None and any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
 
 
 def outside_split(plan: Plan, ids: Array) -> Array:

@@ -53,7 +53,7 @@ def _sections(report: "Report", variants: list[Variant]) -> Iterator[Section]:
         if len(axes) == 1:
             yield Section(f"Sweep: {name}", "Mean return with its 95% interval.", plots.curve(axes[0], means))
         elif len(axes) == 2:
-            yield Section(f"Sweep: {name}", "Mean return at each point.", plots.heat_map(*axes, means))
+            yield Section(f"Sweep: {name}", "Mean return at each point.", plots.heat_map(axes[0], axes[1], means))
 
     first = variants[0].name
     played = {policy: results[policy][first].episodes for policy in results}

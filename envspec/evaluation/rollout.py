@@ -62,7 +62,7 @@ def _random_action(space: Any, keys: np.ndarray, mask: Any) -> Any:
         sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
         scores = HOST.uniform(keys, np.arange(sizes.sum())) + (0 if mask is None else np.asarray(mask))
         choices = np.stack([head.argmax(axis=1) for head in np.split(scores, sizes.cumsum()[:-1], axis=1)], axis=1)
-        return (choices.reshape(len(keys), *space.shape) + space.start).astype(space.dtype)
+        return (choices.reshape(len(keys), *np.shape(space.start)) + space.start).astype(space.dtype)
     uniform = HOST.uniform(keys, np.arange(np.prod(space.shape, dtype=int))).reshape(len(keys), *space.shape)
     if isinstance(space, spaces.MultiBinary):
         return (uniform < 0.5).astype(space.dtype)

@@ -66,10 +66,7 @@ def elements_of(model: mujoco.MjModel, field: str) -> Elements | None:
     names = [mujoco.mj_id2name(model, kind, index) or "" for index in range(getattr(model, count))]
     if noun == "actuator":
         names = [name or _driven_joint_name(model, index) for index, name in enumerate(names)]
-    if noun == "joint":
-        unglobbed = np.flatnonzero(model.jnt_type == FREE).tolist()
-    else:
-        unglobbed = [0] if noun == "body" else []
+    unglobbed = {"body": [0], "joint": np.flatnonzero(model.jnt_type == FREE).tolist()}.get(noun, [])
     if prefix == "dof":
         edges = [*model.jnt_dofadr, model.nv]
     elif prefix.startswith("qpos"):

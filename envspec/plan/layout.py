@@ -173,17 +173,17 @@ class Layout:
         return {"groups": groups, "actions": self.actions.contract(), "period_us": self.period_us}
 
     def to_data(self) -> dict[str, Any]:
-        """The layout as JSON data, which docs/deployment.md describes."""
+        """The layout as JSON data, which docs/evaluation.md describes."""
         return {"version": FORMAT_VERSION, "fingerprint": self.fingerprint} | _to_json(dataclasses.asdict(self))
 
     @classmethod
     def from_data(cls, data: dict[str, Any]) -> Layout:
         if data["version"] != FORMAT_VERSION:
             raise EnvspecError(f"this layout has format version {data['version']}; upgrade envspec to read it")
-        groups = [
-            GroupLayout(**_from_json(group) | {"terms": tuple(TermLayout(**_from_json(t)) for t in group["terms"])})
-            for group in data["groups"]
-        ]
+        groups = []
+        for group in data["groups"]:
+            terms = tuple(TermLayout(**_from_json(term)) for term in group["terms"])
+            groups.append(dataclasses.replace(GroupLayout(**_from_json(group)), terms=terms))
         actions = ActionLayout(**_from_json(data["actions"]))
         return cls(tuple(groups), _tuples(data["structure"]), actions, data["period_us"])
 

@@ -13,8 +13,9 @@ def open_source(recipe: Recipe) -> Source:
     require_matching_mujoco()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Brax System")  # advice to use MJX, which is the default here
-        from envspec.sources.jax_env import JaxSource
+        from envspec.sources.jax_env import JaxSource, keep_models_local
 
+        keep_models_local()
         return JaxSource(recipe, recipe.make(_by_id), limit=None)
 
 

@@ -13,6 +13,7 @@ import mujoco
 import numpy as np
 from gymnasium import spaces
 from mujoco import mjx
+from mujoco.mjx._src import io as mjx_io
 
 from envspec.errors import suggest
 from envspec.physics import backends
@@ -122,6 +123,12 @@ class JaxSource(Source):
             return space
         # These libraries' trainers keep to [-1, 1], and their envs expect it.
         return spaces.Box(-1, 1, (self.env.action_size,), np.float32)
+
+
+def keep_models_local() -> None:
+    """MJX puts every model on the first device of all, which only the first of several processes can read."""
+    if jax.process_count() > 1 and hasattr(mjx_io, "_resolve_device"):
+        mjx_io._resolve_device = lambda impl: jax.local_devices()[0]
 
 
 def stack_tasks(tasks: list[Any]) -> Any:

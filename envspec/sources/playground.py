@@ -10,8 +10,9 @@ from envspec.spec.diagnostics import Code, Mistake
 
 def open_source(recipe: Recipe) -> Source:
     require_matching_mujoco()
-    from envspec.sources.jax_env import JaxSource
+    from envspec.sources.jax_env import JaxSource, keep_models_local
 
+    keep_models_local()
     if recipe.env.id and recipe.env.kwargs.get("impl", "jax") != "jax":
         message = (
             f"impl {recipe.env.kwargs['impl']} keeps contacts outside the lanes, so a lane cannot restart by itself"

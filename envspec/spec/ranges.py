@@ -44,7 +44,8 @@ def not_held_out(variant: Variant, reason: str) -> Mistake:
 def foresee(training: Variant, variants: Iterable[Variant], findings: Findings) -> None:
     """Report what is bound to fail on any env. Only `validate` needs this: binding says it with the real names."""
     variants = list(variants)
-    everywhere = [term for layer in _layers([training, *variants]) for term in layer.values() if term]
+    layers = {id(layer): layer for variant in [training, *variants] for layer in variant.terms.maps}
+    everywhere = [term for layer in layers.values() for term in layer.values() if term]
     lifted = {term.target for term in everywhere if getattr(term, "add", None)}
     for variant in [training, *variants]:
         for address in variant.settings if variant.training else _own(variant):
@@ -65,10 +66,6 @@ NARROW_IT = "narrow the range; a normal needs `bounds`"
 def two_sets(first: str, second: str, element: str) -> Mistake:
     message = f"{first} and {second} both `set` {element}"
     return Mistake(Code.CONFLICT, message, "`exclude` it from one of them, or let one `scale` or `add`")
-
-
-def _layers(variants: list[Variant]) -> list[dict]:  # type: ignore[type-arg]
-    return list({id(layer): layer for variant in variants for layer in variant.terms.maps}.values())  # type: ignore[misc]
 
 
 def _own(variant: Variant) -> list[Address]:

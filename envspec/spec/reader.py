@@ -92,7 +92,7 @@ class _Composer:
     def _node(self, event: Any, path: KeyPath, depth: int) -> Node:
         place = self._place(event.start_mark, event.end_mark)
         if isinstance(event, yaml.AliasEvent):
-            return self._alias(event.anchor, place, depth)
+            return self._alias(str(event.anchor), place, depth)
         size_before, deepest_before, self._deepest = self._size, self._deepest, 0
         self._count(1, depth, place)
         if event.tag not in _CORE_TAGS:

@@ -19,7 +19,7 @@ _INDEXED = re.compile(r"([^\[\]]+)(?:\[ *(-?[0-9]{1,9})? *(:)? *(-?[0-9]{1,9})? 
 class Reference(NamedTuple):
     form: str  # as the docs write it: "obs", "info.KEY", "module:function"
     name: str  # without the index
-    index: slice | None
+    span: slice | None
 
     @property
     def key(self) -> str:

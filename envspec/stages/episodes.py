@@ -29,7 +29,7 @@ class Episode(NamedTuple):
     start: Start
     age: Array
     total: Array  # the raw return so far
-    discounted: Array | None
+    discounted: Array  # None unless rewards are normalized
     broken: Array  # its start was not finite
     memory: Memory
     mask: Array | None

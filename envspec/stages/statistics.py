@@ -37,7 +37,7 @@ class Moments(NamedTuple):
         return cls(np.asarray(mean, np.float64), np.asarray(variance, np.float64), *divmod(count, _BLOCK))
 
     @property
-    def count(self) -> int:
+    def count(self) -> int:  # type: ignore[override]
         return int(self.blocks) * _BLOCK + int(self.rest)
 
 

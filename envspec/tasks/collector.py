@@ -1,5 +1,6 @@
 """Exactly K episodes of each task, as arrays of one shape whatever happens in them."""
 
+import importlib
 from collections.abc import Callable
 from operator import itemgetter
 from typing import Any, NamedTuple, Protocol
@@ -38,14 +39,14 @@ class Batch(NamedTuple):
 
     def of_task(self, index: int) -> "Batch":
         """The same without the task axis."""
-        return Batch(*tree_map(itemgetter(index), self[:-1]), self.stats)
+        return Batch._make((*tree_map(itemgetter(index), self[:-1]), self.stats))
 
 
 class Driver(Protocol):
     """What differs between the engines. A play is the engine's state, with the stages' in `.episode`."""
 
-    xp: Namespace
-
+    @property
+    def xp(self) -> Namespace: ...
     def begin(self, number: int, previous: Any) -> Any: ...
     def step(self, play: Any, running: Array, action: Any) -> tuple[Any, Ending]: ...
     def initial_carry(self) -> Any: ...
@@ -56,7 +57,7 @@ class Driver(Protocol):
 def make_collector(
     pipeline: Pipeline, policy: PolicyOf, episodes: int, *, variant: str | None = None, per_task: bool = False
 ) -> Callable[..., Batch]:
-    """A function `collect(params, tasks, seed, stats=None)`, for training or for a variant. On JAX it is one jitted call.
+    """A function `collect(params, tasks, seed, stats=None)`, for training or a variant. On JAX it is one jitted call.
 
     `policy(params)` gives a policy for a batch of one task's lanes. With `per_task`, each array of `params` has a first
     axis with an entry for each task. Statistics are frozen while it runs. On JAX, `seed` may be a key.
@@ -70,16 +71,13 @@ def make_collector(
         )
     if not isinstance(episodes, int) or episodes < 1:
         raise EnvspecError(f"episodes must be a whole number, one or more; got {episodes!r}")
-    if pipeline._on_host:
-        from envspec.tasks.on_host import collector
-    else:
-        from envspec.tasks.on_jax import collector
-    run = collector(plan, program.source(chosen), policy, episodes, per_task)
+    engine = importlib.import_module(f"envspec.tasks.on_{'host' if pipeline._on_host else 'jax'}")
+    run = engine.collector(plan, program.source(chosen), policy, episodes, per_task)
 
     def collect(params: Any, tasks: Any, seed: Any, stats: Stats | None = None) -> Batch:
         if np.ndim(tasks) != 1 or not len(tasks):
             raise EnvspecError("tasks must be a list of task ids, such as sample_tasks gives")
-        if not type(tasks).__name__.endswith("Tracer"):
+        if not common.is_traced(tasks):
             tasks = common.task_ids(np, plan, tasks, len(tasks))
         return run(
             params, tasks, seed, statistics.starting_stats(plan.layout, stats, plan.rewards, frozen=not plan.training)

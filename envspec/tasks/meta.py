@@ -6,8 +6,8 @@ from typing import Any, Literal
 import numpy as np
 
 from envspec.errors import EnvspecError
-from envspec.evaluation.evaluate import raise_fatal_faults
 from envspec.evaluation.report import Report
+from envspec.evaluation.run import raise_fatal_faults
 from envspec.pipeline import Pipeline
 from envspec.stages.arrays import tree_map
 from envspec.stages.statistics import Stats

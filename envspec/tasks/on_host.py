@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from envspec.engines.host.runner import HostRunner
-from envspec.evaluation.evaluate import raise_fatal_faults
 from envspec.evaluation.rollout import policy_keys
+from envspec.evaluation.run import raise_fatal_faults
 from envspec.plan.plan import Array, Plan
 from envspec.policy import Policy, as_policy
 from envspec.sources.base import Source

@@ -169,11 +169,12 @@ class HostBatch:
 
     def _begin(self, rows: np.ndarray, seeds: dict[int, int], options: Any) -> None:
         self.lanes.begin(rows, self._streams, seeds, options)
-        episode, chosen = self.lanes.episode, np.isin(self.lanes.everyone, rows) if self._fatal else None
-        if "nan" in self._fatal:
-            self._raise("nan", episode.broken & chosen, episode)
-        if "empty_mask" in self._fatal:
-            self._raise("empty_mask", self._empty_heads(episode).any(axis=1) & chosen, episode)
+        for fault in self._fatal:
+            if fault != "illegal_action":
+                episode, faulty = self.lanes.episode, np.zeros(self.lanes.count, bool)
+                found: Any = episode.broken if fault == "nan" else self._empty_heads(episode).any(axis=1)
+                faulty[rows] = found[rows]
+                self._raise(fault, faulty, episode)
 
     def _groups(self, episode: Episode) -> dict[str, np.ndarray]:
         return observations.stacked(np, self.plan.layout.groups, episode.memory)

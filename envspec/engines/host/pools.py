@@ -52,7 +52,7 @@ class WorkerPool:
             requests[worker][1].append(index)
             requests[worker][2].append(own)
         try:
-            replies: Any = self._workers.step(tuple(requests))[0]  # type: ignore[arg-type]
+            replies: Any = self._workers.step(tuple(requests))[0]
         except (EOFError, OSError) as error:
             raise self._death() from error
         for reply in replies:

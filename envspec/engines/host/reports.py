@@ -18,9 +18,9 @@ def outcome_of(plan: Plan, reports: Sequence[Report], lanes: np.ndarray) -> Outc
         reward = np.array(rewards, float).reshape(len(reports))
     except ValueError:
         reward = np.array(list(map(plain_number, rewards)))
-    columns = {"obs": observations, "info": infos}
+    holders: dict[str, Any] = {"obs": observations, "info": infos}
     channels = {
-        name: _stacked(name, channel, columns.get(channel.origin, extras), lanes)
+        name: _stacked(name, channel, holders.get(channel.origin) or extras, lanes)
         for name, channel in plan.wiring.channels.items()
     }
     absent = [np.nan] * plan.action_repeat

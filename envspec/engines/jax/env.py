@@ -67,8 +67,7 @@ class JaxEnv:
         plan = self._plan
         stats = statistics.starting_stats(plan.layout, stats or self._stats, plan.rewards, frozen=not plan.training)
         if tasks is not None:
-            is_traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tasks))
-            tasks = common.task_ids(jnp if is_traced else np, plan, tasks, self._lanes_here())
+            tasks = common.task_ids(jnp if common.is_traced(tasks) else np, plan, tasks, self._lanes_here())
         return self._reset(raw_key(key), lanes.on_device(stats), tasks)
 
     def step(self, state: State, action: Any) -> State:
@@ -140,17 +139,13 @@ class JaxEnv:
         return self._present(new, ended, ending._replace(reward=reward), metrics, stats, errors)
 
     def _refill(self, old: Lanes, done: Array) -> tuple[Spare, Array]:
-        """Draw every lane's next start, but only when a lane that ends has none.
+        """Draw every lane's next start, but only when a lane that ends has none."""
 
-        The loop runs once or not at all. A `cond` would run both branches under an outer `vmap`.
-        """
+        def refill() -> tuple[Spare, Array]:
+            spare = lanes.draw_spare(self._plan, self._simulation, old.key, old.number + 1, old.pinned)
+            return spare, jnp.zeros_like(done)
 
-        def refill(_: Any) -> tuple[Spare, Array]:
-            return lanes.draw_spare(self._plan, self._simulation, old.key, old.number + 1, old.pinned), jnp.zeros_like(
-                done
-            )
-
-        return jax.lax.while_loop(lambda held: (done & held[1]).any(), refill, (old.spare, old.spent))
+        return jax.lax.cond(_any_lane(done & old.spent), refill, lambda: (old.spare, old.spent))
 
     def _present(
         self, new: Lanes, ended: Play, ending: Ending, metrics: Any, stats: Stats, errors: dict[str, Array]
@@ -219,3 +214,14 @@ class JaxEnv:
             return mapped(*arguments[:-1], last)
 
         return with_last_split
+
+
+@jax.custom_batching.custom_vmap
+def _any_lane(flags: Array) -> Array:
+    return flags.any()
+
+
+@_any_lane.def_vmap
+def _any_lane_of_any_batch(size: int, is_batched: list[bool], flags: Array) -> tuple[Array, bool]:
+    """One answer for a whole outer `vmap`, or a `cond` would run both branches. An early refill does no harm."""
+    return _any_lane(flags), False

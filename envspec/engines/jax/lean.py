@@ -18,6 +18,7 @@ class Lean:
         self, step: Callable[..., Any], state: Any, arguments: Any, always: Callable[[Any], list[Any]]
     ) -> None:
         """`step(state, *arguments)` returns the next state first. `always` picks leaves to keep in any case."""
+        self._tree: Any
         shapes, self._tree = jax.tree.flatten(state)
         self._shapes = [jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in shapes]
         while True:
@@ -64,7 +65,7 @@ class Lean:
 
 def _cast(leaf: Array, dtype: Any) -> Array:
     """Also drops weak types, which would make step compile a second time."""
-    return leaf if jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key) else jax.lax.convert_element_type(leaf, dtype)
+    return leaf if jnp.issubdtype(dtype, jax.dtypes.prng_key) else jax.lax.convert_element_type(leaf, dtype)
 
 
 def _live(jaxpr: Any, keep: list[bool]) -> list[bool]:

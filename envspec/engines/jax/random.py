@@ -24,7 +24,7 @@ def _uniform(keys: Array, salts: np.ndarray) -> Array:
 
 
 def raw_key(key: Array) -> Array:
-    typed = hasattr(key, "dtype") and jax.dtypes.issubdtype(key.dtype, jax.dtypes.prng_key)
+    typed = hasattr(key, "dtype") and jnp.issubdtype(key.dtype, jax.dtypes.prng_key)
     if np.shape(key) != (() if typed else (2,)):
         raise EnvspecError(f"reset takes one key for all lanes, such as jax.random.key(0); got shape {np.shape(key)}")
     data = jax.random.key_data(key) if typed else key

@@ -1,0 +1,49 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+
+.PHONY: demo test lint quick smoke test-render test-garage benchmark
+
+demo: .venv/base
+	$(BIN)/envspec build examples/pendulum.yaml
+	$(BIN)/python examples/brax_pendulum.py
+	$(BIN)/envspec eval examples/pendulum.yaml --policy out/pendulum.zip --episodes 64 --out out/report
+
+test: lint
+	$(PYTEST)
+	$(MAKE) smoke
+
+lint: .venv/all
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# The tests that compile no real physics and train nothing.
+quick: .venv/all
+	$(PYTEST) -m "not slow"
+
+# The built wheel, in a new venv outside the checkout, on the newest libraries.
+smoke: .venv/all
+	PYTHON=$(PYTHON) sh tests/smoke.sh
+
+# This needs OpenGL. Without a screen, install OSMesa (Debian: libosmesa6).
+test-render: .venv/all
+	MUJOCO_GL=$${MUJOCO_GL:-osmesa} $(BIN)/python -m pytest tests/rendering.py
+
+test-garage:
+	PYTHON=$(PYTHON) sh tests/garage/run.sh
+
+benchmark: .venv/all
+	for name in validate host_engine scaling sweep jax_engine; do $(BIN)/python benchmarks/$$name.py || exit; done
+
+.venv/base: pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(PIP) --editable .
+	touch $@
+
+.venv/all: .venv/base
+	$(PIP) torch
+	$(PIP) --editable ".[dev,playground,rllib,sb3]"
+	touch $@

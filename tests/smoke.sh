@@ -1,0 +1,15 @@
+#!/bin/sh
+# Installs the built wheel, without constraints, and runs the tests marked `smoke` away from the checkout.
+set -eu
+root=$(cd "$(dirname "$0")/.." && pwd)
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+"${PYTHON:-python3}" -m venv "$work/venv"
+"$work/venv/bin/pip" wheel --quiet --no-deps --wheel-dir "$work" "$root"
+"$work/venv/bin/pip" install --quiet --no-compile "$(echo "$work"/envspec-*.whl)[playground]" pytest pytest-xdist hypothesis jsonschema
+cp -r "$root/tests" "$root/examples" "$root/pyproject.toml" "$work"
+cd "$work"
+venv/bin/pip list 2> /dev/null | grep -E '^(jax|mujoco|brax|gymnasium) '
+venv/bin/python -m pytest --numprocesses 2 -m smoke tests/test_brax.py tests/test_commands.py tests/test_host_engine.py \
+    tests/test_jax_engine.py "$@"

@@ -1,0 +1,53 @@
+"""The docs' specs and snippets run, and their tables and diagnostics are what the code gives."""
+
+import re
+import shlex
+import shutil
+
+import manual
+import pytest
+from support import EXAMPLES, ROOT, cli, python
+
+from envspec.spec import document
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# A block with a `title` is a file. A block marked `excerpt` is a part of the program that it names.
+BLOCK = re.compile(r'```(\w+)(?: (title|excerpt)="([^"]+)")?\n(.*?)```', re.S)
+RUNS_SLOWLY = {"README.md", "trainers.md", "tutorial.md"}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_generated_parts_are_current_and_the_links_lead_somewhere(page):
+    text = page.read_text()
+    assert text == manual.refreshed(text), "run python tests/manual.py"
+    assert all((page.parent / link).exists() for link in re.findall(r"\]\(([^)#]+)", text))
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(p, marks=[pytest.mark.slow] * (p.name in RUNS_SLOWLY))
+        for p in PAGES
+        if re.search("```(python|yaml)", p.read_text())
+    ],
+    ids=lambda page: page.name,
+)
+def test_a_pages_specs_commands_and_snippets_run_in_order(page, tmp_path, monkeypatch):
+    shutil.copytree(EXAMPLES, tmp_path / "examples", ignore=shutil.ignore_patterns("*_env"))
+    monkeypatch.chdir(tmp_path)
+    for language, role, name, code in BLOCK.findall(page.read_text()):
+        if role == "excerpt":
+            program = "".join((ROOT / name).read_text().split())
+            assert all("".join(line.split()) in program for line in code.splitlines()), code
+        elif role == "title":
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(code)
+            assert language != "yaml" or name.startswith(".") or document.validate(tmp_path / name)[0] == []
+        elif language == "python":
+            python(code, cwd=tmp_path)
+        elif language == "sh":
+            for line in (line for line in code.splitlines() if line.startswith("envspec ")):
+                result = cli(*shlex.split(line, comments=True)[1:])
+                assert result.exit_code == 0, (line, result.output)
+        else:
+            assert language == "text", f"this {language} block would not be run"
