@@ -145,7 +145,7 @@ def heat_map(across: Axis, up: Axis, means: Means) -> str:
         plot.spines[:].set_visible(False)
         if (x := _trained_cells(across)) and (y := _trained_cells(up)):
             look: Any = {
-                "facecolor": (1, 1, 1, 0.18),
+                "facecolor": (1, 1, 1, 0.1),
                 "edgecolor": COLOURS[1],
                 "linewidth": 2,
                 "label": _TRAINED["label"],

@@ -23,7 +23,7 @@ BUILT_IN = ("default", "nominal")
 
 
 def derive_variants(spec: Spec, training: Variant, findings: Findings) -> dict[str, Variant]:
-    """Every variant by name: the built-in ones, then the others in alphabetical order."""
+    """Every variant by name: the built-in ones, the other single ones, then the sweeps' points."""
     entries = dict.fromkeys(BUILT_IN, Evaluation.model_construct()) | spec.eval
     count = sum(math.prod(map(len, entry.sweep.values())) for entry in entries.values())
     if count > MAX_VARIANTS:
@@ -32,7 +32,7 @@ def derive_variants(spec: Spec, training: Variant, findings: Findings) -> dict[s
         return {}
     family = _Family(spec, entries, training, findings)
     variants: dict[str, Variant] = {}
-    for name, entry in entries.items():
+    for name, entry in sorted(entries.items(), key=lambda item: bool(item[1].sweep)):
         if base := family.variant(name):
             for variant in _points(base, entry, spec, findings) if entry.sweep else [base]:
                 if variants.setdefault(variant.name, variant) is not variant:
