@@ -251,12 +251,12 @@ def behaviour(spec, path):
         if "t" in spec.get("randomize", {}):
             envspec.check(pipeline)
         seen, stats = [pipeline.name, pipeline.variants, pipeline.layout.slots("policy")], None
-        for variant in (None, "heavy" if "heavy" in pipeline.variants else "default"):
+        for variant in [None, "default", *{"heavy"} & set(pipeline.variants)]:
             rig = Rig(pipeline, 3, variant, stats=stats)
             space = rig.env.action_space
             space.seed(0)
             views = [rig.step(space.sample()) for _ in range(25)]
-            seen, stats = seen + [(view.obs, view.reward, view.done, view.metrics) for view in views], views[-1].stats
+            seen, stats = seen + [(view.obs, view.reward, view.done, view.metrics, view.task) for view in views], views[-1].stats
     except envspec.EnvspecError as error:
         return str(error)
     return repr(seen)

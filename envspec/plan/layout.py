@@ -144,6 +144,9 @@ class Layout:
     actions: ActionLayout
     period_us: int | None
 
+    def __hash__(self) -> int:
+        return hash(self.fingerprint)
+
     def group(self, name: str) -> GroupLayout:
         for group in self.groups:
             if group.name == name:

@@ -1,4 +1,4 @@
-"""The JAX engine as Brax's trainers expect an env when `wrap_env=False`."""
+"""The JAX engine as Brax's trainers expect an env that is already wrapped."""
 
 from dataclasses import replace
 from functools import cache

@@ -69,7 +69,9 @@ class Training:
             "environment": BraxEnv(pipeline, program.training),
             "eval_env": evaluation,
             "episode_length": evaluation.episode_length,
-            "wrap_env": False,
+            # Not wrap_env=False, with which Brax's SAC fails on a name that it then never sets.
+            "wrap_env_fn": lambda env, **_: env,
+            "randomization_fn": None,
             "action_repeat": 1,
             "normalize_observations": False,
             "network_factory": self._normalizing_networks,
