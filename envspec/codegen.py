@@ -8,6 +8,7 @@ from envspec.errors import EnvspecError, listing
 from envspec.files import json_text, read_record, render_template
 from envspec.lock import LAYOUT_FILE, LOCK_FILE, LOCK_VERSION, lock_data
 from envspec.pipeline import Pipeline
+from envspec.sources.imports import file_beside
 
 
 def package_files(pipeline: Pipeline) -> dict[str, str]:
@@ -28,6 +29,23 @@ def stale_files(files: dict[str, str], folder: Path) -> list[str]:
         return path.is_file() and path.read_bytes().replace(b"\r\n", b"\n") == text.encode()  # git may change line ends
 
     return [name for name, text in files.items() if not is_current(folder / name, text)]
+
+
+def modules_left_behind(pipeline: Pipeline, folder: Path) -> list[str]:
+    """The files that the spec finds beside itself, and the package would not."""
+    spec, folders = pipeline._program.spec, pipeline._program.document.folders
+    terms = [term for group in spec.observations.values() for term in group.terms]
+    readers = [*terms, *spec.metrics.values(), spec.actions.mask, spec.tasks]
+    names = [spec.env.factory or spec.env.id, *(wrapper.factory for wrapper in spec.wrappers)]
+    names += [getattr(reader, "source", None) for reader in readers]
+    tops = sorted(
+        {name.partition(":")[0].partition(".")[0] for name in names if name and ":" in name.partition("[")[0]}
+    )
+    return [
+        file
+        for top in tops
+        if (file := file_beside(top, folders)) and file != file_beside(top, [folder.absolute().parent])
+    ]
 
 
 def write_package(files: dict[str, str], folder: Path) -> None:

@@ -23,7 +23,8 @@ def describe_failure(error: Exception) -> str:
 
 
 def closest(name: str, known: Iterable[str]) -> str | None:
-    matches = difflib.get_close_matches(name[:100], list(known), n=1)
+    matches = difflib.get_close_matches(name[:100], known := list(known), n=1)
+    matches = matches or difflib.get_close_matches(name[:100].lower(), known, n=1)
     return matches[0] if matches else None
 
 

@@ -1,5 +1,6 @@
 """Policies as evaluation calls them."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -34,4 +35,11 @@ def as_policy(policy: AnyPolicy) -> Policy:
         raise EnvspecError(
             f"a policy is a function of the observations, or an envspec.Policy; got {type(policy).__name__}"
         )
+    try:
+        inspect.signature(policy).bind(None)
+    except TypeError:
+        hint = "wrap a function of (obs, mask, key, carry) in envspec.Policy"
+        raise EnvspecError(f"a plain policy takes only the observations; {hint}") from None
+    except ValueError:  # it has no signature to read
+        pass
     return Policy(lambda obs, mask, key, carry: (policy(obs), None))

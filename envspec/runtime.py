@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from envspec.errors import EnvspecError, suggest
+from envspec.errors import EnvspecError, listing, suggest
 from envspec.plan.layout import GroupLayout, Layout, Levels, TermLayout
 from envspec.plan.plan import Rewards
 from envspec.stages import actions, observations, statistics
@@ -49,6 +49,8 @@ class Runtime:
 
         The runtime keeps the `action` and `time` terms itself. A refused call changes nothing.
         """
+        if not isinstance(values, Mapping):
+            raise EnvspecError(f"observe takes a dict of raw values by term: {listing(sorted(self._names))}")
         if unknown := [name for name in values if name not in self._names]:
             known = sorted({term.name for group in self._groups for term in group.terms})
             raise EnvspecError(f"there is no term {unknown[0]!r}; {suggest(str(unknown[0]), known, 'terms')}")
@@ -83,7 +85,7 @@ class Runtime:
     def _input(self, group: GroupLayout, term: TermLayout, values: Mapping[str, Any]) -> np.ndarray:
         for key in (f"{group.name}.{term.name}", term.name):
             if key in values:
-                return _checked(f"term {key!r}", values[key], term.shape, term.levels)
+                return _checked(f"term {key!r}", values[key], term.shape, term.levels or term.choices)
         if term.reads not in self._own:
             raise EnvspecError(
                 f"term {term.name!r} is missing; give it the values of {term.source}, of shape {term.shape}"

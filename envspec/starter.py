@@ -30,7 +30,7 @@ def write_starter(kind: str, target: str, path: Path | None) -> Path:
     if path.exists():
         raise EnvspecError(f"{path} exists already; move it, or choose another file with --out")
     try:
-        source = open_source(Recipe(Env.model_validate({"kind": kind, key: target}), (), path.absolute().parent))
+        source = open_source(Recipe(Env.model_validate({"kind": kind, key: target}), (), (path.absolute().parent,)))
     except Mistake as mistake:
         raise EnvspecError(f"{mistake.message}; {mistake.hint}") from None
     try:
@@ -40,6 +40,7 @@ def write_starter(kind: str, target: str, path: Path | None) -> Path:
             "groups": _groups(source, mask),
             "quiet": _quiet(source),
             "names": _names(source),
+            "episode": _episode(source),
         }
     finally:
         source.close()
@@ -121,6 +122,13 @@ def _quiet(source: Source) -> dict[str, Any]:
     return {key: off for key, off in _QUIET.items() if config.get(key.partition(".")[0], {}).get(key.partition(".")[2])}
 
 
+def _episode(source: Source) -> dict[str, int]:
+    length = (
+        {} if source.limit or source.default_length or getattr(source, "has_inner_limit", False) else {"length": 1000}
+    )
+    return length | ({"action_repeat": source.own_repeat} if source.own_repeat > 1 else {})
+
+
 def _names(source: Source) -> dict[str, str]:
-    found = names_of(source.simulator.model) if source.simulator else {}
+    found = names_of(source.simulator.model) if source.simulator else {"attr.NAME": getattr(source, "numbers", [])}
     return {noun: printable(", ".join(filter(None, names))) for noun, names in found.items() if any(names)}

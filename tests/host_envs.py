@@ -286,3 +286,30 @@ def alternating():
     """Envs whose episodes take 1 step and 10 steps, in turn."""
     LENGTHS.append(1 if len(LENGTHS) % 2 else 10)
     return Toy(ends_at=LENGTHS[-1])
+
+
+class Settings:
+    mass = 2.0
+
+
+class Awkward(Point):
+    """It shares its settings with every other instance, and has an info whose values change their type."""
+
+    settings = Settings()
+    fixed = property(lambda self: 1.0)
+
+    def reset(self, **arguments):
+        return super().reset(**arguments)[0], {"speed": 0, "params": 5}
+
+    def step(self, action):
+        return *super().step(action)[:4], {"speed": 0.75, "params": 5}
+
+
+class SkipsFrames(gymnasium.Wrapper):
+    def step(self, action):
+        self.env.step(action)
+        return self.env.step(action)
+
+
+def skipping_pendulum():
+    return SkipsFrames(gymnasium.make("Pendulum-v1"))

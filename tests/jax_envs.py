@@ -206,3 +206,7 @@ class StockToy(Toy):
     @property
     def unwrapped(self):
         return self
+
+
+class Configured(Toy):
+    _config = {"episode_length": 30, "action_repeat": 2}  # noqa: RUF012

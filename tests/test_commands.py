@@ -172,13 +172,24 @@ def test_a_factory_follows_names_and_says_what_changed(tmp_path, kind):
     assert python(code, cwd=tmp_path).endswith("done\n")
 
 
-def test_two_specs_each_get_the_module_beside_them(tmp_path):
-    for shift in (1, 2):
-        (folder := tmp_path / str(shift)).mkdir()
-        (folder / "beside.py").write_text(f"import host_envs\ndef make(): return host_envs.Toy(shift={shift})")
+def test_each_spec_gets_the_modules_beside_it_or_its_base(tmp_path):
+    for shift, folder in enumerate([tmp_path / "old", tmp_path]):
+        folder.mkdir(exist_ok=True)
+        (folder / "beside.py").write_text(f"def make():\n    import late\n    return late.Toy(shift={shift})")
+        (folder / "late.py").write_text("from host_envs import Toy")
         (folder / "spec.yaml").write_text("version: 1\nname: x\nenv: {kind: gymnasium, factory: 'beside:make'}")
-    pipelines = [envspec.load(tmp_path / name / "spec.yaml") for name in "12"]
-    assert [pipeline.make_train().reset()[0][0, 0] for pipeline in pipelines] == [1, 2]
+    (tmp_path / "other").mkdir()
+    (tmp_path / "other/spec.yaml").write_text("extends: ../old/spec.yaml")
+    pipelines = [envspec.load(tmp_path / name / "spec.yaml") for name in ("old", ".", "other")]
+    assert [pipeline.make_train().reset()[0][0, 0] for pipeline in pipelines] == [0, 1, 0]
+    assert "not beside" in cli("build", tmp_path / "other/spec.yaml").stderr
+    assert "not beside" not in cli("build", tmp_path / "spec.yaml").stderr
+
+
+def test_playgrounds_own_action_repeat_is_not_passed_over_in_silence(load):
+    with pytest.warns(UserWarning, match="asks for an action_repeat of 2"):
+        load("playground", env="Configured")
+    assert load("playground", "episode: {action_repeat: 2}", "Configured").make_train().episode_length == 15
 
 
 @pytest.mark.slow

@@ -193,6 +193,15 @@ def test_the_eval_command_compares_policies_and_gates_on_a_threshold(tmp_path, m
         assert run(*wrong).stderr.startswith("error: ")
 
 
+def test_nan_ends_fail_a_threshold_however_good_the_return(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("lost.py").write_text("def policy(obs):\n    return obs[:, :1] * float('nan')\n")
+    result = cli(
+        "eval", EXAMPLES / "pendulum_tasks.yaml", "--policy", "lost:policy", "--episodes", 2, "--threshold=-200"
+    )
+    assert (result.exit_code, "end in NaN" in result.stderr) == (1, True)
+
+
 DEPLOYED = """
 episode: {length: 50}
 actions: {scale: [2, 0], offset: [1, 0], clip: [-2, 2], noise: {normal: {}}, delay: 1}

@@ -308,3 +308,36 @@ def test_a_three_line_spec_is_the_bare_env(by_id, env_id):
         assert found[1:4] == (expected[1], expected[2], expected[3] and not expected[2])
         if any(found[2:4]):
             break
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        ("randomize: {m: {target: attr.settings.mass, scale: 2}}", "all the envs share one settings"),
+        ("randomize: {m: {target: attr.fixed, scale: 2}}", "has no setter"),
+        ("randomize: {m: {target: attr.goal, add: 2}}\ntasks: {from: 'host_envs:goals'}", "set_task changes attr.goal"),
+    ],
+)
+def test_an_attribute_that_a_lane_cannot_own_is_refused(load, body, words):
+    assert words in only_diagnostic(lambda: load("gymnasium", body, "Awkward")).message
+
+
+def test_an_info_keeps_its_fractions_and_its_own_params(load):
+    body = "observations: {policy: {flatten: false, terms: [{name: s, from: info.speed}]}}"
+    env = load("gymnasium", body, "Awkward").make_train()
+    env.reset(seed=0)
+    obs, *_, info = env.step([[1.0]])
+    assert (obs.tolist(), info["params"].tolist()) == ([0.75], [5])
+
+
+def test_a_time_limit_under_a_wrapper_stays_unless_the_spec_replaces_it(load):
+    pipeline = load("gymnasium", "eval: {long: {episode: {length: 120}}}", "skipping_pendulum")
+    report = envspec.evaluate(pipeline, lambda obs: obs[:, :1], 1, variants=["default", "long", "nominal"])
+    assert [report[name].episodes.lengths[0] for name in report.variants] == [100, 120, 100]
+
+
+def test_the_size_of_a_discrete_observation_is_part_of_the_layout(by_id):
+    found = only_diagnostic(lambda: by_id("FrozenLake-v1", "eval: {big: {env: {kwargs: {map_name: 8x8}}}}"))
+    assert (found.code, found.path) == ("variant-change", "eval.big.env.kwargs")
+    with pytest.raises(envspec.EnvspecError, match="whole number from 0 to 15"):
+        envspec.Runtime(by_id("FrozenLake-v1").layout).observe({"obs": 16})

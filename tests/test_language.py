@@ -122,6 +122,7 @@ def diagnostics(path):
         ("eval: {a: {extends: b}, b: {extends: a}}", "cycle", (4, 38), "a -> b -> a"),
         ("wrappers: [{factory: !!python/object/apply:os.getcwd []}]", "syntax", (4, 22), "no tags"),
         ("wrappers: [{factory: 'os:getcwd()'}]", "bad-value", (4, 22), "names no callable"),
+        ("extends:\u00a0base.yaml", "syntax", (4, 1), "no-break space"),
         ("---\nname: y", "syntax", (5, 1), "second document"),
     ],
 )
@@ -252,6 +253,12 @@ def test_variants_inherit_turn_off_and_turn_on_again(file):
         == "normal(0, 1e-05)"
     )
     assert differences(read.training, read.variants["default"]) == {"randomize.mass": ("uniform[0.8, 1.2]", "3")}
+
+
+def test_sweeping_one_key_of_a_normal_keeps_the_others(file):
+    text = "actions: {noise: {normal: {mean: 5, bounds: [4, 6]}}}\neval: {s: {sweep: {actions.noise.normal.std: [2]}}}"
+    point = document.read(file(HEAD + text)).variants["s/actions.noise.normal.std=2"]
+    assert str(point.distribution(("actions", "noise"))) == "normal(5, 2) within [4, 6]"
 
 
 def test_the_limits_are_refused_under_a_2_gb_cap(tmp_path):

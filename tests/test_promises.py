@@ -256,7 +256,10 @@ def behaviour(spec, path):
             space = rig.env.action_space
             space.seed(0)
             views = [rig.step(space.sample()) for _ in range(25)]
-            seen, stats = seen + [(view.obs, view.reward, view.done, view.metrics, view.task) for view in views], views[-1].stats
+            seen, stats = (
+                seen + [(view.obs, view.reward, view.done, view.metrics, view.task) for view in views],
+                views[-1].stats,
+            )
     except envspec.EnvspecError as error:
         return str(error)
     return repr(seen)

@@ -103,6 +103,8 @@ def build(
     folder, files = (out or spec.parent) / f"{pipeline.name}_env", codegen.package_files(pipeline)
     if not only_compare:
         codegen.write_package(files, folder)
+        for module in codegen.modules_left_behind(pipeline, folder):
+            print(f"warning: the package is not beside {module}; put that file's folder on PYTHONPATH", file=sys.stderr)
     elif stale := codegen.stale_files(files, folder):
         raise envspec.EnvspecError(f"{folder} is out of date ({', '.join(stale)}); run `envspec build` without --check")
     summary = f"{len(pipeline.variants)} variants, fingerprint {pipeline.layout.fingerprint}"
@@ -154,7 +156,7 @@ def diff(old: Spec, new: Spec) -> None:
     from envspec.plan.layout import layout_changes
 
     before, after = bound(old), bound(new)
-    emit("\n".join(spec_changes(before, after)) or "the specs mean the same")
+    emit("\n".join(spec_changes(before, after)) or "the specs' keys and values are the same")
     if before.layout.fingerprint == after.layout.fingerprint:
         emit(f"\nA trained policy survives: the fingerprint stays {after.layout.fingerprint}.")
         return
@@ -192,7 +194,7 @@ def evaluate(
     report = envspec.evaluate(pipeline, policies, episodes, seed, statistics, variant, num_envs=num_envs)
     report.save(folder)
     emit(f"{report}\n\nwrote {folder / 'report.html'}, results.json and episodes.csv")
-    if shortfalls := evaluation.shortfalls(report, floors):
+    if shortfalls := list(evaluation.shortfalls(report, floors)):
         print("\n".join(shortfalls), file=sys.stderr)
         raise typer.Exit(1)
 

@@ -3,6 +3,7 @@
 import importlib
 import math
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 import typer
@@ -16,7 +17,6 @@ from envspec.pipeline import Pipeline
 from envspec.plan.plan import Rewards
 from envspec.policy import AnyPolicy
 from envspec.sources.imports import import_named
-from envspec.spec.diagnostics import Code, Mistake
 from envspec.spec.fields import IMPORT_PATH
 from envspec.stages.statistics import Stats, starting_stats
 from envspec.storage import load_stats
@@ -37,7 +37,10 @@ def load_policies(
         # One file beside several policies is for those that have no statistics of their own.
         statistics[label] = load_stats(file) if file and (own is None or len(files) == len(texts)) else own
         if statistics[label] is None and any(group.normalize for group in pipeline.layout.groups):
-            raise EnvspecError(f"the spec normalizes, so {text} needs training's statistics: pass --stats FILE")
+            raise EnvspecError(
+                f"the spec normalizes, so {text} needs training's statistics: pass --stats FILE, as "
+                "envspec.save_stats writes it; or, for a policy that takes raw values, remove `normalize`"
+            )
     return policies, statistics
 
 
@@ -52,12 +55,7 @@ def _load_policy(pipeline: Pipeline, text: str) -> tuple[AnyPolicy, Stats | None
         space = program.binding(program.training).wiring.action_space
         return random_policy(space), starting_stats(pipeline.layout, None, Rewards(), frozen=False)
     if IMPORT_PATH.fullmatch(text):
-        try:
-            return import_named(text, program.document.folder), None
-        except Mistake as mistake:
-            if mistake.code != Code.UNKNOWN_NAME or Path.cwd() == program.document.folder:
-                raise
-            return import_named(text, Path.cwd()), None
+        return import_named(text, (*program.document.folders, Path.cwd())), None
     if not Path(text).is_file():
         raise EnvspecError(f"--policy {text}: there is no such file; give random, module:name, or a checkpoint")
     if (trainer := read_checkpoint(text, pipeline.layout).trainer) not in _ADAPTERS:
@@ -92,13 +90,13 @@ def floors_by_variant(
     return floors
 
 
-def shortfalls(report: Report, floors: dict[str, float]) -> list[str]:
-    return [
-        f"below the threshold: {policy} has a mean of {results[name].mean.value:g} on {name}, and needs {least:g}"
-        for name, least in floors.items()
-        for policy, results in report.results.items()
-        if results[name].mean.value < least
-    ]
+def shortfalls(report: Report, floors: dict[str, float]) -> Iterator[str]:
+    for name, least in floors.items():
+        for policy, results in report.results.items():
+            if (mean := results[name].mean.value) < least:
+                yield f"below the threshold: {policy} has a mean of {mean:g} on {name}, and needs {least:g}"
+            elif count := results[name].nan_ends:  # where rewards are costs, an early end looks good
+                yield f"no threshold is met by episodes that end in NaN: {policy} has {count} on {name}"
 
 
 def require_writable(folder: Path) -> None:

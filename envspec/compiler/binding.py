@@ -9,7 +9,7 @@ from envspec.compiler.terms import bind_edit, bind_push
 from envspec.compiler.wiring import bind_wiring
 from envspec.plan.plan import Address, BoundPush, Edit
 from envspec.sources.base import Source
-from envspec.spec.diagnostics import Findings
+from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.models import Spec
 from envspec.spec.variants import Variant
 
@@ -28,11 +28,18 @@ class Binding:
             if (noise := variant.settings.get(("actions", "noise"))) and not actions.is_continuous(source.action_space):
                 findings.add(actions.needs_continuous("noise", source.action_space), noise.origin[:-1])
 
+        if source.own_repeat != 1 and "action_repeat" not in spec.episode.model_fields_set:
+            message = (
+                f"the env's config asks for an action_repeat of {source.own_repeat}, which only the spec can apply"
+            )
+            hint = f"write `episode: {{action_repeat: {source.own_repeat}}}`, or 1 if you mean that"
+            findings.add(Mistake(Code.AMBIGUOUS, message, hint, source.recipe.path))
+
         edits = self.edits(training)
         self.tasks = None
         with findings.at("tasks"):
             if spec.tasks and spec.tasks.source:
-                self.tasks = tasks.listed_tasks(spec.tasks.source, source)
+                self.tasks = tasks.listed_tasks(spec.tasks.source, source, [edit.field for edit in edits])
             elif spec.tasks and len(edits) == len(spec.randomize):
                 terms = [(edit, spec.randomize[edit.name]) for edit in edits]
                 entries = [

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from envspec.compiler.actions import keyframe_action, keyframe_index
-from envspec.compiler.readings import Read, Reader, per_value
+from envspec.compiler.readings import Read, Reader, levels_of, per_value
 from envspec.plan.layout import ActionLayout, GroupLayout, TermLayout, encoded_width
 from envspec.plan.plan import Feed
 from envspec.sources.base import joined
@@ -52,11 +52,11 @@ def _bind_term(
         read = reader.read(term.source, term.select, widths)
     except Mistake as mistake:
         raise Mistake(mistake.code, mistake.message, mistake.hint, mistake.path or ("from",)) from None
-    levels = read.levels if flatten else None
+    levels, choices = (read.levels, None) if flatten else (None, read.levels)
     width, offset = encoded_width(math.prod(read.shape), levels), term.offset
     values = _keyframe_values(offset, read, reader, actions) if isinstance(offset, Keyframe) else offset
     calibration = (per_value(values, width, 0, "offset"), per_value(term.scale, width, 1, "scale"), term.clip)
-    return TermLayout(term.name, read.name, read.shape, read.span, read.labels, levels, *calibration), read
+    return TermLayout(term.name, read.name, read.shape, read.span, read.labels, levels, *calibration, choices), read
 
 
 def _keyframe_values(keyframe: Keyframe, read: Read, reader: Reader, actions: ActionLayout) -> np.ndarray:
@@ -77,7 +77,9 @@ def _bind_group(name: str, group: Group, terms: list[tuple[TermLayout, Read]]) -
     feeds = {term.name: read.feeds for term, read in terms if not term.frame_of}
     dtype, axis = "float32", history.axis
     computes = normalize or first.offset or first.scale or first.clip
-    if not group.flatten and read.space is not None and (not computes or read.space.dtype == np.float64):
+    # Only observations declare a dtype. Another source's plain number may start as 0 and go on as 0.5.
+    keeps_type = not group.flatten and read.space is not None and (read.name.split(".")[0] == "obs" or read.space.shape)
+    if keeps_type and (not computes or read.space.dtype == np.float64):
         dtype = str(read.space.dtype)
     if axis is not None and not -len(first.shape) <= axis < len(first.shape):
         hint = "remove `axis` to stack on a new one"
@@ -88,7 +90,7 @@ def _bind_group(name: str, group: Group, terms: list[tuple[TermLayout, Read]]) -
         name, tuple(term for term, _ in terms), dtype, group.flatten, history.length, order, axis, normalize
     )
 
-    limits = None if group.flatten or read.space is None else _limits(read)
+    limits = _limits(read) if keeps_type else None
     if limits and not (computes or read.span or history.length > 1):
         return BoundGroup(layout, feeds, read.space, limits)
     reach = normalize[0] if normalize else np.inf
@@ -130,7 +132,9 @@ def pass_through(reader: Reader) -> tuple[list[BoundGroup], Any]:
             return None
         channel = reader.open("obs", path, space)
         name = joined(path if isinstance(root, spaces.Dict) else ("policy", *path))
-        term = TermLayout(joined(path) if isinstance(root, spaces.Dict) else channel, channel, space.shape)
+        term = TermLayout(
+            joined(path) if isinstance(root, spaces.Dict) else channel, channel, space.shape, choices=levels_of([space])
+        )
         layout = GroupLayout(name, (term,), str(space.dtype), flatten=False)
         groups.append(BoundGroup(layout, {term.name: (Feed(channel, slice(None)),)}, space))
         return name

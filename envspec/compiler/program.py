@@ -95,7 +95,7 @@ class Program:
         wrappers = tuple(
             (i, wrapper) for i, wrapper in enumerate(self.spec.wrappers) if first.training or not wrapper.train_only
         )
-        recipe = Recipe(self.spec.env.model_copy(update={"kwargs": first.kwargs}), wrappers, self.document.folder)
+        recipe = Recipe(self.spec.env.model_copy(update={"kwargs": first.kwargs}), wrappers, self.document.folders)
         try:
             source = open_source(recipe)
         except Mistake as mistake:

@@ -94,6 +94,7 @@ class Reader:
         if not shown:
             keys = [joined(path) for path, _ in space_leaves(space) if path]
             hint = suggest(key, keys, "keys") if keys else f"the env's {origin} has no keys that hold numbers"
+            hint += ". If the env gives it only now and then, let reset give it too" * (origin == "info")
             raise Mistake(Code.UNKNOWN_NAME, f"the env gave no {reference.name}", hint)
         return [(self.open(origin, (*prefix, *path), leaf), leaf) for path, leaf in shown]
 

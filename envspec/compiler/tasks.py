@@ -42,7 +42,7 @@ def drawn_tasks(tasks: Tasks, entries: list[Entry]) -> TaskSet:
     raise Mistake(Code.TOO_FEW_TASKS, message, "ask for fewer, or widen the ranges", on_key=True)
 
 
-def listed_tasks(name: str, source: Source) -> TaskSet:
+def listed_tasks(name: str, source: Source, drawn: list[str]) -> TaskSet:
     with users_code(f"calling {name} for two lists of tasks", "from"):
         (train, test), again = (tuple(map(list, source.recipe.find(name)())) for _ in range(2))
         identities = [list(map(_identity, tasks)) for tasks in (train, test, *again)]
@@ -53,7 +53,7 @@ def listed_tasks(name: str, source: Source) -> TaskSet:
             raise Mistake(Code.CONFLICT, "the function gives other tasks each time", hint)
         if shared := set(identities[0]) & set(identities[1]):
             raise Mistake(Code.CONFLICT, f"the task {min(shared):.80} is in both splits", "remove it from one")
-        source.require_tasks(train + test)
+        source.require_tasks(train + test, drawn)
     return TaskSet(len(train), len(test), {}, train + test)
 
 

@@ -96,5 +96,7 @@ def as_action(xp: Namespace, plan: Plan, action: Any, lanes: int) -> Any:
 
     try:
         return tree_map(convert, plan.wiring.blank_action, action)
-    except (KeyError, TypeError, IndexError) as error:
+    except EnvspecError:
+        raise
+    except (KeyError, TypeError, IndexError, ValueError) as error:
         raise EnvspecError(f"the action does not have the form of {plan.wiring.action_space}: {error!r}") from None

@@ -35,6 +35,7 @@ class TermLayout:
     offset: tuple[float, ...] | None = None
     scale: tuple[float, ...] | None = None
     clip: tuple[float, float] | None = None
+    choices: Levels | None = None  # the levels of discrete values that stay numbers
 
     @property
     def source(self) -> str:
@@ -108,7 +109,7 @@ class GroupLayout:
 
     def contract(self) -> dict[str, Any]:
         terms = [
-            {"source": t.source, "width": t.width, "offset": t.offset, "scale": t.scale, "clip": t.clip}
+            {key: getattr(t, key) for key in ("source", "width", "choices", "offset", "scale", "clip")}
             for t in self.terms
         ]
         history = [self.history, self.order if self.positions and self.flatten else "frame", self.axis]
@@ -232,7 +233,9 @@ def _group_changes(old: GroupLayout, new: GroupLayout) -> list[str]:
     terms = {term.name: term for term in new.terms}
     pairs = [(term, terms[term.name]) for term in old.terms if term.name in terms]
     return lines + [
-        f"{a.name}: {line}" for a, b in pairs for line in _changed(a, b, ["source", "offset", "scale", "clip"])
+        f"{a.name}: {line}"
+        for a, b in pairs
+        for line in _changed(a, b, ["source", "choices", "offset", "scale", "clip"])
     ]
 
 

@@ -14,7 +14,7 @@ from envspec.errors import describe_failure
 from envspec.physics.attributes import Known
 from envspec.physics.elements import field_of
 from envspec.physics.support import Simulator
-from envspec.sources.imports import import_named
+from envspec.sources.imports import import_named, searching
 from envspec.sources.versions import version_advice
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.spec.models import Env, Wrapper
@@ -39,10 +39,10 @@ class Recipe:
 
     env: Env
     wrappers: tuple[tuple[int, Wrapper], ...]  # with their places in the spec's list
-    folder: Path
+    folders: tuple[Path, ...]
 
     def find(self, name: str) -> Any:
-        return import_named(name, self.folder)
+        return import_named(name, self.folders)
 
     @property
     def path(self) -> KeyPath:
@@ -51,13 +51,14 @@ class Recipe:
     def make(self, by_id: Callable[..., Any], **extra: Any) -> Any:
         """The env without the spec's wrappers."""
         kwargs = _copied(self.env.kwargs) | extra
-        with users_code("making the env", *self.path):
+        with users_code("making the env", *self.path), searching(self.folders):
             env = self.find(self.env.factory)(**kwargs) if self.env.factory else by_id(self.env.id, **kwargs)
             return _require_env(env)
 
     def wrap(self, env: Any) -> Any:
         for index, wrapper in self.wrappers:
-            with users_code(f"wrapping the env in {wrapper.name or wrapper.factory}", "wrappers", index, "factory"):
+            doing = f"wrapping the env in {wrapper.name or wrapper.factory}"
+            with users_code(doing, "wrappers", index, "factory"), searching(self.folders):
                 env = _require_env(self.find(wrapper.factory)(env, **_copied(wrapper.kwargs)))
         return env
 
@@ -87,6 +88,7 @@ class Source(ABC):
     default_length: int | None = None  # where there is none
     period: float | None  # seconds for each env step
     known = Known()
+    own_repeat = 1  # the action repeat that the env's config asks of its trainer
 
     @abstractmethod
     def info_space(self, key: str) -> spaces.Space[Any]:
@@ -97,8 +99,8 @@ class Source(ABC):
         """The form of what a function, or one of the env's methods, returns."""
 
     @abstractmethod
-    def require_tasks(self, tasks: list[Any]) -> None:
-        """Refuse tasks that cannot be given to the env's `set_task`."""
+    def require_tasks(self, tasks: list[Any], drawn: list[str]) -> None:
+        """Refuse tasks that cannot be given to the env's `set_task`, or that the `drawn` fields would overwrite."""
 
     def nominal(self, field: str) -> np.ndarray:
         return field_of(self.require_simulator(field).model, field)

@@ -15,12 +15,17 @@ from gymnasium import spaces
 from envspec.errors import suggest
 from envspec.physics.attributes import known_attributes
 from envspec.physics.backends import C_ENGINE
+from envspec.physics.elements import field_of
 from envspec.physics.support import Simulator
 from envspec.sources.base import Recipe, Source, leaves_under, space_of, users_code
 from envspec.sources.layers import layers, public_names
 from envspec.spec.diagnostics import Code, Mistake
 
 _PROBE_STEPS = 1000
+# What `gymnasium.make` puts around an env. None of these changes what a step is.
+_TRANSPARENT = tuple(
+    getattr(gymnasium.wrappers, name) for name in ("TimeLimit", "OrderEnforcing", "RenderCollection", "HumanRendering")
+)
 _handed_out: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 
@@ -55,19 +60,24 @@ def _by_id(name: str, **kwargs: Any) -> Any:
 
 
 def _without_time_limit(env: Any) -> tuple[Any, int | None]:
-    """The spec's `episode.length` replaces the env's limit, so it must be able to exceed it."""
-    outer, limit = None, None
-    for layer in layers(env):
+    """Take off the registry's limit, which `episode.length` may exceed. The engine also keeps the order itself."""
+    outer, layer, limit = None, env, None
+    while isinstance(layer, _TRANSPARENT):
         if isinstance(layer, gymnasium.wrappers.TimeLimit):
             limit = min(layer._max_episode_steps, limit or layer._max_episode_steps)
-        elif type(layer) is not gymnasium.wrappers.OrderEnforcing:  # the engine keeps the order itself
+        if type(layer) not in (gymnasium.wrappers.TimeLimit, gymnasium.wrappers.OrderEnforcing):
             outer = layer
-            continue
-        if outer is None:
+        elif outer is None:
             env = layer.env
         else:
             outer.env = layer.env
+        layer = layer.env
     return env, limit
+
+
+def inner_limits(env: Any) -> list[Any]:
+    """The time limits under other wrappers. Those may skip frames, so such a limit is not in the spec's steps."""
+    return [layer for layer in layers(env) if isinstance(layer, gymnasium.wrappers.TimeLimit)]
 
 
 def mujoco_of(env: Any) -> tuple[mujoco.MjModel, mujoco.MjData] | None:
@@ -81,9 +91,19 @@ def owner_of(env: Any, path: str) -> tuple[Any, str]:
     first = path.partition(".")[0]
     layer = next((layer for layer in reversed(layers(env)) if hasattr(layer, first)), None)
     if layer is None:
-        numeric = [key for layer in layers(env) for key, value in vars(layer).items() if isinstance(value, int | float)]
-        raise Mistake(Code.UNKNOWN_NAME, f"the env has no attribute {first!r}", suggest(first, numeric, "numbers"))
+        raise Mistake(
+            Code.UNKNOWN_NAME, f"the env has no attribute {first!r}", suggest(first, _numbers(env), "numbers")
+        )
     return attrgetter(".".join(parents))(layer) if parents else layer, name
+
+
+def _numbers(env: Any) -> list[str]:
+    return [
+        key
+        for layer in layers(env)
+        for key, value in vars(layer).items()
+        if type(value) in (int, float) and key[0] != "_"
+    ]
 
 
 class GymnasiumSource(Source):
@@ -95,6 +115,7 @@ class GymnasiumSource(Source):
             self.known = known_attributes(self._env.unwrapped)
             self.simulator = _simulator(found[0]) if (found := mujoco_of(self._env)) else None
             self.period = _period(self._env.unwrapped)
+            self.numbers, self.has_inner_limit = _numbers(self._env), bool(inner_limits(self._env))
             self._attributes: dict[str, np.ndarray] = {}
             self._info: dict[str, Any] = {}
         self._infos = self._explore()
@@ -115,16 +136,25 @@ class GymnasiumSource(Source):
                 self.recipe.find(name)(self._env) if origin == "function" else self._env.get_wrapper_attr(name)()
             )
 
-    def require_tasks(self, tasks: list[Any]) -> None:
+    def require_tasks(self, tasks: list[Any], drawn: list[str]) -> None:
         if not self._env.has_wrapper_attr("set_task"):
             raise Mistake(Code.UNSUPPORTED, "the env has no set_task method", "add one, or use terms with `per: task`")
+        for task in (tasks[0], tasks[-1]):
+            self._env.get_wrapper_attr("set_task")(task)
+            for field in drawn:
+                if not np.array_equal(self._current(field), self.nominal(field)):
+                    message = f"set_task changes {field}, and a randomize term would overwrite that"
+                    raise Mistake(
+                        Code.CONFLICT, message, "remove the term, or make the task from terms with `per: task`"
+                    )
 
     def nominal(self, field: str) -> np.ndarray:
         if not field.startswith("attr."):
             return super().nominal(field)
         if field not in self._attributes:
-            with users_code(f"reading {field}"):
-                value = np.array(getattr(*owner_of(self._env, field.removeprefix("attr."))))
+            with users_code(f"reading and writing {field}"):
+                value = self._current(field)
+                self._require_own(field.removeprefix("attr."))
             if value.dtype.kind not in "iuf":
                 raise Mistake(Code.UNSUPPORTED, f"{field} is not a number or an array of numbers", "draw one that is")
             self._attributes[field] = value.astype(np.float64)
@@ -132,6 +162,23 @@ class GymnasiumSource(Source):
 
     def close(self) -> None:
         self._env.close()
+
+    def _current(self, field: str) -> np.ndarray:
+        if field.startswith("attr."):
+            return np.array(getattr(*owner_of(self._env, field.removeprefix("attr."))))
+        return field_of(self._env.unwrapped.model, field)
+
+    def _require_own(self, path: str) -> None:
+        """Each lane must be able to hold a value of its own."""
+        owner, name = owner_of(self._env, path)
+        if "." in path:
+            other = make_env(self.recipe)[0]
+            is_shared = owner_of(other, path)[0] is owner
+            other.close()
+            if is_shared:
+                message = f"all the envs share one {path.rpartition('.')[0]}, so all lanes would get one draw"
+                raise Mistake(Code.UNSUPPORTED, message, "let each env make its own, or copy it")
+        setattr(owner, name, copy.copy(getattr(owner, name)))
 
     def _explore(self) -> Iterator[dict[str, Any]]:
         """The infos of random play, which keeps to a mask that is in one of the usual places."""

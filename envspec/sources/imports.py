@@ -1,9 +1,11 @@
-"""Finds what a spec names: beside the spec first, then on the path."""
+"""Finds what a spec names: beside the spec and the files that it extends, then on the path."""
 
 import importlib
 import importlib.machinery
 import os
 import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -12,19 +14,29 @@ from envspec.errors import suggest
 from envspec.spec.diagnostics import Code, Mistake
 
 
-def import_named(name: str, folder: Path) -> Any:
-    module_name, _, attribute = name.partition(":")
-    _forget_namesake(module_name.partition(".")[0], folder)
-    sys.path.insert(0, str(folder))
+@contextmanager
+def searching(folders: Sequence[Path]) -> Iterator[None]:
+    """Let the user's code import from these folders."""
+    added = list(map(str, folders))
+    sys.path[:0] = added
     try:
-        module = importlib.import_module(module_name)
+        yield
+    finally:
+        for folder in added:
+            sys.path.remove(folder)
+
+
+def import_named(name: str, folders: Sequence[Path]) -> Any:
+    module_name, _, attribute = name.partition(":")
+    _forget_namesake(module_name.partition(".")[0], folders)
+    try:
+        with searching(folders):
+            module = importlib.import_module(module_name)
     except ModuleNotFoundError as error:
         if not f"{module_name}.".startswith(f"{error.name}."):
             raise
-        hint = f"put it in {folder}, install it, or add its folder to PYTHONPATH"
+        hint = f"put it in {folders[0]}, install it, or add its folder to PYTHONPATH"
         raise Mistake(Code.UNKNOWN_NAME, f"there is no module {module_name!r}", hint) from None
-    finally:
-        sys.path.remove(str(folder))
     try:
         return attrgetter(attribute)(module)
     except AttributeError:
@@ -32,13 +44,17 @@ def import_named(name: str, folder: Path) -> Any:
         raise Mistake(Code.UNKNOWN_NAME, f"{module_name} has no {attribute!r}", hint) from None
 
 
-def _forget_namesake(top: str, folder: Path) -> None:
+def file_beside(top: str, folders: Sequence[Path]) -> str | None:
+    """The file of a top-level module, if it is in one of the folders."""
+    for folder in folders:
+        sys.path_importer_cache.pop(str(folder), None)  # its listing may be out of date
+    found = importlib.machinery.PathFinder.find_spec(top, list(map(str, folders)))
+    return os.path.realpath(found.origin) if found and found.origin else None
+
+
+def _forget_namesake(top: str, folders: Sequence[Path]) -> None:
     """Two specs may each have a module of one name beside them. Python would give both the first one imported."""
-    loaded = getattr(sys.modules.get(top), "__file__", None)
-    if loaded and Path(loaded).is_relative_to(folder):
-        return
-    importlib.invalidate_caches()
-    beside = importlib.machinery.PathFinder.find_spec(top, [str(folder)])
-    if loaded and beside and beside.origin and os.path.realpath(beside.origin) != os.path.realpath(loaded):
+    loaded, beside = getattr(sys.modules.get(top), "__file__", None), file_beside(top, folders)
+    if loaded and beside and beside != os.path.realpath(loaded):
         for name in [name for name in sys.modules if name.partition(".")[0] == top]:
             del sys.modules[name]

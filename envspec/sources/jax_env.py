@@ -22,7 +22,7 @@ from envspec.physics.edits import Fields
 from envspec.physics.elements import field_of, write_field
 from envspec.physics.support import Simulator
 from envspec.plan.plan import Array, Channel
-from envspec.sources.base import Recipe, Source, space_of, users_code
+from envspec.sources.base import Recipe, Source, space_leaves, space_of, users_code
 from envspec.sources.layers import layers, public_names, twin_layers
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.stages.arrays import dig
@@ -44,7 +44,7 @@ class JaxSource(Source):
             )
             self.simulator = _simulator(layers(self.env)[-1], self._live) if self._live is not None else None
             self._start = jax.eval_shape(lambda key: self.twin({}).reset(key), RAW_KEY)
-            self.observation_space = space_of(self._start.obs)
+            self.observation_space = self._observation_space()
             self.action_space = self._action_space()
             self.metric_shapes = dict(getattr(self._start, "metrics", {}))
             self.period = None if (dt := getattr(self.env, "dt", None)) is None else float(dt)
@@ -60,7 +60,7 @@ class JaxSource(Source):
                 jax.eval_shape(lambda state: self._callable(self.twin({}), origin, name)(state), self._start)
             )
 
-    def require_tasks(self, tasks: list[Any]) -> None:
+    def require_tasks(self, tasks: list[Any], drawn: list[str]) -> None:
         with users_code("giving a task to the env's set_task"):
             first = jax.tree.map(lambda values: values[0], stack_tasks(tasks))
             jax.eval_shape(lambda task, key: self.twin({}, task).reset(key), first, RAW_KEY)
@@ -117,6 +117,14 @@ class JaxSource(Source):
 
     def _callable(self, twin: Any, origin: str, name: str) -> Callable[[Any], Any]:
         return self.recipe.find(name) if origin == "function" else getattr(twin, name)
+
+    def _observation_space(self) -> spaces.Space[Any]:
+        """The env's own, if it has one that fits what it gives: only that can say that a value is discrete."""
+        found, declared = space_of(self._start.obs), getattr(self.env, "observation_space", None)
+        if not isinstance(declared, spaces.Space):
+            return found
+        shapes = [[(path, leaf.shape) for path, leaf in space_leaves(space)] for space in (found, declared)]
+        return declared if shapes[0] == shapes[1] else found
 
     def _action_space(self) -> spaces.Space[Any]:
         if isinstance(space := getattr(self.env, "action_space", None), spaces.Space):

@@ -13,7 +13,7 @@ from envspec.physics.elements import write_field
 from envspec.physics.kicks import kick
 from envspec.plan.plan import BoundMetric, Channel, Plan
 from envspec.sources.base import Recipe
-from envspec.sources.gymnasium import make_env, mujoco_of, owner_of
+from envspec.sources.gymnasium import inner_limits, make_env, mujoco_of, owner_of
 from envspec.stages.arrays import dig, tree_map
 
 _UNSTABLE = slice(mujoco.mjtWarning.mjWARN_BADQPOS.value, mujoco.mjtWarning.mjWARN_BADCTRL.value + 1)
@@ -60,9 +60,12 @@ class Lane:
         self._data: Any
         self._model, self._data = mujoco_of(self.env) or (None, None)
         self._scratch = None
+        self._inner_limits = {layer: layer._max_episode_steps for layer in inner_limits(self.env)}
         self._is_plain = not (self._extras or duties.metrics or duties.action_repeat > 1 or any(duties.pushed.values()))
 
-    def begin(self, seed: int, fields: dict[str, Any], task: list[Any], options: dict[str, Any] | None) -> Report:
+    def begin(self, seed: int, fields: dict[str, Any], task: list[Any], options: Any, has_limit: bool) -> Report:
+        for layer, own in self._inner_limits.items():  # the spec's limit replaces them
+            layer._max_episode_steps = math.inf if has_limit else own
         if task:
             self.env.get_wrapper_attr("set_task")(*task)
         if fields:
@@ -181,7 +184,7 @@ class Lane:
             )
         except KeyError:
             return math.nan
-        return float(np.ravel(values)[columns][0])
+        return math.nan if values is None else float(np.ravel(values)[columns][0])
 
 
 def plain_number(reward: Any) -> float:

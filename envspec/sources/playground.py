@@ -19,7 +19,9 @@ def open_source(recipe: Recipe) -> Source:
         )
         raise Mistake(Code.UNSUPPORTED, message, "use `impl: jax`", ("env", "kwargs", "impl"))
     env = recipe.make(_by_id)
-    return JaxSource(recipe, env, limit=config_of(env).get("episode_length"))
+    source = JaxSource(recipe, env, limit=config_of(env).get("episode_length"))
+    source.own_repeat = config_of(env).get("action_repeat", 1)
+    return source
 
 
 def config_of(env: Any) -> Any:

@@ -29,7 +29,7 @@ class Document:
     training: Variant
     variants: dict[str, Variant]
     root: Node  # positions, for the mistakes that binding finds
-    folder: Path  # where the spec's modules are looked for first
+    folders: tuple[Path, ...]  # where the spec's modules are looked for first
     warnings: list[Diagnostic]
 
     @property
@@ -39,12 +39,12 @@ class Document:
 
 
 def read(path: Path) -> Document:
-    root, found, _ = read_chain(path)
-    return _document(Findings(root, found), path.absolute().parent)
+    root, found, files = read_chain(path)
+    return _document(Findings(root, found), tuple(dict.fromkeys(file.absolute().parent for file in files)))
 
 
 def from_data(data: dict[str, Any], file: Path, folder: Path) -> Document:
-    return _document(Findings(Node.of(data, Place(str(file)))), folder)
+    return _document(Findings(Node.of(data, Place(str(file)))), (folder,))
 
 
 def validate(path: Path) -> tuple[list[Diagnostic], list[Path]]:
@@ -59,11 +59,11 @@ def validate(path: Path) -> tuple[list[Diagnostic], list[Path]]:
     return findings.diagnostics, files[1:]
 
 
-def _document(findings: Findings, folder: Path) -> Document:
+def _document(findings: Findings, folders: tuple[Path, ...]) -> Document:
     result = _analyse(findings)
     findings.raise_errors()
     assert result
-    return Document(*result, findings.root, folder, findings.diagnostics)
+    return Document(*result, findings.root, folders, findings.diagnostics)
 
 
 def _analyse(findings: Findings) -> tuple[Spec, Variant, dict[str, Variant]] | None:

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from envspec.errors import suggest
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.explain import explain
-from envspec.spec.fields import number, shown
+from envspec.spec.fields import dump, number, shown
 from envspec.spec.models import Changes, Evaluation, Spec
 from envspec.spec.nodes import KeyPath
 from envspec.spec.reader import MAX_DEPTH
@@ -105,9 +105,11 @@ def _points(base: Variant, entry: Evaluation, spec: Spec, findings: Findings) ->
         origin = (*base.origin, "sweep", key)
         with findings.at(*origin):
             path = _sweep_path(key, base)
-            if path in axes:
-                raise Mistake(Code.CONFLICT, "the sweep already has this axis", "keep one of the two", on_key=True)
-            axes[path] = [_step(key, path, value, (*origin, index), index) for index, value in enumerate(values)]
+            if (setting := path[:-2] if path[-2] == "normal" else path) in axes:
+                raise Mistake(
+                    Code.CONFLICT, "the sweep already varies this setting", "keep one of the two", on_key=True
+                )
+            axes[setting] = [_step(key, path, value, (*origin, index), base) for index, value in enumerate(values)]
     if len(axes) < len(entry.sweep):
         return []
     points = []
@@ -133,11 +135,15 @@ def _sweep_path(key: str, base: Variant) -> tuple[str, ...]:
     return path
 
 
-def _step(key: str, path: tuple[str, ...], value: Any, origin: KeyPath, index: int) -> _Step:
+def _step(key: str, path: tuple[str, ...], value: Any, origin: KeyPath, base: Variant) -> _Step:
+    index, leaf = origin[-1], {path[-1]: value}
     if isinstance(value, dict | list):
         raise Mistake(Code.WRONG_TYPE, f"a sweep takes single values, not {shown(value)}", "list numbers", (index,))
+    if path[-2] == "normal":  # its other keys stay
+        setting = base.settings.get(path[:2] if path[0] == "randomize" else path[:-2])
+        leaf = (dump(setting.distribution.normal) or {} if setting else {}) | leaf
     try:
-        changes = Changes.model_validate(reduce(lambda inner, name: {name: inner}, reversed(path), value))
+        changes = Changes.model_validate(reduce(lambda inner, name: {name: inner}, reversed(path[:-1]), leaf))
     except ValidationError as error:
         first = explain(error, Changes)[0]
         raise Mistake(first.code, first.message, first.hint, () if first.on_key else (index,), first.on_key) from None

@@ -25,6 +25,8 @@ _LINE_BREAK = re.compile("\r\n|[\n\r\x85\u2028\u2029]")
 
 # What to type instead, by the look of the line that the parser stopped on.
 _SYNTAX_HINTS = [
+    (re.compile("\u00a0"), "this line has a no-break space; type a plain one"),
+    (re.compile("^```"), "remove the Markdown fence"),
     (re.compile(r"^[ -]*\t"), "indent with spaces: YAML does not allow tabs"),
     (re.compile(r"[:\[,-]\s*(\*[^\s,\]}]*)"), 'a bare * starts a YAML alias; quote the pattern: "{}"'),
     (re.compile(r"\{.*?:\s+([\w.]+\[[^\]]*\])"), 'brackets need quotes inside {{ }}: "{}"'),

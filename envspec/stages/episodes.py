@@ -18,9 +18,9 @@ from envspec.stages.pushes import Timer, push_now, start_timers
 
 ACTION_DELAY = ("actions", "delay")
 _FAULTS = {
-    "nan": ("a NaN or an infinity", "episode.on_nan"),
-    "illegal_action": ("an illegal action", "actions.mask.on_illegal"),
-    "empty_mask": ("an empty mask, with no legal action,", "actions.mask.on_empty"),
+    "nan": ("a NaN or an infinity", "find what diverges", "episode.on_nan"),
+    "illegal_action": ("an illegal action", "use an envspec.Policy, which gets the mask", "actions.mask.on_illegal"),
+    "empty_mask": ("an empty mask, with no legal action,", "end the episode in the env", "actions.mask.on_empty"),
 }
 _CARRIED = ("action", "reward", "done")
 
@@ -65,6 +65,7 @@ class Ending(NamedTuple):
     reward: Array  # raw
     terminated: Array
     truncated: Array
+    void: Array  # lanes whose step showed nothing: a NaN, or an action that the mask refused
     faults: dict[str, Array]  # which lanes had each of `fault_names`
 
 
@@ -81,8 +82,8 @@ def fatal_faults(plan: Plan) -> list[str]:
 
 
 def fault_error(fault: str, place: str) -> EnvspecError:
-    what, key = _FAULTS[fault]
-    return EnvspecError(f"{what} in {place}; fix the cause, or set {key} to terminate")
+    what, remedy, key = _FAULTS[fault]
+    return EnvspecError(f"{what} in {place}; {remedy}, or set {key} to terminate")
 
 
 def params(plan: Plan, draws: Array) -> dict[str, Array]:
@@ -204,7 +205,7 @@ def conclude(
         tallies,
         carried,
     )
-    return new, Ending(reward, terminated, out_of_time & ~terminated, faults)
+    return new, Ending(reward, terminated, out_of_time & ~terminated, void, faults)
 
 
 def no_action(xp: Namespace, plan: Plan, lanes: int) -> Any:

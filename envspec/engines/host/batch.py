@@ -97,7 +97,9 @@ class HostBatch:
             which = "the env" if waiting is None else f"lane {lanes.ids[waiting.argmax()]}, whose episode has ended,"
             raise EnvspecError(f"{which} needs a reset before it can step")
         active = None if waiting is None else ~waiting
-        reward, terminated, truncated, faults = lanes.advance(action, active, keep_others=plan.trial > 1, raising=True)
+        reward, terminated, truncated, _, faults = lanes.advance(
+            action, active, keep_others=plan.trial > 1, raising=True
+        )
         if active is not None:  # in next-step mode, the lanes that start again take no step
             reward, terminated, truncated = np.where(active, reward, 0), terminated & active, truncated & active
         ended, is_done = lanes.episode, terminated | truncated
@@ -123,7 +125,9 @@ class HostBatch:
 
     def notes(self, episode: Episode) -> dict[str, Any]:
         """What goes into the info beside each observation, with the lanes first."""
-        notes: dict[str, Any] = {"params": episodes.params(self.plan, episode.start.draws.copy())}
+        notes: dict[str, Any] = {}
+        if self.plan.params or "params" not in self.lanes.reports[0][1]:  # an empty dict should not hide the env's own
+            notes["params"] = episodes.params(self.plan, episode.start.draws.copy())
         if episode.mask is not None:
             notes["action_mask"] = episode.mask.astype(np.int8)  # as Gymnasium's `sample` takes it
         if episode.start.task is not None:

@@ -9,7 +9,7 @@ from envspec.engines.host.pools import LocalPool, WorkerPool
 from envspec.engines.host.reports import outcome_of
 from envspec.engines.host.starts import Starts, Streams, block_length, noise_block
 from envspec.errors import EnvspecError
-from envspec.plan.plan import Plan
+from envspec.plan.plan import NO_LIMIT, Plan
 from envspec.sources.base import Source
 from envspec.sources.lane import Duties, Report
 from envspec.stages import actions, episodes
@@ -45,7 +45,15 @@ class HostLanes:
         tasks = [[objects[task]] for task in start.task] if objects else [[]] * len(rows)  # type: ignore[union-attr]
         reset_seeds = map(seeds.get, rows.tolist(), own_seeds.tolist())
         reports = self._ask(
-            "begin", rows, zip(reset_seeds, unstack(fields, len(rows)), tasks, [options] * len(rows), strict=True)
+            "begin",
+            rows,
+            zip(
+                reset_seeds,
+                unstack(fields, len(rows)),
+                tasks,
+                *([each] * len(rows) for each in (options, plan.values.length != NO_LIMIT)),
+                strict=True,
+            ),
         )
 
         self._cursor = 0 if is_whole else self._cursor

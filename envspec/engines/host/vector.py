@@ -86,6 +86,8 @@ class HostEnv(VectorEnv[Any, Any, Any]):
     def set_attr(self, name: str, values: Any) -> None:
         """Set an attribute of each single env. A list or tuple has one value for each."""
         each = values if isinstance(values, list | tuple) else [values] * self.num_envs
+        if len(each) != self.num_envs:
+            raise EnvspecError(f"a list of values for {name} needs one for each of the {self.num_envs} lanes")
         self._batch.lanes.pool.map("set", range(self.num_envs), [(name, value) for value in each])
 
     def render(self) -> Any:

@@ -119,7 +119,7 @@ class JaxEnv:
         # The first ending fills the spares, so that the env's reset is compiled only once here.
         state = Lanes(keys, pinned, zero, play, spare, ~no)
         return self._present(
-            state, play, Ending(jnp.zeros(count), no, no, {}), self._simulation.blank_metrics(count), stats, errors
+            state, play, Ending(jnp.zeros(count), no, no, no, {}), self._simulation.blank_metrics(count), stats, errors
         )
 
     def _step_lanes(self, state: State, action: Any) -> State:
@@ -134,8 +134,7 @@ class JaxEnv:
             jnp, plan.rewards, state.stats, ending.reward, ended.episode.discounted, None, self._total
         )
         errors = {name: count + ending.faults.get(name, 0) for name, count in state.errors.items()}
-        void = ending.faults["nan"]
-        metrics = jax.tree.map(lambda values: where(jnp, void, 0, values), extras.metrics)
+        metrics = jax.tree.map(lambda values: where(jnp, ending.void, 0, values), extras.metrics)
         return self._present(new, ended, ending._replace(reward=reward), metrics, stats, errors)
 
     def _refill(self, old: Lanes, done: Array) -> tuple[Spare, Array]:

@@ -14,22 +14,22 @@ if TYPE_CHECKING:
 Variant = Literal[
     'default',
     'nominal',
+    'heavy',
     'grid/actions.delay=0,payload=0',
     'grid/actions.delay=0,payload=1',
     'grid/actions.delay=2,payload=0',
     'grid/actions.delay=2,payload=1',
-    'heavy',
 ]
 VARIANTS: Final[tuple[Variant, ...]] = (
     'default',
     'nominal',
+    'heavy',
     'grid/actions.delay=0,payload=0',
     'grid/actions.delay=0,payload=1',
     'grid/actions.delay=2,payload=0',
     'grid/actions.delay=2,payload=1',
-    'heavy',
 )
-FINGERPRINT: Final = 'v1-945d22e1af236d02'
+FINGERPRINT: Final = 'v1-2e1259ced2648b13'
 
 _lock = Lock(__file__)
 LAYOUT: Final[envspec.Layout] = _lock.layout
