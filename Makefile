@@ -11,7 +11,7 @@ demo: .venv/base
 	$(BIN)/envspec eval examples/pendulum.yaml --policy out/pendulum.zip --episodes 64 --out out/report
 
 test: lint
-	$(PYTEST)
+	$(PYTEST) -m "not wheel"
 	$(MAKE) smoke
 
 lint: .venv/all
@@ -20,9 +20,9 @@ lint: .venv/all
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The tests that compile no real physics and train nothing.
+# The front end, the host engine and the JAX engine's core, in about two minutes.
 quick: .venv/all
-	$(PYTEST) -m "not slow"
+	$(PYTEST) -m "not slow and not wheel"
 
 # The built wheel, in a new venv outside the checkout, on the newest libraries.
 smoke: .venv/all

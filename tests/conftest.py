@@ -23,7 +23,7 @@ def private_cache(tmp_path_factory):
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
 
 
-@pytest.fixture(params=["brax", "gymnasium"])
+@pytest.fixture(params=[pytest.param("brax", marks=pytest.mark.slow), "gymnasium"])
 def kind(request):
     """One kind for each engine."""
     return request.param

@@ -311,8 +311,7 @@ print(ends, "episodes")
 """
 
 
-@pytest.mark.slow
-@pytest.mark.smoke
+@pytest.mark.wheel
 def test_the_hopper_pair_runs_in_one_jit_without_leaks(tmp_path):
     assert cli("build", EXAMPLES / "hopper.yaml", "--out", tmp_path).exit_code == 0
     assert int(python(MAIN_JOB, 8, 100, cwd=tmp_path).split()[-2]) > 8

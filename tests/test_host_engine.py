@@ -15,6 +15,8 @@ from support import END, EXAMPLES, NAN_REWARD, Rig, commands, only_diagnostic, p
 import envspec
 from envspec.adapters.gymnasium import make_env
 
+pytestmark = pytest.mark.smoke
+
 STAGED = """
 episode: {length: 4}
 actions: {delay: 1}
@@ -272,7 +274,6 @@ def test_rendering_passes_through(load):
     assert (env.render(), env.t) == ("step 1", 1)
 
 
-@pytest.mark.smoke
 @pytest.mark.parametrize("name", ["cartpole", "taxi", "hopper_mujoco", "pendulum_tasks"])
 def test_gymnasiums_env_checker_passes(name, tmp_path):
     pipeline = envspec.load(EXAMPLES / f"{name}.yaml")
@@ -291,7 +292,6 @@ def registered():
     return [spec.id for spec in specs if spec.version >= 4 or "mujoco" not in spec.entry_point]
 
 
-@pytest.mark.smoke
 @pytest.mark.filterwarnings("ignore:.*out of date")
 @pytest.mark.parametrize(
     "env_id", [env_id for env_id in registered() if env_id != "Pusher-v4"]
