@@ -40,7 +40,7 @@ def test_ppo_learns_and_its_checkpoint_can_be_evaluated(tmp_path):
         "batch_size": 16,
         "num_minibatches": 4,
         "num_updates_per_batch": 4,
-        "learning_rate": 3e-3,
+        "learning_rate": 1e-3,
     }
     _, params, _ = ppo.train(
         **training.arguments,
@@ -48,7 +48,8 @@ def test_ppo_learns_and_its_checkpoint_can_be_evaluated(tmp_path):
         num_timesteps=50_000,
         discounting=0.97,
         reward_scaling=0.1,
-        num_evals=2,
+        max_grad_norm=1.0,
+        num_evals=5,
         num_eval_envs=16,
         progress_fn=lambda _, metrics: returns.append(metrics["eval/episode_reward"]),
     )
