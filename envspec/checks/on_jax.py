@@ -40,9 +40,9 @@ def pure(probe: Probe) -> str:
     except Exception as error:
         if "Leaked trace" not in str(error):
             raise
-        # Each paragraph ends with what holds a tracer. JAX's own caches do, under Brax's generalized backend.
-        holders = [paragraph.strip().rpartition("referred to by ")[2] for paragraph in str(error).split("\n\n")[1:]]
-        if holder := next((holder for holder in holders if holder and not holder.startswith("jax._src")), None):
+        # Under Brax's generalized backend, JAX's own caches hold on to tracers of the solver, jaxopt.
+        if "jaxopt" not in str(error):
+            holder = str(error).strip().rpartition("referred to by ")[2]
             raise Failure(f"reset or step leaks a tracer into {holder:.80}", "keep it in state.info") from None
         first = trace()
     if _constants(first) != _constants(trace()):
