@@ -1,5 +1,7 @@
 """The host engine against the same stages as SB3's and Gymnasium's wrappers, and against a bare loop."""
 
+import itertools
+
 import gymnasium
 import numpy as np
 from gymnasium import wrappers
@@ -34,57 +36,64 @@ def wrapped_cartpole():
     )
 
 
-def stepping(env, actions):
-    env.reset()
+def stepping(step, actions, steps):
+    """Each call takes the next `steps` batches of actions."""
+    batches = itertools.cycle(actions)
 
     def work():
-        for action in actions:
-            env.step(action)
-        return actions.shape[0] * actions.shape[1]
+        for batch in itertools.islice(batches, steps):
+            step(batch)
+        return steps * actions.shape[1]
 
     return work
 
 
-def bare_loop(env_id, actions):
-    envs = [gymnasium.make(env_id) for _ in actions[0]]
+def started(env):
+    env.reset()
+    return env.step
+
+
+def bare_loop(env_id, lanes):
+    envs = [gymnasium.make(env_id) for _ in range(lanes)]
     for env in envs:
         env.reset()
 
-    def work():
-        for batch in actions:
-            for env, action in zip(envs, batch, strict=True):
-                if any(env.step(action)[2:4]):
-                    env.reset()
-        return actions.shape[0] * actions.shape[1]
+    def step(batch):
+        for env, action in zip(envs, batch, strict=True):
+            if any(env.step(action)[2:4]):
+                env.reset()
 
-    return work
+    return step
+
+
+def compare(title, steppers, actions, steps, reference):
+    rates = take_turns({name: stepping(step, actions, steps) for name, step in steppers.items()}, turns=9, slices=10)
+    print_rates(title, rates, reference)
+    return rates
 
 
 def main():
     rng, cartpole = np.random.default_rng(0), envspec.load(ROOT / "examples/cartpole.yaml")
-    for lanes, steps in ((64, 50), (1, 600)):
-        actions = rng.integers(2, size=(steps, lanes))
+    for lanes, steps in ((64, 20), (1, 200)):
         stack = vec_env.VecFrameStack(vec_env.DummyVecEnv([lambda: Monitor(noisy_cartpole())] * lanes), 4)
-        contenders = {
-            "bare loop": bare_loop("CartPole-v1", actions),
-            "SB3's stack": stepping(vec_env.VecNormalize(stack, norm_reward=False), actions),
-            "per-env wrappers": stepping(gymnasium.vector.SyncVectorEnv([wrapped_cartpole] * lanes), actions),
-            "envspec": stepping(cartpole.make_train(lanes), actions),
-            "envspec for SB3": stepping(sb3.make_pair(cartpole, lanes)[0], actions),
+        steppers = {
+            "bare loop": bare_loop("CartPole-v1", lanes),
+            "SB3's stack": started(vec_env.VecNormalize(stack, norm_reward=False)),
+            "per-env wrappers": started(gymnasium.vector.SyncVectorEnv([wrapped_cartpole] * lanes)),
+            "envspec": started(cartpole.make_train(lanes)),
+            "envspec for SB3": started(sb3.make_pair(cartpole, lanes)[0]),
         }
-        rates = take_turns(contenders, 31)
-        print_rates(f"cartpole.yaml: {lanes} lanes", rates, "SB3's stack")
+        actions = rng.integers(2, size=(5000, lanes))
+        rates = compare(f"cartpole.yaml: {lanes} lanes", steppers, actions, steps, "SB3's stack")
         print(f"  envspec is {ratio(rates, 'envspec', 'per-env wrappers')} of the per-env wrappers")
 
-    actions = rng.uniform(-1, 1, (20, 64, 3)).astype(np.float32)
-    plain, full = (
-        load({"env": {"kind": "gymnasium", "id": "Hopper-v5"}}),
-        envspec.load(ROOT / "examples/hopper_mujoco.yaml"),
-    )
-    contenders = {"bare loop": bare_loop("Hopper-v5", actions)}
-    for name, pipeline in {"a three-line spec": plain, "hopper_mujoco.yaml": full}.items():
-        contenders[name] = stepping(pipeline.make_train(64, autoreset_mode="same_step"), actions)
-    print_rates("Hopper-v5: 64 lanes", take_turns(contenders, 31), "bare loop")
+    pipelines = {
+        "a three-line spec": load({"env": {"kind": "gymnasium", "id": "Hopper-v5"}}),
+        "hopper_mujoco.yaml": envspec.load(ROOT / "examples/hopper_mujoco.yaml"),
+    }
+    steppers = {"bare loop": bare_loop("Hopper-v5", 64)}
+    steppers |= {name: started(each.make_train(64, autoreset_mode="same_step")) for name, each in pipelines.items()}
+    compare("Hopper-v5: 64 lanes", steppers, rng.uniform(-1, 1, (500, 64, 3)).astype(np.float32), 5, "bare loop")
 
 
 if __name__ == "__main__":

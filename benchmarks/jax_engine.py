@@ -31,6 +31,7 @@ TASKS = {
     "humanoid": ({"kind": "brax", "id": "humanoid"}, 16, 100),
     "Go1": ({"kind": "playground", "factory": "jax_envs:go1"}, 16, 200),
 }
+SLICES = 20
 DRAWS = {
     "mass": {"target": "body.mass", "scale": {"uniform": [0.8, 1.2]}},
     "friction": {"target": "geom.friction", "scale": {"uniform": [0.5, 1.2]}, "shared": True},
@@ -87,34 +88,42 @@ def contenders(name, lanes, length):
     return found, env.action_size
 
 
+class Rollout:
+    """Each call goes on for `steps` more steps of random actions."""
+
+    def __init__(self, start, step, steps, shape):
+        def body(carry, _):
+            key, own = jax.random.split(carry[1])
+            state = step(carry[0], jax.random.uniform(own, shape, minval=-1, maxval=1))
+            # What a trainer reads, so that none of it is dead code.
+            return (state, key), [leaf.sum() for leaf in jax.tree.leaves((state.obs, state.reward, state.done))]
+
+        began = time.perf_counter()
+        first = jax.jit(lambda: (start(), jax.random.PRNGKey(1))).lower().compile()
+        self.run = jax.jit(lambda carry: jax.lax.scan(body, carry, length=steps)).lower(first.out_info).compile()
+        self.compiling, self.work = time.perf_counter() - began, steps * shape[0]
+        self.carry = jax.block_until_ready(first())
+
+    def __call__(self):
+        self.carry, _ = jax.block_until_ready(self.run(self.carry))
+        return self.work
+
+    def costs(self, lanes):
+        size, memory = sum(leaf.nbytes for leaf in jax.tree.leaves(self.carry[0])), self.run.memory_analysis()
+        peak = (memory.temp_size_in_bytes + memory.argument_size_in_bytes + memory.output_size_in_bytes) / 1e6
+        return f"   compile {self.compiling:4.0f} s   state {size // lanes:7,} bytes a lane   peak {peak:7.1f} MB"
+
+
 def measure(name, lanes, length, turns):
     found, action_size = contenders(name, lanes, length)
-    works, notes = {}, {}
+    rollouts = {}
     for label, (start, step) in found.items():
-        # Two time limits, so that refills are counted. The cost of full_reset is the same at every step.
-        steps = 20 if (label, name) == ("full_reset", "CheetahRun") else 2 * length
-
-        def rollout(state, step=step, steps=steps):
-            def body(state, key):
-                state = step(state, jax.random.uniform(key, (lanes, action_size), minval=-1, maxval=1))
-                return state, (
-                    state.reward.sum(),
-                    state.done.sum(),
-                    sum(obs.sum() for obs in jax.tree.leaves(state.obs)),
-                )
-
-            return jax.lax.scan(body, state, jax.random.split(jax.random.key(1), steps))
-
+        # A turn lasts two time limits, so that refills are counted. The cost of full_reset is the same at every step.
+        steps = 1 if (label, name) == ("full_reset", "CheetahRun") else 2 * length // SLICES
         jax.clear_caches()
-        began = time.perf_counter()
-        first = jax.jit(start).lower().compile()
-        run = jax.jit(rollout).lower(first.out_info).compile()
-        compiling, state, memory = time.perf_counter() - began, jax.block_until_ready(first()), run.memory_analysis()
-        works[label] = lambda run=run, state=state, steps=steps: jax.block_until_ready(run(state)) and lanes * steps
-        size = sum(leaf.nbytes for leaf in jax.tree.leaves(state)) // lanes
-        peak = (memory.temp_size_in_bytes + memory.argument_size_in_bytes + memory.output_size_in_bytes) / 1e6
-        notes[label] = f"   compile {compiling:4.0f} s   state {size:7,} bytes a lane   peak {peak:7.1f} MB"
-    rates = take_turns(works, turns)
+        rollouts[label] = Rollout(start, step, steps, (lanes, action_size))
+    rates = take_turns(rollouts, turns, SLICES)
+    notes = {label: rollout.costs(lanes) for label, rollout in rollouts.items()}
     print_rates(f"{name}: {lanes} lanes, a time limit of {length}", rates, "stock", notes)
     for label, reference in (("envspec", "bare"), ("envspec", "full_reset"), ("+ stages", "envspec")):
         if label in rates and reference in rates:
@@ -125,7 +134,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("tasks", nargs="*", default=list(TASKS), help=", ".join(TASKS))
     parser.add_argument("--lanes", type=int)
-    parser.add_argument("--turns", type=int, default=5)
+    parser.add_argument("--turns", type=int, default=9)
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     print(f"jax {jax.__version__} on {jax.devices()[0].device_kind}")

@@ -1,9 +1,11 @@
 """What the benchmarks share: contenders take turns in one process, and each is compared within the same turn."""
 
 import json
+import random
 import statistics
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 
 import envspec
@@ -23,13 +25,22 @@ def seconds(work):
     return time.perf_counter() - began
 
 
-def take_turns(contenders, turns):
-    """For each name, its rate in each turn. A contender returns how much work it did."""
-    rates = {name: [] for name in contenders}
+def take_turns(contenders, turns, slices=1):
+    """For each name, its rate in each turn. A contender returns how much work it did.
+
+    A turn is several slices, between which the contenders alternate in a random order, so a slow spell of the
+    machine falls on all of them alike.
+    """
+    rates, order = {name: [] for name in contenders}, random.Random(0)
     for _ in range(turns):
-        for name, work in contenders.items():
-            began = time.perf_counter()
-            rates[name].append(work() / (time.perf_counter() - began))
+        done, taken = Counter(), Counter()
+        for _ in range(slices):
+            for name in order.sample(list(contenders), len(contenders)):
+                began = time.perf_counter()
+                done[name] += contenders[name]()
+                taken[name] += time.perf_counter() - began
+        for name in contenders:
+            rates[name].append(done[name] / taken[name])
     return rates
 
 

@@ -80,8 +80,9 @@ class _VecEnv(VecEnv):
         batch = self._batch
         step = batch.step(self._actions, AutoresetMode.SAME_STEP)
         infos = batch.lane_infos()
+        last_words = batch.notes(step.ended) | batch.summary(step.ended) if step.done else {}
         for row in step.done:
-            own = tree_map(itemgetter(row), batch.notes(step.ended) | batch.summary(step.ended))
+            own = tree_map(itemgetter(row), last_words)
             seconds = round(time.time() - self._began, 6)
             self.reset_infos[row] = infos[row]
             infos[row] = step.final_infos[row] | own

@@ -177,11 +177,11 @@ class Plan:
     action_repeat: int
     on_nan: str
 
-    @property
+    @cached_property
     def layout(self) -> Layout:
         return self.wiring.layout
 
-    @property
+    @cached_property
     def trial(self) -> int:
         """How many episodes a lane spends on one task."""
         return self.tasks.episodes if self.tasks else 1

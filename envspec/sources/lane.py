@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -35,11 +36,13 @@ class Duties(NamedTuple):
 
 
 class Report(NamedTuple):
+    """What `env.step` returns, and what else a plan may need. A plain tuple may stop after any field from `info` on."""
+
     observation: Any
+    reward: float
+    terminated: bool
+    truncated: bool
     info: dict[str, Any]
-    reward: float = 0.0
-    terminated: bool = False
-    truncated: bool = False
     finite: bool = True
     extras: dict[str, Any] | None = None  # the channels that are neither in the observation nor in the info
     samples: dict[str, list[float]] | None = None
@@ -61,7 +64,10 @@ class Lane:
         self._model, self._data = mujoco_of(self.env) or (None, None)
         self._scratch = None
         self._inner_limits = {layer: layer._max_episode_steps for layer in inner_limits(self.env)}
-        self._is_plain = not (self._extras or duties.metrics or duties.action_repeat > 1 or any(duties.pushed.values()))
+        # This runs for every lane at every step, so it is the least that the duties allow.
+        self.advance: Callable[..., tuple[Any, ...]] = self._advance_with_duties
+        if not (self._extras or duties.metrics or duties.action_repeat > 1 or any(duties.pushed.values())):
+            self.advance = self._advance_watched if self._data else self.env.step
 
     def begin(self, seed: int, fields: dict[str, Any], task: list[Any], options: Any, has_limit: bool) -> Report:
         for layer, own in self._inner_limits.items():  # the spec's limit replaces them
@@ -73,15 +79,29 @@ class Lane:
         observation, info = self.env.reset(seed=seed, options=options)
         if self._data:
             self._model, self._data = mujoco_of(self.env) or (None, None)
-            self._watched = self._data.qpos, self._data.qvel, self._data.warning.number[_UNSTABLE]  # live views
-            self._upsets = self._watched[2].tobytes()
-        return Report(observation, info, finite=self._is_finite(), extras=self._read_extras())
+            # Live views. On so few numbers, Python is several times as fast as NumPy.
+            self._watched = self._data.qpos.data, self._data.qvel.data, self._data.warning.number[_UNSTABLE].data
+            self._upsets = self._watched[2].tolist()
+        return Report(observation, 0.0, False, False, info, self._is_finite(), self._read_extras())
 
-    def advance(self, action: Any, pushes: dict[str, np.ndarray] | None = None) -> Any:
-        """A `Report`, or a bare tuple of its fields where that costs less."""
-        if self._is_plain:
-            observation, reward, terminated, truncated, info = self.env.step(action)
-            return observation, info, reward, terminated, truncated, self._is_finite(), None, None
+    def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        value = self.env.get_wrapper_attr(name)
+        return value(*args, **kwargs) if callable(value) else value
+
+    def get(self, name: str) -> Any:
+        return self.env.get_wrapper_attr(name)
+
+    def set(self, name: str, value: Any) -> None:
+        self.env.set_wrapper_attr(name, value)
+
+    def physics(self) -> np.ndarray:
+        return np.concatenate([self._data.qpos, self._data.qvel]) if self._data else np.zeros(0)
+
+    def _advance_watched(self, action: Any) -> tuple[Any, ...]:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        return observation, reward, terminated, truncated, info, self._is_finite()
+
+    def _advance_with_duties(self, action: Any, pushes: dict[str, np.ndarray] | None = None) -> Report:
         pushes, repeat = pushes or {}, self._duties.action_repeat
         if "velocity" in pushes and pushes["velocity"].any():
             self._kick(pushes["velocity"])
@@ -99,30 +119,19 @@ class Lane:
                 samples[name][index] = self._sample(metric, observation, info, reward, extras)
             if terminated or truncated or not (finite and math.isfinite(reward)):
                 break
-        return Report(observation, info, total, terminated, truncated, finite, extras, samples)
-
-    def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        value = self.env.get_wrapper_attr(name)
-        return value(*args, **kwargs) if callable(value) else value
-
-    def get(self, name: str) -> Any:
-        return self.env.get_wrapper_attr(name)
-
-    def set(self, name: str, value: Any) -> None:
-        self.env.set_wrapper_attr(name, value)
-
-    def physics(self) -> np.ndarray:
-        return np.concatenate([self._data.qpos, self._data.qvel]) if self._data else np.zeros(0)
+        return Report(observation, total, terminated, truncated, info, finite, extras, samples)
 
     def _write(self, fields: dict[str, Any]) -> None:
+        env, edits_model = self.env.unwrapped, False
         for field, values in fields.items():
             if field.startswith("attr."):
                 self._write_attribute(field, values)
             else:
                 write_field(self._model, field, values)
+                edits_model = True
         for name, formula in self._derived.items():
-            setattr(self.env.unwrapped, name, formula(self.env.unwrapped))
-        if not all(field.startswith("attr.") for field in fields):
+            setattr(env, name, formula(env))
+        if edits_model:
             if not _MOVES_BOUNDS.isdisjoint(fields):  # the midphase's bounding trees are built by the compiler
                 self._model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_MIDPHASE.value
             self._scratch = self._scratch or mujoco.MjData(self._model)  # mj_setConst overwrites qpos
@@ -159,7 +168,7 @@ class Lane:
             return True
         qpos, qvel, upsets = self._watched
         # MuJoCo answers a NaN by restarting the simulation, and leaves only a warning's count behind.
-        return upsets.tobytes() == self._upsets and math.isfinite(qpos.dot(qpos) + qvel.dot(qvel))
+        return upsets.tolist() == self._upsets and math.isfinite(sum(qpos, sum(qvel)))
 
     def _reader(self, channel: Channel) -> Any:
         if channel.origin == "function":

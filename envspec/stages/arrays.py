@@ -1,5 +1,6 @@
 """Small array and tree helpers that work without JAX."""
 
+import itertools
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from typing import Any
@@ -14,14 +15,20 @@ Namespace = Any
 
 def tree_map(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
     """Map over nested dicts and tuples. Dict keys come out sorted, and None stays None."""
-    if type(tree) is np.ndarray:
+    # The host engine maps small trees at every step, so the usual cases come first and skip a call.
+    if (kind := type(tree)) is np.ndarray:
         return function(tree, *others)
     if tree is None:
         return None
+    if kind is dict and not tree:
+        return {}
     if isinstance(tree, tuple):
-        items = [tree_map(function, *parts) for parts in zip(tree, *others, strict=True)]
-        return type(tree)(*items) if hasattr(tree, "_fields") else tuple(items)
-    if isinstance(tree, dict | Mapping):
+        items = [
+            function(*parts) if type(parts[0]) is np.ndarray else tree_map(function, *parts)
+            for parts in zip(tree, *others, strict=True)
+        ]
+        return tuple.__new__(kind, items) if hasattr(kind, "_fields") else tuple(items)
+    if kind is dict or isinstance(tree, Mapping):
         return {key: tree_map(function, tree[key], *[other[key] for other in others]) for key in sorted(tree)}
     return function(tree, *others)
 
@@ -34,8 +41,8 @@ def leaves(tree: Any) -> list[Any]:
 
 def unstack(tree: Any, lanes: int) -> list[Any]:
     """A batch as one tree for each lane."""
-    if not isinstance(tree, dict | tuple):
-        return list(tree)
+    if not isinstance(tree, (dict, tuple)):
+        return list(itertools.islice(tree, lanes))  # an array's iterator ends on an IndexError, which is slow
     parts = [unstack(part, lanes) for part in (tree.values() if isinstance(tree, dict) else tree)]
     rows = zip(*parts, strict=True) if parts else [()] * lanes
     return [dict(zip(tree, row, strict=True)) for row in rows] if isinstance(tree, dict) else list(rows)
@@ -84,7 +91,7 @@ def spread(xp: Namespace, values: Array, cells: np.ndarray, other: Array) -> Arr
 
 def repeated(xp: Namespace, values: Array, times: int) -> Array:
     """A queue of `times` copies, on a new second axis."""
-    return xp.repeat(values[:, None], times, axis=1)
+    return xp.asarray(values)[:, None].repeat(times, axis=1)
 
 
 def enqueue(xp: Namespace, queue: Array, values: Array) -> Array:

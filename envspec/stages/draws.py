@@ -31,6 +31,10 @@ class Start(NamedTuple):
     draws: Array
 
 
+def stream_of(plan: Plan) -> int:
+    return TRAIN if plan.training else EVAL
+
+
 def salts(address: Address, width: int) -> np.ndarray:
     digest = hashlib.blake2b(repr(address).encode(), digest_size=4).digest()
     # The top bit keeps salts apart from the step numbers that are folded into the same keys.

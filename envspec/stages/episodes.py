@@ -22,6 +22,7 @@ _FAULTS = {
     "illegal_action": ("an illegal action", "use an envspec.Policy, which gets the mask", "actions.mask.on_illegal"),
     "empty_mask": ("an empty mask, with no legal action,", "end the episode in the env", "actions.mask.on_empty"),
 }
+_LARGEST = 3.4028234e38  # anything larger would be infinite once it is cast to float32
 _CARRIED = ("action", "reward", "done")
 
 
@@ -99,12 +100,12 @@ def begin(
     xp: Namespace, plan: Plan, start: Start, noise: Array, reading: Reading, carried: dict[str, Array]
 ) -> Episode:
     lanes, wiring = len(start.key), plan.wiring
-    zero, age = xp.zeros(lanes), xp.zeros(lanes, np.int32)
-    blank = {"action": xp.zeros((lanes, plan.layout.actions.width), np.float32), "reward": zero, "done": age > 0}
+    zero, age, no = xp.zeros(lanes), xp.zeros(lanes, np.int32), xp.zeros(lanes, bool)
+    blank = {"action": xp.zeros((lanes, plan.layout.actions.width), np.float32), "reward": zero, "done": no}
     own = blank | carried | {"time": age}
     once = plan.episode_draws.split(start.draws)
     inputs = _inputs(xp, plan, reading.channels | own, once)
-    broken = ~(reading.finite & _are_finite(xp, inputs, zero))
+    broken = _diverged(xp, reading, inputs, zero)
     if not never(xp, broken):
         inputs = {key: where(xp, broken, 0, values) for key, values in inputs.items()}
     disturbance = Disturbance(once | plan.step_draws.split(noise), plan.delays, wiring.limits)
@@ -171,7 +172,7 @@ def conclude(
     if old.carried or "action" in wiring.reads:
         own["action"] = actions.encoded(xp, plan.layout.actions, action)
     inputs = _inputs(xp, plan, outcome.reading.channels | own, drawn)
-    diverged = ~(outcome.reading.finite & _are_finite(xp, inputs, outcome.reward))
+    diverged = _diverged(xp, outcome.reading, inputs, outcome.reward)
     memory = observe(
         xp, plan.layout.in_reading_order, old.memory, inputs, Disturbance(drawn, plan.delays, wiring.limits)
     )
@@ -222,10 +223,12 @@ def _inputs(xp: Namespace, plan: Plan, channels: dict[str, Array], drawn: dict[A
     return {key: gather(xp, feeds, channels) for key, feeds in plan.wiring.feeds.items()}
 
 
-def _are_finite(xp: Namespace, inputs: Inputs, reward: Array) -> Array:
+def _diverged(xp: Namespace, reading: Reading, inputs: Inputs, reward: Array) -> Array:
     floats = [values for values in inputs.values() if values.dtype.kind == "f"]
-    # Anything larger would be infinite once it is cast to float32.
-    return (xp.abs(xp.concatenate([reward[:, None], *floats], axis=1)) <= 3.4028234e38).all(axis=1)
+    values = xp.concatenate([reward[:, None], *floats], axis=1)
+    if xp is np and float(np.vdot(values, values)) < _LARGEST:  # the usual case, in one call
+        return ~reading.finite
+    return ~(reading.finite & (xp.abs(values) <= _LARGEST).all(axis=1))
 
 
 def _mask(xp: Namespace, plan: Plan, reading: Reading) -> Array | None:

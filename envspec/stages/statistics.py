@@ -110,6 +110,8 @@ def update(xp: Namespace, old: Moments, batch: Array, lanes: Array | None, total
     count = total(len(batch) if lanes is None else lanes.sum(dtype=np.int32))
     if xp is np:
         count = int(count)
+        if count == len(batch) == 1:  # a single env: its sample is the mean
+            return merge(old, 1, batch[0], 0.0)
     mean = mean_of(batch)
     return merge(old, count, mean, mean_of(xp.square(batch - mean)))
 

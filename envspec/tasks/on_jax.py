@@ -24,7 +24,7 @@ def collector(plan: Plan, source: Any, policy: PolicyOf, count: int, per_task: b
 
     @jax.jit
     def run(params: Any, tasks: Array, key: Array, stats: Stats) -> Batch:
-        keys = lane_keys(key, draws.TRAIN if plan.training else draws.EVAL, jnp.arange(len(tasks) * width))
+        keys = lane_keys(key, draws.stream_of(plan), jnp.arange(len(tasks) * width))
         foreign = common.outside_split(plan, tasks)
         pinned = jnp.where(foreign, draws.UNPINNED, tasks).repeat(width)
         batch = gather(

@@ -34,7 +34,7 @@ def randomization_fn(pipeline: Pipeline, variant: str | None = None) -> Callable
 
     def randomize(model: Any, rng: Any) -> tuple[Any, Any]:
         lanes = len(rng)
-        keys = lane_keys(raw_key(rng[0]), draws.TRAIN if plan.training else draws.EVAL, jnp.arange(lanes))
+        keys = lane_keys(raw_key(rng[0]), draws.stream_of(plan), jnp.arange(lanes))
         start = draws.draw_start(JAX, plan, keys, jnp.zeros(lanes, int), common.task_ids(jnp, plan, None, lanes))
         fields = jax.vmap(source.completed, axis_size=lanes)(Simulation(plan, source).fields(plan, start.draws))
         in_axes = jax.tree.map(lambda _: None, model).tree_replace(dict.fromkeys(fields, 0))

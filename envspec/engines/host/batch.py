@@ -9,7 +9,6 @@ from gymnasium.vector import AutoresetMode
 
 from envspec.engines import common
 from envspec.engines.host.lanes import HostLanes
-from envspec.engines.host.starts import Streams
 from envspec.errors import EnvspecError
 from envspec.plan.plan import NO_LIMIT, Plan
 from envspec.sources.base import Source
@@ -53,9 +52,9 @@ class HostBatch:
         self.errors = {name: np.zeros(num_envs, int) for name in episodes.fault_names(plan)}
         self.seed: int | None = None
         self._fatal = episodes.fatal_faults(plan)
-        self._streams = Streams(
-            np.zeros(num_envs, np.uint64), np.zeros(num_envs, int), common.task_ids(np, plan, None, num_envs)
-        )
+        self._streams = self.lanes.streams
+        self._params: list[dict[str, np.ndarray]] = [{}] * num_envs
+        self._new_rows: set[int] = set()  # whose `_params` are an earlier episode's
         self._waiting: np.ndarray | None = None  # lanes that have ended, and not started again
 
     @property
@@ -80,7 +79,7 @@ class HostBatch:
         goes_on = self._waiting[rows] if self._waiting is not None and "tasks" not in options else False
         trial, number = self.plan.trial, self._streams.number[rows]
         if "tasks" in options:
-            self._streams.pinned[rows] = common.task_ids(np, self.plan, options.pop("tasks"), lanes.count)[rows]
+            self._streams.pin(rows, common.task_ids(np, self.plan, options.pop("tasks"), lanes.count)[rows])
         self._streams.number[rows] = np.where(goes_on, number + 1, (number // trial + 1) * trial)
         if self.seed is None and not isinstance(seed, int | np.integer):
             inherited = self.teacher and self.teacher.seed
@@ -113,7 +112,8 @@ class HostBatch:
         if waiting is not None:
             self._continue(waiting.nonzero()[0])
         elif len(done) and mode is AutoresetMode.SAME_STEP:
-            final_infos = {row: _snapshot(lanes.reports[row][1]) for row in done.tolist()}
+            infos = lanes.infos
+            final_infos = {row: _snapshot(infos[row]) for row in done.tolist()}
             self._continue(done)
         obs = self._observe(stats, None)
         if len(done) or plan.wiring.mask:
@@ -126,7 +126,7 @@ class HostBatch:
     def notes(self, episode: Episode) -> dict[str, Any]:
         """What goes into the info beside each observation, with the lanes first."""
         notes: dict[str, Any] = {}
-        if self.plan.params or "params" not in self.lanes.reports[0][1]:  # an empty dict should not hide the env's own
+        if self.plan.params or "params" not in self.lanes.infos[0]:  # an empty dict should not hide the env's own
             notes["params"] = episodes.params(self.plan, episode.start.draws.copy())
         if episode.mask is not None:
             notes["action_mask"] = episode.mask.astype(np.int8)  # as Gymnasium's `sample` takes it
@@ -136,8 +136,14 @@ class HostBatch:
 
     def lane_infos(self) -> list[dict[str, Any]]:
         """Each env's own last info with the notes, for the interfaces that have a dict for each lane."""
-        notes = unstack(self.notes(self.lanes.episode), self.lanes.count)
-        return [_snapshot(info) | own if info else own for info, own in zip(self.lanes.infos, notes, strict=True)]
+        notes, count = self.notes(self.lanes.episode), self.lanes.count
+        infos = [_snapshot(info) if info else {} for info in self.lanes.infos]
+        for key, values in notes.items():
+            for info, own in zip(
+                infos, self._lane_params(values) if key == "params" else unstack(values, count), strict=True
+            ):
+                info[key] = own
+        return infos
 
     def summary(self, episode: Episode) -> dict[str, Any]:
         """What goes into the info of an episode's last step."""
@@ -151,19 +157,23 @@ class HostBatch:
         rows = list(range(self.lanes.count) if rows is None else rows)
         return self.lanes.pool.map(method, rows, [arguments] * len(rows))
 
+    def _lane_params(self, params: dict[str, np.ndarray]) -> list[dict[str, np.ndarray]]:
+        """One dict serves all the steps of an episode: making them anew would cost a fifth of a cheap env's step."""
+        for row in self._new_rows:
+            self._params[row] = {name: values[row] for name, values in params.items()}
+        self._new_rows.clear()
+        return self._params
+
     def _seed(self, rows: np.ndarray, seed: Any) -> dict[int, int]:
         """Start streams over. Returns the seeds that the envs' own resets take as they are."""
         seeds = [seed] * self.lanes.count if np.ndim(seed) == 0 else list(seed)
         if len(seeds) != self.lanes.count:
             raise EnvspecError(f"a list of seeds needs one for each of the {self.lanes.count} lanes")
-        stream, ids = draws.TRAIN if self.plan.training else draws.EVAL, self.lanes.ids
+        stream, ids = draws.stream_of(self.plan), self.lanes.ids
         for value in {seeds[row] for row in rows} - {None}:
             chosen = [row for row in rows if seeds[row] == value]
-            self._streams.keys[chosen], self._streams.number[chosen], self.seed = (
-                lane_keys(value, stream, ids[chosen]),
-                0,
-                value,
-            )
+            self._streams.seed(chosen, lane_keys(value, stream, ids[chosen]))
+            self.seed = value
         # Training's very first episode is the one that the bare env gives for this seed.
         return {0: int(seeds[0])} if self.plan.training and ids[0] == 0 and seeds[0] is not None else {}
 
@@ -172,7 +182,8 @@ class HostBatch:
         self._begin(rows, {}, None)
 
     def _begin(self, rows: np.ndarray, seeds: dict[int, int], options: Any) -> None:
-        self.lanes.begin(rows, self._streams, seeds, options)
+        self.lanes.begin(rows, seeds, options)
+        self._new_rows.update(rows.tolist())
         for fault in self._fatal:
             if fault != "illegal_action":
                 episode, faulty = self.lanes.episode, np.zeros(self.lanes.count, bool)

@@ -22,8 +22,8 @@ class LocalPool:
 
     def map(self, method: str, rows: Sequence[int], arguments: Arguments) -> list[Any]:
         """Call a method of `Lane` on some of the lanes, each with its own arguments."""
-        function, lanes = getattr(Lane, method), self._lanes
-        return [function(lanes[row], *own) for row, own in zip(rows, arguments, strict=True)]
+        lanes = self._lanes
+        return [getattr(lanes[row], method)(*own) for row, own in zip(rows, arguments, strict=True)]
 
     def close(self) -> None:
         for lane in self._lanes:

@@ -12,30 +12,39 @@ from envspec.stages.arrays import dig
 from envspec.stages.episodes import Outcome, Reading
 
 
-def outcome_of(plan: Plan, reports: Sequence[Report], lanes: np.ndarray) -> Outcome:
-    observations, infos, rewards, terminated, truncated, finite, extras, samples = zip(*reports, strict=True)
+def columns_of(reports: Sequence[tuple[Any, ...]]) -> Any:
+    """A `Report` of columns. A field that the lanes leave out has its default in place of a column."""
     try:
-        reward = np.array(rewards, float).reshape(len(reports))
+        return Report(*zip(*reports, strict=False))
+    except TypeError:
+        raise EnvspecError("the env's step must return observation, reward, terminated, truncated and info") from None
+
+
+def reading_of(plan: Plan, columns: Any, lanes: np.ndarray) -> Reading:
+    channels = {name: _stacked(name, channel, columns, lanes) for name, channel in plan.wiring.channels.items()}
+    return Reading(channels, np.array([True] * len(lanes) if columns.finite is True else columns.finite))
+
+
+def outcome_of(plan: Plan, columns: Any, lanes: np.ndarray) -> Outcome:
+    try:
+        reward = np.array(columns.reward, float).reshape(len(lanes))
     except ValueError:
-        reward = np.array(list(map(plain_number, rewards)))
-    holders: dict[str, Any] = {"obs": observations, "info": infos}
-    channels = {
-        name: _stacked(name, channel, holders.get(channel.origin) or extras, lanes)
-        for name, channel in plan.wiring.channels.items()
+        reward = np.array(list(map(plain_number, columns.reward)))
+    metrics = {
+        name: np.array([own[name] if own else [np.nan] * plan.action_repeat for own in columns.samples])
+        for name in plan.wiring.metrics
     }
-    absent = [np.nan] * plan.action_repeat
-    metrics = {name: np.array([lane[name] if lane else absent for lane in samples]) for name in plan.wiring.metrics}
-    flags = np.array((finite, terminated, truncated), bool)
-    return Outcome(Reading(channels, flags[0]), reward, flags[1], flags[2], metrics)
+    terminated, truncated = np.array(columns.terminated, bool), np.array(columns.truncated, bool)
+    return Outcome(reading_of(plan, columns, lanes), reward, terminated, truncated, metrics)
 
 
-def _stacked(name: str, channel: Channel, holders: Sequence[Any], lanes: np.ndarray) -> np.ndarray:
+def _stacked(name: str, channel: Channel, columns: Any, lanes: np.ndarray) -> np.ndarray:
     if channel.origin == "obs":
-        values = [dig(observation, channel.path) for observation in holders] if channel.path else holders
+        values = [dig(own, channel.path) for own in columns.observation] if channel.path else columns.observation
     elif channel.origin == "info":
-        values = [_from_info(info, channel) for info in holders]
+        values = [_from_info(info, channel) for info in columns.info]
     else:
-        values = [extras[name] for extras in holders]
+        values = [extras[name] for extras in columns.extras]
     try:
         # Only observations declare a dtype. An info's value may start as a whole number and go on as a float.
         return np.array(values, channel.dtype if channel.origin == "obs" else float).reshape(len(values), channel.size)

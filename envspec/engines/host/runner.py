@@ -6,7 +6,7 @@ import numpy as np
 
 from envspec.engines import common
 from envspec.engines.host.lanes import HostLanes
-from envspec.engines.host.starts import Starts, Streams
+from envspec.engines.host.starts import Streams
 from envspec.plan.plan import Plan
 from envspec.sources.base import Source
 from envspec.stages import draws
@@ -24,11 +24,10 @@ class HostRunner:
 
     def begin(self, plan: Plan, seed: int, lanes: np.ndarray, number: int = 0, tasks: np.ndarray | None = None) -> None:
         own = self._lanes
-        own.starts, own.ids = Starts(plan, self._source, ahead=False), lanes
-        keys = lane_keys(seed, draws.TRAIN if plan.training else draws.EVAL, lanes)
-        own.begin(
-            own.everyone, Streams(keys, np.full(own.count, number), common.task_ids(np, plan, tasks, own.count)), {}
-        )
+        own.streams, own.ids = Streams(plan, self._source, own.count, ahead=False), lanes
+        own.streams.seed(own.everyone, lane_keys(seed, draws.stream_of(plan), lanes), number)
+        own.streams.pin(own.everyone, common.task_ids(np, plan, tasks, own.count))
+        own.begin(own.everyone, {})
         self.episode, self.running = own.episode, np.ones(own.count, bool)
 
     def step(self, action: Any) -> Ending:
@@ -39,7 +38,7 @@ class HostRunner:
     def trace(self) -> np.ndarray:
         own = self._lanes
         physics = own.pool.map("physics", range(own.count), [()] * own.count)
-        parts = ([*leaves(report[0]), motion] for report, motion in zip(own.reports, physics, strict=True))
+        parts = ([*leaves(obs), motion] for obs, motion in zip(own.observations, physics, strict=True))
         return np.array(
             [np.concatenate([np.ravel(part) for part in lane if not isinstance(part, str)]) for lane in parts], float
         )

@@ -1,6 +1,6 @@
 """The draws of coming episodes, made many at a time: NumPy costs much the same for one number as for a thousand."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,16 +11,8 @@ from envspec.stages import draws, episodes
 from envspec.stages.arrays import tree_map
 from envspec.stages.host_random import HOST, fold
 
-_MOST_STEPS, _MOST_EPISODES = 32, 16
-_NUMBERS_FOR_A_LANE = 2048
-
-
-class Streams(NamedTuple):
-    """Where each lane is in its stream of episodes."""
-
-    keys: np.ndarray
-    number: np.ndarray
-    pinned: np.ndarray
+_MOST_STEPS, _MOST_EPISODES = 64, 16
+_NUMBERS_IN_A_BLOCK, _NUMBERS_FOR_A_LANE = 2048, 4096
 
 
 class Beginning(NamedTuple):
@@ -30,48 +22,46 @@ class Beginning(NamedTuple):
     noise: np.ndarray  # a block, from the first observation on
 
 
-def block_length(plan: Plan) -> int:
-    return max(1, min(_MOST_STEPS, _NUMBERS_FOR_A_LANE // max(1, len(plan.step_draws.salts))))
+class Streams:
+    """Each lane's stream of episodes. A beginning depends on the lane's key, its pin and its `number` alone."""
 
-
-def noise_block(plan: Plan, keys: np.ndarray, first_step: np.ndarray) -> np.ndarray:
-    """The draws of the next steps: (lanes, steps, columns)."""
-    steps = block_length(plan)
-    numbers = (first_step[:, None] + np.arange(steps)).ravel()
-    return draws.draw_step(HOST, plan, keys.repeat(steps), numbers).reshape(
-        len(keys), steps, len(plan.step_draws.salts)
-    )
-
-
-class Starts:
-    """A cache, and no more than that: a beginning depends on its lane's key, number and pin alone."""
-
-    def __init__(self, plan: Plan, source: Source, ahead: bool) -> None:
-        size = block_length(plan) * len(plan.step_draws.salts) + sum(
-            source.nominal(edit.field).size for edit in plan.edits
-        )
+    def __init__(self, plan: Plan, source: Source, count: int, ahead: bool) -> None:
+        fields = sum(source.nominal(edit.field).size for edit in plan.edits)
+        columns = len(plan.step_draws.salts)
+        # An episode's end wastes the rest of its lane's block, so many lanes get short ones.
+        self.block_length = int(np.clip(_NUMBERS_IN_A_BLOCK // max(1, count * columns), 1, _MOST_STEPS))
+        size = max(1, self.block_length * columns + fields)
         self.plan, self._source = plan, source
-        self._depth = max(1, min(_MOST_EPISODES, _NUMBERS_FOR_A_LANE // max(1, size))) if ahead else 1
-        self._drawn_for: Streams | None = None
+        self.number = np.zeros(count, int)  # of each lane's episode; only `seed` may lower it
+        self._keys, self._pinned = np.zeros(count, np.uint64), np.full(count, draws.UNPINNED, np.int32)
+        self._depth = max(1, min(_MOST_EPISODES, _NUMBERS_FOR_A_LANE // size)) if ahead else 1
+        self._ready: Beginning | None = None  # `_depth` episodes of each lane, from number `_first` on
+        self._first = self.number.copy()
 
-    def take(self, streams: Streams, rows: np.ndarray) -> Beginning:
-        if not (old := self._drawn_for) or not self._covers(old, streams, rows):
-            self._drawn_for = old = tree_map(np.copy, streams)
-            self._ready = self._draw(streams)
-        places = rows * self._depth + (streams.number - old.number)[rows]
-        return tree_map(lambda values: values[places], self._ready)
+    def seed(self, rows: Any, keys: np.ndarray, number: int = 0) -> None:
+        self._keys[rows], self.number[rows], self._ready = keys, number, None
 
-    def _covers(self, old: Streams, new: Streams, rows: np.ndarray) -> bool:
-        ahead = new.number - old.number
-        return bool(
-            ((old.keys == new.keys) & (old.pinned == new.pinned) & (ahead >= 0) & (ahead < self._depth))[rows].all()
-        )
+    def pin(self, rows: Any, tasks: np.ndarray) -> None:
+        self._pinned[rows], self._ready = tasks, None
 
-    def _draw(self, streams: Streams) -> Beginning:
+    def take(self, rows: np.ndarray) -> Beginning:
+        ahead = (self.number - self._first)[rows]
+        if self._ready is None or max(ahead.tolist()) >= self._depth:
+            self._ready, self._first, ahead = self._draw(), self.number.copy(), np.zeros_like(ahead)
+        places = rows * self._depth + ahead
+        return tree_map(lambda values: values.take(places, 0), self._ready)
+
+    def noise_block(self, keys: np.ndarray, first_step: np.ndarray) -> np.ndarray:
+        """The draws of some episodes' next steps: (episodes, steps, columns)."""
+        steps = self.block_length
+        noise = draws.draw_step(HOST, self.plan, keys.repeat(steps), (first_step[:, None] + np.arange(steps)).ravel())
+        return noise.reshape(len(keys), steps, noise.shape[1])
+
+    def _draw(self) -> Beginning:
         plan, depth, simulator = self.plan, self._depth, self._source.simulator
-        numbers = (streams.number[:, None] + np.arange(depth)).ravel()
-        start = draws.draw_start(HOST, plan, streams.keys.repeat(depth), numbers, streams.pinned.repeat(depth))
+        numbers = (self.number[:, None] + np.arange(depth)).ravel()
+        start = draws.draw_start(HOST, plan, self._keys.repeat(depth), numbers, self._pinned.repeat(depth))
         params, model = episodes.params(plan, start.draws), simulator.model if simulator else None
         fields = edited_fields(np, plan.edits, params, plan.values.enabled, self._source.nominal, model)
         seeds = fold(start.key, draws.RESET_SALT) >> np.uint64(32)
-        return Beginning(start, fields, seeds, noise_block(plan, start.key, np.zeros_like(numbers)))
+        return Beginning(start, fields, seeds, self.noise_block(start.key, np.zeros_like(numbers)))

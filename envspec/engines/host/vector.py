@@ -98,8 +98,8 @@ class HostEnv(VectorEnv[Any, Any, Any]):
 
     def _info(self) -> dict[str, Any]:
         batch = self._batch
-        info = self._stacked(batch.lanes.infos)
-        return info | _with_masks(batch.notes(batch.lanes.episode), self._everyone.copy())
+        infos, notes = batch.lanes.infos, _with_masks(batch.notes(batch.lanes.episode), self._everyone.copy())
+        return self._stacked(infos) | notes if any(infos) else notes
 
     def _last_words(self, step: Step) -> dict[str, Any]:
         batch, done = self._batch, step.terminated | step.truncated
@@ -117,15 +117,13 @@ class HostEnv(VectorEnv[Any, Any, Any]):
         """As Gymnasium stacks infos, but a column at a time where the values are plain numbers."""
         stacked: dict[str, Any] = {}
         for key in dict.fromkeys(itertools.chain.from_iterable(infos)):
-            rows = [row for row, info in enumerate(infos) if key in info]
-            values = [infos[row][key] for row in rows]
+            values = [info.get(key, False) for info in infos]  # False becomes a zero of the column's type
             if _PLAIN.issuperset(map(type, values)):
-                given = np.array(values)
-                stacked[key], stacked[f"_{key}"] = np.zeros(len(infos), given.dtype), np.zeros(len(infos), bool)
-                stacked[key][rows], stacked[f"_{key}"][rows] = given, True
+                stacked[key], stacked[f"_{key}"] = np.array(values), np.array([key in info for info in infos])
             else:
-                for row, value in zip(rows, values, strict=True):
-                    self._add_info(stacked, {key: value}, row)
+                for row, info in enumerate(infos):
+                    if key in info:
+                        self._add_info(stacked, {key: info[key]}, row)
         return stacked
 
 

@@ -106,7 +106,7 @@ class JaxEnv:
     def _reset_lanes(self, key: Array, stats: Stats, tasks: Array | None) -> State:
         plan, count = self._plan, self._local_count()
         first = self._first_lane + (jax.lax.axis_index(self._axis) * count if self._axis else 0)
-        keys = lane_keys(key, draws.TRAIN if plan.training else draws.EVAL, first + jnp.arange(count))
+        keys = lane_keys(key, draws.stream_of(plan), first + jnp.arange(count))
         zero, no = jnp.zeros(count, np.int32), jnp.zeros(count, bool)
         errors, pinned = dict.fromkeys(episodes.fault_names(plan), zero), None
         if plan.tasks:

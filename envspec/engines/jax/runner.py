@@ -28,7 +28,7 @@ class JaxRunner:
     def begin(self, plan: Plan, seed: int, lanes: np.ndarray, number: int = 0, tasks: np.ndarray | None = None) -> None:
         self._values = jax.device_put(plan.values)
         carried = self.episode.carried if number % plan.trial else {}
-        stream, pinned = draws.TRAIN if plan.training else draws.EVAL, common.task_ids(np, plan, tasks, len(lanes))
+        stream, pinned = draws.stream_of(plan), common.task_ids(np, plan, tasks, len(lanes))
         self._play = self._begin(
             self._values, jax.random.key_data(jax.random.key(seed)), stream, lanes, number, pinned, carried
         )
