@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
-PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+PIP := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
+PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
 .PHONY: demo test lint quick smoke test-render test-garage benchmark
 
@@ -10,9 +10,10 @@ demo: .venv/base
 	$(BIN)/python examples/brax_pendulum.py
 	$(BIN)/envspec eval examples/pendulum.yaml --policy out/pendulum.zip --episodes 64 --out out/report
 
-test: lint
+# Each of the two installs keeps only one core busy, so they run side by side.
+test:
+	$(MAKE) --jobs 2 lint smoke
 	$(PYTEST) -m "not wheel"
-	$(MAKE) smoke
 
 lint: .venv/all
 	$(BIN)/ruff check
@@ -25,7 +26,7 @@ quick: .venv/all
 	$(PYTEST) -m "not slow and not wheel"
 
 # The built wheel, in a new venv outside the checkout, on the newest libraries.
-smoke: .venv/all
+smoke:
 	PYTHON=$(PYTHON) sh tests/smoke.sh
 
 # This needs OpenGL. Without a screen, install OSMesa (Debian: libosmesa6).

@@ -8,6 +8,7 @@ from envspec.errors import EnvspecError, listing
 from envspec.files import json_text, read_record, render_template
 from envspec.lock import LAYOUT_FILE, LOCK_FILE, LOCK_VERSION, lock_data
 from envspec.pipeline import Pipeline
+from envspec.plan.layout_data import layout_to_data
 from envspec.sources.imports import file_beside
 
 
@@ -20,7 +21,7 @@ def package_files(pipeline: Pipeline) -> dict[str, str]:
         variants=pipeline.variants,
         fingerprint=pipeline.layout.fingerprint,
     )
-    layout, lock = json_text(pipeline.layout.to_data()), json_text(lock_data(pipeline))
+    layout, lock = json_text(layout_to_data(pipeline.layout)), json_text(lock_data(pipeline))
     return {"__init__.py": module, "py.typed": "", LAYOUT_FILE: layout, LOCK_FILE: lock}
 
 

@@ -3,6 +3,7 @@
 import difflib
 import traceback
 from collections.abc import Iterable
+from numbers import Integral
 from pathlib import Path
 
 _HERE = str(Path(__file__).parent)
@@ -12,14 +13,21 @@ class EnvspecError(ValueError):
     """A mistake in a spec, a file or a call. The message names the place, the cause and the fix."""
 
 
+def require_whole(name: str, value: object, least: int, bits: int = 31) -> None:
+    if not isinstance(value, Integral) or not least <= int(value) < 2**bits:
+        raise EnvspecError(f"{name} must be a whole number, at least {least} and below 2^{bits}; got {value!r}")
+
+
 def describe_failure(error: Exception) -> str:
     """An error of the user's code in one line, with the last place in it that is not a library's."""
     frames = traceback.extract_tb(error.__traceback__)
-    own = [
-        frame for frame in frames if "-packages" not in frame.filename and not frame.filename.startswith(("<", _HERE))
-    ]
+    own = [frame for frame in frames if _is_users(frame.filename)]
     place = "".join(f" ({frame.filename}:{frame.lineno})" for frame in (own or frames)[-1:])
     return f"{type(error).__name__}: {' '.join(str(error).split()):.400}{place}"
+
+
+def _is_users(file: str) -> bool:
+    return "-packages" not in file and not file.startswith(("<", _HERE)) and not file.endswith(".pyx")
 
 
 def closest(name: str, known: Iterable[str]) -> str | None:

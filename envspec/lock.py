@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 from envspec.errors import EnvspecError, listing
 from envspec.files import read_record
-from envspec.plan.layout import Layout, layout_changes
+from envspec.plan.changes import layout_changes
+from envspec.plan.layout_data import layout_from_data
 
 if TYPE_CHECKING:
     from envspec.pipeline import Pipeline
@@ -27,7 +28,7 @@ class Lock:
     def __init__(self, module_file: str) -> None:
         self._folder = Path(module_file).absolute().parent
         self._data = read_record(self._folder / LOCK_FILE, "lock", LOCK_VERSION)
-        self.layout = Layout.from_data(json.loads((self._folder / LAYOUT_FILE).read_bytes()))
+        self.layout = layout_from_data(json.loads((self._folder / LAYOUT_FILE).read_bytes()))
 
     @cached_property
     def pipeline(self) -> Pipeline:
@@ -58,11 +59,8 @@ class Lock:
         if has_gymnasium:
             from envspec.engines.host.single import register
 
-            register(
-                env_id,
-                lambda: self.pipeline,
-                learns=any(group.normalize for group in self.layout.groups) or "rewards" in self._data["spec"],
-            )
+            learns = any(group.normalize for group in self.layout.groups) or "rewards" in self._data["spec"]
+            register(env_id, lambda: self.pipeline, learns)
 
     def _changed(self, lines: list[str]) -> str:
         details = "".join(f"\n  {line}" for line in lines)
@@ -105,10 +103,8 @@ def _env_changes(old: dict[str, Any], new: dict[str, Any]) -> tuple[list[str], l
     breaking, harmless = [], []
     for noun in sorted(old["names"] | new["names"]):
         before, after = (side["names"].get(noun, []) for side in (old, new))
-        gone, added = (
-            [name for name in before if name and name not in after],
-            [name for name in after if name and name not in before],
-        )
+        gone = [name for name in before if name and name not in after]
+        added = [name for name in after if name and name not in before]
         if gone:
             breaking.append(f"{noun} {listing(gone)} is gone" + f", and {listing(added)} is new" * bool(added))
         elif noun in ("joint", "actuator") and before != after:

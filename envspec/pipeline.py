@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import os
 import warnings
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from envspec.compiler.program import Program
 from envspec.errors import EnvspecError, listing
 from envspec.plan.layout import Layout
+from envspec.runtime import Runtime
 from envspec.spec import document
 from envspec.spec.variants import Variant
 from envspec.stages.statistics import Stats
@@ -95,8 +96,16 @@ class Pipeline:
             evaluation._batch.teacher = train._batch
         return train, evaluation
 
+    def make_runtime(self, stats: Stats | None = None, groups: Sequence[str] | None = None) -> Runtime:
+        """The observation and action path for a control loop. A generated package makes one without the env."""
+        return Runtime(self.layout, stats, groups)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Pipeline, (self._program.document,)
+
+    def _make_either(self, variant: str | None, num_envs: int = 1, **options: Any) -> Any:
+        """A variant's env or, without one, training's."""
+        return self.make_train(num_envs, **options) if variant is None else self.make_eval(variant, num_envs, **options)
 
     def _require_engine(self, user: str, on_host: bool) -> None:
         if on_host != self._on_host:

@@ -24,6 +24,14 @@ class Policy:
     act: Callable[[Any, Any, Any, Any], tuple[Any, Any]]
     initial_carry: Callable[[int], Any] = _no_carry
 
+    def __call__(self, obs: Any, mask: Any = None, key: Any = None) -> Any:
+        """The actions of a policy that has no carry."""
+        if self.initial_carry is _no_carry:
+            action, carry = self.act(obs, mask, key, None)
+            if carry is None:
+                return action
+        raise EnvspecError("this policy is recurrent: call policy.act(obs, mask, key, carry), and keep the carry")
+
 
 AnyPolicy = Policy | Callable[[Any], Any]
 

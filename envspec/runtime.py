@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from envspec.errors import EnvspecError, listing, suggest
-from envspec.plan.layout import GroupLayout, Layout, Levels, TermLayout
-from envspec.plan.plan import Rewards
+from envspec.plan.layout import GroupLayout, Layout, Levels, TermLayout, in_reading_order
 from envspec.stages import actions, observations, statistics
 from envspec.stages.arrays import leaves, tree_map
 from envspec.stages.statistics import Stats
@@ -30,13 +29,14 @@ class Runtime:
             self._structure = chosen[0] if len(chosen) == 1 else {name: name for name in chosen}
         self._shown = [layout.group(name) for name in leaves(self._structure)]
         needed = {group.name for group in self._shown}
-        for group in reversed(layout.in_reading_order):
+        for group in reversed(in_reading_order(layout)):
             needed |= {term.frame_of for term in group.terms if term.frame_of and group.name in needed}
-        self._groups = [group for group in layout.in_reading_order if group.name in needed]
+        self._groups = [group for group in in_reading_order(layout) if group.name in needed]
         self._names = {key for g in layout.groups for term in g.terms for key in (term.name, f"{g.name}.{term.name}")}
         self._layout = layout
-        normalizes = any(group.normalize for group in self._shown)
-        self._stats = statistics.on_host(statistics.starting_stats(layout, stats, Rewards(), frozen=normalizes))
+        if stats is None and not any(group.normalize for group in self._shown):
+            stats = statistics.fresh_stats(layout)
+        self._stats = statistics.on_host(statistics.frozen_stats(layout, stats))
         self.reset()
 
     def reset(self) -> None:
@@ -67,18 +67,11 @@ class Runtime:
         layout = self._layout.actions
         if layout.kind == "nested":
             batch = tree_map(lambda part: np.array(part)[None], action)
-            _checked(
-                "the action",
-                np.concatenate([part.ravel() for part in leaves(batch)]),
-                (len(layout.slots),),
-                layout.levels,
-            )
+            values = np.concatenate([part.ravel() for part in leaves(batch)])
+            _checked("the action", values, (len(layout.slots),), layout.levels)
         else:
-            batch = (
-                _checked("the action", action, layout.shape, layout.levels)
-                .astype(layout.dtype)
-                .reshape(1, *layout.shape)
-            )
+            values = _checked("the action", action, layout.shape, layout.levels)
+            batch = values.astype(layout.dtype).reshape(1, *layout.shape)
         self._own["action"] = actions.encoded(np, layout, batch)[0]
         return tree_map(lambda part: part[0], actions.for_env(np, layout, actions.scaled(layout, batch, None)))
 

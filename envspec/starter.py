@@ -44,13 +44,8 @@ def write_starter(kind: str, target: str, path: Path | None) -> Path:
         }
     finally:
         source.close()
-    write_whole(
-        {
-            path: render_template(
-                "starter.yaml.jinja", name=name, kind=kind, key=key, target=target, mask=mask, quoted=_quoted, **values
-            )
-        }
-    )
+    head = {"name": name, "kind": kind, "key": key, "target": target}
+    write_whole({path: render_template("starter.yaml.jinja", mask=mask, quoted=_quoted, **head, **values)})
     return path
 
 

@@ -86,7 +86,7 @@ class Point(gymnasium.Env):
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        self.x = self.np_random.uniform(-0.1, 0.1)
+        self.x = options["x"] if options else self.np_random.uniform(-0.1, 0.1)
         return np.array([self.x, self.goal], np.float32), {}
 
     def step(self, action):
@@ -97,6 +97,10 @@ class Point(gymnasium.Env):
 
 def goals():
     return [{"goal": goal} for goal in (-0.6, -0.4, 0.4, 0.6)], [{"goal": -0.5}, {"goal": 0.5}]
+
+
+def other_goals():
+    return goals()[::-1]
 
 
 def overlapping_goals():
@@ -313,3 +317,40 @@ class SkipsFrames(gymnasium.Wrapper):
 
 def skipping_pendulum():
     return SkipsFrames(gymnasium.make("Pendulum-v1"))
+
+
+class Tripled(gymnasium.RewardWrapper):
+    def reward(self, reward):
+        return 3 * reward
+
+
+def legal(env):
+    return env.unwrapped.legal()
+
+
+def narrow(env):
+    return gymnasium.wrappers.TransformObservation(env, lambda obs: obs, spaces.Box(-1, 1, (4,), np.float32))
+
+
+class OldStyle(Game):
+    def step(self, action):
+        return np.zeros(1, np.float32), 1.0, False, {}
+
+
+class Die(Game):
+    """Its space has six faces, however many it rolls."""
+
+    def __init__(self):
+        super().__init__()
+        self.observation_space, self.faces = spaces.Discrete(6), 6.0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return int(self.faces) - 1, {}
+
+    def step(self, action):
+        return 0, 1.0, True, False, {}
+
+
+def everything(env):
+    return np.ones(3)

@@ -2,9 +2,12 @@
 
 import struct
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
+import flax.struct
+import gymnasium
 import jax
 import jax.numpy as jnp
 import models
@@ -13,7 +16,7 @@ import numpy as np
 from brax import envs
 from brax.io import mjcf
 from gymnasium import spaces
-from host_envs import goals  # noqa: F401 - specs name it
+from host_envs import goals, other_goals  # noqa: F401 - specs name them
 from mujoco import mjx
 from support import END, NAN_REWARD, NAN_SENSOR, NAN_STATE
 
@@ -122,6 +125,53 @@ class Robot(Plain):
         return state.replace(pipeline_state=data, obs=jnp.concatenate([data.qpos, data.qvel]), info={"ctrl": data.ctrl})
 
 
+@flax.struct.dataclass
+class SketchData:
+    qpos: jax.Array
+    qvel: jax.Array
+    xaxis: jax.Array
+    xfrc_applied: jax.Array
+
+
+@cache
+def compiled(xml):
+    hopper = Path(gymnasium.__file__).parent / "envs/mujoco/assets/hopper.xml"
+    model = mujoco.MjModel.from_xml_string(getattr(models, xml) if xml else hopper.read_text())
+    data = mujoco.MjData(model)
+    mujoco.mj_kinematics(model, data)
+    return model, mjx.put_model(model, impl="jax"), data.xaxis
+
+
+class SketchOfHopper(Plain):
+    """Hopper-v5's model and interface, with made-up dynamics that read the model and compile in a moment."""
+
+    dt = 0.008
+
+    def __init__(self, healthy_reward=1.0, xml=None):
+        self._mj_model, self._mjx_model, self.axes = compiled(xml)
+        self.healthy_reward, self.action_size = healthy_reward, self._mj_model.nu
+
+    def reset(self, key):
+        model = self._mj_model
+        qpos = model.qpos0 + jax.random.uniform(key, (model.nq,), minval=-0.005, maxval=0.005)
+        return self.shown(SketchData(qpos, jnp.zeros(model.nv), jnp.array(self.axes), jnp.zeros((model.nbody, 6))))
+
+    def step(self, state, action):
+        model, data, count = self._mjx_model, state.pipeline_state, self._mj_model.nv
+        bodies = jnp.arange(self._mj_model.nbody)
+        drive = jnp.resize(200 * action, count) + jnp.resize(
+            model.opt.gravity + (bodies @ data.xfrc_applied)[:3], count
+        )
+        inertia = bodies @ (model.body_mass + model.body_inertia.sum(axis=1)) + model.dof_armature
+        qvel = data.qvel + 0.1 * (drive - model.dof_damping * data.qvel) / inertia
+        state = self.shown(data.replace(qpos=data.qpos + self.dt * qvel, qvel=qvel))
+        return state.replace(reward=self.healthy_reward + qvel[0], done=(jnp.abs(qvel[-1]) > 1) * 1.0)
+
+    def shown(self, data):
+        obs = jnp.concatenate([data.qpos[1:], data.qvel])
+        return self.start(obs, data, x_position=data.qpos[0], x_velocity=data.qvel[0])
+
+
 class BraxRobot(envs.PipelineEnv):
     def __init__(self, xml, backend):
         super().__init__(system(xml), backend)
@@ -210,3 +260,49 @@ class StockToy(Toy):
 
 class Configured(Toy):
     _config = {"episode_length": 30, "action_repeat": 2}  # noqa: RUF012
+
+
+class Tripled(envs.Wrapper):
+    def step(self, state, action):
+        state = self.env.step(state, action)
+        return state.replace(reward=3 * state.reward)
+
+
+class MaskLast(Plain):
+    """Returns `observations` before `action_mask`."""
+
+    def __init__(self, size=32):
+        self.size, self.action_space = size, spaces.MultiDiscrete([4, 6])
+
+    def reset(self, key):
+        return self.start({"observations": jnp.arange(self.size, dtype=float), "action_mask": jnp.arange(10) % 2})
+
+    def step(self, state, action):
+        return state
+
+
+class Board(Plain):
+    action_size = 1
+    observation_space = spaces.Dict(image=spaces.Box(0, 255, (2, 3), np.uint8), turn=spaces.Discrete(3, start=1))
+
+    def reset(self, key):
+        return self.start({"turn": jnp.array(2), "image": jnp.arange(6, dtype="uint8").reshape(2, 3)})
+
+    def step(self, state, action):
+        return state.replace(obs=state.obs | {"image": state.obs["image"] + 10})
+
+
+class Shapes(Toy):
+    def reset(self, key):
+        return self.start(jnp.concatenate([self.sys.pair_friction[:, 0], self.sys.geom_size[2]]))
+
+    def step(self, state, action):
+        return state
+
+
+def legal(state):
+    return state.info["action_mask"]
+
+
+def everything(state):
+    return jnp.ones(3)

@@ -46,7 +46,7 @@ SERVOS = """
   <position joint="c" kp="2" kv=".1" forcerange="-1 1"/>
 </actuator>
 <sensor><jointpos name="angle" joint="b"/><subtreelinvel name="drift" body="upper"/></sensor>
-<keyframe><key name="home" qpos=".1 .2 .3"/></keyframe>
+<keyframe><key name="home" qpos=".1 .2 .3"/><key name="away" qpos=".3 .2 .1"/></keyframe>
 </mujoco>"""
 
 TENDONS = """

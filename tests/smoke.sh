@@ -11,5 +11,5 @@ trap 'rm -rf "$work"' EXIT
 cp -r "$root/tests" "$root/examples" "$root/pyproject.toml" "$work"
 cd "$work"
 venv/bin/pip list 2> /dev/null | grep -E '^(jax|mujoco|brax|gymnasium) '
-venv/bin/python -m pytest --numprocesses 2 -m "smoke or wheel" tests/test_brax.py tests/test_commands.py tests/test_host_engine.py \
+venv/bin/python -m pytest --numprocesses 2 --dist worksteal -m "smoke or wheel" tests/test_brax.py tests/test_commands.py tests/test_host_engine.py \
     tests/test_jax_engine.py "$@"

@@ -19,12 +19,14 @@ TESTS = Path(__file__).parent
 ROOT = TESTS.parent
 EXAMPLES = ROOT / "examples"
 
+ENVS = {"gymnasium": "host_envs", "brax": "jax_envs", "playground": "jax_envs"}
+
 # The toy envs obey these values in an action's second slot.
 END, NAN_STATE, NAN_REWARD, NAN_SENSOR = 100, 200, 300, 400
 
 
 def spec_text(kind, body="", env="Toy", **kwargs):
-    factory = env if ":" in env else f"{'host_envs' if kind == 'gymnasium' else 'jax_envs'}:{env}"
+    factory = env if ":" in env else f"{ENVS[kind]}:{env}"
     header = json.dumps({"kind": kind, "factory": factory, "kwargs": kwargs})
     return f"version: 1\nname: toy\nenv: {header}\n{textwrap.dedent(body)}"
 

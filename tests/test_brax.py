@@ -135,9 +135,16 @@ def test_what_brax_cannot_take_is_refused(load, tmp_path):
     for make, words in [
         (lambda: brax.sac(load("brax", GROUPS)), "one observation group"),
         (lambda: brax.ppo(load("brax", env="Game")), "continuous actions"),
+        (lambda: brax.ppo(load("brax", env="Board"), policy_obs_key="turn"), "the group image is not one"),
         (lambda: brax.ppo(load("gymnasium")), "needs the kind brax or playground"),
         (lambda: brax.ppo(load("brax", GROUPS), value_obs_key="value"), "set value_obs_key"),
         (lambda: brax.ppo(load("brax"), activation=jnp.tanh).save(tmp_path / "x", None), "by name"),
     ]:
         with pytest.raises(envspec.EnvspecError, match=words):
             make()
+
+
+def test_the_randomization_fn_names_what_it_leaves_out(load):
+    pipeline = load("brax", "rewards: {scale: 2}\neval: {late: {actions: {delay: 1}}}")
+    with pytest.warns(UserWarning, match=r"not the spec's rewards, actions\.delay"):
+        brax.randomization_fn(pipeline, "late")

@@ -127,3 +127,18 @@ def test_the_command_prints_a_line_for_each_check_or_json(write):
     assert (
         json.loads(cli("check", write("gymnasium", "episode: 3"), "--format", "json").stdout)[0]["code"] == "wrong-type"
     )
+
+
+def test_a_space_that_is_left_only_at_the_end_of_a_range_is_found(load):
+    body = """
+    randomize: {faces: {target: attr.faces, set: {uniform: [2, 7]}}}
+    observations: {policy: {terms: [{name: roll, from: obs}]}}
+    """
+    with pytest.warns(UserWarning, match="roll reads all zeros"), pytest.raises(envspec.EnvspecError) as caught:
+        envspec.check(load("gymnasium", body, "Die"))
+    assert "spaces: Die gave obs = 6" in str(caught.value)
+
+
+def test_a_game_that_refuses_a_move_is_told_of_masks(load):
+    with pytest.raises(envspec.EnvspecError, match=r"(?s)illegal move.*host_envs.py.*actions.mask"):
+        envspec.check(load("gymnasium", env="Game", strict=True))

@@ -329,3 +329,24 @@ def test_brax_backends_work_or_name_the_versions_on_which_they_do(tmp_path):
 def test_mismatched_mujoco_packages_are_named(write, monkeypatch):
     monkeypatch.setattr("envspec.sources.versions.installed", {"mujoco": "3.17.0", "mujoco-mjx": "4.2.0"}.get)
     assert "pip install mujoco==3.17.0 mujoco-mjx==3.17.0" in cli("build", write("brax")).stderr
+
+
+def test_diff_cautions_when_the_env_itself_differs(write):
+    same, other = write("gymnasium"), write("gymnasium", shift=1)
+    results = [cli("diff", same, new) for new in (same, other)]
+    assert [(r.exit_code, "the env itself differs" in r.output) for r in results] == [(0, False), (0, True)]
+
+
+def test_show_gives_the_time_limit_and_the_actions_bounds(write):
+    spec = write("gymnasium", "episode: {length: 7}\nactions: {scale: [2, 4], offset: 1, clip: [-3, 5]}")
+    data = json.loads(cli("show", spec, "--format", "json").stdout)
+    assert (data["episode_length"], data["actions"]["low"], data["actions"]["high"]) == (7, [-2, -1], [2, 1])
+    assert "at most 7 steps" in cli("show", spec).stdout
+
+
+@pytest.mark.parametrize(
+    ("name", "hint"), [("host_envs.py:Toy", "host_envs:Toy"), ("jax_envs:Point", "the kind brax or playground")]
+)
+def test_init_says_what_was_meant(name, hint, tmp_path):
+    result = cli("init", "gymnasium", name, "--out", tmp_path / "spec.yaml")
+    assert (result.exit_code, hint in result.output) == (1, True)

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from support import END, NAN_REWARD, NAN_SENSOR, NAN_STATE, Rig, commands, series
+from support import END, ENVS, NAN_REWARD, NAN_SENSOR, NAN_STATE, Rig, commands, series
 
 import envspec
 
@@ -191,3 +191,30 @@ def test_rewards_are_divided_by_the_deviation_of_the_discounted_return(load, kin
 def test_a_wrong_action_shape_is_refused(load, kind):
     with pytest.raises(envspec.EnvspecError, match=r"shape \(2,\), and 2 lanes need \(2, 2\)"):
         Rig(load(kind), 2).step(np.zeros(2))
+
+
+def test_wrappers_apply_innermost_first(load, kind):
+    wrappers = [{"factory": f"{ENVS[kind]}:{name}"} for name in ("Bonus", "Tripled")]
+    rewards = [Rig(load(kind, f"wrappers: {each}"), 1).step().reward[0] for each in (wrappers, wrappers[::-1])]
+    assert rewards == [(1 + 1) * 3, 1 * 3 + 1]
+
+
+def test_an_infinity_counts_as_a_nan(load, kind):
+    view = Rig(load(kind), 2).step([[np.inf, 0], [1, 0]])
+    assert (view.terminated.tolist(), view.reward.tolist(), view.errors["nan"].tolist()) == ([1, 0], [0, 1], [1, 0])
+    assert np.isfinite([view.obs, view.final_obs]).all()
+
+
+def test_a_metric_from_the_first_sub_step_of_the_last_step_is_kept(load, kind):
+    body = "episode: {action_repeat: 4}\nmetrics: {early: {from: info.first, reduce: max}}"
+    view = Rig(load(kind, body, ends_at=2), 1).step()
+    assert (view.reward[0], view.final_obs[0, 0], view.metrics["early"][0]) == (2, 2, 1)
+
+
+def test_metrics_start_anew_in_each_episode(load, kind):
+    views = Rig(load(kind, "episode: {length: 2}\nmetrics: {paid: {from: reward, reduce: sum}}"), 1).run(4)
+    assert [views[1].metrics["paid"][0], views[3].metrics["paid"][0]] == [2, 2]
+
+
+def test_evaluation_has_no_reward_normalization(load, kind):
+    assert Rig(load(kind, "rewards: {scale: 7, normalize: true}"), 1, "default").step().reward.tolist() == [1]

@@ -13,7 +13,8 @@ from support import END, EXAMPLES, NAN_REWARD, Rig, cli, series
 import envspec
 from envspec.engines import common
 from envspec.evaluation import rollout
-from envspec.evaluation.results import Episodes, Result
+from envspec.evaluation.results import Episodes, result_of
+from envspec.stages.statistics import Moments, Stats
 
 SWEPT = """
 episode: {length: 12}
@@ -102,12 +103,12 @@ def test_an_episode_that_cannot_end_is_an_error(load, monkeypatch):
     )
 
 
-def result_of(returns, seed=0):
-    return Result.of(Episodes(returns, returns, None, {}, {}, {}), None, seed)
+def summary_of(returns, seed=0):
+    return result_of(Episodes(returns, returns, None, {}, {}, {}), None, seed)
 
 
 def test_the_statistics_are_what_their_names_say():
-    result = result_of(np.array([*range(19, 0, -1), 1000.0]))
+    result = summary_of(np.array([*range(19, 0, -1), 1000.0]))
     assert (result.mean.value, result.iqm.value, result.worst_tenth.value) == (59.5, 10.5, 1.5)
 
 
@@ -265,3 +266,37 @@ def test_the_runtime_refuses_bad_input_by_name_and_is_unchanged_by_it(load, valu
     with pytest.raises(envspec.EnvspecError, match="the action is not finite"):
         runtime.act([np.inf, 0])
     assert_array_equal(*(each.observe({"sensed": [1, 2, 3, 4]}) for each in (runtime, twin)))
+
+
+def test_the_eval_command_obeys_its_seed_and_statistics_and_repeats_itself(write, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    body = """
+    episode: {length: 9}
+    observations: {policy: {normalize: true, terms: [{name: t, from: "obs[0]"}]}}
+    metrics: {goal: {from: "obs[2]"}}
+    """
+    spec = write("gymnasium", body)
+    Path("quits.py").write_text(f"def policy(obs):\n    return (obs > 0) * [0, {END}]\n")
+    envspec.save_stats("stats.json", Stats({"policy": Moments.of([3.5], [1], 5)}, None, envspec.load(spec).layout))
+
+    def table(seed, out):
+        flags = ("--stats", "stats.json", "--variant", "default", "--episodes", 3, "--seed", seed, "--out", out)
+        assert cli("eval", spec, "--policy", "quits:policy", *flags).exit_code == 0
+        return Path(out, "episodes.csv").read_text()
+
+    first = table(0, "a")
+    assert first == table(0, "b") != table(1, "c")
+    assert [line.split(",")[3] for line in first.splitlines()] == ["length", "5", "5", "5"]
+    assert json.loads(Path("c/results.json").read_text())["seed"] == 1
+
+
+def test_statistics_that_no_policy_would_use_are_refused(write, tmp_path):
+    policies = [flag for label in "ab" for flag in ("--policy", f"{label}=random")]
+    result = cli("eval", write("gymnasium"), *policies, "--stats", "stats.json", "--out", tmp_path)
+    assert (result.exit_code, "each policy has its own" in result.output) == (2, True)
+
+
+def test_a_policy_can_be_called_unless_it_is_recurrent():
+    assert envspec.Policy(lambda obs, mask, key, carry: (obs + mask, None))(1, 2) == 3
+    with pytest.raises(envspec.EnvspecError, match="recurrent"):
+        envspec.Policy(lambda obs, mask, key, carry: (obs, 1))(1)

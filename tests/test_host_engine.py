@@ -341,3 +341,35 @@ def test_the_size_of_a_discrete_observation_is_part_of_the_layout(by_id):
     assert (found.code, found.path) == ("variant-change", "eval.big.env.kwargs")
     with pytest.raises(envspec.EnvspecError, match="whole number from 0 to 15"):
         envspec.Runtime(by_id("FrozenLake-v1").layout).observe({"obs": 16})
+
+
+def test_the_filler_step_adds_only_the_new_start_to_the_statistics(load):
+    body = "episode: {length: 4}\nobservations: {policy: {normalize: true, terms: [{name: t, from: 'obs[0]'}]}}"
+    env = load("gymnasium", body).make_train(1)
+    env.reset(seed=0)
+    for _ in range(4 + 1 + 4 + 1 + 4):
+        env.step(commands(0))
+    moments = env.stats.observations["policy"]
+    assert_allclose([moments.count, moments.mean[0], moments.variance[0]], [15, 2, 2])
+
+
+def test_a_0_d_reward_comes_out_as_a_plain_number(load):
+    from envspec.adapters.gymnasium import make_env
+
+    env = make_env(load("gymnasium", "wrappers: [{factory: 'host_envs:Bonus'}]"))
+    env.reset(seed=0)
+    assert type(env.step([0, 0])[1]) is float
+
+
+def test_a_value_beyond_its_bounds_is_not_cut_by_noise_that_is_off(load):
+    body = "episode: {length: 1}\nobservations: {policy: {flatten: false, terms: [{name: o, from: obs, noise: 0.1}]}}"
+    pipeline, seen = load("gymnasium", body + "\nwrappers: [{factory: 'host_envs:narrow'}]"), []
+    envspec.evaluate(pipeline, lambda obs: seen.append(obs) or commands(0), 1, variants=["nominal"])
+    assert seen[0][0, 1] == Rig(pipeline, 1, "nominal").first.obs[0, 1] == 2
+
+
+def test_a_step_of_four_values_is_refused(load):
+    env = load("gymnasium", env="OldStyle").make_train(1)
+    env.reset(seed=0)
+    with pytest.raises(envspec.EnvspecError, match="terminated, truncated and info"):
+        env.step([0])

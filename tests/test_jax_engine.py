@@ -16,6 +16,7 @@ from envspec.engines.jax import lanes, lean
 from envspec.engines.jax.random import lane_keys
 from envspec.engines.jax.simulation import Simulation
 from envspec.stages import draws, observations
+from envspec.stages.statistics import Moments, Stats
 
 RANDOM_LENGTHS = """
 randomize: {mass: {target: body.mass, set: {integers: [1, 6]}}}
@@ -257,3 +258,43 @@ def test_playgrounds_cartpole_runs_under_jit_and_scan_without_leaks():
     assert np.isfinite(obs).all()
     assert truncated.sum(axis=0).tolist() == [1] * 4  # the limit comes from Playground's config
     assert (params["pole_mass"][0] != state.params["pole_mass"]).all()
+
+
+@pytest.mark.parametrize("size", [32, 10])
+def test_the_mask_never_takes_the_observations_place_under_jit(load, size):
+    def first(body):
+        env = load("brax", body, "jax_envs:MaskLast", size=size).make_train(1)
+        return env, jax.jit(env.reset)(jax.random.key(0))
+
+    _, state = first("actions: {mask: {from: obs.action_mask}}")
+    assert (state.obs[0].tolist(), state.action_mask[0].tolist()) == (list(range(size)), [0, 1] * 5)
+    env, state = first("")
+    assert list(state.obs) == list(env.single_observation_space) == ["action_mask", "observations"]
+    assert state.obs["observations"][0].tolist() == list(range(size))
+
+
+def test_images_keep_their_dtype_and_discrete_values_become_one_hot(load):
+    body = """
+    observations:
+      eyes: {flatten: false, history: {length: 2, axis: -1}, terms: [{name: image, from: obs.image}]}
+      policy: {terms: [{name: turn, from: obs.turn}]}
+    """
+    obs = Rig(load("brax", body, "jax_envs:Board"), 1).step().obs
+    assert_array_equal(obs["eyes"][0], np.uint8([[0, 1, 2, 10, 11, 12], [3, 4, 5, 13, 14, 15]]), strict=True)
+    assert obs["policy"].tolist() == [[0, 1, 0]]
+
+
+def test_evaluation_ends_after_1000_steps_although_a_wrapper_swallows_done(load):
+    pipeline = load("brax", "wrappers: [{factory: 'jax_envs:Swallows'}]", ends_at=2)
+    assert envspec.evaluate(pipeline, lambda obs: commands(0), 1, variants=["default"])[
+        "default"
+    ].episodes.lengths.tolist() == [1000]
+
+
+def test_the_eval_env_of_a_pair_takes_frozen_statistics_at_reset(load):
+    body = "observations: {policy: {normalize: true, terms: [{name: t, from: 'obs[0]'}]}}"
+    pipeline = load("brax", body, shift=12)
+    evaluation = pipeline.make_pair(num_envs=2, num_eval_envs=1)[1]
+    stats = Stats({"policy": Moments.of([10], [4], 5)}, None, pipeline.layout)
+    state = evaluation.step(evaluation.reset(jax.random.key(0), stats=stats), commands(0))
+    assert (state.obs.tolist(), state.stats.observations["policy"].count) == ([[1.5]], 5)

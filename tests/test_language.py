@@ -10,7 +10,7 @@ import pytest
 import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import EXAMPLES, ROOT, cli, python
+from support import EXAMPLES, ROOT, cli, only_diagnostic, python
 
 import envspec
 from envspec.spec import document
@@ -416,3 +416,79 @@ def survives(text, path):
 @given(st.integers(0, 2**32))
 def test_random_edits_give_diagnostics_or_a_valid_spec(tmp_path, seed):
     survives(mutated(random.Random(seed)), tmp_path / "spec.yaml")
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text):
+        (path := tmp_path / "spec.yaml").write_text(HEAD + textwrap.dedent(text))
+        return document.read(path)
+
+    return read
+
+
+def test_turning_the_noise_off_is_one_difference(read):
+    text = """
+    randomize: {gravity: {target: world.gravity, axes: z, set: -5}}
+    observations: {policy: {terms: [{name: v, from: obs, noise: 1}]}}
+    eval: {quiet: {observations: {policy: {v: {noise: null}}}}}
+    """
+    found = read(text)
+    assert differences(found.training, found.variants["quiet"]) == {"observations.policy.v.noise": ("1", "off")}
+
+
+def test_nominal_follows_an_amended_default_and_may_be_amended(read):
+    text = """
+    actions: {noise: 1, delay: 1}
+    observations: {policy: {terms: [{name: v, from: obs, delay: 1, dropout: 0.5}]}}
+    eval: {default: {episode: {length: 3}}, nominal: {env: {kwargs: {wind: 0}}}}
+    """
+    nominal = read(text).variants["nominal"]
+    assert (nominal.length, nominal.kwargs) == (3, {"wind": 0})
+    assert not any(setting.on for setting in nominal.settings.values())
+
+
+@pytest.mark.parametrize(
+    ("text", "code"),
+    [
+        ("pushes: {p: {select: a, force: 1, every: 5}}\neval: {v: {pushes: {p: {every: null}}}}", "missing-key"),
+        ("episode: {action_repeat: 2}\nactions: {mask: {from: info.m}}", "conflict"),
+        ("actions: {mask: {from: info.m}}\neval: {v: {sweep: {actions.delay: [1]}}}", "conflict"),
+        ("observations: {p: {flatten: false, terms: [{name: a, from: obs}, {name: b, from: time}]}}", "conflict"),
+        ("randomize: {m: {target: body.mass, add: 1}}\neval: {v: {randomize: {m: {shared: true}}}}", "variant-change"),
+        (
+            "randomize: {m: {target: body.mass, add: 1}}\neval: {v: {randomize: {m: {target: joint.damping}}}}",
+            "variant-change",
+        ),
+    ],
+)
+def test_what_the_language_forbids_is_refused(read, text, code):
+    assert only_diagnostic(lambda: read(text)).code == code
+
+
+def test_a_null_in_a_variant_is_never_passed_over(read):
+    text = """
+    pushes: {p: {select: a, force: 1, every: 5, duration: 3}}
+    eval:
+      a: {episode: {length: 7}, env: {kwargs: {wind: 1}}}
+      b: {extends: a, episode: null, env: null, pushes: {p: {duration: null}}}
+    """
+    variants = read(text).variants
+    assert differences(variants["default"], variants["b"]) == {"pushes.p.duration": ("3", "1")}
+
+
+def test_a_normalized_copy_of_the_mask_is_warned_of(read):
+    text = "actions: {mask: {from: obs.mask}}\nobservations: {p: {normalize: %s, terms: [{name: m, from: obs.mask}]}}"
+    assert [[d.code for d in read(text % flag).warnings] for flag in ("true", "false")] == [["ambiguous"], []]
+
+
+@pytest.mark.parametrize(
+    ("text", "hint"),
+    [
+        ("actions: {noise: 0.1}", "{normal: {std: 0.1}}"),
+        ("eval: {s: {sweep: {actions.noise: [0, 0.1]}}}", "noise.normal.std"),
+        ("actions: {noise: {uniform: [0.1, 0.1]}}\neval: {quiet: {actions: {noise: 0}}}", None),
+    ],
+)
+def test_noise_that_is_a_plain_number_is_warned_of(read, text, hint):
+    assert [hint in warning.hint for warning in read(text).warnings] == [True] * bool(hint)

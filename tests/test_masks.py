@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from support import Rig, only_diagnostic
+from support import ENVS, Rig, only_diagnostic
 
 import envspec
 from envspec.evaluation.rollout import random_policy
@@ -98,3 +98,34 @@ def test_discrete_actions_are_one_hot_as_a_source_and_can_be_delayed(load, kind)
 @pytest.mark.parametrize("key", ["scale: 2", "noise: 1", "clip: [0, 1]", "order: [0]"])
 def test_continuous_stages_are_refused_for_discrete_actions(load, kind, key):
     assert "needs continuous actions" in only_diagnostic(lambda: load(kind, f"actions: {{{key}}}", "Game")).message
+
+
+def test_the_mask_and_its_heads_are_in_the_fingerprint(load):
+    masked = "actions: {mask: {from: info.action_mask}}"
+    cases = [("", [2, 3]), (masked, [2, 3]), (masked, [3, 2])]
+    found = [load("gymnasium", body, "Game", heads=heads, mask=[[1] * n for n in heads]) for body, heads in cases]
+    assert len({pipeline.layout.fingerprint for pipeline in found}) == 3
+
+
+def test_a_mask_may_come_from_a_function(load, kind):
+    rig = Rig(load(kind, f"actions: {{mask: {{from: '{ENVS[kind]}:legal'}}}}", "Game"), 1)
+    assert [rig.first.action_mask.tolist(), rig.step([0]).action_mask.tolist()] == [[[1, 0, 0]], [[0, 1, 0]]]
+
+
+def test_an_empty_mask_raises_from_evaluate_and_check_with_its_head(load, kind):
+    pipeline = load(
+        kind,
+        "episode: {length: 4}\nactions: {mask: {from: info.action_mask}}",
+        "Game",
+        heads=[2, 3],
+        mask=[[1, 0], [0, 0, 0]],
+    )
+    with pytest.raises(envspec.EnvspecError, match=r"empty mask.*episode 0, head 1, of default"):
+        envspec.evaluate(pipeline, lambda obs: np.zeros((len(obs), 2), int), episodes=2)
+    with pytest.raises(envspec.EnvspecError, match=r"empty mask.*lane 0, head 1, at step 1 of train"):
+        envspec.check(pipeline)
+
+
+def test_a_discrete_action_must_be_whole(load, kind):
+    with pytest.raises(envspec.EnvspecError, match="not whole numbers"):
+        Rig(load(kind, env="Game"), 1).step([1.7])

@@ -2,6 +2,7 @@
 
 import json
 
+import models
 import numpy as np
 import pytest
 from hypothesis import example, given, settings
@@ -296,3 +297,89 @@ def test_both_engines_equal_a_naive_implementation(tmp_path_factory, group, leng
                 assert_allclose(
                     [moments.mean, moments.variance], [np.mean(seen, 0), np.var(seen, 0)], atol=1e-4, rtol=1e-4
                 )
+
+
+def test_a_delay_holds_back_the_noise_too_and_a_dropout_removes_it(load, kind):
+    body = """
+    observations:
+      policy:
+        terms:
+          - {name: late, from: "obs[3]", noise: {normal: {}}, delay: 2}
+          - {name: dead, from: "obs[1]", noise: {normal: {}}, bias: 1, dropout: 1}
+    """
+    rig = Rig(load(kind, body), 1)
+    late, dead = series([rig.first, *rig.run(4)], "obs")[:, 0].T
+    assert late[0] == late[1] == late[2] != late[3] != late[4]
+    assert not dead.any()
+
+
+def test_action_noise_is_unscaled_then_delayed_then_clipped(load, kind):
+    rig = Rig(load(kind, "actions: {scale: 0.01, noise: {uniform: [1, 2]}, delay: 2, clip: [0, 1.5]}"), 16)
+    got = series(rig.run(4), "obs")[..., 3]
+    assert (got[:3] == got[0]).all()
+    assert (got[3] != got[0]).any()
+    assert (got.min() > 1, got.max()) == (True, 1.5)
+
+
+def test_an_action_delay_is_drawn_for_each_episode(load, kind):
+    rig = Rig(load(kind, "episode: {length: 5}\nactions: {delay: {integers: [0, 2]}}"), 32)
+    got = np.array([rig.step(np.tile([t % 5, 0.0], (32, 1))).final_obs[:, 3] for t in range(10)]).reshape(2, 5, 32)
+    lags = np.arange(2, 5)[:, None] - got[:, 2:]
+    assert (lags == lags[:, :1]).all()
+    assert set(lags.ravel()) == {0, 1, 2}
+    assert (lags[0] != lags[1]).any()
+
+
+def test_a_set_that_is_off_reads_each_nominal_value_or_their_mean(load, kind):
+    xml = models.TOY.replace('mass="2"', 'mass="2" friction="3"')
+    body = "randomize: {f: {target: geom.friction, set: 9, shared: %s}}\n"
+    body += "observations: {policy: {terms: [{name: f, from: param.f}]}}"
+    found = [Rig(load(kind, body % flag, xml=xml), 1, "nominal").first.obs.tolist() for flag in ("false", "true")]
+    assert found == [[[1, 3]], [[2]]]
+
+
+LAYOUT = """
+episode: {action_repeat: 1}
+randomize: {m: {target: body.mass, scale: {uniform: [1, 2]}}}
+actions: {scale: 2, offset: 3, clip: [-4, 4], noise: 0.1, delay: 1}
+observations:
+  policy:
+    history: 2
+    normalize: {clip: 9, epsilon: 0.01}
+    terms: [{name: t, from: "obs[0:2]", offset: 5, scale: 6, clip: [-7, 7], bias: 0.2, dropout: 0.3}]
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "survives"),
+    [
+        ("policy:", "actor:", False),
+        ("obs[0:2]", "obs[1:3]", False),
+        ("offset: 5", "offset: 4", False),
+        ("scale: 6", "scale: 5", False),
+        ("[-7, 7]", "[-7, 8]", False),
+        ("history: 2", "history: 3", False),
+        ("clip: 9", "clip: 8", False),
+        ("epsilon: 0.01", "epsilon: 0.02", False),
+        ("scale: 2", "scale: 1", False),
+        ("offset: 3", "offset: 2", False),
+        ("[-4, 4]", "[-4, 5]", False),
+        ("actions: {", "actions: {order: [1, 0], ", False),
+        ("action_repeat: 1", "action_repeat: 2", False),
+        ("name: t,", "name: u,", True),
+        ("[1, 2]", "[1, 3]", True),
+        ("noise: 0.1, delay: 1", "noise: 0.2, delay: 2", True),
+        ("bias: 0.2, dropout: 0.3", "noise: 1, delay: 3", True),
+        ("action_repeat: 1", "length: 7", True),
+    ],
+)
+def test_the_fingerprint_holds_what_a_policy_depends_on_and_nothing_else(load, old, new, survives):
+    assert LAYOUT.count(old) == 1
+    before, after = (load("gymnasium", text).layout.fingerprint for text in (LAYOUT, LAYOUT.replace(old, new)))
+    assert (before == after) == survives
+
+
+def test_normalize_true_is_a_clip_of_10_and_an_epsilon_of_1e_8(load):
+    body = "observations: {policy: {normalize: %s, terms: [{name: t, from: obs}]}}"
+    short, long = (load("gymnasium", body % each).layout.fingerprint for each in ("true", "{clip: 10, epsilon: 1e-8}"))
+    assert short == long

@@ -414,3 +414,32 @@ def test_go1_draws_what_playgrounds_own_randomizer_draws(tmp_path):
         "floor[0]",
         "payload[0]",
     )  # test_check.py runs it
+
+
+def test_outranked_friction_is_reported_on_either_engine(load, kind):
+    body = "randomize: {grip: {target: geom.friction, select: box, set: {uniform: [0.2, 0.8]}}}"
+    with pytest.warns(UserWarning, match="(?s)grip is dead.*outranked by floor.*priority"):
+        load(kind, body, xml="BOX_ON_FLOOR")
+
+
+def test_one_term_reaches_two_pairs_and_two_terms_reach_two_axes_on_jax(load):
+    xml = """<mujoco><worldbody><geom name="floor" type="plane" size="1 1 1"/><body><joint/>
+      <geom name="ball" size=".1"/><geom name="box" type="box" size=".03 .04 .05"/></body></worldbody>
+      <contact><pair geom1="floor" geom2="ball"/><pair geom1="floor" geom2="box"/></contact></mujoco>"""
+    body = """
+    randomize:
+      grip: {target: pair.friction, set: 0.7}
+      long: {target: geom.size, select: box, axes: x, scale: 2}
+      tall: {target: geom.size, select: box, axes: z, set: 0.5}
+    """
+    obs = Rig(load("brax", body, "jax_envs:Shapes", xml=xml), 1).first.obs
+    assert_allclose(obs[0], [0.7, 0.7, 0.06, 0.04, 0.5], rtol=1e-6)
+
+
+def test_each_push_draws_its_own_wait_and_strength(load):
+    body = "pushes: {kick: {select: box, velocity: {uniform: [1, 2]}, axes: x, every: {integers: [2, 4]}}}"
+    speed = series(Rig(load("gymnasium", body, "Robot", xml="FLOATING"), 1).run(60), "obs")[:, 0, 7]
+    change = np.diff(speed, prepend=0)
+    steps = np.flatnonzero(change > 0.5)
+    assert set(np.diff(steps, prepend=0)) == {2, 3, 4}
+    assert len(set(change[steps].round(4))) == len(steps)

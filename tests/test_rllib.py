@@ -355,3 +355,21 @@ def test_a_checkpoint_brings_back_its_statistics(run):
     for stats in run["restored"]:
         assert_describes(stats, np.concatenate(run["shown"]))
     assert_describes(run["alone"]["loaded"], run["alone"]["shown"])
+
+
+def test_the_runners_show_what_the_engine_does_with_every_key():
+    pipeline = envspec.load(TESTS / "samples/every_key.yaml")
+    config = rllib.configure(small(lanes=1), pipeline, "heavy", group="policy")
+    for variant, make in ((None, runner), ("heavy", eval_runner)):
+        sampler = make(config)
+        engine = pipeline._make_either(variant, stats=sampler.ledger.stats)
+        first, second = sampler.sample(num_timesteps=110)[:2]
+        obs = engine.reset(seed=7)[0]
+        for episode in (first, second):
+            actions = np.clip(episode.get_actions(), -1, 1) * 2 - 0.2  # RLlib stretches [-1, 1] over the policy's space
+            steps = [engine.step(action[None]) for action in actions]
+            seen = [obs["policy"][0], *(step[0]["policy"][0] for step in steps)]
+            np.testing.assert_allclose(episode.get_observations(), seen, atol=1e-3)
+            np.testing.assert_allclose(episode.get_rewards(), [step[1][0] for step in steps], atol=1e-3)
+            assert (episode.is_terminated, episode.is_truncated) == (steps[-1][2][0], steps[-1][3][0])
+            obs = engine.step(actions[:1])[0]

@@ -113,3 +113,24 @@ def test_groups_stay_sorted_and_the_actor_can_be_kept_from_the_critics(load):
     policy, stats = sb3.to_policy(model)
     assert policy.act({"policy": np.zeros((5, 1))}, None, None, None)[1][0].shape[0] == 5
     assert envspec.evaluate(pipeline, policy, 3, stats=stats)["default"].mean.value == 3
+
+
+@pytest.mark.parametrize("size", [32, 10])
+def test_the_mask_never_takes_the_observations_place_in_sb3(load, size):
+    train, _ = sb3.make_pair(load("gymnasium", "actions: {mask: {from: obs.action_mask}}", "MaskLast", size=size))
+    assert train.reset()[0].tolist() == list(range(size))
+    assert train.env_method("action_masks")[0].tolist() == [0, 1] * 5
+    both, _ = sb3.make_pair(load("gymnasium", "", "MaskLast", size=size))
+    assert list(both.reset()) == list(both.observation_space) == ["action_mask", "observations"]
+
+
+def test_each_lane_gets_its_own_reset_options(load):
+    train, _ = sb3.make_pair(load("gymnasium", "tasks: {from: 'host_envs:goals'}", "Point"), 2)
+    for options, tasks in (([{"tasks": 0}, {"tasks": 3, "x": 0.7}], [0, 3]), ({"tasks": [2, 1], "x": 0.7}, [2, 1])):
+        train.set_options(options)
+        starts = train.reset()[:, 0]
+        assert [info["task"] for info in train.reset_infos] == tasks
+        assert (starts > 0.5).tolist() == [isinstance(options, dict), True]
+    train.set_options([{}, {"tasks": 1}])
+    with pytest.raises(envspec.EnvspecError, match="only some lanes"):
+        train.reset()

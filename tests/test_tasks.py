@@ -167,3 +167,10 @@ def test_maml_adapts_on_the_test_tasks(tmp_path, monkeypatch):
     )
     assert after["low"] > before["high"]
     assert len(set(report.results["after"]["default"].episodes.lengths)) > 1
+
+
+def test_a_fatal_fault_raises_from_the_collector(load, kind):
+    pipeline = load(kind, "episode: {length: 2, on_nan: error}\ntasks: {from: 'host_envs:goals'}", "Point")
+    collect = make_collector(pipeline, lambda gain: lambda obs: gain * obs[:, :1], 1)
+    with pytest.raises(envspec.EnvspecError, match=r"NaN.* episode 0 of task 2"):
+        collect(np.nan, [2], 0)

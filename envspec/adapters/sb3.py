@@ -4,7 +4,6 @@ import importlib
 import inspect
 import io
 import time
-import warnings
 from collections.abc import Sequence
 from operator import itemgetter
 from typing import Any
@@ -12,7 +11,7 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from envspec.checkpoints import Checkpoint, read_checkpoint, write_checkpoint
+from envspec.adapters.groups import key_of, pick, warn_of_critic
 from envspec.engines.host.vector import HostEnv
 from envspec.errors import EnvspecError
 from envspec.files import PathLike
@@ -20,6 +19,7 @@ from envspec.pipeline import Pipeline
 from envspec.policy import Policy
 from envspec.stages.arrays import tree_map
 from envspec.stages.statistics import Stats
+from envspec.storage import Checkpoint, read_checkpoint, write_checkpoint
 
 try:
     from stable_baselines3.common.base_class import BaseAlgorithm
@@ -46,11 +46,8 @@ def make_pair(
     SB3 gives its actor the whole observation, so `group` picks one of several.
     """
     pipeline._require_engine("Stable-Baselines3", on_host=True)
-    if group is not None:
-        pipeline.layout.group(group)
-    elif isinstance(pipeline.layout.structure, dict) and "critic" in pipeline.layout.structure:
-        warnings.warn("SB3's actor will see the group `critic` too; pass group='policy' to hide it", stacklevel=2)
-    group = group if isinstance(pipeline.layout.structure, dict) else None
+    warn_of_critic(pipeline.layout, group, "SB3")
+    group = key_of(pipeline.layout, group)
     pair = pipeline.make_pair(num_envs, num_eval_envs, variant, autoreset_mode=AutoresetMode.SAME_STEP, **options)
     return _VecEnv(pair[0], group), _VecEnv(pair[1], group)
 
@@ -58,7 +55,7 @@ def make_pair(
 class _VecEnv(VecEnv):
     def __init__(self, env: HostEnv, group: str | None) -> None:
         self._env, self._batch, self.group, self._began = env, env._batch, group, time.time()
-        super().__init__(env.num_envs, _pick(env.single_observation_space, group), env.single_action_space)
+        super().__init__(env.num_envs, pick(env.single_observation_space, group), env.single_action_space)
         self.metadata = env.metadata | self.metadata
 
     @property
@@ -66,12 +63,18 @@ class _VecEnv(VecEnv):
         return self._env.stats
 
     def reset(self) -> Any:
+        by_lane, pins = [dict(own) for own in self._options], {}
+        if any("tasks" in own for own in by_lane):
+            if not all("tasks" in own for own in by_lane):
+                raise EnvspecError("only some lanes' options have `tasks`; give it to all of them, or to none")
+            given = [own.pop("tasks") for own in by_lane]  # SB3 copies a single dict to every lane
+            pins["tasks"] = given[0] if np.ndim(given[0]) else given
         # SB3 hands out seed + lane, which neighbouring runs would share. The first is enough.
-        obs = self._batch.reset(self._seeds[0], self._options[0])
+        obs = self._batch.reset(self._seeds[0], pins, by_lane)
         self._reset_seeds()
         self._reset_options()
         self.reset_infos = self._batch.lane_infos()
-        return _pick(obs, self.group)
+        return pick(obs, self.group)
 
     def step_async(self, actions: np.ndarray) -> None:
         self._actions = actions
@@ -86,11 +89,11 @@ class _VecEnv(VecEnv):
             seconds = round(time.time() - self._began, 6)
             self.reset_infos[row] = infos[row]
             infos[row] = step.final_infos[row] | own
-            infos[row]["terminal_observation"] = tree_map(itemgetter(row), _pick(step.final_obs, self.group))
+            infos[row]["terminal_observation"] = tree_map(itemgetter(row), pick(step.final_obs, self.group))
             infos[row]["episode"] = {"r": float(own["episode_return"]), "l": int(own["episode_length"]), "t": seconds}
         for info, truncated in zip(infos, step.truncated.tolist(), strict=True):
             info["TimeLimit.truncated"] = truncated
-        return _pick(step.obs, self.group), step.reward.astype(np.float32), step.terminated | step.truncated, infos
+        return pick(step.obs, self.group), step.reward.astype(np.float32), step.terminated | step.truncated, infos
 
     def has_attr(self, attr_name: str) -> bool:
         return self._has_masks(attr_name) or super().has_attr(attr_name)
@@ -119,10 +122,6 @@ class _VecEnv(VecEnv):
         return name == "action_masks" and self._batch.plan.wiring.mask is not None
 
 
-def _pick(values: Any, group: str | None) -> Any:
-    return values if group is None else values[group]
-
-
 def to_policy(model: BaseAlgorithm) -> tuple[Policy, Stats]:
     """The deterministic policy of a model that trains on an env of `make_pair`, for `envspec.evaluate`."""
     env = _env_of(model)
@@ -147,14 +146,14 @@ def load_model(path: PathLike, pipeline: Pipeline, num_envs: int = 1, **options:
     return _algorithm(checkpoint).load(path, env=train)
 
 
-def load(path: PathLike, pipeline: Pipeline) -> tuple[Policy, Stats]:
-    """A saved model as a policy, for a pipeline of either engine. SB3's files hold pickles: load only trusted ones."""
-    checkpoint = read_checkpoint(path, pipeline.layout, "sb3")
-    no_replay: Any = {
-        "replay_buffer_class": None,
-        "replay_buffer_kwargs": {},
-        "buffer_size": 1,
-    }  # HER's would want an env
+def load(path: PathLike, pipeline: Pipeline | None = None) -> tuple[Policy, Stats]:
+    """A saved model as a policy, with its statistics. `pipeline`, of either engine, must have its fingerprint.
+
+    SB3's files hold pickles: load only trusted ones.
+    """
+    checkpoint = read_checkpoint(path, pipeline.layout if pipeline else None, "sb3")
+    # HER's replay buffer would want an env.
+    no_replay: Any = {"replay_buffer_class": None, "replay_buffer_kwargs": {}, "buffer_size": 1}
     model = _algorithm(checkpoint).load(path, custom_objects=no_replay)
     return _policy(model, checkpoint.options["group"]), checkpoint.stats
 
@@ -190,7 +189,7 @@ def _policy(model: Any, group: str | None) -> Policy:
     takes_masks = "action_masks" in inspect.signature(model.predict).parameters
 
     def act(obs: Any, mask: Any, key: Any, carry: Any) -> tuple[Any, Any]:
-        obs = tree_map(np.array, _pick(obs, group))
+        obs = tree_map(np.array, pick(obs, group) if isinstance(obs, dict) else obs)  # a runtime gives the group itself
         masks = {"action_masks": np.asarray(mask)} if takes_masks and mask is not None else {}
         # SB3 keeps a recurrent state with the lanes second.
         action, state = model.predict(obs, _swapped(carry), deterministic=True, **masks)

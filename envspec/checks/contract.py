@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from envspec.checks.probe import LANES, Probe, differ, ends, held_at
+from envspec.checks.probe import LANES, Probe, at_its_ends, differ
 from envspec.checks.verdicts import Failure
 from envspec.errors import listing
-from envspec.spec.variants import Variant, is_schedule
-from envspec.stages import episodes
+from envspec.spec.variants import Variant
+from envspec.stages.faults import raise_fatal
 
 _MOST_VARIANTS = 50
 _STEPS_AT_ENDS = 25
@@ -15,7 +15,7 @@ _STEPS_AT_ENDS = 25
 def layout(probe: Probe) -> str:
     """Loading has compared what the envs declare. This runs each of them, which shows what they give."""
     program = probe.program
-    variants = [program.training, *program.document.variants.values()]
+    variants = program.training_and_variants
     for variant in {program.binding(variant): variant for variant in reversed(variants)}.values():
         probe.recorded(variant)
     return f"training and {len(variants) - 1} variants have the fingerprint {program.layout.fingerprint}"
@@ -35,9 +35,8 @@ def seed(probe: Probe) -> str:
 def train_only(probe: Probe) -> str:
     program = probe.program
     names = listing(wrapper.name or wrapper.factory for wrapper in program.spec.wrappers if wrapper.train_only)
-    for step, (first, second) in enumerate(
-        zip(probe.recorded(program.training), probe.play(program.bare_training), strict=False), 1
-    ):
+    pairs = zip(probe.recorded(program.training), probe.play(program.bare_training), strict=False)
+    for step, (first, second) in enumerate(pairs, 1):
         # A wrapper may end episodes early; from then on the lanes cannot be compared.
         if len(first.env) != len(second.env):
             break
@@ -48,36 +47,24 @@ def train_only(probe: Probe) -> str:
 
 
 def finite(probe: Probe) -> str:
-    everything = [probe.program.training, *probe.program.document.variants.values()]
-    chosen = [
-        everything[index]
-        for index in np.unique(np.linspace(0, len(everything) - 1, _MOST_VARIANTS).round().astype(int))
-    ]
+    everything = probe.program.training_and_variants
+    evenly = np.linspace(0, len(everything) - 1, _MOST_VARIANTS).round().astype(int)
+    chosen = [everything[index] for index in np.unique(evenly)]
     for variant in chosen:
-        settings = {address: variant.distribution(address) for address in variant.settings if not is_schedule(address)}
-        ranges = {address: ends(drawn) for address, drawn in settings.items() if drawn and drawn.size > 1}
-        cases = {
-            f"the {name} ends": held_at(variant, {a: pair[end] for a, pair in ranges.items()})
-            for end, name in enumerate(("low", "high"))
-        }
-        _require_finite(probe, variant, "its draws", variant)
-        for name, case in cases.items() if ranges else ():
-            _require_finite(probe, variant, f"{name} of its ranges", case)
+        for where, case in ({"its draws": variant} | at_its_ends(variant)).items():
+            _require_finite(probe, variant, where, case)
     some = f"{len(chosen) - 1} of the {len(everything) - 1}" if len(chosen) < len(everything) else "all"
     return f"outputs are finite at the ends of the ranges, in training and {some} variants"
 
 
 def _require_finite(probe: Probe, variant: Variant, where: str, case: Variant) -> None:
     moments = probe.play(case) if variant.training else probe.play(case, steps=_STEPS_AT_ENDS)
-    fatal = episodes.fatal_faults(probe.program.plan(case))
+    plan = probe.program.plan(case)
     for step, moment in enumerate(moments, 1):
         if count := moment.faults["nan"].sum():
             message = (
                 f"a NaN or an infinity ended {count} of {LANES} lanes at step {step} of {variant.name}, with {where}"
             )
             raise Failure(message, "narrow the ranges, or find what diverges in the env")
-        for fault in fatal:
-            if moment.faults[fault].any():
-                raise episodes.fault_error(
-                    fault, f"lane {moment.faults[fault].argmax()} at step {step} of {variant.name}"
-                )
+        when = f"at step {step} of {variant.name}"
+        raise_fatal(plan, moment.faults, moment.mask, lambda row: (f"lane {row}", when))  # noqa: B023

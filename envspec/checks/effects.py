@@ -7,7 +7,7 @@ from envspec.checks.verdicts import Failure
 from envspec.compiler.planning import episode_length
 from envspec.compiler.program import Program
 from envspec.compiler.ranges import why_dead
-from envspec.plan.plan import Address
+from envspec.spec.nodes import Address
 from envspec.spec.variants import NEUTRAL, Variant, is_schedule
 
 _ROUNDS = ((0, STEPS), (1, 3 * STEPS), (2, 3 * STEPS))  # batch and steps; the later ones only if nothing is seen
@@ -16,7 +16,7 @@ _ROUNDS = ((0, STEPS), (1, 3 * STEPS), (2, 3 * STEPS))  # batch and steps; the l
 def subjects(program: Program) -> Iterator[tuple[Address, Variant]]:
     """Each setting, with the first variant in which it is meant to do something: training, as a rule."""
     found: dict[tuple[Address, int], Variant] = {}
-    for variant in [program.training, *program.document.variants.values()]:
+    for variant in program.training_and_variants:
         for address in variant.settings:
             if is_schedule(address) or not variant.distribution(address):
                 continue
@@ -33,10 +33,8 @@ def effect(probe: Probe, address: Address, variant: Variant) -> str:
     low, high = ends(distribution)
     if address[0] == "randomize":
         # The other terms keep their draws. A constant is compared with the nominal value.
-        reference, moves = (
-            variant,
-            [held_at(variant, {address: value}) for value in ([None] if low == high else [low, high])],
-        )
+        reference = variant
+        moves = [held_at(variant, {address: value}) for value in ([None] if low == high else [low, high])]
     else:
         reference = held_at(variant, {address: None})
         at_once = {(*address[:2], "every"): 1.0} if address[0] == "pushes" else {}
@@ -52,9 +50,8 @@ def effect(probe: Probe, address: Address, variant: Variant) -> str:
             pairs = zip(probe.recorded(reference, batch, steps), probe.play(moved, batch, steps), strict=False)
             if step := next((step for step, pair in enumerate(pairs, 1) if changed(*pair)), None):
                 where = "" if variant.training else f", in {variant.name}"
-                return (
-                    f"changes the {'observation' if address[0] == 'observations' else 'rollout'} by step {step}{where}"
-                )
+                what = "observation" if address[0] == "observations" else "rollout"
+                return f"changes the {what} by step {step}{where}"
     raise _unseen(address, bool(term and term.rare))
 
 
@@ -74,10 +71,8 @@ def _refuse_known_death(program: Program, address: Address, variant: Variant) ->
         if cause := why_dead(binding.source, variant, edits, next(edit for edit in edits if edit.name == address[1])):
             raise Failure(cause.message.removeprefix(f"{address[1]} is "), cause.hint)
     if address[0] == "pushes":
-        wait, length = (
-            variant.settings[*address[:2], "every"].distribution.range[0],
-            episode_length(program.spec, binding, variant),
-        )
+        wait = variant.settings[*address[:2], "every"].distribution.range[0]
+        length = episode_length(program.spec, binding, variant)
         if length and wait >= length:
             raise Failure(f"dead: it waits {wait:g} steps or more, and episodes end after {length}", "lower `every`")
 

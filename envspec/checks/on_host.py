@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from envspec.checks.probe import LANES, Probe, differ
+from envspec.checks.probe import LANES, Probe, at_its_ends, differ
 from envspec.checks.verdicts import Failure
 from envspec.engines.host.runner import HostRunner
 from envspec.sources.base import joined, space_leaves
@@ -36,11 +36,8 @@ class Witness(gymnasium.Wrapper[Any, Any, Any, Any]):
         for path, space in space_leaves(self.observation_space):
             # A wider dtype is harmless, as the engine casts; and a NaN is another check's finding.
             value = np.asarray(dig(result[0], path))
-            value = (
-                value.astype(space.dtype)
-                if space.dtype is not None and value.dtype.kind == space.dtype.kind == "f"
-                else value
-            )
+            if space.dtype is not None and value.dtype.kind == space.dtype.kind == "f":
+                value = value.astype(space.dtype)
             if value.dtype.kind in "fiub" and np.isfinite(value).all() and not _is_within(space, value):
                 name = joined(("obs", *path))
                 message = f"{type(self.unwrapped).__name__} gave {name} = {value!s:.80}, outside {space!s:.120}"
@@ -54,13 +51,13 @@ def _is_within(space: Any, value: np.ndarray) -> bool:
 
 
 def action_untouched(probe: Probe) -> str:
-    if note := _witnessed(probe).get("action"):
+    if note := probe.once(_witnessed).get("action"):
         raise Failure(note, "copy the action before writing to it: outside envspec this corrupts the trainer's batch")
     return "the env leaves its action as it is"
 
 
 def within_spaces(probe: Probe) -> str:
-    if note := _witnessed(probe).get("spaces"):
+    if note := probe.once(_witnessed).get("spaces"):
         raise Failure(note, "widen the env's observation_space, or narrow the term that drives it there")
     return "the env keeps to its observation space"
 
@@ -72,7 +69,8 @@ def _witnessed(probe: Probe) -> dict[str, str]:
     source.recipe = replace(source.recipe, wrappers=(*source.recipe.wrappers, (-1, witness)))
     runner = HostRunner(program.family_plan(program.training), source, LANES)
     try:
-        Probe(program, lambda _: runner, probe.seed).recorded(program.training)
+        for case in (program.training, *at_its_ends(program.training).values()):
+            Probe(program, lambda _: runner, probe.seed).recorded(case)
         return {kind: note for notes in runner.attribute("notes") for kind, note in notes.items()}
     finally:
         runner.close()

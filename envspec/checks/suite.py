@@ -30,7 +30,7 @@ def run_checks(pipeline: Pipeline, seed: int) -> Iterator[Verdict]:
         probe = Probe(pipeline._program, runner_for, seed)
         for name, subject, function in checks:
             advance(f"{name} {subject}")
-            yield (verdict := _verdict(name, subject, partial(function, probe)))
+            yield (verdict := _verdict(name, subject, function, probe))
             if verdict.status == "fail" and name in _FOUNDATIONS:
                 return
 
@@ -54,12 +54,15 @@ def _checks(pipeline: Pipeline) -> Iterator[_Check]:
         yield "effect", ".".join(address), partial(effects.effect, address=address, variant=variant)
 
 
-def _verdict(name: str, subject: str, run: Callable[[], str]) -> Verdict:
+def _verdict(name: str, subject: str, run: Callable[[Probe], str], probe: Probe) -> Verdict:
     try:
-        return Verdict(name, subject, "pass", run())
+        return Verdict(name, subject, "pass", run(probe))
     except Failure as failure:
         return Verdict(name, subject, "acknowledged" if failure.acknowledged else "fail", str(failure), failure.hint)
     except EnvspecError as error:
         return Verdict(name, subject, "fail", str(error))
     except Exception as error:
-        return Verdict(name, subject, "fail", f"the env raised {describe_failure(error)}", version_advice(error) or "")
+        actions = probe.program.layout.actions
+        may_need_mask = actions.levels and not actions.masked
+        hint = version_advice(error) or ("if it refuses some moves, add `actions.mask`" if may_need_mask else "")
+        return Verdict(name, subject, "fail", f"the env raised {describe_failure(error)}", hint)

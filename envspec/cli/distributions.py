@@ -26,10 +26,9 @@ def plot_distributions(pipeline: Pipeline, path: Path) -> None:
     if path.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise EnvspecError(f"cannot draw to {path}; end the name in .png, .svg or .pdf")
     program = pipeline._program
-    variants = [program.training, *program.document.variants.values()]
-    addresses = list(dict.fromkeys(a for variant in variants for a in variant.settings if not is_schedule(a)))[
-        :_MOST_PANELS
-    ]
+    variants = program.training_and_variants
+    drawn = dict.fromkeys(address for variant in variants for address in variant.settings if not is_schedule(address))
+    addresses = list(drawn)[:_MOST_PANELS]
     if not addresses:
         raise EnvspecError("the spec draws nothing, so there is nothing to plot")
     names = dict.fromkeys(variant.sweep or variant.name for variant in variants[1:])

@@ -8,18 +8,16 @@ from pathlib import Path
 
 import typer
 
-from envspec.checkpoints import read_checkpoint
 from envspec.errors import EnvspecError
 from envspec.evaluation.report import Report
 from envspec.evaluation.rollout import random_policy
 from envspec.evaluation.run import choose_variants
 from envspec.pipeline import Pipeline
-from envspec.plan.plan import Rewards
 from envspec.policy import AnyPolicy
 from envspec.sources.imports import import_named
 from envspec.spec.fields import IMPORT_PATH
-from envspec.stages.statistics import Stats, starting_stats
-from envspec.storage import load_stats
+from envspec.stages.statistics import Stats, fresh_stats
+from envspec.storage import load_stats, read_checkpoint
 
 _ADAPTERS = ("brax", "sb3")
 
@@ -30,17 +28,22 @@ def load_policies(
     labelled = dict(map(_labelled, texts))
     if len(files) not in (0, 1, len(texts)) or len(labelled) < len(texts):
         raise typer.BadParameter("give each --policy once, and --stats once or once for each")
-    policies, statistics = {}, {}
+    policies, statistics, unread = {}, {}, set(files)
     for index, (label, text) in enumerate(labelled.items()):
         file = files[index % len(files)] if files else None
         policies[label], own = _load_policy(pipeline, text)
         # One file beside several policies is for those that have no statistics of their own.
-        statistics[label] = load_stats(file) if file and (own is None or len(files) == len(texts)) else own
+        statistics[label] = own
+        if file and (own is None or len(files) == len(texts)):
+            statistics[label] = load_stats(file)
+            unread.discard(file)
         if statistics[label] is None and any(group.normalize for group in pipeline.layout.groups):
             raise EnvspecError(
                 f"the spec normalizes, so {text} needs training's statistics: pass --stats FILE, as "
                 "envspec.save_stats writes it; or, for a policy that takes raw values, remove `normalize`"
             )
+    if unread:
+        raise typer.BadParameter("each policy has its own; remove it, or give one for each", param_hint="--stats")
     return policies, statistics
 
 
@@ -53,7 +56,7 @@ def _load_policy(pipeline: Pipeline, text: str) -> tuple[AnyPolicy, Stats | None
     program = pipeline._program
     if text == "random":  # it looks at no observation, so any statistics will do
         space = program.binding(program.training).wiring.action_space
-        return random_policy(space), starting_stats(pipeline.layout, None, Rewards(), frozen=False)
+        return random_policy(space), fresh_stats(pipeline.layout)
     if IMPORT_PATH.fullmatch(text):
         return import_named(text, (*program.document.folders, Path.cwd())), None
     if not Path(text).is_file():

@@ -87,3 +87,4 @@ def use_compilation_cache() -> None:
     """Keep JAX's compiled code between runs, unless the user has chosen otherwise. JAX reads this as it is imported."""
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111 - it never raises
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(home, "envspec", "jax")))
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")  # XLA warns of its version with each entry that it writes

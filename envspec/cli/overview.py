@@ -1,17 +1,19 @@
-"""`show` and `diff`: a pipeline as data, and that as text."""
+"""`show`: a pipeline as data, and that as text."""
 
 import io
+import itertools
 import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import numpy as np
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from envspec.compiler.planning import episode_length
 from envspec.pipeline import Pipeline
-from envspec.plan.layout import GroupLayout
-from envspec.spec.distributions import KINDS
+from envspec.plan.layout import ActionLayout, GroupLayout
 from envspec.spec.variants import differences
 
 _MOST_ELEMENTS = 16
@@ -43,8 +45,10 @@ def overview(pipeline: Pipeline) -> dict[str, Any]:
         "name": pipeline.name,
         "fingerprint": layout.fingerprint,
         "period_us": layout.period_us,
+        "episode_length": episode_length(program.spec, binding, training),
         "observations": {group.name: _group(group) for group in layout.groups},
-        "actions": {"kind": layout.actions.kind, "slots": layout.actions.slots},
+        "actions": _actions(layout.actions, binding.wiring.action_space),
+        | _calibration(layout.actions, binding.wiring.action_space),
         "randomize": terms,
         "disturbances": {
             ".".join(a): str(s.distribution) for a, s in sorted(training.settings.items()) if a[0] != "randomize"
@@ -55,6 +59,14 @@ def overview(pipeline: Pipeline) -> dict[str, Any]:
 
 def _finite(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None
+
+
+def _actions(actions: ActionLayout, space: Any) -> dict[str, Any]:
+    numbers: dict[str, Any] = {}
+    if actions.kind == "box":
+        numbers = {"low": space.low, "high": space.high, "scale": actions.scale or 1, "offset": actions.offset or 0}
+    by_slot = {key: list(map(_finite, np.resize(values, len(actions.slots)))) for key, values in numbers.items()}
+    return {"kind": actions.kind, "slots": actions.slots} | by_slot
 
 
 def _group(group: GroupLayout) -> dict[str, Any]:
@@ -70,12 +82,16 @@ def _group(group: GroupLayout) -> dict[str, Any]:
 
 def as_text(data: dict[str, Any]) -> str:
     period = f", control period {data['period_us'] / 1000:g} ms" if data["period_us"] else ""
-    parts = [f"{data['name']}: fingerprint {data['fingerprint']}{period}\n"]
+    length = f", episodes of at most {data['episode_length']} steps" if data["episode_length"] else ", no time limit"
+    parts = [f"{data['name']}: fingerprint {data['fingerprint']}{period}{length}\n"]
     for name, group in data["observations"].items():
         history = f", {group['history']} frames by {group['order']}, oldest first" * (group["history"] > 1)
         title = f"observation {name}: shape {list(group['shape'])}{history}" + ", normalized" * group["normalize"]
         parts.append(_table(title, ("slots in a frame", "term", "from"), _term_rows(group["terms"])))
-    parts.append(_table(f"actions: {data['actions']['kind']}", ("slot", "name"), enumerate(data["actions"]["slots"])))
+    actions = data["actions"]
+    numbers = {key: map(_number, actions[key]) for key in ("low", "high", "scale", "offset") if key in actions}
+    rows = zip(itertools.count(), actions["slots"], *numbers.values())
+    parts.append(_table(f"actions: {actions['kind']}", ("slot", "name", *numbers), rows))
     parts.append(
         _table("randomize", ("term", "draw", "element", "nominal", "final range"), _element_rows(data["randomize"]))
     )
@@ -90,15 +106,16 @@ def _term_rows(terms: list[dict[str, Any]]) -> Iterator[tuple[Any, ...]]:
         yield f"{start}:{(start := start + term['width'])}", term["name"], term["from"]
 
 
-def _element_rows(terms: dict[str, Any]) -> Iterator[tuple[Any, ...]]:
-    def number(value: float | None) -> str:
-        return "unbounded" if value is None else f"{value:.4g}"
+def _number(value: float | None) -> str:
+    return "unbounded" if value is None else f"{value:.4g}"
 
+
+def _element_rows(terms: dict[str, Any]) -> Iterator[tuple[Any, ...]]:
     for name, term in terms.items():
         notes = ", shared" * term["shared"] + f", per {term['per']}" * (term["per"] != "episode")
         head = (name, f"{term['target']}: {term['draw']}{notes}")
         for element in term["elements"][:_MOST_ELEMENTS]:
-            yield *head, element["name"], number(element["nominal"]), " to ".join(map(number, element["range"]))
+            yield *head, element["name"], _number(element["nominal"]), " to ".join(map(_number, element["range"]))
             head = ("", "")
         if (more := len(term["elements"]) - _MOST_ELEMENTS) > 0:
             yield "", "", f"and {more} more", "", ""
@@ -127,31 +144,3 @@ def _table(title: str, headings: tuple[str, ...], rows: Iterable[tuple[Any, ...]
     text = io.StringIO()
     Console(file=text, width=400, markup=False, emoji=False, highlight=False, color_system=None).print(table)
     return "\n".join([title, *map(str.rstrip, text.getvalue().splitlines()), ""]) if table.rows else ""
-
-
-def spec_changes(old: Pipeline, new: Pipeline) -> list[str]:
-    before, after = (dict(_flat(pipeline._program.document.data, "")) for pipeline in (old, new))
-    lines = []
-    for path in sorted(before | after):
-        if path not in after or path not in before:
-            lines.append(f"- {path}: {before[path]}" if path in before else f"+ {path}: {after[path]}")
-        elif before[path] != after[path]:
-            lines.append(f"~ {path}: {before[path]} -> {after[path]}")
-    return lines
-
-
-def _flat(value: Any, path: str) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, dict) and len(value) == 1 and len(value.get("choice") or ()) == 1:
-        yield path, value["choice"][0]
-    elif isinstance(value, dict) and value and not value.keys() <= set(KINDS):
-        for key, item in value.items():
-            yield from _flat(item, f"{path}.{key}".lstrip("."))
-    elif path.endswith(".terms") and isinstance(value, list):
-        yield path, [term["name"] for term in value]
-        for term in value:
-            yield from _flat(
-                {key: item for key, item in term.items() if key != "name"},
-                f"{path.removesuffix('.terms')}.{term['name']}",
-            )
-    else:
-        yield path, value

@@ -82,7 +82,7 @@ def keyframe_index(source: Source, keyframe: Keyframe) -> int:
         model = source.require_simulator("a keyframe").model
         return select(owners(model, "key")._replace(noun="keyframe"), [keyframe.keyframe])[0]
     except Mistake as mistake:
-        raise Mistake(mistake.code, mistake.message, mistake.hint, ("offset", "keyframe")) from None
+        raise mistake.at("offset", "keyframe") from None
 
 
 def keyframe_action(source: Source, keyframe: Keyframe) -> np.ndarray:
@@ -100,9 +100,8 @@ def policy_space(layout: ActionLayout, native: Any) -> Any:
         return native
     ends = np.stack([native.low.ravel(), native.high.ravel()]).astype(float)
     ends = ends[:, np.argsort(layout.to_env)] if layout.to_env else ends
-    ends = (ends.clip(*layout.clip or (-np.inf, np.inf)) - (layout.offset or 0)) / np.where(
-        np.equal(layout.scale or 1, 0), 1, layout.scale or 1
-    )
+    scale = np.array(layout.scale or 1)
+    ends = (ends.clip(*layout.clip or (-np.inf, np.inf)) - (layout.offset or 0)) / np.where(scale == 0, 1, scale)
     low, high = np.sort(ends, axis=0).reshape(2, *native.shape).astype(native.dtype)
     return spaces.Box(low, high, dtype=native.dtype)
 

@@ -7,10 +7,11 @@ from envspec.compiler import actions, ranges, tasks
 from envspec.compiler.tables import Entry
 from envspec.compiler.terms import bind_edit, bind_push
 from envspec.compiler.wiring import bind_wiring
-from envspec.plan.plan import Address, BoundPush, Edit
+from envspec.plan.plan import BoundPush, Edit
 from envspec.sources.base import Source
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.models import Spec
+from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
 
 

@@ -51,7 +51,7 @@ def _bind_term(
     try:
         read = reader.read(term.source, term.select, widths)
     except Mistake as mistake:
-        raise Mistake(mistake.code, mistake.message, mistake.hint, mistake.path or ("from",)) from None
+        raise mistake.at(*mistake.path or ["from"]) from None
     levels, choices = (read.levels, None) if flatten else (None, read.levels)
     width, offset = encoded_width(math.prod(read.shape), levels), term.offset
     values = _keyframe_values(offset, read, reader, actions) if isinstance(offset, Keyframe) else offset
@@ -65,9 +65,8 @@ def _keyframe_values(keyframe: Keyframe, read: Read, reader: Reader, actions: Ac
         values = values[np.argsort(actions.to_env)] if actions.to_env else values
     else:
         model = reader.source.require_simulator("a keyframe").model
-        values = (model.key_qpos if read.name == "joint.position" else model.key_qvel)[
-            keyframe_index(reader.source, keyframe)
-        ]
+        keyframes = model.key_qpos if read.name == "joint.position" else model.key_qvel
+        values = keyframes[keyframe_index(reader.source, keyframe)]
     return values[read.feeds[0].columns]
 
 

@@ -7,9 +7,10 @@ import numpy as np
 
 from envspec.compiler.binding import Binding
 from envspec.compiler.tables import Entry, draw_table, sampler
-from envspec.plan.plan import NO_LIMIT, Address, BoundPush, BoundTasks, DrawTable, Edit, Plan, Rewards, Values
+from envspec.plan.plan import NO_LIMIT, BoundPush, BoundTasks, DrawTable, Edit, Plan, Rewards, Values
 from envspec.spec.distributions import Distribution, Normal
 from envspec.spec.models import Spec
+from envspec.spec.nodes import Address
 from envspec.spec.variants import NEUTRAL, Variant
 
 _ZERO, _ONE = Distribution.constant(0.0), Distribution.constant(1.0)
@@ -40,9 +41,8 @@ def make_plan(spec: Spec, binding: Binding, variant: Variant, needs: Needs) -> P
     terms = binding.edits(variant)
     edits = tuple(edit for edit in terms if ("randomize", edit.name) in needs.addresses)
     pushes = tuple(push for push in binding.pushes(variant) if ("pushes", push.name, push.kind) in needs.addresses)
-    entries = [entry for push in pushes for entry in _push_entries(push, variant)] + _signal_entries(
-        binding, variant, needs
-    )
+    entries = [entry for push in pushes for entry in _push_entries(push, variant)]
+    entries += _signal_entries(binding, variant, needs)
     each_step = [entry for entry in entries if entry.address[-1] not in _PER_EPISODE]
     once = [Entry(("randomize", edit.name), edit.width, _term_draw(edit, binding, variant)) for edit in terms]
     once += [entry for entry in entries if entry.address[-1] in (*_PER_EPISODE, "every")]

@@ -9,7 +9,7 @@ from envspec.compiler import ranges
 from envspec.compiler.binding import Binding
 from envspec.compiler.planning import Needs, make_plan
 from envspec.errors import EnvspecError, listing, suggest
-from envspec.plan.layout import layout_changes
+from envspec.plan.changes import layout_changes
 from envspec.plan.plan import Plan
 from envspec.sources import open_source
 from envspec.sources.base import Recipe, Source
@@ -26,6 +26,7 @@ class Program:
         self.document, self.spec, self.training = document, document.spec, document.training
         # Training without its train-only wrappers, which is what they are compared with.
         self.bare_training = replace(self.training, name="evaluation", training=False)
+        self.training_and_variants = [self.training, *document.variants.values()]
         self._all = [self.training, self.bare_training, *document.variants.values()]
         findings = Findings(document.root, document.warnings)
         users: dict[Hashable, list[Variant]] = {}
@@ -45,12 +46,17 @@ class Program:
 
     def variant(self, name: str) -> Variant:
         variants = self.document.variants
+        if not isinstance(name, str):
+            raise EnvspecError(f'the variant comes first, by name, as in make_eval("default", 8); got {name!r}')
         if name not in variants:
             points = [point for point, variant in variants.items() if variant.sweep == name]
             if points:
                 raise EnvspecError(f"{name!r} is a sweep; name one of its points: {listing(points)}")
-            raise EnvspecError(f"there is no variant {name!r}; {suggest(str(name), variants, 'variants')}")
+            raise EnvspecError(f"there is no variant {name!r}; {suggest(name, variants, 'variants')}")
         return variants[name]
+
+    def variant_or_training(self, name: str | None) -> Variant:
+        return self.training if name is None else self.variant(name)
 
     def binding(self, variant: Variant) -> Binding:
         return self._bindings[self._env_key(variant)]
@@ -99,9 +105,7 @@ class Program:
         try:
             source = open_source(recipe)
         except Mistake as mistake:
-            if first.kwargs != self.training.kwargs:
-                mistake.path = _kwargs_origin(first)
-            findings.add(mistake)
+            findings.add(mistake if first.kwargs == self.training.kwargs else mistake.at(*_kwargs_origin(first)))
             raise SpecError(findings.diagnostics) from mistake.__cause__
         try:
             return Binding(self.spec, source, self.training, variants, findings)

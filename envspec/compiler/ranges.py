@@ -7,6 +7,7 @@ import numpy as np
 
 from envspec.compiler.terms import target_of
 from envspec.physics.contacts import why_friction_is_unused
+from envspec.physics.edits import in_order
 from envspec.plan.plan import Edit
 from envspec.sources.base import Source
 from envspec.spec.diagnostics import Code, Findings, Mistake
@@ -29,7 +30,7 @@ class Reach(NamedTuple):
 
 def reach(source: Source, variant: Variant, edits: Sequence[Edit], field: str) -> Reach:
     low, high = source.nominal(field).flatten(), source.nominal(field).flatten()
-    for edit in sorted(edits, key=lambda edit: ("set", "scale", "add").index(edit.operation)):
+    for edit in in_order(edits):
         if edit.field != field or not (distribution := variant.distribution(("randomize", edit.name))):
             continue
         cells, ends = edit.cells, np.array(distribution.range, float)

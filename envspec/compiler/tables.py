@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from envspec.plan.plan import Address, DrawTable, Sampler
+from envspec.plan.plan import DrawTable, Sampler
 from envspec.spec.distributions import Distribution, Normal
+from envspec.spec.nodes import Address
 from envspec.stages.draws import salts
 
 

@@ -37,7 +37,7 @@ def bind_edit(name: str, term: Randomization, source: Source) -> Edit:
     try:
         nominal, elements = _field(term.target, target.field, source)
     except Mistake as mistake:
-        raise Mistake(mistake.code, mistake.message, mistake.hint, ("target",)) from None
+        raise mistake.at("target") from None
     stride = math.prod(nominal.shape[1:]) if elements else nominal.size
     if elements is None and (term.select or term.exclude):
         raise Mistake(
@@ -100,9 +100,8 @@ def _unfit(term: Randomization, target: Target, source: Source) -> tuple[frozens
         return frozenset([0]), "the world body does not move"
     if source.simulator and target.field == "geom_size":
         fixed = ~np.isin(source.simulator.model.geom_type, list(EXTENTS))
-        return frozenset(
-            np.flatnonzero(fixed).tolist()
-        ), "planes, meshes and height fields do not collide by their size"
+        reason = "planes, meshes and height fields do not collide by their size"
+        return frozenset(np.flatnonzero(fixed).tolist()), reason
     if source.simulator and term.target == "joint.zero":
         turning = np.isin(source.simulator.model.jnt_type, (FREE, BALL))
         return frozenset(np.flatnonzero(turning).tolist()), "only hinges and slides have a zero"
@@ -117,17 +116,10 @@ def _columns(term: Randomization, target: Target, stride: int, row: int, source:
         count = max(EXTENTS[source.simulator.model.geom_type[row]]) + 1
     columns = [XYZ.index(axis) if axis in XYZ else axis for axis in term.axes or range(count)]
     for position, column in enumerate(columns):
-        if (
-            not isinstance(column, int)
-            or column >= count
-            or columns.index(column) < position
-            or (term.axes and stride == 1)
-        ):
-            hint = (
-                f"it has {count} here: use each of x, y, z or a number below {count} once"
-                if stride > 1
-                else "remove `axes`"
-            )
+        exists = isinstance(column, int) and column < count and not (term.axes and stride == 1)
+        if not exists or columns.index(column) < position:
+            choose = f"it has {count} here: use each of x, y, z or a number below {count} once"
+            hint = choose if stride > 1 else "remove `axes`"
             raise Mistake(Code.UNKNOWN_NAME, f"{term.target} has no such axis", hint, ("axes", position))
     return columns  # type: ignore[return-value]
 

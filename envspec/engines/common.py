@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from envspec.errors import EnvspecError
+from envspec.errors import EnvspecError, require_whole
 from envspec.plan.plan import Array, Plan
 from envspec.stages.arrays import Namespace, tree_map
 from envspec.stages.draws import UNPINNED
@@ -46,9 +46,8 @@ class Runner(Protocol):
 
 
 def require_lanes(num_envs: int, first_lane: int) -> None:
-    for name, value, least in (("num_envs", num_envs, 1), ("first_lane", first_lane, 0)):
-        if not isinstance(value, int | np.integer) or not least <= value < 2**31:
-            raise EnvspecError(f"{name} must be a whole number from {least} to 2^31; got {value!r}")
+    require_whole("num_envs", num_envs, 1)
+    require_whole("first_lane", first_lane, 0)
 
 
 def task_ids(xp: Namespace, plan: Plan, tasks: Any, lanes: int) -> Array:
@@ -90,7 +89,7 @@ def as_action(xp: Namespace, plan: Plan, action: Any, lanes: int) -> Any:
             raise EnvspecError(f"the action has shape {values.shape}, and {lanes} lanes need {(lanes, *blank.shape)}")
         if values.dtype.kind == blank.dtype.kind:
             return values
-        if xp is np and values.dtype.kind == "f" and (values != np.round(values)).any():
+        if values.dtype.kind == "f" and not is_traced(values) and (values != np.round(values)).any():
             raise EnvspecError(f"the actions are discrete, and this one is not whole numbers: {values!s:.80}")
         return values.astype(xp.asarray(blank).dtype)
 

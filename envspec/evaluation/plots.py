@@ -133,10 +133,8 @@ def heat_map(across: Axis, up: Axis, means: Means) -> str:
         edges = [np.arange(size + 1) - 0.5 for size in grid.shape[::-1]]
         mesh = plot.pcolormesh(*edges, grid, vmin=np.min(grids), vmax=np.max(grids), cmap="viridis")
         for (row, column), value in np.ndenumerate(grid) if max(grid.shape) <= 10 else ():
-            text, colour = (
-                f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}",
-                "black" if mesh.norm(value) > 0.6 else "white",
-            )
+            text = f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
+            colour = "black" if mesh.norm(value) > 0.6 else "white"
             plot.text(column, row, text, ha="center", va="center", color=colour, fontsize=8, zorder=4)
         plot.set_xticks(range(len(across.values)), across.ticks)
         plot.set_yticks(range(len(up.values)), up.ticks)

@@ -8,7 +8,7 @@ from typing import Any
 
 import envspec
 from envspec.errors import EnvspecError, listing
-from envspec.evaluation.results import CONFIDENCE, RESAMPLES, Episodes, Result
+from envspec.evaluation.results import CONFIDENCE, RESAMPLES, Episodes, Result, result_of, result_to_data
 from envspec.files import PathLike, json_text, write_whole
 from envspec.pipeline import Pipeline
 from envspec.sources.versions import installed
@@ -23,7 +23,7 @@ class Report:
     def __init__(self, pipeline: Pipeline, seed: int, played: dict[str, dict[str, Episodes]]) -> None:
         self._program, self.seed = pipeline._program, int(seed)
         self.results = {
-            policy: {name: Result.of(episodes, variants.get("default"), seed) for name, episodes in variants.items()}
+            policy: {name: result_of(episodes, variants.get("default"), seed) for name, episodes in variants.items()}
             for policy, variants in played.items()
         }
 
@@ -59,8 +59,8 @@ class Report:
         """What results.json holds."""
         versions = {"envspec": envspec.__version__} | {name: found for name in _LIBRARIES if (found := installed(name))}
         results = [
-            {"policy": policy, "variant": name, "held_out": self._program.variant(name).held_out} | result.to_data()
-            for name, policy, result in self._each()
+            {"policy": policy, "variant": name, "held_out": self._program.variant(name).held_out} | result_to_data(each)
+            for name, policy, each in self._each()
         ]
         return {
             "format": "envspec-results",

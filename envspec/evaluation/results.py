@@ -30,10 +30,10 @@ class Episodes(NamedTuple):
     metrics: dict[str, Array]
     faults: dict[str, Array]
 
-    @classmethod
-    def of(cls, plan: Plan, ended: Episode, faults: dict[str, Array]) -> Episodes:
-        metrics = {name: tally.value for name, tally in ended.tallies.items()}
-        return cls(ended.total, ended.age, ended.start.task, episodes.params(plan, ended.start.draws), metrics, faults)
+
+def episodes_of(plan: Plan, ended: Episode, faults: dict[str, Array]) -> Episodes:
+    metrics = {name: tally.value for name, tally in ended.tallies.items()}
+    return Episodes(ended.total, ended.age, ended.start.task, episodes.params(plan, ended.start.draws), metrics, faults)
 
 
 class Estimate(NamedTuple):
@@ -60,14 +60,6 @@ class Result:
     """The mean difference from `default`, episode by episode, if that was evaluated too."""
     metrics: dict[str, Estimate]
 
-    @classmethod
-    def of(cls, played: Episodes, default: Episodes | None, seed: int) -> Result:
-        returns = played.returns.astype(float)
-        change = None if default is None or default is played else estimate(returns - default.returns, np.mean, seed)
-        metrics = {name: estimate(values, np.mean, seed) for name, values in played.metrics.items()}
-        mean, iqm, worst = (estimate(returns, statistic, seed) for statistic in (np.mean, _iqm, _worst_tenth))
-        return cls(played, mean, iqm, worst, change, metrics)
-
     @property
     def nan_ends(self) -> int:
         return int(self.episodes.faults["nan"].sum())
@@ -76,16 +68,25 @@ class Result:
     def illegal_actions(self) -> int:
         return int(np.sum(self.episodes.faults.get("illegal_action", 0)))
 
-    def to_data(self) -> dict[str, Any]:
-        return {
-            "episodes": len(self.episodes.returns),
-            "return": {name: getattr(self, name)._asdict() for name in ("mean", "iqm", "worst_tenth")},
-            "change": self.change and self.change._asdict(),
-            "mean_length": float(self.episodes.lengths.mean()),
-            "metrics": {name: value._asdict() for name, value in self.metrics.items()},
-            "nan_ends": self.nan_ends,
-            "illegal_actions": self.illegal_actions,
-        }
+
+def result_of(played: Episodes, default: Episodes | None, seed: int) -> Result:
+    returns = played.returns.astype(float)
+    change = None if default is None or default is played else estimate(returns - default.returns, np.mean, seed)
+    metrics = {name: estimate(values, np.mean, seed) for name, values in played.metrics.items()}
+    mean, iqm, worst = (estimate(returns, statistic, seed) for statistic in (np.mean, _iqm, _worst_tenth))
+    return Result(played, mean, iqm, worst, change, metrics)
+
+
+def result_to_data(result: Result) -> dict[str, Any]:
+    return {
+        "episodes": len(result.episodes.returns),
+        "return": {name: getattr(result, name)._asdict() for name in ("mean", "iqm", "worst_tenth")},
+        "change": result.change and result.change._asdict(),
+        "mean_length": float(result.episodes.lengths.mean()),
+        "metrics": {name: value._asdict() for name, value in result.metrics.items()},
+        "nan_ends": result.nan_ends,
+        "illegal_actions": result.illegal_actions,
+    }
 
 
 def estimate(values: np.ndarray, statistic: Callable[..., Any], seed: int) -> Estimate:

@@ -5,18 +5,18 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from envspec.engines.common import Runner
-from envspec.errors import EnvspecError
+from envspec.errors import EnvspecError, require_whole
 from envspec.evaluation.report import Report
-from envspec.evaluation.results import Episodes
+from envspec.evaluation.results import Episodes, episodes_of
 from envspec.evaluation.rollout import Player
 from envspec.pipeline import Pipeline
-from envspec.plan.plan import Plan, Rewards
+from envspec.plan.plan import Plan
 from envspec.policy import AnyPolicy, as_policy
 from envspec.progress import progress_bar
 from envspec.spec.variants import Variant
-from envspec.stages import episodes as stages
 from envspec.stages.arrays import tree_map
-from envspec.stages.statistics import Stats, starting_stats
+from envspec.stages.faults import fault_names, raise_fatal
+from envspec.stages.statistics import Stats, frozen_stats
 
 _HOST_LANES, _JAX_LANES = 32, 128
 
@@ -36,22 +36,13 @@ def evaluate(
     Episode `i` is the first of lane `i` in every variant, so differences are paired, short episodes are not favoured,
     and `num_envs`, the batch size, changes nothing. To compare policies, give `policy` and `stats` as dicts by name.
     """
-    for name, value, least in (
-        ("episodes", episodes, 1),
-        ("seed", seed, 0),
-        ("num_envs", 1 if num_envs is None else num_envs, 1),
-    ):
-        if not isinstance(value, int | np.integer) or not least <= value < 2**32:
-            raise EnvspecError(f"{name} must be a whole number from {least} to 2^32; got {value!r}")
+    require_whole("episodes", episodes, 1)
+    require_whole("seed", seed, 0, bits=32)
+    require_whole("num_envs", 1 if num_envs is None else num_envs, 1)
     program, chosen = pipeline._program, choose_variants(pipeline, variants)
     named = policy if isinstance(policy, Mapping) else {"policy": policy}
-    players = {
-        name: (
-            as_policy(each),
-            starting_stats(pipeline.layout, stats.get(name) if isinstance(stats, Mapping) else stats, Rewards(), True),
-        )
-        for name, each in named.items()
-    }
+    given = stats if isinstance(stats, Mapping) else dict.fromkeys(named, stats)
+    players = {name: (as_policy(each), frozen_stats(pipeline.layout, given.get(name))) for name, each in named.items()}
     trials = -(-episodes // (program.spec.tasks.episodes if program.spec.tasks else 1))
     lanes = min(trials, num_envs or (_HOST_LANES if pipeline._on_host else _JAX_LANES))
     played: dict[str, dict[str, Episodes]] = {name: {} for name in players}
@@ -65,13 +56,9 @@ def evaluate(
                 batches = []
                 for first in range(0, trials, lanes):
                     advance(variant.name)
-                    batches.append(
-                        _play_trials(
-                            runner_for(variant), plan, Player(acting, frozen, lanes), seed, first + np.arange(lanes)
-                        )
-                    )
+                    player, ids = Player(acting, frozen, lanes), first + np.arange(lanes)
+                    batches.append(_play_trials(runner_for(variant), plan, player, seed, ids, episodes))
                 played[name][variant.name] = tree_map(lambda *parts: np.concatenate(parts)[:episodes], *batches)
-                raise_fatal_faults(plan, played[name][variant.name].faults)
     return Report(pipeline, seed, played)
 
 
@@ -87,20 +74,15 @@ def choose_variants(pipeline: Pipeline, names: Iterable[str] | None) -> list[Var
     return list(dict.fromkeys(chosen))
 
 
-def raise_fatal_faults(plan: Plan, faults: dict[str, np.ndarray]) -> None:
-    for fault in stages.fatal_faults(plan):
-        if faults[fault].any():
-            raise stages.fault_error(fault, f"episode {np.flatnonzero(faults[fault])[0]} of {plan.name}")
-
-
-def _play_trials(runner: Runner, plan: Plan, player: Player, seed: int, lanes: np.ndarray) -> Episodes:
-    """One trial in each lane: its episodes, lane after lane."""
+def _play_trials(runner: Runner, plan: Plan, player: Player, seed: int, lanes: np.ndarray, wanted: int) -> Episodes:
+    """One trial in each lane: its episodes, lane after lane. Those from number `wanted` on only fill the batch."""
     rounds = []
     for number in range(plan.trial):
         runner.begin(plan, seed, lanes, number)
-        faults = {name: np.zeros(len(lanes), int) for name in stages.fault_names(plan)}
+        ids, faults = lanes * plan.trial + number, {name: np.zeros(len(lanes), int) for name in fault_names(plan)}
         for running, ending in player.play(runner, plan):
             for name, count in faults.items():
-                count += ending.faults[name] & running
-        rounds.append(Episodes.of(plan, runner.episode, faults))
+                count += ending.faults[name] & running & (ids < wanted)
+        raise_fatal(plan, faults, runner.episode.mask, lambda row: (f"episode {ids[row]}", f"of {plan.name}"))  # noqa: B023
+        rounds.append(episodes_of(plan, runner.episode, faults))
     return tree_map(lambda *parts: np.stack(parts, axis=1).reshape(-1, *parts[0].shape[1:]), *rounds)

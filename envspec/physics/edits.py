@@ -7,6 +7,7 @@ import numpy as np
 
 from envspec.physics.support import is_velocity_servo
 from envspec.plan.plan import Array, Edit
+from envspec.spec.models import OPERATIONS
 from envspec.stages.arrays import Namespace, spread
 
 Nominal = Callable[[str], np.ndarray]
@@ -23,6 +24,11 @@ EXTENTS = {
 }
 
 
+def in_order(edits: Iterable[Edit]) -> list[Edit]:
+    """As they combine: (set, or else nominal) * all scales + all adds."""
+    return sorted(edits, key=lambda edit: OPERATIONS.index(edit.operation))
+
+
 def edited_fields(
     xp: Namespace,
     edits: Sequence[Edit],
@@ -37,7 +43,7 @@ def edited_fields(
     def combine(field: str, chosen: Iterable[Edit], base: Array | None = None) -> Array:
         shape = nominal(field).shape
         value = nominal(field).reshape(1, -1) if base is None else base.reshape(len(base), -1)
-        for edit in sorted(chosen, key=lambda edit: ("set", "scale", "add").index(edit.operation)):
+        for edit in in_order(chosen):
             draw, size = params[edit.name], value.shape[1]
             if edit.operation == "set":
                 value = xp.where(on[edit.name], spread(xp, edit.sign * draw, edit.cells, value), value)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import graphlib
 import hashlib
 import json
@@ -11,10 +10,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
-from envspec.errors import EnvspecError, listing, suggest
+from envspec.errors import EnvspecError, suggest
 
-FORMAT_VERSION = 1
 FINGERPRINT_VERSION = 1
+ACTION_CONTRACT = ("kind", "slots", "levels", "masked", "offset", "scale", "clip")
+_TERM_CONTRACT = ("source", "width", "choices", "offset", "scale", "clip")
 
 Levels = tuple[tuple[int, int], ...]
 """For each value, its first level and how many there are, if it is discrete; else (0, 0)."""
@@ -107,14 +107,6 @@ class GroupLayout:
         slots = [slot + age for age in ages for slot in frame]
         return [slots[position] for position in self.positions] if self.positions else slots
 
-    def contract(self) -> dict[str, Any]:
-        terms = [
-            {key: getattr(t, key) for key in ("source", "width", "choices", "offset", "scale", "clip")}
-            for t in self.terms
-        ]
-        history = [self.history, self.order if self.positions and self.flatten else "frame", self.axis]
-        return {"terms": terms, "shape": self.shape, "history": history, "normalize": self.normalize}
-
 
 @dataclass(frozen=True)
 class ActionLayout:
@@ -134,12 +126,11 @@ class ActionLayout:
         """As the `action` source gives it, with discrete values one-hot."""
         return encoded_width(len(self.slots), self.levels)
 
-    def contract(self) -> dict[str, Any]:
-        return {key: getattr(self, key) for key in ("kind", "slots", "levels", "masked", "offset", "scale", "clip")}
-
 
 @dataclass(frozen=True)
 class Layout:
+    """What a policy sees and does. Training, every variant and the runtime have the same."""
+
     groups: tuple[GroupLayout, ...]  # sorted by name
     structure: Any  # the observation, with a group's name in the place of each array
     actions: ActionLayout
@@ -164,99 +155,20 @@ class Layout:
     @cached_property
     def fingerprint(self) -> str:
         """Equal for two pipelines when a policy of one can run on the other."""
-        text = json.dumps(self._contract(), sort_keys=True)
+        groups = {group.name: contract_of(group) for group in self.groups}
+        actions = {key: getattr(self.actions, key) for key in ACTION_CONTRACT}
+        text = json.dumps({"groups": groups, "actions": actions, "period_us": self.period_us}, sort_keys=True)
         return f"v{FINGERPRINT_VERSION}-{hashlib.sha256(text.encode()).hexdigest()[:16]}"
 
-    @cached_property
-    def in_reading_order(self) -> tuple[GroupLayout, ...]:
-        needs = {group.name: [term.frame_of for term in group.terms if term.frame_of] for group in self.groups}
-        return tuple(map(self.group, graphlib.TopologicalSorter(needs).static_order()))
 
-    def _contract(self) -> dict[str, Any]:
-        groups = {group.name: group.contract() for group in self.groups}
-        return {"groups": groups, "actions": self.actions.contract(), "period_us": self.period_us}
-
-    def to_data(self) -> dict[str, Any]:
-        """The layout as JSON data, which docs/evaluation.md describes."""
-        return {"version": FORMAT_VERSION, "fingerprint": self.fingerprint} | _to_json(dataclasses.asdict(self))
-
-    @classmethod
-    def from_data(cls, data: dict[str, Any]) -> Layout:
-        if data["version"] != FORMAT_VERSION:
-            raise EnvspecError(f"this layout has format version {data['version']}; upgrade envspec to read it")
-        groups = []
-        for group in data["groups"]:
-            terms = tuple(TermLayout(**_from_json(term)) for term in group["terms"])
-            groups.append(dataclasses.replace(GroupLayout(**_from_json(group)), terms=terms))
-        actions = ActionLayout(**_from_json(data["actions"]))
-        return cls(tuple(groups), _tuples(data["structure"]), actions, data["period_us"])
+def contract_of(group: GroupLayout) -> dict[str, Any]:
+    """What a policy relies on in a group."""
+    terms = [{key: getattr(term, key) for key in _TERM_CONTRACT} for term in group.terms]
+    history = [group.history, group.order if group.positions and group.flatten else "frame", group.axis]
+    return {"terms": terms, "shape": group.shape, "history": history, "normalize": group.normalize}
 
 
-def _to_json(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _to_json(item) for key, item in value.items()}
-    if isinstance(value, tuple):
-        return [_to_json(item) for item in value]
-    return None if value in (math.inf, -math.inf) else value
-
-
-def _from_json(data: dict[str, Any]) -> dict[str, Any]:
-    fields = _tuples(data)
-    if clip := fields.get("clip"):
-        fields["clip"] = (-math.inf if clip[0] is None else clip[0], math.inf if clip[1] is None else clip[1])
-    return fields
-
-
-def _tuples(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _tuples(item) for key, item in value.items()}
-    return tuple(map(_tuples, value)) if isinstance(value, list) else value
-
-
-def layout_changes(old: Layout, new: Layout) -> list[str]:
-    """Why a policy of `old` cannot run on `new`, a line for each reason. Empty when the fingerprints are equal."""
-    before, after = ({group.name: group for group in layout.groups} for layout in (old, new))
-    lines = [f"group {name} is gone" for name in before if name not in after]
-    lines += [f"group {name} is new" for name in after if name not in before]
-    for name in before:
-        if name in after and before[name].contract() != after[name].contract():
-            lines += [f"group {name}: {line}" for line in _group_changes(before[name], after[name])]
-    if old.actions.slots != new.actions.slots:
-        lines += [f"actions: {line}" for line in _moves(list(old.actions.slots), list(new.actions.slots))]
-    settings = [key for key in old.actions.contract() if key != "slots"]
-    lines += [f"actions: {line}" for line in _changed(old.actions, new.actions, settings)]
-    return lines + _changed(old, new, ["period_us"])
-
-
-def _group_changes(old: GroupLayout, new: GroupLayout) -> list[str]:
-    lines = _moves(old.slots(), new.slots()) + _changed(old, new, ["shape", "history", "order", "axis", "normalize"])
-    terms = {term.name: term for term in new.terms}
-    pairs = [(term, terms[term.name]) for term in old.terms if term.name in terms]
-    return lines + [
-        f"{a.name}: {line}"
-        for a, b in pairs
-        for line in _changed(a, b, ["source", "choices", "offset", "scale", "clip"])
-    ]
-
-
-def _moves(old: list[str], new: list[str]) -> list[str]:
-    before, after = ({slot: index for index, slot in enumerate(slots)} for slots in (old, new))
-    moved = [
-        f"{slot} from {before[slot]} to {after[slot]}" for slot in old if after.get(slot, before[slot]) != before[slot]
-    ]
-    kinds = {"moved": moved, "gone": [s for s in old if s not in after], "new": [s for s in new if s not in before]}
-    return [f"slots {kind}: {listing(slots, 8)}" for kind, slots in kinds.items() if slots]
-
-
-def _changed(old: Any, new: Any, keys: list[str]) -> list[str]:
-    values = {key: (getattr(old, key), getattr(new, key)) for key in keys}
-    return [f"{key} was {a!s:.80} and is {b!s:.80}" for key, (a, b) in values.items() if a != b]
-
-
-def require_same_layout(what: str, found: Layout, expected: Layout) -> None:
-    if found.fingerprint != expected.fingerprint:
-        changes = "".join(f"\n  {line}" for line in layout_changes(found, expected))
-        raise EnvspecError(
-            f"the fingerprint of {what} is {found.fingerprint}, and this spec's is {expected.fingerprint}:{changes}\n"
-            "Use the spec that it was trained with, or train again."
-        )
+def in_reading_order(layout: Layout) -> tuple[GroupLayout, ...]:
+    """The groups, each after those whose frames it repeats."""
+    needs = {group.name: [term.frame_of for term in group.terms if term.frame_of] for group in layout.groups}
+    return tuple(map(layout.group, graphlib.TopologicalSorter(needs).static_order()))

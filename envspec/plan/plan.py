@@ -9,12 +9,12 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from envspec.plan.layout import Layout
+from envspec.plan.layout import GroupLayout, Layout, in_reading_order
+from envspec.spec.nodes import Address
 
 Array = Any
 """A NumPy or JAX array. Unless a comment says otherwise, its first axis is the lanes."""
 
-Address = tuple[str, ...]
 NO_LIMIT = 2**31 - 1
 
 
@@ -148,6 +148,10 @@ class Wiring:
     observation_space: Any  # Gymnasium spaces, as the policy meets them
     action_space: Any
     blank_action: Any  # zeros in the form of one action
+
+    @cached_property
+    def groups(self) -> tuple[GroupLayout, ...]:
+        return in_reading_order(self.layout)
 
     @cached_property
     def reads(self) -> set[str]:

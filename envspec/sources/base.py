@@ -27,7 +27,7 @@ def users_code(doing: str, *path: str | int) -> Iterator[None]:
     try:
         yield
     except Mistake as mistake:
-        raise Mistake(mistake.code, mistake.message, mistake.hint, (*path, *mistake.path), mistake.on_key) from None
+        raise mistake.at(*path, *mistake.path) from None
     except Exception as error:
         hint = version_advice(error) or "run it by itself, with the same arguments, to see the whole traceback"
         raise Mistake(Code.ENV_FAILED, f"{doing} failed: {describe_failure(error)}", hint, path) from error

@@ -38,9 +38,8 @@ def make_env(recipe: Recipe, **extra: Any) -> tuple[Any, int | None]:
     env, limit = _without_time_limit(recipe.make(_by_id, **extra))
     env = recipe.wrap(env)
     if not isinstance(env, gymnasium.Env):
-        raise Mistake(
-            Code.ENV_FAILED, f"{type(env).__name__} is not a gymnasium.Env", "return a single env", recipe.path
-        )
+        hint = "use the kind brax or playground" if hasattr(env, "action_size") else "return a single env"
+        raise Mistake(Code.ENV_FAILED, f"{type(env).__name__} is not a gymnasium.Env", hint, recipe.path)
     if _handed_out.get(id(env.unwrapped)) is env.unwrapped:
         message = "the factory returned the same env object twice, so lanes, training and evaluation would share it"
         raise Mistake(Code.ENV_FAILED, message, "make a new env in each call", recipe.path)

@@ -36,6 +36,8 @@ def import_named(name: str, folders: Sequence[Path]) -> Any:
         if not f"{module_name}.".startswith(f"{error.name}."):
             raise
         hint = f"put it in {folders[0]}, install it, or add its folder to PYTHONPATH"
+        if module_name.endswith(".py"):
+            hint = f"name the module without .py: {module_name.removesuffix('.py')}:{attribute}"
         raise Mistake(Code.UNKNOWN_NAME, f"there is no module {module_name!r}", hint) from None
     try:
         return attrgetter(attribute)(module)

@@ -104,6 +104,10 @@ class Mistake(EnvspecError):
         super().__init__(code, message, hint, path, on_key)
         self.code, self.message, self.hint, self.path, self.on_key = code, message, hint, path, on_key
 
+    def at(self, *path: str | int) -> Mistake:
+        """The same mistake at another path."""
+        return Mistake(self.code, self.message, self.hint, path, self.on_key)
+
     def __str__(self) -> str:
         return (f"{dotted(self.path)}: " if self.path else "") + f"{self.message}; {self.hint}"
 

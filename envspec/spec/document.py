@@ -82,6 +82,7 @@ def _analyse(findings: Findings) -> tuple[Spec, Variant, dict[str, Variant]] | N
     rules.check_spec(spec, rule_findings)
     training = training_variant(spec, rule_findings)
     variants = derive_variants(spec, training, rule_findings)
+    ranges.check_noise([training, *variants.values()], rule_findings)
     for variant in variants.values():
         if variant.held_out:
             ranges.check_held_out(training, variant, rule_findings)

@@ -35,7 +35,7 @@ def _explain(detail: Any, model: type[Model]) -> Mistake:
     path = tuple(key for key in detail["loc"] if key != "[key]")
     kind, found = detail["type"], detail["input"]
     if isinstance(cause := detail.get("ctx", {}).get("error"), Mistake):
-        return Mistake(cause.code, cause.message, cause.hint, path + cause.path, cause.on_key)
+        return cause.at(*path, *cause.path)
     if kind in ("extra_forbidden", "invalid_key"):
         return _unknown_key(model, path)
     if kind == "missing":

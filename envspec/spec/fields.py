@@ -95,7 +95,7 @@ def each(check: Callable[[Any], Any], values: list[Any]) -> tuple[Any, ...]:
         try:
             results.append(check(value))
         except Mistake as mistake:
-            raise Mistake(mistake.code, mistake.message, mistake.hint, (index,)) from None
+            raise mistake.at(index) from None
     return tuple(results)
 
 

@@ -146,7 +146,7 @@ def _step(key: str, path: tuple[str, ...], value: Any, origin: KeyPath, base: Va
         changes = Changes.model_validate(reduce(lambda inner, name: {name: inner}, reversed(path[:-1]), leaf))
     except ValidationError as error:
         first = explain(error, Changes)[0]
-        raise Mistake(first.code, first.message, first.hint, () if first.on_key else (index,), first.on_key) from None
+        raise (first.at() if first.on_key else first.at(index)) from None
     return _Step(key, number(value) if isinstance(value, str) and path[0] != "env" else value, changes, origin)
 
 

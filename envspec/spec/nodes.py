@@ -7,6 +7,9 @@ from typing import Any, NamedTuple
 
 KeyPath = tuple[str | int, ...]
 
+Address = tuple[str, ...]
+"""Of a draw: ("randomize", TERM), ("pushes", NAME, KEY), ("observations", GROUP, TERM, KEY), ("actions", KEY)."""
+
 
 class Place(NamedTuple):
     file: str

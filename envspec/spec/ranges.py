@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator
 from envspec.errors import listing
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.distributions import overlap
+from envspec.spec.nodes import Address
 from envspec.spec.targets import TARGETS, is_below
-from envspec.spec.variants import Address, Variant, is_schedule
+from envspec.spec.variants import Variant, is_schedule
 
 
 def changed(variant: Variant) -> Iterator[Address]:
@@ -22,6 +23,17 @@ def is_disturbed_beyond(training: Variant, variant: Variant) -> bool:
         for address in changed(variant)
         if address[0] != "randomize" and not is_schedule(address)
     )
+
+
+def check_noise(variants: Iterable[Variant], findings: Findings) -> None:
+    """`noise: 0.1` reads like a standard deviation, and is a constant."""
+    for layer in {id(layer): layer for variant in variants for layer in variant.settings.maps}.values():
+        for address, (distribution, origin, _) in layer.items():
+            values = distribution.choice or ()
+            if address[0] != "randomize" and address[-1] == "noise" and len(values) == 1 and (value := values[0]):
+                noise = "sweep `noise.normal.std`" if "sweep" in origin else f"write {{normal: {{std: {value:g}}}}}"
+                hint = f"for random noise, {noise}; for an offset, use `bias` or {{uniform: [{value:g}, {value:g}]}}"
+                findings.add(Mistake(Code.AMBIGUOUS, f"this adds exactly {value:g} at every step", hint, origin))
 
 
 def check_held_out(training: Variant, variant: Variant, findings: Findings) -> None:

@@ -6,7 +6,18 @@ import math
 from envspec.errors import listing, suggest
 from envspec.spec import references
 from envspec.spec.diagnostics import Code, Findings, Mistake
-from envspec.spec.models import OPERATIONS, PUSH_AXES, Group, Keyframe, Push, Randomization, Spec, Tasks, Term
+from envspec.spec.models import (
+    OPERATIONS,
+    PUSH_AXES,
+    Corruption,
+    Group,
+    Keyframe,
+    Push,
+    Randomization,
+    Spec,
+    Tasks,
+    Term,
+)
 from envspec.spec.targets import TARGETS, XYZ
 
 _KEYFRAME_SOURCES = ("joint.position", "joint.velocity", "action")
@@ -20,6 +31,7 @@ def check_spec(spec: Spec, findings: Findings) -> None:
         for index, term in enumerate(group.terms):
             with findings.at("observations", name, "terms", index):
                 _check_term(term, spec, seen)
+                _check_copy_of_mask(term, group, spec)
     with findings.at("observations"):
         _check_group_order(spec)
     if spec.actions.mask and spec.actions.delay:
@@ -106,6 +118,14 @@ def _check_term(term: Term, spec: Spec, seen: set[str]) -> None:
     if isinstance(term.offset, Keyframe) and source.form not in _KEYFRAME_SOURCES:
         message = f"a keyframe has values only for {listing(_KEYFRAME_SOURCES)}"
         raise Mistake(Code.CONFLICT, message, "give numbers", ("offset",))
+
+
+def _check_copy_of_mask(term: Term, group: Group, spec: Spec) -> None:
+    is_changed = group.normalize or term.given(*Corruption.model_fields)
+    if is_changed and spec.actions.mask and term.source == spec.actions.mask.source:
+        message = "this term is a copy of the action mask, and is normalized or disturbed like any other"
+        hint = "remove it, as policies get the real mask by itself; or give it a plain group of its own"
+        raise Mistake(Code.AMBIGUOUS, message, hint, ("from",))
 
 
 def group_needs(spec: Spec) -> dict[str, list[str]]:

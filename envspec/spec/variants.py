@@ -15,10 +15,7 @@ from envspec.spec import rules
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.distributions import Distribution, Range
 from envspec.spec.models import OPERATIONS, ActionCorruption, Changes, Corruption, Push, Randomization, Spec
-from envspec.spec.nodes import KeyPath
-
-Address = tuple[str, ...]
-"""("randomize", TERM), ("pushes", NAME, KEY), ("observations", GROUP, TERM, KEY) or ("actions", KEY)."""
+from envspec.spec.nodes import Address, KeyPath
 
 NEUTRAL = {"scale": 1.0, "add": 0.0}
 _DRAWN_KEYS = {"randomize": OPERATIONS, "pushes": ("force", "velocity", "every", "duration")}
@@ -111,10 +108,10 @@ def amend(parent: Variant, spec: Spec, changes: Changes, origin: KeyPath, findin
             _corrupt(variant, address, corruption, (*origin, *address))
     if changes.actions and changes.actions.delay and spec.actions.mask:
         findings.add(rules.mask_conflict("a delay"), (*origin, "actions", "delay"))
-    if changes.episode and "length" in changes.episode.model_fields_set:
-        variant = replace(variant, length=changes.episode.length)
-    if changes.env and "kwargs" in changes.env.model_fields_set:
-        kwargs = changes.env.kwargs
+    if _gives(changes, "episode", "length"):
+        variant = replace(variant, length=changes.episode.length if changes.episode else None)
+    if _gives(changes, "env", "kwargs"):
+        kwargs = changes.env.kwargs if changes.env else None
         variant = replace(variant, kwargs={} if kwargs is None else _merge_kwargs(parent.kwargs, kwargs))
     return variant
 
@@ -124,6 +121,12 @@ def turn_off(variant: Variant, prefix: Address = ()) -> None:
     for address in addresses:
         if not is_schedule(address):
             variant.settings[address] = variant.settings[address]._replace(on=False)
+
+
+def _gives(changes: Changes, section: str, key: str) -> bool:
+    """A null section stands for a null key."""
+    part = getattr(changes, section)
+    return section in changes.model_fields_set and (part is None or key in part.model_fields_set)
 
 
 def _declare(variant: Variant, spec: Spec, address: Address, term: Randomization | Push, origin: KeyPath) -> None:
@@ -149,6 +152,7 @@ def _amend_term(variant: Variant, spec: Spec, address: Address, change: Any, ori
         if change is not None:
             _refuse_new_structure(term, change, _DRAWN_KEYS[section])
             _set_draws(variant, address, change, origin)
+            _remove_nulls(variant, address, change)
         is_off = change is None or (term.operation in change.model_fields_set and not change.given(term.operation))
         variant.settings[main] = variant.settings[main]._replace(on=not is_off)
 
@@ -160,6 +164,15 @@ def _refuse_new_structure(term: Any, change: Any, drawn_keys: tuple[str, ...]) -
             what = f"the operation from `{term.operation}` to `{key}`" if key in drawn_keys else f"`{key}`"
             hint = "turn this one off with null, and add another under a new name"
             raise Mistake(Code.VARIANT_CHANGE, f"a variant cannot change {what}", hint, (key,), on_key=True)
+
+
+def _remove_nulls(variant: Variant, address: Address, change: Any) -> None:
+    nulls = {key for key in change.model_fields_set if not change.given(key)}
+    if "every" in nulls:
+        hint = "give a wait, or turn the whole push off with null"
+        raise Mistake(Code.MISSING_KEY, "a push needs `every`", hint, ("every",), on_key=True)
+    if "duration" in nulls and (setting := variant.settings.get((*address, "duration"))):
+        variant.settings[*address, "duration"] = setting._replace(distribution=Distribution.constant(1.0))
 
 
 def _set_draws(variant: Variant, address: Address, term: Any, origin: KeyPath) -> None:

@@ -109,6 +109,11 @@ def one_hot(xp: Namespace, values: Array, levels: Levels) -> Array:
     return xp.where(is_discrete, values == level, values).astype(np.float32)
 
 
+def has_unknown_level(values: np.ndarray, levels: Levels) -> bool:
+    first, size = constant(levels, "int64").T
+    return bool(np.count_nonzero((size > 0) & ((values < first) | (values >= first + size))))
+
+
 @cache
 def _one_hot_table(levels: Levels) -> tuple[np.ndarray, ...]:
     rows = [(column, first + k, size > 0) for column, (first, size) in enumerate(levels) for k in range(size or 1)]

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from envspec.plan.plan import Address, Array, Plan, Sampler
+from envspec.plan.plan import Array, Plan, Sampler
+from envspec.spec.nodes import Address
 from envspec.stages.arrays import Namespace, clip
 
 TRAIN, EVAL, TASKS = range(3)

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from envspec.errors import EnvspecError
-from envspec.plan.plan import Address, Array, Feed, Plan
+from envspec.plan.plan import Array, Feed, Plan
+from envspec.spec.nodes import Address
 from envspec.stages import actions
 from envspec.stages.arrays import Namespace, flat, join, never, repeated, select, tree_map, where
 from envspec.stages.draws import Start
@@ -17,11 +17,6 @@ from envspec.stages.observations import Disturbance, Inputs, Memory, observe
 from envspec.stages.pushes import Timer, push_now, start_timers
 
 ACTION_DELAY = ("actions", "delay")
-_FAULTS = {
-    "nan": ("a NaN or an infinity", "find what diverges", "episode.on_nan"),
-    "illegal_action": ("an illegal action", "use an envspec.Policy, which gets the mask", "actions.mask.on_illegal"),
-    "empty_mask": ("an empty mask, with no legal action,", "end the episode in the env", "actions.mask.on_empty"),
-}
 _LARGEST = 3.4028234e38  # anything larger would be infinite once it is cast to float32
 _CARRIED = ("action", "reward", "done")
 
@@ -67,24 +62,7 @@ class Ending(NamedTuple):
     terminated: Array
     truncated: Array
     void: Array  # lanes whose step showed nothing: a NaN, or an action that the mask refused
-    faults: dict[str, Array]  # which lanes had each of `fault_names`
-
-
-def fault_names(plan: Plan) -> list[str]:
-    return ["empty_mask", "illegal_action", "nan"] if plan.wiring.mask else ["nan"]
-
-
-def fatal_faults(plan: Plan) -> list[str]:
-    """The faults for which the spec asks for an error."""
-    reactions = {"nan": plan.on_nan}
-    if mask := plan.wiring.mask:
-        reactions |= {"illegal_action": mask.on_illegal, "empty_mask": mask.on_empty}
-    return [name for name, reaction in reactions.items() if reaction == "error"]
-
-
-def fault_error(fault: str, place: str) -> EnvspecError:
-    what, remedy, key = _FAULTS[fault]
-    return EnvspecError(f"{what} in {place}; {remedy}, or set {key} to terminate")
+    faults: dict[str, Array]  # which lanes had each fault
 
 
 def params(plan: Plan, draws: Array) -> dict[str, Array]:
@@ -116,7 +94,7 @@ def begin(
         total=zero,
         discounted=zero if plan.rewards.normalize else None,
         broken=broken,
-        memory=observe(xp, plan.layout.in_reading_order, None, inputs, disturbance),
+        memory=observe(xp, wiring.groups, None, inputs, disturbance),
         mask=_mask(xp, plan, reading),
         queue=tree_map(lambda a: repeated(xp, a, longest + 1), no_action(xp, plan, lanes)) if longest else None,
         timers=start_timers(xp, plan, once),
@@ -173,9 +151,7 @@ def conclude(
         own["action"] = actions.encoded(xp, plan.layout.actions, action)
     inputs = _inputs(xp, plan, outcome.reading.channels | own, drawn)
     diverged = _diverged(xp, outcome.reading, inputs, outcome.reward)
-    memory = observe(
-        xp, plan.layout.in_reading_order, old.memory, inputs, Disturbance(drawn, plan.delays, wiring.limits)
-    )
+    memory = observe(xp, wiring.groups, old.memory, inputs, Disturbance(drawn, plan.delays, wiring.limits))
     tallies = {
         name: tally(xp, m.reduce, old.tallies[name], outcome.samples[name]) for name, m in wiring.metrics.items()
     }
@@ -193,19 +169,8 @@ def conclude(
         faults["empty_mask"] = (stuck & ~void) | (_is_stuck(xp, plan, old.mask) & (old.age == 0))
 
     discounted = old.discounted * plan.rewards.normalize[0] + reward if plan.rewards.normalize else None
-    new = Episode(
-        old.start,
-        age,
-        old.total + reward,
-        discounted,
-        old.broken,
-        memory,
-        mask,
-        old.queue,
-        old.timers,
-        tallies,
-        carried,
-    )
+    total = old.total + reward
+    new = Episode(old.start, age, total, discounted, old.broken, memory, mask, old.queue, old.timers, tallies, carried)
     return new, Ending(reward, terminated, out_of_time & ~terminated, void, faults)
 
 

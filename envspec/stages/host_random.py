@@ -6,7 +6,7 @@ NumPy's own generators hold state, and cost some 20 microseconds each to seed.
 import numpy as np
 from scipy.special import ndtri
 
-from envspec.errors import EnvspecError
+from envspec.errors import require_whole
 from envspec.plan.plan import Array
 from envspec.stages.draws import Random
 
@@ -27,8 +27,7 @@ def _uniform(keys: np.ndarray, salts: np.ndarray) -> np.ndarray:
 
 
 def lane_keys(seed: int, stream: int, lanes: np.ndarray) -> np.ndarray:
-    if not isinstance(seed, int | np.integer) or seed < 0:
-        raise EnvspecError(f"a seed is a whole number, zero or more; got {seed!r}")
+    require_whole("a seed", seed, 0, bits=256)
     return fold(np.random.SeedSequence(int(seed), spawn_key=[stream]).generate_state(1, np.uint64), lanes)
 
 

@@ -1,17 +1,20 @@
 """Raw terms to frames, and frames to stacked groups."""
 
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from envspec.plan.layout import GroupLayout, Layout, TermLayout
-from envspec.plan.plan import Address, Array
+from envspec.plan.plan import Array
+from envspec.spec.nodes import Address
 from envspec.stages.arrays import (
     Namespace,
     clip,
     constant,
     enqueue,
+    has_unknown_level,
     join,
     lagged,
     one_hot,
@@ -48,6 +51,9 @@ def observe(
                 values = new.frames[term.frame_of][:, -1, slice(*term.index or (None,))]
             else:
                 values = inputs[group.name, term.name]
+            if xp is np and term.levels and has_unknown_level(values, term.levels):
+                message = f"{term.source} is outside its space, so the one-hot term {term.name} reads all zeros"
+                warnings.warn(f"{message}; widen the env's observation_space", stacklevel=1)
             values = one_hot(xp, values, term.levels) if term.levels else values.astype(group.dtype, copy=False)
             if disturbance.drawn:
                 values = _disturb(xp, group, term, values, memory, new, disturbance)
@@ -76,7 +82,9 @@ def _disturb(
             noisy = noisy + error
     if noisy is not values:
         if group.name in disturbance.limits:
-            noisy = clip(xp, noisy if values.dtype.kind == "f" else xp.round(noisy), *disturbance.limits[group.name])
+            low, high = disturbance.limits[group.name]  # they hold the noise, and not a value that is beyond them
+            noisy = noisy if values.dtype.kind == "f" else xp.round(noisy)
+            noisy = clip(xp, noisy, xp.minimum(low, values), xp.maximum(high, values))
         values = noisy.astype(values.dtype, copy=False)
     if longest := disturbance.delays.get(delay := (*here, "delay")):
         new.queues[delay] = repeated(xp, values, longest + 1) if old is None else enqueue(xp, old.queues[delay], values)

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from envspec.plan.plan import Address, Array, BoundPush, Plan
+from envspec.plan.plan import Array, BoundPush, Plan
+from envspec.spec.nodes import Address
 from envspec.stages.arrays import Namespace, spread
 
 

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from envspec.errors import EnvspecError
-from envspec.plan.layout import Layout, require_same_layout
-from envspec.plan.plan import Array, Rewards
+from envspec.plan.changes import require_same_layout
+from envspec.plan.layout import Layout
+from envspec.plan.plan import Array, Plan, Rewards
 from envspec.stages.arrays import Namespace, clip, where
 
 Total = Callable[[Array], Array]
@@ -54,18 +55,26 @@ class Stats:
         return self.layout.fingerprint
 
 
-def starting_stats(layout: Layout, given: Stats | None, rewards: Rewards, frozen: bool) -> Stats:
-    """The given statistics once they are checked against the layout, or fresh ones where they will be learned."""
-    if given is None:
-        fresh = {g.name: Moments.of(np.zeros(g.shape), np.ones(g.shape), 0) for g in layout.groups if g.normalize}
-        if frozen and fresh:
-            raise EnvspecError(
-                f"the spec normalizes {', '.join(fresh)}, so this needs training's statistics: "
-                "pass stats=, from the train env or from envspec.load_stats"
-            )
-        given = Stats(fresh, None, layout)
+def fresh_stats(layout: Layout) -> Stats:
+    moments = {g.name: Moments.of(np.zeros(g.shape), np.ones(g.shape), 0) for g in layout.groups if g.normalize}
+    return Stats(moments, None, layout)
+
+
+def frozen_stats(layout: Layout, given: Stats | None) -> Stats:
+    """Training's statistics, checked against the layout. They may be missing only where nothing is normalized."""
+    if given is None and (given := fresh_stats(layout)).observations:
+        raise EnvspecError(
+            f"the spec normalizes {', '.join(given.observations)}, so this needs training's statistics: "
+            "pass stats=, from the train env or from envspec.load_stats"
+        )
     require_same_layout("these statistics", checked(given).layout, layout)
-    return Stats(given.observations, given.returns or (Moments.of(0, 1, 0) if rewards.normalize else None), layout)
+    return Stats(given.observations, given.returns, layout)
+
+
+def starting_stats(plan: Plan, given: Stats | None) -> Stats:
+    """What an env starts from. Only training can do without."""
+    stats = frozen_stats(plan.layout, fresh_stats(plan.layout) if given is None and plan.training else given)
+    return replace(stats, returns=Moments.of(0, 1, 0)) if plan.rewards.normalize and not stats.returns else stats
 
 
 def checked(stats: Stats) -> Stats:

@@ -8,14 +8,15 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from envspec.engines import common
-from envspec.errors import EnvspecError
-from envspec.evaluation.results import Episodes
+from envspec.errors import EnvspecError, require_whole
+from envspec.evaluation.results import Episodes, episodes_of
 from envspec.pipeline import Pipeline
 from envspec.plan.plan import NO_LIMIT, Array, Plan, Rewards
 from envspec.policy import AnyPolicy
 from envspec.stages import observations, statistics
 from envspec.stages.arrays import Namespace, select, tree_map, where
 from envspec.stages.episodes import Ending, Episode
+from envspec.stages.faults import raise_fatal
 from envspec.stages.statistics import Stats
 
 PolicyOf = Callable[[Any], AnyPolicy]
@@ -63,14 +64,13 @@ def make_collector(
     axis with an entry for each task. Statistics are frozen while it runs. On JAX, `seed` may be a key.
     """
     program = pipeline._program
-    chosen = program.training if variant is None else program.variant(variant)
+    chosen = program.variant_or_training(variant)
     plan = program.plan(chosen)
     if not plan.tasks or plan.values.length == NO_LIMIT:
         raise EnvspecError(
             f"a collector needs {'a time limit: set episode.length' if plan.tasks else 'a spec with `tasks`'}"
         )
-    if not isinstance(episodes, int) or episodes < 1:
-        raise EnvspecError(f"episodes must be a whole number, one or more; got {episodes!r}")
+    require_whole("episodes", episodes, 1)
     engine = importlib.import_module(f"envspec.tasks.on_{'host' if pipeline._on_host else 'jax'}")
     run = engine.collector(plan, program.source(chosen), policy, episodes, per_task)
 
@@ -79,9 +79,11 @@ def make_collector(
             raise EnvspecError("tasks must be a list of task ids, such as sample_tasks gives")
         if not common.is_traced(tasks):
             tasks = common.task_ids(np, plan, tasks, len(tasks))
-        return run(
-            params, tasks, seed, statistics.starting_stats(plan.layout, stats, plan.rewards, frozen=not plan.training)
-        )
+        batch = run(params, tasks, seed, statistics.starting_stats(plan, stats))
+        if not common.is_traced(faults := batch.episodes.faults):
+            ids = np.repeat(np.asarray(tasks), episodes)
+            raise_fatal(plan, faults, None, lambda row: (f"episode {row % episodes}", f"of task {ids[row]}"))
+        return batch
 
     return collect
 
@@ -109,7 +111,7 @@ def gather(driver: Driver, plan: Plan, stats: Stats, tasks: int, episodes: int) 
             body, (driver.begin(number, play), xp.ones(lanes, bool), carry), int(plan.values.length)
         )
         steps.append(tree_map(lambda values: values.swapaxes(0, 1), records))
-        ends.append((observations.stacked(xp, layout.groups, play.episode.memory), Episodes.of(plan, play.episode, {})))
+        ends.append((observations.stacked(xp, layout.groups, play.episode.memory), episodes_of(plan, play.episode, {})))
 
     def by_task(*rounds: Array) -> Array:
         return xp.stack(rounds, axis=1).reshape(tasks, lanes // tasks * len(rounds), *rounds[0].shape[1:])[:, :episodes]

@@ -7,7 +7,6 @@ import numpy as np
 
 from envspec.errors import EnvspecError
 from envspec.evaluation.report import Report
-from envspec.evaluation.run import raise_fatal_faults
 from envspec.pipeline import Pipeline
 from envspec.stages.arrays import tree_map
 from envspec.stages.statistics import Stats
@@ -54,7 +53,6 @@ def meta_evaluate(
     for name, each in {"before": [params] * len(tasks), "after": adapted}.items():
         batch = collect(each if pipeline._on_host else _stacked(each), tasks, 2 * seed, stats)
         flat = tree_map(lambda values: np.asarray(values).reshape(-1, *values.shape[2:]), batch.episodes)
-        raise_fatal_faults(program.plan(program.variant(variant)), flat.faults)
         played[name] = {variant: flat}
     return Report(pipeline, seed, played)
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from envspec.engines.host.runner import HostRunner
 from envspec.evaluation.rollout import policy_keys
-from envspec.evaluation.run import raise_fatal_faults
 from envspec.plan.plan import Array, Plan
 from envspec.policy import Policy, as_policy
 from envspec.sources.base import Source
@@ -29,15 +28,8 @@ def collector(plan: Plan, source: Source, policy: PolicyOf, episodes: int, per_t
         policies = [
             as_policy(policy(tree_map(itemgetter(i), params) if per_task else params)) for i in range(len(tasks))
         ]
-        batch = gather(
-            _Driver(runners[len(tasks)], plan, policies, seed, tasks.repeat(width)),
-            plan,
-            on_host(stats),
-            len(tasks),
-            episodes,
-        )
-        raise_fatal_faults(plan, batch.episodes.faults)
-        return batch
+        driver = _Driver(runners[len(tasks)], plan, policies, seed, tasks.repeat(width))
+        return gather(driver, plan, on_host(stats), len(tasks), episodes)
 
     return run
 

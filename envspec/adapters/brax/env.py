@@ -12,6 +12,7 @@ from brax import envs
 from envspec.engines.jax.env import JaxEnv
 from envspec.engines.jax.state import State
 from envspec.pipeline import Pipeline
+from envspec.plan.layout import Layout
 from envspec.plan.plan import Array
 from envspec.spec.variants import Variant
 
@@ -36,8 +37,7 @@ class BraxEnv(envs.Env):
 
     @property
     def observation_size(self) -> Any:
-        shapes = jax.tree.map(lambda name: self._plan.layout.group(name).shape, self._plan.layout.structure)
-        return shapes if isinstance(shapes, dict) else shapes[-1]
+        return observation_size(self._plan.layout)
 
     @property
     def action_size(self) -> int:
@@ -54,12 +54,8 @@ class BraxEnv(envs.Env):
         # Brax's evaluator adds up metrics over an episode, so each of the spec's is given once, at the end.
         per_episode = {name: state.metrics[name] for name in self._plan.wiring.metrics}
         nan_ends = (state.errors["nan"] - (before or state).errors["nan"]).astype(float)
-        metrics = (
-            carried
-            | state.metrics
-            | {name: value * done for name, value in per_episode.items()}
-            | {"nan_ends": nan_ends}
-        )
+        at_end = {name: value * done for name, value in per_episode.items()}
+        metrics = carried | state.metrics | at_end | {"nan_ends": nan_ends}
         info = {
             "steps": length,
             "truncation": truncation,
@@ -70,6 +66,12 @@ class BraxEnv(envs.Env):
         # The trainers donate the state, which fails if it holds one buffer twice.
         shown = jax.tree.map(jnp.copy, (state.obs, state.reward, done, metrics, info))
         return envs.State(state, *shown)
+
+
+def observation_size(layout: Layout) -> Any:
+    """In Brax's form: a number for one group, and shapes by name for several."""
+    shapes = jax.tree.map(lambda name: layout.group(name).shape, layout.structure)
+    return shapes if isinstance(shapes, dict) else shapes[-1]
 
 
 def supply_device_put_replicated() -> None:

@@ -12,6 +12,7 @@ from envspec.engines.jax.random import JAX, lane_keys, raw_key
 from envspec.engines.jax.simulation import Simulation
 from envspec.errors import listing
 from envspec.pipeline import Pipeline
+from envspec.spec.variants import differences
 from envspec.stages import draws
 
 _LEFT_OUT = ("wrappers", "episode", "pushes", "observations", "actions", "rewards", "metrics")
@@ -25,11 +26,14 @@ def randomization_fn(pipeline: Pipeline, variant: str | None = None) -> Callable
     """
     pipeline._require_engine("randomization_fn", on_host=False)
     program = pipeline._program
-    chosen = program.training if variant is None else program.variant(variant)
+    chosen = program.variant_or_training(variant)
     plan = program.plan(chosen)
     source: Any = program.source(chosen)
     source.require_simulator("randomization_fn")
-    if ignored := [key for key in _LEFT_OUT if key in program.spec.model_fields_set]:
+    ignored = [key for key in _LEFT_OUT if key in program.spec.model_fields_set]
+    ignored += ["tasks.from"] if plan.tasks and plan.tasks.objects else []
+    ignored += [path for path in differences(program.training, chosen) if not path.startswith(("randomize", *ignored))]
+    if ignored:
         warnings.warn(f"randomization_fn applies only `randomize`, and not the spec's {listing(ignored)}", stacklevel=2)
 
     def randomize(model: Any, rng: Any) -> tuple[Any, Any]:

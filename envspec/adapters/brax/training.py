@@ -1,7 +1,6 @@
 """The arguments for Brax's `train`, and its result as a policy."""
 
 import io
-import json
 import zipfile
 from collections.abc import Callable
 from dataclasses import replace
@@ -16,14 +15,14 @@ from brax.training.agents.ppo import networks as ppo_networks
 from brax.training.agents.sac import networks as sac_networks
 from flax import serialization
 
-from envspec.adapters.brax.env import BraxEnv, supply_device_put_replicated
-from envspec.checkpoints import Checkpoint, read_checkpoint, write_checkpoint
+from envspec.adapters.brax.env import BraxEnv, observation_size, supply_device_put_replicated
 from envspec.errors import EnvspecError, listing
 from envspec.files import PathLike
 from envspec.pipeline import Pipeline
 from envspec.plan.layout import Layout
 from envspec.policy import Policy
 from envspec.stages.statistics import Moments, Stats, standardize
+from envspec.storage import Checkpoint, read_checkpoint, write_checkpoint
 
 _FACTORIES = {"ppo": ppo_networks.make_ppo_networks, "sac": sac_networks.make_sac_networks}
 _WEIGHTS = "policy.msgpack"
@@ -61,6 +60,9 @@ class Training:
         pipeline._require_engine("training with Brax", on_host=False)
         if pipeline.layout.actions.kind != "box":
             raise EnvspecError("Brax's trainers take continuous actions only; use the env of make_train with another")
+        if not factory and (shaped := [group.name for group in pipeline.layout.groups if len(group.shape) != 1]):
+            hint = "flatten it, or pass a network_factory that takes it"
+            raise EnvspecError(f"Brax's own networks take vectors, and the group {shaped[0]} is not one; {hint}")
         supply_device_put_replicated()
         program = pipeline._program
         self._layout, self._algorithm, self._factory, self._network = pipeline.layout, algorithm, factory, network
@@ -84,17 +86,12 @@ class Training:
 
     def save(self, path: PathLike, params: Any) -> None:
         """Write the policy's weights, its network's options, the statistics and the fingerprint to one file."""
-        try:
-            options = json.loads(
-                json.dumps({"algorithm": self._algorithm, "network": self._network, "own": self._factory})
-            )
-        except TypeError:
+        if self._factory or not _is_plain_data(self._network):
             raise EnvspecError(
                 "a checkpoint cannot hold functions: give `activation` by name and leave `network_factory` out, "
                 "or keep the params yourself and use to_policy"
-            ) from None
-        del options["own"]
-        archive = io.BytesIO()
+            )
+        options, archive = {"algorithm": self._algorithm, "network": self._network}, io.BytesIO()
         with zipfile.ZipFile(archive, "w") as entries:
             entries.writestr(_WEIGHTS, serialization.to_bytes(params[1]))
         write_checkpoint(path, Checkpoint("brax", options, self._stats(params[0])), archive)
@@ -104,12 +101,8 @@ class Training:
 
         def normalizing(network: Any) -> Any:
             def apply(running: Any, params: Any, obs: Any, *rest: Any) -> Any:
-                return network.apply(
-                    running,
-                    params,
-                    jax.tree.map(self._standardize, self._layout.structure, obs, running.mean, running.std),
-                    *rest,
-                )
+                obs = jax.tree.map(self._standardize, self._layout.structure, obs, running.mean, running.std)
+                return network.apply(running, params, obs, *rest)
 
             return replace(network, apply=apply)
 
@@ -134,14 +127,18 @@ class Training:
         return Stats(moments, None, self._layout)
 
 
-def load(path: PathLike, pipeline: Pipeline, deterministic: bool = True) -> tuple[Policy, Stats]:
-    """A checkpoint as a policy, for a pipeline of either engine with the same fingerprint."""
-    checkpoint = read_checkpoint(path, pipeline.layout, "brax")
+def load(path: PathLike, pipeline: Pipeline | None = None, deterministic: bool = True) -> tuple[Policy, Stats]:
+    """A checkpoint as a policy, with its statistics. `pipeline`, of either engine, must have its fingerprint."""
+    checkpoint = read_checkpoint(path, pipeline.layout if pipeline else None, "brax")
     with zipfile.ZipFile(path) as entries:
         weights = serialization.msgpack_restore(entries.read(_WEIGHTS))
     network = checkpoint.options["network"]
-    networks = _networks(pipeline.layout, checkpoint.options["algorithm"], None, network)
+    networks = _networks(checkpoint.stats.layout, checkpoint.options["algorithm"], None, network)
     return _policy(networks, weights, network.get("policy_obs_key"), deterministic), checkpoint.stats
+
+
+def _is_plain_data(options: dict[str, Any]) -> bool:
+    return all(isinstance(leaf, str | int | float) for leaf in jax.tree.leaves(options))
 
 
 def _networks(layout: Layout, algorithm: str, factory: Callable[..., Any] | None, options: dict[str, Any]) -> Any:
@@ -149,12 +146,8 @@ def _networks(layout: Layout, algorithm: str, factory: Callable[..., Any] | None
         if name not in brax_networks.ACTIVATION:
             raise EnvspecError(f"Brax has no activation {name!r}; it has {listing(brax_networks.ACTIVATION, 40)}")
         options = options | {"activation": brax_networks.ACTIVATION[name]}
-    shapes = jax.tree.map(lambda name: layout.group(name).shape, layout.structure)
-    size = shapes if isinstance(shapes, dict) else shapes[-1]
-    identity = types.identity_observation_preprocessor
-    return (factory or _FACTORIES[algorithm])(
-        size, len(layout.actions.slots), preprocess_observations_fn=identity, **options
-    )
+    make, identity = factory or _FACTORIES[algorithm], types.identity_observation_preprocessor
+    return make(observation_size(layout), len(layout.actions.slots), preprocess_observations_fn=identity, **options)
 
 
 def _policy(networks: Any, weights: Any, group: str | None, deterministic: bool) -> Policy:

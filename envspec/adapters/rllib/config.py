@@ -1,7 +1,6 @@
 """One call that points a config's training and evaluation at a pipeline."""
 
 import sys
-import warnings
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -10,12 +9,13 @@ from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.utils import force_list
 
+from envspec.adapters.groups import key_of, warn_of_critic
 from envspec.adapters.rllib.env import Setup
 from envspec.adapters.rllib.ledger import share_with_evaluation
 from envspec.adapters.rllib.masking import masked
 from envspec.adapters.rllib.rules import KEY, FromSpec, require_sound
 from envspec.adapters.rllib.runner import Runner
-from envspec.errors import EnvspecError, suggest
+from envspec.errors import EnvspecError
 from envspec.pipeline import Pipeline
 from envspec.stages import statistics
 from envspec.stages.statistics import Stats
@@ -42,8 +42,9 @@ def configure(
         raise EnvspecError(f"RLlib counts discrete actions from 0, and {pipeline.name} does not; wrap its env")
     if config.env_runner_cls not in (None, Runner):
         raise EnvspecError(f"envspec brings its own env runner, in place of {config.env_runner_cls}; leave that out")
-    stats = statistics.starting_stats(pipeline.layout, stats, program.plan(program.training).rewards, frozen=False)
-    setup = Setup(pipeline, variant, _group(pipeline, group), statistics.on_host(stats))
+    stats = statistics.starting_stats(program.plan(program.training), stats)
+    warn_of_critic(pipeline.layout, group, "RLlib")
+    setup = Setup(pipeline, variant, key_of(pipeline.layout, group), statistics.on_host(stats))
 
     if setup.plan.wiring.mask:
         _mask_module(config)
@@ -52,17 +53,6 @@ def configure(
     _set_up_evaluation(config)
     require_sound(config, setup)
     return config
-
-
-def _group(pipeline: Pipeline, group: str | None) -> str | None:
-    """The key to take from the observation, if any."""
-    structure = pipeline.layout.structure
-    names = list(structure) if isinstance(structure, dict) else [structure] if isinstance(structure, str) else []
-    if group is not None and group not in names:
-        raise EnvspecError(f"there is no group {group!r}; {suggest(group, names, 'groups')}")
-    if group is None and len(names) > 1 and "critic" in names:
-        warnings.warn("RLlib's actor will see the group `critic` too; pass group='policy' to hide it", stacklevel=3)
-    return group if isinstance(structure, dict) else None
 
 
 def _mask_module(config: Any) -> None:

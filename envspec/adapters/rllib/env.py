@@ -9,6 +9,8 @@ from gymnasium import spaces
 from gymnasium.vector import VectorWrapper
 from gymnasium.vector.utils import batch_space
 
+from envspec.adapters.groups import pick
+from envspec.compiler.readings import levels_of
 from envspec.engines.host.vector import HostEnv
 from envspec.pipeline import Pipeline
 from envspec.plan.plan import Plan
@@ -46,14 +48,13 @@ class Setup:
 
     def encode(self, obs: Any, mask: Any) -> Any:
         """A batch of envspec's observations in the form of `space`."""
-        obs = obs if self.group is None else obs[self.group]
+        obs = pick(obs, self.group)
         obs = np.asarray(obs) if _is_image(self._seen) else _flattened(self._seen, obs)
         return {MASK: np.asarray(mask, np.int8), OBSERVATIONS: obs} if self.plan.wiring.mask else obs
 
     @cached_property
     def _seen(self) -> spaces.Space[Any]:
-        whole = self.plan.wiring.observation_space
-        return whole if self.group is None else whole[self.group]
+        return pick(self.plan.wiring.observation_space, self.group)
 
 
 class RLlibEnv(VectorWrapper):
@@ -85,7 +86,4 @@ def _flattened(space: Any, values: Any) -> np.ndarray:
         keys = sorted(space.spaces) if isinstance(space, spaces.Dict) else range(len(space))
         return np.concatenate([_flattened(space[key], values[key]) for key in keys], axis=1)  # type: ignore[index]
     values = np.asarray(values).reshape(len(values), -1)
-    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-        sizes = space.n if isinstance(space, spaces.Discrete) else space.nvec
-        values = one_hot(np, values, tuple(zip(np.ravel(space.start).tolist(), np.ravel(sizes).tolist(), strict=True)))
-    return values.astype(np.float32)
+    return one_hot(np, values, levels) if (levels := levels_of([space])) else values.astype(np.float32)

@@ -7,7 +7,7 @@ import numpy as np
 from ray.rllib.connectors.connector_v2 import ConnectorV2
 
 from envspec.engines.host.vector import HostEnv
-from envspec.plan.layout import require_same_layout
+from envspec.plan.changes import require_same_layout
 from envspec.stages import statistics
 from envspec.stages.statistics import Moments, Stats
 

@@ -1,7 +1,7 @@
 """Lanes with seeds, statistics and auto-reset. Each trainer's env only dresses this in its own conventions."""
 
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from envspec.sources.base import Source
 from envspec.stages import actions, draws, episodes, observations, statistics
 from envspec.stages.arrays import unstack
 from envspec.stages.episodes import Episode
+from envspec.stages.faults import fatal_faults, fault_names, raise_fatal
 from envspec.stages.host_random import lane_keys
 from envspec.stages.statistics import Stats, one_device
 
@@ -49,9 +50,9 @@ class HostBatch:
             self.stats = stats  # type: ignore[assignment]
         self.lanes = HostLanes(plan, source, num_envs, render_mode, workers)
         self.lanes.ids = first_lane + self.lanes.everyone
-        self.errors = {name: np.zeros(num_envs, int) for name in episodes.fault_names(plan)}
+        self.errors = {name: np.zeros(num_envs, int) for name in fault_names(plan)}
         self.seed: int | None = None
-        self._fatal = episodes.fatal_faults(plan)
+        self._has_fatal_faults = bool(fatal_faults(plan))
         self._streams = self.lanes.streams
         self._params: list[dict[str, np.ndarray]] = [{}] * num_envs
         self._new_rows: set[int] = set()  # whose `_params` are an earlier episode's
@@ -61,15 +62,17 @@ class HostBatch:
     def stats(self) -> Stats:
         if self.teacher:
             return self.teacher.stats
-        return self._stats or statistics.starting_stats(self.plan.layout, None, self.plan.rewards, frozen=True)
+        return self._stats or statistics.starting_stats(self.plan, None)
 
     @stats.setter
     def stats(self, stats: Stats) -> None:
-        stats = statistics.starting_stats(self.plan.layout, stats, self.plan.rewards, frozen=not self.plan.training)
-        self._stats, self.teacher = statistics.on_host(stats), None
+        self._stats, self.teacher = statistics.on_host(statistics.starting_stats(self.plan, stats)), None
 
-    def reset(self, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
-        """Start new episodes. A seed starts the lanes' streams over; the statistics and pinned tasks stay."""
+    def reset(self, seed: Any = None, options: Any = None, by_lane: list[dict[str, Any]] | None = None) -> Any:
+        """Start new episodes. A seed starts the lanes' streams over; the statistics and pinned tasks stay.
+
+        The envs get what the engine leaves of `options`, or else their own of `by_lane`.
+        """
         options, lanes, stats = dict(options or {}), self.lanes, self.stats
         chosen = options.pop("reset_mask", None)
         if chosen is not None and (self.seed is None or np.shape(chosen) != (lanes.count,) or not np.any(chosen)):
@@ -84,7 +87,7 @@ class HostBatch:
         if self.seed is None and not isinstance(seed, int | np.integer):
             inherited = self.teacher and self.teacher.seed
             self._seed(rows, secrets.randbits(63) if inherited is None else inherited)
-        self._begin(rows, self._seed(rows, seed), options or None)
+        self._begin(rows, self._seed(rows, seed), by_lane or [options] * lanes.count)
         if self._waiting is not None:
             self._waiting[rows] = False
             self._waiting = self._waiting if self._waiting.any() else None
@@ -137,7 +140,7 @@ class HostBatch:
     def lane_infos(self) -> list[dict[str, Any]]:
         """Each env's own last info with the notes, for the interfaces that have a dict for each lane."""
         notes, count = self.notes(self.lanes.episode), self.lanes.count
-        infos = [_snapshot(info) if info else {} for info in self.lanes.infos]
+        infos: list[dict[str, Any]] = [_snapshot(info) if info else {} for info in self.lanes.infos]
         for key, values in notes.items():
             for info, own in zip(
                 infos, self._lane_params(values) if key == "params" else unstack(values, count), strict=True
@@ -179,17 +182,19 @@ class HostBatch:
 
     def _continue(self, rows: np.ndarray) -> None:
         self._streams.number[rows] += 1
-        self._begin(rows, {}, None)
+        self._begin(rows, {}, ())
 
-    def _begin(self, rows: np.ndarray, seeds: dict[int, int], options: Any) -> None:
+    def _begin(self, rows: np.ndarray, seeds: dict[int, int], options: Sequence[Any]) -> None:
         self.lanes.begin(rows, seeds, options)
         self._new_rows.update(rows.tolist())
-        for fault in self._fatal:
-            if fault != "illegal_action":
-                episode, faulty = self.lanes.episode, np.zeros(self.lanes.count, bool)
-                found: Any = episode.broken if fault == "nan" else self._empty_heads(episode).any(axis=1)
-                faulty[rows] = found[rows]
-                self._raise(fault, faulty, episode)
+        if self._has_fatal_faults:
+            episode, levels = self.lanes.episode, self.plan.layout.actions.levels or ()
+            faults = {"nan": episode.broken}
+            if episode.mask is not None:
+                faults["empty_mask"] = actions.empty_heads(np, levels, episode.mask).any(axis=1)
+            begun = np.zeros(self.lanes.count, bool)
+            begun[rows] = True
+            self._raise_fatal({name: lanes & begun for name, lanes in faults.items()}, episode)
 
     def _groups(self, episode: Episode) -> dict[str, np.ndarray]:
         return observations.stacked(np, self.plan.layout.groups, episode.memory)
@@ -204,20 +209,14 @@ class HostBatch:
         return observations.assemble(self.plan.layout, statistics.normalize(np, stats, groups))
 
     def _count(self, faults: dict[str, np.ndarray], active: np.ndarray | None, ended: Episode) -> None:
-        for name, lanes in faults.items():
-            lanes = lanes if active is None else lanes & active
-            self.errors[name] = self.errors[name] + lanes
-            if name in self._fatal:
-                self._raise(name, lanes, ended)
+        faults = {name: lanes if active is None else lanes & active for name, lanes in faults.items()}
+        self.errors = {name: count + faults[name] for name, count in self.errors.items()}
+        if self._has_fatal_faults:
+            self._raise_fatal(faults, ended)
 
-    def _empty_heads(self, episode: Episode) -> np.ndarray:
-        return actions.empty_heads(np, self.plan.layout.actions.levels or (), episode.mask)
-
-    def _raise(self, fault: str, lanes: np.ndarray, episode: Episode) -> None:
-        if lanes.any():
-            row = lanes.argmax()
-            head = f", head {self._empty_heads(episode)[row].argmax()}," if fault == "empty_mask" else ""
-            raise episodes.fault_error(fault, f"lane {self.lanes.ids[row]}{head} at step {episode.age[row]}")
+    def _raise_fatal(self, faults: dict[str, np.ndarray], episode: Episode) -> None:
+        ids = self.lanes.ids
+        raise_fatal(self.plan, faults, episode.mask, lambda row: (f"lane {ids[row]}", f"at step {episode.age[row]}"))
 
 
 def _snapshot(info: Any) -> Any:

@@ -1,5 +1,6 @@
 """The stages joined to the single envs: how lanes start and step, whoever decides when."""
 
+from collections.abc import Sequence
 from operator import itemgetter
 from typing import Any
 
@@ -9,7 +10,7 @@ from envspec.engines import common
 from envspec.engines.host.pools import LocalPool, WorkerPool
 from envspec.engines.host.reports import columns_of, outcome_of, reading_of
 from envspec.engines.host.starts import Beginning, Streams
-from envspec.errors import EnvspecError
+from envspec.errors import EnvspecError, require_whole
 from envspec.plan.plan import NO_LIMIT, Plan
 from envspec.sources.base import Source
 from envspec.sources.lane import Duties, Report
@@ -24,8 +25,7 @@ class HostLanes:
     def __init__(
         self, plan: Plan, source: Source, count: int, render_mode: str | None = None, workers: int = 0
     ) -> None:
-        if not isinstance(workers, int) or workers < 0:
-            raise EnvspecError(f"workers must be a whole number, zero or more; got {workers!r}")
+        require_whole("workers", workers, 0)
         making = (source.recipe, Duties.of(plan), render_mode, count)
         self.pool = WorkerPool(*making, workers) if workers else LocalPool(*making)
         self.streams, self.count, self.everyone = Streams(plan, source, count, ahead=True), count, np.arange(count)
@@ -43,8 +43,8 @@ class HostLanes:
     def infos(self) -> list[dict[str, Any]]:
         return [report[4] for report in self._reports]
 
-    def begin(self, rows: np.ndarray, seeds: dict[int, int], options: Any = None) -> None:
-        """Start the current episode of some lanes' streams. `seeds` replaces the seed of the env's reset, by row."""
+    def begin(self, rows: np.ndarray, seeds: dict[int, int], options: Sequence[Any] = ()) -> None:
+        """Start the current episode of some lanes' streams. `seeds` and `options` are for the envs' resets, by row."""
         plan, is_whole = self.streams.plan, len(rows) == self.count
         beginning = self.streams.take(rows)
         reports = self._reset_envs(rows.tolist(), beginning, seeds, options)
@@ -85,11 +85,12 @@ class HostLanes:
 
     def _reset_envs(self, rows: list[int], beginning: Beginning, seeds: dict[int, int], options: Any) -> list[Any]:
         plan, ids = self.streams.plan, beginning.start.task
-        objects, has_limit = plan.tasks.objects if plan.tasks else None, plan.values.length != NO_LIMIT
-        own = zip(rows, beginning.seeds.tolist(), unstack(beginning.fields, len(rows)), strict=True)
+        objects, has_limit = plan.tasks and plan.tasks.objects, plan.values.length != NO_LIMIT
+        tasks = [[objects[task]] for task in ids] if objects else [[]] * len(rows)  # type: ignore[union-attr]
+        own = zip(rows, beginning.seeds.tolist(), unstack(beginning.fields, len(rows)), tasks, strict=True)
         arguments = [
-            (seeds.get(row, seed), fields, [objects[ids[index]]] if objects else [], options, has_limit)  # type: ignore[index]
-            for index, (row, seed, fields) in enumerate(own)
+            (seeds.get(row, seed), fields, task, (options and options[row]) or None, has_limit)
+            for row, seed, fields, task in own
         ]
         return self._ask("begin", rows, arguments)
 

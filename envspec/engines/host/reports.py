@@ -15,7 +15,7 @@ from envspec.stages.episodes import Outcome, Reading
 def columns_of(reports: Sequence[tuple[Any, ...]]) -> Any:
     """A `Report` of columns. A field that the lanes leave out has its default in place of a column."""
     try:
-        return Report(*zip(*reports, strict=False))
+        return Report(*zip(*reports, strict=False))  # type: ignore[arg-type]
     except TypeError:
         raise EnvspecError("the env's step must return observation, reward, terminated, truncated and info") from None
 

@@ -66,15 +66,11 @@ def register(env_id: str, pipeline: Callable[[], Pipeline], learns: bool) -> Non
     """`make` and `make_vec` then take `variant=` and the factories' options. Without a variant they give training."""
 
     def vector(num_envs: int = 1, variant: str | None = None, **options: Any) -> HostEnv:
-        return (
-            pipeline().make_train(num_envs, **options)
-            if variant is None
-            else pipeline().make_eval(variant, num_envs, **options)
-        )
+        return pipeline()._make_either(variant, num_envs, **options)
 
-    def single(**options: Any) -> SingleEnv:
-        return SingleEnv(vector(**options))
+    def single(variant: str | None = None, stats: Any = None, first_lane: int = 0, render_mode: Any = None) -> Any:
+        return SingleEnv(vector(1, variant, stats=stats, first_lane=first_lane, render_mode=render_mode))
 
     gymnasium.registry.pop(env_id, None)
     # While statistics are being learned, a seed alone does not fix the observations.
-    gymnasium.register(env_id, single, vector_entry_point=vector, nondeterministic=learns)
+    gymnasium.register(env_id, single, vector_entry_point=vector, nondeterministic=learns)  # type: ignore[arg-type]

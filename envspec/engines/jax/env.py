@@ -22,6 +22,7 @@ from envspec.sources.jax_env import JaxSource
 from envspec.stages import draws, episodes, observations, statistics
 from envspec.stages.arrays import select, tree_map, where
 from envspec.stages.episodes import Ending
+from envspec.stages.faults import fault_names
 from envspec.stages.statistics import Stats
 
 
@@ -47,14 +48,12 @@ class JaxEnv:
         if mesh is not None and axis_name:
             raise EnvspecError("give `mesh` or `axis_name`, not both: with a mesh the env shards itself")
         self.num_envs, self.layout = num_envs, plan.layout
-        self.single_observation_space, self.single_action_space = (
-            plan.wiring.observation_space,
-            plan.wiring.action_space,
-        )
+        self.single_observation_space = plan.wiring.observation_space
+        self.single_action_space = plan.wiring.action_space
         self.action_size = len(plan.layout.actions.slots)
         self.episode_length = None if plan.values.length == NO_LIMIT else int(plan.values.length)
         self._plan, self._source, self._first_lane, self._mesh = plan, source, first_lane, mesh
-        self._stats = stats and statistics.starting_stats(plan.layout, stats, plan.rewards, frozen=False)
+        self._stats = stats and statistics.starting_stats(plan, stats)
         self._axis = axis_name if mesh is None else mesh.axis_names
         self._simulation = Simulation(plan, source)
         if mesh is not None:
@@ -65,7 +64,7 @@ class JaxEnv:
     def reset(self, key: jax.Array, *, stats: Stats | None = None, tasks: Any = None) -> State:
         """Start every lane's first episode. `stats` are frozen in an eval env; `tasks` pins each lane's task."""
         plan = self._plan
-        stats = statistics.starting_stats(plan.layout, stats or self._stats, plan.rewards, frozen=not plan.training)
+        stats = statistics.starting_stats(plan, stats or self._stats)
         if tasks is not None:
             tasks = common.task_ids(jnp if common.is_traced(tasks) else np, plan, tasks, self._lanes_here())
         return self._reset(raw_key(key), lanes.on_device(stats), tasks)
@@ -108,7 +107,7 @@ class JaxEnv:
         first = self._first_lane + (jax.lax.axis_index(self._axis) * count if self._axis else 0)
         keys = lane_keys(key, draws.stream_of(plan), first + jnp.arange(count))
         zero, no = jnp.zeros(count, np.int32), jnp.zeros(count, bool)
-        errors, pinned = dict.fromkeys(episodes.fault_names(plan), zero), None
+        errors, pinned = dict.fromkeys(fault_names(plan), zero), None
         if plan.tasks:
             # Traced ids cannot be refused. One from the other split is counted, and its lane draws its own task.
             foreign = no if tasks is None else common.outside_split(plan, tasks)
@@ -118,9 +117,8 @@ class JaxEnv:
         play = lanes.begin(plan, spare, {})
         # The first ending fills the spares, so that the env's reset is compiled only once here.
         state = Lanes(keys, pinned, zero, play, spare, ~no)
-        return self._present(
-            state, play, Ending(jnp.zeros(count), no, no, no, {}), self._simulation.blank_metrics(count), stats, errors
-        )
+        nothing = Ending(jnp.zeros(count), no, no, no, {})
+        return self._present(state, play, nothing, self._simulation.blank_metrics(count), stats, errors)
 
     def _step_lanes(self, state: State, action: Any) -> State:
         plan, old = self._plan, state._lanes

@@ -53,6 +53,9 @@ class Simulation:
     def physics(self, world: World, name: str) -> Array | None:
         return self._lean.leaf(world, lambda state: self._source.physics(state[1], name))
 
+    def blank_metrics(self, lanes: int) -> dict[str, Array]:
+        return jax.tree.map(lambda leaf: jnp.zeros((lanes, *leaf.shape)), self._source.metric_shapes)
+
     @cached_property
     def _lean(self) -> Lean:
         plan = self._plan
@@ -97,11 +100,8 @@ class Simulation:
         outcome = outcome._replace(
             reward=taken(outcomes.reward).sum(), samples=tree_map(lambda s: taken(s, np.nan), outcomes.samples)
         )
-        return (
-            world,
-            outcome,
-            Extras(jax.tree.map(lambda values: taken(values).sum(0), extras.metrics), extras.trace[last]),
-        )
+        metrics = jax.tree.map(lambda values: taken(values).sum(0), extras.metrics)
+        return world, outcome, Extras(metrics, extras.trace[last])
 
     def _step_lane(
         self, both: Any, task: Array | None, action: Any, pushes: dict[str, Array]
@@ -146,12 +146,8 @@ class Simulation:
         during = before.at[np.array(self._plan.pushed_bodies("force"))].add(force)
         state = env.step(self._source.with_physics(state, xfrc_applied=during), action)
         after = self._source.physics(state, "xfrc_applied")
-        return self._source.with_physics(
-            state, xfrc_applied=jnp.where(after == during, before, after)
-        )  # keep what the env wrote
-
-    def blank_metrics(self, lanes: int) -> dict[str, Array]:
-        return jax.tree.map(lambda leaf: jnp.zeros((lanes, *leaf.shape)), self._source.metric_shapes)
+        kept = jnp.where(after == during, before, after)  # what the env itself wrote stays
+        return self._source.with_physics(state, xfrc_applied=kept)
 
 
 def _canonical(values: Array) -> Array:

@@ -1,0 +1,95 @@
+"""A pipeline in garage's terms, and what garage cannot take."""
+
+from __future__ import annotations
+
+import pickle
+import uuid
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import akro
+import garage
+from gymnasium import spaces
+
+from envspec.adapters import groups
+from envspec.engines.host.single import SingleEnv
+from envspec.engines.host.vector import HostEnv
+from envspec.errors import EnvspecError, listing
+from envspec.pipeline import Pipeline
+from envspec.plan.plan import NO_LIMIT, Plan
+from envspec.stages import statistics
+from envspec.stages.statistics import Stats
+
+
+class Setup:
+    """What all the envs of one sampler share. It travels with each update, so it binds only to make an env."""
+
+    def __init__(
+        self, pipeline: Pipeline, variant: str | None, stats: Stats | None, group: str | None, render_mode: str | None
+    ) -> None:
+        plan = pipeline._program.plan(pipeline._program.variant_or_training(variant))
+        _require_supported(plan, stats)
+        self.identity, self.render_mode = uuid.uuid4(), render_mode
+        self._pipeline, self._pickled, self._variant = pipeline, pickle.dumps(pipeline), variant
+        self._stats = statistics.on_host(statistics.frozen_stats(plan.layout, stats))
+        self._group = _chosen_group(plan, group)
+        self.spec = garage.EnvSpec(
+            _akro(self.pick(plan.wiring.observation_space), "observations", "write a group under `observations`"),
+            _akro(plan.wiring.action_space, "actions", "convert them in one of the spec's `wrappers`"),
+            int(plan.values.length),
+        )
+
+    @cached_property
+    def _pipeline(self) -> Pipeline:
+        return pickle.loads(self._pickled)
+
+    def open(self) -> SingleEnv:
+        program = self._pipeline._program
+        variant = program.variant_or_training(self._variant)
+        plan = replace(program.plan(variant), training=False)  # freezes the statistics; rewards and wrappers stay
+        return SingleEnv(HostEnv(plan, program.source(variant), 1, self._stats, render_mode=self.render_mode))
+
+    def pick(self, values: Any) -> Any:
+        return groups.pick(values, self._group)
+
+    def __deepcopy__(self, memo: Any) -> Setup:
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "_pipeline"}
+
+
+def _require_supported(plan: Plan, stats: Stats | None) -> None:
+    if stats is None and (names := [group.name for group in plan.layout.groups if group.normalize]):
+        raise EnvspecError(
+            f"the spec normalizes {listing(names)}, and garage's workers cannot share running statistics; pass frozen "
+            "ones as stats=, such as the `stats` of pipeline.make_train() after some steps, or remove `normalize`"
+        )
+    if plan.rewards.normalize:
+        raise EnvspecError(
+            "rewards.normalize needs running statistics, which garage's workers cannot share; use rewards.scale"
+        )
+    if plan.wiring.mask:
+        raise EnvspecError("garage's policies cannot be given actions.mask; remove it, or use a trainer with masks")
+    if plan.values.length == NO_LIMIT:
+        raise EnvspecError("garage pads episodes to a time limit, and this env has none; set episode.length")
+
+
+def _chosen_group(plan: Plan, group: str | None) -> str | None:
+    structure, key = plan.layout.structure, groups.key_of(plan.layout, group)
+    if key or isinstance(structure, str):
+        return key
+    names = [key for key, part in structure.items() if isinstance(part, str)] if isinstance(structure, dict) else []
+    raise EnvspecError(
+        "the observation has several arrays, and garage's policies take one; join them in a group under `observations`"
+        + (f", or pass group= with one of {listing(names)}" if names else "")
+    )
+
+
+def _akro(space: Any, what: str, fix: str) -> Any:
+    if isinstance(space, spaces.Box):
+        return akro.Box(space.low, space.high, dtype=space.dtype)
+    if isinstance(space, spaces.Discrete) and space.start == 0:
+        return akro.Discrete(int(space.n))
+    raise EnvspecError(f"the {what} are {space}, and garage takes a Box, or a Discrete that starts at 0; {fix}")

@@ -1,0 +1,55 @@
+"""How two layouts differ, in words."""
+
+from typing import Any
+
+from envspec.errors import EnvspecError, listing
+from envspec.plan.layout import ACTION_CONTRACT, GroupLayout, Layout, contract_of
+
+
+def layout_changes(old: Layout, new: Layout) -> list[str]:
+    """Why a policy of `old` cannot run on `new`, a line for each reason. Empty when the fingerprints are equal."""
+    before, after = ({group.name: group for group in layout.groups} for layout in (old, new))
+    lines = [f"group {name} is gone" for name in before if name not in after]
+    lines += [f"group {name} is new" for name in after if name not in before]
+    for name in before:
+        if name in after and contract_of(before[name]) != contract_of(after[name]):
+            lines += [f"group {name}: {line}" for line in _group_changes(before[name], after[name])]
+    if old.actions.slots != new.actions.slots:
+        lines += [f"actions: {line}" for line in _moves(list(old.actions.slots), list(new.actions.slots))]
+    settings = [key for key in ACTION_CONTRACT if key != "slots"]
+    lines += [f"actions: {line}" for line in _changed(old.actions, new.actions, settings)]
+    return lines + _changed(old, new, ["period_us"])
+
+
+def _group_changes(old: GroupLayout, new: GroupLayout) -> list[str]:
+    lines = _moves(old.slots(), new.slots()) + _changed(old, new, ["shape", "history", "order", "axis", "normalize"])
+    terms = {term.name: term for term in new.terms}
+    pairs = [(term, terms[term.name]) for term in old.terms if term.name in terms]
+    return lines + [
+        f"{a.name}: {line}"
+        for a, b in pairs
+        for line in _changed(a, b, ["source", "choices", "offset", "scale", "clip"])
+    ]
+
+
+def _moves(old: list[str], new: list[str]) -> list[str]:
+    before, after = ({slot: index for index, slot in enumerate(slots)} for slots in (old, new))
+    moved = [
+        f"{slot} from {before[slot]} to {after[slot]}" for slot in old if after.get(slot, before[slot]) != before[slot]
+    ]
+    kinds = {"moved": moved, "gone": [s for s in old if s not in after], "new": [s for s in new if s not in before]}
+    return [f"slots {kind}: {listing(slots, 8)}" for kind, slots in kinds.items() if slots]
+
+
+def _changed(old: Any, new: Any, keys: list[str]) -> list[str]:
+    values = {key: (getattr(old, key), getattr(new, key)) for key in keys}
+    return [f"{key} was {a!s:.80} and is {b!s:.80}" for key, (a, b) in values.items() if a != b]
+
+
+def require_same_layout(what: str, found: Layout, expected: Layout) -> None:
+    if found.fingerprint != expected.fingerprint:
+        changes = "".join(f"\n  {line}" for line in layout_changes(found, expected))
+        raise EnvspecError(
+            f"the fingerprint of {what} is {found.fingerprint}, and this spec's is {expected.fingerprint}:{changes}\n"
+            "Use the spec that it was trained with, or train again."
+        )

@@ -1,0 +1,361 @@
+"""No key is accepted and then ignored: each changes what both engines do, and every adapter shows what its engine does."""
+
+import json
+from functools import cache
+
+import numpy as np
+import pytest
+import yaml
+from numpy.testing import assert_allclose, assert_array_equal
+from support import TESTS, Rig
+
+import envspec
+from envspec.adapters.gymnasium import make_env
+from envspec.evaluation.rollout import random_policy
+from envspec.spec.explain import keys_at
+from envspec.spec.models import Spec
+from envspec.spec.schema import schema_text
+from envspec.stages.statistics import fresh_stats
+from envspec.tasks import make_collector
+
+EVERY_KEY = yaml.safe_load((TESTS / "samples/every_key.yaml").read_text())
+# What the capitals below stand for on each engine.
+WORDS = {
+    "gymnasium": {"ENVS": "host_envs", "OTHER": "brax", "SMALLER": "InvertedPendulum-v5", "BIGGER": "Hopper-v5"},
+    "brax": {"ENVS": "jax_envs", "OTHER": "gymnasium", "SMALLER": "inverted_pendulum", "BIGGER": "hopper"},
+}
+
+
+def specs(kind):
+    def on(env, kwargs=(), **sections):
+        return {
+            "version": 1,
+            "name": "x",
+            "env": {"kind": kind, "factory": f"ENVS:{env}", "kwargs": dict(kwargs)},
+        } | sections
+
+    hopper = EVERY_KEY | {"wrappers": [{"factory": "ENVS:Bonus", "train_only": True}]}
+    if kind == "brax":
+        hopper["env"] = on("SketchOfHopper", EVERY_KEY["env"]["kwargs"])["env"]
+    mask = {"from": "info.action_mask", "on_illegal": "allow", "on_empty": "allow"}
+    unseen = {"randomize": {"t": {"target": "joint.damping", "scale": 2}}}
+    return {
+        "hopper": hopper,
+        "unswept": hopper | {"eval": {"grid": {}}},
+        "failing": on("Toy", wrappers=[{"factory": "builtins:int"}]),
+        "by_id": on("", observations={"policy": {"terms": [{"name": "o", "from": "obs[4]"}]}})
+        | {"env": {"kind": kind, "id": "SMALLER"}},
+        "game": on("Game", {"stuck_at": 2}, episode={"length": 9}, actions={"mask": mask}),
+        "toy": on("Toy"),
+        "shaped": on(
+            "Toy", observations={"policy": {"flatten": False, "history": 2, "terms": [{"name": "o", "from": "obs"}]}}
+        ),
+        "nan": on("Toy", {"shift": 1e39}),
+        "point": on("Point", episode={"length": 5}, tasks={"from": "ENVS:goals"}),
+        "robot": on(
+            "Robot" if kind == "gymnasium" else "SketchOfHopper",
+            {"xml": "SERVOS"},
+            actions={"offset": {"keyframe": "home"}},
+        ),
+        "unseen_term": on("Toy", episode={"length": 3}, **unseen),
+        "unseen_push": on(
+            "Robot" if kind == "gymnasium" else "SketchOfHopper",
+            {"xml": "ONE_SERVO"},
+            episode={"length": 3},
+            pushes={"p": {"select": 1, "force": 1e-40, "every": 1}},
+        ),
+    }
+
+
+SPEED, ANGLES, HEAVY = "observations.policy.terms.0.", "observations.policy.terms.1.", "eval.heavy."
+
+# Another value for each key, in "hopper" unless another spec is named with it.
+OTHER_VALUES = {
+    "version": 2,
+    "name": "other",
+    "extends": ("point", "parent.yaml"),
+    "env.kind": "OTHER",
+    "env.id": ("by_id", "BIGGER"),
+    "env.factory": ("toy", "ENVS:Point"),
+    "env.kwargs": {"healthy_reward": 0.1},
+    "wrappers.0.name": ("failing", "mine"),
+    "wrappers.0.factory": "ENVS:Doubled",
+    "wrappers.0.kwargs": {"amount": 3},
+    "wrappers.0.train_only": False,
+    "episode.length": 3,
+    "episode.action_repeat": 2,
+    "episode.on_nan": ("nan", "error"),
+    "randomize.damping.target": "joint.armature",
+    "randomize.payload.select": "leg",
+    "randomize.damping.exclude": ["root*", "leg_joint"],
+    "randomize.damping.scale.log_uniform": [0.5, 3],
+    "randomize.damping.shared": False,
+    "randomize.damping.per": "episode",
+    "randomize.payload.add.uniform": [0, 2],
+    "randomize.payload.inertia": "scaled",
+    "randomize.gravity.axes": ["x"],
+    "randomize.gravity.set.normal.mean": -10,
+    "randomize.gravity.set.normal.std": 2,
+    "randomize.gravity.set.normal.bounds": [-10, -9],
+    "randomize.t.rare": ("unseen_term", True),
+    "pushes.shove.select": "leg",
+    "pushes.shove.force": 1,
+    "pushes.shove.axes": ["z"],
+    "pushes.shove.every.integers": [1, 2],
+    "pushes.shove.duration": 1,
+    "pushes.kick.velocity.choice": [0.3],
+    "pushes.kick.direction": None,
+    "pushes.p.rare": ("unseen_push", True),
+    "observations.policy.history.length": 3,
+    "observations.policy.history.order": "frame",
+    "observations.critic.history.axis": None,
+    "observations.policy.flatten": ("shaped", True),
+    "observations.policy.normalize.clip": 0.5,
+    "observations.policy.normalize.epsilon": 1,
+    ANGLES + "name": "other",
+    SPEED + "from": "obs[0:6]",
+    SPEED + "noise": 0,
+    SPEED + "bias": 0,
+    SPEED + "delay": 2,
+    SPEED + "dropout": 0.5,
+    ANGLES + "select": ["leg_joint", "foot_joint"],
+    ANGLES + "offset": 0,
+    ANGLES + "scale": 30,
+    ANGLES + "clip": [-0.2, 1],
+    "actions.order": ["leg_joint", "thigh_joint", "foot_joint"],
+    "actions.scale": 0.4,
+    "actions.offset.keyframe": ("robot", "away"),
+    "actions.clip": [0, 0.1],
+    "actions.noise": 0,
+    "actions.delay": 2,
+    "actions.mask.from": ("game", "ENVS:everything"),
+    "actions.mask.on_illegal": ("game", "terminate"),
+    "actions.mask.on_empty": ("game", "terminate"),
+    "rewards.scale": 3,
+    "rewards.normalize.gamma": 0.5,
+    "rewards.normalize.clip": 0.1,
+    "metrics.distance.from": "info.x_velocity",
+    "metrics.distance.reduce": "sum",
+    HEAVY + "extends": "default",
+    "eval.grid.held_out": ("unswept", True),
+    HEAVY + "split": "test",
+    HEAVY + "env.kwargs": {"healthy_reward": 5},
+    HEAVY + "episode.length": 2,
+    HEAVY + "randomize.payload.add": 4,
+    HEAVY + "pushes.shove.force": 9,
+    HEAVY + "observations.policy.speed.dropout": 0,
+    HEAVY + "observations.policy.angles.noise": 0.1,
+    HEAVY + "observations.policy.angles.bias": 0.1,
+    HEAVY + "observations.policy.angles.delay": 1,
+    HEAVY + "actions.delay": 0,
+    HEAVY + "actions.noise": 0.1,
+    "eval.grid.sweep": {"payload": [5]},
+    "tasks.train": 9,
+    "tasks.test": 9,
+    "tasks.seed": 2,
+    "tasks.episodes": 1,
+    "tasks.from": ("point", "ENVS:other_goals"),
+}
+
+
+# These decide whether there is an error, or what it says. All the others must change a run that works.
+REFUSALS = {
+    "version", "env.kind", "env.id", "wrappers.0.name", "episode.on_nan", "randomize.t.rare", "pushes.p.rare",
+    "eval.grid.held_out",
+}  # fmt: skip
+NAMES = {"name", ANGLES + "name", "eval.grid.sweep"}
+
+
+def steps_of(path):
+    return tuple(int(key) if key.isdigit() else key for key in path.split("."))
+
+
+def test_every_key_of_the_schema_has_another_value_above():
+    schema = json.loads(schema_text())
+    everything = {
+        (tuple(model["properties"]), key)
+        for model in [schema, *schema["$defs"].values()]
+        for key in model["properties"]
+    }
+    paths = [steps_of(path) for path in OTHER_VALUES]
+    assert (
+        everything - {(tuple(keys_at(Spec, path[:depth])), path[depth]) for path in paths for depth in range(len(path))}
+        == set()
+    )
+
+
+def loaded(spec, kind, folder):
+    text = yaml.safe_dump(spec)
+    for word, meaning in WORDS[kind].items():
+        text = text.replace(word, meaning)
+    (folder / "parent.yaml").write_text("rewards: {scale: 5}")
+    (folder / "spec.yaml").write_text(text)
+    return envspec.load(folder / "spec.yaml")
+
+
+def only_for(key, spec):
+    """Without the sections that a key has nothing to do with, which JAX would take long to compile."""
+    section = key.removeprefix(HEAVY).partition(".")[0]
+    drawn = ["randomize", "tasks"] * (section in ("randomize", "tasks", "extends", "split", "eval") or "critic" in key)
+    kept = ["version", "name", "env", "episode", section, *drawn, *["actions"] * (section in ("extends", "eval"))]
+    spec = {name: part for name, part in spec.items() if name in kept} | {"episode": {"length": 9, "action_repeat": 1}}
+    if section == "observations" and not drawn:
+        spec[section] = {"policy": spec[section]["policy"]}
+    if key.startswith(HEAVY):
+        spec["eval"] = {"heavy": {name: part for name, part in EVERY_KEY["eval"]["heavy"].items() if name in kept}}
+    return spec | ({"eval": {"grid": EVERY_KEY["eval"]["grid"]}} if section == "eval" else {})
+
+
+def actions(pipeline, lanes, steps):
+    policy = random_policy(pipeline._program.plan(pipeline._program.training).wiring.action_space)
+    keys = np.arange(2 * lanes * steps, dtype=np.uint32).reshape(steps, lanes, 2)
+    return [policy.act(None, None, key, None)[0] for key in keys]
+
+
+def behaviour(pipeline, aspect):
+    """One of the things that a user can see of a spec."""
+    if aspect == "names":
+        return pipeline.name, pipeline.variants, pipeline.layout.slots("policy")
+    if aspect == "check":
+        return envspec.check(pipeline) and None
+    if aspect == "evaluate":
+        return envspec.evaluate(pipeline, lambda obs: np.zeros((1, 2)), 1, variants=["default"]) and None
+    if aspect == "load":
+        return None
+    rig = Rig(pipeline, 3, None if aspect == "train" else aspect, stats=fresh_stats(pipeline.layout))
+    views = map(rig.step, actions(pipeline, 3, 25))
+    return [(view.obs, view.reward, view.done, view.metrics, view.task, view.action_mask) for view in views]
+
+
+def aspect_of(key):
+    if key in REFUSALS:
+        return "check" if key.endswith("rare") else "evaluate" if key.endswith("on_nan") else "load"
+    return (
+        "names"
+        if key in NAMES
+        else "heavy"
+        if key.startswith(HEAVY)
+        else "default"
+        if key.endswith(("train_only", "tasks.test"))
+        else "train"
+    )
+
+
+@pytest.fixture(scope="module")
+def outcome(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("specs")
+
+    @cache
+    def outcome(text, kind, aspect, run=0):
+        try:
+            return repr(behaviour(loaded(json.loads(text), kind, folder), aspect))
+        except envspec.EnvspecError as error:
+            return f"error: {error}"
+
+    return lambda spec, *arguments: outcome(json.dumps(spec), *arguments)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("key", OTHER_VALUES)
+def test_every_key_changes_something(key, kind, outcome):
+    name, value = OTHER_VALUES[key] if isinstance(OTHER_VALUES[key], tuple) else ("hopper", OTHER_VALUES[key])
+    base = only_for(key, specs(kind)[name]) if name == "hopper" else specs(kind)[name]
+    changed = parent = json.loads(json.dumps(base))
+    *path, last = steps_of(key)
+    for step in path:
+        parent = parent[step] if isinstance(step, int) else parent.setdefault(step, {})
+    parent[last] = value
+    before, after = (outcome(spec, kind, aspect_of(key)) for spec in (base, changed))
+    assert before == outcome(base, kind, aspect_of(key), 1)  # or any two runs would differ
+    assert before != after
+    assert any(text.startswith("error") for text in (before, after)) == (key in REFUSALS), (before[:500], after[:500])
+
+
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    """The spec with every key, on each engine."""
+    return cache(lambda kind: loaded(specs(kind)["hopper"], kind, tmp_path_factory.mktemp(kind)))
+
+
+def follow(obs):
+    return 0.5 * obs["policy"][:, :3]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("variant", ["default", "heavy"])
+def test_evaluate_and_the_collector_play_the_eval_envs_episodes(kind, variant, whole):
+    pipeline = whole(kind)
+    stats = fresh_stats(pipeline.layout)
+    rig = Rig(pipeline, 3, variant, seed=4, stats=stats)
+    views = [rig.first]
+    for _ in range(100):
+        views.append(rig.step(follow(views[-1].obs)))
+    trials = [[view.episode_return[lane] for view in views if view.done[lane]][:2] for lane in range(3)]
+
+    report = envspec.evaluate(pipeline, follow, 6, seed=4, stats=stats, variants=[variant])
+    assert_allclose(report[variant].episodes.returns, np.ravel(trials), rtol=1e-4)
+    batch = make_collector(pipeline, lambda _: follow, 2, variant=variant)(None, rig.first.task, 4, stats)
+    assert_allclose(batch.episodes.returns, trials, rtol=1e-4)
+
+
+@pytest.mark.slow
+def test_the_brax_adapter_shows_what_the_engine_does(whole):
+    import jax
+
+    from envspec.adapters import brax
+
+    pipeline, keys = whole("brax"), jax.random.split(jax.random.PRNGKey(0), 3)
+    arguments = brax.ppo(pipeline, "heavy").arguments
+    engines = pipeline.make_pair(3, 3, "heavy", stats=fresh_stats(pipeline.layout))
+    for engine, env in zip(engines, (arguments["environment"], arguments["eval_env"]), strict=True):
+        expected, found, ends = engine.reset(keys[0]), env.reset(keys), 0
+        for action in actions(pipeline, 3, 55):
+            expected, found = engine.step(expected, action), env.step(found, action)
+            moments = expected.stats.observations["policy"]  # Brax's trainer normalizes, not its env
+            once = np.clip((found.obs["policy"] - moments.mean) / np.sqrt(moments.variance + 1e-4), -5, 5)
+            assert_allclose(once, expected.obs["policy"], atol=1e-4)
+            assert_allclose(found.obs["critic"], expected.obs["critic"], rtol=1e-6)
+            assert_allclose([found.reward, found.done], [expected.reward, expected.done], rtol=1e-5)
+            assert_allclose(found.metrics["distance"], expected.metrics["distance"] * expected.done, atol=1e-6)
+            ends += found.done.sum()
+        assert ends >= 3
+
+
+@pytest.mark.slow
+def test_the_sb3_adapter_shows_what_the_engine_does(whole):
+    from envspec.adapters import sb3
+
+    pipeline = whole("gymnasium")
+    for variant, env in zip((None, "heavy"), sb3.make_pair(pipeline, 3, 3, "heavy", group="policy"), strict=True):
+        rig, ends = Rig(pipeline, 3, variant, stats=env.stats), 0
+        env.seed(0)
+        assert_array_equal(env.reset(), rig.first.obs["policy"])
+        for action in actions(pipeline, 3, 55):
+            view, (obs, reward, done, infos) = rig.step(action), env.step(action)
+            assert_array_equal(obs, view.obs["policy"])
+            assert_allclose([reward, done], [view.reward, view.done], rtol=1e-6)
+            for lane, info in enumerate(infos):
+                if done[lane]:
+                    assert_array_equal(info["terminal_observation"], view.final_obs["policy"][lane])
+                    assert info["metrics"]["distance"] == view.metrics["distance"][lane]
+                else:
+                    assert (info["task"], info["params"]["gravity"]) == (view.task[lane], view.params["gravity"][lane])
+            ends += done.sum()
+        assert ends >= 3
+
+
+@pytest.mark.parametrize("variant", [None, "heavy"])
+def test_a_single_gymnasium_env_shows_what_the_engine_does(variant, whole):
+    pipeline = whole("gymnasium")
+    stats = fresh_stats(pipeline.layout)
+    env, engine = make_env(pipeline, variant, stats=stats), pipeline._make_either(variant, stats=stats)
+    env.reset(seed=0), engine.reset(seed=0)
+    done, ends = False, 0
+    for action in actions(pipeline, 1, 110):
+        expected = engine.step(action)
+        obs, reward, *flags = (env.reset()[0], 0, False, False) if done else env.step(action[0])[:4]
+        assert_array_equal(obs["policy"], expected[0]["policy"][0])
+        assert [reward, *flags] == [values[0] for values in expected[1:4]]
+        ends += (done := any(flags))
+    assert ends >= 2
