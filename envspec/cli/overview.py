@@ -48,7 +48,6 @@ def overview(pipeline: Pipeline) -> dict[str, Any]:
         "episode_length": episode_length(program.spec, binding, training),
         "observations": {group.name: _group(group) for group in layout.groups},
         "actions": _actions(layout.actions, binding.wiring.action_space),
-        | _calibration(layout.actions, binding.wiring.action_space),
         "randomize": terms,
         "disturbances": {
             ".".join(a): str(s.distribution) for a, s in sorted(training.settings.items()) if a[0] != "randomize"
