@@ -1,7 +1,11 @@
 import os
+from importlib.metadata import version
 
 # The tests' programs are run once or twice, so optimizing them costs more than it gains.
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+# XLA's older code generator compiles them in a quarter of the time. A flag that XLA does not know is fatal.
+if version("jaxlib").startswith(("0.9.", "0.10.")):
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1")
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 os.environ.setdefault("OMP_NUM_THREADS", "1")

@@ -95,7 +95,7 @@ def test_discrete_actions_are_one_hot_as_a_source_and_can_be_delayed(load, kind)
     assert [rig.first.obs.tolist(), rig.step([2]).obs.tolist()] == [[[0, 0, 0]], [[0, 0, 1]]]
 
 
-@pytest.mark.parametrize("key", ["scale: 2", "noise: 1", "clip: [0, 1]", "order: [0]"])
+@pytest.mark.parametrize("key", ["scale: 2", "noise: {normal: {}}", "clip: [0, 1]", "order: [0]"])
 def test_continuous_stages_are_refused_for_discrete_actions(load, kind, key):
     assert "needs continuous actions" in only_diagnostic(lambda: load(kind, f"actions: {{{key}}}", "Game")).message
 
