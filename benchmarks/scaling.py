@@ -6,7 +6,7 @@ import tracemalloc
 import jax
 import jax.numpy as jnp
 import numpy as np
-from timing import ROOT, seconds
+from timing import ROOT, ratio, take_turns
 
 import envspec
 
@@ -18,12 +18,11 @@ def on_host(pipeline, lanes, steps):
         for step in range(steps):
             env.step(np.full(lanes, step % 2))
 
-    taken = min(seconds(run) for _ in range(3))
     tracemalloc.start()
     run()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return taken, peak
+    return run, peak
 
 
 def on_jax(pipeline, lanes, steps):
@@ -35,9 +34,15 @@ def on_jax(pipeline, lanes, steps):
         .compile()
     )
     memory = run.memory_analysis()
-    return min(
-        seconds(lambda: jax.block_until_ready(run(state))) for _ in range(3)
-    ), memory.temp_size_in_bytes + memory.output_size_in_bytes
+    return lambda: jax.block_until_ready(run(state)), memory.temp_size_in_bytes + memory.output_size_in_bytes
+
+
+def once(run):
+    def work():
+        run()
+        return 1
+
+    return work
 
 
 def growth(step, calls):
@@ -57,10 +62,12 @@ def resident():
 def main():
     host, balance = (envspec.load(ROOT / f"examples/{name}.yaml") for name in ("cartpole", "cartpole_balance"))
     for name, measure, pipeline, lanes, steps in (("host", on_host, host, 32, 100), ("JAX", on_jax, balance, 64, 1000)):
-        base = np.array(measure(pipeline, lanes, steps))
-        for what, sizes in (("lanes", (10 * lanes, steps)), ("steps", (lanes, 10 * steps))):
-            time, memory = measure(pipeline, *sizes) / base
-            print(f"{name}, ten times the {what}: {time:.1f} times the time, {memory:.1f} times the memory", flush=True)
+        sizes = {"base": (lanes, steps), "lanes": (10 * lanes, steps), "steps": (lanes, 10 * steps)}
+        cases = {what: measure(pipeline, *size) for what, size in sizes.items()}
+        rates = take_turns({what: once(run) for what, (run, _) in cases.items()}, turns=9)
+        for what in ("lanes", "steps"):
+            time, memory = ratio(rates, "base", what), cases[what][1] / cases["base"][1]
+            print(f"{name}, ten times the {what}: {time} times the time, {memory:.1f} times the memory", flush=True)
 
     env, action = host.make_train(100), np.zeros(100, int)
     env.reset(seed=0)

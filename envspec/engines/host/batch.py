@@ -142,18 +142,16 @@ class HostBatch:
         notes, count = self.notes(self.lanes.episode), self.lanes.count
         infos: list[dict[str, Any]] = [_snapshot(info) if info else {} for info in self.lanes.infos]
         for key, values in notes.items():
-            for info, own in zip(
-                infos, self._lane_params(values) if key == "params" else unstack(values, count), strict=True
-            ):
+            column = self._lane_params(values) if key == "params" else unstack(values, count)
+            for info, own in zip(infos, column, strict=True):
                 info[key] = own
         return infos
 
     def summary(self, episode: Episode) -> dict[str, Any]:
         """What goes into the info of an episode's last step."""
         metrics = {name: tally.value.copy() for name, tally in episode.tallies.items()}
-        return {"episode_return": episode.total.copy(), "episode_length": episode.age.copy()} | (
-            {"metrics": metrics} if metrics else {}
-        )
+        summary = {"episode_return": episode.total.copy(), "episode_length": episode.age.copy()}
+        return summary | {"metrics": metrics} if metrics else summary
 
     def ask(self, method: str, rows: Iterable[int] | None, *arguments: Any) -> list[Any]:
         """Call a method of `Lane`, such as `get` or `call`, on some or all lanes."""

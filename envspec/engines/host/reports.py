@@ -22,7 +22,7 @@ def columns_of(reports: Sequence[tuple[Any, ...]]) -> Any:
 
 def reading_of(plan: Plan, columns: Any, lanes: np.ndarray) -> Reading:
     channels = {name: _stacked(name, channel, columns, lanes) for name, channel in plan.wiring.channels.items()}
-    return Reading(channels, np.array([True] * len(lanes) if columns.finite is True else columns.finite))
+    return Reading(channels, np.ones(len(lanes), bool) if columns.finite is True else np.array(columns.finite))
 
 
 def outcome_of(plan: Plan, columns: Any, lanes: np.ndarray) -> Outcome:
