@@ -43,9 +43,13 @@ def unstack(tree: Any, lanes: int) -> list[Any]:
     """A batch as one tree for each lane."""
     if not isinstance(tree, (dict, tuple)):
         return list(itertools.islice(tree, lanes))  # an array's iterator ends on an IndexError, which is slow
-    parts = [unstack(part, lanes) for part in (tree.values() if isinstance(tree, dict) else tree)]
-    rows = zip(*parts, strict=True) if parts else [()] * lanes
-    return [dict(zip(tree, row, strict=True)) for row in rows] if isinstance(tree, dict) else list(rows)
+    if isinstance(tree, tuple):
+        return list(zip(*[unstack(part, lanes) for part in tree], strict=True)) or [()] * lanes
+    rows: list[dict[Any, Any]] = [{} for _ in range(lanes)]
+    for key, part in tree.items():
+        for row, values in zip(rows, unstack(part, lanes), strict=True):
+            row[key] = values
+    return rows
 
 
 def dig(tree: Any, path: Iterable[Any]) -> Any:

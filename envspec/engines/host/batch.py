@@ -54,8 +54,6 @@ class HostBatch:
         self.seed: int | None = None
         self._has_fatal_faults = bool(fatal_faults(plan))
         self._streams = self.lanes.streams
-        self._params: list[dict[str, np.ndarray]] = [{}] * num_envs
-        self._new_rows: set[int] = set()  # whose `_params` are an earlier episode's
         self._waiting: np.ndarray | None = None  # lanes that have ended, and not started again
 
     @property
@@ -139,13 +137,8 @@ class HostBatch:
 
     def lane_infos(self) -> list[dict[str, Any]]:
         """Each env's own last info with the notes, for the interfaces that have a dict for each lane."""
-        notes, count = self.notes(self.lanes.episode), self.lanes.count
-        infos: list[dict[str, Any]] = [_snapshot(info) if info else {} for info in self.lanes.infos]
-        for key, values in notes.items():
-            column = self._lane_params(values) if key == "params" else unstack(values, count)
-            for info, own in zip(infos, column, strict=True):
-                info[key] = own
-        return infos
+        notes = unstack(self.notes(self.lanes.episode), self.lanes.count)
+        return [_snapshot(info) | own if info else own for info, own in zip(self.lanes.infos, notes, strict=True)]
 
     def summary(self, episode: Episode) -> dict[str, Any]:
         """What goes into the info of an episode's last step."""
@@ -157,13 +150,6 @@ class HostBatch:
         """Call a method of `Lane`, such as `get` or `call`, on some or all lanes."""
         rows = list(range(self.lanes.count) if rows is None else rows)
         return self.lanes.pool.map(method, rows, [arguments] * len(rows))
-
-    def _lane_params(self, params: dict[str, np.ndarray]) -> list[dict[str, np.ndarray]]:
-        """One dict serves all the steps of an episode: making them anew would cost a fifth of a cheap env's step."""
-        for row in self._new_rows:
-            self._params[row] = {name: values[row] for name, values in params.items()}
-        self._new_rows.clear()
-        return self._params
 
     def _seed(self, rows: np.ndarray, seed: Any) -> dict[int, int]:
         """Start streams over. Returns the seeds that the envs' own resets take as they are."""
@@ -184,7 +170,6 @@ class HostBatch:
 
     def _begin(self, rows: np.ndarray, seeds: dict[int, int], options: Sequence[Any]) -> None:
         self.lanes.begin(rows, seeds, options)
-        self._new_rows.update(rows.tolist())
         if self._has_fatal_faults:
             episode, levels = self.lanes.episode, self.plan.layout.actions.levels or ()
             faults = {"nan": episode.broken}
