@@ -33,6 +33,7 @@ def masses_by_task(pipeline, variant):
 
 
 @pytest.mark.parametrize("distribution", ["{uniform: [1, 2]}", "{integers: [1, 10]}"])
+@pytest.mark.slow
 def test_the_splits_are_disjoint_all_reached_and_the_same_on_both_engines(load, distribution):
     body = DRAWN % (distribution, 1) + "eval: {seen: {split: train}}"
     found = [
@@ -46,6 +47,7 @@ def test_the_splits_are_disjoint_all_reached_and_the_same_on_both_engines(load, 
     assert found[0] == found[1]
 
 
+@pytest.mark.slow
 def test_another_process_has_the_same_tasks(write):
     spec = write("gymnasium", DRAWN % ("{uniform: [1, 2]}", 1))
     code = "import sys, envspec, test_tasks; print(test_tasks.masses_by_task(envspec.load(sys.argv[1]), 'default'))"

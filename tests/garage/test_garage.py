@@ -1,6 +1,7 @@
 """The adapter against the real garage. run.sh runs this, in a venv of its own. Nothing here may start Ray."""
 
 import copy
+import inspect
 import pickle
 import shutil
 import subprocess
@@ -397,3 +398,9 @@ def test_maml_trains_and_resumes_though_episode_counts_differ(
         trainer = Trainer(snapshots)
         trainer.restore(snapshots.snapshot_dir)
         assert np.isfinite(trainer.resume(n_epochs=3))
+
+
+def test_the_public_surface_is_as_promised():
+    assert envspec.adapters.garage.__all__ == ["EnvUpdate", "Environment", "TaskSampler", "Worker"]
+    arguments = ["pipeline", "variant", "seed", "stats", "group", "render_mode"]
+    assert list(inspect.signature(TaskSampler).parameters) == arguments
