@@ -28,10 +28,10 @@ class Runtime:
             chosen = sorted(layout.group(name).name for name in groups or ["policy"])
             self._structure = chosen[0] if len(chosen) == 1 else {name: name for name in chosen}
         self._shown = [layout.group(name) for name in leaves(self._structure)]
-        needed = {group.name for group in self._shown}
-        for group in reversed(in_reading_order(layout)):
+        needed, ordered = {group.name for group in self._shown}, in_reading_order(layout)
+        for group in reversed(ordered):
             needed |= {term.frame_of for term in group.terms if term.frame_of and group.name in needed}
-        self._groups = [group for group in in_reading_order(layout) if group.name in needed]
+        self._groups = [group for group in ordered if group.name in needed]
         self._names = {key for g in layout.groups for term in g.terms for key in (term.name, f"{g.name}.{term.name}")}
         self._layout = layout
         if stats is None and not any(group.normalize for group in self._shown):

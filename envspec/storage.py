@@ -57,7 +57,8 @@ def read_checkpoint(path: PathLike, layout: Layout | None = None, trainer: str |
     if trainer not in (None, record["trainer"]):
         raise EnvspecError(f"{path} was saved by the {record['trainer']} adapter; load it with that one")
     stats = _from_data(record["stats"], path)
-    require_same_layout(str(path), stats.layout, layout or stats.layout)
+    if layout:
+        require_same_layout(str(path), stats.layout, layout)
     return Checkpoint(record["trainer"], record["options"], stats)
 
 

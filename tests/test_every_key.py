@@ -230,15 +230,11 @@ def behaviour(pipeline, aspect):
 def aspect_of(key):
     if key in REFUSALS:
         return "check" if key.endswith("rare") else "evaluate" if key.endswith("on_nan") else "load"
-    return (
-        "names"
-        if key in NAMES
-        else "heavy"
-        if key.startswith(HEAVY)
-        else "default"
-        if key.endswith(("train_only", "tasks.test"))
-        else "train"
-    )
+    if key in NAMES:
+        return "names"
+    if key.startswith(HEAVY):
+        return "heavy"
+    return "default" if key.endswith(("train_only", "tasks.test")) else "train"
 
 
 @pytest.fixture(scope="module")

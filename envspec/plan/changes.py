@@ -3,7 +3,7 @@
 from typing import Any
 
 from envspec.errors import EnvspecError, listing
-from envspec.plan.layout import ACTION_CONTRACT, GroupLayout, Layout, contract_of
+from envspec.plan.layout import ACTION_CONTRACT, TERM_CONTRACT, GroupLayout, Layout, contract_of
 
 
 def layout_changes(old: Layout, new: Layout) -> list[str]:
@@ -25,11 +25,8 @@ def _group_changes(old: GroupLayout, new: GroupLayout) -> list[str]:
     lines = _moves(old.slots(), new.slots()) + _changed(old, new, ["shape", "history", "order", "axis", "normalize"])
     terms = {term.name: term for term in new.terms}
     pairs = [(term, terms[term.name]) for term in old.terms if term.name in terms]
-    return lines + [
-        f"{a.name}: {line}"
-        for a, b in pairs
-        for line in _changed(a, b, ["source", "choices", "offset", "scale", "clip"])
-    ]
+    settings = [key for key in TERM_CONTRACT if key != "width"]  # the slots show that
+    return lines + [f"{a.name}: {line}" for a, b in pairs for line in _changed(a, b, settings)]
 
 
 def _moves(old: list[str], new: list[str]) -> list[str]:

@@ -14,7 +14,7 @@ from envspec.errors import EnvspecError, suggest
 
 FINGERPRINT_VERSION = 1
 ACTION_CONTRACT = ("kind", "slots", "levels", "masked", "offset", "scale", "clip")
-_TERM_CONTRACT = ("source", "width", "choices", "offset", "scale", "clip")
+TERM_CONTRACT = ("source", "width", "choices", "offset", "scale", "clip")
 
 Levels = tuple[tuple[int, int], ...]
 """For each value, its first level and how many there are, if it is discrete; else (0, 0)."""
@@ -163,7 +163,7 @@ class Layout:
 
 def contract_of(group: GroupLayout) -> dict[str, Any]:
     """What a policy relies on in a group."""
-    terms = [{key: getattr(term, key) for key in _TERM_CONTRACT} for term in group.terms]
+    terms = [{key: getattr(term, key) for key in TERM_CONTRACT} for term in group.terms]
     history = [group.history, group.order if group.positions and group.flatten else "frame", group.axis]
     return {"terms": terms, "shape": group.shape, "history": history, "normalize": group.normalize}
 

@@ -80,9 +80,12 @@ def make_collector(
         if not common.is_traced(tasks):
             tasks = common.task_ids(np, plan, tasks, len(tasks))
         batch = run(params, tasks, seed, statistics.starting_stats(plan, stats))
-        if not common.is_traced(faults := batch.episodes.faults):
-            ids = np.repeat(np.asarray(tasks), episodes)
-            raise_fatal(plan, faults, None, lambda row: (f"episode {row % episodes}", f"of task {ids[row]}"))
+
+        def place(row: int) -> tuple[str, str]:
+            return f"episode {row % episodes}", f"of task {tasks[row // episodes]}"
+
+        if not common.is_traced(batch.episodes.faults):
+            raise_fatal(plan, batch.episodes.faults, None, place)
         return batch
 
     return collect
