@@ -1,0 +1,28 @@
+"""The stated limits of envspec, in one place.
+
+Each limit is well above what users bring. It turns a typo, such as a few extra zeros, into an error that names the
+value, where the machine would otherwise run out of memory or seem to hang.
+"""
+
+from envspec.errors import EnvspecError
+
+MAX_LANES = 2**22
+"""The most lanes of one batch. The largest JAX runs on one accelerator use a few hundred thousand."""
+
+MAX_HOST_LANES = 2**16
+"""The most lanes of one batch of Gymnasium envs. It is lower, because each lane is a Python object made in turn."""
+
+
+def require_within(name: str, value: int, limit: int) -> None:
+    """Refuse a value that is above one of the stated limits.
+
+    Args:
+        name: What the user calls the value, such as `num_envs`.
+        value: The value that the user gave.
+        limit: The largest value that is allowed.
+
+    Raises:
+        EnvspecError: If `value` is above `limit`.
+    """
+    if value > limit:
+        raise EnvspecError(f"{name} is {value:,}, above the limit of {limit:,}; use {limit:,} or less")
