@@ -12,6 +12,15 @@ MAX_LANES = 2**22
 MAX_HOST_LANES = 2**16
 """The most lanes of one batch of Gymnasium envs. It is lower, because each lane is a Python object made in turn."""
 
+MAX_TRIAL_EPISODES = 10_000
+"""The most episodes of one trial, which are played one after another. Meta-RL methods use from 2 to a few hundred."""
+
+MAX_EPISODES = 1_000_000
+"""The most episodes that are asked for at once: of one variant in an evaluation, or of one task in a collector."""
+
+MAX_REPORT_EPISODES = 100_000_000
+"""The most episodes of one evaluation, over all its variants and policies. The report keeps a row for each."""
+
 
 def require_within(name: str, value: int, limit: int) -> None:
     """Refuse a value that is above one of the stated limits.

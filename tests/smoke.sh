@@ -11,5 +11,13 @@ trap 'rm -rf "$work"' EXIT
 cp -r "$root/tests" "$root/examples" "$root/pyproject.toml" "$work"
 cd "$work"
 venv/bin/pip list 2> /dev/null | grep -E '^(jax|mujoco|brax|gymnasium) '
+
+# The lowest pydantic that the package allows must give the same schema, and read the examples.
+lowest=$(sed -n 's/.*"pydantic>=\([0-9.]*\)".*/\1/p' pyproject.toml)
+venv/bin/pip install --quiet --no-compile --target lowest "pydantic==$lowest"
+PYTHONPATH=lowest venv/bin/python -c "import pydantic; assert pydantic.VERSION == '$lowest', pydantic.VERSION"
+PYTHONPATH=lowest venv/bin/envspec schema | cmp - "$root/schemas/envspec.schema.json"
+PYTHONPATH=lowest venv/bin/envspec validate --strict examples
+
 venv/bin/python -m pytest --numprocesses 2 --dist worksteal -m "smoke or wheel" tests/test_brax.py tests/test_commands.py tests/test_host_engine.py \
     tests/test_jax_engine.py "$@"

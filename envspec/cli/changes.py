@@ -1,35 +1,53 @@
 """`diff`: what changed between two specs, a line for each key."""
 
+import json
 from collections.abc import Iterator
-from typing import Any
 
 from envspec.pipeline import Pipeline
-from envspec.spec.distributions import KINDS
+from envspec.spec.models import Spec, Term
+from envspec.spec.nodes import KeyPath
+from envspec.spec.places import is_distribution, is_keyword, model_at
 
 
 def spec_changes(old: Pipeline, new: Pipeline) -> list[str]:
-    before, after = (dict(_flat(pipeline._program.document.data, "")) for pipeline in (old, new))
+    """Compare two merged specs.
+
+    Args:
+        old: The spec before the change.
+        new: The spec after it.
+
+    Returns:
+        A line for each key that is gone (`-`), new (`+`) or changed (`~`), sorted by path.
+    """
+    before, after = (dict(_flat(pipeline._program.document.data, ())) for pipeline in (old, new))
     lines = []
-    for path in sorted(before | after):
+    for name, path in sorted((_dotted(path), path) for path in before | after):
         if path not in after or path not in before:
-            lines.append(f"- {path}: {before[path]}" if path in before else f"+ {path}: {after[path]}")
-        elif before[path] != after[path]:
-            lines.append(f"~ {path}: {before[path]} -> {after[path]}")
+            lines.append(f"- {name}: {before[path]}" if path in before else f"+ {name}: {after[path]}")
+        # Compared as JSON, because to Python 1, 1.0 and true are equal, and to an env they need not be.
+        elif json.dumps(before[path], sort_keys=True) != json.dumps(after[path], sort_keys=True):
+            show = repr if str(before[path]) == str(after[path]) else str
+            lines.append(f"~ {name}: {show(before[path])} -> {show(after[path])}")
     return lines
 
 
-def _flat(value: Any, path: str) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, dict) and len(value) == 1 and len(value.get("choice") or ()) == 1:
-        yield path, value["choice"][0]
-    elif isinstance(value, dict) and value and not value.keys() <= set(KINDS):
+def _flat(value: object, path: KeyPath) -> Iterator[tuple[KeyPath, object]]:
+    """Each value with its path. A distribution is one value, and an observation term goes by its name."""
+    if isinstance(value, dict) and is_distribution(path):
+        choices = value.get("choice") or []
+        yield path, choices[0] if len(choices) == 1 else value
+    elif isinstance(value, dict) and value:
         for key, item in value.items():
-            yield from _flat(item, f"{path}.{key}".lstrip("."))
-    elif path.endswith(".terms") and isinstance(value, list):
+            yield from _flat(item, (*path, key))
+    elif isinstance(value, list) and is_keyword(path, "terms"):
         yield path, [term["name"] for term in value]
         for term in value:
-            yield from _flat(
-                {key: item for key, item in term.items() if key != "name"},
-                f"{path.removesuffix('.terms')}.{term['name']}",
-            )
+            yield from _flat({key: item for key, item in term.items() if key != "name"}, (*path, term["name"]))
     else:
         yield path, value
+
+
+def _dotted(path: KeyPath) -> str:
+    """The path as a sweep spells it, with an observation term right under its group."""
+    is_in_term = model_at(Spec, path[:4]) is Term
+    return ".".join(map(str, (*path[:2], *path[3:]) if is_in_term else path))

@@ -9,12 +9,13 @@ from pydantic import ValidationError
 
 from envspec.spec import ranges, rules
 from envspec.spec.diagnostics import Code, Diagnostic, Findings, Mistake, SpecError
-from envspec.spec.explain import explain, keys_at
+from envspec.spec.explain import explain
 from envspec.spec.fields import dump
-from envspec.spec.lineage import derive_variants
+from envspec.spec.lineage import BUILT_IN, derive_variants
 from envspec.spec.merging import read_chain
 from envspec.spec.models import Spec
 from envspec.spec.nodes import KeyPath, Node, Place
+from envspec.spec.places import is_keyword, keys_at
 from envspec.spec.variants import Variant, training_variant
 
 _NAMED_SECTIONS = ("randomize", "pushes", "observations", "metrics", "eval")
@@ -119,6 +120,7 @@ class _WithoutKnockOns(Findings):
         sections = {path[0] if path[0] in keys_at(Spec, ()) else "unknown" for path in faulty if len(path) == 1}
         self._lost_section = bool(sections & {"unknown", "tasks", *_NAMED_SECTIONS})
         self._lost_terms = any(path[0] in ("randomize", "pushes", "observations") for path in faulty)
+        self._lost_built_in = any(("eval", name) in faulty for name in BUILT_IN)
         names = [findings.root.descend((*path, "name") if len(path) == 4 else ())[0].value for path in faulty]
         self._lost_names = {path[1] for path in faulty if len(path) == 2} | {n for n in names if isinstance(n, str)}
         self._lost_nameless = any(
@@ -130,9 +132,9 @@ class _WithoutKnockOns(Findings):
             self._findings.add(mistake, under)
 
     def _is_knock_on(self, mistake: Mistake, path: KeyPath) -> bool:
-        if self._lost_section and (mistake.code in _KNOCK_ON or path[-1] in ("per", "split")):
+        if self._lost_section and (mistake.code in _KNOCK_ON or is_keyword(path, "per", "split")):
             return True
         if mistake.code == Code.UNKNOWN_NAME:
             named = set(re.findall(r"'([^']*)'", mistake.message))
-            return bool(named & self._lost_names) or (self._lost_nameless and "observations" in path[2:])
-        return mistake.code in _KNOCK_ON and (self._lost_terms or bool(self._lost_names & {"default", "nominal"}))
+            return bool(named & self._lost_names) or (self._lost_nameless and path[2:3] == ("observations",))
+        return mistake.code in _KNOCK_ON and (self._lost_terms or self._lost_built_in)

@@ -1,8 +1,6 @@
 """Pydantic's errors as mistakes that say what to type."""
 
-from collections.abc import Iterator
-from functools import cache
-from typing import Any, get_args, get_origin
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -11,6 +9,7 @@ from envspec.spec.diagnostics import Code, Mistake
 from envspec.spec.fields import DECIMAL_POINT, Model, shown
 from envspec.spec.models import Changes, Spec
 from envspec.spec.nodes import KeyPath
+from envspec.spec.places import keys_at, keys_of, model_in
 
 _EXPECTED = {
     "model_type": ("a mapping", "write `key: value` pairs, indented under this key"),
@@ -32,8 +31,9 @@ def explain(error: ValidationError, model: type[Model]) -> list[Mistake]:
 
 
 def _explain(detail: Any, model: type[Model]) -> Mistake:
-    path = tuple(key for key in detail["loc"] if key != "[key]")
-    kind, found = detail["type"], detail["input"]
+    path, kind, found = detail["loc"], detail["type"], detail["input"]
+    if path[-2:] == (found, "[key]"):  # this is how pydantic says that the name is at fault, and not its value
+        path = path[:-1]
     if isinstance(cause := detail.get("ctx", {}).get("error"), Mistake):
         return cause.at(*path, *cause.path)
     if kind in ("extra_forbidden", "invalid_key"):
@@ -60,7 +60,7 @@ def _unknown_key(model: type[Model], path: KeyPath) -> Mistake:
     within_variant = parent if model is Changes else parent[2:] if parent[:1] == ("eval",) else None
     if within_variant is not None and key in keys_at(Spec, _in_training(within_variant)):
         return Mistake(Code.VARIANT_CHANGE, f"a variant cannot change `{key}`", _VARIANT_LIMITS, path, on_key=True)
-    homes = [name for name, field in keys.items() if key in _keys_of(_model_in(field.annotation))]
+    homes = [name for name, field in keys.items() if key in keys_of(model_in(field.annotation))]
     if key.isdigit():
         hint = DECIMAL_POINT
     elif ":" in key:
@@ -77,43 +77,3 @@ def _unknown_key(model: type[Model], path: KeyPath) -> Mistake:
 def _in_training(path: KeyPath) -> KeyPath:
     """A variant finds an observation term by name, where the spec has a list."""
     return (*path[:2], "terms", 0) if path[:1] == ("observations",) and len(path) == 3 else path
-
-
-def keys_at(model: type[Model], path: KeyPath) -> dict[str, Any]:
-    """The fields of the mapping at `path`, by the keys that a spec writes."""
-    annotation: Any = model
-    for key in path:
-        here = _unwrap(annotation)
-        if get_origin(here) in (dict, tuple):
-            annotation = get_args(here)[get_origin(here) is dict]
-        elif field := _keys_of(here).get(str(key)):
-            annotation = field.annotation
-        else:
-            return {}
-    return _keys_of(_unwrap(annotation))
-
-
-@cache
-def _keys_of(model: Any) -> dict[str, Any]:
-    return {field.alias or name: field for name, field in model.model_fields.items()} if _is_model(model) else {}
-
-
-def _is_model(annotation: Any) -> bool:
-    return get_origin(annotation) is None and isinstance(annotation, type) and issubclass(annotation, Model)
-
-
-def _within(annotation: Any) -> Iterator[Any]:
-    yield annotation
-    for argument in get_args(annotation):
-        yield from _within(argument)
-
-
-def _model_in(annotation: Any) -> Any:
-    return next(filter(_is_model, _within(annotation)), None)
-
-
-def _unwrap(annotation: Any) -> Any:
-    """The model, or the container of models, that an optional or annotated type stands for."""
-    return next(
-        (t for t in _within(annotation) if _is_model(t) or (get_origin(t) in (dict, tuple) and _model_in(t))), None
-    )

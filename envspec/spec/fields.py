@@ -42,11 +42,17 @@ def doc(description: str, default: Any = None, **options: Any) -> Any:
     return Field(default, description=description, **options)
 
 
+def section(description: str, model: type[Model]) -> Any:
+    """The field of a section that may be left out, and then has all the defaults of `model`."""
+    # A factory, because pydantic before 2.14 cannot put a default of a model that is not yet built into a schema.
+    return Field(default_factory=model.model_construct, description=description)
+
+
 def dump(value: Any) -> Any:
     """Validated values as plain data, with the keys that were given, in one spelling."""
     if isinstance(value, Model):
         fields = type(value).model_fields
-        return {fields[name].alias or name: dump(getattr(value, name)) for name in value.model_fields_set}
+        return {fields[name].alias or name: dump(getattr(value, name)) for name in sorted(value.model_fields_set)}
     if isinstance(value, dict):
         return {key: dump(item) for key, item in value.items()}
     return [dump(item) for item in value] if isinstance(value, tuple | list) else value

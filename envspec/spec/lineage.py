@@ -14,8 +14,10 @@ from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.explain import explain
 from envspec.spec.fields import dump, number, shown
 from envspec.spec.models import Changes, Evaluation, Spec
-from envspec.spec.nodes import KeyPath
+from envspec.spec.nodes import Address, KeyPath
+from envspec.spec.places import is_distribution
 from envspec.spec.reader import MAX_DEPTH
+from envspec.spec.scalars import one_line
 from envspec.spec.variants import Variant, amend, turn_off
 
 MAX_VARIANTS = 10_000
@@ -100,28 +102,55 @@ class _Step(NamedTuple):
 
 
 def _points(base: Variant, entry: Evaluation, spec: Spec, findings: Findings) -> list[Variant]:
-    axes: dict[tuple[str, ...], list[_Step]] = {}
+    axes: dict[Address, list[_Step]] = {}
     for key, values in entry.sweep.items():
         origin = (*base.origin, "sweep", key)
         with findings.at(*origin):
-            path = _sweep_path(key, base)
-            if (setting := path[:-2] if path[-2] == "normal" else path) in axes:
+            swept = swept_by(key, base, spec)
+            if swept.setting in axes:
                 raise Mistake(
                     Code.CONFLICT, "the sweep already varies this setting", "keep one of the two", on_key=True
                 )
-            axes[setting] = [_step(key, path, value, (*origin, index), base) for index, value in enumerate(values)]
+            axes[swept.setting] = [_step(key, swept, value, (*origin, i), base) for i, value in enumerate(values)]
     if len(axes) < len(entry.sweep):
         return []
     points = []
     for steps in itertools.product(*axes.values()):
         variant = reduce(lambda parent, step: amend(parent, spec, step.changes, step.origin, findings), steps, base)
-        name = f"{base.name}/" + ",".join(f"{step.key}={_label(step.value)}" for step in steps)
+        name = f"{base.name}/" + ",".join(f"{step.key}={value_label(step.value)}" for step in steps)
         points.append(replace(variant, name=name, point={step.key: step.value for step in steps}))
     return points
 
 
-def _sweep_path(key: str, base: Variant) -> tuple[str, ...]:
-    path = ("randomize", key) if ("randomize", key) in base.terms else tuple(key.split("."))
+class Swept(NamedTuple):
+    """What one axis of a sweep varies."""
+
+    setting: Address
+    """The keys that lead to it within a variant."""
+    parameter: str | None = None
+    """`mean` or `std`, if the axis varies only that parameter of a normal distribution."""
+
+    @property
+    def address(self) -> Address:
+        """Its key in `Variant.settings`, where a randomize term goes without its operation."""
+        return self.setting[:2] if self.setting[0] == "randomize" else self.setting
+
+
+def swept_by(key: str, base: Variant, spec: Spec) -> Swept:
+    """Find what a key of a sweep varies.
+
+    Args:
+        key: The key: a randomize term's name, or a dotted path.
+        base: The variant that the sweep starts from, or any of its points.
+        spec: The spec that has the sweep.
+
+    Returns:
+        The setting, and the parameter of it if the key goes that deep.
+
+    Raises:
+        Mistake: If the key names no term and no section.
+    """
+    path = ("randomize", key) if ("randomize", key) in base.terms else _split(key, base, spec)
     if len(path) == 1 or path[0] not in Changes.model_fields or len(path) > MAX_DEPTH:
         hint = suggest(key, base.randomize, "terms") + ". A path such as actions.delay works too"
         raise Mistake(Code.UNKNOWN_NAME, f"there is no term {key!r} to sweep", hint, on_key=True)
@@ -130,27 +159,40 @@ def _sweep_path(key: str, base: Variant) -> tuple[str, ...]:
             hint = suggest(path[1], [name for section, name in base.terms if section == path[0]])
             raise Mistake(Code.UNKNOWN_NAME, f"{path[0]} has no {path[1]!r} to sweep", hint, on_key=True)
         if term := base.terms[path]:
-            return (*path, term.operation)
-        return (*path, "add" if path[0] == "randomize" else "force")
-    return path
+            return Swept((*path, term.operation))
+        return Swept((*path, "add" if path[0] == "randomize" else "force"))
+    if path[-2] == "normal" and is_distribution(path[:-2], Changes):
+        return Swept(path[:-2], path[-1])
+    return Swept(path)
 
 
-def _step(key: str, path: tuple[str, ...], value: Any, origin: KeyPath, base: Variant) -> _Step:
-    index, leaf = origin[-1], {path[-1]: value}
+def _split(key: str, base: Variant, spec: Spec) -> Address:
+    """Split a dotted path, but not within the name of a term or a group, which may hold dots too."""
+    terms = [("observations", name, term.name) for name, group in spec.observations.items() for term in group.terms]
+    known = [*base.terms, *terms, *(("observations", name) for name in spec.observations)]
+    starts = [start for start in known if f"{key}.".startswith(".".join(start) + ".")]
+    start = min(starts, key=lambda start: (-len(start), len(".".join(start))), default=())
+    return (*start, *key.split(".")[sum(name.count(".") + 1 for name in start) :])
+
+
+def _step(key: str, swept: Swept, value: Any, origin: KeyPath, base: Variant) -> _Step:
+    index, leaf = origin[-1], value
     if isinstance(value, dict | list):
         raise Mistake(Code.WRONG_TYPE, f"a sweep takes single values, not {shown(value)}", "list numbers", (index,))
-    if path[-2] == "normal":  # its other keys stay
-        setting = base.settings.get(path[:2] if path[0] == "randomize" else path[:-2])
-        leaf = (dump(setting.distribution.normal) or {} if setting else {}) | leaf
+    if swept.parameter is not None:  # the normal's other keys stay
+        setting = base.settings.get(swept.address)
+        leaf = {"normal": (dump(setting.distribution.normal) or {} if setting else {}) | {swept.parameter: value}}
     try:
-        changes = Changes.model_validate(reduce(lambda inner, name: {name: inner}, reversed(path[:-1]), leaf))
+        changes = Changes.model_validate(reduce(lambda inner, name: {name: inner}, reversed(swept.setting), leaf))
     except ValidationError as error:
         first = explain(error, Changes)[0]
         raise (first.at() if first.on_key else first.at(index)) from None
-    return _Step(key, number(value) if isinstance(value, str) and path[0] != "env" else value, changes, origin)
+    is_number = isinstance(value, str) and swept.setting[0] != "env"
+    return _Step(key, number(value) if is_number else value, changes, origin)
 
 
-def _label(value: Any) -> str:
+def value_label(value: str | float | None) -> str:
+    """One of a sweep's values as the names of its points spell it. The values of one axis all have different labels."""
     if isinstance(value, str):
-        return value
+        return one_line(value)
     return json.dumps(value) if value is None or isinstance(value, bool) else f"{value:g}"

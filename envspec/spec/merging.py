@@ -6,9 +6,8 @@ from pathlib import Path
 from envspec.spec.diagnostics import Code, Diagnostic, SpecError, diagnose
 from envspec.spec.distributions import KINDS
 from envspec.spec.nodes import KeyPath, Node
+from envspec.spec.places import is_distribution
 from envspec.spec.reader import MAX_DEPTH, read_file
-
-_HOLD_DISTRIBUTIONS = {"set", "scale", "add", "noise", "bias", "delay", "force", "velocity", "every", "duration"}
 
 
 def read_chain(path: Path) -> tuple[Node, list[Diagnostic], list[Path]]:
@@ -49,7 +48,9 @@ def _parent(link: Node, files: list[Path], found: list[Diagnostic]) -> Path:
 
 
 def _merge(base: Node, new: Node, path: KeyPath) -> Node:
-    if not (isinstance(base.value, dict) and isinstance(new.value, dict)) or _is_distribution(new, path):
+    if not (isinstance(base.value, dict) and isinstance(new.value, dict)):
+        return new
+    if any(key in KINDS for key in new.value) and is_distribution(path):  # a distribution is replaced whole
         return new
     entries = _inherited_env(base, new) if path == ("env",) else dict(base.value)
     # Inside a variant, null says "off" and has to reach the variant.
@@ -62,11 +63,6 @@ def _merge(base: Node, new: Node, path: KeyPath) -> Node:
         else:
             entries[key] = _merge(entries[key], node, (*path, key))
     return new._replace(value=entries)
-
-
-def _is_distribution(node: Node, path: KeyPath) -> bool:
-    in_place = len(path) > 1 and path[-1] in _HOLD_DISTRIBUTIONS and "kwargs" not in path
-    return in_place and any(key in KINDS for key in node.value)
 
 
 def _inherited_env(base: Node, new: Node) -> dict[str, Node]:

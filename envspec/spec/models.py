@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, model_validator
 
+from envspec.limits import MAX_TRIAL_EPISODES
 from envspec.spec import fields
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.spec.distributions import CentredDraw, Delay, Distribution, Draw, Wait
@@ -24,6 +25,7 @@ from envspec.spec.fields import (
     Selectors,
     Whole,
     doc,
+    section,
 )
 from envspec.spec.references import MaskSource, MetricSource, TermSource
 from envspec.spec.targets import check_target
@@ -233,7 +235,7 @@ class Tasks(Model):
     train: Count | None = doc("How many training tasks.", le=100_000)
     test: Count | None = doc("How many test tasks.", le=100_000)
     seed: Annotated[int, Field(ge=0), fields.AsWhole] = doc("Picks the tasks.", 0)
-    episodes: Count = doc("Episodes in a trial: a lane keeps its task for so many.", 1)
+    episodes: Count = doc("Episodes in a trial: a lane keeps its task for so many.", 1, le=MAX_TRIAL_EPISODES)
     source: ImportPath | None = doc("A function that returns train and test lists for `env.set_task`.", alias="from")
 
 
@@ -289,12 +291,12 @@ class Spec(Model):
     extends: str | None = doc("A spec to merge this one over, relative to this file.")
     env: Env = doc("The env to build on.", ...)
     wrappers: tuple[Wrapper, ...] = doc("Your own wrappers, innermost first.", ())
-    episode: Episode = doc("Time limit, action repeat and NaN handling.", Episode.model_construct())
+    episode: Episode = section("Time limit, action repeat and NaN handling.", Episode)
     randomize: dict[Name, Randomization] = doc("Domain randomization, by term name.", {})
     pushes: dict[Name, Push] = doc("Disturbances, by name.", {})
     observations: dict[Name, Group] = doc("Groups by name. Default: the env's own observation.", {})
-    actions: Actions = doc("The path from the policy to the env.", Actions.model_construct())
-    rewards: Rewards = doc("Reward scaling for training.", Rewards.model_construct())
+    actions: Actions = section("The path from the policy to the env.", Actions)
+    rewards: Rewards = section("Reward scaling for training.", Rewards)
     metrics: dict[Name, Metric] = doc("Numbers to report for each episode, by name.", {})
     eval: dict[Name, Evaluation] = doc("Eval variants by name. `default` and `nominal` always exist.", {})
     tasks: Tasks | None = doc("Tasks for meta-RL.")

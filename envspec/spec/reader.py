@@ -11,7 +11,8 @@ import yaml
 
 from envspec.spec.diagnostics import Code, Diagnostic, SpecError, diagnose
 from envspec.spec.nodes import KeyPath, Node, Place
-from envspec.spec.scalars import FLAG_WORDS, resolve
+from envspec.spec.places import is_in_kwargs
+from envspec.spec.scalars import FLAG_WORDS, resolve, resolve_as
 
 MAX_BYTES = 2**20
 MAX_NODES = 100_000
@@ -21,6 +22,7 @@ _TOO_DEEP = (f"this is nested more than {MAX_DEPTH} deep", "flatten it")
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TAG = "tag:yaml.org,2002:"
 _CORE_TAGS = {None, "!", *(_TAG + name for name in ("str", "int", "float", "bool", "null", "map", "seq"))}
+_TEXT_TAGS = ("!", _TAG + "str")
 _LINE_BREAK = re.compile("\r\n|[\n\r\x85\u2028\u2029]")
 
 # What to type instead, by the look of the line that the parser stopped on.
@@ -35,7 +37,29 @@ _SYNTAX_HINTS = [
 
 def read_file(path: Path) -> tuple[Node, list[Diagnostic]]:
     """The file's nodes, and the mistakes that did not stop the reading. Raises `SpecError` for one that did."""
-    return _Composer(str(path), _read_text(path)).document()
+    composer = _Composer(str(path), _read_text(path))
+    return composer.document() or Node({}, Place(str(path))), composer.found
+
+
+def read_value(text: str, origin: str, path: KeyPath) -> tuple[object, list[Diagnostic]]:
+    """Read one value that was given outside a file, such as on the command line, as a spec's value is read.
+
+    Args:
+        text: The value, in YAML.
+        origin: What diagnostics show in the place of a file's name.
+        path: The place in a spec that the value is for.
+
+    Returns:
+        The value as plain data, and the warnings about it.
+
+    Raises:
+        SpecError: If the text has a mistake.
+    """
+    composer = _Composer(origin, text)
+    node = composer.document(path)
+    if any(diagnostic.severity == "error" for diagnostic in composer.found):
+        raise SpecError(composer.found)
+    return node.plain() if node else None, composer.found
 
 
 def _read_text(path: Path) -> str:
@@ -70,16 +94,16 @@ class _Composer:
         self._lines = _LINE_BREAK.split(text)
         self._events: Iterator[Any] = yaml.parse(text, _LOADER)
         self._anchors: dict[str, _Anchor] = {}
-        self._found: list[Diagnostic] = []
+        self.found: list[Diagnostic] = []
         self._size = self._deepest = 0
 
-    def document(self) -> tuple[Node, list[Diagnostic]]:
+    def document(self, path: KeyPath = ()) -> Node | None:
         self._refuse_control_characters()
         documents = []
         try:
             for event in self._events:
                 if isinstance(event, yaml.DocumentStartEvent):
-                    documents.append(self._node(next(self._events), (), 1))
+                    documents.append(self._node(next(self._events), path, 1))
         except yaml.MarkedYAMLError as error:
             raise self._syntax_error(error) from None
         except UnicodeDecodeError:
@@ -89,7 +113,7 @@ class _Composer:
             raise self._stop(
                 Code.SYNTAX, documents[1].place, "a second document starts here", "keep one spec in a file"
             )
-        return documents[0] if documents else Node({}, Place(self._file)), self._found
+        return documents[0] if documents else None
 
     def _node(self, event: Any, path: KeyPath, depth: int) -> Node:
         place = self._place(event.start_mark, event.end_mark)
@@ -98,12 +122,19 @@ class _Composer:
         size_before, deepest_before, self._deepest = self._size, self._deepest, 0
         self._count(1, depth, place)
         if event.tag not in _CORE_TAGS:
-            raise self._stop(Code.SYNTAX, place, f"a spec has no tags, and this is {event.tag}", "remove the tag")
+            raise self._stop(
+                Code.SYNTAX,
+                place,
+                f"a spec has no tags but YAML's core ones, and this is {event.tag}",
+                "remove the tag",
+            )
         if isinstance(event, yaml.ScalarEvent):
             node = Node(self._scalar(event, place, path), place)
         elif isinstance(event, yaml.SequenceStartEvent):
+            self._require_tag(event.tag, "seq", "a list", place)
             node = self._sequence(event, path, depth)
         else:
+            self._require_tag(event.tag, "map", "a mapping", place)
             node = self._mapping(event, path, depth)
         if event.anchor:
             self._anchors[event.anchor] = _Anchor(node, self._size - size_before, self._deepest - depth)
@@ -119,15 +150,26 @@ class _Composer:
         return anchor.node
 
     def _scalar(self, event: Any, place: Place, path: KeyPath) -> Any:
-        if event.tag in ("!", _TAG + "str") or (event.style and not event.tag):
+        if event.tag in _TEXT_TAGS or (event.style and not event.tag):
             return event.value
-        value = resolve(event.value)
+        try:
+            value = resolve_as(event.tag.removeprefix(_TAG), event.value) if event.tag else resolve(event.value)
+        except ValueError:
+            raise self._misfit(event.tag, repr(event.value[:60]), place) from None
         if value != value:
-            self._found.append(diagnose(Code.BAD_VALUE, place, "NaN is not allowed", "write a number", path))
-        elif "kwargs" in path and isinstance(value, str) and value.lower() in FLAG_WORDS:
+            self.found.append(diagnose(Code.BAD_VALUE, place, "NaN is not allowed", "write a number", path))
+        elif isinstance(value, str) and value.lower() in FLAG_WORDS and is_in_kwargs(path):
             hint = f'write {str(FLAG_WORDS[value.lower()]).lower()} for a flag, or "{value}" for text'
-            self._found.append(diagnose(Code.AMBIGUOUS, place, f"{value} is passed on as text", hint, path))
+            self.found.append(diagnose(Code.AMBIGUOUS, place, f"{value} is passed on as text", hint, path))
         return value
+
+    def _require_tag(self, tag: str | None, fitting: str, what: str, place: Place) -> None:
+        if tag not in (None, "!", _TAG + fitting):
+            raise self._misfit(str(tag), what, place)
+
+    def _misfit(self, tag: str, what: str, place: Place) -> SpecError:
+        message = f"the tag {tag.replace(_TAG, '!!')} does not fit {what}"
+        return self._stop(Code.SYNTAX, place, message, "remove the tag")
 
     def _sequence(self, start: Any, path: KeyPath, depth: int) -> Node:
         items: list[Node] = []
@@ -136,22 +178,25 @@ class _Composer:
         place = self._place(start.start_mark, event.end_mark)
         if start.flow_style and _has_decimal_comma(items):
             hint = "write decimals with a point (0.5), and put a space after each comma of a list"
-            self._found.append(diagnose(Code.AMBIGUOUS, place, f"this list has {len(items)} numbers", hint, path))
+            self.found.append(diagnose(Code.AMBIGUOUS, place, f"this list has {len(items)} numbers", hint, path))
         return Node(items, place)
 
     def _mapping(self, start: Any, path: KeyPath, depth: int) -> Node:
         entries: dict[str, Node] = {}
+        merges = False
         while not isinstance(event := next(self._events), yaml.MappingEndEvent):
             key, place = self._key(event, depth), self._place(event.start_mark, event.end_mark)
-            node = self._node(next(self._events), (*path, key), depth + 1)
+            is_merge = key == "<<" and not event.style and not event.tag  # in quotes it is a name like any other
+            merges |= is_merge
+            node = self._node(next(self._events), path if is_merge else (*path, key), depth + 1)
             if key in entries:
                 first = entries[key].key_place or place
                 message = f"{key!r} is repeated on line {place.line}; it is first given on line {first.line}"
-                self._found.append(diagnose(Code.REPEATED_KEY, place, message, "keep one of the two", (*path, key)))
+                self.found.append(diagnose(Code.REPEATED_KEY, place, message, "keep one of the two", (*path, key)))
             else:
                 entries[key] = Node(node.value, node.place, place)
-        if merge := entries.pop("<<", None):
-            entries = self._merged(merge) | entries
+        if merges:
+            entries = self._merged(entries.pop("<<")) | entries
         return Node(entries, self._place(start.start_mark, event.end_mark))
 
     def _key(self, event: Any, depth: int) -> str:
@@ -159,6 +204,7 @@ class _Composer:
         place = self._place(event.start_mark, event.end_mark)
         if not isinstance(event, yaml.ScalarEvent) or event.tag not in _CORE_TAGS:
             raise self._stop(Code.SYNTAX, place, "a key must be plain text", "write `name: value`")
+        self._require_tag(event.tag, "str", "a key, which is always text", place)
         self._count(1, depth, place)
         return event.value
 
@@ -202,7 +248,7 @@ class _Composer:
         return self._stop(Code.SYNTAX, place, " ".join(filter(None, (error.problem, error.context))), hint)
 
     def _stop(self, code: Code, place: Place, message: str, hint: str) -> SpecError:
-        return SpecError([*self._found, diagnose(code, place, message, hint)])
+        return SpecError([*self.found, diagnose(code, place, message, hint)])
 
 
 def _has_decimal_comma(items: list[Node]) -> bool:

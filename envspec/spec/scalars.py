@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 
 _WORDS: dict[str, bool | float | None] = {
     **dict.fromkeys(("", "~", "null", "Null", "NULL")),
@@ -13,6 +14,8 @@ _WORDS: dict[str, bool | float | None] = {
 _INTEGER = re.compile(r"[-+]?[0-9]{1,100}")
 _BASED = re.compile(r"0o[0-7]{1,100}|0x[0-9a-fA-F]{1,100}")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+_TAGGED_TYPES = {"int": int, "float": float, "bool": bool, "null": type(None)}
+_CONTROL_CATEGORIES = ("Cc", "Cs", "Zl", "Zp")  # controls, lone surrogates, line and paragraph separators
 
 FLAG_WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
@@ -26,3 +29,31 @@ def resolve(text: str) -> bool | int | float | str | None:
     if _BASED.fullmatch(text):
         return int(text, 0)
     return float(text) if _FLOAT.fullmatch(text) else text
+
+
+def resolve_as(tag: str, text: str) -> bool | int | float | str | None:
+    """Read a scalar that has one of YAML's core tags.
+
+    Args:
+        tag: The tag's short name, such as `float`.
+        text: The scalar as it was written, without quotes.
+
+    Returns:
+        The value, in the tag's type.
+
+    Raises:
+        ValueError: If the text is not a value of that type.
+    """
+    if tag == "str":
+        return text
+    value = float(text) if tag == "float" and _FLOAT.fullmatch(text) else resolve(text)
+    if type(value) is not _TAGGED_TYPES.get(tag):
+        raise ValueError(f"{text!r} is not a value of !!{tag}")
+    return value
+
+
+def one_line(text: str) -> str:
+    """The text with control characters and line breaks spelt as escapes, so that it can label a row or an axis."""
+    if text.isprintable():
+        return text
+    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in _CONTROL_CATEGORIES else c for c in text)
