@@ -1,8 +1,13 @@
-"""Whole-file writes, versioned JSON, and the templates."""
+"""Writing files whole, reading envspec's versioned JSON, and rendering the templates."""
 
 import json
 import os
-from collections.abc import Mapping
+import secrets
+import shutil
+import signal
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,46 +15,133 @@ from envspec.errors import EnvspecError
 
 PathLike = str | os.PathLike[str]
 
+_STOP_SIGNALS = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP")]
+_replacing = threading.Lock()
+
 
 def write_whole(files: Mapping[Path, str | bytes]) -> None:
-    """Replace files only once all of them are written, so an interruption leaves each as it was or complete."""
-    drafts = {path: path.with_name(f".{path.name}.{os.getpid()}.tmp") for path in files}
-    try:
-        for path, content in files.items():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            drafts[path].write_bytes(content.encode() if isinstance(content, str) else content)
-        for path, draft in drafts.items():
-            draft.replace(path)
-    except OSError as error:
-        raise EnvspecError(f"cannot write {path}: {error.strerror}; choose another place") from None
-    finally:
-        for draft in drafts.values():
-            if draft.exists():
-                draft.unlink()
+    """Replace files, so that a reader, or a process that is stopped, finds each as it was or complete.
+
+    Each is written to a hidden draft beside it, and renamed once all the drafts are on disk. A symlink stays, and its
+    target is replaced. A file keeps its mode. Of several writers, the last one wins.
+
+    Args:
+        files: The content for each path. Missing folders are made.
+
+    Raises:
+        EnvspecError: If one of the files cannot be written.
+    """
+    targets = {path: Path(os.path.realpath(path)) for path in files}
+    drafts: dict[Path, Path] = {}
+    # One rename is atomic by itself, so a trainer that saves a checkpoint keeps its own signal handlers.
+    with uninterrupted() if len(files) > 1 else nullcontext():
+        try:
+            for path, target in targets.items():
+                if os.path.lexists(target) and not target.is_file():  # a rename would even replace /dev/null
+                    raise EnvspecError(f"cannot write {path}: it is not a regular file; choose another place")
+                drafts[path] = target.with_name(f".{target.name[:50]}.{secrets.token_hex(8)}.tmp")
+                _write_draft(drafts[path], files[path], target)
+            with _replacing if len(files) > 1 else nullcontext():  # two threads must not mix their sets of files
+                for path, target in targets.items():
+                    drafts[path].replace(target)
+        except OSError as error:
+            raise EnvspecError(f"cannot write {path}: {error.strerror}; choose another place") from None
+        finally:
+            for draft in drafts.values():
+                with suppress(OSError):  # it was renamed, or never made
+                    draft.unlink()
 
 
-def json_text(data: Any) -> str:
+def _write_draft(draft: Path, content: str | bytes, target: Path) -> None:
+    is_new = not target.exists()
+    draft.parent.mkdir(parents=True, exist_ok=True)
+    draft.touch(0o666 if is_new else 0o600, exist_ok=False)  # a private file's content is never open to others
+    draft.write_bytes(content.encode() if isinstance(content, str) else content)
+    with draft.open("rb+") as file:
+        os.fsync(file.fileno())  # or a power cut could leave the name on an empty file
+    if not is_new:
+        shutil.copymode(target, draft)
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Put off Ctrl-C, SIGTERM and SIGHUP until a short block has ended, and then let them act as they would have.
+
+    Python sets handlers only in the main thread, so in any other this does nothing.
+    """
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    # Both stacks unwind in reverse: the handlers are back before a signal that was put off is raised again.
+    with ExitStack() as postponed, ExitStack() as handlers:
+        for number in _STOP_SIGNALS:
+            if (handler := signal.getsignal(number)) is not None:  # None is a handler that Python could not put back
+                handlers.callback(signal.signal, number, handler)
+                signal.signal(number, lambda received, _: postponed.callback(signal.raise_signal, received))
+        yield
+
+
+def json_text(data: object) -> str:
     return json.dumps(data, indent=1, sort_keys=True) + "\n"
 
 
-def parse_record(content: bytes, kind: str, newest: int, origin: PathLike) -> dict[str, Any]:
-    """A stored JSON record, once it is known to be of this kind and of a version that can be read."""
+def read_bytes(path: PathLike, fix: str) -> bytes:
+    """A file's content. Raises `EnvspecError`, which ends in the advice `fix`, if it cannot be read."""
+    try:
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise EnvspecError(f"cannot read {path}: {error.strerror}; {fix}") from None
+
+
+def record_of(content: bytes, kind: str) -> dict[str, Any] | None:
+    """The JSON in `content`, if it says that its format is envspec's `kind`. Its version is not looked at."""
     try:
         data = json.loads(content)
-    except ValueError:
-        data = None
-    if not isinstance(data, dict) or data.get("format") != f"envspec-{kind}":
-        raise EnvspecError(f"{origin} is not an envspec {kind} file, or it is damaged; check the path")
-    if data.get("version") not in range(1, newest + 1):
-        raise EnvspecError(f"{origin} has format version {data.get('version')}; upgrade envspec to read it")
+    except (ValueError, RecursionError):
+        return None
+    return data if isinstance(data, dict) and data.get("format") == f"envspec-{kind}" else None
+
+
+def parse_record(content: bytes, kind: str, newest: int, origin: PathLike, fix: str) -> dict[str, Any]:
+    """Parse one of envspec's stored JSON records.
+
+    Args:
+        content: The stored bytes.
+        kind: The format that is expected, such as `stats`.
+        newest: The newest version of that format.
+        origin: The file, for messages.
+        fix: What to advise if it is damaged.
+
+    Returns:
+        The record. Only its `format` and `version` have been checked.
+
+    Raises:
+        EnvspecError: If it is damaged, of another kind, or of a later version.
+    """
+    data = record_of(content, kind)
+    if data is None or type(data.get("version")) is not int or data["version"] < 1:
+        raise EnvspecError(f"{origin} is damaged or cut short, or is not an envspec {kind} file; {fix}")
+    if data["version"] > newest:
+        raise EnvspecError(f"{origin} has format version {data['version']}; upgrade envspec to read it")
     return data
 
 
-def read_record(path: PathLike, kind: str, newest: int) -> dict[str, Any]:
+@contextmanager
+def decoding(origin: PathLike, fix: str) -> Iterator[None]:
+    """Report what goes wrong while a stored file's data is taken apart as damage to that file.
+
+    Args:
+        origin: The file.
+        fix: What to advise.
+
+    Raises:
+        EnvspecError: In place of the errors that missing keys and values of the wrong form cause.
+    """
     try:
-        return parse_record(Path(path).read_bytes(), kind, newest, path)
-    except OSError as error:
-        raise EnvspecError(f"cannot read {path}: {error.strerror}; check the path") from None
+        yield
+    except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+        raise EnvspecError(f"{origin} is damaged or cut short ({cause:.200}); {fix}") from None
 
 
 def render_template(template: str, /, **values: Any) -> str:

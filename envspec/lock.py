@@ -5,21 +5,25 @@ from __future__ import annotations
 import importlib.util
 import json
 import math
+import re
 import warnings
 from functools import cached_property
+from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from envspec.errors import EnvspecError, listing
-from envspec.files import read_record
+from envspec.files import decoding, parse_record, read_bytes
 from envspec.plan.changes import layout_changes
-from envspec.plan.layout_data import layout_from_data
+from envspec.plan.layout import Layout
+from envspec.plan.layout_data import layout_from_data, require_known_version
 
 if TYPE_CHECKING:
     from envspec.pipeline import Pipeline
 
 LOCK_VERSION = 1
 LOCK_FILE, LAYOUT_FILE = "envspec.lock", "layout.json"
+_REBUILD = "run `envspec build` again"
 
 
 class Lock:
@@ -27,8 +31,9 @@ class Lock:
 
     def __init__(self, module_file: str) -> None:
         self._folder = Path(module_file).absolute().parent
-        self._data = read_record(self._folder / LOCK_FILE, "lock", LOCK_VERSION)
-        self.layout = layout_from_data(json.loads((self._folder / LAYOUT_FILE).read_bytes()))
+        self._data = read_lock(self._folder)
+        _require_same_build(Path(module_file), self._data)
+        self.layout = _read_layout(self._folder / LAYOUT_FILE, self._data["fingerprint"])
 
     @cached_property
     def pipeline(self) -> Pipeline:
@@ -37,13 +42,20 @@ class Lock:
         from envspec.spec import document
         from envspec.spec.diagnostics import SpecError
 
-        resolved = document.from_data(self._data["spec"], self._folder / LOCK_FILE, self._folder.parent)
+        with decoding(self._folder / LOCK_FILE, _start_over(self._folder)):
+            try:
+                resolved = document.from_data(self._data["spec"], self._folder / LOCK_FILE, self._folder.parent)
+            except SpecError as error:
+                first = next(d for d in error.diagnostics if d.severity == "error")
+                raise ValueError(f"its spec is not valid: {first.path}: {first.message}") from error
         try:
             pipeline = Pipeline(resolved)
         except SpecError as error:
             lines = [f"{d.path}: {d.message}; {d.hint}" for d in error.diagnostics if d.severity == "error"]
             raise EnvspecError(self._changed(lines)) from error
-        breaking, harmless = _env_changes(self._data["env"], describe(pipeline))
+        today = describe(pipeline)
+        with decoding(self._folder / LOCK_FILE, _start_over(self._folder)):
+            breaking, harmless = _env_changes(self._data["env"], today)
         if breaking := breaking + layout_changes(self.layout, pipeline.layout):
             raise EnvspecError(self._changed(breaking + harmless))
         if harmless:
@@ -66,6 +78,70 @@ class Lock:
         details = "".join(f"\n  {line}" for line in lines)
         remedy = "If that is meant, run `envspec build` again."
         return f"the env has changed since {self._folder.name} was built:{details}\n{remedy}"
+
+
+def read_lock(folder: Path) -> dict[str, Any]:
+    """Read a generated package's lock file.
+
+    Args:
+        folder: The package.
+
+    Returns:
+        The lock's record. Its spec is validated only when the env is bound, as that needs more than NumPy.
+
+    Raises:
+        EnvspecError: If the file is missing, damaged, or from a later release.
+    """
+    path, fix = folder / LOCK_FILE, _start_over(folder)
+    data = parse_record(read_bytes(path, fix), "lock", LOCK_VERSION, path, fix)
+    with decoding(path, fix):
+        env = data["env"]
+        is_sound = (
+            isinstance(data["fingerprint"], str)
+            and isinstance(data["spec"]["name"], str)
+            and isinstance(env["limit"], int | None)
+            and all(_is_list_of(names, str) for names in env["names"].values())
+            and all(_is_list_of(t["elements"], str) and _is_list_of(t["nominal"], Real) for t in env["terms"].values())
+            and all(len(t["elements"]) == len(t["nominal"]) for t in env["terms"].values())
+        )
+        if not is_sound:
+            raise TypeError("a value has the wrong form")
+    return data
+
+
+def _is_list_of(values: object, form: type) -> bool:
+    return isinstance(values, list) and all(isinstance(value, form) for value in values)
+
+
+def _start_over(folder: Path) -> str:
+    # Without a sound lock, `build` cannot tell the folder from one of the user's own, so it will not replace it.
+    return f"delete the folder {folder}, and {_REBUILD}"
+
+
+def _require_same_build(module: Path, lock: dict[str, Any]) -> None:
+    """Generated modules pass only their file's name, so the spec's name and fingerprint are read from their text."""
+    text = read_bytes(module, _REBUILD).decode(errors="replace")
+    stated = {
+        lock["fingerprint"]: re.search(r"^FINGERPRINT: Final = .([\w-]+)", text, re.MULTILINE),
+        lock["spec"]["name"]: re.search(r"The envs of the spec `(\w+)`", text),
+    }
+    if any(found and found[1] != locked for locked, found in stated.items()):
+        raise EnvspecError(f"{module.with_name(LOCK_FILE)} is damaged, or not from the build of {module}; {_REBUILD}")
+
+
+def _read_layout(path: Path, fingerprint: str) -> Layout:
+    content = read_bytes(path, _REBUILD)
+    with decoding(path, _REBUILD):
+        data = json.loads(content)
+    require_known_version(data, path)
+    with decoding(path, _REBUILD):
+        layout = layout_from_data(data)
+    if layout.fingerprint != fingerprint:
+        raise EnvspecError(
+            f"{path} is from another build: its fingerprint is {layout.fingerprint}, and that of {LOCK_FILE} is "
+            f"{fingerprint}; {_REBUILD}"
+        )
+    return layout
 
 
 def lock_data(pipeline: Pipeline) -> dict[str, Any]:
@@ -111,8 +187,8 @@ def _env_changes(old: dict[str, Any], new: dict[str, Any]) -> tuple[list[str], l
             breaking.append(f"the {noun}s were {listing(before)} and are {listing(after)}")
         elif before != after:
             harmless.append(f"{noun} {listing(added)} is new" if added else f"the {noun} list has changed")
-    for name, before in old["terms"].items():
-        after = new["terms"][name]
+    for name in sorted(old["terms"] | new["terms"]):
+        before, after = old["terms"][name], new["terms"][name]
         named = [[label for label in side["elements"] if not label.startswith("#")] for side in (before, after)]
         if named[0] != named[1] or len(before["elements"]) != len(after["elements"]):
             breaking.append(

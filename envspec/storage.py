@@ -3,20 +3,22 @@
 import io
 import zipfile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from envspec.errors import EnvspecError
-from envspec.files import PathLike, json_text, parse_record, read_record, write_whole
+from envspec.errors import EnvspecError, listing
+from envspec.files import PathLike, decoding, json_text, parse_record, read_bytes, write_whole
 from envspec.plan.changes import require_same_layout
 from envspec.plan.layout import Layout
-from envspec.plan.layout_data import layout_from_data, layout_to_data
+from envspec.plan.layout_data import layout_from_data, layout_to_data, require_known_version
 from envspec.stages.statistics import Moments, Stats, checked
 
 STATS_VERSION = 1
 CHECKPOINT_VERSION = 1
 _RECORD = "envspec.json"
+_ZIP_START = b"PK\x03\x04"
+_FIX = "copy or save it again"
 
 
 class Checkpoint(NamedTuple):
@@ -26,40 +28,112 @@ class Checkpoint(NamedTuple):
 
 
 def save_stats(path: PathLike, stats: Stats) -> None:
-    """Write statistics with their layout and fingerprint. An earlier file is replaced whole, or not at all."""
-    write_whole({Path(path): json_text(_to_data(stats))})
+    """Write statistics with their layout and fingerprint.
+
+    Args:
+        path: The JSON file. An earlier one is replaced whole or not at all, and keeps its mode; a symlink stays.
+        stats: The statistics, such as a training env's `stats`.
+
+    Raises:
+        EnvspecError: If the file cannot be written, or `load_stats` would refuse these statistics.
+    """
+    data = _to_data(stats)
+    if problem := _problem_with(stats):
+        raise EnvspecError(f"{path} is left as it was, because {problem}; save the statistics of a training env")
+    write_whole({Path(path): json_text(data)})
 
 
 def load_stats(path: PathLike) -> Stats:
-    """Read the statistics of a file that `save_stats` wrote, or of a checkpoint that an adapter saved."""
-    if zipfile.is_zipfile(path):
-        return read_checkpoint(path).stats
-    return _from_data(read_record(path, "stats", STATS_VERSION), path)
+    """Read statistics. This needs NumPy alone.
+
+    Args:
+        path: A file that `save_stats` wrote, or a checkpoint that an adapter saved.
+
+    Returns:
+        The statistics, with the layout that they belong to.
+
+    Raises:
+        EnvspecError: If the file is missing, damaged, of another kind, or from a later release.
+    """
+    content = read_bytes(path, "check the path")
+    if content.startswith(_ZIP_START):
+        return _parse_checkpoint(content, path).stats
+    return _from_data(parse_record(content, "stats", STATS_VERSION, path, f"check the path, or {_FIX}"), path)
 
 
 def write_checkpoint(path: PathLike, checkpoint: Checkpoint, archive: io.BytesIO) -> None:
     """Add the record to the trainer's zip archive, and write that."""
     record = checkpoint._asdict() | {"format": "envspec-checkpoint", "version": CHECKPOINT_VERSION}
     with zipfile.ZipFile(archive, "a", zipfile.ZIP_DEFLATED) as entries:
-        entries.writestr(_RECORD, json_text(record | {"stats": _to_data(checkpoint.stats)}))
+        entries.writestr(
+            _RECORD, json_text(record | {"stats": _to_data(checkpoint.stats), "entries": entries.namelist()})
+        )
     write_whole({Path(path): archive.getvalue()})
 
 
 def read_checkpoint(path: PathLike, layout: Layout | None = None, trainer: str | None = None) -> Checkpoint:
-    """Refuses a checkpoint of another layout, with the slots that moved."""
-    try:
-        with zipfile.ZipFile(path) as entries:
-            record = parse_record(entries.read(_RECORD), "checkpoint", CHECKPOINT_VERSION, path)
-    except OSError as error:
-        raise EnvspecError(f"cannot read {path}: {error.strerror}; check the path") from None
-    except (KeyError, zipfile.BadZipFile):
-        raise EnvspecError(f"{path} holds no envspec statistics; save the policy with its adapter's `save`") from None
-    if trainer not in (None, record["trainer"]):
-        raise EnvspecError(f"{path} was saved by the {record['trainer']} adapter; load it with that one")
-    stats = _from_data(record["stats"], path)
+    """Verify a checkpoint, and read envspec's record in it.
+
+    Args:
+        path: The zip file.
+        layout: If given, the layout that the checkpoint must have.
+        trainer: If given, the adapter that must have saved it.
+
+    Returns:
+        The record. The adapter reads the trainer's own entries.
+
+    Raises:
+        EnvspecError: If the file is missing or damaged, or is of another adapter or layout.
+    """
+    checkpoint = _parse_checkpoint(read_bytes(path, "check the path"), path)
+    if trainer not in (None, checkpoint.trainer):
+        raise EnvspecError(f"{path} was saved by the {checkpoint.trainer} adapter; load it with that one")
     if layout:
-        require_same_layout(str(path), stats.layout, layout)
-    return Checkpoint(record["trainer"], record["options"], stats)
+        require_same_layout(str(path), checkpoint.stats.layout, layout)
+    return checkpoint
+
+
+def _parse_checkpoint(content: bytes, path: PathLike) -> Checkpoint:
+    names, stored = _unzip(content, path)
+    record = parse_record(stored, "checkpoint", CHECKPOINT_VERSION, path, _FIX)
+    with decoding(path, _FIX):
+        if lost := set(record.get("entries", ())) - set(names):  # the first release did not list them
+            raise LookupError(f"it has lost {listing(sorted(lost))}")
+        trainer, options, stats = record["trainer"], record["options"], record["stats"]
+        if not (isinstance(trainer, str) and isinstance(options, dict) and isinstance(stats, dict)):
+            raise TypeError(f"{_RECORD} has the wrong form")
+    return Checkpoint(trainer, _StoredOptions(options, path), _from_data(stats, path))
+
+
+def _unzip(content: bytes, path: PathLike) -> tuple[list[str], bytes]:
+    """The names of the entries and the content of the record, once every entry has matched its checksum."""
+    if not content.startswith(_ZIP_START):
+        raise EnvspecError(f"{path} is damaged or cut short, or is not a checkpoint; check the path, or {_FIX}")
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as entries:
+            # PyTorch's entries are zip files too. Where the end is cut off, zipfile opens one of those instead.
+            is_whole = min(entry.header_offset for entry in entries.infolist()) == 0 and entries.testzip() is None
+            names = entries.namelist()
+            record = entries.read(_RECORD) if _RECORD in names else None
+    except Exception:  # one wrong bit can raise from zipfile, from any of its decompressors, or from a text codec
+        is_whole = False
+    # A damaged directory can end early, so the record may be in the file and not in the list.
+    if not is_whole or (record is None and _RECORD.encode() in content):
+        raise EnvspecError(f"{path} is damaged or cut short; {_FIX}")
+    if record is None:
+        raise EnvspecError(f"{path} holds no envspec statistics; save the policy with its adapter's `save`")
+    return names, record
+
+
+class _StoredOptions(dict[str, Any]):
+    """A checkpoint's options. Only its adapter knows which it needs, so a lost one is reported when it is asked for."""
+
+    def __init__(self, options: dict[str, Any], path: PathLike) -> None:
+        super().__init__(options)
+        self._path = path
+
+    def __missing__(self, key: str) -> NoReturn:
+        raise EnvspecError(f"{self._path} is damaged (the option {key!r} is missing); {_FIX}")
 
 
 def _to_data(stats: Stats) -> dict[str, Any]:
@@ -78,14 +152,34 @@ def _to_data(stats: Stats) -> dict[str, Any]:
 
 
 def _from_data(data: dict[str, Any], origin: PathLike) -> Stats:
-    try:
-        observations = {name: Moments.of(**record) for name, record in data["observations"].items()}
-        returns = data["returns"] and Moments.of(**data["returns"])
-        stats = checked(Stats(observations, returns, layout_from_data(data["layout"])))
-        if not all(np.isfinite([m.mean, m.variance]).all() and (m.variance >= 0).all() for m in observations.values()):
-            raise ValueError("a mean or a variance is impossible")
+    require_known_version(data.get("layout"), origin)
+    with decoding(origin, _FIX):
+        observations = {name: _moments(record) for name, record in data["observations"].items()}
+        returns = None if data["returns"] is None else _moments(data["returns"])
+        stats = Stats(observations, returns, layout_from_data(data["layout"]))
+        if problem := _problem_with(stats):
+            raise ValueError(problem)
         if stats.fingerprint != data["fingerprint"]:
             raise ValueError("the fingerprint is not that of the layout")
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
-        raise EnvspecError(f"the statistics in {origin} are damaged ({error}); save them again") from None
     return stats
+
+
+def _moments(record: dict[str, Any]) -> Moments:
+    if not float(record["count"]).is_integer():
+        raise ValueError("a count is not a whole number")
+    return Moments.of(record["mean"], record["variance"], record["count"])
+
+
+def _problem_with(stats: Stats) -> str | None:
+    """Why these cannot be the statistics of their layout, if there is a reason."""
+    shapes = {group.name: group.shape for group in stats.layout.groups if group.normalize}
+    if shapes.keys() != stats.observations.keys():
+        return f"the layout normalizes {listing(shapes)}, and the statistics are of {listing(stats.observations)}"
+    parts = [(f"the group {name}", stats.observations[name], shape) for name, shape in shapes.items()]
+    for name, moments, shape in parts + ([("the returns", stats.returns, ())] if stats.returns else []):
+        mean, variance = np.asarray(moments.mean), np.asarray(moments.variance)
+        if mean.shape != shape or variance.shape != shape:
+            return f"the mean or the variance of {name} does not have the shape {shape}"
+        if not np.isfinite([mean, variance]).all() or (variance < 0).any() or moments.count < 0:
+            return f"the count, a mean or a variance of {name} is impossible"
+    return None

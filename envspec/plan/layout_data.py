@@ -4,25 +4,81 @@ import dataclasses
 import math
 from typing import Any
 
-from envspec.errors import EnvspecError
+import numpy as np
+
+from envspec.errors import EnvspecError, listing
 from envspec.plan.layout import ActionLayout, GroupLayout, Layout, TermLayout
 
 LAYOUT_VERSION = 1
+
+# The keys that every stored layout has. The dataclasses have defaults for most, which would hide that one is lost.
+_TERM_KEYS = {"name", "reads", "shape", "index", "labels", "levels", "offset", "scale", "clip", "choices"}
+_GROUP_KEYS = {"name", "terms", "dtype", "flatten", "history", "order", "axis", "normalize"}
+_ACTION_KEYS = {"kind", "slots", "shape", "dtype", "levels", "masked", "to_env", "offset", "scale", "clip"}
 
 
 def layout_to_data(layout: Layout) -> dict[str, Any]:
     return {"version": LAYOUT_VERSION, "fingerprint": layout.fingerprint} | _to_json(dataclasses.asdict(layout))
 
 
+def require_known_version(data: object, origin: object) -> None:
+    """Raise `EnvspecError`, naming the file `origin`, for a layout that a later release wrote."""
+    if isinstance(data, dict) and type(data.get("version")) is int and data["version"] > LAYOUT_VERSION:
+        raise EnvspecError(f"the layout in {origin} has format version {data['version']}; upgrade envspec to read it")
+
+
 def layout_from_data(data: dict[str, Any]) -> Layout:
+    """Rebuild a stored layout. Call it within `files.decoding`, which turns its errors into one that names the file.
+
+    Args:
+        data: What `layout_to_data` gave.
+
+    Returns:
+        The layout.
+
+    Raises:
+        LookupError: If a key is missing.
+        TypeError: If a value has the wrong form.
+        ValueError: If the values contradict each other or the stored fingerprint.
+    """
     if data["version"] != LAYOUT_VERSION:
-        raise EnvspecError(f"this layout has format version {data['version']}; upgrade envspec to read it")
+        raise ValueError(f"its layout has version {data['version']!r}")
     groups = []
     for group in data["groups"]:
-        terms = tuple(TermLayout(**_from_json(term)) for term in group["terms"])
-        groups.append(dataclasses.replace(GroupLayout(**_from_json(group)), terms=terms))
-    actions = ActionLayout(**_from_json(data["actions"]))
-    return Layout(tuple(groups), _tuples(data["structure"]), actions, data["period_us"])
+        terms = tuple(TermLayout(**_from_json(term, _TERM_KEYS)) for term in group["terms"])
+        groups.append(dataclasses.replace(GroupLayout(**_from_json(group, _GROUP_KEYS)), terms=terms))
+    actions = ActionLayout(**_from_json(data["actions"], _ACTION_KEYS))
+    layout = Layout(tuple(groups), _tuples(data["structure"]), actions, data["period_us"])
+    if layout.fingerprint != data["fingerprint"]:
+        raise ValueError("its layout does not match its fingerprint")
+    _check_beyond_fingerprint(layout)
+    return layout
+
+
+def _check_beyond_fingerprint(layout: Layout) -> None:
+    """The fingerprint leaves out names, dtypes and the env's order of actions, so these must at least fit together."""
+    actions, slots = layout.actions, list(range(len(layout.actions.slots)))
+    if actions.to_env is not None and (sorted(actions.to_env) != slots or np.asarray(actions.to_env).dtype.kind != "i"):
+        raise ValueError("to_env is not an order of the action's slots")
+    if not isinstance(actions.shape, tuple) or (actions.kind != "nested" and math.prod(actions.shape) != len(slots)):
+        raise ValueError("the action's shape does not fit its slots")
+    if sorted(_group_names(layout.structure)) != sorted(group.name for group in layout.groups):
+        raise ValueError("the structure does not name each group once")
+    for dtype in (actions.dtype, *(group.dtype for group in layout.groups)):
+        if str(np.dtype(dtype)) != dtype:
+            raise ValueError(f"{dtype!r} is not a dtype")
+    for group in layout.groups:
+        if group.order not in ("frame", "term") or not isinstance(group.flatten, bool):
+            raise ValueError(f"the group {group.name} has an unknown order or flatten")
+        if len({term.name for term in group.terms if isinstance(term.name, str)}) < len(group.terms):
+            raise ValueError(f"the terms of {group.name} do not each have a name")
+
+
+def _group_names(structure: object) -> list[str]:
+    if isinstance(structure, dict | tuple):
+        parts = structure.values() if isinstance(structure, dict) else structure
+        return [name for part in parts for name in _group_names(part)]
+    return [str(structure)]
 
 
 def _to_json(value: Any) -> Any:
@@ -33,7 +89,9 @@ def _to_json(value: Any) -> Any:
     return None if value in (math.inf, -math.inf) else value
 
 
-def _from_json(data: dict[str, Any]) -> dict[str, Any]:
+def _from_json(data: dict[str, Any], required: set[str]) -> dict[str, Any]:
+    if missing := required - data.keys():
+        raise LookupError(f"its layout lacks {listing(sorted(missing))}")
     fields = _tuples(data)
     if clip := fields.get("clip"):
         fields["clip"] = (-math.inf if clip[0] is None else clip[0], math.inf if clip[1] is None else clip[1])
