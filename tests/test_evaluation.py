@@ -82,7 +82,8 @@ def test_nan_ends_are_counted_and_trials_give_exactly_n_episodes(load, kind):
     policy = envspec.Policy(
         lambda obs, mask, key, carry: (np.stack([carry, NAN_REWARD * (carry == 4)], 1), carry + 1), np.zeros
     )
-    result = envspec.evaluate(load(kind, body), policy, episodes=5, variants="default")["default"]
+    with pytest.warns(UserWarning, match="only 3 trials"):
+        result = envspec.evaluate(load(kind, body), policy, episodes=5, variants="default")["default"]
     assert (result.episodes.lengths.tolist(), result.nan_ends) == ([3, 2, 3, 2, 3], 2)
     assert result.episodes.tasks[0] == result.episodes.tasks[1] >= 2
 

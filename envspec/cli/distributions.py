@@ -2,19 +2,22 @@
 
 import io
 import itertools
+from collections import defaultdict
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from envspec.compiler.tables import Entry, sampler
 from envspec.errors import EnvspecError
-from envspec.evaluation import plots
-from envspec.files import write_whole
+from envspec.evaluation import labels, plots
+from envspec.files import uninterrupted, write_whole
 from envspec.pipeline import Pipeline
 from envspec.spec.distributions import Distribution
-from envspec.spec.variants import is_schedule
+from envspec.spec.nodes import Address
+from envspec.spec.variants import Variant, is_schedule
 from envspec.stages.draws import sample
 from envspec.stages.host_random import HOST
 
@@ -23,6 +26,15 @@ _MOST_PANELS = 48
 
 
 def plot_distributions(pipeline: Pipeline, path: Path) -> None:
+    """Draw a panel for each of a spec's draws.
+
+    Args:
+        pipeline: The compiled spec.
+        path: The image to write, whose suffix picks the format.
+
+    Raises:
+        EnvspecError: If the format is unknown, the spec draws nothing, or the file cannot be written.
+    """
     if path.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise EnvspecError(f"cannot draw to {path}; end the name in .png, .svg or .pdf")
     program = pipeline._program
@@ -31,31 +43,37 @@ def plot_distributions(pipeline: Pipeline, path: Path) -> None:
     addresses = list(drawn)[:_MOST_PANELS]
     if not addresses:
         raise EnvspecError("the spec draws nothing, so there is nothing to plot")
-    names = dict.fromkeys(variant.sweep or variant.name for variant in variants[1:])
-    colours = dict(zip(names, itertools.cycle(plots.COLOURS))) | {"train": "0.65"}
+    # Training goes by None here, because a variant may well be named `train`.
+    names = {variant: None if variant.training else variant.sweep or variant.name for variant in variants}
+    colours: dict[str | None, str] = defaultdict(itertools.cycle(plots.COLOURS).__next__, {None: "0.65"})
     with plots.style():
         columns = min(3, len(addresses))
-        figure = Figure((3.2 * columns, 0.4 + 1.9 * -(-len(addresses) // columns)))
-        legend = {}
-        for plot, address in zip(plots.panel_grid(figure, len(addresses), columns), addresses, strict=True):
-            shown = {(v.sweep or v.name, str(d)): d for v in variants if (d := v.distribution(address))}
+        figure = Figure((3.2 * columns, 0.4 + 2 * -(-len(addresses) // columns)))
+        legend, panels = {}, plots.panel_grid(figure, len(addresses), columns)
+        titles = labels.all_fitted([_title(address, variants) for address in addresses], 2.7, lines=2)
+        for plot, address, title in zip(panels, addresses, titles, strict=True):
+            shown = {(names[v], str(d)): d for v in variants if (d := v.distribution(address))}
             for (name, _), distribution in shown.items():
-                if name == "train" or distribution != program.training.distribution(address):
+                if name is None or distribution != program.training.distribution(address):
                     legend[name] = _draw(plot, distribution, colours[name])
-            term = next((v.terms[address] for v in variants if address in v.terms), None)
-            plot.set(
-                yticks=[],
-                ylim=(0, 1.1),
-                xlabel=f"{address[1]} ({term.operation} {term.target})" if term else ".".join(address[1:]),
-            )
+            plot.set(yticks=[], ylim=(0, 1.1), xlabel=title)
             plot.spines.left.set_visible(False)
-        figure.legend(list(legend.values()), list(legend), loc="outside upper right", ncols=6)
+        if len(drawn) > len(addresses):
+            figure.supxlabel(f"The first {len(addresses)} of {len(drawn)} draws are shown.", fontsize=9)
+        labels.add_legend(figure, [(name or "training", handle) for name, handle in legend.items()])
+        labels.lay_out(figure)
         image = io.BytesIO()
         figure.savefig(image, format=path.suffix[1:].lower(), dpi=150)
-    write_whole({path: image.getvalue()})
+    with uninterrupted():
+        write_whole({path: image.getvalue()})
 
 
-def _draw(plot: Any, distribution: Distribution, colour: str) -> Any:
+def _title(address: Address, variants: list[Variant]) -> str:
+    term = next((variant.terms[address] for variant in variants if address in variant.terms), None)
+    return f"{address[1]} ({term.operation} {term.target})" if term else ".".join(address[1:])
+
+
+def _draw(plot: Axes, distribution: Distribution, colour: str) -> Artist:
     """The density, scaled to a height of one; a line at each value of a discrete distribution."""
     values = sample(HOST, sampler([Entry((), 1, distribution)]), _QUANTILES).ravel()
     if distribution.size <= 50:

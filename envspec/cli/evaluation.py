@@ -2,16 +2,19 @@
 
 import importlib
 import math
-import os
+import sys
+import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import typer
 
 from envspec.errors import EnvspecError
 from envspec.evaluation.report import Report
 from envspec.evaluation.rollout import random_policy
-from envspec.evaluation.run import choose_variants
+from envspec.evaluation.run import TooFewTrials, choose_variants
 from envspec.pipeline import Pipeline
 from envspec.policy import AnyPolicy
 from envspec.sources.imports import import_named
@@ -66,6 +69,23 @@ def _load_policy(pipeline: Pipeline, text: str) -> tuple[AnyPolicy, Stats | None
     return importlib.import_module(f"envspec.adapters.{trainer}").load(text, pipeline)
 
 
+@contextmanager
+def plain_warnings() -> Iterator[None]:
+    """Print the warning about too few trials as a sentence, without the line of Python that it came from."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", TooFewTrials)
+        show_others = warnings.showwarning
+
+        def show(message: Warning | str, category: type[Warning], *details: Any, **more: Any) -> None:
+            if category is TooFewTrials:
+                print(f"warning: {message}", file=sys.stderr)
+            else:
+                show_others(message, category, *details, **more)
+
+        warnings.showwarning = show
+        yield
+
+
 def parse_thresholds(texts: list[str]) -> list[tuple[str, float]]:
     """Each as a variant's name, or "" for all, and the least mean return."""
     limits = []
@@ -96,14 +116,9 @@ def floors_by_variant(
 def shortfalls(report: Report, floors: dict[str, float]) -> Iterator[str]:
     for name, least in floors.items():
         for policy, results in report.results.items():
+            if name not in results:  # it failed, which is reported by itself
+                continue
             if (mean := results[name].mean.value) < least:
                 yield f"below the threshold: {policy} has a mean of {mean:g} on {name}, and needs {least:g}"
             elif count := results[name].nan_ends:  # where rewards are costs, an early end looks good
                 yield f"no threshold is met by episodes that end in NaN: {policy} has {count} on {name}"
-
-
-def require_writable(folder: Path) -> None:
-    """Found now, rather than after the episodes have been played."""
-    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-        raise EnvspecError(f"cannot write the report in {folder}; choose another --out")

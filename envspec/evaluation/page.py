@@ -1,20 +1,20 @@
 """report.html: what goes on the page. `plots` draws it."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from envspec.compiler.program import Program
-from envspec.evaluation import plots
+from envspec.evaluation import plots, tables
+from envspec.evaluation.results import Episodes, too_few_trials
 from envspec.files import render_template
+from envspec.spec.lineage import swept_by, value_label
 from envspec.spec.variants import Variant, differences
-
-if TYPE_CHECKING:
-    from envspec.evaluation.report import Report
 
 _WIDEST_TERM = 8  # a term with more draws is plotted by their mean
 _MOST_PANELS = 24
+_MOST_ROWS = 200
 
 
 class Section(NamedTuple):
@@ -23,71 +23,113 @@ class Section(NamedTuple):
     image: str
 
 
-def page(report: "Report") -> str:
-    program = report._program
-    variants = [program.variant(name) for name in report.variants]
+def page(evaluated: tables.Evaluated, data: dict[str, Any]) -> str:
+    """Make the report's page, which needs no other file.
+
+    Args:
+        evaluated: The results.
+        data: The same, as results.json holds them.
+
+    Returns:
+        The HTML.
+    """
+    program = evaluated.program
+    variants = [program.variant(name) for name in evaluated.variants]
     default = program.variant("default")
     changes = {v.name: differences(program.training if v is default else default, v) for v in variants if not v.sweep}
+    warnings = tables.failure_lines(evaluated.failures, len(evaluated.results))
+    if (tasks := data["results"][0]["tasks"]) and (
+        few := too_few_trials(tasks["trials"], tables.trial_length(program))
+    ):
+        warnings.append(few)
     with plots.style():
-        sections = list(_sections(report, variants))
+        sections = list(_sections(evaluated, variants))
+    table = tables.table(evaluated)
     return render_template(
-        "report.html.jinja", data=report.to_data(), sections=sections, table=report._table(), changes=changes
+        "report.html.jinja", data=data, warnings=warnings, sections=sections, table=table, changes=changes
     )
 
 
-def _sections(report: "Report", variants: list[Variant]) -> Iterator[Section]:
-    results, sweeps = report.results, dict[str, list[Variant]]()
+def _sections(evaluated: tables.Evaluated, variants: list[Variant]) -> Iterator[Section]:
+    if single := [variant for variant in variants if not variant.sweep]:
+        rows = {
+            v.name + " †" * v.held_out: {p: each[v.name] for p, each in evaluated.results.items() if v.name in each}
+            for v in single[:_MOST_ROWS]
+        }
+        caption = "Mean return with its 95% interval; each faint mark is an episode."
+        caption += " † Held out from training." * any(v.held_out for v in single)
+        caption += _left_out(len(single), _MOST_ROWS, "variants", "the table")
+        yield Section("Variants", caption, plots.variants(rows, list(evaluated.results)))
+
+    sweeps: dict[str, list[Variant]] = {}
     for variant in variants:
         if variant.sweep:
             sweeps.setdefault(variant.sweep, []).append(variant)
-    if single := [variant for variant in variants if not variant.sweep]:
-        rows = {v.name + " †" * v.held_out: {policy: results[policy][v.name] for policy in results} for v in single}
-        caption = "Mean return with its 95% interval; each faint mark is an episode."
-        yield Section(
-            "Variants", caption + " † Held out from training." * any(v.held_out for v in single), plots.variants(rows)
-        )
-
     for name, points in sweeps.items():
-        axes = [_axis(report._program, points, key) for key in points[0].point]
-        means = {policy: {tuple(v.point.values()): results[policy][v.name].mean for v in points} for policy in results}
-        if len(axes) == 1:
-            yield Section(f"Sweep: {name}", "Mean return with its 95% interval.", plots.curve(axes[0], means))
-        elif len(axes) == 2:
-            yield Section(f"Sweep: {name}", "Mean return at each point.", plots.heat_map(axes[0], axes[1], means))
+        yield Section(f"Sweep: {name}", *_sweep(evaluated, points))
 
     first = variants[0].name
-    played = {policy: results[policy][first].episodes for policy in results}
+    played = {policy: results[first].episodes for policy, results in evaluated.results.items() if first in results}
     returns = {policy: episodes.returns for policy, episodes in played.items()}
-    if (tasks := next(iter(played.values())).tasks) is not None:
-        yield Section("Tasks", f"Mean return on each task of {first}.", plots.by_task(tasks, returns))
-    if drawn := _varying_draws(report, first):
+    episodes = next(iter(played.values()))  # all policies get the same tasks and draws
+    if episodes.tasks is not None:
+        yield Section("Tasks", f"Mean return on each task of {first}.", plots.by_task(episodes.tasks, returns))
+    if drawn := _varying_draws(evaluated.program, first, episodes):
         caption = f"Each mark is an episode of {first}; the line joins the means of equally filled bins."
-        yield Section("Return against each draw", caption, plots.against_draws(drawn, returns))
+        caption += _left_out(len(drawn), _MOST_PANELS, "draws", "episodes.csv")
+        image = plots.against_draws(dict(list(drawn.items())[:_MOST_PANELS]), returns)
+        yield Section("Return against each draw", caption, image)
+
+
+def _left_out(count: int, most: int, things: str, rest: str) -> str:
+    return f" Only the first {most} of {count} {things} are drawn; {rest} has them all." * (count > most)
+
+
+def _sweep(evaluated: tables.Evaluated, points: list[Variant]) -> tuple[str, str]:
+    """A sweep's caption and image: a curve for one axis, and for more, heat maps over the two longest."""
+    axes = {key: _axis(evaluated.program, points, key) for key in points[0].point}
+    longest = sorted(axes, key=lambda key: -len(axes[key].values))[:2]
+    # By label, because to a dict the values 1 and true are the same.
+    places = {key: {value_label(v): i for i, v in enumerate(axes[key].values)} for key in axes if key in longest}
+    means: plots.Means = {}
+    for point in points:
+        place = tuple(places[key][value_label(point.point[key])] for key in places)
+        others = [f"{key}={value_label(value)}" for key, value in point.point.items() if key not in places]
+        for policy, results in evaluated.results.items():
+            panel = means.setdefault(", ".join([str(policy)] * (len(evaluated.results) > 1) + others), {})
+            if point.name in results:
+                panel[place] = results[point.name].mean
+    if len(axes) == 1:
+        return "Mean return with its 95% interval.", plots.curve(axes[longest[0]], means)
+    across, up = (axes[key] for key in places)
+    shown = dict([item for item in means.items() if item[1]][:_MOST_PANELS])
+    caption = "Mean return at each point." + _left_out(len(means), _MOST_PANELS, "panels", "the table")
+    if len(axes) > 2 and across.trained and up.trained:
+        caption += " The training range is that of the two axes drawn; a panel's own values may lie outside training."
+    return caption, plots.heat_map(across, up, shown)
 
 
 def _axis(program: Program, points: list[Variant], key: str) -> plots.Axis:
-    values = list(dict.fromkeys(point.point[key] for point in points))
     example, training = points[0], program.training
-    swept = (a for a, setting in example.settings.items() if setting.origin[:4] == (*example.origin, "sweep", key))
-    address, trained = next(swept, None), None
-    if address and address[0] == "randomize":
-        operation = example.terms[address].operation
-        key, trained = f"{key} ({operation} {example.terms[address].target})", training.range(address, operation)
-    elif address and key.endswith(".std"):
-        normal = (distribution := training.distribution(address)) and distribution.normal
-        trained = (normal.std, normal.std) if normal else None
-    elif address:
-        trained = training.range(address)
-    return plots.Axis(key, values, trained)
+    swept, label, trained = swept_by(key, example, program.spec), key, None
+    term = example.terms.get(swept.address)
+    if swept.parameter:
+        normal = (distribution := training.distribution(swept.address)) and distribution.normal
+        trained = (getattr(normal, swept.parameter) or 0,) * 2 if normal else None
+    elif term and swept.address[0] == "randomize":
+        label, trained = f"{key} ({term.operation} {term.target})", training.range(swept.address, term.operation)
+    elif swept.address in example.settings:
+        trained = training.range(swept.address)
+    axis = plots.Axis(label, list({value_label(p.point[key]): p.point[key] for p in points}.values()), trained)
+    return axis if axis.numbers is None else axis._replace(values=np.sort(axis.numbers).tolist())
 
 
-def _varying_draws(report: "Report", variant: str) -> dict[str, Any]:
-    played = report[variant].episodes
+def _varying_draws(program: Program, variant: str, played: Episodes) -> dict[str, np.ndarray]:
     wide = {name: values for name, values in played.params.items() if values.shape[1] > _WIDEST_TERM}
     drawn = {
         label: values
-        for label, values in report._draws(variant, played).items()
+        for label, values in tables.draws(program, variant, played).items()
         if label.rpartition("[")[0] not in wide
     }
     drawn |= {f"{name} (mean of {values.shape[1]})": values.mean(axis=1) for name, values in wide.items()}
-    return dict([item for item in drawn.items() if np.ptp(item[1]) > 0][:_MOST_PANELS])
+    return {label: values for label, values in drawn.items() if np.ptp(values) > 0}

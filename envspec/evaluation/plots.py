@@ -3,53 +3,64 @@
 import base64
 import io
 import itertools
-import textwrap
+import math
+import threading
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 
+from envspec.evaluation.labels import LINE_HEIGHT, add_legend, all_fitted, fitted, lay_out, text_width
 from envspec.evaluation.results import Estimate, Result
+from envspec.spec.lineage import value_label
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers; the markers keep them apart in grey.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _MARKERS = "osD^vP"
-_TRAINED = {"color": "0.9", "label": "training range"}
-_WIDTH = 7.0
+_TRAINED = "training range"
+_WIDTH = 7.0  # inches, as are all sizes here
 _MOST_MARKS = 300
+_MOST_TICKS = 60
+_NO_RESULT = Estimate(math.nan, math.nan, math.nan)
+_drawing = threading.RLock()  # Matplotlib's settings and fonts are shared by all threads
 
-Means = dict[str, dict[tuple[Any, ...], Estimate]]
-"""By policy, then by the point of a sweep."""
+Value = str | float | None
+Means = dict[str, dict[tuple[int, ...], Estimate]]
+"""By curve or panel, then by the point's place in each axis' `values`. A point that failed is absent."""
 
 
 class Axis(NamedTuple):
+    """One axis of a sweep."""
+
     label: str
-    values: list[Any]
+    values: list[Value]
+    """In the order in which they are drawn."""
     trained: tuple[float, float] | None
 
     @property
-    def is_numeric(self) -> bool:
-        return all(type(value) in (int, float) for value in self.values)
+    def numbers(self) -> np.ndarray | None:
+        """The values, if all are finite numbers."""
+        is_numeric = all(type(value) in (int, float) and math.isfinite(float(value or 0)) for value in self.values)
+        return np.array(self.values, float) if is_numeric else None
 
-    @property
-    def in_order(self) -> list[Any]:
-        return sorted(self.values) if self.is_numeric else self.values
-
-    @property
-    def ticks(self) -> list[str]:
-        return [
-            f"{value:g}" if type(value) in (int, float) else "off" if value is None else str(value)
-            for value in self.in_order
-        ]
+    def ticks(self, width: float) -> tuple[list[int], list[str]]:
+        """The places in `values` that get a label, and the labels, none wider than `width`."""
+        places = list(range(0, len(self.values), -(-len(self.values) // _MOST_TICKS)))
+        names = ["off" if self.values[i] is None else value_label(self.values[i]) for i in places]
+        return places, all_fitted(names, width)
 
 
 @contextmanager
 def style() -> Iterator[None]:
+    """The look of all figures. Make, lay out and save a figure within it."""
     settings: Any = {
         "font.size": 9,
         "axes.titlesize": 9,
@@ -60,164 +71,193 @@ def style() -> Iterator[None]:
         "legend.frameon": False,
         "figure.constrained_layout.use": True,
         "text.parse_math": False,
+        "text.usetex": False,
         "svg.hashsalt": "envspec",
     }
-    with matplotlib.rc_context(settings), warnings.catch_warnings():
+    with _drawing, matplotlib.rc_context(settings), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield
 
 
-def variants(rows: dict[str, dict[str, Result]]) -> str:
-    policies = list(next(iter(rows.values())))
+def variants(rows: dict[str, dict[str, Result]], policies: list[str]) -> str:
+    """A row for each variant, with each policy's mean and episodes. `rows` is by variant, then by policy."""
+    names = all_fitted(list(rows), 2.6, lines=2)
     figure = Figure((_WIDTH, 0.8 + len(rows) * (0.16 + 0.2 * len(policies))))
-    plot = figure.subplots()
+    plot, legend = figure.subplots(), []
     for index, (policy, colour, marker) in enumerate(_looks(policies)):
         heights = np.arange(len(rows)) + (index - (len(policies) - 1) / 2) * 0.7 / len(policies)
-        results = [row[policy] for row in rows.values()]
+        results = [row.get(policy) for row in rows.values()]
         for height, result in zip(heights, results, strict=True):
-            returns = result.episodes.returns[:_MOST_MARKS]
+            returns = result.episodes.returns[:_MOST_MARKS] if result else []
             plot.plot(returns, np.full(len(returns), height), "|", color=colour, alpha=0.16, markersize=9)
-        value, low, high = np.array([result.mean for result in results]).T
-        plot.errorbar(
+        value, low, high = _columns(result.mean if result else _NO_RESULT for result in results)
+        bars = plot.errorbar(
             value,
             heights,
             xerr=np.abs([value - low, high - value]),
             fmt=marker,
             color=colour,
-            label=policy,
             markersize=5,
             capsize=3,
             markeredgecolor=colour,
             markerfacecolor="white",
             zorder=3,
         )
-    plot.set_yticks(
-        range(len(rows)), [textwrap.shorten(name, 40, placeholder="…") if " " in name else name[:40] for name in rows]
-    )
+        legend.append((policy, bars.lines[0]))
+    plot.set_yticks(range(len(rows)), names)
     plot.set(xlabel="return", ylim=(len(rows) - 0.5, -0.5))
     plot.tick_params(axis="y", length=0)
     plot.spines.left.set_visible(False)
     plot.grid(axis="x")
-    return _image(figure, plot, len(policies) > 1)
+    return _image(figure, legend if len(policies) > 1 else [])
 
 
 def curve(axis: Axis, means: Means) -> str:
-    figure = Figure((_WIDTH, 2.8))
-    plot, x = figure.subplots(), np.array(axis.in_order if axis.is_numeric else range(len(axis.values)), float)
+    """The mean return along one axis, with a line for each policy."""
+    figure, numbers = Figure((_WIDTH, 2.8)), axis.numbers
+    plot, x = figure.subplots(), np.arange(len(axis.values)) if numbers is None else numbers
+    legend: list[tuple[str, Artist]] = []
     for policy, colour, marker in _looks(means):
-        value, low, high = np.array([means[policy][point,] for point in axis.in_order]).T
+        value, low, high = _columns(means[policy].get((index,), _NO_RESULT) for index in range(len(x)))
         plot.fill_between(x, low, high, color=colour, alpha=0.2, linewidth=0)
-        plot.plot(x, value, marker=marker, markersize=4, color=colour, label=policy if len(means) > 1 else None)
-    if axis.is_numeric and x.min() > 0 and x.max() / x.min() >= 10 and np.median(x) < x.mean() * 0.8:
+        (line,) = plot.plot(x, value, marker=marker, markersize=4, color=colour)
+        legend += [(policy, line)] * (len(means) > 1)
+    if numbers is not None and x.min() > 0 and x.max() / x.min() >= 10 and np.median(x) < x.mean() * 0.8:
         plot.set_xscale("log")
+        plot.xaxis.set_major_formatter("{x:g}")  # the usual one writes mathematics, which names must not become
         plot.minorticks_off()
-    if len(x) <= 12 or not axis.is_numeric:
-        plot.set_xticks(x, axis.ticks)
-    if axis.trained and axis.is_numeric:
+    if len(x) <= 12 or numbers is None:
+        figure.set_figheight(2.8 + _set_x_ticks(plot, axis, x, _WIDTH - 1))
+    if axis.trained and numbers is not None:
         finite = [end for end in axis.trained if np.isfinite(end)]
         low, high = np.clip(axis.trained, min([*x, *finite]), max([*x, *finite]))
-        plot.axvspan(low, high, linewidth=3, zorder=0, **_TRAINED)  # type: ignore[arg-type]
-    plot.set(xlabel=axis.label, ylabel="mean return")
+        legend.append((_TRAINED, plot.axvspan(low, high, linewidth=3, zorder=0, color="0.9")))
+    plot.set(xlabel=fitted(axis.label, _WIDTH - 1, lines=2), ylabel="mean return")
     plot.grid(axis="y")
-    return _image(figure, plot, True)
+    return _image(figure, legend)
 
 
 def heat_map(across: Axis, up: Axis, means: Means) -> str:
-    columns = min(len(means), 2)
-    figure = Figure((_WIDTH if columns > 1 else 4.8, 3.3 * -(-len(means) // columns)))
-    panels = panel_grid(figure, len(means), columns)
-    grids = [
-        np.array([[points[x, y].value for x in across.in_order] for y in up.in_order]) for points in means.values()
-    ]
-    for plot, policy, grid in zip(panels, means, grids, strict=True):
-        edges = [np.arange(size + 1) - 0.5 for size in grid.shape[::-1]]
-        mesh = plot.pcolormesh(*edges, grid, vmin=np.min(grids), vmax=np.max(grids), cmap="viridis")
-        for (row, column), value in np.ndenumerate(grid) if max(grid.shape) <= 10 else ():
-            text = f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
-            colour = "black" if mesh.norm(value) > 0.6 else "white"
+    """The mean return over two axes, with a panel for each entry of `means`, all on one colour scale."""
+    columns, shape = min(len(means), 2), (len(up.values), len(across.values))
+    (rows, row_names), titles = up.ticks(1.3), all_fitted(list(means), 2.2, lines=3)
+    # The cells keep their size, and the figure grows by what the labels need.
+    width, height = 2.4 if columns > 1 else 3.4, 2.6 if up.numbers is not None else max(2.6, len(rows) * LINE_HEIGHT)
+    figure = Figure((0.9 + columns * (width + 0.6 + max(map(text_width, row_names))), 1))
+    panels, grids = panel_grid(figure, len(means), columns), np.full((len(means), *shape), np.nan)
+    for grid, points in zip(grids, means.values(), strict=True):
+        for (column, row), mean in points.items():
+            grid[row, column] = mean.value
+    look: Any = {"facecolor": (1, 1, 1, 0.1), "edgecolor": COLOURS[1], "linewidth": 2}
+    scale = Normalize(np.nanmin(grids), np.nanmax(grids))
+    x, y = _trained_cells(across), _trained_cells(up)
+    for plot, title, grid in zip(panels, titles, grids, strict=True):
+        edges = [np.arange(size + 1) - 0.5 for size in shape[::-1]]
+        mesh = plot.pcolormesh(*edges, grid, norm=scale, cmap="viridis")
+        for (row, column), text in _cell_texts(grid, width).items():
+            colour = "black" if scale(float(grid[row, column])) > 0.6 else "white"
             plot.text(column, row, text, ha="center", va="center", color=colour, fontsize=8, zorder=4)
-        plot.set_xticks(range(len(across.values)), across.ticks)
-        plot.set_yticks(range(len(up.values)), up.ticks)
-        plot.set(xlabel=across.label, ylabel=up.label, title=policy if len(means) > 1 else "")
+        below = _set_x_ticks(plot, across, np.arange(shape[1]), width)
+        plot.set_yticks(rows, row_names)
+        plot.set(xlabel=fitted(across.label, width, lines=2), ylabel=fitted(up.label, height, lines=2), title=title)
         plot.tick_params(length=0)
         plot.spines[:].set_visible(False)
-        if (x := _trained_cells(across)) and (y := _trained_cells(up)):
-            look: Any = {
-                "facecolor": (1, 1, 1, 0.1),
-                "edgecolor": COLOURS[1],
-                "linewidth": 2,
-                "label": _TRAINED["label"],
-            }
+        if x and y:
             plot.add_patch(Rectangle((x[0], y[0]), x[1] - x[0], y[1] - y[0], clip_on=False, zorder=3, **look))
-            if plot is panels[0]:
-                figure.legend(handles=[Patch(**look)], loc="outside upper right")
-    figure.colorbar(mesh, ax=panels, label="mean return", aspect=25).outline.set_visible(False)
-    return _image(figure, panels[0], False)
+    above = LINE_HEIGHT * max(len(title.splitlines()) for title in titles)
+    figure.set_figheight((height + 0.7 + below + above) * -(-len(means) // columns))
+    aspect = 25 * figure.get_figheight() / 3.3  # a taller figure gets a longer bar, not a wider one
+    figure.colorbar(mesh, ax=panels, label="mean return", aspect=aspect).outline.set_visible(False)
+    return _image(figure, [(_TRAINED, Patch(**look))] if x and y else [])
+
+
+def _cell_texts(grid: np.ndarray, width: float) -> dict[tuple[int, ...], str]:
+    """The value of each cell, or nothing if they do not all fit."""
+    if max(grid.shape) > 10:
+        return {}
+    cells = {place: value for place, value in np.ndenumerate(grid) if not np.isnan(value)}
+    texts = {place: f"{value:.0f}" if 100 <= abs(value) < 1e5 else f"{value:.3g}" for place, value in cells.items()}
+    return texts if all(text_width(text) <= width / grid.shape[1] for text in texts.values()) else {}
+
+
+def _set_x_ticks(plot: Axes, axis: Axis, positions: np.ndarray, width: float) -> float:
+    """Label the values. Words that do not fit side by side stand upright; the result is the height that this adds."""
+    places, names = axis.ticks(1.6)
+    widest = max(map(text_width, names))
+    upright = axis.numbers is None and (widest + 0.1) * len(names) > width  # crowded numbers are thinned instead
+    plot.set_xticks(positions[places], names, rotation=90 * upright)
+    return widest if upright else 0
+
+
+def _columns(estimates: Iterable[Estimate]) -> np.ndarray:
+    """The values, the low ends and the high ends. An unbounded end becomes NaN, which is not drawn."""
+    table = np.array(list(estimates)).T
+    return np.where(np.isfinite(table), table, np.nan)
 
 
 def _trained_cells(axis: Axis) -> tuple[float, float] | None:
     """The edges of the cells whose values training draws; or, if there is none, the range's place between cells."""
-    if (
-        not (axis.trained and axis.is_numeric)
-        or axis.trained[1] < min(axis.values)
-        or axis.trained[0] > max(axis.values)
-    ):
+    numbers = axis.numbers
+    if not axis.trained or numbers is None or axis.trained[1] < numbers[0] or axis.trained[0] > numbers[-1]:
         return None
-    inside = [index for index, value in enumerate(axis.in_order) if axis.trained[0] <= value <= axis.trained[1]]
+    inside = np.flatnonzero((axis.trained[0] <= numbers) & (numbers <= axis.trained[1]))
     low, high = (
-        (inside[0] - 0.5, inside[-1] + 0.5)
-        if inside
-        else np.interp(axis.trained, axis.in_order, range(len(axis.values)))
+        (inside[0] - 0.5, inside[-1] + 0.5) if len(inside) else np.interp(axis.trained, numbers, range(len(numbers)))
     )
     return low, high
 
 
 def against_draws(drawn: dict[str, np.ndarray], returns: dict[str, np.ndarray]) -> str:
+    """A panel for each drawn number, with each policy's returns against it."""
     columns = min(len(drawn), 3 if len(drawn) in (5, 6, 9) else 4)
-    figure = Figure((_WIDTH if columns > 1 else 4, (1.8 if columns > 2 else 2.5) * -(-len(drawn) // columns)))
+    width = _WIDTH if columns > 1 else 4
+    labels = all_fitted(list(drawn), (width - 0.9) / columns - 0.3, lines=3)
+    height = (1.65 if columns > 2 else 2.35) + LINE_HEIGHT * max(len(label.splitlines()) for label in labels)
+    figure, legend = Figure((width, height * -(-len(drawn) // columns))), {}
     panels = panel_grid(figure, len(drawn), columns, sharey=True)
-    for index, (plot, (label, values)) in enumerate(zip(panels, drawn.items(), strict=True)):
+    for index, (plot, label, values) in enumerate(zip(panels, labels, drawn.values(), strict=True)):
         bins = np.array_split(np.argsort(values), int(np.clip(len(values) // 12, 2, 8)))
         for policy, colour, _ in _looks(returns):
             plot.plot(
                 values[:_MOST_MARKS], returns[policy][:_MOST_MARKS], ".", color=colour, alpha=0.3, markeredgewidth=0
             )
-            plot.plot(
-                *([each[part].mean() for part in bins] for each in (values, returns[policy])),
-                color=colour,
-                label=policy,
-            )
-        plot.set(xlabel=label[:32], ylabel="" if index % columns else "return")
-    return _image(figure, panels[0], len(returns) > 1)
+            means = ([each[part].mean() for part in bins] for each in (values, returns[policy]))
+            (legend[policy],) = plot.plot(*means, color=colour)
+        plot.set(xlabel=label, ylabel="" if index % columns else "return")
+    return _image(figure, list(legend.items()) if len(returns) > 1 else [])
 
 
 def by_task(tasks: np.ndarray, returns: dict[str, np.ndarray]) -> str:
-    figure, ids = Figure((_WIDTH, 2.8)), np.unique(tasks)
+    """Each policy's mean return on each task that was played."""
+    ids, places, counts = np.unique(tasks, return_inverse=True, return_counts=True)
+    figure, legend = Figure((_WIDTH, 2.8)), {}
     plot = figure.subplots()
-    means = np.array([[values[tasks == task].mean() for task in ids] for values in returns.values()])
+    means = np.array([np.bincount(places, values) / counts for values in returns.values()])
     plot.vlines(ids, means.min(axis=0), means.max(axis=0), color="0.75", linewidth=1)
     for values, (policy, colour, marker) in zip(means, _looks(returns), strict=True):
-        plot.plot(ids, values, marker, color=colour, markersize=5, label=policy)
+        (legend[policy],) = plot.plot(ids, values, marker, color=colour, markersize=5)
     plot.set(xlabel="task", ylabel="mean return", xticks=ids[:: -(-len(ids) // 20)])
     plot.grid(axis="y")
-    return _image(figure, plot, len(returns) > 1)
+    return _image(figure, list(legend.items()) if len(returns) > 1 else [])
 
 
-def _looks(policies: Any) -> Iterator[tuple[str, str, str]]:
+def _looks(policies: Iterable[str]) -> Iterator[tuple[str, str, str]]:
     return zip(policies, itertools.cycle(COLOURS), itertools.cycle(_MARKERS))
 
 
-def panel_grid(figure: Figure, count: int, columns: int, **options: Any) -> Sequence[Any]:
-    panels = list(figure.subplots(-(-count // columns), columns, squeeze=False, **options).flat)
+def panel_grid(figure: Figure, count: int, columns: int, sharey: bool = False) -> list[Axes]:
+    """Exactly `count` panels, in rows of `columns`."""
+    panels = list(figure.subplots(-(-count // columns), columns, squeeze=False, sharey=sharey).flat)
     for spare in panels[count:]:
         spare.remove()
+    for plot in panels:  # an offset or a power of ten would be written over the label of so narrow an axis
+        plot.ticklabel_format(axis="x", style="plain", useOffset=False)
     return panels[:count]
 
 
-def _image(figure: Figure, labelled: Any, with_legend: bool) -> str:
-    handles, labels = labelled.get_legend_handles_labels()
-    if with_legend and handles:
-        figure.legend(handles, labels, loc="outside upper right", ncols=4)
+def _image(figure: Figure, legend: Sequence[tuple[str, Artist]]) -> str:
+    add_legend(figure, legend)
+    lay_out(figure)
     svg = io.BytesIO()
     figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()

@@ -1,129 +1,149 @@
 """The results of an evaluation, as data, as a table and as files."""
 
-import csv
-import io
-from collections.abc import Iterator
+import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import envspec
 from envspec.errors import EnvspecError, listing
+from envspec.evaluation import tables
 from envspec.evaluation.results import CONFIDENCE, RESAMPLES, Episodes, Result, result_of, result_to_data
-from envspec.files import PathLike, json_text, write_whole
+from envspec.files import PathLike, json_text, read_bytes, record_of, write_whole
 from envspec.pipeline import Pipeline
 from envspec.sources.versions import installed
 
 RESULTS_VERSION = 1
+_RESULTS, _PAGE, _EPISODES = "results.json", "report.html", "episodes.csv"
 _LIBRARIES = ("numpy", "scipy", "jax", "mujoco", "mujoco-mjx", "brax", "playground", "gymnasium")
 
 
 class Report:
-    """`report[variant]` is the first policy's `Result`; `report.results[policy][variant]` is any policy's."""
+    """The results of `envspec.evaluate`. `report[variant]` is the first policy's `Result`.
 
-    def __init__(self, pipeline: Pipeline, seed: int, played: dict[str, dict[str, Episodes]]) -> None:
-        self._program, self.seed = pipeline._program, int(seed)
+    Attributes:
+        results: Each `Result`, by policy and then by variant.
+        failures: What was raised where a policy could not play a variant, in the same form. It is empty unless this
+            is the `report` of an error of `evaluate`.
+        seed: The evaluation's seed.
+    """
+
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        seed: int,
+        played: dict[str, dict[str, Episodes]],
+        failures: dict[str, dict[str, str]] | None = None,
+        order: Sequence[str] = (),
+    ) -> None:
+        self._program, self.seed, self.failures = pipeline._program, int(seed), failures or {}
+        trial = tables.trial_length(self._program)
         self.results = {
-            policy: {name: result_of(episodes, variants.get("default"), seed) for name, episodes in variants.items()}
+            policy: {name: result_of(each, variants.get("default"), seed, trial) for name, each in variants.items()}
             for policy, variants in played.items()
         }
+        finished = dict.fromkeys(name for variants in played.values() for name in variants)
+        names = tuple(name for name in order or finished if name in finished)
+        has_tasks = self._program.spec.tasks is not None
+        sizes = {"train": len(pipeline.tasks("train")), "test": len(pipeline.tasks("test"))} if has_tasks else {}
+        self._evaluated = tables.Evaluated(self._program, names, self.results, self.failures, sizes)
 
     @property
     def variants(self) -> tuple[str, ...]:
-        return tuple(next(iter(self.results.values())))
+        """The variants that have results."""
+        return self._evaluated.variants
 
     def __getitem__(self, variant: str) -> Result:
-        if variant not in self.variants:
+        policy, results = next(iter(self.results.items()))
+        if error := self.failures.get(policy, {}).get(variant):
+            raise EnvspecError(f"the variant {variant} has no result, because it failed: {error}")
+        if variant not in results:
             raise EnvspecError(f"the report has no variant {variant!r}; it has {listing(self.variants)}")
-        return next(iter(self.results.values()))[variant]
+        return results[variant]
 
     def __str__(self) -> str:
-        rows = self._table()
+        rows = tables.table(self._evaluated)
         widths = [max(len(row[column]) for row in rows) for column in range(len(rows[0]))]
         names = 1 + (len(self.results) > 1)
-        return "\n".join(
+        lines = [
             "  ".join(
                 cell.ljust(width) if i < names else cell.rjust(width)
                 for i, (cell, width) in enumerate(zip(row, widths, strict=True))
             )
             for row in rows
-        )
+        ]
+        return "\n".join(lines + tables.failure_lines(self.failures, len(self.results)))
 
     def save(self, folder: PathLike) -> None:
-        """Write report.html, results.json and episodes.csv. Earlier ones are replaced only once all three are ready."""
-        from envspec.evaluation.page import page
+        """Write report.html, results.json and episodes.csv.
 
-        texts = {"report.html": page(self), "results.json": json_text(self.to_data()), "episodes.csv": self._csv()}
+        Args:
+            folder: Where they go. An earlier report's files are replaced, once all three new ones are ready.
+
+        Raises:
+            EnvspecError: If the folder cannot be written, or has files of these names that are not a report's.
+        """
+        from envspec.evaluation.page import page  # Matplotlib is slow to import
+
+        data, evaluated = self.to_data(), self._evaluated
+        # results.json goes first, because it is what marks the other two as envspec's own.
+        texts = {_RESULTS: json_text(data), _PAGE: page(evaluated, data), _EPISODES: tables.episodes_csv(evaluated)}
+        require_room_for_report(Path(folder))
         write_whole({Path(folder) / name: text for name, text in texts.items()})
 
     def to_data(self) -> dict[str, Any]:
         """What results.json holds."""
         versions = {"envspec": envspec.__version__} | {name: found for name in _LIBRARIES if (found := installed(name))}
         results = [
-            {"policy": policy, "variant": name, "held_out": self._program.variant(name).held_out} | result_to_data(each)
-            for name, policy, each in self._each()
+            {"policy": policy, "variant": name, "held_out": self._program.variant(name).held_out}
+            | result_to_data(result)
+            | {"tasks": self._evaluated.task_counts(name, result.episodes)}
+            for name, policy, result in self._evaluated.each()
         ]
+        failures = [
+            {"policy": policy, "variant": name, "error": error}
+            for policy, errors in self.failures.items()
+            for name, error in errors.items()
+        ]
+        over = "trials" if tables.trial_length(self._program) > 1 else "episodes"
         return {
             "format": "envspec-results",
             "version": RESULTS_VERSION,
             "name": self._program.spec.name,
             "fingerprint": self._program.layout.fingerprint,
             "seed": self.seed,
-            "intervals": {"confidence": CONFIDENCE, "method": "percentile bootstrap", "resamples": RESAMPLES},
+            "intervals": {
+                "confidence": CONFIDENCE,
+                "method": "percentile bootstrap",
+                "resamples": RESAMPLES,
+                "over": over,
+            },
             "libraries": versions,
             "results": results,
+            "failures": failures,
         }
 
-    def _each(self) -> Iterator[tuple[str, str, Result]]:
-        return ((name, policy, results[name]) for name in self.variants for policy, results in self.results.items())
 
-    def _table(self) -> list[list[str]]:
-        """The heading, then a row for each variant and policy. A column that would be empty is left out."""
-        rows = [
-            {
-                "variant": name + " (held out)" * self._program.variant(name).held_out,
-                "policy": policy if len(self.results) > 1 else "",
-                "mean return": str(result.mean),
-                "interquartile mean": str(result.iqm),
-                "worst tenth": str(result.worst_tenth),
-                "change from default": str(result.change or ""),
-                "length": f"{result.episodes.lengths.mean():.0f}",
-                **{f"metric {metric}": str(value) for metric, value in result.metrics.items()},
-                "NaN ends": str(result.nan_ends or ""),
-                "illegal actions": str(result.illegal_actions or ""),
-            }
-            for name, policy, result in self._each()
-        ]
-        columns = [column for column in rows[0] if any(row[column] for row in rows)]
-        return [columns, *([row[column] for column in columns] for row in rows)]
+def require_room_for_report(folder: Path) -> None:
+    """Check that a report can be saved in a folder without the loss of anything but an earlier report.
 
-    def _draws(self, variant: str, played: Episodes) -> dict[str, Any]:
-        """Each drawn number of each episode, named by its term and element."""
-        chosen = self._program.variant(variant)
-        return {
-            edit.name if edit.width == 1 else f"{edit.name}[{edit.labels[column]}]": played.params[edit.name][:, column]
-            for edit in self._program.binding(chosen).edits(chosen)
-            for column in range(edit.width)
-        }
+    Args:
+        folder: The folder, which need not exist yet.
 
-    def _csv(self) -> str:
-        tables = []
-        for name, policy, result in self._each():
-            played, count = result.episodes, len(result.episodes.returns)
-            columns = {"variant": [_as_text(name)] * count, "episode": range(count), "return": played.returns}
-            columns |= {"length": played.lengths, "policy": [_as_text(policy)] * count}
-            columns |= {} if played.tasks is None else {"task": played.tasks}
-            columns |= played.faults | {f"metric.{metric}": values for metric, values in played.metrics.items()}
-            tables.append(columns | {f"param.{label}": values for label, values in self._draws(name, played).items()})
-        text = io.StringIO()
-        writer = csv.DictWriter(
-            text, list(dict.fromkeys(key for table in tables for key in table)), lineterminator="\n"
+    Raises:
+        EnvspecError: If it cannot be written, or has a file with one of the report's names that is not a report's.
+    """
+    elsewhere = "choose another folder (--out)"
+    target = Path(os.path.realpath(folder))
+    nearest = next(path for path in (target, *target.parents) if os.path.lexists(path))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        raise EnvspecError(f"cannot write the report in {folder}; {elsewhere}")
+    found = [name for name in (_PAGE, _EPISODES, _RESULTS) if (folder / name).exists()]
+    if odd := [name for name in found if not (folder / name).is_file()]:
+        raise EnvspecError(f"cannot write {folder / odd[0]}: it is not a regular file; move it, or {elsewhere}")
+    if found and not (_RESULTS in found and record_of(read_bytes(folder / _RESULTS, elsewhere), "results")):
+        cause = f"{_RESULTS} is damaged or is not envspec's" if _RESULTS in found else f"it has no {_RESULTS}"
+        raise EnvspecError(
+            f"a report would replace {listing(found)} in {folder}, which does not hold an earlier report ({cause}); "
+            f"move or delete that, or {elsewhere}"
         )
-        writer.writeheader()
-        for table in tables:
-            writer.writerows(dict(zip(table, map(str, row), strict=True)) for row in zip(*table.values(), strict=True))
-        return text.getvalue()
-
-
-def _as_text(name: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name

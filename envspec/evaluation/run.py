@@ -1,14 +1,18 @@
 """`envspec.evaluate`."""
 
+import warnings
 from collections.abc import Iterable, Mapping
+from contextlib import ExitStack, suppress
 
 import numpy as np
 
 from envspec.engines.common import Runner
-from envspec.errors import EnvspecError, require_whole
+from envspec.errors import EnvspecError, describe_failure, listing, require_whole
 from envspec.evaluation.report import Report
-from envspec.evaluation.results import Episodes, episodes_of
+from envspec.evaluation.results import Episodes, episodes_of, too_few_trials
 from envspec.evaluation.rollout import Player
+from envspec.evaluation.tables import failure_lines, trial_length
+from envspec.limits import MAX_EPISODES, MAX_HOST_LANES, MAX_LANES, MAX_REPORT_EPISODES, require_within
 from envspec.pipeline import Pipeline
 from envspec.plan.plan import Plan
 from envspec.policy import AnyPolicy, as_policy
@@ -19,6 +23,17 @@ from envspec.stages.faults import fault_names, raise_fatal
 from envspec.stages.statistics import Stats, frozen_stats
 
 _HOST_LANES, _JAX_LANES = 32, 128
+_MOST_LISTED = 20
+
+
+class EvaluationError(EnvspecError):
+    """Some variants could not be played. `report` has the results of the others, or is None if there are none."""
+
+    report: Report | None = None
+
+
+class TooFewTrials(UserWarning):
+    """An evaluation's episodes make too few trials for its intervals to mean much."""
 
 
 def evaluate(
@@ -31,35 +46,90 @@ def evaluate(
     *,
     num_envs: int | None = None,
 ) -> Report:
-    """Play exactly `episodes` episodes on each variant: all, or those named, where a sweep stands for its points.
+    """Play exactly `episodes` episodes on each variant.
 
-    Episode `i` is the first of lane `i` in every variant, so differences are paired, short episodes are not favoured,
-    and `num_envs`, the batch size, changes nothing. To compare policies, give `policy` and `stats` as dicts by name.
+    Episode `i` is the first of lane `i` in every variant, so differences are paired and short episodes are not
+    favoured. With trials, each lane plays one trial.
+
+    Args:
+        pipeline: The compiled spec.
+        policy: A policy or, to compare several, a dict of them by name.
+        episodes: How many episodes each policy plays on each variant.
+        seed: Picks the starts, the draws and the noise.
+        stats: Training's statistics or, for several policies, a dict of them by name.
+        variants: The names of variants and sweeps. Default: all.
+        num_envs: The batch size. It changes no result.
+
+    Returns:
+        The report.
+
+    Raises:
+        EnvspecError: At once, if an argument is wrong or above its limit. If the env or a policy raises, only after the
+            other variants have been played: the error then names each variant that failed, its cause is the first
+            exception, and its attribute `report` holds the other results.
     """
-    require_whole("episodes", episodes, 1)
     require_whole("seed", seed, 0, bits=32)
-    require_whole("num_envs", 1 if num_envs is None else num_envs, 1)
     program, chosen = pipeline._program, choose_variants(pipeline, variants)
     named = policy if isinstance(policy, Mapping) else {"policy": policy}
+    trials, lanes = _batches(pipeline, episodes, num_envs, len(named) * len(chosen))
     given = stats if isinstance(stats, Mapping) else dict.fromkeys(named, stats)
     players = {name: (as_policy(each), frozen_stats(pipeline.layout, given.get(name))) for name, each in named.items()}
-    trials = -(-episodes // (program.spec.tasks.episodes if program.spec.tasks else 1))
-    lanes = min(trials, num_envs or (_HOST_LANES if pipeline._on_host else _JAX_LANES))
+    if warning := too_few_trials(trials, trial_length(program)):
+        warnings.warn(warning, TooFewTrials, stacklevel=2)
+
     played: dict[str, dict[str, Episodes]] = {name: {} for name in players}
-    with (
-        pipeline._lockstep(lanes) as runner_for,
-        progress_bar(len(players) * len(chosen) * -(-trials // lanes)) as advance,
-    ):
+    failures: dict[str, dict[str, str]] = {}
+    first_error = None
+    with ExitStack() as envs, progress_bar(len(players) * len(chosen) * -(-trials // lanes)) as advance:
+        runner_for = envs.enter_context(pipeline._lockstep(lanes))
         for variant in chosen:
             plan = program.family_plan(variant)
             for name, (acting, frozen) in players.items():
-                batches = []
-                for first in range(0, trials, lanes):
-                    advance(variant.name)
-                    player, ids = Player(acting, frozen, lanes), first + np.arange(lanes)
-                    batches.append(_play_trials(runner_for(variant), plan, player, seed, ids, episodes))
-                played[name][variant.name] = tree_map(lambda *parts: np.concatenate(parts)[:episodes], *batches)
-    return Report(pipeline, seed, played)
+                try:
+                    batches = []
+                    for first in range(0, trials, lanes):
+                        advance(variant.name)
+                        player, ids = Player(acting, frozen, lanes), first + np.arange(lanes)
+                        batches.append(_play_trials(runner_for(variant), plan, player, seed, ids, episodes))
+                    played[name][variant.name] = tree_map(lambda *parts: np.concatenate(parts)[:episodes], *batches)
+                except Exception as error:
+                    cause = str(error) if isinstance(error, EnvspecError) else describe_failure(error)
+                    failures.setdefault(name, {})[variant.name], first_error = cause, first_error or error
+                    # An env that has raised may be in any state, and may not even close. The rest get new ones.
+                    with suppress(Exception):
+                        envs.close()
+                    runner_for = envs.enter_context(pipeline._lockstep(lanes))
+
+    report = Report(pipeline, seed, played, failures, [variant.name for variant in chosen])
+    if failures:
+        raise _failure_of(report) from first_error
+    return report
+
+
+def _batches(pipeline: Pipeline, episodes: int, num_envs: int | None, runs: int) -> tuple[int, int]:
+    """The number of trials, and of lanes in a batch, once all is known to be within the limits."""
+    if not runs:
+        raise EnvspecError("`policy` is an empty dict; give at least one policy")
+    require_whole("episodes", episodes, 1)
+    require_within("episodes", episodes, MAX_EPISODES)
+    require_within("the number of episodes over all variants and policies", runs * int(episodes), MAX_REPORT_EPISODES)
+    trials = -(-episodes // trial_length(pipeline._program))
+    if num_envs is None:
+        return trials, min(trials, _HOST_LANES if pipeline._on_host else _JAX_LANES)
+    require_whole("num_envs", num_envs, 1)
+    require_within("num_envs", num_envs, MAX_HOST_LANES if pipeline._on_host else MAX_LANES)
+    return trials, min(trials, num_envs)
+
+
+def _failure_of(report: Report) -> EvaluationError:
+    lines = failure_lines(report.failures, len(report.results))
+    error = EvaluationError(
+        "\n".join(lines[:_MOST_LISTED]) + f"\nand {len(lines) - _MOST_LISTED} more" * (len(lines) > _MOST_LISTED)
+    )
+    if report.variants:
+        error.report = report
+        error.add_note(f"The results on {listing(report.variants)} are in this error's `report`.")
+    return error
 
 
 def choose_variants(pipeline: Pipeline, names: Iterable[str] | None) -> list[Variant]:
@@ -77,7 +147,8 @@ def choose_variants(pipeline: Pipeline, names: Iterable[str] | None) -> list[Var
 def _play_trials(runner: Runner, plan: Plan, player: Player, seed: int, lanes: np.ndarray, wanted: int) -> Episodes:
     """One trial in each lane: its episodes, lane after lane. Those from number `wanted` on only fill the batch."""
     rounds = []
-    for number in range(plan.trial):
+    # Where the last trial is the batch's first, it stops as soon as the wanted episodes are played.
+    for number in range(min(plan.trial, wanted - lanes[0] * plan.trial)):
         runner.begin(plan, seed, lanes, number)
         ids, faults = lanes * plan.trial + number, {name: np.zeros(len(lanes), int) for name in fault_names(plan)}
         for running, ending in player.play(runner, plan):

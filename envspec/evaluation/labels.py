@@ -1,0 +1,95 @@
+"""Text in figures: users' names may be long, many or odd, and must stay readable and apart."""
+
+import textwrap
+from collections import Counter
+from collections.abc import Sequence
+from typing import Literal
+
+from matplotlib.artist import Artist
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
+
+from envspec.spec.scalars import one_line
+
+LINE_HEIGHT = 0.17
+"""Of one line of text, in inches."""
+
+_GAP = 0.04  # inches between neighbouring tick labels
+
+
+def text_width(text: str) -> float:
+    """The width in inches of a text's longest line, in the current style."""
+    font = FontProperties()
+    points = max(text_to_path.get_text_width_height_descent(line, font, False)[0] for line in text.split("\n"))
+    return 1.08 * points / 72  # fitted to pixels, letters come out a little wider than their outlines
+
+
+def fitted(name: str, width: float, lines: int = 1) -> str:
+    """Make a name fit a space.
+
+    Args:
+        name: Any text.
+        width: The width of the space, in inches.
+        lines: How many lines the name may take.
+
+    Returns:
+        The name, wrapped. If that is not enough its middle is left out, as long names tend to differ at their ends.
+    """
+    name = one_line(str(name))
+    if len(name) <= 100 and text_width(name) <= width:
+        return name
+    columns = max(4, int(width / text_width(name[:100]) * len(name[:100])) if name.strip() else 4)
+    while True:
+        parts = textwrap.wrap(name, columns)
+        if len(parts) > lines:
+            kept = (columns * lines - 1) // 2
+            short = f"{name[:kept]}…{name[-kept:]}"
+            parts = [short[start : start + columns] for start in range(0, len(short), columns)]
+        if columns <= 4 or text_width("\n".join(parts)) <= width:
+            return "\n".join(parts)
+        columns -= 1
+
+
+def all_fitted(names: Sequence[str], width: float, lines: int = 1) -> list[str]:
+    """`fitted` for each name. Names that come out alike are numbered, by their place in the list."""
+    labels = [fitted(name, width, lines) for name in names]
+    counts = Counter(labels)
+    return [label if counts[label] == 1 else f"{label} #{index + 1}" for index, label in enumerate(labels)]
+
+
+def add_legend(figure: Figure, entries: Sequence[tuple[str, Artist]]) -> None:
+    """Put a legend above the panels, in as many columns as fit, and make the figure taller by what it needs."""
+    if not entries:
+        return
+    width, height = figure.get_size_inches()
+    labels = all_fitted([name for name, _ in entries], min(width - 1.1, 3.2))
+    columns = max(1, min(len(labels), int(width // (max(map(text_width, labels)) + 0.65))))
+    figure.set_size_inches(width, height + 0.2 * -(-len(labels) // columns))
+    # Matplotlib leaves out a label that starts with an underscore.
+    labels = [f" {label}" if label.startswith("_") else label for label in labels]
+    figure.legend([handle for _, handle in entries], labels, loc="outside upper right", ncols=columns)
+
+
+def lay_out(figure: Figure) -> None:
+    """Fix the figure's layout, and hide the tick labels that would run into their neighbours."""
+    figure.draw_without_rendering()
+    figure.set_layout_engine("none")
+    for plot in figure.axes:
+        _thin(plot.xaxis, 0, _GAP * figure.dpi)
+        _thin(plot.yaxis, 1, 0)
+
+
+def _thin(axis: Axis, direction: Literal[0, 1], gap: float) -> None:
+    low, high = sorted(axis.get_view_interval())
+    labels = [label for label in axis.get_ticklabels() if low <= label.get_position()[direction] <= high]
+    boxes = [label.get_window_extent().get_points()[:, direction] for label in labels]
+    # Each label gets the room of the largest, so that evenly spaced ticks are thinned evenly.
+    room = max((end - start for start, end in boxes), default=0) + gap
+    last = None
+    for label, box in zip(labels, boxes, strict=True):
+        if last is None or abs(box.mean() - last) >= room:
+            last = box.mean()
+        else:
+            label.set_visible(False)
