@@ -1,15 +1,17 @@
 """`envspec init`: a first spec, from what the env really has."""
 
-import json
+import math
 import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import yaml
 from gymnasium import spaces
 
-from envspec.errors import EnvspecError
-from envspec.files import render_template, write_whole
+from envspec.compiler.readings import SIMPLE_SPACES
+from envspec.errors import EnvspecError, listing
+from envspec.files import render_template, uninterrupted, write_whole
 from envspec.physics import backends
 from envspec.physics.elements import FREE, names_of
 from envspec.sources import open_source
@@ -18,51 +20,89 @@ from envspec.sources.playground import config_of
 from envspec.spec.diagnostics import Mistake, printable
 from envspec.spec.fields import IMPORT_PATH
 from envspec.spec.models import Env
+from envspec.spec.scalars import FLAG_WORDS
 
 # Playground's own disturbances, and the values that turn them off.
 _QUIET = {"noise_config.level": 0.0, "obs_noise.level": 0.0, "pert_config.enable": False, "push_config.enable": False}
+# The attributes in which envs that truncate their own episodes keep the limit, as MiniGrid's do.
+_OWN_LIMITS = ("max_steps", "max_episode_steps", "max_episode_length")
+_GUESSED_LENGTH = 1000
 
 
-def write_starter(kind: str, target: str, path: Path | None) -> Path:
+def write_starter(kind: str, target: str, path: Path | None, kwargs: dict[str, object] | None = None) -> Path:
+    """Make the env once, and write a spec with its real names.
+
+    Args:
+        kind: The library whose interface the env has.
+        target: A name in that library's registry, or a factory as `module:callable`.
+        path: The file to write. Default: one in the current folder, named after the env.
+        kwargs: Arguments for the env. They are written to `env.kwargs`.
+
+    Returns:
+        The file that was written.
+
+    Raises:
+        EnvspecError: If the file exists, the env cannot be made, or it observes nothing that a spec can read.
+    """
     key = "factory" if IMPORT_PATH.fullmatch(target) else "id"
     name = _spec_name(target.partition(":")[0].rpartition(".")[2] if key == "factory" else target)
     path = path or Path(f"{name}.yaml")
-    if path.exists():
-        raise EnvspecError(f"{path} exists already; move it, or choose another file with --out")
-    try:
-        source = open_source(Recipe(Env.model_validate({"kind": kind, key: target}), (), (path.absolute().parent,)))
-    except Mistake as mistake:
-        raise EnvspecError(f"{mistake.message}; {mistake.hint}") from None
+    _require_new(path)
+    source = _open(Env.model_validate({"kind": kind, key: target, "kwargs": kwargs or {}}), path.absolute().parent)
     try:
         mask = _mask(source)
-        values = {
-            "terms": _terms(source),
-            "groups": _groups(source, mask),
-            "quiet": _quiet(source),
-            "names": _names(source),
-            "episode": _episode(source),
-        }
+        groups, left_out = _groups(source, mask)
+        values = {"terms": _terms(source), "quiet": _quiet(source), "names": _names(source)} | _episode(source)
+    except Mistake as mistake:
+        raise EnvspecError(f"{mistake.message}; {mistake.hint}") from None
     finally:
         source.close()
-    head = {"name": name, "kind": kind, "key": key, "target": target}
-    write_whole({path: render_template("starter.yaml.jinja", mask=mask, quoted=_quoted, **head, **values)})
+    values |= {"name": name, "kind": kind, "key": key, "target": target, "kwargs": source.recipe.env.kwargs}
+    text = render_template("starter.yaml.jinja", mask=mask, groups=groups, left_out=left_out, quoted=_quoted, **values)
+    with uninterrupted():
+        _require_new(path)  # making the env may have taken a while
+        write_whole({path: text})
     return path
+
+
+def _require_new(path: Path) -> None:
+    if path.exists():
+        raise EnvspecError(f"{path} exists already; move it, or choose another file with --out")
+
+
+def _open(env: Env, folder: Path) -> Source:
+    try:
+        return open_source(Recipe(env, (), (folder,)))
+    except Mistake as mistake:
+        # Specs default to the backend mjx, which Brax's swimmer lacks. Brax's own default is generalized.
+        if env.kind == "brax" and "backend" not in env.kwargs and "Unsupported backend" in mistake.message:
+            return _open(env.model_copy(update={"kwargs": env.kwargs | {"backend": "generalized"}}), folder)
+        about_arguments = "TypeError" in mistake.message and "argument" in mistake.message
+        hint = "give the env's arguments as --kwarg KEY=YAML, once for each" if about_arguments else mistake.hint
+        raise EnvspecError(f"{mistake.message}; {hint}") from None
 
 
 def _spec_name(text: str) -> str:
     words = re.sub(r"[^A-Za-z0-9]+", "_", re.sub(r"-v\d+$", "", text.rpartition("/")[2])).strip("_").lower()
     words = words.removesuffix("_env") + "_spec" * words.endswith("_env")  # the package must not hide the env's module
-    return words if words[:1].isalpha() else f"env_{words}"
+    return (words if words[:1].isalpha() else f"env_{words}")[:100]
 
 
-def _quoted(value: Any) -> str:
-    """JSON is YAML, so any name stays one value."""
-    plain = (
+def _quoted(value: object) -> str:
+    """Plain data as one line of YAML that a spec reads back as the same data."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_quoted(key)}: {_quoted(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_quoted, value)) + "]"
+    if (
         isinstance(value, str)
         and re.fullmatch(r"[A-Za-z_][\w.-]*", value)
-        and value.lower() not in ("true", "false", "null")
-    )
-    return value if plain else json.dumps(value, ensure_ascii=False)
+        and value.lower() not in (*FLAG_WORDS, "null")
+    ):
+        return value
+    # PyYAML decides by the rules of YAML 1.1 whether text needs quotes, so all other text gets them.
+    style = '"' if isinstance(value, str) else None
+    return yaml.safe_dump(value, default_style=style, allow_unicode=True, width=math.inf).partition("\n")[0]
 
 
 def _terms(source: Source) -> list[dict[str, Any]]:
@@ -83,19 +123,37 @@ def _terms(source: Source) -> list[dict[str, Any]]:
     return terms
 
 
-def _groups(source: Source, mask: str | None) -> dict[str, list[dict[str, Any]]]:
-    """Empty where the env's own observation should pass through: images, goals and discrete states."""
-    parts = [(joined(("obs", *path)), space) for path, space in space_leaves(source.observation_space)]
-    parts = [(name, space) for name, space in parts if name != mask]
-    vectors = all(
-        isinstance(space, spaces.Box) and len(space.shape) == 1 and np.dtype(space.dtype).kind == "f"
-        for _, space in parts
-    )
-    groups: dict[str, list[dict[str, Any]]] = {"policy": []}
-    for name, space in parts:
-        term = {"name": name.removeprefix("obs."), "source": name, "width": space.shape and space.shape[0]}
+def _groups(source: Source, mask: str | None) -> tuple[dict[str, list[dict[str, Any]]], list[str]]:
+    """The groups, and a note on each part of the observation that they must leave out.
+
+    There are no groups where the env's own observation can and should pass through: images, goals and discrete states.
+    """
+    parts = {joined(("obs", *path)): space for path, space in space_leaves(source.observation_space)}
+    parts.pop(mask or "", None)
+    unsupported = {name: space for name, space in parts.items() if not isinstance(space, SIMPLE_SPACES)}
+    # `from` would take a bracket in a key for an index, and a colon for a function.
+    unnameable = [name for name in parts if re.search(r"[\[\]:]", name) or not name.isprintable()]
+    if not unsupported and (unnameable or "obs.desired_goal" in parts or not all(map(_is_vector, parts.values()))):
+        return {}, []
+    left_out = [f"{name} is a {type(space).__name__} space" for name, space in unsupported.items()]
+    left_out += [f"{name} has a name that `from` cannot spell" for name in unnameable]
+    groups: dict[str, list[dict[str, Any]]] = {}
+    for name in (name for name in parts if name not in unsupported and name not in unnameable):
+        term = {"name": name.removeprefix("obs."), "source": name, "is_vector": _is_vector(parts[name])}
+        term["width"] = math.prod(parts[name].shape)
         groups.setdefault("critic" if "privileged" in name and len(parts) > 1 else "policy", []).append(term)
-    return groups if vectors and groups["policy"] and "obs.desired_goal" not in dict(parts) else {}
+    if unsupported and not groups:
+        raise EnvspecError(
+            f"a spec can read nothing of this env's observation: {listing(left_out)}; "
+            "give a factory that wraps it to observe Box, Discrete, MultiDiscrete or MultiBinary values"
+        )
+    if "policy" not in groups and not unsupported:
+        return {}, []
+    return dict(sorted(groups.items(), reverse=True)), list(map(printable, left_out))
+
+
+def _is_vector(space: spaces.Space[Any]) -> bool:
+    return isinstance(space, spaces.Box) and len(space.shape) == 1 and np.dtype(space.dtype).kind == "f"
 
 
 def _mask(source: Source) -> str | None:
@@ -117,11 +175,14 @@ def _quiet(source: Source) -> dict[str, Any]:
     return {key: off for key, off in _QUIET.items() if config.get(key.partition(".")[0], {}).get(key.partition(".")[2])}
 
 
-def _episode(source: Source) -> dict[str, int]:
-    length = (
-        {} if source.limit or source.default_length or getattr(source, "has_inner_limit", False) else {"length": 1000}
-    )
-    return length | ({"action_repeat": source.own_repeat} if source.own_repeat > 1 else {})
+def _episode(source: Source) -> dict[str, Any]:
+    own_limit = next((name for name in _OWN_LIMITS if name in getattr(source, "numbers", [])), None)
+    has_limit = source.limit or source.default_length or getattr(source, "has_inner_limit", False)
+    return {
+        "own_limit": None if has_limit else own_limit,
+        "guessed_length": None if has_limit or own_limit else _GUESSED_LENGTH,
+        "action_repeat": source.own_repeat,
+    }
 
 
 def _names(source: Source) -> dict[str, str]:

@@ -64,11 +64,17 @@ def init(
     kind: Annotated[Kind, Argument(help="The library whose interface the env has.")],
     env: Annotated[str, Argument(metavar="ID", help="A registry name, or a factory as module:callable.")],
     out: Annotated[Path | None, Option(help="The file to write. Default: NAME.yaml, here.")] = None,
+    kwarg: Annotated[
+        list[str] | None, Option(metavar="KEY=YAML", help="An argument for the env; may be repeated.")
+    ] = None,
 ) -> None:
     """Write a starter spec with the env's real names."""
+    from envspec.cli.assignments import parse_assignments
+
+    kwargs = parse_assignments(kwarg or [], "--kwarg", ("env", "kwargs"))
     from envspec.starter import write_starter
 
-    path = write_starter(kind.value, env, out)
+    path = write_starter(kind.value, env, out, kwargs)
     emit(f"wrote {path}; next: envspec check {path}")
 
 
@@ -80,12 +86,17 @@ def validate(
         DiagnosticFormat, Option("--format", help="How to print the diagnostics.")
     ] = DiagnosticFormat.TEXT,
     strict: Annotated[bool, Option("--strict", help="Fail on warnings too.")] = False,
+    changed: Annotated[
+        bool,
+        Option("--changed", help="For a git hook: add the specs that extend these files, and pass over other JSON."),
+    ] = False,
 ) -> None:
     """Find all the mistakes that the files alone show. It imports nothing that they name."""
-    from envspec.cli.diagnostics import print_diagnostics, validate_paths
+    from envspec.cli.diagnostics import format_diagnostics
+    from envspec.cli.validation import affected_specs, validate_paths
 
-    diagnostics, count = validate_paths(paths)
-    print_diagnostics(diagnostics, style.value, count)
+    diagnostics, count = validate_paths(affected_specs(paths) if changed else paths)
+    emit(format_diagnostics(diagnostics, style.value, count))
     raise typer.Exit(any(strict or diagnostic.severity == "error" for diagnostic in diagnostics))
 
 
@@ -187,19 +198,31 @@ def evaluate(
     """Write the robustness report: report.html, results.json and episodes.csv."""
     use_compilation_cache()
     from envspec.cli import evaluation
+    from envspec.evaluation.report import require_room_for_report
+    from envspec.evaluation.run import EvaluationError
 
     limits = evaluation.parse_thresholds(threshold or [])
     pipeline = bound(spec)
     folder = out or Path(f"{pipeline.name}_report")
-    evaluation.require_writable(folder)
+    require_room_for_report(folder)
     floors = evaluation.floors_by_variant(pipeline, limits, variant)
     policies, statistics = evaluation.load_policies(pipeline, policy, stats or [])
-    report = envspec.evaluate(pipeline, policies, episodes, seed, statistics, variant, num_envs=num_envs)
+    failure = None
+    try:
+        with evaluation.plain_warnings():
+            report = envspec.evaluate(pipeline, policies, episodes, seed, statistics, variant, num_envs=num_envs)
+    except EvaluationError as error:
+        if error.report is None:
+            raise
+        report, failure = error.report, error
+    emit(str(report))  # first, so that a full disk does not cost the results
     report.save(folder)
-    emit(f"{report}\n\nwrote {folder / 'report.html'}, results.json and episodes.csv")
+    emit(f"\nwrote {folder / 'report.html'}, results.json and episodes.csv")
     if shortfalls := list(evaluation.shortfalls(report, floors)):
         print("\n".join(shortfalls), file=sys.stderr)
-        raise typer.Exit(1)
+    if failure:
+        raise failure
+    raise typer.Exit(bool(shortfalls))
 
 
 @app.command()

@@ -18,6 +18,7 @@ from envspec.errors import EnvspecError, describe_failure
 if TYPE_CHECKING:
     from envspec.pipeline import Pipeline
 
+_SEE_TRACEBACK = "set ENVSPEC_TRACEBACK=1 to see the whole traceback"
 _results: ContextVar[TextIO | None] = ContextVar("results", default=None)
 
 
@@ -54,18 +55,20 @@ def failures_as_messages(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _report(error: Exception, style: str) -> None:
-    from envspec.cli.diagnostics import painted, print_diagnostics
+    from envspec.cli.diagnostics import format_diagnostics, painted
     from envspec.sources.versions import version_advice
     from envspec.spec.diagnostics import SpecError
 
     if isinstance(error, SpecError) and style == "json":
-        print_diagnostics(error.diagnostics, style, 1)
+        emit(format_diagnostics(error.diagnostics, style, 1))
     elif isinstance(error, SpecError):
         print("\n\n".join(painted(diagnostic, sys.stderr) for diagnostic in error.diagnostics), file=sys.stderr)
     elif isinstance(error, EnvspecError):
         print(f"error: {error}", file=sys.stderr)
+        if isinstance(cause := error.__cause__, Exception) and not isinstance(cause, EnvspecError):
+            print(f"hint: {version_advice(cause) or _SEE_TRACEBACK}", file=sys.stderr)
     else:
-        hint = version_advice(error) or "set ENVSPEC_TRACEBACK=1 to see the whole traceback"
+        hint = version_advice(error) or _SEE_TRACEBACK
         print(f"error: {describe_failure(error)}\nhint: {hint}", file=sys.stderr)
 
 

@@ -1,0 +1,41 @@
+"""Options of the form KEY=YAML, whose values are read as a spec's are."""
+
+import sys
+
+import typer
+
+from envspec.cli.diagnostics import painted
+from envspec.spec.diagnostics import SpecError
+from envspec.spec.nodes import KeyPath
+from envspec.spec.reader import read_value
+
+
+def parse_assignments(texts: list[str], option: str, under: KeyPath) -> dict[str, object]:
+    """Read a repeated KEY=YAML option, and print the warnings about its values.
+
+    Args:
+        texts: What was given each time.
+        option: The option's name, for messages.
+        under: The place in a spec where the keys belong.
+
+    Returns:
+        The values by key.
+
+    Raises:
+        typer.BadParameter: If one has no key, repeats a key, or is not YAML.
+    """
+    values: dict[str, object] = {}
+    for text in texts:
+        key, equals, value = text.partition("=")
+        if not (key := key.strip()) or not equals:
+            raise typer.BadParameter(f"{text!r} is not KEY=YAML, such as size=5", param_hint=option)
+        if key in values:
+            raise typer.BadParameter(f"{key!r} is given twice; keep one", param_hint=option)
+        try:
+            values[key], warnings = read_value(value, option, (*under, key))
+        except SpecError as error:
+            first = error.diagnostics[0]
+            raise typer.BadParameter(f"in {text!r}: {first.message}; {first.hint}", param_hint=option) from None
+        for warning in warnings:
+            print(painted(warning, sys.stderr), file=sys.stderr)
+    return values
