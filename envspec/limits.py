@@ -16,7 +16,7 @@ MAX_TRIAL_EPISODES = 10_000
 """The most episodes of one trial, which are played one after another. Meta-RL methods use from 2 to a few hundred."""
 
 MAX_EPISODES = 1_000_000
-"""The most episodes that are asked for at once: of one variant in an evaluation, or of one task in a collector."""
+"""The most episodes of one variant in an evaluation. Papers report from ten to a few thousand."""
 
 MAX_REPORT_EPISODES = 100_000_000
 """The most episodes of one evaluation, over all its variants and policies. The report keeps a row for each."""

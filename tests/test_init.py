@@ -56,10 +56,8 @@ def test_kwargs_reach_the_env_and_the_starter(starter):
 @pytest.mark.parametrize("given", [["n"], ["=1"], ["n=[1"], ["n=.nan"], ["n=1", "n=2"]])
 def test_a_malformed_kwarg_is_wrong_usage(starter, given):
     flags = [part for text in given for part in ("--kwarg", text)]
-    assert (cli("init", "gymnasium", "tool_envs:Needy", "--out", starter, *flags).exit_code, starter.exists()) == (
-        2,
-        False,
-    )
+    result = cli("init", "gymnasium", "tool_envs:Needy", "--out", starter, *flags)
+    assert (result.exit_code, "Invalid value for --kwarg" in result.stderr, starter.exists()) == (2, True, False)
 
 
 @pytest.mark.slow

@@ -123,6 +123,7 @@ def diagnostics(path):
         ("wrappers: [{factory: !!python/object/apply:os.getcwd []}]", "syntax", (4, 22), "no tags"),
         ("wrappers: [{factory: 'os:getcwd()'}]", "bad-value", (4, 22), "names no callable"),
         ("extends:\u00a0base.yaml", "syntax", (4, 1), "no-break space"),
+        ("episode:\n  length:\u00a05\n  on_nan: error", "syntax", (5, 10), "no-break space"),
         ("---\nname: y", "syntax", (5, 1), "second document"),
     ],
 )

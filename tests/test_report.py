@@ -88,7 +88,7 @@ def test_control_characters_in_values_and_labels_are_escaped(load, tmp_path):
     ("flags", "words"),
     [
         (["--episodes", 10**9], "episodes is 1,000,000,000, above the limit of 1,000,000"),
-        (["--num-envs", 10**9], "num_envs is 1,000,000,000, above the limit"),
+        (["--num-envs", 10**12], "num_envs is 1,000,000,000,000, above the limit"),
         (["--episodes", 10**6], "over all variants and policies is 102,000,000, above the limit"),
     ],
 )

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
+from numbers import Integral
 
 import numpy as np
 
@@ -110,15 +111,19 @@ def _batches(pipeline: Pipeline, episodes: int, num_envs: int | None, runs: int)
     """The number of trials, and of lanes in a batch, once all is known to be within the limits."""
     if not runs:
         raise EnvspecError("`policy` is an empty dict; give at least one policy")
-    require_whole("episodes", episodes, 1)
-    require_within("episodes", episodes, MAX_EPISODES)
+    _require_count("episodes", episodes, MAX_EPISODES)
     require_within("the number of episodes over all variants and policies", runs * int(episodes), MAX_REPORT_EPISODES)
     trials = -(-episodes // trial_length(pipeline._program))
     if num_envs is None:
         return trials, min(trials, _HOST_LANES if pipeline._on_host else _JAX_LANES)
-    require_whole("num_envs", num_envs, 1)
-    require_within("num_envs", num_envs, MAX_HOST_LANES if pipeline._on_host else MAX_LANES)
+    _require_count("num_envs", num_envs, MAX_HOST_LANES if pipeline._on_host else MAX_LANES)
     return trials, min(trials, num_envs)
+
+
+def _require_count(name: str, value: int, limit: int) -> None:
+    if isinstance(value, Integral):  # first, so that even a number beyond 32 bits is told the real limit
+        require_within(name, value, limit)
+    require_whole(name, value, 1)
 
 
 def _failure_of(report: Report) -> EvaluationError:

@@ -241,6 +241,9 @@ class _Composer:
             return self._stop(Code.LIMIT, place, *_TOO_DEEP)
         if error.context_mark and (not place.text.strip() or "simple key" in (error.context or "")):
             place = self._place(error.context_mark, error.context_mark)
+        # With a no-break space after its colon, a line is plain text, and the parser stops only on the next one.
+        if "\u00a0" not in place.text and ":\u00a0" in (before := self._lines[max(0, place.line - 2)]):
+            place = Place(self._file, place.line - 1, before.index(":\u00a0") + 2, 1, self._lines)
         hints = (
             hint.format(*found.groups()) for look, hint in _SYNTAX_HINTS if (found := look.search(place.text[:500]))
         )
