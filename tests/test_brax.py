@@ -131,14 +131,15 @@ def test_the_randomization_fn_works_with_the_stock_wrappers(load):
     assert ((mass > 3) & (mass < 4)).all()
 
 
-def test_what_brax_cannot_take_is_refused(load, tmp_path):
+def test_what_brax_cannot_take_is_refused(load):
     for make, words in [
         (lambda: brax.sac(load("brax", GROUPS)), "one observation group"),
         (lambda: brax.ppo(load("brax", env="Game")), "continuous actions"),
         (lambda: brax.ppo(load("brax", env="Board"), policy_obs_key="turn"), "the group image is not one"),
         (lambda: brax.ppo(load("gymnasium")), "needs the kind brax or playground"),
         (lambda: brax.ppo(load("brax", GROUPS), value_obs_key="value"), "set value_obs_key"),
-        (lambda: brax.ppo(load("brax"), activation=jnp.tanh).save(tmp_path / "x", None), "by name"),
+        (lambda: brax.ppo(load("brax"), activation="rleu"), "has no activation 'rleu'"),
+        (lambda: brax.ppo(load("brax"), preprocess_observations_fn=jnp.add), "take the place of"),
     ]:
         with pytest.raises(envspec.EnvspecError, match=words):
             make()

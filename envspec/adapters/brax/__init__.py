@@ -1,6 +1,7 @@
 """Brax's own PPO and SAC, unmodified, on a pipeline."""
 
+from envspec.adapters.brax.checkpoints import load
 from envspec.adapters.brax.randomization import randomization_fn
-from envspec.adapters.brax.training import Training, load, ppo, sac
+from envspec.adapters.brax.training import Training, ppo, sac
 
 __all__ = ["Training", "load", "ppo", "randomization_fn", "sac"]

@@ -1,0 +1,155 @@
+"""A trained policy on disk: envspec's own checkpoint, and the network's description in the ones that Brax writes."""
+
+import inspect
+import io
+import math
+import zipfile
+from typing import Any
+
+import jax
+import numpy as np
+from brax.training import networks as brax_networks
+from brax.training import types
+from brax.training.acme.running_statistics import RunningStatisticsState
+from flax import serialization
+
+from envspec.adapters.brax.networks import Factory, Networks, Options, as_data, by_value
+from envspec.errors import EnvspecError, listing
+from envspec.files import PathLike
+from envspec.pipeline import Pipeline
+from envspec.plan.layout import Layout
+from envspec.policy import Policy
+from envspec.spec.models import Normalize
+from envspec.stages.statistics import Stats
+from envspec.storage import Checkpoint, read_checkpoint, write_checkpoint
+
+_WEIGHTS, _RUNNING = "policy.msgpack", "normalizer.msgpack"
+_SAMPLES = 4
+
+# Brax's load_policy hands this keyword to its factory, and the TypeError that follows is all that it can tell a user.
+NEEDS_OUR_FACTORY = "envspec_says__pass_load_policy_the_network_factory_of_training_arguments"
+
+
+def save(path: PathLike, networks: Networks, params: Any, policy: Policy, stats: Stats) -> None:
+    """Write the policy of Brax's `params`. Code cannot be stored, so the record names what `load` must be given."""
+    data = as_data(networks.options)
+    record = {"algorithm": networks.algorithm, "network": data}
+    if missing := sorted(networks.options.keys() - data.keys()):
+        record["functions"] = missing
+    if missing or not networks.is_stock:
+        record["sample_actions"] = _sample_actions(policy, networks.layout).tolist()
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as entries:
+        entries.writestr(_WEIGHTS, serialization.to_bytes(params[1]))
+        if not networks.is_stock:
+            record["factory"] = getattr(networks.factory, "__name__", type(networks.factory).__name__)
+            entries.writestr(_RUNNING, serialization.to_bytes(params[0]))
+    write_checkpoint(path, Checkpoint("brax", record, stats), archive)
+
+
+def load(
+    path: PathLike,
+    pipeline: Pipeline | None = None,
+    deterministic: bool = True,
+    *,
+    network_factory: Factory | None = None,
+) -> tuple[Policy, Stats]:
+    """Read a checkpoint that `Training.save` wrote.
+
+    Args:
+        path: The file.
+        pipeline: A pipeline, of either engine, that must have the checkpoint's fingerprint.
+        deterministic: Whether the policy takes the mode of its distribution, or samples.
+        network_factory: The factory that it was trained with. This is needed if that was not Brax's own, or if one of
+            its options was a function that Brax has no name for; a `partial` gives such options.
+
+    Returns:
+        The policy, and the statistics that normalize its observations.
+
+    Raises:
+        EnvspecError: The fingerprint differs, or the factory is missing or is not that of the checkpoint.
+    """
+    checkpoint = read_checkpoint(path, pipeline.layout if pipeline else None, "brax")
+    networks = _stored_networks(path, checkpoint, network_factory)
+    with zipfile.ZipFile(path) as entries:
+        weights, running = serialization.msgpack_restore(entries.read(_WEIGHTS)), None
+        if not networks.is_stock:
+            state = serialization.msgpack_restore(entries.read(_RUNNING))
+            running = RunningStatisticsState(**state | {"count": types.UInt64(**state["count"])})
+    policy = networks.policy(running, weights, deterministic=True)
+    if (expected := checkpoint.options.get("sample_actions")) is not None:
+        # The tolerance is for accelerators that multiply matrices at a lower precision.
+        found = _sample_actions(policy, networks.layout)
+        if not np.allclose(found, expected, rtol=0.02, atol=0.02):
+            raise EnvspecError(
+                f"with this network_factory, the policy of {path} does not act as it did when it was saved; "
+                "pass the factory that it was trained with"
+            )
+    return policy if deterministic else networks.policy(running, weights, deterministic=False), checkpoint.stats
+
+
+def _sample_actions(policy: Policy, layout: Layout) -> np.ndarray:
+    """The actions for a few fixed observations, by which `load` knows that it was given the same code."""
+
+    def sample(name: str) -> np.ndarray:
+        group = layout.group(name)
+        values = np.sin(np.arange(_SAMPLES * math.prod(group.shape))).reshape(_SAMPLES, *group.shape)
+        return (values if np.dtype(group.dtype).kind == "f" else values > 0).astype(group.dtype)
+
+    return np.nan_to_num(policy(jax.tree.map(sample, layout.structure)))
+
+
+def _stored_networks(path: PathLike, checkpoint: Checkpoint, factory: Factory | None) -> Networks:
+    record = checkpoint.options
+    stored, own, functions = record["network"], record.get("factory"), record.get("functions", [])
+    trained_with = f"the network factory {own}" if own else "Brax's own network factory"
+    trained_with += f", with a function for {listing(functions)}" if functions else ""
+    if factory is None and (own or functions):
+        raise EnvspecError(
+            f"{path} was trained with {trained_with}, and a checkpoint cannot hold code; "
+            "pass the same to envspec.adapters.brax.load as network_factory="
+        )
+    algorithm, layout, bound = record["algorithm"], checkpoint.stats.layout, getattr(factory, "keywords", {})
+    networks = Networks(layout, algorithm, factory, {key: stored[key] for key in stored if key not in bound})
+    given = as_data(networks.options)
+    differing = [key for key, value in as_data(by_value(stored)).items() if given.get(key) != value]
+    differing += sorted(networks.options.keys() ^ {*stored, *functions})
+    if differing or networks.is_stock == bool(own):
+        raise EnvspecError(
+            f"{path} was trained with {trained_with} and the options {stored}, and network_factory differs"
+            + (f" in {listing(differing)}" if differing else "")
+            + "; pass the factory that it was trained with"
+        )
+    return networks
+
+
+def stock_signature(networks: Networks) -> inspect.Signature:
+    """The signature for the factory that Brax gets. Brax stores its defaults as the network's options."""
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    sizes = [
+        inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in ("observation_size", "action_size")
+    ]
+    options = [inspect.Parameter(key, keyword, default=value) for key, value in stock_options(networks).items()]
+    return inspect.Signature([*sizes, inspect.Parameter("preprocess_observations_fn", keyword), *options])
+
+
+def stock_options(networks: Networks) -> Options:
+    """The options from which Brax's `load_policy` rebuilds the policy, or fails if it cannot."""
+    options = as_data(networks.options)
+    is_whole = options.keys() == networks.options.keys()
+    for key in [key for key in options if key.endswith("kernel_init_fn")]:
+        # Brax stores these by their `__name__`, and cannot load a None. Trained weights do not depend on them.
+        if getattr(networks.options[key], "__name__", None) in brax_networks.KERNEL_INITIALIZER:
+            options[key] = networks.options[key]
+        else:
+            del options[key]
+    if networks.is_stock and networks.algorithm == "ppo" and not isinstance(networks.layout.structure, dict):
+        # Brax stores the size of a lone array as {"shape": ..., "dtype": ...}, and then takes that for groups.
+        options |= {"policy_obs_key": "shape", "value_obs_key": "shape"}
+    return options if is_whole and fits_stock_normalizer(networks) else options | {NEEDS_OUR_FACTORY: True}
+
+
+def fits_stock_normalizer(networks: Networks) -> bool:
+    """Whether Brax's own normalizer can stand in for the spec's. It takes all groups or none, and has no settings."""
+    default = Normalize.model_construct()
+    return {group.normalize for group in networks.policy_groups} in ({None}, {(default.clip, default.epsilon)})

@@ -1,0 +1,133 @@
+"""The options of Brax's `train`, judged against the spec before the first step."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import jax
+from brax.training import checkpoint
+
+from envspec.adapters.brax.checkpoints import fits_stock_normalizer
+from envspec.adapters.brax.networks import Networks
+from envspec.adapters.callers import calls_to
+from envspec.errors import listing
+from envspec.plan.plan import Array, Plan
+
+_AGENTS = "brax.training.agents."
+_IN_EVERY_TRAINER = {"environment", "episode_length", "network_factory", "wrap_env_fn"}
+
+
+class Call(NamedTuple):
+    """A call to one of Brax's trainers, or to a copy of one."""
+
+    module: str
+    options: dict[str, Any]
+
+
+def running_call() -> Call | None:
+    """The call to `train` that is under way, if there is one."""
+    for frame in calls_to("train"):
+        code = frame.f_code
+        names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        if _IN_EVERY_TRAINER.issubset(names):
+            values = frame.f_locals
+            return Call(frame.f_globals.get("__name__", ""), {name: values.get(name) for name in names})
+    return None
+
+
+def refusals(call: Call, plan: Plan, networks: Networks) -> Iterator[str]:
+    """A line, with its fix, for each option that would be ignored or would undo the spec."""
+    options, algorithm = call.options, networks.algorithm
+    if call.module.startswith(_AGENTS) and not call.module.startswith(f"{_AGENTS}{algorithm}."):
+        yield f"these are the arguments of brax.{algorithm}, and the trainer is {call.module}; call {algorithm}.train"
+    yield from _wrapper_refusals(options, plan, algorithm)
+    yield from _normalizer_refusals(options, networks)
+    # The reset that follows the last epoch does no harm.
+    resets = (options.get("num_resets_per_eval") or 0) * max(options.get("num_evals", 1) - 1, 1) - 1
+    if resets > 0 and (lost := list(_lasting_state(plan))):
+        yield (
+            f"num_resets_per_eval throws the env's state away, and with it {' and '.join(lost)}; "
+            "set it to 0, as every episode already has a new start"
+        )
+
+
+def cautions(call: Call, plan: Plan, networks: Networks) -> Iterator[str]:
+    """A line for each option that works, with a limit that the user should know of."""
+    options = call.options
+    saves = options.get("save_checkpoint_path") or options.get("checkpoint_logdir")
+    if saves and is_normalized(networks) and fits_stock_normalizer(networks):
+        yield (
+            "Brax's load_policy normalizes without the spec's clip, so its policy differs from the trained one on "
+            "observations far from training's; pass it network_factory=training.arguments['network_factory']"
+        )
+    if plan.rewards.normalize and _restores(options):
+        yield (
+            "Brax's checkpoints do not hold the statistics of rewards.normalize, so these start again and the first "
+            "rewards have another scale; use rewards.scale to avoid that"
+        )
+
+
+def is_normalized(networks: Networks) -> bool:
+    """The value for `normalize_observations`, which only Brax's own checkpoints act on."""
+    return any(group.normalize for group in networks.policy_groups)
+
+
+def restored_count(call: Call) -> list[Array]:
+    """The samples in the statistics that this call restores, as 32-bit words. A new run has none."""
+    if not _restores(call.options):
+        return []
+    params = call.options.get("restore_params") or checkpoint.load(call.options["restore_checkpoint_path"])
+    return jax.tree.leaves(params[0].count)
+
+
+def _restores(options: dict[str, Any]) -> bool:
+    return any(options.get(key) is not None for key in ("restore_params", "restore_checkpoint_path"))
+
+
+def _wrapper_refusals(options: dict[str, Any], plan: Plan, algorithm: str) -> Iterator[str]:
+    """Brax leaves these options to its wrappers, whose work the spec's env does itself."""
+    if options.get("action_repeat", 1) != 1:
+        yield "action_repeat would not reach the env; leave it at 1, and set the spec's episode.action_repeat"
+    if options.get("randomization_fn") is not None:
+        yield "randomization_fn would not be called; leave it out, and use the spec's `randomize`"
+    if algorithm == "sac" and not options.get("wrap_env", True):
+        yield "Brax's SAC fails with wrap_env=False; leave it out, as training.arguments already turn the wrappers off"
+    given, trained = options["episode_length"], int(plan.values.length)
+    evaluated = getattr(options.get("eval_env"), "episode_length", trained)
+    # Brax's evaluator stops after `given` steps, and nothing else reads it.
+    cuts_evaluation = options.get("run_evals", True) and given is not None and given < evaluated
+    if cuts_evaluation or given not in (trained, evaluated, None):
+        yield (
+            f"episode_length={given} would not change the env's limit, which is {trained} in training and {evaluated} "
+            f"in evaluation; pass {evaluated}, and set the spec's episode.length"
+        )
+
+
+def _normalizer_refusals(options: dict[str, Any], networks: Networks) -> Iterator[str]:
+    groups = networks.layout.groups
+    if bool(options.get("normalize_observations")) != is_normalized(networks):
+        yield (
+            f"normalize_observations={options.get('normalize_observations')} would be ignored; keep the value of "
+            "training.arguments, and set `normalize` on the spec's observation groups"
+        )
+    if any(group.normalize for group in groups):
+        is_ema = options.get("normalize_observations_mode") == "ema"
+        if options.get("normalize_until_count") is not None and not is_ema:
+            yield "Brax ignores normalize_until_count in this mode; add normalize_observations_mode='ema'"
+        if is_ema and options.get("restore_checkpoint_path") is not None and options.get("restore_params") is None:
+            yield "Brax would read the checkpoint's 'ema' statistics as 'welford' ones; pass restore_params instead"
+    shapes = {group.name: group.shape for group in groups if not group.name.startswith("pixels/")}
+    if networks.algorithm == "sac" and (shaped := [name for name, shape in shapes.items() if len(shape) != 1]):
+        yield f"Brax's SAC takes a vector, and the group {shaped[0]} is not one; flatten it, or use PPO"
+    elif len({shape[:-1] for shape in shapes.values()}) > 1:
+        found = listing(f"{name} {shape}" for name, shape in shapes.items())
+        yield (
+            f"Brax's statistics need groups that differ only in their last axis, and these are {found}; flatten them, "
+            "or let the env give its images under keys that begin with 'pixels/'"
+        )
+
+
+def _lasting_state(plan: Plan) -> Iterator[str]:
+    if plan.rewards.normalize:
+        yield "the statistics of rewards.normalize"
+    if plan.per_lane is not None:
+        yield "the draws that are `per: env`"
