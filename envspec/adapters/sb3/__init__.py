@@ -1,0 +1,13 @@
+"""Stable-Baselines3 and sb3-contrib: a native `VecEnv` pair, and checkpoints that carry their statistics."""
+
+from envspec.errors import EnvspecError
+
+try:
+    import stable_baselines3.common.vec_env  # noqa: F401
+except ModuleNotFoundError as error:
+    raise EnvspecError("this needs Stable-Baselines3: install envspec with its extra `sb3`") from error
+
+from envspec.adapters.sb3.checkpoints import SaveCheckpoint, load, load_model, save, to_policy
+from envspec.adapters.sb3.env import make_pair
+
+__all__ = ["SaveCheckpoint", "load", "load_model", "make_pair", "save", "to_policy"]

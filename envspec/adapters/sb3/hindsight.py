@@ -1,0 +1,155 @@
+"""Hindsight experience replay (HER) on a spec.
+
+HER puts a later `achieved_goal` in the place of `desired_goal`, and asks the first lane's `compute_reward` for the
+reward. That knows nothing of the spec, so what the spec does to goals and rewards is undone, redone or refused.
+"""
+
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from envspec.errors import EnvspecError, listing
+from envspec.pipeline import Pipeline
+from envspec.plan.layout import GroupLayout
+from envspec.plan.plan import Plan
+
+GOALS = ("achieved_goal", "desired_goal")
+_PROBE_LANES, _PROBE_BATCHES = 8, 4
+# A goal that is rounded to float32 may once in a while fall on the other side of a threshold.
+_TOLERATED_MISMATCHES = 2
+
+
+class Hindsight:
+    """Relabels rewards as the spec's env would have given them.
+
+    Raises:
+        EnvspecError: The spec has a key with which that cannot be done.
+    """
+
+    def __init__(self, pipeline: Pipeline, plan: Plan, group: str | None, env_space: spaces.Space[Any]) -> None:
+        self._pipeline, self._plan = pipeline, plan
+        has_own_goals = isinstance(env_space, spaces.Dict) and all(name in env_space.spaces for name in GOALS)
+        if lines := list(_refusals(plan, group, has_own_goals)):
+            raise self._refusal(*lines)
+        goal = plan.layout.group("desired_goal")
+        self._offset, self._scale = _calibration(goal)
+        self._shape = env_space["desired_goal"].shape if has_own_goals else goal.shape  # type: ignore[index]
+        # What a wrapper does to rewards or goals shows only in the steps.
+        self.checks_steps = bool(pipeline._program.spec.wrappers) or not has_own_goals
+        self._mismatches = 0
+        is_varied = any(edit.field.startswith("attr.") for edit in plan.edits) or (plan.tasks and plan.tasks.objects)
+        self._batches_to_probe = _PROBE_BATCHES if is_varied else 0
+
+    def for_env(self, goals: np.ndarray) -> np.ndarray:
+        """Goals as the policy sees them, back in the form that `compute_reward` takes."""
+        shape = self._plan.layout.group("desired_goal").shape
+        lanes = np.shape(goals)[: np.ndim(goals) - len(shape)]
+        if self._offset.any() or (self._scale != 1).any():
+            goals = np.reshape(goals, (*lanes, -1)) / self._scale + self._offset
+        elif shape == self._shape:
+            return goals
+        return np.reshape(goals, (*lanes, *self._shape))
+
+    def for_trainer(self, rewards: np.ndarray) -> np.ndarray:
+        """The env's rewards, as training's steps give them."""
+        return rewards * self._plan.rewards.scale
+
+    def require_same_in_all_lanes(self, achieved: np.ndarray, desired: np.ndarray, *rest: Any, **options: Any) -> None:
+        """Try HER's first goals on lanes with other draws, as it asks one lane on behalf of all."""
+        if not self._batches_to_probe:
+            return
+        with closing(self._pipeline.make_train(_PROBE_LANES)) as probe:
+            probe.reset(seed=0)
+            rewards = np.array(probe.call("compute_reward", achieved, desired, *rest, **options))
+        if not np.allclose(rewards, rewards[0]):
+            terms = [f"randomize.{edit.name}" for edit in self._plan.edits if edit.field.startswith("attr.")]
+            terms += ["tasks.from"] if self._plan.tasks and self._plan.tasks.objects else []
+            raise self._refusal(
+                f"compute_reward depends on what is drawn ({listing(terms)}), and HER would use one lane's present "
+                "value for all episodes; remove the term, or let compute_reward read it from the info"
+            )
+        self._batches_to_probe -= 1
+
+    def require_same_as_steps(self, recomputed: np.ndarray, rewards: np.ndarray) -> None:
+        """Compare the rewards of real steps with those that `compute_reward` gives for their goals."""
+        wrong = ~np.isclose(np.ravel(recomputed), rewards, rtol=1e-3, atol=1e-5)
+        self._mismatches += int(wrong.sum())
+        if wrong.any() and self._mismatches > _TOLERATED_MISMATCHES:
+            raise self._refusal(
+                f"a step paid {rewards[wrong][0]:g}, and compute_reward gives {np.ravel(recomputed)[wrong][0]:g} for "
+                "its goals; if one of the spec's `wrappers` changes rewards or goals, give it a compute_reward to match"
+            )
+
+    def _refusal(self, *lines: str) -> EnvspecError:
+        heading = f"HER cannot relabel the rewards of {self._pipeline.name}:"
+        return EnvspecError(heading + "".join(f"\n  {line}" for line in lines))
+
+
+def _refusals(plan: Plan, group: str | None, has_own_goals: bool) -> Iterator[str]:
+    if plan.rewards.normalize:
+        yield "rewards.normalize divides each reward by a statistic of its own moment; use rewards.scale"
+    if plan.action_repeat > 1:
+        yield "episode.action_repeat sums rewards that the last goal cannot give back; repeat in the env itself"
+    structure = plan.layout.structure
+    if group is not None:
+        yield f"group={group!r} hides the goals; leave it out of make_pair"
+    elif missing := [name for name in GOALS if not isinstance(structure, dict) or structure.get(name) != name]:
+        yield f"the observation has no {listing(missing)}; give `observations` a group of that name"
+    else:
+        goals = [plan.layout.group(name) for name in GOALS]
+        for goal in goals:
+            yield from _goal_refusals(plan, goal, has_own_goals)
+        if not all(map(np.array_equal, *map(_calibration, goals))):
+            yield "achieved_goal cannot stand in for desired_goal; give both the same width, `offset` and `scale`"
+        yield from _stale_terms(plan)
+
+
+def _goal_refusals(plan: Plan, goal: GroupLayout, has_own_goals: bool) -> Iterator[str]:
+    here = f"observations.{goal.name}"
+    if goal.normalize:
+        yield f"{here}.normalize moves with the statistics, and stored goals do not; use `offset` and `scale`"
+    keys = [f"{here}.history"] if goal.history > 1 else []
+    keys += [f"{here}.{term.name}.clip" for term in goal.terms if term.clip]
+    keys += [f"{here}.{term.name}.scale" for term in goal.terms if term.scale and not all(term.scale)]
+    drawn = (*plan.episode_draws.columns, *plan.step_draws.columns)  # noise, bias, delay and dropout
+    keys += dict.fromkeys(".".join(address) for address in drawn if address[:2] == ("observations", goal.name))
+    for key in keys:
+        yield f"{key} hides the true goal from compute_reward; remove it, or put it on another group"
+    if any(term.levels for term in goal.terms):
+        yield f"{here} is one-hot, and compute_reward takes the env's own values; set `flatten: false`"
+    if has_own_goals:
+        channel = plan.wiring.channels.get(name := f"obs.{goal.name}")
+        if not channel or _values_read(plan, goal) != [(name, index) for index in range(channel.size)]:
+            yield f"{here} is not the env's {name}, whole and in its order; give it that as its one term"
+
+
+def _stale_terms(plan: Plan) -> Iterator[str]:
+    """HER rewrites one key of the observation, so a copy of the goal under another would contradict it."""
+    desired = set(_values_read(plan, plan.layout.group("desired_goal")))
+    for group in (group for group in plan.layout.groups if group.name not in GOALS):
+        if not desired.isdisjoint(_values_read(plan, group)) or any(t.frame_of == "desired_goal" for t in group.terms):
+            yield f"observations.{group.name} shows the desired goal too, which HER would not replace; remove that term"
+        if any(term.reads == "reward" for term in group.terms):
+            yield f"observations.{group.name} shows the reward, which HER would not replace; remove that term"
+
+
+def _values_read(plan: Plan, group: GroupLayout) -> list[tuple[str, int]]:
+    """Each of the env's values that a group reads, as its channel and its index there."""
+    channels = plan.wiring.channels
+    feeds = [feed for term in group.terms for feed in plan.wiring.feeds.get((group.name, term.name), ())]
+    return [
+        (feed.channel, index)
+        for feed in feeds
+        if feed.channel in channels
+        for index in np.arange(channels[feed.channel].size)[feed.columns].tolist()
+    ]
+
+
+def _calibration(goal: GroupLayout) -> tuple[np.ndarray, np.ndarray]:
+    """The offset and the scale of each value."""
+    offsets = [np.broadcast_to(term.offset or 0.0, term.width) for term in goal.terms]
+    scales = [np.broadcast_to(term.scale or 1.0, term.width) for term in goal.terms]
+    return np.concatenate(offsets), np.concatenate(scales)

@@ -1,0 +1,54 @@
+"""The SB3 model that is using an env, judged against the spec before its first step."""
+
+import inspect
+import warnings
+
+from stable_baselines3 import HerReplayBuffer
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.vec_env import VecEnv, VecNormalize
+
+from envspec.adapters.callers import calls_to
+from envspec.adapters.sb3.wrappers import objection, wrappers_of
+from envspec.errors import EnvspecError
+from envspec.plan.plan import Plan
+
+
+def calling_model(method: str, env: VecEnv) -> BaseAlgorithm | None:
+    """The model that trains on `env`, if the present call comes from this method of it."""
+    for frame in calls_to(method):
+        model = frame.f_locals.get("self")
+        if isinstance(model, BaseAlgorithm) and model.env is not None and model.env.unwrapped is env:
+            return model
+    return None
+
+
+def uses_hindsight(model: BaseAlgorithm) -> bool:
+    return issubclass(getattr(model, "replay_buffer_class", None) or object, HerReplayBuffer)
+
+
+def takes_masks(model: BaseAlgorithm) -> bool:
+    return "action_masks" in inspect.signature(model.predict).parameters
+
+
+def require_sound(model: BaseAlgorithm, plan: Plan) -> None:
+    """Refuse a model that would train on something other than what evaluation gives it."""
+    assert model.env is not None
+    if plan.trial > 1 and hasattr(model.policy, "lstm_actor"):
+        raise EnvspecError(
+            f"{type(model).__name__} clears its recurrent state after each episode, and `tasks.episodes` asks to keep "
+            f"it for {plan.trial}; set that to 1, or use a policy without a state"
+        )
+    if uses_hindsight(model):
+        for wrapper in wrappers_of(model.env):
+            # HER stores what VecNormalize was given, and normalizes after it has relabelled.
+            if not isinstance(wrapper, VecNormalize) and objection(wrapper):
+                raise EnvspecError(
+                    f"HER would give compute_reward the goals as {type(wrapper).__name__} has changed them; remove it, "
+                    "and use the spec's `observations`, such as `history`, on the groups that are not goals"
+                )
+    if takes_masks(model) and not plan.wiring.mask and model.env.has_attr("action_masks"):
+        warnings.warn(
+            f"{type(model).__name__} trains with the env's own action_masks(), and envspec's evaluation and runtime "
+            "will give the policy no mask; name it in the spec's `actions.mask`",
+            stacklevel=1,
+        )
