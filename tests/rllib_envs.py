@@ -107,13 +107,18 @@ def train_on_two_runners(spec, folder):
     seen["policy_actions"] = policy.act(obs, info["action_mask"], None, None)[0]
     algorithm.restore_from_path(checkpoint)
     seen["restored"] = [rllib.to_policy(algorithm)[1], *from_runners(lambda runner: runner.env.unwrapped.stats)]
+    seen["restored_steps"] = from_runners(lambda runner: runner.num_env_steps_sampled_lifetime)
     algorithm.stop()
 
     alone = config.copy(copy_frozen=False).env_runners(num_env_runners=0).build_algo()
     alone.train()
     seen["alone"] = {"shown": np.concatenate(record(alone.env_runner, "shown"))}
     seen["alone"]["evaluation"] = alone.eval_env_runner.env.unwrapped.stats
-    seen["alone"]["loaded"] = rllib.to_policy(PPO.from_checkpoint(alone.save_to_path(str(folder / "alone"))))[1]
+    resumed = PPO.from_checkpoint(alone.save_to_path(str(folder / "alone")))
+    seen["alone"]["loaded"] = rllib.to_policy(resumed)[1]
+    resumed.env_runner.sample(num_timesteps=20)
+    seen["alone"]["weights"] = np.concatenate(record(alone.env_runner, "weights"))
+    seen["alone"]["resumed_weights"] = np.concatenate(record(resumed.env_runner, "weights"))
     ray.shutdown()
 
     envspec.save_stats(folder / "stats.json", seen["stats"])

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 import torch
 import yaml
+from gymnasium import spaces
 from ray.rllib.algorithms.dqn import DQNConfig
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.algorithms.ppo.torch.default_ppo_torch_rl_module import DefaultPPOTorchRLModule
@@ -156,6 +157,25 @@ def test_a_lane_draws_the_same_on_one_runner_as_on_two_and_neighbouring_seeds_sh
     assert len({*first_weights(2, 4, seed=0), *first_weights(2, 4, seed=1)}) == 16
 
 
+def test_a_runner_that_starts_in_the_middle_of_a_run_draws_new_episodes_but_evaluation_keeps_its_own(load):
+    config = rllib.configure(small(lanes=1), load(FULL))
+
+    def weights(make, steps):
+        sampler = make(config)
+        sampler.set_state({"num_env_steps_sampled_lifetime": steps})
+        sampler.sample(num_timesteps=12)
+        return record(sampler, "weights")[0]
+
+    assert len({*weights(runner, 0), *weights(runner, 100), *weights(runner, 200)}) == 9
+    assert weights(runner, 100) == weights(runner, 100)
+    assert weights(eval_runner, 100) == weights(eval_runner, 0)
+
+
+def test_a_vectorize_mode_that_has_no_effect_gives_a_warning(load):
+    with pytest.warns(UserWarning, match="raise `num_env_runners`"):
+        runner(rllib.configure(small().env_runners(gym_env_vectorize_mode="async"), load(DOORS)))
+
+
 def test_sampling_whole_episodes_does_not_replay_them(load):
     sampler = runner(rllib.configure(small(lanes=1), load(FULL)))
     for _ in range(4):
@@ -253,6 +273,10 @@ def test_a_policy_plays_the_episode_that_rllibs_own_evaluation_plays(load, spec,
         (lambda c: c.environment(env_config={"size": 3}), "`env_config` has size"),
         (lambda c: c.env_runners(env_to_module_connector=lambda *_: MeanStdFilter()), "behind the spec's back"),
         (lambda c: c.env_runners(merge_env_runner_states=False), "its own statistics"),
+        (lambda c: c.env_runners(observation_filter="MeanStdFilter"), "ignores `observation_filter`"),
+        (lambda c: c.environment(clip_rewards=1.0), "ignores `clip_rewards`"),
+        (lambda c: c.environment(action_space=spaces.MultiDiscrete([2, 2])), "`action_space` is"),
+        (lambda c: c.evaluation(evaluation_config={"normalize_actions": False}), "act unlike training"),
         (lambda c: c.evaluation(evaluation_interval=None), "would use the training env"),
         (lambda c: c.evaluation(evaluation_config=None), "it explores"),
         (lambda c: c.callbacks(on_evaluate_start=print), "would get no statistics"),
@@ -355,6 +379,13 @@ def test_a_checkpoint_brings_back_its_statistics(run):
     for stats in run["restored"]:
         assert_describes(stats, np.concatenate(run["shown"]))
     assert_describes(run["alone"]["loaded"], run["alone"]["shown"])
+
+
+@pytest.mark.slow
+def test_an_algorithm_from_a_checkpoint_does_not_replay_the_first_runs_episodes(run):
+    assert len(run["alone"]["resumed_weights"]) > 1
+    assert set(run["alone"]["resumed_weights"]).isdisjoint(run["alone"]["weights"])
+    assert run["restored_steps"] == [600, 600]  # from which a remote runner takes its first seed
 
 
 def test_the_runners_show_what_the_engine_does_with_every_key():

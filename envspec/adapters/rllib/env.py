@@ -1,5 +1,6 @@
 """The host engine as RLlib's modules expect an env."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -58,16 +59,16 @@ class Setup:
 
 
 class RLlibEnv(VectorWrapper):
-    def __init__(self, env: HostEnv, setup: Setup, seed: int | None) -> None:
+    def __init__(self, env: HostEnv, setup: Setup, first_seed: Callable[[], int | None]) -> None:
         super().__init__(env)
-        self._setup, self._seed = setup, seed
+        self._setup, self._first_seed, self._has_started = setup, first_seed, False
         self.single_observation_space = setup.space
         self.observation_space = batch_space(setup.space, env.num_envs)
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         # RLlib's seed is no use: it is the run's plus the runner's index, which neighbouring runs would share, and it
         # comes again whenever whole episodes are sampled, which would replay them.
-        seed, self._seed = self._seed, None
+        seed, self._has_started = None if self._has_started else self._first_seed(), True
         obs, info = self.env.reset(seed=seed, options=options)
         return self._setup.encode(obs, info.get("action_mask")), info
 

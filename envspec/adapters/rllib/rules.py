@@ -40,6 +40,13 @@ def _faults(config: Any, setup: Setup) -> Iterator[str]:
             "an `env_to_module_connector` or a `module_to_env_connector` changes what the policy sees or does, behind "
             "the spec's back; use the spec's `observations` and `actions`"
         )
+    if config.observation_filter != "NoFilter":
+        yield "the new API stack ignores `observation_filter`; use the spec's `normalize`"
+    if config.clip_rewards:
+        yield "the new API stack ignores `clip_rewards`; clip them in one of the spec's `wrappers`, with `train_only`"
+    for name, own in (("observation_space", setup.space), ("action_space", setup.plan.wiring.action_space)):
+        if getattr(config, name) not in (None, own):
+            yield f"`{name}` is {getattr(config, name)}, and the spec gives {own}; leave it out"
     if config.output:
         yield "`output` needs RLlib's recording env runner, which envspec's replaces; leave it out"
     if not config.create_local_env_runner:
@@ -53,6 +60,9 @@ def _training_faults(config: Any) -> Iterator[str]:
         yield "each runner would keep its own statistics; leave on `merge_` and `broadcast_env_runner_states`"
     if not (config.evaluation_interval or config.evaluation_num_env_runners):
         yield "without an `evaluation_interval`, evaluate() would use the training env; do not set it to None or 0"
+    for name in ("normalize_actions", "clip_actions"):
+        if dict(config.evaluation_config or {}).get(name, config[name]) != config[name]:
+            yield f"with another `{name}`, evaluation would act unlike training; leave it out of `evaluation_config`"
     if share_with_evaluation not in force_list(config.callbacks_on_evaluate_start):
         yield "evaluation would get no statistics; set `on_evaluate_start` before you call envspec's configure"
 

@@ -1,14 +1,17 @@
 """An env runner whose vector env is one batch of the host engine."""
 
 import math
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
+from gymnasium import VectorizeMode
 from gymnasium.wrappers.vector import DictInfoToList
 from ray.rllib.callbacks.utils import make_callback
 from ray.rllib.env.env_context import EnvContext
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 
+from envspec.adapters.resuming import resumed_seed
 from envspec.adapters.rllib.env import RLlibEnv, Setup
 from envspec.adapters.rllib.ledger import Ledger
 from envspec.adapters.rllib.rules import KEY, require_sound
@@ -27,6 +30,9 @@ class Runner(SingleAgentEnvRunner):
         is_judge = not (is_remote and config.create_local_env_runner)
         if is_judge:
             require_sound(config, self.setup)
+            if VectorizeMode(config.gym_env_vectorize_mode) is VectorizeMode.ASYNC:
+                message = "each runner steps its lanes in its own process, whatever `gym_env_vectorize_mode` says"
+                warnings.warn(f"{message}; for more processes, raise `num_env_runners`", stacklevel=1)
         self.ledger = Ledger(self.setup.stats, reports=is_remote and not config.in_evaluation)
         self._last_infos: Iterator[dict[str, Any]] = iter(())
         super().__init__(config=config, **kwargs)
@@ -49,7 +55,13 @@ class Runner(SingleAgentEnvRunner):
         pipeline = setup.pipeline
         env = pipeline.make_eval(setup.variant, **options) if config.in_evaluation else pipeline.make_train(**options)
         self.ledger.follow(env)
-        self.env, self.num_envs, self._needs_initial_reset = DictInfoToList(RLlibEnv(env, setup, seed)), count, True
+
+        def first_seed() -> int | None:
+            # By its first reset, a runner that was restored or restarted has been told how far training has come.
+            return seed if config.in_evaluation else resumed_seed(seed, self.num_env_steps_sampled_lifetime)
+
+        self.env = DictInfoToList(RLlibEnv(env, setup, first_seed))
+        self.num_envs, self._needs_initial_reset = count, True
         context = EnvContext(config.env_config, worker_index=self.worker_index, num_workers=self.num_workers)
         make_callback(
             "on_environment_created",
