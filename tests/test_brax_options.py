@@ -196,11 +196,13 @@ def test_an_option_that_would_spoil_the_statistics_is_refused(far, options, word
         ppo.train(**brax.ppo(far(groups())).arguments | options, num_timesteps=8)
 
 
-def test_sac_refuses_the_arguments_of_ppo_and_an_env_without_wrappers(far):
+def test_sac_refuses_the_arguments_of_ppo_and_the_options_that_it_fails_on(far):
     with pytest.raises(EnvspecError, match=r"call ppo\.train"):
         sac.train(**brax.ppo(far()).arguments, num_timesteps=8)
     with pytest.raises(EnvspecError, match="wrap_env=False"):
         sac.train(**brax.sac(far()).arguments, num_timesteps=8, wrap_env=False)
+    with pytest.raises(EnvspecError, match="fails on restore_checkpoint_path"):
+        sac.train(**brax.sac(far()).arguments, num_timesteps=8, restore_checkpoint_path="out")
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import brax
 import jax
 from brax.training import checkpoint
 
@@ -13,6 +14,7 @@ from envspec.errors import listing
 from envspec.plan.plan import Array, Plan
 
 _AGENTS = "brax.training.agents."
+_SAC_CANNOT_RESTORE = ("0.14.2",)  # it does not copy the restored params to the devices
 _IN_EVERY_TRAINER = {"environment", "episode_length", "network_factory", "wrap_env_fn"}
 
 
@@ -39,6 +41,8 @@ def refusals(call: Call, plan: Plan, networks: Networks) -> Iterator[str]:
     options, algorithm = call.options, networks.algorithm
     if call.module.startswith(_AGENTS) and not call.module.startswith(f"{_AGENTS}{algorithm}."):
         yield f"these are the arguments of brax.{algorithm}, and the trainer is {call.module}; call {algorithm}.train"
+    if call.module.startswith(f"{_AGENTS}sac.") and _restores(options) and brax.__version__ in _SAC_CANNOT_RESTORE:
+        yield (f"SAC of Brax {brax.__version__} fails on restore_checkpoint_path with any env; start anew, or use PPO")
     yield from _wrapper_refusals(options, plan, algorithm)
     yield from _normalizer_refusals(options, networks)
     # The reset that follows the last epoch does no harm.
