@@ -70,7 +70,8 @@ class Runtime:
             values = np.concatenate([part.ravel() for part in leaves(batch)])
             _checked("the action", values, (len(layout.slots),), layout.levels)
         else:
-            values = _checked("the action", action, layout.shape, layout.levels)
+            levels = ((0, 2),) * len(layout.slots) if layout.kind == "multi_binary" else layout.levels
+            values = _checked("the action", action, layout.shape, levels)
             batch = values.astype(layout.dtype).reshape(1, *layout.shape)
         self._own["action"] = actions.encoded(np, layout, batch)[0]
         return tree_map(lambda part: part[0], actions.for_env(np, layout, actions.scaled(layout, batch, None)))

@@ -121,3 +121,8 @@ class Rig:
 
 def series(views, field):
     return np.array([getattr(view, field) for view in views])
+
+
+def twin(kind, name):
+    """The factory of one of the envs in engine_envs.py, for a kind."""
+    return f"engine_envs:{name}" if kind == "gymnasium" else f"engine_envs:Jax{name}"

@@ -26,7 +26,7 @@ MODULES = ["envspec", "envspec.tasks", *(f"envspec.adapters.{name}" for name in 
 
 # Users get these from the exported names, and never import them.
 RESULTS = [Diagnostic, Verdict, Result, Estimate, Episodes, Moments]
-INNER_WORKINGS = {"Moments.of", "Moments.blocks", "Moments.rest"}
+INNER_WORKINGS = {"Moments.of", "Moments.blocks", "Moments.rest", "Moments.mean_residue", "Moments.variance_residue"}
 CONSTRUCTED = {"Policy", "Runtime", "SaveCheckpoint", "Lock"}
 
 

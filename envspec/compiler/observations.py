@@ -18,6 +18,8 @@ from envspec.spec.models import Group, History, Keyframe, Spec, Term
 from envspec.stages import observations
 from envspec.stages.arrays import repeated
 
+_NOTICEABLE = 1e-6
+
 
 class BoundGroup(NamedTuple):
     layout: GroupLayout
@@ -55,7 +57,11 @@ def _bind_term(
     levels, choices = (read.levels, None) if flatten else (None, read.levels)
     width, offset = encoded_width(math.prod(read.shape), levels), term.offset
     values = _keyframe_values(offset, read, reader, actions) if isinstance(offset, Keyframe) else offset
-    calibration = (per_value(values, width, 0, "offset"), per_value(term.scale, width, 1, "scale"), term.clip)
+    rounded, scale = per_value(values, width, 0, "offset"), per_value(term.scale, width, 1, "scale")
+    # An offset runs as float32, unless the policy would notice the digits that this drops.
+    if rounded and np.abs(np.subtract(rounded, values) * (scale or 1)).max() > _NOTICEABLE:
+        rounded = tuple(np.broadcast_to(np.asarray(values, float), width).tolist())
+    calibration = (rounded, scale, term.clip)
     return TermLayout(term.name, read.name, read.shape, read.span, read.labels, levels, *calibration, choices), read
 
 
@@ -111,7 +117,9 @@ def _limits(read: Read) -> tuple[np.ndarray, np.ndarray]:
 def _bounds(layout: GroupLayout, limits: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
     """Send the term's two ends through its own stages."""
     with np.errstate(invalid="ignore", over="ignore"):
-        ends = observations.calibrate(np, layout.terms[0], np.stack(limits).astype(layout.dtype))
+        term, ends = layout.terms[0], np.stack(limits)
+        ends = observations.centred(np, term, ends) if term.has_large_offset else ends
+        ends = observations.calibrate(np, term, ends.astype(layout.dtype))
     ends = np.sort(np.where(ends == ends, ends, 0).astype(layout.dtype), axis=0)
     memory = observations.Memory({layout.name: repeated(np, ends, layout.history)}, {})
     return observations.stacked(np, [layout], memory)[layout.name]

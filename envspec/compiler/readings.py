@@ -11,7 +11,7 @@ from envspec.compiler.selection import Selectors, select
 from envspec.errors import suggest
 from envspec.physics.backends import BRAX_OWN
 from envspec.physics.elements import owners
-from envspec.plan.layout import Levels
+from envspec.plan.layout import Levels, as_float32
 from envspec.plan.plan import Channel, Feed
 from envspec.sources.base import Source, joined, leaves_under, space_leaves
 from envspec.spec import references
@@ -150,4 +150,4 @@ def per_value(
     if np.all(np.equal(values, neutral)):
         return None
     # As float32, which is what runs: the same keyframe then gives the same fingerprint on every engine.
-    return tuple(float(str(value)) + 0.0 for value in np.broadcast_to(np.asarray(values, np.float32), width))
+    return tuple(map(as_float32, np.broadcast_to(values, width)))

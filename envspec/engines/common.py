@@ -1,13 +1,15 @@
 """What both engines check and promise in the same way."""
 
 import sys
+from numbers import Integral
 from typing import Any, Protocol
 
 import numpy as np
 
 from envspec.errors import EnvspecError, require_whole
+from envspec.limits import MAX_LANES, require_within
 from envspec.plan.plan import Array, Plan
-from envspec.stages.arrays import Namespace, tree_map
+from envspec.stages.arrays import Namespace
 from envspec.stages.draws import UNPINNED
 from envspec.stages.episodes import Ending, Episode
 
@@ -45,7 +47,10 @@ class Runner(Protocol):
     def close(self) -> None: ...
 
 
-def require_lanes(num_envs: int, first_lane: int) -> None:
+def require_lanes(num_envs: int, first_lane: int, limit: int = MAX_LANES) -> None:
+    """Refuse a number of lanes, or a first lane, that is not a whole number within its limits."""
+    if isinstance(num_envs, Integral):
+        require_within("num_envs", int(num_envs), limit)
     require_whole("num_envs", num_envs, 1)
     require_whole("first_lane", first_lane, 0)
 
@@ -78,24 +83,3 @@ def is_traced(values: Any) -> bool:
 
 def outside_split(plan: Plan, ids: Array) -> Array:
     return (ids < plan.values.first_task) | (ids >= plan.values.first_task + plan.values.task_count)
-
-
-def as_action(xp: Namespace, plan: Plan, action: Any, lanes: int) -> Any:
-    """The caller's batch of actions as arrays, checked against the action space."""
-
-    def convert(blank: np.ndarray, values: Any) -> Array:
-        values = xp.asarray(values)
-        if values.shape != (lanes, *blank.shape):
-            raise EnvspecError(f"the action has shape {values.shape}, and {lanes} lanes need {(lanes, *blank.shape)}")
-        if values.dtype.kind == blank.dtype.kind:
-            return values
-        if values.dtype.kind == "f" and not is_traced(values) and (values != np.round(values)).any():
-            raise EnvspecError(f"the actions are discrete, and this one is not whole numbers: {values!s:.80}")
-        return values.astype(xp.asarray(blank).dtype)
-
-    try:
-        return tree_map(convert, plan.wiring.blank_action, action)
-    except EnvspecError:
-        raise
-    except (KeyError, TypeError, IndexError, ValueError) as error:
-        raise EnvspecError(f"the action does not have the form of {plan.wiring.action_space}: {error!r}") from None

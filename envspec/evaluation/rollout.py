@@ -10,10 +10,11 @@ from envspec.engines.common import ENDLESS, Runner, endless_episode
 from envspec.plan.plan import NO_LIMIT, Plan
 from envspec.policy import Policy
 from envspec.stages import draws, observations, statistics
-from envspec.stages.arrays import select, tree_map
+from envspec.stages.arrays import tree_map
 from envspec.stages.episodes import Ending, Episode
 from envspec.stages.host_random import HOST, fold
 from envspec.stages.statistics import Stats
+from envspec.stages.user_trees import keep_carry
 
 
 class Player:
@@ -32,7 +33,7 @@ class Player:
             obs, mask = tree_map(xp.array, (observations.assemble(plan.layout, groups), episode.mask))
             action, carry = self._policy.act(obs, mask, policy_keys(episode), self._carry)
             # Within a trial the carry lives on, so a lane that has ended must keep its own.
-            self._carry = carry if plan.trial == 1 or self._carry is None else select(xp, ~running, self._carry, carry)
+            self._carry = carry if plan.trial == 1 else keep_carry(xp, ~running, self._carry, carry)
             yield running, runner.step(action)
 
 

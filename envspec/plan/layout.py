@@ -10,14 +10,22 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
+import numpy as np
+
 from envspec.errors import EnvspecError, suggest
 
 FINGERPRINT_VERSION = 1
 ACTION_CONTRACT = ("kind", "slots", "levels", "masked", "offset", "scale", "clip")
 TERM_CONTRACT = ("source", "width", "choices", "offset", "scale", "clip")
+_LARGE_OFFSET = 8  # from here on, float32 numbers are a millionth apart
 
 Levels = tuple[tuple[int, int], ...]
 """For each value, its first level and how many there are, if it is discrete; else (0, 0)."""
+
+
+def as_float32(value: float) -> float:
+    """The shortest decimal that rounds to the same float32, and 0.0 for -0.0."""
+    return float(str(np.float32(value))) + 0.0
 
 
 def encoded_width(count: int, levels: Levels | None) -> int:
@@ -45,6 +53,11 @@ class TermLayout:
     @cached_property
     def width(self) -> int:
         return encoded_width(math.prod(self.shape), self.levels)
+
+    @cached_property
+    def has_large_offset(self) -> bool:
+        """Whether rounding the raw values to float32 would show in what the offset leaves of them."""
+        return bool(self.offset and np.abs(np.multiply(self.offset, self.scale or 1)).max() > _LARGE_OFFSET)
 
     @cached_property
     def frame_of(self) -> str | None:
@@ -164,6 +177,8 @@ class Layout:
 def contract_of(group: GroupLayout) -> dict[str, Any]:
     """What a policy relies on in a group."""
     terms = [{key: getattr(term, key) for key in TERM_CONTRACT} for term in group.terms]
+    for term in terms:  # a large offset keeps more digits than the fingerprint covers
+        term["offset"] = term["offset"] and tuple(map(as_float32, term["offset"]))
     history = [group.history, group.order if group.positions and group.flatten else "frame", group.axis]
     return {"terms": terms, "shape": group.shape, "history": history, "normalize": group.normalize}
 

@@ -1,5 +1,6 @@
 """The policy's action to the env's, and the mask's verdict on it."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -24,8 +25,9 @@ from envspec.stages.arrays import (
 def scaled(layout: ActionLayout, action: Any, noise: Array | None) -> Any:
     if layout.scale:
         action = action * constant(layout.scale).reshape(layout.shape)
-    if layout.offset:
-        action = action + constant(layout.offset).reshape(layout.shape)
+    if layout.offset:  # an env that takes float64 may need it to tell a small action from a large offset
+        dtype = "float64" if layout.dtype == "float64" else "float32"
+        action = action + constant(layout.offset, dtype).reshape(layout.shape)
     return action if noise is None else action + noise.reshape(action.shape)
 
 
@@ -50,6 +52,13 @@ def encoded(xp: Namespace, layout: ActionLayout, action: Any) -> Array:
     """As the `action` source gives it: flat, with discrete values one-hot."""
     values = join(xp, [flat(leaf) for leaf in leaves(action)])
     return one_hot(xp, values, layout.levels) if layout.levels else values.astype(np.float32)
+
+
+def has_nan(xp: Namespace, action: Any) -> Array | None:
+    """The lanes whose action holds a NaN, or None if it is known that none does."""
+    parts = [action] if type(action) is np.ndarray else leaves(action)
+    parts = [part for part in parts if part.dtype.kind == "f" and (xp is not np or math.isnan(np.vdot(part, part)))]
+    return xp.isnan(join(xp, [flat(part) for part in parts])).any(axis=1) if parts else None
 
 
 def illegal_heads(xp: Namespace, heads: Levels, mask: Array, action: Array) -> Array:

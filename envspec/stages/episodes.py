@@ -40,6 +40,7 @@ class Command(NamedTuple):
     pushes: dict[str, Array]
     illegal: Array | None
     skipped: Array  # lanes that end without a step of the env
+    not_finite: Array  # those of them whose start or action is the reason
 
 
 class Reading(NamedTuple):
@@ -61,7 +62,7 @@ class Ending(NamedTuple):
     reward: Array  # raw
     terminated: Array
     truncated: Array
-    void: Array  # lanes whose step showed nothing: a NaN, or an action that the mask refused
+    void: Array  # lanes whose step showed nothing: a NaN, or an action that was refused
     faults: dict[str, Array]  # which lanes had each fault
 
 
@@ -109,9 +110,13 @@ def draws_now(plan: Plan, episode: Episode, noise: Array) -> dict[Address, Array
 
 
 def prepare(
-    xp: Namespace, plan: Plan, episode: Episode, action: Any, drawn: dict[Address, Array]
+    xp: Namespace, plan: Plan, episode: Episode, action: Any, drawn: dict[Address, Array], outside: Array | None = None
 ) -> tuple[Episode, Command]:
-    layout, skipped, illegal = plan.layout.actions, episode.broken, None
+    """What the env is to do in this step. `outside` marks the lanes whose action is beyond its range, if any may be."""
+    layout, not_finite, illegal = plan.layout.actions, episode.broken, None
+    if (has_nan := actions.has_nan(xp, action)) is not None:  # an env may clip or compare it away, and never show it
+        not_finite = not_finite | has_nan
+    skipped = not_finite
     if mask := plan.wiring.mask:
         assert layout.levels
         illegal = actions.illegal_heads(xp, layout.levels, episode.mask, action).any(axis=1)
@@ -119,6 +124,8 @@ def prepare(
             skipped = skipped | illegal
         if mask.on_empty != "allow":
             skipped = skipped | _is_stuck(xp, plan, episode.mask)
+    if outside is not None:
+        skipped, illegal = skipped | outside, outside if illegal is None else illegal | outside
     action = actions.scaled(layout, action, drawn.get(("actions", "noise")))
     if episode.queue is not None:
         action, queue = actions.delayed(xp, episode.queue, action, drawn[ACTION_DELAY], episode.age == 0)
@@ -127,7 +134,7 @@ def prepare(
     if plan.pushes:
         pushes, timers = push_now(xp, plan, episode.timers, episode.age, drawn)
         episode = episode._replace(timers=timers)
-    return episode, Command(actions.for_env(xp, layout, action), pushes, illegal, skipped)
+    return episode, Command(actions.for_env(xp, layout, action), pushes, illegal, skipped, not_finite)
 
 
 def conclude(
@@ -163,9 +170,10 @@ def conclude(
         memory, mask, tallies = select(xp, void, (old.memory, old.mask, old.tallies), (memory, mask, tallies))
         reward, terminated = xp.where(void, 0, reward), terminated | void
         carried = {name: where(xp, void, name == "done", values) for name, values in carried.items()}
-        faults["nan"] = xp.where(command.skipped, old.broken, diverged)
-    if wiring.mask:
+        faults["nan"] = xp.where(command.skipped, command.not_finite, diverged)
+    if command.illegal is not None:
         faults["illegal_action"] = command.illegal
+    if wiring.mask:
         faults["empty_mask"] = (stuck & ~void) | (_is_stuck(xp, plan, old.mask) & (old.age == 0))
 
     discounted = old.discounted * plan.rewards.normalize[0] + reward if plan.rewards.normalize else None

@@ -54,7 +54,11 @@ def observe(
             if xp is np and term.levels and has_unknown_level(values, term.levels):
                 message = f"{term.source} is outside its space, so the one-hot term {term.name} reads all zeros"
                 warnings.warn(f"{message}; widen the env's observation_space", stacklevel=1)
-            values = one_hot(xp, values, term.levels) if term.levels else values.astype(group.dtype, copy=False)
+            if term.levels:
+                values = one_hot(xp, values, term.levels)
+            if term.has_large_offset:
+                values = centred(xp, term, values)
+            values = values.astype(group.dtype, copy=False)
             if disturbance.drawn:
                 values = _disturb(xp, group, term, values, memory, new, disturbance)
             parts.append(calibrate(xp, term, values))
@@ -83,6 +87,8 @@ def _disturb(
     if noisy is not values:
         if group.name in disturbance.limits:
             low, high = disturbance.limits[group.name]  # they hold the noise, and not a value that is beyond them
+            if term.has_large_offset:
+                low, high = centred(np, term, low), centred(np, term, high)
             noisy = noisy if values.dtype.kind == "f" else xp.round(noisy)
             noisy = clip(xp, noisy, xp.minimum(low, values), xp.maximum(high, values))
         values = noisy.astype(values.dtype, copy=False)
@@ -90,12 +96,27 @@ def _disturb(
         new.queues[delay] = repeated(xp, values, longest + 1) if old is None else enqueue(xp, old.queues[delay], values)
         values = lagged(xp, new.queues[delay], drawn[delay])
     if (chance := drawn.get((*here, "dropout"))) is not None:
-        values = xp.where(chance >= 1, xp.zeros_like(values), values)
+        zeros = xp.zeros_like(values)  # what a dead sensor reads, before any offset
+        values = xp.where(chance >= 1, centred(xp, term, zeros) if term.has_large_offset else zeros, values)
+        values = values.astype(zeros.dtype, copy=False)
     return values
 
 
+def centred(xp: Namespace, term: TermLayout, values: Array) -> Array:
+    """Raw values less a large offset. This comes before the noise and the cast to float32, which would swallow it."""
+    offset = constant(term.offset, "float64")
+    if xp is np or xp.result_type(float) == np.float64:
+        return values - offset
+    # JAX has no float64 by default, so the offset is taken off in two parts. XLA would add two constants up again,
+    # unless something stands between them.
+    fits = values.dtype == np.int32 and np.abs(offset).max() < 2**31
+    most = offset.astype(np.int32 if fits else np.float32)
+    return xp.nan_to_num((values - most).astype(np.float32)) - (offset - most).astype(np.float32)
+
+
 def calibrate(xp: Namespace, term: TermLayout, values: Array) -> Array:
-    if term.offset:
+    """Apply the offset, the scale and the clip. A large offset must have been taken off by `centred` already."""
+    if term.offset and not term.has_large_offset:
         values = values - constant(term.offset)
     if term.scale:
         values = values * constant(term.scale)

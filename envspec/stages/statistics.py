@@ -1,10 +1,8 @@
-"""Running means and variances, and the normalization that uses them."""
+"""The statistics of a whole pipeline, and the normalization that uses them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,34 +10,11 @@ from envspec.errors import EnvspecError
 from envspec.plan.changes import require_same_layout
 from envspec.plan.layout import Layout
 from envspec.plan.plan import Array, Plan, Rewards
-from envspec.stages.arrays import Namespace, clip, where
+from envspec.stages.arrays import Namespace, clip
+from envspec.stages.moments import Moments as Moments
+from envspec.stages.moments import merge as merge
 
-Total = Callable[[Array], Array]
-"""Sums an array over devices."""
-
-_BLOCK = 2**30
-_LARGEST = 1e15  # its square, summed over the lanes, still fits float32
 _REWARD_EPSILON = 1e-8
-
-
-def one_device(values: Array) -> Array:
-    return values
-
-
-class Moments(NamedTuple):
-    mean: Array
-    variance: Array
-    # The count comes in two parts, as JAX has no 64-bit integers by default.
-    blocks: Array = 0
-    rest: Array = 0
-
-    @classmethod
-    def of(cls, mean: Array, variance: Array, count: int) -> Moments:
-        return cls(np.asarray(mean, np.float64), np.asarray(variance, np.float64), *divmod(count, _BLOCK))
-
-    @property
-    def count(self) -> int:  # type: ignore[override]
-        return int(self.blocks) * _BLOCK + int(self.rest)
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,38 +75,6 @@ def on_host(stats: Stats) -> Stats:
     return Stats(observations, stats.returns and convert(stats.returns), stats.layout)
 
 
-def merge(old: Moments, count: Array, mean: Array, variance: Array) -> Moments:
-    """Chan's update: the moments of two sets of samples together."""
-    rest = old.rest + count
-    share = count / (old.blocks * float(_BLOCK) + rest + (rest == 0))
-    shift = mean - old.mean
-    variance = old.variance + share * (variance - old.variance + (1 - share) * shift * shift)
-    return Moments(old.mean + share * shift, variance, old.blocks + rest // _BLOCK, rest % _BLOCK)
-
-
-def update(xp: Namespace, old: Moments, batch: Array, lanes: Array | None, total: Total) -> Moments:
-    """Add the samples of `lanes`, or of all lanes."""
-
-    def mean_of(values: Array) -> Array:
-        return total((values if lanes is None else where(xp, ~lanes, 0, values)).sum(0)) / (count + (count == 0))
-
-    batch = clip(xp, batch.astype(old.mean.dtype), -_LARGEST, _LARGEST)
-    count = total(len(batch) if lanes is None else lanes.sum(dtype=np.int32))
-    if xp is np:
-        count = int(count)
-        if count == len(batch) == 1:  # a single env: its sample is the mean
-            return merge(old, 1, batch[0], 0.0)
-    mean = mean_of(batch)
-    return merge(old, count, mean, mean_of(xp.square(batch - mean)))
-
-
-def learn(
-    xp: Namespace, stats: Stats, groups: dict[str, Array], lanes: Array | None, total: Total = one_device
-) -> Stats:
-    moments = {name: update(xp, old, groups[name], lanes, total) for name, old in stats.observations.items()}
-    return Stats(moments, stats.returns, stats.layout)
-
-
 def normalize(xp: Namespace, stats: Stats, groups: dict[str, Array]) -> dict[str, Array]:
     result = dict(groups)
     for group in stats.layout.groups:
@@ -144,12 +87,10 @@ def standardize(xp: Namespace, values: Array, moments: Moments, limit: float, ep
     return clip(xp, (values - moments.mean) / xp.sqrt(moments.variance + epsilon), -limit, limit).astype(values.dtype)
 
 
-def shape_reward(
-    xp: Namespace, rewards: Rewards, stats: Stats, reward: Array, discounted: Array, lanes: Array | None, total: Total
-) -> tuple[Array, Stats]:
+def shape_reward(xp: Namespace, rewards: Rewards, stats: Stats, reward: Array) -> Array:
+    """The reward that the trainer gets. `stats` must already hold this step's returns."""
     if rewards.normalize:
         assert stats.returns
-        returns, limit = update(xp, stats.returns, discounted, lanes, total), rewards.normalize[1]
-        reward = clip(xp, reward / xp.sqrt(returns.variance + _REWARD_EPSILON), -limit, limit).astype(reward.dtype)
-        stats = replace(stats, returns=returns)
-    return reward if rewards.scale == 1 else reward * rewards.scale, stats
+        spread, limit = xp.sqrt(stats.returns.variance + _REWARD_EPSILON), rewards.normalize[1]
+        reward = clip(xp, reward / spread, -limit, limit).astype(reward.dtype)
+    return reward if rewards.scale == 1 else reward * rewards.scale

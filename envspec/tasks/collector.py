@@ -2,22 +2,27 @@
 
 import importlib
 from collections.abc import Callable
+from functools import partial
 from operator import itemgetter
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from envspec.engines import common
+from envspec.engines.actions import ActionRanges, as_action
 from envspec.errors import EnvspecError, require_whole
 from envspec.evaluation.results import Episodes, episodes_of
+from envspec.limits import MAX_LANES, require_within
 from envspec.pipeline import Pipeline
-from envspec.plan.plan import NO_LIMIT, Array, Plan, Rewards
+from envspec.plan.plan import NO_LIMIT, Array, Plan
 from envspec.policy import AnyPolicy
 from envspec.stages import observations, statistics
-from envspec.stages.arrays import Namespace, select, tree_map, where
+from envspec.stages.arrays import Namespace, tree_map, where
 from envspec.stages.episodes import Ending, Episode
 from envspec.stages.faults import raise_fatal
+from envspec.stages.probation import update_from_episodes
 from envspec.stages.statistics import Stats
+from envspec.stages.user_trees import is_task_axis, keep_carry, map_user_tree, require_first_axis
 
 PolicyOf = Callable[[Any], AnyPolicy]
 
@@ -58,10 +63,22 @@ class Driver(Protocol):
 def make_collector(
     pipeline: Pipeline, policy: PolicyOf, episodes: int, *, variant: str | None = None, per_task: bool = False
 ) -> Callable[..., Batch]:
-    """A function `collect(params, tasks, seed, stats=None)`, for training or a variant. On JAX it is one jitted call.
+    """Make a function that plays the same number of episodes of each task. On JAX it is one jitted call.
 
-    `policy(params)` gives a policy for a batch of one task's lanes. With `per_task`, each array of `params` has a first
-    axis with an entry for each task. Statistics are frozen while it runs. On JAX, `seed` may be a key.
+    Args:
+        pipeline: A pipeline with `tasks` and a time limit.
+        policy: `policy(params)` gives a policy for a batch of one task's lanes.
+        episodes: How many episodes to play of each task.
+        variant: The variant to play, or None for training.
+        per_task: Whether each array of `params` has a first axis with an entry for each task. The arrays may be in
+            lists, tuples, dicts, dataclasses or JAX pytrees. A list that holds no arrays is itself such an axis.
+
+    Returns:
+        `collect(params, tasks, seed, stats=None)`, which gives a `Batch`. Statistics are frozen while it runs. On JAX,
+        `seed` may be a key.
+
+    Raises:
+        EnvspecError: If the spec has no tasks or no time limit.
     """
     program = pipeline._program
     chosen = program.variant_or_training(variant)
@@ -79,12 +96,20 @@ def make_collector(
             raise EnvspecError("tasks must be a list of task ids, such as sample_tasks gives")
         if not common.is_traced(tasks):
             tasks = common.task_ids(np, plan, tasks, len(tasks))
+        require_within("the number of tasks times episodes", len(tasks) * lanes_per_task(plan, episodes), MAX_LANES)
+        if per_task:
+            check = partial(require_first_axis, size=len(tasks), what="with per_task, params", unit="tasks")
+            map_user_tree(check, params, is_leaf=is_task_axis)
         batch = run(params, tasks, seed, statistics.starting_stats(plan, stats))
 
         def place(row: int) -> tuple[str, str]:
             return f"episode {row % episodes}", f"of task {tasks[row // episodes]}"
 
         if not common.is_traced(batch.episodes.faults):
+            if np.any(batch.episodes.faults.get("illegal_action", 0)):  # the jitted call could not raise it
+                steps = batch.valid.shape[2]
+                actions, valid = tree_map(_rows, batch.action), np.ravel(batch.valid)
+                ActionRanges(plan).require(actions, valid, lambda row: " ".join(place(row // steps)))
             raise_fatal(plan, batch.episodes.faults, None, place)
         return batch
 
@@ -103,10 +128,14 @@ def gather(driver: Driver, plan: Plan, stats: Stats, tasks: int, episodes: int) 
         before = play.episode
         groups = observations.stacked(xp, layout.groups, before.memory)
         action, following = driver.act(before, seen(groups), carry)
-        action = common.as_action(xp, plan, action, lanes)
+        action = as_action(xp, plan, action, lanes)
         play, ending = driver.step(play, running, action)
         record = (groups, action, before.mask, ending, play.episode.discounted, running)
-        return (play, running & ~(ending.terminated | ending.truncated), select(xp, ~running, carry, following)), record
+        return (
+            play,
+            running & ~(ending.terminated | ending.truncated),
+            keep_carry(xp, ~running, carry, following),
+        ), record
 
     play, carry, steps, ends = None, driver.initial_carry(), [], []
     for number in range(min(plan.trial, episodes)):
@@ -122,9 +151,8 @@ def gather(driver: Driver, plan: Plan, stats: Stats, tasks: int, episodes: int) 
     groups, action, mask, ending, discounted, valid = tree_map(by_task, *steps)
     final, played = tree_map(by_task, *ends)
     played = played._replace(faults={name: (flags & valid).sum(axis=2) for name, flags in ending.faults.items()})
-    reward, learned = _learn(
-        xp, plan.rewards, stats, groups if plan.training else None, ending.reward, discounted, valid
-    )
+    learned = _learn(xp, plan, stats, groups, discounted, valid, played.faults["nan"] > 0)
+    reward = statistics.shape_reward(xp, plan.rewards, learned, ending.reward)
 
     def padded(values: Array) -> Array:
         return where(xp, valid.ravel(), _rows(values), xp.zeros_like(_rows(values))).reshape(values.shape)
@@ -142,10 +170,13 @@ def _rows(values: Array) -> Array:
 
 
 def _learn(
-    xp: Namespace, rewards: Rewards, stats: Stats, groups: Any, reward: Array, discounted: Any, valid: Array
-) -> tuple[Array, Stats]:
-    if groups is not None:
-        stats = statistics.learn(xp, stats, tree_map(_rows, groups), valid.ravel())
-    return statistics.shape_reward(
-        xp, rewards, stats, reward, tree_map(_rows, discounted), valid.ravel(), statistics.one_device
-    )
+    xp: Namespace, plan: Plan, stats: Stats, groups: dict[str, Array], discounted: Array, valid: Array, failed: Array
+) -> Stats:
+    """`stats` with the batch added. `failed` marks the episodes that ended in a NaN."""
+    rows = valid.ravel(), (valid & failed[:, :, None]).ravel()
+    moments, returns = stats.observations, stats.returns
+    if plan.training:
+        moments = {name: update_from_episodes(xp, old, _rows(groups[name]), *rows) for name, old in moments.items()}
+    if plan.rewards.normalize and returns:
+        returns = update_from_episodes(xp, returns, _rows(discounted), *rows)
+    return Stats(moments, returns, stats.layout)

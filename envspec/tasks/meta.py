@@ -51,13 +51,16 @@ def meta_evaluate(
     adapted = [adapt(params, explored.of_task(index)) for index in range(len(tasks))]
     collect, played = make_collector(pipeline, policy, episodes, variant=variant, per_task=True), {}
     for name, each in {"before": [params] * len(tasks), "after": adapted}.items():
-        batch = collect(each if pipeline._on_host else _stacked(each), tasks, 2 * seed, stats)
+        batch = collect(_by_task(each, pipeline._on_host), tasks, 2 * seed, stats)
         flat = tree_map(lambda values: np.asarray(values).reshape(-1, *values.shape[2:]), batch.episodes)
         played[name] = {variant: flat}
     return Report(pipeline, seed, played)
 
 
-def _stacked(each: list[Any]) -> Any:
-    import jax
+def _by_task(each: list[Any], on_host: bool) -> Any:
+    """Each task's parameters, as a collector with `per_task` takes them."""
+    if on_host:  # they may be any objects there, such as networks, so they stay whole
+        return np.fromiter(each, object, len(each))
+    from envspec.tasks.on_jax import stacked
 
-    return jax.tree.map(lambda *values: jax.numpy.stack(values), *each)
+    return stacked(each)

@@ -1,6 +1,7 @@
 """The collector on the JAX engine."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
 import jax
@@ -16,6 +17,7 @@ from envspec.policy import as_policy
 from envspec.stages import draws, episodes
 from envspec.stages.episodes import Ending, Episode
 from envspec.stages.statistics import Stats
+from envspec.stages.user_trees import is_dataclass_instance, is_task_axis, map_user_tree, with_fields
 from envspec.tasks.collector import Batch, PolicyOf, gather, lanes_per_task
 
 
@@ -35,9 +37,43 @@ def collector(plan: Plan, source: Any, policy: PolicyOf, count: int, per_task: b
 
     def collect(params: Any, tasks: Array, seed: Any, stats: Stats) -> Batch:
         is_number = np.ndim(seed) == 0 and jnp.issubdtype(jnp.result_type(seed), jnp.integer)
-        return run(params, tasks, raw_key(jax.random.key(seed) if is_number else seed), lanes.on_device(stats))
+        if per_task:
+            params = map_user_tree(
+                lambda leaf: stacked(leaf) if isinstance(leaf, list) else leaf, params, is_leaf=is_task_axis
+            )
+        return run(_boxed(params), tasks, raw_key(jax.random.key(seed) if is_number else seed), lanes.on_device(stats))
 
     return collect
+
+
+def stacked(each: list[Any]) -> Any:
+    """One tree of parameters for each task, as one tree whose arrays have the tasks first."""
+    return map_user_tree(lambda *values: jnp.stack(values), *each)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class _Box:
+    """A dataclass that is not registered with JAX, as a pytree."""
+
+    values: dict[str, Any]
+    kind: type = field(metadata={"static": True})
+
+
+def _boxed(tree: Any) -> Any:
+    def box(leaf: Any) -> Any:
+        if not is_dataclass_instance(leaf):
+            return leaf
+        return _Box({own.name: _boxed(getattr(leaf, own.name)) for own in fields(leaf)}, type(leaf))
+
+    return jax.tree.map(box, tree)
+
+
+def _unboxed(tree: Any) -> Any:
+    def unbox(node: Any) -> Any:
+        return with_fields(object.__new__(node.kind), _unboxed(node.values)) if isinstance(node, _Box) else node
+
+    return jax.tree.map(unbox, tree, is_leaf=lambda node: isinstance(node, _Box))
 
 
 class _Driver(NamedTuple):
@@ -76,7 +112,7 @@ class _Driver(NamedTuple):
 
     def _for_each_task(self, call: Callable[..., Any], *inputs: Any) -> Any:
         def one_task(params: Any, own: Any) -> Any:
-            return call(as_policy(self.policy(params)), *own)
+            return _boxed(call(as_policy(self.policy(_unboxed(params))), *_unboxed(own)))
 
         tasks = len(self.keys) // self.width
         shares = jax.tree.map(lambda values: values.reshape(tasks, self.width, *values.shape[1:]), inputs)

@@ -10,6 +10,7 @@ from gymnasium.vector import AutoresetMode
 from envspec.engines import common
 from envspec.engines.host.lanes import HostLanes
 from envspec.errors import EnvspecError
+from envspec.limits import MAX_HOST_LANES
 from envspec.plan.plan import NO_LIMIT, Plan
 from envspec.sources.base import Source
 from envspec.stages import actions, draws, episodes, observations, statistics
@@ -17,7 +18,8 @@ from envspec.stages.arrays import unstack
 from envspec.stages.episodes import Episode
 from envspec.stages.faults import fatal_faults, fault_names, raise_fatal
 from envspec.stages.host_random import lane_keys
-from envspec.stages.statistics import Stats, one_device
+from envspec.stages.probation import Probation, watch_on_host
+from envspec.stages.statistics import Moments, Stats
 
 
 class Step(NamedTuple):
@@ -42,7 +44,7 @@ class HostBatch:
         render_mode: str | None = None,
         workers: int = 0,
     ) -> None:
-        common.require_lanes(num_envs, first_lane)
+        common.require_lanes(num_envs, first_lane, MAX_HOST_LANES)
         self.plan = plan
         self.teacher: HostBatch | None = None  # the train env, for the eval env of a pair
         self._stats: Stats | None = None
@@ -55,6 +57,7 @@ class HostBatch:
         self._has_fatal_faults = bool(fatal_faults(plan))
         self._streams = self.lanes.streams
         self._waiting: np.ndarray | None = None  # lanes that have ended, and not started again
+        self._probation: dict[str | None, Probation | None] = {}  # by group, and under None for the returns
 
     @property
     def stats(self) -> Stats:
@@ -75,12 +78,17 @@ class HostBatch:
         chosen = options.pop("reset_mask", None)
         if chosen is not None and (self.seed is None or np.shape(chosen) != (lanes.count,) or not np.any(chosen)):
             raise EnvspecError(f"a reset_mask has {lanes.count} flags, one of them true, and comes after a whole reset")
+        if lanes.is_torn:
+            if chosen is not None and not np.all(chosen):
+                raise _torn("a reset of some lanes")
+            self._waiting = None
         rows = lanes.everyone if chosen is None else np.flatnonzero(chosen)
         # A trial goes on only from an episode that has ended, with the same task.
         goes_on = self._waiting[rows] if self._waiting is not None and "tasks" not in options else False
         trial, number = self.plan.trial, self._streams.number[rows]
         if "tasks" in options:
             self._streams.pin(rows, common.task_ids(np, self.plan, options.pop("tasks"), lanes.count)[rows])
+        lanes.is_torn = True
         self._streams.number[rows] = np.where(goes_on, number + 1, (number // trial + 1) * trial)
         if self.seed is None and not isinstance(seed, int | np.integer):
             inherited = self.teacher and self.teacher.seed
@@ -89,10 +97,14 @@ class HostBatch:
         if self._waiting is not None:
             self._waiting[rows] = False
             self._waiting = self._waiting if self._waiting.any() else None
-        return self._observe(stats, None if chosen is None else np.asarray(chosen, bool))
+        obs = self._observe(stats, None if chosen is None else np.asarray(chosen, bool), None)
+        lanes.is_torn = False
+        return obs
 
     def step(self, action: Any, mode: AutoresetMode) -> Step:
         plan, lanes, waiting = self.plan, self.lanes, self._waiting
+        if lanes.is_torn:
+            raise _torn("a step")
         if self.seed is None or (waiting is not None and mode is AutoresetMode.DISABLED):
             which = "the env" if waiting is None else f"lane {lanes.ids[waiting.argmax()]}, whose episode has ended,"
             raise EnvspecError(f"{which} needs a reset before it can step")
@@ -105,18 +117,23 @@ class HostBatch:
         ended, is_done = lanes.episode, terminated | truncated
         done = is_done.nonzero()[0]
         self._waiting = is_done if len(done) and mode is not AutoresetMode.SAME_STEP else None
-        reward, stats = statistics.shape_reward(
-            np, plan.rewards, self.stats, reward, ended.discounted, active, one_device
-        )
+        stats, failed = self.stats, None
+        if len(done):
+            failed = faults["nan"] if active is None else faults["nan"] & active
+        if plan.rewards.normalize:
+            returns = self._learn(None, stats.returns, ended.discounted, active, failed)  # type: ignore[arg-type]
+            stats = Stats(stats.observations, returns, stats.layout)
+        reward = statistics.shape_reward(np, plan.rewards, stats, reward.copy())  # a trial keeps the raw array
 
         final_infos = {}
         if waiting is not None:
             self._continue(waiting.nonzero()[0])
         elif len(done) and mode is AutoresetMode.SAME_STEP:
             infos = lanes.infos
-            final_infos = {row: _snapshot(infos[row]) for row in done.tolist()}
+            final_infos = {row: snapshot(infos[row]) for row in done.tolist()}
             self._continue(done)
-        obs = self._observe(stats, None)
+        obs = self._observe(stats, None, failed)
+        lanes.is_torn = False
         if len(done) or plan.wiring.mask:
             self._count(faults, active, ended)
         if not plan.training and plan.values.length == NO_LIMIT and ended.age.max() >= common.ENDLESS:
@@ -138,7 +155,7 @@ class HostBatch:
     def lane_infos(self) -> list[dict[str, Any]]:
         """Each env's own last info with the notes, for the interfaces that have a dict for each lane."""
         notes = unstack(self.notes(self.lanes.episode), self.lanes.count)
-        return [_snapshot(info) | own if info else own for info, own in zip(self.lanes.infos, notes, strict=True)]
+        return [snapshot(info) | own if info else own for info, own in zip(self.lanes.infos, notes, strict=True)]
 
     def summary(self, episode: Episode) -> dict[str, Any]:
         """What goes into the info of an episode's last step."""
@@ -182,18 +199,28 @@ class HostBatch:
     def _groups(self, episode: Episode) -> dict[str, np.ndarray]:
         return observations.stacked(np, self.plan.layout.groups, episode.memory)
 
-    def _observe(self, stats: Stats, rows: np.ndarray | None) -> Any:
+    def _observe(self, stats: Stats, rows: np.ndarray | None, failed: np.ndarray | None) -> Any:
         groups = self._groups(self.lanes.episode)
         if self.plan.training:
-            self._stats = stats = statistics.learn(np, stats, groups, rows)
+            if known := stats.observations:
+                moments = {name: self._learn(name, old, groups[name], rows, failed) for name, old in known.items()}
+                stats = Stats(moments, stats.returns, stats.layout)
+            self._stats = stats
         return self._present(stats, groups)
+
+    def _learn(
+        self, group: str | None, old: Moments, samples: np.ndarray, rows: np.ndarray | None, failed: np.ndarray | None
+    ) -> Moments:
+        new, self._probation[group] = watch_on_host(old, self._probation.get(group), samples, rows, failed)
+        return new
 
     def _present(self, stats: Stats, groups: dict[str, np.ndarray]) -> Any:
         return observations.assemble(self.plan.layout, statistics.normalize(np, stats, groups))
 
     def _count(self, faults: dict[str, np.ndarray], active: np.ndarray | None, ended: Episode) -> None:
         faults = {name: lanes if active is None else lanes & active for name, lanes in faults.items()}
-        self.errors = {name: count + faults[name] for name, count in self.errors.items()}
+        for name, count in self.errors.items():
+            count += faults[name]
         if self._has_fatal_faults:
             self._raise_fatal(faults, ended)
 
@@ -202,8 +229,17 @@ class HostBatch:
         raise_fatal(self.plan, faults, episode.mask, lambda row: (f"lane {ids[row]}", f"at step {episode.age[row]}"))
 
 
-def _snapshot(info: Any) -> Any:
-    """An env may reuse its info's dicts and arrays in its next reset."""
+def _torn(call: str) -> EnvspecError:
+    return EnvspecError(
+        f"{call} is not possible: an earlier step or reset failed or was interrupted, and left the lanes out of step; "
+        "call reset() for all lanes first"
+    )
+
+
+def snapshot(info: Any) -> Any:
+    """An env may reuse its info's dicts, lists and arrays, and the caller may change them."""
+    if type(info) is list:
+        return [snapshot(value) for value in info]
     if isinstance(info, dict):
-        return {key: _snapshot(value) for key, value in info.items()}
+        return {key: snapshot(value) for key, value in info.items()}
     return info.copy() if isinstance(info, np.ndarray) else info

@@ -1,16 +1,18 @@
 """The stages joined to the single envs: how lanes start and step, whoever decides when."""
 
 from collections.abc import Sequence
-from operator import itemgetter
+from operator import itemgetter, methodcaller
 from typing import Any
 
 import numpy as np
 
-from envspec.engines import common
-from envspec.engines.host.pools import LocalPool, WorkerPool
+from envspec.engines.actions import ActionRanges, as_action
+from envspec.engines.host.pools import LocalPool
 from envspec.engines.host.reports import columns_of, outcome_of, reading_of
 from envspec.engines.host.starts import Beginning, Streams
+from envspec.engines.host.workers import WorkerPool
 from envspec.errors import EnvspecError, require_whole
+from envspec.limits import MAX_HOST_LANES, require_within
 from envspec.plan.plan import NO_LIMIT, Plan
 from envspec.sources.base import Source
 from envspec.sources.lane import Duties, Report
@@ -26,6 +28,9 @@ class HostLanes:
         self, plan: Plan, source: Source, count: int, render_mode: str | None = None, workers: int = 0
     ) -> None:
         require_whole("workers", workers, 0)
+        require_within("the number of lanes", count, MAX_HOST_LANES)
+        self._ranges = ActionRanges(plan)
+        self.is_torn = False  # a step or a reset has begun and not finished, so the envs may be ahead of the stages
         making = (source.recipe, Duties.of(plan), render_mode, count)
         self.pool = WorkerPool(*making, workers) if workers else LocalPool(*making)
         self.streams, self.count, self.everyone = Streams(plan, source, count, ahead=True), count, np.arange(count)
@@ -61,21 +66,32 @@ class HostLanes:
         self.episode = fresh if is_whole else tree_map(replaced, self.episode, fresh)
 
     def advance(self, action: Any, active: np.ndarray | None, keep_others: bool, raising: bool) -> Ending:
-        """Step the `active` lanes, or all. Unless `keep_others`, the rest must begin again before they are read."""
+        """Step the `active` lanes, or all. Unless `keep_others`, the rest must begin again before they are read.
+
+        A refused action changes nothing. From then on `is_torn` is set, and the caller clears it when all is done.
+        """
         plan, before = self.streams.plan, self.episode
-        action = common.as_action(np, plan, action, self.count)
+        action = as_action(np, plan, action, self.count)
+        outside = self._ranges.require(action, active, self._name_of)
         if raising and plan.wiring.mask and plan.wiring.mask.on_illegal == "error":
             self._refuse_illegal(action, active)
+        self.is_torn = True
         self._cursor = (self._cursor + 1) % self._noise.shape[1]
         if self._cursor == 0 and self._noise.size:
             self._noise = self.streams.noise_block(before.start.key, before.age + 1)
         drawn = episodes.draws_now(plan, before, self._noise[:, self._cursor])
-        episode, command = episodes.prepare(np, plan, before, action, drawn)
-        self._step_envs(command, (~command.skipped if active is None else active & ~command.skipped).nonzero()[0])
+        episode, command = episodes.prepare(np, plan, before, action, drawn, outside)
+        if active is None and not np.count_nonzero(command.skipped):
+            self._step_envs(command, None)
+        else:
+            self._step_envs(command, (~command.skipped if active is None else active & ~command.skipped).nonzero()[0])
         outcome = outcome_of(plan, columns_of(self._reports), self.ids)
         episode, ending = episodes.conclude(np, plan, episode, action, command, outcome, drawn)
         self.episode = select(np, ~active, before, episode) if active is not None and keep_others else episode
         return ending
+
+    def _name_of(self, row: int) -> str:
+        return f"lane {self.ids[row]}"
 
     def _inherited(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         plan, number = self.streams.plan, self.streams.number
@@ -94,14 +110,23 @@ class HostLanes:
         ]
         return self._ask("begin", rows, arguments)
 
-    def _step_envs(self, command: Command, rows: np.ndarray) -> None:
-        # Indexing copies the batch once, so an env that writes to its action changes nothing of the caller's.
-        own = tree_map(itemgetter(rows), command.action)
-        is_discrete = isinstance(own, np.ndarray) and own.ndim == 1 and own.dtype.kind != "f"
-        columns = [own.tolist() if is_discrete else unstack(own, len(rows))]
+    def _step_envs(self, command: Command, rows: np.ndarray | None) -> None:
+        """Step some lanes' envs, or all."""
+        count = self.count if rows is None else len(rows)
+        # Both copy the batch once, so an env that writes to its action changes nothing of the caller's.
+        take = methodcaller("copy") if rows is None else itemgetter(rows)
+        own = command.action
+        if type(own) is np.ndarray and own.ndim == 1 and own.dtype.kind != "f":
+            columns = [(own if rows is None else own[rows]).tolist()]
+        else:
+            columns = [unstack(tree_map(take, own), count)]
         if command.pushes:
-            columns.append(unstack(tree_map(itemgetter(rows), command.pushes), len(rows)))
-        self._ask("advance", rows.tolist(), zip(*columns, strict=True))
+            columns.append(unstack(tree_map(take, command.pushes), count))
+        arguments = zip(*columns, strict=True)
+        if rows is None:
+            self._reports = self.pool.map("advance", range(count), arguments)
+        else:
+            self._ask("advance", rows.tolist(), arguments)
 
     def _ask(self, method: str, rows: list[int], arguments: Any) -> list[Any]:
         reports = self.pool.map(method, rows, arguments)

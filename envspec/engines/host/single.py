@@ -10,6 +10,7 @@ import gymnasium
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
+from envspec.engines.host.clients import with_episode
 from envspec.stages.arrays import tree_map
 from envspec.stages.statistics import Stats
 
@@ -18,10 +19,11 @@ if TYPE_CHECKING:
     from envspec.pipeline import Pipeline
 
 _only = itemgetter(0)
+_OWN = ("observation_space", "action_space", "layout")
 
 
 class SingleEnv(gymnasium.Env[Any, Any]):
-    """One lane, which waits for `reset` when its episode ends. The env's own attributes stay reachable."""
+    """One lane, which waits for `reset` when its episode ends. The env's own attributes can be read and set."""
 
     def __init__(self, vector: HostEnv) -> None:
         self._batch = vector._batch
@@ -45,7 +47,11 @@ class SingleEnv(gymnasium.Env[Any, Any]):
         batch = self._batch
         actions = tree_map(lambda _, part: np.asarray(part)[None], batch.plan.wiring.blank_action, action)
         step = batch.step(actions, AutoresetMode.DISABLED)
-        info = batch.lane_infos()[0] | (tree_map(_only, batch.summary(step.ended)) if step.done else {})
+        info = batch.lane_infos()[0]
+        if step.done:
+            record = {"r": float(step.ended.total[0]), "l": int(step.ended.age[0])}
+            info |= tree_map(_only, batch.summary(step.ended))
+            info = with_episode(info, {"episode": record}, batch.plan.rewards)
         return tree_map(_only, step.obs), float(step.reward[0]), bool(step.terminated[0]), bool(step.truncated[0]), info
 
     def render(self) -> Any:
@@ -60,6 +66,14 @@ class SingleEnv(gymnasium.Env[Any, Any]):
         if name == "action_masks" and self._batch.plan.wiring.mask:  # where MaskablePPO looks
             return lambda: self._batch.lanes.episode.mask[0].copy()  # type: ignore[index]
         return self._batch.ask("get", None, name)[0]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """An attribute that is read from the env inside is also written there, as by `set_wrapper_attr`."""
+        is_own = name.startswith("_") or name in _OWN or name in vars(self) or hasattr(type(self), name)
+        if not is_own and hasattr(self, name):
+            self._batch.ask("set", None, name, value)
+        else:
+            super().__setattr__(name, value)
 
 
 def register(env_id: str, pipeline: Callable[[], Pipeline], learns: bool) -> None:

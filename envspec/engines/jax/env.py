@@ -10,12 +10,13 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from envspec.engines import common
-from envspec.engines.jax import lanes
+from envspec.engines.actions import ActionRanges, as_action
+from envspec.engines.jax import lanes, learning, serialization
 from envspec.engines.jax.lanes import Play, Spare
 from envspec.engines.jax.random import lane_keys, raw_key
 from envspec.engines.jax.rendering import render_frames
 from envspec.engines.jax.simulation import Simulation
-from envspec.engines.jax.state import Lanes, State
+from envspec.engines.jax.state import Lanes, Origin, State, packed, unpacked
 from envspec.errors import EnvspecError
 from envspec.plan.plan import NO_LIMIT, Array, Plan
 from envspec.sources.jax_env import JaxSource
@@ -23,7 +24,10 @@ from envspec.stages import draws, episodes, observations, statistics
 from envspec.stages.arrays import select, tree_map, where
 from envspec.stages.episodes import Ending
 from envspec.stages.faults import fault_names
+from envspec.stages.probation import Probation, Suspects
 from envspec.stages.statistics import Stats
+
+serialization.register()
 
 
 class JaxEnv:
@@ -56,6 +60,7 @@ class JaxEnv:
         self._stats = stats and statistics.starting_stats(plan, stats)
         self._axis = axis_name if mesh is None else mesh.axis_names
         self._simulation = Simulation(plan, source)
+        self._origin, self._ranges = Origin.of(plan, source.recipe), ActionRanges(plan)
         if mesh is not None:
             self._lanes_on_each(mesh.size)
         self._reset = jax.jit(self._sharded(self._reset_lanes, ("same", "same", "split")))
@@ -70,8 +75,29 @@ class JaxEnv:
         return self._reset(raw_key(key), lanes.on_device(stats), tasks)
 
     def step(self, state: State, action: Any) -> State:
-        """Step every lane. Neither argument is changed."""
-        return self._step(state, common.as_action(jnp, self._plan, action, len(state.reward)))
+        """Step every lane. Neither argument is changed.
+
+        Args:
+            state: What this env's `reset` or `step` gave.
+            action: One action for each lane.
+
+        Returns:
+            The next state.
+
+        Raises:
+            EnvspecError: If the state is of another spec, variant or number of lanes, or the action does not fit the
+                action space. Under `jit`, an action out of range terminates its episode and counts as illegal.
+        """
+        self._require_own(state)
+        if np.shape(state.reward) != (count := self._lanes_here(),):
+            raise EnvspecError(
+                f"this state has lanes of shape {np.shape(state.reward)}, and this env steps {count} lanes; "
+                "use a state from this env's own reset, or jax.vmap for a stack of them"
+            )
+        action = as_action(jnp, self._plan, action, count)
+        if self._ranges.is_discrete and not common.is_traced(action) and _is_addressable(action):
+            self._ranges.require(action, None, lambda row: f"lane {self._first_lane + row}")
+        return self._step(state, action)
 
     def qpos(self, state: State) -> jax.Array:
         """Each lane's joint positions, in the episode that `state.obs` belongs to."""
@@ -92,8 +118,10 @@ class JaxEnv:
         """RGB frames of one lane, with its drawn model: from a list of states, or from the stack that `scan` gives."""
         if not isinstance(states, State):
             states = jax.tree.map(lambda *leaves: jnp.stack(leaves), *states)
-        pose = {name: self._simulation.physics(states._lanes.play.world, name) for name in ("mocap_pos", "mocap_quat")}
-        arrays = pose | {"qpos": self.qpos(states), "draws": states._lanes.play.episode.start.draws}
+        self._require_own(states)
+        play = unpacked(states._lanes).play
+        pose = {name: self._simulation.physics(play.world, name) for name in ("mocap_pos", "mocap_quat")}
+        arrays = pose | {"qpos": self.qpos(states), "draws": play.episode.start.draws}
         frames = {
             name: np.asarray(a[:, lane] if states.reward.ndim == 2 else a[None, lane])
             for name, a in arrays.items()
@@ -108,6 +136,8 @@ class JaxEnv:
         keys = lane_keys(key, draws.stream_of(plan), first + jnp.arange(count))
         zero, no = jnp.zeros(count, np.int32), jnp.zeros(count, bool)
         errors, pinned = dict.fromkeys(fault_names(plan), zero), None
+        if self._ranges.is_discrete:
+            errors["illegal_action"] = zero
         if plan.tasks:
             # Traced ids cannot be refused. One from the other split is counted, and its lane draws its own task.
             foreign = no if tasks is None else common.outside_split(plan, tasks)
@@ -118,22 +148,23 @@ class JaxEnv:
         # The first ending fills the spares, so that the env's reset is compiled only once here.
         state = Lanes(keys, pinned, zero, play, spare, ~no)
         nothing = Ending(jnp.zeros(count), no, no, no, {})
-        return self._present(state, play, nothing, self._simulation.blank_metrics(count), stats, errors)
+        learned = learning.start_learning(plan, stats, self._groups(play), count, self._total)
+        return self._present(state, play, nothing, self._simulation.blank_metrics(count), *learned, errors)
 
     def _step_lanes(self, state: State, action: Any) -> State:
-        plan, old = self._plan, state._lanes
+        plan, old = self._plan, unpacked(state._lanes)
         ended, ending, extras = lanes.advance(plan, self._simulation, old.play, action)
         done, number = ending.terminated | ending.truncated, old.number + 1
         spare, spent = self._refill(old, done)
         fresh = lanes.begin(plan, spare, episodes.inherited(jnp, plan, ended.episode, number))
         new = Lanes(old.key, old.pinned, old.number + done, select(jnp, done, fresh, ended), spare, spent | done)
 
-        reward, stats = statistics.shape_reward(
-            jnp, plan.rewards, state.stats, ending.reward, ended.episode.discounted, None, self._total
-        )
+        samples = self._groups(new.play), ended.episode.discounted
+        stats, probation = learning.learn(state.stats, state._probation, *samples, ending.faults["nan"], self._total)
+        reward = statistics.shape_reward(jnp, plan.rewards, stats, ending.reward)
         errors = {name: count + ending.faults.get(name, 0) for name, count in state.errors.items()}
         metrics = jax.tree.map(lambda values: where(jnp, ending.void, 0, values), extras.metrics)
-        return self._present(new, ended, ending._replace(reward=reward), metrics, stats, errors)
+        return self._present(new, ended, ending._replace(reward=reward), metrics, stats, probation, errors)
 
     def _refill(self, old: Lanes, done: Array) -> tuple[Spare, Array]:
         """Draw every lane's next start, but only when a lane that ends has none."""
@@ -145,13 +176,17 @@ class JaxEnv:
         return jax.lax.cond(_any_lane(done & old.spent), refill, lambda: (old.spare, old.spent))
 
     def _present(
-        self, new: Lanes, ended: Play, ending: Ending, metrics: Any, stats: Stats, errors: dict[str, Array]
+        self,
+        new: Lanes,
+        ended: Play,
+        ending: Ending,
+        metrics: Any,
+        stats: Stats,
+        probation: dict[str, Probation],
+        errors: dict[str, Array],
     ) -> State:
         plan, episode = self._plan, new.play.episode
-        groups, final = (observations.stacked(jnp, plan.layout.groups, e.memory) for e in (episode, ended.episode))
-        if plan.training:
-            stats = statistics.learn(jnp, stats, groups, None, self._total)
-        groups, final = (statistics.normalize(jnp, stats, each) for each in (groups, final))
+        groups, final = (statistics.normalize(jnp, stats, self._groups(play)) for play in (new.play, ended))
         return State(
             obs=observations.assemble(plan.layout, groups),
             reward=ending.reward,
@@ -166,11 +201,22 @@ class JaxEnv:
             episode_length=ended.episode.age,
             stats=stats,
             errors=errors,
-            _lanes=new,
+            _lanes=packed(new),
+            _probation=probation,
+            _origin=self._origin,
         )
 
+    def _groups(self, play: Play) -> dict[str, Array]:
+        return observations.stacked(jnp, self._plan.layout.groups, play.episode.memory)
+
+    def _require_own(self, state: State) -> None:
+        if not isinstance(state, State):
+            raise EnvspecError(f"the state must be an envspec.State from this env's reset; got {type(state).__name__}")
+        self._origin.require(state._origin)
+
     def _physics(self, state: State, name: str) -> Array:
-        if (values := self._simulation.physics(state._lanes.play.world, name)) is None:
+        self._require_own(state)
+        if (values := self._simulation.physics(unpacked(state._lanes).play.world, name)) is None:
             raise EnvspecError(f"this env's state has no {name}")
         return values
 
@@ -200,7 +246,11 @@ class JaxEnv:
         if (mesh := self._mesh) is None:
             return function
         split, same = PartitionSpec(mesh.axis_names), PartitionSpec()
-        state = State(**{field.name: split for field in dataclasses.fields(State)} | {"stats": same})  # type: ignore[arg-type]
+        probation = Probation(Suspects._make([split] * len(Suspects._fields)), *[same] * (len(Probation._fields) - 1))  # type: ignore[arg-type]
+        shared = {"stats": same, "_probation": dict.fromkeys(learning.keys_of(self._plan), probation)}
+        fields: dict[str, Any] = {field.name: split for field in dataclasses.fields(State)}
+        fields |= shared | {"_origin": self._origin}
+        state = State(**fields)
         specs = tuple({"split": split, "same": same, "state": state}[role] for role in roles)
         mapped = jax.shard_map(function, mesh=mesh, in_specs=specs, out_specs=state, check_vma=False)
         if not mesh.explicit_axes:
@@ -211,6 +261,11 @@ class JaxEnv:
             return mapped(*arguments[:-1], last)
 
         return with_last_split
+
+
+def _is_addressable(tree: Any) -> bool:
+    """Whether this process holds all the values. With several processes it may hold only its own lanes."""
+    return all(leaf.is_fully_addressable for leaf in jax.tree.leaves(tree))
 
 
 @jax.custom_batching.custom_vmap

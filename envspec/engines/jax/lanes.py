@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
+from envspec.engines.actions import ActionRanges
 from envspec.engines.jax.random import JAX, fold
 from envspec.engines.jax.simulation import Extras, Simulation, World
 from envspec.plan.plan import Array, Plan
 from envspec.stages import draws, episodes
 from envspec.stages.arrays import select, tree_map
 from envspec.stages.episodes import Ending, Episode, Reading
-from envspec.stages.statistics import Stats
+from envspec.stages.statistics import Moments, Stats
 
 jax.tree_util.register_dataclass(Stats)
 
@@ -45,7 +46,7 @@ def begin(plan: Plan, spare: Spare, carried: dict[str, Array]) -> Play:
 def advance(plan: Plan, simulation: Simulation, play: Play, action: Any) -> tuple[Play, Ending, Extras]:
     episode = play.episode
     drawn = episodes.draws_now(plan, episode, draws.draw_step(JAX, plan, episode.start.key, episode.age + 1))
-    episode, command = episodes.prepare(jnp, plan, episode, action, drawn)
+    episode, command = episodes.prepare(jnp, plan, episode, action, drawn, ActionRanges(plan).outside(jnp, action))
     world, outcome, extras = simulation.step(play.world, episode.start.task, command)
     episode, ending = episodes.conclude(jnp, plan, episode, action, command, outcome, drawn)
     return Play(strong(episode), world), ending, extras
@@ -60,9 +61,17 @@ def advance_running(
 
 
 def on_device(stats: Stats) -> Stats:
-    return jax.tree.map(
-        lambda leaf: jnp.asarray(leaf, jnp.result_type(float) if jnp.result_type(leaf).kind == "f" else "int32"), stats
-    )
+    """Statistics in the types and shapes that a step gives back."""
+
+    def convert(moments: Moments) -> Moments:
+        mean, variance, *residues = (
+            jnp.asarray(values, jnp.result_type(float))
+            for values in (moments.mean, moments.variance, moments.mean_residue, moments.variance_residue)
+        )
+        counts = (jnp.asarray(part, "int32") for part in (moments.blocks, moments.rest))
+        return Moments(mean, variance, *counts, *(jnp.broadcast_to(residue, mean.shape) for residue in residues))
+
+    return jax.tree.map(convert, stats, is_leaf=lambda node: isinstance(node, Moments))
 
 
 def strong(tree: Any) -> Any:

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from envspec.engines import common
+from envspec.engines.actions import ActionRanges, as_action
 from envspec.engines.jax import lanes
 from envspec.engines.jax.random import lane_keys
 from envspec.engines.jax.simulation import Simulation
@@ -23,10 +24,11 @@ class JaxRunner:
 
     def __init__(self, plan: Plan, source: JaxSource) -> None:
         self._plan, self._simulation = plan, Simulation(plan, source)
+        self._ranges = ActionRanges(plan)
         self._begin, self._step = jax.jit(self._begin_lanes), jax.jit(self._step_lanes)
 
     def begin(self, plan: Plan, seed: int, lanes: np.ndarray, number: int = 0, tasks: np.ndarray | None = None) -> None:
-        self._values = jax.device_put(plan.values)
+        self._values, self._ids = jax.device_put(plan.values), lanes
         carried = self.episode.carried if number % plan.trial else {}
         stream, pinned = draws.stream_of(plan), common.task_ids(np, plan, tasks, len(lanes))
         self._play = self._begin(
@@ -35,7 +37,8 @@ class JaxRunner:
         self.episode, self.running = _to_numpy(self._play.episode), np.ones(len(lanes), bool)
 
     def step(self, action: Any) -> Ending:
-        action = common.as_action(np, self._plan, action, len(self.running))
+        action = as_action(np, self._plan, action, len(self.running))
+        self._ranges.require(action, self.running, lambda row: f"lane {self._ids[row]}")
         action = jax.tree.map(lambda values, blank: values.astype(blank.dtype), action, self._plan.wiring.blank_action)
         self._play, ending, self._trace = self._step(self._values, self._play, self.running, action)
         self.episode, ending = _to_numpy((self._play.episode, ending))

@@ -1,0 +1,88 @@
+"""The two clients that cannot take the usual info, and what they get instead.
+
+Gymnasium's `RecordEpisodeStatistics` wrappers write `info["episode"]` themselves, and raise if it is there already.
+TorchRL, with same-step resets, fails on any dict within an info, such as `params`. An env is not told what wraps it, so
+this module looks for both among the callers. Each has a test against the real library.
+"""
+
+import inspect
+import sys
+from typing import Any
+
+from gymnasium.vector import async_vector_env
+from gymnasium.wrappers import RecordEpisodeStatistics, vector
+
+from envspec.plan.plan import Rewards
+
+KEY = "episode"
+_SINGLE_STEP, _VECTOR_STEP = RecordEpisodeStatistics.step.__code__, vector.RecordEpisodeStatistics.step.__code__
+_ASYNC_WORKER = getattr(getattr(async_vector_env, "_async_worker", None), "__code__", None)
+
+
+def with_episode(info: dict[str, Any], entries: dict[str, Any], rewards: Rewards) -> dict[str, Any]:
+    """Add the record of the episodes that have ended to a step's info.
+
+    Args:
+        info: The info, which this may change. An `episode` of the env's own stays.
+        entries: The record under `KEY` and, in a vector env, its mask.
+        rewards: How the spec shapes the rewards that a wrapper would add up.
+
+    Returns:
+        The info to hand out.
+    """
+    if KEY in info:
+        return info
+    if not _may_be_recorded_above():
+        info.update(entries)
+    elif rewards != Rewards():
+        info = _AwaitingRecord(info, entries[KEY]["r"])
+    return info
+
+
+def is_called_by_torchrl() -> bool:
+    """Whether one of TorchRL's envs is among the callers."""
+    frame = inspect.currentframe() if "torchrl" in sys.modules else None
+    while frame and not frame.f_globals.get("__name__", "").startswith("torchrl.envs."):
+        frame = frame.f_back
+    return frame is not None
+
+
+def flattened(info: dict[str, Any]) -> dict[str, Any]:
+    """A vector env's info with keys such as `params/mass` in place of dicts. `final_info` stays a dict of its own."""
+    flat = {}
+    for key, value in info.items():
+        if not isinstance(value, dict):
+            flat[key] = value
+        elif key == "final_info":
+            flat[key] = flattened(value)
+        else:
+            for name, part in flattened(value).items():
+                flat[f"_{key}/{name[1:]}" if name.startswith("_") else f"{key}/{name}"] = part
+    return flat
+
+
+def _may_be_recorded_above() -> bool:
+    frame = inspect.currentframe()
+    while frame:
+        code = frame.f_code
+        if code is _SINGLE_STEP or code is _VECTOR_STEP:
+            if getattr(frame.f_locals["self"], "_stats_key", KEY) == KEY:
+                return True
+        elif code is _ASYNC_WORKER:  # the wrappers of an AsyncVectorEnv are in another process, out of sight
+            return True
+        frame = frame.f_back
+    return False
+
+
+class _AwaitingRecord(dict[str, Any]):
+    """An info that puts the raw return into the wrapper's record, which has the sum of the shaped rewards."""
+
+    def __init__(self, info: dict[str, Any], raw_return: Any) -> None:
+        super().__init__(info)
+        self._raw_return = raw_return
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        super().__setitem__(key, value | {"r": self._raw_return} if key == KEY and key not in self else value)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)

@@ -1,0 +1,69 @@
+"""Lets `flax.serialization` write and read a `State` and its `Stats`, as it does Brax's states."""
+
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from flax import serialization
+
+from envspec.engines.jax.state import Origin, State
+from envspec.errors import EnvspecError
+from envspec.stages.statistics import Stats
+
+Tree = TypeVar("Tree", State, Stats)
+
+
+def register() -> None:
+    """Tell Flax about both types."""
+    serialization.register_serialization_state(State, _state_to_dict, _state_from_dict, override=True)
+    serialization.register_serialization_state(Stats, _stats_to_dict, _stats_from_dict, override=True)
+
+
+def _state_to_dict(state: State) -> dict[str, Any]:
+    return {"origin": state._origin._asdict(), "arrays": _arrays_of(state)}
+
+
+def _state_from_dict(target: State, stored: dict[str, Any]) -> State:
+    target._origin.require(Origin(**stored["origin"]))
+    return _with_arrays(target, stored["arrays"])
+
+
+def _stats_to_dict(stats: Stats) -> dict[str, Any]:
+    return {"fingerprint": stats.fingerprint, "arrays": _arrays_of(stats)}
+
+
+def _stats_from_dict(target: Stats, stored: dict[str, Any]) -> Stats:
+    if stored["fingerprint"] != target.fingerprint:
+        raise EnvspecError(
+            f"the stored statistics have the fingerprint {stored['fingerprint']}, and the target has "
+            f"{target.fingerprint}; restore them into the statistics of the spec that they came from"
+        )
+    return _with_arrays(target, stored["arrays"])
+
+
+def _is_key(leaf: object) -> bool:
+    """An env may keep a typed random key in its state, and Flax can write only the key's data."""
+    return isinstance(leaf, jax.Array) and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
+def _arrays_of(tree: State | Stats) -> dict[str, Any]:
+    return {
+        jax.tree_util.keystr(path): jax.random.key_data(leaf) if _is_key(leaf) else leaf
+        for path, leaf in jax.tree.leaves_with_path(tree)
+    }
+
+
+def _with_arrays(target: Tree, arrays: dict[str, Any]) -> Tree:
+    if different := sorted(arrays.keys() ^ _arrays_of(target).keys()):
+        raise EnvspecError(
+            f"only one of the stored {type(target).__name__} and the target has {different[0]}; "
+            "restore it with the spec and the envspec version that saved it"
+        )
+
+    def restored(path: tuple[object, ...], leaf: Any) -> Any:
+        values = arrays[jax.tree_util.keystr(path)]
+        if _is_key(leaf):
+            return jax.random.wrap_key_data(jnp.asarray(values), impl=jax.random.key_impl(leaf))
+        return values
+
+    return jax.tree.map_with_path(restored, target)

@@ -1,0 +1,221 @@
+"""Keeps a simulation that blows up out of the running statistics.
+
+A lane seldom goes straight to NaN: it passes through huge finite values first, and one of those would dominate the
+variance for good. No threshold tells them from honest outliers, but the NaN does, afterwards. So when a value lies far
+from the others, that column of that lane goes on probation: its samples are summed apart from the trusted ones. They
+are dropped if the lane meets a NaN, and trusted once they have stopped growing.
+
+The statistics in use include the samples on probation, so honest data gives the plain mean and variance. The one
+exception is a lane that would swamp all else: it is left out until its probation ends. The count includes every sample.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from envspec.plan.plan import Array
+from envspec.stages.arrays import Namespace, clip, never
+from envspec.stages.moments import (
+    LARGEST,
+    Moments,
+    Total,
+    blend,
+    counted,
+    one_device,
+    pooled,
+    update,
+    weight_of,
+    with_count,
+)
+
+Cond = Callable[[Array, Callable[[], Any], Callable[[], Any]], Any]
+"""Calls one of two functions, as `jax.lax.cond` does."""
+
+_CALM_STEPS = 20  # probation ends after so many steps in which the distance from the mean has not doubled
+_NEAR, _FAR = 3**2, 6**2  # squared distances from the mean, in variances
+_SHARE_OF_ONE = 0.02  # between the two, a sample is far if it would add this share to the variance
+_SWAMPING = 2  # a lane is left out while it would add this many times the variance
+_ENOUGH_SAMPLES = 32  # for a variance that others can be judged by
+_WILD = 100**2  # the squared distance that counts as a blow-up where there is no such variance
+_ROUNDING = 1e-12
+
+
+class Suspects(NamedTuple):
+    """The samples on probation, for each lane and column."""
+
+    count: Array  # zero where there is no probation
+    mean: Array
+    variance: Array
+    mark: Array  # the distance from the trusted mean when it last doubled
+    calm: Array  # the steps since then
+
+
+class Probation(NamedTuple):
+    """What is kept beside one set of moments. Only `suspects` has a lane axis."""
+
+    suspects: Suspects
+    trusted: Moments
+    shown: Moments  # as they were last put together; if those in use differ, they have been updated or replaced since
+    absent: Array  # for each column, how many of the counted samples are not in `trusted`
+    dropped: Array  # how many of those will never be
+    is_active: Array  # whether any are absent
+
+
+def no_probation(xp: Namespace, moments: Moments, lanes: int) -> Probation:
+    """The state in which all the samples of `moments` are trusted."""
+    cells, columns = xp.zeros((lanes, *moments.mean.shape), moments.mean.dtype), xp.zeros_like(moments.mean)
+    return Probation(Suspects(*[cells] * len(Suspects._fields)), moments, moments, columns, columns, xp.asarray(False))
+
+
+def watch_on_host(
+    old: Moments, probation: Probation | None, batch: Array, lanes: Array | None, failed: Array | None
+) -> tuple[Moments, Probation | None]:
+    """`watch` for NumPy, where the state is None while nothing is on probation."""
+    if probation is None:
+        count = old.count
+        distance = batch - old.mean
+        squares = distance * distance
+        limit = min(max(count * _SHARE_OF_ONE, _NEAR), _FAR)
+        if count and not np.count_nonzero(squares > limit * old.variance + _ROUNDING):
+            return _add_ordinary(old, count, distance, squares, lanes), None
+        probation = no_probation(np, old, len(batch))
+    new, probation = review(np, old, probation, batch, lanes, failed, one_device)
+    return new, probation if probation.is_active else None
+
+
+def _add_ordinary(old: Moments, count: int, distance: Array, squares: Array, lanes: Array | None) -> Moments:
+    """Chan's update, from the distances that the test for outliers has already taken."""
+    if lanes is not None:
+        distance, squares = distance[lanes], squares[lanes]
+    added = len(distance)
+    total = count + added
+    if added == 1:
+        shift, spread = distance[0] / total, squares[0] / total
+    else:
+        shift, spread = np.add.reduce(distance) / total, np.add.reduce(squares) / total
+    return with_count(old.mean + shift, old.variance * (count / total) + (spread - shift * shift), total)
+
+
+def watch(
+    xp: Namespace, old: Moments, probation: Probation, batch: Array, failed: Array, total: Total, cond: Cond
+) -> tuple[Moments, Probation]:
+    """Add one sample of each lane to the moments.
+
+    Args:
+        xp: The array library.
+        old: The moments in use.
+        probation: What the last call returned, or `no_probation`.
+        batch: The samples, with the lanes first.
+        failed: The lanes that met a NaN in this step.
+        total: Sums an array over devices.
+        cond: Skips the bookkeeping in the steps that need none.
+
+    Returns:
+        The new moments to use, and the state for the next call.
+    """
+    far = _is_far(xp, batch - old.mean, old.variance, weight_of(old))
+    return cond(
+        probation.is_active | total(far.astype(old.mean.dtype).sum(0)).any(),
+        lambda: review(xp, old, probation, batch, None, failed, total),
+        lambda: (update(xp, old, batch, None, total), probation),
+    )
+
+
+def review(
+    xp: Namespace,
+    old: Moments,
+    probation: Probation,
+    batch: Array,
+    lanes: Array | None,
+    failed: Array | None,
+    total: Total,
+) -> tuple[Moments, Probation]:
+    """`watch` with all of its bookkeeping. Only `lanes` give a sample, or all if that is None."""
+
+    def by_cell(flags: Array) -> Array:
+        return flags.reshape(-1, *[1] * old.mean.ndim)
+
+    kept = (old.mean == probation.shown.mean) & (old.variance == probation.shown.variance)
+    kept = kept & (old.rest == probation.shown.rest)
+    trusted = Moments._make(
+        xp.where(kept, own, given) if name not in ("blocks", "rest") else given
+        for name, own, given in zip(Moments._fields, probation.trusted, old, strict=True)
+    )
+    weight = xp.maximum(weight_of(old) - probation.absent * kept, 0)
+    before = probation.suspects._replace(count=probation.suspects.count * kept)
+    batch = batch.astype(old.mean.dtype)
+    held = _with_sample(xp, before, batch, trusted.mean)
+    if lanes is not None:
+        held = Suspects._make(xp.where(by_cell(lanes), new, own) for new, own in zip(held, before, strict=True))
+
+    # Every sample has now joined its lane's run. A run of one ordinary sample is trusted at once.
+    is_open = (before.count > 0) | _is_far(xp, batch - trusted.mean, trusted.variance, weight)
+    squares = held.variance + xp.square(held.mean - trusted.mean)
+    has_scale = _has_scale(trusted.variance, weight)
+    ended = xp.zeros_like(is_open) if failed is None else is_open & by_cell(failed)
+    stays = is_open & ~ended & (held.calm < _CALM_STEPS)
+    blew_up = ended & (squares > xp.where(has_scale, _NEAR * trusted.variance, _WILD))
+    swamps = has_scale & (held.count * squares > _SWAMPING * weight * trusted.variance)
+
+    trusted, weight = _joined(xp, trusted, weight, held, ~(stays | blew_up), total)
+    shown, _ = _joined(xp, trusted, weight, held, stays & ~swamps, total)
+    dropped = probation.dropped * kept + total((held.count * blew_up).sum(0))
+    dropped = dropped * (10 * dropped > weight)  # once they are few, they may weigh as typical samples
+    held = held._replace(count=held.count * stays)
+    absent = dropped + total(held.count.sum(0))
+    shown = counted(shown, total(len(batch)) if lanes is None else int(lanes.sum()))
+    return shown, Probation(held, trusted, shown, absent, dropped, absent.any())
+
+
+def update_from_episodes(xp: Namespace, old: Moments, samples: Array, valid: Array, failed: Array) -> Moments:
+    """Add the steps of whole episodes, whose ends are known, without the outliers of those that met a NaN.
+
+    Args:
+        xp: The array library.
+        old: The moments so far.
+        samples: One row for each step.
+        valid: The rows that are not padding.
+        failed: The rows whose episode ended in a NaN.
+
+    Returns:
+        The new moments.
+    """
+    sound = update(xp, old, samples, valid & ~failed, one_device)
+    if never(xp, failed):
+        return sound
+    limit = xp.where(_has_scale(sound.variance, weight_of(sound)), _FAR * sound.variance, _WILD)
+    is_wild = (xp.abs(samples - sound.mean) > xp.sqrt(limit)).reshape(len(samples), -1).any(axis=1)
+    return update(xp, sound, samples, valid & failed & ~is_wild, one_device)
+
+
+def _is_far(xp: Namespace, distance: Array, variance: Array, weight: Array) -> Array:
+    """The very first samples are all far, as there is nothing to compare them with."""
+    limit = clip(xp, weight * _SHARE_OF_ONE, _NEAR, _FAR) * variance + _ROUNDING
+    return xp.abs(distance) > xp.where(weight > 0, xp.sqrt(limit), -1)
+
+
+def _has_scale(variance: Array, weight: Array) -> Array:
+    return (weight >= _ENOUGH_SAMPLES) & (variance > _ROUNDING)
+
+
+def _with_sample(xp: Namespace, old: Suspects, batch: Array, centre: Array) -> Suspects:
+    """Welford's update of each cell. A cell with a count of zero starts over."""
+    is_new, count = old.count == 0, old.count + 1
+    distance, batch = xp.abs(batch - centre), clip(xp, batch, -LARGEST, LARGEST)
+    shift = xp.where(is_new, 0, batch - old.mean) / count
+    variance = old.count * (old.variance / count + shift * shift)
+    doubled = is_new | (distance / 2 > old.mark)
+    mean, mark = xp.where(is_new, batch, old.mean + shift), xp.where(doubled, distance, old.mark)
+    return Suspects(count, mean, variance, mark, (old.calm + 1) * ~doubled)
+
+
+def _joined(
+    xp: Namespace, moments: Moments, weight: Array, runs: Suspects, chosen: Array, total: Total
+) -> tuple[Moments, Array]:
+    """`moments`, which stand for `weight` samples in each column, with the chosen runs; and their new weight."""
+    counts = runs.count * chosen
+    added = total(counts.sum(0))
+    shares = counts / xp.maximum(added, 1)
+    mean, variance = pooled(xp, runs.mean, runs.variance, lambda values: total((shares * values).sum(0)))
+    return blend(xp, moments, weight, added, mean, variance), weight + added
