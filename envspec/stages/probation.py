@@ -33,8 +33,10 @@ Cond = Callable[[Array, Callable[[], Any], Callable[[], Any]], Any]
 """Calls one of two functions, as `jax.lax.cond` does."""
 
 _CALM_STEPS = 20  # probation ends after so many steps in which the distance from the mean has not doubled
-_NEAR, _FAR = 3**2, 6**2  # squared distances from the mean, in variances
-_SHARE_OF_ONE = 0.02  # between the two, a sample is far if it would add this share to the variance
+# A sample is far if it would add this share to the variance, within the bounds below: squared distances, in variances.
+_SHARE_OF_ONE = 0.02
+_NEAR, _VERY_FAR = 3**2, 30**2
+_FAR = 6**2  # the upper bound once a lane has blown up, so that the first steps of many blow-ups cannot add up
 _SWAMPING = 2  # a lane is left out while it would add this many times the variance
 _ENOUGH_SAMPLES = 32  # for a variance that others can be judged by
 _WILD = 100**2  # the squared distance that counts as a blow-up where there is no such variance
@@ -60,28 +62,28 @@ class Probation(NamedTuple):
     absent: Array  # for each column, how many of the counted samples are not in `trusted`
     dropped: Array  # how many of those will never be
     is_active: Array  # whether any are absent
+    has_blown_up: Array  # whether any were ever dropped
 
 
 def no_probation(xp: Namespace, moments: Moments, lanes: int) -> Probation:
     """The state in which all the samples of `moments` are trusted."""
     cells, columns = xp.zeros((lanes, *moments.mean.shape), moments.mean.dtype), xp.zeros_like(moments.mean)
-    return Probation(Suspects(*[cells] * len(Suspects._fields)), moments, moments, columns, columns, xp.asarray(False))
+    no = xp.asarray(False)
+    return Probation(Suspects(*[cells] * len(Suspects._fields)), moments, moments, columns, columns, no, no)
 
 
 def watch_on_host(
     old: Moments, probation: Probation | None, batch: Array, lanes: Array | None, failed: Array | None
 ) -> tuple[Moments, Probation | None]:
-    """`watch` for NumPy, where the state is None while nothing is on probation."""
-    if probation is None:
+    """`watch` for NumPy, where the state is None until it is needed."""
+    if probation is None or not probation.is_active:
         count = old.count
         distance = batch - old.mean
         squares = distance * distance
-        limit = min(max(count * _SHARE_OF_ONE, _NEAR), _FAR)
+        limit = min(max(count * _SHARE_OF_ONE, _NEAR), _FAR if probation and probation.has_blown_up else _VERY_FAR)
         if count and not np.count_nonzero(squares > limit * old.variance + _ROUNDING):
-            return _add_ordinary(old, count, distance, squares, lanes), None
-        probation = no_probation(np, old, len(batch))
-    new, probation = review(np, old, probation, batch, lanes, failed, one_device)
-    return new, probation if probation.is_active else None
+            return _add_ordinary(old, count, distance, squares, lanes), probation
+    return review(np, old, probation or no_probation(np, old, len(batch)), batch, lanes, failed, one_device)
 
 
 def _add_ordinary(old: Moments, count: int, distance: Array, squares: Array, lanes: Array | None) -> Moments:
@@ -114,9 +116,9 @@ def watch(
     Returns:
         The new moments to use, and the state for the next call.
     """
-    far = _is_far(xp, batch - old.mean, old.variance, weight_of(old))
+    far = _is_far(xp, batch - old.mean, old.variance, weight_of(old), probation)
     return cond(
-        probation.is_active | total(far.astype(old.mean.dtype).sum(0)).any(),
+        probation.is_active | total(far.sum(0, dtype=old.mean.dtype)).any(),
         lambda: review(xp, old, probation, batch, None, failed, total),
         lambda: (update(xp, old, batch, None, total), probation),
     )
@@ -136,8 +138,9 @@ def review(
     def by_cell(flags: Array) -> Array:
         return flags.reshape(-1, *[1] * old.mean.ndim)
 
-    kept = (old.mean == probation.shown.mean) & (old.variance == probation.shown.variance)
-    kept = kept & (old.rest == probation.shown.rest)
+    # Where the moments in use are not those that were shown, they are the ones to trust.
+    last = probation.shown
+    kept = (old.mean == last.mean) & (old.variance == last.variance) & (old.rest == last.rest)
     trusted = Moments._make(
         xp.where(kept, own, given) if name not in ("blocks", "rest") else given
         for name, own, given in zip(Moments._fields, probation.trusted, old, strict=True)
@@ -150,7 +153,7 @@ def review(
         held = Suspects._make(xp.where(by_cell(lanes), new, own) for new, own in zip(held, before, strict=True))
 
     # Every sample has now joined its lane's run. A run of one ordinary sample is trusted at once.
-    is_open = (before.count > 0) | _is_far(xp, batch - trusted.mean, trusted.variance, weight)
+    is_open = (before.count > 0) | _is_far(xp, batch - trusted.mean, trusted.variance, weight, probation)
     squares = held.variance + xp.square(held.mean - trusted.mean)
     has_scale = _has_scale(trusted.variance, weight)
     ended = xp.zeros_like(is_open) if failed is None else is_open & by_cell(failed)
@@ -161,11 +164,12 @@ def review(
     trusted, weight = _joined(xp, trusted, weight, held, ~(stays | blew_up), total)
     shown, _ = _joined(xp, trusted, weight, held, stays & ~swamps, total)
     dropped = probation.dropped * kept + total((held.count * blew_up).sum(0))
+    has_blown_up = probation.has_blown_up | dropped.any()
     dropped = dropped * (10 * dropped > weight)  # once they are few, they may weigh as typical samples
     held = held._replace(count=held.count * stays)
     absent = dropped + total(held.count.sum(0))
     shown = counted(shown, total(len(batch)) if lanes is None else int(lanes.sum()))
-    return shown, Probation(held, trusted, shown, absent, dropped, absent.any())
+    return shown, Probation(held, trusted, shown, absent, dropped, absent.any(), has_blown_up)
 
 
 def update_from_episodes(xp: Namespace, old: Moments, samples: Array, valid: Array, failed: Array) -> Moments:
@@ -189,9 +193,10 @@ def update_from_episodes(xp: Namespace, old: Moments, samples: Array, valid: Arr
     return update(xp, sound, samples, valid & failed & ~is_wild, one_device)
 
 
-def _is_far(xp: Namespace, distance: Array, variance: Array, weight: Array) -> Array:
+def _is_far(xp: Namespace, distance: Array, variance: Array, weight: Array, probation: Probation) -> Array:
     """The very first samples are all far, as there is nothing to compare them with."""
-    limit = clip(xp, weight * _SHARE_OF_ONE, _NEAR, _FAR) * variance + _ROUNDING
+    most = xp.where(probation.has_blown_up, _FAR, _VERY_FAR)
+    limit = clip(xp, weight * _SHARE_OF_ONE, _NEAR, most) * variance + _ROUNDING
     return xp.abs(distance) > xp.where(weight > 0, xp.sqrt(limit), -1)
 
 
