@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
-.PHONY: demo test lint quick smoke test-render test-garage benchmark
+.PHONY: demo test lint quick smoke test-envs test-render test-garage benchmark
 
 demo: .venv/base
 	$(BIN)/envspec build examples/pendulum.yaml
@@ -13,7 +13,7 @@ demo: .venv/base
 # Each of the two installs keeps only one core busy, so they run side by side.
 test:
 	$(MAKE) --jobs 2 lint smoke
-	$(PYTEST) -m "not wheel"
+	$(PYTEST) -m "not wheel and not all_envs"
 
 lint: .venv/all
 	$(BIN)/ruff check
@@ -23,11 +23,15 @@ lint: .venv/all
 
 # The front end, the host engine and the JAX engine's core, in about two minutes.
 quick: .venv/all
-	$(PYTEST) -m "not slow and not wheel"
+	$(PYTEST) -m "not slow and not wheel and not all_envs"
 
 # The built wheel, in a new venv outside the checkout, on the newest libraries.
 smoke:
 	PYTHON=$(PYTHON) sh tests/smoke.sh
+
+# init, build and check on every env of Gymnasium's own, and on dm_control, MiniGrid and Fetch.
+test-envs: .venv/all
+	$(PYTEST) tests/test_third_party.py
 
 # This needs OpenGL. Without a screen, install OSMesa (Debian: libosmesa6).
 test-render: .venv/all

@@ -26,6 +26,12 @@ def describe_failure(error: Exception) -> str:
     return f"{type(error).__name__}: {' '.join(str(error).split()):.400}{place}"
 
 
+def is_envspecs_own(error: Exception) -> bool:
+    """Say whether an error arose in envspec's code or NumPy's, without passing through an env or anything else."""
+    files = [frame.filename for frame in traceback.extract_tb(error.__traceback__)]
+    return all(file.startswith((_HERE, "<")) or "numpy" in Path(file).parts for file in files)
+
+
 def _is_users(file: str) -> bool:
     return "-packages" not in file and not file.startswith(("<", _HERE)) and not file.endswith(".pyx")
 

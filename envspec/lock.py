@@ -177,7 +177,8 @@ def describe(pipeline: Pipeline) -> dict[str, Any]:
 def _env_changes(old: dict[str, Any], new: dict[str, Any]) -> tuple[list[str], list[str]]:
     """The changes after which the spec means something else; and those that it follows, as it selects by name."""
     breaking, harmless = [], []
-    for noun in sorted(old["names"] | new["names"]):
+    # A lock without names is from an env whose model was not found, so nothing in its spec depends on them.
+    for noun in sorted(old["names"] | new["names"]) if old["names"] else ():
         before, after = (side["names"].get(noun, []) for side in (old, new))
         gone = [name for name in before if name and name not in after]
         added = [name for name in after if name and name not in before]

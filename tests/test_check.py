@@ -120,7 +120,8 @@ def test_noise_that_a_clip_hides_fails(load):
 
 def test_the_command_prints_a_line_for_each_check_or_json(write):
     passed = cli("check", EXAMPLES / "cartpole.yaml")
-    assert (passed.exit_code, passed.stdout.count("\npass  effect")) == (0, 4)
+    assert (passed.exit_code, passed.stdout.count("\npass  effect")) == (0, 6)
+    assert "\npass  effect randomize.pole_length in long_pole: changes the rollout" in passed.stdout
     failed = cli("check", write("gymnasium", env="Broken", habit="changes its action"), "--format", "json")
     assert failed.exit_code == 1
     assert [verdict["check"] for verdict in json.loads(failed.stdout) if verdict["status"] == "fail"] == ["action"]

@@ -86,8 +86,6 @@ TERMS = {
     "model.body_pos": {"add": 0.02, "axes": "y"},
 }
 MODELS = {"FREE": "hand", "SERVOS": "tip", "TENDONS": "lower"}  # with the last body of each
-# The compiler derives these for the viewer, or only from the XML's own text.
-NOT_PHYSICS = ("cam_", "light_", "tendon_lengthspring", "actuator_lengthrange", "qpos_spring")
 
 
 def recompiled(name, targets):
@@ -106,8 +104,6 @@ def recompiled(name, targets):
         found = nominal.geom(geom.name)
         if not np.isnan(geom.fromto[0]):
             geom.fromto[0], geom.size, geom.pos, geom.quat = np.nan, found.size, found.pos, found.quat
-    for tendon in spec.tendons:
-        tendon.springlength = nominal.tendon_lengthspring[nominal.tendon(tendon.name).id]
     for target in targets:
         edit_xml(spec, target)
     return spec.compile()
@@ -136,16 +132,12 @@ def lane_model(pipeline, variant):
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:(?s).*dead-term")
+@pytest.mark.filterwarnings("ignore:(?s).*(dead-term|set point)")
 @pytest.mark.parametrize("name", MODELS)
 def test_each_target_gives_the_model_that_the_compiler_gives(load, float64, name):
     alone = {t: {"extends": "nominal", "randomize": {t: {}}} for t in TERMS}
     pipeline = load("playground", drawing(name, TERMS) + f"eval: {json.dumps(alone)}", "Robot", xml=name)
-    fields = [
-        f
-        for f in pipeline._program.source(pipeline._program.training).simulator.batchable
-        if not f.startswith(NOT_PHYSICS)
-    ]
+    fields = pipeline._program.source(pipeline._program.training).simulator.batchable
     nominal, worst = recompiled(name, []), 0
     for variant, targets in ({t: [t] for t in TERMS} | {"default": list(TERMS)}).items():
         found, expected = lane_model(pipeline, pipeline._program.variant(variant)), recompiled(name, targets)
@@ -159,7 +151,7 @@ def test_each_target_gives_the_model_that_the_compiler_gives(load, float64, name
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:(?s).*dead-term")
+@pytest.mark.filterwarnings("ignore:(?s).*(dead-term|set point)")
 @pytest.mark.parametrize("name", MODELS)
 def test_trajectories_equal_those_of_the_recompiled_model(load, float64, kind, name):
     model = recompiled(name, TERMS)

@@ -34,20 +34,20 @@ def test_a_variant_that_raises_is_named_and_the_others_are_written(write, tmp_pa
 
 def test_evaluate_raises_for_a_failed_variant_and_keeps_the_other_results(load):
     pipeline = load("gymnasium", FAILING, COUNTER)
-    with pytest.raises(envspec.EnvspecError, match="variant bad failed: RuntimeError: boom") as caught:
+    with pytest.raises(RuntimeError, match="variant bad failed: RuntimeError: boom") as caught:
         envspec.evaluate(pipeline, idle, 2, variants=["bad", "good"])
     report = caught.value.report
-    assert (type(caught.value.__cause__), report.variants, report["good"].mean.value) == (RuntimeError, ("good",), 2)
+    assert (str(caught.value), report.variants, report["good"].mean.value) == ("boom", ("good",), 2)
     with pytest.raises(envspec.EnvspecError, match=r"bad has no result.*boom"):
         report["bad"]
-    with pytest.raises(envspec.EnvspecError, match="variant bad failed") as caught:
+    with pytest.raises(RuntimeError, match="variant bad failed") as caught:
         envspec.evaluate(pipeline, idle, 2, variants="bad")
     assert caught.value.report is None
 
 
 def test_a_policy_that_raises_does_not_cost_the_others_results(load, tmp_path):
     pipeline = load("gymnasium", TERMS + "eval: {line: {sweep: {a: [0, 1]}}}", COUNTER)
-    with pytest.raises(envspec.EnvspecError, match="with the policy lost: ZeroDivisionError") as caught:
+    with pytest.raises(ZeroDivisionError, match="with the policy lost: ZeroDivisionError") as caught:
         envspec.evaluate(pipeline, {"lost": lambda obs: 1 / 0, "fine": idle}, 2)
     caught.value.report.save(tmp_path / "out")
     assert [row["policy"] for row in csv.DictReader((tmp_path / "out/episodes.csv").open())] == ["fine"] * 8

@@ -1,8 +1,10 @@
 """The checks that hold on both engines."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from envspec.checks.probe import LANES, Probe, at_its_ends, differ
+from envspec.checks.probe import LANES, STEPS, Case, Moment, Probe, at_its_ends, differ
 from envspec.checks.verdicts import Failure
 from envspec.errors import listing
 from envspec.spec.variants import Variant
@@ -16,26 +18,57 @@ def layout(probe: Probe) -> str:
     """Loading has compared what the envs declare. This runs each of them, which shows what they give."""
     program = probe.program
     variants = program.training_and_variants
-    for variant in {program.binding(variant): variant for variant in reversed(variants)}.values():
-        probe.recorded(variant)
+    for variant in {program.env_key(variant): variant for variant in reversed(variants)}.values():
+        list(probe.play(Case(variant)))
     return f"training and {len(variants) - 1} variants have the fingerprint {program.layout.fingerprint}"
 
 
 def seed(probe: Probe) -> str:
-    training = probe.program.training
-    for step, (first, second) in enumerate(zip(probe.recorded(training), probe.play(training), strict=False), 1):
-        if differ(first.env, second.env) or any(
-            differ(first.frames[name], second.frames[name]) for name in first.frames
-        ):
-            hint = "call super().reset(seed=seed), draw only from self.np_random, and let reset clear all state"
-            raise Failure(f"the env ignores its seed: two rollouts from one seed differ at step {step}", hint)
+    """Require that new envs give the same rollout for the same seed."""
+    case = Case(probe.program.training)
+    if step := _first_difference(list(probe.play_on_new_envs(case)), probe.play_on_new_envs(case)):
+        hint = "call super().reset(seed=seed), and draw only from self.np_random"
+        raise Failure(f"the env ignores its seed: two rollouts from one seed differ at step {step}", hint)
     return "the same seed gives the same rollout"
+
+
+def reset(probe: Probe) -> str:
+    """Require that an env which has been used starts an episode as a new one does, at least in evaluation."""
+
+    def carries_state(variant: Variant) -> int | None:
+        new = list(probe.play_on_new_envs(Case(variant)))
+        for steps in (STEPS, 1):  # after an episode that has ended, and after one that was cut short
+            list(probe.play(Case(variant), 1, steps))
+            if step := _first_difference(new, probe.play(Case(variant))):
+                return step
+        return None
+
+    program = probe.program
+    step = carries_state(program.training)
+    if not step:
+        return "an env that has been used starts as a new one does"
+    in_evaluation = carries_state(program.bare_training)
+    probe.needs_new_envs = True  # so that the later checks still compare like with like
+    if not in_evaluation:
+        return "only the train_only wrappers carry state over from one episode to the next"
+    message = f"reset carries state over: an env that has been used differs from a new one at step {step}"
+    hint = (
+        "let reset clear all state; or, for a wrapper that is meant to go on (as after a lost life), set `train_only`"
+    )
+    raise Failure(message, hint)
+
+
+def _first_difference(first: list[Moment], second: Iterator[Moment]) -> int | None:
+    for step, (one, other) in enumerate(zip(first, second, strict=False), 1):
+        if differ(one.env, other.env) or any(differ(one.frames[name], other.frames[name]) for name in one.frames):
+            return step
+    return None
 
 
 def train_only(probe: Probe) -> str:
     program = probe.program
     names = listing(wrapper.name or wrapper.factory for wrapper in program.spec.wrappers if wrapper.train_only)
-    pairs = zip(probe.recorded(program.training), probe.play(program.bare_training), strict=False)
+    pairs = zip(probe.recorded(Case(program.training)), probe.play(Case(program.bare_training)), strict=False)
     for step, (first, second) in enumerate(pairs, 1):
         # A wrapper may end episodes early; from then on the lanes cannot be compared.
         if len(first.env) != len(second.env):
@@ -51,15 +84,15 @@ def finite(probe: Probe) -> str:
     evenly = np.linspace(0, len(everything) - 1, _MOST_VARIANTS).round().astype(int)
     chosen = [everything[index] for index in np.unique(evenly)]
     for variant in chosen:
-        for where, case in ({"its draws": variant} | at_its_ends(variant)).items():
+        for where, case in ({"its draws": Case(variant)} | at_its_ends(variant)).items():
             _require_finite(probe, variant, where, case)
     some = f"{len(chosen) - 1} of the {len(everything) - 1}" if len(chosen) < len(everything) else "all"
     return f"outputs are finite at the ends of the ranges, in training and {some} variants"
 
 
-def _require_finite(probe: Probe, variant: Variant, where: str, case: Variant) -> None:
+def _require_finite(probe: Probe, variant: Variant, where: str, case: Case) -> None:
     moments = probe.play(case) if variant.training else probe.play(case, steps=_STEPS_AT_ENDS)
-    plan = probe.program.plan(case)
+    plan = probe.plan(case)
     for step, moment in enumerate(moments, 1):
         if count := moment.faults["nan"].sum():
             message = (

@@ -1,18 +1,23 @@
-"""The checks of a JAX env. They trace it, and compile nothing."""
+"""The checks of a JAX env. They trace it, and do not compile its reset or its step."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from envspec.checks.probe import LANES, Probe
+from envspec.checks.probe import LANES, Probe, differ, neutral
 from envspec.checks.verdicts import Failure
 from envspec.engines.jax.env import JaxEnv
+from envspec.engines.jax.random import JAX
+from envspec.engines.jax.simulation import Simulation
 from envspec.errors import listing
-from envspec.sources.jax_env import RAW_KEY
+from envspec.physics.edits import Fields
+from envspec.plan.plan import Plan, Values
+from envspec.sources.jax_env import RAW_KEY, JaxSource
 from envspec.sources.layers import layers
-from envspec.stages import episodes
+from envspec.stages import draws, episodes
 
 
 def pure(probe: Probe) -> str:
@@ -66,6 +71,24 @@ def traced_once(probe: Probe) -> str:
             f"step changes the type of state{listing(changed)}", "make reset and step give it in one shape and dtype"
         )
     return "step returns the types that it takes, so it compiles once"
+
+
+def neutral_draws(probe: Probe) -> str:
+    """Require that a neutral draw gives the env its own model, to the bit. A pure env then steps as it does bare."""
+    program = probe.program
+    forms = {program.family(variant)[1]: variant for variant in reversed(program.training_and_variants)}
+    for variant in reversed(forms.values()):
+        plan, source = probe.plan(neutral(variant)), cast(JaxSource, program.source(variant))
+
+        def fields(values: Values, plan: Plan = plan, source: JaxSource = source) -> Fields:
+            held = replace(plan, values=values)  # as arguments, so that nothing is worked out before it is traced
+            start = draws.draw_start(JAX, held, jnp.zeros((1, 2), np.uint32), jnp.zeros(1, int), draws.UNPINNED)
+            return jax.vmap(source.completed, axis_size=1)(Simulation(plan, source).fields(held, start.draws))
+
+        found = jax.jit(fields)(plan.values)
+        if changed := [path for path, values in found.items() if differ(np.asarray(values[0]), source.own(path))]:
+            raise Failure(f"a neutral draw changes the model's {listing(changed)}", "report this")
+    return "with neutral draws the env gets its own model, so it steps as the bare env does"
 
 
 def _attributes(env: Any) -> dict[str, Any]:

@@ -199,7 +199,7 @@ def evaluate(
     use_compilation_cache()
     from envspec.cli import evaluation
     from envspec.evaluation.report import require_room_for_report
-    from envspec.evaluation.run import EvaluationError
+    from envspec.evaluation.run import describe_failures, play_variants
 
     limits = evaluation.parse_thresholds(threshold or [])
     pipeline = bound(spec)
@@ -207,21 +207,18 @@ def evaluate(
     require_room_for_report(folder)
     floors = evaluation.floors_by_variant(pipeline, limits, variant)
     policies, statistics = evaluation.load_policies(pipeline, policy, stats or [])
-    failure = None
-    try:
-        with evaluation.plain_warnings():
-            report = envspec.evaluate(pipeline, policies, episodes, seed, statistics, variant, num_envs=num_envs)
-    except EvaluationError as error:
-        if error.report is None:
-            raise
-        report, failure = error.report, error
+    with evaluation.plain_warnings():
+        report, error = play_variants(pipeline, policies, episodes, seed, statistics, variant, num_envs)
+    failure = envspec.EnvspecError(describe_failures(report))
+    if error and not report.variants:
+        raise failure from error
     emit(str(report))  # first, so that a full disk does not cost the results
     report.save(folder)
     emit(f"\nwrote {folder / 'report.html'}, results.json and episodes.csv")
     if shortfalls := list(evaluation.shortfalls(report, floors)):
         print("\n".join(shortfalls), file=sys.stderr)
-    if failure:
-        raise failure
+    if error:
+        raise failure from error
     raise typer.Exit(bool(shortfalls))
 
 

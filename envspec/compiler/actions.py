@@ -9,7 +9,8 @@ from gymnasium import spaces
 from envspec.compiler.readings import SIMPLE_SPACES, Reader, levels_of, per_value
 from envspec.compiler.selection import select
 from envspec.errors import listing
-from envspec.physics.elements import Elements, anonymous, driven_joint, owners
+from envspec.physics.actuators import holding_controls, input_names
+from envspec.physics.elements import Elements, anonymous, owners, row_owners
 from envspec.plan.layout import ActionLayout
 from envspec.plan.plan import BoundMask
 from envspec.sources.base import Source, joined, space_leaves
@@ -52,18 +53,22 @@ def needs_continuous(key: str, space: Any) -> Mistake:
 
 def _bind_continuous(actions: Actions, source: Source) -> ActionLayout:
     space: Any = source.action_space
-    width, actuators = math.prod(space.shape), _actuators(source)
-    elements = actuators or anonymous("action", width)
-    order = list(range(width))
+    width = math.prod(space.shape)
+    # Naming the slots in `order` needs the actuators' names, also where the slots would otherwise go by number.
+    by_name = any(isinstance(selector, str) for selector in actions.order or ())
+    actuators = _actuators(source) if by_name or (source.simulator and source.simulator.names_actions) else None
+    elements, order = actuators or anonymous("action", width), list(range(width))
     if actions.order:
-        order = select(elements, actions.order, key="order")
+        chosen = select(elements, actions.order, key="order")
+        order = [row for index in chosen for row in elements.rows[index]]
         if len(order) < width or len(space.shape) != 1:
-            missing = listing(elements.label(index) for index in range(width) if index not in order)
+            missing = listing(elements.label(index) for index in range(len(elements.names)) if index not in chosen)
             raise Mistake(
                 Code.WRONG_SHAPE, f"the order leaves out {missing}", "list every slot of a vector", ("order",)
             )
     to_env = tuple(np.argsort(order).tolist()) if order != sorted(order) else None
-    slots = tuple(elements.names[index] or f"action[{index}]" for index in order)
+    names = _control_names(source, actuators) if actuators else [""] * width
+    slots = tuple(names[index] or f"action[{index}]" for index in order)
     offset = keyframe_action(source, actions.offset)[order] if isinstance(actions.offset, Keyframe) else actions.offset
     scale = per_value(actions.scale, width, 1, "scale")
     calibration = (per_value(offset, width, 0, "offset"), scale, actions.clip)
@@ -71,10 +76,19 @@ def _bind_continuous(actions: Actions, source: Source) -> ActionLayout:
 
 
 def _actuators(source: Source) -> Elements | None:
-    """The model's actuators, if the env's action has one value for each."""
+    """Return the model's actuators with their controls as rows, if the env's action is those controls."""
     if source.simulator and source.action_space.shape == (source.simulator.model.nu,):
-        return owners(source.simulator.model, "actuator")
+        return owners(source.simulator.model, "actuator_ctrlrange")
     return None
+
+
+def _control_names(source: Source, actuators: Elements) -> list[str]:
+    """A control goes by its actuator's name, followed by its own if the actuator has several, as in "knee.vel"."""
+    model, names = source.require_simulator("naming the actions").model, []
+    for index, name in enumerate(actuators.names):
+        inputs = input_names(model, index)
+        names += [f"{name}.{own or k}" if name and len(inputs) > 1 else name for k, own in enumerate(inputs)]
+    return names
 
 
 def keyframe_index(source: Source, keyframe: Keyframe) -> int:
@@ -86,12 +100,34 @@ def keyframe_index(source: Source, keyframe: Keyframe) -> int:
 
 
 def keyframe_action(source: Source, keyframe: Keyframe) -> np.ndarray:
-    """In the env's order: the keyframe's controls or, if it has none, the positions of the driven joints."""
+    """Return the controls that hold a keyframe, in the env's order."""
     key, model = keyframe_index(source, keyframe), source.require_simulator("a keyframe").model
-    joints = [driven_joint(model, actuator) for actuator in range(model.nu)]
-    if not _actuators(source) or (not model.key_ctrl[key].any() and None in joints):
+    if not (actuators := _actuators(source)):
         raise Mistake(Code.UNSUPPORTED, "the keyframe has no value for each action", "give numbers", ("offset",))
-    return model.key_ctrl[key] if model.key_ctrl[key].any() else model.key_qpos[key][model.jnt_qposadr[joints]]
+    controls = holding_controls(model, key)
+    if len(motors := row_owners(model, "actuator_ctrlrange")[np.isnan(controls)]):
+        names = listing(map(actuators.label, motors))
+        message = f"the keyframe has no `ctrl`, and no control of the motor {names} holds a pose"
+        raise Mistake(Code.UNSUPPORTED, message, "give the keyframe a `ctrl` in the XML, or give numbers", ("offset",))
+    return controls
+
+
+def why_zero_is_left_out(layout: ActionLayout, native: Any) -> Mistake | None:
+    """Return a warning if the offset lies outside the env's bounds, so that a policy's first guess is no action."""
+    if not layout.offset:
+        return None
+    space = policy_space(layout, native)
+    if not (outside := (space.low.ravel() > 0) | (space.high.ravel() < 0)).any():
+        return None
+    slot = outside.argmax()
+    message = (
+        f"the policy's range for {layout.slots[slot]} is [{space.low.flat[slot]:g}, {space.high.flat[slot]:g}], which "
+        f"leaves out 0, as the offset {layout.offset[slot]:g} is outside the env's actions or the clip"
+    )
+    hint = (
+        "give the env an `action_space` with its real bounds (a JAX env without one takes [-1, 1]), or move the offset"
+    )
+    return Mistake(Code.AMBIGUOUS, message, hint, ("offset",))
 
 
 def policy_space(layout: ActionLayout, native: Any) -> Any:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from envspec.compiler import actions, ranges, tasks
+from envspec.compiler import actions, cautions, ranges, tasks
 from envspec.compiler.tables import Entry
 from envspec.compiler.terms import bind_edit, bind_push
 from envspec.compiler.wiring import bind_wiring
@@ -11,7 +11,7 @@ from envspec.plan.plan import BoundPush, Edit
 from envspec.sources.base import Source
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.models import Spec
-from envspec.spec.nodes import Address
+from envspec.spec.nodes import Address, KeyPath
 from envspec.spec.variants import Variant
 
 
@@ -87,7 +87,14 @@ class Binding:
             checked.add(origins)
             ranges.check_field(self.source, variant, edits, findings)
             for edit, origin in zip(edits, origins, strict=True):
-                is_declaration = origin[:-1] == variant.declared_at(("randomize", edit.name))
-                is_at_home = variant.training or origin[0] == "eval"
-                if is_declaration and is_at_home and (cause := ranges.why_dead(self.source, variant, edits, edit)):
-                    findings.add(cause, origin)
+                if variant.training or origin[0] == "eval":  # each value is judged where the spec gives it
+                    self._caution(variant, edits, edit, origin, findings)
+
+    def _caution(self, variant: Variant, edits: list[Edit], edit: Edit, origin: KeyPath, findings: Findings) -> None:
+        source, is_declaration = self.source, origin[:-1] == variant.declared_at(("randomize", edit.name))
+        cause = None
+        if is_declaration or edit.field == "geom_friction":  # only friction is dead for some values and not others
+            cause = cautions.why_dead(source, variant, edits, edit)
+        cause = cause or cautions.why_partly_masked(source, variant, edits, edit)
+        if cause := cause or (cautions.why_set_point_moves(source, edit) if is_declaration else None):
+            findings.add(cause, origin)

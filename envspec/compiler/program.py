@@ -5,8 +5,9 @@ from collections.abc import Hashable
 from dataclasses import replace
 from functools import cached_property
 
-from envspec.compiler import ranges
+from envspec.compiler import cautions
 from envspec.compiler.binding import Binding
+from envspec.compiler.held_out import why_not_held_out
 from envspec.compiler.planning import Needs, make_plan
 from envspec.errors import EnvspecError, listing, suggest
 from envspec.plan.changes import layout_changes
@@ -16,8 +17,11 @@ from envspec.sources.base import Recipe, Source
 from envspec.spec.diagnostics import Code, Findings, Mistake, SpecError
 from envspec.spec.document import Document
 from envspec.spec.fields import dump
-from envspec.spec.ranges import is_disturbed_beyond, not_held_out
+from envspec.spec.nodes import KeyPath
+from envspec.spec.ranges import arguments_origin, is_set_by_training, not_held_out
 from envspec.spec.variants import Variant
+
+_MOST_BINDINGS = 4  # besides training's. Each holds a model, and a sweep of `env.kwargs` has one for each point.
 
 
 class Program:
@@ -29,16 +33,16 @@ class Program:
         self.training_and_variants = [self.training, *document.variants.values()]
         self._all = [self.training, self.bare_training, *document.variants.values()]
         findings = Findings(document.root, document.warnings)
-        users: dict[Hashable, list[Variant]] = {}
+        self._users: dict[Hashable, list[Variant]] = {}
         for variant in self._all:
-            users.setdefault(self._env_key(variant), []).append(variant)
+            self._users.setdefault(self.env_key(variant), []).append(variant)
+        self._training_binding: Binding | None = None
         self._bindings: dict[Hashable, Binding] = {}
-        for key, variants in users.items():
-            self._bindings[key] = self._bind(variants, findings)
+        for variants in self._users.values():
+            self._binding(variants[0], findings)
             self._require_training_layout(variants[0], findings)
-        for variant in document.variants.values():
-            if variant.held_out and not self._is_held_out(variant):
-                findings.add(not_held_out(variant, "each element's final range meets its range in training"))
+            for variant in variants:
+                self._compare_with_training(variant, findings)
         findings.raise_errors()
         self.warnings = findings.diagnostics
         self.layout = self.binding(self.training).wiring.layout
@@ -59,7 +63,8 @@ class Program:
         return self.training if name is None else self.variant(name)
 
     def binding(self, variant: Variant) -> Binding:
-        return self._bindings[self._env_key(variant)]
+        """Return the spec bound to a variant's env. One that has not been asked for lately is bound again."""
+        return self._binding(variant, None)
 
     def source(self, variant: Variant) -> Source:
         return self.binding(variant).source
@@ -75,7 +80,7 @@ class Program:
             self._needs[family] = Needs.of(self._families[family], shared=True)
         return make_plan(self.spec, self.binding(variant), variant, self._needs[family])
 
-    def family(self, variant: Variant) -> Hashable:
+    def family(self, variant: Variant) -> tuple[Hashable, str]:
         """Equal for variants with the same env and the same terms, whatever their values and whichever are on."""
         added = {address: term for layer in variant.terms.maps[:-1] for address, term in layer.items()}
         forms = {
@@ -83,7 +88,7 @@ class Program:
             | {"": term.operation}
             for address, term in added.items()
         }
-        return self._env_key(variant), json.dumps(sorted(forms.items()), sort_keys=True)
+        return self.env_key(variant), json.dumps(sorted(forms.items()), sort_keys=True)
 
     @cached_property
     def _families(self) -> dict[Hashable, list[Variant]]:
@@ -92,20 +97,43 @@ class Program:
             families.setdefault(self.family(variant), []).append(variant)
         return families
 
-    def _env_key(self, variant: Variant) -> Hashable:
+    def env_key(self, variant: Variant) -> Hashable:
+        """Equal for variants whose envs are made alike."""
         has_extra_wrappers = variant.training and any(wrapper.train_only for wrapper in self.spec.wrappers)
-        return json.dumps(variant.kwargs, sort_keys=True), has_extra_wrappers
+        return json.dumps(variant.kwargs, sort_keys=True), has_extra_wrappers, self._length_for_wrappers(variant)
+
+    def _length_for_wrappers(self, variant: Variant) -> int | None:
+        """Gymnasium's wrappers may read the time limit when they are made."""
+        return variant.length if self.spec.wrappers and self.spec.env.kind == "gymnasium" else None
+
+    def _binding(self, variant: Variant, findings: Findings | None) -> Binding:
+        key = self.env_key(variant)
+        if self._training_binding and self._users[key][0].training:
+            return self._training_binding
+        binding = self._bindings.pop(key, None) or self._bind(
+            self._users[key], findings or Findings(self.document.root)
+        )
+        if self._training_binding is None:
+            self._training_binding = binding
+        else:
+            self._bindings[key] = binding
+            if len(self._bindings) > _MOST_BINDINGS:
+                del self._bindings[next(iter(self._bindings))]
+        return binding
 
     def _bind(self, variants: list[Variant], findings: Findings) -> Binding:
-        first = variants[0]
+        first, spec = variants[0], self.spec
         wrappers = tuple(
-            (i, wrapper) for i, wrapper in enumerate(self.spec.wrappers) if first.training or not wrapper.train_only
+            (i, wrapper) for i, wrapper in enumerate(spec.wrappers) if first.training or not wrapper.train_only
         )
-        recipe = Recipe(self.spec.env.model_copy(update={"kwargs": first.kwargs}), wrappers, self.document.folders)
+        env = spec.env.model_copy(update={"kwargs": first.kwargs})
+        recipe = Recipe(
+            env, wrappers, self.document.folders, self._length_for_wrappers(first), spec.episode.action_repeat
+        )
         try:
             source = open_source(recipe)
         except Mistake as mistake:
-            findings.add(mistake if first.kwargs == self.training.kwargs else mistake.at(*_kwargs_origin(first)))
+            findings.add(mistake if first.kwargs == self.training.kwargs else mistake.at(*arguments_origin(first)))
             raise SpecError(findings.diagnostics) from mistake.__cause__
         try:
             return Binding(self.spec, source, self.training, variants, findings)
@@ -117,22 +145,24 @@ class Program:
         changes = layout_changes(*layouts)
         dtypes = [[group.dtype for group in layout.groups] for layout in layouts]
         if changes or dtypes[0] != dtypes[1]:
-            culprits = [index for index, wrapper in enumerate(self.spec.wrappers) if wrapper.train_only]
-            same_arguments = variant.kwargs == self.training.kwargs
-            path = ("wrappers", culprits[0], "train_only") if same_arguments else _kwargs_origin(variant)
+            culprits = [
+                ("wrappers", i, "train_only") for i, wrapper in enumerate(self.spec.wrappers) if wrapper.train_only
+            ]
+            path: KeyPath = culprits[0] if culprits else (*variant.origin, "episode", "length")
+            path = path if variant.kwargs == self.training.kwargs else arguments_origin(variant)
             message = f"{variant.name} has another layout than training: {'; '.join(changes) or 'the dtypes differ'}"
             hint = "a policy must see the same slots in both; put this change in a spec of its own"
             findings.add(Mistake(Code.VARIANT_CHANGE, message, hint, path))
             findings.raise_errors()
 
-    def _is_held_out(self, variant: Variant) -> bool:
+    def _compare_with_training(self, variant: Variant, findings: Findings) -> None:
         before, after = self.binding(self.training), self.binding(variant)
-        # A term that the variant adds may aim at a field that training leaves nominal.
-        fields = {edit.field for edit in after.edits(variant)}
-        pairs = ((before.reach(self.training, field), after.reach(variant, field)) for field in fields)
-        return any(ranges.are_disjoint(*pair) for pair in pairs) or is_disturbed_beyond(self.training, variant)
-
-
-def _kwargs_origin(variant: Variant) -> tuple[str | int, ...]:
-    swept = [key for key in variant.point if key.startswith("env.")]
-    return (*variant.origin, "sweep", swept[0]) if swept else (*variant.origin, "env", "kwargs")
+        if variant.held_out and (reason := why_not_held_out(self.spec, before, self.training, after, variant)):
+            findings.add(not_held_out(variant, reason))
+        for edit in after.edits(variant) if variant.kwargs != self.training.kwargs else ():
+            is_overwritten = is_set_by_training(self.training, variant, edit.name)
+            if is_overwritten and (
+                cause := cautions.why_arguments_are_lost(before.source, after.source, variant, edit)
+            ):
+                findings.add(cause)
+        before.source.close()  # a question about a term that the variant adds may have opened it again

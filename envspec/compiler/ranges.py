@@ -1,19 +1,23 @@
-"""Each element's final range, and what it proves: an impossible value, a dead term, a held-out variant."""
+"""Each element's final range once all terms are combined, and the refusal of ranges that reach impossible values."""
 
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from envspec.compiler.terms import target_of
-from envspec.physics.contacts import why_friction_is_unused
 from envspec.physics.edits import in_order
+from envspec.physics.geometry import unit_vectors
+from envspec.physics.support import LIMIT_FLAGS
 from envspec.plan.plan import Edit
 from envspec.sources.base import Source
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.ranges import NARROW_IT, two_sets
 from envspec.spec.targets import is_below
 from envspec.spec.variants import Variant
+
+_FEW_CORNERS = 64
 
 
 class Reach(NamedTuple):
@@ -56,11 +60,11 @@ def check_field(source: Source, variant: Variant, edits: Sequence[Edit], finding
                 findings.add(two_sets(setters[cell], edit.name, f"{edit.target} of {label}"), origins[edit.name])
 
     final, nominal = reach(source, variant, edits, field), source.nominal(field).ravel()
-    impossible = {edit.name: found for edit in edits if (found := _impossible(source, edit, final, nominal))}
+    impossible = {edit.name: why for edit in edits if (why := _impossible(source, edit, final, nominal))}
     leaders = [edit for edit in edits if edit.scales_inertia]
     if not impossible and 0 < len(leaders) < len(edits):  # inertia follows these alone
         followed = reach(source, variant, leaders, field)
-        impossible = {edit.name: found for edit in leaders if (found := _impossible(source, edit, followed, nominal))}
+        impossible = {edit.name: why for edit in leaders if (why := _impossible(source, edit, followed, nominal))}
     if impossible:
         # Blame the terms that get there on their own, or else the last of those that get there together.
         alone = [
@@ -70,6 +74,8 @@ def check_field(source: Source, variant: Variant, edits: Sequence[Edit], finding
         ]
         for name in [edit.name for edit in alone] or [*impossible][-1:]:
             findings.add(Mistake(Code.IMPOSSIBLE_RANGE, impossible[name], NARROW_IT), origins[name])
+    elif found := _crossing_ends(source, variant, edits) or _vanishing_direction(source, variant, edits, final):
+        findings.add(Mistake(Code.IMPOSSIBLE_RANGE, found[1], NARROW_IT), origins[found[0].name])
     if field.removeprefix("attr.") in source.known.in_spaces and final.high.max() > nominal.max():
         message = f"{field} can reach {final.high.max():g}, and the env's spaces were made for {nominal.max():g}"
         findings.add(Mistake(Code.BEYOND_SPACE, message, "keep it at or below that"), origins[edits[-1].name])
@@ -87,24 +93,53 @@ def _impossible(source: Source, edit: Edit, final: Reach, nominal: np.ndarray) -
     return f"{what} can reach {low.min():g} (nominal {usual:g}), and must stay {floor}"
 
 
-def why_dead(source: Source, variant: Variant, edits: Sequence[Edit], edit: Edit) -> Mistake | None:
-    """The cause, where the model alone shows that a term can do nothing."""
-    final = reach(source, variant, edits, edit.field)
-    others = reach(source, variant, [other for other in edits if other is not edit], edit.field)
-    if edit.operation == "scale" and not np.any(others.of(edit)):
-        message = f"{edit.name} is dead: it scales {edit.target}, which is zero"
-        return Mistake(Code.DEAD_TERM, message, "use `set` or `add`, or give the model a value to scale")
-    if source.simulator and edit.target == "geom.friction":
-        cause = why_friction_is_unused(source.simulator.model, edit.cells // 3, final.low[::3], final.high[::3])
-        if cause:
-            hint = "select both geoms with `shared: true`, raise this geom's `priority`, or draw pair.friction"
-            return Mistake(Code.DEAD_TERM, f"{edit.name} is dead: {cause}", hint)
+def _crossing_ends(source: Source, variant: Variant, edits: Sequence[Edit]) -> tuple[Edit, str] | None:
+    """Find a limit whose lower end can reach its upper one, with the last term that moves it."""
+    field = edits[0].field
+    if field not in (*LIMIT_FLAGS, "actuator_lengthrange", "tendon_lengthspring"):
+        return None
+    nominal, may_meet = source.nominal(field), field == "tendon_lengthspring"
+    for row in np.unique(np.concatenate([edit.cells // 2 for edit in edits])):
+        if not np.isfinite(nominal[row]).all() or (not may_meet and nominal[row, 0] >= nominal[row, 1]):
+            continue  # the model does not use this row
+        # Both ends are linear in each draw, so the gap between them is smallest with every draw at an end.
+        corners, movers = nominal[row][None], [edit for edit in in_order(edits) if row in edit.cells // 2]
+        for edit in movers:
+            ends = np.clip(variant.settings["randomize", edit.name].distribution.range, -1e30, 1e30)
+            draws = ends[:, None] if edit.shared else np.array(list(itertools.product(ends, ends)))
+            old = corners[:, None]
+            new = {"set": 0 * old + draws, "scale": old * draws, "add": old + draws}[edit.operation]
+            corners = np.where(np.isin(2 * row + np.arange(2), edit.cells), new, old).reshape(-1, 2)
+            corners = _outermost(corners)
+        lower, upper = corners[np.argmin(corners[:, 1] - corners[:, 0])]
+        if lower > upper or (lower == upper and not may_meet):
+            last = movers[-1]
+            element = last.labels[np.argmax(last.cells // 2 == row)].rpartition(".")[0]
+            return last, f"{last.target} of {element} can reach [{lower:g}, {upper:g}], and must stay in order"
     return None
 
 
-def are_disjoint(first: Reach, second: Reach) -> bool:
-    """Whether some cell has two ranges without a value in common, beyond rounding."""
-    if first.low.shape != second.low.shape:
-        return False
-    pairs = ((first.high, second.low), (second.high, first.low))
-    return any(((below < above) & ~np.isclose(below, above, rtol=1e-9, atol=0)).any() for below, above in pairs)
+def _outermost(points: np.ndarray) -> np.ndarray:
+    """Keep the corners of the points' hull, so that their number does not double with each term."""
+    points = np.unique(points, axis=0)
+    if len(points) <= _FEW_CORNERS:
+        return points
+    from scipy.spatial import ConvexHull  # slow to import, and seldom needed
+
+    return points[ConvexHull(points, qhull_options="QJ").vertices]
+
+
+def _vanishing_direction(
+    source: Source, variant: Variant, edits: Sequence[Edit], final: Reach
+) -> tuple[Edit, str] | None:
+    """Find a quaternion or an axis whose components can all be zero at once, with the last term that moves it."""
+    if not source.simulator or edits[0].field.startswith("attr."):
+        return None
+    for cells in unit_vectors(source.simulator.model, edits[0].field):
+        movers = [edit for edit in edits if np.isin(cells, edit.cells).any()]
+        # A continuous draw passes through zero without ever stopping there.
+        sizes = [variant.settings["randomize", edit.name].distribution.size for edit in movers]
+        if movers and np.isfinite(sizes).all() and ((final.low[cells] <= 0) & (final.high[cells] >= 0)).all():
+            label = movers[-1].labels[np.isin(movers[-1].cells, cells).argmax()].rpartition(".")[0]
+            return movers[-1], f"{movers[-1].target} of {label} can be all zeros, which is no direction"
+    return None

@@ -7,37 +7,48 @@ import numpy as np
 from envspec.compiler.selection import select
 from envspec.errors import listing
 from envspec.physics import support
-from envspec.physics.edits import EXTENTS
 from envspec.physics.elements import BALL, FREE, Elements, anonymous, elements_of, owners
+from envspec.physics.geometry import EXTENTS
 from envspec.physics.kicks import free_axes
+from envspec.physics.links import LINKED
 from envspec.plan.plan import BoundPush, Edit
 from envspec.sources.base import Source
 from envspec.spec import rules
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.spec.models import PUSH_AXES, Push, Randomization
-from envspec.spec.targets import TARGETS, XYZ, Target
+from envspec.spec.targets import TARGETS, XYZ, Floor, Target
 
 _WHOLE_FIELDS = {target.field: target for target in TARGETS.values() if target.column is None}
+_NON_NEGATIVE = ("friction", "frictionloss", "damping", "armature", "delay", "adhesion")
+_POSITIVE = ("cranklength", "hfield_size", "impratio")
 
 
 def target_of(name: str, source: Source) -> Target:
-    """A named target, or the one that `model.FIELD` or `attr.NAME` stands for."""
+    """Return a named target, or the one that `model.FIELD` or `attr.NAME` stands for."""
+    field: str | None = name.removeprefix("model.")
     if name.startswith("attr."):
-        return Target(name, "positive" if name.removeprefix("attr.") in source.known.positive else None)
-    field = name.removeprefix("model.")
-    general = Target(
-        field, "non-negative" if field.endswith(("friction", "frictionloss", "damping", "armature")) else None
-    )
+        field = source.model_field(attribute := name.removeprefix("attr."))
+    if field is None:
+        return Target(name, "positive" if attribute in source.known.positive else None)
+    floor: Floor = "non-negative" if field.endswith(_NON_NEGATIVE) else None
+    general = Target(field, "positive" if field.endswith(_POSITIVE) else floor)
     return TARGETS.get(name) or _WHOLE_FIELDS.get(field, general)
 
 
 def bind_edit(name: str, term: Randomization, source: Source) -> Edit:
+    """Resolve a randomize term to the cells that it changes.
+
+    Raises:
+        Mistake: If the env does not have them, or cannot honour the term.
+    """
     assert term.target
-    target = target_of(term.target, source)
     try:
+        target = target_of(term.target, source)
         nominal, elements = _field(term.target, target.field, source)
     except Mistake as mistake:
         raise mistake.at("target") from None
+    if term.target in LINKED:  # the draw is made on one number for each element
+        target = target._replace(field=term.target, column=0)
     stride = math.prod(nominal.shape[1:]) if elements else nominal.size
     if elements is None and (term.select or term.exclude):
         raise Mistake(
@@ -66,20 +77,28 @@ def bind_edit(name: str, term: Randomization, source: Source) -> Edit:
         target.sign,
         follows,
     )
-    if source.simulator and not term.target.startswith("attr."):
+    if source.simulator and not edit.field.startswith("attr."):
         support.require_effect(source.simulator, edit)
+    if source.simulator and edit.field in ("body_pos", "body_quat"):
+        model = source.simulator.model
+        if mocap := {row: model.body(row).name for row in edit.cells // stride if model.body_mocapid[row] >= 0}:
+            source.require_drawn_mocap(edit.field, mocap)
     return edit
 
 
 def _field(target: str, field: str, source: Source) -> tuple[np.ndarray, Elements | None]:
-    if target.startswith("attr."):
+    if field.startswith("attr."):
         if target.removeprefix("attr.") in source.known.derived:
             raise Mistake(Code.UNSUPPORTED, f"{target} is derived from other attributes", "draw those, and it follows")
         nominal, elements = source.nominal(field), None
     else:
         simulator = source.require_simulator(target)
         support.require_field(simulator, target, field)
-        nominal, elements = source.nominal(field), elements_of(simulator.model, field)
+        if target in LINKED:
+            return source.nominal(target), owners(simulator.model, target.partition(".")[0])
+        # An attribute that leads into the model still selects by index, as any other attribute does.
+        nominal = source.nominal(field)
+        elements = None if target.startswith("attr.") else elements_of(simulator.model, field)
     if elements is None and nominal.ndim and not field.startswith("opt."):
         elements = anonymous("entry", len(nominal))
     return nominal, elements
@@ -96,6 +115,8 @@ def _rows(term: Randomization, target: Target, elements: Elements, source: Sourc
 
 def _unfit(term: Randomization, target: Target, source: Source) -> tuple[frozenset[int], str]:
     """The elements that do not have this quantity. Globs pass over them."""
+    if str(term.target).startswith("attr."):
+        return frozenset(), ""
     if target.field.startswith("body_"):
         return frozenset([0]), "the world body does not move"
     if source.simulator and target.field == "geom_size":
@@ -112,7 +133,7 @@ def _columns(term: Randomization, target: Target, stride: int, row: int, source:
     if target.column is not None:
         return [target.column]
     count = stride
-    if source.simulator and target.field == "geom_size":
+    if source.simulator and target.field == "geom_size" and not str(term.target).startswith("attr."):
         count = max(EXTENTS[source.simulator.model.geom_type[row]]) + 1
     columns = [XYZ.index(axis) if axis in XYZ else axis for axis in term.axes or range(count)]
     for position, column in enumerate(columns):
@@ -131,10 +152,9 @@ def bind_push(name: str, push: Push, source: Source) -> BoundPush:
     bodies = select(elements, push.select)
     axes = [PUSH_AXES.index(str(axis)) for axis in push.axes or XYZ]
     for body in bodies:
-        if not model.body_weldid[body]:
-            raise Mistake(
-                Code.UNSUPPORTED, f"{elements.label(body)} is fixed to the world", "push another", ("select",)
-            )
+        if not model.body_dofnum[root := model.body_weldid[body]] or not root:
+            held = "fixed to the world" if not root else "a mocap body or fixed to one, and no push moves that"
+            raise Mistake(Code.UNSUPPORTED, f"{elements.label(body)} is {held}", "push another", ("select",))
         if push.velocity:
             free = free_axes(model, body)
             if not push.axes and set(axes) & set(free):

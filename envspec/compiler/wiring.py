@@ -20,6 +20,8 @@ def bind_wiring(spec: Spec, source: Source, param_widths: dict[str, int], findin
     action_layout = ActionLayout("box", ("action",), ())  # stands in for faulty actions while the rest is checked
     with findings.at("actions"):
         action_layout = actions.bind_actions(spec.actions, source)
+        if caution := actions.why_zero_is_left_out(action_layout, source.action_space):
+            findings.add(caution, ("actions",))
         if spec.actions.mask:
             with findings.at("actions", "mask", "from"):
                 mask = actions.bind_mask(spec.actions.mask, action_layout, reader)

@@ -27,12 +27,6 @@ _HOST_LANES, _JAX_LANES = 32, 128
 _MOST_LISTED = 20
 
 
-class EvaluationError(EnvspecError):
-    """Some variants could not be played. `report` has the results of the others, or is None if there are none."""
-
-    report: Report | None = None
-
-
 class TooFewTrials(UserWarning):
     """An evaluation's episodes make too few trials for its intervals to mean much."""
 
@@ -65,10 +59,30 @@ def evaluate(
         The report.
 
     Raises:
-        EnvspecError: At once, if an argument is wrong or above its limit. If the env or a policy raises, only after the
-            other variants have been played: the error then names each variant that failed, its cause is the first
-            exception, and its attribute `report` holds the other results.
+        EnvspecError: At once, if an argument is wrong or above its limit.
+        Exception: The first that the env or a policy raised, once the other variants have been played. A note on it
+            names each variant that failed, and its attribute `report` holds the other results, or None.
     """
+    report, error = play_variants(pipeline, policy, episodes, seed, stats, variants, num_envs)
+    if error is None:
+        return report
+    error.add_note(describe_failures(report))
+    if report.variants:
+        error.add_note(f"The results on {listing(report.variants)} are in this error's `report`.")
+    vars(error)["report"] = report if report.variants else None
+    raise error
+
+
+def play_variants(
+    pipeline: Pipeline,
+    policy: AnyPolicy | Mapping[str, AnyPolicy],
+    episodes: int,
+    seed: int,
+    stats: Stats | Mapping[str, Stats | None] | None,
+    variants: Iterable[str] | None,
+    num_envs: int | None,
+) -> tuple[Report, Exception | None]:
+    """Do as `evaluate` does, but return the first exception of the env or a policy beside the report."""
     require_whole("seed", seed, 0, bits=32)
     program, chosen = pipeline._program, choose_variants(pipeline, variants)
     named = policy if isinstance(policy, Mapping) else {"policy": policy}
@@ -76,7 +90,7 @@ def evaluate(
     given = stats if isinstance(stats, Mapping) else dict.fromkeys(named, stats)
     players = {name: (as_policy(each), frozen_stats(pipeline.layout, given.get(name))) for name, each in named.items()}
     if warning := too_few_trials(trials, trial_length(program)):
-        warnings.warn(warning, TooFewTrials, stacklevel=2)
+        warnings.warn(warning, TooFewTrials, stacklevel=3)
 
     played: dict[str, dict[str, Episodes]] = {name: {} for name in players}
     failures: dict[str, dict[str, str]] = {}
@@ -101,10 +115,7 @@ def evaluate(
                         envs.close()
                     runner_for = envs.enter_context(pipeline._lockstep(lanes))
 
-    report = Report(pipeline, seed, played, failures, [variant.name for variant in chosen])
-    if failures:
-        raise _failure_of(report) from first_error
-    return report
+    return Report(pipeline, seed, played, failures, [variant.name for variant in chosen]), first_error
 
 
 def _batches(pipeline: Pipeline, episodes: int, num_envs: int | None, runs: int) -> tuple[int, int]:
@@ -126,15 +137,10 @@ def _require_count(name: str, value: int, limit: int) -> None:
     require_whole(name, value, 1)
 
 
-def _failure_of(report: Report) -> EvaluationError:
+def describe_failures(report: Report) -> str:
+    """Return a line for each variant that could not be played, with the cause."""
     lines = failure_lines(report.failures, len(report.results))
-    error = EvaluationError(
-        "\n".join(lines[:_MOST_LISTED]) + f"\nand {len(lines) - _MOST_LISTED} more" * (len(lines) > _MOST_LISTED)
-    )
-    if report.variants:
-        error.report = report
-        error.add_note(f"The results on {listing(report.variants)} are in this error's `report`.")
-    return error
+    return "\n".join(lines[:_MOST_LISTED]) + f"\nand {len(lines) - _MOST_LISTED} more" * (len(lines) > _MOST_LISTED)
 
 
 def choose_variants(pipeline: Pipeline, names: Iterable[str] | None) -> list[Variant]:

@@ -38,6 +38,9 @@ SPELLINGS: dict[str, list[Spelling]] = {
     "body_mass": [Spelling("link.inertia.mass", _LINKS)],
     "body_inertia": [Spelling("link.inertia.i", _LINKS, convert=lambda inertia, _: inertia[:, :, None] * np.eye(3))],
     "body_ipos": [Spelling("link.inertia.transform.pos", _LINKS)],
+    # No backend simulates these, as model.FIELD is refused on Brax's own. An env on MJX may still read them.
+    "body_iquat": [Spelling("link.inertia.transform.rot", _LINKS, backends=())],
+    "actuator_ctrlrange": [Spelling("actuator.ctrl_range", backends=())],
     "body_invweight0": [Spelling("link.invweight", np.s_[1:, 0], _GENERALIZED)],
     "geom_friction": [Spelling("geom_friction")],
     "pair_friction": [Spelling("pair_friction")],
@@ -68,11 +71,11 @@ def has_field(backend: str, field: str) -> bool:
     return backend not in BRAX_OWN or bool(spellings(backend, field))
 
 
-def spelled(backend: str, model: Any, fields: dict[str, Any]) -> dict[str, Any]:
-    """One lane's fields, under every path at which the backend, or the env's own code, may read them."""
+def spelled(model: Any, fields: dict[str, Any]) -> dict[str, Any]:
+    """One lane's fields, under every path of a Brax `System` at which a backend, or the env's own code, may read."""
     paths = dict(fields)
     for field, values in fields.items():
-        for path, part, _, convert in SPELLINGS.get(field, []) if backend in BRAX_OWN else []:
+        for path, part, _, convert in SPELLINGS.get(field, []):
             paths[path] = convert(values[part], model) if convert else values[part]
     return paths
 

@@ -1,7 +1,7 @@
 """`mj_setConst` for MJX, which has none: the constants that MuJoCo derives from a model at its reference pose."""
 
 from collections.abc import Collection
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,19 +9,23 @@ import mujoco
 import numpy as np
 from mujoco import mjx
 
-from envspec.physics.elements import BALL, FREE
+from envspec.physics import quaternions
+from envspec.physics.derivations import ALONG_TENDONS, stays_simple
+from envspec.physics.elements import BALL, FREE, driven_joint, field_of
+from envspec.physics.simulator import Simulator
 from envspec.plan.plan import Array
 
 _INERTIAL = {"body_mass", "body_inertia", "body_ipos", "body_iquat", "dof_armature", "tendon_armature"}
-_GEOMETRIC = {"body_pos", "body_quat", "jnt_pos", "jnt_axis"}
-_ALONG_TENDONS = {"qpos0", "site_pos", "geom_pos", "geom_quat", "geom_size"}
-_TRANSMISSION = {"actuator_gear", "actuator_cranklength", "site_pos", "site_quat"}
+_GEOMETRIC = {"body_pos", "body_quat", "jnt_pos", "jnt_axis", "qpos0"}
+_TRANSMISSION = {"actuator_gear", "site_pos", "site_quat"}
+_MOUNTS = {"cam_pos", "cam_quat", "light_pos", "light_dir"}
 _SLIDES_ONLY = 2  # of body_simple
 
 
 class _Pose(NamedTuple):
     """The kinematics at qpos0. Jacobians have the dofs last, and are taken at the bodies' origins."""
 
+    position: Array
     rotation: Array
     linear: Array
     angular: Array
@@ -30,37 +34,60 @@ class _Pose(NamedTuple):
     moment: Array
 
 
-def derived_constants(model: mujoco.MjModel, edited: Any, drawn: Collection[str]) -> dict[str, Array]:
-    """The constants of one lane's edited MJX model that the drawn fields have made stale."""
-    moving = set(drawn) & (_GEOMETRIC | (_ALONG_TENDONS if model.ntendon else set()))
-    reweighed = moving or set(drawn) & _INERTIAL
-    regeared = set(drawn) & _TRANSMISSION if model.nu else set()
-    if not (reweighed or regeared) or not model.nv:
-        return {}
+def derived_constants(simulator: Simulator, edited: mjx.Model, drawn: Collection[str]) -> dict[str, Array]:
+    """Derive the constants that a draw has made stale.
+
+    Args:
+        simulator: The nominal model.
+        edited: One lane's MJX model, with the drawn fields.
+        drawn: The names of those fields.
+
+    Returns:
+        The constants by their path in the model. Under a neutral draw they have exactly their nominal values.
+    """
+    model, drawn = simulator.model, set(drawn)
+    # A hinge's zero moves no body, as the reference pose moves with it. Only tendons and free joints feel it.
+    moving = drawn & (ALONG_TENDONS - {"qpos_spring"} if model.ntendon else _GEOMETRIC - {"qpos0"})
+    moving |= drawn & (_TRANSMISSION if model.nu else set())
+    stale = moving | (drawn & (_INERTIAL | _MOUNTS))
+    derived: dict[str, Array] = {}
     with jax.default_matmul_precision("highest"):
-        # Masses and inertias leave the pose as it is, so C MuJoCo works it out, and no kinematics are compiled.
-        derived = _constants(model, edited, _traced_pose(edited) if moving or regeared else _fixed_pose(model))
-    return derived if reweighed else {"actuator_acc0": derived["actuator_acc0"]}
+        if stale and model.nv:
+            # Masses and inertias leave the pose as it is, so C MuJoCo works it out, and no kinematics are compiled.
+            pose = _traced_pose(edited) if moving else _fixed_pose(model)
+            derived = _mounts(model, edited, pose)
+            if stale - _MOUNTS:
+                derived |= _weights(model, edited, pose)
+            if stale <= {"actuator_gear"} and not model.actuator_armature.any():
+                derived = {"actuator_acc0": derived["actuator_acc0"]}
+        if drawn & ALONG_TENDONS and model.ntendon and simulator.derivations.spring_lengths.any():
+            stale |= drawn & ALONG_TENDONS
+            derived["tendon_lengthspring"] = _spring_lengths(simulator, edited)
+    is_neutral = jnp.array([(getattr(edited, name) == getattr(model, name)).all() for name in sorted(stale)]).all()
+    otherwise = {name: getattr(edited, name) if name in drawn else field_of(model, name) for name in derived}
+    return {name: jnp.where(is_neutral, otherwise[name].reshape(new.shape), new) for name, new in derived.items()}
 
 
-def _constants(model: mujoco.MjModel, edited: Any, pose: _Pose) -> dict[str, Array]:
+def _weights(model: mujoco.MjModel, edited: mjx.Model, pose: _Pose) -> dict[str, Array]:
+    """The subtrees' masses, and the inverse weights by which the solver scales each constraint's softness."""
     mass = edited.body_mass
     lever = jnp.einsum("bij,bj->bi", pose.rotation, edited.body_ipos)
     linear = pose.linear + jnp.cross(pose.angular, lever[:, :, None], axis=1)
     principal = jnp.einsum("bij,bjk,biv->bkv", pose.rotation, jax.vmap(_matrix)(edited.body_iquat), pose.angular)
+    dof_armature, tendon_armature = _armatures(model, edited)
     rigid = (
         jnp.einsum("b,biu,biv->uv", mass, linear, linear)
         + jnp.einsum("bi,biu,biv->uv", edited.body_inertia, principal, principal)
-        + jnp.diag(edited.dof_armature)
+        + jnp.diag(dof_armature)
     )
-    inertia = rigid + jnp.einsum("t,tu,tv->uv", edited.tendon_armature, pose.tendon, pose.tendon)
+    inertia = rigid + jnp.einsum("t,tu,tv->uv", tendon_armature, pose.tendon, pose.tendon) * _stored_entries(model)
     inverse = jnp.linalg.inv(inertia)
 
     def weight(jacobian: Array) -> Array:
         return ((jacobian @ inverse) * jacobian).sum(axis=-1)
 
     # MuJoCo takes a shortcut for a lone body on slides: its weights are those of its mass, armature or not.
-    slider = (model.body_simple == _SLIDES_ONLY) & (edited.body_ipos == 0).all(axis=1)
+    slider = (model.body_simple == _SLIDES_ONLY) & stays_simple(jnp, model, lambda field: getattr(edited, field))
     inverse_mass = 1 / jnp.where(slider, mass, 1)
     translation = jnp.where(slider, inverse_mass, weight(linear).mean(axis=1))
     dof = jnp.where(slider[model.dof_bodyid], inverse_mass[model.dof_bodyid], _dof_averages(model) @ inverse.diagonal())
@@ -76,10 +103,57 @@ def _constants(model: mujoco.MjModel, edited: Any, pose: _Pose) -> dict[str, Arr
     }
 
 
+def _armatures(model: mujoco.MjModel, edited: mjx.Model) -> tuple[Array, Array]:
+    """The armature of each dof and each tendon. An actuator's rotor adds its own, times the square of its gear."""
+    dofs, tendons = edited.dof_armature, edited.tendon_armature
+    for actuator in np.flatnonzero(model.actuator_armature).tolist():
+        reflected = model.actuator_armature[actuator] * edited.actuator_gear[actuator, 0] ** 2
+        if (joint := driven_joint(model, actuator)) is not None:
+            dofs = dofs + reflected * (model.dof_jntid == joint)
+        else:
+            tendons = tendons + reflected * (np.arange(model.ntendon) == model.actuator_trnid[actuator, 0])
+    return dofs, tendons
+
+
+def _stored_entries(model: mujoco.MjModel) -> np.ndarray:
+    """Mark the entries of the mass matrix that MuJoCo keeps. It drops a tendon's coupling of two branches."""
+    stored = np.zeros((model.nv, model.nv), bool)
+    stored[np.repeat(np.arange(model.nv), model.M_rownnz), model.M_colind] = True
+    return stored | stored.T
+
+
+def _mounts(model: mujoco.MjModel, edited: mjx.Model, pose: _Pose) -> dict[str, Array]:
+    """Where cameras and lights stand in the reference pose, which is the offset at which they track a body."""
+    centres = pose.position + jnp.einsum("bij,bj->bi", pose.rotation, edited.body_ipos)
+    weights = _subtrees(model) * edited.body_mass
+    total = weights.sum(axis=1, keepdims=True)
+    subtree_centres = jnp.where(total > 0, weights @ centres / jnp.where(total > 0, total, 1), centres)
+    mounts = {}
+    for kind in (kind for kind in ("cam", "light") if getattr(model, f"n{kind}")):
+        bodies, targets = getattr(model, f"{kind}_bodyid"), getattr(model, f"{kind}_targetbodyid")
+        rotation = pose.rotation[bodies]
+        mounts[f"{kind}_pos0"] = offset = jnp.einsum("cij,cj->ci", rotation, getattr(edited, f"{kind}_pos"))
+        tracked = subtree_centres[np.where(targets >= 0, targets, bodies)]
+        mounts[f"{kind}_poscom0"] = pose.position[bodies] + offset - tracked
+        if kind == "cam":
+            mounts["cam_mat0"] = rotation @ jax.vmap(_matrix)(edited.cam_quat)
+        else:
+            mounts["light_dir0"] = jnp.einsum("cij,cj->ci", rotation, edited.light_dir)
+    return mounts
+
+
+def _spring_lengths(simulator: Simulator, edited: mjx.Model) -> Array:
+    """A tendon without a given `springlength` rests at its length in the pose `qpos_spring`."""
+    data = mjx.make_data(edited).replace(qpos=edited.qpos_spring)
+    for stage in (mjx.kinematics, mjx.com_pos, mjx.tendon):
+        data = stage(edited, data)
+    is_drawn = (edited.tendon_lengthspring != simulator.model.tendon_lengthspring).any(axis=1)
+    follows = simulator.derivations.spring_lengths & ~is_drawn
+    return jnp.where(follows[:, None], data.ten_length[:, None], edited.tendon_lengthspring)
+
+
 def _matrix(quaternion: Array) -> Array:
-    w, vector = quaternion[0], quaternion[1:]
-    skew = jnp.cross(jnp.eye(3), vector)
-    return jnp.eye(3) + 2 * (w * skew + skew @ skew)
+    return quaternions.rotate(jnp, quaternion[None], jnp.eye(3)).T
 
 
 def _subtrees(model: mujoco.MjModel) -> np.ndarray:
@@ -111,13 +185,14 @@ def _fixed_pose(model: mujoco.MjModel) -> _Pose:
         data.qvel = velocity
         mujoco.mj_fwdVelocity(model, data)
         tendon[:, dof], moment[:, dof] = data.ten_velocity, data.actuator_velocity
-    return _Pose(data.xmat.reshape(-1, 3, 3).copy(), linear, angular, tendon, data.ten_length.copy(), moment)
+    frames = data.xpos.copy(), data.xmat.reshape(-1, 3, 3).copy()
+    return _Pose(*frames, linear, angular, tendon, data.ten_length.copy(), moment)
 
 
-def _traced_pose(edited: Any) -> _Pose:
+def _traced_pose(edited: mjx.Model) -> _Pose:
     data = mjx.make_data(edited)
     for stage in (mjx.kinematics, mjx.com_pos, mjx.tendon, mjx.transmission):
         data = stage(edited, data)
     jacobians = jax.vmap(mjx.jac, (None, None, 0, 0))(edited, data, data.xpos, jnp.arange(edited.nbody))
     linear, angular = (jacobian.swapaxes(1, 2) for jacobian in jacobians)
-    return _Pose(data.xmat, linear, angular, data._impl.ten_J, data.ten_length, data._impl.actuator_moment)
+    return _Pose(data.xpos, data.xmat, linear, angular, data._impl.ten_J, data.ten_length, data._impl.actuator_moment)

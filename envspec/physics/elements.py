@@ -20,7 +20,7 @@ _OWNERS = {
     "site": ("site", "nsite"),
     "pair": ("pair", "npair"),
     "tendon": ("tendon", "ntendon"),
-    "actuator": ("actuator", "nu"),
+    "actuator": ("actuator", "nactuator"),
     "eq": ("equality", "neq"),
     "sensor": ("sensor", "nsensor"),
     "cam": ("camera", "ncam"),
@@ -28,6 +28,9 @@ _OWNERS = {
     "mat": ("material", "nmat"),
     "key": ("key", "nkey"),
 }
+# An actuator may have several controls, and several force outputs. Its other fields have one row for each actuator.
+_BY_CONTROL = ("actuator_ctrlrange", "actuator_ctrllimited")
+_BY_OUTPUT = ("actuator_gear", "actuator_acc0", "actuator_length0", "actuator_lengthrange")
 
 
 class Elements(NamedTuple):
@@ -49,7 +52,9 @@ def field_of(model: Any, field: str) -> np.ndarray:
 
 
 def write_field(model: mujoco.MjModel, field: str, values: np.ndarray) -> None:
-    setattr(model.opt if field.startswith("opt.") else model, field.removeprefix("opt."), values)
+    """Replace all the values of a field, which may be one of `opt`, as in "opt.gravity"."""
+    part, _, name = field.rpartition(".")
+    setattr(getattr(model, part) if part else model, name, values)
 
 
 def anonymous(noun: str, count: int) -> Elements:
@@ -73,6 +78,10 @@ def elements_of(model: mujoco.MjModel, field: str) -> Elements | None:
         edges = [*model.jnt_qposadr, model.nq]
     elif field == "sensor_data":
         edges = [*model.sensor_adr, model.nsensordata]
+    elif field in _BY_CONTROL:
+        edges = np.cumsum([0, *model.actuator_ctrlnum]).tolist()
+    elif field in _BY_OUTPUT:
+        edges = np.cumsum([0, *model.actuator_outnum]).tolist()
     else:
         edges = list(range(len(names) + 1))
     return Elements(noun, names, [range(*edges[i : i + 2]) for i in range(len(names))], frozenset(unglobbed))
@@ -85,7 +94,14 @@ def owners(model: mujoco.MjModel, field: str) -> Elements:
     return elements
 
 
+def row_owners(model: mujoco.MjModel, field: str) -> np.ndarray:
+    """Return the index of the element that owns each row of a field."""
+    rows = owners(model, field).rows
+    return np.repeat(np.arange(len(rows)), [len(own) for own in rows])
+
+
 def driven_joint(model: mujoco.MjModel, actuator: int) -> int | None:
+    """Return the joint that an actuator drives, or None if it acts through anything else."""
     on_joint = model.actuator_trntype[actuator] in (
         mujoco.mjtTrn.mjTRN_JOINT.value,
         mujoco.mjtTrn.mjTRN_JOINTINPARENT.value,

@@ -1,34 +1,58 @@
-"""A change of a body's world velocity, as a change of its own joints' velocities."""
+"""Velocity pushes: a change of a body's velocity in the world frame, as a change of its own joints' velocities."""
 
 import mujoco
 import numpy as np
 
-from envspec.physics.elements import FREE, HINGE, SLIDE
+from envspec.physics import quaternions
+from envspec.physics.elements import BALL, FREE, HINGE, SLIDE
 from envspec.plan.plan import Array
 from envspec.stages.arrays import Namespace, spread
 
 
 def kick(xp: Namespace, model: mujoco.MjModel, body: int, twist: Array, qpos: Array, xaxis: Array) -> Array:
-    """What one env's qvel gains from `twist`: a linear and an angular velocity."""
+    """Return what one env's qvel gains from a push.
+
+    Args:
+        xp: NumPy or `jax.numpy`.
+        model: The model that the body belongs to.
+        body: The index of the pushed body.
+        twist: A linear and an angular velocity in the world frame.
+        qpos: The env's joint positions.
+        xaxis: The joints' axes in the world frame.
+    """
     change = xp.zeros(model.nv)
     for joint in np.flatnonzero(model.jnt_bodyid == body):
         kind = model.jnt_type[joint]
-        if kind == FREE:
-            # A free joint keeps its angular velocity in the body's frame.
-            address = model.jnt_qposadr[joint]
-            w, vector, spin = qpos[address + 3], -qpos[address + 4 : address + 7], twist[3:]
-            values = xp.concatenate([twist[:3], spin + 2 * xp.cross(vector, xp.cross(vector, spin) + w * spin)])
-        elif kind in (SLIDE, HINGE):
+        if kind in (SLIDE, HINGE):
             values = (xaxis[joint] * (twist[:3] if kind == SLIDE else twist[3:])).sum(keepdims=True)
         else:
-            continue
+            # Free and ball joints keep their angular velocity in the body's frame.
+            spin = quaternions.rotate(xp, quaternions.inverse(_orientation(xp, model, body, qpos)), twist[3:])
+            values = xp.concatenate([twist[:3], spin]) if kind == FREE else spin
         change = spread(xp, values, model.jnt_dofadr[joint] + np.arange(len(values)), change)
     return change
 
 
 def free_axes(model: mujoco.MjModel, body: int) -> list[int]:
-    """The world axes, of six, along which the body's own joints move it in the reference pose."""
+    """Return the world axes, of six, along which the body's own joints move it in the reference pose."""
     data = mujoco.MjData(model)
     mujoco.mj_kinematics(model, data)
     gains = [kick(np, model, body, twist, data.qpos, data.xaxis) for twist in np.eye(6)]
     return [axis for axis, gain in enumerate(gains) if np.abs(gain).max(initial=0) > 1e-6]
+
+
+def _orientation(xp: Namespace, model: mujoco.MjModel, body: int, qpos: Array) -> Array:
+    """Work the body's orientation out from qpos, because MuJoCo's own xquat is one physics step old."""
+    orientation = model.body_quat[body]
+    for joint in np.flatnonzero(model.jnt_bodyid == body):
+        kind, address = model.jnt_type[joint], model.jnt_qposadr[joint]
+        if kind == FREE:
+            return qpos[address + 3 : address + 7]
+        if kind == BALL:
+            orientation = quaternions.multiply(xp, orientation, qpos[address : address + 4])
+        elif kind == HINGE:
+            half = (qpos[address : address + 1] - model.qpos0[address]) / 2
+            turn = xp.concatenate([xp.cos(half), xp.sin(half) * model.jnt_axis[joint]])
+            orientation = quaternions.multiply(xp, orientation, turn)
+    parent = model.body_parentid[body]
+    return quaternions.multiply(xp, _orientation(xp, model, parent, qpos), orientation) if parent else orientation

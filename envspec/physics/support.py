@@ -1,29 +1,44 @@
-"""What a backend cannot honour, and why. Each of these would otherwise be a term that silently does nothing."""
+"""What a backend or a model cannot honour, and why. Each of these would otherwise be a term that is silently wrong."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
+import copy
+from collections.abc import Callable
 
 import mujoco
 import numpy as np
 
 from envspec.errors import suggest
 from envspec.physics import backends
-from envspec.physics.backends import BRAX_OWN, C_ENGINE
-from envspec.physics.elements import field_of
+from envspec.physics.actuators import Kind, kind_of
+from envspec.physics.backends import BRAX_OWN, C_ENGINE, MJX
+from envspec.physics.derivations import ALONG_TENDONS
+from envspec.physics.elements import BALL, FREE, SLIDE, driven_joint, field_of, owners, row_owners
+from envspec.physics.links import LINKED
+from envspec.physics.model_editor import CONSTANTS
+from envspec.physics.simulator import Simulator
 from envspec.plan.plan import Edit
 from envspec.spec.diagnostics import Code, Mistake
 
 _USE_MJX = "use `backend: mjx`"
-_DERIVED = ("invweight0", "subtreemass", "_M0", "acc0", "length0", "rbound", "aabb")
+_FLEX_SHAPE = ("bending", "node", "node0", "size", "stiffness", "vert", "vert0")
+_DERIVED = {*CONSTANTS, *(f"flex_{name}" for name in _FLEX_SHAPE)}
 _FLUID = ("opt.density", "opt.viscosity", "opt.wind")
-_OFF_AT_ZERO = {"dof_frictionloss": "frictionloss", "tendon_frictionloss": "frictionloss"}
+_OFF_AT_ZERO = ("dof_frictionloss", "tendon_frictionloss")
+UNREAD_BY_MJX = frozenset(
+    {"actuator_cranklength", "geom_gap", "pair_gap", "dof_dampingpoly", "jnt_stiffnesspoly"}
+    | {"tendon_dampingpoly", "tendon_stiffnesspoly"}
+)
+LIMIT_FLAGS = {
+    "jnt_range": "jnt_limited",
+    "jnt_actfrcrange": "jnt_actfrclimited",
+    "tendon_range": "tendon_limited",
+    "tendon_actfrcrange": "tendon_actfrclimited",
+    "actuator_ctrlrange": "actuator_ctrllimited",
+    "actuator_forcerange": "actuator_forcelimited",
+    "actuator_actrange": "actuator_actlimited",
+}
+"""For each field of ranges, the flags that say in which rows MuJoCo applies it."""
 
-
-class Simulator(NamedTuple):
-    backend: str
-    model: mujoco.MjModel  # with the nominal values that the backend will use
-    batchable: frozenset[str]
-    tempering: Mapping[str, float] = {}  # Brax's spring_mass_scale and spring_inertia_scale, where they act
+_RefuseWhere = Callable[[np.ndarray, str, str], None]
 
 
 def _refusal(message: str, hint: str) -> Mistake:
@@ -31,67 +46,160 @@ def _refusal(message: str, hint: str) -> Mistake:
 
 
 def require_field(simulator: Simulator, target: str, field: str) -> None:
+    """Refuse a field that cannot be drawn on this backend, whichever of its elements are selected.
+
+    Args:
+        simulator: The env's model and backend.
+        target: The target as the spec writes it.
+        field: MuJoCo's name for it.
+
+    Raises:
+        Mistake: With the reason.
+    """
     backend = simulator.backend
     if field not in simulator.batchable:
         if hasattr(simulator.model.opt if field.startswith("opt.") else simulator.model, field.removeprefix("opt.")):
             raise _refusal(f"{target} is static on {backend}: it cannot differ between lanes", "change it in the XML")
         hint = suggest(field, sorted(simulator.batchable), "fields")
         raise Mistake(Code.UNKNOWN_NAME, f"the MuJoCo model has no field {field!r}", hint, ("target",))
-    if field.endswith(_DERIVED):
+    if field in _DERIVED:
         raise _refusal(f"{target} is derived from other fields", "draw those instead, and it follows")
     if field == "opt.timestep":
         raise _refusal("the time step sets the control period, which is part of the layout", "draw an action delay")
     if not backends.has_field(backend, field) or (backend in BRAX_OWN and target.startswith("model.")):
         raise _refusal(f"Brax's {backend} backend does not read {target}", _USE_MJX)
+    if backend == MJX and field in UNREAD_BY_MJX:
+        raise _refusal(f"MJX does not read {target}", "remove the term, or use the kind gymnasium")
 
 
 def require_effect(simulator: Simulator, edit: Edit) -> None:
-    """Refuse an edit whose feature this model, on this backend, has switched off or bent."""
-    backend, model, field = simulator.backend, simulator.model, edit.field
-    nominal = field_of(model, field)
-    rows = edit.cells // max(1, int(np.prod(nominal.shape[1:])))
+    """Refuse an edit of elements on which, in this model and on this backend, it would be lost or bent.
+
+    Raises:
+        Mistake: With the first such element and the reason.
+    """
 
     def refuse_where(faulty: np.ndarray, reason: str, hint: str) -> None:
         if faulty.any():
             raise _refusal(f"{edit.target} of {edit.labels[int(faulty.argmax())]}: {reason}", hint)
 
-    if backend != C_ENGINE:
-        off = f"{backend} leaves this feature off when the XML's value is zero"
-        if field in _OFF_AT_ZERO:
-            zero = nominal[rows] == 0
-            faulty = zero if edit.operation != "scale" else zero & zero.all()
-            refuse_where(faulty, off, f"give it a small {_OFF_AT_ZERO[field]} in the XML, or `exclude` it")
-        if field in _FLUID and not any(field_of(model, name).any() for name in _FLUID):
-            raise _refusal(f"{edit.target}: {off}", "give <option> a small density or viscosity in the XML")
-        if field == "body_gravcomp" and not nominal.any():
-            raise _refusal(f"{edit.target}: {off}", "give one body a small gravcomp in the XML")
-        if field == "geom_size" and model.nhfield:
-            raise _refusal(f"{backend} fixes each geom's reach on a height field", "draw sizes on flat ground")
-    elif field in ("body_ipos", "body_iquat"):
-        reason = "MuJoCo compiled this body as simple, with its inertial frame fixed"
-        refuse_where(model.body_simple[rows] > 0, reason, 'add simple="false" to the body in the XML')
-
-    for tempered in ["body_inertia"] * edit.scales_inertia + [field]:
+    for tempered in ["body_inertia"] * edit.scales_inertia + [edit.field]:
         if scale := simulator.tempering.get(tempered):
-            reason = f"Brax's {backend} backend raises {tempered} to the power {1 - scale:g} in this model"
+            reason = f"Brax's {simulator.backend} backend raises {tempered} to the power {1 - scale:g} in this model"
             raise _refusal(f"{edit.target}: {reason}", _USE_MJX)
+    if edit.field in LINKED:
+        for element, refusal in simulator.link(edit.field).refusals.items():
+            refuse_where(edit.cells == element, *refusal)
+        return
+    rows, columns = np.divmod(edit.cells, max(1, int(np.prod(simulator.nominal(edit.field).shape[1:]))))
+    _refuse_features_that_are_off(simulator, edit, rows, refuse_where)
+    _refuse_cells_that_are_no_quantities(simulator.model, edit.field, rows, columns, refuse_where)
+    _refuse_coupling_of_simple_bodies(simulator, edit.field, rows, refuse_where)
+    _refuse_stale_muscles(simulator, edit, rows)
 
-    if edit.target == "actuator.kp":
-        refuse_where(is_velocity_servo(model)[rows], "a velocity servo has no position gain", "draw actuator.kd")
-    if edit.target == "actuator.kd":
-        unbiased = model.actuator_biastype[rows] != mujoco.mjtBias.mjBIAS_AFFINE.value
-        refuse_where(unbiased, "this is a motor, not a servo", "draw joint.damping, or `exclude` it")
-    if field == "actuator_forcerange":
-        unlimited = model.actuator_forcelimited[rows] == 0
-        refuse_where(unlimited, "the actuator has no force limit", "give it a forcerange in the XML, or `exclude` it")
+
+def _refuse_features_that_are_off(simulator: Simulator, edit: Edit, rows: np.ndarray, refuse: _RefuseWhere) -> None:
+    backend, model, field = simulator.backend, simulator.model, edit.field
+
+    def refuse_lost(is_off: np.ndarray, reason: str, hint: str) -> None:
+        """A scale leaves a zero as it is, so that loses nothing while the term has other elements."""
+        refuse(is_off & (edit.operation != "scale" or is_off.all()), reason, f"{hint}, or `exclude` it")
+
+    if field in LIMIT_FLAGS:
+        unlimited = getattr(model, LIMIT_FLAGS[field])[rows] == 0
+        refuse_lost(unlimited, "the model does not apply this limit", "give it a range in the XML")
+    if field in ("actuator_delay", "sensor_delay", "sensor_interval"):
+        unbuffered = getattr(model, f"{field.partition('_')[0]}_historyadr")[rows] < 0
+        refuse_lost(unbuffered, "it has no history to be delayed in", "give it an nsample in the XML")
+    if backend == C_ENGINE:
+        return
+    off = f"{backend} leaves this feature off when the XML's value is zero"
+    if field in _OFF_AT_ZERO:
+        refuse_lost(field_of(model, field)[rows] == 0, off, "give it a small frictionloss in the XML")
+    if field in _FLUID and not any(field_of(model, name).any() for name in _FLUID):
+        raise _refusal(f"{edit.target}: {off}", "give <option> a small density or viscosity in the XML")
+    if field == "body_gravcomp" and not model.body_gravcomp.any():
+        raise _refusal(f"{edit.target}: {off}", "give one body a small gravcomp in the XML")
+    if field == "geom_size" and model.nhfield:
+        raise _refusal(f"{backend} fixes each geom's reach on a height field", "draw sizes on flat ground")
 
 
-def is_velocity_servo(model: mujoco.MjModel) -> np.ndarray:
-    gain, bias = model.actuator_gainprm[:, 0], model.actuator_biasprm
-    return (model.actuator_biastype == mujoco.mjtBias.mjBIAS_AFFINE.value) & (bias[:, 1] == 0) & (bias[:, 2] == -gain)
+def _refuse_cells_that_are_no_quantities(
+    model: mujoco.MjModel, field: str, rows: np.ndarray, columns: np.ndarray, refuse: _RefuseWhere
+) -> None:
+    if field == "wrap_prm":
+        wraps = np.isin(
+            model.wrap_type[rows], (mujoco.mjtWrap.mjWRAP_SPHERE.value, mujoco.mjtWrap.mjWRAP_CYLINDER.value)
+        )
+        refuse(wraps, "this entry is the index of a site", "`exclude` it")
+    if field == "geom_fluid":
+        refuse(columns > 5, "added mass is derived from the geom's size", "give `axes` from 0 to 5, or draw geom.size")
+
+
+def _refuse_coupling_of_simple_bodies(simulator: Simulator, field: str, rows: np.ndarray, refuse: _RefuseWhere) -> None:
+    """The compiler leaves a simple body only the diagonal of its mass matrix, and a compiled model cannot grow."""
+    model = simulator.model
+    if simulator.backend in BRAX_OWN:
+        return
+    is_diagonal = (model.body_simple > 0) & (model.body_dofnum > 1)
+    turns = np.isin(np.arange(model.nbody), model.jnt_bodyid[model.jnt_type != SLIDE])
+    coupled = np.zeros(len(rows), bool)
+    if field in ("body_ipos", "body_iquat"):
+        coupled = (is_diagonal & turns)[rows]
+    elif field == "jnt_pos":
+        coupled = (is_diagonal & turns)[model.jnt_bodyid[rows]] & (model.jnt_type[rows] != FREE)
+    elif field == "jnt_axis":
+        coupled = is_diagonal[model.jnt_bodyid[rows]] & ~np.isin(model.jnt_type[rows], (FREE, BALL))
+    elif field == "tendon_armature":
+        coupled = np.array([is_diagonal[model.dof_bodyid[_tendon_dofs(model, row)]].any() for row in rows])
+    reason = "MuJoCo compiled the body as simple, without the entries of the mass matrix that this draw needs"
+    refuse(coupled, reason, 'add simple="false" to the body in the XML')
+
+
+def _tendon_dofs(model: mujoco.MjModel, tendon: int) -> np.ndarray:
+    first = model.ten_J_rowadr[tendon]
+    return model.ten_J_colind[first : first + model.ten_J_rownnz[tendon]]
+
+
+def _refuse_stale_muscles(simulator: Simulator, edit: Edit, rows: np.ndarray) -> None:
+    """The compiler finds a muscle's range of lengths by simulating it, which is too slow to do for each episode."""
+    model = simulator.model
+    if edit.field not in {*ALONG_TENDONS, "site_quat", "jnt_range", "tendon_range", "actuator_cranklength"}:
+        return
+    for output, actuator in enumerate(row_owners(model, "actuator_lengthrange")):
+        is_derived = kind_of(model, actuator) is Kind.MUSCLE and simulator.derivations.length_ranges[output]
+        # On a joint the range is the joint's own, which does follow.
+        if is_derived and driven_joint(model, actuator) is None and _changes_travel(model, edit, rows, output):
+            name = owners(model, "actuator").label(actuator)
+            message = f"{edit.target} changes how far the muscle {name} can stretch, which the compiler found by trial"
+            raise _refusal(message, "give the muscle a lengthrange in the XML, or select other elements")
+
+
+def _changes_travel(model: mujoco.MjModel, edit: Edit, rows: np.ndarray, output: int) -> bool:
+    """Say whether an actuator's length, in a pose that is in no way special, depends on the edit's cells."""
+    nudged, data, random = copy.copy(model), mujoco.MjData(model), np.random.default_rng(0)
+    nudged.geom_sameframe[:] = nudged.site_sameframe[:] = 0
+
+    def length(velocity: np.ndarray) -> float:
+        data.qpos = model.qpos0
+        mujoco.mj_integratePos(model, data.qpos, velocity, 1)
+        for stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_tendon, mujoco.mj_transmission):
+            stage(nudged, data)
+        return data.actuator_length[output]
+
+    pose = random.uniform(-0.3, 0.3, model.nv)
+    before = length(pose)
+    if edit.field == "jnt_range":
+        pose = pose + 0.01 * np.isin(model.dof_jntid, rows)
+    elif edit.field == "tendon_range":
+        pose = pose + 0.01 * np.isin(np.arange(model.nv), np.concatenate([_tendon_dofs(model, row) for row in rows]))
+    else:
+        getattr(nudged, edit.field).flat[edit.cells] += random.uniform(0.005, 0.01, len(edit.cells))
+    return abs(length(pose) - before) > 1e-12
 
 
 def require_pushes(simulator: Simulator) -> None:
+    """Refuse pushes on a backend that takes none."""
     if simulator.backend in BRAX_OWN:
         message = f"Brax's {simulator.backend} backend takes no outside forces or velocities"
         raise Mistake(Code.UNSUPPORTED, message, _USE_MJX, on_key=True)

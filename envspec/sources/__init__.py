@@ -3,8 +3,10 @@
 import importlib
 
 from envspec.sources.base import Recipe, Source
+from envspec.sources.notices import without_warp_notice
 
 
 def open_source(recipe: Recipe) -> Source:
     """Make the env. Only the simulator of its own kind is imported."""
-    return importlib.import_module(f"envspec.sources.{recipe.env.kind}").open_source(recipe)
+    with without_warp_notice():
+        return importlib.import_module(f"envspec.sources.{recipe.env.kind}").open_source(recipe)

@@ -12,8 +12,7 @@ from gymnasium import spaces
 
 from envspec.errors import describe_failure
 from envspec.physics.attributes import Known
-from envspec.physics.elements import field_of
-from envspec.physics.support import Simulator
+from envspec.physics.simulator import Simulator
 from envspec.sources.imports import import_named, searching
 from envspec.sources.versions import version_advice
 from envspec.spec.diagnostics import Code, Mistake
@@ -40,6 +39,8 @@ class Recipe:
     env: Env
     wrappers: tuple[tuple[int, Wrapper], ...]  # with their places in the spec's list
     folders: tuple[Path, ...]
+    length: int | None = None  # the spec's time limit in policy steps, for wrappers that read it
+    action_repeat: int = 1
 
     def find(self, name: str) -> Any:
         return import_named(name, self.folders)
@@ -88,6 +89,7 @@ class Source(ABC):
     default_length: int | None = None  # where there is none
     period: float | None  # seconds for each env step
     known = Known()
+    how_to_add_a_model = "keep a Brax System, or an mjx.Model and its MjModel, in the env's attributes"
     own_repeat = 1  # the action repeat that the env's config asks of its trainer
 
     @abstractmethod
@@ -103,12 +105,22 @@ class Source(ABC):
         """Refuse tasks that cannot be given to the env's `set_task`, or that the `drawn` fields would overwrite."""
 
     def nominal(self, field: str) -> np.ndarray:
-        return field_of(self.require_simulator(field).model, field)
+        """Return the values that a field, or "attr.NAME", has without any draw."""
+        return self.require_simulator(field).nominal(field)
+
+    def model_field(self, attribute: str) -> str | None:
+        """Return the field of the env's MuJoCo model that a dotted attribute leads to, if it leads to one."""
+        return None
+
+    def require_drawn_mocap(self, field: str, bodies: dict[int, str]) -> None:  # noqa: B027 - C MuJoCo has one model
+        """Refuse a draw of mocap bodies' poses, given by index with their names, that the env's reset passes over."""
 
     def require_simulator(self, what: str) -> Simulator:
+        """Return the env's model and backend, or refuse `what` because it needs them."""
         if not self.simulator:
-            hint = "use attr.NAME for its attributes" if self.recipe.env.kind == "gymnasium" else "keep one in `sys`"
-            raise Mistake(Code.UNSUPPORTED, f"{what} needs a MuJoCo model, and this env has none", hint)
+            raise Mistake(
+                Code.UNSUPPORTED, f"{what} needs a MuJoCo model, and this env has none", self.how_to_add_a_model
+            )
         return self.simulator
 
     def close(self) -> None:  # noqa: B027 - only envs on the host hold anything

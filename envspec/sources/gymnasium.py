@@ -1,10 +1,10 @@
 """`kind: gymnasium`."""
 
 import copy
+import gc
 import warnings
 import weakref
 from collections.abc import Iterator
-from operator import attrgetter
 from typing import Any
 
 import gymnasium
@@ -14,19 +14,19 @@ from gymnasium import spaces
 
 from envspec.errors import suggest
 from envspec.physics.attributes import known_attributes
-from envspec.physics.backends import C_ENGINE
 from envspec.physics.elements import field_of
-from envspec.physics.support import Simulator
+from envspec.physics.links import LINKED, link_of
 from envspec.sources.base import Recipe, Source, leaves_under, space_of, users_code
-from envspec.sources.layers import layers, public_names
+from envspec.sources.editing import numeric_attributes, owner_of
+from envspec.sources.host_model import HOW_TO_EXPOSE, bare, describe_model, mujoco_of
+from envspec.sources.layers import public_names
+from envspec.sources.time_limits import DeclaredLimit, inner_limits, without_time_limit
 from envspec.spec.diagnostics import Code, Mistake
 
 _PROBE_STEPS = 1000
-# What `gymnasium.make` puts around an env. None of these changes what a step is.
-_TRANSPARENT = tuple(
-    getattr(gymnasium.wrappers, name) for name in ("TimeLimit", "OrderEnforcing", "RenderCollection", "HumanRendering")
-)
+_MOST_UNCOLLECTED = 4
 _handed_out: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+_closed: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 
 def open_source(recipe: Recipe) -> Source:
@@ -35,7 +35,10 @@ def open_source(recipe: Recipe) -> Source:
 
 def make_env(recipe: Recipe, **extra: Any) -> tuple[Any, int | None]:
     """A new env in the spec's wrappers, and the time limit that was taken off it."""
-    env, limit = _without_time_limit(recipe.make(_by_id, **extra))
+    env, limit = without_time_limit(recipe.make(_by_id, **extra))
+    length = recipe.length or (limit and max(1, limit // recipe.action_repeat))
+    if recipe.wrappers and length and isinstance(env, gymnasium.Env):
+        env = DeclaredLimit(env, length * recipe.action_repeat)
     env = recipe.wrap(env)
     if not isinstance(env, gymnasium.Env):
         hint = "use the kind brax or playground" if hasattr(env, "action_size") else "return a single env"
@@ -58,69 +61,37 @@ def _by_id(name: str, **kwargs: Any) -> Any:
         ) from None
 
 
-def _without_time_limit(env: Any) -> tuple[Any, int | None]:
-    """Take off the registry's limit, which `episode.length` may exceed. The engine also keeps the order itself."""
-    outer, layer, limit = None, env, None
-    while isinstance(layer, _TRANSPARENT):
-        if isinstance(layer, gymnasium.wrappers.TimeLimit):
-            limit = min(layer._max_episode_steps, limit or layer._max_episode_steps)
-        if type(layer) not in (gymnasium.wrappers.TimeLimit, gymnasium.wrappers.OrderEnforcing):
-            outer = layer
-        elif outer is None:
-            env = layer.env
-        else:
-            outer.env = layer.env
-        layer = layer.env
-    return env, limit
-
-
-def inner_limits(env: Any) -> list[Any]:
-    """The time limits under other wrappers. Those may skip frames, so such a limit is not in the spec's steps."""
-    return [layer for layer in layers(env) if isinstance(layer, gymnasium.wrappers.TimeLimit)]
-
-
-def mujoco_of(env: Any) -> tuple[mujoco.MjModel, mujoco.MjData] | None:
-    model, data = getattr(env.unwrapped, "model", None), getattr(env.unwrapped, "data", None)
-    return (model, data) if isinstance(model, mujoco.MjModel) and isinstance(data, mujoco.MjData) else None
-
-
-def owner_of(env: Any, path: str) -> tuple[Any, str]:
-    """The object that holds an attribute: the env itself if it has it, else the innermost wrapper that does."""
-    *parents, name = path.split(".")
-    first = path.partition(".")[0]
-    layer = next((layer for layer in reversed(layers(env)) if hasattr(layer, first)), None)
-    if layer is None:
-        raise Mistake(
-            Code.UNKNOWN_NAME, f"the env has no attribute {first!r}", suggest(first, _numbers(env), "numbers")
-        )
-    return attrgetter(".".join(parents))(layer) if parents else layer, name
-
-
-def _numbers(env: Any) -> list[str]:
-    return [
-        key
-        for layer in layers(env)
-        for key, value in vars(layer).items()
-        if type(value) in (int, float) and key[0] != "_"
-    ]
-
-
 class GymnasiumSource(Source):
+    """Answers the compiler's questions from one env, which it holds only until `close`."""
+
+    how_to_add_a_model = f"{HOW_TO_EXPOSE}; an env without MuJoCo takes attr.NAME"
+
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
-        self._env, self.limit = make_env(recipe)
+        self._opened, self.limit = make_env(recipe)
         with users_code("inspecting the env", *recipe.path):
             self.observation_space, self.action_space = self._env.observation_space, self._env.action_space
             self.known = known_attributes(self._env.unwrapped)
-            self.simulator = _simulator(found[0]) if (found := mujoco_of(self._env)) else None
+            self.simulator = describe_model(self._env)
             self.period = _period(self._env.unwrapped)
-            self.numbers, self.has_inner_limit = _numbers(self._env), bool(inner_limits(self._env))
-            self._attributes: dict[str, np.ndarray] = {}
-            self._info: dict[str, Any] = {}
-        self._infos = self._explore()
+            self.numbers, self.has_inner_limit = numeric_attributes(self._env), bool(inner_limits(self._env))
+        self._attributes: dict[str, np.ndarray] = {}
+        self._model_fields: dict[str, str | None] = {}
+        self._info: dict[str, Any] = {}
+        self._infos: Iterator[dict[str, Any]] | None = None
+
+    @property
+    def _env(self) -> Any:
+        if self._opened is None:  # a new question after `close`
+            self._opened = make_env(self.recipe)[0]
+        return self._opened
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_opened": None, "_infos": None}
 
     def info_space(self, key: str) -> spaces.Space[Any]:
         # Many keys appear only after a step, or only at an episode's end.
+        self._infos = self._infos or self._explore()
         with users_code("running the env"):
             while not leaves_under(space_of(self._info), key) and (info := next(self._infos, None)) is not None:
                 self._info = copy.copy(info) | self._info
@@ -159,13 +130,40 @@ class GymnasiumSource(Source):
             self._attributes[field] = value.astype(np.float64)
         return self._attributes[field]
 
+    def model_field(self, attribute: str) -> str | None:
+        if attribute not in self._model_fields:
+            with users_code(f"reading attr.{attribute}"):
+                self._model_fields[attribute] = self._find_model_field(attribute)
+        return self._model_fields[attribute]
+
     def close(self) -> None:
-        self._env.close()
+        if self._opened is None:
+            return
+        self._opened.close()
+        _closed[id(self._opened)] = self._opened.unwrapped
+        self._opened = self._infos = None
+        # An env that refers to itself waits for the collector, which counts objects and not their bytes.
+        if len(_closed) >= _MOST_UNCOLLECTED:
+            gc.collect()
+            _closed.clear()
+
+    def _find_model_field(self, attribute: str) -> str | None:
+        owner, name = owner_of(self._env, attribute)
+        model, _ = mujoco_of(self._env) or (None, None)
+        if isinstance(owner, mujoco.MjOption):
+            owner, name = owner_of(self._env, attribute.rpartition(".")[0])[0], f"opt.{name}"
+        if not isinstance(owner := bare(owner), mujoco.MjModel):
+            return None
+        if owner is not model:
+            message = f"attr.{attribute} is in a MuJoCo model, whose constants would not follow the draw"
+            raise Mistake(Code.UNSUPPORTED, message, f"{HOW_TO_EXPOSE}, and draw model.{name}")
+        return name
 
     def _current(self, field: str) -> np.ndarray:
         if field.startswith("attr."):
             return np.array(getattr(*owner_of(self._env, field.removeprefix("attr."))))
-        return field_of(self._env.unwrapped.model, field)
+        model, _ = mujoco_of(self._env) or (None, None)
+        return link_of(model, field).nominal if field in LINKED else field_of(model, field)
 
     def _require_own(self, path: str) -> None:
         """Each lane must be able to hold a value of its own."""
@@ -208,15 +206,3 @@ def _legal(space: spaces.Space[Any], env: Any, observation: Any, info: dict[str,
 def _period(env: Any) -> float | None:
     values = (getattr(env, name, None) for name in ("dt", "tau"))
     return next((float(value) for value in values if isinstance(value, float | np.floating)), None)
-
-
-def _simulator(model: mujoco.MjModel) -> Simulator:
-    def floats(owner: Any) -> list[str]:
-        values = {name: getattr(owner, name) for name in dir(owner) if not name.startswith("_")}
-        return [
-            name for name, v in values.items() if isinstance(v, np.ndarray | float) and np.asarray(v).dtype.kind == "f"
-        ]
-
-    # Meshes are compiled into hulls and trees, which would not follow.
-    arrays = [name for name in floats(model) if not name.startswith(("mesh_", "bvh_", "oct_"))]
-    return Simulator(C_ENGINE, copy.copy(model), frozenset(arrays + [f"opt.{name}" for name in floats(model.opt)]))

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from envspec.errors import suggest
+from envspec.sources.notices import without_warp_notice
 from envspec.spec.diagnostics import Code, Mistake
 
 
@@ -20,7 +21,8 @@ def searching(folders: Sequence[Path]) -> Iterator[None]:
     added = list(map(str, folders))
     sys.path[:0] = added
     try:
-        yield
+        with without_warp_notice():
+            yield
     finally:
         for folder in added:
             sys.path.remove(folder)

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import sys
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from operator import attrgetter
@@ -13,14 +14,13 @@ import mujoco
 import numpy as np
 from gymnasium import spaces
 from mujoco import mjx
-from mujoco.mjx._src import io as mjx_io
 
 from envspec.errors import suggest
 from envspec.physics import backends
 from envspec.physics.constants import derived_constants
 from envspec.physics.edits import Fields
 from envspec.physics.elements import field_of, write_field
-from envspec.physics.support import Simulator
+from envspec.physics.simulator import Simulator
 from envspec.plan.plan import Array, Channel
 from envspec.sources.base import Recipe, Source, space_leaves, space_of, users_code
 from envspec.sources.layers import layers, public_names, twin_layers
@@ -65,8 +65,25 @@ class JaxSource(Source):
             first = jax.tree.map(lambda values: values[0], stack_tasks(tasks))
             jax.eval_shape(lambda task, key: self.twin({}, task).reset(key), first, RAW_KEY)
 
+    def require_drawn_mocap(self, field: str, bodies: dict[int, str]) -> None:
+        def pose(values: Array) -> Array | None:
+            state = self.twin({field: values}).reset(jax.random.PRNGKey(0))
+            return self.physics(state, field.replace("body_", "mocap_"))
+
+        nominal, mocap_ids = getattr(self._live, field), self.require_simulator(field).model.body_mocapid
+        with users_code("running the env's reset"):
+            before, after = map(jax.jit(pose), (nominal, nominal + 0.5))
+        for body, name in bodies.items():
+            if before is None or np.array_equal(before[mocap_ids[body]], after[mocap_ids[body]]):
+                message = f"{name} is a mocap body, and the env's reset does not take its pose from the drawn model"
+                hint = "call mjx.make_data with the MJX model and not the MjModel, or `exclude` the body"
+                raise Mistake(Code.UNSUPPORTED, message, hint, ("target",))
+
     def completed(self, fields: Fields) -> Fields:
-        """One lane's fields with the constants that follow from them, under all of the backend's spellings."""
+        """Return one lane's fields with the constants that follow from them, by their paths in the env's model.
+
+        A cell that has its nominal value is given as the env's model has it, under each of that model's names for it.
+        """
         if not (fields and self.simulator):
             return fields
         backend, model = self.simulator.backend, self.simulator.model
@@ -74,12 +91,26 @@ class JaxSource(Source):
         simulated = {
             name: jnp.asarray(field_of(model, name)) for name in backends.SPELLINGS if backend in backends.BRAX_OWN
         }
-        constants = derived_constants(model, self._live.tree_replace(simulated | fields), fields)
-        paths = backends.spelled(backend, model, fields | constants)
-        like = {path: attrgetter(path)(self._live) for path in paths}
-        return {
-            path: jnp.reshape(paths[path], np.shape(old)).astype(jnp.result_type(old)) for path, old in like.items()
-        }
+        paths = fields | derived_constants(self.simulator, self._live.tree_replace(simulated | fields), fields)
+        nominal = {name: field_of(model, name).reshape(np.shape(values)) for name, values in paths.items()}
+        if hasattr(self._live, "link"):  # a Brax System
+            paths, nominal = backends.spelled(model, paths), backends.spelled(model, nominal)
+        completed = {}
+        for path, values in paths.items():
+            own = attrgetter(path)(self._live)
+            if np.size(own) == np.size(values):  # Brax leaves out the actuators that are not on a joint
+                values = jnp.where(values == nominal[path], jnp.reshape(own, np.shape(values)), values)
+                completed[path] = values.reshape(np.shape(own)).astype(jnp.result_type(own))
+        return completed
+
+    def own(self, path: str) -> np.ndarray:
+        """Return an array of the env's own model."""
+        return np.asarray(attrgetter(path)(self._live))
+
+    def sensors_now(self, fields: Fields, state: Any) -> Array:
+        """Return the sensors' values after a forward pass, with which not every reset ends."""
+        data = getattr(state, self._data_slot)
+        return mjx.forward(self._live.tree_replace(fields), data).sensordata
 
     def twin(self, fields: Fields, task: Any = None) -> Any:
         """A copy of the env and its wrappers that has these fields, and this task."""
@@ -135,8 +166,9 @@ class JaxSource(Source):
 
 def keep_models_local() -> None:
     """MJX puts every model on the first device of all, which only the first of several processes can read."""
-    if jax.process_count() > 1 and hasattr(mjx_io, "_resolve_device"):
-        mjx_io._resolve_device = lambda impl: jax.local_devices()[0]
+    mjx_io = sys.modules.get("mujoco.mjx._src.io")  # private, so a release of MJX may be without it
+    if jax.process_count() > 1 and mjx_io and hasattr(mjx_io, "_resolve_device"):
+        vars(mjx_io)["_resolve_device"] = lambda impl: jax.local_devices()[0]
 
 
 def stack_tasks(tasks: list[Any]) -> Any:

@@ -2,23 +2,26 @@
 
 import copy
 import math
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
+from gymnasium.utils import EzPickle
 
-from envspec.physics.attributes import known_attributes
-from envspec.physics.elements import write_field
+from envspec.errors import EnvspecError
 from envspec.physics.kicks import kick
 from envspec.plan.plan import BoundMetric, Channel, Plan
 from envspec.sources.base import Recipe
-from envspec.sources.gymnasium import inner_limits, make_env, mujoco_of, owner_of
+from envspec.sources.editing import EnvEditor
+from envspec.sources.gymnasium import make_env
+from envspec.sources.host_model import mujoco_of
+from envspec.sources.time_limits import inner_limits
 from envspec.stages.arrays import dig, tree_map
 
 _UNSTABLE = slice(mujoco.mjtWarning.mjWARN_BADQPOS.value, mujoco.mjtWarning.mjWARN_BADCTRL.value + 1)
-_MOVES_BOUNDS = {"body_ipos", "body_iquat", "geom_pos", "geom_quat", "geom_size"}
 
 
 class Duties(NamedTuple):
@@ -49,40 +52,63 @@ class Report(NamedTuple):
 
 
 class Lane:
+    """One env, with the draws of its episode and the values that the plan reads from it.
+
+    Attributes:
+        env: The env in the spec's wrappers.
+        advance: Takes one policy step, and returns a `Report` or the first fields of one.
+    """
+
     def __init__(self, recipe: Recipe, duties: Duties, render_mode: str | None) -> None:
         self.env = make_env(recipe, **{"render_mode": render_mode} if render_mode else {})[0]
         self._recipe, self._duties = recipe, duties
-        self._extras = {
-            name: self._reader(channel)
-            for name, channel in duties.channels.items()
-            if channel.origin not in ("obs", "info")
-        }
-        self._derived = known_attributes(self.env.unwrapped).derived
-        self._owners: dict[str, tuple[Any, str, Any]] = {}
-        self._model: Any
-        self._data: Any
-        self._model, self._data = mujoco_of(self.env) or (None, None)
-        self._scratch = None
-        self._inner_limits = {layer: layer._max_episode_steps for layer in inner_limits(self.env)}
-        # This runs for every lane at every step, so it is the least that the duties allow.
-        self.advance: Callable[..., tuple[Any, ...]] = self._advance_with_duties
-        if not (self._extras or duties.metrics or duties.action_repeat > 1 or any(duties.pushed.values())):
-            self.advance = self._advance_watched if self._data else self.env.step
+        self._editor = EnvEditor(self.env)
+        self._drawn: tuple[dict[str, Any], list[Any]] = {}, []
+        self._inner_limits = [(layer, layer._max_episode_steps) for layer in inner_limits(self.env)]
+        self._connect()
 
     def begin(self, seed: int, fields: dict[str, Any], task: list[Any], options: Any, has_limit: bool) -> Report:
-        for layer, own in self._inner_limits.items():  # the spec's limit replaces them
-            layer._max_episode_steps = math.inf if has_limit else own
-        if task:
-            self.env.get_wrapper_attr("set_task")(*task)
-        if fields:
-            self._write(fields)
+        """Start an episode.
+
+        Args:
+            seed: For the env's own reset.
+            fields: The draw, as `EnvEditor.apply` takes it.
+            task: A list of the one task for the env's `set_task`, or an empty one.
+            options: For the env's own reset.
+            has_limit: Whether the engine has a time limit, which then replaces those inside the env.
+
+        Raises:
+            EnvspecError: If the env's reset does away with the draw.
+        """
+        for layer, own in self._inner_limits:
+            layer._max_episode_steps = sys.maxsize if has_limit else own
+        self._write(fields, task)
         observation, info = self.env.reset(seed=seed, options=options)
+        if self._editor.lost():  # an env that makes its model anew only now and then keeps it the second time
+            self._write(fields, task)
+            observation, info = self.env.reset(seed=seed, options=options)
+            if lost := self._editor.lost():
+                raise EnvspecError(f"the env's reset {lost[0]}, so the episode would not have its draw; {lost[1]}")
         if self._data:
-            self._model, self._data = mujoco_of(self.env) or (None, None)
-            # Live views. On so few numbers, Python is several times as fast as NumPy.
-            self._watched = self._data.qpos.data, self._data.qvel.data, self._data.warning.number[_UNSTABLE].data
-            self._upsets = self._watched[2].tolist()
-        return Report(observation, 0.0, False, False, info, self._is_finite(), self._read_extras())
+            self._watch()
+        extras = self._read_extras()
+        if "sensordata" in extras:
+            extras["sensordata"] = self._sensors_now()
+        return Report(observation, 0.0, False, False, info, self._is_finite(), extras)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("advance", "_extras", "_watched")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        data = self._data
+        if isinstance(self.env.unwrapped, EzPickle):  # such an env was made anew from its arguments
+            self._editor = EnvEditor(self.env)
+            self._write(*self._drawn)
+        self._connect()
+        if data is not self._data:
+            mujoco.mj_copyData(self._data, self._model, data)
+            self._watch()
 
     def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         value = self.env.get_wrapper_attr(name)
@@ -121,35 +147,42 @@ class Lane:
                 break
         return Report(observation, total, terminated, truncated, info, finite, extras, samples)
 
-    def _write(self, fields: dict[str, Any]) -> None:
-        env, edits_model = self.env.unwrapped, False
-        for field, values in fields.items():
-            if field.startswith("attr."):
-                self._write_attribute(field, values)
-            else:
-                write_field(self._model, field, values)
-                edits_model = True
-        for name, formula in self._derived.items():
-            setattr(env, name, formula(env))
-        if edits_model:
-            if not _MOVES_BOUNDS.isdisjoint(fields):  # the midphase's bounding trees are built by the compiler
-                self._model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_MIDPHASE.value
-            self._scratch = self._scratch or mujoco.MjData(self._model)  # mj_setConst overwrites qpos
-            mujoco.mj_setConst(self._model, self._scratch)
+    def _connect(self) -> None:
+        """Make the shortcuts into the env, which a copy has to make again."""
+        duties = self._duties
+        self._extras = {
+            name: self._reader(channel)
+            for name, channel in duties.channels.items()
+            if channel.origin not in ("obs", "info")
+        }
+        self._watch()
+        # This runs for every lane at every step, so it is the least that the duties allow.
+        self.advance: Callable[..., tuple[Any, ...]] = self._advance_with_duties
+        if not (self._extras or duties.metrics or duties.action_repeat > 1 or any(duties.pushed.values())):
+            self.advance = self._advance_watched if self._data else self.env.step
 
-    def _write_attribute(self, field: str, values: np.ndarray) -> None:
-        if field not in self._owners:
-            owner, name = owner_of(self.env, field.removeprefix("attr."))
-            self._owners[field] = owner, name, getattr(owner, name)
-        owner, name, nominal = self._owners[field]
-        if type(nominal) is float:
-            setattr(owner, name, float(values))
-            return
-        dtype = np.asarray(nominal).dtype
-        if dtype.kind == "f" or (values == np.round(values)).all():  # counts stay integers
-            values = values.astype(dtype)
-        value = values.copy() if isinstance(nominal, np.ndarray) else values.tolist()
-        setattr(owner, name, tuple(value) if isinstance(nominal, tuple) else value)
+    def _watch(self) -> None:
+        """Find the model and the data, which a reset may have replaced."""
+        self._model: Any
+        self._data: Any
+        self._model, self._data = mujoco_of(self.env) or (None, None)
+        if self._data:
+            # Live views. On so few numbers, Python is several times as fast as NumPy.
+            self._watched = self._data.qpos.data, self._data.qvel.data, self._data.warning.number[_UNSTABLE].data
+            self._upsets = self._watched[2].tolist()
+
+    def _write(self, fields: dict[str, Any], task: list[Any]) -> None:
+        self._drawn = fields, task
+        self._editor.undo()
+        if task:
+            self.env.get_wrapper_attr("set_task")(*task)
+        self._editor.apply(fields)
+
+    def _sensors_now(self) -> np.ndarray:
+        """Not every reset ends with a forward pass. One on a copy leaves the env's own data as the env has it."""
+        data = copy.copy(self._data)
+        mujoco.mj_forward(self._model, data)
+        return data.sensordata.copy()
 
     def _kick(self, twists: np.ndarray) -> None:
         for body, twist in zip(self._duties.pushed["velocity"], twists, strict=True):

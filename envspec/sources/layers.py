@@ -4,6 +4,10 @@ import functools
 import types
 from typing import Any
 
+import gymnasium
+
+GymEnv = gymnasium.Env[object, object]
+
 
 def layers(env: Any) -> list[Any]:
     """Outermost first. Wrappers forward unknown attributes, so only `vars` tells which layer has one."""

@@ -25,6 +25,8 @@ def require_matching_mujoco() -> None:
 def version_advice(error: Exception) -> str | None:
     if "geom_solmix" in str(error) or "geom_solmix" in _last_lines(error):
         return f"Brax's own backends fail on mujoco 4.1 and later (this is {installed('mujoco')}): {_BRAX_BACKENDS}"
+    if "Unsupported backend" in str(error):
+        return "a spec's default is mjx; name one that this env has in `env.kwargs.backend`, such as generalized"
     if isinstance(error, TypeError) and "a_min" in str(error):
         return f"Brax's fluid code fails on jax 0.10 and later (this is {installed('jax')}): {_BRAX_BACKENDS}"
     return None

@@ -2,15 +2,18 @@
 
 from typing import Any
 
+import gymnasium
 import numpy as np
 
+from envspec.compiler.readings import SIMPLE_SPACES
 from envspec.engines import common
 from envspec.engines.host.lanes import HostLanes
+from envspec.engines.host.reports import columns_of, reading_of
 from envspec.engines.host.starts import Streams
 from envspec.plan.plan import Plan
-from envspec.sources.base import Source
+from envspec.sources.base import Source, space_leaves
 from envspec.stages import draws
-from envspec.stages.arrays import leaves
+from envspec.stages.arrays import dig
 from envspec.stages.episodes import Ending, Episode
 from envspec.stages.host_random import lane_keys
 
@@ -38,13 +41,21 @@ class HostRunner:
     def trace(self) -> np.ndarray:
         own = self._lanes
         physics = own.pool.map("physics", range(own.count), [()] * own.count)
-        parts = ([*leaves(obs), motion] for obs, motion in zip(own.observations, physics, strict=True))
-        return np.array(
-            [np.concatenate([np.ravel(part) for part in lane if not isinstance(part, str)]) for lane in parts], float
+        space, channels = (
+            self._source.observation_space,
+            reading_of(own.streams.plan, columns_of(own._reports), own.ids).channels,
         )
+        given = zip(own.observations, physics, strict=True)
+        shown = [np.concatenate([*map(np.ravel, numbers_in(space, obs)), motion]) for obs, motion in given]
+        return np.column_stack([np.array(shown, float), *channels.values()])
 
     def attribute(self, name: str) -> list[Any]:
         return self._lanes.pool.map("get", range(self._lanes.count), [(name,)] * self._lanes.count)
 
     def close(self) -> None:
         self._lanes.pool.close()
+
+
+def numbers_in(space: gymnasium.Space[Any], observation: Any) -> list[Any]:
+    """Return the parts of an observation that are arrays of a fixed size. Text, sequences and graphs are left out."""
+    return [dig(observation, path) for path, leaf in space_leaves(space) if isinstance(leaf, SIMPLE_SPACES)]

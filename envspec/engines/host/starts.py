@@ -37,6 +37,10 @@ class Streams:
         self._depth = max(1, min(_MOST_EPISODES, _NUMBERS_FOR_A_LANE // size)) if ahead else 1
         self._ready: Beginning | None = None  # `_depth` episodes of each lane, from number `_first` on
         self._first = self.number.copy()
+        self._set_cells: dict[str, list[np.ndarray]] = {}
+        for edit, is_on in zip(plan.edits, plan.values.enabled, strict=True):
+            if is_on and edit.operation == "set":
+                self._set_cells.setdefault(edit.field, []).append(edit.cells)
 
     def seed(self, rows: Any, keys: np.ndarray, number: int = 0) -> None:
         self._keys[rows], self.number[rows], self._ready = keys, number, None
@@ -57,11 +61,19 @@ class Streams:
         noise = draws.draw_step(HOST, self.plan, keys.repeat(steps), (first_step[:, None] + np.arange(steps)).ravel())
         return noise.reshape(len(keys), steps, noise.shape[1])
 
+    def _only_changes(self, field: str, values: np.ndarray) -> np.ndarray:
+        """Put NaN in the cells that are left to the env: those that stay nominal, unless a term sets them."""
+        is_left = values == self._source.nominal(field)
+        for cells in self._set_cells.get(field, ()):
+            is_left.reshape(len(values), -1)[:, cells] = False
+        return np.where(is_left, np.nan, values)
+
     def _draw(self) -> Beginning:
-        plan, depth, simulator = self.plan, self._depth, self._source.simulator
+        plan, depth, source = self.plan, self._depth, self._source
         numbers = (self.number[:, None] + np.arange(depth)).ravel()
         start = draws.draw_start(HOST, plan, self._keys.repeat(depth), numbers, self._pinned.repeat(depth))
-        params, model = episodes.params(plan, start.draws), simulator.model if simulator else None
-        fields = edited_fields(np, plan.edits, params, plan.values.enabled, self._source.nominal, model)
+        params = episodes.params(plan, start.draws)
+        fields = edited_fields(np, plan.edits, params, plan.values.enabled, source.nominal, source.simulator)
+        fields = {name: self._only_changes(name, values) for name, values in fields.items()}
         seeds = fold(start.key, draws.RESET_SALT) >> np.uint64(32)
         return Beginning(start, fields, seeds, self.noise_block(start.key, np.zeros_like(numbers)))

@@ -20,6 +20,7 @@ World = tuple[Array, ...]
 """The live part of each lane's model fields and env state."""
 
 POSE = ("qpos", "qvel", "mocap_pos", "mocap_quat")
+_TIME_LIMIT_KEYS = ("truncation", "time_out")  # of the info, as Brax's wrappers and its PPO have them
 
 
 class Extras(NamedTuple):
@@ -46,7 +47,12 @@ class Simulation:
 
     def fields(self, plan: Plan, draws: Array) -> Fields:
         fields = edited_fields(
-            jnp, plan.edits, episodes.params(plan, draws), plan.values.enabled, self._source.nominal, self._model
+            jnp,
+            plan.edits,
+            episodes.params(plan, draws),
+            plan.values.enabled,
+            self._source.nominal,
+            self._source.simulator,
         )
         return {name: _canonical(values) for name, values in fields.items()}
 
@@ -76,7 +82,10 @@ class Simulation:
         fields = self._source.completed(fields)
         env = self._twin(fields, task)
         state = env.reset(key)
-        return (fields, state), self._reading(env, state)
+        reading = self._reading(env, state)
+        if "sensordata" in reading.channels:
+            reading.channels["sensordata"] = self._source.sensors_now(fields, state)
+        return (fields, state), reading
 
     def _repeat_lane(self, world: World, task: Array | None, action: Any, pushes: dict[str, Array]) -> Any:
         def once(world: World, is_first: Array) -> tuple[World, Any]:
@@ -114,16 +123,16 @@ class Simulation:
 
         reading, reward = self._reading(env, state), jnp.asarray(state.reward, float).reshape(())
         done = jnp.asarray(state.done).reshape(()) != 0
-        truncated = done & (jnp.asarray(getattr(state, "info", {}).get("truncation", 0)).reshape(()) != 0)
+        flags = [jnp.asarray(getattr(state, "info", {}).get(key, 0)).reshape(()) != 0 for key in _TIME_LIMIT_KEYS]
+        truncated = done & jnp.array(flags).any()
         values = reading.channels | {"reward": reward}
         samples = {
             name: values[metric.feed.channel].ravel()[metric.feed.columns][0].astype(float)
             for name, metric in self._plan.wiring.metrics.items()
         }
         metrics = jax.tree.map(lambda value: jnp.asarray(value, float), dict(getattr(state, "metrics", {})))
-        trace = jnp.concatenate(
-            [jnp.ravel(leaf).astype(float) for leaf in jax.tree.leaves([state.obs, self._motion(state)])]
-        )
+        shown = jax.tree.leaves([state.obs, self._motion(state), reading.channels])
+        trace = jnp.concatenate([jnp.ravel(leaf).astype(float) for leaf in shown])
         return (fields, state), Outcome(reading, reward, done & ~truncated, truncated, samples), Extras(metrics, trace)
 
     def _motion(self, state: Any) -> list[Array]:

@@ -1,0 +1,173 @@
+"""The geometry that MuJoCo's compiler derives from drawn fields, written once for NumPy and JAX.
+
+Each rule takes the fields so far, with the lanes first, and returns those that follow from them. A rule changes a cell
+only in the lanes where a draw has changed what the cell depends on, so that a neutral draw leaves every bit as it was.
+"""
+
+from collections.abc import Callable
+
+import mujoco
+import numpy as np
+
+from envspec.physics import quaternions
+from envspec.physics.elements import BALL, FREE, driven_joint, row_owners
+from envspec.physics.simulator import Simulator
+from envspec.plan.plan import Array
+from envspec.stages.arrays import Namespace, spread
+
+_GEOM = mujoco.mjtGeom
+# For each shape, the columns of its size that give its half extents along x, y and z.
+EXTENTS = {
+    _GEOM.mjGEOM_SPHERE.value: (0, 0, 0),
+    _GEOM.mjGEOM_CAPSULE.value: (0, 0, 1),
+    _GEOM.mjGEOM_CYLINDER.value: (0, 0, 1),
+    _GEOM.mjGEOM_ELLIPSOID.value: (0, 1, 2),
+    _GEOM.mjGEOM_BOX.value: (0, 1, 2),
+}
+
+
+class DrawnModel:
+    """A batch of models: the fields that differ between lanes, over the nominal ones.
+
+    Attributes:
+        xp: NumPy or `jax.numpy`.
+        simulator: The nominal model and what is known of it.
+        fields: The fields that have been drawn or derived so far, with the lanes first.
+    """
+
+    def __init__(self, xp: Namespace, simulator: Simulator, fields: dict[str, Array]) -> None:
+        self.xp, self.simulator, self.model, self.fields = xp, simulator, simulator.model, fields
+
+    def __getitem__(self, field: str) -> Array:
+        return self.fields[field] if field in self.fields else self.simulator.nominal(field)[None]
+
+    def has(self, *fields: str) -> bool:
+        """Say whether any of these fields can differ from its nominal values."""
+        return not self.fields.keys().isdisjoint(fields)
+
+    def changed(self, field: str) -> Array:
+        """Say for each lane and cell whether it differs from its nominal value."""
+        return self[field] != self.simulator.nominal(field)
+
+    def follow(self, field: str, where: Array, values: Array) -> None:
+        """Set a field to `values` in the cells that `where` marks, except for those that a term has drawn itself."""
+        self.fields[field] = self.xp.where(where & ~self.changed(field), values, self[field])
+
+
+def unit_vectors(model: mujoco.MjModel, field: str) -> np.ndarray:
+    """Return the flat cells of each quaternion or direction in a field, as an array of (vectors, components)."""
+    if field.endswith("quat") or field in ("jnt_axis", "light_dir"):
+        return np.arange(getattr(model, field).size).reshape(-1, 4 if field.endswith("quat") else 3)
+    starts = np.zeros(0, int)
+    if field in ("qpos0", "qpos_spring", "key_qpos"):
+        starts = (model.jnt_qposadr + 3 * (model.jnt_type == FREE))[np.isin(model.jnt_type, (FREE, BALL))]
+        starts = (np.arange(model.nkey if field == "key_qpos" else 1)[:, None] * model.nq + starts).ravel()
+    if field == "eq_data":
+        is_weld = (model.eq_type == mujoco.mjtEq.mjEQ_WELD.value) & model.eq_data[:, 6:10].any(axis=1)
+        starts = np.flatnonzero(is_weld) * model.eq_data.shape[1] + 6
+    return starts[:, None] + np.arange(4)
+
+
+def _normalize(drawn: DrawnModel) -> None:
+    xp = drawn.xp
+    for field, values in drawn.fields.items():
+        if len(cells := unit_vectors(drawn.model, field)):
+            flat = values.reshape(len(values), -1)
+            vectors, changed = flat[:, cells], drawn.changed(field).reshape(flat.shape)[:, cells].any(axis=2)
+            unit = xp.where(changed[..., None], vectors / xp.linalg.norm(vectors, axis=2, keepdims=True), vectors)
+            drawn.fields[field] = spread(xp, unit.reshape(len(unit), -1), cells.ravel(), flat).reshape(values.shape)
+
+
+def _place_free_bodies(drawn: DrawnModel) -> None:
+    """A free body's pose in the XML is its joint's reference position."""
+    model, free = drawn.model, np.flatnonzero(drawn.model.jnt_type == FREE)
+    for field, columns in (("body_pos", np.arange(3)), ("body_quat", np.arange(3, 7))):
+        if drawn.has(field) and len(free):
+            cells, bodies = (model.jnt_qposadr[free, None] + columns).ravel(), model.jnt_bodyid[free]
+            values, changed = (
+                spread(drawn.xp, each[:, bodies].reshape(len(each), -1), cells, np.zeros(model.nq, each.dtype))
+                for each in (drawn[field], drawn.changed(field))
+            )
+            drawn.follow("qpos0", changed, values)
+            drawn.follow("qpos_spring", changed, values)
+
+
+def _move_anchors(drawn: DrawnModel) -> None:
+    """`connect` and `weld` constraints are met in the reference pose."""
+    model, xp = drawn.model, drawn.xp
+    if not (drawn.has("body_pos", "body_quat", "qpos0", "eq_data") and model.neq):
+        return
+    columns = model.eq_data.shape[1]
+    for index in np.flatnonzero(drawn.simulator.derivations.anchors):
+        is_weld = model.eq_type[index] == mujoco.mjtEq.mjEQ_WELD.value
+        # The given anchor is in the frame of a connect's first body, and of a weld's second.
+        bodies = [model.eq_obj1id[index], model.eq_obj2id[index]][:: -1 if is_weld else 1]
+        (origin, rotation, moved), (other_origin, other_rotation, other_moved) = (_pose(drawn, b) for b in bodies)
+        undo = quaternions.inverse(other_rotation)
+        anchor = origin + quaternions.rotate(xp, rotation, drawn["eq_data"][:, index, :3])
+        parts = {3: quaternions.rotate(xp, undo, anchor - other_origin)}
+        if is_weld:
+            parts[6] = quaternions.multiply(xp, undo, rotation)
+        moved = moved | other_moved | drawn.changed("eq_data")[:, index, :3].any(axis=1)
+        for first, values in parts.items():
+            cells = index * columns + first + np.arange(values.shape[1])
+            placed = spread(xp, values, cells, np.zeros(model.eq_data.size)).reshape(-1, model.neq, columns)
+            is_own = np.isin(np.arange(model.eq_data.size), cells).reshape(model.neq, columns)
+            drawn.follow("eq_data", moved[:, None, None] & is_own, placed)
+
+
+def _pose(drawn: DrawnModel, body: int) -> tuple[Array, Array, Array]:
+    """Return a body's position and orientation at qpos0, and in which lanes a draw has moved it."""
+    model, xp, joint = drawn.model, drawn.xp, drawn.model.body_jntadr[body]
+    if not body:
+        return np.zeros((1, 3)), quaternions.IDENTITY[None], np.zeros(1, bool)
+    if joint >= 0 and model.jnt_type[joint] == FREE:
+        cells = model.jnt_qposadr[joint] + np.arange(7)
+        return drawn["qpos0"][:, cells[:3]], drawn["qpos0"][:, cells[3:]], drawn.changed("qpos0")[:, cells].any(axis=1)
+    origin, rotation, moved = _pose(drawn, model.body_parentid[body])
+    return (
+        origin + quaternions.rotate(xp, rotation, drawn["body_pos"][:, body]),
+        quaternions.multiply(xp, rotation, drawn["body_quat"][:, body]),
+        moved | drawn.changed("body_pos")[:, body].any(axis=1) | drawn.changed("body_quat")[:, body].any(axis=1),
+    )
+
+
+def _stretch_length_ranges(drawn: DrawnModel) -> None:
+    """A muscle's range of lengths is its gear times the travel of its joint or tendon."""
+    model, xp = drawn.model, drawn.xp
+    if not (drawn.has("actuator_gear", "jnt_range") and model.actuator_lengthrange.any()):
+        return
+    gear, changed = model.actuator_gear[:, :1], drawn.changed("actuator_gear")[..., :1]
+    derived = drawn.simulator.derivations.length_ranges[:, None] & (gear != 0)
+    travel = np.sort(model.actuator_lengthrange / np.where(gear == 0, 1, gear))
+    joints = [driven_joint(model, actuator) for actuator in row_owners(model, "actuator_gear")]
+    if drawn.has("jnt_range"):
+        rows = np.array([joint or 0 for joint in joints])
+        moved = drawn.changed("jnt_range")[:, rows] & np.array([joint is not None for joint in joints])[:, None]
+        travel = travel + xp.where(moved, drawn["jnt_range"][:, rows], 0) - xp.where(moved, model.jnt_range[rows], 0)
+        changed = changed | moved.any(axis=2, keepdims=True)
+    drawn.follow("actuator_lengthrange", derived & changed, xp.sort(drawn["actuator_gear"][..., :1] * travel))
+
+
+def _resize_bounds(drawn: DrawnModel) -> None:
+    """Collision detection skips geoms whose bounds do not meet."""
+    if not drawn.has("geom_size"):
+        return
+    xp, size, kind = drawn.xp, drawn["geom_size"], drawn.model.geom_type
+    half = size[:, np.arange(len(kind))[:, None], np.array([EXTENTS.get(shape, (0, 0, 0)) for shape in kind])]
+    half = half + size[..., :1] * (kind == _GEOM.mjGEOM_CAPSULE.value)[:, None] * np.array([0, 0, 1])
+    # A box reaches to a corner and a cylinder to its rim; the round shapes, along their longest axis.
+    radius = xp.where(kind == _GEOM.mjGEOM_BOX.value, xp.linalg.norm(half, axis=-1), half.max(axis=-1))
+    radius = xp.where(kind == _GEOM.mjGEOM_CYLINDER.value, xp.linalg.norm(half[..., 1:], axis=-1), radius)
+    resized = drawn.changed("geom_size").any(axis=2) & np.isin(kind, list(EXTENTS))
+    drawn.follow("geom_rbound", resized, radius)
+    drawn.follow("geom_aabb", resized[..., None], xp.concatenate([xp.zeros_like(half), half], axis=-1))
+
+
+RULES: tuple[Callable[[DrawnModel], None], ...] = (
+    _normalize,
+    _place_free_bodies,
+    _move_anchors,
+    _stretch_length_ranges,
+    _resize_bounds,
+)

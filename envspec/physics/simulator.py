@@ -1,0 +1,47 @@
+"""What the compiler knows of an env's physics: its MuJoCo model, and the backend that simulates it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import mujoco
+import numpy as np
+
+from envspec.physics.derivations import Derivations, find_derivations
+from envspec.physics.elements import field_of
+from envspec.physics.links import LINKED, Link, link_of
+
+
+@dataclass(frozen=True, eq=False)
+class Simulator:
+    """An env's model and backend.
+
+    Attributes:
+        backend: One of `backends.BACKENDS`.
+        model: A copy of the model, with the nominal values that the backend will use.
+        batchable: The fields that can differ between lanes.
+        tempering: Brax's `spring_mass_scale` and `spring_inertia_scale` by field, where they act.
+        names_actions: Whether the actions' slots are named after the actuators, which the fingerprint then covers.
+    """
+
+    backend: str
+    model: mujoco.MjModel
+    batchable: frozenset[str]
+    tempering: Mapping[str, float] = field(default_factory=dict)
+    names_actions: bool = True
+    _links: dict[str, Link] = field(default_factory=dict, init=False, repr=False)
+
+    @cached_property
+    def derivations(self) -> Derivations:
+        """Which of the model's values follow a draw."""
+        return find_derivations(self.model)
+
+    def link(self, target: str) -> Link:
+        """Return the cells of one of the `LINKED` targets."""
+        if target not in self._links:
+            self._links[target] = link_of(self.model, target)
+        return self._links[target]
+
+    def nominal(self, name: str) -> np.ndarray:
+        """Return a copy of the nominal values of a field, or of a linked target."""
+        return self.link(name).nominal.copy() if name in LINKED else field_of(self.model, name)

@@ -1,0 +1,55 @@
+"""Finds the C MuJoCo model and data of a Gymnasium env, and describes them to the compiler."""
+
+import copy
+
+import mujoco
+import numpy as np
+
+from envspec.physics.backends import C_ENGINE
+from envspec.physics.simulator import Simulator
+from envspec.sources.layers import GymEnv
+
+HOW_TO_EXPOSE = "give the env the attributes `model` and `data`, its MjModel and its MjData"
+_HOLDERS = ("sim", "physics")  # as robosuite and dm_control call them
+_NAMES = (("model", "data"), ("mj_model", "mj_data"), ("_model", "_data"))
+
+
+def mujoco_of(env: GymEnv) -> tuple[mujoco.MjModel, mujoco.MjData] | None:
+    """Return the model and the data that an env simulates, or None if it has none in any of the usual places."""
+    inner = env.unwrapped
+    for name in (None, *_HOLDERS):
+        holder = getattr(inner, name, None) if name else inner
+        for model_name, data_name in _NAMES:
+            model = bare(getattr(holder, model_name, None))
+            if isinstance(model, mujoco.MjModel) and isinstance(
+                data := bare(getattr(holder, data_name, None)), mujoco.MjData
+            ):
+                return model, data
+    return None
+
+
+def bare(value: object) -> object:
+    """Return MuJoCo's own model or data from within the class that dm_control or robosuite wraps it in."""
+    if value is None or isinstance(value, mujoco.MjModel | mujoco.MjData):
+        return value
+    inside = (getattr(value, "__dict__", {}).get(name) for name in ("_model", "_data"))
+    found = [each for each in inside if isinstance(each, mujoco.MjModel | mujoco.MjData)]
+    return found[-1] if found else value  # a wrapper of the data may hold the model too
+
+
+def describe_model(env: GymEnv) -> Simulator | None:
+    """Return a copy of the env's model with the fields that can be drawn, or None if it has no model."""
+    if not (found := mujoco_of(env)):
+        return None
+    model = found[0]
+    # Meshes are compiled into hulls and trees, which would not follow.
+    arrays = [name for name in _floats(model) if not name.startswith(("mesh_", "bvh_", "oct_"))]
+    fields = frozenset(arrays + [f"opt.{name}" for name in _floats(model.opt)])
+    # Where the model is anywhere else, stored fingerprints have numbered slots, and they must stay valid.
+    names_actions = getattr(env.unwrapped, "model", None) is model and getattr(env.unwrapped, "data", None) is found[1]
+    return Simulator(C_ENGINE, copy.copy(model), fields, names_actions=names_actions)
+
+
+def _floats(owner: object) -> list[str]:
+    values = {name: getattr(owner, name) for name in dir(owner) if not name.startswith("_")}
+    return [name for name, v in values.items() if isinstance(v, np.ndarray | float) and np.asarray(v).dtype.kind == "f"]
