@@ -1,5 +1,7 @@
 """The JAX state in checkpoints, and in the wrong env."""
 
+import pickle
+
 import jax
 import numpy as np
 import pytest
@@ -52,6 +54,12 @@ def test_flax_writes_and_reads_a_state_and_its_statistics(trained):
     assert_goes_on_alike(env, serialization.from_bytes(first, serialization.to_bytes(state)), state)
     stats = serialization.from_bytes({"in": first.stats}, serialization.to_bytes({"in": state.stats}))["in"]
     assert (stats.returns.mean, stats.observations["policy"].count) == (3, 4)
+
+
+def test_a_pickled_env_goes_on_from_a_pickled_state(trained):
+    _, env, _, state = trained
+    copy, copied_state = pickle.loads(pickle.dumps((env, state)))
+    assert_array_equal(copy.step(copied_state, ACTION).obs, env.step(state, ACTION).obs)
 
 
 def test_a_state_of_another_spec_variant_or_size_is_refused(trained, load):

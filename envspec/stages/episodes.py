@@ -153,7 +153,9 @@ def conclude(
         stuck = _is_stuck(xp, plan, mask) & ~(terminated | out_of_time)
         terminated = terminated if wiring.mask.on_empty == "allow" else terminated | stuck
 
-    own = {"reward": outcome.reward, "done": terminated | out_of_time, "time": age}
+    own = {"reward": outcome.reward, "time": age}
+    if old.carried or "done" in wiring.reads:
+        own["done"] = terminated | out_of_time
     if old.carried or "action" in wiring.reads:
         own["action"] = actions.encoded(xp, plan.layout.actions, action)
     inputs = _inputs(xp, plan, outcome.reading.channels | own, drawn)
@@ -188,19 +190,26 @@ def no_action(xp: Namespace, plan: Plan, lanes: int) -> Any:
 
 
 def gather(xp: Namespace, feeds: tuple[Feed, ...], channels: dict[str, Array]) -> Array:
+    if len(feeds) == 1:
+        return flat(channels[feeds[0].channel])[:, feeds[0].columns]
     return join(xp, [flat(channels[name])[:, columns] for name, columns in feeds])
 
 
 def _inputs(xp: Namespace, plan: Plan, channels: dict[str, Array], drawn: dict[Address, Array]) -> Inputs:
-    channels |= {name: drawn["randomize", term] for name, term in plan.wiring.params_read.items()}
+    for name, term in plan.wiring.params_read.items():
+        channels[name] = drawn["randomize", term]
     return {key: gather(xp, feeds, channels) for key, feeds in plan.wiring.feeds.items()}
 
 
 def _diverged(xp: Namespace, reading: Reading, inputs: Inputs, reward: Array) -> Array:
     floats = [values for values in inputs.values() if values.dtype.kind == "f"]
+    if xp is np:  # the usual case, in one quick call for each array
+        size = float(np.vdot(reward, reward))
+        for values in floats:
+            size += float(np.vdot(values, values))
+        if size < _LARGEST:
+            return ~reading.finite
     values = xp.concatenate([reward[:, None], *floats], axis=1)
-    if xp is np and float(np.vdot(values, values)) < _LARGEST:  # the usual case, in one call
-        return ~reading.finite
     return ~(reading.finite & (xp.abs(values) <= _LARGEST).all(axis=1))
 
 

@@ -61,7 +61,7 @@ def observe(
             values = values.astype(group.dtype, copy=False)
             if disturbance.drawn:
                 values = _disturb(xp, group, term, values, memory, new, disturbance)
-            parts.append(calibrate(xp, term, values))
+            parts.append(calibrate(xp, term, values) if term.offset or term.scale or term.clip else values)
         frame = join(xp, parts)
         if memory is None:
             new.frames[group.name] = repeated(xp, frame, group.history)

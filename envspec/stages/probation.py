@@ -76,13 +76,19 @@ def watch_on_host(
     old: Moments, probation: Probation | None, batch: Array, lanes: Array | None, failed: Array | None
 ) -> tuple[Moments, Probation | None]:
     """`watch` for NumPy, where the state is None until it is needed."""
-    if probation is None or not probation.is_active:
-        count = old.count
-        distance = batch - old.mean
+    if (probation is None or not probation.is_active) and (count := old.count):
+        # This runs at every step. A single env's sample goes without its lane axis, which NumPy does faster.
+        is_single = lanes is None and len(batch) == 1
+        distance = (batch[0] if is_single else batch).astype(float) - old.mean
         squares = distance * distance
-        limit = min(max(count * _SHARE_OF_ONE, _NEAR), _FAR if probation and probation.has_blown_up else _VERY_FAR)
-        if count and not np.count_nonzero(squares > limit * old.variance + _ROUNDING):
-            return _add_ordinary(old, count, distance, squares, lanes), probation
+        most = _FAR if probation and probation.has_blown_up else _VERY_FAR
+        limit = old.variance * min(max(count * _SHARE_OF_ONE, _NEAR), most)
+        if not np.count_nonzero(squares > limit) or not np.count_nonzero(squares > limit + _ROUNDING):
+            if not is_single:
+                return _add_ordinary(old, count, distance, squares, lanes), probation
+            share = 1 / (count + 1)
+            variance = (old.variance + squares * share) * (1 - share)
+            return with_count(old.mean + distance * share, variance, count + 1), probation
     return review(np, old, probation or no_probation(np, old, len(batch)), batch, lanes, failed, one_device)
 
 
@@ -90,12 +96,8 @@ def _add_ordinary(old: Moments, count: int, distance: Array, squares: Array, lan
     """Chan's update, from the distances that the test for outliers has already taken."""
     if lanes is not None:
         distance, squares = distance[lanes], squares[lanes]
-    added = len(distance)
-    total = count + added
-    if added == 1:
-        shift, spread = distance[0] / total, squares[0] / total
-    else:
-        shift, spread = np.add.reduce(distance) / total, np.add.reduce(squares) / total
+    total = count + len(distance)
+    shift, spread = np.add.reduce(distance) / total, np.add.reduce(squares) / total
     return with_count(old.mean + shift, old.variance * (count / total) + (spread - shift * shift), total)
 
 
@@ -116,12 +118,20 @@ def watch(
     Returns:
         The new moments to use, and the state for the next call.
     """
-    far = _is_far(xp, batch - old.mean, old.variance, weight_of(old), probation)
-    return cond(
-        probation.is_active | total(far.sum(0, dtype=old.mean.dtype)).any(),
-        lambda: review(xp, old, probation, batch, None, failed, total),
-        lambda: (update(xp, old, batch, None, total), probation),
-    )
+    distance = batch.astype(old.mean.dtype) - old.mean
+    far = _is_far(xp, distance, old.variance, weight_of(old), probation)
+    # Near the old mean, one pass over the distances is precise enough. A far sample shows as an infinite spread, which
+    # saves a third sum over the lanes and the devices.
+    count = total(len(batch))
+    shift = total(distance.sum(0)) / count
+    spread = total(xp.where(far, np.inf, distance * distance).sum(0)) / count
+
+    def add_ordinary() -> tuple[Moments, Probation]:
+        new = blend(xp, old, weight_of(old), count, old.mean + shift, spread - shift * shift)
+        return counted(new, count), probation
+
+    is_needed = probation.is_active | xp.isinf(spread).any()
+    return cond(is_needed, lambda: review(xp, old, probation, batch, None, failed, total), add_ordinary)
 
 
 def review(

@@ -84,7 +84,9 @@ def normalize(xp: Namespace, stats: Stats, groups: dict[str, Array]) -> dict[str
 
 
 def standardize(xp: Namespace, values: Array, moments: Moments, limit: float, epsilon: float) -> Array:
-    return clip(xp, (values - moments.mean) / xp.sqrt(moments.variance + epsilon), -limit, limit).astype(values.dtype)
+    # The maximum also keeps XLA from adding epsilon to another constant first, where it would be lost.
+    variance = moments.variance if xp is np else xp.maximum(moments.variance, 0)
+    return clip(xp, (values - moments.mean) / xp.sqrt(variance + epsilon), -limit, limit).astype(values.dtype)
 
 
 def shape_reward(xp: Namespace, rewards: Rewards, stats: Stats, reward: Array) -> Array:

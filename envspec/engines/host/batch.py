@@ -134,7 +134,7 @@ class HostBatch:
             self._continue(done)
         obs = self._observe(stats, None, failed)
         lanes.is_torn = False
-        if len(done) or plan.wiring.mask:
+        if plan.wiring.mask or (failed is not None and np.count_nonzero(failed)):
             self._count(faults, active, ended)
         if not plan.training and plan.values.length == NO_LIMIT and ended.age.max() >= common.ENDLESS:
             raise common.endless_episode()

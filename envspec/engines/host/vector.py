@@ -27,6 +27,8 @@ class HostEnv(VectorEnv[Any, Any, Any]):
     of `episode`.
     """
 
+    closed = True  # until there is something to close, also in a copy that failed
+
     def __init__(
         self,
         plan: Plan,
@@ -39,7 +41,6 @@ class HostEnv(VectorEnv[Any, Any, Any]):
         render_mode: str | None = None,
         workers: int = 0,
     ) -> None:
-        self.closed = True  # until there is something to close
         self.autoreset_mode = _autoreset_mode(autoreset_mode)
         self._batch = HostBatch(plan, source, num_envs, stats, first_lane, render_mode, workers)
         self._everyone = np.ones(num_envs, bool)
@@ -131,7 +132,7 @@ class HostEnv(VectorEnv[Any, Any, Any]):
     def _with_last_words(self, info: dict[str, Any], step: Step) -> dict[str, Any]:
         batch, done = self._batch, step.terminated | step.truncated
         summary = _with_masks(batch.summary(step.ended), done)
-        record = {"r": np.where(done, step.ended.total, 0.0), "l": step.ended.age * done, "_r": done, "_l": done}
+        record = {"r": step.ended.total * done, "l": step.ended.age * done, "_r": done, "_l": done}
         episode = {"episode": record, "_episode": done}
         if self.autoreset_mode is not AutoresetMode.SAME_STEP:
             return with_episode(info | summary, episode, batch.plan.rewards)

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import jax
@@ -129,6 +130,11 @@ class JaxEnv:
         }
         fields = self._simulation.fields(self._plan, frames.pop("draws"))
         return render_frames(self._source.require_simulator("rendering").model, fields, frames, height, width, camera)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Jitted functions cannot be pickled, so a copy makes its own."""
+        make = partial(JaxEnv, mesh=self._mesh, axis_name=self._axis if self._mesh is None else None)  # type: ignore[arg-type]
+        return make, (self._plan, self._source, self.num_envs, self._stats, self._first_lane)
 
     def _reset_lanes(self, key: Array, stats: Stats, tasks: Array | None) -> State:
         plan, count = self._plan, self._local_count()
