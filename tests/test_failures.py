@@ -74,7 +74,7 @@ def test_workers_report_what_cannot_be_pickled_and_go_on(load):
     with pytest.raises(envspec.EnvspecError, match=r"an argument .* cannot be pickled"):
         set_mood(env, threading.Lock())
     with pytest.raises(envspec.EnvspecError, match="with workers cannot be pickled or copied"):
-        copy.deepcopy(env._batch.lanes.pool)
+        copy.deepcopy(env)
     set_mood(env, "fails to close")
     with pytest.warns(UserWarning, match="could not close its envs: RuntimeError: stuck"):
         env.close()

@@ -1,5 +1,8 @@
 """The host engine as other libraries use it: Gymnasium's wrappers and attributes, TorchRL, and copies."""
 
+import copy
+import pickle
+
 import gymnasium
 import numpy as np
 import pytest
@@ -102,3 +105,24 @@ def test_all_that_a_step_or_reset_hands_out_is_the_callers_to_change(load, mode)
             expected, found = (env.step([0, 1]) for env in (clean, dirty))
         assert data_equivalence((expected, clean.errors), (found, dirty.errors), exact=True)
         scribble((found, dirty.errors))
+
+
+@pytest.mark.parametrize("name", ["cartpole", "hopper_mujoco"])
+@pytest.mark.parametrize(
+    "duplicate", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))], ids=["copy", "pickle"]
+)
+def test_a_copy_of_the_single_env_goes_on_identically(name, duplicate):
+    env = make_env(envspec.load(EXAMPLES / f"{name}.yaml"))
+    duplicate(env).reset(seed=0)
+    env.reset(seed=0)
+    env.action_space.seed(0)
+    for _ in range(3):
+        env.step(env.action_space.sample())
+    twin, ends = duplicate(env), 0
+    while ends < 2:
+        action = env.action_space.sample()
+        expected, found = env.step(action), twin.step(action)
+        assert data_equivalence(expected, found, exact=True)
+        if expected[2] or expected[3]:
+            ends += 1
+            assert data_equivalence(env.reset(), twin.reset(), exact=True)
