@@ -4,7 +4,9 @@ Each limit is well above what users bring. It turns a typo, such as a few extra 
 value, where the machine would otherwise run out of memory or seem to hang.
 """
 
-from envspec.errors import EnvspecError
+from numbers import Integral
+
+from envspec.errors import EnvspecError, require_whole
 
 MAX_LANES = 2**22
 """The most lanes of one batch. The largest JAX runs on one accelerator use a few hundred thousand."""
@@ -35,3 +37,19 @@ def require_within(name: str, value: int, limit: int) -> None:
     """
     if value > limit:
         raise EnvspecError(f"{name} is {value:,}, above the limit of {limit:,}; use {limit:,} or less")
+
+
+def require_count(name: str, value: int, limit: int) -> None:
+    """Refuse a value that is not a whole number from 1 to one of the stated limits.
+
+    Args:
+        name: What the user calls the value, such as `episodes`.
+        value: The value that the user gave.
+        limit: The largest value that is allowed.
+
+    Raises:
+        EnvspecError: If `value` is anything else.
+    """
+    if isinstance(value, Integral):  # first, so that even a number beyond 32 bits is told the real limit
+        require_within(name, int(value), limit)
+    require_whole(name, value, 1)

@@ -278,3 +278,14 @@ def test_a_checkpoint_that_lacks_a_part_says_which(stats, tmp_path):
                 entries.writestr(name, text)
         with pytest.raises(envspec.EnvspecError, match=words):
             read_checkpoint(path)
+
+
+@pytest.mark.parametrize("value", [float("nan"), float("inf"), -1])
+@pytest.mark.parametrize("part", ["returns", "policy"])
+def test_an_impossible_variance_is_refused_as_damage(part, value, tmp_path):
+    data = json.loads((V1 / "stats.json").read_text())
+    moments = data["returns"] if part == "returns" else data["observations"][part]
+    moments["variance"] = np.full(np.shape(moments["variance"]), value).tolist()
+    (tmp_path / "stats.json").write_text(json.dumps(data))
+    with pytest.raises(envspec.EnvspecError, match=rf"stats.json is damaged.*{part} is impossible"):
+        envspec.load_stats(tmp_path / "stats.json")

@@ -176,3 +176,9 @@ def test_a_fatal_fault_raises_from_the_collector(load, kind):
     collect = make_collector(pipeline, lambda gain: lambda obs: gain * obs[:, :1], 1)
     with pytest.raises(envspec.EnvspecError, match=r"NaN.* episode 0 of task 2"):
         collect(np.nan, [2], 0)
+
+
+def test_a_collector_refuses_a_huge_number_of_episodes_at_once(load):
+    pipeline = load("gymnasium", "episode: {length: 5}\ntasks: {from: 'host_envs:goals'}", "Point")
+    with pytest.raises(envspec.EnvspecError, match="episodes is 10,000,000,000, above the limit of 1,000,000"):
+        make_collector(pipeline, lambda params: np.zeros_like, 10**10)

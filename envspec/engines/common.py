@@ -1,13 +1,12 @@
 """What both engines check and promise in the same way."""
 
 import sys
-from numbers import Integral
 from typing import Any, Protocol
 
 import numpy as np
 
 from envspec.errors import EnvspecError, require_whole
-from envspec.limits import MAX_LANES, require_within
+from envspec.limits import MAX_LANES, require_count
 from envspec.plan.plan import Array, Plan
 from envspec.stages.arrays import Namespace
 from envspec.stages.draws import UNPINNED
@@ -49,9 +48,7 @@ class Runner(Protocol):
 
 def require_lanes(num_envs: int, first_lane: int, limit: int = MAX_LANES) -> None:
     """Refuse a number of lanes, or a first lane, that is not a whole number within its limits."""
-    if isinstance(num_envs, Integral):
-        require_within("num_envs", int(num_envs), limit)
-    require_whole("num_envs", num_envs, 1)
+    require_count("num_envs", num_envs, limit)
     require_whole("first_lane", first_lane, 0)
 
 

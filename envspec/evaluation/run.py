@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
-from numbers import Integral
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from envspec.evaluation.report import Report
 from envspec.evaluation.results import Episodes, episodes_of, too_few_trials
 from envspec.evaluation.rollout import Player
 from envspec.evaluation.tables import failure_lines, trial_length
-from envspec.limits import MAX_EPISODES, MAX_HOST_LANES, MAX_LANES, MAX_REPORT_EPISODES, require_within
+from envspec.limits import MAX_EPISODES, MAX_HOST_LANES, MAX_LANES, MAX_REPORT_EPISODES, require_count, require_within
 from envspec.pipeline import Pipeline
 from envspec.plan.plan import Plan
 from envspec.policy import AnyPolicy, as_policy
@@ -122,19 +121,13 @@ def _batches(pipeline: Pipeline, episodes: int, num_envs: int | None, runs: int)
     """The number of trials, and of lanes in a batch, once all is known to be within the limits."""
     if not runs:
         raise EnvspecError("`policy` is an empty dict; give at least one policy")
-    _require_count("episodes", episodes, MAX_EPISODES)
+    require_count("episodes", episodes, MAX_EPISODES)
     require_within("the number of episodes over all variants and policies", runs * int(episodes), MAX_REPORT_EPISODES)
     trials = -(-episodes // trial_length(pipeline._program))
     if num_envs is None:
         return trials, min(trials, _HOST_LANES if pipeline._on_host else _JAX_LANES)
-    _require_count("num_envs", num_envs, MAX_HOST_LANES if pipeline._on_host else MAX_LANES)
+    require_count("num_envs", num_envs, MAX_HOST_LANES if pipeline._on_host else MAX_LANES)
     return trials, min(trials, num_envs)
-
-
-def _require_count(name: str, value: int, limit: int) -> None:
-    if isinstance(value, Integral):  # first, so that even a number beyond 32 bits is told the real limit
-        require_within(name, value, limit)
-    require_whole(name, value, 1)
 
 
 def describe_failures(report: Report) -> str:

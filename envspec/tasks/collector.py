@@ -10,9 +10,9 @@ import numpy as np
 
 from envspec.engines import common
 from envspec.engines.actions import ActionRanges, as_action
-from envspec.errors import EnvspecError, require_whole
+from envspec.errors import EnvspecError
 from envspec.evaluation.results import Episodes, episodes_of
-from envspec.limits import MAX_LANES, require_within
+from envspec.limits import MAX_EPISODES, MAX_LANES, require_count, require_within
 from envspec.pipeline import Pipeline
 from envspec.plan.plan import NO_LIMIT, Array, Plan
 from envspec.policy import AnyPolicy
@@ -87,7 +87,7 @@ def make_collector(
         raise EnvspecError(
             f"a collector needs {'a time limit: set episode.length' if plan.tasks else 'a spec with `tasks`'}"
         )
-    require_whole("episodes", episodes, 1)
+    require_count("episodes", episodes, MAX_EPISODES)
     engine = importlib.import_module(f"envspec.tasks.on_{'host' if pipeline._on_host else 'jax'}")
     run = engine.collector(plan, program.source(chosen), policy, episodes, per_task)
 
