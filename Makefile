@@ -31,7 +31,7 @@ smoke:
 
 # init, build and check on every env of Gymnasium's own, and on dm_control, MiniGrid and Fetch.
 test-envs: .venv/all
-	$(PYTEST) tests/test_third_party.py
+	$(PYTEST) tests/kinds/test_third_party.py
 
 # This needs OpenGL. Without a screen, install OSMesa (Debian: libosmesa6).
 test-render: .venv/all

@@ -19,5 +19,5 @@ PYTHONPATH=lowest venv/bin/python -c "import pydantic; assert pydantic.VERSION =
 PYTHONPATH=lowest venv/bin/envspec schema | cmp - "$root/schemas/envspec.schema.json"
 PYTHONPATH=lowest venv/bin/envspec validate --strict examples
 
-venv/bin/python -m pytest --numprocesses 2 --dist worksteal -m "smoke or wheel" tests/test_brax.py tests/test_commands.py tests/test_host_engine.py \
-    tests/test_jax_engine.py "$@"
+venv/bin/python -m pytest --numprocesses 2 --dist worksteal -m "smoke or wheel" tests/adapters/test_brax.py tests/cli/test_commands.py \
+    tests/engines/test_host_engine.py tests/engines/test_jax_engine.py "$@"

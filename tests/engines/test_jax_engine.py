@@ -162,7 +162,7 @@ DEVICES = """
 import re, sys
 import jax, jax.numpy as jnp, numpy as np, envspec, pytest
 from numpy.testing import assert_allclose
-from test_jax_engine import rollout
+from engines.test_jax_engine import rollout
 
 pipeline, key = envspec.load(sys.argv[1]), jax.random.key(0)
 state, expected = jax.jit(lambda key: rollout(pipeline.make_train(8), key))(key)
@@ -222,7 +222,7 @@ jax.distributed.initialize(sys.argv[2], 2, int(sys.argv[3]), coordinator_bind_ad
 import numpy as np, envspec
 from jax._src import distributed
 from numpy.testing import assert_allclose
-from test_jax_engine import rollout
+from engines.test_jax_engine import rollout
 
 pipeline, key = envspec.load(sys.argv[1]), jax.random.key(0)
 expected = jax.jit(lambda: rollout(pipeline.make_train(8), jax.random.key(0), 10)[0])()

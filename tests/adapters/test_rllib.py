@@ -26,7 +26,7 @@ from envspec.adapters import rllib
 from envspec.adapters.rllib.policy import module_policy
 from envspec.errors import EnvspecError
 
-TESTS = Path(__file__).parent
+TESTS = Path(__file__).parent.parent
 DOORS = {
     "env": {"kind": "gymnasium", "factory": "rllib_envs:Doors"},
     "actions": {"mask": {"from": "obs.action_mask", "on_illegal": "allow"}},  # the env counts them
