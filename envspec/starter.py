@@ -9,14 +9,14 @@ import numpy as np
 import yaml
 from gymnasium import spaces
 
+from envspec.compat.playground import config_of
 from envspec.compiler.readings import SIMPLE_SPACES
 from envspec.errors import EnvspecError, listing
 from envspec.files import render_template, uninterrupted, write_whole
+from envspec.kinds import open_source
+from envspec.kinds.base import Recipe, Source, joined, leaves_under, space_leaves
 from envspec.physics import backends
 from envspec.physics.elements import FREE, names_of
-from envspec.sources import open_source
-from envspec.sources.base import Recipe, Source, joined, leaves_under, space_leaves
-from envspec.sources.playground import config_of
 from envspec.spec.diagnostics import Mistake, printable
 from envspec.spec.fields import IMPORT_PATH
 from envspec.spec.models import Env

@@ -20,4 +20,4 @@ PYTHONPATH=lowest venv/bin/envspec schema | cmp - "$root/schemas/envspec.schema.
 PYTHONPATH=lowest venv/bin/envspec validate --strict examples
 
 venv/bin/python -m pytest --numprocesses 2 --dist worksteal -m "smoke or wheel" tests/adapters/test_brax.py tests/cli/test_commands.py \
-    tests/engines/test_host_engine.py tests/engines/test_jax_engine.py "$@"
+    tests/engines/test_host_engine.py tests/engines/test_jax_engine.py tests/compat/test_private_names.py "$@"

@@ -15,10 +15,10 @@ from envspec.checks.probe import LANES, Case, Probe, at_its_ends, differ, neutra
 from envspec.checks.verdicts import Failure
 from envspec.compiler.readings import SIMPLE_SPACES
 from envspec.engines.host.runner import HostRunner, numbers_in
-from envspec.sources.base import joined, space_leaves
-from envspec.sources.gymnasium import make_env
-from envspec.sources.host_model import mujoco_of
-from envspec.sources.layers import GymEnv
+from envspec.kinds.base import joined, space_leaves
+from envspec.kinds.gymnasium.model import mujoco_of
+from envspec.kinds.gymnasium.source import make_env
+from envspec.kinds.layers import GymEnv
 from envspec.spec.models import Wrapper
 from envspec.spec.variants import Variant
 from envspec.stages.arrays import dig, leaves

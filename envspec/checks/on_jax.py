@@ -11,12 +11,12 @@ from envspec.checks.probe import LANES, Probe, differ, neutral
 from envspec.checks.verdicts import Failure
 from envspec.engines.jax.env import JaxEnv
 from envspec.engines.jax.random import JAX
-from envspec.engines.jax.simulation import Simulation
 from envspec.errors import listing
+from envspec.kinds.jax_env.simulation import Simulation
+from envspec.kinds.jax_env.source import RAW_KEY, JaxSource
+from envspec.kinds.layers import layers
 from envspec.physics.edits import Fields
 from envspec.plan.plan import Plan, Values
-from envspec.sources.jax_env import RAW_KEY, JaxSource
-from envspec.sources.layers import layers
 from envspec.stages import draws, episodes
 
 

@@ -6,11 +6,11 @@ from functools import partial
 from envspec.checks import contract, effects
 from envspec.checks.probe import LANES, Probe
 from envspec.checks.verdicts import CheckError, Failure, Verdict
+from envspec.compat.versions import version_advice
 from envspec.errors import EnvspecError, describe_failure, is_envspecs_own
 from envspec.files import PathLike
 from envspec.pipeline import Pipeline, load
 from envspec.progress import progress_bar
-from envspec.sources.versions import version_advice
 
 _Check = tuple[str, str, Callable[[Probe], str]]
 # Without these, a difference between two rollouts proves nothing.

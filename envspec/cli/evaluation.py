@@ -15,9 +15,9 @@ from envspec.errors import EnvspecError
 from envspec.evaluation.report import Report
 from envspec.evaluation.rollout import random_policy
 from envspec.evaluation.run import TooFewTrials, choose_variants
+from envspec.kinds.imports import import_named
 from envspec.pipeline import Pipeline
 from envspec.policy import AnyPolicy
-from envspec.sources.imports import import_named
 from envspec.spec.fields import IMPORT_PATH
 from envspec.stages.statistics import Stats, fresh_stats
 from envspec.storage import load_stats, read_checkpoint

@@ -56,7 +56,7 @@ def failures_as_messages(command: Callable[..., None]) -> Callable[..., None]:
 
 def _report(error: Exception, style: str) -> None:
     from envspec.cli.diagnostics import format_diagnostics, painted
-    from envspec.sources.versions import version_advice
+    from envspec.compat.versions import version_advice
     from envspec.spec.diagnostics import SpecError
 
     if isinstance(error, SpecError) and style == "json":

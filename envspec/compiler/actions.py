@@ -9,11 +9,11 @@ from gymnasium import spaces
 from envspec.compiler.readings import SIMPLE_SPACES, Reader, levels_of, per_value
 from envspec.compiler.selection import select
 from envspec.errors import listing
+from envspec.kinds.base import Source, joined, space_leaves
 from envspec.physics.actuators import holding_controls, input_names
 from envspec.physics.elements import Elements, anonymous, owners, row_owners
 from envspec.plan.layout import ActionLayout
 from envspec.plan.plan import BoundMask
-from envspec.sources.base import Source, joined, space_leaves
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.spec.models import Actions, Keyframe, Mask
 

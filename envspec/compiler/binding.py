@@ -7,8 +7,8 @@ from envspec.compiler import actions, cautions, ranges, tasks
 from envspec.compiler.tables import Entry
 from envspec.compiler.terms import bind_edit, bind_push
 from envspec.compiler.wiring import bind_wiring
+from envspec.kinds.base import Source
 from envspec.plan.plan import BoundPush, Edit
-from envspec.sources.base import Source
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.models import Spec
 from envspec.spec.nodes import Address, KeyPath

@@ -6,10 +6,10 @@ import numpy as np
 
 from envspec.compiler.ranges import reach
 from envspec.errors import listing
+from envspec.kinds.base import Source
 from envspec.physics import contacts
 from envspec.physics.actuators import tracks_a_position
 from envspec.plan.plan import Edit
-from envspec.sources.base import Source
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.spec.ranges import lost_arguments
 from envspec.spec.variants import Variant

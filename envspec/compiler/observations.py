@@ -9,9 +9,9 @@ from gymnasium import spaces
 
 from envspec.compiler.actions import keyframe_action, keyframe_index
 from envspec.compiler.readings import Read, Reader, levels_of, per_value
+from envspec.kinds.base import joined
 from envspec.plan.layout import ActionLayout, GroupLayout, TermLayout, encoded_width
 from envspec.plan.plan import Feed
-from envspec.sources.base import joined
 from envspec.spec import references, rules
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.models import Group, History, Keyframe, Spec, Term

@@ -10,10 +10,10 @@ from envspec.compiler.binding import Binding
 from envspec.compiler.held_out import why_not_held_out
 from envspec.compiler.planning import Needs, make_plan
 from envspec.errors import EnvspecError, listing, suggest
+from envspec.kinds import open_source
+from envspec.kinds.base import Recipe, Source
 from envspec.plan.changes import layout_changes
 from envspec.plan.plan import Plan
-from envspec.sources import open_source
-from envspec.sources.base import Recipe, Source
 from envspec.spec.diagnostics import Code, Findings, Mistake, SpecError
 from envspec.spec.document import Document
 from envspec.spec.fields import dump

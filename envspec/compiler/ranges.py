@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from envspec.compiler.terms import target_of
+from envspec.kinds.base import Source
 from envspec.physics.edits import in_order
 from envspec.physics.geometry import unit_vectors
 from envspec.physics.support import LIMIT_FLAGS
 from envspec.plan.plan import Edit
-from envspec.sources.base import Source
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.ranges import NARROW_IT, two_sets
 from envspec.spec.targets import is_below

@@ -9,11 +9,11 @@ from gymnasium import spaces
 
 from envspec.compiler.selection import Selectors, select
 from envspec.errors import suggest
+from envspec.kinds.base import Source, joined, leaves_under, space_leaves
 from envspec.physics.backends import BRAX_OWN
 from envspec.physics.elements import owners
 from envspec.plan.layout import Levels, as_float32
 from envspec.plan.plan import Channel, Feed
-from envspec.sources.base import Source, joined, leaves_under, space_leaves
 from envspec.spec import references
 from envspec.spec.diagnostics import Code, Mistake
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from envspec.compiler.tables import Entry, draw_table, sampler
-from envspec.sources.base import Source, users_code
+from envspec.kinds.base import Source, users_code
 from envspec.spec import rules
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.spec.models import Tasks

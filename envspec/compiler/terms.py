@@ -6,13 +6,13 @@ import numpy as np
 
 from envspec.compiler.selection import select
 from envspec.errors import listing
+from envspec.kinds.base import Source
 from envspec.physics import support
 from envspec.physics.elements import BALL, FREE, Elements, anonymous, elements_of, owners
 from envspec.physics.geometry import EXTENTS
 from envspec.physics.kicks import free_axes
 from envspec.physics.links import LINKED
 from envspec.plan.plan import BoundPush, Edit
-from envspec.sources.base import Source
 from envspec.spec import rules
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.spec.models import PUSH_AXES, Push, Randomization

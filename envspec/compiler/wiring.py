@@ -7,9 +7,9 @@ from gymnasium import spaces
 
 from envspec.compiler import actions, observations
 from envspec.compiler.readings import Reader
+from envspec.kinds.base import Source
 from envspec.plan.layout import ActionLayout, Layout
 from envspec.plan.plan import BoundMetric, Wiring
-from envspec.sources.base import Source
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.models import Metric, Spec
 

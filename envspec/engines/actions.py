@@ -8,8 +8,8 @@ from gymnasium import spaces
 
 from envspec.engines.common import is_traced
 from envspec.errors import EnvspecError
+from envspec.kinds.base import joined, space_leaves
 from envspec.plan.plan import Array, Plan
-from envspec.sources.base import joined, space_leaves
 from envspec.stages.arrays import Namespace, dig, flat, join, tree_map
 
 _NOT_A_CHOICE = -(2**31)

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import envspec
+from envspec.compat.versions import installed
 from envspec.errors import EnvspecError, listing
 from envspec.evaluation import tables
 from envspec.evaluation.results import CONFIDENCE, RESAMPLES, Episodes, Result, result_of, result_to_data
 from envspec.files import PathLike, json_text, read_bytes, record_of, write_whole
 from envspec.pipeline import Pipeline
-from envspec.sources.versions import installed
 
 RESULTS_VERSION = 1
 _RESULTS, _PAGE, _EPISODES = "results.json", "report.html", "episodes.csv"

@@ -9,6 +9,7 @@ import mujoco
 import numpy as np
 from mujoco import mjx
 
+from envspec.compat.mjx import internal_array
 from envspec.physics import quaternions
 from envspec.physics.derivations import ALONG_TENDONS, stays_simple
 from envspec.physics.elements import BALL, FREE, driven_joint, field_of
@@ -195,4 +196,5 @@ def _traced_pose(edited: mjx.Model) -> _Pose:
         data = stage(edited, data)
     jacobians = jax.vmap(mjx.jac, (None, None, 0, 0))(edited, data, data.xpos, jnp.arange(edited.nbody))
     linear, angular = (jacobian.swapaxes(1, 2) for jacobian in jacobians)
-    return _Pose(data.xpos, data.xmat, linear, angular, data._impl.ten_J, data.ten_length, data._impl.actuator_moment)
+    tendon_jacobian, actuator_moment = internal_array(data, "ten_J"), internal_array(data, "actuator_moment")
+    return _Pose(data.xpos, data.xmat, linear, angular, tendon_jacobian, data.ten_length, actuator_moment)

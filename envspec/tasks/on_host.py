@@ -10,9 +10,9 @@ import numpy as np
 
 from envspec.engines.host.runner import HostRunner
 from envspec.evaluation.rollout import policy_keys
+from envspec.kinds.base import Source
 from envspec.plan.plan import Array, Plan
 from envspec.policy import Policy, as_policy
-from envspec.sources.base import Source
 from envspec.stages.arrays import tree_map
 from envspec.stages.episodes import Ending, Episode
 from envspec.stages.statistics import Stats, on_host

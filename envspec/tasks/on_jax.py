@@ -11,7 +11,7 @@ import numpy as np
 from envspec.engines import common
 from envspec.engines.jax import lanes
 from envspec.engines.jax.random import fold, lane_keys, raw_key
-from envspec.engines.jax.simulation import Simulation
+from envspec.kinds.jax_env.simulation import Simulation
 from envspec.plan.plan import Array, Plan
 from envspec.policy import as_policy
 from envspec.stages import draws, episodes

@@ -12,9 +12,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import END, EXAMPLES, Rig, commands, only_diagnostic, python, series
 
 import envspec
-from envspec.engines.jax import lanes, lean
+from envspec.engines.jax import lanes
 from envspec.engines.jax.random import lane_keys
-from envspec.engines.jax.simulation import Simulation
+from envspec.kinds.jax_env.simulation import Simulation
 from envspec.stages import draws, observations
 from envspec.stages.statistics import Moments, Stats
 
@@ -137,7 +137,7 @@ def test_only_live_state_is_carried_and_all_of_it_gives_the_same(load, monkeypat
         return series(rig.run(12), "obs"), sum(leaf.nbytes for leaf in jax.tree.leaves(rig.state)) // 2
 
     obs, size = run()
-    monkeypatch.setattr(lean, "partial_eval", None)
+    monkeypatch.setattr("envspec.compat.jax.partial_eval", None)
     full_obs, full_size = run()
     assert_array_equal(obs, full_obs)
     assert size < 500

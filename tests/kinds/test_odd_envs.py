@@ -266,7 +266,7 @@ def test_check_finds_an_env_that_differs_from_the_bare_one_under_a_neutral_draw(
     assert (
         "step 1 differs" in failures(load("gymnasium", body, "odd_envs:Counter", habit="remembers a change"))["neutral"]
     )
-    monkeypatch.setattr("envspec.sources.editing.EnvEditor.undo", lambda self: None)
+    monkeypatch.setattr("envspec.kinds.gymnasium.editing.EnvEditor.undo", lambda self: None)
     assert "neutral" in failures(load("gymnasium", body, "odd_envs:Counter"))
 
 
@@ -279,7 +279,7 @@ def test_check_finds_a_neutral_draw_that_changes_a_jax_envs_model(load, monkeypa
 
 
 def test_each_of_many_terms_is_judged_without_drawing_all_the_others(load, monkeypatch):
-    from envspec.sources.editing import EnvEditor
+    from envspec.kinds.gymnasium.editing import EnvEditor
 
     writes, write = [], EnvEditor._write_attribute
     monkeypatch.setattr(EnvEditor, "_write_attribute", lambda *arguments: writes.append(1) or write(*arguments))
@@ -318,7 +318,7 @@ def test_nothing_prints_mjxs_notice_about_warp_and_mjxs_private_module_is_not_ne
     import sys, envspec
     envspec.load(sys.argv[1])
     import mujoco.mjx._src
-    del mujoco.mjx._src.io, sys.modules["envspec.sources.jax_env"]
+    del mujoco.mjx._src.io, sys.modules["envspec.kinds.jax_env.source"]
     sys.modules["mujoco.mjx._src.io"] = None
     print(envspec.load(sys.argv[1]).name)
     """

@@ -249,7 +249,7 @@ def mjx_models(pipeline, variants):
     import jax
 
     from envspec.engines.jax.random import JAX
-    from envspec.engines.jax.simulation import Simulation
+    from envspec.kinds.jax_env.simulation import Simulation
     from envspec.stages import draws, episodes
 
     program = pipeline._program

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from support import EXAMPLES, Rig, only_diagnostic, series
 
 import envspec
-from envspec.engines.jax.simulation import Simulation
+from envspec.kinds.jax_env.simulation import Simulation
 from envspec.physics.elements import field_of
 from envspec.spec.targets import TARGETS
 

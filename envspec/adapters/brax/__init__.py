@@ -1,6 +1,6 @@
 """Brax's own PPO and SAC, unmodified, on a pipeline."""
 
-from envspec.sources.notices import without_warp_notice
+from envspec.compat.mjx import without_warp_notice
 
 with without_warp_notice():
     from envspec.adapters.brax.checkpoints import load

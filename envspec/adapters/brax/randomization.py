@@ -9,8 +9,8 @@ import jax.numpy as jnp
 
 from envspec.engines import common
 from envspec.engines.jax.random import JAX, lane_keys, raw_key
-from envspec.engines.jax.simulation import Simulation
 from envspec.errors import listing
+from envspec.kinds.jax_env.simulation import Simulation
 from envspec.pipeline import Pipeline
 from envspec.spec.variants import differences
 from envspec.stages import draws

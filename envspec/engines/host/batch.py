@@ -10,9 +10,9 @@ from gymnasium.vector import AutoresetMode
 from envspec.engines import common
 from envspec.engines.host.lanes import HostLanes
 from envspec.errors import EnvspecError
+from envspec.kinds.base import Source
 from envspec.limits import MAX_HOST_LANES
 from envspec.plan.plan import NO_LIMIT, Plan
-from envspec.sources.base import Source
 from envspec.stages import actions, draws, episodes, observations, statistics
 from envspec.stages.arrays import unstack
 from envspec.stages.episodes import Episode

@@ -9,14 +9,13 @@ import inspect
 import sys
 from typing import Any
 
-from gymnasium.vector import async_vector_env
 from gymnasium.wrappers import RecordEpisodeStatistics, vector
 
+from envspec.compat.gymnasium import ASYNC_WORKER_CODE, statistics_key
 from envspec.plan.plan import Rewards
 
 KEY = "episode"
 _SINGLE_STEP, _VECTOR_STEP = RecordEpisodeStatistics.step.__code__, vector.RecordEpisodeStatistics.step.__code__
-_ASYNC_WORKER = getattr(getattr(async_vector_env, "_async_worker", None), "__code__", None)
 
 
 def with_episode(info: dict[str, Any], entries: dict[str, Any], rewards: Rewards) -> dict[str, Any]:
@@ -66,9 +65,9 @@ def _may_be_recorded_above() -> bool:
     while frame:
         code = frame.f_code
         if code is _SINGLE_STEP or code is _VECTOR_STEP:
-            if getattr(frame.f_locals["self"], "_stats_key", KEY) == KEY:
+            if statistics_key(frame.f_locals["self"]) == KEY:
                 return True
-        elif code is _ASYNC_WORKER:  # the wrappers of an AsyncVectorEnv are in another process, out of sight
+        elif code is ASYNC_WORKER_CODE:  # the wrappers of an AsyncVectorEnv are in another process, out of sight
             return True
         frame = frame.f_back
     return False

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from envspec.engines.actions import ActionRanges, as_action
-from envspec.engines.host.pools import LocalPool
-from envspec.engines.host.reports import columns_of, outcome_of, reading_of
 from envspec.engines.host.starts import Beginning, Streams
-from envspec.engines.host.workers import WorkerPool
 from envspec.errors import EnvspecError, require_whole
+from envspec.kinds.base import Source
+from envspec.kinds.gymnasium.lane import Duties, Report
+from envspec.kinds.gymnasium.pools import LocalPool
+from envspec.kinds.gymnasium.reports import columns_of, outcome_of, reading_of
+from envspec.kinds.gymnasium.workers import WorkerPool
 from envspec.limits import MAX_HOST_LANES, require_within
 from envspec.plan.plan import NO_LIMIT, Plan
-from envspec.sources.base import Source
-from envspec.sources.lane import Duties, Report
 from envspec.stages import actions, episodes
 from envspec.stages.arrays import select, tree_map, unstack
 from envspec.stages.episodes import Command, Ending, Episode

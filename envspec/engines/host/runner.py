@@ -8,10 +8,10 @@ import numpy as np
 from envspec.compiler.readings import SIMPLE_SPACES
 from envspec.engines import common
 from envspec.engines.host.lanes import HostLanes
-from envspec.engines.host.reports import columns_of, reading_of
 from envspec.engines.host.starts import Streams
+from envspec.kinds.base import Source, space_leaves
+from envspec.kinds.gymnasium.reports import columns_of, reading_of
 from envspec.plan.plan import Plan
-from envspec.sources.base import Source, space_leaves
 from envspec.stages import draws
 from envspec.stages.arrays import dig
 from envspec.stages.episodes import Ending, Episode

@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from envspec.kinds.base import Source
 from envspec.physics.edits import Fields, edited_fields
 from envspec.plan.plan import Plan
-from envspec.sources.base import Source
 from envspec.stages import draws, episodes
 from envspec.stages.arrays import tree_map
 from envspec.stages.host_random import HOST, fold

@@ -8,11 +8,12 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from envspec.compat.gymnasium import add_lane_info
 from envspec.engines.host.batch import HostBatch, Step, snapshot
 from envspec.engines.host.clients import flattened, is_called_by_torchrl, with_episode
 from envspec.errors import EnvspecError
+from envspec.kinds.base import Source
 from envspec.plan.plan import Plan
-from envspec.sources.base import Source
 from envspec.stages.arrays import tree_map
 from envspec.stages.statistics import Stats
 
@@ -155,7 +156,7 @@ class HostEnv(VectorEnv[Any, Any, Any]):
             else:
                 for row, info in enumerate(infos):
                     if key in info:
-                        self._add_info(stacked, {key: snapshot(info[key])}, row)
+                        add_lane_info(self, stacked, {key: snapshot(info[key])}, row)
         return stacked
 
 

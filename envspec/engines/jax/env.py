@@ -16,11 +16,11 @@ from envspec.engines.jax import lanes, learning, serialization
 from envspec.engines.jax.lanes import Play, Spare
 from envspec.engines.jax.random import lane_keys, raw_key
 from envspec.engines.jax.rendering import render_frames
-from envspec.engines.jax.simulation import Simulation
 from envspec.engines.jax.state import Lanes, Origin, State, packed, unpacked
 from envspec.errors import EnvspecError
+from envspec.kinds.jax_env.simulation import Simulation
+from envspec.kinds.jax_env.source import JaxSource
 from envspec.plan.plan import NO_LIMIT, Array, Plan
-from envspec.sources.jax_env import JaxSource
 from envspec.stages import draws, episodes, observations, statistics
 from envspec.stages.arrays import select, tree_map, where
 from envspec.stages.episodes import Ending

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 
 from envspec.engines.actions import ActionRanges
 from envspec.engines.jax.random import JAX, fold
-from envspec.engines.jax.simulation import Extras, Simulation, World
+from envspec.kinds.jax_env.simulation import Extras, Simulation, World
 from envspec.plan.plan import Array, Plan
 from envspec.stages import draws, episodes
 from envspec.stages.arrays import select, tree_map

@@ -11,9 +11,9 @@ from envspec.engines import common
 from envspec.engines.actions import ActionRanges, as_action
 from envspec.engines.jax import lanes
 from envspec.engines.jax.random import lane_keys
-from envspec.engines.jax.simulation import Simulation
+from envspec.kinds.jax_env.simulation import Simulation
+from envspec.kinds.jax_env.source import JaxSource
 from envspec.plan.plan import Array, Plan, Values
-from envspec.sources.jax_env import JaxSource
 from envspec.stages import draws
 from envspec.stages.episodes import Ending, Episode
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from envspec.engines.jax.lanes import Play, Spare
 from envspec.errors import EnvspecError
+from envspec.kinds.base import Recipe
 from envspec.plan.plan import Array, Plan
-from envspec.sources.base import Recipe
 from envspec.stages.probation import Probation
 from envspec.stages.statistics import Stats
 

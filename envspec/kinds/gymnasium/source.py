@@ -13,14 +13,14 @@ import numpy as np
 from gymnasium import spaces
 
 from envspec.errors import suggest
+from envspec.kinds.base import Recipe, Source, leaves_under, space_of, users_code
+from envspec.kinds.gymnasium.editing import numeric_attributes, owner_of
+from envspec.kinds.gymnasium.model import HOW_TO_EXPOSE, bare, describe_model, mujoco_of
+from envspec.kinds.gymnasium.time_limits import DeclaredLimit, inner_limits, without_time_limit
+from envspec.kinds.layers import public_names
 from envspec.physics.attributes import known_attributes
 from envspec.physics.elements import field_of
 from envspec.physics.links import LINKED, link_of
-from envspec.sources.base import Recipe, Source, leaves_under, space_of, users_code
-from envspec.sources.editing import numeric_attributes, owner_of
-from envspec.sources.host_model import HOW_TO_EXPOSE, bare, describe_model, mujoco_of
-from envspec.sources.layers import public_names
-from envspec.sources.time_limits import DeclaredLimit, inner_limits, without_time_limit
 from envspec.spec.diagnostics import Code, Mistake
 
 _PROBE_STEPS = 1000

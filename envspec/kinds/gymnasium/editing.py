@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from envspec.errors import EnvspecError, suggest
+from envspec.kinds.gymnasium.model import mujoco_of
+from envspec.kinds.layers import GymEnv, layers
 from envspec.physics.attributes import known_attributes
 from envspec.physics.model_editor import ModelEditor
-from envspec.sources.host_model import mujoco_of
-from envspec.sources.layers import GymEnv, layers
 from envspec.spec.diagnostics import Code, Mistake
 
 

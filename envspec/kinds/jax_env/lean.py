@@ -5,8 +5,8 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.interpreters import partial_eval
 
+from envspec.compat.jax import inputs_read
 from envspec.errors import EnvspecError
 from envspec.plan.plan import Array
 
@@ -70,12 +70,9 @@ def _cast(leaf: Array, dtype: Any) -> Array:
 
 def _live(jaxpr: Any, keep: list[bool]) -> list[bool]:
     """Widen `keep` to all the state that the step's other results depend on, now or at any later step."""
-    dead_code_elimination = getattr(partial_eval, "dce_jaxpr", None)  # not a promised part of JAX
-    if dead_code_elimination is None:
-        return [True] * len(keep)
     others = [True] * (len(jaxpr.outvars) - len(keep))
     while True:
-        read = dead_code_elimination(jaxpr, keep + others)[1]
+        read = inputs_read(jaxpr, keep + others)
         if (wider := [kept or read[index] for index, kept in enumerate(keep)]) == keep:
             return keep
         keep = wider

@@ -10,8 +10,8 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
+from envspec.compat.mjx import without_warp_notice
 from envspec.errors import suggest
-from envspec.sources.notices import without_warp_notice
 from envspec.spec.diagnostics import Code, Mistake
 
 

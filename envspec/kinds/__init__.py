@@ -2,11 +2,11 @@
 
 import importlib
 
-from envspec.sources.base import Recipe, Source
-from envspec.sources.notices import without_warp_notice
+from envspec.compat.mjx import without_warp_notice
+from envspec.kinds.base import Recipe, Source
 
 
 def open_source(recipe: Recipe) -> Source:
     """Make the env. Only the simulator of its own kind is imported."""
     with without_warp_notice():
-        return importlib.import_module(f"envspec.sources.{recipe.env.kind}").open_source(recipe)
+        return importlib.import_module(f"envspec.kinds.{recipe.env.kind}").open_source(recipe)

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from envspec.compat.versions import version_advice
 from envspec.errors import describe_failure
+from envspec.kinds.imports import import_named, searching
 from envspec.physics.attributes import Known
 from envspec.physics.simulator import Simulator
-from envspec.sources.imports import import_named, searching
-from envspec.sources.versions import version_advice
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.spec.models import Env, Wrapper
 from envspec.spec.nodes import KeyPath

@@ -6,7 +6,8 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.wrappers import HumanRendering, OrderEnforcing, RenderCollection, TimeLimit
 
-from envspec.sources.layers import GymEnv, layers
+from envspec.compat.gymnasium import limit_of
+from envspec.kinds.layers import GymEnv, layers
 
 # What `gymnasium.make` puts around an env. None of these changes what a step is.
 _TRANSPARENT = (TimeLimit, OrderEnforcing, RenderCollection, HumanRendering)
@@ -34,7 +35,7 @@ def without_time_limit(env: GymEnv) -> tuple[GymEnv, int | None]:
     outer, layer, limit = None, env, None
     while isinstance(layer, _TRANSPARENT):
         if isinstance(layer, TimeLimit):
-            limit = min(layer._max_episode_steps, limit or layer._max_episode_steps)
+            limit = min(limit_of(layer), limit or limit_of(layer))
         if type(layer) not in (TimeLimit, OrderEnforcing):
             outer = layer
         elif outer is None:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from envspec.errors import EnvspecError
+from envspec.kinds.gymnasium.lane import Report, plain_number
 from envspec.plan.plan import Channel, Plan
-from envspec.sources.lane import Report, plain_number
 from envspec.stages.arrays import dig
 from envspec.stages.episodes import Outcome, Reading
 

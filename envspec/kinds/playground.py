@@ -2,17 +2,17 @@
 
 from typing import Any
 
+from envspec.compat.playground import config_of, registered_envs
 from envspec.errors import suggest
-from envspec.sources.base import Recipe, Source
-from envspec.sources.versions import require_matching_mujoco
+from envspec.kinds.base import Recipe, Source
+from envspec.kinds.jax_env.mjx_setup import prepare_mjx
 from envspec.spec.diagnostics import Code, Mistake
 
 
 def open_source(recipe: Recipe) -> Source:
-    require_matching_mujoco()
-    from envspec.sources.jax_env import JaxSource, keep_models_local
+    prepare_mjx()
+    from envspec.kinds.jax_env.source import JaxSource
 
-    keep_models_local()
     if recipe.env.id and recipe.env.kwargs.get("impl", "jax") != "jax":
         message = (
             f"impl {recipe.env.kwargs['impl']} keeps contacts outside the lanes, so a lane cannot restart by itself"
@@ -24,16 +24,12 @@ def open_source(recipe: Recipe) -> Source:
     return source
 
 
-def config_of(env: Any) -> Any:
-    return getattr(env, "_config", {})
-
-
 def _by_id(name: str, **overrides: Any) -> Any:
     try:
         from mujoco_playground import registry
     except ModuleNotFoundError:
         raise Mistake(Code.UNSUPPORTED, "MuJoCo Playground is not installed", "pip install playground") from None
-    names = [*registry.dm_control_suite._envs, *registry.locomotion._envs, *registry.manipulation._envs]
+    names = registered_envs()
     if name not in names:
         raise Mistake(Code.UNKNOWN_NAME, f"Playground has no env {name!r}", suggest(name, names, "envs"))
     config = registry.get_default_config(name).lock()

@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from envspec.engines.jax.lean import Lean
+from envspec.kinds.jax_env.lean import Lean
+from envspec.kinds.jax_env.source import RAW_KEY, JaxSource, stack_tasks
 from envspec.physics.edits import Fields, edited_fields
 from envspec.physics.kicks import kick
 from envspec.plan.plan import Array, Plan
-from envspec.sources.jax_env import RAW_KEY, JaxSource, stack_tasks
 from envspec.stages import episodes
 from envspec.stages.arrays import tree_map
 from envspec.stages.episodes import Command, Outcome, Reading

@@ -1,20 +1,11 @@
-"""An env and the wrappers around it."""
+"""Shallow copies of an env."""
 
 import functools
 import types
 from typing import Any
 
-import gymnasium
-
-GymEnv = gymnasium.Env[object, object]
-
-
-def layers(env: Any) -> list[Any]:
-    """Outermost first. Wrappers forward unknown attributes, so only `vars` tells which layer has one."""
-    found = [env]
-    while hasattr(inner := vars(found[-1]).get("env"), "step"):
-        found.append(inner)
-    return found
+from envspec.compat.jax import function_under_jit
+from envspec.kinds.layers import layers
 
 
 def twin_layers(env: Any) -> list[Any]:
@@ -27,7 +18,7 @@ def twin_layers(env: Any) -> list[Any]:
             return types.MethodType(value.__func__, twins[id(value.__self__)])
         if type(value) is functools.partial:
             return functools.partial(rebound(value.func), *rebound(value.args), **rebound(value.keywords))
-        if type(value).__name__ == "PjitFunction" and (inner := rebound(value.__wrapped__)) is not value.__wrapped__:
+        if (wrapped := function_under_jit(value)) and (inner := rebound(wrapped)) is not wrapped:
             return inner  # everything runs under jit anyway
         if type(value) is dict:
             return {key: rebound(item) for key, item in value.items()}
@@ -38,7 +29,3 @@ def twin_layers(env: Any) -> list[Any]:
     for layer in originals:
         vars(twins[id(layer)]).update(rebound(vars(layer)))
     return list(twins.values())
-
-
-def public_names(env: Any) -> list[str]:
-    return sorted({name for layer in layers(env) for name in dir(layer) if not name.startswith("_")})

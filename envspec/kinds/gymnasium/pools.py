@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from envspec.sources.base import Recipe
-from envspec.sources.lane import Duties, Lane
+from envspec.kinds.base import Recipe
+from envspec.kinds.gymnasium.lane import Duties, Lane
 
 Arguments = Iterable[tuple[Any, ...]]
 

@@ -11,14 +11,15 @@ import mujoco
 import numpy as np
 from gymnasium.utils import EzPickle
 
+from envspec.compat.gymnasium import limit_of, set_limit
 from envspec.errors import EnvspecError
+from envspec.kinds.base import Recipe
+from envspec.kinds.gymnasium.editing import EnvEditor
+from envspec.kinds.gymnasium.model import mujoco_of
+from envspec.kinds.gymnasium.source import make_env
+from envspec.kinds.gymnasium.time_limits import inner_limits
 from envspec.physics.kicks import kick
 from envspec.plan.plan import BoundMetric, Channel, Plan
-from envspec.sources.base import Recipe
-from envspec.sources.editing import EnvEditor
-from envspec.sources.gymnasium import make_env
-from envspec.sources.host_model import mujoco_of
-from envspec.sources.time_limits import inner_limits
 from envspec.stages.arrays import dig, tree_map
 
 _UNSTABLE = slice(mujoco.mjtWarning.mjWARN_BADQPOS.value, mujoco.mjtWarning.mjWARN_BADCTRL.value + 1)
@@ -64,7 +65,7 @@ class Lane:
         self._recipe, self._duties = recipe, duties
         self._editor = EnvEditor(self.env)
         self._drawn: tuple[dict[str, Any], list[Any]] = {}, []
-        self._inner_limits = [(layer, layer._max_episode_steps) for layer in inner_limits(self.env)]
+        self._inner_limits = [(layer, limit_of(layer)) for layer in inner_limits(self.env)]
         self._connect()
 
     def begin(self, seed: int, fields: dict[str, Any], task: list[Any], options: Any, has_limit: bool) -> Report:
@@ -81,7 +82,7 @@ class Lane:
             EnvspecError: If the env's reset does away with the draw.
         """
         for layer, own in self._inner_limits:
-            layer._max_episode_steps = sys.maxsize if has_limit else own
+            set_limit(layer, sys.maxsize if has_limit else own)
         self._write(fields, task)
         observation, info = self.env.reset(seed=seed, options=options)
         if self._editor.lost():  # an env that makes its model anew only now and then keeps it the second time

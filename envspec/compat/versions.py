@@ -3,8 +3,6 @@
 import traceback
 from importlib import metadata
 
-from envspec.spec.diagnostics import Code, Mistake
-
 _BRAX_BACKENDS = "use `backend: mjx`, or install mujoco==3.17.0, mujoco-mjx==3.17.0 and jax==0.9.2"
 
 
@@ -13,13 +11,6 @@ def installed(package: str) -> str | None:
         return metadata.version(package)
     except metadata.PackageNotFoundError:
         return None
-
-
-def require_matching_mujoco() -> None:
-    mujoco, mjx = installed("mujoco"), installed("mujoco-mjx")
-    if mujoco and mjx and mujoco.split(".")[:2] != mjx.split(".")[:2]:
-        hint = f"install one version of both: pip install mujoco=={mujoco} mujoco-mjx=={mujoco}"
-        raise Mistake(Code.UNSUPPORTED, f"mujoco-mjx {mjx} cannot work with mujoco {mujoco}", hint, ("env", "kind"))
 
 
 def version_advice(error: Exception) -> str | None:

@@ -2,7 +2,6 @@
 
 import copy
 import dataclasses
-import sys
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from operator import attrgetter
@@ -15,15 +14,17 @@ import numpy as np
 from gymnasium import spaces
 from mujoco import mjx
 
+from envspec.compat.brax import backend_of
 from envspec.errors import suggest
+from envspec.kinds.base import Recipe, Source, space_leaves, space_of, users_code
+from envspec.kinds.jax_env.twins import twin_layers
+from envspec.kinds.layers import layers, public_names
 from envspec.physics import backends
 from envspec.physics.constants import derived_constants
 from envspec.physics.edits import Fields
 from envspec.physics.elements import field_of, write_field
 from envspec.physics.simulator import Simulator
 from envspec.plan.plan import Array, Channel
-from envspec.sources.base import Recipe, Source, space_leaves, space_of, users_code
-from envspec.sources.layers import layers, public_names, twin_layers
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.stages.arrays import dig
 
@@ -164,13 +165,6 @@ class JaxSource(Source):
         return spaces.Box(-1, 1, (self.env.action_size,), np.float32)
 
 
-def keep_models_local() -> None:
-    """MJX puts every model on the first device of all, which only the first of several processes can read."""
-    mjx_io = sys.modules.get("mujoco.mjx._src.io")  # private, so a release of MJX may be without it
-    if jax.process_count() > 1 and mjx_io and hasattr(mjx_io, "_resolve_device"):
-        vars(mjx_io)["_resolve_device"] = lambda impl: jax.local_devices()[0]
-
-
 def stack_tasks(tasks: list[Any]) -> Any:
     def is_array(value: Any) -> bool:
         return isinstance(value, list | tuple) and all(isinstance(item, int | float) for item in value)
@@ -197,7 +191,7 @@ def _simulator(env: Any, live: Any) -> Simulator:
     compiled = next((value for value in holders if isinstance(value, mujoco.MjModel)), None)
     if compiled is None:
         raise Mistake(Code.UNSUPPORTED, "the env has an MJX model and no MjModel", "keep that in an attribute too")
-    backend = vars(env).get("_backend") if vars(env).get("_backend") in backends.BRAX_OWN else backends.MJX
+    backend = next((own for own in backends.BRAX_OWN if own == backend_of(env)), backends.MJX)
     model, batchable = copy.copy(compiled), _batchable(live, compiled)
     for field in batchable:
         # Envs edit their live model after loading it. Elsewhere, keep the XML's values at their full precision.

@@ -19,10 +19,10 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from envspec.engines.host.pools import Arguments, LocalPool
 from envspec.errors import EnvspecError
-from envspec.sources.base import Recipe
-from envspec.sources.lane import Duties
+from envspec.kinds.base import Recipe
+from envspec.kinds.gymnasium.lane import Duties
+from envspec.kinds.gymnasium.pools import Arguments, LocalPool
 
 _SECONDS_TO_CLOSE = 10.0
 _SECONDS_BETWEEN_CHECKS = 0.5

@@ -5,9 +5,9 @@ import copy
 import mujoco
 import numpy as np
 
+from envspec.kinds.layers import GymEnv
 from envspec.physics.backends import C_ENGINE
 from envspec.physics.simulator import Simulator
-from envspec.sources.layers import GymEnv
 
 HOW_TO_EXPOSE = "give the env the attributes `model` and `data`, its MjModel and its MjData"
 _HOLDERS = ("sim", "physics")  # as robosuite and dm_control call them

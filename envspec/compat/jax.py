@@ -1,0 +1,25 @@
+"""JAX's private names."""
+
+from collections.abc import Callable
+
+from jax.extend.core import Jaxpr
+from jax.interpreters import partial_eval
+
+
+def inputs_read(jaxpr: Jaxpr, outputs: list[bool]) -> list[bool]:
+    """Find the inputs of a traced function on which some of its outputs depend.
+
+    Args:
+        jaxpr: The traced function.
+        outputs: For each output, whether it is wanted.
+
+    Returns:
+        For each input, whether a wanted output depends on it. All are true on a version of JAX that cannot tell.
+    """
+    eliminate_dead_code = getattr(partial_eval, "dce_jaxpr", None)
+    return eliminate_dead_code(jaxpr, outputs)[1] if eliminate_dead_code else [True] * len(jaxpr.invars)
+
+
+def function_under_jit(value: object) -> Callable[..., object] | None:
+    """Return the function that `jax.jit` has wrapped in `value`, or None if `value` is anything else."""
+    return getattr(value, "__wrapped__", None) if type(value).__name__ == "PjitFunction" else None
