@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import json
 import pickle
 import shutil
 import subprocess
@@ -398,6 +399,17 @@ def test_maml_trains_and_resumes_though_episode_counts_differ(
         trainer = Trainer(snapshots)
         trainer.restore(snapshots.snapshot_dir)
         assert np.isfinite(trainer.resume(n_epochs=3))
+
+
+def test_what_the_first_release_pickled_goes_on_with_the_same_tasks_and_episodes() -> None:
+    pickles = HERE.parent / "samples/v1/pickles"
+    old = pickle.loads((pickles / "garage.pkl").read_bytes())
+    stored = json.loads((pickles / "garage_values.json").read_text())
+    updates = old["sampler"].sample(4)
+    assert [update.task for update in updates] == stored["tasks"]
+    envs = [updates[0](), old["update"](), old["env"]]
+    np.testing.assert_allclose([env.reset()[0] for env in envs], stored["first_observations"], rtol=1e-5)
+    assert old["worker_class"] is Worker
 
 
 def test_the_public_surface_is_as_promised():

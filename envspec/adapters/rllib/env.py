@@ -1,7 +1,7 @@
 """The host engine as RLlib's modules expect an env."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, Self
 
@@ -32,6 +32,14 @@ class Setup:
 
     def __deepcopy__(self, memo: Any) -> Self:
         return self  # RLlib copies its config many times, and each copy of a pipeline would bind the env again
+
+    def __getstate__(self) -> dict[str, object]:
+        # The cached properties stay out, so that a checkpoint does not depend on the classes of the plan.
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        # The first release stored the cached properties too. Its plan may not fit today's engine, so it is dropped.
+        vars(self).update({field.name: state[field.name] for field in fields(self)})
 
     @cached_property
     def plan(self) -> Plan:
