@@ -13,7 +13,7 @@ from gymnasium import spaces
 from envspec.compat.versions import version_advice
 from envspec.errors import describe_failure
 from envspec.kinds.imports import import_named, searching
-from envspec.physics.attributes import Known
+from envspec.physics.attributes import AttributeHints
 from envspec.physics.simulator import Simulator
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.spec.models import Env, Wrapper
@@ -88,7 +88,7 @@ class Source(ABC):
     limit: int | None  # the registry's time limit, in env steps
     default_length: int | None = None  # where there is none
     period: float | None  # seconds for each env step
-    known = Known()
+    known = AttributeHints()
     how_to_add_a_model = "keep a Brax System, or an mjx.Model and its MjModel, in the env's attributes"
     own_repeat = 1  # the action repeat that the env's config asks of its trainer
 

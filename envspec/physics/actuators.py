@@ -1,6 +1,9 @@
-"""What kind of actuator each one is, and which controls hold a pose.
+"""Works out what kind of actuator each one in a model is, and which controls hold a pose.
 
 MuJoCo compiles every actuator to one general form, so the kind has to be read back from its types and parameters.
+
+`links` uses the kind to find where an actuator keeps its gains, and the compiler uses the holding controls to centre
+actions on a keyframe.
 """
 
 from enum import Enum
@@ -35,7 +38,15 @@ SETS_A_POSITION = (Kind.POSITION, Kind.INTEGRATED_VELOCITY)
 
 
 def kind_of(model: mujoco.MjModel, index: int) -> Kind:
-    """Return the kind of the model's actuator number `index`."""
+    """Classify an actuator by its gain, bias, dynamics and transmission.
+
+    Args:
+        model: The compiled model.
+        index: The index of the actuator.
+
+    Returns:
+        The kind that it behaves as, whichever XML element defined it.
+    """
     gain_type, bias_type = _GAIN(model.actuator_gaintype[index]), _BIAS(model.actuator_biastype[index])
     gain, bias, inputs = model.actuator_gainprm[index], model.actuator_biasprm[index], input_names(model, index)
     if model.actuator_plugin[index] >= 0 or gain_type == _GAIN.mjGAIN_USER or bias_type == _BIAS.mjBIAS_USER:
@@ -65,12 +76,28 @@ def kind_of(model: mujoco.MjModel, index: int) -> Kind:
 
 
 def input_names(model: mujoco.MjModel, index: int) -> list[str]:
-    """Return MuJoCo's name for each control of an actuator, such as "pos" and "vel". It is empty if there is none."""
+    """Return MuJoCo's names for the controls of an actuator.
+
+    Args:
+        model: The compiled model.
+        index: The index of the actuator.
+
+    Returns:
+        One name for each control, such as "pos" or "vel". A control without a name has the empty string.
+    """
     return [mujoco.mj_actuatorInputName(model, index, k) or "" for k in range(model.actuator_ctrlnum[index])]
 
 
 def tracks_a_position(model: mujoco.MjModel, index: int) -> bool:
-    """Say whether an actuator pulls its length, which is gear times the joint's position, towards a set point."""
+    """Say whether an actuator pulls its length, which is gear times the joint's position, towards a set point.
+
+    Args:
+        model: The compiled model.
+        index: The index of the actuator.
+
+    Returns:
+        True for position and integrated-velocity servos, and for any actuator with a control named "pos".
+    """
     return kind_of(model, index) in SETS_A_POSITION or "pos" in input_names(model, index)
 
 
@@ -99,6 +126,7 @@ def holding_controls(model: mujoco.MjModel, key: int) -> np.ndarray:
 
 
 def _holding(model: mujoco.MjModel, index: int, length: np.ndarray) -> np.ndarray | float:
+    """Return the controls that keep one actuator at `length`, or NaN if no control does."""
     kind, inputs = kind_of(model, index), input_names(model, index)
     gain, bias = model.actuator_gainprm[index, 0], model.actuator_biasprm[index]
     if model.actuator_dyntype[index] == _DYNAMICS.mjDYN_INTEGRATOR.value:

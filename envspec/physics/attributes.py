@@ -1,30 +1,56 @@
-"""What is known about the attributes of Gymnasium's classic-control envs."""
+"""Hints about the Python attributes of Gymnasium's classic-control envs, which a spec randomizes as `attr.NAME`.
+
+These envs have no model that says what an attribute means. The compiler uses the hints to refuse draws that are
+impossible or would have no effect, and the Gymnasium kind uses them to keep derived attributes up to date.
+"""
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 
-class Known(NamedTuple):
-    typical: tuple[str, ...] = ()  # for a starter spec
+class AttributeHints(NamedTuple):
+    """What is known about the attributes of one class of env.
+
+    Attributes:
+        typical: The attributes that a starter spec randomizes.
+        positive: The attributes that must stay above zero.
+        in_spaces: The attributes that the env copies into its observation or action space when it is constructed.
+        derived: For each attribute that the env computes only once from others, a function of the env that computes it
+            again.
+    """
+
+    typical: tuple[str, ...] = ()
     positive: tuple[str, ...] = ()
-    in_spaces: tuple[str, ...] = ()  # copied into a space at construction
-    derived: Mapping[str, Callable[[Any], float]] = {}  # worked out once, at construction
+    in_spaces: tuple[str, ...] = ()
+    derived: Mapping[str, Callable[[Any], float]] = {}
 
 
-_MOUNTAIN_CAR = Known(positive=("max_speed",), in_spaces=("max_speed", "max_position"))
+class _CartPole(Protocol):
+    masscart: float
+    masspole: float
+    length: float
+
+
+# These are not lambdas, because an env that holds them must be picklable.
+def _total_mass(env: _CartPole) -> float:
+    return env.masspole + env.masscart
+
+
+def _polemass_length(env: _CartPole) -> float:
+    return env.masspole * env.length
+
+
+_MOUNTAIN_CAR = AttributeHints(positive=("max_speed",), in_spaces=("max_speed", "max_position"))
 _BY_CLASS = {
-    "CartPoleEnv": Known(
+    "CartPoleEnv": AttributeHints(
         typical=("length", "masscart"),
         positive=("masscart", "masspole", "length", "tau"),
-        derived={
-            "total_mass": lambda env: env.masspole + env.masscart,
-            "polemass_length": lambda env: env.masspole * env.length,
-        },
+        derived={"total_mass": _total_mass, "polemass_length": _polemass_length},
     ),
-    "PendulumEnv": Known(
+    "PendulumEnv": AttributeHints(
         typical=("m", "l"), positive=("m", "l", "dt", "max_torque", "max_speed"), in_spaces=("max_torque", "max_speed")
     ),
-    "AcrobotEnv": Known(
+    "AcrobotEnv": AttributeHints(
         typical=("LINK_MASS_1", "LINK_MASS_2"),
         positive=("LINK_LENGTH_1", "LINK_LENGTH_2", "LINK_MASS_1", "LINK_MASS_2", "LINK_MOI", "dt"),
         in_spaces=("MAX_VEL_1", "MAX_VEL_2"),
@@ -34,6 +60,14 @@ _BY_CLASS = {
 }
 
 
-def known_attributes(env: object) -> Known:
+def known_attributes(env: object) -> AttributeHints:
+    """Look up the hints for an env by its class, or by the Gymnasium class that it inherits from.
+
+    Args:
+        env: The env, without its wrappers.
+
+    Returns:
+        The hints, which are empty for any env that is not one of Gymnasium's classic-control envs.
+    """
     classes = [cls.__name__ for cls in type(env).__mro__ if cls.__module__.startswith("gymnasium.")]
-    return next((_BY_CLASS[name] for name in classes if name in _BY_CLASS), Known())
+    return next((_BY_CLASS[name] for name in classes if name in _BY_CLASS), AttributeHints())

@@ -1,12 +1,23 @@
-"""One table of where each MuJoCo field lives on each backend. A field that is not in it is refused."""
+"""The physics backends, and where Brax keeps its own copy of each MuJoCo field.
 
-from collections.abc import Callable
+C MuJoCo and MJX read a model's fields under MuJoCo's names. Brax's own three backends read copies in other places of a
+`System`, which `BRAX_FIELDS` lists. The JAX kinds use that table to write draws where they will be read, and `support`
+refuses a field that a backend does not read.
+"""
+
+from collections.abc import Callable, Mapping
 from operator import attrgetter
-from typing import Any, NamedTuple
+from types import EllipsisType
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+import mujoco
 import numpy as np
 
 from envspec.physics.elements import HINGE, SLIDE
+from envspec.types import Array
+
+if TYPE_CHECKING:
+    from mujoco import mjx
 
 C_ENGINE, MJX = "mujoco", "mjx"
 BRAX_OWN = ("generalized", "positional", "spring")
@@ -16,74 +27,118 @@ _EVERYTHING = np.s_[...]
 _LINKS = np.s_[1:]  # Brax leaves out the world body
 
 
-class Spelling(NamedTuple):
-    """A place in a Brax `System` that holds a part of a MuJoCo field."""
+class BraxField(NamedTuple):
+    """A place in a Brax `System` that holds a part of a MuJoCo field.
+
+    Attributes:
+        path: The dotted path of the attribute in the `System`.
+        part: The index that selects what Brax holds from MuJoCo's array.
+        backends: The Brax backends that simulate with this copy.
+        convert: A function of that part and the `MjModel` that gives it Brax's form, or None if the form is the same.
+    """
 
     path: str
-    part: Any = _EVERYTHING
+    part: EllipsisType | slice | tuple[slice, int] = _EVERYTHING
     backends: tuple[str, ...] = BRAX_OWN
-    convert: Callable[[Any, Any], Any] | None = None  # (the part, the MjModel), where the form differs too
+    convert: Callable[[Array, mujoco.MjModel], Array] | None = None
 
 
-def _by_dof(stiffness: Any, model: Any) -> Any:
+def _by_dof(stiffness: Array, model: mujoco.MjModel) -> Array:
+    """Spread the joints' stiffness over their dofs. Brax has springs only on slides and hinges."""
     return stiffness[model.dof_jntid] * np.isin(model.jnt_type[model.dof_jntid], (SLIDE, HINGE))
 
 
-def _if_biased(bias: Any, model: Any) -> Any:
+def _if_biased(bias: Array, model: mujoco.MjModel) -> Array:
+    """Zero the bias parameters of the actuators that have no bias, because Brax applies them regardless."""
     return bias * (model.actuator_biastype != 0)
 
 
 _GENERALIZED = ("generalized",)
-SPELLINGS: dict[str, list[Spelling]] = {
-    "body_mass": [Spelling("link.inertia.mass", _LINKS)],
-    "body_inertia": [Spelling("link.inertia.i", _LINKS, convert=lambda inertia, _: inertia[:, :, None] * np.eye(3))],
-    "body_ipos": [Spelling("link.inertia.transform.pos", _LINKS)],
+BRAX_FIELDS: dict[str, list[BraxField]] = {
+    "body_mass": [BraxField("link.inertia.mass", _LINKS)],
+    "body_inertia": [BraxField("link.inertia.i", _LINKS, convert=lambda inertia, _: inertia[:, :, None] * np.eye(3))],
+    "body_ipos": [BraxField("link.inertia.transform.pos", _LINKS)],
     # No backend simulates these, as model.FIELD is refused on Brax's own. An env on MJX may still read them.
-    "body_iquat": [Spelling("link.inertia.transform.rot", _LINKS, backends=())],
-    "actuator_ctrlrange": [Spelling("actuator.ctrl_range", backends=())],
-    "body_invweight0": [Spelling("link.invweight", np.s_[1:, 0], _GENERALIZED)],
-    "geom_friction": [Spelling("geom_friction")],
-    "pair_friction": [Spelling("pair_friction")],
-    "geom_size": [Spelling("geom_size")],
-    "geom_rbound": [Spelling("geom_rbound")],
-    "dof_damping": [Spelling("dof.damping", backends=_GENERALIZED)],
-    "dof_armature": [Spelling("dof.armature", backends=_GENERALIZED)],
-    "dof_invweight0": [Spelling("dof.invweight", backends=_GENERALIZED)],
-    "jnt_stiffness": [Spelling("dof.stiffness", backends=_GENERALIZED, convert=_by_dof)],
-    "actuator_gainprm": [Spelling("actuator.gain", np.s_[:, 0])],
+    "body_iquat": [BraxField("link.inertia.transform.rot", _LINKS, backends=())],
+    "actuator_ctrlrange": [BraxField("actuator.ctrl_range", backends=())],
+    "body_invweight0": [BraxField("link.invweight", np.s_[1:, 0], _GENERALIZED)],
+    "geom_friction": [BraxField("geom_friction")],
+    "pair_friction": [BraxField("pair_friction")],
+    "geom_size": [BraxField("geom_size")],
+    "geom_rbound": [BraxField("geom_rbound")],
+    "dof_damping": [BraxField("dof.damping", backends=_GENERALIZED)],
+    "dof_armature": [BraxField("dof.armature", backends=_GENERALIZED)],
+    "dof_invweight0": [BraxField("dof.invweight", backends=_GENERALIZED)],
+    "jnt_stiffness": [BraxField("dof.stiffness", backends=_GENERALIZED, convert=_by_dof)],
+    "actuator_gainprm": [BraxField("actuator.gain", np.s_[:, 0])],
     "actuator_biasprm": [
-        Spelling("actuator.bias_q", np.s_[:, 1], convert=_if_biased),
-        Spelling("actuator.bias_qd", np.s_[:, 2], convert=_if_biased),
+        BraxField("actuator.bias_q", np.s_[:, 1], convert=_if_biased),
+        BraxField("actuator.bias_qd", np.s_[:, 2], convert=_if_biased),
     ],
-    "actuator_gear": [Spelling("actuator.gear", np.s_[:, 0])],
-    "actuator_forcerange": [Spelling("actuator.force_range")],
-    "opt.gravity": [Spelling("gravity")],
-    "opt.density": [Spelling("density")],
-    "opt.viscosity": [Spelling("viscosity")],
+    "actuator_gear": [BraxField("actuator.gear", np.s_[:, 0])],
+    "actuator_forcerange": [BraxField("actuator.force_range")],
+    "opt.gravity": [BraxField("gravity")],
+    "opt.density": [BraxField("density")],
+    "opt.viscosity": [BraxField("viscosity")],
 }
 
 
-def spellings(backend: str, field: str) -> list[Spelling]:
-    return [spelling for spelling in SPELLINGS.get(field, []) if backend in spelling.backends]
+def brax_fields(backend: str, field: str) -> list[BraxField]:
+    """Find the places from which a backend reads a MuJoCo field.
+
+    Args:
+        backend: One of `BACKENDS`.
+        field: MuJoCo's name for the field, such as "body_mass".
+
+    Returns:
+        The places in a Brax `System`. There are none for C MuJoCo and MJX, or if the backend ignores the field.
+    """
+    return [place for place in BRAX_FIELDS.get(field, []) if backend in place.backends]
 
 
 def has_field(backend: str, field: str) -> bool:
-    return backend not in BRAX_OWN or bool(spellings(backend, field))
+    """Say whether a backend has a place for a MuJoCo field.
+
+    Args:
+        backend: One of `BACKENDS`.
+        field: MuJoCo's name for the field, such as "body_mass".
+
+    Returns:
+        False if this is one of Brax's own backends and it does not read the field.
+    """
+    return backend not in BRAX_OWN or bool(brax_fields(backend, field))
 
 
-def spelled(model: Any, fields: dict[str, Any]) -> dict[str, Any]:
-    """One lane's fields, under every path of a Brax `System` at which a backend, or the env's own code, may read."""
+def with_brax_fields(model: mujoco.MjModel, fields: Mapping[str, Array]) -> dict[str, Any]:
+    """Add Brax's copies to some fields, so that every backend and the env's own code see the same values.
+
+    Args:
+        model: The nominal model, for its structure.
+        fields: One lane's values, by MuJoCo's names.
+
+    Returns:
+        A new dict with `fields`, and with each of their copies under its path in a Brax `System`.
+    """
     paths = dict(fields)
     for field, values in fields.items():
-        for path, part, _, convert in SPELLINGS.get(field, []):
+        for path, part, _, convert in BRAX_FIELDS.get(field, []):
             paths[path] = convert(values[part], model) if convert else values[part]
     return paths
 
 
-def as_simulated(backend: str, live: Any, field: str) -> np.ndarray:
-    """A field as the backend will use it. Brax's envs often change their own spelling alone."""
+def as_simulated(backend: str, live: "mjx.Model", field: str) -> np.ndarray:
+    """Read a field as the backend will use it. Brax's envs often change Brax's copy and leave MuJoCo's as it was.
+
+    Args:
+        backend: One of `BACKENDS`.
+        live: The env's own Brax `System` or MJX model.
+        field: MuJoCo's name for the field, such as "body_mass".
+
+    Returns:
+        A float64 copy of the values, in the shape of MuJoCo's field.
+    """
     values = np.array(attrgetter(field)(live), np.float64)
-    for path, part, _, convert in spellings(backend, field):
+    for path, part, _, convert in brax_fields(backend, field):
         own = np.asarray(attrgetter(path)(live))
         if field == "body_inertia":
             values[part] = own.diagonal(axis1=1, axis2=2)

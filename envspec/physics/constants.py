@@ -1,4 +1,9 @@
-"""`mj_setConst` for MJX, which has none: the constants that MuJoCo derives from a model at its reference pose."""
+"""`mj_setConst` for MJX, which has none: the constants that MuJoCo derives from a model at its reference pose.
+
+The solver scales its constraints by constants such as `body_invweight0`, which depend on the masses and the geometry.
+The JAX kinds call `derived_constants` under `jit` after each draw, so that a lane behaves like a model that was
+compiled with the drawn values.
+"""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -14,7 +19,7 @@ from envspec.physics import quaternions
 from envspec.physics.derivations import ALONG_TENDONS, stays_simple
 from envspec.physics.elements import BALL, FREE, driven_joint, field_of
 from envspec.physics.simulator import Simulator
-from envspec.plan.plan import Array
+from envspec.types import Array
 
 _INERTIAL = {"body_mass", "body_inertia", "body_ipos", "body_iquat", "dof_armature", "tendon_armature"}
 _GEOMETRIC = {"body_pos", "body_quat", "jnt_pos", "jnt_axis", "qpos0"}
@@ -129,8 +134,10 @@ def _mounts(model: mujoco.MjModel, edited: mjx.Model, pose: _Pose) -> dict[str, 
     weights = _subtrees(model) * edited.body_mass
     total = weights.sum(axis=1, keepdims=True)
     subtree_centres = jnp.where(total > 0, weights @ centres / jnp.where(total > 0, total, 1), centres)
-    mounts = {}
-    for kind in (kind for kind in ("cam", "light") if getattr(model, f"n{kind}")):
+    mounts: dict[str, Array] = {}
+    for kind in ("cam", "light"):
+        if not getattr(model, f"n{kind}"):
+            continue
         bodies, targets = getattr(model, f"{kind}_bodyid"), getattr(model, f"{kind}_targetbodyid")
         rotation = pose.rotation[bodies]
         mounts[f"{kind}_pos0"] = offset = jnp.einsum("cij,cj->ci", rotation, getattr(edited, f"{kind}_pos"))
@@ -154,6 +161,7 @@ def _spring_lengths(simulator: Simulator, edited: mjx.Model) -> Array:
 
 
 def _matrix(quaternion: Array) -> Array:
+    """Convert a unit quaternion to a rotation matrix."""
     return quaternions.rotate(jnp, quaternion[None], jnp.eye(3)).T
 
 
@@ -175,6 +183,7 @@ def _dof_averages(model: mujoco.MjModel) -> np.ndarray:
 
 
 def _fixed_pose(model: mujoco.MjModel) -> _Pose:
+    """Compute the nominal model's reference pose with C MuJoCo, as constants for the traced code."""
     data = mujoco.MjData(model)
     mujoco.mj_fwdPosition(model, data)
     linear, angular = np.zeros((2, model.nbody, 3, model.nv))
@@ -191,6 +200,7 @@ def _fixed_pose(model: mujoco.MjModel) -> _Pose:
 
 
 def _traced_pose(edited: mjx.Model) -> _Pose:
+    """Compute one lane's reference pose with MJX, for draws that move bodies or transmissions."""
     data = mjx.make_data(edited)
     for stage in (mjx.kinematics, mjx.com_pos, mjx.tendon, mjx.transmission):
         data = stage(edited, data)

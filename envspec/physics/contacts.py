@@ -1,4 +1,8 @@
-"""The friction that contacts really get. MuJoCo takes that of the geom with priority, or else the larger of the two."""
+"""Finds the friction that contacts really get, which is often not the friction that was drawn.
+
+MuJoCo gives a contact the friction of the geom with priority, or else the larger of the two. The compiler uses this
+module to warn about a friction term that the other geom, usually the floor, would override.
+"""
 
 from typing import NamedTuple
 
@@ -22,7 +26,14 @@ class Contacts(NamedTuple):
     rank: np.ndarray
 
     def friction(self, of_geoms: np.ndarray) -> np.ndarray:
-        """Return each contact's friction, given each geom's."""
+        """Combine the friction of the two geoms of each contact, as MuJoCo does.
+
+        Args:
+            of_geoms: One friction coefficient for each geom of the model.
+
+        Returns:
+            One coefficient for each contact.
+        """
         own, other = of_geoms[self.geom], of_geoms[self.partner]
         return np.select([self.rank > 0, self.rank < 0], [own, other], np.maximum(own, other))
 
@@ -34,16 +45,30 @@ def contacts_of(model: mujoco.MjModel, geoms: np.ndarray, column: int = 0) -> Co
         model: The model.
         geoms: The indices of the geoms.
         column: 0, 1 or 2, for the contacts that have sliding, torsional or rolling friction.
+
+    Returns:
+        Every pair of one of `geoms` and a geom that can touch it with that kind of friction.
     """
     partners = [_partners(model, geom) for geom in geoms]
-    geom, partner = np.repeat(geoms, [len(each) for each in partners]), np.concatenate([np.zeros(0, int), *partners])
+    geom = np.repeat(geoms, [len(each) for each in partners])
+    partner = np.concatenate([np.zeros(0, int), *partners])
     contacts = Contacts(geom, partner, np.sign(model.geom_priority[geom] - model.geom_priority[partner]))
     has_friction = contacts.friction(model.geom_condim) >= _DIMENSIONS_NEEDED[column]  # condim mixes by the same rule
     return Contacts(*(part[has_friction] for part in contacts))
 
 
 def why_friction_is_unused(model: mujoco.MjModel, contacts: Contacts, low: np.ndarray, high: np.ndarray) -> str | None:
-    """Say why no contact can take the friction of its `geom`, given each geom's range. Returns None if one can."""
+    """Explain why no contact can ever take the friction of a randomized geom.
+
+    Args:
+        model: The compiled model.
+        contacts: The contacts of the randomized geoms, from `contacts_of`.
+        low: The lowest friction that each geom of the model can have.
+        high: The highest friction that each geom of the model can have.
+
+    Returns:
+        The reason, as part of a message, or None if some contact can take it.
+    """
     geom, partner, rank = contacts
     if not len(geom):
         return "its contacts are frictionless, or come from <pair> entries, or it touches nothing"
@@ -54,18 +79,35 @@ def why_friction_is_unused(model: mujoco.MjModel, contacts: Contacts, low: np.nd
 
 
 def masked_contacts(model: mujoco.MjModel, contacts: Contacts, low: np.ndarray) -> Contacts | None:
-    """Return the contacts that matter most, if in all of them the partner's friction hides the low end of the geom's.
+    """Find out whether the other geoms' friction hides the low end of a randomized range.
 
-    Those with the ground matter most, where there are any: a robot's own parts seldom touch each other.
+    Only contacts with the ground count, where there are any, because a robot's own parts seldom touch each other.
+
+    Args:
+        model: The compiled model.
+        contacts: The contacts of the randomized geoms, from `contacts_of`.
+        low: The lowest friction that each geom of the model can have.
+
+    Returns:
+        The contacts that count, if the low end is hidden in all of them. Otherwise None.
     """
     on_ground = model.body_weldid[model.geom_bodyid[contacts.partner]] == 0
-    geom, partner, rank = chosen = Contacts(*(part[on_ground] for part in contacts)) if on_ground.any() else contacts
+    chosen = Contacts(*(part[on_ground] for part in contacts)) if on_ground.any() else contacts
+    geom, partner, rank = chosen
     is_masked = (rank < 0) | ((rank == 0) & (low[partner] > low[geom]))
     return chosen if len(geom) and (is_masked & ~np.isin(partner, contacts.geom)).all() else None
 
 
 def geom_names(model: mujoco.MjModel, geoms: np.ndarray) -> str:
-    """Name the first few of some geoms, for a message."""
+    """Name some geoms for a message.
+
+    Args:
+        model: The compiled model.
+        geoms: The indices of the geoms, which may repeat.
+
+    Returns:
+        The names of the first five, separated by commas. A geom without a name is given by its index.
+    """
     return ", ".join(model.geom(geom).name or f"geom #{geom}" for geom in np.unique(geoms)[:5])
 
 

@@ -1,7 +1,9 @@
-"""Which of a model's values its compiler derived, among those that an XML file or an env may also set by hand.
+"""Tells the values that MuJoCo's compiler derived from those that an XML file or an env set by hand.
 
-A derived value follows a draw, as it would if the model were compiled again. A value that was set by hand stays.
-The compiled model does not record which is which, so each is derived once more here and compared.
+A derived value follows a draw, as it would if the model were compiled again. A value that was set by hand stays. The
+compiled model does not record which is which, so each is derived once more here and compared.
+
+`geometry`, `constants` and `model_editor` use the result to decide what to update after a draw.
 """
 
 import copy
@@ -12,8 +14,7 @@ import mujoco
 import numpy as np
 
 from envspec.physics.elements import HINGE, SLIDE
-from envspec.plan.plan import Array
-from envspec.stages.arrays import Namespace
+from envspec.types import Array, Namespace
 
 ALONG_TENDONS = frozenset(
     {"body_pos", "body_quat", "jnt_pos", "jnt_axis", "qpos0", "qpos_spring"}
@@ -38,7 +39,14 @@ class Derivations(NamedTuple):
 
 
 def find_derivations(model: mujoco.MjModel) -> Derivations:
-    """Find which values of a model were derived. The model is not changed."""
+    """Find which values of a model were derived.
+
+    Args:
+        model: The compiled model, which is not changed.
+
+    Returns:
+        A flag for each value that could have been either derived or set by hand.
+    """
     again = copy.copy(model)
     again.eq_data[:, 3:6] += 1
     again.body_simple[~stays_simple(np, model, lambda field: getattr(model, field))] = 0
@@ -58,7 +66,15 @@ def find_derivations(model: mujoco.MjModel) -> Derivations:
 
 
 def resting_lengths(model: mujoco.MjModel, scratch: mujoco.MjData) -> np.ndarray:
-    """Return each tendon's length in the pose `qpos_spring`, which overwrites the state of `scratch`."""
+    """Compute the tendons' lengths in the pose `qpos_spring`.
+
+    Args:
+        model: The compiled model, which is not changed.
+        scratch: Data of that model to compute in. Its state is overwritten.
+
+    Returns:
+        The lengths, of shape (ntendon,).
+    """
     scratch.qpos = model.qpos_spring
     for stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_tendon):
         stage(model, scratch)
@@ -72,6 +88,10 @@ def stays_simple(xp: Namespace, model: mujoco.MjModel, values: Callable[[str], A
         xp: NumPy or `jax.numpy`.
         model: The model, for its structure.
         values: Gives one lane's values of a field.
+
+    Returns:
+        Flags of shape (nbody,): true where the inertial frame is the body's own, and its joints are at its origin and
+        along its axes.
     """
 
     def count_nonzero(vectors: Array) -> Array:

@@ -1,8 +1,12 @@
-"""The named parts of a MuJoCo model, and the rows that they own in its arrays."""
+"""The named elements of a MuJoCo model (bodies, joints, geoms and so on), and the rows that they own in its arrays.
+
+A spec selects elements by name, but an element may own several rows of a field: a free joint has six in `dof_damping`.
+The compiler uses this module to get from names to rows, and to label the rows in messages and layouts.
+"""
 
 from collections.abc import Sequence
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import mujoco
 import numpy as np
@@ -34,35 +38,93 @@ _BY_OUTPUT = ("actuator_gear", "actuator_acc0", "actuator_length0", "actuator_le
 
 
 class Elements(NamedTuple):
+    """All the elements of one type, with their rows in one field.
+
+    Attributes:
+        noun: What messages call one of them, such as "joint".
+        names: The name of each element, or the empty string where the model gives none.
+        rows: The rows of the field that each element owns.
+        unglobbed: The elements that a glob does not match, such as the world body. They must be selected by name or
+            index.
+    """
+
     noun: str
-    names: list[str]  # empty where the model gives none
+    names: list[str]
     rows: Sequence[range]
-    unglobbed: frozenset[int] = frozenset()  # chosen only by name or index
+    unglobbed: frozenset[int] = frozenset()
 
     def label(self, index: int) -> str:
+        """Name an element for messages and layouts.
+
+        Args:
+            index: The index of the element.
+
+        Returns:
+            Its name, or "#INDEX" if it has none.
+        """
         return self.names[index] or f"#{index}"
 
     def row_labels(self, index: int) -> list[str]:
-        count = len(self.rows[index])
-        return [self.label(index) + f".{k}" * (count > 1) for k in range(count)]
+        """Name each row of an element.
+
+        Args:
+            index: The index of the element.
+
+        Returns:
+            The element's label if it has one row, and otherwise "LABEL.0", "LABEL.1" and so on.
+        """
+        label, count = self.label(index), len(self.rows[index])
+        return [label] if count == 1 else [f"{label}.{row}" for row in range(count)]
 
 
-def field_of(model: Any, field: str) -> np.ndarray:
+def field_of(model: object, field: str) -> np.ndarray:
+    """Read a field of a model.
+
+    Args:
+        model: An `MjModel`, an MJX model or a Brax `System`.
+        field: The field's name, or a dotted path such as "opt.gravity".
+
+    Returns:
+        A float64 copy of its values.
+    """
     return np.array(attrgetter(field)(model), np.float64)
 
 
 def write_field(model: mujoco.MjModel, field: str, values: np.ndarray) -> None:
-    """Replace all the values of a field, which may be one of `opt`, as in "opt.gravity"."""
+    """Replace all the values of a field.
+
+    Args:
+        model: The model, which is changed in place.
+        field: The field's name, or a dotted path such as "opt.gravity".
+        values: The new values, in the field's shape.
+    """
     part, _, name = field.rpartition(".")
     setattr(getattr(model, part) if part else model, name, values)
 
 
 def anonymous(noun: str, count: int) -> Elements:
+    """Make elements for an array whose rows have no names, so that they can be selected by index.
+
+    Args:
+        noun: What messages call one row.
+        count: The number of rows.
+
+    Returns:
+        One unnamed element for each row.
+    """
     return Elements(noun, [""] * count, [range(row, row + 1) for row in range(count)])
 
 
 def elements_of(model: mujoco.MjModel, field: str) -> Elements | None:
-    """The owners of a field's rows. None if they have no names."""
+    """Find the elements that own the rows of a field. An actuator without a name takes that of its joint.
+
+    Args:
+        model: The compiled model.
+        field: MuJoCo's name for a field, such as "dof_damping".
+
+    Returns:
+        The elements, or None if the rows do not belong to anything that can have a name, as in "opt.gravity".
+    """
     prefix = field.partition("_")[0]
     if prefix not in _OWNERS:
         return None
@@ -88,20 +150,44 @@ def elements_of(model: mujoco.MjModel, field: str) -> Elements | None:
 
 
 def owners(model: mujoco.MjModel, field: str) -> Elements:
-    """`elements_of`, for a field that is known to have named owners."""
+    """Find the elements that own the rows of a field, where the caller knows that there are some.
+
+    Args:
+        model: The compiled model.
+        field: MuJoCo's name for a field, such as "dof_damping".
+
+    Returns:
+        What `elements_of` returns, which must not be None.
+    """
     elements = elements_of(model, field)
     assert elements
     return elements
 
 
 def row_owners(model: mujoco.MjModel, field: str) -> np.ndarray:
-    """Return the index of the element that owns each row of a field."""
+    """Map the rows of a field back to their elements.
+
+    Args:
+        model: The compiled model.
+        field: MuJoCo's name for a field, such as "dof_damping".
+
+    Returns:
+        For each row, the index of the element that owns it.
+    """
     rows = owners(model, field).rows
     return np.repeat(np.arange(len(rows)), [len(own) for own in rows])
 
 
 def driven_joint(model: mujoco.MjModel, actuator: int) -> int | None:
-    """Return the joint that an actuator drives, or None if it acts through anything else."""
+    """Find the joint that an actuator drives.
+
+    Args:
+        model: The compiled model.
+        actuator: The index of the actuator.
+
+    Returns:
+        The index of the joint, or None if the actuator acts through anything else, such as a tendon.
+    """
     on_joint = model.actuator_trntype[actuator] in (
         mujoco.mjtTrn.mjTRN_JOINT.value,
         mujoco.mjtTrn.mjTRN_JOINTINPARENT.value,
@@ -115,5 +201,14 @@ def _driven_joint_name(model: mujoco.MjModel, actuator: int) -> str:
 
 
 def names_of(model: mujoco.MjModel) -> dict[str, list[str]]:
+    """List the names in a model, which a lock file records in order to notice when the model changes.
+
+    Args:
+        model: The compiled model.
+
+    Returns:
+        The names in the model's order, by noun ("body", "joint" and so on). A type without elements is left out.
+    """
     fields = ("body", "jnt", "geom", "pair", "tendon", "actuator", "sensor")
-    return {elements.noun: elements.names for field in fields if (elements := owners(model, field)).names}
+    by_type = [owners(model, field) for field in fields]
+    return {elements.noun: elements.names for elements in by_type if elements.names}

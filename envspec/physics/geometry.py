@@ -1,7 +1,8 @@
-"""The geometry that MuJoCo's compiler derives from drawn fields, written once for NumPy and JAX.
+"""Updates the geometry that MuJoCo's compiler derives from drawn fields. It is written once for NumPy and JAX.
 
-Each rule takes the fields so far, with the lanes first, and returns those that follow from them. A rule changes a cell
-only in the lanes where a draw has changed what the cell depends on, so that a neutral draw leaves every bit as it was.
+After it has applied the draws, `edits` runs each of the `RULES` on a `DrawnModel`, whose fields the rule updates in
+place. A rule changes a cell only in the lanes where a draw has changed what the cell depends on, so that a neutral draw
+leaves every bit as it was.
 """
 
 from collections.abc import Callable
@@ -12,8 +13,8 @@ import numpy as np
 from envspec.physics import quaternions
 from envspec.physics.elements import BALL, FREE, driven_joint, row_owners
 from envspec.physics.simulator import Simulator
-from envspec.plan.plan import Array
-from envspec.stages.arrays import Namespace, spread
+from envspec.stages.arrays import spread
+from envspec.types import Array, Namespace
 
 _GEOM = mujoco.mjtGeom
 # For each shape, the columns of its size that give its half extents along x, y and z.
@@ -27,35 +28,73 @@ EXTENTS = {
 
 
 class DrawnModel:
-    """A batch of models: the fields that differ between lanes, over the nominal ones.
+    """A batch of models, stored as the nominal model and the fields that differ between lanes.
+
+    `drawn[field]` gives a field with the lanes first. A field that was not drawn has a lane axis of size 1.
 
     Attributes:
-        xp: NumPy or `jax.numpy`.
+        xp: The array library: `numpy` or `jax.numpy`.
         simulator: The nominal model and what is known of it.
+        model: The nominal `MjModel`.
         fields: The fields that have been drawn or derived so far, with the lanes first.
     """
 
     def __init__(self, xp: Namespace, simulator: Simulator, fields: dict[str, Array]) -> None:
+        """Start from the drawn fields.
+
+        Args:
+            xp: The array library: `numpy` or `jax.numpy`.
+            simulator: The nominal model.
+            fields: The drawn fields. This dict is not copied: the rules add to it.
+        """
         self.xp, self.simulator, self.model, self.fields = xp, simulator, simulator.model, fields
 
     def __getitem__(self, field: str) -> Array:
         return self.fields[field] if field in self.fields else self.simulator.nominal(field)[None]
 
     def has(self, *fields: str) -> bool:
-        """Say whether any of these fields can differ from its nominal values."""
+        """Say whether any of some fields can differ from its nominal values.
+
+        Args:
+            *fields: MuJoCo's names for the fields.
+
+        Returns:
+            True if one of them has been drawn or derived.
+        """
         return not self.fields.keys().isdisjoint(fields)
 
     def changed(self, field: str) -> Array:
-        """Say for each lane and cell whether it differs from its nominal value."""
+        """Compare a field with its nominal values.
+
+        Args:
+            field: MuJoCo's name for the field.
+
+        Returns:
+            Flags in the shape of `self[field]`, which are true where a lane's cell differs.
+        """
         return self[field] != self.simulator.nominal(field)
 
     def follow(self, field: str, where: Array, values: Array) -> None:
-        """Set a field to `values` in the cells that `where` marks, except for those that a term has drawn itself."""
+        """Update a derived field, except in the cells that a term has drawn itself.
+
+        Args:
+            field: MuJoCo's name for the field.
+            where: Flags for the lanes and cells to update.
+            values: The new values. Both arrays must broadcast against `self[field]`.
+        """
         self.fields[field] = self.xp.where(where & ~self.changed(field), values, self[field])
 
 
 def unit_vectors(model: mujoco.MjModel, field: str) -> np.ndarray:
-    """Return the flat cells of each quaternion or direction in a field, as an array of (vectors, components)."""
+    """Find the quaternions or directions in a field, which must keep a length of one.
+
+    Args:
+        model: The compiled model.
+        field: MuJoCo's name for the field.
+
+    Returns:
+        Indices into the flattened field, of shape (vectors, components). There are no rows if it holds none.
+    """
     if field.endswith("quat") or field in ("jnt_axis", "light_dir"):
         return np.arange(getattr(model, field).size).reshape(-1, 4 if field.endswith("quat") else 3)
     starts = np.zeros(0, int)
@@ -69,11 +108,14 @@ def unit_vectors(model: mujoco.MjModel, field: str) -> np.ndarray:
 
 
 def _normalize(drawn: DrawnModel) -> None:
+    """Scale each quaternion or direction that a draw has changed back to a length of one."""
     xp = drawn.xp
     for field, values in drawn.fields.items():
-        if len(cells := unit_vectors(drawn.model, field)):
+        cells = unit_vectors(drawn.model, field)
+        if len(cells):
             flat = values.reshape(len(values), -1)
-            vectors, changed = flat[:, cells], drawn.changed(field).reshape(flat.shape)[:, cells].any(axis=2)
+            vectors = flat[:, cells]
+            changed = xp.any(drawn.changed(field).reshape(flat.shape)[:, cells], axis=2)
             unit = xp.where(changed[..., None], vectors / xp.linalg.norm(vectors, axis=2, keepdims=True), vectors)
             drawn.fields[field] = spread(xp, unit.reshape(len(unit), -1), cells.ravel(), flat).reshape(values.shape)
 
@@ -101,8 +143,11 @@ def _move_anchors(drawn: DrawnModel) -> None:
     for index in np.flatnonzero(drawn.simulator.derivations.anchors):
         is_weld = model.eq_type[index] == mujoco.mjtEq.mjEQ_WELD.value
         # The given anchor is in the frame of a connect's first body, and of a weld's second.
-        bodies = [model.eq_obj1id[index], model.eq_obj2id[index]][:: -1 if is_weld else 1]
-        (origin, rotation, moved), (other_origin, other_rotation, other_moved) = (_pose(drawn, b) for b in bodies)
+        body, other = model.eq_obj1id[index], model.eq_obj2id[index]
+        if is_weld:
+            body, other = other, body
+        origin, rotation, moved = _pose(drawn, body)
+        other_origin, other_rotation, other_moved = _pose(drawn, other)
         undo = quaternions.inverse(other_rotation)
         anchor = origin + quaternions.rotate(xp, rotation, drawn["eq_data"][:, index, :3])
         parts = {3: quaternions.rotate(xp, undo, anchor - other_origin)}
@@ -123,7 +168,8 @@ def _pose(drawn: DrawnModel, body: int) -> tuple[Array, Array, Array]:
         return np.zeros((1, 3)), quaternions.IDENTITY[None], np.zeros(1, bool)
     if joint >= 0 and model.jnt_type[joint] == FREE:
         cells = model.jnt_qposadr[joint] + np.arange(7)
-        return drawn["qpos0"][:, cells[:3]], drawn["qpos0"][:, cells[3:]], drawn.changed("qpos0")[:, cells].any(axis=1)
+        moved = xp.any(drawn.changed("qpos0")[:, cells], axis=1)
+        return drawn["qpos0"][:, cells[:3]], drawn["qpos0"][:, cells[3:]], moved
     origin, rotation, moved = _pose(drawn, model.body_parentid[body])
     return (
         origin + quaternions.rotate(xp, rotation, drawn["body_pos"][:, body]),

@@ -1,15 +1,21 @@
-"""Velocity pushes: a change of a body's velocity in the world frame, as a change of its own joints' velocities."""
+"""Turns a velocity push on a body, given in the world frame, into a change of its own joints' velocities.
+
+Both engines add the result of `kick` to `qvel`. The compiler uses `free_axes` to check that the body can move in the
+directions that a push asks for.
+"""
+
+from typing import Any
 
 import mujoco
 import numpy as np
 
 from envspec.physics import quaternions
 from envspec.physics.elements import BALL, FREE, HINGE, SLIDE
-from envspec.plan.plan import Array
-from envspec.stages.arrays import Namespace, spread
+from envspec.stages.arrays import spread
+from envspec.types import Array, Namespace
 
 
-def kick(xp: Namespace, model: mujoco.MjModel, body: int, twist: Array, qpos: Array, xaxis: Array) -> Array:
+def kick(xp: Namespace, model: mujoco.MjModel, body: int, twist: Array, qpos: Any, xaxis: Any) -> Any:
     """Return what one env's qvel gains from a push.
 
     Args:
@@ -19,6 +25,9 @@ def kick(xp: Namespace, model: mujoco.MjModel, body: int, twist: Array, qpos: Ar
         twist: A linear and an angular velocity in the world frame.
         qpos: The env's joint positions.
         xaxis: The joints' axes in the world frame.
+
+    Returns:
+        The change of `qvel`, of shape (nv,). It is zero except at the body's own joints.
     """
     change = xp.zeros(model.nv)
     for joint in np.flatnonzero(model.jnt_bodyid == body):
@@ -34,7 +43,15 @@ def kick(xp: Namespace, model: mujoco.MjModel, body: int, twist: Array, qpos: Ar
 
 
 def free_axes(model: mujoco.MjModel, body: int) -> list[int]:
-    """Return the world axes, of six, along which the body's own joints move it in the reference pose."""
+    """Find the world axes along which a body's own joints can move it in the reference pose.
+
+    Args:
+        model: The compiled model.
+        body: The index of the body.
+
+    Returns:
+        The axes, where 0 to 2 are translations along x, y and z, and 3 to 5 are rotations about them.
+    """
     data = mujoco.MjData(model)
     mujoco.mj_kinematics(model, data)
     gains = [kick(np, model, body, twist, data.qpos, data.xaxis) for twist in np.eye(6)]

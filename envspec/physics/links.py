@@ -2,6 +2,9 @@
 
 A position servo's kp is both its gain and, negated, a term of its bias, while a PID actuator keeps it in its bias
 alone. A `Link` says for each element which cells hold the number, so that a draw is made on the number itself.
+
+The `Simulator` keeps the links, and `edits` reads and writes through them. They have nothing to do with a robot's
+links.
 """
 
 from collections.abc import Callable
@@ -11,14 +14,20 @@ import mujoco
 import numpy as np
 
 from envspec.physics.actuators import Kind, kind_of
-from envspec.plan.plan import Array
-from envspec.stages.arrays import Namespace
+from envspec.types import Array, Namespace
 
 _GAIN, _BIAS = "actuator_gainprm", "actuator_biasprm"
 
 
 class Cell(NamedTuple):
-    """A cell of the model that holds `weight` times an element's number."""
+    """One cell of the model that holds a multiple of an element's number.
+
+    Attributes:
+        field: MuJoCo's name for the array.
+        row: The cell's row in it.
+        column: The cell's column.
+        weight: The factor from the number to the cell's value.
+    """
 
     field: str
     row: int
@@ -27,29 +36,49 @@ class Cell(NamedTuple):
 
 
 class Refusal(NamedTuple):
-    """Why an element does not have the number, and what to do instead."""
+    """Why an element does not have the number, such as a muscle that has no position gain.
+
+    Attributes:
+        reason: The cause, for a diagnostic's message.
+        hint: What the user can do instead.
+    """
 
     reason: str
     hint: str
 
 
 class Link:
-    """One target's cells in one model.
+    """The cells in which one model stores one target, such as `actuator.kp`.
 
     Attributes:
         refusals: For each element that does not have the number, why not.
+        fields: The names of the fields that hold the cells.
         nominal: The number of each element in the model, or zero where it has none.
     """
 
     def __init__(self, model: mujoco.MjModel, elements: list[list[Cell] | Refusal]) -> None:
+        """Gather the cells, and read the nominal numbers from them.
+
+        Args:
+            model: The nominal model.
+            elements: For each element in the model's order, its cells or the reason why it has none.
+        """
         self.refusals = {index: found for index, found in enumerate(elements) if isinstance(found, Refusal)}
         self._cells = {index: found for index, found in enumerate(elements) if isinstance(found, list)}
         self._count = len(elements)
         self.fields = sorted({cell.field for cells in self._cells.values() for cell in cells})
-        self.nominal = self.read(np, lambda field: getattr(model, field)[None])[0]
+        self.nominal = np.asarray(self.read(np, lambda field: getattr(model, field)[None])[0])
 
     def read(self, xp: Namespace, values: Callable[[str], Array]) -> Array:
-        """Return each lane's numbers, read from the first cell of each element in the fields that `values` gives."""
+        """Read each element's number from the first of its cells.
+
+        Args:
+            xp: The array library: `numpy` or `jax.numpy`.
+            values: A function that gives a field's current values by its name, with the lanes first.
+
+        Returns:
+            The numbers, of shape (lanes, elements). An element without cells has zero.
+        """
         numbers = np.zeros((1, self._count))
         for field in self.fields:
             rows, columns = np.zeros((2, self._count), int)
@@ -61,7 +90,17 @@ class Link:
         return numbers
 
     def write(self, xp: Namespace, values: Callable[[str], Array], numbers: Array, changed: Array) -> dict[str, Array]:
-        """Return the fields with the `changed` elements' cells set from `numbers`. All have the lanes first."""
+        """Store new numbers in all of their cells.
+
+        Args:
+            xp: The array library: `numpy` or `jax.numpy`.
+            values: A function that gives a field's current values by its name, with the lanes first.
+            numbers: The new numbers, of shape (lanes, elements).
+            changed: Flags of the same shape. Where one is false, the element's cells stay exactly as they are.
+
+        Returns:
+            The new values of each of `self.fields`, with the lanes first.
+        """
         fields = {}
         for field in self.fields:
             old = values(field)
@@ -142,6 +181,14 @@ LINKED: dict[str, Callable[[mujoco.MjModel, int], list[Cell] | Refusal]] = {
 
 
 def link_of(model: mujoco.MjModel, target: str) -> Link:
-    """Find the cells of one of the `LINKED` targets in a model."""
+    """Find the cells of a target in a model.
+
+    Args:
+        model: The nominal model.
+        target: One of the keys of `LINKED`.
+
+    Returns:
+        The link, which covers every actuator or every contact pair of the model.
+    """
     count = model.npair if target.startswith("pair.") else model.nactuator
     return Link(model, [LINKED[target](model, index) for index in range(count)])

@@ -1,7 +1,9 @@
 """Writes one episode's draws into an env's own C MuJoCo model, and takes them back before the next.
 
-The env owns the model, and may have changed any part of it. So only the cells that a draw changes are written, and
-what `mj_setConst` would overwrite of the env's own values is put back.
+The env owns the model, and may have changed any part of it. So only the cells that a draw changes are written, and what
+`mj_setConst` would overwrite of the env's own values is put back.
+
+The Gymnasium kind keeps one `ModelEditor` for each env, and gives it the fields that `edits` has computed.
 """
 
 import mujoco
@@ -32,6 +34,11 @@ class ModelEditor:
     """
 
     def __init__(self, model: mujoco.MjModel) -> None:
+        """Prepare to edit a model. Nothing is written yet.
+
+        Args:
+            model: The env's own model, not a copy.
+        """
         self.model = model
         self._scratch = mujoco.MjData(model)  # mj_setConst overwrites the state of the data that it is given
         is_derived = find_derivations(model).spring_lengths
@@ -61,7 +68,10 @@ class ModelEditor:
         """
         changed = set()
         for field, values in fields.items():
-            if field not in CONSTANTS and len(cells := (values == values).ravel().nonzero()[0]):
+            if field in CONSTANTS:
+                continue
+            cells = (values == values).ravel().nonzero()[0]  # those that are not NaN
+            if len(cells):
                 earlier, given = self._write(field, cells, values.take(cells))
                 self._drawn.append((field, cells, given))
                 if not field.endswith(_INERT) and earlier.tobytes() != given.tobytes():
@@ -76,7 +86,11 @@ class ModelEditor:
             self._own_constants = {}
 
     def overwritten(self) -> str | None:
-        """Return a field in which the last draw no longer stands, if there is one."""
+        """Check whether the env has written over the last draw, as some envs do in their own reset.
+
+        Returns:
+            The name of the first field that no longer holds the drawn values, or None if all do.
+        """
         for field, cells, given in self._drawn:
             now = self._array(field).take(cells)
             if now.tobytes() != given.tobytes() and not np.allclose(now, given, rtol=1e-6, atol=0):
@@ -84,6 +98,7 @@ class ModelEditor:
         return None
 
     def _derive_constants(self, changed: set[str]) -> None:
+        """Run `mj_setConst`, and put back what it overwrites of the env's own values."""
         model = self.model
         if self._has_simple_bodies:
             self._write("body_simple", np.flatnonzero(~stays_simple(np, model, self._array)), 0)

@@ -1,4 +1,7 @@
-"""What the compiler knows of an env's physics: its MuJoCo model, and the backend that simulates it."""
+"""What the compiler knows of an env's physics: its MuJoCo model, and the backend that simulates it.
+
+Each kind of env builds a `Simulator` if it finds a model. It only describes the physics, and steps nothing.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -37,11 +40,25 @@ class Simulator:
         return find_derivations(self.model)
 
     def link(self, target: str) -> Link:
-        """Return the cells of one of the `LINKED` targets."""
+        """Find the cells of a target that the model stores in several places.
+
+        Args:
+            target: One of the keys of `LINKED`, such as "actuator.kp".
+
+        Returns:
+            The target's link, which is built once and then kept.
+        """
         if target not in self._links:
             self._links[target] = link_of(self.model, target)
         return self._links[target]
 
     def nominal(self, name: str) -> np.ndarray:
-        """Return a copy of the nominal values of a field, or of a linked target."""
+        """Read the values that the model has before any draw.
+
+        Args:
+            name: MuJoCo's name for a field, or one of the keys of `LINKED`.
+
+        Returns:
+            A float64 copy: in the field's shape, or with one number for each element of a linked target.
+        """
         return self.link(name).nominal.copy() if name in LINKED else field_of(self.model, name)

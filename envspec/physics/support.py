@@ -1,4 +1,8 @@
-"""What a backend or a model cannot honour, and why. Each of these would otherwise be a term that is silently wrong."""
+"""Refuses the randomize terms and pushes that a backend or a model cannot honour, and says why.
+
+The compiler calls these checks while it binds a spec to an env. Without them such a term would be accepted, and then be
+ignored or distorted by the simulation with no sign of it.
+"""
 
 import copy
 from collections.abc import Callable
@@ -73,7 +77,11 @@ def require_field(simulator: Simulator, target: str, field: str) -> None:
 
 
 def require_effect(simulator: Simulator, edit: Edit) -> None:
-    """Refuse an edit of elements on which, in this model and on this backend, it would be lost or bent.
+    """Refuse a term that would be ignored or distorted for some of its elements, in this model and on this backend.
+
+    Args:
+        simulator: The env's model and backend.
+        edit: The term, with the cells that it selects.
 
     Raises:
         Mistake: With the first such element and the reason.
@@ -83,7 +91,8 @@ def require_effect(simulator: Simulator, edit: Edit) -> None:
         if faulty.any():
             raise _refusal(f"{edit.target} of {edit.labels[int(faulty.argmax())]}: {reason}", hint)
 
-    for tempered in ["body_inertia"] * edit.scales_inertia + [edit.field]:
+    written = ["body_inertia", edit.field] if edit.scales_inertia else [edit.field]
+    for tempered in written:
         if scale := simulator.tempering.get(tempered):
             reason = f"Brax's {simulator.backend} backend raises {tempered} to the power {1 - scale:g} in this model"
             raise _refusal(f"{edit.target}: {reason}", _USE_MJX)
@@ -199,7 +208,14 @@ def _changes_travel(model: mujoco.MjModel, edit: Edit, rows: np.ndarray, output:
 
 
 def require_pushes(simulator: Simulator) -> None:
-    """Refuse pushes on a backend that takes none."""
+    """Refuse pushes on a backend that cannot apply them.
+
+    Args:
+        simulator: The env's model and backend.
+
+    Raises:
+        Mistake: If the backend is one of Brax's own.
+    """
     if simulator.backend in BRAX_OWN:
         message = f"Brax's {simulator.backend} backend takes no outside forces or velocities"
         raise Mistake(Code.UNSUPPORTED, message, _USE_MJX, on_key=True)

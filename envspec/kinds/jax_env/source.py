@@ -90,12 +90,12 @@ class JaxSource(Source):
         backend, model = self.simulator.backend, self.simulator.model
         # Brax's own backends may simulate other values than those that the model holds under MuJoCo's names.
         simulated = {
-            name: jnp.asarray(field_of(model, name)) for name in backends.SPELLINGS if backend in backends.BRAX_OWN
+            name: jnp.asarray(field_of(model, name)) for name in backends.BRAX_FIELDS if backend in backends.BRAX_OWN
         }
         paths = fields | derived_constants(self.simulator, self._live.tree_replace(simulated | fields), fields)
         nominal = {name: field_of(model, name).reshape(np.shape(values)) for name, values in paths.items()}
         if hasattr(self._live, "link"):  # a Brax System
-            paths, nominal = backends.spelled(model, paths), backends.spelled(model, nominal)
+            paths, nominal = backends.with_brax_fields(model, paths), backends.with_brax_fields(model, nominal)
         completed = {}
         for path, values in paths.items():
             own = attrgetter(path)(self._live)
