@@ -1,5 +1,9 @@
-"""Text in figures: users' names may be long, many or odd, and must stay readable and apart."""
+"""Fits text into the figures that `plots` draws.
 
+The names of variants, policies and terms are the user's. They may be long or many, and must stay readable and apart.
+"""
+
+import math
 import textwrap
 from collections import Counter
 from collections.abc import Sequence
@@ -20,7 +24,14 @@ _GAP = 0.04  # inches between neighbouring tick labels
 
 
 def text_width(text: str) -> float:
-    """The width in inches of a text's longest line, in the current style."""
+    """Measure text in the current style's font.
+
+    Args:
+        text: One or more lines.
+
+    Returns:
+        The width of the longest line, in inches.
+    """
     font = FontProperties()
     points = max(text_to_path.get_text_width_height_descent(line, font, False)[0] for line in text.split("\n"))
     return 1.08 * points / 72  # fitted to pixels, letters come out a little wider than their outlines
@@ -53,27 +64,45 @@ def fitted(name: str, width: float, lines: int = 1) -> str:
 
 
 def all_fitted(names: Sequence[str], width: float, lines: int = 1) -> list[str]:
-    """`fitted` for each name. Names that come out alike are numbered, by their place in the list."""
+    """Make several names fit a space each, and keep them distinct.
+
+    Args:
+        names: The names.
+        width: The width of each space, in inches.
+        lines: How many lines a name may take.
+
+    Returns:
+        The labels, in order. Those that come out alike are numbered by their place in the list.
+    """
     labels = [fitted(name, width, lines) for name in names]
     counts = Counter(labels)
     return [label if counts[label] == 1 else f"{label} #{index + 1}" for index, label in enumerate(labels)]
 
 
 def add_legend(figure: Figure, entries: Sequence[tuple[str, Artist]]) -> None:
-    """Put a legend above the panels, in as many columns as fit, and make the figure taller by what it needs."""
+    """Put a legend above the panels, in as many columns as fit.
+
+    Args:
+        figure: The figure, which grows taller by what the legend needs.
+        entries: Each entry's name and the artist that it stands for. If there are none, no legend is added.
+    """
     if not entries:
         return
     width, height = figure.get_size_inches()
     labels = all_fitted([name for name, _ in entries], min(width - 1.1, 3.2))
     columns = max(1, min(len(labels), int(width // (max(map(text_width, labels)) + 0.65))))
-    figure.set_size_inches(width, height + 0.2 * -(-len(labels) // columns))
+    figure.set_size_inches(width, height + 0.2 * math.ceil(len(labels) / columns))
     # Matplotlib leaves out a label that starts with an underscore.
     labels = [f" {label}" if label.startswith("_") else label for label in labels]
     figure.legend([handle for _, handle in entries], labels, loc="outside upper right", ncols=columns)
 
 
 def lay_out(figure: Figure) -> None:
-    """Fix the figure's layout, and hide the tick labels that would run into their neighbours."""
+    """Freeze a figure's layout, and hide the tick labels that would run into their neighbours.
+
+    Args:
+        figure: The finished figure, which is changed in place.
+    """
     figure.draw_without_rendering()
     figure.set_layout_engine("none")
     for plot in figure.axes:
@@ -82,6 +111,7 @@ def lay_out(figure: Figure) -> None:
 
 
 def _thin(axis: Axis, direction: Literal[0, 1], gap: float) -> None:
+    """Hide the labels that come within `gap` pixels of the last one shown. `direction` is 0 for x and 1 for y."""
     low, high = sorted(axis.get_view_interval())
     labels = [label for label in axis.get_ticklabels() if low <= label.get_position()[direction] <= high]
     boxes = [label.get_window_extent().get_points()[:, direction] for label in labels]

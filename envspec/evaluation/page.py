@@ -1,13 +1,16 @@
-"""report.html: what goes on the page. `plots` draws it."""
+"""Builds report.html for `Report.save`.
+
+This module chooses the figures and their captions, `plots` draws them, and a template lays the page out.
+"""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from envspec.compiler.program import Program
 from envspec.evaluation import plots, tables
-from envspec.evaluation.results import Episodes, too_few_trials
+from envspec.evaluation.results import Episodes, ReportData, too_few_trials
 from envspec.files import render_template
 from envspec.spec.lineage import swept_by, value_label
 from envspec.spec.variants import Variant, differences
@@ -18,12 +21,20 @@ _MOST_ROWS = 200
 
 
 class Section(NamedTuple):
+    """One figure of the page.
+
+    Attributes:
+        title: Its heading.
+        caption: The text that explains it.
+        image: The figure, as a data URL.
+    """
+
     title: str
     caption: str
     image: str
 
 
-def page(evaluated: tables.Evaluated, data: dict[str, Any]) -> str:
+def page(evaluated: tables.Evaluated, data: ReportData) -> str:
     """Make the report's page, which needs no other file.
 
     Args:
@@ -38,10 +49,10 @@ def page(evaluated: tables.Evaluated, data: dict[str, Any]) -> str:
     default = program.variant("default")
     changes = {v.name: differences(program.training if v is default else default, v) for v in variants if not v.sweep}
     warnings = tables.failure_lines(evaluated.failures, len(evaluated.results))
-    if (tasks := data["results"][0]["tasks"]) and (
-        few := too_few_trials(tasks["trials"], tables.trial_length(program))
-    ):
-        warnings.append(few)
+    tasks = data["results"][0]["tasks"]
+    too_few = too_few_trials(tasks["trials"], tables.trial_length(program)) if tasks else None
+    if too_few:
+        warnings.append(too_few)
     with plots.style():
         sections = list(_sections(evaluated, variants))
     table = tables.table(evaluated)
@@ -52,12 +63,14 @@ def page(evaluated: tables.Evaluated, data: dict[str, Any]) -> str:
 
 def _sections(evaluated: tables.Evaluated, variants: list[Variant]) -> Iterator[Section]:
     if single := [variant for variant in variants if not variant.sweep]:
-        rows = {
-            v.name + " †" * v.held_out: {p: each[v.name] for p, each in evaluated.results.items() if v.name in each}
-            for v in single[:_MOST_ROWS]
-        }
+        rows = {}
+        for variant in single[:_MOST_ROWS]:
+            name = variant.name
+            label = f"{name} †" if variant.held_out else name
+            rows[label] = {policy: results[name] for policy, results in evaluated.results.items() if name in results}
         caption = "Mean return with its 95% interval; each faint mark is an episode."
-        caption += " † Held out from training." * any(v.held_out for v in single)
+        if any(variant.held_out for variant in single):
+            caption += " † Held out from training."
         caption += _left_out(len(single), _MOST_ROWS, "variants", "the table")
         yield Section("Variants", caption, plots.variants(rows, list(evaluated.results)))
 
@@ -82,7 +95,8 @@ def _sections(evaluated: tables.Evaluated, variants: list[Variant]) -> Iterator[
 
 
 def _left_out(count: int, most: int, things: str, rest: str) -> str:
-    return f" Only the first {most} of {count} {things} are drawn; {rest} has them all." * (count > most)
+    """Return a caption's sentence about what was too much to draw, or "" if everything is drawn."""
+    return f" Only the first {most} of {count} {things} are drawn; {rest} has them all." if count > most else ""
 
 
 def _sweep(evaluated: tables.Evaluated, points: list[Variant]) -> tuple[str, str]:
@@ -96,7 +110,8 @@ def _sweep(evaluated: tables.Evaluated, points: list[Variant]) -> tuple[str, str
         place = tuple(places[key][value_label(point.point[key])] for key in places)
         others = [f"{key}={value_label(value)}" for key, value in point.point.items() if key not in places]
         for policy, results in evaluated.results.items():
-            panel = means.setdefault(", ".join([str(policy)] * (len(evaluated.results) > 1) + others), {})
+            title = [str(policy), *others] if len(evaluated.results) > 1 else others
+            panel = means.setdefault(", ".join(title), {})
             if point.name in results:
                 panel[place] = results[point.name].mean
     if len(axes) == 1:
@@ -110,11 +125,13 @@ def _sweep(evaluated: tables.Evaluated, points: list[Variant]) -> tuple[str, str
 
 
 def _axis(program: Program, points: list[Variant], key: str) -> plots.Axis:
+    """Describe one axis of a sweep: its label, its values, and the range that training covers."""
     example, training = points[0], program.training
     swept, label, trained = swept_by(key, example, program.spec), key, None
     term = example.terms.get(swept.address)
     if swept.parameter:
-        normal = (distribution := training.distribution(swept.address)) and distribution.normal
+        distribution = training.distribution(swept.address)
+        normal = distribution.normal if distribution else None
         trained = (getattr(normal, swept.parameter) or 0,) * 2 if normal else None
     elif term and swept.address[0] == "randomize":
         label, trained = f"{key} ({term.operation} {term.target})", training.range(swept.address, term.operation)
@@ -125,6 +142,7 @@ def _axis(program: Program, points: list[Variant], key: str) -> plots.Axis:
 
 
 def _varying_draws(program: Program, variant: str, played: Episodes) -> dict[str, np.ndarray]:
+    """Return the draws that differ between episodes, by label. A term with many draws gives only their mean."""
     wide = {name: values for name, values in played.params.items() if values.shape[1] > _WIDEST_TERM}
     drawn = {
         label: values

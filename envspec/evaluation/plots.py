@@ -1,4 +1,8 @@
-"""The report's figures. Each function returns an SVG image as a data URL, in which no name can become markup."""
+"""Draws the figures of report.html with Matplotlib. `page` chooses them and supplies their data.
+
+Each figure is returned as an SVG image in a data URL, so that the page needs no other file and a user's name cannot
+become markup in it.
+"""
 
 import base64
 import io
@@ -8,7 +12,7 @@ import threading
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
 import matplotlib
 import numpy as np
@@ -38,49 +42,79 @@ Means = dict[str, dict[tuple[int, ...], Estimate]]
 
 
 class Axis(NamedTuple):
-    """One axis of a sweep."""
+    """One axis of a sweep.
+
+    Attributes:
+        label: The text beside the axis.
+        values: The swept values, in the order in which they are drawn. None means that the term is off.
+        trained: The lowest and the highest value in training, or None if there is no such range.
+    """
 
     label: str
     values: list[Value]
-    """In the order in which they are drawn."""
     trained: tuple[float, float] | None
 
     @property
     def numbers(self) -> np.ndarray | None:
-        """The values, if all are finite numbers."""
+        """The values as an array if all are finite numbers, and otherwise None."""
         is_numeric = all(type(value) in (int, float) and math.isfinite(float(value or 0)) for value in self.values)
         return np.array(self.values, float) if is_numeric else None
 
     def ticks(self, width: float) -> tuple[list[int], list[str]]:
-        """The places in `values` that get a label, and the labels, none wider than `width`."""
-        places = list(range(0, len(self.values), -(-len(self.values) // _MOST_TICKS)))
+        """Choose the values that get a tick label, evenly spaced if there are too many.
+
+        Args:
+            width: The most that a label may take, in inches.
+
+        Returns:
+            Their indices in `values`, and their labels.
+        """
+        places = list(range(0, len(self.values), math.ceil(len(self.values) / _MOST_TICKS)))
         names = ["off" if self.values[i] is None else value_label(self.values[i]) for i in places]
         return places, all_fitted(names, width)
 
 
+class _Outline(TypedDict):
+    """How a heat map marks the training range, in its panels and in its legend."""
+
+    facecolor: tuple[float, float, float, float]
+    edgecolor: str
+    linewidth: float
+
+
 @contextmanager
 def style() -> Iterator[None]:
-    """The look of all figures. Make, lay out and save a figure within it."""
-    settings: Any = {
-        "font.size": 9,
-        "axes.titlesize": 9,
-        "axes.spines.top": False,
-        "axes.spines.right": False,
-        "axes.axisbelow": True,
-        "grid.color": "0.92",
-        "legend.frameon": False,
-        "figure.constrained_layout.use": True,
-        "text.parse_math": False,
-        "text.usetex": False,
-        "svg.hashsalt": "envspec",
-    }
-    with _drawing, matplotlib.rc_context(settings), warnings.catch_warnings():
+    """Apply the report's Matplotlib settings, for one thread at a time. Make and save each figure in this block."""
+    settings = matplotlib.rc_context(
+        {
+            "font.size": 9,
+            "axes.titlesize": 9,
+            "axes.spines.top": False,
+            "axes.spines.right": False,
+            "axes.axisbelow": True,
+            "grid.color": "0.92",
+            "legend.frameon": False,
+            "figure.constrained_layout.use": True,
+            "text.parse_math": False,
+            "text.usetex": False,
+            "svg.hashsalt": "envspec",
+        }
+    )
+    with _drawing, settings, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield
 
 
 def variants(rows: dict[str, dict[str, Result]], policies: list[str]) -> str:
-    """A row for each variant, with each policy's mean and episodes. `rows` is by variant, then by policy."""
+    """Plot a row for each variant, with each policy's mean return, its interval and its single episodes.
+
+    Args:
+        rows: The results, by the row's label and then by policy. A policy that failed is absent from the row.
+        policies: All the policies' names, in the order of the legend.
+
+    Returns:
+        The image, as a data URL.
+    """
     names = all_fitted(list(rows), 2.6, lines=2)
     figure = Figure((_WIDTH, 0.8 + len(rows) * (0.16 + 0.2 * len(policies))))
     plot, legend = figure.subplots(), []
@@ -88,7 +122,7 @@ def variants(rows: dict[str, dict[str, Result]], policies: list[str]) -> str:
         heights = np.arange(len(rows)) + (index - (len(policies) - 1) / 2) * 0.7 / len(policies)
         results = [row.get(policy) for row in rows.values()]
         for height, result in zip(heights, results, strict=True):
-            returns = result.episodes.returns[:_MOST_MARKS] if result else []
+            returns = result.episodes.returns[:_MOST_MARKS] if result else np.zeros(0)
             plot.plot(returns, np.full(len(returns), height), "|", color=colour, alpha=0.16, markersize=9)
         value, low, high = _columns(result.mean if result else _NO_RESULT for result in results)
         bars = plot.errorbar(
@@ -113,7 +147,15 @@ def variants(rows: dict[str, dict[str, Result]], policies: list[str]) -> str:
 
 
 def curve(axis: Axis, means: Means) -> str:
-    """The mean return along one axis, with a line for each policy."""
+    """Plot the mean return along a sweep of one axis, and shade the range that training covers.
+
+    Args:
+        axis: The swept axis.
+        means: The points of one line for each policy.
+
+    Returns:
+        The image, as a data URL.
+    """
     figure, numbers = Figure((_WIDTH, 2.8)), axis.numbers
     plot, x = figure.subplots(), np.arange(len(axis.values)) if numbers is None else numbers
     legend: list[tuple[str, Artist]] = []
@@ -121,7 +163,8 @@ def curve(axis: Axis, means: Means) -> str:
         value, low, high = _columns(means[policy].get((index,), _NO_RESULT) for index in range(len(x)))
         plot.fill_between(x, low, high, color=colour, alpha=0.2, linewidth=0)
         (line,) = plot.plot(x, value, marker=marker, markersize=4, color=colour)
-        legend += [(policy, line)] * (len(means) > 1)
+        if len(means) > 1:
+            legend.append((policy, line))
     if numbers is not None and x.min() > 0 and x.max() / x.min() >= 10 and np.median(x) < x.mean() * 0.8:
         plot.set_xscale("log")
         plot.xaxis.set_major_formatter("{x:g}")  # the usual one writes mathematics, which names must not become
@@ -138,17 +181,29 @@ def curve(axis: Axis, means: Means) -> str:
 
 
 def heat_map(across: Axis, up: Axis, means: Means) -> str:
-    """The mean return over two axes, with a panel for each entry of `means`, all on one colour scale."""
-    columns, shape = min(len(means), 2), (len(up.values), len(across.values))
-    (rows, row_names), titles = up.ticks(1.3), all_fitted(list(means), 2.2, lines=3)
+    """Plot the mean return over two axes of a sweep, and outline the range that training covers.
+
+    Args:
+        across: The horizontal axis.
+        up: The vertical axis.
+        means: The points of each panel by its title, keyed by (column, row). All panels share one colour scale.
+
+    Returns:
+        The image, as a data URL.
+    """
+    columns = min(len(means), 2)
+    shape = (len(up.values), len(across.values))
+    rows, row_names = up.ticks(1.3)
+    titles = all_fitted(list(means), 2.2, lines=3)
     # The cells keep their size, and the figure grows by what the labels need.
-    width, height = 2.4 if columns > 1 else 3.4, 2.6 if up.numbers is not None else max(2.6, len(rows) * LINE_HEIGHT)
+    width = 2.4 if columns > 1 else 3.4
+    height = 2.6 if up.numbers is not None else max(2.6, len(rows) * LINE_HEIGHT)
     figure = Figure((0.9 + columns * (width + 0.6 + max(map(text_width, row_names))), 1))
     panels, grids = panel_grid(figure, len(means), columns), np.full((len(means), *shape), np.nan)
     for grid, points in zip(grids, means.values(), strict=True):
         for (column, row), mean in points.items():
             grid[row, column] = mean.value
-    look: Any = {"facecolor": (1, 1, 1, 0.1), "edgecolor": COLOURS[1], "linewidth": 2}
+    look: _Outline = {"facecolor": (1, 1, 1, 0.1), "edgecolor": COLOURS[1], "linewidth": 2}
     scale = Normalize(np.nanmin(grids), np.nanmax(grids))
     x, y = _trained_cells(across), _trained_cells(up)
     for plot, title, grid in zip(panels, titles, grids, strict=True):
@@ -165,7 +220,7 @@ def heat_map(across: Axis, up: Axis, means: Means) -> str:
         if x and y:
             plot.add_patch(Rectangle((x[0], y[0]), x[1] - x[0], y[1] - y[0], clip_on=False, zorder=3, **look))
     above = LINE_HEIGHT * max(len(title.splitlines()) for title in titles)
-    figure.set_figheight((height + 0.7 + below + above) * -(-len(means) // columns))
+    figure.set_figheight((height + 0.7 + below + above) * math.ceil(len(means) / columns))
     aspect = 25 * figure.get_figheight() / 3.3  # a taller figure gets a longer bar, not a wider one
     figure.colorbar(mesh, ax=panels, label="mean return", aspect=aspect).outline.set_visible(False)
     return _image(figure, [(_TRAINED, Patch(**look))] if x and y else [])
@@ -185,7 +240,7 @@ def _set_x_ticks(plot: Axes, axis: Axis, positions: np.ndarray, width: float) ->
     places, names = axis.ticks(1.6)
     widest = max(map(text_width, names))
     upright = axis.numbers is None and (widest + 0.1) * len(names) > width  # crowded numbers are thinned instead
-    plot.set_xticks(positions[places], names, rotation=90 * upright)
+    plot.set_xticks(positions[places], names, rotation=90 if upright else 0)
     return widest if upright else 0
 
 
@@ -201,19 +256,27 @@ def _trained_cells(axis: Axis) -> tuple[float, float] | None:
     if not axis.trained or numbers is None or axis.trained[1] < numbers[0] or axis.trained[0] > numbers[-1]:
         return None
     inside = np.flatnonzero((axis.trained[0] <= numbers) & (numbers <= axis.trained[1]))
-    low, high = (
-        (inside[0] - 0.5, inside[-1] + 0.5) if len(inside) else np.interp(axis.trained, numbers, range(len(numbers)))
-    )
+    if len(inside):
+        return inside[0] - 0.5, inside[-1] + 0.5
+    low, high = np.interp(axis.trained, numbers, range(len(numbers)))
     return low, high
 
 
 def against_draws(drawn: dict[str, np.ndarray], returns: dict[str, np.ndarray]) -> str:
-    """A panel for each drawn number, with each policy's returns against it."""
+    """Plot the episodes' returns against each randomized number, with a panel for each number.
+
+    Args:
+        drawn: The value in each episode, by the label of the number.
+        returns: Each policy's return in each episode, by the policy's name.
+
+    Returns:
+        The image, as a data URL.
+    """
     columns = min(len(drawn), 3 if len(drawn) in (5, 6, 9) else 4)
     width = _WIDTH if columns > 1 else 4
     labels = all_fitted(list(drawn), (width - 0.9) / columns - 0.3, lines=3)
     height = (1.65 if columns > 2 else 2.35) + LINE_HEIGHT * max(len(label.splitlines()) for label in labels)
-    figure, legend = Figure((width, height * -(-len(drawn) // columns))), {}
+    figure, legend = Figure((width, height * math.ceil(len(drawn) / columns))), {}
     panels = panel_grid(figure, len(drawn), columns, sharey=True)
     for index, (plot, label, values) in enumerate(zip(panels, labels, drawn.values(), strict=True)):
         bins = np.array_split(np.argsort(values), int(np.clip(len(values) // 12, 2, 8)))
@@ -228,7 +291,15 @@ def against_draws(drawn: dict[str, np.ndarray], returns: dict[str, np.ndarray]) 
 
 
 def by_task(tasks: np.ndarray, returns: dict[str, np.ndarray]) -> str:
-    """Each policy's mean return on each task that was played."""
+    """Plot each policy's mean return on each task that was played.
+
+    Args:
+        tasks: The task of each episode.
+        returns: Each policy's return in each episode, by the policy's name.
+
+    Returns:
+        The image, as a data URL.
+    """
     ids, places, counts = np.unique(tasks, return_inverse=True, return_counts=True)
     figure, legend = Figure((_WIDTH, 2.8)), {}
     plot = figure.subplots()
@@ -236,18 +307,29 @@ def by_task(tasks: np.ndarray, returns: dict[str, np.ndarray]) -> str:
     plot.vlines(ids, means.min(axis=0), means.max(axis=0), color="0.75", linewidth=1)
     for values, (policy, colour, marker) in zip(means, _looks(returns), strict=True):
         (legend[policy],) = plot.plot(ids, values, marker, color=colour, markersize=5)
-    plot.set(xlabel="task", ylabel="mean return", xticks=ids[:: -(-len(ids) // 20)])
+    plot.set(xlabel="task", ylabel="mean return", xticks=ids[:: math.ceil(len(ids) / 20)])
     plot.grid(axis="y")
     return _image(figure, list(legend.items()) if len(returns) > 1 else [])
 
 
 def _looks(policies: Iterable[str]) -> Iterator[tuple[str, str, str]]:
+    """Pair each policy with its colour and its marker."""
     return zip(policies, itertools.cycle(COLOURS), itertools.cycle(_MARKERS))
 
 
 def panel_grid(figure: Figure, count: int, columns: int, sharey: bool = False) -> list[Axes]:
-    """Exactly `count` panels, in rows of `columns`."""
-    panels = list(figure.subplots(-(-count // columns), columns, squeeze=False, sharey=sharey).flat)
+    """Add a grid of panels to a figure.
+
+    Args:
+        figure: An empty figure.
+        count: The number of panels. The last row may be incomplete.
+        columns: The number of panels in a row.
+        sharey: Whether the panels share their vertical axis.
+
+    Returns:
+        The panels, row by row.
+    """
+    panels = list(figure.subplots(math.ceil(count / columns), columns, squeeze=False, sharey=sharey).flat)
     for spare in panels[count:]:
         spare.remove()
     for plot in panels:  # an offset or a power of ten would be written over the label of so narrow an axis
@@ -256,6 +338,7 @@ def panel_grid(figure: Figure, count: int, columns: int, sharey: bool = False) -
 
 
 def _image(figure: Figure, legend: Sequence[tuple[str, Artist]]) -> str:
+    """Finish a figure, and encode it as a data URL."""
     add_legend(figure, legend)
     lay_out(figure)
     svg = io.BytesIO()

@@ -1,15 +1,26 @@
-"""The results of an evaluation, as data, as a table and as files."""
+"""The `Report` that `envspec.evaluate` returns, which holds the results, prints them and saves them.
+
+`results` computes the statistics, `tables` makes the printed table and episodes.csv, and `page` makes report.html.
+"""
 
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import envspec
 from envspec.compat.versions import installed
 from envspec.errors import EnvspecError, listing
 from envspec.evaluation import tables
-from envspec.evaluation.results import CONFIDENCE, RESAMPLES, Episodes, Result, result_of, result_to_data
+from envspec.evaluation.results import (
+    CONFIDENCE,
+    RESAMPLES,
+    Episodes,
+    ReportData,
+    Result,
+    VariantData,
+    result_of,
+    result_to_data,
+)
 from envspec.files import PathLike, json_text, read_bytes, record_of, write_whole
 from envspec.pipeline import Pipeline
 
@@ -36,6 +47,16 @@ class Report:
         failures: dict[str, dict[str, str]] | None = None,
         order: Sequence[str] = (),
     ) -> None:
+        """Compute the statistics of the episodes that were played. Users get a report from `envspec.evaluate`.
+
+        Args:
+            pipeline: The compiled spec that was evaluated.
+            seed: The evaluation's seed, which also seeds the bootstrap.
+            played: The episodes, by policy and then by variant.
+            failures: The text of each error, by policy and then by variant. None means that nothing failed.
+            order: The variants' names in the order in which to show them. If it is empty, the order is that of
+                `played`.
+        """
         self._program, self.seed, self.failures = pipeline._program, int(seed), failures or {}
         trial = tables.trial_length(self._program)
         self.results = {
@@ -54,6 +75,17 @@ class Report:
         return self._evaluated.variants
 
     def __getitem__(self, variant: str) -> Result:
+        """Look up the first policy's result on a variant.
+
+        Args:
+            variant: The variant's name.
+
+        Returns:
+            The result.
+
+        Raises:
+            EnvspecError: If the variant was not evaluated, or failed.
+        """
         policy, results = next(iter(self.results.items()))
         if error := self.failures.get(policy, {}).get(variant):
             raise EnvspecError(f"the variant {variant} has no result, because it failed: {error}")
@@ -64,10 +96,10 @@ class Report:
     def __str__(self) -> str:
         rows = tables.table(self._evaluated)
         widths = [max(len(row[column]) for row in rows) for column in range(len(rows[0]))]
-        names = 1 + (len(self.results) > 1)
+        name_columns = 2 if len(self.results) > 1 else 1  # the variant's, and the policy's if there are several
         lines = [
             "  ".join(
-                cell.ljust(width) if i < names else cell.rjust(width)
+                cell.ljust(width) if i < name_columns else cell.rjust(width)
                 for i, (cell, width) in enumerate(zip(row, widths, strict=True))
             )
             for row in rows
@@ -91,13 +123,22 @@ class Report:
         require_room_for_report(Path(folder))
         write_whole({Path(folder) / name: text for name, text in texts.items()})
 
-    def to_data(self) -> dict[str, Any]:
-        """What results.json holds."""
+    def to_data(self) -> ReportData:
+        """Convert the report to plain data.
+
+        Returns:
+            What results.json holds: the statistics of each policy on each variant, the failures, and what is needed to
+            repeat the evaluation.
+        """
         versions = {"envspec": envspec.__version__} | {name: found for name in _LIBRARIES if (found := installed(name))}
-        results = [
-            {"policy": policy, "variant": name, "held_out": self._program.variant(name).held_out}
-            | result_to_data(result)
-            | {"tasks": self._evaluated.task_counts(name, result.episodes)}
+        results: list[VariantData] = [
+            {
+                "policy": policy,
+                "variant": name,
+                "held_out": self._program.variant(name).held_out,
+                **result_to_data(result),
+                "tasks": self._evaluated.task_counts(name, result.episodes),
+            }
             for name, policy, result in self._evaluated.each()
         ]
         failures = [

@@ -1,4 +1,4 @@
-"""An evaluation's results as rows: the table that is printed, and episodes.csv."""
+"""Arranges an evaluation's results in rows: the table that `Report` prints and `page` shows, and episodes.csv."""
 
 import csv
 import io
@@ -13,20 +13,33 @@ from envspec.spec.scalars import one_line
 
 
 class Evaluated(NamedTuple):
-    """What the tables and the page are made from."""
+    """The results of an evaluation, in the form that the tables and the page are made from.
+
+    Attributes:
+        program: The compiled spec.
+        variants: The names of the variants on which some policy has a result, in order.
+        results: The results, by policy and then by variant. A variant on which the policy failed is absent.
+        failures: The text of each error, by policy and then by variant.
+        split_sizes: The number of tasks under "train" and under "test". It is empty if the spec has no tasks.
+    """
 
     program: Program
     variants: tuple[str, ...]
-    """Those on which some policy has a result, in order."""
     results: dict[str, dict[str, Result]]
-    """By policy, then by variant. A variant on which the policy failed is absent."""
     failures: dict[str, dict[str, str]]
-    """What was raised, by policy and then by variant."""
     split_sizes: dict[str, int]
-    """How many train and test tasks the spec has. Empty without tasks."""
 
     def task_counts(self, variant: str, played: Episodes) -> dict[str, int] | None:
-        """How many tasks the episodes cover, of how many in the split, and in how many trials. None without tasks."""
+        """Count how much of a variant's tasks some episodes cover.
+
+        Args:
+            variant: The variant's name.
+            played: The episodes of one policy on that variant.
+
+        Returns:
+            The number of distinct tasks (`played`), of tasks in the variant's split (`in_split`) and of `trials`. None
+            if the spec has no tasks.
+        """
         if played.tasks is None:
             return None
         return {
@@ -36,24 +49,42 @@ class Evaluated(NamedTuple):
         }
 
     def each(self) -> Iterator[tuple[str, str, Result]]:
-        """Each variant's name, with each policy that has a result on it."""
+        """Go through the results, variant by variant.
+
+        Yields:
+            The variant's name, the policy's name and the result.
+        """
         for name in self.variants:
             yield from ((name, policy, results[name]) for policy, results in self.results.items() if name in results)
 
 
 def trial_length(program: Program) -> int:
-    """How many episodes a lane plays with one task."""
+    """Return how many episodes in a row a lane plays with one task.
+
+    Args:
+        program: The compiled spec.
+
+    Returns:
+        The spec's `tasks.episodes`, or 1 if it has no tasks.
+    """
     return program.spec.tasks.episodes if program.spec.tasks else 1
 
 
 def table(evaluated: Evaluated) -> list[list[str]]:
-    """The heading, then a row for each variant and policy. A column that would be empty is left out."""
+    """Build the summary table.
+
+    Args:
+        evaluated: The results.
+
+    Returns:
+        The headings, and then a row of text for each variant and policy. A column that would be empty is left out.
+    """
     program, rows = evaluated.program, []
     for name, policy, result in evaluated.each():
         tasks = evaluated.task_counts(name, result.episodes)
         rows.append(
             {
-                "variant": name + " (held out)" * program.variant(name).held_out,
+                "variant": f"{name} (held out)" if program.variant(name).held_out else name,
                 "policy": one_line(str(policy)) if len(evaluated.results) > 1 else "",
                 "mean return": str(result.mean),
                 "interquartile mean": str(result.iqm),
@@ -71,16 +102,33 @@ def table(evaluated: Evaluated) -> list[list[str]]:
 
 
 def failure_lines(failures: dict[str, dict[str, str]], policies: int) -> list[str]:
-    """A sentence for each failure. It names the policy only if there were several `policies`."""
-    return [
-        f"the variant {name} failed" + f" with the policy {one_line(str(policy))}" * (policies > 1) + f": {error}"
-        for policy, errors in failures.items()
-        for name, error in errors.items()
-    ]
+    """Describe the variants that could not be played.
+
+    Args:
+        failures: The text of each error, by policy and then by variant.
+        policies: How many policies were evaluated. A policy is named only if there were several.
+
+    Returns:
+        A sentence for each failure.
+    """
+    lines = []
+    for policy, errors in failures.items():
+        with_policy = f" with the policy {one_line(str(policy))}" if policies > 1 else ""
+        lines += [f"the variant {name} failed{with_policy}: {error}" for name, error in errors.items()]
+    return lines
 
 
 def draws(program: Program, variant: str, played: Episodes) -> dict[str, np.ndarray]:
-    """Each drawn number of each episode, named by its term and element."""
+    """Split the episodes' draws into one column for each randomized number.
+
+    Args:
+        program: The compiled spec.
+        variant: The variant's name.
+        played: The episodes of one policy on that variant.
+
+    Returns:
+        Arrays of shape (episodes,), under "TERM" if the term makes one draw, and otherwise under "TERM[ELEMENT]".
+    """
     chosen = program.variant(variant)
     return {
         edit.name if edit.width == 1 else f"{edit.name}[{edit.labels[column]}]": played.params[edit.name][:, column]
@@ -90,13 +138,21 @@ def draws(program: Program, variant: str, played: Episodes) -> dict[str, np.ndar
 
 
 def episodes_csv(evaluated: Evaluated) -> str:
-    """The text of episodes.csv: one line for each episode of each variant and policy."""
+    """Build the text of episodes.csv.
+
+    Args:
+        evaluated: The results.
+
+    Returns:
+        A header, and a line for each episode of each variant and policy, with its return, faults, metrics and draws.
+    """
     parts = []
     for name, policy, result in evaluated.each():
         played, count = result.episodes, len(result.episodes.returns)
         columns = {"variant": [_as_text(name)] * count, "episode": range(count), "return": played.returns}
         columns |= {"length": played.lengths, "policy": [_as_text(str(policy))] * count}
-        columns |= {} if played.tasks is None else {"task": played.tasks}
+        if played.tasks is not None:
+            columns["task"] = played.tasks
         columns |= played.faults | {f"metric.{metric}": values for metric, values in played.metrics.items()}
         drawn = draws(evaluated.program, name, played)
         parts.append(columns | {f"param.{one_line(label)}": values for label, values in drawn.items()})
@@ -109,5 +165,6 @@ def episodes_csv(evaluated: Evaluated) -> str:
 
 
 def _as_text(name: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return "'" * name.lstrip().startswith(("=", "+", "-", "@")) + one_line(name)
+    """Quote a name that starts like a formula, which a spreadsheet would otherwise run."""
+    is_like_formula = name.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{one_line(name)}" if is_like_formula else one_line(name)
