@@ -1,4 +1,8 @@
-"""Diagnostics as data: gathered first, and drawn in one place."""
+"""The errors and warnings about a spec, from where they are found to the text that the user reads.
+
+Code that checks a spec raises a `Mistake`, which knows a path of keys but no file. `Findings` catches it, looks up the
+line and column, and keeps it as a `Diagnostic`. When all checks have run, one `SpecError` reports them together.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, Literal
+from typing import Literal
 
 from envspec.errors import EnvspecError
 from envspec.spec.nodes import KeyPath, Node, Place, dotted
@@ -46,7 +50,18 @@ _WARNINGS = {Code.AMBIGUOUS, Code.DEAD_TERM, Code.BEYOND_SPACE}
 
 @dataclass(frozen=True, order=True)
 class Diagnostic:
-    """One mistake in a spec. Lines and columns count from 1."""
+    """One error or warning about a spec. `str` gives it as the command line prints it.
+
+    Attributes:
+        file: The file in which the value was written.
+        line: The line, counted from 1.
+        column: The column, counted from 1.
+        severity: "error" if the spec cannot be used, and otherwise "warning".
+        code: The stable name of the kind of mistake, such as "unknown-key".
+        path: The keys that lead to the value, as in "randomize.mass.scale". It is empty for the file as a whole.
+        message: What is wrong.
+        hint: What to do about it.
+    """
 
     file: str
     line: int
@@ -64,13 +79,33 @@ class Diagnostic:
 
 
 def diagnose(code: Code, place: Place, message: str, hint: str, path: KeyPath = ()) -> Diagnostic:
+    """Make a diagnostic for a known place in a file.
+
+    Args:
+        code: The kind of mistake.
+        place: The text to underline.
+        message: What is wrong.
+        hint: What to do about it.
+        path: The keys that lead to the value.
+
+    Returns:
+        The diagnostic, whose severity follows from its code.
+    """
     severity: Literal["error", "warning"] = "warning" if code in _WARNINGS else "error"
     where = (place.file, place.line, place.column)
     return Diagnostic(*where, severity, code.value, dotted(path), message, hint, place.text, place.width)
 
 
 def draw(diagnostic: Diagnostic, paint: Callable[[str], str] = str) -> str:
-    """The diagnostic as a compiler prints it: the place, the source line underlined, and the hint."""
+    """Format a diagnostic as a compiler would.
+
+    Args:
+        diagnostic: The error or warning.
+        paint: A function that colours the label and the underline. By default they stay plain.
+
+    Returns:
+        Lines with the place and the message, the underlined source if there is any, and the hint.
+    """
     d = diagnostic
     label = paint(f"{d.severity}[{d.code}]")
     lines = [f"{d.file}:{d.line}:{d.column}: {label} " + printable(f"{d.path}: {d.message}" if d.path else d.message)]
@@ -83,13 +118,30 @@ def draw(diagnostic: Diagnostic, paint: Callable[[str], str] = str) -> str:
 
 
 def printable(text: str) -> str:
+    """Make text from a spec safe to print on a terminal.
+
+    Args:
+        text: Any text.
+
+    Returns:
+        The text with a space for each unprintable character, so that the columns stay where they were.
+    """
     return "".join(character if character.isprintable() else " " for character in text)
 
 
 class SpecError(EnvspecError):
-    """A spec has mistakes. `diagnostics` holds all of them, in the order of the file."""
+    """The error that is raised for a spec with mistakes.
+
+    Attributes:
+        diagnostics: All of its errors and warnings, in the order of the file.
+    """
 
     def __init__(self, diagnostics: Iterable[Diagnostic]) -> None:
+        """Gather diagnostics into one error.
+
+        Args:
+            diagnostics: The errors and warnings, in any order.
+        """
         self.diagnostics = sorted(diagnostics)
         super().__init__(self.diagnostics)
 
@@ -98,14 +150,30 @@ class SpecError(EnvspecError):
 
 
 class Mistake(EnvspecError):
-    """A diagnostic that has no position yet. Its path is relative to whoever catches it."""
+    """A problem with a spec that has no position in a file yet. Its attributes are its constructor's arguments."""
 
     def __init__(self, code: Code, message: str, hint: str, path: KeyPath = (), on_key: bool = False) -> None:
+        """Describe the problem.
+
+        Args:
+            code: The kind of mistake.
+            message: What is wrong.
+            hint: What to do about it.
+            path: The keys that lead to the value, from the place in the spec where the mistake will be caught.
+            on_key: Whether to underline the key instead of its value.
+        """
         super().__init__(code, message, hint, path, on_key)
         self.code, self.message, self.hint, self.path, self.on_key = code, message, hint, path, on_key
 
     def at(self, *path: str | int) -> Mistake:
-        """The same mistake at another path."""
+        """Move the mistake to another path.
+
+        Args:
+            *path: The keys that replace its path.
+
+        Returns:
+            A new mistake that is otherwise the same.
+        """
         return Mistake(self.code, self.message, self.hint, path, self.on_key)
 
     def __str__(self) -> str:
@@ -113,15 +181,31 @@ class Mistake(EnvspecError):
 
 
 class Findings:
-    """Gathers the diagnostics of one spec, at most one of a kind for each place."""
+    """Gathers the diagnostics of one spec, at most one of a kind for each place.
+
+    Attributes:
+        root: The spec's tree of nodes, in which the mistakes' paths are looked up.
+    """
 
     def __init__(self, root: Node, earlier: Iterable[Diagnostic] = ()) -> None:
+        """Start a collection.
+
+        Args:
+            root: The spec's tree of nodes.
+            earlier: The diagnostics that are known already, such as the reader's.
+        """
         self.root = root
-        self._found: dict[tuple[Any, ...], Diagnostic] = {}
+        self._found: dict[tuple[str, int, int, str, str], Diagnostic] = {}
         for diagnostic in earlier:
             self._keep(diagnostic)
 
     def add(self, mistake: Mistake, under: KeyPath = ()) -> None:
+        """Record a mistake at the deepest part of its path that the spec has.
+
+        Args:
+            mistake: The mistake.
+            under: The keys that lead from the root to where the mistake's own path begins.
+        """
         node, path = self.root.descend((*under, *mistake.path))
         spans_lines = isinstance(node.value, dict | list) and node.key_place and node.key_place.line != node.place.line
         place = node.key_place if node.key_place and (mistake.on_key or spans_lines) else node.place
@@ -129,7 +213,11 @@ class Findings:
 
     @contextmanager
     def at(self, *path: str | int) -> Iterator[None]:
-        """Record a `Mistake` raised inside as one at `path`, and carry on."""
+        """Catch and record a `Mistake` that a block raises, so that the checks after the block still run.
+
+        Args:
+            *path: The keys that lead from the root to the part of the spec that the block checks.
+        """
         try:
             yield
         except Mistake as mistake:
@@ -137,17 +225,28 @@ class Findings:
 
     @property
     def diagnostics(self) -> list[Diagnostic]:
+        """The diagnostics so far, in the order of the file. A warning is left out where its place has an error."""
         failed = {(d.file, d.line, d.column) for d in self._found.values() if d.severity == "error"}
         return sorted(
             d for d in self._found.values() if d.severity == "error" or (d.file, d.line, d.column) not in failed
         )
 
     def raise_errors(self) -> None:
+        """Stop if any error has been recorded. Warnings alone do not stop anything.
+
+        Raises:
+            SpecError: With all the diagnostics, warnings included.
+        """
         if any(diagnostic.severity == "error" for diagnostic in self._found.values()):
             raise SpecError(self.diagnostics)
 
     def _keep(self, d: Diagnostic) -> None:
         # Several keys can be missing from one mapping; otherwise a place met again, through an alias or another
         # variant, is the same mistake.
-        detail = d.message if d.code == Code.MISSING_KEY else "" if d._text else d.path
+        if d.code == Code.MISSING_KEY:
+            detail = d.message
+        elif d._text:
+            detail = ""
+        else:  # without source text, only the path tells two places apart
+            detail = d.path
         self._found.setdefault((d.file, d.line, d.column, d.code, detail), d)

@@ -1,6 +1,10 @@
-"""Pydantic's errors as mistakes that say what to type."""
+"""Rewords Pydantic's validation errors as mistakes that tell the user what to type.
 
-from typing import Any
+It is called when a spec, or a variant's changes, do not fit their Pydantic model. `Findings` then gives each mistake
+its place in the file.
+"""
+
+from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
 
@@ -10,6 +14,9 @@ from envspec.spec.fields import DECIMAL_POINT, Model, shown
 from envspec.spec.models import Changes, Spec
 from envspec.spec.nodes import KeyPath
 from envspec.spec.places import keys_at, keys_of, model_in
+
+if TYPE_CHECKING:
+    from pydantic_core import ErrorDetails
 
 _EXPECTED = {
     "model_type": ("a mapping", "write `key: value` pairs, indented under this key"),
@@ -21,6 +28,15 @@ _VARIANT_LIMITS = "a variant may change distributions, episode.length and env.kw
 
 
 def explain(error: ValidationError, model: type[Model]) -> list[Mistake]:
+    """Turn a validation error into mistakes.
+
+    Args:
+        error: What Pydantic raised.
+        model: The model that was being validated, whose keys are used for suggestions.
+
+    Returns:
+        A mistake for each problem, with a path from the root of that model.
+    """
     details = error.errors(include_url=False)
     # A misspelt or misplaced key is one mistake, not also a missing key.
     meant = set()
@@ -30,16 +46,17 @@ def explain(error: ValidationError, model: type[Model]) -> list[Mistake]:
     return [_explain(detail, model) for detail in details if detail["type"] != "missing" or detail["loc"] not in meant]
 
 
-def _explain(detail: Any, model: type[Model]) -> Mistake:
+def _explain(detail: "ErrorDetails", model: type[Model]) -> Mistake:
     path, kind, found = detail["loc"], detail["type"], detail["input"]
     if path[-2:] == (found, "[key]"):  # this is how pydantic says that the name is at fault, and not its value
         path = path[:-1]
-    if isinstance(cause := detail.get("ctx", {}).get("error"), Mistake):
+    cause = detail.get("ctx", {}).get("error")
+    if isinstance(cause, Mistake):
         return cause.at(*path, *cause.path)
     if kind in ("extra_forbidden", "invalid_key"):
         return _unknown_key(model, path)
     if kind == "missing":
-        hint = f"add `{path[-1]}`: {keys_at(model, path[:-1])[path[-1]].description}"
+        hint = f"add `{path[-1]}`: {keys_at(model, path[:-1])[str(path[-1])].description}"
         return Mistake(Code.MISSING_KEY, f"`{path[-1]}` is missing", hint, path, on_key=True)
     if kind == "literal_error":
         choices = detail["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
@@ -55,9 +72,14 @@ def _explain(detail: Any, model: type[Model]) -> Mistake:
 
 
 def _unknown_key(model: type[Model], path: KeyPath) -> Mistake:
+    """Report an unknown key, with a hint for its likeliest cause, such as a typo or the wrong indentation."""
     parent, key = path[:-1], str(path[-1])
     keys = keys_at(model, parent)
-    within_variant = parent if model is Changes else parent[2:] if parent[:1] == ("eval",) else None
+    within_variant = None
+    if model is Changes:
+        within_variant = parent
+    elif parent[:1] == ("eval",):
+        within_variant = parent[2:]
     if within_variant is not None and key in keys_at(Spec, _in_training(within_variant)):
         return Mistake(Code.VARIANT_CHANGE, f"a variant cannot change `{key}`", _VARIANT_LIMITS, path, on_key=True)
     homes = [name for name, field in keys.items() if key in keys_of(model_in(field.annotation))]

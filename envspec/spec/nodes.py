@@ -1,4 +1,8 @@
-"""YAML values that remember where they were written."""
+"""A spec as a tree of YAML values that remember where they were written.
+
+`reader` builds the tree and `merging` combines those of several files. Pydantic validates the plain data, and
+`diagnostics` goes back to the tree to find the line of each mistake.
+"""
 
 from __future__ import annotations
 
@@ -12,24 +16,52 @@ Address = tuple[str, ...]
 
 
 class Place(NamedTuple):
+    """A stretch of text in a file.
+
+    Attributes:
+        file: The file's name, as diagnostics show it.
+        line: The line on which it starts, counted from 1.
+        column: The column in which it starts, counted from 1.
+        width: How many characters to underline.
+        lines: All the lines of the file, shared by all of its places. It is empty if there is no text to show.
+    """
+
     file: str
     line: int = 1
     column: int = 1
     width: int = 1
-    lines: Sequence[str] = ()  # the whole file, shared by all of its places
+    lines: Sequence[str] = ()
 
     @property
     def text(self) -> str:
+        """The whole line on which the place starts, or "" if it is not known."""
         return self.lines[self.line - 1] if self.line <= len(self.lines) else ""
 
 
 class Node(NamedTuple):
-    value: Any  # a scalar, a list of nodes, or a dict from text to nodes
+    """One value of a spec, with its position.
+
+    Attributes:
+        value: A scalar, a list of nodes, or a dict from text to nodes.
+        place: Where the value was written.
+        key_place: Where its key was written, or None if it has no key in a file.
+    """
+
+    value: Any
     place: Place
     key_place: Place | None = None
 
     @classmethod
-    def of(cls, data: Any, place: Place) -> Node:
+    def of(cls, data: object, place: Place) -> Node:
+        """Build a tree from data that was not read from YAML, such as the spec in a lock file.
+
+        Args:
+            data: Dicts, lists and scalars.
+            place: The place to give to every node.
+
+        Returns:
+            The root of the tree.
+        """
         if isinstance(data, dict):
             return cls({key: cls.of(item, place) for key, item in data.items()}, place)
         if isinstance(data, list):
@@ -37,7 +69,11 @@ class Node(NamedTuple):
         return cls(data, place)
 
     def plain(self) -> Any:
-        """The bare data. Keys come out sorted, so nothing downstream can depend on their order."""
+        """Strip the positions from the tree.
+
+        Returns:
+            Dicts, lists and scalars. Keys come out sorted, so that nothing downstream can depend on their order.
+        """
         if isinstance(self.value, dict):
             return {key: self.value[key].plain() for key in sorted(self.value)}
         if isinstance(self.value, list):
@@ -45,6 +81,14 @@ class Node(NamedTuple):
         return self.value
 
     def child(self, key: str | int) -> Node | None:
+        """Look one level down.
+
+        Args:
+            key: A key of a mapping, or an index of a list.
+
+        Returns:
+            The node there, or None if there is none.
+        """
         if isinstance(self.value, dict):
             return self.value.get(key)
         if isinstance(self.value, list) and isinstance(key, int) and key < len(self.value):
@@ -52,7 +96,14 @@ class Node(NamedTuple):
         return None
 
     def descend(self, path: KeyPath) -> tuple[Node, KeyPath]:
-        """The deepest node along `path`, and the part of the path that leads there."""
+        """Follow a path as far as it exists.
+
+        Args:
+            path: Keys and indices, starting from this node.
+
+        Returns:
+            The deepest node that was reached, and the part of the path that leads to it.
+        """
         node = self
         for depth, key in enumerate(path):
             if (child := node.child(key)) is None:
@@ -61,7 +112,15 @@ class Node(NamedTuple):
         return node, path
 
     def replaced(self, path: KeyPath, new: Node | None) -> Node:
-        """A copy with the node at `path` replaced, or removed if `new` is None."""
+        """Copy the tree with one node changed.
+
+        Args:
+            path: The keys that lead to the node. There must be at least one, and all but the last must exist.
+            new: The node to put there, or None to remove the key from its mapping.
+
+        Returns:
+            The new tree, which shares its unchanged parts with this one.
+        """
         key, children = path[0], self.value.copy()
         if len(path) > 1:
             children[key] = children[key].replaced(path[1:], new)
@@ -73,4 +132,12 @@ class Node(NamedTuple):
 
 
 def dotted(path: KeyPath) -> str:
+    """Write a path as messages show it.
+
+    Args:
+        path: Keys and indices.
+
+    Returns:
+        Text such as "observations.policy.terms[0]".
+    """
     return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path).removeprefix(".")

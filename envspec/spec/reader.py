@@ -1,11 +1,16 @@
-"""One file to nodes. It works from the parser's events, so no tag builds an object and limits apply as it goes."""
+"""Reads one YAML or JSON file into a tree of `Node`s, which is the first step in loading a spec.
+
+It builds the tree from the parser's events instead of using PyYAML's loader. That way each value keeps its position, no
+tag can construct an object, and the limits on size and depth apply during the reading. `merging` takes the tree from
+here.
+"""
 
 import codecs
 import itertools
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 import yaml
 
@@ -36,7 +41,17 @@ _SYNTAX_HINTS = [
 
 
 def read_file(path: Path) -> tuple[Node, list[Diagnostic]]:
-    """The file's nodes, and the mistakes that did not stop the reading. Raises `SpecError` for one that did."""
+    """Read one file, without following its `extends`.
+
+    Args:
+        path: The file, in UTF-8 or UTF-16.
+
+    Returns:
+        The root node, which is an empty mapping for an empty file, and the diagnostics that did not stop the reading.
+
+    Raises:
+        SpecError: If the file cannot be read, has a syntax error, or is beyond a limit.
+    """
     composer = _Composer(str(path), _read_text(path))
     return composer.document() or Node({}, Place(str(path))), composer.found
 
@@ -82,22 +97,44 @@ def _read_text(path: Path) -> str:
         raise refusal(Code.UNREADABLE, "this is not UTF-8 text", "save the file as UTF-8", line) from None
 
 
+class _Mark(Protocol):
+    """A position from either of PyYAML's parsers. Both numbers count from 0."""
+
+    line: int
+    column: int
+
+
 class _Anchor(NamedTuple):
+    """A node that an alias may repeat, with the number of nodes and levels that each repeat adds."""
+
     node: Node
     size: int
     depth: int
 
 
 class _Composer:
+    """Builds the nodes of one text. `found` gathers the diagnostics that do not stop it."""
+
     def __init__(self, file: str, text: str) -> None:
         self._file, self._text = file, text
         self._lines = _LINE_BREAK.split(text)
-        self._events: Iterator[Any] = yaml.parse(text, _LOADER)
+        self._events: Iterator[yaml.Event] = yaml.parse(text, _LOADER)
         self._anchors: dict[str, _Anchor] = {}
         self.found: list[Diagnostic] = []
         self._size = self._deepest = 0
 
     def document(self, path: KeyPath = ()) -> Node | None:
+        """Read the text's only document.
+
+        Args:
+            path: The place in a spec that the document is for.
+
+        Returns:
+            Its root, or None if it is empty.
+
+        Raises:
+            SpecError: For a mistake that stops the reading.
+        """
         self._refuse_control_characters()
         documents = []
         try:
@@ -115,11 +152,13 @@ class _Composer:
             )
         return documents[0] if documents else None
 
-    def _node(self, event: Any, path: KeyPath, depth: int) -> Node:
+    def _node(self, event: yaml.Event, path: KeyPath, depth: int) -> Node:
         place = self._place(event.start_mark, event.end_mark)
         if isinstance(event, yaml.AliasEvent):
             return self._alias(str(event.anchor), place, depth)
-        size_before, deepest_before, self._deepest = self._size, self._deepest, 0
+        assert isinstance(event, yaml.ScalarEvent | yaml.CollectionStartEvent)
+        size_before, deepest_before = self._size, self._deepest
+        self._deepest = 0
         self._count(1, depth, place)
         if event.tag not in _CORE_TAGS:
             raise self._stop(
@@ -149,14 +188,14 @@ class _Composer:
         self._count(anchor.size, depth + anchor.depth, place)
         return anchor.node
 
-    def _scalar(self, event: Any, place: Place, path: KeyPath) -> Any:
+    def _scalar(self, event: yaml.ScalarEvent, place: Place, path: KeyPath) -> bool | int | float | str | None:
         if event.tag in _TEXT_TAGS or (event.style and not event.tag):
             return event.value
         try:
             value = resolve_as(event.tag.removeprefix(_TAG), event.value) if event.tag else resolve(event.value)
         except ValueError:
-            raise self._misfit(event.tag, repr(event.value[:60]), place) from None
-        if value != value:
+            raise self._wrong_tag(str(event.tag), repr(event.value[:60]), place) from None
+        if value != value:  # NaN
             self.found.append(diagnose(Code.BAD_VALUE, place, "NaN is not allowed", "write a number", path))
         elif isinstance(value, str) and value.lower() in FLAG_WORDS and is_in_kwargs(path):
             hint = f'write {str(FLAG_WORDS[value.lower()]).lower()} for a flag, or "{value}" for text'
@@ -165,13 +204,13 @@ class _Composer:
 
     def _require_tag(self, tag: str | None, fitting: str, what: str, place: Place) -> None:
         if tag not in (None, "!", _TAG + fitting):
-            raise self._misfit(str(tag), what, place)
+            raise self._wrong_tag(str(tag), what, place)
 
-    def _misfit(self, tag: str, what: str, place: Place) -> SpecError:
+    def _wrong_tag(self, tag: str, what: str, place: Place) -> SpecError:
         message = f"the tag {tag.replace(_TAG, '!!')} does not fit {what}"
         return self._stop(Code.SYNTAX, place, message, "remove the tag")
 
-    def _sequence(self, start: Any, path: KeyPath, depth: int) -> Node:
+    def _sequence(self, start: yaml.CollectionStartEvent, path: KeyPath, depth: int) -> Node:
         items: list[Node] = []
         while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
             items.append(self._node(event, (*path, len(items)), depth + 1))
@@ -181,12 +220,11 @@ class _Composer:
             self.found.append(diagnose(Code.AMBIGUOUS, place, f"this list has {len(items)} numbers", hint, path))
         return Node(items, place)
 
-    def _mapping(self, start: Any, path: KeyPath, depth: int) -> Node:
+    def _mapping(self, start: yaml.CollectionStartEvent, path: KeyPath, depth: int) -> Node:
         entries: dict[str, Node] = {}
         merges = False
         while not isinstance(event := next(self._events), yaml.MappingEndEvent):
-            key, place = self._key(event, depth), self._place(event.start_mark, event.end_mark)
-            is_merge = key == "<<" and not event.style and not event.tag  # in quotes it is a name like any other
+            key, place, is_merge = self._key(event, depth)
             merges |= is_merge
             node = self._node(next(self._events), path if is_merge else (*path, key), depth + 1)
             if key in entries:
@@ -199,16 +237,18 @@ class _Composer:
             entries = self._merged(entries.pop("<<")) | entries
         return Node(entries, self._place(start.start_mark, event.end_mark))
 
-    def _key(self, event: Any, depth: int) -> str:
-        """Keys are always text, as they were typed."""
+    def _key(self, event: yaml.Event, depth: int) -> tuple[str, Place, bool]:
+        """Return a key's text as it was typed, its place, and whether it is YAML's merge key."""
         place = self._place(event.start_mark, event.end_mark)
         if not isinstance(event, yaml.ScalarEvent) or event.tag not in _CORE_TAGS:
             raise self._stop(Code.SYNTAX, place, "a key must be plain text", "write `name: value`")
         self._require_tag(event.tag, "str", "a key, which is always text", place)
         self._count(1, depth, place)
-        return event.value
+        is_merge = event.value == "<<" and not event.style and not event.tag  # in quotes it is a name like any other
+        return event.value, place, is_merge
 
     def _merged(self, merge: Node) -> dict[str, Node]:
+        """Return the entries that a `<<` key brings in. Of several mappings, the earlier ones win."""
         sources = merge.value if isinstance(merge.value, list) else [merge]
         if not all(isinstance(source.value, dict) for source in sources):
             raise self._stop(Code.SYNTAX, merge.key_place or merge.place, "<< merges mappings", "write `<<: *anchor`")
@@ -223,7 +263,8 @@ class _Composer:
         if depth > MAX_DEPTH:
             raise self._stop(Code.LIMIT, place, *_TOO_DEEP)
 
-    def _place(self, start: Any, end: Any) -> Place:
+    def _place(self, start: _Mark | None, end: _Mark | None) -> Place:
+        assert start and end  # only events that are made by hand lack their marks
         width = end.column - start.column if end.line == start.line else 1
         return Place(self._file, start.line + 1, start.column + 1, width, self._lines)
 
@@ -251,6 +292,7 @@ class _Composer:
         return self._stop(Code.SYNTAX, place, " ".join(filter(None, (error.problem, error.context))), hint)
 
     def _stop(self, code: Code, place: Place, message: str, hint: str) -> SpecError:
+        """Make the error that ends the reading, which includes what was found before it."""
         return SpecError([*self.found, diagnose(code, place, message, hint)])
 
 

@@ -1,4 +1,8 @@
-"""The little language of `from:`."""
+"""Parses the value of `from:`, which says where an observation term, a metric or an action mask gets its values.
+
+A reference is a source with an optional index, such as `obs[0:3]`, `info.goal` or `my_module:function`. The spec's
+models check it with the validators at the end of this module, and the compiler calls `parse` to bind it to the env.
+"""
 
 import re
 from typing import NamedTuple
@@ -17,25 +21,57 @@ _INDEXED = re.compile(r"([^\[\]]+)(?:\[ *(-?[0-9]{1,9})? *(:)? *(-?[0-9]{1,9})? 
 
 
 class Reference(NamedTuple):
-    form: str  # as the docs write it: "obs", "info.KEY", "module:function"
-    name: str  # without the index
+    """A parsed `from:`.
+
+    Attributes:
+        form: The kind of source as the docs write it, such as "obs", "info.KEY" or "module:function". It is empty for
+            an unknown source.
+        name: The text without its index.
+        span: The index as a slice, even if it is a single number, or None if there is no index.
+    """
+
+    form: str
+    name: str
     span: slice | None
 
     @property
     def key(self) -> str:
+        """The part of the name after its first dot, such as "goal" in `info.goal`."""
         return self.name.partition(".")[2]
 
 
 def parse(text: str) -> Reference:
+    """Split a reference into its source and its index.
+
+    Args:
+        text: The value of `from:`.
+
+    Returns:
+        The reference. Whether the source exists is not checked here.
+
+    Raises:
+        Mistake: If the index is neither `[start:stop]` nor `[index]` at the end of the text.
+    """
     match = _INDEXED.fullmatch(text.strip())
     if not match or ("[" in text and not match[3] and (not match[2] or match[4])):
         raise Mistake(Code.BAD_VALUE, f"cannot read the index of {text!r}", "write [start:stop] or [index], at the end")
     name, colon = match[1], match[3]
     start, stop = (None if end is None else int(end) for end in (match[2], match[4]))
-    index = slice(start, stop) if colon else None if start is None else slice(start, start + 1 or None)
+    span = None
+    if colon:
+        span = slice(start, stop)
+    elif start is not None:
+        span = slice(start, None if start == -1 else start + 1)
+    return Reference(_form_of(name), name, span)
+
+
+def _form_of(name: str) -> str:
+    if IMPORT_PATH.fullmatch(name):
+        return FUNCTION
+    if name in _BARE:
+        return name
     head, _, key = name.partition(".")
-    keyed = next((form for form in _KEYED if key and form.startswith(f"{head}.")), "")
-    return Reference(FUNCTION if IMPORT_PATH.fullmatch(name) else name if name in _BARE else keyed, name, index)
+    return next((form for form in _KEYED if key and form.startswith(f"{head}.")), "")
 
 
 def _one_of(*forms: str) -> AfterValidator:

@@ -1,4 +1,7 @@
-"""YAML 1.2's core scalars. PyYAML's own follow 1.1, where `no` is a flag and `1e-3` is text."""
+"""Gives YAML scalars their types for `reader`, by the core schema of YAML 1.2.
+
+PyYAML's own rules follow YAML 1.1, in which `no` is a boolean and `1e-3` is text.
+"""
 
 import math
 import re
@@ -21,7 +24,14 @@ FLAG_WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False
 
 
 def resolve(text: str) -> bool | int | float | str | None:
-    """The value of an unquoted scalar."""
+    """Read a scalar that has neither quotes nor a tag.
+
+    Args:
+        text: The scalar as it was written.
+
+    Returns:
+        The null, boolean or number that it spells, or else the text itself.
+    """
     if text in _WORDS:
         return _WORDS[text]
     if _INTEGER.fullmatch(text):
@@ -53,7 +63,14 @@ def resolve_as(tag: str, text: str) -> bool | int | float | str | None:
 
 
 def one_line(text: str) -> str:
-    """The text with control characters and line breaks spelt as escapes, so that it can label a row or an axis."""
+    """Make text fit to label a row or an axis.
+
+    Args:
+        text: Any text, such as a policy's name.
+
+    Returns:
+        The text with its control characters and line breaks written as Python escapes.
+    """
     if text.isprintable():
         return text
     return "".join(ascii(c)[1:-1] if unicodedata.category(c) in _CONTROL_CATEGORIES else c for c in text)
