@@ -1,4 +1,8 @@
-"""The actions that a caller gives, checked against the action space in the same way for both engines."""
+"""Converts the actions that a caller passes to `step`, and checks them against the action space.
+
+Both engines call `as_action` and then use `ActionRanges`, before any action stage runs, so they accept and refuse the
+same actions.
+"""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -9,8 +13,9 @@ from gymnasium import spaces
 from envspec.engines.common import is_traced
 from envspec.errors import EnvspecError
 from envspec.kinds.base import joined, space_leaves
-from envspec.plan.plan import Array, Plan
-from envspec.stages.arrays import Namespace, dig, flat, join, tree_map
+from envspec.plan.plan import Plan
+from envspec.stages.arrays import dig, flat, join, tree_map
+from envspec.types import Array, ArrayTree, Namespace
 
 _NOT_A_CHOICE = -(2**31)
 _FEW_CHOICES = 4096
@@ -24,17 +29,32 @@ class _Range(NamedTuple):
     high: np.ndarray
 
     def excludes(self, values: Array) -> Array:
+        """Flag the values that are not among the choices.
+
+        Args:
+            values: This part of a batch of actions, with the lanes first.
+
+        Returns:
+            Flags of the same shape.
+        """
         return (values < self.low) | (values > self.high)
 
 
 class ActionRanges:
-    """The Discrete, MultiDiscrete and MultiBinary parts of a plan's actions. An env would read -1 as its last choice.
+    """Checks that the Discrete, MultiDiscrete and MultiBinary parts of an action are within their ranges.
+
+    Envs seldom check this themselves: one that indexes a list would read -1 as its last choice.
 
     Attributes:
         is_discrete: Whether there is any such part.
     """
 
     def __init__(self, plan: Plan) -> None:
+        """Collect the ranges.
+
+        Args:
+            plan: The plan, for its action space and for what it does with an illegal action.
+        """
         space, mask = plan.wiring.action_space, plan.wiring.mask
         self._ranges = [_Range(path, *ends) for path, part in space_leaves(space) if (ends := _ends(part))]
         self.is_discrete = bool(self._ranges)
@@ -44,8 +64,16 @@ class ActionRanges:
         if isinstance(space, spaces.Discrete) and (size := int(space.n)) <= _FEW_CHOICES:
             self._choices = frozenset(range(int(space.start), int(space.start) + size))
 
-    def outside(self, xp: Namespace, action: Any) -> Array | None:
-        """The lanes whose action is beyond its range, or None if no action can be. `action` is from `as_action`."""
+    def outside(self, xp: Namespace, action: ArrayTree) -> Array | None:
+        """Find the lanes whose action is out of range. This never raises, so JAX can trace it.
+
+        Args:
+            xp: The array library: `numpy` or `jax.numpy`.
+            action: A batch from `as_action`.
+
+        Returns:
+            Flags of shape (lanes,), or None if the action space has no discrete part.
+        """
         parts = [flat(part.excludes(dig(action, part.path))) for part in self._ranges]
         return join(xp, parts).any(axis=1) if parts else None
 
@@ -67,11 +95,13 @@ class ActionRanges:
             return None
         action = tree_map(np.asarray, action)
         if self._terminates:
-            return self.outside(np, action)
+            return np.asarray(self.outside(np, action))
         for part in self._ranges:
             values = dig(action, part.path)
             wrong = part.excludes(values)
-            for row, *cell in np.argwhere(wrong).tolist() if np.count_nonzero(wrong) else ():
+            if not np.count_nonzero(wrong):
+                continue
+            for row, *cell in np.argwhere(wrong).tolist():
                 if active is None or active[row]:
                     name = joined(("action", *part.path)) + (str(cell) if cell else "")
                     raise EnvspecError(
@@ -81,7 +111,8 @@ class ActionRanges:
         return None
 
 
-def _ends(space: spaces.Space[Any]) -> tuple[np.ndarray, np.ndarray] | None:
+def _ends(space: spaces.Space[object]) -> tuple[np.ndarray, np.ndarray] | None:
+    """Return the lowest and the highest choice of a discrete space, or None for any other space."""
     if isinstance(space, spaces.MultiBinary):
         return np.zeros(space.shape, int), np.ones(space.shape, int)
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
@@ -90,7 +121,7 @@ def _ends(space: spaces.Space[Any]) -> tuple[np.ndarray, np.ndarray] | None:
     return None
 
 
-def as_action(xp: Namespace, plan: Plan, action: Any, lanes: int) -> Any:
+def as_action(xp: Namespace, plan: Plan, action: object, lanes: int) -> Any:
     """The caller's batch of actions as arrays, checked against the form of the action space.
 
     Args:
@@ -116,7 +147,8 @@ def as_action(xp: Namespace, plan: Plan, action: Any, lanes: int) -> Any:
         raise EnvspecError(f"the action does not have the form of {plan.wiring.action_space}: {error!r}") from None
 
 
-def _converted(xp: Namespace, lanes: int, blank: np.ndarray, given: Any) -> Array:
+def _converted(xp: Namespace, lanes: int, blank: np.ndarray, given: object) -> Array:
+    """Convert one array of a batch of actions. `blank` has the shape and the dtype of one lane's."""
     if xp is not np and isinstance(given, np.ndarray) and given.dtype.kind == "i" and given.itemsize == 8:
         given = given.clip(*_limits(xp.result_type(int)))  # JAX would wrap 2**32 round to 0
     values = xp.asarray(given)
@@ -135,5 +167,5 @@ def _converted(xp: Namespace, lanes: int, blank: np.ndarray, given: Any) -> Arra
     return wide if is_traced(values) or (wide != narrow).any() else narrow
 
 
-def _limits(dtype: np.dtype[np.signedinteger[Any]]) -> tuple[int, int]:
+def _limits(dtype: np.dtype[np.signedinteger]) -> tuple[int, int]:
     return np.iinfo(dtype).min, np.iinfo(dtype).max

@@ -1,4 +1,7 @@
-"""Finds what a spec names: beside the spec and the files that it extends, then on the path."""
+"""Imports the user's code that a spec or a flag names as `module:name`, such as an env's factory or a policy.
+
+A module is looked for beside the spec and the files that it extends, and then on Python's path.
+"""
 
 import importlib
 import importlib.machinery
@@ -17,7 +20,12 @@ from envspec.spec.diagnostics import Code, Mistake
 
 @contextmanager
 def searching(folders: Sequence[Path]) -> Iterator[None]:
-    """Let the user's code import from these folders."""
+    """Put folders at the front of `sys.path` for the length of a block, so that the user's code can import from them.
+
+    Args:
+        folders: The folders to search before Python's path, in order: usually those of the spec and of the files that
+            it extends.
+    """
     added = list(map(str, folders))
     sys.path[:0] = added
     try:
@@ -29,6 +37,19 @@ def searching(folders: Sequence[Path]) -> Iterator[None]:
 
 
 def import_named(name: str, folders: Sequence[Path]) -> Any:
+    """Import an object by its name.
+
+    Args:
+        name: `module:attribute`, where both parts may have dots.
+        folders: The folders to search before Python's path, in order: usually those of the spec and of the files that
+            it extends.
+
+    Returns:
+        The object. Whatever the module raises while it is imported passes through.
+
+    Raises:
+        Mistake: If there is no such module or attribute.
+    """
     module_name, _, attribute = name.partition(":")
     _forget_namesake(module_name.partition(".")[0], folders)
     try:
@@ -49,7 +70,15 @@ def import_named(name: str, folders: Sequence[Path]) -> Any:
 
 
 def file_beside(top: str, folders: Sequence[Path]) -> str | None:
-    """The file of a top-level module, if it is in one of the folders."""
+    """Locate a module in some folders, without importing it.
+
+    Args:
+        top: The name of a top-level module or package.
+        folders: The only folders to search, in order.
+
+    Returns:
+        The real path of its file, or None if none of the folders has it.
+    """
     for folder in folders:
         sys.path_importer_cache.pop(str(folder), None)  # its listing may be out of date
     found = importlib.machinery.PathFinder.find_spec(top, list(map(str, folders)))

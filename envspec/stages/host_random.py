@@ -1,21 +1,30 @@
-"""The host's counter-based generator: SplitMix64, on a whole batch of keys at once.
+"""The host engine's counter-based random generator: SplitMix64, on a whole batch of keys at once.
 
-NumPy's own generators hold state, and cost some 20 microseconds each to seed.
+`stages.draws` makes its draws through `HOST`. A draw is a pure function of a key and a number, so it does not depend on
+the other lanes or on earlier draws. NumPy's own generators hold state, and cost some 20 microseconds each to seed.
 """
 
 import numpy as np
 from scipy.special import ndtri
 
 from envspec.errors import require_whole
-from envspec.plan.plan import Array
 from envspec.stages.draws import Random
+from envspec.types import Array
 
 _GAMMA, _MIX_1, _MIX_2 = np.array([0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB], np.uint64)
 _ONE, _12, _27, _30, _31 = np.array([1, 12, 27, 30, 31], np.uint64)
 
 
-def fold(keys: np.ndarray, numbers: Array) -> np.ndarray:
-    """For each key, output number `numbers` of the SplitMix64 generator that it seeds."""
+def fold(keys: np.ndarray, numbers: Array | int) -> np.ndarray:
+    """Derive new keys from keys and numbers.
+
+    Args:
+        keys: The keys, as uint64.
+        numbers: Whole numbers that broadcast against the keys, such as an episode's number.
+
+    Returns:
+        For each key and number n, the nth output of the SplitMix64 generator that the key seeds, as uint64.
+    """
     bits = keys + (np.array(numbers, np.uint64, ndmin=1) + _ONE) * _GAMMA
     bits = (bits ^ (bits >> _30)) * _MIX_1
     bits = (bits ^ (bits >> _27)) * _MIX_2
@@ -23,10 +32,24 @@ def fold(keys: np.ndarray, numbers: Array) -> np.ndarray:
 
 
 def _uniform(keys: np.ndarray, salts: np.ndarray) -> np.ndarray:
+    """Draw one number strictly between 0 and 1 for each key and salt, as an array of (lanes, salts)."""
     return ((fold(keys[:, None], salts) >> _12) + 0.5) * 2.0**-52
 
 
 def lane_keys(seed: int, stream: int, lanes: np.ndarray) -> np.ndarray:
+    """Derive each lane's own key, which does not depend on how many lanes there are.
+
+    Args:
+        seed: The user's seed.
+        stream: The number of the stream, which keeps training's draws apart from evaluation's.
+        lanes: The lanes' indices.
+
+    Returns:
+        One uint64 key for each lane.
+
+    Raises:
+        EnvspecError: If the seed is not a whole number from 0 to below 2^256.
+    """
     require_whole("a seed", seed, 0, bits=256)
     return fold(np.random.SeedSequence(int(seed), spawn_key=[stream]).generate_state(1, np.uint64), lanes)
 

@@ -7,15 +7,17 @@ are dropped if the lane meets a NaN, and trusted once they have stopped growing.
 
 The statistics in use include the samples on probation, so honest data gives the plain mean and variance. The one
 exception is a lane that would swamp all else: it is left out until its probation ends. The count includes every sample.
+
+At each training step, the JAX engine updates its statistics through `watch` and the host engine through
+`watch_on_host`. Both take a shortcut while no sample is far, and otherwise call `review`.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from envspec.plan.plan import Array
-from envspec.stages.arrays import Namespace, clip, never
+from envspec.stages.arrays import clip, never
 from envspec.stages.moments import (
     LARGEST,
     Moments,
@@ -28,8 +30,10 @@ from envspec.stages.moments import (
     weight_of,
     with_count,
 )
+from envspec.types import Array, Namespace
 
-Cond = Callable[[Array, Callable[[], Any], Callable[[], Any]], Any]
+_Branch = Callable[[], tuple[Moments, "Probation"]]
+Cond = Callable[[Array, _Branch, _Branch], tuple[Moments, "Probation"]]
 """Calls one of two functions, as `jax.lax.cond` does."""
 
 _CALM_STEPS = 20  # probation ends after so many steps in which the distance from the mean has not doubled
@@ -44,29 +48,57 @@ _ROUNDING = 1e-12
 
 
 class Suspects(NamedTuple):
-    """The samples on probation, for each lane and column."""
+    """The samples on probation. Every array has an entry for each lane and column.
 
-    count: Array  # zero where there is no probation
+    Attributes:
+        count: The number of samples, which is zero where there is no probation.
+        mean: Their mean.
+        variance: Their variance.
+        mark: The distance from the trusted mean at the step when it last doubled.
+        calm: The number of steps since then.
+    """
+
+    count: Array  # type: ignore[assignment]
     mean: Array
     variance: Array
-    mark: Array  # the distance from the trusted mean when it last doubled
-    calm: Array  # the steps since then
+    mark: Array
+    calm: Array
 
 
 class Probation(NamedTuple):
-    """What is kept beside one set of moments. Only `suspects` has a lane axis."""
+    """The state that is kept beside one set of moments. Only `suspects` has a lane axis.
+
+    Attributes:
+        suspects: The samples on probation.
+        trusted: The moments of the samples that are trusted.
+        shown: The moments that `review` last returned. If those in use differ, they have been updated or replaced
+            since.
+        absent: For each column, how many of the counted samples are not in `trusted`.
+        dropped: How many of those never will be, because their lane blew up.
+        is_active: Whether any samples are absent.
+        has_blown_up: Whether any samples were ever dropped.
+    """
 
     suspects: Suspects
     trusted: Moments
-    shown: Moments  # as they were last put together; if those in use differ, they have been updated or replaced since
-    absent: Array  # for each column, how many of the counted samples are not in `trusted`
-    dropped: Array  # how many of those will never be
-    is_active: Array  # whether any are absent
-    has_blown_up: Array  # whether any were ever dropped
+    shown: Moments
+    absent: Array
+    dropped: Array
+    is_active: Array
+    has_blown_up: Array
 
 
 def no_probation(xp: Namespace, moments: Moments, lanes: int) -> Probation:
-    """The state in which all the samples of `moments` are trusted."""
+    """Make the initial state.
+
+    Args:
+        xp: The array library: `numpy` or `jax.numpy`.
+        moments: The moments in use.
+        lanes: The number of lanes.
+
+    Returns:
+        A state in which all the samples of `moments` are trusted.
+    """
     cells, columns = xp.zeros((lanes, *moments.mean.shape), moments.mean.dtype), xp.zeros_like(moments.mean)
     no = xp.asarray(False)
     return Probation(Suspects(*[cells] * len(Suspects._fields)), moments, moments, columns, columns, no, no)
@@ -75,7 +107,18 @@ def no_probation(xp: Namespace, moments: Moments, lanes: int) -> Probation:
 def watch_on_host(
     old: Moments, probation: Probation | None, batch: Array, lanes: Array | None, failed: Array | None
 ) -> tuple[Moments, Probation | None]:
-    """`watch` for NumPy, where the state is None until it is needed."""
+    """Add one sample of each lane to the moments, as `watch` does, but with NumPy.
+
+    Args:
+        old: The moments in use.
+        probation: What the last call returned, or None at first.
+        batch: One sample for each lane, with the lanes first.
+        lanes: Flags for the lanes that give a sample, or None for all.
+        failed: Flags for the lanes that met a NaN in this step, or None if none did.
+
+    Returns:
+        The new moments to use, and the state for the next call. That stays None until it is first needed.
+    """
     if (probation is None or not probation.is_active) and (count := old.count):
         # This runs at every step. A single env's sample goes without its lane axis, which NumPy does faster.
         is_single = lanes is None and len(batch) == 1
@@ -143,7 +186,20 @@ def review(
     failed: Array | None,
     total: Total,
 ) -> tuple[Moments, Probation]:
-    """`watch` with all of its bookkeeping. Only `lanes` give a sample, or all if that is None."""
+    """Add one sample of each lane, with all the bookkeeping: start, continue and end each column's probation.
+
+    Args:
+        xp: The array library: `numpy` or `jax.numpy`.
+        old: The moments in use.
+        probation: The state from the last step.
+        batch: One sample for each lane, with the lanes first.
+        lanes: Flags for the lanes that give a sample, or None for all.
+        failed: Flags for the lanes that met a NaN in this step, or None if none did.
+        total: A function that sums an array over devices.
+
+    Returns:
+        The new moments to use, and the state for the next step.
+    """
 
     def by_cell(flags: Array) -> Array:
         return flags.reshape(-1, *[1] * old.mean.ndim)
@@ -203,14 +259,15 @@ def update_from_episodes(xp: Namespace, old: Moments, samples: Array, valid: Arr
     return update(xp, sound, samples, valid & failed & ~is_wild, one_device)
 
 
-def _is_far(xp: Namespace, distance: Array, variance: Array, weight: Array, probation: Probation) -> Array:
+def _is_far(xp: Namespace, distance: Array, variance: Array, weight: Array | float, probation: Probation) -> Array:
     """The very first samples are all far, as there is nothing to compare them with."""
     most = xp.where(probation.has_blown_up, _FAR, _VERY_FAR)
     limit = clip(xp, weight * _SHARE_OF_ONE, _NEAR, most) * variance + _ROUNDING
     return xp.abs(distance) > xp.where(weight > 0, xp.sqrt(limit), -1)
 
 
-def _has_scale(variance: Array, weight: Array) -> Array:
+def _has_scale(variance: Array, weight: Array | float) -> Array:
+    """Flag the columns whose variance rests on enough samples to judge others by."""
     return (weight >= _ENOUGH_SAMPLES) & (variance > _ROUNDING)
 
 

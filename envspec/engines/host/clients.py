@@ -1,4 +1,4 @@
-"""The two clients that cannot take the usual info, and what they get instead.
+"""Adapts a step's info for the two libraries that cannot take it as it is. The host engine's Gymnasium envs call this.
 
 Gymnasium's `RecordEpisodeStatistics` wrappers write `info["episode"]` themselves, and raise if it is there already.
 TorchRL, with same-step resets, fails on any dict within an info, such as `params`. An env is not told what wraps it, so
@@ -7,6 +7,7 @@ this module looks for both among the callers. Each has a test against the real l
 
 import inspect
 import sys
+from collections.abc import Mapping
 from typing import Any
 
 from gymnasium.wrappers import RecordEpisodeStatistics, vector
@@ -18,7 +19,7 @@ KEY = "episode"
 _SINGLE_STEP, _VECTOR_STEP = RecordEpisodeStatistics.step.__code__, vector.RecordEpisodeStatistics.step.__code__
 
 
-def with_episode(info: dict[str, Any], entries: dict[str, Any], rewards: Rewards) -> dict[str, Any]:
+def with_episode(info: dict[str, object], entries: Mapping[str, Any], rewards: Rewards) -> dict[str, object]:
     """Add the record of the episodes that have ended to a step's info.
 
     Args:
@@ -46,9 +47,17 @@ def is_called_by_torchrl() -> bool:
     return frame is not None
 
 
-def flattened(info: dict[str, Any]) -> dict[str, Any]:
-    """A vector env's info with keys such as `params/mass` in place of dicts. `final_info` stays a dict of its own."""
-    flat = {}
+def flattened(info: dict[str, object]) -> dict[str, object]:
+    """Flatten a vector env's info for TorchRL.
+
+    Args:
+        info: The info, which is not changed.
+
+    Returns:
+        A new info with keys such as `params/mass` in place of nested dicts, and `_params/mass` for their masks.
+        `final_info` stays a dict, and is flattened inside.
+    """
+    flat: dict[str, object] = {}
     for key, value in info.items():
         if not isinstance(value, dict):
             flat[key] = value
@@ -61,6 +70,7 @@ def flattened(info: dict[str, Any]) -> dict[str, Any]:
 
 
 def _may_be_recorded_above() -> bool:
+    """Say whether one of the callers is, or may be, a wrapper that writes `info["episode"]` itself."""
     frame = inspect.currentframe()
     while frame:
         code = frame.f_code
@@ -73,15 +83,17 @@ def _may_be_recorded_above() -> bool:
     return False
 
 
-class _AwaitingRecord(dict[str, Any]):
+class _AwaitingRecord(dict[str, object]):
     """An info that puts the raw return into the wrapper's record, which has the sum of the shaped rewards."""
 
-    def __init__(self, info: dict[str, Any], raw_return: Any) -> None:
+    def __init__(self, info: dict[str, object], raw_return: object) -> None:
         super().__init__(info)
         self._raw_return = raw_return
 
     def __setitem__(self, key: str, value: Any) -> None:
-        super().__setitem__(key, value | {"r": self._raw_return} if key == KEY and key not in self else value)
+        if key == KEY and key not in self:
+            value = value | {"r": self._raw_return}
+        super().__setitem__(key, value)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return dict, (dict(self),)

@@ -1,4 +1,8 @@
-"""JAX's Threefry as the stages' counter-based generator. Keys are raw: two uint32 for each lane."""
+"""The JAX engine's counter-based random generator, built on Threefry.
+
+`stages.draws` makes its draws through `JAX`, as it does through `stages.host_random.HOST` on the host. Keys are raw
+here: two uint32 for each lane.
+"""
 
 import jax
 import jax.numpy as jnp
@@ -6,24 +10,46 @@ import numpy as np
 from jax.scipy.special import ndtri
 
 from envspec.errors import EnvspecError
-from envspec.plan.plan import Array
 from envspec.stages.draws import Random
+from envspec.types import Array
 
 
-def _fold_one(key: Array, number: Array) -> Array:
-    return jax.random.key_data(jax.random.fold_in(jax.random.wrap_key_data(key, impl="threefry2x32"), number))
+def _fold_one(key: Array, number: Array | int) -> Array:
+    typed = jax.random.wrap_key_data(jnp.asarray(key), impl="threefry2x32")
+    return jax.random.key_data(jax.random.fold_in(typed, number))
 
 
-def fold(keys: Array, numbers: Array) -> Array:
+def fold(keys: Array, numbers: Array | int) -> Array:
+    """Derive a new key for each lane from its key and a number.
+
+    Args:
+        keys: Raw keys, of shape (lanes, 2).
+        numbers: One whole number for all lanes or one for each, such as an episode's number.
+
+    Returns:
+        The new raw keys, of shape (lanes, 2).
+    """
     return jax.vmap(_fold_one)(keys, jnp.broadcast_to(numbers, len(keys)))
 
 
 def _uniform(keys: Array, salts: np.ndarray) -> Array:
+    """Draw one number strictly between 0 and 1 for each key and salt, as an array of (lanes, salts)."""
     bits = jax.vmap(jax.vmap(_fold_one, (None, 0)), (0, None))(keys, salts)[..., 0]
     return ((bits >> 9).astype(float) + 0.5) * 2.0**-23
 
 
 def raw_key(key: Array) -> Array:
+    """Convert the key that a caller passes to `reset` to a raw Threefry key.
+
+    Args:
+        key: One typed key of any implementation, or one raw key.
+
+    Returns:
+        Two uint32.
+
+    Raises:
+        EnvspecError: If it is not a single key.
+    """
     typed = hasattr(key, "dtype") and jnp.issubdtype(key.dtype, jax.dtypes.prng_key)
     if np.shape(key) != (() if typed else (2,)):
         raise EnvspecError(f"reset takes one key for all lanes, such as jax.random.key(0); got shape {np.shape(key)}")
@@ -31,7 +57,17 @@ def raw_key(key: Array) -> Array:
     return data if data.shape == (2,) else jax.random.bits(key, (2,), np.uint32)
 
 
-def lane_keys(key: Array, stream: Array, lanes: Array) -> Array:
+def lane_keys(key: Array, stream: Array | int, lanes: Array) -> Array:
+    """Derive each lane's own key, which does not depend on how many lanes there are.
+
+    Args:
+        key: The raw key of the whole batch.
+        stream: The number of the stream, which keeps training's draws apart from evaluation's.
+        lanes: The lanes' indices.
+
+    Returns:
+        Raw keys, of shape (lanes, 2).
+    """
     return jax.vmap(_fold_one, (None, 0))(_fold_one(key, stream), lanes)
 
 

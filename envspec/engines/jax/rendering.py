@@ -1,4 +1,4 @@
-"""Pictures of a rollout, by C MuJoCo."""
+"""Renders the states of a JAX env with C MuJoCo, since MJX has no renderer. The JAX env's `render` calls this."""
 
 import copy
 
@@ -13,7 +13,22 @@ from envspec.physics.elements import write_field
 def render_frames(
     nominal: mujoco.MjModel, fields: Fields, poses: dict[str, np.ndarray], height: int, width: int, camera: str | int
 ) -> list[np.ndarray]:
-    """`fields` and `poses` have the frames first."""
+    """Render a sequence of states, each with the model that was drawn for its episode.
+
+    Args:
+        nominal: The model before any draw, which is not changed.
+        fields: The drawn fields of the model by name, with the frames first.
+        poses: `qpos`, and any other arrays of `MjData` to set, with the frames first.
+        height: The height of an image, in pixels.
+        width: Its width.
+        camera: The camera's name or index. -1 is the free camera.
+
+    Returns:
+        One uint8 image of shape (height, width, 3) for each frame.
+
+    Raises:
+        EnvspecError: If MuJoCo cannot make a rendering context.
+    """
     model = copy.copy(nominal)
     model.vis.global_.offheight, model.vis.global_.offwidth = height, width
     model.body_sameframe[:] = model.geom_sameframe[:] = 0

@@ -1,6 +1,9 @@
-"""Lets `flax.serialization` write and read a `State` and its `Stats`, as it does Brax's states."""
+"""Lets `flax.serialization` write and read a `State` and its `Stats`, as it does Brax's states.
 
-from typing import Any, TypeVar
+Only the arrays are stored, with enough to identify the env. Restoring them into another env's state is refused.
+"""
+
+from typing import TypedDict, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -9,30 +12,41 @@ from flax import serialization
 from envspec.engines.jax.state import Origin, State
 from envspec.errors import EnvspecError
 from envspec.stages.statistics import Stats
+from envspec.types import Array
 
 Tree = TypeVar("Tree", State, Stats)
 
 
+class _StoredState(TypedDict):
+    origin: dict[str, str]
+    arrays: dict[str, Array]
+
+
+class _StoredStats(TypedDict):
+    fingerprint: str
+    arrays: dict[str, Array]
+
+
 def register() -> None:
-    """Tell Flax about both types."""
+    """Register `State` and `Stats` with `flax.serialization`. Calling this again does no harm."""
     serialization.register_serialization_state(State, _state_to_dict, _state_from_dict, override=True)
     serialization.register_serialization_state(Stats, _stats_to_dict, _stats_from_dict, override=True)
 
 
-def _state_to_dict(state: State) -> dict[str, Any]:
+def _state_to_dict(state: State) -> _StoredState:
     return {"origin": state._origin._asdict(), "arrays": _arrays_of(state)}
 
 
-def _state_from_dict(target: State, stored: dict[str, Any]) -> State:
+def _state_from_dict(target: State, stored: _StoredState) -> State:
     target._origin.require(Origin(**stored["origin"]))
     return _with_arrays(target, stored["arrays"])
 
 
-def _stats_to_dict(stats: Stats) -> dict[str, Any]:
+def _stats_to_dict(stats: Stats) -> _StoredStats:
     return {"fingerprint": stats.fingerprint, "arrays": _arrays_of(stats)}
 
 
-def _stats_from_dict(target: Stats, stored: dict[str, Any]) -> Stats:
+def _stats_from_dict(target: Stats, stored: _StoredStats) -> Stats:
     if stored["fingerprint"] != target.fingerprint:
         raise EnvspecError(
             f"the stored statistics have the fingerprint {stored['fingerprint']}, and the target has "
@@ -46,21 +60,21 @@ def _is_key(leaf: object) -> bool:
     return isinstance(leaf, jax.Array) and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
 
 
-def _arrays_of(tree: State | Stats) -> dict[str, Any]:
+def _arrays_of(tree: State | Stats) -> dict[str, Array]:
     return {
         jax.tree_util.keystr(path): jax.random.key_data(leaf) if _is_key(leaf) else leaf
         for path, leaf in jax.tree.leaves_with_path(tree)
     }
 
 
-def _with_arrays(target: Tree, arrays: dict[str, Any]) -> Tree:
+def _with_arrays(target: Tree, arrays: dict[str, Array]) -> Tree:
     if different := sorted(arrays.keys() ^ _arrays_of(target).keys()):
         raise EnvspecError(
             f"only one of the stored {type(target).__name__} and the target has {different[0]}; "
             "restore it with the spec and the envspec version that saved it"
         )
 
-    def restored(path: tuple[object, ...], leaf: Any) -> Any:
+    def restored(path: tuple[object, ...], leaf: jax.Array) -> Array:
         values = arrays[jax.tree_util.keystr(path)]
         if _is_key(leaf):
             return jax.random.wrap_key_data(jnp.asarray(values), impl=jax.random.key_impl(leaf))

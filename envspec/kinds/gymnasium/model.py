@@ -1,4 +1,7 @@
-"""Finds the C MuJoCo model and data of a Gymnasium env, and describes them to the compiler."""
+"""Finds the C MuJoCo model and data of a Gymnasium env, and describes them to the compiler.
+
+Gymnasium has no standard place for them, so this looks where its own envs, robosuite and dm_control keep them.
+"""
 
 import copy
 
@@ -15,21 +18,36 @@ _NAMES = (("model", "data"), ("mj_model", "mj_data"), ("_model", "_data"))
 
 
 def mujoco_of(env: GymEnv) -> tuple[mujoco.MjModel, mujoco.MjData] | None:
-    """Return the model and the data that an env simulates, or None if it has none in any of the usual places."""
+    """Find the model and the data that an env simulates.
+
+    Args:
+        env: The env, with or without wrappers.
+
+    Returns:
+        The env's own objects, not copies, or None if they are in none of the usual places.
+    """
     inner = env.unwrapped
     for name in (None, *_HOLDERS):
         holder = getattr(inner, name, None) if name else inner
         for model_name, data_name in _NAMES:
             model = bare(getattr(holder, model_name, None))
-            if isinstance(model, mujoco.MjModel) and isinstance(
-                data := bare(getattr(holder, data_name, None)), mujoco.MjData
-            ):
+            if not isinstance(model, mujoco.MjModel):
+                continue
+            data = bare(getattr(holder, data_name, None))
+            if isinstance(data, mujoco.MjData):
                 return model, data
     return None
 
 
 def bare(value: object) -> object:
-    """Return MuJoCo's own model or data from within the class that dm_control or robosuite wraps it in."""
+    """Unwrap a model or data from the class that dm_control or robosuite puts around it.
+
+    Args:
+        value: Any attribute of an env.
+
+    Returns:
+        The `MjModel` or `MjData` inside it, or else `value` itself.
+    """
     if value is None or isinstance(value, mujoco.MjModel | mujoco.MjData):
         return value
     inside = (getattr(value, "__dict__", {}).get(name) for name in ("_model", "_data"))
@@ -38,18 +56,27 @@ def bare(value: object) -> object:
 
 
 def describe_model(env: GymEnv) -> Simulator | None:
-    """Return a copy of the env's model with the fields that can be drawn, or None if it has no model."""
-    if not (found := mujoco_of(env)):
+    """Describe an env's physics to the compiler.
+
+    Args:
+        env: The env, with or without wrappers.
+
+    Returns:
+        A copy of its model, with the fields that can be randomized, or None if it has no MuJoCo model.
+    """
+    found = mujoco_of(env)
+    if found is None:
         return None
-    model = found[0]
+    model, data = found
     # Meshes are compiled into hulls and trees, which would not follow.
     arrays = [name for name in _floats(model) if not name.startswith(("mesh_", "bvh_", "oct_"))]
     fields = frozenset(arrays + [f"opt.{name}" for name in _floats(model.opt)])
     # Where the model is anywhere else, stored fingerprints have numbered slots, and they must stay valid.
-    names_actions = getattr(env.unwrapped, "model", None) is model and getattr(env.unwrapped, "data", None) is found[1]
+    names_actions = getattr(env.unwrapped, "model", None) is model and getattr(env.unwrapped, "data", None) is data
     return Simulator(C_ENGINE, copy.copy(model), fields, names_actions=names_actions)
 
 
 def _floats(owner: object) -> list[str]:
+    """List the public attributes that are floats or arrays of floats."""
     values = {name: getattr(owner, name) for name in dir(owner) if not name.startswith("_")}
     return [name for name, v in values.items() if isinstance(v, np.ndarray | float) and np.asarray(v).dtype.kind == "f"]

@@ -1,4 +1,7 @@
-"""Gymnasium's time limits. The engine ends episodes itself, so it takes the registry's limit off the env."""
+"""Finds and removes Gymnasium's `TimeLimit` wrappers while the Gymnasium kind builds an env.
+
+The engine truncates episodes itself, at the spec's `episode.length`, which may be longer than the registry's limit.
+"""
 
 import dataclasses
 
@@ -17,6 +20,12 @@ class DeclaredLimit(gymnasium.Wrapper[object, object, object, object]):
     """Shows the engine's time limit to the spec's wrappers, some of which read it from `env.spec`."""
 
     def __init__(self, env: GymEnv, steps: int) -> None:
+        """Wrap an env. The wrapper only declares the limit, and does not enforce it.
+
+        Args:
+            env: The env, without its `TimeLimit`.
+            steps: The limit, in steps of that env.
+        """
         super().__init__(env)
         self._declared = dataclasses.replace(env.spec or EnvSpec("Env"), max_episode_steps=steps)
 
@@ -27,10 +36,13 @@ class DeclaredLimit(gymnasium.Wrapper[object, object, object, object]):
 
 
 def without_time_limit(env: GymEnv) -> tuple[GymEnv, int | None]:
-    """Take off the registry's limit, which `episode.length` may exceed. The engine also keeps the order itself.
+    """Remove the `TimeLimit` that `gymnasium.make` adds, and its `OrderEnforcing`, whose job the engine does too.
+
+    Args:
+        env: The env as it was made. Its rendering wrappers stay, and are relinked in place.
 
     Returns:
-        The env, and the limit in env steps if it had one.
+        The env, and the shortest removed limit in env steps, or None if there was none.
     """
     outer, layer, limit = None, env, None
     while isinstance(layer, _TRANSPARENT):
@@ -47,5 +59,12 @@ def without_time_limit(env: GymEnv) -> tuple[GymEnv, int | None]:
 
 
 def inner_limits(env: GymEnv) -> list[TimeLimit[object, object]]:
-    """Return the time limits under other wrappers. As those may skip frames, they do not count policy steps."""
+    """Find the time limits that remain under other wrappers. Those may skip frames, so these do not count policy steps.
+
+    Args:
+        env: An env from `without_time_limit`.
+
+    Returns:
+        Its `TimeLimit` wrappers, from the outermost inwards.
+    """
     return [layer for layer in layers(env) if isinstance(layer, TimeLimit)]
