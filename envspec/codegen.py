@@ -1,4 +1,8 @@
-"""A pipeline to its generated package."""
+"""Generates the Python package that `envspec build` writes for a spec.
+
+The package holds a small module, the layout and a lock file, and loads itself through `envspec.lock`. `package_files`
+makes their text, and `write_package` puts them in place without ever leaving half a package behind.
+"""
 
 import secrets
 import shutil
@@ -18,7 +22,15 @@ _building = threading.Lock()
 
 
 def package_files(pipeline: Pipeline) -> dict[str, str]:
-    """By file name. They depend on the spec and the env alone: no time, path or library version goes in."""
+    """Generate the files of a spec's package, in memory.
+
+    Args:
+        pipeline: The compiled spec.
+
+    Returns:
+        The text of each file, by its name. It depends only on the spec and the env, and holds no time, path or library
+        version.
+    """
     module = render_template(
         "package.py.jinja",
         name=pipeline.name,
@@ -31,6 +43,16 @@ def package_files(pipeline: Pipeline) -> dict[str, str]:
 
 
 def stale_files(files: dict[str, str], folder: Path) -> list[str]:
+    """Compare a package on disk with what a build would write.
+
+    Args:
+        files: What `package_files` returned.
+        folder: The package's folder, which need not exist.
+
+    Returns:
+        The names of the files that are missing or differ in more than their line endings.
+    """
+
     def is_current(path: Path, text: str) -> bool:
         return path.is_file() and path.read_bytes().replace(b"\r\n", b"\n") == text.encode()  # git may change line ends
 
@@ -38,20 +60,28 @@ def stale_files(files: dict[str, str], folder: Path) -> list[str]:
 
 
 def modules_left_behind(pipeline: Pipeline, folder: Path) -> list[str]:
-    """The files that the spec finds beside itself, and the package would not."""
+    """Find the user's modules that the spec imports from beside itself, and that the package would not find.
+
+    Args:
+        pipeline: The compiled spec.
+        folder: The package's folder. It imports from the folder that contains it.
+
+    Returns:
+        The paths of those modules' files.
+    """
     spec, folders = pipeline._program.spec, pipeline._program.document.folders
     terms = [term for group in spec.observations.values() for term in group.terms]
     readers = [*terms, *spec.metrics.values(), spec.actions.mask, spec.tasks]
     names = [spec.env.factory or spec.env.id, *(wrapper.factory for wrapper in spec.wrappers)]
     names += [getattr(reader, "source", None) for reader in readers]
-    tops = sorted(
-        {name.partition(":")[0].partition(".")[0] for name in names if name and ":" in name.partition("[")[0]}
-    )
-    return [
-        file
-        for top in tops
-        if (file := file_beside(top, folders)) and file != file_beside(top, [folder.absolute().parent])
-    ]
+    # A colon within brackets belongs to a slice, as in obs[0:3].
+    modules = [name.partition(":")[0] for name in names if name and ":" in name.partition("[")[0]]
+    left_behind = []
+    for top in sorted({module.partition(".")[0] for module in modules}):
+        file = file_beside(top, folders)
+        if file and file != file_beside(top, [folder.absolute().parent]):
+            left_behind.append(file)
+    return left_behind
 
 
 def write_package(files: dict[str, str], folder: Path) -> None:
@@ -80,15 +110,15 @@ def write_package(files: dict[str, str], folder: Path) -> None:
             raise EnvspecError(f"cannot write {folder}: {error.strerror}; choose another --out") from None
 
 
-def _new_workshop(folder: Path) -> Path:
+def _new_staging_folder(folder: Path) -> Path:
     """A name for a hidden folder beside the package, in which the new one is written and the old one put aside."""
     return folder.with_name(f".{folder.name}.{secrets.token_hex(4)}")
 
 
 def _swap_in(files: dict[str, str], folder: Path) -> None:
-    workshop = _new_workshop(folder)
-    new, old = workshop / "new", workshop / "old"
-    workshop.mkdir(0o700, parents=True)
+    staging = _new_staging_folder(folder)
+    new, old = staging / "new", staging / "old"
+    staging.mkdir(0o700, parents=True)
     try:
         new.mkdir()
         for name, text in files.items():
@@ -102,19 +132,20 @@ def _swap_in(files: dict[str, str], folder: Path) -> None:
     finally:
         if old.exists() and not folder.exists():
             old.rename(folder)
-        shutil.rmtree(workshop, ignore_errors=True)
+        shutil.rmtree(staging, ignore_errors=True)
 
 
 def _clear_leftovers(folder: Path) -> None:
-    """Remove the workshops of builds that were killed."""
-    for workshop in list(folder.parent.glob(f".{folder.name}.{'[a-z0-9_]' * 8}")):
+    """Remove the staging folders of builds that were killed."""
+    for staging in list(folder.parent.glob(f".{folder.name}.{'[a-z0-9_]' * 8}")):
         with suppress(OSError):  # it is gone already, or another user's
-            if not workshop.is_symlink() and {path.name for path in workshop.iterdir()} <= {"new", "old"}:
+            if not staging.is_symlink() and {path.name for path in staging.iterdir()} <= {"new", "old"}:
                 # Renamed first, so that a build that is still running cannot swap in a half-deleted package.
-                shutil.rmtree(workshop.rename(_new_workshop(folder)))
+                shutil.rmtree(staging.rename(_new_staging_folder(folder)))
 
 
 def _require_own(files: dict[str, str], folder: Path) -> None:
+    """Refuse to build where that would replace or hide anything that envspec did not generate."""
     elsewhere = "move it, rename the spec, or choose another --out"
     if (module := folder.with_suffix(".py")).exists():
         raise EnvspecError(f"the package {folder.name} would hide {module}; {elsewhere}")

@@ -1,4 +1,8 @@
-"""Writing files whole, reading envspec's versioned JSON, and rendering the templates."""
+"""File handling that is shared by statistics, checkpoints, reports and generated packages.
+
+It replaces files atomically, reads envspec's versioned JSON records, and renders the Jinja templates. A file that is
+missing or damaged is reported as an `EnvspecError` that says what to do.
+"""
 
 import json
 import os
@@ -82,19 +86,46 @@ def uninterrupted() -> Iterator[None]:
 
 
 def json_text(data: object) -> str:
+    """Serialize data in the form of all of envspec's JSON files.
+
+    Args:
+        data: Anything that `json` can write.
+
+    Returns:
+        Indented JSON with sorted keys and a final newline, so that equal data gives equal text.
+    """
     return json.dumps(data, indent=1, sort_keys=True) + "\n"
 
 
 def read_bytes(path: PathLike, fix: str) -> bytes:
-    """A file's content. Raises `EnvspecError`, which ends in the advice `fix`, if it cannot be read."""
+    """Read a whole file.
+
+    Args:
+        path: The file.
+        fix: The advice that ends the message if it cannot be read.
+
+    Returns:
+        Its content.
+
+    Raises:
+        EnvspecError: If it cannot be read.
+    """
     try:
         return Path(path).read_bytes()
     except OSError as error:
         raise EnvspecError(f"cannot read {path}: {error.strerror}; {fix}") from None
 
 
-def record_of(content: bytes, kind: str) -> dict[str, Any] | None:
-    """The JSON in `content`, if it says that its format is envspec's `kind`. Its version is not looked at."""
+def record_of(content: bytes, kind: str) -> dict[str, object] | None:
+    """Recognize one of envspec's JSON records, without looking at its version.
+
+    Args:
+        content: The stored bytes.
+        kind: The format that is expected, such as `stats`.
+
+    Returns:
+        The record, or None if the content is not a JSON object whose `format` is "envspec-KIND".
+    """
     try:
         data = json.loads(content)
     except (ValueError, RecursionError):
@@ -119,10 +150,11 @@ def parse_record(content: bytes, kind: str, newest: int, origin: PathLike, fix: 
         EnvspecError: If it is damaged, of another kind, or of a later version.
     """
     data = record_of(content, kind)
-    if data is None or type(data.get("version")) is not int or data["version"] < 1:
+    version = data.get("version") if data else None
+    if data is None or type(version) is not int or version < 1:
         raise EnvspecError(f"{origin} is damaged or cut short, or is not an envspec {kind} file; {fix}")
-    if data["version"] > newest:
-        raise EnvspecError(f"{origin} has format version {data['version']}; upgrade envspec to read it")
+    if version > newest:
+        raise EnvspecError(f"{origin} has format version {version}; upgrade envspec to read it")
     return data
 
 
@@ -144,7 +176,19 @@ def decoding(origin: PathLike, fix: str) -> Iterator[None]:
         raise EnvspecError(f"{origin} is damaged or cut short ({cause:.200}); {fix}") from None
 
 
-def render_template(template: str, /, **values: Any) -> str:
+def render_template(template: str, /, **values: object) -> str:
+    """Render one of envspec's Jinja templates.
+
+    Args:
+        template: The file's name in the `templates` folder. In an HTML template the values are escaped.
+        **values: The template's variables.
+
+    Returns:
+        The rendered text.
+
+    Raises:
+        jinja2.UndefinedError: If the template uses a variable that was not given.
+    """
     import jinja2
 
     here = Path(__file__).parent

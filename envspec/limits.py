@@ -1,4 +1,4 @@
-"""The stated limits of envspec, in one place.
+"""The largest sizes that envspec accepts, and the checks that the engines and evaluation apply to their arguments.
 
 Each limit is well above what users bring. It turns a typo, such as a few extra zeros, into an error that names the
 value, where the machine would otherwise run out of memory or seem to hang.

@@ -1,4 +1,8 @@
-"""What a generated package rests on: its lock file, and the comparison of that with the env that it finds."""
+"""The lock file of a generated package, which holds the resolved spec and what the env was like when it was built.
+
+`codegen` writes what `lock_data` returns. The generated module creates a `Lock`, which compiles the spec when an env is
+first needed, and refuses an env that has changed in a way that alters the spec's meaning.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +14,7 @@ import warnings
 from functools import cached_property
 from numbers import Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict, cast
 
 from envspec.errors import EnvspecError, listing
 from envspec.files import decoding, parse_record, read_bytes
@@ -26,10 +30,68 @@ LOCK_FILE, LAYOUT_FILE = "envspec.lock", "layout.json"
 _REBUILD = "run `envspec build` again"
 
 
+class TermRecord(TypedDict):
+    """What one randomize term selected in the env.
+
+    Attributes:
+        elements: The label of each selected cell.
+        nominal: Its nominal value, to six digits.
+    """
+
+    elements: list[str]
+    nominal: list[float]
+
+
+class EnvRecord(TypedDict):
+    """The facts about an env on which the meaning of a spec depends.
+
+    Attributes:
+        names: The names in its MuJoCo model, by noun ("body", "joint" and so on). It is empty without a model.
+        terms: What each of training's randomize terms selects, by the term's name.
+        limit: The time limit in its registry, or None if it has none.
+    """
+
+    names: dict[str, list[str]]
+    terms: dict[str, TermRecord]
+    limit: int | None
+
+
+class LockRecord(TypedDict):
+    """The content of a lock file.
+
+    Attributes:
+        format: Always "envspec-lock".
+        version: The version of that format.
+        fingerprint: The fingerprint of the package's layout.
+        spec: The spec as plain data, with its `extends` resolved.
+        env: The env as it was at the time of the build.
+    """
+
+    format: str
+    version: int
+    fingerprint: str
+    spec: dict[str, Any]
+    env: EnvRecord
+
+
 class Lock:
-    """Generated packages call this, so its interface is as fixed as the file's format. It imports no simulator."""
+    """A generated package's handle on its lock file. Creating one imports no simulator.
+
+    Packages that earlier releases generated call this class, so its interface is as fixed as the file's format.
+
+    Attributes:
+        layout: The layout of the observations and actions, as it was built.
+    """
 
     def __init__(self, module_file: str) -> None:
+        """Read the lock file and the layout of a package.
+
+        Args:
+            module_file: The `__file__` of the package's `__init__.py`.
+
+        Raises:
+            EnvspecError: If a file is missing, damaged, from a later release, or from another build than the others.
+        """
         self._folder = Path(module_file).absolute().parent
         self._data = read_lock(self._folder)
         _require_same_build(Path(module_file), self._data)
@@ -37,7 +99,11 @@ class Lock:
 
     @cached_property
     def pipeline(self) -> Pipeline:
-        """The locked spec, bound to the env as it is today."""
+        """The locked spec, bound to the env as it is today. A harmless change of the env gives a warning.
+
+        Raises:
+            EnvspecError: If the locked spec is damaged, or the env has changed so that the spec means something else.
+        """
         from envspec.pipeline import Pipeline
         from envspec.spec import document
         from envspec.spec.diagnostics import SpecError
@@ -56,14 +122,21 @@ class Lock:
         today = describe(pipeline)
         with decoding(self._folder / LOCK_FILE, _start_over(self._folder)):
             breaking, harmless = _env_changes(self._data["env"], today)
-        if breaking := breaking + layout_changes(self.layout, pipeline.layout):
+        breaking += layout_changes(self.layout, pipeline.layout)
+        if breaking:
             raise EnvspecError(self._changed(breaking + harmless))
         if harmless:
             warnings.warn(self._changed(harmless), stacklevel=4)
         return pipeline
 
     def register(self, env_id: str) -> None:
-        """Let `gymnasium.make` find the envs. A robot may not have Gymnasium, and needs only the runtime."""
+        """Let `gymnasium.make` find the package's envs.
+
+        This does nothing where Gymnasium is not installed, as on a robot that needs only the runtime.
+
+        Args:
+            env_id: The id to register.
+        """
         try:
             has_gymnasium = importlib.util.find_spec("gymnasium")
         except ImportError:
@@ -80,7 +153,7 @@ class Lock:
         return f"the env has changed since {self._folder.name} was built:{details}\n{remedy}"
 
 
-def read_lock(folder: Path) -> dict[str, Any]:
+def read_lock(folder: Path) -> LockRecord:
     """Read a generated package's lock file.
 
     Args:
@@ -106,7 +179,7 @@ def read_lock(folder: Path) -> dict[str, Any]:
         )
         if not is_sound:
             raise TypeError("a value has the wrong form")
-    return data
+    return cast(LockRecord, data)
 
 
 def _is_list_of(values: object, form: type) -> bool:
@@ -118,7 +191,7 @@ def _start_over(folder: Path) -> str:
     return f"delete the folder {folder}, and {_REBUILD}"
 
 
-def _require_same_build(module: Path, lock: dict[str, Any]) -> None:
+def _require_same_build(module: Path, lock: LockRecord) -> None:
     """Generated modules pass only their file's name, so the spec's name and fingerprint are read from their text."""
     text = read_bytes(module, _REBUILD).decode(errors="replace")
     stated = {
@@ -144,7 +217,15 @@ def _read_layout(path: Path, fingerprint: str) -> Layout:
     return layout
 
 
-def lock_data(pipeline: Pipeline) -> dict[str, Any]:
+def lock_data(pipeline: Pipeline) -> LockRecord:
+    """Build the content of a lock file.
+
+    Args:
+        pipeline: The compiled spec.
+
+    Returns:
+        The record to store as JSON: the resolved spec, its fingerprint and a description of the env.
+    """
     return {
         "format": "envspec-lock",
         "version": LOCK_VERSION,
@@ -154,13 +235,21 @@ def lock_data(pipeline: Pipeline) -> dict[str, Any]:
     }
 
 
-def describe(pipeline: Pipeline) -> dict[str, Any]:
+def describe(pipeline: Pipeline) -> EnvRecord:
+    """Record the facts about an env on which the meaning of a spec depends.
+
+    Args:
+        pipeline: The compiled spec.
+
+    Returns:
+        The description that a lock file stores, and that is later compared with the env as it is then.
+    """
     from envspec.physics.elements import names_of
 
     program = pipeline._program
     binding = program.binding(program.training)
     source = binding.source
-    terms = {
+    terms: dict[str, TermRecord] = {
         edit.name: {
             "elements": list(edit.labels),
             "nominal": [float(f"{v:.6g}") for v in source.nominal(edit.field).ravel()[edit.cells]],
@@ -174,33 +263,32 @@ def describe(pipeline: Pipeline) -> dict[str, Any]:
     }
 
 
-def _env_changes(old: dict[str, Any], new: dict[str, Any]) -> tuple[list[str], list[str]]:
+def _env_changes(old: EnvRecord, new: EnvRecord) -> tuple[list[str], list[str]]:
     """The changes after which the spec means something else; and those that it follows, as it selects by name."""
     breaking, harmless = [], []
     # A lock without names is from an env whose model was not found, so nothing in its spec depends on them.
-    for noun in sorted(old["names"] | new["names"]) if old["names"] else ():
+    nouns = sorted(old["names"] | new["names"]) if old["names"] else []
+    for noun in nouns:
         before, after = (side["names"].get(noun, []) for side in (old, new))
         gone = [name for name in before if name and name not in after]
         added = [name for name in after if name and name not in before]
         if gone:
-            breaking.append(f"{noun} {listing(gone)} is gone" + f", and {listing(added)} is new" * bool(added))
+            and_new = f", and {listing(added)} is new" if added else ""
+            breaking.append(f"{noun} {listing(gone)} is gone{and_new}")
         elif noun in ("joint", "actuator") and before != after:
             breaking.append(f"the {noun}s were {listing(before)} and are {listing(after)}")
         elif before != after:
             harmless.append(f"{noun} {listing(added)} is new" if added else f"the {noun} list has changed")
     for name in sorted(old["terms"] | new["terms"]):
-        before, after = old["terms"][name], new["terms"][name]
-        named = [[label for label in side["elements"] if not label.startswith("#")] for side in (before, after)]
-        if named[0] != named[1] or len(before["elements"]) != len(after["elements"]):
-            breaking.append(
-                f"{name} selected {listing(before['elements'])} and now selects {listing(after['elements'])}"
-            )
+        was, now = old["terms"][name], new["terms"][name]
+        named = [[label for label in side["elements"] if not label.startswith("#")] for side in (was, now)]
+        if named[0] != named[1] or len(was["elements"]) != len(now["elements"]):
+            breaking.append(f"{name} selected {listing(was['elements'])} and now selects {listing(now['elements'])}")
         elif not all(
-            math.isclose(a, b, rel_tol=1e-4, abs_tol=1e-9)
-            for a, b in zip(before["nominal"], after["nominal"], strict=True)
+            math.isclose(a, b, rel_tol=1e-4, abs_tol=1e-9) for a, b in zip(was["nominal"], now["nominal"], strict=True)
         ):
             harmless.append(
-                f"the nominal values of {name} were {listing(before['nominal'])} and are {listing(after['nominal'])}"
+                f"the nominal values of {name} were {listing(was['nominal'])} and are {listing(now['nominal'])}"
             )
     if old["limit"] != new["limit"]:
         harmless.append(f"the registry's time limit was {old['limit']} and is {new['limit']}")

@@ -1,4 +1,7 @@
-"""Policies as evaluation calls them."""
+"""The one form in which evaluation and the task collector call a policy.
+
+Users pass either a plain function of the observations or a `Policy`, and `as_policy` turns the first into the second.
+"""
 
 import inspect
 from collections.abc import Callable
@@ -14,18 +17,33 @@ def _no_carry(lanes: int) -> None:
 
 @dataclass(frozen=True)
 class Policy:
-    """A policy that needs more than observations.
+    """A policy that needs more than observations: an action mask, a random key, or a recurrent state (its carry).
 
-    `act(obs, mask, key, carry)` returns a batch of actions and the next carry. All have the lanes first. `mask` is
-    None if the spec has none. `key` is two uint32 for each lane, new at each step: a raw JAX key, or a NumPy seed.
-    `initial_carry(lanes)` gives the carry at the start of each episode or, with tasks, of each trial.
+    Attributes:
+        act: `act(obs, mask, key, carry)` returns a batch of actions and the next carry. All have the lanes first.
+            `mask` is None if the spec has none. `key` is two uint32 for each lane, new at each step: a raw JAX key, or
+            a NumPy seed.
+        initial_carry: `initial_carry(lanes)` gives the carry at the start of each episode or, with tasks, of each
+            trial. By default the carry is None.
     """
 
     act: Callable[[Any, Any, Any, Any], tuple[Any, Any]]
     initial_carry: Callable[[int], Any] = _no_carry
 
-    def __call__(self, obs: Any, mask: Any = None, key: Any = None) -> Any:
-        """The actions of a policy that has no carry."""
+    def __call__(self, obs: object, mask: object = None, key: object = None) -> Any:
+        """Compute the actions of a policy that has no carry.
+
+        Args:
+            obs: The observations, with the lanes first.
+            mask: The legal actions of each lane, if the policy uses them.
+            key: Two uint32 for each lane, if the policy samples.
+
+        Returns:
+            The actions, with the lanes first.
+
+        Raises:
+            EnvspecError: If the policy is recurrent.
+        """
         if self.initial_carry is _no_carry:
             action, carry = self.act(obs, mask, key, None)
             if carry is None:
@@ -37,6 +55,17 @@ AnyPolicy = Policy | Callable[[Any], Any]
 
 
 def as_policy(policy: AnyPolicy) -> Policy:
+    """Accept either form of a policy.
+
+    Args:
+        policy: A `Policy`, or a function from a batch of observations to a batch of actions.
+
+    Returns:
+        The `Policy` itself, or one that calls the function and has no carry.
+
+    Raises:
+        EnvspecError: If it is not callable, or cannot be called with the observations alone.
+    """
     if isinstance(policy, Policy):
         return policy
     if not callable(policy):

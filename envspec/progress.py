@@ -1,4 +1,4 @@
-"""A progress bar on standard error, shown only on a terminal."""
+"""The progress bar of long runs, such as an evaluation. It goes to standard error, and only if that is a terminal."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,7 +9,14 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 @contextmanager
 def progress_bar(total: int) -> Iterator[Callable[[str], None]]:
-    """Gives a function to call with the name of each piece of work as it starts."""
+    """Show a progress bar for the length of a block, and remove it afterwards.
+
+    Args:
+        total: The number of pieces of work.
+
+    Yields:
+        A function to call with the name of each piece as it starts.
+    """
     console = Console(stderr=True)
     columns = (BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
     with Progress(

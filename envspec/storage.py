@@ -1,11 +1,16 @@
-"""Statistics on disk: as JSON, or in a checkpoint, which is a zip file with a trainer's own entries."""
+"""Saves and loads normalization statistics: as a JSON file, or inside a trainer's checkpoint.
+
+A checkpoint is a zip file with the trainer's own entries and one record of envspec's. The adapters write and read that
+record here. Statistics are always stored with their layout, so that they cannot be used with the wrong spec.
+"""
 
 import io
 import zipfile
 from pathlib import Path
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, TypedDict
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from envspec.errors import EnvspecError, listing
 from envspec.files import PathLike, decoding, json_text, parse_record, read_bytes, write_whole
@@ -22,9 +27,25 @@ _FIX = "copy or save it again"
 
 
 class Checkpoint(NamedTuple):
-    trainer: str  # the adapter that can load it
+    """envspec's record in a checkpoint.
+
+    Attributes:
+        trainer: The name of the adapter that can load it, such as "sb3".
+        options: What that adapter needs to rebuild the policy, as JSON data.
+        stats: The normalization statistics at the time of saving.
+    """
+
+    trainer: str
     options: dict[str, Any]
     stats: Stats
+
+
+class _MomentsRecord(TypedDict):
+    """`Moments` as JSON. The arrays are nested lists, or single numbers for the returns."""
+
+    count: int
+    mean: ArrayLike
+    variance: ArrayLike
 
 
 def save_stats(path: PathLike, stats: Stats) -> None:
@@ -62,7 +83,16 @@ def load_stats(path: PathLike) -> Stats:
 
 
 def write_checkpoint(path: PathLike, checkpoint: Checkpoint, archive: io.BytesIO) -> None:
-    """Add the record to the trainer's zip archive, and write that."""
+    """Add envspec's record to a trainer's zip archive, and write the archive to a file.
+
+    Args:
+        path: The file. An earlier one is replaced whole or not at all.
+        checkpoint: The record.
+        archive: The zip archive with the trainer's entries, which is changed in place.
+
+    Raises:
+        EnvspecError: If the file cannot be written.
+    """
     record = checkpoint._asdict() | {"format": "envspec-checkpoint", "version": CHECKPOINT_VERSION}
     with zipfile.ZipFile(archive, "a", zipfile.ZIP_DEFLATED) as entries:
         entries.writestr(
@@ -125,10 +155,10 @@ def _unzip(content: bytes, path: PathLike) -> tuple[list[str], bytes]:
     return names, record
 
 
-class _StoredOptions(dict[str, Any]):
+class _StoredOptions(dict[str, object]):
     """A checkpoint's options. Only its adapter knows which it needs, so a lost one is reported when it is asked for."""
 
-    def __init__(self, options: dict[str, Any], path: PathLike) -> None:
+    def __init__(self, options: dict[str, object], path: PathLike) -> None:
         super().__init__(options)
         self._path = path
 
@@ -136,8 +166,8 @@ class _StoredOptions(dict[str, Any]):
         raise EnvspecError(f"{self._path} is damaged (the option {key!r} is missing); {_FIX}")
 
 
-def _to_data(stats: Stats) -> dict[str, Any]:
-    def record(moments: Moments) -> dict[str, Any]:
+def _to_data(stats: Stats) -> dict[str, object]:
+    def record(moments: Moments) -> _MomentsRecord:
         return {"count": moments.count, "mean": moments.mean.tolist(), "variance": moments.variance.tolist()}
 
     stats = checked(stats)
@@ -164,7 +194,7 @@ def _from_data(data: dict[str, Any], origin: PathLike) -> Stats:
     return stats
 
 
-def _moments(record: dict[str, Any]) -> Moments:
+def _moments(record: _MomentsRecord) -> Moments:
     if not float(record["count"]).is_integer():
         raise ValueError("a count is not a whole number")
     return Moments.of(record["mean"], record["variance"], record["count"])
@@ -176,7 +206,9 @@ def _problem_with(stats: Stats) -> str | None:
     if shapes.keys() != stats.observations.keys():
         return f"the layout normalizes {listing(shapes)}, and the statistics are of {listing(stats.observations)}"
     parts = [(f"the group {name}", stats.observations[name], shape) for name, shape in shapes.items()]
-    for name, moments, shape in parts + ([("the returns", stats.returns, ())] if stats.returns else []):
+    if stats.returns:
+        parts.append(("the returns", stats.returns, ()))
+    for name, moments, shape in parts:
         mean, variance = np.asarray(moments.mean), np.asarray(moments.variance)
         if mean.shape != shape or variance.shape != shape:
             return f"the mean or the variance of {name} does not have the shape {shape}"

@@ -1,4 +1,8 @@
-"""The command line. It parses arguments and prints; each command imports its own work, so `validate` starts fast."""
+"""The `envspec` command line, which parses arguments and prints results.
+
+`commands` defines the commands. Each imports the modules that do its work only when it runs, so that `validate` starts
+fast.
+"""
 
 import atexit
 import gc
@@ -7,6 +11,7 @@ from envspec.cli.commands import app
 
 
 def main() -> None:
+    """Run the `envspec` program on the process's arguments, and exit with the command's status."""
     # Most of a short run is imports, which leave little to collect, and the exit needs no last collection.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)

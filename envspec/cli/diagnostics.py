@@ -1,4 +1,4 @@
-"""Diagnostics as text, in each of the command line's formats."""
+"""Formats a spec's diagnostics for the commands to print: as text, as JSON, or as GitHub Actions annotations."""
 
 import json
 import os
@@ -27,13 +27,22 @@ def format_diagnostics(diagnostics: list[Diagnostic], style: str, specs: int) ->
         return json.dumps([{field: getattr(d, field) for field in _FIELDS} for d in diagnostics], indent=2)
     errors = sum(diagnostic.severity == "error" for diagnostic in diagnostics)
     counts = [(specs, "spec"), (errors, "error"), (len(diagnostics) - errors, "warning")]
-    summary = ", ".join(f"{count} {noun}{'s' * (count != 1)}" for count, noun in counts)
+    summary = ", ".join(f"{count} {noun}" if count == 1 else f"{count} {noun}s" for count, noun in counts)
     if style == "github":
         return "\n".join([*map(_annotation, diagnostics), summary])
     return "\n\n".join([*(painted(diagnostic, sys.__stdout__) for diagnostic in diagnostics), summary])
 
 
 def painted(diagnostic: Diagnostic, stream: TextIO | None) -> str:
+    """Format one diagnostic as text, in colour if it is going to a terminal and `NO_COLOR` is not set.
+
+    Args:
+        diagnostic: The error or warning.
+        stream: Where the caller will print it, or None if that stream is missing. Nothing is written here.
+
+    Returns:
+        The text, in several lines.
+    """
     if os.environ.get("NO_COLOR") or not (stream and stream.isatty()):
         return draw(diagnostic)
     colour = "red" if diagnostic.severity == "error" else "yellow"
@@ -41,11 +50,12 @@ def painted(diagnostic: Diagnostic, stream: TextIO | None) -> str:
 
 
 def _annotation(d: Diagnostic) -> str:
-    """GitHub Actions' workflow command, with its escapes."""
+    """Format a diagnostic as the workflow command that makes GitHub Actions show it beside the spec's line."""
 
     def escaped(text: str, special: str) -> str:
         return "".join(f"%{ord(character):02X}" if character in special else character for character in text)
 
     file = escaped(d.file, "%\r\n:,")
-    message = escaped(f"{d.path}: " * bool(d.path) + f"{d.message}\nhint: {d.hint}", "%\r\n")
+    prefix = f"{d.path}: " if d.path else ""
+    message = escaped(f"{prefix}{d.message}\nhint: {d.hint}", "%\r\n")
     return f"::{d.severity} file={file},line={d.line},col={d.column},title={d.code}::{message}"

@@ -1,4 +1,7 @@
-"""`validate`: which files are specs, and what is wrong with them."""
+"""The helpers of `envspec validate`: they find the specs in folders or in a commit, and gather their diagnostics.
+
+The validation itself is in `spec.document`. Nothing here imports an array library or runs the user's code.
+"""
 
 import json
 import os
@@ -39,7 +42,8 @@ def validate_paths(paths: list[Path]) -> tuple[list[Diagnostic], int]:
     parents = {os.path.realpath(parent) for _, extended in results.values() for parent in extended}
     for file, (diagnostics, _) in results.items():
         is_fragment = file in parents and any(d.code == Code.MISSING_KEY and d.path in ("", "env") for d in diagnostics)
-        found.update(() if is_fragment else diagnostics)
+        if not is_fragment:
+            found.update(diagnostics)
     return sorted(found), len(results)
 
 
@@ -77,6 +81,7 @@ def _ancestors(file: Path) -> set[str]:
 
 
 def _specs_in(folder: Path) -> Iterator[Path]:
+    """Yield the specs under a folder, leaving out hidden files and virtual environments."""
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(
             name for name in folders if not name.startswith(".") and not Path(parent, name, "pyvenv.cfg").exists()

@@ -1,4 +1,7 @@
-"""Combinations of libraries that cannot work, and the versions which do."""
+"""Recognizes errors that come from library versions which do not work together, and names versions that do.
+
+The advice becomes the hint of the diagnostic for an env that fails to be made or stepped.
+"""
 
 import traceback
 from importlib import metadata
@@ -7,6 +10,14 @@ _BRAX_BACKENDS = "use `backend: mjx`, or install mujoco==3.17.0, mujoco-mjx==3.1
 
 
 def installed(package: str) -> str | None:
+    """Look up the version of a package without importing it.
+
+    Args:
+        package: Its name on PyPI, such as "mujoco-mjx".
+
+    Returns:
+        The version, or None if it is not installed.
+    """
     try:
         return metadata.version(package)
     except metadata.PackageNotFoundError:
@@ -14,6 +25,14 @@ def installed(package: str) -> str | None:
 
 
 def version_advice(error: Exception) -> str | None:
+    """Say how to fix an error, if it is a known incompatibility.
+
+    Args:
+        error: What an env raised, with its traceback.
+
+    Returns:
+        The cause and the fix, or None if the error is not recognized.
+    """
     if "geom_solmix" in str(error) or "geom_solmix" in _last_lines(error):
         return f"Brax's own backends fail on mujoco 4.1 and later (this is {installed('mujoco')}): {_BRAX_BACKENDS}"
     if "Unsupported backend" in str(error):

@@ -1,13 +1,23 @@
-"""How two layouts differ, in words."""
+"""Explains in words how two layouts differ.
 
-from typing import Any
+A fingerprint only shows that a policy does not fit a spec. Checkpoints, statistics and generated packages use this
+module to say why.
+"""
 
 from envspec.errors import EnvspecError, listing
 from envspec.plan.layout import ACTION_CONTRACT, TERM_CONTRACT, GroupLayout, Layout, contract_of
 
 
 def layout_changes(old: Layout, new: Layout) -> list[str]:
-    """Why a policy of `old` cannot run on `new`, a line for each reason. Empty when the fingerprints are equal."""
+    """List the reasons why a policy that was trained with one layout cannot run with another.
+
+    Args:
+        old: The layout that the policy was trained with.
+        new: The layout to compare it with.
+
+    Returns:
+        A line for each reason. There are none if the fingerprints are equal.
+    """
     before, after = ({group.name: group for group in layout.groups} for layout in (old, new))
     lines = [f"group {name} is gone" for name in before if name not in after]
     lines += [f"group {name} is new" for name in after if name not in before]
@@ -30,6 +40,7 @@ def _group_changes(old: GroupLayout, new: GroupLayout) -> list[str]:
 
 
 def _moves(old: list[str], new: list[str]) -> list[str]:
+    """Describe the slots that have moved, are gone or are new."""
     before, after = ({slot: index for index, slot in enumerate(slots)} for slots in (old, new))
     moved = [
         f"{slot} from {before[slot]} to {after[slot]}" for slot in old if after.get(slot, before[slot]) != before[slot]
@@ -38,12 +49,23 @@ def _moves(old: list[str], new: list[str]) -> list[str]:
     return [f"slots {kind}: {listing(slots, 8)}" for kind, slots in kinds.items() if slots]
 
 
-def _changed(old: Any, new: Any, keys: list[str]) -> list[str]:
+def _changed(old: object, new: object, keys: list[str]) -> list[str]:
+    """Describe each of the attributes `keys` that differs between two objects."""
     values = {key: (getattr(old, key), getattr(new, key)) for key in keys}
     return [f"{key} was {a!s:.80} and is {b!s:.80}" for key, (a, b) in values.items() if a != b]
 
 
 def require_same_layout(what: str, found: Layout, expected: Layout) -> None:
+    """Refuse something that was made with a different layout from the spec's.
+
+    Args:
+        what: What the message calls it, such as a checkpoint's path.
+        found: Its layout.
+        expected: The spec's layout.
+
+    Raises:
+        EnvspecError: If the fingerprints differ. The message lists the changes.
+    """
     if found.fingerprint != expected.fingerprint:
         changes = "".join(f"\n  {line}" for line in layout_changes(found, expected))
         raise EnvspecError(
