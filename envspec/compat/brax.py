@@ -1,6 +1,15 @@
 """Brax's private names, and the patches that it needs on newer versions of JAX."""
 
+import inspect
+import traceback
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
 from envspec.compat.private import private
+
+_AGENTS_PACKAGE = "brax.training.agents."
+_ARGUMENTS_OF_EVERY_TRAINER = {"environment", "episode_length", "network_factory", "wrap_env_fn"}
+_SAC_CANNOT_RESTORE = ("0.14.2",)  # it does not copy the restored params to the devices
 
 
 def registered_envs() -> list[str]:
@@ -13,3 +22,72 @@ def registered_envs() -> list[str]:
 def backend_of(env: object) -> str | None:
     """Return the name of the physics backend of one of Brax's `PipelineEnv`s, or None for any other env."""
     return vars(env).get("_backend")
+
+
+class TrainCall(NamedTuple):
+    """A call to the `train` function of one of Brax's trainers, or of a user's copy of one.
+
+    Attributes:
+        module: The name of the module that defines the function.
+        options: The function's arguments by name, with the values that they have now.
+    """
+
+    module: str
+    options: dict[str, Any]
+
+    @property
+    def algorithm(self) -> str | None:
+        """The name of Brax's algorithm, such as "ppo", or None if the function is a user's copy."""
+        if not self.module.startswith(_AGENTS_PACKAGE):
+            return None
+        return self.module.removeprefix(_AGENTS_PACKAGE).partition(".")[0]
+
+
+def running_train_call() -> TrainCall | None:
+    """Return the innermost call to a trainer's `train` that is under way, or None if there is none.
+
+    Brax tells an env nothing of the options that `train` was given, and some of them would silently undo a spec. The
+    trainers run unmodified, so the call stack is the only place where those options can be read.
+    """
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
+        code = frame.f_code
+        if code.co_name != "train":
+            continue
+        names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        if _ARGUMENTS_OF_EVERY_TRAINER.issubset(names):
+            values = frame.f_locals
+            return TrainCall(frame.f_globals.get("__name__", ""), {name: values.get(name) for name in names})
+    return None
+
+
+def sac_can_restore() -> bool:
+    """Return whether the SAC of the installed Brax can go on from a checkpoint."""
+    import brax
+
+    return brax.__version__ not in _SAC_CANNOT_RESTORE
+
+
+def supply_device_put_replicated() -> None:
+    """Add `jax.device_put_replicated`, which Brax's trainers call, on the versions of JAX that have removed it."""
+    import jax
+
+    if tuple(jax.__version_info__[:2]) >= (0, 10):
+        vars(jax).setdefault("device_put_replicated", device_put_replicated)
+
+
+def device_put_replicated(tree: object, devices: Sequence[object]) -> object:
+    """Copy arrays to several devices, as the function of this name did before JAX 0.10.
+
+    Args:
+        tree: A pytree of arrays.
+        devices: JAX's devices.
+
+    Returns:
+        The same pytree, in which each array has a new first axis with one entry on each device.
+    """
+    import jax
+    import jax.numpy as jnp
+    import numpy as np
+
+    sharding = jax.NamedSharding(jax.sharding.Mesh(np.array(devices), ("devices",)), jax.P("devices"))
+    return jax.tree.map(lambda leaf: jax.device_put(jnp.stack([leaf] * len(devices)), sharding), tree)

@@ -29,6 +29,7 @@ from garage.trainer import Trainer
 import envspec
 from envspec import EnvspecError, Pipeline
 from envspec.adapters.garage import TaskSampler, Worker
+from envspec.compat.garage import end_episode, last_step_timed_out
 
 HERE = Path(__file__).parent
 POSITION, GOAL, WIND, WEAR = range(4)
@@ -399,6 +400,18 @@ def test_maml_trains_and_resumes_though_episode_counts_differ(
         trainer = Trainer(snapshots)
         trainer.restore(snapshots.snapshot_dir)
         assert np.isfinite(trainer.resume(n_epochs=3))
+
+
+def test_the_private_names_of_garages_worker_still_end_an_episode(load: Load) -> None:
+    worker = DefaultWorker(seed=0, max_episode_length=8, worker_number=0)
+    worker.update_agent(Constant())
+    worker.update_env(TaskSampler(load(episode={"length": 2})).sample(1)[0])
+    worker.start_episode()
+    assert [(worker.step_episode(), last_step_timed_out(worker)) for _ in range(2)] == [(False, False), (False, True)]
+    end_episode(worker)
+    batch = worker.collect_episode()
+    assert batch.lengths.tolist() == [2]
+    assert batch.last_observations[0, POSITION] > batch.observations[-1, POSITION]
 
 
 def test_what_the_first_release_pickled_goes_on_with_the_same_tasks_and_episodes() -> None:

@@ -114,14 +114,3 @@ def observation_size(layout: Layout) -> Any:
     """In Brax's form: a number for one vector, a shape for another array, and shapes by name for several groups."""
     shapes = jax.tree.map(lambda name: layout.group(name).shape, layout.structure)
     return shapes[0] if isinstance(layout.structure, str) and len(shapes) == 1 else shapes
-
-
-def supply_device_put_replicated() -> None:
-    """Brax's trainers call this function, which JAX 0.10 removed."""
-
-    def device_put_replicated(tree: Any, devices: list[Any]) -> Any:
-        sharding = jax.NamedSharding(jax.sharding.Mesh(np.array(devices), ("devices",)), jax.P("devices"))
-        return jax.tree.map(lambda leaf: jax.device_put(jnp.stack([leaf] * len(devices)), sharding), tree)
-
-    if tuple(jax.__version_info__[:2]) >= (0, 10):
-        vars(jax).setdefault("device_put_replicated", device_put_replicated)

@@ -1,7 +1,7 @@
 """The options of Brax's `train`, judged against the spec before the first step."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import brax
 import jax
@@ -9,39 +9,17 @@ from brax.training import checkpoint
 
 from envspec.adapters.brax.checkpoints import fits_stock_normalizer
 from envspec.adapters.brax.networks import Networks
-from envspec.adapters.callers import calls_to
+from envspec.compat.brax import TrainCall, sac_can_restore
 from envspec.errors import listing
 from envspec.plan.plan import Array, Plan
 
-_AGENTS = "brax.training.agents."
-_SAC_CANNOT_RESTORE = ("0.14.2",)  # it does not copy the restored params to the devices
-_IN_EVERY_TRAINER = {"environment", "episode_length", "network_factory", "wrap_env_fn"}
 
-
-class Call(NamedTuple):
-    """A call to one of Brax's trainers, or to a copy of one."""
-
-    module: str
-    options: dict[str, Any]
-
-
-def running_call() -> Call | None:
-    """The call to `train` that is under way, if there is one."""
-    for frame in calls_to("train"):
-        code = frame.f_code
-        names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-        if _IN_EVERY_TRAINER.issubset(names):
-            values = frame.f_locals
-            return Call(frame.f_globals.get("__name__", ""), {name: values.get(name) for name in names})
-    return None
-
-
-def refusals(call: Call, plan: Plan, networks: Networks) -> Iterator[str]:
+def refusals(call: TrainCall, plan: Plan, networks: Networks) -> Iterator[str]:
     """A line, with its fix, for each option that would be ignored or would undo the spec."""
     options, algorithm = call.options, networks.algorithm
-    if call.module.startswith(_AGENTS) and not call.module.startswith(f"{_AGENTS}{algorithm}."):
+    if call.algorithm not in (None, algorithm):
         yield f"these are the arguments of brax.{algorithm}, and the trainer is {call.module}; call {algorithm}.train"
-    if call.module.startswith(f"{_AGENTS}sac.") and _restores(options) and brax.__version__ in _SAC_CANNOT_RESTORE:
+    if call.algorithm == "sac" and _restores(options) and not sac_can_restore():
         yield (f"SAC of Brax {brax.__version__} fails on restore_checkpoint_path with any env; start anew, or use PPO")
     yield from _wrapper_refusals(options, plan, algorithm)
     yield from _normalizer_refusals(options, networks)
@@ -54,7 +32,7 @@ def refusals(call: Call, plan: Plan, networks: Networks) -> Iterator[str]:
         )
 
 
-def cautions(call: Call, plan: Plan, networks: Networks) -> Iterator[str]:
+def cautions(call: TrainCall, plan: Plan, networks: Networks) -> Iterator[str]:
     """A line for each option that works, with a limit that the user should know of."""
     options = call.options
     saves = options.get("save_checkpoint_path") or options.get("checkpoint_logdir")
@@ -75,7 +53,7 @@ def is_normalized(networks: Networks) -> bool:
     return any(group.normalize for group in networks.policy_groups)
 
 
-def restored_count(call: Call) -> list[Array]:
+def restored_count(call: TrainCall) -> list[Array]:
     """The samples in the statistics that this call restores, as 32-bit words. A new run has none."""
     if not _restores(call.options):
         return []

@@ -7,6 +7,7 @@ import jax
 
 from envspec.adapters.brax import checkpoints, options
 from envspec.adapters.brax.networks import Factory, Networks, as_data
+from envspec.compat.brax import TrainCall, running_train_call
 from envspec.errors import EnvspecError, listing
 from envspec.plan.plan import Array, Plan
 
@@ -74,8 +75,8 @@ class Supervisor:
                 warnings.warn(caution, stacklevel=1)
         return self._networks.for_training()
 
-    def _checked_call(self) -> options.Call | None:
-        call = options.running_call()
+    def _checked_call(self) -> TrainCall | None:
+        call = running_train_call()
         if call and (lines := list(options.refusals(call, self._plan, self._networks))):
             raise EnvspecError(
                 f"Brax cannot train {self._name} with these options:" + "".join(f"\n  {x}" for x in lines)

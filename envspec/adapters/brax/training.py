@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from envspec.adapters.brax import checkpoints
-from envspec.adapters.brax.env import RESERVED_METRICS, BraxEnv, keep_unwrapped, supply_device_put_replicated
+from envspec.adapters.brax.env import RESERVED_METRICS, BraxEnv, keep_unwrapped
 from envspec.adapters.brax.networks import Factory, Networks, Options, moments_of
 from envspec.adapters.brax.options import is_normalized
 from envspec.adapters.brax.supervisor import Supervisor
+from envspec.compat.brax import supply_device_put_replicated
 from envspec.errors import EnvspecError, listing
 from envspec.files import PathLike
 from envspec.pipeline import Pipeline

@@ -8,6 +8,7 @@ from garage.sampler import DefaultWorker
 
 from envspec.adapters.garage.seeds import Seeds
 from envspec.adapters.garage.setup import Setup
+from envspec.compat.garage import end_episode, last_step_timed_out
 from envspec.engines.host.single import SingleEnv
 from envspec.errors import EnvspecError
 from envspec.plan.plan import Plan
@@ -103,10 +104,9 @@ class Worker(DefaultWorker):
     def step_episode(self) -> bool:
         if super().step_episode():
             return True
-        if not self._env_steps[-1].timeout:
+        if not last_step_timed_out(self):
             return False
-        self._lengths.append(self._eps_length)
-        self._last_observations.append(self._prev_obs)
+        end_episode(self)
         return True
 
 

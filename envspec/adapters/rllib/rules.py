@@ -8,6 +8,7 @@ from ray.rllib.utils import force_list
 from envspec.adapters.rllib.env import Setup
 from envspec.adapters.rllib.ledger import share_with_evaluation
 from envspec.adapters.rllib.masking import Masking
+from envspec.compat.rllib import has_custom_connectors
 from envspec.errors import EnvspecError, listing
 
 KEY = "envspec"  # in `env_config`
@@ -35,7 +36,7 @@ def _faults(config: Any, setup: Setup) -> Iterator[str]:
         yield f"`env` is {config.env!r}, and the spec names the env; leave it out"
     if unused := config.env_config.keys() - {KEY}:
         yield f"`env_config` has {listing(sorted(unused))}, which no env would get; use the spec's `env.kwargs`"
-    if config._env_to_module_connector or config._module_to_env_connector:
+    if has_custom_connectors(config):
         yield (
             "an `env_to_module_connector` or a `module_to_env_connector` changes what the policy sees or does, behind "
             "the spec's back; use the spec's `observations` and `actions`"

@@ -2,23 +2,20 @@
 
 import math
 import warnings
-from collections.abc import Iterator
 from typing import Any
 
 from gymnasium import VectorizeMode
 from gymnasium.wrappers.vector import DictInfoToList
-from ray.rllib.callbacks.utils import make_callback
-from ray.rllib.env.env_context import EnvContext
-from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 
 from envspec.adapters.resuming import resumed_seed
 from envspec.adapters.rllib.env import RLlibEnv, Setup
 from envspec.adapters.rllib.ledger import Ledger
 from envspec.adapters.rllib.rules import KEY, require_sound
+from envspec.compat.rllib import ExtensibleEnvRunner
 from envspec.errors import EnvspecError
 
 
-class Runner(SingleAgentEnvRunner):
+class Runner(ExtensibleEnvRunner):
     """It reads the finished config, so the order of the user's calls does not matter."""
 
     env: Any
@@ -34,9 +31,8 @@ class Runner(SingleAgentEnvRunner):
                 message = "each runner steps its lanes in its own process, whatever `gym_env_vectorize_mode` says"
                 warnings.warn(f"{message}; for more processes, raise `num_env_runners`", stacklevel=1)
         self.ledger = Ledger(self.setup.stats, reports=is_remote and not config.in_evaluation)
-        self._last_infos: Iterator[dict[str, Any]] = iter(())
         super().__init__(config=config, **kwargs)
-        self._env_to_module.prepend(self.ledger)  # RLlib's merge finds only those connectors with state that come first
+        self.prepend_connector(self.ledger)
         if is_judge and self.setup.plan.trial > 1 and self.module is not None and self.module.is_stateful():
             raise EnvspecError(
                 "RLlib clears a recurrent state after each episode, and `tasks.episodes` asks to keep it for "
@@ -61,23 +57,11 @@ class Runner(SingleAgentEnvRunner):
             return seed if config.in_evaluation else resumed_seed(seed, self.num_env_steps_sampled_lifetime)
 
         self.env = DictInfoToList(RLlibEnv(env, setup, first_seed))
-        self.num_envs, self._needs_initial_reset = count, True
-        context = EnvContext(config.env_config, worker_index=self.worker_index, num_workers=self.num_workers)
-        make_callback(
-            "on_environment_created",
-            callbacks_objects=self._callbacks,
-            callbacks_functions=config.callbacks_on_environment_created,
-            kwargs={"env_runner": self, "metrics_logger": self.metrics, "env": env, "env_context": context},
-        )
+        self.num_envs = count
+        self.announce_new_env(env)
 
-    def get_metrics(self) -> Any:
-        self._last_infos = iter([episode.get_infos(-1) for episode in self._done_episodes_for_metrics])
-        return super().get_metrics()
-
-    def _log_episode_metrics(self, length: int, shaped_return: float, seconds: float) -> None:
-        """RLlib calls this for each finished episode, in order."""
-        info = next(self._last_infos)
-        super()._log_episode_metrics(length, float(info["episode_return"]), seconds)
+    def report_episode(self, summed_rewards: float, final_info: dict[str, Any]) -> float:
         window = math.ceil(self.config.metrics_num_episodes_for_smoothing / (self.config.num_env_runners or 1))
         for name in self.setup.plan.wiring.metrics:
-            self.metrics.log_value(("metrics", name), float(info["metrics"][name]), window=max(1, window))
+            self.metrics.log_value(("metrics", name), float(final_info["metrics"][name]), window=max(1, window))
+        return float(final_info["episode_return"])

@@ -15,6 +15,7 @@ from envspec.adapters.resuming import resumed_seed
 from envspec.adapters.sb3 import models
 from envspec.adapters.sb3.hindsight import GOALS, Hindsight
 from envspec.adapters.sb3.view import View, from_zero
+from envspec.compat import sb3 as compat
 from envspec.engines.host.vector import HostEnv
 from envspec.errors import EnvspecError
 from envspec.pipeline import Pipeline
@@ -81,7 +82,7 @@ class SpecVecEnv(VecEnv):
 
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
         self._resumed_after = 0
-        if model := models.calling_model("_setup_model", self):  # it is new, or `load` has brought back its old seed
+        if model := compat.model_being_set_up(self):  # it is new, or `load` has brought back its old seed
             self.resume_after(model.num_timesteps)
             self._prepare_hindsight(models.uses_hindsight(model))
         return super().seed(seed)
@@ -91,19 +92,18 @@ class SpecVecEnv(VecEnv):
         self.steps_taken = self._resumed_after = steps
 
     def reset(self) -> Any:
-        if model := models.calling_model("_setup_learn", self):
+        if model := compat.model_starting_to_learn(self):
             models.require_sound(model, self._batch.plan)
             self._prepare_hindsight(models.uses_hindsight(model))
-        by_lane, pins = [dict(own) for own in self._options], {}
+        by_lane, pins = [dict(own) for own in compat.pending_options(self)], {}
         if any("tasks" in own for own in by_lane):
             if not all("tasks" in own for own in by_lane):
                 raise EnvspecError("only some lanes' options have `tasks`; give it to all of them, or to none")
             given = [own.pop("tasks") for own in by_lane]  # SB3 copies a single dict to every lane
             pins["tasks"] = given[0] if np.ndim(given[0]) else given
         # SB3 hands out seed + lane, which neighbouring runs would share. The first is enough.
-        obs = self._batch.reset(resumed_seed(self._seeds[0], self._resumed_after), pins, by_lane)
-        self._reset_seeds()
-        self._reset_options()
+        obs = self._batch.reset(resumed_seed(compat.pending_seeds(self)[0], self._resumed_after), pins, by_lane)
+        compat.clear_pending(self)
         self.reset_infos = self._batch.lane_infos()
         self.last_infos = list(self.reset_infos)
         return self.view.observation(obs)
@@ -136,23 +136,24 @@ class SpecVecEnv(VecEnv):
         return self._has_masks(attr_name) or super().has_attr(attr_name)
 
     def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
-        return self._batch.ask("get", self._get_indices(indices), attr_name)
+        return self._batch.ask("get", compat.chosen_lanes(self, indices), attr_name)
 
     def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
-        self._batch.ask("set", self._get_indices(indices), attr_name, value)
+        self._batch.ask("set", compat.chosen_lanes(self, indices), attr_name, value)
 
     def env_method(self, method_name: str, *args: Any, indices: Any = None, **kwargs: Any) -> list[Any]:
         if self._has_masks(method_name):
-            return list(self._batch.lanes.episode.mask[list(self._get_indices(indices))])  # type: ignore[index]
+            return list(self._batch.lanes.episode.mask[list(compat.chosen_lanes(self, indices))])  # type: ignore[index]
         if method_name == "compute_reward" and self._hindsight and len(args) >= len(GOALS):
             args = (*map(self._hindsight.for_env, args[: len(GOALS)]), *args[len(GOALS) :])
             self._hindsight.require_same_in_all_lanes(*args, **kwargs)
-            rewards = self._batch.ask("call", self._get_indices(indices), method_name, args, kwargs)
+            rewards = self._batch.ask("call", compat.chosen_lanes(self, indices), method_name, args, kwargs)
             return list(map(self._hindsight.for_trainer, rewards))
-        return self._batch.ask("call", self._get_indices(indices), method_name, args, kwargs)
+        return self._batch.ask("call", compat.chosen_lanes(self, indices), method_name, args, kwargs)
 
     def env_is_wrapped(self, wrapper_class: type, indices: Any = None) -> list[bool]:
-        return [wrapper_class is Monitor for _ in self._get_indices(indices)]  # as a Monitor, it reports raw returns
+        # Like a Monitor, this env reports raw returns.
+        return [wrapper_class is Monitor for _ in compat.chosen_lanes(self, indices)]
 
     def get_images(self) -> Sequence[np.ndarray | None]:
         return self._env.render()

@@ -5,21 +5,12 @@ import warnings
 
 from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.vec_env import VecEnv, VecNormalize
+from stable_baselines3.common.vec_env import VecNormalize
 
-from envspec.adapters.callers import calls_to
 from envspec.adapters.sb3.wrappers import objection, wrappers_of
+from envspec.compat.sb3 import is_recurrent
 from envspec.errors import EnvspecError
 from envspec.plan.plan import Plan
-
-
-def calling_model(method: str, env: VecEnv) -> BaseAlgorithm | None:
-    """The model that trains on `env`, if the present call comes from this method of it."""
-    for frame in calls_to(method):
-        model = frame.f_locals.get("self")
-        if isinstance(model, BaseAlgorithm) and model.env is not None and model.env.unwrapped is env:
-            return model
-    return None
 
 
 def uses_hindsight(model: BaseAlgorithm) -> bool:
@@ -33,7 +24,7 @@ def takes_masks(model: BaseAlgorithm) -> bool:
 def require_sound(model: BaseAlgorithm, plan: Plan) -> None:
     """Refuse a model that would train on something other than what evaluation gives it."""
     assert model.env is not None
-    if plan.trial > 1 and hasattr(model.policy, "lstm_actor"):
+    if plan.trial > 1 and is_recurrent(model):
         raise EnvspecError(
             f"{type(model).__name__} clears its recurrent state after each episode, and `tasks.episodes` asks to keep "
             f"it for {plan.trial}; set that to 1, or use a policy without a state"

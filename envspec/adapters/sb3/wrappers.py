@@ -12,6 +12,7 @@ from gymnasium import spaces
 from stable_baselines3.common import vec_env
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
+from envspec.compat.sb3 import chosen_lanes, copy_around
 from envspec.stages.arrays import leaves, tree_map
 
 # SB3 adds VecTransposeImage by itself, and its `predict` takes images either way round.
@@ -51,11 +52,7 @@ def _passes_all_on(wrapper: VecEnvWrapper) -> bool:
     inner = _MadeUp(wrapper.venv)
     if (wrapper.observation_space, wrapper.action_space) != (inner.observation_space, inner.action_space):
         return False
-    # Not deepcopy of the wrapper itself, which recurses without end in its __getattr__.
-    twin = object.__new__(type(wrapper))
-    state = {key: value for key, value in vars(wrapper).items() if key != "class_attributes"}
-    memo = {id(wrapper.venv): inner, id(wrapper): twin}
-    vars(twin).update(copy.deepcopy(state, memo), class_attributes=wrapper.class_attributes)
+    twin = copy_around(wrapper, inner)
     is_same = _equal(twin.reset(), inner.shown)
     for _ in range(_PROBE_STEPS):
         action = inner.sample(inner.action_space)
@@ -88,7 +85,7 @@ class _MadeUp(VecEnvWrapper):
         """A wrapper that steers the env, as a curriculum does, must not reach the real one."""
 
     def env_method(self, method_name: str, *args: Any, indices: Any = None, **kwargs: Any) -> list[Any]:
-        return [None for _ in self._get_indices(indices)]
+        return [None for _ in chosen_lanes(self, indices)]
 
     def step_async(self, actions: np.ndarray) -> None:
         self.action = actions

@@ -1,0 +1,151 @@
+"""Stable-Baselines3's private names.
+
+SB3 tells an env nothing about the model that uses it, and some models would silently undo a spec. The models run
+unmodified, so this module finds them on the call stack, in the private methods from which they seed and reset an env.
+"""
+
+import copy
+import inspect
+import traceback
+from collections.abc import Iterable
+from typing import Any
+
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices
+
+from envspec.compat.private import private
+
+_PACKAGE = "stable-baselines3"
+
+
+def pending_seeds(env: VecEnv) -> list[int | None]:
+    """Read the seeds that `VecEnv.seed` has stored for the next reset.
+
+    Args:
+        env: The env.
+
+    Returns:
+        A seed, or None, for each lane.
+
+    Raises:
+        EnvspecError: If this version of SB3 keeps them elsewhere.
+    """
+    return private(env, "_seeds", _PACKAGE)
+
+
+def pending_options(env: VecEnv) -> list[dict[str, Any]]:
+    """Read the options that `VecEnv.set_options` has stored for the next reset.
+
+    Args:
+        env: The env.
+
+    Returns:
+        A dict for each lane. Several lanes may share one, so copy it before changing it.
+
+    Raises:
+        EnvspecError: If this version of SB3 keeps them elsewhere.
+    """
+    return private(env, "_options", _PACKAGE)
+
+
+def clear_pending(env: VecEnv) -> None:
+    """Forget the stored seeds and options, as every `VecEnv` must once a reset has used them.
+
+    Args:
+        env: The env.
+
+    Raises:
+        EnvspecError: If this version of SB3 keeps them elsewhere.
+    """
+    private(env, "_reset_seeds", _PACKAGE)()
+    private(env, "_reset_options", _PACKAGE)()
+
+
+def chosen_lanes(env: VecEnv, indices: VecEnvIndices) -> Iterable[int]:
+    """Resolve the `indices` argument of methods such as `VecEnv.get_attr`.
+
+    Args:
+        env: The env.
+        indices: One lane, several lanes, or None for all.
+
+    Returns:
+        The numbers of the lanes.
+
+    Raises:
+        EnvspecError: If this version of SB3 has no method for that.
+    """
+    return private(env, "_get_indices", _PACKAGE)(indices)
+
+
+def model_being_set_up(env: VecEnv) -> BaseAlgorithm | None:
+    """Find the model that is seeding an env because it is being made or loaded.
+
+    Args:
+        env: The innermost env, without wrappers.
+
+    Returns:
+        The model, or None if the present call comes from anywhere else.
+
+    Raises:
+        EnvspecError: If this version of SB3 sets a model up in another method.
+    """
+    return _calling_model("_setup_model", env)
+
+
+def model_starting_to_learn(env: VecEnv) -> BaseAlgorithm | None:
+    """Find the model that is resetting an env at the start of its `learn`.
+
+    Args:
+        env: The innermost env, without wrappers.
+
+    Returns:
+        The model, or None if the present call comes from anywhere else.
+
+    Raises:
+        EnvspecError: If this version of SB3 prepares for learning in another method.
+    """
+    return _calling_model("_setup_learn", env)
+
+
+def is_recurrent(model: BaseAlgorithm) -> bool:
+    """Tell whether a model has one of sb3-contrib's LSTM policies, without importing that package.
+
+    Args:
+        model: The model.
+
+    Returns:
+        Whether its policy keeps a recurrent state.
+    """
+    return hasattr(model.policy, "lstm_actor")
+
+
+def copy_around(wrapper: VecEnvWrapper, inner: VecEnv) -> VecEnvWrapper:
+    """Make a deep copy of a wrapper that wraps another env.
+
+    Args:
+        wrapper: The wrapper to copy. Neither it nor the env inside it changes.
+        inner: The env that takes the place of `wrapper.venv`.
+
+    Returns:
+        The copy.
+
+    Raises:
+        Exception: Whatever copying one of the wrapper's attributes raises.
+    """
+    # A deepcopy of the wrapper itself would recurse without end in its __getattr__, which reads `class_attributes`.
+    duplicate = object.__new__(type(wrapper))
+    state = {key: value for key, value in vars(wrapper).items() if key != "class_attributes"}
+    replacements = {id(wrapper.venv): inner, id(wrapper): duplicate}
+    vars(duplicate).update(copy.deepcopy(state, replacements), class_attributes=wrapper.class_attributes)
+    return duplicate
+
+
+def _calling_model(method: str, env: VecEnv) -> BaseAlgorithm | None:
+    private(BaseAlgorithm, method, _PACKAGE)  # if it were renamed, the search below would silently find nothing
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
+        if frame.f_code.co_name == method:
+            model = frame.f_locals.get("self")
+            if isinstance(model, BaseAlgorithm) and model.env is not None and model.env.unwrapped is env:
+                return model
+    return None
