@@ -327,7 +327,8 @@ def test_brax_backends_work_or_name_the_versions_on_which_they_do(tmp_path):
 
 
 def test_mismatched_mujoco_packages_are_named(write, monkeypatch):
-    monkeypatch.setattr("envspec.compat.versions.installed", {"mujoco": "3.17.0", "mujoco-mjx": "4.2.0"}.get)
+    versions = {"mujoco": "3.17.0", "mujoco-mjx": "4.2.0"}
+    monkeypatch.setattr("envspec.kinds.jax_env.mjx_setup.installed", versions.get)
     assert "pip install mujoco==3.17.0 mujoco-mjx==3.17.0" in cli("build", write("brax")).stderr
 
 

@@ -242,9 +242,9 @@ def test_slots_follow_the_specs_order_in_observations_and_actions(load, kind):
         "s[angle]",
     )
     assert_allclose(rig.first.obs[0, :3], [-0.3, -0.1, -0.2])
-    assert_allclose(obs[3:6], [0.1 + 0.2, 0.2 + 0.3, 0.3 + 0.1], rtol=1e-6)
+    assert_allclose(obs[3:6], [0.1 + 0.2, 0.3 + 0.3, 0.3 + 0.1], rtol=1e-6)  # b has a gear of 1.5
     assert_allclose(obs[6:9], obs[[11, 9, 10]])
-    assert_allclose(rig.env.single_action_space.high, [0.7, 0.45, 0.8 / 3], rtol=1e-6)
+    assert_allclose(rig.env.single_action_space.high, [0.7, 0.45, 0.7 / 3], rtol=1e-6)
 
 
 def host_model(pipeline, lane=0):
