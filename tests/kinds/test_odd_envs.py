@@ -155,6 +155,14 @@ def test_a_time_out_in_the_info_is_a_truncation(load):
     assert (end.truncated[0], end.terminated[0]) == (True, False)
 
 
+@pytest.mark.slow
+def test_a_fall_of_braxs_pendulum_is_a_termination_although_its_info_calls_it_a_time_out(tmp_path):
+    (spec := tmp_path / "spec.yaml").write_text("version: 1\nname: s\nenv: {kind: brax, id: inverted_pendulum}")
+    rig = Rig(envspec.load(spec), 1)
+    steps = [rig.step(np.ones((1, 1), np.float32)) for _ in range(20)]
+    assert (series(steps, "terminated").any(), series(steps, "truncated").any()) == (True, False)
+
+
 @pytest.mark.parametrize(("habit", "name"), [("numpy", "NumPy"), ("random", "Python's random")])
 def test_check_names_an_env_that_sets_a_global_seed(load, habit, name):
     assert f"global seed of {name}," in failures(load("gymnasium", "", "odd_envs:Counter", habit=habit))["global-seed"]

@@ -20,7 +20,6 @@ World = tuple[Array, ...]
 """The live part of each lane's model fields and env state."""
 
 POSE = ("qpos", "qvel", "mocap_pos", "mocap_quat")
-_TIME_LIMIT_KEYS = ("truncation", "time_out")  # of the info, as Brax's wrappers and its PPO have them
 
 
 class Extras(NamedTuple):
@@ -123,8 +122,7 @@ class Simulation:
 
         reading, reward = self._reading(env, state), jnp.asarray(state.reward, float).reshape(())
         done = jnp.asarray(state.done).reshape(()) != 0
-        flags = [jnp.asarray(getattr(state, "info", {}).get(key, 0)).reshape(()) != 0 for key in _TIME_LIMIT_KEYS]
-        truncated = done & jnp.array(flags).any()
+        truncated = done & self._source.is_out_of_time(state)
         values = reading.channels | {"reward": reward}
         samples = {
             name: values[metric.feed.channel].ravel()[metric.feed.columns][0].astype(float)

@@ -31,6 +31,8 @@ from envspec.stages.arrays import dig
 RAW_KEY = jax.ShapeDtypeStruct((2,), np.uint32)
 _BRAX_NAMES = {"qpos": "q", "qvel": "qd"}
 _STOCK_WRAPPERS = ("AutoResetWrapper", "VmapWrapper", "EpisodeWrapper")
+# The envs of these modules copy `done` to `info["time_out"]` when their pole falls, and have no time limit at all.
+_FAILS_WITH_A_TIME_OUT = ("brax.envs.inverted_pendulum", "mujoco_playground._src.dm_control_suite.cartpole")
 
 
 class JaxSource(Source):
@@ -130,6 +132,20 @@ class JaxSource(Source):
         if channel.origin in ("function", "method"):
             return jnp.asarray(dig(self._callable(twin, channel.origin, channel.path[0])(state), channel.path[1:]))
         return self.physics(state, channel.origin)
+
+    def is_out_of_time(self, state: Any) -> Array:
+        """Say whether the env marks a step as the end of a time limit of its own.
+
+        Args:
+            state: One lane's state after the step.
+
+        Returns:
+            A boolean scalar: whether the info has `truncation` set, as Brax's wrappers do, or `time_out`, which Brax's
+            PPO reads.
+        """
+        marks_failures = any(cls.__module__ in _FAILS_WITH_A_TIME_OUT for cls in type(layers(self.env)[-1]).__mro__)
+        keys = ["truncation"] if marks_failures else ["truncation", "time_out"]
+        return jnp.array([jnp.asarray(getattr(state, "info", {}).get(key, 0)).reshape(()) != 0 for key in keys]).any()
 
     def physics(self, state: Any, name: str) -> Array | None:
         """One array of the simulator's state, by MuJoCo's name for it. None if there is none."""
