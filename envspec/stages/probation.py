@@ -3,10 +3,12 @@
 A lane seldom goes straight to NaN: it passes through huge finite values first, and one of those would dominate the
 variance for good. No threshold tells them from honest outliers, but the NaN does, afterwards. So when a value lies far
 from the others, that column of that lane goes on probation: its samples are summed apart from the trusted ones. They
-are dropped if the lane meets a NaN, and trusted once they have stopped growing.
+are dropped if the lane meets a NaN, and trusted once it has come back to the others. A blow-up can creep, or rest on a
+plateau, so a lane that stays away is trusted only after a long time without growth.
 
 The statistics in use include the samples on probation, so honest data gives the plain mean and variance. The one
-exception is a lane that would swamp all else: it is left out until its probation ends. The count includes every sample.
+exception is a lane that would swamp all else: it is left out while it grows, and for as long as it stays away from most
+other lanes. The count includes every sample.
 
 At each training step, the JAX engine updates its statistics through `watch` and the host engine through
 `watch_on_host`. Both take a shortcut while no sample is far, and otherwise call `review`.
@@ -36,7 +38,10 @@ _Branch = Callable[[], tuple[Moments, "Probation"]]
 Cond = Callable[[Array, _Branch, _Branch], tuple[Moments, "Probation"]]
 """Calls one of two functions, as `jax.lax.cond` does."""
 
-_CALM_STEPS = 20  # probation ends after so many steps in which the distance from the mean has not doubled
+_GROWTH = 1.5  # a lane is growing when its distance from the mean rises by this factor
+_CALM_STEPS = 20  # probation ends after so many steps without growth
+_BACK_STEPS = 5  # provided that the lane's last so many samples were in line
+_SETTLED_STEPS = 1000  # or after so many steps without growth, wherever the lane is
 # A sample is far if it would add this share to the variance, within the bounds below: squared distances, in variances.
 _SHARE_OF_ONE = 0.02
 _NEAR, _VERY_FAR = 3**2, 30**2
@@ -54,8 +59,9 @@ class Suspects(NamedTuple):
         count: The number of samples, which is zero where there is no probation.
         mean: Their mean.
         variance: Their variance.
-        mark: The distance from the trusted mean at the step when it last doubled.
+        mark: The distance from the trusted mean at the step when it last grew.
         calm: The number of steps since then.
+        near: The number of steps since the last sample that was out of line.
     """
 
     count: Array  # type: ignore[assignment]
@@ -63,6 +69,7 @@ class Suspects(NamedTuple):
     variance: Array
     mark: Array
     calm: Array
+    near: Array
 
 
 class Probation(NamedTuple):
@@ -214,21 +221,27 @@ def review(
     weight = xp.maximum(weight_of(old) - probation.absent * kept, 0)
     before = probation.suspects._replace(count=probation.suspects.count * kept)
     batch = batch.astype(old.mean.dtype)
-    held = _with_sample(xp, before, batch, trusted.mean)
+    is_far = _is_far(xp, batch - trusted.mean, trusted.variance, weight, probation)
+    has_scale = _has_scale(trusted.variance, weight)
+    is_out_of_line = xp.where(has_scale, is_far, xp.abs(batch - trusted.mean) > _WILD**0.5)
+    held = _with_sample(xp, before, batch, trusted.mean, is_out_of_line)
     if lanes is not None:
         held = Suspects._make(xp.where(by_cell(lanes), new, own) for new, own in zip(held, before, strict=True))
 
     # Every sample has now joined its lane's run. A run of one ordinary sample is trusted at once.
-    is_open = (before.count > 0) | _is_far(xp, batch - trusted.mean, trusted.variance, weight, probation)
+    is_open = (before.count > 0) | is_far
     squares = held.variance + xp.square(held.mean - trusted.mean)
-    has_scale = _has_scale(trusted.variance, weight)
+    is_growing = held.calm < _CALM_STEPS
+    is_away = is_open & (held.near < _BACK_STEPS) & (held.calm < _SETTLED_STEPS)
+    is_alone = is_away & (2 * total(is_away.sum(0)) <= total(len(batch)))  # where most lanes go is a shift of the data
     ended = xp.zeros_like(is_open) if failed is None else is_open & by_cell(failed)
-    stays = is_open & ~ended & (held.calm < _CALM_STEPS)
+    # The first samples may all be away from the placeholders, and some must be trusted to judge the others by.
+    stays = is_open & ~ended & (is_growing | is_alone | (is_away & (weight >= _ENOUGH_SAMPLES)))
     blew_up = ended & (squares > xp.where(has_scale, _NEAR * trusted.variance, _WILD))
     swamps = has_scale & (held.count * squares > _SWAMPING * weight * trusted.variance)
 
     trusted, weight = _joined(xp, trusted, weight, held, ~(stays | blew_up), total)
-    shown, _ = _joined(xp, trusted, weight, held, stays & ~swamps, total)
+    shown, _ = _joined(xp, trusted, weight, held, stays & ~(swamps & (is_growing | is_alone)), total)
     dropped = probation.dropped * kept + total((held.count * blew_up).sum(0))
     has_blown_up = probation.has_blown_up | dropped.any()
     dropped = dropped * (10 * dropped > weight)  # once they are few, they may weigh as typical samples
@@ -271,15 +284,16 @@ def _has_scale(variance: Array, weight: Array | float) -> Array:
     return (weight >= _ENOUGH_SAMPLES) & (variance > _ROUNDING)
 
 
-def _with_sample(xp: Namespace, old: Suspects, batch: Array, centre: Array) -> Suspects:
+def _with_sample(xp: Namespace, old: Suspects, batch: Array, centre: Array, is_out_of_line: Array) -> Suspects:
     """Welford's update of each cell. A cell with a count of zero starts over."""
     is_new, count = old.count == 0, old.count + 1
     distance, batch = xp.abs(batch - centre), clip(xp, batch, -LARGEST, LARGEST)
     shift = xp.where(is_new, 0, batch - old.mean) / count
     variance = old.count * (old.variance / count + shift * shift)
-    doubled = is_new | (distance / 2 > old.mark)
-    mean, mark = xp.where(is_new, batch, old.mean + shift), xp.where(doubled, distance, old.mark)
-    return Suspects(count, mean, variance, mark, (old.calm + 1) * ~doubled)
+    grew = is_new | (distance / _GROWTH > old.mark)
+    mean, mark = xp.where(is_new, batch, old.mean + shift), xp.where(grew, distance, old.mark)
+    near = xp.where(is_new, _BACK_STEPS, old.near + 1) * ~is_out_of_line
+    return Suspects(count, mean, variance, mark, (old.calm + 1) * ~grew, near)
 
 
 def _joined(

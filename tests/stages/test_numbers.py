@@ -47,6 +47,47 @@ def test_a_blow_up_at_any_pace_and_time_leaves_the_statistics(values, start, lan
     assert start < 80 or spreads[start:].max() < 16
 
 
+SLOW_BLOW_UPS = {
+    "by 3% a step": 9 * 1.03 ** np.arange(1, 700),
+    "on a plateau": np.full(300, 1e9),
+    "on a plateau that swings": 1e9 * np.sin(np.arange(1, 300)),
+    "in stages": np.repeat([1e3, 1e6, 1e9], 50),
+}
+
+
+@pytest.mark.parametrize(("lanes", "start"), [(1, 400), (8, 2), (8, 400)])
+@pytest.mark.parametrize("name", SLOW_BLOW_UPS)
+def test_a_blow_up_that_takes_its_time_leaves_the_statistics(name, lanes, start):
+    end = start + len(SLOW_BLOW_UPS[name])
+    samples, failed = np.random.default_rng(0).normal(0, 9, (end + 50, lanes)), np.zeros((end + 50, lanes), bool)
+    samples[start:end, 0], failed[end, 0] = SLOW_BLOW_UPS[name], True
+    spreads = np.sqrt([moments.variance for moments in learned(samples, failed)])
+    assert 8 < spreads[-1] < 13
+    if lanes > 1 or name == "by 3% a step":  # a single lane's plateau could be an honest shift until the NaN
+        assert spreads[100:].max() < 20
+
+
+def test_later_in_training_a_blow_up_of_one_percent_a_step_is_taken_out_too():
+    samples, failed = np.random.default_rng(0).normal(0, 9, (3600, 64)), np.zeros((3600, 64), bool)
+    samples[2000:3500, 0], failed[3500, 0] = 9 * 1.01 ** np.arange(1500), True
+    assert np.sqrt(learned(samples, failed)[-1].variance) < 11
+
+
+def test_a_lane_that_stays_far_from_the_others_for_good_is_learned_in_the_end():
+    samples = np.random.default_rng(0).normal(0, 9, (1200, 8))
+    samples[100:, 0] += 1e4
+    last = learned(samples)[-1]
+    assert_allclose([last.mean, last.variance], [samples.mean(), samples.var()])
+
+
+def test_a_plateau_before_a_nan_does_not_shrink_the_other_lanes(load, kind):
+    rig = Rig(load(kind, NORMALIZED, twin(kind, "Echo")), 8)
+    values = np.random.default_rng(0).normal(0, 9, (120, 8)).astype(np.float32)
+    values[50:100, 0], values[100, 0] = 1e9, np.nan
+    for view in [rig.step(np.stack([step, 0 * values[0]], axis=1)) for step in values][45:]:
+        assert 8 < np.sqrt(view.stats.observations["policy"].variance[0]) < 10
+
+
 def test_blow_ups_that_keep_coming_in_several_lanes_do_not_add_up():
     samples, failed = np.random.default_rng(0).normal(0, 9, (2000, 8)), np.zeros((2000, 8), bool)
     for number, start in enumerate(range(10, 1950, 15)):
@@ -201,3 +242,8 @@ def test_jax_takes_off_an_offset_that_float32_cannot_hold(load, x64, action, exp
 def test_a_float64_env_gets_a_small_action_beside_a_large_offset(load):
     rig = Rig(load("gymnasium", "actions: {offset: 5400000}", "engine_envs:Echo"), 1)
     assert_array_equal(rig.step(np.array([[0.125, 0]], np.float32)).obs, [[5400000.125]])
+
+
+def test_normalize_does_not_recover_what_float32_has_lost(load):
+    rig = Rig(load("gymnasium", NORMALIZED, "engine_envs:Echo", base=5.4e6), 1)
+    assert [rig.step([[value, 0]]).obs.item() for value in (0.1, 0.2)] == [0, 0]
