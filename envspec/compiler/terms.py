@@ -81,8 +81,7 @@ def bind_edit(name: str, term: Randomization, source: Source) -> Edit:
         support.require_effect(source.simulator, edit)
     if source.simulator and edit.field in ("body_pos", "body_quat"):
         model = source.simulator.model
-        if mocap := {row: model.body(row).name for row in edit.cells // stride if model.body_mocapid[row] >= 0}:
-            source.require_drawn_mocap(edit.field, mocap)
+        source.require_drawn_mocap(edit.field, {row: model.body(row).name for row in edit.cells // stride})
     return edit
 
 

@@ -14,6 +14,9 @@ from envspec.physics.elements import BALL, FREE, HINGE, SLIDE
 from envspec.stages.arrays import spread
 from envspec.types import Array, Namespace
 
+# Axes within about six degrees of each other count as one. Near a gimbal lock, exact joint speeds have no bound.
+_LINED_UP = 0.05
+
 
 def kick(xp: Namespace, model: mujoco.MjModel, body: int, twist: Array, qpos: Any, xaxis: Any) -> Any:
     """Return what one env's qvel gains from a push.
@@ -27,18 +30,20 @@ def kick(xp: Namespace, model: mujoco.MjModel, body: int, twist: Array, qpos: An
         xaxis: The joints' axes in the world frame.
 
     Returns:
-        The change of `qvel`, of shape (nv,). It is zero except at the body's own joints.
+        The change of `qvel`, of shape (nv,). It is zero except at the body's own joints. Its slides together give the
+        nearest linear velocity that they can, and its hinges the nearest angular one.
     """
-    change = xp.zeros(model.nv)
-    for joint in np.flatnonzero(model.jnt_bodyid == body):
-        kind = model.jnt_type[joint]
-        if kind in (SLIDE, HINGE):
-            values = (xaxis[joint] * (twist[:3] if kind == SLIDE else twist[3:])).sum(keepdims=True)
-        else:
-            # Free and ball joints keep their angular velocity in the body's frame.
-            spin = quaternions.rotate(xp, quaternions.inverse(_orientation(xp, model, body, qpos)), twist[3:])
-            values = xp.concatenate([twist[:3], spin]) if kind == FREE else spin
-        change = spread(xp, values, model.jnt_dofadr[joint] + np.arange(len(values)), change)
+    joints, change = np.flatnonzero(model.jnt_bodyid == body), xp.zeros(model.nv)
+    kinds = model.jnt_type[joints]
+    slides, hinges, turning = joints[kinds == SLIDE], joints[kinds == HINGE], joints[(kinds == FREE) | (kinds == BALL)]
+    if len(slides):
+        change = spread(xp, _speeds_along(xp, xaxis[slides], twist[:3]), model.jnt_dofadr[slides], change)
+    if len(turning):  # a body has at most one such joint, which takes all of the spin, in the body's frame
+        spin = quaternions.rotate(xp, quaternions.inverse(_orientation(xp, model, body, qpos)), twist[3:])
+        values = xp.concatenate([twist[:3], spin]) if FREE in kinds else spin
+        change = spread(xp, values, model.jnt_dofadr[turning[0]] + np.arange(len(values)), change)
+    elif len(hinges):
+        change = spread(xp, _speeds_along(xp, xaxis[hinges], twist[3:]), model.jnt_dofadr[hinges], change)
     return change
 
 
@@ -56,6 +61,14 @@ def free_axes(model: mujoco.MjModel, body: int) -> list[int]:
     mujoco.mj_kinematics(model, data)
     gains = [kick(np, model, body, twist, data.qpos, data.xaxis) for twist in np.eye(6)]
     return [axis for axis, gain in enumerate(gains) if np.abs(gain).max(initial=0) > 1e-6]
+
+
+def _speeds_along(xp: Namespace, axes: Array, velocity: Array) -> Array:
+    """Find the least speeds along some unit axes, one in each row, whose sum comes nearest to a velocity."""
+    if len(axes) == 1:
+        return (axes * velocity).sum(axis=1)
+    # The decomposition cannot take the NaN of a lane that has blown up.
+    return (xp.linalg.pinv(xp.nan_to_num(axes), rtol=_LINED_UP).T * velocity).sum(axis=1)
 
 
 def _orientation(xp: Namespace, model: mujoco.MjModel, body: int, qpos: Array) -> Array:

@@ -13,6 +13,7 @@ from odd_envs import INERTIAL, Sim, slider, wheel, world
 from support import Rig, only_diagnostic
 
 import envspec
+from envspec.physics.kicks import kick
 
 SERVO = '<position name="a" joint="j" kp="20" kv="3" %s/>'
 HOME = '<keyframe><key name="home" qpos="0.3"/></keyframe>'
@@ -211,6 +212,46 @@ def test_a_mocap_body_on_mjx_moves_or_is_refused_by_name(sim):
     assert_allclose(Rig(sim(body, xml, "brax", habit="data from its MJX model"), 1).first.obs[0], [0.2, 0, 1])
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("field", "column"), [("body_pos", 0), ("body_quat", 1)])
+def test_a_free_body_on_mjx_moves_or_is_refused_by_name(sim, field, column):
+    xml = world(f'<body name="f" pos="0 0 1"><freejoint/>{INERTIAL}</body>')
+    term = f"target: model.{field}, select: f, axes: [{column}], add: 0.75"
+    assert "f is a free body" in only_diagnostic(lambda: sim(term, xml, "brax")).message
+    expected = [0.75, 0, 1, 1, 0, 0, 0] if field == "body_pos" else [0, 0, 1, 0.8, 0.6, 0, 0]
+    assert_allclose(Rig(sim(term, xml, "brax", habit="data from its MJX model"), 1).first.obs[0, :7], expected, 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("joints", "axis"),
+    [
+        ('<joint type="slide" axis="1 0 0"/><joint type="slide" axis="1 1 0"/>', "x"),
+        ('<joint axis="1 0 0"/><joint axis="1 1 0"/>', "roll"),
+        ('<joint axis="1 0 0"/><joint type="ball"/>', "roll"),
+    ],
+    ids=["slides", "hinges", "hinge and ball"],
+)
+def test_a_velocity_push_is_shared_out_among_joints_whose_axes_are_not_orthogonal(sim, kind, joints, axis):
+    xml = world(f'<body name="b">{joints}{INERTIAL}</body>')
+    xml = xml.replace('axis="1 0 0"', 'axis="1 0 0" armature="1e-6"')
+    rig = Rig(sim(f"pushes: {{p: {{select: b, velocity: 0.01, axes: [{axis}], every: 2}}}}", xml, kind), 1)
+    model = mujoco.MjModel.from_xml_string(xml)
+    data, twist = mujoco.MjData(model), np.zeros(6)
+    obs = next(step.obs[0] for step in rig.run(4) if step.obs[0, model.nq : -1].any())
+    data.qpos, data.qvel = obs[: model.nq], obs[model.nq : -1]
+    mujoco.mj_forward(model, data)
+    mujoco.mj_objectVelocity(model, data, mujoco.mjtObj.mjOBJ_XBODY, 1, twist, 0)  # which has the angular part first
+    assert_allclose(np.abs(twist), 0.01 * np.eye(6)[3 if axis == "x" else 0], atol=1e-5)
+
+
+def test_a_velocity_push_stays_bounded_where_two_axes_line_up():
+    model = mujoco.MjModel.from_xml_string(
+        world(f'<body><joint axis="1 0 0"/><joint axis="1 1e-4 0"/>{INERTIAL}</body>')
+    )
+    change = kick(np, model, 1, np.array([0, 0, 0, 1.0, 1, 0]), model.qpos0, model.jnt_axis)
+    assert_allclose(change, [0.5, 0.5], atol=1e-3)
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("draw", ["scale: 4", "set: 80"])
 @pytest.mark.parametrize("ki", [0, 3])
@@ -315,3 +356,16 @@ def test_a_ball_joint_takes_a_kick_about_a_world_axis(sim, body):
         mujoco.mj_forward(model, data)
         spins.append(data.cvel[1, :3].copy())
     assert_allclose(np.diff(spins, axis=0), [[1, 0, 0], [1, 0, 0]], atol=1e-9)
+
+
+@pytest.mark.parametrize(("damping", "gain"), [(3, 6), (2, 3)])
+def test_the_gain_of_a_general_actuator_follows_kd_only_if_it_equals_a_velocity_servo(sim, damping, gain):
+    xml = wheel(f'<general joint="j" gainprm="3" biastype="affine" biasprm="0 0 -{damping}"/>')
+    model, _ = played(sim("target: actuator.kd, scale: 2", xml))
+    assert (model.actuator_gainprm[0, 0], model.actuator_biasprm[0, 2]) == (gain, -2 * damping)
+
+
+def test_a_drawn_mass_is_not_raised_to_the_compilers_bound(sim):
+    xml = wheel().replace("<compiler", '<compiler boundmass="0.5" boundinertia="0.05"')
+    model, _ = played(sim("target: body.mass, scale: 0.1", xml))
+    assert_allclose([model.body_mass[1], model.body_inertia[1, 0]], [0.1, 0.01])

@@ -22,7 +22,7 @@ from envspec.kinds.layers import layers, public_names
 from envspec.physics import backends
 from envspec.physics.constants import derived_constants
 from envspec.physics.edits import Fields
-from envspec.physics.elements import field_of, write_field
+from envspec.physics.elements import FREE, field_of, write_field
 from envspec.physics.simulator import Simulator
 from envspec.plan.plan import Array, Channel
 from envspec.spec.diagnostics import Code, Mistake
@@ -69,17 +69,53 @@ class JaxSource(Source):
             jax.eval_shape(lambda task, key: self.twin({}, task).reset(key), first, RAW_KEY)
 
     def require_drawn_mocap(self, field: str, bodies: dict[int, str]) -> None:
-        def pose(values: Array) -> Array | None:
-            state = self.twin({field: values}).reset(jax.random.PRNGKey(0))
-            return self.physics(state, field.replace("body_", "mocap_"))
+        """Refuse a draw of the pose of a mocap body or a free body, if the env's reset passes over it.
 
-        nominal, mocap_ids = getattr(self._live, field), self.require_simulator(field).model.body_mocapid
+        The model only says where such a body starts. From then on its pose is in the data, which `reset` may well make
+        from the `MjModel`, and that has no draw.
+
+        Args:
+            field: "body_pos" or "body_quat".
+            bodies: The names of the drawn bodies, by their indices. Those of other kinds need no check.
+
+        Raises:
+            Mistake: If a body starts in the same pose, whatever the drawn model says.
+        """
+        model, columns = self.require_simulator(field).model, np.arange(3) if field == "body_pos" else np.arange(3, 7)
+        mocap = {body: model.body_mocapid[body] for body in bodies if model.body_mocapid[body] >= 0}
+        free = {
+            model.jnt_bodyid[joint]: model.jnt_qposadr[joint] + columns
+            for joint in np.flatnonzero(model.jnt_type == FREE)
+            if model.jnt_bodyid[joint] in bodies
+        }
+
+        @jax.jit
+        def poses(shift: np.ndarray) -> dict[int, Array]:
+            qpos0 = jnp.asarray(self.own("qpos0"))
+            for cells in free.values():
+                qpos0 = qpos0.at[cells].add(shift)
+            state = self.twin({field: self.own(field) + shift, "qpos0": qpos0}).reset(jax.random.PRNGKey(0))
+            places = (field.replace("body_", "mocap_"), mocap), ("qpos", free)
+            return {
+                int(body): values[index]
+                for name, indices in places
+                if (values := self.physics(state, name)) is not None
+                for body, index in indices.items()
+            }
+
+        if not (mocap or free):
+            return
+        shift = np.linspace(0.2, 0.5, len(columns))  # uneven, so that it turns a quaternion and does not just scale it
         with users_code("running the env's reset"):
-            before, after = map(jax.jit(pose), (nominal, nominal + 0.5))
-        for body, name in bodies.items():
-            if before is None or np.array_equal(before[mocap_ids[body]], after[mocap_ids[body]]):
-                message = f"{name} is a mocap body, and the env's reset does not take its pose from the drawn model"
-                hint = "call mjx.make_data with the MJX model and not the MjModel, or `exclude` the body"
+            before, after = poses(0 * shift), poses(shift)
+        for body in mocap | free:
+            if np.array_equal(before.get(body, ()), after.get(body, ())):
+                kind = "mocap" if body in mocap else "free"
+                message = (
+                    f"{bodies[body]} is a {kind} body, and the env's reset does not take its pose from the drawn model"
+                )
+                start = "" if body in mocap else ", and start from its qpos0"
+                hint = f"call mjx.make_data with the MJX model and not the MjModel{start}, or `exclude` the body"
                 raise Mistake(Code.UNSUPPORTED, message, hint, ("target",))
 
     def completed(self, fields: Fields) -> Fields:
