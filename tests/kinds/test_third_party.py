@@ -96,7 +96,7 @@ def test_an_env_goes_from_its_id_to_a_checked_package(env_id, tmp_path):
 
 @pytest.mark.parametrize("env_id", cases(FETCH))
 def test_fetch_goes_from_its_id_to_a_checked_package(env_id, tmp_path):
-    code = "import sys, pathlib, test_third_party as t; print(repr(t.problem(sys.argv[1], pathlib.Path(sys.argv[2]))))"
+    code = "import sys, pathlib, kinds.test_third_party as t; print(repr(t.problem(sys.argv[1], pathlib.Path(sys.argv[2]))))"
     assert without_assertions(code, env_id, tmp_path) == "None"
 
 
