@@ -1,5 +1,6 @@
 """Small MuJoCo models, and envs with the odd habits that real ones have."""
 
+import functools
 import random
 from types import SimpleNamespace
 
@@ -7,6 +8,7 @@ import gymnasium
 import mujoco
 import numpy as np
 from gymnasium import spaces
+from gymnasium.envs.mujoco.reacher_v5 import ReacherEnv
 
 INERTIAL = '<inertial pos="0 0 0" mass="1" diaginertia="0.1 0.1 0.1"/>'
 
@@ -44,6 +46,11 @@ def unbounded(size):
     return spaces.Box(-np.inf, np.inf, (size,), np.float64)
 
 
+@functools.cache
+def compiled_once(xml):
+    return mujoco.MjModel.from_xml_string(xml)
+
+
 class Sim(gymnasium.Env):
     """A model, five physics steps at a time. The observation is qpos and qvel, then the mass of the last body."""
 
@@ -65,13 +72,18 @@ class Sim(gymnasium.Env):
     def compile(self):
         if self.holder:
             setattr(self, self.holder, SimpleNamespace())
-        self.parts.model = mujoco.MjModel.from_xml_string(self.xml)
+        self.parts.model = (compiled_once if self.habit == "shares its model" else mujoco.MjModel.from_xml_string)(
+            self.xml
+        )
         self.parts.data = mujoco.MjData(self.parts.model)
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
         self.resets += 1
         if self.habit == "always compiles" or (self.habit == "sometimes compiles" and self.resets % 5 == 0):
+            self.compile()
+        if self.habit == "sometimes compiles a heavier model" and self.resets % 5 == 0:
+            self.xml = self.xml.replace('mass="1"', 'mass="10"')
             self.compile()
         model, data = self.parts.model, self.parts.data
         if self.habit == "sets its mass":
@@ -146,6 +158,7 @@ class Counter(gymnasium.Env):
         self.habit, self.names, self.t, self.lives = habit, [f"a{i}" for i in range(attributes)], 0, 3
         self.observation_space, self.action_space = unbounded(1), spaces.Box(-1, 1, (1,))
         self.settings, self.table, self.cached = SimpleNamespace(bonus=1.0), np.ones(2), None
+        self.resets = 0
         vars(self).update(dict.fromkeys(self.names, gain))
         if habit == "has a sequence":
             self.observation_space = spaces.Dict(x=unbounded(1), items=spaces.Sequence(spaces.Discrete(5)))
@@ -157,6 +170,15 @@ class Counter(gymnasium.Env):
             {"numpy": np.random, "random": random}[self.habit].seed(seed)
         if self.habit == "new settings":
             self.settings = SimpleNamespace(bonus=1.0)
+        self.resets += 1
+        if self.habit == "restores" or (self.habit == "sometimes restores" and self.resets % 3 == 0):
+            self.a0, self.table[:], self.settings.bonus = 1.0, 1, 1.0
+        if self.habit == "sometimes overwrites" and self.resets % 3 == 0:
+            self.a0, self.table[:], self.settings.bonus = 7.0, 7, 7.0
+        if self.habit == "sometimes has other settings" and self.resets % 3 == 0:
+            self.settings = SimpleNamespace(bonus=10.0)
+        if self.habit == "spends":
+            self.a0 -= 0.5
         if self.habit == "grows":
             self.table[1] += 1
         return self.show(), {}
@@ -210,3 +232,21 @@ class KeepsSeed(gymnasium.Wrapper):
     def reset(self, *, seed=None, options=None):
         self.last_seed = seed
         return self.env.reset(seed=seed, options=options)
+
+
+class Wanderer(ReacherEnv):
+    """An EzPickle whose steps depend on a count, on its own generator, on its own edit of its model, and on a view."""
+
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, **options)
+        self.steps, self.visits, self.speeds = 0, {"angles": []}, self.data.qvel[:2]
+
+    def reset_model(self):
+        self.model.dof_damping[:2] = self.np_random.uniform(1, 2)
+        return super().reset_model()
+
+    def step(self, action):
+        obs, reward, *rest = super().step(action + self.np_random.normal(0, 0.1, 2))
+        self.steps += 1
+        self.visits["angles"].append(obs[0])
+        return obs, reward + self.steps + sum(self.visits["angles"]) + self.speeds.sum(), *rest

@@ -96,5 +96,6 @@ class Binding:
         if is_declaration or edit.field == "geom_friction":  # only friction is dead for some values and not others
             cause = cautions.why_dead(source, variant, edits, edit)
         cause = cause or cautions.why_partly_masked(source, variant, edits, edit)
+        cause = cause or (source.why_period_moves(edit.field) if is_declaration else None)
         if cause := cause or (cautions.why_set_point_moves(source, edit) if is_declaration else None):
             findings.add(cause, origin)

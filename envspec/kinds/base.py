@@ -113,7 +113,11 @@ class Source(ABC):
         return None
 
     def require_drawn_mocap(self, field: str, bodies: dict[int, str]) -> None:  # noqa: B027 - C MuJoCo has one model
-        """Refuse a draw of mocap bodies' poses, given by index with their names, that the env's reset passes over."""
+        """Refuse a draw of bodies' poses, given by index with their names, that the env's reset passes over."""
+
+    def why_period_moves(self, field: str) -> Mistake | None:
+        """Return a warning if a drawn field sets the control period."""
+        return None
 
     def require_simulator(self, what: str) -> Simulator:
         """Return the env's model and backend, or refuse `what` because it needs them."""

@@ -1,6 +1,8 @@
 """Envs that do what real ones do: replace their model, keep it elsewhere, skip a forward pass, read the time limit."""
 
+import copy
 import json
+import pickle
 import warnings
 
 import gymnasium
@@ -59,6 +61,79 @@ def test_a_reset_that_replaces_the_owner_of_an_attribute_is_an_error(load):
     )
     with pytest.raises(envspec.EnvspecError, match="reset replaced settings"):
         pipeline.make_train().reset(seed=0)
+
+
+def test_a_model_that_the_envs_share_cannot_be_drawn(load):
+    found = only_diagnostic(lambda: load("gymnasium", MASS, "odd_envs:Sim", xml=MOTOR, habit="shares its model"))
+    assert ("share one MjModel" in found.message, "copy.copy" in found.hint) == (True, True)
+    Rig(load("gymnasium", "", "odd_envs:Sim", xml=MOTOR, habit="shares its model"), 2).step()
+
+
+def test_a_new_model_or_owner_with_other_nominal_values_is_an_error_if_those_are_drawn(load):
+    def run(body, env, **kwargs):
+        Rig(load("gymnasium", body, env, **kwargs), 1).run(24)
+
+    heavier = {"xml": wheel(joint='damping="1"'), "habit": "sometimes compiles a heavier model"}
+    with pytest.raises(envspec.EnvspecError, match="body_mass is 10 and not 1"):
+        run(MASS, "odd_envs:Sim", **heavier)
+    run(MASS.replace("body.mass", "joint.damping"), "odd_envs:Sim", **heavier)
+    with pytest.raises(envspec.EnvspecError, match=r"attr\.settings\.bonus is 10 and not 1"):
+        run(MASS.replace("body.mass", "attr.settings.bonus"), "odd_envs:Counter", habit="sometimes has other settings")
+
+
+@pytest.mark.parametrize("habit", ["sometimes restores", "sometimes overwrites"])
+@pytest.mark.parametrize("target", ["a0", "table, select: 0", "settings.bonus"])
+def test_each_episode_has_its_draw_although_some_resets_write_the_attribute(load, habit, target):
+    body = f"episode: {{length: 1}}\nrandomize: {{t: {{target: attr.{target}, scale: {{uniform: [2, 3]}}}}}}"
+    rig = Rig(load("gymnasium", body, "odd_envs:Counter", habit=habit), 1)
+    for _ in range(9):
+        drawn, (value,) = rig.step().params["t"], rig.env.get_attr(target.replace(".", ",").partition(",")[0])
+        assert np.ravel(getattr(value, "bonus", value))[0] == pytest.approx(drawn.item())
+
+
+def test_a_reset_that_always_restores_an_attribute_is_an_error_and_one_that_works_from_the_draw_is_not(load):
+    body = "episode: {length: 1}\nrandomize: {a: {target: attr.a0, scale: 3}}"
+    with pytest.raises(envspec.EnvspecError, match=r"reset restored attr\.a0"):
+        Rig(load("gymnasium", body, "odd_envs:Counter", habit="restores"), 1)
+    rig = Rig(load("gymnasium", body, "odd_envs:Counter", habit="spends"), 1)
+    assert series(rig.run(4), "reward").ravel().tolist() == [2.5 + 1] * 4
+    assert rig.env.get_attr("resets") == (5 + 1,)  # only the first is repeated
+
+
+@pytest.mark.parametrize(
+    ("env_id", "name"), [("Hopper-v5", "frame_skip"), ("CartPole-v1", "tau"), ("Pendulum-v1", "dt")]
+)
+def test_an_attribute_that_sets_the_control_period_gets_a_warning(by_id, env_id, name):
+    with pytest.warns(UserWarning, match=rf"(?s)spec.yaml:4.*attr\.{name} sets the control period.*actions.delay"):
+        pipeline = envspec.load(by_id(env_id, f"randomize: {{t: {{target: attr.{name}, scale: 2}}}}"))
+    rig = Rig(pipeline, 1)
+    assert rig.env.get_attr(name) == (2 * getattr(gymnasium.make(env_id).unwrapped, name),)
+    with warnings.catch_warnings(action="error"):
+        envspec.load(by_id("CartPole-v1", "randomize: {t: {target: attr.length, scale: 2}}"))
+
+
+def test_a_drawn_attribute_that_the_user_sets_lasts_until_the_next_reset(by_id):
+    env = envspec.load(by_id("CartPole-v1", "randomize: {l: {target: attr.length, scale: 2}}")).make_train()
+    env.reset(seed=0)
+    env.set_attr("length", 7.0)
+    env.set_attr("gravity", 7.0)
+    env.step([0])
+    assert env.get_attr("length") == (7,)
+    env.reset()
+    assert (env.get_attr("length"), env.get_attr("gravity")) == ((1,), (7,))
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
+def test_a_copy_of_an_env_that_pickles_only_its_arguments_has_its_state(load, duplicate):
+    body = "episode: {length: 5}\nrandomize: {m: {target: body.mass, select: body0, scale: {uniform: [2, 3]}}}"
+    env, action = load("gymnasium", body, "odd_envs:Wanderer").make_train(2), np.full((2, 2), 0.3, np.float32)
+    env.reset(seed=0)
+    for _ in range(3):
+        env.step(action)
+    twin = duplicate(duplicate(env))
+    for _ in range(12):
+        for found, expected in zip(twin.step(action)[:4], env.step(action)[:4], strict=True):
+            assert found.tolist() == expected.tolist()
 
 
 def test_the_cells_of_an_attribute_that_are_not_selected_stay_the_envs_own(load):

@@ -1,6 +1,7 @@
 """Writes an episode's draws into one Gymnasium env: into its attributes, and into its MuJoCo model."""
 
 from operator import attrgetter
+from typing import NamedTuple, TypeAlias
 
 import mujoco
 import numpy as np
@@ -10,8 +11,25 @@ from envspec.errors import EnvspecError, suggest
 from envspec.kinds.gymnasium.model import mujoco_of
 from envspec.kinds.layers import GymEnv, layers
 from envspec.physics.attributes import known_attributes
-from envspec.physics.model_editor import ModelEditor
+from envspec.physics.elements import field_of
+from envspec.physics.model_editor import CONSTANTS, ModelEditor
 from envspec.spec.diagnostics import Code, Mistake
+
+_Cells: TypeAlias = np.ndarray | None
+"""Flags for the cells of an attribute that are drawn, or None for a plain float."""
+
+_ROUNDING = 1e-5  # the relative error of a value that has been through float32, or through an XML file
+
+
+class _Written(NamedTuple):
+    """One attribute of the current draw: where it went, what was there before, and what it then read as."""
+
+    field: str
+    owner: object
+    name: str
+    cells: _Cells
+    earlier: ArrayLike
+    given: ArrayLike
 
 
 def owner_of(env: GymEnv, path: str) -> tuple[object, str]:
@@ -51,9 +69,13 @@ class EnvEditor:
         self._env, self._inner = env, env.unwrapped
         self._derived = known_attributes(self._inner).derived
         self._direct: dict[str, tuple[object, str]] = {}  # the attributes whose owner is a layer, and so never changes
-        self._earlier: list[tuple[object, str, ArrayLike, np.ndarray | None]] = []  # with the cells that were written
-        self._nested: list[tuple[str, object, ArrayLike]] = []  # a path, the owner that it led to, and the value
+        self._earlier: list[tuple[object, str, ArrayLike, _Cells]] = []  # an owner, an attribute, and its old value
+        self._written: list[_Written] = []
+        self._changed_by_reset: set[str] = set()  # the attributes that the last reset gave a value of its own
         self._model_editor: ModelEditor | None = None
+        # Draws are worked out from the nominal values, so whatever replaces a model or an owner must have those too.
+        self._first_model = self._checked_model = found[0] if (found := mujoco_of(env)) else None
+        self._nominal: dict[str, tuple[object, np.ndarray]] = {}  # a nested attribute's last owner, and its first value
 
     def undo(self) -> None:
         """Take the last draw back."""
@@ -73,10 +95,11 @@ class EnvEditor:
             fields: The values of model fields and of "attr.NAME", with NaN in each cell that is to stay as it is.
 
         Raises:
-            EnvspecError: If the env has replaced its model with one that has other parts.
+            EnvspecError: If the env has replaced its model with one that has other parts, or has replaced the model or
+                an attribute's owner with one that has other nominal values in the drawn cells.
         """
         before = [formula(self._inner) for formula in self._derived.values()]
-        self._nested, of_model = [], {}
+        self._written, of_model = [], {}
         for field, values in fields.items():
             if field.startswith("attr."):
                 self._write_attribute(field, values)
@@ -87,14 +110,15 @@ class EnvEditor:
                 self._earlier.append((self._inner, name, getattr(self._inner, name), None))
                 setattr(self._inner, name, new)
         if of_model or self._model_editor:
-            self._current_model_editor().apply(of_model)
+            editor = self._current_model_editor()
+            if editor.model is not self._checked_model:
+                self._check_new_model(editor.model, of_model)
+            editor.apply(of_model)
 
     def lost(self) -> tuple[str, str] | None:
         """Return what the env's reset has done to the draw and how to stop that, or None if the draw stands."""
-        for path, written_to, value in self._nested:
-            owner, name = owner_of(self._env, path)
-            if owner is not written_to and not np.array_equal(getattr(owner, name), value):
-                return f"replaced {path.rpartition('.')[0]}", "draw the attribute that it is made from"
+        if lost := self._lost_attribute():
+            return lost
         if (editor := self._model_editor) and editor.holds_a_draw:
             if (found := mujoco_of(self._env)) is None or found[0] is not editor.model:
                 return "replaced the model", "let the env keep one model from episode to episode"
@@ -104,6 +128,34 @@ class EnvEditor:
                     "`exclude` the elements that the env sets, or turn its own randomization off",
                 )
         return None
+
+    def _lost_attribute(self) -> tuple[str, str] | None:
+        """A reset that changes an attribute each time, and not to its old value, is taken to work from the draw."""
+        expected, self._changed_by_reset = self._changed_by_reset, set()
+        lost = None
+        for field, written_to, name, cells, earlier, given in self._written:
+            owner = written_to if field in self._direct else self._find(field)[0]
+            if _agree(now := getattr(owner, name), given, cells):
+                if owner is not written_to:  # a copy, which has the draw too
+                    self._earlier.append((owner, name, earlier, cells))
+            elif owner is not written_to:
+                path = field.removeprefix("attr.").rpartition(".")[0]
+                lost = f"replaced {path}", "draw the attribute that it is made from"
+            elif _agree(now, earlier, cells):
+                lost = f"restored {field}", "draw the attribute that it is restored from, or let reset leave it alone"
+            else:
+                self._changed_by_reset.add(field)
+                if field not in expected:
+                    lost = lost or (f"overwrote {field}", "turn the env's own randomization off, or remove the term")
+        return lost
+
+    def _check_new_model(self, model: mujoco.MjModel, fields: dict[str, np.ndarray]) -> None:
+        for field, values in fields.items():
+            if field not in CONSTANTS and (cells := values == values).any():
+                now = field_of(model, field).reshape(values.shape)
+                if not _agree(now, values, cells):  # as it would in a copy of the drawn model
+                    _require_nominal("the model", field, now, field_of(self._first_model, field), cells)
+                self._checked_model = model
 
     def _current_model_editor(self) -> ModelEditor:
         editor, (model, _) = self._model_editor, mujoco_of(self._env) or (None, None)
@@ -127,16 +179,46 @@ class EnvEditor:
             value = _in_the_form_of(earlier, np.where(cells, values, earlier))
         else:
             return
+        if field not in self._direct:
+            last_owner, nominal = self._nominal.get(field) or (owner, np.array(earlier))
+            if owner is not last_owner:
+                _require_nominal(field.removeprefix("attr.").rpartition(".")[0], field, earlier, nominal, cells)
+            self._nominal[field] = owner, nominal
         self._earlier.append((owner, name, earlier, cells))
         setattr(owner, name, value)
-        if field not in self._direct:
-            self._nested.append((field.removeprefix("attr."), owner, value))
+        given = getattr(owner, name)
+        self._written.append(_Written(field, owner, name, cells, earlier, given if cells is None else np.array(given)))
 
     def _find(self, field: str) -> tuple[object, str]:
         found = owner_of(self._env, field.removeprefix("attr."))
         if field.count(".") == 1:
             self._direct[field] = found
         return found
+
+
+def _agree(values: ArrayLike, others: ArrayLike, cells: _Cells) -> bool:
+    """Say whether two values of an attribute or a field are the same in the drawn cells, but for rounding."""
+    if values is others:
+        return True
+    values, others = np.asarray(values), np.asarray(others)
+    if values.shape != others.shape or values.dtype.kind not in "biuf":
+        return False
+    return bool(np.isclose(values, others, rtol=_ROUNDING, atol=0)[... if cells is None else cells].all())
+
+
+def _require_nominal(replaced: str, field: str, values: ArrayLike, nominal: np.ndarray, cells: _Cells) -> None:
+    if np.size(values) != nominal.size:
+        difference = f"has {np.size(values)} values and not {nominal.size}"
+    else:
+        now, nominal = np.ravel(values), nominal.ravel()
+        differs = ~np.isclose(now, nominal, rtol=_ROUNDING, atol=0) & np.ravel(True if cells is None else cells)
+        if not differs.any():
+            return
+        difference = f"is {now[differs][0]:g} and not {nominal[differs][0]:g}"
+    raise EnvspecError(
+        f"the env replaced {replaced} with one in which {field} {difference}, so the draws would start from the wrong "
+        "nominal value; let the env keep that value, or `exclude` the elements that it varies"
+    )
 
 
 def _in_the_form_of(example: ArrayLike, values: np.ndarray) -> ArrayLike:

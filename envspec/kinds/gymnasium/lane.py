@@ -14,6 +14,7 @@ from gymnasium.utils import EzPickle
 from envspec.compat.gymnasium import limit_of, set_limit
 from envspec.errors import EnvspecError
 from envspec.kinds.base import Recipe
+from envspec.kinds.gymnasium.copies import plain_state, restore_state
 from envspec.kinds.gymnasium.editing import EnvEditor
 from envspec.kinds.gymnasium.model import mujoco_of
 from envspec.kinds.gymnasium.source import make_env
@@ -98,14 +99,17 @@ class Lane:
         return Report(observation, 0.0, False, False, info, self._is_finite(), extras)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("advance", "_extras", "_watched")}
+        state = {name: value for name, value in vars(self).items() if name not in ("advance", "_extras", "_watched")}
+        return state | {"env_state": plain_state(self.env)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        env_state = state.pop("env_state", {})
         vars(self).update(state)
         data = self._data
         if isinstance(self.env.unwrapped, EzPickle):  # such an env was made anew from its arguments
             self._editor = EnvEditor(self.env)
             self._write(*self._drawn)
+            restore_state(self.env, env_state, self._model)
         self._connect()
         if data is not self._data:
             mujoco.mj_copyData(self._data, self._model, data)

@@ -4,7 +4,8 @@ import copy
 import gc
 import warnings
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import closing
 from typing import Any
 
 import gymnasium
@@ -17,7 +18,7 @@ from envspec.kinds.base import Recipe, Source, leaves_under, space_of, users_cod
 from envspec.kinds.gymnasium.editing import numeric_attributes, owner_of
 from envspec.kinds.gymnasium.model import HOW_TO_EXPOSE, bare, describe_model, mujoco_of
 from envspec.kinds.gymnasium.time_limits import DeclaredLimit, inner_limits, without_time_limit
-from envspec.kinds.layers import public_names
+from envspec.kinds.layers import GymEnv, public_names
 from envspec.physics.attributes import known_attributes
 from envspec.physics.elements import field_of
 from envspec.physics.links import LINKED, link_of
@@ -65,6 +66,8 @@ class GymnasiumSource(Source):
     """Answers the compiler's questions from one env, which it holds only until `close`."""
 
     how_to_add_a_model = f"{HOW_TO_EXPOSE}; an env without MuJoCo takes attr.NAME"
+    _has_own_model = False  # known only once a field of the model is drawn
+    _setting_the_period: frozenset[str] = frozenset()  # those of the drawn attributes that change it
 
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
@@ -120,6 +123,8 @@ class GymnasiumSource(Source):
 
     def nominal(self, field: str) -> np.ndarray:
         if not field.startswith("attr."):
+            if self.simulator and not self._has_own_model:
+                self._require_own_model()
             return super().nominal(field)
         if field not in self._attributes:
             with users_code(f"reading and writing {field}"):
@@ -128,7 +133,26 @@ class GymnasiumSource(Source):
             if value.dtype.kind not in "iuf":
                 raise Mistake(Code.UNSUPPORTED, f"{field} is not a number or an array of numbers", "draw one that is")
             self._attributes[field] = value.astype(np.float64)
+            if self.period and self._changes_period(field.removeprefix("attr.")):
+                self._setting_the_period |= {field}
         return self._attributes[field]
+
+    def why_period_moves(self, field: str) -> Mistake | None:
+        """Find out whether a drawn attribute, such as `frame_skip`, changes the env's `dt`.
+
+        Args:
+            field: A field that `nominal` has been asked for.
+
+        Returns:
+            A warning if it does, or else None.
+        """
+        if field not in self._setting_the_period:
+            return None
+        message = (
+            f"{field} sets the control period, but the layout and its fingerprint keep the nominal {self.period:g} s, "
+            "and delays, pushes and the time limit still count steps"
+        )
+        return Mistake(Code.AMBIGUOUS, message, "for latency, draw actions.delay; for another period, set env.kwargs")
 
     def model_field(self, attribute: str) -> str | None:
         if attribute not in self._model_fields:
@@ -168,14 +192,34 @@ class GymnasiumSource(Source):
     def _require_own(self, path: str) -> None:
         """Each lane must be able to hold a value of its own."""
         owner, name = owner_of(self._env, path)
-        if "." in path:
-            other = make_env(self.recipe)[0]
-            is_shared = owner_of(other, path)[0] is owner
-            other.close()
-            if is_shared:
-                message = f"all the envs share one {path.rpartition('.')[0]}, so all lanes would get one draw"
-                raise Mistake(Code.UNSUPPORTED, message, "let each env make its own, or copy it")
+        if "." in path and self._is_shared(lambda env: owner_of(env, path)[0]):
+            message = f"all the envs share one {path.rpartition('.')[0]}, so all lanes would get one draw"
+            raise Mistake(Code.UNSUPPORTED, message, "let each env make its own, or copy it")
         setattr(owner, name, copy.copy(getattr(owner, name)))
+
+    def _require_own_model(self) -> None:
+        if self._is_shared(lambda env: found[0] if (found := mujoco_of(env)) else env):
+            message = "all the envs share one MjModel, so all lanes would get the last lane's draw"
+            raise Mistake(Code.UNSUPPORTED, message, "let each env compile its own, or give it copy.copy(model)")
+        self._has_own_model = True
+
+    def _is_shared(self, part_of: Callable[[GymEnv], object]) -> bool:
+        """Make a second env, and say whether it has the very same part as the first."""
+        with closing(make_env(self.recipe)[0]) as other:
+            return part_of(other) is part_of(self._env)
+
+    def _changes_period(self, path: str) -> bool:
+        """Try another value of an attribute, and say whether the env then reports another period."""
+        owner, name = owner_of(self._env, path)
+        if np.ndim(value := getattr(owner, name)):
+            return False
+        try:
+            setattr(owner, name, value * 2)
+            return _period(self._env.unwrapped) != self.period
+        except Exception:  # a property may refuse the value
+            return False
+        finally:
+            setattr(owner, name, value)
 
     def _explore(self) -> Iterator[dict[str, Any]]:
         """The infos of random play, which keeps to a mask that is in one of the usual places."""
