@@ -1,1 +1,7 @@
-"""One thin module for each trainer's conventions."""
+"""Connects a pipeline to each supported trainer, which runs unmodified.
+
+An adapter wraps an engine's envs in one trainer's conventions, refuses the trainer's options that would silently undo
+the spec, and turns the result of training into a `Policy` and its normalization statistics. `brax` runs on the JAX
+engine; `gymnasium`, `sb3`, `rllib` and `garage` run on the host engine. Importing an adapter imports its trainer, so
+this package imports none of them. Whatever an adapter needs of a trainer's private names is in `envspec.compat`.
+"""

@@ -1,4 +1,7 @@
-"""A pipeline as single Gymnasium envs. Its own factories already give vector envs."""
+"""Makes a single `gymnasium.Env` from a pipeline, for code that does not take vector envs.
+
+A pipeline's own `make_train` and `make_eval` already return Gymnasium vector envs, which need no adapter.
+"""
 
 from typing import Any
 
@@ -19,6 +22,20 @@ def make_env(
     first_lane: int = 0,
     render_mode: str | None = None,
 ) -> gymnasium.Env[Any, Any]:
-    """One env: training's, or a variant's."""
+    """Make one env, for training or for evaluation.
+
+    Args:
+        pipeline: A pipeline whose kind is gymnasium.
+        variant: The variant to evaluate on, or None for the training env.
+        stats: The normalization statistics. A training env goes on updating them, and an eval env keeps them frozen.
+        first_lane: The env's lane number. Envs with the same seed and different numbers draw different episodes.
+        render_mode: Gymnasium's render mode.
+
+    Returns:
+        The env. It does not reset by itself when an episode ends.
+
+    Raises:
+        EnvspecError: If the kind is not gymnasium, there is no such variant, or the statistics do not fit the spec.
+    """
     pipeline._require_engine("a gymnasium.Env", on_host=True)
     return single.SingleEnv(pipeline._make_either(variant, stats=stats, first_lane=first_lane, render_mode=render_mode))

@@ -1,4 +1,4 @@
-"""The seed of a run that goes on from a checkpoint."""
+"""Derives the seed of a run that resumes from a checkpoint, for the SB3 and RLlib adapters."""
 
 import numpy as np
 

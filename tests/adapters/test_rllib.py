@@ -303,6 +303,16 @@ def test_what_rllib_cannot_do_is_refused(load):
         runner(rllib.configure(small(use_lstm=True), trials))
 
 
+def test_the_statistics_are_saved_under_the_released_name_and_come_back(load, tmp_path):
+    first = runner(rllib.configure(small(), load(FULL)))
+    first.sample(num_timesteps=10)
+    first.save_to_path(tmp_path / "runner")
+    assert (tmp_path / "runner/env_to_module_connector/Ledger/state.pkl").exists()
+    restored = type(first).from_checkpoint(tmp_path / "runner")
+    counts = [own.stats_sync.stats.observations["policy"].count for own in (first, restored)]
+    assert counts[0] == counts[1] >= 10
+
+
 def test_without_ray_the_import_says_what_to_install():
     program = "import sys; sys.modules['ray'] = None; import envspec.adapters.rllib"
     error = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr.splitlines()[-1]
@@ -393,7 +403,7 @@ def test_the_runners_show_what_the_engine_does_with_every_key():
     config = rllib.configure(small(lanes=1), pipeline, "heavy", group="policy")
     for variant, make in ((None, runner), ("heavy", eval_runner)):
         sampler = make(config)
-        engine = pipeline._make_either(variant, stats=sampler.ledger.stats)
+        engine = pipeline._make_either(variant, stats=sampler.stats_sync.stats)
         first, second = sampler.sample(num_timesteps=110)[:2]
         obs = engine.reset(seed=7)[0]
         for episode in (first, second):

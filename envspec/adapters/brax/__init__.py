@@ -1,4 +1,9 @@
-"""Brax's own PPO and SAC, unmodified, on a pipeline."""
+"""Trains a pipeline with Brax's own PPO or SAC.
+
+`ppo` and `sac` return a `Training`, which holds the arguments for Brax's `train` and turns its result into a policy or
+a checkpoint. `load` reads such a checkpoint. `randomization_fn` is for scripts that want only the spec's domain
+randomization.
+"""
 
 from envspec.compat.mjx import without_warp_notice
 

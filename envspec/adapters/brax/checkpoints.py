@@ -1,10 +1,14 @@
-"""A trained policy on disk: envspec's own checkpoint, and the network's description in the ones that Brax writes."""
+"""Saves and loads a policy that Brax has trained.
+
+There are two kinds of checkpoint. `save` and `load` handle envspec's own, which holds the weights, the network's
+options, the statistics and the fingerprint. Brax writes the other kind during training, and the `stock_` functions
+describe the network for it, so that Brax's `load_policy` either rebuilds the right policy or fails.
+"""
 
 import inspect
 import io
 import math
 import zipfile
-from typing import Any
 
 import jax
 import numpy as np
@@ -13,7 +17,14 @@ from brax.training import types
 from brax.training.acme.running_statistics import RunningStatisticsState
 from flax import serialization
 
-from envspec.adapters.brax.networks import Factory, Networks, Options, as_data, by_value
+from envspec.adapters.brax.networks import (
+    Factory,
+    Networks,
+    Options,
+    TrainedParams,
+    resolve_function_names,
+    serializable_options,
+)
 from envspec.errors import EnvspecError, listing
 from envspec.files import PathLike
 from envspec.pipeline import Pipeline
@@ -23,16 +34,30 @@ from envspec.spec.models import Normalize
 from envspec.stages.statistics import Stats
 from envspec.storage import Checkpoint, read_checkpoint, write_checkpoint
 
-_WEIGHTS, _RUNNING = "policy.msgpack", "normalizer.msgpack"
+_WEIGHTS, _NORMALIZER = "policy.msgpack", "normalizer.msgpack"
 _SAMPLES = 4
 
 # Brax's load_policy hands this keyword to its factory, and the TypeError that follows is all that it can tell a user.
 NEEDS_OUR_FACTORY = "envspec_says__pass_load_policy_the_network_factory_of_training_arguments"
 
 
-def save(path: PathLike, networks: Networks, params: Any, policy: Policy, stats: Stats) -> None:
-    """Write the policy of Brax's `params`. Code cannot be stored, so the record names what `load` must be given."""
-    data = as_data(networks.options)
+def save(path: PathLike, networks: Networks, params: TrainedParams, policy: Policy, stats: Stats) -> None:
+    """Write a policy's checkpoint.
+
+    Code cannot be stored. If the network depends on the user's code, the checkpoint holds its name and the actions for
+    a few fixed observations, by which `load` checks the code that it is given.
+
+    Args:
+        path: The file.
+        networks: The networks that were trained.
+        params: What Brax's `train` returned.
+        policy: The deterministic policy of those params.
+        stats: The statistics that normalize its observations.
+
+    Raises:
+        EnvspecError: If the file cannot be written.
+    """
+    data = serializable_options(networks.options)
     record = {"algorithm": networks.algorithm, "network": data}
     if missing := sorted(networks.options.keys() - data.keys()):
         record["functions"] = missing
@@ -43,7 +68,7 @@ def save(path: PathLike, networks: Networks, params: Any, policy: Policy, stats:
         entries.writestr(_WEIGHTS, serialization.to_bytes(params[1]))
         if not networks.is_stock:
             record["factory"] = getattr(networks.factory, "__name__", type(networks.factory).__name__)
-            entries.writestr(_RUNNING, serialization.to_bytes(params[0]))
+            entries.writestr(_NORMALIZER, serialization.to_bytes(params[0]))
     write_checkpoint(path, Checkpoint("brax", record, stats), archive)
 
 
@@ -74,7 +99,7 @@ def load(
     with zipfile.ZipFile(path) as entries:
         weights, running = serialization.msgpack_restore(entries.read(_WEIGHTS)), None
         if not networks.is_stock:
-            state = serialization.msgpack_restore(entries.read(_RUNNING))
+            state = serialization.msgpack_restore(entries.read(_NORMALIZER))
             running = RunningStatisticsState(**state | {"count": types.UInt64(**state["count"])})
     policy = networks.policy(running, weights, deterministic=True)
     if (expected := checkpoint.options.get("sample_actions")) is not None:
@@ -89,7 +114,7 @@ def load(
 
 
 def _sample_actions(policy: Policy, layout: Layout) -> np.ndarray:
-    """The actions for a few fixed observations, by which `load` knows that it was given the same code."""
+    """Return the actions for a few fixed observations, by which `load` knows that it was given the same code."""
 
     def sample(name: str) -> np.ndarray:
         group = layout.group(name)
@@ -100,6 +125,7 @@ def _sample_actions(policy: Policy, layout: Layout) -> np.ndarray:
 
 
 def _stored_networks(path: PathLike, checkpoint: Checkpoint, factory: Factory | None) -> Networks:
+    """Rebuild a checkpoint's networks, and raise if `factory` is not the one that it was trained with."""
     record = checkpoint.options
     stored, own, functions = record["network"], record.get("factory"), record.get("functions", [])
     trained_with = f"the network factory {own}" if own else "Brax's own network factory"
@@ -111,8 +137,10 @@ def _stored_networks(path: PathLike, checkpoint: Checkpoint, factory: Factory | 
         )
     algorithm, layout, bound = record["algorithm"], checkpoint.stats.layout, getattr(factory, "keywords", {})
     networks = Networks(layout, algorithm, factory, {key: stored[key] for key in stored if key not in bound})
-    given = as_data(networks.options)
-    differing = [key for key, value in as_data(by_value(stored)).items() if given.get(key) != value]
+    given = serializable_options(networks.options)
+    differing = [
+        key for key, value in serializable_options(resolve_function_names(stored)).items() if given.get(key) != value
+    ]
     differing += sorted(networks.options.keys() ^ {*stored, *functions})
     if differing or networks.is_stock == bool(own):
         raise EnvspecError(
@@ -124,7 +152,14 @@ def _stored_networks(path: PathLike, checkpoint: Checkpoint, factory: Factory | 
 
 
 def stock_signature(networks: Networks) -> inspect.Signature:
-    """The signature for the factory that Brax gets. Brax stores its defaults as the network's options."""
+    """Build the signature of the factory that Brax gets. Brax stores its defaults as the network's options.
+
+    Args:
+        networks: The networks to train.
+
+    Returns:
+        The signature of a network factory, with `stock_options` as its keyword defaults.
+    """
     keyword = inspect.Parameter.KEYWORD_ONLY
     sizes = [
         inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in ("observation_size", "action_size")
@@ -134,8 +169,16 @@ def stock_signature(networks: Networks) -> inspect.Signature:
 
 
 def stock_options(networks: Networks) -> Options:
-    """The options from which Brax's `load_policy` rebuilds the policy, or fails if it cannot."""
-    options = as_data(networks.options)
+    """Choose the network options to store in Brax's own checkpoints.
+
+    Args:
+        networks: The networks to train.
+
+    Returns:
+        The options from which Brax's `load_policy` rebuilds the policy. If it could not do so correctly, they include
+        `NEEDS_OUR_FACTORY`, which makes it fail.
+    """
+    options = serializable_options(networks.options)
     is_whole = options.keys() == networks.options.keys()
     for key in [key for key in options if key.endswith("kernel_init_fn")]:
         # Brax stores these by their `__name__`, and cannot load a None. Trained weights do not depend on them.
@@ -150,6 +193,13 @@ def stock_options(networks: Networks) -> Options:
 
 
 def fits_stock_normalizer(networks: Networks) -> bool:
-    """Whether Brax's own normalizer can stand in for the spec's. It takes all groups or none, and has no settings."""
+    """Tell whether Brax's own observation normalizer, which has no settings, can stand in for the spec's.
+
+    Args:
+        networks: The networks to train.
+
+    Returns:
+        Whether the policy's groups are all normalized with the default settings, or none of them is normalized.
+    """
     default = Normalize.model_construct()
     return {group.normalize for group in networks.policy_groups} in ({None}, {(default.clip, default.epsilon)})

@@ -1,9 +1,13 @@
-"""The JAX engine as Brax's trainers expect an env that is already wrapped."""
+"""Presents the JAX engine as a Brax env that is already wrapped for training.
+
+Brax's trainers normally add wrappers for batching, time limits and auto-reset. The engine does all of that itself, so
+`keep_unwrapped` turns the wrappers off, and `BraxEnv` fills in the `info` and `metrics` that they would have written.
+"""
 
 import copy
 from dataclasses import replace
 from functools import cache
-from typing import Any, Protocol
+from typing import Protocol
 
 import jax
 import jax.numpy as jnp
@@ -20,29 +24,62 @@ from envspec.spec.variants import Variant
 from envspec.stages.arrays import where
 
 RESERVED_METRICS = ("length", "nan_ends", "reward", "sum_reward")
+"""The names that Brax's log uses for its own values, which would hide a metric of the spec."""
+
+ObservationSize = int | tuple[int, ...] | dict[str, tuple[int, ...]]
 
 
-class Supervisor(Protocol):
-    """Hears of the training env's calls, which Brax traces before it takes its first step."""
+class EnvHooks(Protocol):
+    """Callbacks that the training env makes while Brax traces it, which is before the first real step."""
 
     def before_reset(self, key: Array) -> Array:
-        """Returns the key to reset with."""
+        """Check the run before the env resets.
 
-    def before_step(self) -> None: ...
+        Args:
+            key: The key that Brax gave.
+
+        Returns:
+            The key to reset with.
+        """
+
+    def before_step(self) -> None:
+        """Check the run before the env steps."""
 
 
 class BraxEnv(envs.Env):
-    """Its observations are not normalized: Brax never returns an env's state, so the trainer keeps the statistics."""
+    """A batched, self-resetting env for Brax's trainers. Its `pipeline_state` is the engine's `State`.
 
-    def __init__(self, pipeline: Pipeline, variant: Variant, supervisor: Supervisor | None = None) -> None:
+    Its observations are not normalized. Brax's `train` never returns an env's state, so the trainer keeps the
+    statistics, and the networks apply them.
+
+    Args:
+        pipeline: A pipeline that runs on the JAX engine.
+        variant: The settings for training, or those of an eval variant.
+        hooks: The callbacks to make, if this is the training env.
+
+    Attributes:
+        episode_length: The variant's time limit, in steps.
+    """
+
+    def __init__(self, pipeline: Pipeline, variant: Variant, hooks: EnvHooks | None = None) -> None:
         plan, self._source = pipeline._program.plan(variant), pipeline._program.source(variant)
         layout = replace(plan.layout, groups=tuple(replace(group, normalize=None) for group in plan.layout.groups))
         self._plan = replace(plan, wiring=replace(plan.wiring, layout=layout))
-        self.episode_length, self._supervisor = int(plan.values.length), supervisor
+        self.episode_length, self._hooks = int(plan.values.length), hooks
         self._engine = cache(lambda lanes: JaxEnv(self._plan, self._source, lanes))  # type: ignore[arg-type]
 
     def reset(self, rng: Array) -> envs.State:
-        """Brax passes a key for each lane. Each device's differ, and the first is enough."""
+        """Start an episode in every lane.
+
+        Args:
+            rng: A key for each lane. Only the first is used: it differs between devices, and seeds all of the lanes.
+
+        Returns:
+            The batch's first state.
+
+        Raises:
+            EnvspecError: If there is only a single key, which means that Brax's wrappers are around this env.
+        """
         if rng.ndim == 1 and rng.dtype == np.uint32:
             raise EnvspecError(
                 "the env was reset with a single key, as by Brax's or Playground's wrappers, which would batch and "
@@ -50,25 +87,37 @@ class BraxEnv(envs.Env):
             )
         if rng.ndim == 3:  # with use_pmap_on_reset=False, PPO's later resets keep the axis of devices
             return jax.vmap(self.reset)(rng)
-        key = self._supervisor.before_reset(rng[0]) if self._supervisor else rng[0]
+        key = self._hooks.before_reset(rng[0]) if self._hooks else rng[0]
         return self._to_brax(self._engine(len(rng)).reset(key), None)
 
     def step(self, state: envs.State, action: Array) -> envs.State:
-        if self._supervisor:
-            self._supervisor.before_step()
+        """Step every lane, and start a new episode in those that end.
+
+        Args:
+            state: The batch's state.
+            action: An action for each lane.
+
+        Returns:
+            The next state. Where it is `done`, the observation is the first of the new episode.
+        """
+        if self._hooks:
+            self._hooks.before_step()
         inner: State = state.pipeline_state
         return self._to_brax(self._engine(len(inner.reward)).step(inner, action), state)
 
     @property
-    def observation_size(self) -> Any:
+    def observation_size(self) -> ObservationSize:
+        """The size of one lane's observation, in the form that Brax's network factories take."""
         return observation_size(self._plan.layout)
 
     @property
     def action_size(self) -> int:
+        """The number of values in one lane's action."""
         return len(self._plan.layout.actions.slots)
 
     @property
     def backend(self) -> str:
+        """The name of the physics backend, or "abstract" if the env has no simulator."""
         return self._source.simulator.backend if self._source.simulator else "abstract"
 
     def _to_brax(self, state: State, before: envs.State | None) -> envs.State:
@@ -89,11 +138,11 @@ class BraxEnv(envs.Env):
             "episode_metrics": self._summed_metrics(state, before) | per_episode | totals,
         }
         # The trainers donate the state, which fails if it holds one buffer twice.
-        shown = jax.tree.map(jnp.copy, (state.obs, state.reward, done, metrics, info))
-        return envs.State(state, *shown)
+        outputs = jax.tree.map(jnp.copy, (state.obs, state.reward, done, metrics, info))
+        return envs.State(state, *outputs)
 
     def _summed_metrics(self, state: State, before: envs.State | None) -> dict[str, Array]:
-        """The env's own metrics over the episode so far, as Brax's EpisodeWrapper gives them to the training log."""
+        """Sum the env's own metrics over the episode so far, as Brax's `EpisodeWrapper` does for the training log."""
         own = {
             name: values
             for name, values in state.metrics.items()
@@ -106,11 +155,27 @@ class BraxEnv(envs.Env):
 
 
 def keep_unwrapped(env: envs.Env, **_: object) -> envs.Env:
-    """A `wrap_env_fn` that adds nothing. It copies the env, so that JAX traces `reset` again in each run."""
+    """Serve as a `wrap_env_fn` that adds no wrappers.
+
+    Args:
+        env: The env that `train` was given.
+        **_: The options for Brax's wrappers, which are ignored.
+
+    Returns:
+        A shallow copy of a `BraxEnv`, so that JAX traces `reset` and its hook again in each run. Any other env is
+        returned as it is.
+    """
     return copy.copy(env) if isinstance(env, BraxEnv) else env
 
 
-def observation_size(layout: Layout) -> Any:
-    """In Brax's form: a number for one vector, a shape for another array, and shapes by name for several groups."""
+def observation_size(layout: Layout) -> ObservationSize:
+    """Describe a layout's observation for Brax's network factories.
+
+    Args:
+        layout: The spec's layout.
+
+    Returns:
+        A length for a single vector, a shape for any other single array, and shapes by name for several groups.
+    """
     shapes = jax.tree.map(lambda name: layout.group(name).shape, layout.structure)
     return shapes[0] if isinstance(layout.structure, str) and len(shapes) == 1 else shapes

@@ -1,11 +1,16 @@
-"""A user's network factory and its options, bound to a layout: the networks to train, and the policy that results."""
+"""Builds Brax's networks for a spec's layout, and turns trained weights into a `Policy`.
+
+Training and `load` both go through `Networks`, so they build the same network from the same factory and options. During
+training the networks normalize observations as the spec says. The resulting policy does not, because the eval envs and
+the runtime give it observations that are already normalized.
+"""
 
 import dataclasses
 import inspect
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -22,28 +27,48 @@ from envspec.plan.plan import Array
 from envspec.policy import Policy
 from envspec.stages.statistics import Moments, standardize
 
-Factory = Callable[..., Any]
-Options = dict[str, Any]
+BraxNetworks: TypeAlias = ppo_networks.PPONetworks | sac_networks.SACNetworks
+
+Factory: TypeAlias = Callable[..., BraxNetworks]
+"""A `network_factory` as Brax's `train` takes it."""
+
+Options: TypeAlias = dict[str, Any]
+"""The keyword arguments of a network factory."""
+
+TrainedParams: TypeAlias = Sequence[types.Params]
+"""What Brax's `train` returns as `params`: the running statistics, the policy's weights, and maybe more."""
 
 _STOCK_FACTORIES = {"ppo": ppo_networks.make_ppo_networks, "sac": sac_networks.make_sac_networks}
 _GROUP_OPTIONS = ("policy_obs_key", "value_obs_key")
-_BRAX_GROUP = "state"  # the default of both
+_DEFAULT_GROUP = "state"  # Brax's default for both options
 
 
 class Networks:
-    """A factory with all of its options. A `partial` is taken apart, so that its keywords count as options too.
+    """A network factory with all of its options. A `partial` is taken apart, and its keywords count as options.
+
+    Args:
+        layout: The spec's layout.
+        algorithm: "ppo" or "sac".
+        factory: The user's network factory, or None for Brax's own.
+        options: More keywords for the factory.
 
     Attributes:
+        layout: The spec's layout.
+        algorithm: "ppo" or "sac".
         factory: The function inside any `partial`.
-        options: Its keywords: the user's, and the groups to read where it needs them.
-        is_stock: Whether the factory is Brax's own, which a checkpoint need not hold.
+        options: Its keywords: the user's, and the names of the groups to read if it needs them.
+        is_stock: Whether the factory is Brax's own, so that a checkpoint can be loaded without the user's code.
+
+    Raises:
+        EnvspecError: If an option names a group or a function that does not exist, or would replace the spec's
+            preprocessing.
     """
 
     def __init__(self, layout: Layout, algorithm: str, factory: Factory | None, options: Options) -> None:
         self.layout, self.algorithm = layout, algorithm
-        self.factory, bound = _unwrapped(factory or _STOCK_FACTORIES[algorithm])
+        self.factory, bound = _split_partial(factory or _STOCK_FACTORIES[algorithm])
         self.is_stock = self.factory is _STOCK_FACTORIES[algorithm]
-        self.options = by_value(bound | options)
+        self.options = resolve_function_names(bound | options)
         if "preprocess_observations_fn" in self.options:
             raise EnvspecError(
                 "the spec's `observations` take the place of preprocess_observations_fn; leave it out of the options"
@@ -56,7 +81,7 @@ class Networks:
             self._built = self._build()
         except KeyError as error:
             # A factory that hands its **kwargs on to Brax's own has looked for Brax's default group.
-            if error.args != (_BRAX_GROUP,) or not inspect.getfullargspec(self.factory).varkw:
+            if error.args != (_DEFAULT_GROUP,) or not inspect.getfullargspec(self.factory).varkw:
                 raise
             self._choose_groups(list(_GROUP_OPTIONS))
             self._built = self._build()
@@ -68,11 +93,17 @@ class Networks:
             return (self.layout.group(self.options["policy_obs_key"]),)
         return self.layout.groups
 
-    def for_training(self) -> Any:
-        """The networks behind the spec's normalization, which reads the running statistics that Brax keeps."""
+    def for_training(self) -> BraxNetworks:
+        """Wrap the networks for Brax's `train`.
+
+        Returns:
+            Networks that first normalize observations as the spec says, with the running statistics that Brax keeps.
+        """
 
         def normalizing(network: brax_networks.FeedForwardNetwork) -> brax_networks.FeedForwardNetwork:
-            def apply(running: RunningStatisticsState, params: Any, obs: Any, *rest: Any) -> Any:
+            def apply(
+                running: RunningStatisticsState, params: types.Params, obs: types.Observation, *rest: Array
+            ) -> Array:
                 return network.apply(running, params, self._normalized(running, obs), *rest)
 
             return brax_networks.FeedForwardNetwork(network.init, apply)
@@ -80,14 +111,28 @@ class Networks:
         names = ("policy_network", "value_network" if self.algorithm == "ppo" else "q_network")
         return dataclasses.replace(self._built, **{name: normalizing(getattr(self._built, name)) for name in names})
 
-    def policy(self, running: RunningStatisticsState | None, weights: Any, deterministic: bool) -> Policy:
-        """The policy on normalized observations. Only a user's own network can need `running`."""
+    def policy(self, running: RunningStatisticsState | None, weights: types.Params, deterministic: bool) -> Policy:
+        """Make a jitted policy that takes normalized observations.
+
+        Args:
+            running: Brax's running statistics. Only a user's own network can need them, so they may be None otherwise.
+            weights: The weights of the policy network.
+            deterministic: Whether the policy takes the mode of its distribution, or samples.
+
+        Returns:
+            The policy.
+
+        Raises:
+            EnvspecError: If the weights do not have the shapes that this network needs.
+        """
         network, distribution = self._built.policy_network, self._built.parametric_action_distribution
         group = self.options.get("policy_obs_key") if isinstance(self.layout.structure, dict) else None
-        self._require_fit(weights)
+        self._require_matching_shapes(weights)
 
         @jax.jit
-        def act(running: RunningStatisticsState | None, weights: Any, obs: Any, keys: Array) -> Array:
+        def act(
+            running: RunningStatisticsState | None, weights: types.Params, obs: types.Observation, keys: Array
+        ) -> Array:
             # An env gives all the groups, and a runtime may give the policy's alone.
             if group and self.is_stock:
                 obs = obs[group] if isinstance(obs, dict) else obs
@@ -99,7 +144,7 @@ class Networks:
         running, weights = jax.tree.map(jnp.asarray, jax.device_get((running, weights)))
         return Policy(lambda obs, mask, key, carry: (act(running, weights, obs, key), None))
 
-    def _build(self) -> Any:
+    def _build(self) -> BraxNetworks:
         return self.factory(
             observation_size(self.layout),
             len(self.layout.actions.slots),
@@ -108,8 +153,9 @@ class Networks:
         )
 
     def _choose_groups(self, unset: list[str]) -> None:
+        """Give the options in `unset` their default groups, and check that every chosen group exists."""
         groups = self.layout.structure
-        policy = self.options.get("policy_obs_key", "policy" if "policy" in groups else _BRAX_GROUP)
+        policy = self.options.get("policy_obs_key", "policy" if "policy" in groups else _DEFAULT_GROUP)
         value = next((name for name in ("critic", "privileged_state") if name in groups), policy)
         defaults = {"policy_obs_key": policy, "value_obs_key": value}
         self.options = {key: defaults[key] for key in unset} | self.options
@@ -119,7 +165,7 @@ class Networks:
             if (name or self.is_stock) and not isinstance(groups.get(name), str):
                 raise EnvspecError(f"there is no group {name!r}; set {key} to one of {listing(groups)}")
 
-    def _normalized(self, running: RunningStatisticsState, obs: Any) -> Any:
+    def _normalized(self, running: RunningStatisticsState, obs: types.Observation) -> types.Observation:
         def normalized(group: GroupLayout, values: Array) -> Array:
             assert group.normalize
             return standardize(jnp, values, moments_of(running, group.name), *group.normalize)
@@ -131,8 +177,8 @@ class Networks:
             return normalized(groups[0], obs)
         return {**obs, **{group.name: normalized(group, obs[group.name]) for group in groups if group.name in obs}}
 
-    def _require_fit(self, weights: Any) -> None:
-        """Flax would ignore the weights of layers that the network lacks."""
+    def _require_matching_shapes(self, weights: types.Params) -> None:
+        """Raise if the weights are another network's. Flax would ignore the weights of layers that this one lacks."""
         expected = jax.eval_shape(self._built.policy_network.init, jax.random.PRNGKey(0))
         found, wanted = (sorted(jnp.shape(leaf) for leaf in jax.tree.leaves(tree)) for tree in (weights, expected))
         if found != wanted:
@@ -143,38 +189,64 @@ class Networks:
 
 
 def moments_of(running: RunningStatisticsState, group: str) -> Moments:
-    """One group's part of Brax's running statistics, without the count."""
+    """Extract one group's mean and variance from Brax's running statistics.
+
+    Args:
+        running: The statistics, which are by group if the observation is a dict.
+        group: The group's name.
+
+    Returns:
+        The group's moments, without a count.
+    """
     mean, std = (part[group] if isinstance(part, Mapping) else part for part in (running.mean, running.std))
     return Moments(mean, std**2)
 
 
-def as_data(options: Options) -> Options:
-    """The options that JSON can hold, as it gives them back. A function that Brax has a name for goes by that name."""
+def serializable_options(options: Options) -> Options:
+    """Convert a factory's options to the form in which a checkpoint stores them.
+
+    Args:
+        options: The options.
+
+    Returns:
+        Those that JSON can hold, as JSON gives them back. A function that Brax has a name for becomes that name, and
+        any other function is left out.
+    """
     data = {}
     for key, value in options.items():
         names = (name for name, function in _registry(key).items() if function is value)
         try:
-            data[key] = json.loads(json.dumps(next(names, value), default=_plain))
+            data[key] = json.loads(json.dumps(next(names, value), default=_to_builtin))
         except TypeError:
             continue
     return data
 
 
-def by_value(options: Options) -> Options:
-    """The options, with Brax's functions in the place of their names."""
+def resolve_function_names(options: Options) -> Options:
+    """Replace the names of activations and kernel initializers, such as "relu", with Brax's functions.
+
+    Args:
+        options: A factory's options.
+
+    Returns:
+        A new dict of the same options.
+
+    Raises:
+        EnvspecError: If Brax has no function of such a name.
+    """
     return {key: _function_named(key, value) for key, value in options.items()}
 
 
-def _plain(value: object) -> object:
-    """A NumPy value, or the ConfigDict in which Brax and Playground keep their settings, as plain Python."""
+def _to_builtin(value: object) -> object:
+    """Convert a NumPy value, or the `ConfigDict` in which Brax and Playground keep settings, to plain Python."""
     for method in ("tolist", "to_dict"):
         if hasattr(value, method):
             return getattr(value, method)()
     raise TypeError(f"{type(value).__name__} is not plain data")
 
 
-def _registry(key: str) -> Mapping[str, Callable[..., Any]]:
-    """The functions that Brax has names for, if this option takes a function."""
+def _registry(key: str) -> Mapping[str, Callable[..., object]]:
+    """Return the functions that Brax has names for, if this option takes a function."""
     if key == "activation":
         return brax_networks.ACTIVATION
     return brax_networks.KERNEL_INITIALIZER if key.endswith("kernel_init_fn") else {}
@@ -188,7 +260,7 @@ def _function_named(key: str, value: object) -> object:
     return functions[value]
 
 
-def _unwrapped(factory: Factory) -> tuple[Factory, Options]:
+def _split_partial(factory: Factory) -> tuple[Factory, Options]:
     options: Options = {}
     while isinstance(factory, partial) and not factory.args:
         options = factory.keywords | options
@@ -197,7 +269,7 @@ def _unwrapped(factory: Factory) -> tuple[Factory, Options]:
 
 
 def _unset_group_options(factory: Factory) -> list[str]:
-    """The group options that the factory names, and has no choice of its own for."""
+    """Return the group options that the factory takes, and for which it has no default of its own."""
     parameters = inspect.signature(factory).parameters
-    unset = (inspect.Parameter.empty, None, _BRAX_GROUP)
+    unset = (inspect.Parameter.empty, None, _DEFAULT_GROUP)
     return [key for key in _GROUP_OPTIONS if key in parameters and parameters[key].default in unset]

@@ -1,7 +1,10 @@
-"""The options of Brax's `train`, judged against the spec before the first step."""
+"""The rules that compare the options of Brax's `train` with the spec.
+
+Brax leaves several options to its wrappers and its normalizer, which the spec's env replaces, so those options would
+have no effect. `TrainChecker` applies these rules before the first step.
+"""
 
 from collections.abc import Iterator
-from typing import Any
 
 import brax
 import jax
@@ -14,26 +17,44 @@ from envspec.errors import listing
 from envspec.plan.plan import Array, Plan
 
 
-def refusals(call: TrainCall, plan: Plan, networks: Networks) -> Iterator[str]:
-    """A line, with its fix, for each option that would be ignored or would undo the spec."""
+def find_errors(call: TrainCall, plan: Plan, networks: Networks) -> Iterator[str]:
+    """Find the options that would be ignored, or would undo the spec.
+
+    Args:
+        call: The running call to `train`.
+        plan: The training plan.
+        networks: The networks to train.
+
+    Yields:
+        A message for each such option, with its fix.
+    """
     options, algorithm = call.options, networks.algorithm
     if call.algorithm not in (None, algorithm):
         yield f"these are the arguments of brax.{algorithm}, and the trainer is {call.module}; call {algorithm}.train"
-    if call.algorithm == "sac" and _restores(options) and not sac_can_restore():
+    if call.algorithm == "sac" and _restores(call) and not sac_can_restore():
         yield (f"SAC of Brax {brax.__version__} fails on restore_checkpoint_path with any env; start anew, or use PPO")
-    yield from _wrapper_refusals(options, plan, algorithm)
-    yield from _normalizer_refusals(options, networks)
+    yield from _wrapper_errors(call, plan, algorithm)
+    yield from _normalizer_errors(call, networks)
     # The reset that follows the last epoch does no harm.
     resets = (options.get("num_resets_per_eval") or 0) * max(options.get("num_evals", 1) - 1, 1) - 1
-    if resets > 0 and (lost := list(_lasting_state(plan))):
+    if resets > 0 and (lost := list(_state_lost_on_reset(plan))):
         yield (
             f"num_resets_per_eval throws the env's state away, and with it {' and '.join(lost)}; "
             "set it to 0, as every episode already has a new start"
         )
 
 
-def cautions(call: TrainCall, plan: Plan, networks: Networks) -> Iterator[str]:
-    """A line for each option that works, with a limit that the user should know of."""
+def find_warnings(call: TrainCall, plan: Plan, networks: Networks) -> Iterator[str]:
+    """Find the options that work, but have a limit that the user should know of.
+
+    Args:
+        call: The running call to `train`.
+        plan: The training plan.
+        networks: The networks to train.
+
+    Yields:
+        A message for each such option.
+    """
     options = call.options
     saves = options.get("save_checkpoint_path") or options.get("checkpoint_logdir")
     if saves and is_normalized(networks) and fits_stock_normalizer(networks):
@@ -41,7 +62,7 @@ def cautions(call: TrainCall, plan: Plan, networks: Networks) -> Iterator[str]:
             "Brax's load_policy normalizes without the spec's clip, so its policy differs from the trained one on "
             "observations far from training's; pass it network_factory=training.arguments['network_factory']"
         )
-    if plan.rewards.normalize and _restores(options):
+    if plan.rewards.normalize and _restores(call):
         yield (
             "Brax's checkpoints do not hold the statistics of rewards.normalize, so these start again and the first "
             "rewards have another scale; use rewards.scale to avoid that"
@@ -49,24 +70,39 @@ def cautions(call: TrainCall, plan: Plan, networks: Networks) -> Iterator[str]:
 
 
 def is_normalized(networks: Networks) -> bool:
-    """The value for `normalize_observations`, which only Brax's own checkpoints act on."""
+    """Choose the value of Brax's `normalize_observations`, which only affects Brax's own checkpoints.
+
+    Args:
+        networks: The networks to train.
+
+    Returns:
+        Whether the spec normalizes any group that the policy may read.
+    """
     return any(group.normalize for group in networks.policy_groups)
 
 
 def restored_count(call: TrainCall) -> list[Array]:
-    """The samples in the statistics that this call restores, as 32-bit words. A new run has none."""
-    if not _restores(call.options):
+    """Read how far the run that is being restored had come.
+
+    Args:
+        call: The running call to `train`.
+
+    Returns:
+        The number of samples in the restored statistics, as 32-bit words. The list is empty for a new run.
+    """
+    if not _restores(call):
         return []
     params = call.options.get("restore_params") or checkpoint.load(call.options["restore_checkpoint_path"])
     return jax.tree.leaves(params[0].count)
 
 
-def _restores(options: dict[str, Any]) -> bool:
-    return any(options.get(key) is not None for key in ("restore_params", "restore_checkpoint_path"))
+def _restores(call: TrainCall) -> bool:
+    return any(call.options.get(key) is not None for key in ("restore_params", "restore_checkpoint_path"))
 
 
-def _wrapper_refusals(options: dict[str, Any], plan: Plan, algorithm: str) -> Iterator[str]:
-    """Brax leaves these options to its wrappers, whose work the spec's env does itself."""
+def _wrapper_errors(call: TrainCall, plan: Plan, algorithm: str) -> Iterator[str]:
+    """Check the options that Brax leaves to its wrappers, whose work the spec's env does itself."""
+    options = call.options
     if options.get("action_repeat", 1) != 1:
         yield "action_repeat would not reach the env; leave it at 1, and set the spec's episode.action_repeat"
     if options.get("randomization_fn") is not None:
@@ -84,8 +120,8 @@ def _wrapper_refusals(options: dict[str, Any], plan: Plan, algorithm: str) -> It
         )
 
 
-def _normalizer_refusals(options: dict[str, Any], networks: Networks) -> Iterator[str]:
-    groups = networks.layout.groups
+def _normalizer_errors(call: TrainCall, networks: Networks) -> Iterator[str]:
+    options, groups = call.options, networks.layout.groups
     if bool(options.get("normalize_observations")) != is_normalized(networks):
         yield (
             f"normalize_observations={options.get('normalize_observations')} would be ignored; keep the value of "
@@ -108,7 +144,7 @@ def _normalizer_refusals(options: dict[str, Any], networks: Networks) -> Iterato
         )
 
 
-def _lasting_state(plan: Plan) -> Iterator[str]:
+def _state_lost_on_reset(plan: Plan) -> Iterator[str]:
     if plan.rewards.normalize:
         yield "the statistics of rewards.normalize"
     if plan.per_lane is not None:

@@ -1,4 +1,4 @@
-"""A spec's `randomize` alone, for a script that keeps Brax's or Playground's own wrappers."""
+"""Applies only a spec's `randomize` section, for scripts that keep Brax's or Playground's own wrappers."""
 
 import warnings
 from collections.abc import Callable
@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from mujoco import mjx
 
 from envspec.engines import common
 from envspec.engines.jax.random import JAX, lane_keys, raw_key
@@ -15,14 +16,27 @@ from envspec.pipeline import Pipeline
 from envspec.spec.variants import differences
 from envspec.stages import draws
 
-_LEFT_OUT = ("wrappers", "episode", "pushes", "observations", "actions", "rewards", "metrics")
+_IGNORED_SECTIONS = ("wrappers", "episode", "pushes", "observations", "actions", "rewards", "metrics")
 
 
-def randomization_fn(pipeline: Pipeline, variant: str | None = None) -> Callable[[Any, Any], tuple[Any, Any]]:
-    """A `randomization_fn` for Brax's `train`, with training's draws or a variant's.
+def randomization_fn(
+    pipeline: Pipeline, variant: str | None = None
+) -> Callable[[mjx.Model, jax.Array], tuple[mjx.Model, mjx.Model]]:
+    """Make a `randomization_fn` for Brax's `train`.
 
-    The physics is as right as in envspec's own envs. But the stock wrappers draw once for each lane, replay one start,
-    and skip the env's inner wrappers; and nothing else in the spec applies.
+    The model is edited exactly as in envspec's own envs. But Brax's wrappers draw only once for each lane, replay one
+    start, and skip the env's inner wrappers. Nothing else in the spec applies, and a warning lists what is ignored.
+
+    Args:
+        pipeline: A pipeline that runs on the JAX engine.
+        variant: The variant whose distributions to draw from, or None for training's.
+
+    Returns:
+        A function of the env's model (MJX's, or Brax's `System`) and a key for each lane. It returns the model with a
+        lane axis on the drawn fields, and the `in_axes` for `jax.vmap`.
+
+    Raises:
+        EnvspecError: If the pipeline runs on the host, its env has no simulator, or there is no such variant.
     """
     pipeline._require_engine("randomization_fn", on_host=False)
     program = pipeline._program
@@ -30,13 +44,13 @@ def randomization_fn(pipeline: Pipeline, variant: str | None = None) -> Callable
     plan = program.plan(chosen)
     source: Any = program.source(chosen)
     source.require_simulator("randomization_fn")
-    ignored = [key for key in _LEFT_OUT if key in program.spec.model_fields_set]
+    ignored = [key for key in _IGNORED_SECTIONS if key in program.spec.model_fields_set]
     ignored += ["tasks.from"] if plan.tasks and plan.tasks.objects else []
     ignored += [path for path in differences(program.training, chosen) if not path.startswith(("randomize", *ignored))]
     if ignored:
         warnings.warn(f"randomization_fn applies only `randomize`, and not the spec's {listing(ignored)}", stacklevel=2)
 
-    def randomize(model: Any, rng: Any) -> tuple[Any, Any]:
+    def randomize(model: mjx.Model, rng: jax.Array) -> tuple[mjx.Model, mjx.Model]:
         lanes = len(rng)
         keys = lane_keys(raw_key(rng[0]), draws.stream_of(plan), jnp.arange(lanes))
         start = draws.draw_start(JAX, plan, keys, jnp.zeros(lanes, int), common.task_ids(jnp, plan, None, lanes))

@@ -1,4 +1,4 @@
-"""The arguments for Brax's `train`, and its result as a policy."""
+"""The entry points of the Brax adapter, which join its env, its networks and its checks into arguments for `train`."""
 
 import warnings
 from typing import Any
@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from envspec.adapters.brax import checkpoints
+from envspec.adapters.brax.checker import TrainChecker
 from envspec.adapters.brax.env import RESERVED_METRICS, BraxEnv, keep_unwrapped
-from envspec.adapters.brax.networks import Factory, Networks, Options, moments_of
+from envspec.adapters.brax.networks import Factory, Networks, Options, TrainedParams, moments_of
 from envspec.adapters.brax.options import is_normalized
-from envspec.adapters.brax.supervisor import Supervisor
 from envspec.compat.brax import supply_device_put_replicated
 from envspec.errors import EnvspecError, listing
 from envspec.files import PathLike
@@ -19,7 +19,7 @@ from envspec.stages.statistics import Moments, Stats
 
 
 def ppo(
-    pipeline: Pipeline, variant: str = "default", *, network_factory: Factory | None = None, **network: Any
+    pipeline: Pipeline, variant: str = "default", *, network_factory: Factory | None = None, **network: object
 ) -> "Training":
     """Set up Brax's PPO.
 
@@ -41,7 +41,7 @@ def ppo(
 
 
 def sac(
-    pipeline: Pipeline, variant: str = "default", *, network_factory: Factory | None = None, **network: Any
+    pipeline: Pipeline, variant: str = "default", *, network_factory: Factory | None = None, **network: object
 ) -> "Training":
     """Set up Brax's SAC.
 
@@ -63,9 +63,24 @@ def sac(
 
 
 class Training:
-    """Pass `**training.arguments` to Brax's `train`, and the `params` that it returns to `to_policy` or `save`.
+    """The arguments for Brax's `train`, and the methods that turn its result into a policy. `ppo` and `sac` make it.
 
-    Before its first step, `train` raises an `EnvspecError` for any option that would be ignored or would undo the spec.
+    Pass `**training.arguments` to `train`, and the `params` that it returns to `to_policy` or `save`. Before its first
+    step, `train` raises an `EnvspecError` for any option that would be ignored or would undo the spec.
+
+    Args:
+        pipeline: The spec to train on.
+        variant: The variant to evaluate on.
+        algorithm: "ppo" or "sac".
+        factory: The user's network factory, or None for Brax's own.
+        network: The factory's options.
+
+    Attributes:
+        arguments: The keyword arguments for `train`: the two envs, the network factory, and the options that must agree
+            with them.
+
+    Raises:
+        EnvspecError: If the kind, the actions or the groups are not ones that Brax can take.
     """
 
     def __init__(
@@ -85,10 +100,10 @@ class Training:
                 f"Brax's log has its own {listing(hidden)}; give the spec's metric another name", stacklevel=3
             )
         self._networks = Networks(pipeline.layout, algorithm, factory, network)
-        self._supervisor = Supervisor(pipeline.name, plan, self._networks)
+        self._checker = TrainChecker(pipeline.name, plan, self._networks)
         evaluation = BraxEnv(pipeline, program.variant(variant))
         self.arguments: dict[str, Any] = {
-            "environment": BraxEnv(pipeline, program.training, self._supervisor),
+            "environment": BraxEnv(pipeline, program.training, self._checker),
             "eval_env": evaluation,
             "episode_length": evaluation.episode_length,
             # Not wrap_env=False, with which Brax's SAC fails on a name that it then never sets.
@@ -96,10 +111,10 @@ class Training:
             "randomization_fn": None,
             "action_repeat": 1,
             "normalize_observations": is_normalized(self._networks),
-            "network_factory": self._supervisor.network_factory,
+            "network_factory": self._checker.network_factory,
         }
 
-    def to_policy(self, params: Any, deterministic: bool = True) -> tuple[Policy, Stats]:
+    def to_policy(self, params: TrainedParams, deterministic: bool = True) -> tuple[Policy, Stats]:
         """Make a policy for `envspec.evaluate`, or for a runtime.
 
         Args:
@@ -112,11 +127,11 @@ class Training:
         Raises:
             EnvspecError: The params are those of another network.
         """
-        self._supervisor.require_own_networks()
+        self._checker.require_own_networks()
         running = None if self._networks.is_stock else params[0]
         return self._networks.policy(running, params[1], deterministic), self._stats(params)
 
-    def save(self, path: PathLike, params: Any) -> None:
+    def save(self, path: PathLike, params: TrainedParams) -> None:
         """Write the policy's weights, its network's options, the statistics and the fingerprint to one file.
 
         Args:
@@ -128,7 +143,7 @@ class Training:
         """
         checkpoints.save(path, self._networks, params, *self.to_policy(params))
 
-    def _stats(self, params: Any) -> Stats:
+    def _stats(self, params: TrainedParams) -> Stats:
         running, layout, moments = params[0], self._networks.layout, {}
         count = (int(running.count.hi) << 32) + int(running.count.lo)
         for group in layout.groups:

@@ -1,4 +1,9 @@
-"""garage: a pipeline's tasks for its samplers, its meta-learners and its `MetaEvaluator`."""
+"""Gives a pipeline's tasks to garage's samplers, its meta-learners and its `MetaEvaluator`.
+
+`TaskSampler` is the entry point. It returns `EnvUpdate`s, each of which makes an `Environment` or moves one to another
+task. garage pickles these objects into its snapshots, so their classes must keep their modules and names, and the
+attributes that are pickled must keep theirs.
+"""
 
 from envspec.errors import EnvspecError
 

@@ -1,9 +1,11 @@
-"""One lane of the host engine as garage's env, and a worker that knows when its episodes end."""
+"""Presents one lane of the host engine as a garage env, with a worker that stops when that env truncates an episode."""
 
 import os
 from typing import Any
 
+import akro
 import garage
+import numpy as np
 from garage.sampler import DefaultWorker
 
 from envspec.adapters.garage.seeds import Seeds
@@ -19,43 +21,70 @@ class Environment(garage.Environment):
 
     Each step's `env_info` has `task_id`, `params/TERM`, `episode_return` (raw) and `metrics/NAME`. The last two are
     zero until the episode's last step. A metric named `success` also gives garage's `success`.
+
+    Args:
+        setup: What all the envs of the sampler share.
+        task: The task's id.
+        number: The position of the update among all that the sampler has returned. A new number starts a new trial.
+        seeds: The source of the env's seeds.
     """
 
     def __init__(self, setup: Setup, task: int, number: int, seeds: Seeds) -> None:
         self._lane: SingleEnv | None = None
         self._setup, self._task, self._number, self._seeds = setup, task, number, seeds
-        self._process, self._is_pinned, self._steps = os.getpid(), False, 0
-        self._last: Any = None  # the type of the episode's latest step
+        self._process, self._has_set_task, self._steps = os.getpid(), False, 0
+        self._last_step_type: garage.StepType | None = None
 
     @property
-    def spec(self) -> Any:
+    def spec(self) -> garage.EnvSpec:
+        """The spaces and the time limit."""
         return self._setup.spec
 
     @property
-    def observation_space(self) -> Any:
+    def observation_space(self) -> akro.Space:
+        """The space of the chosen observation group."""
         return self.spec.observation_space
 
     @property
-    def action_space(self) -> Any:
+    def action_space(self) -> akro.Space:
+        """The space of the policy's actions."""
         return self.spec.action_space
 
     @property
     def render_modes(self) -> list[str]:
+        """The render mode that the `TaskSampler` was given, if any."""
         return [self._setup.render_mode] if self._setup.render_mode else []
 
-    def reset(self) -> tuple[Any, dict[str, Any]]:
+    def reset(self) -> tuple[np.ndarray, dict[str, object]]:
+        """Start an episode on the env's task. The first reset in each process makes and seeds the underlying env.
+
+        Returns:
+            The first observation, and an empty episode info.
+        """
         seed = None
         if self._lane is None or self._process != os.getpid():  # a forked lane would replay its parent's episodes
-            self._lane, self._process, self._is_pinned = self._setup.open(), os.getpid(), False
+            self._lane, self._process, self._has_set_task = self._setup.make_env(), os.getpid(), False
             seed = self._seeds.draw()
         # Naming the task starts a new trial, so it is named only once.
-        obs, _ = self._lane.reset(seed=seed, options=None if self._is_pinned else {"tasks": self._task})
-        self._is_pinned, self._steps, self._last = True, 0, None
-        return self._setup.pick(obs), {}  # some of garage's workers fail on any episode info
+        obs, _ = self._lane.reset(seed=seed, options=None if self._has_set_task else {"tasks": self._task})
+        self._has_set_task, self._steps, self._last_step_type = True, 0, None
+        return self._setup.select_group(obs), {}  # some of garage's workers fail on any episode info
 
-    def step(self, action: Any) -> Any:
-        lane, kinds = self._open_lane("step"), garage.StepType
-        if self._last is kinds.TIMEOUT:
+    def step(self, action: np.ndarray | int) -> garage.EnvStep:
+        """Take one step.
+
+        Args:
+            action: The policy's action.
+
+        Returns:
+            The step. Its type is `TERMINAL` if the episode terminated, even at the time limit, and `TIMEOUT` if it was
+            only truncated.
+
+        Raises:
+            EnvspecError: If the env needs a reset, or the action does not fit the action space.
+        """
+        lane, step_types = self._started_lane("step"), garage.StepType
+        if self._last_step_type is step_types.TIMEOUT:
             raise EnvspecError(
                 f"the episode was truncated at step {self._steps} and needs a reset. garage's DefaultWorker steps on "
                 "to its own max_episode_length: pass worker_class=envspec.adapters.garage.Worker"
@@ -63,32 +92,49 @@ class Environment(garage.Environment):
         obs, reward, terminated, truncated, info = lane.step(action)
         self._steps += 1
         # Not garage's get_step_type, which calls a failure on the last allowed step a timeout.
-        going = kinds.FIRST if self._steps == 1 else kinds.MID
-        self._last = kinds.TERMINAL if terminated else kinds.TIMEOUT if truncated else going
+        ongoing = step_types.FIRST if self._steps == 1 else step_types.MID
+        self._last_step_type = step_types.TERMINAL if terminated else step_types.TIMEOUT if truncated else ongoing
         env_info = _env_info(lane._batch.plan, info, terminated or truncated)
-        return garage.EnvStep(self.spec, action, reward, self._setup.pick(obs), env_info, self._last)
+        return garage.EnvStep(self.spec, action, reward, self._setup.select_group(obs), env_info, self._last_step_type)
 
-    def render(self, mode: str) -> Any:
+    def render(self, mode: str) -> object:
+        """Render the current state.
+
+        Args:
+            mode: The `render_mode` that the `TaskSampler` was given.
+
+        Returns:
+            What the Gymnasium env renders in that mode.
+
+        Raises:
+            EnvspecError: If the mode is another, or the env needs a reset.
+        """
         self._require_mode(mode)
-        return self._open_lane("render").render()
+        return self._started_lane("render").render()
 
     def visualize(self) -> None:
+        """Check that the env shows each step in a window.
+
+        Raises:
+            EnvspecError: If the `TaskSampler` was not given `render_mode="human"`.
+        """
         self._require_mode("human")  # in which a Gymnasium env draws each step by itself
 
     def close(self) -> None:
+        """Close the underlying env. A later reset makes a new one."""
         lane, self._lane = self._lane, None
         if lane is not None:
             lane.close()
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Environment, (self._setup, self._task, self._number, self._seeds.branch())
 
     def _assign(self, task: int, number: int) -> None:
         # garage sends one update again and again, which must not cut a trial short.
         if (task, number) != (self._task, self._number):
-            self._task, self._number, self._is_pinned = task, number, False
+            self._task, self._number, self._has_set_task = task, number, False
 
-    def _open_lane(self, verb: str) -> SingleEnv:
+    def _started_lane(self, verb: str) -> SingleEnv:
         if self._lane is None:
             raise EnvspecError(f"the env needs a reset before it can {verb}")
         return self._lane
@@ -99,9 +145,14 @@ class Environment(garage.Environment):
 
 
 class Worker(DefaultWorker):
-    """garage's default worker, which here also stops where an env truncates before the time limit."""
+    """garage's default worker, extended to stop when an env truncates an episode before the time limit."""
 
     def step_episode(self) -> bool:
+        """Take one step of the current episode.
+
+        Returns:
+            Whether the episode has ended.
+        """
         if super().step_episode():
             return True
         if not last_step_timed_out(self):
@@ -110,8 +161,8 @@ class Worker(DefaultWorker):
         return True
 
 
-def _env_info(plan: Plan, info: dict[str, Any], is_last: bool) -> dict[str, Any]:
-    """Flat, and with the same keys at every step, or garage cannot stack it. An env's own info promises neither."""
+def _env_info(plan: Plan, info: dict[str, Any], is_last: bool) -> dict[str, float]:
+    """Build a flat info with the same keys at every step, as garage needs to stack it. An env's own may be neither."""
     result = {"task_id": int(info["task"]), "episode_return": float(info["episode_return"]) if is_last else 0.0}
     result |= {f"params/{name}": values for name, values in info["params"].items()}
     result |= {f"metrics/{name}": float(info["metrics"][name]) if is_last else 0.0 for name in plan.wiring.metrics}

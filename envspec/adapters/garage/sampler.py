@@ -1,8 +1,6 @@
-"""Tasks, as the updates that garage sends to its workers."""
+"""Samples a pipeline's tasks, as the env updates that garage sends to its workers."""
 
 from __future__ import annotations
-
-from typing import Any
 
 import garage
 import numpy as np
@@ -18,10 +16,18 @@ from envspec.stages.statistics import Stats
 
 
 class TaskSampler(task_sampler.TaskSampler):
-    """The training tasks; or, with a variant, the tasks of its split under its settings.
+    """Samples the training tasks or, given a variant, the tasks of its split under its settings.
 
-    garage's workers share nothing, so none learns statistics: a spec that normalizes needs `stats`, which stay frozen.
-    garage's policies take one array, so `group` picks one of several.
+    Args:
+        pipeline: A spec with `tasks`, whose kind is gymnasium.
+        variant: The variant to evaluate on, or None for training.
+        seed: The seed for the order of the tasks and for their episodes.
+        stats: The statistics, if the spec normalizes. They stay frozen, because garage's workers share nothing.
+        group: The one observation group to show, as garage's policies take a single array.
+        render_mode: Gymnasium's render mode.
+
+    Raises:
+        EnvspecError: If there is no such variant or group, or the spec needs something that garage cannot do.
     """
 
     def __init__(
@@ -43,10 +49,23 @@ class TaskSampler(task_sampler.TaskSampler):
 
     @property
     def n_tasks(self) -> int:
+        """The number of different tasks in the split."""
         return len(self._ids)
 
     def sample(self, n_tasks: int, with_replacement: bool = False) -> list[EnvUpdate]:
-        """Without replacement, a task comes again only once all have come, as in garage's own samplers."""
+        """Draw tasks.
+
+        Args:
+            n_tasks: How many to draw.
+            with_replacement: Whether each draw is independent. Otherwise a task repeats within this call only once all
+                have been drawn, as in garage's own samplers.
+
+        Returns:
+            An update for each task.
+
+        Raises:
+            EnvspecError: If `n_tasks` is not a whole number of at least 0.
+        """
         require_whole("n_tasks", n_tasks, 0)
         tasks: list[int] = self._random.choice(self._ids, n_tasks).tolist() if with_replacement else []
         while len(tasks) < n_tasks:
@@ -56,12 +75,33 @@ class TaskSampler(task_sampler.TaskSampler):
 
 
 class EnvUpdate(env_update.EnvUpdate):
-    """Puts a worker's env on the task `task`, from its next reset. Called without an env, it makes one."""
+    """Puts a worker's env on a task, from its next reset. `TaskSampler.sample` makes these.
+
+    Args:
+        setup: What all the envs of the sampler share.
+        task: The task's id.
+        number: The position of this update among all that the sampler has returned.
+        seeds: The source of seeds for the envs that this update makes.
+
+    Attributes:
+        task: The task's id.
+    """
 
     def __init__(self, setup: Setup, task: int, number: int, seeds: Seeds) -> None:
         self.task, self._setup, self._number, self._seeds = task, setup, number, seeds
 
-    def __call__(self, old_env: Any = None) -> Any:
+    def __call__(self, old_env: garage.Environment | None = None) -> garage.Environment:
+        """Move an env to this update's task, or make a new one.
+
+        Args:
+            old_env: The worker's current env, if it has one.
+
+        Returns:
+            `old_env` if it is from the same sampler, with any wrappers. Otherwise a new env, and `old_env` is closed.
+
+        Raises:
+            EnvspecError: If `old_env` is from elsewhere and has a wrapper, which a new env would lose.
+        """
         inner = getattr(old_env, "unwrapped", old_env)
         if isinstance(inner, Environment) and inner._setup.identity == self._setup.identity:
             # The lane goes on, so that its episodes are new and its `per: env` draws stay.

@@ -1,4 +1,4 @@
-"""A pipeline in garage's terms, and what garage cannot take."""
+"""Describes a pipeline in garage's terms, and refuses the specs that garage cannot run."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import pickle
 import uuid
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import TypeVar
 
 import akro
 import garage
@@ -21,9 +21,30 @@ from envspec.plan.plan import NO_LIMIT, Plan
 from envspec.stages import statistics
 from envspec.stages.statistics import Stats
 
+_Nested = TypeVar("_Nested")
+
 
 class Setup:
-    """What all the envs of one sampler share. It travels with each update, so it binds only to make an env."""
+    """What all the envs of one `TaskSampler` share.
+
+    It is pickled with every update, so it unpickles its pipeline only when it has to make an env.
+
+    Args:
+        pipeline: The spec.
+        variant: The variant to evaluate on, or None for training.
+        stats: The frozen statistics, if the spec normalizes.
+        group: The one observation group to show, if there are several.
+        render_mode: Gymnasium's render mode.
+
+    Attributes:
+        identity: A value by which copies of one setup recognize each other.
+        render_mode: Gymnasium's render mode.
+        spec: garage's description of the spaces and the time limit.
+
+    Raises:
+        EnvspecError: If the spec needs running statistics or an action mask, has no time limit, or has a space that
+            garage cannot take.
+    """
 
     def __init__(
         self, pipeline: Pipeline, variant: str | None, stats: Stats | None, group: str | None, render_mode: str | None
@@ -35,8 +56,10 @@ class Setup:
         self._stats = statistics.on_host(statistics.frozen_stats(plan.layout, stats))
         self._group = _chosen_group(plan, group)
         self.spec = garage.EnvSpec(
-            _akro(self.pick(plan.wiring.observation_space), "observations", "write a group under `observations`"),
-            _akro(plan.wiring.action_space, "actions", "convert them in one of the spec's `wrappers`"),
+            _to_akro(
+                self.select_group(plan.wiring.observation_space), "observations", "write a group under `observations`"
+            ),
+            _to_akro(plan.wiring.action_space, "actions", "convert them in one of the spec's `wrappers`"),
             int(plan.values.length),
         )
 
@@ -44,19 +67,28 @@ class Setup:
     def _pipeline(self) -> Pipeline:
         return pickle.loads(self._pickled)
 
-    def open(self) -> SingleEnv:
+    def make_env(self) -> SingleEnv:
+        """Make a single env whose statistics are frozen."""
         program = self._pipeline._program
         variant = program.variant_or_training(self._variant)
         plan = replace(program.plan(variant), training=False)  # freezes the statistics; rewards and wrappers stay
         return SingleEnv(HostEnv(plan, program.source(variant), 1, self._stats, render_mode=self.render_mode))
 
-    def pick(self, values: Any) -> Any:
-        return groups.pick(values, self._group)
+    def select_group(self, values: _Nested) -> _Nested:
+        """Take the chosen group out of an observation, or out of its space.
 
-    def __deepcopy__(self, memo: Any) -> Setup:
+        Args:
+            values: An observation, or the observation space.
+
+        Returns:
+            The part that garage's policy sees.
+        """
+        return groups.select_group(values, self._group)
+
+    def __deepcopy__(self, memo: object) -> Setup:
         return self
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {key: value for key, value in vars(self).items() if key != "_pipeline"}
 
 
@@ -77,7 +109,7 @@ def _require_supported(plan: Plan, stats: Stats | None) -> None:
 
 
 def _chosen_group(plan: Plan, group: str | None) -> str | None:
-    structure, key = plan.layout.structure, groups.key_of(plan.layout, group)
+    structure, key = plan.layout.structure, groups.group_key(plan.layout, group)
     if key or isinstance(structure, str):
         return key
     names = [key for key, part in structure.items() if isinstance(part, str)] if isinstance(structure, dict) else []
@@ -87,7 +119,7 @@ def _chosen_group(plan: Plan, group: str | None) -> str | None:
     )
 
 
-def _akro(space: Any, what: str, fix: str) -> Any:
+def _to_akro(space: spaces.Space[object], what: str, fix: str) -> akro.Space:
     if isinstance(space, spaces.Box):
         return akro.Box(space.low, space.high, dtype=space.dtype)
     if isinstance(space, spaces.Discrete) and space.start == 0:

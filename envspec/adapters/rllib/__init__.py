@@ -1,4 +1,9 @@
-"""RLlib's new API stack on a pipeline."""
+"""Trains a pipeline with RLlib's new API stack.
+
+`configure` points an `AlgorithmConfig` at a pipeline, and `to_policy` extracts the trained policy and its statistics.
+RLlib pickles its config into checkpoints, so the classes and callbacks that a config holds must stay importable under
+their module and name.
+"""
 
 from envspec.errors import EnvspecError
 

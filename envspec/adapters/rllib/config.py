@@ -1,20 +1,20 @@
-"""One call that points a config's training and evaluation at a pipeline."""
+"""The entry point of the RLlib adapter, which installs its env runner, masking and callback in a config."""
 
 import sys
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.utils import force_list
 
-from envspec.adapters.groups import key_of, warn_of_critic
+from envspec.adapters.groups import group_key, warn_if_actor_sees_critic
 from envspec.adapters.rllib.env import Setup
-from envspec.adapters.rllib.ledger import share_with_evaluation
-from envspec.adapters.rllib.masking import masked
-from envspec.adapters.rllib.rules import KEY, FromSpec, require_sound
+from envspec.adapters.rllib.masking import with_masking
+from envspec.adapters.rllib.rules import CONFIG_KEY, FromSpec, check_config
 from envspec.adapters.rllib.runner import Runner
+from envspec.adapters.rllib.stats_sync import share_with_evaluation
 from envspec.errors import EnvspecError
 from envspec.pipeline import Pipeline
 from envspec.stages import statistics
@@ -31,9 +31,21 @@ def configure(
     group: str | None = None,
     stats: Stats | None = None,
 ) -> Config:
-    """Make `config` train on the pipeline, going on from `stats`, and evaluate on `variant`. Changes and returns it.
+    """Make a config train on a pipeline, and evaluate on one of its variants.
 
-    RLlib gives its actor the whole observation, so `group` picks one of several.
+    Args:
+        config: RLlib's config, which is changed in place. Set its `rl_module_spec` and `on_evaluate_start` first.
+        pipeline: The spec to train on.
+        variant: The variant to evaluate on.
+        group: The one observation group to show, as RLlib gives its actor the whole observation.
+        stats: The normalization statistics to go on from. By default they start empty.
+
+    Returns:
+        The same config.
+
+    Raises:
+        EnvspecError: If the kind is not gymnasium, there is no such variant or group, RLlib cannot take the spec's
+            actions, or a setting of the config would undo the spec.
     """
     pipeline._require_engine("RLlib", on_host=True)
     program = pipeline._program
@@ -43,30 +55,30 @@ def configure(
     if config.env_runner_cls not in (None, Runner):
         raise EnvspecError(f"envspec brings its own env runner, in place of {config.env_runner_cls}; leave that out")
     stats = statistics.starting_stats(program.plan(program.training), stats)
-    warn_of_critic(pipeline.layout, group, "RLlib")
-    setup = Setup(pipeline, variant, key_of(pipeline.layout, group), statistics.on_host(stats))
+    warn_if_actor_sees_critic(pipeline.layout, group, "RLlib")
+    setup = Setup(pipeline, variant, group_key(pipeline.layout, group), statistics.on_host(stats))
 
     if setup.plan.wiring.mask:
         _mask_module(config)
-    config.environment(config.env or FromSpec, env_config={KEY: setup})
+    config.environment(config.env or FromSpec, env_config={CONFIG_KEY: setup})
     config.env_runners(env_runner_cls=Runner)
     _set_up_evaluation(config)
-    require_sound(config, setup)
+    check_config(config, setup)
     return config
 
 
-def _mask_module(config: Any) -> None:
+def _mask_module(config: AlgorithmConfig) -> None:
     if not isinstance(config, PPOConfig) or not isinstance(spec := config.rl_module_spec, RLModuleSpec):
         raise EnvspecError(
             f"in RLlib, `actions.mask` needs PPO with a single RLModuleSpec, and this is a {type(config).__name__}; "
             "use a PPOConfig, or a spec without the mask"
         )
-    config.rl_module(rl_module_spec=replace(spec, module_class=masked(spec.module_class)))
+    config.rl_module(rl_module_spec=replace(spec, module_class=with_masking(spec.module_class)))
 
 
-def _set_up_evaluation(config: Any) -> None:
+def _set_up_evaluation(config: AlgorithmConfig) -> None:
     config.evaluation(
-        # Without an interval RLlib makes no evaluation runner. This one never comes round.
+        # Without an interval RLlib makes no evaluation runner. This interval is never reached.
         evaluation_interval=config.evaluation_interval or sys.maxsize,
         # With several lanes RLlib would count whichever episodes end first, and so favour the short ones.
         evaluation_config={"explore": False, "num_envs_per_env_runner": 1} | dict(config.evaluation_config or {}),

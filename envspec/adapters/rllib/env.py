@@ -1,4 +1,8 @@
-"""The host engine as RLlib's modules expect an env."""
+"""Converts the host engine's observations to the form that RLlib's modules take.
+
+RLlib's default networks take one image or one vector, so any other observation is flattened, and an action mask travels
+beside it in a dict. `Setup` does the conversion, both for `RLlibEnv` in training and for the trained policy.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
@@ -10,27 +14,37 @@ from gymnasium import spaces
 from gymnasium.vector import VectorWrapper
 from gymnasium.vector.utils import batch_space
 
-from envspec.adapters.groups import pick
+from envspec.adapters.groups import select_group
 from envspec.compiler.readings import levels_of
 from envspec.engines.host.vector import HostEnv
 from envspec.pipeline import Pipeline
 from envspec.plan.plan import Plan
 from envspec.stages.arrays import one_hot
 from envspec.stages.statistics import Stats
+from envspec.types import Array, ArrayTree
 
 MASK, OBSERVATIONS = "action_mask", "observations"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Setup:
-    """What `configure` was given. It is no mapping, so RLlib's deep merge of `env_config` cannot mix two of them."""
+    """The arguments of `configure`, which reach every env runner in `env_config`.
+
+    It is not a mapping, so RLlib's deep merge of `env_config` cannot mix two of them.
+
+    Attributes:
+        pipeline: The spec to train on.
+        variant: The variant to evaluate on.
+        group: The key of the observation group to show, or None for the whole observation.
+        stats: The normalization statistics at the start of training.
+    """
 
     pipeline: Pipeline
     variant: str
     group: str | None
     stats: Stats
 
-    def __deepcopy__(self, memo: Any) -> Self:
+    def __deepcopy__(self, memo: object) -> Self:
         return self  # RLlib copies its config many times, and each copy of a pipeline would bind the env again
 
     def __getstate__(self) -> dict[str, object]:
@@ -43,54 +57,88 @@ class Setup:
 
     @cached_property
     def plan(self) -> Plan:
+        """The training plan."""
         return self.pipeline._program.plan(self.pipeline._program.training)
 
     @cached_property
-    def space(self) -> spaces.Space[Any]:
-        """Of one lane, as the module meets it."""
-        seen = self._seen
-        if not _is_image(seen):
-            seen = spaces.Box(-np.inf, np.inf, (spaces.flatdim(seen),), np.float32)
+    def space(self) -> spaces.Space[object]:
+        """The space of one lane's observation, as the module receives it."""
+        space = self._group_space
+        if not _is_image(space):
+            space = spaces.Box(-np.inf, np.inf, (spaces.flatdim(space),), np.float32)
         if not self.plan.wiring.mask:
-            return seen
-        return spaces.Dict({MASK: spaces.Box(0, 1, (self.plan.layout.actions.width,), np.int8), OBSERVATIONS: seen})
+            return space
+        return spaces.Dict({MASK: spaces.Box(0, 1, (self.plan.layout.actions.width,), np.int8), OBSERVATIONS: space})
 
-    def encode(self, obs: Any, mask: Any) -> Any:
-        """A batch of envspec's observations in the form of `space`."""
-        obs = pick(obs, self.group)
-        obs = np.asarray(obs) if _is_image(self._seen) else _flattened(self._seen, obs)
+    def encode(self, obs: ArrayTree, mask: Array | None) -> ArrayTree:
+        """Convert a batch of observations for the module.
+
+        Args:
+            obs: The observations, as the spec's env gives them.
+            mask: The legal actions of each lane. It is ignored if the spec has no mask.
+
+        Returns:
+            A batch of elements of `space`.
+        """
+        obs = select_group(obs, self.group)
+        obs = np.asarray(obs) if _is_image(self._group_space) else _flattened(self._group_space, obs)
         return {MASK: np.asarray(mask, np.int8), OBSERVATIONS: obs} if self.plan.wiring.mask else obs
 
     @cached_property
-    def _seen(self) -> spaces.Space[Any]:
-        return pick(self.plan.wiring.observation_space, self.group)
+    def _group_space(self) -> spaces.Space[object]:
+        return select_group(self.plan.wiring.observation_space, self.group)
 
 
 class RLlibEnv(VectorWrapper):
+    """Wraps the host engine's vector env, to encode its observations and to seed it only once.
+
+    Args:
+        env: The env to wrap.
+        setup: The arguments of `configure`.
+        first_seed: A function that returns the seed. It is called at the first reset.
+    """
+
     def __init__(self, env: HostEnv, setup: Setup, first_seed: Callable[[], int | None]) -> None:
         super().__init__(env)
         self._setup, self._first_seed, self._has_started = setup, first_seed, False
         self.single_observation_space = setup.space
         self.observation_space = batch_space(setup.space, env.num_envs)
 
-    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: object = None, options: dict[str, object] | None = None) -> tuple[Any, dict[str, object]]:
+        """Start an episode in every lane.
+
+        Args:
+            seed: RLlib's seed, which is ignored.
+            options: The options for the wrapped env's reset.
+
+        Returns:
+            The encoded observations, and the info.
+        """
         # RLlib's seed is no use: it is the run's plus the runner's index, which neighbouring runs would share, and it
         # comes again whenever whole episodes are sampled, which would replay them.
         seed, self._has_started = None if self._has_started else self._first_seed(), True
         obs, info = self.env.reset(seed=seed, options=options)
         return self._setup.encode(obs, info.get("action_mask")), info
 
-    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, object]]:
+        """Step every lane.
+
+        Args:
+            actions: An action for each lane.
+
+        Returns:
+            The encoded observations, and the rewards, terminations, truncations and info.
+        """
         obs, reward, terminated, truncated, info = self.env.step(actions)
         return self._setup.encode(obs, info.get("action_mask")), reward, terminated, truncated, info
 
 
-def _is_image(space: spaces.Space[Any]) -> bool:
+def _is_image(space: spaces.Space[object]) -> bool:
     return isinstance(space, spaces.Box) and len(space.shape) == 3
 
 
-def _flattened(space: Any, values: Any) -> np.ndarray:
-    """RLlib's default networks take only an image or a vector. Parts come by sorted key, and discrete ones one-hot."""
+def _flattened(space: spaces.Space[object], values: Any) -> np.ndarray:
+    """Flatten each lane's observation to a vector, with its parts in order of key and discrete values one-hot."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
         keys = sorted(space.spaces) if isinstance(space, spaces.Dict) else range(len(space))
         return np.concatenate([_flattened(space[key], values[key]) for key in keys], axis=1)  # type: ignore[index]

@@ -1,8 +1,9 @@
-"""Action masks for any module that gives logits."""
+"""Adds action masking to any `RLModule` that outputs logits. `configure` applies it if the spec has `actions.mask`."""
 
 from collections.abc import Callable
 from typing import Any
 
+import torch
 from gymnasium import spaces
 from ray.rllib.core.columns import Columns
 
@@ -10,49 +11,78 @@ from envspec.adapters.rllib.env import MASK, OBSERVATIONS
 from envspec.errors import EnvspecError
 
 Batch = dict[str, Any]
+"""The input or the output of an `RLModule`: tensors, or dicts of them, by the names in RLlib's `Columns`."""
 
-_FORBIDDEN = -1e9  # finite, as an episode's last mask may be empty and must give no NaN
+_ILLEGAL_LOGIT = -1e9  # finite, as an episode's last mask may be empty and must give no NaN
 
 
 class Masking:
-    """Goes before a module's class. The network never sees the mask; its logits, head after head, obey it."""
+    """A mixin that hides the mask from the network, and gives illegal actions a logit that is never sampled.
 
-    def __init__(self, *, observation_space: Any, **kwargs: Any) -> None:
+    It must come before the module's class among the bases. For several discrete actions, the mask and the logits both
+    list the choices of one action after another.
+
+    Args:
+        observation_space: The dict space of the observations and the mask. The module gets that of the observations.
+        **kwargs: The module's other arguments.
+    """
+
+    def __init__(self, *, observation_space: spaces.Space[object] | None, **kwargs: object) -> None:
         if isinstance(observation_space, spaces.Dict):
             observation_space = observation_space[OBSERVATIONS]
         super().__init__(observation_space=observation_space, **kwargs)  # type: ignore[call-arg]
 
-    def _forward_inference(self, batch: Batch, **kwargs: Any) -> Batch:
-        return _obeying(super()._forward_inference, batch, kwargs)  # type: ignore[misc]
+    def _forward_inference(self, batch: Batch, **kwargs: object) -> Batch:
+        return _masked_forward(super()._forward_inference, batch, kwargs)  # type: ignore[misc]
 
-    def _forward_exploration(self, batch: Batch, **kwargs: Any) -> Batch:
-        return _obeying(super()._forward_exploration, batch, kwargs)  # type: ignore[misc]
+    def _forward_exploration(self, batch: Batch, **kwargs: object) -> Batch:
+        return _masked_forward(super()._forward_exploration, batch, kwargs)  # type: ignore[misc]
 
-    def _forward_train(self, batch: Batch, **kwargs: Any) -> Batch:
-        return _obeying(super()._forward_train, batch, kwargs)  # type: ignore[misc]
+    def _forward_train(self, batch: Batch, **kwargs: object) -> Batch:
+        return _masked_forward(super()._forward_train, batch, kwargs)  # type: ignore[misc]
 
-    def compute_values(self, batch: Batch, *args: Any, **kwargs: Any) -> Any:
-        return super().compute_values(_split(batch)[0], *args, **kwargs)  # type: ignore[misc]
+    def compute_values(self, batch: Batch, *args: object, **kwargs: object) -> torch.Tensor:
+        """Call the module's value function without the mask.
+
+        Args:
+            batch: The module's input.
+            *args: Passed on to the module.
+            **kwargs: Passed on to the module.
+
+        Returns:
+            The value of each observation.
+        """
+        return super().compute_values(_split_mask(batch)[0], *args, **kwargs)  # type: ignore[misc]
 
 
-def masked(module_class: type) -> type:
+def with_masking(module_class: type) -> type:
+    """Add `Masking` to a module's class.
+
+    Args:
+        module_class: A subclass of `RLModule`.
+
+    Returns:
+        A subclass of both, or the class itself if it already has the mixin.
+    """
     if issubclass(module_class, Masking):
         return module_class
     return type(f"Masked{module_class.__name__}", (Masking, module_class), {"__module__": __name__})
 
 
-def _split(batch: Batch) -> tuple[Batch, Any]:
+def _split_mask(batch: Batch) -> tuple[Batch, torch.Tensor | None]:
     obs = batch[Columns.OBS]
     if not isinstance(obs, dict):  # one of the module's methods is calling another
         return batch, None
     return {**batch, Columns.OBS: obs[OBSERVATIONS]}, obs[MASK]
 
 
-def _obeying(forward: Callable[..., Batch], batch: Batch, kwargs: dict[str, Any]) -> Batch:
-    batch, mask = _split(batch)
+def _masked_forward(forward: Callable[..., Batch], batch: Batch, kwargs: dict[str, object]) -> Batch:
+    batch, mask = _split_mask(batch)
     output = forward(batch, **kwargs)
     if mask is None:
         return output
     if Columns.ACTIONS in output:
         raise EnvspecError("the RLModule picks its own actions, past the mask; return only `action_dist_inputs`")
-    return output | {Columns.ACTION_DIST_INPUTS: output[Columns.ACTION_DIST_INPUTS].masked_fill(mask == 0, _FORBIDDEN)}
+    return output | {
+        Columns.ACTION_DIST_INPUTS: output[Columns.ACTION_DIST_INPUTS].masked_fill(mask == 0, _ILLEGAL_LOGIT)
+    }

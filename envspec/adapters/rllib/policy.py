@@ -1,28 +1,43 @@
-"""A trained algorithm as a policy."""
+"""Turns a trained RLlib algorithm into a `Policy`, for `envspec.evaluate` or for a runtime."""
+
+from __future__ import annotations
 
 import copy
-from typing import Any
 
 import numpy as np
 import torch
 from ray.rllib.algorithms.algorithm import Algorithm
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.core import COMPONENT_LEARNER, COMPONENT_RL_MODULE, DEFAULT_MODULE_ID
 from ray.rllib.core.columns import Columns
+from ray.rllib.core.rl_module.rl_module import RLModule
 from ray.rllib.utils.numpy import convert_to_numpy
 from ray.rllib.utils.spaces.space_utils import clip_action, get_base_struct_from_space, unsquash_action
 from ray.rllib.utils.torch_utils import convert_to_torch_tensor
+from ray.rllib.utils.typing import TensorStructType
 
 from envspec.adapters.rllib.env import Setup
-from envspec.adapters.rllib.ledger import gather
 from envspec.adapters.rllib.runner import Runner
+from envspec.adapters.rllib.stats_sync import merge_runner_stats
 from envspec.errors import EnvspecError
 from envspec.policy import Policy
 from envspec.stages.arrays import tree_map
 from envspec.stages.statistics import Stats
+from envspec.types import Array, ArrayTree
 
 
 def to_policy(algorithm: Algorithm) -> tuple[Policy, Stats]:
-    """The deterministic policy and the merged statistics, as they are now. Both outlive the algorithm."""
+    """Copy the algorithm's current policy and statistics. Both still work after the algorithm has stopped.
+
+    Args:
+        algorithm: An algorithm that was built from a config of `configure`.
+
+    Returns:
+        The deterministic policy, and the statistics of all training runners, merged.
+
+    Raises:
+        EnvspecError: If the algorithm was built from any other config.
+    """
     runner = getattr(algorithm, "env_runner", None)
     if not isinstance(runner, Runner):
         raise EnvspecError(
@@ -33,33 +48,44 @@ def to_policy(algorithm: Algorithm) -> tuple[Policy, Stats]:
     state = algorithm.learner_group.get_state(f"{COMPONENT_LEARNER}/{COMPONENT_RL_MODULE}", inference_only=True)
     module = copy.deepcopy(runner.module)
     module.set_state(state[COMPONENT_LEARNER][COMPONENT_RL_MODULE][DEFAULT_MODULE_ID])
-    return module_policy(module, runner.setup, algorithm.config), gather(algorithm).stats
+    return module_policy(module, runner.setup, algorithm.config), merge_runner_stats(algorithm).stats
 
 
-def module_policy(module: Any, setup: Setup, config: Any) -> Policy:
-    """What RLlib's default connectors do around a module, on envspec's batches."""
+def module_policy(module: RLModule, setup: Setup, config: AlgorithmConfig) -> Policy:
+    """Wrap a module in the steps that RLlib's default connectors take before and after it.
+
+    Args:
+        module: The trained module.
+        setup: The arguments of `configure`.
+        config: The algorithm's config, which says whether actions are rescaled or clipped to their bounds.
+
+    Returns:
+        A deterministic policy on batches of the spec's observations. It has a carry if the module is recurrent.
+    """
     bounds = get_base_struct_from_space(setup.plan.wiring.action_space)
-    for_env = unsquash_action if config.normalize_actions else clip_action if config.clip_actions else None
+    to_bounds = unsquash_action if config.normalize_actions else clip_action if config.clip_actions else None
     is_recurrent = module.is_stateful()
 
-    def act(obs: Any, mask: Any, key: Any, carry: Any) -> tuple[Any, Any]:
+    def act(
+        obs: ArrayTree, mask: Array | None, key: object, carry: ArrayTree | None
+    ) -> tuple[ArrayTree, ArrayTree | None]:
         batch = {Columns.OBS: tree_map(np.array, setup.encode(obs, mask))}
         if is_recurrent:  # such a module wants a time axis
             batch = tree_map(lambda values: values[:, None], batch) | {Columns.STATE_IN: tree_map(np.array, carry)}
         with torch.no_grad():
             output = module.forward_inference(convert_to_torch_tensor(batch))
-            action = convert_to_numpy(_best_action(module, output))
+            action = convert_to_numpy(_deterministic_action(module, output))
         if is_recurrent:
             action, carry = tree_map(lambda values: values[:, 0], action), convert_to_numpy(output[Columns.STATE_OUT])
-        return for_env(action, bounds) if for_env else action, carry
+        return to_bounds(action, bounds) if to_bounds else action, carry
 
-    def initial_carry(lanes: int) -> Any:
+    def initial_carry(lanes: int) -> ArrayTree:
         return tree_map(lambda state: np.stack([state] * lanes), convert_to_numpy(module.get_initial_state()))
 
     return Policy(act, initial_carry) if is_recurrent else Policy(act)
 
 
-def _best_action(module: Any, output: dict[str, Any]) -> Any:
+def _deterministic_action(module: RLModule, output: dict[str, TensorStructType]) -> TensorStructType:
     if Columns.ACTIONS in output:
         return output[Columns.ACTIONS]
     distribution = module.get_inference_action_dist_cls().from_logits(output[Columns.ACTION_DIST_INPUTS])

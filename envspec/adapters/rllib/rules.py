@@ -1,40 +1,60 @@
-"""The settings of a config that would silently undo the spec."""
+"""Finds the settings of an RLlib config that would be ignored, or would silently undo the spec.
+
+`configure` checks the config that it returns. The env runner checks it again, as the user may have changed it since.
+"""
 
 from collections.abc import Iterator
-from typing import Any
 
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.utils import force_list
 
 from envspec.adapters.rllib.env import Setup
-from envspec.adapters.rllib.ledger import share_with_evaluation
 from envspec.adapters.rllib.masking import Masking
+from envspec.adapters.rllib.stats_sync import share_with_evaluation
 from envspec.compat.rllib import has_custom_connectors
 from envspec.errors import EnvspecError, listing
 
-KEY = "envspec"  # in `env_config`
+CONFIG_KEY = "envspec"  # the entry of `env_config` that holds the `Setup`
 
 
 class FromSpec:
-    """Stands in `config.env`. Only another runner than envspec's would call it."""
+    """A placeholder for `config.env`. envspec's env runner makes its env from the spec, and never calls this.
 
-    def __init__(self, *args: Any) -> None:
+    Args:
+        *args: The env's config, which is ignored.
+
+    Raises:
+        EnvspecError: Always, as it means that the config has another env runner.
+    """
+
+    def __init__(self, *args: object) -> None:
         raise EnvspecError("only envspec's env runner can make this env; leave out `env_runner_cls`")
 
 
-def require_sound(config: Any, setup: Setup) -> None:
-    if faults := [*_faults(config, setup), *(_evaluation_faults if config.in_evaluation else _training_faults)(config)]:
+def check_config(config: AlgorithmConfig, setup: Setup) -> None:
+    """Check a config against the spec.
+
+    Args:
+        config: The training config, or the evaluation config that RLlib derives from it.
+        setup: The arguments of `configure`.
+
+    Raises:
+        EnvspecError: If any setting would be ignored or would undo the spec. The message lists each, with its fix.
+    """
+    own_errors = _evaluation_errors if config.in_evaluation else _training_errors
+    if errors := [*_common_errors(config, setup), *own_errors(config)]:
         whose = "evaluation config" if config.in_evaluation else "config"
-        raise EnvspecError(f"RLlib's {whose} cannot run {setup.pipeline.name}:" + "".join(f"\n  {f}" for f in faults))
+        raise EnvspecError(f"RLlib's {whose} cannot run {setup.pipeline.name}:" + "".join(f"\n  {e}" for e in errors))
 
 
-def _faults(config: Any, setup: Setup) -> Iterator[str]:
+def _common_errors(config: AlgorithmConfig, setup: Setup) -> Iterator[str]:
     if not (config.enable_env_runner_and_connector_v2 and config.enable_rl_module_and_learner):
         yield "it is on the old API stack; leave out `api_stack`"
     if config.is_multi_agent:
         yield "a spec has one agent; leave out `multi_agent`"
     if config.env is not FromSpec:
         yield f"`env` is {config.env!r}, and the spec names the env; leave it out"
-    if unused := config.env_config.keys() - {KEY}:
+    if unused := config.env_config.keys() - {CONFIG_KEY}:
         yield f"`env_config` has {listing(sorted(unused))}, which no env would get; use the spec's `env.kwargs`"
     if has_custom_connectors(config):
         yield (
@@ -56,7 +76,7 @@ def _faults(config: Any, setup: Setup) -> Iterator[str]:
         yield "the RLModule would ignore `actions.mask`; set `rl_module_spec` before you call envspec's configure"
 
 
-def _training_faults(config: Any) -> Iterator[str]:
+def _training_errors(config: AlgorithmConfig) -> Iterator[str]:
     if not (config.merge_env_runner_states and config.broadcast_env_runner_states):
         yield "each runner would keep its own statistics; leave on `merge_` and `broadcast_env_runner_states`"
     if not (config.evaluation_interval or config.evaluation_num_env_runners):
@@ -68,6 +88,6 @@ def _training_faults(config: Any) -> Iterator[str]:
         yield "evaluation would get no statistics; set `on_evaluate_start` before you call envspec's configure"
 
 
-def _evaluation_faults(config: Any) -> Iterator[str]:
+def _evaluation_errors(config: AlgorithmConfig) -> Iterator[str]:
     if config.explore:
         yield "it explores; keep `explore=False` in `evaluation_config`"

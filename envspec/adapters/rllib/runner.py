@@ -1,4 +1,4 @@
-"""An env runner whose vector env is one batch of the host engine."""
+"""The env runner that `configure` installs, which samples from one batch of the host engine in each process."""
 
 import math
 import warnings
@@ -6,40 +6,60 @@ from typing import Any
 
 from gymnasium import VectorizeMode
 from gymnasium.wrappers.vector import DictInfoToList
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
 from envspec.adapters.resuming import resumed_seed
 from envspec.adapters.rllib.env import RLlibEnv, Setup
-from envspec.adapters.rllib.ledger import Ledger
-from envspec.adapters.rllib.rules import KEY, require_sound
+from envspec.adapters.rllib.rules import CONFIG_KEY, check_config
+from envspec.adapters.rllib.stats_sync import StatsSync
 from envspec.compat.rllib import ExtensibleEnvRunner
 from envspec.errors import EnvspecError
 
 
 class Runner(ExtensibleEnvRunner):
-    """It reads the finished config, so the order of the user's calls does not matter."""
+    """An env runner that makes its vector env from the spec, shares its statistics, and logs raw returns.
 
-    env: Any
+    It checks the finished config, so it also catches settings that were changed after `configure`.
 
-    def __init__(self, *, config: Any, **kwargs: Any) -> None:
-        self.setup: Setup = config.env_config[KEY]
+    Args:
+        config: A config that went through `configure`.
+        **kwargs: Those of RLlib's `SingleAgentEnvRunner`.
+
+    Attributes:
+        setup: The arguments of `configure`.
+        stats_sync: The connector that carries the env's statistics to and from the other runners.
+
+    Raises:
+        EnvspecError: If the config would undo the spec, or if a recurrent module would have to keep its state across
+            the episodes of a trial.
+    """
+
+    env: DictInfoToList | None
+
+    def __init__(self, *, config: AlgorithmConfig, **kwargs: object) -> None:
+        self.setup: Setup = config.env_config[CONFIG_KEY]
         is_remote = bool(kwargs.get("worker_index"))
         # RLlib only logs a remote runner's error, so the local one raises wherever there is one.
-        is_judge = not (is_remote and config.create_local_env_runner)
-        if is_judge:
-            require_sound(config, self.setup)
+        checks_config = not (is_remote and config.create_local_env_runner)
+        if checks_config:
+            check_config(config, self.setup)
             if VectorizeMode(config.gym_env_vectorize_mode) is VectorizeMode.ASYNC:
                 message = "each runner steps its lanes in its own process, whatever `gym_env_vectorize_mode` says"
                 warnings.warn(f"{message}; for more processes, raise `num_env_runners`", stacklevel=1)
-        self.ledger = Ledger(self.setup.stats, reports=is_remote and not config.in_evaluation)
+        self.stats_sync = StatsSync(self.setup.stats, reports=is_remote and not config.in_evaluation)
         super().__init__(config=config, **kwargs)
-        self.prepend_connector(self.ledger)
-        if is_judge and self.setup.plan.trial > 1 and self.module is not None and self.module.is_stateful():
+        self.prepend_connector(self.stats_sync)
+        if checks_config and self.setup.plan.trial > 1 and self.module is not None and self.module.is_stateful():
             raise EnvspecError(
                 "RLlib clears a recurrent state after each episode, and `tasks.episodes` asks to keep it for "
                 f"{self.setup.plan.trial}; set that to 1, or use a module without a state"
             )
 
     def make_env(self) -> None:
+        """Make the training env or the eval env, with lanes that no other runner of its group has.
+
+        RLlib calls this at the start, and again to replace an env that has failed.
+        """
         config, setup, count = self.config, self.setup, self.config.num_envs_per_env_runner
         seed = config.seed
         if self.env is not None:
@@ -47,10 +67,10 @@ class Runner(ExtensibleEnvRunner):
             seed = None  # the same seed would lead an env that has failed to the same failure
         # The remote runners are numbered from 1 and take the first lanes, so a lane is the same on any layout.
         place = self.worker_index - 1 if self.worker_index else self.num_workers
-        options = {"num_envs": count, "stats": self.ledger.stats, "first_lane": place * count}
+        options = {"num_envs": count, "stats": self.stats_sync.stats, "first_lane": place * count}
         pipeline = setup.pipeline
         env = pipeline.make_eval(setup.variant, **options) if config.in_evaluation else pipeline.make_train(**options)
-        self.ledger.follow(env)
+        self.stats_sync.attach(env)
 
         def first_seed() -> int | None:
             # By its first reset, a runner that was restored or restarted has been told how far training has come.
@@ -61,6 +81,15 @@ class Runner(ExtensibleEnvRunner):
         self.announce_new_env(env)
 
     def report_episode(self, summed_rewards: float, final_info: dict[str, Any]) -> float:
+        """Log the spec's metrics for a finished episode, and choose the return that RLlib logs.
+
+        Args:
+            summed_rewards: The sum of the rewards after the spec's scaling and normalization, which is not used.
+            final_info: The info of the episode's last step.
+
+        Returns:
+            The episode's raw return.
+        """
         window = math.ceil(self.config.metrics_num_episodes_for_smoothing / (self.config.num_env_runners or 1))
         for name in self.setup.plan.wiring.metrics:
             self.metrics.log_value(("metrics", name), float(final_info["metrics"][name]), window=max(1, window))

@@ -1,4 +1,8 @@
-"""Stable-Baselines3 and sb3-contrib: a native `VecEnv` pair, and checkpoints that carry their statistics."""
+"""Trains a pipeline with Stable-Baselines3 (SB3) or sb3-contrib.
+
+`make_pair` makes the training and eval `VecEnv`s. `save`, `SaveCheckpoint`, `load` and `load_model` keep a model and
+its normalization statistics in one file, and `to_policy` extracts both from a model in memory.
+"""
 
 from envspec.errors import EnvspecError
 

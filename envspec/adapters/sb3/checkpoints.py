@@ -1,4 +1,7 @@
-"""An SB3 model as a policy, and on disk with its statistics."""
+"""Turns an SB3 model into a `Policy`, and saves and loads it together with its normalization statistics.
+
+A checkpoint is SB3's own zip file with envspec's record added, so SB3's `load` still reads it.
+"""
 
 import importlib
 import io
@@ -9,10 +12,10 @@ import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 
+from envspec.adapters.sb3.conversion import SpaceConverter
 from envspec.adapters.sb3.env import SpecVecEnv, make_pair
 from envspec.adapters.sb3.models import takes_masks
-from envspec.adapters.sb3.view import View
-from envspec.adapters.sb3.wrappers import objection, wrappers_of
+from envspec.adapters.sb3.wrappers import reason_to_refuse, wrappers_of
 from envspec.errors import EnvspecError
 from envspec.files import PathLike
 from envspec.pipeline import Pipeline
@@ -20,6 +23,9 @@ from envspec.policy import Policy
 from envspec.stages.arrays import tree_map
 from envspec.stages.statistics import Stats
 from envspec.storage import Checkpoint, read_checkpoint, write_checkpoint
+from envspec.types import Array, ArrayTree
+
+_LstmState = tuple[np.ndarray, ...] | None
 
 
 def to_policy(model: BaseAlgorithm) -> tuple[Policy, Stats]:
@@ -34,8 +40,8 @@ def to_policy(model: BaseAlgorithm) -> tuple[Policy, Stats]:
     Raises:
         EnvspecError: The env is another, or is in a wrapper that changes observations or actions.
     """
-    env = _env_of(model)
-    return _policy(model, env.view), env.stats
+    env = _checked_env(model)
+    return _policy(model, env.converter), env.stats
 
 
 def save(model: BaseAlgorithm, path: PathLike) -> None:
@@ -48,10 +54,10 @@ def save(model: BaseAlgorithm, path: PathLike) -> None:
     Raises:
         EnvspecError: The env is another, or is in a wrapper that changes observations or actions.
     """
-    env, archive = _env_of(model), io.BytesIO()
+    env, archive = _checked_env(model), io.BytesIO()
     model.save(archive)
     options = {"module": type(model).__module__, "class": type(model).__qualname__, "steps_taken": env.steps_taken}
-    write_checkpoint(path, Checkpoint("sb3", options | env.view._asdict(), env.stats), archive)
+    write_checkpoint(path, Checkpoint("sb3", options | env.converter._asdict(), env.stats), archive)
 
 
 def load_model(path: PathLike, pipeline: Pipeline, num_envs: int = 1, **options: Any) -> BaseAlgorithm:
@@ -95,32 +101,38 @@ def load(path: PathLike, pipeline: Pipeline | None = None) -> tuple[Policy, Stat
     """
     checkpoint = read_checkpoint(path, pipeline.layout if pipeline else None, "sb3")
     # HER's replay buffer would want an env.
-    no_replay: Any = {"replay_buffer_class": None, "replay_buffer_kwargs": {}, "buffer_size": 1}
+    no_replay: dict[str, object] = {"replay_buffer_class": None, "replay_buffer_kwargs": {}, "buffer_size": 1}
     model = _algorithm(checkpoint).load(os.fspath(path), custom_objects=no_replay)
-    return _policy(model, View(*map(checkpoint.options.get, View._fields))), checkpoint.stats
+    return _policy(model, SpaceConverter(*map(checkpoint.options.get, SpaceConverter._fields))), checkpoint.stats
 
 
 class SaveCheckpoint(BaseCallback):
-    """Saves the model with its statistics. Give it to an eval callback as `callback_on_new_best`."""
+    """A callback that saves the model with its statistics. Give it to an eval callback as `callback_on_new_best`.
+
+    When training starts, it raises an `EnvspecError` if `save` would refuse the model.
+
+    Args:
+        path: The file, which each save overwrites.
+    """
 
     def __init__(self, path: PathLike) -> None:
         super().__init__()
         self._path = path
 
     def _init_callback(self) -> None:
-        _env_of(self.model)  # a refusal comes now, and not after the training that it would waste
+        _checked_env(self.model)  # a refusal comes now, and not after the training that it would waste
 
     def _on_step(self) -> bool:
         save(self.model, self._path)
         return True
 
 
-def _env_of(model: BaseAlgorithm) -> SpecVecEnv:
+def _checked_env(model: BaseAlgorithm) -> SpecVecEnv:
     env = model.get_env()
     if env is None or not isinstance(env.unwrapped, SpecVecEnv):
         raise EnvspecError("the model's env is not from envspec.adapters.sb3.make_pair, so its statistics are unknown")
     for wrapper in wrappers_of(env):
-        if reason := objection(wrapper):
+        if reason := reason_to_refuse(wrapper):
             raise EnvspecError(f"the env is wrapped in {reason}")
     return env.unwrapped
 
@@ -129,18 +141,18 @@ def _algorithm(checkpoint: Checkpoint) -> type[BaseAlgorithm]:
     return getattr(importlib.import_module(checkpoint.options["module"]), checkpoint.options["class"])
 
 
-def _policy(model: BaseAlgorithm, view: View) -> Policy:
+def _policy(model: BaseAlgorithm, converter: SpaceConverter) -> Policy:
     is_masked = takes_masks(model)
 
-    def act(obs: Any, mask: Any, key: Any, carry: Any) -> tuple[Any, Any]:
+    def act(obs: ArrayTree, mask: Array | None, key: object, carry: _LstmState) -> tuple[ArrayTree, _LstmState]:
         masks: dict[str, Any] = {"action_masks": np.asarray(mask)} if is_masked and mask is not None else {}
-        obs = tree_map(np.array, view.observation(obs))
+        inputs = tree_map(np.array, converter.observation(obs))
         # SB3 keeps a recurrent state with the lanes second.
-        action, state = model.predict(obs, _swapped(carry), deterministic=True, **masks)
-        return view.action(action), _swapped(state)
+        action, state = model.predict(inputs, _swap_first_axes(carry), deterministic=True, **masks)
+        return converter.action(action), _swap_first_axes(state)
 
     return Policy(act)
 
 
-def _swapped(state: Any) -> Any:
+def _swap_first_axes(state: _LstmState) -> _LstmState:
     return tree_map(lambda values: values.swapaxes(0, 1), state)

@@ -1,26 +1,32 @@
-"""The host engine as SB3's `VecEnv`."""
+"""Presents the host engine as an SB3 `VecEnv`.
+
+The engine already steps a batch, resets it and normalizes it, so no `DummyVecEnv`, `Monitor` or `VecNormalize` is
+needed. This module converts its results to SB3's conventions, and has `models` check the model that starts to learn.
+"""
 
 import time
 from collections.abc import Sequence
 from operator import itemgetter
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from gymnasium.vector import AutoresetMode
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvObs, VecEnvStepReturn
 
-from envspec.adapters.groups import key_of, pick, warn_of_critic
+from envspec.adapters.groups import group_key, select_group, warn_if_actor_sees_critic
 from envspec.adapters.resuming import resumed_seed
 from envspec.adapters.sb3 import models
-from envspec.adapters.sb3.hindsight import GOALS, Hindsight
-from envspec.adapters.sb3.view import View, from_zero
+from envspec.adapters.sb3.conversion import SpaceConverter, zero_based
+from envspec.adapters.sb3.hindsight import GOALS, HindsightRewards
 from envspec.compat import sb3 as compat
 from envspec.engines.host.vector import HostEnv
 from envspec.errors import EnvspecError
 from envspec.pipeline import Pipeline
 from envspec.stages.arrays import tree_map
 from envspec.stages.statistics import Stats
+from envspec.types import ArrayTree
 
 
 def make_pair(
@@ -51,36 +57,53 @@ def make_pair(
         EnvspecError: The kind is not gymnasium, or there is no such variant or group.
     """
     pipeline._require_engine("Stable-Baselines3", on_host=True)
-    warn_of_critic(pipeline.layout, group, "SB3")
-    group = key_of(pipeline.layout, group)
+    warn_if_actor_sees_critic(pipeline.layout, group, "SB3")
+    group = group_key(pipeline.layout, group)
     pair = pipeline.make_pair(num_envs, num_eval_envs, variant, autoreset_mode=AutoresetMode.SAME_STEP, **options)
     return SpecVecEnv(pipeline, pair[0], group), SpecVecEnv(pipeline, pair[1], group)
 
 
 class SpecVecEnv(VecEnv):
-    """A spec's env in SB3's conventions. When a model starts to learn on it, it refuses one that would undo the spec.
+    """A spec's env in SB3's conventions. When a model starts to learn, it refuses one that would undo the spec.
+
+    Args:
+        pipeline: The pipeline that made `env`.
+        env: The vector env to wrap.
+        group: The key of the observation group to show, or None for the whole observation.
 
     Attributes:
-        view: What SB3 is shown of the spec's observations and actions.
-        steps_taken: The steps of all lanes, with those of the runs that this one resumes.
+        converter: Converts observations and actions between the spec's spaces and those that SB3 sees.
+        steps_taken: The steps of all lanes, including those of the runs that this one resumes.
         last_infos: Each lane's info from the latest reset or step.
     """
 
     def __init__(self, pipeline: Pipeline, env: HostEnv, group: str | None) -> None:
-        self._pipeline, self._env, self._batch, self._began = pipeline, env, env._batch, time.time()
-        self.view = View.of(env.single_observation_space, env.single_action_space, group)
+        self._pipeline, self._env, self._batch, self._start_time = pipeline, env, env._batch, time.time()
+        self.converter = SpaceConverter.of(env.single_observation_space, env.single_action_space, group)
         self.steps_taken = self._resumed_after = 0
-        self.last_infos: list[dict[str, Any]] = [{} for _ in range(env.num_envs)]
-        self._hindsight: Hindsight | None = None
-        seen = pick(env.single_observation_space, group)
-        super().__init__(env.num_envs, from_zero(seen), from_zero(env.single_action_space))
+        self.last_infos: list[dict[str, object]] = [{} for _ in range(env.num_envs)]
+        self._hindsight: HindsightRewards | None = None
+        seen = select_group(env.single_observation_space, group)
+        super().__init__(env.num_envs, zero_based(seen), zero_based(env.single_action_space))
         self.metadata = env.metadata | self.metadata
 
     @property
     def stats(self) -> Stats:
+        """The current normalization statistics."""
         return self._env.stats
 
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
+        """Set the seed for the next reset. A model that is being loaded gets other episodes than in its first run.
+
+        Args:
+            seed: The seed, or None for a random one.
+
+        Returns:
+            SB3's seed for each lane. Only the first is used, and it seeds all of the lanes.
+
+        Raises:
+            EnvspecError: If the calling model uses HER, and the spec's rewards cannot be relabelled.
+        """
         self._resumed_after = 0
         if model := compat.model_being_set_up(self):  # it is new, or `load` has brought back its old seed
             self.resume_after(model.num_timesteps)
@@ -88,41 +111,71 @@ class SpecVecEnv(VecEnv):
         return super().seed(seed)
 
     def resume_after(self, steps: int) -> None:
-        """Go on from an earlier run of so many steps: the seed that is set gives other episodes than it gave there."""
+        """Continue an earlier run, so that the same seed gives other episodes than it gave there.
+
+        Args:
+            steps: The number of steps that the earlier run took, over all lanes.
+        """
         self.steps_taken = self._resumed_after = steps
 
-    def reset(self) -> Any:
+    def reset(self) -> VecEnvObs:
+        """Start an episode in every lane, with the seed and the options that were set since the last reset.
+
+        Returns:
+            The first observations. Their infos are in `reset_infos`.
+
+        Raises:
+            EnvspecError: If the model that is starting to learn would undo the spec, or if only some lanes' options
+                have `tasks`.
+        """
         if model := compat.model_starting_to_learn(self):
-            models.require_sound(model, self._batch.plan)
+            models.check_model(model, self._batch.plan)
             self._prepare_hindsight(models.uses_hindsight(model))
-        by_lane, pins = [dict(own) for own in compat.pending_options(self)], {}
-        if any("tasks" in own for own in by_lane):
-            if not all("tasks" in own for own in by_lane):
+        lane_options, batch_options = [dict(own) for own in compat.pending_options(self)], {}
+        if any("tasks" in own for own in lane_options):
+            if not all("tasks" in own for own in lane_options):
                 raise EnvspecError("only some lanes' options have `tasks`; give it to all of them, or to none")
-            given = [own.pop("tasks") for own in by_lane]  # SB3 copies a single dict to every lane
-            pins["tasks"] = given[0] if np.ndim(given[0]) else given
+            given = [own.pop("tasks") for own in lane_options]  # SB3 copies a single dict to every lane
+            batch_options["tasks"] = given[0] if np.ndim(given[0]) else given
         # SB3 hands out seed + lane, which neighbouring runs would share. The first is enough.
-        obs = self._batch.reset(resumed_seed(compat.pending_seeds(self)[0], self._resumed_after), pins, by_lane)
+        obs = self._batch.reset(
+            resumed_seed(compat.pending_seeds(self)[0], self._resumed_after), batch_options, lane_options
+        )
         compat.clear_pending(self)
         self.reset_infos = self._batch.lane_infos()
         self.last_infos = list(self.reset_infos)
-        return self.view.observation(obs)
+        return self._for_sb3(obs)
 
     def step_async(self, actions: np.ndarray) -> None:
-        self._actions = self.view.action(actions)
+        """Store the actions for `step_wait`, which does the work.
 
-    def step_wait(self) -> Any:
+        Args:
+            actions: An action for each lane.
+        """
+        self._actions = self.converter.action(actions)
+
+    def step_wait(self) -> VecEnvStepReturn:
+        """Step every lane, and start a new episode in those that end.
+
+        Returns:
+            The observations, rewards, dones and infos. Where an episode ended, the observation is the first of the next
+            one, and the info has `terminal_observation`, the spec's metrics, and the raw return under `episode`.
+
+        Raises:
+            EnvspecError: If an action does not fit the action space, on a fault for which the spec asks for an error,
+                or if HER's recomputed rewards disagree with the real ones.
+        """
         batch, nans = self._batch, self._batch.errors["nan"].copy()
         step = batch.step(self._actions, AutoresetMode.SAME_STEP)
         self.steps_taken += self.num_envs
         infos = batch.lane_infos()
-        last_words = batch.notes(step.ended) | batch.summary(step.ended) if step.done else {}
+        final_infos = batch.notes(step.ended) | batch.summary(step.ended) if step.done else {}
         for row in step.done:
-            own = tree_map(itemgetter(row), last_words)
-            seconds = round(time.time() - self._began, 6)
+            own = tree_map(itemgetter(row), final_infos)
+            seconds = round(time.time() - self._start_time, 6)
             self.reset_infos[row] = infos[row]
             infos[row] = step.final_infos[row] | own
-            infos[row]["terminal_observation"] = tree_map(itemgetter(row), self.view.observation(step.final_obs))
+            infos[row]["terminal_observation"] = tree_map(itemgetter(row), self.converter.observation(step.final_obs))
             infos[row]["episode"] = {"r": float(own["episode_return"]), "l": int(own["episode_length"]), "t": seconds}
         for info, truncated in zip(infos, step.truncated.tolist(), strict=True):
             info["TimeLimit.truncated"] = truncated
@@ -130,36 +183,91 @@ class SpecVecEnv(VecEnv):
             # A step that ends in NaN pays nothing, whatever its goals.
             self._check_rewards(self._hindsight, step.obs, step.reward, infos, batch.errors["nan"] == nans)
         self.last_infos = infos
-        return self.view.observation(step.obs), step.reward.astype(np.float32), step.terminated | step.truncated, infos
+        return self._for_sb3(step.obs), step.reward.astype(np.float32), step.terminated | step.truncated, infos
 
     def has_attr(self, attr_name: str) -> bool:
+        """Tell whether the single envs have an attribute.
+
+        Args:
+            attr_name: The attribute's name.
+
+        Returns:
+            Whether they have it. `action_masks` also exists whenever the spec has `actions.mask`.
+        """
         return self._has_masks(attr_name) or super().has_attr(attr_name)
 
-    def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        """Read an attribute of the single envs.
+
+        Args:
+            attr_name: The attribute's name.
+            indices: The lanes, or None for all.
+
+        Returns:
+            The value in each of those lanes.
+        """
         return self._batch.ask("get", compat.chosen_lanes(self, indices), attr_name)
 
-    def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
+    def set_attr(self, attr_name: str, value: object, indices: VecEnvIndices = None) -> None:
+        """Set an attribute of the single envs.
+
+        Args:
+            attr_name: The attribute's name.
+            value: The value, which is the same for each lane.
+            indices: The lanes, or None for all.
+        """
         self._batch.ask("set", compat.chosen_lanes(self, indices), attr_name, value)
 
-    def env_method(self, method_name: str, *args: Any, indices: Any = None, **kwargs: Any) -> list[Any]:
+    def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> list[object]:
+        """Call a method of the single envs.
+
+        `action_masks` returns the spec's mask if it has one. With HER, `compute_reward` takes goals and returns rewards
+        as the model sees them.
+
+        Args:
+            method_name: The method's name.
+            *args: The method's arguments.
+            indices: The lanes, or None for all.
+            **kwargs: The method's keyword arguments.
+
+        Returns:
+            The result in each of those lanes.
+
+        Raises:
+            EnvspecError: If HER calls a `compute_reward` that depends on a lane's draws.
+        """
         if self._has_masks(method_name):
             return list(self._batch.lanes.episode.mask[list(compat.chosen_lanes(self, indices))])  # type: ignore[index]
         if method_name == "compute_reward" and self._hindsight and len(args) >= len(GOALS):
-            args = (*map(self._hindsight.for_env, args[: len(GOALS)]), *args[len(GOALS) :])
+            args = (*map(self._hindsight.goals_for_env, args[: len(GOALS)]), *args[len(GOALS) :])
             self._hindsight.require_same_in_all_lanes(*args, **kwargs)
             rewards = self._batch.ask("call", compat.chosen_lanes(self, indices), method_name, args, kwargs)
-            return list(map(self._hindsight.for_trainer, rewards))
+            return list(map(self._hindsight.scale_rewards, rewards))
         return self._batch.ask("call", compat.chosen_lanes(self, indices), method_name, args, kwargs)
 
-    def env_is_wrapped(self, wrapper_class: type, indices: Any = None) -> list[bool]:
+    def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
+        """Answer SB3's question about the single envs' wrappers.
+
+        Args:
+            wrapper_class: The wrapper to look for.
+            indices: The lanes, or None for all.
+
+        Returns:
+            For each of those lanes, True for `Monitor` and False for any other class.
+        """
         # Like a Monitor, this env reports raw returns.
         return [wrapper_class is Monitor for _ in compat.chosen_lanes(self, indices)]
 
     def get_images(self) -> Sequence[np.ndarray | None]:
+        """Return a rendered frame for each lane."""
         return self._env.render()
 
     def close(self) -> None:
+        """Close the single envs, and any worker processes."""
         self._env.close()
+
+    def _for_sb3(self, obs: ArrayTree) -> VecEnvObs:
+        return cast("VecEnvObs", self.converter.observation(obs))  # the host engine's arrays are NumPy's
 
     def _has_masks(self, name: str) -> bool:
         return name == "action_masks" and self._batch.plan.wiring.mask is not None
@@ -168,14 +276,19 @@ class SpecVecEnv(VecEnv):
         self._hindsight = None
         if is_used:
             own_space = self.get_attr("observation_space", [0])[0]
-            self._hindsight = Hindsight(self._pipeline, self._batch.plan, self.view.group, own_space)
+            self._hindsight = HindsightRewards(self._pipeline, self._batch.plan, self.converter.group, own_space)
 
     def _check_rewards(
-        self, hindsight: Hindsight, obs: Any, rewards: np.ndarray, infos: list[dict[str, Any]], lanes: np.ndarray
+        self,
+        hindsight: HindsightRewards,
+        obs: ArrayTree,
+        rewards: np.ndarray,
+        infos: list[dict[str, Any]],
+        lanes: np.ndarray,
     ) -> None:
         if not (rows := np.flatnonzero(lanes).tolist()):
             return
         seen = [infos[row].get("terminal_observation") or tree_map(itemgetter(row), obs) for row in rows]
-        goals = [hindsight.for_env(np.stack([own[name] for own in seen])) for name in GOALS]
+        goals = [hindsight.goals_for_env(np.stack([own[name] for own in seen])) for name in GOALS]
         (recomputed,) = self._batch.ask("call", [0], "compute_reward", (*goals, [infos[row] for row in rows]), {})
-        hindsight.require_same_as_steps(hindsight.for_trainer(np.asarray(recomputed)), rewards[rows])
+        hindsight.require_same_as_steps(hindsight.scale_rewards(np.asarray(recomputed)), rewards[rows])

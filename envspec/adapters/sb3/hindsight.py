@@ -1,12 +1,12 @@
-"""Hindsight experience replay (HER) on a spec.
+"""Makes hindsight experience replay (HER) compute the rewards that the spec's env would have given.
 
 HER puts a later `achieved_goal` in the place of `desired_goal`, and asks the first lane's `compute_reward` for the
-reward. That knows nothing of the spec, so what the spec does to goals and rewards is undone, redone or refused.
+reward. That method knows nothing of the spec. So `SpecVecEnv` uses this module to undo the spec's offset and scale on
+the goals, to apply its scale to the rewards, and to refuse whatever cannot be undone.
 """
 
 from collections.abc import Iterator
 from contextlib import closing
-from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -22,20 +22,29 @@ _PROBE_LANES, _PROBE_BATCHES = 8, 4
 _TOLERATED_MISMATCHES = 2
 
 
-class Hindsight:
-    """Relabels rewards as the spec's env would have given them.
+class HindsightRewards:
+    """Converts the goals and the rewards of `compute_reward`, and checks that its results can be trusted.
+
+    Args:
+        pipeline: The spec to train on.
+        plan: The training plan.
+        group: The `group` that `make_pair` was given.
+        env_space: The observation space of the single env, before the spec's `observations`.
+
+    Attributes:
+        checks_steps: Whether the rewards of real steps must be passed to `require_same_as_steps`.
 
     Raises:
-        EnvspecError: The spec has a key with which that cannot be done.
+        EnvspecError: If the spec changes goals or rewards in a way that cannot be reproduced.
     """
 
-    def __init__(self, pipeline: Pipeline, plan: Plan, group: str | None, env_space: spaces.Space[Any]) -> None:
+    def __init__(self, pipeline: Pipeline, plan: Plan, group: str | None, env_space: spaces.Space[object]) -> None:
         self._pipeline, self._plan = pipeline, plan
         has_own_goals = isinstance(env_space, spaces.Dict) and all(name in env_space.spaces for name in GOALS)
-        if lines := list(_refusals(plan, group, has_own_goals)):
-            raise self._refusal(*lines)
+        if lines := list(_spec_errors(plan, group, has_own_goals)):
+            raise self._error(*lines)
         goal = plan.layout.group("desired_goal")
-        self._offset, self._scale = _calibration(goal)
+        self._offset, self._scale = _offset_and_scale(goal)
         self._shape = env_space["desired_goal"].shape if has_own_goals else goal.shape  # type: ignore[index]
         # What a wrapper does to rewards or goals shows only in the steps.
         self.checks_steps = bool(pipeline._program.spec.wrappers) or not has_own_goals
@@ -43,8 +52,15 @@ class Hindsight:
         is_varied = any(edit.field.startswith("attr.") for edit in plan.edits) or (plan.tasks and plan.tasks.objects)
         self._batches_to_probe = _PROBE_BATCHES if is_varied else 0
 
-    def for_env(self, goals: np.ndarray) -> np.ndarray:
-        """Goals as the policy sees them, back in the form that `compute_reward` takes."""
+    def goals_for_env(self, goals: np.ndarray) -> np.ndarray:
+        """Undo the spec's offset, scale and flattening.
+
+        Args:
+            goals: One goal or a batch of them, as the policy sees them.
+
+        Returns:
+            The goals in the form that `compute_reward` takes.
+        """
         shape = self._plan.layout.group("desired_goal").shape
         lanes = np.shape(goals)[: np.ndim(goals) - len(shape)]
         if self._offset.any() or (self._scale != 1).any():
@@ -53,12 +69,33 @@ class Hindsight:
             return goals
         return np.reshape(goals, (*lanes, *self._shape))
 
-    def for_trainer(self, rewards: np.ndarray) -> np.ndarray:
-        """The env's rewards, as training's steps give them."""
+    def scale_rewards(self, rewards: np.ndarray) -> np.ndarray:
+        """Apply the spec's `rewards.scale`.
+
+        Args:
+            rewards: What `compute_reward` returned.
+
+        Returns:
+            The rewards as training's steps give them.
+        """
         return rewards * self._plan.rewards.scale
 
-    def require_same_in_all_lanes(self, achieved: np.ndarray, desired: np.ndarray, *rest: Any, **options: Any) -> None:
-        """Try HER's first goals on lanes with other draws, as it asks one lane on behalf of all."""
+    def require_same_in_all_lanes(
+        self, achieved: np.ndarray, desired: np.ndarray, *rest: object, **options: object
+    ) -> None:
+        """Check that `compute_reward` does not depend on a lane's draws, since HER asks one lane on behalf of all.
+
+        Only the first few calls are checked, on a separate env, and only if the spec draws attributes or tasks.
+
+        Args:
+            achieved: The achieved goals, in the env's form.
+            desired: The desired goals, in the env's form.
+            *rest: The other arguments of `compute_reward`.
+            **options: Its keyword arguments.
+
+        Raises:
+            EnvspecError: If lanes with different draws give different rewards.
+        """
         if not self._batches_to_probe:
             return
         with closing(self._pipeline.make_train(_PROBE_LANES)) as probe:
@@ -67,28 +104,36 @@ class Hindsight:
         if not np.allclose(rewards, rewards[0]):
             terms = [f"randomize.{edit.name}" for edit in self._plan.edits if edit.field.startswith("attr.")]
             terms += ["tasks.from"] if self._plan.tasks and self._plan.tasks.objects else []
-            raise self._refusal(
+            raise self._error(
                 f"compute_reward depends on what is drawn ({listing(terms)}), and HER would use one lane's present "
                 "value for all episodes; remove the term, or let compute_reward read it from the info"
             )
         self._batches_to_probe -= 1
 
     def require_same_as_steps(self, recomputed: np.ndarray, rewards: np.ndarray) -> None:
-        """Compare the rewards of real steps with those that `compute_reward` gives for their goals."""
+        """Check that `compute_reward` agrees with the rewards of real steps.
+
+        Args:
+            recomputed: What it gives for the goals of those steps, after `scale_rewards`.
+            rewards: The rewards that the steps gave.
+
+        Raises:
+            EnvspecError: If they have differed more often than rounding can explain.
+        """
         wrong = ~np.isclose(np.ravel(recomputed), rewards, rtol=1e-3, atol=1e-5)
         self._mismatches += int(wrong.sum())
         if wrong.any() and self._mismatches > _TOLERATED_MISMATCHES:
-            raise self._refusal(
+            raise self._error(
                 f"a step paid {rewards[wrong][0]:g}, and compute_reward gives {np.ravel(recomputed)[wrong][0]:g} for "
                 "its goals; if one of the spec's `wrappers` changes rewards or goals, give it a compute_reward to match"
             )
 
-    def _refusal(self, *lines: str) -> EnvspecError:
+    def _error(self, *lines: str) -> EnvspecError:
         heading = f"HER cannot relabel the rewards of {self._pipeline.name}:"
         return EnvspecError(heading + "".join(f"\n  {line}" for line in lines))
 
 
-def _refusals(plan: Plan, group: str | None, has_own_goals: bool) -> Iterator[str]:
+def _spec_errors(plan: Plan, group: str | None, has_own_goals: bool) -> Iterator[str]:
     if plan.rewards.normalize:
         yield "rewards.normalize divides each reward by a statistic of its own moment; use rewards.scale"
     if plan.action_repeat > 1:
@@ -101,13 +146,13 @@ def _refusals(plan: Plan, group: str | None, has_own_goals: bool) -> Iterator[st
     else:
         goals = [plan.layout.group(name) for name in GOALS]
         for goal in goals:
-            yield from _goal_refusals(plan, goal, has_own_goals)
-        if not all(map(np.array_equal, *map(_calibration, goals))):
+            yield from _goal_errors(plan, goal, has_own_goals)
+        if not all(map(np.array_equal, *map(_offset_and_scale, goals))):
             yield "achieved_goal cannot stand in for desired_goal; give both the same width, `offset` and `scale`"
-        yield from _stale_terms(plan)
+        yield from _stale_term_errors(plan)
 
 
-def _goal_refusals(plan: Plan, goal: GroupLayout, has_own_goals: bool) -> Iterator[str]:
+def _goal_errors(plan: Plan, goal: GroupLayout, has_own_goals: bool) -> Iterator[str]:
     here = f"observations.{goal.name}"
     if goal.normalize:
         yield f"{here}.normalize moves with the statistics, and stored goals do not; use `offset` and `scale`"
@@ -126,8 +171,8 @@ def _goal_refusals(plan: Plan, goal: GroupLayout, has_own_goals: bool) -> Iterat
             yield f"{here} is not the env's {name}, whole and in its order; give it that as its one term"
 
 
-def _stale_terms(plan: Plan) -> Iterator[str]:
-    """HER rewrites one key of the observation, so a copy of the goal under another would contradict it."""
+def _stale_term_errors(plan: Plan) -> Iterator[str]:
+    """Find the terms that would contradict a relabelled goal, since HER rewrites only one key of the observation."""
     desired = set(_values_read(plan, plan.layout.group("desired_goal")))
     for group in (group for group in plan.layout.groups if group.name not in GOALS):
         if not desired.isdisjoint(_values_read(plan, group)) or any(t.frame_of == "desired_goal" for t in group.terms):
@@ -137,7 +182,7 @@ def _stale_terms(plan: Plan) -> Iterator[str]:
 
 
 def _values_read(plan: Plan, group: GroupLayout) -> list[tuple[str, int]]:
-    """Each of the env's values that a group reads, as its channel and its index there."""
+    """List the env's values that a group reads, each as its channel and its index there."""
     channels = plan.wiring.channels
     feeds = [feed for term in group.terms for feed in plan.wiring.feeds.get((group.name, term.name), ())]
     return [
@@ -148,8 +193,8 @@ def _values_read(plan: Plan, group: GroupLayout) -> list[tuple[str, int]]:
     ]
 
 
-def _calibration(goal: GroupLayout) -> tuple[np.ndarray, np.ndarray]:
-    """The offset and the scale of each value."""
+def _offset_and_scale(goal: GroupLayout) -> tuple[np.ndarray, np.ndarray]:
+    """Return the offset and the scale of each value of a goal."""
     offsets = [np.broadcast_to(term.offset or 0.0, term.width) for term in goal.terms]
     scales = [np.broadcast_to(term.scale or 1.0, term.width) for term in goal.terms]
     return np.concatenate(offsets), np.concatenate(scales)

@@ -1,0 +1,190 @@
+"""Keeps the normalization statistics the same in all of RLlib's env runners.
+
+Each runner's env normalizes by itself, and so learns only from its own samples. RLlib regularly merges the state of
+every runner's connectors on the driver and sends the result back. `StatsSync` is a connector whose state is the
+statistics, so that they travel the same way, and are saved in RLlib's checkpoints too.
+"""
+
+import uuid
+from typing import TypedDict
+
+import numpy as np
+from ray.rllib.algorithms.algorithm import Algorithm
+from ray.rllib.connectors.connector_v2 import ConnectorV2
+
+from envspec.compat.rllib import set_checkpoint_name
+from envspec.engines.host.vector import HostEnv
+from envspec.plan.changes import require_same_layout
+from envspec.stages import statistics
+from envspec.stages.statistics import Moments, Stats
+
+
+class SyncState(TypedDict):
+    """The state of a `StatsSync`. Checkpoints store it, so its keys must not change.
+
+    Attributes:
+        stats: The statistics as this runner has them.
+        counted: By runner id, the number of the last update that the driver has merged.
+        author: This runner's id.
+        entries: This runner's updates that the driver is not yet known to have merged, by number.
+    """
+
+    stats: Stats
+    counted: dict[str, int]
+    author: str
+    entries: dict[int, Stats]
+
+
+class StatsSync(ConnectorV2):
+    """A connector that carries an env's statistics between runners, and leaves the data unchanged.
+
+    A remote runner reports its new samples as numbered updates, and keeps each until the driver's state shows that it
+    has been merged. So every sample counts once, however often or late RLlib merges.
+
+    Args:
+        stats: The statistics to start from.
+        reports: Whether to report the env's new samples to the driver, as a remote training runner must.
+    """
+
+    def __init__(self, stats: Stats, reports: bool = False) -> None:
+        super().__init__()
+        self._env: HostEnv | None = None
+        self._stats = stats  # the env's, when they were last read or written
+        self._reports, self._runner_id, self._update_count = reports, uuid.uuid4().hex, 0
+        self._updates: dict[int, Stats] = {}
+        self._counted: dict[str, int] = {}  # by runner id, the number of the last update that `_stats` includes
+
+    def __call__(self, *, batch: dict[str, object], **kwargs: object) -> dict[str, object]:
+        """Return the batch as it is."""
+        return batch
+
+    @property
+    def stats(self) -> Stats:
+        """The current statistics, including the samples that the env has seen since the last sync."""
+        self._read_env()
+        return self._stats
+
+    def attach(self, env: HostEnv) -> None:
+        """Read and write an env's statistics from now on.
+
+        Args:
+            env: The runner's env. It must have been made with this connector's `stats`.
+        """
+        self._env = env
+
+    def get_state(self, *args: object, **kwargs: object) -> SyncState:
+        """Collect the state for a merge or a checkpoint.
+
+        Args:
+            *args: RLlib's choice of components, which is ignored.
+            **kwargs: Also ignored.
+
+        Returns:
+            The statistics, and the updates that are still to be merged.
+        """
+        stats = self.stats
+        return {
+            "stats": stats,
+            "counted": dict(self._counted),
+            "author": self._runner_id,
+            "entries": dict(self._updates),
+        }
+
+    def set_state(self, state: SyncState) -> None:
+        """Take over the statistics of the driver or of a checkpoint, and add this runner's unmerged updates to them.
+
+        Args:
+            state: What `get_state` or `merge_states` returned.
+
+        Raises:
+            EnvspecError: If the statistics belong to another layout.
+        """
+        require_same_layout("these statistics", state["stats"].layout, self._stats.layout)
+        self._read_env()
+        self._counted = dict(state["counted"])
+        self._updates = self._uncounted(self._runner_id, self._updates)
+        self._write(state["stats"], list(self._updates.values()))
+
+    def merge_states(self, states: list[SyncState]) -> SyncState:
+        """Add the other runners' updates to the driver's statistics, skipping those that are already merged.
+
+        Args:
+            states: The state of each remote runner.
+
+        Returns:
+            The driver's new state.
+        """
+        for state in states:
+            if updates := self._uncounted(state["author"], state["entries"]):
+                self._counted[state["author"]] = max(updates)
+                self._write(self.stats, list(updates.values()))
+        return self.get_state()
+
+    def _uncounted(self, runner_id: str, updates: dict[int, Stats]) -> dict[int, Stats]:
+        return {number: update for number, update in updates.items() if number > self._counted.get(runner_id, 0)}
+
+    def _read_env(self) -> None:
+        """Take the env's current statistics and, in a runner that reports, record the new samples as an update."""
+        if self._env is None or self._env.stats is self._stats:
+            return
+        if self._reports:
+            self._update_count += 1
+            self._updates[self._update_count] = _combined(self._env.stats, self._stats, sign=-1)
+        self._stats = self._env.stats
+
+    def _write(self, stats: Stats, updates: list[Stats]) -> None:
+        # A checkpoint may come from a spec that differs in whether it normalizes rewards.
+        stats = Stats(stats.observations, stats.returns or self._stats.returns, self._stats.layout)
+        for update in updates:
+            stats = _combined(stats, update)
+        if self._env is not None:
+            self._env.stats = stats
+            stats = self._env.stats
+        self._stats = stats
+
+
+# Released checkpoints keep the statistics under this name.
+set_checkpoint_name(StatsSync, "Ledger")
+
+
+def _combined(stats: Stats, other: Stats, sign: int = 1) -> Stats:
+    """Add the samples of `other`, or remove them if `sign` is -1. Chan's update holds for a negative count too."""
+
+    def combine(old: Moments, new: Moments) -> Moments:
+        if old.count + sign * new.count == 0:
+            return Moments.of(old.mean, old.variance, 0)
+        merged = statistics.merge(old, sign * new.count, new.mean, new.variance)
+        return Moments.of(merged.mean, np.maximum(merged.variance, 0), merged.count)
+
+    observations = {name: combine(old, other.observations[name]) for name, old in stats.observations.items()}
+    returns = combine(stats.returns, other.returns) if stats.returns and other.returns else stats.returns
+    return Stats(observations, returns, stats.layout)
+
+
+def merge_runner_stats(algorithm: Algorithm) -> StatsSync:
+    """Merge the statistics of all training runners now. RLlib itself merges only after it has evaluated.
+
+    Args:
+        algorithm: An algorithm that was built from a config of `configure`.
+
+    Returns:
+        The driver's connector, which then holds the merged statistics.
+    """
+    local: StatsSync = algorithm.env_runner.stats_sync
+    runners = algorithm.env_runner_group
+    local.merge_states(runners.foreach_env_runner(lambda runner: runner.stats_sync.get_state(), local_env_runner=False))
+    return local
+
+
+def share_with_evaluation(*, algorithm: Algorithm, **kwargs: object) -> None:
+    """Send the training statistics to the evaluation runners, as an `on_evaluate_start` callback.
+
+    RLlib itself sends no connector state to a local evaluation runner.
+
+    Args:
+        algorithm: The algorithm that is about to evaluate.
+        **kwargs: The callback's other arguments, which are ignored.
+    """
+    is_sampling = algorithm.config.evaluation_parallel_to_training
+    state = (algorithm.env_runner.stats_sync if is_sampling else merge_runner_stats(algorithm)).get_state()
+    algorithm.eval_env_runner_group.foreach_env_runner(lambda runner: runner.stats_sync.set_state(state))

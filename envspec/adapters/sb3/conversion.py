@@ -1,0 +1,103 @@
+"""Converts observations and actions between a spec's spaces and those that SB3 sees.
+
+SB3 sees one group or all of them, with discrete values counted from 0, because it ignores the `start` of a discrete
+space in its actions and in its one-hot observations. The env and the trained policy use the same conversion.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from envspec.adapters.groups import select_group
+from envspec.types import ArrayTree
+
+Start = int | list[int] | dict[str, "Start"] | None
+"""The first value of a discrete space, by key for a dict of them. None where all is counted from 0."""
+
+
+class SpaceConverter(NamedTuple):
+    """The conversion for one spec. It is plain data, which a checkpoint stores under these field names.
+
+    Attributes:
+        group: The key of the observation group to show, or None for the whole observation.
+        observation_start: The first values of the discrete observations in that group.
+        action_start: The first values of the discrete actions.
+    """
+
+    group: str | None
+    observation_start: Start = None
+    action_start: Start = None
+
+    @classmethod
+    def of(
+        cls, observations: spaces.Space[object], actions: spaces.Space[object], group: str | None
+    ) -> "SpaceConverter":
+        """Derive the conversion from a spec's spaces.
+
+        Args:
+            observations: The space of one lane's observation.
+            actions: The space of one lane's action.
+            group: The key of the group to show, or None for the whole observation.
+
+        Returns:
+            The converter.
+        """
+        return cls(group, _start_of(select_group(observations, group)), _start_of(actions))
+
+    def observation(self, obs: ArrayTree) -> ArrayTree:
+        """Convert observations for SB3.
+
+        Args:
+            obs: A batch of the spec's observations. A runtime may give the chosen group by itself.
+
+        Returns:
+            The chosen group, with discrete values counted from 0.
+        """
+        return _shifted(select_group(obs, self.group) if isinstance(obs, dict) else obs, self.observation_start, -1)
+
+    def action(self, action: ArrayTree) -> ArrayTree:
+        """Convert actions for the spec's env.
+
+        Args:
+            action: A batch of SB3's actions.
+
+        Returns:
+            The actions, with discrete values counted from the `start` of the spec's space.
+        """
+        return _shifted(action, self.action_start, 1)
+
+
+def zero_based(space: spaces.Space[object]) -> spaces.Space[object]:
+    """Convert a space for SB3.
+
+    Args:
+        space: An observation space or an action space.
+
+    Returns:
+        The same space, with every discrete part starting at 0.
+    """
+    if _start_of(space) is None:
+        return space
+    if isinstance(space, spaces.Dict):
+        return spaces.Dict([(key, zero_based(part)) for key, part in space.items()])
+    if isinstance(space, spaces.MultiDiscrete):
+        return spaces.MultiDiscrete(space.nvec)
+    assert isinstance(space, spaces.Discrete)
+    return spaces.Discrete(int(space.n))
+
+
+def _start_of(space: spaces.Space[object]) -> Start:
+    if isinstance(space, spaces.Dict):
+        return {key: start for key, part in space.items() if (start := _start_of(part)) is not None} or None
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete) and np.any(space.start):
+        return np.asarray(space.start).tolist()
+    return None
+
+
+def _shifted(values: ArrayTree, start: Start, sign: int) -> ArrayTree:
+    if isinstance(start, dict):
+        assert isinstance(values, Mapping)
+        return {key: _shifted(part, start.get(key), sign) for key, part in values.items()}
+    return values if start is None else np.asarray(values) + sign * np.asarray(start)
