@@ -1,4 +1,9 @@
-"""Writes an episode's draws into one Gymnasium env: into its attributes, and into its MuJoCo model."""
+"""Writes an episode's draws into one Gymnasium env: into its attributes, and into its MuJoCo model.
+
+Each `Lane` keeps an `EnvEditor`, which hands the model's fields on to a `ModelEditor`. A draw is written before the
+env's reset, so that the first observation shows it. A reset can do anything to the env, so the editor also checks
+afterwards that the draw is still there.
+"""
 
 from operator import attrgetter
 from typing import NamedTuple, TypeAlias
@@ -33,12 +38,18 @@ class _Written(NamedTuple):
 
 
 def owner_of(env: GymEnv, path: str) -> tuple[object, str]:
-    """Return the object that holds a dotted attribute, and the attribute's own name.
+    """Find the object that holds a dotted attribute.
 
-    The path starts at the env itself if that has it, and else at the innermost wrapper that does.
+    Args:
+        env: The env, with or without wrappers.
+        path: The attribute, such as "settings.gain". It starts at the env itself if that has it, and else at the
+            innermost wrapper that does.
+
+    Returns:
+        The object, and the last name of the path.
 
     Raises:
-        Mistake: If no layer has it.
+        Mistake: If no layer has the first name of the path.
     """
     *parents, name = path.split(".")
     first = path.partition(".")[0]
@@ -50,7 +61,14 @@ def owner_of(env: GymEnv, path: str) -> tuple[object, str]:
 
 
 def numeric_attributes(env: GymEnv) -> list[str]:
-    """Return the names of the public attributes of an env and its wrappers that are plain numbers."""
+    """List the attributes that a spec is likely to draw, for hints and for a starter spec.
+
+    Args:
+        env: The env, with or without wrappers.
+
+    Returns:
+        The names of the public attributes of the env and its wrappers that are plain numbers.
+    """
     return [
         key
         for layer in layers(env)
@@ -66,6 +84,11 @@ class EnvEditor:
     """
 
     def __init__(self, env: GymEnv) -> None:
+        """Prepare to edit an env. Nothing is written yet.
+
+        Args:
+            env: The env in its wrappers, with its nominal values.
+        """
         self._env, self._inner = env, env.unwrapped
         self._derived = known_attributes(self._inner).derived
         self._direct: dict[str, tuple[object, str]] = {}  # the attributes whose owner is a layer, and so never changes
@@ -78,7 +101,7 @@ class EnvEditor:
         self._nominal: dict[str, tuple[object, np.ndarray]] = {}  # a nested attribute's last owner, and its first value
 
     def undo(self) -> None:
-        """Take the last draw back."""
+        """Take the last draw back, so that each drawn cell has the value that it had before."""
         while self._earlier:
             owner, name, earlier, cells = self._earlier.pop()
             if cells is not None and np.shape(now := getattr(owner, name)) == cells.shape:
@@ -116,7 +139,12 @@ class EnvEditor:
             editor.apply(of_model)
 
     def lost(self) -> tuple[str, str] | None:
-        """Return what the env's reset has done to the draw and how to stop that, or None if the draw stands."""
+        """Check whether the draw has survived the env's reset. Call it once after each reset.
+
+        Returns:
+            None if it has. Otherwise, for a message, what the reset did, such as "replaced the model", and how the user
+            can stop that.
+        """
         if lost := self._lost_attribute():
             return lost
         if (editor := self._model_editor) and editor.holds_a_draw:

@@ -1,4 +1,9 @@
-"""`kind: gymnasium`."""
+"""Makes the envs of `kind: gymnasium`, and describes one of them to the compiler.
+
+`make_env` is the one place where such an env is made: for the compiler, for each lane, and for the checks. Gymnasium's
+interface says little about an env, so `GymnasiumSource` finds out the rest by trial: it plays random actions to see the
+info's keys, and makes a second env to see what the two share.
+"""
 
 import copy
 import gc
@@ -26,16 +31,38 @@ from envspec.spec.diagnostics import Code, Mistake
 
 _PROBE_STEPS = 1000
 _MOST_UNCOLLECTED = 4
-_handed_out: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
-_closed: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+_handed_out: weakref.WeakValueDictionary[int, GymEnv] = weakref.WeakValueDictionary()
+_closed: weakref.WeakValueDictionary[int, GymEnv] = weakref.WeakValueDictionary()
 
 
 def open_source(recipe: Recipe) -> Source:
+    """Make one env for the compiler to inspect.
+
+    Args:
+        recipe: How to make it.
+
+    Returns:
+        Its description, which holds the env until it is closed.
+
+    Raises:
+        Mistake: If the env cannot be made or inspected.
+    """
     return GymnasiumSource(recipe)
 
 
-def make_env(recipe: Recipe, **extra: Any) -> tuple[Any, int | None]:
-    """A new env in the spec's wrappers, and the time limit that was taken off it."""
+def make_env(recipe: Recipe, **extra: object) -> tuple[GymEnv, int | None]:
+    """Make a new env, take its time limit off, and put the spec's wrappers around it.
+
+    Args:
+        recipe: How to make it.
+        **extra: Arguments for the env beside the spec's, such as `render_mode`.
+
+    Returns:
+        The env, and the removed time limit in env steps, or None if it had none.
+
+    Raises:
+        Mistake: If the factory or a wrapper fails, or returns anything but a new `gymnasium.Env`.
+    """
     env, limit = without_time_limit(recipe.make(_by_id, **extra))
     length = recipe.length or (limit and max(1, limit // recipe.action_repeat))
     if recipe.wrappers and length and isinstance(env, gymnasium.Env):
@@ -51,7 +78,7 @@ def make_env(recipe: Recipe, **extra: Any) -> tuple[Any, int | None]:
     return env, limit
 
 
-def _by_id(name: str, **kwargs: Any) -> Any:
+def _by_id(name: str, **kwargs: Any) -> GymEnv:
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*latest versioned environment")
@@ -63,14 +90,28 @@ def _by_id(name: str, **kwargs: Any) -> Any:
 
 
 class GymnasiumSource(Source):
-    """Answers the compiler's questions from one env, which it holds only until `close`."""
+    """Answers the compiler's questions from one env, which it holds only until `close`.
+
+    Attributes:
+        numbers: The names of the attributes of the env and its wrappers that are plain numbers.
+        has_inner_limit: Whether a `TimeLimit` remains under one of the factory's own wrappers.
+    """
 
     how_to_add_a_model = f"{HOW_TO_EXPOSE}; an env without MuJoCo takes attr.NAME"
     _has_own_model = False  # known only once a field of the model is drawn
     _setting_the_period: frozenset[str] = frozenset()  # those of the drawn attributes that change it
 
     def __init__(self, recipe: Recipe) -> None:
+        """Make the env, and read its spaces, its model and its control period.
+
+        Args:
+            recipe: How to make it.
+
+        Raises:
+            Mistake: If the env cannot be made or inspected.
+        """
         self.recipe = recipe
+        self._opened: GymEnv | None
         self._opened, self.limit = make_env(recipe)
         with users_code("inspecting the env", *recipe.path):
             self.observation_space, self.action_space = self._env.observation_space, self._env.action_space
@@ -80,19 +121,31 @@ class GymnasiumSource(Source):
             self.numbers, self.has_inner_limit = numeric_attributes(self._env), bool(inner_limits(self._env))
         self._attributes: dict[str, np.ndarray] = {}
         self._model_fields: dict[str, str | None] = {}
-        self._info: dict[str, Any] = {}
-        self._infos: Iterator[dict[str, Any]] | None = None
+        self._info: dict[str, object] = {}
+        self._infos: Iterator[dict[str, object]] | None = None
 
     @property
-    def _env(self) -> Any:
+    def _env(self) -> GymEnv:
         if self._opened is None:  # a new question after `close`
             self._opened = make_env(self.recipe)[0]
         return self._opened
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
+        """Leave the env out of a pickle. It is made again if a new question needs it."""
         return vars(self) | {"_opened": None, "_infos": None}
 
-    def info_space(self, key: str) -> spaces.Space[Any]:
+    def info_space(self, key: str) -> spaces.Space[object]:
+        """Describe the env's info, playing random actions until it has a key, for at most 1,000 steps.
+
+        Args:
+            key: The dotted key that the spec reads.
+
+        Returns:
+            A space with every key seen so far. It lacks `key` if that never came.
+
+        Raises:
+            Mistake: If the env's reset fails.
+        """
         # Many keys appear only after a step, or only at an episode's end.
         self._infos = self._infos or self._explore()
         with users_code("running the env"):
@@ -100,7 +153,19 @@ class GymnasiumSource(Source):
                 self._info = copy.copy(info) | self._info
         return space_of(self._info)
 
-    def result_space(self, origin: str, name: str) -> spaces.Space[Any]:
+    def result_space(self, origin: str, name: str) -> spaces.Space[object]:
+        """Describe what a function or a method returns, by calling it after a reset.
+
+        Args:
+            origin: "function" for one that takes the env, or "method" for one of the env or a wrapper.
+            name: The function's import path, or the method's name.
+
+        Returns:
+            An unbounded space in the form of the result.
+
+        Raises:
+            Mistake: If there is no such function or method, or the call fails.
+        """
         if origin == "method" and not self._env.has_wrapper_attr(name):
             raise Mistake(Code.UNKNOWN_NAME, f"the env has no method {name!r}", suggest(name, public_names(self._env)))
         with users_code(f"calling {name}"):
@@ -109,7 +174,16 @@ class GymnasiumSource(Source):
                 self.recipe.find(name)(self._env) if origin == "function" else self._env.get_wrapper_attr(name)()
             )
 
-    def require_tasks(self, tasks: list[Any], drawn: list[str]) -> None:
+    def require_tasks(self, tasks: list[object], drawn: list[str]) -> None:
+        """Check that the env can take tasks, by giving it the first and the last.
+
+        Args:
+            tasks: The objects for the env's `set_task`.
+            drawn: The fields that the spec randomizes.
+
+        Raises:
+            Mistake: If the env has no `set_task`, or that changes a field which a draw would then overwrite.
+        """
         if not self._env.has_wrapper_attr("set_task"):
             raise Mistake(Code.UNSUPPORTED, "the env has no set_task method", "add one, or use terms with `per: task`")
         for task in (tasks[0], tasks[-1]):
@@ -122,6 +196,18 @@ class GymnasiumSource(Source):
                     )
 
     def nominal(self, field: str) -> np.ndarray:
+        """Read the values that a field has without any draw, and check that each lane can hold its own.
+
+        Args:
+            field: MuJoCo's name for a field, a linked target such as "actuator.kp", or "attr.NAME".
+
+        Returns:
+            The values in float64.
+
+        Raises:
+            Mistake: If the env does not have the field, if it is not numbers or cannot be written, or if all envs share
+                the object that holds it.
+        """
         if not field.startswith("attr."):
             if self.simulator and not self._has_own_model:
                 self._require_own_model()
@@ -155,12 +241,24 @@ class GymnasiumSource(Source):
         return Mistake(Code.AMBIGUOUS, message, "for latency, draw actions.delay; for another period, set env.kwargs")
 
     def model_field(self, attribute: str) -> str | None:
+        """Find out whether a dotted attribute leads into the env's MuJoCo model.
+
+        Args:
+            attribute: The path after "attr.", such as "sim.model.body_mass".
+
+        Returns:
+            MuJoCo's name for the field, or None if it is an ordinary attribute.
+
+        Raises:
+            Mistake: If the env lacks the attribute, or it lies in a model other than the one that `mujoco_of` finds.
+        """
         if attribute not in self._model_fields:
             with users_code(f"reading attr.{attribute}"):
                 self._model_fields[attribute] = self._find_model_field(attribute)
         return self._model_fields[attribute]
 
     def close(self) -> None:
+        """Close the env and let go of it. The answers so far are kept, and a new question makes a new env."""
         if self._opened is None:
             return
         self._opened.close()
@@ -190,7 +288,7 @@ class GymnasiumSource(Source):
         return link_of(model, field).nominal if field in LINKED else field_of(model, field)
 
     def _require_own(self, path: str) -> None:
-        """Each lane must be able to hold a value of its own."""
+        """Refuse an attribute that cannot be written, or whose owner all envs share."""
         owner, name = owner_of(self._env, path)
         if "." in path and self._is_shared(lambda env: owner_of(env, path)[0]):
             message = f"all the envs share one {path.rpartition('.')[0]}, so all lanes would get one draw"
@@ -221,8 +319,8 @@ class GymnasiumSource(Source):
         finally:
             setattr(owner, name, value)
 
-    def _explore(self) -> Iterator[dict[str, Any]]:
-        """The infos of random play, which keeps to a mask that is in one of the usual places."""
+    def _explore(self) -> Iterator[dict[str, object]]:
+        """Yield the infos of random play, which keeps to an action mask that is in one of the usual places."""
         space, done = copy.deepcopy(self.action_space), True
         space.seed(0)
         for step in range(_PROBE_STEPS):
@@ -240,13 +338,14 @@ class GymnasiumSource(Source):
             yield info
 
 
-def _legal(space: spaces.Space[Any], env: Any, observation: Any, info: dict[str, Any]) -> Any:
+def _legal(space: spaces.Space[object], env: GymEnv, observation: object, info: dict[str, object]) -> object:
     mask = (info | observation if isinstance(observation, dict) else info).get("action_mask")
     if mask is None and env.has_wrapper_attr("action_masks"):
         mask = env.get_wrapper_attr("action_masks")()
     return space.sample(np.asarray(mask, np.int8) if mask is not None and isinstance(space, spaces.Discrete) else None)
 
 
-def _period(env: Any) -> float | None:
+def _period(env: GymEnv) -> float | None:
+    """Return the seconds for each step, which CartPole calls `tau` and other envs `dt`, or None if it has neither."""
     values = (getattr(env, name, None) for name in ("dt", "tau"))
     return next((float(value) for value in values if isinstance(value, float | np.floating)), None)

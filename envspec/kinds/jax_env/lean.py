@@ -1,24 +1,48 @@
-"""Carry only the state that the next step reads: about a tenth of MJX's."""
+"""Cuts an env's state down to the arrays that its next step reads: about a tenth of MJX's.
 
-from collections.abc import Callable
-from typing import Any
+Most of a simulator's state, such as its contacts and its mass matrix, is computed afresh in every step. `Lean` traces
+the step once to find the leaves that are live: those that a result depends on, now or at any later step. The simulation
+carries only these between steps, and fills the others with zeros when it calls the env.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, TypeVar
 
 import jax
 import jax.numpy as jnp
+from jax.extend.core import Jaxpr
+from jax.typing import DTypeLike
 
 from envspec.compat.jax import inputs_read
 from envspec.errors import EnvspecError
 from envspec.plan.plan import Array
 
+_State = TypeVar("_State")
 
-class Lean:
-    """Converts between a state and its live leaves. Arrays may have lanes in front, except in `grow`."""
+
+class Lean(Generic[_State]):
+    """Converts between a state, which is any pytree, and the tuple of its live leaves."""
 
     def __init__(
-        self, step: Callable[..., Any], state: Any, arguments: Any, always: Callable[[Any], list[Any]]
+        self,
+        step: Callable[..., tuple[object, ...]],
+        state: _State,
+        arguments: Sequence[object],
+        always: Callable[[_State], Sequence[object]],
     ) -> None:
-        """`step(state, *arguments)` returns the next state first. `always` picks leaves to keep in any case."""
-        self._tree: Any
+        """Trace a step, and find the leaves that it needs.
+
+        Args:
+            step: A function of one lane's state and `arguments`, whose first result is the next state.
+            state: One lane's state after a reset. Only its shapes and dtypes are read.
+            arguments: The step's other arguments, or their shapes and dtypes.
+            always: A function that picks from a state the leaves to keep in any case. It may give None for one that the
+                state lacks.
+
+        Raises:
+            EnvspecError: If the step returns a state with other leaves or shapes than it was given.
+        """
+        self._tree: Any  # a PyTreeDef, which JAX does not declare as a type
         shapes, self._tree = jax.tree.flatten(state)
         self._shapes = [jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in shapes]
         while True:
@@ -32,22 +56,47 @@ class Lean:
         live = _live(traced.jaxpr, [index in wanted for index in range(len(shapes))])
         self._kept = [index for index, is_live in enumerate(live) if is_live]
 
-    def shrink(self, state: Any) -> tuple[Array, ...]:
+    def shrink(self, state: _State) -> tuple[Array, ...]:
+        """Drop the leaves that are not live.
+
+        Args:
+            state: A state, with or without a leading axis of lanes.
+
+        Returns:
+            Its live leaves, in the dtypes that every step keeps.
+        """
         leaves = self._tree.flatten_up_to(state)
         return tuple(_cast(leaves[index], self._shapes[index].dtype) for index in self._kept)
 
-    def grow(self, kept: tuple[Array, ...]) -> Any:
+    def grow(self, kept: tuple[Array, ...]) -> _State:
+        """Rebuild a state that the env can step.
+
+        Args:
+            kept: One lane's live leaves, as `shrink` gives them.
+
+        Returns:
+            The whole state, with zeros in the place of each leaf that was dropped.
+        """
         known = dict(zip(self._kept, kept, strict=True))
         return self._tree.unflatten(
             [known[i] if i in known else jnp.zeros(s.shape, s.dtype) for i, s in enumerate(self._shapes)]
         )
 
-    def leaf(self, kept: tuple[Array, ...], pick: Callable[[Any], Any]) -> Array | None:
-        """One of the leaves that are always kept."""
-        position = pick(self._positions)
-        return None if position is None else kept[self._kept.index(position)]
+    def leaf(self, kept: tuple[Array, ...], pick: Callable[[_State], object]) -> Array | None:
+        """Read one of the leaves that are always kept, without rebuilding the state.
 
-    def _widened(self, start: Any, following: Any) -> list[Any]:
+        Args:
+            kept: The live leaves, with or without a leading axis of lanes.
+            pick: A function that takes the leaf from a state.
+
+        Returns:
+            The leaf, or None if `pick` finds none.
+        """
+        position = pick(self._positions)
+        return kept[self._kept.index(position)] if isinstance(position, int) else None
+
+    def _widened(self, start: _State, following: _State) -> list[jax.ShapeDtypeStruct]:
+        """Return the leaves' shapes, with dtypes that hold both a reset's values and a step's."""
         before, after = (
             {jax.tree_util.keystr(k): v.shape for k, v in jax.tree.leaves_with_path(t)} for t in (start, following)
         )
@@ -63,12 +112,12 @@ class Lean:
         ]
 
 
-def _cast(leaf: Array, dtype: Any) -> Array:
-    """Also drops weak types, which would make step compile a second time."""
+def _cast(leaf: Array, dtype: DTypeLike) -> Array:
+    """Convert a leaf to a dtype. This also drops weak types, which would make step compile a second time."""
     return leaf if jnp.issubdtype(dtype, jax.dtypes.prng_key) else jax.lax.convert_element_type(leaf, dtype)
 
 
-def _live(jaxpr: Any, keep: list[bool]) -> list[bool]:
+def _live(jaxpr: Jaxpr, keep: list[bool]) -> list[bool]:
     """Widen `keep` to all the state that the step's other results depend on, now or at any later step."""
     others = [True] * (len(jaxpr.outvars) - len(keep))
     while True:

@@ -62,7 +62,7 @@ class Simulation:
         return jax.tree.map(lambda leaf: jnp.zeros((lanes, *leaf.shape)), self._source.metric_shapes)
 
     @cached_property
-    def _lean(self) -> Lean:
+    def _lean(self) -> Lean[Any]:
         plan = self._plan
         draws = jax.ShapeDtypeStruct((1, len(plan.episode_draws.salts)), jnp.result_type(float))
         fields = jax.eval_shape(lambda draws: tree_map(lambda values: values[0], self.fields(plan, draws)), draws)

@@ -1,11 +1,17 @@
-"""What Brax's and Playground's envs share: a pure reset and step around a model that the env holds."""
+"""Describes a pure JAX env to the compiler, and gives the simulation one way into it, whichever library made it.
+
+Brax's and Playground's envs have a pure `reset` and `step` around a model that the env holds in an attribute. They
+differ in the details: Brax keeps the simulator's state in `pipeline_state` and has second copies of some fields, while
+Playground keeps it in `data`. `JaxSource` hides that. Most questions are answered by tracing the env, which compiles
+and runs nothing.
+"""
 
 import copy
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from operator import attrgetter
-from typing import Any
+from typing import Protocol, Self
 
 import jax
 import jax.numpy as jnp
@@ -27,6 +33,7 @@ from envspec.physics.simulator import Simulator
 from envspec.plan.plan import Array, Channel
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.stages.arrays import dig
+from envspec.types import ArrayTree
 
 RAW_KEY = jax.ShapeDtypeStruct((2,), np.uint32)
 _BRAX_NAMES = {"qpos": "q", "qvel": "qd"}
@@ -35,14 +42,67 @@ _STOCK_WRAPPERS = ("AutoResetWrapper", "VmapWrapper", "EpisodeWrapper")
 _FAILS_WITH_A_TIME_OUT = ("brax.envs.inverted_pendulum", "mujoco_playground._src.dm_control_suite.cartpole")
 
 
+class EnvState(Protocol):
+    """What the states of Brax's and Playground's envs have in common. Most also have `info` and `metrics`.
+
+    Attributes:
+        obs: The observation.
+        reward: The reward of the last step.
+        done: Whether the episode has ended, as a number.
+    """
+
+    obs: ArrayTree
+    reward: Array
+    done: Array
+
+    def replace(self, **changes: object) -> Self:
+        """Return a copy in which some attributes have new values."""
+
+
+class PureEnv(Protocol):
+    """One unbatched env with pure functions, as Brax and Playground define it.
+
+    Attributes:
+        action_size: The length of an action. An env with an `action_space` need not have it.
+    """
+
+    action_size: int
+
+    def reset(self, key: Array, /) -> EnvState:
+        """Return the first state of an episode, drawn with a JAX key."""
+
+    def step(self, state: EnvState, action: ArrayTree, /) -> EnvState:
+        """Return the state that follows an action."""
+
+    def set_task(self, task: object, /) -> None:
+        """Assign a task to the env. Only a spec with `tasks.from` needs this method."""
+
+
 class JaxSource(Source):
+    """One JAX env, which is never changed: whatever resets or steps it does so on a `twin`.
+
+    Attributes:
+        env: The user's env in the spec's wrappers.
+        metric_shapes: The shape and dtype of each of the env's own metrics.
+    """
+
     default_length = 1000
 
-    def __init__(self, recipe: Recipe, env: Any, limit: int | None) -> None:
+    def __init__(self, recipe: Recipe, env: PureEnv, limit: int | None) -> None:
+        """Wrap the env, find its model, and trace its reset for the shapes of its state.
+
+        Args:
+            recipe: The spec's env and wrappers.
+            env: The env that the recipe made, not yet wrapped.
+            limit: The time limit in the env's own config, in env steps, or None.
+
+        Raises:
+            Mistake: If the env is already batched, if its model cannot be used, or if its reset cannot be traced.
+        """
         self.recipe, self.env, self.limit = recipe, recipe.wrap(env), limit
         with users_code("tracing the env's reset", *recipe.path):
             _refuse_stock_wrappers(self.env)
-            self._live: Any = next(
+            self._live: mjx.Model = next(
                 (value for value in vars(layers(self.env)[-1]).values() if isinstance(value, mjx.Model)), None
             )
             self.simulator = _simulator(layers(self.env)[-1], self._live) if self._live is not None else None
@@ -52,10 +112,30 @@ class JaxSource(Source):
             self.metric_shapes = dict(getattr(self._start, "metrics", {}))
             self.period = None if (dt := getattr(self.env, "dt", None)) is None else float(dt)
 
-    def info_space(self, key: str) -> spaces.Space[Any]:
+    def info_space(self, key: str) -> spaces.Space[object]:
+        """Describe the env's info and metrics.
+
+        Args:
+            key: The key that the spec reads. It makes no difference here, as a reset gives every key.
+
+        Returns:
+            An unbounded space with all of their keys.
+        """
         return space_of(_info(self._start))
 
-    def result_space(self, origin: str, name: str) -> spaces.Space[Any]:
+    def result_space(self, origin: str, name: str) -> spaces.Space[object]:
+        """Describe what a function or a method returns for a state, by tracing it.
+
+        Args:
+            origin: "function", or "method" for one of the env.
+            name: The function's import path, or the method's name.
+
+        Returns:
+            An unbounded space in the form of the result.
+
+        Raises:
+            Mistake: If there is no such function or method, or it cannot be traced.
+        """
         if origin == "method" and not callable(getattr(self.env, name, None)):
             raise Mistake(Code.UNKNOWN_NAME, f"the env has no method {name!r}", suggest(name, public_names(self.env)))
         with users_code(f"tracing {name}"):
@@ -63,7 +143,16 @@ class JaxSource(Source):
                 jax.eval_shape(lambda state: self._callable(self.twin({}), origin, name)(state), self._start)
             )
 
-    def require_tasks(self, tasks: list[Any], drawn: list[str]) -> None:
+    def require_tasks(self, tasks: list[object], drawn: list[str]) -> None:
+        """Check that the tasks stack into arrays, and that the env can be reset with a traced one.
+
+        Args:
+            tasks: The objects for the env's `set_task`.
+            drawn: The fields that the spec randomizes. This kind does not check them.
+
+        Raises:
+            Mistake: If the tasks differ in form, or `set_task` or the reset fails.
+        """
         with users_code("giving a task to the env's set_task"):
             first = jax.tree.map(lambda values: values[0], stack_tasks(tasks))
             jax.eval_shape(lambda task, key: self.twin({}, task).reset(key), first, RAW_KEY)
@@ -119,9 +208,14 @@ class JaxSource(Source):
                 raise Mistake(Code.UNSUPPORTED, message, hint, ("target",))
 
     def completed(self, fields: Fields) -> Fields:
-        """Return one lane's fields with the constants that follow from them, by their paths in the env's model.
+        """Add to a draw the constants that follow from it, and Brax's copies of its fields.
 
-        A cell that has its nominal value is given as the env's model has it, under each of that model's names for it.
+        Args:
+            fields: One lane's drawn fields, by MuJoCo's names.
+
+        Returns:
+            All of these by their paths in the env's model, in its shapes and dtypes. A cell that has its nominal value
+            is given as the env's model has it, under each of that model's names for it.
         """
         if not (fields and self.simulator):
             return fields
@@ -143,16 +237,39 @@ class JaxSource(Source):
         return completed
 
     def own(self, path: str) -> np.ndarray:
-        """Return an array of the env's own model."""
+        """Read an array of the env's own model.
+
+        Args:
+            path: Its dotted path in the model, such as "opt.gravity".
+
+        Returns:
+            Its values without any draw.
+        """
         return np.asarray(attrgetter(path)(self._live))
 
-    def sensors_now(self, fields: Fields, state: Any) -> Array:
-        """Return the sensors' values after a forward pass, with which not every reset ends."""
+    def sensors_now(self, fields: Fields, state: EnvState) -> Array:
+        """Read the sensors after a forward pass, with which not every reset ends.
+
+        Args:
+            fields: One lane's fields, from `completed`.
+            state: That lane's state.
+
+        Returns:
+            MuJoCo's `sensordata`.
+        """
         data = getattr(state, self._data_slot)
         return mjx.forward(self._live.tree_replace(fields), data).sensordata
 
-    def twin(self, fields: Fields, task: Any = None) -> Any:
-        """A copy of the env and its wrappers that has these fields, and this task."""
+    def twin(self, fields: Fields, task: object = None) -> PureEnv:
+        """Make a shallow copy of the env and its wrappers for one lane.
+
+        Args:
+            fields: The arrays to replace in the model, by their paths. They may be traced.
+            task: What to give to the copy's `set_task`, or None.
+
+        Returns:
+            The copy's outermost layer.
+        """
         twins = twin_layers(self.env)
         if fields:
             edited = self._live.tree_replace(fields)
@@ -162,14 +279,24 @@ class JaxSource(Source):
             twins[0].set_task(task)
         return twins[0]
 
-    def read(self, twin: Any, state: Any, channel: Channel) -> Array:
+    def read(self, twin: PureEnv, state: EnvState, channel: Channel) -> Array:
+        """Read one of the values that the plan needs from the env.
+
+        Args:
+            twin: The lane's copy of the env, for a value that one of its methods gives.
+            state: The lane's state.
+            channel: Where the value is.
+
+        Returns:
+            The value, without an axis of lanes.
+        """
         if channel.origin in ("obs", "info"):
             return jnp.asarray(dig(state.obs if channel.origin == "obs" else _info(state), channel.path))
         if channel.origin in ("function", "method"):
             return jnp.asarray(dig(self._callable(twin, channel.origin, channel.path[0])(state), channel.path[1:]))
         return self.physics(state, channel.origin)
 
-    def is_out_of_time(self, state: Any) -> Array:
+    def is_out_of_time(self, state: EnvState) -> Array:
         """Say whether the env marks a step as the end of a time limit of its own.
 
         Args:
@@ -183,12 +310,29 @@ class JaxSource(Source):
         keys = ["truncation"] if marks_failures else ["truncation", "time_out"]
         return jnp.array([jnp.asarray(getattr(state, "info", {}).get(key, 0)).reshape(()) != 0 for key in keys]).any()
 
-    def physics(self, state: Any, name: str) -> Array | None:
-        """One array of the simulator's state, by MuJoCo's name for it. None if there is none."""
+    def physics(self, state: EnvState, name: str) -> Array | None:
+        """Read one array of the simulator's state.
+
+        Args:
+            state: The env's state.
+            name: MuJoCo's name for the array, such as "qpos".
+
+        Returns:
+            The array, or None if the env has no simulator or its backend has no such array.
+        """
         data = getattr(state, self._data_slot, None)
         return getattr(data, name if hasattr(data, name) else _BRAX_NAMES.get(name, name), None)
 
-    def with_physics(self, state: Any, **arrays: Array) -> Any:
+    def with_physics(self, state: EnvState, **arrays: Array) -> EnvState:
+        """Replace arrays of the simulator's state, along with Brax's copies of them.
+
+        Args:
+            state: The env's state.
+            **arrays: The new values, by MuJoCo's names.
+
+        Returns:
+            A new state.
+        """
         data = getattr(state, self._data_slot)
         copies = {
             _BRAX_NAMES[name]: value for name, value in arrays.items() if hasattr(data, _BRAX_NAMES.get(name, "?"))
@@ -199,36 +343,48 @@ class JaxSource(Source):
     def _data_slot(self) -> str:
         return "pipeline_state" if hasattr(self._start, "pipeline_state") else "data"
 
-    def _callable(self, twin: Any, origin: str, name: str) -> Callable[[Any], Any]:
+    def _callable(self, twin: PureEnv, origin: str, name: str) -> Callable[[EnvState], ArrayTree]:
         return self.recipe.find(name) if origin == "function" else getattr(twin, name)
 
-    def _observation_space(self) -> spaces.Space[Any]:
-        """The env's own, if it has one that fits what it gives: only that can say that a value is discrete."""
+    def _observation_space(self) -> spaces.Space[object]:
+        """Return the env's own space if it fits what the env gives, as only that can mark a value as discrete."""
         found, declared = space_of(self._start.obs), getattr(self.env, "observation_space", None)
         if not isinstance(declared, spaces.Space):
             return found
         shapes = [[(path, leaf.shape) for path, leaf in space_leaves(space)] for space in (found, declared)]
         return declared if shapes[0] == shapes[1] else found
 
-    def _action_space(self) -> spaces.Space[Any]:
+    def _action_space(self) -> spaces.Space[object]:
         if isinstance(space := getattr(self.env, "action_space", None), spaces.Space):
             return space
         # These libraries' trainers keep to [-1, 1], and their envs expect it.
         return spaces.Box(-1, 1, (self.env.action_size,), np.float32)
 
 
-def stack_tasks(tasks: list[Any]) -> Any:
-    def is_array(value: Any) -> bool:
+def stack_tasks(tasks: Sequence[object]) -> ArrayTree:
+    """Stack tasks, so that a traced index can pick one.
+
+    Args:
+        tasks: Pytrees of one form. A list or a tuple of plain numbers counts as one array.
+
+    Returns:
+        One such pytree, with the tasks along the first axis of each array.
+
+    Raises:
+        ValueError: If the tasks differ in form.
+    """
+
+    def is_array(value: object) -> bool:
         return isinstance(value, list | tuple) and all(isinstance(item, int | float) for item in value)
 
     return jax.tree.map(lambda *values: np.stack(values), *tasks, is_leaf=is_array)
 
 
-def _info(state: Any) -> Mapping[str, Any]:
+def _info(state: EnvState) -> Mapping[str, ArrayTree]:
     return {**getattr(state, "metrics", {}), **getattr(state, "info", {})}
 
 
-def _refuse_stock_wrappers(env: Any) -> None:
+def _refuse_stock_wrappers(env: PureEnv) -> None:
     for layer in layers(env):
         kind = type(layer)
         if kind.__name__.endswith(_STOCK_WRAPPERS) and kind.__module__.startswith(("brax.", "mujoco_playground.")):
@@ -236,7 +392,8 @@ def _refuse_stock_wrappers(env: Any) -> None:
             raise Mistake(Code.UNSUPPORTED, f"the env is wrapped in {kind.__name__}", hint)
 
 
-def _simulator(env: Any, live: Any) -> Simulator:
+def _simulator(env: PureEnv, live: mjx.Model) -> Simulator:
+    """Describe the env's physics, with the values that its live model has now as the nominal ones."""
     if (impl := getattr(live.impl, "value", "jax")) != "jax":
         raise Mistake(Code.UNSUPPORTED, f"the env's model has impl {impl}", 'build it with impl="jax"')
     holders = [getattr(live, "mj_model", None), *vars(env).values()]
@@ -257,8 +414,10 @@ def _simulator(env: Any, live: Any) -> Simulator:
     return Simulator(backend, model, batchable, tempering)
 
 
-def _batchable(live: Any, compiled: mujoco.MjModel) -> frozenset[str]:
-    def arrays(kind: Any, owner: Any, reference: Any) -> list[str]:
+def _batchable(live: mjx.Model, compiled: mujoco.MjModel) -> frozenset[str]:
+    """Find the fields that can differ between lanes: MJX's arrays of floats that have MuJoCo's size."""
+
+    def arrays(kind: type, owner: object, reference: object) -> list[str]:
         names = [field.name for field in dataclasses.fields(kind) if field.type is jax.Array]
         floats = [
             name for name in names if hasattr(reference, name) and np.asarray(getattr(owner, name)).dtype.kind == "f"

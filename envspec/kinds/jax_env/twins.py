@@ -1,31 +1,53 @@
-"""Shallow copies of an env."""
+"""Makes shallow copies of a JAX env, called twins, so that each lane can have its own model and task.
+
+A Brax or Playground env reads its model from an attribute. To batch over models, `JaxSource.twin` assigns a traced
+model to that attribute inside `jax.vmap`. Doing so on the user's own env would leave a tracer in it.
+"""
 
 import functools
 import types
-from typing import Any
+from collections.abc import Callable
+from typing import TypeVar, cast
 
 from envspec.compat.jax import function_under_jit
 from envspec.kinds.layers import layers
 
+_Env = TypeVar("_Env")
+_Key = TypeVar("_Key")
 
-def twin_layers(env: Any) -> list[Any]:
-    """Shallow copies of every layer, joined to each other. Whatever is assigned to them leaves the user's untouched."""
+
+def twin_layers(env: _Env) -> list[_Env]:
+    """Copy an env and each of its wrappers, and join the copies to each other.
+
+    Bound methods, partials and jitted functions that refer to a layer are pointed at its copy, also inside plain lists,
+    tuples and dicts. Every other object is shared with the original.
+
+    Args:
+        env: The env, with or without wrappers.
+
+    Returns:
+        The copies, outermost first. An assignment to one of them leaves the user's env untouched.
+    """
     originals = layers(env)
     twins = {id(layer): object.__new__(type(layer)) for layer in originals}
 
-    def rebound(value: Any) -> Any:
+    def rebound(value: object) -> object:
         if isinstance(value, types.MethodType) and id(value.__self__) in twins:
             return types.MethodType(value.__func__, twins[id(value.__self__)])
         if type(value) is functools.partial:
-            return functools.partial(rebound(value.func), *rebound(value.args), **rebound(value.keywords))
+            function = cast(Callable[..., object], rebound(value.func))
+            return functools.partial(function, *map(rebound, value.args), **each_rebound(value.keywords))
         if (wrapped := function_under_jit(value)) and (inner := rebound(wrapped)) is not wrapped:
             return inner  # everything runs under jit anyway
         if type(value) is dict:
-            return {key: rebound(item) for key, item in value.items()}
-        if type(value) in (list, tuple):
+            return each_rebound(value)
+        if type(value) is list or type(value) is tuple:
             return type(value)(map(rebound, value))
         return twins.get(id(value), value)
 
+    def each_rebound(values: dict[_Key, object]) -> dict[_Key, object]:
+        return {key: rebound(item) for key, item in values.items()}
+
     for layer in originals:
-        vars(twins[id(layer)]).update(rebound(vars(layer)))
+        vars(twins[id(layer)]).update(each_rebound(vars(layer)))
     return list(twins.values())
