@@ -233,7 +233,8 @@ def review(
     squares = held.variance + xp.square(held.mean - trusted.mean)
     is_growing = held.calm < _CALM_STEPS
     is_away = is_open & (held.near < _BACK_STEPS) & (held.calm < _SETTLED_STEPS)
-    is_alone = is_away & (2 * total(is_away.sum(0)) <= total(len(batch)))  # where most lanes go is a shift of the data
+    lanes_away = total(is_away.sum(0, dtype=batch.dtype))
+    is_alone = is_away & (2 * lanes_away <= total(len(batch)))  # where most lanes go is a shift of the data
     ended = xp.zeros_like(is_open) if failed is None else is_open & by_cell(failed)
     # The first samples may all be away from the placeholders, and some must be trusted to judge the others by.
     stays = is_open & ~ended & (is_growing | is_alone | (is_away & (weight >= _ENOUGH_SAMPLES)))
