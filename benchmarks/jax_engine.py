@@ -20,6 +20,7 @@ from mujoco_playground import wrapper
 from timing import ROOT, load, print_rates, ratio, take_turns
 
 from envspec.adapters.brax import randomization_fn
+from envspec.pipeline import program_of
 
 sys.path.append(str(ROOT / "tests"))  # for Go1 without its download
 
@@ -50,7 +51,7 @@ def contenders(name, lanes, length):
     """For each: a function that gives the first state, and the step."""
     spec = {"env": TASKS[name][0], "randomize": DRAWS, "episode": {"length": length}}
     pipeline, keys = load(spec), jax.random.split(jax.random.PRNGKey(0), lanes)
-    env = pipeline._program.source(pipeline._program.training).env
+    env = program_of(pipeline).source(program_of(pipeline).training).env
     draw = functools.partial(randomization_fn(pipeline), rng=keys)
     ages = jnp.arange(lanes) * length // lanes  # time limits fall all through the run, as in long training
     on_brax = spec["env"]["kind"] == "brax"
@@ -70,10 +71,9 @@ def contenders(name, lanes, length):
 
         def start():
             state = made.reset(keys[0])
-            play = state._lanes.play
-            return state.replace(
-                _lanes=state._lanes._replace(play=play._replace(episode=play.episode._replace(age=ages)))
-            )
+            current = state._lanes.current
+            current = current._replace(episode=current.episode._replace(step_count=ages))
+            return state.replace(_lanes=state._lanes._replace(current=current))
 
         return start, made.step
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from timing import ROOT, ratio, seconds, take_turns
 
-from envspec.cli.diagnostics import validate_paths
+from envspec.cli.validation import validate_paths
 
 HOPPER = ROOT / "examples/hopper.yaml"
 

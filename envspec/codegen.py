@@ -14,7 +14,7 @@ from envspec.errors import EnvspecError, listing
 from envspec.files import json_text, render_template, uninterrupted
 from envspec.kinds.imports import file_beside
 from envspec.lock import LAYOUT_FILE, LOCK_FILE, lock_data, read_lock
-from envspec.pipeline import Pipeline
+from envspec.pipeline import Pipeline, program_of
 from envspec.plan.layout_data import layout_to_data
 
 _ATTEMPTS = 3
@@ -34,7 +34,7 @@ def package_files(pipeline: Pipeline) -> dict[str, str]:
     module = render_template(
         "package.py.jinja",
         name=pipeline.name,
-        on_host=pipeline._on_host,
+        on_host=program_of(pipeline).kind.engine == "host",
         variants=pipeline.variants,
         fingerprint=pipeline.layout.fingerprint,
     )
@@ -69,7 +69,7 @@ def modules_left_behind(pipeline: Pipeline, folder: Path) -> list[str]:
     Returns:
         The paths of those modules' files.
     """
-    spec, folders = pipeline._program.spec, pipeline._program.document.folders
+    spec, folders = program_of(pipeline).spec, program_of(pipeline).document.folders
     terms = [term for group in spec.observations.values() for term in group.terms]
     readers = [*terms, *spec.metrics.values(), spec.actions.mask, spec.tasks]
     names = [spec.env.factory or spec.env.id, *(wrapper.factory for wrapper in spec.wrappers)]

@@ -23,6 +23,7 @@ from envspec.plan.layout import Layout
 from envspec.plan.layout_data import layout_from_data, require_known_version
 
 if TYPE_CHECKING:
+    from envspec.engines.compiled import CompiledSpec
     from envspec.pipeline import Pipeline
 
 LOCK_VERSION = 1
@@ -145,7 +146,12 @@ class Lock:
             from envspec.engines.host.single import register
 
             learns = any(group.normalize for group in self.layout.groups) or "rewards" in self._data["spec"]
-            register(env_id, lambda: self.pipeline, learns)
+            register(env_id, self._compiled_spec, learns)
+
+    def _compiled_spec(self) -> CompiledSpec:
+        from envspec.pipeline import compiled_spec
+
+        return compiled_spec(self.pipeline)
 
     def _changed(self, lines: list[str]) -> str:
         details = "".join(f"\n  {line}" for line in lines)
@@ -226,11 +232,13 @@ def lock_data(pipeline: Pipeline) -> LockRecord:
     Returns:
         The record to store as JSON: the resolved spec, its fingerprint and a description of the env.
     """
+    from envspec.pipeline import program_of
+
     return {
         "format": "envspec-lock",
         "version": LOCK_VERSION,
         "fingerprint": pipeline.layout.fingerprint,
-        "spec": pipeline._program.document.data,
+        "spec": program_of(pipeline).document.data,
         "env": describe(pipeline),
     }
 
@@ -245,8 +253,10 @@ def describe(pipeline: Pipeline) -> EnvRecord:
         The description that a lock file stores, and that is later compared with the env as it is then.
     """
     from envspec.physics.elements import names_of
+    from envspec.pipeline import program_of
+    from envspec.sections.randomize.binding import BoundRandomize
 
-    program = pipeline._program
+    program = program_of(pipeline)
     binding = program.binding(program.training)
     source = binding.source
     terms: dict[str, TermRecord] = {
@@ -254,7 +264,7 @@ def describe(pipeline: Pipeline) -> EnvRecord:
             "elements": list(edit.labels),
             "nominal": [float(f"{v:.6g}") for v in source.nominal(edit.field).ravel()[edit.cells]],
         }
-        for edit in binding.edits(program.training)
+        for edit in binding.section(BoundRandomize).edits(program.training)
     }
     return {
         "names": names_of(source.simulator.model) if source.simulator else {},

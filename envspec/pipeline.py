@@ -1,31 +1,36 @@
-"""A compiled spec, and the factories of its envs."""
+"""The public face of a compiled spec: `load`, and the `Pipeline` whose factories make the envs."""
 
 from __future__ import annotations
 
-import inspect
 import os
 import warnings
-from collections.abc import Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from envspec.compiler.program import Program
-from envspec.errors import EnvspecError, listing
+from envspec.engines.compiled import CompiledSpec
+from envspec.errors import EnvspecError
 from envspec.plan.layout import Layout
 from envspec.runtime import Runtime
 from envspec.spec import document
-from envspec.spec.variants import Variant
 from envspec.stages.statistics import Stats
-
-if TYPE_CHECKING:
-    from envspec.engines.common import Runner
 
 
 def load(path: str | os.PathLike[str]) -> Pipeline:
-    """Read a spec and bind it to its env, which runs the code that it names. Raises `SpecError`."""
+    """Read a spec and bind it to its env, which runs the code that the spec names.
+
+    Args:
+        path: The spec's file.
+
+    Returns:
+        The pipeline. What the compiler has found that is no error is issued as Python warnings.
+
+    Raises:
+        SpecError: With every mistake that was found.
+    """
     pipeline = Pipeline(document.read(Path(path)))
-    for diagnostic in pipeline._program.warnings:
+    for diagnostic in program_of(pipeline).warnings:
         warnings.warn(f"\n{diagnostic}", stacklevel=2)
     return pipeline
 
@@ -38,34 +43,67 @@ class Pipeline:
     """
 
     def __init__(self, source: document.Document) -> None:
-        self._program = Program(source)
-        self._on_host = source.spec.env.kind == "gymnasium"
-        self._runners: dict[Hashable, Runner] = {}
+        """Bind a spec to its env.
+
+        Args:
+            source: What the front end made of the spec.
+
+        Raises:
+            SpecError: With every mistake that binding finds.
+        """
+        self._compiled = CompiledSpec(Program(source))
 
     @property
     def name(self) -> str:
-        return self._program.spec.name
+        """The spec's `name`."""
+        return program_of(self).spec.name
 
     @property
     def variants(self) -> tuple[str, ...]:
-        return tuple(self._program.document.variants)
+        """The names of the eval variants, with each point of a sweep."""
+        return tuple(program_of(self).document.variants)
 
     @property
     def layout(self) -> Layout:
-        return self._program.layout
+        """What a policy sees and does."""
+        return program_of(self).layout
 
     def tasks(self, split: Literal["train", "test"]) -> range:
-        """The ids of one split's tasks."""
-        tasks = self._program.plan(self._program.training).tasks
+        """List the tasks of one split.
+
+        Args:
+            split: "train" or "test".
+
+        Returns:
+            Their ids.
+
+        Raises:
+            EnvspecError: If the spec has no `tasks`.
+        """
+        program = program_of(self)
+        tasks = program.plan(program.training).tasks
         if not tasks or split not in ("train", "test"):
-            raise EnvspecError(
-                f"there is no split {split!r}: " + ("use train or test" if tasks else "the spec has no `tasks`")
-            )
+            hint = "use train or test" if tasks else "the spec has no `tasks`"
+            raise EnvspecError(f"there is no split {split!r}: {hint}")
         return tasks.split(split)
 
     def make_train(self, num_envs: int = 1, *, stats: Stats | None = None, first_lane: int = 0, **options: Any) -> Any:
-        """The training env. It goes on from `stats`; its lanes are numbered from `first_lane`."""
-        return self._make(self._program.training, num_envs, stats, first_lane, options)
+        """Make the training env, which updates the normalization statistics.
+
+        Args:
+            num_envs: The number of lanes.
+            stats: Statistics to go on from.
+            first_lane: The number of the first lane. Envs with one seed and different lanes have different draws.
+            **options: The engine's own.
+
+        Returns:
+            The env.
+
+        Raises:
+            EnvspecError: If an argument is wrong.
+            TypeError: If the engine does not have one of the options.
+        """
+        return self._compiled.make_env(None, num_envs, stats=stats, first_lane=first_lane, **options)
 
     def make_eval(
         self,
@@ -76,8 +114,24 @@ class Pipeline:
         first_lane: int = 0,
         **options: Any,
     ) -> Any:
-        """An eval env. It normalizes with `stats`, and never changes them."""
-        return self._make(self._program.variant(variant), num_envs, stats, first_lane, options)
+        """Make an eval env, which never changes the statistics and gives raw rewards.
+
+        Args:
+            variant: The name of an eval variant.
+            num_envs: The number of lanes.
+            stats: Training's statistics. They are needed by the first reset if the spec normalizes.
+            first_lane: The number of the first lane.
+            **options: The engine's own.
+
+        Returns:
+            The env.
+
+        Raises:
+            EnvspecError: If there is no such variant, or an argument is wrong.
+            TypeError: If the engine does not have one of the options.
+        """
+        name = program_of(self).variant(variant).name
+        return self._compiled.make_env(name, num_envs, stats=stats, first_lane=first_lane, **options)
 
     def make_pair(
         self,
@@ -89,75 +143,66 @@ class Pipeline:
         first_lane: int = 0,
         **options: Any,
     ) -> tuple[Any, Any]:
-        """The training env and an eval env. On the host, the second always reads the first's statistics."""
+        """Make the training env and an eval env. On the host, the second always reads the first's statistics.
+
+        Args:
+            num_envs: The number of training lanes.
+            num_eval_envs: The number of eval lanes.
+            variant: The name of an eval variant.
+            stats: Statistics to go on from.
+            first_lane: The number of the first lane of each.
+            **options: The engine's own, for both.
+
+        Returns:
+            The two envs.
+
+        Raises:
+            EnvspecError: If there is no such variant, or an argument is wrong.
+            TypeError: If the engine does not have one of the options.
+        """
         evaluation = self.make_eval(variant, num_eval_envs, stats=stats, first_lane=first_lane, **options)
         train = self.make_train(num_envs, stats=stats, first_lane=first_lane, **options)
-        if self._on_host:
-            evaluation._batch.teacher = train._batch
+        self._compiled.engine.share_statistics(train, evaluation)
         return train, evaluation
 
     def make_runtime(self, stats: Stats | None = None, groups: Sequence[str] | None = None) -> Runtime:
-        """The observation and action path for a control loop. A generated package makes one without the env."""
+        """Make the observation and action path for a control loop. A generated package makes one without the env.
+
+        Args:
+            stats: Training's statistics. They are needed if one of the groups is normalized.
+            groups: The groups to compute. Default: the group `policy`, or all of them if there is none of that name.
+
+        Returns:
+            The runtime.
+
+        Raises:
+            EnvspecError: If a group does not exist, or the statistics are missing or belong to another layout.
+        """
         return Runtime(self.layout, stats, groups)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Pipeline, (self._program.document,)
+    def __reduce__(self) -> tuple[object, ...]:
+        return Pipeline, (program_of(self).document,)
 
-    def _make_either(self, variant: str | None, num_envs: int = 1, **options: Any) -> Any:
-        """A variant's env or, without one, training's."""
-        return self.make_train(num_envs, **options) if variant is None else self.make_eval(variant, num_envs, **options)
 
-    def _require_engine(self, user: str, on_host: bool) -> None:
-        if on_host != self._on_host:
-            kinds = "gymnasium" if on_host else "brax or playground"
-            raise EnvspecError(
-                f"{user} needs the kind {kinds}, and {self.name} has {self._program.spec.env.kind}; "
-                "write a spec that extends it and changes `env`"
-            )
+def compiled_spec(pipeline: Pipeline) -> CompiledSpec:
+    """Open a pipeline, for envspec's own tools and adapters. This is no part of the public interface.
 
-    def _make(
-        self, variant: Variant, num_envs: int, stats: Stats | None, first_lane: int, options: dict[str, Any]
-    ) -> Any:
-        engine: Any
-        if self._on_host:
-            from envspec.engines.host.vector import HostEnv as engine  # noqa: N813
-        else:
-            from envspec.engines.jax.env import JaxEnv as engine  # noqa: N813
-        known = [name for name, p in inspect.signature(engine).parameters.items() if p.kind is p.KEYWORD_ONLY]
-        if unknown := options.keys() - known:
-            raise TypeError(
-                f"the {self._program.spec.env.kind} kind has no option {listing(unknown)}; it has {listing(known)}"
-            )
-        return engine(
-            self._program.plan(variant), self._program.source(variant), num_envs, stats, first_lane, **options
-        )
+    Args:
+        pipeline: The pipeline.
 
-    @contextmanager
-    def _lockstep(self, lanes: int) -> Iterator[Any]:
-        """A function from a variant to the `Runner` of its family. JAX's are kept, with their compiled code."""
-        runners: dict[Hashable, Runner] = {} if self._on_host else self._runners
+    Returns:
+        Its program with its engine.
+    """
+    return pipeline._compiled
 
-        def close() -> None:
-            while self._on_host and runners:
-                runners.popitem()[1].close()
 
-        def runner(variant: Variant) -> Runner:
-            if (family := self._program.family(variant)) not in runners:
-                close()
-                runners[family] = self._new_runner(variant, lanes)
-            return runners[family]
+def program_of(pipeline: Pipeline) -> Program:
+    """Get a pipeline's program, for the tools that only read it. This is no part of the public interface.
 
-        try:
-            yield runner
-        finally:
-            close()
+    Args:
+        pipeline: The pipeline.
 
-    def _new_runner(self, variant: Variant, lanes: int) -> Runner:
-        plan, source = self._program.family_plan(variant), self._program.source(variant)
-        if self._on_host:
-            from envspec.engines.host.runner import HostRunner
-
-            return HostRunner(plan, source, lanes)
-        from envspec.engines.jax.runner import JaxRunner
-
-        return JaxRunner(plan, source)  # type: ignore[arg-type]
+    Returns:
+        The spec, bound to its env.
+    """
+    return pipeline._compiled.program

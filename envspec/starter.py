@@ -10,11 +10,12 @@ import yaml
 from gymnasium import spaces
 
 from envspec.compat.playground import config_of
-from envspec.compiler.readings import SIMPLE_SPACES
 from envspec.errors import EnvspecError, listing
 from envspec.files import render_template, uninterrupted, write_whole
 from envspec.kinds import open_source
-from envspec.kinds.base import Recipe, Source, joined, leaves_under, space_leaves
+from envspec.kinds.base import Source
+from envspec.kinds.recipe import Recipe
+from envspec.kinds.spaces import SIMPLE_SPACES, joined, leaves_under, space_leaves
 from envspec.physics import backends
 from envspec.physics.elements import FREE, names_of
 from envspec.spec.diagnostics import Mistake, printable
@@ -140,7 +141,7 @@ def _groups(source: Source, mask: str | None) -> tuple[dict[str, list[dict[str, 
     groups: dict[str, list[dict[str, Any]]] = {}
     for name in (name for name in parts if name not in unsupported and name not in unnameable):
         term = {"name": name.removeprefix("obs."), "source": name, "is_vector": _is_vector(parts[name])}
-        term["width"] = math.prod(parts[name].shape)
+        term["width"] = math.prod(parts[name].shape or ())
         groups.setdefault("critic" if "privileged" in name and len(parts) > 1 else "policy", []).append(term)
     if unsupported and not groups:
         raise EnvspecError(

@@ -16,5 +16,5 @@ else:
 Namespace: TypeAlias = ModuleType
 """The array library, called `xp` as in the array API standard: `numpy` on the host, and `jax.numpy` under `jit`."""
 
-ArrayTree: TypeAlias = "Array | dict[str, ArrayTree] | tuple[ArrayTree, ...]"
+ArrayTree: TypeAlias = Array | dict[str, "ArrayTree"] | tuple["ArrayTree", ...]
 """An observation or an action: one array, or dicts and tuples of them, in the form of its Gymnasium space."""

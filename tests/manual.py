@@ -9,10 +9,10 @@ from pathlib import Path
 
 from envspec.compiler.program import Program
 from envspec.physics.backends import BACKENDS, has_field
+from envspec.sections.randomize.targets import TARGETS
 from envspec.spec import document
 from envspec.spec.diagnostics import Code, SpecError
 from envspec.spec.schema import schema_text
-from envspec.spec.targets import TARGETS
 
 ROOT = Path(__file__).parent.parent
 HOPPER = "version: 1\nname: x\nenv: {kind: gymnasium, id: Hopper-v5}\n"

@@ -14,6 +14,7 @@ from typer.testing import CliRunner
 
 import envspec
 from envspec.cli import app
+from envspec.pipeline import program_of
 
 TESTS = Path(__file__).parent
 ROOT = TESTS.parent
@@ -66,7 +67,7 @@ class Rig:
     """Either engine's env with same-step resets, giving NumPy views with the fields of the JAX state."""
 
     def __init__(self, pipeline, lanes, variant=None, seed=0, tasks=None, **options):
-        self.on_host, self.lanes = pipeline._on_host, lanes
+        self.on_host, self.lanes = program_of(pipeline).kind.engine == "host", lanes
         options |= {"autoreset_mode": "same_step"} if self.on_host else {}
         self.env = pipeline.make_eval(variant, lanes, **options) if variant else pipeline.make_train(lanes, **options)
         self.first = self.reset(seed, tasks)

@@ -11,9 +11,10 @@ from support import TESTS, Rig
 
 import envspec
 from envspec.adapters.gymnasium import make_env
-from envspec.evaluation.rollout import random_policy
-from envspec.spec.explain import keys_at
+from envspec.engines.random_policy import random_policy
+from envspec.pipeline import compiled_spec, program_of
 from envspec.spec.models import Spec
+from envspec.spec.places import keys_at
 from envspec.spec.schema import schema_text
 from envspec.stages.statistics import fresh_stats
 from envspec.tasks import make_collector
@@ -207,7 +208,7 @@ def only_for(key, spec):
 
 
 def actions(pipeline, lanes, steps):
-    policy = random_policy(pipeline._program.plan(pipeline._program.training).wiring.action_space)
+    policy = random_policy(program_of(pipeline).plan(program_of(pipeline).training).wiring.action_space)
     keys = np.arange(2 * lanes * steps, dtype=np.uint32).reshape(steps, lanes, 2)
     return [policy.act(None, None, key, None)[0] for key in keys]
 
@@ -345,7 +346,7 @@ def test_the_sb3_adapter_shows_what_the_engine_does(whole):
 def test_a_single_gymnasium_env_shows_what_the_engine_does(variant, whole):
     pipeline = whole("gymnasium")
     stats = fresh_stats(pipeline.layout)
-    env, engine = make_env(pipeline, variant, stats=stats), pipeline._make_either(variant, stats=stats)
+    env, engine = make_env(pipeline, variant, stats=stats), compiled_spec(pipeline).make_env(variant, stats=stats)
     env.reset(seed=0), engine.reset(seed=0)
     done, ends = False, 0
     for action in actions(pipeline, 1, 110):

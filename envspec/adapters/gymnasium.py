@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium
 
 from envspec.engines.host import single
-from envspec.pipeline import Pipeline
+from envspec.pipeline import Pipeline, compiled_spec
 from envspec.stages.statistics import Stats
 
 __all__ = ["make_env"]
@@ -37,5 +37,7 @@ def make_env(
     Raises:
         EnvspecError: If the kind is not gymnasium, there is no such variant, or the statistics do not fit the spec.
     """
-    pipeline._require_engine("a gymnasium.Env", on_host=True)
-    return single.SingleEnv(pipeline._make_either(variant, stats=stats, first_lane=first_lane, render_mode=render_mode))
+    compiled_spec(pipeline).require_engine("host", "a gymnasium.Env")
+    return single.SingleEnv(
+        compiled_spec(pipeline).make_env(variant, stats=stats, first_lane=first_lane, render_mode=render_mode)
+    )

@@ -1,10 +1,10 @@
-"""The checks that hold on both engines."""
+"""The checks that hold for every kind of env. `effects.py` has the largest of them."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from envspec.checks.probe import LANES, STEPS, Case, Moment, Probe, at_its_ends, differ
+from envspec.checks.probe import LANES, STEPS, Case, ObservedStep, Probe, at_its_ends, differ
 from envspec.checks.verdicts import Failure
 from envspec.errors import listing
 from envspec.spec.variants import Variant
@@ -15,7 +15,17 @@ _STEPS_AT_ENDS = 25
 
 
 def layout(probe: Probe) -> str:
-    """Loading has compared what the envs declare. This runs each of them, which shows what they give."""
+    """Run each env that the spec makes. Loading has compared what they declare, and this shows what they give.
+
+    Args:
+        probe: Plays the rollouts.
+
+    Returns:
+        The fingerprint that they share.
+
+    Raises:
+        EnvspecError: If one gives values of another shape.
+    """
     program = probe.program
     variants = program.training_and_variants
     for variant in {program.env_key(variant): variant for variant in reversed(variants)}.values():
@@ -24,7 +34,17 @@ def layout(probe: Probe) -> str:
 
 
 def seed(probe: Probe) -> str:
-    """Require that new envs give the same rollout for the same seed."""
+    """Require that new envs give the same rollout for the same seed.
+
+    Args:
+        probe: Plays the rollouts.
+
+    Returns:
+        What has been found to hold.
+
+    Raises:
+        Failure: If it does not.
+    """
     case = Case(probe.program.training)
     if step := _first_difference(list(probe.play_on_new_envs(case)), probe.play_on_new_envs(case)):
         hint = "call super().reset(seed=seed), and draw only from self.np_random"
@@ -33,7 +53,17 @@ def seed(probe: Probe) -> str:
 
 
 def reset(probe: Probe) -> str:
-    """Require that an env which has been used starts an episode as a new one does, at least in evaluation."""
+    """Require that an env which has been used starts an episode as a new one does, at least in evaluation.
+
+    Args:
+        probe: Plays the rollouts.
+
+    Returns:
+        What has been found to hold.
+
+    Raises:
+        Failure: If it does not.
+    """
 
     def carries_state(variant: Variant) -> int | None:
         new = list(probe.play_on_new_envs(Case(variant)))
@@ -58,7 +88,7 @@ def reset(probe: Probe) -> str:
     raise Failure(message, hint)
 
 
-def _first_difference(first: list[Moment], second: Iterator[Moment]) -> int | None:
+def _first_difference(first: list[ObservedStep], second: Iterator[ObservedStep]) -> int | None:
     for step, (one, other) in enumerate(zip(first, second, strict=False), 1):
         if differ(one.env, other.env) or any(differ(one.frames[name], other.frames[name]) for name in one.frames):
             return step
@@ -66,6 +96,17 @@ def _first_difference(first: list[Moment], second: Iterator[Moment]) -> int | No
 
 
 def train_only(probe: Probe) -> str:
+    """Require that the `train_only` wrappers leave the observations as they are.
+
+    Args:
+        probe: Plays the rollouts.
+
+    Returns:
+        What has been found to hold.
+
+    Raises:
+        Failure: If it does not.
+    """
     program = probe.program
     names = listing(wrapper.name or wrapper.factory for wrapper in program.spec.wrappers if wrapper.train_only)
     pairs = zip(probe.recorded(Case(program.training)), probe.play(Case(program.bare_training)), strict=False)
@@ -80,6 +121,17 @@ def train_only(probe: Probe) -> str:
 
 
 def finite(probe: Probe) -> str:
+    """Require that no NaN or infinity comes, with a variant's own draws or at the ends of its ranges.
+
+    Args:
+        probe: Plays the rollouts.
+
+    Returns:
+        What has been found to hold.
+
+    Raises:
+        Failure: If it does not.
+    """
     everything = probe.program.training_and_variants
     evenly = np.linspace(0, len(everything) - 1, _MOST_VARIANTS).round().astype(int)
     chosen = [everything[index] for index in np.unique(evenly)]
@@ -91,13 +143,13 @@ def finite(probe: Probe) -> str:
 
 
 def _require_finite(probe: Probe, variant: Variant, where: str, case: Case) -> None:
-    moments = probe.play(case) if variant.training else probe.play(case, steps=_STEPS_AT_ENDS)
+    steps = probe.play(case) if variant.training else probe.play(case, steps=_STEPS_AT_ENDS)
     plan = probe.plan(case)
-    for step, moment in enumerate(moments, 1):
-        if count := moment.faults["nan"].sum():
+    for step, observed in enumerate(steps, 1):
+        if count := observed.faults["nan"].sum():
             message = (
                 f"a NaN or an infinity ended {count} of {LANES} lanes at step {step} of {variant.name}, with {where}"
             )
             raise Failure(message, "narrow the ranges, or find what diverges in the env")
         when = f"at step {step} of {variant.name}"
-        raise_fatal(plan, moment.faults, moment.mask, lambda row: (f"lane {row}", when))  # noqa: B023
+        raise_fatal(plan, observed.faults, observed.action_mask, lambda row: (f"lane {row}", when))  # noqa: B023

@@ -1,5 +1,9 @@
-"""Short rollouts from fixed starts under fixed random actions, in which only the spec's values differ."""
+"""Plays the short rollouts that the checks compare.
 
+They all have the same starts and the same random actions, so two of them differ only where the spec's values do.
+"""
+
+import itertools
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
@@ -9,26 +13,38 @@ from typing import NamedTuple
 import numpy as np
 
 from envspec.compiler.program import Program
-from envspec.engines.common import Runner
-from envspec.evaluation.rollout import policy_keys, random_policy
-from envspec.plan.plan import DrawTable, Edit, Plan, Sampler
-from envspec.spec.distributions import Distribution, Range
+from envspec.engines.base import Runner
+from envspec.engines.compiled import CompiledSpec
+from envspec.engines.random_policy import random_policy
+from envspec.engines.rollout import play, policy_keys
+from envspec.plan.plan import TRAIN, DrawTable, Plan, Sampler
+from envspec.sections.interface import BoundSection
+from envspec.sections.randomize.stage import RandomizeStage
 from envspec.spec.nodes import Address
-from envspec.spec.variants import NEUTRAL, Variant, is_schedule
+from envspec.spec.variants import Variant
+from envspec.stages.episodes import EpisodeState
+from envspec.types import Array, ArrayTree
 
 LANES = 8
 STEPS = 100
-_SIGMAS = 3
 _RECORDINGS_KEPT = 16
 
 
-class Moment(NamedTuple):
-    """One step of the lanes that took it."""
+class ObservedStep(NamedTuple):
+    """What the checks see of one step.
 
-    env: np.ndarray  # what the env itself gave: observation, qpos, qvel, the spec's sources, reward, termination
-    frames: dict[str, np.ndarray]
-    faults: dict[str, np.ndarray]  # these two are of all the lanes
-    mask: np.ndarray | None
+    Attributes:
+        env: What the env itself gave in the lanes that took the step: its observation, its positions and velocities,
+            the sources that the spec reads, its reward and its termination.
+        frames: The newest frame of each group, in those lanes.
+        faults: The faults of all the lanes.
+        action_mask: The masks of all the lanes, if the spec has one.
+    """
+
+    env: np.ndarray
+    frames: dict[str, Array]
+    faults: dict[str, Array]
+    action_mask: Array | None
 
 
 class Case(NamedTuple):
@@ -37,7 +53,7 @@ class Case(NamedTuple):
     Attributes:
         variant: The variant, or training.
         held: Pairs of an address and its value, where None turns it off.
-        only_field: If given, the randomize terms on other fields are off. They then cost nothing, on the host.
+        only_field: If given, the randomize terms on other fields are left out, which saves their time on the host.
     """
 
     variant: Variant
@@ -45,93 +61,156 @@ class Case(NamedTuple):
     only_field: str | None = None
 
     def holding(self, values: Mapping[Address, float | None]) -> "Case":
-        """Return the same case with more draws held."""
+        """Hold more of the draws.
+
+        Args:
+            values: A value for each of some addresses, or None to turn it off.
+
+        Returns:
+            The new case.
+        """
         return self._replace(held=(*self.held, *values.items()))
 
 
+Check = Callable[["Probe"], str]
+"""A check returns what it has found to hold, or raises `Failure`."""
+
+
 class Probe:
-    """Plays the cases that the checks compare.
+    """Plays cases on a compiled spec.
 
     Attributes:
-        program: The compiled spec.
+        compiled: The spec with its engine.
+        program: The spec, bound to its env.
         seed: Picks the starts, the draws and the actions.
         needs_new_envs: Whether each rollout gets envs of its own, because their reset carries state over.
-        edits_by_term: What the `effect` check has looked up of each variant.
         once: Calls a function of the probe only the first time, for work that several checks share.
         recorded: Takes the arguments of `play`, and returns its steps as a list that is kept for a while.
     """
 
-    def __init__(
-        self, program: Program, shared: Callable[[Variant], Runner], new: Callable[[Variant], Runner], seed: int
-    ) -> None:
-        """`shared` gives the runner that a variant's family shares, and `new` one that is the caller's to close."""
-        self.program, self._shared, self._new, self.seed = program, shared, new, seed
+    def __init__(self, compiled: CompiledSpec, runner_for: Callable[[Variant], Runner], seed: int) -> None:
+        """Nothing is played yet.
+
+        Args:
+            compiled: The spec with its engine.
+            runner_for: Gives the runner that a variant's family shares.
+            seed: Picks the starts, the draws and the actions.
+        """
+        self.compiled, self.program, self._runner_for, self.seed = compiled, compiled.program, runner_for, seed
         self.needs_new_envs = False
-        self.edits_by_term: dict[Variant, dict[str, list[Edit]]] = {}
         self.once = cache(lambda study: study(self))
         self.recorded = lru_cache(_RECORDINGS_KEPT)(lambda *arguments: list(self.play(*arguments)))
-        self._family_plan = lru_cache(2)(program.family_plan)
+        self._family_plan = lru_cache(2)(self.program.family_plan)
 
-    def play(self, case: Case, batch: int = 0, steps: int = STEPS) -> Iterator[Moment]:
-        """Yield the steps of one episode in each lane. Each `batch` has other lanes."""
-        if self.needs_new_envs:
-            return self.play_on_new_envs(case, batch, steps)
-        return self.play_on(self._shared(case.variant), case, batch, steps)
+    def play(self, case: Case, batch: int = 0, steps: int = STEPS, on: Runner | None = None) -> Iterator[ObservedStep]:
+        """Play one episode in each of `LANES` lanes.
 
-    def play_on_new_envs(self, case: Case, batch: int = 0, steps: int = STEPS) -> Iterator[Moment]:
-        """Do as `play` does, on envs that have never been reset."""
-        with closing(self._new(case.variant)) as runner:
-            yield from self.play_on(runner, case, batch, steps)
+        Args:
+            case: What to play.
+            batch: Each number gives other lanes, with other starts.
+            steps: The most steps to take.
+            on: The runner to use. By default, the one that the variant's family shares.
 
-    def play_on(self, runner: Runner, case: Case, batch: int = 0, steps: int = STEPS) -> Iterator[Moment]:
-        """Do as `play` does, on a given runner."""
-        plan = self.plan(case)
+        Yields:
+            Each step.
+        """
+        if on is None and self.needs_new_envs:
+            yield from self.play_on_new_envs(case, batch, steps)
+            return
+        runner, plan = on or self._runner_for(case.variant), self.plan(case)
         policy = random_policy(plan.wiring.action_space)
-        runner.begin(plan, self.seed, batch * LANES + np.arange(LANES))
-        for _ in range(steps):
-            if not (running := runner.running).any():
-                return
-            ending = runner.step(policy.act(None, runner.episode.mask, policy_keys(runner.episode), None)[0])
-            env = np.column_stack([runner.trace(), ending.reward, ending.terminated])
-            frames = {name: values[running, -1] for name, values in runner.episode.memory.frames.items()}
-            faults = {name: lanes & running for name, lanes in ending.faults.items()}
-            yield Moment(env[running], frames, faults, runner.episode.mask)
+
+        def actor(episode: EpisodeState, carry: object) -> tuple[ArrayTree, object]:
+            return policy.act(None, episode.action_mask, policy_keys(episode), None)
+
+        lanes = runner.reset(plan, self.seed, batch * LANES + np.arange(LANES))
+        for _, (running, _, _, outcome, after) in itertools.islice(play(runner, plan, actor, lanes), steps):
+            env = np.column_stack([runner.trace(), outcome.reward, outcome.terminated])
+            frames = {name: values[running, -1] for name, values in after.observations.frames.items()}
+            faults = {name: flags & running for name, flags in outcome.faults.items()}
+            yield ObservedStep(env[running], frames, faults, after.action_mask)
+
+    def play_on_new_envs(self, case: Case, batch: int = 0, steps: int = STEPS) -> Iterator[ObservedStep]:
+        """Do as `play` does, on envs that have never been reset.
+
+        Args:
+            case: What to play.
+            batch: Each number gives other lanes, with other starts.
+            steps: The most steps to take.
+
+        Yields:
+            Each step.
+        """
+        if self.compiled.engine.is_pure:  # such an env keeps nothing, and a new runner would only be compiled again
+            yield from self.play(case, batch, steps, self._runner_for(case.variant))
+            return
+        with closing(self.compiled.new_runner(case.variant, LANES)) as runner:
+            yield from self.play(case, batch, steps, runner)
 
     def plan(self, case: Case) -> Plan:
-        """Return a case's plan, on the training stream so that all variants get the same starts."""
-        plan = self._family_plan(case.variant)
-        values, numbers, off = plan.values, dict[Address, float](), set()
+        """Make the plan of a case.
+
+        Args:
+            case: The case.
+
+        Returns:
+            Its variant's plan with the draws held. It is on the training stream, so all variants get the same starts.
+        """
+        plan, numbers = self._family_plan(case.variant), dict[Address, float]()
         for address, value in case.held:
-            if value is None and address[0] == "randomize":
-                off.add(address[1])
-                value = NEUTRAL.get(case.variant.terms[address].operation)
-                if value is None:
-                    continue  # a `set` that is off ignores its draw
-            numbers[address] = value or 0.0
-        kept = [index for index, edit in enumerate(plan.edits) if case.only_field in (None, edit.field)]
-        values = values._replace(
-            episode=_holding(values.episode, plan.episode_draws, numbers),
-            step=_holding(values.step, plan.step_draws, numbers),
-            enabled=np.array([values.enabled[i] and plan.edits[i].name not in off for i in kept], bool),
+            if value is None:
+                numbers |= self.section_of(case.variant, address).draws_when_off(case.variant, address)
+            else:
+                numbers[address] = value
+        values = plan.values._replace(
+            episode=_holding(plan.values.episode, plan.episode_draws, numbers),
+            step=_holding(plan.values.step, plan.step_draws, numbers),
         )
-        params = plan.params if case.only_field is None else tuple(plan.edits[index].name for index in kept)
-        edits = tuple(plan.edits[index] for index in kept)
-        return replace(plan, training=True, values=values, edits=edits, params=params)
+        plan = replace(plan, stream=TRAIN, values=values)
+        return _restricted(plan, case.only_field) if case.only_field else plan
+
+    def section_of(self, variant: Variant, address: Address) -> BoundSection:
+        """Find the section that knows about a setting.
+
+        Args:
+            variant: The variant that has the setting.
+            address: The setting.
+
+        Returns:
+            The section, bound to the variant's env.
+        """
+        return self.program.binding(variant).sections[address[0]]
 
 
-def _holding(sampler: Sampler, table: DrawTable, numbers: Mapping[Address, float]) -> Sampler:
+def _holding(sampler: Sampler | None, table: DrawTable, numbers: Mapping[Address, float]) -> Sampler | None:
     """Every draw is clipped to its range at the end, so a range of one value holds it there."""
-    low, high = sampler.low.copy(), sampler.high.copy()
+    if sampler is None:
+        return None
+    low, high = np.array(sampler.low), np.array(sampler.high)
     for address, value in numbers.items():
         if (columns := table.columns.get(address)) is not None:
             low[columns] = high[columns] = value
     return sampler._replace(low=low, high=high)
 
 
+def _restricted(plan: Plan, field: str) -> Plan:
+    key, stage = next((key, stage) for key, stage in plan.stages.items() if isinstance(stage, RandomizeStage))
+    smaller = stage.restricted_to(field)
+    return replace(plan, stages=plan.stages | {key: smaller}, edits=smaller.edits)
+
+
 def at_its_ends(variant: Variant) -> dict[str, Case]:
-    """Return the variant with all its ranges held at their low ends, and at their high ends; by a description."""
-    settings = {address: variant.distribution(address) for address in variant.settings if not is_schedule(address)}
-    ranges = {address: ends(drawn) for address, drawn in settings.items() if drawn and drawn.size > 1}
+    """Make the two extreme cases of a variant.
+
+    Args:
+        variant: The variant, or training.
+
+    Returns:
+        The variant with all its ranges held at their low ends, and at their high ends, each under a description. There
+        are none if it draws nothing.
+    """
+    drawn = {address: variant.distribution(address) for address in variant.addresses()}
+    ranges = {address: each.typical_range for address, each in drawn.items() if each and each.size > 1}
     return {
         f"the {name} ends of its ranges": Case(variant).holding({key: pair[end] for key, pair in ranges.items()})
         for end, name in enumerate(("low", "high") if ranges else ())
@@ -139,20 +218,42 @@ def at_its_ends(variant: Variant) -> dict[str, Case]:
 
 
 def neutral(variant: Variant) -> Case:
-    """Return the variant with all its terms, pushes and noise off, and their code still in place."""
-    return Case(variant).holding({address: None for address in variant.settings if not is_schedule(address)})
+    """Make the case in which nothing is drawn.
+
+    Args:
+        variant: The variant, or training.
+
+    Returns:
+        The variant with all its terms, pushes and noise off, and their code still in place.
+    """
+    return Case(variant).holding(dict.fromkeys(variant.addresses()))
 
 
-def ends(distribution: Distribution) -> Range:
-    """Return its range; for a normal's open end, three standard deviations out."""
-    low, high = distribution.range
-    if not (normal := distribution.normal):
-        return low, high
-    centre, reach = min(max(normal.mean or 0, low), high), _SIGMAS * normal.std
-    return low if np.isfinite(low) else centre - reach, high if np.isfinite(high) else centre + reach
+def one_of_each_form(program: Program) -> list[Variant]:
+    """Choose the variants whose neutral draws must be tried.
+
+    Args:
+        program: The spec, bound to its env.
+
+    Returns:
+        The first variant with each set of terms. An env that only differs in its arguments has training's again.
+    """
+    forms: dict[str, Variant] = {}
+    for variant in program.training_and_variants:
+        forms.setdefault(program.family(variant)[1], variant)
+    return list(forms.values())
 
 
-def differ(first: np.ndarray, second: np.ndarray, beyond_rounding: bool = False) -> bool:
-    """Say whether two arrays differ: at all, or by more than the rounding of float32."""
+def differ(first: Array, second: Array, beyond_rounding: bool = False) -> bool:
+    """Compare two arrays, in which NaN equals NaN.
+
+    Args:
+        first: One array.
+        second: The other.
+        beyond_rounding: Whether a difference counts only if it is more than the rounding of float32.
+
+    Returns:
+        Whether they differ, in their shapes or in their values.
+    """
     tolerance = 1e-5 * beyond_rounding
     return first.shape != second.shape or not np.allclose(first, second, tolerance, tolerance / 10, equal_nan=True)

@@ -1,24 +1,36 @@
-"""Which checks a spec gets, in which order."""
+"""Decides which checks a spec gets, runs them in order, and turns what each finds into a verdict."""
 
-from collections.abc import Callable, Iterator
+import importlib
+from collections.abc import Iterator
 from functools import partial
 
 from envspec.checks import contract, effects
-from envspec.checks.probe import LANES, Probe
+from envspec.checks.probe import LANES, Check, Probe
 from envspec.checks.verdicts import CheckError, Failure, Verdict
 from envspec.compat.versions import version_advice
+from envspec.compiler.program import Program
 from envspec.errors import EnvspecError, describe_failure, is_envspecs_own
 from envspec.files import PathLike
-from envspec.pipeline import Pipeline, load
+from envspec.pipeline import Pipeline, compiled_spec, load
 from envspec.progress import progress_bar
 
-_Check = tuple[str, str, Callable[[Probe], str]]
 # Without these, a difference between two rollouts proves nothing.
 _FOUNDATIONS = ("traced-once", "layout", "global-seed", "seed")
 
 
 def check(spec: Pipeline | PathLike, seed: int = 0) -> list[Verdict]:
-    """Run every check. Raises `EnvspecError`, with `.verdicts`, if one fails: one call makes a test."""
+    """Run every check on a spec's real env. One call makes a test.
+
+    Args:
+        spec: A pipeline, or the file of a spec.
+        seed: Picks the starts, the draws and the actions.
+
+    Returns:
+        A verdict for each check.
+
+    Raises:
+        EnvspecError: If one fails. Its attribute `verdicts` holds those of all the checks.
+    """
     verdicts = list(run_checks(spec if isinstance(spec, Pipeline) else load(spec), seed))
     if any(verdict.status == "fail" for verdict in verdicts):
         raise CheckError(verdicts)
@@ -26,11 +38,19 @@ def check(spec: Pipeline | PathLike, seed: int = 0) -> list[Verdict]:
 
 
 def run_checks(pipeline: Pipeline, seed: int) -> Iterator[Verdict]:
-    checks = list(_checks(pipeline))
-    with pipeline._lockstep(LANES) as runner_for, progress_bar(len(checks)) as advance:
-        # A pure env has no state to carry over, and a new runner would only be compiled again.
-        new_runner = partial(pipeline._new_runner, lanes=LANES) if pipeline._on_host else runner_for
-        probe = Probe(pipeline._program, runner_for, new_runner, seed)
+    """Run the checks one after another, and stop at a failure that would make the rest meaningless.
+
+    Args:
+        pipeline: The compiled spec.
+        seed: Picks the starts, the draws and the actions.
+
+    Yields:
+        Each verdict, as soon as it is known.
+    """
+    compiled = compiled_spec(pipeline)
+    checks = list(_checks(compiled.program))
+    with compiled.runners(LANES) as runner_for, progress_bar(len(checks)) as advance:
+        probe = Probe(compiled, runner_for, seed)
         for name, subject, function in checks:
             advance(f"{name} {subject}")
             yield (verdict := _verdict(name, subject, function, probe))
@@ -38,27 +58,18 @@ def run_checks(pipeline: Pipeline, seed: int) -> Iterator[Verdict]:
                 return
 
 
-def _checks(pipeline: Pipeline) -> Iterator[_Check]:
-    if pipeline._on_host:
-        from envspec.checks import on_host
-
-        yield "layout", "", contract.layout
-        yield from [("action", "", on_host.action_untouched), ("spaces", "", on_host.within_spaces)]
-        yield from [("global-seed", "", on_host.global_generators), ("seed", "", contract.seed)]
-        yield from [("reset", "", contract.reset), ("neutral", "", on_host.neutral_draws)]
-    else:
-        from envspec.checks import on_jax
-
-        yield from [("pure", "", on_jax.pure), ("traced-once", "", on_jax.traced_once)]
-        yield from [("layout", "", contract.layout), ("seed", "", contract.seed), ("neutral", "", on_jax.neutral_draws)]
-    if any(wrapper.train_only for wrapper in pipeline._program.spec.wrappers):
+def _checks(program: Program) -> Iterator[tuple[str, str, Check]]:
+    """Each check with its name, and with its subject if it has one."""
+    for name, function in importlib.import_module(program.kind.checks).CHECKS.items():
+        yield name, "", function
+    if any(wrapper.train_only for wrapper in program.spec.wrappers):
         yield "train-only", "", contract.train_only
     yield "finite", "", contract.finite
-    for subject in effects.subjects(pipeline._program):
+    for subject in effects.subjects(program):
         yield "effect", subject.name, partial(effects.effect, subject=subject)
 
 
-def _verdict(name: str, subject: str, run: Callable[[Probe], str], probe: Probe) -> Verdict:
+def _verdict(name: str, subject: str, run: Check, probe: Probe) -> Verdict:
     try:
         return Verdict(name, subject, "pass", run(probe))
     except Failure as failure:

@@ -1,4 +1,4 @@
-"""What a check says."""
+"""What a check finds, in the forms in which it is raised, printed and returned."""
 
 from typing import Literal, NamedTuple
 
@@ -7,6 +7,16 @@ from envspec.spec.diagnostics import printable
 
 
 class Verdict(NamedTuple):
+    """The result of one check.
+
+    Attributes:
+        check: The check's name.
+        subject: The setting that it has judged, or "".
+        status: "acknowledged" is for a term whose effect was not seen, and which the spec marks as `rare`.
+        message: What was found.
+        hint: What the user can do about a failure.
+    """
+
     check: str
     subject: str
     status: Literal["pass", "fail", "acknowledged"]
@@ -19,9 +29,16 @@ class Verdict(NamedTuple):
 
 
 class Failure(Exception):
-    """Raised by a check, with the cause and the remedy."""
+    """Raised by a check that has found a fault."""
 
     def __init__(self, message: str, hint: str, acknowledged: bool = False) -> None:
+        """Describe the fault.
+
+        Args:
+            message: What was found.
+            hint: What the user can do about it.
+            acknowledged: Whether the spec has said that this is to be expected.
+        """
         super().__init__(message)
         self.hint, self.acknowledged = hint, acknowledged
 
@@ -30,6 +47,11 @@ class CheckError(EnvspecError):
     """Some checks failed. `verdicts` holds those of all the checks."""
 
     def __init__(self, verdicts: list[Verdict]) -> None:
+        """Collect the verdicts.
+
+        Args:
+            verdicts: Those of all the checks that ran.
+        """
         super().__init__(verdicts)
         self.verdicts = verdicts
 

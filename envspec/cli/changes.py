@@ -3,8 +3,9 @@
 import json
 from collections.abc import Iterator
 
-from envspec.pipeline import Pipeline
-from envspec.spec.models import Spec, Term
+from envspec.pipeline import Pipeline, program_of
+from envspec.sections.observations.model import Term
+from envspec.spec.models import Spec
 from envspec.spec.nodes import KeyPath
 from envspec.spec.places import is_distribution, is_keyword, model_at
 
@@ -19,7 +20,7 @@ def spec_changes(old: Pipeline, new: Pipeline) -> list[str]:
     Returns:
         A line for each key that is gone (`-`), new (`+`) or changed (`~`), sorted by path.
     """
-    before, after = (dict(_flat(pipeline._program.document.data, ())) for pipeline in (old, new))
+    before, after = (dict(_flat(program_of(pipeline).document.data, ())) for pipeline in (old, new))
     lines = []
     for name, path in sorted((_dotted(path), path) for path in before | after):
         if path not in after or path not in before:

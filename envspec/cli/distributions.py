@@ -10,16 +10,17 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from envspec.compiler.tables import Entry, sampler
+from envspec.compiler.samplers import DrawEntry, make_sampler
 from envspec.errors import EnvspecError
 from envspec.evaluation import labels, plots
 from envspec.files import uninterrupted, write_whole
-from envspec.pipeline import Pipeline
+from envspec.pipeline import Pipeline, program_of
+from envspec.sections.randomize.model import Randomization
 from envspec.spec.distributions import Distribution
 from envspec.spec.nodes import Address
-from envspec.spec.variants import Variant, is_schedule
-from envspec.stages.draws import sample
+from envspec.spec.variants import Variant
 from envspec.stages.host_random import HOST
+from envspec.stages.sampling import sample
 
 _QUANTILES = (np.arange(4000)[:, None] + 0.5) / 4000
 _MOST_PANELS = 48
@@ -37,9 +38,9 @@ def plot_distributions(pipeline: Pipeline, path: Path) -> None:
     """
     if path.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise EnvspecError(f"cannot draw to {path}; end the name in .png, .svg or .pdf")
-    program = pipeline._program
+    program = program_of(pipeline)
     variants = program.training_and_variants
-    drawn = dict.fromkeys(address for variant in variants for address in variant.settings if not is_schedule(address))
+    drawn = dict.fromkeys(address for variant in variants for address in variant.addresses())
     addresses = list(drawn)[:_MOST_PANELS]
     if not addresses:
         raise EnvspecError("the spec draws nothing, so there is nothing to plot")
@@ -69,13 +70,13 @@ def plot_distributions(pipeline: Pipeline, path: Path) -> None:
 
 
 def _title(address: Address, variants: list[Variant]) -> str:
-    term = next((variant.terms[address] for variant in variants if address in variant.terms), None)
-    return f"{address[1]} ({term.operation} {term.target})" if term else ".".join(address[1:])
+    term, name = next(filter(None, (variant.term_at(address) for variant in variants)), None), ".".join(address[1:])
+    return f"{name} ({term.operation} {term.target})" if isinstance(term, Randomization) else name
 
 
 def _draw(plot: Axes, distribution: Distribution, colour: str) -> Artist:
     """The density, scaled to a height of one; a line at each value of a discrete distribution."""
-    values = sample(HOST, sampler([Entry((), 1, distribution)]), _QUANTILES).ravel()
+    values = sample(HOST, make_sampler([DrawEntry((), 1, distribution)]), _QUANTILES).ravel()
     if distribution.size <= 50:
         points, counts = np.unique(values, return_counts=True)
         return plot.vlines(points, 0, counts / counts.max(), color=colour, linewidth=2)

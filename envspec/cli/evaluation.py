@@ -11,12 +11,12 @@ from typing import TextIO
 
 import typer
 
+from envspec.engines.random_policy import random_policy
 from envspec.errors import EnvspecError
 from envspec.evaluation.report import Report
-from envspec.evaluation.rollout import random_policy
 from envspec.evaluation.run import TooFewTrials, choose_variants
 from envspec.kinds.imports import import_named
-from envspec.pipeline import Pipeline
+from envspec.pipeline import Pipeline, program_of
 from envspec.policy import AnyPolicy
 from envspec.spec.fields import IMPORT_PATH
 from envspec.stages.statistics import Stats, fresh_stats
@@ -73,7 +73,7 @@ def _labelled(text: str) -> tuple[str, str]:
 
 
 def _load_policy(pipeline: Pipeline, text: str) -> tuple[AnyPolicy, Stats | None]:
-    program = pipeline._program
+    program = program_of(pipeline)
     if text == "random":  # it looks at no observation, so any statistics will do
         space = program.binding(program.training).wiring.action_space
         return random_policy(space), fresh_stats(pipeline.layout)

@@ -78,10 +78,10 @@ def bound(spec: Path) -> Pipeline:
     from envspec.spec import document
 
     resolved = document.read(spec)
-    from envspec.pipeline import Pipeline
+    from envspec.pipeline import Pipeline, program_of
 
     pipeline = Pipeline(resolved)
-    for diagnostic in pipeline._program.warnings:
+    for diagnostic in program_of(pipeline).warnings:
         print(painted(diagnostic, sys.stderr), file=sys.stderr)
     return pipeline
 

@@ -11,26 +11,26 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from envspec.compiler.planning import episode_length
-from envspec.pipeline import Pipeline
+from envspec.pipeline import Pipeline, program_of
 from envspec.plan.layout import ActionLayout, GroupLayout
+from envspec.sections.randomize.binding import BoundRandomize
 from envspec.spec.variants import differences
 
 _MOST_ELEMENTS = 16
 
 
 def overview(pipeline: Pipeline) -> dict[str, Any]:
-    program, layout = pipeline._program, pipeline.layout
+    program, layout = program_of(pipeline), pipeline.layout
     training = program.training
     binding = program.binding(training)
-    terms = {}
-    for edit in binding.edits(training):
-        nominal = binding.source.nominal(edit.field).ravel()[edit.cells] * edit.sign
-        rows = zip(edit.labels, nominal, *binding.reach(training, edit.field).of(edit), strict=True)
-        terms[edit.name] = {
+    randomize, terms = binding.section(BoundRandomize), {}
+    for edit in randomize.edits(training):
+        final = randomize.final_range(training, edit.field).of(edit)
+        rows = zip(edit.labels, randomize.nominal_of(edit), *final, strict=True)
+        terms[".".join(edit.address[1:])] = {
             "target": edit.target,
-            "draw": f"{edit.operation} {training.distribution(('randomize', edit.name))}",
-            "per": training.terms["randomize", edit.name].per,
+            "draw": f"{edit.operation} {training.distribution(edit.address)}",
+            "per": program.spec.randomize[edit.name].per,
             "shared": edit.shared,
             "elements": [
                 {"name": name, "nominal": _finite(n), "range": [_finite(low), _finite(high)]}
@@ -45,7 +45,7 @@ def overview(pipeline: Pipeline) -> dict[str, Any]:
         "name": pipeline.name,
         "fingerprint": layout.fingerprint,
         "period_us": layout.period_us,
-        "episode_length": episode_length(program.spec, binding, training),
+        "episode_length": binding.episode_length(training),
         "observations": {group.name: _group(group) for group in layout.groups},
         "actions": _actions(layout.actions, binding.wiring.action_space),
         "randomize": terms,

@@ -1,1 +1,4 @@
-"""A spec and its env to plans: names become indices, ranges meet nominal values, and the layout is fixed."""
+"""Binds a spec to its env, and makes plans: names become indices, ranges meet nominal values, and the layout is fixed.
+
+`program.Program` is the entry point. The work on each section's keys is in that section's own `binding.py`.
+"""

@@ -1,132 +1,167 @@
-"""One variant of a bound spec to a `Plan`."""
+"""Makes the plan of one variant. Each bound section adds its own draws and its own stage to a draft."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from envspec.compiler.binding import Binding
-from envspec.compiler.tables import Entry, draw_table, sampler
-from envspec.plan.plan import NO_LIMIT, BoundPush, BoundTasks, DrawTable, Edit, Plan, Rewards, Values
-from envspec.spec.distributions import Distribution, Normal
-from envspec.spec.models import Spec
+from envspec.compiler.samplers import NO_ROOM, DrawEntry, SamplerRoom, make_draw_table, make_sampler
+from envspec.plan.plan import EVAL, NO_LIMIT, TRAIN, BoundTasks, DrawTable, Edit, Plan, Rewards, Values
+from envspec.sections.interface import SettingType, Stage
+from envspec.sections.observations.stage import Observer
+from envspec.spec.distributions import Distribution, Uniform
 from envspec.spec.nodes import Address
-from envspec.spec.variants import NEUTRAL, Variant
-
-_ZERO, _ONE = Distribution.constant(0.0), Distribution.constant(1.0)
-_STANDARD_NORMAL = Distribution.model_construct(normal=Normal.model_construct())
-_PER_EPISODE = ("bias", "delay")
+from envspec.spec.variants import Variant
 
 
-class Needs(NamedTuple):
-    """The stages that some variants use. Plans with equal needs differ only in their `values`."""
+class UsedStages(NamedTuple):
+    """The settings that a plan must have code for. Plans that agree in this differ only in their `values`.
 
-    addresses: frozenset[Address]
-    delays: dict[Address, int]
-    room_for_choices: int | None
+    Attributes:
+        largest: For each setting that is on in any of the variants, the largest value that it can draw. A delay's
+            queue must be that long.
+        room: What the samplers must have room for.
+        is_shared: Whether the plan stands for a whole family of variants, as in evaluation and in the checks.
+    """
+
+    largest: dict[Address, float]
+    room: SamplerRoom
+    is_shared: bool
 
     @classmethod
-    def of(cls, variants: Sequence[Variant], shared: bool) -> "Needs":
+    def of(cls, variants: Sequence[Variant], is_shared: bool) -> "UsedStages":
+        """Find what some variants use between them.
+
+        Args:
+            variants: The variants.
+            is_shared: Whether they are to share one compiled plan.
+
+        Returns:
+            The settings that are on in any of them.
+        """
         tables = [{a: s.distribution for a, s in variant.settings.items() if s.on} for variant in variants]
-        delays: dict[Address, int] = {}
+        largest: dict[Address, float] = {}
         for table in tables:
             for address, distribution in table.items():
-                if address[0] != "randomize" and address[-1] == "delay":
-                    delays[address] = max(delays.get(address, 0), int(distribution.range[1]))
-        room = max(sum(len(distribution.choice or ()) for distribution in table.values()) for table in tables) + 1
-        return cls(frozenset().union(*tables), delays, room if shared else None)
+                largest[address] = max(largest.get(address, -np.inf), distribution.range[1])
+        room = SamplerRoom.for_any_of(table.values() for table in tables) if is_shared else NO_ROOM
+        return cls(largest, room, is_shared)
 
 
-def make_plan(spec: Spec, binding: Binding, variant: Variant, needs: Needs) -> Plan:
-    terms = binding.edits(variant)
-    edits = tuple(edit for edit in terms if ("randomize", edit.name) in needs.addresses)
-    pushes = tuple(push for push in binding.pushes(variant) if ("pushes", push.name, push.kind) in needs.addresses)
-    entries = [entry for push in pushes for entry in _push_entries(push, variant)]
-    entries += _signal_entries(binding, variant, needs)
-    each_step = [entry for entry in entries if entry.address[-1] not in _PER_EPISODE]
-    once = [Entry(("randomize", edit.name), edit.width, _term_draw(edit, binding, variant)) for edit in terms]
-    once += [entry for entry in entries if entry.address[-1] in (*_PER_EPISODE, "every")]
+@dataclass
+class PlanDraft:
+    """A plan while the sections are adding to it. The attributes without a description are those of `Plan`.
 
-    declared = variant.randomize
-    lasting = [entry.address[0] == "randomize" and declared[entry.address[1]].per == "env" for entry in once]
-    episode_draws = draw_table(once)
-    tasks = _tasks(spec, binding, episode_draws)
+    Attributes:
+        used: The settings that the plan must have code for. A section leaves all others out, so they cost nothing.
+        entries: What is drawn for each episode, and what at each step.
+        lasting: The addresses that are drawn only once for each lane.
+        params: The addresses of each randomize term's draws.
+    """
+
+    used: UsedStages
+    entries: dict[str, list[DrawEntry]] = field(default_factory=lambda: {"episode": [], "step": []})
+    lasting: set[Address] = field(default_factory=set)
+    params: dict[str, Address] = field(default_factory=dict)
+    edits: tuple[Edit, ...] = ()
+    pushed_bodies: dict[str, list[int]] = field(default_factory=dict)
+    stages: dict[str, Stage[Any]] = field(default_factory=dict)
+    observer: Observer | None = None
+    rewards: Rewards = field(default_factory=Rewards)
+
+    def uses(self, address: Address) -> bool:
+        """Find out whether the plan needs code for a setting.
+
+        Args:
+            address: The setting.
+
+        Returns:
+            Whether it is on in the variant or, if the plan is shared, in any variant of the family.
+        """
+        return address in self.used.largest
+
+    def draw(
+        self, address: Address, width: int, distribution: Distribution | np.ndarray, per: Literal["episode", "step"]
+    ) -> None:
+        """Add some columns to the draws. A stage finds them under the same address.
+
+        Args:
+            address: Seeds the draws.
+            width: The number of columns.
+            distribution: What each is drawn from; or an array with a constant for each.
+            per: How often they are drawn.
+        """
+        self.entries[per].append(DrawEntry(address, width, distribution))
+
+    def draw_setting(self, variant: Variant, address: Address, setting_type: SettingType, width: int = 1) -> None:
+        """Add the draws of one of a variant's settings. Where it is off, they have its neutral value.
+
+        Args:
+            variant: The variant that the plan is for.
+            address: The setting.
+            setting_type: What the section declares of it.
+            width: The number of columns.
+        """
+        distribution = variant.distribution(address) or Distribution.constant(setting_type.neutral or 0.0)
+        if setting_type.is_chance:
+            chance = distribution.range[0]
+            distribution = Distribution.of(Uniform, (chance, chance + 1))
+        self.draw(address, width, distribution, setting_type.per)
+
+
+def make_plan(binding: Binding, variant: Variant, used: UsedStages) -> Plan:
+    """Make a variant's plan.
+
+    Args:
+        binding: The spec, bound to the variant's env.
+        variant: The variant, or training.
+        used: The settings that the plan must have code for.
+
+    Returns:
+        The plan.
+    """
+    draft, episode = PlanDraft(used), binding.spec.episode
+    for section in binding.sections.values():
+        section.add_to_plan(draft, variant)
+    assert draft.observer
+    once, each_step = draft.entries["episode"], draft.entries["step"]
+    episode_draws = make_draw_table(once)
+    tasks = _plan_tasks(binding, episode_draws)
     split = tasks.split(variant.split) if tasks else range(0)
-    values = Values(
-        episode=sampler(once, needs.room_for_choices),
-        step=sampler(each_step, needs.room_for_choices),
-        enabled=np.array([bool(variant.distribution(("randomize", edit.name))) for edit in edits], bool),
-        length=episode_length(spec, binding, variant) or NO_LIMIT,
-        first_task=split.start,
-        task_count=len(split),
-    )
-    normalize = spec.rewards.normalize
-    rewards = Rewards(spec.rewards.scale, (normalize.gamma, normalize.clip) if normalize else None)
+    is_lasting = np.array([entry.address in draft.lasting for entry in once for _ in range(entry.width)], bool)
     return Plan(
         name=variant.name,
-        training=variant.training,
+        stream=TRAIN if variant.training else EVAL,
+        updates_stats=variant.training,
         wiring=binding.wiring,
-        values=values,
+        values=Values(
+            episode=make_sampler(once, used.room) if once else None,
+            step=make_sampler(each_step, used.room) if each_step else None,
+            length=binding.episode_length(variant) or NO_LIMIT,
+            first_task=split.start,
+            task_count=len(split),
+        ),
         episode_draws=episode_draws,
-        step_draws=draw_table(each_step),
-        per_lane=np.repeat(lasting, [entry.width for entry in once]) if any(lasting) else None,
-        params=tuple(edit.name for edit in terms),
-        edits=edits,
-        pushes=pushes,
-        delays=needs.delays,
+        step_draws=make_draw_table(each_step),
+        per_lane=is_lasting if draft.lasting else None,
+        params={name: episode_draws.columns[address] for name, address in draft.params.items()},
+        edits=draft.edits,
+        pushed_bodies=draft.pushed_bodies,
+        stages=draft.stages,
+        observer=draft.observer,
         tasks=tasks,
-        rewards=rewards if variant.training and not needs.room_for_choices else Rewards(),
-        action_repeat=spec.episode.action_repeat,
-        on_nan=spec.episode.on_nan,
+        rewards=draft.rewards,
+        action_repeat=episode.action_repeat,
+        on_nan=episode.on_nan,
     )
 
 
-def episode_length(spec: Spec, binding: Binding, variant: Variant) -> int | None:
-    limit = binding.source.limit
-    return variant.length or (max(1, limit // spec.episode.action_repeat) if limit else binding.source.default_length)
-
-
-def _term_draw(edit: Edit, binding: Binding, variant: Variant) -> Distribution | np.ndarray:
-    if distribution := variant.distribution(("randomize", edit.name)):
-        return distribution
-    if edit.operation in NEUTRAL:
-        return Distribution.constant(NEUTRAL[edit.operation])
-    nominal = binding.source.nominal(edit.field).ravel()[edit.cells] * edit.sign
-    return nominal.mean(keepdims=True) if edit.shared else nominal
-
-
-def _push_entries(push: BoundPush, variant: Variant) -> list[Entry]:
-    components = len(push.bodies) * len(push.axes)
-    parts = [
-        (push.kind, len(push.bodies) if push.random_direction else components, _ZERO),
-        ("every", 1, _ONE),
-        ("duration", 1, _ONE),
-    ]
-    parts += [("direction", components, _STANDARD_NORMAL)] * push.random_direction
-    addressed = [(("pushes", push.name, key), width, default) for key, width, default in parts]
-    return [Entry(address, width, variant.distribution(address) or default) for address, width, default in addressed]
-
-
-def _signal_entries(binding: Binding, variant: Variant, needs: Needs) -> list[Entry]:
-    """The noise, bias, delay and dropout of observations and actions."""
-    layout = binding.wiring.layout
-    widths: dict[Address, int] = {
-        ("observations", g.name, term.name): term.width for g in layout.groups for term in g.terms
-    }
-    widths["actions",] = len(layout.actions.slots)
-    entries = []
-    for address in sorted(address for address in needs.addresses if address[0] in ("observations", "actions")):
-        distribution = variant.distribution(address) or _ZERO
-        if address[-1] == "dropout":  # the stage drops a term when this reaches one
-            distribution = Distribution.model_construct(uniform=(distribution.range[0], distribution.range[0] + 1))
-        entries.append(Entry(address, widths[address[:-1]] if address[-1] in ("noise", "bias") else 1, distribution))
-    return entries
-
-
-def _tasks(spec: Spec, binding: Binding, table: DrawTable) -> BoundTasks | None:
-    if not (spec.tasks and (found := binding.tasks)):
+def _plan_tasks(binding: Binding, table: DrawTable) -> BoundTasks | None:
+    if not (binding.spec.tasks and (found := binding.tasks)):
         return None
-    quantiles = np.full((found.train + found.test, len(table.salts)), -1.0)
+    quantiles = np.full((found.train + found.test, table.width), -1.0)
     for address, values in found.quantiles.items():
         quantiles[:, table.columns[address]] = values
-    return BoundTasks(found.train, found.test, spec.tasks.episodes, quantiles, found.objects)
+    return BoundTasks(found.train, found.test, binding.spec.tasks.episodes, quantiles, found.objects)

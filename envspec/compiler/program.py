@@ -1,44 +1,65 @@
-"""A whole spec, bound and proved: the compiler's entry point."""
+"""The compiler's entry point: a whole spec, bound to each env that it makes, with its claims proved."""
 
 import json
 from collections.abc import Hashable
 from dataclasses import replace
 from functools import cached_property
 
-from envspec.compiler import cautions
 from envspec.compiler.binding import Binding
-from envspec.compiler.held_out import why_not_held_out
-from envspec.compiler.planning import Needs, make_plan
+from envspec.compiler.planning import UsedStages, make_plan
 from envspec.errors import EnvspecError, listing, suggest
 from envspec.kinds import open_source
-from envspec.kinds.base import Recipe, Source
+from envspec.kinds.base import Source
+from envspec.kinds.recipe import Recipe
 from envspec.plan.changes import layout_changes
 from envspec.plan.plan import Plan
 from envspec.spec.diagnostics import Code, Findings, Mistake, SpecError
 from envspec.spec.document import Document
-from envspec.spec.fields import dump
+from envspec.spec.held_out import held_out_candidates, not_held_out
+from envspec.spec.kinds import KINDS
 from envspec.spec.nodes import KeyPath
-from envspec.spec.ranges import arguments_origin, is_set_by_training, not_held_out
-from envspec.spec.variants import Variant
+from envspec.spec.variants import Variant, arguments_origin
 
 _MOST_BINDINGS = 4  # besides training's. Each holds a model, and a sweep of `env.kwargs` has one for each point.
 
 
 class Program:
+    """A spec that is known to fit its env. It makes the plan of training and of each variant.
+
+    Attributes:
+        document: What the front end made of the spec.
+        spec: The validated keys.
+        kind: The row of the spec's kind in the table of kinds.
+        training: The settings of training.
+        bare_training: Training without its `train_only` wrappers, which is what those are compared with.
+        training_and_variants: Training, and then every eval variant.
+        layout: What a policy sees and does, which is the same in all of them.
+        warnings: What was found, and is no error.
+    """
+
     def __init__(self, document: Document) -> None:
-        """Raises `SpecError` with every mistake that binding finds."""
+        """Make each different env once, and bind the spec to it.
+
+        Args:
+            document: What the front end made of the spec.
+
+        Raises:
+            SpecError: With every mistake that binding finds.
+        """
         self.document, self.spec, self.training = document, document.spec, document.training
-        # Training without its train-only wrappers, which is what they are compared with.
+        self.kind = KINDS[self.spec.env.kind]
         self.bare_training = replace(self.training, name="evaluation", training=False)
         self.training_and_variants = [self.training, *document.variants.values()]
         self._all = [self.training, self.bare_training, *document.variants.values()]
-        findings = Findings(document.root, document.warnings)
-        self._users: dict[Hashable, list[Variant]] = {}
+        self._variants_by_env: dict[Hashable, list[Variant]] = {}
         for variant in self._all:
-            self._users.setdefault(self.env_key(variant), []).append(variant)
+            self._variants_by_env.setdefault(self.env_key(variant), []).append(variant)
         self._training_binding: Binding | None = None
-        self._bindings: dict[Hashable, Binding] = {}
-        for variants in self._users.values():
+        self._recent_bindings: dict[Hashable, Binding] = {}
+        self._used_by_family: dict[Hashable, UsedStages] = {}
+
+        findings = Findings(document.root, document.warnings)
+        for variants in self._variants_by_env.values():
             self._binding(variants[0], findings)
             self._require_training_layout(variants[0], findings)
             for variant in variants:
@@ -46,9 +67,19 @@ class Program:
         findings.raise_errors()
         self.warnings = findings.diagnostics
         self.layout = self.binding(self.training).wiring.layout
-        self._needs: dict[Hashable, Needs] = {}
 
     def variant(self, name: str) -> Variant:
+        """Look up an eval variant.
+
+        Args:
+            name: Its name, as the user gave it.
+
+        Returns:
+            Its settings.
+
+        Raises:
+            EnvspecError: If there is none of that name, or the name is that of a whole sweep.
+        """
         variants = self.document.variants
         if not isinstance(name, str):
             raise EnvspecError(f'the variant comes first, by name, as in make_eval("default", 8); got {name!r}')
@@ -60,35 +91,90 @@ class Program:
         return variants[name]
 
     def variant_or_training(self, name: str | None) -> Variant:
+        """Look up an eval variant, or training.
+
+        Args:
+            name: The variant's name, or None for training.
+
+        Returns:
+            Its settings.
+
+        Raises:
+            EnvspecError: If there is no such variant.
+        """
         return self.training if name is None else self.variant(name)
 
     def binding(self, variant: Variant) -> Binding:
-        """Return the spec bound to a variant's env. One that has not been asked for lately is bound again."""
+        """Get the spec as it is bound to a variant's env. One that has not been asked for lately is bound again.
+
+        Args:
+            variant: The variant, or training.
+
+        Returns:
+            The binding.
+        """
         return self._binding(variant, None)
 
     def source(self, variant: Variant) -> Source:
+        """Get a variant's env.
+
+        Args:
+            variant: The variant, or training.
+
+        Returns:
+            The env, as its kind has opened it.
+        """
         return self.binding(variant).source
 
     def plan(self, variant: Variant) -> Plan:
-        """The leanest plan: it has only the stages that this variant uses."""
-        return make_plan(self.spec, self.binding(variant), variant, Needs.of([variant], shared=False))
+        """Make the leanest plan of a variant, which has only the stages that it uses.
+
+        Args:
+            variant: The variant, or training.
+
+        Returns:
+            The plan.
+        """
+        return make_plan(self.binding(variant), variant, UsedStages.of([variant], is_shared=False))
 
     def family_plan(self, variant: Variant) -> Plan:
-        """A plan that differs from those of its `family` in its values alone. Its rewards are raw."""
+        """Make a plan that differs from the others of its `family` only in its values, so they share a compilation.
+
+        Args:
+            variant: The variant, or training.
+
+        Returns:
+            The plan. Its rewards are raw.
+        """
         family = self.family(variant)
-        if family not in self._needs:
-            self._needs[family] = Needs.of(self._families[family], shared=True)
-        return make_plan(self.spec, self.binding(variant), variant, self._needs[family])
+        if family not in self._used_by_family:
+            self._used_by_family[family] = UsedStages.of(self._families[family], is_shared=True)
+        return make_plan(self.binding(variant), variant, self._used_by_family[family])
 
     def family(self, variant: Variant) -> tuple[Hashable, str]:
-        """Equal for variants with the same env and the same terms, whatever their values and whichever are on."""
-        added = {address: term for layer in variant.terms.maps[:-1] for address, term in layer.items()}
-        forms = {
-            address: {key: value for key, value in dump(term).items() if not isinstance(value, dict)}
-            | {"": term.operation}
-            for address, term in added.items()
-        }
-        return self.env_key(variant), json.dumps(sorted(forms.items()), sort_keys=True)
+        """Tell which variants can share one compiled plan.
+
+        Args:
+            variant: The variant, or training.
+
+        Returns:
+            A pair that is equal for variants with the same env (its first part) and the same terms (its second),
+            whatever their values and whichever of them are on.
+        """
+        added = {address: declared.term.structure() for address, declared in variant.added_terms().items() if declared}
+        return self.env_key(variant), json.dumps(sorted(added.items()), sort_keys=True)
+
+    def env_key(self, variant: Variant) -> Hashable:
+        """Tell which variants can share one env.
+
+        Args:
+            variant: The variant, or training.
+
+        Returns:
+            A value that is equal for variants whose envs are made alike.
+        """
+        has_extra_wrappers = variant.training and any(wrapper.train_only for wrapper in self.spec.wrappers)
+        return json.dumps(variant.kwargs, sort_keys=True), has_extra_wrappers, self._length_for_wrappers(variant)
 
     @cached_property
     def _families(self) -> dict[Hashable, list[Variant]]:
@@ -97,38 +183,31 @@ class Program:
             families.setdefault(self.family(variant), []).append(variant)
         return families
 
-    def env_key(self, variant: Variant) -> Hashable:
-        """Equal for variants whose envs are made alike."""
-        has_extra_wrappers = variant.training and any(wrapper.train_only for wrapper in self.spec.wrappers)
-        return json.dumps(variant.kwargs, sort_keys=True), has_extra_wrappers, self._length_for_wrappers(variant)
-
     def _length_for_wrappers(self, variant: Variant) -> int | None:
-        """Gymnasium's wrappers may read the time limit when they are made."""
-        return variant.length if self.spec.wrappers and self.spec.env.kind == "gymnasium" else None
+        return variant.length if self.spec.wrappers and self.kind.wrappers_read_time_limit else None
 
     def _binding(self, variant: Variant, findings: Findings | None) -> Binding:
         key = self.env_key(variant)
-        if self._training_binding and self._users[key][0].training:
+        variants = self._variants_by_env[key]
+        if self._training_binding and variants[0].training:
             return self._training_binding
-        binding = self._bindings.pop(key, None) or self._bind(
-            self._users[key], findings or Findings(self.document.root)
-        )
+        binding = self._recent_bindings.pop(key, None) or self._bind(variants, findings or Findings(self.document.root))
         if self._training_binding is None:
             self._training_binding = binding
         else:
-            self._bindings[key] = binding
-            if len(self._bindings) > _MOST_BINDINGS:
-                del self._bindings[next(iter(self._bindings))]
+            self._recent_bindings[key] = binding
+            if len(self._recent_bindings) > _MOST_BINDINGS:
+                del self._recent_bindings[next(iter(self._recent_bindings))]
         return binding
 
     def _bind(self, variants: list[Variant], findings: Findings) -> Binding:
         first, spec = variants[0], self.spec
-        wrappers = tuple(
-            (i, wrapper) for i, wrapper in enumerate(spec.wrappers) if first.training or not wrapper.train_only
-        )
-        env = spec.env.model_copy(update={"kwargs": first.kwargs})
         recipe = Recipe(
-            env, wrappers, self.document.folders, self._length_for_wrappers(first), spec.episode.action_repeat
+            env=spec.env.model_copy(update={"kwargs": first.kwargs}),
+            wrappers=tuple((i, each) for i, each in enumerate(spec.wrappers) if first.training or not each.train_only),
+            folders=self.document.folders,
+            length=self._length_for_wrappers(first),
+            action_repeat=spec.episode.action_repeat,
         )
         try:
             source = open_source(recipe)
@@ -145,24 +224,35 @@ class Program:
         changes = layout_changes(*layouts)
         dtypes = [[group.dtype for group in layout.groups] for layout in layouts]
         if changes or dtypes[0] != dtypes[1]:
-            culprits = [
-                ("wrappers", i, "train_only") for i, wrapper in enumerate(self.spec.wrappers) if wrapper.train_only
-            ]
-            path: KeyPath = culprits[0] if culprits else (*variant.origin, "episode", "length")
-            path = path if variant.kwargs == self.training.kwargs else arguments_origin(variant)
             message = f"{variant.name} has another layout than training: {'; '.join(changes) or 'the dtypes differ'}"
             hint = "a policy must see the same slots in both; put this change in a spec of its own"
-            findings.add(Mistake(Code.VARIANT_CHANGE, message, hint, path))
+            findings.add(Mistake(Code.VARIANT_CHANGE, message, hint, self._why_env_differs(variant)))
             findings.raise_errors()
 
+    def _why_env_differs(self, variant: Variant) -> KeyPath:
+        """The key that gives a variant another env than training's."""
+        if variant.kwargs != self.training.kwargs:
+            return arguments_origin(variant)
+        for index, wrapper in enumerate(self.spec.wrappers):
+            if wrapper.train_only:
+                return ("wrappers", index, "train_only")
+        return (*variant.origin, "episode", "length")
+
     def _compare_with_training(self, variant: Variant, findings: Findings) -> None:
-        before, after = self.binding(self.training), self.binding(variant)
-        if variant.held_out and (reason := why_not_held_out(self.spec, before, self.training, after, variant)):
+        trained, tested = self.binding(self.training), self.binding(variant)
+        if variant.held_out and (reason := self._why_not_held_out(trained, tested, variant)):
             findings.add(not_held_out(variant, reason))
-        for edit in after.edits(variant) if variant.kwargs != self.training.kwargs else ():
-            is_overwritten = is_set_by_training(self.training, variant, edit.name)
-            if is_overwritten and (
-                cause := cautions.why_arguments_are_lost(before.source, after.source, variant, edit)
-            ):
-                findings.add(cause)
-        before.source.close()  # a question about a term that the variant adds may have opened it again
+        for key, section in tested.sections.items():
+            section.compare_with_training(trained.sections[key], variant, findings)
+        trained.source.close()  # a question about a term that the variant adds may have opened it again
+
+    def _why_not_held_out(self, trained: Binding, tested: Binding, variant: Variant) -> str | None:
+        """The claim is true if any one section proves it."""
+        candidates = held_out_candidates(self.training, variant)
+        reason = "each element's final range meets its range in training"
+        for key, section in tested.sections.items():
+            own = [address for address in candidates if address[0] == key]
+            if (objection := section.why_not_held_out(trained.sections[key], variant, own)) is None:
+                return None
+            reason = objection or reason
+        return reason

@@ -1,4 +1,4 @@
-"""Names, globs and indices to elements."""
+"""Resolves the names, globs and indices of a `select` to elements of a model, such as bodies or joints."""
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
@@ -11,10 +11,24 @@ Selectors = Sequence[str | int]
 
 
 def select(elements: Elements, selectors: Selectors | None, exclude: Selectors = (), key: str = "select") -> list[int]:
-    """In the order of the selectors; a glob expands in the model's order. No selectors means all."""
+    """Choose some elements.
+
+    Args:
+        elements: Those to choose from.
+        selectors: Names, globs and indices; or None for all that `*` matches.
+        exclude: The same for the elements to leave out.
+        key: The key of the spec that gave `selectors`, for diagnostics.
+
+    Returns:
+        Their indices, each once, in the order of the selectors. A glob expands in the model's order.
+
+    Raises:
+        Mistake: If a selector matches nothing, or nothing is left.
+    """
     excluded = set(_matches(elements, exclude, "exclude"))
     chosen = _matches(elements, selectors, key) if selectors else _glob(elements, "*")
-    if not (chosen := [index for index in dict.fromkeys(chosen) if index not in excluded]):
+    chosen = [index for index in dict.fromkeys(chosen) if index not in excluded]
+    if not chosen:
         hint = "exclude less" if excluded else f"the model has no {elements.noun} to choose"
         raise Mistake(Code.UNKNOWN_NAME, f"this leaves no {elements.noun}", hint, ("exclude" if excluded else key,))
     return chosen
@@ -25,17 +39,21 @@ def _glob(elements: Elements, pattern: str) -> list[int]:
 
 
 def _matches(elements: Elements, selectors: Selectors, key: str) -> list[int]:
-    found, count = [], len(elements.names)
+    found = []
     for position, selector in enumerate(selectors):
         if isinstance(selector, int):
-            matched, hint = [selector] * (selector < count), f"there are {count}, counted from 0"
+            matched = [selector] if selector < len(elements.names) else []
         else:
             matched = [i for i, name in enumerate(elements.names) if name == selector] or _glob(elements, selector)
-            named = [name for name in elements.names if name]
-            hint = (
-                "" if matched else suggest(selector, named) if named else f"none has a name: use an index below {count}"
-            )
         if not matched:
-            raise Mistake(Code.UNKNOWN_NAME, f"no {elements.noun} matches {selector!r}", hint, (key, position))
+            message = f"no {elements.noun} matches {selector!r}"
+            raise Mistake(Code.UNKNOWN_NAME, message, _hint(elements, selector), (key, position))
         found += matched
     return found
+
+
+def _hint(elements: Elements, selector: str | int) -> str:
+    count, named = len(elements.names), [name for name in elements.names if name]
+    if isinstance(selector, int):
+        return f"there are {count}, counted from 0"
+    return suggest(selector, named) if named else f"none has a name: use an index below {count}"

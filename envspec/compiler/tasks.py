@@ -1,48 +1,95 @@
-"""The fixed sets of tasks. They are made here, once, so that both engines and every process get the same."""
+"""Makes the fixed sets of tasks. That happens here, once, so that both engines and every process get the same."""
+
+from __future__ import annotations
 
 import json
 import pickle
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from envspec.compiler.tables import Entry, draw_table, sampler
-from envspec.kinds.base import Source, users_code
+from envspec.compiler.samplers import DrawEntry, make_draw_table, make_sampler
+from envspec.kinds.base import Source
+from envspec.kinds.recipe import users_code
+from envspec.plan.plan import TASKS
+from envspec.sections.randomize.binding import BoundRandomize
 from envspec.spec import rules
 from envspec.spec.diagnostics import Code, Mistake
+from envspec.spec.distributions import Distribution
 from envspec.spec.models import Tasks
-from envspec.stages import draws
+from envspec.spec.nodes import Address
 from envspec.stages.host_random import HOST, lane_keys
+from envspec.stages.sampling import sample
+
+if TYPE_CHECKING:
+    from envspec.compiler.binding import Binding
 
 _ROUNDS = 50  # of as many candidates as there are tasks: far more than it takes to meet every combination
 
 
 class TaskSet(NamedTuple):
+    """The tasks of both splits.
+
+    Attributes:
+        train: The number of training tasks, which come first.
+        test: The number of test tasks.
+        quantiles: For each setting that is drawn per task, its uniform numbers, with a row for each task.
+        objects: With `tasks.from`, what the env's `set_task` gets for each task.
+    """
+
     train: int
     test: int
-    quantiles: dict[tuple[str, ...], np.ndarray]  # by address: (tasks, width)
-    objects: list[Any] | None = None
+    quantiles: dict[Address, np.ndarray]
+    objects: list[object] | None = None
 
 
-def drawn_tasks(tasks: Tasks, entries: list[Entry]) -> TaskSet:
+def bind_tasks(binding: Binding) -> TaskSet | None:
+    """Make a spec's tasks.
+
+    Args:
+        binding: The spec, whose sections have been bound.
+
+    Returns:
+        The tasks. None if the spec has none, or if a term that they need has a mistake.
+
+    Raises:
+        Mistake: If there are too few different tasks, or those of `tasks.from` cannot be used.
+    """
+    spec, training = binding.spec, binding.training
+    if not spec.tasks:
+        return None
+    edits = binding.section(BoundRandomize).edits(training)
+    if spec.tasks.source:
+        return _listed_tasks(spec.tasks.source, binding.source, [edit.field for edit in edits])
+    if {edit.name for edit in edits} != spec.randomize.keys():
+        return None
+    per_task = [edit for edit in edits if spec.randomize[edit.name].per == "task"]
+    return _drawn_tasks(spec.tasks, {e.address: (e.width, training.settings[e.address].distribution) for e in per_task})
+
+
+def _drawn_tasks(tasks: Tasks, drawn: dict[Address, tuple[int, Distribution]]) -> TaskSet:
     """Draw candidates in a fixed order, and keep those whose values are new."""
     assert tasks.train and tasks.test
-    rules.require_enough_tasks(tasks, [(entry.distribution.size, entry.width) for entry in entries])
-    wanted, table, inverse = tasks.train + tasks.test, draw_table(entries), sampler(entries)
+    rules.require_enough_tasks(tasks, [(distribution.size, width) for width, distribution in drawn.values()])
+    entries = [DrawEntry(address, *each) for address, each in drawn.items()]
+    wanted, table, sampler = tasks.train + tasks.test, make_draw_table(entries), make_sampler(entries)
+    outcomes = np.array([len(each.outcomes or ()) for width, each in drawn.values() for _ in range(width)])
     found: dict[bytes, np.ndarray] = {}
     for first in range(0, _ROUNDS * wanted, wanted):
-        uniform = HOST.uniform(lane_keys(tasks.seed, draws.TASKS, first + np.arange(wanted)), table.salts)
-        if inverse.whole is not None:  # the middle of its step, so that float32 picks the same one
-            uniform = np.where(inverse.whole, (np.floor(uniform * inverse.span) + 0.5) / inverse.span.clip(1), uniform)
-        for values, quantiles in zip(draws.sample(HOST, inverse, uniform).astype(np.float32), uniform, strict=True):
+        uniform = HOST.uniform(lane_keys(tasks.seed, TASKS, first + np.arange(wanted)), table.salts)
+        # A discrete draw moves to the middle of its outcome's share, so that float32 picks the same outcome.
+        uniform = np.where(outcomes > 0, (np.floor(uniform * outcomes) + 0.5) / outcomes.clip(1), uniform)
+        for values, quantiles in zip(sample(HOST, sampler, uniform).astype(np.float32), uniform, strict=True):
             found.setdefault(values.tobytes(), quantiles)
         if len(found) >= wanted:
-            return TaskSet(tasks.train, tasks.test, table.split(np.stack(list(found.values())[:wanted])))
+            chosen = np.stack(list(found.values())[:wanted])
+            return TaskSet(tasks.train, tasks.test, {key: chosen[:, columns] for key, columns in table.columns.items()})
     message = f"{wanted} different tasks are wanted, and the terms gave only {len(found)}"
     raise Mistake(Code.TOO_FEW_TASKS, message, "ask for fewer, or widen the ranges", on_key=True)
 
 
-def listed_tasks(name: str, source: Source, drawn: list[str]) -> TaskSet:
+def _listed_tasks(name: str, source: Source, drawn_fields: list[str]) -> TaskSet:
+    """Call the user's function, twice, to see that every process will get the same two lists."""
     with users_code(f"calling {name} for two lists of tasks", "from"):
         (train, test), again = (tuple(map(list, source.recipe.find(name)())) for _ in range(2))
         identities = [list(map(_identity, tasks)) for tasks in (train, test, *again)]
@@ -53,16 +100,16 @@ def listed_tasks(name: str, source: Source, drawn: list[str]) -> TaskSet:
             raise Mistake(Code.CONFLICT, "the function gives other tasks each time", hint)
         if shared := set(identities[0]) & set(identities[1]):
             raise Mistake(Code.CONFLICT, f"the task {min(shared):.80} is in both splits", "remove it from one")
-        source.require_tasks(train + test, drawn)
+        source.require_tasks(train + test, drawn_fields)
     return TaskSet(len(train), len(test), {}, train + test)
 
 
-def _identity(task: Any) -> str:
-    def plain(value: Any) -> Any:
-        return (
-            value.tolist()
-            if hasattr(value, "tolist")
-            else getattr(value, "__dict__", None) or pickle.dumps(value).hex()
-        )
+def _identity(task: object) -> str:
+    """A text that is equal for equal tasks, whatever objects they are made of."""
+
+    def plain(value: object) -> object:
+        if hasattr(value, "tolist"):
+            return value.tolist()
+        return getattr(value, "__dict__", None) or pickle.dumps(value).hex()
 
     return json.dumps(json.loads(json.dumps(task, default=plain), parse_int=float), sort_keys=True)

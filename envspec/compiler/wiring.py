@@ -1,68 +1,50 @@
-"""Everything between one env and the policy."""
+"""Joins what the bound sections have found into the layout, and into the wiring between the env and that layout."""
 
-import math
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from gymnasium import spaces
 
-from envspec.compiler import actions, observations
-from envspec.compiler.readings import Reader
-from envspec.kinds.base import Source
-from envspec.plan.layout import ActionLayout, Layout
-from envspec.plan.plan import BoundMetric, Wiring
-from envspec.spec.diagnostics import Code, Findings, Mistake
-from envspec.spec.models import Metric, Spec
+from envspec.kinds.spaces import Space
+from envspec.plan.layout import Layout, Structure
+from envspec.plan.plan import Wiring
+from envspec.sections.actions.binding import BoundActions, policy_space, zero_action
+from envspec.sections.metrics.binding import BoundMetrics
+from envspec.sections.observations.binding import BoundObservations
+
+if TYPE_CHECKING:
+    from envspec.compiler.binding import Binding
 
 
-def bind_wiring(spec: Spec, source: Source, param_widths: dict[str, int], findings: Findings) -> Wiring:
-    """Raises `SpecError` with all that has been found so far, if there is anything."""
-    reader, mask, metrics = Reader(source), None, {}
-    action_layout = ActionLayout("box", ("action",), ())  # stands in for faulty actions while the rest is checked
-    with findings.at("actions"):
-        action_layout = actions.bind_actions(spec.actions, source)
-        if caution := actions.why_zero_is_left_out(action_layout, source.action_space):
-            findings.add(caution, ("actions",))
-        if spec.actions.mask:
-            with findings.at("actions", "mask", "from"):
-                mask = actions.bind_mask(spec.actions.mask, action_layout, reader)
-    for name, metric in spec.metrics.items():
-        with findings.at("metrics", name, "from"):
-            metrics[name] = _bind_metric(metric, reader)
-    widths = {f"param.{name}": width for name, width in param_widths.items()}
-    groups = observations.bind_groups(spec, reader, action_layout, widths, findings)
-    structure: Any = {name: name for name in spec.observations}
-    if not spec.observations:
-        with findings.at("env"):
-            groups, structure = observations.pass_through(reader)
-    findings.raise_errors()
+def make_wiring(binding: Binding) -> Wiring:
+    """Fix the layout.
 
-    if isinstance(structure, dict) and len(structure) == 1:
-        (structure,) = structure.values()
-    period = round(source.period * spec.episode.action_repeat * 1e6) if source.period else None
-    groups.sort(key=lambda group: group.layout.name)
+    Args:
+        binding: A spec whose sections have all been bound without an error.
+
+    Returns:
+        The wiring, with the layout in it.
+    """
+    source, actions, observations = binding.source, binding.section(BoundActions), binding.section(BoundObservations)
+    groups, structure = observations.groups, observations.structure
+    period_us = round(source.period * binding.spec.episode.action_repeat * 1e6) if source.period else None
     return Wiring(
-        layout=Layout(tuple(group.layout for group in groups), structure, action_layout, period),
-        channels=reader.channels,
+        layout=Layout(tuple(group.layout for group in groups), structure, actions.layout, period_us),
+        channels=binding.reader.channels,
         feeds={(group.layout.name, term): feeds for group in groups for term, feeds in group.feeds.items()},
-        limits={group.layout.name: group.limits for group in groups if group.limits},
-        mask=mask,
-        metrics=metrics,
+        mask=actions.mask,
+        metrics=binding.section(BoundMetrics).metrics,
         observation_space=_space(structure, {group.layout.name: group.space for group in groups}),
-        action_space=actions.policy_space(action_layout, source.action_space),
-        blank_action=actions.blank_action(source.action_space),
+        action_space=policy_space(actions.layout, source.action_space),
+        zero_action=zero_action(source.action_space),
     )
 
 
-def _bind_metric(metric: Metric, reader: Reader) -> BoundMetric:
-    read = reader.read(metric.source, widths={"reward": 1})
-    if (size := math.prod(read.shape)) != 1:
-        raise Mistake(
-            Code.WRONG_SHAPE, f"a metric is one number, and this is {size}", f"pick one, as in {read.name}[0]"
-        )
-    return BoundMetric(read.feeds[0], metric.reduce)
-
-
-def _space(structure: Any, by_group: dict[str, Any]) -> Any:
+def _space(structure: Structure, by_group: Mapping[str, Space]) -> Space:
     if isinstance(structure, dict):
         return spaces.Dict({key: _space(structure[key], by_group) for key in sorted(structure)})
-    return by_group[structure] if isinstance(structure, str) else spaces.Tuple(_space(s, by_group) for s in structure)
+    if isinstance(structure, tuple):
+        return spaces.Tuple(_space(part, by_group) for part in structure)
+    return by_group[structure]

@@ -1,1 +1,5 @@
-"""Two engines run a plan: one for pure JAX envs, one for Gymnasium envs on the host."""
+"""The engines, which run a plan on a batch of simulations: `host` from Python with NumPy, and `jax` as pure functions.
+
+Both run the code in `stages`. The rest of envspec sees them through `base.Engine`, which `compiled.CompiledSpec` picks
+from the table of kinds.
+"""

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from envspec.engines.common import is_traced
+from envspec.engines.arguments import is_traced
 from envspec.errors import EnvspecError
-from envspec.kinds.base import joined, space_leaves
+from envspec.kinds.spaces import joined, space_leaves
 from envspec.plan.plan import Plan
-from envspec.stages.arrays import dig, flat, join, tree_map
+from envspec.stages.arrays import any_in_lane, dig, flat, join, tree_map
 from envspec.types import Array, ArrayTree, Namespace
 
 _NOT_A_CHOICE = -(2**31)
@@ -75,14 +75,14 @@ class ActionRanges:
             Flags of shape (lanes,), or None if the action space has no discrete part.
         """
         parts = [flat(part.excludes(dig(action, part.path))) for part in self._ranges]
-        return join(xp, parts).any(axis=1) if parts else None
+        return any_in_lane(join(xp, parts)) if parts else None
 
-    def require(self, action: Any, active: np.ndarray | None, name_of: Callable[[int], str]) -> np.ndarray | None:
+    def require(self, action: Any, idle: Array | None, name_of: Callable[[int], str]) -> np.ndarray | None:
         """Refuse an action that is beyond its range, unless the spec says that illegal actions terminate.
 
         Args:
             action: A batch from `as_action`, which JAX is not tracing.
-            active: The lanes whose action counts, or None for all.
+            idle: The lanes whose action does not count, or None if all do.
             name_of: A row in words, such as "lane 3".
 
         Returns:
@@ -102,7 +102,7 @@ class ActionRanges:
             if not np.count_nonzero(wrong):
                 continue
             for row, *cell in np.argwhere(wrong).tolist():
-                if active is None or active[row]:
+                if idle is None or not idle[row]:
                     name = joined(("action", *part.path)) + (str(cell) if cell else "")
                     raise EnvspecError(
                         f"the {name} of {name_of(row)} is {values[row, *cell]}, and must be a whole number from "
@@ -136,7 +136,7 @@ def as_action(xp: Namespace, plan: Plan, action: object, lanes: int) -> Any:
     Raises:
         EnvspecError: If the structure or a shape is wrong, or a discrete action is not whole numbers.
     """
-    blank = plan.wiring.blank_action
+    blank = plan.wiring.zero_action
     try:
         if type(blank) is np.ndarray:
             return _converted(xp, lanes, blank, action)

@@ -12,7 +12,8 @@ from envspec.compiler.program import Program
 from envspec.evaluation import plots, tables
 from envspec.evaluation.results import Episodes, ReportData, too_few_trials
 from envspec.files import render_template
-from envspec.spec.lineage import swept_by, value_label
+from envspec.sections.randomize.model import Randomization
+from envspec.spec.sweeps import swept_by, value_label
 from envspec.spec.variants import Variant, differences
 
 _WIDEST_TERM = 8  # a term with more draws is plotted by their mean
@@ -128,13 +129,15 @@ def _axis(program: Program, points: list[Variant], key: str) -> plots.Axis:
     """Describe one axis of a sweep: its label, its values, and the range that training covers."""
     example, training = points[0], program.training
     swept, label, trained = swept_by(key, example, program.spec), key, None
-    term = example.terms.get(swept.address)
+    term = example.term_at(swept.address)
     if swept.parameter:
         distribution = training.distribution(swept.address)
-        normal = distribution.normal if distribution else None
-        trained = (getattr(normal, swept.parameter) or 0,) * 2 if normal else None
-    elif term and swept.address[0] == "randomize":
-        label, trained = f"{key} ({term.operation} {term.target})", training.range(swept.address, term.operation)
+        family, parameter = swept.parameter
+        parameters = getattr(distribution, family) if distribution else None
+        trained = (getattr(parameters, parameter) or 0,) * 2 if parameters else None
+    elif isinstance(term, Randomization):
+        label = f"{key} ({term.operation} {term.target})"
+        trained = training.range(swept.address, term.operation_type.neutral)
     elif swept.address in example.settings:
         trained = training.range(swept.address)
     axis = plots.Axis(label, list({value_label(p.point[key]): p.point[key] for p in points}.values()), trained)

@@ -22,7 +22,7 @@ from envspec.evaluation.results import (
     result_to_data,
 )
 from envspec.files import PathLike, json_text, read_bytes, record_of, write_whole
-from envspec.pipeline import Pipeline
+from envspec.pipeline import Pipeline, program_of
 
 RESULTS_VERSION = 1
 _RESULTS, _PAGE, _EPISODES = "results.json", "report.html", "episodes.csv"
@@ -57,7 +57,7 @@ class Report:
             order: The variants' names in the order in which to show them. If it is empty, the order is that of
                 `played`.
         """
-        self._program, self.seed, self.failures = pipeline._program, int(seed), failures or {}
+        self._program, self.seed, self.failures = program_of(pipeline), int(seed), failures or {}
         trial = tables.trial_length(self._program)
         self.results = {
             policy: {name: result_of(each, variants.get("default"), seed, trial) for name, each in variants.items()}

@@ -15,8 +15,9 @@ import numpy as np
 from scipy import stats
 
 from envspec.plan.plan import Plan
-from envspec.stages import episodes
-from envspec.stages.episodes import Episode
+from envspec.sections.metrics.stage import metric_values
+from envspec.stages.draws import params_of
+from envspec.stages.episodes import EpisodeState
 
 CONFIDENCE = 0.95
 RESAMPLES = 2000
@@ -48,7 +49,7 @@ class Episodes(NamedTuple):
     faults: dict[str, np.ndarray]
 
 
-def episodes_of(plan: Plan, ended: Episode, faults: dict[str, np.ndarray]) -> Episodes:
+def episodes_of(plan: Plan, ended: EpisodeState, faults: dict[str, np.ndarray]) -> Episodes:
     """Extract what a report needs from the engine's state at the end of some episodes.
 
     Args:
@@ -59,8 +60,11 @@ def episodes_of(plan: Plan, ended: Episode, faults: dict[str, np.ndarray]) -> Ep
     Returns:
         The episodes, in the same order.
     """
-    metrics = {name: tally.value for name, tally in ended.tallies.items()}
-    return Episodes(ended.total, ended.age, ended.start.task, episodes.params(plan, ended.start.draws), metrics, faults)
+    params = params_of(plan, ended.draws.columns)
+    # The collector calls this under `jit` too, where the arrays are JAX's.
+    return Episodes._make(
+        (ended.episode_return, ended.step_count, ended.draws.task, params, metric_values(ended), faults)
+    )
 
 
 class Estimate(NamedTuple):

@@ -1,4 +1,4 @@
-"""`envspec.evaluate`."""
+"""Plays a policy on each variant, and hands the episodes to a `Report`. This is `envspec.evaluate`."""
 
 import warnings
 from collections.abc import Iterable, Mapping
@@ -6,23 +6,24 @@ from contextlib import ExitStack, suppress
 
 import numpy as np
 
-from envspec.engines.common import Runner
+from envspec.engines.base import Runner
+from envspec.engines.rollout import observation_of, play, policy_keys
 from envspec.errors import EnvspecError, describe_failure, listing, require_whole
 from envspec.evaluation.report import Report
 from envspec.evaluation.results import Episodes, episodes_of, too_few_trials
-from envspec.evaluation.rollout import Player
 from envspec.evaluation.tables import failure_lines, trial_length
-from envspec.limits import MAX_EPISODES, MAX_HOST_LANES, MAX_LANES, MAX_REPORT_EPISODES, require_count, require_within
-from envspec.pipeline import Pipeline
+from envspec.limits import MAX_EPISODES, MAX_REPORT_EPISODES, require_count, require_within
+from envspec.pipeline import Pipeline, compiled_spec, program_of
 from envspec.plan.plan import Plan
-from envspec.policy import AnyPolicy, as_policy
+from envspec.policy import AnyPolicy, Policy, as_policy
 from envspec.progress import progress_bar
 from envspec.spec.variants import Variant
 from envspec.stages.arrays import tree_map
+from envspec.stages.episodes import EpisodeState
 from envspec.stages.faults import fault_names, raise_fatal
-from envspec.stages.statistics import Stats, frozen_stats
+from envspec.stages.statistics import Stats, frozen_stats, on_host
+from envspec.types import ArrayTree
 
-_HOST_LANES, _JAX_LANES = 32, 128
 _MOST_LISTED = 20
 
 
@@ -81,9 +82,25 @@ def play_variants(
     variants: Iterable[str] | None,
     num_envs: int | None,
 ) -> tuple[Report, Exception | None]:
-    """Do as `evaluate` does, but return the first exception of the env or a policy beside the report."""
+    """Do as `evaluate` does, but return an exception of the env or of a policy, and do not raise it.
+
+    Args:
+        pipeline: The compiled spec.
+        policy: A policy, or a dict of them by name.
+        episodes: How many episodes each policy plays on each variant.
+        seed: Picks the starts, the draws and the noise.
+        stats: Training's statistics, or a dict of them by name.
+        variants: The names of variants and sweeps, or None for all.
+        num_envs: The batch size, or None for the engine's default.
+
+    Returns:
+        The report of all that could be played, and the first exception or None.
+
+    Raises:
+        EnvspecError: At once, if an argument is wrong or above its limit.
+    """
     require_whole("seed", seed, 0, bits=32)
-    program, chosen = pipeline._program, choose_variants(pipeline, variants)
+    program, chosen = program_of(pipeline), choose_variants(pipeline, variants)
     named = policy if isinstance(policy, Mapping) else {"policy": policy}
     trials, lanes = _batches(pipeline, episodes, num_envs, len(named) * len(chosen))
     given = stats if isinstance(stats, Mapping) else dict.fromkeys(named, stats)
@@ -95,7 +112,7 @@ def play_variants(
     failures: dict[str, dict[str, str]] = {}
     first_error = None
     with ExitStack() as envs, progress_bar(len(players) * len(chosen) * -(-trials // lanes)) as advance:
-        runner_for = envs.enter_context(pipeline._lockstep(lanes))
+        runner_for = envs.enter_context(compiled_spec(pipeline).runners(lanes))
         for variant in chosen:
             plan = program.family_plan(variant)
             for name, (acting, frozen) in players.items():
@@ -103,8 +120,8 @@ def play_variants(
                     batches = []
                     for first in range(0, trials, lanes):
                         advance(variant.name)
-                        player, ids = Player(acting, frozen, lanes), first + np.arange(lanes)
-                        batches.append(_play_trials(runner_for(variant), plan, player, seed, ids, episodes))
+                        ids = first + np.arange(lanes)
+                        batches.append(_play_trials(runner_for(variant), plan, acting, frozen, seed, ids, episodes))
                     played[name][variant.name] = tree_map(lambda *parts: np.concatenate(parts)[:episodes], *batches)
                 except Exception as error:
                     cause = str(error) if isinstance(error, EnvspecError) else describe_failure(error)
@@ -112,7 +129,7 @@ def play_variants(
                     # An env that has raised may be in any state, and may not even close. The rest get new ones.
                     with suppress(Exception):
                         envs.close()
-                    runner_for = envs.enter_context(pipeline._lockstep(lanes))
+                    runner_for = envs.enter_context(compiled_spec(pipeline).runners(lanes))
 
     return Report(pipeline, seed, played, failures, [variant.name for variant in chosen]), first_error
 
@@ -123,41 +140,70 @@ def _batches(pipeline: Pipeline, episodes: int, num_envs: int | None, runs: int)
         raise EnvspecError("`policy` is an empty dict; give at least one policy")
     require_count("episodes", episodes, MAX_EPISODES)
     require_within("the number of episodes over all variants and policies", runs * int(episodes), MAX_REPORT_EPISODES)
-    trials = -(-episodes // trial_length(pipeline._program))
+    trials = -(-episodes // trial_length(program_of(pipeline)))
+    engine = compiled_spec(pipeline).engine
     if num_envs is None:
-        return trials, min(trials, _HOST_LANES if pipeline._on_host else _JAX_LANES)
-    require_count("num_envs", num_envs, MAX_HOST_LANES if pipeline._on_host else MAX_LANES)
+        return trials, min(trials, engine.eval_lanes)
+    require_count("num_envs", num_envs, engine.max_lanes)
     return trials, min(trials, num_envs)
 
 
 def describe_failures(report: Report) -> str:
-    """Return a line for each variant that could not be played, with the cause."""
+    """Say what an evaluation could not play.
+
+    Args:
+        report: The evaluation's report.
+
+    Returns:
+        A line for each variant that failed, with the cause.
+    """
     lines = failure_lines(report.failures, len(report.results))
     return "\n".join(lines[:_MOST_LISTED]) + f"\nand {len(lines) - _MOST_LISTED} more" * (len(lines) > _MOST_LISTED)
 
 
 def choose_variants(pipeline: Pipeline, names: Iterable[str] | None) -> list[Variant]:
-    everything = list(pipeline._program.document.variants.values())
+    """Look up the variants that an evaluation is to play.
+
+    Args:
+        pipeline: The compiled spec.
+        names: The names of variants and of sweeps, or None for all.
+
+    Returns:
+        The variants, each once.
+
+    Raises:
+        EnvspecError: If a name is unknown, or there is none.
+    """
+    everything = list(program_of(pipeline).document.variants.values())
     if names is None:
         return everything
     chosen: list[Variant] = []
     for name in [names] if isinstance(names, str) else names:
-        chosen += [variant for variant in everything if variant.sweep == name] or [pipeline._program.variant(name)]
+        chosen += [variant for variant in everything if variant.sweep == name] or [program_of(pipeline).variant(name)]
     if not chosen:
         raise EnvspecError("`variants` is empty; name at least one, or leave it out for all")
     return list(dict.fromkeys(chosen))
 
 
-def _play_trials(runner: Runner, plan: Plan, player: Player, seed: int, lanes: np.ndarray, wanted: int) -> Episodes:
+def _play_trials(
+    runner: Runner, plan: Plan, policy: Policy, stats: Stats, seed: int, lanes: np.ndarray, wanted: int
+) -> Episodes:
     """One trial in each lane: its episodes, lane after lane. Those from number `wanted` on only fill the batch."""
-    rounds = []
+    stats, state, carry, rounds = on_host(stats), None, policy.initial_carry(len(lanes)), []
+
+    def actor(episode: EpisodeState, carry: object) -> tuple[ArrayTree, object]:
+        obs, mask = tree_map(runner.policy_xp.array, (observation_of(np, plan, stats, episode), episode.action_mask))
+        return policy.act(obs, mask, policy_keys(episode), carry)
+
     # Where the last trial is the batch's first, it stops as soon as the wanted episodes are played.
     for number in range(min(plan.trial, wanted - lanes[0] * plan.trial)):
-        runner.begin(plan, seed, lanes, number)
+        state = runner.reset(plan, seed, lanes, number, previous=state)
         ids, faults = lanes * plan.trial + number, {name: np.zeros(len(lanes), int) for name in fault_names(plan)}
-        for running, ending in player.play(runner, plan):
+        for rollout, transition in play(runner, plan, actor, state, carry):
             for name, count in faults.items():
-                count += ending.faults[name] & running & (ids < wanted)
-        raise_fatal(plan, faults, runner.episode.mask, lambda row: (f"episode {ids[row]}", f"of {plan.name}"))  # noqa: B023
-        rounds.append(episodes_of(plan, runner.episode, faults))
+                count += transition.outcome.faults[name] & transition.running & (ids < wanted)
+            state, carry = rollout.lanes, rollout.carry
+        ended = state.episode
+        raise_fatal(plan, faults, ended.action_mask, lambda row: (f"episode {ids[row]}", f"of {plan.name}"))  # noqa: B023
+        rounds.append(episodes_of(plan, ended, faults))
     return tree_map(lambda *parts: np.stack(parts, axis=1).reshape(-1, *parts[0].shape[1:]), *rounds)

@@ -9,6 +9,7 @@ import numpy as np
 
 from envspec.compiler.program import Program
 from envspec.evaluation.results import Episodes, Result, trial_ids
+from envspec.sections.randomize.binding import BoundRandomize
 from envspec.spec.scalars import one_line
 
 
@@ -130,11 +131,12 @@ def draws(program: Program, variant: str, played: Episodes) -> dict[str, np.ndar
         Arrays of shape (episodes,), under "TERM" if the term makes one draw, and otherwise under "TERM[ELEMENT]".
     """
     chosen = program.variant(variant)
-    return {
-        edit.name if edit.width == 1 else f"{edit.name}[{edit.labels[column]}]": played.params[edit.name][:, column]
-        for edit in program.binding(chosen).edits(chosen)
-        for column in range(edit.width)
-    }
+    columns = {}
+    for name, edits in program.binding(chosen).section(BoundRandomize).terms(chosen).items():
+        labels = [label for edit in edits for label in edit.labels[: edit.width]]
+        for column, label in enumerate(labels):
+            columns[name if len(labels) == 1 else f"{name}[{label}]"] = played.params[name][:, column]
+    return columns
 
 
 def episodes_csv(evaluated: Evaluated) -> str:

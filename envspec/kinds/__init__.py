@@ -1,12 +1,43 @@
-"""The kinds of env: each is described to the compiler, and reset or stepped for an engine."""
+"""The kinds of env. Each has a `Source` that describes an env to the compiler, and a `Simulation` that runs a batch.
 
-import importlib
+The table of kinds is `spec.kinds.KINDS`. Only the library of the kind that a spec uses is ever imported.
+"""
+
+import pkgutil
+from typing import Any
 
 from envspec.compat.mjx import without_warp_notice
-from envspec.kinds.base import Recipe, Source
+from envspec.kinds.base import Source
+from envspec.kinds.recipe import Recipe
+from envspec.plan.plan import Plan
+from envspec.spec.kinds import KINDS
 
 
 def open_source(recipe: Recipe) -> Source:
-    """Make the env. Only the simulator of its own kind is imported."""
+    """Make one env, for the compiler to inspect.
+
+    Args:
+        recipe: How to make it.
+
+    Returns:
+        The env, as its kind describes it.
+
+    Raises:
+        Mistake: If it cannot be made.
+    """
     with without_warp_notice():
-        return importlib.import_module(f"envspec.kinds.{recipe.env.kind}").open_source(recipe)
+        return pkgutil.resolve_name(KINDS[recipe.env.kind].source)(recipe)
+
+
+def make_simulation(plan: Plan, source: Source, **options: object) -> Any:
+    """Make a batch of simulations.
+
+    Args:
+        plan: Says what it must apply and read.
+        source: The env.
+        **options: For a `HostSimulation`, `lanes`, and the options of its kind.
+
+    Returns:
+        A `HostSimulation` or a `JaxSimulation`, as the kind's engine needs.
+    """
+    return pkgutil.resolve_name(KINDS[source.recipe.env.kind].simulation)(plan, source, **options)

@@ -5,8 +5,9 @@ from typing import Any
 
 from envspec.compat.brax import registered_envs
 from envspec.errors import suggest
-from envspec.kinds.base import Recipe, Source
+from envspec.kinds.base import Source
 from envspec.kinds.jax_env.mjx_setup import prepare_mjx
+from envspec.kinds.recipe import Recipe
 from envspec.spec.diagnostics import Code, Mistake
 
 

@@ -1,4 +1,8 @@
-"""What a policy sees and does: the contract between training, evaluation and deployment."""
+"""The layout: what a policy sees and does. It is the contract between training, evaluation and the robot.
+
+Its fingerprint hashes what a trained policy relies on. Statistics, checkpoints and generated packages all carry it, so
+the text that is hashed must stay the same for every released spec: a new key enters it only when it is set.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +12,7 @@ import json
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -16,42 +20,82 @@ from envspec.errors import EnvspecError, suggest
 
 FINGERPRINT_VERSION = 1
 ACTION_CONTRACT = ("kind", "slots", "levels", "masked", "offset", "scale", "clip")
+"""The attributes of the actions that the fingerprint covers."""
 TERM_CONTRACT = ("source", "width", "choices", "offset", "scale", "clip")
+"""The attributes of a term that the fingerprint always covers."""
 _LARGE_OFFSET = 8  # from here on, float32 numbers are a millionth apart
 
 Levels = tuple[tuple[int, int], ...]
-"""For each value, its first level and how many there are, if it is discrete; else (0, 0)."""
+"""For each of some values, its first level and the number of its levels if it is discrete, and otherwise (0, 0)."""
+Structure: TypeAlias = "str | dict[str, Structure] | tuple[Structure, ...]"
+"""The form of an observation, with the name of a group in the place of each array."""
+ActionKind = Literal["box", "discrete", "multi_discrete", "multi_binary", "nested"]
 
 
 def as_float32(value: float) -> float:
-    """The shortest decimal that rounds to the same float32, and 0.0 for -0.0."""
+    """Round a number as float32 would, in a way that prints alike everywhere.
+
+    Args:
+        value: The number.
+
+    Returns:
+        The shortest decimal that gives the same float32, and 0.0 for -0.0.
+    """
     return float(str(np.float32(value))) + 0.0
 
 
 def encoded_width(count: int, levels: Levels | None) -> int:
+    """Count the slots that some values take once the discrete ones are one-hot.
+
+    Args:
+        count: The number of values.
+        levels: Their levels, or None if all are continuous.
+
+    Returns:
+        The number of slots.
+    """
     return sum(size or 1 for _, size in levels) if levels else count
 
 
 @dataclass(frozen=True)
 class TermLayout:
+    """One term of an observation group.
+
+    Attributes:
+        name: The term's name.
+        reads: Its source, without an index.
+        shape: The shape of its raw values.
+        index: The start and the stop of the source's index, or None if it takes all the values.
+        labels: The model's name for each of the source's values, before the index, where it has names.
+        levels: The levels of discrete values that become one-hot.
+        offset: What is subtracted from each slot, or None for nothing.
+        scale: What each slot is then multiplied by, or None for one.
+        clip: The range that all slots are then clipped to.
+        choices: The levels of discrete values that stay numbers, as they do with `flatten: false`.
+        options: Any other keys of the term that a stage reads, each with its value.
+    """
+
     name: str
     reads: str
-    shape: tuple[int, ...]  # of the raw values
+    shape: tuple[int, ...]
     index: tuple[int, int] | None = None
     labels: tuple[str, ...] | None = None
     levels: Levels | None = None
     offset: tuple[float, ...] | None = None
     scale: tuple[float, ...] | None = None
     clip: tuple[float, float] | None = None
-    choices: Levels | None = None  # the levels of discrete values that stay numbers
+    choices: Levels | None = None
+    options: tuple[tuple[str, float | str], ...] = ()
 
     @property
     def source(self) -> str:
+        """The source in full, with its selection and its index."""
         selection = f"({', '.join(self.labels)})" if self.labels else ""
         return self.reads + selection + ("[{}:{}]".format(*self.index) if self.index else "")
 
     @cached_property
     def width(self) -> int:
+        """The number of its slots in one frame."""
         return encoded_width(math.prod(self.shape), self.levels)
 
     @cached_property
@@ -61,21 +105,36 @@ class TermLayout:
 
     @cached_property
     def frame_of(self) -> str | None:
-        """The group whose frame this term repeats."""
+        """The group whose frame this term repeats, if its source is `group.NAME`."""
         return self.reads.removeprefix("group.") if self.reads.startswith("group.") and ":" not in self.reads else None
 
     def slots(self) -> list[str]:
-        labels = self.labels[slice(*self.index or (None,))] if self.labels else range(self.width)
-        if self.levels:
-            hot = enumerate(self.levels)
-            return [
-                f"{self.name}[{i}]" + f"={first + k}" * (size > 0) for i, (first, size) in hot for k in range(size or 1)
-            ]
-        return [f"{self.name}[{label}]" for label in labels]
+        """Return the names of its slots in one frame, such as "pose[knee]", or "cell[0]=3" for a one-hot value."""
+        if not self.levels:
+            labels = self.labels[slice(*self.index or (None,))] if self.labels else range(self.width)
+            return [f"{self.name}[{label}]" for label in labels]
+        names = []
+        for position, (first, size) in enumerate(self.levels):
+            name = f"{self.name}[{position}]"
+            names += [f"{name}={level}" for level in range(first, first + size)] or [name]
+        return names
 
 
 @dataclass(frozen=True)
 class GroupLayout:
+    """One observation group, such as the policy's or the critic's.
+
+    Attributes:
+        name: The group's name.
+        terms: Its terms, in order.
+        dtype: The dtype of its observation.
+        flatten: Whether it is a vector. Otherwise it has one term, which keeps its shape.
+        history: The number of frames that are stacked.
+        order: Whether each frame's slots stay together, or each term's history.
+        axis: The axis of the term along which frames are joined, or None for a new first axis.
+        normalize: The clip and the epsilon of normalization, or None for none.
+    """
+
     name: str
     terms: tuple[TermLayout, ...]
     dtype: str = "float32"
@@ -83,15 +142,16 @@ class GroupLayout:
     history: int = 1
     order: Literal["frame", "term"] = "frame"
     axis: int | None = None
-    normalize: tuple[float, float] | None = None  # clip, epsilon
+    normalize: tuple[float, float] | None = None
 
     @cached_property
     def width(self) -> int:
-        """Of one frame."""
+        """The number of slots in one frame."""
         return sum(term.width for term in self.terms)
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
+        """The shape of one lane's observation, with its history."""
         if self.flatten:
             return (self.history * self.width,)
         frame = self.terms[0].shape
@@ -101,7 +161,7 @@ class GroupLayout:
 
     @cached_property
     def positions(self) -> tuple[int, ...] | None:
-        """For each output column, its place among the frames laid end to end. None if that is the order."""
+        """For each slot of the observation, its place among the frames laid end to end. None if that is the order."""
         if self.history == 1 or (self.order == "frame" and not self.axis):
             return None
         runs = [term.width for term in self.terms]
@@ -115,6 +175,7 @@ class GroupLayout:
         return tuple(positions)
 
     def slots(self) -> list[str]:
+        """Return a name for each slot of the observation, in order. With a history they end as in "@t-1"."""
         frame = [slot for term in self.terms for slot in term.slots()]
         ages = [""] if self.history == 1 else [f"@t-{age}" if age else "@t" for age in reversed(range(self.history))]
         slots = [slot + age for age in ages for slot in frame]
@@ -123,29 +184,56 @@ class GroupLayout:
 
 @dataclass(frozen=True)
 class ActionLayout:
-    kind: Literal["box", "discrete", "multi_discrete", "multi_binary", "nested"]
-    slots: tuple[str, ...]  # in the policy's order
+    """The policy's action, and how it becomes the env's.
+
+    Attributes:
+        kind: The type of the action space; "nested" for a dict or a tuple.
+        slots: A name for each slot, in the policy's order.
+        shape: The shape of one lane's action.
+        dtype: Its dtype.
+        levels: The levels of discrete slots.
+        masked: Whether there is an action mask.
+        to_env: For each of the env's slots, the policy's. None if they have one order.
+        offset: What is added to each slot after scaling, or None for nothing.
+        scale: What each slot is multiplied by, or None for one.
+        clip: The range that the env's action is clipped to.
+    """
+
+    kind: ActionKind
+    slots: tuple[str, ...]
     shape: tuple[int, ...]
     dtype: str = "float32"
     levels: Levels | None = None
     masked: bool = False
-    to_env: tuple[int, ...] | None = None  # for each of the env's slots, the policy's
+    to_env: tuple[int, ...] | None = None
     offset: tuple[float, ...] | None = None
     scale: tuple[float, ...] | None = None
     clip: tuple[float, float] | None = None
 
     @cached_property
     def width(self) -> int:
-        """As the `action` source gives it, with discrete values one-hot."""
+        """The number of values that the source `action` gives, in which discrete slots are one-hot."""
         return encoded_width(len(self.slots), self.levels)
+
+    @property
+    def is_calibrated(self) -> bool:
+        """Whether the env's action differs from the policy's even without noise or delay."""
+        return bool(self.to_env or self.offset or self.scale or self.clip)
 
 
 @dataclass(frozen=True)
 class Layout:
-    """What a policy sees and does. Training, every variant and the runtime have the same."""
+    """What a policy sees and does. Training, every variant and the runtime have the same.
 
-    groups: tuple[GroupLayout, ...]  # sorted by name
-    structure: Any  # the observation, with a group's name in the place of each array
+    Attributes:
+        groups: The observation groups, sorted by name.
+        structure: The form of the observation, with the name of a group in the place of each array.
+        actions: The policy's action.
+        period_us: The time of one policy step in microseconds, if the env tells it.
+    """
+
+    groups: tuple[GroupLayout, ...]
+    structure: Structure
     actions: ActionLayout
     period_us: int | None
 
@@ -153,37 +241,75 @@ class Layout:
         return hash(self.fingerprint)
 
     def group(self, name: str) -> GroupLayout:
+        """Look up a group.
+
+        Args:
+            name: The group's name.
+
+        Returns:
+            Its layout.
+
+        Raises:
+            EnvspecError: If there is none of that name.
+        """
         for group in self.groups:
             if group.name == name:
                 return group
         raise EnvspecError(f"there is no group {name!r}; {suggest(name, [g.name for g in self.groups], 'groups')}")
 
     def slots(self, group: str) -> tuple[str, ...]:
-        """One name for each number of a group, in order."""
-        parts = [g for g in self.groups if g.name == group] or [
-            g for g in self.groups if g.name.startswith(f"{group}.")
-        ]
-        return tuple(slot for part in parts or [self.group(group)] for slot in part.slots())
+        """Name the numbers of an observation.
+
+        Args:
+            group: A group's name. Where the env's own nested observation passes through, it may stand for all the
+                groups within one key.
+
+        Returns:
+            One name for each number, in order.
+
+        Raises:
+            EnvspecError: If there is no such group.
+        """
+        exact = [each for each in self.groups if each.name == group]
+        within = [each for each in self.groups if each.name.startswith(f"{group}.")]
+        return tuple(slot for part in exact or within or [self.group(group)] for slot in part.slots())
 
     @cached_property
     def fingerprint(self) -> str:
-        """Equal for two pipelines when a policy of one can run on the other."""
+        """A hash that is equal for two pipelines when a policy of one can run on the other."""
         groups = {group.name: contract_of(group) for group in self.groups}
         actions = {key: getattr(self.actions, key) for key in ACTION_CONTRACT}
         text = json.dumps({"groups": groups, "actions": actions, "period_us": self.period_us}, sort_keys=True)
         return f"v{FINGERPRINT_VERSION}-{hashlib.sha256(text.encode()).hexdigest()[:16]}"
 
 
-def contract_of(group: GroupLayout) -> dict[str, Any]:
-    """What a policy relies on in a group."""
-    terms = [{key: getattr(term, key) for key in TERM_CONTRACT} for term in group.terms]
-    for term in terms:  # a large offset keeps more digits than the fingerprint covers
-        term["offset"] = term["offset"] and tuple(map(as_float32, term["offset"]))
+def contract_of(group: GroupLayout) -> dict[str, object]:
+    """Pick out what a policy relies on in a group.
+
+    Args:
+        group: The group.
+
+    Returns:
+        The plain data that the fingerprint hashes for it.
+    """
+    terms = []
+    for term in group.terms:
+        contract = {key: getattr(term, key) for key in TERM_CONTRACT} | dict(term.options)
+        if term.offset:  # a large offset keeps more digits than the fingerprint covers
+            contract["offset"] = tuple(map(as_float32, term.offset))
+        terms.append(contract)
     history = [group.history, group.order if group.positions and group.flatten else "frame", group.axis]
     return {"terms": terms, "shape": group.shape, "history": history, "normalize": group.normalize}
 
 
 def in_reading_order(layout: Layout) -> tuple[GroupLayout, ...]:
-    """The groups, each after those whose frames it repeats."""
+    """Sort the groups for making an observation.
+
+    Args:
+        layout: The layout.
+
+    Returns:
+        Its groups, each after those whose frames it repeats.
+    """
     needs = {group.name: [term.frame_of for term in group.terms if term.frame_of] for group in layout.groups}
     return tuple(map(layout.group, graphlib.TopologicalSorter(needs).static_order()))

@@ -1,4 +1,4 @@
-"""A layout as JSON data, which docs/evaluation.md describes."""
+"""Stores a layout as JSON data, in `layout.json` and beside statistics. docs/evaluation.md describes the format."""
 
 import dataclasses
 import math
@@ -18,11 +18,30 @@ _ACTION_KEYS = {"kind", "slots", "shape", "dtype", "levels", "masked", "to_env",
 
 
 def layout_to_data(layout: Layout) -> dict[str, Any]:
-    return {"version": LAYOUT_VERSION, "fingerprint": layout.fingerprint} | _to_json(dataclasses.asdict(layout))
+    """Turn a layout into plain data.
+
+    Args:
+        layout: The layout.
+
+    Returns:
+        Its record, with the format's version and the fingerprint. An infinite end of a clip becomes None.
+    """
+    data = _to_json(dataclasses.asdict(layout))
+    for term in (term for group in data["groups"] for term in group["terms"] if not term["options"]):
+        del term["options"]  # so that the files of a spec without any stay as the first release wrote them
+    return {"version": LAYOUT_VERSION, "fingerprint": layout.fingerprint} | data
 
 
 def require_known_version(data: object, origin: object) -> None:
-    """Raise `EnvspecError`, naming the file `origin`, for a layout that a later release wrote."""
+    """Refuse a layout that a later release wrote.
+
+    Args:
+        data: The stored record, which may be damaged.
+        origin: The file that it is from.
+
+    Raises:
+        EnvspecError: If its version is newer than this release knows.
+    """
     if isinstance(data, dict) and type(data.get("version")) is int and data["version"] > LAYOUT_VERSION:
         raise EnvspecError(f"the layout in {origin} has format version {data['version']}; upgrade envspec to read it")
 
@@ -81,7 +100,7 @@ def _group_names(structure: object) -> list[str]:
     return [str(structure)]
 
 
-def _to_json(value: Any) -> Any:
+def _to_json(value: object) -> Any:
     if isinstance(value, dict):
         return {key: _to_json(item) for key, item in value.items()}
     if isinstance(value, tuple):
@@ -98,7 +117,7 @@ def _from_json(data: dict[str, Any], required: set[str]) -> dict[str, Any]:
     return fields
 
 
-def _tuples(value: Any) -> Any:
+def _tuples(value: object) -> Any:
     if isinstance(value, dict):
         return {key: _tuples(item) for key, item in value.items()}
     return tuple(map(_tuples, value)) if isinstance(value, list) else value

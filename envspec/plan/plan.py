@@ -1,71 +1,122 @@
-"""One variant, or training, with every name resolved to an index."""
+"""The plan: one variant of a spec, or training, with every name resolved to an index.
+
+The compiler makes it, and an engine runs it. Most of a plan is fixed structure, which JAX compiles in. Its `Values` are
+data, which the engines keep in their state: other values need no new compilation.
+"""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
-from envspec.plan.layout import GroupLayout, Layout, in_reading_order
+from envspec.plan.layout import Layout
 from envspec.spec.nodes import Address
+from envspec.types import Array, ArrayTree
 
-Array = Any
-"""A NumPy or JAX array. Unless a comment says otherwise, its first axis is the lanes."""
+if TYPE_CHECKING:
+    from gymnasium import Space
+
+    from envspec.sections.interface import Stage
+    from envspec.sections.observations.stage import Observer
 
 NO_LIMIT = 2**31 - 1
+"""The time limit of an env that has none."""
+
+TRAIN, EVAL, TASKS = range(3)
+"""The streams of random numbers. One seed gives unrelated draws in each."""
+
+
+class FamilyColumns(NamedTuple):
+    """The columns of a `Sampler` that one family of distributions fills.
+
+    Attributes:
+        columns: For each column, whether it is of this family.
+        parameters: The parameters of the family's inverse CDF, each with an entry for each column.
+    """
+
+    columns: Array
+    parameters: tuple[Array, ...]
 
 
 class Sampler(NamedTuple):
-    """Any mix of distributions as one inverse CDF, with an entry for each column.
+    """The parameters of any mix of distributions, side by side in columns, so that all are drawn at once.
 
-    A uniform draw is stretched to [start, start + span], then bent by whichever of the optional parts claims the
-    column. A part that no column uses is None, and costs nothing.
+    Attributes:
+        low: For each column, the lowest value that it can give. A constant is only its `low` and its `high`.
+        high: The highest.
+        families: The columns of each family, by its key. A family that no column uses costs nothing.
+        table: The parameters whose number varies, such as the values of a `choice`.
     """
 
-    start: Array
-    span: Array
     low: Array
     high: Array
-    normal: tuple[Array, Array, Array] | None  # which columns; mean; standard deviation
-    log: Array | None
-    whole: Array | None
-    choice: tuple[Array, Array] | None  # which columns; the values that whole numbers index
+    families: dict[str, FamilyColumns]
+    table: Array
 
 
 class Values(NamedTuple):
-    """The numbers in which the variants of one family differ. Passed as data, they share one compilation."""
+    """The numbers of a plan that can change without a new compilation. They have no lane axis.
 
-    episode: Sampler
-    step: Sampler
-    enabled: Array  # for each edit
-    length: Array
-    first_task: Array
-    task_count: Array
+    Attributes:
+        episode: The distributions of what is drawn once for each episode, or None if nothing is.
+        step: The same for what is drawn at each step.
+        length: The time limit in policy steps, or `NO_LIMIT`.
+        first_task: The id of the first task in the variant's split.
+        task_count: The number of tasks in that split.
+    """
+
+    episode: Sampler | None
+    step: Sampler | None
+    length: int
+    first_task: int
+    task_count: int
 
 
 @dataclass(frozen=True, eq=False)
 class DrawTable:
-    """Everything that is drawn at one rate, side by side."""
+    """Says which columns of a `Sampler` belong to which setting.
+
+    Attributes:
+        columns: The columns of each address.
+        salts: For each column, a hash of its address, which makes its draws independent of all other columns.
+    """
 
     columns: dict[Address, slice]
-    salts: np.ndarray  # for each column, a hash of its address
+    salts: np.ndarray
 
-    def split(self, draws: Array) -> dict[Address, Array]:
-        return {address: draws[:, columns] for address, columns in self.columns.items()}
+    @property
+    def width(self) -> int:
+        """The number of columns."""
+        return len(self.salts)
 
 
 @dataclass(frozen=True, eq=False)
 class Edit:
-    """A randomize term, bound to the cells of one field."""
+    """One distribution of a randomize term, bound to the cells that it changes.
+
+    Attributes:
+        name: The term's name.
+        address: The address of its draws.
+        target: The target as the spec writes it.
+        field: The array that it changes: a field of the MuJoCo model, "attr.NAME", or a linked target.
+        operation: "set", "scale" or "add".
+        cells: Flat indices into that array.
+        labels: A name for each of the cells.
+        shared: Whether all the cells get one draw.
+        sign: -1 if the field stores the quantity negated.
+        scales_inertia: Whether it changes masses, and their inertia follows.
+    """
 
     name: str
+    address: Address
     target: str
     field: str
     operation: str
-    cells: np.ndarray  # flat indices into the field
+    cells: np.ndarray
     labels: tuple[str, ...]
     shared: bool
     sign: int = 1
@@ -73,109 +124,188 @@ class Edit:
 
     @property
     def width(self) -> int:
+        """How many numbers are drawn for it."""
         return 1 if self.shared else len(self.cells)
 
 
-@dataclass(frozen=True, eq=False)
-class BoundPush:
-    name: str
-    kind: str  # force or velocity
-    bodies: tuple[int, ...]
-    axes: tuple[int, ...]
-    random_direction: bool
+ChannelOrigin = Literal["obs", "info", "function", "method", "qpos", "qvel", "sensordata"]
 
 
 class Channel(NamedTuple):
-    """One array that is read from the env after each reset and step."""
+    """One array that the simulation reads from the env after each reset and step.
 
-    origin: Literal["obs", "info", "function", "method", "qpos", "qvel", "sensordata"]
-    path: tuple[Any, ...]
+    Attributes:
+        origin: Where it is: in the observation or the info, in the result of a call, or in MuJoCo's data.
+        path: The keys that lead to it there. For a call, the first is the name of the function or the method.
+        shape: Its shape in one lane.
+        dtype: Its dtype as the env declares it.
+    """
+
+    origin: ChannelOrigin
+    path: tuple[str | int, ...]
     shape: tuple[int, ...]
     dtype: str
 
     @property
     def size(self) -> int:
+        """How many numbers it has in one lane."""
         return math.prod(self.shape)
 
 
 class Feed(NamedTuple):
-    """Some of a channel's values, or of the engine's own: action, reward, done, time, param.TERM."""
+    """Some columns of a channel, which go into an observation term, the mask or a metric.
+
+    Attributes:
+        channel: The channel's name. Besides the simulation's, there are action, reward, done, time and param.TERM.
+        columns: The columns of the flattened channel.
+    """
 
     channel: str
     columns: slice | np.ndarray
 
 
 class BoundMask(NamedTuple):
+    """Where the action mask comes from, and what its faults do.
+
+    Attributes:
+        feeds: The values that make the mask, head after head.
+        on_illegal: "error", "terminate" or "allow", for an action that the mask forbids.
+        on_empty: The same for a mask without a legal action.
+    """
+
     feeds: tuple[Feed, ...]
     on_illegal: str
     on_empty: str
 
 
 class BoundMetric(NamedTuple):
+    """Where one metric comes from.
+
+    Attributes:
+        feed: The single value that is sampled after each env step.
+        reduce: "max", "last", "sum" or "mean": how an episode's samples combine.
+    """
+
     feed: Feed
     reduce: str
 
 
 @dataclass(frozen=True, eq=False)
 class BoundTasks:
-    """Tasks are numbered: the training tasks first, then the test tasks."""
+    """The fixed tasks of a spec. Their ids count the training tasks first, and then the test tasks.
+
+    Attributes:
+        train: The number of training tasks.
+        test: The number of test tasks.
+        episodes: The number of episodes in a trial, for which a lane keeps its task.
+        quantiles: For each task and each column of an episode's draws, the uniform number that the task fixes. It is
+            negative in the columns that are not drawn per task.
+        objects: With `tasks.from`, what the env's `set_task` gets for each task.
+    """
 
     train: int
     test: int
     episodes: int
-    quantiles: np.ndarray  # for each task and each column of the episode's draws; negative where not per task
-    objects: list[Any] | None  # for the env's own set_task
+    quantiles: np.ndarray
+    objects: list[object] | None
 
     def split(self, name: str) -> range:
+        """Find the tasks of one split.
+
+        Args:
+            name: "train" or "test".
+
+        Returns:
+            Their ids.
+        """
         return range(self.train) if name == "train" else range(self.train, self.train + self.test)
 
 
 class Rewards(NamedTuple):
+    """How the raw reward is shaped for the trainer. The default leaves it as it is.
+
+    Attributes:
+        scale: Multiplies the reward, last of all.
+        normalize: The discount and the clip of reward normalization, or None for none.
+    """
+
     scale: float = 1.0
-    normalize: tuple[float, float] | None = None  # gamma, clip
+    normalize: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Wiring:
-    """How the env's values reach the layout. Equal for all the variants of one env."""
+    """How an env's values reach the layout. It is the same for all the variants that use one env.
+
+    Attributes:
+        layout: What the policy sees and does.
+        channels: What the simulation must read, by name.
+        feeds: The raw values of each observation term, by the names of its group and of itself.
+        mask: The action mask, if the spec has one.
+        metrics: The spec's metrics, by name.
+        observation_space: The space of one lane's observation, as the policy gets it.
+        action_space: The space of one lane's action, as the policy gives it.
+        zero_action: Zeros in the form of one lane's action.
+    """
 
     layout: Layout
     channels: dict[str, Channel]
-    feeds: dict[tuple[str, str], tuple[Feed, ...]]  # by group and term
-    limits: dict[str, tuple[np.ndarray, np.ndarray]]  # that noise must respect, in groups that keep their bounds
+    feeds: dict[tuple[str, str], tuple[Feed, ...]]
     mask: BoundMask | None
     metrics: dict[str, BoundMetric]
-    observation_space: Any  # Gymnasium spaces, as the policy meets them
-    action_space: Any
-    blank_action: Any  # zeros in the form of one action
+    observation_space: Space[object]
+    action_space: Space[object]
+    zero_action: ArrayTree
 
     @cached_property
-    def groups(self) -> tuple[GroupLayout, ...]:
-        return in_reading_order(self.layout)
-
-    @cached_property
-    def reads(self) -> set[str]:
+    def observed_channels(self) -> set[str]:
+        """The names of the channels that some observation term reads."""
         return {feed.channel for feeds in self.feeds.values() for feed in feeds}
 
     @cached_property
-    def params_read(self) -> dict[str, str]:
-        own = sorted(self.reads - self.channels.keys())
+    def observed_params(self) -> dict[str, str]:
+        """The randomize terms that are observed through `param.TERM`, by the names of those channels."""
+        own = sorted(self.observed_channels - self.channels.keys())
         return {name: name.removeprefix("param.") for name in own if name.startswith("param.")}
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
+    """Everything that an engine needs to run one variant, besides the env itself.
+
+    Attributes:
+        name: The variant's name, or "train".
+        stream: `TRAIN` or `EVAL`: the stream that the draws come from.
+        updates_stats: Whether the observations go into the normalization statistics, or those are frozen.
+        wiring: How the env's values reach the layout.
+        values: The distributions' parameters and the limits, as they are at the start.
+        episode_draws: The addresses of what is drawn once for each episode.
+        step_draws: The addresses of what is drawn at each step.
+        per_lane: Which of an episode's columns are drawn only once for each lane, or None if none are.
+        params: The columns of each randomize term among an episode's draws, also of the terms that are off.
+        edits: The randomize terms that are applied.
+        pushed_bodies: The indices of the bodies that get a "force", and of those that get a "velocity", if any do.
+        stages: What the sections do while episodes run, by their keys, in order.
+        observer: Turns the terms' raw values into observations.
+        tasks: The fixed tasks, if the spec has any.
+        rewards: How the reward is shaped.
+        action_repeat: The env steps for each policy step.
+        on_nan: "terminate" or "error".
+    """
+
     name: str
-    training: bool
+    stream: int
+    updates_stats: bool
     wiring: Wiring
     values: Values
     episode_draws: DrawTable
     step_draws: DrawTable
-    per_lane: np.ndarray | None  # which of the episode's draws are `per: env`
-    params: tuple[str, ...]  # every randomize term, also those that are off
+    per_lane: np.ndarray | None
+    params: dict[str, slice | np.ndarray]
     edits: tuple[Edit, ...]
-    pushes: tuple[BoundPush, ...]
-    delays: dict[Address, int]  # the longest that can be drawn
+    pushed_bodies: dict[str, list[int]]
+    stages: dict[str, Stage[Any]]
+    observer: Observer
     tasks: BoundTasks | None
     rewards: Rewards
     action_repeat: int
@@ -183,12 +313,10 @@ class Plan:
 
     @cached_property
     def layout(self) -> Layout:
+        """What the policy sees and does."""
         return self.wiring.layout
 
     @cached_property
     def trial(self) -> int:
         """How many episodes a lane spends on one task."""
         return self.tasks.episodes if self.tasks else 1
-
-    def pushed_bodies(self, kind: str) -> list[int]:
-        return sorted({body for push in self.pushes if push.kind == kind for body in push.bodies})

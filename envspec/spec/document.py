@@ -1,24 +1,32 @@
-"""A file to a `Document`: the front end's result."""
+"""The front end's entry point: it reads a spec, validates it, and derives its variants, all without the env.
+
+It reports as many mistakes as it can in one run. The parts that Pydantic refuses are set aside, and the rules are then
+checked on the rest.
+"""
 
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, get_origin
 
 from pydantic import ValidationError
 
-from envspec.spec import ranges, rules
+from envspec.sections.terms import TermSection
+from envspec.spec import rules
 from envspec.spec.diagnostics import Code, Diagnostic, Findings, Mistake, SpecError
 from envspec.spec.explain import explain
 from envspec.spec.fields import dump
-from envspec.spec.lineage import BUILT_IN, derive_variants
+from envspec.spec.held_out import held_out_candidates, not_held_out
+from envspec.spec.lineage import BUILT_IN, derive_variants, training_variant
 from envspec.spec.merging import read_chain
-from envspec.spec.models import Spec
+from envspec.spec.models import SECTIONS, Spec
 from envspec.spec.nodes import KeyPath, Node, Place
 from envspec.spec.places import is_keyword, keys_at
-from envspec.spec.variants import Variant, training_variant
+from envspec.spec.variants import Variant
 
-_NAMED_SECTIONS = ("randomize", "pushes", "observations", "metrics", "eval")
+# The top-level keys that map names to entries, of which one can be set aside without the others.
+_NAMED_SECTIONS = [key for key, field in Spec.model_fields.items() if get_origin(field.annotation) is dict]
+_SECTIONS_OF_TERMS = ["observations", *(key for key, section in SECTIONS.items() if isinstance(section, TermSection))]
 _STAND_INS = {"version": 1, "name": "spec", "env": {"kind": "gymnasium", "id": ""}}
 # The mistakes that can follow from a part of the spec having been set aside.
 _KNOCK_ON = {Code.UNKNOWN_NAME, Code.NOT_HELD_OUT, Code.TOO_FEW_TASKS}
@@ -26,48 +34,105 @@ _KNOCK_ON = {Code.UNKNOWN_NAME, Code.NOT_HELD_OUT, Code.TOO_FEW_TASKS}
 
 @dataclass(frozen=True, eq=False)
 class Document:
+    """A spec without mistakes, as far as that can be told without its env.
+
+    Attributes:
+        spec: The validated keys, with all that the spec extends merged in.
+        training: The settings of training.
+        variants: The settings of each eval variant, by name.
+        root: The merged text with its positions, for the mistakes that binding finds.
+        folders: Where the modules that the spec names are looked for first.
+        warnings: What was found, and is no error.
+    """
+
     spec: Spec
     training: Variant
     variants: dict[str, Variant]
-    root: Node  # positions, for the mistakes that binding finds
-    folders: tuple[Path, ...]  # where the spec's modules are looked for first
+    root: Node
+    folders: tuple[Path, ...]
     warnings: list[Diagnostic]
 
     @property
     def data(self) -> dict[str, Any]:
-        """The merged spec as plain data, for `from_data`."""
+        """The merged spec as plain data, which a lock file stores for `from_data`."""
         return dump(self.spec)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {"root": self.root, "folders": self.folders, "warnings": self.warnings}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Derive the rest again from the text, since the pickle may be from a release whose models were others."""
+        vars(self).update(vars(_document(Findings(state["root"], state["warnings"]), state["folders"])))
+
+
+class _Analysis(NamedTuple):
+    spec: Spec
+    training: Variant
+    variants: dict[str, Variant]
 
 
 def read(path: Path) -> Document:
+    """Read a spec from a file.
+
+    Args:
+        path: The spec's file.
+
+    Returns:
+        The spec with its variants.
+
+    Raises:
+        SpecError: With every mistake that was found.
+    """
     root, found, files = read_chain(path)
     return _document(Findings(root, found), tuple(dict.fromkeys(file.absolute().parent for file in files)))
 
 
 def from_data(data: dict[str, Any], file: Path, folder: Path) -> Document:
+    """Read a spec that a lock file has stored.
+
+    Args:
+        data: What `Document.data` gave.
+        file: The file that diagnostics are to name.
+        folder: Where the modules that the spec names are looked for first.
+
+    Returns:
+        The spec with its variants.
+
+    Raises:
+        SpecError: With every mistake that was found.
+    """
     return _document(Findings(Node.of(data, Place(str(file)))), (folder,))
 
 
 def validate(path: Path) -> tuple[list[Diagnostic], list[Path]]:
-    """All that the files alone show, and the files that `path` extends."""
+    """Find all that the files alone show, with the mistakes that would otherwise wait until the env is bound.
+
+    Args:
+        path: The spec's file.
+
+    Returns:
+        The errors and warnings, and the files that the spec extends.
+    """
     try:
         root, found, files = read_chain(path)
     except SpecError as error:
         return error.diagnostics, []
     findings = Findings(root, found)
-    if result := _analyse(findings):
-        ranges.foresee(result[1], result[2].values(), findings)
+    if analysis := _analyse(findings):
+        for section in SECTIONS.values():
+            section.foresee(analysis.training, list(analysis.variants.values()), findings)
     return findings.diagnostics, files[1:]
 
 
 def _document(findings: Findings, folders: tuple[Path, ...]) -> Document:
-    result = _analyse(findings)
+    analysis = _analyse(findings)
     findings.raise_errors()
-    assert result
-    return Document(*result, findings.root, folders, findings.diagnostics)
+    assert analysis
+    return Document(*analysis, findings.root, folders, findings.diagnostics)
 
 
-def _analyse(findings: Findings) -> tuple[Spec, Variant, dict[str, Variant]] | None:
+def _analyse(findings: Findings) -> _Analysis | None:
+    """None if the spec is of an unknown version, as nothing else can then be said of it."""
     try:
         spec, rule_findings = Spec.model_validate(findings.root.plain()), findings
     except ValidationError as error:
@@ -77,17 +142,17 @@ def _analyse(findings: Findings) -> tuple[Spec, Variant, dict[str, Variant]] | N
             findings.add(mistake)
         if outdated:
             return None
-        # Set the faulty parts aside, so that the rest's mistakes are found in the same run.
         faulty = {_part(findings.root, detail["loc"]) for detail in error.errors(include_url=False)}
         spec, rule_findings = _sound_rest(findings.root, faulty), _WithoutKnockOns(findings, faulty)
-    rules.check_spec(spec, rule_findings)
     training = training_variant(spec, rule_findings)
+    with rule_findings.at("tasks"):
+        rules.check_tasks(spec, training)
     variants = derive_variants(spec, training, rule_findings)
-    ranges.check_noise([training, *variants.values()], rule_findings)
+    rules.warn_of_constant_noise([training, *variants.values()], rule_findings)
     for variant in variants.values():
-        if variant.held_out:
-            ranges.check_held_out(training, variant, rule_findings)
-    return spec, training, variants
+        if variant.held_out and not held_out_candidates(training, variant):
+            rule_findings.add(not_held_out(variant, "every term overlaps its range in training"))
+    return _Analysis(spec, training, variants)
 
 
 def _part(root: Node, path: KeyPath) -> KeyPath:
@@ -99,6 +164,7 @@ def _part(root: Node, path: KeyPath) -> KeyPath:
 
 
 def _sound_rest(root: Node, faulty: set[KeyPath]) -> Spec:
+    """The spec without its faulty parts. A faulty observation term gets a stand-in, so the others keep their places."""
     data = root.plain()
     for path in sorted(faulty, key=len, reverse=True):
         parent = data
@@ -119,7 +185,7 @@ class _WithoutKnockOns(Findings):
         self._findings = findings
         sections = {path[0] if path[0] in keys_at(Spec, ()) else "unknown" for path in faulty if len(path) == 1}
         self._lost_section = bool(sections & {"unknown", "tasks", *_NAMED_SECTIONS})
-        self._lost_terms = any(path[0] in ("randomize", "pushes", "observations") for path in faulty)
+        self._lost_terms = any(path[0] in _SECTIONS_OF_TERMS for path in faulty)
         self._lost_built_in = any(("eval", name) in faulty for name in BUILT_IN)
         names = [findings.root.descend((*path, "name") if len(path) == 4 else ())[0].value for path in faulty]
         self._lost_names = {path[1] for path in faulty if len(path) == 2} | {n for n in names if isinstance(n, str)}

@@ -1,9 +1,13 @@
-"""The building blocks of the models. Each accepts its shorthands by hand, so an error is never a list of unions."""
+"""The building blocks of the spec's models: the base class, and the types of single values.
+
+Each type accepts its shorthands in a function of its own, so that a mistake gets one clear message, and not one for
+each member of a union.
+"""
 
 import math
 import re
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, model_validator
 
@@ -14,22 +18,53 @@ DECIMAL_POINT = "write decimals with a point: 0.5, not 0,5"
 IMPORT_PATH = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*)*:[^\W\d]\w*(\.[^\W\d]\w*)*")
 _LARGEST = 1e30  # well inside float32
 
+Item = TypeVar("Item")
+
 
 class Model(BaseModel):
+    """The base of every mapping in a spec. It is frozen, and refuses keys that it does not know."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     @model_validator(mode="before")
     @classmethod
-    def _null_means_default(cls, data: Any) -> Any:
+    def _null_means_default(cls, data: object) -> object:
         if not isinstance(data, dict) or None not in data.values():
             return data
         never_null = {field.alias or name for name, field in cls.model_fields.items() if field.default is not None}
         return {key: value for key, value in data.items() if value is not None or key not in never_null}
 
     def given(self, *names: str) -> list[str]:
+        """Find out which of some keys have a value.
+
+        Args:
+            *names: Names of fields.
+
+        Returns:
+            Those that are neither left out nor null.
+        """
         return [name for name in names if getattr(self, name) is not None]
 
+    def is_null(self, name: str) -> bool:
+        """Tell a key that a variant turns off from one that it leaves out.
+
+        Args:
+            name: The name of a field.
+
+        Returns:
+            Whether the spec writes the key, with the value null.
+        """
+        return name in self.model_fields_set and getattr(self, name) is None
+
     def require_one_of(self, *names: str) -> None:
+        """Check keys that exclude each other.
+
+        Args:
+            *names: Names of fields.
+
+        Raises:
+            Mistake: Unless exactly one of them has a value.
+        """
         given, choices = self.given(*names), ", ".join(names)
         if not given:
             raise Mistake(Code.MISSING_KEY, f"one of {choices} is missing", "add exactly one of them", on_key=True)
@@ -38,27 +73,65 @@ class Model(BaseModel):
             raise Mistake(Code.CONFLICT, f"{' and '.join(given)} exclude each other", hint, (given[-1],), on_key=True)
 
 
-def doc(description: str, default: Any = None, **options: Any) -> Any:
-    return Field(default, description=description, **options)
+def doc(description: str, default: object = None, *, alias: str | None = None, le: float | None = None) -> Any:
+    """Declare a key.
+
+    Args:
+        description: What the schema and the manual say of it.
+        default: Its value when it is left out, or `...` if it is required.
+        alias: The key as a spec writes it, if that is a keyword of Python's.
+        le: The largest value that it may have.
+
+    Returns:
+        The Pydantic field.
+    """
+    return Field(default, description=description, alias=alias, le=le)
 
 
 def section(description: str, model: type[Model]) -> Any:
-    """The field of a section that may be left out, and then has all the defaults of `model`."""
+    """Declare a key whose value is a mapping that may be left out.
+
+    Args:
+        description: What the schema and the manual say of it.
+        model: The mapping's model, whose defaults all apply if it is left out.
+
+    Returns:
+        The Pydantic field.
+    """
     # A factory, because pydantic before 2.14 cannot put a default of a model that is not yet built into a schema.
     return Field(default_factory=model.model_construct, description=description)
 
 
-def dump(value: Any) -> Any:
-    """Validated values as plain data, with the keys that were given, in one spelling."""
+def dump(model: Model) -> dict[str, Any]:
+    """Turn a validated mapping back into plain data.
+
+    Args:
+        model: The mapping.
+
+    Returns:
+        The keys that the spec gave, sorted, with each value in one spelling: a shorthand comes out in full.
+    """
+    fields = type(model).model_fields
+    return {fields[name].alias or name: _plain(getattr(model, name)) for name in sorted(model.model_fields_set)}
+
+
+def _plain(value: object) -> object:
     if isinstance(value, Model):
-        fields = type(value).model_fields
-        return {fields[name].alias or name: dump(getattr(value, name)) for name in sorted(value.model_fields_set)}
+        return dump(value)
     if isinstance(value, dict):
-        return {key: dump(item) for key, item in value.items()}
-    return [dump(item) for item in value] if isinstance(value, tuple | list) else value
+        return {key: _plain(item) for key, item in value.items()}
+    return [_plain(item) for item in value] if isinstance(value, tuple | list) else value
 
 
-def shown(value: Any) -> str:
+def shown(value: object) -> str:
+    """Put a value of a spec into words, for a message.
+
+    Args:
+        value: Plain data.
+
+    Returns:
+        A few words, in YAML's terms.
+    """
     if isinstance(value, dict | list):
         return "a mapping" if isinstance(value, dict) else "a list"
     if value is None or isinstance(value, bool):
@@ -66,64 +139,154 @@ def shown(value: Any) -> str:
     return repr(value)[:60]
 
 
-def bound(value: Any) -> float:
-    number = resolve(value.strip()) if isinstance(value, str) else value
-    if isinstance(number, bool) or not isinstance(number, int | float):
-        comma = isinstance(value, str) and re.fullmatch(r"[-+]?\d+,\d+", value)
-        hint = DECIMAL_POINT if comma else "write a number, such as 0.5 or 1e-3"
+def bound(value: object) -> float:
+    """Read an end of a range, which may be infinite.
+
+    Args:
+        value: A number, or a number in quotes.
+
+    Returns:
+        The number.
+
+    Raises:
+        Mistake: If it is anything else, or NaN.
+    """
+    parsed = resolve(value.strip()) if isinstance(value, str) else value
+    if isinstance(parsed, bool) or not isinstance(parsed, int | float):
+        has_comma = isinstance(value, str) and re.fullmatch(r"[-+]?\d+,\d+", value)
+        hint = DECIMAL_POINT if has_comma else "write a number, such as 0.5 or 1e-3"
         raise Mistake(Code.WRONG_TYPE, f"expected a number, found {shown(value)}", hint)
-    if math.isnan(number):
+    if math.isnan(parsed):
         raise Mistake(Code.BAD_VALUE, "NaN is not allowed", "write a number")
-    return float(number)
+    return float(parsed)
 
 
-def number(value: Any) -> float:
+def number(value: object) -> float:
+    """Read a finite number.
+
+    Args:
+        value: A number, or a number in quotes.
+
+    Returns:
+        The number.
+
+    Raises:
+        Mistake: If it is anything else, or too large for float32.
+    """
     if abs(result := bound(value)) > _LARGEST:
         raise Mistake(Code.BAD_VALUE, f"{result:g} is too large", f"write a finite number, at most {_LARGEST:g}")
     return result
 
 
-def whole(value: Any) -> int:
+def whole(value: object) -> int:
+    """Read a whole number.
+
+    Args:
+        value: A number such as 3 or 1e3, or one in quotes.
+
+    Returns:
+        The number.
+
+    Raises:
+        Mistake: If it is anything else, or too large for int32.
+    """
     if not (result := number(value)).is_integer() or abs(result) >= 2**31:
         raise Mistake(Code.BAD_VALUE, f"expected a whole number below 2^31, found {result:g}", "write one such as 3")
     return int(result)
 
 
-def flag(value: Any) -> bool:
+def flag(value: object) -> bool:
+    """Read a flag.
+
+    Args:
+        value: A boolean, or a word such as yes or off.
+
+    Returns:
+        Its truth.
+
+    Raises:
+        Mistake: If it is anything else.
+    """
     if not isinstance(value, bool | str) or str(value).lower() not in FLAG_WORDS:
         raise Mistake(Code.WRONG_TYPE, f"expected a flag, found {shown(value)}", "write true or false")
     return FLAG_WORDS[str(value).lower()]
 
 
-def each(check: Callable[[Any], Any], values: list[Any]) -> tuple[Any, ...]:
+def switch(value: object) -> object:
+    """Read a key that takes a mapping of options, or a flag.
+
+    Args:
+        value: What the spec gives.
+
+    Returns:
+        The mapping; an empty one for true, so that all its defaults apply; and None for false.
+
+    Raises:
+        Mistake: If it is neither.
+    """
+    if value is None or isinstance(value, dict):
+        return value
+    return {} if flag(value) else None
+
+
+def each(read: Callable[[object], Item], values: list[object]) -> tuple[Item, ...]:
+    """Read the entries of a list.
+
+    Args:
+        read: Reads one entry.
+        values: The list.
+
+    Returns:
+        What `read` gave for each.
+
+    Raises:
+        Mistake: The first that `read` raises, at that entry's index.
+    """
     results = []
     for index, value in enumerate(values):
         try:
-            results.append(check(value))
+            results.append(read(value))
         except Mistake as mistake:
             raise mistake.at(index) from None
     return tuple(results)
 
 
-def numbers(value: Any) -> float | tuple[float, ...]:
-    return each(number, value) if isinstance(value, list) else number(value)
+def read_interval(read_end: Callable[[object], float], value: object) -> tuple[float, float]:
+    """Read a range that is written as [low, high].
+
+    Args:
+        read_end: Reads one of its ends.
+        value: What the spec gives.
+
+    Returns:
+        The two ends.
+
+    Raises:
+        Mistake: If it is not two numbers in order.
+    """
+    if not isinstance(value, list) or len(value) != 2:
+        count = f"{len(value)} values" if isinstance(value, list) else shown(value)
+        may_have_commas = isinstance(value, list) and len(value) in (3, 4)
+        hint = f"write [low, high], and {DECIMAL_POINT}" if may_have_commas else "write [low, high]"
+        raise Mistake(Code.WRONG_TYPE, f"expected two numbers, found {count}", hint)
+    low, high = each(read_end, value)
+    if low > high:
+        raise Mistake(Code.BAD_VALUE, f"the low end {low:g} is above the high end", f"write [{high:g}, {low:g}]")
+    if low == math.inf or high == -math.inf:
+        raise Mistake(Code.BAD_VALUE, "no number lies between these ends", "make one of them finite")
+    return low, high
 
 
-def interval(check: Callable[[Any], Any]) -> PlainValidator:
-    def validate(value: Any) -> tuple[Any, ...]:
-        if not isinstance(value, list) or len(value) != 2:
-            count = f"{len(value)} values" if isinstance(value, list) else shown(value)
-            comma = isinstance(value, list) and len(value) in (3, 4)
-            hint = "write [low, high]" + (f", and {DECIMAL_POINT}" if comma else "")
-            raise Mistake(Code.WRONG_TYPE, f"expected two numbers, found {count}", hint)
-        low, high = each(check, value)
-        if low > high:
-            raise Mistake(Code.BAD_VALUE, f"the low end {low:g} is above the high end", f"write [{high:g}, {low:g}]")
-        if low == math.inf or high == -math.inf:
-            raise Mistake(Code.BAD_VALUE, "no number lies between these ends", "make one of them finite")
-        return low, high
+def interval(read_end: Callable[[object], float]) -> PlainValidator:
+    """Make the validator of a key that takes [low, high].
 
-    return PlainValidator(validate, json_schema_input_type=tuple[float, float])
+    Args:
+        read_end: Reads one of the ends.
+
+    Returns:
+        The validator, for use in `Annotated`.
+    """
+    return PlainValidator(lambda value: read_interval(read_end, value), json_schema_input_type=tuple[float, float])
 
 
 def _name(value: str) -> str:
@@ -138,22 +301,21 @@ def _import_path(value: str) -> str:
     return value
 
 
-def _selector(value: Any) -> str | int:
+def _selector(value: object) -> str | int:
     if (isinstance(value, str) and value) or (type(value) is int and value >= 0):
         return value
-    raise Mistake(
-        Code.WRONG_TYPE, f"expected a name, a glob or an index, found {shown(value)}", "quote it if it is a name"
-    )
+    message = f"expected a name, a glob or an index, found {shown(value)}"
+    raise Mistake(Code.WRONG_TYPE, message, "quote it if it is a name")
 
 
-def _selectors(value: Any) -> tuple[str | int, ...]:
+def _selectors(value: object) -> tuple[str | int, ...]:
     selectors = each(_selector, value) if isinstance(value, list) else (_selector(value),)
     if len(set(selectors)) < len(selectors):
         raise Mistake(Code.CONFLICT, "an entry of this list is repeated", "name each once")
     return selectors
 
 
-def _filled(values: tuple[Any, ...]) -> tuple[Any, ...]:
+def _filled(values: tuple[object, ...]) -> tuple[object, ...]:
     if not values:
         raise Mistake(Code.BAD_VALUE, "the list is empty", "add an entry, or remove the key")
     return values
@@ -167,7 +329,6 @@ Count = Annotated[int, Field(ge=1), AsWhole]
 Positive = Annotated[float, Field(gt=0), AsNumber]
 Fraction = Annotated[float, Field(ge=0, le=1), AsNumber]
 Flag = Annotated[bool, BeforeValidator(flag)]
-Numbers = Annotated[float | tuple[float, ...], PlainValidator(numbers, json_schema_input_type=float | list[float])]
 Bounds = Annotated[tuple[float, float], interval(bound)]
 Name = Annotated[str, AfterValidator(_name)]
 ImportPath = Annotated[str, AfterValidator(_import_path)]

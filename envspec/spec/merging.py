@@ -1,17 +1,27 @@
-"""`extends`: a chain of files to one tree."""
+"""Follows `extends` from file to file, and merges the chain into one tree that still knows where each value is from."""
 
 import os
 from pathlib import Path
 
 from envspec.spec.diagnostics import Code, Diagnostic, SpecError, diagnose
-from envspec.spec.distributions import KINDS
+from envspec.spec.distributions import FAMILIES
 from envspec.spec.nodes import KeyPath, Node
 from envspec.spec.places import is_distribution
 from envspec.spec.reader import MAX_DEPTH, read_file
 
 
 def read_chain(path: Path) -> tuple[Node, list[Diagnostic], list[Path]]:
-    """The merged tree of a file and all that it extends, the mistakes seen on the way, and the files read."""
+    """Read a spec and all the files that it extends.
+
+    Args:
+        path: The spec's file.
+
+    Returns:
+        The merged tree, the mistakes that did not stop the reading, and the files that were read, `path` first.
+
+    Raises:
+        SpecError: If a file cannot be read or parsed, or the files extend each other.
+    """
     files, trees, found = [path], [], []
     while True:
         tree, mistakes = read_file(files[-1])
@@ -50,7 +60,7 @@ def _parent(link: Node, files: list[Path], found: list[Diagnostic]) -> Path:
 def _merge(base: Node, new: Node, path: KeyPath) -> Node:
     if not (isinstance(base.value, dict) and isinstance(new.value, dict)):
         return new
-    if any(key in KINDS for key in new.value) and is_distribution(path):  # a distribution is replaced whole
+    if any(key in FAMILIES for key in new.value) and is_distribution(path):  # a distribution is replaced whole
         return new
     entries = _inherited_env(base, new) if path == ("env",) else dict(base.value)
     # Inside a variant, null says "off" and has to reach the variant.
@@ -66,6 +76,7 @@ def _merge(base: Node, new: Node, path: KeyPath) -> Node:
 
 
 def _inherited_env(base: Node, new: Node) -> dict[str, Node]:
+    """Another env does not inherit the arguments of the one that it replaces."""
     old = base.plain()
     changed = {key for key in ("kind", "id", "factory") if key in new.value and new.value[key].value != old.get(key)}
     dropped = {"kwargs"} if changed else set()

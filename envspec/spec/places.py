@@ -38,33 +38,78 @@ def model_at(root: type[Model], path: KeyPath) -> type[Model] | None:
 
 
 def keys_at(root: type[Model], path: KeyPath) -> dict[str, FieldInfo]:
-    """The fields of the mapping at `path`, by the keys that a spec writes. Empty where `model_at` finds no model."""
+    """Find the keys that the mapping at a place may have.
+
+    Args:
+        root: The model at which `path` starts.
+        path: The keys and list indices that lead to the place.
+
+    Returns:
+        The fields by the keys that a spec writes. It is empty where `model_at` finds no model.
+    """
     return keys_of(model_at(root, path))
 
 
 @cache
 def keys_of(model: type[Model] | None) -> dict[str, FieldInfo]:
-    """A model's fields, by the keys that a spec writes."""
+    """List a model's keys.
+
+    Args:
+        model: The model, or None for a place that has none.
+
+    Returns:
+        The fields by the keys that a spec writes.
+    """
     return {field.alias or name: field for name, field in model.model_fields.items()} if model else {}
 
 
 def model_in(annotation: object) -> type[Model] | None:
-    """The first model that a field's type mentions, however deep."""
+    """Look for a model within a field's type, however deep it lies.
+
+    Args:
+        annotation: The type.
+
+    Returns:
+        The first model that it mentions, or None.
+    """
     return next(filter(_is_model, _within(annotation)), None)
 
 
 def is_keyword(path: KeyPath, *words: str) -> bool:
-    """Whether a path in a spec ends in one of these keys of the language, and not in a name that is spelt like it."""
+    """Tell a key of the language from a name of the user's that is spelt like it.
+
+    Args:
+        path: A place in a spec.
+        *words: Keys of the language.
+
+    Returns:
+        Whether the path ends in one of those keys.
+    """
     return bool(path) and path[-1] in words and path[-1] in keys_at(Spec, path[:-1])
 
 
 def is_in_kwargs(path: KeyPath) -> bool:
-    """Whether a path in a spec leads into the arguments of the env or of a wrapper."""
+    """Find out whether a value is passed on to the user's code as it is.
+
+    Args:
+        path: A place in a spec.
+
+    Returns:
+        Whether it lies within the arguments of the env or of a wrapper.
+    """
     return any(is_keyword(path[:depth], "kwargs") for depth in range(1, len(path)))
 
 
 def is_distribution(path: KeyPath, root: type[Model] = Spec) -> bool:
-    """Whether the language expects a distribution at `path`, which starts at the model `root`."""
+    """Find out whether a mapping at a place would be read as a distribution.
+
+    Args:
+        path: The keys and list indices that lead to the place.
+        root: The model at which `path` starts.
+
+    Returns:
+        True if so.
+    """
     return model_at(root, path) is Distribution
 
 

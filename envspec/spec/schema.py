@@ -3,14 +3,15 @@
 import json
 from typing import Any
 
+from envspec.sections.randomize.targets import OPEN_TARGET, TARGETS
 from envspec.spec.models import VERSION, Spec
-from envspec.spec.targets import OPEN_TARGET, TARGETS
 
 # These are replaced whole when files merge, so they are complete wherever they are written.
 _NEVER_PARTIAL = ("Term", "Wrapper", "Keyframe")
 
 
 def schema_text() -> str:
+    """Return the schema as JSON, made from the models."""
     schema = Spec.model_json_schema()
     definitions = schema["$defs"]
     definitions["Randomization"]["properties"]["target"]["anyOf"][:1] = [

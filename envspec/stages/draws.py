@@ -1,88 +1,87 @@
-"""Random draws as functions of (seed, stream, lane, episode, step, address), and of nothing else."""
+"""Holds the draws of a batch of episodes, and hands each stage its own. `sampling.py` makes them."""
 
-import hashlib
-from collections.abc import Callable
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from envspec.plan.plan import Array, Plan, Sampler
+from envspec.plan.plan import Plan
 from envspec.spec.nodes import Address
-from envspec.stages.arrays import Namespace, clip
-
-TRAIN, EVAL, TASKS = range(3)
-UNPINNED = -1
-_LIFETIME = np.uint32(2**32 - 1)  # stands for the episode in the draws that a lane keeps
+from envspec.types import Array
 
 
-class Random(NamedTuple):
-    """A counter-based generator for one array library."""
+class EpisodeDraws(NamedTuple):
+    """What is drawn once for each of some episodes.
 
-    xp: Namespace
-    fold: Callable[[Array, Array], Array]  # a key and a number for each lane, to a new key
-    uniform: Callable[[Array, np.ndarray], Array]  # a key for each lane and a salt for each column, to (0, 1)
-    normal_quantile: Callable[[Array], Array]
-
-
-class Start(NamedTuple):
-    """The draws that one episode begins with."""
+    Attributes:
+        key: The episode's random key, from which the draws of its steps come too.
+        task: The id of its task, or None if the spec has no tasks.
+        columns: The draws, laid out as `Plan.episode_draws` says.
+    """
 
     key: Array
     task: Array | None
-    draws: Array
+    columns: Array
 
 
-def stream_of(plan: Plan) -> int:
-    return TRAIN if plan.training else EVAL
+class Draws:
+    """Gives a stage the draws of its settings. Each comes as an array of (lanes, width)."""
+
+    __slots__ = ("_episode", "_episode_columns", "_step", "_step_columns")
+
+    def __init__(self, plan: Plan | None, episode: Array, step: Array) -> None:
+        """Wrap the draws of a batch.
+
+        Args:
+            plan: Says which columns belong to which setting. With None there are no draws.
+            episode: What was drawn for each lane's episode.
+            step: What was drawn for its present step.
+        """
+        self._episode, self._step = episode, step
+        self._episode_columns: Mapping[Address, slice] = plan.episode_draws.columns if plan else {}
+        self._step_columns: Mapping[Address, slice] = plan.step_draws.columns if plan else {}
+
+    def __getitem__(self, address: Address) -> Array:
+        """Look up a setting that is drawn at only one of the two rates."""
+        if (columns := self._step_columns.get(address)) is not None:
+            return self._step[:, columns]
+        return self._episode[:, self._episode_columns[address]]
+
+    def of_episode(self, address: Address) -> Array:
+        """Look up what was drawn for the episode.
+
+        Args:
+            address: The setting.
+
+        Returns:
+            Its draws.
+        """
+        return self._episode[:, self._episode_columns[address]]
+
+    def of_step(self, address: Address) -> Array:
+        """Look up what was drawn for this step.
+
+        Args:
+            address: The setting.
+
+        Returns:
+            Its draws.
+        """
+        return self._step[:, self._step_columns[address]]
 
 
-def salts(address: Address, width: int) -> np.ndarray:
-    digest = hashlib.blake2b(repr(address).encode(), digest_size=4).digest()
-    # The top bit keeps salts apart from the step numbers that are folded into the same keys.
-    return ((int.from_bytes(digest) + np.arange(width)) % 2**31 + 2**31).astype(np.uint32)
+NO_DRAWS = Draws(None, np.zeros((0, 0)), np.zeros((0, 0)))
+"""For stages that run where nothing is drawn, as on a robot."""
 
 
-_TASK_SALT = salts(("tasks",), 1)
-RESET_SALT, POLICY_SALT = salts(("reset",), 1)[0], salts(("policy",), 1)[0]
+def params_of(plan: Plan, columns: Array) -> dict[str, Array]:
+    """Pick out the draws of the randomize terms, as users get them in `params`.
 
+    Args:
+        plan: Says which columns belong to which term.
+        columns: The draws of some episodes.
 
-def draw_start(random: Random, plan: Plan, lane_keys: Array, number: Array, pinned: Array | None) -> Start:
-    xp, table = random.xp, plan.episode_draws
-    key = random.fold(lane_keys, number)
-    uniform = random.uniform(key, table.salts)
-    if plan.per_lane is not None:
-        uniform = xp.where(plan.per_lane, random.uniform(random.fold(lane_keys, _LIFETIME), table.salts), uniform)
-    task = None
-    if plan.tasks:
-        chance = random.uniform(random.fold(lane_keys, number // plan.trial), _TASK_SALT)[:, 0]
-        count = plan.values.task_count
-        task = plan.values.first_task + xp.minimum((chance * count).astype(np.int32), count - 1)
-        task = xp.where(pinned == UNPINNED, task, pinned).astype(np.int32)
-        fixed = xp.asarray(plan.tasks.quantiles)[task]
-        uniform = xp.where(fixed < 0, uniform, fixed)
-    return Start(key, task, sample(random, plan.values.episode, uniform))
-
-
-def draw_step(random: Random, plan: Plan, episode_keys: Array, step: Array) -> Array:
-    """The draws of the step that leads to the episode's observation number `step`."""
-    if not plan.step_draws.columns:
-        return random.xp.zeros((len(episode_keys), 0), np.float32)
-    uniform = random.uniform(random.fold(episode_keys, step), plan.step_draws.salts)
-    return sample(random, plan.values.step, uniform).astype(np.float32)
-
-
-def sample(random: Random, sampler: Sampler, uniform: Array) -> Array:
-    xp = random.xp
-    stretched = uniform * sampler.span
-    if sampler.whole is not None:
-        stretched = xp.where(sampler.whole, xp.minimum(xp.floor(stretched), sampler.span - 1), stretched)
-    values = sampler.start + stretched
-    if sampler.normal is not None:
-        columns, mean, std = sampler.normal
-        values = xp.where(columns, mean + std * random.normal_quantile(clip(xp, values, 1e-30, 1 - 2**-24)), values)
-    if sampler.log is not None:
-        values = xp.where(sampler.log, xp.exp(xp.where(sampler.log, values, 0)), values)
-    if sampler.choice is not None:
-        columns, table = sampler.choice
-        values = xp.where(columns, xp.asarray(table)[xp.where(columns, values, 0).astype(np.int32)], values)
-    return clip(xp, values, sampler.low, sampler.high)
+    Returns:
+        Each term's draws by its name, of shape (lanes, width).
+    """
+    return {name: columns[:, own] for name, own in plan.params.items()}

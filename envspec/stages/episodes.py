@@ -1,221 +1,349 @@
-"""An episode's life in three pure functions: `begin`, then `prepare` and `conclude` around each step of the env.
+"""The life of an episode in three pure functions: `reset`, and then `before_step` and `after_step` around each step.
 
-Both engines run these. An engine adds only the env itself, and the moment at which a lane starts again.
+Each of them runs the sections' stages, and does what every spec needs: it counts steps and rewards, makes the
+observation, and ends an episode at its time limit, on a NaN, or on an action that is refused.
 """
 
-from typing import Any, NamedTuple
+import math
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from envspec.plan.plan import Array, Feed, Plan
-from envspec.spec.nodes import Address
-from envspec.stages import actions
-from envspec.stages.arrays import Namespace, flat, join, never, repeated, select, tree_map, where
-from envspec.stages.draws import Start
-from envspec.stages.metrics import Tally, tally
-from envspec.stages.observations import Disturbance, Inputs, Memory, observe
-from envspec.stages.pushes import Timer, push_now, start_timers
+from envspec.plan.plan import Feed, Plan, Values
+from envspec.sections.actions.masks import empty_heads, illegal_heads
+from envspec.sections.actions.stage import as_source
+from envspec.sections.observations.stage import ObservationState, TermKey
+from envspec.sections.rewards.stage import add_to_discounted_return
+from envspec.stages.arrays import any_in_lane, flat, join, leaves, never, rows_of, select, tree_map, where
+from envspec.stages.draws import Draws, EpisodeDraws
+from envspec.stages.simulation import Control, SimOutput, StepResult
+from envspec.types import Array, ArrayTree, Namespace
 
-ACTION_DELAY = ("actions", "delay")
 _LARGEST = 3.4028234e38  # anything larger would be infinite once it is cast to float32
-_CARRIED = ("action", "reward", "done")
+_CARRIED_OVER = ("action", "reward", "done")
 
 
-class Episode(NamedTuple):
-    start: Start
-    age: Array
-    total: Array  # the raw return so far
-    discounted: Array  # None unless rewards are normalized
-    broken: Array  # its start was not finite
-    memory: Memory
-    mask: Array | None
-    queue: Any
-    timers: dict[str, Timer]
-    tallies: dict[str, Tally]
-    carried: dict[str, Array]  # the last action, reward and done, which the trial's next episode starts from
+class EpisodeState(NamedTuple):
+    """What the stages keep of each lane's episode. Every array has the lanes first.
+
+    Attributes:
+        draws: What was drawn for the episode.
+        step_count: The policy steps that it has taken.
+        episode_return: The sum of its raw rewards.
+        discounted_return: The return by which rewards are normalized, or None if they are not.
+        invalid_start: Whether its reset gave a NaN or an infinity. Its first step then ends it.
+        observations: Its latest frames.
+        action_mask: The legal actions for its next step, or None if the spec has no mask.
+        stages: The state of each section's stage that has one, by the section's key.
+        previous: In a trial of several episodes, the last action, reward and done, which the next one starts from.
+    """
+
+    draws: EpisodeDraws
+    step_count: Array
+    episode_return: Array
+    discounted_return: Array | None
+    invalid_start: Array
+    observations: ObservationState
+    action_mask: Array | None
+    stages: dict[str, object]
+    previous: dict[str, Array]
 
 
-class Command(NamedTuple):
-    action: Any
-    pushes: dict[str, Array]
+class Refusals(NamedTuple):
+    """The lanes whose episode ends without a step of the env.
+
+    Attributes:
+        lanes: All of those lanes.
+        not_finite: Those whose start or whose action has a NaN.
+        illegal: The lanes whose action is illegal, also if the spec allows that. None if no action can be.
+    """
+
+    lanes: Array
+    not_finite: Array
     illegal: Array | None
-    skipped: Array  # lanes that end without a step of the env
-    not_finite: Array  # those of them whose start or action is the reason
 
 
-class Reading(NamedTuple):
-    """What the env shows after a reset or a step."""
+class StepOutcome(NamedTuple):
+    """How one step has turned out in each lane.
 
-    channels: dict[str, Array]
-    finite: Array  # its qpos and qvel
+    Attributes:
+        reward: The raw reward.
+        terminated: Whether the episode has ended by itself, or by a fault.
+        truncated: Whether it was cut short instead, as by its time limit.
+        invalid_step: Whether the step showed nothing, because of a NaN or a refused action. The episode then ends on
+            its last good observation, with a reward of zero.
+        faults: For each of the faults in `faults.py`, the lanes that have had it.
+    """
 
-
-class Outcome(NamedTuple):
-    reading: Reading
     reward: Array
     terminated: Array
     truncated: Array
-    samples: dict[str, Array]  # for each metric
+    invalid_step: Array
+    faults: dict[str, Array]
 
 
-class Ending(NamedTuple):
-    reward: Array  # raw
-    terminated: Array
-    truncated: Array
-    void: Array  # lanes whose step showed nothing: a NaN, or an action that was refused
-    faults: dict[str, Array]  # which lanes had each fault
+def reset(
+    xp: Namespace,
+    plan: Plan,
+    number: Array,
+    episode_draws: EpisodeDraws,
+    step_draws: Array,
+    output: SimOutput,
+    previous: dict[str, Array],
+) -> EpisodeState:
+    """Begin some episodes whose simulation has just been reset.
 
+    Args:
+        xp: The array library.
+        plan: The plan.
+        number: Each episode's number within its lane.
+        episode_draws: What was drawn for the episodes.
+        step_draws: The draws for their first observation.
+        output: What the simulation shows.
+        previous: What `carried_over` gave.
 
-def params(plan: Plan, draws: Array) -> dict[str, Array]:
-    return {name: draws[:, plan.episode_draws.columns["randomize", name]] for name in plan.params}
+    Returns:
+        The episodes, with their first observation.
+    """
+    count, draws = len(number), Draws(plan, episode_draws.columns, step_draws)
+    states = {}
+    for key, stage in plan.stages.items():
+        state, output = stage.after_reset(xp, output, number, draws)
+        if state is not None:
+            states[key] = state
 
-
-def inherited(xp: Namespace, plan: Plan, episode: Episode, number: Array) -> dict[str, Array]:
-    """What episode `number` takes over from the one before it: nothing, unless both are in one trial."""
-    return {name: where(xp, number % plan.trial == 0, 0, values) for name, values in episode.carried.items()}
-
-
-def begin(
-    xp: Namespace, plan: Plan, start: Start, noise: Array, reading: Reading, carried: dict[str, Array]
-) -> Episode:
-    lanes, wiring = len(start.key), plan.wiring
-    zero, age, no = xp.zeros(lanes), xp.zeros(lanes, np.int32), xp.zeros(lanes, bool)
-    blank = {"action": xp.zeros((lanes, plan.layout.actions.width), np.float32), "reward": zero, "done": no}
-    own = blank | carried | {"time": age}
-    once = plan.episode_draws.split(start.draws)
-    inputs = _inputs(xp, plan, reading.channels | own, once)
-    broken = _diverged(xp, reading, inputs, zero)
-    if not never(xp, broken):
-        inputs = {key: where(xp, broken, 0, values) for key, values in inputs.items()}
-    disturbance = Disturbance(once | plan.step_draws.split(noise), plan.delays, wiring.limits)
-    longest = plan.delays.get(ACTION_DELAY)
-    return Episode(
-        start=start,
-        age=age,
-        total=zero,
-        discounted=zero if plan.rewards.normalize else None,
-        broken=broken,
-        memory=observe(xp, wiring.groups, None, inputs, disturbance),
-        mask=_mask(xp, plan, reading),
-        queue=tree_map(lambda a: repeated(xp, a, longest + 1), no_action(xp, plan, lanes)) if longest else None,
-        timers=start_timers(xp, plan, once),
-        tallies={name: Tally(zero, zero) for name in wiring.metrics},
-        carried={name: own[name] for name in _CARRIED if plan.trial > 1},
+    zero, step_count = xp.zeros(count), xp.zeros(count, np.int32)
+    no_action = xp.zeros((count, plan.layout.actions.width), np.float32)
+    provided = {"action": no_action, "reward": zero, "done": xp.zeros(count, bool), "time": step_count} | previous
+    inputs = _term_inputs(xp, plan, output.channels | provided, episode_draws)
+    invalid_start = _has_diverged(xp, output, inputs, zero)
+    if not never(xp, invalid_start):
+        inputs = {key: where(xp, invalid_start, 0, values) for key, values in inputs.items()}
+    return EpisodeState(
+        draws=episode_draws,
+        step_count=step_count,
+        episode_return=zero,
+        discounted_return=zero if plan.rewards.normalize else None,
+        invalid_start=invalid_start,
+        observations=plan.observer.observe(xp, None, inputs, draws),
+        action_mask=_action_mask(xp, plan, output),
+        stages=states,
+        previous={name: provided[name] for name in _CARRIED_OVER} if plan.trial > 1 else {},
     )
 
 
-def draws_now(plan: Plan, episode: Episode, noise: Array) -> dict[Address, Array]:
-    """The episode's draws and this step's, by address."""
-    return plan.episode_draws.split(episode.start.draws) | plan.step_draws.split(noise)
+def carried_over(
+    xp: Namespace, plan: Plan, ended: EpisodeState, lanes: Array | None, number: Array
+) -> dict[str, Array]:
+    """Find what some new episodes take over from the ones before them: nothing, unless both are in one trial.
+
+    Args:
+        xp: The array library.
+        plan: The plan.
+        ended: The last episodes of all the lanes.
+        lanes: The lanes that start, in the form that `arrays.replace_lanes` takes; or None for all.
+        number: The numbers of the new episodes.
+
+    Returns:
+        What the sources `action`, `reward` and `done` read at the first observation. It is empty without trials.
+    """
+    if plan.trial == 1:
+        return {}
+    is_first = number % plan.trial == 0
+    return {name: where(xp, is_first, 0, rows_of(xp, lanes, values)) for name, values in ended.previous.items()}
 
 
-def prepare(
-    xp: Namespace, plan: Plan, episode: Episode, action: Any, drawn: dict[Address, Array], outside: Array | None = None
-) -> tuple[Episode, Command]:
-    """What the env is to do in this step. `outside` marks the lanes whose action is beyond its range, if any may be."""
-    layout, not_finite, illegal = plan.layout.actions, episode.broken, None
-    if (has_nan := actions.has_nan(xp, action)) is not None:  # an env may clip or compare it away, and never show it
+def refusals(
+    xp: Namespace, plan: Plan, episode: EpisodeState, action: ArrayTree, out_of_range: Array | None
+) -> Refusals:
+    """Decide which lanes must not take the coming step.
+
+    Args:
+        xp: The array library.
+        plan: The plan, which says what an illegal action and an empty mask do.
+        episode: The episodes so far.
+        action: The policy's actions.
+        out_of_range: The lanes whose discrete action is none of the choices, or None if there can be none.
+
+    Returns:
+        The lanes, with the reasons.
+    """
+    not_finite, illegal = episode.invalid_start, None
+    if (has_nan := _has_nan(xp, action)) is not None:  # an env may clip or compare it away, and never show it
         not_finite = not_finite | has_nan
-    skipped = not_finite
-    if mask := plan.wiring.mask:
-        assert layout.levels
-        illegal = actions.illegal_heads(xp, layout.levels, episode.mask, action).any(axis=1)
+    refused = not_finite
+    if (mask := plan.wiring.mask) and episode.action_mask is not None:
+        illegal = any_in_lane(illegal_heads(xp, plan.layout.actions, episode.action_mask, cast(Array, action)))
         if mask.on_illegal != "allow":
-            skipped = skipped | illegal
+            refused = refused | illegal
         if mask.on_empty != "allow":
-            skipped = skipped | _is_stuck(xp, plan, episode.mask)
-    if outside is not None:
-        skipped, illegal = skipped | outside, outside if illegal is None else illegal | outside
-    action = actions.scaled(layout, action, drawn.get(("actions", "noise")))
-    if episode.queue is not None:
-        action, queue = actions.delayed(xp, episode.queue, action, drawn[ACTION_DELAY], episode.age == 0)
-        episode = episode._replace(queue=queue)
-    pushes: dict[str, Array] = {}
-    if plan.pushes:
-        pushes, timers = push_now(xp, plan, episode.timers, episode.age, drawn)
-        episode = episode._replace(timers=timers)
-    return episode, Command(actions.for_env(xp, layout, action), pushes, illegal, skipped, not_finite)
+            refused = refused | _is_stuck(xp, plan, episode.action_mask)
+    if out_of_range is not None:
+        refused = refused | out_of_range
+        illegal = out_of_range if illegal is None else illegal | out_of_range
+    return Refusals(refused, not_finite, illegal)
 
 
-def conclude(
+def before_step(
     xp: Namespace,
     plan: Plan,
-    old: Episode,
-    action: Any,
-    command: Command,
-    outcome: Outcome,
-    drawn: dict[Address, Array],
-) -> tuple[Episode, Ending]:
-    wiring, age, faults = plan.wiring, old.age + 1, {}
-    terminated, out_of_time = outcome.terminated, outcome.truncated | (age >= plan.values.length)
-    mask = _mask(xp, plan, outcome.reading)
-    if wiring.mask:
-        stuck = _is_stuck(xp, plan, mask) & ~(terminated | out_of_time)
-        terminated = terminated if wiring.mask.on_empty == "allow" else terminated | stuck
+    episode: EpisodeState,
+    action: ArrayTree,
+    draws: Draws,
+    refused: Refusals,
+    idle: Array | None,
+) -> tuple[EpisodeState, Control]:
+    """Turn the policy's action into what the simulation is to do.
 
-    own = {"reward": outcome.reward, "time": age}
-    if old.carried or "done" in wiring.reads:
-        own["done"] = terminated | out_of_time
-    if old.carried or "action" in wiring.reads:
-        own["action"] = actions.encoded(xp, plan.layout.actions, action)
-    inputs = _inputs(xp, plan, outcome.reading.channels | own, drawn)
-    diverged = _diverged(xp, outcome.reading, inputs, outcome.reward)
-    memory = observe(xp, wiring.groups, old.memory, inputs, Disturbance(drawn, plan.delays, wiring.limits))
-    tallies = {
-        name: tally(xp, m.reduce, old.tallies[name], outcome.samples[name]) for name, m in wiring.metrics.items()
-    }
-    reward, carried = outcome.reward, {name: own[name] for name in old.carried}
+    Args:
+        xp: The array library.
+        plan: The plan, whose stages each add their part.
+        episode: The episodes so far.
+        action: The policy's actions.
+        draws: The episodes' draws, and this step's.
+        refused: What `refusals` gave.
+        idle: The lanes whose episode has ended, or None if there are none.
 
-    # A void step shows nothing new: the episode ends on what it last saw, without a reward.
-    faults["nan"] = void = command.skipped | diverged
-    if not never(xp, void):
-        memory, mask, tallies = select(xp, void, (old.memory, old.mask, old.tallies), (memory, mask, tallies))
-        reward, terminated = xp.where(void, 0, reward), terminated | void
-        carried = {name: where(xp, void, name == "done", values) for name, values in carried.items()}
-        faults["nan"] = xp.where(command.skipped, command.not_finite, diverged)
-    if command.illegal is not None:
-        faults["illegal_action"] = command.illegal
-    if wiring.mask:
-        faults["empty_mask"] = (stuck & ~void) | (_is_stuck(xp, plan, old.mask) & (old.age == 0))
-
-    discounted = old.discounted * plan.rewards.normalize[0] + reward if plan.rewards.normalize else None
-    total = old.total + reward
-    new = Episode(old.start, age, total, discounted, old.broken, memory, mask, old.queue, old.timers, tallies, carried)
-    return new, Ending(reward, terminated, out_of_time & ~terminated, void, faults)
+    Returns:
+        The episodes with their stages' new states, and the control.
+    """
+    skipped = idle
+    if not never(xp, refused.lanes):
+        skipped = refused.lanes if idle is None else refused.lanes | idle
+    control, states = Control(action, {}, skipped), {}
+    for key, stage in plan.stages.items():
+        state, control = stage.before_step(xp, episode.stages.get(key), control, episode.step_count, draws)
+        if state is not None:
+            states[key] = state
+    return episode._replace(stages=states) if states else episode, control
 
 
-def no_action(xp: Namespace, plan: Plan, lanes: int) -> Any:
-    """A batch of zeros in the form of the policy's action."""
-    return tree_map(lambda blank: xp.broadcast_to(xp.asarray(blank), (lanes, *blank.shape)), plan.wiring.blank_action)
+def after_step(
+    xp: Namespace,
+    plan: Plan,
+    values: Values,
+    old: EpisodeState,
+    action: ArrayTree,
+    draws: Draws,
+    refused: Refusals,
+    result: StepResult,
+) -> tuple[EpisodeState, StepOutcome]:
+    """Take in a step of the simulation: decide which episodes end, and make the next observation.
+
+    Args:
+        xp: The array library.
+        plan: The plan, whose stages each add their part.
+        values: The plan's present values, for the time limit.
+        old: The episodes as `before_step` left them.
+        action: The policy's actions.
+        draws: The episodes' draws, and this step's.
+        refused: What `refusals` gave.
+        result: What the simulation has given.
+
+    Returns:
+        The episodes after the step, and its outcome.
+    """
+    wiring, step_count, states = plan.wiring, old.step_count + 1, {}
+    for key, stage in plan.stages.items():
+        state, result = stage.after_step(xp, old.stages.get(key), result, step_count, draws)
+        if state is not None:
+            states[key] = state
+
+    reward, terminated = result.reward, result.terminated
+    out_of_time = result.truncated | (step_count >= values.length)
+    action_mask, is_stuck = _action_mask(xp, plan, result.output), None
+    if wiring.mask and action_mask is not None:
+        is_stuck = _is_stuck(xp, plan, action_mask) & ~(terminated | out_of_time)
+        terminated = terminated if wiring.mask.on_empty == "allow" else terminated | is_stuck
+
+    provided = {"reward": reward, "time": step_count}
+    if old.previous or "done" in wiring.observed_channels:
+        provided["done"] = terminated | out_of_time
+    if old.previous or "action" in wiring.observed_channels:
+        provided["action"] = as_source(xp, plan.layout.actions, action)
+    inputs = _term_inputs(xp, plan, result.output.channels | provided, old.draws)
+    observations = plan.observer.observe(xp, old.observations, inputs, draws)
+    previous = {name: provided[name] for name in old.previous}
+
+    diverged = _has_diverged(xp, result.output, inputs, reward)
+    invalid_step = refused.lanes | diverged
+    faults = {"nan": invalid_step}
+    if not never(xp, invalid_step):  # such a lane ends on what it last saw, without a reward
+        last_good = old.observations, old.action_mask, old.stages
+        observations, action_mask, states = select(xp, invalid_step, last_good, (observations, action_mask, states))
+        reward, terminated = xp.where(invalid_step, 0, reward), terminated | invalid_step
+        previous = {name: where(xp, invalid_step, name == "done", each) for name, each in previous.items()}
+        faults["nan"] = xp.where(refused.lanes, refused.not_finite, diverged)
+    if refused.illegal is not None:
+        faults["illegal_action"] = refused.illegal
+    if is_stuck is not None and old.action_mask is not None:
+        started_stuck = _is_stuck(xp, plan, old.action_mask) & (old.step_count == 0)
+        faults["empty_mask"] = (is_stuck & ~invalid_step) | started_stuck
+
+    new = EpisodeState(
+        draws=old.draws,
+        step_count=step_count,
+        episode_return=old.episode_return + reward,
+        discounted_return=add_to_discounted_return(xp, plan.rewards, old.discounted_return, reward),
+        invalid_start=old.invalid_start,
+        observations=observations,
+        action_mask=action_mask,
+        stages=states,
+        previous=previous,
+    )
+    return new, StepOutcome(reward, terminated, out_of_time & ~terminated, invalid_step, faults)
 
 
-def gather(xp: Namespace, feeds: tuple[Feed, ...], channels: dict[str, Array]) -> Array:
+def zero_actions(xp: Namespace, plan: Plan, lanes: int) -> ArrayTree:
+    """Make a batch of actions that are all zeros.
+
+    Args:
+        xp: The array library.
+        plan: The plan, for the form of an action.
+        lanes: The number of lanes.
+
+    Returns:
+        The batch.
+    """
+    return tree_map(lambda zero: xp.broadcast_to(xp.asarray(zero), (lanes, *zero.shape)), plan.wiring.zero_action)
+
+
+def _gather(xp: Namespace, feeds: tuple[Feed, ...], channels: dict[str, Array]) -> Array:
     if len(feeds) == 1:
         return flat(channels[feeds[0].channel])[:, feeds[0].columns]
     return join(xp, [flat(channels[name])[:, columns] for name, columns in feeds])
 
 
-def _inputs(xp: Namespace, plan: Plan, channels: dict[str, Array], drawn: dict[Address, Array]) -> Inputs:
-    for name, term in plan.wiring.params_read.items():
-        channels[name] = drawn["randomize", term]
-    return {key: gather(xp, feeds, channels) for key, feeds in plan.wiring.feeds.items()}
+def _term_inputs(xp: Namespace, plan: Plan, channels: dict[str, Array], draws: EpisodeDraws) -> dict[TermKey, Array]:
+    """The raw values of each observation term. This adds the observed randomize terms to `channels`."""
+    for channel, term in plan.wiring.observed_params.items():
+        channels[channel] = draws.columns[:, plan.params[term]]
+    return {key: _gather(xp, feeds, channels) for key, feeds in plan.wiring.feeds.items()}
 
 
-def _diverged(xp: Namespace, reading: Reading, inputs: Inputs, reward: Array) -> Array:
+def _has_diverged(xp: Namespace, output: SimOutput, inputs: dict[TermKey, Array], reward: Array) -> Array:
     floats = [values for values in inputs.values() if values.dtype.kind == "f"]
     if xp is np:  # the usual case, in one quick call for each array
         size = float(np.vdot(reward, reward))
         for values in floats:
             size += float(np.vdot(values, values))
         if size < _LARGEST:
-            return ~reading.finite
+            return ~output.is_finite
     values = xp.concatenate([reward[:, None], *floats], axis=1)
-    return ~(reading.finite & (xp.abs(values) <= _LARGEST).all(axis=1))
+    return ~(output.is_finite & (xp.abs(values) <= _LARGEST).all(axis=1))
 
 
-def _mask(xp: Namespace, plan: Plan, reading: Reading) -> Array | None:
-    return gather(xp, plan.wiring.mask.feeds, reading.channels) != 0 if plan.wiring.mask else None
+def _has_nan(xp: Namespace, action: ArrayTree) -> Array | None:
+    """The lanes whose action holds a NaN, or None if it is known that none does."""
+    parts = [action] if type(action) is np.ndarray else leaves(action)
+    parts = [part for part in parts if part.dtype.kind == "f" and (xp is not np or math.isnan(np.vdot(part, part)))]
+    return xp.isnan(join(xp, [flat(part) for part in parts])).any(axis=1) if parts else None
 
 
-def _is_stuck(xp: Namespace, plan: Plan, mask: Array) -> Array:
-    return actions.empty_heads(xp, plan.layout.actions.levels or (), mask).any(axis=1)
+def _action_mask(xp: Namespace, plan: Plan, output: SimOutput) -> Array | None:
+    return _gather(xp, plan.wiring.mask.feeds, output.channels) != 0 if plan.wiring.mask else None
+
+
+def _is_stuck(xp: Namespace, plan: Plan, action_mask: Array) -> Array:
+    """The lanes in which some head has no legal choice."""
+    return any_in_lane(empty_heads(xp, plan.layout.actions, action_mask))

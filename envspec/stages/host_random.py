@@ -1,21 +1,21 @@
 """The host engine's counter-based random generator: SplitMix64, on a whole batch of keys at once.
 
-`stages.draws` makes its draws through `HOST`. A draw is a pure function of a key and a number, so it does not depend on
-the other lanes or on earlier draws. NumPy's own generators hold state, and cost some 20 microseconds each to seed.
+`stages.sampling` makes its draws through `HOST`. A draw is a pure function of a key and a number, so it does not depend
+on the other lanes or on earlier draws. NumPy's own generators hold state, and cost some 20 microseconds each to seed.
 """
 
 import numpy as np
 from scipy.special import ndtri
 
 from envspec.errors import require_whole
-from envspec.stages.draws import Random
+from envspec.stages.sampling import Random
 from envspec.types import Array
 
 _GAMMA, _MIX_1, _MIX_2 = np.array([0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB], np.uint64)
 _ONE, _12, _27, _30, _31 = np.array([1, 12, 27, 30, 31], np.uint64)
 
 
-def fold(keys: np.ndarray, numbers: Array | int) -> np.ndarray:
+def fold(keys: Array, numbers: Array | int) -> np.ndarray:
     """Derive new keys from keys and numbers.
 
     Args:
@@ -25,13 +25,13 @@ def fold(keys: np.ndarray, numbers: Array | int) -> np.ndarray:
     Returns:
         For each key and number n, the nth output of the SplitMix64 generator that the key seeds, as uint64.
     """
-    bits = keys + (np.array(numbers, np.uint64, ndmin=1) + _ONE) * _GAMMA
+    bits: np.ndarray = np.asarray(keys) + (np.array(numbers, np.uint64, ndmin=1) + _ONE) * _GAMMA
     bits = (bits ^ (bits >> _30)) * _MIX_1
     bits = (bits ^ (bits >> _27)) * _MIX_2
     return bits ^ (bits >> _31)
 
 
-def _uniform(keys: np.ndarray, salts: np.ndarray) -> np.ndarray:
+def _uniform(keys: Array, salts: np.ndarray) -> np.ndarray:
     """Draw one number strictly between 0 and 1 for each key and salt, as an array of (lanes, salts)."""
     return ((fold(keys[:, None], salts) >> _12) + 0.5) * 2.0**-52
 

@@ -1,4 +1,7 @@
-"""The statistics of a whole pipeline, and the normalization that uses them."""
+"""The normalization statistics of a whole pipeline, and the normalization that uses them.
+
+`moments.py` has the arithmetic of one running mean and variance, and `probation.py` decides which samples go in.
+"""
 
 from __future__ import annotations
 
@@ -9,34 +12,59 @@ import numpy as np
 from envspec.errors import EnvspecError
 from envspec.plan.changes import require_same_layout
 from envspec.plan.layout import Layout
-from envspec.plan.plan import Array, Plan, Rewards
-from envspec.stages.arrays import Namespace, clip
+from envspec.plan.plan import Plan
+from envspec.stages.arrays import clip
 from envspec.stages.moments import Moments as Moments
 from envspec.stages.moments import merge as merge
-
-_REWARD_EPSILON = 1e-8
+from envspec.types import Array, Namespace
 
 
 @dataclass(frozen=True, eq=False)
 class Stats:
-    """Normalization statistics, and the layout that they belong to. Under JAX this is a pytree."""
+    """Normalization statistics, and the layout that they belong to. Under JAX this is a pytree.
 
-    observations: dict[str, Moments]  # by group
+    Attributes:
+        observations: The mean, variance and count of each normalized group, by its name.
+        returns: The same for the discounted return, if rewards are normalized.
+        layout: The layout of the spec that they were learned with.
+    """
+
+    observations: dict[str, Moments]
     returns: Moments | None
     layout: Layout = field(repr=False, metadata={"static": True})
 
     @property
     def fingerprint(self) -> str:
+        """The fingerprint of that layout."""
         return self.layout.fingerprint
 
 
 def fresh_stats(layout: Layout) -> Stats:
+    """Make statistics that have seen nothing.
+
+    Args:
+        layout: Says which groups are normalized.
+
+    Returns:
+        A mean of zero and a variance of one for each of them.
+    """
     moments = {g.name: Moments.of(np.zeros(g.shape), np.ones(g.shape), 0) for g in layout.groups if g.normalize}
     return Stats(moments, None, layout)
 
 
 def frozen_stats(layout: Layout, given: Stats | None) -> Stats:
-    """Training's statistics, checked against the layout. They may be missing only where nothing is normalized."""
+    """Accept training's statistics for use in evaluation or on a robot.
+
+    Args:
+        layout: The layout that they must belong to.
+        given: The statistics. They may be None only if nothing is normalized.
+
+    Returns:
+        The same values, with this layout.
+
+    Raises:
+        EnvspecError: If they are missing, or belong to another layout.
+    """
     if given is None and (given := fresh_stats(layout)).observations:
         raise EnvspecError(
             f"the spec normalizes {', '.join(given.observations)}, so this needs training's statistics: "
@@ -47,12 +75,34 @@ def frozen_stats(layout: Layout, given: Stats | None) -> Stats:
 
 
 def starting_stats(plan: Plan, given: Stats | None) -> Stats:
-    """What an env starts from. Only training can do without."""
-    stats = frozen_stats(plan.layout, fresh_stats(plan.layout) if given is None and plan.training else given)
+    """Find the statistics that an env starts from.
+
+    Args:
+        plan: The env's plan.
+        given: What the caller gave. Only an env that learns its own can do without.
+
+    Returns:
+        The statistics.
+
+    Raises:
+        EnvspecError: If they are missing, or belong to another layout.
+    """
+    stats = frozen_stats(plan.layout, fresh_stats(plan.layout) if given is None and plan.updates_stats else given)
     return replace(stats, returns=Moments.of(0, 1, 0)) if plan.rewards.normalize and not stats.returns else stats
 
 
 def checked(stats: Stats) -> Stats:
+    """Check an argument that should be statistics.
+
+    Args:
+        stats: What the caller gave.
+
+    Returns:
+        The same object.
+
+    Raises:
+        EnvspecError: If it is something else, or has an axis of devices in front.
+    """
     if not isinstance(stats, Stats):
         raise EnvspecError(
             f"stats must be an envspec.Stats, not {type(stats).__name__}; envspec.load_stats reads a file"
@@ -66,7 +116,14 @@ def checked(stats: Stats) -> Stats:
 
 
 def on_host(stats: Stats) -> Stats:
-    """In NumPy's float64, wherever they came from."""
+    """Convert statistics for the host.
+
+    Args:
+        stats: Statistics from either engine.
+
+    Returns:
+        The same in NumPy's float64.
+    """
 
     def convert(moments: Moments) -> Moments:
         return Moments.of(moments.mean, moments.variance, moments.count)
@@ -76,6 +133,16 @@ def on_host(stats: Stats) -> Stats:
 
 
 def normalize(xp: Namespace, stats: Stats, groups: dict[str, Array]) -> dict[str, Array]:
+    """Normalize the groups for which the spec asks for it.
+
+    Args:
+        xp: The array library.
+        stats: The statistics.
+        groups: Raw observations by group.
+
+    Returns:
+        The same groups, as the policy gets them.
+    """
     result = dict(groups)
     for group in stats.layout.groups:
         if group.normalize and group.name in groups:
@@ -84,15 +151,18 @@ def normalize(xp: Namespace, stats: Stats, groups: dict[str, Array]) -> dict[str
 
 
 def standardize(xp: Namespace, values: Array, moments: Moments, limit: float, epsilon: float) -> Array:
+    """Normalize one array.
+
+    Args:
+        xp: The array library.
+        values: The raw values.
+        moments: Their mean and variance.
+        limit: The size to which the result is clipped.
+        epsilon: Added to the variance.
+
+    Returns:
+        The result, in the dtype of `values`.
+    """
     # The maximum also keeps XLA from adding epsilon to another constant first, where it would be lost.
     variance = moments.variance if xp is np else xp.maximum(moments.variance, 0)
     return clip(xp, (values - moments.mean) / xp.sqrt(variance + epsilon), -limit, limit).astype(values.dtype)
-
-
-def shape_reward(xp: Namespace, rewards: Rewards, stats: Stats, reward: Array) -> Array:
-    """The reward that the trainer gets. `stats` must already hold this step's returns."""
-    if rewards.normalize:
-        assert stats.returns
-        spread, limit = xp.sqrt(stats.returns.variance + _REWARD_EPSILON), rewards.normalize[1]
-        reward = clip(xp, reward / spread, -limit, limit).astype(reward.dtype)
-    return reward if rewards.scale == 1 else reward * rewards.scale

@@ -1,34 +1,56 @@
-"""Exactly K episodes of each task, as arrays of one shape whatever happens in them."""
+"""Collects exactly K episodes of each task, as arrays of one shape whatever happens in them.
+
+The episodes are played by `engines.rollout`. What differs between the engines is behind `TaskLanes`, which `on_host.py`
+and `on_jax.py` implement.
+"""
 
 import importlib
 from collections.abc import Callable
 from functools import partial
 from operator import itemgetter
+from types import ModuleType
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from envspec.engines import common
 from envspec.engines.actions import ActionRanges, as_action
+from envspec.engines.arguments import is_traced, task_ids
+from envspec.engines.base import RunnerState
+from envspec.engines.rollout import Actor, Rollout, Transition, observation_of
 from envspec.errors import EnvspecError
 from envspec.evaluation.results import Episodes, episodes_of
 from envspec.limits import MAX_EPISODES, MAX_LANES, require_count, require_within
-from envspec.pipeline import Pipeline
-from envspec.plan.plan import NO_LIMIT, Array, Plan
+from envspec.pipeline import Pipeline, program_of
+from envspec.plan.plan import NO_LIMIT, Plan
 from envspec.policy import AnyPolicy
-from envspec.stages import observations, statistics
-from envspec.stages.arrays import Namespace, tree_map, where
-from envspec.stages.episodes import Ending, Episode
+from envspec.sections.observations.stage import assemble, stacked
+from envspec.sections.rewards.stage import shape_reward
+from envspec.stages import statistics
+from envspec.stages.arrays import tree_map, where
+from envspec.stages.episodes import EpisodeState, StepOutcome
 from envspec.stages.faults import raise_fatal
 from envspec.stages.probation import update_from_episodes
 from envspec.stages.statistics import Stats
-from envspec.stages.user_trees import is_task_axis, keep_carry, map_user_tree, require_first_axis
+from envspec.stages.user_trees import is_task_axis, map_user_tree, require_first_axis
+from envspec.types import Array, ArrayTree, Namespace
 
 PolicyOf = Callable[[Any], AnyPolicy]
 
 
 class Batch(NamedTuple):
-    """Arrays of [task, episode, step, ...], with zeros where a step is not `valid`."""
+    """The episodes of some tasks, as arrays of [task, episode, step, ...] with zeros where a step is not `valid`.
+
+    Attributes:
+        obs: The observations that the policy acted on.
+        action: Its actions.
+        reward: The rewards, shaped as for training.
+        terminated: Whether the step ended its episode other than by the time limit.
+        valid: Whether the episode took the step.
+        action_mask: The legal actions, or None if the spec has no mask.
+        final_obs: Each episode's last observation, as [task, episode, ...].
+        episodes: The raw `returns`, `lengths`, `tasks`, `params`, `metrics` and `faults`, as [task, episode].
+        stats: The statistics that were given. In training, this batch has been added to them.
+    """
 
     obs: Any
     action: Any
@@ -37,27 +59,94 @@ class Batch(NamedTuple):
     valid: Array
     action_mask: Array | None
     final_obs: Any
-    """[task, episode, ...]"""
     episodes: Episodes
-    """[task, episode]: raw `returns`, `lengths`, `tasks`, `params`, `metrics` and `faults`."""
     stats: Stats
-    """The statistics that were given; in training, with this batch added."""
 
     def of_task(self, index: int) -> "Batch":
-        """The same without the task axis."""
+        """Take out one task's episodes.
+
+        Args:
+            index: The task's position in this batch.
+
+        Returns:
+            A batch without the task axis.
+        """
         return Batch._make((*tree_map(itemgetter(index), self[:-1]), self.stats))
 
 
-class Driver(Protocol):
-    """What differs between the engines. A play is the engine's state, with the stages' in `.episode`."""
+class StepRecord(NamedTuple):
+    """What a batch needs of one `Transition`.
+
+    Attributes:
+        groups: The raw observations that the policy acted on.
+        action: Its actions.
+        action_mask: The legal ones.
+        outcome: The rewards, the endings and the faults.
+        discounted_return: For reward normalization.
+        valid: The lanes that took the step.
+    """
+
+    groups: dict[str, Array]
+    action: ArrayTree
+    action_mask: Array | None
+    outcome: StepOutcome
+    discounted_return: Array | None
+    valid: Array
+
+    @classmethod
+    def of(cls, xp: Namespace, plan: Plan, step: Transition) -> "StepRecord":
+        """Record a step.
+
+        Args:
+            xp: The array library.
+            plan: The plan that is played.
+            step: The step.
+
+        Returns:
+            The record.
+        """
+        groups = stacked(xp, plan.layout.groups, step.before.observations)
+        return cls(
+            groups, step.action, step.before.action_mask, step.outcome, step.after.discounted_return, step.running
+        )
+
+
+class TaskLanes(Protocol):
+    """The lanes of one call of a collector, task after task, with the policy of each task."""
 
     @property
-    def xp(self) -> Namespace: ...
-    def begin(self, number: int, previous: Any) -> Any: ...
-    def step(self, play: Any, running: Array, action: Any) -> tuple[Any, Ending]: ...
-    def initial_carry(self) -> Any: ...
-    def act(self, episode: Episode, obs: Any, carry: Any) -> tuple[Any, Any]: ...
-    def scan(self, body: Callable[[Any], tuple[Any, Any]], state: Any, steps: int) -> tuple[Any, Any]: ...
+    def xp(self) -> Namespace:
+        """The engine's array library."""
+
+    def initial_carry(self) -> object:
+        """Return the policies' recurrent state at the start of a trial, for all the lanes."""
+
+    def act(self, episode: EpisodeState, obs: ArrayTree, carry: object) -> tuple[object, object]:
+        """Call each task's policy on its own lanes.
+
+        Args:
+            episode: The episodes of all the lanes.
+            obs: Their observations.
+            carry: The policies' recurrent state.
+
+        Returns:
+            The actions and the next carry, for all the lanes.
+        """
+
+    def play_episode(
+        self, number: int, previous: RunnerState | None, actor: Actor, carry: object
+    ) -> tuple[Rollout, StepRecord]:
+        """Play one episode in every lane.
+
+        Args:
+            number: The episode's number within the trial.
+            previous: The lanes at the end of the episode before.
+            actor: Calls the policies.
+            carry: Their recurrent state.
+
+        Returns:
+            The rollout at its end, and a record for each step up to the time limit, stacked on a first axis.
+        """
 
 
 def make_collector(
@@ -80,7 +169,7 @@ def make_collector(
     Raises:
         EnvspecError: If the spec has no tasks or no time limit.
     """
-    program = pipeline._program
+    program = program_of(pipeline)
     chosen = program.variant_or_training(variant)
     plan = program.plan(chosen)
     if not plan.tasks or plan.values.length == NO_LIMIT:
@@ -88,14 +177,13 @@ def make_collector(
             f"a collector needs {'a time limit: set episode.length' if plan.tasks else 'a spec with `tasks`'}"
         )
     require_count("episodes", episodes, MAX_EPISODES)
-    engine = importlib.import_module(f"envspec.tasks.on_{'host' if pipeline._on_host else 'jax'}")
-    run = engine.collector(plan, program.source(chosen), policy, episodes, per_task)
+    run = engine_module(pipeline).collector(plan, program.source(chosen), policy, episodes, per_task)
 
-    def collect(params: Any, tasks: Any, seed: Any, stats: Stats | None = None) -> Batch:
+    def collect(params: object, tasks: Any, seed: object, stats: Stats | None = None) -> Batch:
         if np.ndim(tasks) != 1 or not len(tasks):
             raise EnvspecError("tasks must be a list of task ids, such as sample_tasks gives")
-        if not common.is_traced(tasks):
-            tasks = common.task_ids(np, plan, tasks, len(tasks))
+        if not is_traced(tasks):
+            tasks = task_ids(np, plan, tasks, len(tasks))
         require_within("the number of tasks times episodes", len(tasks) * lanes_per_task(plan, episodes), MAX_LANES)
         if per_task:
             check = partial(require_first_axis, size=len(tasks), what="with per_task, params", unit="tasks")
@@ -105,7 +193,7 @@ def make_collector(
         def place(row: int) -> tuple[str, str]:
             return f"episode {row % episodes}", f"of task {tasks[row // episodes]}"
 
-        if not common.is_traced(batch.episodes.faults):
+        if not is_traced(batch.episodes.faults):
             if np.any(batch.episodes.faults.get("illegal_action", 0)):  # the jitted call could not raise it
                 steps = batch.valid.shape[2]
                 actions, valid = tree_map(_rows, batch.action), np.ravel(batch.valid)
@@ -116,52 +204,72 @@ def make_collector(
     return collect
 
 
-def gather(driver: Driver, plan: Plan, stats: Stats, tasks: int, episodes: int) -> Batch:
-    """Each lane plays one trial of its task. A task has as many lanes as it takes to make `episodes`."""
-    xp, layout, lanes = driver.xp, plan.layout, tasks * lanes_per_task(plan, episodes)
+def engine_module(pipeline: Pipeline) -> ModuleType:
+    """Import the part of the collector that belongs to a pipeline's engine.
 
-    def seen(groups: dict[str, Array]) -> Any:
-        return observations.assemble(layout, statistics.normalize(xp, stats, groups))
+    Args:
+        pipeline: The pipeline.
 
-    def body(state: Any) -> tuple[Any, Any]:
-        play, running, carry = state
-        before = play.episode
-        groups = observations.stacked(xp, layout.groups, before.memory)
-        action, following = driver.act(before, seen(groups), carry)
-        action = as_action(xp, plan, action, lanes)
-        play, ending = driver.step(play, running, action)
-        record = (groups, action, before.mask, ending, play.episode.discounted, running)
-        return (
-            play,
-            running & ~(ending.terminated | ending.truncated),
-            keep_carry(xp, ~running, carry, following),
-        ), record
+    Returns:
+        The module, which has `collector` and `stack_params`.
+    """
+    return importlib.import_module(f"envspec.tasks.on_{program_of(pipeline).kind.engine}")
 
-    play, carry, steps, ends = None, driver.initial_carry(), [], []
+
+def collect_batch(task_lanes: TaskLanes, plan: Plan, stats: Stats, tasks: int, episodes: int) -> Batch:
+    """Play one trial in each lane, and lay the episodes out by task.
+
+    Args:
+        task_lanes: The lanes. Each task has `lanes_per_task` of them.
+        plan: The plan to play.
+        stats: The statistics to normalize with.
+        tasks: The number of tasks.
+        episodes: The number of episodes of each.
+
+    Returns:
+        The batch.
+    """
+    xp, layout, lanes = task_lanes.xp, plan.layout, tasks * lanes_per_task(plan, episodes)
+
+    def seen(groups: dict[str, Array]) -> ArrayTree:
+        return assemble(layout, statistics.normalize(xp, stats, groups))
+
+    def actor(episode: EpisodeState, carry: object) -> tuple[ArrayTree, object]:
+        action, carry = task_lanes.act(episode, observation_of(xp, plan, stats, episode), carry)
+        return as_action(xp, plan, action, lanes), carry
+
+    state, carry, steps, ends = None, task_lanes.initial_carry(), [], []
     for number in range(min(plan.trial, episodes)):
-        (play, _, carry), records = driver.scan(
-            body, (driver.begin(number, play), xp.ones(lanes, bool), carry), int(plan.values.length)
-        )
+        (state, _, carry), records = task_lanes.play_episode(number, state, actor, carry)
         steps.append(tree_map(lambda values: values.swapaxes(0, 1), records))
-        ends.append((observations.stacked(xp, layout.groups, play.episode.memory), episodes_of(plan, play.episode, {})))
+        ends.append((stacked(xp, layout.groups, state.episode.observations), episodes_of(plan, state.episode, {})))
 
     def by_task(*rounds: Array) -> Array:
         return xp.stack(rounds, axis=1).reshape(tasks, lanes // tasks * len(rounds), *rounds[0].shape[1:])[:, :episodes]
 
-    groups, action, mask, ending, discounted, valid = tree_map(by_task, *steps)
+    groups, action, mask, outcome, discounted, valid = tree_map(by_task, *steps)
     final, played = tree_map(by_task, *ends)
-    played = played._replace(faults={name: (flags & valid).sum(axis=2) for name, flags in ending.faults.items()})
-    learned = _learn(xp, plan, stats, groups, discounted, valid, played.faults["nan"] > 0)
-    reward = statistics.shape_reward(xp, plan.rewards, learned, ending.reward)
+    played = played._replace(faults={name: (flags & valid).sum(axis=2) for name, flags in outcome.faults.items()})
+    learned = _with_batch_added(xp, plan, stats, groups, discounted, valid, played.faults["nan"] > 0)
+    reward = shape_reward(xp, plan.rewards, learned, outcome.reward)
 
     def padded(values: Array) -> Array:
         return where(xp, valid.ravel(), _rows(values), xp.zeros_like(_rows(values))).reshape(values.shape)
 
-    obs, action, reward, terminated, mask = tree_map(padded, (seen(groups), action, reward, ending.terminated, mask))
+    obs, action, reward, terminated, mask = tree_map(padded, (seen(groups), action, reward, outcome.terminated, mask))
     return Batch(obs, action, reward, terminated, valid, mask, seen(final), played, learned)
 
 
 def lanes_per_task(plan: Plan, episodes: int) -> int:
+    """Work out how many lanes a task needs, as each lane plays one trial.
+
+    Args:
+        plan: The plan, for the length of a trial.
+        episodes: The number of episodes that are wanted of the task.
+
+    Returns:
+        The number of lanes.
+    """
     return -(-episodes // plan.trial)
 
 
@@ -169,13 +277,13 @@ def _rows(values: Array) -> Array:
     return values.reshape(-1, *values.shape[3:])
 
 
-def _learn(
+def _with_batch_added(
     xp: Namespace, plan: Plan, stats: Stats, groups: dict[str, Array], discounted: Array, valid: Array, failed: Array
 ) -> Stats:
     """`stats` with the batch added. `failed` marks the episodes that ended in a NaN."""
     rows = valid.ravel(), (valid & failed[:, :, None]).ravel()
     moments, returns = stats.observations, stats.returns
-    if plan.training:
+    if plan.updates_stats:
         moments = {name: update_from_episodes(xp, old, _rows(groups[name]), *rows) for name, old in moments.items()}
     if plan.rewards.normalize and returns:
         returns = update_from_episodes(xp, returns, _rows(discounted), *rows)

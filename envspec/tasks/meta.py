@@ -1,4 +1,4 @@
-"""Sampling tasks, and measuring what adaptation gains on the test tasks."""
+"""Samples tasks for meta-training, and measures what adaptation gains on the test tasks."""
 
 from collections.abc import Callable
 from typing import Any, Literal
@@ -7,10 +7,10 @@ import numpy as np
 
 from envspec.errors import EnvspecError
 from envspec.evaluation.report import Report
-from envspec.pipeline import Pipeline
+from envspec.pipeline import Pipeline, program_of
 from envspec.stages.arrays import tree_map
 from envspec.stages.statistics import Stats
-from envspec.tasks.collector import Batch, PolicyOf, make_collector
+from envspec.tasks.collector import Batch, PolicyOf, engine_module, make_collector
 
 
 def sample_tasks(
@@ -21,7 +21,21 @@ def sample_tasks(
     split: Literal["train", "test"] = "train",
     replace: bool = False,
 ) -> np.ndarray:
-    """The ids of `count` tasks of one split. Without `replace`, all differ."""
+    """Choose tasks at random.
+
+    Args:
+        pipeline: A pipeline with `tasks`.
+        count: How many to choose.
+        seed: A number, or a NumPy generator to draw from.
+        split: "train" or "test".
+        replace: Whether one task may be chosen several times.
+
+    Returns:
+        Their ids.
+
+    Raises:
+        EnvspecError: If the split has too few.
+    """
     ids = pipeline.tasks(split)
     if count > len(ids) and not replace:
         raise EnvspecError(f"the {split} split has {len(ids)} tasks, not {count}; ask for fewer, or pass replace=True")
@@ -31,8 +45,8 @@ def sample_tasks(
 def meta_evaluate(
     pipeline: Pipeline,
     policy: PolicyOf,
-    params: Any,
-    adapt: Callable[[Any, Batch], Any],
+    params: object,
+    adapt: Callable[[Any, Batch], object],
     *,
     explore: int = 10,
     episodes: int = 10,
@@ -40,27 +54,32 @@ def meta_evaluate(
     stats: Stats | None = None,
     variant: str = "default",
 ) -> Report:
-    """On each task of a variant's split: play `explore` episodes, call `adapt(params, batch)`, and evaluate the result.
+    """Adapt a policy to each task of a variant's split, and evaluate it before and after.
 
-    The report has the policies `before` and `after`. They play the same `episodes` episodes of each task, which are
-    not those that were explored.
+    Args:
+        pipeline: A pipeline with `tasks` and a time limit.
+        policy: `policy(params)` gives a policy for a batch of one task's lanes.
+        params: The parameters before any adaptation.
+        adapt: `adapt(params, batch)` gives the parameters for one task, from the episodes that were explored in it.
+        explore: How many episodes of each task `adapt` gets.
+        episodes: How many episodes of each task are evaluated.
+        seed: Picks the starts, the draws and the noise.
+        stats: Training's statistics.
+        variant: The variant to play.
+
+    Returns:
+        A report with the policies `before` and `after`. Both play the same episodes, which are not the explored ones.
+
+    Raises:
+        EnvspecError: If the spec has no tasks or no time limit, or an argument is wrong.
     """
-    program = pipeline._program
+    program = program_of(pipeline)
     tasks = np.array(pipeline.tasks(program.variant(variant).split))
     explored = make_collector(pipeline, policy, explore, variant=variant)(params, tasks, 2 * seed + 1, stats)
     adapted = [adapt(params, explored.of_task(index)) for index in range(len(tasks))]
     collect, played = make_collector(pipeline, policy, episodes, variant=variant, per_task=True), {}
     for name, each in {"before": [params] * len(tasks), "after": adapted}.items():
-        batch = collect(_by_task(each, pipeline._on_host), tasks, 2 * seed, stats)
+        batch = collect(engine_module(pipeline).stack_params(each), tasks, 2 * seed, stats)
         flat = tree_map(lambda values: np.asarray(values).reshape(-1, *values.shape[2:]), batch.episodes)
         played[name] = {variant: flat}
     return Report(pipeline, seed, played)
-
-
-def _by_task(each: list[Any], on_host: bool) -> Any:
-    """Each task's parameters, as a collector with `per_task` takes them."""
-    if on_host:  # they may be any objects there, such as networks, so they stay whole
-        return np.fromiter(each, object, len(each))
-    from envspec.tasks.on_jax import stacked
-
-    return stacked(each)

@@ -1,29 +1,43 @@
-"""The collector on the host engine."""
+"""The task collector on the host engine, where each task's policy is called in turn on its own lanes."""
 
 import copy
 import weakref
 from collections.abc import Callable, Sequence
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from envspec.engines.base import RunnerState
 from envspec.engines.host.runner import HostRunner
-from envspec.evaluation.rollout import policy_keys
+from envspec.engines.rollout import Actor, Rollout, play, policy_keys
 from envspec.kinds.base import Source
-from envspec.plan.plan import Array, Plan
+from envspec.plan.plan import Plan
 from envspec.policy import Policy, as_policy
 from envspec.stages.arrays import tree_map
-from envspec.stages.episodes import Ending, Episode
+from envspec.stages.episodes import EpisodeState
 from envspec.stages.statistics import Stats, on_host
 from envspec.stages.user_trees import is_task_axis, map_user_tree, require_first_axis
-from envspec.tasks.collector import Batch, PolicyOf, gather, lanes_per_task
+from envspec.tasks.collector import Batch, PolicyOf, StepRecord, collect_batch, lanes_per_task
+from envspec.types import Array, ArrayTree, Namespace
 
 
 def collector(plan: Plan, source: Source, policy: PolicyOf, episodes: int, per_task: bool) -> Callable[..., Batch]:
+    """Make the function that `make_collector` calls, once it has checked the arguments.
+
+    Args:
+        plan: The plan to play.
+        source: The env.
+        policy: Gives the policy for one task's parameters.
+        episodes: How many episodes to play of each task.
+        per_task: Whether the parameters have an axis of tasks.
+
+    Returns:
+        A function of the parameters, the tasks' ids, a seed and the statistics.
+    """
     width, runners = lanes_per_task(plan, episodes), dict[int, HostRunner]()
 
-    def run(params: Any, tasks: np.ndarray, seed: int, stats: Stats) -> Batch:
+    def run(params: object, tasks: np.ndarray, seed: int, stats: Stats) -> Batch:
         if len(tasks) not in runners:
             runners[len(tasks)] = HostRunner(plan, source, len(tasks) * width)
             weakref.finalize(run, runners[len(tasks)].close)
@@ -31,13 +45,27 @@ def collector(plan: Plan, source: Source, policy: PolicyOf, episodes: int, per_t
             as_policy(policy(map_user_tree(itemgetter(i), params, is_leaf=is_task_axis) if per_task else params))
             for i in range(len(tasks))
         ]
-        driver = _Driver(runners[len(tasks)], plan, policies, seed, tasks.repeat(width))
-        return gather(driver, plan, on_host(stats), len(tasks), episodes)
+        lanes = _HostTaskLanes(runners[len(tasks)], plan, policies, seed, tasks.repeat(width))
+        return collect_batch(lanes, plan, on_host(stats), len(tasks), episodes)
 
     return run
 
 
-class _Driver(NamedTuple):
+def stack_params(each: list[object]) -> np.ndarray:
+    """Join the parameters of several tasks.
+
+    Args:
+        each: One task's parameters after another.
+
+    Returns:
+        The same, as a collector with `per_task` takes them.
+    """
+    return np.fromiter(each, object, len(each))  # they may be any objects, such as networks, so they stay whole
+
+
+class _HostTaskLanes(NamedTuple):
+    """A `TaskLanes` on a runner."""
+
     runner: HostRunner
     plan: Plan
     policies: list[Policy]
@@ -45,22 +73,25 @@ class _Driver(NamedTuple):
     pinned: np.ndarray
 
     @property
-    def xp(self) -> Any:
+    def xp(self) -> Namespace:
         return np
 
-    def begin(self, number: int, previous: Any) -> HostRunner:
-        self.runner.begin(self.plan, self.seed, np.arange(len(self.pinned)), number, self.pinned)
-        return self.runner
+    def play_episode(
+        self, number: int, previous: RunnerState | None, actor: Actor, carry: object
+    ) -> tuple[Rollout, StepRecord]:
+        lanes = self.runner.reset(self.plan, self.seed, np.arange(len(self.pinned)), number, self.pinned, previous)
+        records = []
+        for rollout, transition in play(self.runner, self.plan, actor, lanes, carry):  # noqa: B007 - the last is returned
+            records.append(StepRecord.of(np, self.plan, transition))
+        records += [tree_map(np.zeros_like, records[0])] * (self.plan.values.length - len(records))
+        return rollout, tree_map(lambda *values: np.stack(values), *records)
 
-    def step(self, play: HostRunner, running: Array, action: Any) -> tuple[HostRunner, Ending]:
-        return play, play.step(action)
-
-    def initial_carry(self) -> Any:
+    def initial_carry(self) -> object:
         return self._joined([policy.initial_carry(self._width) for policy in self.policies])
 
-    def act(self, episode: Episode, obs: Any, carry: Any) -> tuple[Any, Any]:
+    def act(self, episode: EpisodeState, obs: ArrayTree, carry: object) -> tuple[object, object]:
         # Copies, because the batch records these and a policy may write to its inputs.
-        inputs = map_user_tree(copy.copy, (obs, episode.mask, policy_keys(episode), carry))
+        inputs = map_user_tree(copy.copy, (obs, episode.action_mask, policy_keys(episode), carry))
         starts = range(0, len(self.pinned), self._width)
         shares = (map_user_tree(itemgetter(slice(start, start + self._width)), inputs) for start in starts)
         results = [policy.act(*share) for policy, share in zip(self.policies, shares, strict=True)]
@@ -71,16 +102,8 @@ class _Driver(NamedTuple):
     def _width(self) -> int:
         return len(self.pinned) // len(self.policies)
 
-    def _joined(self, carries: Sequence[Any]) -> Any:
+    def _joined(self, carries: Sequence[object]) -> object:
         def join(*parts: Array) -> Array:
             return np.concatenate([require_first_axis(p, self._width, "a policy's carry", "lanes") for p in parts])
 
         return map_user_tree(join, *carries, is_leaf=is_task_axis)
-
-    def scan(self, body: Callable[[Any], tuple[Any, Any]], state: Any, steps: int) -> tuple[Any, Any]:
-        records = []
-        while self.runner.running.any():
-            state, record = body(state)
-            records.append(record)
-        records += [tree_map(np.zeros_like, records[0])] * (steps - len(records))
-        return state, tree_map(lambda *values: np.stack(values), *records)

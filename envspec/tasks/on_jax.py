@@ -1,4 +1,4 @@
-"""The collector on the JAX engine."""
+"""The task collector on the JAX engine, where a batch is one jitted call and the policy is vmapped over tasks."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
@@ -8,46 +8,69 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from envspec.engines import common
-from envspec.engines.jax import lanes
+from envspec.engines.arguments import outside_split
+from envspec.engines.base import RunnerState
+from envspec.engines.jax.lanes import JaxLanes, on_device
 from envspec.engines.jax.random import fold, lane_keys, raw_key
-from envspec.kinds.jax_env.simulation import Simulation
-from envspec.plan.plan import Array, Plan
+from envspec.engines.rollout import Actor, Rollout, rollout_step
+from envspec.evaluation.results import Episodes
+from envspec.kinds import make_simulation
+from envspec.kinds.base import Source
+from envspec.plan.plan import Plan
 from envspec.policy import as_policy
-from envspec.stages import draws, episodes
-from envspec.stages.episodes import Ending, Episode
+from envspec.stages.episodes import EpisodeState, StepOutcome
+from envspec.stages.sampling import POLICY_SALT, UNPINNED
 from envspec.stages.statistics import Stats
 from envspec.stages.user_trees import is_dataclass_instance, is_task_axis, map_user_tree, with_fields
-from envspec.tasks.collector import Batch, PolicyOf, gather, lanes_per_task
+from envspec.tasks.collector import Batch, PolicyOf, StepRecord, collect_batch, lanes_per_task
+from envspec.types import Array, ArrayTree, Namespace
 
 
-def collector(plan: Plan, source: Any, policy: PolicyOf, count: int, per_task: bool) -> Callable[..., Batch]:
-    simulation, width = Simulation(plan, source), lanes_per_task(plan, count)
+def collector(plan: Plan, source: Source, policy: PolicyOf, episodes: int, per_task: bool) -> Callable[..., Batch]:
+    """Make the function that `make_collector` calls, once it has checked the arguments.
+
+    Args:
+        plan: The plan to play.
+        source: The env.
+        policy: Gives the policy for one task's parameters.
+        episodes: How many episodes to play of each task.
+        per_task: Whether the parameters have an axis of tasks.
+
+    Returns:
+        A function of the parameters, the tasks' ids, a seed and the statistics.
+    """
+    lanes, width = JaxLanes(plan, make_simulation(plan, source)), lanes_per_task(plan, episodes)
 
     @jax.jit
-    def run(params: Any, tasks: Array, key: Array, stats: Stats) -> Batch:
-        keys = lane_keys(key, draws.stream_of(plan), jnp.arange(len(tasks) * width))
-        foreign = common.outside_split(plan, tasks)
-        pinned = jnp.where(foreign, draws.UNPINNED, tasks).repeat(width)
-        batch = gather(
-            _Driver(plan, simulation, policy, params, per_task, keys, pinned, width), plan, stats, len(tasks), count
-        )
-        batch.episodes.faults["foreign_task"] = foreign[:, None].repeat(count, axis=1).astype(np.int32)
-        return batch
+    def run(params: object, tasks: Array, key: Array, stats: Stats) -> Batch:
+        keys = lane_keys(key, plan.stream, jnp.arange(len(tasks) * width))
+        foreign = outside_split(plan, tasks)
+        pinned = jnp.where(foreign, UNPINNED, tasks).repeat(width)
+        task_lanes = _JaxTaskLanes(lanes, policy, params, per_task, keys, pinned, width)
+        batch = collect_batch(task_lanes, plan, stats, len(tasks), episodes)
+        counts = {"foreign_task": foreign[:, None].repeat(episodes, axis=1).astype(np.int32)}
+        return batch._replace(episodes=Episodes._make((*batch.episodes[:-1], batch.episodes.faults | counts)))
 
-    def collect(params: Any, tasks: Array, seed: Any, stats: Stats) -> Batch:
+    def collect(params: object, tasks: Array, seed: Any, stats: Stats) -> Batch:
         is_number = np.ndim(seed) == 0 and jnp.issubdtype(jnp.result_type(seed), jnp.integer)
         if per_task:
             params = map_user_tree(
-                lambda leaf: stacked(leaf) if isinstance(leaf, list) else leaf, params, is_leaf=is_task_axis
+                lambda leaf: stack_params(leaf) if isinstance(leaf, list) else leaf, params, is_leaf=is_task_axis
             )
-        return run(_boxed(params), tasks, raw_key(jax.random.key(seed) if is_number else seed), lanes.on_device(stats))
+        return run(_boxed(params), tasks, raw_key(jax.random.key(seed) if is_number else seed), on_device(stats))
 
     return collect
 
 
-def stacked(each: list[Any]) -> Any:
-    """One tree of parameters for each task, as one tree whose arrays have the tasks first."""
+def stack_params(each: list[object]) -> object:
+    """Join the parameters of several tasks.
+
+    Args:
+        each: One task's parameters after another.
+
+    Returns:
+        The same, as a collector with `per_task` takes them.
+    """
     return map_user_tree(lambda *values: jnp.stack(values), *each)
 
 
@@ -56,12 +79,12 @@ def stacked(each: list[Any]) -> Any:
 class _Box:
     """A dataclass that is not registered with JAX, as a pytree."""
 
-    values: dict[str, Any]
+    values: dict[str, object]
     kind: type = field(metadata={"static": True})
 
 
-def _boxed(tree: Any) -> Any:
-    def box(leaf: Any) -> Any:
+def _boxed(tree: object) -> object:
+    def box(leaf: object) -> object:
         if not is_dataclass_instance(leaf):
             return leaf
         return _Box({own.name: _boxed(getattr(leaf, own.name)) for own in fields(leaf)}, type(leaf))
@@ -69,49 +92,53 @@ def _boxed(tree: Any) -> Any:
     return jax.tree.map(box, tree)
 
 
-def _unboxed(tree: Any) -> Any:
-    def unbox(node: Any) -> Any:
+def _unboxed(tree: object) -> Any:
+    def unbox(node: object) -> object:
         return with_fields(object.__new__(node.kind), _unboxed(node.values)) if isinstance(node, _Box) else node
 
     return jax.tree.map(unbox, tree, is_leaf=lambda node: isinstance(node, _Box))
 
 
-class _Driver(NamedTuple):
-    plan: Plan
-    simulation: Simulation
+class _JaxTaskLanes(NamedTuple):
+    """A `TaskLanes` that is traced."""
+
+    lanes: JaxLanes
     policy: PolicyOf
-    params: Any
+    params: object
     per_task: bool
     keys: Array
     pinned: Array
     width: int
 
     @property
-    def xp(self) -> Any:
+    def xp(self) -> Namespace:
         return jnp
 
-    def begin(self, number: int, previous: lanes.Play | None) -> lanes.Play:
-        numbers = jnp.full(len(self.keys), number)
-        carried = episodes.inherited(jnp, self.plan, previous.episode, numbers) if previous else {}
-        return lanes.begin(
-            self.plan, lanes.draw_spare(self.plan, self.simulation, self.keys, numbers, self.pinned), carried
-        )
-
-    def step(self, play: lanes.Play, running: Array, action: Any) -> tuple[lanes.Play, Ending]:
-        return lanes.advance_running(self.plan, self.simulation, play, running, action)[:2]
-
-    def initial_carry(self) -> Any:
+    def initial_carry(self) -> object:
         return self._for_each_task(lambda policy: policy.initial_carry(self.width))
 
-    def act(self, episode: Episode, obs: Any, carry: Any) -> tuple[Any, Any]:
-        keys = fold(fold(episode.start.key, draws.POLICY_SALT), episode.age)
-        return self._for_each_task(lambda policy, *inputs: policy.act(*inputs), obs, episode.mask, keys, carry)
+    def act(self, episode: EpisodeState, obs: ArrayTree, carry: object) -> tuple[object, object]:
+        keys = fold(fold(episode.draws.key, POLICY_SALT), episode.step_count)
+        return self._for_each_task(lambda policy, *inputs: policy.act(*inputs), obs, episode.action_mask, keys, carry)
 
-    def scan(self, body: Callable[[Any], tuple[Any, Any]], state: Any, steps: int) -> tuple[Any, Any]:
-        return jax.lax.scan(lambda state, _: body(state), state, length=steps)
+    def play_episode(
+        self, number: int, previous: RunnerState | None, actor: Actor, carry: object
+    ) -> tuple[Rollout, StepRecord]:
+        plan, count = self.lanes.plan, len(self.keys)
 
-    def _for_each_task(self, call: Callable[..., Any], *inputs: Any) -> Any:
-        def one_task(params: Any, own: Any) -> Any:
+        def step(state: RunnerState, running: Array, action: ArrayTree) -> tuple[RunnerState, StepOutcome]:
+            return self.lanes.step(plan.values, state, action, running)[:2]
+
+        def body(rollout: Rollout, _: None) -> tuple[Rollout, StepRecord]:
+            rollout, transition = rollout_step(jnp, plan, step, actor, rollout)
+            return rollout, StepRecord.of(jnp, plan, transition)
+
+        spare = self.lanes.prepare(plan.values, self.keys, jnp.full(count, number), self.pinned)
+        first = Rollout(self.lanes.start(spare, previous), jnp.ones(count, bool), carry)
+        return jax.lax.scan(body, first, length=plan.values.length)
+
+    def _for_each_task(self, call: Callable[..., object], *inputs: object) -> Any:
+        def one_task(params: object, own: object) -> object:
             return _boxed(call(as_policy(self.policy(_unboxed(params))), *_unboxed(own)))
 
         tasks = len(self.keys) // self.width

@@ -25,6 +25,7 @@ import envspec
 from envspec.adapters import rllib
 from envspec.adapters.rllib.policy import module_policy
 from envspec.errors import EnvspecError
+from envspec.pipeline import compiled_spec
 
 TESTS = Path(__file__).parent.parent
 DOORS = {
@@ -403,7 +404,7 @@ def test_the_runners_show_what_the_engine_does_with_every_key():
     config = rllib.configure(small(lanes=1), pipeline, "heavy", group="policy")
     for variant, make in ((None, runner), ("heavy", eval_runner)):
         sampler = make(config)
-        engine = pipeline._make_either(variant, stats=sampler.stats_sync.stats)
+        engine = compiled_spec(pipeline).make_env(variant, stats=sampler.stats_sync.stats)
         first, second = sampler.sample(num_timesteps=110)[:2]
         obs = engine.reset(seed=7)[0]
         for episode in (first, second):

@@ -53,7 +53,7 @@ def test_ppo_learns_the_randomized_cartpole_and_its_checkpoint_carries_the_stati
 def test_maskable_ppo_takes_no_illegal_action_in_training_or_evaluation(example):
     script = example("sb3_taxi")
     for env in (script["train"], script["evaluation"]):
-        assert env._batch._streams.number.all()  # every lane has played a whole episode
+        assert env._batch.lanes.upcoming.number.all()  # every lane has played a whole episode
         assert not env._env.errors["illegal_action"].any()
     with pytest.raises(
         envspec.EnvspecError, match="illegal action"

@@ -15,6 +15,7 @@ from support import EXAMPLES, ROOT, TESTS, cli, python
 
 import envspec
 from envspec import codegen
+from envspec.pipeline import program_of
 
 
 def contents(folder):
@@ -61,8 +62,8 @@ def test_the_order_of_keys_changes_neither_the_plan_nor_the_bytes(tmp_path, seed
     )
     first, second = envspec.load(original), envspec.load(path)
     assert codegen.package_files(first) == codegen.package_files(second)
-    assert repr(first._program.plan(first._program.variant("heavy"))) == repr(
-        second._program.plan(second._program.variant("heavy"))
+    assert repr(program_of(first).plan(program_of(first).variant("heavy"))) == repr(
+        program_of(second).plan(program_of(second).variant("heavy"))
     )
 
 

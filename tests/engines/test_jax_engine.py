@@ -12,10 +12,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import END, EXAMPLES, Rig, commands, only_diagnostic, python, series
 
 import envspec
-from envspec.engines.jax import lanes
+from envspec.engines.jax.lanes import JaxLanes
 from envspec.engines.jax.random import lane_keys
-from envspec.kinds.jax_env.simulation import Simulation
-from envspec.stages import draws, observations
+from envspec.kinds import make_simulation
+from envspec.pipeline import program_of
+from envspec.plan.plan import TRAIN
+from envspec.sections.observations.stage import stacked
 from envspec.stages.statistics import Moments, Stats
 
 RANDOM_LENGTHS = """
@@ -37,22 +39,22 @@ def rollout(env, key, steps=STEPS):
 
 def naive_rollout(pipeline, key):
     """The oracle: no spares. Every lane is reset at every step, and the result is kept where an episode ended."""
-    program = pipeline._program
+    program = program_of(pipeline)
     plan = program.plan(program.training)
-    simulation = Simulation(plan, program.source(program.training))
-    keys = lane_keys(jax.random.key_data(key), draws.TRAIN, jnp.arange(LANES))
+    lanes = JaxLanes(plan, make_simulation(plan, program.source(program.training)))
+    keys = lane_keys(jax.random.key_data(key), TRAIN, jnp.arange(LANES))
 
     def start(number):
-        return lanes.begin(plan, lanes.draw_spare(plan, simulation, keys, number, None), {})
+        return lanes.start(lanes.prepare(plan.values, keys, number, None))
 
     def shown(play):
-        return observations.stacked(jnp, plan.layout.groups, play.episode.memory)["policy"]
+        return stacked(jnp, plan.layout.groups, play.episode.observations)["policy"]
 
     def step(carry, _):
-        ended, ending, _ = lanes.advance(plan, simulation, carry[0], jnp.zeros((LANES, 2)))
+        ended, ending, _ = lanes.step(plan.values, carry[0], jnp.zeros((LANES, 2)))
         done = ending.terminated | ending.truncated
         play = jax.tree.map(jax.vmap(jnp.where), jax.tree.map(lambda _: done, ended), start(carry[1] + 1), ended)
-        params = {"mass": play.episode.start.draws[:, :1]}
+        params = {"mass": play.episode.draws.columns[:, :1]}
         return (play, carry[1] + done), (shown(play), shown(ended), ending.terminated, ending.truncated, params)
 
     zero = jnp.zeros(LANES, int)
@@ -106,7 +108,7 @@ def test_step_is_traced_once_across_resets(load):
 @pytest.mark.smoke
 def test_nothing_leaks_and_the_users_env_is_untouched(load):
     pipeline = load("brax", RANDOM_LENGTHS + "wrappers: [{factory: 'jax_envs:Bonus'}]")
-    users = pipeline._program.source(pipeline._program.training).env
+    users = program_of(pipeline).source(program_of(pipeline).training).env
     before = [dict(vars(layer)) for layer in (users, users.env)]
     with jax.checking_leaks():
         state, _ = jax.jit(lambda key: rollout(pipeline.make_train(4), key, 3))(jax.random.key(0))

@@ -11,9 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import END, EXAMPLES, NAN_REWARD, Rig, cli, series
 
 import envspec
-from envspec.engines import common
-from envspec.evaluation import rollout
 from envspec.evaluation.results import Episodes, result_of
+from envspec.pipeline import compiled_spec
 from envspec.stages.statistics import Moments, Stats
 
 SWEPT = """
@@ -72,8 +71,8 @@ def test_variants_are_paired_and_equal_their_eval_envs(load, kind):
 def test_a_whole_sweep_is_compiled_once(load):
     pipeline = load("brax", SWEPT, ends_at="mass")
     report = envspec.evaluate(pipeline, idle, episodes=4)
-    (runner,) = pipeline._runners.values()
-    assert (len(report.variants), runner._step._cache_size(), runner._begin._cache_size()) == (28, 1, 1)
+    (runner,) = compiled_spec(pipeline)._kept_runners.values()
+    assert (len(report.variants), runner._step._cache_size(), runner._reset._cache_size()) == (28, 1, 1)
     assert report["grid/mass=4,observations.policy.all.delay=2"].mean.value == 4
 
 
@@ -89,8 +88,7 @@ def test_nan_ends_are_counted_and_trials_give_exactly_n_episodes(load, kind):
 
 
 def test_an_episode_that_cannot_end_is_an_error(load, monkeypatch):
-    monkeypatch.setattr(rollout, "ENDLESS", 50)
-    monkeypatch.setattr(common, "ENDLESS", 50)
+    monkeypatch.setattr("envspec.engines.arguments._ENDLESS", 50)
     swallowed = "wrappers: [{factory: 'host_envs:Swallows'}]\n"
     with pytest.raises(envspec.EnvspecError, match=r"set episode.length"):
         envspec.evaluate(load("gymnasium", swallowed, ends_at=2), idle, episodes=1)

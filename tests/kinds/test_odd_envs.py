@@ -324,7 +324,7 @@ def test_check_passes_over_what_has_no_fixed_size(load):
 
 
 def test_check_does_not_blame_the_env_for_an_error_of_its_own(load, monkeypatch):
-    monkeypatch.setattr("envspec.engines.host.runner.SIMPLE_SPACES", gymnasium.Space)
+    monkeypatch.setattr("envspec.kinds.spaces.SIMPLE_SPACES", gymnasium.Space)
     body = "episode: {length: 5}\nobservations: {policy: {terms: [{name: x, from: obs.x}]}}"
     assert failures(load("gymnasium", body, "odd_envs:Counter", habit="has a sequence"))["layout"].startswith(
         "envspec failed"

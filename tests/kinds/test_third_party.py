@@ -9,6 +9,7 @@ from gymnasium import spaces
 from support import cli, python
 
 import envspec
+from envspec.pipeline import program_of
 
 STEPS = 250  # beyond the time limit of most toy-text and classic-control envs
 
@@ -44,7 +45,7 @@ def numbers(space, observation):
 
 def first_difference(spec, env_id):
     """Step `nominal` beside the bare env, with its seeds and the same actions, over several episodes."""
-    groups = {name: {"normalize": False} for name in envspec.load(spec)._program.spec.observations}
+    groups = {name: {"normalize": False} for name in program_of(envspec.load(spec)).spec.observations}
     raw = {"extends": spec.name, "wrappers": [{"factory": "odd_envs:KeepsSeed"}]} | (
         {"observations": groups} if groups else {}
     )

@@ -3,7 +3,6 @@
 import copy
 import json
 import re
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -17,7 +16,11 @@ from support import ROOT
 import envspec
 from envspec.physics.elements import field_of
 from envspec.physics.support import UNREAD_BY_MJX
-from envspec.spec.targets import TARGETS
+from envspec.pipeline import compiled_spec, program_of
+from envspec.sections.randomize.targets import TARGETS
+from envspec.stages.draws import params_of
+from envspec.stages.lanes import initial_state
+from envspec.stages.sampling import draw_episodes
 
 pytestmark = pytest.mark.filterwarnings("ignore:(?s).*(dead-term|set point)")
 
@@ -204,7 +207,7 @@ def test_a_real_draw_equals_the_recompiled_model(tmp_path):
     terms = accepted(tmp_path, False)
     pipeline, nominal = envspec.load(spec_of(tmp_path, False, terms)), zoo.arrays(zoo.pinned(False)[1])
     assert TARGETS.keys() < terms.keys() and len(terms) > 150
-    for edit in pipeline._program.binding(pipeline._program.training).edits(pipeline._program.training):
+    for edit in program_of(pipeline).plan(program_of(pipeline).training).edits:
         env = pipeline.make_eval(edit.name)
         env.reset(seed=0)
         draws = env.reset()[1]["params"][edit.name][0]  # the second, so that one draw is made on top of another
@@ -220,9 +223,9 @@ def test_a_neutral_draw_leaves_every_array_as_it_was_even_after_a_real_one(tmp_p
     }
     own = zoo.arrays(zoo.Zoo(edited).model)
     pipeline = envspec.load(spec_of(tmp_path, False, terms, edited))
-    with pipeline._lockstep(1) as runner_for:  # as `evaluate` runs it, with one env for all these variants
-        for variant in map(pipeline._program.variant, ["nominal", "default", "nominal"]):
-            runner_for(variant).begin(pipeline._program.family_plan(variant), 0, np.arange(1))
+    with compiled_spec(pipeline).runners(1) as runner_for:  # as `evaluate` runs it, with one env for all these variants
+        for variant in map(program_of(pipeline).variant, ["nominal", "default", "nominal"]):
+            runner_for(variant).reset(program_of(pipeline).family_plan(variant), 0, np.arange(1))
             found = zoo.arrays(runner_for(variant).attribute("model")[0])
             changed = [field for field in own if not np.array_equal(found[field], own[field])]
             assert (changed == []) == (variant.name == "nominal"), changed
@@ -249,18 +252,15 @@ def mjx_models(pipeline, variants):
     import jax
 
     from envspec.engines.jax.random import JAX
-    from envspec.kinds.jax_env.simulation import Simulation
-    from envspec.stages import draws, episodes
 
-    program = pipeline._program
+    program = program_of(pipeline)
     source, plan = program.source(program.training), program.family_plan(program.training)
 
     @jax.jit
     def model(values):
-        held = replace(plan, values=values)
-        start = draws.draw_start(JAX, held, np.zeros((1, 2), np.uint32), np.zeros(1, int), None)
-        fields = {name: values[0] for name, values in Simulation(plan, source).fields(held, start.draws).items()}
-        return episodes.params(plan, start.draws), source.twin(source.completed(fields))._mjx_model
+        draws = draw_episodes(JAX, plan, values, np.zeros((1, 2), np.uint32), np.zeros(1, int), None)
+        fields = {name: drawn[0] for name, drawn in initial_state(JAX, plan, values, draws).fields.items()}
+        return params_of(plan, draws.columns), source.twin(source.completed(fields))._mjx_model
 
     for name in variants:
         params, found = model(program.family_plan(program.variant(name)).values)
@@ -275,7 +275,7 @@ def test_a_real_draw_equals_the_recompiled_model_on_mjx(tmp_path):
         terms = accepted(tmp_path, True)
         pipeline, nominal = envspec.load(spec_of(tmp_path, True, terms)), zoo.arrays(zoo.pinned(True)[1])
         assert TARGETS.keys() < terms.keys() and len(terms) > 80
-        edits = pipeline._program.binding(pipeline._program.training).edits(pipeline._program.training)
+        edits = program_of(pipeline).plan(program_of(pipeline).training).edits
         for edit, (params, found) in zip(edits, mjx_models(pipeline, [edit.name for edit in edits]), strict=True):
             expected = zoo.arrays(recompiled(True, edit, np.asarray(params[edit.name][0])))
             found = {field: values.reshape(nominal[field].shape) for field, values in found.items()}

@@ -12,9 +12,12 @@ from numpy.testing import assert_allclose
 from support import EXAMPLES, Rig, only_diagnostic, series
 
 import envspec
-from envspec.kinds.jax_env.simulation import Simulation
+from envspec.engines.jax.random import JAX
 from envspec.physics.elements import field_of
-from envspec.spec.targets import TARGETS
+from envspec.pipeline import program_of
+from envspec.sections.randomize.targets import TARGETS
+from envspec.stages.draws import EpisodeDraws
+from envspec.stages.lanes import initial_state
 
 WORST_ERROR = 1e-9
 
@@ -126,8 +129,9 @@ def test_the_oracle_covers_every_target():
 
 def lane_model(pipeline, variant):
     """The MJX model that the env is given."""
-    plan, source = pipeline._program.plan(variant), pipeline._program.source(variant)
-    fields = Simulation(plan, source).fields(plan, jnp.asarray(plan.values.episode.start)[None])
+    plan, source = program_of(pipeline).plan(variant), program_of(pipeline).source(variant)
+    draws = EpisodeDraws(jnp.zeros((1, 2), np.uint32), None, jnp.asarray(plan.values.episode.low)[None])
+    fields = initial_state(JAX, plan, plan.values, draws).fields
     return source.twin(jax.jit(source.completed)({name: values[0] for name, values in fields.items()}))._mjx_model
 
 
@@ -137,10 +141,10 @@ def lane_model(pipeline, variant):
 def test_each_target_gives_the_model_that_the_compiler_gives(load, float64, name):
     alone = {t: {"extends": "nominal", "randomize": {t: {}}} for t in TERMS}
     pipeline = load("playground", drawing(name, TERMS) + f"eval: {json.dumps(alone)}", "Robot", xml=name)
-    fields = pipeline._program.source(pipeline._program.training).simulator.batchable
+    fields = program_of(pipeline).source(program_of(pipeline).training).simulator.batchable
     nominal, worst = recompiled(name, []), 0
     for variant, targets in ({t: [t] for t in TERMS} | {"default": list(TERMS)}).items():
-        found, expected = lane_model(pipeline, pipeline._program.variant(variant)), recompiled(name, targets)
+        found, expected = lane_model(pipeline, program_of(pipeline).variant(variant)), recompiled(name, targets)
         assert any((field_of(expected, field) != field_of(nominal, field)).any() for field in fields), variant
         for field in [*fields, "stat.meaninertia"]:
             wanted = field_of(expected, field).ravel()
@@ -375,7 +379,7 @@ def test_brax_backends_start_from_their_own_nominal_values_and_refuse_tempered_m
         (path := tmp_path / "spec.yaml").write_text(
             f"version: 1\nname: h\nenv: {{kind: brax, id: {env}, kwargs: {{backend: positional}}}}\nrandomize: {{t: {term}}}"
         )
-        return envspec.load(path)._program
+        return program_of(envspec.load(path))
 
     assert "to the power 0" in only_diagnostic(lambda: hopper("{target: body.mass, scale: 2}")).message
     program = hopper("{target: actuator.gear, scale: 2}", "ant")
@@ -391,7 +395,7 @@ def test_go1_draws_what_playgrounds_own_randomizer_draws(tmp_path):
 
     (path := tmp_path / "go1.yaml").write_text(f"extends: {EXAMPLES / 'go1.yaml'}\nenv: {{factory: 'jax_envs:go1'}}")
     pipeline, keys = envspec.load(path), jax.random.split(jax.random.PRNGKey(0), 2000)
-    model = pipeline._program.source(pipeline._program.training).env.mjx_model
+    model = program_of(pipeline).source(program_of(pipeline).training).env.mjx_model
     with pytest.warns(UserWarning, match="not the spec's observations"):
         ours, _ = jax.jit(lambda keys: randomization_fn(pipeline)(model, keys))(keys)
     theirs, _ = domain_randomize(model, keys)

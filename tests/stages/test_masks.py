@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 from support import ENVS, Rig, only_diagnostic
 
 import envspec
-from envspec.evaluation.rollout import random_policy
+from envspec.engines.random_policy import random_policy
 
 
 def masked(extra=""):

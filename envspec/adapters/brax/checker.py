@@ -12,7 +12,8 @@ from envspec.adapters.brax import checkpoints, options
 from envspec.adapters.brax.networks import BraxNetworks, Factory, Networks, Options, serializable_options
 from envspec.compat.brax import TrainCall, running_train_call
 from envspec.errors import EnvspecError, listing
-from envspec.plan.plan import Array, Plan
+from envspec.plan.plan import Plan
+from envspec.types import Array
 
 
 class TrainChecker:

@@ -30,7 +30,7 @@ from envspec.files import PathLike
 from envspec.pipeline import Pipeline
 from envspec.plan.layout import Layout
 from envspec.policy import Policy
-from envspec.spec.models import Normalize
+from envspec.sections.observations.model import Normalize
 from envspec.stages.statistics import Stats
 from envspec.storage import Checkpoint, read_checkpoint, write_checkpoint
 

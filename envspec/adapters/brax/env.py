@@ -17,11 +17,11 @@ from brax import envs
 from envspec.engines.jax.env import JaxEnv
 from envspec.engines.jax.state import State
 from envspec.errors import EnvspecError
-from envspec.pipeline import Pipeline
+from envspec.pipeline import Pipeline, program_of
 from envspec.plan.layout import Layout
-from envspec.plan.plan import Array
 from envspec.spec.variants import Variant
 from envspec.stages.arrays import where
+from envspec.types import Array
 
 RESERVED_METRICS = ("length", "nan_ends", "reward", "sum_reward")
 """The names that Brax's log uses for its own values, which would hide a metric of the spec."""
@@ -62,11 +62,11 @@ class BraxEnv(envs.Env):
     """
 
     def __init__(self, pipeline: Pipeline, variant: Variant, hooks: EnvHooks | None = None) -> None:
-        plan, self._source = pipeline._program.plan(variant), pipeline._program.source(variant)
+        plan, self._source = program_of(pipeline).plan(variant), program_of(pipeline).source(variant)
         layout = replace(plan.layout, groups=tuple(replace(group, normalize=None) for group in plan.layout.groups))
         self._plan = replace(plan, wiring=replace(plan.wiring, layout=layout))
         self.episode_length, self._hooks = int(plan.values.length), hooks
-        self._engine = cache(lambda lanes: JaxEnv(self._plan, self._source, lanes))  # type: ignore[arg-type]
+        self._engine = cache(lambda lanes: JaxEnv(self._plan, self._source, lanes))
 
     def reset(self, rng: Array) -> envs.State:
         """Start an episode in every lane.
@@ -88,7 +88,7 @@ class BraxEnv(envs.Env):
         if rng.ndim == 3:  # with use_pmap_on_reset=False, PPO's later resets keep the axis of devices
             return jax.vmap(self.reset)(rng)
         key = self._hooks.before_reset(rng[0]) if self._hooks else rng[0]
-        return self._to_brax(self._engine(len(rng)).reset(key), None)
+        return self._to_brax(self._engine(len(rng)).reset(jnp.asarray(key)), None)
 
     def step(self, state: envs.State, action: Array) -> envs.State:
         """Step every lane, and start a new episode in those that end.

@@ -10,7 +10,7 @@ import inspect
 import json
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import jax
 import jax.numpy as jnp
@@ -23,9 +23,9 @@ from brax.training.agents.sac import networks as sac_networks
 from envspec.adapters.brax.env import observation_size
 from envspec.errors import EnvspecError, listing
 from envspec.plan.layout import GroupLayout, Layout
-from envspec.plan.plan import Array
 from envspec.policy import Policy
 from envspec.stages.statistics import Moments, standardize
+from envspec.types import Array
 
 BraxNetworks: TypeAlias = ppo_networks.PPONetworks | sac_networks.SACNetworks
 
@@ -154,7 +154,7 @@ class Networks:
 
     def _choose_groups(self, unset: list[str]) -> None:
         """Give the options in `unset` their default groups, and check that every chosen group exists."""
-        groups = self.layout.structure
+        groups = cast(dict[str, object], self.layout.structure)
         policy = self.options.get("policy_obs_key", "policy" if "policy" in groups else _DEFAULT_GROUP)
         value = next((name for name in ("critic", "privileged_state") if name in groups), policy)
         defaults = {"policy_obs_key": policy, "value_obs_key": value}
@@ -162,7 +162,7 @@ class Networks:
         for key in _GROUP_OPTIONS:
             name = self.options.get(key)
             # Brax's vision networks take an empty name for no group.
-            if (name or self.is_stock) and not isinstance(groups.get(name), str):
+            if (name or self.is_stock) and not isinstance(groups.get(str(name)), str):
                 raise EnvspecError(f"there is no group {name!r}; set {key} to one of {listing(groups)}")
 
     def _normalized(self, running: RunningStatisticsState, obs: types.Observation) -> types.Observation:

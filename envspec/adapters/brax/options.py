@@ -14,7 +14,8 @@ from envspec.adapters.brax.checkpoints import fits_stock_normalizer
 from envspec.adapters.brax.networks import Networks
 from envspec.compat.brax import TrainCall, sac_can_restore
 from envspec.errors import listing
-from envspec.plan.plan import Array, Plan
+from envspec.plan.plan import Plan
+from envspec.types import Array
 
 
 def find_errors(call: TrainCall, plan: Plan, networks: Networks) -> Iterator[str]:

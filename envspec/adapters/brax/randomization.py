@@ -8,13 +8,14 @@ import jax
 import jax.numpy as jnp
 from mujoco import mjx
 
-from envspec.engines import common
+from envspec.engines.arguments import task_ids
 from envspec.engines.jax.random import JAX, lane_keys, raw_key
 from envspec.errors import listing
-from envspec.kinds.jax_env.simulation import Simulation
-from envspec.pipeline import Pipeline
+from envspec.kinds.jax_env.simulation import model_fields
+from envspec.pipeline import Pipeline, compiled_spec, program_of
 from envspec.spec.variants import differences
-from envspec.stages import draws
+from envspec.stages.lanes import initial_state
+from envspec.stages.sampling import draw_episodes
 
 _IGNORED_SECTIONS = ("wrappers", "episode", "pushes", "observations", "actions", "rewards", "metrics")
 
@@ -38,8 +39,8 @@ def randomization_fn(
     Raises:
         EnvspecError: If the pipeline runs on the host, its env has no simulator, or there is no such variant.
     """
-    pipeline._require_engine("randomization_fn", on_host=False)
-    program = pipeline._program
+    compiled_spec(pipeline).require_engine("jax", "randomization_fn")
+    program = program_of(pipeline)
     chosen = program.variant_or_training(variant)
     plan = program.plan(chosen)
     source: Any = program.source(chosen)
@@ -52,9 +53,9 @@ def randomization_fn(
 
     def randomize(model: mjx.Model, rng: jax.Array) -> tuple[mjx.Model, mjx.Model]:
         lanes = len(rng)
-        keys = lane_keys(raw_key(rng[0]), draws.stream_of(plan), jnp.arange(lanes))
-        start = draws.draw_start(JAX, plan, keys, jnp.zeros(lanes, int), common.task_ids(jnp, plan, None, lanes))
-        fields = jax.vmap(source.completed, axis_size=lanes)(Simulation(plan, source).fields(plan, start.draws))
+        keys = lane_keys(raw_key(rng[0]), plan.stream, jnp.arange(lanes))
+        draws = draw_episodes(JAX, plan, plan.values, keys, jnp.zeros(lanes, int), task_ids(jnp, plan, None, lanes))
+        fields = model_fields(source, initial_state(JAX, plan, plan.values, draws))
         in_axes = jax.tree.map(lambda _: None, model).tree_replace(dict.fromkeys(fields, 0))
         return model.tree_replace(fields), in_axes
 

@@ -13,7 +13,7 @@ from envspec.adapters.brax.options import is_normalized
 from envspec.compat.brax import supply_device_put_replicated
 from envspec.errors import EnvspecError, listing
 from envspec.files import PathLike
-from envspec.pipeline import Pipeline
+from envspec.pipeline import Pipeline, compiled_spec, program_of
 from envspec.policy import Policy
 from envspec.stages.statistics import Moments, Stats
 
@@ -86,14 +86,14 @@ class Training:
     def __init__(
         self, pipeline: Pipeline, variant: str, algorithm: str, factory: Factory | None, network: Options
     ) -> None:
-        pipeline._require_engine("training with Brax", on_host=False)
+        compiled_spec(pipeline).require_engine("jax", "training with Brax")
         if pipeline.layout.actions.kind != "box":
             raise EnvspecError("Brax's trainers take continuous actions only; use the env of make_train with another")
         if not factory and (shaped := [group.name for group in pipeline.layout.groups if len(group.shape) != 1]):
             hint = "flatten it, or pass a network_factory that takes it"
             raise EnvspecError(f"Brax's own networks take vectors, and the group {shaped[0]} is not one; {hint}")
         supply_device_put_replicated()
-        program = pipeline._program
+        program = program_of(pipeline)
         plan = program.plan(program.training)
         if hidden := [name for name in plan.wiring.metrics if name in RESERVED_METRICS]:
             warnings.warn(

@@ -12,6 +12,7 @@ from envspec.adapters.garage.seeds import Seeds
 from envspec.adapters.garage.setup import Setup
 from envspec.compat.garage import end_episode, last_step_timed_out
 from envspec.engines.host.single import SingleEnv
+from envspec.engines.host.vector import batch_of
 from envspec.errors import EnvspecError
 from envspec.plan.plan import Plan
 
@@ -94,7 +95,7 @@ class Environment(garage.Environment):
         # Not garage's get_step_type, which calls a failure on the last allowed step a timeout.
         ongoing = step_types.FIRST if self._steps == 1 else step_types.MID
         self._last_step_type = step_types.TERMINAL if terminated else step_types.TIMEOUT if truncated else ongoing
-        env_info = _env_info(lane._batch.plan, info, terminated or truncated)
+        env_info = _env_info(batch_of(lane.vector_env).plan, info, terminated or truncated)
         return garage.EnvStep(self.spec, action, reward, self._setup.select_group(obs), env_info, self._last_step_type)
 
     def render(self, mode: str) -> object:

@@ -11,7 +11,7 @@ from envspec.adapters.garage.env import Environment
 from envspec.adapters.garage.seeds import Seeds
 from envspec.adapters.garage.setup import Setup
 from envspec.errors import EnvspecError, require_whole
-from envspec.pipeline import Pipeline
+from envspec.pipeline import Pipeline, compiled_spec, program_of
 from envspec.stages.statistics import Stats
 
 
@@ -40,9 +40,9 @@ class TaskSampler(task_sampler.TaskSampler):
         group: str | None = None,
         render_mode: str | None = None,
     ) -> None:
-        pipeline._require_engine("garage", on_host=True)
+        compiled_spec(pipeline).require_engine("host", "garage")
         require_whole("seed", seed, 0, bits=64)
-        self._ids = pipeline.tasks(pipeline._program.variant_or_training(variant).split)
+        self._ids = pipeline.tasks(program_of(pipeline).variant_or_training(variant).split)
         self._setup = Setup(pipeline, variant, stats, group, render_mode)
         self._key = int(seed), int(variant is None)
         self._random, self._drawn = np.random.default_rng(self._key), 0

@@ -16,7 +16,7 @@ from envspec.adapters import groups
 from envspec.engines.host.single import SingleEnv
 from envspec.engines.host.vector import HostEnv
 from envspec.errors import EnvspecError, listing
-from envspec.pipeline import Pipeline
+from envspec.pipeline import Pipeline, program_of
 from envspec.plan.plan import NO_LIMIT, Plan
 from envspec.stages import statistics
 from envspec.stages.statistics import Stats
@@ -49,7 +49,7 @@ class Setup:
     def __init__(
         self, pipeline: Pipeline, variant: str | None, stats: Stats | None, group: str | None, render_mode: str | None
     ) -> None:
-        plan = pipeline._program.plan(pipeline._program.variant_or_training(variant))
+        plan = program_of(pipeline).plan(program_of(pipeline).variant_or_training(variant))
         _require_supported(plan, stats)
         self.identity, self.render_mode = uuid.uuid4(), render_mode
         self._pipeline, self._pickled, self._variant = pipeline, pickle.dumps(pipeline), variant
@@ -69,9 +69,9 @@ class Setup:
 
     def make_env(self) -> SingleEnv:
         """Make a single env whose statistics are frozen."""
-        program = self._pipeline._program
+        program = program_of(self._pipeline)
         variant = program.variant_or_training(self._variant)
-        plan = replace(program.plan(variant), training=False)  # freezes the statistics; rewards and wrappers stay
+        plan = replace(program.plan(variant), updates_stats=False)
         return SingleEnv(HostEnv(plan, program.source(variant), 1, self._stats, render_mode=self.render_mode))
 
     def select_group(self, values: _Nested) -> _Nested:

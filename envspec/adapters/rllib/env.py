@@ -15,9 +15,9 @@ from gymnasium.vector import VectorWrapper
 from gymnasium.vector.utils import batch_space
 
 from envspec.adapters.groups import select_group
-from envspec.compiler.readings import levels_of
 from envspec.engines.host.vector import HostEnv
-from envspec.pipeline import Pipeline
+from envspec.kinds.spaces import levels_of
+from envspec.pipeline import Pipeline, program_of
 from envspec.plan.plan import Plan
 from envspec.stages.arrays import one_hot
 from envspec.stages.statistics import Stats
@@ -58,7 +58,7 @@ class Setup:
     @cached_property
     def plan(self) -> Plan:
         """The training plan."""
-        return self.pipeline._program.plan(self.pipeline._program.training)
+        return program_of(self.pipeline).plan(program_of(self.pipeline).training)
 
     @cached_property
     def space(self) -> spaces.Space[object]:
@@ -143,4 +143,4 @@ def _flattened(space: spaces.Space[object], values: Any) -> np.ndarray:
         keys = sorted(space.spaces) if isinstance(space, spaces.Dict) else range(len(space))
         return np.concatenate([_flattened(space[key], values[key]) for key in keys], axis=1)  # type: ignore[index]
     values = np.asarray(values).reshape(len(values), -1)
-    return one_hot(np, values, levels) if (levels := levels_of([space])) else values.astype(np.float32)
+    return np.asarray(one_hot(np, values, levels)) if (levels := levels_of([space])) else values.astype(np.float32)

@@ -21,9 +21,9 @@ from envspec.adapters.sb3 import models
 from envspec.adapters.sb3.conversion import SpaceConverter, zero_based
 from envspec.adapters.sb3.hindsight import GOALS, HindsightRewards
 from envspec.compat import sb3 as compat
-from envspec.engines.host.vector import HostEnv
+from envspec.engines.host.vector import HostEnv, batch_of
 from envspec.errors import EnvspecError
-from envspec.pipeline import Pipeline
+from envspec.pipeline import Pipeline, compiled_spec
 from envspec.stages.arrays import tree_map
 from envspec.stages.statistics import Stats
 from envspec.types import ArrayTree
@@ -56,7 +56,7 @@ def make_pair(
     Raises:
         EnvspecError: The kind is not gymnasium, or there is no such variant or group.
     """
-    pipeline._require_engine("Stable-Baselines3", on_host=True)
+    compiled_spec(pipeline).require_engine("host", "Stable-Baselines3")
     warn_if_actor_sees_critic(pipeline.layout, group, "SB3")
     group = group_key(pipeline.layout, group)
     pair = pipeline.make_pair(num_envs, num_eval_envs, variant, autoreset_mode=AutoresetMode.SAME_STEP, **options)
@@ -78,7 +78,7 @@ class SpecVecEnv(VecEnv):
     """
 
     def __init__(self, pipeline: Pipeline, env: HostEnv, group: str | None) -> None:
-        self._pipeline, self._env, self._batch, self._start_time = pipeline, env, env._batch, time.time()
+        self._pipeline, self._env, self._batch, self._start_time = pipeline, env, batch_of(env), time.time()
         self.converter = SpaceConverter.of(env.single_observation_space, env.single_action_space, group)
         self.steps_taken = self._resumed_after = 0
         self.last_infos: list[dict[str, object]] = [{} for _ in range(env.num_envs)]
@@ -169,13 +169,14 @@ class SpecVecEnv(VecEnv):
         step = batch.step(self._actions, AutoresetMode.SAME_STEP)
         self.steps_taken += self.num_envs
         infos = batch.lane_infos()
-        final_infos = batch.notes(step.ended) | batch.summary(step.ended) if step.done else {}
+        final_infos = batch.step_info(step.ended) | batch.episode_info(step.ended) if step.done else {}
+        final_obs = None if step.final_obs is None else self.converter.observation(step.final_obs)
         for row in step.done:
             own = tree_map(itemgetter(row), final_infos)
             seconds = round(time.time() - self._start_time, 6)
             self.reset_infos[row] = infos[row]
             infos[row] = step.final_infos[row] | own
-            infos[row]["terminal_observation"] = tree_map(itemgetter(row), self.converter.observation(step.final_obs))
+            infos[row]["terminal_observation"] = tree_map(itemgetter(row), final_obs)
             infos[row]["episode"] = {"r": float(own["episode_return"]), "l": int(own["episode_length"]), "t": seconds}
         for info, truncated in zip(infos, step.truncated.tolist(), strict=True):
             info["TimeLimit.truncated"] = truncated
@@ -237,7 +238,7 @@ class SpecVecEnv(VecEnv):
             EnvspecError: If HER calls a `compute_reward` that depends on a lane's draws.
         """
         if self._has_masks(method_name):
-            return list(self._batch.lanes.episode.mask[list(compat.chosen_lanes(self, indices))])  # type: ignore[index]
+            return list(self._batch.action_mask[list(compat.chosen_lanes(self, indices))])
         if method_name == "compute_reward" and self._hindsight and len(args) >= len(GOALS):
             args = (*map(self._hindsight.goals_for_env, args[: len(GOALS)]), *args[len(GOALS) :])
             self._hindsight.require_same_in_all_lanes(*args, **kwargs)

@@ -12,7 +12,7 @@ import numpy as np
 from gymnasium import spaces
 
 from envspec.errors import EnvspecError, listing
-from envspec.pipeline import Pipeline
+from envspec.pipeline import Pipeline, program_of
 from envspec.plan.layout import GroupLayout
 from envspec.plan.plan import Plan
 
@@ -47,7 +47,7 @@ class HindsightRewards:
         self._offset, self._scale = _offset_and_scale(goal)
         self._shape = env_space["desired_goal"].shape if has_own_goals else goal.shape  # type: ignore[index]
         # What a wrapper does to rewards or goals shows only in the steps.
-        self.checks_steps = bool(pipeline._program.spec.wrappers) or not has_own_goals
+        self.checks_steps = bool(program_of(pipeline).spec.wrappers) or not has_own_goals
         self._mismatches = 0
         is_varied = any(edit.field.startswith("attr.") for edit in plan.edits) or (plan.tasks and plan.tasks.objects)
         self._batches_to_probe = _PROBE_BATCHES if is_varied else 0

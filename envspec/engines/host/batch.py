@@ -1,235 +1,346 @@
-"""Lanes with seeds, statistics and auto-reset. Each trainer's env only dresses this in its own conventions."""
+"""A batch of envs that handles seeding, normalization statistics and auto-reset.
+
+`vector.py`, `single.py` and the adapters wrap it in the conventions of Gymnasium and of each trainer.
+"""
 
 import secrets
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from envspec.engines import common
+from envspec.engines.arguments import require_episodes_to_end, require_lanes, task_ids
 from envspec.engines.host.lanes import HostLanes
 from envspec.errors import EnvspecError
 from envspec.kinds.base import Source
+from envspec.kinds.simulation import Info
 from envspec.limits import MAX_HOST_LANES
-from envspec.plan.plan import NO_LIMIT, Plan
-from envspec.stages import actions, draws, episodes, observations, statistics
-from envspec.stages.arrays import unstack
-from envspec.stages.episodes import Episode
+from envspec.plan.plan import TRAIN, Plan
+from envspec.sections.actions.masks import empty_heads
+from envspec.sections.metrics.stage import metric_values
+from envspec.sections.observations.stage import assemble, stacked
+from envspec.sections.rewards.stage import shape_reward
+from envspec.stages import statistics
+from envspec.stages.arrays import any_in_lane, unstack
+from envspec.stages.draws import params_of
+from envspec.stages.episodes import EpisodeState
 from envspec.stages.faults import fatal_faults, fault_names, raise_fatal
 from envspec.stages.host_random import lane_keys
 from envspec.stages.probation import Probation, watch_on_host
 from envspec.stages.statistics import Moments, Stats
+from envspec.types import Array, ArrayTree
+
+_HostOutcome = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, np.ndarray]]
+Seed = int | Sequence[int | None] | None
 
 
-class Step(NamedTuple):
-    obs: Any
+class BatchStep(NamedTuple):
+    """One step of all the lanes.
+
+    Attributes:
+        obs: The observations, as the policy gets them. Where a lane has started again, that of its new episode.
+        reward: The rewards, shaped for training.
+        terminated: The lanes whose episode has ended by itself.
+        truncated: The lanes whose episode was cut short.
+        done: The indices of both.
+        ended: The episodes after this step, before any lane started again.
+        final_obs: The last observation of each episode that ended in this step. It is None unless their lanes have
+            started again already.
+        final_infos: The env's own last info in each of those episodes, by lane.
+    """
+
+    obs: ArrayTree
     reward: np.ndarray
     terminated: np.ndarray
     truncated: np.ndarray
-    done: list[int]  # the rows that ended
-    ended: Episode  # as it was before any of those started again
-    final_obs: Any  # the same, where they have
-    final_infos: dict[int, dict[str, Any]]
+    done: list[int]
+    ended: EpisodeState
+    final_obs: ArrayTree | None
+    final_infos: dict[int, Info]
 
 
 class HostBatch:
+    """Lanes that play one episode after another.
+
+    Attributes:
+        plan: The plan that they run.
+        lanes: The lanes.
+        stats_source: For the eval env of a pair, the training env whose statistics it uses.
+        errors: For each fault, how often it has come in each lane.
+        seed: The last seed, or None before the first reset.
+    """
+
     def __init__(
-        self,
-        plan: Plan,
-        source: Source,
-        num_envs: int,
-        stats: Stats | None = None,
-        first_lane: int = 0,
-        render_mode: str | None = None,
-        workers: int = 0,
+        self, plan: Plan, source: Source, num_envs: int, stats: Stats | None, first_lane: int, **options: object
     ) -> None:
-        common.require_lanes(num_envs, first_lane, MAX_HOST_LANES)
+        """Make the envs.
+
+        Args:
+            plan: The plan to run.
+            source: The env.
+            num_envs: The number of lanes.
+            stats: The statistics to start from, or to keep.
+            first_lane: The number of the first lane, from which the draws follow.
+            **options: For the kind's simulation.
+
+        Raises:
+            EnvspecError: If the number of lanes is wrong, or the statistics belong to another layout.
+        """
+        require_lanes(num_envs, first_lane, MAX_HOST_LANES)
         self.plan = plan
-        self.teacher: HostBatch | None = None  # the train env, for the eval env of a pair
+        self.stats_source: HostBatch | None = None
         self._stats: Stats | None = None
-        if stats is not None or plan.training:
-            self.stats = stats  # type: ignore[assignment]
-        self.lanes = HostLanes(plan, source, num_envs, render_mode, workers)
-        self.lanes.ids = first_lane + self.lanes.everyone
+        if stats is not None or plan.updates_stats:
+            self._stats = statistics.on_host(statistics.starting_stats(plan, stats))
+        self.lanes = HostLanes(plan, source, num_envs, **options)
+        self._lane_ids = self.lanes.simulation.lane_ids = first_lane + self.lanes.everyone
         self.errors = {name: np.zeros(num_envs, int) for name in fault_names(plan)}
         self.seed: int | None = None
         self._has_fatal_faults = bool(fatal_faults(plan))
-        self._streams = self.lanes.streams
-        self._waiting: np.ndarray | None = None  # lanes that have ended, and not started again
+        self._waiting: np.ndarray | None = None  # the lanes that have ended, and not started again
         self._probation: dict[str | None, Probation | None] = {}  # by group, and under None for the returns
 
     @property
     def stats(self) -> Stats:
-        if self.teacher:
-            return self.teacher.stats
+        """The statistics as they are now. Setting them ends the link to `stats_source`."""
+        if self.stats_source:
+            return self.stats_source.stats
         return self._stats or statistics.starting_stats(self.plan, None)
 
     @stats.setter
     def stats(self, stats: Stats) -> None:
-        self._stats, self.teacher = statistics.on_host(statistics.starting_stats(self.plan, stats)), None
+        self._stats, self.stats_source = statistics.on_host(statistics.starting_stats(self.plan, stats)), None
 
-    def reset(self, seed: Any = None, options: Any = None, by_lane: list[dict[str, Any]] | None = None) -> Any:
-        """Start new episodes. A seed starts the lanes' streams over; the statistics and pinned tasks stay.
+    @property
+    def action_mask(self) -> np.ndarray:
+        """Each lane's legal actions, for a spec that has a mask."""
+        return np.asarray(self.lanes.episode.action_mask)
 
-        The envs get what the engine leaves of `options`, or else their own of `by_lane`.
+    def reset(self, seed: Seed = None, options: Info | None = None, by_lane: list[Info] | None = None) -> ArrayTree:
+        """Start new episodes. The statistics and the pinned tasks stay.
+
+        Args:
+            seed: Starts the lanes' streams of episodes over: one number, or a list with one for each lane.
+            options: May have `tasks` and `reset_mask`. The rest goes to every env's own reset.
+            by_lane: Options for each env's own reset, in place of that rest.
+
+        Returns:
+            The observations of all the lanes.
+
+        Raises:
+            EnvspecError: If the seed, the tasks or the mask do not fit the lanes.
         """
-        options, lanes, stats = dict(options or {}), self.lanes, self.stats
+        options, lanes, upcoming, stats = dict(options or {}), self.lanes, self.lanes.upcoming, self.stats
         chosen = options.pop("reset_mask", None)
         if chosen is not None and (self.seed is None or np.shape(chosen) != (lanes.count,) or not np.any(chosen)):
             raise EnvspecError(f"a reset_mask has {lanes.count} flags, one of them true, and comes after a whole reset")
-        if lanes.is_torn:
+        if lanes.is_interrupted:
             if chosen is not None and not np.all(chosen):
-                raise _torn("a reset of some lanes")
+                raise _interrupted("a reset of some lanes")
             self._waiting = None
         rows = lanes.everyone if chosen is None else np.flatnonzero(chosen)
         # A trial goes on only from an episode that has ended, with the same task.
         goes_on = self._waiting[rows] if self._waiting is not None and "tasks" not in options else False
-        trial, number = self.plan.trial, self._streams.number[rows]
+        trial, number = self.plan.trial, upcoming.number[rows]
         if "tasks" in options:
-            self._streams.pin(rows, common.task_ids(np, self.plan, options.pop("tasks"), lanes.count)[rows])
-        lanes.is_torn = True
-        self._streams.number[rows] = np.where(goes_on, number + 1, (number // trial + 1) * trial)
+            upcoming.pin(rows, task_ids(np, self.plan, options.pop("tasks"), lanes.count)[rows])
+
+        lanes.is_interrupted = True
+        upcoming.number[rows] = np.where(goes_on, number + 1, (number // trial + 1) * trial)
         if self.seed is None and not isinstance(seed, int | np.integer):
-            inherited = self.teacher and self.teacher.seed
+            inherited = self.stats_source.seed if self.stats_source else None
             self._seed(rows, secrets.randbits(63) if inherited is None else inherited)
-        self._begin(rows, self._seed(rows, seed), by_lane or [options] * lanes.count)
+        lanes.start(rows, self._seed(rows, seed), by_lane or [options] * lanes.count)
+        self._check_starts(rows)
         if self._waiting is not None:
             self._waiting[rows] = False
             self._waiting = self._waiting if self._waiting.any() else None
         obs = self._observe(stats, None if chosen is None else np.asarray(chosen, bool), None)
-        lanes.is_torn = False
+        lanes.is_interrupted = False
         return obs
 
-    def step(self, action: Any, mode: AutoresetMode) -> Step:
+    def step(self, action: object, mode: AutoresetMode) -> BatchStep:
+        """Step every lane.
+
+        Args:
+            action: One action for each lane.
+            mode: When a lane whose episode has ended starts again: in the same step, in place of its next step, or
+                only at a `reset`.
+
+        Returns:
+            The step.
+
+        Raises:
+            EnvspecError: If an action is refused, a lane needs a reset, or a fault comes for which the spec asks for
+                an error.
+        """
         plan, lanes, waiting = self.plan, self.lanes, self._waiting
-        if lanes.is_torn:
-            raise _torn("a step")
-        if self.seed is None or (waiting is not None and mode is AutoresetMode.DISABLED):
-            which = "the env" if waiting is None else f"lane {lanes.ids[waiting.argmax()]}, whose episode has ended,"
-            raise EnvspecError(f"{which} needs a reset before it can step")
-        active = None if waiting is None else ~waiting
-        reward, terminated, truncated, _, faults = lanes.advance(
-            action, active, keep_others=plan.trial > 1, raising=True
-        )
-        if active is not None:  # in next-step mode, the lanes that start again take no step
-            reward, terminated, truncated = np.where(active, reward, 0), terminated & active, truncated & active
+        self._require_ready(mode)
+        outcome = lanes.step(action, waiting, keep_idle=plan.trial > 1, refuse_illegal=True)
+        reward, terminated, truncated, _, faults = cast("_HostOutcome", outcome)
+        stepped = None if waiting is None else ~waiting
+        if stepped is not None:  # in next-step mode, the lanes that start again take no step
+            reward, terminated, truncated = np.where(stepped, reward, 0), terminated & stepped, truncated & stepped
         ended, is_done = lanes.episode, terminated | truncated
         done = is_done.nonzero()[0]
         self._waiting = is_done if len(done) and mode is not AutoresetMode.SAME_STEP else None
-        stats, failed = self.stats, None
+        failed = None
         if len(done):
-            failed = faults["nan"] if active is None else faults["nan"] & active
-        if plan.rewards.normalize:
-            returns = self._learn(None, stats.returns, ended.discounted, active, failed)  # type: ignore[arg-type]
+            failed = faults["nan"] if stepped is None else faults["nan"] & stepped
+
+        stats = self.stats
+        if stats.returns and ended.discounted_return is not None:
+            returns = self._updated(None, stats.returns, ended.discounted_return, stepped, failed)
             stats = Stats(stats.observations, returns, stats.layout)
-        reward = statistics.shape_reward(np, plan.rewards, stats, reward.copy())  # a trial keeps the raw array
+        reward = np.array(shape_reward(np, plan.rewards, stats, reward))  # a copy, as a trial keeps the raw array
 
         final_infos = {}
         if waiting is not None:
-            self._continue(waiting.nonzero()[0])
+            self._start_next(waiting.nonzero()[0])
         elif len(done) and mode is AutoresetMode.SAME_STEP:
-            infos = lanes.infos
+            infos = lanes.simulation.infos
             final_infos = {row: snapshot(infos[row]) for row in done.tolist()}
-            self._continue(done)
+            self._start_next(done)
         obs = self._observe(stats, None, failed)
-        lanes.is_torn = False
+        lanes.is_interrupted = False
+
         if plan.wiring.mask or (failed is not None and np.count_nonzero(failed)):
-            self._count(faults, active, ended)
-        if not plan.training and plan.values.length == NO_LIMIT and ended.age.max() >= common.ENDLESS:
-            raise common.endless_episode()
-        final_obs = self._present(self.stats, self._groups(ended)) if final_infos else None
-        return Step(obs, reward, terminated, truncated, done.tolist(), ended, final_obs, final_infos)
+            self._count_faults(faults, stepped, ended)
+        if not plan.updates_stats:
+            require_episodes_to_end(plan, ended)
+        final_obs = self._for_policy(self.stats, self._raw_groups(ended)) if final_infos else None
+        return BatchStep(obs, reward, terminated, truncated, done.tolist(), ended, final_obs, final_infos)
 
-    def notes(self, episode: Episode) -> dict[str, Any]:
-        """What goes into the info beside each observation, with the lanes first."""
-        notes: dict[str, Any] = {}
-        if self.plan.params or "params" not in self.lanes.infos[0]:  # an empty dict should not hide the env's own
-            notes["params"] = episodes.params(self.plan, episode.start.draws.copy())
-        if episode.mask is not None:
-            notes["action_mask"] = episode.mask.astype(np.int8)  # as Gymnasium's `sample` takes it
-        if episode.start.task is not None:
-            notes["task"] = episode.start.task.copy()
-        return notes
+    def step_info(self, episode: EpisodeState) -> Info:
+        """Collect what envspec adds to the info beside each observation.
 
-    def lane_infos(self) -> list[dict[str, Any]]:
-        """Each env's own last info with the notes, for the interfaces that have a dict for each lane."""
-        notes = unstack(self.notes(self.lanes.episode), self.lanes.count)
-        return [snapshot(info) | own if info else own for info, own in zip(self.lanes.infos, notes, strict=True)]
+        Args:
+            episode: The episodes that the observations belong to.
 
-    def summary(self, episode: Episode) -> dict[str, Any]:
-        """What goes into the info of an episode's last step."""
-        metrics = {name: tally.value.copy() for name, tally in episode.tallies.items()}
-        summary = {"episode_return": episode.total.copy(), "episode_length": episode.age.copy()}
-        return summary | {"metrics": metrics} if metrics else summary
+        Returns:
+            `params`, and `action_mask` and `task` where the spec has them, as new arrays with the lanes first.
+        """
+        info: Info = {}
+        if self.plan.params or "params" not in self.lanes.simulation.infos[0]:  # an empty one must not hide the env's
+            info["params"] = params_of(self.plan, episode.draws.columns.copy())
+        if episode.action_mask is not None:
+            info["action_mask"] = episode.action_mask.astype(np.int8)  # as Gymnasium's `sample` takes it
+        if episode.draws.task is not None:
+            info["task"] = episode.draws.task.copy()
+        return info
 
-    def ask(self, method: str, rows: Iterable[int] | None, *arguments: Any) -> list[Any]:
-        """Call a method of `Lane`, such as `get` or `call`, on some or all lanes."""
+    def episode_info(self, episode: EpisodeState) -> Info:
+        """Collect what envspec adds to the info of an episode's last step.
+
+        Args:
+            episode: The episodes after that step.
+
+        Returns:
+            `episode_return`, `episode_length`, and `metrics` if the spec has any, as new arrays with the lanes first.
+        """
+        info: Info = {"episode_return": episode.episode_return.copy(), "episode_length": episode.step_count.copy()}
+        if metrics := metric_values(episode):
+            info["metrics"] = {name: values.copy() for name, values in metrics.items()}
+        return info
+
+    def lane_infos(self) -> list[Info]:
+        """Return a dict for each lane, with a copy of its env's own last info and its part of `step_info`."""
+        added = unstack(self.step_info(self.lanes.episode), self.lanes.count)
+        return [
+            snapshot(own) | more if own else more for own, more in zip(self.lanes.simulation.infos, added, strict=True)
+        ]
+
+    def ask(self, request: str, rows: Iterable[int] | None, *arguments: object) -> list[Any]:
+        """Make the same request of some lanes' envs.
+
+        Args:
+            request: "get", "set" or "call".
+            rows: The lanes, or None for all.
+            *arguments: As `HostSimulation.ask` takes them for one lane.
+
+        Returns:
+            The result of each.
+        """
         rows = list(range(self.lanes.count) if rows is None else rows)
-        return self.lanes.pool.map(method, rows, [arguments] * len(rows))
+        return self.lanes.simulation.ask(request, rows, [arguments] * len(rows))
+
+    def _require_ready(self, mode: AutoresetMode) -> None:
+        if self.lanes.is_interrupted:
+            raise _interrupted("a step")
+        waiting = self._waiting
+        if self.seed is None or (waiting is not None and mode is AutoresetMode.DISABLED):
+            which = (
+                "the env" if waiting is None else f"lane {self._lane_ids[waiting.argmax()]}, whose episode has ended,"
+            )
+            raise EnvspecError(f"{which} needs a reset before it can step")
 
     def _seed(self, rows: np.ndarray, seed: Any) -> dict[int, int]:
-        """Start streams over. Returns the seeds that the envs' own resets take as they are."""
+        """Start some lanes' streams over. Returns the seeds that the envs' own resets are to take as they are."""
         seeds = [seed] * self.lanes.count if np.ndim(seed) == 0 else list(seed)
         if len(seeds) != self.lanes.count:
             raise EnvspecError(f"a list of seeds needs one for each of the {self.lanes.count} lanes")
-        stream, ids = draws.stream_of(self.plan), self.lanes.ids
+        stream, ids = self.plan.stream, self._lane_ids
         for value in {seeds[row] for row in rows} - {None}:
             chosen = [row for row in rows if seeds[row] == value]
-            self._streams.seed(chosen, lane_keys(value, stream, ids[chosen]))
+            self.lanes.upcoming.seed(chosen, lane_keys(value, stream, ids[chosen]))
             self.seed = value
         # Training's very first episode is the one that the bare env gives for this seed.
-        return {0: int(seeds[0])} if self.plan.training and ids[0] == 0 and seeds[0] is not None else {}
+        return {0: int(seeds[0])} if stream == TRAIN and ids[0] == 0 and seeds[0] is not None else {}
 
-    def _continue(self, rows: np.ndarray) -> None:
-        self._streams.number[rows] += 1
-        self._begin(rows, {}, ())
+    def _start_next(self, rows: np.ndarray) -> None:
+        self.lanes.upcoming.number[rows] += 1
+        self.lanes.start(rows)
+        self._check_starts(rows)
 
-    def _begin(self, rows: np.ndarray, seeds: dict[int, int], options: Sequence[Any]) -> None:
-        self.lanes.begin(rows, seeds, options)
-        if self._has_fatal_faults:
-            episode, levels = self.lanes.episode, self.plan.layout.actions.levels or ()
-            faults = {"nan": episode.broken}
-            if episode.mask is not None:
-                faults["empty_mask"] = actions.empty_heads(np, levels, episode.mask).any(axis=1)
-            begun = np.zeros(self.lanes.count, bool)
-            begun[rows] = True
-            self._raise_fatal({name: lanes & begun for name, lanes in faults.items()}, episode)
+    def _check_starts(self, rows: np.ndarray) -> None:
+        """A faulty start ends its episode at the first step. Where the spec asks for an error, that comes at once."""
+        if not self._has_fatal_faults:
+            return
+        episode, has_started = self.lanes.episode, np.zeros(self.lanes.count, bool)
+        has_started[rows] = True
+        faults = {"nan": episode.invalid_start}
+        if episode.action_mask is not None:
+            faults["empty_mask"] = any_in_lane(empty_heads(np, self.plan.layout.actions, episode.action_mask))
+        self._raise_fatal({name: lanes & has_started for name, lanes in faults.items()}, episode)
 
-    def _groups(self, episode: Episode) -> dict[str, np.ndarray]:
-        return observations.stacked(np, self.plan.layout.groups, episode.memory)
-
-    def _observe(self, stats: Stats, rows: np.ndarray | None, failed: np.ndarray | None) -> Any:
-        groups = self._groups(self.lanes.episode)
-        if self.plan.training:
+    def _observe(self, stats: Stats, rows: Array | None, failed: Array | None) -> ArrayTree:
+        """Make the lanes' observations. In training, those of `rows` first go into the statistics."""
+        groups = self._raw_groups(self.lanes.episode)
+        if self.plan.updates_stats:
             if known := stats.observations:
-                moments = {name: self._learn(name, old, groups[name], rows, failed) for name, old in known.items()}
+                moments = {name: self._updated(name, old, groups[name], rows, failed) for name, old in known.items()}
                 stats = Stats(moments, stats.returns, stats.layout)
             self._stats = stats
-        return self._present(stats, groups)
+        return self._for_policy(stats, groups)
 
-    def _learn(
-        self, group: str | None, old: Moments, samples: np.ndarray, rows: np.ndarray | None, failed: np.ndarray | None
+    def _updated(
+        self, group: str | None, old: Moments, samples: Array, rows: Array | None, failed: Array | None
     ) -> Moments:
         new, self._probation[group] = watch_on_host(old, self._probation.get(group), samples, rows, failed)
         return new
 
-    def _present(self, stats: Stats, groups: dict[str, np.ndarray]) -> Any:
-        return observations.assemble(self.plan.layout, statistics.normalize(np, stats, groups))
+    def _raw_groups(self, episode: EpisodeState) -> dict[str, Array]:
+        return stacked(np, self.plan.layout.groups, episode.observations)
 
-    def _count(self, faults: dict[str, np.ndarray], active: np.ndarray | None, ended: Episode) -> None:
-        faults = {name: lanes if active is None else lanes & active for name, lanes in faults.items()}
+    def _for_policy(self, stats: Stats, groups: dict[str, Array]) -> ArrayTree:
+        return assemble(self.plan.layout, statistics.normalize(np, stats, groups))
+
+    def _count_faults(self, faults: Mapping[str, Array], stepped: Array | None, ended: EpisodeState) -> None:
+        faults = {name: lanes if stepped is None else lanes & stepped for name, lanes in faults.items()}
         for name, count in self.errors.items():
             count += faults[name]
         if self._has_fatal_faults:
             self._raise_fatal(faults, ended)
 
-    def _raise_fatal(self, faults: dict[str, np.ndarray], episode: Episode) -> None:
-        ids = self.lanes.ids
-        raise_fatal(self.plan, faults, episode.mask, lambda row: (f"lane {ids[row]}", f"at step {episode.age[row]}"))
+    def _raise_fatal(self, faults: Mapping[str, Array], episode: EpisodeState) -> None:
+        def place(row: int) -> tuple[str, str]:
+            return f"lane {self._lane_ids[row]}", f"at step {episode.step_count[row]}"
+
+        raise_fatal(self.plan, faults, episode.action_mask, place)
 
 
-def _torn(call: str) -> EnvspecError:
+def _interrupted(call: str) -> EnvspecError:
     return EnvspecError(
         f"{call} is not possible: an earlier step or reset failed or was interrupted, and left the lanes out of step; "
         "call reset() for all lanes first"
@@ -237,7 +348,14 @@ def _torn(call: str) -> EnvspecError:
 
 
 def snapshot(info: Any) -> Any:
-    """An env may reuse its info's dicts, lists and arrays, and the caller may change them."""
+    """Copy an env's info, since the env may reuse its dicts, lists and arrays, and the caller may change them.
+
+    Args:
+        info: The info, or any value within it.
+
+    Returns:
+        A copy that shares only the other kinds of object.
+    """
     if type(info) is list:
         return [snapshot(value) for value in info]
     if isinstance(info, dict):

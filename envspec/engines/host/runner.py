@@ -1,61 +1,75 @@
-"""Lockstep episodes on the host."""
+"""Plays lockstep episodes on the host engine, for `engines.rollout`."""
 
 from typing import Any
 
-import gymnasium
 import numpy as np
 
-from envspec.compiler.readings import SIMPLE_SPACES
-from envspec.engines import common
+from envspec.engines.arguments import task_ids
+from envspec.engines.base import Runner, RunnerState
 from envspec.engines.host.lanes import HostLanes
-from envspec.engines.host.starts import Streams
-from envspec.kinds.base import Source, space_leaves
-from envspec.kinds.gymnasium.reports import columns_of, reading_of
+from envspec.engines.host.upcoming import UpcomingEpisodes
+from envspec.kinds.base import Source
 from envspec.plan.plan import Plan
-from envspec.stages import draws
-from envspec.stages.arrays import dig
-from envspec.stages.episodes import Ending, Episode
+from envspec.stages.episodes import EpisodeState, StepOutcome
 from envspec.stages.host_random import lane_keys
+from envspec.stages.lanes import LaneState
+from envspec.types import Array, ArrayTree
 
 
-class HostRunner:
-    xp = np
-    episode: Episode
+class HostRunner(Runner):
+    """A runner whose envs hold their own state, so that only the latest `RunnerState` can be stepped."""
 
-    def __init__(self, plan: Plan, source: Source, count: int) -> None:
-        self._lanes, self._source = HostLanes(plan, source, count), source
+    policy_xp = np
 
-    def begin(self, plan: Plan, seed: int, lanes: np.ndarray, number: int = 0, tasks: np.ndarray | None = None) -> None:
+    def __init__(self, plan: Plan, source: Source, lanes: int) -> None:
+        """Make the envs.
+
+        Args:
+            plan: The plan of any variant of the family.
+            source: The family's env.
+            lanes: The number of lanes.
+        """
+        self._lanes, self._source = HostLanes(plan, source, lanes), source
+
+    @property
+    def episode(self) -> EpisodeState:
+        """The lanes' latest episodes."""
+        return self._lanes.episode
+
+    def reset(
+        self,
+        plan: Plan,
+        seed: int,
+        lanes: np.ndarray,
+        number: int = 0,
+        tasks: np.ndarray | None = None,
+        previous: RunnerState | None = None,
+    ) -> RunnerState:
         own = self._lanes
-        own.streams, own.ids = Streams(plan, self._source, own.count, ahead=False), lanes
-        own.streams.seed(own.everyone, lane_keys(seed, draws.stream_of(plan), lanes), number)
-        own.streams.pin(own.everyone, common.task_ids(np, plan, tasks, own.count))
-        own.begin(own.everyone, {})
-        self.episode, self.running = own.episode, np.ones(own.count, bool)
+        own.simulation.lane_ids = lanes
+        own.upcoming = UpcomingEpisodes(plan, self._source, own.simulation, own.count, ahead=False)
+        own.upcoming.seed(own.everyone, lane_keys(seed, plan.stream, lanes), number)
+        own.upcoming.pin(own.everyone, task_ids(np, plan, tasks, own.count))
+        own.start(own.everyone)
+        return LaneState(own.episode, None)
 
-    def step(self, action: Any) -> Ending:
-        ending = self._lanes.advance(action, self.running, keep_others=True, raising=False)
-        self.episode, self.running = self._lanes.episode, self.running & ~(ending.terminated | ending.truncated)
-        return ending
+    def step(self, state: RunnerState, running: Array, action: ArrayTree) -> tuple[RunnerState, StepOutcome]:
+        outcome = self._lanes.step(action, ~running, keep_idle=True, refuse_illegal=False)
+        return LaneState(self._lanes.episode, None), outcome
 
     def trace(self) -> np.ndarray:
-        own = self._lanes
-        physics = own.pool.map("physics", range(own.count), [()] * own.count)
-        space, channels = (
-            self._source.observation_space,
-            reading_of(own.streams.plan, columns_of(own._reports), own.ids).channels,
-        )
-        given = zip(own.observations, physics, strict=True)
-        shown = [np.concatenate([*map(np.ravel, numbers_in(space, obs)), motion]) for obs, motion in given]
-        return np.column_stack([np.array(shown, float), *channels.values()])
-
-    def attribute(self, name: str) -> list[Any]:
-        return self._lanes.pool.map("get", range(self._lanes.count), [(name,)] * self._lanes.count)
+        return np.asarray(self._lanes.simulation.trace(self._lanes.last_result))
 
     def close(self) -> None:
-        self._lanes.pool.close()
+        self._lanes.simulation.close()
 
+    def attribute(self, name: str) -> list[Any]:
+        """Read an attribute of every lane's env.
 
-def numbers_in(space: gymnasium.Space[Any], observation: Any) -> list[Any]:
-    """Return the parts of an observation that are arrays of a fixed size. Text, sequences and graphs are left out."""
-    return [dig(observation, path) for path, leaf in space_leaves(space) if isinstance(leaf, SIMPLE_SPACES)]
+        Args:
+            name: Its name, on the env or on a wrapper.
+
+        Returns:
+            Its value in each lane.
+        """
+        return self._lanes.simulation.ask("get", range(self._lanes.count), [(name,)] * self._lanes.count)

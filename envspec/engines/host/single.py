@@ -1,88 +1,111 @@
-"""The host engine as one `gymnasium.Env`, and its entry in Gymnasium's registry."""
+"""The host engine as one `gymnasium.Env`, and its entry in Gymnasium's registry.
+
+`adapters.gymnasium.make_env` gives such an env, and so does `gymnasium.make` for a generated package's id.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
+from envspec.engines.compiled import CompiledSpec
 from envspec.engines.host.clients import with_episode
+from envspec.engines.host.vector import HostEnv, batch_of
+from envspec.kinds.simulation import Info
 from envspec.stages.arrays import tree_map
 from envspec.stages.statistics import Stats
 
-if TYPE_CHECKING:
-    from envspec.engines.host.vector import HostEnv
-    from envspec.pipeline import Pipeline
-
 _only = itemgetter(0)
-_OWN = ("observation_space", "action_space", "layout")
+_OWN = ("observation_space", "action_space", "layout", "_batch", "vector_env")
 
 
 class SingleEnv(gymnasium.Env[Any, Any]):
     """One lane, which waits for `reset` when its episode ends. The env's own attributes can be read and set."""
 
     def __init__(self, vector: HostEnv) -> None:
-        self._batch = vector._batch
+        """Wrap a vector env.
+
+        Args:
+            vector: An env with one lane, which this one takes over.
+        """
+        self._batch = batch_of(vector)
         self.observation_space, self.action_space = vector.single_observation_space, vector.single_action_space
         self.metadata = {key: value for key, value in vector.metadata.items() if key != "autoreset_mode"}
-        self.render_mode, self.layout, self._vector = vector.render_mode, vector.layout, vector
+        self.render_mode, self.layout, self.vector_env = vector.render_mode, vector.layout, vector
 
     @property
     def stats(self) -> Stats:
+        """The statistics as they are now."""
         return self._batch.stats
 
     @stats.setter
     def stats(self, stats: Stats) -> None:
         self._batch.stats = stats
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         super().reset(seed=seed)
         return tree_map(_only, self._batch.reset(seed, options)), self._batch.lane_infos()[0]
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    def step(self, action: object) -> tuple[Any, float, bool, bool, Info]:
         batch = self._batch
-        actions = tree_map(lambda _, part: np.asarray(part)[None], batch.plan.wiring.blank_action, action)
+        actions = tree_map(lambda _, part: np.asarray(part)[None], batch.plan.wiring.zero_action, action)
         step = batch.step(actions, AutoresetMode.DISABLED)
         info = batch.lane_infos()[0]
         if step.done:
-            record = {"r": float(step.ended.total[0]), "l": int(step.ended.age[0])}
-            info |= tree_map(_only, batch.summary(step.ended))
+            record = {"r": float(step.ended.episode_return[0]), "l": int(step.ended.step_count[0])}
+            info |= tree_map(_only, batch.episode_info(step.ended))
             info = with_episode(info, {"episode": record}, batch.plan.rewards)
         return tree_map(_only, step.obs), float(step.reward[0]), bool(step.terminated[0]), bool(step.truncated[0]), info
 
     def render(self) -> Any:
-        return self._vector.render()[0]
+        return self.vector_env.render()[0]
 
     def close(self) -> None:
-        self._vector.close()
+        self.vector_env.close()
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
+        if name.startswith("__") or name in _OWN or "_batch" not in vars(self):  # as while it is being unpickled
             raise AttributeError(name)
         if name == "action_masks" and self._batch.plan.wiring.mask:  # where MaskablePPO looks
-            return lambda: self._batch.lanes.episode.mask[0].copy()  # type: ignore[index]
+            return lambda: self._batch.action_mask[0].copy()
         return self._batch.ask("get", None, name)[0]
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         """An attribute that is read from the env inside is also written there, as by `set_wrapper_attr`."""
-        is_own = name.startswith("_") or name in _OWN or name in vars(self) or hasattr(type(self), name)
-        if not is_own and hasattr(self, name):
+        is_own = name in _OWN or name in vars(self) or hasattr(type(self), name) or "_batch" not in vars(self)
+        if not is_own and self._is_inside(name):
             self._batch.ask("set", None, name, value)
         else:
             super().__setattr__(name, value)
 
+    def _is_inside(self, name: str) -> bool:
+        try:
+            self._batch.ask("get", None, name)
+        except AttributeError:
+            return False
+        return True
 
-def register(env_id: str, pipeline: Callable[[], Pipeline], learns: bool) -> None:
-    """`make` and `make_vec` then take `variant=` and the factories' options. Without a variant they give training."""
 
-    def vector(num_envs: int = 1, variant: str | None = None, **options: Any) -> HostEnv:
-        return pipeline()._make_either(variant, num_envs, **options)
+def register(env_id: str, compiled: Callable[[], CompiledSpec], learns: bool) -> None:
+    """Register a spec, so that `gymnasium.make` and `make_vec` take `variant=` and the factories' options.
 
-    def single(variant: str | None = None, stats: Any = None, first_lane: int = 0, render_mode: Any = None) -> Any:
+    Args:
+        env_id: The id to register. Without a variant it gives training.
+        compiled: Gives the compiled spec, when an env is first made.
+        learns: Whether training updates statistics.
+    """
+
+    def vector(num_envs: int = 1, variant: str | None = None, **options: object) -> HostEnv:
+        return compiled().make_env(variant, num_envs, **options)
+
+    def single(
+        variant: str | None = None, stats: Stats | None = None, first_lane: int = 0, render_mode: str | None = None
+    ) -> SingleEnv:
         return SingleEnv(vector(1, variant, stats=stats, first_lane=first_lane, render_mode=render_mode))
 
     gymnasium.registry.pop(env_id, None)

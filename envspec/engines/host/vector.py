@@ -1,7 +1,11 @@
-"""The host engine as a Gymnasium vector env."""
+"""The host engine as a Gymnasium vector env, which is what a pipeline's factories give for a host kind.
+
+The work is done by `batch.HostBatch`. This module adds the spaces, and Gymnasium's conventions for infos.
+"""
 
 import copy
 import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,15 +13,16 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from envspec.compat.gymnasium import add_lane_info
-from envspec.engines.host.batch import HostBatch, Step, snapshot
+from envspec.engines.host.batch import BatchStep, HostBatch, Seed, snapshot
 from envspec.engines.host.clients import flattened, is_called_by_torchrl, with_episode
 from envspec.errors import EnvspecError
 from envspec.kinds.base import Source
+from envspec.kinds.simulation import Info
 from envspec.plan.plan import Plan
 from envspec.stages.arrays import tree_map
 from envspec.stages.statistics import Stats
 
-_PLAIN = {float, int, bool, np.float64, np.float32, np.int64, np.bool_}
+_PLAIN_NUMBERS = {float, int, bool, np.float64, np.float32, np.int64, np.bool_}
 
 
 class HostEnv(VectorEnv[Any, Any, Any]):
@@ -42,8 +47,23 @@ class HostEnv(VectorEnv[Any, Any, Any]):
         render_mode: str | None = None,
         workers: int = 0,
     ) -> None:
+        """Make the envs. A pipeline's `make_train`, `make_eval` and `make_pair` call this, and pass on the options.
+
+        Args:
+            plan: The plan to run.
+            source: The env.
+            num_envs: The number of lanes.
+            stats: The statistics to start from, or to keep.
+            first_lane: The number of the first lane, from which the draws follow.
+            autoreset_mode: When a lane starts again: "next_step", "same_step" or "disabled".
+            render_mode: Passed on to each env.
+            workers: The number of processes to spread the envs over, or 0 to keep them in this one.
+
+        Raises:
+            EnvspecError: If an argument is wrong.
+        """
         self.autoreset_mode = _autoreset_mode(autoreset_mode)
-        self._batch = HostBatch(plan, source, num_envs, stats, first_lane, render_mode, workers)
+        self._batch = HostBatch(plan, source, num_envs, stats, first_lane, render_mode=render_mode, workers=workers)
         self._everyone = np.ones(num_envs, bool)
         self._is_flat = False  # whether infos have no dicts within them
         self.closed, self.num_envs, self.layout = False, num_envs, plan.layout
@@ -68,7 +88,7 @@ class HostEnv(VectorEnv[Any, Any, Any]):
         """For each lane, how often each fault has come."""
         return {name: counts.copy() for name, counts in self._batch.errors.items()}
 
-    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: Seed = None, options: Info | None = None) -> tuple[Any, Info]:
         """Start new episodes. After a failed step or reset, only this, for all lanes, lets the env go on.
 
         Args:
@@ -86,8 +106,8 @@ class HostEnv(VectorEnv[Any, Any, Any]):
         self._is_flat = self.autoreset_mode is AutoresetMode.SAME_STEP and is_called_by_torchrl()
         return obs, flattened(self._info()) if self._is_flat else self._info()
 
-    def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
-        """Step every lane.
+    def step(self, actions: object) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, Info]:
+        """BatchStep every lane.
 
         Args:
             actions: One action for each lane.
@@ -102,38 +122,68 @@ class HostEnv(VectorEnv[Any, Any, Any]):
         step = self._batch.step(actions, self.autoreset_mode)
         info = self._info()
         if step.done:
-            info = self._with_last_words(info, step)
+            info = self._with_episode_ends(info, step)
         return step.obs, step.reward, step.terminated, step.truncated, flattened(info) if self._is_flat else info
 
-    def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
-        """Call a method of each single env, or get an attribute that is not one."""
+    def call(self, name: str, *args: object, **kwargs: object) -> tuple[Any, ...]:
+        """Call a method of each single env, or get an attribute that is not one.
+
+        Args:
+            name: Its name, on the env or on a wrapper.
+            *args: The method's positional arguments.
+            **kwargs: Its keyword arguments.
+
+        Returns:
+            The result in each lane.
+        """
         return tuple(self._batch.ask("call", None, name, args, kwargs))
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
+        """Read an attribute of each single env.
+
+        Args:
+            name: Its name, on the env or on a wrapper.
+
+        Returns:
+            Its value in each lane.
+        """
         return tuple(self._batch.ask("get", None, name))
 
-    def set_attr(self, name: str, values: Any) -> None:
-        """Set an attribute of each single env. A list or tuple has one value for each."""
+    def set_attr(self, name: str, values: object) -> None:
+        """Set an attribute of each single env.
+
+        Args:
+            name: Its name, on the env or on a wrapper.
+            values: A list or a tuple with a value for each lane, or else one value for all.
+
+        Raises:
+            EnvspecError: If a list has another length.
+        """
         each = values if isinstance(values, list | tuple) else [values] * self.num_envs
         if len(each) != self.num_envs:
             raise EnvspecError(f"a list of values for {name} needs one for each of the {self.num_envs} lanes")
-        self._batch.lanes.pool.map("set", range(self.num_envs), [(name, value) for value in each])
+        self._batch.lanes.simulation.ask("set", range(self.num_envs), [(name, value) for value in each])
 
     def render(self) -> Any:
+        """Return what each single env's `render` gives."""
         return self.call("render")
 
-    def close_extras(self, **kwargs: Any) -> None:
-        self._batch.lanes.pool.close()
+    def close_extras(self, **kwargs: object) -> None:
+        """Close the single envs. Gymnasium's `close` calls this."""
+        self._batch.lanes.simulation.close()
 
-    def _info(self) -> dict[str, Any]:
+    def _info(self) -> Info:
         batch = self._batch
-        infos, notes = batch.lanes.infos, _with_masks(batch.notes(batch.lanes.episode), self._everyone.copy())
-        return self._stacked(infos) | notes if any(infos) else notes
+        infos, added = (
+            batch.lanes.simulation.infos,
+            _with_masks(batch.step_info(batch.lanes.episode), self._everyone.copy()),
+        )
+        return self._stacked(infos) | added if any(infos) else added
 
-    def _with_last_words(self, info: dict[str, Any], step: Step) -> dict[str, Any]:
+    def _with_episode_ends(self, info: Info, step: BatchStep) -> Info:
         batch, done = self._batch, step.terminated | step.truncated
-        summary = _with_masks(batch.summary(step.ended), done)
-        record = {"r": step.ended.total * done, "l": step.ended.age * done, "_r": done, "_l": done}
+        summary = _with_masks(batch.episode_info(step.ended), done)
+        record = {"r": step.ended.episode_return * done, "l": step.ended.step_count * done, "_r": done, "_l": done}
         episode = {"episode": record, "_episode": done}
         if self.autoreset_mode is not AutoresetMode.SAME_STEP:
             return with_episode(info | summary, episode, batch.plan.rewards)
@@ -141,17 +191,17 @@ class HostEnv(VectorEnv[Any, Any, Any]):
         for row in step.done:
             final_obs[row] = tree_map(lambda values: values[row], step.final_obs)  # noqa: B023 - used at once
         final_info = self._stacked([step.final_infos.get(row, {}) for row in range(self.num_envs)])
-        final_info |= _with_masks(batch.notes(step.ended), done) | summary
+        final_info |= _with_masks(batch.step_info(step.ended), done) | summary
         # Gymnasium's single wrapper leaves the record in the final info, and its vector wrapper beside it.
         info |= {"final_obs": final_obs, "_final_obs": done, "final_info": episode | final_info, "_final_info": done}
         return with_episode(info, episode, batch.plan.rewards)
 
-    def _stacked(self, infos: list[dict[str, Any]]) -> dict[str, Any]:
+    def _stacked(self, infos: Sequence[Info]) -> Info:
         """As Gymnasium stacks infos, but a column at a time where the values are plain numbers."""
-        stacked: dict[str, Any] = {}
+        stacked: Info = {}
         for key in dict.fromkeys(itertools.chain.from_iterable(infos)):
             values = [info.get(key, False) for info in infos]  # False becomes a zero of the column's type
-            if _PLAIN.issuperset(map(type, values)):
+            if _PLAIN_NUMBERS.issuperset(map(type, values)):
                 stacked[key], stacked[f"_{key}"] = np.array(values), np.array([key in info for info in infos])
             else:
                 for row, info in enumerate(infos):
@@ -160,7 +210,19 @@ class HostEnv(VectorEnv[Any, Any, Any]):
         return stacked
 
 
-def _with_masks(values: dict[str, Any], lanes: np.ndarray) -> dict[str, Any]:
+def batch_of(env: HostEnv) -> HostBatch:
+    """Get at the batch inside a vector env, to wrap it in another trainer's conventions.
+
+    Args:
+        env: The env.
+
+    Returns:
+        Its batch.
+    """
+    return env._batch
+
+
+def _with_masks(values: Info, lanes: np.ndarray) -> Info:
     """Beside each key `k`, Gymnasium expects `_k`: the lanes that have it."""
     masked = {}
     for key, value in values.items():

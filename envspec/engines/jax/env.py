@@ -1,7 +1,11 @@
-"""The pure, batched, self-resetting env."""
+"""The JAX engine's batched, self-resetting env, which is what a pipeline's factories give for a JAX kind.
+
+A reset is costly, and under `jit` it cannot be run for only the lanes that need it. So each lane keeps a spare episode
+that is ready to start, and all the spares are drawn again together, only when a lane that ends has none.
+"""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -9,24 +13,36 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from numpy.typing import ArrayLike
 
-from envspec.engines import common
 from envspec.engines.actions import ActionRanges, as_action
-from envspec.engines.jax import lanes, learning, serialization
-from envspec.engines.jax.lanes import Play, Spare
-from envspec.engines.jax.random import lane_keys, raw_key
+from envspec.engines.arguments import is_traced, outside_split, require_lanes, task_ids
+from envspec.engines.jax import serialization
+from envspec.engines.jax.lanes import JaxLanes, Spare, on_device, strong
+from envspec.engines.jax.random import JAX, lane_keys, raw_key
 from envspec.engines.jax.rendering import render_frames
-from envspec.engines.jax.state import Lanes, Origin, State, packed, unpacked
+from envspec.engines.jax.state import EpisodeStreams, Origin, State, packed, unpacked
+from envspec.engines.jax.statistics import start_updates, update_stats, updated_keys
+from envspec.engines.rollout import observation_of
 from envspec.errors import EnvspecError
-from envspec.kinds.jax_env.simulation import Simulation
-from envspec.kinds.jax_env.source import JaxSource
-from envspec.plan.plan import NO_LIMIT, Array, Plan
-from envspec.stages import draws, episodes, observations, statistics
-from envspec.stages.arrays import select, tree_map, where
-from envspec.stages.episodes import Ending
+from envspec.kinds import make_simulation
+from envspec.kinds.base import Source
+from envspec.plan.plan import NO_LIMIT, Plan, Values
+from envspec.sections.metrics.stage import metric_values
+from envspec.sections.observations.stage import stacked
+from envspec.sections.randomize.targets import is_in_model
+from envspec.sections.rewards.stage import shape_reward
+from envspec.stages import statistics
+from envspec.stages.arrays import tree_map, where
+from envspec.stages.draws import params_of
+from envspec.stages.episodes import EpisodeState, StepOutcome
 from envspec.stages.faults import fault_names
+from envspec.stages.lanes import initial_state
+from envspec.stages.moments import Summed
 from envspec.stages.probation import Probation, Suspects
+from envspec.stages.sampling import UNPINNED
 from envspec.stages.statistics import Stats
+from envspec.types import Array, ArrayTree
 
 serialization.register()
 
@@ -34,14 +50,19 @@ serialization.register()
 class JaxEnv:
     """`num_envs` lanes that start a fresh episode whenever one ends. `reset` and `step` are pure, and jitted.
 
-    With `mesh`, the lanes are sharded over all of its devices. With `axis_name`, call the env inside `pmap` or
-    `shard_map`, with the same key on every device. Either way `num_envs` counts the lanes of all devices together.
+    Attributes:
+        num_envs: The number of lanes, on all devices together.
+        layout: What the policy sees and does.
+        single_observation_space: The space of one lane's observation.
+        single_action_space: The space of one lane's action.
+        action_size: The number of slots in an action.
+        episode_length: The time limit in policy steps, or None if there is none.
     """
 
     def __init__(
         self,
         plan: Plan,
-        source: JaxSource,
+        source: Source,
         num_envs: int,
         stats: Stats | None = None,
         first_lane: int = 0,
@@ -49,7 +70,22 @@ class JaxEnv:
         mesh: Mesh | None = None,
         axis_name: str | None = None,
     ) -> None:
-        common.require_lanes(num_envs, first_lane)
+        """Nothing is compiled yet. A pipeline's factories call this, and pass on the options.
+
+        Args:
+            plan: The plan to run.
+            source: The env.
+            num_envs: The number of lanes, on all devices together.
+            stats: The statistics that `reset` takes if it is given none.
+            first_lane: The number of the first lane, from which the draws follow.
+            mesh: Shards the lanes over all of its devices.
+            axis_name: Instead of a mesh: the axis of a `pmap` or `shard_map` inside which the env is called, with the
+                same key on every device.
+
+        Raises:
+            EnvspecError: If an argument is wrong.
+        """
+        require_lanes(num_envs, first_lane)
         if mesh is not None and axis_name:
             raise EnvspecError("give `mesh` or `axis_name`, not both: with a mesh the env shards itself")
         self.num_envs, self.layout = num_envs, plan.layout
@@ -60,22 +96,34 @@ class JaxEnv:
         self._plan, self._source, self._first_lane, self._mesh = plan, source, first_lane, mesh
         self._stats = stats and statistics.starting_stats(plan, stats)
         self._axis = axis_name if mesh is None else mesh.axis_names
-        self._simulation = Simulation(plan, source)
+        self._lanes = JaxLanes(plan, make_simulation(plan, source))
         self._origin, self._ranges = Origin.of(plan, source.recipe), ActionRanges(plan)
         if mesh is not None:
             self._lanes_on_each(mesh.size)
         self._reset = jax.jit(self._sharded(self._reset_lanes, ("same", "same", "split")))
         self._step = jax.jit(self._sharded(self._step_lanes, ("state", "split")))
 
-    def reset(self, key: jax.Array, *, stats: Stats | None = None, tasks: Any = None) -> State:
-        """Start every lane's first episode. `stats` are frozen in an eval env; `tasks` pins each lane's task."""
+    def reset(self, key: jax.Array, *, stats: Stats | None = None, tasks: ArrayLike | None = None) -> State:
+        """Start every lane's first episode.
+
+        Args:
+            key: One random key for all the lanes.
+            stats: The statistics that training goes on from, or that an eval env keeps.
+            tasks: Pins the lanes to tasks: one id for all, or one for each.
+
+        Returns:
+            The first state.
+
+        Raises:
+            EnvspecError: If an eval env lacks the statistics that it needs, or the key or the tasks do not fit.
+        """
         plan = self._plan
         stats = statistics.starting_stats(plan, stats or self._stats)
         if tasks is not None:
-            tasks = common.task_ids(jnp if common.is_traced(tasks) else np, plan, tasks, self._lanes_here())
-        return self._reset(raw_key(key), lanes.on_device(stats), tasks)
+            tasks = task_ids(jnp if is_traced(tasks) else np, plan, tasks, self._lanes_here())
+        return self._reset(raw_key(key), on_device(stats), tasks)
 
-    def step(self, state: State, action: Any) -> State:
+    def step(self, state: State, action: object) -> State:
         """Step every lane. Neither argument is changed.
 
         Args:
@@ -95,16 +143,37 @@ class JaxEnv:
                 f"this state has lanes of shape {np.shape(state.reward)}, and this env steps {count} lanes; "
                 "use a state from this env's own reset, or jax.vmap for a stack of them"
             )
-        action = as_action(jnp, self._plan, action, count)
-        if self._ranges.is_discrete and not common.is_traced(action) and _is_addressable(action):
-            self._ranges.require(action, None, lambda row: f"lane {self._first_lane + row}")
-        return self._step(state, action)
+        actions = as_action(jnp, self._plan, action, count)
+        if self._ranges.is_discrete and not is_traced(actions) and _is_addressable(actions):
+            self._ranges.require(actions, None, lambda row: f"lane {self._first_lane + row}")
+        return self._step(state, actions)
 
     def qpos(self, state: State) -> jax.Array:
-        """Each lane's joint positions, in the episode that `state.obs` belongs to."""
+        """Read the joint positions, in the episode that `state.obs` belongs to.
+
+        Args:
+            state: A state of this env, or a stack of them.
+
+        Returns:
+            MuJoCo's `qpos` for each lane.
+
+        Raises:
+            EnvspecError: If the env has none.
+        """
         return self._physics(state, "qpos")
 
     def qvel(self, state: State) -> jax.Array:
+        """Read the joint velocities, in the episode that `state.obs` belongs to.
+
+        Args:
+            state: A state of this env, or a stack of them.
+
+        Returns:
+            MuJoCo's `qvel` for each lane.
+
+        Raises:
+            EnvspecError: If the env has none.
+        """
         return self._physics(state, "qvel")
 
     def render(
@@ -116,22 +185,36 @@ class JaxEnv:
         width: int = 320,
         camera: str | int = -1,
     ) -> list[np.ndarray]:
-        """RGB frames of one lane, with its drawn model: from a list of states, or from the stack that `scan` gives."""
+        """Render one lane, with the model that was drawn for each of its episodes.
+
+        Args:
+            states: One state, a list of them, or the stack that `scan` gives.
+            lane: The lane.
+            height: The height of an image, in pixels.
+            width: Its width.
+            camera: The camera's name or index. -1 is the free camera.
+
+        Returns:
+            An RGB image for each state.
+
+        Raises:
+            EnvspecError: If the env has no MuJoCo model, or there is no OpenGL.
+        """
         if not isinstance(states, State):
             states = jax.tree.map(lambda *leaves: jnp.stack(leaves), *states)
         self._require_own(states)
-        play = unpacked(states._lanes).play
-        pose = {name: self._simulation.physics(play.world, name) for name in ("mocap_pos", "mocap_quat")}
-        arrays = pose | {"qpos": self.qpos(states), "draws": play.episode.start.draws}
-        frames = {
-            name: np.asarray(a[:, lane] if states.reward.ndim == 2 else a[None, lane])
-            for name, a in arrays.items()
-            if a is not None
-        }
-        fields = self._simulation.fields(self._plan, frames.pop("draws"))
-        return render_frames(self._source.require_simulator("rendering").model, fields, frames, height, width, camera)
+        current = unpacked(states._lanes).current
+        pose = {name: self._lanes.simulation.physics(current.simulation, name) for name in ("mocap_pos", "mocap_quat")}
+        arrays = {name: values for name, values in pose.items() if values is not None} | {"qpos": self.qpos(states)}
+        frames, draws = jax.tree.map(
+            lambda values: np.asarray(values[:, lane] if states.reward.ndim == 2 else values[None, lane]),
+            (arrays, current.episode.draws),
+        )
+        fields = initial_state(JAX, self._plan, self._plan.values, draws).fields
+        of_model = {name: values for name, values in fields.items() if is_in_model(name)}
+        return render_frames(self._source.require_simulator("rendering").model, of_model, frames, height, width, camera)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         """Jitted functions cannot be pickled, so a copy makes its own."""
         make = partial(JaxEnv, mesh=self._mesh, axis_name=self._axis if self._mesh is None else None)  # type: ignore[arg-type]
         return make, (self._plan, self._source, self.num_envs, self._stats, self._first_lane)
@@ -139,94 +222,101 @@ class JaxEnv:
     def _reset_lanes(self, key: Array, stats: Stats, tasks: Array | None) -> State:
         plan, count = self._plan, self._local_count()
         first = self._first_lane + (jax.lax.axis_index(self._axis) * count if self._axis else 0)
-        keys = lane_keys(key, draws.stream_of(plan), first + jnp.arange(count))
+        keys, values = lane_keys(key, plan.stream, first + jnp.arange(count)), strong(plan.values)
         zero, no = jnp.zeros(count, np.int32), jnp.zeros(count, bool)
-        errors, pinned = dict.fromkeys(fault_names(plan), zero), None
+        errors: dict[str, Array] = dict.fromkeys(fault_names(plan), zero)
+        pinned = None
         if self._ranges.is_discrete:
             errors["illegal_action"] = zero
         if plan.tasks:
             # Traced ids cannot be refused. One from the other split is counted, and its lane draws its own task.
-            foreign = no if tasks is None else common.outside_split(plan, tasks)
-            pinned = jnp.where(foreign, draws.UNPINNED, common.task_ids(jnp, plan, tasks, count))
+            foreign = no if tasks is None else outside_split(plan, tasks)
+            pinned = jnp.where(foreign, UNPINNED, task_ids(jnp, plan, tasks, count))
             errors["foreign_task"] = foreign.astype(np.int32)
-        spare = lanes.draw_spare(plan, self._simulation, keys, zero, pinned)
-        play = lanes.begin(plan, spare, {})
-        # The first ending fills the spares, so that the env's reset is compiled only once here.
-        state = Lanes(keys, pinned, zero, play, spare, ~no)
-        nothing = Ending(jnp.zeros(count), no, no, no, {})
-        learned = learning.start_learning(plan, stats, self._groups(play), count, self._total)
-        return self._present(state, play, nothing, self._simulation.blank_metrics(count), *learned, errors)
+        spare = self._lanes.prepare(values, keys, zero, pinned)
+        current = self._lanes.start(spare)
+        # The first episode to end fills the spares, so that the env's reset is compiled only once here.
+        streams = EpisodeStreams(keys, pinned, zero, current, spare, needs_spare=~no)
+        nothing = StepOutcome(jnp.zeros(count), no, no, no, {})
+        stats, probation = start_updates(plan, stats, self._raw_groups(current.episode), count, self._sum_over_devices)
+        env_metrics = self._lanes.simulation.zero_metrics(count)
+        return self._state_of(streams, values, current.episode, nothing, env_metrics, stats, probation, errors)
 
-    def _step_lanes(self, state: State, action: Any) -> State:
-        plan, old = self._plan, unpacked(state._lanes)
-        ended, ending, extras = lanes.advance(plan, self._simulation, old.play, action)
-        done, number = ending.terminated | ending.truncated, old.number + 1
-        spare, spent = self._refill(old, done)
-        fresh = lanes.begin(plan, spare, episodes.inherited(jnp, plan, ended.episode, number))
-        new = Lanes(old.key, old.pinned, old.number + done, select(jnp, done, fresh, ended), spare, spent | done)
+    def _step_lanes(self, state: State, action: ArrayTree) -> State:
+        old, values = unpacked(state._lanes), state._values
+        stepped, outcome, result = self._lanes.step(values, old.current, action)
+        done = outcome.terminated | outcome.truncated
+        spare, needs_spare = self._spares(values, old, done)
+        current = self._lanes.start(spare, stepped, done)
+        streams = EpisodeStreams(old.key, old.pinned, old.number + done, current, spare, needs_spare | done)
 
-        samples = self._groups(new.play), ended.episode.discounted
-        stats, probation = learning.learn(state.stats, state._probation, *samples, ending.faults["nan"], self._total)
-        reward = statistics.shape_reward(jnp, plan.rewards, stats, ending.reward)
-        errors = {name: count + ending.faults.get(name, 0) for name, count in state.errors.items()}
-        metrics = jax.tree.map(lambda values: where(jnp, ending.void, 0, values), extras.metrics)
-        return self._present(new, ended, ending._replace(reward=reward), metrics, stats, probation, errors)
+        stats, probation = update_stats(
+            state.stats,
+            state._probation,
+            self._raw_groups(current.episode),
+            stepped.episode.discounted_return,
+            outcome.faults["nan"],
+            self._sum_over_devices,
+        )
+        outcome = outcome._replace(reward=shape_reward(jnp, self._plan.rewards, stats, outcome.reward))
+        errors = {name: count + outcome.faults.get(name, 0) for name, count in state.errors.items()}
+        env_metrics = jax.tree.map(lambda each: where(jnp, outcome.invalid_step, 0, each), result.env_metrics)
+        return self._state_of(streams, values, stepped.episode, outcome, env_metrics, stats, probation, errors)
 
-    def _refill(self, old: Lanes, done: Array) -> tuple[Spare, Array]:
-        """Draw every lane's next start, but only when a lane that ends has none."""
+    def _spares(self, values: Values, old: EpisodeStreams, done: Array) -> tuple[Spare, Array]:
+        """Draw every lane's next episode, but only if a lane that ends has none."""
 
         def refill() -> tuple[Spare, Array]:
-            spare = lanes.draw_spare(self._plan, self._simulation, old.key, old.number + 1, old.pinned)
-            return spare, jnp.zeros_like(done)
+            return self._lanes.prepare(values, old.key, old.number + 1, old.pinned), jnp.zeros_like(done)
 
-        return jax.lax.cond(_any_lane(done & old.spent), refill, lambda: (old.spare, old.spent))
+        return jax.lax.cond(_any_lane(done & old.needs_spare), refill, lambda: (old.spare, old.needs_spare))
 
-    def _present(
+    def _state_of(
         self,
-        new: Lanes,
-        ended: Play,
-        ending: Ending,
-        metrics: Any,
+        streams: EpisodeStreams,
+        values: Values,
+        ended: EpisodeState,
+        outcome: StepOutcome,
+        env_metrics: dict[str, Array],
         stats: Stats,
         probation: dict[str, Probation],
-        errors: dict[str, Array],
+        errors: Mapping[str, Array],
     ) -> State:
-        plan, episode = self._plan, new.play.episode
-        groups, final = (statistics.normalize(jnp, stats, self._groups(play)) for play in (new.play, ended))
+        """`ended` is the episodes before any lane has started again."""
+        plan, episode = self._plan, streams.current.episode
+        fields: dict[str, Any] = {
+            "obs": observation_of(jnp, plan, stats, episode),
+            "reward": outcome.reward,
+            "terminated": outcome.terminated,
+            "truncated": outcome.truncated,
+            "final_obs": observation_of(jnp, plan, stats, ended),
+            "params": params_of(plan, episode.draws.columns),
+            "action_mask": episode.action_mask,
+            "task": episode.draws.task,
+            "metrics": env_metrics | metric_values(ended),
+            "episode_return": ended.episode_return,
+            "episode_length": ended.step_count,
+            "errors": errors,
+        }
         return State(
-            obs=observations.assemble(plan.layout, groups),
-            reward=ending.reward,
-            terminated=ending.terminated,
-            truncated=ending.truncated,
-            final_obs=observations.assemble(plan.layout, final),
-            params=episodes.params(plan, episode.start.draws),
-            action_mask=episode.mask,
-            task=episode.start.task,
-            metrics=metrics | {name: tally.value for name, tally in ended.episode.tallies.items()},
-            episode_return=ended.episode.total,
-            episode_length=ended.episode.age,
-            stats=stats,
-            errors=errors,
-            _lanes=packed(new),
-            _probation=probation,
-            _origin=self._origin,
+            **fields, stats=stats, _lanes=packed(streams), _values=values, _probation=probation, _origin=self._origin
         )
 
-    def _groups(self, play: Play) -> dict[str, Array]:
-        return observations.stacked(jnp, self._plan.layout.groups, play.episode.memory)
+    def _raw_groups(self, episode: EpisodeState) -> dict[str, Array]:
+        return stacked(jnp, self._plan.layout.groups, episode.observations)
 
     def _require_own(self, state: State) -> None:
         if not isinstance(state, State):
             raise EnvspecError(f"the state must be an envspec.State from this env's reset; got {type(state).__name__}")
         self._origin.require(state._origin)
 
-    def _physics(self, state: State, name: str) -> Array:
+    def _physics(self, state: State, name: str) -> jax.Array:
         self._require_own(state)
-        if (values := self._simulation.physics(unpacked(state._lanes).play.world, name)) is None:
+        if (values := self._lanes.simulation.physics(unpacked(state._lanes).current.simulation, name)) is None:
             raise EnvspecError(f"this env's state has no {name}")
-        return values
+        return jnp.asarray(values)
 
-    def _total(self, values: Array) -> Array:
+    def _sum_over_devices(self, values: Summed) -> Summed:
         return jax.lax.psum(values, self._axis) if self._axis else values
 
     def _lanes_here(self) -> int:
@@ -247,13 +337,13 @@ class JaxEnv:
             )
         return self.num_envs // devices
 
-    def _sharded(self, function: Any, roles: tuple[str, ...]) -> Any:
+    def _sharded(self, function: Callable[..., State], roles: tuple[str, ...]) -> Callable[..., State]:
         """Run a function on each device's own lanes. Only the statistics cross between devices."""
         if (mesh := self._mesh) is None:
             return function
         split, same = PartitionSpec(mesh.axis_names), PartitionSpec()
         probation = Probation(Suspects._make([split] * len(Suspects._fields)), *[same] * (len(Probation._fields) - 1))  # type: ignore[arg-type]
-        shared = {"stats": same, "_probation": dict.fromkeys(learning.keys_of(self._plan), probation)}
+        shared = {"stats": same, "_values": same, "_probation": dict.fromkeys(updated_keys(self._plan), probation)}
         fields: dict[str, Any] = {field.name: split for field in dataclasses.fields(State)}
         fields |= shared | {"_origin": self._origin}
         state = State(**fields)
@@ -262,21 +352,21 @@ class JaxEnv:
         if not mesh.explicit_axes:
             return mapped
 
-        def with_last_split(*arguments: Any) -> Any:
+        def with_last_split(*arguments: object) -> State:
             last = tree_map(lambda values: jax.sharding.reshard(values, NamedSharding(mesh, split)), arguments[-1])
             return mapped(*arguments[:-1], last)
 
         return with_last_split
 
 
-def _is_addressable(tree: Any) -> bool:
+def _is_addressable(tree: object) -> bool:
     """Whether this process holds all the values. With several processes it may hold only its own lanes."""
     return all(leaf.is_fully_addressable for leaf in jax.tree.leaves(tree))
 
 
 @jax.custom_batching.custom_vmap
 def _any_lane(flags: Array) -> Array:
-    return flags.any()
+    return jnp.any(flags)
 
 
 @_any_lane.def_vmap

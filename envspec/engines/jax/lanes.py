@@ -1,67 +1,112 @@
-"""The stages joined to the simulation: how lanes start and step, whoever decides when."""
+"""Calls `stages.lanes` under JAX. Its users decide when lanes start: `env.py`, `runner.py` and the task collector."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 
 from envspec.engines.actions import ActionRanges
-from envspec.engines.jax.random import JAX, fold
-from envspec.kinds.jax_env.simulation import Extras, Simulation, World
-from envspec.plan.plan import Array, Plan
-from envspec.stages import draws, episodes
+from envspec.engines.jax.random import JAX
+from envspec.kinds.simulation import JaxSimulation
+from envspec.plan.plan import Plan, Values
 from envspec.stages.arrays import select, tree_map
-from envspec.stages.episodes import Ending, Episode, Reading
+from envspec.stages.episodes import StepOutcome
+from envspec.stages.lanes import LaneState, PreparedEpisodes, prepare_episodes, start_episodes, step_lanes
+from envspec.stages.sampling import draw_step
+from envspec.stages.simulation import StepResult
 from envspec.stages.statistics import Moments, Stats
+from envspec.types import Array, ArrayTree
 
 jax.tree_util.register_dataclass(Stats)
 
+Tree = TypeVar("Tree")
+
 
 class Spare(NamedTuple):
-    """An episode that is ready to begin: its draws and the env's raw state."""
+    """An episode for each lane that is ready to start, with the env's reset already done.
 
-    start: draws.Start
-    noise: Array
-    reading: Reading
-    world: World
+    Attributes:
+        prepared: The episodes.
+        step_draws: The draws for their first observation.
+    """
 
-
-class Play(NamedTuple):
-    """An episode under way."""
-
-    episode: Episode
-    world: World
+    prepared: PreparedEpisodes[object]
+    step_draws: Array
 
 
-def draw_spare(plan: Plan, simulation: Simulation, lane_keys: Array, number: Array, pinned: Array | None) -> Spare:
-    start = draws.draw_start(JAX, plan, lane_keys, number, pinned)
-    world, reading = simulation.reset(plan, fold(start.key, draws.RESET_SALT), start.draws, start.task)
-    return Spare(start, draws.draw_step(JAX, plan, start.key, 0), reading, world)
+class JaxLanes(NamedTuple):
+    """A plan joined to its simulation. Its methods are pure.
 
+    Attributes:
+        plan: The plan. Its values are not used: each method takes them as an argument.
+        simulation: The batch of simulations.
+    """
 
-def begin(plan: Plan, spare: Spare, carried: dict[str, Array]) -> Play:
-    return Play(strong(episodes.begin(jnp, plan, spare.start, spare.noise, spare.reading, carried)), spare.world)
+    plan: Plan
+    simulation: JaxSimulation[object, object]
 
+    def prepare(self, values: Values, lane_keys: Array, number: Array, pinned: Array | None) -> Spare:
+        """Get one episode ready for every lane.
 
-def advance(plan: Plan, simulation: Simulation, play: Play, action: Any) -> tuple[Play, Ending, Extras]:
-    episode = play.episode
-    drawn = episodes.draws_now(plan, episode, draws.draw_step(JAX, plan, episode.start.key, episode.age + 1))
-    episode, command = episodes.prepare(jnp, plan, episode, action, drawn, ActionRanges(plan).outside(jnp, action))
-    world, outcome, extras = simulation.step(play.world, episode.start.task, command)
-    episode, ending = episodes.conclude(jnp, plan, episode, action, command, outcome, drawn)
-    return Play(strong(episode), world), ending, extras
+        Args:
+            values: The distributions to draw from.
+            lane_keys: Each lane's random key.
+            number: The episode's number within each lane.
+            pinned: With tasks, the task that each lane is pinned to, or `UNPINNED`.
 
+        Returns:
+            The episodes.
+        """
+        prepared = prepare_episodes(JAX, self.plan, values, self.simulation, lane_keys, number, pinned)
+        return Spare(prepared, draw_step(JAX, self.plan, values, prepared.draws.key, 0))
 
-def advance_running(
-    plan: Plan, simulation: Simulation, play: Play, running: Array, action: Any
-) -> tuple[Play, Ending, Extras]:
-    """Step in lockstep: the episode of a lane that has ended stands still."""
-    moved, ending, extras = advance(plan, simulation, play, action)
-    return Play(select(jnp, running, moved.episode, play.episode), moved.world), ending, extras
+    def start(
+        self, spare: Spare, state: LaneState[object] | None = None, lanes: Array | None = None
+    ) -> LaneState[object]:
+        """Start prepared episodes.
+
+        Args:
+            spare: The episodes.
+            state: The lanes so far, if they have played before.
+            lanes: A flag for each lane that is to start, or None for all.
+
+        Returns:
+            All the lanes.
+        """
+        new = start_episodes(jnp, self.plan, self.simulation, state, lanes, spare.prepared, spare.step_draws)
+        return new._replace(episode=strong(new.episode))
+
+    def step(
+        self, values: Values, state: LaneState[object], action: ArrayTree, running: Array | None = None
+    ) -> tuple[LaneState[object], StepOutcome, StepResult]:
+        """Take one step.
+
+        Args:
+            values: The distributions to draw from, and the time limit.
+            state: The lanes so far.
+            action: The policy's actions.
+            running: If given, the episodes of the other lanes stand still.
+
+        Returns:
+            What `stages.lanes.step_lanes` gives.
+        """
+        plan, old = self.plan, state.episode
+        draws = draw_step(JAX, plan, values, old.draws.key, old.step_count + 1)
+        out_of_range = ActionRanges(plan).outside(jnp, action)
+        new, outcome, result = step_lanes(jnp, plan, values, self.simulation, state, action, draws, out_of_range)
+        episode = strong(new.episode)
+        return new._replace(episode=episode if running is None else select(jnp, running, episode, old)), outcome, result
 
 
 def on_device(stats: Stats) -> Stats:
-    """Statistics in the types and shapes that a step gives back."""
+    """Convert statistics for a jitted function.
+
+    Args:
+        stats: Statistics from either engine, or from a file.
+
+    Returns:
+        The same in the types and shapes that a step gives back.
+    """
 
     def convert(moments: Moments) -> Moments:
         mean, variance, *residues = (
@@ -74,6 +119,13 @@ def on_device(stats: Stats) -> Stats:
     return jax.tree.map(convert, stats, is_leaf=lambda node: isinstance(node, Moments))
 
 
-def strong(tree: Any) -> Any:
-    """Without weak types, which would make a step compile a second time."""
+def strong(tree: Tree) -> Tree:
+    """Drop JAX's weak types, which would make a step compile a second time.
+
+    Args:
+        tree: Arrays and numbers, in dicts and tuples.
+
+    Returns:
+        The same values, as arrays with definite dtypes.
+    """
     return tree_map(lambda leaf: jax.lax.convert_element_type(leaf, jnp.result_type(leaf)), tree)

@@ -1,6 +1,6 @@
 """The JAX engine's counter-based random generator, built on Threefry.
 
-`stages.draws` makes its draws through `JAX`, as it does through `stages.host_random.HOST` on the host. Keys are raw
+`stages.sampling` makes its draws through `JAX`, as it does through `stages.host_random.HOST` on the host. Keys are raw
 here: two uint32 for each lane.
 """
 
@@ -10,7 +10,7 @@ import numpy as np
 from jax.scipy.special import ndtri
 
 from envspec.errors import EnvspecError
-from envspec.stages.draws import Random
+from envspec.stages.sampling import Random
 from envspec.types import Array
 
 

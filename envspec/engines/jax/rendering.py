@@ -6,8 +6,8 @@ import mujoco
 import numpy as np
 
 from envspec.errors import EnvspecError
-from envspec.physics.edits import Fields
 from envspec.physics.elements import write_field
+from envspec.stages.simulation import Fields
 
 
 def render_frames(

@@ -1,49 +1,67 @@
-"""Lockstep episodes on JAX. A plan's values are arguments, so a whole family of variants is compiled once."""
+"""Plays lockstep episodes on the JAX engine, for `engines.rollout`.
 
-from dataclasses import replace
-from typing import Any
+A plan's values are arguments of the jitted functions, so a whole family of variants is compiled once.
+"""
+
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from envspec.engines import common
 from envspec.engines.actions import ActionRanges, as_action
-from envspec.engines.jax import lanes
+from envspec.engines.arguments import task_ids
+from envspec.engines.base import Runner, RunnerState
+from envspec.engines.jax.lanes import JaxLanes
 from envspec.engines.jax.random import lane_keys
-from envspec.kinds.jax_env.simulation import Simulation
-from envspec.kinds.jax_env.source import JaxSource
-from envspec.plan.plan import Array, Plan, Values
-from envspec.stages import draws
-from envspec.stages.episodes import Ending, Episode
+from envspec.kinds import make_simulation
+from envspec.kinds.base import Source
+from envspec.plan.plan import Plan, Values
+from envspec.stages.episodes import StepOutcome
+from envspec.stages.lanes import LaneState
+from envspec.types import Array, ArrayTree
+
+Tree = TypeVar("Tree")
 
 
-class JaxRunner:
-    xp = jnp
-    episode: Episode
+class JaxRunner(Runner):
+    """Its states have their episodes in NumPy, for the caller, and keep all that is on the device as `simulation`."""
 
-    def __init__(self, plan: Plan, source: JaxSource) -> None:
-        self._plan, self._simulation = plan, Simulation(plan, source)
-        self._ranges = ActionRanges(plan)
-        self._begin, self._step = jax.jit(self._begin_lanes), jax.jit(self._step_lanes)
+    policy_xp = jnp
 
-    def begin(self, plan: Plan, seed: int, lanes: np.ndarray, number: int = 0, tasks: np.ndarray | None = None) -> None:
-        self._values, self._ids = jax.device_put(plan.values), lanes
-        carried = self.episode.carried if number % plan.trial else {}
-        stream, pinned = draws.stream_of(plan), common.task_ids(np, plan, tasks, len(lanes))
-        self._play = self._begin(
-            self._values, jax.random.key_data(jax.random.key(seed)), stream, lanes, number, pinned, carried
-        )
-        self.episode, self.running = _to_numpy(self._play.episode), np.ones(len(lanes), bool)
+    def __init__(self, plan: Plan, source: Source, lanes: int) -> None:
+        """Nothing is compiled until it is first used.
 
-    def step(self, action: Any) -> Ending:
-        action = as_action(np, self._plan, action, len(self.running))
-        self._ranges.require(action, self.running, lambda row: f"lane {self._ids[row]}")
-        action = jax.tree.map(lambda values, blank: values.astype(blank.dtype), action, self._plan.wiring.blank_action)
-        self._play, ending, self._trace = self._step(self._values, self._play, self.running, action)
-        self.episode, ending = _to_numpy((self._play.episode, ending))
-        self.running = self.running & ~(ending.terminated | ending.truncated)
-        return ending
+        Args:
+            plan: The plan of any variant of the family.
+            source: The family's env.
+            lanes: Not used, as each call of `reset` may have another number.
+        """
+        self._lanes, self._ranges = JaxLanes(plan, make_simulation(plan, source)), ActionRanges(plan)
+        self._reset, self._step = jax.jit(self._reset_lanes), jax.jit(self._step_lanes)
+
+    def reset(
+        self,
+        plan: Plan,
+        seed: int,
+        lanes: np.ndarray,
+        number: int = 0,
+        tasks: np.ndarray | None = None,
+        previous: RunnerState | None = None,
+    ) -> RunnerState:
+        self._values, self._lane_ids = jax.device_put(plan.values), lanes
+        key, pinned = jax.random.key_data(jax.random.key(seed)), task_ids(np, plan, tasks, len(lanes))
+        before = previous.simulation if previous and number % plan.trial else None
+        state = self._reset(self._values, key, plan.stream, lanes, np.full(len(lanes), number), pinned, before)
+        return LaneState(_to_numpy(state.episode), state)
+
+    def step(self, state: RunnerState, running: Array, action: ArrayTree) -> tuple[RunnerState, StepOutcome]:
+        plan = self._lanes.plan
+        action = as_action(np, plan, action, len(running))
+        self._ranges.require(action, ~running, lambda row: f"lane {self._lane_ids[row]}")
+        action = jax.tree.map(lambda values, zero: values.astype(zero.dtype), action, plan.wiring.zero_action)
+        new, outcome, self._trace = self._step(self._values, state.simulation, running, action)
+        return LaneState(_to_numpy(new.episode), new), _to_numpy(outcome)
 
     def trace(self) -> np.ndarray:
         return np.asarray(self._trace)
@@ -51,19 +69,24 @@ class JaxRunner:
     def close(self) -> None:
         """There is nothing to release."""
 
-    def _begin_lanes(
-        self, values: Values, key: Array, stream: Array, ids: Array, number: Array, pinned: Array, carried: Any
-    ) -> Any:
-        plan = replace(self._plan, values=values)
-        spare = lanes.draw_spare(plan, self._simulation, lane_keys(key, stream, ids), number, pinned)
-        return lanes.begin(plan, spare, carried)
+    def _reset_lanes(
+        self,
+        values: Values,
+        key: Array,
+        stream: Array,
+        ids: Array,
+        number: Array,
+        pinned: Array,
+        before: RunnerState | None,
+    ) -> RunnerState:
+        return self._lanes.start(self._lanes.prepare(values, lane_keys(key, stream, ids), number, pinned), before)
 
-    def _step_lanes(self, values: Values, play: lanes.Play, running: Array, action: Any) -> Any:
-        play, ending, extras = lanes.advance_running(
-            replace(self._plan, values=values), self._simulation, play, running, action
-        )
-        return play, ending, extras.trace
+    def _step_lanes(
+        self, values: Values, state: RunnerState, running: Array, action: ArrayTree
+    ) -> tuple[RunnerState, StepOutcome, Array]:
+        new, outcome, result = self._lanes.step(values, state, action, running)
+        return new, outcome, self._lanes.simulation.trace(result)
 
 
-def _to_numpy(tree: Any) -> Any:
+def _to_numpy(tree: Tree) -> Tree:
     return jax.tree.map(np.asarray, tree)

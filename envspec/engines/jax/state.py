@@ -1,4 +1,4 @@
-"""The state of a JAX env."""
+"""The state of a JAX env: what users read, and what the env keeps for its next step."""
 
 import dataclasses
 import hashlib
@@ -9,42 +9,77 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from envspec.engines.jax.lanes import Play, Spare
+from envspec.engines.jax.lanes import Spare, strong
 from envspec.errors import EnvspecError
-from envspec.kinds.base import Recipe
-from envspec.plan.plan import Array, Plan
+from envspec.kinds.recipe import Recipe
+from envspec.plan.plan import Plan, Values
+from envspec.stages.lanes import LaneState
 from envspec.stages.probation import Probation
 from envspec.stages.statistics import Stats
+from envspec.types import Array
 
 
-class Lanes(NamedTuple):
+class EpisodeStreams(NamedTuple):
+    """Each lane's stream of episodes: the one under way, and the next.
+
+    Attributes:
+        key: The lane's random key.
+        pinned: With tasks, the task that it is pinned to, or `UNPINNED`.
+        number: The number of the episode under way.
+        current: That episode, with its simulation.
+        spare: An episode that is ready to start.
+        needs_spare: Whether the spare is not the next episode, as it has been used or was drawn from other values.
+    """
+
     key: Array
     pinned: Array | None
-    number: Array  # of the episode under way
-    play: Play
+    number: Array
+    current: LaneState[object]
     spare: Spare
-    spent: Array  # the spare is not the next episode's
+    needs_spare: Array
 
 
 class Origin(NamedTuple):
-    """The env that a state belongs to. It is static, so a mismatch is found when a step is traced."""
+    """Identifies the env that a state belongs to. It is static, so a mismatch is found when a step is traced.
+
+    Attributes:
+        fingerprint: That of the env's layout.
+        variant: The name of its variant, or "train".
+        digest: A hash of what the fingerprint leaves out: the env, the draws and their ranges.
+    """
 
     fingerprint: str
     variant: str
-    digest: str  # of what the fingerprint leaves out: the env, the draws and their ranges
+    digest: str
 
     @classmethod
     def of(cls, plan: Plan, recipe: Recipe) -> "Origin":
+        """Identify an env.
+
+        Args:
+            plan: Its plan.
+            recipe: How the user's env is made.
+
+        Returns:
+            The origin of its states.
+        """
         made = recipe.env.model_dump_json(), [wrapper.model_dump_json() for _, wrapper in recipe.wrappers]
         drawn = [list(table.columns) for table in (plan.episode_draws, plan.step_draws)]
         edits = [(edit.field, edit.operation, edit.cells.tolist()) for edit in plan.edits]
         # In few digits, as another machine may round the last ones differently.
         values = [f"{value:.6g}" for leaf in jax.tree.leaves(plan.values) for value in np.ravel(leaf).tolist()]
-        text = repr((made, drawn, edits, values, plan.training, plan.trial, plan.action_repeat, tuple(plan.rewards)))
+        text = repr((made, drawn, edits, values, plan.stream, plan.trial, plan.action_repeat, tuple(plan.rewards)))
         return cls(plan.layout.fingerprint, plan.name, hashlib.sha256(text.encode()).hexdigest()[:16])
 
     def require(self, found: "Origin") -> None:
-        """Raise an `EnvspecError` unless a state with the origin `found` belongs to this env."""
+        """Check that a state belongs to this env.
+
+        Args:
+            found: The state's origin.
+
+        Raises:
+            EnvspecError: If it is another, with what differs.
+        """
         if found == self:
             return
         if found.fingerprint != self.fingerprint:
@@ -65,13 +100,27 @@ class _Empty:
     dtype: str
 
 
-def packed(lanes: Lanes) -> Lanes:
-    """The lanes as a state holds them: without arrays of size zero."""
+def packed(lanes: EpisodeStreams) -> EpisodeStreams:
+    """Take the arrays of size zero out of the lanes, so that a state can be saved.
+
+    Args:
+        lanes: The lanes as the env works on them.
+
+    Returns:
+        The lanes as a state holds them.
+    """
     return jax.tree.map(lambda leaf: leaf if leaf.size else _Empty(leaf.shape[1:], str(leaf.dtype)), lanes)
 
 
-def unpacked(lanes: Lanes) -> Lanes:
-    """The reverse of `packed`, also for a stack of states."""
+def unpacked(lanes: EpisodeStreams) -> EpisodeStreams:
+    """Undo `packed`.
+
+    Args:
+        lanes: The lanes as a state holds them, or a stack of states.
+
+    Returns:
+        The lanes as the env works on them.
+    """
     return jax.tree.map(
         lambda node: jnp.zeros((*lanes.number.shape, *node.shape), node.dtype) if isinstance(node, _Empty) else node,
         lanes,
@@ -82,10 +131,25 @@ def unpacked(lanes: Lanes) -> Lanes:
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class State:
-    """A pytree whose arrays have the lanes first, except in `stats` and what is kept to update them.
+    """What a `JaxEnv` returns: a pytree whose arrays have the lanes first, except in `stats` and in its private parts.
 
     Where a lane is `done`, it has already started again: `obs`, `params`, `action_mask` and `task` belong to the new
     episode, and the other fields to the one that ended.
+
+    Attributes:
+        obs: The observations, as the policy gets them.
+        reward: The rewards, shaped for training.
+        terminated: The lanes whose episode has ended by itself in this step.
+        truncated: The lanes whose episode was cut short.
+        final_obs: The last observation of each episode that ended in this step; in the other lanes, `obs`.
+        params: What each randomize term has drawn, by its name.
+        action_mask: The legal actions, or None if the spec has no mask.
+        task: The ids of the lanes' tasks, or None if the spec has none.
+        metrics: The spec's metrics over the episode so far, and the env's own for this step.
+        episode_return: The sum of the episode's raw rewards so far.
+        episode_length: The number of its steps.
+        stats: The normalization statistics.
+        errors: For each fault, how often it has come in each lane since `reset`.
     """
 
     obs: Any
@@ -93,25 +157,45 @@ class State:
     terminated: jax.Array
     truncated: jax.Array
     final_obs: Any
-    """Where done, the ended episode's last observation; elsewhere `obs`."""
     params: dict[str, jax.Array]
     action_mask: jax.Array | None
     task: jax.Array | None
     metrics: dict[str, Any]
-    """The spec's metrics over the episode so far, and the env's own for this step."""
     episode_return: jax.Array
-    """The raw rewards of the episode so far."""
     episode_length: jax.Array
     stats: Stats
     errors: dict[str, jax.Array]
-    """For each lane, how often each fault has come since `reset`."""
-    _lanes: Lanes = field(repr=False)  # as `packed` gives it
+    _lanes: EpisodeStreams = field(repr=False)  # as `packed` gives it
+    _values: Values = field(repr=False)  # the distributions that the lanes draw from
     _probation: dict[str, Probation] = field(repr=False)  # by the path of the moments in `stats`
     _origin: Origin = field(repr=False, metadata={"static": True})
 
     @property
     def done(self) -> jax.Array:
+        """The lanes whose episode has ended in this step, for either reason."""
         return self.terminated | self.truncated
 
     def replace(self, **changes: Any) -> "State":
+        """Copy the state with some fields changed.
+
+        Args:
+            **changes: The new values, by the names of their fields.
+
+        Returns:
+            The copy.
+        """
         return dataclasses.replace(self, **changes)
+
+
+def with_values(state: State, values: Values) -> State:
+    """Let a state draw from other distributions, from its next step and its next episodes on. Nothing compiles again.
+
+    Args:
+        state: The state.
+        values: Values with the structure of the plan's own.
+
+    Returns:
+        The new state, whose spares will be drawn again.
+    """
+    lanes = state._lanes._replace(needs_spare=jnp.ones_like(state._lanes.needs_spare))
+    return state.replace(_lanes=lanes, _values=strong(values))

@@ -1,4 +1,8 @@
-"""One Gymnasium env as a lane of the host engine: everything that cannot be done on the batch."""
+"""One Gymnasium env as a lane of a batch: everything that cannot be done for all the lanes at once.
+
+A lane writes each episode's draw into its env, repeats actions, applies pushes, and reads the sources that need the
+env itself. It may live in a worker process, so all that it takes and gives is plain data.
+"""
 
 import copy
 import math
@@ -13,12 +17,13 @@ from gymnasium.utils import EzPickle
 
 from envspec.compat.gymnasium import limit_of, set_limit
 from envspec.errors import EnvspecError
-from envspec.kinds.base import Recipe
 from envspec.kinds.gymnasium.copies import plain_state, restore_state
 from envspec.kinds.gymnasium.editing import EnvEditor
 from envspec.kinds.gymnasium.model import mujoco_of
 from envspec.kinds.gymnasium.source import make_env
 from envspec.kinds.gymnasium.time_limits import inner_limits
+from envspec.kinds.recipe import Recipe
+from envspec.kinds.simulation import Info
 from envspec.physics.kicks import kick
 from envspec.plan.plan import BoundMetric, Channel, Plan
 from envspec.stages.arrays import dig, tree_map
@@ -26,31 +31,62 @@ from envspec.stages.arrays import dig, tree_map
 _UNSTABLE = slice(mujoco.mjtWarning.mjWARN_BADQPOS.value, mujoco.mjtWarning.mjWARN_BADCTRL.value + 1)
 
 
-class Duties(NamedTuple):
-    """The part of a plan that a lane needs."""
+class LaneConfig(NamedTuple):
+    """The part of a plan that a lane needs. The attributes are those of `Wiring` and `Plan`."""
 
     channels: dict[str, Channel]
     metrics: dict[str, BoundMetric]
     action_repeat: int
-    pushed: dict[str, list[int]]
+    pushed_bodies: dict[str, list[int]]
 
     @classmethod
-    def of(cls, plan: Plan) -> "Duties":
-        pushed = {kind: plan.pushed_bodies(kind) for kind in ("force", "velocity")}
-        return cls(plan.wiring.channels, plan.wiring.metrics, plan.action_repeat, pushed)
+    def of(cls, plan: Plan) -> "LaneConfig":
+        """Take a lane's part of a plan.
+
+        Args:
+            plan: The plan.
+
+        Returns:
+            That part.
+        """
+        return cls(plan.wiring.channels, plan.wiring.metrics, plan.action_repeat, plan.pushed_bodies)
 
 
-class Report(NamedTuple):
-    """What `env.step` returns, and what else a plan may need. A plain tuple may stop after any field from `info` on."""
+class LaneStart(NamedTuple):
+    """What one episode starts from.
 
-    observation: Any
+    Attributes:
+        seed: For the env's own reset.
+        fields: The draw, as `EnvEditor.apply` takes it.
+        task: The arguments for the env's `set_task`, or nothing if it is not to be called.
+        has_time_limit: Whether the engine has a time limit, which then replaces those inside the env.
+        options: For the env's own reset.
+    """
+
+    seed: int
+    fields: dict[str, np.ndarray]
+    task: tuple[object, ...]
+    has_time_limit: bool
+    options: Info | None = None
+
+
+class LaneOutput(NamedTuple):
+    """The five values of `env.step`, and what else a plan may need. A plain tuple may stop at any field from `info` on.
+
+    Attributes:
+        is_finite: Whether the env's MuJoCo state is sound.
+        other_channels: The channels that are neither in the observation nor in the info.
+        metric_samples: For each metric, its value after each repeat of the action.
+    """
+
+    observation: object
     reward: float
     terminated: bool
     truncated: bool
-    info: dict[str, Any]
-    finite: bool = True
-    extras: dict[str, Any] | None = None  # the channels that are neither in the observation nor in the info
-    samples: dict[str, list[float]] | None = None
+    info: Info
+    is_finite: bool = True
+    other_channels: dict[str, np.ndarray] | None = None
+    metric_samples: dict[str, list[float]] | None = None
 
 
 class Lane:
@@ -58,32 +94,39 @@ class Lane:
 
     Attributes:
         env: The env in the spec's wrappers.
-        advance: Takes one policy step, and returns a `Report` or the first fields of one.
+        step: Takes the action and any pushes of one policy step, and returns a `LaneOutput` or the first fields of one.
     """
 
-    def __init__(self, recipe: Recipe, duties: Duties, render_mode: str | None) -> None:
+    def __init__(self, recipe: Recipe, config: LaneConfig, render_mode: str | None) -> None:
+        """Make the env.
+
+        Args:
+            recipe: How to make it.
+            config: What to apply and to read.
+            render_mode: Passed on to the env, unless it is None.
+        """
         self.env = make_env(recipe, **{"render_mode": render_mode} if render_mode else {})[0]
-        self._recipe, self._duties = recipe, duties
+        self._recipe, self._config = recipe, config
         self._editor = EnvEditor(self.env)
-        self._drawn: tuple[dict[str, Any], list[Any]] = {}, []
+        self._drawn: tuple[dict[str, np.ndarray], tuple[object, ...]] = {}, ()
         self._inner_limits = [(layer, limit_of(layer)) for layer in inner_limits(self.env)]
         self._connect()
 
-    def begin(self, seed: int, fields: dict[str, Any], task: list[Any], options: Any, has_limit: bool) -> Report:
+    def reset(self, start: LaneStart) -> LaneOutput:
         """Start an episode.
 
         Args:
-            seed: For the env's own reset.
-            fields: The draw, as `EnvEditor.apply` takes it.
-            task: A list of the one task for the env's `set_task`, or an empty one.
-            options: For the env's own reset.
-            has_limit: Whether the engine has a time limit, which then replaces those inside the env.
+            start: What it starts from.
+
+        Returns:
+            What the env shows.
 
         Raises:
             EnvspecError: If the env's reset does away with the draw.
         """
+        seed, fields, task, has_time_limit, options = start
         for layer, own in self._inner_limits:
-            set_limit(layer, sys.maxsize if has_limit else own)
+            set_limit(layer, sys.maxsize if has_time_limit else own)
         self._write(fields, task)
         observation, info = self.env.reset(seed=seed, options=options)
         if self._editor.lost():  # an env that makes its model anew only now and then keeps it the second time
@@ -93,13 +136,13 @@ class Lane:
                 raise EnvspecError(f"the env's reset {lost[0]}, so the episode would not have its draw; {lost[1]}")
         if self._data:
             self._watch()
-        extras = self._read_extras()
-        if "sensordata" in extras:
-            extras["sensordata"] = self._sensors_now()
-        return Report(observation, 0.0, False, False, info, self._is_finite(), extras)
+        others = self._read_other_channels()
+        if "sensordata" in others:
+            others["sensordata"] = self._sensors_now()
+        return LaneOutput(observation, 0.0, False, False, info, self._is_finite(), others)
 
-    def __getstate__(self) -> dict[str, Any]:
-        state = {name: value for name, value in vars(self).items() if name not in ("advance", "_extras", "_watched")}
+    def __getstate__(self) -> dict[str, object]:
+        state = {name: value for name, value in vars(self).items() if name not in ("step", "_readers", "_watched")}
         return state | {"env_state": plain_state(self.env)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -115,56 +158,81 @@ class Lane:
             mujoco.mj_copyData(self._data, self._model, data)
             self._watch()
 
-    def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def call(self, name: str, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
+        """Call a method of the env or of a wrapper, or read an attribute that is no method.
+
+        Args:
+            name: Its name.
+            args: The positional arguments.
+            kwargs: The keyword arguments.
+
+        Returns:
+            The result, or the attribute.
+        """
         value = self.env.get_wrapper_attr(name)
         return value(*args, **kwargs) if callable(value) else value
 
-    def get(self, name: str) -> Any:
+    def get(self, name: str) -> object:
+        """Read an attribute of the env or of a wrapper.
+
+        Args:
+            name: Its name.
+
+        Returns:
+            Its value.
+        """
         return self.env.get_wrapper_attr(name)
 
-    def set(self, name: str, value: Any) -> None:
+    def set(self, name: str, value: object) -> None:
+        """Write an attribute, in the layer that has it.
+
+        Args:
+            name: Its name.
+            value: Its new value.
+        """
         self.env.set_wrapper_attr(name, value)
 
-    def physics(self) -> np.ndarray:
+    def motion(self) -> np.ndarray:
+        """Return MuJoCo's positions and velocities, or an empty array for an env without a model."""
         return np.concatenate([self._data.qpos, self._data.qvel]) if self._data else np.zeros(0)
 
-    def _advance_watched(self, action: Any) -> tuple[Any, ...]:
+    def _step_and_watch(self, action: object) -> tuple[object, ...]:
         observation, reward, terminated, truncated, info = self.env.step(action)
         return observation, reward, terminated, truncated, info, self._is_finite()
 
-    def _advance_with_duties(self, action: Any, pushes: dict[str, np.ndarray] | None = None) -> Report:
-        pushes, repeat = pushes or {}, self._duties.action_repeat
+    def _step_in_full(self, action: object, pushes: dict[str, np.ndarray] | None = None) -> LaneOutput:
+        pushes, repeat = pushes or {}, self._config.action_repeat
         if "velocity" in pushes and pushes["velocity"].any():
-            self._kick(pushes["velocity"])
+            self._push_by_velocity(pushes["velocity"])
         force = pushes["force"] if "force" in pushes and pushes["force"].any() else None
-        total, samples = 0.0, {name: [math.nan] * repeat for name in self._duties.metrics}
+        total, samples = 0.0, {name: [math.nan] * repeat for name in self._config.metrics}
         for index in range(repeat):
             own = action if index == repeat - 1 else tree_map(copy.copy, action)  # the env may write to it
             observation, reward, terminated, truncated, info = (
-                self.env.step(own) if force is None else self._pushed(own, force)
+                self.env.step(own) if force is None else self._step_under_force(own, force)
             )
             reward = plain_number(reward)
             total += reward
-            extras, finite = self._read_extras(), self._is_finite()
-            for name, metric in self._duties.metrics.items():
-                samples[name][index] = self._sample(metric, observation, info, reward, extras)
+            others, finite = self._read_other_channels(), self._is_finite()
+            for name, metric in self._config.metrics.items():
+                samples[name][index] = self._sample(metric, observation, info, reward, others)
             if terminated or truncated or not (finite and math.isfinite(reward)):
                 break
-        return Report(observation, total, terminated, truncated, info, finite, extras, samples)
+        return LaneOutput(observation, total, terminated, truncated, info, finite, others, samples)
 
     def _connect(self) -> None:
         """Make the shortcuts into the env, which a copy has to make again."""
-        duties = self._duties
-        self._extras = {
+        config = self._config
+        self._readers = {
             name: self._reader(channel)
-            for name, channel in duties.channels.items()
+            for name, channel in config.channels.items()
             if channel.origin not in ("obs", "info")
         }
         self._watch()
-        # This runs for every lane at every step, so it is the least that the duties allow.
-        self.advance: Callable[..., tuple[Any, ...]] = self._advance_with_duties
-        if not (self._extras or duties.metrics or duties.action_repeat > 1 or any(duties.pushed.values())):
-            self.advance = self._advance_watched if self._data else self.env.step
+        # This runs for every lane at every step, so it is the least that the plan allows.
+        self.step: Callable[..., tuple[object, ...]] = self._step_in_full
+        if not (self._readers or config.metrics or config.action_repeat > 1 or any(config.pushed_bodies.values())):
+            self.step = self._step_and_watch if self._data else self.env.step
 
     def _watch(self) -> None:
         """Find the model and the data, which a reset may have replaced."""
@@ -174,9 +242,9 @@ class Lane:
         if self._data:
             # Live views. On so few numbers, Python is several times as fast as NumPy.
             self._watched = self._data.qpos.data, self._data.qvel.data, self._data.warning.number[_UNSTABLE].data
-            self._upsets = self._watched[2].tolist()
+            self._warning_counts = self._watched[2].tolist()
 
-    def _write(self, fields: dict[str, Any], task: list[Any]) -> None:
+    def _write(self, fields: dict[str, np.ndarray], task: tuple[object, ...]) -> None:
         self._drawn = fields, task
         self._editor.undo()
         if task:
@@ -189,12 +257,12 @@ class Lane:
         mujoco.mj_forward(self._model, data)
         return data.sensordata.copy()
 
-    def _kick(self, twists: np.ndarray) -> None:
-        for body, twist in zip(self._duties.pushed["velocity"], twists, strict=True):
+    def _push_by_velocity(self, twists: np.ndarray) -> None:
+        for body, twist in zip(self._config.pushed_bodies["velocity"], twists, strict=True):
             self._data.qvel += kick(np, self._model, body, twist, self._data.qpos, self._data.xaxis)
 
-    def _pushed(self, action: Any, force: np.ndarray) -> Any:
-        bodies, applied = self._duties.pushed["force"], self._data.xfrc_applied
+    def _step_under_force(self, action: object, force: np.ndarray) -> Any:
+        bodies, applied = self._config.pushed_bodies["force"], self._data.xfrc_applied
         before = applied[bodies]
         applied[bodies] = during = before + force
         result = self.env.step(action)
@@ -204,35 +272,45 @@ class Lane:
     def _is_finite(self) -> bool:
         if self._data is None:
             return True
-        qpos, qvel, upsets = self._watched
+        qpos, qvel, warning_counts = self._watched
         # MuJoCo answers a NaN by restarting the simulation, and leaves only a warning's count behind.
-        return upsets.tolist() == self._upsets and math.isfinite(sum(qpos, sum(qvel)))
+        return warning_counts.tolist() == self._warning_counts and math.isfinite(sum(qpos, sum(qvel)))
 
-    def _reader(self, channel: Channel) -> Any:
+    def _reader(self, channel: Channel) -> Callable[[], np.ndarray]:
         if channel.origin == "function":
-            call = partial(self._recipe.find(channel.path[0]), self.env)
+            call = partial(self._recipe.find(str(channel.path[0])), self.env)
         elif channel.origin == "method":
-            call = self.env.get_wrapper_attr(channel.path[0])
+            call = self.env.get_wrapper_attr(str(channel.path[0]))
         else:
             return lambda: getattr(self._data, channel.origin).copy()
         return lambda: np.array(dig(call(), channel.path[1:]))
 
-    def _read_extras(self) -> dict[str, Any]:
-        return {name: read() for name, read in self._extras.items()}
+    def _read_other_channels(self) -> dict[str, np.ndarray]:
+        return {name: read() for name, read in self._readers.items()}
 
-    def _sample(self, metric: BoundMetric, observation: Any, info: Any, reward: float, extras: dict[str, Any]) -> float:
+    def _sample(
+        self, metric: BoundMetric, observation: object, info: Info, reward: float, others: dict[str, np.ndarray]
+    ) -> float:
         name, columns = metric.feed
         if name == "reward":
             return reward
-        channel = self._duties.channels[name]
+        channel = self._config.channels[name]
         try:
             values = (
-                extras[name] if name in extras else dig(observation if channel.origin == "obs" else info, channel.path)
+                others[name] if name in others else dig(observation if channel.origin == "obs" else info, channel.path)
             )
         except KeyError:
             return math.nan
         return math.nan if values is None else float(np.ravel(values)[columns][0])
 
 
-def plain_number(reward: Any) -> float:
+def plain_number(reward: object) -> float:
+    """Convert an env's reward.
+
+    Args:
+        reward: A number, or an array of one.
+
+    Returns:
+        A Python float.
+    """
     return reward if type(reward) is float else float(np.asarray(reward).item())

@@ -1,26 +1,49 @@
-"""The single envs of a batch, in this process. `workers.py` spreads such pools over other processes."""
+"""Holds the single envs of a batch in this process. `workers.py` spreads such pools over other processes."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
 from typing import Any
 
-from envspec.kinds.base import Recipe
-from envspec.kinds.gymnasium.lane import Duties, Lane
+from envspec.kinds.gymnasium.lane import Lane, LaneConfig
+from envspec.kinds.recipe import Recipe
 
-Arguments = Iterable[tuple[Any, ...]]
+Arguments = Iterable[tuple[object, ...]]
 
 
 class LocalPool:
-    def __init__(self, recipe: Recipe, duties: Duties, render_mode: str | None, count: int) -> None:
-        self._lanes = [Lane(recipe, duties, render_mode) for _ in range(count)]
+    """Some lanes, which are called one after another."""
+
+    def __init__(self, recipe: Recipe, config: LaneConfig, render_mode: str | None, count: int) -> None:
+        """Make the lanes.
+
+        Args:
+            recipe: How to make each env.
+            config: What each lane is to apply and to read.
+            render_mode: Passed on to each env.
+            count: The number of lanes.
+        """
+        self._lanes = [Lane(recipe, config, render_mode) for _ in range(count)]
 
     def map(self, method: str, rows: Sequence[int], arguments: Arguments) -> list[Any]:
-        """Call a method of `Lane` on some of the lanes, each with its own arguments."""
+        """Call a method of `Lane` on some of the lanes, each with its own arguments.
+
+        Args:
+            method: The name of the method.
+            rows: The lanes to call it on.
+            arguments: A tuple for each of `rows`.
+
+        Returns:
+            The results, in the order of `rows`.
+        """
         lanes = self._lanes
         return [getattr(lanes[row], method)(*own) for row, own in zip(rows, arguments, strict=True)]
 
     def close(self) -> None:
         """Close every env, also if one of them raises."""
-        with ExitStack() as closing:
-            for lane in reversed(self._lanes):
-                closing.callback(lane.env.close)
+        failure = None
+        for lane in self._lanes:  # an ExitStack cannot be used while the interpreter shuts down
+            try:
+                lane.env.close()
+            except BaseException as error:
+                failure = failure or error
+        if failure:
+            raise failure

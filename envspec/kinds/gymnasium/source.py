@@ -19,11 +19,13 @@ import numpy as np
 from gymnasium import spaces
 
 from envspec.errors import suggest
-from envspec.kinds.base import Recipe, Source, leaves_under, space_of, users_code
+from envspec.kinds.base import Source
 from envspec.kinds.gymnasium.editing import numeric_attributes, owner_of
 from envspec.kinds.gymnasium.model import HOW_TO_EXPOSE, bare, describe_model, mujoco_of
 from envspec.kinds.gymnasium.time_limits import DeclaredLimit, inner_limits, without_time_limit
 from envspec.kinds.layers import GymEnv, public_names
+from envspec.kinds.recipe import Recipe, users_code
+from envspec.kinds.spaces import leaves_under, space_of
 from envspec.physics.attributes import known_attributes
 from envspec.physics.elements import field_of
 from envspec.physics.links import LINKED, link_of

@@ -11,7 +11,7 @@ import threading
 import time
 import traceback
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from multiprocessing import get_context, parent_process
 from multiprocessing.connection import Connection
@@ -20,9 +20,9 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from envspec.errors import EnvspecError
-from envspec.kinds.base import Recipe
-from envspec.kinds.gymnasium.lane import Duties
+from envspec.kinds.gymnasium.lane import LaneConfig
 from envspec.kinds.gymnasium.pools import Arguments, LocalPool
+from envspec.kinds.recipe import Recipe
 
 _SECONDS_TO_CLOSE = 10.0
 _SECONDS_BETWEEN_CHECKS = 0.5
@@ -36,7 +36,19 @@ class WorkerError(EnvspecError, RuntimeError):
 class WorkerPool:
     """A pool in which each worker process holds a run of lanes."""
 
-    def __init__(self, recipe: Recipe, duties: Duties, render_mode: str | None, count: int, workers: int) -> None:
+    def __init__(self, recipe: Recipe, config: LaneConfig, render_mode: str | None, count: int, workers: int) -> None:
+        """Start the workers, and let each make its lanes.
+
+        Args:
+            recipe: How to make each env.
+            config: What each lane is to apply and to read.
+            render_mode: Passed on to each env.
+            count: The number of lanes.
+            workers: The number of processes.
+
+        Raises:
+            WorkerError: If a worker cannot start.
+        """
         shares = [len(share) for share in np.array_split(np.arange(count), min(workers, count))]
         self._homes = [(worker, index) for worker, share in enumerate(shares) for index in range(share)]
         self._workers: list[_Worker] = []
@@ -44,7 +56,7 @@ class WorkerPool:
         try:
             for _ in shares:
                 self._workers.append(_Worker())
-            self._exchange(_OPEN, {worker: (recipe, duties, render_mode, share) for worker, share in enumerate(shares)})
+            self._exchange(_OPEN, {worker: (recipe, config, render_mode, share) for worker, share in enumerate(shares)})
         except BaseException:
             self._kill()
             raise
@@ -64,7 +76,7 @@ class WorkerPool:
             WorkerError: If a worker has stopped, or an argument, a result or an env's exception cannot be pickled.
                 Any other exception of an env is raised as it is, with the worker's traceback as a note.
         """
-        requests: dict[int, tuple[list[int], list[tuple[Any, ...]]]] = {}
+        requests: dict[int, tuple[list[int], list[tuple[object, ...]]]] = {}
         for row, own in zip(rows, arguments, strict=True):
             worker, index = self._homes[row]
             indices, values = requests.setdefault(worker, ([], []))
@@ -103,7 +115,7 @@ class WorkerPool:
             "copy the pipeline and env.stats, and make a new env from them"
         )
 
-    def _exchange(self, method: str, requests: dict[int, Any]) -> dict[int, Any]:
+    def _exchange(self, method: str, requests: Mapping[int, object]) -> dict[int, Any]:
         """Send each worker its request, and wait for all the replies, so that none is left in a pipe by an error."""
         if any(worker.is_torn for worker in self._workers):
             self._stopped = "a message to or from a worker was interrupted"

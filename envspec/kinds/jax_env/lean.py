@@ -15,7 +15,7 @@ from jax.typing import DTypeLike
 
 from envspec.compat.jax import inputs_read
 from envspec.errors import EnvspecError
-from envspec.plan.plan import Array
+from envspec.types import Array
 
 _State = TypeVar("_State")
 

@@ -1,162 +1,211 @@
-"""The user's env on a batch of lanes, each with its own model: reset, repeated steps, and pushes."""
+"""A JAX env, such as Brax's or Playground's, as a batch of simulations.
+
+The user's env is written for one lane and one model. Each lane here gets a shallow copy of it that holds the lane's
+drawn fields, and `jax.vmap` makes a batch of those. A reset changes nothing, so all of it is done ahead of time.
+"""
 
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from envspec.kinds.jax_env.lean import Lean
-from envspec.kinds.jax_env.source import RAW_KEY, JaxSource, stack_tasks
-from envspec.physics.edits import Fields, edited_fields
+from envspec.kinds.jax_env.source import RAW_KEY, EnvState, JaxSource, PureEnv, stack_tasks
+from envspec.kinds.simulation import JaxSimulation
 from envspec.physics.kicks import kick
-from envspec.plan.plan import Array, Plan
-from envspec.stages import episodes
-from envspec.stages.arrays import tree_map
-from envspec.stages.episodes import Command, Outcome, Reading
-
-World = tuple[Array, ...]
-"""The live part of each lane's model fields and env state."""
+from envspec.plan.plan import Plan
+from envspec.stages.arrays import select, tree_map
+from envspec.stages.draws import Draws
+from envspec.stages.simulation import Control, Fields, InitialState, SimOutput, StepResult
+from envspec.types import Array, ArrayTree
 
 POSE = ("qpos", "qvel", "mocap_pos", "mocap_quat")
 
 
-class Extras(NamedTuple):
-    metrics: dict[str, Array]  # the env's own, summed over the repeats
-    trace: Array
+class KeptState(NamedTuple):
+    """What is kept of each lane between steps.
+
+    Attributes:
+        live: Those leaves of its drawn fields and of its env's state that some later step reads.
+        task: The id of its task, or None if the spec has no tasks.
+    """
+
+    live: tuple[Array, ...]
+    task: Array | None
 
 
-class Simulation:
+Start = tuple[KeptState, SimOutput]
+
+
+class VmappedSimulation(JaxSimulation[Start, KeptState]):
+    """Its `Start` is the whole result of the env's reset."""
+
     def __init__(self, plan: Plan, source: JaxSource) -> None:
+        """Wrap an env. Nothing is traced yet.
+
+        Args:
+            plan: Says what it must apply and read.
+            source: The env.
+        """
         self._plan, self._source = plan, source
         self._model = source.simulator.model if source.simulator else None
         self._tasks = stack_tasks(plan.tasks.objects) if plan.tasks and plan.tasks.objects else None
         # Under jit, so that the user's code is traced once for the analysis and all later uses.
         self._reset_one, self._step_one = jax.jit(self._reset_lane), jax.jit(self._step_lane)
 
-    def reset(self, plan: Plan, keys: Array, draws: Array, task: Array | None) -> tuple[World, Reading]:
-        """`plan` may differ from the simulation's own in its values."""
-        state, reading = jax.vmap(self._reset_one)(self.fields(plan, draws), keys, task)
-        return self._lean.shrink(state), reading
+    def prepare(self, initial: InitialState) -> Start:
+        whole, output = jax.vmap(self._reset_one)(tree_map(canonical, initial.fields), initial.key, initial.task)
+        return KeptState(self._lean.shrink(whole), initial.task), output
 
-    def step(self, world: World, task: Array | None, command: Command) -> tuple[World, Outcome, Extras]:
-        action = tree_map(_canonical, command.action)
-        return jax.vmap(self._repeat_lane)(world, task, action, tree_map(_canonical, command.pushes))
+    def reset(self, state: KeptState | None, lanes: Array | None, start: Start) -> tuple[KeptState, SimOutput]:
+        fresh, output = start
+        return fresh if state is None or lanes is None else select(jnp, lanes, fresh, state), output
 
-    def fields(self, plan: Plan, draws: Array) -> Fields:
-        fields = edited_fields(
-            jnp,
-            plan.edits,
-            episodes.params(plan, draws),
-            plan.values.enabled,
-            self._source.nominal,
-            self._source.simulator,
-        )
-        return {name: _canonical(values) for name, values in fields.items()}
+    def step(self, state: KeptState, control: Control) -> tuple[KeptState, StepResult]:
+        action, pushes = tree_map(canonical, (control.action, control.pushes))
+        live, result = jax.vmap(self._repeat_lane)(state.live, state.task, action, pushes)
+        return KeptState(live, state.task), result
 
-    def physics(self, world: World, name: str) -> Array | None:
-        return self._lean.leaf(world, lambda state: self._source.physics(state[1], name))
+    def trace(self, result: StepResult) -> Array:
+        assert result.trace is not None
+        return result.trace
 
-    def blank_metrics(self, lanes: int) -> dict[str, Array]:
+    def physics(self, state: KeptState, name: str) -> Array | None:
+        return self._lean.leaf(state.live, lambda whole: self._source.physics(whole[1], name))
+
+    def zero_metrics(self, lanes: int) -> dict[str, Array]:
         return jax.tree.map(lambda leaf: jnp.zeros((lanes, *leaf.shape)), self._source.metric_shapes)
 
     @cached_property
-    def _lean(self) -> Lean[Any]:
+    def _lean(self) -> Lean[tuple[Fields, EnvState]]:
+        """Finds, from the shapes alone, the parts of one lane's state that must be kept."""
         plan = self._plan
-        draws = jax.ShapeDtypeStruct((1, len(plan.episode_draws.salts)), jnp.result_type(float))
-        fields = jax.eval_shape(lambda draws: tree_map(lambda values: values[0], self.fields(plan, draws)), draws)
+
+        def fields_of_one_lane(columns: Array) -> Fields:
+            initial, draws = InitialState(columns, None, 0, {}, {}), Draws(plan, columns, columns)
+            for stage in plan.stages.values():
+                initial = stage.before_reset(jnp, initial, draws)
+            return tree_map(lambda values: canonical(values[0]), initial.fields)
+
+        fields = jax.eval_shape(fields_of_one_lane, jnp.zeros((1, plan.episode_draws.width)))
         task = jax.ShapeDtypeStruct((), np.int32) if plan.tasks else None
-        state, _ = jax.eval_shape(self._reset_one, fields, RAW_KEY, task)
-        pushes = {push.kind: np.zeros((len(plan.pushed_bodies(push.kind)), 6)) for push in plan.pushes}
-        arguments = jax.eval_shape(lambda: tree_map(_canonical, (plan.wiring.blank_action, pushes)))
+        whole, _ = jax.eval_shape(self._reset_one, fields, RAW_KEY, task)
+        pushes = {kind: np.zeros((len(bodies), 6)) for kind, bodies in plan.pushed_bodies.items()}
+        arguments = jax.eval_shape(lambda: tree_map(canonical, (plan.wiring.zero_action, pushes)))
         return Lean(
-            self._step_one, state, (task, *arguments), lambda s: [self._source.physics(s[1], name) for name in POSE]
+            self._step_one, whole, (task, *arguments), lambda s: [self._source.physics(s[1], name) for name in POSE]
         )
 
-    def _twin(self, fields: Fields, task: Array | None) -> Any:
+    def _twin(self, fields: Fields, task: Array | None) -> PureEnv:
         return self._source.twin(fields, jax.tree.map(lambda values: jnp.asarray(values)[task], self._tasks))
 
-    def _reset_lane(self, fields: Fields, key: Array, task: Array | None) -> tuple[Any, Reading]:
+    def _reset_lane(self, fields: Fields, key: Array, task: Array | None) -> tuple[tuple[Fields, EnvState], SimOutput]:
         fields = self._source.completed(fields)
         env = self._twin(fields, task)
         state = env.reset(key)
-        reading = self._reading(env, state)
-        if "sensordata" in reading.channels:
-            reading.channels["sensordata"] = self._source.sensors_now(fields, state)
-        return (fields, state), reading
+        output = self._output(env, state)
+        if "sensordata" in output.channels:
+            output.channels["sensordata"] = self._source.sensors_now(fields, state)
+        return (fields, state), output
 
-    def _repeat_lane(self, world: World, task: Array | None, action: Any, pushes: dict[str, Array]) -> Any:
-        def once(world: World, is_first: Array) -> tuple[World, Any]:
+    def _repeat_lane(
+        self, live: tuple[Array, ...], task: Array | None, action: ArrayTree, pushes: dict[str, Array]
+    ) -> tuple[tuple[Array, ...], StepResult]:
+        def once(live: tuple[Array, ...], is_first: Array | bool) -> tuple[tuple[Array, ...], StepResult]:
             now = {kind: values * is_first if kind == "velocity" else values for kind, values in pushes.items()}
-            state, *results = self._step_one(self._lean.grow(world), task, action, now)
-            return self._lean.shrink(state), results
+            whole, result = self._step_one(self._lean.grow(live), task, action, now)
+            return self._lean.shrink(whole), result
 
         repeat = self._plan.action_repeat
         if repeat == 1:
-            world, (outcome, extras) = once(world, True)
-            return world, outcome._replace(samples=tree_map(lambda sample: sample[None], outcome.samples)), extras
+            live, result = once(live, True)
+            return live, result._replace(metric_samples=tree_map(lambda sample: sample[None], result.metric_samples))
         # The env runs on past an ending, and nothing is taken from those steps: the lane is about to start again.
-        world, (outcomes, extras) = jax.lax.scan(once, world, np.arange(repeat) == 0)
-        ends = outcomes.terminated | outcomes.truncated | ~(outcomes.reading.finite & jnp.isfinite(outcomes.reward))
-        last = ends.at[-1].set(True).argmax()
+        live, results = jax.lax.scan(once, live, np.arange(repeat) == 0)
+        ends = results.terminated | results.truncated | ~(results.output.is_finite & jnp.isfinite(results.reward))
+        last = jnp.asarray(ends).at[-1].set(True).argmax()
 
-        def taken(values: Array, otherwise: float = 0) -> Array:
+        def until_last(values: Array, otherwise: float = 0) -> Array:
             return jnp.where((jnp.arange(repeat) <= last).reshape(-1, *[1] * (values.ndim - 1)), values, otherwise)
 
-        outcome = tree_map(lambda values: values[last], outcomes)
-        outcome = outcome._replace(
-            reward=taken(outcomes.reward).sum(), samples=tree_map(lambda s: taken(s, np.nan), outcomes.samples)
+        return live, jax.tree.map(lambda values: values[last], results)._replace(
+            reward=until_last(results.reward).sum(),
+            metric_samples=tree_map(lambda samples: until_last(samples, np.nan), results.metric_samples),
+            env_metrics=jax.tree.map(lambda values: until_last(values).sum(0), results.env_metrics),
         )
-        metrics = jax.tree.map(lambda values: taken(values).sum(0), extras.metrics)
-        return world, outcome, Extras(metrics, extras.trace[last])
 
     def _step_lane(
-        self, both: Any, task: Array | None, action: Any, pushes: dict[str, Array]
-    ) -> tuple[Any, Outcome, Extras]:
-        fields, state = both
+        self, whole: tuple[Fields, EnvState], task: Array | None, action: ArrayTree, pushes: dict[str, Array]
+    ) -> tuple[tuple[Fields, EnvState], StepResult]:
+        """One step of one lane's env."""
+        fields, state = whole
         env = self._twin(fields, task)
         if "velocity" in pushes:
-            state = self._kicked(state, pushes["velocity"])
-        state = self._pushed(env, state, action, pushes["force"]) if "force" in pushes else env.step(state, action)
+            state = self._push_by_velocity(state, pushes["velocity"])
+        if "force" in pushes:
+            state = self._step_under_force(env, state, action, pushes["force"])
+        else:
+            state = env.step(state, action)
 
-        reading, reward = self._reading(env, state), jnp.asarray(state.reward, float).reshape(())
+        output, reward = self._output(env, state), jnp.asarray(state.reward, float).reshape(())
         done = jnp.asarray(state.done).reshape(()) != 0
         truncated = done & self._source.is_out_of_time(state)
-        values = reading.channels | {"reward": reward}
+        values = output.channels | {"reward": reward}
         samples = {
             name: values[metric.feed.channel].ravel()[metric.feed.columns][0].astype(float)
             for name, metric in self._plan.wiring.metrics.items()
         }
-        metrics = jax.tree.map(lambda value: jnp.asarray(value, float), dict(getattr(state, "metrics", {})))
-        shown = jax.tree.leaves([state.obs, self._motion(state), reading.channels])
+        env_metrics = jax.tree.map(lambda value: jnp.asarray(value, float), dict(getattr(state, "metrics", {})))
+        shown = jax.tree.leaves([state.obs, self._motion(state), output.channels])
         trace = jnp.concatenate([jnp.ravel(leaf).astype(float) for leaf in shown])
-        return (fields, state), Outcome(reading, reward, done & ~truncated, truncated, samples), Extras(metrics, trace)
+        return (fields, state), StepResult(output, reward, done & ~truncated, truncated, samples, env_metrics, trace)
 
-    def _motion(self, state: Any) -> list[Array]:
+    def _motion(self, state: EnvState) -> list[Array]:
         return [values for name in ("qpos", "qvel") if (values := self._source.physics(state, name)) is not None]
 
-    def _reading(self, env: Any, state: Any) -> Reading:
+    def _output(self, env: PureEnv, state: EnvState) -> SimOutput:
         channels = {
             name: self._source.read(env, state, channel) for name, channel in self._plan.wiring.channels.items()
         }
-        return Reading(channels, jnp.isfinite(jnp.concatenate([jnp.zeros(0), *self._motion(state)])).all())
+        return SimOutput(channels, jnp.isfinite(jnp.concatenate([jnp.zeros(0), *self._motion(state)])).all())
 
-    def _kicked(self, state: Any, twists: Array) -> Any:
-        qpos, qvel, xaxis = (self._source.physics(state, name) for name in ("qpos", "qvel", "xaxis"))
-        for body, twist in zip(self._plan.pushed_bodies("velocity"), twists, strict=True):
+    def _push_by_velocity(self, state: EnvState, twists: Array) -> EnvState:
+        qpos, qvel, xaxis = (cast(Array, self._source.physics(state, name)) for name in ("qpos", "qvel", "xaxis"))
+        for body, twist in zip(self._plan.pushed_bodies["velocity"], twists, strict=True):
             qvel = qvel + kick(jnp, self._model, body, twist, qpos, xaxis)
         return self._source.with_physics(state, qvel=qvel)
 
-    def _pushed(self, env: Any, state: Any, action: Any, force: Array) -> Any:
+    def _step_under_force(self, env: PureEnv, state: EnvState, action: ArrayTree, force: Array) -> EnvState:
         before: Any = self._source.physics(state, "xfrc_applied")
-        during = before.at[np.array(self._plan.pushed_bodies("force"))].add(force)
+        during = before.at[np.array(self._plan.pushed_bodies["force"])].add(force)
         state = env.step(self._source.with_physics(state, xfrc_applied=during), action)
-        after = self._source.physics(state, "xfrc_applied")
+        after = cast(Array, self._source.physics(state, "xfrc_applied"))
         kept = jnp.where(after == during, before, after)  # what the env itself wrote stays
         return self._source.with_physics(state, xfrc_applied=kept)
 
 
-def _canonical(values: Array) -> Array:
-    """One dtype for all floats and one for all integers, so that each call finds the same trace."""
+def model_fields(source: JaxSource, initial: InitialState) -> Fields:
+    """Work out what some episodes change in the env's model.
+
+    Args:
+        source: The env.
+        initial: What the episodes start from.
+
+    Returns:
+        The drawn fields and the constants that follow from them, by their paths in the model, with the lanes first.
+    """
+    return jax.vmap(source.completed, axis_size=len(initial.key))(tree_map(canonical, initial.fields))
+
+
+def canonical(values: Array) -> Array:
+    """Give all floats one dtype and all integers another, so that every call of the env finds the same trace.
+
+    Args:
+        values: An array.
+
+    Returns:
+        The same values in JAX's default dtype of their kind.
+    """
     return jax.lax.convert_element_type(values, jnp.result_type(float if values.dtype.kind == "f" else int))

@@ -22,18 +22,20 @@ from mujoco import mjx
 
 from envspec.compat.brax import backend_of
 from envspec.errors import suggest
-from envspec.kinds.base import Recipe, Source, space_leaves, space_of, users_code
+from envspec.kinds.base import Source
 from envspec.kinds.jax_env.twins import twin_layers
 from envspec.kinds.layers import layers, public_names
+from envspec.kinds.recipe import Recipe, users_code
+from envspec.kinds.spaces import space_leaves, space_of
 from envspec.physics import backends
 from envspec.physics.constants import derived_constants
-from envspec.physics.edits import Fields
 from envspec.physics.elements import FREE, field_of, write_field
 from envspec.physics.simulator import Simulator
-from envspec.plan.plan import Array, Channel
+from envspec.plan.plan import Channel
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.stages.arrays import dig
-from envspec.types import ArrayTree
+from envspec.stages.simulation import Fields
+from envspec.types import Array, ArrayTree
 
 RAW_KEY = jax.ShapeDtypeStruct((2,), np.uint32)
 _BRAX_NAMES = {"qpos": "q", "qvel": "qd"}
@@ -157,7 +159,7 @@ class JaxSource(Source):
             first = jax.tree.map(lambda values: values[0], stack_tasks(tasks))
             jax.eval_shape(lambda task, key: self.twin({}, task).reset(key), first, RAW_KEY)
 
-    def require_drawn_mocap(self, field: str, bodies: dict[int, str]) -> None:
+    def require_drawn_start_pose(self, field: str, bodies: dict[int, str]) -> None:
         """Refuse a draw of the pose of a mocap body or a free body, if the env's reset passes over it.
 
         The model only says where such a body starts. From then on its pose is in the data, which `reset` may well make
@@ -228,7 +230,7 @@ class JaxSource(Source):
         nominal = {name: field_of(model, name).reshape(np.shape(values)) for name, values in paths.items()}
         if hasattr(self._live, "link"):  # a Brax System
             paths, nominal = backends.with_brax_fields(model, paths), backends.with_brax_fields(model, nominal)
-        completed = {}
+        completed: Fields = {}
         for path, values in paths.items():
             own = attrgetter(path)(self._live)
             if np.size(own) == np.size(values):  # Brax leaves out the actuators that are not on a joint
@@ -293,8 +295,8 @@ class JaxSource(Source):
         if channel.origin in ("obs", "info"):
             return jnp.asarray(dig(state.obs if channel.origin == "obs" else _info(state), channel.path))
         if channel.origin in ("function", "method"):
-            return jnp.asarray(dig(self._callable(twin, channel.origin, channel.path[0])(state), channel.path[1:]))
-        return self.physics(state, channel.origin)
+            return jnp.asarray(dig(self._callable(twin, channel.origin, str(channel.path[0]))(state), channel.path[1:]))
+        return jnp.asarray(self.physics(state, channel.origin))
 
     def is_out_of_time(self, state: EnvState) -> Array:
         """Say whether the env marks a step as the end of a time limit of its own.

@@ -1,0 +1,175 @@
+"""The checks of a JAX env: that it is pure, that it compiles once, and that a neutral draw leaves its model as it is.
+
+They only trace the env, and do not compile its reset or its step.
+"""
+
+from typing import Any, cast
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from envspec.checks import contract
+from envspec.checks.probe import LANES, Check, Probe, differ, neutral, one_of_each_form
+from envspec.checks.verdicts import Failure
+from envspec.engines.jax.env import JaxEnv
+from envspec.engines.jax.random import JAX
+from envspec.errors import listing
+from envspec.kinds.jax_env.simulation import model_fields
+from envspec.kinds.jax_env.source import RAW_KEY, JaxSource
+from envspec.kinds.layers import layers
+from envspec.plan.plan import Plan, Values
+from envspec.stages.episodes import zero_actions
+from envspec.stages.lanes import initial_state
+from envspec.stages.sampling import UNPINNED, draw_episodes
+from envspec.stages.simulation import Fields
+from envspec.types import Array, ArrayTree
+
+
+def pure(probe: Probe) -> str:
+    """Require that the env's reset and step depend on their arguments alone, and change nothing else.
+
+    Args:
+        probe: Plays the rollouts.
+
+    Returns:
+        What has been found to hold.
+
+    Raises:
+        Failure: If it does not.
+    """
+    program = probe.program
+    source = cast(JaxSource, program.source(program.training))
+    blank = program.binding(program.training).wiring.zero_action
+
+    def trace() -> object:
+        def episode(key: Array, action: ArrayTree) -> object:
+            env = source.twin({})
+            before = _attributes(env)
+            state = env.step(env.reset(key), action)
+            if written := [name for name, value in _attributes(env).items() if before.get(name) != value]:
+                hint = "under jit that happens once, not at every step: keep it in state.info"
+                raise Failure(f"reset or step assigns to the env's {listing(written)}", hint)
+            return state
+
+        return jax.make_jaxpr(episode)(
+            RAW_KEY, jax.tree.map(lambda zeros: jnp.asarray(zeros, float if zeros.dtype.kind == "f" else int), blank)
+        )
+
+    try:
+        with jax.checking_leaks():
+            first = trace()
+    except Exception as error:
+        if "Leaked trace" not in str(error):
+            raise
+        # Under Brax's generalized backend, JAX's own caches hold on to tracers of the solver, jaxopt.
+        if "jaxopt" not in str(error):
+            holder = str(error).strip().rpartition("referred to by ")[2]
+            raise Failure(f"reset or step leaks a tracer into {holder:.80}", "keep it in state.info") from None
+        first = trace()
+    if _constants(first) != _constants(trace()):
+        hint = "under jit, Python's and NumPy's random numbers and counters become constants: use the key and the state"
+        raise Failure("two traces of reset and step differ", hint)
+    return "reset and step depend on their arguments alone"
+
+
+def traced_once(probe: Probe) -> str:
+    """Require that a step returns a state of the types that it takes, so that it is compiled only once.
+
+    Args:
+        probe: Plays the rollouts.
+
+    Returns:
+        What has been found to hold.
+
+    Raises:
+        Failure: If it does not.
+    """
+    program = probe.program
+    plan = program.plan(program.training)
+    env = JaxEnv(plan, program.source(program.training), LANES)
+    first = jax.eval_shape(env.reset, RAW_KEY)
+    second = jax.eval_shape(env.step, first, zero_actions(np, plan, LANES))
+    types = [
+        {jax.tree_util.keystr(k): (v.shape, v.dtype, v.weak_type) for k, v in jax.tree.leaves_with_path(s)}
+        for s in (first, second)
+    ]
+    if changed := [path for path in types[0] | types[1] if types[0].get(path) != types[1].get(path)]:
+        raise Failure(
+            f"step changes the type of state{listing(changed)}", "make reset and step give it in one shape and dtype"
+        )
+    return "step returns the types that it takes, so it compiles once"
+
+
+def neutral_draws(probe: Probe) -> str:
+    """Require that a neutral draw gives the env its own model, to the bit. A pure env then steps as it does bare.
+
+    Args:
+        probe: Plays the rollouts.
+
+    Returns:
+        What has been found to hold.
+
+    Raises:
+        Failure: If it does not.
+    """
+    program = probe.program
+    for variant in one_of_each_form(program):
+        plan, source = probe.plan(neutral(variant)), cast(JaxSource, program.source(variant))
+
+        def fields(values: Values, plan: Plan = plan, source: JaxSource = source) -> Fields:
+            # The values are arguments, so that nothing is worked out before it is traced.
+            draws = draw_episodes(
+                JAX, plan, values, jnp.zeros((1, 2), np.uint32), jnp.zeros(1, int), jnp.full(1, UNPINNED)
+            )
+            return model_fields(source, initial_state(JAX, plan, values, draws))
+
+        found = jax.jit(fields)(plan.values)
+        if changed := [path for path, values in found.items() if differ(np.asarray(values[0]), source.own(path))]:
+            raise Failure(f"a neutral draw changes the model's {listing(changed)}", "report this")
+    return "with neutral draws the env gets its own model, so it steps as the bare env does"
+
+
+CHECKS: dict[str, Check] = {
+    "pure": pure,
+    "traced-once": traced_once,
+    "layout": contract.layout,
+    "seed": contract.seed,
+    "neutral": neutral_draws,
+}
+"""The kind's checks by their names, in order."""
+
+
+def _attributes(env: object) -> dict[str, list[object]]:
+    def identity(value: object) -> list[object]:
+        items = value.values() if type(value) is dict else value if type(value) is list else [value]
+        return [item if isinstance(item, int | float | str) and item == item else id(item) for item in items]
+
+    return {
+        name: identity(value)
+        for layer in layers(env)
+        for name, value in vars(layer).items()
+        if not _is_cache(layer, name)
+    }
+
+
+def _is_cache(layer: object, name: str) -> bool:
+    return type(getattr(type(layer), name, None)).__name__ == "cached_property"
+
+
+def _constants(traced: Any) -> list[str | bytes]:
+    """Every number that is written into a trace, in order."""
+    found: list[str | bytes] = [_bytes(value) for value in getattr(traced, "consts", [])]
+    for equation in getattr(traced, "jaxpr", traced).eqns:
+        found += [
+            equation.primitive.name,
+            *(_bytes(operand.val) for operand in equation.invars if hasattr(operand, "val")),
+        ]
+        for inner in jax.tree.leaves(list(equation.params.values()), is_leaf=lambda value: hasattr(value, "eqns")):
+            found += _constants(inner) if hasattr(inner, "eqns") else []
+    return found
+
+
+def _bytes(value: Any) -> bytes:
+    is_key = hasattr(value, "dtype") and jnp.issubdtype(value.dtype, jax.dtypes.prng_key)
+    return np.asarray(jax.random.key_data(value) if is_key else value).tobytes()

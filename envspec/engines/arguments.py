@@ -1,0 +1,104 @@
+"""Checks the arguments that both engines take, so that they refuse the same things in the same words."""
+
+import sys
+
+import numpy as np
+
+from envspec.errors import EnvspecError, require_whole
+from envspec.limits import MAX_LANES, require_count
+from envspec.plan.plan import NO_LIMIT, Plan
+from envspec.stages.episodes import EpisodeState
+from envspec.stages.sampling import UNPINNED
+from envspec.types import Array, Namespace
+
+_ENDLESS = 30_000  # steps after which an eval episode without a time limit is taken never to end
+
+
+def require_episodes_to_end(plan: Plan, episode: EpisodeState) -> None:
+    """Stop an evaluation that would otherwise hang.
+
+    Args:
+        plan: The plan that is played.
+        episode: The lanes' episodes, in NumPy.
+
+    Raises:
+        EnvspecError: If there is no time limit, and an episode has run for very long.
+    """
+    if plan.values.length == NO_LIMIT and episode.step_count.max() >= _ENDLESS:
+        raise EnvspecError(
+            f"an episode has not ended after {_ENDLESS:,} steps, and the env has no time limit; set episode.length"
+        )
+
+
+def require_lanes(num_envs: int, first_lane: int, limit: int = MAX_LANES) -> None:
+    """Check the size of a batch.
+
+    Args:
+        num_envs: The number of lanes.
+        first_lane: The number of the first.
+        limit: The most lanes that the engine takes.
+
+    Raises:
+        EnvspecError: If either is not a whole number within its limits.
+    """
+    require_count("num_envs", num_envs, limit)
+    require_whole("first_lane", first_lane, 0)
+
+
+def task_ids(xp: Namespace, plan: Plan, tasks: object, lanes: int) -> Array:
+    """Convert the tasks that a caller pins lanes to.
+
+    Args:
+        xp: The array library. Only with NumPy can the ids be checked against the split.
+        plan: The plan, for its split.
+        tasks: One id for all the lanes or one for each, or None.
+        lanes: The number of lanes.
+
+    Returns:
+        An int32 for each lane, which is `UNPINNED` for None.
+
+    Raises:
+        EnvspecError: If the spec has no tasks, or these are not ids of the plan's split.
+    """
+    if tasks is None:
+        return xp.full(lanes, UNPINNED, np.int32)
+    if not plan.tasks:
+        raise EnvspecError("the spec has no `tasks`, so lanes cannot be pinned to any")
+    ids = xp.asarray(tasks)
+    if ids.dtype.kind not in "iu" or ids.shape not in ((), (lanes,)):
+        raise EnvspecError(
+            f"tasks must be one task id, or one for each of the {lanes} lanes; got {ids.dtype}{list(ids.shape)}"
+        )
+    if xp is np and (foreign := outside_split(plan, ids)).any():
+        first, count = plan.values.first_task, plan.values.task_count
+        raise EnvspecError(
+            f"task {ids[foreign].flat[0]} is not in the split of {plan.name}, which holds the tasks {first} to "
+            f"{first + count - 1}; pipeline.tasks(split) lists them"
+        )
+    return xp.broadcast_to(ids, (lanes,)).astype(np.int32)
+
+
+def is_traced(values: object) -> bool:
+    """Find out whether JAX is tracing some values, without importing it.
+
+    Args:
+        values: Any tree of arrays.
+
+    Returns:
+        True if so. Their values then cannot be looked at.
+    """
+    jax = sys.modules.get("jax")
+    return jax is not None and any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
+
+
+def outside_split(plan: Plan, ids: Array) -> Array:
+    """Find the tasks that a plan must not play.
+
+    Args:
+        plan: The plan, for its split.
+        ids: Some task ids.
+
+    Returns:
+        A flag for each.
+    """
+    return (ids < plan.values.first_task) | (ids >= plan.values.first_task + plan.values.task_count)

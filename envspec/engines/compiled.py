@@ -1,0 +1,117 @@
+"""A program with the engine that runs it. This is what a `Pipeline` holds, and what envspec's tools work on."""
+
+import importlib
+import inspect
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from envspec.compiler.program import Program
+from envspec.engines.base import Engine, Runner
+from envspec.errors import EnvspecError, listing
+from envspec.spec.kinds import KINDS, EngineName
+from envspec.spec.variants import Variant
+
+
+class CompiledSpec:
+    """Makes the envs and the runners of a program's variants.
+
+    Attributes:
+        program: The spec, bound to its env.
+    """
+
+    def __init__(self, program: Program) -> None:
+        """Nothing is made yet, and the engine is not imported until it is needed.
+
+        Args:
+            program: The spec, bound to its env.
+        """
+        self.program = program
+        self._kept_runners: dict[Hashable, Runner] = {}
+
+    @property
+    def engine(self) -> Engine:
+        """The engine of the spec's kind."""
+        return importlib.import_module(f"envspec.engines.{self.program.kind.engine}.engine").ENGINE
+
+    def require_engine(self, name: EngineName, user: str) -> None:
+        """Refuse a spec whose kind runs on the other engine.
+
+        Args:
+            name: The engine that is needed.
+            user: What needs it, in words.
+
+        Raises:
+            EnvspecError: With the kinds that would do.
+        """
+        if self.program.kind.engine != name:
+            kinds, spec = " or ".join(key for key, kind in KINDS.items() if kind.engine == name), self.program.spec
+            hint = "write a spec that extends it and changes `env`"
+            raise EnvspecError(f"{user} needs the kind {kinds}, and {spec.name} has {spec.env.kind}; {hint}")
+
+    def make_env(self, variant: str | None, num_envs: int = 1, **options: Any) -> Any:
+        """Make a self-resetting env.
+
+        Args:
+            variant: The name of an eval variant, or None for training.
+            num_envs: The number of lanes.
+            **options: `stats`, `first_lane`, and the engine's own.
+
+        Returns:
+            A `HostEnv` or a `JaxEnv`.
+
+        Raises:
+            TypeError: If the engine does not have one of the options.
+            EnvspecError: If there is no such variant, or an argument is wrong.
+        """
+        program, env_type = self.program, self.engine.env_type
+        chosen = program.variant_or_training(variant)
+        known = [name for name, p in inspect.signature(env_type).parameters.items() if p.kind is p.KEYWORD_ONLY]
+        if unknown := options.keys() - {"stats", "first_lane", *known}:
+            raise TypeError(
+                f"the {program.spec.env.kind} kind has no option {listing(unknown)}; it has {listing(known)}"
+            )
+        return env_type(program.plan(chosen), program.source(chosen), num_envs, **options)
+
+    @contextmanager
+    def runners(self, lanes: int) -> Iterator[Callable[[Variant], Runner]]:
+        """Share runners between the variants of each family.
+
+        A runner that holds envs is closed when another family's is asked for, and at the end of the block. A pure one
+        is kept as long as the pipeline, with its compiled code.
+
+        Args:
+            lanes: The number of lanes of each runner.
+
+        Yields:
+            A function from a variant to its family's runner.
+        """
+        is_pure = self.engine.is_pure
+        made = self._kept_runners if is_pure else {}
+
+        def close() -> None:
+            while made and not is_pure:
+                made.popitem()[1].close()
+
+        def runner_for(variant: Variant) -> Runner:
+            if (family := self.program.family(variant)) not in made:
+                close()
+                made[family] = self.new_runner(variant, lanes)
+            return made[family]
+
+        try:
+            yield runner_for
+        finally:
+            close()
+
+    def new_runner(self, variant: Variant, lanes: int) -> Runner:
+        """Make a runner that nothing else uses.
+
+        Args:
+            variant: Any variant of the family that it is to serve.
+            lanes: The number of its lanes.
+
+        Returns:
+            The runner, which the caller must close.
+        """
+        return self.engine.make_runner(self.program.family_plan(variant), self.program.source(variant), lanes)

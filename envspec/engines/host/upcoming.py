@@ -1,0 +1,120 @@
+"""Prepares each lane's coming episodes, many at a time: NumPy costs much the same for one number as for a thousand.
+
+An episode depends only on its lane's key, its pinned task, its number and the plan's values. So it is the same whenever
+it is prepared, and what has been prepared is thrown away when one of those changes.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from envspec.kinds.base import Source
+from envspec.kinds.simulation import HostSimulation
+from envspec.plan.plan import Plan, Values
+from envspec.stages.arrays import tree_map
+from envspec.stages.host_random import HOST
+from envspec.stages.lanes import PreparedEpisodes, prepare_episodes
+from envspec.stages.sampling import UNPINNED, draw_step
+from envspec.types import Array
+
+_MOST_STEPS, _MOST_EPISODES = 64, 16
+_NUMBERS_IN_A_BLOCK, _NUMBERS_FOR_A_LANE = 2048, 4096
+
+Rows = np.ndarray | Sequence[int]
+
+
+class UpcomingEpisodes:
+    """The stream of episodes of each lane.
+
+    Attributes:
+        plan: The plan that they are drawn from.
+        number: The number of each lane's present episode. The engine raises it, and only `seed` may lower it.
+        block_length: How many steps' draws are made at a time.
+    """
+
+    def __init__(self, plan: Plan, source: Source, simulation: HostSimulation[object], lanes: int, ahead: bool) -> None:
+        """Set up the streams, which must then be seeded.
+
+        Args:
+            plan: The plan to draw from.
+            source: The env, for the sizes of its drawn fields.
+            simulation: The batch that is to start the episodes.
+            lanes: The number of lanes.
+            ahead: Whether the lanes will play many episodes each.
+        """
+        self.plan, self._values, self._simulation = plan, plan.values, simulation
+        self.number = np.zeros(lanes, int)
+        # An episode's end wastes the rest of its lane's block, so many lanes get short ones.
+        columns = plan.step_draws.width
+        self.block_length = int(np.clip(_NUMBERS_IN_A_BLOCK // max(1, lanes * columns), 1, _MOST_STEPS))
+        size = max(1, self.block_length * columns + sum(source.nominal(edit.field).size for edit in plan.edits))
+        self._depth = max(1, min(_MOST_EPISODES, _NUMBERS_FOR_A_LANE // size)) if ahead else 1
+        self._keys, self._pinned = np.zeros(lanes, np.uint64), np.full(lanes, UNPINNED, np.int32)
+        # `_depth` episodes of each lane, from the number `_first` on, each with its first block of step draws.
+        self._ready: tuple[PreparedEpisodes[object], np.ndarray] | None = None
+        self._first = self.number.copy()
+
+    @property
+    def values(self) -> Values:
+        """The distributions that the coming episodes and steps are drawn from."""
+        return self._values
+
+    @values.setter
+    def values(self, values: Values) -> None:
+        self._values, self._ready = values, None
+
+    def seed(self, rows: Rows, keys: np.ndarray, number: int = 0) -> None:
+        """Start some lanes' streams over.
+
+        Args:
+            rows: The lanes.
+            keys: Their new random keys.
+            number: The number of their next episode.
+        """
+        self._keys[rows], self.number[rows], self._ready = keys, number, None
+
+    def pin(self, rows: Rows, tasks: Array) -> None:
+        """Fix the task of some lanes' coming episodes.
+
+        Args:
+            rows: The lanes.
+            tasks: A task's id for each, or `UNPINNED`.
+        """
+        self._pinned[rows], self._ready = tasks, None
+
+    def take(self, rows: np.ndarray) -> tuple[PreparedEpisodes[object], np.ndarray]:
+        """Get the episodes that have some lanes' present `number`.
+
+        Args:
+            rows: The lanes.
+
+        Returns:
+            Their episodes, and for each the `step_block` that starts at its first observation.
+        """
+        ahead = (self.number - self._first)[rows]
+        if self._ready is None or max(ahead.tolist()) >= self._depth:
+            self._ready, self._first, ahead = self._prepare(), self.number.copy(), np.zeros_like(ahead)
+        places = rows * self._depth + ahead
+        return tree_map(lambda values: values.take(places, 0), self._ready)
+
+    def step_block(self, keys: Array, first_step: Array) -> np.ndarray:
+        """Make the draws of some episodes' next `block_length` steps.
+
+        Args:
+            keys: The episodes' keys.
+            first_step: For each, the number of the first of those steps.
+
+        Returns:
+            An array of (episodes, steps, columns).
+        """
+        length = self.block_length
+        steps = (first_step[:, None] + np.arange(length)).ravel()
+        draws = draw_step(HOST, self.plan, self._values, keys.repeat(length), steps)
+        return np.reshape(draws, (len(keys), length, draws.shape[1]))
+
+    def _prepare(self) -> tuple[PreparedEpisodes[object], np.ndarray]:
+        depth = self._depth
+        numbers = (self.number[:, None] + np.arange(depth)).ravel()
+        keys, pinned = self._keys.repeat(depth), self._pinned.repeat(depth)
+        prepared = prepare_episodes(HOST, self.plan, self._values, self._simulation, keys, numbers, pinned)
+        return prepared, self.step_block(prepared.draws.key, np.zeros_like(numbers))

@@ -1,0 +1,183 @@
+"""A pool of single Gymnasium envs as a batch of simulations.
+
+It splits each batch into the arguments of single envs, and stacks what they return. This runs at every step, so it
+makes as few Python calls for each lane as it can.
+"""
+
+from collections.abc import Mapping, Sequence
+from operator import itemgetter, methodcaller
+from typing import Any
+
+import numpy as np
+
+from envspec.errors import EnvspecError, require_whole
+from envspec.kinds.base import Source
+from envspec.kinds.gymnasium.lane import LaneConfig, LaneOutput, LaneStart, plain_number
+from envspec.kinds.gymnasium.pools import LocalPool
+from envspec.kinds.gymnasium.workers import WorkerPool
+from envspec.kinds.simulation import HostSimulation, Info
+from envspec.kinds.spaces import numbers_in
+from envspec.plan.plan import NO_LIMIT, Channel, Plan
+from envspec.stages.arrays import dig, tree_map, unstack
+from envspec.stages.simulation import Control, InitialState, SimOutput, StepResult
+from envspec.types import Array
+
+Columns = list[tuple[Any, ...]]
+"""The lanes' outputs, with one tuple for each field of `LaneOutput` that all of them have."""
+
+_OBSERVATION, _REWARD, _TERMINATED, _TRUNCATED, _INFO, _IS_FINITE, _OTHER_CHANNELS, _METRIC_SAMPLES = range(8)
+
+
+class PoolSimulation(HostSimulation[np.ndarray]):
+    """Its `Start` is an array of objects, with a `LaneStart` for each episode."""
+
+    def __init__(
+        self, plan: Plan, source: Source, lanes: int, render_mode: str | None = None, workers: int = 0
+    ) -> None:
+        """Make the envs.
+
+        Args:
+            plan: Says what they must apply and read.
+            source: The env to make more of.
+            lanes: How many to make.
+            render_mode: Passed on to each.
+            workers: The number of processes to spread them over, or 0 to keep them in this one.
+        """
+        require_whole("workers", workers, 0)
+        arguments = (source.recipe, LaneConfig.of(plan), render_mode, lanes)
+        self._pool = WorkerPool(*arguments, workers) if workers else LocalPool(*arguments)
+        self._plan, self._source, self.lane_ids = plan, source, np.arange(lanes)
+        self._outputs: Columns = [LaneOutput(None, 0.0, False, False, {})] * lanes  # each lane's last
+        self._all_finite = np.ones(lanes, bool)
+
+    @property
+    def infos(self) -> list[Info]:
+        return [output[_INFO] for output in self._outputs]
+
+    def prepare(self, initial: InitialState) -> np.ndarray:
+        count, tasks = len(initial.key), self._plan.tasks
+        seeds = (initial.key >> np.uint64(32)).tolist()
+        changes = unstack({name: self._only_changes(name, initial) for name in initial.fields}, count)
+        given_tasks: list[tuple[object, ...]] = [()] * count
+        if tasks and tasks.objects and initial.task is not None:
+            given_tasks = [(tasks.objects[task],) for task in initial.task.tolist()]
+        has_limit = initial.time_limit != NO_LIMIT
+        starts = map(LaneStart, seeds, changes, given_tasks, [has_limit] * count)
+        return np.fromiter(starts, object, count)
+
+    def with_reset_arguments(
+        self, start: np.ndarray, rows: Sequence[int], seeds: Mapping[int, int], options: Sequence[Info | None]
+    ) -> np.ndarray:
+        pairs = zip(rows, start, strict=True)
+        starts = (own._replace(seed=seeds.get(row, own.seed), options=options[row] or None) for row, own in pairs)
+        return np.fromiter(starts, object, len(rows))
+
+    def reset(self, state: None, lanes: Array | None, start: np.ndarray) -> tuple[None, SimOutput]:
+        rows = range(len(start)) if lanes is None else lanes.tolist()
+        outputs = self._pool.map("reset", rows, zip(start.tolist()))
+        for row, output in zip(rows, outputs, strict=True):
+            self._outputs[row] = output
+        return None, self._sim_output(list(zip(*outputs, strict=True)), rows)
+
+    def step(self, state: None, control: Control) -> tuple[None, StepResult]:
+        everyone = range(len(self._outputs))
+        if control.skipped is None:
+            self._outputs = self._pool.map("step", everyone, self._step_arguments(control, None))
+        else:
+            stepping = np.flatnonzero(~control.skipped)
+            rows, outputs = stepping.tolist(), self._outputs
+            for row, output in zip(
+                rows, self._pool.map("step", rows, self._step_arguments(control, stepping)), strict=True
+            ):
+                outputs[row] = output
+        try:
+            columns = list(zip(*self._outputs, strict=False))
+        except TypeError:
+            columns = []
+        if not _INFO < len(columns) <= len(LaneOutput._fields):
+            raise EnvspecError("the env's step must return observation, reward, terminated, truncated and info")
+        return None, StepResult(
+            output=self._sim_output(columns, everyone),
+            reward=_rewards(columns[_REWARD]),
+            terminated=np.array(columns[_TERMINATED], bool),
+            truncated=np.array(columns[_TRUNCATED], bool),
+            metric_samples={name: self._samples(name, columns) for name in self._plan.wiring.metrics},
+            env_metrics={},
+        )
+
+    def trace(self, result: StepResult) -> Array:
+        count, space = len(self._outputs), self._source.observation_space
+        pairs = zip(self._outputs, self._pool.map("motion", range(count), [()] * count), strict=True)
+        rows = [np.concatenate([*map(np.ravel, numbers_in(space, own[_OBSERVATION])), motion]) for own, motion in pairs]
+        return np.column_stack([np.array(rows, float), *result.output.channels.values()])
+
+    def ask(self, request: str, rows: Sequence[int], arguments: Sequence[tuple[object, ...]]) -> list[Any]:
+        return self._pool.map(request, rows, arguments)
+
+    def close(self) -> None:
+        self._pool.close()
+
+    def _only_changes(self, field: str, initial: InitialState) -> np.ndarray:
+        """Put NaN in the cells that are left to the env: those that stay nominal, unless a term sets them."""
+        values = initial.fields[field]
+        is_left = values == self._source.nominal(field)
+        if field in initial.set_cells:
+            is_left = is_left & ~initial.set_cells[field].reshape(-1, *values.shape[1:])
+        return np.where(is_left, np.nan, values)
+
+    def _step_arguments(self, control: Control, rows: np.ndarray | None) -> "zip[tuple[object, ...]]":
+        count = len(self._outputs) if rows is None else len(rows)
+        # Both copy the batch once, so an env that writes to its action changes nothing of the caller's.
+        take = methodcaller("copy") if rows is None else itemgetter(rows)
+        action = control.action
+        if type(action) is np.ndarray and action.ndim == 1 and action.dtype.kind != "f":
+            columns = [(action if rows is None else action[rows]).tolist()]
+        else:
+            columns = [unstack(tree_map(take, action), count)]
+        if control.pushes:
+            columns.append(unstack(tree_map(take, control.pushes), count))
+        return zip(*columns, strict=True)
+
+    def _sim_output(self, columns: Columns, rows: Sequence[int]) -> SimOutput:
+        channels = {name: self._stacked(name, each, columns, rows) for name, each in self._plan.wiring.channels.items()}
+        return SimOutput(channels, np.array(columns[_IS_FINITE]) if len(columns) > _IS_FINITE else self._all_finite)
+
+    def _stacked(self, name: str, channel: Channel, columns: Columns, rows: Sequence[int]) -> Array:
+        values: Sequence[object]
+        if channel.origin == "obs":
+            values = (
+                [dig(own, channel.path) for own in columns[_OBSERVATION]] if channel.path else columns[_OBSERVATION]
+            )
+        elif channel.origin == "info":
+            values = [_from_info(info, channel) for info in columns[_INFO]]
+        else:
+            values = [own[name] for own in columns[_OTHER_CHANNELS]]
+        try:
+            # Only observations declare a dtype. An info's value may start as a whole number and go on as a float.
+            return np.array(values, channel.dtype if channel.origin == "obs" else float).reshape(
+                len(rows), channel.size
+            )
+        except (ValueError, TypeError):
+            shapes = (np.asarray(value, object).shape for value in values)
+            wrong = next((index for index, shape in enumerate(shapes) if shape != channel.shape), 0)
+            lane = self.lane_ids[rows[wrong]]
+            message = f"{name} of lane {lane} is {values[wrong]!r:.80}, and must have the shape {channel.shape}"
+            raise EnvspecError(message) from None
+
+    def _samples(self, metric: str, columns: Columns) -> np.ndarray:
+        none = [np.nan] * self._plan.action_repeat
+        return np.array([own[metric] if own else none for own in columns[_METRIC_SAMPLES]])
+
+
+def _rewards(given: tuple[object, ...]) -> np.ndarray:
+    try:
+        return np.array(given, float).reshape(len(given))
+    except ValueError:  # some are arrays of one number, and some are not
+        return np.array(list(map(plain_number, given)))
+
+
+def _from_info(info: Info, channel: Channel) -> object:
+    try:
+        return dig(info, channel.path)
+    except KeyError:  # many envs give some keys only after a step
+        return np.zeros(channel.shape)

@@ -1,0 +1,122 @@
+"""The recipe from which each lane's env is made, and the reporting of failures in the user's own code."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from envspec.compat.versions import version_advice
+from envspec.errors import describe_failure
+from envspec.kinds.imports import import_named, searching
+from envspec.spec.diagnostics import Code, Mistake
+from envspec.spec.models import Env, Wrapper
+from envspec.spec.nodes import KeyPath
+
+
+@contextmanager
+def users_code(doing: str, *path: str | int) -> Iterator[None]:
+    """Report a failure of the env, or of any other code that the spec names, at the line that names it.
+
+    Args:
+        doing: What is being done, in words that can be followed by "failed".
+        *path: The place in the spec.
+
+    Raises:
+        Mistake: In the place of any exception within the block.
+    """
+    try:
+        yield
+    except Mistake as mistake:
+        raise mistake.at(*path, *mistake.path) from None
+    except Exception as error:
+        hint = version_advice(error) or "run it by itself, with the same arguments, to see the whole traceback"
+        raise Mistake(Code.ENV_FAILED, f"{doing} failed: {describe_failure(error)}", hint, path) from error
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to make one env. It is plain data, so it can travel to other processes.
+
+    Attributes:
+        env: The spec's `env`, with a variant's arguments.
+        wrappers: The wrappers to apply, each with its index in the spec's list.
+        folders: Where the modules that the spec names are looked for first.
+        length: The spec's time limit in policy steps, for wrappers that read it.
+        action_repeat: The env steps for each policy step.
+    """
+
+    env: Env
+    wrappers: tuple[tuple[int, Wrapper], ...]
+    folders: tuple[Path, ...]
+    length: int | None = None
+    action_repeat: int = 1
+
+    def find(self, name: str) -> Any:
+        """Import something that the spec names.
+
+        Args:
+            name: A "module:attribute".
+
+        Returns:
+            The attribute.
+
+        Raises:
+            Mistake: If it cannot be imported.
+        """
+        return import_named(name, self.folders)
+
+    @property
+    def path(self) -> KeyPath:
+        """The place in the spec that names the env."""
+        return ("env", "id" if self.env.id else "factory")
+
+    def make(self, by_id: Callable[..., object], **extra: object) -> Any:
+        """Make the env, without the spec's wrappers.
+
+        Args:
+            by_id: Makes an env from the kind's registry, given its id and its arguments.
+            **extra: More arguments for the env.
+
+        Returns:
+            The env.
+
+        Raises:
+            Mistake: If making it fails, or gives something else than an env.
+        """
+        kwargs = _copied(self.env.kwargs) | extra
+        with users_code("making the env", *self.path), searching(self.folders):
+            env = self.find(self.env.factory)(**kwargs) if self.env.factory else by_id(self.env.id, **kwargs)
+            return _require_env(env)
+
+    def wrap(self, env: object) -> Any:
+        """Put an env into the spec's wrappers.
+
+        Args:
+            env: What `make` gave.
+
+        Returns:
+            The outermost wrapper.
+
+        Raises:
+            Mistake: If a wrapper fails, or gives something else than an env.
+        """
+        for index, wrapper in self.wrappers:
+            doing = f"wrapping the env in {wrapper.name or wrapper.factory}"
+            with users_code(doing, "wrappers", index, "factory"), searching(self.folders):
+                env = _require_env(self.find(wrapper.factory)(env, **_copied(wrapper.kwargs)))
+        return env
+
+
+def _copied(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _copied(item) for key, item in value.items()}
+    return [_copied(item) for item in value] if isinstance(value, list) else value
+
+
+def _require_env(env: object) -> object:
+    if not (hasattr(env, "reset") and hasattr(env, "step")):
+        raise Mistake(
+            Code.ENV_FAILED, f"this returned {type(env).__name__}, not an env", "return one with reset and step"
+        )
+    return env

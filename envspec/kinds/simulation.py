@@ -1,0 +1,91 @@
+"""What each engine needs of a batch of simulations, beyond `stages.simulation.Simulation`.
+
+A kind's simulation derives from the class of its engine, and is made by `kinds.make_simulation`.
+"""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from envspec.stages.simulation import Simulation, Start, State
+from envspec.types import Array
+
+Info = dict[str, Any]
+"""The info of one env, or of a vector env."""
+
+
+class HostSimulation(Simulation[Start, None]):
+    """A batch that is stepped from Python, and keeps its state in itself. It takes `(plan, source, lanes, **options)`.
+
+    Attributes:
+        lane_ids: What error messages call each lane. The engine sets these.
+    """
+
+    lane_ids: np.ndarray
+
+    @property
+    @abstractmethod
+    def infos(self) -> Sequence[Info]:
+        """Each env's own last info. They are the envs' own objects, and must not be changed."""
+
+    @abstractmethod
+    def with_reset_arguments(
+        self, start: Start, rows: Sequence[int], seeds: Mapping[int, int], options: Sequence[Info | None]
+    ) -> Start:
+        """Add what the caller of `reset` has given for the envs themselves.
+
+        Args:
+            start: What `prepare` gave, for some lanes.
+            rows: Those lanes.
+            seeds: For some lanes, a seed that takes the place of their episode's own.
+            options: For every lane, the options of its env's reset.
+
+        Returns:
+            What `reset` is to get.
+        """
+
+    @abstractmethod
+    def ask(self, request: str, rows: Sequence[int], arguments: Sequence[tuple[object, ...]]) -> list[Any]:
+        """Reach into the envs of some lanes, as a vector env's `get_attr`, `set_attr` and `call` do.
+
+        Args:
+            request: "get", "set" or "call".
+            rows: The lanes.
+            arguments: For each of them, (name,), (name, value) or (name, args, kwargs).
+
+        Returns:
+            The result of each.
+        """
+
+    @abstractmethod
+    def close(self) -> None:
+        """Release the envs."""
+
+
+class JaxSimulation(Simulation[Start, State]):
+    """A batch whose methods are pure, so JAX can trace them. It takes `(plan, source)`, for any number of lanes."""
+
+    @abstractmethod
+    def physics(self, state: State, name: str) -> Array | None:
+        """Read the lanes' pose.
+
+        Args:
+            state: Their state, or a stack of states.
+            name: "qpos", "qvel", "mocap_pos" or "mocap_quat".
+
+        Returns:
+            That array, or None if the env has none.
+        """
+
+    @abstractmethod
+    def zero_metrics(self, lanes: int) -> dict[str, Array]:
+        """Make the env's own metrics as they are before any step.
+
+        Args:
+            lanes: The number of lanes.
+
+        Returns:
+            Zeros in the form of `StepResult.env_metrics`.
+        """

@@ -1,0 +1,256 @@
+"""Binds `actions` to an env's action space and actuators: the slots, their calibration, and the mask."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, TypeGuard
+
+import numpy as np
+from gymnasium import spaces
+
+from envspec.compiler.calibration import for_layout, keyframe_index, number_for_each_slot
+from envspec.compiler.readings import Reader
+from envspec.compiler.selection import select
+from envspec.errors import listing
+from envspec.kinds.base import Source
+from envspec.kinds.spaces import SIMPLE_SPACES, Space, joined, levels_of, space_leaves
+from envspec.physics.actuators import holding_controls, input_names
+from envspec.physics.elements import Elements, anonymous, owners, row_owners
+from envspec.plan.layout import ActionKind, ActionLayout
+from envspec.plan.plan import BoundMask
+from envspec.sections.actions.model import ACTIONS, ADDED_ERRORS, DELAY, Actions, ActionsSection, Mask
+from envspec.sections.actions.stage import ActionDelay, ActionsStage
+from envspec.sections.interface import BoundSection
+from envspec.spec.calibration import Keyframe
+from envspec.spec.diagnostics import Code, Findings, Mistake
+from envspec.spec.variants import Variant
+from envspec.types import ArrayTree
+
+if TYPE_CHECKING:
+    from envspec.compiler.binding import Binding
+    from envspec.compiler.planning import PlanDraft
+
+_KINDS: dict[type, ActionKind] = {
+    spaces.Box: "box",
+    spaces.Discrete: "discrete",
+    spaces.MultiDiscrete: "multi_discrete",
+    spaces.MultiBinary: "multi_binary",
+}
+
+
+class BoundActions(BoundSection):
+    """Fixes the policy's action, and provides it as the source `action`.
+
+    Attributes:
+        layout: The policy's slots, and how they become the env's action.
+        mask: The action mask, if the spec has one.
+    """
+
+    def __init__(self, binding: Binding, findings: Findings) -> None:
+        super().__init__(binding, findings)
+        actions, source = binding.spec.actions, binding.source
+        self.layout = ActionLayout("box", ("action",), ())  # stands in for faulty actions while the rest is checked
+        self.mask: BoundMask | None = None
+        with findings.at(*ACTIONS):
+            self.layout = _bind_layout(actions, source)
+            if caution := _why_zero_is_left_out(self.layout, source.action_space):
+                findings.add(caution, ACTIONS)
+            if actions.mask:
+                with findings.at(*ACTIONS, "mask", "from"):
+                    self.mask = _bind_mask(actions.mask, self.layout, binding.reader)
+        binding.reader.provided["action"] = self.layout.width
+        if not _is_continuous(source.action_space):
+            for variant in binding.variants:
+                for error in ADDED_ERRORS:
+                    if setting := variant.settings.get(error.at(ACTIONS)):
+                        findings.add(_needs_continuous(error.key, source.action_space), setting.origin[:-1])
+
+    def add_to_plan(self, draft: PlanDraft, variant: Variant) -> None:
+        layout, errors, delay = self.layout, [], None
+        for error in ADDED_ERRORS:
+            if draft.uses(address := error.at(ACTIONS)):
+                draft.draw_setting(variant, address, error, len(layout.slots))
+                errors.append(address)
+        if draft.uses(address := DELAY.at(ACTIONS)):
+            draft.draw_setting(variant, address, DELAY)
+            if longest := int(draft.used.largest[address]):
+                delay = ActionDelay(address, longest, self.binding.wiring.zero_action)
+        if errors or delay or layout.is_calibrated:
+            draft.stages[ActionsSection.key] = ActionsStage(layout, tuple(errors), delay)
+
+
+def policy_space(layout: ActionLayout, native: Space) -> Space:
+    """Work out the space in which the policy acts.
+
+    Args:
+        layout: How the policy's action becomes the env's.
+        native: The env's own action space.
+
+    Returns:
+        The actions that reach the env's bounds, or the clip.
+    """
+    if not (layout.is_calibrated and isinstance(native, spaces.Box)):
+        return native
+    ends = np.stack([native.low.ravel(), native.high.ravel()]).astype(float)
+    if layout.to_env:
+        ends = ends[:, np.argsort(layout.to_env)]
+    if layout.clip:
+        ends = ends.clip(*layout.clip)
+    scale = np.array(layout.scale or 1)
+    ends = (ends - (layout.offset or 0)) / np.where(scale == 0, 1, scale)
+    low, high = np.sort(ends, axis=0).reshape(2, *native.shape).astype(native.dtype)
+    return spaces.Box(low, high, dtype=low.dtype.type)
+
+
+def zero_action(space: Space) -> ArrayTree:
+    """Make an example of an action, for its structure, shapes and dtypes.
+
+    Args:
+        space: An action space.
+
+    Returns:
+        Zeros in the form of one of its actions.
+    """
+    if isinstance(space, spaces.Dict):
+        return {key: zero_action(part) for key, part in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(map(zero_action, space))
+    return np.zeros(space.shape or (), space.dtype)
+
+
+def keyframe_action(source: Source, keyframe: Keyframe) -> np.ndarray:
+    """Find the action that holds a keyframe's pose.
+
+    Args:
+        source: The env.
+        keyframe: The value of an `offset`.
+
+    Returns:
+        The controls, in the env's order.
+
+    Raises:
+        Mistake: If the env's action is not its actuators' controls, or no control of one of them means a pose.
+    """
+    key, model = keyframe_index(source, keyframe), source.require_simulator("a keyframe").model
+    if not (actuators := _actuators(source)):
+        raise Mistake(Code.UNSUPPORTED, "the keyframe has no value for each action", "give numbers", ("offset",))
+    controls = holding_controls(model, key)
+    if len(motors := row_owners(model, "actuator_ctrlrange")[np.isnan(controls)]):
+        names = listing(map(actuators.label, motors))
+        message = f"the keyframe has no `ctrl`, and no control of the motor {names} holds a pose"
+        raise Mistake(Code.UNSUPPORTED, message, "give the keyframe a `ctrl` in the XML, or give numbers", ("offset",))
+    return controls
+
+
+def _is_continuous(space: Space) -> TypeGuard[spaces.Box]:
+    return isinstance(space, spaces.Box) and np.dtype(space.dtype).kind == "f"
+
+
+def _needs_continuous(key: str, space: Space) -> Mistake:
+    message = f"`{key}` needs continuous actions, and the env has {space}"
+    return Mistake(Code.UNSUPPORTED, message, "remove it", (key,), on_key=True)
+
+
+def _bind_layout(actions: Actions, source: Source) -> ActionLayout:
+    space = source.action_space
+    parts = list(space_leaves(space))
+    if odd := [type(leaf).__name__ for _, leaf in parts if not isinstance(leaf, SIMPLE_SPACES)]:
+        raise Mistake(Code.UNSUPPORTED, f"the env has a {odd[0]} action space", "wrap it so that it takes arrays")
+    if _is_continuous(space):
+        return _bind_continuous(actions, source, space)
+    if given := actions.given(*sorted(actions.model_fields_set & {"order", "scale", "offset", "clip"})):
+        raise _needs_continuous(given[0], space)
+    kinds = [kind for space_type, kind in _KINDS.items() if isinstance(space, space_type)]
+    kind: ActionKind = kinds[0] if kinds else "nested"
+    slots = [f"{joined(('action', *path))}[{i}]" for path, leaf in parts for i in range(math.prod(leaf.shape or ()))]
+    levels = levels_of([leaf for _, leaf in parts])
+    return ActionLayout(
+        kind, tuple(slots), space.shape or (), str(space.dtype or "float32"), levels, bool(actions.mask)
+    )
+
+
+def _bind_continuous(actions: Actions, source: Source, space: spaces.Box) -> ActionLayout:
+    width = math.prod(space.shape)
+    # Naming the slots in `order` needs the actuators' names, also where the slots would otherwise go by number.
+    by_name = any(isinstance(selector, str) for selector in actions.order or ())
+    actuators = _actuators(source) if by_name or (source.simulator and source.simulator.names_actions) else None
+    order = _policy_order(actions, actuators or anonymous("action", width), space)
+    names = _control_names(source, actuators) if actuators else [""] * width
+    offset = keyframe_action(source, actions.offset)[order] if isinstance(actions.offset, Keyframe) else actions.offset
+    return ActionLayout(
+        kind="box",
+        slots=tuple(names[index] or f"action[{index}]" for index in order),
+        shape=space.shape,
+        dtype=str(space.dtype),
+        masked=bool(actions.mask),
+        to_env=tuple(np.argsort(order).tolist()) if order != sorted(order) else None,
+        scale=for_layout(number_for_each_slot(actions.scale, width, "scale"), neutral=1),
+        offset=for_layout(number_for_each_slot(offset, width, "offset"), neutral=0),
+        clip=actions.clip,
+    )
+
+
+def _policy_order(actions: Actions, elements: Elements, space: spaces.Box) -> list[int]:
+    """For each of the policy's slots, the env's."""
+    width = math.prod(space.shape)
+    if not actions.order:
+        return list(range(width))
+    chosen = select(elements, actions.order, key="order")
+    order = [row for index in chosen for row in elements.rows[index]]
+    if len(order) < width or len(space.shape) != 1:
+        missing = listing(elements.label(index) for index in range(len(elements.names)) if index not in chosen)
+        raise Mistake(Code.WRONG_SHAPE, f"the order leaves out {missing}", "list every slot of a vector", ("order",))
+    return order
+
+
+def _actuators(source: Source) -> Elements | None:
+    """The model's actuators with their controls as rows, if the env's action is those controls."""
+    if source.simulator and source.action_space.shape == (source.simulator.model.nu,):
+        return owners(source.simulator.model, "actuator_ctrlrange")
+    return None
+
+
+def _control_names(source: Source, actuators: Elements) -> list[str]:
+    """A control goes by its actuator's name, followed by its own if the actuator has several, as in "knee.vel"."""
+    model, names = source.require_simulator("naming the actions").model, []
+    for index, name in enumerate(actuators.names):
+        inputs = input_names(model, index)
+        names += [f"{name}.{own or k}" if name and len(inputs) > 1 else name for k, own in enumerate(inputs)]
+    return names
+
+
+def _why_zero_is_left_out(layout: ActionLayout, native: Space) -> Mistake | None:
+    """A warning if the offset lies outside the env's bounds, so that a policy's first guess is no valid action."""
+    if not (layout.offset and isinstance(space := policy_space(layout, native), spaces.Box)):
+        return None
+    leaves_out_zero = (space.low.ravel() > 0) | (space.high.ravel() < 0)
+    if not leaves_out_zero.any():
+        return None
+    slot = leaves_out_zero.argmax()
+    message = (
+        f"the policy's range for {layout.slots[slot]} is [{space.low.flat[slot]:g}, {space.high.flat[slot]:g}], which "
+        f"leaves out 0, as the offset {layout.offset[slot]:g} is outside the env's actions or the clip"
+    )
+    hint = (
+        "give the env an `action_space` with its real bounds (a JAX env without one takes [-1, 1]), or move the offset"
+    )
+    return Mistake(Code.AMBIGUOUS, message, hint, ("offset",))
+
+
+def _bind_mask(mask: Mask, layout: ActionLayout, reader: Reader) -> BoundMask:
+    if layout.kind not in ("discrete", "multi_discrete"):
+        message = f"a mask needs Discrete or MultiDiscrete actions, and the env has {reader.source.action_space}"
+        raise Mistake(Code.UNSUPPORTED, message, "remove it, or give the env such an `action_space`")
+    source, heads = reader.resolve(mask.source), [size for _, size in layout.levels or ()]
+    if len(source.sizes) == len(heads) > 1 and not source.span:
+        for head, (found, size) in enumerate(zip(source.sizes, heads, strict=True)):
+            if found != size:
+                message = f"the mask of head {head} has {found} entries, and that head has {size} actions"
+                raise Mistake(Code.WRONG_SHAPE, message, "give one entry for each action")
+    if (found := math.prod(source.shape)) != sum(heads):
+        needs = listing(f"{size} for head {head}" for head, size in enumerate(heads))
+        message = f"the mask has {found} entries, and the actions need {sum(heads)}: {needs}"
+        raise Mistake(Code.WRONG_SHAPE, message, "give one entry for each action, head after head")
+    if not source.span:
+        reader.hidden = {feed.channel for feed in source.feeds}
+    return BoundMask(source.feeds, mask.on_illegal, mask.on_empty)

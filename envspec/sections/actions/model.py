@@ -1,0 +1,76 @@
+"""The keys of `actions`, and the rules that join them."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from envspec.sections.interface import Section, SettingType
+from envspec.spec.calibration import Offset, Scale
+from envspec.spec.diagnostics import Code, Findings, Mistake
+from envspec.spec.distributions import Delay, Draw
+from envspec.spec.fields import Bounds, Model, Selection, doc
+from envspec.spec.nodes import KeyPath
+from envspec.spec.references import MaskSource
+from envspec.spec.variants import Variant
+
+if TYPE_CHECKING:
+    from envspec.spec.models import Spec
+
+ACTIONS = ("actions",)
+NOISE = SettingType("noise", per="step", is_noise=True, each_slot=True)
+DELAY = SettingType("delay")
+ADDED_ERRORS = (NOISE,)
+"""The settings whose draws are added to each slot of a continuous action."""
+
+Reaction = Literal["error", "terminate", "allow"]
+
+
+class Mask(Model):
+    """Which discrete actions are legal."""
+
+    source: Annotated[str, MaskSource] = doc('info.KEY, obs.KEY, env.METHOD or "module:function".', ..., alias="from")
+    on_illegal: Reaction = doc("What an illegal action does.", "error")
+    on_empty: Reaction = doc("What a mask without a legal action does while the episode goes on.", "error")
+
+
+class ActionCorruption(Model):
+    """What goes wrong with an actuator. A variant may change these."""
+
+    noise: Draw | None = doc("Added to each slot, drawn at each step.")
+    delay: Delay | None = doc("Steps of lag, drawn for each episode.")
+
+
+class Actions(ActionCorruption):
+    """The env gets offset + scale * action + noise, delayed, then clipped."""
+
+    order: Selection | None = doc("The policy's slots: by actuator, or by joint where that has no name.")
+    scale: Scale = doc("A number or a list, in the policy's order.", 1.0)
+    offset: Offset = doc("A number, a list, or {keyframe: NAME}.", 0.0)
+    clip: Bounds | None = doc("Clip what the env gets to [low, high].")
+    mask: Mask | None = doc("The action mask.")
+
+
+class ActionsSection(Section[ActionCorruption]):
+    """Declares `actions`."""
+
+    key = "actions"
+    binding = "envspec.sections.actions.binding:BoundActions"
+    variant_type = ActionCorruption
+    variant_description = "Other noise or delay."
+
+    def declare(self, spec: Spec, training: Variant, findings: Findings) -> None:
+        self.amend(spec, training, spec.actions, ACTIONS, findings)
+        if spec.actions.mask and spec.episode.action_repeat > 1:
+            findings.add(_mask_conflict("action_repeat"), ("episode", "action_repeat"))
+
+    def amend(
+        self, spec: Spec, variant: Variant, changes: ActionCorruption, origin: KeyPath, findings: Findings
+    ) -> None:
+        variant.take_settings(ACTIONS, changes, (*ADDED_ERRORS, DELAY), origin)
+        if spec.actions.mask and changes.delay:
+            findings.add(_mask_conflict("a delay"), (*origin, DELAY.key))
+
+
+def _mask_conflict(what: str) -> Mistake:
+    message = f"an action mask cannot go with {what}: the action would meet a later state's mask"
+    return Mistake(Code.CONFLICT, message, "remove one of the two")

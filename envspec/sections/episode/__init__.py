@@ -1,0 +1,1 @@
+"""The section `episode`: when episodes end."""

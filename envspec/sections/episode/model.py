@@ -1,0 +1,21 @@
+"""The keys of `episode`. A variant's `episode.length` is no distribution, so `spec.lineage` applies it."""
+
+from typing import Literal
+
+from envspec.sections.interface import Section
+from envspec.spec.fields import Count, Model, doc
+
+
+class Episode(Model):
+    """When episodes end."""
+
+    length: Count | None = doc("The time limit in policy steps. Default: the registry's, over `action_repeat`.")
+    action_repeat: Count = doc("Env steps for each policy step.", 1, le=10_000)
+    on_nan: Literal["terminate", "error"] = doc("What a NaN or an infinity does.", "terminate")
+
+
+class EpisodeSection(Section[None]):
+    """Declares `episode`."""
+
+    key = "episode"
+    binding = "envspec.sections.episode.binding:BoundEpisode"

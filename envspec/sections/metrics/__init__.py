@@ -1,0 +1,1 @@
+"""The section `metrics`: numbers that are reported for each episode."""

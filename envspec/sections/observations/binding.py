@@ -1,0 +1,227 @@
+"""Binds `observations` to an env: each term's source, each group's part of the layout, and its Gymnasium space."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from envspec.compiler.calibration import for_layout, keyframe_index, number_for_each_slot
+from envspec.compiler.readings import ResolvedSource
+from envspec.kinds.spaces import SimpleSpace, Space, SpacePath, joined, levels_of
+from envspec.plan.layout import GroupLayout, Structure, TermLayout, encoded_width, in_reading_order
+from envspec.plan.plan import Feed
+from envspec.sections.actions.binding import BoundActions, keyframe_action
+from envspec.sections.interface import BoundSection, Experiment
+from envspec.sections.observations.model import (
+    TERM_SETTINGS,
+    Corruption,
+    Group,
+    History,
+    ObservationsSection,
+    Term,
+    groups_in_reading_order,
+)
+from envspec.sections.observations.stage import ObservationState, Observer, stacked
+from envspec.sections.observations.term_stages import StageMemory, TermContext, stages_of
+from envspec.spec import references
+from envspec.spec.calibration import Keyframe
+from envspec.spec.diagnostics import Code, Findings, Mistake
+from envspec.spec.nodes import Address
+from envspec.spec.variants import Variant
+from envspec.stages.arrays import repeated
+from envspec.stages.draws import NO_DRAWS
+from envspec.types import Array
+
+if TYPE_CHECKING:
+    from envspec.compiler.binding import Binding
+    from envspec.compiler.planning import PlanDraft
+
+OBSERVATIONS = ObservationsSection.key
+_NOTICEABLE = 1e-6
+# The keys of a term that are drawn, or have a field of their own in its layout. Any other becomes one of its options.
+_KEYS_WITH_A_PLACE = {*Corruption.model_fields, "name", "source", "select", "offset", "scale", "clip"}
+
+
+class BoundGroup(NamedTuple):
+    """One observation group, with its sources resolved.
+
+    Attributes:
+        layout: Its part of the layout.
+        feeds: The raw values of each term that does not repeat another group's frame.
+        space: The space of its observation.
+        limits: The bounds of its raw values, if it keeps the env's own.
+    """
+
+    layout: GroupLayout
+    feeds: dict[str, tuple[Feed, ...]]
+    space: Space
+    limits: tuple[np.ndarray, np.ndarray] | None = None
+
+
+class BoundObservations(BoundSection):
+    """Fixes what the policy sees. It is bound last, as a term may read what any other section provides.
+
+    Attributes:
+        groups: The groups, sorted by name.
+        structure: The observation, with a group's name in the place of each array.
+    """
+
+    def __init__(self, binding: Binding, findings: Findings) -> None:
+        super().__init__(binding, findings)
+        self.groups: list[BoundGroup] = []
+        self.structure: Structure = {name: name for name in binding.spec.observations}
+        for name in groups_in_reading_order(binding.spec):
+            self._bind_group(name, binding.spec.observations[name], findings)
+        if not binding.spec.observations:
+            with findings.at("env"):
+                self.structure = self._pass_through(binding.source.observation_space, ()) or {}
+                if not self.groups:
+                    message = "the env's observation holds nothing but the mask"
+                    raise Mistake(Code.WRONG_SHAPE, message, "add `observations`")
+        if isinstance(self.structure, dict) and len(self.structure) == 1:
+            (self.structure,) = self.structure.values()
+        self.groups.sort(key=lambda group: group.layout.name)
+
+    def add_to_plan(self, draft: PlanDraft, variant: Variant) -> None:
+        stages = {}
+        for group in self.groups:
+            for term in group.layout.terms:
+                here, drawn = (OBSERVATIONS, group.layout.name, term.name), {}
+                for setting_type in TERM_SETTINGS:
+                    if draft.uses(address := setting_type.at(here)):
+                        draft.draw_setting(variant, address, setting_type, term.width if setting_type.each_slot else 1)
+                        drawn[setting_type.key] = draft.used.largest[address]
+                context = TermContext(term, group.layout.dtype, here, drawn, group.limits)
+                stages[group.layout.name, term.name] = stages_of(context)
+        draft.observer = Observer(in_reading_order(self.binding.wiring.layout), stages)
+
+    def experiment(self, variant: Variant, address: Address, is_first: bool) -> Experiment:
+        """A sensor's errors never reach the env, so they must show in the term's group."""
+        return super().experiment(variant, address, is_first)._replace(group=address[1])
+
+    def _bind_group(self, name: str, group: Group, findings: Findings) -> None:
+        """A group with a mistake is left out, and so is any term that reads what is missing."""
+        provided, terms = self.binding.reader.provided, []
+        for index, term in enumerate(group.terms):
+            source = references.parse(term.source)
+            if source.form not in ("param.TERM", "group.NAME") or source.name in provided:
+                with findings.at(OBSERVATIONS, name, "terms", index):
+                    terms.append(self._bind_term(term, group.flatten))
+        if len(terms) == len(group.terms):
+            with findings.at(OBSERVATIONS, name):
+                self.groups.append(_group_of(name, group, terms))
+                provided[f"group.{name}"] = self.groups[-1].layout.width
+
+    def _bind_term(self, term: Term, flatten: bool) -> tuple[TermLayout, ResolvedSource]:
+        try:
+            source = self.binding.reader.resolve(term.source, term.select)
+        except Mistake as mistake:
+            raise mistake.at(*mistake.path or ["from"]) from None
+        levels = source.levels if flatten else None
+        width = encoded_width(math.prod(source.shape), levels)
+        given = self._keyframe_values(term.offset, source) if isinstance(term.offset, Keyframe) else term.offset
+        exact_offset = number_for_each_slot(given, width, "offset")
+        offset = for_layout(exact_offset, neutral=0)
+        scale = for_layout(number_for_each_slot(term.scale, width, "scale"), neutral=1)
+        # An offset runs as float32, unless the policy would notice the digits that this drops.
+        if offset and np.abs((offset - exact_offset) * (scale or 1)).max() > _NOTICEABLE:
+            offset = tuple(exact_offset.tolist())
+        options = term.given(*sorted(term.model_fields_set - _KEYS_WITH_A_PLACE))
+        layout = TermLayout(
+            name=term.name,
+            reads=source.name,
+            shape=source.shape,
+            index=source.span,
+            labels=source.labels,
+            levels=levels,
+            offset=offset,
+            scale=scale,
+            clip=term.clip,
+            choices=None if flatten else source.levels,
+            options=tuple((key, getattr(term, key)) for key in options),
+        )
+        return layout, source
+
+    def _keyframe_values(self, keyframe: Keyframe, source: ResolvedSource) -> np.ndarray:
+        env = self.binding.source
+        if source.name == "action":
+            values, to_env = keyframe_action(env, keyframe), self.binding.section(BoundActions).layout.to_env
+            values = values[np.argsort(to_env)] if to_env else values
+        else:
+            model = env.require_simulator("a keyframe").model
+            keyframes = model.key_qpos if source.name == "joint.position" else model.key_qvel
+            values = keyframes[keyframe_index(env, keyframe)]
+        return values[source.feeds[0].columns]
+
+    def _pass_through(self, space: Space, path: SpacePath) -> Structure | None:
+        """Make a group of each array in the env's own observation, less the mask. Returns what is left of `space`."""
+        if isinstance(space, spaces.Dict):
+            parts = {key: self._pass_through(space[key], (*path, key)) for key in sorted(space.spaces)}
+            return {key: part for key, part in parts.items() if part}
+        if isinstance(space, spaces.Tuple):
+            return tuple(filter(None, (self._pass_through(part, (*path, index)) for index, part in enumerate(space))))
+        if joined(("obs", *path)) in self.binding.reader.hidden:
+            return None
+        channel, space = self.binding.reader.open_channel("obs", path, space)
+        has_keys = isinstance(self.binding.source.observation_space, spaces.Dict)
+        name = joined(path if has_keys else ("policy", *path))
+        term = TermLayout(name if has_keys else channel, channel, space.shape or (), choices=levels_of([space]))
+        layout = GroupLayout(name, (term,), str(space.dtype), flatten=False)
+        self.groups.append(BoundGroup(layout, {term.name: (Feed(channel, slice(None)),)}, space))
+        return name
+
+
+def _group_of(name: str, group: Group, terms: list[tuple[TermLayout, ResolvedSource]]) -> BoundGroup:
+    history, (first, source) = group.history or History.model_construct(length=1), terms[0]
+    normalize = (group.normalize.clip, group.normalize.epsilon) if group.normalize else None
+    is_computed = normalize or first.offset or first.scale or first.clip or first.options
+    # Only observations declare a dtype. Another source's plain number may start as 0 and go on as 0.5.
+    declares_type = source.space is not None and (source.name.split(".")[0] == "obs" or source.space.shape)
+    own_space = source.space if declares_type and not group.flatten else None
+    keeps_dtype = own_space is not None and (not is_computed or own_space.dtype == np.float64)
+    if history.axis is not None and not -len(first.shape) <= history.axis < len(first.shape):
+        message = f"the term's shape {first.shape} has no axis {history.axis}"
+        raise Mistake(Code.WRONG_SHAPE, message, "remove `axis` to stack on a new one", ("history", "axis"))
+    layout = GroupLayout(
+        name=name,
+        terms=tuple(term for term, _ in terms),
+        dtype=str(own_space.dtype) if own_space is not None and keeps_dtype else "float32",
+        flatten=group.flatten,
+        history=history.length,
+        order=history.order if group.flatten else "frame",
+        axis=None if history.axis is None else history.axis % len(first.shape),
+        normalize=normalize,
+    )
+
+    feeds = {term.name: source.feeds for term, source in terms if not term.frame_of}
+    limits = None if own_space is None else _limits(own_space, source.feeds[0])
+    if own_space is not None and not (is_computed or source.span or history.length > 1):
+        return BoundGroup(layout, feeds, own_space, limits)
+    reach = normalize[0] if normalize else np.inf
+    low, high = _bounds(layout, limits) if limits and not normalize else (-reach, reach)
+    return BoundGroup(layout, feeds, spaces.Box(low, high, layout.shape, np.dtype(layout.dtype).type), limits)
+
+
+def _limits(space: SimpleSpace, feed: Feed) -> tuple[np.ndarray, np.ndarray]:
+    if isinstance(space, spaces.Box):
+        low, high = space.low, space.high
+    elif isinstance(space, spaces.MultiBinary):
+        low, high = np.zeros(space.shape), np.ones(space.shape)
+    else:
+        low = np.asarray(space.start)
+        high = low + (space.n if isinstance(space, spaces.Discrete) else space.nvec) - 1
+    return np.ravel(low)[feed.columns], np.ravel(high)[feed.columns]
+
+
+def _bounds(layout: GroupLayout, limits: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+    """Send the two ends of the group's one term through its stages, as if they were two lanes."""
+    ends: Array = np.stack(limits)
+    with np.errstate(invalid="ignore", over="ignore"):
+        for stage in stages_of(TermContext(layout.terms[0], layout.dtype)):
+            ends = stage.apply(np, ends, NO_DRAWS, StageMemory(None, {}))
+    ends = np.sort(np.where(ends == ends, ends, 0).astype(layout.dtype), axis=0)
+    state = ObservationState({layout.name: repeated(np, ends, layout.history)}, {})
+    return np.asarray(stacked(np, [layout], state)[layout.name])

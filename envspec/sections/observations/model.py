@@ -1,0 +1,210 @@
+"""The keys of `observations`, and the rules that join them."""
+
+from __future__ import annotations
+
+import graphlib
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from pydantic import BeforeValidator
+
+from envspec.errors import listing, suggest
+from envspec.sections.interface import Section, SettingType
+from envspec.spec import references
+from envspec.spec.calibration import Keyframe, Offset, Scale
+from envspec.spec.diagnostics import Code, Findings, Mistake
+from envspec.spec.distributions import Delay, Draw
+from envspec.spec.fields import (
+    Bounds,
+    Count,
+    Filled,
+    Flag,
+    Fraction,
+    Model,
+    Name,
+    Positive,
+    Selection,
+    Whole,
+    doc,
+    switch,
+)
+from envspec.spec.nodes import Address, KeyPath
+from envspec.spec.variants import Variant
+
+if TYPE_CHECKING:
+    from envspec.spec.models import Spec
+
+_KEYFRAME_SOURCES = ("joint.position", "joint.velocity", "action")
+
+
+class Corruption(Model):
+    """What goes wrong with a sensor. A variant may change these."""
+
+    noise: Annotated[Draw | None, SettingType("noise", per="step", is_noise=True, each_slot=True)] = doc(
+        "Added to each value, drawn at each step."
+    )
+    bias: Annotated[Draw | None, SettingType("bias", each_slot=True)] = doc(
+        "Added to each value, drawn for each episode."
+    )
+    delay: Annotated[Delay | None, SettingType("delay")] = doc("Steps of lag, drawn for each episode.")
+    dropout: Annotated[Fraction | None, SettingType("dropout", per="step", is_chance=True)] = doc(
+        "The chance at each step that the raw term reads zero; 1 hides it."
+    )
+
+
+TERM_SETTINGS = [
+    note for field in Corruption.model_fields.values() for note in field.metadata if isinstance(note, SettingType)
+]
+"""The keys of a term that are drawn. What each one does is in `term_stages.py`."""
+
+
+class Term(Corruption):
+    """One part of an observation."""
+
+    name: Name = doc("The term's name, in slots, variants and the runtime.", ...)
+    source: Annotated[str, references.TermSource] = doc(
+        "Where the values come from, such as `obs[0:5]`.", ..., alias="from"
+    )
+    select: Selection | None = doc("For `joint.position`, `joint.velocity` and `sensor`: which, in this order.")
+    offset: Offset = doc("Subtracted: a number, a list, or {keyframe: NAME}.", 0.0)
+    scale: Scale = doc("Multiplies: a number or a list.", 1.0)
+    clip: Bounds | None = doc("Clip to [low, high], after scaling.")
+
+
+class History(Model):
+    """Recent frames, oldest first. A plain number is the length."""
+
+    length: Count = doc("How many frames.", ..., le=1000)
+    order: Literal["frame", "term"] = doc("Keep each frame together, or each term's history.", "frame")
+    axis: Whole | None = doc("With `flatten: false`: join frames along this axis. Default: a new first axis.")
+
+
+class Normalize(Model):
+    """Normalization by a running mean and variance. `true` takes the defaults."""
+
+    clip: Positive = doc("Clip the result to this many standard deviations.", 10.0)
+    epsilon: Positive = doc("Added to the variance.", 1e-8)
+
+
+def _history(value: object) -> object:
+    return value if isinstance(value, dict) else {"length": value}
+
+
+class Group(Model):
+    """One observation, such as the policy's or the critic's."""
+
+    terms: Annotated[tuple[Term, ...], Filled] = doc("The parts, in order.", ...)
+    history: Annotated[History, BeforeValidator(_history, json_schema_input_type=int | History)] | None = doc(
+        "Stack this many frames."
+    )
+    normalize: Annotated[Normalize | None, BeforeValidator(switch, json_schema_input_type=bool | Normalize)] = doc(
+        "Normalize each output column."
+    )
+    flatten: Flag = doc("With false, a single term keeps its shape, dtype and bounds.", True)
+
+
+GroupChanges = dict[Name, dict[Name, Corruption | None] | None]
+
+
+class ObservationsSection(Section[GroupChanges]):
+    """Declares `observations`."""
+
+    key = "observations"
+    binding = "envspec.sections.observations.binding:BoundObservations"
+    variant_type = GroupChanges
+    variant_description = "By group, then by term."
+
+    def declare(self, spec: Spec, training: Variant, findings: Findings) -> None:
+        for name, group in spec.observations.items():
+            with findings.at(self.key, name):
+                _check_group(group)
+            seen: set[str] = set()
+            for index, term in enumerate(group.terms):
+                origin = (self.key, name, "terms", index)
+                with findings.at(*origin):
+                    _check_term(term, spec, seen)
+                    _check_copy_of_mask(term, group, spec)
+                training.take_settings((self.key, name, term.name), term, TERM_SETTINGS, origin)
+        with findings.at(self.key):
+            groups_in_reading_order(spec)
+
+    def amend(self, spec: Spec, variant: Variant, changes: GroupChanges, origin: KeyPath, findings: Findings) -> None:
+        for group, terms in changes.items():
+            if group not in spec.observations:
+                findings.add(_unknown("group", group, list(spec.observations)), (*origin, group))
+            elif terms is None:
+                variant.turn_off((self.key, group))
+            else:
+                known = [term.name for term in spec.observations[group].terms]
+                for name, change in terms.items():
+                    if name not in known:
+                        findings.add(_unknown("term", name, known), (*origin, group, name))
+                    elif change is None:
+                        variant.turn_off((self.key, group, name))
+                    else:
+                        variant.take_settings((self.key, group, name), change, TERM_SETTINGS, (*origin, group, name))
+
+    def named_parts(self, spec: Spec, variant: Variant) -> Iterable[Address]:
+        terms = [(self.key, name, term.name) for name, group in spec.observations.items() for term in group.terms]
+        return [*terms, *((self.key, name) for name in spec.observations)]
+
+
+def groups_in_reading_order(spec: Spec) -> list[str]:
+    """Sort the groups so that each comes after those whose frames it reads through `group.NAME`.
+
+    Args:
+        spec: The validated spec.
+
+    Returns:
+        The names of the groups.
+
+    Raises:
+        Mistake: If some groups read each other.
+    """
+    sorter: graphlib.TopologicalSorter[str] = graphlib.TopologicalSorter()
+    for name, group in spec.observations.items():
+        sources = [references.parse(term.source) for term in group.terms]
+        sorter.add(name, *(source.key for source in sources if source.form == "group.NAME"))
+    try:
+        return list(sorter.static_order())
+    except graphlib.CycleError as error:
+        circle = error.args[1]
+        message = f"the groups read each other: {' -> '.join(circle)}"
+        raise Mistake(Code.CYCLE, message, "let one of them read the env instead", (circle[0],)) from None
+
+
+def _unknown(noun: str, name: str, known: list[str]) -> Mistake:
+    hint = suggest(name, known, f"{noun}s") if known else "list the terms under the spec's own `observations`"
+    return Mistake(Code.UNKNOWN_NAME, f"there is no {noun} {name!r}", hint, on_key=True)
+
+
+def _check_group(group: Group) -> None:
+    if not group.flatten and len(group.terms) > 1:
+        raise Mistake(Code.CONFLICT, "only a group of one term can keep its shape", "split the group", ("flatten",))
+    if group.history and group.history.axis is not None and group.flatten:
+        raise Mistake(Code.CONFLICT, "a flat group has no axes", "add `flatten: false`", ("history", "axis"))
+
+
+def _check_term(term: Term, spec: Spec, seen: set[str]) -> None:
+    if term.name in seen:
+        raise Mistake(Code.CONFLICT, f"the group already has a term {term.name!r}", "rename one", ("name",))
+    seen.add(term.name)
+    source = references.parse(term.source)
+    known = {"param.TERM": spec.randomize.keys(), "group.NAME": spec.observations.keys()}.get(source.form)
+    if known is not None and source.key not in known:
+        noun = "randomize term" if source.form == "param.TERM" else "group"
+        raise Mistake(Code.UNKNOWN_NAME, f"there is no {noun} {source.key!r}", suggest(source.key, known), ("from",))
+    if term.select and source.form not in references.SELECTABLE:
+        message = f"`select` goes only with {listing(references.SELECTABLE)}"
+        raise Mistake(Code.CONFLICT, message, "use an index, such as obs[0:5]", ("select",), on_key=True)
+    if isinstance(term.offset, Keyframe) and source.form not in _KEYFRAME_SOURCES:
+        message = f"a keyframe has values only for {listing(_KEYFRAME_SOURCES)}"
+        raise Mistake(Code.CONFLICT, message, "give numbers", ("offset",))
+
+
+def _check_copy_of_mask(term: Term, group: Group, spec: Spec) -> None:
+    is_changed = group.normalize or term.given(*Corruption.model_fields)
+    if is_changed and spec.actions.mask and term.source == spec.actions.mask.source:
+        message = "this term is a copy of the action mask, and is normalized or disturbed like any other"
+        hint = "remove it, as policies get the real mask by itself; or give it a plain group of its own"
+        raise Mistake(Code.AMBIGUOUS, message, hint, ("from",))

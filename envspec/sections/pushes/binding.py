@@ -1,0 +1,111 @@
+"""Binds `pushes` to an env's bodies, and tells `envspec check` how to judge a push."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Self
+
+from envspec.compiler.selection import select
+from envspec.errors import listing
+from envspec.physics import support
+from envspec.physics.elements import owners
+from envspec.physics.kicks import free_axes
+from envspec.sections.bound_terms import BoundTermSection
+from envspec.sections.interface import Cause, Experiment
+from envspec.sections.pushes.model import DURATION, EVERY, FORCE, VELOCITY, Push, PushesSection
+from envspec.sections.pushes.stage import BoundPush, PushesStage
+from envspec.spec.axes import SPATIAL_AXES, XYZ
+from envspec.spec.diagnostics import Code, Mistake
+from envspec.spec.distributions import Distribution, Normal, TruncatedNormal
+from envspec.spec.nodes import Address
+from envspec.spec.variants import Variant
+
+if TYPE_CHECKING:
+    from envspec.compiler.planning import PlanDraft
+
+_STANDARD_NORMAL = Distribution.of(TruncatedNormal, Normal.model_construct())
+
+
+class BoundPushes(BoundTermSection[Push, BoundPush]):
+    """Finds the bodies and the axes of each push."""
+
+    section = PushesSection()
+
+    def bind_term(self, name: str, term: Push) -> BoundPush:
+        simulator = self.binding.source.require_simulator("a push")
+        support.require_pushes(simulator)
+        model, elements = simulator.model, owners(simulator.model, "body")
+        bodies = select(elements, term.select)
+        axes = [SPATIAL_AXES.index(str(axis)) for axis in term.axes or XYZ]
+        for body in bodies:
+            root = model.body_weldid[body]
+            if not (root and model.body_dofnum[root]):
+                held = "a mocap body or fixed to one, and no push moves that" if root else "fixed to the world"
+                raise Mistake(Code.UNSUPPORTED, f"{elements.label(body)} is {held}", "push another", ("select",))
+            if term.velocity:
+                axes = _axes_that_move(elements.label(body), free_axes(model, body), axes, bool(term.axes))
+        here = (self.section.key, name)
+        return BoundPush(
+            name=name,
+            kind=term.operation,
+            bodies=tuple(bodies),
+            axes=tuple(axes),
+            strength=term.operation_type.at(here),
+            direction=(*here, "direction") if term.direction else None,
+            every=EVERY.at(here),
+            duration=DURATION.at(here),
+        )
+
+    def add_to_plan(self, draft: PlanDraft, variant: Variant) -> None:
+        pushes = tuple(push for push in self.terms(variant).values() if draft.uses(push.strength))
+        for push in pushes:
+            components = len(push.bodies) * len(push.axes)
+            width = len(push.bodies) if push.direction else components
+            draft.draw_setting(variant, push.strength, variant.settings[push.strength].type, width)
+            if push.direction:  # a vector of normal draws points in a uniform direction
+                draft.draw(push.direction, components, _STANDARD_NORMAL, per="step")
+            draft.draw_setting(variant, push.every, EVERY)
+            draft.draw_setting(variant, push.duration, DURATION)
+            draft.draw(push.every, 1, variant.settings[push.every].distribution, per="episode")  # the first wait
+        for kind in (FORCE.key, VELOCITY.key):
+            if bodies := {body for push in pushes if push.kind == kind for body in push.bodies}:
+                draft.pushed_bodies[kind] = sorted(bodies)
+        if pushes:
+            draft.stages[self.section.key] = PushesStage(pushes, draft.pushed_bodies)
+
+    def why_not_held_out(self, trained: Self, variant: Variant, addresses: list[Address]) -> str | None:
+        reason = ""
+        for address in addresses:
+            if not (too_late := self._why_it_never_comes(variant, address)):
+                return None
+            reason = f"the push {address[1]} {too_late}"
+        return reason
+
+    def experiment(self, variant: Variant, address: Address, is_first: bool) -> Experiment:
+        """The push comes at once, so that a short rollout shows it."""
+        usual = super().experiment(variant, address, is_first)
+        return usual._replace(trials=[trial | {EVERY.at(address[:2]): 1.0} for trial in usual.trials])
+
+    def why_dead(self, variant: Variant, address: Address) -> Cause | None:
+        too_late = self._why_it_never_comes(variant, address)
+        return Cause(f"dead: it {too_late}", "lower `every`") if too_late else None
+
+    def why_no_effect(self, variant: Variant, address: Address) -> Cause:
+        is_force = variant.settings[address].type == FORCE
+        state, other = ("xfrc_applied", VELOCITY.key) if is_force else ("qvel", FORCE.key)
+        message = f"the env overwrites {state} in its step, or the body cannot move along these axes"
+        return Cause(message, f"turn off the env's own pushes, or push by {other}.")
+
+    def _why_it_never_comes(self, variant: Variant, address: Address) -> str | None:
+        wait = variant.settings[EVERY.at(address[:2])].distribution.range[0]
+        length = self.binding.episode_length(variant)
+        return f"waits {wait:g} steps or more, and episodes end after {length}" if length and wait >= length else None
+
+
+def _axes_that_move(body: str, free: list[int], axes: list[int], is_explicit: bool) -> list[int]:
+    """A change of velocity goes through the body's own joints. The default axes shrink to those that they have."""
+    if not is_explicit and set(axes) & set(free):
+        axes = [axis for axis in axes if axis in free]
+    if locked := [SPATIAL_AXES[axis] for axis in axes if axis not in free]:
+        hint = f"push it with a force, or use its own axes: {listing(SPATIAL_AXES[axis] for axis in free)}"
+        raise Mistake(Code.UNSUPPORTED, f"the joints of {body} do not move it along {listing(locked)}", hint, ("axes",))
+    return axes

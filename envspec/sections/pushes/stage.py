@@ -1,0 +1,109 @@
+"""Decides at each step which pushes act, and how hard. The simulation then applies them to the bodies."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from envspec.sections.interface import Stage
+from envspec.spec.nodes import Address
+from envspec.stages.arrays import spread
+from envspec.stages.simulation import Control, SimOutput
+from envspec.types import Array, Namespace
+
+if TYPE_CHECKING:
+    from envspec.stages.draws import Draws
+
+
+class BoundPush(NamedTuple):
+    """One push, with its names resolved.
+
+    Attributes:
+        name: The push's name.
+        kind: "force" or "velocity".
+        bodies: The indices of the pushed bodies.
+        axes: The indices of its axes among x, y, z, roll, pitch and yaw.
+        strength: The address of its strength: a draw for each body and axis, or with a direction for each body.
+        direction: The address of its random direction, if it has one.
+        every: The address of the wait from one push's start to the next.
+        duration: The address of the number of steps that it lasts.
+    """
+
+    name: str
+    kind: str
+    bodies: tuple[int, ...]
+    axes: tuple[int, ...]
+    strength: Address
+    direction: Address | None
+    every: Address
+    duration: Address
+
+
+class PushTimer(NamedTuple):
+    """The state of one push in each lane.
+
+    Attributes:
+        next_start: The step at which it next begins.
+        end: The step at which the last one stops.
+        strength: That of the last one, for each body and axis.
+    """
+
+    next_start: Array
+    end: Array
+    strength: Array
+
+
+PushTimers = dict[str, PushTimer]
+
+
+@dataclass(frozen=True)
+class PushesStage(Stage[PushTimers]):
+    """Adds the pushes that are due to each step's control.
+
+    Attributes:
+        pushes: The pushes.
+        bodies: For each kind of push, all the bodies that get one, in the order of the control's rows.
+    """
+
+    pushes: tuple[BoundPush, ...]
+    bodies: dict[str, list[int]]
+
+    def after_reset(
+        self, xp: Namespace, output: SimOutput, number: Array, draws: Draws
+    ) -> tuple[PushTimers, SimOutput]:
+        timers = {}
+        for push in self.pushes:
+            wait = draws.of_episode(push.every).astype(np.int32)
+            strength = xp.zeros((len(wait), len(push.bodies) * len(push.axes)), np.float32)
+            timers[push.name] = PushTimer(wait, xp.zeros_like(wait), strength)
+        return timers, output
+
+    def before_step(
+        self, xp: Namespace, state: PushTimers, control: Control, step_count: Array, draws: Draws
+    ) -> tuple[PushTimers, Control]:
+        now, timers, totals = step_count[:, None], {}, dict[str, Array]()
+        for push in self.pushes:
+            old = state[push.name]
+            is_due = old.next_start == now
+            timer = timers[push.name] = PushTimer(
+                xp.where(is_due, now + draws.of_step(push.every).astype(np.int32), old.next_start),
+                xp.where(is_due, now + draws.of_step(push.duration).astype(np.int32), old.end),
+                xp.where(is_due, _drawn_strength(xp, push, draws), old.strength),
+            )
+            bodies = self.bodies[push.kind]
+            cells = np.array([6 * bodies.index(body) + axis for body in push.bodies for axis in push.axes])
+            acting = xp.where(now < timer.end, timer.strength, 0)
+            placed = spread(xp, acting, cells, np.zeros(6 * len(bodies), np.float32)).reshape(len(now), -1, 6)
+            totals[push.kind] = totals.get(push.kind, 0) + placed
+        return timers, control._replace(pushes=totals)
+
+
+def _drawn_strength(xp: Namespace, push: BoundPush, draws: Draws) -> Array:
+    strength = draws.of_step(push.strength)
+    if not push.direction:
+        return strength
+    direction = draws.of_step(push.direction).reshape(len(strength), len(push.bodies), -1)
+    direction = direction / xp.linalg.norm(direction, axis=2, keepdims=True)
+    return (strength[:, :, None] * direction).reshape(len(strength), -1)

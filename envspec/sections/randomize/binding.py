@@ -1,0 +1,214 @@
+"""Binds `randomize` to an env's arrays, judges each term's range against the nominal values, and plans its draws."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from envspec.plan.plan import Edit
+from envspec.sections.bound_terms import BoundTermSection
+from envspec.sections.interface import Cause, Experiment
+from envspec.sections.randomize import cautions
+from envspec.sections.randomize.cautions import FRICTION, DrawnField
+from envspec.sections.randomize.elements import bind_edit
+from envspec.sections.randomize.model import SET, Randomization, RandomizeSection, is_set_by_training, lost_arguments
+from envspec.sections.randomize.ranges import ValueRange, check_field, value_range
+from envspec.sections.randomize.stage import RandomizeStage, switch_of
+from envspec.spec.diagnostics import Findings
+from envspec.spec.distributions import Distribution
+from envspec.spec.nodes import Address, KeyPath
+from envspec.spec.variants import Variant
+
+if TYPE_CHECKING:
+    from envspec.compiler.binding import Binding
+    from envspec.compiler.planning import PlanDraft
+
+_MANY_TERMS = 32
+
+
+class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
+    """Finds the cells that each term changes, and provides its draws as the source `param.TERM`."""
+
+    section = RandomizeSection()
+
+    def __init__(self, binding: Binding, findings: Findings) -> None:
+        super().__init__(binding, findings)
+        self._last_by_field: tuple[Variant | None, dict[str, list[Edit]]] = None, {}
+        for name, edits in self.terms(binding.training).items():
+            binding.reader.provided[f"param.{name}"] = sum(edit.width for edit in edits)
+        judged: set[tuple[KeyPath, ...]] = set()
+        for variant in binding.variants:
+            for field, all_edits in self._by_field(variant).items():
+                edits = [edit for edit in all_edits if variant.distribution(edit.address)]
+                origins = tuple(variant.settings[edit.address].origin for edit in edits)
+                if edits and origins not in judged:
+                    judged.add(origins)
+                    check_field(binding.source, self.nominal(field), variant, edits, findings)
+                    self._warn(self._drawn_field(variant, field)._replace(edits=edits), findings)
+
+    def bind_term(self, name: str, term: Randomization) -> list[Edit]:
+        return [bind_edit(name, each, term, self.binding.source) for each in self.section.main_addresses(name, term)]
+
+    def edits(self, variant: Variant) -> list[Edit]:
+        """List a variant's terms.
+
+        Args:
+            variant: Training, or a variant that uses this env.
+
+        Returns:
+            The edits of all its terms, also of those that are off, sorted by the terms' names.
+        """
+        return [edit for edits in self.terms(variant).values() for edit in edits]
+
+    def nominal(self, field: str) -> np.ndarray:
+        """Look up the values that a field has without any draw.
+
+        Args:
+            field: The field of an edit.
+
+        Returns:
+            All its values.
+        """
+        return self.binding.source.nominal(field)
+
+    def nominal_of(self, edit: Edit) -> np.ndarray:
+        """Look up the values that a term's elements have without any draw.
+
+        Args:
+            edit: The term.
+
+        Returns:
+            A value for each of its cells, in the sign of its target.
+        """
+        return self.nominal(edit.field).ravel()[edit.cells] * edit.sign
+
+    def final_range(self, variant: Variant, field: str) -> ValueRange:
+        """Work out the values that a field can take.
+
+        Args:
+            variant: Training, or a variant that uses this env.
+            field: The field of an edit.
+
+        Returns:
+            Each cell's range once all of the variant's terms are combined.
+        """
+        return value_range(self.nominal(field), variant, self._by_field(variant).get(field, []))
+
+    def add_to_plan(self, draft: PlanDraft, variant: Variant) -> None:
+        declared, switched = self.section.declarations(variant), set()
+        draft.edits = tuple(edit for edit in self.edits(variant) if draft.uses(edit.address))
+        for edit in self.edits(variant):  # a term that is off still has columns, since a policy may observe it
+            draft.draw(edit.address, edit.width, self._distribution(variant, edit), per="episode")
+            draft.params[edit.name] = edit.address
+            if declared[edit.name].term.per == "env":
+                draft.lasting.add(edit.address)
+        for edit in draft.edits:
+            is_on = variant.settings[edit.address].on
+            if edit.operation == SET.key and (draft.used.is_shared or not is_on):
+                draft.draw(switch_of(edit.address), 1, Distribution.constant(float(is_on)), per="episode")
+                switched.add(edit.address)
+        if draft.edits:
+            nominal = {edit.field: self.nominal(edit.field) for edit in draft.edits}
+            simulator = self.binding.source.simulator
+            draft.stages[self.section.key] = RandomizeStage(draft.edits, nominal, frozenset(switched), simulator)
+
+    def compare_with_training(self, trained: Self, variant: Variant, findings: Findings) -> None:
+        """Warn where one of training's `set`s overwrites a value in which the variant's env differs."""
+        training = self.binding.training
+        if variant.kwargs == training.kwargs:
+            return
+        for edit in self.edits(variant):
+            if not is_set_by_training(training, variant, edit.address):
+                continue
+            before, after = (each.nominal(edit.field).ravel() for each in (trained, self))
+            if before.shape == after.shape and (changed := edit.cells[before[edit.cells] != after[edit.cells]]).size:
+                findings.add(lost_arguments(variant, edit.name, edit.target, f"{after[changed[0]] * edit.sign:g}"))
+
+    def why_not_held_out(self, trained: Self, variant: Variant, addresses: list[Address]) -> str | None:
+        """What counts is each cell's final range, since one term can undo what another does."""
+        reason = ""
+        for field in sorted(self._by_field(variant)):
+            before, after = trained.final_range(self.binding.training, field), self.final_range(variant, field)
+            if before.low.shape != after.low.shape or not before.is_apart_from(after).any():
+                continue
+            if field != FRICTION:
+                return None
+            model = self.binding.source.require_simulator(field).model
+            if (objection := cautions.why_contacts_feel_the_same(model, before, after)) is None:
+                return None
+            reason = objection
+        return reason
+
+    def draws_when_off(self, variant: Variant, address: Address) -> dict[Address, float]:
+        if variant.settings[address].type == SET:
+            return {switch_of(address): 0.0}
+        return super().draws_when_off(variant, address)
+
+    def is_neutral(self, variant: Variant, address: Address) -> bool:
+        setting = variant.settings[address]
+        low, high = setting.distribution.range
+        if setting.type != SET or low != high or variant.training:
+            return super().is_neutral(variant, address)
+        # A variant may well set the nominal value, as the middle of a sweep does.
+        return np.allclose(self.nominal_of(self._edit_at(variant, address)), low, rtol=1e-5, atol=1e-6)
+
+    def experiment(self, variant: Variant, address: Address, is_first: bool) -> Experiment:
+        """The other terms keep their draws, and this one goes to each of its ends. A constant is turned off instead."""
+        low, high = variant.settings[address].distribution.typical_range
+        values: list[float | None] = [None] if low == high else [low, high]
+        if low != high and not is_first:
+            values.append(None)  # a variant's range may lie wholly where only its distance from nominal matters
+        has_many_terms = len(self.binding.spec.randomize) > _MANY_TERMS
+        only_field = self._edit_at(variant, address).field if has_many_terms else None
+        return Experiment({}, [{address: value} for value in values], beyond_rounding=True, only_field=only_field)
+
+    def why_dead(self, variant: Variant, address: Address) -> Cause | None:
+        edit = self._edit_at(variant, address)
+        warning = cautions.why_dead(self._drawn_field(variant, edit.field), edit)
+        return Cause(warning.message.removeprefix(f"{edit.name} is "), warning.hint) if warning else None
+
+    def why_no_effect(self, variant: Variant, address: Address) -> Cause:
+        return Cause("", "does the env read this value, or a copy that it made or resets?")
+
+    def _by_field(self, variant: Variant) -> dict[str, list[Edit]]:
+        """The last answer is kept, as the checks ask about one variant for each of its terms."""
+        if self._last_by_field[0] is not variant:
+            by_field: dict[str, list[Edit]] = {}
+            for edit in self.edits(variant):
+                by_field.setdefault(edit.field, []).append(edit)
+            self._last_by_field = variant, by_field
+        return self._last_by_field[1]
+
+    def _edit_at(self, variant: Variant, address: Address) -> Edit:
+        return next(edit for edit in self.term_at(variant, address) if edit.address == address)
+
+    def _drawn_field(self, variant: Variant, field: str) -> DrawnField:
+        simulator = self.binding.source.simulator
+        return DrawnField(simulator and simulator.model, self.nominal(field), variant, self._by_field(variant)[field])
+
+    def _distribution(self, variant: Variant, edit: Edit) -> Distribution | np.ndarray:
+        """A term that is off draws what changes nothing: for a `set`, the nominal values."""
+        setting = variant.settings[edit.address]
+        if setting.on:
+            return setting.distribution
+        if setting.type.neutral is not None:
+            return Distribution.constant(setting.type.neutral)
+        return self.nominal_of(edit).mean(keepdims=True) if edit.shared else self.nominal_of(edit)
+
+    def _warn(self, field: DrawnField, findings: Findings) -> None:
+        """Each value is judged where the spec gives it, and not again in the variants that inherit it."""
+        variant = field.variant
+        for edit in field.edits:
+            origin, declared = variant.settings[edit.address].origin, variant.terms[edit.address[:2]]
+            if not (variant.training or origin[0] == "eval"):
+                continue
+            is_declaration = declared is not None and origin[: len(declared.origin)] == declared.origin
+            # Only friction is dead for some values and not for others.
+            warning = cautions.why_dead(field, edit) if is_declaration or edit.field == FRICTION else None
+            warning = warning or cautions.why_partly_masked(field, edit)
+            if is_declaration:
+                warning = warning or self.binding.source.why_period_moves(edit.field)
+                warning = warning or cautions.why_set_point_moves(field, edit)
+            if warning:
+                findings.add(warning, origin)

@@ -1,0 +1,129 @@
+"""Warnings about terms that the model alone shows to do nothing, or something other than they seem to."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+
+from envspec.errors import listing
+from envspec.physics import contacts
+from envspec.physics.actuators import tracks_a_position
+from envspec.plan.plan import Edit
+from envspec.sections.randomize.ranges import ValueRange, value_range
+from envspec.spec.diagnostics import Code, Mistake
+from envspec.spec.variants import Variant
+
+FRICTION = "geom_friction"
+_GIVE_IT_THE_CONTACT = "select both geoms with `shared: true`, raise this geom's `priority`, or draw pair.friction"
+
+
+class DrawnField(NamedTuple):
+    """One field with all the terms that a variant has on it.
+
+    Attributes:
+        model: The env's MuJoCo model, or None if it has none.
+        nominal: The field's nominal values.
+        variant: The variant, or training.
+        edits: Its edits of the field.
+    """
+
+    model: mujoco.MjModel | None
+    nominal: np.ndarray
+    variant: Variant
+    edits: Sequence[Edit]
+
+
+def why_dead(field: DrawnField, edit: Edit) -> Mistake | None:
+    """Find out whether the model alone shows that a term can do nothing.
+
+    Args:
+        field: The field that the term changes.
+        edit: The term to judge.
+
+    Returns:
+        A warning with the cause, or None.
+    """
+    dead = f"{edit.name} is dead" if field.variant.training else f"{edit.name} is dead in {field.variant.name}"
+    without_it = value_range(field.nominal, field.variant, [other for other in field.edits if other is not edit])
+    if edit.operation == "scale" and not np.any(without_it.of(edit)):
+        message = f"{dead}: it scales {edit.target}, which is zero"
+        return Mistake(Code.DEAD_TERM, message, "use `set` or `add`, or give the model a value to scale")
+    causes = [contacts.why_friction_is_unused(field.model, *found) for found in _contacts(field, edit)]
+    if causes and all(causes):
+        return Mistake(Code.DEAD_TERM, f"{dead}: {causes[0]}", _GIVE_IT_THE_CONTACT)
+    return None
+
+
+def why_partly_masked(field: DrawnField, edit: Edit) -> Mistake | None:
+    """Find out whether other geoms' friction hides the low end of a term's range.
+
+    Args:
+        field: The field that the term changes.
+        edit: The term to judge.
+
+    Returns:
+        A warning with the range that the contacts really get, or None.
+    """
+    for touching, low, high in _contacts(field, edit):
+        if (masked := contacts.masked_contacts(field.model, touching, low)) is not None:
+            message = (
+                f"{edit.name} draws a friction of {low[masked.geom].min():g} to {high[masked.geom].max():g}, but its "
+                f"contacts get {masked.friction(low).min():g} to {masked.friction(high).max():g}: below that it is "
+                f"outranked by {contacts.geom_names(field.model, masked.partner)}"
+            )
+            return Mistake(Code.DEAD_TERM, message, _GIVE_IT_THE_CONTACT)
+    return None
+
+
+def why_set_point_moves(field: DrawnField, edit: Edit) -> Mistake | None:
+    """Find out whether a term draws the gear of a servo, which tracks gear times its joint's position.
+
+    Args:
+        field: The field that the term changes.
+        edit: The term to judge.
+
+    Returns:
+        A warning that names the servos, or None.
+    """
+    if edit.field != "actuator.gear":
+        return None
+    geared = zip(edit.cells, edit.labels, strict=True)
+    if not (servos := [label for index, label in geared if tracks_a_position(field.model, index)]):
+        return None
+    message = f"the gear moves the set point of the servo {listing(servos)}: it settles at its control over its gear"
+    return Mistake(Code.AMBIGUOUS, message, "for a weaker or stronger servo, draw actuator.kp and actuator.force_limit")
+
+
+def why_contacts_feel_the_same(model: mujoco.MjModel, trained: ValueRange, tested: ValueRange) -> str | None:
+    """Find out whether a variant's friction is new only on paper, because other geoms decide its contacts.
+
+    Args:
+        model: The variant's model.
+        trained: The ranges of `geom_friction` in training.
+        tested: The same in the variant. Some of them are apart from training's.
+
+    Returns:
+        The reason, or None if some contact gets a friction that training never gives.
+    """
+    geoms, columns = np.divmod(np.flatnonzero(trained.is_apart_from(tested)), 3)
+    for column in np.unique(columns):
+        touching = contacts.contacts_of(model, geoms[columns == column], column)
+        before, after = (ValueRange(*(touching.friction(end[column::3]) for end in each)) for each in (trained, tested))
+        if before.is_apart_from(after).any():
+            return None
+    rivals = contacts.geom_names(model, touching.partner)
+    why = f"it is outranked by {rivals}" if rivals else "nothing touches it with friction"
+    return f"the contacts of {contacts.geom_names(model, geoms)} get a friction that training gives too, as {why}"
+
+
+def _contacts(field: DrawnField, edit: Edit) -> list[tuple[contacts.Contacts, np.ndarray, np.ndarray]]:
+    """For each kind of geom friction that a term draws: its contacts, and each geom's lowest and highest value."""
+    if edit.field != FRICTION:
+        return []
+    low, high = value_range(field.nominal, field.variant, field.edits)
+    geoms, columns = np.divmod(edit.cells, 3)
+    return [
+        (contacts.contacts_of(field.model, geoms[columns == column], column), low[column::3], high[column::3])
+        for column in np.unique(columns)
+    ]

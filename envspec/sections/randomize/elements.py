@@ -1,0 +1,161 @@
+"""Resolves one randomize term to the cells that it changes: its target to an array, and its selection to rows."""
+
+import math
+
+import mujoco
+import numpy as np
+
+from envspec.compiler.selection import select
+from envspec.errors import listing
+from envspec.kinds.base import Source
+from envspec.physics import support
+from envspec.physics.elements import Elements, anonymous, elements_of, owners
+from envspec.physics.geometry import EXTENTS
+from envspec.physics.links import LINKED
+from envspec.plan.plan import Edit
+from envspec.sections.randomize.model import Randomization
+from envspec.sections.randomize.targets import TARGETS, Target, field_target, is_in_model
+from envspec.spec.axes import XYZ
+from envspec.spec.diagnostics import Code, Mistake
+from envspec.spec.nodes import Address
+
+
+def target_of(name: str, source: Source) -> Target:
+    """Look up a term's target.
+
+    Args:
+        name: The target as the spec writes it.
+        source: The env, which says where an attribute leads.
+
+    Returns:
+        The named target, or the one that `model.FIELD` or `attr.NAME` stands for.
+
+    Raises:
+        Mistake: If the env does not have the attribute.
+    """
+    if name in TARGETS:
+        return TARGETS[name]
+    if name.startswith("model."):
+        return field_target(name.removeprefix("model."))
+    attribute = name.removeprefix("attr.")
+    if field := source.model_field(attribute):
+        return field_target(field)
+    return Target(name, floor="positive" if attribute in source.known.positive else None)
+
+
+def bind_edit(name: str, address: Address, term: Randomization, source: Source) -> Edit:
+    """Resolve a randomize term to the cells that it changes.
+
+    Args:
+        name: The term's name.
+        address: The address of its draws.
+        term: The term as it was declared.
+        source: The env.
+
+    Returns:
+        The bound term.
+
+    Raises:
+        Mistake: If the env does not have those cells, or cannot honour the term.
+    """
+    assert term.target
+    try:
+        target = target_of(term.target, source)
+        nominal, elements = _array_and_its_rows(term.target, target.field, source)
+    except Mistake as mistake:
+        raise mistake.at("target") from None
+    if term.target in LINKED:  # the draw is made on one number for each element
+        target = target._replace(field=term.target, column=0)
+    row_size = math.prod(nominal.shape[1:]) if elements else nominal.size
+    if elements is None and (term.select or term.exclude):
+        message = f"{term.target} has no elements"
+        raise Mistake(Code.CONFLICT, message, "use `axes`, or remove it", ("select",), on_key=True)
+    has_axes = target.column is None and row_size > 1
+    if has_axes:
+        term.require_axes_for_set()
+
+    cells, labels = [], []
+    for row, label in _rows(term, target, elements, source) if elements else [(0, "")]:
+        for column in _columns(term, target, row_size, row, source):
+            axis = (XYZ[column] if row_size == 3 else str(column)) if has_axes else ""
+            cells.append(row * row_size + column)
+            labels.append(".".join(filter(None, (label, axis))) or term.target)
+    edit = Edit(
+        name=name,
+        address=address,
+        target=term.target,
+        field=target.field,
+        operation=term.operation,
+        cells=np.array(cells),
+        labels=tuple(labels),
+        shared=term.shared,
+        sign=target.sign,
+        scales_inertia=target.field == "body_mass" and term.inertia == "scaled",
+    )
+    if source.simulator and is_in_model(edit.field):
+        support.require_effect(source.simulator, edit)
+        model = source.simulator.model
+        if edit.field in ("body_pos", "body_quat"):
+            source.require_drawn_start_pose(edit.field, {row: model.body(row).name for row in edit.cells // row_size})
+    return edit
+
+
+def _array_and_its_rows(target: str, field: str, source: Source) -> tuple[np.ndarray, Elements | None]:
+    """The nominal values, and the elements that their rows belong to; None if the array is one value or one vector."""
+    if is_in_model(field):
+        simulator = source.require_simulator(target)
+        support.require_field(simulator, target, field)
+        if target in LINKED:
+            return source.nominal(target), owners(simulator.model, target.partition(".")[0])
+        # An attribute that leads into the model still selects by index, as any other attribute does.
+        elements = None if target.startswith("attr.") else elements_of(simulator.model, field)
+    elif target.removeprefix("attr.") in source.known.derived:
+        raise Mistake(Code.UNSUPPORTED, f"{target} is derived from other attributes", "draw those, and it follows")
+    else:
+        elements = None
+    nominal = source.nominal(field)
+    if elements is None and nominal.ndim and not field.startswith("opt."):
+        elements = anonymous("entry", len(nominal))
+    return nominal, elements
+
+
+def _rows(term: Randomization, target: Target, elements: Elements, source: Source) -> list[tuple[int, str]]:
+    lacking, reason = _elements_without(term, target, source)
+    elements = elements._replace(unglobbed=elements.unglobbed | lacking)
+    chosen = select(elements, term.select, term.exclude)
+    if misfits := [elements.label(index) for index in chosen if index in lacking]:
+        raise Mistake(Code.UNSUPPORTED, f"{term.target} of {listing(misfits)}: {reason}", "select others", ("select",))
+    return [pair for index in chosen for pair in zip(elements.rows[index], elements.row_labels(index), strict=True)]
+
+
+def _elements_without(term: Randomization, target: Target, source: Source) -> tuple[frozenset[int], str]:
+    """The elements that do not have the quantity, and why not. Globs pass over them."""
+    if str(term.target).startswith("attr.") or not source.simulator:
+        return frozenset(), ""
+    if target.field.startswith("body_"):
+        return frozenset([0]), "the world body does not move"
+    if not target.only:
+        return frozenset(), ""
+    enumeration = getattr(mujoco, target.only.enumeration)
+    fitting = [getattr(enumeration, name).value for name in target.only.types]
+    types = getattr(source.simulator.model, target.only.field)
+    return frozenset(np.flatnonzero(~np.isin(types, fitting)).tolist()), target.only.reason
+
+
+def _columns(term: Randomization, target: Target, row_size: int, row: int, source: Source) -> list[int]:
+    if target.column is not None:
+        return [target.column]
+    count = row_size
+    if source.simulator and target.field == "geom_size" and not str(term.target).startswith("attr."):
+        count = max(EXTENTS[source.simulator.model.geom_type[row]]) + 1  # a sphere has only a radius
+    if not term.axes:
+        return list(range(count))
+    columns: list[int] = []
+    for position, axis in enumerate(term.axes):
+        column = XYZ.index(axis) if axis in XYZ else axis
+        if not isinstance(column, int) or column >= count or row_size == 1 or column in columns:
+            choose = f"it has {count} here: use each of x, y, z or a number below {count} once"
+            hint = choose if row_size > 1 else "remove `axes`"
+            raise Mistake(Code.UNKNOWN_NAME, f"{term.target} has no such axis", hint, ("axes", position))
+        columns.append(column)
+    return columns

@@ -1,0 +1,187 @@
+"""The keys of `randomize`, the rules that join them, and the mistakes that show without the env."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from pydantic import AfterValidator
+
+from envspec.errors import listing
+from envspec.sections.interface import SettingType
+from envspec.sections.randomize.targets import TARGETS, check_target
+from envspec.sections.terms import RARE, DrawnTerm, TermSection
+from envspec.spec.axes import XYZ, check_axes
+from envspec.spec.diagnostics import Code, Findings, Mistake
+from envspec.spec.distributions import CentredDraw, Draw, overlap
+from envspec.spec.fields import Flag, Name, Selection, Selectors, doc
+from envspec.spec.nodes import Address
+from envspec.spec.variants import Variant, arguments_origin
+
+if TYPE_CHECKING:
+    from envspec.spec.models import Spec
+
+SET = SettingType("set", neutral=None)
+SCALE = SettingType("scale", neutral=1.0)
+ADD = SettingType("add", neutral=0.0)
+
+NARROW_IT = "narrow the range; a normal needs `bounds`"
+
+
+class Randomization(DrawnTerm):
+    """One quantity to draw, with exactly one of `set`, `scale` and `add`."""
+
+    OPERATIONS = (SET, SCALE, ADD)
+
+    target: Annotated[str, AfterValidator(check_target)] | None = doc("What to change, such as `body.mass`.")
+    select: Selection | None = doc("A name, a glob, an index, or a list of them. Default: all.")
+    exclude: Selectors = doc("Elements to leave out of the selection.", ())
+    set: CentredDraw | None = doc("Replace the nominal value with the draw.")
+    scale: CentredDraw | None = doc("Multiply by the draw.")
+    add: Draw | None = doc("Add the draw.")
+    axes: Selection | None = doc("For vector targets: x, y, z, or column numbers. Default: all.")
+    shared: Flag = doc("One draw for all the selected elements and axes.", False)
+    per: Literal["episode", "env", "task"] = doc("How often to draw; `env` is once for each lane.", "episode")
+    inertia: Literal["scaled", "fixed"] = doc("For `body.mass`: whether inertia follows the mass.", "scaled")
+    rare: Flag = doc(RARE, False)
+
+    def require_axes_for_set(self) -> None:
+        """Refuse a `set` of a vector that does not name its axes, as one value for all of them is seldom meant.
+
+        Raises:
+            Mistake: At the `set`.
+        """
+        if self.set and not self.axes:
+            message = f"a `set` of {self.target} must name its axes"
+            raise Mistake(Code.MISSING_KEY, message, "add them, such as `axes: [z]`", (SET.key,), on_key=True)
+
+
+class RandomizeSection(TermSection[Randomization]):
+    """Declares `randomize`."""
+
+    key = "randomize"
+    binding = "envspec.sections.randomize.binding:BoundRandomize"
+    variant_type = dict[Name, Randomization | None]
+    variant_description = "Terms to change or add; null turns one off."
+    term_type = Randomization
+    defining_key = "target"
+
+    def address_of(self, path: Address) -> Address:
+        return (*path[:2], *path[3:])  # a term has only one operation, so its address goes without
+
+    def check_term(self, term: Randomization, spec: Spec, is_added: bool) -> None:
+        if term.target is None:
+            raise Mistake(Code.MISSING_KEY, "`target` is missing", "add one, such as `target: body.mass`", on_key=True)
+        term.require_one_of(SET.key, SCALE.key, ADD.key)
+        if term.target.startswith("attr.") and spec.env.kind != "gymnasium":
+            hint = "aim at the MuJoCo model, or give the env a set_task and use `tasks.from`"
+            raise Mistake(Code.UNSUPPORTED, f"{term.target} works only on the gymnasium kind", hint, ("target",))
+        if "inertia" in term.model_fields_set and term.target not in ("body.mass", "model.body_mass"):
+            raise Mistake(Code.CONFLICT, "`inertia` goes only with body.mass", "remove it", ("inertia",), on_key=True)
+        if term.per == "task" and (is_added or not spec.tasks):
+            in_training = "declare the term in the spec's own `randomize`"
+            hint = in_training if is_added else "add `tasks: {train: 40, test: 10}`"
+            raise Mistake(Code.CONFLICT, "there are no tasks for this term to be part of", hint, ("per",))
+        if term.target.startswith("world.") and (term.select or term.exclude):
+            key = "select" if term.select else "exclude"
+            raise Mistake(Code.CONFLICT, f"{term.target} has no elements to {key}", "remove it", (key,), on_key=True)
+        if target := TARGETS.get(term.target):
+            if term.axes and not target.vector:
+                raise Mistake(Code.CONFLICT, f"{term.target} has no axes", "remove them", ("axes",), on_key=True)
+            if target.vector:
+                check_axes(term.axes or (), (*XYZ, 0, 1, 2))
+                term.require_axes_for_set()
+
+    def may_be_held_out(self, training: Variant, variant: Variant, address: Address) -> bool:
+        """Unlike a disturbance, a term is held out also by being off, if training never draws its neutral value."""
+        neutral = variant.settings[address].type.neutral
+        before, after = training.range(address, neutral), variant.range(address, neutral)
+        return before != after if before is None or after is None else not overlap(before, after)
+
+    def foresee(self, training: Variant, variants: list[Variant], findings: Findings) -> None:
+        self._foresee_impossible_values([training, *variants], findings)
+        self._foresee_two_sets(training, findings)
+        for variant in variants:
+            self._foresee_lost_arguments(training, variant, findings)
+
+    def _foresee_impossible_values(self, variants: list[Variant], findings: Findings) -> None:
+        drawn = [
+            (term, variant.settings[address])
+            for variant in variants
+            for address in variant.own_addresses()
+            if isinstance(term := variant.term_at(address), Randomization)
+        ]
+        # What one term takes away another may add, so only binding can judge a target that has an `add`.
+        lifted = {term.target for term, _ in drawn if term.add}
+        for term, setting in drawn:
+            target, low = TARGETS.get(str(term.target)), setting.distribution.range[0]
+            if target and setting.on and term.target not in lifted and target.is_impossible(low):
+                what = f"{term.target} of {listing(term.select)}" if term.select else term.target
+                message = f"`{term.operation}` can reach {low:g}, and {what} must stay {target.floor}"
+                findings.add(Mistake(Code.IMPOSSIBLE_RANGE, message, NARROW_IT, setting.origin))
+
+    def _foresee_two_sets(self, training: Variant, findings: Findings) -> None:
+        owners: dict[tuple[object, ...], str] = {}
+        for name, (term, origin) in self.declarations(training).items():
+            if not term.set or term.exclude:
+                continue
+            for element in term.select or ["*"]:
+                for axis in term.axes or [None]:
+                    if (owner := owners.setdefault((term.target, element, axis), name)) != name:
+                        findings.add(two_sets(owner, name, f"{term.target} of {element}"), (*origin, SET.key))
+
+    def _foresee_lost_arguments(self, training: Variant, variant: Variant, findings: Findings) -> None:
+        """An argument of an env nearly always becomes the attribute of its name."""
+        changed = {f"attr.{key}": value for key, value in variant.kwargs.items() if training.kwargs.get(key) != value}
+        if not changed:
+            return
+        for name, (term, _) in self.declarations(variant).items():
+            addresses = self.main_addresses(name, term)
+            if term.target in changed and any(is_set_by_training(training, variant, each) for each in addresses):
+                findings.add(lost_arguments(variant, name, term.target, str(changed[term.target])))
+
+
+def is_set_by_training(training: Variant, variant: Variant, address: Address) -> bool:
+    """Find out whether one of training's terms overwrites a value in a variant too.
+
+    Args:
+        training: The settings of training.
+        variant: An eval variant.
+        address: One of the variant's randomize settings.
+
+    Returns:
+        Whether it is a `set` that the variant leaves on, just as training has it.
+    """
+    setting = variant.settings[address]
+    return setting.type == SET and setting == training.settings.get(address)
+
+
+def two_sets(first: str, second: str, element: str) -> Mistake:
+    """Describe a conflict between two `set` terms.
+
+    Args:
+        first: The name of one term.
+        second: The name of the other.
+        element: What both of them set, in words.
+
+    Returns:
+        The mistake, without a place.
+    """
+    message = f"{first} and {second} both `set` {element}"
+    return Mistake(Code.CONFLICT, message, "`exclude` it from one of them, or let one `scale` or `add`")
+
+
+def lost_arguments(variant: Variant, term: str, target: str, value: str) -> Mistake:
+    """Describe a value of a variant's `env.kwargs` that a term's `set` overwrites.
+
+    Args:
+        variant: The variant.
+        term: The term's name.
+        target: The term's target.
+        value: What the arguments make of the target, as text.
+
+    Returns:
+        A warning, at the variant's arguments.
+    """
+    message = f"these arguments make {target} {value} in {variant.name}, and the term {term} overwrites that"
+    hint = f"write `randomize: {{{term}: {{set: {value}}}}}` in the variant, or turn the term off there with null"
+    return Mistake(Code.DEAD_TERM, message, hint, arguments_origin(variant))

@@ -1,0 +1,196 @@
+"""Works out each cell's final range once all its terms are combined, and refuses those with impossible values."""
+
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from envspec.kinds.base import Source
+from envspec.physics.geometry import unit_vectors
+from envspec.physics.support import LIMIT_FLAGS
+from envspec.plan.plan import Edit
+from envspec.sections.randomize.elements import target_of
+from envspec.sections.randomize.model import NARROW_IT, two_sets
+from envspec.sections.randomize.stage import in_order
+from envspec.sections.randomize.targets import is_in_model
+from envspec.spec.diagnostics import Code, Findings, Mistake
+from envspec.spec.variants import Variant
+
+_FEW_CORNERS = 64
+
+
+class ValueRange(NamedTuple):
+    """The values that the cells of one field can take.
+
+    Attributes:
+        low: The lowest value of each cell, flat.
+        high: The highest.
+    """
+
+    low: np.ndarray
+    high: np.ndarray
+
+    def of(self, edit: Edit) -> "ValueRange":
+        """Pick out one edit's cells.
+
+        Args:
+            edit: An edit of this field.
+
+        Returns:
+            The ranges of its cells, in the sign of its target.
+        """
+        low, high = self.low[edit.cells], self.high[edit.cells]
+        return ValueRange(low, high) if edit.sign > 0 else ValueRange(-high, -low)
+
+    def is_apart_from(self, other: "ValueRange") -> np.ndarray:
+        """Compare the ranges with others of the same cells.
+
+        Args:
+            other: The other ranges.
+
+        Returns:
+            For each cell, whether its two ranges have no value in common, beyond rounding.
+        """
+        pairs = ((self.high, other.low), (other.high, self.low))
+        return np.any([(top < bottom) & ~np.isclose(top, bottom, rtol=1e-9, atol=0) for top, bottom in pairs], axis=0)
+
+
+def value_range(nominal: np.ndarray, variant: Variant, edits: Sequence[Edit]) -> ValueRange:
+    """Combine the ranges of the terms on one field.
+
+    Args:
+        nominal: The field's nominal values.
+        variant: The variant whose distributions count.
+        edits: Its edits of that field. Those that are off change nothing.
+
+    Returns:
+        The final range of each cell.
+    """
+    low, high = nominal.flatten(), nominal.flatten()
+    for edit in in_order(edits):
+        if not (distribution := variant.distribution(edit.address)):
+            continue
+        cells, ends = edit.cells, np.array(distribution.range, float)
+        least, most = np.sort(ends * edit.sign)
+        with np.errstate(invalid="ignore"):
+            if edit.operation == "scale":
+                products = np.stack([low[cells], high[cells]])[:, None] * ends[:, None]
+                products[np.isnan(products)] = 0  # zero times an unbounded factor
+                low[cells], high[cells] = products.min(axis=(0, 1)), products.max(axis=(0, 1))
+            elif edit.operation == "add":
+                low[cells], high[cells] = low[cells] + least, high[cells] + most
+            else:
+                low[cells], high[cells] = least, most
+    return ValueRange(low, high)
+
+
+def check_field(
+    source: Source, nominal: np.ndarray, variant: Variant, edits: Sequence[Edit], findings: Findings
+) -> None:
+    """Report the terms on one field that contradict each other, or that can reach an impossible value.
+
+    Args:
+        source: The variant's env.
+        nominal: The field's nominal values.
+        variant: The variant, or training.
+        edits: Those of its edits of the field that are on.
+        findings: Collects the mistakes.
+    """
+
+    def report(edit: Edit, mistake: Mistake) -> None:
+        findings.add(mistake, variant.settings[edit.address].origin)
+
+    setters: dict[int, Edit] = {}
+    for edit in (edit for edit in edits if edit.operation == "set"):
+        for cell, label in zip(edit.cells.tolist(), edit.labels, strict=True):
+            if setters.setdefault(cell, edit) is not edit:
+                report(edit, two_sets(setters[cell].name, edit.name, f"{edit.target} of {label}"))
+
+    field, final = edits[0].field, value_range(nominal, variant, edits)
+    problems = (
+        _impossible_values(source, nominal, variant, edits)
+        or _crossing_ends(nominal, variant, edits)
+        or _vanishing_direction(source, variant, edits, final)
+    )
+    for edit, message in problems.items():
+        report(edit, Mistake(Code.IMPOSSIBLE_RANGE, message, NARROW_IT))
+    if field.removeprefix("attr.") in source.known.in_spaces and final.high.max() > nominal.max():
+        message = f"{field} can reach {final.high.max():g}, and the env's spaces were made for {nominal.max():g}"
+        report(edits[-1], Mistake(Code.BEYOND_SPACE, message, "keep it at or below that"))
+
+
+def _impossible_values(source: Source, nominal: np.ndarray, variant: Variant, edits: Sequence[Edit]) -> dict[Edit, str]:
+    """Blame the terms that reach an impossible value on their own, or else the last of those that do so together."""
+
+    def among(chosen: Sequence[Edit]) -> dict[Edit, str]:
+        final = value_range(nominal, variant, chosen)
+        return {edit: why for edit in chosen if (why := _why_impossible(source, edit, final, nominal.ravel()))}
+
+    # Inertia follows only some of the terms on a mass, so those must also be possible without the others.
+    found = among(edits) or among([edit for edit in edits if edit.scales_inertia])
+    alone = [edit for edit in found if among([edit])]
+    return {edit: found[edit] for edit in alone or list(found)[-1:]}
+
+
+def _why_impossible(source: Source, edit: Edit, final: ValueRange, nominal: np.ndarray) -> str | None:
+    target, (low, high) = target_of(edit.target, source), final.of(edit)
+    # What is zero in the model and stays zero, such as the mass of a marker body, is not this term's doing.
+    low = np.where((nominal[edit.cells] == 0) & (low == 0) & (high == 0), np.inf, low)
+    if not target.is_impossible(low.min()):
+        return None
+    label = edit.labels[low.argmin()]
+    what = edit.target if label == edit.target else f"{edit.target} of {label}"
+    usual = nominal[edit.cells][low.argmin()] * edit.sign
+    return f"{what} can reach {low.min():g} (nominal {usual:g}), and must stay {target.floor}"
+
+
+def _crossing_ends(nominal: np.ndarray, variant: Variant, edits: Sequence[Edit]) -> dict[Edit, str]:
+    """Find a limit whose lower end can reach its upper one, with the last term that moves it."""
+    field = edits[0].field
+    if field not in (*LIMIT_FLAGS, "actuator_lengthrange", "tendon_lengthspring"):
+        return {}
+    may_meet = field == "tendon_lengthspring"
+    for row in np.unique(np.concatenate([edit.cells // 2 for edit in edits])):
+        if not np.isfinite(nominal[row]).all() or (not may_meet and nominal[row, 0] >= nominal[row, 1]):
+            continue  # the model does not use this row
+        # Both ends are linear in each draw, so the gap between them is smallest with every draw at an end.
+        corners, movers = nominal[row][None], [edit for edit in in_order(edits) if row in edit.cells // 2]
+        for edit in movers:
+            ends = np.clip(variant.settings[edit.address].distribution.range, -1e30, 1e30)
+            draws = ends[:, None] if edit.shared else np.array(list(itertools.product(ends, ends)))
+            old = corners[:, None]
+            new = {"set": 0 * old + draws, "scale": old * draws, "add": old + draws}[edit.operation]
+            corners = np.where(np.isin(2 * row + np.arange(2), edit.cells), new, old).reshape(-1, 2)
+            corners = _outermost(corners)
+        lower, upper = corners[np.argmin(corners[:, 1] - corners[:, 0])]
+        if lower > upper or (lower == upper and not may_meet):
+            last = movers[-1]
+            element = last.labels[np.argmax(last.cells // 2 == row)].rpartition(".")[0]
+            return {last: f"{last.target} of {element} can reach [{lower:g}, {upper:g}], and must stay in order"}
+    return {}
+
+
+def _outermost(points: np.ndarray) -> np.ndarray:
+    """Keep the corners of the points' hull, so that their number does not double with each term."""
+    points = np.unique(points, axis=0)
+    if len(points) <= _FEW_CORNERS:
+        return points
+    from scipy.spatial import ConvexHull  # slow to import, and seldom needed
+
+    return points[ConvexHull(points, qhull_options="QJ").vertices]
+
+
+def _vanishing_direction(source: Source, variant: Variant, edits: Sequence[Edit], final: ValueRange) -> dict[Edit, str]:
+    """Find a quaternion or an axis whose components can all be zero at once, with the last term that moves it."""
+    if not (source.simulator and is_in_model(edits[0].field)):
+        return {}
+    for cells in unit_vectors(source.simulator.model, edits[0].field):
+        movers = [edit for edit in edits if np.isin(cells, edit.cells).any()]
+        # A continuous draw passes through zero without ever stopping there.
+        sizes = [variant.settings[edit.address].distribution.size for edit in movers]
+        if movers and np.isfinite(sizes).all() and ((final.low[cells] <= 0) & (final.high[cells] >= 0)).all():
+            last = movers[-1]
+            label = last.labels[np.isin(last.cells, cells).argmax()].rpartition(".")[0]
+            return {last: f"{last.target} of {label} can be all zeros, which is no direction"}
+    return {}

@@ -1,0 +1,147 @@
+"""Turns an episode's draws into the values of the fields that they change, with the values that follow from those.
+
+What needs the mass matrix or the tendons' paths is left to the simulation: `physics.model_editor` derives it for C
+MuJoCo, and `physics.constants` for MJX.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from envspec.physics import geometry
+from envspec.physics.links import LINKED
+from envspec.physics.simulator import Simulator
+from envspec.plan.plan import Edit
+from envspec.sections.interface import Stage
+from envspec.sections.randomize.targets import is_in_model
+from envspec.spec.nodes import Address
+from envspec.stages.arrays import spread
+from envspec.stages.simulation import Fields, InitialState
+from envspec.types import Array, Namespace
+
+if TYPE_CHECKING:
+    from envspec.stages.draws import Draws
+
+_ORDER = ("set", "scale", "add")
+
+
+def in_order(edits: Iterable[Edit]) -> list[Edit]:
+    """Sort edits as they combine: (set, or else nominal) * all scales + all adds.
+
+    Args:
+        edits: Some edits.
+
+    Returns:
+        The same, sorted.
+    """
+    return sorted(edits, key=lambda edit: _ORDER.index(edit.operation))
+
+
+def switch_of(address: Address) -> Address:
+    """Name the constant draw that says whether a `set` is on. No value of its own draw could mean "leave it".
+
+    Args:
+        address: The address of the `set`'s own draws.
+
+    Returns:
+        The address of the switch, which is 1 for on and 0 for off.
+    """
+    return (*address, "on")
+
+
+@dataclass(frozen=True, eq=False)
+class RandomizeStage(Stage[None]):
+    """Gives the simulation each episode's fields. They always start from the nominal values, so nothing compounds.
+
+    Attributes:
+        edits: The terms that are applied.
+        nominal: The nominal values of each field that they change.
+        switched: The addresses of the `set`s that have a switch.
+        simulator: The env's MuJoCo model, if it has one.
+    """
+
+    edits: tuple[Edit, ...]
+    nominal: dict[str, np.ndarray]
+    switched: frozenset[Address]
+    simulator: Simulator | None = field(repr=False)
+
+    def before_reset(self, xp: Namespace, initial: InitialState, draws: Draws) -> InitialState:
+        fields = {
+            name: self._combined(xp, draws, self.nominal[name][None], edits)
+            for name, edits in self._by_field.items()
+            if name not in LINKED
+        }
+        if self.simulator:
+            of_model = {name: fields.pop(name) for name in list(fields) if is_in_model(name)}
+            fields = self._with_consequences(xp, draws, self.simulator, of_model) | fields
+        return initial._replace(fields=fields, set_cells=self._set_cells(xp, draws))
+
+    def restricted_to(self, name: str) -> RandomizeStage:
+        """Leave out the edits of all fields but one.
+
+        Args:
+            name: The field to keep.
+
+        Returns:
+            The smaller stage.
+        """
+        return replace(self, edits=tuple(self._by_field[name]))
+
+    @cached_property
+    def _by_field(self) -> dict[str, list[Edit]]:
+        by_field: dict[str, list[Edit]] = {}
+        for edit in self.edits:
+            by_field.setdefault(edit.field, []).append(edit)
+        return by_field
+
+    def _is_on(self, edit: Edit, draws: Draws) -> Array | bool:
+        return draws[switch_of(edit.address)] > 0 if edit.address in self.switched else True
+
+    def _combined(self, xp: Namespace, draws: Draws, base: Array, edits: Iterable[Edit]) -> Array:
+        """Apply some edits to one array. A cell that they do not change keeps exactly its value."""
+        value = base.reshape(len(base), -1)
+        for edit in in_order(edits):
+            draw, size = draws[edit.address], value.shape[1]
+            if edit.operation == "set":
+                value = xp.where(self._is_on(edit, draws), spread(xp, edit.sign * draw, edit.cells, value), value)
+            elif edit.operation == "scale":
+                value = value * spread(xp, draw, edit.cells, np.ones(size))
+            else:
+                value = value + spread(xp, edit.sign * draw, edit.cells, np.zeros(size))
+        return value.reshape(len(value), *base.shape[1:])
+
+    def _with_consequences(self, xp: Namespace, draws: Draws, simulator: Simulator, fields: Fields) -> Fields:
+        """Add the linked targets to the model's edited fields, and then all that follows from either."""
+        drawn, model, by_field = geometry.DrawnModel(xp, simulator, fields), simulator.model, self._by_field
+        for target in sorted(by_field.keys() & LINKED):
+            link = simulator.link(target)
+            before = link.read(xp, drawn.__getitem__)
+            numbers = self._combined(xp, draws, before, by_field[target])
+            fields |= link.write(xp, drawn.__getitem__, numbers, numbers != before)
+        if leaders := [edit for edit in self.edits if edit.scales_inertia]:
+            mass = self._combined(xp, draws, model.body_mass[None], leaders)
+            follows = (mass != model.body_mass) & (model.body_mass != 0)
+            ratio = xp.where(follows, mass / np.where(model.body_mass == 0, 1, model.body_mass), 1)
+            inertia = model.body_inertia * ratio[..., None]
+            fields["body_inertia"] = self._combined(xp, draws, inertia, by_field.get("body_inertia", []))
+        if "body_inertia" in by_field:
+            # No principal moment of a real body exceeds the sum of the other two.
+            inertia, changed = fields["body_inertia"], drawn.changed("body_inertia").any(axis=2, keepdims=True)
+            possible = xp.minimum(inertia, inertia[..., [1, 2, 0]] + inertia[..., [2, 0, 1]])
+            fields["body_inertia"] = xp.where(changed, possible, inertia)
+        for rule in geometry.RULES:
+            rule(drawn)
+        return fields
+
+    def _set_cells(self, xp: Namespace, draws: Draws) -> Fields:
+        masks: Fields = {}
+        for edit in self.edits:
+            if edit.operation == "set" and edit.field not in LINKED:
+                is_set = np.isin(np.arange(self.nominal[edit.field].size), edit.cells)[None] & self._is_on(edit, draws)
+                masks[edit.field] = masks.get(edit.field, False) | is_set
+        return masks

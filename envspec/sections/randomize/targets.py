@@ -1,0 +1,150 @@
+"""The quantities that a randomize term can aim at.
+
+A `Target` says where a quantity is stored, which values are possible for it, and which elements have it. The named
+ones are the rows of `TARGETS`, from which the schema and the manual's table are made. `model.FIELD` and `attr.NAME`
+stand for any other field or attribute. What follows from a change of a field, such as inertia from mass, does not
+depend on the target that made it, and is in `physics`.
+"""
+
+import re
+from typing import Literal, NamedTuple
+
+from envspec.errors import suggest
+from envspec.spec.diagnostics import Code, Mistake
+
+Floor = Literal["positive", "non-negative"] | None
+
+
+class OnlyTypes(NamedTuple):
+    """Limits a target to the elements of some types. A glob passes over the others, and naming one is an error.
+
+    Attributes:
+        field: The model's array of types, such as "jnt_type".
+        enumeration: The name of MuJoCo's enumeration of those types, such as "mjtJoint".
+        types: The types that have the quantity, by MuJoCo's names.
+        reason: Why the others do not.
+    """
+
+    field: str
+    enumeration: str
+    types: tuple[str, ...]
+    reason: str
+
+
+class Target(NamedTuple):
+    """One quantity that can be drawn.
+
+    Attributes:
+        field: Where it is stored: a field of MuJoCo's model, or "attr.NAME".
+        description: What the manual says of it.
+        floor: The values that are physically possible, or None for all.
+        vector: Whether it has the axes x, y and z.
+        column: The column that it takes, if it is only one column of its field.
+        sign: -1 if the field stores it negated.
+        only: The types of element that have it, if not all do.
+    """
+
+    field: str
+    description: str = ""
+    floor: Floor = None
+    vector: bool = False
+    column: int | None = None
+    sign: int = 1
+    only: OnlyTypes | None = None
+
+    def is_impossible(self, value: float) -> bool:
+        """Compare a value with the target's floor.
+
+        Args:
+            value: A value that a draw can give.
+
+        Returns:
+            Whether no real system could have it.
+        """
+        return self.floor is not None and (value <= 0 if self.floor == "positive" else value < 0)
+
+
+_SIZED_GEOMS = OnlyTypes(
+    "geom_type",
+    "mjtGeom",
+    ("mjGEOM_SPHERE", "mjGEOM_CAPSULE", "mjGEOM_ELLIPSOID", "mjGEOM_CYLINDER", "mjGEOM_BOX"),
+    "planes, meshes and height fields do not collide by their size",
+)
+_SCALAR_JOINTS = OnlyTypes("jnt_type", "mjtJoint", ("mjJNT_HINGE", "mjJNT_SLIDE"), "only hinges and slides have a zero")
+
+TARGETS = {
+    "body.mass": Target("body_mass", "mass", "positive"),
+    "body.inertia": Target("body_inertia", "principal moments of inertia", "positive", vector=True),
+    "body.com": Target("body_ipos", "centre of mass, in the body's frame", vector=True),
+    "geom.friction": Target("geom_friction", "sliding friction", "non-negative", column=0),
+    "pair.friction": Target("pair_friction", "sliding friction of a contact pair", "non-negative", column=0),
+    "geom.size": Target("geom_size", "radius and half-lengths", "positive", vector=True, only=_SIZED_GEOMS),
+    "joint.damping": Target("dof_damping", "viscous damping", "non-negative"),
+    "joint.armature": Target("dof_armature", "rotor inertia", "non-negative"),
+    "joint.friction": Target("dof_frictionloss", "dry friction", "non-negative"),
+    "joint.stiffness": Target("jnt_stiffness", "spring stiffness", "non-negative"),
+    "joint.zero": Target("qpos0", "the position read in the reference pose", only=_SCALAR_JOINTS),
+    "actuator.kp": Target("actuator_gainprm", "position gain", "non-negative", column=0),
+    "actuator.kd": Target("actuator_biasprm", "velocity gain", "non-negative", column=2, sign=-1),
+    "actuator.gear": Target("actuator_gear", "gear ratio", column=0),
+    "actuator.force_limit": Target("actuator_forcerange", "largest force", "positive", column=1),
+    "world.gravity": Target("opt.gravity", "gravity", vector=True),
+    "world.density": Target("opt.density", "density of the medium", "non-negative"),
+    "world.viscosity": Target("opt.viscosity", "viscosity of the medium", "non-negative"),
+}
+"""The table of named targets."""
+
+OPEN_TARGETS = {"model.FIELD": r"model\.(opt\.)?[A-Za-z]\w*", "attr.NAME": r"attr(\.[^\W\d]\w*)+"}
+"""The forms of target whose names depend on the env, as the manual writes them, with their patterns."""
+OPEN_TARGET = re.compile("|".join(OPEN_TARGETS.values()))
+
+_NON_NEGATIVE_FIELDS = ("friction", "frictionloss", "damping", "armature", "delay", "adhesion")
+_POSITIVE_FIELDS = ("cranklength", "hfield_size", "impratio")
+
+
+def check_target(name: str) -> str:
+    """Validate the value of a term's `target`.
+
+    Args:
+        name: What the spec gives.
+
+    Returns:
+        The same name.
+
+    Raises:
+        Mistake: If it is neither a named target nor of one of the open forms.
+    """
+    if name not in TARGETS and not OPEN_TARGET.fullmatch(name):
+        hint = suggest(name, [*TARGETS, *OPEN_TARGETS], "targets")
+        raise Mistake(Code.UNKNOWN_NAME, f"there is no target {name!r}", hint)
+    return name
+
+
+def field_target(field: str) -> Target:
+    """Describe a whole field of MuJoCo's model as a target.
+
+    Args:
+        field: The field's name.
+
+    Returns:
+        The named target that covers the field, or else one whose floor is told from the end of the field's name.
+    """
+    for target in TARGETS.values():
+        if target.field == field and target.column is None:
+            # All of qpos0 can be drawn, although only some joints have a zero.
+            return target._replace(only=None) if target.only is _SCALAR_JOINTS else target
+    if field.endswith(_POSITIVE_FIELDS):
+        return Target(field, floor="positive")
+    return Target(field, floor="non-negative" if field.endswith(_NON_NEGATIVE_FIELDS) else None)
+
+
+def is_in_model(field: str) -> bool:
+    """Tell the fields of the MuJoCo model from those of the env itself.
+
+    Args:
+        field: The `field` of a target.
+
+    Returns:
+        Whether it is a field of the model, or a linked target that stands for cells of several.
+    """
+    return not field.startswith("attr.")

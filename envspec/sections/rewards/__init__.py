@@ -1,0 +1,1 @@
+"""The section `rewards`: how the reward is shaped for training."""

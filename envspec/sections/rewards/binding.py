@@ -1,0 +1,22 @@
+"""Binds `rewards`, which needs nothing of the env."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from envspec.plan.plan import Rewards
+from envspec.sections.interface import BoundSection
+from envspec.spec.variants import Variant
+
+if TYPE_CHECKING:
+    from envspec.compiler.planning import PlanDraft
+
+
+class BoundRewards(BoundSection):
+    """Shapes the rewards of the training env. Those of variants, and those that the checks compare, stay raw."""
+
+    def add_to_plan(self, draft: PlanDraft, variant: Variant) -> None:
+        if variant.training and not draft.used.is_shared:
+            rewards = self.binding.spec.rewards
+            normalize = (rewards.normalize.gamma, rewards.normalize.clip) if rewards.normalize else None
+            draft.rewards = Rewards(rewards.scale, normalize)

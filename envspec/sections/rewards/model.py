@@ -1,0 +1,31 @@
+"""The keys of `rewards`."""
+
+from typing import Annotated
+
+from pydantic import BeforeValidator
+
+from envspec.sections.interface import Section
+from envspec.spec.fields import Fraction, Model, Number, Positive, doc, switch
+
+
+class NormalizeRewards(Model):
+    """Division by the running deviation of the discounted return. `true` takes the defaults."""
+
+    gamma: Fraction = doc("The discount.", 0.99)
+    clip: Positive = doc("Clip the result to this size.", 10.0)
+
+
+class Rewards(Model):
+    """For training only. Reported returns are always raw."""
+
+    scale: Number = doc("Multiplies the reward, after normalization.", 1.0)
+    normalize: Annotated[
+        NormalizeRewards | None, BeforeValidator(switch, json_schema_input_type=bool | NormalizeRewards)
+    ] = doc("Normalize the reward.")
+
+
+class RewardsSection(Section[None]):
+    """Declares `rewards`."""
+
+    key = "rewards"
+    binding = "envspec.sections.rewards.binding:BoundRewards"

@@ -1,0 +1,189 @@
+"""The base of the sections that map names to terms, such as `randomize` and `pushes`.
+
+A term has a structure, such as the bodies that it selects, and one or more distributions. A variant may change the
+distributions, turn the term off, or add a new term. It cannot change the structure of one that it inherits.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar, cast
+
+from envspec.errors import suggest
+from envspec.sections.interface import Section, SettingType
+from envspec.spec.diagnostics import Code, Findings, Mistake
+from envspec.spec.distributions import Distribution
+from envspec.spec.fields import Model, dump
+from envspec.spec.nodes import Address, KeyPath
+from envspec.spec.variants import Declaration, Setting, Variant
+
+if TYPE_CHECKING:
+    from envspec.spec.models import Spec
+
+RARE = "It acts only in rare states, so `envspec check` accepts that it sees no effect."
+
+
+class DrawnTerm(Model):
+    """A term with exactly one of several operations, each of which takes a distribution."""
+
+    OPERATIONS: ClassVar[tuple[SettingType, ...]]
+    TIMING: ClassVar[tuple[SettingType, ...]] = ()
+    if TYPE_CHECKING:
+        rare: bool
+
+    @property
+    def operation_type(self) -> SettingType:
+        """The operation that the term has."""
+        return next(operation for operation in self.OPERATIONS if self.given(operation.key))
+
+    @property
+    def operation(self) -> str:
+        """The key of the operation that the term has."""
+        return self.operation_type.key
+
+    def structure(self) -> dict[str, object]:
+        """Return the term's operation and its keys other than distributions. Equal terms compile to the same code."""
+        drawn_keys = [setting_type.key for setting_type in (*self.OPERATIONS, *self.TIMING)]
+        return {key: value for key, value in dump(self).items() if key not in drawn_keys} | {"": self.operation}
+
+
+Term = TypeVar("Term", bound=DrawnTerm)
+
+
+class TermSection(Section[dict[str, Term | None]], ABC, Generic[Term]):
+    """A section whose value maps names to terms.
+
+    Attributes:
+        term_type: The model of one term.
+        defining_key: The key that tells a variant's new term from a change to one whose name is misspelt.
+    """
+
+    term_type: type[Term]
+    defining_key: ClassVar[str]
+
+    @abstractmethod
+    def check_term(self, term: Term, spec: Spec, is_added: bool) -> None:
+        """Check the rules that join a term's keys.
+
+        Args:
+            term: The term, where it is first declared.
+            spec: The validated spec.
+            is_added: Whether a variant adds it.
+
+        Raises:
+            Mistake: With a path within the term.
+        """
+
+    def open_keys(self, term: Term) -> set[str]:
+        """List the keys that a variant may change.
+
+        Args:
+            term: The term as it was declared.
+
+        Returns:
+            Its operation and its timing.
+        """
+        return {term.operation, *(timing.key for timing in term.TIMING)}
+
+    def declarations(self, variant: Variant) -> dict[str, Declaration[Term]]:
+        """Find a variant's terms.
+
+        Args:
+            variant: The variant, or training.
+
+        Returns:
+            The terms of this section by name, sorted, with those that are off and without those that are faulty.
+        """
+        found = ((address, variant.terms[address]) for address in sorted(variant.terms) if address[0] == self.key)
+        return {address[1]: cast("Declaration[Term]", declared) for address, declared in found if declared}
+
+    def main_addresses(self, name: str, term: Term) -> list[Address]:
+        """Find the settings that turn a term on and off.
+
+        Args:
+            name: The term's name.
+            term: The term as it was declared.
+
+        Returns:
+            The address of its operation's distribution.
+        """
+        return [self.address_of((self.key, name, term.operation))]
+
+    def declare(self, spec: Spec, training: Variant, findings: Findings) -> None:
+        for name, term in getattr(spec, self.key).items():
+            with findings.at(self.key, name):
+                self._declare_term(spec, training, name, term, (self.key, name))
+
+    def amend(
+        self, spec: Spec, variant: Variant, changes: dict[str, Term | None], origin: KeyPath, findings: Findings
+    ) -> None:
+        for name, change in changes.items():
+            with findings.at(*origin, name):
+                if (self.key, name) not in variant.terms:
+                    self._add_term(spec, variant, name, change, (*origin, name))
+                elif declared := variant.terms[self.key, name]:
+                    self._change_term(variant, name, cast(Term, declared.term), change, (*origin, name))
+
+    def named_parts(self, spec: Spec, variant: Variant) -> Iterable[Address]:
+        return [address for address in variant.terms if address[0] == self.key]
+
+    def full_path(self, path: Address, variant: Variant) -> Address:
+        if len(path) > 2:
+            return path
+        if path not in variant.terms:
+            hint = suggest(path[1], self._names(variant))
+            raise Mistake(Code.UNKNOWN_NAME, f"{self.key} has no {path[1]!r} to sweep", hint, on_key=True)
+        declared = variant.terms[path]
+        # A faulty term has been reported already, so any operation will do for it.
+        return (*path, declared.term.operation if declared else self.term_type.OPERATIONS[-1].key)
+
+    def _names(self, variant: Variant) -> list[str]:
+        return [name for section, name in variant.terms if section == self.key]
+
+    def _declare_term(self, spec: Spec, variant: Variant, name: str, term: Term, origin: KeyPath) -> None:
+        variant.terms[self.key, name] = None  # it stays None if it is faulty, so that naming it is no second mistake
+        self.check_term(term, spec, is_added=not variant.training)
+        variant.terms[self.key, name] = Declaration(term, origin)
+        self._set_distributions(variant, name, term, origin)
+
+    def _add_term(self, spec: Spec, variant: Variant, name: str, term: Term | None, origin: KeyPath) -> None:
+        if term is None or not term.given(self.defining_key):
+            hint = suggest(name, self._names(variant)) + ". A new one needs all of its keys"
+            raise Mistake(Code.UNKNOWN_NAME, f"{self.key} has no {name!r} to change", hint, on_key=True)
+        self._declare_term(spec, variant, name, term, origin)
+
+    def _change_term(self, variant: Variant, name: str, term: Term, change: Term | None, origin: KeyPath) -> None:
+        if change is not None:
+            self._refuse_new_structure(term, change)
+            self._set_distributions(variant, name, change, origin)
+            self._restore_default_timing(variant, name, change)
+        is_off = change is None or change.is_null(term.operation)
+        for address in self.main_addresses(name, term):
+            variant.settings[address] = variant.settings[address]._replace(on=not is_off)
+
+    def _set_distributions(self, variant: Variant, name: str, given: Term, origin: KeyPath) -> None:
+        for setting_type in (*given.OPERATIONS, *given.TIMING):
+            if (distribution := getattr(given, setting_type.key)) is not None:
+                address = self.address_of((self.key, name, setting_type.key))
+                variant.settings[address] = Setting(distribution, (*origin, setting_type.key), type=setting_type)
+
+    def _refuse_new_structure(self, term: Term, change: Term) -> None:
+        drawn_keys = [setting_type.key for setting_type in (*term.OPERATIONS, *term.TIMING)]
+        for key in sorted(change.model_fields_set - self.open_keys(term)):
+            if getattr(change, key) != getattr(term, key):
+                what = f"the operation from `{term.operation}` to `{key}`" if key in drawn_keys else f"`{key}`"
+                hint = "turn this one off with null, and add another under a new name"
+                raise Mistake(Code.VARIANT_CHANGE, f"a variant cannot change {what}", hint, (key,), on_key=True)
+
+    def _restore_default_timing(self, variant: Variant, name: str, change: Term) -> None:
+        for timing in change.TIMING:
+            address = timing.at((self.key, name))
+            if not change.is_null(timing.key) or address not in variant.settings:
+                continue
+            if timing.neutral is None:
+                noun = self.term_type.__name__.lower()
+                hint = f"give a wait, or turn the whole {noun} off with null"
+                raise Mistake(Code.MISSING_KEY, f"a {noun} needs `{timing.key}`", hint, (timing.key,), on_key=True)
+            default = Distribution.constant(timing.neutral)
+            variant.settings[address] = variant.settings[address]._replace(distribution=default)

@@ -1,0 +1,125 @@
+"""Makes the random draws of episodes and of steps.
+
+A draw is a function of the seed, the stream, the lane, the episode's number, the step and the setting's address, and
+of nothing else. So a new term, lane or device changes no other draw, and draws can be made ahead of time.
+"""
+
+import hashlib
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from envspec.plan.plan import Plan, Sampler, Values
+from envspec.spec.distributions import FAMILIES
+from envspec.spec.nodes import Address
+from envspec.stages.arrays import clip
+from envspec.stages.draws import EpisodeDraws
+from envspec.types import Array, Namespace
+
+UNPINNED = -1
+"""In place of a task's id: the lane draws its own tasks."""
+
+_LIFETIME = np.array(2**32 - 1, np.uint32)  # stands for the episode's number in the draws that a lane keeps
+
+
+class Random(NamedTuple):
+    """A counter-based random generator for one array library.
+
+    Attributes:
+        xp: The array library.
+        fold: Derives a new key for each lane from its key and a number.
+        uniform: Gives a number in (0, 1) for each lane's key and each column's salt.
+        normal_quantile: The inverse CDF of the standard normal distribution.
+    """
+
+    xp: Namespace
+    fold: Callable[[Array, Array | int], Array]
+    uniform: Callable[[Array, np.ndarray], Array]
+    normal_quantile: Callable[[Array], Array]
+
+
+def salts(address: Address, width: int) -> np.ndarray:
+    """Hash a setting's address, to make its draws independent of all others.
+
+    Args:
+        address: The setting.
+        width: The number of its columns.
+
+    Returns:
+        A uint32 for each column.
+    """
+    digest = hashlib.blake2b(repr(address).encode(), digest_size=4).digest()
+    # The top bit keeps salts apart from the step numbers that are folded into the same keys.
+    return ((int.from_bytes(digest) + np.arange(width)) % 2**31 + 2**31).astype(np.uint32)
+
+
+_TASK_SALT = salts(("tasks",), 1)
+RESET_SALT, POLICY_SALT = salts(("reset",), 1)[0], salts(("policy",), 1)[0]
+
+
+def draw_episodes(
+    random: Random, plan: Plan, values: Values, lane_keys: Array, number: Array, pinned: Array | None
+) -> EpisodeDraws:
+    """Make the draws of one episode in each of some lanes.
+
+    Args:
+        random: The engine's generator.
+        plan: Says what is drawn.
+        values: The distributions to draw from.
+        lane_keys: Each lane's random key.
+        number: The episode's number within each lane.
+        pinned: With tasks, the task that each lane is pinned to, or `UNPINNED`.
+
+    Returns:
+        The episodes' keys, tasks and draws.
+    """
+    xp, table = random.xp, plan.episode_draws
+    key = random.fold(lane_keys, number)
+    uniform = random.uniform(key, table.salts)
+    if plan.per_lane is not None:
+        uniform = xp.where(plan.per_lane, random.uniform(random.fold(lane_keys, _LIFETIME), table.salts), uniform)
+    task = None
+    if plan.tasks:
+        chance = random.uniform(random.fold(lane_keys, number // plan.trial), _TASK_SALT)[:, 0]
+        task = values.first_task + xp.minimum((chance * values.task_count).astype(np.int32), values.task_count - 1)
+        task = xp.where(pinned == UNPINNED, task, pinned).astype(np.int32)
+        fixed = xp.asarray(plan.tasks.quantiles)[task]
+        uniform = xp.where(fixed < 0, uniform, fixed)
+    return EpisodeDraws(key, task, sample(random, values.episode, uniform) if values.episode else uniform)
+
+
+def draw_step(random: Random, plan: Plan, values: Values, episode_keys: Array, step: Array | int) -> Array:
+    """Make the draws of one step in each of some episodes.
+
+    Args:
+        random: The engine's generator.
+        plan: Says what is drawn.
+        values: The distributions to draw from.
+        episode_keys: Each episode's random key.
+        step: The number of the observation that the step leads to. The first observation, at the reset, is 0.
+
+    Returns:
+        The draws in float32, laid out as `Plan.step_draws` says.
+    """
+    if not values.step:
+        return random.xp.zeros((len(episode_keys), 0), np.float32)
+    uniform = random.uniform(random.fold(episode_keys, step), plan.step_draws.salts)
+    return sample(random, values.step, uniform).astype(np.float32)
+
+
+def sample(random: Random, sampler: Sampler, uniform: Array) -> Array:
+    """Turn uniform numbers into draws, through each column's inverse CDF.
+
+    Args:
+        random: The engine's generator.
+        sampler: The distribution of each column.
+        uniform: Numbers in (0, 1), of shape (lanes, columns).
+
+    Returns:
+        The draws, in the same shape.
+    """
+    xp, values = random.xp, uniform
+    for key, (columns, parameters) in sampler.families.items():
+        values = xp.where(columns, FAMILIES[key].inverse_cdf(random, uniform, parameters, sampler.table), values)
+    return clip(xp, values, sampler.low, sampler.high)  # which also makes the constants
