@@ -62,8 +62,25 @@ def surface():
 
 
 @pytest.mark.slow
-def test_the_public_surface_is_as_promised():
-    assert list(surface()) == (SAMPLES / "surface.txt").read_text().splitlines()
+def test_the_public_surface_grows_only_on_purpose():
+    assert list(surface()) == (TESTS / "surface.txt").read_text().splitlines()
+
+
+def parts_of(line):
+    """The name of a function or a command, and its arguments. A command's are all taken as if they had defaults."""
+    if line.startswith("envspec "):
+        words = line.split()
+        return " ".join(words[:2]), [f"{word}=" if word.startswith("--") else word for word in words[2:]]
+    name, _, rest = line.removesuffix(")").partition("(")
+    return name, rest.split(", ") if rest else []
+
+
+def test_the_released_surface_is_all_still_there():
+    today = dict(map(parts_of, (TESTS / "surface.txt").read_text().splitlines()))
+    for name, released in map(parts_of, (SAMPLES / "surface.txt").read_text().splitlines()):
+        kept, added = today[name][: len(released)], today[name][len(released) :]
+        assert kept == released, name
+        assert all("=" in argument or argument.startswith("*") for argument in added), name
 
 
 def test_a_stored_package_and_its_statistics_still_work(tmp_path):

@@ -47,6 +47,17 @@ class HostSimulation(Simulation[Start, None]):
         """
 
     @abstractmethod
+    def restart(self, rows: Sequence[int], start: Start) -> None:
+        """Reset some lanes, which will then be skipped by a `step`.
+
+        That step must show each of them as the reset has left it, with a reward of zero and no ending.
+
+        Args:
+            rows: The lanes.
+            start: What `prepare` gave for them.
+        """
+
+    @abstractmethod
     def ask(self, request: str, rows: Sequence[int], arguments: Sequence[tuple[object, ...]]) -> list[Any]:
         """Reach into the envs of some lanes, as a vector env's `get_attr`, `set_attr` and `call` do.
 

@@ -33,7 +33,8 @@ def fold(keys: Array, numbers: Array | int) -> np.ndarray:
 
 def _uniform(keys: Array, salts: np.ndarray) -> np.ndarray:
     """Draw one number strictly between 0 and 1 for each key and salt, as an array of (lanes, salts)."""
-    return ((fold(keys[:, None], salts) >> _12) + 0.5) * 2.0**-52
+    # The lanes lie side by side in memory, so that NumPy's inner loops run over them and not over a few columns.
+    return (((fold(keys, salts[:, None]) >> _12) + 0.5) * 2.0**-52).T
 
 
 def lane_keys(seed: int, stream: int, lanes: np.ndarray) -> np.ndarray:

@@ -14,6 +14,8 @@ from support import END, EXAMPLES, NAN_REWARD, Rig, commands, only_diagnostic, p
 
 import envspec
 from envspec.adapters.gymnasium import make_env
+from envspec.engines.host.vector import batch_of
+from envspec.pipeline import program_of
 
 pytestmark = pytest.mark.smoke
 
@@ -373,3 +375,26 @@ def test_a_step_of_four_values_is_refused(load):
     env.reset(seed=0)
     with pytest.raises(envspec.EnvspecError, match="terminated, truncated and info"):
         env.step([0])
+
+
+def test_new_values_take_the_place_of_the_draws_that_were_made_ahead(load):
+    body = """
+    randomize: {m: {target: body.mass, set: {uniform: [1, 2]}}}
+    observations: {policy: {terms: [{name: t, from: time, noise: {uniform: [0, 0.25]}}]}}
+    eval: {wide: {randomize: {m: {set: {uniform: [5, 6]}}}, observations: {policy: {t: {noise: {uniform: [0.5, 0.75]}}}}}}
+    """
+    pipeline = load("gymnasium", body, ends_at=2)
+    env, program = pipeline.make_train(2, autoreset_mode="same_step"), program_of(pipeline)
+    env.reset(seed=0)
+    batch_of(env).lanes.set_values(program.plan(program.variant("wide")).values)
+    obs, *_, info = env.step(np.zeros((2, 2)))
+    assert (obs > 1.5).all() and (info["params"]["m"] < 2).all()  # the episodes under way keep their own draws
+    obs, *_, info = env.step(np.zeros((2, 2)))
+    assert (obs > 0.5).all() and (info["params"]["m"] > 5).all()
+
+
+def test_a_single_envs_private_attributes_are_the_inner_envs(load):
+    env = make_env(load("gymnasium", env="gymnasium.envs.mujoco.hopper_v5:HopperEnv"))
+    env._healthy_reward = 7.0
+    env.reset(seed=0)
+    assert env._healthy_reward == env.step(np.zeros(3))[4]["reward_survive"] == 7

@@ -14,6 +14,7 @@ from support import END, EXAMPLES, Rig, commands, only_diagnostic, python, serie
 import envspec
 from envspec.engines.jax.lanes import JaxLanes
 from envspec.engines.jax.random import lane_keys
+from envspec.engines.jax.state import with_values
 from envspec.kinds import make_simulation
 from envspec.pipeline import program_of
 from envspec.plan.plan import TRAIN
@@ -300,3 +301,13 @@ def test_the_eval_env_of_a_pair_takes_frozen_statistics_at_reset(load):
     stats = Stats({"policy": Moments.of([10], [4], 5)}, None, pipeline.layout)
     state = evaluation.step(evaluation.reset(jax.random.key(0), stats=stats), commands(0))
     assert (state.obs.tolist(), state.stats.observations["policy"].count) == ([[1.5]], 5)
+
+
+def test_new_values_need_no_new_compilation_and_replace_the_spares(load):
+    body = "randomize: {m: {target: body.mass, set: {uniform: [1, 2]}}}\neval: {wide: {randomize: {m: {set: {uniform: [5, 6]}}}}}"
+    pipeline = load("brax", body)
+    env, program = pipeline.make_train(2), program_of(pipeline)
+    state = env.step(env.reset(jax.random.key(0)), commands(END, 0))  # which leaves the second lane a spare
+    state = env.step(with_values(state, program.plan(program.variant("wide")).values), commands(0, END))
+    assert state.params["m"][0, 0] < 2 < 5 < state.params["m"][1, 0]
+    assert env._step._cache_size() == 1

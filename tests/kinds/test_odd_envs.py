@@ -411,3 +411,38 @@ def test_nothing_prints_mjxs_notice_about_warp_and_mjxs_private_module_is_not_ne
         f"import envspec; envspec.load({str(write('gymnasium', env='jax_envs:gymnasium.make', id='Pendulum-v1'))!r})",
     ):
         assert python(importer) == ""
+
+
+def seeded_when_made():
+    np.random.seed(0)
+    return gymnasium.make("CartPole-v1")
+
+
+def test_check_sees_a_global_seed_that_is_set_when_the_env_is_made(load):
+    assert (
+        "making the env sets the global seed of NumPy"
+        in failures(load("gymnasium", "", f"{__name__}:seeded_when_made"))["global-seed"]
+    )
+
+
+class FarFromZero(gymnasium.Env):
+    """Its position is a map coordinate in metres, which the wind moves by a millionth."""
+
+    observation_space, action_space = gymnasium.spaces.Box(0, np.inf, (1,), np.float64), gymnasium.spaces.Discrete(2)
+    wind = 1.0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return np.array([5.4e6]), {}
+
+    def step(self, action):
+        return np.array([5.4e6 + self.wind]), 0.0, False, False, {}
+
+
+def test_check_sees_an_effect_that_only_the_offset_brings_out(load):
+    body = """
+    episode: {length: 3}
+    randomize: {wind: {target: attr.wind, scale: {uniform: [1, 5]}}}
+    observations: {policy: {terms: [{name: x, from: obs, offset: 5.4e6}]}}
+    """
+    assert envspec.check(load("gymnasium", body, f"{__name__}:FarFromZero"))[-1].status == "pass"

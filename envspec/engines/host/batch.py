@@ -5,12 +5,14 @@
 
 import secrets
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from envspec.engines.arguments import require_episodes_to_end, require_lanes, task_ids
+from envspec.engines.host import single_pass
 from envspec.engines.host.lanes import HostLanes
 from envspec.errors import EnvspecError
 from envspec.kinds.base import Source
@@ -177,7 +179,10 @@ class HostBatch:
         """
         plan, lanes, waiting = self.plan, self.lanes, self._waiting
         self._require_ready(mode)
-        outcome = lanes.step(action, waiting, keep_idle=plan.trial > 1, refuse_illegal=True)
+        if waiting is not None and self._starts_in_single_pass:
+            outcome = lanes.step_or_start(action, waiting)
+        else:
+            outcome = lanes.step(action, waiting, keep_idle=plan.trial > 1, refuse_illegal=True)
         reward, terminated, truncated, _, faults = cast("_HostOutcome", outcome)
         stepped = None if waiting is None else ~waiting
         if stepped is not None:  # in next-step mode, the lanes that start again take no step
@@ -196,7 +201,9 @@ class HostBatch:
         reward = np.array(shape_reward(np, plan.rewards, stats, reward))  # a copy, as a trial keeps the raw array
 
         final_infos = {}
-        if waiting is not None:
+        if waiting is not None and self._starts_in_single_pass:
+            self._check_starts(waiting)
+        elif waiting is not None:
             self._start_next(waiting.nonzero()[0])
         elif len(done) and mode is AutoresetMode.SAME_STEP:
             infos = lanes.simulation.infos
@@ -264,6 +271,10 @@ class HostBatch:
         """
         rows = list(range(self.lanes.count) if rows is None else rows)
         return self.lanes.simulation.ask(request, rows, [arguments] * len(rows))
+
+    @cached_property
+    def _starts_in_single_pass(self) -> bool:
+        return single_pass.is_possible(self.plan, self.lanes.episode)
 
     def _require_ready(self, mode: AutoresetMode) -> None:
         if self.lanes.is_interrupted:

@@ -1,10 +1,12 @@
 """Holds the lanes of the host engine, and starts and steps them. Its users decide when: `batch.py` and `runner.py`."""
 
 from collections.abc import Mapping, Sequence
+from operator import itemgetter
 
 import numpy as np
 
 from envspec.engines.actions import ActionRanges, as_action
+from envspec.engines.host import single_pass
 from envspec.engines.host.upcoming import UpcomingEpisodes
 from envspec.errors import EnvspecError
 from envspec.kinds import make_simulation
@@ -13,11 +15,12 @@ from envspec.kinds.simulation import HostSimulation, Info
 from envspec.limits import MAX_HOST_LANES, require_within
 from envspec.plan.plan import Plan, Values
 from envspec.sections.actions.masks import illegal_heads
-from envspec.stages.arrays import select
+from envspec.stages import episodes
+from envspec.stages.arrays import replace_lanes, select, tree_map
 from envspec.stages.episodes import EpisodeState, StepOutcome
 from envspec.stages.lanes import LaneState, start_episodes, step_lanes
 from envspec.stages.simulation import StepResult
-from envspec.types import Array
+from envspec.types import Array, ArrayTree
 
 
 class HostLanes:
@@ -84,7 +87,7 @@ class HostLanes:
         lanes = None if is_everyone else rows
         self.episode = start_episodes(np, plan, self.simulation, state, lanes, prepared, block[:, 0]).episode
         self._has_started, self._cursor = True, 0 if is_everyone else self._cursor
-        self._step_draws[rows, self._cursor :] = block[:, : block.shape[1] - self._cursor]
+        self._take_block(rows, block)
 
     def step(self, action: object, idle: Array | None, keep_idle: bool, refuse_illegal: bool) -> StepOutcome:
         """Take one step.
@@ -101,21 +104,72 @@ class HostLanes:
         Raises:
             EnvspecError: If an action is refused. Nothing has changed then.
         """
-        upcoming, before = self.upcoming, self.episode
-        plan = upcoming.plan
+        actions, out_of_range = self._accept(action, idle, refuse_illegal)
+        before = self.episode
+        self._move_cursor(before)
+        outcome = self._step_stages(before, actions, out_of_range, idle)
+        if keep_idle and idle is not None:
+            self.episode = select(np, idle, before, self.episode)
+        return outcome
+
+    def step_or_start(self, action: object, starting: np.ndarray) -> StepOutcome:
+        """Start the next episode in some lanes and step all the others, if `single_pass.is_possible`.
+
+        Args:
+            action: What the caller gave for all the lanes.
+            starting: A flag for each lane whose episode has ended.
+
+        Returns:
+            The outcome, which means nothing for the lanes that have started.
+
+        Raises:
+            EnvspecError: If an action is refused. Nothing has changed then.
+        """
+        actions, out_of_range = self._accept(action, starting, refuse_illegal=True)
+        rows = starting.nonzero()[0]
+        self.upcoming.number[rows] += 1
+        prepared, block = self.upcoming.take(rows)
+        self.simulation.restart(rows.tolist(), prepared.start)
+        before = single_pass.before_first_step(self.episode, starting, rows, prepared.draws)
+        if not self._move_cursor(before):
+            self._take_block(rows, block)
+        outcome = self._step_stages(before, actions, out_of_range, starting)
+        if np.count_nonzero(outcome.invalid_step):  # a step and a start answer a NaN in different ways
+            output = tree_map(itemgetter(rows), self.last_result.output)
+            fresh = episodes.reset(np, self.upcoming.plan, prepared.number, prepared.draws, block[:, 0], output, {})
+            self.episode = replace_lanes(np, rows, fresh, self.episode)
+        else:
+            single_pass.fill_history(self.episode, rows)
+        return outcome
+
+    def _accept(self, action: object, idle: Array | None, refuse_illegal: bool) -> tuple[ArrayTree, Array | None]:
+        """Check the actions. Returns them as arrays, with the lanes that are to end as theirs is out of range."""
+        plan = self.upcoming.plan
         actions = as_action(np, plan, action, self.count)
         out_of_range = self._ranges.require(actions, idle, self._name_of)
         if refuse_illegal and plan.wiring.mask and plan.wiring.mask.on_illegal == "error":
             self._refuse_illegal(actions, idle)
         self.is_interrupted = True
-        self._cursor = (self._cursor + 1) % upcoming.block_length
+        return actions, out_of_range
+
+    def _move_cursor(self, episode: EpisodeState) -> bool:
+        """Go on to the next step's draws. Returns whether a new block was drawn for that."""
+        self._cursor = (self._cursor + 1) % self.upcoming.block_length
         if self._cursor == 0 and self._step_draws.size:
-            self._step_draws = upcoming.step_block(before.draws.key, before.step_count + 1)
-        state, draws = LaneState(before, None), self._step_draws[:, self._cursor]
-        state, outcome, self.last_result = step_lanes(
-            np, plan, upcoming.values, self.simulation, state, actions, draws, out_of_range, idle
+            self._step_draws = self.upcoming.step_block(episode.draws.key, episode.step_count + 1)
+        return self._cursor == 0
+
+    def _take_block(self, rows: np.ndarray, block: np.ndarray) -> None:
+        """Let some lanes go on with the draws of their new episodes, from the present step."""
+        self._step_draws[rows, self._cursor :] = block[:, : block.shape[1] - self._cursor]
+
+    def _step_stages(
+        self, episode: EpisodeState, actions: ArrayTree, out_of_range: Array | None, idle: Array | None
+    ) -> StepOutcome:
+        plan, values, draws = self.upcoming.plan, self.upcoming.values, self._step_draws[:, self._cursor]
+        (self.episode, _), outcome, self.last_result = step_lanes(
+            np, plan, values, self.simulation, LaneState(episode, None), actions, draws, out_of_range, idle
         )
-        self.episode = select(np, idle, before, state.episode) if keep_idle and idle is not None else state.episode
         return outcome
 
     def _name_of(self, row: int) -> str:

@@ -117,4 +117,5 @@ class UpcomingEpisodes:
         numbers = (self.number[:, None] + np.arange(depth)).ravel()
         keys, pinned = self._keys.repeat(depth), self._pinned.repeat(depth)
         prepared = prepare_episodes(HOST, self.plan, self._values, self._simulation, keys, numbers, pinned)
-        return prepared, self.step_block(prepared.draws.key, np.zeros_like(numbers))
+        block = self.step_block(prepared.draws.key, np.zeros_like(numbers))
+        return tree_map(np.ascontiguousarray, (prepared, block))  # `take` would copy any other array whole

@@ -1,11 +1,14 @@
 """Holds the single envs of a batch in this process. `workers.py` spreads such pools over other processes."""
 
+import operator
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from envspec.kinds.gymnasium.lane import Lane, LaneConfig
 from envspec.kinds.recipe import Recipe
 
+Output = tuple[Any, ...]
+"""A `LaneOutput`, or a plain tuple of its first fields."""
 Arguments = Iterable[tuple[object, ...]]
 
 
@@ -36,6 +39,22 @@ class LocalPool:
         """
         lanes = self._lanes
         return [getattr(lanes[row], method)(*own) for row, own in zip(rows, arguments, strict=True)]
+
+    def step(self, skipped: Sequence[int], outputs: Sequence[Output], *columns: Sequence[object]) -> list[Output]:
+        """Step the lanes. This is `map` for the one call that is made at every step, with no Python code for each lane.
+
+        Args:
+            skipped: The lanes that take no step.
+            outputs: Every lane's last output.
+            *columns: For each argument of `Lane.step`, its value in every lane.
+
+        Returns:
+            Every lane's new output, which for a skipped lane is its last.
+        """
+        steps = [lane.step for lane in self._lanes]
+        for row in skipped:
+            steps[row] = lambda *_, last=outputs[row]: last
+        return list(map(operator.call, steps, *columns))
 
     def close(self) -> None:
         """Close every env, also if one of them raises."""

@@ -5,7 +5,7 @@ makes as few Python calls for each lane as it can.
 """
 
 from collections.abc import Mapping, Sequence
-from operator import itemgetter, methodcaller
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ import numpy as np
 from envspec.errors import EnvspecError, require_whole
 from envspec.kinds.base import Source
 from envspec.kinds.gymnasium.lane import LaneConfig, LaneOutput, LaneStart, plain_number
-from envspec.kinds.gymnasium.pools import LocalPool
+from envspec.kinds.gymnasium.pools import LocalPool, Output
 from envspec.kinds.gymnasium.workers import WorkerPool
 from envspec.kinds.simulation import HostSimulation, Info
 from envspec.kinds.spaces import numbers_in
@@ -47,12 +47,12 @@ class PoolSimulation(HostSimulation[np.ndarray]):
         arguments = (source.recipe, LaneConfig.of(plan), render_mode, lanes)
         self._pool = WorkerPool(*arguments, workers) if workers else LocalPool(*arguments)
         self._plan, self._source, self.lane_ids = plan, source, np.arange(lanes)
-        self._outputs: Columns = [LaneOutput(None, 0.0, False, False, {})] * lanes  # each lane's last
+        self._outputs: list[Output] = [LaneOutput(None, 0.0, False, False, {})] * lanes  # each lane's last
         self._all_finite = np.ones(lanes, bool)
 
     @property
     def infos(self) -> list[Info]:
-        return [output[_INFO] for output in self._outputs]
+        return list(map(itemgetter(_INFO), self._outputs))
 
     def prepare(self, initial: InitialState) -> np.ndarray:
         count, tasks = len(initial.key), self._plan.tasks
@@ -74,22 +74,16 @@ class PoolSimulation(HostSimulation[np.ndarray]):
 
     def reset(self, state: None, lanes: Array | None, start: np.ndarray) -> tuple[None, SimOutput]:
         rows = range(len(start)) if lanes is None else lanes.tolist()
-        outputs = self._pool.map("reset", rows, zip(start.tolist()))
-        for row, output in zip(rows, outputs, strict=True):
+        self.restart(rows, start)
+        return None, self._sim_output(list(zip(*[self._outputs[row] for row in rows], strict=True)), rows)
+
+    def restart(self, rows: Sequence[int], start: np.ndarray) -> None:
+        for row, output in zip(rows, self._pool.map("reset", rows, zip(start.tolist())), strict=True):
             self._outputs[row] = output
-        return None, self._sim_output(list(zip(*outputs, strict=True)), rows)
 
     def step(self, state: None, control: Control) -> tuple[None, StepResult]:
-        everyone = range(len(self._outputs))
-        if control.skipped is None:
-            self._outputs = self._pool.map("step", everyone, self._step_arguments(control, None))
-        else:
-            stepping = np.flatnonzero(~control.skipped)
-            rows, outputs = stepping.tolist(), self._outputs
-            for row, output in zip(
-                rows, self._pool.map("step", rows, self._step_arguments(control, stepping)), strict=True
-            ):
-                outputs[row] = output
+        skipped = () if control.skipped is None else control.skipped.nonzero()[0].tolist()
+        self._outputs = self._pool.step(skipped, self._outputs, *self._step_arguments(control))
         try:
             columns = list(zip(*self._outputs, strict=False))
         except TypeError:
@@ -97,7 +91,7 @@ class PoolSimulation(HostSimulation[np.ndarray]):
         if not _INFO < len(columns) <= len(LaneOutput._fields):
             raise EnvspecError("the env's step must return observation, reward, terminated, truncated and info")
         return None, StepResult(
-            output=self._sim_output(columns, everyone),
+            output=self._sim_output(columns, range(len(self._outputs))),
             reward=_rewards(columns[_REWARD]),
             terminated=np.array(columns[_TERMINATED], bool),
             truncated=np.array(columns[_TRUNCATED], bool),
@@ -125,18 +119,14 @@ class PoolSimulation(HostSimulation[np.ndarray]):
             is_left = is_left & ~initial.set_cells[field].reshape(-1, *values.shape[1:])
         return np.where(is_left, np.nan, values)
 
-    def _step_arguments(self, control: Control, rows: np.ndarray | None) -> "zip[tuple[object, ...]]":
-        count = len(self._outputs) if rows is None else len(rows)
-        # Both copy the batch once, so an env that writes to its action changes nothing of the caller's.
-        take = methodcaller("copy") if rows is None else itemgetter(rows)
-        action = control.action
+    def _step_arguments(self, control: Control) -> list[list[object]]:
+        """The batch is copied once, so an env that writes to its action changes nothing of the caller's."""
+        action, count = control.action, len(self._outputs)
         if type(action) is np.ndarray and action.ndim == 1 and action.dtype.kind != "f":
-            columns = [(action if rows is None else action[rows]).tolist()]
+            actions = action.tolist()
         else:
-            columns = [unstack(tree_map(take, action), count)]
-        if control.pushes:
-            columns.append(unstack(tree_map(take, control.pushes), count))
-        return zip(*columns, strict=True)
+            actions = unstack(tree_map(np.array, action), count)
+        return [actions, unstack(control.pushes, count)] if control.pushes else [actions]
 
     def _sim_output(self, columns: Columns, rows: Sequence[int]) -> SimOutput:
         channels = {name: self._stacked(name, each, columns, rows) for name, each in self._plan.wiring.channels.items()}

@@ -21,7 +21,7 @@ import numpy as np
 
 from envspec.errors import EnvspecError
 from envspec.kinds.gymnasium.lane import LaneConfig
-from envspec.kinds.gymnasium.pools import Arguments, LocalPool
+from envspec.kinds.gymnasium.pools import Arguments, LocalPool, Output
 from envspec.kinds.recipe import Recipe
 
 _SECONDS_TO_CLOSE = 10.0
@@ -84,6 +84,24 @@ class WorkerPool:
             values.append(own)
         results = {worker: iter(reply) for worker, reply in self._exchange(method, requests).items()}
         return [next(results[self._homes[row][0]]) for row in rows]
+
+    def step(self, skipped: Sequence[int], outputs: Sequence[Output], *columns: Sequence[object]) -> list[Output]:
+        """Step the lanes, as `LocalPool.step` does.
+
+        Args:
+            skipped: The lanes that take no step.
+            outputs: Every lane's last output.
+            *columns: For each argument of `Lane.step`, its value in every lane.
+
+        Returns:
+            Every lane's new output, which for a skipped lane is its last.
+
+        Raises:
+            WorkerError: As `map` does.
+        """
+        rows, arguments = sorted(set(range(len(outputs))).difference(skipped)), list(zip(*columns, strict=True))
+        new = dict(zip(rows, self.map("step", rows, [arguments[row] for row in rows]), strict=True))
+        return [new.get(row, last) for row, last in enumerate(outputs)]
 
     def close(self) -> None:
         """Let the idle workers close their envs, and stop the others. This warns where it could raise."""

@@ -1,0 +1,68 @@
+"""Lets the lanes that start and the lanes that step share one pass through the stages, which is a shortcut for speed.
+
+With Gymnasium's next-step reset, nearly every step of a large batch starts a few lanes, and NumPy takes as long for
+three lanes as for a hundred. If an episode remembers nothing but its frames, its first observation is that of a step
+from "step -1", with the history then filled with copies of it. The results are those of `stages.lanes.start_episodes`,
+which all other specs use.
+"""
+
+import numpy as np
+
+from envspec.plan.plan import Plan
+from envspec.stages.arrays import replace_lanes
+from envspec.stages.draws import EpisodeDraws
+from envspec.stages.episodes import EpisodeState
+
+
+def is_possible(plan: Plan, episode: EpisodeState) -> bool:
+    """Find out whether a plan's episodes can start in this way.
+
+    Args:
+        plan: The plan.
+        episode: Any of its episodes.
+
+    Returns:
+        Whether nothing but their frames depends on what came before.
+    """
+    has_memory = episode.stages or episode.previous or episode.observations.memory
+    return not (has_memory or plan.wiring.mask or "action" in plan.wiring.observed_channels)
+
+
+def before_first_step(
+    episode: EpisodeState, starting: np.ndarray, rows: np.ndarray, draws: EpisodeDraws
+) -> EpisodeState:
+    """Put some lanes at step -1 of their new episodes.
+
+    Args:
+        episode: The episodes of all the lanes, which are not changed.
+        starting: A flag for each lane that starts.
+        rows: The indices of those lanes.
+        draws: What was drawn for their new episodes.
+
+    Returns:
+        The episodes of all the lanes.
+    """
+    discounted = episode.discounted_return
+    return EpisodeState(
+        draws=replace_lanes(np, rows, draws, episode.draws),
+        step_count=np.where(starting, -1, episode.step_count),
+        episode_return=np.where(starting, 0, episode.episode_return),
+        discounted_return=None if discounted is None else np.where(starting, 0, discounted),
+        invalid_start=episode.invalid_start > starting,
+        observations=episode.observations,
+        action_mask=None,
+        stages={},
+        previous={},
+    )
+
+
+def fill_history(episode: EpisodeState, rows: np.ndarray) -> None:
+    """Replace the frames that are left of some lanes' last episodes with copies of their new one's first.
+
+    Args:
+        episode: The episodes just after the step, whose frames are changed in place.
+        rows: The lanes that have started.
+    """
+    for frames in episode.observations.frames.values():
+        if frames.shape[1] > 1:
+            np.asarray(frames)[rows] = frames[rows, -1:]
