@@ -48,6 +48,9 @@ def specs(kind):
         | {"env": {"kind": kind, "id": "SMALLER"}},
         "game": on("Game", {"stuck_at": 2}, episode={"length": 9}, actions={"mask": mask}),
         "toy": on("Toy"),
+        "additions": on(
+            "Toy", episode={"length": 9}, randomize={"wear": {"target": "body.mass", "scale": {"quantiles": [1, 2]}}}
+        ),
         "shaped": on(
             "Toy", observations={"policy": {"flatten": False, "history": 2, "terms": [{"name": "o", "from": "obs"}]}}
         ),
@@ -90,6 +93,7 @@ OTHER_VALUES = {
     "randomize.payload.select": "leg",
     "randomize.damping.exclude": ["root*", "leg_joint"],
     "randomize.damping.scale.log_uniform": [0.5, 3],
+    "randomize.wear.scale.quantiles": ("additions", [1, 2, 3]),
     "randomize.damping.shared": False,
     "randomize.damping.per": "episode",
     "randomize.payload.add.uniform": [0, 2],

@@ -256,13 +256,41 @@ class Choice(Family[tuple[float, ...]]):
         return random.xp.asarray(table)[_whole_numbers(random, uniform, *parameters).astype("int32")]
 
 
+class Quantiles(Family[tuple[float, ...]]):
+    """Any distribution, as the values of its inverse CDF at evenly spaced levels from 0 to 1, joined by lines."""
+
+    key = "quantiles"
+    annotation = tuple[Number, ...]
+    description = "The values at evenly spaced levels of the CDF, from the lowest to the highest, joined by lines."
+
+    def check(self, value: tuple[float, ...]) -> None:
+        if len(value) < 2:
+            hint = "give at least the lowest and the highest, or write a plain number"
+            raise Mistake(Code.BAD_VALUE, "quantiles need two values or more", hint)
+        for index in range(1, len(value)):
+            if value[index] < value[index - 1]:
+                message = f"quantiles cannot fall, and {value[index]:g} comes after {value[index - 1]:g}"
+                raise Mistake(Code.BAD_VALUE, message, "sort them, lowest first", (index,))
+
+    def parameters(self, value: tuple[float, ...], table: list[float]) -> tuple[float, ...]:
+        first = len(table)
+        table += value
+        return first, len(value) - 1
+
+    def inverse_cdf(self, random: Random, uniform: Array, parameters: Sequence[Array], table: Array) -> Array:
+        (first, intervals), values = parameters, random.xp.asarray(table)
+        left = _whole_numbers(random, uniform, first, intervals)
+        low, high = values[left.astype("int32")], values[left.astype("int32") + 1]
+        return low + (uniform * intervals - (left - first)) * (high - low)
+
+
 def _whole_numbers(random: Random, uniform: Array, first: Array, count: Array) -> Array:
     """One of the `count` whole numbers from `first` on. In float32 the product can round up to `count` itself."""
     return first + random.xp.minimum(random.xp.floor(uniform * count), count - 1)
 
 
 FAMILIES: dict[str, Family[Any]] = {
-    family.key: family for family in (Uniform(), LogUniform(), Integers(), TruncatedNormal(), Choice())
+    family.key: family for family in (Uniform(), LogUniform(), Integers(), TruncatedNormal(), Choice(), Quantiles())
 }
 """The table of distributions, by their keys."""
 
