@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 ACTIONS = ("actions",)
 NOISE = SettingType("noise", per="step", is_noise=True, each_slot=True)
 DELAY = SettingType("delay")
-ADDED_ERRORS = (NOISE,)
+BIAS = SettingType("bias", each_slot=True)
+ADDED_ERRORS = (NOISE, BIAS)
 """The settings whose draws are added to each slot of a continuous action."""
 
 Reaction = Literal["error", "terminate", "allow"]
@@ -37,11 +38,12 @@ class ActionCorruption(Model):
     """What goes wrong with an actuator. A variant may change these."""
 
     noise: Draw | None = doc("Added to each slot, drawn at each step.")
+    bias: Draw | None = doc("Added to each slot, drawn for each episode.")
     delay: Delay | None = doc("Steps of lag, drawn for each episode.")
 
 
 class Actions(ActionCorruption):
-    """The env gets offset + scale * action + noise, delayed, then clipped."""
+    """The env gets offset + scale * action + noise + bias, delayed, then clipped."""
 
     order: Selection | None = doc("The policy's slots: by actuator, or by joint where that has no name.")
     scale: Scale = doc("A number or a list, in the policy's order.", 1.0)
@@ -56,7 +58,7 @@ class ActionsSection(Section[ActionCorruption]):
     key = "actions"
     binding = "envspec.sections.actions.binding:BoundActions"
     variant_type = ActionCorruption
-    variant_description = "Other noise or delay."
+    variant_description = "Other noise, bias or delay."
 
     def declare(self, spec: Spec, training: Variant, findings: Findings) -> None:
         self.amend(spec, training, spec.actions, ACTIONS, findings)
