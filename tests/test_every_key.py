@@ -137,6 +137,7 @@ OTHER_VALUES = {
     "actions.mask.from": ("game", "ENVS:everything"),
     "actions.mask.on_illegal": ("game", "terminate"),
     "actions.mask.on_empty": ("game", "terminate"),
+    "rewards.clip": [0, 0.1],
     "rewards.scale": 3,
     "rewards.normalize.gamma": 0.5,
     "rewards.normalize.clip": 0.1,

@@ -227,10 +227,12 @@ class Rewards(NamedTuple):
     Attributes:
         scale: Multiplies the reward, last of all.
         normalize: The discount and the clip of reward normalization, or None for none.
+        clip: The range that the raw reward is clipped to first, or None for none.
     """
 
     scale: float = 1.0
     normalize: tuple[float, float] | None = None
+    clip: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True, eq=False)

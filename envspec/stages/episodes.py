@@ -284,7 +284,7 @@ def after_step(
         draws=old.draws,
         step_count=step_count,
         episode_return=old.episode_return + reward,
-        discounted_return=add_to_discounted_return(xp, plan.rewards, old.discounted_return, reward),
+        discounted_return=add_to_discounted_return(xp, plan.rewards, old.discounted_return, reward, invalid_step),
         invalid_start=old.invalid_start,
         observations=observations,
         action_mask=action_mask,

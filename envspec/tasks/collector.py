@@ -251,7 +251,7 @@ def collect_batch(task_lanes: TaskLanes, plan: Plan, stats: Stats, tasks: int, e
     final, played = tree_map(by_task, *ends)
     played = played._replace(faults={name: (flags & valid).sum(axis=2) for name, flags in outcome.faults.items()})
     learned = _with_batch_added(xp, plan, stats, groups, discounted, valid, played.faults["nan"] > 0)
-    reward = shape_reward(xp, plan.rewards, learned, outcome.reward)
+    reward = shape_reward(xp, plan.rewards, learned, outcome.reward, outcome.invalid_step)
 
     def padded(values: Array) -> Array:
         return where(xp, valid.ravel(), _rows(values), xp.zeros_like(_rows(values))).reshape(values.shape)

@@ -64,7 +64,7 @@ def _common_errors(config: AlgorithmConfig, setup: Setup) -> Iterator[str]:
     if config.observation_filter != "NoFilter":
         yield "the new API stack ignores `observation_filter`; use the spec's `normalize`"
     if config.clip_rewards:
-        yield "the new API stack ignores `clip_rewards`; clip them in one of the spec's `wrappers`, with `train_only`"
+        yield "the new API stack ignores `clip_rewards`; use the spec's `rewards.clip`"
     for name, own in (("observation_space", setup.space), ("action_space", setup.plan.wiring.action_space)):
         if getattr(config, name) not in (None, own):
             yield f"`{name}` is {getattr(config, name)}, and the spec gives {own}; leave it out"

@@ -183,10 +183,11 @@ class HostBatch:
             outcome = lanes.step_or_start(action, waiting)
         else:
             outcome = lanes.step(action, waiting, keep_idle=plan.trial > 1, refuse_illegal=True)
-        reward, terminated, truncated, _, faults = cast("_HostOutcome", outcome)
+        reward, terminated, truncated, unpaid, faults = cast("_HostOutcome", outcome)
         stepped = None if waiting is None else ~waiting
         if stepped is not None:  # in next-step mode, the lanes that start again take no step
             reward, terminated, truncated = np.where(stepped, reward, 0), terminated & stepped, truncated & stepped
+            unpaid = unpaid | ~stepped if plan.rewards.clip else unpaid
         ended, is_done = lanes.episode, terminated | truncated
         done = is_done.nonzero()[0]
         self._waiting = is_done if len(done) and mode is not AutoresetMode.SAME_STEP else None
@@ -198,7 +199,9 @@ class HostBatch:
         if stats.returns and ended.discounted_return is not None:
             returns = self._updated(None, stats.returns, ended.discounted_return, stepped, failed)
             stats = Stats(stats.observations, returns, stats.layout)
-        reward = np.array(shape_reward(np, plan.rewards, stats, reward))  # a copy, as a trial keeps the raw array
+        reward = np.array(
+            shape_reward(np, plan.rewards, stats, reward, unpaid)
+        )  # a copy, as a trial keeps the raw array
 
         final_infos = {}
         if waiting is not None and self._starts_in_single_pass:

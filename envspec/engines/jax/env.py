@@ -258,7 +258,9 @@ class JaxEnv:
             outcome.faults["nan"],
             self._sum_over_devices,
         )
-        outcome = outcome._replace(reward=shape_reward(jnp, self._plan.rewards, stats, outcome.reward))
+        outcome = outcome._replace(
+            reward=shape_reward(jnp, self._plan.rewards, stats, outcome.reward, outcome.invalid_step)
+        )
         errors = {name: count + outcome.faults.get(name, 0) for name, count in state.errors.items()}
         env_metrics = jax.tree.map(lambda each: where(jnp, outcome.invalid_step, 0, each), result.env_metrics)
         return self._state_of(streams, values, stepped.episode, outcome, env_metrics, stats, probation, errors)

@@ -19,4 +19,4 @@ class BoundRewards(BoundSection):
         if variant.training and not draft.used.is_shared:
             rewards = self.binding.spec.rewards
             normalize = (rewards.normalize.gamma, rewards.normalize.clip) if rewards.normalize else None
-            draft.rewards = Rewards(rewards.scale, normalize)
+            draft.rewards = Rewards(rewards.scale, normalize, rewards.clip)

@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import BeforeValidator
 
 from envspec.sections.interface import Section
-from envspec.spec.fields import Fraction, Model, Number, Positive, doc, switch
+from envspec.spec.fields import Bounds, Fraction, Model, Number, Positive, doc, switch
 
 
 class NormalizeRewards(Model):
@@ -18,6 +18,7 @@ class NormalizeRewards(Model):
 class Rewards(Model):
     """For training only. Reported returns are always raw."""
 
+    clip: Bounds | None = doc("Clip the reward to [low, high], before normalization.")
     scale: Number = doc("Multiplies the reward, after normalization.", 1.0)
     normalize: Annotated[
         NormalizeRewards | None, BeforeValidator(switch, json_schema_input_type=bool | NormalizeRewards)
