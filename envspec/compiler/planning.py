@@ -8,9 +8,10 @@ import numpy as np
 
 from envspec.compiler.binding import Binding
 from envspec.compiler.samplers import NO_ROOM, DrawEntry, SamplerRoom, make_draw_table, make_sampler
-from envspec.plan.plan import EVAL, NO_LIMIT, TRAIN, BoundTasks, DrawTable, Edit, Plan, Rewards, Values
+from envspec.plan.plan import EVAL, NO_LIMIT, TRAIN, BoundTasks, DrawTable, Edit, Plan, Values
 from envspec.sections.interface import SettingType, Stage
 from envspec.sections.observations.stage import Observer
+from envspec.sections.rewards.stage import RewardShaping
 from envspec.spec.distributions import Distribution, Uniform
 from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
@@ -69,7 +70,7 @@ class PlanDraft:
     pushed_bodies: dict[str, list[int]] = field(default_factory=dict)
     stages: dict[str, Stage[Any]] = field(default_factory=dict)
     observer: Observer | None = None
-    rewards: Rewards = field(default_factory=Rewards)
+    rewards: RewardShaping = field(default_factory=RewardShaping)
 
     def uses(self, address: Address) -> bool:
         """Find out whether the plan needs code for a setting.

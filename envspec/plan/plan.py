@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
     from envspec.sections.interface import Stage
     from envspec.sections.observations.stage import Observer
+    from envspec.sections.rewards.stage import RewardShaping
 
 NO_LIMIT = 2**31 - 1
 """The time limit of an env that has none."""
@@ -221,20 +222,6 @@ class BoundTasks:
         return range(self.train) if name == "train" else range(self.train, self.train + self.test)
 
 
-class Rewards(NamedTuple):
-    """How the raw reward is shaped for the trainer. The default leaves it as it is.
-
-    Attributes:
-        scale: Multiplies the reward, last of all.
-        normalize: The discount and the clip of reward normalization, or None for none.
-        clip: The range that the raw reward is clipped to first, or None for none.
-    """
-
-    scale: float = 1.0
-    normalize: tuple[float, float] | None = None
-    clip: tuple[float, float] | None = None
-
-
 @dataclass(frozen=True, eq=False)
 class Wiring:
     """How an env's values reach the layout. It is the same for all the variants that use one env.
@@ -309,7 +296,7 @@ class Plan:
     stages: dict[str, Stage[Any]]
     observer: Observer
     tasks: BoundTasks | None
-    rewards: Rewards
+    rewards: RewardShaping
     action_repeat: int
     on_nan: str
 

@@ -13,7 +13,6 @@ from envspec.plan.plan import Feed, Plan, Values
 from envspec.sections.actions.masks import empty_heads, illegal_heads
 from envspec.sections.actions.stage import as_source
 from envspec.sections.observations.stage import ObservationState, TermKey
-from envspec.sections.rewards.stage import add_to_discounted_return
 from envspec.stages.arrays import any_in_lane, flat, join, leaves, never, rows_of, select, tree_map, where
 from envspec.stages.draws import Draws, EpisodeDraws
 from envspec.stages.simulation import Control, SimOutput, StepResult
@@ -70,8 +69,8 @@ class StepOutcome(NamedTuple):
         reward: The raw reward.
         terminated: Whether the episode has ended by itself, or by a fault.
         truncated: Whether it was cut short instead, as by its time limit.
-        invalid_step: Whether the step showed nothing, because of a NaN or a refused action. The episode then ends on
-            its last good observation, with a reward of zero.
+        invalid_step: Whether the step showed nothing. After a NaN or a refused action, the episode then ends on its
+            last good observation, with a reward of zero. It is also true of an idle lane.
         faults: For each of the faults in `faults.py`, the lanes that have had it.
     """
 
@@ -227,6 +226,7 @@ def after_step(
     draws: Draws,
     refused: Refusals,
     result: StepResult,
+    idle: Array | None,
 ) -> tuple[EpisodeState, StepOutcome]:
     """Take in a step of the simulation: decide which episodes end, and make the next observation.
 
@@ -239,6 +239,7 @@ def after_step(
         draws: The episodes' draws, and this step's.
         refused: What `refusals` gave.
         result: What the simulation has given.
+        idle: The lanes that took no step as their episode had ended, or None if there are none.
 
     Returns:
         The episodes after the step, and its outcome.
@@ -280,18 +281,19 @@ def after_step(
         started_stuck = _is_stuck(xp, plan, old.action_mask) & (old.step_count == 0)
         faults["empty_mask"] = (is_stuck & ~invalid_step) | started_stuck
 
+    unpaid = invalid_step if idle is None else invalid_step | idle
     new = EpisodeState(
         draws=old.draws,
         step_count=step_count,
         episode_return=old.episode_return + reward,
-        discounted_return=add_to_discounted_return(xp, plan.rewards, old.discounted_return, reward, invalid_step),
+        discounted_return=plan.rewards.discounted_return(xp, old.discounted_return, reward, unpaid),
         invalid_start=old.invalid_start,
         observations=observations,
         action_mask=action_mask,
         stages=states,
         previous=previous,
     )
-    return new, StepOutcome(reward, terminated, out_of_time & ~terminated, invalid_step, faults)
+    return new, StepOutcome(reward, terminated, out_of_time & ~terminated, unpaid, faults)
 
 
 def zero_actions(xp: Namespace, plan: Plan, lanes: int) -> ArrayTree:

@@ -150,5 +150,5 @@ def step_lanes(
     refusals = episodes.refusals(xp, plan, state.episode, action, out_of_range)
     episode, control = episodes.before_step(xp, plan, state.episode, action, draws, refusals, idle)
     physics, result = simulation.step(state.simulation, control)
-    episode, outcome = episodes.after_step(xp, plan, values, episode, action, draws, refusals, result)
+    episode, outcome = episodes.after_step(xp, plan, values, episode, action, draws, refusals, result, idle)
     return LaneState(episode, physics), outcome, result

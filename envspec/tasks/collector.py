@@ -24,7 +24,6 @@ from envspec.pipeline import Pipeline, program_of
 from envspec.plan.plan import NO_LIMIT, Plan
 from envspec.policy import AnyPolicy
 from envspec.sections.observations.stage import assemble, stacked
-from envspec.sections.rewards.stage import shape_reward
 from envspec.stages import statistics
 from envspec.stages.arrays import tree_map, where
 from envspec.stages.episodes import EpisodeState, StepOutcome
@@ -251,7 +250,7 @@ def collect_batch(task_lanes: TaskLanes, plan: Plan, stats: Stats, tasks: int, e
     final, played = tree_map(by_task, *ends)
     played = played._replace(faults={name: (flags & valid).sum(axis=2) for name, flags in outcome.faults.items()})
     learned = _with_batch_added(xp, plan, stats, groups, discounted, valid, played.faults["nan"] > 0)
-    reward = shape_reward(xp, plan.rewards, learned, outcome.reward, outcome.invalid_step)
+    reward = plan.rewards.shaped(xp, outcome.reward, outcome.invalid_step, learned.returns)
 
     def padded(values: Array) -> Array:
         return where(xp, valid.ravel(), _rows(values), xp.zeros_like(_rows(values))).reshape(values.shape)

@@ -63,12 +63,13 @@ DISTURBED = {"history": 2, "normalize": True, "terms": [{"name": "x", "from": "o
     ("body", "scale", "bonus"),
     [
         ("rewards: {scale: 0.1}", 0.1, 0),
+        ("rewards: {clip: [-0.25, 1], scale: 2}", 0.5, 0),
         (goal_groups(achieved_goal=CALIBRATED, desired_goal=CALIBRATED), 1, 0),
         (goal_groups(observation=DISTURBED), 1, 0),
         ("wrappers: [{factory: 'trainer_envs:HonestBonus'}]\nrewards: {scale: 2}", 2, 0.5),
         ("randomize: {speed: {target: attr.speed, scale: 1}}", 1, 0),
     ],
-    ids=["scaled rewards", "calibrated goals", "another group", "wrapper", "randomized dynamics"],
+    ids=["scaled rewards", "clipped rewards", "calibrated goals", "another group", "wrapper", "randomized dynamics"],
 )
 def test_her_relabels_rewards_as_the_specs_env_gives_them(hindsight, body, scale, bonus):
     plain = replayed_rewards(hindsight())

@@ -11,7 +11,7 @@ from envspec.engines.host.vector import batch_of
 SPEC = """
 episode: {length: 6}
 randomize: {m: {target: body.mass, scale: {uniform: [1, 2]}}, shift: {target: attr.shift, set: {choice: [0, 0, 0, 1e30]}}}
-rewards: {normalize: true}
+rewards: {normalize: true, clip: [2, 3]}
 observations:
   policy:
     history: 3

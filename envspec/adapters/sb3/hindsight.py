@@ -70,7 +70,7 @@ class HindsightRewards:
         return np.reshape(goals, (*lanes, *self._shape))
 
     def scale_rewards(self, rewards: np.ndarray) -> np.ndarray:
-        """Apply the spec's `rewards.clip` and `rewards.scale`.
+        """Shape rewards as the spec does. A spec that normalizes them has been refused.
 
         Args:
             rewards: What `compute_reward` returned.
@@ -78,8 +78,7 @@ class HindsightRewards:
         Returns:
             The rewards as training's steps give them.
         """
-        shaping = self._plan.rewards
-        return (np.clip(rewards, *shaping.clip) if shaping.clip else rewards) * shaping.scale
+        return np.asarray(self._plan.rewards.shaped(np, rewards, False, None))
 
     def require_same_in_all_lanes(
         self, achieved: np.ndarray, desired: np.ndarray, *rest: object, **options: object

@@ -22,7 +22,6 @@ from envspec.plan.plan import TRAIN, Plan
 from envspec.sections.actions.masks import empty_heads
 from envspec.sections.metrics.stage import metric_values
 from envspec.sections.observations.stage import assemble, stacked
-from envspec.sections.rewards.stage import shape_reward
 from envspec.stages import statistics
 from envspec.stages.arrays import any_in_lane, unstack
 from envspec.stages.draws import params_of
@@ -187,7 +186,6 @@ class HostBatch:
         stepped = None if waiting is None else ~waiting
         if stepped is not None:  # in next-step mode, the lanes that start again take no step
             reward, terminated, truncated = np.where(stepped, reward, 0), terminated & stepped, truncated & stepped
-            unpaid = unpaid | ~stepped if plan.rewards.clip else unpaid
         ended, is_done = lanes.episode, terminated | truncated
         done = is_done.nonzero()[0]
         self._waiting = is_done if len(done) and mode is not AutoresetMode.SAME_STEP else None
@@ -200,7 +198,7 @@ class HostBatch:
             returns = self._updated(None, stats.returns, ended.discounted_return, stepped, failed)
             stats = Stats(stats.observations, returns, stats.layout)
         reward = np.array(
-            shape_reward(np, plan.rewards, stats, reward, unpaid)
+            plan.rewards.shaped(np, reward, unpaid, stats.returns)
         )  # a copy, as a trial keeps the raw array
 
         final_infos = {}

@@ -13,13 +13,13 @@ from typing import Any
 from gymnasium.wrappers import RecordEpisodeStatistics, vector
 
 from envspec.compat.gymnasium import ASYNC_WORKER_CODE, statistics_key
-from envspec.plan.plan import Rewards
+from envspec.sections.rewards.stage import RewardShaping
 
 KEY = "episode"
 _SINGLE_STEP, _VECTOR_STEP = RecordEpisodeStatistics.step.__code__, vector.RecordEpisodeStatistics.step.__code__
 
 
-def with_episode(info: dict[str, object], entries: Mapping[str, Any], rewards: Rewards) -> dict[str, object]:
+def with_episode(info: dict[str, object], entries: Mapping[str, Any], rewards: RewardShaping) -> dict[str, object]:
     """Add the record of the episodes that have ended to a step's info.
 
     Args:
@@ -34,7 +34,7 @@ def with_episode(info: dict[str, object], entries: Mapping[str, Any], rewards: R
         return info
     if not _may_be_recorded_above():
         info.update(entries)
-    elif rewards != Rewards():
+    elif rewards != RewardShaping():
         info = _AwaitingRecord(info, entries[KEY]["r"])
     return info
 

@@ -134,7 +134,7 @@ class HostLanes:
         if not self._move_cursor(before):
             self._take_block(rows, block)
         outcome = self._step_stages(before, actions, out_of_range, starting)
-        if np.count_nonzero(outcome.invalid_step):  # a step and a start answer a NaN in different ways
+        if np.count_nonzero(outcome.faults["nan"]):  # a step and a start answer a NaN in different ways
             output = tree_map(itemgetter(rows), self.last_result.output)
             fresh = episodes.reset(np, self.upcoming.plan, prepared.number, prepared.draws, block[:, 0], output, {})
             self.episode = replace_lanes(np, rows, fresh, self.episode)

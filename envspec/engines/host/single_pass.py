@@ -25,8 +25,7 @@ def is_possible(plan: Plan, episode: EpisodeState) -> bool:
         Whether nothing but their frames depends on what came before.
     """
     has_memory = episode.stages or episode.previous or episode.observations.memory
-    would_be_paid = plan.rewards.clip and plan.rewards.normalize  # a clip can turn the zero of a start into a reward
-    return not (has_memory or would_be_paid or plan.wiring.mask or "action" in plan.wiring.observed_channels)
+    return not (has_memory or plan.wiring.mask or "action" in plan.wiring.observed_channels)
 
 
 def before_first_step(

@@ -31,7 +31,6 @@ from envspec.plan.plan import NO_LIMIT, Plan, Values
 from envspec.sections.metrics.stage import metric_values
 from envspec.sections.observations.stage import stacked
 from envspec.sections.randomize.targets import is_in_model
-from envspec.sections.rewards.stage import shape_reward
 from envspec.stages import statistics
 from envspec.stages.arrays import tree_map, where
 from envspec.stages.draws import params_of
@@ -259,7 +258,7 @@ class JaxEnv:
             self._sum_over_devices,
         )
         outcome = outcome._replace(
-            reward=shape_reward(jnp, self._plan.rewards, stats, outcome.reward, outcome.invalid_step)
+            reward=self._plan.rewards.shaped(jnp, outcome.reward, outcome.invalid_step, stats.returns)
         )
         errors = {name: count + outcome.faults.get(name, 0) for name, count in state.errors.items()}
         env_metrics = jax.tree.map(lambda each: where(jnp, outcome.invalid_step, 0, each), result.env_metrics)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from envspec.plan.plan import Rewards
 from envspec.sections.interface import BoundSection
+from envspec.sections.rewards.stage import RewardShaping
 from envspec.spec.variants import Variant
 
 if TYPE_CHECKING:
@@ -19,4 +19,4 @@ class BoundRewards(BoundSection):
         if variant.training and not draft.used.is_shared:
             rewards = self.binding.spec.rewards
             normalize = (rewards.normalize.gamma, rewards.normalize.clip) if rewards.normalize else None
-            draft.rewards = Rewards(rewards.scale, normalize, rewards.clip)
+            draft.rewards = RewardShaping(rewards.scale, normalize, rewards.clip)

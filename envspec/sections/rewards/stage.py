@@ -1,56 +1,64 @@
 """Shapes the reward that the trainer gets. Reported returns never pass through here.
 
-Normalization needs statistics over all lanes, so the engines call these functions themselves, and there is no `Stage`.
+Normalization needs statistics over all lanes, so the engines call `RewardShaping` themselves, and there is no `Stage`.
 """
 
-from envspec.plan.plan import Rewards
+from typing import NamedTuple
+
 from envspec.stages.arrays import clip
-from envspec.stages.statistics import Stats
+from envspec.stages.moments import Moments
 from envspec.types import Array, Namespace
 
 _EPSILON = 1e-8
 
 
-def add_to_discounted_return(
-    xp: Namespace, rewards: Rewards, discounted: Array | None, reward: Array, unpaid: Array
-) -> Array | None:
-    """Keep the running return whose deviation the reward is divided by.
+class RewardShaping(NamedTuple):
+    """How the raw reward becomes the trainer's. The default leaves it as it is.
 
-    Args:
-        xp: The array library.
-        rewards: How the reward is shaped.
-        discounted: Each lane's discounted return so far, or None if rewards are not normalized.
-        reward: This step's raw rewards.
-        unpaid: The lanes whose step pays nothing, as it showed nothing.
-
-    Returns:
-        The new discounted returns, or None.
+    Attributes:
+        scale: Multiplies the reward, last of all.
+        normalize: The discount and the clip of reward normalization, or None for none.
+        clip: The range that the raw reward is clipped to first, or None for none.
     """
-    if discounted is None or not rewards.normalize:
-        return None
-    return discounted * rewards.normalize[0] + _clipped(xp, rewards, reward, unpaid)
 
+    scale: float = 1.0
+    normalize: tuple[float, float] | None = None
+    clip: tuple[float, float] | None = None
 
-def shape_reward(xp: Namespace, rewards: Rewards, stats: Stats, reward: Array, unpaid: Array) -> Array:
-    """Clip, normalize and scale raw rewards.
+    def discounted_return(self, xp: Namespace, before: Array | None, reward: Array, unpaid: Array) -> Array | None:
+        """Keep the running return whose deviation the reward is divided by.
 
-    Args:
-        xp: The array library.
-        rewards: How the reward is shaped.
-        stats: The statistics, which must already hold this step's returns.
-        reward: The raw rewards.
-        unpaid: The lanes that took no step, or whose step showed nothing. Their zero stays, whatever the clip.
+        Args:
+            xp: The array library.
+            before: Each lane's discounted return so far, or None if rewards are not normalized.
+            reward: This step's raw rewards.
+            unpaid: The lanes that took no step, or whose step showed nothing.
 
-    Returns:
-        The rewards for the trainer.
-    """
-    reward = _clipped(xp, rewards, reward, unpaid)
-    if rewards.normalize:
-        assert stats.returns
-        deviation, limit = xp.sqrt(stats.returns.variance + _EPSILON), rewards.normalize[1]
-        reward = clip(xp, reward / deviation, -limit, limit).astype(reward.dtype)
-    return reward if rewards.scale == 1 else reward * rewards.scale
+        Returns:
+            The new discounted returns, or None.
+        """
+        if before is None or not self.normalize:
+            return None
+        return before * self.normalize[0] + self._clipped(xp, reward, unpaid)
 
+    def shaped(self, xp: Namespace, reward: Array, unpaid: Array | bool, returns: Moments | None) -> Array:
+        """Clip, normalize and scale raw rewards.
 
-def _clipped(xp: Namespace, rewards: Rewards, reward: Array, unpaid: Array) -> Array:
-    return xp.where(unpaid, 0, clip(xp, reward, *rewards.clip)) if rewards.clip else reward
+        Args:
+            xp: The array library.
+            reward: The raw rewards.
+            unpaid: The lanes that took no step, or whose step showed nothing. Their zero stays, whatever the clip.
+            returns: For normalization, the moments of the discounted return, which already hold this step's.
+
+        Returns:
+            The rewards for the trainer.
+        """
+        reward = self._clipped(xp, reward, unpaid)
+        if self.normalize:
+            assert returns
+            deviation, limit = xp.sqrt(returns.variance + _EPSILON), self.normalize[1]
+            reward = clip(xp, reward / deviation, -limit, limit).astype(reward.dtype)
+        return reward if self.scale == 1 else reward * self.scale
+
+    def _clipped(self, xp: Namespace, reward: Array, unpaid: Array | bool) -> Array:
+        return xp.where(unpaid, 0, clip(xp, reward, *self.clip)) if self.clip else reward
