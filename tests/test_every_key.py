@@ -88,6 +88,7 @@ OTHER_VALUES = {
     "wrappers.0.train_only": False,
     "episode.length": 3,
     "episode.action_repeat": 2,
+    "episode.stagger": True,
     "episode.on_nan": ("nan", "error"),
     "randomize.damping.target": "joint.armature",
     "randomize.payload.select": "leg",

@@ -81,7 +81,7 @@ class ExtensibleEnvRunner(SingleAgentEnvRunner):
             kwargs={"env_runner": self, "metrics_logger": self.metrics, "env": env, "env_context": context},
         )
 
-    def report_episode(self, summed_rewards: float, final_info: dict[str, Any]) -> float:
+    def report_episode(self, summed_rewards: float, final_info: dict[str, Any]) -> float | None:
         """Choose the return to log for a finished episode. A subclass overrides this, and may log more here.
 
         Args:
@@ -89,7 +89,7 @@ class ExtensibleEnvRunner(SingleAgentEnvRunner):
             final_info: The info of the episode's last step.
 
         Returns:
-            The return for RLlib's metrics.
+            The return for RLlib's metrics, or None to leave the episode out of them.
         """
         return summed_rewards
 
@@ -101,4 +101,5 @@ class ExtensibleEnvRunner(SingleAgentEnvRunner):
 
     def _log_episode_metrics(self, length: int, summed_rewards: float, seconds: float) -> None:
         # RLlib's `get_metrics` calls this once for each finished episode, in order, and does not pass the episode.
-        super()._log_episode_metrics(length, self.report_episode(summed_rewards, next(self._final_infos)), seconds)
+        if (reported := self.report_episode(summed_rewards, next(self._final_infos))) is not None:
+            super()._log_episode_metrics(length, reported, seconds)

@@ -23,6 +23,7 @@ from envspec.limits import MAX_EPISODES, MAX_LANES, require_count, require_withi
 from envspec.pipeline import Pipeline, program_of
 from envspec.plan.plan import NO_LIMIT, Plan
 from envspec.policy import AnyPolicy
+from envspec.sections.episode.stage import without_stagger
 from envspec.sections.observations.stage import assemble, stacked
 from envspec.stages import statistics
 from envspec.stages.arrays import tree_map, where
@@ -170,7 +171,7 @@ def make_collector(
     """
     program = program_of(pipeline)
     chosen = program.variant_or_training(variant)
-    plan = program.plan(chosen)
+    plan = without_stagger(program.plan(chosen))
     if not plan.tasks or plan.values.length == NO_LIMIT:
         raise EnvspecError(
             f"a collector needs {'a time limit: set episode.length' if plan.tasks else 'a spec with `tasks`'}"

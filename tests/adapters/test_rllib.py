@@ -415,3 +415,17 @@ def test_the_runners_show_what_the_engine_does_with_every_key():
             np.testing.assert_allclose(episode.get_rewards(), [step[1][0] for step in steps], atol=1e-3)
             assert (episode.is_terminated, episode.is_truncated) == (steps[-1][2][0], steps[-1][3][0])
             obs = engine.step(actions[:1])[0]
+
+
+def test_a_staggered_first_episode_enters_no_metric(load):
+    sampler = runner(
+        rllib.configure(
+            small(4),
+            load(
+                {"env": {"kind": "gymnasium", "factory": "host_envs:Game"}, "episode": {"length": 10, "stagger": True}}
+            ),
+        )
+    )
+    sampler.sample(num_timesteps=4 * 25)
+    metrics = sampler.get_metrics()
+    assert [float(metrics[f"episode_{key}"].peek()) for key in ("return_min", "len_min")] == [10, 10]

@@ -15,10 +15,11 @@ import numpy as np
 from brax import envs
 
 from envspec.engines.jax.env import JaxEnv
-from envspec.engines.jax.state import State
+from envspec.engines.jax.state import State, episodes_in
 from envspec.errors import EnvspecError
 from envspec.pipeline import Pipeline, program_of
 from envspec.plan.layout import Layout
+from envspec.sections.episode.stage import reported
 from envspec.spec.variants import Variant
 from envspec.stages.arrays import where
 from envspec.types import Array
@@ -134,12 +135,16 @@ class BraxEnv(envs.Env):
             "steps": length,
             "truncation": truncation,
             "time_out": truncation,
-            "episode_done": done,
+            "episode_done": self._reported(state, before).astype(float),
             "episode_metrics": self._summed_metrics(state, before) | per_episode | totals,
         }
         # The trainers donate the state, which fails if it holds one buffer twice.
         outputs = jax.tree.map(jnp.copy, (state.obs, state.reward, done, metrics, info))
         return envs.State(state, *outputs)
+
+    def _reported(self, state: State, before: envs.State | None) -> Array:
+        """Find the lanes whose ending goes into Brax's training log."""
+        return reported(episodes_in(before.pipeline_state if before else state), state.done)
 
     def _summed_metrics(self, state: State, before: envs.State | None) -> dict[str, Array]:
         """Sum the env's own metrics over the episode so far, as Brax's `EpisodeWrapper` does for the training log."""
@@ -150,7 +155,7 @@ class BraxEnv(envs.Env):
         }
         if before is None:
             return own
-        ended, sums = before.info["episode_done"] > 0, before.info["episode_metrics"]
+        ended, sums = before.done > 0, before.info["episode_metrics"]
         return {name: where(jnp, ended, 0, sums[name]) + values for name, values in own.items()}
 
 

@@ -80,7 +80,7 @@ class Runner(ExtensibleEnvRunner):
         self.num_envs = count
         self.announce_new_env(env)
 
-    def report_episode(self, summed_rewards: float, final_info: dict[str, Any]) -> float:
+    def report_episode(self, summed_rewards: float, final_info: dict[str, Any]) -> float | None:
         """Log the spec's metrics for a finished episode, and choose the return that RLlib logs.
 
         Args:
@@ -88,8 +88,10 @@ class Runner(ExtensibleEnvRunner):
             final_info: The info of the episode's last step.
 
         Returns:
-            The episode's raw return.
+            The episode's raw return, or None for a staggered first episode, which has none.
         """
+        if "episode_return" not in final_info:
+            return None
         window = math.ceil(self.config.metrics_num_episodes_for_smoothing / (self.config.num_env_runners or 1))
         for name in self.setup.plan.wiring.metrics:
             self.metrics.log_value(("metrics", name), float(final_info["metrics"][name]), window=max(1, window))

@@ -21,9 +21,12 @@ from envspec.adapters.sb3 import models
 from envspec.adapters.sb3.conversion import SpaceConverter, zero_based
 from envspec.adapters.sb3.hindsight import GOALS, HindsightRewards
 from envspec.compat import sb3 as compat
+from envspec.engines.host.batch import BatchStep
 from envspec.engines.host.vector import HostEnv, batch_of
 from envspec.errors import EnvspecError
+from envspec.kinds.simulation import Info
 from envspec.pipeline import Pipeline, compiled_spec
+from envspec.sections.episode.stage import reported
 from envspec.stages.arrays import tree_map
 from envspec.stages.statistics import Stats
 from envspec.types import ArrayTree
@@ -169,15 +172,8 @@ class SpecVecEnv(VecEnv):
         step = batch.step(self._actions, AutoresetMode.SAME_STEP)
         self.steps_taken += self.num_envs
         infos = batch.lane_infos()
-        final_infos = batch.step_info(step.ended) | batch.episode_info(step.ended) if step.done else {}
-        final_obs = None if step.final_obs is None else self.converter.observation(step.final_obs)
-        for row in step.done:
-            own = tree_map(itemgetter(row), final_infos)
-            seconds = round(time.time() - self._start_time, 6)
-            self.reset_infos[row] = infos[row]
-            infos[row] = step.final_infos[row] | own
-            infos[row]["terminal_observation"] = tree_map(itemgetter(row), final_obs)
-            infos[row]["episode"] = {"r": float(own["episode_return"]), "l": int(own["episode_length"]), "t": seconds}
+        if step.done:
+            self._end_episodes(step, infos)
         for info, truncated in zip(infos, step.truncated.tolist(), strict=True):
             info["TimeLimit.truncated"] = truncated
         if self._hindsight and self._hindsight.checks_steps:
@@ -269,6 +265,21 @@ class SpecVecEnv(VecEnv):
 
     def _for_sb3(self, obs: ArrayTree) -> VecEnvObs:
         return cast("VecEnvObs", self.converter.observation(obs))  # the host engine's arrays are NumPy's
+
+    def _end_episodes(self, step: BatchStep, infos: list[Info]) -> None:
+        """Where a lane has started again, move its info to `reset_infos`, and put the episode's last in its place."""
+        assert step.final_obs is not None
+        final_obs, seconds = self.converter.observation(step.final_obs), round(time.time() - self._start_time, 6)
+        last_step, summary = self._batch.step_info(step.ended), self._batch.episode_info(step.ended)
+        is_reported = reported(step.ended, step.terminated | step.truncated)
+        for row in step.done:
+            own = itemgetter(row)
+            self.reset_infos[row] = infos[row]
+            info = infos[row] = step.final_infos[row] | tree_map(own, last_step)
+            info["terminal_observation"] = tree_map(own, final_obs)
+            if is_reported[row]:
+                info |= tree_map(own, summary)
+                info["episode"] = {"r": float(info["episode_return"]), "l": int(info["episode_length"]), "t": seconds}
 
     def _has_masks(self, name: str) -> bool:
         return name == "action_masks" and self._batch.plan.wiring.mask is not None

@@ -24,13 +24,13 @@ def with_episode(info: dict[str, object], entries: Mapping[str, Any], rewards: R
 
     Args:
         info: The info, which this may change. An `episode` of the env's own stays.
-        entries: The record under `KEY` and, in a vector env, its mask.
+        entries: The record under `KEY` and, in a vector env, its mask. It is empty if no episode is reported.
         rewards: How the spec shapes the rewards that a wrapper would add up.
 
     Returns:
         The info to hand out.
     """
-    if KEY in info:
+    if KEY in info or not entries:
         return info
     if not _may_be_recorded_above():
         info.update(entries)

@@ -17,6 +17,7 @@ from envspec.engines.compiled import CompiledSpec
 from envspec.engines.host.clients import with_episode
 from envspec.engines.host.vector import HostEnv, batch_of
 from envspec.kinds.simulation import Info
+from envspec.sections.episode.stage import reported
 from envspec.stages.arrays import tree_map
 from envspec.stages.statistics import Stats
 
@@ -56,7 +57,7 @@ class SingleEnv(gymnasium.Env[Any, Any]):
         actions = tree_map(lambda _, part: np.asarray(part)[None], batch.plan.wiring.zero_action, action)
         step = batch.step(actions, AutoresetMode.DISABLED)
         info = batch.lane_infos()[0]
-        if step.done:
+        if reported(step.ended, step.terminated | step.truncated)[0]:
             record = {"r": float(step.ended.episode_return[0]), "l": int(step.ended.step_count[0])}
             info |= tree_map(_only, batch.episode_info(step.ended))
             info = with_episode(info, {"episode": record}, batch.plan.rewards)

@@ -19,8 +19,10 @@ from envspec.errors import EnvspecError
 from envspec.kinds.base import Source
 from envspec.kinds.simulation import Info
 from envspec.plan.plan import Plan
+from envspec.sections.episode.stage import reported
 from envspec.stages.arrays import tree_map
 from envspec.stages.statistics import Stats
+from envspec.types import Array
 
 _PLAIN_NUMBERS = {float, int, bool, np.float64, np.float32, np.int64, np.bool_}
 
@@ -182,9 +184,11 @@ class HostEnv(VectorEnv[Any, Any, Any]):
 
     def _with_episode_ends(self, info: Info, step: BatchStep) -> Info:
         batch, done = self._batch, step.terminated | step.truncated
-        summary = _with_masks(batch.episode_info(step.ended), done)
-        record = {"r": step.ended.episode_return * done, "l": step.ended.step_count * done, "_r": done, "_l": done}
-        episode = {"episode": record, "_episode": done}
+        summary, episode = {}, {}
+        if (counts := reported(step.ended, done)) is done or counts.any():
+            summary = _with_masks(batch.episode_info(step.ended), counts)
+            record = {"r": step.ended.episode_return * counts, "l": step.ended.step_count * counts}
+            episode = {"episode": _with_masks(record, counts), "_episode": counts}
         if self.autoreset_mode is not AutoresetMode.SAME_STEP:
             return with_episode(info | summary, episode, batch.plan.rewards)
         final_obs = np.full(self.num_envs, None, object)
@@ -222,7 +226,7 @@ def batch_of(env: HostEnv) -> HostBatch:
     return env._batch
 
 
-def _with_masks(values: Info, lanes: np.ndarray) -> Info:
+def _with_masks(values: Info, lanes: Array) -> Info:
     """Beside each key `k`, Gymnasium expects `_k`: the lanes that have it."""
     masked = {}
     for key, value in values.items():

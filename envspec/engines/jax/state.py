@@ -13,6 +13,7 @@ from envspec.engines.jax.lanes import Spare, strong
 from envspec.errors import EnvspecError
 from envspec.kinds.recipe import Recipe
 from envspec.plan.plan import Plan, Values
+from envspec.stages.episodes import EpisodeState
 from envspec.stages.lanes import LaneState
 from envspec.stages.probation import Probation
 from envspec.stages.statistics import Stats
@@ -185,6 +186,18 @@ class State:
             The copy.
         """
         return dataclasses.replace(self, **changes)
+
+
+def episodes_in(state: State) -> EpisodeState:
+    """Look into a state, for an adapter.
+
+    Args:
+        state: The state.
+
+    Returns:
+        What the stages keep of the episodes that `state.obs` belongs to.
+    """
+    return unpacked(state._lanes).current.episode
 
 
 def with_values(state: State, values: Values) -> State:

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from envspec.sections.episode.stage import EPISODE, STAGGER, StaggerStage
 from envspec.sections.interface import BoundSection
 from envspec.spec.diagnostics import Code, Findings, Mistake
+from envspec.spec.distributions import Distribution, Uniform
+from envspec.spec.variants import Variant
 
 if TYPE_CHECKING:
     from envspec.compiler.binding import Binding
+    from envspec.compiler.planning import PlanDraft
 
 
 class BoundEpisode(BoundSection):
-    """Warns if the env expects an action repeat that the spec does not give it."""
+    """Checks the section's keys against the env's own action repeat and time limit."""
 
     def __init__(self, binding: Binding, findings: Findings) -> None:
         super().__init__(binding, findings)
@@ -21,3 +25,13 @@ class BoundEpisode(BoundSection):
             message = f"the env's config asks for an action_repeat of {repeat}, which only the spec can apply"
             hint = f"write `episode: {{action_repeat: {repeat}}}`, or 1 if you mean that"
             findings.add(Mistake(Code.AMBIGUOUS, message, hint, binding.source.recipe.path))
+        if binding.spec.episode.stagger and not binding.episode_length(binding.training):
+            message = "`stagger` takes a share of the time limit, and the env has none"
+            findings.add(Mistake(Code.MISSING_KEY, message, "set episode.length", STAGGER, on_key=True))
+
+    def add_to_plan(self, draft: PlanDraft, variant: Variant) -> None:
+        """Variants play whole episodes, and so do the checks."""
+        length = self.binding.episode_length(variant)
+        if self.binding.spec.episode.stagger and length and variant.training and not draft.used.is_shared:
+            draft.draw(STAGGER, 1, Distribution.of(Uniform, (0, 1)), per="episode")
+            draft.stages[EPISODE] = StaggerStage(length)

@@ -1,0 +1,71 @@
+"""Staggers the lanes of a training env, so that they do not all reach the time limit in the same step.
+
+Each lane's first episode is truncated at a uniform share of the limit. Its return says nothing of the policy, so it is
+left out of what the envs and the adapters report.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+
+from envspec.plan.plan import NO_LIMIT, Plan
+from envspec.sections.interface import Stage
+from envspec.stages.simulation import SimOutput, StepResult
+from envspec.types import Array, Namespace
+
+if TYPE_CHECKING:
+    from envspec.stages.draws import Draws
+    from envspec.stages.episodes import EpisodeState
+
+STAGGER = ("episode", "stagger")
+"""The address of the share, which is drawn from (0, 1)."""
+EPISODE = STAGGER[0]
+
+
+@dataclass(frozen=True)
+class StaggerStage(Stage[Array]):
+    """Its state is the step at which each lane's episode is cut, which is `NO_LIMIT` after the first.
+
+    Attributes:
+        length: The time limit in policy steps.
+    """
+
+    length: int
+
+    def after_reset(self, xp: Namespace, output: SimOutput, number: Array, draws: Draws) -> tuple[Array, SimOutput]:
+        cut = xp.ceil(draws[STAGGER][:, 0] * self.length).astype(np.int32)
+        return xp.where(number == 0, cut, NO_LIMIT), output
+
+    def after_step(
+        self, xp: Namespace, state: Array, result: StepResult, step_count: Array, draws: Draws
+    ) -> tuple[Array, StepResult]:
+        return state, result._replace(truncated=result.truncated | (step_count >= state))
+
+
+def reported(episode: EpisodeState, done: Array) -> Array:
+    """Find the episodes whose return is to be reported.
+
+    Args:
+        episode: The episodes after a step.
+        done: The lanes whose episode has ended in it.
+
+    Returns:
+        Those of them that are no staggered first episode. One that has ended by itself before its cut is left out too,
+        as only the short ones would otherwise count.
+    """
+    return done & (cast(Array, episode.stages[EPISODE]) == NO_LIMIT) if EPISODE in episode.stages else done
+
+
+def without_stagger(plan: Plan) -> Plan:
+    """Make training's plan fit for a loop that must play whole episodes.
+
+    Args:
+        plan: Any plan.
+
+    Returns:
+        The same, without the stage.
+    """
+    return replace(plan, stages={key: stage for key, stage in plan.stages.items() if key != EPISODE})
