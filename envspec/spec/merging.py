@@ -3,10 +3,11 @@
 import os
 from pathlib import Path
 
+from envspec.spec.calibration import names_a_keyframe
 from envspec.spec.diagnostics import Code, Diagnostic, SpecError, diagnose
 from envspec.spec.distributions import FAMILIES
 from envspec.spec.nodes import KeyPath, Node
-from envspec.spec.places import is_distribution
+from envspec.spec.places import is_distribution, is_keyword
 from envspec.spec.reader import MAX_DEPTH, read_file
 
 
@@ -60,7 +61,7 @@ def _parent(link: Node, files: list[Path], found: list[Diagnostic]) -> Path:
 def _merge(base: Node, new: Node, path: KeyPath) -> Node:
     if not (isinstance(base.value, dict) and isinstance(new.value, dict)):
         return new
-    if any(key in FAMILIES for key in new.value) and is_distribution(path):  # a distribution is replaced whole
+    if _replaces_whole(base, new, path):
         return new
     entries = _inherited_env(base, new) if path == ("env",) else dict(base.value)
     # Inside a variant, null says "off" and has to reach the variant.
@@ -73,6 +74,13 @@ def _merge(base: Node, new: Node, path: KeyPath) -> Node:
         else:
             entries[key] = _merge(entries[key], node, (*path, key))
     return new._replace(value=entries)
+
+
+def _replaces_whole(base: Node, new: Node, path: KeyPath) -> bool:
+    """A distribution does not merge, and neither do two mappings that are different forms of one key."""
+    if is_keyword(path, "offset"):
+        return bool(new.value) and names_a_keyframe(base.plain()) != names_a_keyframe(new.plain())
+    return any(key in FAMILIES for key in new.value) and is_distribution(path)
 
 
 def _inherited_env(base: Node, new: Node) -> dict[str, Node]:

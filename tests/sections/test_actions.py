@@ -1,6 +1,7 @@
 """The section `actions`: its bias, its calibration by name, and its clip."""
 
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 from support import Rig, only_diagnostic, series
 
@@ -28,3 +29,60 @@ def test_a_bias_is_checked_and_needs_continuous_actions(load):
     verdicts = envspec.check(load("gymnasium", "episode: {length: 3}\nactions: {bias: {uniform: [0.1, 0.2]}}"))
     assert (verdicts[-1].subject, verdicts[-1].status) == ("actions.bias", "pass")
     assert "needs continuous" in only_diagnostic(lambda: load("gymnasium", "actions: {bias: 1}", "Game")).message
+
+
+def robot(load, body):
+    return load("gymnasium", body, "Robot", xml="SERVOS")
+
+
+def test_numbers_by_name_are_the_same_as_in_a_list(load):
+    template = """
+    actions: {order: [c, a, b], scale: %s, offset: %s}
+    observations:
+      policy:
+        terms:
+          - {name: q, from: joint.position, select: [b, a], offset: %s}
+          - {name: s, from: sensor, scale: %s}
+          - {name: last, from: "action[1:]", scale: %s}
+          - {name: o, from: "obs[1:3]", scale: %s}
+    """
+    names = (
+        "{'[ab]': 2, c: 3}",
+        "{a: 0.1, b: 0.2, c: 0.3}",
+        "{a: 4, b: 5}",
+        "{angle: 6, drift: 7}",
+        "{b: 8, a: 9}",
+        "{0: 2, 1: 3}",
+    )
+    lists = "[3, 2, 2]", "[0.3, 0.1, 0.2]", "[5, 4]", "[6, 7, 7, 7]", "[9, 8]", "[2, 3]"
+    by_name = robot(load, template % names)
+    assert by_name.layout == robot(load, template % lists).layout
+    assert_allclose(by_name.make_runtime().act([0.1, 0, 0]), [0.1, 0.2, 0.6], rtol=1e-6)
+
+
+def test_names_reach_the_actuators_of_an_env_whose_slots_are_numbered(tmp_path):
+    (spec := tmp_path / "spec.yaml").write_text(
+        "version: 1\nname: x\nenv: {kind: gymnasium, id: Hopper-v5}\nactions: {scale: {foot_joint: 0.5, '[tl]*': 1}}"
+    )
+    assert envspec.load(spec).layout.actions.scale == (1, 1, 0.5)
+
+
+@pytest.mark.parametrize(
+    ("scale", "path", "words"),
+    [
+        ("{a: 1, b: 2}", "actions.scale", "leaves out c"),
+        ("{}", "actions.scale", "leaves out a, b, c"),
+        ("{'*': 1, b: 2}", "actions.scale.b", "'*' and 'b' both match b"),
+        ("{'*': 1, d: 2}", "actions.scale.d", "no slot matches 'd'"),
+        ("{a: big}", "actions.scale.a", "expected a number"),
+    ],
+)
+def test_a_mapping_must_cover_each_slot_once(load, scale, path, words):
+    found = only_diagnostic(lambda: robot(load, f"actions: {{scale: {scale}}}"))
+    assert (found.path, words in found.message) == (path, True)
+
+
+def test_numbers_by_name_replace_an_inherited_keyframe(write, tmp_path):
+    base = write("gymnasium", "actions: {offset: {keyframe: home}}", "Robot", xml="SERVOS")
+    (child := tmp_path / "child.yaml").write_text(f"extends: {base.name}\nactions: {{offset: {{'*': 0.5}}}}")
+    assert envspec.load(child).layout.actions.offset == (0.5, 0.5, 0.5)

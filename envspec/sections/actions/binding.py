@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import TYPE_CHECKING, TypeGuard
 
 import numpy as np
@@ -64,6 +65,11 @@ class BoundActions(BoundSection):
                 for error in ADDED_ERRORS:
                     if setting := variant.settings.get(error.at(ACTIONS)):
                         findings.add(_needs_continuous(error.key, source.action_space), setting.origin[:-1])
+
+    def slot_names(self) -> list[tuple[str, ...]]:
+        """Return the names by which a mapping of numbers can mean each of the policy's slots."""
+        order = np.argsort(self.layout.to_env or range(len(self.layout.slots)))
+        return _slot_names(self.binding.source, order.tolist())
 
     def add_to_plan(self, draft: PlanDraft, variant: Variant) -> None:
         layout, errors, delay = self.layout, [], None
@@ -177,6 +183,7 @@ def _bind_continuous(actions: Actions, source: Source, space: spaces.Box) -> Act
     order = _policy_order(actions, actuators or anonymous("action", width), space)
     names = _control_names(source, actuators) if actuators else [""] * width
     offset = keyframe_action(source, actions.offset)[order] if isinstance(actions.offset, Keyframe) else actions.offset
+    slot_names = partial(_slot_names, source, order)
     return ActionLayout(
         kind="box",
         slots=tuple(names[index] or f"action[{index}]" for index in order),
@@ -184,8 +191,8 @@ def _bind_continuous(actions: Actions, source: Source, space: spaces.Box) -> Act
         dtype=str(space.dtype),
         masked=bool(actions.mask),
         to_env=tuple(np.argsort(order).tolist()) if order != sorted(order) else None,
-        scale=for_layout(number_for_each_slot(actions.scale, width, "scale"), neutral=1),
-        offset=for_layout(number_for_each_slot(offset, width, "offset"), neutral=0),
+        scale=for_layout(number_for_each_slot(actions.scale, width, "scale", slot_names), neutral=1),
+        offset=for_layout(number_for_each_slot(offset, width, "offset", slot_names), neutral=0),
         clip=actions.clip,
     )
 
@@ -208,6 +215,15 @@ def _actuators(source: Source) -> Elements | None:
     if source.simulator and source.action_space.shape == (source.simulator.model.nu,):
         return owners(source.simulator.model, "actuator_ctrlrange")
     return None
+
+
+def _slot_names(source: Source, order: list[int]) -> list[tuple[str, ...]]:
+    """A slot goes by its actuator, also where the layout numbers it. Without a name, it goes by its index."""
+    if not (actuators := _actuators(source)):
+        return [(str(index),) for index in order]
+    owner = {row: actuators.names[index] for index, rows in enumerate(actuators.rows) for row in rows}
+    controls = _control_names(source, actuators)
+    return [(controls[index], owner[index]) if owner[index] else (str(index),) for index in order]
 
 
 def _control_names(source: Source, actuators: Elements) -> list[str]:

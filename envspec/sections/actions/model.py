@@ -46,8 +46,8 @@ class Actions(ActionCorruption):
     """The env gets offset + scale * action + noise + bias, delayed, then clipped."""
 
     order: Selection | None = doc("The policy's slots: by actuator, or by joint where that has no name.")
-    scale: Scale = doc("A number or a list, in the policy's order.", 1.0)
-    offset: Offset = doc("A number, a list, or {keyframe: NAME}.", 0.0)
+    scale: Scale = doc("A number, a list in the policy's order, or a mapping from names or globs to numbers.", 1.0)
+    offset: Offset = doc("As `scale`, or {keyframe: NAME}.", 0.0)
     clip: Bounds | None = doc("Clip what the env gets to [low, high].")
     mask: Mask | None = doc("The action mask.")
 

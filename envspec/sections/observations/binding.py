@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 
-from envspec.compiler.calibration import for_layout, keyframe_index, number_for_each_slot
+from envspec.compiler.calibration import for_layout, keyframe_index, names_of_slot, number_for_each_slot
 from envspec.compiler.readings import ResolvedSource
 from envspec.kinds.spaces import SimpleSpace, Space, SpacePath, joined, levels_of
 from envspec.plan.layout import GroupLayout, Structure, TermLayout, encoded_width, in_reading_order
@@ -123,9 +124,10 @@ class BoundObservations(BoundSection):
         levels = source.levels if flatten else None
         width = encoded_width(math.prod(source.shape), levels)
         given = self._keyframe_values(term.offset, source) if isinstance(term.offset, Keyframe) else term.offset
-        exact_offset = number_for_each_slot(given, width, "offset")
+        names = partial(self._slot_names, source, width)
+        exact_offset = number_for_each_slot(given, width, "offset", names)
         offset = for_layout(exact_offset, neutral=0)
-        scale = for_layout(number_for_each_slot(term.scale, width, "scale"), neutral=1)
+        scale = for_layout(number_for_each_slot(term.scale, width, "scale", names), neutral=1)
         # An offset runs as float32, unless the policy would notice the digits that this drops.
         if offset and np.abs((offset - exact_offset) * (scale or 1)).max() > _NOTICEABLE:
             offset = tuple(exact_offset.tolist())
@@ -144,6 +146,15 @@ class BoundObservations(BoundSection):
             options=tuple((key, getattr(term, key)) for key in options),
         )
         return layout, source
+
+    def _slot_names(self, source: ResolvedSource, width: int) -> list[tuple[str, ...]]:
+        """Values that the model has no name for go by their index in the term."""
+        actions, chosen = self.binding.section(BoundActions), slice(*source.span or (None,))
+        if source.labels:
+            return list(map(names_of_slot, source.labels[chosen]))
+        if source.name == "action" and actions.layout.kind == "box" and actions.layout.shape:
+            return actions.slot_names()[chosen]
+        return [(str(index),) for index in range(width)]
 
     def _keyframe_values(self, keyframe: Keyframe, source: ResolvedSource) -> np.ndarray:
         env = self.binding.source

@@ -66,8 +66,8 @@ class Term(Corruption):
         "Where the values come from, such as `obs[0:5]`.", ..., alias="from"
     )
     select: Selection | None = doc("For `joint.position`, `joint.velocity` and `sensor`: which, in this order.")
-    offset: Offset = doc("Subtracted: a number, a list, or {keyframe: NAME}.", 0.0)
-    scale: Scale = doc("Multiplies: a number or a list.", 1.0)
+    offset: Offset = doc("Subtracted: as `scale`, or {keyframe: NAME}.", 0.0)
+    scale: Scale = doc("Multiplies: a number, a list, or a mapping from names or globs to numbers.", 1.0)
     clip: Bounds | None = doc("Clip to [low, high], after scaling.")
 
 
