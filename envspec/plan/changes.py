@@ -5,7 +5,7 @@ module to say why.
 """
 
 from envspec.errors import EnvspecError, listing
-from envspec.plan.layout import ACTION_CONTRACT, TERM_CONTRACT, GroupLayout, Layout, contract_of
+from envspec.plan.layout import ACTION_CONTRACT, OPTIONAL_ACTION_KEYS, TERM_CONTRACT, GroupLayout, Layout, contract_of
 
 
 def layout_changes(old: Layout, new: Layout) -> list[str]:
@@ -26,7 +26,7 @@ def layout_changes(old: Layout, new: Layout) -> list[str]:
             lines += [f"group {name}: {line}" for line in _group_changes(before[name], after[name])]
     if old.actions.slots != new.actions.slots:
         lines += [f"actions: {line}" for line in _moves(list(old.actions.slots), list(new.actions.slots))]
-    settings = [key for key in ACTION_CONTRACT if key != "slots"]
+    settings = [key for key in (*ACTION_CONTRACT, *OPTIONAL_ACTION_KEYS) if key != "slots"]
     lines += [f"actions: {line}" for line in _changed(old.actions, new.actions, settings)]
     return lines + _changed(old, new, ["period_us"])
 
@@ -35,7 +35,7 @@ def _group_changes(old: GroupLayout, new: GroupLayout) -> list[str]:
     lines = _moves(old.slots(), new.slots()) + _changed(old, new, ["shape", "history", "order", "axis", "normalize"])
     terms = {term.name: term for term in new.terms}
     pairs = [(term, terms[term.name]) for term in old.terms if term.name in terms]
-    settings = [key for key in TERM_CONTRACT if key != "width"]  # the slots show that
+    settings = [key for key in TERM_CONTRACT if key != "width"] + ["options"]  # the slots show the width
     return lines + [f"{a.name}: {line}" for a, b in pairs for line in _changed(a, b, settings)]
 
 

@@ -20,7 +20,9 @@ from envspec.errors import EnvspecError, suggest
 
 FINGERPRINT_VERSION = 1
 ACTION_CONTRACT = ("kind", "slots", "levels", "masked", "offset", "scale", "clip")
-"""The attributes of the actions that the fingerprint covers."""
+"""The attributes of the actions that the fingerprint always covers."""
+OPTIONAL_ACTION_KEYS = ("clip_by_slot",)
+"""Those that the fingerprint covers, and a stored layout has, only when they are set."""
 TERM_CONTRACT = ("source", "width", "choices", "offset", "scale", "clip")
 """The attributes of a term that the fingerprint always covers."""
 _LARGE_OFFSET = 8  # from here on, float32 numbers are a millionth apart
@@ -197,6 +199,7 @@ class ActionLayout:
         offset: What is added to each slot after scaling, or None for nothing.
         scale: What each slot is multiplied by, or None for one.
         clip: The range that the env's action is clipped to.
+        clip_by_slot: In place of that, a range for each slot.
     """
 
     kind: ActionKind
@@ -209,6 +212,13 @@ class ActionLayout:
     offset: tuple[float, ...] | None = None
     scale: tuple[float, ...] | None = None
     clip: tuple[float, float] | None = None
+    clip_by_slot: tuple[tuple[float, float], ...] | None = None
+
+    @cached_property
+    def clip_ends(self) -> np.ndarray | None:
+        """The lowest and the highest value of each slot, as an array of (2, slots), or None if nothing is clipped."""
+        ranges = self.clip_by_slot or (self.clip and [self.clip] * len(self.slots))
+        return np.array(ranges).T if ranges else None
 
     @cached_property
     def width(self) -> int:
@@ -218,7 +228,7 @@ class ActionLayout:
     @property
     def is_calibrated(self) -> bool:
         """Whether the env's action differs from the policy's even without noise or delay."""
-        return bool(self.to_env or self.offset or self.scale or self.clip)
+        return bool(self.to_env or self.offset or self.scale or self.clip or self.clip_by_slot)
 
 
 @dataclass(frozen=True)
@@ -279,6 +289,7 @@ class Layout:
         """A hash that is equal for two pipelines when a policy of one can run on the other."""
         groups = {group.name: contract_of(group) for group in self.groups}
         actions = {key: getattr(self.actions, key) for key in ACTION_CONTRACT}
+        actions |= {key: value for key in OPTIONAL_ACTION_KEYS if (value := getattr(self.actions, key))}
         text = json.dumps({"groups": groups, "actions": actions, "period_us": self.period_us}, sort_keys=True)
         return f"v{FINGERPRINT_VERSION}-{hashlib.sha256(text.encode()).hexdigest()[:16]}"
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from envspec.errors import EnvspecError, listing
-from envspec.plan.layout import ActionLayout, GroupLayout, Layout, TermLayout
+from envspec.plan.layout import OPTIONAL_ACTION_KEYS, ActionLayout, GroupLayout, Layout, TermLayout
 
 LAYOUT_VERSION = 1
 
@@ -29,6 +29,7 @@ def layout_to_data(layout: Layout) -> dict[str, Any]:
     data = _to_json(dataclasses.asdict(layout))
     for term in (term for group in data["groups"] for term in group["terms"] if not term["options"]):
         del term["options"]  # so that the files of a spec without any stay as the first release wrote them
+    data["actions"] = {key: value for key, value in data["actions"].items() if value or key not in OPTIONAL_ACTION_KEYS}
     return {"version": LAYOUT_VERSION, "fingerprint": layout.fingerprint} | data
 
 
@@ -113,8 +114,14 @@ def _from_json(data: dict[str, Any], required: set[str]) -> dict[str, Any]:
         raise LookupError(f"its layout lacks {listing(sorted(missing))}")
     fields = _tuples(data)
     if clip := fields.get("clip"):
-        fields["clip"] = (-math.inf if clip[0] is None else clip[0], math.inf if clip[1] is None else clip[1])
+        fields["clip"] = _with_open_ends(clip)
+    if clips := fields.get("clip_by_slot"):
+        fields["clip_by_slot"] = tuple(map(_with_open_ends, clips))
     return fields
+
+
+def _with_open_ends(clip: tuple[float | None, ...]) -> tuple[float, float]:
+    return -math.inf if clip[0] is None else clip[0], math.inf if clip[1] is None else clip[1]
 
 
 def _tuples(value: object) -> Any:

@@ -1,9 +1,10 @@
 """The section `actions`: its bias, its calibration by name, and its clip."""
 
+import models
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from support import Rig, only_diagnostic, series
+from support import Rig, cli, only_diagnostic, series
 
 import envspec
 
@@ -86,3 +87,51 @@ def test_numbers_by_name_replace_an_inherited_keyframe(write, tmp_path):
     base = write("gymnasium", "actions: {offset: {keyframe: home}}", "Robot", xml="SERVOS")
     (child := tmp_path / "child.yaml").write_text(f"extends: {base.name}\nactions: {{offset: {{'*': 0.5}}}}")
     assert envspec.load(child).layout.actions.offset == (0.5, 0.5, 0.5)
+
+
+LIMITED = models.SERVOS.replace('kp="10"', 'kp="10" ctrlrange="-0.3 0.1"').replace('kp="8"', 'kp="8" ctrlrange="0 0.7"')
+
+
+def test_ctrlrange_clips_each_slot_to_its_own_actuator(load, kind, tmp_path):
+    pipeline = load(
+        kind,
+        "actions: {order: [c, b, a], scale: 2, clip: ctrlrange}\nobservations: {policy: {terms: [{name: u, from: info.ctrl}]}}",
+        "Robot",
+        xml=LIMITED,
+    )
+    actions, expected = (
+        np.array([[5, 5, 5], [-5, -5, -5], [0, 0.1, 0]], np.float32),
+        [[0.1, 0.7, 10], [-0.3, 0, -10], [0, 0.2, 0]],
+    )
+    rig = Rig(pipeline, 3)
+    assert_allclose(rig.step(actions).obs, expected, rtol=1e-6)
+    assert_allclose(
+        [rig.env.single_action_space.low, rig.env.single_action_space.high],
+        [[-0.5, 0, -0.15], [0.5, 0.35, 0.05]],
+        rtol=1e-6,
+    )
+    envspec.save_stats(tmp_path / "stats.json", rig.first.stats)
+    stored = envspec.load_stats(tmp_path / "stats.json").layout
+    assert stored == pipeline.layout
+    assert_allclose(list(map(envspec.Runtime(stored).act, actions)), expected, rtol=1e-6)
+
+
+def test_ctrlrange_enters_the_fingerprint_and_the_diff(write):
+    old, new = (write("gymnasium", body, "Robot", xml=LIMITED) for body in ("", "actions: {clip: ctrlrange}"))
+    result = cli("diff", old, new)
+    assert (
+        result.exit_code == 1 and "clip_by_slot was None and is ((-0.3, 0.1), (0.0, 0.7), (-inf, inf))" in result.output
+    )
+
+
+@pytest.mark.parametrize(
+    ("clip", "env", "xml", "words"),
+    [
+        ("ctrlrange", "Robot", "SERVOS", "no actuator"),
+        ("ctrlrange", "Toy", "TOY", "controls of"),
+        ("ctrl", "Toy", "TOY", "no range"),
+    ],
+)
+def test_a_ctrlrange_that_is_not_there_is_refused(load, clip, env, xml, words):
+    found = only_diagnostic(lambda: load("gymnasium", f"actions: {{clip: {clip}}}", env, xml=xml))
+    assert (found.path, words in found.message) == ("actions.clip", True)

@@ -17,9 +17,9 @@ from envspec.kinds.base import Source
 from envspec.kinds.spaces import SIMPLE_SPACES, Space, joined, levels_of, space_leaves
 from envspec.physics.actuators import holding_controls, input_names
 from envspec.physics.elements import Elements, anonymous, owners, row_owners
-from envspec.plan.layout import ActionKind, ActionLayout
+from envspec.plan.layout import ActionKind, ActionLayout, as_float32
 from envspec.plan.plan import BoundMask
-from envspec.sections.actions.model import ACTIONS, ADDED_ERRORS, DELAY, Actions, ActionsSection, Mask
+from envspec.sections.actions.model import ACTIONS, ADDED_ERRORS, CTRLRANGE, DELAY, Actions, ActionsSection, Mask
 from envspec.sections.actions.stage import ActionDelay, ActionsStage
 from envspec.sections.interface import BoundSection
 from envspec.spec.calibration import Keyframe
@@ -100,8 +100,8 @@ def policy_space(layout: ActionLayout, native: Space) -> Space:
     ends = np.stack([native.low.ravel(), native.high.ravel()]).astype(float)
     if layout.to_env:
         ends = ends[:, np.argsort(layout.to_env)]
-    if layout.clip:
-        ends = ends.clip(*layout.clip)
+    if layout.clip_ends is not None:
+        ends = ends.clip(*layout.clip_ends)
     scale = np.array(layout.scale or 1)
     ends = (ends - (layout.offset or 0)) / np.where(scale == 0, 1, scale)
     low, high = np.sort(ends, axis=0).reshape(2, *native.shape).astype(native.dtype)
@@ -193,8 +193,22 @@ def _bind_continuous(actions: Actions, source: Source, space: spaces.Box) -> Act
         to_env=tuple(np.argsort(order).tolist()) if order != sorted(order) else None,
         scale=for_layout(number_for_each_slot(actions.scale, width, "scale", slot_names), neutral=1),
         offset=for_layout(number_for_each_slot(offset, width, "offset", slot_names), neutral=0),
-        clip=actions.clip,
+        clip=None if isinstance(actions.clip, str) else actions.clip,
+        clip_by_slot=_control_ranges(source, order) if actions.clip == CTRLRANGE else None,
     )
+
+
+def _control_ranges(source: Source, order: list[int]) -> tuple[tuple[float, float], ...]:
+    """Each slot's `ctrlrange`, rounded as every backend has it. A control that is not limited has an open one."""
+    if not (source.simulator and _actuators(source)):
+        message = f"`{CTRLRANGE}` needs an env whose action is the controls of a MuJoCo model"
+        raise Mistake(Code.UNSUPPORTED, message, "give [low, high]", ("clip",))
+    model = source.simulator.model
+    if not model.actuator_ctrllimited.any():
+        hint = "give the actuators one in the XML, or give [low, high]"
+        raise Mistake(Code.UNSUPPORTED, f"no actuator of the model has a `{CTRLRANGE}`", hint, ("clip",))
+    ranges = np.where(model.actuator_ctrllimited[:, None], model.actuator_ctrlrange, [-np.inf, np.inf])
+    return tuple((as_float32(low), as_float32(high)) for low, high in ranges[order])
 
 
 def _policy_order(actions: Actions, elements: Elements, space: spaces.Box) -> list[int]:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Annotated, Literal
 
+from pydantic import PlainValidator
+
 from envspec.sections.interface import Section, SettingType
 from envspec.spec.calibration import Offset, Scale
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.distributions import Delay, Draw
-from envspec.spec.fields import Bounds, Model, Selection, doc
+from envspec.spec.fields import Model, Selection, bound, doc, read_interval, shown
 from envspec.spec.nodes import KeyPath
 from envspec.spec.references import MaskSource
 from envspec.spec.variants import Variant
@@ -23,7 +25,20 @@ BIAS = SettingType("bias", each_slot=True)
 ADDED_ERRORS = (NOISE, BIAS)
 """The settings whose draws are added to each slot of a continuous action."""
 
+CTRLRANGE = "ctrlrange"
 Reaction = Literal["error", "terminate", "allow"]
+
+
+def _clip(value: object) -> tuple[float, float] | str:
+    if isinstance(value, str) and value != CTRLRANGE:
+        raise Mistake(Code.BAD_VALUE, f"{shown(value)} is no range", f"write [low, high], or {CTRLRANGE}")
+    return CTRLRANGE if value == CTRLRANGE else read_interval(bound, value)
+
+
+Clip = Annotated[
+    tuple[float, float] | Literal["ctrlrange"],
+    PlainValidator(_clip, json_schema_input_type=tuple[float, float] | Literal["ctrlrange"]),
+]
 
 
 class Mask(Model):
@@ -48,7 +63,7 @@ class Actions(ActionCorruption):
     order: Selection | None = doc("The policy's slots: by actuator, or by joint where that has no name.")
     scale: Scale = doc("A number, a list in the policy's order, or a mapping from names or globs to numbers.", 1.0)
     offset: Offset = doc("As `scale`, or {keyframe: NAME}.", 0.0)
-    clip: Bounds | None = doc("Clip what the env gets to [low, high].")
+    clip: Clip | None = doc("Clip what the env gets to [low, high]; or with `ctrlrange`, each slot to its actuator's.")
     mask: Mask | None = doc("The action mask.")
 
 

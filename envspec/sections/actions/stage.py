@@ -109,6 +109,8 @@ def for_env(xp: Namespace, layout: ActionLayout, action: Array) -> Array:
     """
     if layout.clip:
         action = clip(xp, action, *layout.clip)
+    elif layout.clip_ends is not None:
+        action = clip(xp, action, *layout.clip_ends.astype(action.dtype).reshape(2, *layout.shape))
     return action[:, constant(layout.to_env, "int32")] if layout.to_env else action
 
 
