@@ -260,7 +260,7 @@ def describe(pipeline: Pipeline) -> EnvRecord:
     binding = program.binding(program.training)
     source = binding.source
     terms: dict[str, TermRecord] = {
-        edit.name: {
+        ".".join(edit.address[1:]): {
             "elements": list(edit.labels),
             "nominal": [float(f"{v:.6g}") for v in source.nominal(edit.field).ravel()[edit.cells]],
         }

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from envspec.pipeline import Pipeline, program_of
 from envspec.sections.observations.model import Term
+from envspec.spec.distributions import FAMILIES
 from envspec.spec.models import Spec
 from envspec.spec.nodes import KeyPath
 from envspec.spec.places import is_distribution, is_keyword, model_at
@@ -34,7 +35,7 @@ def spec_changes(old: Pipeline, new: Pipeline) -> list[str]:
 
 def _flat(value: object, path: KeyPath) -> Iterator[tuple[KeyPath, object]]:
     """Each value with its path. A distribution is one value, and an observation term goes by its name."""
-    if isinstance(value, dict) and is_distribution(path):
+    if isinstance(value, dict) and value.keys() & FAMILIES and is_distribution(path):
         choices = value.get("choice") or []
         yield path, choices[0] if len(choices) == 1 else value
     elif isinstance(value, dict) and value:

@@ -59,13 +59,13 @@ class PlanDraft:
         used: The settings that the plan must have code for. A section leaves all others out, so they cost nothing.
         entries: What is drawn for each episode, and what at each step.
         lasting: The addresses that are drawn only once for each lane.
-        params: The addresses of each randomize term's draws.
+        params: The addresses of each randomize term's draws: one, or one for each axis.
     """
 
     used: UsedStages
     entries: dict[str, list[DrawEntry]] = field(default_factory=lambda: {"episode": [], "step": []})
     lasting: set[Address] = field(default_factory=set)
-    params: dict[str, Address] = field(default_factory=dict)
+    params: dict[str, list[Address]] = field(default_factory=dict)
     edits: tuple[Edit, ...] = ()
     pushed_bodies: dict[str, list[int]] = field(default_factory=dict)
     stages: dict[str, Stage[Any]] = field(default_factory=dict)
@@ -147,7 +147,7 @@ def make_plan(binding: Binding, variant: Variant, used: UsedStages) -> Plan:
         episode_draws=episode_draws,
         step_draws=make_draw_table(each_step),
         per_lane=is_lasting if draft.lasting else None,
-        params={name: episode_draws.columns[address] for name, address in draft.params.items()},
+        params={name: _columns_of(episode_draws, addresses) for name, addresses in draft.params.items()},
         edits=draft.edits,
         pushed_bodies=draft.pushed_bodies,
         stages=draft.stages,
@@ -157,6 +157,13 @@ def make_plan(binding: Binding, variant: Variant, used: UsedStages) -> Plan:
         action_repeat=episode.action_repeat,
         on_nan=episode.on_nan,
     )
+
+
+def _columns_of(table: DrawTable, addresses: list[Address]) -> slice | np.ndarray:
+    """A term's draws come element after element, also if each axis is drawn from a distribution of its own."""
+    if len(addresses) == 1:
+        return table.columns[addresses[0]]
+    return np.stack([np.arange(table.width)[table.columns[address]] for address in addresses], axis=1).ravel()
 
 
 def _plan_tasks(binding: Binding, table: DrawTable) -> BoundTasks | None:

@@ -135,11 +135,17 @@ def _axis(program: Program, points: list[Variant], key: str) -> plots.Axis:
         family, parameter = swept.parameter
         parameters = getattr(distribution, family) if distribution else None
         trained = (getattr(parameters, parameter) or 0,) * 2 if parameters else None
-    elif isinstance(term, Randomization):
+    elif addresses := [address for address in example.settings if address[: len(swept.address)] == swept.address]:
+        # One value may go to several axes of a term, and training then covers it only if it does so on all of them.
+        is_term = isinstance(term, Randomization)
+        ranges = [
+            training.range(address, example.settings[address].type.neutral if is_term else 0) for address in addresses
+        ]
+        if known := [each for each in ranges if each]:
+            low, high = max(low for low, _ in known), min(high for _, high in known)
+            trained = (low, high) if low <= high else None
+    if isinstance(term, Randomization) and not swept.parameter:
         label = f"{key} ({term.operation} {term.target})"
-        trained = training.range(swept.address, term.operation_type.neutral)
-    elif swept.address in example.settings:
-        trained = training.range(swept.address)
     axis = plots.Axis(label, list({value_label(p.point[key]): p.point[key] for p in points}.values()), trained)
     return axis if axis.numbers is None else axis._replace(values=np.sort(axis.numbers).tolist())
 

@@ -133,7 +133,7 @@ def draws(program: Program, variant: str, played: Episodes) -> dict[str, np.ndar
     chosen = program.variant(variant)
     columns = {}
     for name, edits in program.binding(chosen).section(BoundRandomize).terms(chosen).items():
-        labels = [label for edit in edits for label in edit.labels[: edit.width]]
+        labels = [edit.labels[element] for element in range(edits[0].width) for edit in edits]
         for column, label in enumerate(labels):
             columns[name if len(labels) == 1 else f"{name}[{label}]"] = played.params[name][:, column]
     return columns

@@ -7,11 +7,12 @@ distributions, turn the term off, or add a new term. It cannot change the struct
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar, cast
 
-from envspec.errors import suggest
+from envspec.errors import listing, suggest
 from envspec.sections.interface import Section, SettingType
+from envspec.spec.axes import DrawsByAxis, axis_of, is_axis_key
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.distributions import Distribution
 from envspec.spec.fields import Model, dump
@@ -31,6 +32,7 @@ class DrawnTerm(Model):
     TIMING: ClassVar[tuple[SettingType, ...]] = ()
     if TYPE_CHECKING:
         rare: bool
+        axes: tuple[str | int, ...] | None
 
     @property
     def operation_type(self) -> SettingType:
@@ -42,10 +44,53 @@ class DrawnTerm(Model):
         """The key of the operation that the term has."""
         return self.operation_type.key
 
+    @property
+    def by_axis(self) -> DrawsByAxis | None:
+        """The distribution of each axis, if the term's operation gives them one each."""
+        given = (getattr(self, operation.key) for operation in self.OPERATIONS)
+        return next((value for value in given if isinstance(value, dict)), None)
+
+    @property
+    def own_axes(self) -> tuple[str, ...]:
+        """The keys of the axes that have a distribution of their own."""
+        return tuple(key for key, distribution in (self.by_axis or {}).items() if distribution)
+
+    @property
+    def chosen_axes(self) -> tuple[str | int, ...] | None:
+        """The axes that the term names in either way, or None if it names none."""
+        return self.axes or tuple(map(axis_of, self.own_axes)) or None
+
+    def axis_path(self, index: int) -> KeyPath:
+        """Find where the term names one of its axes.
+
+        Args:
+            index: The axis's position in `chosen_axes`.
+
+        Returns:
+            The keys that lead there, within the term.
+        """
+        return (self.operation, self.own_axes[index]) if self.own_axes else ("axes", index)
+
+    def check_axes(self, known: Sequence[str | int]) -> None:
+        """Check the axes that the term names.
+
+        Args:
+            known: The axes that it can have.
+
+        Raises:
+            Mistake: At the first that is not known.
+        """
+        for index, axis in enumerate(self.chosen_axes or ()):
+            if axis not in known:
+                hint = f"use {listing(known)}"
+                raise Mistake(Code.UNKNOWN_NAME, f"there is no axis {axis!r}", hint, self.axis_path(index))
+
     def structure(self) -> dict[str, object]:
         """Return the term's operation and its keys other than distributions. Equal terms compile to the same code."""
         drawn_keys = [setting_type.key for setting_type in (*self.OPERATIONS, *self.TIMING)]
-        return {key: value for key, value in dump(self).items() if key not in drawn_keys} | {"": self.operation}
+        return {key: value for key, value in dump(self).items() if key not in drawn_keys} | {
+            "": [self.operation, *self.own_axes]
+        }
 
 
 Term = TypeVar("Term", bound=DrawnTerm)
@@ -106,9 +151,10 @@ class TermSection(Section[dict[str, Term | None]], ABC, Generic[Term]):
             term: The term as it was declared.
 
         Returns:
-            The address of its operation's distribution.
+            The address of its operation's distribution, or one for each axis that has its own.
         """
-        return [self.address_of((self.key, name, term.operation))]
+        address = self.address_of((self.key, name, term.operation))
+        return [(*address, axis) for axis in term.own_axes] or [address]
 
     def declare(self, spec: Spec, training: Variant, findings: Findings) -> None:
         for name, term in getattr(spec, self.key).items():
@@ -129,23 +175,28 @@ class TermSection(Section[dict[str, Term | None]], ABC, Generic[Term]):
         return [address for address in variant.terms if address[0] == self.key]
 
     def full_path(self, path: Address, variant: Variant) -> Address:
-        if len(path) > 2:
+        if len(path) > 2 and not is_axis_key(path[2]):
             return path
-        if path not in variant.terms:
+        if path[:2] not in variant.terms:
             hint = suggest(path[1], self._names(variant))
             raise Mistake(Code.UNKNOWN_NAME, f"{self.key} has no {path[1]!r} to sweep", hint, on_key=True)
-        declared = variant.terms[path]
+        declared = variant.terms[path[:2]]
         # A faulty term has been reported already, so any operation will do for it.
-        return (*path, declared.term.operation if declared else self.term_type.OPERATIONS[-1].key)
+        return (*path[:2], declared.term.operation if declared else self.term_type.OPERATIONS[-1].key, *path[2:])
 
     def _names(self, variant: Variant) -> list[str]:
         return [name for section, name in variant.terms if section == self.key]
 
     def _declare_term(self, spec: Spec, variant: Variant, name: str, term: Term, origin: KeyPath) -> None:
         variant.terms[self.key, name] = None  # it stays None if it is faulty, so that naming it is no second mistake
+        if term.by_axis and term.axes:
+            message = "the term names its axes twice, in `axes` and by giving each a distribution"
+            raise Mistake(Code.CONFLICT, message, "remove `axes`", ("axes",), on_key=True)
+        if term.by_axis and not term.own_axes:
+            raise Mistake(Code.MISSING_KEY, "every axis is null", "give one a distribution", (term.operation,))
         self.check_term(term, spec, is_added=not variant.training)
         variant.terms[self.key, name] = Declaration(term, origin)
-        self._set_distributions(variant, name, term, origin)
+        self._set_distributions(variant, name, term, term, origin)
 
     def _add_term(self, spec: Spec, variant: Variant, name: str, term: Term | None, origin: KeyPath) -> None:
         if term is None or not term.given(self.defining_key):
@@ -156,17 +207,27 @@ class TermSection(Section[dict[str, Term | None]], ABC, Generic[Term]):
     def _change_term(self, variant: Variant, name: str, term: Term, change: Term | None, origin: KeyPath) -> None:
         if change is not None:
             self._refuse_new_structure(term, change)
-            self._set_distributions(variant, name, change, origin)
+            self._set_distributions(variant, name, term, change, origin)
             self._restore_default_timing(variant, name, change)
-        is_off = change is None or change.is_null(term.operation)
+        is_on = change is not None and not change.is_null(term.operation)
+        by_axis = change.by_axis if change else None
         for address in self.main_addresses(name, term):
-            variant.settings[address] = variant.settings[address]._replace(on=not is_off)
+            if not by_axis or address[-1] in by_axis:  # the axes that a change leaves out stay as they are
+                is_axis_on = by_axis[address[-1]] is not None if by_axis else is_on
+                variant.settings[address] = variant.settings[address]._replace(on=is_axis_on)
 
-    def _set_distributions(self, variant: Variant, name: str, given: Term, origin: KeyPath) -> None:
+    def _set_distributions(self, variant: Variant, name: str, term: Term, given: Term, origin: KeyPath) -> None:
+        """`given` is the term itself, or a change of it. One distribution for its operation goes to all its axes."""
         for setting_type in (*given.OPERATIONS, *given.TIMING):
-            if (distribution := getattr(given, setting_type.key)) is not None:
-                address = self.address_of((self.key, name, setting_type.key))
-                variant.settings[address] = Setting(distribution, (*origin, setting_type.key), type=setting_type)
+            value, place = getattr(given, setting_type.key), (*origin, setting_type.key)
+            addresses = (
+                [setting_type.at((self.key, name))] if setting_type.is_timing else self.main_addresses(name, term)
+            )
+            for address in addresses:
+                if isinstance(value, Distribution):
+                    variant.settings[address] = Setting(value, place, type=setting_type)
+                elif value and (own := value.get(address[-1])):
+                    variant.settings[address] = Setting(own, (*place, address[-1]), type=setting_type)
 
     def _refuse_new_structure(self, term: Term, change: Term) -> None:
         drawn_keys = [setting_type.key for setting_type in (*term.OPERATIONS, *term.TIMING)]
@@ -175,6 +236,11 @@ class TermSection(Section[dict[str, Term | None]], ABC, Generic[Term]):
                 what = f"the operation from `{term.operation}` to `{key}`" if key in drawn_keys else f"`{key}`"
                 hint = "turn this one off with null, and add another under a new name"
                 raise Mistake(Code.VARIANT_CHANGE, f"a variant cannot change {what}", hint, (key,), on_key=True)
+        for axis in change.by_axis or ():
+            if axis not in term.own_axes:
+                message = f"the term has no distribution for the axis {axis} alone, and a variant cannot add one"
+                hint = "give each axis its own where the term is declared, or add another term"
+                raise Mistake(Code.VARIANT_CHANGE, message, hint, (term.operation, axis), on_key=True)
 
     def _restore_default_timing(self, variant: Variant, name: str, change: Term) -> None:
         for timing in change.TIMING:

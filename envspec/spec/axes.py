@@ -1,25 +1,65 @@
-"""The names of axes, which randomize terms and pushes both take."""
+"""The axes of randomize terms and of pushes: their names, and the mapping that gives each a distribution of its own."""
 
-from collections.abc import Sequence
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import ValidatorFunctionWrapHandler, WrapValidator
 
 from envspec.errors import listing
 from envspec.spec.diagnostics import Code, Mistake
+from envspec.spec.distributions import FAMILIES, Distribution
 
 XYZ = ("x", "y", "z")
 SPATIAL_AXES = (*XYZ, "roll", "pitch", "yaw")
 """The three linear and the three angular axes, in the order of a MuJoCo wrench."""
 
 
-def check_axes(axes: Sequence[str | int], known: Sequence[str | int]) -> None:
-    """Check the value of a term's `axes`.
+_AXIS_KEYS = (*SPATIAL_AXES, *map(str, range(11)))  # the widest rows of a MuJoCo model have 11 columns
+
+DrawsByAxis = dict[str, Distribution | None]
+"""A distribution for each of some axes, in the order of the axes. In a variant, None turns one off."""
+
+
+def is_axis_key(key: object) -> bool:
+    """Tell the keys of a mapping from axes to distributions from all others.
 
     Args:
-        axes: What the spec gives.
-        known: The axes that the term can have.
+        key: A key of a mapping.
 
-    Raises:
-        Mistake: At the first axis that is not known.
+    Returns:
+        Whether it is the name of an axis, or a column number.
     """
-    for index, axis in enumerate(axes):
-        if axis not in known:
-            raise Mistake(Code.UNKNOWN_NAME, f"there is no axis {axis!r}", f"use {listing(known)}", ("axes", index))
+    return key in _AXIS_KEYS
+
+
+def axis_of(key: str) -> str | int:
+    """Convert a key of such a mapping.
+
+    Args:
+        key: The key, which is always text.
+
+    Returns:
+        The axis as `axes` would list it.
+    """
+    return int(key) if key.isdigit() else key
+
+
+def _one_or_by_axis(value: object, validate: ValidatorFunctionWrapHandler) -> Distribution | DrawsByAxis:
+    if not (isinstance(value, dict) and any(map(is_axis_key, value))) or value.keys() & FAMILIES:
+        return validate(value)
+    for key in value:
+        if not is_axis_key(key):
+            hint = f"use {listing(SPATIAL_AXES)}, or column numbers"
+            raise Mistake(Code.UNKNOWN_NAME, f"there is no axis {key!r}", hint, (key,), on_key=True)
+    if len({key.isdigit() for key in value}) > 1:
+        raise Mistake(Code.CONFLICT, "these axes go partly by name and partly by number", "write them all in one way")
+    keys = sorted(value, key=_AXIS_KEYS.index)
+    return {key: None if value[key] is None else validate(value[key], key) for key in keys}
+
+
+if TYPE_CHECKING:
+    _AsWritten = object
+else:
+    _AsWritten = float | Distribution | dict[Literal[*_AXIS_KEYS], float | Distribution | None]
+
+OrByAxis = WrapValidator(_one_or_by_axis, json_schema_input_type=_AsWritten)
+"""Lets a key that takes a distribution take `DrawsByAxis` too. Read it through `DrawnTerm`, which knows both forms."""

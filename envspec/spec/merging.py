@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from envspec.spec.axes import is_axis_key
 from envspec.spec.calibration import names_a_keyframe
 from envspec.spec.diagnostics import Code, Diagnostic, SpecError, diagnose
 from envspec.spec.distributions import FAMILIES
@@ -80,7 +81,8 @@ def _replaces_whole(base: Node, new: Node, path: KeyPath) -> bool:
     """A distribution does not merge, and neither do two mappings that are different forms of one key."""
     if is_keyword(path, "offset"):
         return bool(new.value) and names_a_keyframe(base.plain()) != names_a_keyframe(new.plain())
-    return any(key in FAMILIES for key in new.value) and is_distribution(path)
+    is_by_axis = any(map(is_axis_key, new.value))
+    return bool(FAMILIES.keys() & (new.value | base.value if is_by_axis else new.value)) and is_distribution(path)
 
 
 def _inherited_env(base: Node, new: Node) -> dict[str, Node]:

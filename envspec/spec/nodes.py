@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 KeyPath = tuple[str | int, ...]
 
 Address = tuple[str, ...]
-"""Of a draw: ("randomize", TERM), ("pushes", NAME, KEY), ("observations", GROUP, TERM, KEY), ("actions", KEY)."""
+"""Names a setting, such as ("randomize", TERM) or ("pushes", NAME, "force", AXIS). Its first part is the section."""
 
 
 class Place(NamedTuple):

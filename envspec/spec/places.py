@@ -10,6 +10,7 @@ from typing import TypeGuard, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
+from envspec.spec.axes import is_axis_key
 from envspec.spec.distributions import Distribution
 from envspec.spec.fields import Model
 from envspec.spec.models import Spec
@@ -32,7 +33,7 @@ def model_at(root: type[Model], path: KeyPath) -> type[Model] | None:
             here = _unwrap(get_args(here)[get_origin(here) is dict])
         elif _is_model(here) and (field := keys_of(here).get(str(key))):
             here = _unwrap(field.annotation)
-        else:
+        elif not (here is Distribution and is_axis_key(key)):  # each axis may have a distribution of its own
             return None
     return here if _is_model(here) else None
 

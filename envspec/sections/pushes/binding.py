@@ -35,32 +35,33 @@ class BoundPushes(BoundTermSection[Push, BoundPush]):
         support.require_pushes(simulator)
         model, elements = simulator.model, owners(simulator.model, "body")
         bodies = select(elements, term.select)
-        axes = [SPATIAL_AXES.index(str(axis)) for axis in term.axes or XYZ]
+        axes = [SPATIAL_AXES.index(str(axis)) for axis in term.chosen_axes or XYZ]
         for body in bodies:
             root = model.body_weldid[body]
             if not (root and model.body_dofnum[root]):
                 held = "a mocap body or fixed to one, and no push moves that" if root else "fixed to the world"
                 raise Mistake(Code.UNSUPPORTED, f"{elements.label(body)} is {held}", "push another", ("select",))
             if term.velocity:
-                axes = _axes_that_move(elements.label(body), free_axes(model, body), axes, bool(term.axes))
+                axes = _axes_that_move(elements.label(body), free_axes(model, body), axes, term)
         here = (self.section.key, name)
         return BoundPush(
             name=name,
             kind=term.operation,
             bodies=tuple(bodies),
             axes=tuple(axes),
-            strength=term.operation_type.at(here),
+            strengths=tuple(self.section.main_addresses(name, term)),
             direction=(*here, "direction") if term.direction else None,
             every=EVERY.at(here),
             duration=DURATION.at(here),
         )
 
     def add_to_plan(self, draft: PlanDraft, variant: Variant) -> None:
-        pushes = tuple(push for push in self.terms(variant).values() if draft.uses(push.strength))
+        pushes = tuple(push for push in self.terms(variant).values() if any(map(draft.uses, push.strengths)))
         for push in pushes:
             components = len(push.bodies) * len(push.axes)
-            width = len(push.bodies) if push.direction else components
-            draft.draw_setting(variant, push.strength, variant.settings[push.strength].type, width)
+            width = len(push.bodies) if push.direction else components // len(push.strengths)
+            for address in push.strengths:
+                draft.draw_setting(variant, address, variant.settings[address].type, width)
             if push.direction:  # a vector of normal draws points in a uniform direction
                 draft.draw(push.direction, components, _STANDARD_NORMAL, per="step")
             draft.draw_setting(variant, push.every, EVERY)
@@ -83,7 +84,8 @@ class BoundPushes(BoundTermSection[Push, BoundPush]):
     def experiment(self, variant: Variant, address: Address, is_first: bool) -> Experiment:
         """The push comes at once, so that a short rollout shows it."""
         usual = super().experiment(variant, address, is_first)
-        return usual._replace(trials=[trial | {EVERY.at(address[:2]): 1.0} for trial in usual.trials])
+        at_once: dict[Address, float | None] = {EVERY.at(address[:2]): 1.0}
+        return usual._replace(baseline=usual.baseline | at_once, trials=[trial | at_once for trial in usual.trials])
 
     def why_dead(self, variant: Variant, address: Address) -> Cause | None:
         too_late = self._why_it_never_comes(variant, address)
@@ -101,11 +103,16 @@ class BoundPushes(BoundTermSection[Push, BoundPush]):
         return f"waits {wait:g} steps or more, and episodes end after {length}" if length and wait >= length else None
 
 
-def _axes_that_move(body: str, free: list[int], axes: list[int], is_explicit: bool) -> list[int]:
+def _axes_that_move(body: str, free: list[int], axes: list[int], term: Push) -> list[int]:
     """A change of velocity goes through the body's own joints. The default axes shrink to those that they have."""
-    if not is_explicit and set(axes) & set(free):
+    if not term.chosen_axes and set(axes) & set(free):
         axes = [axis for axis in axes if axis in free]
     if locked := [SPATIAL_AXES[axis] for axis in axes if axis not in free]:
         hint = f"push it with a force, or use its own axes: {listing(SPATIAL_AXES[axis] for axis in free)}"
-        raise Mistake(Code.UNSUPPORTED, f"the joints of {body} do not move it along {listing(locked)}", hint, ("axes",))
+        raise Mistake(
+            Code.UNSUPPORTED,
+            f"the joints of {body} do not move it along {listing(locked)}",
+            hint,
+            term.axis_path(0)[:1],
+        )
     return axes

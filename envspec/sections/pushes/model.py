@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from envspec.sections.interface import SettingType
 from envspec.sections.terms import RARE, DrawnTerm, TermSection
-from envspec.spec.axes import SPATIAL_AXES, XYZ, check_axes
+from envspec.spec.axes import SPATIAL_AXES, XYZ, OrByAxis
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.spec.distributions import Draw, Wait
 from envspec.spec.fields import Flag, Name, Selection, doc
@@ -27,8 +27,12 @@ class Push(DrawnTerm):
     TIMING = (EVERY, DURATION)
 
     select: Selection | None = doc("The bodies to push. Each has its own draw.")
-    force: Draw | None = doc("Newtons, or newton metres on roll, pitch and yaw, at the centre of mass.")
-    velocity: Draw | None = doc("A change of velocity, through the body's own joints.")
+    force: Annotated[Draw, OrByAxis] | None = doc(
+        "Newtons, or newton metres on roll, pitch and yaw, at the centre of mass."
+    )
+    velocity: Annotated[Draw, OrByAxis] | None = doc(
+        "A change of velocity, through the body's own joints. Either may map axes to distributions."
+    )
     axes: Selection | None = doc("From x, y, z, roll, pitch, yaw. Default: x, y and z, where the body can move.")
     direction: Literal["random"] | None = doc("The draw is a magnitude, in a uniform direction within the axes.")
     every: Wait | None = doc("Steps from one push's start to the next. The first comes after one wait.")
@@ -52,7 +56,10 @@ class PushesSection(TermSection[Push]):
             if not term.given(key):
                 hint = f"add it, such as `{key}: {example}`"
                 raise Mistake(Code.MISSING_KEY, f"`{key}` is missing", hint, on_key=True)
-        check_axes(term.axes or (), SPATIAL_AXES)
+        term.check_axes(SPATIAL_AXES)
+        if term.direction and term.own_axes:
+            message = "a push in a random direction has one magnitude, and no distribution for each axis"
+            raise Mistake(Code.CONFLICT, message, "remove one of the two", ("direction",), on_key=True)
         if term.velocity and term.duration:
             hint = "remove it, or push with a force"
             raise Mistake(Code.CONFLICT, "a change of velocity has no duration", hint, (DURATION.key,), on_key=True)

@@ -25,7 +25,8 @@ class BoundPush(NamedTuple):
         kind: "force" or "velocity".
         bodies: The indices of the pushed bodies.
         axes: The indices of its axes among x, y, z, roll, pitch and yaw.
-        strength: The address of its strength: a draw for each body and axis, or with a direction for each body.
+        strengths: The address of its strength, which is a draw for each body and axis, or with a direction for each
+            body. If each axis has a distribution of its own, there is an address for each.
         direction: The address of its random direction, if it has one.
         every: The address of the wait from one push's start to the next.
         duration: The address of the number of steps that it lasts.
@@ -35,7 +36,7 @@ class BoundPush(NamedTuple):
     kind: str
     bodies: tuple[int, ...]
     axes: tuple[int, ...]
-    strength: Address
+    strengths: tuple[Address, ...]
     direction: Address | None
     every: Address
     duration: Address
@@ -101,7 +102,9 @@ class PushesStage(Stage[PushTimers]):
 
 
 def _drawn_strength(xp: Namespace, push: BoundPush, draws: Draws) -> Array:
-    strength = draws.of_step(push.strength)
+    strength = draws.of_step(push.strengths[0])
+    if len(push.strengths) > 1:
+        return xp.stack([draws.of_step(address) for address in push.strengths], axis=2).reshape(len(strength), -1)
     if not push.direction:
         return strength
     direction = draws.of_step(push.direction).reshape(len(strength), len(push.bodies), -1)

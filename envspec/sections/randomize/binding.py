@@ -100,7 +100,7 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
         draft.edits = tuple(edit for edit in self.edits(variant) if draft.uses(edit.address))
         for edit in self.edits(variant):  # a term that is off still has columns, since a policy may observe it
             draft.draw(edit.address, edit.width, self._distribution(variant, edit), per="episode")
-            draft.params[edit.name] = edit.address
+            draft.params.setdefault(edit.name, []).append(edit.address)
             if declared[edit.name].term.per == "env":
                 draft.lasting.add(edit.address)
         for edit in draft.edits:

@@ -76,7 +76,7 @@ def bind_edit(name: str, address: Address, term: Randomization, source: Source) 
 
     cells, labels = [], []
     for row, label in _rows(term, target, elements, source) if elements else [(0, "")]:
-        for column in _columns(term, target, row_size, row, source):
+        for column in _columns(term, address, target, row_size, row, source):
             axis = (XYZ[column] if row_size == 3 else str(column)) if has_axes else ""
             cells.append(row * row_size + column)
             labels.append(".".join(filter(None, (label, axis))) or term.target)
@@ -142,20 +142,24 @@ def _elements_without(term: Randomization, target: Target, source: Source) -> tu
     return frozenset(np.flatnonzero(~np.isin(types, fitting)).tolist()), target.only.reason
 
 
-def _columns(term: Randomization, target: Target, row_size: int, row: int, source: Source) -> list[int]:
+def _columns(
+    term: Randomization, address: Address, target: Target, row_size: int, row: int, source: Source
+) -> list[int]:
     if target.column is not None:
         return [target.column]
     count = row_size
     if source.simulator and target.field == "geom_size" and not str(term.target).startswith("attr."):
         count = max(EXTENTS[source.simulator.model.geom_type[row]]) + 1  # a sphere has only a radius
-    if not term.axes:
+    if not term.chosen_axes:
         return list(range(count))
     columns: list[int] = []
-    for position, axis in enumerate(term.axes):
+    for position, axis in enumerate(term.chosen_axes):
+        if term.own_axes and term.own_axes[position] != address[-1]:
+            continue  # that axis has an edit of its own
         column = XYZ.index(axis) if axis in XYZ else axis
         if not isinstance(column, int) or column >= count or row_size == 1 or column in columns:
             choose = f"it has {count} here: use each of x, y, z or a number below {count} once"
-            hint = choose if row_size > 1 else "remove `axes`"
-            raise Mistake(Code.UNKNOWN_NAME, f"{term.target} has no such axis", hint, ("axes", position))
+            hint = choose if row_size > 1 else "give it no axes"
+            raise Mistake(Code.UNKNOWN_NAME, f"{term.target} has no such axis", hint, term.axis_path(position))
         columns.append(column)
     return columns

@@ -10,7 +10,7 @@ from envspec.errors import listing
 from envspec.sections.interface import SettingType
 from envspec.sections.randomize.targets import TARGETS, check_target
 from envspec.sections.terms import RARE, DrawnTerm, TermSection
-from envspec.spec.axes import XYZ, check_axes
+from envspec.spec.axes import XYZ, OrByAxis
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.distributions import CentredDraw, Draw, overlap
 from envspec.spec.fields import Flag, Name, Selection, Selectors, doc
@@ -35,9 +35,11 @@ class Randomization(DrawnTerm):
     target: Annotated[str, AfterValidator(check_target)] | None = doc("What to change, such as `body.mass`.")
     select: Selection | None = doc("A name, a glob, an index, or a list of them. Default: all.")
     exclude: Selectors = doc("Elements to leave out of the selection.", ())
-    set: CentredDraw | None = doc("Replace the nominal value with the draw.")
-    scale: CentredDraw | None = doc("Multiply by the draw.")
-    add: Draw | None = doc("Add the draw.")
+    set: Annotated[CentredDraw, OrByAxis] | None = doc("Replace the nominal value with the draw.")
+    scale: Annotated[CentredDraw, OrByAxis] | None = doc("Multiply by the draw.")
+    add: Annotated[Draw, OrByAxis] | None = doc(
+        "Add the draw. Each of the three may map axes to distributions, in place of `axes`."
+    )
     axes: Selection | None = doc("For vector targets: x, y, z, or column numbers. Default: all.")
     shared: Flag = doc("One draw for all the selected elements and axes.", False)
     per: Literal["episode", "env", "task"] = doc("How often to draw; `env` is once for each lane.", "episode")
@@ -50,7 +52,7 @@ class Randomization(DrawnTerm):
         Raises:
             Mistake: At the `set`.
         """
-        if self.set and not self.axes:
+        if self.set and not self.chosen_axes:
             message = f"a `set` of {self.target} must name its axes"
             raise Mistake(Code.MISSING_KEY, message, "add them, such as `axes: [z]`", (SET.key,), on_key=True)
 
@@ -85,10 +87,12 @@ class RandomizeSection(TermSection[Randomization]):
             key = "select" if term.select else "exclude"
             raise Mistake(Code.CONFLICT, f"{term.target} has no elements to {key}", "remove it", (key,), on_key=True)
         if target := TARGETS.get(term.target):
-            if term.axes and not target.vector:
-                raise Mistake(Code.CONFLICT, f"{term.target} has no axes", "remove them", ("axes",), on_key=True)
+            if term.chosen_axes and not target.vector:
+                raise Mistake(
+                    Code.CONFLICT, f"{term.target} has no axes", "remove them", term.axis_path(0)[:1], on_key=True
+                )
             if target.vector:
-                check_axes(term.axes or (), (*XYZ, 0, 1, 2))
+                term.check_axes((*XYZ, 0, 1, 2))
                 term.require_axes_for_set()
 
     def may_be_held_out(self, training: Variant, variant: Variant, address: Address) -> bool:
@@ -125,7 +129,7 @@ class RandomizeSection(TermSection[Randomization]):
             if not term.set or term.exclude:
                 continue
             for element in term.select or ["*"]:
-                for axis in term.axes or [None]:
+                for axis in term.chosen_axes or [None]:
                     if (owner := owners.setdefault((term.target, element, axis), name)) != name:
                         findings.add(two_sets(owner, name, f"{term.target} of {element}"), (*origin, SET.key))
 
