@@ -72,7 +72,9 @@ def modules_left_behind(pipeline: Pipeline, folder: Path) -> list[str]:
     spec, folders = program_of(pipeline).spec, program_of(pipeline).document.folders
     terms = [term for group in spec.observations.values() for term in group.terms]
     readers = [*terms, *spec.metrics.values(), spec.actions.mask, spec.tasks]
+    added = [term for entry in spec.eval.values() for term in (getattr(entry, "randomize", None) or {}).values()]
     names = [spec.env.factory or spec.env.id, *(wrapper.factory for wrapper in spec.wrappers)]
+    names += [term.target for term in [*spec.randomize.values(), *added] if term]
     names += [getattr(reader, "source", None) for reader in readers]
     # A colon within brackets belongs to a slice, as in obs[0:3].
     modules = [name.partition(":")[0] for name in names if name and ":" in name.partition("[")[0]]

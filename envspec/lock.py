@@ -258,13 +258,13 @@ def describe(pipeline: Pipeline) -> EnvRecord:
 
     program = program_of(pipeline)
     binding = program.binding(program.training)
-    source = binding.source
+    source, randomize = binding.source, binding.section(BoundRandomize)
     terms: dict[str, TermRecord] = {
         ".".join(edit.address[1:]): {
             "elements": list(edit.labels),
-            "nominal": [float(f"{v:.6g}") for v in source.nominal(edit.field).ravel()[edit.cells]],
+            "nominal": [float(f"{v:.6g}") for v in randomize.nominal(edit.field).ravel()[edit.cells]],
         }
-        for edit in binding.section(BoundRandomize).edits(program.training)
+        for edit in randomize.edits(program.training)
     }
     return {
         "names": names_of(source.simulator.model) if source.simulator else {},

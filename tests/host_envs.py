@@ -354,3 +354,8 @@ class Die(Game):
 
 def everything(env):
     return np.ones(3)
+
+
+def set_shift(env, value):
+    """A function target, for a `Toy` of either engine."""
+    env.shift = value

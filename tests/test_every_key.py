@@ -49,7 +49,12 @@ def specs(kind):
         "game": on("Game", {"stuck_at": 2}, episode={"length": 9}, actions={"mask": mask}),
         "toy": on("Toy"),
         "additions": on(
-            "Toy", episode={"length": 9}, randomize={"wear": {"target": "body.mass", "scale": {"quantiles": [1, 2]}}}
+            "Toy",
+            episode={"length": 9},
+            randomize={
+                "wear": {"target": "body.mass", "scale": {"quantiles": [1, 2]}},
+                "shift": {"target": "host_envs:set_shift", "nominal": 1, "scale": 2},
+            },
         ),
         "shaped": on(
             "Toy", observations={"policy": {"flatten": False, "history": 2, "terms": [{"name": "o", "from": "obs"}]}}
@@ -95,6 +100,7 @@ OTHER_VALUES = {
     "randomize.damping.exclude": ["root*", "leg_joint"],
     "randomize.damping.scale.log_uniform": [0.5, 3],
     "randomize.wear.scale.quantiles": ("additions", [1, 2, 3]),
+    "randomize.shift.nominal": ("additions", 2),
     "randomize.damping.shared": False,
     "randomize.damping.per": "episode",
     "randomize.payload.add.uniform": [0, 2],

@@ -15,6 +15,7 @@ from envspec.checks import contract
 from envspec.checks.probe import LANES, Case, Check, Probe, at_its_ends, differ, neutral, one_of_each_form
 from envspec.checks.verdicts import Failure
 from envspec.engines.host.runner import HostRunner
+from envspec.kinds.gymnasium.inputs import call_functions
 from envspec.kinds.gymnasium.model import mujoco_of
 from envspec.kinds.gymnasium.source import make_env
 from envspec.kinds.layers import GymEnv
@@ -22,6 +23,9 @@ from envspec.kinds.spaces import SIMPLE_SPACES, SimpleSpace, joined, numbers_in,
 from envspec.spec.models import Wrapper
 from envspec.spec.variants import Variant
 from envspec.stages.arrays import dig, leaves
+from envspec.stages.host_random import HOST
+from envspec.stages.lanes import initial_state
+from envspec.stages.sampling import UNPINNED, draw_episodes
 
 
 class ActionMonitor(gymnasium.Wrapper[object, object, object, object]):
@@ -167,9 +171,13 @@ def _first_difference(
     probe: Probe, variant: Variant, task: list[object], calls: list[tuple[Any, np.ndarray]]
 ) -> int | None:
     """Make the same calls of a bare env, and return the number of the first whose result differs."""
-    with closing(make_env(probe.program.source(variant).recipe)[0]) as env:
+    plan, recipe = probe.plan(neutral(variant)), probe.program.source(variant).recipe
+    draws = draw_episodes(HOST, plan, plan.values, np.zeros(1, np.uint64), np.zeros(1, int), np.full(1, UNPINNED))
+    nominal = {name: np.asarray(each[0]) for name, each in initial_state(HOST, plan, plan.values, draws).fields.items()}
+    with closing(make_env(recipe)[0]) as env:
         if task:
             env.get_wrapper_attr("set_task")(*task)
+        call_functions(env, recipe, nominal)  # a function's `nominal` is part of what the env is without any draw
         for step, (given, shown) in enumerate(calls):
             if differ(shown, _shown(env, env.step(given) if step else env.reset(**given))):
                 return step

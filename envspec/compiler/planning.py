@@ -67,6 +67,7 @@ class PlanDraft:
     lasting: set[Address] = field(default_factory=set)
     params: dict[str, list[Address]] = field(default_factory=dict)
     edits: tuple[Edit, ...] = ()
+    nominal: dict[str, np.ndarray] = field(default_factory=dict)
     pushed_bodies: dict[str, list[int]] = field(default_factory=dict)
     stages: dict[str, Stage[Any]] = field(default_factory=dict)
     observer: Observer | None = None
@@ -149,6 +150,7 @@ def make_plan(binding: Binding, variant: Variant, used: UsedStages) -> Plan:
         per_lane=is_lasting if draft.lasting else None,
         params={name: _columns_of(episode_draws, addresses) for name, addresses in draft.params.items()},
         edits=draft.edits,
+        nominal=draft.nominal,
         pushed_bodies=draft.pushed_bodies,
         stages=draft.stages,
         observer=draft.observer,

@@ -13,6 +13,7 @@ from envspec.kinds.base import Source
 from envspec.kinds.recipe import users_code
 from envspec.plan.plan import TASKS
 from envspec.sections.randomize.binding import BoundRandomize
+from envspec.sections.randomize.targets import is_write_only
 from envspec.spec import rules
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.spec.distributions import Distribution
@@ -60,7 +61,7 @@ def bind_tasks(binding: Binding) -> TaskSet | None:
         return None
     edits = binding.section(BoundRandomize).edits(training)
     if spec.tasks.source:
-        return _listed_tasks(spec.tasks.source, binding.source, [edit.field for edit in edits])
+        return _listed_tasks(spec.tasks.source, binding.source, [e.field for e in edits if not is_write_only(e.field)])
     if {edit.name for edit in edits} != spec.randomize.keys():
         return None
     per_task = [edit for edit in edits if spec.randomize[edit.name].per == "task"]

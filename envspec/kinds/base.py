@@ -80,6 +80,18 @@ class Source(ABC):
             Mistake: If the env cannot take the tasks, or a term would overwrite what they set.
         """
 
+    @abstractmethod
+    def require_input(self, field: str, nominal: np.ndarray) -> None:
+        """Check that the env can be given a write-only target, by giving it the nominal value.
+
+        Args:
+            field: The target.
+            nominal: The term's `nominal`, in the dtype that its draws will have.
+
+        Raises:
+            Mistake: If it cannot.
+        """
+
     def nominal(self, field: str) -> np.ndarray:
         """Look up the values that a field has without any draw.
 

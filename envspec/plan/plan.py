@@ -103,7 +103,7 @@ class Edit:
         name: The term's name.
         address: The address of its draws.
         target: The target as the spec writes it.
-        field: The array that it changes: a field of the MuJoCo model, "attr.NAME", or a linked target.
+        field: The array that it changes: a field of the MuJoCo model, or else the target itself.
         operation: "set", "scale" or "add".
         cells: Flat indices into that array.
         labels: A name for each of the cells.
@@ -273,6 +273,7 @@ class Plan:
         per_lane: Which of an episode's columns are drawn only once for each lane, or None if none are.
         params: The columns of each randomize term among an episode's draws, also of the terms that are off.
         edits: The randomize terms that are applied.
+        nominal: The values that each of their fields has without any draw.
         pushed_bodies: The indices of the bodies that get a "force", and of those that get a "velocity", if any do.
         stages: What the sections do while episodes run, by their keys, in order.
         observer: Turns the terms' raw values into observations.
@@ -292,6 +293,7 @@ class Plan:
     per_lane: np.ndarray | None
     params: dict[str, slice | np.ndarray]
     edits: tuple[Edit, ...]
+    nominal: dict[str, np.ndarray]
     pushed_bodies: dict[str, list[int]]
     stages: dict[str, Stage[Any]]
     observer: Observer

@@ -375,6 +375,12 @@ class Distribution(_FamilyKeys):
         return len(outcomes if isinstance(outcomes, range) else set(outcomes))
 
     @property
+    def is_whole(self) -> bool:
+        """Whether it is discrete, and gives only whole numbers."""
+        outcomes = self.outcomes
+        return outcomes is not None and (isinstance(outcomes, range) or all(value == int(value) for value in outcomes))
+
+    @property
     def plain_number(self) -> float | None:
         """The number, if the spec wrote a plain one in the place of a distribution."""
         outcomes = self.outcomes if isinstance(self.family, Choice) else None
@@ -425,8 +431,7 @@ def _require_mean(distribution: Distribution) -> Distribution:
 
 def _counts_steps(least: int, most: int) -> AfterValidator:
     def validate(distribution: Distribution) -> Distribution:
-        outcomes = distribution.outcomes
-        if not outcomes or not (isinstance(outcomes, range) or all(value == int(value) for value in outcomes)):
+        if not distribution.is_whole:
             raise Mistake(Code.BAD_VALUE, "this counts whole steps", "write a whole number, or {integers: [low, high]}")
         low, high = distribution.range
         if low < least or high > most:

@@ -13,6 +13,7 @@ from envspec.engines.jax.random import JAX, lane_keys, raw_key
 from envspec.errors import listing
 from envspec.kinds.jax_env.simulation import model_fields
 from envspec.pipeline import Pipeline, compiled_spec, program_of
+from envspec.sections.randomize.targets import is_in_model
 from envspec.spec.variants import differences
 from envspec.stages.lanes import initial_state
 from envspec.stages.sampling import draw_episodes
@@ -46,10 +47,14 @@ def randomization_fn(
     source: Any = program.source(chosen)
     source.require_simulator("randomization_fn")
     ignored = [key for key in _IGNORED_SECTIONS if key in program.spec.model_fields_set]
+    ignored += [f"randomize.{edit.name}" for edit in plan.edits if not is_in_model(edit.field)]
     ignored += ["tasks.from"] if plan.tasks and plan.tasks.objects else []
     ignored += [path for path in differences(program.training, chosen) if not path.startswith(("randomize", *ignored))]
     if ignored:
-        warnings.warn(f"randomization_fn applies only `randomize`, and not the spec's {listing(ignored)}", stacklevel=2)
+        warnings.warn(
+            f"randomization_fn applies only `randomize` on the model, and not the spec's {listing(ignored)}",
+            stacklevel=2,
+        )
 
     def randomize(model: mjx.Model, rng: jax.Array) -> tuple[mjx.Model, mjx.Model]:
         lanes = len(rng)

@@ -15,6 +15,7 @@ from envspec.errors import EnvspecError, listing
 from envspec.pipeline import Pipeline, program_of
 from envspec.plan.layout import GroupLayout
 from envspec.plan.plan import Plan
+from envspec.sections.randomize.targets import is_in_model
 
 GOALS = ("achieved_goal", "desired_goal")
 _PROBE_LANES, _PROBE_BATCHES = 8, 4
@@ -49,7 +50,7 @@ class HindsightRewards:
         # What a wrapper does to rewards or goals shows only in the steps.
         self.checks_steps = bool(program_of(pipeline).spec.wrappers) or not has_own_goals
         self._mismatches = 0
-        is_varied = any(edit.field.startswith("attr.") for edit in plan.edits) or (plan.tasks and plan.tasks.objects)
+        is_varied = any(not is_in_model(edit.field) for edit in plan.edits) or (plan.tasks and plan.tasks.objects)
         self._batches_to_probe = _PROBE_BATCHES if is_varied else 0
 
     def goals_for_env(self, goals: np.ndarray) -> np.ndarray:
@@ -102,7 +103,7 @@ class HindsightRewards:
             probe.reset(seed=0)
             rewards = np.array(probe.call("compute_reward", achieved, desired, *rest, **options))
         if not np.allclose(rewards, rewards[0]):
-            terms = [f"randomize.{edit.name}" for edit in self._plan.edits if edit.field.startswith("attr.")]
+            terms = [f"randomize.{edit.name}" for edit in self._plan.edits if not is_in_model(edit.field)]
             terms += ["tasks.from"] if self._plan.tasks and self._plan.tasks.objects else []
             raise self._error(
                 f"compute_reward depends on what is drawn ({listing(terms)}), and HER would use one lane's present "

@@ -54,7 +54,7 @@ class HostLanes:
         """
         require_within("the number of lanes", count, MAX_HOST_LANES)
         self.simulation: HostSimulation[object] = make_simulation(plan, source, lanes=count, **options)
-        self.upcoming = UpcomingEpisodes(plan, source, self.simulation, count, ahead=True)
+        self.upcoming = UpcomingEpisodes(plan, self.simulation, count, ahead=True)
         self.count, self.everyone, self.is_interrupted = count, np.arange(count), False
         self._ranges, self._has_started = ActionRanges(plan), False
         self._step_draws = np.zeros((count, self.upcoming.block_length, plan.step_draws.width), np.float32)

@@ -29,7 +29,7 @@ class HostRunner(Runner):
             source: The family's env.
             lanes: The number of lanes.
         """
-        self._lanes, self._source = HostLanes(plan, source, lanes), source
+        self._lanes = HostLanes(plan, source, lanes)
 
     @property
     def episode(self) -> EpisodeState:
@@ -47,7 +47,7 @@ class HostRunner(Runner):
     ) -> RunnerState:
         own = self._lanes
         own.simulation.lane_ids = lanes
-        own.upcoming = UpcomingEpisodes(plan, self._source, own.simulation, own.count, ahead=False)
+        own.upcoming = UpcomingEpisodes(plan, own.simulation, own.count, ahead=False)
         own.upcoming.seed(own.everyone, lane_keys(seed, plan.stream, lanes), number)
         own.upcoming.pin(own.everyone, task_ids(np, plan, tasks, own.count))
         own.start(own.everyone)

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from envspec.kinds.base import Source
 from envspec.kinds.simulation import HostSimulation
 from envspec.plan.plan import Plan, Values
 from envspec.stages.arrays import tree_map
@@ -32,12 +31,11 @@ class UpcomingEpisodes:
         block_length: How many steps' draws are made at a time.
     """
 
-    def __init__(self, plan: Plan, source: Source, simulation: HostSimulation[object], lanes: int, ahead: bool) -> None:
+    def __init__(self, plan: Plan, simulation: HostSimulation[object], lanes: int, ahead: bool) -> None:
         """Set up the streams, which must then be seeded.
 
         Args:
             plan: The plan to draw from.
-            source: The env, for the sizes of its drawn fields.
             simulation: The batch that is to start the episodes.
             lanes: The number of lanes.
             ahead: Whether the lanes will play many episodes each.
@@ -47,7 +45,7 @@ class UpcomingEpisodes:
         # An episode's end wastes the rest of its lane's block, so many lanes get short ones.
         columns = plan.step_draws.width
         self.block_length = int(np.clip(_NUMBERS_IN_A_BLOCK // max(1, lanes * columns), 1, _MOST_STEPS))
-        size = max(1, self.block_length * columns + sum(source.nominal(edit.field).size for edit in plan.edits))
+        size = max(1, self.block_length * columns + sum(plan.nominal[edit.field].size for edit in plan.edits))
         self._depth = max(1, min(_MOST_EPISODES, _NUMBERS_FOR_A_LANE // size)) if ahead else 1
         self._keys, self._pinned = np.zeros(lanes, np.uint64), np.full(lanes, UNPINNED, np.int32)
         # `_depth` episodes of each lane, from the number `_first` on, each with its first block of step draws.

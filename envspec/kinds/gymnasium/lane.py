@@ -19,6 +19,7 @@ from envspec.compat.gymnasium import limit_of, set_limit
 from envspec.errors import EnvspecError
 from envspec.kinds.gymnasium.copies import plain_state, restore_state
 from envspec.kinds.gymnasium.editing import EnvEditor
+from envspec.kinds.gymnasium.inputs import call_functions
 from envspec.kinds.gymnasium.model import mujoco_of
 from envspec.kinds.gymnasium.source import make_env
 from envspec.kinds.gymnasium.time_limits import inner_limits
@@ -58,6 +59,7 @@ class LaneStart(NamedTuple):
     Attributes:
         seed: For the env's own reset.
         fields: The draw, as `EnvEditor.apply` takes it.
+        inputs: The values of the write-only targets, such as functions.
         task: The arguments for the env's `set_task`, or nothing if it is not to be called.
         has_time_limit: Whether the engine has a time limit, which then replaces those inside the env.
         options: For the env's own reset.
@@ -65,6 +67,7 @@ class LaneStart(NamedTuple):
 
     seed: int
     fields: dict[str, np.ndarray]
+    inputs: dict[str, np.ndarray]
     task: tuple[object, ...]
     has_time_limit: bool
     options: Info | None = None
@@ -108,7 +111,7 @@ class Lane:
         self.env = make_env(recipe, **{"render_mode": render_mode} if render_mode else {})[0]
         self._recipe, self._config = recipe, config
         self._editor = EnvEditor(self.env)
-        self._drawn: tuple[dict[str, np.ndarray], tuple[object, ...]] = {}, ()
+        self._start = LaneStart(0, {}, {}, (), False)  # the last, which a copy of the lane must write again
         self._inner_limits = [(layer, limit_of(layer)) for layer in inner_limits(self.env)]
         self._connect()
 
@@ -124,13 +127,13 @@ class Lane:
         Raises:
             EnvspecError: If the env's reset does away with the draw.
         """
-        seed, fields, task, has_time_limit, options = start
+        seed, options = start.seed, start.options
         for layer, own in self._inner_limits:
-            set_limit(layer, sys.maxsize if has_time_limit else own)
-        self._write(fields, task)
+            set_limit(layer, sys.maxsize if start.has_time_limit else own)
+        self._write(start)
         observation, info = self.env.reset(seed=seed, options=options)
         if self._editor.lost():  # an env that makes its model anew only now and then keeps it the second time
-            self._write(fields, task)
+            self._write(start)
             observation, info = self.env.reset(seed=seed, options=options)
             if lost := self._editor.lost():
                 raise EnvspecError(f"the env's reset {lost[0]}, so the episode would not have its draw; {lost[1]}")
@@ -151,7 +154,7 @@ class Lane:
         data = self._data
         if isinstance(self.env.unwrapped, EzPickle):  # such an env was made anew from its arguments
             self._editor = EnvEditor(self.env)
-            self._write(*self._drawn)
+            self._write(self._start)
             restore_state(self.env, env_state, self._model)
         self._connect()
         if data is not self._data:
@@ -244,12 +247,14 @@ class Lane:
             self._watched = self._data.qpos.data, self._data.qvel.data, self._data.warning.number[_UNSTABLE].data
             self._warning_counts = self._watched[2].tolist()
 
-    def _write(self, fields: dict[str, np.ndarray], task: tuple[object, ...]) -> None:
-        self._drawn = fields, task
+    def _write(self, start: LaneStart) -> None:
+        self._start = start
         self._editor.undo()
-        if task:
-            self.env.get_wrapper_attr("set_task")(*task)
-        self._editor.apply(fields)
+        if start.task:
+            self.env.get_wrapper_attr("set_task")(*start.task)
+        self._editor.apply(start.fields)
+        if start.inputs:
+            call_functions(self.env, self._recipe, start.inputs)
 
     def _sensors_now(self) -> np.ndarray:
         """Not every reset ends with a forward pass. One on a copy leaves the env's own data as the env has it."""

@@ -18,6 +18,7 @@ from envspec.kinds.gymnasium.workers import WorkerPool
 from envspec.kinds.simulation import HostSimulation, Info
 from envspec.kinds.spaces import numbers_in
 from envspec.plan.plan import NO_LIMIT, Channel, Plan
+from envspec.sections.randomize.targets import is_write_only
 from envspec.stages.arrays import dig, tree_map, unstack
 from envspec.stages.simulation import Control, InitialState, SimOutput, StepResult
 from envspec.types import Array
@@ -57,12 +58,15 @@ class PoolSimulation(HostSimulation[np.ndarray]):
     def prepare(self, initial: InitialState) -> np.ndarray:
         count, tasks = len(initial.key), self._plan.tasks
         seeds = (initial.key >> np.uint64(32)).tolist()
-        changes = unstack({name: self._only_changes(name, initial) for name in initial.fields}, count)
+        inputs = {name: values for name, values in initial.fields.items() if is_write_only(name)}
+        changes = {name: self._only_changes(name, initial) for name in initial.fields if name not in inputs}
         given_tasks: list[tuple[object, ...]] = [()] * count
         if tasks and tasks.objects and initial.task is not None:
             given_tasks = [(tasks.objects[task],) for task in initial.task.tolist()]
         has_limit = initial.time_limit != NO_LIMIT
-        starts = map(LaneStart, seeds, changes, given_tasks, [has_limit] * count)
+        starts = map(
+            LaneStart, seeds, unstack(changes, count), unstack(inputs, count), given_tasks, [has_limit] * count
+        )
         return np.fromiter(starts, object, count)
 
     def with_reset_arguments(

@@ -16,6 +16,7 @@ from envspec.kinds.jax_env.source import RAW_KEY, EnvState, JaxSource, PureEnv, 
 from envspec.kinds.simulation import JaxSimulation
 from envspec.physics.kicks import kick
 from envspec.plan.plan import Plan
+from envspec.sections.randomize.targets import is_in_model
 from envspec.stages.arrays import select, tree_map
 from envspec.stages.draws import Draws
 from envspec.stages.simulation import Control, Fields, InitialState, SimOutput, StepResult
@@ -196,7 +197,8 @@ def model_fields(source: JaxSource, initial: InitialState) -> Fields:
     Returns:
         The drawn fields and the constants that follow from them, by their paths in the model, with the lanes first.
     """
-    return jax.vmap(source.completed, axis_size=len(initial.key))(tree_map(canonical, initial.fields))
+    fields = {name: canonical(values) for name, values in initial.fields.items() if is_in_model(name)}
+    return jax.vmap(source.completed, axis_size=len(initial.key))(fields)
 
 
 def canonical(values: Array) -> Array:

@@ -32,6 +32,7 @@ from envspec.physics.constants import derived_constants
 from envspec.physics.elements import FREE, field_of, write_field
 from envspec.physics.simulator import Simulator
 from envspec.plan.plan import Channel
+from envspec.sections.randomize.targets import is_in_model
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.stages.arrays import dig
 from envspec.stages.simulation import Fields
@@ -159,6 +160,20 @@ class JaxSource(Source):
             first = jax.tree.map(lambda values: values[0], stack_tasks(tasks))
             jax.eval_shape(lambda task, key: self.twin({}, task).reset(key), first, RAW_KEY)
 
+    def require_input(self, field: str, nominal: np.ndarray) -> None:
+        def apply_only(value: Array) -> None:
+            self.twin({field: value})
+
+        with users_code(f"tracing {field}"):
+            try:
+                with jax.checking_leaks():
+                    jax.eval_shape(apply_only, nominal)
+            except Exception as error:
+                if "Leaked trace" not in str(error):
+                    raise
+                message = f"{field} writes into an object that the env's copies share, so all lanes would get one draw"
+                raise Mistake(Code.UNSUPPORTED, message, "assign a changed copy of it to the env") from None
+
     def require_drawn_start_pose(self, field: str, bodies: dict[int, str]) -> None:
         """Refuse a draw of the pose of a mocap body or a free body, if the env's reset passes over it.
 
@@ -217,10 +232,12 @@ class JaxSource(Source):
 
         Returns:
             All of these by their paths in the env's model, in its shapes and dtypes. A cell that has its nominal value
-            is given as the env's model has it, under each of that model's names for it.
+            is given as the env's model has it, under each of that model's names for it. The fields outside the model
+            stay as they are.
         """
+        fields, completed = _split(fields)
         if not (fields and self.simulator):
-            return fields
+            return completed
         backend, model = self.simulator.backend, self.simulator.model
         # Brax's own backends may simulate other values than those that the model holds under MuJoCo's names.
         simulated = {
@@ -230,7 +247,6 @@ class JaxSource(Source):
         nominal = {name: field_of(model, name).reshape(np.shape(values)) for name, values in paths.items()}
         if hasattr(self._live, "link"):  # a Brax System
             paths, nominal = backends.with_brax_fields(model, paths), backends.with_brax_fields(model, nominal)
-        completed: Fields = {}
         for path, values in paths.items():
             own = attrgetter(path)(self._live)
             if np.size(own) == np.size(values):  # Brax leaves out the actuators that are not on a joint
@@ -260,25 +276,27 @@ class JaxSource(Source):
             MuJoCo's `sensordata`.
         """
         data = getattr(state, self._data_slot)
-        return mjx.forward(self._live.tree_replace(fields), data).sensordata
+        return mjx.forward(self._live.tree_replace(_split(fields)[0]), data).sensordata
 
     def twin(self, fields: Fields, task: object = None) -> PureEnv:
         """Make a shallow copy of the env and its wrappers for one lane.
 
         Args:
-            fields: The arrays to replace in the model, by their paths. They may be traced.
+            fields: What `completed` gave. The values may be traced.
             task: What to give to the copy's `set_task`, or None.
 
         Returns:
             The copy's outermost layer.
         """
-        twins = twin_layers(self.env)
-        if fields:
-            edited = self._live.tree_replace(fields)
+        twins, (of_model, others) = twin_layers(self.env), _split(fields)
+        if of_model:
+            edited = self._live.tree_replace(of_model)
             for layer in twins:
                 vars(layer).update({name: edited for name, value in vars(layer).items() if value is self._live})
         if task is not None:
             twins[0].set_task(task)
+        for field in sorted(others):
+            self.recipe.find(field)(twins[-1], others[field])
         return twins[0]
 
     def read(self, twin: PureEnv, state: EnvState, channel: Channel) -> Array:
@@ -380,6 +398,12 @@ def stack_tasks(tasks: Sequence[object]) -> ArrayTree:
         return isinstance(value, list | tuple) and all(isinstance(item, int | float) for item in value)
 
     return jax.tree.map(lambda *values: np.stack(values), *tasks, is_leaf=is_array)
+
+
+def _split(fields: Fields) -> tuple[Fields, Fields]:
+    """The fields of the model, and the others."""
+    of_model = {name: values for name, values in fields.items() if is_in_model(name)}
+    return of_model, {name: values for name, values in fields.items() if name not in of_model}
 
 
 def _info(state: EnvState) -> Mapping[str, ArrayTree]:

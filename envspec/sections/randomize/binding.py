@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -15,7 +16,8 @@ from envspec.sections.randomize.elements import bind_edit
 from envspec.sections.randomize.model import SET, Randomization, RandomizeSection, is_set_by_training, lost_arguments
 from envspec.sections.randomize.ranges import ValueRange, check_field, value_range
 from envspec.sections.randomize.stage import RandomizeStage, switch_of
-from envspec.spec.diagnostics import Findings
+from envspec.sections.randomize.targets import is_in_model, is_write_only
+from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.distributions import Distribution
 from envspec.spec.nodes import Address, KeyPath
 from envspec.spec.variants import Variant
@@ -33,10 +35,12 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
     section = RandomizeSection()
 
     def __init__(self, binding: Binding, findings: Findings) -> None:
+        self._stated_nominal: dict[str, np.ndarray] = {}
         super().__init__(binding, findings)
         self._last_by_field: tuple[Variant | None, dict[str, list[Edit]]] = None, {}
         for name, edits in self.terms(binding.training).items():
             binding.reader.provided[f"param.{name}"] = sum(edit.width for edit in edits)
+        self._try_inputs(findings)
         judged: set[tuple[KeyPath, ...]] = set()
         for variant in binding.variants:
             for field, all_edits in self._by_field(variant).items():
@@ -48,6 +52,11 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
                     self._warn(self._drawn_field(variant, field)._replace(edits=edits), findings)
 
     def bind_term(self, name: str, term: Randomization) -> list[Edit]:
+        if term.nominal is not None:
+            stated = self._stated_nominal.setdefault(str(term.target), np.array(term.nominal))
+            if not np.array_equal(stated, term.nominal):
+                message = f"another term gives {term.target} the nominal value {stated.tolist()}"
+                raise Mistake(Code.CONFLICT, message, "give both the same", ("nominal",))
         return [bind_edit(name, each, term, self.binding.source) for each in self.section.main_addresses(name, term)]
 
     def edits(self, variant: Variant) -> list[Edit]:
@@ -70,7 +79,7 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
         Returns:
             All its values.
         """
-        return self.binding.source.nominal(field)
+        return self._stated_nominal[field] if is_write_only(field) else self.binding.source.nominal(field)
 
     def nominal_of(self, edit: Edit) -> np.ndarray:
         """Look up the values that a term's elements have without any draw.
@@ -97,7 +106,9 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
 
     def add_to_plan(self, draft: PlanDraft, variant: Variant) -> None:
         declared, switched = self.section.declarations(variant), set()
-        draft.edits = tuple(edit for edit in self.edits(variant) if draft.uses(edit.address))
+        draft.edits = tuple(
+            edit for edit in self.edits(variant) if draft.uses(edit.address) or is_write_only(edit.field)
+        )
         for edit in self.edits(variant):  # a term that is off still has columns, since a policy may observe it
             draft.draw(edit.address, edit.width, self._distribution(variant, edit), per="episode")
             draft.params.setdefault(edit.name, []).append(edit.address)
@@ -109,9 +120,10 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
                 draft.draw(switch_of(edit.address), 1, Distribution.constant(float(is_on)), per="episode")
                 switched.add(edit.address)
         if draft.edits:
-            nominal = {edit.field: self.nominal(edit.field) for edit in draft.edits}
-            simulator = self.binding.source.simulator
-            draft.stages[self.section.key] = RandomizeStage(draft.edits, nominal, frozenset(switched), simulator)
+            draft.nominal = {edit.field: self.nominal(edit.field) for edit in draft.edits}
+            draft.stages[self.section.key] = RandomizeStage(
+                draft.edits, draft.nominal, frozenset(switched), self._counts, self.binding.source.simulator
+            )
 
     def compare_with_training(self, trained: Self, variant: Variant, findings: Findings) -> None:
         """Warn where one of training's `set`s overwrites a value in which the variant's env differs."""
@@ -170,6 +182,30 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
 
     def why_no_effect(self, variant: Variant, address: Address) -> Cause:
         return Cause("", "does the env read this value, or a copy that it made or resets?")
+
+    def _try_inputs(self, findings: Findings) -> None:
+        """Give the env the nominal value of each write-only target, to see that it can take it."""
+        variants = [self.binding.training, *self.binding.variants] if self._stated_nominal else []
+        places = {term.target: origin for each in variants for term, origin in self.section.declarations(each).values()}
+        for field, nominal in self._stated_nominal.items():
+            with findings.at(*places[field], "target"):
+                self.binding.source.require_input(field, nominal.astype(int) if field in self._counts else nominal)
+
+    @cached_property
+    def _counts(self) -> frozenset[str]:
+        """The fields outside the model whose nominal values and draws are whole numbers, as a size or an index is."""
+        drawn: dict[str, set[Distribution]] = {}
+        for variant in [self.binding.training, *self.binding.variants]:
+            for edit in self.edits(variant):
+                if not is_in_model(edit.field):
+                    drawn.setdefault(edit.field, set()).add(variant.settings[edit.address].distribution)
+        return frozenset(
+            field
+            for field, distributions in drawn.items()
+            if all(each.is_whole for each in distributions)
+            and any(each.size > 1 for each in distributions)
+            and (self.nominal(field) % 1 == 0).all()
+        )
 
     def _by_field(self, variant: Variant) -> dict[str, list[Edit]]:
         """The last answer is kept, as the checks ask about one variant for each of its terms."""

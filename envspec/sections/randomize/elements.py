@@ -14,7 +14,7 @@ from envspec.physics.geometry import EXTENTS
 from envspec.physics.links import LINKED
 from envspec.plan.plan import Edit
 from envspec.sections.randomize.model import Randomization
-from envspec.sections.randomize.targets import TARGETS, Target, field_target, is_in_model
+from envspec.sections.randomize.targets import TARGETS, Target, field_target, is_in_model, is_write_only
 from envspec.spec.axes import XYZ
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.spec.nodes import Address
@@ -28,7 +28,7 @@ def target_of(name: str, source: Source) -> Target:
         source: The env, which says where an attribute leads.
 
     Returns:
-        The named target, or the one that `model.FIELD` or `attr.NAME` stands for.
+        The named target, or the one that an open form stands for.
 
     Raises:
         Mistake: If the env does not have the attribute.
@@ -37,6 +37,8 @@ def target_of(name: str, source: Source) -> Target:
         return TARGETS[name]
     if name.startswith("model."):
         return field_target(name.removeprefix("model."))
+    if is_write_only(name):
+        return Target(name)
     attribute = name.removeprefix("attr.")
     if field := source.model_field(attribute):
         return field_target(field)
@@ -61,7 +63,7 @@ def bind_edit(name: str, address: Address, term: Randomization, source: Source) 
     assert term.target
     try:
         target = target_of(term.target, source)
-        nominal, elements = _array_and_its_rows(term.target, target.field, source)
+        nominal, elements = _array_and_its_rows(term, target.field, source)
     except Mistake as mistake:
         raise mistake.at("target") from None
     if term.target in LINKED:  # the draw is made on one number for each element
@@ -100,8 +102,9 @@ def bind_edit(name: str, address: Address, term: Randomization, source: Source) 
     return edit
 
 
-def _array_and_its_rows(target: str, field: str, source: Source) -> tuple[np.ndarray, Elements | None]:
+def _array_and_its_rows(term: Randomization, field: str, source: Source) -> tuple[np.ndarray, Elements | None]:
     """The nominal values, and the elements that their rows belong to; None if the array is one value or one vector."""
+    target, elements = str(term.target), None
     if is_in_model(field):
         simulator = source.require_simulator(target)
         support.require_field(simulator, target, field)
@@ -111,10 +114,10 @@ def _array_and_its_rows(target: str, field: str, source: Source) -> tuple[np.nda
         elements = None if target.startswith("attr.") else elements_of(simulator.model, field)
     elif target.removeprefix("attr.") in source.known.derived:
         raise Mistake(Code.UNSUPPORTED, f"{target} is derived from other attributes", "draw those, and it follows")
-    else:
-        elements = None
-    nominal = source.nominal(field)
-    if elements is None and nominal.ndim and not field.startswith("opt."):
+    nominal = np.array(term.nominal) if is_write_only(field) else source.nominal(field)
+    # The entries of a plain list are its elements, unless the term takes it for one vector by naming axes.
+    is_vector = field.startswith("opt.") or (nominal.ndim == 1 and term.chosen_axes and not is_in_model(field))
+    if elements is None and nominal.ndim and not is_vector:
         elements = anonymous("entry", len(nominal))
     return nominal, elements
 
@@ -130,7 +133,7 @@ def _rows(term: Randomization, target: Target, elements: Elements, source: Sourc
 
 def _elements_without(term: Randomization, target: Target, source: Source) -> tuple[frozenset[int], str]:
     """The elements that do not have the quantity, and why not. Globs pass over them."""
-    if str(term.target).startswith("attr.") or not source.simulator:
+    if not (source.simulator and is_in_model(str(term.target))):
         return frozenset(), ""
     if target.field.startswith("body_"):
         return frozenset([0]), "the world body does not move"

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, PlainValidator
 
 from envspec.errors import listing
 from envspec.sections.interface import SettingType
-from envspec.sections.randomize.targets import TARGETS, check_target
+from envspec.sections.randomize.targets import TARGETS, check_target, is_write_only
 from envspec.sections.terms import RARE, DrawnTerm, TermSection
 from envspec.spec.axes import XYZ, OrByAxis
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.distributions import CentredDraw, Draw, overlap
-from envspec.spec.fields import Flag, Name, Selection, Selectors, doc
+from envspec.spec.fields import Flag, Name, Selection, Selectors, doc, each, number
 from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant, arguments_origin
 
@@ -27,12 +27,20 @@ ADD = SettingType("add", neutral=0.0)
 NARROW_IT = "narrow the range; a normal needs `bounds`"
 
 
+def _nominal(value: object) -> float | tuple[float, ...]:
+    return each(number, value) if isinstance(value, list) and value else number(value)
+
+
+Nominal = Annotated[float | tuple[float, ...], PlainValidator(_nominal, json_schema_input_type=float | list[float])]
+
+
 class Randomization(DrawnTerm):
     """One quantity to draw, with exactly one of `set`, `scale` and `add`."""
 
     OPERATIONS = (SET, SCALE, ADD)
 
     target: Annotated[str, AfterValidator(check_target)] | None = doc("What to change, such as `body.mass`.")
+    nominal: Nominal | None = doc("For a function: what it gets while the term is off. A number or a list.")
     select: Selection | None = doc("A name, a glob, an index, or a list of them. Default: all.")
     exclude: Selectors = doc("Elements to leave out of the selection.", ())
     set: Annotated[CentredDraw, OrByAxis] | None = doc("Replace the nominal value with the draw.")
@@ -77,6 +85,12 @@ class RandomizeSection(TermSection[Randomization]):
         if term.target.startswith("attr.") and spec.env.kind != "gymnasium":
             hint = "aim at the MuJoCo model, or give the env a set_task and use `tasks.from`"
             raise Mistake(Code.UNSUPPORTED, f"{term.target} works only on the gymnasium kind", hint, ("target",))
+        if is_write_only(term.target) and term.nominal is None:
+            message = f"envspec cannot read {term.target} from the env, so the term needs `nominal`"
+            raise Mistake(Code.MISSING_KEY, message, "add the value that the env has without any draw", on_key=True)
+        if term.nominal is not None and not is_write_only(term.target):
+            message = f"the nominal value of {term.target} is the env's own"
+            raise Mistake(Code.CONFLICT, message, "remove `nominal`", ("nominal",), on_key=True)
         if "inertia" in term.model_fields_set and term.target not in ("body.mass", "model.body_mass"):
             raise Mistake(Code.CONFLICT, "`inertia` goes only with body.mass", "remove it", ("inertia",), on_key=True)
         if term.per == "task" and (is_added or not spec.tasks):

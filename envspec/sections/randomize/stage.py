@@ -18,7 +18,7 @@ from envspec.physics.links import LINKED
 from envspec.physics.simulator import Simulator
 from envspec.plan.plan import Edit
 from envspec.sections.interface import Stage
-from envspec.sections.randomize.targets import is_in_model
+from envspec.sections.randomize.targets import is_in_model, is_write_only
 from envspec.spec.nodes import Address
 from envspec.stages.arrays import spread
 from envspec.stages.simulation import Fields, InitialState
@@ -62,12 +62,14 @@ class RandomizeStage(Stage[None]):
         edits: The terms that are applied.
         nominal: The nominal values of each field that they change.
         switched: The addresses of the `set`s that have a switch.
+        counts: The fields that the env gets as integers.
         simulator: The env's MuJoCo model, if it has one.
     """
 
     edits: tuple[Edit, ...]
     nominal: dict[str, np.ndarray]
     switched: frozenset[Address]
+    counts: frozenset[str]
     simulator: Simulator | None = field(repr=False)
 
     def before_reset(self, xp: Namespace, initial: InitialState, draws: Draws) -> InitialState:
@@ -76,13 +78,14 @@ class RandomizeStage(Stage[None]):
             for name, edits in self._by_field.items()
             if name not in LINKED
         }
+        fields |= {name: fields[name].astype(int) for name in self.counts & fields.keys()}
         if self.simulator:
             of_model = {name: fields.pop(name) for name in list(fields) if is_in_model(name)}
             fields = self._with_consequences(xp, draws, self.simulator, of_model) | fields
         return initial._replace(fields=fields, set_cells=self._set_cells(xp, draws))
 
     def restricted_to(self, name: str) -> RandomizeStage:
-        """Leave out the edits of all fields but one.
+        """Leave out the edits of all fields but one, and but those that the env would otherwise keep from earlier.
 
         Args:
             name: The field to keep.
@@ -90,7 +93,7 @@ class RandomizeStage(Stage[None]):
         Returns:
             The smaller stage.
         """
-        return replace(self, edits=tuple(self._by_field[name]))
+        return replace(self, edits=tuple(e for e in self.edits if e.field == name or is_write_only(e.field)))
 
     @cached_property
     def _by_field(self) -> dict[str, list[Edit]]:

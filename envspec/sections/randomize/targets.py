@@ -1,9 +1,9 @@
 """The quantities that a randomize term can aim at.
 
 A `Target` says where a quantity is stored, which values are possible for it, and which elements have it. The named
-ones are the rows of `TARGETS`, from which the schema and the manual's table are made. `model.FIELD` and `attr.NAME`
-stand for any other field or attribute. What follows from a change of a field, such as inertia from mass, does not
-depend on the target that made it, and is in `physics`.
+ones are the rows of `TARGETS`, from which the schema and the manual's table are made. The open forms, such as
+`model.FIELD`, stand for whatever else an env has. What follows from a change of a field, such as inertia from mass,
+does not depend on the target that made it, and is in `physics`.
 """
 
 import re
@@ -11,7 +11,10 @@ from typing import Literal, NamedTuple
 
 from envspec.errors import suggest
 from envspec.spec.diagnostics import Code, Mistake
+from envspec.spec.fields import IMPORT_PATH
+from envspec.spec.references import FUNCTION
 
+Storage = Literal["model", "attr", "function"]
 Floor = Literal["positive", "non-negative"] | None
 
 
@@ -35,7 +38,7 @@ class Target(NamedTuple):
     """One quantity that can be drawn.
 
     Attributes:
-        field: Where it is stored: a field of MuJoCo's model, or "attr.NAME".
+        field: Where it is stored: a field of MuJoCo's model, or else the target as the spec writes it.
         description: What the manual says of it.
         floor: The values that are physically possible, or None for all.
         vector: Whether it has the axes x, y and z.
@@ -94,7 +97,11 @@ TARGETS = {
 }
 """The table of named targets."""
 
-OPEN_TARGETS = {"model.FIELD": r"model\.(opt\.)?[A-Za-z]\w*", "attr.NAME": r"attr(\.[^\W\d]\w*)+"}
+OPEN_TARGETS = {
+    "model.FIELD": r"model\.(opt\.)?[A-Za-z]\w*",
+    "attr.NAME": r"attr(\.[^\W\d]\w*)+",
+    FUNCTION: IMPORT_PATH.pattern,
+}
 """The forms of target whose names depend on the env, as the manual writes them, with their patterns."""
 OPEN_TARGET = re.compile("|".join(OPEN_TARGETS.values()))
 
@@ -138,13 +145,42 @@ def field_target(field: str) -> Target:
     return Target(field, floor="non-negative" if field.endswith(_NON_NEGATIVE_FIELDS) else None)
 
 
-def is_in_model(field: str) -> bool:
-    """Tell the fields of the MuJoCo model from those of the env itself.
+def storage_of(field: str) -> Storage:
+    """Find out where a drawn value has to go, which each kind of env handles in its own way.
 
     Args:
         field: The `field` of a target.
 
     Returns:
-        Whether it is a field of the model, or a linked target that stands for cells of several.
+        "function" for a function's argument, "attr" for an attribute of the env, and "model" for a field of the MuJoCo
+        model or a linked target that stands for cells of several.
     """
-    return not field.startswith("attr.")
+    if ":" in field:
+        return "function"
+    return "attr" if field.startswith("attr.") else "model"
+
+
+def is_in_model(field: str) -> bool:
+    """Tell the fields of the MuJoCo model from all others.
+
+    Args:
+        field: The `field` of a target.
+
+    Returns:
+        Whether its storage is the model.
+    """
+    return storage_of(field) == "model"
+
+
+def is_write_only(field: str) -> bool:
+    """Tell the values that envspec can give to an env, but cannot read from it.
+
+    Such a term states its own `nominal`, and the env is given that while the term is off.
+
+    Args:
+        field: The `field` of a target, or the target as the spec writes it.
+
+    Returns:
+        True if so.
+    """
+    return storage_of(field) == "function"

@@ -1,0 +1,105 @@
+"""Randomize terms whose target is not in the model: functions, options of a reset, and attributes."""
+
+import types
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from support import Rig, cli, only_diagnostic, python
+
+import envspec
+
+SHIFT = """
+episode: {length: 2}
+randomize:
+  shift: {target: "host_envs:set_shift", nominal: 3, %s}
+  mass: {target: body.mass, scale: {uniform: [1, 2]}}
+eval: {far: {held_out: true, randomize: {shift: {%s}}}}
+"""
+
+
+@pytest.mark.parametrize(
+    ("draw", "far", "combined"),
+    [
+        ("set: {uniform: [4, 5]}", "set: 30", lambda draw: draw),
+        ("scale: {uniform: [1, 2]}", "scale: 10", lambda draw: 3 * draw),
+    ],
+)
+def test_a_function_gets_each_episodes_value_and_the_nominal_one_while_it_is_off(load, kind, draw, far, combined):
+    pipeline = load(kind, SHIFT % (draw, far))
+    rig = Rig(pipeline, 4)
+    views = [rig.first, *rig.run(3)]
+    for step, view in zip([0, 1, 0, 1], views, strict=True):
+        assert_allclose(view.obs[:, 0], step + combined(view.params["shift"][:, 0]), rtol=1e-6)
+        assert_allclose(view.obs[:, 1], 2 * view.params["mass"][:, 0], rtol=1e-6)
+    assert len(np.unique([view.params["shift"] for view in views])) == 8
+    assert [Rig(pipeline, 1, name).first.obs[0, 0] for name in ("far", "nominal")] == [30, 3]
+    assert {verdict.status for verdict in envspec.check(pipeline)} == {"pass"}
+
+
+def remember(env, value):
+    assert env is env.unwrapped
+    env.given = value
+
+
+@pytest.mark.parametrize(
+    ("term", "form", "values"),
+    [
+        ("nominal: 1, set: {integers: [5, 6]}", int, {5, 6}),
+        ("nominal: 1, set: 5", float, {5}),
+        ("nominal: 0.5, add: {choice: [1, 2]}", float, {1.5, 2.5}),
+        ("nominal: [1, 2, 3], select: 1, scale: 0.5", np.ndarray, {(1, 1, 3)}),
+        ("nominal: [1, 2, 3], add: {x: 1, z: 2}", np.ndarray, {(2, 2, 5)}),
+    ],
+)
+def test_a_function_gets_numbers_integers_or_arrays(load, term, form, values):
+    body = f"wrappers: [{{factory: 'host_envs:Bonus'}}]\nrandomize: {{t: {{target: '{__name__}:remember', {term}}}}}"
+    env = load("gymnasium", body).make_train(16)
+    env.reset(seed=0)
+    assert set(map(type, env.get_attr("given"))) == {form}
+    assert {tuple(each) if form is np.ndarray else each for each in env.get_attr("given")} == values
+
+
+def test_a_package_with_a_function_target_runs_on_workers(write, tmp_path):
+    assert cli("build", write("gymnasium", SHIFT % ("set: 4", "set: 9"))).exit_code == 0
+    code = "import toy_env; print(toy_env.make_eval('far', 2, workers=2).reset(seed=0)[0][:, 0].tolist())"
+    assert python(code, cwd=tmp_path).strip() == "[9.0, 9.0]"
+
+
+SHARED = types.SimpleNamespace()
+
+
+def write_to_shared(env, value):
+    SHARED.value = value
+
+
+def fail(env, value):
+    raise ValueError("too windy")
+
+
+@pytest.mark.slow
+def test_a_function_that_would_leak_a_tracer_is_refused(load):
+    found = only_diagnostic(
+        lambda: load("brax", f"randomize: {{t: {{target: '{__name__}:write_to_shared', nominal: 0, add: 1}}}}")
+    )
+    assert (found.path, "all lanes would get one draw" in found.message) == ("randomize.t.target", True)
+
+
+@pytest.mark.parametrize(
+    ("terms", "path", "words"),
+    [
+        ("t: {target: 'host_envs:set_shift', add: 1}", "randomize.t", "needs `nominal`"),
+        ("t: {target: body.mass, nominal: 1, add: 1}", "randomize.t.nominal", "the env's own"),
+        ("t: {target: 'host_envs:set_shift', nominal: [], add: 1}", "randomize.t.nominal", "expected a number"),
+        ("t: {target: 'host_envs:set_shfit', nominal: 0, add: 1}", "randomize.t.target", "set_shfit"),
+        (f"t: {{target: '{__name__}:fail', nominal: 0, add: 1}}", "randomize.t.target", "too windy"),
+        (
+            "t: {target: 'host_envs:set_shift', nominal: 0, add: 1}, u: {target: 'host_envs:set_shift', nominal: 1, add: 1}",
+            "randomize.u.nominal",
+            "another term",
+        ),
+    ],
+)
+def test_a_faulty_function_target_is_refused(load, terms, path, words):
+    found = only_diagnostic(lambda: load("gymnasium", f"randomize: {{{terms}}}"))
+    assert (found.path, words in found.message) == (path, True)
