@@ -18,7 +18,8 @@ from envspec.errors import listing
 from envspec.kinds.jax_env.simulation import model_fields
 from envspec.kinds.jax_env.source import RAW_KEY, JaxSource
 from envspec.kinds.layers import layers
-from envspec.plan.plan import Plan, Values
+from envspec.plan.plan import Plan
+from envspec.plan.values import Values
 from envspec.stages.episodes import zero_actions
 from envspec.stages.lanes import initial_state
 from envspec.stages.sampling import UNPINNED, draw_episodes

@@ -17,7 +17,8 @@ from envspec.engines.base import Runner
 from envspec.engines.compiled import CompiledSpec
 from envspec.engines.random_policy import random_policy
 from envspec.engines.rollout import play, policy_keys
-from envspec.plan.plan import TRAIN, DrawTable, Plan, Sampler
+from envspec.plan.plan import TRAIN, DrawTable, Plan
+from envspec.plan.values import Sampler
 from envspec.sections.interface import BoundSection
 from envspec.sections.randomize.stage import RandomizeStage
 from envspec.spec.nodes import Address

@@ -8,7 +8,8 @@ import numpy as np
 
 from envspec.compiler.binding import Binding
 from envspec.compiler.samplers import NO_ROOM, DrawEntry, SamplerRoom, make_draw_table, make_sampler
-from envspec.plan.plan import EVAL, NO_LIMIT, TRAIN, BoundTasks, DrawTable, Edit, Plan, Values
+from envspec.plan.plan import EVAL, NO_LIMIT, TRAIN, BoundTasks, DrawTable, Edit, Plan
+from envspec.plan.values import Values
 from envspec.sections.interface import SettingType, Stage
 from envspec.sections.observations.stage import Observer
 from envspec.sections.rewards.stage import RewardShaping

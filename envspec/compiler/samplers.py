@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from envspec.plan.plan import DrawTable, FamilyColumns, Sampler
+from envspec.plan.plan import DrawTable
+from envspec.plan.values import FamilyColumns, Sampler
 from envspec.spec.distributions import FAMILIES, Distribution
 from envspec.spec.nodes import Address
 from envspec.stages.sampling import salts

@@ -9,7 +9,8 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from envspec.plan.plan import Feed, Plan, Values
+from envspec.plan.plan import Feed, Plan
+from envspec.plan.values import Values
 from envspec.sections.actions.masks import empty_heads, illegal_heads
 from envspec.sections.actions.stage import as_source
 from envspec.sections.observations.stage import ObservationState, TermKey

@@ -7,7 +7,8 @@ a lane starts again, the normalization statistics, and the form in which a train
 
 from typing import Generic, NamedTuple
 
-from envspec.plan.plan import Plan, Values
+from envspec.plan.plan import Plan
+from envspec.plan.values import Values
 from envspec.stages import episodes
 from envspec.stages.arrays import replace_lanes
 from envspec.stages.draws import Draws, EpisodeDraws

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from envspec.plan.plan import Plan, Sampler, Values
+from envspec.plan.plan import Plan
+from envspec.plan.values import Sampler, Values
 from envspec.spec.distributions import FAMILIES
 from envspec.spec.nodes import Address
 from envspec.stages.arrays import clip

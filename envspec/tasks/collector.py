@@ -197,7 +197,7 @@ def make_collector(
             if np.any(batch.episodes.faults.get("illegal_action", 0)):  # the jitted call could not raise it
                 steps = batch.valid.shape[2]
                 actions, valid = tree_map(_rows, batch.action), np.ravel(batch.valid)
-                ActionRanges(plan).require(actions, valid, lambda row: " ".join(place(row // steps)))
+                ActionRanges(plan).require(actions, ~valid, lambda row: " ".join(place(row // steps)))
             raise_fatal(plan, batch.episodes.faults, None, place)
         return batch
 

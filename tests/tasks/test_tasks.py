@@ -50,7 +50,7 @@ def test_the_splits_are_disjoint_all_reached_and_the_same_on_both_engines(load, 
 @pytest.mark.slow
 def test_another_process_has_the_same_tasks(write):
     spec = write("gymnasium", DRAWN % ("{uniform: [1, 2]}", 1))
-    code = "import sys, envspec, test_tasks; print(test_tasks.masses_by_task(envspec.load(sys.argv[1]), 'default'))"
+    code = "import sys, envspec; from tasks import test_tasks; print(test_tasks.masses_by_task(envspec.load(sys.argv[1]), 'default'))"
     assert python(code, spec, PYTHONHASHSEED="7").strip() == str(masses_by_task(envspec.load(spec), "default"))
 
 

@@ -13,7 +13,8 @@ from envspec.kinds import make_simulation
 from envspec.kinds.base import Source
 from envspec.kinds.simulation import HostSimulation, Info
 from envspec.limits import MAX_HOST_LANES, require_within
-from envspec.plan.plan import Plan, Values
+from envspec.plan.plan import Plan
+from envspec.plan.values import Values
 from envspec.sections.actions.masks import illegal_heads
 from envspec.stages import episodes
 from envspec.stages.arrays import replace_lanes, select, tree_map

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from envspec.kinds.simulation import HostSimulation
-from envspec.plan.plan import Plan, Values
+from envspec.plan.plan import Plan
+from envspec.plan.values import Values
 from envspec.stages.arrays import tree_map
 from envspec.stages.host_random import HOST
 from envspec.stages.lanes import PreparedEpisodes, prepare_episodes

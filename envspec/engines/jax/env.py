@@ -27,7 +27,8 @@ from envspec.engines.rollout import observation_of
 from envspec.errors import EnvspecError
 from envspec.kinds import make_simulation
 from envspec.kinds.base import Source
-from envspec.plan.plan import NO_LIMIT, Plan, Values
+from envspec.plan.plan import NO_LIMIT, Plan
+from envspec.plan.values import Values
 from envspec.sections.metrics.stage import metric_values
 from envspec.sections.observations.stage import stacked
 from envspec.sections.randomize.targets import is_in_model

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 from envspec.engines.actions import ActionRanges
 from envspec.engines.jax.random import JAX
 from envspec.kinds.simulation import JaxSimulation
-from envspec.plan.plan import Plan, Values
+from envspec.plan.plan import Plan
+from envspec.plan.values import Values
 from envspec.stages.arrays import select, tree_map
 from envspec.stages.episodes import StepOutcome
 from envspec.stages.lanes import LaneState, PreparedEpisodes, prepare_episodes, start_episodes, step_lanes

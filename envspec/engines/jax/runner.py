@@ -16,7 +16,8 @@ from envspec.engines.jax.lanes import JaxLanes
 from envspec.engines.jax.random import lane_keys
 from envspec.kinds import make_simulation
 from envspec.kinds.base import Source
-from envspec.plan.plan import Plan, Values
+from envspec.plan.plan import Plan
+from envspec.plan.values import Values
 from envspec.stages.episodes import StepOutcome
 from envspec.stages.lanes import LaneState
 from envspec.types import Array, ArrayTree

@@ -12,7 +12,8 @@ import numpy as np
 from envspec.engines.jax.lanes import Spare, strong
 from envspec.errors import EnvspecError
 from envspec.kinds.recipe import Recipe
-from envspec.plan.plan import Plan, Values
+from envspec.plan.plan import Plan
+from envspec.plan.values import Values
 from envspec.stages.episodes import EpisodeState
 from envspec.stages.lanes import LaneState
 from envspec.stages.probation import Probation

@@ -1,0 +1,55 @@
+"""The numbers of a plan that are data: the parameters of its distributions, and its limits.
+
+The engines keep them in their state, and pass them to the stages as an argument. Other values of the same structure,
+such as another variant's, need no new compilation.
+"""
+
+from typing import NamedTuple
+
+from envspec.types import Array
+
+
+class FamilyColumns(NamedTuple):
+    """The columns of a `Sampler` that one family of distributions fills.
+
+    Attributes:
+        columns: For each column, whether it is of this family.
+        parameters: The parameters of the family's inverse CDF, each with an entry for each column.
+    """
+
+    columns: Array
+    parameters: tuple[Array, ...]
+
+
+class Sampler(NamedTuple):
+    """The parameters of any mix of distributions, side by side in columns, so that all are drawn at once.
+
+    Attributes:
+        low: For each column, the lowest value that it can give. A constant is only its `low` and its `high`.
+        high: The highest.
+        families: The columns of each family, by its key. A family that no column uses costs nothing.
+        table: The parameters whose number varies, such as the values of a `choice`.
+    """
+
+    low: Array
+    high: Array
+    families: dict[str, FamilyColumns]
+    table: Array
+
+
+class Values(NamedTuple):
+    """The numbers of a plan that can change without a new compilation. They have no lane axis.
+
+    Attributes:
+        episode: The distributions of what is drawn once for each episode, or None if nothing is.
+        step: The same for what is drawn at each step.
+        length: The time limit in policy steps, or `NO_LIMIT`.
+        first_task: The id of the first task in the variant's split.
+        task_count: The number of tasks in that split.
+    """
+
+    episode: Sampler | None
+    step: Sampler | None
+    length: int
+    first_task: int
+    task_count: int
