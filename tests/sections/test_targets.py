@@ -2,6 +2,7 @@
 
 import types
 
+import gymnasium
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -103,3 +104,56 @@ def test_a_function_that_would_leak_a_tracer_is_refused(load):
 def test_a_faulty_function_target_is_refused(load, terms, path, words):
     found = only_diagnostic(lambda: load("gymnasium", f"randomize: {{{terms}}}"))
     assert (found.path, words in found.message) == (path, True)
+
+
+PENDULUM = """
+version: 1
+name: swing
+env: {kind: gymnasium, id: Pendulum-v1}
+episode: {length: 1}
+randomize:
+  angle: {target: options.x_init, nominal: 0.1, scale: {uniform: [0.5, 2]}}
+"""
+
+
+@pytest.mark.parametrize("mode", ["next_step", "same_step"])
+def test_an_option_reaches_every_reset_of_gymnasiums_own_pendulum(tmp_path, mode):
+    (spec := tmp_path / "spec.yaml").write_text(PENDULUM)
+    pipeline = envspec.load(spec)
+    env = pipeline.make_train(50, autoreset_mode=mode)
+    obs, info = env.reset(seed=0, options={"y_init": 0})
+    assert not obs[:, 2].any()  # the caller's own option
+    starts = [(obs, info)]
+    for _ in range(2):
+        obs, *_, info = env.step(np.zeros((50, 1)))
+    for obs, info in [*starts, (obs, info)]:  # noqa: B020
+        share = np.abs(np.arcsin(obs[:, 1])) / (0.1 * info["params"]["angle"][:, 0])
+        assert 0.9 < share.max() <= 1
+    assert 0.09 < np.abs(pipeline.make_eval("nominal", 50).reset(seed=0)[0][:, 1]).max() <= 0.1
+    assert {verdict.status for verdict in envspec.check(pipeline)} == {"pass"}
+    with pytest.raises(envspec.EnvspecError, match=r"options\.x_init is drawn by the spec"):
+        env.reset(options={"x_init": 1})
+
+
+class Remembers(gymnasium.Wrapper):
+    def reset(self, *, seed=None, options=None):
+        self.options = options
+        return self.env.reset(seed=seed)
+
+
+def test_dotted_options_are_nested_and_one_that_the_env_ignores_fails_the_check(load):
+    terms = "a: {target: options.goal.x, nominal: 0, set: 2}, b: {target: options.size, nominal: 1, add: 3}"
+    pipeline = load(
+        "gymnasium", f"episode: {{length: 2}}\nwrappers: [{{factory: '{__name__}:Remembers'}}]\nrandomize: {{{terms}}}"
+    )
+    env, own = pipeline.make_train(), {"goal": {"y": 1}}
+    env.reset(options=own)
+    assert (env.get_attr("options")[0], own) == ({"goal": {"x": 2, "y": 1}, "size": 4}, {"goal": {"y": 1}})
+    with pytest.raises(envspec.EnvspecError, match=r"effect randomize\.a: no effect seen"):
+        envspec.check(pipeline)
+
+
+@pytest.mark.slow
+def test_a_jax_env_has_no_options(load):
+    found = only_diagnostic(lambda: load("brax", "randomize: {t: {target: options.x, nominal: 0, add: 1}}"))
+    assert (found.path, found.message) == ("randomize.t.target", "a JAX env's reset takes no options")

@@ -19,7 +19,7 @@ from envspec.compat.gymnasium import limit_of, set_limit
 from envspec.errors import EnvspecError
 from envspec.kinds.gymnasium.copies import plain_state, restore_state
 from envspec.kinds.gymnasium.editing import EnvEditor
-from envspec.kinds.gymnasium.inputs import call_functions
+from envspec.kinds.gymnasium.inputs import call_functions, reset_options
 from envspec.kinds.gymnasium.model import mujoco_of
 from envspec.kinds.gymnasium.source import make_env
 from envspec.kinds.gymnasium.time_limits import inner_limits
@@ -127,7 +127,7 @@ class Lane:
         Raises:
             EnvspecError: If the env's reset does away with the draw.
         """
-        seed, options = start.seed, start.options
+        seed, options = start.seed, reset_options(start.inputs, start.options)
         for layer, own in self._inner_limits:
             set_limit(layer, sys.maxsize if start.has_time_limit else own)
         self._write(start)

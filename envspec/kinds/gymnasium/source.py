@@ -21,7 +21,7 @@ from gymnasium import spaces
 from envspec.errors import suggest
 from envspec.kinds.base import Source
 from envspec.kinds.gymnasium.editing import numeric_attributes, owner_of
-from envspec.kinds.gymnasium.inputs import call_functions
+from envspec.kinds.gymnasium.inputs import call_functions, reset_options
 from envspec.kinds.gymnasium.model import HOW_TO_EXPOSE, bare, describe_model, mujoco_of
 from envspec.kinds.gymnasium.time_limits import DeclaredLimit, inner_limits, without_time_limit
 from envspec.kinds.layers import GymEnv, public_names
@@ -200,8 +200,10 @@ class GymnasiumSource(Source):
 
     def require_input(self, field: str, nominal: np.ndarray) -> None:
         # On an env of its own, so that the nominal values of the other terms are read from one that is untouched.
-        with users_code(f"calling {field}"), closing(make_env(self.recipe)[0]) as env:
+        with users_code(f"giving the env {field}"), closing(make_env(self.recipe)[0]) as env:
             call_functions(env, self.recipe, {field: nominal})
+            if options := reset_options({field: nominal}, None):
+                env.reset(seed=0, options=options)
 
     def nominal(self, field: str) -> np.ndarray:
         """Read the values that a field has without any draw, and check that each lane can hold its own.

@@ -32,7 +32,7 @@ from envspec.physics.constants import derived_constants
 from envspec.physics.elements import FREE, field_of, write_field
 from envspec.physics.simulator import Simulator
 from envspec.plan.plan import Channel
-from envspec.sections.randomize.targets import is_in_model
+from envspec.sections.randomize.targets import is_in_model, storage_of
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.stages.arrays import dig
 from envspec.stages.simulation import Fields
@@ -161,6 +161,9 @@ class JaxSource(Source):
             jax.eval_shape(lambda task, key: self.twin({}, task).reset(key), first, RAW_KEY)
 
     def require_input(self, field: str, nominal: np.ndarray) -> None:
+        if storage_of(field) == "options":
+            raise Mistake(Code.UNSUPPORTED, "a JAX env's reset takes no options", "use attr.NAME, or a function")
+
         def apply_only(value: Array) -> None:
             self.twin({field: value})
 

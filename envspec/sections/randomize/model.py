@@ -40,7 +40,9 @@ class Randomization(DrawnTerm):
     OPERATIONS = (SET, SCALE, ADD)
 
     target: Annotated[str, AfterValidator(check_target)] | None = doc("What to change, such as `body.mass`.")
-    nominal: Nominal | None = doc("For a function: what it gets while the term is off. A number or a list.")
+    nominal: Nominal | None = doc(
+        "For a function or `options.KEY`: what it gets while the term is off. A number or a list."
+    )
     select: Selection | None = doc("A name, a glob, an index, or a list of them. Default: all.")
     exclude: Selectors = doc("Elements to leave out of the selection.", ())
     set: Annotated[CentredDraw, OrByAxis] | None = doc("Replace the nominal value with the draw.")

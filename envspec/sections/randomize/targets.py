@@ -14,7 +14,7 @@ from envspec.spec.diagnostics import Code, Mistake
 from envspec.spec.fields import IMPORT_PATH
 from envspec.spec.references import FUNCTION
 
-Storage = Literal["model", "attr", "function"]
+Storage = Literal["model", "attr", "function", "options"]
 Floor = Literal["positive", "non-negative"] | None
 
 
@@ -100,6 +100,7 @@ TARGETS = {
 OPEN_TARGETS = {
     "model.FIELD": r"model\.(opt\.)?[A-Za-z]\w*",
     "attr.NAME": r"attr(\.[^\W\d]\w*)+",
+    "options.KEY": r"options(\.[\w-]+)+",
     FUNCTION: IMPORT_PATH.pattern,
 }
 """The forms of target whose names depend on the env, as the manual writes them, with their patterns."""
@@ -152,11 +153,13 @@ def storage_of(field: str) -> Storage:
         field: The `field` of a target.
 
     Returns:
-        "function" for a function's argument, "attr" for an attribute of the env, and "model" for a field of the MuJoCo
-        model or a linked target that stands for cells of several.
+        "function" for a function's argument, "options" for an option of the env's reset, "attr" for an attribute of
+        the env, and "model" for a field of the MuJoCo model or a linked target that stands for cells of several.
     """
     if ":" in field:
         return "function"
+    if field.startswith("options."):
+        return "options"
     return "attr" if field.startswith("attr.") else "model"
 
 
@@ -183,4 +186,4 @@ def is_write_only(field: str) -> bool:
     Returns:
         True if so.
     """
-    return storage_of(field) == "function"
+    return storage_of(field) in ("function", "options")
