@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from gymnasium import spaces
 
-from envspec.kinds.spaces import Space
+from envspec.kinds.spaces import Space, zero_action
 from envspec.plan.layout import Layout, Structure
 from envspec.plan.plan import Wiring
-from envspec.sections.actions.binding import BoundActions, policy_space, zero_action
+from envspec.sections.actions.binding import BoundActions, policy_space
 from envspec.sections.metrics.binding import BoundMetrics
 from envspec.sections.observations.binding import BoundObservations
 

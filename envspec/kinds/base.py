@@ -162,3 +162,33 @@ class Source(ABC):
 
     def close(self) -> None:  # noqa: B027 - only envs on the host hold anything
         """Release the env. What has been asked before can still be asked."""
+
+
+def period_moves(field: str, period: float) -> Mistake:
+    """Describe a drawn attribute that sets the control period.
+
+    Args:
+        field: The attribute.
+        period: The nominal seconds of an env step.
+
+    Returns:
+        A warning.
+    """
+    message = (
+        f"{field} sets the control period, but the layout and its fingerprint keep the nominal {period:g} s, "
+        "and delays, pushes and the time limit still count steps"
+    )
+    return Mistake(Code.AMBIGUOUS, message, "for latency, draw actions.delay; for another period, set env.kwargs")
+
+
+def overwrites_task(field: str) -> Mistake:
+    """Describe a field that both the env's `set_task` and a randomize term change.
+
+    Args:
+        field: The field.
+
+    Returns:
+        The mistake.
+    """
+    message = f"set_task changes {field}, and a randomize term would overwrite that"
+    return Mistake(Code.CONFLICT, message, "remove the term, or make the task from terms with `per: task`")

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from envspec.plan.layout import Levels
 from envspec.stages.arrays import dig
+from envspec.types import ArrayTree
 
 Space = spaces.Space[object]
 """Any space, whatever its values are."""
@@ -122,3 +123,19 @@ def numbers_in(space: Space, observation: object) -> list[ArrayLike]:
         Its parts that have a fixed shape. Text, sequences and graphs are left out.
     """
     return [dig(observation, path) for path, leaf in space_leaves(space) if isinstance(leaf, SIMPLE_SPACES)]
+
+
+def zero_action(space: Space) -> ArrayTree:
+    """Make an example of an action, for its structure, shapes and dtypes.
+
+    Args:
+        space: An action space.
+
+    Returns:
+        Zeros in the form of one of its actions.
+    """
+    if isinstance(space, spaces.Dict):
+        return {key: zero_action(part) for key, part in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(map(zero_action, space))
+    return np.zeros(space.shape or (), space.dtype)

@@ -1,14 +1,19 @@
 """Randomize terms whose target is not in the model: functions, options of a reset, and attributes."""
 
+import dataclasses
+import functools
+import importlib
 import types
+import typing
 
 import gymnasium
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from support import Rig, cli, only_diagnostic, python
+from support import ENVS, Rig, cli, only_diagnostic, python
 
 import envspec
+from envspec.kinds.attributes import read
 
 SHIFT = """
 episode: {length: 2}
@@ -157,3 +162,89 @@ def test_dotted_options_are_nested_and_one_that_the_env_ignores_fails_the_check(
 def test_a_jax_env_has_no_options(load):
     found = only_diagnostic(lambda: load("brax", "randomize: {t: {target: options.x, nominal: 0, add: 1}}"))
     assert (found.path, found.message) == ("randomize.t.target", "a JAX env's reset takes no options")
+
+
+@dataclasses.dataclass(frozen=True)
+class Frozen:
+    drag: float = 2.0
+
+
+class Named(typing.NamedTuple):
+    drag: float = 2.0
+
+
+def configured(kind, config):
+    """A `Toy` whose observation starts at `config["water"].drag`, in one of several kinds of container."""
+    from ml_collections import ConfigDict
+
+    base = importlib.import_module(ENVS[kind]).Toy
+
+    class Configured(base):
+        shift = property(lambda self: read(self.config["water"], "drag"), lambda self, value: None)
+
+    env = Configured()
+    water = {"dict": {"drag": 2.0}, "frozen": Frozen(), "named": Named(), "config": ConfigDict({"drag": 2.0}).lock()}
+    env.config = {"water": water[config], "name": "lake"}
+    return env
+
+
+def deep(load, kind, config, target="config.water.drag"):
+    body = f"episode: {{length: 2}}\nrandomize: {{t: {{target: attr.{target}, scale: {{uniform: [1, 2]}}}}}}"
+    return load(kind, body, f"{__name__}:configured_{kind}", config=config)
+
+
+configured_brax, configured_gymnasium = (functools.partial(configured, kind) for kind in ("brax", "gymnasium"))
+
+
+@pytest.mark.parametrize("config", ["dict", "frozen", "config", "named"])
+def test_an_attribute_goes_through_dicts_and_configs(load, kind, config):
+    if (kind, config) == ("gymnasium", "named"):  # it cannot be changed in place
+        assert only_diagnostic(lambda: deep(load, kind, config)).path == "randomize.t.target"
+        return
+    pipeline = deep(load, kind, config)
+    rig = Rig(pipeline, 3)
+    for step, view in zip([0, 1, 0], [rig.first, *rig.run(2)], strict=True):
+        assert_allclose(view.obs[:, 0], step + 2 * view.params["t"][:, 0], rtol=1e-6)
+    assert Rig(pipeline, 1, "nominal").first.obs[0, 0] == 2  # so the user's own env still has its value
+    assert {verdict.status for verdict in envspec.check(pipeline)} == {"pass"}
+
+
+@pytest.mark.parametrize(
+    ("target", "words"),
+    [("config.water.drg", "did you mean 'drag'"), ("config.name", "not a number"), ("confg.x", "no attribute")],
+)
+def test_a_path_that_leads_nowhere_is_refused(load, kind, target, words):
+    assert words in str(only_diagnostic(lambda: deep(load, kind, "dict", target)))
+
+
+def real(tmp_path, env, term):
+    (spec := tmp_path / "spec.yaml").write_text(f"version: 1\nname: x\nenv: {env}\nrandomize: {{t: {term}}}")
+    return envspec.load(spec)
+
+
+HOPPER = "{kind: brax, id: hopper, kwargs: {backend: spring}}"
+
+
+@pytest.mark.slow
+def test_an_attribute_of_braxs_own_hopper_is_drawn_for_each_lane(tmp_path):
+    pipeline = real(tmp_path, HOPPER, "{target: attr._healthy_reward, set: {uniform: [5, 6]}}")
+    view = Rig(pipeline, 3).step()
+    assert_allclose(view.metrics["reward_healthy"], view.params["t"][:, 0], rtol=1e-6)
+
+
+@pytest.mark.slow
+def test_an_attribute_that_jax_cannot_trace_or_that_lies_in_the_model_is_handled(tmp_path, load):
+    assert (
+        "cannot take a traced value"
+        in only_diagnostic(lambda: real(tmp_path, HOPPER, "{target: attr._n_frames, scale: 2}")).message
+    )
+    assert (
+        "constants would not follow"
+        in only_diagnostic(lambda: real(tmp_path, HOPPER, "{target: attr.sys.link.inertia.mass, scale: 2}")).message
+    )
+    view = Rig(load("brax", "randomize: {t: {target: attr.sys.body_mass, select: 1, scale: 3}}"), 1).first
+    assert view.obs[0, 1] == 6
+    with pytest.warns(UserWarning, match="sets the control period"):
+        load("brax", "randomize: {t: {target: attr.dt, scale: 2}}")
+    conflict = "tasks: {from: 'jax_envs:goals'}\nrandomize: {t: {target: attr.goal, add: 1}}"
+    assert "set_task changes attr.goal" in only_diagnostic(lambda: load("brax", conflict, "Point")).message

@@ -5,20 +5,19 @@ env's reset, so that the first observation shows it. A reset can do anything to 
 afterwards that the draw is still there.
 """
 
-from operator import attrgetter
 from typing import NamedTuple, TypeAlias
 
 import mujoco
 import numpy as np
 from numpy.typing import ArrayLike
 
-from envspec.errors import EnvspecError, suggest
+from envspec.errors import EnvspecError
+from envspec.kinds.attributes import owner_of, read, write
 from envspec.kinds.gymnasium.model import mujoco_of
-from envspec.kinds.layers import GymEnv, layers
+from envspec.kinds.layers import GymEnv
 from envspec.physics.attributes import known_attributes
 from envspec.physics.elements import field_of
 from envspec.physics.model_editor import CONSTANTS, ModelEditor
-from envspec.spec.diagnostics import Code, Mistake
 
 _Cells: TypeAlias = np.ndarray | None
 """Flags for the cells of an attribute that are drawn, or None for a plain float."""
@@ -35,46 +34,6 @@ class _Written(NamedTuple):
     cells: _Cells
     earlier: ArrayLike
     given: ArrayLike
-
-
-def owner_of(env: GymEnv, path: str) -> tuple[object, str]:
-    """Find the object that holds a dotted attribute.
-
-    Args:
-        env: The env, with or without wrappers.
-        path: The attribute, such as "settings.gain". It starts at the env itself if that has it, and else at the
-            innermost wrapper that does.
-
-    Returns:
-        The object, and the last name of the path.
-
-    Raises:
-        Mistake: If no layer has the first name of the path.
-    """
-    *parents, name = path.split(".")
-    first = path.partition(".")[0]
-    layer = next((layer for layer in reversed(layers(env)) if hasattr(layer, first)), None)
-    if layer is None:
-        hint = suggest(first, numeric_attributes(env), "numbers")
-        raise Mistake(Code.UNKNOWN_NAME, f"the env has no attribute {first!r}", hint)
-    return attrgetter(".".join(parents))(layer) if parents else layer, name
-
-
-def numeric_attributes(env: GymEnv) -> list[str]:
-    """List the attributes that a spec is likely to draw, for hints and for a starter spec.
-
-    Args:
-        env: The env, with or without wrappers.
-
-    Returns:
-        The names of the public attributes of the env and its wrappers that are plain numbers.
-    """
-    return [
-        key
-        for layer in layers(env)
-        for key, value in vars(layer).items()
-        if type(value) in (int, float) and key[0] != "_"
-    ]
 
 
 class EnvEditor:
@@ -104,10 +63,10 @@ class EnvEditor:
         """Take the last draw back, so that each drawn cell has the value that it had before."""
         while self._earlier:
             owner, name, earlier, cells = self._earlier.pop()
-            if cells is not None and np.shape(now := getattr(owner, name)) == cells.shape:
+            if cells is not None and np.shape(now := read(owner, name)) == cells.shape:
                 kept = np.where(cells, earlier, now)  # the env may have changed other cells since
                 earlier = earlier if np.array_equal(kept, earlier) else _in_the_form_of(earlier, kept)
-            setattr(owner, name, earlier)
+            write(owner, name, earlier)
         if self._model_editor:
             self._model_editor.undo()
 
@@ -163,7 +122,7 @@ class EnvEditor:
         lost = None
         for field, written_to, name, cells, earlier, given in self._written:
             owner = written_to if field in self._direct else self._find(field)[0]
-            if _agree(now := getattr(owner, name), given, cells):
+            if _agree(now := read(owner, name), given, cells):
                 if owner is not written_to:  # a copy, which has the draw too
                     self._earlier.append((owner, name, earlier, cells))
             elif owner is not written_to:
@@ -198,7 +157,7 @@ class EnvEditor:
 
     def _write_attribute(self, field: str, values: np.ndarray) -> None:
         owner, name = self._direct.get(field) or self._find(field)
-        earlier, cells = getattr(owner, name), None
+        earlier, cells = read(owner, name), None
         value: ArrayLike
         if type(earlier) is float:
             if (value := float(values)) != value:
@@ -213,8 +172,8 @@ class EnvEditor:
                 _require_nominal(field.removeprefix("attr.").rpartition(".")[0], field, earlier, nominal, cells)
             self._nominal[field] = owner, nominal
         self._earlier.append((owner, name, earlier, cells))
-        setattr(owner, name, value)
-        given = getattr(owner, name)
+        write(owner, name, value)
+        given = read(owner, name)
         self._written.append(_Written(field, owner, name, cells, earlier, given if cells is None else np.array(given)))
 
     def _find(self, field: str) -> tuple[object, str]:

@@ -19,8 +19,8 @@ import numpy as np
 from gymnasium import spaces
 
 from envspec.errors import suggest
-from envspec.kinds.base import Source
-from envspec.kinds.gymnasium.editing import numeric_attributes, owner_of
+from envspec.kinds.attributes import numeric_attributes, owner_of, read, write
+from envspec.kinds.base import Source, overwrites_task, period_moves
 from envspec.kinds.gymnasium.inputs import call_functions, reset_options
 from envspec.kinds.gymnasium.model import HOW_TO_EXPOSE, bare, describe_model, mujoco_of
 from envspec.kinds.gymnasium.time_limits import DeclaredLimit, inner_limits, without_time_limit
@@ -193,10 +193,7 @@ class GymnasiumSource(Source):
             self._env.get_wrapper_attr("set_task")(task)
             for field in drawn:
                 if not np.array_equal(self._current(field), self.nominal(field)):
-                    message = f"set_task changes {field}, and a randomize term would overwrite that"
-                    raise Mistake(
-                        Code.CONFLICT, message, "remove the term, or make the task from terms with `per: task`"
-                    )
+                    raise overwrites_task(field)
 
     def require_input(self, field: str, nominal: np.ndarray) -> None:
         # On an env of its own, so that the nominal values of the other terms are read from one that is untouched.
@@ -242,13 +239,7 @@ class GymnasiumSource(Source):
         Returns:
             A warning if it does, or else None.
         """
-        if field not in self._setting_the_period:
-            return None
-        message = (
-            f"{field} sets the control period, but the layout and its fingerprint keep the nominal {self.period:g} s, "
-            "and delays, pushes and the time limit still count steps"
-        )
-        return Mistake(Code.AMBIGUOUS, message, "for latency, draw actions.delay; for another period, set env.kwargs")
+        return period_moves(field, self.period) if self.period and field in self._setting_the_period else None
 
     def model_field(self, attribute: str) -> str | None:
         """Find out whether a dotted attribute leads into the env's MuJoCo model.
@@ -293,7 +284,7 @@ class GymnasiumSource(Source):
 
     def _current(self, field: str) -> np.ndarray:
         if field.startswith("attr."):
-            return np.array(getattr(*owner_of(self._env, field.removeprefix("attr."))))
+            return np.array(read(*owner_of(self._env, field.removeprefix("attr."))))
         model, _ = mujoco_of(self._env) or (None, None)
         return link_of(model, field).nominal if field in LINKED else field_of(model, field)
 
@@ -303,7 +294,7 @@ class GymnasiumSource(Source):
         if "." in path and self._is_shared(lambda env: owner_of(env, path)[0]):
             message = f"all the envs share one {path.rpartition('.')[0]}, so all lanes would get one draw"
             raise Mistake(Code.UNSUPPORTED, message, "let each env make its own, or copy it")
-        setattr(owner, name, copy.copy(getattr(owner, name)))
+        write(owner, name, copy.copy(read(owner, name)))
 
     def _require_own_model(self) -> None:
         if self._is_shared(lambda env: found[0] if (found := mujoco_of(env)) else env):
@@ -319,15 +310,15 @@ class GymnasiumSource(Source):
     def _changes_period(self, path: str) -> bool:
         """Try another value of an attribute, and say whether the env then reports another period."""
         owner, name = owner_of(self._env, path)
-        if np.ndim(value := getattr(owner, name)):
+        if np.ndim(value := read(owner, name)):
             return False
         try:
-            setattr(owner, name, value * 2)
+            write(owner, name, value * 2)
             return _period(self._env.unwrapped) != self.period
         except Exception:  # a property may refuse the value
             return False
         finally:
-            setattr(owner, name, value)
+            write(owner, name, value)
 
     def _explore(self) -> Iterator[dict[str, object]]:
         """Yield the infos of random play, which keeps to an action mask that is in one of the usual places."""

@@ -21,12 +21,13 @@ from gymnasium import spaces
 from mujoco import mjx
 
 from envspec.compat.brax import backend_of
-from envspec.errors import suggest
-from envspec.kinds.base import Source
+from envspec.errors import describe_failure, suggest
+from envspec.kinds.attributes import owner_of, read, write_into_copies
+from envspec.kinds.base import Source, overwrites_task, period_moves
 from envspec.kinds.jax_env.twins import twin_layers
 from envspec.kinds.layers import layers, public_names
 from envspec.kinds.recipe import Recipe, users_code
-from envspec.kinds.spaces import space_leaves, space_of
+from envspec.kinds.spaces import space_leaves, space_of, zero_action
 from envspec.physics import backends
 from envspec.physics.constants import derived_constants
 from envspec.physics.elements import FREE, field_of, write_field
@@ -34,7 +35,7 @@ from envspec.physics.simulator import Simulator
 from envspec.plan.plan import Channel
 from envspec.sections.randomize.targets import is_in_model, storage_of
 from envspec.spec.diagnostics import Code, Mistake
-from envspec.stages.arrays import dig
+from envspec.stages.arrays import dig, tree_map
 from envspec.stages.simulation import Fields
 from envspec.types import Array, ArrayTree
 
@@ -103,6 +104,7 @@ class JaxSource(Source):
             Mistake: If the env is already batched, if its model cannot be used, or if its reset cannot be traced.
         """
         self.recipe, self.env, self.limit = recipe, recipe.wrap(env), limit
+        self._attributes: dict[str, np.ndarray] = {}
         with users_code("tracing the env's reset", *recipe.path):
             _refuse_stock_wrappers(self.env)
             self._live: mjx.Model = next(
@@ -151,7 +153,7 @@ class JaxSource(Source):
 
         Args:
             tasks: The objects for the env's `set_task`.
-            drawn: The fields that the spec randomizes. This kind does not check them.
+            drawn: The fields that the spec randomizes. This kind checks only the attributes among them.
 
         Raises:
             Mistake: If the tasks differ in form, or `set_task` or the reset fails.
@@ -159,6 +161,40 @@ class JaxSource(Source):
         with users_code("giving a task to the env's set_task"):
             first = jax.tree.map(lambda values: values[0], stack_tasks(tasks))
             jax.eval_shape(lambda task, key: self.twin({}, task).reset(key), first, RAW_KEY)
+        for field in (field for field in drawn if not is_in_model(field)):
+            for task in (tasks[0], tasks[-1]):
+                with_task = self.twin({}, jax.tree.map(lambda values: values[0], stack_tasks([task])))
+                if not np.allclose(read(*owner_of(with_task, field.removeprefix("attr."))), self.nominal(field)):
+                    raise overwrites_task(field)
+
+    def nominal(self, field: str) -> np.ndarray:
+        if is_in_model(field):
+            return super().nominal(field)
+        if field not in self._attributes:
+            with users_code(f"reading {field}"):
+                value = np.asarray(read(*owner_of(self.env, field.removeprefix("attr."))))
+            if value.dtype.kind not in "iuf":
+                raise Mistake(Code.UNSUPPORTED, f"{field} is not a number or an array of numbers", "draw one that is")
+            self._require_traceable(field, value)
+            self._attributes[field] = value.astype(np.float64)
+        return self._attributes[field]
+
+    def model_field(self, attribute: str) -> str | None:
+        names = attribute.split(".")
+        for depth in range(1, len(names)):
+            if isinstance(holder := read(*owner_of(self.env, ".".join(names[:depth]))), mjx.Model | mujoco.MjModel):
+                field = ".".join(names[depth:])
+                if holder is not self._live or not self.simulator or field not in self.simulator.batchable:
+                    message = f"attr.{attribute} is in a MuJoCo model, whose constants would not follow the draw"
+                    raise Mistake(Code.UNSUPPORTED, message, "draw a named target, or model.FIELD")
+                return field
+        return None
+
+    def why_period_moves(self, field: str) -> Mistake | None:
+        if storage_of(field) != "attr" or not self.period:
+            return None
+        is_same = np.allclose(getattr(self.twin({field: 2 * self.nominal(field)}), "dt", 0), self.period)
+        return None if is_same else period_moves(field, self.period)
 
     def require_input(self, field: str, nominal: np.ndarray) -> None:
         if storage_of(field) == "options":
@@ -298,8 +334,12 @@ class JaxSource(Source):
                 vars(layer).update({name: edited for name, value in vars(layer).items() if value is self._live})
         if task is not None:
             twins[0].set_task(task)
-        for field in sorted(others):
-            self.recipe.find(field)(twins[-1], others[field])
+        for field in sorted(others, key=lambda field: (storage_of(field) == "function", field)):
+            if storage_of(field) == "function":
+                self.recipe.find(field)(twins[-1], others[field])
+            else:
+                names = field.split(".")[1:]
+                write_into_copies(owner_of(twins[0], names[0])[0], names, others[field])
         return twins[0]
 
     def read(self, twin: PureEnv, state: EnvState, channel: Channel) -> Array:
@@ -365,6 +405,22 @@ class JaxSource(Source):
     @cached_property
     def _data_slot(self) -> str:
         return "pipeline_state" if hasattr(self._start, "pipeline_state") else "data"
+
+    def _require_traceable(self, field: str, nominal: np.ndarray) -> None:
+        """Each lane has its own value, so the env cannot use it for a shape, a loop's length or an `if`."""
+
+        def episode(value: Array, key: Array) -> EnvState:
+            env = self.twin({field: value})
+            return env.step(env.reset(key), tree_map(jnp.asarray, zero_action(self.action_space)))
+
+        try:
+            jax.eval_shape(episode, nominal, RAW_KEY)
+        except Exception as error:
+            message = f"the env cannot take a traced value of {field}: {describe_failure(error).splitlines()[0]:.200}"
+            hint = (
+                "only a value that goes into array operations can be drawn; for any other, vary env.kwargs in a variant"
+            )
+            raise Mistake(Code.UNSUPPORTED, message, hint) from error
 
     def _callable(self, twin: PureEnv, origin: str, name: str) -> Callable[[EnvState], ArrayTree]:
         return self.recipe.find(name) if origin == "function" else getattr(twin, name)

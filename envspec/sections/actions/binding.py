@@ -25,7 +25,6 @@ from envspec.sections.interface import BoundSection
 from envspec.spec.calibration import Keyframe
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.variants import Variant
-from envspec.types import ArrayTree
 
 if TYPE_CHECKING:
     from envspec.compiler.binding import Binding
@@ -106,22 +105,6 @@ def policy_space(layout: ActionLayout, native: Space) -> Space:
     ends = (ends - (layout.offset or 0)) / np.where(scale == 0, 1, scale)
     low, high = np.sort(ends, axis=0).reshape(2, *native.shape).astype(native.dtype)
     return spaces.Box(low, high, dtype=low.dtype.type)
-
-
-def zero_action(space: Space) -> ArrayTree:
-    """Make an example of an action, for its structure, shapes and dtypes.
-
-    Args:
-        space: An action space.
-
-    Returns:
-        Zeros in the form of one of its actions.
-    """
-    if isinstance(space, spaces.Dict):
-        return {key: zero_action(part) for key, part in space.items()}
-    if isinstance(space, spaces.Tuple):
-        return tuple(map(zero_action, space))
-    return np.zeros(space.shape or (), space.dtype)
 
 
 def keyframe_action(source: Source, keyframe: Keyframe) -> np.ndarray:

@@ -84,9 +84,6 @@ class RandomizeSection(TermSection[Randomization]):
         if term.target is None:
             raise Mistake(Code.MISSING_KEY, "`target` is missing", "add one, such as `target: body.mass`", on_key=True)
         term.require_one_of(SET.key, SCALE.key, ADD.key)
-        if term.target.startswith("attr.") and spec.env.kind != "gymnasium":
-            hint = "aim at the MuJoCo model, or give the env a set_task and use `tasks.from`"
-            raise Mistake(Code.UNSUPPORTED, f"{term.target} works only on the gymnasium kind", hint, ("target",))
         if is_write_only(term.target) and term.nominal is None:
             message = f"envspec cannot read {term.target} from the env, so the term needs `nominal`"
             raise Mistake(Code.MISSING_KEY, message, "add the value that the env has without any draw", on_key=True)

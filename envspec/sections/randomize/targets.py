@@ -99,7 +99,7 @@ TARGETS = {
 
 OPEN_TARGETS = {
     "model.FIELD": r"model\.(opt\.)?[A-Za-z]\w*",
-    "attr.NAME": r"attr(\.[^\W\d]\w*)+",
+    "attr.NAME": r"attr\.[^\W\d]\w*(\.[\w-]+)*",
     "options.KEY": r"options(\.[\w-]+)+",
     FUNCTION: IMPORT_PATH.pattern,
 }

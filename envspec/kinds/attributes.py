@@ -1,0 +1,108 @@
+"""Finds what a dotted `attr.NAME` leads to, on any kind of env. Each part is an attribute, or a key of a dict."""
+
+import copy
+import dataclasses
+from collections.abc import Mapping, MutableMapping
+from typing import Any
+
+from envspec.errors import suggest
+from envspec.kinds.layers import layers
+from envspec.spec.diagnostics import Code, Mistake
+
+
+def owner_of(env: object, path: str) -> tuple[object, str]:
+    """Find the object that holds a dotted attribute.
+
+    Args:
+        env: The env, with or without wrappers.
+        path: The attribute, such as "settings.gain". It starts at the env itself if that has it, and else at the
+            innermost wrapper that does.
+
+    Returns:
+        The object, and the last name of the path.
+
+    Raises:
+        Mistake: If a part of the path is not there.
+    """
+    names = path.split(".")
+    owner = next((layer for layer in reversed(layers(env)) if hasattr(layer, names[0])), None)
+    if owner is None:
+        hint = suggest(names[0], numeric_attributes(env), "numbers")
+        raise Mistake(Code.UNKNOWN_NAME, f"the env has no attribute {names[0]!r}", hint)
+    for depth in range(1, len(names)):
+        owner, name = read(owner, names[depth - 1]), names[depth]
+        if not (name in owner if isinstance(owner, Mapping) else hasattr(owner, name)):
+            known = owner.keys() if hasattr(owner, "keys") else (key for key in dir(owner) if key[0] != "_")
+            message = f"attr.{'.'.join(names[:depth])} has no {name!r}"
+            raise Mistake(Code.UNKNOWN_NAME, message, suggest(name, list(map(str, known)), "names"))
+    return owner, names[-1]
+
+
+def read(owner: object, name: str) -> Any:
+    """Read one part of a path.
+
+    Args:
+        owner: An object or a dict.
+        name: Its attribute or key.
+
+    Returns:
+        The value.
+    """
+    return owner[name] if isinstance(owner, Mapping) else getattr(owner, name)
+
+
+def write(owner: object, name: str, value: object) -> None:
+    """Change one part of a path in place.
+
+    Args:
+        owner: An object or a dict. A frozen dataclass is changed too, as configs often are.
+        name: Its attribute or key.
+        value: The new value.
+    """
+    if isinstance(owner, MutableMapping):
+        owner[name] = value
+        return
+    try:
+        setattr(owner, name, value)
+    except dataclasses.FrozenInstanceError:
+        object.__setattr__(owner, name, value)
+
+
+def write_into_copies(owner: object, names: list[str], value: object) -> None:
+    """Change a path from an object, and nothing that the object shares with others: each later part is copied.
+
+    Args:
+        owner: The object, which is changed in place.
+        names: The parts of the path.
+        value: The new value, which may be traced.
+    """
+    write(owner, names[0], _changed(read(owner, names[0]), names[1:], value))
+
+
+def _changed(old: Any, names: list[str], value: object) -> object:
+    if not names:
+        return value
+    part = _changed(read(old, names[0]), names[1:], value)
+    if hasattr(old, "_replace"):  # a named tuple
+        return old._replace(**{names[0]: part})
+    if hasattr(old, "ignore_type"):  # an ml_collections.ConfigDict, whose copy would share its fields
+        return type(old)(dict(old.items()) | {names[0]: part}, type_safe=False)
+    write(new := copy.copy(old), names[0], part)
+    return new
+
+
+def numeric_attributes(env: object) -> list[str]:
+    """List the attributes that a spec is likely to draw, for hints and for a starter spec.
+
+    Args:
+        env: The env, with or without wrappers.
+
+    Returns:
+        The names of the public attributes of the env and its wrappers that are plain numbers.
+    """
+    return [
+        key
+        for layer in layers(env)
+        for key, value in vars(layer).items()
+        if type(value) in (int, float) and key[0] != "_"
+    ]
