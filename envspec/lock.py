@@ -14,7 +14,7 @@ import warnings
 from functools import cached_property
 from numbers import Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict, cast
+from typing import TYPE_CHECKING, Any, NotRequired, TypedDict, cast
 
 from envspec.errors import EnvspecError, listing
 from envspec.files import decoding, parse_record, read_bytes
@@ -65,6 +65,7 @@ class LockRecord(TypedDict):
         version: The version of that format.
         fingerprint: The fingerprint of the package's layout.
         spec: The spec as plain data, with its `extends` resolved.
+        overrides: The values that the build was given by path, if any. They are merged into `spec` already.
         env: The env as it was at the time of the build.
     """
 
@@ -72,6 +73,7 @@ class LockRecord(TypedDict):
     version: int
     fingerprint: str
     spec: dict[str, Any]
+    overrides: NotRequired[dict[str, object]]
     env: EnvRecord
 
 
@@ -234,13 +236,17 @@ def lock_data(pipeline: Pipeline) -> LockRecord:
     """
     from envspec.pipeline import program_of
 
-    return {
+    document = program_of(pipeline).document
+    record: LockRecord = {
         "format": "envspec-lock",
         "version": LOCK_VERSION,
         "fingerprint": pipeline.layout.fingerprint,
-        "spec": program_of(pipeline).document.data,
+        "spec": document.data,
         "env": describe(pipeline),
     }
+    if document.overrides:
+        record["overrides"] = document.overrides
+    return record
 
 
 def describe(pipeline: Pipeline) -> EnvRecord:

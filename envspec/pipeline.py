@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -17,11 +17,15 @@ from envspec.spec import document
 from envspec.stages.statistics import Stats
 
 
-def load(path: str | os.PathLike[str]) -> Pipeline:
+def load(
+    path: str | os.PathLike[str] | Mapping[str, object], overrides: Mapping[str, object] | None = None
+) -> Pipeline:
     """Read a spec and bind it to its env, which runs the code that the spec names.
 
     Args:
-        path: The spec's file.
+        path: The spec's file, or the spec itself as a mapping. A mapping's `extends` and modules are looked for from
+            the working directory.
+        overrides: Values by path, such as `{"randomize.payload.add": 3}`. They are merged last, as `extends` would.
 
     Returns:
         The pipeline. What the compiler has found that is no error is issued as Python warnings.
@@ -29,7 +33,7 @@ def load(path: str | os.PathLike[str]) -> Pipeline:
     Raises:
         SpecError: With every mistake that was found.
     """
-    pipeline = Pipeline(document.read(Path(path)))
+    pipeline = Pipeline(document.read(path if isinstance(path, Mapping) else Path(path), overrides))
     for diagnostic in program_of(pipeline).warnings:
         warnings.warn(f"\n{diagnostic}", stacklevel=2)
     return pipeline

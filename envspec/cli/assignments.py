@@ -32,7 +32,7 @@ def parse_assignments(texts: list[str], option: str, under: KeyPath) -> dict[str
         if key in values:
             raise typer.BadParameter(f"{key!r} is given twice; keep one", param_hint=option)
         try:
-            values[key], warnings = read_value(value, option, (*under, key))
+            values[key], warnings = read_value(value, option, (*under, *key.split(".")))
         except SpecError as error:
             first = error.diagnostics[0]
             raise typer.BadParameter(f"in {text!r}: {first.message}; {first.hint}", param_hint=option) from None

@@ -40,6 +40,9 @@ class DiagnosticFormat(StrEnum):
 
 Spec = Annotated[Path, Argument(help="The spec's YAML file.")]
 Style = Annotated[Format, Option("--format", help="How to print the result.")]
+Overrides = Annotated[
+    list[str] | None, Option("--set", metavar="PATH=YAML", help="Override a value of the spec; may be repeated.")
+]
 Seed = Annotated[int, Option(min=0, max=2**31 - 1, help="Picks the starts, the draws and the noise.")]
 
 
@@ -106,11 +109,12 @@ def build(
     spec: Spec,
     out: Annotated[Path | None, Option(metavar="DIR", help="Where NAME_env/ goes. Default: beside the spec.")] = None,
     only_compare: Annotated[bool, Option("--check", help="Write nothing; fail if the package is out of date.")] = False,
+    overrides: Overrides = None,
 ) -> None:
     """Bind a spec to its env, and write its package."""
     from envspec import codegen
 
-    pipeline = bound(spec)
+    pipeline = bound(spec, overrides)
     folder, files = (out or spec.parent) / f"{pipeline.name}_env", codegen.package_files(pipeline)
     if not only_compare:
         codegen.write_package(files, folder)
@@ -124,13 +128,13 @@ def build(
 
 @app.command()
 @failures_as_messages
-def check(spec: Spec, style: Style = Format.TEXT, seed: Seed = 0) -> None:
+def check(spec: Spec, style: Style = Format.TEXT, seed: Seed = 0, overrides: Overrides = None) -> None:
     """Run the env, and prove that each term does something."""
     use_compilation_cache()
     from envspec.checks.suite import run_checks
 
     verdicts = []
-    for verdict in run_checks(bound(spec), seed):
+    for verdict in run_checks(bound(spec, overrides), seed):
         verdicts.append(verdict)
         if style is Format.TEXT:
             emit(str(verdict))
@@ -146,11 +150,12 @@ def show(
     spec: Spec,
     style: Style = Format.TEXT,
     plot: Annotated[Path | None, Option(metavar="FILE", help="Draw the distributions to a .png, .svg or .pdf.")] = None,
+    overrides: Overrides = None,
 ) -> None:
     """Print the layout, the terms with their nominal values and ranges, and each variant's difference."""
     from envspec.cli import overview
 
-    pipeline = bound(spec)
+    pipeline = bound(spec, overrides)
     if plot:
         from envspec.cli.distributions import plot_distributions
 
@@ -194,6 +199,7 @@ def evaluate(
     threshold: Annotated[
         list[str] | None, Option(help="Exit 1 if a mean return is below this: X, or VARIANT=X.")
     ] = None,
+    overrides: Overrides = None,
 ) -> None:
     """Write the robustness report: report.html, results.json and episodes.csv."""
     use_compilation_cache()
@@ -202,7 +208,7 @@ def evaluate(
     from envspec.evaluation.run import describe_failures, play_variants
 
     limits = evaluation.parse_thresholds(threshold or [])
-    pipeline = bound(spec)
+    pipeline = bound(spec, overrides)
     folder = out or Path(f"{pipeline.name}_report")
     require_room_for_report(folder)
     floors = evaluation.floors_by_variant(pipeline, limits, variant)

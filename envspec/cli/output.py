@@ -72,12 +72,24 @@ def _report(error: Exception, style: str) -> None:
         print(f"error: {describe_failure(error)}\nhint: {hint}", file=sys.stderr)
 
 
-def bound(spec: Path) -> Pipeline:
-    """Load a spec, and print its warnings. A mistake in the files is found before any simulator is imported."""
+def bound(spec: Path, assignments: list[str] | None = None) -> Pipeline:
+    """Load a spec, and print its warnings. A mistake in the files is found before any simulator is imported.
+
+    Args:
+        spec: The spec's file.
+        assignments: What `--set` was given.
+
+    Returns:
+        The pipeline.
+
+    Raises:
+        SpecError: With every mistake that was found.
+    """
+    from envspec.cli.assignments import parse_assignments
     from envspec.cli.diagnostics import painted
     from envspec.spec import document
 
-    resolved = document.read(spec)
+    resolved = document.read(spec, parse_assignments(assignments or [], "--set", ()))
     from envspec.pipeline import Pipeline, program_of
 
     pipeline = Pipeline(resolved)

@@ -5,7 +5,8 @@ checked on the rest.
 """
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, get_origin
 
@@ -21,6 +22,7 @@ from envspec.spec.lineage import BUILT_IN, derive_variants, training_variant
 from envspec.spec.merging import read_chain
 from envspec.spec.models import SECTIONS, Spec
 from envspec.spec.nodes import KeyPath, Node, Place
+from envspec.spec.overrides import read_overrides, with_overrides
 from envspec.spec.places import is_keyword, keys_at
 from envspec.spec.variants import Variant
 
@@ -43,6 +45,7 @@ class Document:
         root: The merged text with its positions, for the mistakes that binding finds.
         folders: Where the modules that the spec names are looked for first.
         warnings: What was found, and is no error.
+        overrides: The values that the caller has given by path. They are merged into `spec` already.
     """
 
     spec: Spec
@@ -51,6 +54,7 @@ class Document:
     root: Node
     folders: tuple[Path, ...]
     warnings: list[Diagnostic]
+    overrides: dict[str, object]
 
     @property
     def data(self) -> dict[str, Any]:
@@ -58,11 +62,12 @@ class Document:
         return dump(self.spec)
 
     def __getstate__(self) -> dict[str, object]:
-        return {"root": self.root, "folders": self.folders, "warnings": self.warnings}
+        return {"root": self.root, "folders": self.folders, "warnings": self.warnings, "overrides": self.overrides}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Derive the rest again from the text, since the pickle may be from a release whose models were others."""
         vars(self).update(vars(_document(Findings(state["root"], state["warnings"]), state["folders"])))
+        vars(self)["overrides"] = state.get("overrides", {})
 
 
 class _Analysis(NamedTuple):
@@ -71,11 +76,12 @@ class _Analysis(NamedTuple):
     variants: dict[str, Variant]
 
 
-def read(path: Path) -> Document:
-    """Read a spec from a file.
+def read(spec: Path | Mapping[str, object], overrides: Mapping[str, object] | None = None) -> Document:
+    """Read a spec.
 
     Args:
-        path: The spec's file.
+        spec: The spec's file, or its data.
+        overrides: Values by their paths, which are merged last.
 
     Returns:
         The spec with its variants.
@@ -83,8 +89,11 @@ def read(path: Path) -> Document:
     Raises:
         SpecError: With every mistake that was found.
     """
-    root, found, files = read_chain(path)
-    return _document(Findings(root, found), tuple(dict.fromkeys(file.absolute().parent for file in files)))
+    root, found, files = read_chain(spec)
+    given = read_overrides({} if overrides is None else overrides)
+    folders = tuple(dict.fromkeys(file.absolute().parent for file in files))
+    document = _document(Findings(with_overrides(root, given), found), folders)
+    return replace(document, overrides={key: value.plain() for key, value in given.items()})
 
 
 def from_data(data: dict[str, Any], file: Path, folder: Path) -> Document:
@@ -128,7 +137,7 @@ def _document(findings: Findings, folders: tuple[Path, ...]) -> Document:
     analysis = _analyse(findings)
     findings.raise_errors()
     assert analysis
-    return Document(*analysis, findings.root, folders, findings.diagnostics)
+    return Document(*analysis, findings.root, folders, findings.diagnostics, {})
 
 
 def _analyse(findings: Findings) -> _Analysis | None:

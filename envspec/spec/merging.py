@@ -1,32 +1,38 @@
 """Follows `extends` from file to file, and merges the chain into one tree that still knows where each value is from."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 from envspec.spec.axes import is_axis_key
 from envspec.spec.calibration import names_a_keyframe
 from envspec.spec.diagnostics import Code, Diagnostic, SpecError, diagnose
 from envspec.spec.distributions import FAMILIES
-from envspec.spec.nodes import KeyPath, Node
+from envspec.spec.nodes import KeyPath, Node, Place
 from envspec.spec.places import is_distribution, is_keyword
+from envspec.spec.python_data import read_data
 from envspec.spec.reader import MAX_DEPTH, read_file
 
+_GIVEN_AS_DATA = Path("<mapping>")
 
-def read_chain(path: Path) -> tuple[Node, list[Diagnostic], list[Path]]:
+
+def read_chain(spec: Path | Mapping[str, object]) -> tuple[Node, list[Diagnostic], list[Path]]:
     """Read a spec and all the files that it extends.
 
     Args:
-        path: The spec's file.
+        spec: The spec's file, or its data. Data is taken to lie in the working directory.
 
     Returns:
-        The merged tree, the mistakes that did not stop the reading, and the files that were read, `path` first.
+        The merged tree, the mistakes that did not stop the reading, and the files that were read, the spec's first.
 
     Raises:
         SpecError: If a file cannot be read or parsed, or the files extend each other.
     """
-    files, trees, found = [path], [], []
+    files, trees, found = [spec if isinstance(spec, Path) else _GIVEN_AS_DATA], [], []
     while True:
-        tree, mistakes = read_file(files[-1])
+        tree, mistakes = (
+            (read_data(spec, Place(str(files[-1]))), []) if files[-1] is _GIVEN_AS_DATA else read_file(files[-1])
+        )
         found += mistakes
         if not isinstance(tree.value, dict):
             hint = "start with the keys version, name and env"
@@ -38,7 +44,7 @@ def read_chain(path: Path) -> tuple[Node, list[Diagnostic], list[Path]]:
         files.append(_parent(link, files, found))
     merged = trees.pop()
     while trees:
-        merged = _merge(merged, trees.pop(), ())
+        merged = merge(merged, trees.pop(), ())
     return merged, found, files
 
 
@@ -51,7 +57,7 @@ def _parent(link: Node, files: list[Path], found: list[Diagnostic]) -> Path:
     parent = files[-1].parent / link.value
     if not os.path.isfile(parent):  # noqa: PTH113 - unlike Path.is_file, it raises for no name
         raise refusal(Code.UNREADABLE, f"there is no file {parent}", "the path is relative to this file's folder")
-    if any(parent.samefile(file) for file in files):
+    if any(parent.samefile(file) for file in files if file is not _GIVEN_AS_DATA):
         circle = " -> ".join(file.name for file in [*files, parent])
         raise refusal(Code.CYCLE, f"the files extend each other: {circle}", "remove one `extends`")
     if len(files) == MAX_DEPTH:
@@ -59,7 +65,17 @@ def _parent(link: Node, files: list[Path], found: list[Diagnostic]) -> Path:
     return parent
 
 
-def _merge(base: Node, new: Node, path: KeyPath) -> Node:
+def merge(base: Node, new: Node, path: KeyPath) -> Node:
+    """Lay one part of a spec over another.
+
+    Args:
+        base: The part that is inherited.
+        new: The part that is laid over it.
+        path: Their place in the spec.
+
+    Returns:
+        The result: mappings merge, null removes, and anything else is replaced.
+    """
     if not (isinstance(base.value, dict) and isinstance(new.value, dict)):
         return new
     if _replaces_whole(base, new, path):
@@ -73,7 +89,7 @@ def _merge(base: Node, new: Node, path: KeyPath) -> Node:
         elif node.value is None and null_removes:
             del entries[key]
         else:
-            entries[key] = _merge(entries[key], node, (*path, key))
+            entries[key] = merge(entries[key], node, (*path, key))
     return new._replace(value=entries)
 
 
