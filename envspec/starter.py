@@ -1,4 +1,4 @@
-"""`envspec init`: a first spec, from what the env really has."""
+"""Writes the first spec for an env, for `envspec init`. It opens the env, so the spec has its real names."""
 
 import math
 import re

@@ -1,5 +1,6 @@
 """The docs' specs and snippets run, and their tables and diagnostics are what the code gives."""
 
+import itertools
 import re
 import shlex
 import shutil
@@ -11,9 +12,10 @@ from support import EXAMPLES, ROOT, cli, python
 from envspec.spec import document
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# A block with a `title` is a file. A block marked `excerpt` is a part of the program that it names.
+# A block with a `title` is a file or, as a diff, adds lines to one.
+# A block marked `excerpt` is a part of the program that it names.
 BLOCK = re.compile(r'```(\w+)(?: (title|excerpt)="([^"]+)")?\n(.*?)```', re.S)
-RUNS_SLOWLY = {"README.md", "trainers.md", "tutorial.md"}
+RUNS_SLOWLY = {"README.md", "trainers.md", "tutorial.md", "architecture.md"}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -34,11 +36,19 @@ def test_the_generated_parts_are_current_and_the_links_lead_somewhere(page):
 )
 def test_a_pages_specs_commands_and_snippets_run_in_order(page, tmp_path, monkeypatch):
     shutil.copytree(EXAMPLES, tmp_path / "examples", ignore=shutil.ignore_patterns("*_env"))
+    if "```diff" in page.read_text():  # its snippets import this copy, as it is in their working directory
+        shutil.copytree(ROOT / "envspec", tmp_path / "envspec")
     monkeypatch.chdir(tmp_path)
     for language, role, name, code in BLOCK.findall(page.read_text()):
         if role == "excerpt":
             program = "".join((ROOT / name).read_text().split())
             assert all("".join(line.split()) in program for line in code.splitlines()), code
+        elif language == "diff":
+            lines = (tmp_path / name).read_text().splitlines()
+            for before, line in itertools.pairwise(code.splitlines()):
+                if line.startswith("+"):
+                    lines.insert(lines.index(before[1:]) + 1, line[1:])
+            (tmp_path / name).write_text("\n".join(lines))
         elif role == "title":
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(code)

@@ -42,10 +42,26 @@ class ActionMonitor(gymnasium.Wrapper[object, object, object, object]):
         self.calls: list[tuple[Any, np.ndarray]] = []
 
     def reset(self, **arguments: Any) -> Any:
+        """Start an episode, and a new record of calls.
+
+        Args:
+            **arguments: Passed on to the env.
+
+        Returns:
+            What the env returns.
+        """
         self.calls = []
         return self._look_at(arguments, self.env.reset(**arguments))
 
     def step(self, action: object) -> Any:
+        """Step the env, and note whether it has changed its action.
+
+        Args:
+            action: Passed on to the env.
+
+        Returns:
+            What the env returns.
+        """
         before = copy.deepcopy(action)
         result = self.env.step(action)
         if any(differ(np.asarray(a), np.asarray(b)) for a, b in zip(leaves(before), leaves(action), strict=False)):

@@ -1,16 +1,17 @@
-"""The commands and their options."""
+"""Declares the commands and their options. Each imports what it needs as it runs, so `validate` starts quickly."""
 
 import json
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
 
 import envspec
 from envspec.cli.output import bound, emit, failures_as_messages, use_compilation_cache
+from envspec.spec.kinds import KINDS
 
 app = typer.Typer(
     help="Compile a YAML spec into a train/eval pair of RL envs that cannot disagree.\n\n"
@@ -21,18 +22,22 @@ app = typer.Typer(
 )
 
 
-class Kind(StrEnum):
-    BRAX = "brax"
-    PLAYGROUND = "playground"
-    GYMNASIUM = "gymnasium"
+if TYPE_CHECKING:
+    Kind = StrEnum
+else:
+    Kind = StrEnum("Kind", list(KINDS))
 
 
 class Format(StrEnum):
+    """How a result is printed."""
+
     TEXT = "text"
     JSON = "json"
 
 
 class DiagnosticFormat(StrEnum):
+    """How diagnostics are printed. `github` makes annotations in a pull request."""
+
     TEXT = "text"
     JSON = "json"
     GITHUB = "github"

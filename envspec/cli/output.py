@@ -23,7 +23,11 @@ _results: ContextVar[TextIO | None] = ContextVar("results", default=None)
 
 
 def emit(text: str) -> None:
-    """Print a result. Whatever else is printed while a command runs goes to standard error."""
+    """Print a result. Whatever else is printed while a command runs goes to standard error.
+
+    Args:
+        text: The result, without a final line break.
+    """
     stream = _results.get() or sys.stdout
     if stream.isatty() and sys.stderr.isatty():
         print("\r\033[K", end="", file=sys.__stderr__, flush=True)  # a progress bar may be on this line
@@ -35,6 +39,15 @@ def emit(text: str) -> None:
 
 
 def failures_as_messages(command: Callable[..., None]) -> Callable[..., None]:
+    """Make a command print its failure as a message and exit with 1, where Python would show a traceback.
+
+    Args:
+        command: The command's function.
+
+    Returns:
+        The function to register.
+    """
+
     @functools.wraps(command)
     def guarded(**arguments: Any) -> None:
         token = _results.set(sys.stdout)

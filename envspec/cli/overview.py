@@ -1,4 +1,4 @@
-"""`show`: a pipeline as data, and that as text."""
+"""Describes a pipeline for `envspec show`: first as plain data, which `--format json` prints, and then as tables."""
 
 import io
 import itertools
@@ -20,6 +20,14 @@ _MOST_ELEMENTS = 16
 
 
 def overview(pipeline: Pipeline) -> dict[str, Any]:
+    """Collect what `show` prints.
+
+    Args:
+        pipeline: The compiled spec.
+
+    Returns:
+        Its layout, its terms with their nominal values and ranges, and each variant's changes, as JSON data.
+    """
     program, layout = program_of(pipeline), pipeline.layout
     training = program.training
     binding = program.binding(training)
@@ -80,6 +88,14 @@ def _group(group: GroupLayout) -> dict[str, Any]:
 
 
 def as_text(data: dict[str, Any]) -> str:
+    """Lay an overview out for a terminal.
+
+    Args:
+        data: What `overview` gave.
+
+    Returns:
+        A table for each part that the spec has.
+    """
     period = f", control period {data['period_us'] / 1000:g} ms" if data["period_us"] else ""
     length = f", episodes of at most {data['episode_length']} steps" if data["episode_length"] else ", no time limit"
     parts = [f"{data['name']}: fingerprint {data['fingerprint']}{period}{length}\n"]

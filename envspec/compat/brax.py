@@ -20,7 +20,14 @@ def registered_envs() -> list[str]:
 
 
 def backend_of(env: object) -> str | None:
-    """Return the name of the physics backend of one of Brax's `PipelineEnv`s, or None for any other env."""
+    """Find out which physics backend a Brax env uses.
+
+    Args:
+        env: Any env, without its wrappers.
+
+    Returns:
+        The backend's name, or None if the env is no `PipelineEnv`.
+    """
     return vars(env).get("_backend")
 
 

@@ -1,4 +1,4 @@
-"""garage's private names."""
+"""Holds every use of garage's private names, so that a new version can break only this module."""
 
 from garage.sampler import DefaultWorker
 

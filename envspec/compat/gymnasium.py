@@ -1,4 +1,4 @@
-"""Gymnasium's private names."""
+"""Holds every use of Gymnasium's private names, so that a new version can break only this module."""
 
 from types import CodeType
 from typing import Any
@@ -13,20 +13,46 @@ ASYNC_WORKER_CODE: CodeType | None = getattr(getattr(async_vector_env, "_async_w
 
 
 def limit_of(wrapper: TimeLimit[object, object]) -> int:
-    """Return the number of steps after which a `TimeLimit` wrapper truncates an episode."""
+    """Read a time limit.
+
+    Args:
+        wrapper: A `TimeLimit` wrapper.
+
+    Returns:
+        The number of steps after which it truncates an episode.
+    """
     return private(wrapper, "_max_episode_steps", "gymnasium")
 
 
 def set_limit(wrapper: TimeLimit[object, object], steps: int) -> None:
-    """Make a `TimeLimit` wrapper truncate episodes after another number of steps."""
+    """Change a time limit.
+
+    Args:
+        wrapper: A `TimeLimit` wrapper.
+        steps: The number of steps after which it is to truncate an episode.
+    """
     wrapper._max_episode_steps = steps
 
 
 def statistics_key(wrapper: object) -> str:
-    """Return the key of the info under which a `RecordEpisodeStatistics` wrapper writes its record."""
+    """Find where a wrapper writes its record of an episode.
+
+    Args:
+        wrapper: A `RecordEpisodeStatistics` wrapper.
+
+    Returns:
+        The key in the info.
+    """
     return getattr(wrapper, "_stats_key", "episode")
 
 
 def add_lane_info(env: VectorEnv[Any, Any, Any], stacked: dict[str, Any], info: dict[str, Any], lane: int) -> None:
-    """Add one lane's `info` to the `stacked` info of a vector env, in place, as Gymnasium's own vector envs do."""
+    """Add one lane's info to that of a vector env, as Gymnasium's own vector envs do.
+
+    Args:
+        env: The vector env.
+        stacked: Its info so far, which is changed in place.
+        info: The lane's info.
+        lane: The lane's index.
+    """
     private(env, "_add_info", "gymnasium")(stacked, info, lane)

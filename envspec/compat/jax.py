@@ -1,4 +1,4 @@
-"""JAX's private names."""
+"""Holds every use of JAX's private names, so that a new version can break only this module."""
 
 from collections.abc import Callable
 
@@ -21,5 +21,12 @@ def inputs_read(jaxpr: Jaxpr, outputs: list[bool]) -> list[bool]:
 
 
 def function_under_jit(value: object) -> Callable[..., object] | None:
-    """Return the function that `jax.jit` has wrapped in `value`, or None if `value` is anything else."""
+    """Look inside a jitted function.
+
+    Args:
+        value: Any object.
+
+    Returns:
+        The function that `jax.jit` has wrapped, or None if the object is anything else.
+    """
     return getattr(value, "__wrapped__", None) if type(value).__name__ == "PjitFunction" else None

@@ -52,5 +52,13 @@ def keep_models_local() -> None:
 
 
 def internal_array(data: object, name: str) -> Any:
-    """Return an array that an `mjx.Data` keeps for its JAX implementation alone, such as `ten_J`."""
+    """Read an array that MJX keeps for its JAX implementation alone.
+
+    Args:
+        data: An `mjx.Data`.
+        name: The array's name, such as `ten_J`.
+
+    Returns:
+        The array.
+    """
     return private(private(data, "_impl", "mujoco-mjx"), name, "mujoco-mjx")

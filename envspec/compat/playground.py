@@ -1,4 +1,4 @@
-"""MuJoCo Playground's private names."""
+"""Holds every use of MuJoCo Playground's private names, so that a new version can break only this module."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -15,5 +15,12 @@ def registered_envs() -> list[str]:
 
 
 def config_of(env: object) -> Mapping[str, Any]:
-    """Return the config of one of Playground's envs. It is empty for any other env."""
+    """Read the config of one of Playground's envs.
+
+    Args:
+        env: Any env.
+
+    Returns:
+        The config, which is empty for an env of another library.
+    """
     return getattr(env, "_config", {})

@@ -1,4 +1,4 @@
-"""RLlib's private names."""
+"""Holds every use of RLlib's private names, so that a new version can break only this module."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -30,7 +30,7 @@ from envspec.kinds.spaces import (
 from envspec.physics.backends import BRAX_OWN
 from envspec.physics.elements import owners
 from envspec.plan.layout import Levels
-from envspec.plan.plan import Channel, ChannelOrigin, Feed
+from envspec.plan.plan import Channel, Feed
 from envspec.spec import references
 from envspec.spec.diagnostics import Code, Mistake
 
@@ -43,7 +43,7 @@ class PhysicsSource(NamedTuple):
         rows_like: A field of the model whose rows belong to the same elements, as `physics.elements.owners` takes it.
     """
 
-    array: ChannelOrigin
+    array: str
     rows_like: str
 
 
@@ -120,7 +120,7 @@ class Reader:
             return self._physics(reference, selectors)
         return _joined_and_indexed(reference, self._leaves(reference))
 
-    def open_channel(self, origin: ChannelOrigin, path: SpacePath, space: Space) -> tuple[str, SimpleSpace]:
+    def open_channel(self, origin: str, path: SpacePath, space: Space) -> tuple[str, SimpleSpace]:
         """Note that the simulation must read one array of the env's.
 
         Args:
@@ -144,7 +144,6 @@ class Reader:
     def _leaves(self, reference: references.Reference) -> list[tuple[str, SimpleSpace]]:
         """Open a channel for each array at or below a key of the observation or the info, or in a call's result."""
         head, key = reference.form.partition(".")[0], reference.key
-        origin: ChannelOrigin
         prefix: SpacePath = ()
         if head == "obs":
             origin, space = "obs", self.source.observation_space

@@ -1,4 +1,4 @@
-"""`kind: brax`."""
+"""Makes the envs of `kind: brax`. All else is shared with the other JAX kinds, in `jax_env`."""
 
 import warnings
 from typing import Any
@@ -12,6 +12,17 @@ from envspec.spec.diagnostics import Code, Mistake
 
 
 def open_source(recipe: Recipe) -> Source:
+    """Make a Brax env, on the MJX backend unless the spec names another.
+
+    Args:
+        recipe: How to make it.
+
+    Returns:
+        The env, described for the compiler.
+
+    Raises:
+        Mistake: If it cannot be made.
+    """
     prepare_mjx()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Brax System")  # advice to use MJX, which is the default here

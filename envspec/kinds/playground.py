@@ -1,4 +1,4 @@
-"""`kind: playground`."""
+"""Makes the envs of `kind: playground`. All else is shared with the other JAX kinds, in `jax_env`."""
 
 from typing import Any
 
@@ -11,6 +11,17 @@ from envspec.spec.diagnostics import Code, Mistake
 
 
 def open_source(recipe: Recipe) -> Source:
+    """Make a Playground env, and read its time limit and action repeat from its config.
+
+    Args:
+        recipe: How to make it.
+
+    Returns:
+        The env, described for the compiler.
+
+    Raises:
+        Mistake: If it cannot be made, or asks for another backend than MJX.
+    """
     prepare_mjx()
     from envspec.kinds.jax_env.source import JaxSource
 

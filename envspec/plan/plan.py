@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -87,20 +87,18 @@ class Edit:
         return 1 if self.shared else len(self.cells)
 
 
-ChannelOrigin = Literal["obs", "info", "function", "method", "qpos", "qvel", "sensordata"]
-
-
 class Channel(NamedTuple):
     """One array that the simulation reads from the env after each reset and step.
 
     Attributes:
-        origin: Where it is: in the observation or the info, in the result of a call, or in MuJoCo's data.
+        origin: Where it is: "obs", "info", the result of a "function" or a "method", or else the name of an array of
+            MuJoCo's data.
         path: The keys that lead to it there. For a call, the first is the name of the function or the method.
         shape: Its shape in one lane.
         dtype: Its dtype as the env declares it.
     """
 
-    origin: ChannelOrigin
+    origin: str
     path: tuple[str | int, ...]
     shape: tuple[int, ...]
     dtype: str

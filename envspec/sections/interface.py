@@ -53,7 +53,14 @@ class SettingType:
     each_slot: bool = False
 
     def at(self, owner: Address) -> Address:
-        """Return the address of this setting of `owner`, which is the address of a section or of one of its terms."""
+        """Make the address of one such setting.
+
+        Args:
+            owner: The address of a section, or of one of its terms.
+
+        Returns:
+            The setting's address.
+        """
         return (*owner, self.key)
 
 

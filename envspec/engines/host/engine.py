@@ -1,4 +1,4 @@
-"""The host engine as an `engines.base.Engine`."""
+"""Presents the host engine to the rest of envspec, as an `engines.base.Engine`."""
 
 from envspec.engines.host.runner import HostRunner
 from envspec.engines.host.vector import HostEnv, batch_of

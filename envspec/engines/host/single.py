@@ -49,10 +49,30 @@ class SingleEnv(gymnasium.Env[Any, Any]):
         self._batch.stats = stats
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+        """Start the lane's next episode.
+
+        Args:
+            seed: Starts its stream of episodes over.
+            options: May have `tasks`. The rest goes to the env's own reset.
+
+        Returns:
+            The first observation and its info.
+        """
         super().reset(seed=seed)
         return tree_map(_only, self._batch.reset(seed, options)), self._batch.lane_infos()[0]
 
     def step(self, action: object) -> tuple[Any, float, bool, bool, Info]:
+        """Take one step.
+
+        Args:
+            action: One action.
+
+        Returns:
+            The observation, the reward, whether the episode has terminated or was truncated, and the info.
+
+        Raises:
+            EnvspecError: If the action does not fit the action space, or the env needs a reset.
+        """
         batch = self._batch
         actions = tree_map(lambda _, part: np.asarray(part)[None], batch.plan.wiring.zero_action, action)
         step = batch.step(actions, AutoresetMode.DISABLED)
@@ -64,9 +84,11 @@ class SingleEnv(gymnasium.Env[Any, Any]):
         return tree_map(_only, step.obs), float(step.reward[0]), bool(step.terminated[0]), bool(step.truncated[0]), info
 
     def render(self) -> Any:
+        """Return what the env's own `render` gives."""
         return self.vector_env.render()[0]
 
     def close(self) -> None:
+        """Close the env."""
         self.vector_env.close()
 
     def __getattr__(self, name: str) -> Any:

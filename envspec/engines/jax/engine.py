@@ -1,4 +1,4 @@
-"""The JAX engine as an `engines.base.Engine`."""
+"""Presents the JAX engine to the rest of envspec, as an `engines.base.Engine`."""
 
 from envspec.engines.jax.env import JaxEnv
 from envspec.engines.jax.runner import JaxRunner

@@ -57,7 +57,11 @@ class LocalPool:
         return list(map(operator.call, steps, *columns))
 
     def close(self) -> None:
-        """Close every env, also if one of them raises."""
+        """Close every env, also if one of them raises.
+
+        Raises:
+            BaseException: The first that an env has raised.
+        """
         failure = None
         for lane in self._lanes:  # an ExitStack cannot be used while the interpreter shuts down
             try:

@@ -73,13 +73,32 @@ class PureEnv(Protocol):
     action_size: int
 
     def reset(self, key: Array, /) -> EnvState:
-        """Return the first state of an episode, drawn with a JAX key."""
+        """Start an episode.
+
+        Args:
+            key: A JAX random key.
+
+        Returns:
+            Its first state.
+        """
 
     def step(self, state: EnvState, action: ArrayTree, /) -> EnvState:
-        """Return the state that follows an action."""
+        """Take one step.
+
+        Args:
+            state: The state so far.
+            action: One action.
+
+        Returns:
+            The next state.
+        """
 
     def set_task(self, task: object, /) -> None:
-        """Assign a task to the env. Only a spec with `tasks.from` needs this method."""
+        """Assign a task to the env. Only a spec with `tasks.from` needs this method.
+
+        Args:
+            task: One of the objects that its function returns.
+        """
 
 
 class JaxSource(Source):
