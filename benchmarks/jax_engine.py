@@ -51,7 +51,7 @@ def contenders(name, lanes, length):
     """For each: a function that gives the first state, and the step."""
     spec = {"env": TASKS[name][0], "randomize": DRAWS, "episode": {"length": length}}
     pipeline, keys = load(spec), jax.random.split(jax.random.PRNGKey(0), lanes)
-    env = program_of(pipeline).source(program_of(pipeline).training).env
+    env = program_of(pipeline).opened_env(program_of(pipeline).training).env
     draw = functools.partial(randomization_fn(pipeline), rng=keys)
     ages = jnp.arange(lanes) * length // lanes  # time limits fall all through the run, as in long training
     on_brax = spec["env"]["kind"] == "brax"

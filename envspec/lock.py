@@ -264,7 +264,7 @@ def describe(pipeline: Pipeline) -> EnvRecord:
 
     program = program_of(pipeline)
     binding = program.binding(program.training)
-    source, randomize = binding.source, binding.section(BoundRandomize)
+    opened, randomize = binding.opened_env, binding.section(BoundRandomize)
     terms: dict[str, TermRecord] = {
         ".".join(edit.address[1:]): {
             "elements": list(edit.labels),
@@ -273,9 +273,9 @@ def describe(pipeline: Pipeline) -> EnvRecord:
         for edit in randomize.edits(program.training)
     }
     return {
-        "names": names_of(source.simulator.model) if source.simulator else {},
+        "names": names_of(opened.simulator.model) if opened.simulator else {},
         "terms": terms,
-        "limit": source.limit,
+        "limit": opened.limit,
     }
 
 

@@ -12,8 +12,8 @@ from gymnasium import spaces
 from envspec.compat.playground import config_of
 from envspec.errors import EnvspecError, listing
 from envspec.files import render_template, uninterrupted, write_whole
-from envspec.kinds import open_source
-from envspec.kinds.base import Source
+from envspec.kinds import open_env
+from envspec.kinds.base import OpenedEnv
 from envspec.kinds.recipe import Recipe
 from envspec.kinds.spaces import SIMPLE_SPACES, joined, leaves_under, space_leaves
 from envspec.physics import backends
@@ -49,16 +49,16 @@ def write_starter(kind: str, target: str, path: Path | None, kwargs: dict[str, o
     name = _spec_name(target.partition(":")[0].rpartition(".")[2] if key == "factory" else target)
     path = path or Path(f"{name}.yaml")
     _require_new(path)
-    source = _open(Env.model_validate({"kind": kind, key: target, "kwargs": kwargs or {}}), path.absolute().parent)
+    opened = _open(Env.model_validate({"kind": kind, key: target, "kwargs": kwargs or {}}), path.absolute().parent)
     try:
-        mask = _mask(source)
-        groups, left_out = _groups(source, mask)
-        values = {"terms": _terms(source), "quiet": _quiet(source), "names": _names(source)} | _episode(source)
+        mask = _mask(opened)
+        groups, left_out = _groups(opened, mask)
+        values = {"terms": _terms(opened), "quiet": _quiet(opened), "names": _names(opened)} | _episode(opened)
     except Mistake as mistake:
         raise EnvspecError(f"{mistake.message}; {mistake.hint}") from None
     finally:
-        source.close()
-    values |= {"name": name, "kind": kind, "key": key, "target": target, "kwargs": source.recipe.env.kwargs}
+        opened.close()
+    values |= {"name": name, "kind": kind, "key": key, "target": target, "kwargs": opened.recipe.env.kwargs}
     text = render_template("starter.yaml.jinja", mask=mask, groups=groups, left_out=left_out, quoted=_quoted, **values)
     with uninterrupted():
         _require_new(path)  # making the env may have taken a while
@@ -71,9 +71,9 @@ def _require_new(path: Path) -> None:
         raise EnvspecError(f"{path} exists already; move it, or choose another file with --out")
 
 
-def _open(env: Env, folder: Path) -> Source:
+def _open(env: Env, folder: Path) -> OpenedEnv:
     try:
-        return open_source(Recipe(env, (), (folder,)))
+        return open_env(Recipe(env, (), (folder,)))
     except Mistake as mistake:
         # Specs default to the backend mjx, which Brax's swimmer lacks. Brax's own default is generalized.
         if env.kind == "brax" and "backend" not in env.kwargs and "Unsupported backend" in mistake.message:
@@ -106,12 +106,12 @@ def _quoted(value: object) -> str:
     return yaml.safe_dump(value, default_style=style, allow_unicode=True, width=math.inf).partition("\n")[0]
 
 
-def _terms(source: Source) -> list[dict[str, Any]]:
+def _terms(opened: OpenedEnv) -> list[dict[str, Any]]:
     """Terms that are live in any ordinary model."""
     terms: list[dict[str, Any]] = [
-        {"name": name.lower(), "target": f"attr.{name}", "select": []} for name in source.known.typical
+        {"name": name.lower(), "target": f"attr.{name}", "select": []} for name in opened.attribute_hints.typical
     ]
-    if simulator := source.simulator:
+    if simulator := opened.simulator:
         model = simulator.model
         bodies = [index for index in range(model.nbody) if model.body_weldid[index] and model.body_mass[index]]
         damped = [i for i in range(model.njnt) if model.jnt_type[i] != FREE and model.dof_damping[model.jnt_dofadr[i]]]
@@ -124,12 +124,12 @@ def _terms(source: Source) -> list[dict[str, Any]]:
     return terms
 
 
-def _groups(source: Source, mask: str | None) -> tuple[dict[str, list[dict[str, Any]]], list[str]]:
+def _groups(opened: OpenedEnv, mask: str | None) -> tuple[dict[str, list[dict[str, Any]]], list[str]]:
     """The groups, and a note on each part of the observation that they must leave out.
 
     There are no groups where the env's own observation can and should pass through: images, goals and discrete states.
     """
-    parts = {joined(("obs", *path)): space for path, space in space_leaves(source.observation_space)}
+    parts = {joined(("obs", *path)): space for path, space in space_leaves(opened.observation_space)}
     parts.pop(mask or "", None)
     unsupported = {name: space for name, space in parts.items() if not isinstance(space, SIMPLE_SPACES)}
     # `from` would take a bracket in a key for an index, and a colon for a function.
@@ -157,35 +157,35 @@ def _is_vector(space: spaces.Space[Any]) -> bool:
     return isinstance(space, spaces.Box) and len(space.shape) == 1 and np.dtype(space.dtype).kind == "f"
 
 
-def _mask(source: Source) -> str | None:
-    if not isinstance(source.action_space, spaces.Discrete | spaces.MultiDiscrete):
+def _mask(opened: OpenedEnv) -> str | None:
+    if not isinstance(opened.action_space, spaces.Discrete | spaces.MultiDiscrete):
         return None
-    if leaves_under(source.observation_space, "action_mask"):
+    if leaves_under(opened.observation_space, "action_mask"):
         return "obs.action_mask"
-    if leaves_under(source.info_space("action_mask"), "action_mask"):
+    if leaves_under(opened.info_space("action_mask"), "action_mask"):
         return "info.action_mask"
     try:
-        source.result_space("method", "action_masks")
+        opened.result_space("method", "action_masks")
     except Mistake:
         return None
     return "env.action_masks"
 
 
-def _quiet(source: Source) -> dict[str, Any]:
-    config = config_of(getattr(source, "env", None)) if source.recipe.env.id else {}
+def _quiet(opened: OpenedEnv) -> dict[str, Any]:
+    config = config_of(getattr(opened, "env", None)) if opened.recipe.env.id else {}
     return {key: off for key, off in _QUIET.items() if config.get(key.partition(".")[0], {}).get(key.partition(".")[2])}
 
 
-def _episode(source: Source) -> dict[str, Any]:
-    own_limit = next((name for name in _OWN_LIMITS if name in getattr(source, "numbers", [])), None)
-    has_limit = source.limit or source.default_length or getattr(source, "has_inner_limit", False)
+def _episode(opened: OpenedEnv) -> dict[str, Any]:
+    own_limit = next((name for name in _OWN_LIMITS if name in getattr(opened, "numbers", [])), None)
+    has_limit = opened.limit or opened.default_length or getattr(opened, "has_inner_limit", False)
     return {
         "own_limit": None if has_limit else own_limit,
         "guessed_length": None if has_limit or own_limit else _GUESSED_LENGTH,
-        "action_repeat": source.own_repeat,
+        "action_repeat": opened.own_repeat,
     }
 
 
-def _names(source: Source) -> dict[str, str]:
-    found = names_of(source.simulator.model) if source.simulator else {"attr.NAME": getattr(source, "numbers", [])}
+def _names(opened: OpenedEnv) -> dict[str, str]:
+    found = names_of(opened.simulator.model) if opened.simulator else {"attr.NAME": getattr(opened, "numbers", [])}
     return {noun: printable(", ".join(filter(None, names))) for noun, names in found.items() if any(names)}

@@ -17,7 +17,7 @@ from envspec.checks.verdicts import Failure
 from envspec.engines.host.runner import HostRunner
 from envspec.kinds.gymnasium.inputs import call_functions
 from envspec.kinds.gymnasium.model import mujoco_of
-from envspec.kinds.gymnasium.source import make_env
+from envspec.kinds.gymnasium.opened import make_env
 from envspec.kinds.layers import GymEnv
 from envspec.kinds.spaces import SIMPLE_SPACES, SimpleSpace, joined, numbers_in, space_leaves
 from envspec.spec.models import Wrapper
@@ -130,7 +130,7 @@ def global_generators(probe: Probe) -> str:
     Raises:
         Failure: If it does not.
     """
-    recipe = probe.program.source(probe.program.training).recipe
+    recipe = probe.program.opened_env(probe.program.training).recipe
     with closing(make_env(recipe)[0]) as env:
         if seeded := _generators_seeded_by(lambda: env.reset(seed=probe.seed)):
             message = f"the env's reset sets the global seed of {seeded}, which the trainer and all lanes share"
@@ -187,7 +187,7 @@ def _first_difference(
     probe: Probe, variant: Variant, task: list[object], calls: list[tuple[Any, np.ndarray]]
 ) -> int | None:
     """Make the same calls of a bare env, and return the number of the first whose result differs."""
-    plan, recipe = probe.plan(neutral(variant)), probe.program.source(variant).recipe
+    plan, recipe = probe.plan(neutral(variant)), probe.program.opened_env(variant).recipe
     draws = draw_episodes(HOST, plan, plan.values, np.zeros(1, np.uint64), np.zeros(1, int), np.full(1, UNPINNED))
     nominal = {name: np.asarray(each[0]) for name, each in initial_state(HOST, plan, plan.values, draws).fields.items()}
     with closing(make_env(recipe)[0]) as env:
@@ -213,10 +213,10 @@ def _is_within(space: SimpleSpace, value: np.ndarray) -> bool:
 
 
 def _monitored_runner(probe: Probe, variant: Variant) -> HostRunner:
-    source = copy.copy(probe.program.source(variant))
+    opened = copy.copy(probe.program.opened_env(variant))
     monitor = Wrapper.model_construct(factory=f"{__name__}:{ActionMonitor.__name__}")
-    source.recipe = replace(source.recipe, wrappers=(*source.recipe.wrappers, (-1, monitor)))
-    return HostRunner(probe.program.family_plan(variant), source, LANES)
+    opened.recipe = replace(opened.recipe, wrappers=(*opened.recipe.wrappers, (-1, monitor)))
+    return HostRunner(probe.program.family_plan(variant), opened, LANES)
 
 
 def _monitor_notes(probe: Probe) -> dict[str, str]:

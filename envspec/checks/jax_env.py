@@ -15,11 +15,11 @@ from envspec.checks.verdicts import Failure
 from envspec.engines.jax.env import JaxEnv
 from envspec.engines.jax.random import JAX
 from envspec.errors import listing
+from envspec.kinds.jax_env.opened import RAW_KEY, OpenedJaxEnv
 from envspec.kinds.jax_env.simulation import model_fields
-from envspec.kinds.jax_env.source import RAW_KEY, JaxSource
 from envspec.kinds.layers import layers
 from envspec.plan.plan import Plan
-from envspec.plan.values import Values
+from envspec.plan.values import DrawParameters
 from envspec.stages.episodes import zero_actions
 from envspec.stages.lanes import initial_state
 from envspec.stages.sampling import UNPINNED, draw_episodes
@@ -40,12 +40,12 @@ def pure(probe: Probe) -> str:
         Failure: If it does not.
     """
     program = probe.program
-    source = cast(JaxSource, program.source(program.training))
+    opened = cast(OpenedJaxEnv, program.opened_env(program.training))
     blank = program.binding(program.training).wiring.zero_action
 
     def trace() -> object:
         def episode(key: Array, action: ArrayTree) -> object:
-            env = source.twin({})
+            env = opened.twin({})
             before = _attributes(env)
             state = env.step(env.reset(key), action)
             if written := [name for name, value in _attributes(env).items() if before.get(name) != value]:
@@ -88,7 +88,7 @@ def traced_once(probe: Probe) -> str:
     """
     program = probe.program
     plan = program.plan(program.training)
-    env = JaxEnv(plan, program.source(program.training), LANES)
+    env = JaxEnv(plan, program.opened_env(program.training), LANES)
     first = jax.eval_shape(env.reset, RAW_KEY)
     second = jax.eval_shape(env.step, first, zero_actions(np, plan, LANES))
     types = [
@@ -116,17 +116,17 @@ def neutral_draws(probe: Probe) -> str:
     """
     program = probe.program
     for variant in one_of_each_form(program):
-        plan, source = probe.plan(neutral(variant)), cast(JaxSource, program.source(variant))
+        plan, opened = probe.plan(neutral(variant)), cast(OpenedJaxEnv, program.opened_env(variant))
 
-        def fields(values: Values, plan: Plan = plan, source: JaxSource = source) -> Fields:
+        def fields(values: DrawParameters, plan: Plan = plan, opened: OpenedJaxEnv = opened) -> Fields:
             # The values are arguments, so that nothing is worked out before it is traced.
             draws = draw_episodes(
                 JAX, plan, values, jnp.zeros((1, 2), np.uint32), jnp.zeros(1, int), jnp.full(1, UNPINNED)
             )
-            return model_fields(source, initial_state(JAX, plan, values, draws))
+            return model_fields(opened, initial_state(JAX, plan, values, draws))
 
         found = jax.jit(fields)(plan.values)
-        if changed := [path for path, values in found.items() if differ(np.asarray(values[0]), source.own(path))]:
+        if changed := [path for path, values in found.items() if differ(np.asarray(values[0]), opened.own(path))]:
             raise Failure(f"a neutral draw changes the model's {listing(changed)}", "report this")
     return "with neutral draws the env gets its own model, so it steps as the bare env does"
 

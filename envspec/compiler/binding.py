@@ -10,7 +10,7 @@ from typing import TypeVar
 from envspec.compiler.readings import Reader
 from envspec.compiler.tasks import bind_tasks
 from envspec.compiler.wiring import make_wiring
-from envspec.kinds.base import Source
+from envspec.kinds.base import OpenedEnv
 from envspec.sections.interface import BoundSection
 from envspec.spec.diagnostics import Findings
 from envspec.spec.models import SECTIONS, Spec
@@ -24,7 +24,7 @@ class Binding:
 
     Attributes:
         spec: The validated spec.
-        source: The env.
+        opened_env: The env.
         training: The settings of training, whose terms are bound to every env, as they fix the layout.
         variants: The variants that use this env. Training may be one of them.
         reader: Resolves each `from`, and remembers what the simulation must read for them.
@@ -34,13 +34,13 @@ class Binding:
     """
 
     def __init__(
-        self, spec: Spec, source: Source, training: Variant, variants: Sequence[Variant], findings: Findings
+        self, spec: Spec, opened: OpenedEnv, training: Variant, variants: Sequence[Variant], findings: Findings
     ) -> None:
         """Bind every section.
 
         Args:
             spec: The validated spec.
-            source: The env.
+            opened: The env.
             training: The settings of training.
             variants: The variants that use this env.
             findings: Collects the mistakes.
@@ -48,8 +48,8 @@ class Binding:
         Raises:
             SpecError: With all that has been found, if there is an error among it.
         """
-        self.spec, self.source, self.training, self.variants = spec, source, training, variants
-        self.reader = Reader(source)
+        self.spec, self.opened_env, self.training, self.variants = spec, opened, training, variants
+        self.reader = Reader(opened)
         self.sections: dict[str, BoundSection] = {}
         for key, section in SECTIONS.items():
             self.sections[key] = pkgutil.resolve_name(section.binding)(self, findings)
@@ -81,5 +81,5 @@ class Binding:
         """
         if variant.length:
             return variant.length
-        limit = self.source.limit
-        return max(1, limit // self.spec.episode.action_repeat) if limit else self.source.default_length
+        limit = self.opened_env.limit
+        return max(1, limit // self.spec.episode.action_repeat) if limit else self.opened_env.default_length

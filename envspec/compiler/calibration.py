@@ -7,7 +7,7 @@ import numpy as np
 
 from envspec.compiler.selection import select
 from envspec.errors import listing, suggest
-from envspec.kinds.base import Source
+from envspec.kinds.base import OpenedEnv
 from envspec.physics.elements import owners
 from envspec.plan.layout import as_float32
 from envspec.spec.calibration import Keyframe, SlotNumbers
@@ -87,11 +87,11 @@ def for_layout(numbers: np.ndarray, neutral: float) -> tuple[float, ...] | None:
     return None if np.all(numbers == neutral) else tuple(map(as_float32, numbers))
 
 
-def keyframe_index(source: Source, keyframe: Keyframe) -> int:
+def keyframe_index(opened: OpenedEnv, keyframe: Keyframe) -> int:
     """Find the keyframe that an `offset` names.
 
     Args:
-        source: The env.
+        opened: The env.
         keyframe: The value of the `offset`.
 
     Returns:
@@ -101,7 +101,7 @@ def keyframe_index(source: Source, keyframe: Keyframe) -> int:
         Mistake: If the env has no model, or the model has no such keyframe.
     """
     try:
-        model = source.require_simulator("a keyframe").model
+        model = opened.require_simulator("a keyframe").model
         return select(owners(model, "key")._replace(noun="keyframe"), [keyframe.keyframe])[0]
     except Mistake as mistake:
         raise mistake.at("offset", "keyframe") from None

@@ -9,7 +9,7 @@ import numpy as np
 from envspec.compiler.binding import Binding
 from envspec.compiler.samplers import NO_ROOM, DrawEntry, SamplerRoom, make_draw_table, make_sampler
 from envspec.plan.plan import EVAL, NO_LIMIT, TRAIN, BoundTasks, DrawTable, Edit, Plan
-from envspec.plan.values import Values
+from envspec.plan.values import DrawParameters
 from envspec.sections.interface import SettingType, Stage
 from envspec.sections.observations.stage import Observer
 from envspec.sections.rewards.stage import RewardShaping
@@ -18,7 +18,7 @@ from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
 
 
-class UsedStages(NamedTuple):
+class UsedSettings(NamedTuple):
     """The settings that a plan must have code for. Plans that agree in this differ only in their `values`.
 
     Attributes:
@@ -33,7 +33,7 @@ class UsedStages(NamedTuple):
     is_shared: bool
 
     @classmethod
-    def of(cls, variants: Sequence[Variant], is_shared: bool) -> "UsedStages":
+    def of(cls, variants: Sequence[Variant], is_shared: bool) -> "UsedSettings":
         """Find what some variants use between them.
 
         Args:
@@ -63,7 +63,7 @@ class PlanDraft:
         params: The addresses of each randomize term's draws: one, or one for each axis.
     """
 
-    used: UsedStages
+    used: UsedSettings
     entries: dict[str, list[DrawEntry]] = field(default_factory=lambda: {"episode": [], "step": []})
     lasting: set[Address] = field(default_factory=set)
     params: dict[str, list[Address]] = field(default_factory=dict)
@@ -114,7 +114,7 @@ class PlanDraft:
         self.draw(address, width, distribution, setting_type.per)
 
 
-def make_plan(binding: Binding, variant: Variant, used: UsedStages) -> Plan:
+def make_plan(binding: Binding, variant: Variant, used: UsedSettings) -> Plan:
     """Make a variant's plan.
 
     Args:
@@ -139,10 +139,10 @@ def make_plan(binding: Binding, variant: Variant, used: UsedStages) -> Plan:
         stream=TRAIN if variant.training else EVAL,
         updates_stats=variant.training,
         wiring=binding.wiring,
-        values=Values(
+        values=DrawParameters(
             episode=make_sampler(once, used.room) if once else None,
             step=make_sampler(each_step, used.room) if each_step else None,
-            length=binding.episode_length(variant) or NO_LIMIT,
+            time_limit=binding.episode_length(variant) or NO_LIMIT,
             first_task=split.start,
             task_count=len(split),
         ),

@@ -6,10 +6,10 @@ from dataclasses import replace
 from functools import cached_property
 
 from envspec.compiler.binding import Binding
-from envspec.compiler.planning import UsedStages, make_plan
+from envspec.compiler.planning import UsedSettings, make_plan
 from envspec.errors import EnvspecError, listing, suggest
-from envspec.kinds import open_source
-from envspec.kinds.base import Source
+from envspec.kinds import open_env
+from envspec.kinds.base import OpenedEnv
 from envspec.kinds.recipe import Recipe
 from envspec.plan.changes import layout_changes
 from envspec.plan.plan import Plan
@@ -56,7 +56,7 @@ class Program:
             self._variants_by_env.setdefault(self.env_key(variant), []).append(variant)
         self._training_binding: Binding | None = None
         self._recent_bindings: dict[Hashable, Binding] = {}
-        self._used_by_family: dict[Hashable, UsedStages] = {}
+        self._used_by_family: dict[Hashable, UsedSettings] = {}
 
         findings = Findings(document.root, document.warnings)
         for variants in self._variants_by_env.values():
@@ -115,7 +115,7 @@ class Program:
         """
         return self._binding(variant, None)
 
-    def source(self, variant: Variant) -> Source:
+    def opened_env(self, variant: Variant) -> OpenedEnv:
         """Get a variant's env.
 
         Args:
@@ -124,7 +124,7 @@ class Program:
         Returns:
             The env, as its kind has opened it.
         """
-        return self.binding(variant).source
+        return self.binding(variant).opened_env
 
     def plan(self, variant: Variant) -> Plan:
         """Make the leanest plan of a variant, which has only the stages that it uses.
@@ -135,7 +135,7 @@ class Program:
         Returns:
             The plan.
         """
-        return make_plan(self.binding(variant), variant, UsedStages.of([variant], is_shared=False))
+        return make_plan(self.binding(variant), variant, UsedSettings.of([variant], is_shared=False))
 
     def family_plan(self, variant: Variant) -> Plan:
         """Make a plan that differs from the others of its `family` only in its values, so they share a compilation.
@@ -148,7 +148,7 @@ class Program:
         """
         family = self.family(variant)
         if family not in self._used_by_family:
-            self._used_by_family[family] = UsedStages.of(self._families[family], is_shared=True)
+            self._used_by_family[family] = UsedSettings.of(self._families[family], is_shared=True)
         return make_plan(self.binding(variant), variant, self._used_by_family[family])
 
     def family(self, variant: Variant) -> tuple[Hashable, str]:
@@ -210,14 +210,14 @@ class Program:
             action_repeat=spec.episode.action_repeat,
         )
         try:
-            source = open_source(recipe)
+            opened = open_env(recipe)
         except Mistake as mistake:
             findings.add(mistake if first.kwargs == self.training.kwargs else mistake.at(*arguments_origin(first)))
             raise SpecError(findings.diagnostics) from mistake.__cause__
         try:
-            return Binding(self.spec, source, self.training, variants, findings)
+            return Binding(self.spec, opened, self.training, variants, findings)
         finally:
-            source.close()
+            opened.close()
 
     def _require_training_layout(self, variant: Variant, findings: Findings) -> None:
         layouts = [self.binding(each).wiring.layout for each in (self.training, variant)]
@@ -244,7 +244,7 @@ class Program:
             findings.add(not_held_out(variant, reason))
         for key, section in tested.sections.items():
             section.compare_with_training(trained.sections[key], variant, findings)
-        trained.source.close()  # a question about a term that the variant adds may have opened it again
+        trained.opened_env.close()  # a question about a term that the variant adds may have opened it again
 
     def _why_not_held_out(self, trained: Binding, tested: Binding, variant: Variant) -> str | None:
         """The claim is true if any one section proves it."""

@@ -1,10 +1,11 @@
 """Resolves a `from`, of an observation term, the mask or a metric, to the values that it reads.
 
-Values come from channels. A channel is one array that the simulation reads from the env after each reset and step, or
-one that the engine or a section provides, such as `action`. The `Reader` remembers which of the env's are needed, so
-that the simulation reads nothing else.
+Values come from channels. A channel is one array that the simulation reads from the env after each reset and
+step, or one that the engine or a section provides, such as `action`. The `Reader` remembers which of the env's are
+needed, so that the simulation reads nothing else.
 
-A new source is a form in `spec/references.py` and, if it is an array of MuJoCo's data, a row of `PHYSICS_SOURCES`.
+A new source that is an array of MuJoCo's data needs its name in `spec.references.SELECTABLE`, and a row of
+`PHYSICS_SOURCES`. The simulations read any such array, and run a forward pass first where a reset may leave it stale.
 """
 
 import math
@@ -16,7 +17,7 @@ from gymnasium import spaces
 
 from envspec.compiler.selection import Selectors, select
 from envspec.errors import suggest
-from envspec.kinds.base import Source
+from envspec.kinds.base import OpenedEnv
 from envspec.kinds.spaces import (
     SIMPLE_SPACES,
     SimpleSpace,
@@ -30,7 +31,7 @@ from envspec.kinds.spaces import (
 from envspec.physics.backends import BRAX_OWN
 from envspec.physics.elements import owners
 from envspec.plan.layout import Levels
-from envspec.plan.plan import Channel, Feed
+from envspec.plan.plan import JOINT_STATE, Channel, Feed
 from envspec.spec import references
 from envspec.spec.diagnostics import Code, Mistake
 
@@ -40,7 +41,8 @@ class PhysicsSource(NamedTuple):
 
     Attributes:
         array: The array's name in `MjData` and `mjx.Data`.
-        rows_like: A field of the model whose rows belong to the same elements, as `physics.elements.owners` takes it.
+        rows_like: A name for `physics.elements.owners`, which says whose the array's rows are: "qpos", "dof",
+            "sensor_data", or a field of the model with the same rows, such as "actuator_gear" for actuators' forces.
     """
 
     array: str
@@ -82,19 +84,19 @@ class Reader:
     """Resolves sources against one env.
 
     Attributes:
-        source: The env.
+        opened_env: The env.
         channels: The env's channels that have been asked for so far, by name.
         provided: The widths of the channels that do not come from the env. A section adds those that it provides.
         hidden: The channels of the action mask, which `obs` leaves out.
     """
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, opened: OpenedEnv) -> None:
         """Start with no channels of the env's.
 
         Args:
-            source: The env.
+            opened: The env.
         """
-        self.source = source
+        self.opened_env = opened
         self.channels: dict[str, Channel] = {}
         self.provided = {"reward": 1, "done": 1, "time": 1}
         self.hidden: set[str] = set()
@@ -146,12 +148,12 @@ class Reader:
         head, key = reference.form.partition(".")[0], reference.key
         prefix: SpacePath = ()
         if head == "obs":
-            origin, space = "obs", self.source.observation_space
+            origin, space = "obs", self.opened_env.observation_space
         elif head == "info":
-            origin, space = "info", self.source.info_space(key)
+            origin, space = "info", self.opened_env.info_space(key)
         else:
             origin, name = ("method", key) if head == "env" else ("function", reference.name)
-            space, key, prefix = self.source.result_space(origin, name), "", (name,)
+            space, key, prefix = self.opened_env.result_space(origin, name), "", (name,)
         found = leaves_under(space, key)
         visible = [(path, leaf) for path, leaf in found if joined((origin, *path)) not in self.hidden] or found
         if not visible and not key:
@@ -166,9 +168,10 @@ class Reader:
 
     def _physics(self, reference: references.Reference, selectors: Selectors | None) -> ResolvedSource:
         array, rows_like = PHYSICS_SOURCES[reference.form]
-        simulator = self.source.require_simulator(reference.form)
-        if array == "sensordata" and simulator.backend in BRAX_OWN:
-            raise Mistake(Code.UNSUPPORTED, f"Brax's {simulator.backend} backend has no sensors", "use `backend: mjx`")
+        simulator = self.opened_env.require_simulator(reference.form)
+        if array not in JOINT_STATE and simulator.backend in BRAX_OWN:
+            what = "sensors" if array == "sensordata" else reference.form
+            raise Mistake(Code.UNSUPPORTED, f"Brax's {simulator.backend} backend has no {what}", "use `backend: mjx`")
         elements = owners(simulator.model, rows_like)
         chosen = select(elements, selectors)
         rows = [row for index in chosen for row in elements.rows[index]]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from envspec.compiler.samplers import DrawEntry, make_draw_table, make_sampler
-from envspec.kinds.base import Source
+from envspec.kinds.base import OpenedEnv
 from envspec.kinds.recipe import users_code
 from envspec.plan.plan import TASKS
 from envspec.sections.randomize.binding import BoundRandomize
@@ -61,7 +61,9 @@ def bind_tasks(binding: Binding) -> TaskSet | None:
         return None
     edits = binding.section(BoundRandomize).edits(training)
     if spec.tasks.source:
-        return _listed_tasks(spec.tasks.source, binding.source, [e.field for e in edits if not is_write_only(e.field)])
+        return _listed_tasks(
+            spec.tasks.source, binding.opened_env, [e.field for e in edits if not is_write_only(e.field)]
+        )
     if {edit.name for edit in edits} != spec.randomize.keys():
         return None
     per_task = [edit for edit in edits if spec.randomize[edit.name].per == "task"]
@@ -89,10 +91,10 @@ def _drawn_tasks(tasks: Tasks, drawn: dict[Address, tuple[int, Distribution]]) -
     raise Mistake(Code.TOO_FEW_TASKS, message, "ask for fewer, or widen the ranges", on_key=True)
 
 
-def _listed_tasks(name: str, source: Source, drawn_fields: list[str]) -> TaskSet:
+def _listed_tasks(name: str, opened: OpenedEnv, drawn_fields: list[str]) -> TaskSet:
     """Call the user's function, twice, to see that every process will get the same two lists."""
     with users_code(f"calling {name} for two lists of tasks", "from"):
-        (train, test), again = (tuple(map(list, source.recipe.find(name)())) for _ in range(2))
+        (train, test), again = (tuple(map(list, opened.recipe.find(name)())) for _ in range(2))
         identities = [list(map(_identity, tasks)) for tasks in (train, test, *again)]
         if not (train and test):
             raise Mistake(Code.TOO_FEW_TASKS, "a list of tasks is empty", "return at least one task in each")
@@ -101,7 +103,7 @@ def _listed_tasks(name: str, source: Source, drawn_fields: list[str]) -> TaskSet
             raise Mistake(Code.CONFLICT, "the function gives other tasks each time", hint)
         if shared := set(identities[0]) & set(identities[1]):
             raise Mistake(Code.CONFLICT, f"the task {min(shared):.80} is in both splits", "remove it from one")
-        source.require_tasks(train + test, drawn_fields)
+        opened.require_tasks(train + test, drawn_fields)
     return TaskSet(len(train), len(test), {}, train + test)
 
 

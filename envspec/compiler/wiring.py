@@ -27,9 +27,13 @@ def make_wiring(binding: Binding) -> Wiring:
     Returns:
         The wiring, with the layout in it.
     """
-    source, actions, observations = binding.source, binding.section(BoundActions), binding.section(BoundObservations)
+    opened, actions, observations = (
+        binding.opened_env,
+        binding.section(BoundActions),
+        binding.section(BoundObservations),
+    )
     groups, structure = observations.groups, observations.structure
-    period_us = round(source.period * binding.spec.episode.action_repeat * 1e6) if source.period else None
+    period_us = round(opened.period * binding.spec.episode.action_repeat * 1e6) if opened.period else None
     return Wiring(
         layout=Layout(tuple(group.layout for group in groups), structure, actions.layout, period_us),
         channels=binding.reader.channels,
@@ -37,8 +41,8 @@ def make_wiring(binding: Binding) -> Wiring:
         mask=actions.mask,
         metrics=binding.section(BoundMetrics).metrics,
         observation_space=_space(structure, {group.layout.name: group.space for group in groups}),
-        action_space=policy_space(actions.layout, source.action_space),
-        zero_action=zero_action(source.action_space),
+        action_space=policy_space(actions.layout, opened.action_space),
+        zero_action=zero_action(opened.action_space),
     )
 
 

@@ -24,7 +24,7 @@ def require_episodes_to_end(plan: Plan, episode: EpisodeState) -> None:
     Raises:
         EnvspecError: If there is no time limit, and an episode has run for very long.
     """
-    if plan.values.length == NO_LIMIT and episode.step_count.max() >= _ENDLESS:
+    if plan.values.time_limit == NO_LIMIT and episode.step_count.max() >= _ENDLESS:
         raise EnvspecError(
             f"an episode has not ended after {_ENDLESS:,} steps, and the env has no time limit; set episode.length"
         )

@@ -4,7 +4,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from envspec.kinds.base import Source
+from envspec.kinds.base import OpenedEnv
 from envspec.plan.plan import Plan
 from envspec.spec.kinds import EngineName
 from envspec.stages.episodes import StepOutcome
@@ -18,7 +18,7 @@ RunnerState = LaneState[object]
 class Runner(Protocol):
     """Plays episodes in lockstep: all lanes start together, and one whose episode has ended stands still.
 
-    One runner serves all the variants of a family. All that it returns is NumPy.
+    One runner serves a whole family: the variants that differ only in their values. All that it returns is NumPy.
     """
 
     @property
@@ -79,7 +79,7 @@ class Engine(Protocol):
             one would give nothing that a used one does not.
         max_lanes: The most lanes of one batch.
         eval_lanes: The lanes that an evaluation uses by default.
-        env_type: The class of its self-resetting env. It takes `(plan, source, num_envs, stats, first_lane)`, and
+        env_type: The class of its self-resetting env. It takes `(plan, opened, num_envs, stats, first_lane)`, and
             the engine's options as keyword-only arguments.
     """
 
@@ -97,12 +97,12 @@ class Engine(Protocol):
             eval_env: One for a variant.
         """
 
-    def make_runner(self, plan: Plan, source: Source, lanes: int) -> Runner:
+    def make_runner(self, plan: Plan, opened: OpenedEnv, lanes: int) -> Runner:
         """Make a runner.
 
         Args:
             plan: The plan of any variant of the family that it is to serve.
-            source: The family's env.
+            opened: The family's env.
             lanes: The number of lanes that it is to play.
 
         Returns:

@@ -71,7 +71,7 @@ class CompiledSpec:
             raise TypeError(
                 f"the {program.spec.env.kind} kind has no option {listing(unknown)}; it has {listing(known)}"
             )
-        return env_type(program.plan(chosen), program.source(chosen), num_envs, **options)
+        return env_type(program.plan(chosen), program.opened_env(chosen), num_envs, **options)
 
     @contextmanager
     def runners(self, lanes: int) -> Iterator[Callable[[Variant], Runner]]:
@@ -114,4 +114,4 @@ class CompiledSpec:
         Returns:
             The runner, which the caller must close.
         """
-        return self.engine.make_runner(self.program.family_plan(variant), self.program.source(variant), lanes)
+        return self.engine.make_runner(self.program.family_plan(variant), self.program.opened_env(variant), lanes)

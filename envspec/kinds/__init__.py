@@ -1,4 +1,4 @@
-"""The kinds of env. Each has a `Source` that describes an env to the compiler, and a `Simulation` that runs a batch.
+"""The kinds of env. Each has an `OpenedEnv` for the compiler to inspect, and a `Simulation` that runs a batch.
 
 The table of kinds is `spec.kinds.KINDS`. Only the library of the kind that a spec uses is ever imported.
 """
@@ -7,13 +7,13 @@ import pkgutil
 from typing import Any
 
 from envspec.compat.mjx import without_warp_notice
-from envspec.kinds.base import Source
+from envspec.kinds.base import OpenedEnv
 from envspec.kinds.recipe import Recipe
 from envspec.plan.plan import Plan
 from envspec.spec.kinds import KINDS
 
 
-def open_source(recipe: Recipe) -> Source:
+def open_env(recipe: Recipe) -> OpenedEnv:
     """Make one env, for the compiler to inspect.
 
     Args:
@@ -26,18 +26,18 @@ def open_source(recipe: Recipe) -> Source:
         Mistake: If it cannot be made.
     """
     with without_warp_notice():
-        return pkgutil.resolve_name(KINDS[recipe.env.kind].source)(recipe)
+        return pkgutil.resolve_name(KINDS[recipe.env.kind].opener)(recipe)
 
 
-def make_simulation(plan: Plan, source: Source, **options: object) -> Any:
+def make_simulation(plan: Plan, opened: OpenedEnv, **options: object) -> Any:
     """Make a batch of simulations.
 
     Args:
         plan: Says what it must apply and read.
-        source: The env.
+        opened: The env.
         **options: For a `HostSimulation`, `lanes`, and the options of its kind.
 
     Returns:
         A `HostSimulation` or a `JaxSimulation`, as the kind's engine needs.
     """
-    return pkgutil.resolve_name(KINDS[source.recipe.env.kind].simulation)(plan, source, **options)
+    return pkgutil.resolve_name(KINDS[opened.recipe.env.kind].simulation)(plan, opened, **options)

@@ -2,7 +2,6 @@
 
 import copy
 import dataclasses
-from collections.abc import Mapping, MutableMapping
 from typing import Any
 
 from envspec.errors import suggest
@@ -31,7 +30,7 @@ def owner_of(env: object, path: str) -> tuple[object, str]:
         raise Mistake(Code.UNKNOWN_NAME, f"the env has no attribute {names[0]!r}", hint)
     for depth in range(1, len(names)):
         owner, name = read(owner, names[depth - 1]), names[depth]
-        if not (name in owner if isinstance(owner, Mapping) else hasattr(owner, name)):
+        if not (name in owner if isinstance(owner, dict) else hasattr(owner, name)):
             known = owner.keys() if hasattr(owner, "keys") else (key for key in dir(owner) if key[0] != "_")
             message = f"attr.{'.'.join(names[:depth])} has no {name!r}"
             raise Mistake(Code.UNKNOWN_NAME, message, suggest(name, list(map(str, known)), "names"))
@@ -48,7 +47,7 @@ def read(owner: object, name: str) -> Any:
     Returns:
         The value.
     """
-    return owner[name] if isinstance(owner, Mapping) else getattr(owner, name)
+    return owner[name] if isinstance(owner, dict) else getattr(owner, name)
 
 
 def write(owner: object, name: str, value: object) -> None:
@@ -59,7 +58,7 @@ def write(owner: object, name: str, value: object) -> None:
         name: Its attribute or key.
         value: The new value.
     """
-    if isinstance(owner, MutableMapping):
+    if isinstance(owner, dict):
         owner[name] = value
         return
     try:

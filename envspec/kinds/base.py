@@ -1,7 +1,7 @@
 """What the compiler may ask of an env, whatever its kind.
 
-A kind answers these questions with a `Source`, from one env that it has made for the purpose. Running many envs is the
-job of the kind's `Simulation`.
+A kind answers these questions with an `OpenedEnv`, from one env that it has made for the purpose. Running many envs is
+the job of the kind's `Simulation`.
 """
 
 from abc import ABC, abstractmethod
@@ -15,7 +15,7 @@ from envspec.physics.simulator import Simulator
 from envspec.spec.diagnostics import Code, Mistake
 
 
-class Source(ABC):
+class OpenedEnv(ABC):
     """One env, opened so that a spec can be bound to it.
 
     Attributes:
@@ -26,7 +26,7 @@ class Source(ABC):
         limit: The time limit that its registry gives, in env steps.
         default_length: The time limit in policy steps that applies where there is no other.
         period: The seconds of one env step, if it tells them.
-        known: What envspec knows of its attributes.
+        attribute_hints: What envspec knows of its attributes.
         how_to_add_a_model: The hint for a spec that needs a MuJoCo model, if the env has none.
         own_repeat: The action repeat that the env's config asks of its trainer.
     """
@@ -38,7 +38,7 @@ class Source(ABC):
     limit: int | None
     default_length: int | None = None
     period: float | None
-    known = AttributeHints()
+    attribute_hints = AttributeHints()
     how_to_add_a_model = "keep a Brax System, or an mjx.Model and its MjModel, in the env's attributes"
     own_repeat = 1
 

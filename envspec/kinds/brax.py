@@ -5,13 +5,13 @@ from typing import Any
 
 from envspec.compat.brax import registered_envs
 from envspec.errors import suggest
-from envspec.kinds.base import Source
+from envspec.kinds.base import OpenedEnv
 from envspec.kinds.jax_env.mjx_setup import prepare_mjx
 from envspec.kinds.recipe import Recipe
 from envspec.spec.diagnostics import Code, Mistake
 
 
-def open_source(recipe: Recipe) -> Source:
+def open_env(recipe: Recipe) -> OpenedEnv:
     """Make a Brax env, on the MJX backend unless the spec names another.
 
     Args:
@@ -26,9 +26,9 @@ def open_source(recipe: Recipe) -> Source:
     prepare_mjx()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Brax System")  # advice to use MJX, which is the default here
-        from envspec.kinds.jax_env.source import JaxSource
+        from envspec.kinds.jax_env.opened import OpenedJaxEnv
 
-        return JaxSource(recipe, recipe.make(_by_id), limit=None)
+        return OpenedJaxEnv(recipe, recipe.make(_by_id), limit=None)
 
 
 def _by_id(name: str, **kwargs: Any) -> Any:

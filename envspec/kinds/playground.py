@@ -4,13 +4,13 @@ from typing import Any
 
 from envspec.compat.playground import config_of, registered_envs
 from envspec.errors import suggest
-from envspec.kinds.base import Source
+from envspec.kinds.base import OpenedEnv
 from envspec.kinds.jax_env.mjx_setup import prepare_mjx
 from envspec.kinds.recipe import Recipe
 from envspec.spec.diagnostics import Code, Mistake
 
 
-def open_source(recipe: Recipe) -> Source:
+def open_env(recipe: Recipe) -> OpenedEnv:
     """Make a Playground env, and read its time limit and action repeat from its config.
 
     Args:
@@ -23,7 +23,7 @@ def open_source(recipe: Recipe) -> Source:
         Mistake: If it cannot be made, or asks for another backend than MJX.
     """
     prepare_mjx()
-    from envspec.kinds.jax_env.source import JaxSource
+    from envspec.kinds.jax_env.opened import OpenedJaxEnv
 
     if recipe.env.id and recipe.env.kwargs.get("impl", "jax") != "jax":
         message = (
@@ -31,9 +31,9 @@ def open_source(recipe: Recipe) -> Source:
         )
         raise Mistake(Code.UNSUPPORTED, message, "use `impl: jax`", ("env", "kwargs", "impl"))
     env = recipe.make(_by_id)
-    source = JaxSource(recipe, env, limit=config_of(env).get("episode_length"))
-    source.own_repeat = config_of(env).get("action_repeat", 1)
-    return source
+    opened = OpenedJaxEnv(recipe, env, limit=config_of(env).get("episode_length"))
+    opened.own_repeat = config_of(env).get("action_repeat", 1)
+    return opened
 
 
 def _by_id(name: str, **overrides: Any) -> Any:

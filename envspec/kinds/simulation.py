@@ -17,7 +17,7 @@ Info = dict[str, Any]
 
 
 class HostSimulation(Simulation[Start, None]):
-    """A batch that is stepped from Python, and keeps its state in itself. It takes `(plan, source, lanes, **options)`.
+    """A batch that is stepped from Python, and keeps its state in itself. It takes `(plan, opened, lanes, **options)`.
 
     Attributes:
         lane_ids: What error messages call each lane. The engine sets these.
@@ -76,7 +76,7 @@ class HostSimulation(Simulation[Start, None]):
 
 
 class JaxSimulation(Simulation[Start, State]):
-    """A batch whose methods are pure, so JAX can trace them. It takes `(plan, source)`, for any number of lanes."""
+    """A batch whose methods are pure, so JAX can trace them. It takes `(plan, opened)`, for any number of lanes."""
 
     @abstractmethod
     def physics(self, state: State, name: str) -> Array | None:

@@ -1,8 +1,8 @@
 """Updates the geometry that MuJoCo's compiler derives from drawn fields. It is written once for NumPy and JAX.
 
-After it has applied the draws, `edits` runs each of the `RULES` on a `DrawnModel`, whose fields the rule updates in
-place. A rule changes a cell only in the lanes where a draw has changed what the cell depends on, so that a neutral draw
-leaves every bit as it was.
+After it has applied the draws, `sections.randomize.stage` runs each of the `RULES` on a `DrawnModel`, whose fields the
+rule updates in place. A rule changes a cell only in the lanes where a draw has changed what the cell depends on, so
+that a neutral draw leaves every bit as it was.
 """
 
 from collections.abc import Callable

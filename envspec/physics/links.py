@@ -3,8 +3,8 @@
 A position servo's kp is both its gain and, negated, a term of its bias, while a PID actuator keeps it in its bias
 alone. A `Link` says for each element which cells hold the number, so that a draw is made on the number itself.
 
-The `Simulator` keeps the links, and `edits` reads and writes through them. They have nothing to do with a robot's
-links.
+The `Simulator` keeps the links, and `sections.randomize.stage` reads and writes through them. They have nothing to do
+with a robot's links.
 """
 
 from collections.abc import Callable

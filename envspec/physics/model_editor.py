@@ -3,7 +3,8 @@
 The env owns the model, and may have changed any part of it. So only the cells that a draw changes are written, and what
 `mj_setConst` would overwrite of the env's own values is put back.
 
-The Gymnasium kind keeps one `ModelEditor` for each env, and gives it the fields that `edits` has computed.
+The Gymnasium kind keeps one `ModelEditor` for each env, and gives it the fields that `sections.randomize.stage` has
+computed.
 """
 
 import mujoco

@@ -1,7 +1,7 @@
 """The plan: one variant of a spec, or training, with every name resolved to an index.
 
-The compiler makes it, and an engine runs it. Most of a plan is fixed structure, which JAX compiles in. Its `Values` are
-data, which the engines keep in their state: other values need no new compilation.
+The compiler makes it, and an engine runs it. Most of a plan is fixed structure, which JAX compiles in. Its
+`DrawParameters` are data, which the engines keep in their state: other values need no new compilation.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from envspec.types import ArrayTree
 if TYPE_CHECKING:
     from gymnasium import Space
 
-    from envspec.plan.values import Values
+    from envspec.plan.values import DrawParameters
     from envspec.sections.interface import Stage
     from envspec.sections.observations.stage import Observer
     from envspec.sections.rewards.stage import RewardShaping
@@ -87,6 +87,10 @@ class Edit:
         return 1 if self.shared else len(self.cells)
 
 
+JOINT_STATE = ("qpos", "qvel")
+"""The arrays of MuJoCo's data that a reset sets. All others follow from them."""
+
+
 class Channel(NamedTuple):
     """One array that the simulation reads from the env after each reset and step.
 
@@ -102,6 +106,11 @@ class Channel(NamedTuple):
     path: tuple[str | int, ...]
     shape: tuple[int, ...]
     dtype: str
+
+    @property
+    def needs_forward_pass(self) -> bool:
+        """Whether it is an array that MuJoCo derives. Not every reset ends with the forward pass that does so."""
+        return self.origin not in ("obs", "info", "function", "method", *JOINT_STATE)
 
     @property
     def size(self) -> int:
@@ -243,7 +252,7 @@ class Plan:
     stream: int
     updates_stats: bool
     wiring: Wiring
-    values: Values
+    values: DrawParameters
     episode_draws: DrawTable
     step_draws: DrawTable
     per_lane: np.ndarray | None

@@ -37,19 +37,19 @@ class Sampler(NamedTuple):
     table: Array
 
 
-class Values(NamedTuple):
+class DrawParameters(NamedTuple):
     """The numbers of a plan that can change without a new compilation. They have no lane axis.
 
     Attributes:
         episode: The distributions of what is drawn once for each episode, or None if nothing is.
         step: The same for what is drawn at each step.
-        length: The time limit in policy steps, or `NO_LIMIT`.
+        time_limit: The time limit in policy steps, or `NO_LIMIT`.
         first_task: The id of the first task in the variant's split.
         task_count: The number of tasks in that split.
     """
 
     episode: Sampler | None
     step: Sampler | None
-    length: int
+    time_limit: int
     first_task: int
     task_count: int

@@ -310,7 +310,13 @@ class Stage(Generic[State]):
 
     `State` is what the stage keeps through an episode: arrays with the lanes first, in tuples and dicts, or None. The
     engines store it, and replace it in the lanes that start again. The stages run in the order of the sections.
+
+    Attributes:
+        acts_only_before: Whether the stage does nothing in `after_reset` and `after_step` unless it keeps a state. The
+            host engine may then skip those calls, to start episodes faster.
     """
+
+    acts_only_before: ClassVar[bool] = False
 
     def before_reset(self, xp: Namespace, initial: InitialState, draws: Draws) -> InitialState:
         """Shape the start of some episodes. The engines call this ahead of time, and may never use the result.

@@ -9,7 +9,7 @@ class Kind(NamedTuple):
     """One value of `env.kind`.
 
     Attributes:
-        source: The "module:function" that takes a `Recipe`, makes the env, and returns it as a `kinds.base.Source`.
+        opener: The "module:function" that takes a `Recipe`, makes the env, and returns it as a `kinds.base.OpenedEnv`.
         simulation: The "module:class" of its batch of simulations. See `kinds.simulation`.
         engine: The engine that runs it: "host" steps NumPy arrays in Python, and "jax" traces pure functions.
         checks: The module whose `CHECKS` are the first that `envspec check` runs on it.
@@ -17,7 +17,7 @@ class Kind(NamedTuple):
             limits then cannot share an env.
     """
 
-    source: str
+    opener: str
     simulation: str
     engine: EngineName
     checks: str
@@ -28,10 +28,10 @@ _VMAPPED = "envspec.kinds.jax_env.simulation:VmappedSimulation"
 _POOL = "envspec.kinds.gymnasium.simulation:PoolSimulation"
 
 KINDS = {
-    "brax": Kind("envspec.kinds.brax:open_source", _VMAPPED, "jax", "envspec.checks.jax_env"),
-    "playground": Kind("envspec.kinds.playground:open_source", _VMAPPED, "jax", "envspec.checks.jax_env"),
+    "brax": Kind("envspec.kinds.brax:open_env", _VMAPPED, "jax", "envspec.checks.jax_env"),
+    "playground": Kind("envspec.kinds.playground:open_env", _VMAPPED, "jax", "envspec.checks.jax_env"),
     "gymnasium": Kind(
-        "envspec.kinds.gymnasium.source:open_source",
+        "envspec.kinds.gymnasium.opened:open_env",
         _POOL,
         "host",
         "envspec.checks.gymnasium",

@@ -13,7 +13,11 @@ from envspec.errors import suggest
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.spec.fields import IMPORT_PATH
 
-SELECTABLE = ("joint.position", "joint.velocity", "sensor")
+SELECTABLE = (
+    "joint.position",
+    "joint.velocity",
+    "sensor",
+)
 FUNCTION = "module:function"
 _BARE = ("obs", "action", "reward", "done", "time", *SELECTABLE)
 _KEYED = ("obs.KEY", "info.KEY", "param.TERM", "group.NAME", "env.METHOD")

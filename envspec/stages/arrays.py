@@ -125,7 +125,7 @@ def select(xp: Namespace, lanes: Array, chosen: Tree, other: Tree) -> Tree:
     Returns:
         A tree of the same structure.
     """
-    if never(xp, lanes):
+    if known_all_false(xp, lanes):
         return other
     return tree_map(lambda first, second: where(xp, lanes, first, second), chosen, other)
 
@@ -167,7 +167,7 @@ def rows_of(xp: Namespace, lanes: Array | None, values: Array) -> Array:
     return values[lanes] if xp is np and lanes is not None else values
 
 
-def never(xp: Namespace, lanes: Array) -> bool:
+def known_all_false(xp: Namespace, lanes: Array) -> bool:
     """Find out whether the work for some lanes can be skipped.
 
     Args:

@@ -10,11 +10,11 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from envspec.plan.plan import Feed, Plan
-from envspec.plan.values import Values
+from envspec.plan.values import DrawParameters
 from envspec.sections.actions.masks import empty_heads, illegal_heads
 from envspec.sections.actions.stage import as_source
 from envspec.sections.observations.stage import ObservationState, TermKey
-from envspec.stages.arrays import any_in_lane, flat, join, leaves, never, rows_of, select, tree_map, where
+from envspec.stages.arrays import any_in_lane, flat, join, known_all_false, leaves, rows_of, select, tree_map, where
 from envspec.stages.draws import Draws, EpisodeDraws
 from envspec.stages.simulation import Control, SimOutput, StepResult
 from envspec.types import Array, ArrayTree, Namespace
@@ -34,7 +34,7 @@ class EpisodeState(NamedTuple):
         invalid_start: Whether its reset gave a NaN or an infinity. Its first step then ends it.
         observations: Its latest frames.
         action_mask: The legal actions for its next step, or None if the spec has no mask.
-        stages: The state of each section's stage that has one, by the section's key.
+        stage_states: The state of each section's stage that has one, by the section's key.
         previous: In a trial of several episodes, the last action, reward and done, which the next one starts from.
     """
 
@@ -45,7 +45,7 @@ class EpisodeState(NamedTuple):
     invalid_start: Array
     observations: ObservationState
     action_mask: Array | None
-    stages: dict[str, object]
+    stage_states: dict[str, object]
     previous: dict[str, Array]
 
 
@@ -70,15 +70,15 @@ class StepOutcome(NamedTuple):
         reward: The raw reward.
         terminated: Whether the episode has ended by itself, or by a fault.
         truncated: Whether it was cut short instead, as by its time limit.
-        invalid_step: Whether the step showed nothing. After a NaN or a refused action, the episode then ends on its
-            last good observation, with a reward of zero. It is also true of an idle lane.
+        unpaid: The lanes whose step showed nothing, so that its reward is zero: those that were idle, and those with a
+            NaN or a refused action, whose episode ends on its last good observation.
         faults: For each of the faults in `faults.py`, the lanes that have had it.
     """
 
     reward: Array
     terminated: Array
     truncated: Array
-    invalid_step: Array
+    unpaid: Array
     faults: dict[str, Array]
 
 
@@ -117,7 +117,7 @@ def reset(
     provided = {"action": no_action, "reward": zero, "done": xp.zeros(count, bool), "time": step_count} | previous
     inputs = _term_inputs(xp, plan, output.channels | provided, episode_draws)
     invalid_start = _has_diverged(xp, output, inputs, zero)
-    if not never(xp, invalid_start):
+    if not known_all_false(xp, invalid_start):
         inputs = {key: where(xp, invalid_start, 0, values) for key, values in inputs.items()}
     return EpisodeState(
         draws=episode_draws,
@@ -127,7 +127,7 @@ def reset(
         invalid_start=invalid_start,
         observations=plan.observer.observe(xp, None, inputs, draws),
         action_mask=_action_mask(xp, plan, output),
-        stages=states,
+        stage_states=states,
         previous={name: provided[name] for name in _CARRIED_OVER} if plan.trial > 1 else {},
     )
 
@@ -208,20 +208,20 @@ def before_step(
         The episodes with their stages' new states, and the control.
     """
     skipped = idle
-    if not never(xp, refused.lanes):
+    if not known_all_false(xp, refused.lanes):
         skipped = refused.lanes if idle is None else refused.lanes | idle
     control, states = Control(action, {}, skipped), {}
     for key, stage in plan.stages.items():
-        state, control = stage.before_step(xp, episode.stages.get(key), control, episode.step_count, draws)
+        state, control = stage.before_step(xp, episode.stage_states.get(key), control, episode.step_count, draws)
         if state is not None:
             states[key] = state
-    return episode._replace(stages=states) if states else episode, control
+    return episode._replace(stage_states=states) if states else episode, control
 
 
 def after_step(
     xp: Namespace,
     plan: Plan,
-    values: Values,
+    values: DrawParameters,
     old: EpisodeState,
     action: ArrayTree,
     draws: Draws,
@@ -234,7 +234,7 @@ def after_step(
     Args:
         xp: The array library.
         plan: The plan, whose stages each add their part.
-        values: The plan's present values, for the time limit.
+        values: The distributions' parameters and the time limit, as they are now.
         old: The episodes as `before_step` left them.
         action: The policy's actions.
         draws: The episodes' draws, and this step's.
@@ -247,12 +247,12 @@ def after_step(
     """
     wiring, step_count, states = plan.wiring, old.step_count + 1, {}
     for key, stage in plan.stages.items():
-        state, result = stage.after_step(xp, old.stages.get(key), result, step_count, draws)
+        state, result = stage.after_step(xp, old.stage_states.get(key), result, step_count, draws)
         if state is not None:
             states[key] = state
 
     reward, terminated = result.reward, result.terminated
-    out_of_time = result.truncated | (step_count >= values.length)
+    out_of_time = result.truncated | (step_count >= values.time_limit)
     action_mask, is_stuck = _action_mask(xp, plan, result.output), None
     if wiring.mask and action_mask is not None:
         is_stuck = _is_stuck(xp, plan, action_mask) & ~(terminated | out_of_time)
@@ -270,8 +270,8 @@ def after_step(
     diverged = _has_diverged(xp, result.output, inputs, reward)
     invalid_step = refused.lanes | diverged
     faults = {"nan": invalid_step}
-    if not never(xp, invalid_step):  # such a lane ends on what it last saw, without a reward
-        last_good = old.observations, old.action_mask, old.stages
+    if not known_all_false(xp, invalid_step):  # such a lane ends on what it last saw, without a reward
+        last_good = old.observations, old.action_mask, old.stage_states
         observations, action_mask, states = select(xp, invalid_step, last_good, (observations, action_mask, states))
         reward, terminated = xp.where(invalid_step, 0, reward), terminated | invalid_step
         previous = {name: where(xp, invalid_step, name == "done", each) for name, each in previous.items()}
@@ -291,7 +291,7 @@ def after_step(
         invalid_start=old.invalid_start,
         observations=observations,
         action_mask=action_mask,
-        stages=states,
+        stage_states=states,
         previous=previous,
     )
     return new, StepOutcome(reward, terminated, out_of_time & ~terminated, unpaid, faults)

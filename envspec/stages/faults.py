@@ -1,6 +1,7 @@
 """The faults that can end an episode, and the errors that are raised where the spec asks for one.
 
-`episodes.after_step` flags the faults. The engines count them in `errors`, and call `raise_fatal`.
+`episodes.after_step` flags the faults. Both engines' envs count them in `errors`. The host's env, evaluation, the
+checks and the task collector also call `raise_fatal`. A `JaxEnv` cannot, as nothing can be raised under `jit`.
 """
 
 from collections.abc import Callable, Mapping

@@ -8,7 +8,7 @@ a lane starts again, the normalization statistics, and the form in which a train
 from typing import Generic, NamedTuple
 
 from envspec.plan.plan import Plan
-from envspec.plan.values import Values
+from envspec.plan.values import DrawParameters
 from envspec.stages import episodes
 from envspec.stages.arrays import replace_lanes
 from envspec.stages.draws import Draws, EpisodeDraws
@@ -44,19 +44,19 @@ class LaneState(NamedTuple, Generic[State]):
     simulation: State
 
 
-def initial_state(random: Random, plan: Plan, values: Values, draws: EpisodeDraws) -> InitialState:
+def initial_state(random: Random, plan: Plan, values: DrawParameters, draws: EpisodeDraws) -> InitialState:
     """Work out from some episodes' draws what the simulation is to start from.
 
     Args:
         random: The engine's generator.
         plan: The plan, whose stages each add their part.
-        values: The plan's present values.
+        values: The distributions' parameters and the time limit, as they are now.
         draws: What was drawn for the episodes.
 
     Returns:
         Their keys, tasks and drawn fields.
     """
-    initial = InitialState(random.fold(draws.key, RESET_SALT), draws.task, values.length, {}, {})
+    initial = InitialState(random.fold(draws.key, RESET_SALT), draws.task, values.time_limit, {}, {})
     for stage in plan.stages.values():
         initial = stage.before_reset(random.xp, initial, Draws(plan, draws.columns, draws.columns[:, :0]))
     return initial
@@ -65,7 +65,7 @@ def initial_state(random: Random, plan: Plan, values: Values, draws: EpisodeDraw
 def prepare_episodes(
     random: Random,
     plan: Plan,
-    values: Values,
+    values: DrawParameters,
     simulation: Simulation[Start, State],
     lane_keys: Array,
     number: Array,
@@ -76,7 +76,7 @@ def prepare_episodes(
     Args:
         random: The engine's generator.
         plan: The plan.
-        values: The plan's present values.
+        values: The distributions' parameters and the time limit, as they are now.
         simulation: The batch of simulations.
         lane_keys: For each episode, the random key of its lane.
         number: Its number within that lane.
@@ -123,7 +123,7 @@ def start_episodes(
 def step_lanes(
     xp: Namespace,
     plan: Plan,
-    values: Values,
+    values: DrawParameters,
     simulation: Simulation[Start, State],
     state: LaneState[State],
     action: ArrayTree,
@@ -136,7 +136,7 @@ def step_lanes(
     Args:
         xp: The array library.
         plan: The plan.
-        values: The plan's present values.
+        values: The distributions' parameters and the time limit, as they are now.
         simulation: The batch of simulations.
         state: The lanes so far. Its arrays are not changed.
         action: The policy's action for each lane.

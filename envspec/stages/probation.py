@@ -10,8 +10,8 @@ The statistics in use include the samples on probation, so honest data gives the
 exception is a lane that would swamp all else: it is left out while it grows, and for as long as it stays away from most
 other lanes. The count includes every sample.
 
-At each training step, the JAX engine updates its statistics through `watch` and the host engine through
-`watch_on_host`. Both take a shortcut while no sample is far, and otherwise call `review`.
+At each training step, the JAX engine updates its statistics through `update_traced` and the host engine through
+`update_on_host`. Both take a shortcut while no sample is far, and otherwise call `review`.
 """
 
 from collections.abc import Callable
@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from envspec.stages.arrays import clip, never
+from envspec.stages.arrays import clip, known_all_false
 from envspec.stages.moments import (
     LARGEST,
     Moments,
@@ -111,10 +111,10 @@ def no_probation(xp: Namespace, moments: Moments, lanes: int) -> Probation:
     return Probation(Suspects(*[cells] * len(Suspects._fields)), moments, moments, columns, columns, no, no)
 
 
-def watch_on_host(
+def update_on_host(
     old: Moments, probation: Probation | None, batch: Array, lanes: Array | None, failed: Array | None
 ) -> tuple[Moments, Probation | None]:
-    """Add one sample of each lane to the moments, as `watch` does, but with NumPy.
+    """Add one sample of each lane to the moments, as `update_traced` does, but with NumPy.
 
     Args:
         old: The moments in use.
@@ -151,7 +151,7 @@ def _add_ordinary(old: Moments, count: int, distance: Array, squares: Array, lan
     return with_count(old.mean + shift, old.variance * (count / total) + (spread - shift * shift), total)
 
 
-def watch(
+def update_traced(
     xp: Namespace, old: Moments, probation: Probation, batch: Array, failed: Array, total: Total, cond: Cond
 ) -> tuple[Moments, Probation]:
     """Add one sample of each lane to the moments.
@@ -266,7 +266,7 @@ def update_from_episodes(xp: Namespace, old: Moments, samples: Array, valid: Arr
         The new moments.
     """
     sound = update(xp, old, samples, valid & ~failed, one_device)
-    if never(xp, failed):
+    if known_all_false(xp, failed):
         return sound
     limit = xp.where(_has_scale(sound.variance, weight_of(sound)), _FAR * sound.variance, _WILD)
     is_wild = (xp.abs(samples - sound.mean) > xp.sqrt(limit)).reshape(len(samples), -1).any(axis=1)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from envspec.plan.plan import Plan
-from envspec.plan.values import Sampler, Values
+from envspec.plan.values import DrawParameters, Sampler
 from envspec.spec.distributions import FAMILIES
 from envspec.spec.nodes import Address
 from envspec.stages.arrays import clip
@@ -60,7 +60,7 @@ RESET_SALT, POLICY_SALT = salts(("reset",), 1)[0], salts(("policy",), 1)[0]
 
 
 def draw_episodes(
-    random: Random, plan: Plan, values: Values, lane_keys: Array, number: Array, pinned: Array | None
+    random: Random, plan: Plan, values: DrawParameters, lane_keys: Array, number: Array, pinned: Array | None
 ) -> EpisodeDraws:
     """Make the draws of one episode in each of some lanes.
 
@@ -90,7 +90,7 @@ def draw_episodes(
     return EpisodeDraws(key, task, sample(random, values.episode, uniform) if values.episode else uniform)
 
 
-def draw_step(random: Random, plan: Plan, values: Values, episode_keys: Array, step: Array | int) -> Array:
+def draw_step(random: Random, plan: Plan, values: DrawParameters, episode_keys: Array, step: Array | int) -> Array:
     """Make the draws of one step in each of some episodes.
 
     Args:

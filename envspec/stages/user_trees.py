@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeGuard, TypeVar
 import numpy as np
 
 from envspec.errors import EnvspecError
-from envspec.stages.arrays import never, where
+from envspec.stages.arrays import known_all_false, where
 from envspec.types import Array, Namespace
 
 if TYPE_CHECKING:
@@ -132,7 +132,7 @@ def keep_carry(xp: Namespace, lanes: Array, old: T, new: T) -> T:
     def kept(before: Array, after: Array) -> Array:
         return where(xp, lanes, before, require_first_axis(after, len(lanes), "a policy's carry", "lanes"))
 
-    return new if old is None or never(xp, lanes) else map_user_tree(kept, old, new)
+    return new if old is None or known_all_false(xp, lanes) else map_user_tree(kept, old, new)
 
 
 def is_task_axis(node: object) -> bool:

@@ -172,12 +172,12 @@ def make_collector(
     program = program_of(pipeline)
     chosen = program.variant_or_training(variant)
     plan = without_stagger(program.plan(chosen))
-    if not plan.tasks or plan.values.length == NO_LIMIT:
+    if not plan.tasks or plan.values.time_limit == NO_LIMIT:
         raise EnvspecError(
             f"a collector needs {'a time limit: set episode.length' if plan.tasks else 'a spec with `tasks`'}"
         )
     require_count("episodes", episodes, MAX_EPISODES)
-    run = engine_module(pipeline).collector(plan, program.source(chosen), policy, episodes, per_task)
+    run = engine_module(pipeline).collector(plan, program.opened_env(chosen), policy, episodes, per_task)
 
     def collect(params: object, tasks: Any, seed: object, stats: Stats | None = None) -> Batch:
         if np.ndim(tasks) != 1 or not len(tasks):
@@ -251,7 +251,7 @@ def collect_batch(task_lanes: TaskLanes, plan: Plan, stats: Stats, tasks: int, e
     final, played = tree_map(by_task, *ends)
     played = played._replace(faults={name: (flags & valid).sum(axis=2) for name, flags in outcome.faults.items()})
     learned = _with_batch_added(xp, plan, stats, groups, discounted, valid, played.faults["nan"] > 0)
-    reward = plan.rewards.shaped(xp, outcome.reward, outcome.invalid_step, learned.returns)
+    reward = plan.rewards.shaped(xp, outcome.reward, outcome.unpaid, learned.returns)
 
     def padded(values: Array) -> Array:
         return where(xp, valid.ravel(), _rows(values), xp.zeros_like(_rows(values))).reshape(values.shape)

@@ -11,7 +11,7 @@ import numpy as np
 from envspec.engines.base import RunnerState
 from envspec.engines.host.runner import HostRunner
 from envspec.engines.rollout import Actor, Rollout, play, policy_keys
-from envspec.kinds.base import Source
+from envspec.kinds.base import OpenedEnv
 from envspec.plan.plan import Plan
 from envspec.policy import Policy, as_policy
 from envspec.stages.arrays import tree_map
@@ -22,12 +22,12 @@ from envspec.tasks.collector import Batch, PolicyOf, StepRecord, collect_batch, 
 from envspec.types import Array, ArrayTree, Namespace
 
 
-def collector(plan: Plan, source: Source, policy: PolicyOf, episodes: int, per_task: bool) -> Callable[..., Batch]:
+def collector(plan: Plan, opened: OpenedEnv, policy: PolicyOf, episodes: int, per_task: bool) -> Callable[..., Batch]:
     """Make the function that `make_collector` calls, once it has checked the arguments.
 
     Args:
         plan: The plan to play.
-        source: The env.
+        opened: The env.
         policy: Gives the policy for one task's parameters.
         episodes: How many episodes to play of each task.
         per_task: Whether the parameters have an axis of tasks.
@@ -39,7 +39,7 @@ def collector(plan: Plan, source: Source, policy: PolicyOf, episodes: int, per_t
 
     def run(params: object, tasks: np.ndarray, seed: int, stats: Stats) -> Batch:
         if len(tasks) not in runners:
-            runners[len(tasks)] = HostRunner(plan, source, len(tasks) * width)
+            runners[len(tasks)] = HostRunner(plan, opened, len(tasks) * width)
             weakref.finalize(run, runners[len(tasks)].close)
         policies = [
             as_policy(policy(map_user_tree(itemgetter(i), params, is_leaf=is_task_axis) if per_task else params))
@@ -83,7 +83,7 @@ class _HostTaskLanes(NamedTuple):
         records = []
         for rollout, transition in play(self.runner, self.plan, actor, lanes, carry):  # noqa: B007 - the last is returned
             records.append(StepRecord.of(np, self.plan, transition))
-        records += [tree_map(np.zeros_like, records[0])] * (self.plan.values.length - len(records))
+        records += [tree_map(np.zeros_like, records[0])] * (self.plan.values.time_limit - len(records))
         return rollout, tree_map(lambda *values: np.stack(values), *records)
 
     def initial_carry(self) -> object:

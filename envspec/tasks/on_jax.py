@@ -15,7 +15,7 @@ from envspec.engines.jax.random import fold, lane_keys, raw_key
 from envspec.engines.rollout import Actor, Rollout, rollout_step
 from envspec.evaluation.results import Episodes
 from envspec.kinds import make_simulation
-from envspec.kinds.base import Source
+from envspec.kinds.base import OpenedEnv
 from envspec.plan.plan import Plan
 from envspec.policy import as_policy
 from envspec.stages.episodes import EpisodeState, StepOutcome
@@ -26,12 +26,12 @@ from envspec.tasks.collector import Batch, PolicyOf, StepRecord, collect_batch, 
 from envspec.types import Array, ArrayTree, Namespace
 
 
-def collector(plan: Plan, source: Source, policy: PolicyOf, episodes: int, per_task: bool) -> Callable[..., Batch]:
+def collector(plan: Plan, opened: OpenedEnv, policy: PolicyOf, episodes: int, per_task: bool) -> Callable[..., Batch]:
     """Make the function that `make_collector` calls, once it has checked the arguments.
 
     Args:
         plan: The plan to play.
-        source: The env.
+        opened: The env.
         policy: Gives the policy for one task's parameters.
         episodes: How many episodes to play of each task.
         per_task: Whether the parameters have an axis of tasks.
@@ -39,7 +39,7 @@ def collector(plan: Plan, source: Source, policy: PolicyOf, episodes: int, per_t
     Returns:
         A function of the parameters, the tasks' ids, a seed and the statistics.
     """
-    lanes, width = JaxLanes(plan, make_simulation(plan, source)), lanes_per_task(plan, episodes)
+    lanes, width = JaxLanes(plan, make_simulation(plan, opened)), lanes_per_task(plan, episodes)
 
     @jax.jit
     def run(params: object, tasks: Array, key: Array, stats: Stats) -> Batch:
@@ -135,7 +135,7 @@ class _JaxTaskLanes(NamedTuple):
 
         spare = self.lanes.prepare(plan.values, self.keys, jnp.full(count, number), self.pinned)
         first = Rollout(self.lanes.start(spare, previous), jnp.ones(count, bool), carry)
-        return jax.lax.scan(body, first, length=plan.values.length)
+        return jax.lax.scan(body, first, length=plan.values.time_limit)
 
     def _for_each_task(self, call: Callable[..., object], *inputs: object) -> Any:
         def one_task(params: object, own: object) -> object:

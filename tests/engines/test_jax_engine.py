@@ -42,7 +42,7 @@ def naive_rollout(pipeline, key):
     """The oracle: no spares. Every lane is reset at every step, and the result is kept where an episode ended."""
     program = program_of(pipeline)
     plan = program.plan(program.training)
-    lanes = JaxLanes(plan, make_simulation(plan, program.source(program.training)))
+    lanes = JaxLanes(plan, make_simulation(plan, program.opened_env(program.training)))
     keys = lane_keys(jax.random.key_data(key), TRAIN, jnp.arange(LANES))
 
     def start(number):
@@ -109,7 +109,7 @@ def test_step_is_traced_once_across_resets(load):
 @pytest.mark.smoke
 def test_nothing_leaks_and_the_users_env_is_untouched(load):
     pipeline = load("brax", RANDOM_LENGTHS + "wrappers: [{factory: 'jax_envs:Bonus'}]")
-    users = program_of(pipeline).source(program_of(pipeline).training).env
+    users = program_of(pipeline).opened_env(program_of(pipeline).training).env
     before = [dict(vars(layer)) for layer in (users, users.env)]
     with jax.checking_leaks():
         state, _ = jax.jit(lambda key: rollout(pipeline.make_train(4), key, 3))(jax.random.key(0))

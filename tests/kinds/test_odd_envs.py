@@ -401,7 +401,7 @@ def test_nothing_prints_mjxs_notice_about_warp_and_mjxs_private_module_is_not_ne
     import sys, envspec
     envspec.load(sys.argv[1])
     import mujoco.mjx._src
-    del mujoco.mjx._src.io, sys.modules["envspec.kinds.jax_env.source"]
+    del mujoco.mjx._src.io, sys.modules["envspec.kinds.jax_env.opened"]
     sys.modules["mujoco.mjx._src.io"] = None
     print(envspec.load(sys.argv[1]).name)
     """

@@ -254,17 +254,17 @@ def mjx_models(pipeline, variants):
     from envspec.engines.jax.random import JAX
 
     program = program_of(pipeline)
-    source, plan = program.source(program.training), program.family_plan(program.training)
+    opened, plan = program.opened_env(program.training), program.family_plan(program.training)
 
     @jax.jit
     def model(values):
         draws = draw_episodes(JAX, plan, values, np.zeros((1, 2), np.uint32), np.zeros(1, int), None)
         fields = {name: drawn[0] for name, drawn in initial_state(JAX, plan, values, draws).fields.items()}
-        return params_of(plan, draws.columns), source.twin(source.completed(fields))._mjx_model
+        return params_of(plan, draws.columns), opened.twin(opened.completed(fields))._mjx_model
 
     for name in variants:
         params, found = model(program.family_plan(program.variant(name)).values)
-        yield params, {field: field_of(found, field) for field in [*source.simulator.batchable, "stat.meaninertia"]}
+        yield params, {field: field_of(found, field) for field in [*opened.simulator.batchable, "stat.meaninertia"]}
 
 
 @pytest.mark.slow

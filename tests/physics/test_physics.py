@@ -129,10 +129,10 @@ def test_the_oracle_covers_every_target():
 
 def lane_model(pipeline, variant):
     """The MJX model that the env is given."""
-    plan, source = program_of(pipeline).plan(variant), program_of(pipeline).source(variant)
+    plan, opened = program_of(pipeline).plan(variant), program_of(pipeline).opened_env(variant)
     draws = EpisodeDraws(jnp.zeros((1, 2), np.uint32), None, jnp.asarray(plan.values.episode.low)[None])
     fields = initial_state(JAX, plan, plan.values, draws).fields
-    return source.twin(jax.jit(source.completed)({name: values[0] for name, values in fields.items()}))._mjx_model
+    return opened.twin(jax.jit(opened.completed)({name: values[0] for name, values in fields.items()}))._mjx_model
 
 
 @pytest.mark.slow
@@ -141,7 +141,7 @@ def lane_model(pipeline, variant):
 def test_each_target_gives_the_model_that_the_compiler_gives(load, float64, name):
     alone = {t: {"extends": "nominal", "randomize": {t: {}}} for t in TERMS}
     pipeline = load("playground", drawing(name, TERMS) + f"eval: {json.dumps(alone)}", "Robot", xml=name)
-    fields = program_of(pipeline).source(program_of(pipeline).training).simulator.batchable
+    fields = program_of(pipeline).opened_env(program_of(pipeline).training).simulator.batchable
     nominal, worst = recompiled(name, []), 0
     for variant, targets in ({t: [t] for t in TERMS} | {"default": list(TERMS)}).items():
         found, expected = lane_model(pipeline, program_of(pipeline).variant(variant)), recompiled(name, targets)
@@ -383,7 +383,7 @@ def test_brax_backends_start_from_their_own_nominal_values_and_refuse_tempered_m
 
     assert "to the power 0" in only_diagnostic(lambda: hopper("{target: body.mass, scale: 2}")).message
     program = hopper("{target: actuator.gear, scale: 2}", "ant")
-    assert set(program.source(program.training).nominal("actuator_gear")[:, 0]) == {200}  # the XML says 150
+    assert set(program.opened_env(program.training).nominal("actuator_gear")[:, 0]) == {200}  # the XML says 150
 
 
 @pytest.mark.slow
@@ -395,7 +395,7 @@ def test_go1_draws_what_playgrounds_own_randomizer_draws(tmp_path):
 
     (path := tmp_path / "go1.yaml").write_text(f"extends: {EXAMPLES / 'go1.yaml'}\nenv: {{factory: 'jax_envs:go1'}}")
     pipeline, keys = envspec.load(path), jax.random.split(jax.random.PRNGKey(0), 2000)
-    model = program_of(pipeline).source(program_of(pipeline).training).env.mjx_model
+    model = program_of(pipeline).opened_env(program_of(pipeline).training).env.mjx_model
     with pytest.warns(UserWarning, match="not the spec's observations"):
         ours, _ = jax.jit(lambda keys: randomization_fn(pipeline)(model, keys))(keys)
     theirs, _ = domain_randomize(model, keys)

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import Rig, python, twin
 
 import envspec
-from envspec.stages.probation import watch_on_host
+from envspec.stages.probation import update_on_host
 from envspec.stages.statistics import Moments, Stats
 from envspec.tasks import make_collector
 
@@ -27,7 +27,7 @@ def learned(samples, failed=None):
     """The moments after each step of `samples`, which is (steps, lanes)."""
     moments, probation, history = Moments.of(0, 1, 0), None, []
     for step, batch in enumerate(samples):
-        moments, probation = watch_on_host(moments, probation, batch, None, None if failed is None else failed[step])
+        moments, probation = update_on_host(moments, probation, batch, None, None if failed is None else failed[step])
         history.append(moments)
     return history
 

@@ -63,11 +63,11 @@ class BraxEnv(envs.Env):
     """
 
     def __init__(self, pipeline: Pipeline, variant: Variant, hooks: EnvHooks | None = None) -> None:
-        plan, self._source = program_of(pipeline).plan(variant), program_of(pipeline).source(variant)
+        plan, self._opened = program_of(pipeline).plan(variant), program_of(pipeline).opened_env(variant)
         layout = replace(plan.layout, groups=tuple(replace(group, normalize=None) for group in plan.layout.groups))
         self._plan = replace(plan, wiring=replace(plan.wiring, layout=layout))
-        self.episode_length, self._hooks = int(plan.values.length), hooks
-        self._engine = cache(lambda lanes: JaxEnv(self._plan, self._source, lanes))
+        self.episode_length, self._hooks = int(plan.values.time_limit), hooks
+        self._engine = cache(lambda lanes: JaxEnv(self._plan, self._opened, lanes))
 
     def reset(self, rng: Array) -> envs.State:
         """Start an episode in every lane.
@@ -119,7 +119,7 @@ class BraxEnv(envs.Env):
     @property
     def backend(self) -> str:
         """The name of the physics backend, or "abstract" if the env has no simulator."""
-        return self._source.simulator.backend if self._source.simulator else "abstract"
+        return self._opened.simulator.backend if self._opened.simulator else "abstract"
 
     def _to_brax(self, state: State, before: envs.State | None) -> envs.State:
         done, truncation, length = (

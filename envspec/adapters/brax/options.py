@@ -110,7 +110,7 @@ def _wrapper_errors(call: TrainCall, plan: Plan, algorithm: str) -> Iterator[str
         yield "randomization_fn would not be called; leave it out, and use the spec's `randomize`"
     if algorithm == "sac" and not options.get("wrap_env", True):
         yield "Brax's SAC fails with wrap_env=False; leave it out, as training.arguments already turn the wrappers off"
-    given, trained = options["episode_length"], int(plan.values.length)
+    given, trained = options["episode_length"], int(plan.values.time_limit)
     evaluated = getattr(options.get("eval_env"), "episode_length", trained)
     # Brax's evaluator stops after `given` steps, and nothing else reads it.
     cuts_evaluation = options.get("run_evals", True) and given is not None and given < evaluated

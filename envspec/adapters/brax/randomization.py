@@ -14,11 +14,12 @@ from envspec.errors import listing
 from envspec.kinds.jax_env.simulation import model_fields
 from envspec.pipeline import Pipeline, compiled_spec, program_of
 from envspec.sections.randomize.targets import is_in_model
+from envspec.spec.models import SECTIONS
 from envspec.spec.variants import differences
 from envspec.stages.lanes import initial_state
 from envspec.stages.sampling import draw_episodes
 
-_IGNORED_SECTIONS = ("wrappers", "episode", "pushes", "observations", "actions", "rewards", "metrics")
+_IGNORED_SECTIONS = ("wrappers", *(key for key in SECTIONS if key != "randomize"))
 
 
 def randomization_fn(
@@ -44,8 +45,8 @@ def randomization_fn(
     program = program_of(pipeline)
     chosen = program.variant_or_training(variant)
     plan = program.plan(chosen)
-    source: Any = program.source(chosen)
-    source.require_simulator("randomization_fn")
+    opened: Any = program.opened_env(chosen)
+    opened.require_simulator("randomization_fn")
     ignored = [key for key in _IGNORED_SECTIONS if key in program.spec.model_fields_set]
     ignored += [f"randomize.{edit.name}" for edit in plan.edits if not is_in_model(edit.field)]
     ignored += ["tasks.from"] if plan.tasks and plan.tasks.objects else []
@@ -60,7 +61,7 @@ def randomization_fn(
         lanes = len(rng)
         keys = lane_keys(raw_key(rng[0]), plan.stream, jnp.arange(lanes))
         draws = draw_episodes(JAX, plan, plan.values, keys, jnp.zeros(lanes, int), task_ids(jnp, plan, None, lanes))
-        fields = model_fields(source, initial_state(JAX, plan, plan.values, draws))
+        fields = model_fields(opened, initial_state(JAX, plan, plan.values, draws))
         in_axes = jax.tree.map(lambda _: None, model).tree_replace(dict.fromkeys(fields, 0))
         return model.tree_replace(fields), in_axes
 

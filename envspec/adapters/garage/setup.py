@@ -61,7 +61,7 @@ class Setup:
                 self.select_group(plan.wiring.observation_space), "observations", "write a group under `observations`"
             ),
             _to_akro(plan.wiring.action_space, "actions", "convert them in one of the spec's `wrappers`"),
-            int(plan.values.length),
+            int(plan.values.time_limit),
         )
 
     @cached_property
@@ -73,7 +73,7 @@ class Setup:
         program = program_of(self._pipeline)
         variant = program.variant_or_training(self._variant)
         plan = replace(without_stagger(program.plan(variant)), updates_stats=False)
-        return SingleEnv(HostEnv(plan, program.source(variant), 1, self._stats, render_mode=self.render_mode))
+        return SingleEnv(HostEnv(plan, program.opened_env(variant), 1, self._stats, render_mode=self.render_mode))
 
     def select_group(self, values: _Nested) -> _Nested:
         """Take the chosen group out of an observation, or out of its space.
@@ -105,7 +105,7 @@ def _require_supported(plan: Plan, stats: Stats | None) -> None:
         )
     if plan.wiring.mask:
         raise EnvspecError("garage's policies cannot be given actions.mask; remove it, or use a trainer with masks")
-    if plan.values.length == NO_LIMIT:
+    if plan.values.time_limit == NO_LIMIT:
         raise EnvspecError("garage pads episodes to a time limit, and this env has none; set episode.length")
 
 

@@ -15,7 +15,7 @@ from envspec.engines.arguments import require_episodes_to_end, require_lanes, ta
 from envspec.engines.host import single_pass
 from envspec.engines.host.lanes import HostLanes
 from envspec.errors import EnvspecError
-from envspec.kinds.base import Source
+from envspec.kinds.base import OpenedEnv
 from envspec.kinds.simulation import Info
 from envspec.limits import MAX_HOST_LANES
 from envspec.plan.plan import TRAIN, Plan
@@ -28,7 +28,7 @@ from envspec.stages.draws import params_of
 from envspec.stages.episodes import EpisodeState
 from envspec.stages.faults import fatal_faults, fault_names, raise_fatal
 from envspec.stages.host_random import lane_keys
-from envspec.stages.probation import Probation, watch_on_host
+from envspec.stages.probation import Probation, update_on_host
 from envspec.stages.statistics import Moments, Stats
 from envspec.types import Array, ArrayTree
 
@@ -73,13 +73,13 @@ class HostBatch:
     """
 
     def __init__(
-        self, plan: Plan, source: Source, num_envs: int, stats: Stats | None, first_lane: int, **options: object
+        self, plan: Plan, opened: OpenedEnv, num_envs: int, stats: Stats | None, first_lane: int, **options: object
     ) -> None:
         """Make the envs.
 
         Args:
             plan: The plan to run.
-            source: The env.
+            opened: The env.
             num_envs: The number of lanes.
             stats: The statistics to start from, or to keep.
             first_lane: The number of the first lane, from which the draws follow.
@@ -94,12 +94,12 @@ class HostBatch:
         self._stats: Stats | None = None
         if stats is not None or plan.updates_stats:
             self._stats = statistics.on_host(statistics.starting_stats(plan, stats))
-        self.lanes = HostLanes(plan, source, num_envs, **options)
+        self.lanes = HostLanes(plan, opened, num_envs, **options)
         self._lane_ids = self.lanes.simulation.lane_ids = first_lane + self.lanes.everyone
         self.errors = {name: np.zeros(num_envs, int) for name in fault_names(plan)}
         self.seed: int | None = None
         self._has_fatal_faults = bool(fatal_faults(plan))
-        self._waiting: np.ndarray | None = None  # the lanes that have ended, and not started again
+        self._idle: np.ndarray | None = None  # the lanes that have ended, and not started again
         self._probation: dict[str | None, Probation | None] = {}  # by group, and under None for the returns
 
     @property
@@ -139,10 +139,10 @@ class HostBatch:
         if lanes.is_interrupted:
             if chosen is not None and not np.all(chosen):
                 raise _interrupted("a reset of some lanes")
-            self._waiting = None
+            self._idle = None
         rows = lanes.everyone if chosen is None else np.flatnonzero(chosen)
         # A trial goes on only from an episode that has ended, with the same task.
-        goes_on = self._waiting[rows] if self._waiting is not None and "tasks" not in options else False
+        goes_on = self._idle[rows] if self._idle is not None and "tasks" not in options else False
         trial, number = self.plan.trial, upcoming.number[rows]
         if "tasks" in options:
             upcoming.pin(rows, task_ids(np, self.plan, options.pop("tasks"), lanes.count)[rows])
@@ -154,10 +154,10 @@ class HostBatch:
             self._seed(rows, secrets.randbits(63) if inherited is None else inherited)
         lanes.start(rows, self._seed(rows, seed), by_lane or [options] * lanes.count)
         self._check_starts(rows)
-        if self._waiting is not None:
-            self._waiting[rows] = False
-            self._waiting = self._waiting if self._waiting.any() else None
-        obs = self._observe(stats, None if chosen is None else np.asarray(chosen, bool), None)
+        if self._idle is not None:
+            self._idle[rows] = False
+            self._idle = self._idle if self._idle.any() else None
+        obs = self._update_stats_and_observe(stats, None if chosen is None else np.asarray(chosen, bool), None)
         lanes.is_interrupted = False
         return obs
 
@@ -176,19 +176,19 @@ class HostBatch:
             EnvspecError: If an action is refused, a lane needs a reset, or a fault comes for which the spec asks for
                 an error.
         """
-        plan, lanes, waiting = self.plan, self.lanes, self._waiting
+        plan, lanes, idle = self.plan, self.lanes, self._idle
         self._require_ready(mode)
-        if waiting is not None and self._starts_in_single_pass:
-            outcome = lanes.step_or_start(action, waiting)
+        if idle is not None and self._starts_in_single_pass:
+            outcome = lanes.step_or_start(action, idle)
         else:
-            outcome = lanes.step(action, waiting, keep_idle=plan.trial > 1, refuse_illegal=True)
+            outcome = lanes.step(action, idle, keep_idle=plan.trial > 1, refuse_illegal=True)
         reward, terminated, truncated, unpaid, faults = cast("_HostOutcome", outcome)
-        stepped = None if waiting is None else ~waiting
+        stepped = None if idle is None else ~idle
         if stepped is not None:  # in next-step mode, the lanes that start again take no step
             reward, terminated, truncated = np.where(stepped, reward, 0), terminated & stepped, truncated & stepped
         ended, is_done = lanes.episode, terminated | truncated
         done = is_done.nonzero()[0]
-        self._waiting = is_done if len(done) and mode is not AutoresetMode.SAME_STEP else None
+        self._idle = is_done if len(done) and mode is not AutoresetMode.SAME_STEP else None
         failed = None
         if len(done):
             failed = faults["nan"] if stepped is None else faults["nan"] & stepped
@@ -202,15 +202,15 @@ class HostBatch:
         )  # a copy, as a trial keeps the raw array
 
         final_infos = {}
-        if waiting is not None and self._starts_in_single_pass:
-            self._check_starts(waiting)
-        elif waiting is not None:
-            self._start_next(waiting.nonzero()[0])
+        if idle is not None and self._starts_in_single_pass:
+            self._check_starts(idle)
+        elif idle is not None:
+            self._start_next(idle.nonzero()[0])
         elif len(done) and mode is AutoresetMode.SAME_STEP:
             infos = lanes.simulation.infos
             final_infos = {row: snapshot(infos[row]) for row in done.tolist()}
             self._start_next(done)
-        obs = self._observe(stats, None, failed)
+        obs = self._update_stats_and_observe(stats, None, failed)
         lanes.is_interrupted = False
 
         if plan.wiring.mask or (failed is not None and np.count_nonzero(failed)):
@@ -280,11 +280,9 @@ class HostBatch:
     def _require_ready(self, mode: AutoresetMode) -> None:
         if self.lanes.is_interrupted:
             raise _interrupted("a step")
-        waiting = self._waiting
-        if self.seed is None or (waiting is not None and mode is AutoresetMode.DISABLED):
-            which = (
-                "the env" if waiting is None else f"lane {self._lane_ids[waiting.argmax()]}, whose episode has ended,"
-            )
+        idle = self._idle
+        if self.seed is None or (idle is not None and mode is AutoresetMode.DISABLED):
+            which = "the env" if idle is None else f"lane {self._lane_ids[idle.argmax()]}, whose episode has ended,"
             raise EnvspecError(f"{which} needs a reset before it can step")
 
     def _seed(self, rows: np.ndarray, seed: Any) -> dict[int, int]:
@@ -305,31 +303,31 @@ class HostBatch:
         self.lanes.start(rows)
         self._check_starts(rows)
 
-    def _check_starts(self, rows: np.ndarray) -> None:
+    def _check_starts(self, started: np.ndarray) -> None:
         """A faulty start ends its episode at the first step. Where the spec asks for an error, that comes at once."""
         if not self._has_fatal_faults:
             return
         episode, has_started = self.lanes.episode, np.zeros(self.lanes.count, bool)
-        has_started[rows] = True
+        has_started[started] = True  # indices or flags
         faults = {"nan": episode.invalid_start}
         if episode.action_mask is not None:
             faults["empty_mask"] = any_in_lane(empty_heads(np, self.plan.layout.actions, episode.action_mask))
         self._raise_fatal({name: lanes & has_started for name, lanes in faults.items()}, episode)
 
-    def _observe(self, stats: Stats, rows: Array | None, failed: Array | None) -> ArrayTree:
-        """Make the lanes' observations. In training, those of `rows` first go into the statistics."""
+    def _update_stats_and_observe(self, stats: Stats, chosen: Array | None, failed: Array | None) -> ArrayTree:
+        """Make the lanes' observations. In training, those of the `chosen` flags first go into the statistics."""
         groups = self._raw_groups(self.lanes.episode)
         if self.plan.updates_stats:
             if known := stats.observations:
-                moments = {name: self._updated(name, old, groups[name], rows, failed) for name, old in known.items()}
+                moments = {name: self._updated(name, old, groups[name], chosen, failed) for name, old in known.items()}
                 stats = Stats(moments, stats.returns, stats.layout)
             self._stats = stats
         return self._for_policy(stats, groups)
 
     def _updated(
-        self, group: str | None, old: Moments, samples: Array, rows: Array | None, failed: Array | None
+        self, group: str | None, old: Moments, samples: Array, chosen: Array | None, failed: Array | None
     ) -> Moments:
-        new, self._probation[group] = watch_on_host(old, self._probation.get(group), samples, rows, failed)
+        new, self._probation[group] = update_on_host(old, self._probation.get(group), samples, chosen, failed)
         return new
 
     def _raw_groups(self, episode: EpisodeState) -> dict[str, Array]:

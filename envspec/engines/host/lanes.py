@@ -10,11 +10,11 @@ from envspec.engines.host import single_pass
 from envspec.engines.host.upcoming import UpcomingEpisodes
 from envspec.errors import EnvspecError
 from envspec.kinds import make_simulation
-from envspec.kinds.base import Source
+from envspec.kinds.base import OpenedEnv
 from envspec.kinds.simulation import HostSimulation, Info
 from envspec.limits import MAX_HOST_LANES, require_within
 from envspec.plan.plan import Plan
-from envspec.plan.values import Values
+from envspec.plan.values import DrawParameters
 from envspec.sections.actions.masks import illegal_heads
 from envspec.stages import episodes
 from envspec.stages.arrays import replace_lanes, select, tree_map
@@ -41,12 +41,12 @@ class HostLanes:
     episode: EpisodeState
     last_result: StepResult
 
-    def __init__(self, plan: Plan, source: Source, count: int, **options: object) -> None:
+    def __init__(self, plan: Plan, opened: OpenedEnv, count: int, **options: object) -> None:
         """Make the envs.
 
         Args:
             plan: The plan to run.
-            source: The env.
+            opened: The env.
             count: The number of lanes.
             **options: For the kind's simulation.
 
@@ -54,14 +54,14 @@ class HostLanes:
             EnvspecError: If there are too many lanes.
         """
         require_within("the number of lanes", count, MAX_HOST_LANES)
-        self.simulation: HostSimulation[object] = make_simulation(plan, source, lanes=count, **options)
+        self.simulation: HostSimulation[object] = make_simulation(plan, opened, lanes=count, **options)
         self.upcoming = UpcomingEpisodes(plan, self.simulation, count, ahead=True)
         self.count, self.everyone, self.is_interrupted = count, np.arange(count), False
         self._ranges, self._has_started = ActionRanges(plan), False
         self._step_draws = np.zeros((count, self.upcoming.block_length, plan.step_draws.width), np.float32)
         self._cursor = 0  # the last step of that block that has been used
 
-    def set_values(self, values: Values) -> None:
+    def set_values(self, values: DrawParameters) -> None:
         """Draw from other distributions, from the next step and the next episode on.
 
         Args:
@@ -113,12 +113,12 @@ class HostLanes:
             self.episode = select(np, idle, before, self.episode)
         return outcome
 
-    def step_or_start(self, action: object, starting: np.ndarray) -> StepOutcome:
+    def step_or_start(self, action: object, idle: np.ndarray) -> StepOutcome:
         """Start the next episode in some lanes and step all the others, if `single_pass.is_possible`.
 
         Args:
             action: What the caller gave for all the lanes.
-            starting: A flag for each lane whose episode has ended.
+            idle: A flag for each lane whose episode has ended.
 
         Returns:
             The outcome, which means nothing for the lanes that have started.
@@ -126,15 +126,15 @@ class HostLanes:
         Raises:
             EnvspecError: If an action is refused. Nothing has changed then.
         """
-        actions, out_of_range = self._accept(action, starting, refuse_illegal=True)
-        rows = starting.nonzero()[0]
+        actions, out_of_range = self._accept(action, idle, refuse_illegal=True)
+        rows = idle.nonzero()[0]
         self.upcoming.number[rows] += 1
         prepared, block = self.upcoming.take(rows)
         self.simulation.restart(rows.tolist(), prepared.start)
-        before = single_pass.before_first_step(self.episode, starting, rows, prepared.draws)
+        before = single_pass.before_first_step(self.episode, rows, prepared.draws)
         if not self._move_cursor(before):
             self._take_block(rows, block)
-        outcome = self._step_stages(before, actions, out_of_range, starting)
+        outcome = self._step_stages(before, actions, out_of_range, idle)
         if np.count_nonzero(outcome.faults["nan"]):  # a step and a start answer a NaN in different ways
             output = tree_map(itemgetter(rows), self.last_result.output)
             fresh = episodes.reset(np, self.upcoming.plan, prepared.number, prepared.draws, block[:, 0], output, {})

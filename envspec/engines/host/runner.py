@@ -8,7 +8,7 @@ from envspec.engines.arguments import task_ids
 from envspec.engines.base import Runner, RunnerState
 from envspec.engines.host.lanes import HostLanes
 from envspec.engines.host.upcoming import UpcomingEpisodes
-from envspec.kinds.base import Source
+from envspec.kinds.base import OpenedEnv
 from envspec.plan.plan import Plan
 from envspec.stages.episodes import EpisodeState, StepOutcome
 from envspec.stages.host_random import lane_keys
@@ -21,15 +21,15 @@ class HostRunner(Runner):
 
     policy_xp = np
 
-    def __init__(self, plan: Plan, source: Source, lanes: int) -> None:
+    def __init__(self, plan: Plan, opened: OpenedEnv, lanes: int) -> None:
         """Make the envs.
 
         Args:
             plan: The plan of any variant of the family.
-            source: The family's env.
+            opened: The family's env.
             lanes: The number of lanes.
         """
-        self._lanes = HostLanes(plan, source, lanes)
+        self._lanes = HostLanes(plan, opened, lanes)
 
     @property
     def episode(self) -> EpisodeState:

@@ -9,9 +9,9 @@ which all other specs use.
 import numpy as np
 
 from envspec.plan.plan import Plan
-from envspec.stages.arrays import replace_lanes
 from envspec.stages.draws import EpisodeDraws
 from envspec.stages.episodes import EpisodeState
+from envspec.types import Array
 
 
 def is_possible(plan: Plan, episode: EpisodeState) -> bool:
@@ -24,34 +24,40 @@ def is_possible(plan: Plan, episode: EpisodeState) -> bool:
     Returns:
         Whether nothing but their frames depends on what came before.
     """
-    has_memory = episode.stages or episode.previous or episode.observations.memory
-    return not (has_memory or plan.wiring.mask or "action" in plan.wiring.observed_channels)
+    has_memory = episode.stage_states or episode.previous or episode.observations.memory
+    needs_its_calls = not all(stage.acts_only_before for stage in plan.stages.values())
+    return not (has_memory or needs_its_calls or plan.wiring.mask or "action" in plan.wiring.observed_channels)
 
 
-def before_first_step(
-    episode: EpisodeState, starting: np.ndarray, rows: np.ndarray, draws: EpisodeDraws
-) -> EpisodeState:
+def before_first_step(episode: EpisodeState, rows: np.ndarray, draws: EpisodeDraws) -> EpisodeState:
     """Put some lanes at step -1 of their new episodes.
 
     Args:
         episode: The episodes of all the lanes, which are not changed.
-        starting: A flag for each lane that starts.
-        rows: The indices of those lanes.
+        rows: The lanes that start.
         draws: What was drawn for their new episodes.
 
     Returns:
         The episodes of all the lanes.
     """
-    discounted = episode.discounted_return
+
+    def replaced(everyone: Array, some: Array | float) -> Array:
+        result = np.array(everyone)
+        result[rows] = some
+        return result
+
+    (key, task, columns), discounted = episode.draws, episode.discounted_return
+    if task is not None and draws.task is not None:
+        task = replaced(task, draws.task)
     return EpisodeState(
-        draws=replace_lanes(np, rows, draws, episode.draws),
-        step_count=np.where(starting, -1, episode.step_count),
-        episode_return=np.where(starting, 0, episode.episode_return),
-        discounted_return=None if discounted is None else np.where(starting, 0, discounted),
-        invalid_start=episode.invalid_start > starting,
+        draws=EpisodeDraws(replaced(key, draws.key), task, replaced(columns, draws.columns)),
+        step_count=replaced(episode.step_count, -1),
+        episode_return=replaced(episode.episode_return, 0),
+        discounted_return=None if discounted is None else replaced(discounted, 0),
+        invalid_start=replaced(episode.invalid_start, False),
         observations=episode.observations,
         action_mask=None,
-        stages={},
+        stage_states={},
         previous={},
     )
 

@@ -5,13 +5,15 @@ it is prepared, and what has been prepared is thrown away when one of those chan
 """
 
 from collections.abc import Sequence
+from operator import itemgetter
 
 import numpy as np
 
 from envspec.kinds.simulation import HostSimulation
 from envspec.plan.plan import Plan
-from envspec.plan.values import Values
+from envspec.plan.values import DrawParameters
 from envspec.stages.arrays import tree_map
+from envspec.stages.draws import EpisodeDraws
 from envspec.stages.host_random import HOST
 from envspec.stages.lanes import PreparedEpisodes, prepare_episodes
 from envspec.stages.sampling import UNPINNED, draw_step
@@ -54,12 +56,12 @@ class UpcomingEpisodes:
         self._first = self.number.copy()
 
     @property
-    def values(self) -> Values:
+    def values(self) -> DrawParameters:
         """The distributions that the coming episodes and steps are drawn from."""
         return self._values
 
     @values.setter
-    def values(self, values: Values) -> None:
+    def values(self, values: DrawParameters) -> None:
         self._values, self._ready = values, None
 
     def seed(self, rows: Rows, keys: np.ndarray, number: int = 0) -> None:
@@ -94,7 +96,10 @@ class UpcomingEpisodes:
         if self._ready is None or max(ahead.tolist()) >= self._depth:
             self._ready, self._first, ahead = self._prepare(), self.number.copy(), np.zeros_like(ahead)
         places = rows * self._depth + ahead
-        return tree_map(lambda values: values.take(places, 0), self._ready)
+        (number, (key, task, columns), start), block = self._ready
+        # Spelt out, because this runs in nearly every step.
+        draws = EpisodeDraws(key[places], None if task is None else task[places], columns.take(places, 0))
+        return PreparedEpisodes(number[places], draws, tree_map(itemgetter(places), start)), block.take(places, 0)
 
     def step_block(self, keys: Array, first_step: Array) -> np.ndarray:
         """Make the draws of some episodes' next `block_length` steps.

@@ -16,7 +16,7 @@ from envspec.compat.gymnasium import add_lane_info
 from envspec.engines.host.batch import BatchStep, HostBatch, Seed, snapshot
 from envspec.engines.host.clients import flattened, is_called_by_torchrl, with_episode
 from envspec.errors import EnvspecError
-from envspec.kinds.base import Source
+from envspec.kinds.base import OpenedEnv
 from envspec.kinds.simulation import Info
 from envspec.plan.plan import Plan
 from envspec.sections.episode.stage import reported
@@ -40,7 +40,7 @@ class HostEnv(VectorEnv[Any, Any, Any]):
     def __init__(
         self,
         plan: Plan,
-        source: Source,
+        opened: OpenedEnv,
         num_envs: int,
         stats: Stats | None = None,
         first_lane: int = 0,
@@ -53,7 +53,7 @@ class HostEnv(VectorEnv[Any, Any, Any]):
 
         Args:
             plan: The plan to run.
-            source: The env.
+            opened: The env.
             num_envs: The number of lanes.
             stats: The statistics to start from, or to keep.
             first_lane: The number of the first lane, from which the draws follow.
@@ -65,7 +65,7 @@ class HostEnv(VectorEnv[Any, Any, Any]):
             EnvspecError: If an argument is wrong.
         """
         self.autoreset_mode = _autoreset_mode(autoreset_mode)
-        self._batch = HostBatch(plan, source, num_envs, stats, first_lane, render_mode=render_mode, workers=workers)
+        self._batch = HostBatch(plan, opened, num_envs, stats, first_lane, render_mode=render_mode, workers=workers)
         self._everyone = np.ones(num_envs, bool)
         self._is_flat = False  # whether infos have no dicts within them
         self.closed, self.num_envs, self.layout = False, num_envs, plan.layout
@@ -109,7 +109,7 @@ class HostEnv(VectorEnv[Any, Any, Any]):
         return obs, flattened(self._info()) if self._is_flat else self._info()
 
     def step(self, actions: object) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, Info]:
-        """BatchStep every lane.
+        """Step every lane.
 
         Args:
             actions: One action for each lane.

@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike
 from envspec.engines.actions import ActionRanges, as_action
 from envspec.engines.arguments import is_traced, outside_split, require_lanes, task_ids
 from envspec.engines.jax import serialization
-from envspec.engines.jax.lanes import JaxLanes, Spare, on_device, strong
+from envspec.engines.jax.lanes import JaxLanes, Spare, on_device, without_weak_types
 from envspec.engines.jax.random import JAX, lane_keys, raw_key
 from envspec.engines.jax.rendering import render_frames
 from envspec.engines.jax.state import EpisodeStreams, Origin, State, packed, unpacked
@@ -26,9 +26,9 @@ from envspec.engines.jax.statistics import start_updates, update_stats, updated_
 from envspec.engines.rollout import observation_of
 from envspec.errors import EnvspecError
 from envspec.kinds import make_simulation
-from envspec.kinds.base import Source
+from envspec.kinds.base import OpenedEnv
 from envspec.plan.plan import NO_LIMIT, Plan
-from envspec.plan.values import Values
+from envspec.plan.values import DrawParameters
 from envspec.sections.metrics.stage import metric_values
 from envspec.sections.observations.stage import stacked
 from envspec.sections.randomize.targets import is_in_model
@@ -62,7 +62,7 @@ class JaxEnv:
     def __init__(
         self,
         plan: Plan,
-        source: Source,
+        opened: OpenedEnv,
         num_envs: int,
         stats: Stats | None = None,
         first_lane: int = 0,
@@ -74,7 +74,7 @@ class JaxEnv:
 
         Args:
             plan: The plan to run.
-            source: The env.
+            opened: The env.
             num_envs: The number of lanes, on all devices together.
             stats: The statistics that `reset` takes if it is given none.
             first_lane: The number of the first lane, from which the draws follow.
@@ -92,12 +92,12 @@ class JaxEnv:
         self.single_observation_space = plan.wiring.observation_space
         self.single_action_space = plan.wiring.action_space
         self.action_size = len(plan.layout.actions.slots)
-        self.episode_length = None if plan.values.length == NO_LIMIT else int(plan.values.length)
-        self._plan, self._source, self._first_lane, self._mesh = plan, source, first_lane, mesh
+        self.episode_length = None if plan.values.time_limit == NO_LIMIT else int(plan.values.time_limit)
+        self._plan, self._opened, self._first_lane, self._mesh = plan, opened, first_lane, mesh
         self._stats = stats and statistics.starting_stats(plan, stats)
         self._axis = axis_name if mesh is None else mesh.axis_names
-        self._lanes = JaxLanes(plan, make_simulation(plan, source))
-        self._origin, self._ranges = Origin.of(plan, source.recipe), ActionRanges(plan)
+        self._lanes = JaxLanes(plan, make_simulation(plan, opened))
+        self._origin, self._ranges = Origin.of(plan, opened.recipe), ActionRanges(plan)
         if mesh is not None:
             self._lanes_on_each(mesh.size)
         self._reset = jax.jit(self._sharded(self._reset_lanes, ("same", "same", "split")))
@@ -212,17 +212,17 @@ class JaxEnv:
         )
         fields = initial_state(JAX, self._plan, self._plan.values, draws).fields
         of_model = {name: values for name, values in fields.items() if is_in_model(name)}
-        return render_frames(self._source.require_simulator("rendering").model, of_model, frames, height, width, camera)
+        return render_frames(self._opened.require_simulator("rendering").model, of_model, frames, height, width, camera)
 
     def __reduce__(self) -> tuple[object, ...]:
         """Jitted functions cannot be pickled, so a copy makes its own."""
         make = partial(JaxEnv, mesh=self._mesh, axis_name=self._axis if self._mesh is None else None)  # type: ignore[arg-type]
-        return make, (self._plan, self._source, self.num_envs, self._stats, self._first_lane)
+        return make, (self._plan, self._opened, self.num_envs, self._stats, self._first_lane)
 
     def _reset_lanes(self, key: Array, stats: Stats, tasks: Array | None) -> State:
         plan, count = self._plan, self._local_count()
         first = self._first_lane + (jax.lax.axis_index(self._axis) * count if self._axis else 0)
-        keys, values = lane_keys(key, plan.stream, first + jnp.arange(count)), strong(plan.values)
+        keys, values = lane_keys(key, plan.stream, first + jnp.arange(count)), without_weak_types(plan.values)
         zero, no = jnp.zeros(count, np.int32), jnp.zeros(count, bool)
         errors: dict[str, Array] = dict.fromkeys(fault_names(plan), zero)
         pinned = None
@@ -258,14 +258,12 @@ class JaxEnv:
             outcome.faults["nan"],
             self._sum_over_devices,
         )
-        outcome = outcome._replace(
-            reward=self._plan.rewards.shaped(jnp, outcome.reward, outcome.invalid_step, stats.returns)
-        )
+        outcome = outcome._replace(reward=self._plan.rewards.shaped(jnp, outcome.reward, outcome.unpaid, stats.returns))
         errors = {name: count + outcome.faults.get(name, 0) for name, count in state.errors.items()}
-        env_metrics = jax.tree.map(lambda each: where(jnp, outcome.invalid_step, 0, each), result.env_metrics)
+        env_metrics = jax.tree.map(lambda each: where(jnp, outcome.unpaid, 0, each), result.env_metrics)
         return self._state_of(streams, values, stepped.episode, outcome, env_metrics, stats, probation, errors)
 
-    def _spares(self, values: Values, old: EpisodeStreams, done: Array) -> tuple[Spare, Array]:
+    def _spares(self, values: DrawParameters, old: EpisodeStreams, done: Array) -> tuple[Spare, Array]:
         """Draw every lane's next episode, but only if a lane that ends has none."""
 
         def refill() -> tuple[Spare, Array]:
@@ -276,7 +274,7 @@ class JaxEnv:
     def _state_of(
         self,
         streams: EpisodeStreams,
-        values: Values,
+        values: DrawParameters,
         ended: EpisodeState,
         outcome: StepOutcome,
         env_metrics: dict[str, Array],

@@ -9,7 +9,7 @@ from envspec.engines.actions import ActionRanges
 from envspec.engines.jax.random import JAX
 from envspec.kinds.simulation import JaxSimulation
 from envspec.plan.plan import Plan
-from envspec.plan.values import Values
+from envspec.plan.values import DrawParameters
 from envspec.stages.arrays import select, tree_map
 from envspec.stages.episodes import StepOutcome
 from envspec.stages.lanes import LaneState, PreparedEpisodes, prepare_episodes, start_episodes, step_lanes
@@ -46,7 +46,7 @@ class JaxLanes(NamedTuple):
     plan: Plan
     simulation: JaxSimulation[object, object]
 
-    def prepare(self, values: Values, lane_keys: Array, number: Array, pinned: Array | None) -> Spare:
+    def prepare(self, values: DrawParameters, lane_keys: Array, number: Array, pinned: Array | None) -> Spare:
         """Get one episode ready for every lane.
 
         Args:
@@ -75,10 +75,10 @@ class JaxLanes(NamedTuple):
             All the lanes.
         """
         new = start_episodes(jnp, self.plan, self.simulation, state, lanes, spare.prepared, spare.step_draws)
-        return new._replace(episode=strong(new.episode))
+        return new._replace(episode=without_weak_types(new.episode))
 
     def step(
-        self, values: Values, state: LaneState[object], action: ArrayTree, running: Array | None = None
+        self, values: DrawParameters, state: LaneState[object], action: ArrayTree, running: Array | None = None
     ) -> tuple[LaneState[object], StepOutcome, StepResult]:
         """Take one step.
 
@@ -95,7 +95,7 @@ class JaxLanes(NamedTuple):
         draws = draw_step(JAX, plan, values, old.draws.key, old.step_count + 1)
         out_of_range = ActionRanges(plan).outside(jnp, action)
         new, outcome, result = step_lanes(jnp, plan, values, self.simulation, state, action, draws, out_of_range)
-        episode = strong(new.episode)
+        episode = without_weak_types(new.episode)
         return new._replace(episode=episode if running is None else select(jnp, running, episode, old)), outcome, result
 
 
@@ -120,7 +120,7 @@ def on_device(stats: Stats) -> Stats:
     return jax.tree.map(convert, stats, is_leaf=lambda node: isinstance(node, Moments))
 
 
-def strong(tree: Tree) -> Tree:
+def without_weak_types(tree: Tree) -> Tree:
     """Drop JAX's weak types, which would make a step compile a second time.
 
     Args:

@@ -15,9 +15,9 @@ from envspec.engines.base import Runner, RunnerState
 from envspec.engines.jax.lanes import JaxLanes
 from envspec.engines.jax.random import lane_keys
 from envspec.kinds import make_simulation
-from envspec.kinds.base import Source
+from envspec.kinds.base import OpenedEnv
 from envspec.plan.plan import Plan
-from envspec.plan.values import Values
+from envspec.plan.values import DrawParameters
 from envspec.stages.episodes import StepOutcome
 from envspec.stages.lanes import LaneState
 from envspec.types import Array, ArrayTree
@@ -30,15 +30,15 @@ class JaxRunner(Runner):
 
     policy_xp = jnp
 
-    def __init__(self, plan: Plan, source: Source, lanes: int) -> None:
+    def __init__(self, plan: Plan, opened: OpenedEnv, lanes: int) -> None:
         """Nothing is compiled until it is first used.
 
         Args:
             plan: The plan of any variant of the family.
-            source: The family's env.
+            opened: The family's env.
             lanes: Not used, as each call of `reset` may have another number.
         """
-        self._lanes, self._ranges = JaxLanes(plan, make_simulation(plan, source)), ActionRanges(plan)
+        self._lanes, self._ranges = JaxLanes(plan, make_simulation(plan, opened)), ActionRanges(plan)
         self._reset, self._step = jax.jit(self._reset_lanes), jax.jit(self._step_lanes)
 
     def reset(
@@ -72,7 +72,7 @@ class JaxRunner(Runner):
 
     def _reset_lanes(
         self,
-        values: Values,
+        values: DrawParameters,
         key: Array,
         stream: Array,
         ids: Array,
@@ -83,7 +83,7 @@ class JaxRunner(Runner):
         return self._lanes.start(self._lanes.prepare(values, lane_keys(key, stream, ids), number, pinned), before)
 
     def _step_lanes(
-        self, values: Values, state: RunnerState, running: Array, action: ArrayTree
+        self, values: DrawParameters, state: RunnerState, running: Array, action: ArrayTree
     ) -> tuple[RunnerState, StepOutcome, Array]:
         new, outcome, result = self._lanes.step(values, state, action, running)
         return new, outcome, self._lanes.simulation.trace(result)

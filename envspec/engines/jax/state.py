@@ -9,11 +9,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from envspec.engines.jax.lanes import Spare, strong
+from envspec.engines.jax.lanes import Spare, without_weak_types
 from envspec.errors import EnvspecError
 from envspec.kinds.recipe import Recipe
 from envspec.plan.plan import Plan
-from envspec.plan.values import Values
+from envspec.plan.values import DrawParameters
 from envspec.stages.episodes import EpisodeState
 from envspec.stages.lanes import LaneState
 from envspec.stages.probation import Probation
@@ -168,7 +168,7 @@ class State:
     stats: Stats
     errors: dict[str, jax.Array]
     _lanes: EpisodeStreams = field(repr=False)  # as `packed` gives it
-    _values: Values = field(repr=False)  # the distributions that the lanes draw from
+    _values: DrawParameters = field(repr=False)  # the distributions that the lanes draw from
     _probation: dict[str, Probation] = field(repr=False)  # by the path of the moments in `stats`
     _origin: Origin = field(repr=False, metadata={"static": True})
 
@@ -201,7 +201,7 @@ def episodes_in(state: State) -> EpisodeState:
     return unpacked(state._lanes).current.episode
 
 
-def with_values(state: State, values: Values) -> State:
+def with_values(state: State, values: DrawParameters) -> State:
     """Let a state draw from other distributions, from its next step and its next episodes on. Nothing compiles again.
 
     Args:
@@ -212,4 +212,4 @@ def with_values(state: State, values: Values) -> State:
         The new state, whose spares will be drawn again.
     """
     lanes = state._lanes._replace(needs_spare=jnp.ones_like(state._lanes.needs_spare))
-    return state.replace(_lanes=lanes, _values=strong(values))
+    return state.replace(_lanes=lanes, _values=without_weak_types(values))

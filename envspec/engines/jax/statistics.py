@@ -5,10 +5,10 @@ from dataclasses import replace
 import jax
 import jax.numpy as jnp
 
-from envspec.engines.jax.lanes import strong
+from envspec.engines.jax.lanes import without_weak_types
 from envspec.plan.plan import Plan
 from envspec.stages.moments import Moments, Total
-from envspec.stages.probation import Probation, no_probation, review, watch
+from envspec.stages.probation import Probation, no_probation, review, update_traced
 from envspec.stages.statistics import Stats
 from envspec.types import Array
 
@@ -50,11 +50,11 @@ def start_updates(
     """
     moments, states = dict(stats.observations), {}
     for name, old in stats.observations.items() if plan.updates_stats else ():
-        moments[name], states[_group_key(name)] = strong(
+        moments[name], states[_group_key(name)] = without_weak_types(
             review(jnp, old, no_probation(jnp, old, lanes), groups[name], None, None, total)
         )
     if plan.rewards.normalize and stats.returns:
-        states[RETURNS] = strong(no_probation(jnp, stats.returns, lanes))
+        states[RETURNS] = without_weak_types(no_probation(jnp, stats.returns, lanes))
     return replace(stats, observations=moments), states
 
 
@@ -83,7 +83,7 @@ def update_stats(
 
     def added(key: str, old: Moments, samples: Array | None) -> Moments:
         if key in states and samples is not None:
-            old, states[key] = watch(jnp, old, states[key], samples, failed, total, jax.lax.cond)
+            old, states[key] = update_traced(jnp, old, states[key], samples, failed, total, jax.lax.cond)
         return old
 
     moments = {name: added(_group_key(name), old, groups[name]) for name, old in stats.observations.items()}

@@ -1,5 +1,5 @@
 """`kind: gymnasium`: single Gymnasium envs, stepped one after another in this process or in workers.
 
-`source.py` describes one env to the compiler. `simulation.py` runs a batch of them: it keeps them in a pool, in which
+`opened.py` describes one env to the compiler. `simulation.py` runs a batch of them: it keeps them in a pool, in which
 each is a `lane.Lane`.
 """

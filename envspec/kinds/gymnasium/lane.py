@@ -21,7 +21,7 @@ from envspec.kinds.gymnasium.copies import plain_state, restore_state
 from envspec.kinds.gymnasium.editing import EnvEditor
 from envspec.kinds.gymnasium.inputs import call_functions, reset_options
 from envspec.kinds.gymnasium.model import mujoco_of
-from envspec.kinds.gymnasium.source import make_env
+from envspec.kinds.gymnasium.opened import make_env
 from envspec.kinds.gymnasium.time_limits import inner_limits
 from envspec.kinds.recipe import Recipe
 from envspec.kinds.simulation import Info
@@ -127,7 +127,7 @@ class Lane:
         Raises:
             EnvspecError: If the env's reset does away with the draw.
         """
-        seed, options = start.seed, reset_options(start.inputs, start.options)
+        seed, options = start.seed, reset_options(start.inputs, start.options) if start.inputs else start.options
         for layer, own in self._inner_limits:
             set_limit(layer, sys.maxsize if start.has_time_limit else own)
         self._write(start)
@@ -137,11 +137,15 @@ class Lane:
             observation, info = self.env.reset(seed=seed, options=options)
             if lost := self._editor.lost():
                 raise EnvspecError(f"the env's reset {lost[0]}, so the episode would not have its draw; {lost[1]}")
+        if not (self._data or self._readers):
+            return LaneOutput(observation, 0.0, False, False, info)
         if self._data:
             self._watch()
         others = self._read_other_channels()
-        if "sensordata" in others:
-            others["sensordata"] = self._sensors_now()
+        if stale := {name: each.origin for name, each in self._config.channels.items() if each.needs_forward_pass}:
+            data = copy.copy(self._data)  # the env's own data stays as its reset has left it
+            mujoco.mj_forward(self._model, data)
+            others |= {name: getattr(data, origin).copy() for name, origin in stale.items()}
         return LaneOutput(observation, 0.0, False, False, info, self._is_finite(), others)
 
     def __getstate__(self) -> dict[str, object]:
@@ -255,12 +259,6 @@ class Lane:
         self._editor.apply(start.fields)
         if start.inputs:
             call_functions(self.env, self._recipe, start.inputs)
-
-    def _sensors_now(self) -> np.ndarray:
-        """Not every reset ends with a forward pass. One on a copy leaves the env's own data as the env has it."""
-        data = copy.copy(self._data)
-        mujoco.mj_forward(self._model, data)
-        return data.sensordata.copy()
 
     def _push_by_velocity(self, twists: np.ndarray) -> None:
         for body, twist in zip(self._config.pushed_bodies["velocity"], twists, strict=True):

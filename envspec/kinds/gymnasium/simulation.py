@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from envspec.errors import EnvspecError, require_whole
-from envspec.kinds.base import Source
+from envspec.kinds.base import OpenedEnv
 from envspec.kinds.gymnasium.lane import LaneConfig, LaneOutput, LaneStart, plain_number
 from envspec.kinds.gymnasium.pools import LocalPool, Output
 from envspec.kinds.gymnasium.workers import WorkerPool
@@ -33,39 +33,45 @@ class PoolSimulation(HostSimulation[np.ndarray]):
     """Its `Start` is an array of objects, with a `LaneStart` for each episode."""
 
     def __init__(
-        self, plan: Plan, source: Source, lanes: int, render_mode: str | None = None, workers: int = 0
+        self, plan: Plan, opened: OpenedEnv, lanes: int, render_mode: str | None = None, workers: int = 0
     ) -> None:
         """Make the envs.
 
         Args:
             plan: Says what they must apply and read.
-            source: The env to make more of.
+            opened: The env to make more of.
             lanes: How many to make.
             render_mode: Passed on to each.
             workers: The number of processes to spread them over, or 0 to keep them in this one.
         """
         require_whole("workers", workers, 0)
-        arguments = (source.recipe, LaneConfig.of(plan), render_mode, lanes)
+        arguments = (opened.recipe, LaneConfig.of(plan), render_mode, lanes)
         self._pool = WorkerPool(*arguments, workers) if workers else LocalPool(*arguments)
-        self._plan, self._source, self.lane_ids = plan, source, np.arange(lanes)
+        self._plan, self._opened, self.lane_ids = plan, opened, np.arange(lanes)
         self._outputs: list[Output] = [LaneOutput(None, 0.0, False, False, {})] * lanes  # each lane's last
+        self._infos: Sequence[Info] = ()  # those of the outputs, while the last step's still hold
         self._all_finite = np.ones(lanes, bool)
 
     @property
-    def infos(self) -> list[Info]:
-        return list(map(itemgetter(_INFO), self._outputs))
+    def infos(self) -> Sequence[Info]:
+        return self._infos or list(map(itemgetter(_INFO), self._outputs))
 
     def prepare(self, initial: InitialState) -> np.ndarray:
         count, tasks = len(initial.key), self._plan.tasks
         seeds = (initial.key >> np.uint64(32)).tolist()
-        inputs = {name: values for name, values in initial.fields.items() if is_write_only(name)}
+        inputs: dict[str, Any] = {name: values for name, values in initial.fields.items() if is_write_only(name)}
         changes = {name: self._only_changes(name, initial) for name in initial.fields if name not in inputs}
         given_tasks: list[tuple[object, ...]] = [()] * count
         if tasks and tasks.objects and initial.task is not None:
             given_tasks = [(tasks.objects[task],) for task in initial.task.tolist()]
         has_limit = initial.time_limit != NO_LIMIT
         starts = map(
-            LaneStart, seeds, unstack(changes, count), unstack(inputs, count), given_tasks, [has_limit] * count
+            LaneStart,
+            seeds,
+            unstack(changes, count),
+            unstack(inputs, count) if inputs else [inputs] * count,
+            given_tasks,
+            [has_limit] * count,
         )
         return np.fromiter(starts, object, count)
 
@@ -82,6 +88,7 @@ class PoolSimulation(HostSimulation[np.ndarray]):
         return None, self._sim_output(list(zip(*[self._outputs[row] for row in rows], strict=True)), rows)
 
     def restart(self, rows: Sequence[int], start: np.ndarray) -> None:
+        self._infos = ()
         for row, output in zip(rows, self._pool.map("reset", rows, zip(start.tolist())), strict=True):
             self._outputs[row] = output
 
@@ -94,8 +101,9 @@ class PoolSimulation(HostSimulation[np.ndarray]):
             columns = []
         if not _INFO < len(columns) <= len(LaneOutput._fields):
             raise EnvspecError("the env's step must return observation, reward, terminated, truncated and info")
+        count, self._infos = len(self._outputs), columns[_INFO]
         return None, StepResult(
-            output=self._sim_output(columns, range(len(self._outputs))),
+            output=self._sim_output(columns, range(count)),
             reward=_rewards(columns[_REWARD]),
             terminated=np.array(columns[_TERMINATED], bool),
             truncated=np.array(columns[_TRUNCATED], bool),
@@ -104,7 +112,7 @@ class PoolSimulation(HostSimulation[np.ndarray]):
         )
 
     def trace(self, result: StepResult) -> Array:
-        count, space = len(self._outputs), self._source.observation_space
+        count, space = len(self._outputs), self._opened.observation_space
         pairs = zip(self._outputs, self._pool.map("motion", range(count), [()] * count), strict=True)
         rows = [np.concatenate([*map(np.ravel, numbers_in(space, own[_OBSERVATION])), motion]) for own, motion in pairs]
         return np.column_stack([np.array(rows, float), *result.output.channels.values()])
@@ -118,7 +126,7 @@ class PoolSimulation(HostSimulation[np.ndarray]):
     def _only_changes(self, field: str, initial: InitialState) -> np.ndarray:
         """Put NaN in the cells that are left to the env: those that stay nominal, unless a term sets them."""
         values = initial.fields[field]
-        is_left = values == self._source.nominal(field)
+        is_left = values == self._opened.nominal(field)
         if field in initial.set_cells:
             is_left = is_left & ~initial.set_cells[field].reshape(-1, *values.shape[1:])
         return np.where(is_left, np.nan, values)

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from envspec.kinds.jax_env.lean import Lean
-from envspec.kinds.jax_env.source import RAW_KEY, EnvState, JaxSource, PureEnv, stack_tasks
+from envspec.kinds.jax_env.opened import RAW_KEY, EnvState, OpenedJaxEnv, PureEnv, stack_tasks
 from envspec.kinds.simulation import JaxSimulation
 from envspec.physics.kicks import kick
 from envspec.plan.plan import Plan
@@ -43,15 +43,15 @@ Start = tuple[KeptState, SimOutput]
 class VmappedSimulation(JaxSimulation[Start, KeptState]):
     """Its `Start` is the whole result of the env's reset."""
 
-    def __init__(self, plan: Plan, source: JaxSource) -> None:
+    def __init__(self, plan: Plan, opened: OpenedJaxEnv) -> None:
         """Wrap an env. Nothing is traced yet.
 
         Args:
             plan: Says what it must apply and read.
-            source: The env.
+            opened: The env.
         """
-        self._plan, self._source = plan, source
-        self._model = source.simulator.model if source.simulator else None
+        self._plan, self._opened = plan, opened
+        self._model = opened.simulator.model if opened.simulator else None
         self._tasks = stack_tasks(plan.tasks.objects) if plan.tasks and plan.tasks.objects else None
         # Under jit, so that the user's code is traced once for the analysis and all later uses.
         self._reset_one, self._step_one = jax.jit(self._reset_lane), jax.jit(self._step_lane)
@@ -74,10 +74,10 @@ class VmappedSimulation(JaxSimulation[Start, KeptState]):
         return result.trace
 
     def physics(self, state: KeptState, name: str) -> Array | None:
-        return self._lean.leaf(state.live, lambda whole: self._source.physics(whole[1], name))
+        return self._lean.leaf(state.live, lambda whole: self._opened.physics(whole[1], name))
 
     def zero_metrics(self, lanes: int) -> dict[str, Array]:
-        return jax.tree.map(lambda leaf: jnp.zeros((lanes, *leaf.shape)), self._source.metric_shapes)
+        return jax.tree.map(lambda leaf: jnp.zeros((lanes, *leaf.shape)), self._opened.metric_shapes)
 
     @cached_property
     def _lean(self) -> Lean[tuple[Fields, EnvState]]:
@@ -96,19 +96,20 @@ class VmappedSimulation(JaxSimulation[Start, KeptState]):
         pushes = {kind: np.zeros((len(bodies), 6)) for kind, bodies in plan.pushed_bodies.items()}
         arguments = jax.eval_shape(lambda: tree_map(canonical, (plan.wiring.zero_action, pushes)))
         return Lean(
-            self._step_one, whole, (task, *arguments), lambda s: [self._source.physics(s[1], name) for name in POSE]
+            self._step_one, whole, (task, *arguments), lambda s: [self._opened.physics(s[1], name) for name in POSE]
         )
 
     def _twin(self, fields: Fields, task: Array | None) -> PureEnv:
-        return self._source.twin(fields, jax.tree.map(lambda values: jnp.asarray(values)[task], self._tasks))
+        return self._opened.twin(fields, jax.tree.map(lambda values: jnp.asarray(values)[task], self._tasks))
 
     def _reset_lane(self, fields: Fields, key: Array, task: Array | None) -> tuple[tuple[Fields, EnvState], SimOutput]:
-        fields = self._source.completed(fields)
+        fields = self._opened.completed(fields)
         env = self._twin(fields, task)
         state = env.reset(key)
         output = self._output(env, state)
-        if "sensordata" in output.channels:
-            output.channels["sensordata"] = self._source.sensors_now(fields, state)
+        if stale := {name: each.origin for name, each in self._plan.wiring.channels.items() if each.needs_forward_pass}:
+            data = self._opened.after_forward_pass(fields, state)
+            output.channels.update({name: getattr(data, origin) for name, origin in stale.items()})
         return (fields, state), output
 
     def _repeat_lane(
@@ -152,7 +153,7 @@ class VmappedSimulation(JaxSimulation[Start, KeptState]):
 
         output, reward = self._output(env, state), jnp.asarray(state.reward, float).reshape(())
         done = jnp.asarray(state.done).reshape(()) != 0
-        truncated = done & self._source.is_out_of_time(state)
+        truncated = done & self._opened.is_out_of_time(state)
         values = output.channels | {"reward": reward}
         samples = {
             name: values[metric.feed.channel].ravel()[metric.feed.columns][0].astype(float)
@@ -164,41 +165,41 @@ class VmappedSimulation(JaxSimulation[Start, KeptState]):
         return (fields, state), StepResult(output, reward, done & ~truncated, truncated, samples, env_metrics, trace)
 
     def _motion(self, state: EnvState) -> list[Array]:
-        return [values for name in ("qpos", "qvel") if (values := self._source.physics(state, name)) is not None]
+        return [values for name in ("qpos", "qvel") if (values := self._opened.physics(state, name)) is not None]
 
     def _output(self, env: PureEnv, state: EnvState) -> SimOutput:
         channels = {
-            name: self._source.read(env, state, channel) for name, channel in self._plan.wiring.channels.items()
+            name: self._opened.read(env, state, channel) for name, channel in self._plan.wiring.channels.items()
         }
         return SimOutput(channels, jnp.isfinite(jnp.concatenate([jnp.zeros(0), *self._motion(state)])).all())
 
     def _push_by_velocity(self, state: EnvState, twists: Array) -> EnvState:
-        qpos, qvel, xaxis = (cast(Array, self._source.physics(state, name)) for name in ("qpos", "qvel", "xaxis"))
+        qpos, qvel, xaxis = (cast(Array, self._opened.physics(state, name)) for name in ("qpos", "qvel", "xaxis"))
         for body, twist in zip(self._plan.pushed_bodies["velocity"], twists, strict=True):
             qvel = qvel + kick(jnp, self._model, body, twist, qpos, xaxis)
-        return self._source.with_physics(state, qvel=qvel)
+        return self._opened.with_physics(state, qvel=qvel)
 
     def _step_under_force(self, env: PureEnv, state: EnvState, action: ArrayTree, force: Array) -> EnvState:
-        before: Any = self._source.physics(state, "xfrc_applied")
+        before: Any = self._opened.physics(state, "xfrc_applied")
         during = before.at[np.array(self._plan.pushed_bodies["force"])].add(force)
-        state = env.step(self._source.with_physics(state, xfrc_applied=during), action)
-        after = cast(Array, self._source.physics(state, "xfrc_applied"))
+        state = env.step(self._opened.with_physics(state, xfrc_applied=during), action)
+        after = cast(Array, self._opened.physics(state, "xfrc_applied"))
         kept = jnp.where(after == during, before, after)  # what the env itself wrote stays
-        return self._source.with_physics(state, xfrc_applied=kept)
+        return self._opened.with_physics(state, xfrc_applied=kept)
 
 
-def model_fields(source: JaxSource, initial: InitialState) -> Fields:
+def model_fields(opened: OpenedJaxEnv, initial: InitialState) -> Fields:
     """Work out what some episodes change in the env's model.
 
     Args:
-        source: The env.
+        opened: The env.
         initial: What the episodes start from.
 
     Returns:
         The drawn fields and the constants that follow from them, by their paths in the model, with the lanes first.
     """
     fields = {name: canonical(values) for name, values in initial.fields.items() if is_in_model(name)}
-    return jax.vmap(source.completed, axis_size=len(initial.key))(fields)
+    return jax.vmap(opened.completed, axis_size=len(initial.key))(fields)
 
 
 def canonical(values: Array) -> Array:

@@ -1,6 +1,6 @@
 """Makes shallow copies of a JAX env, called twins, so that each lane can have its own model and task.
 
-A Brax or Playground env reads its model from an attribute. To batch over models, `JaxSource.twin` assigns a traced
+A Brax or Playground env reads its model from an attribute. To batch over models, `OpenedJaxEnv.twin` assigns a traced
 model to that attribute inside `jax.vmap`. Doing so on the user's own env would leave a tracer in it.
 """
 

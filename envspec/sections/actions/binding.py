@@ -13,7 +13,7 @@ from envspec.compiler.calibration import for_layout, keyframe_index, number_for_
 from envspec.compiler.readings import Reader
 from envspec.compiler.selection import select
 from envspec.errors import listing
-from envspec.kinds.base import Source
+from envspec.kinds.base import OpenedEnv
 from envspec.kinds.spaces import SIMPLE_SPACES, Space, joined, levels_of, space_leaves
 from envspec.physics.actuators import holding_controls, input_names
 from envspec.physics.elements import Elements, anonymous, owners, row_owners
@@ -48,27 +48,27 @@ class BoundActions(BoundSection):
 
     def __init__(self, binding: Binding, findings: Findings) -> None:
         super().__init__(binding, findings)
-        actions, source = binding.spec.actions, binding.source
+        actions, opened = binding.spec.actions, binding.opened_env
         self.layout = ActionLayout("box", ("action",), ())  # stands in for faulty actions while the rest is checked
         self.mask: BoundMask | None = None
         with findings.at(*ACTIONS):
-            self.layout = _bind_layout(actions, source)
-            if caution := _why_zero_is_left_out(self.layout, source.action_space):
+            self.layout = _bind_layout(actions, opened)
+            if caution := _why_zero_is_left_out(self.layout, opened.action_space):
                 findings.add(caution, ACTIONS)
             if actions.mask:
                 with findings.at(*ACTIONS, "mask", "from"):
                     self.mask = _bind_mask(actions.mask, self.layout, binding.reader)
         binding.reader.provided["action"] = self.layout.width
-        if not _is_continuous(source.action_space):
+        if not _is_continuous(opened.action_space):
             for variant in binding.variants:
                 for error in ADDED_ERRORS:
                     if setting := variant.settings.get(error.at(ACTIONS)):
-                        findings.add(_needs_continuous(error.key, source.action_space), setting.origin[:-1])
+                        findings.add(_needs_continuous(error.key, opened.action_space), setting.origin[:-1])
 
     def slot_names(self) -> list[tuple[str, ...]]:
         """Return the names by which a mapping of numbers can mean each of the policy's slots."""
         order = np.argsort(self.layout.to_env or range(len(self.layout.slots)))
-        return _slot_names(self.binding.source, order.tolist())
+        return _slot_names(self.binding.opened_env, order.tolist())
 
     def add_to_plan(self, draft: PlanDraft, variant: Variant) -> None:
         layout, errors, delay = self.layout, [], None
@@ -107,11 +107,11 @@ def policy_space(layout: ActionLayout, native: Space) -> Space:
     return spaces.Box(low, high, dtype=low.dtype.type)
 
 
-def keyframe_action(source: Source, keyframe: Keyframe) -> np.ndarray:
+def keyframe_action(opened: OpenedEnv, keyframe: Keyframe) -> np.ndarray:
     """Find the action that holds a keyframe's pose.
 
     Args:
-        source: The env.
+        opened: The env.
         keyframe: The value of an `offset`.
 
     Returns:
@@ -120,8 +120,8 @@ def keyframe_action(source: Source, keyframe: Keyframe) -> np.ndarray:
     Raises:
         Mistake: If the env's action is not its actuators' controls, or no control of one of them means a pose.
     """
-    key, model = keyframe_index(source, keyframe), source.require_simulator("a keyframe").model
-    if not (actuators := _actuators(source)):
+    key, model = keyframe_index(opened, keyframe), opened.require_simulator("a keyframe").model
+    if not (actuators := _actuators(opened)):
         raise Mistake(Code.UNSUPPORTED, "the keyframe has no value for each action", "give numbers", ("offset",))
     controls = holding_controls(model, key)
     if len(motors := row_owners(model, "actuator_ctrlrange")[np.isnan(controls)]):
@@ -140,13 +140,13 @@ def _needs_continuous(key: str, space: Space) -> Mistake:
     return Mistake(Code.UNSUPPORTED, message, "remove it", (key,), on_key=True)
 
 
-def _bind_layout(actions: Actions, source: Source) -> ActionLayout:
-    space = source.action_space
+def _bind_layout(actions: Actions, opened: OpenedEnv) -> ActionLayout:
+    space = opened.action_space
     parts = list(space_leaves(space))
     if odd := [type(leaf).__name__ for _, leaf in parts if not isinstance(leaf, SIMPLE_SPACES)]:
         raise Mistake(Code.UNSUPPORTED, f"the env has a {odd[0]} action space", "wrap it so that it takes arrays")
     if _is_continuous(space):
-        return _bind_continuous(actions, source, space)
+        return _bind_continuous(actions, opened, space)
     if given := actions.given(*sorted(actions.model_fields_set & {"order", "scale", "offset", "clip"})):
         raise _needs_continuous(given[0], space)
     kinds = [kind for space_type, kind in _KINDS.items() if isinstance(space, space_type)]
@@ -158,15 +158,15 @@ def _bind_layout(actions: Actions, source: Source) -> ActionLayout:
     )
 
 
-def _bind_continuous(actions: Actions, source: Source, space: spaces.Box) -> ActionLayout:
+def _bind_continuous(actions: Actions, opened: OpenedEnv, space: spaces.Box) -> ActionLayout:
     width = math.prod(space.shape)
     # Naming the slots in `order` needs the actuators' names, also where the slots would otherwise go by number.
     by_name = any(isinstance(selector, str) for selector in actions.order or ())
-    actuators = _actuators(source) if by_name or (source.simulator and source.simulator.names_actions) else None
+    actuators = _actuators(opened) if by_name or (opened.simulator and opened.simulator.names_actions) else None
     order = _policy_order(actions, actuators or anonymous("action", width), space)
-    names = _control_names(source, actuators) if actuators else [""] * width
-    offset = keyframe_action(source, actions.offset)[order] if isinstance(actions.offset, Keyframe) else actions.offset
-    slot_names = partial(_slot_names, source, order)
+    names = _control_names(opened, actuators) if actuators else [""] * width
+    offset = keyframe_action(opened, actions.offset)[order] if isinstance(actions.offset, Keyframe) else actions.offset
+    slot_names = partial(_slot_names, opened, order)
     return ActionLayout(
         kind="box",
         slots=tuple(names[index] or f"action[{index}]" for index in order),
@@ -177,16 +177,16 @@ def _bind_continuous(actions: Actions, source: Source, space: spaces.Box) -> Act
         scale=for_layout(number_for_each_slot(actions.scale, width, "scale", slot_names), neutral=1),
         offset=for_layout(number_for_each_slot(offset, width, "offset", slot_names), neutral=0),
         clip=None if isinstance(actions.clip, str) else actions.clip,
-        clip_by_slot=_control_ranges(source, order) if actions.clip == CTRLRANGE else None,
+        clip_by_slot=_control_ranges(opened, order) if actions.clip == CTRLRANGE else None,
     )
 
 
-def _control_ranges(source: Source, order: list[int]) -> tuple[tuple[float, float], ...]:
+def _control_ranges(opened: OpenedEnv, order: list[int]) -> tuple[tuple[float, float], ...]:
     """Each slot's `ctrlrange`, rounded as every backend has it. A control that is not limited has an open one."""
-    if not (source.simulator and _actuators(source)):
+    if not (opened.simulator and _actuators(opened)):
         message = f"`{CTRLRANGE}` needs an env whose action is the controls of a MuJoCo model"
         raise Mistake(Code.UNSUPPORTED, message, "give [low, high]", ("clip",))
-    model = source.simulator.model
+    model = opened.simulator.model
     if not model.actuator_ctrllimited.any():
         hint = "give the actuators one in the XML, or give [low, high]"
         raise Mistake(Code.UNSUPPORTED, f"no actuator of the model has a `{CTRLRANGE}`", hint, ("clip",))
@@ -207,25 +207,25 @@ def _policy_order(actions: Actions, elements: Elements, space: spaces.Box) -> li
     return order
 
 
-def _actuators(source: Source) -> Elements | None:
+def _actuators(opened: OpenedEnv) -> Elements | None:
     """The model's actuators with their controls as rows, if the env's action is those controls."""
-    if source.simulator and source.action_space.shape == (source.simulator.model.nu,):
-        return owners(source.simulator.model, "actuator_ctrlrange")
+    if opened.simulator and opened.action_space.shape == (opened.simulator.model.nu,):
+        return owners(opened.simulator.model, "actuator_ctrlrange")
     return None
 
 
-def _slot_names(source: Source, order: list[int]) -> list[tuple[str, ...]]:
+def _slot_names(opened: OpenedEnv, order: list[int]) -> list[tuple[str, ...]]:
     """A slot goes by its actuator, also where the layout numbers it. Without a name, it goes by its index."""
-    if not (actuators := _actuators(source)):
+    if not (actuators := _actuators(opened)):
         return [(str(index),) for index in order]
     owner = {row: actuators.names[index] for index, rows in enumerate(actuators.rows) for row in rows}
-    controls = _control_names(source, actuators)
+    controls = _control_names(opened, actuators)
     return [(controls[index], owner[index]) if owner[index] else (str(index),) for index in order]
 
 
-def _control_names(source: Source, actuators: Elements) -> list[str]:
+def _control_names(opened: OpenedEnv, actuators: Elements) -> list[str]:
     """A control goes by its actuator's name, followed by its own if the actuator has several, as in "knee.vel"."""
-    model, names = source.require_simulator("naming the actions").model, []
+    model, names = opened.require_simulator("naming the actions").model, []
     for index, name in enumerate(actuators.names):
         inputs = input_names(model, index)
         names += [f"{name}.{own or k}" if name and len(inputs) > 1 else name for k, own in enumerate(inputs)]
@@ -252,7 +252,7 @@ def _why_zero_is_left_out(layout: ActionLayout, native: Space) -> Mistake | None
 
 def _bind_mask(mask: Mask, layout: ActionLayout, reader: Reader) -> BoundMask:
     if layout.kind not in ("discrete", "multi_discrete"):
-        message = f"a mask needs Discrete or MultiDiscrete actions, and the env has {reader.source.action_space}"
+        message = f"a mask needs Discrete or MultiDiscrete actions, and the env has {reader.opened_env.action_space}"
         raise Mistake(Code.UNSUPPORTED, message, "remove it, or give the env such an `action_space`")
     source, heads = reader.resolve(mask.source), [size for _, size in layout.levels or ()]
     if len(source.sizes) == len(heads) > 1 and not source.span:

@@ -45,7 +45,9 @@ class Mask(Model):
     """Which discrete actions are legal."""
 
     source: Annotated[str, MaskSource] = doc('info.KEY, obs.KEY, env.METHOD or "module:function".', ..., alias="from")
-    on_illegal: Reaction = doc("What an illegal action does.", "error")
+    on_illegal: Reaction = doc(
+        "What an illegal action does. A JAX env cannot raise, so it terminates and counts.", "error"
+    )
     on_empty: Reaction = doc("What a mask without a legal action does while the episode goes on.", "error")
 
 

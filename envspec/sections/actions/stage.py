@@ -45,6 +45,8 @@ class ActionsStage(Stage[ArrayTree | None]):
         delay: The lag, if there can be one.
     """
 
+    acts_only_before = True
+
     layout: ActionLayout
     errors: tuple[Address, ...]
     delay: ActionDelay | None

@@ -20,11 +20,11 @@ class BoundEpisode(BoundSection):
 
     def __init__(self, binding: Binding, findings: Findings) -> None:
         super().__init__(binding, findings)
-        repeat = binding.source.own_repeat
+        repeat = binding.opened_env.own_repeat
         if repeat != 1 and "action_repeat" not in binding.spec.episode.model_fields_set:
             message = f"the env's config asks for an action_repeat of {repeat}, which only the spec can apply"
             hint = f"write `episode: {{action_repeat: {repeat}}}`, or 1 if you mean that"
-            findings.add(Mistake(Code.AMBIGUOUS, message, hint, binding.source.recipe.path))
+            findings.add(Mistake(Code.AMBIGUOUS, message, hint, binding.opened_env.recipe.path))
         if binding.spec.episode.stagger and not binding.episode_length(binding.training):
             message = "`stagger` takes a share of the time limit, and the env has none"
             findings.add(Mistake(Code.MISSING_KEY, message, "set episode.length", STAGGER, on_key=True))

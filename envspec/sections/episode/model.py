@@ -12,7 +12,9 @@ class Episode(Model):
     length: Count | None = doc("The time limit in policy steps. Default: the registry's, over `action_repeat`.")
     action_repeat: Count = doc("Env steps for each policy step.", 1, le=10_000)
     stagger: Flag = doc("Cut each training lane's first episode short, so that lanes do not reset together.", False)
-    on_nan: Literal["terminate", "error"] = doc("What a NaN or an infinity does.", "terminate")
+    on_nan: Literal["terminate", "error"] = doc(
+        "What a NaN or an infinity does. A JAX env cannot raise, so it terminates and counts.", "terminate"
+    )
 
 
 class EpisodeSection(Section[None]):

@@ -56,7 +56,7 @@ def reported(episode: EpisodeState, done: Array) -> Array:
         Those of them that are no staggered first episode. One that has ended by itself before its cut is left out too,
         as only the short ones would otherwise count.
     """
-    return done & (cast(Array, episode.stages[EPISODE]) == NO_LIMIT) if EPISODE in episode.stages else done
+    return done & (cast(Array, episode.stage_states[EPISODE]) == NO_LIMIT) if EPISODE in episode.stage_states else done
 
 
 def without_stagger(plan: Plan) -> Plan:

@@ -63,7 +63,7 @@ def metric_values(episode: EpisodeState) -> dict[str, Array]:
     Returns:
         Each metric's value by its name. The arrays are the state's own.
     """
-    states = cast(MetricStates, episode.stages.get(METRICS, {}))
+    states = cast(MetricStates, episode.stage_states.get(METRICS, {}))
     return {name: state.value for name, state in states.items()}
 
 

@@ -78,7 +78,7 @@ class BoundObservations(BoundSection):
             self._bind_group(name, binding.spec.observations[name], findings)
         if not binding.spec.observations:
             with findings.at("env"):
-                self.structure = self._pass_through(binding.source.observation_space, ()) or {}
+                self.structure = self._pass_through(binding.opened_env.observation_space, ()) or {}
                 if not self.groups:
                     message = "the env's observation holds nothing but the mask"
                     raise Mistake(Code.WRONG_SHAPE, message, "add `observations`")
@@ -157,13 +157,13 @@ class BoundObservations(BoundSection):
         return [(str(index),) for index in range(width)]
 
     def _keyframe_values(self, keyframe: Keyframe, source: ResolvedSource) -> np.ndarray:
-        env = self.binding.source
+        env = self.binding.opened_env
         if source.name == "action":
             values, to_env = keyframe_action(env, keyframe), self.binding.section(BoundActions).layout.to_env
             values = values[np.argsort(to_env)] if to_env else values
         else:
             model = env.require_simulator("a keyframe").model
-            keyframes = model.key_qpos if source.name == "joint.position" else model.key_qvel
+            keyframes = {"joint.position": model.key_qpos, "joint.velocity": model.key_qvel}[source.name]
             values = keyframes[keyframe_index(env, keyframe)]
         return values[source.feeds[0].columns]
 
@@ -177,7 +177,7 @@ class BoundObservations(BoundSection):
         if joined(("obs", *path)) in self.binding.reader.hidden:
             return None
         channel, space = self.binding.reader.open_channel("obs", path, space)
-        has_keys = isinstance(self.binding.source.observation_space, spaces.Dict)
+        has_keys = isinstance(self.binding.opened_env.observation_space, spaces.Dict)
         name = joined(path if has_keys else ("policy", *path))
         term = TermLayout(name if has_keys else channel, channel, space.shape or (), choices=levels_of([space]))
         layout = GroupLayout(name, (term,), str(space.dtype), flatten=False)

@@ -65,7 +65,9 @@ class Term(Corruption):
     source: Annotated[str, references.TermSource] = doc(
         "Where the values come from, such as `obs[0:5]`.", ..., alias="from"
     )
-    select: Selection | None = doc("For `joint.position`, `joint.velocity` and `sensor`: which, in this order.")
+    select: Selection | None = doc(
+        "For a source in MuJoCo's data, such as `joint.position` or `sensor`: which elements, in this order."
+    )
     offset: Offset = doc("Subtracted: as `scale`, or {keyframe: NAME}.", 0.0)
     scale: Scale = doc("Multiplies: a number, a list, or a mapping from names or globs to numbers.", 1.0)
     clip: Bounds | None = doc("Clip to [low, high], after scaling.")

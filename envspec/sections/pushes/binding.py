@@ -31,7 +31,7 @@ class BoundPushes(BoundTermSection[Push, BoundPush]):
     section = PushesSection()
 
     def bind_term(self, name: str, term: Push) -> BoundPush:
-        simulator = self.binding.source.require_simulator("a push")
+        simulator = self.binding.opened_env.require_simulator("a push")
         support.require_pushes(simulator)
         model, elements = simulator.model, owners(simulator.model, "body")
         bodies = select(elements, term.select)

@@ -48,7 +48,7 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
                 origins = tuple(variant.settings[edit.address].origin for edit in edits)
                 if edits and origins not in judged:
                     judged.add(origins)
-                    check_field(binding.source, self.nominal(field), variant, edits, findings)
+                    check_field(binding.opened_env, self.nominal(field), variant, edits, findings)
                     self._warn(self._drawn_field(variant, field)._replace(edits=edits), findings)
 
     def bind_term(self, name: str, term: Randomization) -> list[Edit]:
@@ -57,7 +57,9 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
             if not np.array_equal(stated, term.nominal):
                 message = f"another term gives {term.target} the nominal value {stated.tolist()}"
                 raise Mistake(Code.CONFLICT, message, "give both the same", ("nominal",))
-        return [bind_edit(name, each, term, self.binding.source) for each in self.section.main_addresses(name, term)]
+        return [
+            bind_edit(name, each, term, self.binding.opened_env) for each in self.section.main_addresses(name, term)
+        ]
 
     def edits(self, variant: Variant) -> list[Edit]:
         """List a variant's terms.
@@ -79,7 +81,7 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
         Returns:
             All its values.
         """
-        return self._stated_nominal[field] if is_write_only(field) else self.binding.source.nominal(field)
+        return self._stated_nominal[field] if is_write_only(field) else self.binding.opened_env.nominal(field)
 
     def nominal_of(self, edit: Edit) -> np.ndarray:
         """Look up the values that a term's elements have without any draw.
@@ -122,7 +124,7 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
         if draft.edits:
             draft.nominal = {edit.field: self.nominal(edit.field) for edit in draft.edits}
             draft.stages[self.section.key] = RandomizeStage(
-                draft.edits, draft.nominal, frozenset(switched), self._counts, self.binding.source.simulator
+                draft.edits, draft.nominal, frozenset(switched), self._counts, self.binding.opened_env.simulator
             )
 
     def compare_with_training(self, trained: Self, variant: Variant, findings: Findings) -> None:
@@ -146,7 +148,7 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
                 continue
             if field != FRICTION:
                 return None
-            model = self.binding.source.require_simulator(field).model
+            model = self.binding.opened_env.require_simulator(field).model
             if (objection := cautions.why_contacts_feel_the_same(model, before, after)) is None:
                 return None
             reason = objection
@@ -189,7 +191,7 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
         places = {term.target: origin for each in variants for term, origin in self.section.declarations(each).values()}
         for field, nominal in self._stated_nominal.items():
             with findings.at(*places[field], "target"):
-                self.binding.source.require_input(field, nominal.astype(int) if field in self._counts else nominal)
+                self.binding.opened_env.require_input(field, nominal.astype(int) if field in self._counts else nominal)
 
     @cached_property
     def _counts(self) -> frozenset[str]:
@@ -220,7 +222,7 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
         return next(edit for edit in self.term_at(variant, address) if edit.address == address)
 
     def _drawn_field(self, variant: Variant, field: str) -> DrawnField:
-        simulator = self.binding.source.simulator
+        simulator = self.binding.opened_env.simulator
         return DrawnField(simulator and simulator.model, self.nominal(field), variant, self._by_field(variant)[field])
 
     def _distribution(self, variant: Variant, edit: Edit) -> Distribution | np.ndarray:
@@ -244,7 +246,7 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
             warning = cautions.why_dead(field, edit) if is_declaration or edit.field == FRICTION else None
             warning = warning or cautions.why_partly_masked(field, edit)
             if is_declaration:
-                warning = warning or self.binding.source.why_period_moves(edit.field)
+                warning = warning or self.binding.opened_env.why_period_moves(edit.field)
                 warning = warning or cautions.why_set_point_moves(field, edit)
             if warning:
                 findings.add(warning, origin)

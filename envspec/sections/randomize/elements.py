@@ -7,7 +7,7 @@ import numpy as np
 
 from envspec.compiler.selection import select
 from envspec.errors import listing
-from envspec.kinds.base import Source
+from envspec.kinds.base import OpenedEnv
 from envspec.physics import support
 from envspec.physics.elements import Elements, anonymous, elements_of, owners
 from envspec.physics.geometry import EXTENTS
@@ -20,12 +20,12 @@ from envspec.spec.diagnostics import Code, Mistake
 from envspec.spec.nodes import Address
 
 
-def target_of(name: str, source: Source) -> Target:
+def target_of(name: str, opened: OpenedEnv) -> Target:
     """Look up a term's target.
 
     Args:
         name: The target as the spec writes it.
-        source: The env, which says where an attribute leads.
+        opened: The env, which says where an attribute leads.
 
     Returns:
         The named target, or the one that an open form stands for.
@@ -40,19 +40,19 @@ def target_of(name: str, source: Source) -> Target:
     if is_write_only(name):
         return Target(name)
     attribute = name.removeprefix("attr.")
-    if field := source.model_field(attribute):
+    if field := opened.model_field(attribute):
         return field_target(field)
-    return Target(name, floor="positive" if attribute in source.known.positive else None)
+    return Target(name, floor="positive" if attribute in opened.attribute_hints.positive else None)
 
 
-def bind_edit(name: str, address: Address, term: Randomization, source: Source) -> Edit:
+def bind_edit(name: str, address: Address, term: Randomization, opened: OpenedEnv) -> Edit:
     """Resolve a randomize term to the cells that it changes.
 
     Args:
         name: The term's name.
         address: The address of its draws.
         term: The term as it was declared.
-        source: The env.
+        opened: The env.
 
     Returns:
         The bound term.
@@ -62,8 +62,8 @@ def bind_edit(name: str, address: Address, term: Randomization, source: Source) 
     """
     assert term.target
     try:
-        target = target_of(term.target, source)
-        nominal, elements = _array_and_its_rows(term, target.field, source)
+        target = target_of(term.target, opened)
+        nominal, elements = _array_and_its_rows(term, target.field, opened)
     except Mistake as mistake:
         raise mistake.at("target") from None
     if term.target in LINKED:  # the draw is made on one number for each element
@@ -77,8 +77,8 @@ def bind_edit(name: str, address: Address, term: Randomization, source: Source) 
         term.require_axes_for_set()
 
     cells, labels = [], []
-    for row, label in _rows(term, target, elements, source) if elements else [(0, "")]:
-        for column in _columns(term, address, target, row_size, row, source):
+    for row, label in _rows(term, target, elements, opened) if elements else [(0, "")]:
+        for column in _columns(term, address, target, row_size, row, opened):
             axis = (XYZ[column] if row_size == 3 else str(column)) if has_axes else ""
             cells.append(row * row_size + column)
             labels.append(".".join(filter(None, (label, axis))) or term.target)
@@ -94,27 +94,27 @@ def bind_edit(name: str, address: Address, term: Randomization, source: Source) 
         sign=target.sign,
         scales_inertia=target.field == "body_mass" and term.inertia == "scaled",
     )
-    if source.simulator and is_in_model(edit.field):
-        support.require_effect(source.simulator, edit)
-        model = source.simulator.model
+    if opened.simulator and is_in_model(edit.field):
+        support.require_effect(opened.simulator, edit)
+        model = opened.simulator.model
         if edit.field in ("body_pos", "body_quat"):
-            source.require_drawn_start_pose(edit.field, {row: model.body(row).name for row in edit.cells // row_size})
+            opened.require_drawn_start_pose(edit.field, {row: model.body(row).name for row in edit.cells // row_size})
     return edit
 
 
-def _array_and_its_rows(term: Randomization, field: str, source: Source) -> tuple[np.ndarray, Elements | None]:
+def _array_and_its_rows(term: Randomization, field: str, opened: OpenedEnv) -> tuple[np.ndarray, Elements | None]:
     """The nominal values, and the elements that their rows belong to; None if the array is one value or one vector."""
     target, elements = str(term.target), None
     if is_in_model(field):
-        simulator = source.require_simulator(target)
+        simulator = opened.require_simulator(target)
         support.require_field(simulator, target, field)
         if target in LINKED:
-            return source.nominal(target), owners(simulator.model, target.partition(".")[0])
+            return opened.nominal(target), owners(simulator.model, target.partition(".")[0])
         # An attribute that leads into the model still selects by index, as any other attribute does.
         elements = None if target.startswith("attr.") else elements_of(simulator.model, field)
-    elif target.removeprefix("attr.") in source.known.derived:
+    elif target.removeprefix("attr.") in opened.attribute_hints.derived:
         raise Mistake(Code.UNSUPPORTED, f"{target} is derived from other attributes", "draw those, and it follows")
-    nominal = np.array(term.nominal) if is_write_only(field) else source.nominal(field)
+    nominal = np.array(term.nominal) if is_write_only(field) else opened.nominal(field)
     # The entries of a plain list are its elements, unless the term takes it for one vector by naming axes.
     is_vector = field.startswith("opt.") or (nominal.ndim == 1 and term.chosen_axes and not is_in_model(field))
     if elements is None and nominal.ndim and not is_vector:
@@ -122,8 +122,8 @@ def _array_and_its_rows(term: Randomization, field: str, source: Source) -> tupl
     return nominal, elements
 
 
-def _rows(term: Randomization, target: Target, elements: Elements, source: Source) -> list[tuple[int, str]]:
-    lacking, reason = _elements_without(term, target, source)
+def _rows(term: Randomization, target: Target, elements: Elements, opened: OpenedEnv) -> list[tuple[int, str]]:
+    lacking, reason = _elements_without(term, target, opened)
     elements = elements._replace(unglobbed=elements.unglobbed | lacking)
     chosen = select(elements, term.select, term.exclude)
     if misfits := [elements.label(index) for index in chosen if index in lacking]:
@@ -131,9 +131,9 @@ def _rows(term: Randomization, target: Target, elements: Elements, source: Sourc
     return [pair for index in chosen for pair in zip(elements.rows[index], elements.row_labels(index), strict=True)]
 
 
-def _elements_without(term: Randomization, target: Target, source: Source) -> tuple[frozenset[int], str]:
+def _elements_without(term: Randomization, target: Target, opened: OpenedEnv) -> tuple[frozenset[int], str]:
     """The elements that do not have the quantity, and why not. Globs pass over them."""
-    if not (source.simulator and is_in_model(str(term.target))):
+    if not (opened.simulator and is_in_model(str(term.target))):
         return frozenset(), ""
     if target.field.startswith("body_"):
         return frozenset([0]), "the world body does not move"
@@ -141,18 +141,18 @@ def _elements_without(term: Randomization, target: Target, source: Source) -> tu
         return frozenset(), ""
     enumeration = getattr(mujoco, target.only.enumeration)
     fitting = [getattr(enumeration, name).value for name in target.only.types]
-    types = getattr(source.simulator.model, target.only.field)
+    types = getattr(opened.simulator.model, target.only.field)
     return frozenset(np.flatnonzero(~np.isin(types, fitting)).tolist()), target.only.reason
 
 
 def _columns(
-    term: Randomization, address: Address, target: Target, row_size: int, row: int, source: Source
+    term: Randomization, address: Address, target: Target, row_size: int, row: int, opened: OpenedEnv
 ) -> list[int]:
     if target.column is not None:
         return [target.column]
     count = row_size
-    if source.simulator and target.field == "geom_size" and not str(term.target).startswith("attr."):
-        count = max(EXTENTS[source.simulator.model.geom_type[row]]) + 1  # a sphere has only a radius
+    if opened.simulator and target.field == "geom_size" and not str(term.target).startswith("attr."):
+        count = max(EXTENTS[opened.simulator.model.geom_type[row]]) + 1  # a sphere has only a radius
     if not term.chosen_axes:
         return list(range(count))
     columns: list[int] = []

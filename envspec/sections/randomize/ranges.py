@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from envspec.kinds.base import Source
+from envspec.kinds.base import OpenedEnv
 from envspec.physics.geometry import unit_vectors
 from envspec.physics.support import LIMIT_FLAGS
 from envspec.plan.plan import Edit
@@ -86,12 +86,12 @@ def value_range(nominal: np.ndarray, variant: Variant, edits: Sequence[Edit]) ->
 
 
 def check_field(
-    source: Source, nominal: np.ndarray, variant: Variant, edits: Sequence[Edit], findings: Findings
+    opened: OpenedEnv, nominal: np.ndarray, variant: Variant, edits: Sequence[Edit], findings: Findings
 ) -> None:
     """Report the terms on one field that contradict each other, or that can reach an impossible value.
 
     Args:
-        source: The variant's env.
+        opened: The variant's env.
         nominal: The field's nominal values.
         variant: The variant, or training.
         edits: Those of its edits of the field that are on.
@@ -109,23 +109,25 @@ def check_field(
 
     field, final = edits[0].field, value_range(nominal, variant, edits)
     problems = (
-        _impossible_values(source, nominal, variant, edits)
+        _impossible_values(opened, nominal, variant, edits)
         or _crossing_ends(nominal, variant, edits)
-        or _vanishing_direction(source, variant, edits, final)
+        or _vanishing_direction(opened, variant, edits, final)
     )
     for edit, message in problems.items():
         report(edit, Mistake(Code.IMPOSSIBLE_RANGE, message, NARROW_IT))
-    if field.removeprefix("attr.") in source.known.in_spaces and final.high.max() > nominal.max():
+    if field.removeprefix("attr.") in opened.attribute_hints.in_spaces and final.high.max() > nominal.max():
         message = f"{field} can reach {final.high.max():g}, and the env's spaces were made for {nominal.max():g}"
         report(edits[-1], Mistake(Code.BEYOND_SPACE, message, "keep it at or below that"))
 
 
-def _impossible_values(source: Source, nominal: np.ndarray, variant: Variant, edits: Sequence[Edit]) -> dict[Edit, str]:
+def _impossible_values(
+    opened: OpenedEnv, nominal: np.ndarray, variant: Variant, edits: Sequence[Edit]
+) -> dict[Edit, str]:
     """Blame the terms that reach an impossible value on their own, or else the last of those that do so together."""
 
     def among(chosen: Sequence[Edit]) -> dict[Edit, str]:
         final = value_range(nominal, variant, chosen)
-        return {edit: why for edit in chosen if (why := _why_impossible(source, edit, final, nominal.ravel()))}
+        return {edit: why for edit in chosen if (why := _why_impossible(opened, edit, final, nominal.ravel()))}
 
     # Inertia follows only some of the terms on a mass, so those must also be possible without the others.
     found = among(edits) or among([edit for edit in edits if edit.scales_inertia])
@@ -133,8 +135,8 @@ def _impossible_values(source: Source, nominal: np.ndarray, variant: Variant, ed
     return {edit: found[edit] for edit in alone or list(found)[-1:]}
 
 
-def _why_impossible(source: Source, edit: Edit, final: ValueRange, nominal: np.ndarray) -> str | None:
-    target, (low, high) = target_of(edit.target, source), final.of(edit)
+def _why_impossible(opened: OpenedEnv, edit: Edit, final: ValueRange, nominal: np.ndarray) -> str | None:
+    target, (low, high) = target_of(edit.target, opened), final.of(edit)
     # What is zero in the model and stays zero, such as the mass of a marker body, is not this term's doing.
     low = np.where((nominal[edit.cells] == 0) & (low == 0) & (high == 0), np.inf, low)
     if not target.is_impossible(low.min()):
@@ -181,11 +183,13 @@ def _outermost(points: np.ndarray) -> np.ndarray:
     return points[ConvexHull(points, qhull_options="QJ").vertices]
 
 
-def _vanishing_direction(source: Source, variant: Variant, edits: Sequence[Edit], final: ValueRange) -> dict[Edit, str]:
+def _vanishing_direction(
+    opened: OpenedEnv, variant: Variant, edits: Sequence[Edit], final: ValueRange
+) -> dict[Edit, str]:
     """Find a quaternion or an axis whose components can all be zero at once, with the last term that moves it."""
-    if not (source.simulator and is_in_model(edits[0].field)):
+    if not (opened.simulator and is_in_model(edits[0].field)):
         return {}
-    for cells in unit_vectors(source.simulator.model, edits[0].field):
+    for cells in unit_vectors(opened.simulator.model, edits[0].field):
         movers = [edit for edit in edits if np.isin(cells, edit.cells).any()]
         # A continuous draw passes through zero without ever stopping there.
         sizes = [variant.settings[edit.address].distribution.size for edit in movers]

@@ -66,6 +66,8 @@ class RandomizeStage(Stage[None]):
         simulator: The env's MuJoCo model, if it has one.
     """
 
+    acts_only_before = True
+
     edits: tuple[Edit, ...]
     nominal: dict[str, np.ndarray]
     switched: frozenset[Address]

@@ -2,7 +2,7 @@
 
 Brax's and Playground's envs have a pure `reset` and `step` around a model that the env holds in an attribute. They
 differ in the details: Brax keeps the simulator's state in `pipeline_state` and has second copies of some fields, while
-Playground keeps it in `data`. `JaxSource` hides that. Most questions are answered by tracing the env, which compiles
+Playground keeps it in `data`. `OpenedJaxEnv` hides that. Most questions are answered by tracing the env, which compiles
 and runs nothing.
 """
 
@@ -23,7 +23,7 @@ from mujoco import mjx
 from envspec.compat.brax import backend_of
 from envspec.errors import describe_failure, suggest
 from envspec.kinds.attributes import owner_of, read, write_into_copies
-from envspec.kinds.base import Source, overwrites_task, period_moves
+from envspec.kinds.base import OpenedEnv, overwrites_task, period_moves
 from envspec.kinds.jax_env.twins import twin_layers
 from envspec.kinds.layers import layers, public_names
 from envspec.kinds.recipe import Recipe, users_code
@@ -101,7 +101,7 @@ class PureEnv(Protocol):
         """
 
 
-class JaxSource(Source):
+class OpenedJaxEnv(OpenedEnv):
     """One JAX env, which is never changed: whatever resets or steps it does so on a `twin`.
 
     Attributes:
@@ -323,18 +323,18 @@ class JaxSource(Source):
         """
         return np.asarray(attrgetter(path)(self._live))
 
-    def sensors_now(self, fields: Fields, state: EnvState) -> Array:
-        """Read the sensors after a forward pass, with which not every reset ends.
+    def after_forward_pass(self, fields: Fields, state: EnvState) -> mjx.Data:
+        """Bring the simulator's data up to date by a forward pass, with which not every reset ends.
 
         Args:
             fields: One lane's fields, from `completed`.
             state: That lane's state.
 
         Returns:
-            MuJoCo's `sensordata`.
+            The new data. The state keeps its own.
         """
         data = getattr(state, self._data_slot)
-        return mjx.forward(self._live.tree_replace(_split(fields)[0]), data).sensordata
+        return mjx.forward(self._live.tree_replace(_split(fields)[0]), data)
 
     def twin(self, fields: Fields, task: object = None) -> PureEnv:
         """Make a shallow copy of the env and its wrappers for one lane.

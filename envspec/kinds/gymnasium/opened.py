@@ -1,8 +1,8 @@
 """Makes the envs of `kind: gymnasium`, and describes one of them to the compiler.
 
 `make_env` is the one place where such an env is made: for the compiler, for each lane, and for the checks. Gymnasium's
-interface says little about an env, so `GymnasiumSource` finds out the rest by trial: it plays random actions to see the
-info's keys, and makes a second env to see what the two share.
+interface says little about an env, so `OpenedGymnasiumEnv` finds out the rest by trial: it plays random actions to see
+the info's keys, and makes a second env to see what the two share.
 """
 
 import copy
@@ -20,7 +20,7 @@ from gymnasium import spaces
 
 from envspec.errors import suggest
 from envspec.kinds.attributes import numeric_attributes, owner_of, read, write
-from envspec.kinds.base import Source, overwrites_task, period_moves
+from envspec.kinds.base import OpenedEnv, overwrites_task, period_moves
 from envspec.kinds.gymnasium.inputs import call_functions, reset_options
 from envspec.kinds.gymnasium.model import HOW_TO_EXPOSE, bare, describe_model, mujoco_of
 from envspec.kinds.gymnasium.time_limits import DeclaredLimit, inner_limits, without_time_limit
@@ -38,7 +38,7 @@ _handed_out: weakref.WeakValueDictionary[int, GymEnv] = weakref.WeakValueDiction
 _closed: weakref.WeakValueDictionary[int, GymEnv] = weakref.WeakValueDictionary()
 
 
-def open_source(recipe: Recipe) -> Source:
+def open_env(recipe: Recipe) -> OpenedEnv:
     """Make one env for the compiler to inspect.
 
     Args:
@@ -50,7 +50,7 @@ def open_source(recipe: Recipe) -> Source:
     Raises:
         Mistake: If the env cannot be made or inspected.
     """
-    return GymnasiumSource(recipe)
+    return OpenedGymnasiumEnv(recipe)
 
 
 def make_env(recipe: Recipe, **extra: object) -> tuple[GymEnv, int | None]:
@@ -92,7 +92,7 @@ def _by_id(name: str, **kwargs: Any) -> GymEnv:
         ) from None
 
 
-class GymnasiumSource(Source):
+class OpenedGymnasiumEnv(OpenedEnv):
     """Answers the compiler's questions from one env, which it holds only until `close`.
 
     Attributes:
@@ -118,7 +118,7 @@ class GymnasiumSource(Source):
         self._opened, self.limit = make_env(recipe)
         with users_code("inspecting the env", *recipe.path):
             self.observation_space, self.action_space = self._env.observation_space, self._env.action_space
-            self.known = known_attributes(self._env.unwrapped)
+            self.attribute_hints = known_attributes(self._env.unwrapped)
             self.simulator = describe_model(self._env)
             self.period = _period(self._env.unwrapped)
             self.numbers, self.has_inner_limit = numeric_attributes(self._env), bool(inner_limits(self._env))
