@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import json
 import math
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -14,6 +15,8 @@ from rich.table import Table
 from envspec.pipeline import Pipeline, program_of
 from envspec.plan.layout import ActionLayout, GroupLayout
 from envspec.sections.randomize.binding import BoundRandomize
+from envspec.spec.fields import dump
+from envspec.spec.models import Spec
 from envspec.spec.variants import differences
 
 _MOST_ELEMENTS = 16
@@ -61,7 +64,13 @@ def overview(pipeline: Pipeline) -> dict[str, Any]:
             ".".join(a): str(s.distribution) for a, s in sorted(training.settings.items()) if a[0] != "randomize"
         },
         "variants": variants,
-    }
+    } | ({"training": only_training} if (only_training := _only_in_training(program.spec)) else {})
+
+
+def _only_in_training(spec: Spec) -> dict[str, str]:
+    """The keys that no variant has."""
+    rewards = {f"rewards.{key}": json.dumps(value) for key, value in dump(spec.rewards).items()}
+    return rewards | ({"episode.stagger": "true"} if spec.episode.stagger else {})
 
 
 def _finite(value: float) -> float | None:
@@ -72,6 +81,8 @@ def _actions(actions: ActionLayout, space: Any) -> dict[str, Any]:
     numbers: dict[str, Any] = {}
     if actions.kind == "box":
         numbers = {"low": space.low, "high": space.high, "scale": actions.scale or 1, "offset": actions.offset or 0}
+    if actions.clip_ends is not None:
+        numbers["clip_low"], numbers["clip_high"] = actions.clip_ends
     by_slot = {key: list(map(_finite, np.resize(values, len(actions.slots)))) for key, values in numbers.items()}
     return {"kind": actions.kind, "slots": actions.slots} | by_slot
 
@@ -104,13 +115,14 @@ def as_text(data: dict[str, Any]) -> str:
         title = f"observation {name}: shape {list(group['shape'])}{history}" + ", normalized" * group["normalize"]
         parts.append(_table(title, ("slots in a frame", "term", "from"), _term_rows(group["terms"])))
     actions = data["actions"]
-    numbers = {key: map(_number, actions[key]) for key in ("low", "high", "scale", "offset") if key in actions}
+    numbers = {key: map(_number, actions[key]) for key in actions if key not in ("kind", "slots")}
     rows = zip(itertools.count(), actions["slots"], *numbers.values())
     parts.append(_table(f"actions: {actions['kind']}", ("slot", "name", *numbers), rows))
     parts.append(
         _table("randomize", ("term", "draw", "element", "nominal", "final range"), _element_rows(data["randomize"]))
     )
     parts.append(_table("disturbances", ("setting", "draw"), data["disturbances"].items()))
+    parts.append(_table("only in training", ("key", "value"), data.get("training", {}).items()))
     parts.append(_table("variants", ("variant", "setting", "in training", "here"), _variant_rows(data["variants"])))
     return "\n".join(filter(None, parts)).rstrip()
 

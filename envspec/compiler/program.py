@@ -58,7 +58,7 @@ class Program:
         self._recent_bindings: dict[Hashable, Binding] = {}
         self._used_by_family: dict[Hashable, UsedSettings] = {}
 
-        findings = Findings(document.root, document.warnings)
+        findings = Findings(document.root, document.warnings, document.overrides)
         for variants in self._variants_by_env.values():
             self._binding(variants[0], findings)
             self._require_training_layout(variants[0], findings)

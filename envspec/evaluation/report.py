@@ -147,7 +147,7 @@ class Report:
             for name, error in errors.items()
         ]
         over = "trials" if tables.trial_length(self._program) > 1 else "episodes"
-        return {
+        data: ReportData = {
             "format": "envspec-results",
             "version": RESULTS_VERSION,
             "name": self._program.spec.name,
@@ -163,6 +163,9 @@ class Report:
             "results": results,
             "failures": failures,
         }
+        if overrides := self._program.document.overrides:
+            data["overrides"] = overrides
+        return data
 
 
 def require_room_for_report(folder: Path) -> None:

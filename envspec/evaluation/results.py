@@ -9,7 +9,7 @@ import math
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 from scipy import stats
@@ -181,6 +181,7 @@ class ReportData(TypedDict):
     version: int
     name: str
     fingerprint: str
+    overrides: NotRequired[dict[str, object]]
     seed: int
     intervals: dict[str, str | float]
     libraries: dict[str, str]

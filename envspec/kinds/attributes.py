@@ -57,10 +57,16 @@ def write(owner: object, name: str, value: object) -> None:
         owner: An object or a dict. A frozen dataclass is changed too, as configs often are.
         name: Its attribute or key.
         value: The new value.
+
+    Raises:
+        Mistake: If the owner is a named tuple.
     """
     if isinstance(owner, dict):
         owner[name] = value
         return
+    if isinstance(owner, tuple):
+        hint = "keep the value in a dataclass or a dict, or use a function as the target"
+        raise Mistake(Code.UNSUPPORTED, f"{name} is in a named tuple, which cannot be changed", hint)
     try:
         setattr(owner, name, value)
     except dataclasses.FrozenInstanceError:

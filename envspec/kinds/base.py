@@ -142,6 +142,31 @@ class OpenedEnv(ABC):
         """
         return None
 
+    @abstractmethod
+    def controls_after(self, action: np.ndarray) -> np.ndarray | None:
+        """Find out what the env makes of an action, by taking one step from a reset.
+
+        Args:
+            action: One action of the env's own.
+
+        Returns:
+            MuJoCo's `ctrl` after the step, or None if the env has none.
+
+        Raises:
+            Mistake: If the env fails.
+        """
+
+    def holds_integers(self, field: str) -> bool:
+        """Find out whether the env needs whole draws of an attribute as integers.
+
+        Args:
+            field: An "attr.NAME" that `nominal` has been asked for.
+
+        Returns:
+            True if so. It is False for a kind that gives each draw the attribute's own type by itself.
+        """
+        return False
+
     def require_simulator(self, what: str) -> Simulator:
         """Get the env's MuJoCo model, for something that cannot do without one.
 

@@ -52,6 +52,6 @@ def _offset(value: object) -> SlotNumbers | Keyframe:
     )
 
 
-_AS_WRITTEN = float | list[float] | dict[str, float]
+_AS_WRITTEN = float | list[float] | dict[str, float | None]  # null removes an inherited name
 Scale = Annotated[SlotNumbers, PlainValidator(_slot_numbers, json_schema_input_type=_AS_WRITTEN)]
 Offset = Annotated[SlotNumbers | Keyframe, PlainValidator(_offset, json_schema_input_type=_AS_WRITTEN | Keyframe)]

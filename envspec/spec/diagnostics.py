@@ -12,10 +12,13 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal
 
-from envspec.errors import EnvspecError
+from envspec.errors import EnvspecError, listing
 from envspec.spec.nodes import KeyPath, Node, Place, dotted
 
 _EXCERPT_WIDTH = 160
+
+OVERRIDE = "override "
+"""Begins the name that stands for a file in the diagnostics of an overridden value."""
 
 
 class Code(StrEnum):
@@ -187,14 +190,15 @@ class Findings:
         root: The spec's tree of nodes, in which the mistakes' paths are looked up.
     """
 
-    def __init__(self, root: Node, earlier: Iterable[Diagnostic] = ()) -> None:
+    def __init__(self, root: Node, earlier: Iterable[Diagnostic] = (), overrides: Iterable[str] = ()) -> None:
         """Start a collection.
 
         Args:
             root: The spec's tree of nodes.
             earlier: The diagnostics that are known already, such as the reader's.
+            overrides: The paths that the caller has overridden. They may be the cause of a mistake elsewhere.
         """
-        self.root = root
+        self.root, self._overrides = root, list(overrides)
         self._found: dict[tuple[str, int, int, str, str], Diagnostic] = {}
         for diagnostic in earlier:
             self._keep(diagnostic)
@@ -209,7 +213,10 @@ class Findings:
         node, path = self.root.descend((*under, *mistake.path))
         spans_lines = isinstance(node.value, dict | list) and node.key_place and node.key_place.line != node.place.line
         place = node.key_place if node.key_place and (mistake.on_key or spans_lines) else node.place
-        self._keep(diagnose(mistake.code, place, mistake.message, mistake.hint, path))
+        hint = mistake.hint
+        if self._overrides and mistake.code not in _WARNINGS and not place.file.startswith(OVERRIDE):
+            hint += f" (the spec is read with overrides of {listing(self._overrides)})"
+        self._keep(diagnose(mistake.code, place, mistake.message, hint, path))
 
     @contextmanager
     def at(self, *path: str | int) -> Iterator[None]:

@@ -92,7 +92,7 @@ def read(spec: Path | Mapping[str, object], overrides: Mapping[str, object] | No
     root, found, files = read_chain(spec)
     given = read_overrides({} if overrides is None else overrides)
     folders = tuple(dict.fromkeys(file.absolute().parent for file in files))
-    document = _document(Findings(with_overrides(root, given), found), folders)
+    document = _document(Findings(with_overrides(root, given), found, given), folders)
     return replace(document, overrides={key: value.plain() for key, value in given.items()})
 
 

@@ -11,14 +11,16 @@ from envspec.errors import suggest
 from envspec.sections.randomize.model import RandomizeSection
 from envspec.sections.terms import TermSection
 from envspec.spec.axes import is_axis_key
-from envspec.spec.diagnostics import Code, SpecError, diagnose
+from envspec.spec.diagnostics import OVERRIDE, Code, SpecError, diagnose
 from envspec.spec.distributions import FAMILIES
 from envspec.spec.merging import merge
 from envspec.spec.models import SECTIONS, Spec
 from envspec.spec.nodes import KeyPath, Node, Place
-from envspec.spec.places import is_keyword, keys_at
+from envspec.spec.places import is_distribution, is_keyword, keys_at
 from envspec.spec.python_data import read_data
 from envspec.spec.reader import MAX_DEPTH
+
+_REMOVED = Node(None, Place("a removed entry"))  # it keeps its place until the end, so that no index shifts
 
 
 def read_overrides(overrides: Mapping[str, object]) -> dict[str, Node]:
@@ -36,7 +38,7 @@ def read_overrides(overrides: Mapping[str, object]) -> dict[str, Node]:
     if not isinstance(overrides, Mapping) or not all(isinstance(key, str) and key for key in overrides):
         message, hint = "overrides map paths to values", 'write them as in {"episode.length": 500}'
         raise SpecError([diagnose(Code.WRONG_TYPE, Place("overrides"), message, hint)])
-    return {key: read_data(overrides[key], Place(f"override {key}")) for key in sorted(overrides)}
+    return {key: read_data(overrides[key], Place(OVERRIDE + key)) for key in sorted(overrides)}
 
 
 def with_overrides(root: Node, overrides: Mapping[str, Node]) -> Node:
@@ -52,6 +54,7 @@ def with_overrides(root: Node, overrides: Mapping[str, Node]) -> Node:
     Raises:
         SpecError: If a path leads to an entry of a list that is not there, or to `extends`.
     """
+    reached: dict[KeyPath, str] = {}
     for key, value in sorted(overrides.items(), key=lambda item: item[0].count(".")):
         parts = re.sub(r"\[(\d+)\]", r".\1", key).split(".")
         if parts[0] == "extends" or len(parts) > MAX_DEPTH:
@@ -60,28 +63,59 @@ def with_overrides(root: Node, overrides: Mapping[str, Node]) -> Node:
         terms = root.child(RandomizeSection.key)
         if parts[0] not in keys_at(Spec, ()) and terms and _next_key(terms, parts)[0] in _keys(terms):
             parts = [RandomizeSection.key, *parts]
-        root = _merged(root, (), parts, value)
-    return root
+        root, path = _merged(root, (), parts, value)
+        if (first := reached.setdefault(path, key)) != key:
+            raise SpecError([diagnose(Code.CONFLICT, value.place, f"{first} overrides this too", "keep one", path)])
+    return _without_removed_entries(root) if overrides else root
 
 
-def _merged(node: Node, path: KeyPath, parts: list[str], value: Node) -> Node:
-    """Follow the path as far as the spec has it, and merge the rest of it there. `node` is the spec's at `path`."""
+def _without_removed_entries(node: Node) -> Node:
+    if isinstance(node.value, dict):
+        return node._replace(value={key: _without_removed_entries(child) for key, child in node.value.items()})
+    if isinstance(node.value, list):
+        return node._replace(value=[_without_removed_entries(entry) for entry in node.value if entry is not _REMOVED])
+    return node
+
+
+def _merged(node: Node, path: KeyPath, parts: list[str], value: Node) -> tuple[Node, KeyPath]:
+    """Follow `parts` from the node at `path` as far as the spec goes, and merge there. Also returns the full path."""
     parts = _completed(node, path, parts, value)
     if not parts:
-        return merge(node, value, path)
+        return merge(node, value, path), path
     if isinstance(node.value, list):
         index, rest = _next_index(node, path, parts, value.place)
-        is_removed = not rest and value.value is None
-        entries = [] if is_removed else [_merged(node.value[index], (*path, index), rest, value)]
-        return node._replace(value=[*node.value[:index], *entries, *node.value[index + 1 :]])
-    key, rest = _next_key(node, parts)
+        entry, full = _merged(node.value[index], (*path, index), rest, value)
+        return node.replaced((index,), _REMOVED if not rest and value.value is None else entry), full
+    key, *rest = _with_whole_sweep_key(path, _next_key(node, parts))
     child = node.child(key)
     is_term = len(path) == 1 and isinstance(SECTIONS.get(str(path[0])), TermSection) and value.value is not None
     if child and isinstance(child.value, dict | list) and (rest or is_term):
-        return node.replaced((key,), _merged(child, (*path, key), rest, value))
+        child, full = _merged(child, (*path, key), rest, value)
+        return node.replaced((key,), child), full
+    if (
+        child
+        and not rest
+        and is_distribution((*path, key))
+        and _is_by_axis(child)
+        and value.value is not None
+        and not _is_by_axis(value)
+    ):
+        value = Node(dict.fromkeys(child.value, value), value.place)  # as in a sweep, the term keeps its axes
+    full = (*path, key, *rest)
     for name in reversed([key, *rest]):
         value = Node({name: value._replace(key_place=value.place)}, value.place)
-    return merge(node, value, path)
+    return merge(node, value, path), full
+
+
+def _with_whole_sweep_key(path: KeyPath, split: tuple[str, list[str]]) -> list[str]:
+    """The keys of a sweep are dotted paths themselves, so all that follows `sweep` is one key."""
+    keys = [split[0], *split[1]]
+    depth = next((depth for depth in range(len(keys)) if is_keyword((*path, *keys[:depth]), "sweep")), None)
+    return keys if depth is None else [*keys[:depth], ".".join(keys[depth:])]
+
+
+def _is_by_axis(node: Node) -> bool:
+    return any(map(is_axis_key, _keys(node)))
 
 
 def _completed(node: Node, path: KeyPath, parts: list[str], value: Node) -> list[str]:

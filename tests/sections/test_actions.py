@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from support import Rig, cli, only_diagnostic, series
 
 import envspec
+from envspec.pipeline import program_of
 
 
 def test_a_bias_is_drawn_for_each_episode_and_added_after_the_scale(load, kind):
@@ -135,3 +136,15 @@ def test_ctrlrange_enters_the_fingerprint_and_the_diff(write):
 def test_a_ctrlrange_that_is_not_there_is_refused(load, clip, env, xml, words):
     found = only_diagnostic(lambda: load("gymnasium", f"actions: {{clip: {clip}}}", env, xml=xml))
     assert (found.path, words in found.message) == ("actions.clip", True)
+
+
+@pytest.mark.slow
+def test_ctrlrange_warns_if_the_env_rescales_its_action():
+    spec = {"version": 1, "name": "x", "actions": {"clip": "ctrlrange"}}
+    with pytest.warns(UserWarning, match="an action of 0.25 into a control of 0.75"):
+        envspec.load(spec | {"env": {"kind": "brax", "id": "inverted_pendulum"}})
+    hopper = spec | {"env": {"kind": "gymnasium", "id": "Hopper-v5"}}
+    rescaled = {"factory": "gymnasium.wrappers:RescaleAction", "kwargs": {"min_action": -10, "max_action": 10}}
+    with pytest.warns(UserWarning, match="an action of 0.25 into a control of 0.025"):
+        envspec.load(hopper | {"wrappers": [rescaled]})
+    assert program_of(envspec.load(hopper)).warnings == []

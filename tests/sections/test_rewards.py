@@ -1,8 +1,10 @@
 """The section `rewards`."""
 
+import re
+
 import numpy as np
 from numpy.testing import assert_allclose
-from support import END, NAN_REWARD, Rig, commands
+from support import END, NAN_REWARD, Rig, cli, commands
 
 
 def test_the_clip_comes_before_the_scale_and_leaves_returns_and_variants_raw(load, kind):
@@ -29,3 +31,13 @@ def test_a_lane_that_starts_again_is_not_paid_by_the_clip(load):
     env.reset(seed=0)
     env.step(commands(END, 0))
     assert env.step(np.zeros((2, 2)))[1].tolist() == [0, 2]
+
+
+def test_show_lists_what_only_training_has(write):
+    shown = cli(
+        "show",
+        write("gymnasium", "rewards: {clip: [0, 2]}\nepisode: {length: 5, stagger: true}\nactions: {clip: [-3, 4]}"),
+    ).output
+    assert re.search(r"rewards.clip +\[0.0, 2.0\]\n +episode.stagger +true", shown) and re.search(
+        r"clip_high\n.*\n.* -3 +4\n", shown
+    )

@@ -52,7 +52,9 @@ def remember(env, value):
     ("term", "form", "values"),
     [
         ("nominal: 1, set: {integers: [5, 6]}", int, {5, 6}),
-        ("nominal: 1, set: 5", float, {5}),
+        ("nominal: 1, set: 5", int, {5}),
+        ("nominal: 1.0, set: 5", float, {5}),
+        ("nominal: 1, set: 5.5", float, {5.5}),
         ("nominal: 0.5, add: {choice: [1, 2]}", float, {1.5, 2.5}),
         ("nominal: [1, 2, 3], select: 1, scale: 0.5", np.ndarray, {(1, 1, 3)}),
         ("nominal: [1, 2, 3], add: {x: 1, z: 2}", np.ndarray, {(2, 2, 5)}),
@@ -95,6 +97,11 @@ def test_a_function_that_would_leak_a_tracer_is_refused(load):
     ("terms", "path", "words"),
     [
         ("t: {target: 'host_envs:set_shift', add: 1}", "randomize.t", "needs `nominal`"),
+        (
+            "t: {target: options.a, nominal: 0, add: 1}, u: {target: options.a.b, nominal: 0, add: 1}",
+            "randomize.u.target",
+            "lies within",
+        ),
         ("t: {target: body.mass, nominal: 1, add: 1}", "randomize.t.nominal", "the env's own"),
         ("t: {target: 'host_envs:set_shift', nominal: [], add: 1}", "randomize.t.nominal", "expected a number"),
         ("t: {target: 'host_envs:set_shfit', nominal: 0, add: 1}", "randomize.t.target", "set_shfit"),

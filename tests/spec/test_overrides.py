@@ -49,6 +49,13 @@ def merged(overrides):
         ({"observations.policy.terms[0].delay": 1}, (*TERMS, 0, "delay"), {"choice": [1]}),
         ({"observations.policy.a": None}, TERMS, [{"name": "b.c", "from": "time"}]),
         ({"observations.policy.history": 3}, ("observations", "policy", "history"), {"length": 3}),
+        ({"g.z": 4}, ("randomize", "g.z", "add"), {"z": {"choice": [4]}}),
+        (
+            {"observations.policy.terms.0": None, "observations.policy.terms.1.scale": 2},
+            TERMS,
+            [{"name": "b.c", "from": "time", "scale": 2}],
+        ),
+        ({"eval.s.sweep.actions.delay": [1]}, ("eval", "s", "sweep"), {"actions.delay": [1]}),
         ({"episode.length": 5}, ("episode",), {"length": 5}),
         ({"env.kwargs.xml": Path("TOY"), "env.factory": "host_envs:Robot"}, ("env", "kwargs"), {"xml": "TOY"}),
         ({"eval.heavy.randomize.payload.add": 9}, ("eval", "heavy", "randomize", "payload"), {"add": {"choice": [9]}}),
@@ -134,7 +141,16 @@ def test_the_commands_take_set_and_a_lock_records_it(write, tmp_path):
     assert json.loads(cli("show", spec, "--format", "json", *sets).output)["episode_length"] == 4
     assert "dead: it is 0" in cli("check", spec, "--set", "payload=0").output
     evaluate = ("eval", spec, "--policy", "random", "--episodes", 2, "--out", tmp_path / "out", "--threshold", "3")
-    assert (cli(*evaluate, *sets).exit_code, cli(*evaluate).exit_code) == (0, 1)
+    assert (cli(*evaluate).exit_code, cli(*evaluate, *sets).exit_code) == (1, 0)
+    assert json.loads((tmp_path / "out" / "results.json").read_text())["overrides"] == lock["overrides"]
+    assert "episode.length set to 4" in (tmp_path / "out" / "report.html").read_text()
     refused = cli("show", spec, "--set", "episode.length=soon")
     assert refused.exit_code == 1 and refused.stderr.startswith("override episode.length:")
     assert cli("show", spec, "--set", "episode.length").exit_code == 2
+
+
+def test_a_value_cannot_be_overridden_twice_and_a_mistake_elsewhere_names_the_overrides():
+    twice = only_diagnostic(lambda: merged({"payload": 1, "randomize.payload.add": 2}))
+    assert (twice.file, twice.message) == ("override randomize.payload.add", "payload overrides this too")
+    spec = BASE | {"eval": {"heavy": {"held_out": True, "randomize": {"payload": {"add": 3}}}}}
+    assert "with overrides of payload" in only_diagnostic(lambda: envspec.load(spec, {"payload": 3})).hint

@@ -195,6 +195,12 @@ class OpenedGymnasiumEnv(OpenedEnv):
                 if not np.array_equal(self._current(field), self.nominal(field)):
                     raise overwrites_task(field)
 
+    def controls_after(self, action: np.ndarray) -> np.ndarray | None:
+        with users_code("running the env"), closing(make_env(self.recipe)[0]) as env:
+            env.reset(seed=0)
+            env.step(action.copy())
+            return found[1].ctrl.copy() if (found := mujoco_of(env)) else None
+
     def require_input(self, field: str, nominal: np.ndarray) -> None:
         # On an env of its own, so that the nominal values of the other terms are read from one that is untouched.
         with users_code(f"giving the env {field}"), closing(make_env(self.recipe)[0]) as env:

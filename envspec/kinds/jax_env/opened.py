@@ -215,6 +215,18 @@ class OpenedJaxEnv(OpenedEnv):
         is_same = np.allclose(getattr(self.twin({field: 2 * self.nominal(field)}), "dt", 0), self.period)
         return None if is_same else period_moves(field, self.period)
 
+    def holds_integers(self, field: str) -> bool:
+        return np.asarray(read(*owner_of(self.env, field.removeprefix("attr.")))).dtype.kind in "iu"
+
+    def controls_after(self, action: np.ndarray) -> np.ndarray | None:
+        @jax.jit  # which leaves out the physics, as the controls do not depend on it
+        def controls(action: Array) -> Array | None:
+            env = self.twin({})
+            return self.physics(env.step(env.reset(jax.random.PRNGKey(0)), action), "ctrl")
+
+        with users_code("running the env"):
+            return None if (found := controls(action)) is None else np.asarray(found)
+
     def require_input(self, field: str, nominal: np.ndarray) -> None:
         if storage_of(field) == "options":
             raise Mistake(Code.UNSUPPORTED, "a JAX env's reset takes no options", "use attr.NAME, or a function")

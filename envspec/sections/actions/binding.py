@@ -55,6 +55,8 @@ class BoundActions(BoundSection):
             self.layout = _bind_layout(actions, opened)
             if caution := _why_zero_is_left_out(self.layout, opened.action_space):
                 findings.add(caution, ACTIONS)
+            if caution := _why_actions_are_no_controls(self.layout, opened):
+                findings.add(caution, ACTIONS)
             if actions.mask:
                 with findings.at(*ACTIONS, "mask", "from"):
                     self.mask = _bind_mask(actions.mask, self.layout, binding.reader)
@@ -248,6 +250,20 @@ def _why_zero_is_left_out(layout: ActionLayout, native: Space) -> Mistake | None
         "give the env an `action_space` with its real bounds (a JAX env without one takes [-1, 1]), or move the offset"
     )
     return Mistake(Code.AMBIGUOUS, message, hint, ("offset",))
+
+
+def _why_actions_are_no_controls(layout: ActionLayout, opened: OpenedEnv) -> Mistake | None:
+    """A warning if the clip is `ctrlrange`, and the env turns its action into other controls, as by scaling it."""
+    if not layout.clip_by_slot or layout.clip_ends is None:
+        return None
+    low, high = layout.clip_ends[:, layout.to_env or slice(None)]
+    action = np.clip(0.25, low, high).astype(layout.dtype)
+    controls = opened.controls_after(action.reshape(layout.shape))
+    if controls is None or not controls.any() or np.allclose(controls, action, rtol=1e-4):
+        return None
+    slot = np.abs(controls - action).argmax()
+    message = f"the env turns an action of {action[slot]:g} into a control of {controls[slot]:g}, so this clip is off"
+    return Mistake(Code.AMBIGUOUS, message, "give [low, high] in the units of the env's action", ("clip",))
 
 
 def _bind_mask(mask: Mask, layout: ActionLayout, reader: Reader) -> BoundMask:

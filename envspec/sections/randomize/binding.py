@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
@@ -16,7 +17,7 @@ from envspec.sections.randomize.elements import bind_edit
 from envspec.sections.randomize.model import SET, Randomization, RandomizeSection, is_set_by_training, lost_arguments
 from envspec.sections.randomize.ranges import ValueRange, check_field, value_range
 from envspec.sections.randomize.stage import RandomizeStage, switch_of
-from envspec.sections.randomize.targets import is_in_model, is_write_only
+from envspec.sections.randomize.targets import is_write_only, storage_of
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.distributions import Distribution
 from envspec.spec.nodes import Address, KeyPath
@@ -36,6 +37,7 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
 
     def __init__(self, binding: Binding, findings: Findings) -> None:
         self._stated_nominal: dict[str, np.ndarray] = {}
+        self._integer_fields: set[str] = set()
         super().__init__(binding, findings)
         self._last_by_field: tuple[Variant | None, dict[str, list[Edit]]] = None, {}
         for name, edits in self.terms(binding.training).items():
@@ -53,13 +55,16 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
 
     def bind_term(self, name: str, term: Randomization) -> list[Edit]:
         if term.nominal is not None:
-            stated = self._stated_nominal.setdefault(str(term.target), np.array(term.nominal))
+            stated = self._stated_nominal.setdefault(str(term.target), np.array(term.nominal, float))
             if not np.array_equal(stated, term.nominal):
                 message = f"another term gives {term.target} the nominal value {stated.tolist()}"
                 raise Mistake(Code.CONFLICT, message, "give both the same", ("nominal",))
-        return [
-            bind_edit(name, each, term, self.binding.opened_env) for each in self.section.main_addresses(name, term)
-        ]
+        opened = self.binding.opened_env
+        edits = [bind_edit(name, address, term, opened) for address in self.section.main_addresses(name, term)]
+        field = edits[0].field
+        if np.array(term.nominal).dtype.kind == "i" or (storage_of(field) == "attr" and opened.holds_integers(field)):
+            self._integer_fields.add(field)
+        return edits
 
     def edits(self, variant: Variant) -> list[Edit]:
         """List a variant's terms.
@@ -123,8 +128,9 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
                 switched.add(edit.address)
         if draft.edits:
             draft.nominal = {edit.field: self.nominal(edit.field) for edit in draft.edits}
+            counts = self._shared_counts if draft.used.is_shared else self._counts([variant])
             draft.stages[self.section.key] = RandomizeStage(
-                draft.edits, draft.nominal, frozenset(switched), self._counts, self.binding.opened_env.simulator
+                draft.edits, draft.nominal, frozenset(switched), counts, self.binding.opened_env.simulator
             )
 
     def compare_with_training(self, trained: Self, variant: Variant, findings: Findings) -> None:
@@ -191,23 +197,27 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
         places = {term.target: origin for each in variants for term, origin in self.section.declarations(each).values()}
         for field, nominal in self._stated_nominal.items():
             with findings.at(*places[field], "target"):
-                self.binding.opened_env.require_input(field, nominal.astype(int) if field in self._counts else nominal)
+                self.binding.opened_env.require_input(
+                    field,
+                    nominal.astype(int)
+                    if field in self._counts(variants[:1]) or field in self._shared_counts
+                    else nominal,
+                )
+
+    def _counts(self, variants: Sequence[Variant]) -> frozenset[str]:
+        """The fields that are integers in the env, as a size or an index is, and that some variants keep whole."""
+        is_whole: dict[str, bool] = {}
+        for variant in variants:
+            for edit in self.edits(variant):
+                if edit.field in self._integer_fields:
+                    is_whole[edit.field] = (
+                        is_whole.get(edit.field, True) and variant.settings[edit.address].distribution.is_whole
+                    )
+        return frozenset(field for field in is_whole if is_whole[field])
 
     @cached_property
-    def _counts(self) -> frozenset[str]:
-        """The fields outside the model whose nominal values and draws are whole numbers, as a size or an index is."""
-        drawn: dict[str, set[Distribution]] = {}
-        for variant in [self.binding.training, *self.binding.variants]:
-            for edit in self.edits(variant):
-                if not is_in_model(edit.field):
-                    drawn.setdefault(edit.field, set()).add(variant.settings[edit.address].distribution)
-        return frozenset(
-            field
-            for field, distributions in drawn.items()
-            if all(each.is_whole for each in distributions)
-            and any(each.size > 1 for each in distributions)
-            and (self.nominal(field) % 1 == 0).all()
-        )
+    def _shared_counts(self) -> frozenset[str]:
+        return self._counts([self.binding.training, *self.binding.variants] if self._integer_fields else [])
 
     def _by_field(self, variant: Variant) -> dict[str, list[Edit]]:
         """The last answer is kept, as the checks ask about one variant for each of its terms."""

@@ -114,7 +114,7 @@ def _array_and_its_rows(term: Randomization, field: str, opened: OpenedEnv) -> t
         elements = None if target.startswith("attr.") else elements_of(simulator.model, field)
     elif target.removeprefix("attr.") in opened.attribute_hints.derived:
         raise Mistake(Code.UNSUPPORTED, f"{target} is derived from other attributes", "draw those, and it follows")
-    nominal = np.array(term.nominal) if is_write_only(field) else opened.nominal(field)
+    nominal = np.array(term.nominal, float) if is_write_only(field) else opened.nominal(field)
     # The entries of a plain list are its elements, unless the term takes it for one vector by naming axes.
     is_vector = field.startswith("opt.") or (nominal.ndim == 1 and term.chosen_axes and not is_in_model(field))
     if elements is None and nominal.ndim and not is_vector:

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, PlainValidator
 
 from envspec.errors import listing
 from envspec.sections.interface import SettingType
-from envspec.sections.randomize.targets import TARGETS, check_target, is_write_only
+from envspec.sections.randomize.targets import TARGETS, check_target, is_write_only, storage_of
 from envspec.sections.terms import RARE, DrawnTerm, TermSection
 from envspec.spec.axes import XYZ, OrByAxis
 from envspec.spec.diagnostics import Code, Findings, Mistake
@@ -28,7 +28,10 @@ NARROW_IT = "narrow the range; a normal needs `bounds`"
 
 
 def _nominal(value: object) -> float | tuple[float, ...]:
-    return each(number, value) if isinstance(value, list) and value else number(value)
+    def as_written(given: object) -> float:
+        return given if type(given) is int and abs(given) < 2**31 else number(given)  # an integer stays one
+
+    return each(as_written, value) if isinstance(value, list) and value else as_written(value)
 
 
 Nominal = Annotated[float | tuple[float, ...], PlainValidator(_nominal, json_schema_input_type=float | list[float])]
@@ -90,6 +93,11 @@ class RandomizeSection(TermSection[Randomization]):
         if term.nominal is not None and not is_write_only(term.target):
             message = f"the nominal value of {term.target} is the env's own"
             raise Mistake(Code.CONFLICT, message, "remove `nominal`", ("nominal",), on_key=True)
+        if storage_of(term.target) == "options":
+            for name, other in spec.randomize.items():
+                if term.target.startswith(f"{other.target}."):
+                    message = f"{term.target} lies within {other.target}, which {name} draws as a number"
+                    raise Mistake(Code.CONFLICT, message, "rename one of the options", ("target",))
         if "inertia" in term.model_fields_set and term.target not in ("body.mass", "model.body_mass"):
             raise Mistake(Code.CONFLICT, "`inertia` goes only with body.mass", "remove it", ("inertia",), on_key=True)
         if term.per == "task" and (is_added or not spec.tasks):
