@@ -183,18 +183,14 @@ class HostBatch:
         else:
             outcome = lanes.step(action, idle, keep_idle=plan.trial > 1, refuse_illegal=True)
         reward, terminated, truncated, unpaid, faults = cast("_HostOutcome", outcome)
-        stepped = None if idle is None else ~idle
-        if stepped is not None:  # in next-step mode, the lanes that start again take no step
-            reward, terminated, truncated = np.where(stepped, reward, 0), terminated & stepped, truncated & stepped
         ended, is_done = lanes.episode, terminated | truncated
         done = is_done.nonzero()[0]
         self._idle = is_done if len(done) and mode is not AutoresetMode.SAME_STEP else None
-        failed = None
-        if len(done):
-            failed = faults["nan"] if stepped is None else faults["nan"] & stepped
+        failed = faults["nan"] if len(done) and np.count_nonzero(faults["nan"]) else None
 
         stats = self.stats
         if stats.returns and ended.discounted_return is not None:
+            stepped = None if idle is None else ~idle
             returns = self._updated(None, stats.returns, ended.discounted_return, stepped, failed)
             stats = Stats(stats.observations, returns, stats.layout)
         reward = np.array(
@@ -213,8 +209,8 @@ class HostBatch:
         obs = self._update_stats_and_observe(stats, None, failed)
         lanes.is_interrupted = False
 
-        if plan.wiring.mask or (failed is not None and np.count_nonzero(failed)):
-            self._count_faults(faults, stepped, ended)
+        if plan.wiring.mask or failed is not None:
+            self._count_faults(faults, ended)
         if not plan.updates_stats:
             require_episodes_to_end(plan, ended)
         final_obs = self._for_policy(self.stats, self._raw_groups(ended)) if final_infos else None
@@ -336,8 +332,7 @@ class HostBatch:
     def _for_policy(self, stats: Stats, groups: dict[str, Array]) -> ArrayTree:
         return assemble(self.plan.layout, statistics.normalize(np, stats, groups))
 
-    def _count_faults(self, faults: Mapping[str, Array], stepped: Array | None, ended: EpisodeState) -> None:
-        faults = {name: lanes if stepped is None else lanes & stepped for name, lanes in faults.items()}
+    def _count_faults(self, faults: Mapping[str, Array], ended: EpisodeState) -> None:
         for name, count in self.errors.items():
             count += faults[name]
         if self._has_fatal_faults:

@@ -100,7 +100,7 @@ class HostLanes:
             refuse_illegal: Whether `on_illegal: error` raises here, or the fault is only flagged.
 
         Returns:
-            The outcome, which means nothing for the idle lanes.
+            The outcome, in which the idle lanes have no reward, no ending and no fault.
 
         Raises:
             EnvspecError: If an action is refused. Nothing has changed then.
@@ -111,7 +111,7 @@ class HostLanes:
         outcome = self._step_stages(before, actions, out_of_range, idle)
         if keep_idle and idle is not None:
             self.episode = select(np, idle, before, self.episode)
-        return outcome
+        return outcome if idle is None else _without(outcome, idle)
 
     def step_or_start(self, action: object, idle: np.ndarray) -> StepOutcome:
         """Start the next episode in some lanes and step all the others, if `single_pass.is_possible`.
@@ -121,7 +121,7 @@ class HostLanes:
             idle: A flag for each lane whose episode has ended.
 
         Returns:
-            The outcome, which means nothing for the lanes that have started.
+            The outcome, in which the lanes that have started have no reward, no ending and no fault.
 
         Raises:
             EnvspecError: If an action is refused. Nothing has changed then.
@@ -139,8 +139,8 @@ class HostLanes:
             output = tree_map(itemgetter(rows), self.last_result.output)
             fresh = episodes.reset(np, self.upcoming.plan, prepared.number, prepared.draws, block[:, 0], output, {})
             self.episode = replace_lanes(np, rows, fresh, self.episode)
-        else:
-            single_pass.fill_history(self.episode, rows)
+            return _without(outcome, idle)
+        single_pass.fill_history(self.episode, rows)
         return outcome
 
     def _accept(self, action: object, idle: Array | None, refuse_illegal: bool) -> tuple[ArrayTree, Array | None]:
@@ -185,3 +185,10 @@ class HostLanes:
                 f"illegal action in {self._name_of(row)}, head {head}: {action[row]} meets the mask "
                 f"{mask[row].astype(int)}. Sample from the mask, or set actions.mask.on_illegal"
             )
+
+
+def _without(outcome: StepOutcome, idle: Array) -> StepOutcome:
+    """Clear what the stages have made of the idle lanes' stale outputs."""
+    (reward, terminated, truncated, unpaid, faults), stepped = outcome, ~idle
+    faults = {name: lanes & stepped for name, lanes in faults.items()}
+    return StepOutcome(np.where(idle, 0, reward), terminated & stepped, truncated & stepped, unpaid, faults)

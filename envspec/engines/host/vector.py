@@ -187,8 +187,8 @@ class HostEnv(VectorEnv[Any, Any, Any]):
         summary, episode = {}, {}
         if (counts := reported(step.ended, done)) is done or counts.any():
             summary = _with_masks(batch.episode_info(step.ended), counts)
-            record = {"r": step.ended.episode_return * counts, "l": step.ended.step_count * counts}
-            episode = {"episode": _with_masks(record, counts), "_episode": counts}
+            returns, lengths = step.ended.episode_return * counts, step.ended.step_count * counts
+            episode = {"episode": {"r": returns, "l": lengths, "_r": counts, "_l": counts}, "_episode": counts}
         if self.autoreset_mode is not AutoresetMode.SAME_STEP:
             return with_episode(info | summary, episode, batch.plan.rewards)
         final_obs = np.full(self.num_envs, None, object)

@@ -80,17 +80,20 @@ class EnvEditor:
             EnvspecError: If the env has replaced its model with one that has other parts, or has replaced the model or
                 an attribute's owner with one that has other nominal values in the drawn cells.
         """
-        before = [formula(self._inner) for formula in self._derived.values()]
+        inner = self._inner
+        derived = [(name, formula, formula(inner)) for name, formula in self._derived.items()]
         self._written, of_model = [], {}
         for field, values in fields.items():
+            if field in self._direct and self._write_float(field, values):
+                continue
             if field.startswith("attr."):
                 self._write_attribute(field, values)
             else:
                 of_model[field] = values
-        for (name, formula), old in zip(self._derived.items(), before, strict=True):
-            if (new := formula(self._inner)) != old:
-                self._earlier.append((self._inner, name, getattr(self._inner, name), None))
-                setattr(self._inner, name, new)
+        for name, formula, old in derived:
+            if (new := formula(inner)) != old:
+                self._earlier.append((inner, name, getattr(inner, name), None))
+                setattr(inner, name, new)
         if of_model or self._model_editor:
             editor = self._current_model_editor()
             if editor.model is not self._checked_model:
@@ -154,6 +157,17 @@ class EnvEditor:
                 )
             editor = self._model_editor = ModelEditor(model)
         return editor
+
+    def _write_float(self, field: str, values: np.ndarray) -> bool:
+        """The usual case of `_write_attribute`, which runs at every start. Returns False if this is another."""
+        owner, name = self._direct[field]
+        if type(earlier := getattr(owner, name)) is not float:
+            return False
+        if (value := float(values)) == value:
+            self._earlier.append((owner, name, earlier, None))
+            setattr(owner, name, value)
+            self._written.append(tuple.__new__(_Written, (field, owner, name, None, earlier, getattr(owner, name))))
+        return True
 
     def _write_attribute(self, field: str, values: np.ndarray) -> None:
         owner, name = self._direct.get(field) or self._find(field)

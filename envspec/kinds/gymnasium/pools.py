@@ -9,6 +9,7 @@ from envspec.kinds.recipe import Recipe
 
 Output = tuple[Any, ...]
 """A `LaneOutput`, or a plain tuple of its first fields."""
+_STEP = operator.attrgetter("step")
 Arguments = Iterable[tuple[object, ...]]
 
 
@@ -51,7 +52,7 @@ class LocalPool:
         Returns:
             Every lane's new output, which for a skipped lane is its last.
         """
-        steps = [lane.step for lane in self._lanes]
+        steps = list(map(_STEP, self._lanes))
         for row in skipped:
             steps[row] = lambda *_, last=outputs[row]: last
         return list(map(operator.call, steps, *columns))

@@ -106,7 +106,7 @@ class PoolSimulation(HostSimulation[np.ndarray]):
             output=self._sim_output(columns, range(count)),
             reward=_rewards(columns[_REWARD]),
             terminated=np.array(columns[_TERMINATED], bool),
-            truncated=np.array(columns[_TRUNCATED], bool),
+            truncated=np.array(columns[_TRUNCATED], bool) if any(columns[_TRUNCATED]) else np.zeros(count, bool),
             metric_samples={name: self._samples(name, columns) for name in self._plan.wiring.metrics},
             env_metrics={},
         )

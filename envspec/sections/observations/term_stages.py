@@ -12,6 +12,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -108,22 +109,24 @@ class Cast(TermStage):
         return True
 
     def apply(self, xp: Namespace, values: Array, draws: Draws, memory: StageMemory) -> Array:
-        return _without_large_offset(xp, self.term.layout, values).astype(self.term.dtype, copy=False)
+        layout, dtype = self.term.layout, self.term.dtype
+        return (_without_large_offset(xp, layout, values) if layout.offset else values).astype(dtype, copy=False)
 
 
 class SensorError(TermStage):
     """Adds `noise` and `bias`."""
 
-    KEYS = ("noise", "bias")
+    @cached_property
+    def _addresses(self) -> list[Address]:
+        return [(*self.term.address, key) for key in ("noise", "bias") if key in self.term.drawn]
 
     def is_needed(self) -> bool:
-        return any(key in self.term.drawn for key in self.KEYS)
+        return bool(self._addresses)
 
     def apply(self, xp: Namespace, values: Array, draws: Draws, memory: StageMemory) -> Array:
         term, noisy = self.term, values
-        for key in self.KEYS:
-            if key in term.drawn:
-                noisy = noisy + draws[*term.address, key]
+        for address in self._addresses:
+            noisy = noisy + draws[address]
         if term.limits:  # they hold the noise, and not a value that is beyond them by itself
             low, high = (_without_large_offset(np, term.layout, end) for end in term.limits)
             noisy = noisy if values.dtype.kind == "f" else xp.round(noisy)
