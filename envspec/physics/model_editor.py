@@ -18,13 +18,14 @@ _INERT = ("friction", "frictionloss", "gainprm", "biasprm", "range", "rgba", "do
 _FRAMES = {"body_ipos", "body_iquat", "geom_pos", "geom_quat", "site_pos", "site_quat"}
 _FRAME_FLAGS = ("body_sameframe", "geom_sameframe", "site_sameframe")
 _KEPT = ("eq_data", *_FRAME_FLAGS)  # which mj_setConst would work out again, whoever set them
-CONSTANTS = (
+_DERIVED = (
     *("actuator_acc0", "actuator_length0", "body_invweight0", "body_margin", "body_subtreemass", "bvh_aabb"),
     *("cam_mat0", "cam_pos0", "cam_poscom0", "dof_M0", "dof_invweight0", "dof_length", "efm0_L", "flex_vertmetric"),
     *("flexedge_invweight0", "flexedge_length0", "geom_aabb", "geom_rbound", "light_dir0", "light_pos0"),
     *("light_poscom0", "tendon_invweight0", "tendon_length0"),
 )
-"""The arrays that `mj_setConst` always derives."""
+CONSTANTS = tuple(name for name in _DERIVED if hasattr(mujoco.MjModel, name))
+"""The arrays that `mj_setConst` always derives, of those that this version of MuJoCo has."""
 
 
 class ModelEditor:
