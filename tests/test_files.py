@@ -96,7 +96,8 @@ def test_statistics_that_could_not_be_loaded_do_not_replace_good_ones(stats, tmp
 def stopped_after_first_rename(code, number, folder):
     """Run code in a process that sends itself a signal just after its first rename. Gives the exit status."""
     prelude = f"""
-import os, pathlib
+import os, pathlib, signal
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job inherits it as ignored
 def stopping(rename):
     def stop(path, target):
         rename(path, target)
