@@ -21,7 +21,7 @@ lint: .venv/all
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The front end, the host engine and the JAX engine's core, in about two minutes.
+# The front end, the host engine and the JAX engine's core, in about three minutes.
 quick: .venv/all
 	$(PYTEST) -m "not slow and not wheel and not all_envs"
 
