@@ -3,12 +3,18 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
-.PHONY: demo test lint quick smoke test-envs test-render test-garage benchmark
+.PHONY: demo walk test lint quick smoke test-envs test-render test-garage benchmark
 
 demo: .venv/base
 	$(BIN)/envspec build examples/pendulum.yaml
 	$(BIN)/python examples/brax_pendulum.py
 	$(BIN)/envspec eval examples/pendulum.yaml --policy out/pendulum.zip --episodes 64 --out out/report
+
+# A quadruped learns to walk from one YAML file and one MJCF file, and is then evaluated.
+walk: .venv/walk
+	$(BIN)/envspec check examples/quadruped.yaml
+	$(BIN)/python examples/rsl_rl_walk.py
+	$(BIN)/envspec eval examples/quadruped.yaml --policy out/quadruped.zip --episodes 32 --out out/quadruped_report
 
 # Each of the two installs keeps only one core busy, so they run side by side.
 test:
@@ -41,14 +47,19 @@ test-garage:
 	PYTHON=$(PYTHON) sh tests/garage/run.sh
 
 benchmark: .venv/all
-	for name in validate host_engine scaling sweep jax_engine; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in validate host_engine bare_model scaling sweep jax_engine; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 .venv/base: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(PIP) --editable .
 	touch $@
 
+.venv/walk: .venv/base
+	$(PIP) torch
+	$(PIP) --editable ".[rsl_rl]"
+	touch $@
+
 .venv/all: .venv/base
 	$(PIP) torch
-	$(PIP) --editable ".[dev,playground,rllib,sb3]"
+	$(PIP) --editable ".[dev,playground,rllib,rsl_rl,sb3]"
 	touch $@

@@ -21,24 +21,26 @@ _ATTEMPTS = 3
 _building = threading.Lock()
 
 
-def package_files(pipeline: Pipeline) -> dict[str, str]:
+def package_files(pipeline: Pipeline, folder: Path) -> dict[str, str]:
     """Generate the files of a spec's package, in memory.
 
     Args:
         pipeline: The compiled spec.
+        folder: The package's place, from which it is to find the model's file.
 
     Returns:
-        The text of each file, by its name. It depends only on the spec and the env, and holds no time, path or library
-        version.
+        The text of each file, by its name. It depends only on the spec and the env, and holds no time, absolute path or
+        library version.
     """
     module = render_template(
         "package.py.jinja",
         name=pipeline.name,
         on_host=program_of(pipeline).kind.engine == "host",
+        kind_options=list(program_of(pipeline).kind.options),
         variants=pipeline.variants,
         fingerprint=pipeline.layout.fingerprint,
     )
-    layout, lock = json_text(layout_to_data(pipeline.layout)), json_text(lock_data(pipeline))
+    layout, lock = json_text(layout_to_data(pipeline.layout)), json_text(lock_data(pipeline, folder))
     return {"__init__.py": module, "py.typed": "", LAYOUT_FILE: layout, LOCK_FILE: lock}
 
 
@@ -71,7 +73,7 @@ def modules_left_behind(pipeline: Pipeline, folder: Path) -> list[str]:
     """
     spec, folders = program_of(pipeline).spec, program_of(pipeline).document.folders
     terms = [term for group in spec.observations.values() for term in group.terms]
-    readers = [*terms, *spec.metrics.values(), spec.actions.mask, spec.tasks]
+    readers = [*terms, *spec.signals.values(), *spec.metrics.values(), spec.actions.mask, spec.tasks]
     added = [term for entry in spec.eval.values() for term in (getattr(entry, "randomize", None) or {}).values()]
     names = [spec.env.factory or spec.env.id, *(wrapper.factory for wrapper in spec.wrappers)]
     names += [term.target for term in [*spec.randomize.values(), *added] if term]

@@ -23,6 +23,15 @@ MAX_EPISODES = 1_000_000
 MAX_REPORT_EPISODES = 100_000_000
 """The most episodes of one evaluation, over all its variants and policies. The report keeps a row for each."""
 
+MAX_EXPRESSION_LENGTH = 2000
+"""The most characters of one expression. A longer one can be split into signals."""
+
+MAX_EXPRESSION_WIDTH = 100_000
+"""The most numbers that an expression can join. A signal that is joined to itself doubles each time."""
+
+MAX_SUBSTEPS = 10_000
+"""The most physics steps in one env step. Robots take from 1 to a few dozen."""
+
 
 def require_within(name: str, value: int, limit: int) -> None:
     """Refuse a value that is above one of the stated limits.

@@ -9,6 +9,7 @@ from __future__ import annotations
 import importlib.util
 import json
 import math
+import os
 import re
 import warnings
 from functools import cached_property
@@ -50,11 +51,13 @@ class EnvRecord(TypedDict):
         names: The names in its MuJoCo model, by noun ("body", "joint" and so on). It is empty without a model.
         terms: What each of training's randomize terms selects, by the term's name.
         limit: The time limit in its registry, or None if it has none.
+        model_hash: For the kind mujoco, a hash of the compiled model.
     """
 
     names: dict[str, list[str]]
     terms: dict[str, TermRecord]
     limit: int | None
+    model_hash: NotRequired[str]
 
 
 class LockRecord(TypedDict):
@@ -64,7 +67,7 @@ class LockRecord(TypedDict):
         format: Always "envspec-lock".
         version: The version of that format.
         fingerprint: The fingerprint of the package's layout.
-        spec: The spec as plain data, with its `extends` resolved.
+        spec: The spec as plain data, with its `extends` resolved, and a path in `env.model` relative to the package.
         overrides: The values that the build was given by path, if any. They are merged into `spec` already.
         env: The env as it was at the time of the build.
     """
@@ -225,11 +228,12 @@ def _read_layout(path: Path, fingerprint: str) -> Layout:
     return layout
 
 
-def lock_data(pipeline: Pipeline) -> LockRecord:
+def lock_data(pipeline: Pipeline, folder: Path) -> LockRecord:
     """Build the content of a lock file.
 
     Args:
         pipeline: The compiled spec.
+        folder: The package's place.
 
     Returns:
         The record to store as JSON: the resolved spec, its fingerprint and a description of the env.
@@ -244,6 +248,10 @@ def lock_data(pipeline: Pipeline) -> LockRecord:
         "spec": document.data,
         "env": describe(pipeline),
     }
+    if file := document.model_file:  # a link to the file itself is kept, as MuJoCo looks for meshes beside it
+        record["spec"]["env"]["model"] = Path(
+            os.path.relpath(file.parent.resolve() / file.name, folder.resolve())
+        ).as_posix()
     if document.overrides:
         record["overrides"] = document.overrides
     return record
@@ -272,11 +280,14 @@ def describe(pipeline: Pipeline) -> EnvRecord:
         }
         for edit in randomize.edits(program.training)
     }
-    return {
+    record: EnvRecord = {
         "names": names_of(opened.simulator.model) if opened.simulator else {},
         "terms": terms,
         "limit": opened.limit,
     }
+    if opened.model_hash:
+        record["model_hash"] = opened.model_hash
+    return record
 
 
 def _env_changes(old: EnvRecord, new: EnvRecord) -> tuple[list[str], list[str]]:
@@ -308,4 +319,6 @@ def _env_changes(old: EnvRecord, new: EnvRecord) -> tuple[list[str], list[str]]:
             )
     if old["limit"] != new["limit"]:
         harmless.append(f"the registry's time limit was {old['limit']} and is {new['limit']}")
+    if old.get("model_hash") != new.get("model_hash"):
+        harmless.append("the compiled model is another: its files have changed, or the version of MuJoCo has")
     return breaking, harmless

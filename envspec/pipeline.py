@@ -43,7 +43,8 @@ class Pipeline:
     """Training and every eval variant of one spec, all with the same layout. `envspec.load` makes one.
 
     The factories give a `JaxEnv` for the kinds brax and playground, with the options `mesh` and `axis_name`; and a
-    `gymnasium.vector.VectorEnv` for gymnasium, with `autoreset_mode`, `render_mode` and `workers`.
+    `gymnasium.vector.VectorEnv` for gymnasium, with `autoreset_mode`, `render_mode` and `workers`. The kind mujoco
+    gives the same with `threads` in the place of `workers`, or with the backend mjx a `JaxEnv`.
     """
 
     def __init__(self, source: document.Document) -> None:

@@ -5,7 +5,7 @@ brings its own noise and delay.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from envspec.sections.observations.stage import ObservationState, Observer, stac
 from envspec.sections.observations.term_stages import TermContext, stages_of
 from envspec.stages import statistics
 from envspec.stages.arrays import leaves, tree_map
+from envspec.stages.channels import evaluate
 from envspec.stages.draws import NO_DRAWS
 from envspec.stages.statistics import Stats
 from envspec.types import Array
@@ -53,14 +54,18 @@ class Runtime:
         stages = {(g.name, t.name): stages_of(TermContext(t, g.dtype)) for g in self._groups for t in g.terms}
         self._observer = Observer(tuple(self._groups), stages)
         self._names = {key for g in layout.groups for term in g.terms for key in (term.name, f"{g.name}.{term.name}")}
-        self._layout = layout
+        self._layout, self._sources = layout, _source_widths(layout)
+        self._signals = (
+            {name: layout.signals.only([name]) for name, _ in layout.signals.outputs} if layout.signals else {}
+        )
         if stats is None and not any(group.normalize for group in self._shown):
             stats = statistics.fresh_stats(layout)
         self._stats = statistics.on_host(statistics.frozen_stats(layout, stats))
         self.reset()
 
     def reset(self) -> None:
-        """Forget the history, the last action and the time."""
+        """Forget the history, the last action, the time, and what the signals keep for `previous`."""
+        self._signal_memory: dict[str, Array | None] = {}
         self._history: ObservationState | None = None
         self._provided: dict[str, Array] = {
             "action": np.zeros(self._layout.actions.width, np.float32),
@@ -72,7 +77,9 @@ class Runtime:
 
         Args:
             values: Each term's raw values by its name, or by `group.name` where two groups share a name. The runtime
-                keeps the `action` and `time` terms itself.
+                keeps the `action` and `time` terms itself. It also computes the terms that read a signal or a command,
+                from the commands and from the raw values of the signals that have a `from`. Give those by their names,
+                or as `signal.NAME` and `command.NAME` where that name is also another term's.
 
         Returns:
             The policy's input: an array for one group, and a dict for several.
@@ -83,12 +90,17 @@ class Runtime:
         """
         if not isinstance(values, Mapping):
             raise EnvspecError(f"observe takes a dict of raw values by term: {listing(sorted(self._names))}")
-        if unknown := [name for name in values if name not in self._names]:
-            known = sorted({term.name for group in self._groups for term in group.terms})
-            raise EnvspecError(f"there is no term {unknown[0]!r}; {suggest(str(unknown[0]), known, 'terms')}")
+        given, channels = {self._meaning_of(name): each for name, each in values.items()}, dict(self._provided)
+        for name in given.keys() & self._sources.keys():
+            channels[name] = _checked(name, given[name], (self._sources[name],), None)
+        memory: dict[str, Array | None] = {}
         inputs = {
-            (g.name, t.name): self._input(g, t, values)[None] for g in self._groups for t in g.terms if not t.frame_of
+            (group.name, term.name): self._input(group, term, given, channels, memory)[None]
+            for group in self._groups
+            for term in group.terms
+            if not term.frame_of
         }
+        self._signal_memory |= memory
         self._history = self._observer.observe(np, self._history, inputs, NO_DRAWS)
         self._provided["time"] = self._provided["time"] + 1
         groups = statistics.normalize(np, self._stats, stacked(np, self._shown, self._history))
@@ -118,15 +130,60 @@ class Runtime:
         self._provided["action"] = as_source(np, layout, batch)[0]
         return tree_map(lambda part: part[0], for_env(np, layout, scaled(layout, batch)))
 
-    def _input(self, group: GroupLayout, term: TermLayout, values: Mapping[str, object]) -> Array:
+    def _meaning_of(self, name: str) -> str:
+        """The term that a key of `observe` names, or the signal or the command in full."""
+        source = next((each for each in (f"signal.{name}", f"command.{name}") if each in self._sources), None)
+        if source is None:
+            if name not in self._names and name not in self._sources:
+                known = {term.name for group in self._groups for term in group.terms}
+                known |= {each.partition(".")[2] for each in self._sources}
+                raise EnvspecError(f"there is no term {name!r}; {suggest(str(name), sorted(known), 'terms')}")
+            return name
+        for group in self._groups:
+            if any(term.name == name and source not in self._needs(term) for term in group.terms):
+                raise EnvspecError(f"{name!r} is ambiguous; give the values as {source!r} and as '{group.name}.{name}'")
+        return source
+
+    def _needs(self, term: TermLayout) -> Iterable[str]:
+        return self._signals[term.reads].inputs if term.reads in self._signals else [term.reads]
+
+    def _input(
+        self,
+        group: GroupLayout,
+        term: TermLayout,
+        given: Mapping[str, object],
+        channels: Mapping[str, Array],
+        memory: dict[str, Array | None],
+    ) -> Array:
+        """One term's raw values. If they are computed, what the signal keeps for the next step goes into `memory`."""
         for key in (f"{group.name}.{term.name}", term.name):
-            if key in values:
-                return _checked(f"term {key!r}", values[key], term.shape, term.levels or term.choices)
-        if term.reads not in self._provided:
+            if key in given and key not in self._sources:
+                return _checked(f"term {key!r}", given[key], term.shape, term.levels or term.choices)
+        formulas = self._signals.get(term.reads)
+        for name in (name for name in self._needs(term) if name not in channels):
+            if name not in self._sources:
+                raise EnvspecError(
+                    f"term {term.name!r} is missing; give it the values of {term.source}, of shape {term.shape}"
+                )
+            source, width = formulas.inputs[name].source if formulas else name, self._sources[name]
             raise EnvspecError(
-                f"term {term.name!r} is missing; give it the values of {term.source}, of shape {term.shape}"
+                f"{name.partition('.')[2]!r} is missing, and the term {term.name!r} needs it; "
+                f"give it the values of {source}, of shape {(width,)}"
             )
-        return self._provided[term.reads][slice(*term.index or (None,))]
+        if not formulas:
+            return channels[term.reads][slice(*term.index or (None,))]
+        inputs = {name: channels[name][None] for name in formulas.inputs}
+        results, memory[term.reads] = evaluate(np, formulas, inputs, self._signal_memory.get(term.reads), 1)
+        return _checked(term.reads, results[term.reads][0, slice(*term.index or (None,))], term.shape, None)
+
+
+def _source_widths(layout: Layout) -> dict[str, int]:
+    """The signals with a `from`, and the commands, that the terms need; by their names in full."""
+    widths = {name: step.width for name, step in layout.signals.inputs.items() if "." in name} if layout.signals else {}
+    terms = (term for group in layout.groups for term in group.terms)
+    return widths | {
+        term.reads: len(term.labels) for term in terms if term.reads.startswith("command.") and term.labels
+    }
 
 
 def _checked(what: str, given: object, shape: tuple[int, ...], levels: Levels | None) -> np.ndarray:

@@ -33,6 +33,12 @@ def kind(request):
     return request.param
 
 
+@pytest.fixture(params=[pytest.param("mjx", marks=pytest.mark.slow), "native"])
+def backend(request):
+    """One backend of the kind mujoco for each engine."""
+    return request.param
+
+
 @pytest.fixture
 def write(tmp_path):
     """Writes a spec on a toy env, from the YAML of its other sections."""

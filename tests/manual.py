@@ -103,6 +103,10 @@ def targets():
 PLACES = {
     "Spec": "top level",
     "Env": "env",
+    "RewardTerm": "env.reward.NAME",
+    "SourceSignal": "signals.NAME",
+    "Command": "commands.NAME",
+    "StartTerm": "start.NAME",
     "Wrapper": "wrappers[i]",
     "Episode": "episode",
     "Randomization": "randomize.NAME",

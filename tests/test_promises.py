@@ -21,7 +21,11 @@ from envspec.spec.diagnostics import Diagnostic
 from envspec.stages.statistics import Moments
 
 SAMPLES = TESTS / "samples"
-MODULES = ["envspec", "envspec.tasks", *(f"envspec.adapters.{name}" for name in ("brax", "gymnasium", "sb3", "rllib"))]
+MODULES = [
+    "envspec",
+    "envspec.tasks",
+    *(f"envspec.adapters.{name}" for name in ("brax", "gymnasium", "sb3", "rllib", "rsl_rl")),
+]
 
 
 # Users get these from the exported names, and never import them.

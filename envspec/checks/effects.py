@@ -16,6 +16,7 @@ from envspec.plan.plan import Wiring
 from envspec.sections.interface import BoundSection, Experiment
 from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
+from envspec.stages.arrays import leaves
 
 # A batch of lanes, and how many steps to compare. Each round is played only if nothing has been seen before it.
 _ROUNDS = ((0, 2), (0, STEPS), (1, 3 * STEPS), (2, 3 * STEPS))
@@ -125,6 +126,8 @@ def _first_change(probe: Probe, variant: Variant, experiment: Experiment) -> int
             return differ(first.frames[experiment.group], second.frames[experiment.group])
         if differ(first.env, second.env, experiment.beyond_rounding):
             return True
+        if experiment.anywhere:
+            return any(map(differ, leaves((first.frames, first.metrics)), leaves((second.frames, second.metrics))))
         # What looks like rounding in a raw value may be all that is left of it after a term's offset and scale.
         return any(differ(first.frames[g][:, slots], second.frames[g][:, slots], True) for g, slots in from_env.items())
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
 from functools import cache, lru_cache
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -20,10 +21,12 @@ from envspec.engines.rollout import play, policy_keys
 from envspec.plan.plan import TRAIN, DrawTable, Plan
 from envspec.plan.values import Sampler
 from envspec.sections.interface import BoundSection
+from envspec.sections.metrics.stage import metric_values
 from envspec.sections.randomize.stage import RandomizeStage
 from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
-from envspec.stages.episodes import EpisodeState
+from envspec.stages.arrays import tree_map
+from envspec.stages.episodes import EpisodeState, zero_actions
 from envspec.types import Array, ArrayTree
 
 LANES = 8
@@ -40,12 +43,16 @@ class ObservedStep(NamedTuple):
         frames: The newest frame of each group, in those lanes.
         faults: The faults of all the lanes.
         action_mask: The masks of all the lanes, if the spec has one.
+        metrics: The metrics so far, in the lanes that took the step.
+        task_terms: In those lanes, the values of the reward terms and the terminations that the spec defines.
     """
 
     env: np.ndarray
     frames: dict[str, Array]
     faults: dict[str, Array]
     action_mask: Array | None
+    metrics: dict[str, Array]
+    task_terms: dict[str, Array]
 
 
 class Case(NamedTuple):
@@ -55,11 +62,13 @@ class Case(NamedTuple):
         variant: The variant, or training.
         held: Pairs of an address and its value, where None turns it off.
         only_field: If given, the randomize terms on other fields are left out, which saves their time on the host.
+        is_passive: Whether the actions are all zeros, and not random.
     """
 
     variant: Variant
     held: tuple[tuple[Address, float | None], ...] = ()
     only_field: str | None = None
+    is_passive: bool = False
 
     def holding(self, values: Mapping[Address, float | None]) -> "Case":
         """Hold more of the draws.
@@ -122,6 +131,8 @@ class Probe:
         policy = random_policy(plan.wiring.action_space)
 
         def actor(episode: EpisodeState, carry: object) -> tuple[ArrayTree, object]:
+            if case.is_passive:
+                return zero_actions(np, plan, LANES), None
             return policy.act(None, episode.action_mask, policy_keys(episode), None)
 
         lanes = runner.reset(plan, self.seed, batch * LANES + np.arange(LANES))
@@ -129,7 +140,8 @@ class Probe:
             env = np.column_stack([runner.trace(), outcome.reward, outcome.terminated])
             frames = {name: values[running, -1] for name, values in after.observations.frames.items()}
             faults = {name: flags & running for name, flags in outcome.faults.items()}
-            yield ObservedStep(env[running], frames, faults, after.action_mask)
+            metrics, terms = tree_map(itemgetter(running), (metric_values(after), outcome.task_terms or {}))
+            yield ObservedStep(env[running], frames, faults, after.action_mask, metrics, terms)
 
     def play_on_new_envs(self, case: Case, batch: int = 0, steps: int = STEPS) -> Iterator[ObservedStep]:
         """Do as `play` does, on envs that have never been reset.

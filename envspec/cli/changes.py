@@ -30,6 +30,9 @@ def spec_changes(old: Pipeline, new: Pipeline) -> list[str]:
         elif json.dumps(before[path], sort_keys=True) != json.dumps(after[path], sort_keys=True):
             show = repr if str(before[path]) == str(after[path]) else str
             lines.append(f"~ {name}: {show(before[path])} -> {show(after[path])}")
+    hashes = [program.opened_env(program.training).model_hash for program in map(program_of, (old, new))]
+    if all(hashes) and hashes[0] != hashes[1]:
+        lines.append(f"~ the compiled model: {hashes[0]} -> {hashes[1]}")
     return lines
 
 

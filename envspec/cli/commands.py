@@ -70,7 +70,9 @@ def _options(
 @failures_as_messages
 def init(
     kind: Annotated[Kind, Argument(help="The library whose interface the env has.")],
-    env: Annotated[str, Argument(metavar="ID", help="A registry name, or a factory as module:callable.")],
+    env: Annotated[
+        str, Argument(metavar="ID", help="A registry name, a model's file, or a factory as module:callable.")
+    ],
     out: Annotated[Path | None, Option(help="The file to write. Default: NAME.yaml, here.")] = None,
     kwarg: Annotated[
         list[str] | None, Option(metavar="KEY=YAML", help="An argument for the env; may be repeated.")
@@ -120,7 +122,8 @@ def build(
     from envspec import codegen
 
     pipeline = bound(spec, overrides)
-    folder, files = (out or spec.parent) / f"{pipeline.name}_env", codegen.package_files(pipeline)
+    folder = (out or spec.parent) / f"{pipeline.name}_env"
+    files = codegen.package_files(pipeline, folder)
     if not only_compare:
         codegen.write_package(files, folder)
         for module in codegen.modules_left_behind(pipeline, folder):

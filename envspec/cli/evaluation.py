@@ -22,7 +22,7 @@ from envspec.spec.fields import IMPORT_PATH
 from envspec.stages.statistics import Stats, fresh_stats
 from envspec.storage import load_stats, read_checkpoint
 
-_ADAPTERS = ("brax", "sb3")
+_ADAPTERS = ("brax", "rsl_rl", "sb3")
 
 
 def load_policies(

@@ -12,11 +12,13 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from envspec.compiler.binding import Binding
 from envspec.pipeline import Pipeline, program_of
 from envspec.plan.layout import ActionLayout, GroupLayout
 from envspec.sections.randomize.binding import BoundRandomize
+from envspec.sections.signals.binding import BoundSignals
 from envspec.spec.fields import dump
-from envspec.spec.models import Spec
+from envspec.spec.models import SECTIONS, Spec
 from envspec.spec.variants import differences
 
 _MOST_ELEMENTS = 16
@@ -52,6 +54,11 @@ def overview(pipeline: Pipeline) -> dict[str, Any]:
         name: {"held_out": variant.held_out, "sweep": variant.sweep, "changes": differences(training, variant)}
         for name, variant in program.document.variants.items()
     }
+    drawn: dict[bool, dict[str, str]] = {False: {}, True: {}}
+    for address, setting in sorted(training.settings.items()):
+        if address[0] != "randomize":
+            drawn[SECTIONS[address[0]].is_part_of_task][".".join(address)] = str(setting.distribution)
+    optional = _task(binding) | {"task_draws": drawn[True], "training": _only_in_training(program.spec)}
     return {
         "name": pipeline.name,
         "fingerprint": layout.fingerprint,
@@ -60,11 +67,29 @@ def overview(pipeline: Pipeline) -> dict[str, Any]:
         "observations": {group.name: _group(group) for group in layout.groups},
         "actions": _actions(layout.actions, binding.wiring.action_space),
         "randomize": terms,
-        "disturbances": {
-            ".".join(a): str(s.distribution) for a, s in sorted(training.settings.items()) if a[0] != "randomize"
-        },
+        "disturbances": drawn[False],
         "variants": variants,
-    } | ({"training": only_training} if (only_training := _only_in_training(program.spec)) else {})
+    } | {key: part for key, part in optional.items() if part}
+
+
+def _task(binding: Binding) -> dict[str, dict[str, Any]]:
+    """The signals, the reward terms and the terminations, each with its expression on one line."""
+    spec, signals = binding.spec, binding.section(BoundSignals)
+    return {
+        "signals": {
+            name: {"value": _one_line(signal) if isinstance(signal, str) else signals.source_of(name)}
+            | {"width": signals.definitions.width(name)}
+            for name, signal in spec.signals.items()
+        },
+        "reward": {
+            name: {"weight": term.weight, "value": _one_line(term.value)} for name, term in spec.env.reward.items()
+        },
+        "terminations": {name: _one_line(text) for name, text in spec.env.terminations.items()},
+    }
+
+
+def _one_line(expression: str) -> str:
+    return " ".join(expression.split())
 
 
 def _only_in_training(spec: Spec) -> dict[str, str]:
@@ -118,6 +143,12 @@ def as_text(data: dict[str, Any]) -> str:
     numbers = {key: map(_number, actions[key]) for key in actions if key not in ("kind", "slots")}
     rows = zip(itertools.count(), actions["slots"], *numbers.values())
     parts.append(_table(f"actions: {actions['kind']}", ("slot", "name", *numbers), rows))
+    signals = ((name, each["width"], each["value"]) for name, each in data.get("signals", {}).items())
+    parts.append(_table("signals", ("signal", "width", "value"), signals))
+    reward = ((name, f"{each['weight']:g}", each["value"]) for name, each in data.get("reward", {}).items())
+    parts.append(_table("reward", ("term", "weight", "value"), reward))
+    parts.append(_table("terminations", ("name", "condition"), data.get("terminations", {}).items()))
+    parts.append(_table("commands and start", ("setting", "draw"), data.get("task_draws", {}).items()))
     parts.append(
         _table("randomize", ("term", "draw", "element", "nominal", "final range"), _element_rows(data["randomize"]))
     )

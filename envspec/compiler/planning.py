@@ -8,6 +8,7 @@ import numpy as np
 
 from envspec.compiler.binding import Binding
 from envspec.compiler.samplers import NO_ROOM, DrawEntry, SamplerRoom, make_draw_table, make_sampler
+from envspec.physics.body_frames import BodyFramesStage
 from envspec.plan.plan import EVAL, NO_LIMIT, TRAIN, BoundTasks, DrawTable, Edit, Plan
 from envspec.plan.values import DrawParameters
 from envspec.sections.interface import SettingType, Stage
@@ -126,6 +127,8 @@ def make_plan(binding: Binding, variant: Variant, used: UsedSettings) -> Plan:
         The plan.
     """
     draft, episode = PlanDraft(used), binding.spec.episode
+    if binding.reader.body_frames:
+        draft.stages["sources"] = BodyFramesStage(binding.reader.body_frames)
     for section in binding.sections.values():
         section.add_to_plan(draft, variant)
     assert draft.observer

@@ -16,7 +16,6 @@ from envspec.plan.plan import Plan
 from envspec.spec.diagnostics import Code, Findings, Mistake, SpecError
 from envspec.spec.document import Document
 from envspec.spec.held_out import held_out_candidates, not_held_out
-from envspec.spec.kinds import KINDS
 from envspec.spec.nodes import KeyPath
 from envspec.spec.variants import Variant, arguments_origin
 
@@ -47,7 +46,7 @@ class Program:
             SpecError: With every mistake that binding finds.
         """
         self.document, self.spec, self.training = document, document.spec, document.training
-        self.kind = KINDS[self.spec.env.kind]
+        self.kind = self.spec.env.runs_as
         self.bare_training = replace(self.training, name="evaluation", training=False)
         self.training_and_variants = [self.training, *document.variants.values()]
         self._all = [self.training, self.bare_training, *document.variants.values()]
@@ -208,6 +207,7 @@ class Program:
             folders=self.document.folders,
             length=self._length_for_wrappers(first),
             action_repeat=spec.episode.action_repeat,
+            model_file=self.document.model_file,
         )
         try:
             opened = open_env(recipe)

@@ -12,6 +12,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import mujoco
 import numpy as np
 from gymnasium import spaces
 
@@ -28,8 +29,9 @@ from envspec.kinds.spaces import (
     levels_of,
     space_leaves,
 )
+from envspec.physics import body_frames
 from envspec.physics.backends import BRAX_OWN
-from envspec.physics.elements import owners
+from envspec.physics.elements import Elements, owners
 from envspec.plan.layout import Levels
 from envspec.plan.plan import JOINT_STATE, Channel, Feed
 from envspec.spec import references
@@ -43,16 +45,22 @@ class PhysicsSource(NamedTuple):
         array: The array's name in `MjData` and `mjx.Data`.
         rows_like: A name for `physics.elements.owners`, which says whose the array's rows are: "qpos", "dof",
             "sensor_data", or a field of the model with the same rows, such as "actuator_gear" for actuators' forces.
+        row_size: The numbers in each row.
     """
 
     array: str
     rows_like: str
+    row_size: int = 1
 
 
 PHYSICS_SOURCES = {
     "joint.position": PhysicsSource("qpos", "qpos"),
     "joint.velocity": PhysicsSource("qvel", "dof"),
     "sensor": PhysicsSource("sensordata", "sensor_data"),
+    "body.position": PhysicsSource("xpos", "body", 3),
+    "body.orientation": PhysicsSource("xquat", "body", 4),
+    "site.position": PhysicsSource("site_xpos", "site", 3),
+    "actuator.force": PhysicsSource("actuator_force", "actuator_gear"),
 }
 
 
@@ -87,6 +95,9 @@ class Reader:
         opened_env: The env.
         channels: The env's channels that have been asked for so far, by name.
         provided: The widths of the channels that do not come from the env. A section adds those that it provides.
+        labels: A name for each value of the provided channels that have such names.
+        asked: The provided channels that have been asked for so far.
+        body_frames: The sources in a body's own frame that have been asked for so far, by the names of their channels.
         hidden: The channels of the action mask, which `obs` leaves out.
     """
 
@@ -99,7 +110,40 @@ class Reader:
         self.opened_env = opened
         self.channels: dict[str, Channel] = {}
         self.provided = {"reward": 1, "done": 1, "time": 1}
+        self.labels: dict[str, tuple[str, ...]] = {}
+        self.asked: set[str] = set()
+        self.body_frames: dict[str, body_frames.InBodyFrame] = {}
         self.hidden: set[str] = set()
+
+    def is_faulty(self, text: str) -> bool:
+        """Find out whether a source names a part of the spec that has a mistake, which has been reported already.
+
+        Args:
+            text: The value of a `from`.
+
+        Returns:
+            True if so.
+        """
+        reference = references.parse(text)
+        return reference.form in references.DECLARED_IN and reference.name not in self.provided
+
+    def resolve_from(self, text: str, selectors: Selectors | None) -> ResolvedSource:
+        """Do as `resolve` does, for a mapping that has the keys `from` and `select`.
+
+        Args:
+            text: The value of the `from`.
+            selectors: The value of the `select`.
+
+        Returns:
+            Where the values are.
+
+        Raises:
+            Mistake: With a path within the mapping.
+        """
+        try:
+            return self.resolve(text, selectors)
+        except Mistake as mistake:
+            raise mistake.at(*mistake.path or ["from"]) from None
 
     def resolve(self, text: str, selectors: Selectors | None = None) -> ResolvedSource:
         """Find the values of a source, and note the channels that they need.
@@ -117,9 +161,13 @@ class Reader:
         reference = references.parse(text)
         if reference.name in self.provided:
             space = spaces.Box(-np.inf, np.inf, (self.provided[reference.name],))
-            return _joined_and_indexed(reference, [(reference.name, space)])
+            self.asked.add(reference.name)
+            source = _joined_and_indexed(reference, [(reference.name, space)])
+            return source._replace(labels=self.labels.get(reference.name))
         if reference.form in PHYSICS_SOURCES:
             return self._physics(reference, selectors)
+        if reference.form in body_frames.SOURCES:
+            return self._in_body_frame(reference, selectors)
         return _joined_and_indexed(reference, self._leaves(reference))
 
     def open_channel(self, origin: str, path: SpacePath, space: Space) -> tuple[str, SimpleSpace]:
@@ -167,19 +215,43 @@ class Reader:
         return [self.open_channel(origin, (*prefix, *path), leaf) for path, leaf in visible]
 
     def _physics(self, reference: references.Reference, selectors: Selectors | None) -> ResolvedSource:
-        array, rows_like = PHYSICS_SOURCES[reference.form]
-        simulator = self.opened_env.require_simulator(reference.form)
-        if array not in JOINT_STATE and simulator.backend in BRAX_OWN:
-            what = "sensors" if array == "sensordata" else reference.form
-            raise Mistake(Code.UNSUPPORTED, f"Brax's {simulator.backend} backend has no {what}", "use `backend: mjx`")
-        elements = owners(simulator.model, rows_like)
+        array, rows_like, row_size = PHYSICS_SOURCES[reference.form]
+        elements = owners(self._model_with(array, reference.form), rows_like).with_rows_of(row_size)
         chosen = select(elements, selectors)
-        rows = [row for index in chosen for row in elements.rows[index]]
-        labels = tuple(label for index in chosen for label in elements.row_labels(index))
-        span = _span(reference, len(rows))
-        columns = np.array(rows[slice(*span or (None,))])
-        channel, _ = self.open_channel(array, (), spaces.Box(-np.inf, np.inf, (elements.rows[-1].stop,), np.float64))
-        return ResolvedSource(reference.name, (Feed(channel, columns),), columns.shape, span, labels)
+        self.open_channel(array, (), _unbounded(elements.rows[-1].stop))
+        return _selected(reference, array, elements, chosen, [row for index in chosen for row in elements.rows[index]])
+
+    def _in_body_frame(self, reference: references.Reference, selectors: Selectors | None) -> ResolvedSource:
+        model = self._model_with("xmat", reference.form)
+        elements = owners(model, "body").with_rows_of(3)
+        chosen = select(elements, selectors)
+        for array in body_frames.SOURCES[reference.form].arrays:
+            self.open_channel(array, (), _unbounded(body_frames.size_of(model, array)))
+        channel = f"{reference.form}{chosen}"
+        self.body_frames[channel] = body_frames.InBodyFrame(reference.form, np.array(chosen), model.body_rootid[chosen])
+        return _selected(reference, channel, elements, chosen, range(3 * len(chosen)))
+
+    def _model_with(self, array: str, source: str) -> mujoco.MjModel:
+        """The env's model, if its backend has one of the arrays of MuJoCo's data."""
+        simulator = self.opened_env.require_simulator(source)
+        if array not in JOINT_STATE and simulator.backend in BRAX_OWN:
+            what = "sensors" if array == "sensordata" else source
+            raise Mistake(Code.UNSUPPORTED, f"Brax's {simulator.backend} backend has no {what}", "use `backend: mjx`")
+        return simulator.model
+
+
+def _unbounded(width: int) -> spaces.Box:
+    return spaces.Box(-np.inf, np.inf, (width,), np.float64)
+
+
+def _selected(
+    reference: references.Reference, channel: str, elements: Elements, chosen: list[int], columns: Sequence[int]
+) -> ResolvedSource:
+    """Name the columns of some elements in a channel, and apply the index."""
+    labels = tuple(label for index in chosen for label in elements.row_labels(index))
+    span = _span(reference, len(columns))
+    taken = np.array(columns[slice(*span or (None,))])
+    return ResolvedSource(reference.name, (Feed(channel, taken),), taken.shape, span, labels)
 
 
 def _joined_and_indexed(reference: references.Reference, parts: Sequence[tuple[str, SimpleSpace]]) -> ResolvedSource:

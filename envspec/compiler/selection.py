@@ -45,6 +45,8 @@ def _matches(elements: Elements, selectors: Selectors, key: str) -> list[int]:
             matched = [selector] if selector < len(elements.names) else []
         else:
             matched = [i for i, name in enumerate(elements.names) if name == selector] or _glob(elements, selector)
+            if not matched and selector in elements.aliases:
+                matched = [elements.aliases[selector]]
         if not matched:
             message = f"no {elements.noun} matches {selector!r}"
             raise Mistake(Code.UNKNOWN_NAME, message, _hint(elements, selector), (key, position))
@@ -53,7 +55,7 @@ def _matches(elements: Elements, selectors: Selectors, key: str) -> list[int]:
 
 
 def _hint(elements: Elements, selector: str | int) -> str:
-    count, named = len(elements.names), [name for name in elements.names if name]
+    count, named = len(elements.names), [name for name in (*elements.names, *elements.aliases) if name]
     if isinstance(selector, int):
         return f"there are {count}, counted from 0"
     return suggest(selector, named) if named else f"none has a name: use an index below {count}"

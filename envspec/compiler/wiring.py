@@ -13,6 +13,8 @@ from envspec.plan.plan import Wiring
 from envspec.sections.actions.binding import BoundActions, policy_space
 from envspec.sections.metrics.binding import BoundMetrics
 from envspec.sections.observations.binding import BoundObservations
+from envspec.sections.signals.binding import BoundSignals
+from envspec.sections.task.binding import BoundTask
 
 if TYPE_CHECKING:
     from envspec.compiler.binding import Binding
@@ -34,15 +36,22 @@ def make_wiring(binding: Binding) -> Wiring:
     )
     groups, structure = observations.groups, observations.structure
     period_us = round(opened.period * binding.spec.episode.action_repeat * 1e6) if opened.period else None
+    feeds = {(group.layout.name, term): feeds for group in groups for term, feeds in group.feeds.items()}
+    signals = binding.section(BoundSignals).formulas_for(feed for each in feeds.values() for feed in each)
+    metrics = binding.section(BoundMetrics)
+    in_stages = [formulas for formulas in (binding.section(BoundTask).formulas, metrics.signals) if formulas]
+    layouts = tuple(group.layout for group in groups)
     return Wiring(
-        layout=Layout(tuple(group.layout for group in groups), structure, actions.layout, period_us),
+        layout=Layout(layouts, structure, actions.layout, period_us, signals.formulas if signals else None),
         channels=binding.reader.channels,
-        feeds={(group.layout.name, term): feeds for group in groups for term, feeds in group.feeds.items()},
+        feeds=feeds,
         mask=actions.mask,
-        metrics=binding.section(BoundMetrics).metrics,
+        metrics=metrics.metrics,
         observation_space=_space(structure, {group.layout.name: group.space for group in groups}),
         action_space=policy_space(actions.layout, opened.action_space),
         zero_action=zero_action(opened.action_space),
+        signals=signals,
+        stage_channels=frozenset(name for formulas in in_stages for name in ("time", *formulas.channels)),
     )
 
 

@@ -9,7 +9,8 @@ from typing import Any
 from envspec.compiler.program import Program
 from envspec.engines.base import Engine, Runner
 from envspec.errors import EnvspecError, listing
-from envspec.spec.kinds import KINDS, EngineName
+from envspec.plan.plan import Plan
+from envspec.spec.kinds import KINDS, MODEL_KIND, EngineName
 from envspec.spec.variants import Variant
 
 
@@ -45,9 +46,19 @@ class CompiledSpec:
             EnvspecError: With the kinds that would do.
         """
         if self.program.kind.engine != name:
-            kinds, spec = " or ".join(key for key, kind in KINDS.items() if kind.engine == name), self.program.spec
+            spec = self.program.spec
+            kinds = [key for key, kind in KINDS.items() if kind.engine == name and not kind.other_backends]
+            backends = {"native": KINDS[MODEL_KIND], **(KINDS[MODEL_KIND].other_backends or {})}
+            backend = next(key for key, kind in backends.items() if kind.engine == name)
+            if spec.env.kind == MODEL_KIND:
+                hint = f"load it with overrides={{'env.backend': '{backend}'}}"
+                raise EnvspecError(
+                    f"{user} needs the backend {backend}, and {spec.name} has {spec.env.backend}; {hint}"
+                )
             hint = "write a spec that extends it and changes `env`"
-            raise EnvspecError(f"{user} needs the kind {kinds}, and {spec.name} has {spec.env.kind}; {hint}")
+            raise EnvspecError(
+                f"{user} needs the kind {' or '.join(kinds)}, and {spec.name} has {spec.env.kind}; {hint}"
+            )
 
     def make_env(self, variant: str | None, num_envs: int = 1, **options: Any) -> Any:
         """Make a self-resetting env.
@@ -64,14 +75,30 @@ class CompiledSpec:
             TypeError: If the engine does not have one of the options.
             EnvspecError: If there is no such variant, or an argument is wrong.
         """
+        return self.make_env_with(
+            self.program.plan(self.program.variant_or_training(variant)), variant, num_envs, options
+        )
+
+    def make_env_with(self, plan: Plan, variant: str | None, num_envs: int, options: dict[str, Any]) -> Any:
+        """Do as `make_env` does, for an adapter that adds to the plan.
+
+        Args:
+            plan: The variant's plan, with the additions.
+            variant: The name of that variant, or None for training.
+            num_envs: The number of lanes.
+            options: As for `make_env`.
+
+        Returns:
+            A `HostEnv` or a `JaxEnv`.
+        """
         program, env_type = self.program, self.engine.env_type
-        chosen = program.variant_or_training(variant)
         known = [name for name, p in inspect.signature(env_type).parameters.items() if p.kind is p.KEYWORD_ONLY]
+        known += [name for name, _, _ in program.kind.options]
         if unknown := options.keys() - {"stats", "first_lane", *known}:
             raise TypeError(
                 f"the {program.spec.env.kind} kind has no option {listing(unknown)}; it has {listing(known)}"
             )
-        return env_type(program.plan(chosen), program.opened_env(chosen), num_envs, **options)
+        return env_type(plan, program.opened_env(program.variant_or_training(variant)), num_envs, **options)
 
     @contextmanager
     def runners(self, lanes: int) -> Iterator[Callable[[Variant], Runner]]:

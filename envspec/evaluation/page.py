@@ -56,9 +56,9 @@ def page(evaluated: tables.Evaluated, data: ReportData) -> str:
         warnings.append(too_few)
     with plots.style():
         sections = list(_sections(evaluated, variants))
-    table = tables.table(evaluated)
+    rows = {"table": tables.table(evaluated), "task_table": tables.task_table(evaluated)}
     return render_template(
-        "report.html.jinja", data=data, warnings=warnings, sections=sections, table=table, changes=changes
+        "report.html.jinja", data=data, warnings=warnings, sections=sections, changes=changes, **rows
     )
 
 

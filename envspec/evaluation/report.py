@@ -94,17 +94,21 @@ class Report:
         return results[variant]
 
     def __str__(self) -> str:
-        rows = tables.table(self._evaluated)
+        lines = self._aligned(tables.table(self._evaluated))
+        if rows := tables.task_table(self._evaluated):
+            lines += ["", *self._aligned(rows)]
+        return "\n".join(lines + tables.failure_lines(self.failures, len(self.results)))
+
+    def _aligned(self, rows: list[list[str]]) -> list[str]:
         widths = [max(len(row[column]) for row in rows) for column in range(len(rows[0]))]
         name_columns = 2 if len(self.results) > 1 else 1  # the variant's, and the policy's if there are several
-        lines = [
+        return [
             "  ".join(
                 cell.ljust(width) if i < name_columns else cell.rjust(width)
                 for i, (cell, width) in enumerate(zip(row, widths, strict=True))
             )
             for row in rows
         ]
-        return "\n".join(lines + tables.failure_lines(self.failures, len(self.results)))
 
     def save(self, folder: PathLike) -> None:
         """Write report.html, results.json and episodes.csv.

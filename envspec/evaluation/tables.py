@@ -10,6 +10,7 @@ import numpy as np
 from envspec.compiler.program import Program
 from envspec.evaluation.results import Episodes, Result, trial_ids
 from envspec.sections.randomize.binding import BoundRandomize
+from envspec.sections.task.model import REWARD_PREFIX, task_metrics
 from envspec.spec.scalars import one_line
 
 
@@ -80,7 +81,7 @@ def table(evaluated: Evaluated) -> list[list[str]]:
     Returns:
         The headings, and then a row of text for each variant and policy. A column that would be empty is left out.
     """
-    program, rows = evaluated.program, []
+    program, own, rows = evaluated.program, task_metrics(evaluated.program.spec), []
     for name, policy, result in evaluated.each():
         tasks = evaluated.task_counts(name, result.episodes)
         rows.append(
@@ -93,11 +94,37 @@ def table(evaluated: Evaluated) -> list[list[str]]:
                 "change from default": str(result.change or ""),
                 "length": f"{result.episodes.lengths.mean():.0f}",
                 "tasks": "{played} of {in_split}".format(**tasks) if tasks else "",
-                **{f"metric {metric}": str(value) for metric, value in result.metrics.items()},
+                **{f"metric {metric}": str(value) for metric, value in result.metrics.items() if metric not in own},
                 "NaN ends": str(result.nan_ends or ""),
                 "illegal actions": str(result.illegal_actions or ""),
             }
         )
+    return _with_headings(rows)
+
+
+def task_table(evaluated: Evaluated) -> list[list[str]]:
+    """Build the table of a task that the spec defines: what each reward term has paid, and why episodes have ended.
+
+    Args:
+        evaluated: The results.
+
+    Returns:
+        As `table` does, or nothing if the env brings its own task. A term's share is its mean over the sum of all the
+        terms' absolute means, so that a cost has a negative one. A termination has the share of the episodes.
+    """
+    names, rows = task_metrics(evaluated.program.spec), []
+    for name, policy, result in evaluated.each() if names else ():
+        means = {metric: result.metrics[metric].value for metric in names}
+        total = sum(abs(mean) for metric, mean in means.items() if metric.startswith(REWARD_PREFIX)) or 1
+        row = {"variant": name, "policy": one_line(str(policy)) if len(evaluated.results) > 1 else ""}
+        for metric, mean in means.items():
+            is_reward = metric.startswith(REWARD_PREFIX)
+            row[metric] = f"{mean + 0:.4g} ({mean / total:z.0%})" if is_reward else f"{mean:.0%}"
+        rows.append(row)
+    return _with_headings(rows) if rows else []
+
+
+def _with_headings(rows: list[dict[str, str]]) -> list[list[str]]:
     columns = [column for column in rows[0] if any(row[column] for row in rows)]
     return [columns, *([row[column] for column in columns] for row in rows)]
 

@@ -10,7 +10,6 @@ from envspec.compat.mjx import without_warp_notice
 from envspec.kinds.base import OpenedEnv
 from envspec.kinds.recipe import Recipe
 from envspec.plan.plan import Plan
-from envspec.spec.kinds import KINDS
 
 
 def open_env(recipe: Recipe) -> OpenedEnv:
@@ -26,7 +25,7 @@ def open_env(recipe: Recipe) -> OpenedEnv:
         Mistake: If it cannot be made.
     """
     with without_warp_notice():
-        return pkgutil.resolve_name(KINDS[recipe.env.kind].opener)(recipe)
+        return pkgutil.resolve_name(recipe.env.runs_as.opener)(recipe)
 
 
 def make_simulation(plan: Plan, opened: OpenedEnv, **options: object) -> Any:
@@ -40,4 +39,4 @@ def make_simulation(plan: Plan, opened: OpenedEnv, **options: object) -> Any:
     Returns:
         A `HostSimulation` or a `JaxSimulation`, as the kind's engine needs.
     """
-    return pkgutil.resolve_name(KINDS[opened.recipe.env.kind].simulation)(plan, opened, **options)
+    return pkgutil.resolve_name(opened.recipe.env.runs_as.simulation)(plan, opened, **options)

@@ -29,6 +29,9 @@ class OpenedEnv(ABC):
         attribute_hints: What envspec knows of its attributes.
         how_to_add_a_model: The hint for a spec that needs a MuJoCo model, if the env has none.
         own_repeat: The action repeat that the env's config asks of its trainer.
+        is_bare_model: Whether it is only a MuJoCo model, whose physics steps envspec takes itself. It then has no
+            reward of its own, and an action can change between two physics steps.
+        model_hash: For such a model, a hash of it as it was compiled.
     """
 
     recipe: Recipe
@@ -41,6 +44,8 @@ class OpenedEnv(ABC):
     attribute_hints = AttributeHints()
     how_to_add_a_model = "keep a Brax System, or an mjx.Model and its MjModel, in the env's attributes"
     own_repeat = 1
+    is_bare_model = False
+    model_hash: str | None = None
 
     @abstractmethod
     def info_space(self, key: str) -> Space:
@@ -131,6 +136,18 @@ class OpenedEnv(ABC):
             Mistake: If the draw would be lost.
         """
 
+    @abstractmethod
+    def require_start_state(self, shows_own_output: bool) -> None:
+        """Check that `start` terms can change the state from which the env's episodes begin.
+
+        Args:
+            shows_own_output: Whether the first observation reads the env's own observation or info, which the env
+                must then make from the changed state.
+
+        Raises:
+            Mistake: If they cannot.
+        """
+
     def why_period_moves(self, field: str) -> Mistake | None:
         """Find out whether a drawn field sets the control period, which the layout records as fixed.
 
@@ -204,6 +221,22 @@ def period_moves(field: str, period: float) -> Mistake:
         "and delays, pushes and the time limit still count steps"
     )
     return Mistake(Code.AMBIGUOUS, message, "for latency, draw actions.delay; for another period, set env.kwargs")
+
+
+def stale_first_observation(method: str) -> Mistake:
+    """Describe an env whose reset would show another start state than the one that `start` gives it.
+
+    Args:
+        method: The method through which envspec can change the start state within a reset.
+
+    Returns:
+        The mistake.
+    """
+    message = (
+        f"the env's reset does not set its state in one call of `{method}`, so its first observation would be stale"
+    )
+    hint = "observe MuJoCo's own sources, such as joint.position, in place of `obs` and `info`; or use the kind mujoco"
+    return Mistake(Code.UNSUPPORTED, message, hint, on_key=True)
 
 
 def overwrites_task(field: str) -> Mistake:

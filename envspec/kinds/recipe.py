@@ -10,7 +10,8 @@ from envspec.compat.versions import version_advice
 from envspec.errors import describe_failure
 from envspec.kinds.imports import import_named, searching
 from envspec.spec.diagnostics import Code, Mistake
-from envspec.spec.models import Env, Wrapper
+from envspec.spec.env import Env
+from envspec.spec.models import Wrapper
 from envspec.spec.nodes import KeyPath
 
 
@@ -44,6 +45,7 @@ class Recipe:
         folders: Where the modules that the spec names are looked for first.
         length: The spec's time limit in policy steps, for wrappers that read it.
         action_repeat: The env steps for each policy step.
+        model_file: The file that `env.model` names by a path.
     """
 
     env: Env
@@ -51,6 +53,7 @@ class Recipe:
     folders: tuple[Path, ...]
     length: int | None = None
     action_repeat: int = 1
+    model_file: Path | None = None
 
     def find(self, name: str) -> Any:
         """Import something that the spec names.
@@ -69,7 +72,11 @@ class Recipe:
     @property
     def path(self) -> KeyPath:
         """The place in the spec that names the env."""
-        return ("env", "id" if self.env.id else "factory")
+        return ("env", "factory" if self.env.factory else "id" if self.env.id else "model")
+
+    def arguments(self) -> dict[str, Any]:
+        """Return a copy of `env.kwargs`, which the user's code may change."""
+        return _copied(self.env.kwargs)
 
     def make(self, by_id: Callable[..., object], **extra: object) -> Any:
         """Make the env, without the spec's wrappers.
@@ -84,7 +91,7 @@ class Recipe:
         Raises:
             Mistake: If making it fails, or gives something else than an env.
         """
-        kwargs = _copied(self.env.kwargs) | extra
+        kwargs = self.arguments() | extra
         with users_code("making the env", *self.path), searching(self.folders):
             env = self.find(self.env.factory)(**kwargs) if self.env.factory else by_id(self.env.id, **kwargs)
             return _require_env(env)

@@ -87,17 +87,17 @@ def stays_simple(xp: Namespace, model: mujoco.MjModel, values: Callable[[str], A
     Args:
         xp: NumPy or `jax.numpy`.
         model: The model, for its structure.
-        values: Gives one lane's values of a field.
+        values: Gives the values of a field, of one lane or with the lanes first.
 
     Returns:
-        Flags of shape (nbody,): true where the inertial frame is the body's own, and its joints are at its origin and
-        along its axes.
+        Flags of shape (..., nbody): true where the inertial frame is the body's own, and its joints are at its origin
+        and along its axes.
     """
 
     def count_nonzero(vectors: Array) -> Array:
-        return (xp.abs(vectors) > _SAME_FRAME).sum(axis=1)
+        return (xp.abs(vectors) > _SAME_FRAME).sum(axis=-1)
 
     tilted = np.isin(model.jnt_type, (SLIDE, HINGE)) & (count_nonzero(values("jnt_axis")) > 1)
     moved_joints = tilted | (count_nonzero(values("jnt_pos")) > 0)
-    has_moved_joint = ((np.arange(model.nbody)[:, None] == model.jnt_bodyid) & moved_joints).any(axis=1)
-    return (count_nonzero(values("body_ipos")) + count_nonzero(values("body_iquat")[:, 1:]) == 0) & ~has_moved_joint
+    has_moved_joint = ((np.arange(model.nbody)[:, None] == model.jnt_bodyid) & moved_joints[..., None, :]).any(axis=-1)
+    return (count_nonzero(values("body_ipos")) + count_nonzero(values("body_iquat")[..., 1:]) == 0) & ~has_moved_joint

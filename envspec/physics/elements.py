@@ -4,8 +4,9 @@ A spec selects elements by name, but an element may own several rows of a field:
 The compiler uses this module to get from names to rows, and to label the rows in messages and layouts.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from operator import attrgetter
+from types import MappingProxyType
 from typing import NamedTuple
 
 import mujoco
@@ -46,12 +47,25 @@ class Elements(NamedTuple):
         rows: The rows of the field that each element owns.
         unglobbed: The elements that a glob does not match, such as the world body. They must be selected by name or
             index.
+        aliases: Other names by which some elements can be selected: a free joint goes by its body's.
     """
 
     noun: str
     names: list[str]
     rows: Sequence[range]
     unglobbed: frozenset[int] = frozenset()
+    aliases: Mapping[str, int] = MappingProxyType({})
+
+    def with_rows_of(self, size: int) -> "Elements":
+        """Count the cells of a flattened array in place of its rows.
+
+        Args:
+            size: The numbers in each row.
+
+        Returns:
+            The same elements, each with its cells as its rows.
+        """
+        return self._replace(rows=[range(own.start * size, own.stop * size) for own in self.rows])
 
     def label(self, index: int) -> str:
         """Name an element for messages and layouts.
@@ -146,7 +160,8 @@ def elements_of(model: mujoco.MjModel, field: str) -> Elements | None:
         edges = np.cumsum([0, *model.actuator_outnum]).tolist()
     else:
         edges = list(range(len(names) + 1))
-    return Elements(noun, names, [range(*edges[i : i + 2]) for i in range(len(names))], frozenset(unglobbed))
+    aliases = {model.body(model.jnt_bodyid[joint]).name: joint for joint in unglobbed} if noun == "joint" else {}
+    return Elements(noun, names, [range(*edges[i : i + 2]) for i in range(len(names))], frozenset(unglobbed), aliases)
 
 
 def owners(model: mujoco.MjModel, field: str) -> Elements:

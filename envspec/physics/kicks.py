@@ -19,7 +19,7 @@ _LINED_UP = 0.05
 
 
 def kick(xp: Namespace, model: mujoco.MjModel, body: int, twist: Array, qpos: Any, xaxis: Any) -> Any:
-    """Return what one env's qvel gains from a push.
+    """Return what qvel gains from a push. Any axes before those of one env are a batch.
 
     Args:
         xp: NumPy or `jax.numpy`.
@@ -34,16 +34,16 @@ def kick(xp: Namespace, model: mujoco.MjModel, body: int, twist: Array, qpos: An
         nearest linear velocity that they can, and its hinges the nearest angular one.
     """
     joints, change = np.flatnonzero(model.jnt_bodyid == body), xp.zeros(model.nv)
-    kinds = model.jnt_type[joints]
+    kinds, linear, angular = model.jnt_type[joints], twist[..., :3], twist[..., 3:]
     slides, hinges, turning = joints[kinds == SLIDE], joints[kinds == HINGE], joints[(kinds == FREE) | (kinds == BALL)]
     if len(slides):
-        change = spread(xp, _speeds_along(xp, xaxis[slides], twist[:3]), model.jnt_dofadr[slides], change)
+        change = spread(xp, _speeds_along(xp, xaxis[..., slides, :], linear), model.jnt_dofadr[slides], change)
     if len(turning):  # a body has at most one such joint, which takes all of the spin, in the body's frame
-        spin = quaternions.rotate(xp, quaternions.inverse(_orientation(xp, model, body, qpos)), twist[3:])
-        values = xp.concatenate([twist[:3], spin]) if FREE in kinds else spin
-        change = spread(xp, values, model.jnt_dofadr[turning[0]] + np.arange(len(values)), change)
+        spin = quaternions.rotate(xp, quaternions.inverse(_orientation(xp, model, body, qpos)), angular)
+        values = xp.concatenate([linear, spin], axis=-1) if FREE in kinds else spin
+        change = spread(xp, values, model.jnt_dofadr[turning[0]] + np.arange(values.shape[-1]), change)
     elif len(hinges):
-        change = spread(xp, _speeds_along(xp, xaxis[hinges], twist[3:]), model.jnt_dofadr[hinges], change)
+        change = spread(xp, _speeds_along(xp, xaxis[..., hinges, :], angular), model.jnt_dofadr[hinges], change)
     return change
 
 
@@ -65,10 +65,10 @@ def free_axes(model: mujoco.MjModel, body: int) -> list[int]:
 
 def _speeds_along(xp: Namespace, axes: Array, velocity: Array) -> Array:
     """Find the least speeds along some unit axes, one in each row, whose sum comes nearest to a velocity."""
-    if len(axes) == 1:
-        return (axes * velocity).sum(axis=1)
+    if axes.shape[-2] == 1:
+        return (axes * velocity[..., None, :]).sum(axis=-1)
     # The decomposition cannot take the NaN of a lane that has blown up.
-    return (xp.linalg.pinv(xp.nan_to_num(axes), rtol=_LINED_UP).T * velocity).sum(axis=1)
+    return (xp.linalg.pinv(xp.nan_to_num(axes), rtol=_LINED_UP).mT * velocity[..., None, :]).sum(axis=-1)
 
 
 def _orientation(xp: Namespace, model: mujoco.MjModel, body: int, qpos: Array) -> Array:
@@ -77,12 +77,12 @@ def _orientation(xp: Namespace, model: mujoco.MjModel, body: int, qpos: Array) -
     for joint in np.flatnonzero(model.jnt_bodyid == body):
         kind, address = model.jnt_type[joint], model.jnt_qposadr[joint]
         if kind == FREE:
-            return qpos[address + 3 : address + 7]
+            return qpos[..., address + 3 : address + 7]
         if kind == BALL:
-            orientation = quaternions.multiply(xp, orientation, qpos[address : address + 4])
+            orientation = quaternions.multiply(xp, orientation, qpos[..., address : address + 4])
         elif kind == HINGE:
-            half = (qpos[address : address + 1] - model.qpos0[address]) / 2
-            turn = xp.concatenate([xp.cos(half), xp.sin(half) * model.jnt_axis[joint]])
+            half = (qpos[..., address : address + 1] - model.qpos0[address]) / 2
+            turn = xp.concatenate([xp.cos(half), xp.sin(half) * model.jnt_axis[joint]], axis=-1)
             orientation = quaternions.multiply(xp, orientation, turn)
     parent = model.body_parentid[body]
     return quaternions.multiply(xp, _orientation(xp, model, parent, qpos), orientation) if parent else orientation

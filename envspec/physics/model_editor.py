@@ -13,11 +13,11 @@ import numpy as np
 from envspec.physics.derivations import ALONG_TENDONS, find_derivations, resting_lengths, stays_simple
 from envspec.physics.elements import field_of, write_field
 
-# No constant depends on fields that end like this, so they need no mj_setConst.
-_INERT = ("friction", "frictionloss", "gainprm", "biasprm", "range", "rgba", "dof_damping", "opt.gravity")
+INERT = ("friction", "frictionloss", "gainprm", "biasprm", "range", "rgba", "dof_damping", "opt.gravity")
+"""No constant depends on fields that end like this, so they need no `mj_setConst`."""
 _FRAMES = {"body_ipos", "body_iquat", "geom_pos", "geom_quat", "site_pos", "site_quat"}
-_FRAME_FLAGS = ("body_sameframe", "geom_sameframe", "site_sameframe")
-_KEPT = ("eq_data", *_FRAME_FLAGS)  # which mj_setConst would work out again, whoever set them
+FRAME_FLAGS = ("body_sameframe", "geom_sameframe", "site_sameframe")
+_KEPT = ("eq_data", *FRAME_FLAGS)  # which mj_setConst would work out again, whoever set them
 _DERIVED = (
     *("actuator_acc0", "actuator_length0", "body_invweight0", "body_margin", "body_subtreemass", "bvh_aabb"),
     *("cam_mat0", "cam_pos0", "cam_poscom0", "dof_M0", "dof_invweight0", "dof_length", "efm0_L", "flex_vertmetric"),
@@ -76,7 +76,7 @@ class ModelEditor:
             if len(cells):
                 earlier, given = self._write(field, cells, values.take(cells))
                 self._drawn.append((field, cells, given))
-                if not field.endswith(_INERT) and earlier.tobytes() != given.tobytes():
+                if not field.endswith(INERT) and earlier.tobytes() != given.tobytes():
                     changed.add(field)
         if changed and not self._own_constants:
             self._own_constants = {name: getattr(self.model, name).copy() for name in CONSTANTS}
@@ -108,7 +108,7 @@ class ModelEditor:
             mujoco.mj_resetData(model, self._scratch)  # which puts mocap bodies where the model has them
         kept = {name: getattr(model, name).copy() for name in self._kept}
         mujoco.mj_setConst(model, self._scratch)
-        flags = {} if _FRAMES.isdisjoint(changed) else {name: getattr(model, name).copy() for name in _FRAME_FLAGS}
+        flags = {} if _FRAMES.isdisjoint(changed) else {name: getattr(model, name).copy() for name in FRAME_FLAGS}
         for name, values in kept.items():
             getattr(model, name)[...] = values
         for name, values in flags.items():

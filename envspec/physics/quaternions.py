@@ -1,4 +1,4 @@
-"""Quaternion arithmetic for `geometry`, `constants` and `kicks`, written once for NumPy and JAX.
+"""Quaternion arithmetic for the rest of `physics`, written once for NumPy and JAX.
 
 Quaternions are in MuJoCo's order (w, x, y, z). Any axes before the last one are a batch, and they broadcast.
 """
@@ -51,3 +51,35 @@ def rotate(xp: Namespace, quaternion: Array, vector: Array) -> Array:
     """
     w, v = quaternion[..., :1], quaternion[..., 1:]
     return vector + 2 * xp.cross(v, xp.cross(v, vector) + w * vector)
+
+
+def from_angles(xp: Namespace, angles: Array) -> Array:
+    """Make a rotation from roll, pitch and yaw: about the fixed x axis, then about y, and then about z.
+
+    Args:
+        xp: The array library: `numpy` or `jax.numpy`.
+        angles: The three angles in radians, of shape (..., 3).
+
+    Returns:
+        A unit quaternion, of shape (..., 4).
+    """
+    halves = angles[..., None] / 2
+    about = xp.concatenate([xp.cos(halves), xp.sin(halves) * np.eye(3)], axis=-1)
+    return multiply(xp, about[..., 2, :], multiply(xp, about[..., 1, :], about[..., 0, :]))
+
+
+def angles_of(xp: Namespace, quaternion: Array) -> Array:
+    """Undo `from_angles`. The result describes the rotation exactly also at a pitch of 90 degrees.
+
+    Args:
+        xp: The array library: `numpy` or `jax.numpy`.
+        quaternion: A quaternion of any length, of shape (..., 4).
+
+    Returns:
+        Roll and yaw within [-pi, pi], and pitch within [-pi / 2, pi / 2], of shape (..., 3).
+    """
+    w, x, y, z = (quaternion[..., index] for index in range(4))
+    half_sum, half_difference = xp.arctan2(z + x, w - y), xp.arctan2(z - x, w + y)
+    pitch = 2 * xp.arctan2(xp.hypot(w + y, z - x), xp.hypot(w - y, z + x)) - np.pi / 2
+    angles = xp.stack([half_sum - half_difference, pitch, half_sum + half_difference], axis=-1)
+    return angles - 2 * np.pi * xp.round(angles / (2 * np.pi))

@@ -62,3 +62,23 @@ class Simulator:
             A float64 copy: in the field's shape, or with one number for each element of a linked target.
         """
         return self.link(name).nominal.copy() if name in LINKED else field_of(self.model, name)
+
+
+def float_fields(model: mujoco.MjModel) -> frozenset[str]:
+    """List the fields that a draw can write in a model of C MuJoCo.
+
+    Args:
+        model: The model.
+
+    Returns:
+        Its arrays of floats, and its options that are floats as "opt.NAME". Those of meshes are left out, as they are
+        compiled into hulls and trees, which would not follow.
+    """
+    arrays = [name for name in _floats(model) if not name.startswith(("mesh_", "bvh_", "oct_"))]
+    return frozenset(arrays + [f"opt.{name}" for name in _floats(model.opt)])
+
+
+def _floats(owner: object) -> list[str]:
+    """List the public attributes that are floats or arrays of floats."""
+    values = {name: getattr(owner, name) for name in dir(owner) if not name.startswith("_")}
+    return [name for name, v in values.items() if isinstance(v, np.ndarray | float) and np.asarray(v).dtype.kind == "f"]

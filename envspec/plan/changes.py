@@ -36,6 +36,11 @@ def _group_changes(old: GroupLayout, new: GroupLayout) -> list[str]:
     terms = {term.name: term for term in new.terms}
     pairs = [(term, terms[term.name]) for term in old.terms if term.name in terms]
     settings = [key for key in TERM_CONTRACT if key != "width"] + ["options"]  # the slots show the width
+    lines += [
+        f"{a.name}: {b.reads} is computed in another way"
+        for a, b in pairs
+        if a.meaning and b.meaning not in (None, a.meaning)
+    ]
     return lines + [f"{a.name}: {line}" for a, b in pairs for line in _changed(a, b, settings)]
 
 

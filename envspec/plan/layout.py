@@ -17,6 +17,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from envspec.errors import EnvspecError, suggest
+from envspec.plan.formulas import Formulas
 
 FINGERPRINT_VERSION = 1
 ACTION_CONTRACT = ("kind", "slots", "levels", "masked", "offset", "scale", "clip")
@@ -59,6 +60,20 @@ def encoded_width(count: int, levels: Levels | None) -> int:
     return sum(size or 1 for _, size in levels) if levels else count
 
 
+def source_in_full(name: str, labels: tuple[str, ...] | None, index: tuple[int, int] | None) -> str:
+    """Spell a source as the fingerprint covers it.
+
+    Args:
+        name: The source, without an index.
+        labels: The names of its values before the index, where they have names.
+        index: The start and the stop of its index, or None if it takes all the values.
+
+    Returns:
+        Text such as "joint.position(hip, knee)[0:1]".
+    """
+    return name + (f"({', '.join(labels)})" if labels else "") + ("[{}:{}]".format(*index) if index else "")
+
+
 @dataclass(frozen=True)
 class TermLayout:
     """One term of an observation group.
@@ -75,6 +90,7 @@ class TermLayout:
         clip: The range that all slots are then clipped to.
         choices: The levels of discrete values that stay numbers, as they do with `flatten: false`.
         options: Any other keys of the term that a stage reads, each with its value.
+        meaning: If it reads a signal, a hash of what that computes.
     """
 
     name: str
@@ -88,12 +104,12 @@ class TermLayout:
     clip: tuple[float, float] | None = None
     choices: Levels | None = None
     options: tuple[tuple[str, float | str], ...] = ()
+    meaning: str | None = None
 
     @property
     def source(self) -> str:
         """The source in full, with its selection and its index."""
-        selection = f"({', '.join(self.labels)})" if self.labels else ""
-        return self.reads + selection + ("[{}:{}]".format(*self.index) if self.index else "")
+        return source_in_full(self.reads, self.labels, self.index)
 
     @cached_property
     def width(self) -> int:
@@ -240,12 +256,14 @@ class Layout:
         structure: The form of the observation, with the name of a group in the place of each array.
         actions: The policy's action.
         period_us: The time of one policy step in microseconds, if the env tells it.
+        signals: Computes the signals that the terms read, if they read any.
     """
 
     groups: tuple[GroupLayout, ...]
     structure: Structure
     actions: ActionLayout
     period_us: int | None
+    signals: Formulas | None = None
 
     def __hash__(self) -> int:
         return hash(self.fingerprint)
@@ -308,6 +326,8 @@ def contract_of(group: GroupLayout) -> dict[str, object]:
         contract = {key: getattr(term, key) for key in TERM_CONTRACT} | dict(term.options)
         if term.offset:  # a large offset keeps more digits than the fingerprint covers
             contract["offset"] = tuple(map(as_float32, term.offset))
+        if term.meaning:  # a signal's name is mere spelling
+            contract["source"] = source_in_full(term.meaning, None, term.index)
         terms.append(contract)
     history = [group.history, group.order if group.positions and group.flatten else "frame", group.axis]
     return {"terms": terms, "shape": group.shape, "history": history, "normalize": group.normalize}

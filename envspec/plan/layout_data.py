@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from envspec.errors import EnvspecError, listing
+from envspec.plan.formulas import Formulas, Step
 from envspec.plan.layout import OPTIONAL_ACTION_KEYS, ActionLayout, GroupLayout, Layout, TermLayout
 
 LAYOUT_VERSION = 1
@@ -27,8 +28,14 @@ def layout_to_data(layout: Layout) -> dict[str, Any]:
         Its record, with the format's version and the fingerprint. An infinite end of a clip becomes None.
     """
     data = _to_json(dataclasses.asdict(layout))
-    for term in (term for group in data["groups"] for term in group["terms"] if not term["options"]):
-        del term["options"]  # so that the files of a spec without any stay as the first release wrote them
+    # The newer keys are left out unless they are set, so that other specs' files stay as the first release wrote them.
+    for term in (term for group in data["groups"] for term in group["terms"]):
+        for key in ("options", "meaning"):
+            if not term[key]:
+                del term[key]
+    if signals := data.pop("signals"):
+        steps = [{key: value for key, value in step.items() if value} for step in signals["steps"]]
+        data["signals"] = {"steps": steps, "outputs": dict(signals["outputs"])}
     data["actions"] = {key: value for key, value in data["actions"].items() if value or key not in OPTIONAL_ACTION_KEYS}
     return {"version": LAYOUT_VERSION, "fingerprint": layout.fingerprint} | data
 
@@ -68,7 +75,11 @@ def layout_from_data(data: dict[str, Any]) -> Layout:
         terms = tuple(TermLayout(**_from_json(term, _TERM_KEYS)) for term in group["terms"])
         groups.append(dataclasses.replace(GroupLayout(**_from_json(group, _GROUP_KEYS)), terms=terms))
     actions = ActionLayout(**_from_json(data["actions"], _ACTION_KEYS))
-    layout = Layout(tuple(groups), _tuples(data["structure"]), actions, data["period_us"])
+    signals = None
+    if "signals" in data:
+        steps = tuple(Step(**_tuples(step)) for step in data["signals"]["steps"])
+        signals = Formulas(steps, tuple(sorted(dict(data["signals"]["outputs"]).items())))
+    layout = Layout(tuple(groups), _tuples(data["structure"]), actions, data["period_us"], signals)
     if layout.fingerprint != data["fingerprint"]:
         raise ValueError("its layout does not match its fingerprint")
     _check_beyond_fingerprint(layout)
@@ -92,6 +103,9 @@ def _check_beyond_fingerprint(layout: Layout) -> None:
             raise ValueError(f"the group {group.name} has an unknown order or flatten")
         if len({term.name for term in group.terms if isinstance(term.name, str)}) < len(group.terms):
             raise ValueError(f"the terms of {group.name} do not each have a name")
+        for term in group.terms:
+            if term.meaning and not (layout.signals and layout.signals.meaning(term.reads) == term.meaning):
+                raise ValueError(f"the steps of {term.reads} do not match its fingerprint")
 
 
 def _group_names(structure: object) -> list[str]:

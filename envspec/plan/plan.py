@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from envspec.plan.formulas import Formulas
 from envspec.plan.layout import Layout
 from envspec.plan.pickled import released_class
 from envspec.spec.nodes import Address
@@ -89,14 +90,16 @@ class Edit:
 
 JOINT_STATE = ("qpos", "qvel")
 """The arrays of MuJoCo's data that a reset sets. All others follow from them."""
+GRAVITY = "opt.gravity"
+"""The one channel that is read from a lane's model."""
 
 
 class Channel(NamedTuple):
     """One array that the simulation reads from the env after each reset and step.
 
     Attributes:
-        origin: Where it is: "obs", "info", the result of a "function" or a "method", or else the name of an array of
-            MuJoCo's data.
+        origin: Where it is: "obs", "info", the result of a "function" or a "method", the model's `GRAVITY`, or else
+            the name of an array of MuJoCo's data.
         path: The keys that lead to it there. For a call, the first is the name of the function or the method.
         shape: Its shape in one lane.
         dtype: Its dtype as the env declares it.
@@ -110,7 +113,7 @@ class Channel(NamedTuple):
     @property
     def needs_forward_pass(self) -> bool:
         """Whether it is an array that MuJoCo derives. Not every reset ends with the forward pass that does so."""
-        return self.origin not in ("obs", "info", "function", "method", *JOINT_STATE)
+        return self.origin not in ("obs", "info", "function", "method", GRAVITY, *JOINT_STATE)
 
     @property
     def size(self) -> int:
@@ -122,12 +125,30 @@ class Feed(NamedTuple):
     """Some columns of a channel, which go into an observation term, the mask or a metric.
 
     Attributes:
-        channel: The channel's name. Besides the simulation's, there are action, reward, done, time and param.TERM.
+        channel: The channel's name. Besides the simulation's, there are those that the engine and the sections
+            provide, such as `action` and `command.NAME`.
         columns: The columns of the flattened channel.
     """
 
     channel: str
     columns: slice | np.ndarray
+
+
+class BoundFormulas(NamedTuple):
+    """Some expressions, with the places of their inputs.
+
+    Attributes:
+        formulas: What is computed. Each result becomes the channel of its name.
+        feeds: The raw values of each input.
+    """
+
+    formulas: Formulas
+    feeds: dict[str, tuple[Feed, ...]]
+
+    @property
+    def channels(self) -> set[str]:
+        """The names of the channels that they read."""
+        return {feed.channel for feeds in self.feeds.values() for feed in feeds}
 
 
 class BoundMask(NamedTuple):
@@ -150,10 +171,13 @@ class BoundMetric(NamedTuple):
     Attributes:
         feed: The single value that is sampled after each env step.
         reduce: "max", "last", "sum" or "mean": how an episode's samples combine.
+        is_sampled_by_env: Whether the simulation takes the samples. Otherwise the metrics' stage takes one for each
+            policy step, which stands for all of its env steps.
     """
 
     feed: Feed
     reduce: str
+    is_sampled_by_env: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -200,6 +224,8 @@ class Wiring:
         observation_space: The space of one lane's observation, as the policy gets it.
         action_space: The space of one lane's action, as the policy gives it.
         zero_action: Zeros in the form of one lane's action.
+        signals: Computes the signals that the terms read, if they read any.
+        stage_channels: The channels that the stages compute rewards, terminations and metrics from.
     """
 
     layout: Layout
@@ -210,16 +236,24 @@ class Wiring:
     observation_space: Space[object]
     action_space: Space[object]
     zero_action: ArrayTree
+    signals: BoundFormulas | None = None
+    stage_channels: frozenset[str] = frozenset()
+
+    @cached_property
+    def sampled_metrics(self) -> dict[str, BoundMetric]:
+        """The metrics that the simulation must sample."""
+        return {name: metric for name, metric in self.metrics.items() if metric.is_sampled_by_env}
 
     @cached_property
     def observed_channels(self) -> set[str]:
-        """The names of the channels that some observation term reads."""
-        return {feed.channel for feeds in self.feeds.values() for feed in feeds}
+        """The names of the channels that some observation term reads, by itself or through a signal."""
+        direct = {feed.channel for feeds in self.feeds.values() for feed in feeds}
+        return direct | self.signals.channels if self.signals else direct
 
     @cached_property
     def observed_params(self) -> dict[str, str]:
-        """The randomize terms that are observed through `param.TERM`, by the names of those channels."""
-        own = sorted(self.observed_channels - self.channels.keys())
+        """The randomize terms that are read through `param.TERM`, by the names of those channels."""
+        own = sorted((self.observed_channels | self.stage_channels) - self.channels.keys())
         return {name: name.removeprefix("param.") for name in own if name.startswith("param.")}
 
 

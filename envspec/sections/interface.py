@@ -72,12 +72,14 @@ class Section(Generic[Changes]):
         binding: The section's `BoundSection`, as "module:name". It is imported only when an env is bound.
         variant_type: The type of the section in a variant, or None if variants cannot change it.
         variant_description: What the schema and the manual say of the section in a variant.
+        is_part_of_task: Whether its settings say what the task is, and do not disturb it. `nominal` then keeps them.
     """
 
     key: ClassVar[str]
     binding: ClassVar[str]
     variant_type: ClassVar[object] = None
     variant_description: ClassVar[str] = ""
+    is_part_of_task: ClassVar[bool] = False
 
     def declare(self, spec: Spec, training: Variant, findings: Findings) -> None:
         """Check the rules that join the section's keys, and add its distributions to training's settings.
@@ -184,6 +186,7 @@ class Experiment(NamedTuple):
         group: The observation group that must differ, or None for the env's own outputs.
         beyond_rounding: Whether a difference counts only if it is more than the rounding of float32.
         only_field: If given, a first try leaves out the randomize terms on all other fields, which saves time.
+        anywhere: Whether a difference in any observation or metric counts too.
     """
 
     baseline: dict[Address, float | None]
@@ -191,6 +194,7 @@ class Experiment(NamedTuple):
     group: str | None = None
     beyond_rounding: bool = False
     only_field: str | None = None
+    anywhere: bool = False
 
 
 class BoundSection:

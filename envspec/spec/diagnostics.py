@@ -17,6 +17,9 @@ from envspec.spec.nodes import KeyPath, Node, Place, dotted
 
 _EXCERPT_WIDTH = 160
 
+Span = tuple[int, int]
+"""The start and the end of some characters within a text value, such as a name in an expression."""
+
 OVERRIDE = "override "
 """Begins the name that stands for a file in the diagnostics of an overridden value."""
 
@@ -155,7 +158,9 @@ class SpecError(EnvspecError):
 class Mistake(EnvspecError):
     """A problem with a spec that has no position in a file yet. Its attributes are its constructor's arguments."""
 
-    def __init__(self, code: Code, message: str, hint: str, path: KeyPath = (), on_key: bool = False) -> None:
+    def __init__(
+        self, code: Code, message: str, hint: str, path: KeyPath = (), on_key: bool = False, span: Span | None = None
+    ) -> None:
         """Describe the problem.
 
         Args:
@@ -164,9 +169,10 @@ class Mistake(EnvspecError):
             hint: What to do about it.
             path: The keys that lead to the value, from the place in the spec where the mistake will be caught.
             on_key: Whether to underline the key instead of its value.
+            span: The part of the value's text to underline, or None for all of it.
         """
-        super().__init__(code, message, hint, path, on_key)
-        self.code, self.message, self.hint, self.path, self.on_key = code, message, hint, path, on_key
+        super().__init__(code, message, hint, path, on_key, span)
+        self.code, self.message, self.hint, self.path, self.on_key, self.span = code, message, hint, path, on_key, span
 
     def at(self, *path: str | int) -> Mistake:
         """Move the mistake to another path.
@@ -177,7 +183,7 @@ class Mistake(EnvspecError):
         Returns:
             A new mistake that is otherwise the same.
         """
-        return Mistake(self.code, self.message, self.hint, path, self.on_key)
+        return Mistake(self.code, self.message, self.hint, path, self.on_key, self.span)
 
     def __str__(self) -> str:
         return (f"{dotted(self.path)}: " if self.path else "") + f"{self.message}; {self.hint}"
@@ -213,6 +219,8 @@ class Findings:
         node, path = self.root.descend((*under, *mistake.path))
         spans_lines = isinstance(node.value, dict | list) and node.key_place and node.key_place.line != node.place.line
         place = node.key_place if node.key_place and (mistake.on_key or spans_lines) else node.place
+        if mistake.span and isinstance(node.value, str):
+            place = node.place.within(node.value, *mistake.span)
         hint = mistake.hint
         if self._overrides and mistake.code not in _WARNINGS and not place.file.startswith(OVERRIDE):
             hint += f" (the spec is read with overrides of {listing(self._overrides)})"

@@ -15,6 +15,7 @@ from pydantic import ValidationError
 from envspec.sections.terms import TermSection
 from envspec.spec import rules
 from envspec.spec.diagnostics import Code, Diagnostic, Findings, Mistake, SpecError
+from envspec.spec.env import PACKAGE_SCHEME
 from envspec.spec.explain import explain
 from envspec.spec.fields import dump
 from envspec.spec.held_out import held_out_candidates, not_held_out
@@ -46,6 +47,7 @@ class Document:
         folders: Where the modules that the spec names are looked for first.
         warnings: What was found, and is no error.
         overrides: The values that the caller has given by path. They are merged into `spec` already.
+        model_file: The file that `env.model` names by a path, which is relative to the file that gives it.
     """
 
     spec: Spec
@@ -55,6 +57,7 @@ class Document:
     folders: tuple[Path, ...]
     warnings: list[Diagnostic]
     overrides: dict[str, object]
+    model_file: Path | None = None
 
     @property
     def data(self) -> dict[str, Any]:
@@ -62,12 +65,12 @@ class Document:
         return dump(self.spec)
 
     def __getstate__(self) -> dict[str, object]:
-        return {"root": self.root, "folders": self.folders, "warnings": self.warnings, "overrides": self.overrides}
+        return {key: getattr(self, key) for key in ("root", "folders", "warnings", "overrides", "model_file")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Derive the rest again from the text, since the pickle may be from a release whose models were others."""
         vars(self).update(vars(_document(Findings(state["root"], state["warnings"]), state["folders"])))
-        vars(self)["overrides"] = state.get("overrides", {})
+        vars(self).update(overrides=state.get("overrides", {}), model_file=state.get("model_file"))
 
 
 class _Analysis(NamedTuple):
@@ -93,7 +96,7 @@ def read(spec: Path | Mapping[str, object], overrides: Mapping[str, object] | No
     given = read_overrides({} if overrides is None else overrides)
     folders = tuple(dict.fromkeys(file.absolute().parent for file in files))
     document = _document(Findings(with_overrides(root, given), found, given), folders)
-    return replace(document, overrides={key: value.plain() for key, value in given.items()})
+    return _with_model_file(replace(document, overrides={key: value.plain() for key, value in given.items()}), files)
 
 
 def from_data(data: dict[str, Any], file: Path, folder: Path) -> Document:
@@ -110,7 +113,7 @@ def from_data(data: dict[str, Any], file: Path, folder: Path) -> Document:
     Raises:
         SpecError: With every mistake that was found.
     """
-    return _document(Findings(Node.of(data, Place(str(file)))), (folder,))
+    return _with_model_file(_document(Findings(Node.of(data, Place(str(file)))), (folder,)), [file])
 
 
 def validate(path: Path) -> tuple[list[Diagnostic], list[Path]]:
@@ -138,6 +141,16 @@ def _document(findings: Findings, folders: tuple[Path, ...]) -> Document:
     findings.raise_errors()
     assert analysis
     return Document(*analysis, findings.root, folders, findings.diagnostics, {})
+
+
+def _with_model_file(document: Document, files: list[Path]) -> Document:
+    """An override's path is relative to the spec itself."""
+    model = document.spec.env.model
+    if model is None or model.startswith(PACKAGE_SCHEME):
+        return document
+    given_in = document.root.descend(("env", "model"))[0].place.file
+    file = next((file for file in files if str(file) == given_in), files[0])
+    return replace(document, model_file=file.absolute().parent / model)
 
 
 def _analyse(findings: Findings) -> _Analysis | None:

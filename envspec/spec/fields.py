@@ -4,6 +4,7 @@ Each type accepts its shorthands in a function of its own, so that a mistake get
 each member of a union.
 """
 
+import keyword
 import math
 import re
 from collections.abc import Callable
@@ -295,6 +296,13 @@ def _name(value: str) -> str:
     return value
 
 
+def _identifier(value: str) -> str:
+    if not value.isidentifier() or keyword.iskeyword(value) or len(value) > 200:
+        hint = "use up to 200 letters, digits and _, start with a letter, and avoid Python's keywords"
+        raise Mistake(Code.BAD_VALUE, f"an expression could not name {shown(value)}", hint, on_key=True)
+    return value
+
+
 def _import_path(value: str) -> str:
     if not IMPORT_PATH.fullmatch(value):
         raise Mistake(Code.BAD_VALUE, f"{shown(value)} names no callable", 'write "package.module:name"')
@@ -331,6 +339,7 @@ Fraction = Annotated[float, Field(ge=0, le=1), AsNumber]
 Flag = Annotated[bool, BeforeValidator(flag)]
 Bounds = Annotated[tuple[float, float], interval(bound)]
 Name = Annotated[str, AfterValidator(_name)]
+Identifier = Annotated[str, AfterValidator(_identifier)]
 ImportPath = Annotated[str, AfterValidator(_import_path)]
 Selectors = Annotated[
     tuple[str | int, ...], PlainValidator(_selectors, json_schema_input_type=str | int | list[str | int])

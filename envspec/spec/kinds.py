@@ -1,5 +1,6 @@
 """The table of the kinds of env. It only names modules, so the front end can read it without importing a simulator."""
 
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 EngineName = Literal["host", "jax"]
@@ -15,6 +16,8 @@ class Kind(NamedTuple):
         checks: The module whose `CHECKS` are the first that `envspec check` runs on it.
         wrappers_read_time_limit: Whether a wrapper may read the time limit when it is made. Variants with different
             limits then cannot share an env.
+        options: The options of its simulation that the factories take, each with its type and its default as code.
+        other_backends: The rows that stand for it when `env.backend` is not the default.
     """
 
     opener: str
@@ -22,10 +25,15 @@ class Kind(NamedTuple):
     engine: EngineName
     checks: str
     wrappers_read_time_limit: bool = False
+    options: tuple[tuple[str, str, str], ...] = ()
+    other_backends: Mapping[str, "Kind"] | None = None
 
 
 _VMAPPED = "envspec.kinds.jax_env.simulation:VmappedSimulation"
 _POOL = "envspec.kinds.gymnasium.simulation:PoolSimulation"
+
+MODEL_KIND = "mujoco"
+"""The kind whose env is a bare model, and whose task the spec defines."""
 
 KINDS = {
     "brax": Kind("envspec.kinds.brax:open_env", _VMAPPED, "jax", "envspec.checks.jax_env"),
@@ -36,5 +44,21 @@ KINDS = {
         "host",
         "envspec.checks.gymnasium",
         wrappers_read_time_limit=True,
+        options=(("workers", "int", "0"),),
+    ),
+    MODEL_KIND: Kind(
+        "envspec.kinds.mujoco.opened:OpenedModel",
+        "envspec.kinds.mujoco.native:BatchSimulation",
+        "host",
+        "envspec.checks.native",
+        options=(("threads", "int | None", "None"),),
+        other_backends={
+            "mjx": Kind(
+                "envspec.kinds.mujoco:open_on_mjx",
+                "envspec.kinds.mujoco.mjx:MjxSimulation",
+                "jax",
+                "envspec.checks.jax_env",
+            )
+        },
     ),
 }

@@ -118,7 +118,9 @@ class _Ancestry:
         entry, origin = self._entries[name], ("eval", name)
         if name == "nominal":
             parent = parent.child()
-            parent.turn_off()
+            for key, section in SECTIONS.items():
+                if not section.is_part_of_task:
+                    parent.turn_off((key,))
         if entry.split and not self._spec.tasks:
             mistake = Mistake(Code.CONFLICT, "the spec has no tasks to split", "add `tasks`", ("split",))
             self._findings.add(mistake, origin)

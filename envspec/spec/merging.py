@@ -8,6 +8,7 @@ from envspec.spec.axes import is_axis_key
 from envspec.spec.calibration import names_a_keyframe
 from envspec.spec.diagnostics import Code, Diagnostic, SpecError, diagnose
 from envspec.spec.distributions import FAMILIES
+from envspec.spec.env import MODEL_KEYS
 from envspec.spec.nodes import KeyPath, Node, Place
 from envspec.spec.places import is_distribution, is_keyword
 from envspec.spec.python_data import read_data
@@ -102,10 +103,13 @@ def _replaces_whole(base: Node, new: Node, path: KeyPath) -> bool:
 
 
 def _inherited_env(base: Node, new: Node) -> dict[str, Node]:
-    """Another env does not inherit the arguments of the one that it replaces."""
+    """Another env does not inherit the arguments of the one that it replaces, nor another kind its task."""
     old = base.plain()
-    changed = {key for key in ("kind", "id", "factory") if key in new.value and new.value[key].value != old.get(key)}
+    origins = ("id", "model", "factory")
+    changed = {key for key in ("kind", *origins) if key in new.value and new.value[key].value != old.get(key)}
     dropped = {"kwargs"} if changed else set()
     if changed - {"kind"}:
-        dropped |= {"id", "factory"}
+        dropped |= set(origins)
+    if "kind" in changed:
+        dropped |= set(MODEL_KEYS)
     return {key: node for key, node in base.value.items() if key not in dropped}

@@ -4,12 +4,13 @@ The JSON Schema and the manual's table of keys are made from these models, so th
 """
 
 import re
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Optional, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Optional
 
-from pydantic import AfterValidator, Field, create_model, model_validator
+from pydantic import AfterValidator, Field, create_model
 
 from envspec.limits import MAX_TRIAL_EPISODES
 from envspec.sections.actions.model import Actions, ActionsSection
+from envspec.sections.commands.model import Command, CommandsSection
 from envspec.sections.episode.model import Episode, EpisodeSection
 from envspec.sections.interface import Section
 from envspec.sections.metrics.model import Metric, MetricsSection
@@ -17,33 +18,19 @@ from envspec.sections.observations.model import Group, ObservationsSection
 from envspec.sections.pushes.model import Push, PushesSection
 from envspec.sections.randomize.model import Randomization, RandomizeSection
 from envspec.sections.rewards.model import Rewards, RewardsSection
+from envspec.sections.signals.model import Signal, SignalsSection
+from envspec.sections.start.model import StartSection, StartTerm
+from envspec.sections.task.model import TaskSection
 from envspec.spec import fields
 from envspec.spec.diagnostics import Code, Mistake
-from envspec.spec.fields import Count, Filled, Flag, ImportPath, Model, Name, Whole, doc, section
-from envspec.spec.kinds import KINDS
+from envspec.spec.env import Env
+from envspec.spec.fields import Count, Filled, Flag, Identifier, ImportPath, Model, Name, Whole, doc, section
 from envspec.spec.pickled import moved_model
 
 VERSION = 1
 
-if TYPE_CHECKING:
-    KindName = str
-else:
-    KindName = Literal[*KINDS]
+if not TYPE_CHECKING:
     __getattr__ = moved_model
-
-
-class Env(Model):
-    """The env to build on: a registry `id`, or a `factory`."""
-
-    kind: KindName = doc("The library whose interface the env has.", ...)
-    id: str | None = doc("A name in that library's registry.")
-    factory: ImportPath | None = doc('Instead of `id`: a "module:callable" that returns a new env.')
-    kwargs: dict[str, Any] = doc("Arguments for the env. For a Playground id, config overrides.", {})
-
-    @model_validator(mode="after")
-    def _has_one_origin(self) -> Self:
-        self.require_one_of("id", "factory")
-        return self
 
 
 class Wrapper(Model):
@@ -85,16 +72,22 @@ class TrainingSpec(Model):
     randomize: Annotated[dict[Name, Randomization], RandomizeSection()] = doc("Domain randomization, by term name.", {})
     pushes: Annotated[dict[Name, Push], PushesSection()] = doc("Disturbances, by name.", {})
     actions: Annotated[Actions, ActionsSection()] = section("The path from the policy to the env.", Actions)
-    rewards: Annotated[Rewards, RewardsSection()] = section("Reward scaling for training.", Rewards)
+    commands: Annotated[dict[Identifier, Command], CommandsSection()] = doc("Goals that are drawn, by name.", {})
+    signals: Annotated[dict[Identifier, Signal], SignalsSection()] = doc(
+        "True values by name, without noise or delay: each a source, or an expression.", {}
+    )
+    # A task's reward and terminations are written under `env`, and they are computed here.
+    rewards: Annotated[Rewards, TaskSection(), RewardsSection()] = section("Reward scaling for training.", Rewards)
     metrics: Annotated[dict[Name, Metric], MetricsSection()] = doc("Numbers to report for each episode, by name.", {})
     observations: Annotated[dict[Name, Group], ObservationsSection()] = doc(
         "Groups by name. Default: the env's own observation.", {}
     )
+    start: Annotated[dict[Name, StartTerm], StartSection()] = doc("Changes to the start state, by term name.", {})
 
 
 SECTIONS: dict[str, Section[Any]] = {
-    key: note
-    for key, field in TrainingSpec.model_fields.items()
+    note.key: note
+    for field in TrainingSpec.model_fields.values()
     for note in field.metadata
     if isinstance(note, Section)
 }

@@ -6,8 +6,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
+
+# An anchor, a tag, and then an opening quote or the header of a block.
+_BEFORE_A_VALUE = re.compile(r"""([&!]\S*\s*)*(["']|[|>].*)?""")
 
 KeyPath = tuple[str | int, ...]
 
@@ -36,6 +40,40 @@ class Place(NamedTuple):
     def text(self) -> str:
         """The whole line on which the place starts, or "" if it is not known."""
         return self.lines[self.line - 1] if self.line <= len(self.lines) else ""
+
+    def within(self, value: str, start: int, end: int) -> Place:
+        """Find some characters of a text value, which the file may have quoted, or folded over several lines.
+
+        Args:
+            value: The text that was read from this place.
+            start: The position of the first of the characters in it.
+            end: The position after the last.
+
+        Returns:
+            Their place; or this one, if the file spells them with escapes. Without a file, the value is shown itself.
+        """
+        if not self.lines:
+            return Place(self.file, 1, start + 1, end - start, [value])
+        first = self.text[self.column - 1 :]
+        skipped = _BEFORE_A_VALUE.match(first)
+        written = (
+            (number, column, character)
+            for number in range(self.line, len(self.lines) + 1)
+            for column, character in enumerate(self.lines[number - 1], 1)
+            if not character.isspace()
+            and (number > self.line or column >= self.column + (skipped.end() if skipped else 0))
+        )
+        wanted = [(position, character) for position, character in enumerate(value[:end]) if not character.isspace()]
+        found = []
+        for (position, character), (line, column, spelt) in zip(wanted, written, strict=False):
+            if character != spelt:
+                break
+            if position >= start:
+                found.append((line, column))
+        if not found:
+            return self
+        line, column = found[0]
+        return Place(self.file, line, column, max(c for n, c in found if n == line) - column + 1, self.lines)
 
 
 class Node(NamedTuple):

@@ -17,10 +17,25 @@ SELECTABLE = (
     "joint.position",
     "joint.velocity",
     "sensor",
+    "body.position",
+    "body.orientation",
+    "body.linear_velocity",
+    "body.angular_velocity",
+    "body.gravity",
+    "site.position",
+    "actuator.force",
 )
+DECLARED_IN = {
+    "param.TERM": ("randomize", "randomize term"),
+    "push.NAME": ("pushes", "push"),
+    "command.NAME": ("commands", "command"),
+    "signal.NAME": ("signals", "signal"),
+    "group.NAME": ("observations", "group"),
+}
+"""The sources that name a part of the spec, each with the key of its section, and with what messages call it."""
 FUNCTION = "module:function"
 _BARE = ("obs", "action", "reward", "done", "time", *SELECTABLE)
-_KEYED = ("obs.KEY", "info.KEY", "param.TERM", "group.NAME", "env.METHOD")
+_KEYED = ("obs.KEY", "info.KEY", *DECLARED_IN, "env.METHOD")
 _INDEXED = re.compile(r"([^\[\]]+)(?:\[ *(-?[0-9]{1,9})? *(:)? *(-?[0-9]{1,9})? *\])?")
 
 
@@ -87,6 +102,7 @@ def _one_of(*forms: str) -> AfterValidator:
     return AfterValidator(validate)
 
 
-TermSource = _one_of(*_BARE, "obs.KEY", "info.KEY", "param.TERM", "group.NAME", FUNCTION)
+TermSource = _one_of(*_BARE, "obs.KEY", "info.KEY", *DECLARED_IN, FUNCTION)
+SignalSource = _one_of(*_BARE, "obs.KEY", "info.KEY", "param.TERM", "push.NAME", "command.NAME", FUNCTION)
 MaskSource = _one_of("info.KEY", "obs.KEY", "env.METHOD", FUNCTION)
-MetricSource = _one_of("obs", "obs.KEY", "info.KEY", "reward", FUNCTION)
+MetricSource = _one_of("obs", "obs.KEY", "info.KEY", "reward", "signal.NAME", "command.NAME", FUNCTION)

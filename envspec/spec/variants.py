@@ -143,11 +143,11 @@ class Variant:
         """Return a copy with a new, empty layer, so that writing to it leaves this variant as it is."""
         return replace(self, settings=self.settings.new_child(), terms=self.terms.new_child())
 
-    def turn_off(self, prefix: Address = ()) -> None:
+    def turn_off(self, prefix: Address) -> None:
         """Turn off some of the settings.
 
         Args:
-            prefix: The address of one setting, of a term or of a section. By default, everything is turned off.
+            prefix: The address of one setting, of a term or of a section.
         """
         chosen = [prefix] if prefix in self.settings else [a for a in self.settings if a[: len(prefix)] == prefix]
         for address in chosen:

@@ -9,12 +9,13 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from envspec.plan.plan import Feed, Plan
+from envspec.plan.plan import Plan
 from envspec.plan.values import DrawParameters
 from envspec.sections.actions.masks import empty_heads, illegal_heads
 from envspec.sections.actions.stage import as_source
-from envspec.sections.observations.stage import ObservationState, TermKey
+from envspec.sections.observations.stage import SIGNAL_MEMORY, ObservationState, TermKey
 from envspec.stages.arrays import any_in_lane, flat, join, known_all_false, leaves, rows_of, select, tree_map, where
+from envspec.stages.channels import Channels, compute, gather
 from envspec.stages.draws import Draws, EpisodeDraws
 from envspec.stages.simulation import Control, SimOutput, StepResult
 from envspec.types import Array, ArrayTree, Namespace
@@ -73,6 +74,7 @@ class StepOutcome(NamedTuple):
         unpaid: The lanes whose step showed nothing, so that its reward is zero: those that were idle, and those with a
             NaN or a refused action, whose episode ends on its last good observation.
         faults: For each of the faults in `faults.py`, the lanes that have had it.
+        task_terms: For a task that the spec defines, the value of each reward term and of each termination.
     """
 
     reward: Array
@@ -80,6 +82,7 @@ class StepOutcome(NamedTuple):
     truncated: Array
     unpaid: Array
     faults: dict[str, Array]
+    task_terms: dict[str, Array] | None = None
 
 
 def reset(
@@ -106,16 +109,16 @@ def reset(
         The episodes, with their first observation.
     """
     count, draws = len(number), Draws(plan, episode_draws.columns, step_draws)
-    states = {}
+    zero, step_count = xp.zeros(count), xp.zeros(count, np.int32)
+    no_action = xp.zeros((count, plan.layout.actions.width), np.float32)
+    provided = {"action": no_action, "reward": zero, "done": xp.zeros(count, bool), "time": step_count} | previous
+    output, states = output.with_channels(provided | _params(plan, episode_draws)), {}
     for key, stage in plan.stages.items():
         state, output = stage.after_reset(xp, output, number, draws)
         if state is not None:
             states[key] = state
 
-    zero, step_count = xp.zeros(count), xp.zeros(count, np.int32)
-    no_action = xp.zeros((count, plan.layout.actions.width), np.float32)
-    provided = {"action": no_action, "reward": zero, "done": xp.zeros(count, bool), "time": step_count} | previous
-    inputs = _term_inputs(xp, plan, output.channels | provided, episode_draws)
+    inputs, signal_memory = _term_inputs(xp, plan, output.channels, None)
     invalid_start = _has_diverged(xp, output, inputs, zero)
     if not known_all_false(xp, invalid_start):
         inputs = {key: where(xp, invalid_start, 0, values) for key, values in inputs.items()}
@@ -125,7 +128,7 @@ def reset(
         episode_return=zero,
         discounted_return=zero if plan.rewards.normalize else None,
         invalid_start=invalid_start,
-        observations=plan.observer.observe(xp, None, inputs, draws),
+        observations=plan.observer.observe(xp, None, inputs, draws, signal_memory),
         action_mask=_action_mask(xp, plan, output),
         stage_states=states,
         previous={name: provided[name] for name in _CARRIED_OVER} if plan.trial > 1 else {},
@@ -246,6 +249,11 @@ def after_step(
         The episodes after the step, and its outcome.
     """
     wiring, step_count, states = plan.wiring, old.step_count + 1, {}
+    provided = {"time": step_count} | _params(plan, old.draws) if wiring.observed_params else {"time": step_count}
+    if old.previous or "action" in wiring.observed_channels or "action" in wiring.stage_channels:
+        provided["action"] = as_source(xp, plan.layout.actions, action)
+    if wiring.stage_channels:
+        result = result.with_channels(provided)._replace(truncated=result.truncated | (step_count >= values.time_limit))
     for key, stage in plan.stages.items():
         state, result = stage.after_step(xp, old.stage_states.get(key), result, step_count, draws)
         if state is not None:
@@ -258,13 +266,13 @@ def after_step(
         is_stuck = _is_stuck(xp, plan, action_mask) & ~(terminated | out_of_time)
         terminated = terminated if wiring.mask.on_empty == "allow" else terminated | is_stuck
 
-    provided = {"reward": reward, "time": step_count}
+    provided["reward"] = reward
     if old.previous or "done" in wiring.observed_channels:
         provided["done"] = terminated | out_of_time
-    if old.previous or "action" in wiring.observed_channels:
-        provided["action"] = as_source(xp, plan.layout.actions, action)
-    inputs = _term_inputs(xp, plan, result.output.channels | provided, old.draws)
-    observations = plan.observer.observe(xp, old.observations, inputs, draws)
+    if result.next_channels:
+        provided |= result.next_channels
+    inputs, signal_memory = _term_inputs(xp, plan, result.output.channels | provided, old.observations)
+    observations = plan.observer.observe(xp, old.observations, inputs, draws, signal_memory)
     previous = {name: provided[name] for name in old.previous}
 
     diverged = _has_diverged(xp, result.output, inputs, reward)
@@ -294,7 +302,7 @@ def after_step(
         stage_states=states,
         previous=previous,
     )
-    return new, StepOutcome(reward, terminated, out_of_time & ~terminated, unpaid, faults)
+    return new, StepOutcome(reward, terminated, out_of_time & ~terminated, unpaid, faults, result.task_terms)
 
 
 def zero_actions(xp: Namespace, plan: Plan, lanes: int) -> ArrayTree:
@@ -311,17 +319,19 @@ def zero_actions(xp: Namespace, plan: Plan, lanes: int) -> ArrayTree:
     return tree_map(lambda zero: xp.broadcast_to(xp.asarray(zero), (lanes, *zero.shape)), plan.wiring.zero_action)
 
 
-def _gather(xp: Namespace, feeds: tuple[Feed, ...], channels: dict[str, Array]) -> Array:
-    if len(feeds) == 1:
-        return flat(channels[feeds[0].channel])[:, feeds[0].columns]
-    return join(xp, [flat(channels[name])[:, columns] for name, columns in feeds])
+def _params(plan: Plan, draws: EpisodeDraws) -> Channels:
+    return {channel: draws.columns[:, plan.params[term]] for channel, term in plan.wiring.observed_params.items()}
 
 
-def _term_inputs(xp: Namespace, plan: Plan, channels: dict[str, Array], draws: EpisodeDraws) -> dict[TermKey, Array]:
-    """The raw values of each observation term. This adds the observed randomize terms to `channels`."""
-    for channel, term in plan.wiring.observed_params.items():
-        channels[channel] = draws.columns[:, plan.params[term]]
-    return {key: _gather(xp, feeds, channels) for key, feeds in plan.wiring.feeds.items()}
+def _term_inputs(
+    xp: Namespace, plan: Plan, channels: Channels, old: ObservationState | None
+) -> tuple[dict[TermKey, Array], Array | None]:
+    """The raw values of each observation term, and what the signals among them keep for the next step."""
+    memory = None
+    if plan.wiring.signals:
+        signals, memory = compute(xp, plan.wiring.signals, channels, old.memory.get(SIGNAL_MEMORY) if old else None)
+        channels = channels | signals
+    return {key: gather(xp, feeds, channels) for key, feeds in plan.wiring.feeds.items()}, memory
 
 
 def _has_diverged(xp: Namespace, output: SimOutput, inputs: dict[TermKey, Array], reward: Array) -> Array:
@@ -344,7 +354,7 @@ def _has_nan(xp: Namespace, action: ArrayTree) -> Array | None:
 
 
 def _action_mask(xp: Namespace, plan: Plan, output: SimOutput) -> Array | None:
-    return _gather(xp, plan.wiring.mask.feeds, output.channels) != 0 if plan.wiring.mask else None
+    return gather(xp, plan.wiring.mask.feeds, output.channels) != 0 if plan.wiring.mask else None
 
 
 def _is_stuck(xp: Namespace, plan: Plan, action_mask: Array) -> Array:

@@ -6,15 +6,38 @@ table of kinds. Everything else, from draws to observations, is the same for all
 """
 
 from abc import ABC, abstractmethod
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar, cast
 
-from envspec.types import Array, ArrayTree
+from envspec.types import Array, ArrayTree, Namespace
 
 Start = TypeVar("Start")
 State = TypeVar("State")
 
 Fields = dict[str, Array]
 """Drawn values by the name of their field, such as "body_mass" or "attr.length", with the lanes first."""
+
+
+class JointChanges(NamedTuple):
+    """What the `start` terms make of the pose and the velocity that a reset gives: each becomes value * factor + shift.
+
+    Every array has a column for each degree of freedom. A joint's turning is given as roll, pitch and yaw.
+    `physics.starts` applies them.
+
+    Attributes:
+        position_factor: Multiplies the pose. It is 0 where a term sets it.
+        position_shift: Is then added.
+        low: The lowest position that the joint's limits allow.
+        high: The highest; for a ball joint, its largest angle.
+        velocity_factor: Multiplies the velocity.
+        velocity_shift: Is then added.
+    """
+
+    position_factor: Array
+    position_shift: Array
+    low: Array
+    high: Array
+    velocity_factor: Array
+    velocity_shift: Array
 
 
 class InitialState(NamedTuple):
@@ -27,6 +50,7 @@ class InitialState(NamedTuple):
         fields: The whole of each field that a randomize term changes.
         set_cells: For the fields that have a `set`, which of their flattened cells it has written. Such a cell counts
             as drawn even if it has its nominal value.
+        joints: How the start state is changed, or None if the plan has no `start` terms.
     """
 
     key: Array
@@ -34,6 +58,19 @@ class InitialState(NamedTuple):
     time_limit: int
     fields: Fields
     set_cells: Fields
+    joints: JointChanges | None = None
+
+
+class LateAction(NamedTuple):
+    """With `actions.latency`, the action that is still in force when a policy step begins.
+
+    Attributes:
+        action: That action.
+        substeps: For each lane, the number of physics steps for which it stays.
+    """
+
+    action: Array
+    substeps: Array
 
 
 class Control(NamedTuple):
@@ -44,11 +81,27 @@ class Control(NamedTuple):
         pushes: For "force" and for "velocity", six numbers for each of the plan's pushed bodies.
         skipped: The lanes that take no step, or None if all do. Their results are never used, so a simulation that
             cannot leave lanes out may step them all the same.
+        late: What comes before `action`, or None if the plan has no latency.
     """
 
     action: ArrayTree
     pushes: dict[str, Array]
     skipped: Array | None
+    late: LateAction | None = None
+
+    def for_each_substep(self, xp: Namespace, substeps: int) -> Array:
+        """Spell out the controls of a policy step that has a latency.
+
+        Args:
+            xp: The array library.
+            substeps: The physics steps in a policy step.
+
+        Returns:
+            An array of (lanes, substeps, controls).
+        """
+        assert self.late
+        is_early = xp.arange(substeps)[:, None] < self.late.substeps[:, None, None]
+        return xp.where(is_early, self.late.action[:, None], cast(Array, self.action)[:, None])
 
 
 class SimOutput(NamedTuple):
@@ -62,6 +115,17 @@ class SimOutput(NamedTuple):
     channels: dict[str, Array]
     is_finite: Array
 
+    def with_channels(self, added: dict[str, Array]) -> "SimOutput":
+        """Provide more channels.
+
+        Args:
+            added: Their arrays by name.
+
+        Returns:
+            A new output.
+        """
+        return SimOutput(self.channels | added, self.is_finite)
+
 
 class StepResult(NamedTuple):
     """What one policy step of the simulation has given.
@@ -74,6 +138,9 @@ class StepResult(NamedTuple):
         metric_samples: For each of the spec's metrics, a column for each repeat. NaN marks one that gave no sample.
         env_metrics: The metrics that a JAX env keeps in its own state, summed over the repeats.
         trace: What `Simulation.trace` needs of this step, if anything.
+        next_channels: The channels in which the observation differs from what the stages see, as it shows the next
+            command. Only stages give any.
+        task_terms: For a task that the spec defines, the value of each reward term and of each termination.
     """
 
     output: SimOutput
@@ -83,6 +150,19 @@ class StepResult(NamedTuple):
     metric_samples: dict[str, Array]
     env_metrics: dict[str, Array]
     trace: Array | None = None
+    next_channels: dict[str, Array] | None = None
+    task_terms: dict[str, Array] | None = None
+
+    def with_channels(self, added: dict[str, Array]) -> "StepResult":
+        """Provide more channels.
+
+        Args:
+            added: Their arrays by name.
+
+        Returns:
+            A new result.
+        """
+        return self._replace(output=self.output.with_channels(added))
 
 
 class Simulation(ABC, Generic[Start, State]):

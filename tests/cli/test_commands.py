@@ -61,7 +61,7 @@ def test_the_order_of_keys_changes_neither_the_plan_nor_the_bytes(tmp_path, seed
         yaml.safe_dump(shuffled(yaml.safe_load(original.read_text()), random.Random(seed)), sort_keys=False)
     )
     first, second = envspec.load(original), envspec.load(path)
-    assert codegen.package_files(first) == codegen.package_files(second)
+    assert codegen.package_files(first, tmp_path) == codegen.package_files(second, tmp_path)
     assert repr(program_of(first).plan(program_of(first).variant("heavy"))) == repr(
         program_of(second).plan(program_of(second).variant("heavy"))
     )
@@ -239,7 +239,7 @@ def test_init_turns_off_playgrounds_own_noise_in_nominal():
 
     from mujoco_playground import registry
 
-    from envspec.starter import _quiet
+    from envspec.starter.writing import _quiet
 
     env = SimpleNamespace(
         _config=registry.get_default_config("G1JoystickFlatTerrain")

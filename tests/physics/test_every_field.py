@@ -24,6 +24,7 @@ from envspec.stages.sampling import draw_episodes
 
 pytestmark = pytest.mark.filterwarnings("ignore:(?s).*(dead-term|set point)")
 
+ON_C_MUJOCO = pytest.mark.parametrize("is_bare", [False, True], ids=["gymnasium", "mujoco.batch"])
 SMALL = {"add": {"uniform": [0.001, 0.004]}}
 SCALARS = ["shoulder", "elbow", "reach", "spin", "stroke"]
 SERVOS = ["position", "intvelocity"]
@@ -98,9 +99,10 @@ EXCEPTIONS = {
 PASSED_OVER = {name for names in EXCEPTIONS.values() if isinstance(names, tuple) for name in names}
 
 
-def spec_of(folder, on_mjx, terms, edited=False):
+def spec_of(folder, on_mjx, terms, edited=False, is_bare=False):
     """Training draws all the terms, and a variant of each one's name draws it alone."""
     env = {"kind": "brax" if on_mjx else "gymnasium", "factory": f"zoo:{'MjxZoo' if on_mjx else 'Zoo'}"}
+    env = {"kind": "mujoco", "factory": "bare_models:zoo"} if is_bare else env
     alone = {name: {"extends": "nominal", "randomize": {name: {}}} for name in terms}
     spec = {"version": 1, "name": "zoo", "env": env | {"kwargs": {"edited": edited}}, "randomize": terms, "eval": alone}
     (path := folder / "zoo.json").write_text(json.dumps(spec))
@@ -122,10 +124,10 @@ def candidates(on_mjx):
     return {name: {"target": name} | {k: v for k, v in term.items() if v} for name, term in terms.items()}
 
 
-def accepted(folder, on_mjx):
+def accepted(folder, on_mjx, is_bare=False):
     """The terms that are left when those are taken out whose whole field is refused."""
     with pytest.raises(envspec.SpecError) as caught:
-        envspec.load(spec_of(folder, on_mjx, candidates(on_mjx)))
+        envspec.load(spec_of(folder, on_mjx, candidates(on_mjx), is_bare=is_bare))
     errors = [d for d in caught.value.diagnostics if d.severity == "error"]
     refused = {d.path.removeprefix("randomize.").removesuffix(".target") for d in errors}
     assert all(re.search("is static|is derived|control period|does not read", d.message) for d in errors), errors
@@ -203,9 +205,10 @@ def test_the_manual_lists_each_exception_that_the_oracle_makes():
 
 
 @pytest.mark.slow
-def test_a_real_draw_equals_the_recompiled_model(tmp_path):
-    terms = accepted(tmp_path, False)
-    pipeline, nominal = envspec.load(spec_of(tmp_path, False, terms)), zoo.arrays(zoo.pinned(False)[1])
+@ON_C_MUJOCO
+def test_a_real_draw_equals_the_recompiled_model(tmp_path, is_bare):
+    terms = accepted(tmp_path, False, is_bare)
+    pipeline, nominal = envspec.load(spec_of(tmp_path, False, terms, is_bare=is_bare)), zoo.arrays(zoo.pinned(False)[1])
     assert TARGETS.keys() < terms.keys() and len(terms) > 150
     for edit in program_of(pipeline).plan(program_of(pipeline).training).edits:
         env = pipeline.make_eval(edit.name)
@@ -216,13 +219,14 @@ def test_a_real_draw_equals_the_recompiled_model(tmp_path):
 
 
 @pytest.mark.parametrize("edited", [False, True], ids=["as compiled", "edited by the env"])
-def test_a_neutral_draw_leaves_every_array_as_it_was_even_after_a_real_one(tmp_path, edited):
-    terms = accepted(tmp_path, False)
+@ON_C_MUJOCO
+def test_a_neutral_draw_leaves_every_array_as_it_was_even_after_a_real_one(tmp_path, edited, is_bare):
+    terms = accepted(tmp_path, False, is_bare)
     sometimes = {
         name: term | {"add": None, "scale": {"choice": [1, 1.001]}, "shared": True} for name, term in terms.items()
     }
     own = zoo.arrays(zoo.Zoo(edited).model)
-    pipeline = envspec.load(spec_of(tmp_path, False, terms, edited))
+    pipeline = envspec.load(spec_of(tmp_path, False, terms, edited, is_bare))
     with compiled_spec(pipeline).runners(1) as runner_for:  # as `evaluate` runs it, with one env for all these variants
         for variant in map(program_of(pipeline).variant, ["nominal", "default", "nominal"]):
             runner_for(variant).reset(program_of(pipeline).family_plan(variant), 0, np.arange(1))
@@ -230,21 +234,22 @@ def test_a_neutral_draw_leaves_every_array_as_it_was_even_after_a_real_one(tmp_p
             changed = [field for field in own if not np.array_equal(found[field], own[field])]
             assert (changed == []) == (variant.name == "nominal"), changed
     neutral = {name: term | {"scale": 1} for name, term in sometimes.items()}
-    env = envspec.load(spec_of(tmp_path, False, neutral, edited)).make_train()
+    env = envspec.load(spec_of(tmp_path, False, neutral, edited, is_bare)).make_train()
     env.reset(seed=0)
     for field, values in zoo.arrays(env.get_attr("model")[0]).items():
         assert_array_equal(values, own[field], field)
 
 
-def test_a_real_draw_keeps_what_the_env_set_by_hand(tmp_path):
+@ON_C_MUJOCO
+def test_a_real_draw_keeps_what_the_env_set_by_hand(tmp_path, is_bare):
     terms = {name: candidates(False)[name] for name in ("model.body_pos", "model.site_pos", "body.com", "joint.zero")}
-    env = envspec.load(spec_of(tmp_path, False, terms, edited=True)).make_train()
+    env = envspec.load(spec_of(tmp_path, False, terms, True, is_bare)).make_train()
     env.reset(seed=0)
     found, own = env.get_attr("model")[0], zoo.Zoo(edited=True).model
     for field in ("eq_data", "actuator_biasprm", "body_inertia", "site_quat", "stat.extent", "stat.center"):
         assert_array_equal(field_of(found, field), field_of(own, field), field)
     assert (found.tendon_lengthspring[found.tendon("cord").id] == 0.25).all()
-    assert found.site("centre").sameframe == 0
+    assert is_bare or found.site("centre").sameframe == 0  # only an env's code can move the site later
 
 
 def mjx_models(pipeline, variants):

@@ -182,7 +182,7 @@ class HostBatch:
             outcome = lanes.step_or_start(action, idle)
         else:
             outcome = lanes.step(action, idle, keep_idle=plan.trial > 1, refuse_illegal=True)
-        reward, terminated, truncated, unpaid, faults = cast("_HostOutcome", outcome)
+        reward, terminated, truncated, unpaid, faults = cast("_HostOutcome", outcome[:5])
         ended, is_done = lanes.episode, terminated | truncated
         done = is_done.nonzero()[0]
         self._idle = is_done if len(done) and mode is not AutoresetMode.SAME_STEP else None

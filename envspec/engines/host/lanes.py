@@ -189,6 +189,6 @@ class HostLanes:
 
 def _without(outcome: StepOutcome, idle: Array) -> StepOutcome:
     """Clear what the stages have made of the idle lanes' stale outputs."""
-    (reward, terminated, truncated, unpaid, faults), stepped = outcome, ~idle
+    (reward, terminated, truncated, unpaid, faults, task_terms), stepped = outcome, ~idle
     faults = {name: lanes & stepped for name, lanes in faults.items()}
-    return StepOutcome(np.where(idle, 0, reward), terminated & stepped, truncated & stepped, unpaid, faults)
+    return StepOutcome(np.where(idle, 0, reward), terminated & stepped, truncated & stepped, unpaid, faults, task_terms)

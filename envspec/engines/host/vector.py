@@ -28,7 +28,7 @@ _PLAIN_NUMBERS = {float, int, bool, np.float64, np.float32, np.int64, np.bool_}
 
 
 class HostEnv(VectorEnv[Any, Any, Any]):
-    """`num_envs` Gymnasium envs, with every stage run once over the batch.
+    """`num_envs` Gymnasium envs or MuJoCo simulations, with every stage run once over the batch.
 
     Beside each observation, the info has `params`, and `action_mask` and `task` where the spec has them. An episode's
     last info also has `episode_return` (raw), `episode_length` and `metrics`, and the first two again as `r` and `l`
@@ -47,7 +47,7 @@ class HostEnv(VectorEnv[Any, Any, Any]):
         *,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         render_mode: str | None = None,
-        workers: int = 0,
+        **options: object,
     ) -> None:
         """Make the envs. A pipeline's `make_train`, `make_eval` and `make_pair` call this, and pass on the options.
 
@@ -59,13 +59,14 @@ class HostEnv(VectorEnv[Any, Any, Any]):
             first_lane: The number of the first lane, from which the draws follow.
             autoreset_mode: When a lane starts again: "next_step", "same_step" or "disabled".
             render_mode: Passed on to each env.
-            workers: The number of processes to spread the envs over, or 0 to keep them in this one.
+            **options: Those of the kind. For gymnasium, `workers` is the number of processes to spread the envs over,
+                or 0 to keep them in this one. For mujoco, `threads` is the number of threads. Default: all cores.
 
         Raises:
             EnvspecError: If an argument is wrong.
         """
         self.autoreset_mode = _autoreset_mode(autoreset_mode)
-        self._batch = HostBatch(plan, opened, num_envs, stats, first_lane, render_mode=render_mode, workers=workers)
+        self._batch = HostBatch(plan, opened, num_envs, stats, first_lane, render_mode=render_mode, **options)
         self._everyone = np.ones(num_envs, bool)
         self._is_flat = False  # whether infos have no dicts within them
         self.closed, self.num_envs, self.layout = False, num_envs, plan.layout

@@ -20,13 +20,13 @@ from envspec.engines.arguments import is_traced, outside_split, require_lanes, t
 from envspec.engines.jax import serialization
 from envspec.engines.jax.lanes import JaxLanes, Spare, on_device, without_weak_types
 from envspec.engines.jax.random import JAX, lane_keys, raw_key
-from envspec.engines.jax.rendering import render_frames
 from envspec.engines.jax.state import EpisodeStreams, Origin, State, packed, unpacked
 from envspec.engines.jax.statistics import start_updates, update_stats, updated_keys
 from envspec.engines.rollout import observation_of
 from envspec.errors import EnvspecError
 from envspec.kinds import make_simulation
 from envspec.kinds.base import OpenedEnv
+from envspec.physics.rendering import render_frames
 from envspec.plan.plan import NO_LIMIT, Plan
 from envspec.plan.values import DrawParameters
 from envspec.sections.metrics.stage import metric_values

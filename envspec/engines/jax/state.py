@@ -65,7 +65,7 @@ class Origin(NamedTuple):
         Returns:
             The origin of its states.
         """
-        made = recipe.env.model_dump_json(), [wrapper.model_dump_json() for _, wrapper in recipe.wrappers]
+        made = recipe.env.identity(), [wrapper.model_dump_json() for _, wrapper in recipe.wrappers]
         drawn = [list(table.columns) for table in (plan.episode_draws, plan.step_draws)]
         edits = [(edit.field, edit.operation, edit.cells.tolist()) for edit in plan.edits]
         # In few digits, as another machine may round the last ones differently.
@@ -199,6 +199,20 @@ def episodes_in(state: State) -> EpisodeState:
         What the stages keep of the episodes that `state.obs` belongs to.
     """
     return unpacked(state._lanes).current.episode
+
+
+def with_episodes(state: State, episodes: EpisodeState) -> State:
+    """Change a state, for an adapter.
+
+    Args:
+        state: The state.
+        episodes: What `episodes_in` gave, with other values.
+
+    Returns:
+        The new state.
+    """
+    lanes = unpacked(state._lanes)
+    return state.replace(_lanes=packed(lanes._replace(current=lanes.current._replace(episode=episodes))))
 
 
 def with_values(state: State, values: DrawParameters) -> State:

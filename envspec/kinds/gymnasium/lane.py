@@ -22,12 +22,14 @@ from envspec.kinds.gymnasium.editing import EnvEditor
 from envspec.kinds.gymnasium.inputs import call_functions, reset_options
 from envspec.kinds.gymnasium.model import mujoco_of
 from envspec.kinds.gymnasium.opened import make_env
+from envspec.kinds.gymnasium.starts import reset_into
 from envspec.kinds.gymnasium.time_limits import inner_limits
 from envspec.kinds.recipe import Recipe
 from envspec.kinds.simulation import Info
 from envspec.physics.kicks import kick
-from envspec.plan.plan import BoundMetric, Channel, Plan
+from envspec.plan.plan import GRAVITY, BoundMetric, Channel, Plan
 from envspec.stages.arrays import dig, tree_map
+from envspec.stages.simulation import JointChanges
 
 _UNSTABLE = slice(mujoco.mjtWarning.mjWARN_BADQPOS.value, mujoco.mjtWarning.mjWARN_BADCTRL.value + 1)
 
@@ -50,7 +52,7 @@ class LaneConfig(NamedTuple):
         Returns:
             That part.
         """
-        return cls(plan.wiring.channels, plan.wiring.metrics, plan.action_repeat, plan.pushed_bodies)
+        return cls(plan.wiring.channels, plan.wiring.sampled_metrics, plan.action_repeat, plan.pushed_bodies)
 
 
 class LaneStart(NamedTuple):
@@ -62,6 +64,7 @@ class LaneStart(NamedTuple):
         inputs: The values of the write-only targets, such as functions.
         task: The arguments for the env's `set_task`, or nothing if it is not to be called.
         has_time_limit: Whether the engine has a time limit, which then replaces those inside the env.
+        joints: What the `start` terms change, or None if there are none.
         options: For the env's own reset.
     """
 
@@ -70,6 +73,7 @@ class LaneStart(NamedTuple):
     inputs: dict[str, np.ndarray]
     task: tuple[object, ...]
     has_time_limit: bool
+    joints: JointChanges | None = None
     options: Info | None = None
 
 
@@ -127,14 +131,11 @@ class Lane:
         Raises:
             EnvspecError: If the env's reset does away with the draw.
         """
-        seed, options = start.seed, reset_options(start.inputs, start.options) if start.inputs else start.options
         for layer, own in self._inner_limits:
             set_limit(layer, sys.maxsize if start.has_time_limit else own)
-        self._write(start)
-        observation, info = self.env.reset(seed=seed, options=options)
+        observation, info = self._write_and_reset(start)
         if self._editor.lost():  # an env that makes its model anew only now and then keeps it the second time
-            self._write(start)
-            observation, info = self.env.reset(seed=seed, options=options)
+            observation, info = self._write_and_reset(start)
             if lost := self._editor.lost():
                 raise EnvspecError(f"the env's reset {lost[0]}, so the episode would not have its draw; {lost[1]}")
         if not (self._data or self._readers):
@@ -251,6 +252,13 @@ class Lane:
             self._watched = self._data.qpos.data, self._data.qvel.data, self._data.warning.number[_UNSTABLE].data
             self._warning_counts = self._watched[2].tolist()
 
+    def _write_and_reset(self, start: LaneStart) -> tuple[object, Info]:
+        self._write(start)
+        options = reset_options(start.inputs, start.options) if start.inputs else start.options
+        if start.joints:
+            return reset_into(self.env, start.joints, seed=start.seed, options=options)[0]
+        return self.env.reset(seed=start.seed, options=options)
+
     def _write(self, start: LaneStart) -> None:
         self._start = start
         self._editor.undo()
@@ -284,6 +292,8 @@ class Lane:
             call = partial(self._recipe.find(str(channel.path[0])), self.env)
         elif channel.origin == "method":
             call = self.env.get_wrapper_attr(str(channel.path[0]))
+        elif channel.origin == GRAVITY:
+            return lambda: self._model.opt.gravity.copy()
         else:
             return lambda: getattr(self._data, channel.origin).copy()
         return lambda: np.array(dig(call(), channel.path[1:]))

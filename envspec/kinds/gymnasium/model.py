@@ -6,11 +6,10 @@ Gymnasium has no standard place for them, so this looks where its own envs, robo
 import copy
 
 import mujoco
-import numpy as np
 
 from envspec.kinds.layers import GymEnv
 from envspec.physics.backends import C_ENGINE
-from envspec.physics.simulator import Simulator
+from envspec.physics.simulator import Simulator, float_fields
 
 HOW_TO_EXPOSE = "give the env the attributes `model` and `data`, its MjModel and its MjData"
 _HOLDERS = ("sim", "physics")  # as robosuite and dm_control call them
@@ -68,15 +67,6 @@ def describe_model(env: GymEnv) -> Simulator | None:
     if found is None:
         return None
     model, data = found
-    # Meshes are compiled into hulls and trees, which would not follow.
-    arrays = [name for name in _floats(model) if not name.startswith(("mesh_", "bvh_", "oct_"))]
-    fields = frozenset(arrays + [f"opt.{name}" for name in _floats(model.opt)])
     # Where the model is anywhere else, stored fingerprints have numbered slots, and they must stay valid.
     names_actions = getattr(env.unwrapped, "model", None) is model and getattr(env.unwrapped, "data", None) is data
-    return Simulator(C_ENGINE, copy.copy(model), fields, names_actions=names_actions)
-
-
-def _floats(owner: object) -> list[str]:
-    """List the public attributes that are floats or arrays of floats."""
-    values = {name: getattr(owner, name) for name in dir(owner) if not name.startswith("_")}
-    return [name for name, v in values.items() if isinstance(v, np.ndarray | float) and np.asarray(v).dtype.kind == "f"]
+    return Simulator(C_ENGINE, copy.copy(model), float_fields(model), names_actions=names_actions)

@@ -20,9 +20,10 @@ from gymnasium import spaces
 
 from envspec.errors import suggest
 from envspec.kinds.attributes import numeric_attributes, owner_of, read, write
-from envspec.kinds.base import OpenedEnv, overwrites_task, period_moves
+from envspec.kinds.base import OpenedEnv, overwrites_task, period_moves, stale_first_observation
 from envspec.kinds.gymnasium.inputs import call_functions, reset_options
 from envspec.kinds.gymnasium.model import HOW_TO_EXPOSE, bare, describe_model, mujoco_of
+from envspec.kinds.gymnasium.starts import try_start_state
 from envspec.kinds.gymnasium.time_limits import DeclaredLimit, inner_limits, without_time_limit
 from envspec.kinds.layers import GymEnv, public_names
 from envspec.kinds.recipe import Recipe, users_code
@@ -207,6 +208,12 @@ class OpenedGymnasiumEnv(OpenedEnv):
             call_functions(env, self.recipe, {field: nominal})
             if options := reset_options({field: nominal}, None):
                 env.reset(seed=0, options=options)
+
+    def require_start_state(self, shows_own_output: bool) -> None:
+        with users_code("running the env"), closing(make_env(self.recipe)[0]) as env:
+            route = try_start_state(env, self.require_simulator("a start state").model)
+        if route == "lost" or (route == "afterwards" and shows_own_output):
+            raise stale_first_observation("set_state")
 
     def nominal(self, field: str) -> np.ndarray:
         """Read the values that a field has without any draw, and check that each lane can hold its own.

@@ -20,7 +20,7 @@ from envspec.kinds.spaces import numbers_in
 from envspec.plan.plan import NO_LIMIT, Channel, Plan
 from envspec.sections.randomize.targets import is_write_only
 from envspec.stages.arrays import dig, tree_map, unstack
-from envspec.stages.simulation import Control, InitialState, SimOutput, StepResult
+from envspec.stages.simulation import Control, InitialState, JointChanges, SimOutput, StepResult
 from envspec.types import Array
 
 Columns = list[tuple[Any, ...]]
@@ -72,6 +72,7 @@ class PoolSimulation(HostSimulation[np.ndarray]):
             unstack(inputs, count) if inputs else [inputs] * count,
             given_tasks,
             [has_limit] * count,
+            map(JointChanges, *initial.joints) if initial.joints else [None] * count,
         )
         return np.fromiter(starts, object, count)
 
@@ -107,7 +108,7 @@ class PoolSimulation(HostSimulation[np.ndarray]):
             reward=_rewards(columns[_REWARD]),
             terminated=np.array(columns[_TERMINATED], bool),
             truncated=np.array(columns[_TRUNCATED], bool) if any(columns[_TRUNCATED]) else np.zeros(count, bool),
-            metric_samples={name: self._samples(name, columns) for name in self._plan.wiring.metrics},
+            metric_samples={name: self._samples(name, columns) for name in self._plan.wiring.sampled_metrics},
             env_metrics={},
         )
 

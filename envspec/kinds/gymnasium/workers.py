@@ -21,6 +21,7 @@ import numpy as np
 
 from envspec.errors import EnvspecError
 from envspec.kinds.gymnasium.lane import LaneConfig
+from envspec.kinds.gymnasium.packing import pack, unpack
 from envspec.kinds.gymnasium.pools import Arguments, LocalPool, Output
 from envspec.kinds.recipe import Recipe
 
@@ -82,7 +83,8 @@ class WorkerPool:
             indices, values = requests.setdefault(worker, ([], []))
             indices.append(index)
             values.append(own)
-        results = {worker: iter(reply) for worker, reply in self._exchange(method, requests).items()}
+        packed = {worker: (indices, pack(values)) for worker, (indices, values) in requests.items()}
+        results = {worker: iter(unpack(reply)) for worker, reply in self._exchange(method, packed).items()}
         return [next(results[self._homes[row][0]]) for row in rows]
 
     def step(self, skipped: Sequence[int], outputs: Sequence[Output], *columns: Sequence[object]) -> list[Output]:
@@ -264,7 +266,7 @@ def _serve(pipe: Connection) -> None:
                 elif method == _CLOSE:
                     pool.close()
                 else:
-                    result = pool.map(method, *request)
+                    result = pack(pool.map(method, request[0], unpack(request[1])))
                 reply = _pickled(method, result)
             except (Exception, KeyboardInterrupt) as error:
                 reply = pickle.dumps(_Failure.of(error))

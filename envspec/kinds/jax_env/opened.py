@@ -9,9 +9,9 @@ and runs nothing.
 import copy
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from operator import attrgetter
-from typing import Protocol, Self
+from typing import Protocol, Self, cast
 
 import jax
 import jax.numpy as jnp
@@ -23,7 +23,7 @@ from mujoco import mjx
 from envspec.compat.brax import backend_of
 from envspec.errors import describe_failure, suggest
 from envspec.kinds.attributes import owner_of, read, write_into_copies
-from envspec.kinds.base import OpenedEnv, overwrites_task, period_moves
+from envspec.kinds.base import OpenedEnv, overwrites_task, period_moves, stale_first_observation
 from envspec.kinds.jax_env.twins import twin_layers
 from envspec.kinds.layers import layers, public_names
 from envspec.kinds.recipe import Recipe, users_code
@@ -32,11 +32,12 @@ from envspec.physics import backends
 from envspec.physics.constants import derived_constants
 from envspec.physics.elements import FREE, field_of, write_field
 from envspec.physics.simulator import Simulator
-from envspec.plan.plan import Channel
+from envspec.physics.starts import changed_state
+from envspec.plan.plan import GRAVITY, JOINT_STATE, Channel
 from envspec.sections.randomize.targets import is_in_model, storage_of
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.stages.arrays import dig, tree_map
-from envspec.stages.simulation import Fields
+from envspec.stages.simulation import Fields, JointChanges
 from envspec.types import Array, ArrayTree
 
 RAW_KEY = jax.ShapeDtypeStruct((2,), np.uint32)
@@ -126,9 +127,7 @@ class OpenedJaxEnv(OpenedEnv):
         self._attributes: dict[str, np.ndarray] = {}
         with users_code("tracing the env's reset", *recipe.path):
             _refuse_stock_wrappers(self.env)
-            self._live: mjx.Model = next(
-                (value for value in vars(layers(self.env)[-1]).values() if isinstance(value, mjx.Model)), None
-            )
+            self._live = _live_model(self.env)
             self.simulator = _simulator(layers(self.env)[-1], self._live) if self._live is not None else None
             self._start = jax.eval_shape(lambda key: self.twin({}).reset(key), RAW_KEY)
             self.observation_space = self._observation_space()
@@ -294,6 +293,40 @@ class OpenedJaxEnv(OpenedEnv):
                 hint = f"call mjx.make_data with the MJX model and not the MjModel{start}, or `exclude` the body"
                 raise Mistake(Code.UNSUPPORTED, message, hint, ("target",))
 
+    def require_start_state(self, shows_own_output: bool) -> None:
+        """Brax's `pipeline_init` is given the changed state. A reset without that call is mended afterwards."""
+        calls: list[object] = []
+        with users_code("tracing the env's reset"):
+            jax.eval_shape(
+                lambda key: _reset_through_pipeline(self.twin({}), key, lambda *state: state, calls), RAW_KEY
+            )
+        self._starts_in_pipeline = len(calls) == 1
+        on_mjx = self.require_simulator("a start state").backend == backends.MJX
+        if not self._starts_in_pipeline and (shows_own_output or not on_mjx):
+            raise stale_first_observation("pipeline_init")
+
+    def started(self, twin: PureEnv, fields: Fields, key: Array, joints: JointChanges | None) -> EnvState:
+        """Reset one lane.
+
+        Args:
+            twin: The lane's copy of the env.
+            fields: Its fields, from `completed`.
+            key: The key for the env's own reset.
+            joints: What the `start` terms change, or None if there are none.
+
+        Returns:
+            The first state of its episode.
+        """
+        if not joints:
+            return twin.reset(key)
+        change = partial(changed_state, jnp, self.require_simulator("a start state").model, joints)
+        if self._starts_in_pipeline:
+            return _reset_through_pipeline(twin, key, change, [])
+        state = twin.reset(key)
+        qpos, qvel = change(*(cast(Array, self.physics(state, name)) for name in JOINT_STATE))
+        state = self.with_physics(state, qpos=qpos, qvel=qvel)
+        return state.replace(**{self._data_slot: self.after_forward_pass(fields, state)})
+
     def completed(self, fields: Fields) -> Fields:
         """Add to a draw the constants that follow from it, and Brax's copies of its fields.
 
@@ -388,6 +421,8 @@ class OpenedJaxEnv(OpenedEnv):
             return jnp.asarray(dig(state.obs if channel.origin == "obs" else _info(state), channel.path))
         if channel.origin in ("function", "method"):
             return jnp.asarray(dig(self._callable(twin, channel.origin, str(channel.path[0]))(state), channel.path[1:]))
+        if channel.origin == GRAVITY:
+            return jnp.asarray(_live_model(twin).opt.gravity)
         return jnp.asarray(self.physics(state, channel.origin))
 
     def is_out_of_time(self, state: EnvState) -> Array:
@@ -488,6 +523,26 @@ def stack_tasks(tasks: Sequence[object]) -> ArrayTree:
         return isinstance(value, list | tuple) and all(isinstance(item, int | float) for item in value)
 
     return jax.tree.map(lambda *values: np.stack(values), *tasks, is_leaf=is_array)
+
+
+def _reset_through_pipeline(
+    twin: PureEnv, key: Array, change: Callable[[Array, Array], tuple[Array, Array]], calls: list[object]
+) -> EnvState:
+    """Reset a copy of an env, and change the state that it gives to Brax's `pipeline_init`, whose calls are counted."""
+    inner = layers(twin)[-1]
+    if own := getattr(inner, "pipeline_init", None):
+
+        def pipeline_init(q: Array, qd: Array, *more: object, **named: object) -> object:
+            calls.append(None)
+            return own(*change(q, qd), *more, **named)
+
+        inner.pipeline_init = pipeline_init
+    return twin.reset(key)
+
+
+def _live_model(env: PureEnv) -> mjx.Model:
+    """The MJX model or the Brax `System` that the env steps, or None if it has none."""
+    return next((value for value in vars(layers(env)[-1]).values() if isinstance(value, mjx.Model)), None)
 
 
 def _split(fields: Fields) -> tuple[Fields, Fields]:

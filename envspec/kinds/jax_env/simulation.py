@@ -19,7 +19,7 @@ from envspec.plan.plan import Plan
 from envspec.sections.randomize.targets import is_in_model
 from envspec.stages.arrays import select, tree_map
 from envspec.stages.draws import Draws
-from envspec.stages.simulation import Control, Fields, InitialState, SimOutput, StepResult
+from envspec.stages.simulation import Control, Fields, InitialState, JointChanges, SimOutput, StepResult
 from envspec.types import Array, ArrayTree
 
 POSE = ("qpos", "qvel", "mocap_pos", "mocap_quat")
@@ -57,7 +57,8 @@ class VmappedSimulation(JaxSimulation[Start, KeptState]):
         self._reset_one, self._step_one = jax.jit(self._reset_lane), jax.jit(self._step_lane)
 
     def prepare(self, initial: InitialState) -> Start:
-        whole, output = jax.vmap(self._reset_one)(tree_map(canonical, initial.fields), initial.key, initial.task)
+        fields, joints = tree_map(canonical, (initial.fields, initial.joints))
+        whole, output = jax.vmap(self._reset_one)(fields, joints, initial.key, initial.task)
         return KeptState(self._lean.shrink(whole), initial.task), output
 
     def reset(self, state: KeptState | None, lanes: Array | None, start: Start) -> tuple[KeptState, SimOutput]:
@@ -84,15 +85,15 @@ class VmappedSimulation(JaxSimulation[Start, KeptState]):
         """Finds, from the shapes alone, the parts of one lane's state that must be kept."""
         plan = self._plan
 
-        def fields_of_one_lane(columns: Array) -> Fields:
+        def start_of_one_lane(columns: Array) -> tuple[Fields, JointChanges | None]:
             initial, draws = InitialState(columns, None, 0, {}, {}), Draws(plan, columns, columns)
             for stage in plan.stages.values():
                 initial = stage.before_reset(jnp, initial, draws)
-            return tree_map(lambda values: canonical(values[0]), initial.fields)
+            return tree_map(lambda values: canonical(values[0]), (initial.fields, initial.joints))
 
-        fields = jax.eval_shape(fields_of_one_lane, jnp.zeros((1, plan.episode_draws.width)))
+        fields, joints = jax.eval_shape(start_of_one_lane, jnp.zeros((1, plan.episode_draws.width)))
         task = jax.ShapeDtypeStruct((), np.int32) if plan.tasks else None
-        whole, _ = jax.eval_shape(self._reset_one, fields, RAW_KEY, task)
+        whole, _ = jax.eval_shape(self._reset_one, fields, joints, RAW_KEY, task)
         pushes = {kind: np.zeros((len(bodies), 6)) for kind, bodies in plan.pushed_bodies.items()}
         arguments = jax.eval_shape(lambda: tree_map(canonical, (plan.wiring.zero_action, pushes)))
         return Lean(
@@ -102,10 +103,12 @@ class VmappedSimulation(JaxSimulation[Start, KeptState]):
     def _twin(self, fields: Fields, task: Array | None) -> PureEnv:
         return self._opened.twin(fields, jax.tree.map(lambda values: jnp.asarray(values)[task], self._tasks))
 
-    def _reset_lane(self, fields: Fields, key: Array, task: Array | None) -> tuple[tuple[Fields, EnvState], SimOutput]:
+    def _reset_lane(
+        self, fields: Fields, joints: JointChanges | None, key: Array, task: Array | None
+    ) -> tuple[tuple[Fields, EnvState], SimOutput]:
         fields = self._opened.completed(fields)
         env = self._twin(fields, task)
-        state = env.reset(key)
+        state = self._opened.started(env, fields, key, joints)
         output = self._output(env, state)
         if stale := {name: each.origin for name, each in self._plan.wiring.channels.items() if each.needs_forward_pass}:
             data = self._opened.after_forward_pass(fields, state)
@@ -157,7 +160,7 @@ class VmappedSimulation(JaxSimulation[Start, KeptState]):
         values = output.channels | {"reward": reward}
         samples = {
             name: values[metric.feed.channel].ravel()[metric.feed.columns][0].astype(float)
-            for name, metric in self._plan.wiring.metrics.items()
+            for name, metric in self._plan.wiring.sampled_metrics.items()
         }
         env_metrics = jax.tree.map(lambda value: jnp.asarray(value, float), dict(getattr(state, "metrics", {})))
         shown = jax.tree.leaves([state.obs, self._motion(state), output.channels])

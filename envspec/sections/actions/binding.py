@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import partial
-from typing import TYPE_CHECKING, TypeGuard
+from typing import TYPE_CHECKING, Self, TypeGuard
 
 import numpy as np
 from gymnasium import spaces
@@ -19,11 +19,13 @@ from envspec.physics.actuators import holding_controls, input_names
 from envspec.physics.elements import Elements, anonymous, owners, row_owners
 from envspec.plan.layout import ActionKind, ActionLayout, as_float32
 from envspec.plan.plan import BoundMask
-from envspec.sections.actions.model import ACTIONS, ADDED_ERRORS, CTRLRANGE, DELAY, Actions, ActionsSection, Mask
-from envspec.sections.actions.stage import ActionDelay, ActionsStage
-from envspec.sections.interface import BoundSection
+from envspec.sections.actions.lags import LAGS, Lags
+from envspec.sections.actions.model import ACTIONS, ADDED_ERRORS, CTRLRANGE, LATENCY, Actions, ActionsSection, Mask
+from envspec.sections.actions.stage import ActionsStage
+from envspec.sections.interface import BoundSection, Cause
 from envspec.spec.calibration import Keyframe
 from envspec.spec.diagnostics import Code, Findings, Mistake
+from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
 
 if TYPE_CHECKING:
@@ -60,6 +62,7 @@ class BoundActions(BoundSection):
             if actions.mask:
                 with findings.at(*ACTIONS, "mask", "from"):
                     self.mask = _bind_mask(actions.mask, self.layout, binding.reader)
+        self._lags = Lags(binding, findings)
         binding.reader.provided["action"] = self.layout.width
         if not _is_continuous(opened.action_space):
             for variant in binding.variants:
@@ -73,17 +76,22 @@ class BoundActions(BoundSection):
         return _slot_names(self.binding.opened_env, order.tolist())
 
     def add_to_plan(self, draft: PlanDraft, variant: Variant) -> None:
-        layout, errors, delay = self.layout, [], None
+        layout, errors = self.layout, []
         for error in ADDED_ERRORS:
             if draft.uses(address := error.at(ACTIONS)):
                 draft.draw_setting(variant, address, error, len(layout.slots))
                 errors.append(address)
-        if draft.uses(address := DELAY.at(ACTIONS)):
-            draft.draw_setting(variant, address, DELAY)
-            if longest := int(draft.used.largest[address]):
-                delay = ActionDelay(address, longest, self.binding.wiring.zero_action)
+        delay = self._lags.add_to_plan(draft, variant)
         if errors or delay or layout.is_calibrated:
             draft.stages[ActionsSection.key] = ActionsStage(layout, tuple(errors), delay)
+
+    def why_not_held_out(self, trained: Self, variant: Variant, addresses: list[Address]) -> str | None:
+        if addresses and set(addresses) <= set(LAGS):
+            return self._lags.why_not_held_out(trained.binding.training, variant)
+        return super().why_not_held_out(trained, variant, addresses)
+
+    def why_dead(self, variant: Variant, address: Address) -> Cause | None:
+        return self._lags.why_dead(variant) if address == LATENCY.at(ACTIONS) else None
 
 
 def policy_space(layout: ActionLayout, native: Space) -> Space:

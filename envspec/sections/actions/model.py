@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from pydantic import PlainValidator
+from pydantic import AfterValidator, PlainValidator
 
 from envspec.sections.interface import Section, SettingType
 from envspec.spec.calibration import Offset, Scale
 from envspec.spec.diagnostics import Code, Findings, Mistake
-from envspec.spec.distributions import Delay, Draw
+from envspec.spec.distributions import Delay, Distribution, Draw
 from envspec.spec.fields import Model, Selection, bound, doc, read_interval, shown
+from envspec.spec.kinds import MODEL_KIND
 from envspec.spec.nodes import KeyPath
 from envspec.spec.references import MaskSource
 from envspec.spec.variants import Variant
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 ACTIONS = ("actions",)
 NOISE = SettingType("noise", per="step", is_noise=True, each_slot=True)
 DELAY = SettingType("delay")
+LATENCY = SettingType("latency")
 BIAS = SettingType("bias", each_slot=True)
 ADDED_ERRORS = (NOISE, BIAS)
 """The settings whose draws are added to each slot of a continuous action."""
@@ -41,6 +44,14 @@ Clip = Annotated[
 ]
 
 
+def _seconds(distribution: Distribution) -> Distribution:
+    low, high = distribution.range
+    if low < 0 or high == math.inf:
+        message = f"a latency is a bounded time of at least 0 s, and this is {distribution}"
+        raise Mistake(Code.BAD_VALUE, message, "write seconds, such as {uniform: [0, 0.02]}")
+    return distribution
+
+
 class Mask(Model):
     """Which discrete actions are legal."""
 
@@ -57,6 +68,9 @@ class ActionCorruption(Model):
     noise: Draw | None = doc("Added to each slot, drawn at each step.")
     bias: Draw | None = doc("Added to each slot, drawn for each episode.")
     delay: Delay | None = doc("Steps of lag, drawn for each episode.")
+    latency: Annotated[Draw, AfterValidator(_seconds)] | None = doc(
+        "For the kind mujoco: seconds of lag, rounded to physics steps, drawn for each episode. It adds to `delay`."
+    )
 
 
 class Actions(ActionCorruption):
@@ -75,7 +89,7 @@ class ActionsSection(Section[ActionCorruption]):
     key = "actions"
     binding = "envspec.sections.actions.binding:BoundActions"
     variant_type = ActionCorruption
-    variant_description = "Other noise, bias or delay."
+    variant_description = "Other noise, bias, delay or latency."
 
     def declare(self, spec: Spec, training: Variant, findings: Findings) -> None:
         self.amend(spec, training, spec.actions, ACTIONS, findings)
@@ -85,7 +99,11 @@ class ActionsSection(Section[ActionCorruption]):
     def amend(
         self, spec: Spec, variant: Variant, changes: ActionCorruption, origin: KeyPath, findings: Findings
     ) -> None:
-        variant.take_settings(ACTIONS, changes, (*ADDED_ERRORS, DELAY), origin)
+        variant.take_settings(ACTIONS, changes, (*ADDED_ERRORS, DELAY, LATENCY), origin)
+        if changes.latency and spec.env.kind != MODEL_KIND:
+            message = f"only `kind: {MODEL_KIND}` can change an action between two physics steps"
+            mistake = Mistake(Code.UNSUPPORTED, message, "use `delay`, which counts policy steps", on_key=True)
+            findings.add(mistake, (*origin, LATENCY.key))
         if spec.actions.mask and changes.delay:
             findings.add(_mask_conflict("a delay"), (*origin, DELAY.key))
 

@@ -14,25 +14,52 @@ from envspec.plan.layout import ActionLayout
 from envspec.sections.interface import Stage
 from envspec.spec.nodes import Address
 from envspec.stages.arrays import clip, constant, enqueue, flat, join, lagged, leaves, one_hot, tree_map, where
-from envspec.stages.simulation import Control, SimOutput
+from envspec.stages.simulation import Control, LateAction, SimOutput
 from envspec.types import Array, ArrayTree, Namespace
 
 if TYPE_CHECKING:
     from envspec.stages.draws import Draws
 
 
+class Latency(NamedTuple):
+    """A lag in seconds, which can end between two physics steps of a policy step.
+
+    Attributes:
+        address: The address of each episode's draw.
+        timestep: The seconds of a physics step.
+        substeps: The physics steps in a policy step.
+    """
+
+    address: Address
+    timestep: float
+    substeps: int
+
+    def in_substeps(self, seconds: Array) -> Array:
+        """Round to whole physics steps. A half goes up, also where float32 has made it a little less.
+
+        Args:
+            seconds: Latencies.
+
+        Returns:
+            Their physics steps, as integers.
+        """
+        return (seconds / self.timestep + 0.501).astype(np.int32)
+
+
 class ActionDelay(NamedTuple):
     """The lag between the policy and the env.
 
     Attributes:
-        address: The address of each episode's lag, in steps.
-        longest: The longest lag that can be drawn.
+        address: The address of each episode's lag in policy steps, or None if there is only a latency.
+        longest: The most policy steps for which an action must be kept.
         zero_action: Zeros in the form of one lane's action.
+        latency: A further lag, if there can be one.
     """
 
-    address: Address
+    address: Address | None
     longest: int
     zero_action: ArrayTree
+    latency: Latency | None = None
 
 
 @dataclass(frozen=True)
@@ -68,13 +95,19 @@ class ActionsStage(Stage[ArrayTree | None]):
         for address in self.errors:
             action = action + draws[address].reshape(action.shape)
         if self.delay:
-            is_first, lag = step_count == 0, draws[self.delay.address]
+            is_first = step_count == 0
+            lag = draws[self.delay.address] if self.delay.address else xp.zeros_like(step_count)[:, None]
 
             def queued(queue: Array, newest: Array) -> Array:
                 newest = newest.astype(queue.dtype)  # a queue starts as copies of the episode's first action
                 return where(xp, is_first, newest[:, None], enqueue(xp, queue, newest))
 
             state = tree_map(queued, state, action)
+            if latency := self.delay.latency:
+                steps, substeps = xp.divmod(latency.in_substeps(draws[latency.address]), latency.substeps)
+                lag = lag + steps
+                earlier = for_env(xp, self.layout, lagged(xp, cast(Array, state), lag + 1))
+                control = control._replace(late=LateAction(earlier, substeps[:, 0]))
             action = tree_map(lambda queue: lagged(xp, queue, lag), state)
         return state, control._replace(action=for_env(xp, self.layout, action))
 

@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from envspec.plan.plan import BoundMetric
+from envspec.plan.plan import BoundMetric, Feed
 from envspec.sections.interface import BoundSection
 from envspec.sections.metrics.stage import METRICS, MetricsStage
+from envspec.sections.signals.binding import BoundSignals
+from envspec.sections.task.binding import BoundTask
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.variants import Variant
 
@@ -20,20 +22,31 @@ class BoundMetrics(BoundSection):
     """Finds the value that each metric samples.
 
     Attributes:
-        metrics: The metrics by name.
+        metrics: The metrics by name, with those of a task's reward terms and terminations.
+        signals: Computes the signals that they read, if they read any.
     """
 
     def __init__(self, binding: Binding, findings: Findings) -> None:
         super().__init__(binding, findings)
         self.metrics: dict[str, BoundMetric] = {}
         for name, metric in binding.spec.metrics.items():
+            if binding.reader.is_faulty(metric.source):
+                continue
             with findings.at(METRICS, name, "from"):
                 source = binding.reader.resolve(metric.source)
                 if (size := math.prod(source.shape)) != 1:
                     hint = f"pick one, as in {source.name}[0]"
                     raise Mistake(Code.WRONG_SHAPE, f"a metric is one number, and this is {size}", hint)
-                self.metrics[name] = BoundMetric(source.feeds[0], metric.reduce)
+                self.metrics[name] = BoundMetric(
+                    source.feeds[0], metric.reduce, self._is_sampled_by_env(source.feeds[0])
+                )
+        self.metrics |= binding.section(BoundTask).metrics
+        self.signals = binding.section(BoundSignals).formulas_for(metric.feed for metric in self.metrics.values())
 
     def add_to_plan(self, draft: PlanDraft, variant: Variant) -> None:
         if self.metrics:
-            draft.stages[METRICS] = MetricsStage({name: metric.reduce for name, metric in self.metrics.items()})
+            draft.stages[METRICS] = MetricsStage(self.metrics, self.signals, self.binding.spec.episode.action_repeat)
+
+    def _is_sampled_by_env(self, feed: Feed) -> bool:
+        is_the_envs = feed.channel == "reward" or feed.channel in self.binding.reader.channels
+        return is_the_envs and not self.binding.opened_env.is_bare_model

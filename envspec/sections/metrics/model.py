@@ -1,10 +1,18 @@
 """The keys of `metrics`."""
 
-from typing import Annotated, Literal
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from envspec.sections.interface import Section
+from envspec.sections.sources import check_source
+from envspec.spec.diagnostics import Findings
 from envspec.spec.fields import Model, doc
 from envspec.spec.references import MetricSource
+from envspec.spec.variants import Variant
+
+if TYPE_CHECKING:
+    from envspec.spec.models import Spec
 
 
 class Metric(Model):
@@ -19,3 +27,8 @@ class MetricsSection(Section[None]):
 
     key = "metrics"
     binding = "envspec.sections.metrics.binding:BoundMetrics"
+
+    def declare(self, spec: Spec, training: Variant, findings: Findings) -> None:
+        for name, metric in spec.metrics.items():
+            with findings.at(self.key, name):
+                check_source(spec, metric.source)

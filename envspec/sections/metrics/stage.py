@@ -5,7 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, cast
 
+from envspec.plan.plan import BoundFormulas, BoundMetric
 from envspec.sections.interface import Stage
+from envspec.stages.channels import compute, gather
 from envspec.stages.simulation import SimOutput, StepResult
 from envspec.types import Array, Namespace
 
@@ -31,27 +33,62 @@ class MetricState(NamedTuple):
 MetricStates = dict[str, MetricState]
 
 
-@dataclass(frozen=True)
-class MetricsStage(Stage[MetricStates]):
+class MetricsMemory(NamedTuple):
+    """The state of the stage, for metrics whose signals use `previous`.
+
+    Attributes:
+        metrics: Each metric so far.
+        signals: What the signals keep.
+    """
+
+    metrics: MetricStates
+    signals: Array
+
+
+@dataclass(frozen=True, eq=False)
+class MetricsStage(Stage[MetricStates | MetricsMemory]):
     """Keeps each metric's value up to date.
 
     Attributes:
-        reductions: For each metric, "max", "last", "sum" or "mean".
+        metrics: The metrics by name.
+        signals: Computes the signals that they read, if they read any.
+        action_repeat: The env steps for each policy step.
     """
 
-    reductions: dict[str, str]
+    metrics: dict[str, BoundMetric]
+    signals: BoundFormulas | None
+    action_repeat: int
 
     def after_reset(
         self, xp: Namespace, output: SimOutput, number: Array, draws: Draws
-    ) -> tuple[MetricStates, SimOutput]:
+    ) -> tuple[MetricStates | MetricsMemory, SimOutput]:
         zero = xp.zeros(len(number))
-        return {name: MetricState(zero, zero) for name in self.reductions}, output
+        memory = compute(xp, self.signals, output.channels, None)[1] if self.signals else None
+        return _packed({name: MetricState(zero, zero) for name in self.metrics}, memory), output
 
     def after_step(
-        self, xp: Namespace, state: MetricStates, result: StepResult, step_count: Array, draws: Draws
-    ) -> tuple[MetricStates, StepResult]:
-        samples = result.metric_samples
-        return {name: _added(xp, how, state[name], samples[name]) for name, how in self.reductions.items()}, result
+        self, xp: Namespace, state: MetricStates | MetricsMemory, result: StepResult, step_count: Array, draws: Draws
+    ) -> tuple[MetricStates | MetricsMemory, StepResult]:
+        (old, memory), samples = _unpacked(state), dict(result.metric_samples)
+        channels = {"reward": result.reward / self.action_repeat} | result.output.channels
+        if self.signals:
+            of_step = {"reward": result.reward, "done": result.terminated | result.truncated}
+            signals, memory = compute(xp, self.signals, channels | of_step, memory)
+            channels |= signals
+        for name, metric in self.metrics.items():
+            if not metric.is_sampled_by_env:
+                samples[name] = gather(xp, (metric.feed,), channels).repeat(self.action_repeat, axis=1)
+        new = {name: _added(xp, metric.reduce, old[name], samples[name]) for name, metric in self.metrics.items()}
+        return _packed(new, memory), result
+
+
+def _packed(metrics: MetricStates, memory: Array | None) -> MetricStates | MetricsMemory:
+    """Stored states of JAX envs have the plain form, so it stays wherever it is enough."""
+    return metrics if memory is None else MetricsMemory(metrics, memory)
+
+
+def _unpacked(state: MetricStates | MetricsMemory) -> tuple[MetricStates, Array | None]:
+    return state if isinstance(state, MetricsMemory) else (state, None)
 
 
 def metric_values(episode: EpisodeState) -> dict[str, Array]:
@@ -63,7 +100,7 @@ def metric_values(episode: EpisodeState) -> dict[str, Array]:
     Returns:
         Each metric's value by its name. The arrays are the state's own.
     """
-    states = cast(MetricStates, episode.stage_states.get(METRICS, {}))
+    states, _ = _unpacked(cast(MetricStates, episode.stage_states.get(METRICS, {})))
     return {name: state.value for name, state in states.items()}
 
 

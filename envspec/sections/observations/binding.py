@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import math
-from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 
-from envspec.compiler.calibration import for_layout, keyframe_index, names_of_slot, number_for_each_slot
+from envspec.compiler.calibration import for_layout
 from envspec.compiler.readings import ResolvedSource
+from envspec.compiler.source_numbers import offset_and_scale
 from envspec.kinds.spaces import SimpleSpace, Space, SpacePath, joined, levels_of
 from envspec.plan.layout import GroupLayout, Structure, TermLayout, encoded_width, in_reading_order
 from envspec.plan.plan import Feed
-from envspec.sections.actions.binding import BoundActions, keyframe_action
 from envspec.sections.interface import BoundSection, Experiment
 from envspec.sections.observations.model import (
     TERM_SETTINGS,
@@ -27,8 +26,7 @@ from envspec.sections.observations.model import (
 )
 from envspec.sections.observations.stage import ObservationState, Observer, stacked
 from envspec.sections.observations.term_stages import StageMemory, TermContext, stages_of
-from envspec.spec import references
-from envspec.spec.calibration import Keyframe
+from envspec.sections.signals.binding import BoundSignals
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
@@ -63,7 +61,7 @@ class BoundGroup(NamedTuple):
 
 
 class BoundObservations(BoundSection):
-    """Fixes what the policy sees. It is bound last, as a term may read what any other section provides.
+    """Fixes what the policy sees. It is bound late, as a term may read what any other section provides.
 
     Attributes:
         groups: The groups, sorted by name.
@@ -107,8 +105,7 @@ class BoundObservations(BoundSection):
         """A group with a mistake is left out, and so is any term that reads what is missing."""
         provided, terms = self.binding.reader.provided, []
         for index, term in enumerate(group.terms):
-            source = references.parse(term.source)
-            if source.form not in ("param.TERM", "group.NAME") or source.name in provided:
+            if not self.binding.reader.is_faulty(term.source):
                 with findings.at(OBSERVATIONS, name, "terms", index):
                     terms.append(self._bind_term(term, group.flatten))
         if len(terms) == len(group.terms):
@@ -117,17 +114,12 @@ class BoundObservations(BoundSection):
                 provided[f"group.{name}"] = self.groups[-1].layout.width
 
     def _bind_term(self, term: Term, flatten: bool) -> tuple[TermLayout, ResolvedSource]:
-        try:
-            source = self.binding.reader.resolve(term.source, term.select)
-        except Mistake as mistake:
-            raise mistake.at(*mistake.path or ["from"]) from None
+        source = self.binding.reader.resolve_from(term.source, term.select)
         levels = source.levels if flatten else None
         width = encoded_width(math.prod(source.shape), levels)
-        given = self._keyframe_values(term.offset, source) if isinstance(term.offset, Keyframe) else term.offset
-        names = partial(self._slot_names, source, width)
-        exact_offset = number_for_each_slot(given, width, "offset", names)
-        offset = for_layout(exact_offset, neutral=0)
-        scale = for_layout(number_for_each_slot(term.scale, width, "scale", names), neutral=1)
+        exact_offset, exact_scale = offset_and_scale(self.binding, source, width, term.offset, term.scale)
+        offset, scale = for_layout(exact_offset, neutral=0), for_layout(exact_scale, neutral=1)
+        signal = self.binding.section(BoundSignals).formulas_for(source.feeds)
         # An offset runs as float32, unless the policy would notice the digits that this drops.
         if offset and np.abs((offset - exact_offset) * (scale or 1)).max() > _NOTICEABLE:
             offset = tuple(exact_offset.tolist())
@@ -144,28 +136,9 @@ class BoundObservations(BoundSection):
             clip=term.clip,
             choices=None if flatten else source.levels,
             options=tuple((key, getattr(term, key)) for key in options),
+            meaning=signal.formulas.meaning(source.name) if signal else None,
         )
         return layout, source
-
-    def _slot_names(self, source: ResolvedSource, width: int) -> list[tuple[str, ...]]:
-        """Values that the model has no name for go by their index in the term."""
-        actions, chosen = self.binding.section(BoundActions), slice(*source.span or (None,))
-        if source.labels:
-            return list(map(names_of_slot, source.labels[chosen]))
-        if source.name == "action" and actions.layout.kind == "box" and actions.layout.shape:
-            return actions.slot_names()[chosen]
-        return [(str(index),) for index in range(width)]
-
-    def _keyframe_values(self, keyframe: Keyframe, source: ResolvedSource) -> np.ndarray:
-        env = self.binding.opened_env
-        if source.name == "action":
-            values, to_env = keyframe_action(env, keyframe), self.binding.section(BoundActions).layout.to_env
-            values = values[np.argsort(to_env)] if to_env else values
-        else:
-            model = env.require_simulator("a keyframe").model
-            keyframes = {"joint.position": model.key_qpos, "joint.velocity": model.key_qvel}[source.name]
-            values = keyframes[keyframe_index(env, keyframe)]
-        return values[source.feeds[0].columns]
 
     def _pass_through(self, space: Space, path: SpacePath) -> Structure | None:
         """Make a group of each array in the env's own observation, less the mask. Returns what is left of `space`."""

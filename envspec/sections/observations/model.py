@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import BeforeValidator
 
-from envspec.errors import listing, suggest
+from envspec.errors import suggest
 from envspec.sections.interface import Section, SettingType
+from envspec.sections.sources import check_source
 from envspec.spec import references
-from envspec.spec.calibration import Keyframe, Offset, Scale
+from envspec.spec.calibration import Offset, Scale
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.distributions import Delay, Draw
 from envspec.spec.fields import (
@@ -33,8 +34,6 @@ from envspec.spec.variants import Variant
 
 if TYPE_CHECKING:
     from envspec.spec.models import Spec
-
-_KEYFRAME_SOURCES = ("joint.position", "joint.velocity", "action")
 
 
 class Corruption(Model):
@@ -191,17 +190,7 @@ def _check_term(term: Term, spec: Spec, seen: set[str]) -> None:
     if term.name in seen:
         raise Mistake(Code.CONFLICT, f"the group already has a term {term.name!r}", "rename one", ("name",))
     seen.add(term.name)
-    source = references.parse(term.source)
-    known = {"param.TERM": spec.randomize.keys(), "group.NAME": spec.observations.keys()}.get(source.form)
-    if known is not None and source.key not in known:
-        noun = "randomize term" if source.form == "param.TERM" else "group"
-        raise Mistake(Code.UNKNOWN_NAME, f"there is no {noun} {source.key!r}", suggest(source.key, known), ("from",))
-    if term.select and source.form not in references.SELECTABLE:
-        message = f"`select` goes only with {listing(references.SELECTABLE)}"
-        raise Mistake(Code.CONFLICT, message, "use an index, such as obs[0:5]", ("select",), on_key=True)
-    if isinstance(term.offset, Keyframe) and source.form not in _KEYFRAME_SOURCES:
-        message = f"a keyframe has values only for {listing(_KEYFRAME_SOURCES)}"
-        raise Mistake(Code.CONFLICT, message, "give numbers", ("offset",))
+    check_source(spec, term.source, term.select, term.offset)
 
 
 def _check_copy_of_mask(term: Term, group: Group, spec: Spec) -> None:

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 TermKey = tuple[str, str]
 """The name of a group, and of one of its terms."""
+SIGNAL_MEMORY: Address = ("signals",)
+"""The place in `ObservationState.memory` of what the observed signals keep."""
 
 
 class ObservationState(NamedTuple):
@@ -50,7 +52,12 @@ class Observer:
     stages: Mapping[TermKey, tuple[TermStage, ...]]
 
     def observe(
-        self, xp: Namespace, state: ObservationState | None, inputs: Mapping[TermKey, Array], draws: Draws
+        self,
+        xp: Namespace,
+        state: ObservationState | None,
+        inputs: Mapping[TermKey, Array],
+        draws: Draws,
+        signal_memory: Array | None = None,
     ) -> ObservationState:
         """Take in one frame of each group.
 
@@ -59,12 +66,15 @@ class Observer:
             state: The state so far. With None an episode starts, and its history holds copies of this frame.
             inputs: Each term's raw values, with a row for each lane.
             draws: The episodes' draws, and this step's.
+            signal_memory: What the observed signals keep for their next `previous`, if anything.
 
         Returns:
             The new state.
         """
         frames: dict[str, Array] = {}
         memory = StageMemory(None if state is None else state.memory, {})
+        if signal_memory is not None:
+            memory.kept[SIGNAL_MEMORY] = signal_memory
         for group in self.groups:
             parts = []
             for term in group.terms:

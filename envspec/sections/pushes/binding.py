@@ -14,21 +14,29 @@ from envspec.sections.interface import Cause, Experiment
 from envspec.sections.pushes.model import DURATION, EVERY, FORCE, VELOCITY, Push, PushesSection
 from envspec.sections.pushes.stage import BoundPush, PushesStage
 from envspec.spec.axes import SPATIAL_AXES, XYZ
-from envspec.spec.diagnostics import Code, Mistake
+from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.distributions import Distribution, Normal, TruncatedNormal
 from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
 
 if TYPE_CHECKING:
+    from envspec.compiler.binding import Binding
     from envspec.compiler.planning import PlanDraft
 
 _STANDARD_NORMAL = Distribution.of(TruncatedNormal, Normal.model_construct())
 
 
 class BoundPushes(BoundTermSection[Push, BoundPush]):
-    """Finds the bodies and the axes of each push."""
+    """Finds the bodies and the axes of each push, and provides it as the source `push.NAME`."""
 
     section = PushesSection()
+
+    def __init__(self, binding: Binding, findings: Findings) -> None:
+        super().__init__(binding, findings)
+        for name, push in self.terms(binding.training).items():
+            bodies = owners(binding.opened_env.require_simulator("a push").model, "body")
+            labels = tuple(f"{bodies.label(body)}.{SPATIAL_AXES[axis]}" for body in push.bodies for axis in push.axes)
+            binding.reader.provided[f"push.{name}"], binding.reader.labels[f"push.{name}"] = len(labels), labels
 
     def bind_term(self, name: str, term: Push) -> BoundPush:
         simulator = self.binding.opened_env.require_simulator("a push")
@@ -70,8 +78,12 @@ class BoundPushes(BoundTermSection[Push, BoundPush]):
         for kind in (FORCE.key, VELOCITY.key):
             if bodies := {body for push in pushes if push.kind == kind for body in push.bodies}:
                 draft.pushed_bodies[kind] = sorted(bodies)
-        if pushes:
-            draft.stages[self.section.key] = PushesStage(pushes, draft.pushed_bodies)
+        reader = self.binding.reader
+        shown = {
+            name: reader.provided[f"push.{name}"] for name in self.terms(variant) if f"push.{name}" in reader.asked
+        }
+        if pushes or shown:
+            draft.stages[self.section.key] = PushesStage(pushes, draft.pushed_bodies, shown)
 
     def why_not_held_out(self, trained: Self, variant: Variant, addresses: list[Address]) -> str | None:
         reason = ""

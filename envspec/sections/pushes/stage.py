@@ -10,7 +10,7 @@ import numpy as np
 from envspec.sections.interface import Stage
 from envspec.spec.nodes import Address
 from envspec.stages.arrays import spread
-from envspec.stages.simulation import Control, SimOutput
+from envspec.stages.simulation import Control, SimOutput, StepResult
 from envspec.types import Array, Namespace
 
 if TYPE_CHECKING:
@@ -66,10 +66,12 @@ class PushesStage(Stage[PushTimers]):
     Attributes:
         pushes: The pushes.
         bodies: For each kind of push, all the bodies that get one, in the order of the control's rows.
+        shown: The widths of the pushes that the spec reads as a source, by name. One that is off reads zero.
     """
 
     pushes: tuple[BoundPush, ...]
     bodies: dict[str, list[int]]
+    shown: dict[str, int]
 
     def after_reset(
         self, xp: Namespace, output: SimOutput, number: Array, draws: Draws
@@ -79,7 +81,7 @@ class PushesStage(Stage[PushTimers]):
             wait = draws.of_episode(push.every).astype(np.int32)
             strength = xp.zeros((len(wait), len(push.bodies) * len(push.axes)), np.float32)
             timers[push.name] = PushTimer(wait, xp.zeros_like(wait), strength)
-        return timers, output
+        return timers, output.with_channels(self._channels(xp, timers, xp.zeros_like(number)))
 
     def before_step(
         self, xp: Namespace, state: PushTimers, control: Control, step_count: Array, draws: Draws
@@ -99,6 +101,20 @@ class PushesStage(Stage[PushTimers]):
             placed = spread(xp, acting, cells, np.zeros(6 * len(bodies), np.float32)).reshape(len(now), -1, 6)
             totals[push.kind] = totals.get(push.kind, 0) + placed
         return timers, control._replace(pushes=totals)
+
+    def after_step(
+        self, xp: Namespace, state: PushTimers, result: StepResult, step_count: Array, draws: Draws
+    ) -> tuple[PushTimers, StepResult]:
+        return state, result.with_channels(self._channels(xp, state, step_count)) if self.shown else result
+
+    def _channels(self, xp: Namespace, timers: PushTimers, step_count: Array) -> dict[str, Array]:
+        """What each push has done in the step that led to this observation."""
+        return {
+            f"push.{name}": xp.where(step_count[:, None] <= timers[name].end, timers[name].strength, 0)
+            if name in timers
+            else xp.zeros((len(step_count), width), np.float32)
+            for name, width in self.shown.items()
+        }
 
 
 def _drawn_strength(xp: Namespace, push: BoundPush, draws: Draws) -> Array:

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, PlainValidator
 from envspec.errors import listing
 from envspec.sections.interface import SettingType
 from envspec.sections.randomize.targets import TARGETS, check_target, is_write_only, storage_of
-from envspec.sections.terms import RARE, DrawnTerm, TermSection
+from envspec.sections.terms import RARE, DrawnTerm, Term, TermSection
 from envspec.spec.axes import XYZ, OrByAxis
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.distributions import CentredDraw, Draw, overlap
@@ -70,7 +70,22 @@ class Randomization(DrawnTerm):
             raise Mistake(Code.MISSING_KEY, message, "add them, such as `axes: [z]`", (SET.key,), on_key=True)
 
 
-class RandomizeSection(TermSection[Randomization]):
+class ChangesSection(TermSection[Term]):
+    """A section whose terms each `set`, `scale` or `add` to a target."""
+
+    defining_key = "target"
+
+    def address_of(self, path: Address) -> Address:
+        return (*path[:2], *path[3:])  # a term has only one operation, so its address goes without
+
+    def may_be_held_out(self, training: Variant, variant: Variant, address: Address) -> bool:
+        """Unlike a disturbance, a term is held out also by being off, if training never draws its neutral value."""
+        neutral = variant.settings[address].type.neutral
+        before, after = training.range(address, neutral), variant.range(address, neutral)
+        return before != after if before is None or after is None else not overlap(before, after)
+
+
+class RandomizeSection(ChangesSection[Randomization]):
     """Declares `randomize`."""
 
     key = "randomize"
@@ -78,10 +93,6 @@ class RandomizeSection(TermSection[Randomization]):
     variant_type = dict[Name, Randomization | None]
     variant_description = "Terms to change or add; null turns one off."
     term_type = Randomization
-    defining_key = "target"
-
-    def address_of(self, path: Address) -> Address:
-        return (*path[:2], *path[3:])  # a term has only one operation, so its address goes without
 
     def check_term(self, term: Randomization, spec: Spec, is_added: bool) -> None:
         if term.target is None:
@@ -115,12 +126,6 @@ class RandomizeSection(TermSection[Randomization]):
             if target.vector:
                 term.check_axes((*XYZ, 0, 1, 2))
                 term.require_axes_for_set()
-
-    def may_be_held_out(self, training: Variant, variant: Variant, address: Address) -> bool:
-        """Unlike a disturbance, a term is held out also by being off, if training never draws its neutral value."""
-        neutral = variant.settings[address].type.neutral
-        before, after = training.range(address, neutral), variant.range(address, neutral)
-        return before != after if before is None or after is None else not overlap(before, after)
 
     def foresee(self, training: Variant, variants: list[Variant], findings: Findings) -> None:
         self._foresee_impossible_values([training, *variants], findings)

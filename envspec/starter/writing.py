@@ -1,7 +1,9 @@
-"""Writes the first spec for an env, for `envspec init`. It opens the env, so the spec has its real names."""
+"""Opens an env, finds what its first spec should say, and fills in the template."""
 
 import math
+import os
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +21,11 @@ from envspec.kinds.spaces import SIMPLE_SPACES, joined, leaves_under, space_leav
 from envspec.physics import backends
 from envspec.physics.elements import FREE, names_of
 from envspec.spec.diagnostics import Mistake, printable
+from envspec.spec.env import PACKAGE_SCHEME, Env
 from envspec.spec.fields import IMPORT_PATH
-from envspec.spec.models import Env
+from envspec.spec.kinds import MODEL_KIND
 from envspec.spec.scalars import FLAG_WORDS
+from envspec.starter.task import first_task
 
 # Playground's own disturbances, and the values that turn them off.
 _QUIET = {"noise_config.level": 0.0, "obs_noise.level": 0.0, "pert_config.enable": False, "push_config.enable": False}
@@ -35,7 +39,7 @@ def write_starter(kind: str, target: str, path: Path | None, kwargs: dict[str, o
 
     Args:
         kind: The library whose interface the env has.
-        target: A name in that library's registry, or a factory as `module:callable`.
+        target: A name in that library's registry, a model's file, or a factory as `module:callable`.
         path: The file to write. Default: one in the current folder, named after the env.
         kwargs: Arguments for the env. They are written to `env.kwargs`.
 
@@ -45,20 +49,35 @@ def write_starter(kind: str, target: str, path: Path | None, kwargs: dict[str, o
     Raises:
         EnvspecError: If the file exists, the env cannot be made, or it observes nothing that a spec can read.
     """
-    key = "factory" if IMPORT_PATH.fullmatch(target) else "id"
-    name = _spec_name(target.partition(":")[0].rpartition(".")[2] if key == "factory" else target)
+    key = "factory" if IMPORT_PATH.fullmatch(target) else "model" if kind == MODEL_KIND else "id"
+    stems = {"factory": target.partition(":")[0].rpartition(".")[2], "model": Path(target).stem, "id": target}
+    name = _spec_name(stems[key])
     path = path or Path(f"{name}.yaml")
     _require_new(path)
-    opened = _open(Env.model_validate({"kind": kind, key: target, "kwargs": kwargs or {}}), path.absolute().parent)
+    if key == "model" and kwargs:
+        raise EnvspecError("a model's file takes no arguments; remove --kwarg, or give a factory as module:callable")
+    folder, file = path.absolute().parent, None
+    if key == "model" and not target.startswith(PACKAGE_SCHEME):
+        file = Path(target).absolute()
+        target = Path(os.path.relpath(file.parent.resolve() / file.name, folder.resolve())).as_posix()
+    env = Env.model_validate({"kind": kind, key: target, "kwargs": kwargs or {}})
+    opened = _open(Recipe(env, (), (folder,), model_file=file))
     try:
-        mask = _mask(opened)
-        groups, left_out = _groups(opened, mask)
+        mask, task = _mask(opened), first_task(opened.require_simulator(kind).model) if opened.is_bare_model else None
+        groups, left_out = ({"policy": task["terms"]}, []) if task else _groups(opened, mask)
         values = {"terms": _terms(opened), "quiet": _quiet(opened), "names": _names(opened)} | _episode(opened)
     except Mistake as mistake:
         raise EnvspecError(f"{mistake.message}; {mistake.hint}") from None
     finally:
         opened.close()
-    values |= {"name": name, "kind": kind, "key": key, "target": target, "kwargs": opened.recipe.env.kwargs}
+    values |= {
+        "name": name,
+        "kind": kind,
+        "key": key,
+        "target": target,
+        "task": task,
+        "kwargs": opened.recipe.env.kwargs,
+    }
     text = render_template("starter.yaml.jinja", mask=mask, groups=groups, left_out=left_out, quoted=_quoted, **values)
     with uninterrupted():
         _require_new(path)  # making the env may have taken a while
@@ -71,13 +90,16 @@ def _require_new(path: Path) -> None:
         raise EnvspecError(f"{path} exists already; move it, or choose another file with --out")
 
 
-def _open(env: Env, folder: Path) -> OpenedEnv:
+def _open(recipe: Recipe) -> OpenedEnv:
     try:
-        return open_env(Recipe(env, (), (folder,)))
+        return open_env(recipe)
     except Mistake as mistake:
+        env = recipe.env
         # Specs default to the backend mjx, which Brax's swimmer lacks. Brax's own default is generalized.
         if env.kind == "brax" and "backend" not in env.kwargs and "Unsupported backend" in mistake.message:
-            return _open(env.model_copy(update={"kwargs": env.kwargs | {"backend": "generalized"}}), folder)
+            return _open(
+                replace(recipe, env=env.model_copy(update={"kwargs": env.kwargs | {"backend": "generalized"}}))
+            )
         about_arguments = "TypeError" in mistake.message and "argument" in mistake.message
         hint = "give the env's arguments as --kwarg KEY=YAML, once for each" if about_arguments else mistake.hint
         raise EnvspecError(f"{mistake.message}; {hint}") from None

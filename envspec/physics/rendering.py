@@ -1,4 +1,4 @@
-"""Renders the states of a JAX env with C MuJoCo, since MJX has no renderer. The JAX env's `render` calls this."""
+"""Renders states with C MuJoCo, for the envs that have no renderer of their own: JAX envs, and bare models."""
 
 import copy
 

@@ -1,0 +1,17 @@
+"""Trains a pipeline of any kind with rsl_rl's stock runners.
+
+`make_env` makes the `VecEnv`. `save` and `load` keep a runner's policy and its normalization statistics in one file,
+and `to_policy` extracts both from a runner in memory.
+"""
+
+from envspec.errors import EnvspecError
+
+try:
+    import rsl_rl.env  # noqa: F401
+except ModuleNotFoundError as error:
+    raise EnvspecError("this needs rsl_rl: install envspec with its extra `rsl_rl`") from error
+
+from envspec.adapters.rsl_rl.checkpoints import load, save, to_policy
+from envspec.adapters.rsl_rl.env import make_env
+
+__all__ = ["load", "make_env", "save", "to_policy"]

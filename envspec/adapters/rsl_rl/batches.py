@@ -1,0 +1,144 @@
+"""What the rsl_rl env needs of an engine: lanes that keep their own state, and take and give tensors."""
+
+from collections.abc import Mapping
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import torch
+from gymnasium.vector import AutoresetMode
+
+from envspec.engines.host.vector import HostEnv, batch_of
+from envspec.sections.episode.stage import cut_after, reported
+from envspec.sections.metrics.stage import metric_values
+from envspec.stages.episodes import EpisodeState
+from envspec.stages.statistics import Stats
+from envspec.types import Array, ArrayTree
+
+
+class Step(NamedTuple):
+    """One step of all the lanes, in the engine's own arrays. A lane whose episode has ended has started again.
+
+    Attributes:
+        obs: The observations, as the policy gets them.
+        reward: The rewards, shaped for training.
+        terminated: The lanes whose episode has ended by itself.
+        truncated: The lanes whose episode was cut short.
+        final_obs: In those lanes, the episode's last observation.
+        is_reported: Those of them whose episode was a whole one.
+        episode_return: In those lanes, the sum of its raw rewards.
+        metrics: In those lanes, the spec's metrics.
+        step_metrics: The metrics that the env itself gives at each step.
+    """
+
+    obs: ArrayTree
+    reward: Array
+    terminated: Array
+    truncated: Array
+    final_obs: ArrayTree
+    is_reported: Array
+    episode_return: Array
+    metrics: Mapping[str, Array]
+    step_metrics: Mapping[str, Array]
+
+
+class Batch(Protocol):
+    """The lanes of either engine, which have been reset.
+
+    Attributes:
+        device: Where their tensors are.
+        first_obs: What the reset gave.
+    """
+
+    device: torch.device
+    first_obs: ArrayTree
+
+    @property
+    def episodes(self) -> EpisodeState:
+        """The episodes that are under way."""
+
+    @property
+    def stats(self) -> Stats:
+        """The normalization statistics as they are now."""
+
+    @property
+    def errors(self) -> Mapping[str, Array]:
+        """For each fault, how often it has come in each lane."""
+
+    def step(self, actions: torch.Tensor) -> Step:
+        """Step every lane.
+
+        Args:
+            actions: An action for each lane.
+
+        Returns:
+            The step.
+        """
+
+    def cut_after(self, steps: np.ndarray) -> None:
+        """Truncate the episodes that are under way early.
+
+        Args:
+            steps: The most steps that each may still take.
+        """
+
+    def tensor(self, values: Array) -> torch.Tensor:
+        """Convert one of the engine's arrays.
+
+        Args:
+            values: The array.
+
+        Returns:
+            A tensor on `device`, which may share its memory.
+        """
+
+    def close(self) -> None:
+        """Release the envs."""
+
+
+class BatchOnHost(Batch):
+    """The host engine's lanes."""
+
+    def __init__(self, env: HostEnv, seed: int) -> None:
+        """Reset an env.
+
+        Args:
+            env: The env.
+            seed: Picks the starts and the draws.
+        """
+        self._env, self._batch = env, batch_of(env)
+        self.device, self.first_obs = torch.device("cpu"), self._batch.reset(seed)
+
+    @property
+    def episodes(self) -> EpisodeState:
+        return self._batch.lanes.episode
+
+    @property
+    def stats(self) -> Stats:
+        return self._batch.stats
+
+    @property
+    def errors(self) -> Mapping[str, Array]:
+        return self._batch.errors
+
+    def step(self, actions: torch.Tensor) -> Step:
+        step = self._batch.step(actions.numpy(force=True), AutoresetMode.SAME_STEP)
+        return Step(
+            obs=step.obs,
+            reward=step.reward,
+            terminated=step.terminated,
+            truncated=step.truncated,
+            final_obs=step.obs if step.final_obs is None else step.final_obs,
+            is_reported=reported(step.ended, step.terminated | step.truncated),
+            episode_return=step.ended.episode_return,
+            metrics=metric_values(step.ended),
+            step_metrics={},
+        )
+
+    def cut_after(self, steps: np.ndarray) -> None:
+        self._batch.lanes.episode = cut_after(self.episodes, steps)
+
+    def tensor(self, values: Array) -> torch.Tensor:
+        return torch.from_numpy(values)
+
+    def close(self) -> None:
+        self._env.close()

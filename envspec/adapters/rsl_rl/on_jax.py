@@ -1,0 +1,79 @@
+"""The JAX engine's lanes for rsl_rl. Arrays pass between JAX and PyTorch by DLPack, so on a GPU they stay there."""
+
+from collections.abc import Mapping
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import torch
+
+from envspec.adapters.rsl_rl.batches import Batch, Step
+from envspec.engines.jax.env import JaxEnv
+from envspec.engines.jax.state import State, episodes_in, with_episodes
+from envspec.sections.episode.stage import cut_after, reported
+from envspec.sections.metrics.stage import metric_values
+from envspec.stages.episodes import EpisodeState
+from envspec.stages.statistics import Stats, on_host
+from envspec.types import Array
+
+
+class BatchOnJax(Batch):
+    """Holds the state of a JAX env."""
+
+    def __init__(self, env: JaxEnv, seed: int) -> None:
+        """Reset an env.
+
+        Args:
+            env: The env.
+            seed: Picks the starts and the draws.
+        """
+        self._env, self._state = env, env.reset(jax.random.key(seed))
+        self._step = jax.jit(self._pure_step)
+        first, *others = self._state.reward.devices()
+        self._is_shared = not others and (first.platform == "cpu" or torch.cuda.is_available())
+        self.device, self.first_obs = self.tensor(self._state.reward).device, self._state.obs
+
+    @property
+    def episodes(self) -> EpisodeState:
+        return episodes_in(self._state)
+
+    @property
+    def stats(self) -> Stats:
+        return on_host(self._state.stats)
+
+    @property
+    def errors(self) -> Mapping[str, Array]:
+        return self._state.errors
+
+    def step(self, actions: torch.Tensor) -> Step:
+        own = actions.detach().to(self.device, copy=True, memory_format=torch.contiguous_format)
+        self._state, step = self._step(self._state, jnp.from_dlpack(own) if self._is_shared else own.numpy())
+        return step
+
+    def cut_after(self, steps: np.ndarray) -> None:
+        self._state = with_episodes(self._state, cut_after(self.episodes, steps))
+
+    def tensor(self, values: Array) -> torch.Tensor:
+        return torch.from_dlpack(values) if self._is_shared else torch.from_numpy(np.array(values))
+
+    def close(self) -> None:
+        """There is nothing to release."""
+
+    def _pure_step(self, old: State, actions: Array) -> tuple[State, Step]:
+        new, episodes = self._env.step(old, actions), episodes_in(old)
+        of_spec = metric_values(episodes).keys()
+        return new, Step(
+            obs=new.obs,
+            reward=new.reward,
+            terminated=new.terminated,
+            truncated=new.truncated,
+            final_obs=new.final_obs,
+            is_reported=reported(episodes, new.done),
+            episode_return=new.episode_return,
+            metrics={name: new.metrics[name] for name in of_spec},
+            step_metrics={
+                name: values
+                for name, values in new.metrics.items()
+                if name not in of_spec and getattr(values, "ndim", None) == 1
+            },
+        )

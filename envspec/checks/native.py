@@ -1,0 +1,53 @@
+"""The checks of a bare model on `mujoco.batch`. No code of the user's runs in a step, so they are few."""
+
+import mujoco
+import numpy as np
+
+from envspec.checks import contract
+from envspec.checks.probe import LANES, Case, Check, Probe, differ, neutral, one_of_each_form
+from envspec.checks.verdicts import Failure
+from envspec.engines.host.runner import HostRunner
+from envspec.kinds.mujoco.opened import OpenedModel
+from envspec.spec.variants import Variant
+
+
+def neutral_draws(probe: Probe) -> str:
+    """Require that with every draw neutral, a lane steps to the bit as the model does in a loop of `mj_step`.
+
+    Args:
+        probe: Plays the rollouts.
+
+    Returns:
+        What has been found to hold.
+
+    Raises:
+        Failure: If it does not.
+    """
+    for variant in one_of_each_form(probe.program):
+        if step := _first_difference(probe, variant):
+            where = "" if variant.training else f" of {variant.name}"
+            raise Failure(f"with neutral draws, step {step}{where} differs from that of the bare model", "report this")
+    return "with neutral draws the lanes step exactly as the bare model does"
+
+
+CHECKS: dict[str, Check] = {"layout": contract.layout, "seed": contract.seed, "neutral": neutral_draws}
+"""The kind's checks by their names, in order."""
+
+
+def _first_difference(probe: Probe, variant: Variant) -> int | None:
+    opened = probe.program.opened_env(variant)
+    assert isinstance(opened, OpenedModel)
+    model, runner = opened.model, HostRunner(probe.program.family_plan(variant), opened, LANES)
+    list(probe.play(Case(variant), 1, 1, on=runner))  # so that what a real draw leaves behind would show
+    bare = [mujoco.MjData(model) for _ in range(LANES)]
+    for data in bare if opened.keyframe >= 0 else ():
+        mujoco.mj_resetDataKeyframe(model, data, opened.keyframe)
+    for step, observed in enumerate(probe.play(neutral(variant), on=runner), 1):
+        if len(observed.env) < LANES or observed.faults["nan"].any():  # from then on, some lanes stand still
+            break
+        for data, lane, shown in zip(bare, runner.attribute("data"), observed.env, strict=True):
+            data.ctrl = lane.ctrl
+            mujoco.mj_step(model, data, opened.substeps)
+            if differ(np.concatenate([data.qpos, data.qvel]), shown[: model.nq + model.nv]):
+                return step
+    return None

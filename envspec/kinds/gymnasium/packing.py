@@ -1,0 +1,67 @@
+"""Packs what many lanes send through a pipe into a few arrays.
+
+Pickle takes microseconds for each NumPy value, and a MuJoCo env's step gives about ten of them. The lanes nearly always
+give values of one form, so each place in that form can travel as one array.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+_DEEPEST = 4  # an info may hold itself
+
+
+class _Columns(NamedTuple):
+    """Dicts with the same keys, or tuples of one type and length, as one packed column for each of their places."""
+
+    container: Any
+    keys: tuple[object, ...]
+    columns: list[object]
+
+
+def pack(values: Sequence[Any], depth: int = 0) -> object:
+    """Prepare a value of each lane for pickling.
+
+    Args:
+        values: The values, which may be anything.
+        depth: How far these are within the first call's.
+
+    Returns:
+        What `unpack` takes.
+    """
+    if len(values) < 2 or depth == _DEEPEST or len(types := set(map(type, values))) > 1:
+        return list(values)
+    kind, first = types.pop(), values[0]
+    if issubclass(kind, np.generic) and first.dtype.kind in "fiub":
+        return np.array(values, kind)
+    if kind is np.ndarray and first.ndim and first.dtype.kind in "fiub":
+        return np.array(values) if len({(each.shape, each.dtype) for each in values}) == 1 else list(values)
+    if kind is dict and first and len(set(map(tuple, values))) == 1:
+        rows, keys = [each.values() for each in values], tuple(first)
+    elif (
+        (kind is tuple or (issubclass(kind, tuple) and hasattr(kind, "_make")))
+        and first
+        and len(set(map(len, values))) == 1
+    ):
+        rows, keys = list(values), ()
+    else:
+        return list(values)
+    return _Columns(kind, keys, [pack(column, depth + 1) for column in zip(*rows, strict=True)])
+
+
+def unpack(packed: Any) -> list[Any]:
+    """Undo `pack`.
+
+    Args:
+        packed: What it gave.
+
+    Returns:
+        The values, with the types that they had.
+    """
+    if not isinstance(packed, _Columns):
+        return list(packed)
+    rows = zip(*map(unpack, packed.columns), strict=True)
+    if packed.container is dict:
+        return [dict(zip(packed.keys, row, strict=True)) for row in rows]
+    return list(rows if packed.container is tuple else map(packed.container._make, rows))

@@ -1,0 +1,78 @@
+"""Resets a Gymnasium env into the state that the `start` terms make of its own.
+
+Gymnasium's MuJoCo envs set their start state with `set_state`, and then observe. The state is changed within that call,
+so the observation, the info and all wrappers follow. An env that has no such call is changed after its reset, which
+will do for a spec that reads nothing but MuJoCo's data.
+"""
+
+from typing import Any, Literal
+
+import mujoco
+import numpy as np
+
+from envspec.kinds.gymnasium.model import mujoco_of
+from envspec.kinds.layers import GymEnv
+from envspec.physics.starts import changed_state
+from envspec.stages.simulation import JointChanges
+
+Route = Literal["within", "afterwards", "lost"]
+"""Whether the state was changed within the env's reset, or only after it; or within it, and then set again."""
+
+
+def try_start_state(env: GymEnv, model: mujoco.MjModel) -> Route:
+    """Find out how an env's start state can be changed, by giving it a little more speed.
+
+    Args:
+        env: The env in its wrappers.
+        model: Its model.
+
+    Returns:
+        How that went.
+    """
+    ones = np.ones(model.nv)
+    return reset_into(env, JointChanges(ones, 0 * ones, -np.inf * ones, np.inf * ones, ones, 1e-3 * ones), seed=0)[1]
+
+
+def reset_into(env: GymEnv, joints: JointChanges, **arguments: Any) -> tuple[tuple[object, dict[str, Any]], Route]:
+    """Reset an env, and change its start state.
+
+    Args:
+        env: The env in its wrappers. It has a MuJoCo model.
+        joints: One lane's changes.
+        **arguments: For its reset.
+
+    Returns:
+        What the reset returns, and how the state was changed.
+    """
+    inner: Any = env.unwrapped
+    own, own_attributes = getattr(inner, "set_state", None), vars(inner).keys() & {"set_state"}
+    given: list[Any] = []
+
+    def set_state(*state: Any, **named: Any) -> object:
+        found = mujoco_of(env)
+        fits = found and [np.shape(part) for part in state] == [(found[0].nq,), (found[0].nv,)]
+        if found and fits and not given:
+            given.extend(state := changed_state(np, found[0], joints, *map(np.asarray, state)))
+        return own(*state, **named) if own else None
+
+    if own:
+        inner.set_state = set_state
+    try:
+        result = env.reset(**arguments)
+    finally:
+        if own_attributes:
+            inner.set_state = own
+        else:
+            vars(inner).pop("set_state", None)
+
+    found = mujoco_of(env)
+    assert found
+    model, data = found
+    if given:
+        is_kept = np.array_equal(given[0], data.qpos) and np.array_equal(given[1], data.qvel)
+        return result, "within" if is_kept else "lost"
+    qpos, qvel = changed_state(np, model, joints, data.qpos, data.qvel)
+    if not (np.array_equal(qpos, data.qpos) and np.array_equal(qvel, data.qvel)):
+        data.qpos, data.qvel = qpos, qvel
+        mujoco.mj_forward(model, data)
+    return result, "afterwards"

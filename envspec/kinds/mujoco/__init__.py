@@ -1,0 +1,28 @@
+"""`kind: mujoco`: a bare MuJoCo model, whose reward and terminations the spec defines.
+
+`model` loads it. The backend `native` runs it on `mujoco.batch`, and never imports JAX. The backend `mjx` makes a small
+JAX env of it, which then runs as Brax's and Playground's do.
+"""
+
+from envspec.kinds.base import OpenedEnv
+from envspec.kinds.recipe import Recipe
+
+
+def open_on_mjx(recipe: Recipe) -> OpenedEnv:
+    """Load a model for the backend `mjx`.
+
+    Args:
+        recipe: How to get it.
+
+    Returns:
+        The model as a JAX env, described for the compiler.
+
+    Raises:
+        Mistake: If it cannot be loaded, or MJX cannot simulate it.
+    """
+    from envspec.kinds.jax_env.mjx_setup import prepare_mjx
+
+    prepare_mjx()
+    from envspec.kinds.mujoco.mjx import OpenedMjxModel
+
+    return OpenedMjxModel(recipe)

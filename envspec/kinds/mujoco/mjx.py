@@ -1,0 +1,157 @@
+"""A bare model as a JAX env. From here on it runs as Brax's and Playground's envs do, in `kinds.jax_env`."""
+
+from dataclasses import replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from mujoco import mjx
+
+from envspec.kinds.jax_env.opened import EnvState, OpenedJaxEnv, PureEnv
+from envspec.kinds.jax_env.simulation import KeptState, VmappedSimulation
+from envspec.kinds.mujoco.opened import OpenedModel
+from envspec.kinds.recipe import Recipe
+from envspec.physics.starts import changed_state
+from envspec.plan.plan import Plan
+from envspec.spec.diagnostics import Code, Mistake
+from envspec.stages.simulation import Control, Fields, JointChanges, StepResult
+from envspec.types import Array
+
+_IN_A_KEYFRAME = {
+    "time": "key_time",
+    "qpos": "key_qpos",
+    "qvel": "key_qvel",
+    "act": "key_act",
+    "ctrl": "key_ctrl",
+    "mocap_pos": "key_mpos",
+    "mocap_quat": "key_mquat",
+}
+
+
+class ModelState(struct.PyTreeNode):
+    """One lane's state, in the form of Playground's. The reward and `done` stay zero, as the spec defines the task."""
+
+    data: mjx.Data
+    obs: Array
+    reward: Array
+    done: Array
+
+
+class ModelEnv:
+    """One unbatched model with pure functions.
+
+    Attributes:
+        mj_model: The compiled model.
+        mjx_model: The same on the device. Each lane's copy of the env has its own draws in it.
+        action_space: The range of the controls.
+        dt: The seconds of an env step.
+    """
+
+    def __init__(self, opened: OpenedModel) -> None:
+        """Put a model on the device.
+
+        Args:
+            opened: The model.
+
+        Raises:
+            Mistake: If MJX cannot simulate it.
+        """
+        try:
+            self.mj_model, self.mjx_model = opened.model, mjx.put_model(opened.model, impl="jax")
+        except NotImplementedError as error:
+            message = f"MJX cannot simulate this model: {error}"
+            raise Mistake(Code.UNSUPPORTED, message, "use `backend: native`", ("env", "backend")) from None
+        self.action_space, self.dt = opened.action_space, opened.period
+        self._keyframe, self._substeps = opened.keyframe, opened.substeps
+
+    def reset(self, key: Array) -> ModelState:
+        """Start from the keyframe, or from the pose of the lane's model.
+
+        Args:
+            key: It is not used: all that is random comes from the spec.
+
+        Returns:
+            The state, without a forward pass.
+        """
+        model, data = self.mjx_model, mjx.make_data(self.mj_model, impl="jax")
+        if self._keyframe >= 0:
+            start = {name: getattr(self.mj_model, own)[self._keyframe] for name, own in _IN_A_KEYFRAME.items()}
+        else:
+            mocap = (self.mj_model.body_mocapid >= 0).nonzero()[0]
+            start = {"qpos": model.qpos0, "mocap_pos": model.body_pos[mocap], "mocap_quat": model.body_quat[mocap]}
+        like = {name: getattr(data, name) for name in start}
+        return state_of(data.replace(**{n: jnp.asarray(start[n], v.dtype).reshape(v.shape) for n, v in like.items()}))
+
+    def step(self, state: ModelState, action: Array) -> ModelState:
+        """Take all the physics steps of one policy step.
+
+        Args:
+            state: The state so far.
+            action: The controls, or a row of them for each physics step.
+
+        Returns:
+            The next state.
+        """
+
+        def substep(data: mjx.Data, controls: Array) -> tuple[mjx.Data, None]:
+            return mjx.step(self.mjx_model, data.replace(ctrl=controls.astype(data.ctrl.dtype))), None
+
+        return state_of(
+            jax.lax.scan(substep, state.data, jnp.broadcast_to(action, (self._substeps, self.mj_model.nu)))[0]
+        )
+
+
+def state_of(data: mjx.Data) -> ModelState:
+    """Add the env's own observation to MJX's data.
+
+    Args:
+        data: One lane's data.
+
+    Returns:
+        Its state.
+    """
+    return ModelState(data, jnp.concatenate([data.qpos, data.qvel]), jnp.zeros(()), jnp.zeros(()))
+
+
+class OpenedMjxModel(OpenedModel, OpenedJaxEnv):
+    """Refuses what a bare model cannot do, as `native` does, and is a JAX env in all else."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        """Load the model, and put it on the device.
+
+        Args:
+            recipe: How to get it.
+
+        Raises:
+            Mistake: If it cannot be loaded, or MJX cannot simulate it.
+        """
+        OpenedModel.__init__(self, recipe)
+        env: Any = ModelEnv(self)
+        OpenedJaxEnv.__init__(self, recipe, env, limit=None)
+
+    def started(self, twin: PureEnv, fields: Fields, key: Array, joints: JointChanges | None) -> EnvState:
+        state: Any = twin.reset(key)
+        if joints:
+            qpos, qvel = changed_state(jnp, self.model, joints, state.data.qpos, state.data.qvel)
+            state = state_of(state.data.replace(qpos=qpos, qvel=qvel))
+        return state
+
+
+class MjxSimulation(VmappedSimulation):
+    """The env takes the repeats of an action itself, so that a latency can reach into any of them."""
+
+    def __init__(self, plan: Plan, opened: OpenedMjxModel) -> None:
+        """Wrap a model. Nothing is traced yet.
+
+        Args:
+            plan: Says what it must apply and read.
+            opened: The model.
+        """
+        super().__init__(replace(plan, action_repeat=1), opened)
+        self._substeps = opened.substeps
+
+    def step(self, state: KeptState, control: Control) -> tuple[KeptState, StepResult]:
+        if control.late:
+            control = control._replace(action=control.for_each_substep(jnp, self._substeps))
+        return super().step(state, control)

@@ -1,0 +1,139 @@
+"""Loads the model of `kind: mujoco`, from a file, a package or a factory."""
+
+import copy
+import hashlib
+import importlib.util
+from pathlib import Path
+
+import mujoco
+import numpy as np
+
+from envspec.errors import suggest
+from envspec.kinds.imports import searching
+from envspec.kinds.recipe import Recipe, users_code
+from envspec.physics.elements import owners
+from envspec.spec.diagnostics import Code, Mistake
+from envspec.spec.env import PACKAGE_SCHEME
+
+# What the physics and the sensors depend on. Colours, textures, cameras and the files' paths are left out.
+_HASHED = (
+    *("body_", "jnt_", "dof_", "geom_", "site_", "pair_", "exclude_", "eq_", "tendon_", "wrap_", "actuator_"),
+    *("sensor_", "key_", "qpos", "mesh_vert", "hfield_data", "hfield_size", "flex_"),
+)
+
+
+def load_model(recipe: Recipe) -> mujoco.MjModel:
+    """Compile the model that a spec names.
+
+    Args:
+        recipe: The spec's `env`.
+
+    Returns:
+        A model that nothing else holds.
+
+    Raises:
+        Mistake: With MuJoCo's own message, if it is missing or invalid.
+    """
+    if recipe.wrappers:
+        hint = "write what it does as signals, reward terms or terminations"
+        raise Mistake(Code.UNSUPPORTED, "the kind mujoco has no env to wrap", hint, ("wrappers",), on_key=True)
+    if recipe.env.model is not None and recipe.env.kwargs:
+        hint = "change the model with `randomize`, or give a `factory` that takes these"
+        raise Mistake(Code.CONFLICT, "a model's file takes no arguments", hint, ("env", "kwargs"))
+    with users_code("making the model", *recipe.path), searching(recipe.folders):
+        model = _from_factory(recipe) if recipe.env.factory else _from_file(recipe.model_file or _in_package(recipe))
+    if not model.nu:
+        message = "the model has no actuators, so a policy could do nothing"
+        raise Mistake(Code.UNSUPPORTED, message, "add an <actuator> section to it", recipe.path)
+    return model
+
+
+def start_keyframe(recipe: Recipe, model: mujoco.MjModel) -> int:
+    """Find where episodes start.
+
+    Args:
+        recipe: The spec's `env`.
+        model: Its model.
+
+    Returns:
+        The index of `env.keyframe`, or -1 for the model's own pose.
+
+    Raises:
+        Mistake: If the model has no such keyframe.
+    """
+    if recipe.env.keyframe is None:
+        return -1
+    names = owners(model, "key").names
+    if recipe.env.keyframe not in filter(None, names):
+        hint = suggest(recipe.env.keyframe, filter(None, names)) if any(names) else "add such a <key>, or remove this"
+        raise Mistake(
+            Code.UNKNOWN_NAME, f"the model has no keyframe {recipe.env.keyframe!r}", hint, ("env", "keyframe")
+        )
+    return names.index(recipe.env.keyframe)
+
+
+def control_bounds(model: mujoco.MjModel) -> np.ndarray:
+    """Find the range of the env's action.
+
+    Args:
+        model: The model.
+
+    Returns:
+        The lowest and the highest value of each control, of shape (2, nu). One without a `ctrlrange` has an open range.
+    """
+    return np.where(model.actuator_ctrllimited[:, None], model.actuator_ctrlrange, [-np.inf, np.inf]).T
+
+
+def model_hash(model: mujoco.MjModel) -> str:
+    """Hash a compiled model, so that a lock file notices when it changes.
+
+    Args:
+        model: The model.
+
+    Returns:
+        The hash. Numbers are rounded first, as another machine may compile their last digits differently.
+    """
+    arrays = {name: getattr(model, name) for name in dir(model) if name.startswith(_HASHED)}
+    arrays |= {f"opt.{name}": getattr(model.opt, name) for name in dir(model.opt) if not name.startswith("_")}
+    digest = hashlib.sha256()
+    for name, values in sorted(arrays.items()):
+        if not name.endswith(("rgba", "matid")) and np.asarray(values).dtype.kind in "fiub" and np.any(values):
+            digest.update(name.encode() + (np.round(np.asarray(values, float), 9).astype("<f4") + 0).tobytes())
+    return digest.hexdigest()[:16]
+
+
+def _from_factory(recipe: Recipe) -> mujoco.MjModel:
+    made = recipe.find(str(recipe.env.factory))(**recipe.arguments())
+    if isinstance(made, mujoco.MjModel):
+        return copy.copy(made)
+    if not isinstance(made, mujoco.MjSpec):
+        raise Mistake(Code.ENV_FAILED, f"this returned {type(made).__name__}", "return a mujoco.MjSpec or MjModel")
+    try:
+        return made.compile()
+    except ValueError as error:
+        raise _invalid(error) from None
+
+
+def _in_package(recipe: Recipe) -> Path:
+    package, _, path = str(recipe.env.model).removeprefix(PACKAGE_SCHEME).partition("/")
+    found = importlib.util.find_spec(package) if package.isidentifier() else None
+    if not (found and found.submodule_search_locations):
+        hint = f"install it, or check its name in {PACKAGE_SCHEME}PACKAGE/PATH"
+        raise Mistake(Code.UNKNOWN_NAME, f"there is no Python package {package!r}", hint)
+    files = [Path(folder, path) for folder in found.submodule_search_locations]
+    return next((file for file in files if file.is_file()), files[0])
+
+
+def _from_file(file: Path) -> mujoco.MjModel:
+    load = mujoco.MjModel.from_binary_path if file.suffix == ".mjb" else mujoco.MjModel.from_xml_path
+    try:
+        return load(str(file))
+    except ValueError as error:
+        raise _invalid(
+            error, None if file.is_file() else "check the path; in a spec, it is relative to the file that gives it"
+        ) from None
+
+
+def _invalid(error: ValueError, hint: str | None = None) -> Mistake:
+    message = f"MuJoCo cannot load the model: {' '.join(str(error).split())}"
+    return Mistake(Code.ENV_FAILED, message, hint or "mend the model; the files that it names are relative to it")

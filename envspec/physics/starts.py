@@ -1,0 +1,73 @@
+"""Applies the `start` terms to the pose and the velocity that a reset gives, for NumPy and JAX alike.
+
+Any axes before the last one are a batch. A value that no term changes keeps its bits, even if it is outside its limits.
+"""
+
+import mujoco
+import numpy as np
+
+from envspec.physics import quaternions
+from envspec.physics.elements import BALL, FREE
+from envspec.stages.arrays import clip, spread
+from envspec.stages.simulation import JointChanges
+from envspec.types import Array, Namespace
+
+
+def position_limits(xp: Namespace, model: mujoco.MjModel, ranges: Array) -> tuple[Array, Array]:
+    """Find how far each degree of freedom may start.
+
+    Args:
+        xp: The array library.
+        model: The model, for its structure.
+        ranges: Its `jnt_range`, with the lanes first.
+
+    Returns:
+        The lowest and the highest position, each of (lanes, nv). For a ball joint they are its largest angle.
+    """
+    joints = model.dof_jntid
+    is_limited, low, high = model.jnt_limited[joints] != 0, ranges[:, joints, 0], ranges[:, joints, 1]
+    low = xp.where(model.jnt_type[joints] == BALL, -high, low)
+    return xp.where(is_limited, low, -np.inf), xp.where(is_limited, high, np.inf)
+
+
+def changed_state(
+    xp: Namespace, model: mujoco.MjModel, changes: JointChanges, qpos: Array, qvel: Array
+) -> tuple[Array, Array]:
+    """Change a start state.
+
+    Args:
+        xp: The array library.
+        model: The model, for its structure.
+        changes: What the terms come to.
+        qpos: The positions that the reset gives.
+        qvel: Its velocities.
+
+    Returns:
+        The new positions and velocities.
+    """
+    factor, shift = changes.position_factor, changes.position_shift
+    is_changed, joints = (factor != 1) | (shift != 0), model.dof_jntid
+    kinds, within = model.jnt_type[joints], np.arange(model.nv) - model.jnt_dofadr[joints]
+    turns = (kinds == BALL) | ((kinds == FREE) & (within >= 3))
+    addresses = model.jnt_qposadr[joints] + within
+
+    if len(dofs := np.flatnonzero(~turns)):
+        old = qpos[..., addresses[dofs]]
+        new = clip(xp, old * factor[..., dofs] + shift[..., dofs], changes.low[..., dofs], changes.high[..., dofs])
+        qpos = spread(xp, xp.where(is_changed[..., dofs], new, old), addresses[dofs], qpos)
+    if len(triples := np.flatnonzero(turns).reshape(-1, 3)):
+        cells = addresses[triples[:, :1]] + np.arange(4)
+        old = qpos[..., cells]
+        new = quaternions.from_angles(xp, quaternions.angles_of(xp, old) * factor[..., triples] + shift[..., triples])
+        new = _within_angle(xp, new, changes.high[..., triples[:, :1]])
+        new = xp.where(is_changed[..., triples].any(axis=-1, keepdims=True), new, old)
+        qpos = spread(xp, new.reshape(*new.shape[:-2], -1), cells.ravel(), qpos)
+    return qpos, qvel * changes.velocity_factor + changes.velocity_shift
+
+
+def _within_angle(xp: Namespace, quaternion: Array, largest: Array) -> Array:
+    """Turn less far about the same axis, where a rotation is beyond a ball joint's limit."""
+    axis = xp.where(quaternion[..., :1] < 0, -1, 1) * quaternion[..., 1:]
+    sine, half = xp.linalg.norm(axis, axis=-1, keepdims=True), xp.minimum(largest, np.pi) / 2
+    limited = xp.concatenate([xp.cos(half), xp.sin(half) * axis / xp.where(sine > 0, sine, 1)], axis=-1)
+    return xp.where((largest < np.pi) & (sine > xp.sin(half)), limited, quaternion)

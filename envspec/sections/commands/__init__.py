@@ -1,0 +1,1 @@
+"""The section `commands`: goals that are drawn now and then, such as a velocity to follow."""

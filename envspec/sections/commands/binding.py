@@ -1,0 +1,45 @@
+"""Binds `commands`, which need nothing of the env, and tells `envspec check` how to judge them."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from envspec.sections.commands.model import EVERY, VALUE, ZERO, CommandsSection, value_address
+from envspec.sections.commands.stage import BoundCommand, CommandsStage
+from envspec.sections.interface import BoundSection, Cause, Experiment
+from envspec.spec.diagnostics import Findings
+from envspec.spec.nodes import Address
+from envspec.spec.variants import Variant
+
+if TYPE_CHECKING:
+    from envspec.compiler.binding import Binding
+    from envspec.compiler.planning import PlanDraft
+
+
+class BoundCommands(BoundSection):
+    """Provides each command as the source `command.NAME`."""
+
+    def __init__(self, binding: Binding, findings: Findings) -> None:
+        super().__init__(binding, findings)
+        self._commands: dict[str, BoundCommand] = {}
+        for name, command in binding.spec.commands.items():
+            channel, here = f"command.{name}", (CommandsSection.key, name)
+            values = tuple(value_address(name, value) for value in command.values)
+            self._commands[channel] = BoundCommand(values, EVERY.at(here), ZERO.at(here))
+            binding.reader.provided[channel], binding.reader.labels[channel] = len(values), tuple(command.values)
+
+    def add_to_plan(self, draft: PlanDraft, variant: Variant) -> None:
+        for command in self._commands.values():
+            for address in command.values:
+                draft.draw_setting(variant, address, VALUE)
+            draft.draw_setting(variant, command.every, EVERY)
+            draft.draw_setting(variant, command.zero, ZERO)
+        if self._commands:
+            draft.stages[CommandsSection.key] = CommandsStage(self._commands)
+
+    def experiment(self, variant: Variant, address: Address, is_first: bool) -> Experiment:
+        """A command does not act on the env. It must show in an observation, the reward or a metric."""
+        return super().experiment(variant, address, is_first)._replace(anywhere=True)
+
+    def why_no_effect(self, variant: Variant, address: Address) -> Cause:
+        return Cause("nothing reads it", f"observe command.{address[1]}, and use {address[1]} in the reward")

@@ -1,0 +1,119 @@
+"""The keys of `commands`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated
+
+from pydantic import AfterValidator
+
+from envspec.errors import suggest
+from envspec.sections.interface import Section, SettingType
+from envspec.spec.diagnostics import Code, Findings, Mistake
+from envspec.spec.distributions import Draw, Wait, overlap
+from envspec.spec.fields import Fraction, Identifier, Model, Name, doc
+from envspec.spec.nodes import Address, KeyPath
+from envspec.spec.variants import Setting, Variant
+
+if TYPE_CHECKING:
+    from envspec.spec.models import Spec
+
+VALUE = SettingType("values", per="step")
+EVERY = SettingType("every", per="step", neutral=2.0**30, is_timing=True)  # no episode is that long
+ZERO = SettingType("zero", per="step", is_chance=True)
+
+
+def _some_values(values: dict[str, object]) -> dict[str, object]:
+    if not values:
+        raise Mistake(Code.BAD_VALUE, "the command has no values", "add one, such as `vx: {uniform: [-1, 1]}`")
+    return values
+
+
+class _Timing(Model):
+    every: Wait | None = doc("Steps from one draw to the next. Default: once for each episode.")
+    zero: Fraction | None = doc("The chance that a draw is all zeros.")
+
+
+class Command(_Timing):
+    """A goal for the policy: a vector of values, sorted by name."""
+
+    values: Annotated[dict[Identifier, Draw], AfterValidator(_some_values)] = doc("A distribution for each value.", ...)
+
+
+class CommandChange(_Timing):
+    """What a variant may change of a command."""
+
+    values: dict[Name, Draw | None] | None = doc("Other distributions for some of the values; null makes one zero.")
+
+
+CommandChanges = dict[Name, CommandChange | None]
+
+
+def value_address(command: str, value: str) -> Address:
+    """Name the setting of one of a command's values.
+
+    Args:
+        command: The command's name.
+        value: The value's name.
+
+    Returns:
+        Its address.
+    """
+    return (CommandsSection.key, command, VALUE.key, value)
+
+
+class CommandsSection(Section[CommandChanges]):
+    """Declares `commands`."""
+
+    key = "commands"
+    binding = "envspec.sections.commands.binding:BoundCommands"
+    variant_type = CommandChanges
+    variant_description = "Other values or timing, by command; null makes one all zeros."
+    is_part_of_task = True
+
+    def declare(self, spec: Spec, training: Variant, findings: Findings) -> None:
+        for name, command in spec.commands.items():
+            self._take(training, name, command, (self.key, name))
+
+    def amend(self, spec: Spec, variant: Variant, changes: CommandChanges, origin: KeyPath, findings: Findings) -> None:
+        for name, change in changes.items():
+            with findings.at(*origin, name):
+                _require_known("command", name, spec.commands, ())
+                if change is None:
+                    variant.turn_off((self.key, name))
+                    continue
+                for value in change.values or ():
+                    _require_known("value", value, spec.commands[name].values, (VALUE.key, value))
+                self._take(variant, name, change, (*origin, name))
+
+    def may_be_held_out(self, training: Variant, variant: Variant, address: Address) -> bool:
+        """Only a value can be held out. Where the command may be all zeros, that value is 0 too."""
+        if address[2] != VALUE.key:
+            return False
+
+        def ranges(each: Variant) -> list[tuple[float, float]]:
+            chance = (each.range(ZERO.at(address[:2])) or (0, 0))[0]
+            return [each.range(address) or (0, 0)] * (chance < 1) + [(0, 0)] * (chance > 0)
+
+        # The zeros of a variant that has inherited the chance are no part of its claim.
+        return not any(overlap(ranges(variant)[0], trained) for trained in ranges(training))
+
+    def _take(self, variant: Variant, name: str, given: Command | CommandChange, origin: KeyPath) -> None:
+        here = (self.key, name)
+        if given.is_null(VALUE.key):
+            variant.turn_off(VALUE.at(here))
+        for value, distribution in (given.values or {}).items():
+            if distribution is None:
+                variant.turn_off(value_address(name, value))
+            else:
+                place = (*origin, VALUE.key, value)
+                variant.settings[value_address(name, value)] = Setting(distribution, place, type=VALUE)
+        variant.take_settings(here, given, (EVERY, ZERO), origin)
+        if given.is_null(EVERY.key) and (inherited := variant.settings.get(EVERY.at(here))):
+            variant.settings[EVERY.at(here)] = inherited._replace(on=False)
+
+
+def _require_known(noun: str, name: str, known: Iterable[str], path: KeyPath) -> None:
+    if name not in known:
+        hint = suggest(name, known, f"{noun}s") + f". A variant cannot add a {noun}, as the policy could not see it"
+        raise Mistake(Code.UNKNOWN_NAME, f"there is no {noun} {name!r}", hint, path, on_key=True)

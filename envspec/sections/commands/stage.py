@@ -1,0 +1,87 @@
+"""Draws each command when it is due, and provides it as the channel `command.NAME`.
+
+A command changes at the end of a step. The stages that follow still see the one that the policy saw, and only the
+observation shows the new one.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from envspec.sections.interface import Stage
+from envspec.spec.nodes import Address
+from envspec.stages.arrays import join, select
+from envspec.stages.simulation import SimOutput, StepResult
+from envspec.types import Array, Namespace
+
+if TYPE_CHECKING:
+    from envspec.stages.draws import Draws
+
+
+class BoundCommand(NamedTuple):
+    """The addresses of one command's draws.
+
+    Attributes:
+        values: One for each of its values.
+        every: That of the wait until its next draw.
+        zero: That of the chance that a draw is all zeros.
+    """
+
+    values: tuple[Address, ...]
+    every: Address
+    zero: Address
+
+
+class CommandState(NamedTuple):
+    """One command in each lane.
+
+    Attributes:
+        values: What the latest observation shows.
+        next_draw: The number of the observation that shows the next draw.
+    """
+
+    values: Array
+    next_draw: Array
+
+
+CommandStates = dict[str, CommandState]
+
+
+@dataclass(frozen=True)
+class CommandsStage(Stage[CommandStates]):
+    """Keeps the commands up to date.
+
+    Attributes:
+        commands: The commands, by the names of their channels.
+    """
+
+    commands: dict[str, BoundCommand]
+
+    def after_reset(
+        self, xp: Namespace, output: SimOutput, number: Array, draws: Draws
+    ) -> tuple[CommandStates, SimOutput]:
+        states = {channel: _drawn(xp, command, 0, draws) for channel, command in self.commands.items()}
+        return states, output.with_channels(_channels(states))
+
+    def after_step(
+        self, xp: Namespace, state: CommandStates, result: StepResult, step_count: Array, draws: Draws
+    ) -> tuple[CommandStates, StepResult]:
+        new = {
+            channel: select(xp, step_count >= old.next_draw, _drawn(xp, self.commands[channel], step_count, draws), old)
+            for channel, old in state.items()
+        }
+        return new, result.with_channels(_channels(state))._replace(next_channels=_channels(new))
+
+
+def _drawn(xp: Namespace, command: BoundCommand, now: Array | int, draws: Draws) -> CommandState:
+    values = join(xp, [draws[address] for address in command.values])
+    return CommandState(
+        xp.where(draws[command.zero] >= 1, 0, values), now + draws[command.every][:, 0].astype(np.int32)
+    )
+
+
+def _channels(states: CommandStates) -> dict[str, Array]:
+    return {channel: state.values for channel, state in states.items()}

@@ -1,0 +1,148 @@
+"""Binds `signals` to an env, and compiles the expressions that the later sections ask for."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from envspec.compiler.readings import ResolvedSource
+from envspec.compiler.source_numbers import offset_and_scale
+from envspec.plan.formulas import Step
+from envspec.plan.layout import source_in_full
+from envspec.plan.plan import BoundFormulas, Feed
+from envspec.sections.interface import BoundSection
+from envspec.sections.signals.lowering import Definition, Definitions
+from envspec.sections.signals.model import SignalsSection, SourceSignal
+from envspec.sections.signals.operators import CONSTANT, INDEX, INPUT
+from envspec.sections.signals.syntax import NAME, Part, parse
+from envspec.spec.diagnostics import Code, Findings, Mistake
+from envspec.spec.nodes import KeyPath
+
+if TYPE_CHECKING:
+    from envspec.compiler.binding import Binding
+
+SIGNALS = SignalsSection.key
+_PREFIX = "signal."
+
+
+class BoundSignals(BoundSection):
+    """Provides each signal as the source `signal.NAME`.
+
+    The section has no stage. Each stage that reads signals computes them itself, as the reward must see the command
+    that the policy saw, and the observation the next one.
+
+    Attributes:
+        definitions: All that an expression can name.
+        feeds: Where the raw values of each of their inputs are.
+    """
+
+    def __init__(self, binding: Binding, findings: Findings) -> None:
+        super().__init__(binding, findings)
+        self.definitions, self.feeds = Definitions(), dict[str, tuple[Feed, ...]]()
+        reader, named = binding.reader, self._built_in_names()
+        for name, signal in binding.spec.signals.items():
+            with findings.at(SIGNALS, name):
+                if isinstance(signal, str):
+                    named[name] = self.expression(signal, (SIGNALS, name))
+                elif not reader.is_faulty(signal.source):
+                    named[name] = self._source_signal(name, signal)
+        self.definitions.define(named, findings)
+        for name in binding.spec.signals:
+            if width := self.definitions.width(name):
+                reader.provided[_PREFIX + name] = width
+
+    def expression(self, text: str, origin: KeyPath) -> Definition:
+        """Make the definition of an expression.
+
+        Args:
+            text: The expression.
+            origin: Where the spec gives it.
+
+        Returns:
+            What `definitions.define` takes.
+
+        Raises:
+            Mistake: If it names `dt`, and the env does not tell its period.
+        """
+        for part in parse(text):
+            if part.kind == NAME and part.name == "dt" and not self.binding.opened_env.period:
+                message = "the env does not tell how long a step takes, so there is no `dt`"
+                raise Mistake(Code.UNSUPPORTED, message, "write the number, or give the env a `dt`", span=part.span)
+        return Definition(parse(text), origin)
+
+    def source_of(self, name: str) -> str:
+        """Spell out where a signal with a `from` is read.
+
+        Args:
+            name: The signal.
+
+        Returns:
+            Its source, with the names of the elements that it selects.
+        """
+        own, signal = self.definitions.inputs.get(_PREFIX + name), self.binding.spec.signals[name]
+        return own.source if own else signal if isinstance(signal, str) else signal.source
+
+    def formulas(self, outputs: Mapping[str, str]) -> BoundFormulas | None:
+        """Compile some of the definitions.
+
+        Args:
+            outputs: Their names, by the channels that their results are to be.
+
+        Returns:
+            The formulas, or None if there are no outputs, or one of them has a mistake.
+        """
+        formulas = self.definitions.formulas(outputs) if outputs else None
+        return BoundFormulas(formulas, {name: self.feeds[name] for name in formulas.inputs}) if formulas else None
+
+    def formulas_for(self, feeds: Iterable[Feed]) -> BoundFormulas | None:
+        """Compile the signals that some terms or metrics read.
+
+        Args:
+            feeds: All that they read.
+
+        Returns:
+            What `formulas` gives for the signals among that.
+        """
+        channels = sorted({feed.channel for feed in feeds if feed.channel.startswith(_PREFIX)})
+        return self.formulas({channel: channel.removeprefix(_PREFIX) for channel in channels})
+
+    def _built_in_names(self) -> dict[str, Definition]:
+        spec, period = self.binding.spec, self.binding.opened_env.period
+        named = {"pi": Definition((Part(CONSTANT, numbers=(math.pi,)),))}
+        if period:
+            named["dt"] = Definition((Part(CONSTANT, numbers=(period * spec.episode.action_repeat,)),))
+        for name, source in [("action",) * 2, ("time",) * 2, *((name, f"command.{name}") for name in spec.commands)]:
+            named[name] = Definition((self._input(source, self.binding.reader.resolve(source)),))
+        for name, command in spec.commands.items():
+            for index, value in enumerate(command.values):
+                named[f"{name}.{value}"] = Definition((Part(NAME, name=name), Part(INDEX, (0,), picks=index)))
+        return named
+
+    def _source_signal(self, name: str, signal: SourceSignal) -> Definition:
+        reader = self.binding.reader
+        source = reader.resolve_from(signal.source, signal.select)
+        width, chosen = math.prod(source.shape), slice(*source.span or (None,))
+        if source.name in self.feeds:  # a runtime has the action, the time and the commands already
+            parts = [Part(INPUT, name=source.name), Part(INDEX, (0,), picks=chosen)]
+        else:
+            parts = [self._input(_PREFIX + name, source)]
+        offset, scale = offset_and_scale(self.binding, source, width, signal.offset, signal.scale)
+        for operator, numbers, neutral in (("-", offset, 0), ("*", scale, 1)):
+            if np.any(numbers != neutral):
+                distinct = numbers[:1] if np.all(numbers == numbers[0]) else numbers
+                parts += [
+                    Part(CONSTANT, numbers=tuple(distinct.tolist())),
+                    Part(operator, (len(parts) - 1, len(parts))),
+                ]
+        if source.labels:
+            reader.labels[_PREFIX + name] = source.labels[chosen]
+        return Definition(tuple(parts), (SIGNALS, name))
+
+    def _input(self, name: str, source: ResolvedSource) -> Part:
+        in_full = source_in_full(source.name, source.labels, source.span)
+        self.definitions.inputs[name] = Step(INPUT, math.prod(source.shape), name=name, source=in_full)
+        self.feeds[name] = source.feeds
+        return Part(INPUT, name=name)

@@ -1,0 +1,125 @@
+"""The keys of `signals`, and the rules for the names in an expression."""
+
+from __future__ import annotations
+
+import graphlib
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Annotated
+
+from pydantic import PlainValidator
+
+from envspec.errors import suggest
+from envspec.sections.interface import Section
+from envspec.sections.signals.syntax import NAME, names_read_now, parse, read_expression
+from envspec.sections.sources import check_source
+from envspec.spec.calibration import Offset, Scale
+from envspec.spec.diagnostics import Code, Findings, Mistake
+from envspec.spec.fields import Model, Selection, doc
+from envspec.spec.references import SignalSource
+from envspec.spec.variants import Variant
+
+if TYPE_CHECKING:
+    from envspec.spec.models import Spec
+
+BUILT_IN_NAMES = ("action", "time", "dt", "pi")
+TERMINATED = "terminated"
+"""A built-in name that only a reward has."""
+
+
+class SourceSignal(Model):
+    """A signal that is read from the env: (source - offset) * scale. Text in its place is an expression."""
+
+    source: Annotated[str, SignalSource] = doc("Where the values come from, as for a term.", ..., alias="from")
+    select: Selection | None = doc("For a source in MuJoCo's data: which elements, in this order.")
+    offset: Offset = doc("Subtracted: as `scale`, or {keyframe: NAME}.", 0.0)
+    scale: Scale = doc("Multiplies: a number, a list, or a mapping from names or globs to numbers.", 1.0)
+
+
+def _signal(value: object) -> SourceSignal | str:
+    return SourceSignal.model_validate(value) if isinstance(value, dict) else read_expression(value)
+
+
+Signal = Annotated[
+    SourceSignal | str, PlainValidator(_signal, json_schema_input_type=SourceSignal | str | float | bool)
+]
+
+
+class SignalsSection(Section[None]):
+    """Declares `signals`."""
+
+    key = "signals"
+    binding = "envspec.sections.signals.binding:BoundSignals"
+
+    def declare(self, spec: Spec, training: Variant, findings: Findings) -> None:
+        for section in ("commands", self.key):
+            for name in getattr(spec, section):
+                with findings.at(section, name):
+                    _require_own_name(name, spec.commands if section == self.key else ())
+        known = known_names(spec)
+        for name, signal in spec.signals.items():
+            with findings.at(self.key, name):
+                if isinstance(signal, str):
+                    check_names(signal, known)
+                else:
+                    check_source(spec, signal.source, signal.select, signal.offset)
+        with findings.at(self.key):
+            _refuse_cycles({name: text for name, text in spec.signals.items() if isinstance(text, str)})
+
+
+def known_names(spec: Spec) -> set[str]:
+    """List what an expression can name.
+
+    Args:
+        spec: The validated spec.
+
+    Returns:
+        The built-in names but `terminated`, the signals, the commands, and the commands' values as in "twist.vx".
+    """
+    values = [f"{name}.{value}" for name, command in spec.commands.items() for value in command.values]
+    return {*BUILT_IN_NAMES, *spec.signals, *spec.commands, *values}
+
+
+def check_names(text: str, known: Collection[str]) -> None:
+    """Check that an expression names only what exists.
+
+    Args:
+        text: The expression.
+        known: The names that it may use.
+
+    Raises:
+        Mistake: At the first other name.
+    """
+    unknown = [part for part in parse(text) if part.kind == NAME and part.name not in known]
+    if not unknown:
+        return
+    part = min(unknown, key=lambda part: part.span or (0, 0))
+    owner, _, member = part.name.partition(".")
+    message, hint = f"there is no signal or command {owner!r}", suggest(part.name, sorted(known), "names")
+    if part.name == TERMINATED:
+        message, hint = f"only a reward can name `{TERMINATED}`", "write out the condition, as a signal"
+    elif owner in ("signal", "command") and member in known:
+        hint = f"in an expression, write just {member}"
+    elif owner in known:
+        values = sorted(name.partition(".")[2] for name in known if name.startswith(f"{owner}."))
+        message = f"{owner} has no value {member!r}"
+        hint = suggest(member, values, "values") if values else f"only a command's values have names; write {owner}[0]"
+    raise Mistake(Code.UNKNOWN_NAME, message, hint, span=part.span)
+
+
+def _require_own_name(name: str, commands: Collection[str]) -> None:
+    if name in (*BUILT_IN_NAMES, TERMINATED) or name in commands:
+        owner = "a command" if name in commands else "a built-in value of expressions"
+        raise Mistake(Code.CONFLICT, f"{name} is already the name of {owner}", "rename it", on_key=True)
+
+
+def _refuse_cycles(expressions: dict[str, str]) -> None:
+    reads = {name: names_read_now(parse(text)) for name, text in expressions.items()}
+    try:
+        graphlib.TopologicalSorter({name: [part.name for part in parts] for name, parts in reads.items()}).prepare()
+    except graphlib.CycleError as error:
+        circle = error.args[1][::-1]
+        span = next(part.span for part in reads[circle[0]] if part.name == circle[1])
+        message = f"the signals need each other: {' -> '.join(circle)}"
+        message = f"{circle[0]} needs itself" if len(circle) == 2 else message
+        hint = f"write previous({circle[1]}) for its value one step ago"
+        raise Mistake(Code.CYCLE, message, hint, (circle[0],), span=span) from None

@@ -1,0 +1,139 @@
+"""Binds `start` to an env's joints, and tells `envspec check` how to judge a term."""
+
+from __future__ import annotations
+
+import itertools
+from typing import TYPE_CHECKING
+
+import mujoco
+import numpy as np
+
+from envspec.compiler.selection import select
+from envspec.errors import listing
+from envspec.physics.elements import BALL, FREE, owners
+from envspec.physics.starts import position_limits
+from envspec.plan.plan import Edit
+from envspec.sections.actions.binding import BoundActions
+from envspec.sections.bound_terms import BoundTermSection
+from envspec.sections.interface import Cause, Experiment
+from envspec.sections.observations.binding import BoundObservations
+from envspec.sections.randomize.model import SET, two_sets
+from envspec.sections.randomize.stage import switch_of
+from envspec.sections.signals.binding import BoundSignals
+from envspec.sections.start.model import POSITION, StartSection, StartTerm
+from envspec.sections.start.stage import StartStage
+from envspec.spec.axes import SPATIAL_AXES
+from envspec.spec.diagnostics import Code, Findings, Mistake
+from envspec.spec.distributions import Distribution
+from envspec.spec.nodes import Address
+from envspec.spec.variants import Variant
+
+if TYPE_CHECKING:
+    from envspec.compiler.binding import Binding
+    from envspec.compiler.planning import PlanDraft
+
+_AXES = {FREE: SPATIAL_AXES, BALL: SPATIAL_AXES[3:]}
+
+
+class BoundStart(BoundTermSection[StartTerm, list[Edit]]):
+    """Finds the degrees of freedom that each term changes. It is bound last, as it must know what is observed."""
+
+    section = StartSection()
+
+    def __init__(self, binding: Binding, findings: Findings) -> None:
+        super().__init__(binding, findings)
+        origins = [origin for origin, edits in self._by_origin.items() if edits]
+        if origins:
+            with findings.at(*origins[0]):
+                binding.opened_env.require_start_state(self._shows_own_output())
+        for variant in binding.variants if origins else ():
+            self._check_sets(variant, findings)
+
+    def bind_term(self, name: str, term: StartTerm) -> list[Edit]:
+        model = self.binding.opened_env.require_simulator("a start state").model
+        joints, field = owners(model, "dof"), "qpos" if term.target == POSITION else "qvel"
+        chosen, edits = select(joints, term.select, term.exclude), []
+        for address in self.section.main_addresses(name, term):
+            cells = {}
+            for joint in chosen:
+                for axis in _axes_of(term, model, joint, joints.label(joint)):
+                    if not term.own_axes or axis == address[-1]:
+                        offset = _AXES[model.jnt_type[joint]].index(axis) if axis else 0
+                        cells[joints.rows[joint][offset]] = f"{joints.label(joint)}.{axis}".removesuffix(".")
+            dofs, labels = np.array(list(cells)), tuple(cells.values())
+            edits.append(Edit(name, address, str(term.target), field, term.operation, dofs, labels, term.shared))
+        return edits
+
+    def add_to_plan(self, draft: PlanDraft, variant: Variant) -> None:
+        edits, declared = (
+            [edit for edit in self._edits(variant) if draft.uses(edit.address)],
+            self.section.declarations(variant),
+        )
+        for edit in edits:
+            setting = variant.settings[edit.address]
+            draft.draw_setting(variant, edit.address, setting.type, edit.width)
+            if setting.type == SET:
+                draft.draw(switch_of(edit.address), 1, Distribution.constant(float(setting.on)), per="episode")
+            if declared[edit.name].term.per == "env":
+                draft.lasting.add(edit.address)
+        if edits:
+            model = self.binding.opened_env.require_simulator("a start state").model
+            draft.stages[self.section.key] = StartStage(tuple(edits), model)
+
+    def draws_when_off(self, variant: Variant, address: Address) -> dict[Address, float]:
+        if variant.settings[address].type == SET:
+            return {switch_of(address): 0.0}
+        return super().draws_when_off(variant, address)
+
+    def experiment(self, variant: Variant, address: Address, is_first: bool) -> Experiment:
+        """Both ends are tried, since a joint that starts on a limit cannot move past it."""
+        ends = variant.settings[address].distribution.typical_range
+        return Experiment({address: None}, [{address: end} for end in dict.fromkeys(ends)], beyond_rounding=True)
+
+    def why_no_effect(self, variant: Variant, address: Address) -> Cause:
+        return Cause("", "does it scale a zero, set the value that the joint has anyway, or push it against a limit?")
+
+    def _edits(self, variant: Variant) -> list[Edit]:
+        return [edit for edits in self.terms(variant).values() for edit in edits]
+
+    def _shows_own_output(self) -> bool:
+        binding = self.binding
+        mask, groups = binding.section(BoundActions).mask, binding.section(BoundObservations).groups
+        terms = [feeds for group in groups for feeds in group.feeds.values()]
+        feeds = itertools.chain(*terms, *binding.section(BoundSignals).feeds.values(), mask.feeds if mask else ())
+        channels = [binding.reader.channels.get(feed.channel) for feed in feeds]
+        return any(channel and channel.origin in ("obs", "info") for channel in channels)
+
+    def _check_sets(self, variant: Variant, findings: Findings) -> None:
+        model = self.binding.opened_env.require_simulator("a start state").model
+        lowest, highest = (ends[0] for ends in position_limits(np, model, model.jnt_range[None]))
+        set_by: dict[tuple[str, int], str] = {}
+        for edit in self._edits(variant):
+            setting = variant.settings[edit.address]
+            if setting.type != SET or not setting.on:
+                continue
+            low, high = setting.distribution.range
+            with findings.at(*setting.origin):
+                for dof, label in zip(edit.cells, edit.labels, strict=True):
+                    if (owner := set_by.setdefault((edit.field, dof), edit.name)) != edit.name:
+                        raise two_sets(owner, edit.name, f"{edit.target} of {label}")
+                    if edit.field == "qpos" and (low > highest[dof] or high < lowest[dof]):
+                        message = (
+                            f"this lies wholly outside the limits of {label}, [{lowest[dof]:.4g}, {highest[dof]:.4g}]"
+                        )
+                        raise Mistake(Code.IMPOSSIBLE_RANGE, message, "stay within them; angles are in radians")
+
+
+def _axes_of(term: StartTerm, model: mujoco.MjModel, joint: int, label: str) -> list[str]:
+    """The axes of one joint that a term changes. A hinge or a slide has one, without a name."""
+    own = _AXES.get(model.jnt_type[joint], ())
+    if not term.chosen_axes:
+        if own and term.set and term.target == POSITION:
+            message = f"a `set` of the position of {label} must name its axes"
+            raise Mistake(Code.MISSING_KEY, message, "add them, such as `axes: [yaw]`", (SET.key,), on_key=True)
+        return list(own) or [""]
+    for position, axis in enumerate(term.chosen_axes):
+        if axis not in own:
+            hint = f"use {listing(own)}" if own else "give axes only to a term that selects free or ball joints"
+            raise Mistake(Code.UNKNOWN_NAME, f"the joint {label} has no axis {axis}", hint, term.axis_path(position))
+    return [str(axis) for axis in term.chosen_axes]

@@ -1,0 +1,67 @@
+"""The keys of `env`, which say what is simulated."""
+
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from pydantic import model_validator
+
+from envspec.limits import MAX_SUBSTEPS
+from envspec.sections.signals.syntax import Expression
+from envspec.sections.task.model import Reward
+from envspec.spec.diagnostics import Code, Mistake
+from envspec.spec.fields import Count, ImportPath, Model, Name, doc
+from envspec.spec.kinds import KINDS, MODEL_KIND, Kind
+
+if TYPE_CHECKING:
+    KindName = str
+else:
+    KindName = Literal[*KINDS]
+
+MODEL_KEYS = ("model", "backend", "substeps", "keyframe", "reward", "terminations")
+"""The keys that only `kind: mujoco` has."""
+PACKAGE_SCHEME = "package://"
+
+
+class Env(Model):
+    """The env to build on: a registry `id`, a `model` file, or a `factory`."""
+
+    kind: KindName = doc("The library whose interface the env has; or `mujoco` for a task on a bare model.", ...)
+    id: str | None = doc("A name in that library's registry.")
+    factory: ImportPath | None = doc(
+        'Instead of `id` or `model`: a "module:callable" that returns a new env; for mujoco, an MjSpec or an MjModel.'
+    )
+    kwargs: dict[str, Any] = doc("Arguments for the env. For a Playground id, config overrides.", {})
+    model: str | None = doc("For mujoco: the model's file, relative to this spec, or `package://PACKAGE/PATH`.")
+    backend: Literal["native", "mjx"] = doc("For mujoco: C MuJoCo on threads, or MJX.", "native")
+    substeps: Count = doc("For mujoco: physics steps in an env step.", 1, le=MAX_SUBSTEPS)
+    keyframe: str | None = doc("For mujoco: where episodes start. Default: the model's own pose.")
+    reward: dict[Name, Reward] = doc("For mujoco: the terms whose sum is the reward.", {})
+    terminations: dict[Name, Expression] = doc("For mujoco: conditions that end an episode.", {})
+
+    @model_validator(mode="after")
+    def _has_the_keys_of_its_kind(self) -> Self:
+        if self.kind == MODEL_KIND:
+            self._refuse(("id",), "the kind mujoco has no registry", "give the model's file as `model`")
+            self.require_one_of("model", "factory")
+            if self.model is not None and self.kwargs:
+                self._refuse(("kwargs",), "a model's file takes no arguments", "remove them, or give a `factory`")
+        else:
+            hint = "remove it; an env takes its own settings in `kwargs`"
+            self._refuse(
+                MODEL_KEYS, f"only `kind: {MODEL_KIND}` has this key, as {self.kind} envs bring their own", hint
+            )
+            self.require_one_of("id", "factory")
+        return self
+
+    @property
+    def runs_as(self) -> Kind:
+        """Its row in the table of kinds, for its backend."""
+        kind = KINDS[self.kind]
+        return kind.other_backends[self.backend] if kind.other_backends and self.backend != "native" else kind
+
+    def identity(self) -> str:
+        """Return the keys as JSON. Stored states hash this, so the other kinds leave out those of `mujoco`."""
+        return self.model_dump_json(exclude=set() if self.kind == MODEL_KIND else set(MODEL_KEYS))
+
+    def _refuse(self, keys: tuple[str, ...], message: str, hint: str) -> None:
+        for key in self.given(*(key for key in keys if key in self.model_fields_set)):
+            raise Mistake(Code.CONFLICT, message, hint, (key,), on_key=True)

@@ -1,0 +1,99 @@
+"""Takes values from the channels, and computes the expressions over them, for NumPy and JAX alike."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from envspec.plan.formulas import Formulas, Step
+from envspec.plan.plan import BoundFormulas, Feed
+from envspec.sections.signals.operators import CONSTANT, INDEX, INPUT, JOIN, OPERATORS, PREVIOUS
+from envspec.stages.arrays import constant, flat, join
+from envspec.types import Array, Namespace
+
+Channels = dict[str, Array]
+"""Arrays by their names, with the lanes first."""
+
+
+def gather(xp: Namespace, feeds: tuple[Feed, ...], channels: Mapping[str, Array]) -> Array:
+    """Collect the values of one source.
+
+    Args:
+        xp: The array library.
+        feeds: Where they are.
+        channels: The channels.
+
+    Returns:
+        An array of (lanes, width).
+    """
+    if len(feeds) == 1:
+        return flat(channels[feeds[0].channel])[:, feeds[0].columns]
+    return join(xp, [flat(channels[name])[:, columns] for name, columns in feeds])
+
+
+def compute(
+    xp: Namespace, bound: BoundFormulas, channels: Channels, memory: Array | None
+) -> tuple[Channels, Array | None]:
+    """Compute some formulas from the channels.
+
+    Args:
+        xp: The array library.
+        bound: The formulas, with the places of their inputs.
+        channels: The channels, among them `time`.
+        memory: What this returned one policy step ago, or None at an episode's first observation.
+
+    Returns:
+        What `evaluate` gives.
+    """
+    inputs = {name: gather(xp, feeds, channels) for name, feeds in bound.feeds.items()}
+    return evaluate(xp, bound.formulas, inputs, memory, len(channels["time"]))
+
+
+def evaluate(
+    xp: Namespace, formulas: Formulas, inputs: Channels, memory: Array | None, lanes: int
+) -> tuple[Channels, Array | None]:
+    """Compute some formulas for one policy step.
+
+    Args:
+        xp: The array library.
+        formulas: The formulas.
+        inputs: The raw values of their inputs, each of (lanes, width).
+        memory: What this returned one policy step ago, or None at an episode's first observation.
+        lanes: The number of lanes.
+
+    Returns:
+        The results by name, and the values that `previous` gives at the next step, or None if nothing uses it.
+    """
+    values: list[Array] = []
+    start = 0
+    with np.errstate(all="ignore"):  # a `where` may leave a NaN behind, and one that gets through ends its lane
+        for step in formulas.steps:
+            if step.kind == INPUT:
+                value = inputs[step.name].astype(float)
+            elif step.kind == CONSTANT:
+                value = xp.broadcast_to(constant(step.numbers, "float64"), (lanes, step.width))
+            elif step.kind == PREVIOUS:
+                value = xp.zeros((lanes, step.width)) if memory is None else memory[:, start : start + step.width]
+                start += step.width
+            else:
+                value = apply_step(xp, step, [values[operand] for operand in step.operands])
+            values.append(value)
+    kept = join(xp, [values[position] for position in formulas.remembered]) if formulas.remembered else None
+    return {name: values[position] for name, position in formulas.outputs}, kept
+
+
+def apply_step(xp: Namespace, step: Step, operands: Sequence[Array]) -> Array:
+    """Compute one step that depends on its operands alone.
+
+    Args:
+        xp: The array library.
+        step: An operator, an index or a join.
+        operands: Their values.
+
+    Returns:
+        Floats, of shape (lanes, width).
+    """
+    if step.kind == INDEX:
+        return operands[0][:, constant(step.numbers, "int32")]
+    if step.kind == JOIN:
+        return join(xp, list(operands))
+    return OPERATORS[step.kind].apply(xp, *operands).astype(operands[0].dtype, copy=False)
