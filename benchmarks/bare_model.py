@@ -4,9 +4,11 @@ All but EnvPool draw new masses and a new start for each episode. Arguments pick
 """
 
 import json
+import multiprocessing
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import gymnasium
@@ -110,8 +112,30 @@ def random_actions(width, lanes=LANES):
     return RNG.uniform(-1, 1, (200, lanes, width)).astype(np.float32)
 
 
-def compare(title, steps, width, targets):
-    contenders = {name: stepping(step, random_actions(width), 5) for name, step in steps.items()}
+def half_by_itself(pipeline, width, pipe):
+    work = stepping(started(pipeline.make_train(LANES // 2)), random_actions(width, LANES // 2), 5)
+    with suppress(EOFError):
+        while pipe.recv():
+            pipe.send(work())
+
+
+def two_halves(pipeline, width):
+    """Two processes that never wait for each other between steps: the most that this machine's two cores can give."""
+    context = multiprocessing.get_context("spawn")
+    pipes = [context.Pipe() for _ in range(2)]
+    for _, far_end in pipes:
+        context.Process(target=half_by_itself, args=(pipeline, width, far_end), daemon=True).start()
+
+    def work():
+        for pipe, _ in pipes:
+            pipe.send(True)
+        return sum(pipe.recv() for pipe, _ in pipes)
+
+    return work
+
+
+def compare(title, steps, width, targets, others=()):
+    contenders = {name: stepping(step, random_actions(width), 5) for name, step in steps.items()} | dict(others)
     for _ in range(10):  # until episodes end at their usual rate
         for work in contenders.values():
             work()
@@ -138,8 +162,8 @@ def gymnasium_task(name, by_hand, substeps, kwargs):
     else:
         step = started(envpool.make_gymnasium(f"{name}-v5", num_envs=LANES, num_threads=2))
         steps["EnvPool"] = lambda action: step(action.astype(float))
-    targets = [("native", "gymnasium kind"), ("native", "EnvPool"), ("two workers", "gymnasium kind")]
-    compare(name, steps, model.nu, targets)
+    targets = [("native", "EnvPool"), *((each, "gymnasium kind") for each in ("native", "two workers", "two halves"))]
+    compare(name, steps, model.nu, targets, {"two halves": two_halves(wrapped, model.nu)})
     in_workers.close()
 
 

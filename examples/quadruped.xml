@@ -34,11 +34,11 @@
     <body name="trunk" pos="0 0 0.4" childclass="robot">
       <freejoint/>
       <camera name="side" mode="trackcom" pos="0 -1.3 0.4" xyaxes="1 0 0 0 0.3 1"/>
-      <geom type="box" size="0.2 0.06 0.045" mass="4.5" rgba="0.9 0.55 0.1 1"/>
-      <body name="front_left_hip" pos="0.17 0.06 0">
+      <geom type="box" size="0.22 0.07 0.045" mass="4.5" rgba="0.9 0.55 0.1 1"/>
+      <body name="front_left_hip" pos="0.19 0.07 0">
         <joint name="front_left_hip" class="hip"/>
         <geom class="motor" pos="0 0.02 0"/>
-        <body name="front_left_thigh" pos="0 0.06 0">
+        <body name="front_left_thigh" pos="0 0.07 0">
           <joint name="front_left_thigh" class="thigh"/>
           <geom class="thigh"/>
           <body name="front_left_calf" pos="0 0 -0.18">
@@ -48,10 +48,10 @@
           </body>
         </body>
       </body>
-      <body name="front_right_hip" pos="0.17 -0.06 0">
+      <body name="front_right_hip" pos="0.19 -0.07 0">
         <joint name="front_right_hip" class="hip"/>
         <geom class="motor" pos="0 -0.02 0"/>
-        <body name="front_right_thigh" pos="0 -0.06 0">
+        <body name="front_right_thigh" pos="0 -0.07 0">
           <joint name="front_right_thigh" class="thigh"/>
           <geom class="thigh"/>
           <body name="front_right_calf" pos="0 0 -0.18">
@@ -61,10 +61,10 @@
           </body>
         </body>
       </body>
-      <body name="rear_left_hip" pos="-0.17 0.06 0">
+      <body name="rear_left_hip" pos="-0.19 0.07 0">
         <joint name="rear_left_hip" class="hip"/>
         <geom class="motor" pos="0 0.02 0"/>
-        <body name="rear_left_thigh" pos="0 0.06 0">
+        <body name="rear_left_thigh" pos="0 0.07 0">
           <joint name="rear_left_thigh" class="thigh"/>
           <geom class="thigh"/>
           <body name="rear_left_calf" pos="0 0 -0.18">
@@ -74,10 +74,10 @@
           </body>
         </body>
       </body>
-      <body name="rear_right_hip" pos="-0.17 -0.06 0">
+      <body name="rear_right_hip" pos="-0.19 -0.07 0">
         <joint name="rear_right_hip" class="hip"/>
         <geom class="motor" pos="0 -0.02 0"/>
-        <body name="rear_right_thigh" pos="0 -0.06 0">
+        <body name="rear_right_thigh" pos="0 -0.07 0">
           <joint name="rear_right_thigh" class="thigh"/>
           <geom class="thigh"/>
           <body name="rear_right_calf" pos="0 0 -0.18">
@@ -106,7 +106,7 @@
   </actuator>
 
   <keyframe>
-    <key name="home" qpos="0 0 0.275 1 0 0 0 0 0.8 -1.6 0 0.8 -1.6 0 0.8 -1.6 0 0.8 -1.6"
-         ctrl="0 0.8 -1.6 0 0.8 -1.6 0 0.8 -1.6 0 0.8 -1.6"/>
+    <key name="home" qpos="0 0 0.247 1 0 0 0 0 0.9 -1.8 0 0.9 -1.8 0 0.9 -1.8 0 0.9 -1.8"
+         ctrl="0 0.9 -1.8 0 0.9 -1.8 0 0.9 -1.8 0 0.9 -1.8"/>
   </keyframe>
 </mujoco>

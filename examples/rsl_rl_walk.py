@@ -11,7 +11,7 @@ from envspec.adapters import rsl_rl
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("spec", nargs="?", type=Path, default=Path(__file__).with_name("quadruped.yaml"))
-parser.add_argument("--iterations", type=int, default=300, help="of 24 steps in each lane")
+parser.add_argument("--iterations", type=int, default=200, help="of 24 steps in each lane")
 parser.add_argument("--lanes", type=int, default=512)
 parser.add_argument("--seed", type=int, default=0)
 parser.add_argument("--out", type=Path, default=Path("out"))

@@ -2,6 +2,7 @@
 
 import jax
 import numpy as np
+from bare_models import task
 from support import Rig
 
 
@@ -18,3 +19,19 @@ def test_a_rollout_is_rendered_with_the_lanes_own_model(load):
     assert (large[0] != large[1]).any()  # the cart has moved
     stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *states)
     assert np.array_equal(rig.env.render(stacked, int(sizes.argmax()), height=60, width=80), large)
+
+
+def test_a_bare_model_is_rendered_on_both_backends():
+    body = "randomize: {size: {target: geom.size, scale: {uniform: [1, 3]}}}"
+    rig = Rig(task(body, "TUMBLER"), 2, render_mode="rgb_array")
+    first, other = rig.env.render()
+    rig.run(20)
+    assert (first.shape, first.dtype) == ((480, 480, 3), np.uint8)
+    assert (first != other).any() and (first != rig.env.render()[0]).any()
+    on_mjx = Rig(task("", "TUMBLER", "mjx"), 1)
+    (native,) = Rig(task("", "TUMBLER"), 1, render_mode="rgb_array").env.render()
+    assert (
+        np.abs(on_mjx.env.render(on_mjx.state, height=480, width=480)[0] - native.astype(int)).mean()
+        < 0.1
+        < native.mean()
+    )

@@ -15,7 +15,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # A block with a `title` is a file or, as a diff, adds lines to one.
 # A block marked `excerpt` is a part of the program that it names.
 BLOCK = re.compile(r'```(\w+)(?: (title|excerpt)="([^"]+)")?\n(.*?)```', re.S)
-RUNS_SLOWLY = {"README.md", "trainers.md", "tutorial.md", "architecture.md"}
+RUNS_SLOWLY = {"README.md", "trainers.md", "tutorial.md", "architecture.md", "model_tasks.md"}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

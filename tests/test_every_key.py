@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 import pytest
 import yaml
+from bare_models import PUCK, TUMBLER
 from numpy.testing import assert_allclose, assert_array_equal
 from support import TESTS, Rig
 
@@ -22,8 +23,22 @@ from envspec.tasks import make_collector
 EVERY_KEY = yaml.safe_load((TESTS / "samples/every_key.yaml").read_text())
 # What the capitals below stand for on each engine.
 WORDS = {
-    "gymnasium": {"ENVS": "host_envs", "OTHER": "brax", "SMALLER": "InvertedPendulum-v5", "BIGGER": "Hopper-v5"},
-    "brax": {"ENVS": "jax_envs", "OTHER": "gymnasium", "SMALLER": "inverted_pendulum", "BIGGER": "hopper"},
+    "gymnasium": {
+        "ENVS": "host_envs",
+        "OTHER": "brax",
+        "SMALLER": "InvertedPendulum-v5",
+        "BIGGER": "Hopper-v5",
+        "BACKEND": "native",
+        "ELSEWHERE": "mjx",
+    },
+    "brax": {
+        "ENVS": "jax_envs",
+        "OTHER": "gymnasium",
+        "SMALLER": "inverted_pendulum",
+        "BIGGER": "hopper",
+        "BACKEND": "mjx",
+        "ELSEWHERE": "native",
+    },
 }
 
 
@@ -40,7 +55,32 @@ def specs(kind):
         hopper["env"] = on("SketchOfHopper", EVERY_KEY["env"]["kwargs"])["env"]
     mask = {"from": "info.action_mask", "on_illegal": "allow", "on_empty": "allow"}
     unseen = {"randomize": {"t": {"target": "joint.damping", "scale": 2}}}
+    seen = [{"name": "q", "from": "signal.q"}, {"name": "goal", "from": "command.goal"}]
+    bare = {"kind": "mujoco", "backend": "BACKEND", "model": "puck.xml", "reward": {"r": {"value": "time"}}}
+    kick = {"target": "joint.velocity", "select": "*", "add": {"uniform": [0, 1]}}
     return {
+        "bare": on("", episode={"length": 9}, eval={"heavy": {}}) | {"env": bare},
+        "flat": on("", episode={"length": 2}) | {"env": bare | {"reward": {"r": {"value": "time > 9"}}}},
+        "signals": on(
+            "Robot" if kind == "gymnasium" else "SketchOfHopper",
+            {"xml": "SERVOS"},
+            episode={"length": 9},
+            signals={"q": {"from": "joint.velocity"}},
+            commands={"goal": {"values": {"x": {"uniform": [1, 2]}}}},
+            start={"kick": kick},
+            observations={"policy": {"terms": seen}},
+            eval={"heavy": {}},
+        ),
+        "thrown": on("", episode={"length": 9}, start={"kick": kick | {"select": "trunk"}})
+        | {"env": bare | {"model": "tumbler.xml"}},
+        "twice": on(
+            "",
+            episode={"length": 2},
+            start={"s": {"target": "joint.velocity", "scale": 2}, "t": {"target": "joint.velocity", "set": 1}},
+        )
+        | {"env": bare},
+        "unseen_start": on("", episode={"length": 2}, start={"s": {"target": "joint.velocity", "scale": 2}})
+        | {"env": bare},
         "hopper": hopper,
         "unswept": hopper | {"eval": {"grid": {}}},
         "failing": on("Toy", wrappers=[{"factory": "builtins:int"}]),
@@ -87,6 +127,37 @@ OTHER_VALUES = {
     "env.id": ("by_id", "BIGGER"),
     "env.factory": ("toy", "ENVS:Point"),
     "env.kwargs": {"healthy_reward": 0.1},
+    "env.model": ("bare", "tumbler.xml"),
+    "env.backend": ("bare", "ELSEWHERE"),
+    "env.substeps": ("bare", 2),
+    "env.keyframe": ("bare", "away"),
+    "env.reward.r.value": ("bare", "-time"),
+    "env.reward.r.weight": ("bare", 2),
+    "env.reward.r.rare": ("flat", True),
+    "env.terminations.late": ("bare", "time > 3"),
+    "signals.q.from": ("signals", "joint.position"),
+    "signals.q.select": ("signals", 0),
+    "signals.q.offset": ("signals", 1),
+    "signals.q.scale": ("signals", 2),
+    "commands.goal.values.x": ("signals", 3),
+    "commands.goal.every": ("signals", 2),
+    "commands.goal.zero": ("signals", 0.5),
+    "start.kick.target": ("signals", "joint.position"),
+    "start.kick.select": ("signals", 0),
+    "start.kick.exclude": ("signals", 0),
+    "start.kick.add": ("signals", 2),
+    "start.kick.shared": ("signals", True),
+    "start.kick.per": ("signals", "env"),
+    "start.kick.axes": ("thrown", ["z"]),
+    "start.s.scale": ("twice", 3),
+    "start.t.set": ("twice", 3),
+    "start.s.rare": ("unseen_start", True),
+    "actions.latency": ("bare", 0.01),
+    HEAVY + "actions.latency": ("bare", 0.01),
+    HEAVY + "commands.goal.values.x": ("signals", 3),
+    HEAVY + "commands.goal.every": ("signals", 2),
+    HEAVY + "commands.goal.zero": ("signals", 0.5),
+    HEAVY + "start.kick.add": ("signals", 2),
     "wrappers.0.name": ("failing", "mine"),
     "wrappers.0.factory": "ENVS:Doubled",
     "wrappers.0.kwargs": {"amount": 3},
@@ -176,7 +247,7 @@ OTHER_VALUES = {
 # These decide whether there is an error, or what it says. All the others must change a run that works.
 REFUSALS = {
     "version", "env.kind", "env.id", "wrappers.0.name", "episode.on_nan", "randomize.t.rare", "pushes.p.rare",
-    "eval.grid.held_out",
+    "eval.grid.held_out", "env.reward.r.rare", "start.s.rare",
 }  # fmt: skip
 NAMES = {"name", ANGLES + "name", "eval.grid.sweep"}
 
@@ -204,6 +275,8 @@ def loaded(spec, kind, folder):
     for word, meaning in WORDS[kind].items():
         text = text.replace(word, meaning)
     (folder / "parent.yaml").write_text("rewards: {scale: 5}")
+    (folder / "puck.xml").write_text(PUCK)
+    (folder / "tumbler.xml").write_text(TUMBLER)
     (folder / "spec.yaml").write_text(text)
     return envspec.load(folder / "spec.yaml")
 

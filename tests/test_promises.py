@@ -155,6 +155,16 @@ def test_a_stored_checkpoint_gives_the_stored_results(trainer, tmp_path):
     ).read_text().partition("\n")[0]
 
 
+@pytest.mark.slow
+def test_a_stored_task_on_a_model_file_and_its_rsl_rl_checkpoint_still_work(tmp_path):
+    shutil.copytree(SAMPLES / "v1" / "task", tmp_path, dirs_exist_ok=True)
+    found = json.loads(python((tmp_path / "outputs.txt").read_text(), cwd=tmp_path).splitlines()[-1])
+    stored = json.loads((tmp_path / "outputs.json").read_text())
+    assert found.pop("fingerprint") == stored.pop("fingerprint")
+    for name, values in stored.items():
+        assert_allclose(found[name], values, rtol=1e-4, atol=1e-6, err_msg=name)
+
+
 @pytest.mark.parametrize(
     ("edit", "words"),
     [

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from envspec.stages.draws import Draws
 
 _ROW_SIZES = {"xmat": 9, "xpos": 3, "subtree_com": 3, "cvel": 6}
+_NEXT, _LAST = np.array([1, 2, 0]), np.array([2, 0, 1])
 _DOWN = np.array([0.0, 0, -1])
 
 
@@ -64,14 +65,22 @@ def _linear_velocity(xp: Namespace, channels: Channels, of: InBodyFrame) -> Arra
     """MuJoCo keeps each body's velocity as it would be at the centre of mass of the whole tree."""
     velocity = _rows(channels, "cvel", of.bodies)
     arm = _rows(channels, "xpos", of.bodies) - _rows(channels, "subtree_com", of.roots)
-    return velocity[..., 3:] + xp.cross(velocity[..., :3], arm)
+    # The cross product, written out, as NumPy's own takes longer than all else here.
+    return velocity[..., 3:] + velocity[..., _NEXT] * arm[..., _LAST] - velocity[..., _LAST] * arm[..., _NEXT]
 
 
 def _gravity_direction(xp: Namespace, channels: Channels, of: InBodyFrame) -> Array:
     """Where there is no gravity, the world's z axis still says which way is down."""
     gravity = channels[GRAVITY]
-    size = xp.linalg.norm(gravity, axis=1, keepdims=True)
+    size = xp.sqrt((gravity * gravity).sum(axis=1, keepdims=True))
     return xp.where(size > 0, gravity / xp.where(size > 0, size, 1), _DOWN)[:, None]
+
+
+def _into_frame(xp: Namespace, rotation: Array, vectors: Array) -> Array:
+    """On a GPU, a product of matrices would be computed with fewer digits."""
+    if xp is np:
+        return np.matmul(vectors[..., None, :], rotation)
+    return (rotation * vectors[..., None]).sum(axis=2)
 
 
 SOURCES = {
@@ -118,5 +127,5 @@ class BodyFramesStage(Stage[None]):
             for name, of in self.wanted.items():
                 in_world = SOURCES[of.source].compute(xp, channels, of)
                 rotation = _rows(channels, "xmat", of.bodies).reshape(len(in_world), -1, 3, 3)
-                added[name] = (rotation * in_world[..., None]).sum(axis=2).reshape(len(in_world), -1)
+                added[name] = _into_frame(xp, rotation, in_world).reshape(len(in_world), -1)
         return added

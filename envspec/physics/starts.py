@@ -3,12 +3,14 @@
 Any axes before the last one are a batch. A value that no term changes keeps its bits, even if it is outside its limits.
 """
 
+from functools import lru_cache
+
 import mujoco
 import numpy as np
 
 from envspec.physics import quaternions
 from envspec.physics.elements import BALL, FREE
-from envspec.stages.arrays import clip, spread
+from envspec.stages.arrays import clip, known_all_false, spread
 from envspec.stages.simulation import JointChanges
 from envspec.types import Array, Namespace
 
@@ -46,16 +48,13 @@ def changed_state(
         The new positions and velocities.
     """
     factor, shift = changes.position_factor, changes.position_shift
-    is_changed, joints = (factor != 1) | (shift != 0), model.dof_jntid
-    kinds, within = model.jnt_type[joints], np.arange(model.nv) - model.jnt_dofadr[joints]
-    turns = (kinds == BALL) | ((kinds == FREE) & (within >= 3))
-    addresses = model.jnt_qposadr[joints] + within
+    is_changed, (turns, addresses) = (factor != 1) | (shift != 0), _degrees_of_freedom(model)
 
     if len(dofs := np.flatnonzero(~turns)):
         old = qpos[..., addresses[dofs]]
         new = clip(xp, old * factor[..., dofs] + shift[..., dofs], changes.low[..., dofs], changes.high[..., dofs])
         qpos = spread(xp, xp.where(is_changed[..., dofs], new, old), addresses[dofs], qpos)
-    if len(triples := np.flatnonzero(turns).reshape(-1, 3)):
+    if len(triples := np.flatnonzero(turns).reshape(-1, 3)) and not known_all_false(xp, is_changed[..., turns]):
         cells = addresses[triples[:, :1]] + np.arange(4)
         old = qpos[..., cells]
         new = quaternions.from_angles(xp, quaternions.angles_of(xp, old) * factor[..., triples] + shift[..., triples])
@@ -63,6 +62,14 @@ def changed_state(
         new = xp.where(is_changed[..., triples].any(axis=-1, keepdims=True), new, old)
         qpos = spread(xp, new.reshape(*new.shape[:-2], -1), cells.ravel(), qpos)
     return qpos, qvel * changes.velocity_factor + changes.velocity_shift
+
+
+@lru_cache(8)
+def _degrees_of_freedom(model: mujoco.MjModel) -> tuple[np.ndarray, np.ndarray]:
+    """Whether each one turns a quaternion; and its place in qpos, which for the first of those is the quaternion's."""
+    joints = model.dof_jntid
+    kinds, within = model.jnt_type[joints], np.arange(model.nv) - model.jnt_dofadr[joints]
+    return (kinds == BALL) | ((kinds == FREE) & (within >= 3)), model.jnt_qposadr[joints] + within
 
 
 def _within_angle(xp: Namespace, quaternion: Array, largest: Array) -> Array:

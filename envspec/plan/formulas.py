@@ -68,7 +68,15 @@ class Formulas:
         """
         every = dict(self.outputs)
         outputs = {name: every[name] for name in sorted(names)}
-        needed, pending = set[int](), list(outputs.values())
+        return self._needed_for(list(outputs.values()), outputs)
+
+    @cached_property
+    def memory_only(self) -> "Formulas":
+        """The formulas without their results. They keep the same memory, which is all that an episode's start needs."""
+        return self._needed_for([at for at, step in enumerate(self.steps) if step.kind == PREVIOUS], {})
+
+    def _needed_for(self, pending: list[int], outputs: dict[str, int]) -> "Formulas":
+        needed = set[int]()
         while pending:
             if (position := pending.pop()) not in needed:
                 needed.add(position)

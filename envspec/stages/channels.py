@@ -44,8 +44,24 @@ def compute(
     Returns:
         What `evaluate` gives.
     """
-    inputs = {name: gather(xp, feeds, channels) for name, feeds in bound.feeds.items()}
+    inputs = {name: gather(xp, bound.feeds[name], channels) for name in bound.formulas.inputs}
     return evaluate(xp, bound.formulas, inputs, memory, len(channels["time"]))
+
+
+def first_memory(xp: Namespace, bound: BoundFormulas | None, channels: Channels) -> Array | None:
+    """Begin an episode, for formulas whose results are needed only after a step.
+
+    Args:
+        xp: The array library.
+        bound: The formulas, or None if there are none.
+        channels: The channels at the episode's start.
+
+    Returns:
+        The memory for the first call of `compute`, or None if nothing uses `previous`.
+    """
+    if not (bound and bound.formulas.remembered):
+        return None
+    return compute(xp, bound._replace(formulas=bound.formulas.memory_only), channels, None)[1]
 
 
 def evaluate(
@@ -68,17 +84,18 @@ def evaluate(
     with np.errstate(all="ignore"):  # a `where` may leave a NaN behind, and one that gets through ends its lane
         for step in formulas.steps:
             if step.kind == INPUT:
-                value = inputs[step.name].astype(float)
+                value = xp.asarray(inputs[step.name], float)
             elif step.kind == CONSTANT:
-                value = xp.broadcast_to(constant(step.numbers, "float64"), (lanes, step.width))
+                value = constant(step.numbers, "float64")[None]  # an operator spreads it over the lanes
             elif step.kind == PREVIOUS:
                 value = xp.zeros((lanes, step.width)) if memory is None else memory[:, start : start + step.width]
                 start += step.width
             else:
                 value = apply_step(xp, step, [values[operand] for operand in step.operands])
             values.append(value)
-    kept = join(xp, [values[position] for position in formulas.remembered]) if formulas.remembered else None
-    return {name: values[position] for name, position in formulas.outputs}, kept
+    kept = [_for_each_lane(xp, values[position], lanes) for position in formulas.remembered]
+    results = {name: _for_each_lane(xp, values[position], lanes) for name, position in formulas.outputs}
+    return results, join(xp, kept) if kept else None
 
 
 def apply_step(xp: Namespace, step: Step, operands: Sequence[Array]) -> Array:
@@ -90,10 +107,15 @@ def apply_step(xp: Namespace, step: Step, operands: Sequence[Array]) -> Array:
         operands: Their values.
 
     Returns:
-        Floats, of shape (lanes, width).
+        Floats, of shape (lanes, width). A constant has only one row.
     """
     if step.kind == INDEX:
         return operands[0][:, constant(step.numbers, "int32")]
     if step.kind == JOIN:
-        return join(xp, list(operands))
-    return OPERATORS[step.kind].apply(xp, *operands).astype(operands[0].dtype, copy=False)
+        lanes = max(map(len, operands))
+        return join(xp, [_for_each_lane(xp, values, lanes) for values in operands])
+    return xp.asarray(OPERATORS[step.kind].apply(xp, *operands), float)
+
+
+def _for_each_lane(xp: Namespace, values: Array, lanes: int) -> Array:
+    return xp.asarray(values) if len(values) == lanes else xp.repeat(xp.asarray(values), lanes, axis=0)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-_DEEPEST = 4  # an info may hold itself
+_DEEPEST = 5  # an info may hold itself
 
 
 class _Columns(NamedTuple):

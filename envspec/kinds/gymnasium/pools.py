@@ -4,7 +4,7 @@ import operator
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from envspec.kinds.gymnasium.lane import Lane, LaneConfig
+from envspec.kinds.gymnasium.lane import Lane, LaneConfig, LaneStart
 from envspec.kinds.recipe import Recipe
 
 Output = tuple[Any, ...]
@@ -40,6 +40,18 @@ class LocalPool:
         """
         lanes = self._lanes
         return [getattr(lanes[row], method)(*own) for row, own in zip(rows, arguments, strict=True)]
+
+    def restart(self, rows: Sequence[int], starts: Sequence[LaneStart]) -> dict[int, Output]:
+        """Reset some lanes, which the next `step` will skip.
+
+        Args:
+            rows: The lanes.
+            starts: What each starts from.
+
+        Returns:
+            Their outputs by lane. A pool may leave the resets to that step, which then returns the outputs instead.
+        """
+        return dict(zip(rows, self.map("reset", rows, zip(starts)), strict=True))
 
     def step(self, skipped: Sequence[int], outputs: Sequence[Output], *columns: Sequence[object]) -> list[Output]:
         """Step the lanes. This is `map` for the one call that is made at every step, with no Python code for each lane.

@@ -4,7 +4,7 @@ It splits each batch into the arguments of single envs, and stacks what they ret
 makes as few Python calls for each lane as it can.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from operator import itemgetter
 from typing import Any
 
@@ -85,13 +85,12 @@ class PoolSimulation(HostSimulation[np.ndarray]):
 
     def reset(self, state: None, lanes: Array | None, start: np.ndarray) -> tuple[None, SimOutput]:
         rows = range(len(start)) if lanes is None else lanes.tolist()
-        self.restart(rows, start)
-        return None, self._sim_output(list(zip(*[self._outputs[row] for row in rows], strict=True)), rows)
+        outputs = self._pool.map("reset", rows, zip(start.tolist()))
+        self._keep(zip(rows, outputs, strict=True))
+        return None, self._sim_output(list(zip(*outputs, strict=True)), rows)
 
     def restart(self, rows: Sequence[int], start: np.ndarray) -> None:
-        self._infos = ()
-        for row, output in zip(rows, self._pool.map("reset", rows, zip(start.tolist())), strict=True):
-            self._outputs[row] = output
+        self._keep(self._pool.restart(rows, start.tolist()).items())
 
     def step(self, state: None, control: Control) -> tuple[None, StepResult]:
         skipped = () if control.skipped is None else control.skipped.nonzero()[0].tolist()
@@ -123,6 +122,11 @@ class PoolSimulation(HostSimulation[np.ndarray]):
 
     def close(self) -> None:
         self._pool.close()
+
+    def _keep(self, outputs: Iterable[tuple[int, Output]]) -> None:
+        self._infos = ()
+        for row, output in outputs:
+            self._outputs[row] = output
 
     def _only_changes(self, field: str, initial: InitialState) -> np.ndarray:
         """Put NaN in the cells that are left to the env: those that stay nominal, unless a term sets them."""

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from envspec.errors import EnvspecError
-from envspec.kinds.gymnasium.lane import LaneConfig
+from envspec.kinds.gymnasium.lane import LaneConfig, LaneStart
 from envspec.kinds.gymnasium.packing import pack, unpack
 from envspec.kinds.gymnasium.pools import Arguments, LocalPool, Output
 from envspec.kinds.recipe import Recipe
@@ -53,6 +53,7 @@ class WorkerPool:
         shares = [len(share) for share in np.array_split(np.arange(count), min(workers, count))]
         self._homes = [(worker, index) for worker, share in enumerate(shares) for index in range(share)]
         self._workers: list[_Worker] = []
+        self._restarts: dict[int, tuple[LaneStart]] = {}  # that the next step is to make
         self._stopped = "the env is closed"  # why there are no workers, once there are none
         try:
             for _ in shares:
@@ -77,15 +78,21 @@ class WorkerPool:
             WorkerError: If a worker has stopped, or an argument, a result or an env's exception cannot be pickled.
                 Any other exception of an env is raised as it is, with the worker's traceback as a note.
         """
-        requests: dict[int, tuple[list[int], list[tuple[object, ...]]]] = {}
-        for row, own in zip(rows, arguments, strict=True):
-            worker, index = self._homes[row]
-            indices, values = requests.setdefault(worker, ([], []))
-            indices.append(index)
-            values.append(own)
-        packed = {worker: (indices, pack(values)) for worker, (indices, values) in requests.items()}
-        results = {worker: iter(unpack(reply)) for worker, reply in self._exchange(method, packed).items()}
-        return [next(results[self._homes[row][0]]) for row in rows]
+        self._restarts = {}  # of a step that was interrupted before it began
+        return self._call({method: list(zip(rows, arguments, strict=True))})[0]
+
+    def restart(self, rows: Sequence[int], starts: Sequence[LaneStart]) -> dict[int, Output]:
+        """Leave some resets to the next `step`, so that no worker waits for another's.
+
+        Args:
+            rows: The lanes, which that step will skip.
+            starts: What each starts from.
+
+        Returns:
+            No outputs yet.
+        """
+        self._restarts = dict(zip(rows, zip(starts), strict=True))
+        return {}
 
     def step(self, skipped: Sequence[int], outputs: Sequence[Output], *columns: Sequence[object]) -> list[Output]:
         """Step the lanes, as `LocalPool.step` does.
@@ -102,7 +109,11 @@ class WorkerPool:
             WorkerError: As `map` does.
         """
         rows, arguments = sorted(set(range(len(outputs))).difference(skipped)), list(zip(*columns, strict=True))
-        new = dict(zip(rows, self.map("step", rows, [arguments[row] for row in rows]), strict=True))
+        restarts, self._restarts = self._restarts, {}
+        started, stepped = self._call(
+            {"reset": list(restarts.items()), "step": [(row, arguments[row]) for row in rows]}
+        )
+        new = dict(zip([*restarts, *rows], started + stepped, strict=True))
         return [new.get(row, last) for row, last in enumerate(outputs)]
 
     def close(self) -> None:
@@ -134,6 +145,18 @@ class WorkerPool:
             "an env with workers cannot be pickled or copied, as its lanes live in other processes; "
             "copy the pipeline and env.stats, and make a new env from them"
         )
+
+    def _call(self, calls: Mapping[str, Sequence[tuple[int, tuple[object, ...]]]]) -> list[list[Any]]:
+        """Call each method on its lanes, with one message to each worker. Returns the results of each method."""
+        requests: dict[int, dict[str, list[tuple[int, tuple[object, ...]]]]] = {}
+        for method, lanes in calls.items():
+            for row, arguments in lanes:
+                worker, index = self._homes[row]
+                requests.setdefault(worker, {}).setdefault(method, []).append((index, arguments))
+        packed = {worker: {method: pack(own[method]) for method in own} for worker, own in requests.items()}
+        replies = self._exchange(list(calls)[-1], packed)
+        results = {(worker, method): iter(unpack(own[method])) for worker, own in replies.items() for method in own}
+        return [[next(results[self._homes[row][0], method]) for row, _ in lanes] for method, lanes in calls.items()]
 
     def _exchange(self, method: str, requests: Mapping[int, object]) -> dict[int, Any]:
         """Send each worker its request, and wait for all the replies, so that none is left in a pipe by an error."""
@@ -266,7 +289,9 @@ def _serve(pipe: Connection) -> None:
                 elif method == _CLOSE:
                     pool.close()
                 else:
-                    result = pack(pool.map(method, request[0], unpack(request[1])))
+                    result = {
+                        name: pack(pool.map(name, *zip(*unpack(own), strict=True))) for name, own in request.items()
+                    }
                 reply = _pickled(method, result)
             except (Exception, KeyboardInterrupt) as error:
                 reply = pickle.dumps(_Failure.of(error))

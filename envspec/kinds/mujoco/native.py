@@ -1,5 +1,6 @@
 """A bare model as a batch of simulations, which `mujoco.batch` steps on threads. No Python code runs for each lane."""
 
+import copy
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -86,7 +87,7 @@ class BatchSimulation(HostSimulation[ModelStart]):
         with self._containing_failures():
             batch.reset(rows, self._opened.keyframe, _NO_STAGE)
         if start.joints:
-            changed = changed_state(np, batch.model, start.joints, self._qpos[rows], self._qvel[rows])
+            changed = changed_state(np, self._opened.model, start.joints, self._qpos[rows], self._qvel[rows])
             self._qpos[rows], self._qvel[rows] = changed
         if self._needs_forward_pass:
             with self._containing_failures():
@@ -119,7 +120,7 @@ class BatchSimulation(HostSimulation[ModelStart]):
     def __getstate__(self) -> dict[str, object]:
         """A batch cannot be pickled, so a copy makes a new one, with the same draws and states."""
         kept = ("_plan", "_opened", "_threads", "lane_ids", "_views", "_infos")
-        has_failed = self._has_failed | self._batch.warning[:, :, 1].any(axis=1)
+        has_failed = self._has_failed | self._warnings.any(axis=1)
         lanes = {"_has_failed": has_failed, "fields": self._editor.drawn(), "states": self._batch.state.copy()}
         return {name: getattr(self, name) for name in kept} | lanes
 
@@ -139,9 +140,13 @@ class BatchSimulation(HostSimulation[ModelStart]):
         model, lanes, channels = self._opened.model, len(self._has_failed), self._plan.wiring.channels
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         is_persistent = bool(model.opt.enableflags & _KEEPS_HIDDEN_STATE or model.nplugin)
+        if not (model.nplugin or any(channel.origin == "sensordata" for channel in channels.values())):
+            model = copy.copy(model)  # nothing would read the sensors, which can take a tenth of a step
+            model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_SENSOR.value
         batch = self._batch = Batch(model, lanes, min(self._threads or cores, lanes), is_persistent)
         self._editor = BatchEditor(batch, self._opened.require_simulator("the kind mujoco"))
         self._qpos, self._qvel, self._ctrl = batch.qpos, batch.qvel, batch.ctrl
+        self._warnings = batch.warning[:, :, 1]  # how often each of MuJoCo's warnings has come since the reset
         self._arrays = {
             name: batch.expand(GRAVITY) if channel.origin == GRAVITY else batch.bind(channel.origin)
             for name, channel in channels.items()
@@ -177,5 +182,7 @@ class BatchSimulation(HostSimulation[ModelStart]):
         if "obs" in self._plan.wiring.channels:
             channels["obs"] = motion
         # MuJoCo would find a state that is this large only in the next step.
-        is_sound = (np.abs(motion) <= mujoco.mjMAXVAL).all(axis=1)
-        return SimOutput(channels, is_sound & ~(self._has_failed[rows] | self._batch.warning[rows, :, 1].any(axis=1)))
+        is_sound, warnings = ~self._has_failed[rows], self._warnings[rows]
+        if not np.vdot(motion, motion) <= mujoco.mjMAXVAL**2 or np.count_nonzero(warnings):
+            is_sound &= (np.abs(motion) <= mujoco.mjMAXVAL).all(axis=1) & ~warnings.any(axis=1)
+        return SimOutput(channels, is_sound)

@@ -31,6 +31,7 @@ class LaneViews:
         if render_mode not in (None, *_RENDER_MODES):
             raise EnvspecError(f'the kind mujoco has no render_mode {render_mode!r}; use "rgb_array"')
         self._period, self._render_mode = opened.model.opt.timestep * opened.substeps, render_mode
+        self._disabled = opened.model.opt.disableflags
 
     def ask(self, request: str, batch: Batch, row: int, name: str, *rest: Any) -> object:
         """Read an attribute of one lane, or render it.
@@ -54,12 +55,17 @@ class LaneViews:
             problem = "cannot be set" if request == "set" else "is not there"
             raise AttributeError(f"{name!r} {problem}: a lane of the kind mujoco only shows its {listing(_ATTRIBUTES)}")
         if name == "model":
-            return batch.get_model(row)
+            return self._model(batch, row)
         if name == "data":
-            mujoco.mj_forward(batch.get_model(row), data := batch.get_data(row))
+            mujoco.mj_forward(self._model(batch, row), data := batch.get_data(row))
             return data
         metadata = {"render_modes": _RENDER_MODES, "render_fps": max(1, round(1 / self._period))}
         return {"dt": self._period, "metadata": metadata, "render_mode": self._render_mode}[name]
+
+    def _model(self, batch: Batch, row: int) -> mujoco.MjModel:
+        model = batch.get_model(row)
+        model.opt.disableflags = self._disabled  # the batch may have turned the sensors off
+        return model
 
     def _render(
         self, batch: Batch, row: int, height: int = _SIZE, width: int = _SIZE, camera: str | int | None = None

@@ -5,9 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, cast
 
+import numpy as np
+
 from envspec.plan.plan import BoundFormulas, BoundMetric
 from envspec.sections.interface import Stage
-from envspec.stages.channels import compute, gather
+from envspec.stages.channels import compute, first_memory, gather
 from envspec.stages.simulation import SimOutput, StepResult
 from envspec.types import Array, Namespace
 
@@ -63,7 +65,7 @@ class MetricsStage(Stage[MetricStates | MetricsMemory]):
         self, xp: Namespace, output: SimOutput, number: Array, draws: Draws
     ) -> tuple[MetricStates | MetricsMemory, SimOutput]:
         zero = xp.zeros(len(number))
-        memory = compute(xp, self.signals, output.channels, None)[1] if self.signals else None
+        memory = first_memory(xp, self.signals, output.channels)
         return _packed({name: MetricState(zero, zero) for name in self.metrics}, memory), output
 
     def after_step(
@@ -77,7 +79,8 @@ class MetricsStage(Stage[MetricStates | MetricsMemory]):
             channels |= signals
         for name, metric in self.metrics.items():
             if not metric.is_sampled_by_env:
-                samples[name] = gather(xp, (metric.feed,), channels).repeat(self.action_repeat, axis=1)
+                sample = gather(xp, (metric.feed,), channels)
+                samples[name] = sample.repeat(self.action_repeat, axis=1) if self.action_repeat > 1 else sample
         new = {name: _added(xp, metric.reduce, old[name], samples[name]) for name, metric in self.metrics.items()}
         return _packed(new, memory), result
 
@@ -108,6 +111,8 @@ def _added(xp: Namespace, reduction: str, old: MetricState, samples: Array) -> M
     """Add one policy step's samples, which have a column for each env step. NaN marks a step that gave none."""
     samples = samples.astype(old.value.dtype)
     is_given = xp.isfinite(samples)
+    if xp is np and samples.shape[1] == 1 and reduction in ("sum", "last") and is_given.all():  # as a task's terms are
+        return MetricState(old.value + samples[:, 0] if reduction == "sum" else samples[:, 0], old.samples + 1)
     new = is_given.sum(axis=1).astype(old.samples.dtype)
     count, total = old.samples + new, xp.where(is_given, samples, 0).sum(axis=1)
     if reduction == "sum":

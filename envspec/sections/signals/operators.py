@@ -40,11 +40,11 @@ def _infix(function: Callable[[Array, Array], Array], is_commutative: bool = Fal
 
 
 def _reduction(name: str) -> Operator:
-    return Operator(1, lambda xp, values: getattr(xp, name)(values, axis=1, keepdims=True), "reduce")
+    return Operator(1, lambda xp, values: getattr(values, name)(axis=1, keepdims=True), "reduce")
 
 
 def _dot(xp: Namespace, first: Array, second: Array) -> Array:
-    return xp.sum(first * second, axis=1, keepdims=True)
+    return (first * second).sum(axis=1, keepdims=True)
 
 
 FUNCTIONS = {

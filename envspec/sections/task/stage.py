@@ -9,7 +9,7 @@ import numpy as np
 
 from envspec.plan.plan import BoundFormulas
 from envspec.sections.interface import Stage
-from envspec.stages.channels import compute
+from envspec.stages.channels import compute, first_memory
 from envspec.stages.simulation import SimOutput, StepResult
 from envspec.types import Array, Namespace
 
@@ -36,8 +36,7 @@ class TaskStage(Stage[Array | None]):
     def after_reset(
         self, xp: Namespace, output: SimOutput, number: Array, draws: Draws
     ) -> tuple[Array | None, SimOutput]:
-        has_memory = bool(self.formulas.formulas.remembered)
-        return compute(xp, self.formulas, output.channels, None)[1] if has_memory else None, output
+        return first_memory(xp, self.formulas, output.channels), output
 
     def after_step(
         self, xp: Namespace, state: Array | None, result: StepResult, step_count: Array, draws: Draws
