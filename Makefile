@@ -47,7 +47,7 @@ test-garage:
 	PYTHON=$(PYTHON) sh tests/garage/run.sh
 
 benchmark: .venv/all
-	for name in validate host_engine bare_model scaling sweep jax_engine; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in validate host_engine bare_model curriculum scaling sweep jax_engine; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 .venv/base: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

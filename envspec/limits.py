@@ -23,6 +23,9 @@ MAX_EPISODES = 1_000_000
 MAX_REPORT_EPISODES = 100_000_000
 """The most episodes of one evaluation, over all its variants and policies. The report keeps a row for each."""
 
+MAX_TRAINING_STEPS = 10**15
+"""The last step that a curriculum's schedule can name. The longest published runs take about 10**11."""
+
 MAX_EXPRESSION_LENGTH = 2000
 """The most characters of one expression. A longer one can be split into signals."""
 

@@ -92,13 +92,23 @@ class Pipeline:
             raise EnvspecError(f"there is no split {split!r}: {hint}")
         return tasks.split(split)
 
-    def make_train(self, num_envs: int = 1, *, stats: Stats | None = None, first_lane: int = 0, **options: Any) -> Any:
+    def make_train(
+        self,
+        num_envs: int = 1,
+        *,
+        stats: Stats | None = None,
+        first_lane: int = 0,
+        resume: bool = False,
+        **options: Any,
+    ) -> Any:
         """Make the training env, which updates the normalization statistics.
 
         Args:
             num_envs: The number of lanes.
             stats: Statistics to go on from.
             first_lane: The number of the first lane. Envs with one seed and different lanes have different draws.
+            resume: Whether to go on from the steps, the levels and the episodes in `stats` too, with any number of
+                lanes. No episode's draws then come again, even with the same seed.
             **options: The engine's own.
 
         Returns:
@@ -108,7 +118,7 @@ class Pipeline:
             EnvspecError: If an argument is wrong.
             TypeError: If the engine does not have one of the options.
         """
-        return self._compiled.make_env(None, num_envs, stats=stats, first_lane=first_lane, **options)
+        return self._compiled.make_env(None, num_envs, stats=stats, first_lane=first_lane, resume=resume, **options)
 
     def make_eval(
         self,
@@ -146,6 +156,7 @@ class Pipeline:
         *,
         stats: Stats | None = None,
         first_lane: int = 0,
+        resume: bool = False,
         **options: Any,
     ) -> tuple[Any, Any]:
         """Make the training env and an eval env. On the host, the second always reads the first's statistics.
@@ -156,6 +167,7 @@ class Pipeline:
             variant: The name of an eval variant.
             stats: Statistics to go on from.
             first_lane: The number of the first lane of each.
+            resume: As for `make_train`.
             **options: The engine's own, for both.
 
         Returns:
@@ -166,7 +178,7 @@ class Pipeline:
             TypeError: If the engine does not have one of the options.
         """
         evaluation = self.make_eval(variant, num_eval_envs, stats=stats, first_lane=first_lane, **options)
-        train = self.make_train(num_envs, stats=stats, first_lane=first_lane, **options)
+        train = self.make_train(num_envs, stats=stats, first_lane=first_lane, resume=resume, **options)
         self._compiled.engine.share_statistics(train, evaluation)
         return train, evaluation
 

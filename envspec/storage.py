@@ -6,6 +6,7 @@ record here. Statistics are always stored with their layout, so that they cannot
 
 import io
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn, TypedDict
 
@@ -17,7 +18,9 @@ from envspec.files import PathLike, decoding, json_text, parse_record, read_byte
 from envspec.plan.changes import require_same_layout
 from envspec.plan.layout import Layout
 from envspec.plan.layout_data import layout_from_data, layout_to_data, require_known_version
+from envspec.sections.curriculum.stage import Results
 from envspec.stages.statistics import Moments, Stats, checked
+from envspec.stages.training_progress import TrainingProgress
 
 STATS_VERSION = 1
 CHECKPOINT_VERSION = 1
@@ -171,7 +174,7 @@ def _to_data(stats: Stats) -> dict[str, object]:
         return {"count": moments.count, "mean": moments.mean.tolist(), "variance": moments.variance.tolist()}
 
     stats = checked(stats)
-    return {
+    return ({"progress": _progress_to_data(stats.progress.on_host())} if stats.progress else {}) | {
         "format": "envspec-stats",
         "version": STATS_VERSION,
         "fingerprint": stats.fingerprint,
@@ -186,12 +189,38 @@ def _from_data(data: dict[str, Any], origin: PathLike) -> Stats:
     with decoding(origin, _FIX):
         observations = {name: _moments(record) for name, record in data["observations"].items()}
         returns = None if data["returns"] is None else _moments(data["returns"])
-        stats = Stats(observations, returns, layout_from_data(data["layout"]))
+        progress = _progress_from_data(data["progress"]) if "progress" in data else None
+        stats = Stats(observations, returns, layout_from_data(data["layout"]), progress)
         if problem := _problem_with(stats):
             raise ValueError(problem)
         if stats.fingerprint != data["fingerprint"]:
             raise ValueError("the fingerprint is not that of the layout")
     return stats
+
+
+def _progress_to_data(progress: TrainingProgress) -> dict[str, object]:
+    columns = {"levels": progress.levels} | (progress.results._asdict() if progress.results else {})
+    paths = {
+        path: {key: each[row].tolist() for key, each in columns.items()} for row, path in enumerate(progress.paths)
+    }
+    return {"steps": progress.steps, "episodes": progress.episodes, "curriculum": paths}
+
+
+def _progress_from_data(data: dict[str, Any]) -> TrainingProgress:
+    if not all(type(data[key]) is int and data[key] >= 0 for key in ("steps", "episodes")):
+        raise ValueError("the steps or the episodes are no count")
+    progress, paths = TrainingProgress.after(data["steps"], data["episodes"]), data["curriculum"]
+    if not paths:
+        return progress
+    keys = ("levels", *Results._fields) if any("total" in each for each in paths.values()) else ("levels",)
+    levels, *results = np.array([[each[key] for each in paths.values()] for key in keys], float).reshape(
+        -1, len(paths), 2
+    )
+    if not (np.isfinite(results).all() and ((levels >= 0) & (levels <= 1)).all()):
+        raise ValueError("a level or a result of the curriculum is impossible")
+    return replace(
+        progress, levels=levels, results=Results(*results) if results else None, paths=tuple(paths)
+    ).on_host()
 
 
 def _moments(record: _MomentsRecord) -> Moments:

@@ -120,6 +120,9 @@ PLACES = {
     "Rewards": "rewards",
     "NormalizeRewards": "rewards.normalize",
     "Metric": "metrics.NAME",
+    "CurriculumEntry": "curriculum.NAME",
+    "Knot": "schedule[i]",
+    "Adaptive": "adaptive",
     "Evaluation": "eval.NAME",
     "Tasks": "tasks",
 }

@@ -88,6 +88,7 @@ def train_on_two_runners(spec, folder):
                 "training_return": float(result["env_runners"]["episode_return_mean"]),
                 "evaluation_return": float(result["evaluation"]["env_runners"]["episode_return_mean"]),
                 "depth": float(result["env_runners"]["metrics"]["depth"]),
+                "level": float(result["env_runners"]["curriculum"]["commands.goal.values.y"]["high"]),
             }
         )
     seen |= {name: lanes(name) for name in ("weights", "shown")}

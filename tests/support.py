@@ -25,6 +25,17 @@ ENVS = {"gymnasium": "host_envs", "brax": "jax_envs", "playground": "jax_envs"}
 # The toy envs obey these values in an action's second slot.
 END, NAN_STATE, NAN_REWARD, NAN_SENSOR = 100, 200, 300, 400
 
+# An adaptive curriculum on a toy env that succeeds only while its mass is scaled by 0.62 to 2.46.
+INTERVAL = """
+episode: {length: 2}
+randomize:
+  mass: {target: body.mass, scale: {uniform: [0.2, 3]}}
+signals: {drawn: {from: param.mass}, fits: 0.62 < drawn < 2.46}
+metrics: {success: {from: signal.fits}}
+curriculum:
+  frontier: {of: [mass], adaptive: {metric: success, above: 0.8, below: 0.5, episodes: 20}}
+"""
+
 
 def spec_text(kind, body="", env="Toy", **kwargs):
     factory = env if ":" in env else f"{ENVS[kind]}:{env}"
@@ -89,12 +100,21 @@ class Rig:
         self.state = self.env.step(self.state, action)
         return self._jax_view()
 
+    def set_levels(self, levels):
+        if self.on_host:
+            self.env.set_levels(levels)
+        else:
+            self.state = self.env.set_levels(self.state, levels)
+
     def run(self, steps):
         return [self.step() for _ in range(steps)]
 
     def _jax_view(self):
         names = "obs reward terminated truncated done final_obs params action_mask task metrics errors episode_return"
-        return SimpleNamespace(stats=self.state.stats, **{n: _to_numpy(getattr(self.state, n)) for n in names.split()})
+        levels = {path: tuple(map(float, pair)) for path, pair in self.state.levels.items()}
+        return SimpleNamespace(
+            stats=self.state.stats, levels=levels, **{n: _to_numpy(getattr(self.state, n)) for n in names.split()}
+        )
 
     def _host_view(self, obs, reward, terminated, truncated, info):
         final, last = _to_numpy(obs), info.get("final_info", {})
@@ -117,6 +137,7 @@ class Rig:
             episode_return=last.get("episode_return"),
             errors=self.env.errors,
             stats=self.env.stats,
+            levels=self.env.levels,
         )
 
 

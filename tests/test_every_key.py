@@ -55,10 +55,23 @@ def specs(kind):
         hopper["env"] = on("SketchOfHopper", EVERY_KEY["env"]["kwargs"])["env"]
     mask = {"from": "info.action_mask", "on_illegal": "allow", "on_empty": "allow"}
     unseen = {"randomize": {"t": {"target": "joint.damping", "scale": 2}}}
+    ranges = {name: {"target": "body.mass", "scale": {"uniform": [0.5, 2]}} for name in ("mass", "other")}
+    easy = {"episode": {"length": 2}, "randomize": ranges, "metrics": {"high": {"from": "obs[0]", "reduce": "sum"}}}
     seen = [{"name": "q", "from": "signal.q"}, {"name": "goal", "from": "command.goal"}]
     bare = {"kind": "mujoco", "backend": "BACKEND", "model": "puck.xml", "reward": {"r": {"value": "time"}}}
     kick = {"target": "joint.velocity", "select": "*", "add": {"uniform": [0, 1]}}
     return {
+        "ramp": on(
+            "Toy",
+            **easy,
+            curriculum={"c": {"of": ["mass"], "schedule": [{"step": 0, "level": 0}, {"step": 60, "level": 1}]}},
+        ),
+        "adaptive": on(
+            "Toy",
+            **easy,
+            curriculum={"c": {"of": ["mass"], "level": 0.5, "adaptive": {"above": 9, "below": 2, "episodes": 2}}},
+        ),
+        "rising": on("Toy", **easy, curriculum={"c": {"of": ["mass"], "adaptive": {"above": 9, "episodes": 2}}}),
         "bare": on("", episode={"length": 9}, eval={"heavy": {}}) | {"env": bare},
         "flat": on("", episode={"length": 2}) | {"env": bare | {"reward": {"r": {"value": "time > 9"}}}},
         "signals": on(
@@ -152,6 +165,17 @@ OTHER_VALUES = {
     "start.s.scale": ("twice", 3),
     "start.t.set": ("twice", 3),
     "start.s.rare": ("unseen_start", True),
+    "curriculum.c.of": ("ramp", ["other"]),
+    "curriculum.c.from": ("ramp", 2),
+    "curriculum.c.schedule.1.step": ("ramp", 30),
+    "curriculum.c.schedule.1.level": ("ramp", 0.5),
+    "curriculum.c.level": ("adaptive", 1),
+    "curriculum.c.adaptive.metric": ("adaptive", "high"),
+    "curriculum.c.adaptive.above": ("rising", 1),
+    "curriculum.c.adaptive.below": ("adaptive", 1),
+    "curriculum.c.adaptive.episodes": ("adaptive", 4),
+    "curriculum.c.adaptive.step": ("adaptive", 0.2),
+    "curriculum.c.adaptive.boundary": ("adaptive", 1),
     "actions.latency": ("bare", 0.01),
     HEAVY + "actions.latency": ("bare", 0.01),
     HEAVY + "commands.goal.values.x": ("signals", 3),

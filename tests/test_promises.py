@@ -31,6 +31,7 @@ MODULES = [
 # Users get these from the exported names, and never import them.
 RESULTS = [Diagnostic, Verdict, Result, Estimate, Episodes, Moments]
 INNER_WORKINGS = {"Moments.of", "Moments.blocks", "Moments.rest", "Moments.mean_residue", "Moments.variance_residue"}
+INNER_WORKINGS |= {"envspec.Layout.signals", "envspec.Stats.progress"}
 CONSTRUCTED = {"Policy", "Runtime", "SaveCheckpoint", "Lock"}
 
 
@@ -57,7 +58,8 @@ def described(name, value):
 def surface():
     for module in map(importlib.import_module, MODULES):
         for name in sorted(module.__all__):
-            yield from described(f"{module.__name__}.{name}", getattr(module, name))
+            lines = described(f"{module.__name__}.{name}", getattr(module, name))
+            yield from (line for line in lines if line not in INNER_WORKINGS)
     yield from described("envspec.lock.Lock", Lock)  # generated packages call it
     for kind in RESULTS:
         yield from (line for line in described(kind.__name__, kind) if line not in INNER_WORKINGS)

@@ -21,6 +21,7 @@ def make_env(
     stats: Stats | None = None,
     first_lane: int = 0,
     render_mode: str | None = None,
+    resume: bool = False,
 ) -> gymnasium.Env[Any, Any]:
     """Make one env, for training or for evaluation.
 
@@ -30,6 +31,7 @@ def make_env(
         stats: The normalization statistics. A training env goes on updating them, and an eval env keeps them frozen.
         first_lane: The env's lane number. Envs with the same seed and different numbers draw different episodes.
         render_mode: Gymnasium's render mode.
+        resume: Whether training goes on from the steps, the levels and the episodes in `stats`.
 
     Returns:
         The env. It does not reset by itself when an episode ends.
@@ -39,5 +41,7 @@ def make_env(
     """
     compiled_spec(pipeline).require_engine("host", "a gymnasium.Env")
     return single.SingleEnv(
-        compiled_spec(pipeline).make_env(variant, stats=stats, first_lane=first_lane, render_mode=render_mode)
+        compiled_spec(pipeline).make_env(
+            variant, stats=stats, first_lane=first_lane, render_mode=render_mode, resume=resume
+        )
     )

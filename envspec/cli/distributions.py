@@ -1,4 +1,4 @@
-"""`show --plot`: what training draws, beside what each variant does."""
+"""`show --plot`: what training draws, beside what each variant does, and the curriculum's schedules."""
 
 import io
 import itertools
@@ -15,6 +15,7 @@ from envspec.errors import EnvspecError
 from envspec.evaluation import labels, plots
 from envspec.files import uninterrupted, write_whole
 from envspec.pipeline import Pipeline, program_of
+from envspec.sections.curriculum.model import Knot
 from envspec.sections.randomize.model import Randomization
 from envspec.spec.distributions import Distribution
 from envspec.spec.nodes import Address
@@ -48,9 +49,12 @@ def plot_distributions(pipeline: Pipeline, path: Path) -> None:
     names = {variant: None if variant.training else variant.sweep or variant.name for variant in variants}
     colours: dict[str | None, str] = defaultdict(itertools.cycle(plots.COLOURS).__next__, {None: "0.65"})
     with plots.style():
-        columns = min(3, len(addresses))
-        figure = Figure((3.2 * columns, 0.4 + 2 * -(-len(addresses) // columns)))
-        legend, panels = {}, plots.panel_grid(figure, len(addresses), columns)
+        schedules = {name: entry.schedule for name, entry in program.spec.curriculum.items() if entry.schedule}
+        columns = min(3, count := len(addresses) + len(schedules))
+        figure = Figure((3.2 * columns, 0.4 + 2 * -(-count // columns)))
+        legend, panels = {}, list(plots.panel_grid(figure, count, columns))
+        for title, knots in zip(labels.all_fitted(list(schedules), 2.7, lines=1), schedules.values(), strict=True):
+            _draw_schedule(panels.pop(len(addresses)), title, knots)
         titles = labels.all_fitted([_title(address, variants) for address in addresses], 2.7, lines=2)
         for plot, address, title in zip(panels, addresses, titles, strict=True):
             shown = {(names[v], str(d)): d for v in variants if (d := v.distribution(address))}
@@ -72,6 +76,13 @@ def plot_distributions(pipeline: Pipeline, path: Path) -> None:
 def _title(address: Address, variants: list[Variant]) -> str:
     term, name = next(filter(None, (variant.term_at(address) for variant in variants)), None), ".".join(address[1:])
     return f"{name} ({term.operation} {term.target})" if isinstance(term, Randomization) else name
+
+
+def _draw_schedule(plot: Axes, title: str, knots: tuple[Knot, ...]) -> None:
+    steps, levels = [knot.step for knot in knots], [knot.level for knot in knots]
+    ends = [0, *steps, 1.15 * steps[-1] or 1]
+    plot.plot(ends, [levels[0], *levels, levels[-1]], color="0.3", marker="o", markevery=slice(1, -1), markersize=3)
+    plot.set(xlabel=f"{title}: training steps", ylabel="level", ylim=(-0.05, 1.1))
 
 
 def _draw(plot: Axes, distribution: Distribution, colour: str) -> Artist:

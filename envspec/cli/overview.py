@@ -58,7 +58,12 @@ def overview(pipeline: Pipeline) -> dict[str, Any]:
     for address, setting in sorted(training.settings.items()):
         if address[0] != "randomize":
             drawn[SECTIONS[address[0]].is_part_of_task][".".join(address)] = str(setting.distribution)
-    optional = _task(binding) | {"task_draws": drawn[True], "training": _only_in_training(program.spec)}
+    curriculum = {name: dump(entry) for name, entry in program.spec.curriculum.items()}
+    optional = (
+        _task(binding)
+        | {"curriculum": curriculum}
+        | {"task_draws": drawn[True], "training": _only_in_training(program.spec)}
+    )
     return {
         "name": pipeline.name,
         "fingerprint": layout.fingerprint,
@@ -153,6 +158,7 @@ def as_text(data: dict[str, Any]) -> str:
         _table("randomize", ("term", "draw", "element", "nominal", "final range"), _element_rows(data["randomize"]))
     )
     parts.append(_table("disturbances", ("setting", "draw"), data["disturbances"].items()))
+    parts.append(_table("curriculum", ("entry", "paths", "levels"), _curriculum_rows(data.get("curriculum", {}))))
     parts.append(_table("only in training", ("key", "value"), data.get("training", {}).items()))
     parts.append(_table("variants", ("variant", "setting", "in training", "here"), _variant_rows(data["variants"])))
     return "\n".join(filter(None, parts)).rstrip()
@@ -177,6 +183,17 @@ def _element_rows(terms: dict[str, Any]) -> Iterator[tuple[Any, ...]]:
             head = ("", "")
         if (more := len(term["elements"]) - _MOST_ELEMENTS) > 0:
             yield "", "", f"and {more} more", "", ""
+
+
+def _curriculum_rows(entries: dict[str, Any]) -> Iterator[tuple[Any, ...]]:
+    for name, entry in entries.items():
+        moves = f"{entry.get('level', 0):g}, until `set_levels` changes them"
+        if "schedule" in entry:
+            moves = ", ".join(f"{knot['level']:g} at step {knot['step']:,.0f}" for knot in entry["schedule"])
+        elif rule := entry.get("adaptive"):
+            moves = f"from {entry.get('level', 0):g}, up where {rule.get('metric', 'return')} >= {rule['above']:g}"
+            moves += f", down where <= {rule['below']:g}" if "below" in rule else ""
+        yield name, ", ".join(entry["of"]), moves + (f"; centred on {entry['from']:g}" if "from" in entry else "")
 
 
 def _variant_rows(variants: dict[str, Any]) -> Iterator[tuple[Any, ...]]:

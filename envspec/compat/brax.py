@@ -67,6 +67,13 @@ def running_train_call() -> TrainCall | None:
     return None
 
 
+def device_axis() -> str:
+    """Return the name of the axis over which Brax's trainers map their devices."""
+    from brax.training.agents.ppo import train
+
+    return private(train, "_PMAP_AXIS_NAME", "brax")
+
+
 def sac_can_restore() -> bool:
     """Return whether the SAC of the installed Brax can go on from a checkpoint."""
     import brax

@@ -108,6 +108,18 @@ def model_starting_to_learn(env: VecEnv) -> BaseAlgorithm | None:
     return _calling_model("_setup_learn", env)
 
 
+def model_collecting_steps(env: VecEnv) -> BaseAlgorithm | None:
+    """Find the model that is stepping an env within its `learn`.
+
+    Args:
+        env: The innermost env, without wrappers.
+
+    Returns:
+        The model, or None if the present call comes from anywhere else.
+    """
+    return _calling_model("learn", env)
+
+
 def is_recurrent(model: BaseAlgorithm) -> bool:
     """Tell whether a model has one of sb3-contrib's LSTM policies, without importing that package.
 

@@ -11,6 +11,7 @@ from envspec.compiler.samplers import NO_ROOM, DrawEntry, SamplerRoom, make_draw
 from envspec.physics.body_frames import BodyFramesStage
 from envspec.plan.plan import EVAL, NO_LIMIT, TRAIN, BoundTasks, DrawTable, Edit, Plan
 from envspec.plan.values import DrawParameters
+from envspec.sections.curriculum.stage import Curriculum
 from envspec.sections.interface import SettingType, Stage
 from envspec.sections.observations.stage import Observer
 from envspec.sections.rewards.stage import RewardShaping
@@ -74,6 +75,8 @@ class PlanDraft:
     stages: dict[str, Stage[Any]] = field(default_factory=dict)
     observer: Observer | None = None
     rewards: RewardShaping = field(default_factory=RewardShaping)
+    curriculum: Curriculum | None = None
+    curriculum_paths: tuple[str, ...] = ()
 
     def uses(self, address: Address) -> bool:
         """Find out whether the plan needs code for a setting.
@@ -162,6 +165,8 @@ def make_plan(binding: Binding, variant: Variant, used: UsedSettings) -> Plan:
         rewards=draft.rewards,
         action_repeat=episode.action_repeat,
         on_nan=episode.on_nan,
+        curriculum=draft.curriculum,
+        curriculum_paths=draft.curriculum_paths,
     )
 
 

@@ -102,3 +102,17 @@ def outside_split(plan: Plan, ids: Array) -> Array:
         A flag for each.
     """
     return (ids < plan.values.first_task) | (ids >= plan.values.first_task + plan.values.task_count)
+
+
+def require_resumable(plan: Plan, resume: bool) -> None:
+    """Check the option `resume`.
+
+    Args:
+        plan: The env's plan.
+        resume: The option.
+
+    Raises:
+        EnvspecError: If it is set for an eval env.
+    """
+    if resume and not plan.updates_stats:
+        raise EnvspecError("only a training env can resume; an eval env always plays the same episodes")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from envspec.compiler.program import Program
-from envspec.evaluation import plots, tables
+from envspec.evaluation import plots, reached, tables
 from envspec.evaluation.results import Episodes, ReportData, too_few_trials
 from envspec.files import render_template
 from envspec.sections.randomize.model import Randomization
@@ -50,6 +50,7 @@ def page(evaluated: tables.Evaluated, data: ReportData) -> str:
     default = program.variant("default")
     changes = {v.name: differences(program.training if v is default else default, v) for v in variants if not v.sweep}
     warnings = tables.failure_lines(evaluated.failures, len(evaluated.results))
+    warnings += reached.shortfalls(evaluated.reached, len(evaluated.results))
     tasks = data["results"][0]["tasks"]
     too_few = too_few_trials(tasks["trials"], tables.trial_length(program)) if tasks else None
     if too_few:
@@ -57,6 +58,7 @@ def page(evaluated: tables.Evaluated, data: ReportData) -> str:
     with plots.style():
         sections = list(_sections(evaluated, variants))
     rows = {"table": tables.table(evaluated), "task_table": tables.task_table(evaluated)}
+    rows["reached_table"] = reached.reached_table(evaluated.reached, len(evaluated.results))
     return render_template(
         "report.html.jinja", data=data, warnings=warnings, sections=sections, changes=changes, **rows
     )

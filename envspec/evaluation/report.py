@@ -10,7 +10,7 @@ from pathlib import Path
 import envspec
 from envspec.compat.versions import installed
 from envspec.errors import EnvspecError, listing
-from envspec.evaluation import tables
+from envspec.evaluation import reached, tables
 from envspec.evaluation.results import (
     CONFIDENCE,
     RESAMPLES,
@@ -23,6 +23,7 @@ from envspec.evaluation.results import (
 )
 from envspec.files import PathLike, json_text, read_bytes, record_of, write_whole
 from envspec.pipeline import Pipeline, program_of
+from envspec.stages.statistics import Stats
 
 RESULTS_VERSION = 1
 _RESULTS, _PAGE, _EPISODES = "results.json", "report.html", "episodes.csv"
@@ -46,6 +47,7 @@ class Report:
         played: dict[str, dict[str, Episodes]],
         failures: dict[str, dict[str, str]] | None = None,
         order: Sequence[str] = (),
+        stats: dict[str, Stats] | None = None,
     ) -> None:
         """Compute the statistics of the episodes that were played. Users get a report from `envspec.evaluate`.
 
@@ -56,6 +58,7 @@ class Report:
             failures: The text of each error, by policy and then by variant. None means that nothing failed.
             order: The variants' names in the order in which to show them. If it is empty, the order is that of
                 `played`.
+            stats: Each policy's statistics, which say how far its curriculum had come.
         """
         self._program, self.seed, self.failures = program_of(pipeline), int(seed), failures or {}
         trial = tables.trial_length(self._program)
@@ -67,7 +70,9 @@ class Report:
         names = tuple(name for name in order or finished if name in finished)
         has_tasks = self._program.spec.tasks is not None
         sizes = {"train": len(pipeline.tasks("train")), "test": len(pipeline.tasks("test"))} if has_tasks else {}
-        self._evaluated = tables.Evaluated(self._program, names, self.results, self.failures, sizes)
+        self._evaluated = tables.Evaluated(
+            self._program, names, self.results, self.failures, sizes, reached.reached_ranges(self._program, stats or {})
+        )
 
     @property
     def variants(self) -> tuple[str, ...]:
@@ -95,8 +100,10 @@ class Report:
 
     def __str__(self) -> str:
         lines = self._aligned(tables.table(self._evaluated))
-        if rows := tables.task_table(self._evaluated):
+        ranges, policies = self._evaluated.reached, len(self.results)
+        for rows in filter(None, (tables.task_table(self._evaluated), reached.reached_table(ranges, policies))):
             lines += ["", *self._aligned(rows)]
+        lines += reached.shortfalls(ranges, policies)
         return "\n".join(lines + tables.failure_lines(self.failures, len(self.results)))
 
     def _aligned(self, rows: list[list[str]]) -> list[str]:
@@ -169,6 +176,8 @@ class Report:
         }
         if overrides := self._program.document.overrides:
             data["overrides"] = overrides
+        if self._evaluated.reached:
+            data["curriculum"] = self._evaluated.reached
         return data
 
 

@@ -14,6 +14,7 @@ from typing import NamedTuple, NotRequired, TypedDict
 import numpy as np
 from scipy import stats
 
+from envspec.evaluation.reached import ReachedRange
 from envspec.plan.plan import Plan
 from envspec.sections.metrics.stage import metric_values
 from envspec.stages.draws import params_of
@@ -175,6 +176,7 @@ class ReportData(TypedDict):
         libraries: The installed versions of envspec and of the libraries that affect the results.
         results: An entry for each variant and policy.
         failures: The `policy`, `variant` and `error` of each pair that could not be played.
+        curriculum: The ranges that training had reached, if the statistics tell them.
     """
 
     format: str
@@ -187,6 +189,7 @@ class ReportData(TypedDict):
     libraries: dict[str, str]
     results: list[VariantData]
     failures: list[dict[str, str]]
+    curriculum: NotRequired[list[ReachedRange]]
 
 
 def result_of(played: Episodes, default: Episodes | None, seed: int, trial_length: int = 1) -> Result:

@@ -131,7 +131,8 @@ def play_variants(
                         envs.close()
                     runner_for = envs.enter_context(compiled_spec(pipeline).runners(lanes))
 
-    return Report(pipeline, seed, played, failures, [variant.name for variant in chosen]), first_error
+    frozen_by_policy = {name: frozen for name, (_, frozen) in players.items()}
+    return Report(pipeline, seed, played, failures, [variant.name for variant in chosen], frozen_by_policy), first_error
 
 
 def _batches(pipeline: Pipeline, episodes: int, num_envs: int | None, runs: int) -> tuple[int, int]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from envspec.compiler.program import Program
+from envspec.evaluation.reached import ReachedRange
 from envspec.evaluation.results import Episodes, Result, trial_ids
 from envspec.sections.randomize.binding import BoundRandomize
 from envspec.sections.task.model import REWARD_PREFIX, task_metrics
@@ -23,6 +24,7 @@ class Evaluated(NamedTuple):
         results: The results, by policy and then by variant. A variant on which the policy failed is absent.
         failures: The text of each error, by policy and then by variant.
         split_sizes: The number of tasks under "train" and under "test". It is empty if the spec has no tasks.
+        reached: The ranges that each policy's curriculum had reached.
     """
 
     program: Program
@@ -30,6 +32,7 @@ class Evaluated(NamedTuple):
     results: dict[str, dict[str, Result]]
     failures: dict[str, dict[str, str]]
     split_sizes: dict[str, int]
+    reached: list[ReachedRange]
 
     def task_counts(self, variant: str, played: Episodes) -> dict[str, int] | None:
         """Count how much of a variant's tasks some episodes cover.

@@ -32,6 +32,22 @@ def position_limits(xp: Namespace, model: mujoco.MjModel, ranges: Array) -> tupl
     return xp.where(is_limited, low, -np.inf), xp.where(is_limited, high, np.inf)
 
 
+def pose_by_dof(model: mujoco.MjModel, qpos: np.ndarray) -> np.ndarray:
+    """Describe a pose as the `start` terms do.
+
+    Args:
+        model: The model, for its structure.
+        qpos: Its positions.
+
+    Returns:
+        A number for each degree of freedom, with roll, pitch and yaw in the place of a quaternion.
+    """
+    turns, addresses = _degrees_of_freedom(model)
+    pose, triples = qpos[addresses], np.flatnonzero(turns).reshape(-1, 3)
+    pose[triples] = quaternions.angles_of(np, qpos[addresses[triples[:, :1]] + np.arange(4)])
+    return pose
+
+
 def changed_state(
     xp: Namespace, model: mujoco.MjModel, changes: JointChanges, qpos: Array, qvel: Array
 ) -> tuple[Array, Array]:

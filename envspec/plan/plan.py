@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from gymnasium import Space
 
     from envspec.plan.values import DrawParameters
+    from envspec.sections.curriculum.stage import Curriculum
     from envspec.sections.interface import Stage
     from envspec.sections.observations.stage import Observer
     from envspec.sections.rewards.stage import RewardShaping
@@ -280,6 +281,8 @@ class Plan:
         rewards: How the reward is shaped.
         action_repeat: The env steps for each policy step.
         on_nan: "terminate" or "error".
+        curriculum: What narrows the draws. Only training has it.
+        curriculum_paths: The paths of the spec's curriculum, also in a variant.
     """
 
     name: str
@@ -300,6 +303,8 @@ class Plan:
     rewards: RewardShaping
     action_repeat: int
     on_nan: str
+    curriculum: Curriculum | None = None
+    curriculum_paths: tuple[str, ...] = ()
 
     @cached_property
     def layout(self) -> Layout:

@@ -46,6 +46,8 @@ class DrawParameters(NamedTuple):
         time_limit: The time limit in policy steps, or `NO_LIMIT`.
         first_task: The id of the first task in the variant's split.
         task_count: The number of tasks in that split.
+        levels: The curriculum's levels, or None for the full ranges.
+        first_episode: In a run that has been resumed, what is added to each episode's number to make its draws new.
     """
 
     episode: Sampler | None
@@ -53,3 +55,5 @@ class DrawParameters(NamedTuple):
     time_limit: int
     first_task: int
     task_count: int
+    levels: Array | None = None
+    first_episode: Array | int | None = None

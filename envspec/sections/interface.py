@@ -255,6 +255,19 @@ class BoundSection:
         """
         return {address: variant.settings[address].type.neutral or 0.0}
 
+    def neutral_draw(self, variant: Variant, address: Address) -> Array | float:
+        """Find the draw that changes least. A curriculum starts at the point of the range that is nearest to it.
+
+        Args:
+            variant: The variant that has the setting.
+            address: The setting.
+
+        Returns:
+            One number, or one for each of the setting's columns. For the wait between two pushes, it is infinite.
+        """
+        neutral = variant.settings[address].type.neutral
+        return float("inf") if neutral is None else neutral
+
     def is_neutral(self, variant: Variant, address: Address) -> bool:
         """Say whether a setting can only draw the value that changes nothing.
 

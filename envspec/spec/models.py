@@ -11,6 +11,7 @@ from pydantic import AfterValidator, Field, create_model
 from envspec.limits import MAX_TRIAL_EPISODES
 from envspec.sections.actions.model import Actions, ActionsSection
 from envspec.sections.commands.model import Command, CommandsSection
+from envspec.sections.curriculum.model import CurriculumEntry, CurriculumSection
 from envspec.sections.episode.model import Episode, EpisodeSection
 from envspec.sections.interface import Section
 from envspec.sections.metrics.model import Metric, MetricsSection
@@ -83,6 +84,9 @@ class TrainingSpec(Model):
         "Groups by name. Default: the env's own observation.", {}
     )
     start: Annotated[dict[Name, StartTerm], StartSection()] = doc("Changes to the start state, by term name.", {})
+    curriculum: Annotated[dict[Name, CurriculumEntry], CurriculumSection()] = doc(
+        "Ranges that training widens over time, by the entry's name.", {}
+    )
 
 
 SECTIONS: dict[str, Section[Any]] = {

@@ -12,9 +12,10 @@ import numpy as np
 
 from envspec.plan.plan import Plan
 from envspec.plan.values import DrawParameters, Sampler
+from envspec.sections.curriculum.stage import PINNED, Curriculum
 from envspec.spec.distributions import FAMILIES
 from envspec.spec.nodes import Address
-from envspec.stages.arrays import clip
+from envspec.stages.arrays import clip, spread
 from envspec.stages.draws import EpisodeDraws
 from envspec.types import Array, Namespace
 
@@ -55,7 +56,7 @@ def salts(address: Address, width: int) -> np.ndarray:
     return ((int.from_bytes(digest) + np.arange(width)) % 2**31 + 2**31).astype(np.uint32)
 
 
-_TASK_SALT = salts(("tasks",), 1)
+_TASK_SALT, _PINNED_SALT = salts(("tasks",), 1), salts(PINNED, 1)
 RESET_SALT, POLICY_SALT = salts(("reset",), 1)[0], salts(("policy",), 1)[0]
 
 
@@ -76,6 +77,7 @@ def draw_episodes(
         The episodes' keys, tasks and draws.
     """
     xp, table = random.xp, plan.episode_draws
+    number = number if values.first_episode is None else number + values.first_episode
     key = random.fold(lane_keys, number)
     uniform = random.uniform(key, table.salts)
     if plan.per_lane is not None:
@@ -87,7 +89,14 @@ def draw_episodes(
         task = xp.where(pinned == UNPINNED, task, pinned).astype(np.int32)
         fixed = xp.asarray(plan.tasks.quantiles)[task]
         uniform = xp.where(fixed < 0, uniform, fixed)
-    return EpisodeDraws(key, task, sample(random, values.episode, uniform) if values.episode else uniform)
+    columns = sample(random, values.episode, uniform) if values.episode else uniform
+    if plan.curriculum and values.levels is not None:
+        end = _pinned_end(random, plan.curriculum, key)
+        columns = plan.curriculum.episode.narrowed(xp, columns, values.levels, end)
+        if end is not None:
+            record = xp.stack([end, xp.append(values.levels.ravel(), 0)[end]], axis=1)
+            columns = spread(xp, record, np.arange(table.width)[table.columns[PINNED]], columns)
+    return EpisodeDraws(key, task, columns)
 
 
 def draw_step(random: Random, plan: Plan, values: DrawParameters, episode_keys: Array, step: Array | int) -> Array:
@@ -106,7 +115,15 @@ def draw_step(random: Random, plan: Plan, values: DrawParameters, episode_keys: 
     if not values.step:
         return random.xp.zeros((len(episode_keys), 0), np.float32)
     uniform = random.uniform(random.fold(episode_keys, step), plan.step_draws.salts)
-    return sample(random, values.step, uniform).astype(np.float32)
+    draws = sample(random, values.step, uniform)
+    if plan.curriculum and values.levels is not None and len(plan.curriculum.step.columns):
+        end = _pinned_end(random, plan.curriculum, episode_keys)
+        draws = plan.curriculum.step.narrowed(random.xp, draws, values.levels, end)
+    return draws.astype(np.float32)
+
+
+def _pinned_end(random: Random, curriculum: Curriculum, episode_keys: Array) -> Array | None:
+    return curriculum.pinned_end(random.uniform(episode_keys, _PINNED_SALT)) if curriculum.judges else None
 
 
 def sample(random: Random, sampler: Sampler, uniform: Array) -> Array:

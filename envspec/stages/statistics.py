@@ -16,22 +16,35 @@ from envspec.plan.plan import Plan
 from envspec.stages.arrays import clip
 from envspec.stages.moments import Moments as Moments
 from envspec.stages.moments import merge as merge
+from envspec.stages.training_progress import Levels, TrainingProgress, estimated_progress
 from envspec.types import Array, Namespace
 
 
 @dataclass(frozen=True, eq=False)
 class Stats:
-    """Normalization statistics, and the layout that they belong to. Under JAX this is a pytree.
+    """Normalization statistics, with their layout and how far training had come. Under JAX this is a pytree.
 
     Attributes:
         observations: The mean, variance and count of each normalized group, by its name.
         returns: The same for the discounted return, if rewards are normalized.
         layout: The layout of the spec that they were learned with.
+        progress: What a training env needs to resume, or None if they come from none.
     """
 
     observations: dict[str, Moments]
     returns: Moments | None
     layout: Layout = field(repr=False, metadata={"static": True})
+    progress: TrainingProgress | None = field(default=None, repr=False)
+
+    @property
+    def steps(self) -> int | None:
+        """The training steps of all lanes together, if they are known."""
+        return self.progress.steps if self.progress else None
+
+    @property
+    def levels(self) -> Levels:
+        """For each path of training's curriculum, the levels that it had reached below and above the centre."""
+        return self.progress.by_path() if self.progress else {}
 
     @property
     def fingerprint(self) -> str:
@@ -71,7 +84,7 @@ def frozen_stats(layout: Layout, given: Stats | None) -> Stats:
             "pass stats=, from the train env or from envspec.load_stats"
         )
     require_same_layout("these statistics", checked(given).layout, layout)
-    return Stats(given.observations, given.returns, layout)
+    return replace(given, layout=layout)
 
 
 def starting_stats(plan: Plan, given: Stats | None) -> Stats:
@@ -129,7 +142,28 @@ def on_host(stats: Stats) -> Stats:
         return Moments.of(moments.mean, moments.variance, moments.count)
 
     observations = {name: convert(moments) for name, moments in stats.observations.items()}
-    return Stats(observations, stats.returns and convert(stats.returns), stats.layout)
+    progress = stats.progress and stats.progress.on_host()
+    return Stats(observations, stats.returns and convert(stats.returns), stats.layout, progress)
+
+
+def to_resume(stats: Stats | None) -> Stats:
+    """Accept the statistics of a run that is to go on.
+
+    Args:
+        stats: What the caller gave beside `resume=True`.
+
+    Returns:
+        The same, with their progress.
+
+    Raises:
+        EnvspecError: If there are none.
+    """
+    if stats is None:
+        raise EnvspecError("resume=True needs the run's statistics: pass stats=, as from envspec.load_stats")
+    if checked(stats).progress:
+        return stats
+    samples = max((moments.count for moments in (*stats.observations.values(), stats.returns) if moments), default=0)
+    return replace(stats, progress=estimated_progress(samples))
 
 
 def normalize(xp: Namespace, stats: Stats, groups: dict[str, Array]) -> dict[str, Array]:

@@ -31,6 +31,7 @@ from envspec.stages.episodes import EpisodeState, StepOutcome
 from envspec.stages.faults import raise_fatal
 from envspec.stages.probation import update_from_episodes
 from envspec.stages.statistics import Stats
+from envspec.stages.training_progress import refuse_curriculum
 from envspec.stages.user_trees import is_task_axis, map_user_tree, require_first_axis
 from envspec.types import Array, ArrayTree, Namespace
 
@@ -172,6 +173,7 @@ def make_collector(
     program = program_of(pipeline)
     chosen = program.variant_or_training(variant)
     plan = without_stagger(program.plan(chosen))
+    refuse_curriculum(plan, "a task collector")
     if not plan.tasks or plan.values.time_limit == NO_LIMIT:
         raise EnvspecError(
             f"a collector needs {'a time limit: set episode.length' if plan.tasks else 'a spec with `tasks`'}"
@@ -287,4 +289,4 @@ def _with_batch_added(
         moments = {name: update_from_episodes(xp, old, _rows(groups[name]), *rows) for name, old in moments.items()}
     if plan.rewards.normalize and returns:
         returns = update_from_episodes(xp, returns, _rows(discounted), *rows)
-    return Stats(moments, returns, stats.layout)
+    return Stats(moments, returns, stats.layout, stats.progress)

@@ -41,6 +41,18 @@ FULL = DOORS | {
     "metrics": {"depth": {"from": "info.depth", "reduce": "max"}},
     "eval": {"short": {"episode": {"length": 3}}},
 }
+# Every episode of these lasts 5 steps, so the adaptive level rises whenever its one end has 30 results.
+CURRICULUM = {
+    "commands": {"goal": {"values": {"x": {"uniform": [0, 1]}, "y": {"uniform": [0, 1]}}}},
+    "curriculum": {
+        "ramp": {"of": "commands.goal.values.x", "schedule": [{"step": 0, "level": 0}, {"step": 1000, "level": 1}]},
+        "frontier": {
+            "of": "commands.goal.values.y",
+            "adaptive": {"metric": "length", "above": 5, "episodes": 30, "boundary": 1},
+        },
+    },
+}
+RAMP, FRONTIER = "commands.goal.values.x", "commands.goal.values.y"
 
 
 def write(folder, spec):
@@ -212,6 +224,29 @@ def test_each_sample_counts_once_however_often_or_late_states_are_merged(load):
         assert_describes(remote.env.unwrapped.stats, shown)
 
 
+def test_the_driver_judges_the_results_of_all_runners_together_and_each_only_once(load):
+    pipeline = load(FULL | CURRICULUM)
+    config = rllib.configure(small(), pipeline).env_runners(num_env_runners=2)
+    remotes = [runner(config, index) for index in (1, 2)]
+    driver = config.env_runner_cls(config=config, worker_index=0, spaces=remotes[0].get_spaces())
+    found = []
+    for steps in (50, 50, 400):  # 10, 10 and 80 episodes in each
+        for remote in remotes:
+            remote.sample(num_timesteps=steps)
+        assert len({remote.env.unwrapped.levels[FRONTIER] for remote in remotes}) == 1
+        states = [remote._env_to_module.get_state() for remote in remotes]
+        driver._env_to_module.merge_states(states)
+        for remote in remotes:
+            remote._env_to_module.set_state(driver._env_to_module.merge_states(states))
+        assert remotes[0].env.unwrapped.levels == remotes[1].env.unwrapped.levels == driver.stats_sync.stats.levels
+        found.append(driver.stats_sync.stats.levels[FRONTIER][1])
+    assert found == [0, 0.05, 0.1]  # the second runner's last results were for a level that the first's had moved
+
+    stats = driver.stats_sync.stats
+    resumed, anew = (runner(rllib.configure(small(), pipeline, stats=stats, resume=each)) for each in (True, False))
+    assert resumed.env.unwrapped.levels == stats.levels and anew.env.unwrapped.levels[FRONTIER] == (0, 0)
+
+
 def test_training_goes_on_from_given_statistics(load):
     pipeline = load(FULL)
     earlier = pipeline.make_train(4)
@@ -327,7 +362,7 @@ def run(tmp_path_factory):
     home = tmp_path_factory.mktemp("ray")
     (home / "ray_bootstrap_config.yaml").write_text("max_workers: 0\n")
     path = os.pathsep.join(filter(None, [str(TESTS), os.environ.get("PYTHONPATH")]))
-    command = [sys.executable, TESTS / "rllib_envs.py", write(home, FULL), home / "results.pickle"]
+    command = [sys.executable, TESTS / "rllib_envs.py", write(home, FULL | CURRICULUM), home / "results.pickle"]
     env = os.environ | {"HOME": str(home), "PYTHONPATH": path}
     done = subprocess.run(command, env=env, cwd=home, capture_output=True, text=True, timeout=900)
     assert done.returncode == 0, done.stderr[-5000:]
@@ -355,6 +390,16 @@ def test_every_runner_holds_the_statistics_of_all_after_each_iteration(run):
         for stats in iteration["runners"]:
             assert_describes(stats, iteration["shown"])
     assert_describes(run["stats"], np.concatenate(run["shown"]))
+
+
+@pytest.mark.slow
+def test_remote_runners_share_the_levels_the_results_show_them_and_a_checkpoint_keeps_them(run):
+    for iteration in run["iterations"]:
+        first, second = iteration["runners"]
+        assert first.steps == second.steps >= len(iteration["shown"]) - 4 and first.levels == second.levels
+    assert run["stats"].levels[RAMP] == (first.steps / 1000,) * 2 and run["stats"].levels[FRONTIER][1] >= 0.1
+    assert 0 < iteration["level"] <= run["stats"].levels[FRONTIER][1]
+    assert all((stats.steps, stats.levels) == (first.steps, first.levels) for stats in run["restored"])
 
 
 @pytest.mark.slow

@@ -9,10 +9,12 @@ import warnings
 import jax
 
 from envspec.adapters.brax import checkpoints, options
+from envspec.adapters.brax.levels import LevelHistory
 from envspec.adapters.brax.networks import BraxNetworks, Factory, Networks, Options, serializable_options
 from envspec.compat.brax import TrainCall, running_train_call
 from envspec.errors import EnvspecError, listing
 from envspec.plan.plan import Plan
+from envspec.stages.training_progress import TrainingProgress
 from envspec.types import Array
 
 
@@ -23,13 +25,15 @@ class TrainChecker:
         name: The spec's name, for messages.
         plan: The training plan.
         networks: The networks to train.
+        history: Keeps the levels of its runs.
 
     Attributes:
         network_factory: The factory to pass to `train`.
     """
 
-    def __init__(self, name: str, plan: Plan, networks: Networks) -> None:
-        self._name, self._plan, self._networks = name, plan, networks
+    def __init__(self, name: str, plan: Plan, networks: Networks, history: LevelHistory) -> None:
+        self._name, self._plan, self._networks, self._history = name, plan, networks, history
+        self._progress_at_start: TrainingProgress | None = None
         self._fix = f"pass the factory and its options to brax.{networks.algorithm}, as network_factory="
         # What `train` was given as its factory, if that was `network_factory` or a function that called it.
         self._own_factories: list[Factory] = []
@@ -56,9 +60,24 @@ class TrainChecker:
             EnvspecError: If an option would be ignored, or would undo the spec.
         """
         if call := self._checked_call():
-            for word in options.restored_count(call):
+            restored = options.restored_params(call)
+            self._progress_at_start = self._history.begin(restored)
+            for word in jax.tree.leaves(restored[0].count) if restored else ():
                 key = jax.random.fold_in(key, word)
         return key
+
+    def progress_at_start(self) -> TrainingProgress | None:
+        """Return how far the run that `before_reset` has just seen had come, or None for a new run."""
+        return self._progress_at_start
+
+    def after_step(self, before: TrainingProgress, after: TrainingProgress) -> None:
+        """Let the history follow a step.
+
+        Args:
+            before: The progress before it.
+            after: The progress after it.
+        """
+        self._history.follow(before, after)
 
     def before_step(self) -> None:
         """Check that `train` got its networks from `network_factory`, and warn if it did not.

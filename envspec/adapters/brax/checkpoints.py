@@ -7,6 +7,7 @@ describe the network for it, so that Brax's `load_policy` either rebuilds the ri
 
 import inspect
 import io
+import json
 import math
 import zipfile
 
@@ -32,9 +33,10 @@ from envspec.plan.layout import Layout
 from envspec.policy import Policy
 from envspec.sections.observations.model import Normalize
 from envspec.stages.statistics import Stats
+from envspec.stages.training_progress import TrainingProgress
 from envspec.storage import Checkpoint, read_checkpoint, write_checkpoint
 
-_WEIGHTS, _NORMALIZER = "policy.msgpack", "normalizer.msgpack"
+_WEIGHTS, _NORMALIZER, _VALUE = "policy.msgpack", "normalizer.msgpack", "value.msgpack"
 _SAMPLES = 4
 
 # Brax's load_policy hands this keyword to its factory, and the TypeError that follows is all that it can tell a user.
@@ -58,7 +60,7 @@ def save(path: PathLike, networks: Networks, params: TrainedParams, policy: Poli
         EnvspecError: If the file cannot be written.
     """
     data = serializable_options(networks.options)
-    record = {"algorithm": networks.algorithm, "network": data}
+    record: dict[str, object] = {"algorithm": networks.algorithm, "network": data}
     if missing := sorted(networks.options.keys() - data.keys()):
         record["functions"] = missing
     if missing or not networks.is_stock:
@@ -66,9 +68,12 @@ def save(path: PathLike, networks: Networks, params: TrainedParams, policy: Poli
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w") as entries:
         entries.writestr(_WEIGHTS, serialization.to_bytes(params[1]))
+        entries.writestr(_NORMALIZER, serialization.to_bytes(params[0]))
+        if len(params) > 2:
+            entries.writestr(_VALUE, serialization.to_bytes(params[2]))
+            record["normalizer_mode"] = int(params[0].mode)
         if not networks.is_stock:
             record["factory"] = getattr(networks.factory, "__name__", type(networks.factory).__name__)
-            entries.writestr(_NORMALIZER, serialization.to_bytes(params[0]))
     write_checkpoint(path, Checkpoint("brax", record, stats), archive)
 
 
@@ -99,8 +104,7 @@ def load(
     with zipfile.ZipFile(path) as entries:
         weights, running = serialization.msgpack_restore(entries.read(_WEIGHTS)), None
         if not networks.is_stock:
-            state = serialization.msgpack_restore(entries.read(_NORMALIZER))
-            running = RunningStatisticsState(**state | {"count": types.UInt64(**state["count"])})
+            running = _normalizer(entries)
     policy = networks.policy(running, weights, deterministic=True)
     if (expected := checkpoint.options.get("sample_actions")) is not None:
         # The tolerance is for accelerators that multiply matrices at a lower precision.
@@ -111,6 +115,35 @@ def load(
                 "pass the factory that it was trained with"
             )
     return policy if deterministic else networks.policy(running, weights, deterministic=False), checkpoint.stats
+
+
+def to_resume(path: PathLike, networks: Networks) -> tuple[TrainedParams, TrainingProgress | None]:
+    """Read a checkpoint to train on.
+
+    Args:
+        path: A file that `save` wrote.
+        networks: The networks to train.
+
+    Returns:
+        The `restore_params` for PPO's `train`, and how far the run had come.
+
+    Raises:
+        EnvspecError: If the file has another fingerprint or other networks, or holds only a policy.
+    """
+    checkpoint = read_checkpoint(path, networks.layout, "brax")
+    with zipfile.ZipFile(path) as entries:
+        if _VALUE not in entries.namelist():
+            raise EnvspecError(f"{path} holds no value function, so PPO cannot go on from it; use restore_params")
+        weights = [serialization.msgpack_restore(entries.read(name)) for name in (_WEIGHTS, _VALUE)]
+        running = _normalizer(entries).replace(mode=checkpoint.options["normalizer_mode"])
+    if (stored := checkpoint.options["network"]) != json.loads(json.dumps(serializable_options(networks.options))):
+        raise EnvspecError(f"{path} was trained with the network options {stored}; give brax.ppo the same")
+    return (running, *weights), checkpoint.stats.progress
+
+
+def _normalizer(entries: zipfile.ZipFile) -> RunningStatisticsState:
+    state = serialization.msgpack_restore(entries.read(_NORMALIZER))
+    return RunningStatisticsState(**state | {"count": types.UInt64(**state["count"])})
 
 
 def _sample_actions(policy: Policy, layout: Layout) -> np.ndarray:

@@ -7,13 +7,14 @@ Brax's trainers normally add wrappers for batching, time limits and auto-reset. 
 import copy
 from dataclasses import replace
 from functools import cache
-from typing import Protocol
+from typing import Any, Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from brax import envs
 
+from envspec.compat.brax import device_axis
 from envspec.engines.jax.env import JaxEnv
 from envspec.engines.jax.state import State, episodes_in
 from envspec.errors import EnvspecError
@@ -22,6 +23,8 @@ from envspec.plan.layout import Layout
 from envspec.sections.episode.stage import reported
 from envspec.spec.variants import Variant
 from envspec.stages.arrays import where
+from envspec.stages.statistics import fresh_stats
+from envspec.stages.training_progress import TrainingProgress, log_entries
 from envspec.types import Array
 
 RESERVED_METRICS = ("length", "nan_ends", "reward", "sum_reward")
@@ -43,8 +46,29 @@ class EnvHooks(Protocol):
             The key to reset with.
         """
 
+    def progress_at_start(self) -> TrainingProgress | None:
+        """Return how far a restored run had come, or None for a new run."""
+
     def before_step(self) -> None:
         """Check the run before the env steps."""
+
+    def after_step(self, before: TrainingProgress, after: TrainingProgress) -> None:
+        """Take note of the run's progress, which Brax will not return.
+
+        Args:
+            before: The progress before the step.
+            after: The progress after it.
+        """
+
+
+class _DeviceEnv(JaxEnv):
+    """The lanes of one device. Brax gives each device its own key and statistics, and they share only the progress."""
+
+    def _sum_over_run(self, values: Any) -> Any:
+        try:
+            return jax.lax.psum(values, device_axis())
+        except NameError:  # it is stepped outside a trainer
+            return values
 
 
 class BraxEnv(envs.Env):
@@ -67,7 +91,7 @@ class BraxEnv(envs.Env):
         layout = replace(plan.layout, groups=tuple(replace(group, normalize=None) for group in plan.layout.groups))
         self._plan = replace(plan, wiring=replace(plan.wiring, layout=layout))
         self.episode_length, self._hooks = int(plan.values.time_limit), hooks
-        self._engine = cache(lambda lanes: JaxEnv(self._plan, self._opened, lanes))
+        self._engine = cache(lambda lanes: _DeviceEnv(self._plan, self._opened, lanes, resume=plan.updates_stats))
 
     def reset(self, rng: Array) -> envs.State:
         """Start an episode in every lane.
@@ -89,7 +113,9 @@ class BraxEnv(envs.Env):
         if rng.ndim == 3:  # with use_pmap_on_reset=False, PPO's later resets keep the axis of devices
             return jax.vmap(self.reset)(rng)
         key = self._hooks.before_reset(rng[0]) if self._hooks else rng[0]
-        return self._to_brax(self._engine(len(rng)).reset(jnp.asarray(key)), None)
+        earlier = (self._hooks and self._hooks.progress_at_start()) or TrainingProgress.after(0)
+        stats = replace(fresh_stats(self._plan.layout), progress=earlier) if self._plan.updates_stats else None
+        return self._to_brax(self._engine(len(rng)).reset(jnp.asarray(key), stats=stats), None)
 
     def step(self, state: envs.State, action: Array) -> envs.State:
         """Step every lane, and start a new episode in those that end.
@@ -104,7 +130,10 @@ class BraxEnv(envs.Env):
         if self._hooks:
             self._hooks.before_step()
         inner: State = state.pipeline_state
-        return self._to_brax(self._engine(len(inner.reward)).step(inner, action), state)
+        new = self._engine(len(inner.reward)).step(inner, action)
+        if self._hooks and inner.stats.progress and new.stats.progress:
+            self._hooks.after_step(inner.stats.progress, new.stats.progress)
+        return self._to_brax(new, state)
 
     @property
     def observation_size(self) -> ObservationSize:
@@ -131,6 +160,8 @@ class BraxEnv(envs.Env):
         at_end = {name: value * done for name, value in per_episode.items()}
         metrics = (before.metrics if before else {}) | state.metrics | at_end | {"nan_ends": nan_ends}
         totals = {"sum_reward": state.episode_return, "length": length, "nan_ends": nan_ends}
+        if self._plan.curriculum:
+            totals |= {name: jnp.full_like(length, level) for name, level in log_entries(state.levels).items()}
         info = {
             "steps": length,
             "truncation": truncation,

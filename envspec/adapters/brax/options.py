@@ -7,15 +7,13 @@ have no effect. `TrainChecker` applies these rules before the first step.
 from collections.abc import Iterator
 
 import brax
-import jax
 from brax.training import checkpoint
 
 from envspec.adapters.brax.checkpoints import fits_stock_normalizer
-from envspec.adapters.brax.networks import Networks
+from envspec.adapters.brax.networks import Networks, TrainedParams
 from envspec.compat.brax import TrainCall, sac_can_restore
 from envspec.errors import listing
 from envspec.plan.plan import Plan
-from envspec.types import Array
 
 
 def find_errors(call: TrainCall, plan: Plan, networks: Networks) -> Iterator[str]:
@@ -36,6 +34,8 @@ def find_errors(call: TrainCall, plan: Plan, networks: Networks) -> Iterator[str
         yield (f"SAC of Brax {brax.__version__} fails on restore_checkpoint_path with any env; start anew, or use PPO")
     yield from _wrapper_errors(call, plan, algorithm)
     yield from _normalizer_errors(call, networks)
+    if plan.curriculum and options.get("normalize_until_count") is not None:
+        yield "normalize_until_count would stop the count of steps by which a checkpoint finds its levels; leave it out"
     # The reset that follows the last epoch does no harm.
     resets = (options.get("num_resets_per_eval") or 0) * max(options.get("num_evals", 1) - 1, 1) - 1
     if resets > 0 and (lost := list(_state_lost_on_reset(plan))):
@@ -82,19 +82,18 @@ def is_normalized(networks: Networks) -> bool:
     return any(group.normalize for group in networks.policy_groups)
 
 
-def restored_count(call: TrainCall) -> list[Array]:
-    """Read how far the run that is being restored had come.
+def restored_params(call: TrainCall) -> TrainedParams | None:
+    """Find what a run goes on from.
 
     Args:
         call: The running call to `train`.
 
     Returns:
-        The number of samples in the restored statistics, as 32-bit words. The list is empty for a new run.
+        The params, or None for a new run.
     """
     if not _restores(call):
-        return []
-    params = call.options.get("restore_params") or checkpoint.load(call.options["restore_checkpoint_path"])
-    return jax.tree.leaves(params[0].count)
+        return None
+    return call.options.get("restore_params") or checkpoint.load(call.options["restore_checkpoint_path"])
 
 
 def _restores(call: TrainCall) -> bool:
@@ -148,5 +147,7 @@ def _normalizer_errors(call: TrainCall, networks: Networks) -> Iterator[str]:
 def _state_lost_on_reset(plan: Plan) -> Iterator[str]:
     if plan.rewards.normalize:
         yield "the statistics of rewards.normalize"
+    if plan.curriculum:
+        yield "the curriculum's steps and levels"
     if plan.per_lane is not None:
         yield "the draws that are `per: env`"

@@ -19,7 +19,7 @@ from envspec.spec.variants import differences
 from envspec.stages.lanes import initial_state
 from envspec.stages.sampling import draw_episodes
 
-_IGNORED_SECTIONS = ("wrappers", *(key for key in SECTIONS if key != "randomize"))
+_IGNORED_SECTIONS = ("curriculum", "commands", "start", "wrappers", *(key for key in SECTIONS if key != "randomize"))
 
 
 def randomization_fn(

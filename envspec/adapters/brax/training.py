@@ -8,6 +8,7 @@ import numpy as np
 from envspec.adapters.brax import checkpoints
 from envspec.adapters.brax.checker import TrainChecker
 from envspec.adapters.brax.env import RESERVED_METRICS, BraxEnv, keep_unwrapped
+from envspec.adapters.brax.levels import LevelHistory, steps_of
 from envspec.adapters.brax.networks import Factory, Networks, Options, TrainedParams, moments_of
 from envspec.adapters.brax.options import is_normalized
 from envspec.compat.brax import supply_device_put_replicated
@@ -19,7 +20,12 @@ from envspec.stages.statistics import Moments, Stats
 
 
 def ppo(
-    pipeline: Pipeline, variant: str = "default", *, network_factory: Factory | None = None, **network: object
+    pipeline: Pipeline,
+    variant: str = "default",
+    *,
+    network_factory: Factory | None = None,
+    resume: PathLike | None = None,
+    **network: object,
 ) -> "Training":
     """Set up Brax's PPO.
 
@@ -27,6 +33,8 @@ def ppo(
         pipeline: The spec to train on.
         variant: The variant to evaluate on.
         network_factory: A factory as `ppo.train` takes it. The default is `make_ppo_networks`.
+        resume: A file of `Training.save`, whose weights, statistics, steps and levels training is to go on from. The
+            network's options must be the same as then.
         **network: The factory's options. `activation` and the kernel initializers may be names, such as "relu". With
             several groups, the policy reads `policy` and the value function `critic`, unless `policy_obs_key` and
             `value_obs_key` say otherwise, here or in a `partial`.
@@ -37,7 +45,7 @@ def ppo(
     Raises:
         EnvspecError: The kind, the actions or the groups are not ones that Brax can take.
     """
-    return Training(pipeline, variant, "ppo", network_factory, network)
+    return Training(pipeline, variant, "ppo", network_factory, network, resume)
 
 
 def sac(
@@ -74,6 +82,7 @@ class Training:
         algorithm: "ppo" or "sac".
         factory: The user's network factory, or None for Brax's own.
         network: The factory's options.
+        resume: The checkpoint to go on from, if any.
 
     Attributes:
         arguments: The keyword arguments for `train`: the two envs, the network factory, and the options that must agree
@@ -84,7 +93,13 @@ class Training:
     """
 
     def __init__(
-        self, pipeline: Pipeline, variant: str, algorithm: str, factory: Factory | None, network: Options
+        self,
+        pipeline: Pipeline,
+        variant: str,
+        algorithm: str,
+        factory: Factory | None,
+        network: Options,
+        resume: PathLike | None = None,
     ) -> None:
         compiled_spec(pipeline).require_engine("jax", "training with Brax")
         if pipeline.layout.actions.kind != "box":
@@ -100,7 +115,9 @@ class Training:
                 f"Brax's log has its own {listing(hidden)}; give the spec's metric another name", stacklevel=3
             )
         self._networks = Networks(pipeline.layout, algorithm, factory, network)
-        self._checker = TrainChecker(pipeline.name, plan, self._networks)
+        restored, progress = checkpoints.to_resume(resume, self._networks) if resume else (None, None)
+        self._history = LevelHistory(plan, progress)
+        self._checker = TrainChecker(pipeline.name, plan, self._networks, self._history)
         evaluation = BraxEnv(pipeline, program.variant(variant))
         self.arguments: dict[str, Any] = {
             "environment": BraxEnv(pipeline, program.training, self._checker),
@@ -113,6 +130,8 @@ class Training:
             "normalize_observations": is_normalized(self._networks),
             "network_factory": self._checker.network_factory,
         }
+        if restored:
+            self.arguments["restore_params"] = restored
 
     def to_policy(self, params: TrainedParams, deterministic: bool = True) -> tuple[Policy, Stats]:
         """Make a policy for `envspec.evaluate`, or for a runtime.
@@ -132,7 +151,7 @@ class Training:
         return self._networks.policy(running, params[1], deterministic), self._stats(params)
 
     def save(self, path: PathLike, params: TrainedParams) -> None:
-        """Write the policy's weights, its network's options, the statistics and the fingerprint to one file.
+        """Write the policy's weights, its network's options, the statistics and all that `resume` needs to one file.
 
         Args:
             path: The file. `load` reads it, and needs the `network_factory` again if that is your own code.
@@ -145,11 +164,11 @@ class Training:
 
     def _stats(self, params: TrainedParams) -> Stats:
         running, layout, moments = params[0], self._networks.layout, {}
-        count = (int(running.count.hi) << 32) + int(running.count.lo)
+        count = steps_of(params)
         for group in layout.groups:
             if group.normalize:
                 # Brax keeps statistics for the last axis only.
                 own = moments_of(running, group.name)
                 mean, variance = (np.broadcast_to(values, group.shape) for values in (own.mean, own.variance))
                 moments[group.name] = Moments.of(mean, variance, count)
-        return Stats(moments, None, layout)
+        return Stats(moments, None, layout, self._history.at(count))

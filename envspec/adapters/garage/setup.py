@@ -21,6 +21,7 @@ from envspec.plan.plan import NO_LIMIT, Plan
 from envspec.sections.episode.stage import without_stagger
 from envspec.stages import statistics
 from envspec.stages.statistics import Stats
+from envspec.stages.training_progress import refuse_curriculum
 
 _Nested = TypeVar("_Nested")
 
@@ -51,6 +52,7 @@ class Setup:
         self, pipeline: Pipeline, variant: str | None, stats: Stats | None, group: str | None, render_mode: str | None
     ) -> None:
         plan = program_of(pipeline).plan(program_of(pipeline).variant_or_training(variant))
+        refuse_curriculum(plan, "garage")
         _require_supported(plan, stats)
         self.identity, self.render_mode = uuid.uuid4(), render_mode
         self._pipeline, self._pickled, self._variant = pipeline, pickle.dumps(pipeline), variant

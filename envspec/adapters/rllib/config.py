@@ -30,6 +30,7 @@ def configure(
     *,
     group: str | None = None,
     stats: Stats | None = None,
+    resume: bool = False,
 ) -> Config:
     """Make a config train on a pipeline, and evaluate on one of its variants.
 
@@ -39,6 +40,7 @@ def configure(
         variant: The variant to evaluate on.
         group: The one observation group to show, as RLlib gives its actor the whole observation.
         stats: The normalization statistics to go on from. By default they start empty.
+        resume: Whether to go on from their steps, levels and episodes too. RLlib's own checkpoints always do.
 
     Returns:
         The same config.
@@ -54,7 +56,8 @@ def configure(
         raise EnvspecError(f"RLlib counts discrete actions from 0, and {pipeline.name} does not; wrap its env")
     if config.env_runner_cls not in (None, Runner):
         raise EnvspecError(f"envspec brings its own env runner, in place of {config.env_runner_cls}; leave that out")
-    stats = statistics.starting_stats(program.plan(program.training), stats)
+    progress = statistics.to_resume(stats).progress if resume else None
+    stats = replace(statistics.starting_stats(program.plan(program.training), stats), progress=progress)
     warn_if_actor_sees_critic(pipeline.layout, group, "RLlib")
     setup = Setup(pipeline, variant, group_key(pipeline.layout, group), statistics.on_host(stats))
 

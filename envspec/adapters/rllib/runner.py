@@ -14,6 +14,7 @@ from envspec.adapters.rllib.rules import CONFIG_KEY, check_config
 from envspec.adapters.rllib.stats_sync import StatsSync
 from envspec.compat.rllib import ExtensibleEnvRunner
 from envspec.errors import EnvspecError
+from envspec.stages.training_progress import log_entries
 
 
 class Runner(ExtensibleEnvRunner):
@@ -46,7 +47,7 @@ class Runner(ExtensibleEnvRunner):
             if VectorizeMode(config.gym_env_vectorize_mode) is VectorizeMode.ASYNC:
                 message = "each runner steps its lanes in its own process, whatever `gym_env_vectorize_mode` says"
                 warnings.warn(f"{message}; for more processes, raise `num_env_runners`", stacklevel=1)
-        self.stats_sync = StatsSync(self.setup.stats, reports=is_remote and not config.in_evaluation)
+        self.stats_sync = StatsSync(self.setup.plan, self.setup.stats, reports=is_remote and not config.in_evaluation)
         super().__init__(config=config, **kwargs)
         self.prepend_connector(self.stats_sync)
         if checks_config and self.setup.plan.trial > 1 and self.module is not None and self.module.is_stateful():
@@ -69,7 +70,10 @@ class Runner(ExtensibleEnvRunner):
         place = self.worker_index - 1 if self.worker_index else self.num_workers
         options = {"num_envs": count, "stats": self.stats_sync.stats, "first_lane": place * count}
         pipeline = setup.pipeline
-        env = pipeline.make_eval(setup.variant, **options) if config.in_evaluation else pipeline.make_train(**options)
+        if config.in_evaluation:
+            env = pipeline.make_eval(setup.variant, **options)
+        else:
+            env = pipeline.make_train(**options, resume=True)  # a new run's progress is all zeros
         self.stats_sync.attach(env)
 
         def first_seed() -> int | None:
@@ -81,7 +85,7 @@ class Runner(ExtensibleEnvRunner):
         self.announce_new_env(env)
 
     def report_episode(self, summed_rewards: float, final_info: dict[str, Any]) -> float | None:
-        """Log the spec's metrics for a finished episode, and choose the return that RLlib logs.
+        """Log the spec's metrics and the levels for a finished episode, and choose the return that RLlib logs.
 
         Args:
             summed_rewards: The sum of the rewards after the spec's scaling and normalization, which is not used.
@@ -90,6 +94,9 @@ class Runner(ExtensibleEnvRunner):
         Returns:
             The episode's raw return, or None for a staggered first episode, which has none.
         """
+        if not self.config.in_evaluation and self.setup.plan.curriculum:
+            for name, level in log_entries(self.stats_sync.levels).items():
+                self.metrics.log_value(tuple(name.split("/")), level, window=1)
         if "episode_return" not in final_info:
             return None
         window = math.ceil(self.config.metrics_num_episodes_for_smoothing / (self.config.num_env_runners or 1))

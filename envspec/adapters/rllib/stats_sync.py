@@ -1,11 +1,14 @@
-"""Keeps the normalization statistics the same in all of RLlib's env runners.
+"""Keeps the normalization statistics, and with them the steps and the levels, the same in all of RLlib's env runners.
 
 Each runner's env normalizes by itself, and so learns only from its own samples. RLlib regularly merges the state of
 every runner's connectors on the driver and sends the result back. `StatsSync` is a connector whose state is the
 statistics, so that they travel the same way, and are saved in RLlib's checkpoints too.
+
+A remote runner only collects the results of an adaptive curriculum. The driver judges them, and so moves the levels.
 """
 
 import uuid
+from dataclasses import replace
 from typing import TypedDict
 
 import numpy as np
@@ -13,10 +16,13 @@ from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.connectors.connector_v2 import ConnectorV2
 
 from envspec.compat.rllib import set_checkpoint_name
-from envspec.engines.host.vector import HostEnv
+from envspec.engines.host.vector import HostEnv, batch_of
 from envspec.plan.changes import require_same_layout
+from envspec.plan.plan import Plan
+from envspec.sections.curriculum.stage import Results
 from envspec.stages import statistics
 from envspec.stages.statistics import Moments, Stats
+from envspec.stages.training_progress import Levels, TrainingProgress, after_steps, starting_progress, with_results
 
 
 class SyncState(TypedDict):
@@ -42,14 +48,17 @@ class StatsSync(ConnectorV2):
     has been merged. So every sample counts once, however often or late RLlib merges.
 
     Args:
+        plan: Training's plan.
         stats: The statistics to start from.
         reports: Whether to report the env's new samples to the driver, as a remote training runner must.
     """
 
-    def __init__(self, stats: Stats, reports: bool = False) -> None:
+    def __init__(self, plan: Plan, stats: Stats, reports: bool = False) -> None:
         super().__init__()
         self._env: HostEnv | None = None
-        self._stats = stats  # the env's, when they were last read or written
+        self._plan = plan
+        # The env's, when they were last read or written.
+        self._stats = replace(stats, progress=starting_progress(np, plan, stats.progress))
         self._reports, self._runner_id, self._update_count = reports, uuid.uuid4().hex, 0
         self._updates: dict[int, Stats] = {}
         self._counted: dict[str, int] = {}  # by runner id, the number of the last update that `_stats` includes
@@ -64,6 +73,11 @@ class StatsSync(ConnectorV2):
         self._read_env()
         return self._stats
 
+    @property
+    def levels(self) -> Levels:
+        """The curriculum's levels at which this runner's env draws."""
+        return self._env.levels if self._env else self._stats.levels
+
     def attach(self, env: HostEnv) -> None:
         """Read and write an env's statistics from now on.
 
@@ -71,6 +85,8 @@ class StatsSync(ConnectorV2):
             env: The runner's env. It must have been made with this connector's `stats`.
         """
         self._env = env
+        if run := batch_of(env).run:
+            run.is_judge = not self._reports
 
     def get_state(self, *args: object, **kwargs: object) -> SyncState:
         """Collect the state for a merge or a checkpoint.
@@ -103,7 +119,7 @@ class StatsSync(ConnectorV2):
         self._read_env()
         self._counted = dict(state["counted"])
         self._updates = self._uncounted(self._runner_id, self._updates)
-        self._write(state["stats"], list(self._updates.values()))
+        self._write(state["stats"], list(self._updates.values()), judge=False)
 
     def merge_states(self, states: list[SyncState]) -> SyncState:
         """Add the other runners' updates to the driver's statistics, skipping those that are already merged.
@@ -117,7 +133,7 @@ class StatsSync(ConnectorV2):
         for state in states:
             if updates := self._uncounted(state["author"], state["entries"]):
                 self._counted[state["author"]] = max(updates)
-                self._write(self.stats, list(updates.values()))
+                self._write(self.stats, list(updates.values()), judge=True)
         return self.get_state()
 
     def _uncounted(self, runner_id: str, updates: dict[int, Stats]) -> dict[int, Stats]:
@@ -125,20 +141,27 @@ class StatsSync(ConnectorV2):
 
     def _read_env(self) -> None:
         """Take the env's current statistics and, in a runner that reports, record the new samples as an update."""
-        if self._env is None or self._env.stats is self._stats:
+        if self._env is None:
             return
-        if self._reports:
+        old, new = self._stats, self._env.stats
+        if self._reports and old.progress and new.progress and new.progress.episodes != old.progress.episodes:
             self._update_count += 1
-            self._updates[self._update_count] = _combined(self._env.stats, self._stats, sign=-1)
-        self._stats = self._env.stats
+            update = replace(_combined(new, old, sign=-1), progress=_progress_since(new.progress, old.progress))
+            self._updates[self._update_count] = update
+        self._stats = new
 
-    def _write(self, stats: Stats, updates: list[Stats]) -> None:
+    def _write(self, stats: Stats, updates: list[Stats], judge: bool) -> None:
         # A checkpoint may come from a spec that differs in whether it normalizes rewards.
+        progress = starting_progress(np, self._plan, stats.progress)
         stats = Stats(stats.observations, stats.returns or self._stats.returns, self._stats.layout)
         for update in updates:
             stats = _combined(stats, update)
+            progress = _progress_with(self._plan, progress, update.progress, judge) if update.progress else progress
+        stats = replace(stats, progress=progress)
         if self._env is not None:
             self._env.stats = stats
+            if run := batch_of(self._env).run:
+                run.progress = progress
             stats = self._env.stats
         self._stats = stats
 
@@ -159,6 +182,20 @@ def _combined(stats: Stats, other: Stats, sign: int = 1) -> Stats:
     observations = {name: combine(old, other.observations[name]) for name, old in stats.observations.items()}
     returns = combine(stats.returns, other.returns) if stats.returns and other.returns else stats.returns
     return Stats(observations, returns, stats.layout)
+
+
+def _progress_since(new: TrainingProgress, old: TrainingProgress) -> TrainingProgress:
+    """The steps and the results that a runner has added, with the levels at which it has got those results."""
+    results = new.results and old.results and Results(*map(np.subtract, new.results, old.results))
+    added = TrainingProgress.after(new.steps - old.steps, new.episodes - old.episodes)
+    return replace(added, levels=old.levels, results=results, paths=old.paths)
+
+
+def _progress_with(plan: Plan, progress: TrainingProgress, added: TrainingProgress, judge: bool) -> TrainingProgress:
+    if added.results and added.paths == progress.paths:
+        results = Results(*(np.where(added.levels == progress.levels, each, 0) for each in added.results))
+        progress = with_results(np, plan, progress, results, judge)
+    return after_steps(np, plan, progress, added.steps, added.episodes)
 
 
 def merge_runner_stats(algorithm: Algorithm) -> StatsSync:

@@ -1,7 +1,7 @@
 """What the rsl_rl env needs of an engine: lanes that keep their own state, and take and give tensors."""
 
 from collections.abc import Mapping
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -64,6 +64,17 @@ class Batch(Protocol):
     def errors(self) -> Mapping[str, Array]:
         """For each fault, how often it has come in each lane."""
 
+    @property
+    def levels(self) -> Mapping[str, tuple[Any, Any]]:
+        """The curriculum's levels, in the engine's own numbers."""
+
+    def set_levels(self, levels: Mapping[str, Any]) -> None:
+        """Set some of them.
+
+        Args:
+            levels: For each of some paths, one level or a pair.
+        """
+
     def step(self, actions: torch.Tensor) -> Step:
         """Step every lane.
 
@@ -119,6 +130,13 @@ class BatchOnHost(Batch):
     @property
     def errors(self) -> Mapping[str, Array]:
         return self._batch.errors
+
+    @property
+    def levels(self) -> Mapping[str, tuple[Any, Any]]:
+        return self._batch.levels
+
+    def set_levels(self, levels: Mapping[str, Any]) -> None:
+        self._batch.set_levels(levels)
 
     def step(self, actions: torch.Tensor) -> Step:
         step = self._batch.step(actions.numpy(force=True), AutoresetMode.SAME_STEP)

@@ -17,6 +17,7 @@ from envspec.plan.layout import Layout, Structure
 from envspec.plan.plan import Plan
 from envspec.sections.episode.stage import steps_left, with_room_for_cuts
 from envspec.stages.statistics import Stats
+from envspec.stages.training_progress import Levels, log_entries
 from envspec.types import Array, ArrayTree
 
 
@@ -28,7 +29,7 @@ def make_env(pipeline: Pipeline, num_envs: int, variant: str | None = None, *, s
         num_envs: The number of lanes.
         variant: The name of an eval variant, or None for training.
         seed: Picks the starts and the draws.
-        **options: Those of `Pipeline.make_train`, such as `stats` and `threads`.
+        **options: Those of `Pipeline.make_train`, such as `stats`, `resume` and `threads`.
 
     Returns:
         The env. Its observations have each group under its name, and its `stats` are the normalization statistics.
@@ -68,7 +69,7 @@ class SpecVecEnv(VecEnv):
         self.num_envs, self.num_actions = len(batch.episodes.step_count), len(plan.layout.actions.slots)
         self.max_episode_length, self.step_dt = int(plan.values.time_limit), (plan.layout.period_us or 1e6) / 1e6
         self.cfg = {"spec": name, "variant": plan.name, "fingerprint": plan.layout.fingerprint}
-        self._obs = self._groups(batch.first_obs)
+        self._obs, self._has_curriculum = self._groups(batch.first_obs), bool(plan.curriculum)
 
     @property
     def unwrapped(self) -> Self:
@@ -79,6 +80,22 @@ class SpecVecEnv(VecEnv):
     def stats(self) -> Stats:
         """The normalization statistics as they are now."""
         return self._batch.stats
+
+    @property
+    def levels(self) -> Levels:
+        """For each path of the curriculum, its levels below and above the centre."""
+        return {path: (float(low), float(high)) for path, (low, high) in self._batch.levels.items()}
+
+    def set_levels(self, levels: Mapping[str, float | tuple[float, float]]) -> None:
+        """Set some of the curriculum's levels, as from one of the runner's `iteration_callbacks`.
+
+        Args:
+            levels: For each of some paths, one level for both ends, or a pair.
+
+        Raises:
+            EnvspecError: If a path or a level is wrong.
+        """
+        self._batch.set_levels(levels)
 
     @property
     def episode_length_buf(self) -> torch.Tensor:
@@ -136,6 +153,8 @@ class SpecVecEnv(VecEnv):
         """The runner averages each key over an iteration, so an episode's values come only in its last step."""
         tensor = self._batch.tensor
         log = {name: tensor(values).float().mean() for name, values in step.step_metrics.items()}
+        if self._has_curriculum:
+            log |= {name: torch.tensor(level) for name, level in log_entries(self.levels).items()}
         if (ended := tensor(step.is_reported)).any():
             of_episodes = {"raw_return": step.episode_return, **step.metrics}
             log |= {name: tensor(values)[ended].float() for name, values in of_episodes.items()}

@@ -1,6 +1,7 @@
 """The JAX engine's lanes for rsl_rl. Arrays pass between JAX and PyTorch by DLPack, so on a GPU they stay there."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -44,6 +45,13 @@ class BatchOnJax(Batch):
     @property
     def errors(self) -> Mapping[str, Array]:
         return self._state.errors
+
+    @property
+    def levels(self) -> Mapping[str, tuple[Any, Any]]:
+        return self._state.levels
+
+    def set_levels(self, levels: Mapping[str, Any]) -> None:
+        self._state = self._env.set_levels(self._state, levels)
 
     def step(self, actions: torch.Tensor) -> Step:
         own = actions.detach().to(self.device, copy=True, memory_format=torch.contiguous_format)

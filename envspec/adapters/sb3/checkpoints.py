@@ -6,6 +6,7 @@ A checkpoint is SB3's own zip file with envspec's record added, so SB3's `load` 
 import importlib
 import io
 import os
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from envspec.pipeline import Pipeline
 from envspec.policy import Policy
 from envspec.stages.arrays import tree_map
 from envspec.stages.statistics import Stats
+from envspec.stages.training_progress import TrainingProgress
 from envspec.storage import Checkpoint, read_checkpoint, write_checkpoint
 from envspec.types import Array, ArrayTree
 
@@ -70,19 +72,22 @@ def load_model(path: PathLike, pipeline: Pipeline, num_envs: int = 1, **options:
         **options: Those of `make_pair`.
 
     Returns:
-        The model, on a new training env that goes on from its statistics and draws new episodes.
+        The model, on a new training env that goes on from its statistics, steps and levels, with new episodes.
 
     Raises:
         EnvspecError: The file is not a checkpoint of this adapter, or has another fingerprint.
     """
     checkpoint = read_checkpoint(path, pipeline.layout, "sb3")
     group = checkpoint.options["group"]
-    train, evaluation = make_pair(pipeline, num_envs, group=group, stats=checkpoint.stats, **options)
+    steps = checkpoint.options.get("steps_taken", 0)  # all that the first release has stored of a run's progress
+    stats = replace(checkpoint.stats, progress=checkpoint.stats.progress or TrainingProgress.after(steps))
+    options.setdefault("resume", True)
+    train, evaluation = make_pair(pipeline, num_envs, group=group, stats=stats, **options)
     evaluation.close()
     model = _algorithm(checkpoint).load(os.fspath(path), env=train)
     assert isinstance(train, SpecVecEnv)
     # The model's own count starts again with each `learn`, unless it is told otherwise.
-    train.resume_after(max(checkpoint.options.get("steps_taken", 0), model.num_timesteps))
+    train.resume_after(max(steps, model.num_timesteps))
     return model
 
 

@@ -5,12 +5,14 @@ needed. This module converts its results to SB3's conventions, and has `models` 
 """
 
 import time
-from collections.abc import Sequence
+import weakref
+from collections.abc import Callable, Mapping, Sequence
 from operator import itemgetter
 from typing import Any, cast
 
 import numpy as np
 from gymnasium.vector import AutoresetMode
+from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvObs, VecEnvStepReturn
@@ -29,6 +31,7 @@ from envspec.pipeline import Pipeline, compiled_spec
 from envspec.sections.episode.stage import reported
 from envspec.stages.arrays import tree_map
 from envspec.stages.statistics import Stats
+from envspec.stages.training_progress import Levels, log_entries
 from envspec.types import ArrayTree
 
 
@@ -66,6 +69,10 @@ def make_pair(
     return SpecVecEnv(pipeline, pair[0], group), SpecVecEnv(pipeline, pair[1], group)
 
 
+def _nobody() -> None:
+    return None
+
+
 class SpecVecEnv(VecEnv):
     """A spec's env in SB3's conventions. When a model starts to learn, it refuses one that would undo the spec.
 
@@ -86,6 +93,7 @@ class SpecVecEnv(VecEnv):
         self.steps_taken = self._resumed_after = 0
         self.last_infos: list[dict[str, object]] = [{} for _ in range(env.num_envs)]
         self._hindsight: HindsightRewards | None = None
+        self._learner: Callable[[], BaseAlgorithm | None] = _nobody  # the model whose log is to show the levels
         seen = select_group(env.single_observation_space, group)
         super().__init__(env.num_envs, zero_based(seen), zero_based(env.single_action_space))
         self.metadata = env.metadata | self.metadata
@@ -94,6 +102,22 @@ class SpecVecEnv(VecEnv):
     def stats(self) -> Stats:
         """The current normalization statistics."""
         return self._env.stats
+
+    @property
+    def levels(self) -> Levels:
+        """For each path of the curriculum, its levels below and above the centre."""
+        return self._env.levels
+
+    def set_levels(self, levels: Mapping[str, float | tuple[float, float]]) -> None:
+        """Set some of the curriculum's levels, as from a callback.
+
+        Args:
+            levels: For each of some paths, one level for both ends, or a pair.
+
+        Raises:
+            EnvspecError: If a path or a level is wrong.
+        """
+        self._env.set_levels(levels)
 
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
         """Set the seed for the next reset. A model that is being loaded gets other episodes than in its first run.
@@ -132,6 +156,7 @@ class SpecVecEnv(VecEnv):
                 have `tasks`.
         """
         if model := compat.model_starting_to_learn(self):
+            self._learner = _nobody
             models.check_model(model, self._batch.plan)
             self._prepare_hindsight(models.uses_hindsight(model))
         lane_options, batch_options = [dict(own) for own in compat.pending_options(self)], {}
@@ -179,6 +204,8 @@ class SpecVecEnv(VecEnv):
         if self._hindsight and self._hindsight.checks_steps:
             # A step that ends in NaN pays nothing, whatever its goals.
             self._check_rewards(self._hindsight, step.obs, step.reward, infos, batch.errors["nan"] == nans)
+        if batch.plan.curriculum:
+            self._log_levels()
         self.last_infos = infos
         return self._for_sb3(step.obs), step.reward.astype(np.float32), step.terminated | step.truncated, infos
 
@@ -280,6 +307,13 @@ class SpecVecEnv(VecEnv):
             if is_reported[row]:
                 info |= tree_map(own, summary)
                 info["episode"] = {"r": float(info["episode_return"]), "l": int(info["episode_length"]), "t": seconds}
+
+    def _log_levels(self) -> None:
+        """The log forgets its values whenever it has written them, so they are recorded at every step."""
+        if model := self._learner() or compat.model_collecting_steps(self):
+            self._learner = weakref.ref(model)
+            for name, level in log_entries(self.levels).items():
+                model.logger.record(name, level)
 
     def _has_masks(self, name: str) -> bool:
         return name == "action_masks" and self._batch.plan.wiring.mask is not None

@@ -5,15 +5,17 @@
 
 import secrets
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from envspec.engines.arguments import require_episodes_to_end, require_lanes, task_ids
+from envspec.engines.arguments import require_episodes_to_end, require_lanes, require_resumable, task_ids
 from envspec.engines.host import single_pass
 from envspec.engines.host.lanes import HostLanes
+from envspec.engines.host.run import HostRun
 from envspec.errors import EnvspecError
 from envspec.kinds.base import OpenedEnv
 from envspec.kinds.simulation import Info
@@ -30,6 +32,7 @@ from envspec.stages.faults import fatal_faults, fault_names, raise_fatal
 from envspec.stages.host_random import lane_keys
 from envspec.stages.probation import Probation, update_on_host
 from envspec.stages.statistics import Moments, Stats
+from envspec.stages.training_progress import Levels, with_levels
 from envspec.types import Array, ArrayTree
 
 _HostOutcome = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, np.ndarray]]
@@ -68,12 +71,20 @@ class HostBatch:
         plan: The plan that they run.
         lanes: The lanes.
         stats_source: For the eval env of a pair, the training env whose statistics it uses.
+        run: In training, how far it has come.
         errors: For each fault, how often it has come in each lane.
         seed: The last seed, or None before the first reset.
     """
 
     def __init__(
-        self, plan: Plan, opened: OpenedEnv, num_envs: int, stats: Stats | None, first_lane: int, **options: object
+        self,
+        plan: Plan,
+        opened: OpenedEnv,
+        num_envs: int,
+        stats: Stats | None,
+        first_lane: int,
+        resume: bool = False,
+        **options: object,
     ) -> None:
         """Make the envs.
 
@@ -83,18 +94,21 @@ class HostBatch:
             num_envs: The number of lanes.
             stats: The statistics to start from, or to keep.
             first_lane: The number of the first lane, from which the draws follow.
+            resume: Whether training goes on from the progress in `stats`.
             **options: For the kind's simulation.
 
         Raises:
             EnvspecError: If the number of lanes is wrong, or the statistics belong to another layout.
         """
         require_lanes(num_envs, first_lane, MAX_HOST_LANES)
-        self.plan = plan
+        require_resumable(plan, resume)
+        self.plan, earlier = plan, statistics.to_resume(stats).progress if resume else None
         self.stats_source: HostBatch | None = None
         self._stats: Stats | None = None
         if stats is not None or plan.updates_stats:
             self._stats = statistics.on_host(statistics.starting_stats(plan, stats))
         self.lanes = HostLanes(plan, opened, num_envs, **options)
+        self.run = HostRun(plan, self.lanes, earlier and earlier.on_host()) if plan.updates_stats else None
         self._lane_ids = self.lanes.simulation.lane_ids = first_lane + self.lanes.everyone
         self.errors = {name: np.zeros(num_envs, int) for name in fault_names(plan)}
         self.seed: int | None = None
@@ -104,14 +118,18 @@ class HostBatch:
 
     @property
     def stats(self) -> Stats:
-        """The statistics as they are now. Setting them ends the link to `stats_source`."""
-        if self.stats_source:
-            return self.stats_source.stats
-        return self._stats or statistics.starting_stats(self.plan, None)
+        """The statistics as they are now. Setting them ends the link to `stats_source`, and leaves the run as it is."""
+        run = (self.stats_source or self).run
+        return replace(self._moments, progress=run.progress) if run else self._moments
 
     @stats.setter
     def stats(self, stats: Stats) -> None:
         self._stats, self.stats_source = statistics.on_host(statistics.starting_stats(self.plan, stats)), None
+
+    @property
+    def levels(self) -> Levels:
+        """The curriculum's levels as they are now."""
+        return self.run.progress.by_path() if self.run else dict.fromkeys(self.plan.curriculum_paths, (1.0, 1.0))
 
     @property
     def action_mask(self) -> np.ndarray:
@@ -132,7 +150,7 @@ class HostBatch:
         Raises:
             EnvspecError: If the seed, the tasks or the mask do not fit the lanes.
         """
-        options, lanes, upcoming, stats = dict(options or {}), self.lanes, self.lanes.upcoming, self.stats
+        options, lanes, upcoming, stats = dict(options or {}), self.lanes, self.lanes.upcoming, self._moments
         chosen = options.pop("reset_mask", None)
         if chosen is not None and (self.seed is None or np.shape(chosen) != (lanes.count,) or not np.any(chosen)):
             raise EnvspecError(f"a reset_mask has {lanes.count} flags, one of them true, and comes after a whole reset")
@@ -148,6 +166,8 @@ class HostBatch:
             upcoming.pin(rows, task_ids(np, self.plan, options.pop("tasks"), lanes.count)[rows])
 
         lanes.is_interrupted = True
+        if self.run:
+            self.run.after_reset()
         upcoming.number[rows] = np.where(goes_on, number + 1, (number // trial + 1) * trial)
         if self.seed is None and not isinstance(seed, int | np.integer):
             inherited = self.stats_source.seed if self.stats_source else None
@@ -188,7 +208,10 @@ class HostBatch:
         self._idle = is_done if len(done) and mode is not AutoresetMode.SAME_STEP else None
         failed = faults["nan"] if len(done) and np.count_nonzero(faults["nan"]) else None
 
-        stats = self.stats
+        if self.run:
+            self.run.after_step(ended, is_done if len(done) else None, faults["nan"])
+
+        stats = self._moments
         if stats.returns and ended.discounted_return is not None:
             stepped = None if idle is None else ~idle
             returns = self._updated(None, stats.returns, ended.discounted_return, stepped, failed)
@@ -213,8 +236,20 @@ class HostBatch:
             self._count_faults(faults, ended)
         if not plan.updates_stats:
             require_episodes_to_end(plan, ended)
-        final_obs = self._for_policy(self.stats, self._raw_groups(ended)) if final_infos else None
+        final_obs = self._for_policy(self._moments, self._raw_groups(ended)) if final_infos else None
         return BatchStep(obs, reward, terminated, truncated, done.tolist(), ended, final_obs, final_infos)
+
+    def set_levels(self, levels: Mapping[str, object]) -> None:
+        """Set some of the curriculum's levels by hand.
+
+        Args:
+            levels: For each of some paths, one level or a pair.
+
+        Raises:
+            EnvspecError: If a path or a level is wrong, or the env has none. Nothing has changed then.
+        """
+        progress = with_levels(np, self.plan, self.run.progress if self.run else None, levels, lambda _: False)
+        cast(HostRun, self.run).progress = progress
 
     def step_info(self, episode: EpisodeState) -> Info:
         """Collect what envspec adds to the info beside each observation.
@@ -269,6 +304,13 @@ class HostBatch:
         rows = list(range(self.lanes.count) if rows is None else rows)
         return self.lanes.simulation.ask(request, rows, [arguments] * len(rows))
 
+    @property
+    def _moments(self) -> Stats:
+        """The statistics without the run's present progress, which a step does not need."""
+        if self.stats_source:
+            return self.stats_source._moments
+        return self._stats or statistics.starting_stats(self.plan, None)
+
     @cached_property
     def _starts_in_single_pass(self) -> bool:
         return single_pass.is_possible(self.plan, self.lanes.episode)
@@ -292,7 +334,8 @@ class HostBatch:
             self.lanes.upcoming.seed(chosen, lane_keys(value, stream, ids[chosen]))
             self.seed = value
         # Training's very first episode is the one that the bare env gives for this seed.
-        return {0: int(seeds[0])} if stream == TRAIN and ids[0] == 0 and seeds[0] is not None else {}
+        is_first = stream == TRAIN and ids[0] == 0 and not (self.run and self.run.is_resumed)
+        return {0: int(seeds[0])} if is_first and seeds[0] is not None else {}
 
     def _start_next(self, rows: np.ndarray) -> None:
         self.lanes.upcoming.number[rows] += 1

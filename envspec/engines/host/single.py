@@ -96,6 +96,8 @@ class SingleEnv(gymnasium.Env[Any, Any]):
             raise AttributeError(name)
         if name == "action_masks" and self._batch.plan.wiring.mask:  # where MaskablePPO looks
             return lambda: self._batch.action_mask[0].copy()
+        if name in ("levels", "set_levels") and self._batch.plan.curriculum_paths:  # else they may be the env's own
+            return getattr(self.vector_env, name)
         return self._batch.ask("get", None, name)[0]
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -127,9 +129,13 @@ def register(env_id: str, compiled: Callable[[], CompiledSpec], learns: bool) ->
         return compiled().make_env(variant, num_envs, **options)
 
     def single(
-        variant: str | None = None, stats: Stats | None = None, first_lane: int = 0, render_mode: str | None = None
+        variant: str | None = None,
+        stats: Stats | None = None,
+        first_lane: int = 0,
+        render_mode: str | None = None,
+        resume: bool = False,
     ) -> SingleEnv:
-        return SingleEnv(vector(1, variant, stats=stats, first_lane=first_lane, render_mode=render_mode))
+        return SingleEnv(vector(1, variant, stats=stats, first_lane=first_lane, render_mode=render_mode, resume=resume))
 
     gymnasium.registry.pop(env_id, None)
     # While statistics are being learned, a seed alone does not fix the observations.

@@ -5,7 +5,7 @@ The work is done by `batch.HostBatch`. This module adds the spaces, and Gymnasiu
 
 import copy
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ from envspec.plan.plan import Plan
 from envspec.sections.episode.stage import reported
 from envspec.stages.arrays import tree_map
 from envspec.stages.statistics import Stats
+from envspec.stages.training_progress import Levels
 from envspec.types import Array
 
 _PLAIN_NUMBERS = {float, int, bool, np.float64, np.float32, np.int64, np.bool_}
@@ -45,6 +46,7 @@ class HostEnv(VectorEnv[Any, Any, Any]):
         stats: Stats | None = None,
         first_lane: int = 0,
         *,
+        resume: bool = False,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         render_mode: str | None = None,
         **options: object,
@@ -57,6 +59,7 @@ class HostEnv(VectorEnv[Any, Any, Any]):
             num_envs: The number of lanes.
             stats: The statistics to start from, or to keep.
             first_lane: The number of the first lane, from which the draws follow.
+            resume: Whether training goes on from the steps, the levels and the episodes in `stats`.
             autoreset_mode: When a lane starts again: "next_step", "same_step" or "disabled".
             render_mode: Passed on to each env.
             **options: Those of the kind. For gymnasium, `workers` is the number of processes to spread the envs over,
@@ -66,7 +69,7 @@ class HostEnv(VectorEnv[Any, Any, Any]):
             EnvspecError: If an argument is wrong.
         """
         self.autoreset_mode = _autoreset_mode(autoreset_mode)
-        self._batch = HostBatch(plan, opened, num_envs, stats, first_lane, render_mode=render_mode, **options)
+        self._batch = HostBatch(plan, opened, num_envs, stats, first_lane, resume, render_mode=render_mode, **options)
         self._everyone = np.ones(num_envs, bool)
         self._is_flat = False  # whether infos have no dicts within them
         self.closed, self.num_envs, self.layout = False, num_envs, plan.layout
@@ -90,6 +93,22 @@ class HostEnv(VectorEnv[Any, Any, Any]):
     def errors(self) -> dict[str, np.ndarray]:
         """For each lane, how often each fault has come."""
         return {name: counts.copy() for name, counts in self._batch.errors.items()}
+
+    @property
+    def levels(self) -> Levels:
+        """For each path of the curriculum, its levels below and above the centre. In a variant they are all 1."""
+        return self._batch.levels
+
+    def set_levels(self, levels: Mapping[str, float | tuple[float, float]]) -> None:
+        """Set some of the curriculum's levels, for the next step's draws and the next episodes.
+
+        Args:
+            levels: For each of some paths, one level for both ends, or a pair.
+
+        Raises:
+            EnvspecError: If a path is unknown or follows a schedule, a level is not from 0 to 1, or this is a variant.
+        """
+        self._batch.set_levels(levels)
 
     def reset(self, *, seed: Seed = None, options: Info | None = None) -> tuple[Any, Info]:
         """Start new episodes. After a failed step or reset, only this, for all lanes, lets the env go on.

@@ -16,11 +16,11 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from numpy.typing import ArrayLike
 
 from envspec.engines.actions import ActionRanges, as_action
-from envspec.engines.arguments import is_traced, outside_split, require_lanes, task_ids
+from envspec.engines.arguments import is_traced, outside_split, require_lanes, require_resumable, task_ids
 from envspec.engines.jax import serialization
-from envspec.engines.jax.lanes import JaxLanes, Spare, on_device, without_weak_types
+from envspec.engines.jax.lanes import JaxLanes, Spare, in_default_types, on_device, without_weak_types
 from envspec.engines.jax.random import JAX, lane_keys, raw_key
-from envspec.engines.jax.state import EpisodeStreams, Origin, State, packed, unpacked
+from envspec.engines.jax.state import EpisodeStreams, Origin, State, packed, unpacked, with_values
 from envspec.engines.jax.statistics import start_updates, update_stats, updated_keys
 from envspec.engines.rollout import observation_of
 from envspec.errors import EnvspecError
@@ -42,9 +42,20 @@ from envspec.stages.moments import Summed
 from envspec.stages.probation import Probation, Suspects
 from envspec.stages.sampling import UNPINNED
 from envspec.stages.statistics import Stats
+from envspec.stages.training_progress import (
+    TrainingProgress,
+    after_steps,
+    results_of,
+    starting_progress,
+    values_at,
+    with_levels,
+    with_results,
+)
 from envspec.types import Array, ArrayTree
 
 serialization.register()
+
+_DRIFT = 0.049  # once a level has moved this far, no spare from before is used
 
 
 class JaxEnv:
@@ -67,6 +78,7 @@ class JaxEnv:
         stats: Stats | None = None,
         first_lane: int = 0,
         *,
+        resume: bool = False,
         mesh: Mesh | None = None,
         axis_name: str | None = None,
     ) -> None:
@@ -78,6 +90,7 @@ class JaxEnv:
             num_envs: The number of lanes, on all devices together.
             stats: The statistics that `reset` takes if it is given none.
             first_lane: The number of the first lane, from which the draws follow.
+            resume: Whether `reset` goes on from the steps, the levels and the episodes in the statistics.
             mesh: Shards the lanes over all of its devices.
             axis_name: Instead of a mesh: the axis of a `pmap` or `shard_map` inside which the env is called, with the
                 same key on every device.
@@ -86,6 +99,7 @@ class JaxEnv:
             EnvspecError: If an argument is wrong.
         """
         require_lanes(num_envs, first_lane)
+        require_resumable(plan, resume)
         if mesh is not None and axis_name:
             raise EnvspecError("give `mesh` or `axis_name`, not both: with a mesh the env shards itself")
         self.num_envs, self.layout = num_envs, plan.layout
@@ -95,7 +109,7 @@ class JaxEnv:
         self.episode_length = None if plan.values.time_limit == NO_LIMIT else int(plan.values.time_limit)
         self._plan, self._opened, self._first_lane, self._mesh = plan, opened, first_lane, mesh
         self._stats = stats and statistics.starting_stats(plan, stats)
-        self._axis = axis_name if mesh is None else mesh.axis_names
+        self._axis, self._resumes = axis_name if mesh is None else mesh.axis_names, resume
         self._lanes = JaxLanes(plan, make_simulation(plan, opened))
         self._origin, self._ranges = Origin.of(plan, opened.recipe), ActionRanges(plan)
         if mesh is not None:
@@ -118,7 +132,12 @@ class JaxEnv:
             EnvspecError: If an eval env lacks the statistics that it needs, or the key or the tasks do not fit.
         """
         plan = self._plan
-        stats = statistics.starting_stats(plan, stats or self._stats)
+        stats = stats or self._stats
+        if self._resumes:
+            stats = statistics.to_resume(stats)
+        elif stats is not None and plan.updates_stats:
+            stats = dataclasses.replace(statistics.checked(stats), progress=None)
+        stats = statistics.starting_stats(plan, stats)
         if tasks is not None:
             tasks = task_ids(jnp if is_traced(tasks) else np, plan, tasks, self._lanes_here())
         return self._reset(raw_key(key), on_device(stats), tasks)
@@ -147,6 +166,27 @@ class JaxEnv:
         if self._ranges.is_discrete and not is_traced(actions) and _is_addressable(actions):
             self._ranges.require(actions, None, lambda row: f"lane {self._first_lane + row}")
         return self._step(state, actions)
+
+    def set_levels(self, state: State, levels: Mapping[str, ArrayLike]) -> State:
+        """Set some of the curriculum's levels, for the next step's draws and the next episodes. Nothing compiles again.
+
+        Args:
+            state: A state of this env.
+            levels: For each of some paths, one level for both ends, or a pair. They may be traced.
+
+        Returns:
+            The new state.
+
+        Raises:
+            EnvspecError: If a path is unknown or follows a schedule, a level is not from 0 to 1, or this is a variant.
+        """
+        self._require_own(state)
+        progress = in_default_types(with_levels(jnp, self._plan, state.stats.progress, levels, is_traced))
+        new = with_values(state, values_at(state._values, progress))
+        new = new.replace(stats=dataclasses.replace(state.stats, progress=progress))
+        if is_traced((levels, state.reward)):
+            return new
+        return jax.tree.map(_placed_like, new, state)
 
     def qpos(self, state: State) -> jax.Array:
         """Read the joint positions, in the episode that `state.obs` belongs to.
@@ -216,13 +256,18 @@ class JaxEnv:
 
     def __reduce__(self) -> tuple[object, ...]:
         """Jitted functions cannot be pickled, so a copy makes its own."""
-        make = partial(JaxEnv, mesh=self._mesh, axis_name=self._axis if self._mesh is None else None)  # type: ignore[arg-type]
+        axis_name: Any = self._axis if self._mesh is None else None
+        make = partial(JaxEnv, resume=self._resumes, mesh=self._mesh, axis_name=axis_name)
         return make, (self._plan, self._opened, self.num_envs, self._stats, self._first_lane)
 
     def _reset_lanes(self, key: Array, stats: Stats, tasks: Array | None) -> State:
         plan, count = self._plan, self._local_count()
         first = self._first_lane + (jax.lax.axis_index(self._axis) * count if self._axis else 0)
         keys, values = lane_keys(key, plan.stream, first + jnp.arange(count)), without_weak_types(plan.values)
+        if plan.updates_stats:
+            progress = in_default_types(starting_progress(jnp, plan, stats.progress))
+            values = values_at(values, progress, progress.episodes if self._resumes else None)
+            stats = dataclasses.replace(stats, progress=dataclasses.replace(progress, episodes=progress.episodes + 1))
         zero, no = jnp.zeros(count, np.int32), jnp.zeros(count, bool)
         errors: dict[str, Array] = dict.fromkeys(fault_names(plan), zero)
         pinned = None
@@ -243,15 +288,21 @@ class JaxEnv:
         return self._state_of(streams, values, current.episode, nothing, env_metrics, stats, probation, errors)
 
     def _step_lanes(self, state: State, action: ArrayTree) -> State:
-        old, values = unpacked(state._lanes), state._values
-        stepped, outcome, result = self._lanes.step(values, old.current, action)
+        old, values, progress = unpacked(state._lanes), state._values, state.stats.progress
+        stepped, outcome, result = self._lanes.step(self._at_levels(values, progress), old.current, action)
         done = outcome.terminated | outcome.truncated
-        spare, needs_spare = self._spares(values, old, done)
+        if self._plan.updates_stats and progress:
+            progress = self._progress_after(progress, stepped.episode, done, outcome.faults["nan"])
+            if values.levels is not None:
+                is_stale = jnp.abs(progress.levels - values.levels).max() >= _DRIFT
+                values = values._replace(levels=jnp.where(is_stale, progress.levels, values.levels))
+                old = old._replace(needs_spare=old.needs_spare | is_stale)
+        spare, needs_spare = self._spares(self._at_levels(values, progress), old, done)
         current = self._lanes.start(spare, stepped, done)
         streams = EpisodeStreams(old.key, old.pinned, old.number + done, current, spare, needs_spare | done)
 
         stats, probation = update_stats(
-            state.stats,
+            dataclasses.replace(state.stats, progress=progress),
             state._probation,
             self._raw_groups(current.episode),
             stepped.episode.discounted_return,
@@ -262,6 +313,21 @@ class JaxEnv:
         errors = {name: count + outcome.faults.get(name, 0) for name, count in state.errors.items()}
         env_metrics = jax.tree.map(lambda each: where(jnp, outcome.unpaid, 0, each), result.env_metrics)
         return self._state_of(streams, values, stepped.episode, outcome, env_metrics, stats, probation, errors)
+
+    def _at_levels(self, values: DrawParameters, progress: TrainingProgress | None) -> DrawParameters:
+        return values_at(values, progress) if self._plan.curriculum and progress else values
+
+    def _progress_after(
+        self, progress: TrainingProgress, ended: EpisodeState, done: Array, failed: Array
+    ) -> TrainingProgress:
+        if progress.results:
+            results = results_of(jnp, self._plan, progress.levels, ended, done, failed)
+            progress = with_results(jnp, self._plan, progress, self._sum_over_run(results))
+        return in_default_types(after_steps(jnp, self._plan, progress, self._sum_over_run(len(done)), 1))
+
+    def _sum_over_run(self, values: Any) -> Any:
+        """Add up over all the devices that train together."""
+        return self._sum_over_devices(values)
 
     def _spares(self, values: DrawParameters, old: EpisodeStreams, done: Array) -> tuple[Spare, Array]:
         """Draw every lane's next episode, but only if a lane that ends has none."""
@@ -299,7 +365,13 @@ class JaxEnv:
             "errors": errors,
         }
         return State(
-            **fields, stats=stats, _lanes=packed(streams), _values=values, _probation=probation, _origin=self._origin
+            **fields,
+            stats=stats,
+            _lanes=packed(streams),
+            _values=values,
+            _probation=probation,
+            _origin=self._origin,
+            _paths=plan.curriculum_paths,
         )
 
     def _raw_groups(self, episode: EpisodeState) -> dict[str, Array]:
@@ -345,7 +417,7 @@ class JaxEnv:
         probation = Probation(Suspects._make([split] * len(Suspects._fields)), *[same] * (len(Probation._fields) - 1))  # type: ignore[arg-type]
         shared = {"stats": same, "_values": same, "_probation": dict.fromkeys(updated_keys(self._plan), probation)}
         fields: dict[str, Any] = {field.name: split for field in dataclasses.fields(State)}
-        fields |= shared | {"_origin": self._origin}
+        fields |= shared | {"_origin": self._origin, "_paths": self._plan.curriculum_paths}
         state = State(**fields)
         specs = tuple({"split": split, "same": same, "state": state}[role] for role in roles)
         mapped = jax.shard_map(function, mesh=mesh, in_specs=specs, out_specs=state, check_vma=False)
@@ -357,6 +429,11 @@ class JaxEnv:
             return mapped(*arguments[:-1], last)
 
         return with_last_split
+
+
+def _placed_like(new: jax.Array, old: jax.Array) -> jax.Array:
+    """A jitted function compiles again for an argument that is placed in another way."""
+    return jax.device_put(new, old.sharding) if new is not old and getattr(old, "committed", False) else new
 
 
 def _is_addressable(tree: object) -> bool:

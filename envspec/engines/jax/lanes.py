@@ -1,5 +1,6 @@
 """Calls `stages.lanes` under JAX. Its users decide when lanes start: `env.py`, `runner.py` and the task collector."""
 
+from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 import jax
@@ -7,6 +8,7 @@ import jax.numpy as jnp
 
 from envspec.engines.actions import ActionRanges
 from envspec.engines.jax.random import JAX
+from envspec.kinds.jax_env.simulation import canonical
 from envspec.kinds.simulation import JaxSimulation
 from envspec.plan.plan import Plan
 from envspec.plan.values import DrawParameters
@@ -16,9 +18,11 @@ from envspec.stages.lanes import LaneState, PreparedEpisodes, prepare_episodes, 
 from envspec.stages.sampling import draw_step
 from envspec.stages.simulation import StepResult
 from envspec.stages.statistics import Moments, Stats
+from envspec.stages.training_progress import TrainingProgress
 from envspec.types import Array, ArrayTree
 
 jax.tree_util.register_dataclass(Stats)
+jax.tree_util.register_dataclass(TrainingProgress)
 
 Tree = TypeVar("Tree")
 
@@ -117,7 +121,20 @@ def on_device(stats: Stats) -> Stats:
         counts = (jnp.asarray(part, "int32") for part in (moments.blocks, moments.rest))
         return Moments(mean, variance, *counts, *(jnp.broadcast_to(residue, mean.shape) for residue in residues))
 
-    return jax.tree.map(convert, stats, is_leaf=lambda node: isinstance(node, Moments))
+    moments = jax.tree.map(convert, replace(stats, progress=None), is_leaf=lambda node: isinstance(node, Moments))
+    return replace(moments, progress=in_default_types(stats.progress))
+
+
+def in_default_types(tree: Tree) -> Tree:
+    """Give all floats one dtype and all integers another, so that a step returns the types that it takes.
+
+    Args:
+        tree: Any pytree of arrays and numbers.
+
+    Returns:
+        The same values, in JAX's default dtype of their kind.
+    """
+    return jax.tree.map(lambda leaf: canonical(jnp.asarray(leaf)), tree)
 
 
 def without_weak_types(tree: Tree) -> Tree:

@@ -150,7 +150,7 @@ class State:
         metrics: The spec's metrics over the episode so far, and the env's own for this step.
         episode_return: The sum of the episode's raw rewards so far.
         episode_length: The number of its steps.
-        stats: The normalization statistics.
+        stats: The normalization statistics, with all that a run needs to resume.
         errors: For each fault, how often it has come in each lane since `reset`.
     """
 
@@ -168,9 +168,18 @@ class State:
     stats: Stats
     errors: dict[str, jax.Array]
     _lanes: EpisodeStreams = field(repr=False)  # as `packed` gives it
-    _values: DrawParameters = field(repr=False)  # the distributions that the lanes draw from
+    _values: DrawParameters = field(repr=False)  # what the lanes draw from, with the levels of the oldest spare
     _probation: dict[str, Probation] = field(repr=False)  # by the path of the moments in `stats`
     _origin: Origin = field(repr=False, metadata={"static": True})
+    _paths: tuple[str, ...] = field(default=(), repr=False, metadata={"static": True})  # of the spec's curriculum
+
+    @property
+    def levels(self) -> dict[str, tuple[jax.Array, jax.Array]]:
+        """For each path of the curriculum, its levels below and above the centre. In a variant they are all 1."""
+        if self._values.levels is None or self.stats.progress is None:
+            return dict.fromkeys(self._paths, (jnp.ones(()), jnp.ones(())))
+        levels = self.stats.progress.levels
+        return {path: (levels[..., row, 0], levels[..., row, 1]) for row, path in enumerate(self._paths)}
 
     @property
     def done(self) -> jax.Array:

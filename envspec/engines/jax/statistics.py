@@ -87,4 +87,6 @@ def update_stats(
         return old
 
     moments = {name: added(_group_key(name), old, groups[name]) for name, old in stats.observations.items()}
-    return Stats(moments, stats.returns and added(RETURNS, stats.returns, returns), stats.layout), states
+    return replace(
+        stats, observations=moments, returns=stats.returns and added(RETURNS, stats.returns, returns)
+    ), states

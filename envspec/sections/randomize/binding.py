@@ -22,6 +22,7 @@ from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.distributions import Distribution
 from envspec.spec.nodes import Address, KeyPath
 from envspec.spec.variants import Variant
+from envspec.types import Array
 
 if TYPE_CHECKING:
     from envspec.compiler.binding import Binding
@@ -164,6 +165,12 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
         if variant.settings[address].type == SET:
             return {switch_of(address): 0.0}
         return super().draws_when_off(variant, address)
+
+    def neutral_draw(self, variant: Variant, address: Address) -> Array | float:
+        if variant.settings[address].type != SET:
+            return super().neutral_draw(variant, address)
+        edit = self._edit_at(variant, address)
+        return self.nominal_of(edit).mean() if edit.shared else self.nominal_of(edit)
 
     def is_neutral(self, variant: Variant, address: Address) -> bool:
         setting = variant.settings[address]

@@ -11,7 +11,7 @@ import numpy as np
 from envspec.compiler.selection import select
 from envspec.errors import listing
 from envspec.physics.elements import BALL, FREE, owners
-from envspec.physics.starts import position_limits
+from envspec.physics.starts import pose_by_dof, position_limits
 from envspec.plan.plan import Edit
 from envspec.sections.actions.binding import BoundActions
 from envspec.sections.bound_terms import BoundTermSection
@@ -27,6 +27,7 @@ from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.distributions import Distribution
 from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
+from envspec.types import Array
 
 if TYPE_CHECKING:
     from envspec.compiler.binding import Binding
@@ -84,6 +85,21 @@ class BoundStart(BoundTermSection[StartTerm, list[Edit]]):
         if variant.settings[address].type == SET:
             return {switch_of(address): 0.0}
         return super().draws_when_off(variant, address)
+
+    def neutral_draw(self, variant: Variant, address: Address) -> Array | float:
+        """For a `set`, the state of the spec's keyframe, or else of the model itself."""
+        if variant.settings[address].type != SET:
+            return super().neutral_draw(variant, address)
+        model, keyframe = (
+            self.binding.opened_env.require_simulator("a start state").model,
+            self.binding.spec.env.keyframe,
+        )
+        edit = next(edit for edit in self._edits(variant) if edit.address == address)
+        qpos, qvel = (
+            (model.key(keyframe).qpos, model.key(keyframe).qvel) if keyframe else (model.qpos0, np.zeros(model.nv))
+        )
+        values = (pose_by_dof(model, qpos) if edit.field == "qpos" else qvel)[edit.cells]
+        return values.mean() if edit.shared else values
 
     def experiment(self, variant: Variant, address: Address, is_first: bool) -> Experiment:
         """Both ends are tried, since a joint that starts on a limit cannot move past it."""

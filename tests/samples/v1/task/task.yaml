@@ -14,5 +14,8 @@ signals:
   error: 0.5 * previous(error) + [goal - spin[0], clip(down[2], -0.9, 0)]
 start: {pose: {target: joint.position, select: [trunk, elbow], add: {uniform: [-0.1, 0.1]}}}
 actions: {latency: {uniform: [0, 0.02]}}
+curriculum:
+  ramp: {of: [commands.goal], schedule: [{step: 0, level: 0}, {step: 1000, level: 1}]}
+  frontier: {of: [actions.latency], adaptive: {metric: length, above: 10, episodes: 5}}
 observations:
   policy: {normalize: true, terms: [{name: error, from: signal.error}, {name: goal, from: command.goal}]}

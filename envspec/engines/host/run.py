@@ -1,0 +1,91 @@
+"""Keeps the progress of a training env on the host, and hands its levels to the lanes."""
+
+import numpy as np
+
+from envspec.engines.host.lanes import HostLanes
+from envspec.plan.plan import Plan
+from envspec.stages.episodes import EpisodeState
+from envspec.stages.training_progress import (
+    TrainingProgress,
+    after_steps,
+    results_of,
+    starting_progress,
+    values_at,
+    with_results,
+)
+
+_DRIFT = 0.002  # how far a schedule may be ahead of the draws, which are made again whenever they follow it
+
+
+class HostRun:
+    """One training run. A step only adds to two counters, unless a schedule is due or an adaptive episode has ended.
+
+    Attributes:
+        is_judge: Whether it moves adaptive levels itself. Where several envs share them, it only collects results.
+        is_resumed: Whether its lanes go on from the episodes of an earlier run.
+    """
+
+    def __init__(self, plan: Plan, lanes: HostLanes, earlier: TrainingProgress | None) -> None:
+        """Begin a run, or go on with one.
+
+        Args:
+            plan: Training's plan.
+            lanes: Its lanes, which have not been started.
+            earlier: The run so far, or None for a new one.
+        """
+        self._plan, self._lanes, self.is_judge = plan, lanes, True
+        self._progress, self._steps, self._episodes = starting_progress(np, plan, earlier), 0, 0
+        self._is_adaptive, self._steps_until_due = self._progress.results is not None, np.inf
+        self.is_resumed = self._progress.episodes > 0
+        if self.is_resumed:
+            lanes.set_values(values_at(plan.values, self._progress, self._progress.episodes))
+        self._apply_levels()
+
+    @property
+    def progress(self) -> TrainingProgress:
+        """How far the run has come. Setting it leaves the numbers of the lanes' episodes as they are."""
+        return after_steps(np, self._plan, self._progress, self._steps, self._episodes)
+
+    @progress.setter
+    def progress(self, progress: TrainingProgress) -> None:
+        self._progress, self._steps, self._episodes = starting_progress(np, self._plan, progress), 0, 0
+        self._apply_levels()
+
+    def after_reset(self) -> None:
+        """Count a reset, which may skip the rest of a trial."""
+        self._episodes += self._plan.trial
+
+    def after_step(self, ended: EpisodeState, done: np.ndarray | None, failed: np.ndarray) -> None:
+        """Count a step, before any lane starts again.
+
+        Args:
+            ended: The episodes after it.
+            done: A flag for each lane whose episode has ended, or None if none has.
+            failed: Those that a NaN has ended.
+        """
+        self._steps += self._lanes.count
+        self._episodes += 1
+        if self._is_adaptive and done is not None:
+            old = self._progress
+            results = results_of(np, self._plan, old.levels, ended, done, failed)
+            if np.count_nonzero(results.episodes):
+                self._progress = with_results(np, self._plan, old, results, self.is_judge)
+                if np.count_nonzero(self._progress.levels != old.levels):
+                    self._steps_until_due = 0
+        if self._steps >= self._steps_until_due:
+            self._progress, self._steps, self._episodes = self.progress, 0, 0
+            self._apply_levels()
+
+    def _apply_levels(self) -> None:
+        """Let the lanes draw at the levels, and find when a schedule will next have moved."""
+        if not self._plan.curriculum:
+            return
+        values, now, waits = self._lanes.upcoming.values, self._progress.steps, [np.inf]
+        if np.any(values.levels != self._progress.levels):
+            self._lanes.set_values(values_at(values, self._progress))
+        for _, steps, levels in self._plan.curriculum.schedules:
+            if (knot := np.searchsorted(steps, now, "right")) < len(steps):
+                waits.append(steps[knot] - now)
+                if knot and (rise := abs(levels[knot] - levels[knot - 1])):
+                    waits.append(_DRIFT / rise * (steps[knot] - steps[knot - 1]))
+        self._steps_until_due = min(waits)
