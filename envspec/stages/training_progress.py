@@ -13,7 +13,7 @@ import numpy as np
 from envspec.errors import EnvspecError, suggest
 from envspec.plan.plan import Plan
 from envspec.plan.values import DrawParameters
-from envspec.sections.curriculum.stage import PINNED, Results
+from envspec.sections.curriculum.stage import PINNED, EndedEpisodes, Results
 from envspec.sections.episode.stage import reported
 from envspec.sections.metrics.stage import metric_values
 from envspec.stages.episodes import EpisodeState
@@ -157,24 +157,24 @@ def after_steps(xp: Namespace, plan: Plan, old: TrainingProgress, steps: Any, ep
     return replace(new, levels=plan.curriculum.scheduled(xp, new.levels, new.blocks * float(BLOCK) + new.rest))
 
 
-def results_of(xp: Namespace, plan: Plan, levels: Array, ended: EpisodeState, done: Array, failed: Array) -> Results:
-    """Sum up one step's episodes for an adaptive curriculum.
+def ended_episodes(plan: Plan, ended: EpisodeState, done: Array, failed: Array) -> EndedEpisodes:
+    """Pick out what an adaptive curriculum needs of one step.
 
     Args:
-        xp: The array library.
         plan: Training's plan.
-        levels: The levels as they are now.
         ended: The episodes after the step, before any lane has started again.
         done: The lanes whose episode has ended in it.
         failed: Those that a NaN has ended.
 
     Returns:
-        Their results.
+        A row for each lane, for `Curriculum.results`.
     """
     assert plan.curriculum
     metrics = {"return": ended.episode_return, "length": ended.step_count} | metric_values(ended)
-    pinned = ended.draws.columns[:, plan.episode_draws.columns[PINNED]]
-    return plan.curriculum.results(xp, levels, pinned, metrics, reported(ended, done), failed)
+    judged = {judge.metric: metrics[judge.metric] for judge in plan.curriculum.judges}
+    return EndedEpisodes(
+        ended.draws.columns[:, plan.episode_draws.columns[PINNED]], judged, reported(ended, done), failed
+    )
 
 
 def with_results(

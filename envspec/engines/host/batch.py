@@ -209,7 +209,7 @@ class HostBatch:
         failed = faults["nan"] if len(done) and np.count_nonzero(faults["nan"]) else None
 
         if self.run:
-            self.run.after_step(ended, is_done if len(done) else None, faults["nan"])
+            self.run.after_step(ended, is_done, len(done), faults["nan"])
 
         stats = self._moments
         if stats.returns and ended.discounted_return is not None:

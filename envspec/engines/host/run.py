@@ -1,24 +1,29 @@
 """Keeps the progress of a training env on the host, and hands its levels to the lanes."""
 
+from operator import itemgetter
+
 import numpy as np
 
 from envspec.engines.host.lanes import HostLanes
 from envspec.plan.plan import Plan
+from envspec.sections.curriculum.stage import EndedEpisodes
+from envspec.stages.arrays import tree_map
 from envspec.stages.episodes import EpisodeState
 from envspec.stages.training_progress import (
     TrainingProgress,
     after_steps,
-    results_of,
+    ended_episodes,
     starting_progress,
     values_at,
     with_results,
 )
 
+_MOST_UNREAD = 64
 _DRIFT = 0.002  # how far a schedule may be ahead of the draws, which are made again whenever they follow it
 
 
 class HostRun:
-    """One training run. A step only adds to two counters, unless a schedule is due or an adaptive episode has ended.
+    """One training run. A step only adds to two counters, until a schedule or an adaptive end may be due.
 
     Attributes:
         is_judge: Whether it moves adaptive levels itself. Where several envs share them, it only collects results.
@@ -35,7 +40,8 @@ class HostRun:
         """
         self._plan, self._lanes, self.is_judge = plan, lanes, True
         self._progress, self._steps, self._episodes = starting_progress(np, plan, earlier), 0, 0
-        self._is_adaptive, self._steps_until_due = self._progress.results is not None, np.inf
+        self._unread: list[EndedEpisodes] = []  # the steps whose results are not yet in `_progress`
+        self._steps_until_due, self._episodes_until_due = np.inf, 0
         self.is_resumed = self._progress.episodes > 0
         if self.is_resumed:
             lanes.set_values(values_at(plan.values, self._progress, self._progress.episodes))
@@ -44,37 +50,51 @@ class HostRun:
     @property
     def progress(self) -> TrainingProgress:
         """How far the run has come. Setting it leaves the numbers of the lanes' episodes as they are."""
+        self._read_results()
         return after_steps(np, self._plan, self._progress, self._steps, self._episodes)
 
     @progress.setter
     def progress(self, progress: TrainingProgress) -> None:
         self._progress, self._steps, self._episodes = starting_progress(np, self._plan, progress), 0, 0
+        self._unread, self._episodes_until_due = [], 0
         self._apply_levels()
 
     def after_reset(self) -> None:
         """Count a reset, which may skip the rest of a trial."""
         self._episodes += self._plan.trial
 
-    def after_step(self, ended: EpisodeState, done: np.ndarray | None, failed: np.ndarray) -> None:
+    def after_step(self, ended: EpisodeState, done: np.ndarray, count: int, failed: np.ndarray) -> None:
         """Count a step, before any lane starts again.
 
         Args:
             ended: The episodes after it.
-            done: A flag for each lane whose episode has ended, or None if none has.
+            done: A flag for each lane whose episode has ended.
+            count: The number of those.
             failed: Those that a NaN has ended.
         """
         self._steps += self._lanes.count
         self._episodes += 1
-        if self._is_adaptive and done is not None:
-            old = self._progress
-            results = results_of(np, self._plan, old.levels, ended, done, failed)
-            if np.count_nonzero(results.episodes):
-                self._progress = with_results(np, self._plan, old, results, self.is_judge)
-                if np.count_nonzero(self._progress.levels != old.levels):
-                    self._steps_until_due = 0
+        if count and self._progress.results:
+            self._unread.append(ended_episodes(self._plan, ended, done, failed))
+            self._episodes_until_due -= count
+            if self._episodes_until_due <= 0 or len(self._unread) == _MOST_UNREAD:
+                self._read_results()
         if self._steps >= self._steps_until_due:
             self._progress, self._steps, self._episodes = self.progress, 0, 0
             self._apply_levels()
+
+    def _read_results(self) -> None:
+        """Add up many steps' episodes at once, and find how many more must end before any end can have enough."""
+        if not (self._unread and (curriculum := self._plan.curriculum)):
+            return
+        old, episodes = self._progress, tree_map(lambda *steps: np.concatenate(steps), *self._unread)
+        results = curriculum.results(np, old.levels, tree_map(itemgetter(episodes.is_whole), episodes))
+        new = self._progress = with_results(np, self._plan, old, results, self.is_judge)
+        assert new.results
+        missing = (judge.episodes - new.results.episodes[judge.ends].max() for judge in curriculum.judges)
+        self._unread, self._episodes_until_due = [], int(min(missing))
+        if np.count_nonzero(new.levels != old.levels):
+            self._steps_until_due = 0
 
     def _apply_levels(self) -> None:
         """Let the lanes draw at the levels, and find when a schedule will next have moved."""

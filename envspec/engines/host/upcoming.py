@@ -49,7 +49,9 @@ class UpcomingEpisodes:
         columns = plan.step_draws.width
         self.block_length = int(np.clip(_NUMBERS_IN_A_BLOCK // max(1, lanes * columns), 1, _MOST_STEPS))
         size = max(1, self.block_length * columns + sum(plan.nominal[edit.field].size for edit in plan.edits))
-        self._depth = max(1, min(_MOST_EPISODES, _NUMBERS_FOR_A_LANE // size)) if ahead else 1
+        levels_move = plan.curriculum and (plan.curriculum.schedules or plan.curriculum.judges)
+        most = _MOST_EPISODES // 2 if levels_move else _MOST_EPISODES  # each move throws them away
+        self._depth = max(1, min(most, _NUMBERS_FOR_A_LANE // size)) if ahead else 1
         self._keys, self._pinned = np.zeros(lanes, np.uint64), np.full(lanes, UNPINNED, np.int32)
         # `_depth` episodes of each lane, from the number `_first` on, each with its first block of step draws.
         self._ready: tuple[PreparedEpisodes[object], np.ndarray] | None = None

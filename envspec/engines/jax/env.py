@@ -45,7 +45,7 @@ from envspec.stages.statistics import Stats
 from envspec.stages.training_progress import (
     TrainingProgress,
     after_steps,
-    results_of,
+    ended_episodes,
     starting_progress,
     values_at,
     with_levels,
@@ -320,8 +320,9 @@ class JaxEnv:
     def _progress_after(
         self, progress: TrainingProgress, ended: EpisodeState, done: Array, failed: Array
     ) -> TrainingProgress:
-        if progress.results:
-            results = results_of(jnp, self._plan, progress.levels, ended, done, failed)
+        if self._plan.curriculum and progress.results:
+            episodes = ended_episodes(self._plan, ended, done, failed)
+            results = self._plan.curriculum.results(jnp, progress.levels, episodes)
             progress = with_results(jnp, self._plan, progress, self._sum_over_run(results))
         return in_default_types(after_steps(jnp, self._plan, progress, self._sum_over_run(len(done)), 1))
 

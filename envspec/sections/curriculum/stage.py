@@ -99,6 +99,22 @@ class Judge(NamedTuple):
     step: float
 
 
+class EndedEpisodes(NamedTuple):
+    """What an adaptive curriculum needs to know of some episodes. Each array has a row for each.
+
+    Attributes:
+        pinned: Their draws at `PINNED`.
+        metrics: The values that are judged.
+        is_whole: Whether each has ended, and was not cut short to stagger the lanes.
+        has_failed: Whether a NaN has ended it. Whatever its metric, it is then no reason to go further.
+    """
+
+    pinned: Array
+    metrics: dict[str, Array]
+    is_whole: Array
+    has_failed: Array
+
+
 class Results(NamedTuple):
     """What the episodes at each end have given since it was last judged. Both are arrays of (paths, 2).
 
@@ -160,22 +176,18 @@ class Curriculum:
             levels = xp.where(schedule.paths[:, None], level, levels)
         return levels
 
-    def results(
-        self, xp: Namespace, levels: Array, pinned: Array, metrics: dict[str, Array], ended: Array, failed: Array
-    ) -> Results:
-        """Sum up the episodes that have ended in one step.
+    def results(self, xp: Namespace, levels: Array, episodes: EndedEpisodes) -> Results:
+        """Sum up some episodes.
 
         Args:
             xp: The array library.
             levels: The levels as they are now. An episode that was drawn for another level of its end does not count.
-            pinned: The episodes' draws at `PINNED`.
-            metrics: Each metric's value in each episode, with `return` and `length`.
-            ended: The episodes that have ended, and were whole ones.
-            failed: Those that a NaN has ended. Whatever their metric, they are no reason to go further.
+            episodes: The episodes.
 
         Returns:
             Their results.
         """
+        pinned, metrics, ended, failed = episodes
         counts = (pinned[:, :1] == np.arange(levels.size)) & (pinned[:, 1:] == levels.ravel()) & ended[:, None]
         total = xp.zeros(levels.size)
         for judge in self.judges:
