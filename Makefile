@@ -35,9 +35,10 @@ quick: .venv/all
 smoke:
 	PYTHON=$(PYTHON) sh tests/smoke.sh
 
-# init, build and check on every env of Gymnasium's own, and on dm_control, MiniGrid and Fetch.
+# init, build and check on every env of Gymnasium's own, and on dm_control, MiniGrid and Fetch;
+# init and build on every env of gymnax, Jumanji and pgx; and every trainer on every kind.
 test-envs: .venv/all
-	$(PYTEST) tests/kinds/test_third_party.py
+	$(PYTEST) tests/kinds/test_third_party.py tests/kinds/test_jax_libraries.py tests/adapters/test_any_kind.py
 
 # This needs OpenGL. Without a screen, install OSMesa (Debian: libosmesa6).
 test-render: .venv/all
@@ -47,7 +48,7 @@ test-garage:
 	PYTHON=$(PYTHON) sh tests/garage/run.sh
 
 benchmark: .venv/all
-	for name in validate host_engine bare_model curriculum scaling sweep jax_engine; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in validate host_engine bare_model curriculum scaling sweep jax_engine gymnax_cartpole; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 .venv/base: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -61,5 +62,5 @@ benchmark: .venv/all
 
 .venv/all: .venv/base
 	$(PIP) torch
-	$(PIP) --editable ".[dev,playground,rllib,rsl_rl,sb3]"
+	$(PIP) --editable ".[dev,gymnax,jumanji,pgx,playground,rllib,rsl_rl,sb3]"
 	touch $@

@@ -42,7 +42,7 @@ def load(
 class Pipeline:
     """Training and every eval variant of one spec, all with the same layout. `envspec.load` makes one.
 
-    The factories give a `JaxEnv` for the kinds brax and playground, with the options `mesh` and `axis_name`; and a
+    The factories give a `JaxEnv` for the JAX kinds, such as brax, with the options `mesh` and `axis_name`; and a
     `gymnasium.vector.VectorEnv` for gymnasium, with `autoreset_mode`, `render_mode` and `workers`. The kind mujoco
     gives the same with `threads` in the place of `workers`, or with the backend mjx a `JaxEnv`.
     """
@@ -211,6 +211,22 @@ def compiled_spec(pipeline: Pipeline) -> CompiledSpec:
         Its program with its engine.
     """
     return pipeline._compiled
+
+
+def on_host(pipeline: Pipeline) -> Pipeline:
+    """Let the host engine run a pipeline of any kind, for the adapters. This is no part of the public interface.
+
+    Args:
+        pipeline: The pipeline.
+
+    Returns:
+        One with the same program, whose factories give Gymnasium vector envs.
+    """
+    if compiled_spec(pipeline).engine.name == "host":
+        return pipeline
+    hosted = object.__new__(Pipeline)
+    hosted._compiled = CompiledSpec(program_of(pipeline), "host")
+    return hosted
 
 
 def program_of(pipeline: Pipeline) -> Program:

@@ -1,6 +1,6 @@
-"""Makes a single `gymnasium.Env` from a pipeline, for code that does not take vector envs.
+"""Makes Gymnasium's single and vector envs from a pipeline of any kind.
 
-A pipeline's own `make_train` and `make_eval` already return Gymnasium vector envs, which need no adapter.
+For the kinds that run on the host, a pipeline's own `make_train` and `make_eval` already return such vector envs.
 """
 
 from typing import Any
@@ -8,10 +8,29 @@ from typing import Any
 import gymnasium
 
 from envspec.engines.host import single
-from envspec.pipeline import Pipeline, compiled_spec
+from envspec.engines.host.vector import HostEnv
+from envspec.pipeline import Pipeline, compiled_spec, on_host
 from envspec.stages.statistics import Stats
 
-__all__ = ["make_env"]
+__all__ = ["make_env", "make_vector_env"]
+
+
+def make_vector_env(pipeline: Pipeline, num_envs: int, variant: str | None = None, **options: Any) -> HostEnv:
+    """Make a `gymnasium.vector.VectorEnv`, for training or for evaluation.
+
+    Args:
+        pipeline: A pipeline of any kind.
+        num_envs: The number of lanes.
+        variant: The variant to evaluate on, or None for the training env.
+        **options: `stats`, `first_lane`, `resume`, `autoreset_mode`, `render_mode`, and those of the kind.
+
+    Returns:
+        The env, which takes and gives NumPy arrays.
+
+    Raises:
+        EnvspecError: If there is no such variant, an argument is wrong, or the statistics do not fit the spec.
+    """
+    return compiled_spec(on_host(pipeline)).make_env(variant, num_envs, **options)
 
 
 def make_env(
@@ -26,7 +45,7 @@ def make_env(
     """Make one env, for training or for evaluation.
 
     Args:
-        pipeline: A pipeline whose kind is gymnasium.
+        pipeline: A pipeline of any kind.
         variant: The variant to evaluate on, or None for the training env.
         stats: The normalization statistics. A training env goes on updating them, and an eval env keeps them frozen.
         first_lane: The env's lane number. Envs with the same seed and different numbers draw different episodes.
@@ -37,11 +56,7 @@ def make_env(
         The env. It does not reset by itself when an episode ends.
 
     Raises:
-        EnvspecError: If the kind is not gymnasium, there is no such variant, or the statistics do not fit the spec.
+        EnvspecError: If there is no such variant, or the statistics do not fit the spec.
     """
-    compiled_spec(pipeline).require_engine("host", "a gymnasium.Env")
-    return single.SingleEnv(
-        compiled_spec(pipeline).make_env(
-            variant, stats=stats, first_lane=first_lane, render_mode=render_mode, resume=resume
-        )
-    )
+    options = {"stats": stats, "first_lane": first_lane, "render_mode": render_mode, "resume": resume}
+    return single.SingleEnv(make_vector_env(pipeline, 1, variant, **options))

@@ -173,7 +173,8 @@ class Program:
             A value that is equal for variants whose envs are made alike.
         """
         has_extra_wrappers = variant.training and any(wrapper.train_only for wrapper in self.spec.wrappers)
-        return json.dumps(variant.kwargs, sort_keys=True), has_extra_wrappers, self._length_for_wrappers(variant)
+        arguments = json.dumps(variant.kwargs, sort_keys=True)
+        return arguments, variant.opponent, has_extra_wrappers, self._length_for_wrappers(variant)
 
     @cached_property
     def _families(self) -> dict[Hashable, list[Variant]]:
@@ -202,7 +203,7 @@ class Program:
     def _bind(self, variants: list[Variant], findings: Findings) -> Binding:
         first, spec = variants[0], self.spec
         recipe = Recipe(
-            env=spec.env.model_copy(update={"kwargs": first.kwargs}),
+            env=spec.env.model_copy(update={"kwargs": first.kwargs, "opponent": first.opponent}),
             wrappers=tuple((i, each) for i, each in enumerate(spec.wrappers) if first.training or not each.train_only),
             folders=self.document.folders,
             length=self._length_for_wrappers(first),
@@ -212,7 +213,9 @@ class Program:
         try:
             opened = open_env(recipe)
         except Mistake as mistake:
-            findings.add(mistake if first.kwargs == self.training.kwargs else mistake.at(*arguments_origin(first)))
+            is_as_in_training = (first.kwargs, first.opponent) == (self.training.kwargs, self.training.opponent)
+            key = "kwargs" if first.opponent == self.training.opponent else "opponent"
+            findings.add(mistake if is_as_in_training else mistake.at(*arguments_origin(first, key)))
             raise SpecError(findings.diagnostics) from mistake.__cause__
         try:
             return Binding(self.spec, opened, self.training, variants, findings)
@@ -247,7 +250,9 @@ class Program:
         trained.opened_env.close()  # a question about a term that the variant adds may have opened it again
 
     def _why_not_held_out(self, trained: Binding, tested: Binding, variant: Variant) -> str | None:
-        """The claim is true if any one section proves it."""
+        """The claim is true if any one section proves it, or the opponent is another one."""
+        if variant.opponent != self.training.opponent:
+            return None
         candidates = held_out_candidates(self.training, variant)
         reason = "each element's final range meets its range in training"
         for key, section in tested.sections.items():

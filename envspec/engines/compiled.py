@@ -21,19 +21,20 @@ class CompiledSpec:
         program: The spec, bound to its env.
     """
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, engine: EngineName | None = None) -> None:
         """Nothing is made yet, and the engine is not imported until it is needed.
 
         Args:
             program: The spec, bound to its env.
+            engine: The engine to run it on. Default: that of its kind. The host can run any kind.
         """
-        self.program = program
+        self.program, self._engine = program, engine or program.kind.engine
         self._kept_runners: dict[Hashable, Runner] = {}
 
     @property
     def engine(self) -> Engine:
-        """The engine of the spec's kind."""
-        return importlib.import_module(f"envspec.engines.{self.program.kind.engine}.engine").ENGINE
+        """The engine that runs the spec."""
+        return importlib.import_module(f"envspec.engines.{self._engine}.engine").ENGINE
 
     def require_engine(self, name: EngineName, user: str) -> None:
         """Refuse a spec whose kind runs on the other engine.
@@ -56,8 +57,9 @@ class CompiledSpec:
                     f"{user} needs the backend {backend}, and {spec.name} has {spec.env.backend}; {hint}"
                 )
             hint = "write a spec that extends it and changes `env`"
+            others = f", or another JAX kind ({', '.join(kinds[2:])})" if kinds[2:] else ""
             raise EnvspecError(
-                f"{user} needs the kind {' or '.join(kinds)}, and {spec.name} has {spec.env.kind}; {hint}"
+                f"{user} needs the kind {' or '.join(kinds[:2])}{others}, and {spec.name} has {spec.env.kind}; {hint}"
             )
 
     def make_env(self, variant: str | None, num_envs: int = 1, **options: Any) -> Any:

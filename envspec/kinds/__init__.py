@@ -8,8 +8,11 @@ from typing import Any
 
 from envspec.compat.mjx import without_warp_notice
 from envspec.kinds.base import OpenedEnv
+from envspec.kinds.imports import require_extra
 from envspec.kinds.recipe import Recipe
+from envspec.kinds.simulation import HostSimulation
 from envspec.plan.plan import Plan
+from envspec.spec.kinds import MODEL_KIND
 
 
 def open_env(recipe: Recipe) -> OpenedEnv:
@@ -22,10 +25,13 @@ def open_env(recipe: Recipe) -> OpenedEnv:
         The env, as its kind describes it.
 
     Raises:
-        Mistake: If it cannot be made.
+        Mistake: If it cannot be made, or the kind's library is not installed.
     """
+    kind = recipe.env.runs_as
+    if kind.extra:
+        require_extra(*kind.extra, ("env", "backend" if recipe.env.kind == MODEL_KIND else "kind"))
     with without_warp_notice():
-        return pkgutil.resolve_name(recipe.env.runs_as.opener)(recipe)
+        return pkgutil.resolve_name(kind.opener)(recipe)
 
 
 def make_simulation(plan: Plan, opened: OpenedEnv, **options: object) -> Any:
@@ -40,3 +46,22 @@ def make_simulation(plan: Plan, opened: OpenedEnv, **options: object) -> Any:
         A `HostSimulation` or a `JaxSimulation`, as the kind's engine needs.
     """
     return pkgutil.resolve_name(opened.recipe.env.runs_as.simulation)(plan, opened, **options)
+
+
+def make_host_simulation(plan: Plan, opened: OpenedEnv, lanes: int, **options: Any) -> HostSimulation[Any]:
+    """Make a batch of simulations for the host engine, of any kind.
+
+    Args:
+        plan: Says what it must apply and read.
+        opened: The env.
+        lanes: The number of lanes.
+        **options: `render_mode`, and the options of its kind.
+
+    Returns:
+        The kind's own simulation, or one that holds it if that is written in JAX.
+    """
+    if opened.recipe.env.runs_as.engine == "host":
+        return make_simulation(plan, opened, lanes=lanes, **options)
+    from envspec.kinds.jax_env.on_host import SimulationOnHost
+
+    return SimulationOnHost(make_simulation(plan, opened), opened, lanes, **options)

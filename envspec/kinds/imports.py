@@ -14,8 +14,10 @@ from pathlib import Path
 from typing import Any
 
 from envspec.compat.mjx import without_warp_notice
+from envspec.compat.versions import installed
 from envspec.errors import suggest
 from envspec.spec.diagnostics import Code, Mistake
+from envspec.spec.nodes import KeyPath
 
 
 @contextmanager
@@ -67,6 +69,22 @@ def import_named(name: str, folders: Sequence[Path]) -> Any:
     except AttributeError:
         hint = suggest(attribute, [key for key, value in vars(module).items() if callable(value) and key[0] != "_"])
         raise Mistake(Code.UNKNOWN_NAME, f"{module_name} has no {attribute!r}", hint) from None
+
+
+def require_extra(extra: str, packages: str, path: KeyPath) -> None:
+    """Check that one of envspec's extras is installed.
+
+    Args:
+        extra: Its name.
+        packages: What it installs, as pip takes it.
+        path: The place in the spec that needs it.
+
+    Raises:
+        Mistake: With the install command, if a package is missing.
+    """
+    if missing := [name for name in packages.split() if not installed(name)]:
+        hint = f'pip install {packages}; or in envspec\'s folder, pip install ".[{extra}]"'
+        raise Mistake(Code.UNSUPPORTED, f"{missing[0]} is not installed", hint, path)
 
 
 def file_beside(top: str, folders: Sequence[Path]) -> str | None:

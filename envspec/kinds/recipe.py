@@ -78,11 +78,12 @@ class Recipe:
         """Return a copy of `env.kwargs`, which the user's code may change."""
         return _copied(self.env.kwargs)
 
-    def make(self, by_id: Callable[..., object], **extra: object) -> Any:
+    def make(self, by_id: Callable[..., object], adapt: Callable[[Any], object] | None = None, /, **extra: object) -> Any:
         """Make the env, without the spec's wrappers.
 
         Args:
             by_id: Makes an env from the kind's registry, given its id and its arguments.
+            adapt: Puts what was made into the form that the kind runs.
             **extra: More arguments for the env.
 
         Returns:
@@ -94,7 +95,7 @@ class Recipe:
         kwargs = self.arguments() | extra
         with users_code("making the env", *self.path), searching(self.folders):
             env = self.find(self.env.factory)(**kwargs) if self.env.factory else by_id(self.env.id, **kwargs)
-            return _require_env(env)
+            return _require_env(adapt(env) if adapt else env)
 
     def wrap(self, env: object) -> Any:
         """Put an env into the spec's wrappers.

@@ -1,7 +1,7 @@
-"""Hints about the Python attributes of Gymnasium's classic-control envs, which a spec randomizes as `attr.NAME`.
+"""Hints about the attributes of Gymnasium's and gymnax's classic-control envs, which a spec draws as `attr.NAME`.
 
 These envs have no model that says what an attribute means. The compiler uses the hints to refuse draws that are
-impossible or would have no effect, and the Gymnasium kind uses them to keep derived attributes up to date.
+impossible or would have no effect, and the two kinds use them to keep derived attributes up to date.
 """
 
 from collections.abc import Callable, Mapping
@@ -58,16 +58,27 @@ _BY_CLASS = {
     "MountainCarEnv": _MOUNTAIN_CAR._replace(typical=("force", "gravity")),
     "Continuous_MountainCarEnv": _MOUNTAIN_CAR._replace(typical=("power",)),
 }
+_BY_GYMNAX_CLASS = {
+    "CartPole": _BY_CLASS["CartPoleEnv"],
+    "Pendulum": _BY_CLASS["PendulumEnv"]._replace(in_spaces=("max_torque",)),
+    "Acrobot": AttributeHints(
+        typical=("link_mass_1", "link_mass_2"),
+        positive=("link_length_1", "link_length_2", "link_mass_1", "link_mass_2", "link_moi", "dt"),
+    ),
+    "MountainCar": AttributeHints(typical=("force", "gravity"), positive=("max_speed",)),
+    "ContinuousMountainCar": AttributeHints(typical=("power",), positive=("max_speed",), in_spaces=("max_action",)),
+}
+_BY_LIBRARY = {"gymnasium": _BY_CLASS, "gymnax": _BY_GYMNAX_CLASS}
 
 
 def known_attributes(env: object) -> AttributeHints:
-    """Look up the hints for an env by its class, or by the Gymnasium class that it inherits from.
+    """Look up the hints for an env by its class, or by the library's class that it inherits from.
 
     Args:
         env: The env, without its wrappers.
 
     Returns:
-        The hints, which are empty for any env that is not one of Gymnasium's classic-control envs.
+        The hints, which are empty for any env that is not one of the classic-control envs.
     """
-    classes = [cls.__name__ for cls in type(env).__mro__ if cls.__module__.startswith("gymnasium.")]
-    return next((_BY_CLASS[name] for name in classes if name in _BY_CLASS), AttributeHints())
+    found = (_BY_LIBRARY.get(cls.__module__.partition(".")[0], {}).get(cls.__name__) for cls in type(env).__mro__)
+    return next((hints for hints in found if hints is not None), AttributeHints())

@@ -172,7 +172,7 @@ def _analyse(findings: Findings) -> _Analysis | None:
     variants = derive_variants(spec, training, rule_findings)
     rules.warn_of_constant_noise([training, *variants.values()], rule_findings)
     for variant in variants.values():
-        if variant.held_out and not held_out_candidates(training, variant):
+        if variant.held_out and variant.opponent == training.opponent and not held_out_candidates(training, variant):
             rule_findings.add(not_held_out(variant, "every term overlaps its range in training"))
     return _Analysis(spec, training, variants)
 

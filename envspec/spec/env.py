@@ -1,15 +1,15 @@
 """The keys of `env`, which say what is simulated."""
 
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import model_validator
+from pydantic import AfterValidator, model_validator
 
 from envspec.limits import MAX_SUBSTEPS
 from envspec.sections.signals.syntax import Expression
 from envspec.sections.task.model import Reward
 from envspec.spec.diagnostics import Code, Mistake
-from envspec.spec.fields import Count, ImportPath, Model, Name, doc
-from envspec.spec.kinds import KINDS, MODEL_KIND, Kind
+from envspec.spec.fields import IMPORT_PATH, Count, ImportPath, Model, Name, doc
+from envspec.spec.kinds import GAME_KIND, KINDS, MODEL_KIND, Kind
 
 if TYPE_CHECKING:
     KindName = str
@@ -19,6 +19,16 @@ else:
 MODEL_KEYS = ("model", "backend", "substeps", "keyframe", "reward", "terminations")
 """The keys that only `kind: mujoco` has."""
 PACKAGE_SCHEME = "package://"
+RANDOM_OPPONENT = "random"
+
+
+def _as_opponent(name: str) -> str:
+    if name != RANDOM_OPPONENT and not IMPORT_PATH.fullmatch(name):
+        raise Mistake(Code.BAD_VALUE, f"there is no opponent {name!r}", f'write {RANDOM_OPPONENT} or "module:function"')
+    return name
+
+
+Opponent = Annotated[str, AfterValidator(_as_opponent)]
 
 
 class Env(Model):
@@ -29,7 +39,12 @@ class Env(Model):
     factory: ImportPath | None = doc(
         'Instead of `id` or `model`: a "module:callable" that returns a new env; for mujoco, an MjSpec or an MjModel.'
     )
-    kwargs: dict[str, Any] = doc("Arguments for the env. For a Playground id, config overrides.", {})
+    kwargs: dict[str, Any] = doc(
+        "Arguments for the env. For a Playground id, config overrides; for a gymnax id, also its params.", {}
+    )
+    opponent: Opponent = doc(
+        'For pgx: `random`, or a "module:function" of (state, key) that returns a move.', RANDOM_OPPONENT
+    )
     model: str | None = doc("For mujoco: the model's file, relative to this spec, or `package://PACKAGE/PATH`.")
     backend: Literal["native", "mjx"] = doc("For mujoco: C MuJoCo on threads, or MJX.", "native")
     substeps: Count = doc("For mujoco: physics steps in an env step.", 1, le=MAX_SUBSTEPS)
@@ -39,6 +54,8 @@ class Env(Model):
 
     @model_validator(mode="after")
     def _has_the_keys_of_its_kind(self) -> Self:
+        if self.kind != GAME_KIND:
+            self._refuse(("opponent",), f"only `kind: {GAME_KIND}` has an opponent", "remove it")
         if self.kind == MODEL_KIND:
             self._refuse(("id",), "the kind mujoco has no registry", "give the model's file as `model`")
             self.require_one_of("model", "factory")
@@ -59,8 +76,9 @@ class Env(Model):
         return kind.other_backends[self.backend] if kind.other_backends and self.backend != "native" else kind
 
     def identity(self) -> str:
-        """Return the keys as JSON. Stored states hash this, so the other kinds leave out those of `mujoco`."""
-        return self.model_dump_json(exclude=set() if self.kind == MODEL_KIND else set(MODEL_KEYS))
+        """Return the keys as JSON. Stored states hash this, so each kind leaves out those of the others."""
+        own_keys = {MODEL_KIND: MODEL_KEYS, GAME_KIND: ("opponent",)}
+        return self.model_dump_json(exclude={key for kind in own_keys.keys() - {self.kind} for key in own_keys[kind]})
 
     def _refuse(self, keys: tuple[str, ...], message: str, hint: str) -> None:
         for key in self.given(*(key for key in keys if key in self.model_fields_set)):

@@ -24,7 +24,9 @@ _EXPECTED = {
     "tuple_type": ("a list", "write [a, b], or start each entry with `- `"),
     "string_type": ("text", "put it in quotes"),
 }
-_VARIANT_LIMITS = "a variant may change distributions, episode.length and env.kwargs; anything else needs its own spec"
+_VARIANT_LIMITS = (
+    "a variant may change distributions, episode.length, env.kwargs and env.opponent; anything else needs its own spec"
+)
 
 
 def explain(error: ValidationError, model: type[Model]) -> list[Mistake]:

@@ -17,7 +17,8 @@ def held_out_candidates(training: Variant, variant: Variant) -> list[Address]:
         variant: The variant that makes the claim.
 
     Returns:
-        The addresses whose range may have nothing in common with training's. The claim is false if there are none.
+        The addresses whose range may have nothing in common with training's. Without any, only another opponent
+        can prove it.
     """
     return [
         address

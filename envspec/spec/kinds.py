@@ -17,6 +17,7 @@ class Kind(NamedTuple):
         wrappers_read_time_limit: Whether a wrapper may read the time limit when it is made. Variants with different
             limits then cannot share an env.
         options: The options of its simulation that the factories take, each with its type and its default as code.
+        extra: The extra of envspec's that installs its library, with the packages that this stands for.
         other_backends: The rows that stand for it when `env.backend` is not the default.
     """
 
@@ -26,18 +27,27 @@ class Kind(NamedTuple):
     checks: str
     wrappers_read_time_limit: bool = False
     options: tuple[tuple[str, str, str], ...] = ()
+    extra: tuple[str, str] | None = None
     other_backends: Mapping[str, "Kind"] | None = None
 
 
 _VMAPPED = "envspec.kinds.jax_env.simulation:VmappedSimulation"
 _POOL = "envspec.kinds.gymnasium.simulation:PoolSimulation"
+_JAX_CHECKS = "envspec.checks.jax_env"
 
+GAME_KIND = "pgx"
+"""The kind whose envs may have an opponent."""
 MODEL_KIND = "mujoco"
 """The kind whose env is a bare model, and whose task the spec defines."""
 
 KINDS = {
-    "brax": Kind("envspec.kinds.brax:open_env", _VMAPPED, "jax", "envspec.checks.jax_env"),
-    "playground": Kind("envspec.kinds.playground:open_env", _VMAPPED, "jax", "envspec.checks.jax_env"),
+    "brax": Kind("envspec.kinds.brax:open_env", _VMAPPED, "jax", _JAX_CHECKS),
+    "playground": Kind("envspec.kinds.playground:open_env", _VMAPPED, "jax", _JAX_CHECKS),
+    "gymnax": Kind("envspec.kinds.gymnax:open_env", _VMAPPED, "jax", _JAX_CHECKS, extra=("gymnax", "gymnax")),
+    "jumanji": Kind(
+        "envspec.kinds.jumanji:open_env", _VMAPPED, "jax", _JAX_CHECKS, extra=("jumanji", "jumanji dm-tree")
+    ),
+    GAME_KIND: Kind("envspec.kinds.pgx:open_env", _VMAPPED, "jax", "envspec.checks.games", extra=("pgx", "pgx")),
     "gymnasium": Kind(
         "envspec.kinds.gymnasium.opened:open_env",
         _POOL,
@@ -57,7 +67,7 @@ KINDS = {
                 "envspec.kinds.mujoco:open_on_mjx",
                 "envspec.kinds.mujoco.mjx:MjxSimulation",
                 "jax",
-                "envspec.checks.jax_env",
+                _JAX_CHECKS,
             )
         },
     ),

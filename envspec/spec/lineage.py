@@ -12,6 +12,8 @@ from dataclasses import replace
 
 from envspec.errors import suggest
 from envspec.spec.diagnostics import Code, Findings, Mistake
+from envspec.spec.env import RANDOM_OPPONENT
+from envspec.spec.kinds import GAME_KIND
 from envspec.spec.models import SECTIONS, Changes, Evaluation, Spec
 from envspec.spec.nodes import KeyPath
 from envspec.spec.reader import MAX_DEPTH
@@ -32,7 +34,9 @@ def training_variant(spec: Spec, findings: Findings) -> Variant:
     Returns:
         The settings of training.
     """
-    training = Variant("train", ChainMap(), ChainMap(), spec.env.kwargs, spec.episode.length, training=True)
+    training = Variant(
+        "train", ChainMap(), ChainMap(), spec.env.kwargs, spec.episode.length, spec.env.opponent, training=True
+    )
     for section in SECTIONS.values():
         section.declare(spec, training, findings)
     return training
@@ -153,12 +157,17 @@ def _amended(parent: Variant, spec: Spec, changes: Changes, origin: KeyPath, fin
             variant.turn_off((key,))
         else:
             section.amend(spec, variant, getattr(changes, key), (*origin, key), findings)
-    # For these two, null stands for the default, and a null section for a null key.
+    # For these, null stands for the default, and a null section for a null key.
     if changes.is_null("episode") or (changes.episode and "length" in changes.episode.model_fields_set):
         variant = replace(variant, length=changes.episode.length if changes.episode else None)
     if changes.is_null("env") or (changes.env and "kwargs" in changes.env.model_fields_set):
         kwargs = changes.env.kwargs if changes.env else None
         variant = replace(variant, kwargs={} if kwargs is None else _merged_arguments(parent.kwargs, kwargs))
+    if changes.is_null("env") or (changes.env and "opponent" in changes.env.model_fields_set):
+        variant = replace(variant, opponent=(changes.env and changes.env.opponent) or RANDOM_OPPONENT)
+        if changes.env and spec.env.kind != GAME_KIND:
+            mistake = Mistake(Code.CONFLICT, f"only `kind: {GAME_KIND}` has an opponent", "remove it", on_key=True)
+            findings.add(mistake, (*origin, "env", "opponent"))
     return variant
 
 

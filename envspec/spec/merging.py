@@ -111,5 +111,5 @@ def _inherited_env(base: Node, new: Node) -> dict[str, Node]:
     if changed - {"kind"}:
         dropped |= set(origins)
     if "kind" in changed:
-        dropped |= set(MODEL_KEYS)
+        dropped |= {*MODEL_KEYS, "opponent"}
     return {key: node for key, node in base.value.items() if key not in dropped}

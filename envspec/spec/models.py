@@ -24,7 +24,7 @@ from envspec.sections.start.model import StartSection, StartTerm
 from envspec.sections.task.model import TaskSection
 from envspec.spec import fields
 from envspec.spec.diagnostics import Code, Mistake
-from envspec.spec.env import Env
+from envspec.spec.env import Env, Opponent
 from envspec.spec.fields import Count, Filled, Flag, Identifier, ImportPath, Model, Name, Whole, doc, section
 from envspec.spec.pickled import moved_model
 
@@ -102,6 +102,7 @@ class EnvChange(Model):
     """What a variant may change of the env."""
 
     kwargs: dict[str, Any] | None = doc("Merged into the inherited arguments. The layout must stay.")
+    opponent: Opponent | None = doc("For pgx: another opponent.")
 
 
 class EpisodeChange(Model):
@@ -111,7 +112,7 @@ class EpisodeChange(Model):
 
 
 class _FixedChanges(Model):
-    env: EnvChange | None = doc("Other arguments for the env.")
+    env: EnvChange | None = doc("Other arguments for the env, or another opponent.")
     episode: EpisodeChange | None = doc("Another time limit.")
 
 

@@ -62,6 +62,7 @@ class Variant:
         terms: Every term by its section and its name, also if it is off. It is None for a term that has a mistake.
         kwargs: The arguments for the env.
         length: The time limit that the spec gives, or None for the env's own.
+        opponent: The value of `env.opponent`.
         split: Whose tasks it uses.
         training: Whether this is training.
         held_out: Whether the spec claims that it lies outside training's ranges.
@@ -74,6 +75,7 @@ class Variant:
     terms: ChainMap[Address, Declaration[DrawnTerm] | None]
     kwargs: dict[str, object]
     length: int | None
+    opponent: str
     split: Literal["train", "test"] = "train"
     training: bool = False
     held_out: bool = False
@@ -189,17 +191,18 @@ def written_settings(variants: Iterable[Variant]) -> Iterator[Setting]:
         yield from layer.values()
 
 
-def arguments_origin(variant: Variant) -> KeyPath:
-    """Find where the spec gives a variant its own `env.kwargs`.
+def arguments_origin(variant: Variant, key: str = "kwargs") -> KeyPath:
+    """Find where the spec gives a variant its own `env.kwargs`, or another key of `env`.
 
     Args:
         variant: A variant whose arguments differ from training's.
+        key: The key of `env`.
 
     Returns:
         The place of its arguments, or of the axis of its sweep that varies them.
     """
-    swept = [key for key in variant.point if key.startswith("env.")]
-    return (*variant.origin, "sweep", swept[0]) if swept else (*variant.origin, "env", "kwargs")
+    swept = [path for path in variant.point if path == "env" or path.startswith(f"env.{key}")]
+    return (*variant.origin, "sweep", swept[0]) if swept else (*variant.origin, "env", key)
 
 
 def differences(old: Variant, new: Variant) -> dict[str, tuple[str, str]]:
@@ -216,7 +219,7 @@ def differences(old: Variant, new: Variant) -> dict[str, tuple[str, str]]:
     def texts(variant: Variant) -> dict[str, str]:
         drawn = {".".join(address): str(s.distribution) for address, s in variant.settings.items() if s.on}
         kwargs = {f"env.kwargs.{key}": repr(value) for key, value in variant.kwargs.items()}
-        return drawn | kwargs | {"episode.length": str(variant.length or "default")}
+        return drawn | kwargs | {"env.opponent": variant.opponent, "episode.length": str(variant.length or "default")}
 
     before, after = texts(old), texts(new)
     changes = {}

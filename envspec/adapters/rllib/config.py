@@ -16,7 +16,7 @@ from envspec.adapters.rllib.rules import CONFIG_KEY, FromSpec, check_config
 from envspec.adapters.rllib.runner import Runner
 from envspec.adapters.rllib.stats_sync import share_with_evaluation
 from envspec.errors import EnvspecError
-from envspec.pipeline import Pipeline, compiled_spec, program_of
+from envspec.pipeline import Pipeline, program_of
 from envspec.stages import statistics
 from envspec.stages.statistics import Stats
 
@@ -46,10 +46,9 @@ def configure(
         The same config.
 
     Raises:
-        EnvspecError: If the kind is not gymnasium, there is no such variant or group, RLlib cannot take the spec's
+        EnvspecError: If there is no such variant or group, RLlib cannot take the spec's
             actions, or a setting of the config would undo the spec.
     """
-    compiled_spec(pipeline).require_engine("host", "RLlib")
     program = program_of(pipeline)
     program.variant(variant)
     if any(first for first, _ in pipeline.layout.actions.levels or ()):

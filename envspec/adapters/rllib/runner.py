@@ -14,6 +14,7 @@ from envspec.adapters.rllib.rules import CONFIG_KEY, check_config
 from envspec.adapters.rllib.stats_sync import StatsSync
 from envspec.compat.rllib import ExtensibleEnvRunner
 from envspec.errors import EnvspecError
+from envspec.pipeline import on_host
 from envspec.stages.training_progress import log_entries
 
 
@@ -69,7 +70,7 @@ class Runner(ExtensibleEnvRunner):
         # The remote runners are numbered from 1 and take the first lanes, so a lane is the same on any layout.
         place = self.worker_index - 1 if self.worker_index else self.num_workers
         options = {"num_envs": count, "stats": self.stats_sync.stats, "first_lane": place * count}
-        pipeline = setup.pipeline
+        pipeline = on_host(setup.pipeline)
         if config.in_evaluation:
             env = pipeline.make_eval(setup.variant, **options)
         else:

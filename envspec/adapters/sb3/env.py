@@ -27,7 +27,7 @@ from envspec.engines.host.batch import BatchStep
 from envspec.engines.host.vector import HostEnv, batch_of
 from envspec.errors import EnvspecError
 from envspec.kinds.simulation import Info
-from envspec.pipeline import Pipeline, compiled_spec
+from envspec.pipeline import Pipeline, on_host
 from envspec.sections.episode.stage import reported
 from envspec.stages.arrays import tree_map
 from envspec.stages.statistics import Stats
@@ -60,9 +60,9 @@ def make_pair(
         The training env and the eval env.
 
     Raises:
-        EnvspecError: The kind is not gymnasium, or there is no such variant or group.
+        EnvspecError: There is no such variant or group.
     """
-    compiled_spec(pipeline).require_engine("host", "Stable-Baselines3")
+    pipeline = on_host(pipeline)
     warn_if_actor_sees_critic(pipeline.layout, group, "SB3")
     group = group_key(pipeline.layout, group)
     pair = pipeline.make_pair(num_envs, num_eval_envs, variant, autoreset_mode=AutoresetMode.SAME_STEP, **options)

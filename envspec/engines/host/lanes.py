@@ -9,7 +9,7 @@ from envspec.engines.actions import ActionRanges, as_action
 from envspec.engines.host import single_pass
 from envspec.engines.host.upcoming import UpcomingEpisodes
 from envspec.errors import EnvspecError
-from envspec.kinds import make_simulation
+from envspec.kinds import make_host_simulation
 from envspec.kinds.base import OpenedEnv
 from envspec.kinds.simulation import HostSimulation, Info
 from envspec.limits import MAX_HOST_LANES, require_within
@@ -54,7 +54,7 @@ class HostLanes:
             EnvspecError: If there are too many lanes.
         """
         require_within("the number of lanes", count, MAX_HOST_LANES)
-        self.simulation: HostSimulation[object] = make_simulation(plan, opened, lanes=count, **options)
+        self.simulation: HostSimulation[object] = make_host_simulation(plan, opened, count, **options)
         self.upcoming = UpcomingEpisodes(plan, self.simulation, count, ahead=True)
         self.count, self.everyone, self.is_interrupted = count, np.arange(count), False
         self._ranges, self._has_started = ActionRanges(plan), False

@@ -110,7 +110,7 @@ class OpenedJaxEnv(OpenedEnv):
         metric_shapes: The shape and dtype of each of the env's own metrics.
     """
 
-    default_length = 1000
+    default_length: int | None = 1000
 
     def __init__(self, recipe: Recipe, env: PureEnv, limit: int | None) -> None:
         """Wrap the env, find its model, and trace its reset for the shapes of its state.

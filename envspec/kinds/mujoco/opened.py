@@ -25,7 +25,7 @@ class OpenedModel(OpenedEnv):
     """
 
     is_bare_model = True
-    default_length = 1000
+    default_length: int | None = 1000
     limit = None
 
     def __init__(self, recipe: Recipe) -> None:

@@ -1,0 +1,133 @@
+"""`kind: jumanji`: Jumanji's envs, with their named tuples as dicts and their masks in the form of the actions."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import jumanji
+import numpy as np
+from gymnasium import spaces
+from jumanji import specs, wrappers
+from jumanji.types import TimeStep
+
+from envspec.errors import suggest
+from envspec.kinds.attributes import owner_of
+from envspec.kinds.jax_env.adapted import AdaptedState, OpenedAdaptedEnv, adapted_state
+from envspec.kinds.jax_env.opened import RAW_KEY
+from envspec.kinds.recipe import Recipe
+from envspec.spec.diagnostics import Code, Mistake
+from envspec.types import Array, ArrayTree
+
+_BATCHING_OR_RESETTING = (wrappers.AutoResetWrapper, wrappers.VmapWrapper, wrappers.VmapAutoResetWrapper)
+
+
+class JumanjiEnv:
+    """A Jumanji env with one reward.
+
+    Where the mask says which combinations of an action's parts are legal, as with Sudoku's row, column and digit, no
+    mask for each part could say the same. The action is then one index into the flattened mask.
+
+    Attributes:
+        env: Jumanji's own env.
+        action_space: The space of the actions that `step` takes.
+    """
+
+    def __init__(self, env: jumanji.Environment) -> None:
+        """Take an env over.
+
+        Args:
+            env: The env.
+
+        Raises:
+            Mistake: If it is none of Jumanji's, is batched or resets by itself, or has a reward for each agent.
+        """
+        if not isinstance(env, jumanji.Environment) or isinstance(env, _BATCHING_OR_RESETTING):
+            hint = "return the bare env, as jumanji.make gives it; envspec batches and resets it"
+            raise Mistake(Code.UNSUPPORTED, f"this returned {type(env).__name__}, not a bare Jumanji env", hint)
+        if agents := jax.eval_shape(env.reset, RAW_KEY)[1].reward.shape:
+            message = f"the env has a reward for each of {agents[0]} agents, and envspec trains one"
+            hint = "to control them all with one policy, give a factory that returns it in a MultiToSingleWrapper"
+            raise Mistake(Code.UNSUPPORTED, message, hint)
+        self.env, self.action_space = env, specs.jumanji_specs_to_gym_spaces(env.action_spec)
+        self._joint_choices: tuple[int, ...] | None = None
+        mask, shape = getattr(env.observation_spec, "action_mask", None), env.action_spec.shape
+        if mask is None or not shape or not jnp.issubdtype(env.action_spec.dtype, jnp.integer):
+            return
+        if mask.shape == tuple(getattr(self.action_space, "nvec", ())) and not hasattr(env, "num_agents"):
+            self._joint_choices, self.action_space = mask.shape, spaces.Discrete(math.prod(mask.shape))
+        elif mask.shape[:-1] == shape:
+            self.action_space = spaces.MultiDiscrete(np.full(shape, mask.shape[-1]))
+
+    def reset(self, key: Array) -> AdaptedState:
+        """Start an episode.
+
+        Args:
+            key: The key of Jumanji's `reset`.
+
+        Returns:
+            The first state.
+        """
+        return _state_of(key, *self.env.reset(key))
+
+    def step(self, state: AdaptedState, action: Array) -> AdaptedState:
+        """Take one step.
+
+        Args:
+            state: The state so far.
+            action: One action.
+
+        Returns:
+            The next state.
+        """
+        if self._joint_choices:
+            action = jnp.stack(jnp.unravel_index(action, self._joint_choices))
+        return _state_of(state.key, *self.env.step(state.env_state, action.astype(self.env.action_spec.dtype)))
+
+
+class OpenedJumanjiEnv(OpenedAdaptedEnv):
+    """Most of these keep a time limit of their own, at which they terminate."""
+
+    limit_attribute = "time_limit"
+
+    def nominal(self, field: str) -> np.ndarray:
+        name = field.removeprefix("attr.").partition(".")[0]
+        owner = owner_of(self.env, name)[0] if field.startswith("attr.") else None
+        if isinstance(owner, wrappers.Wrapper) and name not in vars(owner):
+            message = f"{type(owner).__name__} only passes {name} on from the env inside, which would not see a draw"
+            raise Mistake(Code.UNSUPPORTED, message, f"write attr._env.{name}")
+        return super().nominal(field)
+
+
+def open_env(recipe: Recipe) -> OpenedJumanjiEnv:
+    """Make a Jumanji env.
+
+    Args:
+        recipe: How to make it.
+
+    Returns:
+        The env, described for the compiler.
+
+    Raises:
+        Mistake: If it cannot be made.
+    """
+    env = recipe.make(_by_id, JumanjiEnv)
+    return OpenedJumanjiEnv(recipe, env, limit=getattr(env.env, OpenedJumanjiEnv.limit_attribute, None))
+
+
+def _by_id(name: str, **kwargs: object) -> jumanji.Environment:
+    if name not in (names := sorted(jumanji.registered_environments())):
+        raise Mistake(Code.UNKNOWN_NAME, f"Jumanji has no env {name!r}", suggest(name, names, "envs"))
+    return jumanji.make(name, **kwargs)
+
+
+def _state_of(key: Array, env_state: object, step: TimeStep) -> AdaptedState:
+    """A last step whose discount is not zero is a truncation."""
+    obs, info = _as_dicts(step.observation), dict(step.extras or {})
+    return adapted_state(env_state, key, obs, info, step.reward, step.last() & (step.discount == 0), step.last())
+
+
+def _as_dicts(tree: Any) -> ArrayTree:
+    """Named tuples and Jumanji's dataclasses become dicts, so that a spec can name their parts."""
+    fields = tree._asdict() if hasattr(tree, "_asdict") else tree
+    return {key: _as_dicts(value) for key, value in fields.items()} if hasattr(fields, "items") else tree
