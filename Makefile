@@ -57,10 +57,10 @@ benchmark: .venv/all
 
 .venv/walk: .venv/base
 	$(PIP) torch
-	$(PIP) --editable ".[rsl_rl]"
+	$(PIP) --editable ".[rsl-rl]"
 	touch $@
 
 .venv/all: .venv/base
 	$(PIP) torch
-	$(PIP) --editable ".[dev,gymnax,jumanji,pgx,playground,rllib,rsl_rl,sb3]"
+	$(PIP) --editable ".[dev,gymnax,jumanji,pgx,playground,rllib,rsl-rl,sb3]"
 	touch $@

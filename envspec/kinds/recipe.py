@@ -78,7 +78,9 @@ class Recipe:
         """Return a copy of `env.kwargs`, which the user's code may change."""
         return _copied(self.env.kwargs)
 
-    def make(self, by_id: Callable[..., object], adapt: Callable[[Any], object] | None = None, /, **extra: object) -> Any:
+    def make(
+        self, by_id: Callable[..., object], adapt: Callable[[Any], object] | None = None, /, **extra: object
+    ) -> Any:
         """Make the env, without the spec's wrappers.
 
         Args:

@@ -9,7 +9,7 @@ from envspec.errors import EnvspecError
 try:
     import rsl_rl.env  # noqa: F401
 except ModuleNotFoundError as error:
-    raise EnvspecError("this needs rsl_rl: install envspec with its extra `rsl_rl`") from error
+    raise EnvspecError("this needs rsl_rl: install envspec with its extra `rsl-rl`") from error
 
 from envspec.adapters.rsl_rl.checkpoints import load, save, to_policy
 from envspec.adapters.rsl_rl.env import make_env

@@ -150,7 +150,7 @@ def _policy(model: BaseAlgorithm, converter: SpaceConverter) -> Policy:
     is_masked = takes_masks(model)
 
     def act(obs: ArrayTree, mask: Array | None, key: object, carry: _LstmState) -> tuple[ArrayTree, _LstmState]:
-        masks: dict[str, Any] = {"action_masks": np.asarray(mask)} if is_masked and mask is not None else {}
+        masks: dict[str, Any] = {"action_masks": np.array(mask)} if is_masked and mask is not None else {}
         inputs = tree_map(np.array, converter.observation(obs))
         # SB3 keeps a recurrent state with the lanes second.
         action, state = model.predict(inputs, _swap_first_axes(carry), deterministic=True, **masks)
