@@ -3,6 +3,7 @@
 import codecs
 import json
 import random
+import re
 import textwrap
 
 import jsonschema
@@ -186,7 +187,10 @@ FORMS = {
     "crlf.yml": lambda text: text.replace("\n", "\r\n").encode(),
     "début du projet.yaml": lambda text: f"---\n# masse à vérifier ✓\n{text}...\n".encode(),
     "spelt.yaml": lambda text: (
-        text.replace("true", "yes").replace("0.5", "5e-1").replace("version: 1", "version: '1'").encode()
+        re.sub(r"([:,\[] ?-?)0\.5\b", r"\g<1>5e-1", text)  # YAML's numbers, and not an expression's text
+        .replace("true", "yes")
+        .replace("version: 1", "version: '1'")
+        .encode()
     ),
     "tabbed.json": lambda text: json.dumps(yaml.safe_load(text.replace("1e-2", "0.01")), indent="\t").encode(),
 }

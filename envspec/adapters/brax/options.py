@@ -7,6 +7,7 @@ have no effect. `TrainChecker` applies these rules before the first step.
 from collections.abc import Iterator
 
 import brax
+import jax
 from brax.training import checkpoint
 
 from envspec.adapters.brax.checkpoints import fits_stock_normalizer
@@ -93,7 +94,8 @@ def restored_params(call: TrainCall) -> TrainedParams | None:
     """
     if not _restores(call):
         return None
-    return call.options.get("restore_params") or checkpoint.load(call.options["restore_checkpoint_path"])
+    with jax.ensure_compile_time_eval():  # this runs while a reset is traced, and the count must be a plain number
+        return call.options.get("restore_params") or checkpoint.load(call.options["restore_checkpoint_path"])
 
 
 def _restores(call: TrainCall) -> bool:

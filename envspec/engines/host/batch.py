@@ -119,8 +119,11 @@ class HostBatch:
     @property
     def stats(self) -> Stats:
         """The statistics as they are now. Setting them ends the link to `stats_source`, and leaves the run as it is."""
-        run = (self.stats_source or self).run
-        return replace(self._moments, progress=run.progress) if run else self._moments
+        if self.stats_source:
+            return self.stats_source.stats
+        if self.run and self._moments.progress is not self.run.progress:
+            self._stats = replace(self._moments, progress=self.run.progress)
+        return self._moments
 
     @stats.setter
     def stats(self, stats: Stats) -> None:
@@ -306,7 +309,7 @@ class HostBatch:
 
     @property
     def _moments(self) -> Stats:
-        """The statistics without the run's present progress, which a step does not need."""
+        """The statistics whose progress may be out of date, as a step does not need it."""
         if self.stats_source:
             return self.stats_source._moments
         return self._stats or statistics.starting_stats(self.plan, None)

@@ -51,7 +51,11 @@ class HostRun:
     def progress(self) -> TrainingProgress:
         """How far the run has come. Setting it leaves the numbers of the lanes' episodes as they are."""
         self._read_results()
-        return after_steps(np, self._plan, self._progress, self._steps, self._episodes)
+        if self._steps or self._episodes:
+            self._steps_until_due -= self._steps
+            self._progress = after_steps(np, self._plan, self._progress, self._steps, self._episodes)
+            self._steps = self._episodes = 0
+        return self._progress
 
     @progress.setter
     def progress(self, progress: TrainingProgress) -> None:
@@ -80,7 +84,6 @@ class HostRun:
             if self._episodes_until_due <= 0 or len(self._unread) == _MOST_UNREAD:
                 self._read_results()
         if self._steps >= self._steps_until_due:
-            self._progress, self._steps, self._episodes = self.progress, 0, 0
             self._apply_levels()
 
     def _read_results(self) -> None:
@@ -100,7 +103,7 @@ class HostRun:
         """Let the lanes draw at the levels, and find when a schedule will next have moved."""
         if not self._plan.curriculum:
             return
-        values, now, waits = self._lanes.upcoming.values, self._progress.steps, [np.inf]
+        values, now, waits = self._lanes.upcoming.values, self.progress.steps, [np.inf]
         if np.any(values.levels != self._progress.levels):
             self._lanes.set_values(values_at(values, self._progress))
         for _, steps, levels in self._plan.curriculum.schedules:
