@@ -36,9 +36,9 @@ smoke:
 	PYTHON=$(PYTHON) sh tests/smoke.sh
 
 # init, build and check on every env of Gymnasium's own, and on dm_control, MiniGrid and Fetch;
-# init and build on every env of gymnax, Jumanji and pgx; and every trainer on every kind.
+# init and build on every env of gymnax, Jumanji and pgx; every trainer on every kind; every key on MJX.
 test-envs: .venv/all
-	$(PYTEST) tests/kinds/test_third_party.py tests/kinds/test_jax_libraries.py tests/adapters/test_any_kind.py
+	$(PYTEST) tests/kinds/test_third_party.py tests/kinds/test_jax_libraries.py tests/adapters/test_any_kind.py tests/test_every_key.py
 
 # This needs OpenGL. Without a screen, install OSMesa (Debian: libosmesa6).
 test-render: .venv/all

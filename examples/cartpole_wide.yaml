@@ -1,6 +1,7 @@
 # CartPole with ranges far wider than cartpole.yaml's, which an adaptive curriculum opens as the policy copes.
 extends: cartpole.yaml
 name: cartpole_wide
+env: {factory: "unbounded_cartpole:make"}
 
 randomize:
   pole_length: {scale: {log_uniform: [0.1, 10]}}

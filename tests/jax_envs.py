@@ -154,7 +154,10 @@ class SketchOfHopper(Plain):
     def reset(self, key):
         model = self._mj_model
         qpos = model.qpos0 + jax.random.uniform(key, (model.nq,), minval=-0.005, maxval=0.005)
-        return self.shown(SketchData(qpos, jnp.zeros(model.nv), jnp.array(self.axes), jnp.zeros((model.nbody, 6))))
+        return self.shown(self.pipeline_init(qpos, jnp.zeros(model.nv)))
+
+    def pipeline_init(self, qpos, qvel):
+        return SketchData(qpos, qvel, jnp.array(self.axes), jnp.zeros((self._mj_model.nbody, 6)))
 
     def step(self, state, action):
         model, data, count = self._mjx_model, state.pipeline_state, self._mj_model.nv

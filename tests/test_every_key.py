@@ -1,5 +1,6 @@
 """No key is accepted and then ignored: each changes what both engines do, and every adapter shows what its engine does."""
 
+import itertools
 import json
 from functools import cache
 
@@ -94,6 +95,7 @@ def specs(kind):
         | {"env": bare},
         "unseen_start": on("", episode={"length": 2}, start={"s": {"target": "joint.velocity", "scale": 2}})
         | {"env": bare},
+        "board": on("", eval={"heavy": {}}) | {"env": {"kind": "pgx", "id": "tic_tac_toe"}},
         "hopper": hopper,
         "unswept": hopper | {"eval": {"grid": {}}},
         "failing": on("Toy", wrappers=[{"factory": "builtins:int"}]),
@@ -140,6 +142,8 @@ OTHER_VALUES = {
     "env.id": ("by_id", "BIGGER"),
     "env.factory": ("toy", "ENVS:Point"),
     "env.kwargs": {"healthy_reward": 0.1},
+    "env.opponent": ("board", "library_envs:first_legal"),
+    HEAVY + "env.opponent": ("board", "library_envs:first_legal"),
     "env.model": ("bare", "tumbler.xml"),
     "env.backend": ("bare", "ELSEWHERE"),
     "env.substeps": ("bare", 2),
@@ -363,9 +367,18 @@ def outcome(tmp_path_factory):
     return lambda spec, *arguments: outcome(json.dumps(spec), *arguments)
 
 
+def cases():
+    """A bare model on MJX compiles real physics three times for each key, so those have a target of their own."""
+    for kind, (key, other) in itertools.product(WORDS, OTHER_VALUES.items()):
+        env = specs(kind)[other[0]]["env"] if isinstance(other, tuple) else {}
+        is_long = kind == "brax" and env.get("kind") == "mujoco"
+        if kind == "brax" or env.get("kind") != "pgx":  # a game has only one engine
+            yield pytest.param(kind, key, marks=[pytest.mark.all_envs] * is_long)
+
+
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("key", OTHER_VALUES)
+@pytest.mark.parametrize(("kind", "key"), cases())
 def test_every_key_changes_something(key, kind, outcome):
     name, value = OTHER_VALUES[key] if isinstance(OTHER_VALUES[key], tuple) else ("hopper", OTHER_VALUES[key])
     base = only_for(key, specs(kind)[name]) if name == "hopper" else specs(kind)[name]
