@@ -84,7 +84,11 @@ def parts_of(line):
 def test_the_released_surface_is_all_still_there():
     today = dict(map(parts_of, (TESTS / "surface.txt").read_text().splitlines()))
     for name, released in map(parts_of, (SAMPLES / "surface.txt").read_text().splitlines()):
-        kept, added = today[name][: len(released)], today[name][len(released) :]
+        now = today[name]
+        if released and released[-1].startswith("**"):  # Python allows a new keyword only in front of this
+            assert now[-1] == released[-1], name
+            now, released = now[:-1], released[:-1]
+        kept, added = now[: len(released)], now[len(released) :]
         assert kept == released, name
         assert all("=" in argument or argument.startswith("*") for argument in added), name
 
