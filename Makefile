@@ -3,6 +3,9 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
+# Nothing is compiled as it is installed, so Python must keep the bytecode of what it imports.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo walk test lint quick smoke test-envs test-render test-garage benchmark
 
 demo: .venv/base
@@ -62,5 +65,5 @@ benchmark: .venv/all
 
 .venv/all: .venv/base
 	$(PIP) torch
-	$(PIP) --editable ".[dev,gymnax,jumanji,pgx,playground,rllib,rsl-rl,sb3]"
+	$(PIP) --editable ".[dev,gymnax,jumanji,pgx,playground,rllib,rsl-rl,sb3,warp]"
 	touch $@

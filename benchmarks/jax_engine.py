@@ -20,6 +20,7 @@ from mujoco_playground import wrapper
 from timing import ROOT, load, print_rates, ratio, take_turns
 
 from envspec.adapters.brax import randomization_fn
+from envspec.compat.warp import without_printing
 from envspec.pipeline import program_of
 
 sys.path.append(str(ROOT / "tests"))  # for Go1 without its download
@@ -30,6 +31,8 @@ TASKS = {
     "CheetahRun": ({"kind": "playground", "id": "CheetahRun"}, 16, 1000),
     "hopper": ({"kind": "brax", "id": "hopper"}, 64, 100),
     "humanoid": ({"kind": "brax", "id": "humanoid"}, 16, 100),
+    "CartpoleBalance/warp": ({"kind": "playground", "id": "CartpoleBalance", "kwargs": {"impl": "warp"}}, 256, 100),
+    "HopperHop/warp": ({"kind": "playground", "id": "HopperHop", "kwargs": {"impl": "warp"}}, 64, 100),
     "Go1": ({"kind": "playground", "factory": "jax_envs:go1"}, 16, 200),
 }
 SLICES = 20
@@ -52,6 +55,8 @@ def contenders(name, lanes, length):
     spec = {"env": TASKS[name][0], "randomize": DRAWS, "episode": {"length": length}}
     pipeline, keys = load(spec), jax.random.split(jax.random.PRNGKey(0), lanes)
     env = program_of(pipeline).opened_env(program_of(pipeline).training).env
+    if name.endswith("/warp"):  # or the stock wrappers would lose time to Warp's printing
+        env._mjx_model = without_printing(env.mjx_model)
     draw = functools.partial(randomization_fn(pipeline), rng=keys)
     ages = jnp.arange(lanes) * length // lanes  # time limits fall all through the run, as in long training
     on_brax = spec["env"]["kind"] == "brax"

@@ -217,19 +217,26 @@ class Zoo(gymnasium.Env):
 class MjxZoo:
     action_size = 1
 
-    def __init__(self, edited=False):
+    def __init__(self, edited=False, impl="jax"):
         from mujoco import mjx
 
         self._mj_model = copy.copy(pinned(True)[1])
         if edited:
             by_hand(self._mj_model)
-        self._mjx_model = mjx.put_model(self._mj_model, impl="jax")
+        self._mjx_model = mjx.put_model(self._mj_model, impl=impl)
 
     def reset(self, key):
         from brax.envs import State
         from mujoco import mjx
 
-        return State(mjx.make_data(self._mjx_model), np.zeros(1), 0.0, 0.0)
+        return State(
+            mjx.make_data(
+                self._mj_model if self._mjx_model.impl.value == "warp" else self._mjx_model, impl=self._mjx_model.impl
+            ),
+            np.zeros(1),
+            0.0,
+            0.0,
+        )
 
     def step(self, state, action):
         return state

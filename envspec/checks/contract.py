@@ -8,7 +8,7 @@ from envspec.checks.probe import LANES, STEPS, Case, ObservedStep, Probe, at_its
 from envspec.checks.verdicts import Failure
 from envspec.errors import listing
 from envspec.spec.variants import Variant
-from envspec.stages.faults import raise_fatal
+from envspec.stages.faults import MORE_ROOM, raise_fatal
 
 _MOST_VARIANTS = 50
 _STEPS_AT_ENDS = 25
@@ -152,4 +152,6 @@ def _require_finite(probe: Probe, variant: Variant, where: str, case: Case) -> N
             )
             raise Failure(message, "narrow the ranges, or find what diverges in the env")
         when = f"at step {step} of {variant.name}"
+        if np.any(observed.faults.get("overflow", False)):
+            raise Failure(f"Warp had no room for all contacts or constraints {when}, with {where}", MORE_ROOM)
         raise_fatal(plan, observed.faults, observed.action_mask, lambda row: (f"lane {row}", when))  # noqa: B023

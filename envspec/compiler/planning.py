@@ -167,6 +167,7 @@ def make_plan(binding: Binding, variant: Variant, used: UsedSettings) -> Plan:
         on_nan=episode.on_nan,
         curriculum=draft.curriculum,
         curriculum_paths=draft.curriculum_paths,
+        can_overflow=binding.opened_env.can_overflow,
     )
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from envspec.kinds.recipe import Recipe
 from envspec.kinds.spaces import Space
 from envspec.physics.attributes import AttributeHints
+from envspec.physics.backends import WARP
 from envspec.physics.simulator import Simulator
 from envspec.spec.diagnostics import Code, Mistake
 
@@ -46,6 +47,11 @@ class OpenedEnv(ABC):
     own_repeat = 1
     is_bare_model = False
     model_hash: str | None = None
+
+    @property
+    def can_overflow(self) -> bool:
+        """Whether its backend is Warp, whose buffers for contacts and constraints have fixed sizes."""
+        return self.simulator is not None and self.simulator.backend == WARP
 
     @abstractmethod
     def info_space(self, key: str) -> Space:

@@ -5,9 +5,11 @@ from typing import Any
 from envspec.compat.playground import config_of, registered_envs
 from envspec.errors import suggest
 from envspec.kinds.base import OpenedEnv
+from envspec.kinds.imports import require_extra
 from envspec.kinds.jax_env.mjx_setup import prepare_mjx
 from envspec.kinds.recipe import Recipe
 from envspec.spec.diagnostics import Code, Mistake
+from envspec.spec.kinds import WARP_EXTRA
 
 
 def open_env(recipe: Recipe) -> OpenedEnv:
@@ -20,16 +22,13 @@ def open_env(recipe: Recipe) -> OpenedEnv:
         The env, described for the compiler.
 
     Raises:
-        Mistake: If it cannot be made, or asks for another backend than MJX.
+        Mistake: If it cannot be made, or asks for Warp and that is not installed.
     """
+    if recipe.env.kwargs.get("impl") == "warp":
+        require_extra(*WARP_EXTRA, ("env", "kwargs", "impl"))
     prepare_mjx()
     from envspec.kinds.jax_env.opened import OpenedJaxEnv
 
-    if recipe.env.id and recipe.env.kwargs.get("impl", "jax") != "jax":
-        message = (
-            f"impl {recipe.env.kwargs['impl']} keeps contacts outside the lanes, so a lane cannot restart by itself"
-        )
-        raise Mistake(Code.UNSUPPORTED, message, "use `impl: jax`", ("env", "kwargs", "impl"))
     env = recipe.make(_by_id)
     opened = OpenedJaxEnv(recipe, env, limit=config_of(env).get("episode_length"))
     opened.own_repeat = config_of(env).get("action_repeat", 1)

@@ -1,8 +1,8 @@
 """The physics backends, and where Brax keeps its own copy of each MuJoCo field.
 
-C MuJoCo and MJX read a model's fields under MuJoCo's names. Brax's own three backends read copies in other places of a
-`System`, which `BRAX_FIELDS` lists. The JAX kinds use that table to write draws where they will be read, and `support`
-refuses a field that a backend does not read.
+C MuJoCo, MJX and Warp read a model's fields under MuJoCo's names. Brax's own three backends read copies in other places
+of a `System`, which `BRAX_FIELDS` lists. The JAX kinds use that table to write draws where they will be read, and
+`support` refuses a field that a backend does not read.
 """
 
 from collections.abc import Callable, Mapping
@@ -19,9 +19,9 @@ from envspec.types import Array
 if TYPE_CHECKING:
     from mujoco import mjx
 
-C_ENGINE, MJX = "mujoco", "mjx"
+C_ENGINE, MJX, WARP = "mujoco", "mjx", "warp"
 BRAX_OWN = ("generalized", "positional", "spring")
-BACKENDS = (C_ENGINE, MJX, *BRAX_OWN)
+BACKENDS = (C_ENGINE, MJX, WARP, *BRAX_OWN)
 
 _EVERYTHING = np.s_[...]
 _LINKS = np.s_[1:]  # Brax leaves out the world body
@@ -91,7 +91,7 @@ def brax_fields(backend: str, field: str) -> list[BraxField]:
         field: MuJoCo's name for the field, such as "body_mass".
 
     Returns:
-        The places in a Brax `System`. There are none for C MuJoCo and MJX, or if the backend ignores the field.
+        The places in a Brax `System`. There are none for MuJoCo's own backends, or if the backend ignores the field.
     """
     return [place for place in BRAX_FIELDS.get(field, []) if backend in place.backends]
 

@@ -5,7 +5,9 @@ The JAX kinds call `derived_constants` under `jit` after each draw, so that a la
 compiled with the drawn values.
 """
 
+import copy
 from collections.abc import Collection
+from operator import attrgetter
 from typing import NamedTuple
 
 import jax
@@ -15,7 +17,9 @@ import numpy as np
 from mujoco import mjx
 
 from envspec.compat.mjx import internal_array
+from envspec.errors import EnvspecError
 from envspec.physics import quaternions
+from envspec.physics.backends import WARP
 from envspec.physics.derivations import ALONG_TENDONS, stays_simple
 from envspec.physics.elements import BALL, FREE, driven_joint, field_of
 from envspec.physics.simulator import Simulator
@@ -57,6 +61,9 @@ def derived_constants(simulator: Simulator, edited: mjx.Model, drawn: Collection
     moving |= drawn & (_TRANSMISSION if model.nu else set())
     stale = moving | (drawn & (_INERTIAL | _MOUNTS))
     derived: dict[str, Array] = {}
+    has_springs = drawn & ALONG_TENDONS and model.ntendon and simulator.derivations.spring_lengths.any()
+    if simulator.backend == WARP and (moving or has_springs):
+        edited = _kinematic_model(model).tree_replace({name: attrgetter(name)(edited) for name in drawn})
     with jax.default_matmul_precision("highest"):
         if stale and model.nv:
             # Masses and inertias leave the pose as it is, so C MuJoCo works it out, and no kinematics are compiled.
@@ -66,12 +73,28 @@ def derived_constants(simulator: Simulator, edited: mjx.Model, drawn: Collection
                 derived |= _weights(model, edited, pose)
             if stale <= {"actuator_gear"} and not model.actuator_armature.any():
                 derived = {"actuator_acc0": derived["actuator_acc0"]}
-        if drawn & ALONG_TENDONS and model.ntendon and simulator.derivations.spring_lengths.any():
+        if has_springs:
             stale |= drawn & ALONG_TENDONS
             derived["tendon_lengthspring"] = _spring_lengths(simulator, edited)
     is_neutral = jnp.array([(getattr(edited, name) == getattr(model, name)).all() for name in sorted(stale)]).all()
     otherwise = {name: getattr(edited, name) if name in drawn else field_of(model, name) for name in derived}
     return {name: jnp.where(is_neutral, otherwise[name].reshape(new.shape), new) for name, new in derived.items()}
+
+
+def _kinematic_model(model: mujoco.MjModel) -> mjx.Model:
+    """Put a model of Warp's on MJX, for its Jacobians. It need not simulate, so what MJX may lack is left out."""
+    plain = copy.copy(model)
+    plain.geom_contype[:] = plain.geom_conaffinity[:] = 0
+    plain.sensor_type[:] = mujoco.mjtSensor.mjSENS_CLOCK
+    plain.opt.integrator, plain.opt.enableflags = mujoco.mjtIntegrator.mjINT_EULER, 0
+    try:
+        with jax.ensure_compile_time_eval():
+            return mjx.put_model(plain, impl="jax")
+    except NotImplementedError as error:
+        raise EnvspecError(
+            f"on Warp, a draw that moves bodies, sites or gears needs MJX's kinematics, which cannot take this model "
+            f"({error}); remove those terms, or use C MuJoCo"
+        ) from None
 
 
 def _weights(model: mujoco.MjModel, edited: mjx.Model, pose: _Pose) -> dict[str, Array]:

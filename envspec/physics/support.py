@@ -13,7 +13,7 @@ import numpy as np
 from envspec.errors import suggest
 from envspec.physics import backends
 from envspec.physics.actuators import Kind, kind_of
-from envspec.physics.backends import BRAX_OWN, C_ENGINE, MJX
+from envspec.physics.backends import BRAX_OWN, C_ENGINE, MJX, WARP
 from envspec.physics.derivations import ALONG_TENDONS
 from envspec.physics.elements import BALL, FREE, SLIDE, driven_joint, field_of, owners, row_owners
 from envspec.physics.links import LINKED
@@ -123,14 +123,30 @@ def _refuse_features_that_are_off(simulator: Simulator, edit: Edit, rows: np.nda
     if backend == C_ENGINE:
         return
     off = f"{backend} leaves this feature off when the XML's value is zero"
-    if field in _OFF_AT_ZERO:
-        refuse_lost(field_of(model, field)[rows] == 0, off, "give it a small frictionloss in the XML")
     if field in _FLUID and not any(field_of(model, name).any() for name in _FLUID):
         raise _refusal(f"{edit.target}: {off}", "give <option> a small density or viscosity in the XML")
+    if backend == WARP:
+        reason = "Warp places the geoms that are fixed to the world only once, from the nominal model"
+        refuse(_moves_fixed_geoms(model, field, rows), reason, 'put them in a body with mocap="true", or `exclude` it')
+        return
+    if field in _OFF_AT_ZERO:
+        refuse_lost(field_of(model, field)[rows] == 0, off, "give it a small frictionloss in the XML")
     if field == "body_gravcomp" and not model.body_gravcomp.any():
         raise _refusal(f"{edit.target}: {off}", "give one body a small gravcomp in the XML")
     if field == "geom_size" and model.nhfield:
         raise _refusal(f"{backend} fixes each geom's reach on a height field", "draw sizes on flat ground")
+
+
+def _moves_fixed_geoms(model: mujoco.MjModel, field: str, rows: np.ndarray) -> np.ndarray:
+    is_fixed = (model.body_weldid == 0) & (model.body_mocapid[model.body_rootid] < 0)
+    if field in ("geom_pos", "geom_quat"):
+        return is_fixed[model.geom_bodyid[rows]]
+    if field not in ("body_pos", "body_quat"):
+        return np.zeros(len(rows), bool)
+    carries_one = is_fixed & (model.body_geomnum > 0)
+    for body in range(model.nbody - 1, 0, -1):
+        carries_one[model.body_parentid[body]] |= carries_one[body]
+    return carries_one[rows]
 
 
 def _refuse_cells_that_are_no_quantities(

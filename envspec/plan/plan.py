@@ -283,6 +283,7 @@ class Plan:
         on_nan: "terminate" or "error".
         curriculum: What narrows the draws. Only training has it.
         curriculum_paths: The paths of the spec's curriculum, also in a variant.
+        can_overflow: Whether the simulation reports overflows of its buffers, as Warp's does.
     """
 
     name: str
@@ -305,6 +306,7 @@ class Plan:
     on_nan: str
     curriculum: Curriculum | None = None
     curriculum_paths: tuple[str, ...] = ()
+    can_overflow: bool = False
 
     @cached_property
     def layout(self) -> Layout:

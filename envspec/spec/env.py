@@ -46,7 +46,7 @@ class Env(Model):
         'For pgx: `random`, or a "module:function" of (state, key) that returns a move.', RANDOM_OPPONENT
     )
     model: str | None = doc("For mujoco: the model's file, relative to this spec, or `package://PACKAGE/PATH`.")
-    backend: Literal["native", "mjx"] = doc("For mujoco: C MuJoCo on threads, or MJX.", "native")
+    backend: Literal["native", "mjx", "warp"] = doc("For mujoco: C MuJoCo on threads, MJX, or MuJoCo Warp.", "native")
     substeps: Count = doc("For mujoco: physics steps in an env step.", 1, le=MAX_SUBSTEPS)
     keyframe: str | None = doc("For mujoco: where episodes start. Default: the model's own pose.")
     reward: dict[Name, Reward] = doc("For mujoco: the terms whose sum is the reward.", {})

@@ -35,6 +35,7 @@ _VMAPPED = "envspec.kinds.jax_env.simulation:VmappedSimulation"
 _POOL = "envspec.kinds.gymnasium.simulation:PoolSimulation"
 _JAX_CHECKS = "envspec.checks.jax_env"
 
+WARP_EXTRA = ("warp", "warp-lang")
 GAME_KIND = "pgx"
 """The kind whose envs may have an opponent."""
 MODEL_KIND = "mujoco"
@@ -68,7 +69,14 @@ KINDS = {
                 "envspec.kinds.mujoco.mjx:MjxSimulation",
                 "jax",
                 _JAX_CHECKS,
-            )
+            ),
+            "warp": Kind(
+                "envspec.kinds.mujoco:open_on_mjx",
+                "envspec.kinds.mujoco.warp:WarpSimulation",
+                "jax",
+                _JAX_CHECKS,
+                extra=WARP_EXTRA,
+            ),
         },
     ),
 }

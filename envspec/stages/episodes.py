@@ -284,6 +284,8 @@ def after_step(
         reward, terminated = xp.where(invalid_step, 0, reward), terminated | invalid_step
         previous = {name: where(xp, invalid_step, name == "done", each) for name, each in previous.items()}
         faults["nan"] = xp.where(refused.lanes, refused.not_finite, diverged)
+    if result.overflow is not None:
+        faults["overflow"] = result.overflow & ~refused.lanes
     if refused.illegal is not None:
         faults["illegal_action"] = refused.illegal
     if is_stuck is not None and old.action_mask is not None:

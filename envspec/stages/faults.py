@@ -1,4 +1,4 @@
-"""The faults that can end an episode, and the errors that are raised where the spec asks for one.
+"""The faults that an episode can meet, and the errors that are raised where the spec asks for one.
 
 `episodes.after_step` flags the faults. Both engines' envs count them in `errors`. The host's env, evaluation, the
 checks and the task collector also call `raise_fatal`. A `JaxEnv` cannot, as nothing can be raised under `jit`.
@@ -22,6 +22,8 @@ _FAULTS = {
     "illegal_action": ("an illegal action", "use an envspec.Policy, which gets the mask", "actions.mask.on_illegal"),
     "empty_mask": ("an empty mask, with no legal action,", "end the episode in the env", "actions.mask.on_empty"),
 }
+MORE_ROOM = "raise naconmax and njmax in the env's config; for the kind mujoco, nconmax and njmax in the model's <size>"
+"""The remedy for an overflow of Warp's buffers, which is counted and ends no episode."""
 
 
 def fault_names(plan: Plan) -> list[str]:
@@ -33,7 +35,8 @@ def fault_names(plan: Plan) -> list[str]:
     Returns:
         Their names, sorted.
     """
-    return ["empty_mask", "illegal_action", "nan"] if plan.wiring.mask else ["nan"]
+    of_masks = ["empty_mask", "illegal_action"] if plan.wiring.mask else []
+    return [*of_masks, "nan", "overflow"] if plan.can_overflow else [*of_masks, "nan"]
 
 
 def fatal_faults(plan: Plan) -> list[str]:

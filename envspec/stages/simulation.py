@@ -141,6 +141,7 @@ class StepResult(NamedTuple):
         next_channels: The channels in which the observation differs from what the stages see, as it shows the next
             command. Only stages give any.
         task_terms: For a task that the spec defines, the value of each reward term and of each termination.
+        overflow: On Warp, the lanes in which contacts or constraints may have been dropped for lack of room.
     """
 
     output: SimOutput
@@ -152,6 +153,7 @@ class StepResult(NamedTuple):
     trace: Array | None = None
     next_channels: dict[str, Array] | None = None
     task_terms: dict[str, Array] | None = None
+    overflow: Array | None = None
 
     def with_channels(self, added: dict[str, Array]) -> "StepResult":
         """Provide more channels.

@@ -103,8 +103,9 @@ def spec_of(folder, on_mjx, terms, edited=False, is_bare=False):
     """Training draws all the terms, and a variant of each one's name draws it alone."""
     env = {"kind": "brax" if on_mjx else "gymnasium", "factory": f"zoo:{'MjxZoo' if on_mjx else 'Zoo'}"}
     env = {"kind": "mujoco", "factory": "bare_models:zoo"} if is_bare else env
+    kwargs = {"edited": edited} | ({"impl": "warp"} if on_mjx == "warp" else {})
     alone = {name: {"extends": "nominal", "randomize": {name: {}}} for name in terms}
-    spec = {"version": 1, "name": "zoo", "env": env | {"kwargs": {"edited": edited}}, "randomize": terms, "eval": alone}
+    spec = {"version": 1, "name": "zoo", "env": env | {"kwargs": kwargs}, "randomize": terms, "eval": alone}
     (path := folder / "zoo.json").write_text(json.dumps(spec))
     return path
 
@@ -112,11 +113,17 @@ def spec_of(folder, on_mjx, terms, edited=False, is_bare=False):
 @cache
 def candidates(on_mjx):
     """A term for each named target, and for each array of floats that the model has."""
-    model = zoo.pinned(on_mjx)[1]
+    model = zoo.pinned(bool(on_mjx))[1]
     floats = [name for name, values in zoo.arrays(model).items() if values.dtype.kind == "f" and values.size]
     terms = {f"model.{name}": SMALL | FIELDS.get(name, {}) for name in floats if not name.startswith("stat.")}
     terms |= {name: {"scale": {"uniform": [1.1, 1.3]}} | NAMED.get(name, {}) for name in TARGETS}
     terms["body.com"], terms["joint.zero"] = (SMALL | NAMED[name] for name in ("body.com", "joint.zero"))
+    if on_mjx == "warp":
+        for name in ("model.geom_pos", "model.geom_quat"):
+            terms[name]["exclude"] = ["rock", "floor", "drum", "knob"]
+        for name in ("model.body_pos", "model.body_quat"):  # Warp's `make_data` takes the others from the nominal model
+            terms[name]["select"] = ["upper", "lower", "hand", "wheel"]
+        del terms["model.actuator_cranklength"]  # this zoo has no crank
     has = {model.actuator(index).name for index in range(model.nactuator)}
     for name, term in terms.items():
         for key in ("select", "exclude") if name.startswith("actuator.") else ():
@@ -130,7 +137,7 @@ def accepted(folder, on_mjx, is_bare=False):
         envspec.load(spec_of(folder, on_mjx, candidates(on_mjx), is_bare=is_bare))
     errors = [d for d in caught.value.diagnostics if d.severity == "error"]
     refused = {d.path.removeprefix("randomize.").removesuffix(".target") for d in errors}
-    assert all(re.search("is static|is derived|control period|does not read", d.message) for d in errors), errors
+    assert [d for d in errors if not re.search("is static|is derived|control period|does not read", d.message)] == []
     return {name: term for name, term in candidates(on_mjx).items() if name not in refused}
 
 
@@ -285,6 +292,24 @@ def test_a_real_draw_equals_the_recompiled_model_on_mjx(tmp_path):
             expected = zoo.arrays(recompiled(True, edit, np.asarray(params[edit.name][0])))
             found = {field: values.reshape(nominal[field].shape) for field, values in found.items()}
             assert_equals_recompiled(found, expected, nominal, edit.name)
+
+
+@pytest.mark.slow
+def test_a_real_draw_equals_the_recompiled_model_on_warp_with_all_that_warp_derives_from_it(tmp_path):
+    import jax
+    from mujoco import mjx
+
+    terms = accepted(tmp_path, "warp")
+    pipeline = envspec.load(spec_of(tmp_path, "warp", terms))
+    assert TARGETS.keys() < terms.keys() and len(terms) > 80
+    edits, nominal = program_of(pipeline).plan(program_of(pipeline).training).edits, zoo.MjxZoo(impl="warp")._mjx_model
+    for edit, (params, found) in zip(edits, mjx_models(pipeline, [edit.name for edit in edits]), strict=True):
+        expected = mjx.put_model(recompiled(True, edit, np.asarray(params[edit.name][0], float)), impl="warp")
+        for field in found.keys() - PASSED_OVER:
+            assert_allclose(found[field], field_of(expected, field), 2e-4, 1e-5, err_msg=f"{field} after {edit.name}")
+        for own, other in ((nominal._impl, expected._impl), (nominal.opt._impl, expected.opt._impl)):
+            for (path, leaf), wanted in zip(jax.tree.leaves_with_path(own), jax.tree.leaves(other), strict=True):
+                assert_allclose(leaf, wanted, err_msg=f"{path} after {edit.name}")
 
 
 @pytest.mark.slow

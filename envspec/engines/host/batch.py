@@ -235,7 +235,7 @@ class HostBatch:
         obs = self._update_stats_and_observe(stats, None, failed)
         lanes.is_interrupted = False
 
-        if plan.wiring.mask or failed is not None:
+        if plan.wiring.mask or plan.can_overflow or failed is not None:
             self._count_faults(faults, ended)
         if not plan.updates_stats:
             require_episodes_to_end(plan, ended)

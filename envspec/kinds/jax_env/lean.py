@@ -29,6 +29,7 @@ class Lean(Generic[_State]):
         state: _State,
         arguments: Sequence[object],
         always: Callable[[_State], Sequence[object]],
+        never: Callable[[_State], Sequence[tuple[Any, Array]]],
     ) -> None:
         """Trace a step, and find the leaves that it needs.
 
@@ -38,6 +39,7 @@ class Lean(Generic[_State]):
             arguments: The step's other arguments, or their shapes and dtypes.
             always: A function that picks from a state the leaves to keep in any case. It may give None for one that the
                 state lacks.
+            never: A function that picks the leaves to drop in any case, each with the value to fill it with.
 
         Raises:
             EnvspecError: If the step returns a state with other leaves or shapes than it was given.
@@ -54,7 +56,8 @@ class Lean(Generic[_State]):
         self._positions = self._tree.unflatten(range(len(shapes)))
         wanted = set(always(self._positions))
         live = _live(traced.jaxpr, [index in wanted for index in range(len(shapes))])
-        self._kept = [index for index, is_live in enumerate(live) if is_live]
+        self._fillings = dict(never(self._positions))
+        self._kept = [index for index, is_live in enumerate(live) if is_live and index not in self._fillings]
 
     def shrink(self, state: _State) -> tuple[Array, ...]:
         """Drop the leaves that are not live.
@@ -75,12 +78,10 @@ class Lean(Generic[_State]):
             kept: One lane's live leaves, as `shrink` gives them.
 
         Returns:
-            The whole state, with zeros in the place of each leaf that was dropped.
+            The whole state, with its filling or zeros in the place of each leaf that was dropped.
         """
         known = dict(zip(self._kept, kept, strict=True))
-        return self._tree.unflatten(
-            [known[i] if i in known else jnp.zeros(s.shape, s.dtype) for i, s in enumerate(self._shapes)]
-        )
+        return self._tree.unflatten([known[i] if i in known else self._blank(i) for i in range(len(self._shapes))])
 
     def leaf(self, kept: tuple[Array, ...], pick: Callable[[_State], object]) -> Array | None:
         """Read one of the leaves that are always kept, without rebuilding the state.
@@ -94,6 +95,10 @@ class Lean(Generic[_State]):
         """
         position = pick(self._positions)
         return kept[self._kept.index(position)] if isinstance(position, int) else None
+
+    def _blank(self, index: int) -> Array:
+        shape, dtype = self._shapes[index].shape, self._shapes[index].dtype
+        return jnp.full(shape, self._fillings[index], dtype) if index in self._fillings else jnp.zeros(shape, dtype)
 
     def _widened(self, start: _State, following: _State) -> list[jax.ShapeDtypeStruct]:
         """Return the leaves' shapes, with dtypes that hold both a reset's values and a step's."""

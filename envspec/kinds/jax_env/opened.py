@@ -6,8 +6,6 @@ Playground keeps it in `data`. `OpenedJaxEnv` hides that. Most questions are ans
 and runs nothing.
 """
 
-import copy
-import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from operator import attrgetter
@@ -20,18 +18,18 @@ import numpy as np
 from gymnasium import spaces
 from mujoco import mjx
 
-from envspec.compat.brax import backend_of
+from envspec.compat import warp
 from envspec.errors import describe_failure, suggest
 from envspec.kinds.attributes import owner_of, read, write_into_copies
 from envspec.kinds.base import OpenedEnv, overwrites_task, period_moves, stale_first_observation
+from envspec.kinds.jax_env.inspection import live_model, refuse_stock_wrappers, simulator_of
 from envspec.kinds.jax_env.twins import twin_layers
 from envspec.kinds.layers import layers, public_names
 from envspec.kinds.recipe import Recipe, users_code
 from envspec.kinds.spaces import space_leaves, space_of, zero_action
 from envspec.physics import backends
 from envspec.physics.constants import derived_constants
-from envspec.physics.elements import FREE, field_of, write_field
-from envspec.physics.simulator import Simulator
+from envspec.physics.elements import FREE, field_of
 from envspec.physics.starts import changed_state
 from envspec.plan.plan import GRAVITY, JOINT_STATE, Channel
 from envspec.sections.randomize.targets import is_in_model, storage_of
@@ -42,7 +40,6 @@ from envspec.types import Array, ArrayTree
 
 RAW_KEY = jax.ShapeDtypeStruct((2,), np.uint32)
 _BRAX_NAMES = {"qpos": "q", "qvel": "qd"}
-_STOCK_WRAPPERS = ("AutoResetWrapper", "VmapWrapper", "EpisodeWrapper")
 # The envs of these modules copy `done` to `info["time_out"]` when their pole falls, and have no time limit at all.
 _FAILS_WITH_A_TIME_OUT = ("brax.envs.inverted_pendulum", "mujoco_playground._src.dm_control_suite.cartpole")
 
@@ -126,9 +123,9 @@ class OpenedJaxEnv(OpenedEnv):
         self.recipe, self.env, self.limit = recipe, recipe.wrap(env), limit
         self._attributes: dict[str, np.ndarray] = {}
         with users_code("tracing the env's reset", *recipe.path):
-            _refuse_stock_wrappers(self.env)
-            self._live = _live_model(self.env)
-            self.simulator = _simulator(layers(self.env)[-1], self._live) if self._live is not None else None
+            refuse_stock_wrappers(self.env)
+            self._live = live_model(self.env)
+            self.simulator = simulator_of(layers(self.env)[-1], self._live) if self._live is not None else None
             self._start = jax.eval_shape(lambda key: self.twin({}).reset(key), RAW_KEY)
             self.observation_space = self._observation_space()
             self.action_space = self._action_space()
@@ -291,6 +288,8 @@ class OpenedJaxEnv(OpenedEnv):
                 )
                 start = "" if body in mocap else ", and start from its qpos0"
                 hint = f"call mjx.make_data with the MJX model and not the MjModel{start}, or `exclude` the body"
+                if self.can_overflow:  # Warp's `make_data` takes only an MjModel
+                    hint = "in the reset, copy the pose from the MJX model into the data, or `exclude` the body"
                 raise Mistake(Code.UNSUPPORTED, message, hint, ("target",))
 
     def require_start_state(self, shows_own_output: bool) -> None:
@@ -301,7 +300,7 @@ class OpenedJaxEnv(OpenedEnv):
                 lambda key: _reset_through_pipeline(self.twin({}), key, lambda *state: state, calls), RAW_KEY
             )
         self._starts_in_pipeline = len(calls) == 1
-        on_mjx = self.require_simulator("a start state").backend == backends.MJX
+        on_mjx = self.require_simulator("a start state").backend not in backends.BRAX_OWN
         if not self._starts_in_pipeline and (shows_own_output or not on_mjx):
             raise stale_first_observation("pipeline_init")
 
@@ -379,7 +378,7 @@ class OpenedJaxEnv(OpenedEnv):
             The new data. The state keeps its own.
         """
         data = getattr(state, self._data_slot)
-        return mjx.forward(self._live.tree_replace(_split(fields)[0]), data)
+        return mjx.forward(self._model_with(_split(fields)[0]), data)
 
     def twin(self, fields: Fields, task: object = None) -> PureEnv:
         """Make a shallow copy of the env and its wrappers for one lane.
@@ -392,8 +391,8 @@ class OpenedJaxEnv(OpenedEnv):
             The copy's outermost layer.
         """
         twins, (of_model, others) = twin_layers(self.env), _split(fields)
-        if of_model:
-            edited = self._live.tree_replace(of_model)
+        if of_model or self.can_overflow:
+            edited = self._model_with(of_model)
             for layer in twins:
                 vars(layer).update({name: edited for name, value in vars(layer).items() if value is self._live})
         if task is not None:
@@ -422,7 +421,7 @@ class OpenedJaxEnv(OpenedEnv):
         if channel.origin in ("function", "method"):
             return jnp.asarray(dig(self._callable(twin, channel.origin, str(channel.path[0]))(state), channel.path[1:]))
         if channel.origin == GRAVITY:
-            return jnp.asarray(_live_model(twin).opt.gravity)
+            return jnp.asarray(live_model(twin).opt.gravity)
         return jnp.asarray(self.physics(state, channel.origin))
 
     def is_out_of_time(self, state: EnvState) -> Array:
@@ -467,6 +466,36 @@ class OpenedJaxEnv(OpenedEnv):
             _BRAX_NAMES[name]: value for name, value in arrays.items() if hasattr(data, _BRAX_NAMES.get(name, "?"))
         }
         return state.replace(**{self._data_slot: data.replace(**arrays, **copies)})
+
+    def scratch(self, state: EnvState) -> list[tuple[object, np.ndarray]]:
+        """Pick out the leaves of a state that must not be kept between steps. Only Warp has any.
+
+        Args:
+            state: One lane's state, or any tree of its form.
+
+        Returns:
+            Each such leaf, with the value that it is to have before a step.
+        """
+        if not (self.simulator and self.can_overflow):
+            return []
+        return warp.scratch_arrays(
+            self.simulator.model, getattr(self._start, self._data_slot), getattr(state, self._data_slot)
+        )
+
+    def has_overflowed(self, state: EnvState) -> Array | None:
+        """Find out whether Warp has dropped contacts or constraints.
+
+        Args:
+            state: One lane's state after a step.
+
+        Returns:
+            A boolean scalar, or None on the other backends.
+        """
+        return warp.has_overflowed(getattr(state, self._data_slot)) if self.can_overflow else None
+
+    def _model_with(self, fields: Fields) -> mjx.Model:
+        edited = self._live.tree_replace(fields)
+        return warp.without_printing(edited) if self.can_overflow else edited
 
     @cached_property
     def _data_slot(self) -> str:
@@ -540,11 +569,6 @@ def _reset_through_pipeline(
     return twin.reset(key)
 
 
-def _live_model(env: PureEnv) -> mjx.Model:
-    """The MJX model or the Brax `System` that the env steps, or None if it has none."""
-    return next((value for value in vars(layers(env)[-1]).values() if isinstance(value, mjx.Model)), None)
-
-
 def _split(fields: Fields) -> tuple[Fields, Fields]:
     """The fields of the model, and the others."""
     of_model = {name: values for name, values in fields.items() if is_in_model(name)}
@@ -553,47 +577,3 @@ def _split(fields: Fields) -> tuple[Fields, Fields]:
 
 def _info(state: EnvState) -> Mapping[str, ArrayTree]:
     return {**getattr(state, "metrics", {}), **getattr(state, "info", {})}
-
-
-def _refuse_stock_wrappers(env: PureEnv) -> None:
-    for layer in layers(env):
-        kind = type(layer)
-        if kind.__name__.endswith(_STOCK_WRAPPERS) and kind.__module__.startswith(("brax.", "mujoco_playground.")):
-            hint = "return the bare env, such as brax.envs.get_environment gives; envspec batches and resets it"
-            raise Mistake(Code.UNSUPPORTED, f"the env is wrapped in {kind.__name__}", hint)
-
-
-def _simulator(env: PureEnv, live: mjx.Model) -> Simulator:
-    """Describe the env's physics, with the values that its live model has now as the nominal ones."""
-    if (impl := getattr(live.impl, "value", "jax")) != "jax":
-        raise Mistake(Code.UNSUPPORTED, f"the env's model has impl {impl}", 'build it with impl="jax"')
-    holders = [getattr(live, "mj_model", None), *vars(env).values()]
-    compiled = next((value for value in holders if isinstance(value, mujoco.MjModel)), None)
-    if compiled is None:
-        raise Mistake(Code.UNSUPPORTED, "the env has an MJX model and no MjModel", "keep that in an attribute too")
-    backend = next((own for own in backends.BRAX_OWN if own == backend_of(env)), backends.MJX)
-    model, batchable = copy.copy(compiled), _batchable(live, compiled)
-    for field in batchable:
-        # Envs edit their live model after loading it. Elsewhere, keep the XML's values at their full precision.
-        values, nominal = backends.as_simulated(backend, live, field), field_of(model, field)
-        values = values.reshape(nominal.shape)
-        values = np.where(values.astype(np.float32) == nominal.astype(np.float32), nominal, values)
-        write_field(model, field, values)
-    tempering = {}
-    if backend in ("positional", "spring"):
-        tempering = {"body_mass": float(live.spring_mass_scale), "body_inertia": float(live.spring_inertia_scale)}
-    return Simulator(backend, model, batchable, tempering)
-
-
-def _batchable(live: mjx.Model, compiled: mujoco.MjModel) -> frozenset[str]:
-    """Find the fields that can differ between lanes: MJX's arrays of floats that have MuJoCo's size."""
-
-    def arrays(kind: type, owner: object, reference: object) -> list[str]:
-        names = [field.name for field in dataclasses.fields(kind) if field.type is jax.Array]
-        floats = [
-            name for name in names if hasattr(reference, name) and np.asarray(getattr(owner, name)).dtype.kind == "f"
-        ]
-        return [name for name in floats if np.size(getattr(owner, name)) == np.size(getattr(reference, name))]
-
-    options = [f"opt.{name}" for name in arrays(mjx.Option, live.opt, compiled.opt)]
-    return frozenset(arrays(mjx.Model, live, compiled) + options)

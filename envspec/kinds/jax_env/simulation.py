@@ -57,9 +57,14 @@ class VmappedSimulation(JaxSimulation[Start, KeptState]):
         self._reset_one, self._step_one = jax.jit(self._reset_lane), jax.jit(self._step_lane)
 
     def prepare(self, initial: InitialState) -> Start:
-        fields, joints = tree_map(canonical, (initial.fields, initial.joints))
-        whole, output = jax.vmap(self._reset_one)(fields, joints, initial.key, initial.task)
-        return KeptState(self._lean.shrink(whole), initial.task), output
+        lean, (fields, joints) = self._lean, tree_map(canonical, (initial.fields, initial.joints))
+
+        def reset_lane(*arguments: object) -> tuple[tuple[Array, ...], SimOutput]:
+            whole, output = self._reset_one(*arguments)
+            return lean.shrink(whole), output
+
+        live, output = jax.vmap(reset_lane)(fields, joints, initial.key, initial.task)
+        return KeptState(live, initial.task), output
 
     def reset(self, state: KeptState | None, lanes: Array | None, start: Start) -> tuple[KeptState, SimOutput]:
         fresh, output = start
@@ -97,7 +102,11 @@ class VmappedSimulation(JaxSimulation[Start, KeptState]):
         pushes = {kind: np.zeros((len(bodies), 6)) for kind, bodies in plan.pushed_bodies.items()}
         arguments = jax.eval_shape(lambda: tree_map(canonical, (plan.wiring.zero_action, pushes)))
         return Lean(
-            self._step_one, whole, (task, *arguments), lambda s: [self._opened.physics(s[1], name) for name in POSE]
+            self._step_one,
+            whole,
+            (task, *arguments),
+            always=lambda lane: [self._opened.physics(lane[1], name) for name in POSE],
+            never=lambda lane: self._opened.scratch(lane[1]),
         )
 
     def _twin(self, fields: Fields, task: Array | None) -> PureEnv:
@@ -139,6 +148,7 @@ class VmappedSimulation(JaxSimulation[Start, KeptState]):
             reward=until_last(results.reward).sum(),
             metric_samples=tree_map(lambda samples: until_last(samples, np.nan), results.metric_samples),
             env_metrics=jax.tree.map(lambda values: until_last(values).sum(0), results.env_metrics),
+            overflow=tree_map(lambda flags: until_last(flags, False).any(), results.overflow),
         )
 
     def _step_lane(
@@ -165,7 +175,8 @@ class VmappedSimulation(JaxSimulation[Start, KeptState]):
         env_metrics = jax.tree.map(lambda value: jnp.asarray(value, float), dict(getattr(state, "metrics", {})))
         shown = jax.tree.leaves([state.obs, self._motion(state), output.channels])
         trace = jnp.concatenate([jnp.ravel(leaf).astype(float) for leaf in shown])
-        return (fields, state), StepResult(output, reward, done & ~truncated, truncated, samples, env_metrics, trace)
+        result = StepResult(output, reward, done & ~truncated, truncated, samples, env_metrics, trace)
+        return (fields, state), result._replace(overflow=self._opened.has_overflowed(state))
 
     def _motion(self, state: EnvState) -> list[Array]:
         return [values for name in ("qpos", "qvel") if (values := self._opened.physics(state, name)) is not None]

@@ -1,7 +1,7 @@
 """`kind: mujoco`: a bare MuJoCo model, whose reward and terminations the spec defines.
 
-`model` loads it. The backend `native` runs it on `mujoco.batch`, and never imports JAX. The backend `mjx` makes a small
-JAX env of it, which then runs as Brax's and Playground's do.
+`model` loads it. The backend `native` runs it on `mujoco.batch`, and never imports JAX. The backends `mjx` and `warp`
+make a small JAX env of it, which then runs as Brax's and Playground's do.
 """
 
 from envspec.kinds.base import OpenedEnv
@@ -9,7 +9,7 @@ from envspec.kinds.recipe import Recipe
 
 
 def open_on_mjx(recipe: Recipe) -> OpenedEnv:
-    """Load a model for the backend `mjx`.
+    """Load a model for the backend `mjx` or `warp`.
 
     Args:
         recipe: How to get it.
@@ -18,7 +18,7 @@ def open_on_mjx(recipe: Recipe) -> OpenedEnv:
         The model as a JAX env, described for the compiler.
 
     Raises:
-        Mistake: If it cannot be loaded, or MJX cannot simulate it.
+        Mistake: If it cannot be loaded, or the backend cannot simulate it.
     """
     from envspec.kinds.jax_env.mjx_setup import prepare_mjx
 

@@ -1,7 +1,8 @@
 """A bare model as a JAX env. From here on it runs as Brax's and Playground's envs do, in `kinds.jax_env`."""
 
+import copy
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self, cast
 
 import jax
 import jax.numpy as jnp
@@ -46,6 +47,7 @@ class ModelEnv:
         mjx_model: The same on the device. Each lane's copy of the env has its own draws in it.
         action_space: The range of the controls.
         dt: The seconds of an env step.
+        buffer_sizes: On Warp, the sizes that `mjx.make_data` is given.
     """
 
     def __init__(self, opened: OpenedModel) -> None:
@@ -55,12 +57,14 @@ class ModelEnv:
             opened: The model.
 
         Raises:
-            Mistake: If MJX cannot simulate it.
+            Mistake: If the backend cannot simulate it.
         """
+        impl, name = ("warp", "Warp") if opened.recipe.env.backend == "warp" else ("jax", "MJX")
+        self.buffer_sizes: dict[str, int] = {}
         try:
-            self.mj_model, self.mjx_model = opened.model, mjx.put_model(opened.model, impl="jax")
+            self.mj_model, self.mjx_model = opened.model, mjx.put_model(opened.model, impl=impl)
         except NotImplementedError as error:
-            message = f"MJX cannot simulate this model: {error}"
+            message = f"{name} cannot simulate this model: {error}"
             raise Mistake(Code.UNSUPPORTED, message, "use `backend: native`", ("env", "backend")) from None
         self.action_space, self.dt = opened.action_space, opened.period
         self._keyframe, self._substeps = opened.keyframe, opened.substeps
@@ -74,7 +78,7 @@ class ModelEnv:
         Returns:
             The state, without a forward pass.
         """
-        model, data = self.mjx_model, mjx.make_data(self.mj_model, impl="jax")
+        model, data = self.mjx_model, mjx.make_data(self.mj_model, impl=self.mjx_model.impl, **self.buffer_sizes)
         if self._keyframe >= 0:
             start = {name: getattr(self.mj_model, own)[self._keyframe] for name, own in _IN_A_KEYFRAME.items()}
         else:
@@ -124,11 +128,25 @@ class OpenedMjxModel(OpenedModel, OpenedJaxEnv):
             recipe: How to get it.
 
         Raises:
-            Mistake: If it cannot be loaded, or MJX cannot simulate it.
+            Mistake: If it cannot be loaded, or the backend cannot simulate it.
         """
         OpenedModel.__init__(self, recipe)
         env: Any = ModelEnv(self)
         OpenedJaxEnv.__init__(self, recipe, env, limit=None)
+
+    def with_buffers(self, **sizes: int) -> Self:
+        """Give Warp's buffers other sizes.
+
+        Args:
+            **sizes: The arguments for `mjx.make_data`.
+
+        Returns:
+            A copy whose env has them.
+        """
+        sized, env = copy.copy(self), copy.copy(self.env)
+        cast(ModelEnv, env).buffer_sizes = sizes
+        OpenedJaxEnv.__init__(sized, self.recipe, env, limit=None)
+        return sized
 
     def started(self, twin: PureEnv, fields: Fields, key: Array, joints: JointChanges | None) -> EnvState:
         state: Any = twin.reset(key)

@@ -1,0 +1,101 @@
+"""The private names of MJX's Warp backend. Importing this module imports neither MJX nor Warp.
+
+Warp calls a lane a world. Most of its data has a row for each, but all worlds share one buffer of contacts.
+"""
+
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from envspec.compat.private import private
+from envspec.types import Array
+
+_PACKAGE = "mujoco-mjx"
+_SOLVER_LIMITS = ("ITERATIONS", "LS_ITERATIONS")  # Warp counts these as overflows, and models reach them on purpose
+
+
+def differs_between_worlds(field: str) -> bool:
+    """Find out whether Warp can take a field with a row for each lane.
+
+    Args:
+        field: MuJoCo's name for it, such as "body_mass" or "opt.gravity".
+
+    Returns:
+        True if so.
+    """
+    from mujoco.mjx.warp import types
+
+    return bool(private(types, "_BATCH_DIM", _PACKAGE)["Model"].get(field.replace(".", "__")))
+
+
+def scratch_arrays(model: mujoco.MjModel, shapes: Any, data: Any) -> list[tuple[object, np.ndarray]]:
+    """Pick out what a step of Warp makes anew: the contacts, the constraints' rows, and the flags of an overflow.
+
+    Args:
+        model: The compiled model.
+        shapes: One lane's `mjx.Data`, of which only the shapes and the sizes are read.
+        data: The `mjx.Data` to pick from, whose leaves may be anything.
+
+    Returns:
+        Each of those leaves, with a value that broadcasts to what `mjx.make_data` gives for it.
+    """
+    import jax
+    from mujoco import mjx
+    from mujoco.mjx.warp import types
+
+    sizes, shared = _own(shapes), private(types, "DATA_NON_VMAP", _PACKAGE)
+    compact = {"nvmax": sizes.nvmax} if sizes.cdof_tri_row.size else {}
+    with jax.ensure_compile_time_eval():
+        blank = _own(mjx.make_data(model, impl="warp", naconmax=1, njmax=sizes.njmax, **compact))
+    names = [name for name in vars(blank) if name in shared or name.startswith("efc__") or name == "overflow"]
+    arrays = {name: np.asarray(value) for name in names if hasattr(value := getattr(blank, name), "shape")}
+    # As constants, large arrays would slow the compilation down.
+    small = {name: each.flat[0] if len(np.unique(each)) == 1 else each for name, each in arrays.items()}
+    return [(getattr(_own(data), name), np.asarray(value)) for name, value in small.items()]
+
+
+def has_overflowed(data: object) -> Array:
+    """Find out whether a buffer was too small. If it was the shared one, that holds for every lane.
+
+    Args:
+        data: One lane's `mjx.Data`.
+
+    Returns:
+        A boolean scalar.
+    """
+    from mujoco.mjx import warp
+
+    flags = private(warp.mjwp_types, "OverflowType", _PACKAGE)
+    return (private(_own(data), "overflow", _PACKAGE) & ~sum(flags[name].value for name in _SOLVER_LIMITS)) != 0
+
+
+def without_printing(model: Any) -> Any:
+    """Stop Warp's kernels from printing a line for each lane and step that overflows, or meets the solver's limit.
+
+    Args:
+        model: An `mjx.Model`.
+
+    Returns:
+        A changed copy.
+    """
+    return model.tree_replace({"opt._impl": _own(model.opt).replace(warn_overflow=0)})
+
+
+def default_sizes(model: mujoco.MjModel) -> tuple[int, int]:
+    """Ask Warp how much room it would give one lane.
+
+    Args:
+        model: The compiled model.
+
+    Returns:
+        The number of contacts, and that of the constraints' rows.
+    """
+    from mujoco import mjx
+
+    sizes = _own(mjx.make_data(model, impl="warp"))
+    return sizes.naconmax, sizes.njmax
+
+
+def _own(holder: object) -> Any:
+    return private(holder, "_impl", _PACKAGE)
