@@ -65,5 +65,5 @@ benchmark: .venv/all
 
 .venv/all: .venv/base
 	$(PIP) torch
-	$(PIP) --editable ".[dev,gymnax,jumanji,pgx,playground,rllib,rsl-rl,sb3,warp]"
+	$(PIP) --editable ".[dev,gymnax,jumanji,onnx,pgx,playground,rllib,rsl-rl,sb3,warp]"
 	touch $@

@@ -5,19 +5,18 @@ brings its own noise and delay.
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from envspec.errors import EnvspecError, listing, suggest
-from envspec.plan.layout import GroupLayout, Layout, Levels, TermLayout, in_reading_order
+from envspec.plan.layout import GroupLayout, Layout, Levels, TermLayout
 from envspec.sections.actions.stage import as_source, for_env, scaled
-from envspec.sections.observations.stage import ObservationState, Observer, stacked
-from envspec.sections.observations.term_stages import TermContext, stages_of
+from envspec.sections.observations.stage import ObservationState, stacked
 from envspec.stages import statistics
 from envspec.stages.arrays import leaves, tree_map
-from envspec.stages.channels import evaluate
+from envspec.stages.control_loop import ControlLoop
 from envspec.stages.draws import NO_DRAWS
 from envspec.stages.statistics import Stats
 from envspec.types import Array
@@ -40,28 +39,16 @@ class Runtime:
         Raises:
             EnvspecError: If a group does not exist, or the statistics are missing or belong to another layout.
         """
-        names = [group.name for group in layout.groups]
-        if groups is None and "policy" not in names:
-            self._structure = layout.structure
-        else:
-            chosen = sorted(layout.group(name).name for name in groups or ["policy"])
-            self._structure = chosen[0] if len(chosen) == 1 else {name: name for name in chosen}
-        self._shown = [layout.group(name) for name in leaves(self._structure)]
-        needed, ordered = {group.name for group in self._shown}, in_reading_order(layout)
-        for group in reversed(ordered):
-            needed |= {term.frame_of for term in group.terms if term.frame_of and group.name in needed}
-        self._groups = [group for group in ordered if group.name in needed]
-        stages = {(g.name, t.name): stages_of(TermContext(t, g.dtype)) for g in self._groups for t in g.terms}
-        self._observer = Observer(tuple(self._groups), stages)
+        self._layout, self._loop = layout, ControlLoop(layout, groups)
         self._names = {key for g in layout.groups for term in g.terms for key in (term.name, f"{g.name}.{term.name}")}
-        self._layout, self._sources = layout, _source_widths(layout)
-        self._signals = (
-            {name: layout.signals.only([name]) for name, _ in layout.signals.outputs} if layout.signals else {}
-        )
-        if stats is None and not any(group.normalize for group in self._shown):
+        if stats is None and not any(group.normalize for group in self._loop.shown):
             stats = statistics.fresh_stats(layout)
         self._stats = statistics.on_host(statistics.frozen_stats(layout, stats))
         self.reset()
+
+    def __repr__(self) -> str:
+        shown, inputs = (listing(group.name for group in self._loop.shown), listing(self._loop.inputs()))
+        return f"<Runtime of {self._layout.fingerprint}: makes {shown} from {inputs}>"
 
     def reset(self) -> None:
         """Forget the history, the last action, the time, and what the signals keep for `previous`."""
@@ -91,20 +78,18 @@ class Runtime:
         if not isinstance(values, Mapping):
             raise EnvspecError(f"observe takes a dict of raw values by term: {listing(sorted(self._names))}")
         given, channels = {self._meaning_of(name): each for name, each in values.items()}, dict(self._provided)
-        for name in given.keys() & self._sources.keys():
-            channels[name] = _checked(name, given[name], (self._sources[name],), None)
+        for name in given.keys() & self._loop.sources.keys():
+            channels[name] = _checked(name, given[name], (self._loop.sources[name],), None)
         memory: dict[str, Array | None] = {}
         inputs = {
             (group.name, term.name): self._input(group, term, given, channels, memory)[None]
-            for group in self._groups
-            for term in group.terms
-            if not term.frame_of
+            for group, term in self._loop.terms()
         }
         self._signal_memory |= memory
-        self._history = self._observer.observe(np, self._history, inputs, NO_DRAWS)
+        self._history = self._loop.observer.observe(np, self._history, inputs, NO_DRAWS)
         self._provided["time"] = self._provided["time"] + 1
-        groups = statistics.normalize(np, self._stats, stacked(np, self._shown, self._history))
-        return tree_map(lambda name: groups[name][0], self._structure)
+        groups = statistics.normalize(np, self._stats, stacked(np, self._loop.shown, self._history))
+        return tree_map(lambda name: groups[name][0], self._loop.structure)
 
     def act(self, action: Any) -> Any:
         """Turn the policy's action into the command for the actuators.
@@ -132,20 +117,19 @@ class Runtime:
 
     def _meaning_of(self, name: str) -> str:
         """The term that a key of `observe` names, or the signal or the command in full."""
-        source = next((each for each in (f"signal.{name}", f"command.{name}") if each in self._sources), None)
+        source = next((each for each in (f"signal.{name}", f"command.{name}") if each in self._loop.sources), None)
         if source is None:
-            if name not in self._names and name not in self._sources:
-                known = {term.name for group in self._groups for term in group.terms}
-                known |= {each.partition(".")[2] for each in self._sources}
+            if name not in self._names and name not in self._loop.sources:
+                known = {term.name for group in self._loop.groups for term in group.terms}
+                known |= {each.partition(".")[2] for each in self._loop.sources}
                 raise EnvspecError(f"there is no term {name!r}; {suggest(str(name), sorted(known), 'terms')}")
             return name
-        for group in self._groups:
-            if any(term.name == name and source not in self._needs(term) for term in group.terms):
-                raise EnvspecError(f"{name!r} is ambiguous; give the values as {source!r} and as '{group.name}.{name}'")
+        if self._loop.is_ambiguous(source):
+            group = next(
+                g for g in self._loop.groups for t in g.terms if t.name == name and source not in self._loop.needs(t)
+            )
+            raise EnvspecError(f"{name!r} is ambiguous; give the values as {source!r} and as '{group.name}.{name}'")
         return source
-
-    def _needs(self, term: TermLayout) -> Iterable[str]:
-        return self._signals[term.reads].inputs if term.reads in self._signals else [term.reads]
 
     def _input(
         self,
@@ -157,33 +141,22 @@ class Runtime:
     ) -> Array:
         """One term's raw values. If they are computed, what the signal keeps for the next step goes into `memory`."""
         for key in (f"{group.name}.{term.name}", term.name):
-            if key in given and key not in self._sources:
+            if key in given and key not in self._loop.sources:
                 return _checked(f"term {key!r}", given[key], term.shape, term.levels or term.choices)
-        formulas = self._signals.get(term.reads)
-        for name in (name for name in self._needs(term) if name not in channels):
-            if name not in self._sources:
+        formulas = self._loop.signals.get(term.reads)
+        for name in (name for name in self._loop.needs(term) if name not in channels):
+            if name not in self._loop.sources:
                 raise EnvspecError(
                     f"term {term.name!r} is missing; give it the values of {term.source}, of shape {term.shape}"
                 )
-            source, width = formulas.inputs[name].source if formulas else name, self._sources[name]
+            source, width = formulas.inputs[name].source if formulas else name, self._loop.sources[name]
             raise EnvspecError(
                 f"{name.partition('.')[2]!r} is missing, and the term {term.name!r} needs it; "
                 f"give it the values of {source}, of shape {(width,)}"
             )
-        if not formulas:
-            return channels[term.reads][slice(*term.index or (None,))]
-        inputs = {name: channels[name][None] for name in formulas.inputs}
-        results, memory[term.reads] = evaluate(np, formulas, inputs, self._signal_memory.get(term.reads), 1)
-        return _checked(term.reads, results[term.reads][0, slice(*term.index or (None,))], term.shape, None)
-
-
-def _source_widths(layout: Layout) -> dict[str, int]:
-    """The signals with a `from`, and the commands, that the terms need; by their names in full."""
-    widths = {name: step.width for name, step in layout.signals.inputs.items() if "." in name} if layout.signals else {}
-    terms = (term for group in layout.groups for term in group.terms)
-    return widths | {
-        term.reads: len(term.labels) for term in terms if term.reads.startswith("command.") and term.labels
-    }
+        rows = {name: channels[name][None] for name in self._loop.needs(term)}
+        values, memory[term.reads] = self._loop.computed(np, term, rows, self._signal_memory.get(term.reads))
+        return _checked(term.reads, values[0], term.shape, None) if formulas else values[0]
 
 
 def _checked(what: str, given: object, shape: tuple[int, ...], levels: Levels | None) -> np.ndarray:

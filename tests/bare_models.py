@@ -22,6 +22,8 @@ PUCK = """
 </mujoco>
 """
 
+ODD_NAMES = PUCK.replace('"x"', '"a &quot;b&quot;, &lt;c&gt;&#10;\\ ü"')
+
 # A tumbling body with every type of joint. Its centre of mass is not at its origin.
 TUMBLER = """
 <mujoco>

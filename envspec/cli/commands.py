@@ -10,7 +10,15 @@ import typer
 from typer import Argument, Option
 
 import envspec
-from envspec.cli.output import bound, emit, failures_as_messages, use_compilation_cache
+from envspec.cli.output import (
+    bound,
+    emit,
+    failures_as_messages,
+    render_without_a_screen,
+    require_suffix,
+    use_compilation_cache,
+)
+from envspec.limits import MAX_EPISODES
 from envspec.spec.kinds import KINDS
 
 app = typer.Typer(
@@ -203,17 +211,26 @@ def evaluate(
     episodes: Annotated[int, Option(min=1, help="For each variant.")] = 100,
     seed: Seed = 0,
     out: Annotated[Path | None, Option(metavar="DIR", help="Where the files go. Default: NAME_report.")] = None,
-    num_envs: Annotated[int | None, Option(min=1, help="The batch size. It changes no result.")] = None,
+    num_envs: Annotated[
+        int | None, Option(min=1, help="The batch size. It changes no result but for rounding.")
+    ] = None,
     threshold: Annotated[
         list[str] | None, Option(help="Exit 1 if a mean return is below this: X, or VARIANT=X.")
     ] = None,
     overrides: Overrides = None,
+    margins: Annotated[
+        float | None, Option(metavar="RETURN", help="Move each path from nominal until the mean return is below this.")
+    ] = None,
+    video: Annotated[bool, Option("--video", help="Show the worst and the median episode of each variant.")] = False,
 ) -> None:
     """Write the robustness report: report.html, results.json and episodes.csv."""
     use_compilation_cache()
+    if video:
+        render_without_a_screen()
     from envspec.cli import evaluation
+    from envspec.evaluation.playing import Batches
     from envspec.evaluation.report import require_room_for_report
-    from envspec.evaluation.run import describe_failures, play_variants
+    from envspec.evaluation.run import Evaluation, describe_failures
 
     limits = evaluation.parse_thresholds(threshold or [])
     pipeline = bound(spec, overrides)
@@ -222,18 +239,77 @@ def evaluate(
     floors = evaluation.floors_by_variant(pipeline, limits, variant)
     policies, statistics = evaluation.load_policies(pipeline, policy, stats or [])
     with evaluation.plain_warnings():
-        report, error = play_variants(pipeline, policies, episodes, seed, statistics, variant, num_envs)
+        run = Evaluation(
+            pipeline, policies, statistics, variant, Batches.of(pipeline, seed, episodes, num_envs), margins
+        )
+        run.details.floors |= floors
+        run.play()
+        if video:
+            run.film()
+    report, error = run.report(), run.error
     failure = envspec.EnvspecError(describe_failures(report))
     if error and not report.variants:
         raise failure from error
     emit(str(report))  # first, so that a full disk does not cost the results
     report.save(folder)
     emit(f"\nwrote {folder / 'report.html'}, results.json and episodes.csv")
+    if run.details.no_video:
+        print(f"warning: {run.details.no_video}", file=sys.stderr)
     if shortfalls := list(evaluation.shortfalls(report, floors)):
         print("\n".join(shortfalls), file=sys.stderr)
     if error:
         raise failure from error
     raise typer.Exit(bool(shortfalls))
+
+
+@app.command()
+@failures_as_messages
+def replay(
+    spec: Spec,
+    policy: Annotated[str, Option(help="random, module:name or a checkpoint.")],
+    variant: Annotated[str, Option(help="A variant, or a point of a sweep.")] = "default",
+    episode: Annotated[int, Option(min=0, max=MAX_EPISODES - 1, help="Its number in episodes.csv.")] = 0,
+    seed: Seed = 0,
+    video: Annotated[Path | None, Option(metavar="FILE", help="Film it, to a .mp4, .webm or .gif.")] = None,
+    trace: Annotated[Path | None, Option(metavar="FILE.csv", help="Write a line for each step.")] = None,
+    stats: Annotated[Path | None, Option(metavar="FILE", help="The statistics for module:name.")] = None,
+    episodes: Annotated[int, Option(min=1, help="As eval had it. With --num-envs, it settles the rounding.")] = 100,
+    num_envs: Annotated[int | None, Option(min=1, help="As eval had it.")] = None,
+    overrides: Overrides = None,
+) -> None:
+    """Play one row of episodes.csv again, and print its return, its length and its draws."""
+    use_compilation_cache()
+    if video:
+        render_without_a_screen()
+    from envspec.cli.evaluation import load_policies
+    from envspec.cli.replay import replay_episode
+    from envspec.evaluation.playing import Batches, player_of
+    from envspec.evaluation.video import require_video_format
+
+    if video:
+        require_video_format(video.suffix.lower())
+    if trace:
+        require_suffix(trace, ".csv", "--trace")
+    pipeline = bound(spec, overrides)
+    policies, statistics = load_policies(pipeline, [policy], [stats] if stats else [])
+    (player,) = (player_of(pipeline, policies[label], statistics[label]) for label in policies)
+    batches = Batches.of(pipeline, seed, episodes, num_envs)
+    replay_episode(pipeline, player, batches, variant, episode, video, trace)
+
+
+@app.command()
+@failures_as_messages
+def export(
+    spec: Spec,
+    policy: Annotated[Path, Option(metavar="CHECKPOINT", help="A checkpoint of the Brax, rsl_rl or SB3 adapter.")],
+    out: Annotated[Path, Option(metavar="FILE.onnx", help="The file to write.")] = Path("policy.onnx"),
+    overrides: Overrides = None,
+) -> None:
+    """Write the whole control loop, from raw sensor values to motor commands, as one ONNX graph."""
+    from envspec.export import export_policy
+
+    require_suffix(out, ".onnx", "--out")
+    emit(export_policy(bound(spec, overrides), policy, out))
 
 
 @app.command()

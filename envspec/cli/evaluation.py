@@ -11,15 +11,15 @@ from typing import TextIO
 
 import typer
 
-from envspec.engines.random_policy import random_policy
 from envspec.errors import EnvspecError
+from envspec.evaluation.playing import RANDOM, in_whole_blocks, player_of
 from envspec.evaluation.report import Report
 from envspec.evaluation.run import TooFewTrials, choose_variants
 from envspec.kinds.imports import import_named
 from envspec.pipeline import Pipeline, program_of
 from envspec.policy import AnyPolicy
 from envspec.spec.fields import IMPORT_PATH
-from envspec.stages.statistics import Stats, fresh_stats
+from envspec.stages.statistics import Stats
 from envspec.storage import load_stats, read_checkpoint
 
 _ADAPTERS = ("brax", "rsl_rl", "sb3")
@@ -74,9 +74,8 @@ def _labelled(text: str) -> tuple[str, str]:
 
 def _load_policy(pipeline: Pipeline, text: str) -> tuple[AnyPolicy, Stats | None]:
     program = program_of(pipeline)
-    if text == "random":  # it looks at no observation, so any statistics will do
-        space = program.binding(program.training).wiring.action_space
-        return random_policy(space), fresh_stats(pipeline.layout)
+    if text == RANDOM:
+        return player_of(pipeline, RANDOM, None)
     if IMPORT_PATH.fullmatch(text):
         return import_named(text, (*program.document.folders, Path.cwd())), None
     if not Path(text).is_file():
@@ -84,7 +83,8 @@ def _load_policy(pipeline: Pipeline, text: str) -> tuple[AnyPolicy, Stats | None
     trainer = read_checkpoint(text, pipeline.layout).trainer
     if trainer not in _ADAPTERS:
         raise EnvspecError(f"{text} was saved by the adapter {trainer!r}; upgrade envspec to read it")
-    return importlib.import_module(f"envspec.adapters.{trainer}").load(text, pipeline)
+    policy, stats = importlib.import_module(f"envspec.adapters.{trainer}").load(text, pipeline)
+    return in_whole_blocks(policy), stats
 
 
 @contextmanager

@@ -116,3 +116,26 @@ def use_compilation_cache() -> None:
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111 - it never raises
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(home, "envspec", "jax")))
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")  # XLA warns of its version with each entry that it writes
+
+
+def render_without_a_screen() -> None:
+    """Let MuJoCo render with OSMesa where there is no screen, unless the user has chosen. It reads this on import."""
+    import ctypes.util
+
+    if sys.platform == "linux" and not os.environ.get("DISPLAY") and ctypes.util.find_library("OSMesa"):
+        os.environ.setdefault("MUJOCO_GL", "osmesa")
+
+
+def require_suffix(path: Path, suffix: str, flag: str) -> None:
+    """Refuse a file that is named for another format, so that a slip does not overwrite a spec or a checkpoint.
+
+    Args:
+        path: The file to write.
+        suffix: The ending that it must have.
+        flag: The option that gave it.
+
+    Raises:
+        typer.BadParameter: If it has another.
+    """
+    if path.suffix.lower() != suffix:
+        raise typer.BadParameter(f"{path} must end in {suffix}", param_hint=flag)

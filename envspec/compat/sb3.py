@@ -10,7 +10,9 @@ import traceback
 from collections.abc import Iterable
 from typing import Any
 
+import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices
 
@@ -130,6 +132,36 @@ def is_recurrent(model: BaseAlgorithm) -> bool:
         Whether its policy keeps a recurrent state.
     """
     return hasattr(model.policy, "lstm_actor")
+
+
+def best_actions(
+    policy: BasePolicy, obs: Any, mask: torch.Tensor | None, state: tuple[torch.Tensor, ...]
+) -> tuple[torch.Tensor, tuple[torch.Tensor, ...]]:
+    """Run a policy on tensors, with no branch on their values, so that PyTorch can export it.
+
+    Args:
+        policy: The policy. A recurrent one can afterwards take only single steps within an episode.
+        obs: A batch of observations.
+        mask: The legal actions, if the policy takes them.
+        state: The state of its LSTM, or () if it has none.
+
+    Returns:
+        Its deterministic actions before they are clipped or unscaled, and the next state.
+
+    Raises:
+        EnvspecError: If this version of SB3 predicts in another method.
+    """
+    predict = private(policy, "_predict", _PACKAGE)
+    if not state:
+        return predict(obs, deterministic=True, **({} if mask is None else {"action_masks": mask})), ()
+
+    def one_step(features: torch.Tensor, before: Any, starts: object, lstm: torch.nn.LSTM) -> tuple[torch.Tensor, Any]:
+        output, after = lstm(features[None], before)
+        return output[0], after
+
+    private(policy, "_process_sequence", "sb3-contrib")
+    policy.__dict__["_process_sequence"] = one_step
+    return predict(obs, lstm_states=state, episode_starts=None, deterministic=True)
 
 
 def copy_around(wrapper: VecEnvWrapper, inner: VecEnv) -> VecEnvWrapper:

@@ -5,6 +5,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from envspec.kinds.base import OpenedEnv
+from envspec.physics.rendering import Pose
 from envspec.plan.plan import Plan
 from envspec.spec.kinds import EngineName
 from envspec.stages.episodes import StepOutcome
@@ -66,6 +67,17 @@ class Runner(Protocol):
     def trace(self) -> np.ndarray:
         """Return what the env itself gave in the last step, as `Simulation.trace` describes it."""
 
+    def picture(self, state: RunnerState, row: int) -> np.ndarray | Pose:
+        """Show one lane, on a runner that was made to render.
+
+        Args:
+            state: What the last `reset` or `step` gave.
+            row: The lane.
+
+        Returns:
+            The env's own image; or, where envspec renders the model itself, the pose to draw.
+        """
+
     def close(self) -> None:
         """Release the envs."""
 
@@ -97,13 +109,14 @@ class Engine(Protocol):
             eval_env: One for a variant.
         """
 
-    def make_runner(self, plan: Plan, opened: OpenedEnv, lanes: int) -> Runner:
+    def make_runner(self, plan: Plan, opened: OpenedEnv, lanes: int, renders: bool = False) -> Runner:
         """Make a runner.
 
         Args:
             plan: The plan of any variant of the family that it is to serve.
             opened: The family's env.
             lanes: The number of lanes that it is to play.
+            renders: Whether it will be asked for pictures.
 
         Returns:
             The runner, which the caller must close.

@@ -103,7 +103,7 @@ class CompiledSpec:
         return env_type(plan, program.opened_env(program.variant_or_training(variant)), num_envs, **options)
 
     @contextmanager
-    def runners(self, lanes: int) -> Iterator[Callable[[Variant], Runner]]:
+    def runners(self, lanes: int, renders: bool = False) -> Iterator[Callable[[Variant], Runner]]:
         """Share runners between the variants of each family.
 
         A runner that holds envs is closed when another family's is asked for, and at the end of the block. A pure one
@@ -111,6 +111,7 @@ class CompiledSpec:
 
         Args:
             lanes: The number of lanes of each runner.
+            renders: Whether they will be asked for pictures.
 
         Yields:
             A function from a variant to its family's runner.
@@ -125,7 +126,7 @@ class CompiledSpec:
         def runner_for(variant: Variant) -> Runner:
             if (family := self.program.family(variant)) not in made:
                 close()
-                made[family] = self.new_runner(variant, lanes)
+                made[family] = self.new_runner(variant, lanes, renders)
             return made[family]
 
         try:
@@ -133,14 +134,17 @@ class CompiledSpec:
         finally:
             close()
 
-    def new_runner(self, variant: Variant, lanes: int) -> Runner:
+    def new_runner(self, variant: Variant, lanes: int, renders: bool = False) -> Runner:
         """Make a runner that nothing else uses.
 
         Args:
             variant: Any variant of the family that it is to serve.
             lanes: The number of its lanes.
+            renders: Whether it will be asked for pictures.
 
         Returns:
             The runner, which the caller must close.
         """
-        return self.engine.make_runner(self.program.family_plan(variant), self.program.opened_env(variant), lanes)
+        return self.engine.make_runner(
+            self.program.family_plan(variant), self.program.opened_env(variant), lanes, renders
+        )

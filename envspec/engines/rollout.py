@@ -79,7 +79,7 @@ def rollout_step(xp: Namespace, plan: Plan, step: Stepper, actor: Actor, old: Ro
 
 
 def play(
-    runner: Runner, plan: Plan, actor: Actor, lanes: RunnerState, carry: object = None
+    runner: Runner, plan: Plan, actor: Actor, lanes: RunnerState, carry: object = None, running: Array | None = None
 ) -> Iterator[tuple[Rollout, Transition]]:
     """Step until every lane's episode has ended, or the caller stops asking.
 
@@ -89,6 +89,7 @@ def play(
         actor: Calls the policy.
         lanes: What the runner's `reset` gave.
         carry: The policy's recurrent state at the start.
+        running: The lanes that play. Default: all.
 
     Yields:
         What `rollout_step` gives, for each step.
@@ -96,7 +97,7 @@ def play(
     Raises:
         EnvspecError: If the plan has no time limit, and an episode seems never to end.
     """
-    rollout = Rollout(lanes, np.ones(len(lanes.episode.step_count), bool), carry)
+    rollout = Rollout(lanes, np.ones(len(lanes.episode.step_count), bool) if running is None else running, carry)
     while rollout.running.any():
         require_episodes_to_end(plan, rollout.lanes.episode)
         rollout, transition = rollout_step(runner.policy_xp, plan, runner.step, actor, rollout)

@@ -3,6 +3,7 @@
 This module chooses the figures and their captions, `plots` draws them, and a template lays the page out.
 """
 
+import base64
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -10,15 +11,16 @@ import numpy as np
 
 from envspec.compiler.program import Program
 from envspec.evaluation import plots, reached, tables
-from envspec.evaluation.results import Episodes, ReportData, too_few_trials
+from envspec.evaluation.margin_plot import margin_bars
+from envspec.evaluation.results import Clip, ReportData, too_few_trials
 from envspec.files import render_template
 from envspec.sections.randomize.model import Randomization
 from envspec.spec.sweeps import swept_by, value_label
 from envspec.spec.variants import Variant, differences
 
-_WIDEST_TERM = 8  # a term with more draws is plotted by their mean
 _MOST_PANELS = 24
 _MOST_ROWS = 200
+_MOST_MARGINS = 60
 
 
 class Section(NamedTuple):
@@ -27,7 +29,7 @@ class Section(NamedTuple):
     Attributes:
         title: Its heading.
         caption: The text that explains it.
-        image: The figure, as a data URL.
+        image: The figure or the video, as a data URL.
     """
 
     title: str
@@ -35,12 +37,13 @@ class Section(NamedTuple):
     image: str
 
 
-def page(evaluated: tables.Evaluated, data: ReportData) -> str:
+def page(evaluated: tables.Evaluated, data: ReportData, verdict: list[str]) -> str:
     """Make the report's page, which needs no other file.
 
     Args:
         evaluated: The results.
         data: The same, as results.json holds them.
+        verdict: The paragraphs that go at the top.
 
     Returns:
         The HTML.
@@ -55,13 +58,25 @@ def page(evaluated: tables.Evaluated, data: ReportData) -> str:
     too_few = too_few_trials(tasks["trials"], tables.trial_length(program)) if tasks else None
     if too_few:
         warnings.append(too_few)
+    if evaluated.details.no_video:
+        warnings.append(evaluated.details.no_video)
     with plots.style():
         sections = list(_sections(evaluated, variants))
     rows = {"table": tables.table(evaluated), "task_table": tables.task_table(evaluated)}
     rows["reached_table"] = reached.reached_table(evaluated.reached, len(evaluated.results))
-    return render_template(
-        "report.html.jinja", data=data, warnings=warnings, sections=sections, changes=changes, **rows
+    rows["margin_table"] = tables.margin_table(evaluated)
+    videos = [_video(clip, len(evaluated.results)) for clip in evaluated.details.clips]
+    parts = {"verdict": verdict, "warnings": warnings, "sections": sections, "videos": videos, "changes": changes}
+    return render_template("report.html.jinja", data=data, **parts, **rows)
+
+
+def _video(clip: Clip, policies: int) -> Section:
+    title = f"{clip.variant}, {clip.policy}" if policies > 1 else clip.variant
+    caption = (
+        f"the {clip.rank} episode ({clip.episode}), with a return of {clip.episode_return:.4g} in {clip.length:,} steps"
     )
+    caption += f", at {clip.speed:.2g} times its speed" if clip.speed > 1.05 else ""
+    return Section(title, caption, "data:video/webm;base64," + base64.b64encode(clip.video).decode())
 
 
 def _sections(evaluated: tables.Evaluated, variants: list[Variant]) -> Iterator[Section]:
@@ -77,6 +92,14 @@ def _sections(evaluated: tables.Evaluated, variants: list[Variant]) -> Iterator[
         caption += _left_out(len(single), _MOST_ROWS, "variants", "the table")
         yield Section("Variants", caption, plots.variants(rows, list(evaluated.results)))
 
+    if margins := evaluated.details.margins:
+        caption = (
+            f"From nominal, each path is moved by itself. Its bar covers the values at which the mean return stays "
+            f"above {evaluated.details.least_return:g}, and a cross marks a break."
+        )
+        caption += _left_out(len(margins), _MOST_MARGINS, "margins", "the table")
+        yield Section("Margins", caption, margin_bars(margins[:_MOST_MARGINS], list(evaluated.results)))
+
     sweeps: dict[str, list[Variant]] = {}
     for variant in variants:
         if variant.sweep:
@@ -90,7 +113,7 @@ def _sections(evaluated: tables.Evaluated, variants: list[Variant]) -> Iterator[
     episodes = next(iter(played.values()))  # all policies get the same tasks and draws
     if episodes.tasks is not None:
         yield Section("Tasks", f"Mean return on each task of {first}.", plots.by_task(episodes.tasks, returns))
-    if drawn := _varying_draws(evaluated.program, first, episodes):
+    if drawn := evaluated.varying_draws(first, episodes):
         caption = f"Each mark is an episode of {first}; the line joins the means of equally filled bins."
         caption += _left_out(len(drawn), _MOST_PANELS, "draws", "episodes.csv")
         image = plots.against_draws(dict(list(drawn.items())[:_MOST_PANELS]), returns)
@@ -150,15 +173,3 @@ def _axis(program: Program, points: list[Variant], key: str) -> plots.Axis:
         label = f"{key} ({term.operation} {term.target})"
     axis = plots.Axis(label, list({value_label(p.point[key]): p.point[key] for p in points}.values()), trained)
     return axis if axis.numbers is None else axis._replace(values=np.sort(axis.numbers).tolist())
-
-
-def _varying_draws(program: Program, variant: str, played: Episodes) -> dict[str, np.ndarray]:
-    """Return the draws that differ between episodes, by label. A term with many draws gives only their mean."""
-    wide = {name: values for name, values in played.params.items() if values.shape[1] > _WIDEST_TERM}
-    drawn = {
-        label: values
-        for label, values in tables.draws(program, variant, played).items()
-        if label.rpartition("[")[0] not in wide
-    }
-    drawn |= {f"{name} (mean of {values.shape[1]})": values.mean(axis=1) for name, values in wide.items()}
-    return {label: values for label, values in drawn.items() if np.ptp(values) > 0}

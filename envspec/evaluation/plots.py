@@ -143,7 +143,7 @@ def variants(rows: dict[str, dict[str, Result]], policies: list[str]) -> str:
     plot.tick_params(axis="y", length=0)
     plot.spines.left.set_visible(False)
     plot.grid(axis="x")
-    return _image(figure, legend if len(policies) > 1 else [])
+    return finished(figure, legend if len(policies) > 1 else [])
 
 
 def curve(axis: Axis, means: Means) -> str:
@@ -177,7 +177,7 @@ def curve(axis: Axis, means: Means) -> str:
         legend.append((_TRAINED, plot.axvspan(low, high, linewidth=3, zorder=0, color="0.9")))
     plot.set(xlabel=fitted(axis.label, _WIDTH - 1, lines=2), ylabel="mean return")
     plot.grid(axis="y")
-    return _image(figure, legend)
+    return finished(figure, legend)
 
 
 def heat_map(across: Axis, up: Axis, means: Means) -> str:
@@ -223,7 +223,7 @@ def heat_map(across: Axis, up: Axis, means: Means) -> str:
     figure.set_figheight((height + 0.7 + below + above) * math.ceil(len(means) / columns))
     aspect = 25 * figure.get_figheight() / 3.3  # a taller figure gets a longer bar, not a wider one
     figure.colorbar(mesh, ax=panels, label="mean return", aspect=aspect).outline.set_visible(False)
-    return _image(figure, [(_TRAINED, Patch(**look))] if x and y else [])
+    return finished(figure, [(_TRAINED, Patch(**look))] if x and y else [])
 
 
 def _cell_texts(grid: np.ndarray, width: float) -> dict[tuple[int, ...], str]:
@@ -287,7 +287,7 @@ def against_draws(drawn: dict[str, np.ndarray], returns: dict[str, np.ndarray]) 
             means = ([each[part].mean() for part in bins] for each in (values, returns[policy]))
             (legend[policy],) = plot.plot(*means, color=colour)
         plot.set(xlabel=label, ylabel="" if index % columns else "return")
-    return _image(figure, list(legend.items()) if len(returns) > 1 else [])
+    return finished(figure, list(legend.items()) if len(returns) > 1 else [])
 
 
 def by_task(tasks: np.ndarray, returns: dict[str, np.ndarray]) -> str:
@@ -309,7 +309,7 @@ def by_task(tasks: np.ndarray, returns: dict[str, np.ndarray]) -> str:
         (legend[policy],) = plot.plot(ids, values, marker, color=colour, markersize=5)
     plot.set(xlabel="task", ylabel="mean return", xticks=ids[:: math.ceil(len(ids) / 20)])
     plot.grid(axis="y")
-    return _image(figure, list(legend.items()) if len(returns) > 1 else [])
+    return finished(figure, list(legend.items()) if len(returns) > 1 else [])
 
 
 def _looks(policies: Iterable[str]) -> Iterator[tuple[str, str, str]]:
@@ -337,8 +337,16 @@ def panel_grid(figure: Figure, count: int, columns: int, sharey: bool = False) -
     return panels[:count]
 
 
-def _image(figure: Figure, legend: Sequence[tuple[str, Artist]]) -> str:
-    """Finish a figure, and encode it as a data URL."""
+def finished(figure: Figure, legend: Sequence[tuple[str, Artist]]) -> str:
+    """Lay a figure out, and encode it.
+
+    Args:
+        figure: The figure.
+        legend: The name and the artist of each entry of its legend.
+
+    Returns:
+        The image, as a data URL.
+    """
     add_legend(figure, legend)
     lay_out(figure)
     svg = io.BytesIO()

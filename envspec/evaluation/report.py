@@ -1,10 +1,12 @@
 """The `Report` that `envspec.evaluate` returns, which holds the results, prints them and saves them.
 
-`results` computes the statistics, `tables` makes the printed table and episodes.csv, and `page` makes report.html.
+`results` computes the statistics and `verdict` judges them. `tables` makes the printed tables and episodes.csv, and
+`page` makes report.html.
 """
 
 import os
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
 import envspec
@@ -15,12 +17,14 @@ from envspec.evaluation.results import (
     CONFIDENCE,
     RESAMPLES,
     Episodes,
+    Margin,
     ReportData,
     Result,
     VariantData,
     result_of,
     result_to_data,
 )
+from envspec.evaluation.verdict import verdict
 from envspec.files import PathLike, json_text, read_bytes, record_of, write_whole
 from envspec.pipeline import Pipeline, program_of
 from envspec.stages.statistics import Stats
@@ -48,6 +52,7 @@ class Report:
         failures: dict[str, dict[str, str]] | None = None,
         order: Sequence[str] = (),
         stats: dict[str, Stats] | None = None,
+        details: tables.Details | None = None,
     ) -> None:
         """Compute the statistics of the episodes that were played. Users get a report from `envspec.evaluate`.
 
@@ -59,6 +64,7 @@ class Report:
             order: The variants' names in the order in which to show them. If it is empty, the order is that of
                 `played`.
             stats: Each policy's statistics, which say how far its curriculum had come.
+            details: The thresholds, the margins and the videos.
         """
         self._program, self.seed, self.failures = program_of(pipeline), int(seed), failures or {}
         trial = tables.trial_length(self._program)
@@ -70,9 +76,16 @@ class Report:
         names = tuple(name for name in order or finished if name in finished)
         has_tasks = self._program.spec.tasks is not None
         sizes = {"train": len(pipeline.tasks("train")), "test": len(pipeline.tasks("test"))} if has_tasks else {}
-        self._evaluated = tables.Evaluated(
-            self._program, names, self.results, self.failures, sizes, reached.reached_ranges(self._program, stats or {})
-        )
+        ranges, details = reached.reached_ranges(self._program, stats or {}), details or tables.Details()
+        self._evaluated = tables.Evaluated(self._program, names, self.results, self.failures, sizes, ranges, details)
+
+    @property
+    def margins(self) -> list[Margin]:
+        """For each policy and path, a dict of `policy`, `path`, `low`, `high`, `trained` and `searched`.
+
+        It is empty unless `evaluate` was given `margins`.
+        """
+        return self._evaluated.details.margins
 
     @property
     def variants(self) -> tuple[str, ...]:
@@ -99,12 +112,21 @@ class Report:
         return results[variant]
 
     def __str__(self) -> str:
-        lines = self._aligned(tables.table(self._evaluated))
-        ranges, policies = self._evaluated.reached, len(self.results)
-        for rows in filter(None, (tables.task_table(self._evaluated), reached.reached_table(ranges, policies))):
+        evaluated, ranges, policies = self._evaluated, self._evaluated.reached, len(self.results)
+        lines = [line for paragraph in self._verdict for line in (paragraph, "")]
+        lines += self._aligned(tables.table(evaluated))
+        others = tables.margin_table(evaluated), tables.task_table(evaluated), reached.reached_table(ranges, policies)
+        for rows in filter(None, others):
             lines += ["", *self._aligned(rows)]
         lines += reached.shortfalls(ranges, policies)
         return "\n".join(lines + tables.failure_lines(self.failures, len(self.results)))
+
+    def __repr__(self) -> str:
+        return f"<Report on {self._program.spec.name}: {listing(self.results)} on {listing(self.variants, 6)}>"
+
+    @cached_property
+    def _verdict(self) -> list[str]:
+        return verdict(self._evaluated, self.seed)
 
     def _aligned(self, rows: list[list[str]]) -> list[str]:
         widths = [max(len(row[column]) for row in rows) for column in range(len(rows[0]))]
@@ -130,7 +152,11 @@ class Report:
 
         data, evaluated = self.to_data(), self._evaluated
         # results.json goes first, because it is what marks the other two as envspec's own.
-        texts = {_RESULTS: json_text(data), _PAGE: page(evaluated, data), _EPISODES: tables.episodes_csv(evaluated)}
+        texts = {
+            _RESULTS: json_text(data),
+            _PAGE: page(evaluated, data, self._verdict),
+            _EPISODES: tables.episodes_csv(evaluated),
+        }
         require_room_for_report(Path(folder))
         write_whole({Path(folder) / name: text for name, text in texts.items()})
 
@@ -178,6 +204,8 @@ class Report:
             data["overrides"] = overrides
         if self._evaluated.reached:
             data["curriculum"] = self._evaluated.reached
+        if (least := self._evaluated.details.least_return) is not None:
+            data["margins"], data["margin_return"] = self.margins, least
         return data
 
 

@@ -120,6 +120,50 @@ class Result:
         return int(np.sum(self.episodes.faults.get("illegal_action", 0)))
 
 
+class Margin(TypedDict):
+    """Where one policy breaks along one path. This is also how results.json has it.
+
+    Attributes:
+        policy: The policy's name.
+        path: The path, as a sweep writes it.
+        low: The break that is nearest to nominal below it, or None if the policy held throughout.
+        high: The same above nominal.
+        trained: The lowest and the highest value in training.
+        searched: The same for the search.
+    """
+
+    policy: str
+    path: str
+    low: float | None
+    high: float | None
+    trained: list[float]
+    searched: list[float]
+
+
+class Clip(NamedTuple):
+    """The video of one episode, for the report.
+
+    Attributes:
+        variant: The variant's name.
+        policy: The policy's name.
+        rank: "worst" or "median".
+        episode: The episode's number.
+        episode_return: Its return.
+        length: Its number of steps.
+        speed: How many times faster than real time it plays.
+        video: The WebM file.
+    """
+
+    variant: str
+    policy: str
+    rank: str
+    episode: int
+    episode_return: float
+    length: int
+    speed: float
+    video: bytes
+
+
 EstimateData = dict[str, float | None]
 """An `Estimate` in results.json: its `value`, `low` and `high`, with None for an infinite end."""
 
@@ -177,6 +221,8 @@ class ReportData(TypedDict):
         results: An entry for each variant and policy.
         failures: The `policy`, `variant` and `error` of each pair that could not be played.
         curriculum: The ranges that training had reached, if the statistics tell them.
+        margins: Where each policy breaks, if that was searched for.
+        margin_return: The mean return below which it then counted as broken.
     """
 
     format: str
@@ -190,6 +236,8 @@ class ReportData(TypedDict):
     results: list[VariantData]
     failures: list[dict[str, str]]
     curriculum: NotRequired[list[ReachedRange]]
+    margins: NotRequired[list[Margin]]
+    margin_return: NotRequired[float]
 
 
 def result_of(played: Episodes, default: Episodes | None, seed: int, trial_length: int = 1) -> Result:

@@ -1,28 +1,25 @@
 """Plays a policy on each variant, and hands the episodes to a `Report`. This is `envspec.evaluate`."""
 
+import itertools
+import math
 import warnings
-from collections.abc import Iterable, Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import ExitStack, closing, suppress
+from functools import partial
+from numbers import Real
 
-import numpy as np
-
-from envspec.engines.base import Runner
-from envspec.engines.rollout import observation_of, play, policy_keys
 from envspec.errors import EnvspecError, describe_failure, listing, require_whole
+from envspec.evaluation.draws import other_draws
+from envspec.evaluation.margins import MarginSearch
+from envspec.evaluation.playing import Batches, GivenPolicy, Played, play_variant, player_of
 from envspec.evaluation.report import Report
-from envspec.evaluation.results import Episodes, episodes_of, too_few_trials
-from envspec.evaluation.tables import failure_lines, trial_length
-from envspec.limits import MAX_EPISODES, MAX_REPORT_EPISODES, require_count, require_within
+from envspec.evaluation.results import Episodes, too_few_trials
+from envspec.evaluation.tables import Details, failure_lines, trial_length
+from envspec.limits import MAX_REPORT_EPISODES, require_within
 from envspec.pipeline import Pipeline, compiled_spec, program_of
-from envspec.plan.plan import Plan
-from envspec.policy import AnyPolicy, Policy, as_policy
 from envspec.progress import progress_bar
 from envspec.spec.variants import Variant
-from envspec.stages.arrays import tree_map
-from envspec.stages.episodes import EpisodeState
-from envspec.stages.faults import fault_names, raise_fatal
-from envspec.stages.statistics import Stats, frozen_stats, on_host
-from envspec.types import ArrayTree
+from envspec.stages.statistics import Stats
 
 _MOST_LISTED = 20
 
@@ -33,13 +30,14 @@ class TooFewTrials(UserWarning):
 
 def evaluate(
     pipeline: Pipeline,
-    policy: AnyPolicy | Mapping[str, AnyPolicy],
+    policy: GivenPolicy | Mapping[str, GivenPolicy],
     episodes: int = 100,
     seed: int = 0,
     stats: Stats | Mapping[str, Stats | None] | None = None,
     variants: Iterable[str] | None = None,
     *,
     num_envs: int | None = None,
+    margins: float | None = None,
 ) -> Report:
     """Play exactly `episodes` episodes on each variant.
 
@@ -48,12 +46,14 @@ def evaluate(
 
     Args:
         pipeline: The compiled spec.
-        policy: A policy or, to compare several, a dict of them by name.
+        policy: A policy, or "random"; or, to compare several, a dict of them by name.
         episodes: How many episodes each policy plays on each variant.
         seed: Picks the starts, the draws and the noise.
         stats: Training's statistics or, for several policies, a dict of them by name.
         variants: The names of variants and sweeps. Default: all.
-        num_envs: The batch size. It changes no result.
+        num_envs: The batch size. It changes no result but for rounding.
+        margins: A mean return. Each path is then moved from `nominal` until the policy falls below it, and the
+            report's `margins` say where.
 
     Returns:
         The report.
@@ -63,7 +63,10 @@ def evaluate(
         Exception: The first that the env or a policy raised, once the other variants have been played. A note on it
             names each variant that failed, and its attribute `report` holds the other results, or None.
     """
-    report, error = play_variants(pipeline, policy, episodes, seed, stats, variants, num_envs)
+    require_whole("seed", seed, 0, bits=32)
+    evaluation = Evaluation(pipeline, policy, stats, variants, Batches.of(pipeline, seed, episodes, num_envs), margins)
+    evaluation.play()
+    report, error = evaluation.report(), evaluation.error
     if error is None:
         return report
     error.add_note(describe_failures(report))
@@ -73,80 +76,136 @@ def evaluate(
     raise error
 
 
-def play_variants(
-    pipeline: Pipeline,
-    policy: AnyPolicy | Mapping[str, AnyPolicy],
-    episodes: int,
-    seed: int,
-    stats: Stats | Mapping[str, Stats | None] | None,
-    variants: Iterable[str] | None,
-    num_envs: int | None,
-) -> tuple[Report, Exception | None]:
-    """Do as `evaluate` does, but return an exception of the env or of a policy, and do not raise it.
+class Evaluation:
+    """One evaluation under way. What the env or a policy raises is recorded, and all the rest is still played.
 
-    Args:
-        pipeline: The compiled spec.
-        policy: A policy, or a dict of them by name.
-        episodes: How many episodes each policy plays on each variant.
-        seed: Picks the starts, the draws and the noise.
-        stats: Training's statistics, or a dict of them by name.
-        variants: The names of variants and sweeps, or None for all.
-        num_envs: The batch size, or None for the engine's default.
-
-    Returns:
-        The report of all that could be played, and the first exception or None.
-
-    Raises:
-        EnvspecError: At once, if an argument is wrong or above its limit.
+    Attributes:
+        details: What it has found beside the episodes.
+        error: The first such exception, or None.
     """
-    require_whole("seed", seed, 0, bits=32)
-    program, chosen = program_of(pipeline), choose_variants(pipeline, variants)
-    named = policy if isinstance(policy, Mapping) else {"policy": policy}
-    trials, lanes = _batches(pipeline, episodes, num_envs, len(named) * len(chosen))
-    given = stats if isinstance(stats, Mapping) else dict.fromkeys(named, stats)
-    players = {name: (as_policy(each), frozen_stats(pipeline.layout, given.get(name))) for name, each in named.items()}
-    if warning := too_few_trials(trials, trial_length(program)):
-        warnings.warn(warning, TooFewTrials, stacklevel=3)
 
-    played: dict[str, dict[str, Episodes]] = {name: {} for name in players}
-    failures: dict[str, dict[str, str]] = {}
-    first_error = None
-    with ExitStack() as envs, progress_bar(len(players) * len(chosen) * -(-trials // lanes)) as advance:
-        runner_for = envs.enter_context(compiled_spec(pipeline).runners(lanes))
-        for variant in chosen:
-            plan = program.family_plan(variant)
-            for name, (acting, frozen) in players.items():
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        policy: GivenPolicy | Mapping[str, GivenPolicy],
+        stats: Stats | Mapping[str, Stats | None] | None,
+        variants: Iterable[str] | None,
+        batches: Batches,
+        margins: float | None = None,
+    ) -> None:
+        """Check the arguments. Nothing is played yet.
+
+        Args:
+            pipeline: The compiled spec.
+            policy: A policy, or a dict of them by name.
+            stats: Training's statistics, or a dict of them by name.
+            variants: The names of variants and sweeps, or None for all.
+            batches: How each variant is played.
+            margins: The mean return that defines the margins, or None if they are not wanted.
+
+        Raises:
+            EnvspecError: If an argument is wrong or above its limit.
+        """
+        if margins is not None and (
+            isinstance(margins, bool) or not isinstance(margins, Real) or not math.isfinite(margins)
+        ):
+            raise EnvspecError(f"margins is the mean return below which a policy counts as broken; got {margins!r}")
+        named = policy if isinstance(policy, Mapping) else {"policy": policy}
+        if not named:
+            raise EnvspecError("`policy` is an empty dict; give at least one policy")
+        self._pipeline, self._compiled, self._batches = pipeline, compiled_spec(pipeline), batches
+        self._chosen = choose_variants(pipeline, variants)
+        episodes = len(named) * len(self._chosen) * int(batches.episodes)
+        require_within("the number of episodes over all variants and policies", episodes, MAX_REPORT_EPISODES)
+        given = stats if isinstance(stats, Mapping) else dict.fromkeys(named, stats)
+        self._players = {name: player_of(pipeline, each, given.get(name)) for name, each in named.items()}
+        if warning := too_few_trials(batches.trials, trial_length(self._compiled.program)):
+            warnings.warn(warning, TooFewTrials, stacklevel=3)
+        self._played: dict[str, dict[str, Episodes]] = {name: {} for name in named}
+        self._failures: dict[str, dict[str, str]] = {}
+        self.error: Exception | None = None
+        self.details = Details()
+        if margins is not None:
+            self.details = Details(
+                {variant.name: float(margins) for variant in self._chosen}, least_return=float(margins)
+            )
+
+    def play(self) -> None:
+        """Play the variants, and search for the margins if they are wanted."""
+        program = self._compiled.program
+        for variant, name, played in self._play_each(self._chosen, self._players):
+            self._played[name][variant.name] = played.episodes
+            self.details.other_draws[variant.name] = other_draws(program, variant.name, played.columns)
+        if self.details.least_return is not None:
+            self._search_margins(self.details.least_return)
+
+    def film(self) -> None:
+        """Make the videos of the variants that are no points of a sweep. If that cannot be done, `details` says why."""
+        from envspec.evaluation.replay import CannotRender, clips  # the encoder is slow to import
+
+        pairs = [
+            (variant, name)
+            for variant in self._chosen
+            for name, played in self._played.items()
+            if variant.name in played and not variant.sweep
+        ]
+        with progress_bar(len(pairs)) as advance:
+            for variant, name in pairs:
+                advance(f"videos of {variant.name}")
+                played = self._played[name][variant.name]
                 try:
-                    batches = []
-                    for first in range(0, trials, lanes):
-                        advance(variant.name)
-                        ids = first + np.arange(lanes)
-                        batches.append(_play_trials(runner_for(variant), plan, acting, frozen, seed, ids, episodes))
-                    played[name][variant.name] = tree_map(lambda *parts: np.concatenate(parts)[:episodes], *batches)
+                    self.details.clips += clips(
+                        self._compiled, variant, name, self._players[name], self._batches, played
+                    )
+                except CannotRender as error:
+                    self.details.no_video = f"the report lacks videos: {error}"
+                    return
                 except Exception as error:
-                    cause = str(error) if isinstance(error, EnvspecError) else describe_failure(error)
-                    failures.setdefault(name, {})[variant.name], first_error = cause, first_error or error
-                    # An env that has raised may be in any state, and may not even close. The rest get new ones.
+                    self._record(error, name, f"videos/{variant.name}")
+
+    def report(self) -> Report:
+        """Return the report of all that could be played."""
+        stats = {name: player.stats for name, player in self._players.items()}
+        order = [variant.name for variant in self._chosen]
+        return Report(self._pipeline, self._batches.seed, self._played, self._failures, order, stats, self.details)
+
+    def _play_each(self, variants: list[Variant], names: Collection[str]) -> Iterator[tuple[Variant, str, Played]]:
+        batches = self._batches
+        count = len(names) * len(variants) * -(-batches.trials // batches.lanes)
+        with ExitStack() as envs, progress_bar(count) as advance:
+            runner_for = envs.enter_context(self._compiled.runners(batches.lanes))
+            for variant in variants:
+                plan = self._compiled.program.family_plan(variant)
+                for name in names:
+                    try:
+                        tick = partial(advance, variant.name)
+                        yield variant, name, play_variant(runner_for(variant), plan, self._players[name], batches, tick)
+                    except Exception as error:
+                        self._record(error, name, variant.name)
+                        # An env that has raised may be in any state, and may not even close. The rest get new ones.
+                        with suppress(Exception):
+                            envs.close()
+                        runner_for = envs.enter_context(self._compiled.runners(batches.lanes))
+
+    def _search_margins(self, least: float) -> None:
+        nominal = self._compiled.program.variant("nominal")
+        at_nominal = {name: played["nominal"] for name, played in self._played.items() if "nominal" in played}
+        if nominal not in self._chosen:
+            at_nominal = {name: played.episodes for _, name, played in self._play_each([nominal], self._players)}
+        search = MarginSearch(self._compiled, self._batches, least)
+        with closing(search), progress_bar(len(at_nominal) * len(search.paths)) as advance:
+            for (name, episodes), path in itertools.product(at_nominal.items(), search.paths):
+                advance(f"margins of {path.path}")
+                try:
+                    self.details.margins.append(search.margin(path, name, self._players[name], episodes))
+                except Exception as error:
+                    self._record(error, name, f"margins/{path.path}")
                     with suppress(Exception):
-                        envs.close()
-                    runner_for = envs.enter_context(compiled_spec(pipeline).runners(lanes))
+                        search.close()
 
-    frozen_by_policy = {name: frozen for name, (_, frozen) in players.items()}
-    return Report(pipeline, seed, played, failures, [variant.name for variant in chosen], frozen_by_policy), first_error
-
-
-def _batches(pipeline: Pipeline, episodes: int, num_envs: int | None, runs: int) -> tuple[int, int]:
-    """The number of trials, and of lanes in a batch, once all is known to be within the limits."""
-    if not runs:
-        raise EnvspecError("`policy` is an empty dict; give at least one policy")
-    require_count("episodes", episodes, MAX_EPISODES)
-    require_within("the number of episodes over all variants and policies", runs * int(episodes), MAX_REPORT_EPISODES)
-    trials = -(-episodes // trial_length(program_of(pipeline)))
-    engine = compiled_spec(pipeline).engine
-    if num_envs is None:
-        return trials, min(trials, engine.eval_lanes)
-    require_count("num_envs", num_envs, engine.max_lanes)
-    return trials, min(trials, num_envs)
+    def _record(self, error: Exception, policy: str, variant: str) -> None:
+        cause = str(error) if isinstance(error, EnvspecError) else describe_failure(error)
+        self._failures.setdefault(policy, {})[variant], self.error = cause, self.error or error
 
 
 def describe_failures(report: Report) -> str:
@@ -184,27 +243,3 @@ def choose_variants(pipeline: Pipeline, names: Iterable[str] | None) -> list[Var
     if not chosen:
         raise EnvspecError("`variants` is empty; name at least one, or leave it out for all")
     return list(dict.fromkeys(chosen))
-
-
-def _play_trials(
-    runner: Runner, plan: Plan, policy: Policy, stats: Stats, seed: int, lanes: np.ndarray, wanted: int
-) -> Episodes:
-    """One trial in each lane: its episodes, lane after lane. Those from number `wanted` on only fill the batch."""
-    stats, state, carry, rounds = on_host(stats), None, policy.initial_carry(len(lanes)), []
-
-    def actor(episode: EpisodeState, carry: object) -> tuple[ArrayTree, object]:
-        obs, mask = tree_map(runner.policy_xp.array, (observation_of(np, plan, stats, episode), episode.action_mask))
-        return policy.act(obs, mask, policy_keys(episode), carry)
-
-    # Where the last trial is the batch's first, it stops as soon as the wanted episodes are played.
-    for number in range(min(plan.trial, wanted - lanes[0] * plan.trial)):
-        state = runner.reset(plan, seed, lanes, number, previous=state)
-        ids, faults = lanes * plan.trial + number, {name: np.zeros(len(lanes), int) for name in fault_names(plan)}
-        for rollout, transition in play(runner, plan, actor, state, carry):
-            for name, count in faults.items():
-                count += transition.outcome.faults[name] & transition.running & (ids < wanted)
-            state, carry = rollout.lanes, rollout.carry
-        ended = state.episode
-        raise_fatal(plan, faults, ended.action_mask, lambda row: (f"episode {ids[row]}", f"of {plan.name}"))  # noqa: B023
-        rounds.append(episodes_of(plan, ended, faults))
-    return tree_map(lambda *parts: np.stack(parts, axis=1).reshape(-1, *parts[0].shape[1:]), *rounds)

@@ -3,16 +3,38 @@
 import csv
 import io
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from envspec.compiler.program import Program
+from envspec.evaluation import draws
 from envspec.evaluation.reached import ReachedRange
-from envspec.evaluation.results import Episodes, Result, trial_ids
-from envspec.sections.randomize.binding import BoundRandomize
+from envspec.evaluation.results import Clip, Episodes, Margin, Result, trial_ids
 from envspec.sections.task.model import REWARD_PREFIX, task_metrics
 from envspec.spec.scalars import one_line
+
+
+@dataclass
+class Details:
+    """What an evaluation has beside its episodes. It is filled in as the evaluation goes on.
+
+    Attributes:
+        floors: The mean return that each of some variants must reach to hold.
+        other_draws: For each variant, what was drawn outside `randomize`.
+        least_return: The mean return that defines the margins, or None if they were not searched for.
+        margins: What that search has found.
+        clips: The videos.
+        no_video: Why some were asked for and could not be made, if so.
+    """
+
+    floors: dict[str, float] = field(default_factory=dict)
+    other_draws: dict[str, draws.Columns] = field(default_factory=dict)
+    least_return: float | None = None
+    margins: list[Margin] = field(default_factory=list)
+    clips: list[Clip] = field(default_factory=list)
+    no_video: str | None = None
 
 
 class Evaluated(NamedTuple):
@@ -25,6 +47,7 @@ class Evaluated(NamedTuple):
         failures: The text of each error, by policy and then by variant.
         split_sizes: The number of tasks under "train" and under "test". It is empty if the spec has no tasks.
         reached: The ranges that each policy's curriculum had reached.
+        details: Its thresholds, margins and videos.
     """
 
     program: Program
@@ -33,6 +56,20 @@ class Evaluated(NamedTuple):
     failures: dict[str, dict[str, str]]
     split_sizes: dict[str, int]
     reached: list[ReachedRange]
+    details: Details
+
+    def varying_draws(self, variant: str, played: Episodes) -> draws.Columns:
+        """Collect the draws that differ between a variant's episodes.
+
+        Args:
+            variant: The variant's name.
+            played: The episodes of one policy on that variant.
+
+        Returns:
+            What `draws.varying` keeps of them.
+        """
+        others = self.details.other_draws.get(variant, {})
+        return draws.varying(draws.term_draws(self.program, variant, played) | others)
 
     def task_counts(self, variant: str, played: Episodes) -> dict[str, int] | None:
         """Count how much of a variant's tasks some episodes cover.
@@ -127,6 +164,29 @@ def task_table(evaluated: Evaluated) -> list[list[str]]:
     return _with_headings(rows) if rows else []
 
 
+def margin_table(evaluated: Evaluated) -> list[list[str]]:
+    """Build the table of the margins.
+
+    Args:
+        evaluated: The results.
+
+    Returns:
+        As `table` does, or nothing if none were searched for.
+    """
+    rows = [
+        {
+            "path": one_line(margin["path"]),
+            "policy": one_line(str(margin["policy"])) if len(evaluated.results) > 1 else "",
+            "breaks going down": "holds" if margin["low"] is None else f"{margin['low']:.3g}",
+            "breaks going up": "holds" if margin["high"] is None else f"{margin['high']:.3g}",
+            "trained": " to ".join(dict.fromkeys(f"{end:.3g}" for end in margin["trained"])),
+            "searched": "{:.3g} to {:.3g}".format(*margin["searched"]),
+        }
+        for margin in evaluated.details.margins
+    ]
+    return _with_headings(rows) if rows else []
+
+
 def _with_headings(rows: list[dict[str, str]]) -> list[list[str]]:
     columns = [column for column in rows[0] if any(row[column] for row in rows)]
     return [columns, *([row[column] for column in columns] for row in rows)]
@@ -149,26 +209,6 @@ def failure_lines(failures: dict[str, dict[str, str]], policies: int) -> list[st
     return lines
 
 
-def draws(program: Program, variant: str, played: Episodes) -> dict[str, np.ndarray]:
-    """Split the episodes' draws into one column for each randomized number.
-
-    Args:
-        program: The compiled spec.
-        variant: The variant's name.
-        played: The episodes of one policy on that variant.
-
-    Returns:
-        Arrays of shape (episodes,), under "TERM" if the term makes one draw, and otherwise under "TERM[ELEMENT]".
-    """
-    chosen = program.variant(variant)
-    columns = {}
-    for name, edits in program.binding(chosen).section(BoundRandomize).terms(chosen).items():
-        labels = [edit.labels[element] for element in range(edits[0].width) for edit in edits]
-        for column, label in enumerate(labels):
-            columns[name if len(labels) == 1 else f"{name}[{label}]"] = played.params[name][:, column]
-    return columns
-
-
 def episodes_csv(evaluated: Evaluated) -> str:
     """Build the text of episodes.csv.
 
@@ -186,7 +226,7 @@ def episodes_csv(evaluated: Evaluated) -> str:
         if played.tasks is not None:
             columns["task"] = played.tasks
         columns |= played.faults | {f"metric.{metric}": values for metric, values in played.metrics.items()}
-        drawn = draws(evaluated.program, name, played)
+        drawn = draws.term_draws(evaluated.program, name, played)
         parts.append(columns | {f"param.{one_line(label)}": values for label, values in drawn.items()})
     text = io.StringIO()
     writer = csv.DictWriter(text, list(dict.fromkeys(key for part in parts for key in part)), lineterminator="\n")

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from envspec.physics.rendering import Pose
 from envspec.stages.simulation import Simulation, Start, State
 from envspec.types import Array
 
@@ -69,6 +70,17 @@ class HostSimulation(Simulation[Start, None]):
         Returns:
             The result of each.
         """
+
+    def picture(self, row: int) -> np.ndarray | Pose:
+        """Show one lane, in a simulation whose `render_mode` is "rgb_array".
+
+        Args:
+            row: The lane.
+
+        Returns:
+            The env's own image; or, where envspec renders the model itself, the pose to draw.
+        """
+        return self.ask("call", [row], [("render", (), {})])[0]
 
     @abstractmethod
     def close(self) -> None:

@@ -1,13 +1,86 @@
 """Renders states with C MuJoCo, for the envs that have no renderer of their own: JAX envs, and bare models."""
 
 import copy
+from collections.abc import Mapping
+from contextlib import closing
 
 import mujoco
 import numpy as np
 
 from envspec.errors import EnvspecError
-from envspec.physics.elements import write_field
+from envspec.physics.elements import FREE, write_field
 from envspec.stages.simulation import Fields
+
+POSE = ("qpos", "mocap_pos", "mocap_quat")
+"""The arrays of MuJoCo's data from which a state is drawn."""
+Pose = Mapping[str, np.ndarray]
+
+_TRACKING = (mujoco.mjtCamLight.mjCAMLIGHT_TRACK.value, mujoco.mjtCamLight.mjCAMLIGHT_TRACKCOM.value)
+_SHADOW_PIXELS_FOR_A_PIXEL = 4  # MuJoCo's default shadow map doubles the time that a CPU needs for a small image
+
+
+def no_opengl(cause: object) -> EnvspecError:
+    """Describe a failure to make a rendering context.
+
+    Args:
+        cause: MuJoCo's own error.
+
+    Returns:
+        The error to raise.
+    """
+    return EnvspecError(
+        f"MuJoCo cannot render here ({cause}); without a screen, install OSMesa (Debian: apt install libosmesa6) "
+        "and set MUJOCO_GL=osmesa, or on a GPU set MUJOCO_GL=egl"
+    )
+
+
+class Scene:
+    """Draws the states of one model. It must be closed."""
+
+    def __init__(self, nominal: mujoco.MjModel, height: int, width: int, camera: str | int | None) -> None:
+        """Make the rendering context.
+
+        Args:
+            nominal: The model before any draw, which is not changed.
+            height: The height of an image, in pixels.
+            width: Its width.
+            camera: The camera's name or index. -1 is the free camera, and None a view that keeps the robot in sight.
+
+        Raises:
+            EnvspecError: If there is no OpenGL.
+        """
+        self._model = model = copy.copy(nominal)
+        model.vis.global_.offheight, model.vis.global_.offwidth = height, width
+        model.vis.quality.shadowsize = min(model.vis.quality.shadowsize, _SHADOW_PIXELS_FOR_A_PIXEL * width)
+        model.body_sameframe[:] = model.geom_sameframe[:] = 0
+        self._data, self._camera = mujoco.MjData(model), _watching_camera(model) if camera is None else camera
+        try:
+            self._renderer = mujoco.Renderer(model, height, width)
+        except Exception as error:
+            raise no_opengl(error) from error
+
+    def draw(self, fields: Mapping[str, np.ndarray], pose: Pose) -> np.ndarray:
+        """Render one state.
+
+        Args:
+            fields: The drawn fields of the model, by name.
+            pose: `qpos`, and any other arrays of `MjData` to set.
+
+        Returns:
+            A uint8 image of shape (height, width, 3).
+        """
+        for name, values in fields.items():
+            write_field(self._model, name, np.asarray(values))
+        for name, values in pose.items():
+            setattr(self._data, name, values)
+        for stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_camlight, mujoco.mj_tendon):
+            stage(self._model, self._data)
+        self._renderer.update_scene(self._data, self._camera)
+        return self._renderer.render()
+
+    def close(self) -> None:
+        """Release the rendering context."""
+        self._renderer.close()
 
 
 def render_frames(
@@ -27,26 +100,25 @@ def render_frames(
         One uint8 image of shape (height, width, 3) for each frame.
 
     Raises:
-        EnvspecError: If MuJoCo cannot make a rendering context.
+        EnvspecError: If there is no OpenGL.
     """
-    model = copy.copy(nominal)
-    model.vis.global_.offheight, model.vis.global_.offwidth = height, width
-    model.body_sameframe[:] = model.geom_sameframe[:] = 0
-    data, frames = mujoco.MjData(model), []
-    try:
-        renderer = mujoco.Renderer(model, height, width)
-    except Exception as error:
-        raise EnvspecError(
-            f"MuJoCo cannot render here ({error}); without a screen, set MUJOCO_GL to egl or osmesa"
-        ) from error
-    with renderer:
-        for index in range(len(poses["qpos"])):
-            for name, values in fields.items():
-                write_field(model, name, np.asarray(values[index]))
-            for name, values in poses.items():
-                setattr(data, name, values[index])
-            for stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_camlight, mujoco.mj_tendon):
-                stage(model, data)
-            renderer.update_scene(data, camera)
-            frames.append(renderer.render())
-    return frames
+    with closing(Scene(nominal, height, width, camera)) as scene:
+        return [
+            scene.draw(
+                *({name: np.asarray(values[index]) for name, values in each.items()} for each in (fields, poses))
+            )
+            for index in range(len(poses["qpos"]))
+        ]
+
+
+def _watching_camera(model: mujoco.MjModel) -> int | mujoco.MjvCamera:
+    """One of the model's own that follows a body or stands still; or else the free one, which follows a free body."""
+    for is_fit in (np.isin(model.cam_mode, _TRACKING), model.cam_bodyid == 0):
+        if is_fit.any():
+            return int(is_fit.argmax())
+    mujoco.mjv_defaultFreeCamera(model, camera := mujoco.MjvCamera())
+    if len(free := model.jnt_bodyid[model.jnt_type == FREE]):
+        heaviest = free[model.body_subtreemass[free].argmax()]
+        if model.body_subtreemass[heaviest] > model.body_subtreemass[0] / 2:  # a robot, and not a thing that it handles
+            camera.type, camera.trackbodyid = mujoco.mjtCamera.mjCAMERA_TRACKING, heaviest
+    return camera

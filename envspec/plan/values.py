@@ -37,6 +37,20 @@ class Sampler(NamedTuple):
     table: Array
 
 
+class SamplerByLane(NamedTuple):
+    """A sampler whose draws each lane rescales, so that one batch can try many values of a setting.
+
+    Attributes:
+        shared: The distributions.
+        factor: Multiplies their draws. It has the shape (lanes, columns).
+        shift: Is then added, in the same shape.
+    """
+
+    shared: Sampler
+    factor: Array
+    shift: Array
+
+
 class DrawParameters(NamedTuple):
     """The numbers of a plan that can change without a new compilation. They have no lane axis.
 

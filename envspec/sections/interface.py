@@ -42,6 +42,9 @@ class SettingType:
         is_chance: Whether it is the probability of an event. Its stage then gets that probability plus a uniform
             number, and the event happens where the sum reaches one.
         each_slot: Whether each slot of an observation term or of the action has a draw of its own.
+        least: The lowest value that it can have.
+        most: The highest.
+        counts_steps: Whether it is a whole number of steps.
     """
 
     key: str
@@ -51,6 +54,9 @@ class SettingType:
     is_noise: bool = False
     is_chance: bool = False
     each_slot: bool = False
+    least: float = float("-inf")
+    most: float = float("inf")
+    counts_steps: bool = False
 
     def at(self, owner: Address) -> Address:
         """Make the address of one such setting.
@@ -267,6 +273,32 @@ class BoundSection:
         """
         neutral = variant.settings[address].type.neutral
         return float("inf") if neutral is None else neutral
+
+    def is_possible(self, variant: Variant, address: Address, value: float) -> bool:
+        """Say whether a real system could have a setting at some value. The search for margins stays within those.
+
+        Args:
+            variant: The variant that has the setting.
+            address: The setting.
+            value: A constant for it.
+
+        Returns:
+            True if so.
+        """
+        setting_type = variant.settings[address].type
+        return setting_type.least <= value <= setting_type.most
+
+    def takes_whole_numbers(self, variant: Variant, address: Address) -> bool:
+        """Say whether a setting counts something, as a delay does.
+
+        Args:
+            variant: The variant that has the setting.
+            address: The setting.
+
+        Returns:
+            True if so.
+        """
+        return variant.settings[address].type.counts_steps
 
     def is_neutral(self, variant: Variant, address: Address) -> bool:
         """Say whether a setting can only draw the value that changes nothing.

@@ -145,6 +145,20 @@ class Variant:
         """Return a copy with a new, empty layer, so that writing to it leaves this variant as it is."""
         return replace(self, settings=self.settings.new_child(), terms=self.terms.new_child())
 
+    def with_distribution(self, address: Address, distribution: Distribution) -> Variant:
+        """Turn one setting on, with another distribution.
+
+        Args:
+            address: The setting.
+            distribution: What it is to draw.
+
+        Returns:
+            A child of this variant.
+        """
+        child = self.child()
+        child.settings[address] = self.settings[address]._replace(distribution=distribution, on=True)
+        return child
+
     def turn_off(self, prefix: Address) -> None:
         """Turn off some of the settings.
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from envspec.plan.plan import Plan
-from envspec.plan.values import DrawParameters, Sampler
+from envspec.plan.values import DrawParameters, Sampler, SamplerByLane
 from envspec.sections.curriculum.stage import PINNED, Curriculum
 from envspec.spec.distributions import FAMILIES
 from envspec.spec.nodes import Address
@@ -126,7 +126,7 @@ def _pinned_end(random: Random, curriculum: Curriculum, episode_keys: Array) -> 
     return curriculum.pinned_end(random.uniform(episode_keys, _PINNED_SALT)) if curriculum.judges else None
 
 
-def sample(random: Random, sampler: Sampler, uniform: Array) -> Array:
+def sample(random: Random, sampler: Sampler | SamplerByLane, uniform: Array) -> Array:
     """Turn uniform numbers into draws, through each column's inverse CDF.
 
     Args:
@@ -137,6 +137,10 @@ def sample(random: Random, sampler: Sampler, uniform: Array) -> Array:
     Returns:
         The draws, in the same shape.
     """
+    if isinstance(sampler, SamplerByLane):
+        steps = len(uniform) // len(sampler.factor)  # the host draws several steps of a lane at once
+        draws = sample(random, sampler.shared, uniform)
+        return draws * sampler.factor.repeat(steps, axis=0) + sampler.shift.repeat(steps, axis=0)
     xp, values = random.xp, uniform
     for key, (columns, parameters) in sampler.families.items():
         values = xp.where(columns, FAMILIES[key].inverse_cdf(random, uniform, parameters, sampler.table), values)

@@ -100,7 +100,7 @@ def load(
         EnvspecError: The fingerprint differs, or the factory is missing or is not that of the checkpoint.
     """
     checkpoint = read_checkpoint(path, pipeline.layout if pipeline else None, "brax")
-    networks = _stored_networks(path, checkpoint, network_factory)
+    networks = stored_networks(path, checkpoint, network_factory)
     with zipfile.ZipFile(path) as entries:
         weights, running = serialization.msgpack_restore(entries.read(_WEIGHTS)), None
         if not networks.is_stock:
@@ -157,8 +157,20 @@ def _sample_actions(policy: Policy, layout: Layout) -> np.ndarray:
     return np.nan_to_num(policy(jax.tree.map(sample, layout.structure)))
 
 
-def _stored_networks(path: PathLike, checkpoint: Checkpoint, factory: Factory | None) -> Networks:
-    """Rebuild a checkpoint's networks, and raise if `factory` is not the one that it was trained with."""
+def stored_networks(path: PathLike, checkpoint: Checkpoint, factory: Factory | None) -> Networks:
+    """Rebuild a checkpoint's networks.
+
+    Args:
+        path: Its file.
+        checkpoint: Its record.
+        factory: The user's network factory, or None for Brax's own.
+
+    Returns:
+        The networks, without weights.
+
+    Raises:
+        EnvspecError: If the factory is not the one that it was trained with.
+    """
     record = checkpoint.options
     stored, own, functions = record["network"], record.get("factory"), record.get("functions", [])
     trained_with = f"the network factory {own}" if own else "Brax's own network factory"

@@ -41,8 +41,9 @@ def to_policy(runner: OnPolicyRunner) -> tuple[Policy, Stats]:
     Raises:
         EnvspecError: If the env is another, or the runner normalizes a second time.
     """
-    env = _checked_env(runner)
-    return _policy(_actor_options(runner), runner.alg.get_policy().state_dict(), env.layout), env.stats
+    env, options = _checked_env(runner), _actor_options(runner)
+    actor = _actor(options, runner.alg.get_policy().state_dict(), env.layout)
+    return _policy(actor, options["groups"], env.layout), env.stats
 
 
 def save(runner: OnPolicyRunner, path: PathLike) -> None:
@@ -79,9 +80,26 @@ def load(path: PathLike, pipeline: Pipeline | None = None) -> tuple[Policy, Stat
         EnvspecError: If the file is not a checkpoint of this adapter, or has another fingerprint.
     """
     checkpoint = read_checkpoint(path, pipeline.layout if pipeline else None, "rsl_rl")
+    actor, stats = stored_actor(path, checkpoint), checkpoint.stats
+    return _policy(actor, checkpoint.options["groups"], stats.layout), stats
+
+
+def stored_actor(path: PathLike, checkpoint: Checkpoint) -> MLPModel:
+    """Make a checkpoint's actor again.
+
+    Args:
+        path: Its file.
+        checkpoint: Its record.
+
+    Returns:
+        The actor, with its weights, on the CPU.
+
+    Raises:
+        EnvspecError: If its classes cannot be imported, or have changed.
+    """
     with zipfile.ZipFile(path) as entries:
         weights = torch.load(io.BytesIO(entries.read(_ACTOR)), map_location="cpu", weights_only=True)
-    return _policy(checkpoint.options, weights, checkpoint.stats.layout), checkpoint.stats
+    return _actor(checkpoint.options, weights, checkpoint.stats.layout)
 
 
 def _checked_env(runner: OnPolicyRunner) -> SpecVecEnv:
@@ -123,8 +141,8 @@ def _actor(options: Mapping[str, Any], weights: Mapping[str, torch.Tensor], layo
     return actor.eval()
 
 
-def _policy(options: Mapping[str, Any], weights: Mapping[str, torch.Tensor], layout: Layout) -> Policy:
-    actor, (first, *others) = _actor(options, weights, layout), options["groups"]
+def _policy(actor: MLPModel, names: list[str], layout: Layout) -> Policy:
+    first, *others = names
 
     def tensor(values: Array) -> torch.Tensor:
         return torch.from_numpy(np.array(values))

@@ -105,10 +105,23 @@ def load(path: PathLike, pipeline: Pipeline | None = None) -> tuple[Policy, Stat
         EnvspecError: The file is not a checkpoint of this adapter, or has another fingerprint.
     """
     checkpoint = read_checkpoint(path, pipeline.layout if pipeline else None, "sb3")
+    return _policy(*stored_model(path, checkpoint)), checkpoint.stats
+
+
+def stored_model(path: PathLike, checkpoint: Checkpoint) -> tuple[BaseAlgorithm, SpaceConverter]:
+    """Read a checkpoint's model, without an env.
+
+    Args:
+        path: Its file.
+        checkpoint: Its record.
+
+    Returns:
+        The model, and the conversion between its spaces and the spec's.
+    """
     # HER's replay buffer would want an env.
     no_replay: dict[str, object] = {"replay_buffer_class": None, "replay_buffer_kwargs": {}, "buffer_size": 1}
     model = _algorithm(checkpoint).load(os.fspath(path), custom_objects=no_replay)
-    return _policy(model, SpaceConverter(*map(checkpoint.options.get, SpaceConverter._fields))), checkpoint.stats
+    return model, SpaceConverter(*map(checkpoint.options.get, SpaceConverter._fields))
 
 
 class SaveCheckpoint(BaseCallback):

@@ -9,6 +9,7 @@ from envspec.engines.base import Runner, RunnerState
 from envspec.engines.host.lanes import HostLanes
 from envspec.engines.host.upcoming import UpcomingEpisodes
 from envspec.kinds.base import OpenedEnv
+from envspec.physics.rendering import Pose
 from envspec.plan.plan import Plan
 from envspec.stages.episodes import EpisodeState, StepOutcome
 from envspec.stages.host_random import lane_keys
@@ -21,15 +22,16 @@ class HostRunner(Runner):
 
     policy_xp = np
 
-    def __init__(self, plan: Plan, opened: OpenedEnv, lanes: int) -> None:
+    def __init__(self, plan: Plan, opened: OpenedEnv, lanes: int, renders: bool = False) -> None:
         """Make the envs.
 
         Args:
             plan: The plan of any variant of the family.
             opened: The family's env.
             lanes: The number of lanes.
+            renders: Whether the envs are made with a `render_mode`.
         """
-        self._lanes = HostLanes(plan, opened, lanes)
+        self._lanes = HostLanes(plan, opened, lanes, render_mode="rgb_array" if renders else None)
 
     @property
     def episode(self) -> EpisodeState:
@@ -59,6 +61,9 @@ class HostRunner(Runner):
 
     def trace(self) -> np.ndarray:
         return np.asarray(self._lanes.simulation.trace(self._lanes.last_result))
+
+    def picture(self, state: RunnerState, row: int) -> np.ndarray | Pose:
+        return self._lanes.simulation.picture(row)
 
     def close(self) -> None:
         self._lanes.simulation.close()

@@ -3,7 +3,7 @@
 A plan's values are arguments of the jitted functions, so a whole family of variants is compiled once.
 """
 
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +16,7 @@ from envspec.engines.jax.lanes import JaxLanes
 from envspec.engines.jax.random import lane_keys
 from envspec.kinds import make_simulation
 from envspec.kinds.base import OpenedEnv
+from envspec.physics.rendering import POSE, Pose
 from envspec.plan.plan import Plan
 from envspec.plan.values import DrawParameters
 from envspec.stages.episodes import StepOutcome
@@ -30,13 +31,14 @@ class JaxRunner(Runner):
 
     policy_xp = jnp
 
-    def __init__(self, plan: Plan, opened: OpenedEnv, lanes: int) -> None:
+    def __init__(self, plan: Plan, opened: OpenedEnv, lanes: int, renders: bool = False) -> None:
         """Nothing is compiled until it is first used.
 
         Args:
             plan: The plan of any variant of the family.
             opened: The family's env.
             lanes: Not used, as each call of `reset` may have another number.
+            renders: Not used, as its states always hold the pose.
         """
         self._lanes, self._ranges = JaxLanes(plan, make_simulation(plan, opened)), ActionRanges(plan)
         self._reset, self._step = jax.jit(self._reset_lanes), jax.jit(self._step_lanes)
@@ -66,6 +68,11 @@ class JaxRunner(Runner):
 
     def trace(self) -> np.ndarray:
         return np.asarray(self._trace)
+
+    def picture(self, state: RunnerState, row: int) -> Pose:
+        on_device = cast(RunnerState, state.simulation).simulation
+        found = {name: self._lanes.simulation.physics(on_device, name) for name in POSE}
+        return {name: np.asarray(values)[row] for name, values in found.items() if values is not None}
 
     def close(self) -> None:
         """There is nothing to release."""

@@ -15,7 +15,7 @@ import numpy as np
 from envspec.errors import EnvspecError, listing
 from envspec.kinds.base import OpenedEnv
 from envspec.kinds.simulation import HostSimulation, Info, JaxSimulation
-from envspec.physics.rendering import render_frames
+from envspec.physics.rendering import POSE, render_frames
 from envspec.sections.randomize.targets import is_in_model
 from envspec.stages.arrays import replace_lanes, select, tree_map, unstack
 from envspec.stages.simulation import Control, Fields, InitialState, JointChanges, SimOutput, StepResult
@@ -157,7 +157,7 @@ class SimulationOnHost(HostSimulation[Start]):
     def _render(
         self, row: int, height: int = _IMAGE_SIZE, width: int = _IMAGE_SIZE, camera: str | int = -1
     ) -> np.ndarray:
-        found = {name: self._simulation.physics(self._state, name) for name in ("qpos", "mocap_pos", "mocap_quat")}
+        found = {name: self._simulation.physics(self._state, name) for name in POSE}
         pose = {name: np.asarray(values)[[row]] for name, values in found.items() if values is not None}
         model = self._opened.require_simulator("rendering").model
         return render_frames(model, self._drawn[row], pose, height, width, camera)[0]

@@ -16,6 +16,7 @@ from envspec.kinds.mujoco.views import LaneViews
 from envspec.kinds.simulation import HostSimulation, Info
 from envspec.physics.batch_editor import BatchEditor
 from envspec.physics.kicks import kick
+from envspec.physics.rendering import POSE, Pose
 from envspec.physics.starts import changed_state
 from envspec.plan.plan import GRAVITY, Plan
 from envspec.stages.simulation import Control, Fields, InitialState, JointChanges, SimOutput, StepResult
@@ -113,6 +114,9 @@ class BatchSimulation(HostSimulation[ModelStart]):
 
     def ask(self, request: str, rows: Sequence[int], arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
         return [self._views.ask(request, self._batch, row, *own) for row, own in zip(rows, arguments, strict=True)]
+
+    def picture(self, row: int) -> Pose:
+        return {name: self._batch.bind(name)[row].copy() for name in POSE}
 
     def close(self) -> None:
         """The batch's threads end when it is collected."""

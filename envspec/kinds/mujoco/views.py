@@ -8,7 +8,7 @@ from mujoco.batch import Batch
 
 from envspec.errors import EnvspecError, listing
 from envspec.kinds.mujoco.opened import OpenedModel
-from envspec.physics.rendering import render_frames
+from envspec.physics.rendering import POSE, render_frames
 
 _RENDER_MODES = ["rgb_array"]
 _SIZE = 480
@@ -72,6 +72,6 @@ class LaneViews:
     ) -> np.ndarray | None:
         if self._render_mode is None:
             return None
-        poses = {name: batch.bind(name)[[row]] for name in ("qpos", "mocap_pos", "mocap_quat")}
+        poses = {name: batch.bind(name)[[row]] for name in POSE}
         default = 0 if batch.model.ncam else -1
         return render_frames(batch.get_model(row), {}, poses, height, width, default if camera is None else camera)[0]

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, PlainValidator
 from envspec.sections.interface import Section, SettingType
 from envspec.spec.calibration import Offset, Scale
 from envspec.spec.diagnostics import Code, Findings, Mistake
-from envspec.spec.distributions import Delay, Distribution, Draw
+from envspec.spec.distributions import MAX_DELAY, Delay, Distribution, Draw
 from envspec.spec.fields import Model, Selection, bound, doc, read_interval, shown
 from envspec.spec.kinds import MODEL_KIND
 from envspec.spec.nodes import KeyPath
@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 
 ACTIONS = ("actions",)
 NOISE = SettingType("noise", per="step", is_noise=True, each_slot=True)
-DELAY = SettingType("delay")
-LATENCY = SettingType("latency")
+DELAY = SettingType("delay", least=0, most=MAX_DELAY, counts_steps=True)
+LATENCY = SettingType("latency", least=0)
 BIAS = SettingType("bias", each_slot=True)
 ADDED_ERRORS = (NOISE, BIAS)
 """The settings whose draws are added to each slot of a continuous action."""

@@ -14,7 +14,7 @@ from envspec.sections.sources import check_source
 from envspec.spec import references
 from envspec.spec.calibration import Offset, Scale
 from envspec.spec.diagnostics import Code, Findings, Mistake
-from envspec.spec.distributions import Delay, Draw
+from envspec.spec.distributions import MAX_DELAY, Delay, Draw
 from envspec.spec.fields import (
     Bounds,
     Count,
@@ -45,8 +45,10 @@ class Corruption(Model):
     bias: Annotated[Draw | None, SettingType("bias", each_slot=True)] = doc(
         "Added to each value, drawn for each episode."
     )
-    delay: Annotated[Delay | None, SettingType("delay")] = doc("Steps of lag, drawn for each episode.")
-    dropout: Annotated[Fraction | None, SettingType("dropout", per="step", is_chance=True)] = doc(
+    delay: Annotated[Delay | None, SettingType("delay", least=0, most=MAX_DELAY, counts_steps=True)] = doc(
+        "Steps of lag, drawn for each episode."
+    )
+    dropout: Annotated[Fraction | None, SettingType("dropout", per="step", is_chance=True, least=0, most=1)] = doc(
         "The chance at each step that the raw term reads zero; 1 hides it."
     )
 

@@ -63,6 +63,9 @@ class BoundPushes(BoundTermSection[Push, BoundPush]):
             duration=DURATION.at(here),
         )
 
+    def is_possible(self, variant: Variant, address: Address, value: float) -> bool:
+        return value >= 0 or not self.term_at(variant, address).direction  # a magnitude has no sign
+
     def add_to_plan(self, draft: PlanDraft, variant: Variant) -> None:
         pushes = tuple(push for push in self.terms(variant).values() if any(map(draft.uses, push.strengths)))
         for push in pushes:

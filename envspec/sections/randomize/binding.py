@@ -14,10 +14,17 @@ from envspec.sections.interface import Cause, Experiment
 from envspec.sections.randomize import cautions
 from envspec.sections.randomize.cautions import FRICTION, DrawnField
 from envspec.sections.randomize.elements import bind_edit
-from envspec.sections.randomize.model import SET, Randomization, RandomizeSection, is_set_by_training, lost_arguments
+from envspec.sections.randomize.model import (
+    SCALE,
+    SET,
+    Randomization,
+    RandomizeSection,
+    is_set_by_training,
+    lost_arguments,
+)
 from envspec.sections.randomize.ranges import ValueRange, check_field, value_range
 from envspec.sections.randomize.stage import RandomizeStage, switch_of
-from envspec.sections.randomize.targets import is_write_only, storage_of
+from envspec.sections.randomize.targets import is_in_model, is_write_only, storage_of
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.distributions import Distribution
 from envspec.spec.nodes import Address, KeyPath
@@ -39,6 +46,7 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
     def __init__(self, binding: Binding, findings: Findings) -> None:
         self._stated_nominal: dict[str, np.ndarray] = {}
         self._integer_fields: set[str] = set()
+        self._root = findings.root
         super().__init__(binding, findings)
         self._last_by_field: tuple[Variant | None, dict[str, list[Edit]]] = None, {}
         for name, edits in self.terms(binding.training).items():
@@ -171,6 +179,22 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
             return super().neutral_draw(variant, address)
         edit = self._edit_at(variant, address)
         return self.nominal_of(edit).mean() if edit.shared else self.nominal_of(edit)
+
+    def is_possible(self, variant: Variant, address: Address, value: float) -> bool:
+        """It must pass as a spec's own value would. Nor may a scale that is always positive turn the sign."""
+        edit, findings = self._edit_at(variant, address), Findings(self._root)
+        trained = self.binding.training.settings[address].distribution
+        if edit.operation == SCALE.key and value <= 0 < trained.typical_range[0]:
+            return False
+        held = variant.with_distribution(address, Distribution.constant(value))
+        edits = [each for each in self._by_field(variant)[edit.field] if held.distribution(each.address)]
+        check_field(self.binding.opened_env, self.nominal(edit.field), held, edits, findings)
+        return not findings.diagnostics
+
+    def takes_whole_numbers(self, variant: Variant, address: Address) -> bool:
+        edit = self._edit_at(variant, address)
+        is_drawn_whole = self.binding.training.settings[address].distribution.is_whole
+        return is_drawn_whole and not is_in_model(edit.field) and not (self.nominal_of(edit) % 1).any()
 
     def is_neutral(self, variant: Variant, address: Address) -> bool:
         setting = variant.settings[address]

@@ -1,0 +1,225 @@
+"""Plays one batch of an evaluation's episodes. The variants, the search for margins and replays all go through this.
+
+Episode `i` is the first of lane `i`. With trials, lane `i` plays the trial `i`, and the episodes are counted through.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from envspec.engines.base import Runner, RunnerState
+from envspec.engines.random_policy import random_policy
+from envspec.engines.rollout import Transition, observation_of, play, policy_keys
+from envspec.errors import EnvspecError
+from envspec.evaluation.results import Episodes, episodes_of
+from envspec.evaluation.tables import trial_length
+from envspec.limits import MAX_EPISODES, require_count
+from envspec.pipeline import Pipeline, compiled_spec, program_of
+from envspec.plan.plan import Plan
+from envspec.policy import AnyPolicy, Policy, as_policy
+from envspec.stages.arrays import tree_map
+from envspec.stages.episodes import EpisodeState
+from envspec.stages.faults import fault_names, raise_fatal
+from envspec.stages.statistics import Stats, fresh_stats, frozen_stats, on_host
+from envspec.types import ArrayTree
+
+RANDOM = "random"
+GivenPolicy = AnyPolicy | str
+"""A policy as a user gives it: a function, a `Policy`, or `RANDOM`."""
+
+
+class Player(NamedTuple):
+    """A policy, ready to be evaluated.
+
+    Attributes:
+        policy: The policy.
+        stats: The statistics that normalize its observations.
+    """
+
+    policy: Policy
+    stats: Stats
+
+
+def player_of(pipeline: Pipeline, policy: GivenPolicy, stats: Stats | None) -> Player:
+    """Accept a policy in any form.
+
+    Args:
+        pipeline: The compiled spec.
+        policy: What the user gave.
+        stats: The statistics that it was trained with. They may be None if it needs none.
+
+    Returns:
+        The player.
+
+    Raises:
+        EnvspecError: If it is no policy, or the statistics are missing or belong to another layout.
+    """
+    if not isinstance(policy, str):
+        return Player(as_policy(policy), frozen_stats(pipeline.layout, stats))
+    if policy != RANDOM:
+        hint = "for a checkpoint, pass what its adapter's `load` returns"
+        raise EnvspecError(f'the only policy that goes by a name is "{RANDOM}", and not {policy!r}; {hint}')
+    program = program_of(pipeline)
+    space = program.binding(program.training).wiring.action_space
+    # It looks at no observation, so any statistics will do.
+    return Player(random_policy(space), frozen_stats(pipeline.layout, stats or fresh_stats(pipeline.layout)))
+
+
+class Batches(NamedTuple):
+    """How an evaluation plays each variant.
+
+    Attributes:
+        seed: Picks the starts, the draws and the noise.
+        episodes: The number of episodes.
+        trials: The number of lanes that these need in all.
+        lanes: The number of lanes in one batch.
+    """
+
+    seed: int
+    episodes: int
+    trials: int
+    lanes: int
+
+    @classmethod
+    def of(cls, pipeline: Pipeline, seed: int, episodes: int, num_envs: int | None) -> "Batches":
+        """Divide the episodes into batches.
+
+        Args:
+            pipeline: The compiled spec.
+            seed: The evaluation's seed.
+            episodes: How many episodes each variant gets.
+            num_envs: The largest batch, or None for the engine's default.
+
+        Returns:
+            The division.
+
+        Raises:
+            EnvspecError: If a number is wrong or above its limit.
+        """
+        engine = compiled_spec(pipeline).engine
+        require_count("episodes", episodes, MAX_EPISODES)
+        if num_envs is not None:
+            require_count("num_envs", num_envs, engine.max_lanes)
+        trials = -(-episodes // trial_length(program_of(pipeline)))
+        return cls(seed, episodes, trials, min(trials, num_envs or engine.eval_lanes))
+
+
+class Played(NamedTuple):
+    """Some finished episodes.
+
+    Attributes:
+        episodes: What a report keeps of them.
+        columns: All that was drawn for each, laid out as `Plan.episode_draws` says.
+    """
+
+    episodes: Episodes
+    columns: np.ndarray
+
+
+class Watcher(NamedTuple):
+    """Follows one episode of a batch. The other lanes then stand still.
+
+    Attributes:
+        row: The episode's place in the batch.
+        number: Its number within its trial.
+        see: Is called with the lanes after its reset, and with the lanes and the transition after each step.
+    """
+
+    row: int
+    number: int
+    see: Callable[[RunnerState, Transition | None], None]
+
+
+def play_trials(
+    runner: Runner,
+    plan: Plan,
+    player: Player,
+    seed: int,
+    lanes: np.ndarray,
+    wanted: int,
+    watcher: Watcher | None = None,
+) -> Played:
+    """Play one trial in each lane.
+
+    Args:
+        runner: Has the envs.
+        plan: The plan to play.
+        player: The policy.
+        seed: Picks the starts, the draws and the noise.
+        lanes: The number of each lane, with the lowest first.
+        wanted: The episodes from this number on only fill the batch.
+        watcher: Follows one of the episodes.
+
+    Returns:
+        The episodes, lane after lane.
+
+    Raises:
+        EnvspecError: If one has a fault for which the spec asks for an error.
+    """
+    stats, state, carry, rounds = on_host(player.stats), None, player.policy.initial_carry(len(lanes)), []
+    running = np.arange(len(lanes)) == watcher.row if watcher else None
+
+    def actor(episode: EpisodeState, carry: object) -> tuple[ArrayTree, object]:
+        obs, mask = tree_map(runner.policy_xp.array, (observation_of(np, plan, stats, episode), episode.action_mask))
+        return player.policy.act(obs, mask, policy_keys(episode), carry)
+
+    # Where the last trial is the batch's first, it stops as soon as the wanted episodes are played.
+    for number in range(watcher.number + 1 if watcher else min(plan.trial, wanted - lanes[0] * plan.trial)):
+        state = runner.reset(plan, seed, lanes, number, previous=state)
+        see = watcher.see if watcher and watcher.number == number else lambda *_: None
+        see(state, None)
+        ids, faults = lanes * plan.trial + number, {name: np.zeros(len(lanes), int) for name in fault_names(plan)}
+        for rollout, transition in play(runner, plan, actor, state, carry, running):
+            for name, count in faults.items():
+                count += transition.outcome.faults[name] & transition.running & (ids < wanted)
+            state, carry = rollout.lanes, rollout.carry
+            see(state, transition)
+        ended = state.episode
+        raise_fatal(plan, faults, ended.action_mask, lambda row: (f"episode {ids[row]}", f"of {plan.name}"))  # noqa: B023
+        rounds.append(Played(episodes_of(plan, ended, faults), np.asarray(ended.draws.columns)))
+    played = len(lanes) * len(rounds)
+    return tree_map(lambda *parts: np.stack(parts, axis=1).reshape(played, *parts[0].shape[1:]), *rounds)
+
+
+def play_variant(runner: Runner, plan: Plan, player: Player, batches: Batches, advance: Callable[[], None]) -> Played:
+    """Play all of an evaluation's episodes of one variant.
+
+    Args:
+        runner: Has the envs.
+        plan: The variant's plan.
+        player: The policy.
+        batches: How the episodes are divided.
+        advance: Is called before each batch.
+
+    Returns:
+        The episodes, in order.
+    """
+    played = []
+    for first in range(0, batches.trials, batches.lanes):
+        advance()
+        lanes = first + np.arange(batches.lanes)
+        played.append(play_trials(runner, plan, player, batches.seed, lanes, batches.episodes))
+    return tree_map(lambda *parts: np.concatenate(parts)[: batches.episodes], *played)
+
+
+def in_whole_blocks(policy: Policy, size: int = 32) -> Policy:
+    """Make a network's actions the same to the bit in every small batch.
+
+    Matrix products round differently with the number of rows. An episode would then depend on how many are played.
+
+    Args:
+        policy: A policy that treats each lane by itself.
+        size: The batch is filled up to a multiple of this, with copies of its last lane.
+
+    Returns:
+        The new policy.
+    """
+
+    def act(obs: Any, mask: Any, key: Any, carry: Any) -> tuple[Any, Any]:
+        lanes = len(key)
+        rows = np.minimum(np.arange(-(-lanes // size) * size), lanes - 1)
+        filled = tree_map(lambda values: np.asarray(values)[rows], (obs, mask, key, carry))
+        return tree_map(lambda values: np.asarray(values)[:lanes], policy.act(*filled))
+
+    return Policy(act, policy.initial_carry)

@@ -1,0 +1,212 @@
+"""Plays one episode of an evaluation again, for `envspec replay` and for the report's videos.
+
+The episode has its place in a batch of the evaluation's size, since a network and a JAX env round differently in a
+batch of another size, and a walking robot soon makes a large difference of that.
+"""
+
+import csv
+import io
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from operator import itemgetter
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+
+from envspec.compiler.program import Program
+from envspec.engines.base import Runner, RunnerState
+from envspec.engines.compiled import CompiledSpec
+from envspec.engines.rollout import Transition
+from envspec.errors import EnvspecError, describe_failure
+from envspec.evaluation.playing import Batches, Played, Player, Watcher, play_trials
+from envspec.evaluation.results import Clip, Episodes
+from envspec.evaluation.video import Film, Pace
+from envspec.physics.rendering import no_opengl
+from envspec.plan.plan import Plan
+from envspec.sections.observations.stage import stacked
+from envspec.sections.randomize.targets import is_in_model
+from envspec.spec.scalars import one_line
+from envspec.spec.variants import Variant
+from envspec.stages.arrays import flat, leaves, tree_map
+from envspec.stages.draws import Draws
+from envspec.stages.simulation import InitialState
+
+_CLIP_WIDTH, _MOST_FRAMES_IN_A_CLIP = 360, 200
+
+
+class CannotRender(EnvspecError):
+    """The env, or this machine, gives no pictures. The episode itself can still be played."""
+
+
+class Replayed(NamedTuple):
+    """One episode, played again.
+
+    Attributes:
+        played: The episode, as a batch of one.
+        steps: What happened in each of its steps, if that was asked for.
+    """
+
+    played: Played
+    steps: list[Transition]
+
+
+def replay(
+    compiled: CompiledSpec,
+    variant: Variant,
+    player: Player,
+    batches: Batches,
+    episode: int,
+    film: Film | None = None,
+    keeps_steps: bool = False,
+) -> Replayed:
+    """Play one episode.
+
+    Args:
+        compiled: The spec with its engine.
+        variant: The variant.
+        player: The policy.
+        batches: How the evaluation was divided.
+        episode: The episode's number in episodes.csv.
+        film: Gets its pictures.
+        keeps_steps: Whether to return its steps.
+
+    Returns:
+        The episode.
+
+    Raises:
+        CannotRender: If there is a film, and no pictures can be had.
+    """
+    program, steps = compiled.program, []
+    plan = program.family_plan(variant)
+    lane, number = divmod(episode, plan.trial)
+    row = lane % batches.lanes
+    with compiled.runners(batches.lanes, renders=film is not None) as runner_for:
+        if film:
+            _require_pictures(compiled, variant)
+        try:
+            runner = runner_for(variant)
+        except EnvspecError as error:
+            if not film:
+                raise
+            raise CannotRender(f"the env cannot be made with render_mode rgb_array: {error}") from error
+        camera = _Camera(program, variant, runner, film, row) if film else None
+
+        def see(state: RunnerState, step: Transition | None) -> None:
+            if step and keeps_steps:
+                steps.append(tree_map(lambda values: np.array(values[[row]]), step))
+            if camera:
+                camera.shoot(plan, state, step)
+
+        lanes = lane - row + np.arange(batches.lanes)
+        played = play_trials(runner, plan, player, batches.seed, lanes, episode + 1, Watcher(row, number, see))
+    return Replayed(tree_map(itemgetter([row * (number + 1) + number]), played), steps)
+
+
+def clips(
+    compiled: CompiledSpec, variant: Variant, name: str, player: Player, batches: Batches, played: Episodes
+) -> Iterator[Clip]:
+    """Film the worst and the median episode of a variant.
+
+    Args:
+        compiled: The spec with its engine.
+        variant: The variant.
+        name: The policy's name.
+        player: The policy.
+        batches: How the evaluation was divided.
+        played: The policy's episodes of the variant.
+
+    Yields:
+        The two videos.
+
+    Raises:
+        CannotRender: If no pictures can be had.
+    """
+    ranking = np.argsort(played.returns, kind="stable").tolist()
+    for rank, episode in (("worst", ranking[0]), ("median", ranking[len(ranking) // 2])):
+        pace = Pace.of(compiled.program.layout.period_us, math.ceil(played.lengths[episode] / _MOST_FRAMES_IN_A_CLIP))
+        with closing(Film(".webm", pace, _CLIP_WIDTH)) as film:
+            again = replay(compiled, variant, player, batches, episode, film).played.episodes
+            outcome = float(again.returns[0]), int(again.lengths[0])
+            yield Clip(variant.name, name, rank, episode, *outcome, pace.speed, film.finish())
+
+
+def trace_csv(plan: Plan, steps: Sequence[Transition]) -> str:
+    """Spell an episode out.
+
+    Args:
+        plan: The plan that it was played with.
+        steps: Its steps, as `replay` gives them.
+
+    Returns:
+        A header, and a line for each step: its reward and ending, the terms of a task that the spec defines, the
+        action, and the observation that the policy acted on, before normalization.
+    """
+    layout, text = plan.layout, io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    for number, (_, before, action, outcome, _) in enumerate(steps):
+        row = {"reward": outcome.reward[0], "terminated": int(outcome.terminated[0])}
+        row |= {"truncated": int(outcome.truncated[0])}
+        row |= {name: values.item() for name, values in (outcome.task_terms or {}).items()}
+        actions = [value for part in leaves(action) for value in flat(part)[0]]
+        row |= {f"action.{slot}": value for slot, value in zip(layout.actions.slots, actions, strict=True)}
+        for group, values in stacked(np, layout.groups, before.observations).items():
+            row |= dict(zip([f"obs.{group}.{slot}" for slot in layout.slots(group)], values.ravel(), strict=True))
+        if number == 0:
+            writer.writerow(["step", *map(one_line, row)])
+        writer.writerow([number, *map(str, row.values())])
+    return text.getvalue()
+
+
+def _require_pictures(compiled: CompiledSpec, variant: Variant) -> None:
+    if compiled.engine.is_pure and not compiled.program.opened_env(variant).simulator:
+        raise CannotRender("on a JAX kind, only an env with a MuJoCo model can be rendered")
+
+
+class _Camera:
+    """Passes one lane's pictures on to a film."""
+
+    def __init__(self, program: Program, variant: Variant, runner: Runner, film: Film, row: int) -> None:
+        self._opened, self._runner, self._film, self._row = program.opened_env(variant), runner, film, row
+        self._fields: dict[str, np.ndarray] | None = None
+
+    def shoot(self, plan: Plan, state: RunnerState, step: Transition | None) -> None:
+        """Add a frame, if one is due or the episode has ended.
+
+        Args:
+            plan: The plan that is played.
+            state: The lanes.
+            step: The step that led there, or None after the reset.
+
+        Raises:
+            CannotRender: If that fails.
+        """
+        has_ended = step is not None and (step.outcome.terminated | step.outcome.truncated)[self._row]
+        if state.episode.step_count[self._row] % self._film.pace.stride and not has_ended:
+            return
+        try:
+            picture = self._runner.picture(state, self._row)
+            if isinstance(picture, Mapping):
+                model = self._opened.require_simulator("rendering").model
+                self._film.add_pose(model, self._drawn_fields(plan, state), picture)
+            elif np.ndim(picture) == 3 and np.shape(picture)[2] == 3:
+                self._film.add_image(np.asarray(picture))
+            else:
+                raise EnvspecError(
+                    f"the env's render gives {picture!r:.40}, and no RGB image; give it that render_mode"
+                )
+        except Exception as error:
+            cause = error.__cause__ or error
+            if isinstance(cause, mujoco.FatalError):
+                raise CannotRender(str(no_opengl(cause))) from None
+            raise CannotRender(str(error) if isinstance(error, EnvspecError) else describe_failure(error)) from error
+
+    def _drawn_fields(self, plan: Plan, state: RunnerState) -> dict[str, np.ndarray]:
+        if self._fields is None:
+            columns = np.asarray(state.episode.draws.columns)[[self._row]]
+            initial, draws = InitialState(columns, None, 0, {}, {}), Draws(plan, columns, columns[:, :0])
+            for stage in plan.stages.values():
+                initial = stage.before_reset(np, initial, draws)
+            self._fields = {name: np.asarray(each[0]) for name, each in initial.fields.items() if is_in_model(name)}
+        return self._fields

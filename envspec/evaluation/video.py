@@ -1,0 +1,145 @@
+"""Turns the pictures of one episode into a video, in memory."""
+
+import io
+import math
+from collections.abc import Mapping
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import av
+import imageio.v3 as imageio
+import mujoco
+import numpy as np
+
+from envspec.errors import EnvspecError, listing
+from envspec.physics.rendering import Pose, Scene
+
+_CODECS = {
+    ".mp4": ("libx264", {"preset": "veryfast", "crf": "23"}),
+    ".webm": ("libvpx-vp9", {"deadline": "realtime", "cpu-used": "8", "crf": "36", "b": "0"}),
+}
+SUFFIXES = (*_CODECS, ".gif")
+_MOST_FRAMES_A_SECOND, _FEWEST_FRAMES_A_SECOND = 25, 10
+_PERIOD_IF_UNKNOWN = 0.05
+
+
+class Pace(NamedTuple):
+    """Which steps a video shows, and how fast.
+
+    Attributes:
+        stride: The policy steps from one frame to the next.
+        rate: The frames in a second of video.
+        speed: How many times faster than real time that is.
+    """
+
+    stride: int
+    rate: Fraction
+    speed: float
+
+    @classmethod
+    def of(cls, period_us: int | None, least_stride: int = 1) -> "Pace":
+        """Keep to real time, unless that would leave too few frames in a second.
+
+        Args:
+            period_us: The time of a policy step, if the env tells it.
+            least_stride: The fewest steps between two frames.
+
+        Returns:
+            The pace.
+        """
+        period = period_us / 1e6 if period_us else _PERIOD_IF_UNKNOWN
+        smooth = math.ceil(round(1 / (_MOST_FRAMES_A_SECOND * period), 6))
+        stride = max(smooth, least_stride)
+        rate = max(1 / (stride * period), min(_FEWEST_FRAMES_A_SECOND, 1 / (smooth * period)))
+        return cls(stride, Fraction(rate).limit_denominator(1000), rate * stride * period)
+
+
+def require_video_format(suffix: str) -> None:
+    """Check the ending of a video's name.
+
+    Args:
+        suffix: The ending, with its dot.
+
+    Raises:
+        EnvspecError: If envspec cannot write that format.
+    """
+    if suffix not in SUFFIXES:
+        raise EnvspecError(f"cannot write a video as {suffix or 'a file without a suffix'}; use {listing(SUFFIXES)}")
+
+
+class Film:
+    """Encodes frames as they come, so that a long episode needs little memory. It must be closed.
+
+    Attributes:
+        pace: Which steps it is to be given.
+    """
+
+    def __init__(self, suffix: str, pace: Pace, width: int) -> None:
+        """Begin a video.
+
+        Args:
+            suffix: One of `SUFFIXES`.
+            pace: Its pace.
+            width: Its width in pixels. An env's own image is never enlarged.
+        """
+        self.pace, self._suffix, self._width, self._file = pace, suffix, width, io.BytesIO()
+        self._scene: Scene | None = None
+        self._stream: Any = None
+        self._stills: list[np.ndarray] = []
+
+    def add_pose(self, model: mujoco.MjModel, fields: Mapping[str, np.ndarray], pose: Pose) -> None:
+        """Render a frame, and add it.
+
+        Args:
+            model: The model before any draw.
+            fields: The episode's drawn fields.
+            pose: The state to draw. One with a NaN is left out.
+
+        Raises:
+            EnvspecError: If there is no OpenGL.
+        """
+        self._scene = self._scene or Scene(model, self._width * 3 // 4, self._width, camera=None)
+        if all(np.isfinite(values).all() for values in pose.values()):
+            self.add_image(self._scene.draw(fields, pose))
+
+    def add_image(self, image: np.ndarray) -> None:
+        """Add a frame.
+
+        Args:
+            image: RGB values from 0 to 255, of shape (height, width, 3).
+        """
+        if self._suffix not in _CODECS:
+            self._stills.append(np.array(image, np.uint8))
+            return
+        if self._stream is None:
+            codec, options = _CODECS[self._suffix]
+            self._container = av.open(self._file, "w", format=self._suffix[1:])
+            self._stream = self._container.add_stream(codec, self.pace.rate, options)
+            shrink = min(1, self._width / image.shape[1])
+            self._stream.height, self._stream.width = (2 * math.ceil(size * shrink / 2) for size in image.shape[:2])
+            self._stream.pix_fmt = "yuv420p"  # which every player has, and which needs even sizes
+        frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image, np.uint8), format="rgb24")
+        self._container.mux(self._stream.encode(frame))
+
+    def finish(self) -> bytes:
+        """End the video.
+
+        Returns:
+            Its file.
+
+        Raises:
+            EnvspecError: If it has no frame.
+        """
+        if self._stills:
+            imageio.imwrite(self._file, self._stills, extension=".gif", duration=float(1000 / self.pace.rate), loop=0)
+        elif self._stream is None:
+            raise EnvspecError("the episode has no finite state to show; find what diverges in its reset")
+        else:
+            self._container.mux(self._stream.encode())
+            self._container.close()
+        return self._file.getvalue()
+
+    def close(self) -> None:
+        """Release the rendering context."""
+        if self._scene:
+            self._scene.close()

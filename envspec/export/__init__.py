@@ -1,0 +1,37 @@
+"""`envspec export`: the whole control loop, from raw sensor values to motor commands, as one ONNX graph.
+
+Nothing here restates the runtime. `loop` lets JAX trace the runtime's own stages, and `from_jax` translates the trace
+into nodes of a `graph`. Each trainer has a module that gives its `network`, which goes between the observation and the
+action. Before `writing` saves the graph, `comparison` runs it beside the runtime and the trainer's own policy.
+"""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+from envspec.errors import EnvspecError, listing
+from envspec.pipeline import Pipeline
+
+_PACKAGES = ("onnx", "onnxruntime", "onnxscript")
+
+
+def export_policy(pipeline: Pipeline, checkpoint: Path, out: Path) -> str:
+    """Export a checkpoint.
+
+    Args:
+        pipeline: The compiled spec that it was trained on.
+        checkpoint: A file of the Brax, rsl_rl or SB3 adapter.
+        out: The file to write.
+
+    Returns:
+        A description of the graph, for the terminal.
+
+    Raises:
+        EnvspecError: If a package is missing, a part cannot be exported, or the graph differs from the runtime and the
+            policy. Nothing is written then.
+    """
+    if missing := [name for name in _PACKAGES if not find_spec(name)]:
+        hint = f'pip install {" ".join(missing)}; or in envspec\'s folder, pip install ".[onnx]"'
+        raise EnvspecError(f"export needs {listing(missing)}: {hint}")
+    from envspec.export.writing import write_graph
+
+    return write_graph(pipeline, checkpoint, out)

@@ -1,0 +1,135 @@
+"""Collects the nodes of an ONNX graph. A tensor goes by its name."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+import envspec
+
+OPSET = 18
+_IR_VERSION = 8  # the oldest that has this opset, so that old runtimes open the file
+BATCH = "batch"
+
+Shape = tuple[int, ...]
+"""The shape of a tensor, without its batch axis."""
+
+
+class Graph:
+    """A graph under construction. All of its inputs and outputs are float32, with the batch first."""
+
+    def __init__(self) -> None:
+        """Begin an empty graph."""
+        self._inputs: list[onnx.ValueInfoProto] = []
+        self._nodes: list[onnx.NodeProto] = []
+        self._constants: list[onnx.TensorProto] = []
+        self._known: dict[object, str] = {}
+
+    def input(self, name: str, shape: Shape, description: str) -> str:
+        """Declare an input.
+
+        Args:
+            name: Its name.
+            shape: Its shape.
+            description: What the caller must give.
+
+        Returns:
+            Its values, with one flat row for each lane.
+        """
+        self._inputs.append(_declaration(name, shape, description))
+        return name if len(shape) == 1 else self.node("Flatten", name, axis=1)
+
+    def constant(self, values: np.ndarray) -> str:
+        """Add a constant, unless the graph has it.
+
+        Args:
+            values: Its values.
+
+        Returns:
+            The tensor.
+        """
+        key = (values.dtype.str, values.shape, values.tobytes())
+        if key not in self._known:
+            self._known[key] = f"constant/{len(self._known)}"
+            self._constants.append(numpy_helper.from_array(values, self._known[key]))
+        return self._known[key]
+
+    def node(self, operator: str, *operands: str | Sequence[int], **attributes: Any) -> str:
+        """Add a node with one result, unless the graph computes that already.
+
+        Args:
+            operator: The name of an ONNX operator.
+            *operands: Its tensors. A list stands for a constant of integers, such as a shape.
+            **attributes: Its attributes.
+
+        Returns:
+            The result.
+        """
+        tensors = [each if isinstance(each, str) else self.constant(np.array(each, np.int64)) for each in operands]
+        key = (operator, *tensors, repr(attributes))
+        if key not in self._known:
+            self._known[key] = f"{operator}/{len(self._known)}"
+            self._nodes.append(helper.make_node(operator, tensors, [self._known[key]], **attributes))
+        return self._known[key]
+
+    def for_each_lane(self, row: np.ndarray) -> str:
+        """Repeat a constant for the whole batch.
+
+        Args:
+            row: Its values, of shape (1, width).
+
+        Returns:
+            A tensor of shape (batch, width).
+        """
+        batch = self.node("Shape", self._inputs[0].name, end=1)
+        return self.node("Expand", self.constant(row), self.node("Concat", batch, [1], axis=0))
+
+    def include(self, model: onnx.ModelProto, tensors: Sequence[str]) -> list[str]:
+        """Copy another graph into this one.
+
+        Args:
+            model: The other graph, which has the same opset.
+            tensors: What it gets for each of its inputs.
+
+        Returns:
+            Its outputs.
+        """
+        other = onnx.compose.add_prefix(model, "network/").graph
+        for tensor, own in zip(tensors, other.input, strict=True):
+            self._nodes.append(helper.make_node("Identity", [tensor], [own.name]))
+        for part in (*other.node, *other.initializer):
+            part.ClearField("metadata_props")  # PyTorch notes the paths of the source files there
+        self._nodes += other.node
+        self._constants += other.initializer
+        return [each.name for each in other.output]
+
+    def finish(self, name: str, outputs: Mapping[str, tuple[str, Shape, str]]) -> onnx.ModelProto:
+        """Declare the outputs.
+
+        Args:
+            name: The graph's name.
+            outputs: By the name of each output, its tensor of flat rows, its shape, and what it holds.
+
+        Returns:
+            The model.
+        """
+        declared = []
+        for output, (tensor, shape, description) in outputs.items():
+            shaped = tensor if len(shape) == 1 else self.node("Reshape", tensor, [-1, *shape])
+            self._nodes.append(helper.make_node("Identity", [shaped], [output]))
+            declared.append(_declaration(output, shape, description))
+        used = {tensor for node in self._nodes for tensor in node.input}
+        constants = [each for each in self._constants if each.name in used]
+        return helper.make_model(
+            helper.make_graph(self._nodes, name, self._inputs, declared, constants),
+            opset_imports=[helper.make_opsetid("", OPSET)],
+            ir_version=_IR_VERSION,
+            producer_name="envspec",
+            producer_version=envspec.__version__,
+        )
+
+
+def _declaration(name: str, shape: Shape, description: str) -> onnx.ValueInfoProto:
+    return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [BATCH, *shape], description)

@@ -1,0 +1,61 @@
+"""Says what each of JAX's primitives is in ONNX. `from_jax` reads these tables."""
+
+import math
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+ELEMENTWISE = {
+    **{name: name.capitalize() for name in ("abs", "add", "and", "atan", "div", "erf", "exp", "floor", "log", "max")},
+    **{name: name.capitalize() for name in ("min", "mul", "neg", "not", "or", "pow", "sign", "sin", "sqrt", "sub")},
+    "add_any": "Add",
+    "eq": "Equal",
+    "ge": "GreaterOrEqual",
+    "gt": "Greater",
+    "le": "LessOrEqual",
+    "logistic": "Sigmoid",
+    "lt": "Less",
+    "rem": "Mod",
+    "tanh": "Tanh",
+}
+"""Those that are one operator."""
+
+REDUCTIONS = {"reduce_max": "ReduceMax", "reduce_min": "ReduceMin", "reduce_sum": "ReduceSum"}
+
+MOVEMENTS = {
+    *("broadcast_in_dim", "concatenate", "copy", "dynamic_slice", "gather", "reshape", "rev", "slice", "split"),
+    *("squeeze", "stack", "stop_gradient", "tile", "transpose", "unstack"),
+}
+"""Those that only choose and arrange values."""
+
+INDEXED = ("dynamic_slice", "gather")
+"""The movements whose operands after the first are indices."""
+
+CALLS = {"closed_call": "call_jaxpr", "custom_jvp_call": "call_jaxpr", "jit": "jaxpr"}
+"""Those that call another trace, each with the parameter that holds it."""
+
+
+def _atan2(y: jax.Array, x: jax.Array) -> jax.Array:
+    """onnxruntime has the arc tangent only in float32. One step of Newton's method gives it the digits of float64."""
+    rough = lax.atan((y / x).astype(jnp.float32)).astype(y.dtype) + jnp.where(x < 0, math.pi, 0) * (1 - 2 * (y < 0))
+    sine, cosine = jnp.sin(rough), jnp.cos(rough)
+    return jnp.where(x == 0, jnp.sign(y) * math.pi / 2, rough + (y * cosine - x * sine) / (x * cosine + y * sine))
+
+
+REWRITES: dict[str, Callable[..., jax.Array]] = {
+    "atan2": _atan2,
+    "cos": lambda x, **_: jnp.sin(x + math.pi / 2),
+    "erfc": lambda x: 1 - lax.erf(x),
+    "expm1": lambda x, **_: jnp.exp(x) - 1,
+    "integer_pow": lambda x, y: x ** float(y),
+    "is_finite": lambda x: jnp.abs(x) < math.inf,
+    "log1p": lambda x, **_: jnp.log(1 + x),
+    "ne": lambda x, y: ~(x == y),
+    "reduce_and": lambda x, axes, **_: x.astype(jnp.float32).min(axes) > 0,
+    "reduce_or": lambda x, axes, **_: x.astype(jnp.float32).max(axes) > 0,
+    "rsqrt": lambda x, **_: 1 / jnp.sqrt(x),
+    "square": lambda x: x * x,
+}
+"""Those that onnxruntime lacks, at least in float64, written with the others."""

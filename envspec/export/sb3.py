@@ -1,0 +1,60 @@
+"""The network of a checkpoint of the SB3 adapter. It does in PyTorch what a model's `predict` does in NumPy."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.policies import BasePolicy
+
+from envspec.adapters.groups import select_group
+from envspec.adapters.sb3.checkpoints import stored_model
+from envspec.adapters.sb3.conversion import Start
+from envspec.adapters.sb3.models import takes_masks
+from envspec.compat.sb3 import best_actions, is_recurrent
+from envspec.export.from_torch import RecurrentState, torch_network
+from envspec.export.network import Network
+from envspec.plan.layout import Structure
+from envspec.stages.arrays import leaves
+from envspec.storage import Checkpoint
+
+
+def network(path: Path, checkpoint: Checkpoint) -> Network:
+    """Read the model's policy.
+
+    Args:
+        path: The checkpoint's file.
+        checkpoint: Its record.
+
+    Returns:
+        The network.
+    """
+    (model, converter), layout = stored_model(path, checkpoint), checkpoint.stats.layout
+    policy, structure = model.policy, select_group(layout.structure, converter.group)
+
+    def forward(
+        obs: dict[str, torch.Tensor], mask: torch.Tensor | None, state: RecurrentState
+    ) -> tuple[torch.Tensor, RecurrentState]:
+        inputs = _observation(obs, structure, policy.observation_space, converter.observation_start)
+        action, state = best_actions(policy, inputs, mask if takes_masks(model) else None, state)
+        return _within_space(policy, action) + torch.tensor(converter.action_start or 0), state
+
+    return torch_network(layout, leaves(structure), policy, forward, policy.lstm_actor if is_recurrent(model) else None)
+
+
+def _observation(groups: dict[str, torch.Tensor], structure: Structure, space: spaces.Space[Any], start: Start) -> Any:
+    if isinstance(structure, dict):
+        assert isinstance(space, spaces.Dict)
+        starts = start if isinstance(start, dict) else {}
+        return {key: _observation(groups, part, space[key], starts.get(key)) for key, part in structure.items()}
+    assert isinstance(structure, str)
+    values = groups[structure] - torch.tensor(start or 0)
+    return values if values.shape[1:] == space.shape else values.permute(0, 3, 1, 2)  # SB3 has put the channels first
+
+
+def _within_space(policy: BasePolicy, action: torch.Tensor) -> torch.Tensor:
+    space = policy.action_space
+    if not isinstance(space, spaces.Box):
+        return action
+    low, high = (torch.tensor(end.ravel().tolist()) for end in (space.low, space.high))
+    return low + 0.5 * (action + 1) * (high - low) if policy.squash_output else action.flatten(1).clamp(low, high)

@@ -1,0 +1,93 @@
+"""The translation of JAX into ONNX, against NumPy and JAX themselves."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import onnx
+import pytest
+from bare_models import observing, spec
+from brax.training.networks import ACTIVATION
+from expressions import EXPRESSIONS, every_form, vector
+from graphs import Robot
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+import envspec
+from envspec.export.from_jax import Traced, tensor_of, translate
+from envspec.export.graph import Graph
+from envspec.export.loop import build_graph
+from envspec.export.memory import packed, unpacked
+from envspec.export.network import Network
+from envspec.stages.control_loop import ControlLoop
+from envspec.stages.statistics import fresh_stats
+
+pytestmark = pytest.mark.slow
+
+
+def translated(function, rows):
+    """What a function of one row gives in ONNX, for each of some rows."""
+    graph = Graph()
+    result = translate(graph, function, Traced.of(graph.input("memory", rows.shape[1:], ""), rows.shape[1:]))
+    model = graph.finish("test", {"out": (tensor_of(graph, result), (result.columns.size,), "")})
+    onnx.checker.check_model(model, full_check=True)
+    return Robot(model.SerializeToString()).run({"memory": rows})["out"]
+
+
+@pytest.mark.parametrize("name", sorted(ACTIVATION.keys() - {"compact", "one_hot"}))  # these two are no activations
+def test_each_activation_that_brax_has_a_name_for(name):
+    rows = np.random.default_rng(0).normal(0, [[0.01], [1], [8]], (3, 16)).astype(np.float32)
+    expected = jax.vmap(ACTIVATION[name])(rows).reshape(3, -1)
+    assert_allclose(translated(ACTIVATION[name], rows), expected, rtol=2e-6, atol=1e-6)
+
+
+def test_the_arc_tangent_in_every_quadrant_and_on_the_axes():
+    rows = np.array([[y, x] for y in (-2, -1e-9, 0, 0.3) for x in (-3, 0, 1e-9, 0.7)], np.float32)
+    expected = np.arctan2(*rows.astype(float).T)
+
+    def excess(row):  # over the float32 that is nearest, which only float64 can tell
+        angle = jnp.arctan2(*row.astype(jnp.float64))
+        return jnp.stack([angle, angle - angle.astype(jnp.float32)]).astype(jnp.float32)
+
+    assert_allclose(translated(excess, rows).astype(float).sum(axis=1), expected, atol=1e-13, rtol=0)
+
+
+def test_a_float64_comes_back_from_the_memory_to_the_bit():
+    def difference(row):
+        value = {"x": jnp.exp(row.astype(jnp.float64))[None]}
+        return (unpacked(value, packed(value))["x"] == value["x"]).astype(jnp.float32)
+
+    assert translated(difference, np.array([[-30, 0.1, 7, 60, 800]], np.float32)).all()
+
+
+def test_an_operation_without_a_translation_is_refused_by_name():
+    with pytest.raises(envspec.EnvspecError, match="JAX's operation cumsum cannot be exported"):
+        translated(jnp.cumsum, np.ones((1, 3), np.float32))
+
+
+def assert_exported(expressions):
+    """A network that plays given actions, and keeps what it has seen as its carry, at the end of the memory."""
+    body = spec(observing(*(f"signal.s{index}" for index in range(len(expressions)))))
+    body["observations"]["script"] = {"terms": [{"name": "script", "from": "joint.position"}]}
+    layout = envspec.load(body | {"signals": {f"s{index}": text for index, (text, _) in enumerate(expressions)}}).layout
+    width = layout.group("policy").width
+    network = Network(["policy", "script"], lambda _, inputs: [inputs.groups["script"], inputs.groups["policy"]], width)
+    model = build_graph("test", ControlLoop(layout, network.groups), fresh_stats(layout), network)
+    onnx.checker.check_model(model, full_check=True)
+    robot, actions = Robot(model.SerializeToString(), 3), np.random.default_rng(0).uniform(-2, 2, (4, 3, 2))
+    for step, action in enumerate(actions := actions.astype(np.float32)):
+        assert_array_equal(robot.step({"script": action})["action"], action)
+        for lane in range(3):
+            past = [np.zeros(2), *actions[:step, lane].astype(float)]
+            expected = np.concatenate([vector(function(past)) for _, function in expressions])
+            assert_allclose(robot.memory[lane, -width:], expected, 1e-6, 1e-6, err_msg=str(layout.slots("policy")))
+
+
+def test_every_operator_and_function_equals_plain_numpy():
+    assert_exported(every_form())
+
+
+@settings(max_examples=25)
+@given(st.lists(EXPRESSIONS, min_size=1, max_size=3))
+def test_a_random_expression_equals_plain_numpy(expressions):
+    assert_exported(expressions)
