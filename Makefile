@@ -13,11 +13,13 @@ demo: .venv/base
 	$(BIN)/python examples/brax_pendulum.py
 	$(BIN)/envspec eval examples/pendulum.yaml --policy out/pendulum.zip --episodes 64 --out out/report
 
-# A quadruped learns to walk from one YAML file and one MJCF file, and is then evaluated.
+# A quadruped learns to walk from one YAML file and one MJCF file, and is then evaluated and exported.
 walk: .venv/walk
 	$(BIN)/envspec check examples/quadruped.yaml
 	$(BIN)/python examples/rsl_rl_walk.py
 	$(BIN)/envspec eval examples/quadruped.yaml --policy out/quadruped.zip --episodes 32 --out out/quadruped_report
+	$(BIN)/envspec export examples/quadruped.yaml --policy out/quadruped.zip --out out/quadruped.onnx
+	$(BIN)/python examples/onnx_walk.py
 
 # Each of the two installs keeps only one core busy, so they run side by side.
 test:
@@ -51,7 +53,7 @@ test-garage:
 	PYTHON=$(PYTHON) sh tests/garage/run.sh
 
 benchmark: .venv/all
-	for name in validate host_engine bare_model curriculum scaling sweep jax_engine gymnax_cartpole; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in validate host_engine bare_model curriculum scaling sweep exported jax_engine gymnax_cartpole; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 .venv/base: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -60,7 +62,7 @@ benchmark: .venv/all
 
 .venv/walk: .venv/base
 	$(PIP) torch
-	$(PIP) --editable ".[rsl-rl]"
+	$(PIP) --editable ".[onnx,rsl-rl]"
 	touch $@
 
 .venv/all: .venv/base

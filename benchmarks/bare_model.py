@@ -77,7 +77,7 @@ class Ant(ByHand):
 
 
 class Go1(ByHand):
-    """The rewards and the policy's observation of quadruped.yaml."""
+    """The rewards and the policy's observation of go1_task.yaml."""
 
     twist = np.zeros((LANES, 3))
 
@@ -173,15 +173,7 @@ def go1_spec(folder):
     from jax_envs import go1
 
     mujoco.mj_saveModel(go1().mj_model, str(folder / "go1.mjb"))
-    spec = {
-        "extends": str(ROOT / "examples/quadruped.yaml"),
-        "env": {"model": "go1.mjb", "substeps": 5},
-        "randomize": {"payload": None, "servos": None, "floor": None} | MASSES,
-        "start": {"heading": None},
-        "observations": {"critic": None},
-        "actions": {"latency": None},
-        "eval": None,
-    }
+    spec = {"extends": str(ROOT / "benchmarks/go1_task.yaml"), "env": {"model": "go1.mjb"}, "randomize": MASSES}
     (path := folder / "go1.json").write_text(json.dumps(spec))
     return path
 

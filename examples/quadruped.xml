@@ -45,6 +45,7 @@
             <joint name="front_left_calf" class="calf"/>
             <geom class="calf"/>
             <geom name="front_left_foot" class="foot"/>
+            <site name="front_left_foot" pos="0 0 -0.18"/>
           </body>
         </body>
       </body>
@@ -58,6 +59,7 @@
             <joint name="front_right_calf" class="calf"/>
             <geom class="calf"/>
             <geom name="front_right_foot" class="foot"/>
+            <site name="front_right_foot" pos="0 0 -0.18"/>
           </body>
         </body>
       </body>
@@ -71,6 +73,7 @@
             <joint name="rear_left_calf" class="calf"/>
             <geom class="calf"/>
             <geom name="rear_left_foot" class="foot"/>
+            <site name="rear_left_foot" pos="0 0 -0.18"/>
           </body>
         </body>
       </body>
@@ -84,6 +87,7 @@
             <joint name="rear_right_calf" class="calf"/>
             <geom class="calf"/>
             <geom name="rear_right_foot" class="foot"/>
+            <site name="rear_right_foot" pos="0 0 -0.18"/>
           </body>
         </body>
       </body>

@@ -7,8 +7,10 @@ env:
   keyframe: home
   substeps: 4
   reward:
-    speed: {value: exp(-4 * square(speed_error)), weight: 1.5}
+    speed: {value: exp(-4 * square(speed_error)), weight: 2.5}
     turn: {value: "exp(-4 * square(spin[2] - twist.yaw))", weight: 0.75}
+    trot: {value: "exp(-400 * sum(square(feet[2::3] - 0.022 - lift)))", weight: 1}
+    fall: {value: terminated, weight: -50}
     stance: {value: exp(-sum(square(pose))), weight: 0.3}
     level: {value: "sum(square(down[:2]))", weight: -2.5}
     smooth_ride: {value: "square(velocity[2]) + 0.05 * sum(square(spin[:2]))", weight: -1}
@@ -31,7 +33,11 @@ signals:
   down: {from: body.gravity, select: trunk}
   pose: {from: joint.position, select: "*", offset: {keyframe: home}}
   torque: {from: actuator.force, select: "*"}
+  feet: {from: site.position, select: "*_foot"}
   speed_error: norm(velocity[:2] - [twist.vx, twist.vy])
+  phase: 2 * pi * 2.5 * time * dt
+  clock: "[sin(phase), cos(phase)]"
+  lift: 0.05 * maximum(sin(phase + [0, pi, pi, 0]), 0)  # diagonal feet swing together
 
 start:
   legs: {target: joint.position, add: {uniform: [-0.1, 0.1]}}
@@ -54,6 +60,7 @@ observations:
       - {name: pose, from: signal.pose, noise: {uniform: [-0.01, 0.01]}}
       - {name: joint_speed, from: joint.velocity, select: "*", noise: {uniform: [-1, 1]}}
       - {name: last_action, from: action}
+      - {name: clock, from: signal.clock}
       - {name: twist, from: command.twist}
   critic:
     normalize: true
@@ -64,11 +71,11 @@ observations:
       - {name: floor, from: param.floor}
 
 actions:
-  scale: 0.25
+  scale: 0.3
   offset: {keyframe: home}
   latency: {uniform: [0, 0.01]}
 
-rewards: {clip: [0, 100], scale: 0.02}
+rewards: {scale: 0.02}
 
 metrics:
   speed_error: {from: signal.speed_error, reduce: mean}

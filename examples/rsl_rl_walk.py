@@ -11,7 +11,7 @@ from envspec.adapters import rsl_rl
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("spec", nargs="?", type=Path, default=Path(__file__).with_name("quadruped.yaml"))
-parser.add_argument("--iterations", type=int, default=200, help="of 24 steps in each lane")
+parser.add_argument("--iterations", type=int, default=180, help="of 24 steps in each lane")
 parser.add_argument("--lanes", type=int, default=512)
 parser.add_argument("--seed", type=int, default=0)
 parser.add_argument("--out", type=Path, default=Path("out"))
@@ -25,7 +25,7 @@ config = {
     "save_interval": 10**6,
     "obs_groups": {"actor": ["policy"], "critic": ["critic" if has_critic else "policy"]},
     "algorithm": {"class_name": "PPO", "gamma": 0.97, "entropy_coef": 0.005},
-    "actor": network | {"distribution_cfg": {"class_name": "GaussianDistribution", "init_std": 1.0}},
+    "actor": network | {"distribution_cfg": {"class_name": "GaussianDistribution", "init_std": 0.6}},
     "critic": network,
 }
 

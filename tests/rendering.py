@@ -1,9 +1,14 @@
 """Rendering needs OpenGL, so `make test-render` runs this file by name."""
 
+import csv
+import json
+
+import av
 import jax
 import numpy as np
+import pytest
 from bare_models import task
-from support import Rig
+from support import Rig, cli
 
 
 def test_a_rollout_is_rendered_with_the_lanes_own_model(load):
@@ -35,3 +40,34 @@ def test_a_bare_model_is_rendered_on_both_backends():
         < 0.1
         < native.mean()
     )
+
+
+@pytest.mark.parametrize(
+    "env",
+    [
+        {"kind": "mujoco", "model": "package://gymnasium/envs/mujoco/assets/inverted_pendulum.xml", "substeps": 2},
+        {
+            "kind": "mujoco",
+            "factory": "bare_models:model",
+            "kwargs": {"xml": "TUMBLER"},
+            "backend": "mjx",
+            "substeps": 8,
+        },
+        {"kind": "gymnasium", "id": "InvertedPendulum-v5"},
+        {"kind": "brax", "id": "inverted_pendulum"},
+        {"kind": "playground", "id": "CartpoleBalance"},
+    ],
+    ids=lambda env: f"{env['kind']} {env.get('backend', '')}",
+)
+def test_each_kind_films_the_episode_of_its_report(env, tmp_path):
+    (path := tmp_path / "spec.json").write_text(
+        json.dumps({"version": 1, "name": "a", "env": env, "episode": {"length": 8}})
+    )
+    flags = (path, "--policy", "random", "--episodes", 3, "--variant", "default")
+    assert cli("eval", *flags, "--video", "--out", tmp_path).stderr == ""
+    assert (tmp_path / "report.html").read_text().count("<video") == 2
+    row = list(csv.DictReader((tmp_path / "episodes.csv").open()))[2]
+    assert f"return: {row['return']}\n" in cli("replay", *flags, "--episode", 2, "--video", tmp_path / "a.mp4").stdout
+    with av.open(tmp_path / "a.mp4") as video:
+        first, *_, last = (frame.to_ndarray(format="rgb24").astype(int) for frame in video.decode(video=0))
+    assert first.std() > 3 and np.abs(first - last).max() > 20

@@ -70,10 +70,14 @@ def _which_hold(subject: str, results: dict[str, Result], floors: dict[str, floa
 
 def _against_default(result: Result, default: Result) -> str:
     assert result.change
-    tolerated = -_TOLERATED_LOSS * abs(default.mean.value)
-    if result.nan_ends > default.nan_ends or (result.change.high < 0 and result.change.value < tolerated):
+    if result.nan_ends > default.nan_ends:
         return _FAILS
-    return _HOLDS if result.change.low >= tolerated and len(result.episodes.returns) > 1 else _UNCLEAR
+    if len(result.episodes.returns) < draws.FEWEST_EPISODES:  # a bootstrap of so few gives too narrow an interval
+        return _UNCLEAR
+    tolerated = -_TOLERATED_LOSS * abs(default.mean.value)
+    if result.change.high < 0 and result.change.value < tolerated:
+        return _FAILS
+    return _HOLDS if result.change.low >= tolerated else _UNCLEAR
 
 
 def _worst(results: dict[str, Result]) -> Iterator[str]:
@@ -86,7 +90,8 @@ def _worst(results: dict[str, Result]) -> Iterator[str]:
         yield "No variant is worse than default."
     else:
         loss = Estimate(-worst.change.value, -worst.change.high, -worst.change.low)
-        by_chance = ", which may be chance" if loss.low <= 0 else ""
+        is_clear = loss.low > 0 and len(worst.episodes.returns) >= draws.FEWEST_EPISODES
+        by_chance = "" if is_clear else ", which may be chance"
         yield f"The worst variant is {one_line(name)}, whose mean return is {loss} below default's{by_chance}."
 
 

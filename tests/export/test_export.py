@@ -19,7 +19,7 @@ from rsl_rl.runners import OnPolicyRunner
 from sb3_contrib import MaskablePPO, RecurrentPPO
 from stable_baselines3 import DQN, PPO, SAC
 from stable_baselines3.common.torch_layers import FlattenExtractor
-from support import TESTS, cli, python
+from support import EXAMPLES, TESTS, cli, python
 
 import envspec
 from envspec.adapters import brax, rsl_rl, sb3
@@ -203,9 +203,7 @@ def test_a_checkpoint_of_the_first_release_is_exported(trainer, tmp_path):
 
 def test_names_stay_text(tmp_path):
     name = 'a "b", <c>\n\\ ü'
-    pipeline = written(
-        tmp_path, spec("actions: {clip: [-1, 1]}\n" + observing("joint.position"), "ODD_NAMES")
-    )
+    pipeline = written(tmp_path, spec("actions: {clip: [-1, 1]}\n" + observing("joint.position"), "ODD_NAMES"))
     save_sb3(pipeline, tmp_path / "policy.zip")
     assert json.loads(exported(tmp_path).metadata["layout"])["groups"][0]["terms"][0]["labels"] == [name, "y"]
 
@@ -260,3 +258,17 @@ def test_a_missing_extra_names_the_install_command():
     print(cli("export", EXAMPLES / "cartpole.yaml", "--policy", "policy.zip").stderr)
     """
     assert 'pip install onnxruntime; or in envspec\'s folder, pip install ".[onnx]"' in python(code)
+
+
+def test_the_examples_plain_mujoco_loop_earns_the_return_of_nominal(tmp_path):
+    run = "import runpy, sys; sys.argv.pop(0); runpy.run_path(sys.argv[0]); print({'envspec', 'torch'} & sys.modules.keys())"
+    python(run, EXAMPLES / "rsl_rl_walk.py", "--iterations", 2, "--lanes", 16, "--out", tmp_path)
+    shutil.copytree(EXAMPLES, tmp_path, dirs_exist_ok=True)
+    shutil.move(tmp_path / "quadruped.yaml", tmp_path / "spec.yaml")
+    assert export(tmp_path, "quadruped.zip").exit_code == 0
+    printed = python(run, EXAMPLES / "onnx_walk.py", tmp_path / "policy.onnx", "--twist", 0.3, 0, -0.5)
+    fixed = {"start": None, "commands.twist": {"values": {"vx": 0.3, "vy": 0, "yaw": -0.5}, "zero": 0}}
+    policy, stats = rsl_rl.load(tmp_path / "quadruped.zip")
+    report = envspec.evaluate(envspec.load(tmp_path / "spec.yaml", fixed), policy, 1, stats=stats, variants=["nominal"])
+    assert float(printed.split()[4].rstrip(";")) == pytest.approx(report["nominal"].mean.value, rel=1e-4)
+    assert printed.endswith("set()\n")
