@@ -6,7 +6,7 @@ PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 # Nothing is compiled as it is installed, so Python must keep the bytecode of what it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo walk test lint quick smoke test-envs test-render test-garage benchmark
+.PHONY: demo walk test lint quick smoke test-envs test-render test-garage test-install test-lowest manual benchmark
 
 demo: .venv/base
 	$(BIN)/envspec build examples/pendulum.yaml
@@ -16,7 +16,7 @@ demo: .venv/base
 # A quadruped learns to walk from one YAML file and one MJCF file, and is then evaluated and exported.
 walk: .venv/walk
 	$(BIN)/envspec check examples/quadruped.yaml
-	$(BIN)/python examples/rsl_rl_walk.py
+	$(BIN)/python examples/rsl_rl_walk.py $(WALK_OPTIONS)
 	$(BIN)/envspec eval examples/quadruped.yaml --policy out/quadruped.zip --episodes 32 --out out/quadruped_report
 	$(BIN)/envspec export examples/quadruped.yaml --policy out/quadruped.zip --out out/quadruped.onnx
 	$(BIN)/python examples/onnx_walk.py
@@ -51,6 +51,17 @@ test-render: .venv/all
 
 test-garage:
 	PYTHON=$(PYTHON) sh tests/garage/run.sh
+
+# Both demos, from a wheel and from a git URL, away from the checkout.
+test-install:
+	PYTHON=$(PYTHON) sh tests/install.sh
+
+# The tests on the lowest versions that pyproject.toml allows.
+test-lowest:
+	PYTHON=$(PYTHON) sh tests/lowest.sh
+
+manual: .venv/all
+	$(BIN)/mkdocs build
 
 benchmark: .venv/all
 	for name in validate host_engine bare_model curriculum scaling sweep exported jax_engine gymnax_cartpole; do $(BIN)/python benchmarks/$$name.py || exit; done

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from envspec.stages.statistics import Stats
     from envspec.storage import load_stats, save_stats
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "EnvspecError",
     "HostEnv",

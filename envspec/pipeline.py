@@ -10,8 +10,8 @@ from typing import Any, Literal
 
 from envspec.compiler.program import Program
 from envspec.engines.compiled import CompiledSpec
-from envspec.errors import EnvspecError
-from envspec.plan.layout import Layout
+from envspec.errors import EnvspecError, listing
+from envspec.plan.layout import Layout, summary_of
 from envspec.runtime import Runtime
 from envspec.spec import document
 from envspec.stages.statistics import Stats
@@ -44,7 +44,7 @@ class Pipeline:
 
     The factories give a `JaxEnv` for the JAX kinds, such as brax, with the options `mesh` and `axis_name`; and a
     `gymnasium.vector.VectorEnv` for gymnasium, with `autoreset_mode`, `render_mode` and `workers`. The kind mujoco
-    gives the same with `threads` in the place of `workers`, or with the backend mjx a `JaxEnv`.
+    gives the same with `threads` in the place of `workers`, or with the backend mjx or warp a `JaxEnv`.
     """
 
     def __init__(self, source: document.Document) -> None:
@@ -196,6 +196,10 @@ class Pipeline:
             EnvspecError: If a group does not exist, or the statistics are missing or belong to another layout.
         """
         return Runtime(self.layout, stats, groups)
+
+    def __repr__(self) -> str:
+        kind, variants = program_of(self).spec.env.kind, listing(self.variants, 6)
+        return f"<Pipeline {self.name} on {kind}: {summary_of(self.layout)}; variants {variants}>"
 
     def __reduce__(self) -> tuple[object, ...]:
         return Pipeline, (program_of(self).document,)

@@ -23,16 +23,18 @@
   </default>
 
   <asset>
+    <texture type="skybox" builtin="gradient" width="32" height="32" rgb1="0.6 0.75 0.9" rgb2="1 1 1"/>
     <texture name="tiles" type="2d" builtin="checker" width="64" height="64" rgb1="0.8 0.8 0.8" rgb2="0.7 0.7 0.7"/>
     <material name="tiles" texture="tiles" texrepeat="2 2" texuniform="true"/>
   </asset>
 
   <worldbody>
-    <light pos="0 0 3" dir="0.3 0.2 -1" directional="true"/>
+    <light dir="0.3 0.4 -1" directional="true" diffuse="0.4 0.4 0.4" castshadow="false"/>
     <!-- With the higher priority, the floor's friction is the one that counts. -->
     <geom name="floor" type="plane" size="0 0 0.1" material="tiles" friction="0.8" priority="1" conaffinity="0"/>
     <body name="trunk" pos="0 0 0.4" childclass="robot">
       <freejoint/>
+      <light mode="trackcom" pos="-0.3 -0.3 2" dir="0.3 0.3 -2" diffuse="0.35 0.35 0.35"/>
       <camera name="side" mode="trackcom" pos="0 -1.3 0.4" xyaxes="1 0 0 0 0.3 1"/>
       <geom type="box" size="0.22 0.07 0.045" mass="4.5" rgba="0.9 0.55 0.1 1"/>
       <body name="front_left_hip" pos="0.19 0.07 0">

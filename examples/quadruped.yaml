@@ -83,5 +83,5 @@ metrics:
 eval:
   ice: {held_out: true, randomize: {floor: {set: 0.15}}}
   heavy: {held_out: true, randomize: {payload: {add: 4}}}
-  sprint: {held_out: true, commands: {twist: {values: {vx: 1.5, vy: 0, yaw: 0}, zero: 0}}}
+  sprint: {held_out: true, commands: {twist: {values: {vx: 1.2, vy: 0, yaw: 0}, zero: 0}}}
   lag: {sweep: {actions.latency: [0, 0.02, 0.04]}}

@@ -9,13 +9,15 @@ import manual
 import pytest
 from support import EXAMPLES, ROOT, cli, python
 
+import envspec
 from envspec.spec import document
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 # A block with a `title` is a file or, as a diff, adds lines to one.
 # A block marked `excerpt` is a part of the program that it names.
 BLOCK = re.compile(r'```(\w+)(?: (title|excerpt)="([^"]+)")?\n(.*?)```', re.S)
-RUNS_SLOWLY = {"README.md", "trainers.md", "tutorial.md", "architecture.md", "model_tasks.md"}
+RUNS_SLOWLY = {"README", "architecture", "evaluation", "jax_env", "jax_libraries", "meta_rl", "model_tasks", "own_env"}
+RUNS_SLOWLY |= {"guide_env", "guide_game", "guide_robot", "replay"}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -28,9 +30,9 @@ def test_the_generated_parts_are_current_and_the_links_lead_somewhere(page):
 @pytest.mark.parametrize(
     "page",
     [
-        pytest.param(p, marks=[pytest.mark.slow] * (p.name in RUNS_SLOWLY))
+        pytest.param(p, marks=[pytest.mark.slow] * (p.stem in RUNS_SLOWLY))
         for p in PAGES
-        if re.search("```(python|yaml)", p.read_text())
+        if re.search("```(python|yaml|sh\nenvspec)", p.read_text())
     ],
     ids=lambda page: page.name,
 )
@@ -61,3 +63,17 @@ def test_a_pages_specs_commands_and_snippets_run_in_order(page, tmp_path, monkey
                 assert result.exit_code == 0, (line, result.output)
         else:
             assert language == "text", f"this {language} block would not be run"
+
+
+@pytest.mark.slow
+def test_the_site_builds_without_a_warning_and_its_reference_has_every_public_name(tmp_path):
+    python("from mkdocs.__main__ import cli; cli()", "build", "--site-dir", tmp_path, cwd=ROOT)
+    anchors = set(re.findall(r'id="(envspec[\w.]+)"', (tmp_path / "api.html").read_text()))
+    names = [line.partition("(")[0] for line in (ROOT / "tests/surface.txt").read_text().splitlines()]
+    exported = [name for name in names if re.fullmatch(r"envspec(\.adapters\.\w+|\.tasks)?\.\w+", name)]
+    assert len(exported) > 35 and [name for name in exported if name not in anchors] == []
+    assert (tmp_path / "examples/quadruped.yaml").is_file() and "```" not in (tmp_path / "rsl_rl.html").read_text()
+
+
+def test_the_manual_names_this_version():
+    assert f"This is envspec {envspec.__version__}." in (ROOT / "docs/versions.md").read_text()

@@ -26,9 +26,9 @@ def margin_bars(margins: Sequence[Margin], policies: Sequence[str]) -> str:
     for margin in margins:
         by_path.setdefault(margin["path"], []).append(margin)
     colours = dict(zip(policies, itertools.cycle(COLOURS)))
-    figure, legend = Figure((7.0, len(by_path) * (0.48 + 0.12 * len(policies)))), dict[str, Artist]()
+    figure, legend = Figure((7.0, len(by_path) * (0.68 + 0.12 * len(policies)))), dict[str, Artist]()
     panels = figure.subplots(len(by_path), squeeze=False)[:, 0]
-    for plot, name, own in zip(panels, all_fitted(list(by_path), 2.0, lines=2), by_path.values(), strict=True):
+    for plot, name, own in zip(panels, all_fitted(list(by_path), 6.5), by_path.values(), strict=True):
         (least, most), (first, last) = own[0]["searched"], own[0]["trained"]
         for height, margin in enumerate(reversed(own), 1):
             low, high, policy = margin["low"], margin["high"], margin["policy"]
@@ -38,21 +38,13 @@ def margin_bars(margins: Sequence[Margin], policies: Sequence[str]) -> str:
             legend[str(policy) if len(policies) > 1 else "the policy holds"] = bar
             breaks = [end for end in (low, high) if end is not None]
             plot.plot(breaks, [height] * len(breaks), "x", color="black", markersize=7, clip_on=False)
-        # The markers show a range that is a single value.
-        (trained,) = plot.plot(
-            [first, last],
-            [0, 0],
-            "|-",
-            color="0.6",
-            linewidth=6,
-            solid_capstyle="butt",
-            markeredgewidth=2,
-            clip_on=False,
-        )
+        (trained,) = plot.plot([first, last], [0, 0], color="0.6", linewidth=6, solid_capstyle="butt")
+        if first == last:
+            plot.plot(first, 0, "s", color="0.6", markersize=6, clip_on=False)
         plot.set(xlim=(least, most), ylim=(-0.8, len(own) + 0.6))
-        plot.set_yticks([len(own) / 2], [name])
+        plot.set_title(name, loc="left", pad=2)
+        plot.set_yticks([])
         plot.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
         plot.xaxis.set_major_formatter("{x:g}")
-        plot.tick_params(axis="y", length=0, pad=8)
         plot.spines.left.set_visible(False)
     return finished(figure, [*legend.items(), ("training range", trained)])

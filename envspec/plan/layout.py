@@ -16,7 +16,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from envspec.errors import EnvspecError, suggest
+from envspec.errors import EnvspecError, listing, suggest
 from envspec.plan.formulas import Formulas
 
 FINGERPRINT_VERSION = 1
@@ -265,6 +265,10 @@ class Layout:
     period_us: int | None
     signals: Formulas | None = None
 
+    def __repr__(self) -> str:
+        period = f", every {self.period_us / 1000:g} ms" if self.period_us else ""
+        return f"<Layout {self.fingerprint}: {summary_of(self)}{period}>"
+
     def __hash__(self) -> int:
         return hash(self.fingerprint)
 
@@ -310,6 +314,20 @@ class Layout:
         actions |= {key: value for key in OPTIONAL_ACTION_KEYS if (value := getattr(self.actions, key))}
         text = json.dumps({"groups": groups, "actions": actions, "period_us": self.period_us}, sort_keys=True)
         return f"v{FINGERPRINT_VERSION}-{hashlib.sha256(text.encode()).hexdigest()[:16]}"
+
+
+def summary_of(layout: Layout) -> str:
+    """Describe a layout in a few words, for a `repr`.
+
+    Args:
+        layout: The layout.
+
+    Returns:
+        Text such as "critic (53,), policy (48,) -> box action (12,)".
+    """
+    groups, actions = listing((f"{group.name} {group.shape}" for group in layout.groups), 6), layout.actions
+    choices = f"of {listing((size for _, size in actions.levels), 6)}" if actions.levels else actions.shape
+    return f"{groups} -> {'masked ' * actions.masked}{actions.kind} action {choices}"
 
 
 def contract_of(group: GroupLayout) -> dict[str, object]:

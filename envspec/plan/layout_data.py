@@ -1,4 +1,4 @@
-"""Stores a layout as JSON data, in `layout.json` and beside statistics. docs/evaluation.md describes the format."""
+"""Stores a layout as JSON data, in `layout.json` and beside statistics. docs/formats.md describes the format."""
 
 import dataclasses
 import math

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from envspec.plan.formulas import Formulas
-from envspec.plan.layout import Layout
+from envspec.plan.layout import Layout, summary_of
 from envspec.plan.pickled import released_class
 from envspec.spec.nodes import Address
 from envspec.types import ArrayTree
@@ -317,3 +317,18 @@ class Plan:
     def trial(self) -> int:
         """How many episodes a lane spends on one task."""
         return self.tasks.episodes if self.tasks else 1
+
+
+def env_repr(name: str, plan: Plan, lanes: int) -> str:
+    """Describe an env that runs a plan.
+
+    Args:
+        name: What sort of env it is.
+        plan: Its plan.
+        lanes: The number of its lanes.
+
+    Returns:
+        Text such as "<JaxEnv for training, 64 lanes: policy (4,) -> box action (1,)>".
+    """
+    purpose = "training" if plan.stream == TRAIN else f"the variant {plan.name}"
+    return f"<{name} for {purpose}, {lanes:,} lane{'s' * (lanes != 1)}: {summary_of(plan.layout)}>"

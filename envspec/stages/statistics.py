@@ -5,11 +5,12 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from envspec.errors import EnvspecError
+from envspec.errors import EnvspecError, listing
 from envspec.plan.changes import require_same_layout
 from envspec.plan.layout import Layout
 from envspec.plan.plan import Plan
@@ -33,8 +34,15 @@ class Stats:
 
     observations: dict[str, Moments]
     returns: Moments | None
-    layout: Layout = field(repr=False, metadata={"static": True})
-    progress: TrainingProgress | None = field(default=None, repr=False)
+    layout: Layout = field(metadata={"static": True})
+    progress: TrainingProgress | None = None
+
+    def __repr__(self) -> str:
+        parts = [*self.observations, *(["returns"] if self.returns else [])]
+        steps = ""
+        with suppress(Exception):  # under JAX the count may be a tracer, or whatever the tree has been mapped to
+            steps = "" if self.steps is None else f", after {self.steps:,} steps"
+        return f"<Stats of {self.fingerprint}: normalizes {listing(parts) if parts else 'nothing'}{steps}>"
 
     @property
     def steps(self) -> int | None:

@@ -189,6 +189,17 @@ def test_the_labels_of_a_large_heat_map_do_not_overlap(load, figures, tmp_path):
     assert 5 <= len(figures[0][0].axes[0].get_xticklabels()) < 20
 
 
+@pytest.mark.filterwarnings("error:constrained_layout")
+def test_many_margins_keep_their_labels_apart(load, figures, tmp_path):
+    terms = {
+        f"a rather long name, number {index}": {"target": "attr.a", "add": {"uniform": [-2, 2]}} for index in range(12)
+    }
+    pipeline = load("gymnasium", f"randomize: {json.dumps(terms)}", COUNTER)
+    envspec.evaluate(pipeline, idle, 1, variants="nominal", margins=1).save(tmp_path)
+    assert_readable(figures)
+    assert sorted(plot.get_title("left") for plot in figures[1][0].axes) == sorted(terms)
+
+
 def test_a_sweep_of_three_axes_has_a_heat_map_for_each_value_of_the_shortest(load, figures, tmp_path):
     pipeline = load("gymnasium", TERMS + "eval: {cube: {sweep: {a: [0, 1], b: [3, 1, 2], c: [0, 1, 2]}}}", COUNTER)
     envspec.evaluate(pipeline, idle, 1, variants="cube").save(tmp_path)
@@ -209,9 +220,11 @@ def test_long_and_many_names_stay_readable_in_every_figure(write, figures, tmp_p
         | {"grid": {"sweep": {"env.kwargs.x": words[:6], "env.kwargs.y": words[:2], terms[1]: [1]}}},
     }
     spec = write("gymnasium", "\n".join(f"{key}: {json.dumps(value)}" for key, value in body.items()), COUNTER)
-    envspec.evaluate(envspec.load(spec), dict.fromkeys(["_first", *long(2, "policy")], idle), 2).save(tmp_path)
+    envspec.evaluate(envspec.load(spec), dict.fromkeys(["_first", *long(2, "policy")], idle), 2, margins=1).save(
+        tmp_path
+    )
     assert cli("show", spec, "--plot", tmp_path / "draws.png").exit_code == 0
-    assert len(figures) == 6
+    assert len(figures) == 7
     assert_readable(figures)
     for labels in (figures[0][0].axes[0].get_yticklabels(), figures[0][0].legends[0].get_texts()):
         assert len({label.get_text() for label in labels}) == len(labels) >= 3

@@ -14,7 +14,7 @@ from envspec.compat.rsl_rl import runner_starting_to_learn
 from envspec.errors import EnvspecError, listing
 from envspec.pipeline import Pipeline, compiled_spec
 from envspec.plan.layout import Layout, Structure
-from envspec.plan.plan import Plan
+from envspec.plan.plan import Plan, env_repr
 from envspec.sections.episode.stage import steps_left, with_room_for_cuts
 from envspec.stages.statistics import Stats
 from envspec.stages.training_progress import Levels, log_entries
@@ -65,11 +65,14 @@ class SpecVecEnv(VecEnv):
             plan: The plan that they run.
             batch: The lanes.
         """
-        self._batch, self.layout, self.device = batch, plan.layout, batch.device
+        self._batch, self._plan, self.layout, self.device = batch, plan, plan.layout, batch.device
         self.num_envs, self.num_actions = len(batch.episodes.step_count), len(plan.layout.actions.slots)
         self.max_episode_length, self.step_dt = int(plan.values.time_limit), (plan.layout.period_us or 1e6) / 1e6
         self.cfg = {"spec": name, "variant": plan.name, "fingerprint": plan.layout.fingerprint}
         self._obs, self._has_curriculum = self._groups(batch.first_obs), bool(plan.curriculum)
+
+    def __repr__(self) -> str:
+        return env_repr("rsl_rl VecEnv", self._plan, self.num_envs)
 
     @property
     def unwrapped(self) -> Self:

@@ -28,6 +28,7 @@ from envspec.engines.host.vector import HostEnv, batch_of
 from envspec.errors import EnvspecError
 from envspec.kinds.simulation import Info
 from envspec.pipeline import Pipeline, on_host
+from envspec.plan.plan import env_repr
 from envspec.sections.episode.stage import reported
 from envspec.stages.arrays import tree_map
 from envspec.stages.statistics import Stats
@@ -97,6 +98,9 @@ class SpecVecEnv(VecEnv):
         seen = select_group(env.single_observation_space, group)
         super().__init__(env.num_envs, zero_based(seen), zero_based(env.single_action_space))
         self.metadata = env.metadata | self.metadata
+
+    def __repr__(self) -> str:
+        return env_repr("SB3 VecEnv", self._batch.plan, self.num_envs)
 
     @property
     def stats(self) -> Stats:

@@ -17,6 +17,7 @@ from envspec.engines.compiled import CompiledSpec
 from envspec.engines.host.clients import with_episode
 from envspec.engines.host.vector import HostEnv, batch_of
 from envspec.kinds.simulation import Info
+from envspec.plan.plan import env_repr
 from envspec.sections.episode.stage import reported
 from envspec.stages.arrays import tree_map
 from envspec.stages.statistics import Stats
@@ -38,6 +39,9 @@ class SingleEnv(gymnasium.Env[Any, Any]):
         self.observation_space, self.action_space = vector.single_observation_space, vector.single_action_space
         self.metadata = {key: value for key, value in vector.metadata.items() if key != "autoreset_mode"}
         self.render_mode, self.layout, self.vector_env = vector.render_mode, vector.layout, vector
+
+    def __repr__(self) -> str:
+        return env_repr("Gymnasium env", self._batch.plan, 1)
 
     @property
     def stats(self) -> Stats:

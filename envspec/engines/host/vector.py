@@ -18,7 +18,7 @@ from envspec.engines.host.clients import flattened, is_called_by_torchrl, with_e
 from envspec.errors import EnvspecError
 from envspec.kinds.base import OpenedEnv
 from envspec.kinds.simulation import Info
-from envspec.plan.plan import Plan
+from envspec.plan.plan import Plan, env_repr
 from envspec.sections.episode.stage import reported
 from envspec.stages.arrays import tree_map
 from envspec.stages.statistics import Stats
@@ -79,6 +79,9 @@ class HostEnv(VectorEnv[Any, Any, Any]):
         self.action_space = batch_space(self.single_action_space, num_envs)
         self.metadata = {**self._batch.ask("get", [0], "metadata")[0], "autoreset_mode": self.autoreset_mode}
         self.render_mode = self._batch.ask("get", [0], "render_mode")[0]
+
+    def __repr__(self) -> str:
+        return env_repr("HostEnv", self._batch.plan, self.num_envs)
 
     @property
     def stats(self) -> Stats:

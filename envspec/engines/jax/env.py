@@ -27,7 +27,7 @@ from envspec.errors import EnvspecError
 from envspec.kinds import make_simulation
 from envspec.kinds.base import OpenedEnv
 from envspec.physics.rendering import render_frames
-from envspec.plan.plan import NO_LIMIT, Plan
+from envspec.plan.plan import NO_LIMIT, Plan, env_repr
 from envspec.plan.values import DrawParameters
 from envspec.sections.metrics.stage import metric_values
 from envspec.sections.observations.stage import stacked
@@ -116,6 +116,9 @@ class JaxEnv:
             self._lanes_on_each(mesh.size)
         self._reset = jax.jit(self._sharded(self._reset_lanes, ("same", "same", "split")))
         self._step = jax.jit(self._sharded(self._step_lanes, ("state", "split")))
+
+    def __repr__(self) -> str:
+        return env_repr("JaxEnv", self._plan, self.num_envs)
 
     def reset(self, key: jax.Array, *, stats: Stats | None = None, tasks: ArrayLike | None = None) -> State:
         """Start every lane's first episode.

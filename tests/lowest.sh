@@ -1,0 +1,20 @@
+#!/bin/sh
+# Runs the tests away from the checkout, with each library at the lower bound that pyproject.toml gives it.
+set -eu
+root=$(cd "$(dirname "$0")/.." && pwd)
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+grep -v '^requires' "$root/pyproject.toml" | grep -oE '"[a-zA-Z0-9_-]+(\[[a-z]+\])?>=[0-9.]+"' |
+    sed -E 's/"//g; s/\[.*\]//; s/>=/==/' > "$work/lowest.txt"
+grep -E '^torch==' "$root/constraints.txt" >> "$work/lowest.txt"
+
+"${PYTHON:-python3}" -m venv "$work/venv"
+"$work/venv/bin/pip" install --quiet --no-compile --constraint "$work/lowest.txt" torch \
+    "$root[dev,gymnax,jumanji,onnx,pgx,playground,rllib,rsl-rl,sb3,warp]"
+cd "$root"
+cp -r README.md CONTRIBUTING.md docs examples pyproject.toml schemas tests "$work"
+cd "$work"
+# These read the checkout: the hook its git repository, and the manual's tests its source.
+venv/bin/python -m pytest --numprocesses 2 --dist worksteal -m "not wheel and not all_envs" \
+    --ignore tests/cli/test_hook.py --ignore tests/test_docs.py "$@"
