@@ -9,6 +9,7 @@ import shutil
 import numpy as np
 import pytest
 import typer.main
+from graphs import Robot
 from numpy.testing import assert_allclose
 from support import TESTS, cli, python
 
@@ -169,6 +170,43 @@ def test_a_stored_task_on_a_model_file_and_its_rsl_rl_checkpoint_still_work(tmp_
     assert found.pop("fingerprint") == stored.pop("fingerprint")
     for name, values in stored.items():
         assert_allclose(found[name], values, rtol=1e-4, atol=1e-6, err_msg=name)
+
+
+@pytest.mark.slow
+def test_a_robot_written_for_a_stored_graph_gets_the_same_from_a_new_export(tmp_path):
+    task = SAMPLES / "v1" / "task"
+    result = cli("export", task / "task.yaml", "--policy", task / "rsl_rl.zip", "--out", tmp_path / "policy.onnx")
+    assert result.exit_code == 0, result.output
+    stored, new = Robot(task / "policy.onnx"), Robot(tmp_path / "policy.onnx")
+    stored.assert_passes_its_self_test()
+    assert new.metadata.keys() >= stored.metadata.keys()
+    assert all(new.metadata[key] == stored.metadata[key] for key in ("format", "version", "fingerprint"))
+    assert json.loads(new.metadata["layout"]).items() >= json.loads(stored.metadata["layout"]).items()
+    for step in json.loads(stored.metadata["self_test"]):
+        sensors = {name[4:]: values for name, values in step["inputs"].items() if name.startswith("obs.")}
+        found = new.step(sensors)
+        for name in ("control", "action"):  # the memory is the graph's own affair
+            assert_allclose(found[name], step["outputs"][name], rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.slow
+def test_stored_margins_and_a_stored_trace_come_out_the_same(tmp_path, monkeypatch):
+    shutil.copytree(SAMPLES / "v1" / "task", tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    stored = json.loads((tmp_path / "report/results.json").read_text())
+    header = (tmp_path / "report/episodes.csv").read_text().partition("\n")[0]
+    common = "task.yaml", "--policy", "p=rsl_rl.zip", "--episodes", 3
+    assert cli("eval", *common, "--margins", stored["margin_return"], "--out", "report").exit_code == 0
+    found = json.loads((tmp_path / "report/results.json").read_text())
+    assert found.keys() >= stored.keys() and found["curriculum"] == stored["curriculum"]
+    assert (tmp_path / "report/episodes.csv").read_text().partition("\n")[0] == header
+    ((now,), (then,)) = found["margins"], stored["margins"]
+    assert now == then | {"high": pytest.approx(then["high"], abs=0.02 * then["searched"][1])}
+
+    assert cli("replay", *common, "--variant", "default", "--episode", 1, "--trace", "again.csv").exit_code == 0
+    now, then = ((tmp_path / name).read_text().splitlines() for name in ("again.csv", "trace.csv"))
+    assert now[0] == then[0]
+    assert_allclose(*(np.loadtxt(lines[1:], delimiter=",") for lines in (now, then)), rtol=1e-3, atol=1e-4)
 
 
 @pytest.mark.parametrize(

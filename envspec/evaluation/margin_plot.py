@@ -26,20 +26,21 @@ def margin_bars(margins: Sequence[Margin], policies: Sequence[str]) -> str:
     for margin in margins:
         by_path.setdefault(margin["path"], []).append(margin)
     colours = dict(zip(policies, itertools.cycle(COLOURS)))
-    figure, legend = Figure((7.0, len(by_path) * (0.68 + 0.12 * len(policies)))), dict[str, Artist]()
+    figure, legend = Figure((7.0, 0.4 + len(by_path) * (0.68 + 0.12 * len(policies)))), dict[str, Artist]()
     panels = figure.subplots(len(by_path), squeeze=False)[:, 0]
-    for plot, name, own in zip(panels, all_fitted(list(by_path), 6.5), by_path.values(), strict=True):
+    for plot, name, own in zip(panels, all_fitted(list(by_path), 6.0), by_path.values(), strict=True):
         (least, most), (first, last) = own[0]["searched"], own[0]["trained"]
-        for height, margin in enumerate(reversed(own), 1):
+        for height, margin in zip(range(len(own), 0, -1), own, strict=True):
             low, high, policy = margin["low"], margin["high"], margin["policy"]
             held = [least if low is None else low, most if high is None else high]
             plot.plot([least, most], [height] * 2, color="0.8", linewidth=1, clip_on=False)
             (bar,) = plot.plot(held, [height] * 2, color=colours[policy], linewidth=6, solid_capstyle="butt")
             legend[str(policy) if len(policies) > 1 else "the policy holds"] = bar
-            breaks = [end for end in (low, high) if end is not None]
-            plot.plot(breaks, [height] * len(breaks), "x", color="black", markersize=7, clip_on=False)
+            for end in (low, high):
+                if end is not None:
+                    plot.plot(end, height, "x", color="black", markersize=7, clip_on=False)
         (trained,) = plot.plot([first, last], [0, 0], color="0.6", linewidth=6, solid_capstyle="butt")
-        if first == last:
+        if last - first < 0.01 * (most - least):  # too short to see as a bar
             plot.plot(first, 0, "s", color="0.6", markersize=6, clip_on=False)
         plot.set(xlim=(least, most), ylim=(-0.8, len(own) + 0.6))
         plot.set_title(name, loc="left", pad=2)

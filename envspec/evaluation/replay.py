@@ -146,9 +146,11 @@ def trace_csv(plan: Plan, steps: Sequence[Transition]) -> str:
     layout, text = plan.layout, io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     for number, (_, before, action, outcome, _) in enumerate(steps):
-        row = {"reward": outcome.reward[0], "terminated": int(outcome.terminated[0])}
-        row |= {"truncated": int(outcome.truncated[0])}
-        row |= {name: values.item() for name, values in (outcome.task_terms or {}).items()}
+        results = {"reward": outcome.reward, "terminated": outcome.terminated, "truncated": outcome.truncated}
+        row = {
+            name: int(values[0]) if values.dtype == bool else values[0]
+            for name, values in (results | dict(outcome.task_terms or {})).items()
+        }
         actions = [value for part in leaves(action) for value in flat(part)[0]]
         row |= {f"action.{slot}": value for slot, value in zip(layout.actions.slots, actions, strict=True)}
         for group, values in stacked(np, layout.groups, before.observations).items():

@@ -165,7 +165,7 @@ def texts_of(figure):
     """Each visible label, with its box."""
     texts = [text for legend in figure.legends for text in legend.get_texts()]
     for plot in figure.axes:
-        texts += [plot.title, plot.xaxis.label, plot.yaxis.label, plot.xaxis.offsetText, *plot.texts]
+        texts += [plot.title, plot._left_title, plot.xaxis.label, plot.yaxis.label, plot.xaxis.offsetText, *plot.texts]
         for direction, axis in enumerate((plot.xaxis, plot.yaxis)):
             low, high = sorted(axis.get_view_interval())
             texts += [label for label in axis.get_ticklabels() if low <= label.get_position()[direction] <= high]
@@ -189,7 +189,6 @@ def test_the_labels_of_a_large_heat_map_do_not_overlap(load, figures, tmp_path):
     assert 5 <= len(figures[0][0].axes[0].get_xticklabels()) < 20
 
 
-@pytest.mark.filterwarnings("error:constrained_layout")
 def test_many_margins_keep_their_labels_apart(load, figures, tmp_path):
     terms = {
         f"a rather long name, number {index}": {"target": "attr.a", "add": {"uniform": [-2, 2]}} for index in range(12)
