@@ -105,4 +105,4 @@ def suggest(name: str, known: Iterable[str], noun: str = "names") -> str:
     """
     known = list(known)
     guess = closest(name, known)
-    return (f"did you mean {guess!r}? " if guess else "") + f"the {noun} here are: {listing(known)}"
+    return (f"did you mean {guess!r}? " if guess else "") + f"the {noun} here are: {listing(known, 30)}"

@@ -57,6 +57,22 @@ def model(xml="PUCK"):
     return mujoco.MjSpec.from_string(globals()[xml])
 
 
+def sled(flag):
+    """It rests on a floor and has every kind of passive force, but for the one that `flag` disables."""
+    return mujoco.MjSpec.from_string(f"""
+    <mujoco>
+      <option><flag {flag}="disable"/></option>
+      <worldbody>
+        <geom type="plane" size="9 9 1" friction="0.1"/>
+        <body pos="0 0 0.099">
+          <joint name="x" type="slide" axis="1 0 0" damping="1" stiffness="1" frictionloss="1"/>
+          <joint name="z" type="slide"/><geom name="runner" size="0.1" friction="0.5"/>
+        </body>
+      </worldbody>
+      <actuator><motor joint="x" gear="50"/></actuator>
+    </mujoco>""")
+
+
 def go1():
     import jax_envs
 

@@ -250,8 +250,10 @@ def evaluate(
     failure = envspec.EnvspecError(describe_failures(report))
     if error and not report.variants:
         raise failure from error
-    emit(str(report))  # first, so that a full disk does not cost the results
-    report.save(folder)
+    try:
+        emit(str(report))  # first, so that a full disk does not cost the results
+    finally:
+        report.save(folder)  # nor may a closed pipe
     emit(f"\nwrote {folder / 'report.html'}, results.json and episodes.csv")
     if run.details.no_video:
         print(f"warning: {run.details.no_video}", file=sys.stderr)

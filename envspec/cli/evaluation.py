@@ -80,6 +80,10 @@ def _load_policy(pipeline: Pipeline, text: str) -> tuple[AnyPolicy, Stats | None
         return import_named(text, (*program.document.folders, Path.cwd())), None
     if not Path(text).is_file():
         raise EnvspecError(f"--policy {text}: there is no such file; give random, module:name, or a checkpoint")
+    if text.endswith(".onnx"):
+        raise EnvspecError(
+            f"--policy {text}: an exported graph is for the robot; give the checkpoint that it came from"
+        )
     trainer = read_checkpoint(text, pipeline.layout).trainer
     if trainer not in _ADAPTERS:
         raise EnvspecError(f"{text} was saved by the adapter {trainer!r}; upgrade envspec to read it")

@@ -56,6 +56,8 @@ def _matches(elements: Elements, selectors: Selectors, key: str) -> list[int]:
 
 def _hint(elements: Elements, selector: str | int) -> str:
     count, named = len(elements.names), [name for name in (*elements.names, *elements.aliases) if name]
+    if not count:
+        return "the model has none"
     if isinstance(selector, int):
         return f"there are {count}, counted from 0"
     return suggest(selector, named) if named else f"none has a name: use an index below {count}"

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 _BUDGET, _MOST_FOR_THE_SCAN = 10, 2
-_WIDEST_CELL = 0.04  # of the searched range. The middle of the cell is then within 2% of the break.
+_WIDEST_CELL = 0.0399  # of the searched range. The middle of the cell is then within 2% of the break.
 
 Play = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """Takes a value and the number of a start for each of some episodes, and gives their returns."""
@@ -33,9 +33,9 @@ class Bar(NamedTuple):
 
 
 def find_breaks(
-    play: Play, bar: Bar, nominal: float, searched: tuple[float, float], is_whole: bool = False
+    play: Play, bar: Bar, nominal: float, searched: tuple[float, float], is_whole: bool = False, holds: bool = True
 ) -> tuple[float | None, float | None]:
-    """Search on both sides of a value that holds.
+    """Search on both sides of a value.
 
     Args:
         play: Plays episodes, at most `bar.starts` in a call.
@@ -43,17 +43,25 @@ def find_breaks(
         nominal: The value from which the search goes outwards.
         searched: The lowest and the highest value to try.
         is_whole: Whether only whole numbers can be tried.
+        holds: Whether that value is known to hold. If not, it is played first.
 
     Returns:
-        The break that is nearest to nominal below it, and the one above it. Each is None if there is none.
+        The break that is nearest to nominal below it, and the one above it. Each is None if there is none. If
+        nominal fails, it is both.
     """
+    if not holds and not _holds(play, bar, nominal):
+        return nominal, nominal
     sides = [_points(nominal, end, searched[1] - searched[0], is_whole) for end in searched]
-    spare = min(_MOST_FOR_THE_SCAN, _BUDGET - sum(len(points).bit_length() for points in sides))
+    spare = min(_MOST_FOR_THE_SCAN, _BUDGET - (not holds) - sum(len(points).bit_length() for points in sides))
     low, high = (
         _bisect(play, bar, nominal, points, dip, is_whole)
         for points, dip in zip(sides, _scan(play, bar, sides, spare * bar.starts), strict=True)
     )
     return low, high
+
+
+def _holds(play: Play, bar: Bar, value: float) -> bool:
+    return bool(play(np.full(bar.starts, value), np.arange(bar.starts)).mean() >= bar.least)
 
 
 def _points(nominal: float, end: float, width: float, is_whole: bool) -> np.ndarray:
@@ -68,12 +76,14 @@ def _scan(play: Play, bar: Bar, sides: Sequence[np.ndarray], episodes: int) -> l
     everywhere = [(side, index) for side, points in enumerate(sides) if len(points) > 2 for index in range(len(points))]
     if (count := min(episodes, len(everywhere))) <= 0:
         return [None] * len(sides)
-    places = [everywhere[int((each + 0.5) * len(everywhere) / count)] for each in range(count)]
-    each = min(episodes // count, bar.starts)
-    values, starts = np.repeat([sides[side][index] for side, index in places], each), np.tile(np.arange(each), count)
+    places = [everywhere[int((number + 0.5) * len(everywhere) / count)] for number in range(count)]
+    repeats = min(episodes // count, bar.starts)
+    values = np.repeat([sides[side][index] for side, index in places], repeats)
+    starts = np.tile(np.arange(repeats), count)
     calls = [slice(first, first + bar.starts) for first in range(0, len(values), bar.starts)]
-    means = np.concatenate([play(values[own], starts[own]) for own in calls]).reshape(count, each).mean(axis=1)
-    clearly = bar.least - 2 * bar.spread * math.sqrt(1 / each - 1 / bar.starts)
+    means = np.concatenate([play(values[own], starts[own]) for own in calls]).reshape(count, repeats).mean(axis=1)
+    # This is two standard errors of the difference between the mean of a few starts and the mean of all.
+    clearly = bar.least - 2 * bar.spread * math.sqrt(1 / repeats - 1 / bar.starts)
 
     def first_dip(side: int) -> int | None:
         own = [(index, mean) for (place, index), mean in zip(places, means, strict=True) if place == side]
@@ -88,7 +98,7 @@ def _bisect(play: Play, bar: Bar, nominal: float, points: np.ndarray, dip: int |
     while fails - holds > 1:
         middle = (holds + fails) // 2
         tried = dip if dip is not None and holds < dip < middle else middle
-        if play(np.full(bar.starts, points[tried]), np.arange(bar.starts)).mean() >= bar.least:
+        if _holds(play, bar, points[tried]):
             holds = tried
         else:
             fails = tried

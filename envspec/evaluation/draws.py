@@ -15,8 +15,9 @@ Columns = dict[str, np.ndarray]
 
 FEWEST_EPISODES = 12
 """With fewer, a quarter of them says nothing."""
+FEW_DRAWS = 8
+"""A term with more draws is also judged by their mean, and only that is plotted."""
 _MOST_EPISODES = 5000
-_WIDEST_TERM = 8  # a term with more draws is judged by their mean
 
 
 class Association(NamedTuple):
@@ -55,16 +56,17 @@ def term_draws(program: Program, variant: str, played: Episodes) -> Columns:
     return columns
 
 
-def other_draws(program: Program, variant: str, columns: np.ndarray) -> Columns:
-    """Pick out what the other sections draw once for each episode, such as a delay or a start state.
+def other_draws(program: Program, variant: str, columns: np.ndarray, first_draws: Columns) -> Columns:
+    """Pick out what the other sections draw for an episode, such as a delay, a start state or its first command.
 
     Args:
         program: The compiled spec.
         variant: The variant's name.
-        columns: All that was drawn for some of its episodes.
+        columns: All that was drawn once for each of some episodes.
+        first_draws: What they began with, of the things that are drawn again.
 
     Returns:
-        The columns, under "PATH" or "PATH[INDEX]".
+        The columns, under "PATH", "PATH[INDEX]" or "PATH at the start".
     """
     chosen, found = program.variant(variant), Columns()
     for address, own in program.family_plan(chosen).episode_draws.columns.items():
@@ -72,24 +74,28 @@ def other_draws(program: Program, variant: str, columns: np.ndarray) -> Columns:
             values, path = columns[:, own].T, ".".join(address)
             if not chosen.settings[address].type.is_timing:
                 found |= {path if len(values) == 1 else f"{path}[{index}]": each for index, each in enumerate(values)}
-    return found
+    return found | {f"{path} at the start": values for path, values in first_draws.items()}
 
 
-def varying(drawn: Columns) -> Columns:
+def varying(drawn: Columns, widest: int) -> Columns:
     """Choose the draws that are worth a look.
 
     Args:
         drawn: Draws as `term_draws` and `other_draws` label them.
+        widest: A term with more draws than this gives only their mean.
 
     Returns:
-        Those that differ between episodes. A term with many draws gives only their mean.
+        Those that differ between episodes. A term with many draws also gives their mean.
     """
     by_term: dict[str, Columns] = {}
     for label, values in drawn.items():
         by_term.setdefault(label.partition("[")[0], {})[label] = values
     chosen: Columns = {}
     for term, own in by_term.items():
-        chosen |= {f"{term} (mean of {len(own)})": np.mean([*own.values()], axis=0)} if len(own) > _WIDEST_TERM else own
+        if len(own) > FEW_DRAWS:
+            chosen[f"{term} (mean of {len(own)})"] = np.mean([*own.values()], axis=0)
+        if len(own) <= widest:
+            chosen |= own
     return {label: values for label, values in chosen.items() if np.ptp(values) > 0}
 
 

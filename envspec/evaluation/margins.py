@@ -28,6 +28,7 @@ class MarginSearch:
 
     Attributes:
         paths: The paths to search.
+        last_tried: The values that were played last, for the message if that has failed.
     """
 
     def __init__(self, compiled: CompiledSpec, batches: Batches, least: float) -> None:
@@ -48,6 +49,7 @@ class MarginSearch:
         calls = -(-batches.trials // batches.lanes)
         self._lanes = -(-batches.trials // calls)  # batches of equal size, so that few lanes only fill them
         self._runner: Runner | None = None
+        self.last_tried = ""
 
     def margin(self, path: SearchedPath, name: str, player: Player, at_nominal: Episodes) -> Margin:
         """Search along one path.
@@ -63,10 +65,10 @@ class MarginSearch:
         """
         low: float | None = path.nominal
         high: float | None = path.nominal
-        if at_nominal.returns.mean() >= self._least:
+        if at_nominal.returns.mean() >= self._least and not at_nominal.faults["nan"].any():
             bar = Bar(self._least, self._batches.trials, float(at_nominal.returns.std()))
-            play = partial(self._play, path, player, not at_nominal.faults["nan"].any())
-            low, high = find_breaks(play, bar, path.nominal, path.searched, path.is_whole)
+            play = partial(self._play, path, player)
+            low, high = find_breaks(play, bar, path.nominal, path.searched, path.is_whole, path.starts_at_nominal)
         return Margin(
             policy=name, path=path.path, low=low, high=high, trained=list(path.trained), searched=list(path.searched)
         )
@@ -77,11 +79,10 @@ class MarginSearch:
         if runner:
             runner.close()
 
-    def _play(
-        self, path: SearchedPath, player: Player, nan_fails: bool, values: np.ndarray, starts: np.ndarray
-    ) -> np.ndarray:
+    def _play(self, path: SearchedPath, player: Player, values: np.ndarray, starts: np.ndarray) -> np.ndarray:
         """The mean return of each trial. Where rewards are costs an early NaN would look good, so it counts as -inf."""
         program, returns = self._compiled.program, []
+        self.last_tried = " to ".join(dict.fromkeys(f"{end:g}" for end in (values.min(), values.max())))
         plan = make_plan(program.binding(self._nominal), self._with_path_on(path), self._used)
         if not self._runner:
             self._runner = self._compiled.engine.make_runner(plan, program.opened_env(self._nominal), self._lanes)
@@ -89,7 +90,7 @@ class MarginSearch:
             rows = np.minimum(first + np.arange(self._lanes), len(values) - 1)
             moved, everything = self._at(plan, path, values[rows]), self._batches.trials * plan.trial
             played = play_trials(self._runner, moved, player, self._batches.seed, starts[rows], everything).episodes
-            paid = np.where(nan_fails & (played.faults["nan"] > 0), -np.inf, played.returns)
+            paid = np.where(played.faults["nan"] > 0, -np.inf, played.returns)
             returns.append(paid.reshape(self._lanes, -1).mean(axis=1))
         return np.concatenate(returns)[: len(values)]
 

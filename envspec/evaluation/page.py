@@ -12,7 +12,7 @@ import numpy as np
 from envspec.compiler.program import Program
 from envspec.evaluation import plots, reached, tables
 from envspec.evaluation.margin_plot import margin_bars
-from envspec.evaluation.results import Clip, ReportData, too_few_trials
+from envspec.evaluation.results import Clip, ReportData, strayed, too_few_trials
 from envspec.files import render_template
 from envspec.sections.randomize.model import Randomization
 from envspec.spec.sweeps import swept_by, value_label
@@ -65,17 +65,20 @@ def page(evaluated: tables.Evaluated, data: ReportData, verdict: list[str]) -> s
     rows = {"table": tables.table(evaluated), "task_table": tables.task_table(evaluated)}
     rows["reached_table"] = reached.reached_table(evaluated.reached, len(evaluated.results))
     rows["margin_table"] = tables.margin_table(evaluated)
-    videos = [_video(clip, len(evaluated.results)) for clip in evaluated.details.clips]
+    videos = [_video(clip, evaluated) for clip in evaluated.details.clips]
     parts = {"verdict": verdict, "warnings": warnings, "sections": sections, "videos": videos, "changes": changes}
     return render_template("report.html.jinja", data=data, **parts, **rows)
 
 
-def _video(clip: Clip, policies: int) -> Section:
-    title = f"{clip.variant}, {clip.policy}" if policies > 1 else clip.variant
+def _video(clip: Clip, evaluated: tables.Evaluated) -> Section:
+    title = f"{clip.variant}, {clip.policy}" if len(evaluated.results) > 1 else clip.variant
     caption = (
         f"the {clip.rank} episode ({clip.episode}), with a return of {clip.episode_return:.4g} in {clip.length:,} steps"
     )
     caption += f", at {clip.speed:.2g} times its speed" if clip.speed > 1.05 else ""
+    in_table = evaluated.results[clip.policy][clip.variant].episodes.returns[clip.episode]
+    if warning := strayed(clip.episode_return, in_table):
+        caption += f"; {warning}"
     return Section(title, caption, "data:video/webm;base64," + base64.b64encode(clip.video).decode())
 
 

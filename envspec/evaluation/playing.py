@@ -111,10 +111,12 @@ class Played(NamedTuple):
     Attributes:
         episodes: What a report keeps of them.
         columns: All that was drawn for each, laid out as `Plan.episode_draws` says.
+        first_draws: What each began with, of the things that are drawn again while it runs, by path.
     """
 
     episodes: Episodes
     columns: np.ndarray
+    first_draws: dict[str, np.ndarray]
 
 
 class Watcher(NamedTuple):
@@ -169,6 +171,7 @@ def play_trials(
         state = runner.reset(plan, seed, lanes, number, previous=state)
         see = watcher.see if watcher and watcher.number == number else lambda *_: None
         see(state, None)
+        first_draws = _first_draws(plan, state.episode)
         ids, faults = lanes * plan.trial + number, {name: np.zeros(len(lanes), int) for name in fault_names(plan)}
         for rollout, transition in play(runner, plan, actor, state, carry, running):
             for name, count in faults.items():
@@ -177,9 +180,14 @@ def play_trials(
             see(state, transition)
         ended = state.episode
         raise_fatal(plan, faults, ended.action_mask, lambda row: (f"episode {ids[row]}", f"of {plan.name}"))  # noqa: B023
-        rounds.append(Played(episodes_of(plan, ended, faults), np.asarray(ended.draws.columns)))
+        rounds.append(Played(episodes_of(plan, ended, faults), np.asarray(ended.draws.columns), first_draws))
     played = len(lanes) * len(rounds)
     return tree_map(lambda *parts: np.stack(parts, axis=1).reshape(played, *parts[0].shape[1:]), *rounds)
+
+
+def _first_draws(plan: Plan, episode: EpisodeState) -> dict[str, np.ndarray]:
+    by_stage = [plan.stages[key].first_draws(state) for key, state in episode.stage_states.items()]
+    return {path: np.array(values) for drawn in by_stage for path, values in drawn.items()}
 
 
 def play_variant(runner: Runner, plan: Plan, player: Player, batches: Batches, advance: Callable[[], None]) -> Played:

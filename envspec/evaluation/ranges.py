@@ -22,7 +22,8 @@ class SearchedPath(NamedTuple):
     Attributes:
         path: Its name, as a sweep writes it.
         address: The setting.
-        nominal: The value that changes nothing, from which the search goes down and up.
+        nominal: The value from which the search goes down and up.
+        starts_at_nominal: Whether that changes nothing. A `set` on elements that differ starts at their mean.
         trained: The lowest and the highest value in training.
         searched: The same for the search.
         is_whole: Whether it takes only whole numbers.
@@ -32,6 +33,7 @@ class SearchedPath(NamedTuple):
     path: str
     address: Address
     nominal: float
+    starts_at_nominal: bool
     trained: tuple[float, float]
     searched: tuple[float, float]
     is_whole: bool
@@ -54,22 +56,32 @@ def searched_paths(program: Program) -> list[SearchedPath]:
 
 def _searched_path(program: Program, nominal: Variant, address: Address) -> SearchedPath:
     setting, section = program.training.settings[address], program.binding(nominal).sections[address[0]]
-    distribution, is_term = setting.distribution, address[0] == RandomizeSection.key and len(address) == 2
-    path, start = address[1] if is_term else ".".join(address), float(np.mean(section.neutral_draw(nominal, address)))
-    low, high = distribution.typical_range
-    noise = distribution if setting.type.is_noise and distribution.size > 1 else None
-    if noise and isinstance(noise.value, Normal):
-        path, low, high = f"{path}.normal.std", noise.value.std, noise.value.std
-    elif noise:
-        low = high = max(-low, high)
+    noise = setting.distribution if setting.type.is_noise and setting.distribution.size > 1 else None
+    path = address[1] if address[0] == RandomizeSection.key and len(address) == 2 else ".".join(address)
+    if noise:
+        suffix, size = _size_of(noise)
+        path, low, high = path + suffix, size, size
+    else:
+        low, high = setting.distribution.typical_range
+    start = float(np.mean(section.neutral_draw(nominal, address)))
+    is_neutral = section.is_neutral(nominal.with_distribution(address, Distribution.constant(start)), address)
     centre = (low + high) / 2 if low < high else start  # a single value has no width, so its distance counts
     ends = [centre + _WIDENING * (end - centre) for end in (low, high)]
+    ends = [0.0 if abs(end) < 1e-12 * abs(centre) else end for end in ends]  # where only rounding has missed zero
     is_whole = not noise and section.takes_whole_numbers(nominal, address)
     lowest, highest = (
         _as_far_as_possible(lambda value: section.is_possible(nominal, address, value), start, end, is_whole)
         for end in (min(start, *ends), max(start, *ends))
     )
-    return SearchedPath(path, address, start, (float(low), float(high)), (lowest, highest), is_whole, noise)
+    return SearchedPath(path, address, start, is_neutral, (float(low), float(high)), (lowest, highest), is_whole, noise)
+
+
+def _size_of(noise: Distribution) -> tuple[str, float]:
+    """The search scales a noise as a whole. That moves only its `std` if it is normal, without a mean or bounds."""
+    low, high = noise.typical_range
+    if isinstance(noise.value, Normal) and not noise.value.mean and np.isinf(noise.range).all():
+        return ".normal.std", noise.value.std
+    return "", max(-low, high)
 
 
 def _as_far_as_possible(is_possible: Callable[[float], bool], start: float, end: float, is_whole: bool) -> float:
@@ -82,4 +94,6 @@ def _as_far_as_possible(is_possible: Callable[[float], bool], start: float, end:
             reached, end = (middle, end) if is_possible(middle) else (reached, middle)
         limit = round(reached, 9) + 0.0
         reached = limit if is_possible(limit) else limit + _SHORT_OF_IMPOSSIBLE * (start - limit)
-    return float(start + np.trunc(reached - start) if is_whole else f"{reached:.12g}")
+    if is_whole:
+        return float(start + np.trunc(reached - start))
+    return float(f"{reached:.12g}")  # without the rounding error of the sums above

@@ -101,7 +101,8 @@ def replay(
 
         lanes = lane - row + np.arange(batches.lanes)
         played = play_trials(runner, plan, player, batches.seed, lanes, episode + 1, Watcher(row, number, see))
-    return Replayed(tree_map(itemgetter([row * (number + 1) + number]), played), steps)
+    place = row * (number + 1) + number  # each lane has played its trial up to this episode
+    return Replayed(tree_map(itemgetter([place]), played), steps)
 
 
 def clips(

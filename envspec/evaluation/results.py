@@ -277,6 +277,24 @@ def trial_ids(tasks: np.ndarray, trial_length: int) -> np.ndarray:
     return np.cumsum((index - task_began) % trial_length == 0) - 1
 
 
+def strayed(filmed: float, played: float) -> str | None:
+    """Warn of a video that does not show its episode.
+
+    Args:
+        filmed: The episode's return when it was rendered.
+        played: Its return when it was not.
+
+    Returns:
+        The warning, or None if the two agree.
+    """
+    if math.isclose(filmed, played, rel_tol=1e-4, abs_tol=1e-6):
+        return None
+    return (
+        f"the video has a return of {filmed:.6g}, and the episode one of {played:.6g}; the env's render must not use "
+        "its random generator or change its state, and the policy must not have a generator of its own"
+    )
+
+
 def too_few_trials(trials: int, trial_length: int) -> str | None:
     """Check that an evaluation has enough trials for its intervals to be trusted.
 

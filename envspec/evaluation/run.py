@@ -14,7 +14,7 @@ from envspec.evaluation.margins import MarginSearch
 from envspec.evaluation.playing import Batches, GivenPolicy, Played, play_variant, player_of
 from envspec.evaluation.report import Report
 from envspec.evaluation.results import Episodes, too_few_trials
-from envspec.evaluation.tables import Details, failure_lines, trial_length
+from envspec.evaluation.tables import MARGINS_OF, VIDEOS_OF, Details, failure_lines, trial_length
 from envspec.limits import MAX_REPORT_EPISODES, require_within
 from envspec.pipeline import Pipeline, compiled_spec, program_of
 from envspec.progress import progress_bar
@@ -135,7 +135,9 @@ class Evaluation:
         program = self._compiled.program
         for variant, name, played in self._play_each(self._chosen, self._players):
             self._played[name][variant.name] = played.episodes
-            self.details.other_draws[variant.name] = other_draws(program, variant.name, played.columns)
+            self.details.other_draws[variant.name] = other_draws(
+                program, variant.name, played.columns, played.first_draws
+            )
         if self.details.least_return is not None:
             self._search_margins(self.details.least_return)
 
@@ -149,6 +151,7 @@ class Evaluation:
             for name, played in self._played.items()
             if variant.name in played and not variant.sweep
         ]
+        lacking: dict[str, dict[str, None]] = {}  # the variants, by the cause
         with progress_bar(len(pairs)) as advance:
             for variant, name in pairs:
                 advance(f"videos of {variant.name}")
@@ -158,10 +161,14 @@ class Evaluation:
                         self._compiled, variant, name, self._players[name], self._batches, played
                     )
                 except CannotRender as error:
-                    self.details.no_video = f"the report lacks videos: {error}"
-                    return
+                    if not self.details.clips:  # OpenGL may be missing, and MuJoCo aborts at a second try to get it
+                        self.details.no_video = f"the report lacks videos: {error}"
+                        return
+                    lacking.setdefault(str(error), {})[variant.name] = None
                 except Exception as error:
-                    self._record(error, name, f"videos/{variant.name}")
+                    self._record(error, name, VIDEOS_OF + variant.name)
+        causes = [f"the report lacks videos of {listing(list(names), 6)}: {cause}" for cause, names in lacking.items()]
+        self.details.no_video = "\n".join(causes) or None
 
     def report(self) -> Report:
         """Return the report of all that could be played."""
@@ -199,12 +206,12 @@ class Evaluation:
                 try:
                     self.details.margins.append(search.margin(path, name, self._players[name], episodes))
                 except Exception as error:
-                    self._record(error, name, f"margins/{path.path}")
+                    self._record(error, name, MARGINS_OF + path.path, f"at {search.last_tried}, ")
                     with suppress(Exception):
                         search.close()
 
-    def _record(self, error: Exception, policy: str, variant: str) -> None:
-        cause = str(error) if isinstance(error, EnvspecError) else describe_failure(error)
+    def _record(self, error: Exception, policy: str, variant: str, where: str = "") -> None:
+        cause = where + (str(error) if isinstance(error, EnvspecError) else describe_failure(error))
         self._failures.setdefault(policy, {})[variant], self.error = cause, self.error or error
 
 

@@ -2,8 +2,10 @@
 
 import csv
 import io
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +16,9 @@ from envspec.evaluation.reached import ReachedRange
 from envspec.evaluation.results import Clip, Episodes, Margin, Result, trial_ids
 from envspec.sections.task.model import REWARD_PREFIX, task_metrics
 from envspec.spec.scalars import one_line
+
+MARGINS_OF, VIDEOS_OF = "margins:", "videos:"
+"""Among the failures, these come before the name of a path or of a variant."""
 
 
 @dataclass
@@ -58,18 +63,19 @@ class Evaluated(NamedTuple):
     reached: list[ReachedRange]
     details: Details
 
-    def varying_draws(self, variant: str, played: Episodes) -> draws.Columns:
+    def varying_draws(self, variant: str, played: Episodes, widest: int = draws.FEW_DRAWS) -> draws.Columns:
         """Collect the draws that differ between a variant's episodes.
 
         Args:
             variant: The variant's name.
             played: The episodes of one policy on that variant.
+            widest: A term with more draws than this gives only their mean.
 
         Returns:
             What `draws.varying` keeps of them.
         """
         others = self.details.other_draws.get(variant, {})
-        return draws.varying(draws.term_draws(self.program, variant, played) | others)
+        return draws.varying(draws.term_draws(self.program, variant, played) | others, widest)
 
     def task_counts(self, variant: str, played: Episodes) -> dict[str, int] | None:
         """Count how much of a variant's tasks some episodes cover.
@@ -173,18 +179,34 @@ def margin_table(evaluated: Evaluated) -> list[list[str]]:
     Returns:
         As `table` does, or nothing if none were searched for.
     """
-    rows = [
-        {
-            "path": one_line(margin["path"]),
-            "policy": one_line(str(margin["policy"])) if len(evaluated.results) > 1 else "",
-            "breaks going down": "holds" if margin["low"] is None else f"{margin['low']:.3g}",
-            "breaks going up": "holds" if margin["high"] is None else f"{margin['high']:.3g}",
-            "trained": " to ".join(dict.fromkeys(f"{end:.3g}" for end in margin["trained"])),
-            "searched": "{:.3g} to {:.3g}".format(*margin["searched"]),
-        }
-        for margin in evaluated.details.margins
-    ]
+    rows = []
+    for margin in evaluated.details.margins:
+        number = partial(within_range, width=margin["searched"][1] - margin["searched"][0])
+        rows.append(
+            {
+                "path": one_line(margin["path"]),
+                "policy": one_line(str(margin["policy"])) if len(evaluated.results) > 1 else "",
+                "breaks going down": "holds" if margin["low"] is None else number(margin["low"]),
+                "breaks going up": "holds" if margin["high"] is None else number(margin["high"]),
+                "trained": " to ".join(dict.fromkeys(map(number, margin["trained"]))),
+                "searched": " to ".join(map(number, margin["searched"])),
+            }
+        )
     return _with_headings(rows) if rows else []
+
+
+def within_range(value: float, width: float) -> str:
+    """Write a number with enough digits to tell where in a range it lies.
+
+    Args:
+        value: The number.
+        width: The width of the range, which is above zero.
+
+    Returns:
+        Three digits, or more if the range is narrow beside the number.
+    """
+    digits = 3 + math.ceil(math.log10(max(abs(value) / width / 2, 1)))
+    return f"{value:.{digits}g}"
 
 
 def _with_headings(rows: list[dict[str, str]]) -> list[list[str]]:
@@ -205,8 +227,15 @@ def failure_lines(failures: dict[str, dict[str, str]], policies: int) -> list[st
     lines = []
     for policy, errors in failures.items():
         with_policy = f" with the policy {one_line(str(policy))}" if policies > 1 else ""
-        lines += [f"the variant {name} failed{with_policy}: {error}" for name, error in errors.items()]
+        lines += [f"{_what_failed(name)} failed{with_policy}: {error}" for name, error in errors.items()]
     return lines
+
+
+def _what_failed(name: str) -> str:
+    for prefix, words in ((MARGINS_OF, "the search along"), (VIDEOS_OF, "the videos of")):
+        if name.startswith(prefix):
+            return f"{words} {name.removeprefix(prefix)}"
+    return f"the variant {name}"
 
 
 def episodes_csv(evaluated: Evaluated) -> str:

@@ -3,16 +3,18 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from scipy import stats
 
 from envspec.errors import listing
 from envspec.evaluation import draws
-from envspec.evaluation.results import Estimate, Margin, Result, trial_ids
-from envspec.evaluation.tables import Evaluated, trial_length
+from envspec.evaluation.results import CONFIDENCE, Estimate, Margin, Result, trial_ids
+from envspec.evaluation.tables import Evaluated, trial_length, within_range
 from envspec.spec.scalars import one_line
 from envspec.stages.faults import MORE_ROOM
 
 _TOLERATED_LOSS = 0.1
 _MOST_NAMES, _MOST_DRAWS = 6, 3
+_WIDEST_TERM = 256  # a term with more draws is judged by their mean alone
 _HOLDS, _FAILS, _UNCLEAR = "holds", "fails", "unclear"
 
 
@@ -75,7 +77,7 @@ def _against_default(result: Result, default: Result) -> str:
     if len(result.episodes.returns) < draws.FEWEST_EPISODES:  # a bootstrap of so few gives too narrow an interval
         return _UNCLEAR
     tolerated = -_TOLERATED_LOSS * abs(default.mean.value)
-    if result.change.high < 0 and result.change.value < tolerated:
+    if result.change.high < tolerated:
         return _FAILS
     return _HOLDS if result.change.low >= tolerated else _UNCLEAR
 
@@ -90,7 +92,12 @@ def _worst(results: dict[str, Result]) -> Iterator[str]:
         yield "No variant is worse than default."
     else:
         loss = Estimate(-worst.change.value, -worst.change.high, -worst.change.low)
-        is_clear = loss.low > 0 and len(worst.episodes.returns) >= draws.FEWEST_EPISODES
+        # The worst of many variants is likely to have had bad luck, so its interval is widened for their number.
+        tail = (1 - CONFIDENCE) / 2
+        widening = stats.norm.isf(tail / (len(results) - 1)) / stats.norm.isf(tail)
+        is_clear = (
+            loss.value > widening * (loss.value - loss.low) and len(worst.episodes.returns) >= draws.FEWEST_EPISODES
+        )
         by_chance = "" if is_clear else ", which may be chance"
         yield f"The worst variant is {one_line(name)}, whose mean return is {loss} below default's{by_chance}."
 
@@ -98,7 +105,7 @@ def _worst(results: dict[str, Result]) -> Iterator[str]:
 def _draws(evaluated: Evaluated, results: dict[str, Result], seed: int) -> Iterator[str]:
     name = "default" if "default" in results else next(iter(results))
     played, length = results[name].episodes, trial_length(evaluated.program)
-    drawn, returns, unit = evaluated.varying_draws(name, played), played.returns, "episodes"
+    drawn, returns, unit = evaluated.varying_draws(name, played, _WIDEST_TERM), played.returns, "episodes"
     if not drawn:
         return
     if played.tasks is not None and length > 1:  # a trial's episodes share their task, so they count as one
@@ -112,10 +119,12 @@ def _draws(evaluated: Evaluated, results: dict[str, Result], seed: int) -> Itera
     if not found:
         yield f"In {one_line(name)}, {len(returns):,} {unit} give no evidence that any draw goes with low returns."
         return
-    effects = [
-        f"{each.loss} lower where {one_line(each.label)} is {each.edge:.3g} or {'more' if each.is_high else 'less'}"
-        for each in found[:_MOST_DRAWS]
-    ]
+    effects = []
+    for each in found[:_MOST_DRAWS]:
+        edge = within_range(each.edge, np.ptp(drawn[each.label]))
+        effects.append(
+            f"{each.loss} lower where {one_line(each.label)} is {edge} or {'more' if each.is_high else 'less'}"
+        )
     yield f"In {one_line(name)}, the mean return is {', and '.join(effects)}."
 
 
@@ -124,19 +133,28 @@ def _margins(margins: Sequence[Margin], least: float | None) -> Iterator[str]:
         return
     if not margins:
         yield "No path was searched for margins."
-    elif margins[0]["low"] is not None and margins[0]["low"] == margins[0]["high"]:
-        yield f"It has no margins, as its mean return is below {least:g} even on nominal."
-    elif inside := [each["path"] for each in margins if _breaks_in_training(each)]:
-        yield f"Its mean return falls below {least:g} within the trained range of {_some(inside)}."
-    elif outside := [each["path"] for each in margins if (each["low"], each["high"]) != (None, None)]:
-        yield f"Its mean return falls below {least:g} only outside the trained ranges, along {_some(outside)}."
-    else:
-        yield f"Its mean return stays above {least:g} along every path that was searched."
-
-
-def _breaks_in_training(margin: Margin) -> bool:
-    low, high, (least, most) = margin["low"], margin["high"], margin["trained"]
-    return (low is not None and low >= least) or (high is not None and high <= most)
+        return
+    if all(each["low"] is not None and each["low"] == each["high"] for each in margins):
+        yield "It has no margins, as it is broken even where their search starts."
+        return
+    inside, before, beyond = [], [], []
+    for each in margins:
+        (low, high), (first, last) = (each["low"], each["high"]), each["trained"]
+        if any(end is not None and first <= end <= last for end in (low, high)):
+            inside.append(each["path"])
+        elif (high is not None and high < first) or (low is not None and low > last):
+            before.append(each["path"])
+        elif (low, high) != (None, None):
+            beyond.append(each["path"])
+    falls = f"Its mean return falls below {least:g}"
+    if inside:
+        yield f"{falls} within the trained range of {_some(inside)}."
+    if before:
+        yield f"{falls} between nominal and the trained range of {_some(before)}."
+    if not inside and not before:
+        where = "within the trained ranges" if beyond else "as far as each path was searched"
+        further = f", and falls below that further out along {_some(beyond)}" if beyond else ""
+        yield f"Its mean return stays above {least:g} {where}{further}."
 
 
 def _faults(results: dict[str, Result]) -> Iterator[str]:

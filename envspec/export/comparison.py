@@ -81,9 +81,10 @@ def _play(session: Any, loop: ControlLoop, stats: Stats, policy: Policy) -> Iter
     runtime, samples = Runtime(layout, stats, shown), sensor_values(loop, stats, rng)
     unread = {group.name: np.zeros(group.shape, group.dtype) for group in layout.groups}
     names = [output.name for output in session.get_outputs()]
+    (memory_width,) = (each.shape[1] for each in session.get_inputs() if each.name == MEMORY)
     for _ in range(_EPISODES):
         runtime.reset()
-        memory, carry = np.zeros((1, session.get_inputs()[-1].shape[1]), np.float32), policy.initial_carry(1)
+        memory, carry = np.zeros((1, memory_width), np.float32), policy.initial_carry(1)
         for _ in range(_FEWEST_STEPS + sum(group.history for group in loop.groups)):
             sensors, seen = _accepted(runtime, samples)
             groups = unread | (seen if len(shown) > 1 else {shown[0]: seen})

@@ -60,7 +60,8 @@ def build_graph(name: str, loop: ControlLoop, stats: Stats, network: Network) ->
     mask = graph.input(MASK, (actions.width,), "1 for each legal choice") if actions.masked else None
 
     # One step from an empty memory shows what there is to keep.
-    time, action, carry = (np.zeros((1, width), np.float32) for width in (1, actions.width, network.carry_width))
+    action, carry = (np.zeros((1, width), np.float32) for width in (actions.width, network.carry_width))
+    time = np.zeros((1, 1), np.float64)  # a float32 would stop counting after nine hours at 500 Hz
     empty = _Kept(time, action, ObservationState({}, {}), {}, carry if network.carry_width else None)
     with jax.enable_x64(True):
         blanks = {key: np.zeros(each.columns.shape, np.float32) for key, each in sensors.items()}

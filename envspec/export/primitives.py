@@ -6,10 +6,16 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.extend.core import Primitive
+
+# Pi as a sum of three numbers. The first two have so few digits that a count of half turns multiplies them exactly.
+_PARTS_OF_PI = (3.1415926218032837, 3.1786509424591713e-08, 1.2246467991473532e-16)
+_SINE_NEAR_ZERO = Primitive("sine_near_zero")
+_SINE_NEAR_ZERO.def_abstract_eval(lambda angle: angle)
 
 ELEMENTWISE = {
     **{name: name.capitalize() for name in ("abs", "add", "and", "atan", "div", "erf", "exp", "floor", "log", "max")},
-    **{name: name.capitalize() for name in ("min", "mul", "neg", "not", "or", "pow", "sign", "sin", "sqrt", "sub")},
+    **{name: name.capitalize() for name in ("min", "mul", "neg", "not", "or", "pow", "sign", "sqrt", "sub")},
     "add_any": "Add",
     "eq": "Equal",
     "ge": "GreaterOrEqual",
@@ -18,6 +24,7 @@ ELEMENTWISE = {
     "logistic": "Sigmoid",
     "lt": "Less",
     "rem": "Mod",
+    _SINE_NEAR_ZERO.name: "Sin",
     "tanh": "Tanh",
 }
 """Those that are one operator."""
@@ -44,9 +51,20 @@ def _atan2(y: jax.Array, x: jax.Array) -> jax.Array:
     return jnp.where(x == 0, jnp.sign(y) * math.pi / 2, rough + (y * cosine - x * sine) / (x * cosine + y * sine))
 
 
+def _sine(x: jax.Array, shift: float = 0) -> jax.Array:
+    """The sine of `x + shift * pi`, with the right sign also next to its zeros.
+
+    onnxruntime's own may have the wrong one there, and a gait's clock such as `sin(phase) > 0` lands on those zeros.
+    """
+    half_turns = jnp.floor(x / math.pi + (shift + 0.5))
+    for part in _PARTS_OF_PI:
+        x = x - (half_turns - shift) * part
+    return _SINE_NEAR_ZERO.bind(x) * (1 - 2 * jnp.abs(lax.rem(half_turns, jnp.asarray(2, x.dtype))))
+
+
 REWRITES: dict[str, Callable[..., jax.Array]] = {
     "atan2": _atan2,
-    "cos": lambda x, **_: jnp.sin(x + math.pi / 2),
+    "cos": lambda x, **_: _sine(x, shift=0.5),
     "erfc": lambda x: 1 - lax.erf(x),
     "expm1": lambda x, **_: jnp.exp(x) - 1,
     "integer_pow": lambda x, y: x ** float(y),
@@ -56,6 +74,7 @@ REWRITES: dict[str, Callable[..., jax.Array]] = {
     "reduce_and": lambda x, axes, **_: x.astype(jnp.float32).min(axes) > 0,
     "reduce_or": lambda x, axes, **_: x.astype(jnp.float32).max(axes) > 0,
     "rsqrt": lambda x, **_: 1 / jnp.sqrt(x),
+    "sin": lambda x, **_: _sine(x),
     "square": lambda x: x * x,
 }
-"""Those that onnxruntime lacks, at least in float64, written with the others."""
+"""Those that onnxruntime lacks, at least in float64 and to its last digits, written with the others."""

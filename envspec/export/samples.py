@@ -32,7 +32,8 @@ def sensor_values(loop: ControlLoop, stats: Stats, rng: np.random.Generator) -> 
         rng: The source of randomness.
 
     Yields:
-        Usual values and plain ones in turn. Half of the plain ones are positive, as a `log` may need.
+        Usual values and plain ones in turn. Half of the plain ones are positive, as a `log` may need. Now and then
+        all are zeros, as those of a robot at rest can be.
     """
     inputs, fit = loop.inputs(), _Fit(loop, stats)
     while True:
@@ -41,6 +42,7 @@ def sensor_values(loop: ControlLoop, stats: Stats, rng: np.random.Generator) -> 
             with suppress(EnvspecError):
                 yield fit.made_usual(sensors, rng)
             yield sensors
+        yield {name: np.zeros_like(values) for name, values in sensors.items()}
 
 
 def _plain(given: LoopInput, least: float, rng: np.random.Generator) -> np.ndarray:

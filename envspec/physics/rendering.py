@@ -113,7 +113,9 @@ def render_frames(
 
 def _watching_camera(model: mujoco.MjModel) -> int | mujoco.MjvCamera:
     """One of the model's own that follows a body or stands still; or else the free one, which follows a free body."""
-    for is_fit in (np.isin(model.cam_mode, _TRACKING), model.cam_bodyid == 0):
+    tracking, fixed = np.isin(model.cam_mode, _TRACKING), model.cam_bodyid == 0
+    can_travel = np.isin(model.jnt_type, (FREE, mujoco.mjtJoint.mjJNT_SLIDE.value)).any()
+    for is_fit in (tracking, fixed) if can_travel else (fixed, tracking):
         if is_fit.any():
             return int(is_fit.argmax())
     mujoco.mjv_defaultFreeCamera(model, camera := mujoco.MjvCamera())

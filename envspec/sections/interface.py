@@ -396,6 +396,17 @@ class Stage(Generic[State]):
         """
         return None, output
 
+    def first_draws(self, state: State) -> dict[str, Array]:
+        """Say what an episode began with, of the things that are drawn again while it runs. Reports show these.
+
+        Args:
+            state: The stage's state after the reset.
+
+        Returns:
+            A number for each lane, by the path of the draw.
+        """
+        return {}
+
     def before_step(
         self, xp: Namespace, state: State, control: Control, step_count: Array, draws: Draws
     ) -> tuple[State, Control]:

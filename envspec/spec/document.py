@@ -207,6 +207,7 @@ class _WithoutKnockOns(Findings):
         self._findings = findings
         sections = {path[0] if path[0] in keys_at(Spec, ()) else "unknown" for path in faulty if len(path) == 1}
         self._lost_section = bool(sections & {"unknown", "tasks", *_NAMED_SECTIONS})
+        self._lost_env = "env" in sections
         self._lost_terms = any(path[0] in _SECTIONS_OF_TERMS for path in faulty)
         self._lost_built_in = any(("eval", name) in faulty for name in BUILT_IN)
         names = [findings.root.descend((*path, "name") if len(path) == 4 else ())[0].value for path in faulty]
@@ -221,6 +222,8 @@ class _WithoutKnockOns(Findings):
 
     def _is_knock_on(self, mistake: Mistake, path: KeyPath) -> bool:
         if self._lost_section and (mistake.code in _KNOCK_ON or is_keyword(path, "per", "split")):
+            return True
+        if self._lost_env and mistake.message.startswith("only `kind:"):  # the stand-in has another kind
             return True
         if mistake.code == Code.UNKNOWN_NAME:
             named = set(re.findall(r"'([^']*)'", mistake.message))

@@ -155,3 +155,10 @@ def test_discrete_actions_and_actions_of_another_shape_are_refused(load):
         rsl_rl.make_env(load("gymnasium", env="Game"), 2)
     with pytest.raises(envspec.EnvspecError, match=r"shape \(2, 3\), and must have \(3, 2\)"):
         rsl_rl.make_env(task(), 3).step(torch.zeros(2, 3))
+
+
+def test_a_recurrent_actor_is_refused_where_it_would_have_to_remember_a_trial():
+    trials = "randomize: {m: {target: body.mass, per: task, scale: {uniform: [1, 2]}}}\ntasks: {train: 2, test: 2, episodes: 2}"
+    runner = runner_of(rsl_rl.make_env(task(AIM + trials), 2), actor={"class_name": "RNNModel", "rnn_hidden_dim": 2})
+    with pytest.raises(envspec.EnvspecError, match="clears a recurrent actor's state after each episode"):
+        runner.learn(1)

@@ -55,7 +55,7 @@ def test_each_break_is_where_the_physics_puts_it_and_jax_compiles_the_search_onc
     assert_breaks(margins["actions.bias"], -0.4, None)
     for path in ("drag", delay, noise):
         assert_breaks(margins[path], None, None)
-    assert "only outside the trained ranges, along actions.bias and mass." in str(report)
+    assert "within the trained ranges, and falls below that further out along actions.bias and mass." in str(report)
     if backend == "mjx":
         assert (runners[-1]._step._cache_size(), runners[-1]._reset._cache_size()) == (1, 1)
 
@@ -86,7 +86,7 @@ def test_the_search_plays_at_most_a_fifth_of_a_grids_episodes_and_fills_the_file
     assert 6 * 2 < Counter.steps_taken - before <= 6 * 2 * (1 + 51 / 5)
     (margin,) = json.loads((tmp_path / "results.json").read_text())["margins"]
     assert margin.keys() == {"policy", "path", "low", "high", "trained", "searched"}
-    assert (margin["policy"], margin["path"], margin["searched"]) == ("random", "<a>", [-0.5, 2.5])
+    assert (margin["policy"], margin["path"], margin["searched"]) == ("random", "<a>", [0.01, 2.5])
     assert_breaks(margin, 0.75, None)
     page = (tmp_path / "report.html").read_text()
     assert "<a>" not in page and "within the trained range of &lt;a&gt;" in page
@@ -103,6 +103,64 @@ def test_a_policy_that_is_broken_at_nominal_has_no_margins_and_a_wrong_bar_is_re
     for bar in (float("nan"), True, "5"):
         with pytest.raises(envspec.EnvspecError, match="margins is the mean return"):
             envspec.evaluate(pipeline, push, 2, margins=bar)
+
+
+def margins_of(body, bar, policy=push, episodes=4):
+    report = envspec.evaluate(task(body), policy, episodes, variants=["nominal"], margins=bar)
+    return report.margins, str(report)
+
+
+def paid_for(condition):
+    """After ten steps, the speed is 0.1 / mass."""
+    return f'env: {{reward: {{fit: "(time == 10) * ({condition})"}}}}\nepisode: {{length: 10}}\nsignals: {{speed: {{from: joint.velocity}}}}\n'
+
+
+def test_a_break_on_the_way_to_the_trained_range_is_not_said_to_be_within_it():
+    body = paid_for("not 1.4 < 0.1 / speed[0] < 1.8") + "randomize: {m: {target: body.mass, scale: {uniform: [2, 3]}}}"
+    (margin,), text = margins_of(body, 0.5, episodes=30)
+    assert_breaks(margin, None, 1.4)
+    assert "between nominal and the trained range of m." in text and "within" not in text
+
+
+def test_the_breaks_of_a_narrow_range_are_written_with_enough_digits():
+    body = paid_for("0.998 < 0.1 / speed[0] < 1.002") + "randomize: {m: {target: body.mass, scale: {uniform: [0.999, 1.001]}}}"  # fmt: skip
+    (row,) = (line.split() for line in margins_of(body, 0.5)[1].splitlines() if line.startswith("m "))
+    assert [float(row[1]), float(row[2])] == pytest.approx([0.998, 1.002], abs=0.00012) and row[5] == "1.001"
+
+
+def test_a_noise_with_a_mean_is_not_given_as_a_standard_deviation():
+    body = """
+    env: {reward: {fit: "abs(action[0]) < 1.5"}}
+    episode: {length: 1}
+    observations: {policy: {terms: [{name: s, from: joint.velocity, noise: {normal: {mean: 1, std: 0.001}}}]}}
+    """
+    (margin,), _ = margins_of(body, 0.5, policy=lambda obs: obs)
+    assert margin["path"] == "observations.policy.s.noise"
+    assert_breaks(margin, None, 1.5)
+
+
+def test_a_nan_at_nominal_leaves_no_margins():
+    body = PUSHED.replace("(time == 10) * (0.06 < speed[0] < 0.25)", "-1 + 0 * log(place[0] + 0.5)")
+    margins, text = margins_of(
+        body.replace("signals: {", "signals: {place: {from: joint.position}, "), -11, episodes=20
+    )
+    assert all(each["low"] == each["high"] is not None for each in margins) and "It has no margins" in text
+
+
+def test_a_set_on_elements_that_differ_is_not_assumed_to_hold_at_their_mean(load):
+    pipeline = load("gymnasium", "randomize: {k: {target: attr.k, set: {uniform: [1, 9]}}}", "tool_envs:Uneven")
+    (margin,) = envspec.evaluate(pipeline, "random", 4, variants=["nominal"], margins=1).margins
+    assert margin["low"] == margin["high"] == 6
+
+
+def test_a_positive_attribute_stays_positive_and_an_error_names_the_value(load):
+    def search(term):
+        pipeline = load("gymnasium", f"randomize: {{t: {{target: attr.a, {term}}}}}", "tool_envs:Uneven")
+        return envspec.evaluate(pipeline, "random", 2, variants=["nominal"], margins=1).margins[0]
+
+    assert search("add: {uniform: [-0.5, 0.5]}")["searched"] == [-0.99, 1.5]
+    with pytest.raises(ValueError, match=r"the search along t failed: at -\d.*ValueError: scale < 0"):
+        search("set: {uniform: [0, 2]}")
 
 
 def searched(holds, nominal, starts=30):

@@ -4,7 +4,10 @@ import base64
 import csv
 import io
 import math
+import os
 import re
+import subprocess
+import sys
 
 import av
 import imageio.v3 as imageio
@@ -141,3 +144,27 @@ def test_a_replay_that_cannot_be_done_says_why(write, flags, words, tmp_path, mo
     result = cli("replay", write("gymnasium", NOISY), "--policy", "random", *flags)
     assert result.exit_code and words in result.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["spec0.yaml"]
+
+
+def test_a_render_that_changes_the_episode_or_fails_in_one_variant_is_named(write, tmp_path):
+    body = "randomize: {a: {target: attr.a, set: 1}}\neval: {big: {randomize: {a: {set: 9}}}, small: {randomize: {a: {set: 0.1}}}}"
+    path = write("gymnasium", body, "tool_envs:Sketched")
+    result = cli("eval", path, "--policy", "random", "--episodes", 2, "--video", "--out", tmp_path)
+    page = (tmp_path / "report.html").read_text()
+    assert "lacks videos of big: ValueError: off the screen" in result.stderr
+    assert re.search(r"<b>small</b>: the worst episode.*render must not use its random generator", page)
+    result = cli("replay", path, "--policy", "random", "--video", tmp_path / "a.gif")
+    assert f"return: {rows_of(tmp_path / 'episodes.csv')[0]['return']}\n" in result.stdout
+    assert "warning: the video has a return of" in result.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("command", "file"), [("eval --out .", "results.json"), ("replay --trace a.csv", "a.csv")])
+def test_a_closed_pipe_costs_no_file(write, command, file, tmp_path):
+    arguments = *command.split(), write("gymnasium", "", "tool_envs:Counter"), "--policy", "random", "--episodes", "2"
+    reading, writing = os.pipe()
+    os.close(reading)
+    variables = os.environ | {"PYTHONPATH": str(TESTS)}
+    subprocess.run([sys.executable, "-m", "envspec", *arguments], stdout=writing, cwd=tmp_path, env=variables)
+    os.close(writing)
+    assert (tmp_path / file).exists()

@@ -3,6 +3,8 @@
 import re
 
 import numpy as np
+import pytest
+from bare_models import task
 from support import cli
 
 import envspec
@@ -53,6 +55,45 @@ def test_with_few_episodes_no_claim_is_made(load):
     )
     assert "too few episodes to tell whether it holds on nominal" in verdict
     assert "It takes at least 12 episodes" in verdict and "lower where" not in verdict
+
+
+def test_a_command_that_decides_the_return_is_named(backend):
+    body = """
+    env: {reward: {r: "-10 * (goal.x > 0.5)"}}
+    episode: {length: 2}
+    commands: {goal: {values: {x: {uniform: [-1, 1]}, a: {uniform: [5, 6]}}}}
+    """
+    verdict = verdict_of(envspec.evaluate(task(body, backend=backend), "random", 100, variants=["default"]))
+    (edge,) = re.findall(r"lower where commands.goal.values.x at the start is (\S+) or more", verdict)
+    assert abs(float(edge) - 0.5) < 0.2 and "values.a" not in verdict
+
+
+def test_one_element_of_a_wide_term_is_named(load):
+    pipeline = load("gymnasium", "randomize: {k: {target: attr.k, scale: {uniform: [0.5, 1.5]}}}", "tool_envs:Uneven")
+    assert "lower where k[#11] is " in verdict_of(envspec.evaluate(pipeline, "random", 60, variants=["default"]))
+
+
+def test_a_variant_fails_only_if_its_whole_interval_does(load):
+    body = TERMS.partition("eval")[0] + "eval: {edge: {randomize: {a: {set: {uniform: [0.75, 1]}}}}}"
+    report = envspec.evaluate(load("gymnasium", body, COUNTER), "random", 100, variants=["default", "edge"])
+    change, line = report["edge"].change, -0.1 * report["default"].mean.value
+    assert change.value < line < change.high < 0
+    assert "too few episodes to tell whether it holds on edge" in verdict_of(report)
+
+
+@pytest.mark.slow
+def test_the_worst_of_many_equal_variants_is_seldom_taken_for_more_than_chance():
+    body = f"""
+    env: {{reward: {{r: "100 + sin(1e5 * m[0] * q[0])"}}}}
+    signals: {{q: {{from: joint.position}}, m: {{from: param.mass}}}}
+    episode: {{length: 1}}
+    start: {{a: {{target: joint.position, add: {{uniform: [-10, 10]}}}}}}
+    randomize: {{mass: {{target: body.mass, scale: {{uniform: [0.9, 1.1]}}}}}}
+    eval: {{s: {{sweep: {{mass: {np.linspace(0.9, 1.1, 20).round(3).tolist()}}}}}}}
+    """
+    pipeline = task(body)
+    verdicts = [verdict_of(envspec.evaluate(pipeline, "random", 40, seed)) for seed in range(20)]
+    assert sum("below default's." in verdict for verdict in verdicts) <= 2
 
 
 def test_draws_that_do_nothing_are_seldom_blamed_however_many_there_are():

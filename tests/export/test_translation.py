@@ -52,6 +52,23 @@ def test_the_arc_tangent_in_every_quadrant_and_on_the_axes():
     assert_allclose(translated(excess, rows).astype(float).sum(axis=1), expected, atol=1e-13, rtol=0)
 
 
+@pytest.mark.parametrize("name", ["sin", "cos"])
+def test_a_gaits_clock_has_numpys_sign_at_each_of_its_zeros(name):
+    def clock(xp, steps):
+        wave = getattr(xp, name)(2 * np.pi * (2.5 * steps.astype(np.float64) * 0.02 + np.array([0, 0.25, 0.5, 0.75])))
+        return xp.concatenate([xp.sign(wave), wave - wave.astype(np.float32)], axis=-1).astype(np.float32)
+
+    steps = np.float32([*range(-200, 2000), *range(10**7, 10**7 + 200)])[:, None]
+    assert_allclose(translated(lambda row: clock(jnp, row), steps), clock(np, steps), atol=1e-14, rtol=0)
+
+
+def test_the_arc_tangent_does_not_tell_a_negative_zero_from_zero():
+    angles = {"atan2(-0 * time, -1)": np.pi, "atan2(-0 * time, -0 * time)": 0, "atan2(0, -0 * time)": 0}
+    assert_exported([(text, lambda past, angle=angle: angle) for text, angle in angles.items()])
+    body = spec(observing("signal.a")) | {"signals": {"a": f"[{', '.join(angles)}]"}}
+    assert_allclose(envspec.load(body).make_runtime().observe({}), list(angles.values()), 1e-6)
+
+
 def test_a_float64_comes_back_from_the_memory_to_the_bit():
     def difference(row):
         value = {"x": jnp.exp(row.astype(jnp.float64))[None]}

@@ -180,3 +180,29 @@ def test_show_lists_the_terms_and_the_report_their_shares(tmp_path):
     assert nominal.split() == ["nominal", "-5", "(-89%)", "0.63", "(11%)", "100%", "0%"]
     report.save(tmp_path)
     assert "<td>-5 (-89%)</td><td>0.63 (11%)</td>" in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize("flag", ["gravity", "contact", "constraint", "frictionloss", "damper", "spring"])
+def test_a_term_is_called_dead_just_where_a_flag_of_the_model_makes_it_so(flag):
+    targets = {"gravity": "world.gravity, axes: [z]", "grip": "geom.friction, select: runner"}
+    targets |= {name: f"joint.{name}, select: x" for name in ("friction", "damping", "stiffness")}
+    body = "episode: {length: 20}\nrandomize:" + "".join(
+        f"\n  {n}: {{target: {t}, scale: 3}}" for n, t in targets.items()
+    )
+    body += "\neval:" + "".join(f"\n  {n}: {{extends: nominal, randomize: {{{n}: {{}}}}}}" for n in targets)
+    with pytest.warns(UserWarning) as caught:
+        pipeline = envspec.load(spec(body) | {"env": {"kind": "mujoco", "factory": "bare_models:sled", "kwargs": {"flag": flag}}})  # fmt: skip
+    warned = " ".join(str(each.message) for each in caught)
+
+    def end(variant):
+        (env := pipeline.make_eval(variant, 1)).reset(seed=0)
+        return [env.step(np.ones((1, 1)))[0] for _ in range(19)][-1].tolist()
+
+    dead = {name for name in targets if end(name) == end("nominal")}
+    assert dead == {name for name in targets if f'{name} is dead: the model has <flag {flag}="disable"/>' in warned}
+    assert dead
+
+
+def test_a_latency_in_milliseconds_gets_a_warning():
+    with pytest.warns(UserWarning, match="longer than a whole episode, which lasts 0.5 s"):
+        task("episode: {length: 50}\nactions: {latency: {uniform: [0, 5]}}")

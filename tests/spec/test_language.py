@@ -134,6 +134,18 @@ def test_one_mistake_gives_one_diagnostic_that_says_what_to_type(file, text, cod
     assert words in f"{found.message} {found.hint}"
 
 
+@pytest.mark.parametrize(
+    ("env", "rest", "words"),
+    [
+        ("kind: mujoco, model: a.xml, reward: {r: np.linalg.norm(action)}", "actions: {latency: 0.01}", "mean 'norm'"),
+        ("kind: pgx, id: go, kwarg: {}", "eval: {v: {env: {opponent: 'a:b'}}}", "mean 'kwargs'"),
+    ],
+)
+def test_a_mistake_in_the_env_does_not_make_its_kinds_keys_wrong(file, env, rest, words):
+    (found,) = diagnostics(file(f"version: 1\nname: x\nenv: {{{env}}}\n{rest}\n"))
+    assert words in found.hint
+
+
 def test_all_mistakes_come_at_once(file):
     text = "version: 1\nname: 2 legs\nenv: {kind: brax}\nepisode: {length: x}\n" + MASS
     text += "pushes: {p: {select: a, every: 1}}\neval: {v: {extends: nomnal}, w: {held_out: maybe}}\n"

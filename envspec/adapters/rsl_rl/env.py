@@ -119,10 +119,16 @@ class SpecVecEnv(VecEnv):
             Each group under its name, in float32. Later steps do not change them.
 
         Raises:
-            EnvspecError: If a runner is starting to learn, and one of its models would normalize a group again.
+            EnvspecError: If a runner is starting to learn, and one of its models would normalize a group again, or
+                would lose its recurrent state within a trial.
         """
         if runner := runner_starting_to_learn(self):
             require_single_normalization(runner, self.layout)
+            if self._plan.trial > 1 and runner.alg.get_policy().is_recurrent:
+                raise EnvspecError(
+                    "rsl_rl clears a recurrent actor's state after each episode, and `tasks.episodes` asks to keep it "
+                    f"for {self._plan.trial}; set that to 1, or use an actor without a state"
+                )
         return self._obs
 
     def step(self, actions: torch.Tensor) -> tuple[TensorDict, torch.Tensor, torch.Tensor, dict[str, Any]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -39,6 +40,12 @@ class Lags:
                 if (setting := variant.settings.get(_LATENCY)) and setting.distribution.range[1] > most:
                     message = f"a latency is at most {MAX_DELAY:,} policy steps, which is {most:g} s here"
                     findings.add(Mistake(Code.LIMIT, message, "write it in seconds"), setting.origin)
+            duration = (binding.episode_length(binding.training) or math.inf) * substeps * timestep
+            if (setting := binding.training.settings.get(_LATENCY)) and most >= setting.distribution.range[
+                1
+            ] > duration:
+                message = f"the latency can be longer than a whole episode, which lasts {duration:g} s"
+                findings.add(Mistake(Code.AMBIGUOUS, message, "write it in seconds, not milliseconds"), setting.origin)
 
     def add_to_plan(self, draft: PlanDraft, variant: Variant) -> ActionDelay | None:
         """Add the draws of the lags to a plan.

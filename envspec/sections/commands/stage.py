@@ -66,6 +66,13 @@ class CommandsStage(Stage[CommandStates]):
         states = {channel: _drawn(xp, command, 0, draws) for channel, command in self.commands.items()}
         return states, output.with_channels(_channels(states))
 
+    def first_draws(self, state: CommandStates) -> dict[str, Array]:
+        return {
+            ".".join(address): state[channel].values[:, column]
+            for channel, command in self.commands.items()
+            for column, address in enumerate(command.values)
+        }
+
     def after_step(
         self, xp: Namespace, state: CommandStates, result: StepResult, step_count: Array, draws: Draws
     ) -> tuple[CommandStates, StepResult]:

@@ -15,6 +15,7 @@ from envspec.sections.randomize import cautions
 from envspec.sections.randomize.cautions import FRICTION, DrawnField
 from envspec.sections.randomize.elements import bind_edit
 from envspec.sections.randomize.model import (
+    ADD,
     SCALE,
     SET,
     Randomization,
@@ -181,11 +182,17 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
         return self.nominal_of(edit).mean() if edit.shared else self.nominal_of(edit)
 
     def is_possible(self, variant: Variant, address: Address, value: float) -> bool:
-        """It must pass as a spec's own value would. Nor may a scale that is always positive turn the sign."""
+        """It must pass as a spec's own value would. Nor may it turn a sign that training never turns.
+
+        For an attribute, such as a length, that is all that is known of what is possible.
+        """
         edit, findings = self._edit_at(variant, address), Findings(self._root)
         trained = self.binding.training.settings[address].distribution
-        if edit.operation == SCALE.key and value <= 0 < trained.typical_range[0]:
-            return False
+        least = self.nominal_of(edit).min()
+        if edit.operation == SCALE.key or (least > 0 and not is_in_model(edit.field)):
+            at_zero = -least if edit.operation == ADD.key else 0
+            if value <= at_zero < trained.typical_range[0]:
+                return False
         held = variant.with_distribution(address, Distribution.constant(value))
         edits = [each for each in self._by_field(variant)[edit.field] if held.distribution(each.address)]
         check_field(self.binding.opened_env, self.nominal(edit.field), held, edits, findings)

@@ -17,6 +17,15 @@ from envspec.spec.variants import Variant
 FRICTION = "geom_friction"
 _GIVE_IT_THE_CONTACT = "select both geoms with `shared: true`, raise this geom's `priority`, or draw pair.friction"
 
+_SWITCHES = {
+    "opt.gravity": ("gravity",),
+    **dict.fromkeys((FRICTION, "geom_solref", "geom_solimp", "pair_friction"), ("contact", "constraint")),
+    **dict.fromkeys(("dof_frictionloss", "tendon_frictionloss"), ("frictionloss", "constraint")),
+    **dict.fromkeys(("dof_damping", "tendon_damping"), ("damper",)),
+    **dict.fromkeys(("jnt_stiffness", "tendon_stiffness"), ("spring",)),
+}
+"""For some fields, the attributes of MJCF's `<flag>` that make MuJoCo ignore them."""
+
 
 class DrawnField(NamedTuple):
     """One field with all the terms that a variant has on it.
@@ -45,6 +54,10 @@ def why_dead(field: DrawnField, edit: Edit) -> Mistake | None:
         A warning with the cause, or None.
     """
     dead = f"{edit.name} is dead" if field.variant.training else f"{edit.name} is dead in {field.variant.name}"
+    for flag in _SWITCHES.get(edit.field, ()):
+        if field.model and field.model.opt.disableflags & getattr(mujoco.mjtDisableBit, f"mjDSBL_{flag.upper()}").value:
+            message = f'{dead}: the model has <flag {flag}="disable"/>'
+            return Mistake(Code.DEAD_TERM, message, "enable that in the model, or remove the term")
     without_it = value_range(field.nominal, field.variant, [other for other in field.edits if other is not edit])
     if edit.operation == "scale" and not np.any(without_it.of(edit)):
         message = f"{dead}: it scales {edit.target}, which is zero"

@@ -47,9 +47,14 @@ def _dot(xp: Namespace, first: Array, second: Array) -> Array:
     return (first * second).sum(axis=1, keepdims=True)
 
 
+def _atan2(xp: Namespace, y: Array, x: Array) -> Array:
+    """The libraries' own tells -0 from 0, so the angle would jump by pi with how a zero has come about."""
+    return xp.atan2(xp.where(y == 0, 0, y), xp.where(x == 0, 0, x))
+
+
 FUNCTIONS = {
     **{name: _library(name) for name in ("abs", "exp", "log", "sqrt", "square", "sin", "cos", "tanh", "sign", "floor")},
-    "atan2": _library("atan2", 2),
+    "atan2": Operator(2, _atan2),
     "minimum": _library("minimum", 2, is_commutative=True),
     "maximum": _library("maximum", 2, is_commutative=True),
     "clip": Operator(3, lambda xp, values, low, high: xp.minimum(xp.maximum(values, low), high)),

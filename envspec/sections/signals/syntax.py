@@ -174,7 +174,7 @@ class _Parser:
     def _arguments(self, call: ast.Call) -> list[ast.expr]:
         name = self._source(call.func)
         if name != PREVIOUS and name not in FUNCTIONS:
-            hint = suggest(name, [*FUNCTIONS, PREVIOUS], "functions")
+            hint = suggest(name.rpartition(".")[2], [*FUNCTIONS, PREVIOUS], "functions")
             raise self._mistake(Code.UNKNOWN_NAME, call.func, f"there is no function {shown(name)}", hint)
         if call.keywords:
             raise self._mistake(Code.SYNTAX, call.keywords[0], "arguments have no names here", "give them in order")
