@@ -63,7 +63,7 @@ def test_a_gaits_clock_has_numpys_sign_at_each_of_its_zeros(name):
 
 
 def test_the_arc_tangent_does_not_tell_a_negative_zero_from_zero():
-    angles = {"atan2(-0 * time, -1)": np.pi, "atan2(-0 * time, -0 * time)": 0, "atan2(0, -0 * time)": 0}
+    angles = {"atan2(-(0 * time), -1)": np.pi, "atan2(-(0 * time), -(0 * time))": 0, "atan2(0, -(0 * time))": 0}
     assert_exported([(text, lambda past, angle=angle: angle) for text, angle in angles.items()])
     body = spec(observing("signal.a")) | {"signals": {"a": f"[{', '.join(angles)}]"}}
     assert_allclose(envspec.load(body).make_runtime().observe({}), list(angles.values()), 1e-6)
