@@ -61,7 +61,7 @@ test-lowest:
 	PYTHON=$(PYTHON) sh tests/lowest.sh
 
 manual: .venv/all
-	$(BIN)/mkdocs build
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 
 benchmark: .venv/all
 	for name in validate host_engine bare_model curriculum scaling sweep exported jax_engine gymnax_cartpole; do $(BIN)/python benchmarks/$$name.py || exit; done

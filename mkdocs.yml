@@ -4,7 +4,7 @@ site_dir: out/manual
 use_directory_urls: false  # so that the pages open from a folder, without a server
 strict: true
 validation: {omitted_files: warn, absolute_links: warn, unrecognized_links: warn, anchors: warn}
-exclude_docs: "*.py\n__pycache__/"
+exclude_docs: "/hooks.py\n__pycache__/"
 hooks: [docs/hooks.py]
 
 theme:

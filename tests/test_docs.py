@@ -72,7 +72,8 @@ def test_the_site_builds_without_a_warning_and_its_reference_has_every_public_na
     names = [line.partition("(")[0] for line in (ROOT / "tests/surface.txt").read_text().splitlines()]
     exported = [name for name in names if re.fullmatch(r"envspec(\.adapters\.\w+|\.tasks)?\.\w+", name)]
     assert len(exported) > 35 and [name for name in exported if name not in anchors] == []
-    assert (tmp_path / "examples/quadruped.yaml").is_file() and "```" not in (tmp_path / "rsl_rl.html").read_text()
+    assert all((tmp_path / "examples" / name).is_file() for name in ("quadruped.yaml", "rsl_rl_walk.py"))
+    assert "```" not in (tmp_path / "rsl_rl.html").read_text()
 
 
 def test_the_manual_names_this_version():
