@@ -51,6 +51,10 @@ def folds(state, key):
     return jnp.where(state.legal_action_mask[2], 2, jnp.argmax(state.legal_action_mask))
 
 
+def folds_before_any_bet(state, key):
+    return jnp.where(state._step_count == 0, 2, jnp.argmax(state.legal_action_mask))
+
+
 def flattened_cartpole():
     import gymnax
     from gymnax.wrappers import FlattenObservationWrapper

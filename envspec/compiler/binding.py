@@ -53,6 +53,9 @@ class Binding:
         self.sections: dict[str, BoundSection] = {}
         for key, section in SECTIONS.items():
             self.sections[key] = pkgutil.resolve_name(section.binding)(self, findings)
+        for variant in variants:
+            if variant.length and (warning := opened.why_never_reached(variant.length * spec.episode.action_repeat)):
+                findings.add(warning, ("episode", "length") if variant.length == training.length else variant.origin)
         self.tasks = None
         with findings.at("tasks"):
             self.tasks = bind_tasks(self)

@@ -154,6 +154,17 @@ class OpenedEnv(ABC):
             Mistake: If they cannot.
         """
 
+    def why_never_reached(self, length: int) -> Mistake | None:
+        """Find out whether the env ends each episode before a time limit, by one of its own that envspec cannot lift.
+
+        Args:
+            length: The spec's time limit, in env steps.
+
+        Returns:
+            A warning, or None.
+        """
+        return None
+
     def why_period_moves(self, field: str) -> Mistake | None:
         """Find out whether a drawn field sets the control period, which the layout records as fixed.
 

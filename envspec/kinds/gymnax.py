@@ -51,7 +51,7 @@ class GymnaxEnv:
         self._gymnax, self._params, self.hints = env, params, known_attributes(env)
         self.action_space = gymnax_space_to_gym_space(env.action_space(params))
         if isinstance(observations := env.observation_space(params), Discrete):
-            self.observation_space = spaces.Discrete[np.int64](int(observations.n))
+            self.observation_space = spaces.Discrete[np.int32](int(observations.n), dtype=np.int32)
 
     def reset(self, key: Array) -> AdaptedState:
         """Start an episode.
@@ -94,6 +94,7 @@ class OpenedGymnaxEnv(OpenedAdaptedEnv):
     """Its time limit is in its params."""
 
     limit_attribute = _LIMIT
+    period_attributes = ("dt", "tau")
 
 
 def open_env(recipe: Recipe) -> OpenedGymnaxEnv:
@@ -142,5 +143,6 @@ def _with_derived(params: EnvParams, changes: dict[str, Any], hints: AttributeHi
     derived = {}
     for name, formula in hints.derived.items():
         old, new = (formula(as_arrays(_fields_of(params) | changed)) for changed in ({}, changes))
-        derived[name] = jnp.where(new == old, getattr(params, name), new)
+        given = getattr(params, name)  # the user may have set it apart from the others, and it then stays so far apart
+        derived[name] = jnp.where(new == old, given, new + (given - old))
     return params.replace(**derived | changes)

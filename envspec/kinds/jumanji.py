@@ -1,5 +1,6 @@
 """`kind: jumanji`: Jumanji's envs, with their named tuples as dicts and their masks in the form of the actions."""
 
+import copy
 import math
 from typing import Any
 
@@ -12,9 +13,10 @@ from jumanji import specs, wrappers
 from jumanji.types import TimeStep
 
 from envspec.errors import suggest
-from envspec.kinds.attributes import owner_of
+from envspec.kinds.attributes import numeric_attributes, owner_of
 from envspec.kinds.jax_env.adapted import AdaptedState, OpenedAdaptedEnv, adapted_state
 from envspec.kinds.jax_env.opened import RAW_KEY
+from envspec.kinds.layers import layers
 from envspec.kinds.recipe import Recipe
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.types import Array, ArrayTree
@@ -31,6 +33,7 @@ class JumanjiEnv:
     Attributes:
         env: Jumanji's own env.
         action_space: The space of the actions that `step` takes.
+        shared_numbers: The numbers that the env has copied from its generator, with their nominal values.
     """
 
     def __init__(self, env: jumanji.Environment) -> None:
@@ -50,6 +53,10 @@ class JumanjiEnv:
             hint = "to control them all with one policy, give a factory that returns it in a MultiToSingleWrapper"
             raise Mistake(Code.UNSUPPORTED, message, hint)
         self.env, self.action_space = env, specs.jumanji_specs_to_gym_spaces(env.action_spec)
+        generator = vars(env).get(_generator_name(env))
+        self.shared_numbers = {
+            name: vars(env)[name] for name in numeric_attributes(env) if name in getattr(generator, "__dict__", ())
+        }
         self._joint_choices: tuple[int, ...] | None = None
         mask, shape = getattr(env.observation_spec, "action_mask", None), env.action_spec.shape
         if mask is None or not shape or not jnp.issubdtype(env.action_spec.dtype, jnp.integer):
@@ -68,7 +75,7 @@ class JumanjiEnv:
         Returns:
             The first state.
         """
-        return _state_of(key, *self.env.reset(key))
+        return _state_of(key, *self._with_draws().reset(key))
 
     def step(self, state: AdaptedState, action: Array) -> AdaptedState:
         """Take one step.
@@ -82,7 +89,19 @@ class JumanjiEnv:
         """
         if self._joint_choices:
             action = jnp.stack(jnp.unravel_index(action, self._joint_choices))
-        return _state_of(state.key, *self.env.step(state.env_state, action.astype(self.env.action_spec.dtype)))
+        stepped = self._with_draws().step(state.env_state, action.astype(self.env.action_spec.dtype))
+        return _state_of(jax.random.split(state.key)[0], *stepped)
+
+    def _with_draws(self) -> jumanji.Environment:
+        """A draw changes the env's copy of a number, and the generator that makes the starts must get it too."""
+        present = vars(self.env)
+        drawn = {name: present[name] for name, nominal in self.shared_numbers.items() if present[name] is not nominal}
+        if not drawn:
+            return self.env
+        env, name = copy.copy(self.env), _generator_name(self.env)
+        vars(env)[name] = generator = copy.copy(present[name])
+        vars(generator).update(drawn)
+        return env
 
 
 class OpenedJumanjiEnv(OpenedAdaptedEnv):
@@ -96,7 +115,35 @@ class OpenedJumanjiEnv(OpenedAdaptedEnv):
         if isinstance(owner, wrappers.Wrapper) and name not in vars(owner):
             message = f"{type(owner).__name__} only passes {name} on from the env inside, which would not see a draw"
             raise Mistake(Code.UNSUPPORTED, message, f"write attr._env.{name}")
+        if field.startswith("attr."):
+            self._require_one_value(field.removeprefix("attr."))
         return super().nominal(field)
+
+    @property
+    def has_idle_agents(self) -> bool:
+        """Whether the action has a part for each agent. Jumanji may empty the mask of one that has finished."""
+        return isinstance(self.action_space, spaces.MultiDiscrete) and hasattr(layers(self.env)[-1], "num_agents")
+
+    def why_never_reached(self, length: int) -> Mistake | None:
+        if self.limit is None or length <= self.limit:
+            return None
+        message = f"no episode can last {length} env steps, as the env ends each at its own time_limit of {self.limit}"
+        return Mistake(Code.AMBIGUOUS, message, "raise time_limit in env.kwargs too")
+
+    def _require_one_value(self, path: str) -> None:
+        """Refuse a draw that would reach only one of the env and its generator, where both have the number."""
+        *holders, name = path.split(".")
+        if holders[-1:] in (["generator"], ["_generator"]):
+            if hasattr(owner_of(self.env, ".".join(holders))[0], name):
+                hint = f"write attr.{'.'.join([*holders[:-1], name])}"
+                raise Mistake(Code.UNSUPPORTED, f"the env has its own copy of {name}, which would not see a draw", hint)
+            return
+        owner = owner_of(self.env, path)[0]
+        adapter = next(layer for layer in layers(self.env) if isinstance(layer, JumanjiEnv))
+        is_passed_on = owner is adapter.env and name in adapter.shared_numbers
+        if hasattr(getattr(owner, _generator_name(owner), None), name) and not is_passed_on:
+            message = f"the env's generator has its own {name}, which would not see a draw"
+            raise Mistake(Code.UNSUPPORTED, message, "give a factory an argument for it, and vary that in env.kwargs")
 
 
 def open_env(recipe: Recipe) -> OpenedJumanjiEnv:
@@ -113,6 +160,10 @@ def open_env(recipe: Recipe) -> OpenedJumanjiEnv:
     """
     env = recipe.make(_by_id, JumanjiEnv)
     return OpenedJumanjiEnv(recipe, env, limit=getattr(env.env, OpenedJumanjiEnv.limit_attribute, None))
+
+
+def _generator_name(env: object) -> str:
+    return "generator" if hasattr(env, "generator") else "_generator"
 
 
 def _by_id(name: str, **kwargs: object) -> jumanji.Environment:

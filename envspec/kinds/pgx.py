@@ -59,7 +59,7 @@ class GameEnv:
     def reset(self, key: Array) -> AdaptedState:
         """Start a game, and play it up to the policy's first turn.
 
-        A game that ends before that, as when the opponent folds at once, is dealt again.
+        A game that ends before that is dealt again. If an illegal move has ended it, the metrics still show that.
 
         Args:
             key: A JAX random key.
@@ -73,11 +73,15 @@ class GameEnv:
             player = jax.random.randint(seat_key, (), 0, self.env.num_players)
             return self._up_to_turn_of(player, self.env.init(game_key), key).replace(reward=jnp.zeros(()))
 
+        def deal_again(last: AdaptedState) -> AdaptedState:
+            state = deal(last.key)
+            return state.replace(metrics=jax.tree.map(jnp.maximum, last.metrics, state.metrics))
+
         if self.env.num_players == 1:
             return deal(key)
         # Starting from a game that counts as over, the loop holds the only copy of `deal` to be compiled.
         over = jax.tree.map(jnp.zeros_like, jax.eval_shape(deal, key)).replace(key=key, done=jnp.array(True))
-        return jax.lax.while_loop(lambda state: state.done, lambda state: deal(state.key), over)
+        return jax.lax.while_loop(lambda state: state.done, deal_again, over)
 
     def step(self, state: AdaptedState, action: Array) -> AdaptedState:
         """Make the policy's move, and then the opponent's, until it is the policy's turn again.

@@ -139,3 +139,15 @@ def zero_action(space: Space) -> ArrayTree:
     if isinstance(space, spaces.Tuple):
         return tuple(map(zero_action, space))
     return np.zeros(space.shape or (), space.dtype)
+
+
+def is_awkward(space: Space) -> bool:
+    """Say whether an observation has a form that trainers' stock networks fail on.
+
+    Args:
+        space: The observation's space.
+
+    Returns:
+        True if it has a dict within a dict, or a number without an axis.
+    """
+    return any(len(path) > 1 or (isinstance(part, spaces.Box) and not part.shape) for path, part in space_leaves(space))

@@ -17,7 +17,7 @@ from envspec.files import render_template, uninterrupted, write_whole
 from envspec.kinds import open_env
 from envspec.kinds.base import OpenedEnv
 from envspec.kinds.recipe import Recipe
-from envspec.kinds.spaces import SIMPLE_SPACES, joined, leaves_under, space_leaves
+from envspec.kinds.spaces import SIMPLE_SPACES, is_awkward, joined, leaves_under, space_leaves
 from envspec.physics import backends
 from envspec.physics.elements import FREE, names_of
 from envspec.spec.diagnostics import Mistake, printable
@@ -66,6 +66,8 @@ def write_starter(kind: str, target: str, path: Path | None, kwargs: dict[str, o
         mask, task = _mask(opened), first_task(opened.require_simulator(kind).model) if opened.is_bare_model else None
         groups, left_out = ({"policy": task["terms"]}, []) if task else _groups(opened, mask)
         values = {"terms": _terms(opened), "quiet": _quiet(opened), "names": _names(opened)} | _episode(opened)
+        values["has_idle_agents"] = getattr(opened, "has_idle_agents", False)
+        values["has_model"] = bool(opened.simulator)
     except Mistake as mistake:
         raise EnvspecError(f"{mistake.message}; {mistake.hint}") from None
     finally:
@@ -156,7 +158,8 @@ def _groups(opened: OpenedEnv, mask: str | None) -> tuple[dict[str, list[dict[st
     unsupported = {name: space for name, space in parts.items() if not isinstance(space, SIMPLE_SPACES)}
     # `from` would take a bracket in a key for an index, and a colon for a function.
     unnameable = [name for name in parts if re.search(r"[\[\]:]", name) or not name.isprintable()]
-    if not unsupported and (unnameable or "obs.desired_goal" in parts or not all(map(_is_vector, parts.values()))):
+    should_pass = not all(map(_is_vector, parts.values())) and not is_awkward(opened.observation_space)
+    if not unsupported and (unnameable or "obs.desired_goal" in parts or should_pass):
         return {}, []
     left_out = [f"{name} is a {type(space).__name__} space" for name, space in unsupported.items()]
     left_out += [f"{name} has a name that `from` cannot spell" for name in unnameable]

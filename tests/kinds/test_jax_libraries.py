@@ -192,6 +192,52 @@ def test_check_finds_an_opponent_that_breaks_the_rules():
         envspec.check(load("{kind: pgx, id: tic_tac_toe, opponent: 'library_envs:first_legal'}", body))
 
 
+def test_check_finds_an_illegal_opening_although_that_game_is_dealt_again():
+    env = "{kind: pgx, id: leduc_holdem, opponent: 'library_envs:folds_before_any_bet'}"
+    with pytest.raises(envspec.EnvspecError, match="folds_before_any_bet makes an illegal move in"):
+        envspec.check(load(env, "actions: {mask: {from: info.action_mask}}"))
+
+
+def test_a_draw_of_a_number_that_jumanji_has_copied_reaches_its_generator_too():
+    body = "randomize: {c: {target: attr.max_capacity, set: {integers: [12, 20]}}}"
+    state = load("{kind: jumanji, id: CVRP-v1}", body).make_train(8).reset(jax.random.key(0))
+    assert state.obs["capacity"].tolist() == [1] * 8  # the vehicle's load, which the generator gives, over the env's
+    demands = state.obs["demands"] * state.params["c"].reshape(8, 1)
+    np.testing.assert_allclose(demands, demands.round(), atol=1e-5)
+
+
+def test_a_length_beyond_jumanjis_own_limit_gets_a_warning():
+    with pytest.warns(UserWarning, match="eval.long: no episode can last 50 env steps.*time_limit of 5"):
+        load("{kind: jumanji, id: Maze-v0, kwargs: {time_limit: 5}}", "eval: {long: {episode: {length: 50}}}")
+
+
+def test_a_total_mass_that_is_given_does_not_jump_under_a_small_draw():
+    body = "randomize: {m: {target: attr.masscart, set: {choice: [1, 1.001]}}}"
+    pipeline = load("{kind: gymnax, id: CartPole-v1, kwargs: {total_mass: 5.0}}", body)
+    before = (env := pipeline.make_train(16)).reset(jax.random.key(0))
+    gained = env.step(before, jnp.ones(16, int)).obs[:, 1] - before.obs[:, 1]
+    np.testing.assert_allclose(gained, 10 / 5 * 0.02, rtol=0.05)
+    assert len(set(np.ravel(before.params["m"]))) == 2 and pipeline.layout.period_us == 20_000
+
+
+def test_the_starter_of_an_env_with_idle_agents_plays_whole_episodes(tmp_path):
+    assert cli("init", "jumanji", "MMST-v0", "--out", tmp_path / "spec.yaml").exit_code == 0
+    played = envspec.evaluate(envspec.load(tmp_path / "spec.yaml"), "random", 16, variants=["default"])["default"]
+    assert played.episodes.faults["empty_mask"].any() and played.episodes.lengths.max() == 70
+
+
+def test_sb3_trains_on_snakes_starter_and_warns_of_its_own_observation(tmp_path):
+    from sb3_contrib import MaskablePPO
+
+    from envspec.adapters import sb3
+
+    assert cli("init", "jumanji", "Snake-v1", "--out", tmp_path / "spec.yaml").exit_code == 0
+    env = sb3.make_pair(envspec.load(tmp_path / "spec.yaml"), 2)[0]
+    assert MaskablePPO("MlpPolicy", env, n_steps=4, batch_size=8, n_epochs=1).learn(8).num_timesteps == 8
+    with pytest.warns(UserWarning, match="a number without an axis"):
+        sb3.make_pair(envspec.load(tmp_path / "spec.yaml", {"observations": None}), 2)
+
+
 def test_tasks_are_drawn_params():
     body = "randomize: {g: {target: attr.g, per: task, set: {uniform: [1, 20]}}}\ntasks: {train: 3, test: 2}"
     env = load("{kind: gymnax, id: Pendulum-v1}", body).make_train(4)
@@ -218,6 +264,8 @@ TIC_TAC_TOE, CARTPOLE = "{kind: pgx, id: tic_tac_toe}", "{kind: gymnax, id: Cart
         ("{kind: gymnax, id: CartPole-v1, opponent: random}", "", "only `kind: pgx`"),
         ("{kind: jumanji, id: Connector-v3}", "", "each of 10 agents"),
         ("{kind: jumanji, factory: 'library_envs:self_resetting_snake'}", "", "return the bare env"),
+        ("{kind: jumanji, id: Minesweeper-v0}", "randomize: {a: {target: attr.num_mines, add: 1}}", "cannot take a traced"),
+        ("{kind: jumanji, id: CVRP-v1}", "randomize: {a: {target: attr.generator.max_capacity, add: 1}}", "write attr.max_capacity"),
         ("{kind: jumanji, id: Snake-v1}", "randomize: {a: {target: attr.num_rows, add: 1}}", "cannot take a traced"),
         ("{kind: jumanji, factory: 'library_envs:foragers_as_one'}", "randomize: {a: {target: attr.penalty, add: 1}}", "attr._env.penalty"),
         ("{kind: pgx, id: go_9x9, kwargs: {komi: 5}}", "", "pgx.go:Go"),

@@ -5,6 +5,7 @@ needed. This module converts its results to SB3's conventions, and has `models` 
 """
 
 import time
+import warnings
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from operator import itemgetter
@@ -27,6 +28,7 @@ from envspec.engines.host.batch import BatchStep
 from envspec.engines.host.vector import HostEnv, batch_of
 from envspec.errors import EnvspecError
 from envspec.kinds.simulation import Info
+from envspec.kinds.spaces import is_awkward
 from envspec.pipeline import Pipeline, on_host
 from envspec.plan.plan import env_repr
 from envspec.sections.episode.stage import reported
@@ -96,6 +98,12 @@ class SpecVecEnv(VecEnv):
         self._hindsight: HindsightRewards | None = None
         self._learner: Callable[[], BaseAlgorithm | None] = _nobody  # the model whose log is to show the levels
         seen = select_group(env.single_observation_space, group)
+        if is_awkward(seen):
+            warnings.warn(
+                "SB3's own networks fail on a dict within a dict, and on a number without an axis, and this "
+                "observation has one; list its parts under `observations` in the spec, which makes it flat",
+                stacklevel=3,
+            )
         super().__init__(env.num_envs, zero_based(seen), zero_based(env.single_action_space))
         self.metadata = env.metadata | self.metadata
 

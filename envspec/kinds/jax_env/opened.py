@@ -105,9 +105,11 @@ class OpenedJaxEnv(OpenedEnv):
     Attributes:
         env: The user's env in the spec's wrappers.
         metric_shapes: The shape and dtype of each of the env's own metrics.
+        period_attributes: The names under which an env may tell the seconds of its step.
     """
 
     default_length: int | None = 1000
+    period_attributes: tuple[str, ...] = ("dt",)
 
     def __init__(self, recipe: Recipe, env: PureEnv, limit: int | None) -> None:
         """Wrap the env, find its model, and trace its reset for the shapes of its state.
@@ -130,7 +132,7 @@ class OpenedJaxEnv(OpenedEnv):
             self.observation_space = self._observation_space()
             self.action_space = self._action_space()
             self.metric_shapes = dict(getattr(self._start, "metrics", {}))
-            self.period = None if (dt := getattr(self.env, "dt", None)) is None else float(dt)
+            self.period = float(self._period_of(self.env)) or None
 
     def info_space(self, key: str) -> spaces.Space[object]:
         """Describe the env's info and metrics.
@@ -208,8 +210,11 @@ class OpenedJaxEnv(OpenedEnv):
     def why_period_moves(self, field: str) -> Mistake | None:
         if storage_of(field) != "attr" or not self.period:
             return None
-        is_same = np.allclose(getattr(self.twin({field: 2 * self.nominal(field)}), "dt", 0), self.period)
+        is_same = np.allclose(self._period_of(self.twin({field: 2 * self.nominal(field)})), self.period)
         return None if is_same else period_moves(field, self.period)
+
+    def _period_of(self, env: object) -> Array | float:
+        return next((value for name in self.period_attributes if (value := getattr(env, name, None)) is not None), 0)
 
     def holds_integers(self, field: str) -> bool:
         return np.asarray(read(*owner_of(self.env, field.removeprefix("attr.")))).dtype.kind in "iu"
