@@ -12,7 +12,7 @@ pip="$work/venv/bin/pip"
 "$pip" install --quiet --no-compile --constraint "$root/constraints.txt" torch
 cp -r "$root/examples" "$work"
 
-for source in "file://$(echo "$work"/envspec-*.whl)" "git+file://$root"; do
+for source in "file://$(echo "$work"/envspec-*.whl)" "git+file://localhost$root"; do
     "$pip" install --quiet --no-compile --constraint "$root/constraints.txt" "envspec[onnx,rsl-rl] @ $source"
     make --directory "$work" --file "$root/Makefile" --old-file .venv/base --old-file .venv/walk demo walk \
         BIN=venv/bin WALK_OPTIONS="--iterations 5"
