@@ -61,6 +61,8 @@ class Binding:
             self.tasks = bind_tasks(self)
         findings.raise_errors()
         self.wiring = make_wiring(self)
+        for bound in self.sections.values():
+            bound.review(findings)
 
     def section(self, bound_type: type[Bound]) -> Bound:
         """Find one of the bound sections.

@@ -9,7 +9,7 @@ import mujoco
 import numpy as np
 
 from envspec.physics import quaternions
-from envspec.physics.elements import BALL, FREE
+from envspec.physics.elements import BALL, FREE, HINGE
 from envspec.stages.arrays import clip, known_all_false, spread
 from envspec.stages.simulation import JointChanges
 from envspec.types import Array, Namespace
@@ -30,6 +30,19 @@ def position_limits(xp: Namespace, model: mujoco.MjModel, ranges: Array) -> tupl
     is_limited, low, high = model.jnt_limited[joints] != 0, ranges[:, joints, 0], ranges[:, joints, 1]
     low = xp.where(model.jnt_type[joints] == BALL, -high, low)
     return xp.where(is_limited, low, -np.inf), xp.where(is_limited, high, np.inf)
+
+
+def rotational_dofs(model: mujoco.MjModel) -> np.ndarray:
+    """Find the degrees of freedom whose position is an angle.
+
+    Args:
+        model: The model, for its structure.
+
+    Returns:
+        A flag for each.
+    """
+    turns, _ = _degrees_of_freedom(model)
+    return turns | (model.jnt_type[model.dof_jntid] == HINGE)
 
 
 def pose_by_dof(model: mujoco.MjModel, qpos: np.ndarray) -> np.ndarray:

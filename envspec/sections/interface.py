@@ -219,6 +219,13 @@ class BoundSection:
         """
         self.binding = binding
 
+    def review(self, findings: Findings) -> None:
+        """Warn of what shows only once every section is bound, and `binding.wiring` is there.
+
+        Args:
+            findings: Collects the warnings.
+        """
+
     def add_to_plan(self, draft: PlanDraft, variant: Variant) -> None:
         """Add the section's draws and its stage to the plan of one variant.
 

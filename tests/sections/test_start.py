@@ -118,3 +118,19 @@ def test_an_env_that_would_show_a_stale_start_is_refused_unless_only_mujocos_dat
 )
 def test_a_start_that_cannot_be_meant_is_refused(term, words):
     assert words in str(only_diagnostic(lambda: task(f"start: {{s: {term}}}", "TUMBLER")))
+
+
+@pytest.mark.parametrize(
+    ("term", "is_suspect"),
+    [
+        ("{target: joint.position, select: elbow, add: {uniform: [-30, 30]}}", True),
+        ("{target: joint.position, select: trunk, axes: [yaw], set: {uniform: [-30, 0]}}", True),
+        ("{target: joint.position, select: trunk, axes: [yaw], set: {uniform: [0, 6.29]}}", False),
+        ("{target: joint.position, select: trunk, axes: [x], add: 30}", False),
+        ("{target: joint.position, select: elbow, scale: 30}", False),
+        ("{target: joint.velocity, select: elbow, add: 30}", False),
+    ],
+)
+def test_an_angle_that_looks_like_degrees_is_a_warning(recwarn, term, is_suspect):
+    task(f"start: {{s: {term}}}", "TUMBLER")
+    assert ["if it is in degrees, write 0.524" in str(each.message) for each in recwarn] == [True] * is_suspect

@@ -126,6 +126,26 @@ def test_a_task_that_cannot_work_is_refused(body, words):
     assert words in str(only_diagnostic(lambda: task(body)))
 
 
+@pytest.mark.parametrize(
+    ("value", "observed", "is_hidden"),
+    [
+        ("{uniform: [0, 1]}", "obs", True),
+        ("{uniform: [0, 1]}", "signal.q", True),
+        ("{uniform: [0, 1]}", "command.goal", False),
+        ("{uniform: [0, 1]}", "signal.error", False),
+        ("1", "obs", False),
+    ],
+)
+def test_a_drawn_command_that_the_policy_cannot_see_is_a_warning(recwarn, value, observed, is_hidden):
+    task(f"""
+env: {{reward: {{near: "-abs(error)"}}}}
+commands: {{goal: {{values: {{x: {value}}}}}}}
+signals: {{q: {{from: joint.position}}, error: "q[0] - goal.x"}}
+observations: {{policy: {{terms: [{{name: seen, from: {observed}}}]}}}}
+""")
+    assert ["commands.goal: no observation reads goal" in str(each.message) for each in recwarn] == [True] * is_hidden
+
+
 @pytest.mark.parametrize(("key", "value"), [("actions", {"latency": 0.01}), ("env", {"reward": {"r": 1}})])
 def test_other_kinds_refuse_the_keys_of_a_bare_model(key, value):
     other = {"version": 1, "name": "x", "env": {"kind": "gymnasium", "id": "Hopper-v5"}}

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from envspec.sections.commands.model import EVERY, VALUE, ZERO, CommandsSection, value_address
 from envspec.sections.commands.stage import BoundCommand, CommandsStage
 from envspec.sections.interface import BoundSection, Cause, Experiment
-from envspec.spec.diagnostics import Findings
+from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
 
@@ -27,6 +27,19 @@ class BoundCommands(BoundSection):
             values = tuple(value_address(name, value) for value in command.values)
             self._commands[channel] = BoundCommand(values, EVERY.at(here), ZERO.at(here))
             binding.reader.provided[channel], binding.reader.labels[channel] = len(values), tuple(command.values)
+
+    def review(self, findings: Findings) -> None:
+        """A policy cannot learn to follow a command that it does not see."""
+        wiring, training = self.binding.wiring, self.binding.training
+        observed = {feed.channel for feeds in wiring.feeds.values() for feed in feeds}
+        observed |= wiring.signals.channels if wiring.signals else set()
+        for name in self.binding.spec.commands:
+            channel = f"command.{name}"
+            ranges = filter(None, map(training.range, self._commands[channel].values))
+            if channel not in observed and any(low < high for low, high in ranges):
+                message = f"no observation reads {name}, so the policy cannot know what it is asked to do"
+                hint = f"add the term {{name: {name}, from: {channel}}} to its group in `observations`"
+                findings.add(Mistake(Code.DEAD_TERM, message, hint, on_key=True), (CommandsSection.key, name))
 
     def add_to_plan(self, draft: PlanDraft, variant: Variant) -> None:
         for command in self._commands.values():

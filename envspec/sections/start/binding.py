@@ -11,7 +11,7 @@ import numpy as np
 from envspec.compiler.selection import select
 from envspec.errors import listing
 from envspec.physics.elements import BALL, FREE, owners
-from envspec.physics.starts import pose_by_dof, position_limits
+from envspec.physics.starts import pose_by_dof, position_limits, rotational_dofs
 from envspec.plan.plan import Edit
 from envspec.sections.actions.binding import BoundActions
 from envspec.sections.bound_terms import BoundTermSection
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from envspec.compiler.planning import PlanDraft
 
 _AXES = {FREE: SPATIAL_AXES, BALL: SPATIAL_AXES[3:]}
+_FULL_TURN = 6.3  # 2 pi, as it is often rounded
 
 
 class BoundStart(BoundTermSection[StartTerm, list[Edit]]):
@@ -49,6 +50,7 @@ class BoundStart(BoundTermSection[StartTerm, list[Edit]]):
                 binding.opened_env.require_start_state(self._shows_own_output())
         for variant in binding.variants if origins else ():
             self._check_sets(variant, findings)
+            self._check_angles(variant, findings)
 
     def bind_term(self, name: str, term: StartTerm) -> list[Edit]:
         model = self.binding.opened_env.require_simulator("a start state").model
@@ -138,6 +140,20 @@ class BoundStart(BoundTermSection[StartTerm, list[Edit]]):
                             f"this lies wholly outside the limits of {label}, [{lowest[dof]:.4g}, {highest[dof]:.4g}]"
                         )
                         raise Mistake(Code.IMPOSSIBLE_RANGE, message, "stay within them; angles are in radians")
+
+    def _check_angles(self, variant: Variant, findings: Findings) -> None:
+        """MJCF files give angles in degrees by default, so users copy them into a spec, where they are radians."""
+        model = self.binding.opened_env.require_simulator("a start state").model
+        is_multi_turn = np.abs(model.jnt_range[model.dof_jntid]).max(axis=1) > _FULL_TURN
+        is_angle = rotational_dofs(model) & ~is_multi_turn
+        for edit in self._edits(variant):
+            setting = variant.settings[edit.address]
+            if not setting.on or edit.field != "qpos" or edit.operation == "scale" or not is_angle[edit.cells].any():
+                continue
+            if (largest := max(map(abs, setting.distribution.typical_range))) > _FULL_TURN:
+                message = f"{largest:g} is read as radians, which is more than a full turn"
+                hint = f"if it is in degrees, write {np.radians(largest):.3g}"
+                findings.add(Mistake(Code.AMBIGUOUS, message, hint), setting.origin)
 
 
 def _axes_of(term: StartTerm, model: mujoco.MjModel, joint: int, label: str) -> list[str]:
