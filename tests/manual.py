@@ -63,7 +63,7 @@ CODES = {
         HOPPER.replace("v5}", "v5, kwargs: {terminate_when_unhealthy: no}}"),
     ),
     Code.DEAD_TERM: (
-        "The model shows that a term does nothing.",
+        "The model shows that a term does nothing, or no observation reads a command.",
         HOPPER + "randomize: {k: {target: joint.stiffness, scale: 2}}",
     ),
     Code.BEYOND_SPACE: (
