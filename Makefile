@@ -40,10 +40,10 @@ quick: .venv/all
 smoke:
 	PYTHON=$(PYTHON) sh tests/smoke.sh
 
-# init, build and check on every env of Gymnasium's own, and on dm_control, MiniGrid and Fetch;
-# init and build on every env of gymnax, Jumanji and pgx; every trainer on every kind; every key on MJX.
+# What `make test` leaves out: the rest of Gymnasium's, dm_control's, MiniGrid's and Fetch's envs, the registries of
+# gymnax, Jumanji and pgx, the slowest trainers on each kind, and the long compilations.
 test-envs: .venv/all
-	$(PYTEST) tests/kinds/test_third_party.py tests/kinds/test_jax_libraries.py tests/adapters/test_any_kind.py tests/test_every_key.py
+	$(PYTEST) -m all_envs
 
 # This needs OpenGL. Without a screen, install OSMesa (Debian: libosmesa6).
 test-render: .venv/all

@@ -18,13 +18,14 @@ def failure(pipeline):
     return failed
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        pytest.param(path.stem, marks=[] if path.stem in ON_HOST else pytest.mark.slow)
-        for path in sorted(EXAMPLES.glob("*.yaml"))
-    ],
-)
+def examples():
+    """A legged robot on JAX compiles for over a minute, so only `make test-envs` checks those."""
+    for name in sorted(path.stem for path in EXAMPLES.glob("*.yaml")):
+        marks = [pytest.mark.slow] * (name not in ON_HOST) + [pytest.mark.all_envs] * (name in ("go1", "hopper"))
+        yield pytest.param(name, marks=marks)
+
+
+@pytest.mark.parametrize("name", examples())
 def test_every_example_passes(name, tmp_path):
     spec = EXAMPLES / f"{name}.yaml"
     if name == "go1":  # the real task, without its download

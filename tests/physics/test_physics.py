@@ -344,7 +344,10 @@ def test_held_out_is_proved_on_final_ranges(load):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("backend", ["mjx", "generalized", "positional", "spring"])
+@pytest.mark.parametrize(
+    "backend",
+    ["mjx", "spring", *(pytest.param(name, marks=pytest.mark.all_envs) for name in ("generalized", "positional"))],
+)
 def test_each_target_moves_the_dynamics_or_is_refused(load, backend):
     from envspec.physics.backends import has_field
 
