@@ -6,7 +6,7 @@ PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 # Nothing is compiled as it is installed, so Python must keep the bytecode of what it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo walk test lint quick smoke test-envs test-render test-garage test-install test-lowest manual benchmark
+.PHONY: demo walk test lint quick smoke test-long test-envs test-render test-garage test-install test-lowest manual benchmark
 
 demo: .venv/base
 	$(BIN)/envspec build examples/pendulum.yaml
@@ -24,7 +24,7 @@ walk: .venv/walk
 # Each of the two installs keeps only one core busy, so they run side by side.
 test:
 	$(MAKE) --jobs 2 lint smoke
-	$(PYTEST) -m "not wheel and not all_envs"
+	$(PYTEST) -m "not long and not wheel and not all_envs"
 
 lint: .venv/all
 	$(BIN)/ruff check
@@ -40,8 +40,12 @@ quick: .venv/all
 smoke:
 	PYTHON=$(PYTHON) sh tests/smoke.sh
 
-# What `make test` leaves out: the rest of Gymnasium's, dm_control's, MiniGrid's and Fetch's envs, the registries of
-# gymnax, Jumanji and pgx, the slowest trainers on each kind, and the long compilations.
+# The tests that spend long compiling for JAX. CI runs them after `make test`.
+test-long: .venv/all
+	$(PYTEST) -m long
+
+# The rest of Gymnasium's, dm_control's, MiniGrid's and Fetch's envs, the registries of gymnax, Jumanji and pgx, the
+# slowest trainers on each kind, and the compilations that are too long for CI.
 test-envs: .venv/all
 	$(PYTEST) -m all_envs
 

@@ -368,12 +368,12 @@ def outcome(tmp_path_factory):
 
 
 def cases():
-    """A bare model on MJX compiles real physics three times for each key, so those have a target of their own."""
+    """On JAX each key compiles up to three programs, and on a bare model those programs hold real physics."""
     for kind, (key, other) in itertools.product(WORDS, OTHER_VALUES.items()):
         env = specs(kind)[other[0]]["env"] if isinstance(other, tuple) else {}
-        is_long = kind == "brax" and env.get("kind") == "mujoco"
+        mark = pytest.mark.all_envs if env.get("kind") == "mujoco" else pytest.mark.long
         if kind == "brax" or env.get("kind") != "pgx":  # a game has only one engine
-            yield pytest.param(kind, key, marks=[pytest.mark.all_envs] * is_long)
+            yield pytest.param(kind, key, marks=[mark] * (kind == "brax"))
 
 
 @pytest.mark.slow

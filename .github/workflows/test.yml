@@ -20,4 +20,5 @@ jobs:
           cache-dependency-path: constraints.txt
       - run: sudo apt-get update && sudo apt-get install -y libosmesa6
       - run: make test
+      - run: make test-long
       - run: make test-render

@@ -32,6 +32,7 @@ SMALL = {"policy_hidden_layer_sizes": (32, 32), "value_hidden_layer_sizes": (32,
 
 @pytest.mark.slow
 @pytest.mark.smoke
+@pytest.mark.long
 def test_ppo_learns_and_its_checkpoint_can_be_evaluated(tmp_path):
     pipeline, returns = envspec.load(EXAMPLES / "pendulum.yaml"), []
     training = brax.ppo(pipeline, **SMALL)

@@ -241,6 +241,7 @@ print("lanes from", shard.index[0].start)
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_two_processes_share_one_batch(write):
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"

@@ -77,6 +77,7 @@ def rollout(rig, actions=ACTIONS):
     return [rig.reset(0), *map(rig.step, actions)]
 
 
+@pytest.mark.long
 def test_warp_has_mjxs_draws_and_steps_as_it_does_across_resets_of_single_lanes():
     warp, mjx = rollout(rig("warp")), rollout(rig("mjx"))
     assert series(warp, "done").sum(0).tolist() == [1, 2, 1, 0]
@@ -141,6 +142,7 @@ def test_a_draw_that_warp_would_pass_over_is_refused(target, select):
     assert "fixed to the world" in found.message
 
 
+@pytest.mark.long
 def test_playground_on_warp_steps_as_its_own_env_does_with_the_drawn_model_and_stays_on_mjx_by_default():
     import jax
     from mujoco import mjx

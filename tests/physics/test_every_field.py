@@ -295,6 +295,7 @@ def test_a_real_draw_equals_the_recompiled_model_on_mjx(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_real_draw_equals_the_recompiled_model_on_warp_with_all_that_warp_derives_from_it(tmp_path):
     import jax
     from mujoco import mjx

@@ -157,6 +157,7 @@ def test_each_target_gives_the_model_that_the_compiler_gives(load, float64, name
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:(?s).*(dead-term|set point)")
 @pytest.mark.parametrize("name", MODELS)
+@pytest.mark.long
 def test_trajectories_equal_those_of_the_recompiled_model(load, float64, kind, name):
     model = recompiled(name, TERMS)
     data, actions = mujoco.MjData(model), np.random.default_rng(0).uniform(-1, 1, (50, 1, model.nu))
@@ -346,7 +347,8 @@ def test_held_out_is_proved_on_final_ranges(load):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "backend",
-    ["mjx", "spring", *(pytest.param(name, marks=pytest.mark.all_envs) for name in ("generalized", "positional"))],
+    [pytest.param(name, marks=pytest.mark.long) for name in ("mjx", "spring")]
+    + [pytest.param(name, marks=pytest.mark.all_envs) for name in ("generalized", "positional")],
 )
 def test_each_target_moves_the_dynamics_or_is_refused(load, backend):
     from envspec.physics.backends import has_field
