@@ -27,6 +27,8 @@ from envspec.adapters.rllib.policy import module_policy
 from envspec.errors import EnvspecError
 from envspec.pipeline import compiled_spec
 
+pytestmark = pytest.mark.slow
+
 TESTS = Path(__file__).parent.parent
 DOORS = {
     "env": {"kind": "gymnasium", "factory": "rllib_envs:Doors"},
@@ -369,21 +371,18 @@ def run(tmp_path_factory):
     return pickle.loads((home / "results.pickle").read_bytes())
 
 
-@pytest.mark.slow
 def test_ppo_trains_on_two_remote_runners_without_an_illegal_action(run):
     assert run["illegal"] == [0] * 5  # four lanes, and evaluation's
     assert sum(map(len, run["shown"])) >= 600
     assert np.isfinite([iteration["loss"] for iteration in run["iterations"]]).all()
 
 
-@pytest.mark.slow
 def test_no_two_remote_lanes_share_draws(run):
     weights, shown = np.concatenate(run["weights"]), np.concatenate(run["shown"])
     assert len(set(weights)) == len(weights) > 100
     assert len(np.unique(shown, axis=0)) == len(shown)
 
 
-@pytest.mark.slow
 def test_every_runner_holds_the_statistics_of_all_after_each_iteration(run):
     for iteration in run["iterations"]:
         assert len(iteration["runners"]) == 2
@@ -392,7 +391,6 @@ def test_every_runner_holds_the_statistics_of_all_after_each_iteration(run):
     assert_describes(run["stats"], np.concatenate(run["shown"]))
 
 
-@pytest.mark.slow
 def test_remote_runners_share_the_levels_the_results_show_them_and_a_checkpoint_keeps_them(run):
     for iteration in run["iterations"]:
         first, second = iteration["runners"]
@@ -402,7 +400,6 @@ def test_remote_runners_share_the_levels_the_results_show_them_and_a_checkpoint_
     assert all((stats.steps, stats.levels) == (first.steps, first.levels) for stats in run["restored"])
 
 
-@pytest.mark.slow
 def test_the_statistics_of_returns_are_merged_too(run):
     ages = np.concatenate([np.arange(len(lane)) % 6 for lane in run["shown"]])
     discounted = 3 * (1 - 0.9 ** ages[ages > 0]) / (1 - 0.9)
@@ -410,7 +407,6 @@ def test_the_statistics_of_returns_are_merged_too(run):
     assert run["stats"].returns.variance == pytest.approx(discounted.var())
 
 
-@pytest.mark.slow
 def test_evaluation_has_the_statistics_of_the_same_iteration_and_changes_none(run):
     for iteration in [*run["iterations"], run["alone"]]:
         assert_describes(iteration["evaluation"], iteration["shown"])
@@ -418,26 +414,22 @@ def test_evaluation_has_the_statistics_of_the_same_iteration_and_changes_none(ru
         assert_describes(stats, np.concatenate(run["shown"]))
 
 
-@pytest.mark.slow
 def test_results_hold_raw_returns_and_the_specs_metrics(run):
     for iteration in run["iterations"]:
         assert (iteration["training_return"], iteration["evaluation_return"], iteration["depth"]) == (15, 3, 50)
 
 
-@pytest.mark.slow
 def test_to_policy_agrees_with_the_module_as_it_was_and_works_with_evaluate(run):
     np.testing.assert_array_equal(run["policy_actions"], run["module_actions"])
     assert run["report"] == {"default": 5, "nominal": 5, "short": 3}
 
 
-@pytest.mark.slow
 def test_a_checkpoint_brings_back_its_statistics(run):
     for stats in run["restored"]:
         assert_describes(stats, np.concatenate(run["shown"]))
     assert_describes(run["alone"]["loaded"], run["alone"]["shown"])
 
 
-@pytest.mark.slow
 def test_an_algorithm_from_a_checkpoint_does_not_replay_the_first_runs_episodes(run):
     assert len(run["alone"]["resumed_weights"]) > 1
     assert set(run["alone"]["resumed_weights"]).isdisjoint(run["alone"]["weights"])

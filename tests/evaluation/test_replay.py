@@ -111,6 +111,7 @@ def test_the_report_holds_the_worst_and_the_median_episode_of_each_named_variant
         assert len(frames_of(base64.b64decode(content))) == 1 + math.ceil(lengths[int(episode)] / 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "env", [spec()["env"], {"kind": "gymnasium", "id": "InvertedPendulum-v5"}], ids=["bare", "env"]
 )

@@ -231,6 +231,7 @@ def models_of_other_people():
     yield from (EXAMPLES / "quadruped.xml", "package://gymnasium/envs/mujoco/assets/hopper.xml", "bare_models:model")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", list(models_of_other_people()), ids=lambda model: str(model).rpartition("/")[2])
 def test_the_starter_for_a_model_builds_and_passes_check(model, tmp_path):
     path = tmp_path / "starter.yaml"
