@@ -17,7 +17,7 @@ from envspec.engines.host.single import SingleEnv
 from envspec.engines.host.vector import HostEnv
 from envspec.errors import EnvspecError, listing
 from envspec.pipeline import Pipeline, program_of
-from envspec.plan.plan import NO_LIMIT, Plan
+from envspec.plan.plan import EVAL, NO_LIMIT, Plan
 from envspec.sections.episode.stage import without_stagger
 from envspec.stages import statistics
 from envspec.stages.statistics import Stats
@@ -74,7 +74,8 @@ class Setup:
         """Make a single env whose statistics are frozen."""
         program = program_of(self._pipeline)
         variant = program.variant_or_training(self._variant)
-        plan = replace(without_stagger(program.plan(variant)), updates_stats=False)
+        # Stored snapshots draw from the EVAL stream. Each env has a hashed seed, so it repeats no evaluation episode.
+        plan = replace(without_stagger(program.plan(variant)), stream=EVAL, updates_stats=False)
         return SingleEnv(HostEnv(plan, program.opened_env(variant), 1, self._stats, render_mode=self.render_mode))
 
     def select_group(self, values: _Nested) -> _Nested:
