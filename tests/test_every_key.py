@@ -371,9 +371,11 @@ def cases():
     """On JAX each key compiles up to three programs, and on a bare model those programs hold real physics."""
     for kind, (key, other) in itertools.product(WORDS, OTHER_VALUES.items()):
         env = specs(kind)[other[0]]["env"] if isinstance(other, tuple) else {}
-        mark = pytest.mark.all_envs if env.get("kind") == "mujoco" else pytest.mark.long
-        if kind == "brax" or env.get("kind") != "pgx":  # a game has only one engine
-            yield pytest.param(kind, key, marks=[mark] * (kind == "brax"))
+        if kind == "brax":
+            mark = pytest.mark.all_envs if env.get("kind") == "mujoco" else pytest.mark.long
+            yield pytest.param(kind, key, marks=mark)
+        elif env.get("kind") != "pgx":  # a game has only one engine
+            yield pytest.param(kind, key)
 
 
 @pytest.mark.slow

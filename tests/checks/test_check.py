@@ -21,7 +21,9 @@ def failure(pipeline):
 def examples():
     """A legged robot on JAX compiles for over a minute, so only `make test-envs` checks those."""
     for name in sorted(path.stem for path in EXAMPLES.glob("*.yaml")):
-        marks = [pytest.mark.slow] * (name not in ON_HOST) + [pytest.mark.all_envs] * (name in ("go1", "hopper"))
+        marks = [] if name in ON_HOST else [pytest.mark.slow]
+        if name in ("go1", "hopper"):
+            marks.append(pytest.mark.all_envs)
         yield pytest.param(name, marks=marks)
 
 
