@@ -113,7 +113,7 @@ class Runtime:
             values = _checked("the action", action, layout.shape, levels)
             batch = values.astype(layout.dtype).reshape(1, *layout.shape)
         self._provided["action"] = as_source(np, layout, batch)[0]
-        return tree_map(lambda part: part[0], for_env(np, layout, scaled(layout, batch)))
+        return tree_map(lambda part: part[0], for_env(np, layout, scaled(np, layout, batch)))
 
     def _meaning_of(self, name: str) -> str:
         """The term that a key of `observe` names, or the signal or the command in full."""

@@ -113,5 +113,5 @@ def _observe(
 def _act(actions: ActionLayout, action: Array, kept: _Kept) -> tuple[Array, Array]:
     """What `Runtime.act` does."""
     action = action.astype(actions.dtype)
-    control = for_env(jnp, actions, scaled(actions, action)).astype(jnp.float32)
+    control = for_env(jnp, actions, scaled(jnp, actions, action)).astype(jnp.float32)
     return control, packed(kept._replace(action=as_source(jnp, actions, action)))

@@ -22,7 +22,7 @@ from envspec.plan.formulas import Formulas
 FINGERPRINT_VERSION = 1
 ACTION_CONTRACT = ("kind", "slots", "levels", "masked", "offset", "scale", "clip")
 """The attributes of the actions that the fingerprint always covers."""
-OPTIONAL_ACTION_KEYS = ("clip_by_slot",)
+OPTIONAL_ACTION_KEYS = ("clip_by_slot", "range")
 """Those that the fingerprint covers, and a stored layout has, only when they are set."""
 TERM_CONTRACT = ("source", "width", "choices", "offset", "scale", "clip")
 """The attributes of a term that the fingerprint always covers."""
@@ -216,6 +216,7 @@ class ActionLayout:
         scale: What each slot is multiplied by, or None for one.
         clip: The range that the env's action is clipped to.
         clip_by_slot: In place of that, a range for each slot.
+        range: What the policy's action is clipped to before anything else, which is then its action space.
     """
 
     kind: ActionKind
@@ -229,6 +230,7 @@ class ActionLayout:
     scale: tuple[float, ...] | None = None
     clip: tuple[float, float] | None = None
     clip_by_slot: tuple[tuple[float, float], ...] | None = None
+    range: tuple[float, float] | None = None
 
     @cached_property
     def clip_ends(self) -> np.ndarray | None:
@@ -244,7 +246,7 @@ class ActionLayout:
     @property
     def is_calibrated(self) -> bool:
         """Whether the env's action differs from the policy's even without noise or delay."""
-        return bool(self.to_env or self.offset or self.scale or self.clip or self.clip_by_slot)
+        return bool(self.to_env or self.offset or self.scale or self.clip or self.clip_by_slot or self.range)
 
 
 @dataclass(frozen=True)

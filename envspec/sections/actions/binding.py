@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Self, TypeGuard
 
@@ -102,10 +103,12 @@ def policy_space(layout: ActionLayout, native: Space) -> Space:
         native: The env's own action space.
 
     Returns:
-        The actions that reach the env's bounds, or the clip.
+        The spec's `range`. Without one, the actions that reach the env's bounds, or the clip.
     """
     if not (layout.is_calibrated and isinstance(native, spaces.Box)):
         return native
+    if layout.range:
+        return spaces.Box(*layout.range, native.shape, np.dtype(native.dtype).type)
     ends = np.stack([native.low.ravel(), native.high.ravel()]).astype(float)
     if layout.to_env:
         ends = ends[:, np.argsort(layout.to_env)]
@@ -157,7 +160,7 @@ def _bind_layout(actions: Actions, opened: OpenedEnv) -> ActionLayout:
         raise Mistake(Code.UNSUPPORTED, f"the env has a {odd[0]} action space", "wrap it so that it takes arrays")
     if _is_continuous(space):
         return _bind_continuous(actions, opened, space)
-    if given := actions.given(*sorted(actions.model_fields_set & {"order", "scale", "offset", "clip"})):
+    if given := actions.given(*sorted(actions.model_fields_set & {"order", "range", "scale", "offset", "clip"})):
         raise _needs_continuous(given[0], space)
     kinds = [kind for space_type, kind in _KINDS.items() if isinstance(space, space_type)]
     kind: ActionKind = kinds[0] if kinds else "nested"
@@ -188,6 +191,7 @@ def _bind_continuous(actions: Actions, opened: OpenedEnv, space: spaces.Box) -> 
         offset=for_layout(number_for_each_slot(offset, width, "offset", slot_names), neutral=0),
         clip=None if isinstance(actions.clip, str) else actions.clip,
         clip_by_slot=_control_ranges(opened, order) if actions.clip == CTRLRANGE else None,
+        range=(as_float32(actions.range[0]), as_float32(actions.range[1])) if actions.range else None,
     )
 
 
@@ -244,7 +248,8 @@ def _control_names(opened: OpenedEnv, actuators: Elements) -> list[str]:
 
 def _why_zero_is_left_out(layout: ActionLayout, native: Space) -> Mistake | None:
     """A warning if the offset lies outside the env's bounds, so that a policy's first guess is no valid action."""
-    if not (layout.offset and isinstance(space := policy_space(layout, native), spaces.Box)):
+    space = policy_space(replace(layout, range=None), native)
+    if not (layout.offset and isinstance(space, spaces.Box)):
         return None
     leaves_out_zero = (space.low.ravel() > 0) | (space.high.ravel() < 0)
     if not leaves_out_zero.any():

@@ -11,7 +11,7 @@ from envspec.sections.interface import Section, SettingType
 from envspec.spec.calibration import Offset, Scale
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.distributions import MAX_DELAY, Delay, Distribution, Draw
-from envspec.spec.fields import Model, Selection, bound, doc, read_interval, shown
+from envspec.spec.fields import Model, Selection, bound, doc, interval, number, read_interval, shown
 from envspec.spec.kinds import MODEL_KIND
 from envspec.spec.nodes import KeyPath
 from envspec.spec.references import MaskSource
@@ -42,6 +42,16 @@ Clip = Annotated[
     tuple[float, float] | Literal["ctrlrange"],
     PlainValidator(_clip, json_schema_input_type=tuple[float, float] | Literal["ctrlrange"]),
 ]
+
+
+def _not_a_point(ends: tuple[float, float]) -> tuple[float, float]:
+    if ends[0] == ends[1]:
+        message = f"the policy could only ever give {ends[0]:g}"
+        raise Mistake(Code.BAD_VALUE, message, "write a low end and a higher one, such as [-1, 1]")
+    return ends
+
+
+PolicyRange = Annotated[tuple[float, float], interval(number), AfterValidator(_not_a_point)]
 
 
 def _seconds(distribution: Distribution) -> Distribution:
@@ -77,6 +87,7 @@ class Actions(ActionCorruption):
     """The env gets offset + scale * action + noise + bias, delayed, then clipped."""
 
     order: Selection | None = doc("The policy's slots: by actuator, or by joint where that has no name.")
+    range: PolicyRange | None = doc("The policy's action space, [low, high]. Its action is clipped to that first.")
     scale: Scale = doc("A number, a list in the policy's order, or a mapping from names or globs to numbers.", 1.0)
     offset: Offset = doc("As `scale`, or {keyframe: NAME}.", 0.0)
     clip: Clip | None = doc("Clip what the env gets to [low, high]; or with `ctrlrange`, each slot to its actuator's.")

@@ -1,4 +1,4 @@
-"""Turns the policy's action into the env's: scaled and offset, disturbed, delayed, clipped, and put in the env's order.
+"""Turns the policy's action into the env's: kept in range, scaled, offset, disturbed, delayed, clipped and reordered.
 
 The runtime on a robot calls `scaled` and `for_env` itself, since a robot brings its own noise and delay.
 """
@@ -91,7 +91,7 @@ class ActionsStage(Stage[ArrayTree | None]):
     def before_step(
         self, xp: Namespace, state: ArrayTree | None, control: Control, step_count: Array, draws: Draws
     ) -> tuple[ArrayTree | None, Control]:
-        action = scaled(self.layout, cast(Array, control.action))  # only a delay can meet a nested action
+        action = scaled(xp, self.layout, cast(Array, control.action))  # only a delay can meet a nested action
         for address in self.errors:
             action = action + draws[address].reshape(action.shape)
         if self.delay:
@@ -112,17 +112,14 @@ class ActionsStage(Stage[ArrayTree | None]):
         return state, control._replace(action=for_env(xp, self.layout, action))
 
 
-def scaled(layout: ActionLayout, action: Array) -> Array:
-    """Apply the scale and the offset.
+def within_range(xp: Namespace, layout: ActionLayout, action: Array) -> Array:
+    """Clip a batch of the policy's actions to `actions.range`, if the spec has one."""
+    return clip(xp, action, *layout.range) if layout.range else action
 
-    Args:
-        layout: The policy's slots and their calibration. Only continuous actions have any, so a nested or a discrete
-            action comes back as it is.
-        action: A batch of the policy's actions.
 
-    Returns:
-        offset + scale * action.
-    """
+def scaled(xp: Namespace, layout: ActionLayout, action: Array) -> Array:
+    """Apply the range, the scale and the offset. A nested or a discrete action has none, and comes back as it is."""
+    action = within_range(xp, layout, action)
     if layout.scale:
         action = action * constant(layout.scale).reshape(layout.shape)
     if layout.offset:  # an env that takes float64 may need it to tell a small action from a large offset
@@ -161,4 +158,5 @@ def as_source(xp: Namespace, layout: ActionLayout, action: ArrayTree) -> Array:
         A row of float32 for each lane, with discrete values one-hot.
     """
     values = join(xp, [flat(leaf) for leaf in leaves(action)])
+    values = within_range(xp, layout, values)
     return one_hot(xp, values, layout.levels) if layout.levels else values.astype(np.float32)
