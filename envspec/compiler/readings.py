@@ -56,6 +56,7 @@ class PhysicsSource(NamedTuple):
 PHYSICS_SOURCES = {
     "joint.position": PhysicsSource("qpos", "qpos"),
     "joint.velocity": PhysicsSource("qvel", "dof"),
+    "joint.torque": PhysicsSource("qfrc_actuator", "dof"),
     "sensor": PhysicsSource("sensordata", "sensor_data"),
     "body.position": PhysicsSource("xpos", "body", 3),
     "body.orientation": PhysicsSource("xquat", "body", 4),

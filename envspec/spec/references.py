@@ -16,6 +16,7 @@ from envspec.spec.fields import IMPORT_PATH
 SELECTABLE = (
     "joint.position",
     "joint.velocity",
+    "joint.torque",
     "sensor",
     "body.position",
     "body.orientation",

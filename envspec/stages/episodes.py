@@ -14,7 +14,18 @@ from envspec.plan.values import DrawParameters
 from envspec.sections.actions.masks import empty_heads, illegal_heads
 from envspec.sections.actions.stage import as_source
 from envspec.sections.observations.stage import SIGNAL_MEMORY, ObservationState, TermKey
-from envspec.stages.arrays import any_in_lane, flat, join, known_all_false, leaves, rows_of, select, tree_map, where
+from envspec.stages.arrays import (
+    all_within,
+    any_in_lane,
+    flat,
+    join,
+    known_all_false,
+    leaves,
+    rows_of,
+    select,
+    tree_map,
+    where,
+)
 from envspec.stages.channels import Channels, compute, gather
 from envspec.stages.draws import Draws, EpisodeDraws
 from envspec.stages.simulation import Control, SimOutput, StepResult
@@ -338,11 +349,11 @@ def _term_inputs(
 
 def _has_diverged(xp: Namespace, output: SimOutput, inputs: dict[TermKey, Array], reward: Array) -> Array:
     floats = [values for values in inputs.values() if values.dtype.kind == "f"]
-    if xp is np:  # the usual case, in one quick call for each array
-        size = float(np.vdot(reward, reward))
-        for values in floats:
-            size += float(np.vdot(values, values))
-        if size < _LARGEST:
+    if xp is np:  # the usual case, without a look at each lane
+        for values in (reward, *floats):
+            if not all_within(values, _LARGEST):
+                break
+        else:
             return ~output.is_finite
     values = xp.concatenate([reward[:, None], *floats], axis=1)
     return ~(output.is_finite & (xp.abs(values) <= _LARGEST).all(axis=1))
@@ -351,7 +362,7 @@ def _has_diverged(xp: Namespace, output: SimOutput, inputs: dict[TermKey, Array]
 def _has_nan(xp: Namespace, action: ArrayTree) -> Array | None:
     """The lanes whose action holds a NaN, or None if it is known that none does."""
     parts = [action] if type(action) is np.ndarray else leaves(action)
-    parts = [part for part in parts if part.dtype.kind == "f" and (xp is not np or math.isnan(np.vdot(part, part)))]
+    parts = [part for part in parts if part.dtype.kind == "f" and (xp is not np or not all_within(part, math.inf))]
     return xp.isnan(join(xp, [flat(part) for part in parts])).any(axis=1) if parts else None
 
 
