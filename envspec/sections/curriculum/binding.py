@@ -61,6 +61,7 @@ class BoundCurriculum(BoundSection):
             chances=np.cumsum(shares) / max(1, shares.sum()),
             episode=episode,
             step=step,
+            spellings=tuple(_spellings(path, known) for path in self.entries),
         )
 
     def _columns(
@@ -83,3 +84,8 @@ class BoundCurriculum(BoundSection):
 def _schedule(entry: CurriculumEntry, entries: list[CurriculumEntry]) -> Schedule:
     steps, levels = np.array([(knot.step, knot.level) for knot in entry.schedule or ()], float).T
     return Schedule(np.array([each is entry for each in entries]), steps, levels)
+
+
+def _spellings(path: str, known: dict[str, list[Address]]) -> tuple[str, ...]:
+    own = set(known[path])
+    return tuple(other for other, addresses in known.items() if not own.isdisjoint(addresses))

@@ -139,6 +139,7 @@ class Curriculum:
         chances: For each end, the chance that an episode is pinned to it or to an earlier one.
         episode: What it moves of an episode's draws.
         step: What it moves of a step's.
+        spellings: For each path, all the paths that name any of its draws. Stored levels may have any of them.
     """
 
     paths: tuple[str, ...]
@@ -148,6 +149,7 @@ class Curriculum:
     chances: np.ndarray
     episode: NarrowedColumns
     step: NarrowedColumns
+    spellings: tuple[tuple[str, ...], ...] = ()
 
     def pinned_end(self, uniform: Array) -> Array:
         """Choose the end that each of some episodes is pinned to.
