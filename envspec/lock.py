@@ -128,6 +128,8 @@ class Lock:
         today = describe(pipeline)
         with decoding(self._folder / LOCK_FILE, _start_over(self._folder)):
             breaking, harmless = _env_changes(self._data["env"], today)
+        if _has_another_model(pipeline, self._data["env"]):
+            harmless.append("the compiled model is another: its files have changed, or the version of MuJoCo has")
         breaking += layout_changes(self.layout, pipeline.layout)
         if breaking:
             raise EnvspecError(self._changed(breaking + harmless))
@@ -319,6 +321,15 @@ def _env_changes(old: EnvRecord, new: EnvRecord) -> tuple[list[str], list[str]]:
             )
     if old["limit"] != new["limit"]:
         harmless.append(f"the registry's time limit was {old['limit']} and is {new['limit']}")
-    if old.get("model_hash") != new.get("model_hash"):
-        harmless.append("the compiled model is another: its files have changed, or the version of MuJoCo has")
     return breaking, harmless
+
+
+def _has_another_model(pipeline: Pipeline, built: EnvRecord) -> bool:
+    from envspec.physics.model_hash import has_hash
+    from envspec.pipeline import program_of
+
+    program = program_of(pipeline)
+    opened = program.opened_env(program.training)
+    if not (opened.model_hash and opened.simulator):
+        return "model_hash" in built
+    return not has_hash(opened.simulator.model, built.get("model_hash", ""))

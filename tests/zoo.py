@@ -7,7 +7,10 @@ import gymnasium
 import mujoco
 import numpy as np
 
-# A line that ends in C is left out for MJX, which does not have what is on it.
+IS_MUJOCO_4 = mujoco.mj_version() >= 4_000_000
+
+# A line that ends in C is left out for MJX, which does not have what is on it. One that starts with 3 or 4 is only for
+# that major version of MuJoCo.
 _XML = """
 <mujoco><compiler angle="radian"/>
 <option density="1.2" viscosity=".01" wind=".1 0 0"/><statistic extent="3" center="0 0 1"/>
@@ -46,12 +49,16 @@ _XML = """
   <body name="wheel" childclass="limb" pos="3 0 0"><joint name="spin" range="-1 1"/><geom name="wheel" size=".1"/></body>
   <body name="piston" childclass="limb" pos="4 0 0"><joint name="stroke" type="slide"/><geom name="piston" size=".1"/></body>
   <body name="flap" childclass="limb" pos="5 0 0"><joint name="flap" springdamper=".1 1"/><geom name="flap" size=".1" pos=".1 0 0"/></body>
+4 <body name="winch" childclass="limb" pos="0 2 0"><joint name="winch" axis="0 1 0"/><geom name="spool" type="cylinder" size=".04 .03" zaxis="0 1 0"/><site name="knot" pos="0 0 .04"/></body>
+4 <body name="hinge" childclass="limb" pos="0 3 0"><joint name="bent" springyield=".2"/><geom name="leaf" size=".1" pos=".1 0 0"/></body> C
   <body name="marker" mocap="true" pos="1 0 .3"><geom name="marker" size=".01"/><site name="mark"/></body>
   <body name="guide" mocap="true" pos="2 0 .3" euler=".3 0 0"/>
   <flexcomp name="rope" type="grid" count="3 1 1" spacing=".1 .1 .1" pos="6 0 0" dim="1" radius=".01"><edge stiffness="5" damping=".1"/><contact contype="0" conaffinity="0"/></flexcomp> C
   <flexcomp name="chain" type="grid" count="2 1 1" spacing=".1 .1 .1" pos="6 1 0" dim="1" radius=".01"><edge equality="true"/><contact contype="0" conaffinity="0"/></flexcomp> C
-  <flexcomp name="cloth" type="grid" count="2 2 1" spacing=".1 .1 .1" pos="7 0 0" dim="2" radius=".01"><edge equality="vert"/><contact contype="0" conaffinity="0"/></flexcomp> C
+3 <flexcomp name="cloth" type="grid" count="2 2 1" spacing=".1 .1 .1" pos="7 0 0" dim="2" radius=".01"><edge equality="vert"/><contact contype="0" conaffinity="0"/></flexcomp> C
+4 <flexcomp name="cloth" type="grid" count="2 2 1" spacing=".1 .1 .1" pos="7 0 0" dim="2" radius=".01"><edge equality="true"/><contact contype="0" conaffinity="0"/></flexcomp> C
   <flexcomp name="jelly" type="grid" count="2 2 2" spacing=".1 .1 .1" pos="8 0 0" dim="3" radius=".01" dof="trilinear"><edge equality="strain"/><contact contype="0" conaffinity="0" selfcollide="none"/></flexcomp> C
+4 <flexcomp name="clay" type="grid" count="2 2 2" spacing=".1 .1 .1" pos="8 1 0" dim="3" radius=".01"><elasticity young="100" yield=".1"/><contact contype="0" conaffinity="0" selfcollide="none"/></flexcomp> C
 </worldbody>
 <contact><pair name="touch" geom1="floor" geom2="bone" friction=".8 .6 .01 .001 .001"/><exclude body1="lower" body2="cube"/></contact>
 <tendon>
@@ -59,6 +66,9 @@ _XML = """
   <spatial name="cord" stiffness="3" armature=".01"><site site="top"/><site site="end"/></spatial>
   <spatial name="belt" stiffness="3" springlength=".2 .6"><site site="top"/><geom geom="drum" sidesite="side"/><site site="end"/>
     <pulley divisor="2"/><site site="top"/><geom geom="knob"/><site site="mid"/></spatial>
+4 <spatial name="winch" stiffness="3"><site site="knot"/><geom geom="spool" turns="2"/><site site="rail"/></spatial>
+4 <spatial name="rubbing" stiffness="3" frictionloss="0"><site site="top"/><site site="side" capstan="{capstan}"/><site site="end"/></spatial>
+4 <spatial name="putty" stiffness="3" springyield=".1"><site site="top"/><site site="mid"/></spatial> C
 </tendon>
 <equality>
   <connect name="pin" body1="cube" body2="guide" anchor="0 0 .1"/><weld name="grip" body1="marker" body2="drone" anchor=".01 0 0"/>
@@ -111,10 +121,11 @@ _XML = """
 
 
 @cache
-def pinned(on_mjx, coefficients=(1, -0.5)):
+def pinned(on_mjx, coefficients=(1, -0.5), capstan=0.3):
     """The spec with each inertia pinned, so that it does not follow the geoms; and its model."""
     lines = [line.removesuffix(" C") for line in _XML.splitlines() if not (on_mjx and line.endswith(" C"))]
-    spec = mujoco.MjSpec.from_string("\n".join(lines).format(*coefficients))
+    lines = [line.lstrip("34") for line in lines if not line.startswith("3" if IS_MUJOCO_4 else "4")]
+    spec = mujoco.MjSpec.from_string("\n".join(lines).format(*coefficients, capstan=capstan))
     model = spec.compile()
     for body in spec.bodies[1:]:
         found = model.body(body.id)
@@ -139,7 +150,7 @@ _RENAMED = {
     "jnt_solref": "solref_limit", "jnt_solimp": "solimp_limit", "dof_solref": "solref_friction",
     "dof_solimp": "solimp_friction", "tendon_solref_lim": "solref_limit", "tendon_solimp_lim": "solimp_limit",
     "tendon_solref_fri": "solref_friction", "tendon_solimp_fri": "solimp_friction",
-    "tendon_lengthspring": "springlength", "cam_sensorsize": "sensor_size",
+    "tendon_lengthspring": "springlength", "cam_sensorsize": "sensor_size", "flex_yield": "stressyield",
 }  # fmt: skip
 # The spec has no attribute for these, and nothing is derived from them.
 COPIED = {"numeric_data", "tuple_objprm", "hfield_data", "cam_intrinsic", "cam_sensorsize", "geom_fluid"}

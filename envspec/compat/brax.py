@@ -1,9 +1,12 @@
-"""Brax's private names, and the patches that it needs on newer versions of JAX."""
+"""Brax's private names, and the patches that it needs on newer versions of JAX and MuJoCo."""
 
 import inspect
 import traceback
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from envspec.compat.private import private
 
@@ -29,6 +32,28 @@ def backend_of(env: object) -> str | None:
         The backend's name, or None if the env is no `PipelineEnv`.
     """
     return vars(env).get("_backend")
+
+
+class _WithSolmix:
+    """A model as Brax's `validate_model` expects it, with the weights that MuJoCo 4.1 removed. All are the default."""
+
+    def __init__(self, model: Any) -> None:
+        self._model = model
+        self.geom_solmix = np.ones(model.ngeom)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._model, name)
+
+
+@cache
+def supply_solmix() -> None:
+    """Let Brax's own backends run on MuJoCo 4.1 and later. They read `geom_solmix`, but only to refuse its use."""
+    import mujoco
+    from brax.io import mjcf
+
+    if not hasattr(mujoco.MjModel, "geom_solmix"):
+        validate = mjcf.validate_model
+        vars(mjcf)["validate_model"] = lambda model: validate(_WithSolmix(model))
 
 
 class TrainCall(NamedTuple):
@@ -101,7 +126,6 @@ def device_put_replicated(tree: object, devices: Sequence[object]) -> object:
     """
     import jax
     import jax.numpy as jnp
-    import numpy as np
 
     sharding = jax.NamedSharding(jax.sharding.Mesh(np.array(devices), ("devices",)), jax.P("devices"))
     return jax.tree.map(lambda leaf: jax.device_put(jnp.stack([leaf] * len(devices)), sharding), tree)

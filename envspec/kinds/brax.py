@@ -3,7 +3,7 @@
 import warnings
 from typing import Any
 
-from envspec.compat.brax import registered_envs
+from envspec.compat.brax import registered_envs, supply_solmix
 from envspec.errors import suggest
 from envspec.kinds.base import OpenedEnv
 from envspec.kinds.jax_env.mjx_setup import prepare_mjx
@@ -24,6 +24,7 @@ def open_env(recipe: Recipe) -> OpenedEnv:
         Mistake: If it cannot be made.
     """
     prepare_mjx()
+    supply_solmix()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Brax System")  # advice to use MJX, which is the default here
         from envspec.kinds.jax_env.opened import OpenedJaxEnv

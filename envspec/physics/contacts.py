@@ -1,7 +1,8 @@
 """Finds the friction that contacts really get, which is often not the friction that was drawn.
 
-MuJoCo gives a contact the friction of the geom with priority, or else the larger of the two. The compiler uses this
-module to warn about a friction term that the other geom, usually the floor, would override.
+MuJoCo gives a contact the friction of the geom with priority. Between equals it takes the larger, unless the option
+`fricmix` says otherwise. The compiler uses this module to find a friction term that the other geom, usually the floor,
+would override.
 """
 
 from typing import NamedTuple
@@ -10,6 +11,12 @@ import mujoco
 import numpy as np
 
 _DIMENSIONS_NEEDED = (3, 4, 6)  # a contact's condim for sliding, torsional and rolling friction
+LARGER, GEOMETRIC_MEAN, SMALLER = "the larger friction", "the geometric mean of two frictions", "the smaller friction"
+_MIXES = {
+    LARGER: np.maximum,
+    GEOMETRIC_MEAN: lambda own, other: np.sqrt(own * other),
+    SMALLER: np.minimum,
+}
 
 
 class Contacts(NamedTuple):
@@ -18,24 +25,31 @@ class Contacts(NamedTuple):
     Attributes:
         geom: The geom that was asked about.
         partner: The geom that it touches.
-        rank: 1 where `geom` has priority, -1 where its partner has, and 0 where the larger friction counts.
+        rank: 1 where `geom` has priority, -1 where its partner has, and 0 where their frictions are mixed.
+        mix: The model's rule for that.
     """
 
     geom: np.ndarray
     partner: np.ndarray
     rank: np.ndarray
+    mix: str = LARGER
 
     def friction(self, of_geoms: np.ndarray) -> np.ndarray:
-        """Combine the friction of the two geoms of each contact, as MuJoCo does.
+        """Give each contact its coefficient as MuJoCo does, from one for each geom of the model."""
+        own = of_geoms[self.geom]
+        other = of_geoms[self.partner]
+        return np.select([self.rank > 0, self.rank < 0], [own, other], _MIXES[self.mix](own, other))
 
-        Args:
-            of_geoms: One friction coefficient for each geom of the model.
+    def where(self, keep: np.ndarray) -> "Contacts":
+        """Keep the flagged contacts."""
+        return Contacts(self.geom[keep], self.partner[keep], self.rank[keep], self.mix)
 
-        Returns:
-            One coefficient for each contact.
-        """
-        own, other = of_geoms[self.geom], of_geoms[self.partner]
-        return np.select([self.rank > 0, self.rank < 0], [own, other], np.maximum(own, other))
+
+def _mix_of(model: mujoco.MjModel) -> str:
+    if not hasattr(model.opt, "fricmix"):  # before MuJoCo 4.1
+        return LARGER
+    rules = {"mjFRICMIX_MAX": LARGER, "mjFRICMIX_GEOMETRIC": GEOMETRIC_MEAN, "mjFRICMIX_MIN": SMALLER}
+    return rules[mujoco.mjtFricMix(model.opt.fricmix).name]
 
 
 def contacts_of(model: mujoco.MjModel, geoms: np.ndarray, column: int = 0) -> Contacts:
@@ -53,8 +67,8 @@ def contacts_of(model: mujoco.MjModel, geoms: np.ndarray, column: int = 0) -> Co
     geom = np.repeat(geoms, [len(each) for each in partners])
     partner = np.concatenate([np.zeros(0, int), *partners])
     contacts = Contacts(geom, partner, np.sign(model.geom_priority[geom] - model.geom_priority[partner]))
-    has_friction = contacts.friction(model.geom_condim) >= _DIMENSIONS_NEEDED[column]  # condim mixes by the same rule
-    return Contacts(*(part[has_friction] for part in contacts))
+    has_friction = contacts.friction(model.geom_condim) >= _DIMENSIONS_NEEDED[column]  # the larger condim counts
+    return contacts.where(has_friction)._replace(mix=_mix_of(model))
 
 
 def why_friction_is_unused(model: mujoco.MjModel, contacts: Contacts, low: np.ndarray, high: np.ndarray) -> str | None:
@@ -69,17 +83,22 @@ def why_friction_is_unused(model: mujoco.MjModel, contacts: Contacts, low: np.nd
     Returns:
         The reason, as part of a message, or None if some contact can take it.
     """
-    geom, partner, rank = contacts
+    geom, partner, rank, mix = contacts
     if not len(geom):
         return "its contacts are frictionless, or come from <pair> entries, or it touches nothing"
-    if ((rank > 0) | ((rank == 0) & ((high[geom] > low[partner]) | np.isin(partner, geom)))).any():
+    counts_among_equals = {
+        LARGER: high[geom] > low[partner],
+        GEOMETRIC_MEAN: high[partner] > 0,
+        SMALLER: low[geom] < high[partner],
+    }[mix]
+    if ((rank > 0) | ((rank == 0) & (counts_among_equals | np.isin(partner, geom)))).any():
         return None
     rivals = geom_names(model, partner)
-    return f"a contact takes the larger friction, or that of the geom with priority, and it is outranked by {rivals}"
+    return f"a contact takes {mix}, or that of the geom with priority, and it is outranked by {rivals}"
 
 
-def masked_contacts(model: mujoco.MjModel, contacts: Contacts, low: np.ndarray) -> Contacts | None:
-    """Find out whether the other geoms' friction hides the low end of a randomized range.
+def masked_contacts(model: mujoco.MjModel, contacts: Contacts, low: np.ndarray, high: np.ndarray) -> Contacts | None:
+    """Find out whether the other geoms' friction hides an end of a randomized range.
 
     Only contacts with the ground count, where there are any, because a robot's own parts seldom touch each other.
 
@@ -87,14 +106,19 @@ def masked_contacts(model: mujoco.MjModel, contacts: Contacts, low: np.ndarray) 
         model: The compiled model.
         contacts: The contacts of the randomized geoms, from `contacts_of`.
         low: The lowest friction that each geom of the model can have.
+        high: The highest.
 
     Returns:
-        The contacts that count, if the low end is hidden in all of them. Otherwise None.
+        The contacts that count, if an end is hidden in all of them. Otherwise None.
     """
     on_ground = model.body_weldid[model.geom_bodyid[contacts.partner]] == 0
-    chosen = Contacts(*(part[on_ground] for part in contacts)) if on_ground.any() else contacts
-    geom, partner, rank = chosen
-    is_masked = (rank < 0) | ((rank == 0) & (low[partner] > low[geom]))
+    chosen = contacts.where(on_ground) if on_ground.any() else contacts
+    geom, partner, rank, mix = chosen
+    is_masked = rank < 0
+    if mix == LARGER:
+        is_masked |= (rank == 0) & (low[partner] > low[geom])
+    elif mix == SMALLER:
+        is_masked |= (rank == 0) & (high[partner] < high[geom])
     return chosen if len(geom) and (is_masked & ~np.isin(partner, contacts.geom)).all() else None
 
 

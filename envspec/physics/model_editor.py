@@ -22,7 +22,7 @@ _DERIVED = (
     *("actuator_acc0", "actuator_length0", "body_invweight0", "body_margin", "body_subtreemass", "bvh_aabb"),
     *("cam_mat0", "cam_pos0", "cam_poscom0", "dof_M0", "dof_invweight0", "dof_length", "efm0_L", "flex_vertmetric"),
     *("flexedge_invweight0", "flexedge_length0", "geom_aabb", "geom_rbound", "light_dir0", "light_pos0"),
-    *("light_poscom0", "tendon_invweight0", "tendon_length0"),
+    *("light_poscom0", "tendon_invweight0", "tendon_length0", "flexelem_weight0", "flexvert_weight0"),
 )
 CONSTANTS = tuple(name for name in _DERIVED if hasattr(mujoco.MjModel, name))
 """The arrays that `mj_setConst` always derives, of those that this version of MuJoCo has."""

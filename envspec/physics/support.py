@@ -23,7 +23,7 @@ from envspec.plan.plan import Edit
 from envspec.spec.diagnostics import Code, Mistake
 
 _USE_MJX = "use `backend: mjx`"
-_FLEX_SHAPE = ("bending", "node", "node0", "size", "stiffness", "vert", "vert0")
+_FLEX_SHAPE = ("bending", "node", "node0", "size", "stiffness", "vert", "vert0", "vertweight")
 _DERIVED = {*CONSTANTS, *(f"flex_{name}" for name in _FLEX_SHAPE)}
 _FLUID = ("opt.density", "opt.viscosity", "opt.wind")
 _OFF_AT_ZERO = ("dof_frictionloss", "tendon_frictionloss")
@@ -41,6 +41,14 @@ LIMIT_FLAGS = {
     "actuator_actrange": "actuator_actlimited",
 }
 """For each field of ranges, the flags that say in which rows MuJoCo applies it."""
+
+# The compiler makes room for these features only where the XML's value is above zero. Each has its attribute there.
+_LAID_OUT_IF_USED = {
+    "jnt_springyield": "springyield",
+    "tendon_springyield": "springyield",
+    "flex_yield": "yield",
+    "wrap_capstan": "capstan",
+}
 
 _RefuseWhere = Callable[[np.ndarray, str, str], None]
 
@@ -104,6 +112,7 @@ def require_effect(simulator: Simulator, edit: Edit) -> None:
     _refuse_features_that_are_off(simulator, edit, rows, refuse_where)
     _refuse_cells_that_are_no_quantities(simulator.model, edit.field, rows, columns, refuse_where)
     _refuse_coupling_of_simple_bodies(simulator, edit.field, rows, refuse_where)
+    _refuse_tilted_drums(simulator.model, edit.field, rows, refuse_where)
     _refuse_stale_muscles(simulator, edit, rows)
 
 
@@ -120,6 +129,14 @@ def _refuse_features_that_are_off(simulator: Simulator, edit: Edit, rows: np.nda
     if field in ("actuator_delay", "sensor_delay", "sensor_interval"):
         unbuffered = getattr(model, f"{field.partition('_')[0]}_historyadr")[rows] < 0
         refuse_lost(unbuffered, "it has no history to be delayed in", "give it an nsample in the XML")
+    if field in _LAID_OUT_IF_USED:
+        is_unused = field_of(model, field).ravel()[edit.cells] == 0
+        reason = "MuJoCo leaves this feature out where the XML's value is zero"
+        refuse_lost(is_unused, reason, f"give it a small {_LAID_OUT_IF_USED[field]} in the XML")
+    if field in ("qpos_spring", "tendon_lengthspring") and model.nkey and getattr(model, "nplastic", 0):
+        yields = model.jnt_springyield[row_owners(model, field)] if field == "qpos_spring" else model.tendon_springyield
+        reason = "a keyframe holds the resting point of a spring that yields, and would overwrite the draw"
+        refuse(yields[rows] > 0, reason, "remove the model's keyframes, or `exclude` it")
     if backend == C_ENGINE:
         return
     off = f"{backend} leaves this feature off when the XML's value is zero"
@@ -153,12 +170,33 @@ def _refuse_cells_that_are_no_quantities(
     model: mujoco.MjModel, field: str, rows: np.ndarray, columns: np.ndarray, refuse: _RefuseWhere
 ) -> None:
     if field == "wrap_prm":
-        wraps = np.isin(
-            model.wrap_type[rows], (mujoco.mjtWrap.mjWRAP_SPHERE.value, mujoco.mjtWrap.mjWRAP_CYLINDER.value)
-        )
-        refuse(wraps, "this entry is the index of a site", "`exclude` it")
+        wraps = _wrap_types(model)[rows]
+        is_site = np.isin(wraps, ("mjWRAP_SPHERE", "mjWRAP_CYLINDER"))
+        refuse(is_site, "this entry is the index of a site", "`exclude` it")
+        refuse(wraps == "mjWRAP_SPOOL", "a spool's winding is derived from its turns", "`exclude` it")
     if field == "geom_fluid":
         refuse(columns > 5, "added mass is derived from the geom's size", "give `axes` from 0 to 5, or draw geom.size")
+
+
+def _wrap_types(model: mujoco.MjModel) -> np.ndarray:
+    """Name the type of each step along the tendons. Not every version of MuJoCo has every type."""
+    return np.array([mujoco.mjtWrap(kind).name for kind in model.wrap_type], str)
+
+
+def _refuse_tilted_drums(model: mujoco.MjModel, field: str, rows: np.ndarray, refuse: _RefuseWhere) -> None:
+    """The compiler requires a spool to lie along its hinge, and the cylinders of a wrapping chain to be parallel."""
+    if field not in ("geom_quat", "jnt_axis"):
+        return
+    wraps = _wrap_types(model)
+    is_spool = wraps == "mjWRAP_SPOOL"
+    is_round = is_spool | (wraps == "mjWRAP_CYLINDER")
+    is_chained = is_round & (np.roll(is_round, 1) | np.roll(is_round, -1))
+    drums = model.wrap_objid[is_spool | is_chained]
+    if field == "geom_quat":
+        is_tilted = np.isin(rows, drums)
+    else:
+        is_tilted = np.isin(model.jnt_bodyid[rows], model.geom_bodyid[model.wrap_objid[is_spool]])
+    refuse(is_tilted, "a tendon runs over this cylinder, whose axis MuJoCo does not allow to tilt", "`exclude` it")
 
 
 def _refuse_coupling_of_simple_bodies(simulator: Simulator, field: str, rows: np.ndarray, refuse: _RefuseWhere) -> None:

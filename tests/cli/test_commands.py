@@ -319,12 +319,12 @@ def test_the_hopper_pair_runs_in_one_jit_without_leaks(tmp_path):
 
 
 @pytest.mark.smoke
-def test_brax_backends_work_or_name_the_versions_on_which_they_do(tmp_path):
+def test_braxs_own_backends_work(tmp_path):
     (path := tmp_path / "spec.yaml").write_text(
         "version: 1\nname: x\nenv: {kind: brax, id: inverted_pendulum, kwargs: {backend: spring}}"
     )
     result = cli("build", path)
-    assert result.exit_code == 0 or "install mujoco==3.17.0" in result.stderr
+    assert result.exit_code == 0, result.stderr
 
 
 def test_mismatched_mujoco_packages_are_named(write, monkeypatch):

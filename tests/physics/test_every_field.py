@@ -22,11 +22,12 @@ from envspec.stages.draws import params_of
 from envspec.stages.lanes import initial_state
 from envspec.stages.sampling import draw_episodes
 
-pytestmark = pytest.mark.filterwarnings("ignore:(?s).*(dead-term|set point)")
+pytestmark = pytest.mark.filterwarnings("ignore:(?s).*(dead-term|set point|flex .clay. is not rigid)")
 
 ON_C_MUJOCO = pytest.mark.parametrize("is_bare", [False, True], ids=["gymnasium", "mujoco.batch"])
 SMALL = {"add": {"uniform": [0.001, 0.004]}}
 SCALARS = ["shoulder", "elbow", "reach", "spin", "stroke"]
+SPOOL = ["spool"] if zoo.IS_MUJOCO_4 else []
 SERVOS = ["position", "intvelocity"]
 # Each term draws `SMALL` on all elements, unless some are refused or the XML has no way to say the same.
 FIELDS = {
@@ -47,13 +48,17 @@ FIELDS = {
     "geom_pos": {"exclude": "rock"},
     "geom_surfacevel": {"exclude": "rock"},
     **{f"jnt_{name}": {"exclude": "spin"} for name in ("margin", "solref", "solimp")},
-    "geom_quat": {"exclude": "rock"},
+    "geom_quat": {"exclude": ["rock", *SPOOL]},
     "geom_fluid": {"select": "fin", "axes": [1, 2, 3, 4, 5]},
     "eq_data": {"select": ["pin", "grip", "posed", "gears", "pair"], "axes": [0, 1, 2]},
     "tendon_range": {"select": "link"},
     "tendon_actfrcrange": {"select": "link"},
     "tendon_armature": {"select": ["link", "cord"]},
-    "tendon_lengthspring": {"shared": True},
+    "tendon_lengthspring": {"select": ["link", "cord", "belt"], "shared": True},
+    "jnt_springyield": {"select": "bent"},
+    "tendon_springyield": {"select": "putty"},
+    "flex_yield": {"select": [4], "axes": [0]},
+    "wrap_capstan": {"select": [15]},
     "wrap_prm": {"select": [0, 1]},
     "actuator_ctrlrange": {"select": ["motor", "damper"]},
     "actuator_forcerange": {"select": "motor"},
@@ -91,7 +96,7 @@ EXCEPTIONS = {
     "dampratio": "actuator_biasprm",
     "springdamper": "jnt_stiffness",
     "inheritrange": "actuator_ctrlrange",
-    "keyframes": ("key_qpos", "key_mpos", "key_mquat"),
+    "keyframes": ("key_qpos", "key_mpos", "key_mquat", "key_plastic"),
     "statistics": ("stat.center", "stat.extent", "stat.meaninertia", "stat.meanmass", "stat.meansize"),
     "simple": ("body_simple", "dof_simplenum"),
     "bounding trees": ("bvh_aabb", "bvh_child", "bvh_depth", "bvh_nodeid"),
@@ -120,7 +125,7 @@ def candidates(on_mjx):
     terms["body.com"], terms["joint.zero"] = (SMALL | NAMED[name] for name in ("body.com", "joint.zero"))
     if on_mjx == "warp":
         for name in ("model.geom_pos", "model.geom_quat"):
-            terms[name]["exclude"] = ["rock", "floor", "drum", "knob"]
+            terms[name]["exclude"] = ["rock", "floor", "drum", "knob", *SPOOL]
         for name in ("model.body_pos", "model.body_quat"):  # Warp's `make_data` takes the others from the nominal model
             terms[name]["select"] = ["upper", "lower", "hand", "wheel"]
         del terms["model.actuator_cranklength"]  # this zoo has no crank
@@ -146,6 +151,8 @@ def recompiled(on_mjx, edit, draws):
     spec, nominal = zoo.pinned(on_mjx)
     if edit.field == "wrap_prm":  # a spec's tendon path cannot be edited
         spec = zoo.pinned(on_mjx, tuple(nominal.wrap_prm[:2] + draws))[0]
+    if edit.field == "wrap_capstan":
+        spec = zoo.pinned(on_mjx, capstan=nominal.wrap_capstan.max() + float(draws[0]))[0]
     spec, draws = spec.copy(), np.broadcast_to(draws, len(edit.cells))
     spec.actuator("damped").biasprm, spec.actuator("damped").inheritrange = nominal.actuator("damped").biasprm, 0
     spec.actuator("damped").ctrlrange = nominal.actuator("damped").ctrlrange
@@ -174,7 +181,7 @@ def recompiled(on_mjx, edit, draws):
             change(edit.field, np.unravel_index(cell, field_of(nominal, edit.field).shape), draw)
         if edit.target == "body.mass":
             change("body_inertia", cell, draw)
-    for field in fields.keys() - zoo.COPIED - {"wrap_prm"}:
+    for field in fields.keys() - zoo.COPIED - {"wrap_prm", "wrap_capstan"}:
         zoo.edit_field(spec, nominal, field, fields[field])
     model = copy.copy(spec.compile())
     for field in fields.keys() & zoo.COPIED:
@@ -202,7 +209,8 @@ def test_the_model_has_every_type():
     }  # fmt: skip
     missing = {name for kind, found in types.items() for name, v in kind.__members__.items() if v.value not in found}
     # No model can have the first three. MuJoCo's compiler crashes on its sensor plugin beside a muscle that it simulates.
-    assert missing == {"mjTRN_UNDEFINED", "mjWRAP_NONE", "mjEQ_DISTANCE", "mjSENS_PLUGIN"}
+    removed = {"mjEQ_FLEXVERT"} if zoo.IS_MUJOCO_4 else set()
+    assert missing == {"mjTRN_UNDEFINED", "mjWRAP_NONE", "mjEQ_DISTANCE", "mjSENS_PLUGIN"} | removed
     assert (model.nmocap, model.body("cube").simple, model.body("piston").simple) == (2, 1, 2)
 
 

@@ -301,7 +301,7 @@ def test_a_range_that_reaches_an_impossible_mass_is_refused(load, kind, draw, lo
 
 
 REFUSALS = {
-    "target: model.site_size, scale: 2": ("playground", "TENDONS", "static"),
+    "target: model.key_qpos, scale: 2": ("playground", "TENDONS", "static"),
     "target: model.body_subtreemass, scale: 2": ("playground", "TENDONS", "derived"),
     "target: model.body_mas, scale: 2": ("playground", "TENDONS", "did you mean 'body_mass'"),
     "target: model.opt.timestep, scale: 2": ("gymnasium", "TENDONS", "control period"),

@@ -69,7 +69,7 @@ def why_dead(field: DrawnField, edit: Edit) -> Mistake | None:
 
 
 def why_partly_masked(field: DrawnField, edit: Edit) -> Mistake | None:
-    """Find out whether other geoms' friction hides the low end of a term's range.
+    """Find out whether other geoms' friction hides an end of a term's range.
 
     Args:
         field: The field that the term changes.
@@ -79,10 +79,10 @@ def why_partly_masked(field: DrawnField, edit: Edit) -> Mistake | None:
         A warning with the range that the contacts really get, or None.
     """
     for touching, low, high in _contacts(field, edit):
-        if (masked := contacts.masked_contacts(field.model, touching, low)) is not None:
+        if (masked := contacts.masked_contacts(field.model, touching, low, high)) is not None:
             message = (
                 f"{edit.name} draws a friction of {low[masked.geom].min():g} to {high[masked.geom].max():g}, but its "
-                f"contacts get {masked.friction(low).min():g} to {masked.friction(high).max():g}: below that it is "
+                f"contacts get {masked.friction(low).min():g} to {masked.friction(high).max():g}: beyond that it is "
                 f"outranked by {contacts.geom_names(field.model, masked.partner)}"
             )
             return Mistake(Code.DEAD_TERM, message, _GIVE_IT_THE_CONTACT)
