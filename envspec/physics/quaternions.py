@@ -8,6 +8,7 @@ import numpy as np
 from envspec.types import Array, Namespace
 
 IDENTITY = np.array([1.0, 0, 0, 0])
+_VERTICAL = np.pi / 2 - 1e-6
 
 
 def inverse(quaternion: Array) -> Array:
@@ -79,7 +80,11 @@ def angles_of(xp: Namespace, quaternion: Array) -> Array:
         Roll and yaw within [-pi, pi], and pitch within [-pi / 2, pi / 2], of shape (..., 3).
     """
     w, x, y, z = (quaternion[..., index] for index in range(4))
-    half_sum, half_difference = xp.arctan2(z + x, w - y), xp.arctan2(z - x, w + y)
+    half_sum = xp.arctan2(z + x, w - y)
+    half_difference = xp.arctan2(z - x, w + y)
     pitch = 2 * xp.arctan2(xp.hypot(w + y, z - x), xp.hypot(w - y, z + x)) - np.pi / 2
+    # Straight up or down, one of the two is mere rounding. The rotation is then described without a roll.
+    half_sum = xp.where(pitch > _VERTICAL, half_difference, half_sum)
+    half_difference = xp.where(pitch < -_VERTICAL, half_sum, half_difference)
     angles = xp.stack([half_sum - half_difference, pitch, half_sum + half_difference], axis=-1)
     return angles - 2 * np.pi * xp.round(angles / (2 * np.pi))

@@ -76,21 +76,49 @@ def changed_state(
     Returns:
         The new positions and velocities.
     """
-    factor, shift = changes.position_factor, changes.position_shift
-    is_changed, (turns, addresses) = (factor != 1) | (shift != 0), _degrees_of_freedom(model)
-
-    if len(dofs := np.flatnonzero(~turns)):
-        old = qpos[..., addresses[dofs]]
-        new = clip(xp, old * factor[..., dofs] + shift[..., dofs], changes.low[..., dofs], changes.high[..., dofs])
-        qpos = spread(xp, xp.where(is_changed[..., dofs], new, old), addresses[dofs], qpos)
-    if len(triples := np.flatnonzero(turns).reshape(-1, 3)) and not known_all_false(xp, is_changed[..., turns]):
-        cells = addresses[triples[:, :1]] + np.arange(4)
-        old = qpos[..., cells]
-        new = quaternions.from_angles(xp, quaternions.angles_of(xp, old) * factor[..., triples] + shift[..., triples])
-        new = _within_angle(xp, new, changes.high[..., triples[:, :1]])
-        new = xp.where(is_changed[..., triples].any(axis=-1, keepdims=True), new, old)
-        qpos = spread(xp, new.reshape(*new.shape[:-2], -1), cells.ravel(), qpos)
+    qpos = _moved(xp, model, changes, qpos)
+    qpos = _turned(xp, model, changes, qpos)
     return qpos, qvel * changes.velocity_factor + changes.velocity_shift
+
+
+def quaternion_dofs(model: mujoco.MjModel) -> np.ndarray:
+    """Flag the degrees of freedom that turn a free or a ball joint."""
+    return _degrees_of_freedom(model)[0]
+
+
+def _moved(xp: Namespace, model: mujoco.MjModel, changes: JointChanges, qpos: Array) -> Array:
+    """Change the positions that are plain numbers."""
+    turns, addresses = _degrees_of_freedom(model)
+    dofs = np.flatnonzero(~turns)
+    if not len(dofs):
+        return qpos
+    factor = changes.position_factor[..., dofs]
+    shift = changes.position_shift[..., dofs]
+    old = qpos[..., addresses[dofs]]
+    new = clip(xp, old * factor + shift, changes.low[..., dofs], changes.high[..., dofs])
+    return spread(xp, xp.where((factor != 1) | (shift != 0), new, old), addresses[dofs], qpos)
+
+
+def _turned(xp: Namespace, model: mujoco.MjModel, changes: JointChanges, qpos: Array) -> Array:
+    """Change the quaternions. A turn is composed with the pose: at a pitch of 90 degrees, roll and yaw are one axis."""
+    turns, addresses = _degrees_of_freedom(model)
+    triples = np.flatnonzero(turns).reshape(-1, 3)
+    if not len(triples):
+        return qpos
+    factor = changes.position_factor[..., triples]
+    shift = changes.position_shift[..., triples]
+    turn = changes.turn[..., triples]
+    is_changed = ((factor != 1) | (shift != 0) | (turn != 0)).any(axis=-1, keepdims=True)
+    if known_all_false(xp, is_changed):
+        return qpos
+
+    cells = addresses[triples[:, :1]] + np.arange(4)
+    old = qpos[..., cells]
+    new = quaternions.from_angles(xp, quaternions.angles_of(xp, old) * factor + shift)
+    new = quaternions.multiply(xp, quaternions.from_angles(xp, turn), new)
+    new = _within_angle(xp, new, changes.high[..., triples[:, :1]])
+    new = xp.where(is_changed, new, old)
+    return spread(xp, new.reshape(*new.shape[:-2], -1), cells.ravel(), qpos)
 
 
 @lru_cache(8)

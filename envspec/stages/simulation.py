@@ -26,6 +26,7 @@ class JointChanges(NamedTuple):
     Attributes:
         position_factor: Multiplies the pose. It is 0 where a term sets it.
         position_shift: Is then added.
+        turn: The roll, pitch and yaw by which a free or a ball joint is turned after that.
         low: The lowest position that the joint's limits allow.
         high: The highest; for a ball joint, its largest angle.
         velocity_factor: Multiplies the velocity.
@@ -34,6 +35,7 @@ class JointChanges(NamedTuple):
 
     position_factor: Array
     position_shift: Array
+    turn: Array
     low: Array
     high: Array
     velocity_factor: Array

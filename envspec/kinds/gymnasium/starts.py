@@ -30,7 +30,16 @@ def try_start_state(env: GymEnv, model: mujoco.MjModel) -> Route:
         How that went.
     """
     ones = np.ones(model.nv)
-    return reset_into(env, JointChanges(ones, 0 * ones, -np.inf * ones, np.inf * ones, ones, 1e-3 * ones), seed=0)[1]
+    faster = JointChanges(
+        position_factor=ones,
+        position_shift=0 * ones,
+        turn=0 * ones,
+        low=-np.inf * ones,
+        high=np.inf * ones,
+        velocity_factor=ones,
+        velocity_shift=1e-3 * ones,
+    )
+    return reset_into(env, faster, seed=0)[1]
 
 
 def reset_into(env: GymEnv, joints: JointChanges, **arguments: Any) -> tuple[tuple[object, dict[str, Any]], Route]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import mujoco
 import numpy as np
 
-from envspec.physics.starts import position_limits
+from envspec.physics.starts import position_limits, quaternion_dofs
 from envspec.plan.plan import Edit
 from envspec.sections.interface import Stage
 from envspec.sections.randomize.stage import in_order, switch_of
@@ -35,22 +35,38 @@ class StartStage(Stage[None]):
     model: mujoco.MjModel = field(repr=False)
 
     def before_reset(self, xp: Namespace, initial: InitialState, draws: Draws) -> InitialState:
-        limits = position_limits(xp, self.model, initial.fields.get("jnt_range", self.model.jnt_range[None]))
-        parts = (*self._combined(xp, draws, "qpos"), *limits, *self._combined(xp, draws, "qvel"))
+        factor, replacement, added = self._combined(xp, draws, "qpos")
+        velocity_factor, velocity_replacement, velocity_added = self._combined(xp, draws, "qvel")
+        low, high = position_limits(xp, self.model, initial.fields.get("jnt_range", self.model.jnt_range[None]))
+        is_turn = quaternion_dofs(self.model)
+        changes = JointChanges(
+            position_factor=factor,
+            position_shift=replacement + xp.where(is_turn, 0, added),
+            turn=xp.where(is_turn, added, 0),
+            low=low,
+            high=high,
+            velocity_factor=velocity_factor,
+            velocity_shift=velocity_replacement + velocity_added,
+        )
         shape = (len(initial.key), self.model.nv)
-        return initial._replace(joints=JointChanges(*(xp.broadcast_to(part, shape) for part in parts)))
+        changes = JointChanges(*(xp.broadcast_to(part, shape) for part in changes))
+        return initial._replace(joints=changes)
 
-    def _combined(self, xp: Namespace, draws: Draws, array: str) -> tuple[Array, Array]:
-        """The factor and the shift that all the terms on one array come to."""
-        ones, zeros = np.ones(self.model.nv), np.zeros(self.model.nv)
-        factor, shift = xp.asarray(ones), xp.asarray(zeros)
+    def _combined(self, xp: Namespace, draws: Draws, array: str) -> tuple[Array, Array, Array]:
+        """What the terms on one array come to: the factor of the reset's value, the scaled `set`, and the adds."""
+        ones = np.ones(self.model.nv)
+        zeros = np.zeros(self.model.nv)
+        factor = xp.asarray(ones)
+        replacement = added = xp.asarray(zeros)
         for edit in in_order(edit for edit in self.edits if edit.field == array):
             draw = spread(xp, draws[edit.address], edit.cells, ones if edit.operation == "scale" else zeros)
             if edit.operation == "set":
                 is_set = np.isin(np.arange(self.model.nv), edit.cells) & (draws[switch_of(edit.address)] > 0)
-                factor, shift = xp.where(is_set, 0, factor), xp.where(is_set, draw, shift)
+                factor = xp.where(is_set, 0, factor)
+                replacement = xp.where(is_set, draw, replacement)
             elif edit.operation == "scale":
-                factor, shift = factor * draw, shift * draw
+                factor = factor * draw
+                replacement = replacement * draw
             else:
-                shift = shift + draw
-        return factor, shift
+                added = added + draw
+        return factor, replacement, added

@@ -1,0 +1,64 @@
+"""Turns the state that MuJoCo's reset gives into an episode's start, on C MuJoCo. `starting_mjx` does so on MJX."""
+
+import copy
+from functools import partial
+
+import mujoco
+import numpy as np
+from mujoco.batch import Batch
+
+from envspec.kinds.mujoco.opened import OpenedModel
+from envspec.physics.set_points import held_state, kept_set_points
+from envspec.physics.starts import changed_state
+from envspec.stages.simulation import Fields, JointChanges
+
+
+def start_lanes(
+    batch: Batch, rows: np.ndarray, opened: OpenedModel, fields: Fields, joints: JointChanges | None
+) -> None:
+    """Apply the `start` terms to lanes that have just been reset, and let their servos hold the pose.
+
+    Args:
+        batch: The lanes.
+        rows: Those that start.
+        opened: Their model.
+        fields: What has been drawn for their models, with a row for each.
+        joints: What the terms change, or None if there are none.
+
+    Raises:
+        mujoco.batch.SimulationError: If MuJoCo fails in some lanes. The others have started.
+    """
+    model = opened.model
+    if joints:
+        qpos = batch.qpos
+        qvel = batch.qvel
+        qpos[rows], qvel[rows] = changed_state(np, model, joints, qpos[rows], qvel[rows])
+    if not kept_set_points(model):
+        return
+
+    def field(name: str) -> np.ndarray:
+        return fields.get(name, getattr(model, name))
+
+    lengths = batch.bind("actuator_length")
+    try:
+        batch.forward(rows, mujoco.mjtStage.mjSTAGE_POS.value)
+    finally:
+        state = {name: batch.bind(name)[rows] for name in kept_set_points(model)}
+        for name, values in held_state(np, model, opened.keyframe, field, lengths[rows], state).items():
+            batch.bind(name)[rows] = values
+
+
+def plain_start(opened: OpenedModel) -> mujoco.MjData:
+    """Return the state in which an episode starts if nothing is drawn, without a forward pass."""
+    model = opened.model
+    data = mujoco.MjData(model)
+    if opened.keyframe >= 0:
+        mujoco.mj_resetDataKeyframe(model, data, opened.keyframe)
+    if kept_set_points(model):
+        posed = copy.copy(data)
+        mujoco.mj_fwdPosition(model, posed)
+        state = {name: getattr(data, name) for name in kept_set_points(model)}
+        held = held_state(np, model, opened.keyframe, partial(getattr, model), posed.actuator_length, state)
+        for name, values in held.items():
+            setattr(data, name, values)
+    return data

@@ -1,0 +1,36 @@
+"""Turns the state that a reset gives into an episode's start, on MJX and Warp. `starting` does so on C MuJoCo."""
+
+from functools import partial
+
+import jax.numpy as jnp
+from mujoco import mjx
+
+from envspec.kinds.mujoco.opened import OpenedModel
+from envspec.physics.set_points import held_state, kept_set_points
+from envspec.physics.starts import changed_state
+from envspec.stages.simulation import JointChanges
+
+
+def started_data(opened: OpenedModel, lane_model: mjx.Model, data: mjx.Data, joints: JointChanges | None) -> mjx.Data:
+    """Apply the `start` terms to a lane that has just been reset, and let its servos hold the pose.
+
+    Args:
+        opened: The nominal model.
+        lane_model: The model with the lane's draws.
+        data: What the reset has given.
+        joints: What the terms change, or None if there are none.
+
+    Returns:
+        The start, without a forward pass.
+    """
+    model = opened.model
+    if joints:
+        qpos, qvel = changed_state(jnp, model, joints, data.qpos, data.qvel)
+        data = data.replace(qpos=qpos, qvel=qvel)
+    if not kept_set_points(model):
+        return data
+
+    lengths = mjx.forward(lane_model, data).actuator_length  # Warp offers no smaller part that has them
+    state = {name: getattr(data, name) for name in kept_set_points(model)}
+    held = held_state(jnp, model, opened.keyframe, partial(getattr, lane_model), lengths, state)
+    return data.replace(**{name: values.astype(state[name].dtype) for name, values in held.items()})

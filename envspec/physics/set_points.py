@@ -1,0 +1,144 @@
+"""Finds the set points that servos keep in their state, and the values with which those hold a pose.
+
+A servo with a filter, an integrator or a slew limit keeps its set point in `act`. One with a delay keeps its last
+controls in `history`. MuJoCo's reset leaves both at zero, so the servo would begin by pulling its joint towards zero.
+"""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+
+from envspec.physics.actuators import SETS_A_POSITION, Kind, input_names, kind_of
+from envspec.stages.arrays import clip, spread
+from envspec.types import Array, Namespace
+
+_DYNAMICS = mujoco.mjtDyn
+_INTEGRATOR = _DYNAMICS.mjDYN_INTEGRATOR.value
+_FOLLOW_THE_CONTROL = (_INTEGRATOR, _DYNAMICS.mjDYN_FILTER.value, _DYNAMICS.mjDYN_FILTEREXACT.value)
+# The column of `dynprm` that has a controller's slew limit. With one, its first state is the limited set point.
+_SLEW_LIMIT = {_DYNAMICS.mjDYN_PID.value: 1, _DYNAMICS.mjDYN_DCMOTOR.value: 7}
+_HISTORY_HEADER = 2  # a buffer has two numbers of its own, then its samples' times, and then their values
+
+ModelFields = Callable[[str], Array]
+"""Gives a field of the model by its name, with the lanes first if it differs between them."""
+
+
+class SetPoints(NamedTuple):
+    """The set points in one array of MuJoCo's state. Each attribute has an entry for each of them.
+
+    Attributes:
+        cells: Its place in that array.
+        actuators: Its actuator.
+        outputs: Its place in `actuator_length`.
+        is_affine: Whether the force is gain * set point + bias. Otherwise the set point is a length as it stands.
+    """
+
+    cells: np.ndarray
+    actuators: np.ndarray
+    outputs: np.ndarray
+    is_affine: np.ndarray
+
+    def holding(self, xp: Namespace, fields: ModelFields, lengths: Array) -> Array:
+        """Return the values at which the servos exert no force, when their `actuator_length` is `lengths`."""
+        length = lengths[..., self.outputs]
+        gain = xp.where(self.is_affine, fields("actuator_gainprm")[..., self.actuators, 0], 0)
+        bias = fields("actuator_biasprm")[..., self.actuators, :]
+        balanced = -(bias[..., 0] + bias[..., 1] * length) / xp.where(gain == 0, 1, gain)
+        return xp.where(gain == 0, length, balanced)
+
+
+@lru_cache(8)
+def kept_set_points(model: mujoco.MjModel) -> dict[str, SetPoints]:
+    """Find the set points in "act" and in "history". An array that has none is left out."""
+    found: dict[str, list[tuple[int, int, int, bool]]] = {"act": [], "history": []}
+    for index in range(model.nactuator):
+        kind = kind_of(model, index)
+        has_spring = model.actuator_biasprm[index, 1] != 0
+        is_affine = kind in SETS_A_POSITION or (kind is Kind.CYLINDER and has_spring)
+        inputs = input_names(model, index)
+        if is_affine or (kind is Kind.ORIENTATION and len(inputs) == 3):
+            controls = list(range(len(inputs)))
+        elif kind in (Kind.PID, Kind.DC_SERVO) and "pos" in inputs:
+            controls = [inputs.index("pos")]
+        else:
+            continue
+        for axis, control in enumerate(controls):
+            servo = (index, model.actuator_outadr[index] + axis, is_affine)
+            found["act"] += [(cell, *servo) for cell in _cells_in_act(model, index, axis)]
+            found["history"] += [(cell, *servo) for cell in _cells_in_history(model, index, control)]
+    return {name: SetPoints(*map(np.array, zip(*rows, strict=True))) for name, rows in found.items() if rows}
+
+
+def held_state(
+    xp: Namespace, model: mujoco.MjModel, keyframe: int, fields: ModelFields, lengths: Array, state: dict[str, Array]
+) -> dict[str, Array]:
+    """Make the servos hold the pose in which an episode starts.
+
+    Args:
+        xp: The array library.
+        model: The nominal model.
+        keyframe: The keyframe of the reset, or -1.
+        fields: The episode's model.
+        lengths: The `actuator_length` of the pose.
+        state: The arrays that `kept_set_points` names, as the reset has left them.
+
+    Returns:
+        The same arrays, with new set points.
+    """
+    held = {}
+    for name, points in kept_set_points(model).items():
+        values = points.holding(xp, fields, lengths)
+        if name == "act":
+            values = _within_actrange(xp, model, fields, points, values + _preload(model, keyframe))
+        held[name] = spread(xp, values, points.cells, state[name])
+    return held
+
+
+def moved_act(xp: Namespace, model: mujoco.MjModel, fields: ModelFields, old: Array, new: Array, act: Array) -> Array:
+    """Move the set points in `act` along with the pose, whose `actuator_length` has changed from `old` to `new`."""
+    points = kept_set_points(model)["act"]
+    shift = points.holding(xp, fields, new) - points.holding(xp, fields, old)
+    before = act[..., points.cells]
+    after = _within_actrange(xp, model, fields, points, before + shift)
+    return spread(xp, xp.where(shift == 0, before, after), points.cells, act)
+
+
+def _cells_in_act(model: mujoco.MjModel, index: int, axis: int) -> list[int]:
+    dynamics = model.actuator_dyntype[index]
+    has_slew_limit = dynamics in _SLEW_LIMIT and model.actuator_dynprm[index, _SLEW_LIMIT[dynamics]] > 0
+    if dynamics in _FOLLOW_THE_CONTROL or has_slew_limit:
+        return [model.actuator_actadr[index] + axis]
+    return []
+
+
+def _cells_in_history(model: mujoco.MjModel, index: int, control: int) -> list[int]:
+    if not model.actuator_delay[index] or model.actuator_dyntype[index] == _INTEGRATOR:  # whose control is a speed
+        return []
+    samples = model.actuator_history[index, 0]
+    first = model.actuator_historyadr[index] + _HISTORY_HEADER + samples + control
+    return [first + sample * model.actuator_ctrlnum[index] for sample in range(samples)]
+
+
+@lru_cache(8)
+def _preload(model: mujoco.MjModel, keyframe: int) -> np.ndarray:
+    """How far a keyframe's own `act` is from its pose, as it may be to bear a weight. Zero stands for "not given"."""
+    points = kept_set_points(model)["act"]
+    if keyframe < 0:
+        return np.zeros(len(points.cells))
+    data = mujoco.MjData(model)
+    mujoco.mj_resetDataKeyframe(model, data, keyframe)
+    mujoco.mj_fwdPosition(model, data)
+    given = data.act[points.cells]
+    holding = points.holding(np, lambda name: getattr(model, name), data.actuator_length)
+    return np.where(given == 0, 0, given - holding)
+
+
+def _within_actrange(
+    xp: Namespace, model: mujoco.MjModel, fields: ModelFields, points: SetPoints, values: Array
+) -> Array:
+    ranges = fields("actuator_actrange")[..., points.actuators, :]
+    is_limited = model.actuator_actlimited[points.actuators] != 0
+    return xp.where(is_limited, clip(xp, values, ranges[..., 0], ranges[..., 1]), values)
