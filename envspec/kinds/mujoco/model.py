@@ -1,7 +1,6 @@
 """Loads the model of `kind: mujoco`, from a file, a package or a factory."""
 
 import copy
-import hashlib
 import importlib.util
 from pathlib import Path
 
@@ -14,12 +13,6 @@ from envspec.kinds.recipe import Recipe, users_code
 from envspec.physics.elements import owners
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.spec.env import PACKAGE_SCHEME
-
-# What the physics and the sensors depend on. Colours, textures, cameras and the files' paths are left out.
-_HASHED = (
-    *("body_", "jnt_", "dof_", "geom_", "site_", "pair_", "exclude_", "eq_", "tendon_", "wrap_", "actuator_"),
-    *("sensor_", "key_", "qpos", "mesh_vert", "hfield_data", "hfield_size", "flex_"),
-)
 
 
 def load_model(recipe: Recipe) -> mujoco.MjModel:
@@ -82,24 +75,6 @@ def control_bounds(model: mujoco.MjModel) -> np.ndarray:
         The lowest and the highest value of each control, of shape (2, nu). One without a `ctrlrange` has an open range.
     """
     return np.where(model.actuator_ctrllimited[:, None], model.actuator_ctrlrange, [-np.inf, np.inf]).T
-
-
-def model_hash(model: mujoco.MjModel) -> str:
-    """Hash a compiled model, so that a lock file notices when it changes.
-
-    Args:
-        model: The model.
-
-    Returns:
-        The hash. Numbers are rounded first, as another machine may compile their last digits differently.
-    """
-    arrays = {name: getattr(model, name) for name in dir(model) if name.startswith(_HASHED)}
-    arrays |= {f"opt.{name}": getattr(model.opt, name) for name in dir(model.opt) if not name.startswith("_")}
-    digest = hashlib.sha256()
-    for name, values in sorted(arrays.items()):
-        if not name.endswith(("rgba", "matid")) and np.asarray(values).dtype.kind in "fiub" and np.any(values):
-            digest.update(name.encode() + (np.round(np.asarray(values, float), 9).astype("<f4") + 0).tobytes())
-    return digest.hexdigest()[:16]
 
 
 def _from_factory(recipe: Recipe) -> mujoco.MjModel:

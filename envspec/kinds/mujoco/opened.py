@@ -6,11 +6,12 @@ from gymnasium import spaces
 from mujoco.batch import MODEL_FIELDS
 
 from envspec.kinds.base import OpenedEnv
-from envspec.kinds.mujoco.model import control_bounds, load_model, model_hash, start_keyframe
+from envspec.kinds.mujoco.model import control_bounds, load_model, start_keyframe
 from envspec.kinds.recipe import Recipe
 from envspec.kinds.spaces import Space
 from envspec.physics.backends import C_ENGINE
 from envspec.physics.elements import FREE
+from envspec.physics.model_hash import model_hash
 from envspec.physics.simulator import Simulator, float_fields
 from envspec.spec.diagnostics import Code, Mistake
 
