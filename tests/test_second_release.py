@@ -63,7 +63,7 @@ def test_stored_checkpoints_give_the_stored_results_and_the_stored_trace(folder)
     assert found.keys() >= stored.keys()
     for now, then in zip(found["results"], stored["results"], strict=True):
         assert now.keys() >= then.keys()
-        assert now["return"] == pytest.approx(then["return"], rel=1e-4)
+        assert now["return"]["mean"] == pytest.approx(then["return"]["mean"], rel=1e-4)
 
     episode = "--variant", "default", "--episode", 1
     assert cli("replay", "arm.yaml", "--policy", "rsl_rl.zip", *episode, "--trace", "again.csv").exit_code == 0
