@@ -27,7 +27,7 @@ episode: {length: 3}
 randomize:
   mass: {target: body.mass, set: {uniform: [0.5, 3]}}
   damping: {target: joint.damping, add: {uniform: [1, 2]}}
-  com: {target: body.com, add: {x: {normal: {std: 0.1}}, y: {choice: [-0.5, 0.25]}}}
+  com: {target: body.com, add: {x: {normal: {std: 0.1}}, y: {quantiles: [-0.5, 0, 0.25]}}}
   other: {target: joint.armature, add: {uniform: [0, 1]}}
 pushes: {shove: {select: puck, axes: [x], force: {uniform: [-8, 4]}, every: 1}}
 commands: {goal: {values: {x: {uniform: [-1, 2]}, n: {integers: [2, 12]}}}}

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from envspec.compiler.samplers import make_draw_table
-from envspec.sections.curriculum.model import CurriculumEntry, settings_by_path
-from envspec.sections.curriculum.stage import PINNED, Curriculum, Judge, NarrowedColumns, Schedule
+from envspec.sections.curriculum.model import CurriculumEntry, CurriculumSection, settings_by_path
+from envspec.sections.curriculum.narrowing import NarrowedColumns, OwnValues
+from envspec.sections.curriculum.stage import PINNED, Curriculum, Judge, Schedule
 from envspec.sections.interface import BoundSection
-from envspec.spec.diagnostics import Findings
+from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.distributions import Distribution
 from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
@@ -32,6 +33,15 @@ class BoundCurriculum(BoundSection):
         pairs = ((path, entry) for entry in binding.spec.curriculum.values() for path in entry.of)
         self.entries: dict[str, CurriculumEntry] = dict(sorted(pairs, key=lambda pair: pair[0]))
 
+    def review(self, findings: Findings) -> None:
+        known = settings_by_path(self.binding.training) if self.entries else {}
+        for name, entry in self.binding.spec.curriculum.items():
+            for index, path in enumerate(entry.of):
+                if all(self._is_stuck(entry, address) for address in known[path]):
+                    message = f"{path} has one value on each side of its centre, so every level draws both"
+                    hint = "name the value to begin with in `from`, or give it more values"
+                    findings.add(Mistake(Code.DEAD_TERM, message, hint), (CurriculumSection.key, name, "of", index))
+
     def add_to_plan(self, draft: PlanDraft, variant: Variant) -> None:
         draft.curriculum_paths = tuple(self.entries)
         if not self.entries or not variant.training or draft.used.is_shared:
@@ -41,7 +51,8 @@ class BoundCurriculum(BoundSection):
         episode, step = (self._columns(draft, per, variant, paths) for per in ("episode", "step"))
         has_room = np.zeros((len(entries), 2), bool)
         for columns in (episode, step):
-            np.logical_or.at(has_room, columns.path, (columns.ends != columns.centre).T)
+            at_level_zero = columns.ends_at(np.zeros(has_room.shape))
+            np.logical_or.at(has_room, columns.path, (columns.ends != at_level_zero).T)
         judges, shares = [], np.zeros((len(entries), 2))
         for entry in self.binding.spec.curriculum.values():
             ends = has_room & np.array([each is entry for each in entries])[:, None]
@@ -67,18 +78,58 @@ class BoundCurriculum(BoundSection):
     def _columns(
         self, draft: PlanDraft, per: Literal["episode", "step"], variant: Variant, paths: dict[Address, int]
     ) -> NarrowedColumns:
-        table, entries, rows = make_draw_table(draft.entries[per]), list(self.entries.values()), []
+        table = make_draw_table(draft.entries[per])
+        entries = list(self.entries.values())
+        rows: list[tuple[float, ...]] = []
+        choices = []
         for address, path in paths.items():
-            distribution = variant.settings[address].distribution
-            if address in table.columns and distribution.size > 1:
-                columns, centre = np.arange(table.width)[table.columns[address]], entries[path].centre
-                neutral = self.binding.sections[address[0]].neutral_draw(variant, address) if centre is None else centre
-                centres = np.broadcast_to(np.clip(neutral, *distribution.range), len(columns))
-                low, high = distribution.typical_range
-                for column, own in zip(columns, centres, strict=True):
-                    rows.append((column, path, own, min(low, own), max(high, own), distribution.is_whole))
-        found = np.array(rows).reshape(-1, 6).T
-        return NarrowedColumns(found[0].astype(int), found[1].astype(int), found[2], found[3:5], found[5] != 0)
+            setting = variant.settings[address]
+            distribution = setting.distribution
+            if address not in table.columns or distribution.size == 1:
+                continue
+            columns = np.arange(table.width)[table.columns[address]]
+            centres = np.broadcast_to(self._centre(entries[path], variant, address), len(columns))
+            low, high = distribution.typical_range
+            is_whole = _is_whole_range(distribution)
+            if distribution.outcomes is not None and not is_whole:
+                places = len(rows) + np.arange(len(columns))
+                choices.append(OwnValues(places, np.unique(distribution.outcomes)))
+            for column, centre in zip(columns, centres, strict=True):
+                ends = min(low, centre), max(high, centre)
+                rows.append((column, path, centre, *ends, is_whole, setting.type.is_noise))
+        found = np.array(rows).reshape(-1, 7).T
+        return NarrowedColumns(
+            columns=found[0].astype(int),
+            path=found[1].astype(int),
+            centre=found[2],
+            ends=found[3:5],
+            is_whole=found[5] != 0,
+            is_noise=found[6] != 0,
+            choices=tuple(choices),
+        )
+
+    def _centre(self, entry: CurriculumEntry, variant: Variant, address: Address) -> np.ndarray:
+        """One number, or one for each of the setting's columns."""
+        wanted = entry.centre
+        if wanted is None:
+            wanted = self.binding.sections[address[0]].neutral_draw(variant, address)
+        return np.clip(wanted, *variant.settings[address].distribution.range)
+
+    def _is_stuck(self, entry: CurriculumEntry, address: Address) -> bool:
+        """Whether it is a choice of two values with its centre between them, so that each draw stays as it is."""
+        training = self.binding.training
+        distribution = training.settings[address].distribution
+        if distribution.size != 2 or _is_whole_range(distribution):
+            return False
+        low, high = distribution.range
+        centre = self._centre(entry, training, address)
+        return bool(np.all((low < centre) & (centre < high)))
+
+
+def _is_whole_range(distribution: Distribution) -> bool:
+    """Whether it draws every whole number from its lowest to its highest."""
+    low, high = distribution.range
+    return distribution.is_whole and distribution.size == high - low + 1
 
 
 def _schedule(entry: CurriculumEntry, entries: list[CurriculumEntry]) -> Schedule:

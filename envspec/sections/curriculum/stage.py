@@ -1,4 +1,4 @@
-"""Narrows training's draws to the curriculum's levels, and moves those levels, for NumPy and JAX alike.
+"""Moves the curriculum's levels, for NumPy and JAX alike.
 
 Each path has two levels: one for the draws below its centre, and one for those above. They are an array of (paths, 2),
 and an "end" is an index into that array once it is flattened.
@@ -11,63 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from envspec.stages.arrays import clip, spread
+from envspec.sections.curriculum.narrowing import NarrowedColumns
+from envspec.stages.arrays import clip
 from envspec.types import Array, Namespace
 
 PINNED = ("curriculum", "pinned")
 """The address of two of an episode's draws: the end that it is pinned to, if any, and the level that this end had."""
-
-
-class NarrowedColumns(NamedTuple):
-    """The columns of one table of draws that a curriculum moves. Each attribute has an entry for each of them.
-
-    Attributes:
-        columns: Their places in the table.
-        path: The index of each one's path.
-        centre: What it draws at level 0.
-        ends: Its lowest and its highest draw at level 1, as two rows. An open end has a finite stand-in.
-        is_whole: Whether it draws whole numbers.
-    """
-
-    columns: np.ndarray
-    path: np.ndarray
-    centre: np.ndarray
-    ends: np.ndarray
-    is_whole: np.ndarray
-
-    def narrowed(self, xp: Namespace, draws: Array, levels: Array, pinned: Array | None) -> Array:
-        """Move some draws towards their centres.
-
-        Args:
-            xp: The array library.
-            draws: The whole table's draws from the full ranges, with a row for each episode.
-            levels: The levels.
-            pinned: The end that each episode is pinned to, or None if none can be.
-
-        Returns:
-            The whole table's draws.
-        """
-        if not len(self.columns):
-            return draws
-        own = draws[:, self.columns]
-        for side in (0, 1) if pinned is not None else ():
-            own = xp.where(xp.asarray(pinned)[:, None] == 2 * self.path + side, self.ends[side], own)
-        return spread(xp, self.at_levels(xp, own, levels), self.columns, draws)
-
-    def at_levels(self, xp: Namespace, full: Array, levels: Array) -> Array:
-        """Apply the levels to these columns alone.
-
-        Args:
-            xp: The array library.
-            full: Values from the full ranges, with a column for each.
-            levels: The levels.
-
-        Returns:
-            centre + level * (value - centre). At level 1 a value keeps its bits.
-        """
-        level = xp.where(full < self.centre, levels[self.path, 0], levels[self.path, 1])
-        values = xp.where(level == 1, full, self.centre + level * (full - self.centre))
-        return xp.where(self.is_whole, xp.round(values), values) if self.is_whole.any() else values
 
 
 class Schedule(NamedTuple):
@@ -230,9 +179,7 @@ class Curriculum:
             The lowest and the highest draw of each path that has more than one value.
         """
         paths = np.concatenate([self.episode.path, self.step.path])
-        low, high = np.concatenate(
-            [each.at_levels(np, each.ends, levels) for each in (self.episode, self.step)], axis=1
-        )
+        low, high = np.concatenate([each.ends_at(levels) for each in (self.episode, self.step)], axis=1)
         return {
             self.paths[path]: (float(low[paths == path].min()), float(high[paths == path].max()))
             for path in sorted(set(paths))
