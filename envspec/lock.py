@@ -22,10 +22,13 @@ from envspec.files import decoding, parse_record, read_bytes
 from envspec.plan.changes import layout_changes
 from envspec.plan.layout import Layout
 from envspec.plan.layout_data import layout_from_data, require_known_version
+from envspec.spec.beside import change_beside
 
 if TYPE_CHECKING:
-    from envspec.engines.compiled import CompiledSpec
+    from envspec.engines.host.single import SingleEnv
+    from envspec.engines.host.vector import HostEnv
     from envspec.pipeline import Pipeline
+    from envspec.stages.statistics import Stats
 
 LOCK_VERSION = 1
 LOCK_FILE, LAYOUT_FILE = "envspec.lock", "layout.json"
@@ -90,7 +93,7 @@ class Lock:
     """
 
     def __init__(self, module_file: str) -> None:
-        """Read the lock file and the layout of a package.
+        """Read the lock file and the layout of a package. It warns if the spec beside the package has changed.
 
         Args:
             module_file: The `__file__` of the package's `__init__.py`.
@@ -98,10 +101,17 @@ class Lock:
         Raises:
             EnvspecError: If a file is missing, damaged, from a later release, or from another build than the others.
         """
-        self._folder = Path(module_file).absolute().parent
+        self._module_file = str(Path(module_file).absolute())
+        self._folder = Path(self._module_file).parent
         self._data = read_lock(self._folder)
         _require_same_build(Path(module_file), self._data)
         self.layout = _read_layout(self._folder / LAYOUT_FILE, self._data["fingerprint"])
+        if change := change_beside(self._folder / LOCK_FILE, self._data["spec"], self._data.get("overrides", {})):
+            warnings.warn(
+                f"{self._folder.name} is out of date, and still runs the spec that it was built from: {change}. "
+                "To run the changed one, run `envspec build` again.",
+                stacklevel=2,
+            )
 
     @cached_property
     def pipeline(self) -> Pipeline:
@@ -149,21 +159,53 @@ class Lock:
             has_gymnasium = importlib.util.find_spec("gymnasium")
         except ImportError:
             has_gymnasium = None
-        if has_gymnasium:
-            from envspec.engines.host.single import register
+        if not has_gymnasium:
+            return
+        import gymnasium
 
-            learns = any(group.normalize for group in self.layout.groups) or "rewards" in self._data["spec"]
-            register(env_id, self._compiled_spec, learns)
-
-    def _compiled_spec(self) -> CompiledSpec:
-        from envspec.pipeline import compiled_spec
-
-        return compiled_spec(self.pipeline)
+        _registered[self._module_file] = self
+        learns = any(group.normalize for group in self.layout.groups) or "rewards" in self._data["spec"]
+        gymnasium.registry.pop(env_id, None)
+        # Each env keeps its entry as `env.spec`, so the entry is plain data that can be pickled with it.
+        gymnasium.register(
+            env_id,
+            entry_point=f"{__name__}:make_single_env",
+            vector_entry_point=f"{__name__}:make_vector_env",
+            kwargs={"package": self._module_file},
+            nondeterministic=learns,  # while statistics are being learned, a seed alone does not fix the observations
+        )
 
     def _changed(self, lines: list[str]) -> str:
         details = "".join(f"\n  {line}" for line in lines)
         remedy = "If that is meant, run `envspec build` again."
         return f"the env has changed since {self._folder.name} was built:{details}\n{remedy}"
+
+
+_registered: dict[str, Lock] = {}
+
+
+def make_vector_env(package: str, num_envs: int = 1, variant: str | None = None, **options: Any) -> HostEnv:
+    """Serve `gymnasium.make_vec`. `package` is the file of a generated module, which need not have been imported."""
+    from envspec.pipeline import compiled_spec
+
+    if package not in _registered:
+        _registered[package] = Lock(package)
+    return compiled_spec(_registered[package].pipeline).make_env(variant, num_envs, **options)
+
+
+def make_single_env(
+    package: str,
+    variant: str | None = None,
+    stats: Stats | None = None,
+    first_lane: int = 0,
+    render_mode: str | None = None,
+    resume: bool = False,
+) -> SingleEnv:
+    """Serve `gymnasium.make`. Without a variant it gives training."""
+    from envspec.engines.host.single import SingleEnv
+
+    options = {"stats": stats, "first_lane": first_lane, "render_mode": render_mode, "resume": resume}
+    return SingleEnv(make_vector_env(package, 1, variant, **options))
 
 
 def read_lock(folder: Path) -> LockRecord:

@@ -34,6 +34,13 @@ def set_limit(wrapper: TimeLimit[object, object], steps: int) -> None:
     wrapper._max_episode_steps = steps
 
 
+def pickled_arguments(env: object) -> list[object]:
+    """List what an `EzPickle` stores by itself: its constructor's arguments, and the two containers of them."""
+    positional = private(env, "_ezpickle_args", "gymnasium")
+    by_name = private(env, "_ezpickle_kwargs", "gymnasium")
+    return [positional, by_name, *positional, *by_name.values()]
+
+
 def statistics_key(wrapper: object) -> str:
     """Find where a wrapper writes its record of an episode.
 

@@ -3,6 +3,7 @@
 The advice becomes the hint of the diagnostic for an env that fails to be made or stepped.
 """
 
+import traceback
 from importlib import metadata
 
 _BRAX_BACKENDS = "use `backend: mjx`, or install jax==0.9.2"
@@ -36,4 +37,16 @@ def version_advice(error: Exception) -> str | None:
         return "a spec's default is mjx; name one that this env has in `env.kwargs.backend`, such as generalized"
     if isinstance(error, TypeError) and "a_min" in str(error):
         return f"Brax's fluid code fails on jax 0.10 and later (this is {installed('jax')}): {_BRAX_BACKENDS}"
+    if isinstance(error, AssertionError) and _compares_joint_types(error):
+        return (
+            f"gymnasium-robotics {installed('gymnasium-robotics')} checks a joint's type with an `assert` that is "
+            f"false for every model on mujoco {installed('mujoco')}, and nothing is wrong with the env; "
+            "turn assertions off with the environment variable PYTHONOPTIMIZE=1, or with `python -O`"
+        )
     return None
+
+
+def _compares_joint_types(error: Exception) -> bool:
+    """Gymnasium-Robotics looks for a NumPy integer in a tuple of MuJoCo's enums, which do not equal one."""
+    frames = traceback.extract_tb(error.__traceback__)[-1:]
+    return any("gymnasium_robotics" in frame.filename and "joint_type in" in (frame.line or "") for frame in frames)

@@ -6,6 +6,7 @@ The table of kinds is `spec.kinds.KINDS`. Only the library of the kind that a sp
 import pkgutil
 from typing import Any
 
+from envspec.compat.forks import require_jax_threads
 from envspec.compat.mjx import without_warp_notice
 from envspec.kinds.base import OpenedEnv
 from envspec.kinds.imports import require_extra
@@ -28,6 +29,8 @@ def open_env(recipe: Recipe) -> OpenedEnv:
         Mistake: If it cannot be made, or the kind's library is not installed.
     """
     kind = recipe.env.runs_as
+    if kind.engine == "jax":
+        require_jax_threads()
     if kind.extra:
         require_extra(*kind.extra, ("env", "backend" if recipe.env.kind == MODEL_KIND else "kind"))
     with without_warp_notice():
@@ -45,7 +48,10 @@ def make_simulation(plan: Plan, opened: OpenedEnv, **options: object) -> Any:
     Returns:
         A `HostSimulation` or a `JaxSimulation`, as the kind's engine needs.
     """
-    return pkgutil.resolve_name(opened.recipe.env.runs_as.simulation)(plan, opened, **options)
+    kind = opened.recipe.env.runs_as
+    if kind.engine == "jax":
+        require_jax_threads()
+    return pkgutil.resolve_name(kind.simulation)(plan, opened, **options)
 
 
 def make_host_simulation(plan: Plan, opened: OpenedEnv, lanes: int, **options: Any) -> HostSimulation[Any]:

@@ -18,18 +18,20 @@ from envspec.physics.derivations import ALONG_TENDONS
 from envspec.physics.elements import BALL, FREE, SLIDE, driven_joint, field_of, owners, row_owners
 from envspec.physics.links import LINKED
 from envspec.physics.model_editor import CONSTANTS
-from envspec.physics.simulator import Simulator
+from envspec.physics.simulator import Simulator, float_fields
 from envspec.plan.plan import Edit
 from envspec.spec.diagnostics import Code, Mistake
 
 _USE_MJX = "use `backend: mjx`"
+_USE_C_MUJOCO = "draw it on C MuJoCo, which is `backend: native` of the kind mujoco, or the kind gymnasium"
+_DELAYS = {"actuator_delay": "`actions.latency`", "sensor_delay": "an observation term's `delay`"}
 _FLEX_SHAPE = ("bending", "node", "node0", "size", "stiffness", "vert", "vert0", "vertweight")
 _DERIVED = {*CONSTANTS, *(f"flex_{name}" for name in _FLEX_SHAPE)}
 _FLUID = ("opt.density", "opt.viscosity", "opt.wind")
 _OFF_AT_ZERO = ("dof_frictionloss", "tendon_frictionloss")
 UNREAD_BY_MJX = frozenset(
     {"actuator_cranklength", "geom_gap", "pair_gap", "dof_dampingpoly", "jnt_stiffnesspoly"}
-    | {"tendon_dampingpoly", "tendon_stiffnesspoly"}
+    | {"tendon_dampingpoly", "tendon_stiffnesspoly", "geom_fluid"}
 )
 LIMIT_FLAGS = {
     "jnt_range": "jnt_limited",
@@ -71,7 +73,8 @@ def require_field(simulator: Simulator, target: str, field: str) -> None:
     backend = simulator.backend
     if field not in simulator.batchable:
         if hasattr(simulator.model.opt if field.startswith("opt.") else simulator.model, field.removeprefix("opt.")):
-            raise _refusal(f"{target} is static on {backend}: it cannot differ between lanes", "change it in the XML")
+            message = f"{target} is static on {backend}: it cannot differ between lanes"
+            raise _refusal(message, _how_to_vary(simulator, field))
         hint = suggest(field, sorted(simulator.batchable), "fields")
         raise Mistake(Code.UNKNOWN_NAME, f"the MuJoCo model has no field {field!r}", hint, ("target",))
     if field in _DERIVED:
@@ -81,7 +84,16 @@ def require_field(simulator: Simulator, target: str, field: str) -> None:
     if not backends.has_field(backend, field) or (backend in BRAX_OWN and target.startswith("model.")):
         raise _refusal(f"Brax's {backend} backend does not read {target}", _USE_MJX)
     if backend == MJX and field in UNREAD_BY_MJX:
-        raise _refusal(f"MJX does not read {target}", "remove the term, or use the kind gymnasium")
+        raise _refusal(f"MJX does not read {target}", _USE_C_MUJOCO)
+
+
+def _how_to_vary(simulator: Simulator, field: str) -> str:
+    """A JAX backend may ignore such a field altogether, so a value in the XML would be no remedy there."""
+    if simulator.backend == C_ENGINE or field not in float_fields(simulator.model):
+        return "change it in the XML"
+    if field in _DELAYS:
+        return f"{_USE_C_MUJOCO}; or draw {_DELAYS[field]}, which works on every backend"
+    return _USE_C_MUJOCO
 
 
 def require_effect(simulator: Simulator, edit: Edit) -> None:

@@ -7,7 +7,7 @@ import pytest
 from support import ROOT
 
 from envspec import EnvspecError
-from envspec.compat import brax, mjx, playground
+from envspec.compat import brax, forks, mjx, playground
 from envspec.compat import gymnasium as of_gymnasium
 from envspec.compat.private import private
 
@@ -36,6 +36,18 @@ def test_gymnasiums_statistics_key_worker_and_stacking_of_infos():
     stacked = {}
     of_gymnasium.add_lane_info(gymnasium.make_vec("CartPole-v1", 2), stacked, {"x": 3}, 1)
     assert (stacked["x"].tolist(), stacked["_x"].tolist()) == ([0, 3], [False, True])
+
+
+def test_an_ezpickle_keeps_its_arguments_where_it_did():
+    assert of_gymnasium.pickled_arguments(gymnasium.utils.EzPickle(1, size=2)) == [(1,), {"size": 2}, 1, 2]
+
+
+@pytest.mark.slow
+def test_jax_shows_that_it_has_started():
+    import jax
+
+    jax.devices()
+    assert forks.jax_has_started()
 
 
 @pytest.mark.slow

@@ -51,6 +51,7 @@ FIELDS = {
     "geom_quat": {"exclude": ["rock", *SPOOL]},
     "geom_fluid": {"select": "fin", "axes": [1, 2, 3, 4, 5]},
     "eq_data": {"select": ["pin", "grip", "posed", "gears", "pair"], "axes": [0, 1, 2]},
+    "tendon_frictionloss": {"select": ["link", "cord", "belt"]},
     "tendon_range": {"select": "link"},
     "tendon_actfrcrange": {"select": "link"},
     "tendon_armature": {"select": ["link", "cord"]},
@@ -123,6 +124,8 @@ def candidates(on_mjx):
     terms = {f"model.{name}": SMALL | FIELDS.get(name, {}) for name in floats if not name.startswith("stat.")}
     terms |= {name: {"scale": {"uniform": [1.1, 1.3]}} | NAMED.get(name, {}) for name in TARGETS}
     terms["body.com"], terms["joint.zero"] = (SMALL | NAMED[name] for name in ("body.com", "joint.zero"))
+    if on_mjx:
+        del terms["model.geom_fluid"]  # this zoo has no ellipsoid in a fluid
     if on_mjx == "warp":
         for name in ("model.geom_pos", "model.geom_quat"):
             terms[name]["exclude"] = ["rock", "floor", "drum", "knob", *SPOOL]

@@ -1,11 +1,10 @@
-"""The host engine as one `gymnasium.Env`, and its entry in Gymnasium's registry.
+"""The host engine as one `gymnasium.Env`.
 
 `adapters.gymnasium.make_env` gives such an env, and so does `gymnasium.make` for a generated package's id.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from operator import itemgetter
 from typing import Any
 
@@ -13,7 +12,6 @@ import gymnasium
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from envspec.engines.compiled import CompiledSpec
 from envspec.engines.host.clients import with_episode
 from envspec.engines.host.vector import HostEnv, batch_of
 from envspec.kinds.simulation import Info
@@ -118,29 +116,3 @@ class SingleEnv(gymnasium.Env[Any, Any]):
         except AttributeError:
             return False
         return True
-
-
-def register(env_id: str, compiled: Callable[[], CompiledSpec], learns: bool) -> None:
-    """Register a spec, so that `gymnasium.make` and `make_vec` take `variant=` and the factories' options.
-
-    Args:
-        env_id: The id to register. Without a variant it gives training.
-        compiled: Gives the compiled spec, when an env is first made.
-        learns: Whether training updates statistics.
-    """
-
-    def vector(num_envs: int = 1, variant: str | None = None, **options: object) -> HostEnv:
-        return compiled().make_env(variant, num_envs, **options)
-
-    def single(
-        variant: str | None = None,
-        stats: Stats | None = None,
-        first_lane: int = 0,
-        render_mode: str | None = None,
-        resume: bool = False,
-    ) -> SingleEnv:
-        return SingleEnv(vector(1, variant, stats=stats, first_lane=first_lane, render_mode=render_mode, resume=resume))
-
-    gymnasium.registry.pop(env_id, None)
-    # While statistics are being learned, a seed alone does not fix the observations.
-    gymnasium.register(env_id, single, vector_entry_point=vector, nondeterministic=learns)  # type: ignore[arg-type]

@@ -55,6 +55,7 @@ class WorkerPool:
         self._workers: list[_Worker] = []
         self._restarts: dict[int, tuple[LaneStart]] = {}  # that the next step is to make
         self._stopped = "the env is closed"  # why there are no workers, once there are none
+        self._parent_id = os.getpid()
         try:
             for _ in shares:
                 self._workers.append(_Worker())
@@ -118,6 +119,7 @@ class WorkerPool:
 
     def close(self) -> None:
         """Let the idle workers close their envs, and stop the others. This warns where it could raise."""
+        self._disown_after_fork()
         idle = [worker for worker in self._workers if not (worker.is_busy or worker.is_torn)]
         deadline = time.monotonic() + _SECONDS_TO_CLOSE
         try:
@@ -160,6 +162,7 @@ class WorkerPool:
 
     def _exchange(self, method: str, requests: Mapping[int, object]) -> dict[int, Any]:
         """Send each worker its request, and wait for all the replies, so that none is left in a pipe by an error."""
+        self._disown_after_fork()
         if any(worker.is_torn for worker in self._workers):
             self._stopped = "a message to or from a worker was interrupted"
             self._kill()
@@ -187,6 +190,12 @@ class WorkerPool:
                 raise WorkerError(f"a worker could not start ({self._stopped}); {hint}") from error
             raise WorkerError(f"{self._stopped}. Run without workers= to see why") from error
         return {index: _result_of(method, reply) for index, reply in replies.items()}
+
+    def _disown_after_fork(self) -> None:
+        """A forked child shares the pipes. Whatever it sent would step or close the envs of its parent."""
+        if os.getpid() != self._parent_id:
+            self._workers = []
+            self._stopped = "this process was forked from the one that the env's workers belong to"
 
     def _kill(self) -> None:
         workers, self._workers = self._workers, []

@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from envspec.compat.forks import require_jax_threads
 from envspec.errors import EnvspecError, listing
 from envspec.kinds.base import OpenedEnv
 from envspec.kinds.simulation import HostSimulation, Info, JaxSimulation
@@ -89,6 +90,7 @@ class SimulationOnHost(HostSimulation[Start]):
         return start._replace(key=np.stack(keys))
 
     def reset(self, state: None, lanes: Array | None, start: Start) -> tuple[None, SimOutput]:
+        require_jax_threads()
         rows, outputs = np.arange(len(self.lane_ids)) if lanes is None else np.asarray(lanes), []
         for first in range(0, len(rows), self._group_size):
             group = np.minimum(first + np.arange(self._group_size), len(rows) - 1)  # the last is repeated to fill it
@@ -107,6 +109,7 @@ class SimulationOnHost(HostSimulation[Start]):
         self._restarted = np.asarray(rows), self.reset(None, np.asarray(rows), start)[1]
 
     def step(self, state: None, control: Control) -> tuple[None, StepResult]:
+        require_jax_threads()
         skipped = np.zeros(len(self.lane_ids), bool) if control.skipped is None else control.skipped
         self._state, on_device = self._step(self._state, control._replace(skipped=skipped))
         result: StepResult = tree_map(np.array, on_device)

@@ -107,9 +107,11 @@ class BoundPushes(BoundTermSection[Push, BoundPush]):
         return Cause(f"dead: it {too_late}", "lower `every`") if too_late else None
 
     def why_no_effect(self, variant: Variant, address: Address) -> Cause:
+        if self.binding.opened_env.is_bare_model:
+            return Cause("", "can the body move along these axes, and does a push come before the episode ends?")
         is_force = variant.settings[address].type == FORCE
         state, other = ("xfrc_applied", VELOCITY.key) if is_force else ("qvel", FORCE.key)
-        message = f"the env overwrites {state} in its step, or the body cannot move along these axes"
+        message = f"perhaps the env overwrites {state} in its step, or the body cannot move along these axes"
         return Cause(message, f"turn off the env's own pushes, or push by {other}.")
 
     def _why_it_never_comes(self, variant: Variant, address: Address) -> str | None:

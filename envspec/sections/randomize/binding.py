@@ -227,6 +227,8 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
         return Cause(warning.message.removeprefix(f"{edit.name} is "), warning.hint) if warning else None
 
     def why_no_effect(self, variant: Variant, address: Address) -> Cause:
+        if self.binding.opened_env.is_bare_model:
+            return Cause("", "does the element come into play, as a friction does only in a contact that slips?")
         return Cause("", "does the env read this value, or a copy that it made or resets?")
 
     def _try_inputs(self, findings: Findings) -> None:

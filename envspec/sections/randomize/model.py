@@ -120,9 +120,10 @@ class RandomizeSection(ChangesSection[Randomization]):
             raise Mistake(Code.CONFLICT, f"{term.target} has no elements to {key}", "remove it", (key,), on_key=True)
         if target := TARGETS.get(term.target):
             if term.chosen_axes and not target.vector:
-                raise Mistake(
-                    Code.CONFLICT, f"{term.target} has no axes", "remove them", term.axis_path(0)[:1], on_key=True
-                )
+                hint = "remove them"
+                if target.columns:
+                    hint += f", or draw model.{target.field}, whose axes are {target.columns}"
+                raise Mistake(Code.CONFLICT, f"{term.target} has no axes", hint, term.axis_path(0)[:1], on_key=True)
             if target.vector:
                 term.check_axes((*XYZ, 0, 1, 2))
                 term.require_axes_for_set()

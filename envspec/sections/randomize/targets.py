@@ -45,6 +45,7 @@ class Target(NamedTuple):
         column: The column that it takes, if it is only one column of its field.
         sign: -1 if the field stores it negated.
         only: The types of element that have it, if not all do.
+        columns: For a target that takes one column of its field, what all the columns mean.
     """
 
     field: str
@@ -54,6 +55,7 @@ class Target(NamedTuple):
     column: int | None = None
     sign: int = 1
     only: OnlyTypes | None = None
+    columns: str = ""
 
     def is_impossible(self, value: float) -> bool:
         """Compare a value with the target's floor.
@@ -74,13 +76,17 @@ _SIZED_GEOMS = OnlyTypes(
     "planes, meshes and height fields do not collide by their size",
 )
 _SCALAR_JOINTS = OnlyTypes("jnt_type", "mjtJoint", ("mjJNT_HINGE", "mjJNT_SLIDE"), "only hinges and slides have a zero")
+_GEOM_FRICTIONS = "0 for sliding, 1 for torsional and 2 for rolling friction"
+_PAIR_FRICTIONS = "0 and 1 for sliding, 2 for torsional, and 3 and 4 for rolling friction"
 
 TARGETS = {
     "body.mass": Target("body_mass", "mass", "positive"),
     "body.inertia": Target("body_inertia", "principal moments of inertia", "positive", vector=True),
     "body.com": Target("body_ipos", "centre of mass, in the body's frame", vector=True),
-    "geom.friction": Target("geom_friction", "sliding friction", "non-negative", column=0),
-    "pair.friction": Target("pair_friction", "sliding friction of a contact pair", "non-negative", column=0),
+    "geom.friction": Target("geom_friction", "sliding friction", "non-negative", column=0, columns=_GEOM_FRICTIONS),
+    "pair.friction": Target(
+        "pair_friction", "sliding friction of a contact pair", "non-negative", column=0, columns=_PAIR_FRICTIONS
+    ),
     "geom.size": Target("geom_size", "radius and half-lengths", "positive", vector=True, only=_SIZED_GEOMS),
     "joint.damping": Target("dof_damping", "viscous damping", "non-negative"),
     "joint.armature": Target("dof_armature", "rotor inertia", "non-negative"),
@@ -89,8 +95,14 @@ TARGETS = {
     "joint.zero": Target("qpos0", "the position read in the reference pose", only=_SCALAR_JOINTS),
     "actuator.kp": Target("actuator_gainprm", "position gain", "non-negative", column=0),
     "actuator.kd": Target("actuator_biasprm", "velocity gain", "non-negative", column=2, sign=-1),
-    "actuator.gear": Target("actuator_gear", "gear ratio", column=0),
-    "actuator.force_limit": Target("actuator_forcerange", "largest force", "positive", column=1),
+    "actuator.gear": Target("actuator_gear", "gear ratio", column=0, columns="0 to 5, as in the XML's `gear`"),
+    "actuator.force_limit": Target(
+        "actuator_forcerange",
+        "largest force",
+        "positive",
+        column=1,
+        columns="0 for the lower limit and 1 for the upper",
+    ),
     "world.gravity": Target("opt.gravity", "gravity", vector=True),
     "world.density": Target("opt.density", "density of the medium", "non-negative"),
     "world.viscosity": Target("opt.viscosity", "viscosity of the medium", "non-negative"),
