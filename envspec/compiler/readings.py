@@ -16,6 +16,7 @@ import mujoco
 import numpy as np
 from gymnasium import spaces
 
+from envspec.compiler.positions import Doubt
 from envspec.compiler.selection import Selectors, select
 from envspec.errors import suggest
 from envspec.kinds.base import OpenedEnv
@@ -72,21 +73,23 @@ class ResolvedSource(NamedTuple):
         name: The source, without its index.
         feeds: The columns of channels that make the values, in order.
         shape: The values' shape in one lane.
-        span: The start and the stop of the index, or None if it takes everything.
+        span: The start and the stop of the index, and its step unless that is 1; or None if it takes everything.
         labels: A name for each value before the index is applied, where the model has names for them.
         levels: The levels of the values that are discrete, or None if none is.
         space: The space of the array that they are taken from, if there is just one.
         sizes: The sizes of the arrays that were joined.
+        doubt: Says so if a reader of the spec would expect the values in another order.
     """
 
     name: str
     feeds: tuple[Feed, ...]
     shape: tuple[int, ...]
-    span: tuple[int, int] | None = None
+    span: tuple[int, ...] | None = None
     labels: tuple[str, ...] | None = None
     levels: Levels | None = None
     space: SimpleSpace | None = None
     sizes: tuple[int, ...] = ()
+    doubt: Doubt | None = None
 
 
 class Reader:
@@ -97,6 +100,7 @@ class Reader:
         channels: The env's channels that have been asked for so far, by name.
         provided: The widths of the channels that do not come from the env. A section adds those that it provides.
         labels: A name for each value of the provided channels that have such names.
+        doubts: The provided channels whose values a reader of the spec would expect in another order.
         asked: The provided channels that have been asked for so far.
         body_frames: The sources in a body's own frame that have been asked for so far, by the names of their channels.
         hidden: The channels of the action mask, which `obs` leaves out.
@@ -112,6 +116,7 @@ class Reader:
         self.channels: dict[str, Channel] = {}
         self.provided = {"reward": 1, "done": 1, "time": 1}
         self.labels: dict[str, tuple[str, ...]] = {}
+        self.doubts: dict[str, Doubt] = {}
         self.asked: set[str] = set()
         self.body_frames: dict[str, body_frames.InBodyFrame] = {}
         self.hidden: set[str] = set()
@@ -164,7 +169,11 @@ class Reader:
             space = spaces.Box(-np.inf, np.inf, (self.provided[reference.name],))
             self.asked.add(reference.name)
             source = _joined_and_indexed(reference, [(reference.name, space)])
-            return source._replace(labels=self.labels.get(reference.name))
+            doubt = self.doubts.get(reference.name)
+            if doubt and source.span:
+                doubt.require_unmoved(range(len(doubt.order))[slice(*source.span)])
+                doubt = None
+            return source._replace(labels=self.labels.get(reference.name), doubt=doubt)
         if reference.form in PHYSICS_SOURCES:
             return self._physics(reference, selectors)
         if reference.form in body_frames.SOURCES:
@@ -260,30 +269,48 @@ def _joined_and_indexed(reference: references.Reference, parts: Sequence[tuple[s
     sizes = [math.prod(space.shape or ()) for _, space in parts]
     space = parts[0][1] if len(parts) == 1 else None
     shape = (space.shape or ()) if space is not None else (sum(sizes),)
-    start, stop, span = 0, sum(sizes), _span(reference, shape[0] if shape else 1)
+    rows = shape[0] if shape else 1
+    span = _span(reference, rows)
+    taken = np.arange(sum(sizes))
     if span:
-        stride = math.prod(shape[1:])
-        start, stop, shape = span[0] * stride, span[1] * stride, (span[1] - span[0], *shape[1:])
-    feeds, first = [], 0
-    for (channel, _), size in zip(parts, sizes, strict=True):
-        columns = slice(max(start - first, 0), min(stop - first, size))
-        if columns.start < columns.stop:
-            feeds.append(Feed(channel, columns))
-        first += size
-    levels = (levels_of([space for _, space in parts]) or ())[start:stop]
+        taken = taken.reshape(rows, -1)[slice(*span)]
+        shape = (len(taken), *shape[1:])
+        taken = taken.ravel()
+    feeds = _feeds([channel for channel, _ in parts], sizes, taken)
+    every_level = levels_of([space for _, space in parts])
+    levels = tuple(every_level[position] for position in taken) if every_level else ()
     has_discrete_values = any(count for _, count in levels)
     return ResolvedSource(
-        reference.name, tuple(feeds), shape, span, None, levels if has_discrete_values else None, space, tuple(sizes)
+        reference.name, feeds, shape, span, None, levels if has_discrete_values else None, space, tuple(sizes)
     )
 
 
-def _span(reference: references.Reference, length: int) -> tuple[int, int] | None:
-    """The index as a start and a stop; None if it takes everything. Unlike Python's, it must be within the length."""
+def _feeds(channels: Sequence[str], sizes: Sequence[int], taken: np.ndarray) -> tuple[Feed, ...]:
+    """Find some positions, which rise or fall, in channels that lie end to end."""
+    feeds = []
+    for channel, first, size in zip(channels, np.cumsum([0, *sizes]), sizes, strict=False):
+        columns = taken[(taken >= first) & (taken < first + size)] - first
+        if len(columns):
+            is_one_run = (np.diff(columns) == 1).all()  # a slice needs no copy
+            feeds.append(Feed(channel, slice(int(columns[0]), int(columns[-1]) + 1) if is_one_run else columns))
+    is_reversed = len(taken) > 1 and taken[0] > taken[-1]
+    return tuple(feeds[::-1] if is_reversed else feeds)
+
+
+def _span(reference: references.Reference, length: int) -> tuple[int, ...] | None:
+    """The index in one spelling; None if it takes everything. Unlike Python's, it must be within the length."""
     if reference.span is None:
         return None
-    start, stop, _ = reference.span.indices(length)
-    if start >= stop or any(abs(end or 0) > length for end in (reference.span.start, reference.span.stop)):
-        problem = "empty" if start >= stop else "beyond them"
+    taken = range(length)[reference.span]
+    if not taken or any(abs(end or 0) > length for end in (reference.span.start, reference.span.stop)):
+        problem = "beyond them" if taken else "empty"
         message = f"{reference.name} has {length} values, and this index is {problem}"
         raise Mistake(Code.WRONG_SHAPE, message, f"stay within [0:{length}]")
-    return None if stop - start == length else (start, stop)
+    if taken == range(length):
+        return None
+    if taken.step == 1 or len(taken) == 1:
+        return taken[0], taken[-1] + 1
+    if taken.step > 0:
+        return taken[0], taken[-1] + 1, taken.step
+    # A stop of -1 would count from the end.
+    return taken[0], taken[-1] - 1 if taken[-1] else -length - 1, taken.step

@@ -32,11 +32,18 @@ def offset_and_scale(
         The offsets and the scales, unrounded.
 
     Raises:
-        Mistake: If they do not cover each slot once, or the keyframe does not exist.
+        Mistake: If they do not cover each slot once, or go by positions that are in doubt, or the keyframe does not
+            exist.
     """
     names = partial(_slot_names, binding, source, width)
     given = _keyframe_values(binding, offset, source) if isinstance(offset, Keyframe) else offset
-    return number_for_each_slot(given, width, "offset", names), number_for_each_slot(scale, width, "scale", names)
+    offsets = number_for_each_slot(given, width, "offset", names)
+    scales = number_for_each_slot(scale, width, "scale", names)
+    for key, written, numbers in (("offset", offset, offsets), ("scale", scale, scales)):
+        is_by_name = isinstance(written, dict) and source.labels
+        if source.doubt and not is_by_name:
+            source.doubt.require_alike(numbers, key)
+    return offsets, scales
 
 
 def _slot_names(binding: Binding, source: ResolvedSource, width: int) -> list[tuple[str, ...]]:

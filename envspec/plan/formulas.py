@@ -11,7 +11,8 @@ from functools import cached_property
 
 import numpy as np
 
-from envspec.sections.signals.operators import CONSTANT, INPUT, OPERATORS, PREVIOUS
+from envspec.plan.orders import Order, command_order, orders_of, with_sorted_names, working_order
+from envspec.sections.signals.operators import CONSTANT, INDEX, INPUT, JOIN, OPERATORS, PREVIOUS
 
 
 @dataclass(frozen=True)
@@ -95,9 +96,10 @@ class Formulas:
             name: The result.
 
         Returns:
-            A hash that does not depend on the signals' names, or on how the expression is split into signals.
+            A hash that does not depend on the signals' names, on how the expression is split into signals, or on a
+            command's `order` where the result does not.
         """
-        own = self.only([name])
+        own = _on_sorted_commands(self.only([name]))
         earlier, count = [""] * len(own.steps), 0
         # A `previous` may lead back to itself. So each round looks one step further into the past, until that tells no
         # more steps apart. The set of hashes then describes them all.
@@ -114,6 +116,52 @@ class Formulas:
             if len(set(hashes)) == count:
                 return _digest([hashes[own.outputs[0][1]], sorted(set(hashes))])
             earlier, count = hashes, len(set(hashes))
+
+
+def _on_sorted_commands(formulas: Formulas) -> Formulas:
+    """Compute the same results from commands that are sorted by name, and rearrange values as late as possible."""
+    of_inputs = {position: command_order(step.source) for position, step in enumerate(formulas.steps)}
+    if not any(of_inputs.values()):
+        return formulas
+    orders = orders_of(formulas.steps, of_inputs)
+    steps: list[Step] = []
+    moved: dict[int, int] = {}  # each old step's values are its new step's, taken in its order
+
+    def add(step: Step) -> int:
+        steps.append(step)
+        return len(steps) - 1
+
+    def taken(old: int, columns: Iterable[float]) -> int:
+        """Add a step that has some columns of an old one."""
+        step = steps[moved[old]]
+        order = orders[old] or range(step.width)
+        own = tuple(order[int(column)] for column in columns)
+        if own == tuple(range(step.width)):
+            return moved[old]
+        if step.kind == CONSTANT:
+            return add(replace(step, numbers=tuple(step.numbers[column] for column in own)))
+        return add(Step(INDEX, len(own), (moved[old],), own))
+
+    def arranged(old: int, order: Order | None) -> int:
+        """Add a step that gives an old one's values when it is taken in some order."""
+        width = formulas.steps[old].width
+        return taken(old, np.argsort(order).tolist() if order and width > 1 else range(width))
+
+    for position, step in enumerate(formulas.steps):
+        if step.kind == INDEX:
+            moved[position] = taken(step.operands[0], step.numbers)
+        elif step.kind == JOIN:
+            moved[position] = add(replace(step, operands=tuple(moved[operand] for operand in step.operands)))
+        elif step.kind in OPERATORS:
+            order = working_order(step, orders)
+            moved[position] = add(replace(step, operands=tuple(arranged(operand, order) for operand in step.operands)))
+        else:
+            moved[position] = add(replace(step, source=with_sorted_names(step.source)))
+    for position, step in enumerate(formulas.steps):
+        if step.kind == PREVIOUS:
+            steps[moved[position]] = replace(step, operands=(arranged(step.operands[0], orders[position]),))
+    outputs = {name: arranged(position, None) for name, position in formulas.outputs}
+    return Formulas(tuple(steps), tuple(outputs.items())).only(outputs)
 
 
 def _digest(data: list[object]) -> str:

@@ -1,5 +1,6 @@
 """The axes of randomize terms and of pushes: their names, and the mapping that gives each a distribution of its own."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Literal
 
 from pydantic import ValidatorFunctionWrapHandler, WrapValidator
@@ -43,6 +44,11 @@ def axis_of(key: str) -> str | int:
     return int(key) if key.isdigit() else key
 
 
+def in_axis_order(keys: Iterable[str]) -> tuple[str, ...]:
+    """Sort the keys of such a mapping as its draws are sorted."""
+    return tuple(sorted(keys, key=_AXIS_KEYS.index))
+
+
 def _one_or_by_axis(value: object, validate: ValidatorFunctionWrapHandler) -> Distribution | DrawsByAxis:
     if not (isinstance(value, dict) and any(map(is_axis_key, value))) or value.keys() & FAMILIES:
         return validate(value)
@@ -52,8 +58,7 @@ def _one_or_by_axis(value: object, validate: ValidatorFunctionWrapHandler) -> Di
             raise Mistake(Code.UNKNOWN_NAME, f"there is no axis {key!r}", hint, (key,), on_key=True)
     if len({key.isdigit() for key in value}) > 1:
         raise Mistake(Code.CONFLICT, "these axes go partly by name and partly by number", "write them all in one way")
-    keys = sorted(value, key=_AXIS_KEYS.index)
-    return {key: None if value[key] is None else validate(value[key], key) for key in keys}
+    return {key: None if value[key] is None else validate(value[key], key) for key in in_axis_order(value)}
 
 
 if TYPE_CHECKING:

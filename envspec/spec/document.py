@@ -26,6 +26,7 @@ from envspec.spec.nodes import KeyPath, Node, Place
 from envspec.spec.overrides import read_overrides, with_overrides
 from envspec.spec.places import is_keyword, keys_at
 from envspec.spec.variants import Variant
+from envspec.spec.written_orders import in_real_order
 
 # The top-level keys that map names to entries, of which one can be set aside without the others.
 _NAMED_SECTIONS = [key for key, field in Spec.model_fields.items() if get_origin(field.annotation) is dict]
@@ -65,12 +66,15 @@ class Document:
         return dump(self.spec)
 
     def __getstate__(self) -> dict[str, object]:
-        return {key: getattr(self, key) for key in ("root", "folders", "warnings", "overrides", "model_file")}
+        state = {key: getattr(self, key) for key in ("root", "folders", "warnings", "overrides", "model_file")}
+        return state | {"heeds_written_order": True}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Derive the rest again from the text, since the pickle may be from a release whose models were others."""
         vars(self).update(vars(_document(Findings(state["root"], state["warnings"]), state["folders"])))
         vars(self).update(overrides=state.get("overrides", {}), model_file=state.get("model_file"))
+        if "heeds_written_order" not in state:  # the release that wrote it took any order
+            vars(self).update(root=in_real_order(self.root))
 
 
 class _Analysis(NamedTuple):
@@ -113,7 +117,8 @@ def from_data(data: dict[str, Any], file: Path, folder: Path) -> Document:
     Raises:
         SpecError: With every mistake that was found.
     """
-    return _with_model_file(_document(Findings(Node.of(data, Place(str(file)))), (folder,)), [file])
+    document = _document(Findings(Node.of(data, Place(str(file)))), (folder,))
+    return _with_model_file(replace(document, root=in_real_order(document.root)), [file])
 
 
 def validate(path: Path) -> tuple[list[Diagnostic], list[Path]]:

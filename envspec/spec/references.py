@@ -37,7 +37,8 @@ DECLARED_IN = {
 FUNCTION = "module:function"
 _BARE = ("obs", "action", "reward", "done", "time", *SELECTABLE)
 _KEYED = ("obs.KEY", "info.KEY", *DECLARED_IN, "env.METHOD")
-_INDEXED = re.compile(r"([^\[\]]+)(?:\[ *(-?[0-9]{1,9})? *(:)? *(-?[0-9]{1,9})? *\])?")
+_INDEXED = re.compile(r"([^\[\]]+)(?:\[([^\[\]]*)\])?")
+_END = re.compile(r"(-?[0-9]{1,9})?")
 
 
 class Reference(NamedTuple):
@@ -70,19 +71,23 @@ def parse(text: str) -> Reference:
         The reference. Whether the source exists is not checked here.
 
     Raises:
-        Mistake: If the index is neither `[start:stop]` nor `[index]` at the end of the text.
+        Mistake: If the index is neither a slice nor a single number, at the end of the text.
     """
     match = _INDEXED.fullmatch(text.strip())
-    if not match or ("[" in text and not match[3] and (not match[2] or match[4])):
-        raise Mistake(Code.BAD_VALUE, f"cannot read the index of {text!r}", "write [start:stop] or [index], at the end")
-    name, colon = match[1], match[3]
-    start, stop = (None if end is None else int(end) for end in (match[2], match[4]))
-    span = None
-    if colon:
-        span = slice(start, stop)
-    elif start is not None:
-        span = slice(start, None if start == -1 else start + 1)
-    return Reference(_form_of(name), name, span)
+    if match and match[2] is None:
+        return Reference(_form_of(match[1]), match[1], None)
+    ends = [end.strip(" ") for end in match[2].split(":")] if match else [""]
+    if not match or ends == [""] or len(ends) > 3 or not all(map(_END.fullmatch, ends)):
+        hint = "write [index], [start:stop] or [start:stop:step], at the end"
+        raise Mistake(Code.BAD_VALUE, f"cannot read the index of {text!r}", hint)
+    if len(ends) == 1:
+        index = int(ends[0])
+        span = slice(index, None if index == -1 else index + 1)
+    else:
+        span = slice(*(int(end) if end else None for end in ends))
+    if span.step == 0:
+        raise Mistake(Code.BAD_VALUE, "a slice cannot have a step of 0", "leave the step out")
+    return Reference(_form_of(match[1]), match[1], span)
 
 
 def _form_of(name: str) -> str:

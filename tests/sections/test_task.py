@@ -49,7 +49,7 @@ def test_a_reward_that_is_not_finite_ends_only_its_lane(backend):
 GOALS = """
 env: {reward: {seen: goal.b}, terminations: {big: goal.a > 99}}
 commands:
-  goal: {values: {b: {uniform: [1, 2]}, a: {uniform: [-2, -1]}}, every: {integers: [2, 3]}, zero: 0.25}
+  goal: {values: {b: {uniform: [1, 2]}, a: {uniform: [-2, -1]}}, order: [a, b], every: {integers: [2, 3]}, zero: 0.25}
   fixed: {values: {c: {uniform: [0, 1]}}}
 episode: {length: 30}
 metrics: {seen: {from: "command.goal[1]", reduce: sum}}

@@ -10,6 +10,7 @@ from envspec.sections.interface import BoundSection, Cause, Experiment
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
+from envspec.spec.written_orders import misordered_sources
 
 if TYPE_CHECKING:
     from envspec.compiler.binding import Binding
@@ -17,16 +18,27 @@ if TYPE_CHECKING:
 
 
 class BoundCommands(BoundSection):
-    """Provides each command as the source `command.NAME`."""
+    """Provides each command as the source `command.NAME`.
+
+    Attributes:
+        unordered: The commands that have no `order` and are not written sorted, each with its values as written. A
+            runtime and a graph cannot take these.
+    """
 
     def __init__(self, binding: Binding, findings: Findings) -> None:
         super().__init__(binding, findings)
         self._commands: dict[str, BoundCommand] = {}
+        self.unordered: dict[str, tuple[str, ...]] = {}
+        misordered = misordered_sources(findings.root)
         for name, command in binding.spec.commands.items():
-            channel, here = f"command.{name}", (CommandsSection.key, name)
-            values = tuple(value_address(name, value) for value in command.values)
+            channel = f"command.{name}"
+            here = (CommandsSection.key, name)
+            values = tuple(value_address(name, value) for value in command.names)
             self._commands[channel] = BoundCommand(values, EVERY.at(here), ZERO.at(here))
-            binding.reader.provided[channel], binding.reader.labels[channel] = len(values), tuple(command.values)
+            binding.reader.provided[channel] = len(values)
+            binding.reader.labels[channel] = command.names
+            if channel in misordered:
+                self.unordered[name] = misordered[channel].written
 
     def review(self, findings: Findings) -> None:
         """A policy cannot learn to follow a command that it does not see."""
@@ -43,7 +55,7 @@ class BoundCommands(BoundSection):
 
     def add_to_plan(self, draft: PlanDraft, variant: Variant) -> None:
         for command in self._commands.values():
-            for address in command.values:
+            for address in sorted(command.values):  # `order` moves no column of the draws
                 draft.draw_setting(variant, address, VALUE)
             draft.draw_setting(variant, command.every, EVERY)
             draft.draw_setting(variant, command.zero, ZERO)

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Self
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, model_validator
 
-from envspec.errors import suggest
+from envspec.errors import listing, suggest
 from envspec.sections.interface import Section, SettingType
+from envspec.sections.terms import RARE
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.distributions import Draw, Wait, overlap
-from envspec.spec.fields import Fraction, Identifier, Model, Name, doc
+from envspec.spec.fields import Flag, Fraction, Identifier, Model, Name, doc
 from envspec.spec.nodes import Address, KeyPath
 from envspec.spec.variants import Setting, Variant
 
@@ -35,9 +36,31 @@ class _Timing(Model):
 
 
 class Command(_Timing):
-    """A goal for the policy: a vector of values, sorted by name."""
+    """A goal for the policy: a vector of drawn values."""
 
     values: Annotated[dict[Identifier, Draw], AfterValidator(_some_values)] = doc("A distribution for each value.", ...)
+    order: tuple[Identifier, ...] | None = doc("All its values, in the order of the vector. Default: sorted by name.")
+    rare: Flag = doc(RARE, False)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The names of its values, in the order of the vector."""
+        return self.order or tuple(sorted(self.values))
+
+    @model_validator(mode="after")
+    def _lists_each_value_once(self) -> Self:
+        if self.order is None:
+            return self
+        for index, name in enumerate(self.order):
+            if name not in self.values:
+                hint = suggest(name, self.values, "values")
+                raise Mistake(Code.UNKNOWN_NAME, f"there is no value {name!r}", hint, ("order", index))
+            if name in self.order[:index]:
+                raise Mistake(Code.CONFLICT, f"`order` has {name} twice", "list each value once", ("order", index))
+        missing = [name for name in self.values if name not in self.order]
+        if missing:
+            raise Mistake(Code.WRONG_SHAPE, f"`order` leaves out {listing(missing)}", "list each value", ("order",))
+        return self
 
 
 class CommandChange(_Timing):

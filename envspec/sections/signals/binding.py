@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from envspec.compiler.positions import Doubt
 from envspec.compiler.readings import ResolvedSource
 from envspec.compiler.source_numbers import offset_and_scale
 from envspec.plan.formulas import Step
@@ -18,8 +19,10 @@ from envspec.sections.signals.lowering import Definition, Definitions
 from envspec.sections.signals.model import SignalsSection, SourceSignal
 from envspec.sections.signals.operators import CONSTANT, INDEX, INPUT
 from envspec.sections.signals.syntax import NAME, Part, parse
+from envspec.spec import references
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.nodes import KeyPath
+from envspec.spec.written_orders import misordered_sources
 
 if TYPE_CHECKING:
     from envspec.compiler.binding import Binding
@@ -42,7 +45,11 @@ class BoundSignals(BoundSection):
     def __init__(self, binding: Binding, findings: Findings) -> None:
         super().__init__(binding, findings)
         self.definitions, self.feeds = Definitions(), dict[str, tuple[Feed, ...]]()
-        reader, named = binding.reader, self._built_in_names()
+        reader = binding.reader
+        for source, mapping in misordered_sources(findings.root).items():
+            if source in reader.provided:
+                reader.doubts[source] = Doubt.about(mapping, reader.provided[source])
+        named = self._built_in_names()
         for name, signal in binding.spec.signals.items():
             with findings.at(SIGNALS, name):
                 if isinstance(signal, str):
@@ -51,8 +58,12 @@ class BoundSignals(BoundSection):
                     named[name] = self._source_signal(name, signal)
         self.definitions.define(named, findings)
         for name in binding.spec.signals:
-            if width := self.definitions.width(name):
+            width = self.definitions.width(name)
+            doubt = self.definitions.doubt(name)
+            if width:
                 reader.provided[_PREFIX + name] = width
+            if doubt:
+                reader.doubts[_PREFIX + name] = doubt
 
     def expression(self, text: str, origin: KeyPath) -> Definition:
         """Make the definition of an expression.
@@ -117,7 +128,7 @@ class BoundSignals(BoundSection):
         for name, source in [("action",) * 2, ("time",) * 2, *((name, f"command.{name}") for name in spec.commands)]:
             named[name] = Definition((self._input(source, self.binding.reader.resolve(source)),))
         for name, command in spec.commands.items():
-            for index, value in enumerate(command.values):
+            for index, value in enumerate(command.names):
                 named[f"{name}.{value}"] = Definition((Part(NAME, name=name), Part(INDEX, (0,), picks=index)))
         return named
 
@@ -126,7 +137,8 @@ class BoundSignals(BoundSection):
         source = reader.resolve_from(signal.source, signal.select)
         width, chosen = math.prod(source.shape), slice(*source.span or (None,))
         if source.name in self.feeds:  # a runtime has the action, the time and the commands already
-            parts = [Part(INPUT, name=source.name), Part(INDEX, (0,), picks=chosen)]
+            index = references.parse(signal.source).span or slice(None)
+            parts = [Part(INPUT, name=source.name), Part(INDEX, (0,), picks=index)]
         else:
             parts = [self._input(_PREFIX + name, source)]
         offset, scale = offset_and_scale(self.binding, source, width, signal.offset, signal.scale)
@@ -145,4 +157,6 @@ class BoundSignals(BoundSection):
         in_full = source_in_full(source.name, source.labels, source.span)
         self.definitions.inputs[name] = Step(INPUT, math.prod(source.shape), name=name, source=in_full)
         self.feeds[name] = source.feeds
+        if source.doubt:
+            self.definitions.doubts[name] = source.doubt
         return Part(INPUT, name=name)

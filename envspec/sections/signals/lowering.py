@@ -1,27 +1,28 @@
 """Finds the width of every part of a spec's expressions, and turns them into the formulas that the stages compute.
 
 Every name is a definition, which is a list of parts: the parsed text of an expression, or a few parts that the compiler
-has written for a source or a built-in value. What is constant is worked out here, once.
+has written for a source or a built-in value.
 """
 
 import graphlib
+import heapq
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
+from envspec.compiler.positions import Doubt, goes_by_position
 from envspec.limits import MAX_EXPRESSION_WIDTH
 from envspec.plan.formulas import Formulas, Step
-from envspec.sections.signals.operators import CONSTANT, INDEX, INPUT, JOIN, OPERATORS, PREVIOUS
+from envspec.plan.orders import Order, orders_of
+from envspec.sections.signals.operators import CONSTANT, PREVIOUS
 from envspec.sections.signals.syntax import NAME, Part
-from envspec.spec.diagnostics import Code, Findings, Mistake
+from envspec.sections.signals.widths import ever_wider, likely_width, previous_step, step_of
+from envspec.spec.diagnostics import Findings
 from envspec.spec.nodes import KeyPath
-from envspec.stages.channels import apply_step
+from envspec.spec.written_orders import Misordered
 
 _Key = tuple[str, int]
 """A part, by the name of its definition and its position there."""
-_LARGEST = float(np.finfo(np.float32).max)
 
 
 class Definition(NamedTuple):
@@ -41,11 +42,14 @@ class Definitions:
 
     Attributes:
         inputs: The values that come from outside, by name. Add one before a definition uses it.
+        doubts: Those of them whose values a reader of the spec would expect in another order.
     """
 
     def __init__(self) -> None:
         """Start without any."""
         self.inputs: dict[str, Step] = {}
+        self.doubts: dict[str, Doubt] = {}
+        self._orders: dict[_Key, Order | None] = {}  # what each part has of those doubts
         self._definitions: dict[str, Definition] = {}
         self._steps: dict[_Key, Step] = {}  # of the parts without a mistake, in order, and without their operands
 
@@ -64,13 +68,19 @@ class Definitions:
         for key in order:
             with findings.at(*new[key[0]].origin):
                 if self._part(key).kind == PREVIOUS:
-                    self._steps[key] = Step(PREVIOUS, widths[key])
+                    self._steps[key] = previous_step(self._part(key), widths[key], self._widest_memory())
                 elif all(operand in self._steps for operand in self._operands(key)):
-                    self._steps[key] = _step_of(self._part(key), self._known_operands(key), self.inputs)
+                    self._steps[key] = step_of(self._part(key), self._known_operands(key), self.inputs)
         for key, width in widths.items():
-            if any(step.width != width for step in self._known_operands(key)):
-                message, hint = "this would be wider at every step", "take a fixed part of it, as in previous(x)[:3]"
-                findings.add(Mistake(Code.WRONG_SHAPE, message, hint, span=self._part(key).span), new[key[0]].origin)
+            if key in self._steps and any(step.width != width for step in self._known_operands(key)):
+                findings.add(ever_wider(self._part(key)), new[key[0]].origin)
+        if self.doubts:
+            self._check_positions(new, findings)
+
+    def doubt(self, name: str) -> Doubt | None:
+        """Say so if a reader of the spec would expect the values of a name in another order."""
+        order = self._orders.get(self._whole(name))
+        return Doubt(order, self._cause_of_doubt(self._whole(name))) if order else None
 
     def width(self, name: str) -> int | None:
         """Find how many numbers a name stands for.
@@ -118,6 +128,33 @@ class Definitions:
         results = tuple((output, positions[self._whole(name)]) for output, name in outputs.items())
         return Formulas(tuple(steps), results).only(outputs)
 
+    def _check_positions(self, new: Mapping[str, Definition], findings: Findings) -> None:
+        """Refuse each of the new parts that goes by position in a vector whose order is in doubt."""
+        positions = {key: position for position, key in enumerate(self._steps)}
+        steps = []
+        for key, step in self._steps.items():
+            operands = [] if step.kind == CONSTANT else self._operands(key)
+            steps.append(replace(step, operands=tuple(positions[each] for each in operands if each in positions)))
+        of_inputs = {at: self.doubts[step.name].order for at, step in enumerate(steps) if step.name in self.doubts}
+        orders = orders_of(steps, of_inputs)
+        self._orders = dict(zip(self._steps, orders, strict=True))
+        for key, position in positions.items():
+            span = self._part(key).span  # the compiler's own parts have none. They go by name, or have been checked
+            if key[0] in new and span and goes_by_position(position, steps, orders):
+                findings.add(self._cause_of_doubt(key).refusal("this", span), new[key[0]].origin)
+
+    def _cause_of_doubt(self, key: _Key) -> Misordered:
+        """Follow the operands that are in doubt back to an input."""
+        reached = [key]
+        for each in reached:
+            if self._steps[each].name in self.doubts:
+                break
+            reached += [other for other in self._operands(each) if self._orders.get(other) and other not in reached]
+        return self.doubts[self._steps[each].name].cause
+
+    def _widest_memory(self) -> int:
+        return max(MAX_EXPRESSION_WIDTH, *(step.width for step in self.inputs.values()))
+
     def _part(self, key: _Key) -> Part:
         return self._definitions[key[0]].parts[key[1]]
 
@@ -142,75 +179,29 @@ class Definitions:
     def _widths_of_memory(self, order: list[_Key]) -> dict[_Key, int]:
         """A `previous` is as wide as its operand, which may depend on it. So each grows from 1 until it fits."""
         memory = {key: 1 for key in order if self._part(key).kind == PREVIOUS}
-        widths = {key: step.width for key, step in self._steps.items()} if memory else {}
+        if not memory:
+            return memory
+        operands = {key: self._operands(key) for key in order}
+        readers: dict[_Key, list[int]] = {}
+        for position, key in enumerate(order):
+            for operand in operands[key] if key not in memory else ():
+                readers.setdefault(operand, []).append(position)
+        widths = {key: step.width for key, step in self._steps.items()}
+        too_wide = self._widest_memory() + 1
+        stale = list(range(len(order)))  # a heap, so that each round visits only what has changed, in order
         for _ in range(2 * len(memory)):
-            for key in order:
-                operands = [widths.get(operand, 1) for operand in self._operands(key)]
-                widths[key] = memory.get(key) or _likely_width(self._part(key), operands, self.inputs)
-            grown = {key: max(width, widths.get(self._operands(key)[0], 1)) for key, width in memory.items()}
-            if grown == memory:
+            while stale:
+                key = order[heapq.heappop(stale)]
+                known = [widths.get(operand, 1) for operand in operands[key]]
+                width = memory.get(key) or min(likely_width(self._part(key), known, self.inputs), too_wide)
+                if width != widths.get(key):
+                    widths[key] = width
+                    for reader in readers.get(key, ()):
+                        heapq.heappush(stale, reader)
+            for position, key in enumerate(order):
+                if key in memory and widths.get(operands[key][0], 1) > memory[key]:
+                    memory[key] = widths[operands[key][0]]
+                    stale.append(position)
+            if not stale:
                 break
-            memory = grown
         return memory
-
-
-def _likely_width(part: Part, operands: list[int], inputs: Mapping[str, Step]) -> int:
-    """The width that a part has if nothing is wrong with it, and its operands are at least as wide as it needs."""
-    if part.kind in OPERATORS:
-        return {"elementwise": max(operands), "reduce": 1, "spatial": 3}[OPERATORS[part.kind].shape]
-    if part.kind == INDEX:
-        if isinstance(part.picks, int):
-            return 1
-        enough = max(operands[0], *(abs(end or 0) for end in (part.picks.start, part.picks.stop)))
-        return max(1, len(range(enough)[part.picks]))
-    return inputs[part.name].width if part.kind == INPUT else len(part.numbers) or sum(operands)
-
-
-def _step_of(part: Part, operands: list[Step], inputs: Mapping[str, Step]) -> Step:
-    """Check a part's widths, and work it out if it is constant."""
-    if part.kind == INPUT:
-        return inputs[part.name]
-    widths = [operand.width for operand in operands]
-    _check_widths(part, widths)
-    step = Step(part.kind, _likely_width(part, widths, inputs), numbers=part.numbers)
-    if part.kind == INDEX:
-        columns = range(widths[0])[part.picks]
-        step = replace(step, numbers=(columns,) if isinstance(columns, int) else tuple(columns))
-        step = Step(NAME, step.width) if step.numbers == tuple(range(widths[0])) else step
-    if not operands or any(operand.kind != CONSTANT for operand in operands):
-        is_square = part.kind == "**" and operands[1] == Step(CONSTANT, 1, numbers=(2.0,))
-        return replace(step, kind="square") if is_square else step
-    if step.kind == NAME:
-        return operands[0]
-    with np.errstate(all="ignore"):
-        values = apply_step(np, step, [np.array([operand.numbers]) for operand in operands])[0]
-    if not (abs(values) <= _LARGEST).all():
-        hint = "look for a division by zero, a root or a logarithm of too small a number, or too large a power"
-        raise Mistake(Code.BAD_VALUE, "this is not a finite number", hint, span=part.span)
-    return Step(CONSTANT, step.width, numbers=tuple(values.tolist()))
-
-
-def _check_widths(part: Part, widths: list[int]) -> None:
-    def refuse(message: str, hint: str, code: Code = Code.WRONG_SHAPE) -> Mistake:
-        return Mistake(code, message, hint, span=part.span)
-
-    found = " and ".join(map(str, widths))
-    if part.kind == JOIN and sum(widths) > MAX_EXPRESSION_WIDTH:
-        raise refuse(f"this joins more than {MAX_EXPRESSION_WIDTH:,} numbers", "join fewer", Code.LIMIT)
-    if part.kind == INDEX:
-        (width,), index = widths, part.picks
-        if isinstance(index, int):
-            is_beyond = not -width <= index < width
-        else:
-            is_beyond = any(abs(end or 0) > width for end in (index.start, index.stop))
-        if is_beyond or not np.size(range(width)[index]):
-            problem = "beyond them" if is_beyond else "empty"
-            raise refuse(f"there are {width} values here, and this index is {problem}", f"stay within [0:{width}]")
-    if part.kind not in OPERATORS:
-        return
-    shape = OPERATORS[part.kind].shape
-    if shape == "spatial" and set(widths) != {3}:
-        raise refuse(f"{part.kind} takes vectors of 3, and these have {found} values", "index them, or join more")
-    if len(set(widths) - ({1} if shape == "elementwise" else set())) > 1:
-        hint = "index the wider one" + (", or make one of them a single number" if shape == "elementwise" else "")
-        raise refuse(f"these have {found} values, which do not fit together", hint)
