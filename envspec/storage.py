@@ -1,11 +1,15 @@
 """Saves and loads normalization statistics: as a JSON file, or inside a trainer's checkpoint.
 
-A checkpoint is a zip file with the trainer's own entries and one record of envspec's. The adapters write and read that
-record here. Statistics are always stored with their layout, so that they cannot be used with the wrong spec.
+A checkpoint holds the trainer's own entries and one record of envspec's, which the adapters write and read here. The
+record is an entry of a zip file, or a string in the dict of a file of `torch.save`. In a trainer's folder, such a zip
+file lies beside the trainer's own. Statistics are always stored with their layout, so that they cannot be used with the
+wrong spec.
 """
 
 import io
+import pickletools
 import zipfile
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn, TypedDict
@@ -24,9 +28,16 @@ from envspec.stages.training_progress import TrainingProgress
 
 STATS_VERSION = 1
 CHECKPOINT_VERSION = 1
+IN_FOLDER = "envspec.zip"
+"""The checkpoint within a folder that a trainer has written."""
 _RECORD = "envspec.json"
+_FORMAT = "envspec-checkpoint"
 _ZIP_START = b"PK\x03\x04"
 _FIX = "copy or save it again"
+
+
+class NoRecord(EnvspecError):
+    """A trainer's file is whole, and envspec had no part in saving it."""
 
 
 class Checkpoint(NamedTuple):
@@ -71,7 +82,7 @@ def load_stats(path: PathLike) -> Stats:
     """Read statistics. This needs NumPy alone.
 
     Args:
-        path: A file that `save_stats` wrote, or a checkpoint that an adapter saved.
+        path: A file that `save_stats` wrote, or a checkpoint of a trainer that ran on an adapter's env.
 
     Returns:
         The statistics, with the layout that they belong to.
@@ -79,9 +90,9 @@ def load_stats(path: PathLike) -> Stats:
     Raises:
         EnvspecError: If the file is missing, damaged, of another kind, or from a later release.
     """
-    content = read_bytes(path, "check the path")
+    content = read_bytes(checkpoint_file(path), "check the path")
     if content.startswith(_ZIP_START):
-        return _parse_checkpoint(content, path).stats
+        return parse_checkpoint(content, path).stats
     return _from_data(parse_record(content, "stats", STATS_VERSION, path, f"check the path, or {_FIX}"), path)
 
 
@@ -96,19 +107,51 @@ def write_checkpoint(path: PathLike, checkpoint: Checkpoint, archive: io.BytesIO
     Raises:
         EnvspecError: If the file cannot be written.
     """
-    record = checkpoint._asdict() | {"format": "envspec-checkpoint", "version": CHECKPOINT_VERSION}
-    with zipfile.ZipFile(archive, "a", zipfile.ZIP_DEFLATED) as entries:
-        entries.writestr(
-            _RECORD, json_text(record | {"stats": _to_data(checkpoint.stats), "entries": entries.namelist()})
-        )
+    add_record(archive, checkpoint)
     write_whole({Path(path): archive.getvalue()})
+
+
+def add_record(archive: io.BytesIO, checkpoint: Checkpoint) -> None:
+    """Add envspec's record to a trainer's zip archive."""
+    with zipfile.ZipFile(archive, "a", zipfile.ZIP_DEFLATED) as entries:
+        entries.writestr(_RECORD, record_text(checkpoint, entries.namelist()))
+
+
+def record_text(checkpoint: Checkpoint, entries: Sequence[str] = ()) -> str:
+    """Write envspec's record as JSON, with the names of the zip entries that must come with it."""
+    return json_text(
+        {
+            "format": _FORMAT,
+            "version": CHECKPOINT_VERSION,
+            "trainer": checkpoint.trainer,
+            "options": checkpoint.options,
+            "stats": _to_data(checkpoint.stats),
+            "entries": list(entries),
+        }
+    )
+
+
+def checkpoint_file(path: PathLike) -> PathLike:
+    """Find the file with envspec's record, if the path is a folder that a trainer has written."""
+    if not Path(path).is_dir():
+        return path
+    file = Path(path) / IN_FOLDER
+    if file.exists():
+        return file
+    inner = sorted(each.parent for each in Path(path).glob(f"*/{IN_FOLDER}"))
+    if inner:
+        raise EnvspecError(f"{path} holds several steps' checkpoints; name one of them, such as {inner[-1]}")
+    raise NoRecord(
+        f"cannot read {path}: it is a folder without envspec's statistics; name a checkpoint's file, or the folder of "
+        "one of Brax's. From any other, restore the trainer and save the statistics of its adapter's `to_policy`"
+    )
 
 
 def read_checkpoint(path: PathLike, layout: Layout | None = None, trainer: str | None = None) -> Checkpoint:
     """Verify a checkpoint, and read envspec's record in it.
 
     Args:
-        path: The zip file.
+        path: The file, or a trainer's folder.
         layout: If given, the layout that the checkpoint must have.
         trainer: If given, the adapter that must have saved it.
 
@@ -118,7 +161,8 @@ def read_checkpoint(path: PathLike, layout: Layout | None = None, trainer: str |
     Raises:
         EnvspecError: If the file is missing or damaged, or is of another adapter or layout.
     """
-    checkpoint = _parse_checkpoint(read_bytes(path, "check the path"), path)
+    content = read_bytes(checkpoint_file(path), "check the path")
+    checkpoint = parse_checkpoint(content, path)
     if trainer not in (None, checkpoint.trainer):
         raise EnvspecError(f"{path} was saved by the {checkpoint.trainer} adapter; load it with that one")
     if layout:
@@ -126,8 +170,14 @@ def read_checkpoint(path: PathLike, layout: Layout | None = None, trainer: str |
     return checkpoint
 
 
-def _parse_checkpoint(content: bytes, path: PathLike) -> Checkpoint:
+def parse_checkpoint(content: bytes, path: PathLike) -> Checkpoint:
+    """Read the record in the bytes of a checkpoint. The path is for messages."""
     names, stored = _unzip(content, path)
+    return checkpoint_from_record(stored, path, names)
+
+
+def checkpoint_from_record(stored: bytes, path: PathLike, names: Sequence[str] = ()) -> Checkpoint:
+    """Undo `record_text`. `names` are the zip entries that came with the record."""
     record = parse_record(stored, "checkpoint", CHECKPOINT_VERSION, path, _FIX)
     with decoding(path, _FIX):
         if lost := set(record.get("entries", ())) - set(names):  # the first release did not list them
@@ -147,15 +197,29 @@ def _unzip(content: bytes, path: PathLike) -> tuple[list[str], bytes]:
             # PyTorch's entries are zip files too. Where the end is cut off, zipfile opens one of those instead.
             is_whole = min(entry.header_offset for entry in entries.infolist()) == 0 and entries.testzip() is None
             names = entries.namelist()
-            record = entries.read(_RECORD) if _RECORD in names else None
+            record = entries.read(_RECORD) if _RECORD in names else _record_in_torch_file(entries)
     except Exception:  # one wrong bit can raise from zipfile, from any of its decompressors, or from a text codec
         is_whole = False
     # A damaged directory can end early, so the record may be in the file and not in the list.
     if not is_whole or (record is None and _RECORD.encode() in content):
         raise EnvspecError(f"{path} is damaged or cut short; {_FIX}")
     if record is None:
-        raise EnvspecError(f"{path} holds no envspec statistics; save the policy with its adapter's `save`")
+        raise NoRecord(
+            f"{path} holds no envspec statistics; load it into its trainer, on an adapter's env that was given the "
+            "run's `stats=`, and save it again"
+        )
     return names, record
+
+
+def _record_in_torch_file(entries: zipfile.ZipFile) -> bytes | None:
+    """Find the record among the strings of the pickle in a file of `torch.save`. The pickle is listed, and not run."""
+    for name in entries.namelist():
+        if not name.endswith("/data.pkl"):
+            continue
+        for _, argument, _ in pickletools.genops(entries.read(name)):
+            if isinstance(argument, str) and f'"format": "{_FORMAT}"' in argument:
+                return argument.encode()
+    return None
 
 
 class _StoredOptions(dict[str, object]):

@@ -5,11 +5,14 @@ actor and another to the critic, so their adapters take a `group` argument, whic
 """
 
 import warnings
-from collections.abc import Mapping
-from typing import TypeVar, cast
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar, cast
+
+import numpy as np
 
 from envspec.errors import EnvspecError, suggest
-from envspec.plan.layout import Layout
+from envspec.plan.layout import Layout, Structure
+from envspec.types import Array
 
 _Nested = TypeVar("_Nested")  # observations or their space, whose parts are of the same kind as the whole
 
@@ -58,3 +61,17 @@ def warn_if_actor_sees_critic(layout: Layout, group: str | None, trainer: str) -
     if group is None and isinstance(layout.structure, dict) and "critic" in layout.structure:
         message = f"{trainer}'s actor will see the group `critic` too; pass group='policy' to hide it"
         warnings.warn(message, stacklevel=3)
+
+
+def by_group(structure: Structure, obs: Any) -> dict[str, Array]:
+    """Take an observation of some structure apart, into its arrays by their groups' names. A dict may lack keys."""
+    if isinstance(structure, str):
+        return {structure: obs}
+    keys: Sequence[Any] = [key for key in structure if key in obs] if isinstance(structure, dict) else range(len(obs))
+    return {name: values for key in keys for name, values in by_group(structure[key], obs[key]).items()}
+
+
+def has_no_lanes(layout: Layout, groups: Mapping[str, Array]) -> bool:
+    """Tell whether some groups are a single observation, as a runtime gives it, and not a batch."""
+    name, values = next(iter(groups.items()))
+    return np.ndim(values) == len(layout.group(name).shape)

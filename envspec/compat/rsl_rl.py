@@ -1,21 +1,31 @@
 """Finds the rsl_rl runner that is calling an env, which its interface does not tell."""
 
 import inspect
+import traceback
 
 from rsl_rl.runners import OnPolicyRunner
 
 
+def runner_being_made(env: object) -> OnPolicyRunner | None:
+    """Find the runner that is asking an env for its observations in its `__init__`. It has no algorithm yet."""
+    return _calling_runner("__init__", env)
+
+
 def runner_starting_to_learn(env: object) -> OnPolicyRunner | None:
-    """Find the runner that is asking an env for its observations at the start of its `learn`.
+    """Find the runner that is asking an env for its observations at the start of its `learn`."""
+    return _calling_runner("learn", env)
 
-    Args:
-        env: The env.
 
-    Returns:
-        The runner, or None if the present call comes from anywhere else.
-    """
-    frame = inspect.currentframe()
-    while frame := frame and frame.f_back:
-        if frame.f_code.co_name == "learn" and isinstance(runner := frame.f_locals.get("self"), OnPolicyRunner):
-            return runner if getattr(runner.env, "unwrapped", None) is env else None
+def env_of(runner: OnPolicyRunner) -> object:
+    """Return a runner's env without its wrappers."""
+    env = getattr(runner, "env", None)
+    return getattr(env, "unwrapped", env)
+
+
+def _calling_runner(method: str, env: object) -> OnPolicyRunner | None:
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
+        if frame.f_code.co_name == method:
+            runner = frame.f_locals.get("self")
+            if isinstance(runner, OnPolicyRunner) and env_of(runner) is env:
+                return runner
     return None

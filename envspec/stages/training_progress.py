@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from envspec.errors import EnvspecError, suggest
+from envspec.errors import EnvspecError, listing, suggest
 from envspec.plan.plan import Plan
 from envspec.plan.values import DrawParameters
-from envspec.sections.curriculum.stage import PINNED, EndedEpisodes, Results
+from envspec.sections.curriculum.stage import PINNED, Curriculum, EndedEpisodes, Results
 from envspec.sections.episode.stage import reported
 from envspec.sections.metrics.stage import metric_values
 from envspec.stages.episodes import EpisodeState
@@ -104,22 +104,62 @@ def starting_progress(xp: Namespace, plan: Plan, earlier: TrainingProgress | Non
         earlier: The run so far, or None for a new one. Its curriculum may have had other paths.
 
     Returns:
-        The progress, with this plan's paths. Those that are new start as in a new run.
+        The progress, with this plan's paths. Those that are new start as in a new run, and a warning names those that
+        are gone.
     """
-    earlier, curriculum = earlier or TrainingProgress.after(0), plan.curriculum
-    progress = TrainingProgress(earlier.blocks, earlier.rest, -(-earlier.episodes // plan.trial) * plan.trial)
+    earlier = earlier or TrainingProgress.after(0)
+    next_trial = -(-earlier.episodes // plan.trial) * plan.trial
+    progress = TrainingProgress(earlier.blocks, earlier.rest, next_trial)
+    curriculum = plan.curriculum
+    sources = _stored_rows(curriculum, earlier.paths) if curriculum else []
+    _warn_of_lost_levels(earlier.paths, sources)
     if not curriculum:
         return progress
 
     def kept(old: Array | None, new: np.ndarray) -> Array:
-        rows = dict(zip(earlier.paths, () if old is None else old, strict=False))
-        return xp.stack([xp.asarray(rows.get(path, own)) for path, own in zip(curriculum.paths, new, strict=True)])
+        if old is None:
+            return xp.asarray(new)
+        # A path that now covers several stored ones goes on from the least of them.
+        rows = [old[np.array(own)].min(axis=0) if own else new[row] for row, own in enumerate(sources)]
+        return xp.stack(rows)
 
-    levels, results = kept(earlier.levels, curriculum.first_levels), None
+    levels = kept(earlier.levels, curriculum.first_levels)
+    results = None
     if curriculum.judges:
         episodes, total = earlier.results or (None, None)
         results = Results(kept(episodes, np.zeros(levels.shape, int)), kept(total, np.zeros(levels.shape)))
+        # Results belong to one pair of levels, so those of several paths cannot be joined.
+        has_one_source = np.array([[len(own) == 1] for own in sources])
+        results = Results(results.episodes * has_one_source, results.total * has_one_source)
     return after_steps(xp, plan, replace(progress, levels=levels, results=results, paths=curriculum.paths), 0, 0)
+
+
+def stored_levels(curriculum: Curriculum, stored: Levels) -> Levels:
+    """Give a run's levels under the paths as this curriculum spells them. A path that it did not have is left out."""
+    pairs = np.array(list(stored.values()))
+    found = {}
+    for path, rows in zip(curriculum.paths, _stored_rows(curriculum, tuple(stored)), strict=True):
+        if rows:
+            low, high = pairs[rows].min(axis=0).tolist()
+            found[path] = (low, high)
+    return found
+
+
+def _stored_rows(curriculum: Curriculum, stored: tuple[str, ...]) -> list[list[int]]:
+    """For each of a curriculum's paths, the places of the stored paths that name its draws, in any spelling."""
+    spellings = curriculum.spellings or [(path,) for path in curriculum.paths]
+    return [[row for row, path in enumerate(stored) if path in own] for own in spellings]
+
+
+def _warn_of_lost_levels(stored: tuple[str, ...], sources: list[list[int]]) -> None:
+    used = {row for rows in sources for row in rows}
+    lost = [path for row, path in enumerate(stored) if row not in used]
+    if lost:
+        warnings.warn(
+            f"the run had levels for {listing(lost)}, which this spec's curriculum does not have, so they are dropped; "
+            "if a term was renamed, give it its level with `level` or set_levels",
+            stacklevel=1,
+        )
 
 
 def values_at(values: DrawParameters, progress: TrainingProgress, first_episode: Any = None) -> DrawParameters:

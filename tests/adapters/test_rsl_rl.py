@@ -45,15 +45,23 @@ def runner_of(env, log_dir=None, actor=(), critic=()):
     return OnPolicyRunner(env, config, log_dir and str(log_dir))
 
 
+def on_cpu(values):
+    """A JAX env gives tensors on its own device, which NumPy does not take from a GPU."""
+    if isinstance(values, dict):
+        return {key: on_cpu(each) for key, each in values.items()}
+    return tuple(map(on_cpu, values)) if isinstance(values, tuple) else values.cpu()
+
+
 def test_the_env_shows_what_the_engine_does_and_never_changes_what_it_gave(backend):
     pipeline = task(AIM, backend=backend)
     env, rig = rsl_rl.make_env(pipeline, 5, seed=3), Rig(pipeline, 5, seed=3)
     kept, ends = [(env.get_observations(), rig.first.obs)], np.zeros(2)
     for action in np.random.default_rng(0).normal(0, 1.5, (20, 5, 2)).astype(np.float32):
-        view, (obs, reward, done, extras) = rig.step(action), env.step(torch.from_numpy(action))
-        kept += [(obs, view.obs), (env.get_observations(), view.obs), (extras["final_obs"][done], {k: v[view.done] for k, v in view.final_obs.items()})]  # fmt: skip
+        view, step = rig.step(action), env.step(torch.from_numpy(action))
+        obs, reward, done, extras = on_cpu(step)
+        kept += [(step[0], view.obs), (env.get_observations(), view.obs), (extras["final_obs"][done], {k: v[view.done] for k, v in view.final_obs.items()})]  # fmt: skip
         assert_allclose([reward, done, extras["time_outs"]], [view.reward, view.done, view.truncated], 1e-6)
-        assert_array_equal(env.episode_length_buf, obs["critic"][:, 1])
+        assert_array_equal(env.episode_length_buf.cpu(), obs["critic"][:, 1])
         assert ("raw_return" in extras["log"]) == view.done.any()
         if view.done.any():
             assert_allclose(extras["log"]["raw_return"], view.episode_return[view.done], 1e-5)
@@ -63,14 +71,14 @@ def test_the_env_shows_what_the_engine_does_and_never_changes_what_it_gave(backe
     for found, expected in kept:
         assert sorted(found.keys()) == ["critic", "policy"]
         for name, values in expected.items():
-            assert_allclose(found[name], values, 1e-5, 1e-5)
+            assert_allclose(found[name].cpu(), values, 1e-5, 1e-5)
 
 
 def test_a_runner_staggers_the_episodes_and_those_cut_short_enter_no_log(backend):
     env = rsl_rl.make_env(task(AIM, backend=backend), 3)
     env.episode_length_buf = torch.tensor([7, 5, 0])
     assert env.episode_length_buf.tolist() == [7, 5, 0]
-    steps = [env.step(torch.zeros(3, 2)) for _ in range(11)]
+    steps = [on_cpu(env.step(torch.zeros(3, 2))) for _ in range(11)]
     time_outs = np.array([extras["time_outs"] for *_, extras in steps])
     assert [(np.flatnonzero(lane) + 1).tolist() for lane in time_outs.T] == [[1, 9], [3, 11], [8]]
     assert [step for step, (*_, extras) in enumerate(steps, 1) if "raw_return" in extras["log"]] == [9, 11]
@@ -145,7 +153,7 @@ def test_a_wrapped_env_of_either_engine_gives_its_own_observation_as_the_policys
     env, rig = rsl_rl.make_env(pipeline, 4), Rig(pipeline, 4)
     assert env.episode_length_buf.any()
     for _ in range(5):
-        view, (obs, _, done, _) = rig.step(), env.step(torch.zeros(4, 2))
+        view, (obs, _, done, _) = rig.step(), on_cpu(env.step(torch.zeros(4, 2)))
         assert_allclose(obs["policy"], view.obs, 1e-6)
         assert_array_equal(done, view.done)
 

@@ -1,7 +1,7 @@
 """Trains a pipeline of any kind with rsl_rl's stock runners.
 
-`make_env` makes the `VecEnv`. `save` and `load` keep a runner's policy and its normalization statistics in one file,
-and `to_policy` extracts both from a runner in memory.
+`make_env` makes the `VecEnv`, on which a runner's own checkpoints carry the normalization statistics. `load` reads a
+policy and its statistics from one of those or from a file of `save`, and `to_policy` from a runner in memory.
 """
 
 from envspec.errors import EnvspecError

@@ -1,6 +1,7 @@
 """What the rsl_rl env needs of an engine: lanes that keep their own state, and take and give tensors."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -11,15 +12,19 @@ from envspec.engines.host.vector import HostEnv, batch_of
 from envspec.sections.episode.stage import cut_after, reported
 from envspec.sections.metrics.stage import metric_values
 from envspec.stages.episodes import EpisodeState
-from envspec.stages.statistics import Stats
+from envspec.stages.moments import Moments
+from envspec.stages.statistics import Stats, normalize
+from envspec.stages.training_progress import TrainingProgress
 from envspec.types import Array, ArrayTree
+
+Groups = dict[str, Array]
 
 
 class Step(NamedTuple):
     """One step of all the lanes, in the engine's own arrays. A lane whose episode has ended has started again.
 
     Attributes:
-        obs: The observations, as the policy gets them.
+        obs: The observations, before normalization.
         reward: The rewards, shaped for training.
         terminated: The lanes whose episode has ended by itself.
         truncated: The lanes whose episode was cut short.
@@ -46,7 +51,7 @@ class Batch(Protocol):
 
     Attributes:
         device: Where their tensors are.
-        first_obs: What the reset gave.
+        first_obs: What the last reset gave, before normalization.
     """
 
     device: torch.device
@@ -58,7 +63,7 @@ class Batch(Protocol):
 
     @property
     def stats(self) -> Stats:
-        """The normalization statistics as they are now."""
+        """The statistics of these lanes as they are now, in NumPy."""
 
     @property
     def errors(self) -> Mapping[str, Array]:
@@ -74,6 +79,18 @@ class Batch(Protocol):
         Args:
             levels: For each of some paths, one level or a pair.
         """
+
+    def set_moments(self, stats: Stats) -> None:
+        """Replace the means and variances, and leave the progress as it is."""
+
+    def set_progress(self, progress: TrainingProgress) -> None:
+        """Replace the levels and their results, while the episodes go on."""
+
+    def restart(self, stats: Stats) -> None:
+        """Reset the lanes, to go on from the progress in some statistics."""
+
+    def normalized(self, observations: Sequence[Groups], moments: Mapping[str, Moments]) -> list[Groups]:
+        """Normalize raw groups with the lanes' own statistics, but for the groups that have other `moments`."""
 
     def step(self, actions: torch.Tensor) -> Step:
         """Step every lane.
@@ -116,8 +133,12 @@ class BatchOnHost(Batch):
             env: The env.
             seed: Picks the starts and the draws.
         """
-        self._env, self._batch = env, batch_of(env)
-        self.device, self.first_obs = torch.device("cpu"), self._batch.reset(seed)
+        self._env = env
+        self._seed = seed
+        self._batch = batch_of(env)
+        self._batch.normalizes = False
+        self.device = torch.device("cpu")
+        self.first_obs = self._batch.reset(seed)
 
     @property
     def episodes(self) -> EpisodeState:
@@ -137,6 +158,24 @@ class BatchOnHost(Batch):
 
     def set_levels(self, levels: Mapping[str, Any]) -> None:
         self._batch.set_levels(levels)
+
+    def set_moments(self, stats: Stats) -> None:
+        self._batch.stats = stats
+
+    def set_progress(self, progress: TrainingProgress) -> None:
+        assert self._batch.run
+        self._batch.run.progress = progress
+
+    def restart(self, stats: Stats) -> None:
+        assert stats.progress
+        self._batch.resume(stats.progress)
+        self.first_obs = self._batch.reset(self._seed)
+
+    def normalized(self, observations: Sequence[Groups], moments: Mapping[str, Moments]) -> list[Groups]:
+        stats = self._batch.moments
+        if moments:
+            stats = replace(stats, observations={**stats.observations, **moments})
+        return [normalize(np, stats, groups) for groups in observations]
 
     def step(self, actions: torch.Tensor) -> Step:
         step = self._batch.step(actions.numpy(force=True), AutoresetMode.SAME_STEP)

@@ -1,12 +1,13 @@
 """Turns a runner's actor into a `Policy`, and saves and loads it together with its normalization statistics.
 
-A checkpoint is a zip file. Beside envspec's record it has the actor's weights, and what `runner.save` would write.
+A checkpoint is a file of `runner.save`, or a zip file of `save`. Beside envspec's record, the second has the actor's
+weights and what the first has.
 """
 
 import io
-import json
+import pickle
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,18 +16,20 @@ from rsl_rl.models import MLPModel
 from rsl_rl.runners import OnPolicyRunner
 from rsl_rl.utils import resolve_class
 
-from envspec.adapters.rsl_rl.env import SpecVecEnv, as_tensordict, by_group, require_single_normalization
-from envspec.errors import EnvspecError, describe_failure
+from envspec.adapters.groups import by_group, has_no_lanes
+from envspec.adapters.rsl_rl.env import SpecVecEnv
+from envspec.adapters.rsl_rl.records import ACTOR_ENTRY, RECORD_KEY, RUNNER_ENTRY, record_of
+from envspec.adapters.rsl_rl.rules import require_single_normalization
+from envspec.adapters.rsl_rl.tensors import as_tensordict
+from envspec.errors import EnvspecError, describe_failure, listing
 from envspec.files import PathLike
 from envspec.pipeline import Pipeline
 from envspec.plan.layout import Layout
 from envspec.policy import Policy
 from envspec.stages.arrays import tree_map
 from envspec.stages.statistics import Stats
-from envspec.storage import Checkpoint, read_checkpoint, write_checkpoint
+from envspec.storage import Checkpoint, read_checkpoint, record_text, write_checkpoint
 from envspec.types import Array, ArrayTree
-
-_ACTOR, _RUNNER = "actor.pt", "runner.pt"
 
 
 def to_policy(runner: OnPolicyRunner) -> tuple[Policy, Stats]:
@@ -41,7 +44,8 @@ def to_policy(runner: OnPolicyRunner) -> tuple[Policy, Stats]:
     Raises:
         EnvspecError: If the env is another, or the runner normalizes a second time.
     """
-    env, options = _checked_env(runner), _actor_options(runner)
+    env = _checked_env(runner)
+    options = record_of(runner, env.stats).options
     actor = _actor(options, runner.alg.get_policy().state_dict(), env.layout)
     return _policy(actor, options["groups"], env.layout), env.stats
 
@@ -57,20 +61,23 @@ def save(runner: OnPolicyRunner, path: PathLike) -> None:
         EnvspecError: If the env is another, or the runner normalizes a second time.
     """
     _, stats = to_policy(runner)  # so that no file is written that `load` would refuse
-    training = runner.alg.save() | {"iter": runner.current_learning_iteration, "infos": None}
+    checkpoint = record_of(runner, stats)
+    training = runner.alg.save()
+    training |= {"iter": runner.current_learning_iteration, "infos": None, RECORD_KEY: record_text(checkpoint)}
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w") as entries:
-        for name, content in {_ACTOR: runner.alg.get_policy().state_dict(), _RUNNER: training}.items():
-            torch.save(content, buffer := io.BytesIO())
+        for name, content in {ACTOR_ENTRY: runner.alg.get_policy().state_dict(), RUNNER_ENTRY: training}.items():
+            buffer = io.BytesIO()
+            torch.save(content, buffer)
             entries.writestr(name, buffer.getvalue())
-    write_checkpoint(path, Checkpoint("rsl_rl", _actor_options(runner), stats), archive)
+    write_checkpoint(path, checkpoint, archive)
 
 
 def load(path: PathLike, pipeline: Pipeline | None = None) -> tuple[Policy, Stats]:
     """Read an actor as a deterministic policy.
 
     Args:
-        path: A file that `save` wrote. It names the classes to import and call: load only trusted ones.
+        path: A file of `save` or of the runner's own. It names the classes to import and call: load only trusted ones.
         pipeline: A pipeline, of either engine, that must have the checkpoint's fingerprint.
 
     Returns:
@@ -97,9 +104,42 @@ def stored_actor(path: PathLike, checkpoint: Checkpoint) -> MLPModel:
     Raises:
         EnvspecError: If its classes cannot be imported, or have changed.
     """
+    return _actor(checkpoint.options, _stored_weights(path), checkpoint.stats.layout)
+
+
+def code_to_run(path: PathLike, checkpoint: Checkpoint) -> str | None:
+    """Name the code from outside rsl_rl that loading a checkpoint would import and call, if there is any."""
+    names = [name for name in _class_names(checkpoint.options.get("model")) if not _is_rsl_rls_own(name)]
+    return listing(names) if names else None
+
+
+def _class_names(config: object) -> Iterator[str]:
+    if isinstance(config, dict):
+        if "class_name" in config:
+            yield str(config["class_name"])
+        for value in config.values():
+            yield from _class_names(value)
+
+
+def _is_rsl_rls_own(name: str) -> bool:
+    return name.isidentifier() or name.startswith("rsl_rl.")  # rsl_rl looks for a bare name among its own
+
+
+def _stored_weights(path: PathLike) -> Mapping[str, torch.Tensor]:
     with zipfile.ZipFile(path) as entries:
-        weights = torch.load(io.BytesIO(entries.read(_ACTOR)), map_location="cpu", weights_only=True)
-    return _actor(checkpoint.options, weights, checkpoint.stats.layout)
+        if ACTOR_ENTRY in entries.namelist():
+            return torch.load(io.BytesIO(entries.read(ACTOR_ENTRY)), map_location="cpu", weights_only=True)
+    try:
+        saved = torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError:
+        raise EnvspecError(
+            f"{path} holds objects that only a full unpickling could read, as in its `infos`; load it with "
+            "runner.load, and write it again with envspec.adapters.rsl_rl.save"
+        ) from None
+    for key in ("student_state_dict", "actor_state_dict"):
+        if key in saved:
+            return saved[key]
+    raise EnvspecError(f"{path} has no actor_state_dict; save the runner with envspec.adapters.rsl_rl.save")
 
 
 def _checked_env(runner: OnPolicyRunner) -> SpecVecEnv:
@@ -111,21 +151,9 @@ def _checked_env(runner: OnPolicyRunner) -> SpecVecEnv:
     return runner.env
 
 
-def _actor_options(runner: OnPolicyRunner) -> dict[str, Any]:
-    """How to make the actor again, as JSON data. A class becomes the name by which rsl_rl imports it."""
-
-    def by_name(value: Any) -> str:
-        if not hasattr(value, "__qualname__"):
-            raise EnvspecError(f"the actor's config holds {value!r:.60}, which cannot be stored; give plain data")
-        return f"{value.__module__}:{value.__qualname__}"
-
-    role = "student" if "student" in runner.cfg else "actor"
-    return json.loads(
-        json.dumps({"model": runner.cfg[role], "groups": runner.cfg["obs_groups"][role]}, default=by_name)
-    )
-
-
 def _actor(options: Mapping[str, Any], weights: Mapping[str, torch.Tensor], layout: Layout) -> MLPModel:
+    if "problem" in options:
+        raise EnvspecError(options["problem"])
     model, groups = options["model"], options["groups"]
     blank = as_tensordict({name: np.zeros((1, *layout.group(name).shape)) for name in groups}, torch.from_numpy)
     try:
@@ -150,11 +178,15 @@ def _policy(actor: MLPModel, names: list[str], layout: Layout) -> Policy:
     def act(obs: Any, mask: object, key: object, carry: Any) -> tuple[ArrayTree, Any]:
         is_one_group = not (others or isinstance(obs, Mapping | tuple))  # as a runtime gives it
         groups = {first: obs} if is_one_group else by_group(layout.structure, obs)
+        is_single = has_no_lanes(layout, groups)
+        if is_single:
+            groups = {name: np.asarray(values)[None] for name, values in groups.items()}
         with torch.inference_mode():
             # PyTorch keeps a recurrent state with the lanes second.
             actor.reset(hidden_state=tree_map(lambda values: tensor(values.swapaxes(0, 1)).contiguous(), carry))
             action = actor(as_tensordict(groups, tensor)).numpy()
             carry = tree_map(lambda values: values.numpy().swapaxes(0, 1), actor.get_hidden_state())
-        return action.reshape(len(action), *layout.actions.shape), carry
+        action = action.reshape(len(action), *layout.actions.shape)
+        return action[0] if is_single else action, carry
 
     return Policy(act)

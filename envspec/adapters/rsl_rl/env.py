@@ -1,6 +1,8 @@
-"""Presents either engine as rsl_rl's `VecEnv`, and refuses a runner that would normalize a second time."""
+"""Presents either engine as rsl_rl's `VecEnv`."""
 
-from collections.abc import Callable, Mapping, Sequence
+import weakref
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,27 +11,39 @@ from rsl_rl.env import VecEnv
 from rsl_rl.runners import OnPolicyRunner
 from tensordict import TensorDict
 
+from envspec.adapters.groups import by_group
+from envspec.adapters.restoring import Given
+from envspec.adapters.rsl_rl import runners
 from envspec.adapters.rsl_rl.batches import Batch, BatchOnHost, Step
-from envspec.compat.rsl_rl import runner_starting_to_learn
-from envspec.errors import EnvspecError, listing
+from envspec.adapters.rsl_rl.ranks import Ranks
+from envspec.adapters.rsl_rl.rules import check_runner, require_true_mirror
+from envspec.adapters.rsl_rl.run import Run
+from envspec.adapters.rsl_rl.tensors import as_tensordict
+from envspec.compat.rsl_rl import runner_being_made, runner_starting_to_learn
+from envspec.errors import EnvspecError
 from envspec.pipeline import Pipeline, compiled_spec
-from envspec.plan.layout import Layout, Structure
 from envspec.plan.plan import Plan, env_repr
 from envspec.sections.episode.stage import steps_left, with_room_for_cuts
+from envspec.stages import statistics
+from envspec.stages.moments import Moments
 from envspec.stages.statistics import Stats
-from envspec.stages.training_progress import Levels, log_entries
-from envspec.types import Array, ArrayTree
+from envspec.stages.training_progress import Levels, log_entries, starting_progress
+from envspec.types import ArrayTree
 
 
 def make_env(pipeline: Pipeline, num_envs: int, variant: str | None = None, *, seed: int = 0, **options: Any) -> VecEnv:
     """Make an env for rsl_rl's runners. It is reset here, as they never do that.
 
+    A runner's own checkpoints carry the env's statistics, steps and levels. Under `torchrun`, each rank gets lanes and
+    a device of its own, and the training envs of all ranks share those three.
+
     Args:
         pipeline: The spec to train on, of any kind.
-        num_envs: The number of lanes.
+        num_envs: The number of lanes, of this rank.
         variant: The name of an eval variant, or None for training.
         seed: Picks the starts and the draws.
-        **options: Those of `Pipeline.make_train`, such as `stats`, `resume` and `threads`.
+        **options: Those of `Pipeline.make_train`, such as `stats`, `resume` and `threads`. With `resume=False`,
+            `runner.load` leaves the steps and the levels as they are.
 
     Returns:
         The env. Its observations have each group under its name, and its `stats` are the normalization statistics.
@@ -41,38 +55,60 @@ def make_env(pipeline: Pipeline, num_envs: int, variant: str | None = None, *, s
     if actions.kind != "box" or np.dtype(actions.dtype).kind != "f":
         raise EnvspecError(f"rsl_rl takes only continuous actions, and {pipeline.name} has others; use SB3 or RLlib")
     plan = with_room_for_cuts(compiled.program.plan(compiled.program.variant_or_training(variant)))
-    env = compiled.make_env_with(plan, variant, num_envs, options)
+    given = Given.of(options)
+    ranks = Ranks.of_this_process()
+    if ranks.size > 1:
+        options.setdefault("first_lane", ranks.own * num_envs)
+    sharing = ranks if plan.updates_stats else Ranks()
+    if plan.updates_stats:
+        # Every run resumes, a new one from zero, so that `runner.load` can start it again from a checkpoint.
+        options |= {"stats": sharing.share_of(_first_stats(plan, given)), "resume": True}
+    env = compiled.make_env_with(sharing.plan_of_one(plan), variant, num_envs, options)
+    batch: Batch
     if compiled.engine.name == "host":
-        return SpecVecEnv(pipeline.name, plan, BatchOnHost(env, seed))
-    from envspec.adapters.rsl_rl.on_jax import BatchOnJax
+        batch = BatchOnHost(env, seed)
+    else:
+        from envspec.adapters.rsl_rl.on_jax import BatchOnJax
 
-    return SpecVecEnv(pipeline.name, plan, BatchOnJax(env, seed))
+        has_own_device = ranks.size > 1 and options.get("mesh") is None
+        batch = BatchOnJax(env, seed, ranks.local if has_own_device else None)
+    return SpecVecEnv(pipeline.name, plan, batch, Run(plan, batch, sharing), given)
+
+
+def _first_stats(plan: Plan, given: Given) -> Stats:
+    earlier = statistics.to_resume(given.stats).progress if given.resume else None
+    progress = starting_progress(np, plan, earlier).on_host()
+    return replace(statistics.starting_stats(plan, given.stats), progress=progress)
 
 
 class SpecVecEnv(VecEnv):
     """A spec's env in rsl_rl's conventions.
 
     Attributes:
+        plan: The plan that it runs.
         layout: What the policy sees and does.
+        given: What `make_env` was told of an earlier run.
         step_dt: The seconds of a policy step, by which rsl_rl scales its intrinsic rewards; 1 if the env does not tell.
     """
 
-    def __init__(self, name: str, plan: Plan, batch: Batch) -> None:
-        """Wrap some lanes.
-
-        Args:
-            name: The spec's name.
-            plan: The plan that they run.
-            batch: The lanes.
-        """
-        self._batch, self._plan, self.layout, self.device = batch, plan, plan.layout, batch.device
-        self.num_envs, self.num_actions = len(batch.episodes.step_count), len(plan.layout.actions.slots)
-        self.max_episode_length, self.step_dt = int(plan.values.time_limit), (plan.layout.period_us or 1e6) / 1e6
+    def __init__(self, name: str, plan: Plan, batch: Batch, run: Run, given: Given) -> None:
+        self.plan = plan
+        self.layout = plan.layout
+        self.given = given
+        self.device = batch.device
+        self.num_envs = len(batch.episodes.step_count)
+        self.num_actions = len(plan.layout.actions.slots)
+        self.max_episode_length = int(plan.values.time_limit)
+        self.step_dt = (plan.layout.period_us or 1e6) / 1e6
         self.cfg = {"spec": name, "variant": plan.name, "fingerprint": plan.layout.fingerprint}
-        self._obs, self._has_curriculum = self._groups(batch.first_obs), bool(plan.curriculum)
+        self._batch = batch
+        self._run = run
+        self._runners: weakref.WeakSet[OnPolicyRunner] = weakref.WeakSet()
+        self._raw_obs = batch.first_obs
+        self._observe_again()
 
     def __repr__(self) -> str:
-        return env_repr("rsl_rl VecEnv", self._plan, self.num_envs)
+        return env_repr("rsl_rl VecEnv", self.plan, self.num_envs)
 
     @property
     def unwrapped(self) -> Self:
@@ -82,7 +118,12 @@ class SpecVecEnv(VecEnv):
     @property
     def stats(self) -> Stats:
         """The normalization statistics as they are now."""
-        return self._batch.stats
+        return self._run.stats
+
+    @property
+    def frozen_groups(self) -> tuple[str, ...]:
+        """The groups that keep a teacher's statistics."""
+        return tuple(self._run.frozen)
 
     @property
     def levels(self) -> Levels:
@@ -98,7 +139,21 @@ class SpecVecEnv(VecEnv):
         Raises:
             EnvspecError: If a path or a level is wrong.
         """
-        self._batch.set_levels(levels)
+        self._run.set_levels(levels)
+
+    def restore(self, stats: Stats) -> None:
+        """Take over the statistics of a checkpoint that a runner loads, and go on from their progress, if any."""
+        if self.given.starts_anew or not self.plan.updates_stats:
+            stats = replace(stats, progress=None)
+        self._run.restore(stats)
+        if stats.progress:
+            self._raw_obs = self._batch.first_obs
+        self._observe_again()
+
+    def freeze(self, moments: Mapping[str, Moments]) -> None:
+        """Normalize some groups with a teacher's moments from now on."""
+        self._run.frozen.update(moments)
+        self._observe_again()
 
     @property
     def episode_length_buf(self) -> torch.Tensor:
@@ -119,16 +174,16 @@ class SpecVecEnv(VecEnv):
             Each group under its name, in float32. Later steps do not change them.
 
         Raises:
-            EnvspecError: If a runner is starting to learn, and one of its models would normalize a group again, or
-                would lose its recurrent state within a trial.
+            EnvspecError: If a runner is starting to learn, and one of its settings would undo the spec.
         """
-        if runner := runner_starting_to_learn(self):
-            require_single_normalization(runner, self.layout)
-            if self._plan.trial > 1 and runner.alg.get_policy().is_recurrent:
-                raise EnvspecError(
-                    "rsl_rl clears a recurrent actor's state after each episode, and `tasks.episodes` asks to keep it "
-                    f"for {self._plan.trial}; set that to 1, or use an actor without a state"
-                )
+        runner = runner_being_made(self)
+        if runner is not None and runner not in self._runners:
+            require_true_mirror(runner, self.layout)
+            self._runners.add(runner)
+            runners.connect(runner, self)
+        runner = runner_starting_to_learn(self)
+        if runner is not None:
+            self._prepare_learning(runner)
         return self._obs
 
     def step(self, actions: torch.Tensor) -> tuple[TensorDict, torch.Tensor, torch.Tensor, dict[str, Any]]:
@@ -143,11 +198,20 @@ class SpecVecEnv(VecEnv):
         Raises:
             EnvspecError: If the actions have another shape, or on a fault for which the spec asks for an error.
         """
-        if actions.shape != (shape := (self.num_envs, self.num_actions)):
+        shape = (self.num_envs, self.num_actions)
+        if actions.shape != shape:
             raise EnvspecError(f"the actions have the shape {tuple(actions.shape)}, and must have {shape}")
-        step, tensor = self._batch.step(actions.reshape(self.num_envs, *self.layout.actions.shape)), self._batch.tensor
-        self._obs, time_outs = self._groups(step.obs), tensor(step.truncated)
-        final_obs = self._obs if step.final_obs is step.obs else self._groups(step.final_obs)
+        step = self._batch.step(actions.reshape(self.num_envs, *self.layout.actions.shape))
+        self._run.after_step()
+
+        self._raw_obs = step.obs
+        if step.final_obs is step.obs:
+            self._observe_again()
+            final_obs = self._obs
+        else:
+            self._obs, final_obs = self._for_models(step.obs, step.final_obs)
+        tensor = self._batch.tensor
+        time_outs = tensor(step.truncated)
         extras = {"time_outs": time_outs, "final_obs": final_obs, "log": self._log(step)}
         return self._obs, tensor(step.reward).float(), tensor(step.terminated) | time_outs, extras
 
@@ -155,67 +219,30 @@ class SpecVecEnv(VecEnv):
         """Close the single envs, and any worker processes."""
         self._batch.close()
 
-    def _groups(self, obs: ArrayTree) -> TensorDict:
-        return as_tensordict(by_group(self.layout.structure, obs), self._batch.tensor)
+    def _prepare_learning(self, runner: OnPolicyRunner) -> None:
+        check_runner(runner, self.plan)
+        runners.require_teachers_stats(runner, self)
+        of_first_rank = self._run.before_learning(self.num_envs)
+        if of_first_rank:
+            self.restore(of_first_rank)
+        self._observe_again()
+
+    def _observe_again(self) -> None:
+        (self._obs,) = self._for_models(self._raw_obs)
+
+    def _for_models(self, *raw: ArrayTree) -> list[TensorDict]:
+        groups = [by_group(self.layout.structure, each) for each in raw]
+        normalized = self._batch.normalized(groups, self._run.moments_to_use)
+        return [as_tensordict(each, self._batch.tensor) for each in normalized]
 
     def _log(self, step: Step) -> dict[str, torch.Tensor]:
         """The runner averages each key over an iteration, so an episode's values come only in its last step."""
         tensor = self._batch.tensor
         log = {name: tensor(values).float().mean() for name, values in step.step_metrics.items()}
-        if self._has_curriculum:
+        if self.plan.curriculum:
             log |= {name: torch.tensor(level) for name, level in log_entries(self.levels).items()}
         if (ended := tensor(step.is_reported)).any():
             of_episodes = {"raw_return": step.episode_return, **step.metrics}
             log |= {name: tensor(values)[ended].float() for name, values in of_episodes.items()}
             log |= {f"errors/{name}": tensor(counts).sum().float() for name, counts in self._batch.errors.items()}
         return log
-
-
-def by_group(structure: Structure, obs: Any) -> dict[str, Array]:
-    """Take an observation apart.
-
-    Args:
-        structure: Its form, with the name of a group in the place of each array.
-        obs: The observation. A dict may lack some of the keys.
-
-    Returns:
-        Its arrays by the names of their groups.
-    """
-    if isinstance(structure, str):
-        return {structure: obs}
-    keys: Sequence[Any] = [key for key in structure if key in obs] if isinstance(structure, dict) else range(len(obs))
-    return {name: values for key in keys for name, values in by_group(structure[key], obs[key]).items()}
-
-
-def as_tensordict(groups: Mapping[str, Array], tensor: Callable[[Array], torch.Tensor]) -> TensorDict:
-    """Convert some groups for rsl_rl's models, which take floats, and at least one axis after the lanes.
-
-    Args:
-        groups: The arrays by their groups' names.
-        tensor: Converts one array.
-
-    Returns:
-        The tensors under the same names.
-    """
-    tensors = {name: tensor(values).float() for name, values in groups.items()}
-    lanes = len(next(iter(tensors.values())))
-    return TensorDict({name: each[:, None] if each.ndim == 1 else each for name, each in tensors.items()}, [lanes])
-
-
-def require_single_normalization(runner: OnPolicyRunner, layout: Layout) -> None:
-    """Refuse a runner that normalizes what the spec has normalized already.
-
-    Args:
-        runner: The runner.
-        layout: The layout of its env.
-
-    Raises:
-        EnvspecError: With the model and the groups.
-    """
-    normalized = {group.name for group in layout.groups if group.normalize}
-    for role, groups in runner.cfg["obs_groups"].items():
-        if runner.cfg.get(role, {}).get("obs_normalization") and (twice := normalized.intersection(groups)):
-            raise EnvspecError(
-                f"the spec normalizes the group {listing(sorted(twice))}, and rsl_rl's {role} would do so again; set "
-                f"obs_normalization to False for the {role}, or remove `normalize` from the spec"
-            )

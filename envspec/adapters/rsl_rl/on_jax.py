@@ -1,6 +1,6 @@
 """The JAX engine's lanes for rsl_rl. Arrays pass between JAX and PyTorch by DLPack, so on a GPU they stay there."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
@@ -8,31 +8,41 @@ import jax.numpy as jnp
 import numpy as np
 import torch
 
-from envspec.adapters.rsl_rl.batches import Batch, Step
-from envspec.engines.jax.env import JaxEnv
+from envspec.adapters.rsl_rl.batches import Batch, Groups, Step
+from envspec.engines.jax.env import JaxEnv, with_moments, with_progress, without_normalization
 from envspec.engines.jax.state import State, episodes_in, with_episodes
 from envspec.sections.episode.stage import cut_after, reported
 from envspec.sections.metrics.stage import metric_values
 from envspec.stages.episodes import EpisodeState
-from envspec.stages.statistics import Stats, on_host
+from envspec.stages.moments import Moments
+from envspec.stages.statistics import Stats, normalize, on_host
+from envspec.stages.training_progress import TrainingProgress
 from envspec.types import Array
 
 
 class BatchOnJax(Batch):
     """Holds the state of a JAX env."""
 
-    def __init__(self, env: JaxEnv, seed: int) -> None:
+    def __init__(self, env: JaxEnv, seed: int, local_rank: int | None) -> None:
         """Reset an env.
 
         Args:
             env: The env.
             seed: Picks the starts and the draws.
+            local_rank: The number of this process on its machine, which picks its device; or None to let JAX choose.
         """
-        self._env, self._state = env, env.reset(jax.random.key(seed))
+        without_normalization(env)
+        self._env = env
+        self._seed = seed
+        self._own_device = None
+        if local_rank is not None:
+            devices = jax.local_devices()  # only one, if the launcher hides the other ranks'
+            self._own_device = devices[local_rank % len(devices)]
+        self._reset(None)
         self._step = jax.jit(self._pure_step)
         first, *others = self._state.reward.devices()
         self._is_shared = not others and (first.platform == "cpu" or torch.cuda.is_available())
-        self.device, self.first_obs = self.tensor(self._state.reward).device, self._state.obs
+        self.device = self.tensor(self._state.reward).device
 
     @property
     def episodes(self) -> EpisodeState:
@@ -53,9 +63,27 @@ class BatchOnJax(Batch):
     def set_levels(self, levels: Mapping[str, Any]) -> None:
         self._state = self._env.set_levels(self._state, levels)
 
+    def set_moments(self, stats: Stats) -> None:
+        self._state = with_moments(self._state, stats)
+
+    def set_progress(self, progress: TrainingProgress) -> None:
+        self._state = with_progress(self._state, progress)
+
+    def restart(self, stats: Stats) -> None:
+        self._reset(stats)
+
+    def normalized(self, observations: Sequence[Groups], moments: Mapping[str, Moments]) -> list[Groups]:
+        own = self._state.stats
+        if not own.observations:
+            return list(observations)
+        return _normalized(Stats({**own.observations, **moments}, None, own.layout), observations)
+
     def step(self, actions: torch.Tensor) -> Step:
         own = actions.detach().to(self.device, copy=True, memory_format=torch.contiguous_format)
-        self._state, step = self._step(self._state, jnp.from_dlpack(own) if self._is_shared else own.numpy())
+        action = jnp.from_dlpack(own) if self._is_shared else own.numpy()
+        if self._own_device:
+            action = jax.device_put(action, self._own_device)
+        self._state, step = self._step(self._state, action)
         return step
 
     def cut_after(self, steps: np.ndarray) -> None:
@@ -66,6 +94,13 @@ class BatchOnJax(Batch):
 
     def close(self) -> None:
         """There is nothing to release."""
+
+    def _reset(self, stats: Stats | None) -> None:
+        with jax.default_device(self._own_device or jax.config.jax_default_device):
+            self._state = self._env.reset(jax.random.key(self._seed), stats=stats)
+        if self._own_device:  # a step runs where its state is committed
+            self._state = jax.device_put(self._state, self._own_device)
+        self.first_obs = self._state.obs
 
     def _pure_step(self, old: State, actions: Array) -> tuple[State, Step]:
         new, episodes = self._env.step(old, actions), episodes_in(old)
@@ -85,3 +120,8 @@ class BatchOnJax(Batch):
                 if name not in of_spec and getattr(values, "ndim", None) == 1
             },
         )
+
+
+@jax.jit
+def _normalized(stats: Stats, observations: Sequence[Groups]) -> list[Groups]:
+    return [normalize(jnp, stats, groups) for groups in observations]

@@ -32,7 +32,7 @@ from envspec.stages.faults import fatal_faults, fault_names, raise_fatal
 from envspec.stages.host_random import lane_keys
 from envspec.stages.probation import Probation, update_on_host
 from envspec.stages.statistics import Moments, Stats
-from envspec.stages.training_progress import Levels, with_levels
+from envspec.stages.training_progress import Levels, TrainingProgress, with_levels
 from envspec.types import Array, ArrayTree
 
 _HostOutcome = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, np.ndarray]]
@@ -74,7 +74,10 @@ class HostBatch:
         run: In training, how far it has come.
         errors: For each fault, how often it has come in each lane.
         seed: The last seed, or None before the first reset.
+        normalizes: Whether it applies the statistics to the observations. An adapter may take that over.
     """
+
+    normalizes = True
 
     def __init__(
         self,
@@ -121,13 +124,14 @@ class HostBatch:
         """The statistics as they are now. Setting them ends the link to `stats_source`, and leaves the run as it is."""
         if self.stats_source:
             return self.stats_source.stats
-        if self.run and self._moments.progress is not self.run.progress:
-            self._stats = replace(self._moments, progress=self.run.progress)
-        return self._moments
+        if self.run and self.moments.progress is not self.run.progress:
+            self._stats = replace(self.moments, progress=self.run.progress)
+        return self.moments
 
     @stats.setter
     def stats(self, stats: Stats) -> None:
-        self._stats, self.stats_source = statistics.on_host(statistics.starting_stats(self.plan, stats)), None
+        self._stats = statistics.on_host(statistics.starting_stats(self.plan, stats))
+        self.stats_source = None
 
     @property
     def levels(self) -> Levels:
@@ -153,7 +157,7 @@ class HostBatch:
         Raises:
             EnvspecError: If the seed, the tasks or the mask do not fit the lanes.
         """
-        options, lanes, upcoming, stats = dict(options or {}), self.lanes, self.lanes.upcoming, self._moments
+        options, lanes, upcoming, stats = dict(options or {}), self.lanes, self.lanes.upcoming, self.moments
         chosen = options.pop("reset_mask", None)
         if chosen is not None and (self.seed is None or np.shape(chosen) != (lanes.count,) or not np.any(chosen)):
             raise EnvspecError(f"a reset_mask has {lanes.count} flags, one of them true, and comes after a whole reset")
@@ -214,7 +218,7 @@ class HostBatch:
         if self.run:
             self.run.after_step(ended, is_done, len(done), faults["nan"])
 
-        stats = self._moments
+        stats = self.moments
         if stats.returns and ended.discounted_return is not None:
             stepped = None if idle is None else ~idle
             returns = self._updated(None, stats.returns, ended.discounted_return, stepped, failed)
@@ -239,8 +243,12 @@ class HostBatch:
             self._count_faults(faults, ended)
         if not plan.updates_stats:
             require_episodes_to_end(plan, ended)
-        final_obs = self._for_policy(self._moments, self._raw_groups(ended)) if final_infos else None
+        final_obs = self._for_policy(self.moments, self._raw_groups(ended)) if final_infos else None
         return BatchStep(obs, reward, terminated, truncated, done.tolist(), ended, final_obs, final_infos)
+
+    def resume(self, progress: TrainingProgress) -> None:
+        """Go on from the steps and the levels of an earlier run, and from the next reset on with new episodes."""
+        self.run = HostRun(self.plan, self.lanes, progress.on_host())
 
     def set_levels(self, levels: Mapping[str, object]) -> None:
         """Set some of the curriculum's levels by hand.
@@ -308,10 +316,10 @@ class HostBatch:
         return self.lanes.simulation.ask(request, rows, [arguments] * len(rows))
 
     @property
-    def _moments(self) -> Stats:
+    def moments(self) -> Stats:
         """The statistics whose progress may be out of date, as a step does not need it."""
         if self.stats_source:
-            return self.stats_source._moments
+            return self.stats_source.moments
         return self._stats or statistics.starting_stats(self.plan, None)
 
     @cached_property
@@ -376,7 +384,9 @@ class HostBatch:
         return stacked(np, self.plan.layout.groups, episode.observations)
 
     def _for_policy(self, stats: Stats, groups: dict[str, Array]) -> ArrayTree:
-        return assemble(self.plan.layout, statistics.normalize(np, stats, groups))
+        if self.normalizes:
+            groups = statistics.normalize(np, stats, groups)
+        return assemble(self.plan.layout, groups)
 
     def _count_faults(self, faults: Mapping[str, Array], ended: EpisodeState) -> None:
         for name, count in self.errors.items():

@@ -30,7 +30,7 @@ from envspec.physics.rendering import render_frames
 from envspec.plan.plan import NO_LIMIT, Plan, env_repr
 from envspec.plan.values import DrawParameters
 from envspec.sections.metrics.stage import metric_values
-from envspec.sections.observations.stage import stacked
+from envspec.sections.observations.stage import assemble, stacked
 from envspec.sections.randomize.targets import is_in_model
 from envspec.stages import statistics
 from envspec.stages.arrays import tree_map, where
@@ -111,6 +111,7 @@ class JaxEnv:
         self._stats = stats and statistics.starting_stats(plan, stats)
         self._axis, self._resumes = axis_name if mesh is None else mesh.axis_names, resume
         self._lanes = JaxLanes(plan, make_simulation(plan, opened))
+        self._normalizes = True
         self._origin, self._ranges = Origin.of(plan, opened.recipe), ActionRanges(plan)
         if mesh is not None:
             self._lanes_on_each(mesh.size)
@@ -184,12 +185,7 @@ class JaxEnv:
             EnvspecError: If a path is unknown or follows a schedule, a level is not from 0 to 1, or this is a variant.
         """
         self._require_own(state)
-        progress = in_default_types(with_levels(jnp, self._plan, state.stats.progress, levels, is_traced))
-        new = with_values(state, values_at(state._values, progress))
-        new = new.replace(stats=dataclasses.replace(state.stats, progress=progress))
-        if is_traced((levels, state.reward)):
-            return new
-        return jax.tree.map(_placed_like, new, state)
+        return with_progress(state, with_levels(jnp, self._plan, state.stats.progress, levels, is_traced))
 
     def qpos(self, state: State) -> jax.Array:
         """Read the joint positions, in the episode that `state.obs` belongs to.
@@ -355,11 +351,11 @@ class JaxEnv:
         """`ended` is the episodes before any lane has started again."""
         plan, episode = self._plan, streams.current.episode
         fields: dict[str, Any] = {
-            "obs": observation_of(jnp, plan, stats, episode),
+            "obs": self._observation(stats, episode),
             "reward": outcome.reward,
             "terminated": outcome.terminated,
             "truncated": outcome.truncated,
-            "final_obs": observation_of(jnp, plan, stats, ended),
+            "final_obs": self._observation(stats, ended),
             "params": params_of(plan, episode.draws.columns),
             "action_mask": episode.action_mask,
             "task": episode.draws.task,
@@ -377,6 +373,11 @@ class JaxEnv:
             _origin=self._origin,
             _paths=plan.curriculum_paths,
         )
+
+    def _observation(self, stats: Stats, episode: EpisodeState) -> ArrayTree:
+        if self._normalizes:
+            return observation_of(jnp, self._plan, stats, episode)
+        return assemble(self._plan.layout, self._raw_groups(episode))
 
     def _raw_groups(self, episode: EpisodeState) -> dict[str, Array]:
         return stacked(jnp, self._plan.layout.groups, episode.observations)
@@ -433,6 +434,28 @@ class JaxEnv:
             return mapped(*arguments[:-1], last)
 
         return with_last_split
+
+
+def without_normalization(env: JaxEnv) -> None:
+    """Let a new env give raw observations, for an adapter that applies the statistics itself. It still keeps them."""
+    env._normalizes = False
+
+
+def with_moments(state: State, stats: Stats) -> State:
+    """Replace a state's means and variances, for an adapter. Its progress stays."""
+    moments = on_device(Stats(stats.observations, stats.returns, state.stats.layout))
+    new = state.replace(stats=dataclasses.replace(moments, progress=state.stats.progress))
+    return jax.tree.map(_placed_like, new, state)
+
+
+def with_progress(state: State, progress: TrainingProgress) -> State:
+    """Replace a state's progress. Its lanes draw at these levels from their next step and their next episodes on."""
+    progress = in_default_types(progress)
+    new = with_values(state, values_at(state._values, progress))
+    new = new.replace(stats=dataclasses.replace(state.stats, progress=progress))
+    if is_traced((progress, state.reward)):
+        return new
+    return jax.tree.map(_placed_like, new, state)
 
 
 def _placed_like(new: jax.Array, old: jax.Array) -> jax.Array:

@@ -1,0 +1,109 @@
+"""What envspec adds to a runner's checkpoint, and which of it belongs to the models that a runner loads."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from rsl_rl.runners import OnPolicyRunner
+
+from envspec.adapters.rsl_rl.rules import policy_role
+from envspec.errors import EnvspecError, listing
+from envspec.plan.changes import require_same_layout
+from envspec.plan.layout import Layout
+from envspec.stages.moments import Moments
+from envspec.stages.statistics import Stats
+from envspec.storage import Checkpoint
+
+RECORD_KEY = "envspec"
+"""The key of envspec's record in the dict that a runner saves."""
+ACTOR_ENTRY = "actor.pt"
+RUNNER_ENTRY = "runner.pt"
+"""The entries of the zip file of `rsl_rl.save`."""
+
+# The key of `load_cfg` that loads each of the models that read groups.
+_LOADED_BY = {"actor": "actor", "critic": "critic", "rnd_state": "rnd", "student": "student", "teacher": "teacher"}
+
+
+def record_of(runner: OnPolicyRunner, stats: Stats) -> Checkpoint:
+    """Describe a runner's models. A config that cannot be stored is noted, as it must not stop the training."""
+    role = policy_role(runner)
+    groups = {name: list(own) for name, own in runner.cfg["obs_groups"].items()}
+    options: dict[str, Any] = {"groups": groups[role], "obs_groups": groups}
+    try:
+        options["model"] = json.loads(json.dumps(runner.cfg[role], default=_import_name))
+    except TypeError as error:
+        options["problem"] = f"the actor's config holds {error}, which cannot be stored; give plain data"
+    return Checkpoint("rsl_rl", options, stats)
+
+
+def _import_name(value: Any) -> str:
+    """A class becomes the name by which rsl_rl imports it."""
+    if not hasattr(value, "__qualname__"):
+        raise TypeError(f"{value!r:.60}")
+    return f"{value.__module__}:{value.__qualname__}"
+
+
+def parts_to_load(runner: OnPolicyRunner, saved: Mapping[str, object], load_cfg: Mapping[str, bool] | None) -> set[str]:
+    """Work out what the runner's algorithm takes from a checkpoint, by the keys of `load_cfg`."""
+    if load_cfg is not None:
+        return {key for key, is_loaded in load_cfg.items() if is_loaded}
+    if acting_role(runner, saved) == "teacher":
+        return {"teacher"}
+    return {*_LOADED_BY.values(), "iteration"}
+
+
+def acting_role(runner: OnPolicyRunner, saved: Mapping[str, object]) -> str:
+    """Name the model that gets a checkpoint's policy. In distillation, an actor becomes the teacher."""
+    if policy_role(runner) == "student" and "actor_state_dict" in saved:
+        return "teacher"
+    return policy_role(runner)
+
+
+def loaded_groups(runner: OnPolicyRunner, parts: set[str]) -> dict[str, list[str]]:
+    """List the groups that each of the loaded models reads, by the model's role."""
+    return {role: list(groups) for role, groups in runner.cfg["obs_groups"].items() if _LOADED_BY.get(role) in parts}
+
+
+def stored_moments(
+    checkpoint: Checkpoint, role: str, acting_role: str, groups: list[str], layout: Layout, path: str
+) -> dict[str, Moments]:
+    """Find the moments that one model was trained with.
+
+    Only its own groups must be the same, in order. So a student's spec may add groups, and rename the teacher's.
+
+    Args:
+        checkpoint: The record.
+        role: The model's role in the runner that loads it.
+        acting_role: The role that gets the checkpoint's own policy.
+        groups: The groups that it is to read.
+        layout: The layout of those.
+        path: The file, for messages.
+
+    Returns:
+        The moments under the names of these groups.
+
+    Raises:
+        EnvspecError: If the model would get other inputs than in its training, or its actions would mean others.
+    """
+    trained_on = checkpoint.options.get("obs_groups", {}).get(role)
+    if trained_on is None:  # a teacher was an actor; and the files of earlier releases name only the actor's groups
+        trained_on = checkpoint.options["groups"] if role == acting_role else groups
+    stats = checkpoint.stats
+    known = {group.name for group in stats.layout.groups}
+    if len(trained_on) != len(groups) or not known.issuperset(trained_on):
+        raise EnvspecError(
+            f"the {role} of {path} was trained on the groups {listing(trained_on)}, and obs_groups gives it "
+            f"{listing(groups)}; give it groups like those, in the same order"
+        )
+    names = dict(zip(groups, trained_on, strict=True))
+    found = _only(stats.layout, names)
+    expected = _only(layout, {name: name for name in groups})
+    require_same_layout(f"the {role} in {path}", found, expected)
+    return {name: stats.observations[old] for name, old in names.items() if old in stats.observations}
+
+
+def _only(layout: Layout, names: Mapping[str, str]) -> Layout:
+    """A layout with some of the groups. `names` has each one's name in the result, and then its present one."""
+    groups = tuple(replace(layout.group(old), name=new) for new, old in sorted(names.items()))
+    return replace(layout, groups=groups, structure={name: name for name in names})
