@@ -15,6 +15,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from numpy.typing import ArrayLike
 
+from envspec.compat.forks import require_jax_threads
 from envspec.engines.actions import ActionRanges, as_action
 from envspec.engines.arguments import is_traced, outside_split, require_lanes, require_resumable, task_ids
 from envspec.engines.jax import serialization
@@ -135,6 +136,7 @@ class JaxEnv:
         Raises:
             EnvspecError: If an eval env lacks the statistics that it needs, or the key or the tasks do not fit.
         """
+        require_jax_threads()
         plan = self._plan
         stats = stats or self._stats
         if self._resumes:
@@ -160,6 +162,7 @@ class JaxEnv:
             EnvspecError: If the state is of another spec, variant or number of lanes, or the action does not fit the
                 action space. Under `jit`, an action out of range terminates its episode and counts as illegal.
         """
+        require_jax_threads()
         self._require_own(state)
         if np.shape(state.reward) != (count := self._lanes_here(),):
             raise EnvspecError(
