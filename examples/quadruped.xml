@@ -1,7 +1,7 @@
 <!-- A 9 kg quadruped of primitives, with a position servo on each of its 12 joints. Only its feet touch the floor. -->
 <mujoco model="quadruped">
   <compiler angle="radian"/>
-  <option timestep="0.005" integrator="implicitfast" iterations="4" ls_iterations="8"/>
+  <option timestep="0.005" integrator="implicitfast"/>
 
   <default>
     <default class="robot">

@@ -32,7 +32,7 @@ signals:
   spin: {from: body.angular_velocity, select: trunk}
   down: {from: body.gravity, select: trunk}
   pose: {from: joint.position, select: "*", offset: {keyframe: home}}
-  torque: {from: actuator.force, select: "*"}
+  torque: {from: joint.torque, select: "*"}
   feet: {from: site.position, select: "*_foot"}
   speed_error: norm(velocity[:2] - [twist.vx, twist.vy])
   phase: 2 * pi * 2.5 * time * dt

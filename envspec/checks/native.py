@@ -8,6 +8,7 @@ from envspec.checks.probe import LANES, Case, Check, Probe, differ, neutral, one
 from envspec.checks.verdicts import Failure
 from envspec.engines.host.runner import HostRunner
 from envspec.kinds.mujoco.opened import OpenedModel
+from envspec.kinds.mujoco.starting import plain_start
 from envspec.spec.variants import Variant
 
 
@@ -39,9 +40,7 @@ def _first_difference(probe: Probe, variant: Variant) -> int | None:
     assert isinstance(opened, OpenedModel)
     model, runner = opened.model, HostRunner(probe.program.family_plan(variant), opened, LANES)
     list(probe.play(Case(variant), 1, 1, on=runner))  # so that what a real draw leaves behind would show
-    bare = [mujoco.MjData(model) for _ in range(LANES)]
-    for data in bare if opened.keyframe >= 0 else ():
-        mujoco.mj_resetDataKeyframe(model, data, opened.keyframe)
+    bare = [plain_start(opened) for _ in range(LANES)]
     for step, observed in enumerate(probe.play(neutral(variant), on=runner), 1):
         if len(observed.env) < LANES or observed.faults["nan"].any():  # from then on, some lanes stand still
             break

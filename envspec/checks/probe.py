@@ -17,7 +17,7 @@ from envspec.compiler.program import Program
 from envspec.engines.base import Runner
 from envspec.engines.compiled import CompiledSpec
 from envspec.engines.random_policy import random_policy
-from envspec.engines.rollout import play, policy_keys
+from envspec.engines.rollout import Actor, play, policy_keys
 from envspec.plan.plan import TRAIN, DrawTable, Plan
 from envspec.plan.values import Sampler
 from envspec.sections.interface import BoundSection
@@ -92,6 +92,7 @@ class Probe:
     Attributes:
         compiled: The spec with its engine.
         program: The spec, bound to its env.
+        runner_for: Gives the runner that a variant's family shares.
         seed: Picks the starts, the draws and the actions.
         needs_new_envs: Whether each rollout gets envs of its own, because their reset carries state over.
         once: Calls a function of the probe only the first time, for work that several checks share.
@@ -106,7 +107,7 @@ class Probe:
             runner_for: Gives the runner that a variant's family shares.
             seed: Picks the starts, the draws and the actions.
         """
-        self.compiled, self.program, self._runner_for, self.seed = compiled, compiled.program, runner_for, seed
+        self.compiled, self.program, self.runner_for, self.seed = compiled, compiled.program, runner_for, seed
         self.needs_new_envs = False
         self.once = cache(lambda study: study(self))
         self.recorded = lru_cache(_RECORDINGS_KEPT)(lambda *arguments: list(self.play(*arguments)))
@@ -127,14 +128,8 @@ class Probe:
         if on is None and self.needs_new_envs:
             yield from self.play_on_new_envs(case, batch, steps)
             return
-        runner, plan = on or self._runner_for(case.variant), self.plan(case)
-        policy = random_policy(plan.wiring.action_space)
-
-        def actor(episode: EpisodeState, carry: object) -> tuple[ArrayTree, object]:
-            if case.is_passive:
-                return zero_actions(np, plan, LANES), None
-            return policy.act(None, episode.action_mask, policy_keys(episode), None)
-
+        runner, plan = on or self.runner_for(case.variant), self.plan(case)
+        actor = self.actor(case, plan)
         lanes = runner.reset(plan, self.seed, batch * LANES + np.arange(LANES))
         for _, (running, _, _, outcome, after) in itertools.islice(play(runner, plan, actor, lanes), steps):
             env = np.column_stack([runner.trace(), outcome.reward, outcome.terminated])
@@ -142,6 +137,17 @@ class Probe:
             faults = {name: flags & running for name, flags in outcome.faults.items()}
             metrics, terms = tree_map(itemgetter(running), (metric_values(after), outcome.task_terms or {}))
             yield ObservedStep(env[running], frames, faults, after.action_mask, metrics, terms)
+
+    def actor(self, case: Case, plan: Plan) -> Actor:
+        """Make what acts in a case: at random, or with zeros."""
+        policy = random_policy(plan.wiring.action_space)
+
+        def act(episode: EpisodeState, carry: object) -> tuple[ArrayTree, object]:
+            if case.is_passive:
+                return zero_actions(np, plan, LANES), None
+            return policy.act(None, episode.action_mask, policy_keys(episode), None)
+
+        return act
 
     def play_on_new_envs(self, case: Case, batch: int = 0, steps: int = STEPS) -> Iterator[ObservedStep]:
         """Do as `play` does, on envs that have never been reset.
@@ -155,7 +161,7 @@ class Probe:
             Each step.
         """
         if self.compiled.engine.is_pure:  # such an env keeps nothing, and a new runner would only be compiled again
-            yield from self.play(case, batch, steps, self._runner_for(case.variant))
+            yield from self.play(case, batch, steps, self.runner_for(case.variant))
             return
         with closing(self.compiled.new_runner(case.variant, LANES)) as runner:
             yield from self.play(case, batch, steps, runner)

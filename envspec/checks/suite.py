@@ -53,7 +53,9 @@ def run_checks(pipeline: Pipeline, seed: int) -> Iterator[Verdict]:
         probe = Probe(compiled, runner_for, seed)
         for name, subject, function in checks:
             advance(f"{name} {subject}")
-            yield (verdict := _verdict(name, subject, function, probe))
+            with compiled.engine.repeatable():
+                verdict = _verdict(name, subject, function, probe)
+            yield verdict
             if verdict.status == "fail" and name in _FOUNDATIONS:
                 return
 

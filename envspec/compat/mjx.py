@@ -39,16 +39,30 @@ def without_warp_notice() -> Iterator[None]:
             yield
 
 
-def keep_models_local() -> None:
-    """Make MJX put its models on this process's own device, if JAX runs in several processes.
-
-    MJX puts every model on the first device of all, which only the first process can read.
-    """
+def default_device() -> Any:
+    """Find the device on which JAX now computes by default."""
     import jax
 
+    chosen = jax.config.jax_default_device
+    if chosen is None or isinstance(chosen, str):
+        return jax.local_devices(backend=chosen)[0]
+    return chosen
+
+
+def keep_models_local() -> None:
+    """Make MJX put its models and its data on JAX's default device.
+
+    By itself it takes the first device of all, whatever the default is, and even if that is another process's.
+    """
     mjx_io = sys.modules.get("mujoco.mjx._src.io")
-    if jax.process_count() > 1 and mjx_io and hasattr(mjx_io, "_resolve_device"):
-        vars(mjx_io)["_resolve_device"] = lambda impl: jax.local_devices()[0]
+    resolve = getattr(mjx_io, "_resolve_device", None)
+    if resolve is None or resolve.__module__ == __name__:
+        return
+
+    def on_default_device(impl: Any) -> Any:
+        return resolve(impl) if getattr(impl, "value", impl) == "cpp" else default_device()
+
+    vars(mjx_io)["_resolve_device"] = on_default_device
 
 
 def internal_array(data: object, name: str) -> Any:

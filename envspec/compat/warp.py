@@ -8,10 +8,12 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from envspec.compat.mjx import default_device
 from envspec.compat.private import private
 from envspec.types import Array
 
 _PACKAGE = "mujoco-mjx"
+_SENSOR_MASKS = ("sensor_plain_types", "sensor_maybe_plain_types", "sensor_delayed_types")
 _SOLVER_LIMITS = ("ITERATIONS", "LS_ITERATIONS")  # Warp counts these as overflows, and models reach them on purpose
 
 
@@ -80,6 +82,22 @@ def without_printing(model: Any) -> Any:
         A changed copy.
     """
     return model.tree_replace({"opt._impl": _own(model.opt).replace(warn_overflow=0)})
+
+
+def ready_to_step(model: Any) -> Any:
+    """Copy a model for Warp, so that it steps quietly, with any sensor, on the device where JAX now computes."""
+    from mujoco.mjx.warp import types
+
+    model = without_printing(model)
+    # MuJoCo 4.2 passes these sets of bits through JAX, which has no room for them in an int. Warp reads a float alike.
+    masks = {name: float(getattr(_own(model), name)) for name in _SENSOR_MASKS if hasattr(_own(model), name)}
+    options = _own(model.opt)
+    if default_device().platform == "cpu":
+        options = options.replace(graph_mode=types.GraphMode.JAX)
+    elif options.graph_mode == types.GraphMode.WARP:
+        # That default captures a new CUDA graph whenever JAX moves a buffer, which it does between any two calls.
+        options = options.replace(graph_mode=types.GraphMode.WARP_STAGED)
+    return model.replace(_impl=_own(model).replace(**masks)).tree_replace({"opt._impl": options})
 
 
 def default_sizes(model: mujoco.MjModel) -> tuple[int, int]:

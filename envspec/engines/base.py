@@ -1,5 +1,6 @@
 """What evaluation, the checks, the task collector and the adapters see of an engine."""
 
+from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 import numpy as np
@@ -107,6 +108,13 @@ class Engine(Protocol):
         Args:
             train_env: An `env_type` for training.
             eval_env: One for a variant.
+        """
+
+    def repeatable(self) -> AbstractContextManager[object]:
+        """Return a context in which two rollouts with the same inputs give the same bits.
+
+        Raises:
+            EnvspecError: If this process has no device on which they do.
         """
 
     def make_runner(self, plan: Plan, opened: OpenedEnv, lanes: int, renders: bool = False) -> Runner:

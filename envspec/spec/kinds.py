@@ -34,6 +34,7 @@ class Kind(NamedTuple):
 _VMAPPED = "envspec.kinds.jax_env.simulation:VmappedSimulation"
 _POOL = "envspec.kinds.gymnasium.simulation:PoolSimulation"
 _JAX_CHECKS = "envspec.checks.jax_env"
+_BESIDE_C_MUJOCO = "envspec.checks.agreement"
 
 WARP_EXTRA = ("warp", "warp-lang")
 GAME_KIND = "pgx"
@@ -68,13 +69,13 @@ KINDS = {
                 "envspec.kinds.mujoco:open_on_mjx",
                 "envspec.kinds.mujoco.mjx:MjxSimulation",
                 "jax",
-                _JAX_CHECKS,
+                _BESIDE_C_MUJOCO,
             ),
             "warp": Kind(
                 "envspec.kinds.mujoco:open_on_mjx",
                 "envspec.kinds.mujoco.warp:WarpSimulation",
                 "jax",
-                _JAX_CHECKS,
+                _BESIDE_C_MUJOCO,
                 extra=WARP_EXTRA,
             ),
         },

@@ -1,5 +1,7 @@
 """Presents the host engine to the rest of envspec, as an `engines.base.Engine`."""
 
+from contextlib import AbstractContextManager, nullcontext
+
 from envspec.engines.host.runner import HostRunner
 from envspec.engines.host.vector import HostEnv, batch_of
 from envspec.limits import MAX_HOST_LANES
@@ -23,6 +25,10 @@ class HostEngine:
             eval_env: The env that follows it.
         """
         batch_of(eval_env).stats_source = batch_of(train_env)
+
+    def repeatable(self) -> AbstractContextManager[object]:
+        """The host's rollouts always repeat."""
+        return nullcontext()
 
 
 ENGINE = HostEngine()

@@ -1,7 +1,12 @@
 """Presents the JAX engine to the rest of envspec, as an `engines.base.Engine`."""
 
+from contextlib import AbstractContextManager
+
+import jax
+
 from envspec.engines.jax.env import JaxEnv
 from envspec.engines.jax.runner import JaxRunner
+from envspec.errors import EnvspecError
 from envspec.limits import MAX_LANES
 
 
@@ -22,6 +27,14 @@ class JaxEngine:
             train_env: Not used.
             eval_env: Not used.
         """
+
+    def repeatable(self) -> AbstractContextManager[object]:
+        """Compute on the CPU. A GPU adds up in an order that changes from run to run."""
+        try:
+            cpu = jax.local_devices(backend="cpu")[0]
+        except RuntimeError:
+            raise EnvspecError("this runs on the CPU, which JAX may not use; add `cpu` to JAX_PLATFORMS") from None
+        return jax.default_device(cpu)
 
 
 ENGINE = JaxEngine()

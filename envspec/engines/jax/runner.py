@@ -3,6 +3,7 @@
 A plan's values are arguments of the jitted functions, so a whole family of variants is compiled once.
 """
 
+from collections.abc import Iterable
 from typing import TypeVar, cast
 
 import jax
@@ -70,9 +71,13 @@ class JaxRunner(Runner):
         return np.asarray(self._trace)
 
     def picture(self, state: RunnerState, row: int) -> Pose:
+        return {name: values[row] for name, values in self.physics(state, POSE).items()}
+
+    def physics(self, state: RunnerState, names: Iterable[str]) -> dict[str, np.ndarray]:
+        """Read those of some arrays of the simulator that it has, with the lanes first."""
         on_device = cast(RunnerState, state.simulation).simulation
-        found = {name: self._lanes.simulation.physics(on_device, name) for name in POSE}
-        return {name: np.asarray(values)[row] for name, values in found.items() if values is not None}
+        found = {name: self._lanes.simulation.physics(on_device, name) for name in names}
+        return {name: np.asarray(values) for name, values in found.items() if values is not None}
 
     def close(self) -> None:
         """There is nothing to release."""

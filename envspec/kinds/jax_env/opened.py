@@ -29,7 +29,9 @@ from envspec.kinds.recipe import Recipe, users_code
 from envspec.kinds.spaces import space_leaves, space_of, zero_action
 from envspec.physics import backends
 from envspec.physics.constants import derived_constants
+from envspec.physics.coverage import require_sensors, require_whole_model
 from envspec.physics.elements import FREE, field_of
+from envspec.physics.simulator import Simulator
 from envspec.physics.starts import changed_state
 from envspec.plan.plan import GRAVITY, JOINT_STATE, Channel
 from envspec.sections.randomize.targets import is_in_model, storage_of
@@ -129,6 +131,8 @@ class OpenedJaxEnv(OpenedEnv):
             self._live = live_model(self.env)
             self.simulator = simulator_of(layers(self.env)[-1], self._live) if self._live is not None else None
             self._start = jax.eval_shape(lambda key: self.twin({}).reset(key), RAW_KEY)
+            if self.simulator:
+                self._require_whole_model(self.simulator)
             self.observation_space = self._observation_space()
             self.action_space = self._action_space()
             self.metric_shapes = dict(getattr(self._start, "metrics", {}))
@@ -498,9 +502,21 @@ class OpenedJaxEnv(OpenedEnv):
         """
         return warp.has_overflowed(getattr(state, self._data_slot)) if self.can_overflow else None
 
+    def _require_whole_model(self, simulator: Simulator) -> None:
+        """The env's code may read any sensor, and makes its own data."""
+        backend, model = simulator.backend, simulator.model
+        require_whole_model(backend, model)
+        if backend not in backends.BRAX_OWN:  # those have no sensors at all
+            require_sensors(backend, model, range(model.nsensor))
+        if backend == backends.WARP and model.nhistory:
+            history = jax.jit(lambda key: self.physics(self.twin({}).reset(key), "history"))(jax.random.PRNGKey(0))
+            if not np.any(history):
+                message = "the model has delays, and the env's reset leaves their clocks at zero, as mjx.make_data does"
+                raise Mistake(Code.UNSUPPORTED, message, "in the reset, set `history` to mujoco.MjData(model).history")
+
     def _model_with(self, fields: Fields) -> mjx.Model:
         edited = self._live.tree_replace(fields)
-        return warp.without_printing(edited) if self.can_overflow else edited
+        return warp.ready_to_step(edited) if self.can_overflow else edited
 
     @cached_property
     def _data_slot(self) -> str:

@@ -4,6 +4,7 @@ The user's env is written for one lane and one model. Each lane here gets a shal
 drawn fields, and `jax.vmap` makes a batch of those. A reset changes nothing, so all of it is done ahead of time.
 """
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple, cast
 
@@ -43,6 +44,9 @@ Start = tuple[KeptState, SimOutput]
 class VmappedSimulation(JaxSimulation[Start, KeptState]):
     """Its `Start` is the whole result of the env's reset."""
 
+    kept_in_any_case: tuple[str, ...] = POSE
+    """The arrays of the simulator that `physics` can read."""
+
     def __init__(self, plan: Plan, opened: OpenedJaxEnv) -> None:
         """Wrap an env. Nothing is traced yet.
 
@@ -54,7 +58,8 @@ class VmappedSimulation(JaxSimulation[Start, KeptState]):
         self._model = opened.simulator.model if opened.simulator else None
         self._tasks = stack_tasks(plan.tasks.objects) if plan.tasks and plan.tasks.objects else None
         # Under jit, so that the user's code is traced once for the analysis and all later uses.
-        self._reset_one, self._step_one = jax.jit(self._reset_lane), jax.jit(self._step_lane)
+        self._reset_one = jax.jit(self._in_full_precision(self._reset_lane))
+        self._step_one = jax.jit(self._in_full_precision(self._step_lane))
 
     def prepare(self, initial: InitialState) -> Start:
         lean, (fields, joints) = self._lean, tree_map(canonical, (initial.fields, initial.joints))
@@ -105,9 +110,13 @@ class VmappedSimulation(JaxSimulation[Start, KeptState]):
             self._step_one,
             whole,
             (task, *arguments),
-            always=lambda lane: [self._opened.physics(lane[1], name) for name in POSE],
+            always=lambda lane: [self._opened.physics(lane[1], name) for name in self.kept_in_any_case],
             never=lambda lane: self._opened.scratch(lane[1]),
         )
+
+    def _in_full_precision(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """By default a GPU multiplies matrices with three digits, which is too few for physics."""
+        return jax.default_matmul_precision("highest")(function) if self._model else function
 
     def _twin(self, fields: Fields, task: Array | None) -> PureEnv:
         return self._opened.twin(fields, jax.tree.map(lambda values: jnp.asarray(values)[task], self._tasks))
@@ -163,6 +172,7 @@ class VmappedSimulation(JaxSimulation[Start, KeptState]):
             state = self._step_under_force(env, state, action, pushes["force"])
         else:
             state = env.step(state, action)
+        state = self._up_to_date(env, state)
 
         output, reward = self._output(env, state), jnp.asarray(state.reward, float).reshape(())
         done = jnp.asarray(state.done).reshape(()) != 0
@@ -177,6 +187,10 @@ class VmappedSimulation(JaxSimulation[Start, KeptState]):
         trace = jnp.concatenate([jnp.ravel(leaf).astype(float) for leaf in shown])
         result = StepResult(output, reward, done & ~truncated, truncated, samples, env_metrics, trace)
         return (fields, state), result._replace(overflow=self._opened.has_overflowed(state))
+
+    def _up_to_date(self, env: PureEnv, state: EnvState) -> EnvState:
+        """An env with code of its own decides by itself what its state shows after a step."""
+        return state
 
     def _motion(self, state: EnvState) -> list[Array]:
         return [values for name in ("qpos", "qvel") if (values := self._opened.physics(state, name)) is not None]

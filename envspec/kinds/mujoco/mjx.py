@@ -6,19 +6,27 @@ from typing import Any, Self, cast
 
 import jax
 import jax.numpy as jnp
+import mujoco
 from flax import struct
 from mujoco import mjx
 
 from envspec.kinds.jax_env.opened import EnvState, OpenedJaxEnv, PureEnv
-from envspec.kinds.jax_env.simulation import KeptState, VmappedSimulation
+from envspec.kinds.jax_env.simulation import POSE, KeptState, VmappedSimulation
 from envspec.kinds.mujoco.opened import OpenedModel
+from envspec.kinds.mujoco.readings import arrays_to_refresh
+from envspec.kinds.mujoco.readings_mjx import refreshed
+from envspec.kinds.mujoco.starting_mjx import started_data
+from envspec.kinds.mujoco.stepping_mjx import physics_step
 from envspec.kinds.recipe import Recipe
-from envspec.physics.starts import changed_state
+from envspec.physics.coverage import require_whole_model
+from envspec.physics.simulator import Simulator
 from envspec.plan.plan import Plan
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.stages.simulation import Control, Fields, JointChanges, StepResult
 from envspec.types import Array
 
+STATE = ("qpos", "qvel", "act", "qacc_warmstart", "ctrl")
+"""What `envspec check` takes from a lane, to step C MuJoCo beside it."""
 _IN_A_KEYFRAME = {
     "time": "key_time",
     "qpos": "key_qpos",
@@ -68,6 +76,9 @@ class ModelEnv:
             raise Mistake(Code.UNSUPPORTED, message, "use `backend: native`", ("env", "backend")) from None
         self.action_space, self.dt = opened.action_space, opened.period
         self._keyframe, self._substeps = opened.keyframe, opened.substeps
+        self._blank_history = mujoco.MjData(opened.model).history.copy()  # `mjx.make_data` leaves its clocks at zero
+        if impl == "jax" and not opened.model.nmat:  # MJX's rays look up a material even if there is none
+            self.mjx_model = self.mjx_model.replace(mat_rgba=jnp.ones((1, 4)))
 
     def reset(self, key: Array) -> ModelState:
         """Start from the keyframe, or from the pose of the lane's model.
@@ -84,6 +95,7 @@ class ModelEnv:
         else:
             mocap = (self.mj_model.body_mocapid >= 0).nonzero()[0]
             start = {"qpos": model.qpos0, "mocap_pos": model.body_pos[mocap], "mocap_quat": model.body_quat[mocap]}
+        start["history"] = self._blank_history
         like = {name: getattr(data, name) for name in start}
         return state_of(data.replace(**{n: jnp.asarray(start[n], v.dtype).reshape(v.shape) for n, v in like.items()}))
 
@@ -99,7 +111,8 @@ class ModelEnv:
         """
 
         def substep(data: mjx.Data, controls: Array) -> tuple[mjx.Data, None]:
-            return mjx.step(self.mjx_model, data.replace(ctrl=controls.astype(data.ctrl.dtype))), None
+            data = data.replace(ctrl=controls.astype(data.ctrl.dtype))
+            return physics_step(self.mj_model, self.mjx_model, data), None
 
         return state_of(
             jax.lax.scan(substep, state.data, jnp.broadcast_to(action, (self._substeps, self.mj_model.nu)))[0]
@@ -149,15 +162,19 @@ class OpenedMjxModel(OpenedModel, OpenedJaxEnv):
         return sized
 
     def started(self, twin: PureEnv, fields: Fields, key: Array, joints: JointChanges | None) -> EnvState:
-        state: Any = twin.reset(key)
-        if joints:
-            qpos, qvel = changed_state(jnp, self.model, joints, state.data.qpos, state.data.qvel)
-            state = state_of(state.data.replace(qpos=qpos, qvel=qvel))
+        env: Any = twin
+        state: Any = state_of(started_data(self, env.mjx_model, env.reset(key).data, joints))
         return state
+
+    def _require_whole_model(self, simulator: Simulator) -> None:
+        """No code reads the sensors but the spec's sources, and those are judged one by one."""
+        require_whole_model(simulator.backend, simulator.model)
 
 
 class MjxSimulation(VmappedSimulation):
     """The env takes the repeats of an action itself, so that a latency can reach into any of them."""
+
+    kept_in_any_case = (*POSE, *STATE)
 
     def __init__(self, plan: Plan, opened: OpenedMjxModel) -> None:
         """Wrap a model. Nothing is traced yet.
@@ -173,3 +190,6 @@ class MjxSimulation(VmappedSimulation):
         if control.late:
             control = control._replace(action=control.for_each_substep(jnp, self._substeps))
         return super().step(state, control)
+
+    def _up_to_date(self, env: Any, state: Any) -> EnvState:
+        return state.replace(data=refreshed(env.mj_model, env.mjx_model, state.data, arrays_to_refresh(self._plan)))

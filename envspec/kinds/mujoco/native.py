@@ -1,7 +1,9 @@
 """A bare model as a batch of simulations, which `mujoco.batch` steps on threads. No Python code runs for each lane."""
 
 import copy
+import ctypes
 import os
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -11,19 +13,22 @@ import numpy as np
 from mujoco.batch import Batch, SimulationError
 
 from envspec.errors import require_whole
+from envspec.kinds.mujoco.journal import Journal, has_hidden_state
 from envspec.kinds.mujoco.opened import OpenedModel
+from envspec.kinds.mujoco.readings import arrays_to_refresh
+from envspec.kinds.mujoco.starting import start_lanes
 from envspec.kinds.mujoco.views import LaneViews
 from envspec.kinds.simulation import HostSimulation, Info
 from envspec.physics.batch_editor import BatchEditor
 from envspec.physics.kicks import kick
 from envspec.physics.rendering import POSE, Pose
-from envspec.physics.starts import changed_state
 from envspec.plan.plan import GRAVITY, Plan
+from envspec.stages.arrays import all_within
 from envspec.stages.simulation import Control, Fields, InitialState, JointChanges, SimOutput, StepResult
 from envspec.types import Array
 
 _NO_STAGE = mujoco.mjtStage.mjSTAGE_NONE.value
-_KEEPS_HIDDEN_STATE = mujoco.mjtEnableBit.mjENBL_SLEEP.value | mujoco.mjtEnableBit.mjENBL_IPC.value
+_UP_TO_VELOCITIES = mujoco.mjtStage.mjSTAGE_VEL.value
 
 
 class ModelStart(NamedTuple):
@@ -81,31 +86,44 @@ class BatchSimulation(HostSimulation[ModelStart]):
         return None, self._output(rows)
 
     def restart(self, rows: Sequence[int] | np.ndarray, start: ModelStart) -> None:
-        batch, rows = self._batch, np.asarray(rows)
+        self._replace_inherited_batch()
+        batch = self._batch
+        rows = np.asarray(rows)
+        if self._journal:
+            self._journal.note_start(rows, ("restart", (rows, start)))
         self._has_failed[rows] = False
         with self._containing_failures():
             self._editor.apply(rows, start.fields)
         with self._containing_failures():
             batch.reset(rows, self._opened.keyframe, _NO_STAGE)
-        if start.joints:
-            changed = changed_state(np, self._opened.model, start.joints, self._qpos[rows], self._qvel[rows])
-            self._qpos[rows], self._qvel[rows] = changed
+        with self._containing_failures():
+            start_lanes(batch, rows, self._opened, start.fields, start.joints)
         if self._needs_forward_pass:
             with self._containing_failures():
                 batch.forward(rows)
 
     def step(self, state: None, control: Control) -> tuple[None, StepResult]:
-        batch, substeps = self._batch, self._opened.substeps
+        self._replace_inherited_batch()
+        if self._journal:
+            self._journal.note(("step", (state, control)))
+        batch = self._batch
+        substeps = self._opened.substeps
         stepping = None if control.skipped is None else np.flatnonzero(~control.skipped)
         chosen = slice(None) if stepping is None else stepping
         if control.pushes:
             self._push(control.pushes, chosen)
+        action = np.asarray(control.action)[chosen]
+        if control.late:
+            # A rollout takes a control for each substep, but only a step can bring the readings up to date.
+            controls = control.for_each_substep(np, substeps)[chosen]
+            if substeps > 1:
+                with self._containing_failures():
+                    batch.rollout(substeps - 1, controls[:, :-1], record=(), ids=stepping)
+            action = controls[:, -1]
+            substeps = 1
+        self._ctrl[chosen] = action
         with self._containing_failures():
-            if control.late:
-                batch.rollout(substeps, control.for_each_substep(np, substeps)[chosen], record=(), ids=stepping)
-            else:
-                self._ctrl[chosen] = np.asarray(control.action)[chosen]
-                batch.step(stepping, substeps)
+            batch.step(stepping, substeps, self._stage_after_step)
         never = np.zeros(batch.nsim, bool)
         return None, StepResult(self._output(slice(None)), np.zeros(batch.nsim), never, never, {}, {})
 
@@ -123,31 +141,49 @@ class BatchSimulation(HostSimulation[ModelStart]):
 
     def __getstate__(self) -> dict[str, object]:
         """A batch cannot be pickled, so a copy makes a new one, with the same draws and states."""
-        kept = ("_plan", "_opened", "_threads", "lane_ids", "_views", "_infos")
-        has_failed = self._has_failed | self._warnings.any(axis=1)
-        lanes = {"_has_failed": has_failed, "fields": self._editor.drawn(), "states": self._batch.state.copy()}
-        return {name: getattr(self, name) for name in kept} | lanes
+        kept = {name: getattr(self, name) for name in ("_plan", "_opened", "_threads", "lane_ids", "_views", "_infos")}
+        kept["_has_failed"] = self._has_failed | self._warnings.any(axis=1)
+        if self._journal:
+            return kept | {"calls": self._journal.calls()}
+        return kept | {"fields": self._editor.drawn(), "states": self._batch.state.copy()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        fields, states = state.pop("fields"), state.pop("states")
-        vars(self).update(state)
+        vars(self).update({name: value for name, value in state.items() if name not in ("calls", "fields", "states")})
         self._connect()
+        if "calls" in state:
+            for method, arguments in state["calls"]:
+                getattr(self, method)(*arguments)
+            return
+        states = state["states"]
         with self._containing_failures():
-            self._editor.apply(np.arange(len(states)), fields)
+            self._editor.apply(np.arange(len(states)), state["fields"])
         self._batch.state[:] = states
         with self._containing_failures():
             self._batch.forward()
         self._batch.state[:] = states
 
+    def disown_batch(self) -> None:
+        """After a fork, give up a batch whose threads have stayed in the parent. A call would wait for them forever."""
+        if self._batch.nthread > 1:
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._batch))  # and so would its destructor, even at exit
+            self._is_inherited = True
+
+    def _replace_inherited_batch(self) -> None:
+        if self._is_inherited:
+            self.__setstate__(self.__getstate__())
+
     def _connect(self) -> None:
         """Make the batch, and the live views of its arrays."""
         model, lanes, channels = self._opened.model, len(self._has_failed), self._plan.wiring.channels
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        is_persistent = bool(model.opt.enableflags & _KEEPS_HIDDEN_STATE or model.nplugin)
+        is_persistent = has_hidden_state(model)
         if not (model.nplugin or any(channel.origin == "sensordata" for channel in channels.values())):
             model = copy.copy(model)  # nothing would read the sensors, which can take a tenth of a step
             model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_SENSOR.value
         batch = self._batch = Batch(model, lanes, min(self._threads or cores, lanes), is_persistent)
+        self._is_inherited = False
+        _SIMULATIONS.add(self)
+        self._journal = Journal(lanes) if is_persistent else None
         self._editor = BatchEditor(batch, self._opened.require_simulator("the kind mujoco"))
         self._qpos, self._qvel, self._ctrl = batch.qpos, batch.qvel, batch.ctrl
         self._warnings = batch.warning[:, :, 1]  # how often each of MuJoCo's warnings has come since the reset
@@ -158,6 +194,7 @@ class BatchSimulation(HostSimulation[ModelStart]):
         }
         self._joint_axes = batch.bind("xaxis") if "velocity" in self._plan.pushed_bodies else None
         self._needs_forward_pass = self._joint_axes is not None or any(c.needs_forward_pass for c in channels.values())
+        self._stage_after_step = _UP_TO_VELOCITIES if arrays_to_refresh(self._plan) else _NO_STAGE
 
     @contextmanager
     def _containing_failures(self) -> Iterator[None]:
@@ -187,6 +224,18 @@ class BatchSimulation(HostSimulation[ModelStart]):
             channels["obs"] = motion
         # MuJoCo would find a state that is this large only in the next step.
         is_sound, warnings = ~self._has_failed[rows], self._warnings[rows]
-        if not np.vdot(motion, motion) <= mujoco.mjMAXVAL**2 or np.count_nonzero(warnings):
+        if not all_within(motion, mujoco.mjMAXVAL) or np.count_nonzero(warnings):
             is_sound &= (np.abs(motion) <= mujoco.mjMAXVAL).all(axis=1) & ~warnings.any(axis=1)
         return SimOutput(channels, is_sound)
+
+
+_SIMULATIONS = weakref.WeakSet[BatchSimulation]()
+
+
+def _disown_batches() -> None:
+    for simulation in _SIMULATIONS:
+        simulation.disown_batch()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disown_batches)

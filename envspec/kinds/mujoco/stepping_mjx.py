@@ -1,0 +1,53 @@
+"""One physics step on MJX or Warp that equals C MuJoCo's, also while a servo is at its limit.
+
+The integrator `implicitfast` looks ahead at how an actuator's force changes with its speed. C MuJoCo and Warp know that
+a force at its limit does not change. MJX does not, and would damp a saturated servo as if it were free.
+"""
+
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+from mujoco import mjx
+
+from envspec.types import Array
+
+_TRANSMISSION = mujoco.mjtTrn
+_ON_A_JOINT = (_TRANSMISSION.mjTRN_JOINT.value, _TRANSMISSION.mjTRN_JOINTINPARENT.value)
+_BY_SPEED = 2  # the column of an actuator's gain and bias that multiplies its speed
+_KNOWS_JOINT_LIMITS = mujoco.mj_version() >= 4_000_000
+
+
+def physics_step(model: mujoco.MjModel, lane_model: mjx.Model, data: mjx.Data) -> mjx.Data:
+    """Take one step with the controls in `data`."""
+    data = data.replace(ctrl=_clamped_controls(model, lane_model, data.ctrl))  # or `implicit` would read them unclamped
+    is_implicit = model.opt.integrator == mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+    if lane_model.impl == mjx.Impl.WARP or not is_implicit:
+        return mjx.step(lane_model, data)
+    data = mjx.forward(lane_model, data)
+    is_free = ~_is_saturated(model, lane_model, data)
+    looking_ahead = lane_model.replace(
+        actuator_gainprm=lane_model.actuator_gainprm.at[:, _BY_SPEED].multiply(is_free),
+        actuator_biasprm=lane_model.actuator_biasprm.at[:, _BY_SPEED].multiply(is_free),
+    )
+    return mjx.implicit(looking_ahead, data)
+
+
+def _is_saturated(model: mujoco.MjModel, lane_model: mjx.Model, data: mjx.Data) -> Array:
+    """Mark the actuators whose force is at their own limit, or at their joint's."""
+    at_own_limit = _at_an_end(data.actuator_force, lane_model.actuator_forcerange) & model.actuator_forcelimited
+    on_a_joint = np.isin(model.actuator_trntype, _ON_A_JOINT)
+    joints = np.where(on_a_joint, model.actuator_trnid[:, 0], 0)
+    joint_has_limit = on_a_joint & model.jnt_actfrclimited[joints] & _KNOWS_JOINT_LIMITS
+    at_joints_limit = _at_an_end(data.qfrc_actuator[model.jnt_dofadr[joints]], lane_model.jnt_actfrcrange[joints])
+    return at_own_limit | (at_joints_limit & joint_has_limit)
+
+
+def _at_an_end(values: Array, ranges: Array) -> Array:
+    return (values <= ranges[:, 0]) | (values >= ranges[:, 1])
+
+
+def _clamped_controls(model: mujoco.MjModel, lane_model: mjx.Model, controls: Array) -> Array:
+    if model.opt.disableflags & mujoco.mjtDisableBit.mjDSBL_CLAMPCTRL.value:
+        return controls
+    clamped = jnp.clip(controls, *lane_model.actuator_ctrlrange.T)
+    return jnp.where(model.actuator_ctrllimited, clamped, controls)
