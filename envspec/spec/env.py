@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 else:
     KindName = Literal[*KINDS]
 
-MODEL_KEYS = ("model", "backend", "substeps", "keyframe", "reward", "terminations")
+MODEL_KEYS = ("model", "backend", "substeps", "keyframe", "allow_starts", "reward", "terminations")
 """The keys that only `kind: mujoco` has."""
 PACKAGE_SCHEME = "package://"
 RANDOM_OPPONENT = "random"
@@ -49,6 +49,9 @@ class Env(Model):
     backend: Literal["native", "mjx", "warp"] = doc("For mujoco: C MuJoCo on threads, MJX, or MuJoCo Warp.", "native")
     substeps: Count = doc("For mujoco: physics steps in an env step.", 1, le=MAX_SUBSTEPS)
     keyframe: str | None = doc("For mujoco: where episodes start. Default: the model's own pose.")
+    allow_starts: tuple[Literal["overlap", "constraint", "limit", "fall"], ...] = doc(
+        "For mujoco: the impossible starts that are kept on purpose, which `envspec check` then accepts.", ()
+    )
     reward: dict[Name, Reward] = doc("For mujoco: the terms whose sum is the reward.", {})
     terminations: dict[Name, Expression] = doc("For mujoco: conditions that end an episode.", {})
 
@@ -78,7 +81,8 @@ class Env(Model):
     def identity(self) -> str:
         """Return the keys as JSON. Stored states hash this, so each kind leaves out those of the others."""
         own_keys = {MODEL_KIND: MODEL_KEYS, GAME_KIND: ("opponent",)}
-        return self.model_dump_json(exclude={key for kind in own_keys.keys() - {self.kind} for key in own_keys[kind]})
+        of_others = {key for kind in own_keys.keys() - {self.kind} for key in own_keys[kind]}
+        return self.model_dump_json(exclude=of_others | {"allow_starts"})  # which changes no episode
 
     def _refuse(self, keys: tuple[str, ...], message: str, hint: str) -> None:
         for key in self.given(*(key for key in keys if key in self.model_fields_set)):

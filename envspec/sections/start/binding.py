@@ -11,6 +11,7 @@ import numpy as np
 from envspec.compiler.selection import select
 from envspec.errors import listing
 from envspec.physics.elements import BALL, FREE, owners
+from envspec.physics.resting import why_cannot_rest
 from envspec.physics.starts import pose_by_dof, position_limits, rotational_dofs
 from envspec.plan.plan import Edit
 from envspec.sections.actions.binding import BoundActions
@@ -20,8 +21,8 @@ from envspec.sections.observations.binding import BoundObservations
 from envspec.sections.randomize.model import SET, two_sets
 from envspec.sections.randomize.stage import switch_of
 from envspec.sections.signals.binding import BoundSignals
-from envspec.sections.start.model import POSITION, StartSection, StartTerm
-from envspec.sections.start.stage import StartStage
+from envspec.sections.start.model import POSITION, REST, StartSection, StartTerm
+from envspec.sections.start.stage import Rests, StartStage
 from envspec.spec.axes import SPATIAL_AXES
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.distributions import Distribution
@@ -55,6 +56,8 @@ class BoundStart(BoundTermSection[StartTerm, list[Edit]]):
     def bind_term(self, name: str, term: StartTerm) -> list[Edit]:
         model = self.binding.opened_env.require_simulator("a start state").model
         joints, field = owners(model, "dof"), "qpos" if term.target == POSITION else "qvel"
+        if term.rest:
+            _require_can_rest(model, term)
         chosen, edits = select(joints, term.select, term.exclude), []
         for address in self.section.main_addresses(name, term):
             cells = {}
@@ -79,9 +82,10 @@ class BoundStart(BoundTermSection[StartTerm, list[Edit]]):
                 draft.draw(switch_of(edit.address), 1, Distribution.constant(float(setting.on)), per="episode")
             if declared[edit.name].term.per == "env":
                 draft.lasting.add(edit.address)
-        if edits:
+        rests = self._rests(draft, variant)
+        if edits or rests:
             model = self.binding.opened_env.require_simulator("a start state").model
-            draft.stages[self.section.key] = StartStage(tuple(edits), model)
+            draft.stages[self.section.key] = StartStage(tuple(edits), model, rests)
 
     def draws_when_off(self, variant: Variant, address: Address) -> dict[Address, float]:
         if variant.settings[address].type == SET:
@@ -109,7 +113,36 @@ class BoundStart(BoundTermSection[StartTerm, list[Edit]]):
         return Experiment({address: None}, [{address: end} for end in dict.fromkeys(ends)], beyond_rounding=True)
 
     def why_no_effect(self, variant: Variant, address: Address) -> Cause:
+        term = variant.term_at(address)
+        if isinstance(term, StartTerm) and term.rest:
+            return Cause("", "does it change only the height, which `rest` then takes back?")
         return Cause("", "does it scale a zero, set the value that the joint has anyway, or push it against a limit?")
+
+    def resting_joints(self, variant: Variant) -> set[int]:
+        """Find the free joints that rest in a variant."""
+        return {
+            joint for address, own in self._resting(variant).items() if variant.distribution(address) for joint in own
+        }
+
+    def _resting(self, variant: Variant) -> dict[Address, list[int]]:
+        """The free joints of each term that has `rest`, also if it is off."""
+        found = {}
+        for name, (term, _) in self.section.declarations(variant).items():
+            if term.rest:
+                model = self.binding.opened_env.require_simulator("a start state").model
+                found[REST.at((self.section.key, name))] = _free_joints(model, term)
+        return found
+
+    def _rests(self, draft: PlanDraft, variant: Variant) -> Rests | None:
+        """Each `rest` gets a draw that says whether it is on, as one plan may serve variants that differ in that."""
+        joints = {address: own for address, own in self._resting(variant).items() if draft.uses(address)}
+        if not joints:
+            return None
+        for address in joints:
+            draft.draw_setting(variant, address, REST)
+        simulator = self.binding.opened_env.require_simulator("a start state")
+        keyframe = self.binding.spec.env.keyframe
+        return Rests(simulator, -1 if keyframe is None else simulator.model.key(keyframe).id, joints)
 
     def _edits(self, variant: Variant) -> list[Edit]:
         return [edit for edits in self.terms(variant).values() for edit in edits]
@@ -154,6 +187,28 @@ class BoundStart(BoundTermSection[StartTerm, list[Edit]]):
                 message = f"{largest:g} is read as radians, which is more than a full turn"
                 hint = f"if it is in degrees, write {np.radians(largest):.3g}"
                 findings.add(Mistake(Code.AMBIGUOUS, message, hint), setting.origin)
+
+
+def _free_joints(model: mujoco.MjModel, term: StartTerm) -> list[int]:
+    chosen = select(owners(model, "dof"), term.select, term.exclude)
+    return [joint for joint in chosen if model.jnt_type[joint] == FREE]
+
+
+def _require_can_rest(model: mujoco.MjModel, term: StartTerm) -> None:
+    bodies = owners(model, "body")
+    free = [bodies.label(body) for body in model.jnt_bodyid[model.jnt_type == FREE]]
+    has_free_joint = bool(term.select and _free_joints(model, term))
+    if not has_free_joint:
+        hint = f"`select` one by its body's name: {listing(free)}" if free else "`set` the joint that gives the height"
+        message = "`rest` moves a body with a free joint, and the term selects none"
+        raise Mistake(Code.CONFLICT, message, hint, (REST.key,), on_key=True)
+    for body in model.jnt_bodyid[_free_joints(model, term)]:
+        reason = why_cannot_rest(model, body)
+        if reason:
+            hint = "give it a plane, a primitive or a mesh to lie on; or remove `rest`, and `set` its z"
+            raise Mistake(
+                Code.UNSUPPORTED, f"{bodies.label(body)} cannot rest: {reason}", hint, (REST.key,), on_key=True
+            )
 
 
 def _axes_of(term: StartTerm, model: mujoco.MjModel, joint: int, label: str) -> list[str]:

@@ -8,16 +8,45 @@ from typing import TYPE_CHECKING
 import mujoco
 import numpy as np
 
-from envspec.physics.starts import position_limits, quaternion_dofs
+from envspec.physics.geometry import DrawnModel
+from envspec.physics.resting import Resting
+from envspec.physics.simulator import Simulator
+from envspec.physics.starts import changed_state, position_limits, quaternion_dofs
 from envspec.plan.plan import Edit
 from envspec.sections.interface import Stage
 from envspec.sections.randomize.stage import in_order, switch_of
+from envspec.spec.nodes import Address
 from envspec.stages.arrays import spread
-from envspec.stages.simulation import InitialState, JointChanges
+from envspec.stages.simulation import Fields, InitialState, JointChanges
 from envspec.types import Array, Namespace
 
 if TYPE_CHECKING:
     from envspec.stages.draws import Draws
+
+
+class Rests:
+    """The terms that have `rest`. It comes to one more shift along z, which backends apply with the others."""
+
+    def __init__(self, simulator: Simulator, keyframe: int, joints: dict[Address, list[int]]) -> None:
+        """`joints` has the free joints of each term, by the address of the draw that says whether it is on."""
+        model = simulator.model
+        resting = sorted({joint for own in joints.values() for joint in own})
+        self._simulator = simulator
+        self._keyframe = keyframe
+        self._selected = {address: np.isin(resting, own) for address, own in joints.items()}
+        self._heights = model.jnt_dofadr[resting] + 2
+        self._resting = Resting(model, list(model.jnt_bodyid[resting]))
+
+    def applied(self, xp: Namespace, changes: JointChanges, fields: Fields, draws: Draws) -> JointChanges:
+        """Add the shifts to what the terms' draws come to."""
+        drawn = DrawnModel(xp, self._simulator, fields)
+        own_pose = drawn["qpos0"] if self._keyframe < 0 else drawn["key_qpos"][:, self._keyframe]
+        own_pose = xp.broadcast_to(xp.asarray(own_pose), (len(changes.low), drawn.model.nq))
+        qpos, _ = changed_state(xp, drawn.model, changes, own_pose, xp.zeros(drawn.model.nv))
+        is_on = sum(draws[address] * selected for address, selected in self._selected.items()) > 0
+        lifts = self._resting.lifts(drawn, self._keyframe, qpos, is_on)
+        shifts = spread(xp, lifts, self._heights, np.zeros(drawn.model.nv))
+        return changes._replace(position_shift=changes.position_shift + shifts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,12 +56,14 @@ class StartStage(Stage[None]):
     Attributes:
         edits: The terms. Their field is "qpos" or "qvel", and their cells are degrees of freedom.
         model: The env's model.
+        rests: The bodies that rest after that, or None.
     """
 
     acts_only_before = True
 
     edits: tuple[Edit, ...]
     model: mujoco.MjModel = field(repr=False)
+    rests: Rests | None = None
 
     def before_reset(self, xp: Namespace, initial: InitialState, draws: Draws) -> InitialState:
         factor, replacement, added = self._combined(xp, draws, "qpos")
@@ -50,6 +81,8 @@ class StartStage(Stage[None]):
         )
         shape = (len(initial.key), self.model.nv)
         changes = JointChanges(*(xp.broadcast_to(part, shape) for part in changes))
+        if self.rests:
+            changes = self.rests.applied(xp, changes, initial.fields, draws)
         return initial._replace(joints=changes)
 
     def _combined(self, xp: Namespace, draws: Draws, array: str) -> tuple[Array, Array, Array]:

@@ -1,0 +1,244 @@
+"""The `starts` check: episodes of a bare model begin in states that are possible.
+
+It draws many starts, each with its own model, as the engines do. C MuJoCo judges them, whatever the backend.
+"""
+
+import copy
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+
+import mujoco
+import numpy as np
+
+from envspec.checks.probe import Case, Check, Probe
+from envspec.checks.verdicts import Failure
+from envspec.compiler.program import Program
+from envspec.errors import listing
+from envspec.kinds.mujoco.opened import OpenedModel
+from envspec.physics.elements import FREE, HINGE, SLIDE
+from envspec.physics.falling import Falls
+from envspec.physics.model_editor import ModelEditor
+from envspec.physics.resting import why_cannot_rest
+from envspec.physics.start_faults import StartFault, faults_of, outside_limit
+from envspec.physics.starts import changed_state
+from envspec.sections.randomize.binding import BoundRandomize
+from envspec.sections.start.binding import BoundStart
+from envspec.sections.start.model import POSITION, REST, StartTerm
+from envspec.spec.kinds import MODEL_KIND
+from envspec.spec.nodes import Address
+from envspec.spec.variants import Variant
+from envspec.stages.host_random import HOST, lane_keys
+from envspec.stages.lanes import initial_state
+from envspec.stages.sampling import UNPINNED, draw_episodes
+from envspec.stages.simulation import JointChanges
+
+STARTS = 256
+_MOST_IMPOSSIBLE = 0.1
+_STARTS_FOR_BLAME = 64
+# The fields that decide where things are, how far they may move, and which way they fall.
+_SHAPING = (
+    *("body_pos", "body_quat", "geom_pos", "geom_quat", "geom_size", "geom_aabb", "geom_rbound", "site_pos"),
+    *("site_quat", "jnt_pos", "jnt_axis", "jnt_range", "qpos0", "key_", "eq_data", "tendon_range", "wrap_prm"),
+    *("hfield_", "opt.gravity"),
+)
+
+Starts = list[list[StartFault]]
+"""The faults of each of some starts."""
+
+
+def checks_of(program: Program) -> Iterator[tuple[str, str, Check]]:
+    """Give a check for training, and one for each variant or sweep whose starts differ from all before it."""
+    if program.spec.env.kind != MODEL_KIND:
+        return
+    seen = set()
+    by_subject: dict[str, list[Variant]] = {}
+    for variant in program.training_and_variants:
+        drawn = [(address, str(variant.distribution(address))) for address in _shaping(program, variant)]
+        declared = [id(variant.term_at(address)) for address, _ in drawn]
+        identity = (
+            program.env_key(variant),
+            variant.split if program.spec.tasks and drawn else None,
+            *drawn,
+            *declared,
+        )
+        if identity not in seen:
+            seen.add(identity)
+            subject = "" if variant.training else f"in {variant.sweep or variant.name}"
+            by_subject.setdefault(subject, []).append(variant)
+    for subject, variants in by_subject.items():
+        yield "starts", subject, partial(possible_starts, variants=variants)
+
+
+def possible_starts(probe: Probe, variants: list[Variant]) -> str:
+    """Require that in each of the variants, at most one start in ten is impossible.
+
+    Returns:
+        The worst that has been seen all the same.
+
+    Raises:
+        Failure: With the elements, the size, the terms that cause it and the fix.
+    """
+    allowed = probe.program.spec.env.allow_starts
+    judged = [(variant, _draw_starts(probe, Case(variant), STARTS)) for variant in variants]
+    for variant, starts in judged:
+        unwanted = [[fault for fault in faults if fault.kind not in allowed] for faults in starts]
+        if _impossible(unwanted) > _MOST_IMPOSSIBLE * STARTS:
+            raise _failure(probe, variant, unwanted)
+
+    variant, starts = max(judged, key=lambda each: (_impossible(each[1]), _severity(each[1])))
+    if _impossible(starts) > _MOST_IMPOSSIBLE * STARTS:
+        message = f"{_count(variant, starts)}: {_worst(starts)}; the spec says `allow_starts`"
+        raise Failure(message, "", acknowledged=True)
+    if _impossible(starts):
+        return f"{_count(variant, starts)}, which is at most one in ten; at worst, {_worst(starts)}"
+    return f"all {STARTS} starts are possible" + (f"; at worst, {_worst(starts)}" if any(starts) else "")
+
+
+def _shaping(program: Program, variant: Variant) -> list[Address]:
+    """The settings that are on, and that can make a start impossible or mend it."""
+    edits = program.binding(variant).section(BoundRandomize).edits(variant)
+    addresses = [edit.address for edit in edits if edit.field.startswith(_SHAPING)]
+    for address, setting in sorted(variant.settings.items()):
+        term = variant.term_at(address)
+        if isinstance(term, StartTerm) and (term.target == POSITION or setting.type == REST):
+            addresses.append(address)
+    return [address for address in addresses if variant.distribution(address)]
+
+
+def _draw_starts(probe: Probe, case: Case, count: int) -> Starts:
+    plan = probe.plan(case)
+    opened = probe.program.opened_env(case.variant)
+    assert isinstance(opened, OpenedModel)
+    keys = lane_keys(probe.seed, plan.stream, np.arange(count))
+    draws = draw_episodes(HOST, plan, plan.values, keys, np.zeros(count, int), np.full(count, UNPINNED))
+    initial = initial_state(HOST, plan, plan.values, draws)
+    fields = {name: values for name, values in initial.fields.items() if name.startswith(_SHAPING)}
+
+    model = copy.copy(opened.model)
+    data = mujoco.MjData(model)
+    editor = ModelEditor(model)
+    falls = Falls(model)
+
+    def judge(lane: int) -> list[StartFault]:
+        editor.undo()
+        editor.apply({name: values[lane % len(values)] for name, values in fields.items()})
+        if opened.keyframe < 0:
+            mujoco.mj_resetData(model, data)
+        else:
+            mujoco.mj_resetDataKeyframe(model, data, opened.keyframe)
+        found = []
+        if initial.joints:
+            changes = JointChanges(*(part[lane] for part in initial.joints))
+            found += _lost_to_limits(model, data.qpos, changes)
+            data.qpos, data.qvel = changed_state(np, model, changes, data.qpos, data.qvel)
+        mujoco.mj_fwdPosition(model, data)
+        return found + faults_of(model, data) + falls.faults_of(data)
+
+    if not (fields or initial.joints):
+        return [judge(0)] * count
+    return [judge(lane) for lane in range(count)]
+
+
+def _lost_to_limits(model: mujoco.MjModel, qpos: np.ndarray, changes: JointChanges) -> Iterator[StartFault]:
+    """A term that draws around a pose far outside a limit only puts the joint on that limit, whatever it draws."""
+    joints = np.flatnonzero(np.isin(model.jnt_type, (HINGE, SLIDE)))
+    dofs = model.jnt_dofadr[joints]
+    factor = changes.position_factor[dofs]
+    shift = changes.position_shift[dofs]
+    own = qpos[model.jnt_qposadr[joints]]
+    poses = np.stack([own, own * factor + shift])
+    excess = np.maximum(changes.low[dofs] - poses, poses - changes.high[dofs]).min(axis=0)
+    is_lost = (excess > 0) & (factor != 0) & ((factor != 1) | (shift != 0))
+    for joint, size in zip(joints[is_lost], excess[is_lost], strict=True):
+        yield outside_limit(model, joint, size, ", so that its draw only puts it on the limit")
+
+
+def _impossible(starts: Starts) -> int:
+    return sum(any(fault.severity >= 1 for fault in faults) for faults in starts)
+
+
+def _severity(starts: Starts) -> float:
+    """The mean over the starts of the worst fault, in tolerances. A fall counts as a bad overlap does."""
+    return float(np.mean([min(100, max((fault.severity for fault in faults), default=0)) for faults in starts]))
+
+
+def _worst(starts: Starts) -> StartFault:
+    return max((fault for faults in starts for fault in faults), key=lambda fault: fault.severity)
+
+
+def _of_kind(starts: Starts, kind: str) -> Starts:
+    return [[fault for fault in faults if fault.kind == kind] for faults in starts]
+
+
+def _count(variant: Variant, starts: Starts) -> str:
+    where = f" of {variant.name}" if variant.sweep else ""
+    return f"{_impossible(starts)} of {len(starts)} starts{where} are impossible"
+
+
+def _failure(probe: Probe, variant: Variant, starts: Starts) -> Failure:
+    kinds = Counter(kind for faults in starts for kind in sorted({f.kind for f in faults if f.severity >= 1}))
+    findings = []
+    hints = []
+    for kind, _ in kinds.most_common():
+        worst = _worst(_of_kind(starts, kind))
+        terms, is_in_the_pose = _blamed(probe, variant, kind)
+        keyframe = probe.program.spec.env.keyframe
+        own_pose = "the model's own pose" if keyframe is None else f"the keyframe {keyframe}"
+        causes = listing([own_pose] * is_in_the_pose + terms)
+        findings.append(f"{'at worst, ' * (kind != 'fall')}{worst} (from {causes})")
+        hints.append(_fix(probe.program, variant, worst, [] if is_in_the_pose else terms))
+    hints.append(f"if this is meant, write `allow_starts: [{', '.join(kinds)}]` under `env`")
+    return Failure(f"{_count(variant, starts)}: {'; '.join(findings)}", "; ".join(hints))
+
+
+def _blamed(probe: Probe, variant: Variant, kind: str) -> tuple[list[str], bool]:
+    """The terms that cause a kind of fault, alone or with others; and whether the pose has it without them."""
+    addresses = [each for each in _shaping(probe.program, variant) if variant.settings[each].type != REST]
+    terms = list(dict.fromkeys(address[:2] for address in addresses))
+
+    def severity_with(kept: list[Address]) -> float:
+        case = Case(variant).holding({address: None for address in addresses if address[:2] not in kept})
+        return _severity(_of_kind(_draw_starts(probe, case, _STARTS_FOR_BLAME), kind))
+
+    with_none = severity_with([])
+    with_all = severity_with(terms)
+    noticeable = max(0.1 * (with_all - with_none), 0.05)
+    blamed = []
+    for term in terms:
+        alone = severity_with([term]) - with_none
+        with_others = with_all - severity_with([other for other in terms if other != term])
+        if max(alone, with_others) > noticeable:
+            blamed.append(term)
+    if with_none < 1 and not blamed:
+        blamed = terms
+    return [".".join(term) for term in blamed], with_none >= 1 or not terms
+
+
+def _fix(program: Program, variant: Variant, fault: StartFault, terms: list[str]) -> str:
+    narrow = f"narrow {listing(terms)}"
+    if fault.kind == "fall":
+        floor = 'add a floor that it collides with to the model, such as <geom type="plane" size="0 0 1"/>'
+        return f"{narrow}, or {floor}" if terms else floor
+    if fault.kind == "limit":
+        return "start from an `env.keyframe` that is within the limits, or `set` the joint in a `start` term"
+    change = narrow if terms else "start from an `env.keyframe` without that, or `set` the joints in `start` terms"
+    if fault.kind == "constraint":
+        return f"{change}, or `exclude` the joints that the constraint ties" if terms else change
+    body = _body_to_rest(program, variant, fault)
+    if body is None:
+        return change
+    return f"add the `start` term {{target: {POSITION}, select: {body}, rest: true}}, or {change}"
+
+
+def _body_to_rest(program: Program, variant: Variant, overlap: StartFault) -> str | None:
+    """How to select a free body of an overlap, if `rest` can move it and does not yet."""
+    binding = program.binding(variant)
+    model = binding.opened_env.require_simulator("a start state").model
+    roots = model.body_rootid[list(overlap.bodies)]
+    resting = binding.section(BoundStart).resting_joints(variant)
+    for root in roots if roots[0] != roots[1] else ():
+        joint = model.body_jntadr[root]
+        if joint >= 0 and model.jnt_type[joint] == FREE and joint not in resting and not why_cannot_rest(model, root):
+            return model.body(root).name or model.joint(joint).name or str(joint)
+    return None

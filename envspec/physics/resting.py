@@ -1,0 +1,263 @@
+"""A start term's `rest`: how far free bodies must move along z to just touch what is beneath them.
+
+A plane that faces up is beneath everything. Another geom is beneath one of the body's own if up is the shorter way to
+part the two. So a cube that is sunk into a table comes up, and one under the table, or under a gripper, stays below it.
+A fixed geom also counts if the body's centre is inside it or over it. Several bodies rest from the lowest up.
+"""
+
+from operator import itemgetter
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+
+from envspec.physics import quaternions
+from envspec.physics.elements import owners
+from envspec.physics.geometry import DrawnModel
+from envspec.physics.kinematics import Frames, body_frames
+from envspec.physics.shapes import Shapes, dot, geom_shapes, highest_over_origin, hull_of, repeat_while
+from envspec.stages.arrays import tree_map
+from envspec.types import Array, Namespace
+
+_GEOM = mujoco.mjtGeom
+_PLANE = _GEOM.mjGEOM_PLANE.value
+_NOT_CONVEX = {_GEOM.mjGEOM_HFIELD.value: "a height field", _GEOM.mjGEOM_SDF.value: "a signed distance field"}
+_LEAST_UPWARDS = 1e-3  # a plane whose normal has a smaller z is a wall or a ceiling
+_SIDE_BY_SIDE = 1e-4  # of two geoms that are level to within this, neither is beneath the other
+_LANES_AT_ONCE = 512  # on the host, which keeps the arrays of pairs and of vertices small
+
+
+def touching_pairs(model: mujoco.MjModel, bodies: np.ndarray) -> np.ndarray:
+    """List the pairs of geoms that can collide, as rows of one of the flagged bodies' and one of the others'."""
+    if model.opt.disableflags & mujoco.mjtDisableBit.mjDSBL_CONTACT.value:
+        return np.zeros((0, 2), int)
+    is_own = bodies[model.geom_bodyid]
+    own = np.flatnonzero(is_own)[:, None]
+    others = np.flatnonzero(~is_own)[None]
+    can_collide = (model.geom_contype[own] & model.geom_conaffinity[others]) != 0
+    can_collide |= (model.geom_conaffinity[own] & model.geom_contype[others]) != 0
+    lower_body = np.minimum(model.geom_bodyid[own], model.geom_bodyid[others])
+    higher_body = np.maximum(model.geom_bodyid[own], model.geom_bodyid[others])
+    can_collide &= ~np.isin((lower_body << 16) + higher_body, model.exclude_signature)
+    for first, second in ((model.pair_geom1, model.pair_geom2), (model.pair_geom2, model.pair_geom1)):
+        can_collide |= np.isin(own * model.ngeom + others, first * model.ngeom + second)
+    rows, columns = np.nonzero(can_collide)
+    return np.column_stack([own[rows, 0], others[0, columns]])
+
+
+def why_cannot_rest(model: mujoco.MjModel, body: int) -> str | None:
+    """Give the reason for which `rest` cannot place a free body, if there is one."""
+    is_carried = model.body_rootid == body
+    pairs = touching_pairs(model, is_carried)
+    for geom in np.unique(pairs):
+        if model.geom_type[geom] in _NOT_CONVEX:
+            label = owners(model, "geom").label(geom)
+            return f"it may touch with the geom {label}, which is {_NOT_CONVEX[model.geom_type[geom]]}"
+    own_geoms = is_carried[model.geom_bodyid]
+    meets_a_flex = (model.flex_contype[:, None] & model.geom_conaffinity[own_geoms]).any()
+    meets_a_flex |= (model.flex_conaffinity[:, None] & model.geom_contype[own_geoms]).any()
+    if meets_a_flex or is_carried[model.flex_vertbodyid[model.flex_vertbodyid >= 0]].any():
+        return "it may touch a flex, or carries one"
+    return None if len(pairs) else "no geom of the model can collide with it"
+
+
+class _Scene(NamedTuple):
+    """Where everything is before any body rests. All arrays have the lanes first.
+
+    Attributes:
+        shapes: The geoms.
+        bounds: For each geom, the centre and the half sides of a box around it, in its own frame.
+        centres: Each resting body's centre of mass.
+        is_on: For each resting body, whether it is to rest in this episode.
+    """
+
+    shapes: Shapes
+    bounds: Array
+    centres: Array
+    is_on: Array
+
+
+class _Descent(NamedTuple):
+    """What is known while one body is placed. A pair's numbers are bounds, until it has been measured.
+
+    Attributes:
+        lift: The highest that anything beneath the body holds it, or minus infinity.
+        touches_at: For each pair, the lift at which its own geom lies on the other.
+        beneath_from: For each pair, the lift from which the other geom counts as beneath.
+    """
+
+    lift: Array
+    touches_at: Array
+    beneath_from: Array
+
+
+class Resting:
+    """Rests some free bodies of one model."""
+
+    def __init__(self, model: mujoco.MjModel, bodies: list[int]) -> None:
+        """Find what the bodies can touch. `why_cannot_rest` has no reason against any of them."""
+        self._bodies = np.array(bodies)
+        pairs = np.concatenate([touching_pairs(model, model.body_rootid == body) for body in bodies])
+        self._geoms = np.unique(pairs)
+        pairs = np.searchsorted(self._geoms, pairs)  # from here on, geoms are counted among those that matter
+        is_on_plane = model.geom_type[self._geoms[pairs[:, 1]]] == _PLANE
+        self._plane_pairs = pairs[is_on_plane]
+        self._solid_pairs = pairs[~is_on_plane]
+
+        geom_bodies = model.geom_bodyid[self._geoms]
+        self._is_carried_by = model.body_rootid[geom_bodies] == self._bodies[:, None]
+        self._is_fixed = ~np.isin(model.body_weldid[geom_bodies], model.jnt_bodyid)
+        self._hulls = [hull_of(model, geom) for geom in self._geoms]
+        self._own_hulls = _stacked(self._hulls, self._solid_pairs[:, 0])
+        self._other_hulls = _stacked(self._hulls, self._solid_pairs[:, 1])
+
+    def lifts(self, drawn: DrawnModel, keyframe: int, qpos: Array, is_on: Array) -> Array:
+        """Find how far each body must move up.
+
+        Args:
+            drawn: The lanes' models.
+            keyframe: The keyframe that places the mocap bodies, or -1.
+            qpos: The lanes' positions, after all start terms.
+            is_on: For each lane and body, whether it is to rest.
+
+        Returns:
+            An array of (lanes, bodies). It is zero where nothing is beneath a body.
+        """
+        xp = drawn.xp
+        scene = self._scene(drawn, body_frames(drawn, keyframe, qpos), is_on)
+        if xp is not np:
+            return self._lifts(xp, scene)
+        parts = [slice(first, first + _LANES_AT_ONCE) for first in range(0, len(qpos), _LANES_AT_ONCE)]
+        return np.concatenate([self._lifts(np, tree_map(itemgetter(part), scene)) for part in parts])
+
+    def _scene(self, drawn: DrawnModel, bodies: Frames, is_on: Array) -> _Scene:
+        xp = drawn.xp
+        geoms = self._geoms
+        local = Frames(drawn["geom_pos"], drawn["geom_quat"]).of(geoms)
+        frames = bodies.of(drawn.model.geom_bodyid[geoms]).compose(xp, local)
+        shapes = geom_shapes(xp, drawn.model.geom_type[geoms], drawn["geom_size"][:, geoms], frames)
+        bounds = xp.broadcast_to(drawn["geom_aabb"][:, geoms], (len(is_on), len(geoms), 6))
+        own = bodies.of(self._bodies)
+        centres = own.position + quaternions.rotate(xp, own.rotation, drawn["body_ipos"][:, self._bodies])
+        return _Scene(shapes, bounds, centres, is_on)
+
+    def _lifts(self, xp: Namespace, scene: _Scene) -> Array:
+        on_planes = self._onto_planes(xp, scene.shapes)
+        if not len(self._solid_pairs):
+            return xp.where(scene.is_on & (on_planes > -np.inf), on_planes, 0)
+
+        # A body is as low as the centre of its lowest geom, which a drawn size does not move.
+        # Of those that are level, the first goes first, however their heights are rounded.
+        lowest = xp.where(self._is_carried_by, scene.shapes.position[:, None, :, 2], np.inf).min(axis=2)
+        turns = xp.argsort(xp.argsort(lowest + _SIDE_BY_SIDE * np.linspace(0, 0.1, lowest.shape[1])))
+
+        def place_next(state: tuple[Array, Array]) -> tuple[Array, Array]:
+            turn, lifts = state
+            is_placed = (turns == turn) & scene.is_on
+            is_waiting = (turns > turn) & scene.is_on
+            floor = xp.where(is_placed, on_planes, -np.inf).max(axis=1)
+            lift = self._onto_solids(xp, scene, is_placed, is_waiting, lifts, floor)[:, None]
+            return turn + 1, xp.where(is_placed & (lift > -np.inf), lift, lifts)
+
+        start = (xp.zeros((), int), xp.zeros_like(lowest))
+        return repeat_while(xp, lambda state: state[0] < len(self._bodies), place_next, start)[1]
+
+    def _onto_planes(self, xp: Namespace, shapes: Shapes) -> Array:
+        """The lift at which each body lies on the highest of the planes that it can touch."""
+        if not len(self._plane_pairs):
+            return xp.full((len(shapes.position), len(self._bodies)), -np.inf)
+        own, planes = self._plane_pairs.T
+        normals = shapes.axes[:, planes, 2]
+        lowest = shapes.position[:, own] + _of(shapes, own).farthest(xp, -normals)
+        depths = dot(shapes.position[:, planes] - lowest, normals)
+        # Meshes differ in their numbers of vertices, so each has a turn of its own.
+        for pair, geom in enumerate(own):
+            if len(self._hulls[geom]) > 1:
+                downwards = dot(shapes.axes[:, geom], -normals[:, pair, None])
+                reach = dot(downwards[:, None], self._hulls[geom]).max(axis=1, keepdims=True)
+                depths = depths + xp.where(np.arange(len(own)) == pair, reach, 0)
+        upwards = normals[..., 2]
+        lifts = xp.where(upwards > _LEAST_UPWARDS, depths / xp.maximum(upwards, _LEAST_UPWARDS), -np.inf)
+        return xp.where(self._is_carried_by[:, own], lifts[:, None], -np.inf).max(axis=2)
+
+    def _onto_solids(
+        self, xp: Namespace, scene: _Scene, is_placed: Array, is_waiting: Array, lifts: Array, floor: Array
+    ) -> Array:
+        """Lift one body in each lane from `floor` onto the other geoms. The bodies before it have moved by `lifts`.
+
+        Few pairs matter, so only the most promising one is measured, until the boxes around the rest rule them out.
+        """
+        own, other = self._solid_pairs.T
+        carries_other = self._is_carried_by[:, other]
+        is_open = (is_placed[..., None] & self._is_carried_by[:, own]).any(axis=1)
+        is_open &= ~(is_waiting[..., None] & carries_other).any(axis=1)
+        other_lift = xp.where(carries_other, lifts[..., None], 0).sum(axis=1)
+        other_rests = (scene.is_on[..., None] & carries_other).any(axis=1)
+        centre = xp.where(is_placed[..., None], scene.centres, 0).sum(axis=1)
+
+        low, high = _world_bounds(xp, scene)
+        is_open &= ((low[:, own] <= high[:, other]) & (low[:, other] <= high[:, own]))[..., :2].all(axis=2)
+        touches_at = xp.where(is_open, high[:, other, 2] - low[:, own, 2] + other_lift, -np.inf)
+        beneath_from = low[:, other, 2] - xp.maximum(high[:, own, 2], centre[:, 2:])
+
+        def holding(descent: _Descent) -> Array:
+            # What the body is lifted past comes to be beneath it. Among bodies that rest, the order stays as it was.
+            raised = xp.where(other_rests, 0, xp.maximum(descent.lift[:, None], 0))
+            return (descent.beneath_from <= raised) & (descent.touches_at > descent.lift[:, None])
+
+        def measure_next(descent: _Descent) -> _Descent:
+            candidates = holding(descent)
+            pair = xp.where(candidates, descent.touches_at, -np.inf).argmax(axis=1)
+            is_chosen = candidates & (pair[:, None] == np.arange(len(own)))
+            touches_at, beneath_from = self._measure(xp, scene.shapes, centre, pair)
+            descent = descent._replace(
+                touches_at=xp.where(is_chosen, touches_at[:, None] + other_lift, descent.touches_at),
+                beneath_from=xp.where(is_chosen, beneath_from[:, None], descent.beneath_from),
+            )
+            held_at = xp.where(is_chosen & holding(descent), descent.touches_at, -np.inf).max(axis=1)
+            return descent._replace(lift=xp.fmax(descent.lift, held_at))
+
+        first = _Descent(floor.astype(touches_at.dtype), touches_at, beneath_from)
+        return repeat_while(xp, lambda descent: holding(descent).any(), measure_next, first).lift
+
+    def _measure(self, xp: Namespace, shapes: Shapes, centre: Array, pair: Array) -> tuple[Array, Array]:
+        """For one pair in each lane: the lift at which it touches, and that from which the other geom is beneath."""
+        lanes = np.arange(len(pair))
+        own_geom, other_geom = xp.asarray(self._solid_pairs)[pair].T
+        own = Shapes(*(part[lanes, own_geom] for part in shapes))
+        other = Shapes(*(part[lanes, other_geom] for part in shapes))
+        own_hull = None if self._own_hulls is None else xp.asarray(self._own_hulls)[own_geom]
+        other_hull = None if self._other_hulls is None else xp.asarray(self._other_hulls)[other_geom]
+        # Three searches in one: the top of the pair's differences; their bottom; and the other's bottom at the centre.
+        sign = np.array([1.0, -1, -1])[:, None, None]
+        is_of_centre = np.array([False, False, True])[:, None, None]
+
+        def farthest(directions: Array) -> Array:
+            direction = sign * directions.reshape(3, -1, 3)
+            apart = other.position - xp.where(is_of_centre, centre, own.position)
+            own_point = xp.where(is_of_centre, 0, own.farthest(xp, -direction, own_hull))
+            return (sign * (apart + other.farthest(xp, direction, other_hull) - own_point)).reshape(-1, 3)
+
+        way_up, way_down, centres_way_down = highest_over_origin(xp, farthest, 3 * len(pair)).reshape(3, -1)
+        is_met = (way_up > -np.inf) & (way_down > -np.inf)
+        halfway = (xp.where(is_met, way_up, 0) - xp.where(is_met, way_down, 0)) / 2 + _SIDE_BY_SIDE
+        over_it = xp.where(xp.asarray(self._is_fixed)[other_geom], -centres_way_down, np.inf)
+        return xp.where(is_met, way_up, -np.inf), xp.minimum(halfway, over_it)
+
+
+def _of(shapes: Shapes, geoms: np.ndarray) -> Shapes:
+    return Shapes(*(part[:, geoms] for part in shapes))
+
+
+def _world_bounds(xp: Namespace, scene: _Scene) -> tuple[Array, Array]:
+    """The lowest and the highest corner of an upright box around each geom."""
+    to_world = xp.swapaxes(scene.shapes.axes, -1, -2)
+    middle = scene.shapes.position + dot(to_world, scene.bounds[..., None, :3])
+    half = dot(xp.abs(to_world), scene.bounds[..., None, 3:])
+    return middle - half, middle + half
+
+
+def _stacked(hulls: list[np.ndarray], geoms: np.ndarray) -> np.ndarray | None:
+    """One array of all the hulls, each repeated to the longest of those of `geoms`. None if none of these is a mesh."""
+    longest = max((len(hulls[geom]) for geom in geoms), default=1)
+    return np.stack([np.resize(hull, (longest, 3)) for hull in hulls]) if longest > 1 else None
