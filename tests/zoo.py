@@ -66,8 +66,8 @@ _XML = """
   <spatial name="cord" stiffness="3" armature=".01"><site site="top"/><site site="end"/></spatial>
   <spatial name="belt" stiffness="3" springlength=".2 .6"><site site="top"/><geom geom="drum" sidesite="side"/><site site="end"/>
     <pulley divisor="2"/><site site="top"/><geom geom="knob"/><site site="mid"/></spatial>
-4 <spatial name="winch" stiffness="3"><site site="knot"/><geom geom="spool" turns="2"/><site site="rail"/></spatial>
 4 <spatial name="rubbing" stiffness="3" frictionloss="0"><site site="top"/><site site="side" capstan="{capstan}"/><site site="end"/></spatial>
+4 <spatial name="winch" stiffness="3"><site site="knot"/><geom geom="spool" turns="2"/><site site="rail"/></spatial> C
 4 <spatial name="putty" stiffness="3" springyield=".1"><site site="top"/><site site="mid"/></spatial> C
 </tendon>
 <equality>

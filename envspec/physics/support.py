@@ -151,6 +151,9 @@ def _refuse_features_that_are_off(simulator: Simulator, edit: Edit, rows: np.nda
         refuse(yields[rows] > 0, reason, "remove the model's keyframes, or `exclude` it")
     if backend == C_ENGINE:
         return
+    if field in ALONG_TENDONS and _changes_winding(model, edit):
+        message = f"{edit.target} changes how far a tendon is wound on its spool, which {backend} does not derive again"
+        raise _refusal(message, f"select other elements, or {_USE_C_MUJOCO}")
     off = f"{backend} leaves this feature off when the XML's value is zero"
     if field in _FLUID and not any(field_of(model, name).any() for name in _FLUID):
         raise _refusal(f"{edit.target}: {off}", "give <option> a small density or viscosity in the XML")
@@ -193,6 +196,17 @@ def _refuse_cells_that_are_no_quantities(
 def _wrap_types(model: mujoco.MjModel) -> np.ndarray:
     """Name the type of each step along the tendons. Not every version of MuJoCo has every type."""
     return np.array([mujoco.mjtWrap(kind).name for kind in model.wrap_type], str)
+
+
+def _changes_winding(model: mujoco.MjModel, edit: Edit) -> bool:
+    """Say whether the winding that `mj_setConst` derives for some spool depends on the edit's cells."""
+    is_spool = _wrap_types(model) == "mjWRAP_SPOOL"
+    if edit.field == "wrap_prm" or not is_spool.any():
+        return False
+    nudged = copy.copy(model)
+    getattr(nudged, edit.field).flat[edit.cells] += np.random.default_rng(0).uniform(0.001, 0.002, len(edit.cells))
+    mujoco.mj_setConst(nudged, mujoco.MjData(nudged))
+    return not np.allclose(nudged.wrap_prm[is_spool], model.wrap_prm[is_spool], rtol=0, atol=1e-9)
 
 
 def _refuse_tilted_drums(model: mujoco.MjModel, field: str, rows: np.ndarray, refuse: _RefuseWhere) -> None:

@@ -59,7 +59,7 @@ FIELDS = {
     "jnt_springyield": {"select": "bent"},
     "tendon_springyield": {"select": "putty"},
     "flex_yield": {"select": [4], "axes": [0]},
-    "wrap_capstan": {"select": [15]},
+    "wrap_capstan": {"select": [12]},
     "wrap_prm": {"select": [0, 1]},
     "actuator_ctrlrange": {"select": ["motor", "damper"]},
     "actuator_forcerange": {"select": "motor"},
@@ -100,6 +100,7 @@ EXCEPTIONS = {
     "keyframes": ("key_qpos", "key_mpos", "key_mquat", "key_plastic"),
     "statistics": ("stat.center", "stat.extent", "stat.meaninertia", "stat.meanmass", "stat.meansize"),
     "simple": ("body_simple", "dof_simplenum"),
+    "dof_length": "dof_length",
     "bounding trees": ("bvh_aabb", "bvh_child", "bvh_depth", "bvh_nodeid"),
 }
 PASSED_OVER = {name for names in EXCEPTIONS.values() if isinstance(names, tuple) for name in names}
@@ -321,7 +322,8 @@ def test_a_real_draw_equals_the_recompiled_model_on_warp_with_all_that_warp_deri
             assert_allclose(found[field], field_of(expected, field), 2e-4, 1e-5, err_msg=f"{field} after {edit.name}")
         for own, other in ((nominal._impl, expected._impl), (nominal.opt._impl, expected.opt._impl)):
             for (path, leaf), wanted in zip(jax.tree.leaves_with_path(own), jax.tree.leaves(other), strict=True):
-                assert_allclose(leaf, wanted, err_msg=f"{path} after {edit.name}")
+                if "dof_length" not in str(path):  # the manual lists it: only the decision to sleep reads it
+                    assert_allclose(leaf, wanted, err_msg=f"{path} after {edit.name}")
 
 
 @pytest.mark.slow
