@@ -5,10 +5,13 @@ import json
 
 import av
 import jax
+import mujoco
 import numpy as np
 import pytest
 from bare_models import task
 from support import Rig, cli
+
+import envspec
 
 
 def test_a_rollout_is_rendered_with_the_lanes_own_model(load):
@@ -40,6 +43,48 @@ def test_a_bare_model_is_rendered_on_both_backends():
         < 0.1
         < native.mean()
     )
+
+
+SOFT = """
+<mujoco>
+  <worldbody>
+    <light pos="0 0 3"/><camera pos="0 -1.2 1.2" xyaxes="1 0 0 0 1 1"/><site name="wall" pos="-0.6 0 0"/>
+    <flexcomp name="cloth" type="grid" count="4 4 1" spacing="0.1 0.1 0.1" dim="2" radius="0.005" rgba="1 0 0 1">
+      <pin id="0 3"/><edge equality="true"/>
+    </flexcomp>
+    <body name="hand" pos="0.3 0.3 0"><joint name="x" type="slide"/><geom size="0.03"/><site name="hand"/></body>
+  </worldbody>
+  <tendon><spatial width="0.01" rgba="0 1 0 1"><site site="wall"/><site site="hand"/></spatial></tendon>
+  <deformable>
+    <skin rgba="0 0 1 1" vertex="0 0 0 0.3 0 0 0 0.3 0" face="0 1 2">
+      <bone body="hand" bindpos="0 0 0" bindquat="1 0 0 0" vertid="0 1 2" vertweight="1 1 1"/>
+    </skin>
+  </deformable>
+  <actuator><motor joint="x" ctrlrange="-1 1"/></actuator>
+</mujoco>
+"""
+
+
+def primary_pixels(image):
+    """How many are red, green and blue."""
+    image = image.astype(int)
+    return ((2 * image - image.sum(axis=2, keepdims=True)) > 40).sum(axis=(0, 1))
+
+
+def test_a_cloth_a_tendon_and_a_skin_are_drawn_as_mujoco_draws_them(tmp_path):
+    (tmp_path / "soft.xml").write_text(SOFT)
+    env = {"kind": "mujoco", "model": "soft.xml", "substeps": 20}
+    (tmp_path / "spec.json").write_text(json.dumps({"version": 1, "name": "a", "env": env, "episode": {"length": 4}}))
+    rig = Rig(envspec.load(tmp_path / "spec.json"), 1, render_mode="rgb_array")
+    rig.run(3)
+    with mujoco.Renderer(rig.env.get_attr("model")[0], 480, 480) as renderer:
+        renderer.update_scene(rig.env.get_attr("data")[0], 0)
+        expected = primary_pixels(renderer.render())
+    assert expected.min() > 100 and primary_pixels(rig.env.render()[0]) == pytest.approx(expected, rel=0.05)
+
+    assert cli("replay", tmp_path / "spec.json", "--policy", "random", "--video", tmp_path / "a.mp4").exit_code == 0
+    with av.open(tmp_path / "a.mp4") as video:
+        assert all(primary_pixels(frame.to_ndarray(format="rgb24")).min() > 100 for frame in video.decode(video=0))
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,9 @@ class Scene:
         self._model = model = copy.copy(nominal)
         model.vis.global_.offheight, model.vis.global_.offwidth = height, width
         model.vis.quality.shadowsize = min(model.vis.quality.shadowsize, _SHADOW_PIXELS_FOR_A_PIXEL * width)
-        model.body_sameframe[:] = model.geom_sameframe[:] = 0
+        # With these shortcuts, MuJoCo would not place again what a draw has moved.
+        model.body_sameframe[:] = model.geom_sameframe[:] = model.site_sameframe[:] = 0
+        model.opt.enableflags &= ~mujoco.mjtEnableBit.mjENBL_SLEEP.value
         self._data, self._camera = mujoco.MjData(model), _watching_camera(model) if camera is None else camera
         try:
             self._renderer = mujoco.Renderer(model, height, width)
@@ -73,8 +75,7 @@ class Scene:
             write_field(self._model, name, np.asarray(values))
         for name, values in pose.items():
             setattr(self._data, name, values)
-        for stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_camlight, mujoco.mj_tendon):
-            stage(self._model, self._data)
+        mujoco.mj_fwdKinematics(self._model, self._data)  # places the bodies, cameras, lights, flexes and tendons
         self._renderer.update_scene(self._data, self._camera)
         return self._renderer.render()
 
