@@ -18,6 +18,7 @@ from envspec.cli.output import (
     require_suffix,
     use_compilation_cache,
 )
+from envspec.cli.stoppable import stoppable
 from envspec.limits import MAX_EPISODES
 from envspec.spec.kinds import KINDS
 
@@ -201,6 +202,7 @@ def diff(old: Spec, new: Spec) -> None:
 
 @app.command("eval")
 @failures_as_messages
+@stoppable
 def evaluate(
     spec: Spec,
     policy: Annotated[
@@ -215,7 +217,7 @@ def evaluate(
         int | None, Option(min=1, help="The batch size. It changes no result but for rounding.")
     ] = None,
     threshold: Annotated[
-        list[str] | None, Option(help="Exit 1 if a mean return is below this: X, or VARIANT=X.")
+        list[str] | None, Option(help="Exit 1 unless each variant holds at this mean return: X, or VARIANT=X.")
     ] = None,
     overrides: Overrides = None,
     margins: Annotated[
@@ -230,42 +232,23 @@ def evaluate(
     from envspec.cli import evaluation
     from envspec.evaluation.playing import Batches
     from envspec.evaluation.report import require_room_for_report
-    from envspec.evaluation.run import Evaluation, describe_failures
+    from envspec.evaluation.run import Evaluation
 
     limits = evaluation.parse_thresholds(threshold or [])
     pipeline = bound(spec, overrides)
     folder = out or Path(f"{pipeline.name}_report")
     require_room_for_report(folder)
-    floors = evaluation.floors_by_variant(pipeline, limits, variant)
+    thresholds = evaluation.thresholds_by_variant(pipeline, limits, variant)
     policies, statistics = evaluation.load_policies(pipeline, policy, stats or [])
+    batches = Batches.of(pipeline, seed, episodes, num_envs)
     with evaluation.plain_warnings():
-        run = Evaluation(
-            pipeline, policies, statistics, variant, Batches.of(pipeline, seed, episodes, num_envs), margins
-        )
-        run.details.floors |= floors
-        run.play()
-        if video:
-            run.film()
-    report, error = run.report(), run.error
-    failure = envspec.EnvspecError(describe_failures(report))
-    if error and not report.variants:
-        raise failure from error
-    try:
-        emit(str(report))  # first, so that a full disk does not cost the results
-    finally:
-        report.save(folder)  # nor may a closed pipe
-    emit(f"\nwrote {folder / 'report.html'}, results.json and episodes.csv")
-    if run.details.no_video:
-        print(f"warning: {run.details.no_video}", file=sys.stderr)
-    if shortfalls := list(evaluation.shortfalls(report, floors)):
-        print("\n".join(shortfalls), file=sys.stderr)
-    if error:
-        raise failure from error
-    raise typer.Exit(bool(shortfalls))
+        run = Evaluation(pipeline, policies, statistics, variant, batches, margins)
+    evaluation.play_and_report(run, thresholds, video, folder)
 
 
 @app.command()
 @failures_as_messages
+@stoppable
 def replay(
     spec: Spec,
     policy: Annotated[str, Option(help="random, module:name or a checkpoint.")],

@@ -1,4 +1,4 @@
-"""Helpers of `envspec eval`, which load what `--policy` and `--stats` name, and apply `--threshold` to the report."""
+"""The work of `envspec eval`: it loads what `--policy` and `--stats` name, plays, and applies `--threshold`."""
 
 import importlib
 import math
@@ -11,10 +11,15 @@ from typing import TextIO
 
 import typer
 
+from envspec import stopping
+from envspec.cli.output import emit
 from envspec.errors import EnvspecError
 from envspec.evaluation.playing import RANDOM, in_whole_blocks, player_of
-from envspec.evaluation.report import Report
-from envspec.evaluation.run import TooFewTrials, choose_variants
+from envspec.evaluation.report import Report, standings_of
+from envspec.evaluation.run import Evaluation, TooFewTrials, choose_variants, describe_failures
+from envspec.evaluation.standing import HOLDS, NOT_JUDGED
+from envspec.evaluation.tables import Threshold
+from envspec.evaluation.time_limits import time_limit
 from envspec.kinds.imports import import_named
 from envspec.pipeline import Pipeline, program_of
 from envspec.policy import AnyPolicy
@@ -140,48 +145,81 @@ def parse_thresholds(texts: list[str]) -> list[tuple[str, float]]:
     return limits
 
 
-def floors_by_variant(
+def thresholds_by_variant(
     pipeline: Pipeline, limits: list[tuple[str, float]], evaluated: list[str] | None
-) -> dict[str, float]:
-    """Work out the threshold of each variant. A variant's own threshold replaces the one for all.
-
-    Args:
-        pipeline: The compiled spec that is being evaluated.
-        limits: What `parse_thresholds` returned.
-        evaluated: The values of `--variant`, or None if it was not given.
-
-    Returns:
-        The lowest mean return that passes, by the name of each evaluated variant that has a threshold.
+) -> dict[str, Threshold]:
+    """Work out the threshold of each evaluated variant that has one. A variant's own replaces the one for all.
 
     Raises:
         typer.BadParameter: If a threshold names a variant that will not be evaluated.
         EnvspecError: If the spec has no variant of a given name.
     """
     chosen = choose_variants(pipeline, evaluated)
-    floors: dict[str, float] = {}
+    thresholds: dict[str, Threshold] = {}
     for name, least in sorted(limits, key=lambda limit: bool(limit[0])):
-        covered = choose_variants(pipeline, [name]) if name else chosen
-        if not set(covered) & set(chosen):
+        named = choose_variants(pipeline, [name]) if name else chosen
+        covered = [variant.name for variant in named if variant in chosen]
+        if not covered:
             raise typer.BadParameter(f"{name} is not among the variants to evaluate", param_hint="--threshold")
-        floors |= {variant.name: least for variant in covered if variant in chosen}
-    return floors
+        time_limits = {time_limit(program_of(pipeline), variant) for variant in covered}
+        thresholds |= dict.fromkeys(covered, Threshold(least, is_for_its_limit=len(time_limits) == 1))
+    return thresholds
 
 
-def shortfalls(report: Report, floors: dict[str, float]) -> Iterator[str]:
-    """Compare a report with the thresholds.
+def play_and_report(run: Evaluation, thresholds: dict[str, Threshold], video: bool, folder: Path) -> None:
+    """Play an evaluation, and print and save what it has finished, also if it is interrupted.
 
-    Args:
-        report: The finished evaluation.
-        floors: What `floors_by_variant` returned.
-
-    Yields:
-        A message for each policy and variant whose mean return is too low, or which has episodes that ended in a NaN.
+    Raises:
+        KeyboardInterrupt: If it was cut short.
+        EnvspecError: If a variant could not be played.
+        typer.Exit: With 1, if a variant does not hold at its threshold.
     """
-    for name, least in floors.items():
-        for policy, results in report.results.items():
-            if name not in results:  # it failed, which is reported by itself
+    run.details.thresholds |= thresholds
+    try:
+        run.play()
+        if video:
+            run.film()
+        stopping.postpone()
+    except BaseException as error:
+        if not stopping.is_interrupt(error):
+            raise
+        stopping.postpone()
+        run.mark_as_cut_short()
+
+    report = run.report()
+    if report.variants:
+        try:
+            emit(str(report))  # first, so that a full disk does not cost the results
+        finally:
+            report.save(folder)  # nor may a closed pipe
+        emit(f"\nwrote {folder / 'report.html'}, results.json and episodes.csv")
+    elif run.details.cut_short:
+        print(f"no variant was finished, so nothing was written in {folder}", file=sys.stderr)
+
+    if run.details.no_video:
+        print(f"warning: {run.details.no_video}", file=sys.stderr)
+    shortfalls = list(_shortfalls(report, thresholds))
+    if shortfalls:
+        print("\n".join(shortfalls), file=sys.stderr)
+    if run.details.cut_short:
+        raise KeyboardInterrupt
+    if run.error:
+        raise EnvspecError(describe_failures(report)) from run.error
+    if shortfalls:
+        raise typer.Exit(1)
+
+
+def _shortfalls(report: Report, thresholds: dict[str, Threshold]) -> Iterator[str]:
+    """Say why each variant that has a threshold does not hold. One that could not be played is reported by itself."""
+    for policy, standings in standings_of(report).items():
+        for name, standing in standings.items():
+            if name not in thresholds or standing.outcome == HOLDS:
                 continue
-            if (mean := results[name].mean.value) < least:
-                yield f"below the threshold: {policy} has a mean of {mean:g} on {name}, and needs {least:g}"
-            elif count := results[name].nan_ends:  # where rewards are costs, an early end looks good
-                yield f"no threshold is met by episodes that end in NaN: {policy} has {count} on {name}"
+            mean = report.results[policy][name].mean.value
+            if standing.least is not None and mean < standing.least:
+                yield f"below the threshold: {policy} has a mean of {mean:g} on {name}, and needs {standing.least:g}"
+            for flaw in standing.flaws:
+                yield f"no threshold is met where {flaw}: {policy} on {name}"
+            if standing.outcome == NOT_JUDGED:
+                fix = f"give it its own, as --threshold {name}=X"
+                yield f"the threshold is for default's time limit, and does not carry over to {name}; {fix}"

@@ -4,14 +4,16 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+from envspec import stopping
 from envspec.cli.output import emit
+from envspec.compiler.program import Program
 from envspec.evaluation.draws import other_draws, term_draws
-from envspec.evaluation.playing import Batches, Player
-from envspec.evaluation.replay import CannotRender, Replayed, replay, trace_csv
+from envspec.evaluation.playing import Batches, Played, Player
+from envspec.evaluation.replay import CannotRender, replay, trace_csv
 from envspec.evaluation.results import strayed
 from envspec.evaluation.video import Film, Pace
 from envspec.files import write_whole
-from envspec.pipeline import Pipeline, compiled_spec, program_of
+from envspec.pipeline import Pipeline, compiled_spec
 from envspec.spec.scalars import one_line
 
 _VIDEO_WIDTH = 640
@@ -41,36 +43,46 @@ def replay_episode(
         EnvspecError: If there is no such variant, or a file cannot be written. If there can be no video, the rest is
             done first.
     """
-    program, files, failure = program_of(pipeline), dict[Path, str | bytes](), None
-    chosen = program.variant(variant)
+    compiled = compiled_spec(pipeline)
+    chosen = compiled.program.variant(variant)
+    replayed = replay(compiled, chosen, player, batches, episode, keeps_steps=bool(trace))
 
-    def play(film: Film | None) -> Replayed:
-        return replay(compiled_spec(pipeline), chosen, player, batches, episode, film, keeps_steps=bool(trace))
-
-    replayed = play(None)
-    played, columns, first_draws = replayed.played
-    if video:
+    # These come before the video, which takes longest, so that an interrupt there does not cost them.
+    with stopping.postponed():
         try:
-            with closing(Film(video.suffix.lower(), Pace.of(program.layout.period_us), _VIDEO_WIDTH)) as film:
-                filmed = play(film).played.episodes
-                files[video] = film.finish()
-            if warning := strayed(filmed.returns[0], played.returns[0]):
-                print(f"warning: {warning}", file=sys.stderr)
-        except CannotRender as error:
-            failure = CannotRender(f"{video} was not written: {error}")
-    lines = {"return": str(played.returns[0]), "length": str(played.lengths[0])}
-    lines |= {} if played.tasks is None else {"task": str(played.tasks[0])}
-    lines |= {fault: str(count[0]) for fault, count in played.faults.items() if count[0]}
-    drawn = term_draws(program, variant, played) | other_draws(program, variant, columns, first_draws)
-    if trace:
-        files[trace] = trace_csv(program.family_plan(chosen), replayed.steps)
+            emit(_summary(compiled.program, variant, replayed.played))
+        finally:
+            if trace:  # also if the output is a pipe that has closed
+                write_whole({trace: trace_csv(compiled.program.family_plan(chosen), replayed.steps)})
+        if trace:
+            emit(f"wrote {trace}")
+    if not video:
+        return
+
+    pace = Pace.of(compiled.program.layout.period_us)
     try:
-        emit("\n".join(f"{name}: {value}" for name, value in lines.items()))
-        if drawn:
-            emit("\n".join(["draws:", *(f"  {one_line(label)}: {values[0]!s}" for label, values in drawn.items())]))
-    finally:
-        write_whole(files)  # also if the output is a pipe that has closed
-    for path in files:
-        emit(f"wrote {path}")
-    if failure:
-        raise failure
+        with closing(Film(video.suffix.lower(), pace, _VIDEO_WIDTH)) as film:
+            filmed = replay(compiled, chosen, player, batches, episode, film).played.episodes
+            stopping.postpone()
+            write_whole({video: film.finish()})
+    except CannotRender as error:
+        raise CannotRender(f"{video} was not written: {error}") from None
+    except KeyboardInterrupt:
+        print(f"{video} was not written", file=sys.stderr)
+        raise
+    emit(f"wrote {video}")
+    if warning := strayed(filmed.returns[0], replayed.played.episodes.returns[0]):
+        print(f"warning: {warning}", file=sys.stderr)
+
+
+def _summary(program: Program, variant: str, played: Played) -> str:
+    episode = played.episodes
+    lines = [f"return: {episode.returns[0]!s}", f"length: {episode.lengths[0]}"]
+    if episode.tasks is not None:
+        lines.append(f"task: {episode.tasks[0]}")
+    lines += [f"{fault}: {count[0]}" for fault, count in episode.faults.items() if count[0]]
+    drawn = term_draws(program, variant, episode) | other_draws(program, variant, played.columns, played.first_draws)
+    if drawn:
+        lines.append("draws:")
+        lines += [f"  {one_line(label)}: {values[0]!s}" for label, values in drawn.items()]
+    return "\n".join(lines)

@@ -2,7 +2,8 @@
 
 A grid with a point at every 2% of the range would play 51 values. This plays the episodes of 10. Bisection takes eight
 or nine of those, for both sides of nominal together. But it would step over a dip in the return, so the rest go into a
-scan of all the points with a few episodes each, and a dip that the scan sees is tried first.
+scan of all the points with a few episodes each, and a dip that the scan sees is tried first. A few more values
+are played where the result would otherwise contradict the scan, or leave open whether training's range holds.
 """
 
 import math
@@ -12,7 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 _BUDGET, _MOST_FOR_THE_SCAN = 10, 2
-_WIDEST_CELL = 0.0399  # of the searched range. The middle of the cell is then within 2% of the break.
+_MOST_SUSPECTS = 3
+PRECISION = 0.02
+"""The share of the searched range by which a break may be off."""
+_WIDEST_CELL = 2 * PRECISION - 1e-4  # the middle of the cell is what is reported
 
 Play = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """Takes a value and the number of a start for each of some episodes, and gives their returns."""
@@ -32,8 +36,27 @@ class Bar(NamedTuple):
     spread: float
 
 
+class _Scanned(NamedTuple):
+    """What a few episodes at each point have shown on one side.
+
+    Attributes:
+        suspects: The points that clearly fail, from nominal outwards.
+        dip: The first of them, if a later point holds.
+    """
+
+    suspects: Sequence[float] = ()
+    dip: float | None = None
+
+
 def find_breaks(
-    play: Play, bar: Bar, nominal: float, searched: tuple[float, float], is_whole: bool = False, holds: bool = True
+    play: Play,
+    bar: Bar,
+    nominal: float,
+    searched: tuple[float, float],
+    is_whole: bool = False,
+    holds: bool = True,
+    edges: Sequence[float] = (),
+    required: Sequence[float] = (),
 ) -> tuple[float | None, float | None]:
     """Search on both sides of a value.
 
@@ -44,6 +67,8 @@ def find_breaks(
         searched: The lowest and the highest value to try.
         is_whole: Whether only whole numbers can be tried.
         holds: Whether that value is known to hold. If not, it is played first.
+        edges: Values for which it matters on which side of them a break lies, however close it is.
+        required: Values that are played unless a nearer one fails.
 
     Returns:
         The break that is nearest to nominal below it, and the one above it. Each is None if there is none. If
@@ -53,11 +78,70 @@ def find_breaks(
         return nominal, nominal
     sides = [_points(nominal, end, searched[1] - searched[0], is_whole) for end in searched]
     spare = min(_MOST_FOR_THE_SCAN, _BUDGET - (not holds) - sum(len(points).bit_length() for points in sides))
-    low, high = (
-        _bisect(play, bar, nominal, points, dip, is_whole)
-        for points, dip in zip(sides, _scan(play, bar, sides, spare * bar.starts), strict=True)
-    )
-    return low, high
+    breaks = []
+    for points, scanned in zip(sides, _scan(play, bar, sides, spare * bar.starts), strict=True):
+        side = _Side(play, bar, nominal, points)
+        side.bisect(scanned.dip)
+        side.verify([*scanned.suspects[:_MOST_SUSPECTS], *required])
+        side.settle(edges)
+        breaks.append(side.found(is_whole))
+    return breaks[0], breaks[1]
+
+
+class _Side:
+    """The search on one side of nominal. It closes in on the break from a value that holds and one that fails."""
+
+    def __init__(self, play: Play, bar: Bar, nominal: float, points: np.ndarray) -> None:
+        self._play = play
+        self._bar = bar
+        self._nominal = nominal
+        self._points: list[float] = points.tolist()
+        self._holding = [nominal]
+        self._failing: float | None = None
+
+    def bisect(self, dip: float | None = None) -> None:
+        while untried := self._between(self._inner(), self._points):
+            middle = (len(untried) - 1) // 2
+            self._try(dip if dip is not None and dip in untried[:middle] else untried[middle])
+
+    def verify(self, values: Sequence[float]) -> None:
+        """Play those that lie before the break. If one fails, the break is nearer."""
+        for value in self._between(self._nominal, values):
+            if value not in self._holding and not self._try(value):
+                self.bisect()
+                return
+
+    def settle(self, edges: Sequence[float]) -> None:
+        for value in self._between(self._inner(), edges):
+            if not self._try(value):
+                return
+
+    def found(self, is_whole: bool) -> float | None:
+        if self._failing is None:
+            return None
+        half = (self._failing - self._inner()) / 2
+        return self._failing - (math.trunc(half) if is_whole else half)
+
+    def _try(self, value: float) -> bool:
+        holds = _holds(self._play, self._bar, value)
+        if holds:
+            self._holding.append(value)
+        else:
+            self._failing = value
+        return holds
+
+    def _inner(self) -> float:
+        """The furthest value that has held, before the nearest that has failed."""
+        return [self._nominal, *self._between(self._nominal, self._holding)][-1]
+
+    def _between(self, inner: float, values: Sequence[float]) -> list[float]:
+        """Those beyond `inner`, within the search and before the nearest value that has failed, going outwards."""
+        if not self._points:
+            return []
+        outer = self._points[-1] if self._failing is None else self._failing
+        low, high = sorted((inner, outer))
+        inside = {value for value in values if low <= value <= high} - {inner, self._failing}
+        return sorted(inside, key=lambda value: abs(value - self._nominal))
 
 
 def _holds(play: Play, bar: Bar, value: float) -> bool:
@@ -71,11 +155,11 @@ def _points(nominal: float, end: float, width: float, is_whole: bool) -> np.ndar
     return np.array(list(dict.fromkeys((points.round() if is_whole else points).tolist()))[1:])
 
 
-def _scan(play: Play, bar: Bar, sides: Sequence[np.ndarray], episodes: int) -> list[int | None]:
-    """For each side, the first point that clearly fails although a later one holds."""
+def _scan(play: Play, bar: Bar, sides: Sequence[np.ndarray], episodes: int) -> list[_Scanned]:
+    """Spread some episodes evenly over the points of both sides."""
     everywhere = [(side, index) for side, points in enumerate(sides) if len(points) > 2 for index in range(len(points))]
     if (count := min(episodes, len(everywhere))) <= 0:
-        return [None] * len(sides)
+        return [_Scanned()] * len(sides)
     places = [everywhere[int((number + 0.5) * len(everywhere) / count)] for number in range(count)]
     repeats = min(episodes // count, bar.starts)
     values = np.repeat([sides[side][index] for side, index in places], repeats)
@@ -85,24 +169,13 @@ def _scan(play: Play, bar: Bar, sides: Sequence[np.ndarray], episodes: int) -> l
     # This is two standard errors of the difference between the mean of a few starts and the mean of all.
     clearly = bar.least - 2 * bar.spread * math.sqrt(1 / repeats - 1 / bar.starts)
 
-    def first_dip(side: int) -> int | None:
+    def scanned(side: int) -> _Scanned:
         own = [(index, mean) for (place, index), mean in zip(places, means, strict=True) if place == side]
         last_holding = max((index for index, mean in own if mean >= bar.least), default=-1)
-        return next((index for index, mean in own if mean < clearly and index < last_holding), None)
+        failing = [index for index, mean in own if mean < clearly]
+        suspects = sides[side][failing].tolist()
+        if failing and failing[0] < last_holding:
+            return _Scanned(suspects, dip=suspects[0])
+        return _Scanned(suspects)
 
-    return [first_dip(side) for side in range(len(sides))]
-
-
-def _bisect(play: Play, bar: Bar, nominal: float, points: np.ndarray, dip: int | None, is_whole: bool) -> float | None:
-    holds, fails = -1, len(points)  # these two stand for nominal, and for no break at all
-    while fails - holds > 1:
-        middle = (holds + fails) // 2
-        tried = dip if dip is not None and holds < dip < middle else middle
-        if _holds(play, bar, points[tried]):
-            holds = tried
-        else:
-            fails = tried
-    if fails == len(points):
-        return None
-    inner, outer = nominal if holds < 0 else float(points[holds]), float(points[fails])
-    return outer - math.trunc((outer - inner) / 2) if is_whole else (inner + outer) / 2
+    return [scanned(side) for side in range(len(sides))]

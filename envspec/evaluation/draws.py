@@ -6,7 +6,8 @@ import numpy as np
 from scipy import stats
 
 from envspec.compiler.program import Program
-from envspec.evaluation.results import CONFIDENCE, RESAMPLES, Episodes, Estimate
+from envspec.evaluation.intervals import CONFIDENCE, RESAMPLES, Estimate
+from envspec.evaluation.results import Episodes
 from envspec.sections.randomize.binding import BoundRandomize
 from envspec.sections.randomize.model import RandomizeSection
 

@@ -12,7 +12,8 @@ import numpy as np
 from envspec.compiler.program import Program
 from envspec.evaluation import plots, reached, tables
 from envspec.evaluation.margin_plot import margin_bars
-from envspec.evaluation.results import Clip, ReportData, strayed, too_few_trials
+from envspec.evaluation.results import Clip, strayed, too_few_trials
+from envspec.evaluation.results_json import ReportData
 from envspec.files import render_template
 from envspec.sections.randomize.model import Randomization
 from envspec.spec.sweeps import swept_by, value_label
@@ -97,9 +98,11 @@ def _sections(evaluated: tables.Evaluated, variants: list[Variant]) -> Iterator[
 
     if margins := evaluated.details.margins:
         caption = (
-            f"From nominal, each path is moved by itself. Its bar covers the values at which the mean return stays "
+            f"From nominal, each path is moved by itself. Its bar covers the values at which the mean return stayed "
             f"above {evaluated.details.least_return:g}, and a cross marks a break."
         )
+        if any("by_spread" in margin for margin in margins):
+            caption += " Where the table says spread, the bar is a range over which the path's draws differ."
         caption += _left_out(len(margins), _MOST_MARGINS, "margins", "the table")
         yield Section("Margins", caption, margin_bars(margins[:_MOST_MARGINS], list(evaluated.results)))
 

@@ -3,7 +3,7 @@
 Episode `i` is the first of lane `i`. With trials, lane `i` plays the trial `i`, and the episodes are counted through.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from envspec.engines.rollout import Transition, observation_of, play, policy_key
 from envspec.errors import EnvspecError
 from envspec.evaluation.results import Episodes, episodes_of
 from envspec.evaluation.tables import trial_length
+from envspec.evaluation.time_limits import Course
 from envspec.limits import MAX_EPISODES, require_count
 from envspec.pipeline import Pipeline, compiled_spec, program_of
 from envspec.plan.plan import Plan
@@ -22,6 +23,7 @@ from envspec.stages.arrays import tree_map
 from envspec.stages.episodes import EpisodeState
 from envspec.stages.faults import fault_names, raise_fatal
 from envspec.stages.statistics import Stats, fresh_stats, frozen_stats, on_host
+from envspec.stopping import raise_if_stopped
 from envspec.types import ArrayTree
 
 RANDOM = "random"
@@ -112,11 +114,13 @@ class Played(NamedTuple):
         episodes: What a report keeps of them.
         columns: All that was drawn for each, laid out as `Plan.episode_draws` says.
         first_draws: What each began with, of the things that are drawn again while it runs, by path.
+        course: How each went.
     """
 
     episodes: Episodes
     columns: np.ndarray
     first_draws: dict[str, np.ndarray]
+    course: Course
 
 
 class Watcher(NamedTuple):
@@ -141,6 +145,7 @@ def play_trials(
     lanes: np.ndarray,
     wanted: int,
     watcher: Watcher | None = None,
+    marks: Collection[int] = (),
 ) -> Played:
     """Play one trial in each lane.
 
@@ -152,6 +157,7 @@ def play_trials(
         lanes: The number of each lane, with the lowest first.
         wanted: The episodes from this number on only fill the batch.
         watcher: Follows one of the episodes.
+        marks: The numbers of steps after which to note each return so far.
 
     Returns:
         The episodes, lane after lane.
@@ -173,14 +179,23 @@ def play_trials(
         see(state, None)
         first_draws = _first_draws(plan, state.episode)
         ids, faults = lanes * plan.trial + number, {name: np.zeros(len(lanes), int) for name in fault_names(plan)}
-        for rollout, transition in play(runner, plan, actor, state, carry, running):
+        terminated = np.zeros(len(lanes), bool)
+        returns_after = {mark: np.zeros(len(lanes)) for mark in marks}
+        for step, (rollout, transition) in enumerate(play(runner, plan, actor, state, carry, running), 1):
+            raise_if_stopped()
+            terminated |= transition.outcome.terminated & transition.running
             for name, count in faults.items():
                 count += transition.outcome.faults[name] & transition.running & (ids < wanted)
             state, carry = rollout.lanes, rollout.carry
+            if step in returns_after:
+                returns_after[step][:] = state.episode.episode_return
             see(state, transition)
         ended = state.episode
+        for mark, returns in returns_after.items():
+            np.copyto(returns, ended.episode_return, where=ended.step_count <= mark)
         raise_fatal(plan, faults, ended.action_mask, lambda row: (f"episode {ids[row]}", f"of {plan.name}"))  # noqa: B023
-        rounds.append(Played(episodes_of(plan, ended, faults), np.asarray(ended.draws.columns), first_draws))
+        course = Course(terminated, returns_after)
+        rounds.append(Played(episodes_of(plan, ended, faults), np.asarray(ended.draws.columns), first_draws, course))
     played = len(lanes) * len(rounds)
     return tree_map(lambda *parts: np.stack(parts, axis=1).reshape(played, *parts[0].shape[1:]), *rounds)
 
@@ -190,7 +205,9 @@ def _first_draws(plan: Plan, episode: EpisodeState) -> dict[str, np.ndarray]:
     return {path: np.array(values) for drawn in by_stage for path, values in drawn.items()}
 
 
-def play_variant(runner: Runner, plan: Plan, player: Player, batches: Batches, advance: Callable[[], None]) -> Played:
+def play_variant(
+    runner: Runner, plan: Plan, player: Player, batches: Batches, marks: Collection[int], advance: Callable[[], None]
+) -> Played:
     """Play all of an evaluation's episodes of one variant.
 
     Args:
@@ -198,6 +215,7 @@ def play_variant(runner: Runner, plan: Plan, player: Player, batches: Batches, a
         plan: The variant's plan.
         player: The policy.
         batches: How the episodes are divided.
+        marks: As for `play_trials`.
         advance: Is called before each batch.
 
     Returns:
@@ -207,7 +225,7 @@ def play_variant(runner: Runner, plan: Plan, player: Player, batches: Batches, a
     for first in range(0, batches.trials, batches.lanes):
         advance()
         lanes = first + np.arange(batches.lanes)
-        played.append(play_trials(runner, plan, player, batches.seed, lanes, batches.episodes))
+        played.append(play_trials(runner, plan, player, batches.seed, lanes, batches.episodes, marks=marks))
     return tree_map(lambda *parts: np.concatenate(parts)[: batches.episodes], *played)
 
 

@@ -22,8 +22,9 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 
+from envspec.evaluation.intervals import Estimate
 from envspec.evaluation.labels import LINE_HEIGHT, add_legend, all_fitted, fitted, lay_out, text_width
-from envspec.evaluation.results import Estimate, Result
+from envspec.evaluation.results import Result
 from envspec.spec.sweeps import value_label
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers; the markers keep them apart in grey.

@@ -1,5 +1,6 @@
 """Chooses the paths that the search for margins moves, and how far it moves each."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -10,9 +11,9 @@ from envspec.sections.randomize.model import RandomizeSection
 from envspec.spec.distributions import Distribution, Normal
 from envspec.spec.models import SECTIONS
 from envspec.spec.nodes import Address
-from envspec.spec.variants import Variant
 
 _WIDENING = 3
+_MOST_OWN_VALUES = 16
 _SHORT_OF_IMPOSSIBLE = 0.01  # the share of the way by which the search stays clear of a limit, such as a mass of zero
 
 
@@ -28,6 +29,9 @@ class SearchedPath(NamedTuple):
         searched: The same for the search.
         is_whole: Whether it takes only whole numbers.
         noise: If the value is the size of a noise, training's distribution of that noise.
+        spread: If an episode has several draws of it, for several elements or at several steps, training's
+            distribution. One value for all of them would hide what their differences do.
+        own_values: If training draws only a few values, those.
     """
 
     path: str
@@ -38,6 +42,19 @@ class SearchedPath(NamedTuple):
     searched: tuple[float, float]
     is_whole: bool
     noise: Distribution | None
+    spread: Distribution | None
+    own_values: tuple[float, ...]
+
+    def ends_at(self, spread: float) -> tuple[float, float]:
+        """Return the range of training's draws, once their distance from nominal is multiplied by `spread`."""
+        low, high = (self.nominal + spread * (end - self.nominal) for end in self.trained)
+        return low, high
+
+    def spread_to(self, value: float) -> float:
+        """Return the spread at which the draws reach a value. It is infinite if they never go to that side."""
+        reach = self.trained[value > self.nominal] - self.nominal
+        distance = value - self.nominal
+        return distance / reach if distance * reach > 0 else math.inf
 
 
 def searched_paths(program: Program) -> list[SearchedPath]:
@@ -50,11 +67,15 @@ def searched_paths(program: Program) -> list[SearchedPath]:
         The paths that have room to move, sorted.
     """
     addresses = [each for each in program.training.addresses() if not SECTIONS[each[0]].is_part_of_task]
-    paths = [_searched_path(program, program.variant("nominal"), address) for address in addresses]
+    plan = program.plan(program.training)
+    widths = {address: own.stop - own.start for address, own in plan.episode_draws.columns.items()}
+    several = {address for address, width in widths.items() if width > 1} | plan.step_draws.columns.keys()
+    paths = [_searched_path(program, address, address in several) for address in addresses]
     return sorted((each for each in paths if each.searched[0] < each.searched[1]), key=lambda each: each.path)
 
 
-def _searched_path(program: Program, nominal: Variant, address: Address) -> SearchedPath:
+def _searched_path(program: Program, address: Address, has_several_draws: bool) -> SearchedPath:
+    nominal = program.variant("nominal")
     setting, section = program.training.settings[address], program.binding(nominal).sections[address[0]]
     noise = setting.distribution if setting.type.is_noise and setting.distribution.size > 1 else None
     path = address[1] if address[0] == RandomizeSection.key and len(address) == 2 else ".".join(address)
@@ -73,7 +94,21 @@ def _searched_path(program: Program, nominal: Variant, address: Address) -> Sear
         _as_far_as_possible(lambda value: section.is_possible(nominal, address, value), start, end, is_whole)
         for end in (min(start, *ends), max(start, *ends))
     )
-    return SearchedPath(path, address, start, is_neutral, (float(low), float(high)), (lowest, highest), is_whole, noise)
+    distribution = setting.distribution
+    varies = distribution.size > 1 and not noise
+    has_few_values = varies and distribution.size <= _MOST_OWN_VALUES
+    return SearchedPath(
+        path=path,
+        address=address,
+        nominal=start,
+        starts_at_nominal=is_neutral,
+        trained=(float(low), float(high)),
+        searched=(lowest, highest),
+        is_whole=is_whole,
+        noise=noise,
+        spread=distribution if varies and has_several_draws else None,
+        own_values=tuple(map(float, distribution.outcomes or ())) if has_few_values else (),
+    )
 
 
 def _size_of(noise: Distribution) -> tuple[str, float]:

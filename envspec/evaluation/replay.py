@@ -148,10 +148,10 @@ def trace_csv(plan: Plan, steps: Sequence[Transition]) -> str:
     writer = csv.writer(text, lineterminator="\n")
     for number, (_, before, action, outcome, _) in enumerate(steps):
         results = {"reward": outcome.reward, "terminated": outcome.terminated, "truncated": outcome.truncated}
-        row = {
-            name: int(values[0]) if values.dtype == bool else values[0]
-            for name, values in (results | dict(outcome.task_terms or {})).items()
-        }
+        for name, values in (outcome.task_terms or {}).items():
+            is_unpaid = values.dtype != bool and outcome.unpaid[0]  # a NaN or a refused action ends without a reward
+            results[name] = np.zeros_like(values) if is_unpaid else values
+        row = {name: int(values[0]) if values.dtype == bool else values[0] for name, values in results.items()}
         actions = [value for part in leaves(action) for value in flat(part)[0]]
         row |= {f"action.{slot}": value for slot, value in zip(layout.actions.slots, actions, strict=True)}
         for group, values in stacked(np, layout.groups, before.observations).items():

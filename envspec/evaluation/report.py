@@ -1,7 +1,7 @@
 """The `Report` that `envspec.evaluate` returns, which holds the results, prints them and saves them.
 
-`results` computes the statistics and `verdict` judges them. `tables` makes the printed tables and episodes.csv, and
-`page` makes report.html.
+`results` computes the statistics, `standing` judges them, and `verdict` puts that into words. `tables` makes the
+printed tables and episodes.csv, and `page` makes report.html.
 """
 
 import os
@@ -13,17 +13,11 @@ import envspec
 from envspec.compat.versions import installed
 from envspec.errors import EnvspecError, listing
 from envspec.evaluation import reached, tables
-from envspec.evaluation.results import (
-    CONFIDENCE,
-    RESAMPLES,
-    Episodes,
-    Margin,
-    ReportData,
-    Result,
-    VariantData,
-    result_of,
-    result_to_data,
-)
+from envspec.evaluation.intervals import CONFIDENCE, RESAMPLES
+from envspec.evaluation.results import Episodes, Margin, Result, result_of
+from envspec.evaluation.results_json import ReportData, VariantData, result_to_data
+from envspec.evaluation.standing import Standing, standings
+from envspec.evaluation.time_limits import reference_returns, time_limit
 from envspec.evaluation.verdict import verdict
 from envspec.files import PathLike, json_text, read_bytes, record_of, write_whole
 from envspec.pipeline import Pipeline, program_of
@@ -49,10 +43,10 @@ class Report:
         pipeline: Pipeline,
         seed: int,
         played: dict[str, dict[str, Episodes]],
-        failures: dict[str, dict[str, str]] | None = None,
-        order: Sequence[str] = (),
-        stats: dict[str, Stats] | None = None,
-        details: tables.Details | None = None,
+        failures: dict[str, dict[str, str]],
+        order: Sequence[str],
+        stats: dict[str, Stats],
+        details: tables.Details,
     ) -> None:
         """Compute the statistics of the episodes that were played. Users get a report from `envspec.evaluate`.
 
@@ -60,30 +54,31 @@ class Report:
             pipeline: The compiled spec that was evaluated.
             seed: The evaluation's seed, which also seeds the bootstrap.
             played: The episodes, by policy and then by variant.
-            failures: The text of each error, by policy and then by variant. None means that nothing failed.
-            order: The variants' names in the order in which to show them. If it is empty, the order is that of
-                `played`.
+            failures: The text of each error, by policy and then by variant.
+            order: The variants' names in the order in which to show them.
             stats: Each policy's statistics, which say how far its curriculum had come.
             details: The thresholds, the margins and the videos.
         """
-        self._program, self.seed, self.failures = program_of(pipeline), int(seed), failures or {}
+        self._program, self.seed, self.failures = program_of(pipeline), int(seed), failures
         trial = tables.trial_length(self._program)
-        self.results = {
-            policy: {name: result_of(each, variants.get("default"), seed, trial) for name, each in variants.items()}
-            for policy, variants in played.items()
-        }
+        self.results: dict[str, dict[str, Result]] = {policy: {} for policy in played}
+        for policy, variants in played.items():
+            for name, episodes in variants.items():
+                reference = reference_returns(self._program, name, variants, details.courses[policy])
+                self.results[policy][name] = result_of(episodes, reference, seed, trial)
         finished = dict.fromkeys(name for variants in played.values() for name in variants)
-        names = tuple(name for name in order or finished if name in finished)
+        names = tuple(name for name in order if name in finished)
         has_tasks = self._program.spec.tasks is not None
         sizes = {"train": len(pipeline.tasks("train")), "test": len(pipeline.tasks("test"))} if has_tasks else {}
-        ranges, details = reached.reached_ranges(self._program, stats or {}), details or tables.Details()
+        ranges = reached.reached_ranges(self._program, stats)
         self._evaluated = tables.Evaluated(self._program, names, self.results, self.failures, sizes, ranges, details)
 
     @property
     def margins(self) -> list[Margin]:
         """For each policy and path, a dict of `policy`, `path`, `low`, `high`, `trained` and `searched`.
 
-        It is empty unless `evaluate` was given `margins`.
+        A break that was found by the spread of a path's draws is listed under a further key, `by_spread`. The list is
+        empty unless `evaluate` was given `margins`.
         """
         return self._evaluated.details.margins
 
@@ -126,7 +121,11 @@ class Report:
 
     @cached_property
     def _verdict(self) -> list[str]:
-        return verdict(self._evaluated, self.seed)
+        return verdict(self._evaluated, self._standings, self.seed)
+
+    @cached_property
+    def _standings(self) -> dict[str, dict[str, Standing]]:
+        return {policy: standings(self._evaluated, policy, self.seed) for policy in self.results}
 
     def _aligned(self, rows: list[list[str]]) -> list[str]:
         widths = [max(len(row[column]) for row in rows) for column in range(len(rows[0]))]
@@ -175,6 +174,8 @@ class Report:
                 "held_out": self._program.variant(name).held_out,
                 **result_to_data(result),
                 "tasks": self._evaluated.task_counts(name, result.episodes),
+                "time_limit": time_limit(self._program, name),
+                "verdict": self._standings[policy][name].outcome,
             }
             for name, policy, result in self._evaluated.each()
         ]
@@ -193,6 +194,7 @@ class Report:
             "intervals": {
                 "confidence": CONFIDENCE,
                 "method": "percentile bootstrap",
+                "method_for_rates": "Wilson",
                 "resamples": RESAMPLES,
                 "over": over,
             },
@@ -206,7 +208,14 @@ class Report:
             data["curriculum"] = self._evaluated.reached
         if (least := self._evaluated.details.least_return) is not None:
             data["margins"], data["margin_return"] = self.margins, least
+        if cut_short := self._evaluated.details.cut_short:
+            data["cut_short"] = cut_short
         return data
+
+
+def standings_of(report: Report) -> dict[str, dict[str, Standing]]:
+    """Return how each variant was judged, by policy and then by variant."""
+    return report._standings
 
 
 def require_room_for_report(folder: Path) -> None:

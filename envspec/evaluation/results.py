@@ -1,4 +1,4 @@
-"""Summarizes the episodes that one policy played on one variant, with bootstrap confidence intervals.
+"""Summarizes the episodes that one policy played on one variant, with confidence intervals.
 
 A rollout hands over `Episodes`, and `Report` turns them into a `Result` with `result_of`.
 """
@@ -6,28 +6,20 @@ A rollout hands over `Episodes`, and `Report` turns them into a `Result` with `r
 from __future__ import annotations
 
 import math
-import warnings
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 from scipy import stats
 
-from envspec.evaluation.reached import ReachedRange
+from envspec.evaluation.intervals import ENOUGH_TRIALS, Estimate, estimate, estimate_mean, is_flag
 from envspec.plan.plan import Plan
 from envspec.sections.metrics.stage import metric_values
+from envspec.sections.task.model import ENDED_PREFIX
 from envspec.stages.draws import params_of
 from envspec.stages.episodes import EpisodeState
 
-CONFIDENCE = 0.95
-RESAMPLES = 2000
-ENOUGH_TRIALS = 20
-"""With fewer, a bootstrap interval is much too narrow, and the result rests on a handful of tasks."""
-_VALUES_AT_ONCE = 2_000_000
-
-Statistic = Callable[..., np.ndarray]
-"""A function of an array and an `axis`, such as `np.mean`."""
+_SUCCESS = ("success", "is_success")
 
 
 class Episodes(NamedTuple):
@@ -68,24 +60,9 @@ def episodes_of(plan: Plan, ended: EpisodeState, faults: dict[str, np.ndarray]) 
     )
 
 
-class Estimate(NamedTuple):
-    """A statistic with its 95% bootstrap interval.
-
-    Attributes:
-        value: The statistic of all the episodes.
-        low: The lower end of the interval. Both ends are infinite if all the episodes belong to one trial.
-        high: The upper end.
-    """
-
-    value: float
-    low: float
-    high: float
-
-    def __str__(self) -> str:
-        if math.isinf(self.high):
-            return f"{self.value:.4g} [no interval]"
-        digits = min(6, max(0, 2 - math.floor(math.log10(max(abs(self.low), abs(self.high)) or 100))))
-        return "{:.{d}f} [{:.{d}f}, {:.{d}f}]".format(*self, d=digits)
+def success_metrics(played: Episodes) -> dict[str, np.ndarray]:
+    """Pick out the metrics, and the terminations, whose name says that they measure success."""
+    return {name: values for name, values in played.metrics.items() if name.removeprefix(ENDED_PREFIX) in _SUCCESS}
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +75,7 @@ class Result:
         iqm: The interquartile mean: the mean return of the middle half of the episodes.
         worst_tenth: The mean return of the worst tenth of the episodes.
         change: The mean difference in return from the variant `default`, episode by episode. It is None for `default`
-            itself, and if that was not evaluated.
+            itself, and if that was not evaluated. Under another time limit, default's return is that of as many steps.
         metrics: The mean of each of the spec's metrics, by name.
     """
 
@@ -130,6 +107,8 @@ class Margin(TypedDict):
         high: The same above nominal.
         trained: The lowest and the highest value in training.
         searched: The same for the search.
+        by_spread: Which of "low" and "high" are the ends of a range over which the draws differ, and no single
+            value for all of them. It is absent if neither is.
     """
 
     policy: str
@@ -138,6 +117,7 @@ class Margin(TypedDict):
     high: float | None
     trained: list[float]
     searched: list[float]
+    by_spread: NotRequired[list[str]]
 
 
 class Clip(NamedTuple):
@@ -164,102 +144,34 @@ class Clip(NamedTuple):
     video: bytes
 
 
-EstimateData = dict[str, float | None]
-"""An `Estimate` in results.json: its `value`, `low` and `high`, with None for an infinite end."""
-
-# "return" is a keyword, so it cannot be declared in a class.
-_Returns = TypedDict("_Returns", {"return": dict[str, EstimateData]})
-
-
-class ResultData(_Returns):
-    """A `Result` in results.json. Its key "return" holds the `mean`, the `iqm` and the `worst_tenth`.
-
-    Attributes:
-        episodes: The number of episodes.
-        change: The mean difference in return from the variant `default`, or None.
-        mean_length: The mean number of policy steps in an episode.
-        metrics: The mean of each of the spec's metrics.
-        nan_ends: The number of episodes that ended in a NaN or an infinity.
-        illegal_actions: The number of illegal actions in all the episodes.
-    """
-
-    episodes: int
-    change: EstimateData | None
-    mean_length: float
-    metrics: dict[str, EstimateData]
-    nan_ends: int
-    illegal_actions: int
-
-
-class VariantData(ResultData):
-    """One entry of the `results` in results.json: a result, and what it is the result of.
-
-    Attributes:
-        policy: The policy's name.
-        variant: The variant's name.
-        held_out: Whether the variant is held out from training.
-        tasks: What `Evaluated.task_counts` returned, which is None without tasks.
-    """
-
-    policy: str
-    variant: str
-    held_out: bool
-    tasks: dict[str, int] | None
-
-
-class ReportData(TypedDict):
-    """The whole of results.json.
-
-    Attributes:
-        format: Always "envspec-results".
-        version: The version of that format.
-        name: The spec's name.
-        fingerprint: The fingerprint of its layout.
-        seed: The evaluation's seed.
-        intervals: How the confidence intervals were computed.
-        libraries: The installed versions of envspec and of the libraries that affect the results.
-        results: An entry for each variant and policy.
-        failures: The `policy`, `variant` and `error` of each pair that could not be played.
-        curriculum: The ranges that training had reached, if the statistics tell them.
-        margins: Where each policy breaks, if that was searched for.
-        margin_return: The mean return below which it then counted as broken.
-    """
-
-    format: str
-    version: int
-    name: str
-    fingerprint: str
-    overrides: NotRequired[dict[str, object]]
-    seed: int
-    intervals: dict[str, str | float]
-    libraries: dict[str, str]
-    results: list[VariantData]
-    failures: list[dict[str, str]]
-    curriculum: NotRequired[list[ReachedRange]]
-    margins: NotRequired[list[Margin]]
-    margin_return: NotRequired[float]
-
-
-def result_of(played: Episodes, default: Episodes | None, seed: int, trial_length: int = 1) -> Result:
+def result_of(played: Episodes, reference: np.ndarray | None, seed: int, trial_length: int = 1) -> Result:
     """Summarize one policy's episodes on one variant.
 
-    Args:
-        played: The episodes.
-        default: The same policy's episodes on `default`, if they were played.
-        seed: Seeds the bootstrap.
-        trial_length: The episodes in a trial.
-
-    Returns:
-        The statistics, with their intervals.
+    `reference` has the return of `default` to compare each episode's with, if there is one. `seed` seeds the bootstrap.
     """
-    trials = trial_ids(played.tasks, trial_length) if played.tasks is not None and trial_length > 1 else None
+    trials = trials_of(played, trial_length)
     returns = played.returns.astype(float)
     change = None
-    if default is not None and default is not played:
-        change = estimate(returns - default.returns, np.mean, seed, trials)
-    metrics = {name: estimate(values, np.mean, seed, trials) for name, values in played.metrics.items()}
-    mean, iqm, worst = (estimate(returns, statistic, seed, trials) for statistic in (np.mean, _iqm, _worst_tenth))
+    if reference is not None:
+        change = estimate(returns - reference, np.mean, seed, trials)
+    metrics = {name: estimate_mean(values, seed, trials) for name, values in played.metrics.items()}
+    if is_flag(returns) and (reference is None or is_flag(reference)):
+        # All three statistics follow from the rate of ones, and so do their intervals.
+        mean = estimate_mean(returns, seed, trials)
+        iqm = _from_rate(mean, float(_iqm(returns)), 0.25, 0.75)
+        worst = _from_rate(mean, float(_worst_tenth(returns)), 0.9, 1)
+    else:
+        mean = estimate(returns, np.mean, seed, trials)
+        iqm = estimate(returns, _iqm, seed, trials)
+        worst = estimate(returns, _worst_tenth, seed, trials)
     return Result(played, mean, iqm, worst, change, metrics)
+
+
+def trials_of(played: Episodes, trial_length: int) -> np.ndarray | None:
+    """Return each episode's trial, or None if the episodes are independent."""
+    if played.tasks is None or trial_length == 1:
+        return None
+    return trial_ids(played.tasks, trial_length)
 
 
 def trial_ids(tasks: np.ndarray, trial_length: int) -> np.ndarray:
@@ -315,98 +227,18 @@ def too_few_trials(trials: int, trial_length: int) -> str | None:
     )
 
 
-def result_to_data(result: Result) -> ResultData:
-    """Convert a result to plain data for results.json.
-
-    Args:
-        result: The result.
-
-    Returns:
-        Its statistics, without the single episodes. An infinite end of an interval becomes None, as JSON has no
-        infinity.
-    """
-
-    def record(found: Estimate) -> EstimateData:
-        return {key: None if math.isinf(value) else value for key, value in found._asdict().items()}
-
-    return {
-        "episodes": len(result.episodes.returns),
-        "return": {name: record(getattr(result, name)) for name in ("mean", "iqm", "worst_tenth")},
-        "change": record(result.change) if result.change else None,
-        "mean_length": float(result.episodes.lengths.mean()),
-        "metrics": {name: record(value) for name, value in result.metrics.items()},
-        "nan_ends": result.nan_ends,
-        "illegal_actions": result.illegal_actions,
-    }
-
-
-def estimate(values: np.ndarray, statistic: Statistic, seed: int, trials: np.ndarray | None = None) -> Estimate:
-    """Compute a statistic and its percentile bootstrap interval.
-
-    Args:
-        values: One number for each episode.
-        statistic: A function of an array and an `axis`.
-        seed: Seeds the resampling.
-        trials: Each episode's trial, as `trial_ids` gives. A trial's episodes share their task, so they are not
-            independent, and whole trials are resampled. Without it, episodes are.
-
-    Returns:
-        The statistic of all the values, and the interval.
-    """
-    values = values.astype(float)
-    value = float(statistic(values, axis=-1))
-    if trials is not None and trials[-1] == 0:
-        return Estimate(value, -math.inf, math.inf)
-    if np.ptp(values) == 0:
-        return Estimate(value, value, value)
-    count = 0 if trials is None else trials[-1] + 1
-    ends = []
-    if trials is not None:
-        ends += _interval(np.arange(count), _of_trials(values, trials, statistic), seed, len(values))
-    # A few trials can agree by chance, so their interval is widened to cover that of the single episodes.
-    if count < ENOUGH_TRIALS:
-        ends += _interval(values, statistic, seed, len(values))
-    return Estimate(value, min(ends), max(ends))
-
-
-def _interval(sample: np.ndarray, statistic: Statistic, seed: int, episodes: int) -> list[float]:
-    """Return both ends of a bootstrap interval. `episodes`, the size of a resample, serves to limit the memory."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", stats.DegenerateDataWarning)
-        result = stats.bootstrap(
-            (sample,),
-            statistic,
-            n_resamples=RESAMPLES,
-            batch=max(1, _VALUES_AT_ONCE // episodes),
-            confidence_level=CONFIDENCE,
-            method="percentile",
-            rng=seed,
-        )
-    return [float(result.confidence_interval.low), float(result.confidence_interval.high)]
-
-
-def _of_trials(values: np.ndarray, trials: np.ndarray, statistic: Statistic) -> Statistic:
-    """The statistic as a function of rows of trial numbers, over all the episodes of each row's trials."""
-    sizes = np.bincount(trials)
-    is_played = np.arange(sizes.max()) < sizes[:, None]  # the last trial may have been cut short
-    by_trial = np.zeros(is_played.shape)
-    by_trial[is_played] = values
-
-    def resampled(picks: np.ndarray, axis: int) -> np.ndarray:
-        rows = picks.astype(int).reshape(-1, len(sizes))
-        counts, found = sizes[rows].sum(axis=1), np.empty(len(rows))
-        for count in np.unique(counts):  # rows with equally many episodes make one array
-            alike = rows[counts == count]
-            found[counts == count] = statistic(by_trial[alike][is_played[alike]].reshape(-1, count), axis=-1)
-        return found.reshape(picks.shape[:-1])
-
-    return resampled
-
-
-def _iqm(values: np.ndarray, axis: int) -> np.ndarray:
+def _iqm(values: np.ndarray, axis: int = -1) -> np.ndarray:
     return stats.trim_mean(values, 0.25, axis=axis)
 
 
-def _worst_tenth(values: np.ndarray, axis: int) -> np.ndarray:
+def _worst_tenth(values: np.ndarray, axis: int = -1) -> np.ndarray:
     count = math.ceil(values.shape[axis] / 10)
     return np.sort(values, axis=axis).take(range(count), axis=axis).mean(axis=axis)
+
+
+def _from_rate(rate: Estimate, value: float, first: float, last: float) -> Estimate:
+    """Give an interval to a statistic that rises from 0 to 1 as the rate of ones goes from `first` to `last`."""
+    if math.isinf(rate.high):
+        return rate._replace(value=value)
+    low, high = np.interp([rate.low, rate.high], [first, last], [0, 1]).tolist()
+    return Estimate(value, min(low, value), max(high, value))

@@ -3,7 +3,7 @@
 import itertools
 import math
 import warnings
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, suppress
 from functools import partial
 from numbers import Real
@@ -14,12 +14,14 @@ from envspec.evaluation.margins import MarginSearch
 from envspec.evaluation.playing import Batches, GivenPolicy, Played, play_variant, player_of
 from envspec.evaluation.report import Report
 from envspec.evaluation.results import Episodes, too_few_trials
-from envspec.evaluation.tables import MARGINS_OF, VIDEOS_OF, Details, failure_lines, trial_length
+from envspec.evaluation.tables import MARGINS_OF, VIDEOS_OF, Details, Threshold, failure_lines, trial_length
+from envspec.evaluation.time_limits import marks_of_default
 from envspec.limits import MAX_REPORT_EPISODES, require_within
 from envspec.pipeline import Pipeline, compiled_spec, program_of
 from envspec.progress import progress_bar
 from envspec.spec.variants import Variant
 from envspec.stages.statistics import Stats
+from envspec.stopping import raise_if_stopped
 
 _MOST_LISTED = 20
 
@@ -62,10 +64,17 @@ def evaluate(
         EnvspecError: At once, if an argument is wrong or above its limit.
         Exception: The first that the env or a policy raised, once the other variants have been played. A note on it
             names each variant that failed, and its attribute `report` holds the other results, or None.
+        KeyboardInterrupt: At Ctrl-C. Its `report` holds what was finished, marked as cut short, or is None.
     """
     require_whole("seed", seed, 0, bits=32)
     evaluation = Evaluation(pipeline, policy, stats, variants, Batches.of(pipeline, seed, episodes, num_envs), margins)
-    evaluation.play()
+    try:
+        evaluation.play()
+    except KeyboardInterrupt as interrupt:
+        evaluation.mark_as_cut_short()
+        report = evaluation.report()
+        vars(interrupt)["report"] = report if report.variants else None
+        raise
     report, error = evaluation.report(), evaluation.error
     if error is None:
         return report
@@ -124,25 +133,27 @@ class Evaluation:
         self._played: dict[str, dict[str, Episodes]] = {name: {} for name in named}
         self._failures: dict[str, dict[str, str]] = {}
         self.error: Exception | None = None
-        self.details = Details()
+        self._under_way = f"the variant {self._chosen[0].name}"
+        self.details = Details(courses={name: {} for name in named})
         if margins is not None:
-            self.details = Details(
-                {variant.name: float(margins) for variant in self._chosen}, least_return=float(margins)
-            )
+            self.details.least_return = float(margins)
+            self.details.thresholds = {variant.name: Threshold(float(margins)) for variant in self._chosen}
 
     def play(self) -> None:
         """Play the variants, and search for the margins if they are wanted."""
         program = self._compiled.program
-        for variant, name, played in self._play_each(self._chosen, self._players):
-            self._played[name][variant.name] = played.episodes
+        for variant, name, played in self._play_each(self._chosen):
+            self.details.courses[name][variant.name] = played.course
             self.details.other_draws[variant.name] = other_draws(
                 program, variant.name, played.columns, played.first_draws
             )
+            self._played[name][variant.name] = played.episodes  # last, so that an interrupt leaves no half of a result
         if self.details.least_return is not None:
             self._search_margins(self.details.least_return)
 
     def film(self) -> None:
         """Make the videos of the variants that are no points of a sweep. If that cannot be done, `details` says why."""
+        self._under_way = "the videos"
         from envspec.evaluation.replay import CannotRender, clips  # the encoder is slow to import
 
         pairs = [
@@ -161,6 +172,7 @@ class Evaluation:
                         self._compiled, variant, name, self._players[name], self._batches, played
                     )
                 except CannotRender as error:
+                    raise_if_stopped()
                     if not self.details.clips:  # OpenGL may be missing, and MuJoCo aborts at a second try to get it
                         self.details.no_video = f"the report lacks videos: {error}"
                         return
@@ -170,23 +182,30 @@ class Evaluation:
         causes = [f"the report lacks videos of {listing(list(names), 6)}: {cause}" for cause, names in lacking.items()]
         self.details.no_video = "\n".join(causes) or None
 
+    def mark_as_cut_short(self) -> None:
+        """Have the report say that the evaluation was interrupted, and where."""
+        self.details.cut_short = self._under_way
+
     def report(self) -> Report:
         """Return the report of all that could be played."""
         stats = {name: player.stats for name, player in self._players.items()}
         order = [variant.name for variant in self._chosen]
         return Report(self._pipeline, self._batches.seed, self._played, self._failures, order, stats, self.details)
 
-    def _play_each(self, variants: list[Variant], names: Collection[str]) -> Iterator[tuple[Variant, str, Played]]:
+    def _play_each(self, variants: list[Variant]) -> Iterator[tuple[Variant, str, Played]]:
         batches = self._batches
-        count = len(names) * len(variants) * -(-batches.trials // batches.lanes)
+        names = [variant.name for variant in variants]
+        count = len(self._players) * len(variants) * -(-batches.trials // batches.lanes)
         with ExitStack() as envs, progress_bar(count) as advance:
             runner_for = envs.enter_context(self._compiled.runners(batches.lanes))
             for variant in variants:
+                self._under_way = f"the variant {variant.name}"
                 plan = self._compiled.program.family_plan(variant)
-                for name in names:
+                marks = marks_of_default(self._compiled.program, names) if variant.name == "default" else set()
+                for name, player in self._players.items():
                     try:
                         tick = partial(advance, variant.name)
-                        yield variant, name, play_variant(runner_for(variant), plan, self._players[name], batches, tick)
+                        yield variant, name, play_variant(runner_for(variant), plan, player, batches, marks, tick)
                     except Exception as error:
                         self._record(error, name, variant.name)
                         # An env that has raised may be in any state, and may not even close. The rest get new ones.
@@ -198,7 +217,8 @@ class Evaluation:
         nominal = self._compiled.program.variant("nominal")
         at_nominal = {name: played["nominal"] for name, played in self._played.items() if "nominal" in played}
         if nominal not in self._chosen:
-            at_nominal = {name: played.episodes for _, name, played in self._play_each([nominal], self._players)}
+            at_nominal = {name: played.episodes for _, name, played in self._play_each([nominal])}
+        self._under_way = "the search for margins"
         search = MarginSearch(self._compiled, self._batches, least)
         with closing(search), progress_bar(len(at_nominal) * len(search.paths)) as advance:
             for (name, episodes), path in itertools.product(at_nominal.items(), search.paths):
@@ -211,6 +231,7 @@ class Evaluation:
                         search.close()
 
     def _record(self, error: Exception, policy: str, variant: str, where: str = "") -> None:
+        raise_if_stopped()  # the error may be what an env has made of the interrupt
         cause = where + (str(error) if isinstance(error, EnvspecError) else describe_failure(error))
         self._failures.setdefault(policy, {})[variant], self.error = cause, self.error or error
 

@@ -3,17 +3,19 @@
 import csv
 import io
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from envspec.compiler.program import Program
 from envspec.evaluation import draws
+from envspec.evaluation.intervals import Estimate
 from envspec.evaluation.reached import ReachedRange
 from envspec.evaluation.results import Clip, Episodes, Margin, Result, trial_ids
+from envspec.evaluation.time_limits import Course
 from envspec.sections.task.model import REWARD_PREFIX, task_metrics
 from envspec.spec.scalars import one_line
 
@@ -21,25 +23,41 @@ MARGINS_OF, VIDEOS_OF = "margins:", "videos:"
 """Among the failures, these come before the name of a path or of a variant."""
 
 
+class Threshold(NamedTuple):
+    """The mean return that a variant must reach to hold.
+
+    Attributes:
+        least: That return.
+        is_for_its_limit: Whether it was given for the variant's own time limit. If not, it is for default's.
+    """
+
+    least: float
+    is_for_its_limit: bool = False
+
+
 @dataclass
 class Details:
     """What an evaluation has beside its episodes. It is filled in as the evaluation goes on.
 
     Attributes:
-        floors: The mean return that each of some variants must reach to hold.
+        thresholds: Those of the variants that have one.
+        courses: How the episodes went, by policy and then by variant.
         other_draws: For each variant, what was drawn outside `randomize`.
         least_return: The mean return that defines the margins, or None if they were not searched for.
         margins: What that search has found.
         clips: The videos.
         no_video: Why some were asked for and could not be made, if so.
+        cut_short: If it was interrupted, what it was playing.
     """
 
-    floors: dict[str, float] = field(default_factory=dict)
+    thresholds: dict[str, Threshold] = field(default_factory=dict)
+    courses: dict[str, dict[str, Course]] = field(default_factory=dict)
     other_draws: dict[str, draws.Columns] = field(default_factory=dict)
     least_return: float | None = None
     margins: list[Margin] = field(default_factory=list)
     clips: list[Clip] = field(default_factory=list)
     no_video: str | None = None
+    cut_short: str | None = None
 
 
 class Evaluated(NamedTuple):
@@ -143,9 +161,15 @@ def table(evaluated: Evaluated) -> list[list[str]]:
                 **{f"metric {metric}": str(value) for metric, value in result.metrics.items() if metric not in own},
                 "NaN ends": str(result.nan_ends or ""),
                 "illegal actions": str(result.illegal_actions or ""),
+                "empty masks": _episodes_with(result, "empty_mask"),
+                "overflows": _episodes_with(result, "overflow"),
             }
         )
     return _with_headings(rows)
+
+
+def _episodes_with(result: Result, fault: str) -> str:
+    return str(np.count_nonzero(result.episodes.faults.get(fault, 0)) or "")
 
 
 def task_table(evaluated: Evaluated) -> list[list[str]]:
@@ -164,10 +188,18 @@ def task_table(evaluated: Evaluated) -> list[list[str]]:
         total = sum(abs(mean) for metric, mean in means.items() if metric.startswith(REWARD_PREFIX)) or 1
         row = {"variant": name, "policy": one_line(str(policy)) if len(evaluated.results) > 1 else ""}
         for metric, mean in means.items():
-            is_reward = metric.startswith(REWARD_PREFIX)
-            row[metric] = f"{mean + 0:.4g} ({mean / total:z.0%})" if is_reward else f"{mean:.0%}"
+            if metric.startswith(REWARD_PREFIX):
+                row[metric] = f"{mean + 0:.4g} ({mean / total:z.0%})"
+            else:
+                row[metric] = _in_percent(result.metrics[metric])
         rows.append(row)
     return _with_headings(rows) if rows else []
+
+
+def _in_percent(rate: Estimate) -> str:
+    if math.isinf(rate.high):
+        return f"{rate.value:.0%} [no interval]"
+    return "{:.0%} [{:.0%}, {:.0%}]".format(*rate)
 
 
 def margin_table(evaluated: Evaluated) -> list[list[str]]:
@@ -186,13 +218,22 @@ def margin_table(evaluated: Evaluated) -> list[list[str]]:
             {
                 "path": one_line(margin["path"]),
                 "policy": one_line(str(margin["policy"])) if len(evaluated.results) > 1 else "",
-                "breaks going down": "holds" if margin["low"] is None else number(margin["low"]),
-                "breaks going up": "holds" if margin["high"] is None else number(margin["high"]),
+                "breaks going down": _break(margin, "low", number),
+                "breaks going up": _break(margin, "high", number),
                 "trained": " to ".join(dict.fromkeys(map(number, margin["trained"]))),
                 "searched": " to ".join(map(number, margin["searched"])),
             }
         )
     return _with_headings(rows) if rows else []
+
+
+def _break(margin: Margin, side: Literal["low", "high"], number: Callable[[float], str]) -> str:
+    value = margin[side]
+    if value is None:
+        return "holds"
+    if side in margin.get("by_spread", ()):
+        return f"{number(value)} (spread)"
+    return number(value)
 
 
 def within_range(value: float, width: float) -> str:

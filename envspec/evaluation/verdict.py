@@ -1,105 +1,224 @@
 """Puts an evaluation into a few sentences: which variants hold, which is worst, and what goes with low returns."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 from scipy import stats
 
 from envspec.errors import listing
 from envspec.evaluation import draws
-from envspec.evaluation.results import CONFIDENCE, Estimate, Margin, Result, trial_ids
-from envspec.evaluation.tables import Evaluated, trial_length, within_range
+from envspec.evaluation.intervals import CONFIDENCE, Estimate, wilson
+from envspec.evaluation.results import Margin, Result, success_metrics, trial_ids, trials_of
+from envspec.evaluation.standing import (
+    FAILS,
+    HOLDS,
+    NEVER_SUCCEEDS,
+    NOT_JUDGED,
+    TOLERATED_LOSS,
+    UNCLEAR,
+    Standing,
+)
+from envspec.evaluation.tables import MARGINS_OF, VIDEOS_OF, Evaluated, trial_length, within_range
+from envspec.evaluation.time_limits import has_other_limit, time_limit
+from envspec.spec.nodes import Address
 from envspec.spec.scalars import one_line
+from envspec.spec.variants import Variant
 from envspec.stages.faults import MORE_ROOM
 
-_TOLERATED_LOSS = 0.1
-_MOST_NAMES, _MOST_DRAWS = 6, 3
+_MOST_NAMES = 6
+_MOST_DRAWS = 3
 _WIDEST_TERM = 256  # a term with more draws is judged by their mean alone
-_HOLDS, _FAILS, _UNCLEAR = "holds", "fails", "unclear"
+
+_OF_FAULTS = {
+    "nan": "Some episodes of {} ended in a NaN.",
+    "overflow": f"Warp had no room for all contacts in {{}}, so those results are unsound; {MORE_ROOM}.",
+    "illegal_action": "It took illegal actions in {}.",
+    "empty_mask": "Some episodes of {} met a mask without a legal action.",
+}
+
+Standings = dict[str, Standing]
 
 
-def verdict(evaluated: Evaluated, seed: int) -> list[str]:
-    """Judge each policy.
-
-    Args:
-        evaluated: The results.
-        seed: The evaluation's seed.
-
-    Returns:
-        A paragraph for each policy that has results.
-    """
+def verdict(evaluated: Evaluated, standings: dict[str, Standings], seed: int) -> list[str]:
+    """Write a paragraph on each policy. `standings` are by policy and then by variant."""
     paragraphs = []
+    if evaluated.details.cut_short:
+        where = one_line(evaluated.details.cut_short)
+        paragraphs.append(f"This evaluation was cut short during {where}. Only what was finished by then is judged.")
     for policy, results in evaluated.results.items():
-        if results:
-            subject = f"The policy {one_line(str(policy))}" if len(evaluated.results) > 1 else "The policy"
-            margins = [each for each in evaluated.details.margins if each["policy"] == policy]
-            sentences = [
-                *_which_hold(subject, results, evaluated.details.floors),
-                *_worst(results),
-                *_draws(evaluated, results, seed),
-                *_margins(margins, evaluated.details.least_return),
-                *_faults(results),
-            ]
-            paragraphs.append(" ".join(sentences))
+        subject = f"The policy {one_line(str(policy))}" if len(evaluated.results) > 1 else "The policy"
+        if not results:
+            paragraphs.append(f"{subject} has no results.")
+            continue
+        own = standings[policy]
+        sentences = [
+            *_which_hold(subject, evaluated, results, own),
+            *_not_played(evaluated, policy),
+            *_faults(results),
+            *_successes(results, own),
+            *_doubts(evaluated, results, own),
+            *_worst(evaluated, policy, own),
+            *_equal_returns(evaluated, results),
+            *_draws(evaluated, results, seed),
+            *_margins(evaluated, policy),
+        ]
+        paragraphs.append(" ".join(sentences))
     return paragraphs
 
 
-def _which_hold(subject: str, results: dict[str, Result], floors: dict[str, float]) -> Iterator[str]:
-    """A variant is measured against its threshold, or else against `default`."""
-    judged: dict[str, list[str]] = {_HOLDS: [], _FAILS: [], _UNCLEAR: []}
+def _which_hold(subject: str, evaluated: Evaluated, results: dict[str, Result], standings: Standings) -> Iterator[str]:
+    thresholds = evaluated.details.thresholds
+    bars = {threshold.least for threshold in thresholds.values()}
     rules: dict[str, None] = {}
     for name, result in results.items():
-        if name in floors:
-            judged[_HOLDS if result.mean.value >= floors[name] and not result.nan_ends else _FAILS].append(name)
-            bar = f"{floors[name]:g}" if len(set(floors.values())) == 1 else "its threshold"
+        if name in thresholds:
+            bar = f"{thresholds[name].least:g}" if len(bars) == 1 else "its threshold"
             rules[f"reach a mean return of {bar}"] = None
         elif result.change:
-            judged[_against_default(result, results["default"])].append(name)
-            rules[f"lose less than {_TOLERATED_LOSS:.0%} of default's mean return"] = None
-    if "default" in results and "default" not in floors:
+            rules[f"lose less than {TOLERATED_LOSS:.0%} of default's mean return"] = None
+    if "default" in results and "default" not in thresholds:
         yield f"{subject} has a mean return of {results['default'].mean} on default."
         subject = "It"
     elif not rules:
         yield f"{subject} was not played on default and has no threshold, so there is nothing for it to hold against."
+        subject = "It"
+
+    def having(outcome: str) -> list[str]:
+        return [name for name, standing in standings.items() if standing.outcome == outcome]
+
+    clauses = [f"{verb} on {_some(having(verb))}" for verb in (HOLDS, FAILS) if having(verb)]
+    if having(NOT_JUDGED):
+        clauses.append(f"is not judged on {_some(having(NOT_JUDGED))}")
+    if clauses:
+        yield f"{subject} {', and '.join(clauses)}."
+    if having(UNCLEAR):
+        yield f"There are too few episodes to tell whether it holds on {_some(having(UNCLEAR))}."
     if rules:
-        clauses = [f"{verb} on {_some(judged[verb])}" for verb in (_HOLDS, _FAILS) if judged[verb]]
-        if clauses:
-            yield f"{subject} {', and '.join(clauses)}."
-        if judged[_UNCLEAR]:
-            yield f"There are too few episodes to tell whether it holds on {_some(judged[_UNCLEAR])}."
         yield f"To hold is to {', or else to '.join(rules)}."
 
 
-def _against_default(result: Result, default: Result) -> str:
-    assert result.change
-    if result.nan_ends > default.nan_ends:
-        return _FAILS
-    if len(result.episodes.returns) < draws.FEWEST_EPISODES:  # a bootstrap of so few gives too narrow an interval
-        return _UNCLEAR
-    tolerated = -_TOLERATED_LOSS * abs(default.mean.value)
-    if result.change.high < tolerated:
-        return _FAILS
-    return _HOLDS if result.change.low >= tolerated else _UNCLEAR
+def _not_played(evaluated: Evaluated, policy: str) -> Iterator[str]:
+    names = _raised(evaluated, policy)
+    if names:
+        yield f"It has no result on {_some(names)}, where the env or the policy raised an error."
 
 
-def _worst(results: dict[str, Result]) -> Iterator[str]:
-    name, worst = min(results.items(), key=lambda item: item[1].mean.value)
+def _raised(evaluated: Evaluated, policy: str) -> list[str]:
+    return [name for name in evaluated.failures.get(policy, {}) if not name.startswith((MARGINS_OF, VIDEOS_OF))]
+
+
+def _faults(results: dict[str, Result]) -> Iterator[str]:
+    for fault, sentence in _OF_FAULTS.items():
+        names = [name for name, result in results.items() if np.any(result.episodes.faults.get(fault, 0))]
+        if names:
+            yield sentence.format(_some(names))
+
+
+def _successes(results: dict[str, Result], standings: Standings) -> Iterator[str]:
+    never = [name for name, standing in standings.items() if NEVER_SUCCEEDS in standing.flaws]
+    if never:
+        yield f"It has no success in any episode of {_some(never)}, which is a failure whatever the return."
+    if "default" not in results or "default" in never:
+        return
+    for metric in success_metrics(results["default"].episodes):
+        falls = [
+            f"to {fall.after:.3g} on {name}" + ("" if fall.is_clear else " (which may be chance)")
+            for name, standing in standings.items()
+            for fall in standing.falls
+            if fall.metric == metric and (fall.is_clear or fall.is_large)
+        ]
+        on_default = f"Its {metric} is {results['default'].metrics[metric]} on default"
+        yield f"{on_default}, and falls {_some(falls)}." if falls else f"{on_default}."
+
+
+def _doubts(evaluated: Evaluated, results: dict[str, Result], standings: Standings) -> Iterator[str]:
+    """Say where a return was not taken as it stands, or should not be."""
+    thresholds = evaluated.details.thresholds
+    rescaled = []
+    unscaled = []
+    unsound = []
+    for name, standing in standings.items():
+        if name in thresholds and standing.least is None:
+            unscaled.append(name)
+        elif results[name].change and has_other_limit(evaluated.program, name):
+            rescaled.append(name)
+        if standing.outcome == NOT_JUDGED and name not in thresholds and not standing.ends_early:
+            unsound.append(name)
+    if rescaled:
+        yield f"The time limit differs on {_some(rescaled)}, so default's return is taken over as many steps."
+    carried = [
+        f"{standing.least:.4g} on {name}"
+        for name, standing in standings.items()
+        if standing.least is not None and standing.least != thresholds[name].least
+    ]
+    if carried:
+        yield f"The threshold thus becomes {_some(carried)}."
+    if unscaled:
+        yield (
+            f"The time limit differs on {_some(unscaled)}, and a threshold carries over to another limit only if "
+            "default is played and reaches it."
+        )
+    if unsound:
+        yield "No episode of default is sound enough to compare with."
+
+    early = [name for name, standing in standings.items() if standing.ends_early]
+    if early:
+        yield (
+            f"On {_some(early)} episodes end earlier than on default, which saves costs. The return cannot tell a "
+            "goal from a fall there, and a metric named success would."
+        )
+    narrow = [
+        name
+        for name, standing in standings.items()
+        if standing.outcome == HOLDS and standing.least is not None and results[name].mean.low < standing.least
+    ]
+    if narrow:
+        yield f"On {_some(narrow)} it may have reached the threshold by chance."
+
+
+def _worst(evaluated: Evaluated, policy: str, standings: Standings) -> Iterator[str]:
+    results = evaluated.results[policy]
     if len(results) == 1:
         return
-    if "default" not in results:
-        yield f"The worst variant is {one_line(name)}, with a mean return of {worst.mean}."
-    elif not worst.change or worst.change.value == 0:
-        yield "No variant is worse than default."
-    else:
-        loss = Estimate(-worst.change.value, -worst.change.high, -worst.change.low)
-        # The worst of many variants is likely to have had bad luck, so its interval is widened for their number.
-        tail = (1 - CONFIDENCE) / 2
-        widening = stats.norm.isf(tail / (len(results) - 1)) / stats.norm.isf(tail)
-        is_clear = (
-            loss.value > widening * (loss.value - loss.low) and len(worst.episodes.returns) >= draws.FEWEST_EPISODES
-        )
-        by_chance = "" if is_clear else ", which may be chance"
-        yield f"The worst variant is {one_line(name)}, whose mean return is {loss} below default's{by_chance}."
+    has_other_trouble = any(standing.flaws or standing.falls or standing.ends_early for standing in standings.values())
+    opening = "By its return alone, the worst variant is" if has_other_trouble else "The worst variant is"
+    changes = {name: result.change for name, result in results.items() if result.change}
+    if not changes:
+        if len({time_limit(evaluated.program, name) for name in results}) == 1:
+            name = min(results, key=lambda name: results[name].mean.value)
+            yield f"{opening} {one_line(name)}, with a mean return of {results[name].mean}."
+        return
+
+    name = min(changes, key=lambda name: changes[name].value)
+    change = changes[name]
+    if change.value >= 0:
+        is_whole = not (evaluated.details.cut_short or _raised(evaluated, policy))
+        if is_whole and not has_other_trouble:
+            yield "No variant is worse than default."
+        return
+    loss = Estimate(-change.value, -change.high, -change.low)
+    # The worst of many variants is likely to have had bad luck, so its interval is widened for their number.
+    tail = (1 - CONFIDENCE) / 2
+    widening = stats.norm.isf(tail / len(changes)) / stats.norm.isf(tail)
+    has_enough = len(results[name].episodes.returns) >= draws.FEWEST_EPISODES
+    is_clear = has_enough and loss.value > widening * (loss.value - loss.low)
+    by_chance = "" if is_clear else ", which may be chance"
+    yield f"{opening} {one_line(name)}, whose mean return is {loss} below default's{by_chance}."
+
+
+def _equal_returns(evaluated: Evaluated, results: dict[str, Result]) -> Iterator[str]:
+    """A bootstrap of equal returns has no width, which says nothing of the episodes that were not played."""
+    names = [name for name, result in results.items() if result.mean.low == result.mean.high]
+    if not names:
+        return
+    played = results[names[0]].episodes
+    trials = trials_of(played, trial_length(evaluated.program))
+    count = len(played.returns) if trials is None else int(trials[-1]) + 1
+    unseen = wilson(0, count).high
+    yield (
+        f"On {_some(names)} every episode had the same return, which gives an interval without width. "
+        f"Up to {100 * unseen:.2g}% of other episodes could still differ."
+    )
 
 
 def _draws(evaluated: Evaluated, results: dict[str, Result], seed: int) -> Iterator[str]:
@@ -117,7 +236,13 @@ def _draws(evaluated: Evaluated, results: dict[str, Result], seed: int) -> Itera
         return
     found = draws.associations(drawn, returns, seed)
     if not found:
-        yield f"In {one_line(name)}, {len(returns):,} {unit} give no evidence that any draw goes with low returns."
+        yield (
+            f"In {one_line(name)}, {len(returns):,} {unit} give no evidence that any draw at an episode's start goes "
+            "with low returns."
+        )
+        variant = evaluated.program.variant(name)
+        if any(_is_drawn_later(variant, address) for address in variant.addresses()):
+            yield "Noise, dropout, pushes and later commands are not part of that test."
         return
     effects = []
     for each in found[:_MOST_DRAWS]:
@@ -128,43 +253,66 @@ def _draws(evaluated: Evaluated, results: dict[str, Result], seed: int) -> Itera
     yield f"In {one_line(name)}, the mean return is {', and '.join(effects)}."
 
 
-def _margins(margins: Sequence[Margin], least: float | None) -> Iterator[str]:
+def _is_drawn_later(variant: Variant, address: Address) -> bool:
+    return variant.settings[address].type.per == "step" and variant.distribution(address) is not None
+
+
+def _margins(evaluated: Evaluated, policy: str) -> Iterator[str]:
+    least = evaluated.details.least_return
     if least is None:
         return
-    if not margins:
+    margins = [each for each in evaluated.details.margins if each["policy"] == policy]
+    failed = [name for name in evaluated.failures.get(policy, {}) if name.startswith(MARGINS_OF)]
+    if failed:
+        paths = [name.removeprefix(MARGINS_OF) for name in failed]
+        yield f"Its margins along {_some(paths)} are not known, as the search raised an error."
+    if margins:
+        is_whole = not (failed or evaluated.details.cut_short)
+        yield from _breaks(margins, least, is_whole)
+    elif not failed:
         yield "No path was searched for margins."
-        return
+
+
+def _breaks(margins: list[Margin], least: float, is_whole: bool) -> Iterator[str]:
     if all(each["low"] is not None and each["low"] == each["high"] for each in margins):
         yield "It has no margins, as it is broken even where their search starts."
         return
-    inside, before, beyond = [], [], []
+    by_place: dict[str | None, list[str]] = {}
     for each in margins:
-        (low, high), (first, last) = (each["low"], each["high"]), each["trained"]
-        if any(end is not None and first <= end <= last for end in (low, high)):
-            inside.append(each["path"])
-        elif (high is not None and high < first) or (low is not None and low > last):
-            before.append(each["path"])
-        elif (low, high) != (None, None):
-            beyond.append(each["path"])
+        by_place.setdefault(_place_of_break(each), []).append(each["path"])
     falls = f"Its mean return falls below {least:g}"
-    if inside:
-        yield f"{falls} within the trained range of {_some(inside)}."
-    if before:
-        yield f"{falls} between nominal and the trained range of {_some(before)}."
-    if not inside and not before:
-        where = "within the trained ranges" if beyond else "as far as each path was searched"
-        further = f", and falls below that further out along {_some(beyond)}" if beyond else ""
-        yield f"Its mean return stays above {least:g} {where}{further}."
+    if "inside" in by_place:
+        yield f"{falls} within the trained range of {_some(by_place['inside'])}."
+    if "before" in by_place:
+        yield f"{falls} between nominal and the trained range of {_some(by_place['before'])}."
+    if "inside" not in by_place and "before" not in by_place:
+        moved = "With one path moved at a time"
+        if not is_whole:
+            moved += f" along {_some([each['path'] for each in margins])}"
+        stays = f"{moved}, its mean return stays above {least:g} at the values tried"
+        if "beyond" in by_place:
+            further = f"falls below that further out along {_some(by_place['beyond'])}"
+            yield f"{stays} within the trained ranges, and {further}."
+        else:
+            yield f"{stays}, as far as each path was searched."
+    spread = [each["path"] for each in margins if "by_spread" in each]
+    if spread:
+        yield f"Along {_some(spread)} it breaks sooner where the draws differ than where they move together."
 
 
-def _faults(results: dict[str, Result]) -> Iterator[str]:
-    if diverged := [name for name, result in results.items() if result.nan_ends]:
-        yield f"Some episodes of {_some(diverged)} ended in a NaN."
-    if cramped := [name for name, result in results.items() if np.any(result.episodes.faults.get("overflow", 0))]:
-        yield f"Warp had no room for all contacts in {_some(cramped)}, so those results are unsound; {MORE_ROOM}."
+def _place_of_break(margin: Margin) -> str | None:
+    """Where its nearest break lies: "before", "inside" or "beyond" the trained range."""
+    low = margin["low"]
+    high = margin["high"]
+    first, last = margin["trained"]
+    if any(end is not None and first <= end <= last for end in (low, high)):
+        return "inside"
+    if (high is not None and high < first) or (low is not None and low > last):
+        return "before"
+    return None if low is None and high is None else "beyond"
 
 
-def _some(names: Sequence[str]) -> str:
+def _some(names: list[str]) -> str:
     shown = [one_line(name) for name in names]
     return (
         listing(shown, _MOST_NAMES) if not 1 < len(shown) <= _MOST_NAMES else f"{listing(shown[:-1])} and {shown[-1]}"

@@ -44,11 +44,17 @@ class SamplerByLane(NamedTuple):
         shared: The distributions.
         factor: Multiplies their draws. It has the shape (lanes, columns).
         shift: Is then added, in the same shape.
+        low: For each column, the lowest that the result may be.
+        high: The highest.
+        is_whole: For each column, whether the result is rounded.
     """
 
     shared: Sampler
     factor: Array
     shift: Array
+    low: Array
+    high: Array
+    is_whole: Array
 
 
 class DrawParameters(NamedTuple):

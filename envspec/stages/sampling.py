@@ -140,7 +140,9 @@ def sample(random: Random, sampler: Sampler | SamplerByLane, uniform: Array) -> 
     if isinstance(sampler, SamplerByLane):
         steps = len(uniform) // len(sampler.factor)  # the host draws several steps of a lane at once
         draws = sample(random, sampler.shared, uniform)
-        return draws * sampler.factor.repeat(steps, axis=0) + sampler.shift.repeat(steps, axis=0)
+        draws = draws * sampler.factor.repeat(steps, axis=0) + sampler.shift.repeat(steps, axis=0)
+        draws = clip(random.xp, draws, sampler.low, sampler.high)
+        return random.xp.where(sampler.is_whole, random.xp.round(draws), draws)
     xp, values = random.xp, uniform
     for key, (columns, parameters) in sampler.families.items():
         values = xp.where(columns, FAMILIES[key].inverse_cdf(random, uniform, parameters, sampler.table), values)

@@ -1,0 +1,119 @@
+"""The form of results.json. A release may add keys to it, and takes none away."""
+
+import math
+from typing import NotRequired, TypedDict
+
+import numpy as np
+
+from envspec.evaluation.intervals import Estimate
+from envspec.evaluation.reached import ReachedRange
+from envspec.evaluation.results import Margin, Result
+
+EstimateData = dict[str, float | None]
+"""An `Estimate` in results.json: its `value`, `low` and `high`, with None for an infinite end."""
+
+# "return" is a keyword, so it cannot be declared in a class.
+_Returns = TypedDict("_Returns", {"return": dict[str, EstimateData]})
+
+
+class ResultData(_Returns):
+    """A `Result` in results.json. Its key "return" holds the `mean`, the `iqm` and the `worst_tenth`.
+
+    Attributes:
+        episodes: The number of episodes.
+        change: The mean difference in return from the variant `default`, or None.
+        mean_length: The mean number of policy steps in an episode.
+        metrics: The mean of each of the spec's metrics.
+        nan_ends: The number of episodes that ended in a NaN or an infinity.
+        illegal_actions: The number of illegal actions in all the episodes.
+        faults: For each kind of fault that the env can have, the number of episodes that met it.
+    """
+
+    episodes: int
+    change: EstimateData | None
+    mean_length: float
+    metrics: dict[str, EstimateData]
+    nan_ends: int
+    illegal_actions: int
+    faults: dict[str, int]
+
+
+class VariantData(ResultData):
+    """One entry of the `results` in results.json: a result, and what it is the result of.
+
+    Attributes:
+        policy: The policy's name.
+        variant: The variant's name.
+        held_out: Whether the variant is held out from training.
+        tasks: What `Evaluated.task_counts` returned, which is None without tasks.
+        time_limit: The variant's time limit in policy steps, if it has one.
+        verdict: "holds", "fails", "unclear" or "not judged"; or None if there is nothing to hold against.
+    """
+
+    policy: str
+    variant: str
+    held_out: bool
+    tasks: dict[str, int] | None
+    time_limit: int | None
+    verdict: str | None
+
+
+class ReportData(TypedDict):
+    """The whole of results.json.
+
+    Attributes:
+        format: Always "envspec-results".
+        version: The version of that format.
+        name: The spec's name.
+        fingerprint: The fingerprint of its layout.
+        seed: The evaluation's seed.
+        intervals: How the confidence intervals were computed.
+        libraries: The installed versions of envspec and of the libraries that affect the results.
+        results: An entry for each variant and policy.
+        failures: The `policy`, `variant` and `error` of each pair that could not be played.
+        curriculum: The ranges that training had reached, if the statistics tell them.
+        margins: Where each policy breaks, if that was searched for.
+        margin_return: The mean return below which it then counted as broken.
+        cut_short: If the evaluation was interrupted, what it was playing.
+    """
+
+    format: str
+    version: int
+    name: str
+    fingerprint: str
+    overrides: NotRequired[dict[str, object]]
+    seed: int
+    intervals: dict[str, str | float]
+    libraries: dict[str, str]
+    results: list[VariantData]
+    failures: list[dict[str, str]]
+    curriculum: NotRequired[list[ReachedRange]]
+    margins: NotRequired[list[Margin]]
+    margin_return: NotRequired[float]
+    cut_short: NotRequired[str]
+
+
+def result_to_data(result: Result) -> ResultData:
+    """Convert a result to plain data for results.json.
+
+    Args:
+        result: The result.
+
+    Returns:
+        Its statistics, without the single episodes. An infinite end of an interval becomes None, as JSON has no
+        infinity.
+    """
+
+    def record(found: Estimate) -> EstimateData:
+        return {key: None if math.isinf(value) else value for key, value in found._asdict().items()}
+
+    return {
+        "episodes": len(result.episodes.returns),
+        "return": {name: record(getattr(result, name)) for name in ("mean", "iqm", "worst_tenth")},
+        "change": record(result.change) if result.change else None,
+        "mean_length": float(result.episodes.lengths.mean()),
+        "metrics": {name: record(value) for name, value in result.metrics.items()},
+        "nan_ends": result.nan_ends,
+        "illegal_actions": result.illegal_actions,
+        "faults": {name: int(np.count_nonzero(counts)) for name, counts in result.episodes.faults.items()},
+    }
