@@ -7,7 +7,7 @@ env itself. It may live in a worker process, so all that it takes and gives is p
 import copy
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from gymnasium.utils import EzPickle
 
 from envspec.compat.gymnasium import limit_of, set_limit
 from envspec.errors import EnvspecError
-from envspec.kinds.gymnasium.copies import plain_state, restore_state
+from envspec.kinds.gymnasium.copies import pack_objects, plain_state, refuse_step, restore_objects, restore_state
 from envspec.kinds.gymnasium.editing import EnvEditor
 from envspec.kinds.gymnasium.inputs import call_functions, reset_options
 from envspec.kinds.gymnasium.model import mujoco_of
@@ -104,6 +104,8 @@ class Lane:
         step: Takes the action and any pushes of one policy step, and returns a `LaneOutput` or the first fields of one.
     """
 
+    _lost: Sequence[str] = ()  # in a copy, until its first reset: the env's attributes that could not be copied
+
     def __init__(self, recipe: Recipe, config: LaneConfig, render_mode: str | None) -> None:
         """Make the env.
 
@@ -131,6 +133,9 @@ class Lane:
         Raises:
             EnvspecError: If the env's reset does away with the draw.
         """
+        if self._lost:
+            self._lost = ()
+            self._connect()
         for layer, own in self._inner_limits:
             set_limit(layer, sys.maxsize if start.has_time_limit else own)
         observation, info = self._write_and_reset(start)
@@ -151,17 +156,23 @@ class Lane:
 
     def __getstate__(self) -> dict[str, object]:
         state = {name: value for name, value in vars(self).items() if name not in ("step", "_readers", "_watched")}
-        return state | {"env_state": plain_state(self.env)}
+        return state | {"env_state": plain_state(self.env), "env_objects": pack_objects(self.env)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         env_state = state.pop("env_state", {})
+        env_objects = state.pop("env_objects", None)
         vars(self).update(state)
         data = self._data
         if isinstance(self.env.unwrapped, EzPickle):  # such an env was made anew from its arguments
             self._editor = EnvEditor(self.env)
             self._write(self._start)
             restore_state(self.env, env_state, self._model)
+        if env_objects:
+            restore_objects(self.env, env_objects)
+            self._lost = self._lost or env_objects.lost
         self._connect()
+        if self._lost:
+            self.step = partial(refuse_step, self._lost)
         if data is not self._data:
             mujoco.mj_copyData(self._data, self._model, data)
             self._watch()
