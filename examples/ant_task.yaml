@@ -5,6 +5,7 @@ env:
   kind: mujoco
   model: package://gymnasium/envs/mujoco/assets/ant.xml
   substeps: 5
+  allow_starts: [limit]  # Gymnasium's ankles start outside their range
   reward:
     forward: (torso[0] - previous(torso[0])) / dt
     alive: healthy

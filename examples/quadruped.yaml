@@ -41,7 +41,7 @@ signals:
 
 start:
   legs: {target: joint.position, add: {uniform: [-0.1, 0.1]}}
-  heading: {target: joint.position, select: trunk, axes: [yaw], add: {uniform: [-3.14, 3.14]}}
+  heading: {target: joint.position, select: trunk, axes: [yaw], add: {uniform: [-3.14, 3.14]}, rest: true}
 
 randomize:
   floor: {target: geom.friction, select: floor, set: {uniform: [0.4, 1.0]}}

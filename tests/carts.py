@@ -115,3 +115,8 @@ class DelayedCart:
         from envspec.kinds.mujoco.mjx import state_of
 
         return state_of(mjx.make_data(self.mj_model, impl=self.mjx_model.impl))
+
+    def step(self, state, action):
+        from mujoco import mjx
+
+        return state.replace(data=mjx.step(self.mjx_model, state.data.replace(ctrl=action)))

@@ -23,6 +23,7 @@ from envspec.plan.values import Sampler
 from envspec.sections.interface import BoundSection
 from envspec.sections.metrics.stage import metric_values
 from envspec.sections.randomize.stage import RandomizeStage
+from envspec.sections.start.model import REST
 from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
 from envspec.stages.arrays import tree_map
@@ -245,7 +246,8 @@ def neutral(variant: Variant) -> Case:
     Returns:
         The variant with all its terms, pushes and noise off, and their code still in place.
     """
-    return Case(variant).holding(dict.fromkeys(variant.addresses()))
+    rests = [address for address, setting in variant.settings.items() if setting.type == REST]
+    return Case(variant).holding(dict.fromkeys([*variant.addresses(), *rests]))
 
 
 def one_of_each_form(program: Program) -> list[Variant]:

@@ -47,7 +47,8 @@ def scratch_arrays(model: mujoco.MjModel, shapes: Any, data: Any) -> list[tuple[
     from mujoco.mjx.warp import types
 
     sizes, shared = _own(shapes), private(types, "DATA_NON_VMAP", _PACKAGE)
-    compact = {"nvmax": sizes.nvmax} if sizes.cdof_tri_row.size else {}
+    is_compact = np.size(getattr(sizes, "cdof_tri_row", ()))  # only before MuJoCo 4
+    compact = {"nvmax": sizes.nvmax} if is_compact else {}
     with jax.ensure_compile_time_eval():
         blank = _own(mjx.make_data(model, impl="warp", naconmax=1, njmax=sizes.njmax, **compact))
     names = [name for name in vars(blank) if name in shared or name.startswith("efc__") or name == "overflow"]

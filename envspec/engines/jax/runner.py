@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from envspec.compat.forks import require_jax_threads
 from envspec.engines.actions import ActionRanges, as_action
 from envspec.engines.arguments import task_ids
 from envspec.engines.base import Runner, RunnerState
@@ -53,6 +54,7 @@ class JaxRunner(Runner):
         tasks: np.ndarray | None = None,
         previous: RunnerState | None = None,
     ) -> RunnerState:
+        require_jax_threads()
         self._values, self._lane_ids = jax.device_put(plan.values), lanes
         key, pinned = jax.random.key_data(jax.random.key(seed)), task_ids(np, plan, tasks, len(lanes))
         before = previous.simulation if previous and number % plan.trial else None
