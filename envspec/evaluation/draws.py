@@ -88,16 +88,26 @@ def varying(drawn: Columns, widest: int) -> Columns:
     Returns:
         Those that differ between episodes. A term with many draws also gives their mean.
     """
-    by_term: dict[str, Columns] = {}
-    for label, values in drawn.items():
-        by_term.setdefault(label.partition("[")[0], {})[label] = values
     chosen: Columns = {}
-    for term, own in by_term.items():
+    for term, own in _by_term(drawn).items():
         if len(own) > FEW_DRAWS:
             chosen[f"{term} (mean of {len(own)})"] = np.mean([*own.values()], axis=0)
         if len(own) <= widest:
             chosen |= own
     return {label: values for label, values in chosen.items() if np.ptp(values) > 0}
+
+
+def spreads(drawn: Columns) -> Columns:
+    """Measure how far each term's draws lie apart, which can matter where no single one of them does."""
+    found = {f"the spread of {term}": np.std([*own.values()], axis=0) for term, own in _by_term(drawn).items()}
+    return {label: values for label, values in found.items() if np.ptp(values) > 0}
+
+
+def _by_term(drawn: Columns) -> dict[str, Columns]:
+    by_term: dict[str, Columns] = {}
+    for label, values in drawn.items():
+        by_term.setdefault(label.partition("[")[0], {})[label] = values
+    return by_term
 
 
 def associations(drawn: Columns, returns: np.ndarray, seed: int) -> list[Association]:

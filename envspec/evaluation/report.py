@@ -43,10 +43,10 @@ class Report:
         pipeline: Pipeline,
         seed: int,
         played: dict[str, dict[str, Episodes]],
-        failures: dict[str, dict[str, str]],
-        order: Sequence[str],
-        stats: dict[str, Stats],
-        details: tables.Details,
+        failures: dict[str, dict[str, str]] | None = None,
+        order: Sequence[str] = (),
+        stats: dict[str, Stats] | None = None,
+        details: tables.Details | None = None,
     ) -> None:
         """Compute the statistics of the episodes that were played. Users get a report from `envspec.evaluate`.
 
@@ -55,22 +55,23 @@ class Report:
             seed: The evaluation's seed, which also seeds the bootstrap.
             played: The episodes, by policy and then by variant.
             failures: The text of each error, by policy and then by variant.
-            order: The variants' names in the order in which to show them.
+            order: The variants' names in the order in which to show them. By default it is that of `played`.
             stats: Each policy's statistics, which say how far its curriculum had come.
             details: The thresholds, the margins and the videos.
         """
-        self._program, self.seed, self.failures = program_of(pipeline), int(seed), failures
+        self._program, self.seed, self.failures = program_of(pipeline), int(seed), failures or {}
+        details = details or tables.Details()
         trial = tables.trial_length(self._program)
         self.results: dict[str, dict[str, Result]] = {policy: {} for policy in played}
         for policy, variants in played.items():
             for name, episodes in variants.items():
-                reference = reference_returns(self._program, name, variants, details.courses[policy])
+                reference = reference_returns(self._program, name, variants, details.courses.get(policy, {}))
                 self.results[policy][name] = result_of(episodes, reference, seed, trial)
         finished = dict.fromkeys(name for variants in played.values() for name in variants)
-        names = tuple(name for name in order if name in finished)
+        names = tuple(name for name in order or finished if name in finished)
         has_tasks = self._program.spec.tasks is not None
         sizes = {"train": len(pipeline.tasks("train")), "test": len(pipeline.tasks("test"))} if has_tasks else {}
-        ranges = reached.reached_ranges(self._program, stats)
+        ranges = reached.reached_ranges(self._program, stats or {})
         self._evaluated = tables.Evaluated(self._program, names, self.results, self.failures, sizes, ranges, details)
 
     @property

@@ -96,7 +96,7 @@ class _Judge:
         self._program = evaluated.program
         self._results = evaluated.results[policy]
         self._played = {name: result.episodes for name, result in self._results.items()}
-        self._courses = evaluated.details.courses[policy]
+        self._courses = evaluated.details.courses.get(policy, {})
         self._thresholds = evaluated.details.thresholds
         self._seed = seed
 

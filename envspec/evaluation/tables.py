@@ -92,8 +92,11 @@ class Evaluated(NamedTuple):
         Returns:
             What `draws.varying` keeps of them.
         """
-        others = self.details.other_draws.get(variant, {})
-        return draws.varying(draws.term_draws(self.program, variant, played) | others, widest)
+        return draws.varying(self.all_draws(variant, played), widest)
+
+    def all_draws(self, variant: str, played: Episodes) -> draws.Columns:
+        """Collect all that was drawn at the start of a variant's episodes."""
+        return draws.term_draws(self.program, variant, played) | self.details.other_draws.get(variant, {})
 
     def task_counts(self, variant: str, played: Episodes) -> dict[str, int] | None:
         """Count how much of a variant's tasks some episodes cover.

@@ -122,7 +122,8 @@ def _successes(results: dict[str, Result], standings: Standings) -> Iterator[str
         return
     for metric in success_metrics(results["default"].episodes):
         falls = [
-            f"to {fall.after:.3g} on {name}" + ("" if fall.is_clear else " (which may be chance)")
+            f"from {fall.before:.3g} to {fall.after:.3g} on {name}"
+            + ("" if fall.is_clear else " (which may be chance)")
             for name, standing in standings.items()
             for fall in standing.falls
             if fall.metric == metric and (fall.is_clear or fall.is_large)
@@ -227,6 +228,7 @@ def _draws(evaluated: Evaluated, results: dict[str, Result], seed: int) -> Itera
     drawn, returns, unit = evaluated.varying_draws(name, played, _WIDEST_TERM), played.returns, "episodes"
     if not drawn:
         return
+    drawn |= draws.spreads(evaluated.all_draws(name, played))
     if played.tasks is not None and length > 1:  # a trial's episodes share their task, so they count as one
         trials = trial_ids(played.tasks, length)
         drawn = {label: np.bincount(trials, values) / np.bincount(trials) for label, values in drawn.items()}

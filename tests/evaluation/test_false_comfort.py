@@ -123,7 +123,7 @@ metrics: {%s: {from: signal.there, reduce: %s}}
 def test_a_clear_fall_of_success_is_a_failure_and_is_said(name, reduction):
     verdict, outcomes = judged(REACH % (name, reduction), episodes=12)
     assert (outcomes["nominal"], outcomes["heavy"]) == ("holds", "fails")
-    assert f"Its {name} is " in verdict and "falls to 0 on heavy." in verdict
+    assert f"Its {name} is " in verdict and " to 0 on heavy." in verdict
     assert "No variant is worse" not in verdict
 
 

@@ -110,10 +110,10 @@ class BoundCurriculum(BoundSection):
 
     def _centre(self, entry: CurriculumEntry, variant: Variant, address: Address) -> np.ndarray:
         """One number, or one for each of the setting's columns."""
-        wanted = entry.centre
-        if wanted is None:
-            wanted = self.binding.sections[address[0]].neutral_draw(variant, address)
-        return np.clip(wanted, *variant.settings[address].distribution.range)
+        if entry.centre is not None:
+            return np.array(entry.centre)
+        neutral = self.binding.sections[address[0]].neutral_draw(variant, address)
+        return np.clip(neutral, *variant.settings[address].distribution.range)
 
     def _is_stuck(self, entry: CurriculumEntry, address: Address) -> bool:
         """Whether it is a choice of two values with its centre between them, so that each draw stays as it is."""

@@ -69,7 +69,7 @@ class NarrowedColumns(NamedTuple):
 
     def ends_at(self, levels: np.ndarray) -> np.ndarray:
         """Return each column's lowest and highest draw at some levels, as two rows."""
-        return self._moved(np, self.ends, self._level_of(np, self.ends, levels))
+        return np.asarray(self._moved(np, self.ends, self._level_of(np, self.ends, levels)))
 
     def _level_of(self, xp: Namespace, full: Array, levels: Array) -> Array:
         return xp.where(full < self.centre, levels[self.path, 0], levels[self.path, 1])
