@@ -18,7 +18,7 @@ _GAMES, _MOST_MOVES = 64, 300
 
 
 def opponents(probe: Probe) -> str:
-    """Require legal moves of each opponent. An illegal one loses at once, which would make any policy look good.
+    """Require legal moves of each opponent. A random move stands in for an illegal one, and makes another opponent.
 
     Args:
         probe: Holds the spec.
@@ -35,7 +35,7 @@ def opponents(probe: Probe) -> str:
         opened = cast(OpenedJaxEnv, probe.program.opened_env(variant))
         env = next(layer for layer in layers(opened.env) if isinstance(layer, GameEnv))
         if count := _games_with_an_illegal_move(env, probe.seed):
-            message = f"the opponent {name} makes an illegal move in {count} of {_GAMES} games, and so loses them"
+            message = f"the opponent {name} makes an illegal move in {count} of {_GAMES} games"
             raise Failure(message, "let it choose among the moves of state.legal_action_mask")
     return f"each opponent keeps to the rules in {_GAMES} games" if variants else "no opponent is a function of yours"
 

@@ -14,9 +14,11 @@ from gymnasium import spaces
 from gymnax.environments.environment import Environment, EnvParams
 from gymnax.environments.spaces import Discrete, gymnax_space_to_gym_space
 
+from envspec.compat.jax import inputs_read
 from envspec.compat.private import private
 from envspec.errors import suggest
 from envspec.kinds.jax_env.adapted import AdaptedState, OpenedAdaptedEnv, adapted_state
+from envspec.kinds.jax_env.opened import RAW_KEY
 from envspec.kinds.recipe import Recipe
 from envspec.kinds.spaces import zero_action
 from envspec.physics.attributes import AttributeHints, known_attributes
@@ -95,6 +97,25 @@ class OpenedGymnaxEnv(OpenedAdaptedEnv):
 
     limit_attribute = _LIMIT
     period_attributes = ("dt", "tau")
+
+    def why_never_reached(self, length: int) -> Mistake | None:
+        if self.limit is None or length <= self.limit or not self._reads_its_limit():
+            return None
+        message = f"the env computes with its {_LIMIT} of {self.limit}, and episodes would last {length} env steps"
+        return Mistake(Code.CONFLICT, message, f"set {_LIMIT} in env.kwargs, which also sets the time limit")
+
+    def _reads_its_limit(self) -> bool:
+        """Say whether a step depends on the limit, as an observation of the time's share does."""
+
+        def first_step(limit: Array, key: Array) -> object:
+            env = self.twin({f"attr.{_LIMIT}": limit})
+            return env.step(env.reset(key), jax.tree.map(jnp.asarray, zero_action(self.action_space)))
+
+        try:
+            traced = jax.make_jaxpr(first_step)(self.limit, RAW_KEY).jaxpr
+        except TypeError:  # which includes JAX's errors for a traced value that decides a shape or an `if`
+            return True
+        return inputs_read(traced, [True] * len(traced.outvars))[0]
 
 
 def open_env(recipe: Recipe) -> OpenedGymnaxEnv:

@@ -59,7 +59,7 @@ class GameEnv:
     def reset(self, key: Array) -> AdaptedState:
         """Start a game, and play it up to the policy's first turn.
 
-        A game that ends before that is dealt again. If an illegal move has ended it, the metrics still show that.
+        A game that ends before that is dealt again. The metrics still show an illegal move in it.
 
         Args:
             key: A JAX random key.
@@ -104,6 +104,9 @@ class GameEnv:
             choice_key, move_key, key = jax.random.split(turn.key, 3)
             move = jnp.asarray(self._opponent(turn.game, choice_key), int)
             is_legal = (turn.game.legal_action_mask & (jnp.arange(self.action_space.n) == move)).any()
+            if self._opponent is not random_opponent:
+                # pgx would end the game at once, and give the policy a win that it has not earned.
+                move = jnp.where(is_legal, move, random_opponent(turn.game, choice_key))
             game = self.env.step(turn.game, move, move_key)
             return _Turn(game, key, turn.reward + game.rewards[player], turn.has_cheated | ~is_legal)
 

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
+from envspec.physics.force_limits import OTHER_LIMITS
 from envspec.plan.plan import Edit
 from envspec.sections.bound_terms import BoundTermSection
 from envspec.sections.interface import Cause, Experiment
 from envspec.sections.randomize import cautions
-from envspec.sections.randomize.cautions import FRICTION, DrawnField
+from envspec.sections.randomize.cautions import FORCE_LIMIT, FRICTION, DrawnField
 from envspec.sections.randomize.elements import bind_edit
 from envspec.sections.randomize.model import (
     ADD,
@@ -162,10 +163,14 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
             before, after = trained.final_range(self.binding.training, field), self.final_range(variant, field)
             if before.low.shape != after.low.shape or not before.is_apart_from(after).any():
                 continue
-            if field != FRICTION:
-                return None
-            model = self.binding.opened_env.require_simulator(field).model
-            if (objection := cautions.why_contacts_feel_the_same(model, before, after)) is None:
+            objection = None
+            if field == FRICTION:
+                model = self.binding.opened_env.require_simulator(field).model
+                objection = cautions.why_contacts_feel_the_same(model, before, after)
+            elif field == FORCE_LIMIT and self._by_field(variant).keys().isdisjoint(OTHER_LIMITS):
+                model = self.binding.opened_env.require_simulator(field).model
+                objection = cautions.why_actuators_are_as_strong(model, before, after)
+            if objection is None:
                 return None
             reason = objection
         return reason

@@ -9,12 +9,15 @@ import numpy as np
 from envspec.errors import listing
 from envspec.physics import contacts
 from envspec.physics.actuators import tracks_a_position
+from envspec.physics.elements import owners
+from envspec.physics.force_limits import saturating_limits
 from envspec.plan.plan import Edit
 from envspec.sections.randomize.ranges import ValueRange, value_range
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.spec.variants import Variant
 
 FRICTION = "geom_friction"
+FORCE_LIMIT = "actuator.force_limit"
 _GIVE_IT_THE_CONTACT = "select both geoms with `shared: true`, raise this geom's `priority`, or draw pair.friction"
 
 _SWITCHES = {
@@ -128,6 +131,19 @@ def why_contacts_feel_the_same(model: mujoco.MjModel, trained: ValueRange, teste
     rivals = contacts.geom_names(model, touching.partner)
     why = f"it is outranked by {rivals}" if rivals else "nothing touches it with friction"
     return f"the contacts of {contacts.geom_names(model, geoms)} get a friction that training gives too, as {why}"
+
+
+def why_actuators_are_as_strong(model: mujoco.MjModel, trained: ValueRange, tested: ValueRange) -> str | None:
+    """Find out whether a variant's force limits are new only on paper, because another limit acts first."""
+    caps = saturating_limits(model)
+    before, after = (ValueRange(np.minimum(low, caps), np.minimum(high, caps)) for low, high in (trained, tested))
+    if before.is_apart_from(after).any():
+        return None
+    first = int(trained.is_apart_from(tested).argmax())
+    return (
+        f"every force limit from {caps[first]:g} up acts alike on {owners(model, 'actuator').label(first)}, "
+        "as its ctrlrange or an actuatorfrcrange allows no more"
+    )
 
 
 def _contacts(field: DrawnField, edit: Edit) -> list[tuple[contacts.Contacts, np.ndarray, np.ndarray]]:
