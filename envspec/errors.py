@@ -13,6 +13,10 @@ class EnvspecError(ValueError):
     """A mistake in a spec, a file or a call. The message names the place, the cause and the fix."""
 
 
+class ChangedSinceTraining(UserWarning):
+    """A policy meets a spec that it fits, but whose gains, limits or hidden terms are not those of its training."""
+
+
 def require_whole(name: str, value: object, least: int, bits: int = 31) -> None:
     """Refuse a value that is not a whole number within a range.
 

@@ -195,7 +195,7 @@ class Pipeline:
         Raises:
             EnvspecError: If a group does not exist, or the statistics are missing or belong to another layout.
         """
-        return Runtime(self.layout, stats, groups)
+        return Runtime(program_of(self).layout_for_robot, stats, groups)
 
     def __repr__(self) -> str:
         kind, variants = program_of(self).spec.env.kind, listing(self.variants, 6)

@@ -1,7 +1,6 @@
 """The observation and action path for a robot's control loop.
 
-It runs the same stages as training does, on NumPy and without a simulator, and leaves out those that are drawn: a robot
-brings its own noise and delay.
+It checks what the caller gives, and holds the memory of `stages.control_loop`, which computes all the rest on NumPy.
 """
 
 import math
@@ -11,15 +10,11 @@ from typing import Any
 import numpy as np
 
 from envspec.errors import EnvspecError, listing, suggest
-from envspec.plan.layout import GroupLayout, Layout, Levels, TermLayout
-from envspec.sections.actions.stage import as_source, for_env, scaled
-from envspec.sections.observations.stage import ObservationState, stacked
+from envspec.plan.layout import KEPT_BY_THE_LOOP, GroupLayout, Layout, Levels, TermLayout
 from envspec.stages import statistics
 from envspec.stages.arrays import leaves, tree_map
 from envspec.stages.control_loop import ControlLoop
-from envspec.stages.draws import NO_DRAWS
 from envspec.stages.statistics import Stats
-from envspec.types import Array
 
 
 class Runtime:
@@ -52,12 +47,7 @@ class Runtime:
 
     def reset(self) -> None:
         """Forget the history, the last action, the time, and what the signals keep for `previous`."""
-        self._signal_memory: dict[str, Array | None] = {}
-        self._history: ObservationState | None = None
-        self._provided: dict[str, Array] = {
-            "action": np.zeros(self._layout.actions.width, np.float32),
-            "time": np.zeros(1, np.float32),
-        }
+        self._memory = self._loop.first_memory()
 
     def observe(self, values: Mapping[str, object]) -> Any:
         """Take in one frame of sensor values.
@@ -77,18 +67,26 @@ class Runtime:
         """
         if not isinstance(values, Mapping):
             raise EnvspecError(f"observe takes a dict of raw values by term: {listing(sorted(self._names))}")
-        given, channels = {self._meaning_of(name): each for name, each in values.items()}, dict(self._provided)
+        given = {self._meaning_of(name): each for name, each in values.items()}
+        sources = {}
         for name in given.keys() & self._loop.sources.keys():
-            channels[name] = _checked(name, given[name], (self._loop.sources[name],), None)
-        memory: dict[str, Array | None] = {}
-        inputs = {
-            (group.name, term.name): self._input(group, term, given, channels, memory)[None]
-            for group, term in self._loop.terms()
-        }
-        self._signal_memory |= memory
-        self._history = self._loop.observer.observe(np, self._history, inputs, NO_DRAWS)
-        self._provided["time"] = self._provided["time"] + 1
-        groups = statistics.normalize(np, self._stats, stacked(np, self._loop.shown, self._history))
+            sources[name] = _checked(name, given[name], (self._loop.sources[name],), None)[None]
+        terms = {}
+        for group, term in self._loop.terms():
+            key = self._key_of(group, term, given)
+            if key:
+                levels = term.levels or term.choices
+                terms[group.name, term.name] = _checked(f"term {key!r}", given[key], term.shape, levels)[None]
+            else:
+                self._require_sources(term, given)
+
+        with np.errstate(all="ignore"):  # a signal that is not finite is refused just below
+            memory, raw = self._loop.observe(np, self._memory, sources, terms)
+        for group, term in self._loop.terms():
+            if term.reads in self._loop.signals:
+                _checked(term.reads, raw[group.name, term.name][0], term.shape, None)
+        self._memory = memory
+        groups = self._loop.policy_input(np, self._stats, memory)
         return tree_map(lambda name: groups[name][0], self._loop.structure)
 
     def act(self, action: Any) -> Any:
@@ -98,7 +96,7 @@ class Runtime:
             action: The policy's action.
 
         Returns:
-            The command, scaled, offset and clipped, in the env's order.
+            The command, scaled, offset and clipped, also to each actuator's `ctrlrange`, in the env's order.
 
         Raises:
             EnvspecError: If the action has the wrong shape, is not finite, or is none of the choices.
@@ -112,8 +110,8 @@ class Runtime:
             levels = ((0, 2),) * len(layout.slots) if layout.kind == "multi_binary" else layout.levels
             values = _checked("the action", action, layout.shape, levels)
             batch = values.astype(layout.dtype).reshape(1, *layout.shape)
-        self._provided["action"] = as_source(np, layout, batch)[0]
-        return tree_map(lambda part: part[0], for_env(np, layout, scaled(np, layout, batch)))
+        self._memory, control = self._loop.act(np, self._memory, batch)
+        return tree_map(lambda part: part[0], control)
 
     def _meaning_of(self, name: str) -> str:
         """The term that a key of `observe` names, or the signal or the command in full."""
@@ -131,32 +129,34 @@ class Runtime:
             raise EnvspecError(f"{name!r} is ambiguous; give the values as {source!r} and as '{group.name}.{name}'")
         return source
 
-    def _input(
-        self,
-        group: GroupLayout,
-        term: TermLayout,
-        given: Mapping[str, object],
-        channels: Mapping[str, Array],
-        memory: dict[str, Array | None],
-    ) -> Array:
-        """One term's raw values. If they are computed, what the signal keeps for the next step goes into `memory`."""
+    def _key_of(self, group: GroupLayout, term: TermLayout, given: Mapping[str, object]) -> str | None:
+        """The key under which the caller has given a term's own raw values, if any."""
         for key in (f"{group.name}.{term.name}", term.name):
             if key in given and key not in self._loop.sources:
-                return _checked(f"term {key!r}", given[key], term.shape, term.levels or term.choices)
-        formulas = self._loop.signals.get(term.reads)
-        for name in (name for name in self._loop.needs(term) if name not in channels):
+                return key
+        return None
+
+    def _require_sources(self, term: TermLayout, given: Mapping[str, object]) -> None:
+        """Refuse a call that lacks what a term is computed from."""
+        for name in self._loop.needs(term):
+            if name in KEPT_BY_THE_LOOP:
+                continue
             if name not in self._loop.sources:
                 raise EnvspecError(
                     f"term {term.name!r} is missing; give it the values of {term.source}, of shape {term.shape}"
                 )
-            source, width = formulas.inputs[name].source if formulas else name, self._loop.sources[name]
-            raise EnvspecError(
-                f"{name.partition('.')[2]!r} is missing, and the term {term.name!r} needs it; "
-                f"give it the values of {source}, of shape {(width,)}"
-            )
-        rows = {name: channels[name][None] for name in self._loop.needs(term)}
-        values, memory[term.reads] = self._loop.computed(np, term, rows, self._signal_memory.get(term.reads))
-        return _checked(term.reads, values[0], term.shape, None) if formulas else values[0]
+            if name not in given:
+                formulas = self._loop.signals.get(term.reads)
+                source = formulas.inputs[name].source if formulas else name
+                raise EnvspecError(
+                    f"{name.partition('.')[2]!r} is missing, and the term {term.name!r} needs it; "
+                    f"give it the values of {source}, of shape {(self._loop.sources[name],)}"
+                )
+
+
+def set_time(runtime: Runtime, time: int) -> None:
+    """Move a runtime's clock, to try a late step without waiting for it. This is no part of the public interface."""
+    runtime._memory = runtime._memory._replace(time=np.full((1, 1), time, np.float64))
 
 
 def _checked(what: str, given: object, shape: tuple[int, ...], levels: Levels | None) -> np.ndarray:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 
 from envspec.pipeline import Pipeline, program_of
+from envspec.plan.changes import layout_changes, lesser_changes
 from envspec.sections.observations.model import Term
 from envspec.spec.distributions import FAMILIES
 from envspec.spec.models import Spec
@@ -34,6 +35,22 @@ def spec_changes(old: Pipeline, new: Pipeline) -> list[str]:
     if all(hashes) and hashes[0] != hashes[1]:
         lines.append(f"~ the compiled model: {hashes[0]} -> {hashes[1]}")
     return lines
+
+
+def policy_verdict(old: Pipeline, new: Pipeline, changes: list[str]) -> tuple[bool, str]:
+    """Say whether a policy of one spec runs on another, and why. `changes` are their `spec_changes`."""
+    reasons = layout_changes(old.layout, new.layout)
+    if reasons:
+        return False, "\n  ".join(["A trained policy does not survive:", *reasons])
+    lines = [f"A trained policy survives: the fingerprint stays {new.layout.fingerprint}."]
+    lesser = lesser_changes(old.layout, new.layout)
+    if lesser:
+        lines.append("\n  ".join(["But it was not trained with these changes:", *lesser]))
+    if any(line[2:].startswith(("env", "wrappers")) for line in changes):
+        lines.append(
+            "But the env itself differs, and may give the same slots another meaning: run `envspec eval` on it."
+        )
+    return True, "\n".join(lines)
 
 
 def _flat(value: object, path: KeyPath) -> Iterator[tuple[KeyPath, object]]:

@@ -6,14 +6,15 @@ import contextlib
 import functools
 import os
 import sys
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 import typer
 
-from envspec.errors import EnvspecError, describe_failure
+from envspec.errors import ChangedSinceTraining, EnvspecError, describe_failure
 
 if TYPE_CHECKING:
     from envspec.pipeline import Pipeline
@@ -52,7 +53,7 @@ def failures_as_messages(command: Callable[..., None]) -> Callable[..., None]:
     def guarded(**arguments: Any) -> None:
         token = _results.set(sys.stdout)
         try:
-            with contextlib.redirect_stdout(sys.stderr):  # simulators print as they load
+            with contextlib.redirect_stdout(sys.stderr), _naming_changes():  # simulators print as they load
                 command(**arguments)
         except (typer.Exit, typer.BadParameter, BrokenPipeError):
             raise
@@ -65,6 +66,25 @@ def failures_as_messages(command: Callable[..., None]) -> Callable[..., None]:
             _results.reset(token)
 
     return guarded
+
+
+@contextlib.contextmanager
+def _naming_changes() -> Iterator[None]:
+    """Print each warning of a change since training once, as a sentence, without the line of Python that gave it."""
+    show_others = warnings.showwarning
+    shown = set()
+
+    def show(message: Warning | str, category: type[Warning], *place: Any) -> None:
+        if category is not ChangedSinceTraining:
+            show_others(message, category, *place)
+        elif str(message) not in shown:
+            shown.add(str(message))
+            print(f"warning: {message}", file=sys.stderr)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", ChangedSinceTraining)
+        warnings.showwarning = show  # type: ignore[assignment]
+        yield
 
 
 def _report(error: Exception, style: str) -> None:

@@ -5,6 +5,7 @@ Each section resolves its own names, in the order of the table of sections. This
 
 import pkgutil
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 from envspec.compiler.readings import Reader
@@ -31,10 +32,17 @@ class Binding:
         sections: The bound sections by their keys.
         tasks: The fixed tasks, if the spec has any.
         wiring: How the env's values reach the layout.
+        robot: What the slots mean in this env's own model.
     """
 
     def __init__(
-        self, spec: Spec, opened: OpenedEnv, training: Variant, variants: Sequence[Variant], findings: Findings
+        self,
+        spec: Spec,
+        opened: OpenedEnv,
+        training: Variant,
+        variants: Sequence[Variant],
+        findings: Findings,
+        trained: "Binding | None" = None,
     ) -> None:
         """Bind every section.
 
@@ -44,6 +52,7 @@ class Binding:
             training: The settings of training.
             variants: The variants that use this env.
             findings: Collects the mistakes.
+            trained: Training's binding, unless this is it.
 
         Raises:
             SpecError: With all that has been found, if there is an error among it.
@@ -61,6 +70,9 @@ class Binding:
             self.tasks = bind_tasks(self)
         findings.raise_errors()
         self.wiring = make_wiring(self)
+        self.robot = self.wiring.layout.robot
+        if trained:  # a variant may change the model on purpose, and must still take training's statistics
+            self.wiring = replace(self.wiring, layout=replace(self.wiring.layout, robot=trained.robot))
         for bound in self.sections.values():
             bound.review(findings)
 

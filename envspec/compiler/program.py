@@ -7,12 +7,15 @@ from functools import cached_property
 
 from envspec.compiler.binding import Binding
 from envspec.compiler.planning import UsedSettings, make_plan
+from envspec.compiler.robot import with_measured_controls
 from envspec.errors import EnvspecError, listing, suggest
 from envspec.kinds import open_env
 from envspec.kinds.base import OpenedEnv
 from envspec.kinds.recipe import Recipe
-from envspec.plan.changes import layout_changes
+from envspec.plan.changes import fingerprint_changes, shortened
+from envspec.plan.layout import Layout
 from envspec.plan.plan import Plan
+from envspec.plan.robot_changes import robot_changes
 from envspec.spec.diagnostics import Code, Findings, Mistake, SpecError
 from envspec.spec.document import Document
 from envspec.spec.held_out import held_out_candidates, not_held_out
@@ -66,6 +69,13 @@ class Program:
         findings.raise_errors()
         self.warnings = findings.diagnostics
         self.layout = self.binding(self.training).wiring.layout
+
+    @cached_property
+    def layout_for_robot(self) -> Layout:
+        """The layout for a runtime, a graph or a package. It takes a step of the env to be sure of its controls."""
+        if not self.layout.robot:
+            return self.layout
+        return replace(self.layout, robot=with_measured_controls(self.layout.robot, self.opened_env(self.training)))
 
     def variant(self, name: str) -> Variant:
         """Look up an eval variant.
@@ -218,13 +228,16 @@ class Program:
             findings.add(mistake if is_as_in_training else mistake.at(*arguments_origin(first, key)))
             raise SpecError(findings.diagnostics) from mistake.__cause__
         try:
-            return Binding(self.spec, opened, self.training, variants, findings)
+            return Binding(self.spec, opened, self.training, variants, findings, self._training_binding)
         finally:
             opened.close()
 
     def _require_training_layout(self, variant: Variant, findings: Findings) -> None:
         layouts = [self.binding(each).wiring.layout for each in (self.training, variant)]
-        changes = layout_changes(*layouts)
+        changes = fingerprint_changes(*layouts)
+        if not changes:  # its model may have other gears and gains, but each slot must stay with its element
+            own = replace(layouts[1], robot=self.binding(variant).robot)
+            changes = shortened(robot_changes(layouts[0], own).moved)
         dtypes = [[group.dtype for group in layout.groups] for layout in layouts]
         if changes or dtypes[0] != dtypes[1]:
             message = f"{variant.name} has another layout than training: {'; '.join(changes) or 'the dtypes differ'}"

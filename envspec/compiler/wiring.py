@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING
 
 from gymnasium import spaces
 
+from envspec.compiler.robot import describe_robot
 from envspec.kinds.spaces import Space, zero_action
-from envspec.plan.layout import Layout, Structure
-from envspec.plan.plan import Wiring
+from envspec.plan.layout import GroupLayout, Layout, Structure
+from envspec.plan.plan import BoundFormulas, Feed, Wiring
 from envspec.sections.actions.binding import BoundActions, policy_space
+from envspec.sections.commands.binding import BoundCommands
 from envspec.sections.metrics.binding import BoundMetrics
 from envspec.sections.observations.binding import BoundObservations
 from envspec.sections.signals.binding import BoundSignals
@@ -41,8 +43,11 @@ def make_wiring(binding: Binding) -> Wiring:
     metrics = binding.section(BoundMetrics)
     in_stages = [formulas for formulas in (binding.section(BoundTask).formulas, metrics.signals) if formulas]
     layouts = tuple(group.layout for group in groups)
+    formulas = signals.formulas if signals else None
+    robot = describe_robot(opened, _observed_sources(layouts, feeds, signals), binding.reader.channels)
+    unordered = tuple(sorted(binding.section(BoundCommands).unordered.items()))
     return Wiring(
-        layout=Layout(layouts, structure, actions.layout, period_us, signals.formulas if signals else None),
+        layout=Layout(layouts, structure, actions.layout, period_us, formulas, robot, unordered),
         channels=binding.reader.channels,
         feeds=feeds,
         mask=actions.mask,
@@ -53,6 +58,18 @@ def make_wiring(binding: Binding) -> Wiring:
         signals=signals,
         stage_channels=frozenset(name for formulas in in_stages for name in ("time", *formulas.channels)),
     )
+
+
+def _observed_sources(
+    groups: tuple[GroupLayout, ...], feeds: Mapping[tuple[str, str], tuple[Feed, ...]], signals: BoundFormulas | None
+) -> dict[str, tuple[Feed, ...]]:
+    """The feeds of all that the terms read, by itself or through a signal, by the sources' names in full."""
+    sources = {}
+    for group in groups:
+        sources |= {term.source: feeds[group.name, term.name] for term in group.terms if not term.frame_of}
+    if signals:
+        sources |= {step.source: signals.feeds[name] for name, step in signals.formulas.inputs.items()}
+    return sources
 
 
 def _space(structure: Structure, by_group: Mapping[str, Space]) -> Space:

@@ -1,8 +1,8 @@
 """`envspec export`: the whole control loop, from raw sensor values to motor commands, as one ONNX graph.
 
-Nothing here restates the runtime. `loop` lets JAX trace the runtime's own stages, and `from_jax` translates the trace
+Nothing here restates the runtime. `loop` lets JAX trace its control loop, and `from_jax` translates the trace
 into nodes of a `graph`. Each trainer has a module that gives its `network`, which goes between the observation and the
-action. Before `writing` saves the graph, `comparison` runs it beside the runtime and the trainer's own policy.
+action. Before `writing` saves the graph, `comparison` runs it beside the `training_env` and the trainer's own policy.
 """
 
 from importlib.util import find_spec
@@ -26,8 +26,8 @@ def export_policy(pipeline: Pipeline, checkpoint: Path, out: Path) -> str:
         A description of the graph, for the terminal.
 
     Raises:
-        EnvspecError: If a package is missing, a part cannot be exported, or the graph differs from the runtime and the
-            policy. Nothing is written then.
+        EnvspecError: If a package is missing, a part cannot be exported, or the graph differs from the training env
+            or the policy. Nothing is written then.
     """
     if missing := [name for name in _PACKAGES if not find_spec(name)]:
         hint = f'pip install {" ".join(missing)}; or in envspec\'s folder, pip install ".[onnx]"'

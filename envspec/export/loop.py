@@ -1,8 +1,8 @@
-"""Builds the graph of one step: observe, run the network, and act. It traces the stages that `Runtime` runs."""
+"""Builds the graph of one step: observe, run the network, and act. It traces the control loop that `Runtime` calls."""
 
 from collections.abc import Mapping
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -13,13 +13,10 @@ from envspec.export.from_jax import Traced, tensor_of, translate
 from envspec.export.graph import Graph
 from envspec.export.memory import packed, unpacked
 from envspec.export.network import Network, NetworkInputs
-from envspec.plan.layout import ActionLayout
-from envspec.sections.actions.stage import as_source, for_env, scaled
-from envspec.sections.observations.stage import ObservationState, TermKey, stacked
+from envspec.sections.observations.stage import ObservationState, TermKey
 from envspec.stages import statistics
-from envspec.stages.arrays import select
-from envspec.stages.control_loop import ControlLoop
-from envspec.stages.draws import NO_DRAWS
+from envspec.stages.arrays import where
+from envspec.stages.control_loop import ControlLoop, LoopMemory
 from envspec.stages.statistics import Stats
 from envspec.types import Array
 
@@ -30,10 +27,7 @@ CONTROL, ACTION, NEXT_MEMORY = "control", "action", "next_memory"
 class _Kept(NamedTuple):
     """What the graph's `memory` holds."""
 
-    time: Array
-    action: Array
-    history: ObservationState
-    signals: dict[str, Array | None]
+    loop: LoopMemory
     carry: Array | None
 
 
@@ -60,9 +54,8 @@ def build_graph(name: str, loop: ControlLoop, stats: Stats, network: Network) ->
     mask = graph.input(MASK, (actions.width,), "1 for each legal choice") if actions.masked else None
 
     # One step from an empty memory shows what there is to keep.
-    action, carry = (np.zeros((1, width), np.float32) for width in (actions.width, network.carry_width))
-    time = np.zeros((1, 1), np.float64)  # a float32 would stop counting after nine hours at 500 Hz
-    empty = _Kept(time, action, ObservationState({}, {}), {}, carry if network.carry_width else None)
+    carry = np.zeros((1, network.carry_width), np.float32)
+    empty = _Kept(loop.first_memory(), carry if network.carry_width else None)
     with jax.enable_x64(True):
         blanks = {key: np.zeros(each.columns.shape, np.float32) for key, each in sensors.items()}
         _, form = jax.eval_shape(observe, blanks, empty)
@@ -77,7 +70,7 @@ def build_graph(name: str, loop: ControlLoop, stats: Stats, network: Network) ->
         graph, NetworkInputs(observations, mask, kept.carry and tensor_of(graph, kept.carry))
     )
     kept = kept._replace(carry=Traced.of(next_carry[0], carry.shape) if next_carry else None)
-    control, next_memory = translate(graph, partial(_act, actions), Traced.of(chosen, (1, *actions.shape)), kept)
+    control, next_memory = translate(graph, partial(_act, loop), Traced.of(chosen, (1, *actions.shape)), kept)
     env_slots = [actions.slots[slot] for slot in actions.to_env] if actions.to_env else actions.slots
     outputs = {
         CONTROL: (tensor_of(graph, control), actions.shape, f"for the actuators: {', '.join(env_slots)}"),
@@ -90,28 +83,39 @@ def build_graph(name: str, loop: ControlLoop, stats: Stats, network: Network) ->
 def _observe(
     loop: ControlLoop, stats: Stats, sensors: Mapping[str, Array], last: _Kept
 ) -> tuple[dict[str, Array], _Kept]:
-    """What `Runtime.observe` does."""
-    channels = {"time": last.time, "action": last.action}
-    inputs: dict[TermKey, Array] = {}
-    signals: dict[str, Array | None] = {}
+    """Hand the graph's inputs to the loop, whose memory must keep one form from an episode's start."""
+    sources: dict[str, Array] = {}
+    terms: dict[TermKey, Array] = {}
     for key, each in loop.inputs().items():
         values = sensors[key].reshape(1, -1).astype(jnp.float64)
-        channels |= {each.source: values} if each.source else {}
-        inputs |= {(group.name, term.name): values for group, term in each.terms}
-    for group, term in loop.terms():
-        if (name := (group.name, term.name)) not in inputs:
-            inputs[name], signals[term.reads] = loop.computed(jnp, term, channels, last.signals.get(term.reads))
-    first = loop.observer.observe(jnp, None, inputs, NO_DRAWS)
-    earlier = ObservationState(first.frames | last.history.frames, first.memory | last.history.memory)
-    history = select(jnp, last.time[:, 0] == 0, first, loop.observer.observe(jnp, earlier, inputs, NO_DRAWS))
-    groups = statistics.normalize(jnp, stats, stacked(jnp, loop.shown, history))
-    frames = {group.name: history.frames[group.name] for group in loop.groups if group.history > 1}
-    kept = last._replace(time=last.time + 1, history=history._replace(frames=frames), signals=signals)
-    return {name: values.astype(jnp.float32) for name, values in groups.items()}, kept
+        if each.source:
+            sources[each.source] = values
+        terms |= {(group.name, term.name): values for group, term in each.terms}
+
+    # A graph cannot branch. It computes the step both as an episode's first and as a later one, and the time chooses.
+    memory, _ = loop.observe(jnp, last.loop._replace(history=None, signals={}), sources, terms)
+    assert memory.history
+    if last.loop.history:
+        frames = memory.history.frames | last.loop.history.frames
+        earlier = last.loop._replace(history=ObservationState(frames, last.loop.history.memory))
+        later, _ = loop.observe(jnp, earlier, sources, terms)
+        is_first = last.loop.time[:, 0] == 0
+        memory = jax.tree.map(partial(where, jnp, is_first), memory, later)
+    groups = loop.policy_input(jnp, stats, memory)
+
+    assert memory.history
+    frames = {group.name: memory.history.frames[group.name] for group in loop.groups if group.history > 1}
+    memory = memory._replace(history=memory.history._replace(frames=frames))  # a lone frame is never read again
+    return {name: values.astype(jnp.float32) for name, values in groups.items()}, last._replace(loop=memory)
 
 
-def _act(actions: ActionLayout, action: Array, kept: _Kept) -> tuple[Array, Array]:
-    """What `Runtime.act` does."""
-    action = action.astype(actions.dtype)
-    control = for_env(jnp, actions, scaled(jnp, actions, action)).astype(jnp.float32)
-    return control, packed(kept._replace(action=as_source(jnp, actions, action)))
+def _act(loop: ControlLoop, action: Array, kept: _Kept) -> tuple[Array, Array]:
+    memory, control = loop.act(jnp, kept.loop, action.astype(loop.layout.actions.dtype))
+    return cast(Array, control).astype(jnp.float32), packed(kept._replace(loop=memory))
+
+
+def with_time(memory: np.ndarray, time: int) -> np.ndarray:
+    """Copy a graph's memory, and set its time, which comes first in it."""
+    with jax.enable_x64(True):
+        parts = np.asarray(packed(jnp.full((1, 1), time, jnp.float64)))
+    return np.concatenate([parts, memory[:, parts.shape[1] :]], axis=1)

@@ -17,7 +17,7 @@ from envspec.stages.control_loop import ControlLoop, LoopInput
 from envspec.stages.statistics import Stats
 
 Sensors = dict[str, np.ndarray]
-"""One lane's raw values in float32, by the names that `Runtime.observe` takes."""
+"""One lane's raw values, by the names that `Runtime.observe` takes."""
 
 _MOST_TO_FIT = 1000
 _NUDGE = 0.01

@@ -2,6 +2,7 @@
 
 import importlib
 import json
+from contextlib import closing
 from pathlib import Path
 
 import onnx
@@ -10,8 +11,11 @@ from envspec.errors import EnvspecError, listing
 from envspec.export.comparison import Step, compare
 from envspec.export.graph import BATCH
 from envspec.export.loop import build_graph
+from envspec.export.training_env import TrainingEnv
 from envspec.files import write_whole
-from envspec.pipeline import Pipeline
+from envspec.pipeline import Pipeline, program_of
+from envspec.plan.changes import fixed_changes
+from envspec.plan.layout import Layout
 from envspec.plan.layout_data import layout_to_data
 from envspec.spec.scalars import one_line
 from envspec.stages.control_loop import ControlLoop
@@ -20,7 +24,6 @@ from envspec.storage import read_checkpoint
 
 GRAPH_VERSION = 1
 _TRAINERS = ("brax", "rsl_rl", "sb3")
-_SELF_TEST_STEPS = 3
 
 
 def write_graph(pipeline: Pipeline, path: Path, out: Path) -> str:
@@ -37,7 +40,8 @@ def write_graph(pipeline: Pipeline, path: Path, out: Path) -> str:
     Raises:
         EnvspecError: If it cannot be exported.
     """
-    layout = pipeline.layout
+    program = program_of(pipeline)
+    layout = program.layout_for_robot
     if layout.actions.kind == "nested":
         raise EnvspecError(
             "a dict or a tuple of actions cannot be exported; flatten them in a wrapper, or use the runtime"
@@ -45,24 +49,42 @@ def write_graph(pipeline: Pipeline, path: Path, out: Path) -> str:
     checkpoint = read_checkpoint(path, layout)
     if checkpoint.trainer not in _TRAINERS:
         raise EnvspecError(f"{path} is from {checkpoint.trainer}, and only {listing(_TRAINERS)} can be exported")
+    _require_trainings_fixed_settings(path, checkpoint.stats.layout, layout)
     # The checkpoint has the same fingerprint, but its terms and signals may have had other names.
     stats = frozen_stats(layout, checkpoint.stats)
     network = importlib.import_module(f"envspec.export.{checkpoint.trainer}").network(path, checkpoint)
     policy, _ = importlib.import_module(f"envspec.adapters.{checkpoint.trainer}").load(path)
     loop = ControlLoop(layout, network.groups)
     model = build_graph(pipeline.name, loop, stats, network)
-    steps, difference = compare(model.SerializeToString(), loop, stats, policy)
+    with closing(TrainingEnv(program, loop, stats)) as env:
+        agreement = compare(model.SerializeToString(), loop, stats, policy, env)
+    layout_data = layout_to_data(layout)
     metadata = {
         "format": "envspec-policy",
         "version": str(GRAPH_VERSION),
         "fingerprint": layout.fingerprint,
-        "layout": json.dumps(layout_to_data(layout), sort_keys=True),
-        "self_test": json.dumps([_to_data(step) for step in steps[:_SELF_TEST_STEPS]]),
+        "layout": json.dumps(layout_data, sort_keys=True),
+        "self_test": json.dumps([_to_data(step) for step in agreement.self_test]),
     }
+    if layout.robot:
+        metadata["actuators"] = json.dumps(layout_data["robot"]["actuators"])
     onnx.helper.set_model_props(model, metadata)
     write_whole({out: model.SerializeToString()})
-    agreement = f"In {len(steps)} steps it differs from the runtime and the policy by {difference:.1g} of their scale."
-    return "\n".join([*_interface(model), agreement, f"wrote {out}, fingerprint {layout.fingerprint}"])
+    summary = (
+        f"In {agreement.steps} steps it differs from the training env and the policy by {agreement.difference:.1g} of "
+        "their scale."
+    )
+    return "\n".join([*_interface(model), summary, f"wrote {out}, fingerprint {layout.fingerprint}"])
+
+
+def _require_trainings_fixed_settings(path: Path, trained: Layout, layout: Layout) -> None:
+    """An evaluation may try a policy with another term hidden. A robot must get the input that training gave."""
+    changes = fixed_changes(trained, layout)
+    if changes:
+        raise EnvspecError(
+            f"the graph would not compute what {path} was trained on: {'; '.join(changes)}. "
+            "Export it with the spec that it was trained with."
+        )
 
 
 def _to_data(step: Step) -> dict[str, object]:

@@ -4,8 +4,13 @@ A fingerprint only shows that a policy does not fit a spec. Checkpoints, statist
 module to say why.
 """
 
-from envspec.errors import EnvspecError, listing
+import warnings
+
+from envspec.errors import ChangedSinceTraining, EnvspecError, listing
 from envspec.plan.layout import ACTION_CONTRACT, OPTIONAL_ACTION_KEYS, TERM_CONTRACT, GroupLayout, Layout, contract_of
+from envspec.plan.robot_changes import robot_changes
+
+_MOST_LINES = 12
 
 
 def layout_changes(old: Layout, new: Layout) -> list[str]:
@@ -16,8 +21,43 @@ def layout_changes(old: Layout, new: Layout) -> list[str]:
         new: The layout to compare it with.
 
     Returns:
-        A line for each reason. There are none if the fingerprints are equal.
+        A line for each reason: what the fingerprint covers, or else the slots that mean something else in the model.
     """
+    if old.fingerprint != new.fingerprint:
+        return fingerprint_changes(old, new)
+    changes = robot_changes(old, new)
+    return shortened(changes.moved + changes.redefined)
+
+
+def lesser_changes(old: Layout, new: Layout) -> list[str]:
+    """List what else differs between two layouts with one fingerprint. A policy still runs, but may do worse."""
+    return shortened(fixed_changes(old, new) + robot_changes(old, new).retuned)
+
+
+def fixed_changes(old: Layout, new: Layout) -> list[str]:
+    """List the fixed settings that differ between two layouts with one fingerprint."""
+    lines = []
+    for old_group, new_group in zip(old.groups, new.groups, strict=True):
+        for before, after in zip(old_group.terms, new_group.terms, strict=True):
+            if not (before.fixed or old.robot):  # its file may be from a release that stored neither
+                continue
+            was = dict(before.fixed)
+            now = dict(after.fixed)
+            for key in sorted(key for key in was | now if was.get(key) != now.get(key)):
+                change = f"the fixed {key} was {was.get(key, 0):g} and is {now.get(key, 0):g}"
+                lines.append(f"group {new_group.name}: {after.name}: {change}")
+    return lines
+
+
+def shortened(lines: list[str]) -> list[str]:
+    """Keep a list of changes short enough to read, as each of a robot's actuators may have the same one."""
+    if len(lines) <= _MOST_LINES:
+        return lines
+    return [*lines[:_MOST_LINES], f"and {len(lines) - _MOST_LINES} more"]
+
+
+def fingerprint_changes(old: Layout, new: Layout) -> list[str]:
+    """List the differences that the fingerprint covers."""
     before, after = ({group.name: group for group in layout.groups} for layout in (old, new))
     lines = [f"group {name} is gone" for name in before if name not in after]
     lines += [f"group {name} is new" for name in after if name not in before]
@@ -61,7 +101,7 @@ def _changed(old: object, new: object, keys: list[str]) -> list[str]:
 
 
 def require_same_layout(what: str, found: Layout, expected: Layout) -> None:
-    """Refuse something that was made with a different layout from the spec's.
+    """Refuse something that was made with a different layout from the spec's, and warn of any lesser change.
 
     Args:
         what: What the message calls it, such as a checkpoint's path.
@@ -69,11 +109,27 @@ def require_same_layout(what: str, found: Layout, expected: Layout) -> None:
         expected: The spec's layout.
 
     Raises:
-        EnvspecError: If the fingerprints differ. The message lists the changes.
+        EnvspecError: If the fingerprints differ, or a slot means something else in the model.
     """
+    if found is expected:
+        return
+    changes = _indented(layout_changes(found, expected))
     if found.fingerprint != expected.fingerprint:
-        changes = "".join(f"\n  {line}" for line in layout_changes(found, expected))
         raise EnvspecError(
             f"the fingerprint of {what} is {found.fingerprint}, and this spec's is {expected.fingerprint}:{changes}\n"
             "Use the spec that it was trained with, or train again."
         )
+    if changes:
+        raise EnvspecError(
+            f"the slots of {what} mean something else in this spec's model:{changes}\n"
+            "Use the model that it was trained with, or train again."
+        )
+    changes = _indented(lesser_changes(found, expected))
+    if changes:
+        # The text and the place are always the same, so that Python shows it once.
+        message = f"this spec differs from the one that the policy was trained with:{changes}"
+        warnings.warn(message, ChangedSinceTraining, stacklevel=1)
+
+
+def _indented(lines: list[str]) -> str:
+    return "".join(f"\n  {line}" for line in lines)

@@ -10,7 +10,7 @@ import graphlib
 import hashlib
 import json
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, TypeAlias
 
@@ -18,6 +18,7 @@ import numpy as np
 
 from envspec.errors import EnvspecError, listing, suggest
 from envspec.plan.formulas import Formulas
+from envspec.plan.robot import Robot
 
 FINGERPRINT_VERSION = 1
 ACTION_CONTRACT = ("kind", "slots", "levels", "masked", "offset", "scale", "clip")
@@ -26,6 +27,8 @@ OPTIONAL_ACTION_KEYS = ("clip_by_slot", "range")
 """Those that the fingerprint covers, and a stored layout has, only when they are set."""
 TERM_CONTRACT = ("source", "width", "choices", "offset", "scale", "clip")
 """The attributes of a term that the fingerprint always covers."""
+KEPT_BY_THE_LOOP = ("action", "time")
+"""The sources that a robot's control loop keeps itself."""
 _LARGE_OFFSET = 8  # from here on, float32 numbers are a millionth apart
 
 Levels = tuple[tuple[int, int], ...]
@@ -60,18 +63,22 @@ def encoded_width(count: int, levels: Levels | None) -> int:
     return sum(size or 1 for _, size in levels) if levels else count
 
 
-def source_in_full(name: str, labels: tuple[str, ...] | None, index: tuple[int, int] | None) -> str:
+def source_in_full(name: str, labels: tuple[str, ...] | None, index: tuple[int, ...] | None) -> str:
     """Spell a source as the fingerprint covers it.
 
     Args:
         name: The source, without an index.
         labels: The names of its values before the index, where they have names.
-        index: The start and the stop of its index, or None if it takes all the values.
+        index: The start, the stop and any step of its index, or None if it takes all the values.
 
     Returns:
         Text such as "joint.position(hip, knee)[0:1]".
     """
-    return name + (f"({', '.join(labels)})" if labels else "") + ("[{}:{}]".format(*index) if index else "")
+    if labels:
+        name += f"({', '.join(labels)})"
+    if index:
+        name += f"[{':'.join(map(str, index))}]"
+    return name
 
 
 @dataclass(frozen=True)
@@ -82,7 +89,7 @@ class TermLayout:
         name: The term's name.
         reads: Its source, without an index.
         shape: The shape of its raw values.
-        index: The start and the stop of the source's index, or None if it takes all the values.
+        index: The start, the stop and any step of the source's index, or None if it takes all the values.
         labels: The model's name for each of the source's values, before the index, where it has names.
         levels: The levels of discrete values that become one-hot.
         offset: What is subtracted from each slot, or None for nothing.
@@ -91,12 +98,14 @@ class TermLayout:
         choices: The levels of discrete values that stay numbers, as they do with `flatten: false`.
         options: Any other keys of the term that a stage reads, each with its value.
         meaning: If it reads a signal, a hash of what that computes.
+        fixed: Those of its drawn keys that also hold on a robot and in `nominal`, each with its value there. The
+            fingerprint does not cover them.
     """
 
     name: str
     reads: str
     shape: tuple[int, ...]
-    index: tuple[int, int] | None = None
+    index: tuple[int, ...] | None = None
     labels: tuple[str, ...] | None = None
     levels: Levels | None = None
     offset: tuple[float, ...] | None = None
@@ -105,6 +114,7 @@ class TermLayout:
     choices: Levels | None = None
     options: tuple[tuple[str, float | str], ...] = ()
     meaning: str | None = None
+    fixed: tuple[tuple[str, float], ...] = field(default=(), compare=False)
 
     @property
     def source(self) -> str:
@@ -259,6 +269,8 @@ class Layout:
         actions: The policy's action.
         period_us: The time of one policy step in microseconds, if the env tells it.
         signals: Computes the signals that the terms read, if they read any.
+        robot: What the slots mean in training's MuJoCo model. None if there is no model, or a file does not tell.
+        unordered: The commands that have no `order` and are not written sorted, each with its values as written.
     """
 
     groups: tuple[GroupLayout, ...]
@@ -266,6 +278,8 @@ class Layout:
     actions: ActionLayout
     period_us: int | None
     signals: Formulas | None = None
+    robot: Robot | None = field(default=None, compare=False)
+    unordered: tuple[tuple[str, tuple[str, ...]], ...] = field(default=(), compare=False)
 
     def __repr__(self) -> str:
         period = f", every {self.period_us / 1000:g} ms" if self.period_us else ""

@@ -9,6 +9,7 @@ import numpy as np
 from envspec.errors import EnvspecError, listing
 from envspec.plan.formulas import Formulas, Step
 from envspec.plan.layout import OPTIONAL_ACTION_KEYS, ActionLayout, GroupLayout, Layout, TermLayout
+from envspec.plan.robot import Actuator, Joint, Reading, Robot
 
 LAYOUT_VERSION = 1
 
@@ -30,9 +31,12 @@ def layout_to_data(layout: Layout) -> dict[str, Any]:
     data = _to_json(dataclasses.asdict(layout))
     # The newer keys are left out unless they are set, so that other specs' files stay as the first release wrote them.
     for term in (term for group in data["groups"] for term in group["terms"]):
-        for key in ("options", "meaning"):
+        for key in ("options", "meaning", "fixed"):
             if not term[key]:
                 del term[key]
+    for key in ("robot", "unordered"):
+        if not data[key]:
+            del data[key]
     if signals := data.pop("signals"):
         steps = [{key: value for key, value in step.items() if value} for step in signals["steps"]]
         data["signals"] = {"steps": steps, "outputs": dict(signals["outputs"])}
@@ -79,11 +83,22 @@ def layout_from_data(data: dict[str, Any]) -> Layout:
     if "signals" in data:
         steps = tuple(Step(**_tuples(step)) for step in data["signals"]["steps"])
         signals = Formulas(steps, tuple(sorted(dict(data["signals"]["outputs"]).items())))
-    layout = Layout(tuple(groups), _tuples(data["structure"]), actions, data["period_us"], signals)
+    robot = _robot_from_data(data["robot"]) if "robot" in data else None
+    unordered = tuple(dict(_tuples(data.get("unordered", []))).items())
+    layout = Layout(tuple(groups), _tuples(data["structure"]), actions, data["period_us"], signals, robot, unordered)
     if layout.fingerprint != data["fingerprint"]:
         raise ValueError("its layout does not match its fingerprint")
     _check_beyond_fingerprint(layout)
     return layout
+
+
+def _robot_from_data(data: dict[str, Any]) -> Robot:
+    fields = _tuples(data)
+    fields["joints"] = tuple(Joint(**joint) for joint in fields["joints"])
+    fields["actuators"] = tuple(Actuator(**actuator) for actuator in fields["actuators"])
+    readings = dict(fields["readings"])
+    fields["readings"] = {source: tuple(Reading(*each) for each in own) for source, own in readings.items()}
+    return Robot(**fields)
 
 
 def _check_beyond_fingerprint(layout: Layout) -> None:
@@ -95,6 +110,8 @@ def _check_beyond_fingerprint(layout: Layout) -> None:
         raise ValueError("the action's shape does not fit its slots")
     if sorted(_group_names(layout.structure)) != sorted(group.name for group in layout.groups):
         raise ValueError("the structure does not name each group once")
+    if layout.robot:
+        _check_control_limits(layout.robot, len(slots))
     for dtype in (actions.dtype, *(group.dtype for group in layout.groups)):
         if str(np.dtype(dtype)) != dtype:
             raise ValueError(f"{dtype!r} is not a dtype")
@@ -106,6 +123,24 @@ def _check_beyond_fingerprint(layout: Layout) -> None:
         for term in group.terms:
             if term.meaning and not (layout.signals and layout.signals.meaning(term.reads) == term.meaning):
                 raise ValueError(f"the steps of {term.reads} do not match its fingerprint")
+            _check_fixed_settings(term)
+
+
+def _check_control_limits(robot: Robot, slots: int) -> None:
+    if robot.acts_on_controls and len(robot.actuators) != slots:
+        raise ValueError("the actuators do not fit the action's slots")
+    for actuator in robot.actuators:
+        for low, high in dict(actuator.limits).values():
+            if not -math.inf < low <= high:
+                raise ValueError(f"a limit of the actuator {actuator.name} is not a range")
+
+
+def _check_fixed_settings(term: TermLayout) -> None:
+    for key, value in term.fixed:
+        if key not in ("noise", "bias", "delay", "dropout") or not math.isfinite(value):
+            raise ValueError(f"the term {term.name} cannot have a fixed {key} of {value}")
+        if key == "delay" and not (value > 0 and value == int(value)):
+            raise ValueError(f"the term {term.name} cannot have a delay of {value}")
 
 
 def _group_names(structure: object) -> list[str]:

@@ -1,21 +1,49 @@
-"""What a robot's control loop must compute for a policy: which groups, from which inputs, by which stages.
+"""A robot's control loop, as pure functions on a batch of one: `observe`, `policy_input`, and then `act`.
 
-`Runtime` runs this on NumPy, and `envspec export` traces it into a graph. The stages that are drawn are left out, since
-a robot brings its own noise and delay.
+`Runtime` calls them on NumPy, and `envspec export` traces them into a graph. They run training's own stages, less the
+disturbances that a robot brings itself, and then clip the controls as the simulator did.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
-from envspec.plan.layout import GroupLayout, Layout, Structure, TermLayout, in_reading_order, source_in_full
-from envspec.sections.observations.stage import Observer
+import numpy as np
+
+from envspec.errors import EnvspecError
+from envspec.plan.layout import (
+    KEPT_BY_THE_LOOP,
+    GroupLayout,
+    Layout,
+    Structure,
+    TermLayout,
+    in_reading_order,
+    source_in_full,
+)
+from envspec.plan.orders import why_no_input
+from envspec.sections.actions.stage import as_source, for_env, scaled
+from envspec.sections.observations.stage import ObservationState, Observer, TermKey, stacked
 from envspec.sections.observations.term_stages import TermContext, stages_of
-from envspec.stages.arrays import leaves
+from envspec.stages.arrays import clip, leaves
 from envspec.stages.channels import evaluate
-from envspec.types import Array, Namespace
+from envspec.stages.draws import Draws
+from envspec.stages.statistics import Stats, normalize
+from envspec.types import Array, ArrayTree, Namespace
 
-PROVIDED = ("action", "time")
-"""The sources that the loop keeps itself."""
+
+class LoopMemory(NamedTuple):
+    """All that the loop keeps from one step to the next.
+
+    Attributes:
+        time: The observations that the episode has had. A float32 would stop counting after nine hours at 500 Hz.
+        action: The policy's last action, as the source `action` gives it.
+        history: The latest frames and the queues of the fixed delays, or None before the first observation.
+        signals: What each observed signal keeps for `previous`, by its name in full.
+    """
+
+    time: Array
+    action: Array
+    history: ObservationState | None
+    signals: dict[str, Array | None]
 
 
 class LoopInput(NamedTuple):
@@ -40,7 +68,6 @@ class ControlLoop:
         structure: The form of the policy's input, with the name of a group in the place of each array.
         shown: The groups in it.
         groups: Those, and the groups whose frames they repeat, in the order in which they are made.
-        observer: Turns their terms' raw values into frames.
         sources: The width of each command and of each signal with a `from`, by its name in full.
         signals: The formulas of each signal that a term reads, by its name in full.
     """
@@ -53,7 +80,7 @@ class ControlLoop:
             groups: The groups to compute. Default: the group `policy`, or all of them if there is none of that name.
 
         Raises:
-            EnvspecError: If a group does not exist.
+            EnvspecError: If a group does not exist, or it needs a command whose values a caller would misplace.
         """
         self.layout = layout
         self.structure: Structure = layout.structure
@@ -65,10 +92,62 @@ class ControlLoop:
         for group in reversed(ordered):
             needed |= {term.frame_of for term in group.terms if term.frame_of and group.name in needed}
         self.groups = [group for group in ordered if group.name in needed]
-        stages = {(g.name, t.name): stages_of(TermContext(t, g.dtype)) for g in self.groups for t in g.terms}
-        self.observer, self.sources = Observer(tuple(self.groups), stages), _source_widths(layout)
+        self._observer, self._fixed_draws = _undisturbed_observer(self.groups)
+        self.sources = _source_widths(layout)
         formulas = layout.signals
         self.signals = {name: formulas.only([name]) for name, _ in formulas.outputs} if formulas else {}
+        needed_sources = {given.source for given in self.inputs().values()}
+        for command, written in layout.unordered:
+            if f"command.{command}" in needed_sources:
+                raise EnvspecError(why_no_input(command, written))
+
+    def first_memory(self) -> LoopMemory:
+        """Return the memory with which an episode starts."""
+        action = np.zeros((1, self.layout.actions.width), np.float32)
+        return LoopMemory(np.zeros((1, 1), np.float64), action, None, {})
+
+    def observe(
+        self, xp: Namespace, memory: LoopMemory, sources: Mapping[str, Array], given: Mapping[TermKey, Array]
+    ) -> tuple[LoopMemory, dict[TermKey, Array]]:
+        """Take in one frame.
+
+        Args:
+            xp: The array library.
+            memory: The memory so far.
+            sources: The commands and the signals with a `from`, by their names in full, each as a row of float64.
+            given: The raw values of some terms, likewise. All other terms are computed.
+
+        Returns:
+            The new memory, and the raw values of every term.
+        """
+        channels = {"time": memory.time, "action": memory.action, **sources}
+        raw = dict(given)
+        signals = dict(memory.signals)
+        for group, term in self.terms():
+            if (group.name, term.name) in given:
+                continue
+            found = channels
+            if term.reads in self.signals:
+                formulas = self.signals[term.reads]
+                inputs = {name: channels[name] for name in formulas.inputs}
+                found, signals[term.reads] = evaluate(xp, formulas, inputs, memory.signals.get(term.reads), 1)
+            raw[group.name, term.name] = found[term.reads][:, slice(*term.index or (None,))]
+        history = self._observer.observe(xp, memory.history, raw, self._fixed_draws)
+        return LoopMemory(memory.time + 1, memory.action, history, signals), raw
+
+    def policy_input(self, xp: Namespace, stats: Stats, memory: LoopMemory) -> dict[str, Array]:
+        """Return the normalized observation of each group that is shown, from the memory that `observe` gave."""
+        assert memory.history
+        return normalize(xp, stats, stacked(xp, self.shown, memory.history))
+
+    def act(self, xp: Namespace, memory: LoopMemory, action: ArrayTree) -> tuple[LoopMemory, ArrayTree]:
+        """Take the policy's action, and return the new memory and the command for the actuators, in the env's order."""
+        actions = self.layout.actions
+        control = for_env(xp, actions, scaled(xp, actions, cast(Array, action)))
+        robot = self.layout.robot
+        if robot and robot.control_limits is not None:  # MuJoCo did this in training, and a motor's driver may not
+            control = clip(xp, control, *robot.control_limits.astype(control.dtype))
+        return memory._replace(action=as_source(xp, actions, action)), control
 
     def terms(self) -> Iterator[tuple[GroupLayout, TermLayout]]:
         """Go through the terms that have raw values, which those that repeat a frame do not.
@@ -110,7 +189,7 @@ class ControlLoop:
         short_names = [source.partition(".")[2] for source in self.sources]
         inputs: dict[str, LoopInput] = {}
         for group, term in self.terms():
-            for source in (source for source in self.needs(term) if source not in PROVIDED):
+            for source in (source for source in self.needs(term) if source not in KEPT_BY_THE_LOOP):
                 if source in self.sources:
                     name = source.partition(".")[2]
                     is_clear = short_names.count(name) == 1 and not self.is_ambiguous(source)
@@ -137,23 +216,17 @@ class ControlLoop:
             return self.layout.signals.inputs[given.source].source
         return next(source_in_full(t.reads, t.labels, None) for _, t in self.terms() if t.reads == given.source)
 
-    def computed(
-        self, xp: Namespace, term: TermLayout, channels: Mapping[str, Array], memory: Array | None
-    ) -> tuple[Array, Array | None]:
-        """Work out the raw values of a term that the caller does not give.
 
-        Args:
-            xp: The array library.
-            term: The term.
-            channels: All that it `needs`, each as one row.
-            memory: What this returned for its signal one step ago, or None at an episode's start.
-
-        Returns:
-            The values as one row, and what its signal keeps for the next step, if anything.
-        """
-        if formulas := self.signals.get(term.reads):
-            channels, memory = evaluate(xp, formulas, {name: channels[name] for name in formulas.inputs}, memory, 1)
-        return channels[term.reads][:, slice(*term.index or (None,))], memory
+def _undisturbed_observer(groups: list[GroupLayout]) -> tuple[Observer, Draws]:
+    """Training's stages with only the terms' fixed settings, and the values that those get in the place of draws."""
+    stages = {}
+    draws = {}
+    for group in groups:
+        for term in group.terms:
+            key = group.name, term.name
+            stages[key] = stages_of(TermContext(term, group.dtype, key, dict(term.fixed)))
+            draws |= {(*key, setting): np.full((1, 1), value, np.float32) for setting, value in term.fixed}
+    return Observer(tuple(groups), stages), cast(Draws, draws)
 
 
 def _source_widths(layout: Layout) -> dict[str, int]:

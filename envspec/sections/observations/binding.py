@@ -12,9 +12,10 @@ from envspec.compiler.calibration import for_layout
 from envspec.compiler.readings import ResolvedSource
 from envspec.compiler.source_numbers import offset_and_scale
 from envspec.kinds.spaces import SimpleSpace, Space, SpacePath, joined, levels_of
-from envspec.plan.layout import GroupLayout, Structure, TermLayout, encoded_width, in_reading_order
+from envspec.plan.layout import KEPT_BY_THE_LOOP, GroupLayout, Structure, TermLayout, encoded_width, in_reading_order
 from envspec.plan.plan import Feed
 from envspec.sections.interface import BoundSection, Experiment
+from envspec.sections.observations.fixed import with_fixed_settings
 from envspec.sections.observations.model import (
     TERM_SETTINGS,
     Corruption,
@@ -28,6 +29,7 @@ from envspec.sections.observations.stage import ObservationState, Observer, stac
 from envspec.sections.observations.term_stages import StageMemory, TermContext, stages_of
 from envspec.sections.signals.binding import BoundSignals
 from envspec.spec.diagnostics import Code, Findings, Mistake
+from envspec.spec.distributions import Distribution
 from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
 from envspec.stages.arrays import repeated
@@ -90,9 +92,15 @@ class BoundObservations(BoundSection):
             for term in group.layout.terms:
                 here, drawn = (OBSERVATIONS, group.layout.name, term.name), {}
                 for setting_type in TERM_SETTINGS:
-                    if draft.uses(address := setting_type.at(here)):
-                        draft.draw_setting(variant, address, setting_type, term.width if setting_type.each_slot else 1)
-                        drawn[setting_type.key] = draft.used.largest[address]
+                    address = setting_type.at(here)
+                    fixed = dict(term.fixed).get(setting_type.key)
+                    if not (fixed or draft.uses(address)):
+                        continue
+                    own = variant
+                    if fixed and not variant.distribution(address):  # only its disturbance is off
+                        own = variant.with_distribution(address, Distribution.constant(fixed))
+                    draft.draw_setting(own, address, setting_type, term.width if setting_type.each_slot else 1)
+                    drawn[setting_type.key] = max(draft.used.largest.get(address, 0), fixed or 0)
                 context = TermContext(term, group.layout.dtype, here, drawn, group.limits)
                 stages[group.layout.name, term.name] = stages_of(context)
         draft.observer = Observer(in_reading_order(self.binding.wiring.layout), stages)
@@ -110,8 +118,24 @@ class BoundObservations(BoundSection):
                     terms.append(self._bind_term(term, group.flatten))
         if len(terms) == len(group.terms):
             with findings.at(OBSERVATIONS, name):
-                self.groups.append(_group_of(name, group, terms))
+                self.groups.append(_group_of(name, group, self._with_fixed_settings(name, terms)))
                 provided[f"group.{name}"] = self.groups[-1].layout.width
+
+    def _with_fixed_settings(
+        self, group: str, terms: list[tuple[TermLayout, ResolvedSource]]
+    ) -> list[tuple[TermLayout, ResolvedSource]]:
+        inputs = {term.name: self._inputs_of(term, source) for term, source in terms}
+        layouts = with_fixed_settings([term for term, _ in terms], inputs, self.binding.training, (OBSERVATIONS, group))
+        return [(layout, source) for layout, (_, source) in zip(layouts, terms, strict=True)]
+
+    def _inputs_of(self, term: TermLayout, source: ResolvedSource) -> set[str]:
+        """What a control loop makes the term's raw values from. A plain sensor's are given for each term by itself."""
+        signal = self.binding.section(BoundSignals).formulas_for(source.feeds)
+        if signal:
+            return set(signal.formulas.inputs)
+        if term.reads in KEPT_BY_THE_LOOP or term.reads.startswith("command."):
+            return {term.reads}
+        return {f"term {term.name}"}
 
     def _bind_term(self, term: Term, flatten: bool) -> tuple[TermLayout, ResolvedSource]:
         source = self.binding.reader.resolve_from(term.source, term.select)
