@@ -185,19 +185,14 @@ def show(
 @failures_as_messages
 def diff(old: Spec, new: Spec) -> None:
     """Print what changed. Exit 1 if a policy trained on OLD cannot run on NEW."""
-    from envspec.cli.changes import spec_changes
-    from envspec.plan.changes import layout_changes
+    from envspec.cli.changes import policy_verdict, spec_changes
 
     before, after = bound(old), bound(new)
     changes = spec_changes(before, after)
     emit("\n".join(changes) or "the specs' keys and values are the same")
-    if before.layout.fingerprint == after.layout.fingerprint:
-        emit(f"\nA trained policy survives: the fingerprint stays {after.layout.fingerprint}.")
-        if any(line[2:].startswith(("env", "wrappers")) for line in changes):
-            emit("But the env itself differs, and may give the same slots another meaning: run `envspec eval` on it.")
-        return
-    emit("\n  ".join(["\nA trained policy does not survive:", *layout_changes(before.layout, after.layout)]))
-    raise typer.Exit(1)
+    survives, verdict = policy_verdict(before, after, changes)
+    emit(f"\n{verdict}")
+    raise typer.Exit(not survives)
 
 
 @app.command("eval")
