@@ -67,6 +67,9 @@ class EndedEpisodes(NamedTuple):
 class Results(NamedTuple):
     """What the episodes at each end have given since it was last judged. Both are arrays of (paths, 2).
 
+    If a curriculum has `also_unpinned`, two more columns hold what the episodes that are pinned to no end have given in
+    the same time.
+
     Attributes:
         episodes: Their number.
         total: The sum of their metric.
@@ -74,6 +77,16 @@ class Results(NamedTuple):
 
     episodes: Array
     total: Array
+
+    @property
+    def of_pinned(self) -> Results:
+        """Those of the episodes at each end."""
+        return Results(self.episodes[:, :2], self.total[:, :2])
+
+    def only_at(self, xp: Namespace, ends: Array) -> Results:
+        """Keep what belongs to some ends, which are flagged in an array of (paths, 2)."""
+        is_kept = xp.tile(ends, (1, self.episodes.shape[1] // 2))
+        return Results(xp.where(is_kept, self.episodes, 0), xp.where(is_kept, self.total, 0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +102,9 @@ class Curriculum:
         episode: What it moves of an episode's draws.
         step: What it moves of a step's.
         spellings: For each path, all the paths that name any of its draws. Stored levels may have any of them.
+        also_unpinned: A flag for each end of a path that has several draws in an episode, or None if there is none.
+            To hold all those draws at one edge can be easier than to let them differ. So such an end goes by the
+            unpinned episodes where they do worse than its own.
     """
 
     paths: tuple[str, ...]
@@ -99,6 +115,7 @@ class Curriculum:
     episode: NarrowedColumns
     step: NarrowedColumns
     spellings: tuple[tuple[str, ...], ...] = ()
+    also_unpinned: np.ndarray | None = None
 
     def pinned_end(self, uniform: Array) -> Array:
         """Choose the end that each of some episodes is pinned to.
@@ -140,12 +157,23 @@ class Curriculum:
         """
         pinned, metrics, ended, failed = episodes
         counts = (pinned[:, :1] == np.arange(levels.size)) & (pinned[:, 1:] == levels.ravel()) & ended[:, None]
-        total = xp.zeros(levels.size)
+        counts = counts.reshape(-1, *levels.shape)
+        if self.also_unpinned is not None:
+            is_unpinned = (pinned[:, 0] == levels.size) & ended
+            counts = xp.concatenate([counts, is_unpinned[:, None, None] & self.also_unpinned], axis=2)
+        total = xp.zeros(counts.shape[1:])
         for judge in self.judges:
             at_most = judge.below if np.isfinite(judge.below) else judge.above - abs(judge.above) - 1
             values = xp.where(failed, xp.minimum(metrics[judge.metric], at_most), metrics[judge.metric])
-            total = total + xp.where(counts & judge.ends.ravel(), values[:, None], 0).sum(axis=0)
-        return Results(counts.sum(axis=0).reshape(-1, 2), total.reshape(-1, 2))
+            is_own = np.tile(judge.ends, (1, counts.shape[2] // 2))
+            total = total + xp.where(counts & is_own, values[:, None, None], 0).sum(axis=0)
+        return Results(counts.sum(axis=0), total)
+
+    def going_on_from(self, xp: Namespace, results: Results) -> Results:
+        """Give the results at each end the room that this curriculum needs beside them."""
+        if self.also_unpinned is None:
+            return results
+        return Results(*(xp.concatenate([each, xp.zeros_like(each)], axis=1) for each in results))
 
     def judged(self, xp: Namespace, levels: Array, results: Results) -> tuple[Array, Results]:
         """Move each end that has enough results.
@@ -159,14 +187,16 @@ class Curriculum:
             The new levels, and the results of the other ends.
         """
         for judge in self.judges:
-            is_due, mean = (
-                judge.ends & (results.episodes >= judge.episodes),
-                results.total / xp.maximum(results.episodes, 1),
-            )
+            means = results.total / xp.maximum(results.episodes, 1)
+            mean = means[:, :2]
+            is_due = judge.ends & (results.episodes[:, :2] >= judge.episodes)
+            if self.also_unpinned is not None:
+                mean = xp.where(self.also_unpinned, xp.minimum(mean, means[:, 2:]), mean)
+                is_due = is_due & (~self.also_unpinned | (results.episodes[:, 2:] > 0))
             move = xp.where(mean >= judge.above, judge.step, xp.where(mean <= judge.below, -judge.step, 0))
             moved = clip(xp, xp.round((levels + move) * 1e6) / 1e6, 0, 1)  # so that twenty times 0.05 is 1
             levels = xp.where(is_due & (move != 0), moved, levels)
-            results = Results(xp.where(is_due, 0, results.episodes), xp.where(is_due, 0, results.total))
+            results = results.only_at(xp, ~is_due)
         return levels, results
 
     def ranges(self, levels: np.ndarray) -> dict[str, tuple[float, float]]:
