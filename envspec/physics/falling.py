@@ -40,7 +40,8 @@ class Falls:
         found = []
         for joint in np.flatnonzero(model.jnt_type == FREE).tolist() + _open_slides(model, data, up):
             body = int(model.jnt_bodyid[joint])
-            if not (_has_something_under(model, data, self._pairs(body), up) or _can_stay_up(model, data, joint)):
+            pairs = self._pairs(body)
+            if not (_has_something_under(model, data, pairs, up) or _may_stay_up(model, data, joint, pairs)):
                 wording = f"the body {name_of(model.body(body))} has nothing under it, and no actuator can lift it"
                 found.append(StartFault("fall", wording, np.inf, "m", (body,)))
         return found
@@ -83,7 +84,7 @@ def _has_something_under(model: mujoco.MjModel, data: mujoco.MjData, pairs: np.n
     return bool((is_in_line & (offset[:, 2] <= reach[:, 2]) & ~is_plane).any())
 
 
-def _can_stay_up(model: mujoco.MjModel, data: mujoco.MjData, joint: int) -> bool:
+def _may_stay_up(model: mujoco.MjModel, data: mujoco.MjData, joint: int, pairs: np.ndarray) -> bool:
     """Whether a spring, a constraint, a tendon or its actuators can bear the body."""
     body = model.jnt_bodyid[joint]
     is_carried = _carried_by(model, body)
@@ -94,8 +95,8 @@ def _can_stay_up(model: mujoco.MjModel, data: mujoco.MjData, joint: int) -> bool
 
     moments = np.zeros((len(data.actuator_length), model.nv))
     mujoco.mju_sparse2dense(moments, data.actuator_moment, data.moment_rownnz, data.moment_rowadr, data.moment_colind)
-    if not moments[:, is_driven].any() and data.qvel[dofs].any():
-        return True  # an object that is thrown may land on anything
+    if not moments[:, is_driven].any() and (data.qvel[dofs].any() or not len(pairs)):
+        return True  # no robot: an object that is thrown may land on anything, and a mere marker harms nothing
     arms = np.linalg.norm(moments[:, dofs], axis=1)
     thrust = (arms[arms > _ROUNDING] * _largest_forces(model)[arms > _ROUNDING]).sum()
     mass = (model.body_mass * (1 - model.body_gravcomp))[is_carried].sum()

@@ -5,22 +5,27 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from envspec.physics.actuators import holding_controls, tracks_a_position
-from envspec.physics.elements import BALL, FREE, owners
+from envspec.physics.actuators import Kind, holding_controls, kind_of, tracks_a_position
+from envspec.physics.elements import BALL, FREE, HINGE, SLIDE, driven_joint, owners
+from envspec.physics.simulator import Simulator
+from envspec.spec.diagnostics import printable
+from envspec.starter.start import first_start
 
 _CONTROL_PERIOD = 0.02
+_OPEN = np.array([-np.inf, np.inf])
 _USUAL_KEYFRAMES = ("home", "stand", "default")
 
 
-def first_task(model: mujoco.MjModel) -> dict[str, Any]:
+def first_task(simulator: Simulator) -> dict[str, Any]:
     """Choose what the starter's template needs to know of a model.
 
     Args:
-        model: The compiled model.
+        simulator: The compiled model.
 
     Returns:
         The values of `starter_task.yaml.jinja`, and under "terms" those of the policy's observation.
     """
+    model = simulator.model
     names = [name for name in owners(model, "key").names if name]
     keyframe = next((name for name in _USUAL_KEYFRAMES if name in names), names[0] if names else None)
     data = mujoco.MjData(model)
@@ -36,8 +41,12 @@ def first_task(model: mujoco.MjModel) -> dict[str, Any]:
     terms.append({"name": "last_action", "source": "action", "width": model.nu, "is_exact": True})
     if base:
         terms.append({"name": "twist", "source": "command.twist", "width": 2, "is_exact": True})
+    start, start_fault = first_start(simulator, model.key(keyframe).id if keyframe else -1)
     return {
         "keyframe": keyframe,
+        "start": start,
+        "start_fault": start_fault and printable(start_fault),
+        "effort_weight": _effort_weight(model),
         "substeps": max(1, round(_CONTROL_PERIOD / model.opt.timestep)),
         "base": base and (model.body(base).name or base),
         "can_fall": bool(base and data.xmat[base, 8] > 0.9 and model.opt.gravity[2] < 0),
@@ -68,11 +77,80 @@ def _actions(model: mujoco.MjModel, keyframe: str | None) -> dict[str, object]:
     """Servos move about the keyframe's pose. Other controls span their range as the policy's action spans [-1, 1]."""
     are_servos = all(tracks_a_position(model, index) for index in range(len(model.actuator_trntype)))
     if keyframe and are_servos and np.isfinite(holding_controls(model, model.key(keyframe).id)).all():
-        return {"scale": 0.25, "offset": {"keyframe": keyframe}}
-    low, high = np.where(model.actuator_ctrllimited[:, None], model.actuator_ctrlrange, [-1, 1]).T
+        bounds = {} if model.actuator_ctrllimited.all() else {"range": [-4, 4]}  # some trainers need bounds
+        return bounds | {"scale": 0.25, "offset": {"keyframe": keyframe}}
+    low, high = _control_ranges(model).T
     found: dict[str, object] = {}
     for key, values, neutral in (("scale", (high - low) / 2, 1), ("offset", (high + low) / 2, 0)):
         rounded = [float(f"{value:.4g}") for value in values]
         if set(rounded) != {neutral}:
             found[key] = rounded[0] if len(set(rounded)) == 1 else rounded
+    if found or not model.actuator_ctrllimited.all():
+        return {"range": [-1, 1]} | found
     return found
+
+
+def _control_ranges(model: mujoco.MjModel) -> np.ndarray:
+    """Each control's `ctrlrange`. Without one, the range that the limits of its joint or its force leave it, or ±1."""
+    ranges = np.where(model.actuator_ctrllimited[:, None], model.actuator_ctrlrange, [-1.0, 1.0])
+    for index in np.flatnonzero(model.actuator_ctrlnum == 1):
+        control = model.actuator_ctrladr[index]
+        kind = kind_of(model, index)
+        if model.actuator_ctrllimited[control] or kind not in (Kind.MOTOR, Kind.POSITION):
+            continue
+        gain = model.actuator_gainprm[index, 0]
+        bias = model.actuator_biasprm[index]
+        if kind is Kind.MOTOR:
+            ends = (_force_range(model, index) - bias[0]) / (gain or 1)
+        else:
+            ends = -(bias[0] + (bias[1] or -gain) * _length_range(model, index)) / (gain or 1)
+        if np.isfinite(ends).all() and ends[0] != ends[1]:
+            ranges[control] = np.sort(ends)
+    return ranges
+
+
+def _force_range(model: mujoco.MjModel, index: int) -> np.ndarray:
+    """The forces of an actuator that neither its own limit nor that of its joint or its tendon cuts off."""
+    ranges = [_OPEN]
+    if model.actuator_forcelimited[index]:
+        ranges.append(model.actuator_forcerange[index])
+    joint = _geared_joint(model, index)
+    if joint is not None and model.jnt_actfrclimited[joint]:
+        ranges.append(np.sort(model.jnt_actfrcrange[joint] / _gear(model, index)))
+    tendon = model.actuator_trnid[index, 0]
+    if model.actuator_trntype[index] == mujoco.mjtTrn.mjTRN_TENDON.value and model.tendon_actfrclimited[tendon]:
+        ranges.append(model.tendon_actfrcrange[tendon])
+    low, high = np.transpose(ranges)
+    return np.array([low.max(), high.min()])
+
+
+def _length_range(model: mujoco.MjModel, index: int) -> np.ndarray:
+    joint = _geared_joint(model, index)
+    if joint is None or not model.jnt_limited[joint]:
+        return _OPEN
+    return model.jnt_range[joint] * _gear(model, index)
+
+
+def _geared_joint(model: mujoco.MjModel, index: int) -> int | None:
+    """The hinge or the slide that an actuator drives, if it drives one."""
+    joint = driven_joint(model, index)
+    is_plain = joint is not None and model.jnt_type[joint] in (HINGE, SLIDE) and _gear(model, index)
+    return joint if is_plain else None
+
+
+def _gear(model: mujoco.MjModel, index: int) -> float:
+    return float(model.actuator_gear[model.actuator_outadr[index], 0])
+
+
+def _effort_weight(model: mujoco.MjModel) -> float | None:
+    """A weight at which the strongest joint's full torque costs little. It is None if no actuator drives a joint."""
+    ranges = _control_ranges(model)
+    torques = []
+    for index in range(model.nactuator):
+        if _geared_joint(model, index) is not None and model.actuator_ctrlnum[index]:
+            unlimited = model.actuator_gainprm[index, 0] * np.abs(ranges[model.actuator_ctrladr[index]]).max()
+            force = np.abs(_force_range(model, index)).max()
+            if kind_of(model, index) is Kind.MOTOR or np.isinf(force):
+                force = min(force, abs(unlimited))
+            torques.append(force * abs(_gear(model, index)))
+    return -float(f"{0.1 / max(torques) ** 2:.1g}") if any(torques) else None

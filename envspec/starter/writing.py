@@ -63,7 +63,7 @@ def write_starter(kind: str, target: str, path: Path | None, kwargs: dict[str, o
     env = Env.model_validate({"kind": kind, key: target, "kwargs": kwargs or {}})
     opened = _open(Recipe(env, (), (folder,), model_file=file))
     try:
-        mask, task = _mask(opened), first_task(opened.require_simulator(kind).model) if opened.is_bare_model else None
+        mask, task = _mask(opened), first_task(opened.require_simulator(kind)) if opened.is_bare_model else None
         groups, left_out = ({"policy": task["terms"]}, []) if task else _groups(opened, mask)
         values = {"terms": _terms(opened), "quiet": _quiet(opened), "names": _names(opened)} | _episode(opened)
         values["has_idle_agents"] = getattr(opened, "has_idle_agents", False)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from bare_models import observing
 from numpy.testing import assert_allclose
 from scipy.spatial.transform import Rotation
 from start_models import cube, lanes_of, on, scene
@@ -79,3 +80,10 @@ def test_a_body_that_is_pitched_by_90_degrees_turns_about_the_worlds_axes():
     assert_allclose(turns_of("set: {yaw: 0.3}")[0], [0, 0, 0.3], atol=1e-6)
     spreads = turns_of("axes: [roll, pitch, yaw], add: {uniform: [-0.1, 0.1]}").std(axis=0)
     assert_allclose(spreads, 0.1 / np.sqrt(3), rtol=0.05)
+
+
+def test_on_another_envs_reset_a_servos_set_point_moves_with_the_joint(load, kind):
+    body = JITTER + "\n" + observing("joint.position", "joint.velocity")
+    rig = Rig(load(kind, body, "Robot", xml=links(list(SERVOS)[:1])), 3)
+    assert rig.first.obs[:, 0].all()
+    assert_allclose(rig.step(rig.first.obs[:, :1]).obs, rig.first.obs, atol=1e-5)

@@ -7,6 +7,9 @@ the info's keys, and makes a second env to see what the two share.
 
 import copy
 import gc
+import importlib.util
+import re
+import sys
 import warnings
 import weakref
 from collections.abc import Callable, Iterator
@@ -33,6 +36,13 @@ from envspec.physics.elements import field_of
 from envspec.physics.links import LINKED, link_of
 from envspec.spec.diagnostics import Code, Mistake
 
+# The ids of the best-known packages of envs.
+_REGISTERED_BY = {
+    "ale_py": r"ALE/|\w+NoFrameskip-",
+    "minigrid": r"MiniGrid-|BabyAI-",
+    "gymnasium_robotics": r"Fetch|Hand(Reach|Manipulate)|AdroitHand|(Ant|Point)Maze|FrankaKitchen",
+    "shimmy": r"dm_control/",
+}
 _PROBE_STEPS = 1000
 _MOST_UNCOLLECTED = 4
 _handed_out: weakref.WeakValueDictionary[int, GymEnv] = weakref.WeakValueDictionary()
@@ -88,9 +98,19 @@ def _by_id(name: str, **kwargs: Any) -> GymEnv:
             warnings.filterwarnings("ignore", ".*latest versioned environment")
             return gymnasium.make(name, **{"disable_env_checker": True} | kwargs)
     except gymnasium.error.UnregisteredEnv:
-        raise Mistake(
-            Code.UNKNOWN_NAME, f"Gymnasium has no env {name!r}", suggest(name, gymnasium.registry, "envs")
-        ) from None
+        raise Mistake(Code.UNKNOWN_NAME, f"Gymnasium has no env {name!r}", _how_to_find(name)) from None
+
+
+def _how_to_find(name: str) -> str:
+    """A package registers its envs as it is imported, which an id asks for with a prefix."""
+    similar = suggest(name, gymnasium.registry, "envs")
+    if ":" in name:
+        return similar
+    for module, pattern in _REGISTERED_BY.items():
+        if re.match(pattern, name) and module not in sys.modules:
+            install = "" if importlib.util.find_spec(module) else f", and install {module.replace('_', '-')}"
+            return f"the module {module} registers such envs, so write {module}:{name}{install}"
+    return f"if a package registers it, put its module in front, as in MODULE:{name}; or else {similar}"
 
 
 class OpenedGymnasiumEnv(OpenedEnv):

@@ -5,6 +5,8 @@ so the observation, the info and all wrappers follow. An env that has no such ca
 will do for a spec that reads nothing but MuJoCo's data.
 """
 
+import copy
+from functools import partial
 from typing import Any, Literal
 
 import mujoco
@@ -12,6 +14,7 @@ import numpy as np
 
 from envspec.kinds.gymnasium.model import mujoco_of
 from envspec.kinds.layers import GymEnv
+from envspec.physics.set_points import kept_set_points, moved_act
 from envspec.physics.starts import changed_state
 from envspec.stages.simulation import JointChanges
 
@@ -61,7 +64,10 @@ def reset_into(env: GymEnv, joints: JointChanges, **arguments: Any) -> tuple[tup
         found = mujoco_of(env)
         fits = found and [np.shape(part) for part in state] == [(found[0].nq,), (found[0].nv,)]
         if found and fits and not given:
-            given.extend(state := changed_state(np, found[0], joints, *map(np.asarray, state)))
+            own_qpos, own_qvel = map(np.asarray, state)
+            state = changed_state(np, found[0], joints, own_qpos, own_qvel)
+            _move_set_points(*found, own_qpos, state[0])
+            given.extend(state)
         return own(*state, **named) if own else None
 
     if own:
@@ -82,6 +88,20 @@ def reset_into(env: GymEnv, joints: JointChanges, **arguments: Any) -> tuple[tup
         return result, "within" if is_kept else "lost"
     qpos, qvel = changed_state(np, model, joints, data.qpos, data.qvel)
     if not (np.array_equal(qpos, data.qpos) and np.array_equal(qvel, data.qvel)):
+        _move_set_points(model, data, data.qpos, qpos)
         data.qpos, data.qvel = qpos, qvel
         mujoco.mj_forward(model, data)
     return result, "afterwards"
+
+
+def _move_set_points(model: mujoco.MjModel, data: mujoco.MjData, old: np.ndarray, new: np.ndarray) -> None:
+    """A servo that keeps its set point in `act` would pull its joint back from the qpos `new` to `old`."""
+    if not model.na or "act" not in kept_set_points(model):
+        return
+    scratch = copy.copy(data)
+    lengths = []
+    for qpos in (old, new):
+        scratch.qpos = qpos
+        mujoco.mj_fwdPosition(model, scratch)
+        lengths.append(scratch.actuator_length.copy())
+    data.act = moved_act(np, model, partial(getattr, model), lengths[0], lengths[1], data.act)

@@ -11,6 +11,7 @@ from envspec.errors import suggest
 from envspec.kinds.imports import searching
 from envspec.kinds.recipe import Recipe, users_code
 from envspec.physics.elements import owners
+from envspec.physics.encoding import not_utf8, require_utf8_names
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.spec.env import PACKAGE_SCHEME
 
@@ -34,7 +35,9 @@ def load_model(recipe: Recipe) -> mujoco.MjModel:
         hint = "change the model with `randomize`, or give a `factory` that takes these"
         raise Mistake(Code.CONFLICT, "a model's file takes no arguments", hint, ("env", "kwargs"))
     with users_code("making the model", *recipe.path), searching(recipe.folders):
-        model = _from_factory(recipe) if recipe.env.factory else _from_file(recipe.model_file or _in_package(recipe))
+        file = None if recipe.env.factory else recipe.model_file or _in_package(recipe)
+        model = _from_file(file) if file else _from_factory(recipe)
+        require_utf8_names(model, file)
     if not model.nu:
         message = "the model has no actuators, so a policy could do nothing"
         raise Mistake(Code.UNSUPPORTED, message, "add an <actuator> section to it", recipe.path)
@@ -85,6 +88,8 @@ def _from_factory(recipe: Recipe) -> mujoco.MjModel:
         raise Mistake(Code.ENV_FAILED, f"this returned {type(made).__name__}", "return a mujoco.MjSpec or MjModel")
     try:
         return made.compile()
+    except UnicodeDecodeError as error:
+        raise not_utf8(error, None) from None
     except ValueError as error:
         raise _invalid(error) from None
 
@@ -103,6 +108,8 @@ def _from_file(file: Path) -> mujoco.MjModel:
     load = mujoco.MjModel.from_binary_path if file.suffix == ".mjb" else mujoco.MjModel.from_xml_path
     try:
         return load(str(file))
+    except UnicodeDecodeError as error:  # MuJoCo's own message quotes the file
+        raise not_utf8(error, file) from None
     except ValueError as error:
         raise _invalid(
             error, None if file.is_file() else "check the path; in a spec, it is relative to the file that gives it"
