@@ -13,7 +13,9 @@ from envspec.checks.probe import LANES, STEPS, Case, ObservedStep, Probe, differ
 from envspec.checks.verdicts import Failure
 from envspec.compiler.program import Program
 from envspec.plan.plan import Wiring
+from envspec.sections.commands.model import Command, CommandsSection
 from envspec.sections.interface import BoundSection, Experiment
+from envspec.sections.terms import DrawnTerm
 from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
 from envspec.stages.arrays import leaves
@@ -164,7 +166,10 @@ def _known_to_be_dead(section: BoundSection, variant: Variant, address: Address)
 
 
 def _no_effect_seen(section: BoundSection, variant: Variant, address: Address) -> Failure:
-    message, term = f"no effect seen in {_EPISODES} episodes of random actions", variant.term_at(address)
+    message = f"no effect seen in {_EPISODES} episodes of random actions"
+    term: DrawnTerm | Command | None = variant.term_at(address)
+    if address[0] == CommandsSection.key:
+        term = section.binding.spec.commands[address[1]]
     if term and term.rare:
         return Failure(f"{message}, and the spec says `rare`", "", acknowledged=True)
     cause = section.why_no_effect(variant, address)

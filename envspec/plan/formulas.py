@@ -69,14 +69,7 @@ class Formulas:
         """
         every = dict(self.outputs)
         outputs = {name: every[name] for name in sorted(names)}
-        return self._needed_for(list(outputs.values()), outputs)
-
-    @cached_property
-    def memory_only(self) -> "Formulas":
-        """The formulas without their results. They keep the same memory, which is all that an episode's start needs."""
-        return self._needed_for([at for at, step in enumerate(self.steps) if step.kind == PREVIOUS], {})
-
-    def _needed_for(self, pending: list[int], outputs: dict[str, int]) -> "Formulas":
+        pending = list(outputs.values())
         needed = set[int]()
         while pending:
             if (position := pending.pop()) not in needed:
@@ -88,6 +81,18 @@ class Formulas:
             tuple(replace(step, operands=tuple(moved[operand] for operand in step.operands)) for step in steps),
             tuple((name, moved[position]) for name, position in outputs.items()),
         )
+
+    def columns_read(self, name: str) -> set[int]:
+        """Find the values of an input that some step or result may depend on."""
+        columns = set[int]()
+        for position, own in enumerate(self.steps):
+            if own.name != name:
+                continue
+            readers = [step for step in self.steps if position in step.operands]
+            if position in dict(self.outputs).values() or any(step.kind != INDEX for step in readers):
+                return set(range(own.width))
+            columns.update(int(column) for step in readers for column in step.numbers)
+        return columns
 
     def meaning(self, name: str) -> str:
         """Hash what one result computes, and from which sources. The fingerprint covers this, so it must never change.

@@ -252,6 +252,12 @@ class Wiring:
         return direct | self.signals.channels if self.signals else direct
 
     @cached_property
+    def amplified_groups(self) -> tuple[str, ...]:
+        """The groups in which a `scale` could take a finite value beyond what its dtype holds."""
+        groups = self.layout.groups
+        return tuple(g.name for g in groups if any(abs(scale) > 1 for term in g.terms for scale in term.scale or ()))
+
+    @cached_property
     def observed_params(self) -> dict[str, str]:
         """The randomize terms that are read through `param.TERM`, by the names of those channels."""
         own = sorted((self.observed_channels | self.stage_channels) - self.channels.keys())

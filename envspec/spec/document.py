@@ -163,7 +163,8 @@ def _analyse(findings: Findings) -> _Analysis | None:
     try:
         spec, rule_findings = Spec.model_validate(findings.root.plain()), findings
     except ValidationError as error:
-        mistakes = explain(error, Spec)
+        kind, _ = findings.root.descend(("env", "kind"))
+        mistakes = explain(error, Spec, is_bare_model=kind.value == "mujoco")
         outdated = [mistake for mistake in mistakes if mistake.code == Code.VERSION]
         for mistake in outdated or mistakes:
             findings.add(mistake)

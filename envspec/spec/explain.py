@@ -14,6 +14,7 @@ from envspec.spec.fields import DECIMAL_POINT, Model, shown
 from envspec.spec.models import Changes, Spec
 from envspec.spec.nodes import KeyPath
 from envspec.spec.places import keys_at, keys_of, model_in
+from envspec.spec.references import UnknownSource
 
 if TYPE_CHECKING:
     from pydantic_core import ErrorDetails
@@ -29,12 +30,13 @@ _VARIANT_LIMITS = (
 )
 
 
-def explain(error: ValidationError, model: type[Model]) -> list[Mistake]:
+def explain(error: ValidationError, model: type[Model], is_bare_model: bool = False) -> list[Mistake]:
     """Turn a validation error into mistakes.
 
     Args:
         error: What Pydantic raised.
         model: The model that was being validated, whose keys are used for suggestions.
+        is_bare_model: Whether the spec is of the kind mujoco, which lacks some sources.
 
     Returns:
         A mistake for each problem, with a path from the root of that model.
@@ -45,14 +47,17 @@ def explain(error: ValidationError, model: type[Model]) -> list[Mistake]:
     for *parent, key in (detail["loc"] for detail in details if detail["type"] == "extra_forbidden"):
         keys = keys_at(model, tuple(parent))
         meant |= {(*parent, closest(str(key), keys)), (*parent[:-1], key), *((*parent, inner, key) for inner in keys)}
-    return [_explain(detail, model) for detail in details if detail["type"] != "missing" or detail["loc"] not in meant]
+    details = [detail for detail in details if detail["type"] != "missing" or detail["loc"] not in meant]
+    return [_explain(detail, model, is_bare_model) for detail in details]
 
 
-def _explain(detail: "ErrorDetails", model: type[Model]) -> Mistake:
+def _explain(detail: "ErrorDetails", model: type[Model], is_bare_model: bool) -> Mistake:
     path, kind, found = detail["loc"], detail["type"], detail["input"]
     if path[-2:] == (found, "[key]"):  # this is how pydantic says that the name is at fault, and not its value
         path = path[:-1]
     cause = detail.get("ctx", {}).get("error")
+    if isinstance(cause, UnknownSource) and is_bare_model:
+        cause = cause.for_bare_model()
     if isinstance(cause, Mistake):
         return cause.at(*path, *cause.path)
     if kind in ("extra_forbidden", "invalid_key"):

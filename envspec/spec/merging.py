@@ -4,17 +4,23 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from envspec.sections.observations.model import History
+from envspec.sections.task.model import RewardTerm
 from envspec.spec.axes import is_axis_key
 from envspec.spec.calibration import names_a_keyframe
 from envspec.spec.diagnostics import Code, Diagnostic, SpecError, diagnose
 from envspec.spec.distributions import FAMILIES
 from envspec.spec.env import MODEL_KEYS
+from envspec.spec.fields import Model
+from envspec.spec.models import Spec
 from envspec.spec.nodes import KeyPath, Node, Place
-from envspec.spec.places import is_distribution, is_keyword
+from envspec.spec.places import is_distribution, is_keyword, model_at
 from envspec.spec.python_data import read_data
 from envspec.spec.reader import MAX_DEPTH, read_file
 
 _GIVEN_AS_DATA = Path("<mapping>")
+# The mappings that a plain value can stand for, each with the key that it gives.
+_SHORT_FORMS: dict[type[Model] | None, str] = {RewardTerm: "value", History: "length"}
 
 
 def read_chain(spec: Path | Mapping[str, object]) -> tuple[Node, list[Diagnostic], list[Path]]:
@@ -75,8 +81,11 @@ def merge(base: Node, new: Node, path: KeyPath) -> Node:
         path: Their place in the spec.
 
     Returns:
-        The result: mappings merge, null removes, and anything else is replaced.
+        The result: mappings merge, null removes, and anything else is replaced. A short form counts as its mapping.
     """
+    if isinstance(base.value, dict) != isinstance(new.value, dict):
+        base = _in_full(base, path)
+        new = _in_full(new, path)
     if not (isinstance(base.value, dict) and isinstance(new.value, dict)):
         return new
     if _replaces_whole(base, new, path):
@@ -92,6 +101,14 @@ def merge(base: Node, new: Node, path: KeyPath) -> Node:
         else:
             entries[key] = merge(entries[key], node, (*path, key))
     return new._replace(value=entries)
+
+
+def _in_full(node: Node, path: KeyPath) -> Node:
+    """Spell a short form out, so that a reward term's new expression keeps its weight, and the reverse."""
+    key = _SHORT_FORMS.get(model_at(Spec, path))
+    if key is None or node.value is None or isinstance(node.value, dict):
+        return node
+    return node._replace(value={key: node})
 
 
 def _replaces_whole(base: Node, new: Node, path: KeyPath) -> bool:

@@ -5,6 +5,7 @@ models check it with the validators at the end of this module, and the compiler 
 """
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from pydantic import AfterValidator
@@ -37,6 +38,7 @@ DECLARED_IN = {
 FUNCTION = "module:function"
 _BARE = ("obs", "action", "reward", "done", "time", *SELECTABLE)
 _KEYED = ("obs.KEY", "info.KEY", *DECLARED_IN, "env.METHOD")
+_FROM_AN_ENVS_CODE = ("obs.KEY", "info.KEY", "env.METHOD", FUNCTION)
 _INDEXED = re.compile(r"([^\[\]]+)(?:\[([^\[\]]*)\])?")
 _END = re.compile(r"(-?[0-9]{1,9})?")
 
@@ -99,10 +101,27 @@ def _form_of(name: str) -> str:
     return next((form for form in _KEYED if key and form.startswith(f"{head}.")), "")
 
 
+class UnknownSource(Mistake):
+    """A `from` that is none of the forms that its place takes. It is found before the env's kind is known."""
+
+    def __init__(self, text: str, forms: Sequence[str]) -> None:
+        """Describe the problem, and offer the forms."""
+        hint = suggest(text, forms, "sources") if forms else "remove it, as the kind mujoco has no source for this"
+        if parse(text).form in _BARE and "signal.NAME" in forms:
+            hint = f"make a signal of it, as in `signals: {{NAME: {{from: {parse(text).name}}}}}`, and read signal.NAME"
+        super().__init__(Code.UNKNOWN_NAME, f"{text!r} is not a source here", hint)
+        self._text = text
+        self._forms = forms
+
+    def for_bare_model(self) -> Mistake:
+        """Offer only the sources that need no env's code."""
+        return UnknownSource(self._text, [form for form in self._forms if form not in _FROM_AN_ENVS_CODE])
+
+
 def _one_of(*forms: str) -> AfterValidator:
     def validate(text: str) -> str:
         if parse(text).form not in forms:
-            raise Mistake(Code.UNKNOWN_NAME, f"{text!r} is not a source here", suggest(text, forms, "sources"))
+            raise UnknownSource(text, forms)
         return text
 
     return AfterValidator(validate)

@@ -30,38 +30,12 @@ def gather(xp: Namespace, feeds: tuple[Feed, ...], channels: Mapping[str, Array]
     return join(xp, [flat(channels[name])[:, columns] for name, columns in feeds])
 
 
-def compute(
-    xp: Namespace, bound: BoundFormulas, channels: Channels, memory: Array | None
-) -> tuple[Channels, Array | None]:
-    """Compute some formulas from the channels.
-
-    Args:
-        xp: The array library.
-        bound: The formulas, with the places of their inputs.
-        channels: The channels, among them `time`.
-        memory: What this returned one policy step ago, or None at an episode's first observation.
-
-    Returns:
-        What `evaluate` gives.
-    """
+def compute(xp: Namespace, bound: BoundFormulas, channels: Channels) -> Channels:
+    """Compute a stage's formulas from the channels, among which are `time` and what each `previous` gives."""
+    assert not bound.formulas.remembered  # only a control loop keeps a memory of its own
     inputs = {name: gather(xp, bound.feeds[name], channels) for name in bound.formulas.inputs}
-    return evaluate(xp, bound.formulas, inputs, memory, len(channels["time"]))
-
-
-def first_memory(xp: Namespace, bound: BoundFormulas | None, channels: Channels) -> Array | None:
-    """Begin an episode, for formulas whose results are needed only after a step.
-
-    Args:
-        xp: The array library.
-        bound: The formulas, or None if there are none.
-        channels: The channels at the episode's start.
-
-    Returns:
-        The memory for the first call of `compute`, or None if nothing uses `previous`.
-    """
-    if not (bound and bound.formulas.remembered):
-        return None
-    return compute(xp, bound._replace(formulas=bound.formulas.memory_only), channels, None)[1]
+    results, _ = evaluate(xp, bound.formulas, inputs, None, len(channels["time"]))
+    return results
 
 
 def evaluate(

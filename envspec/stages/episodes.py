@@ -5,6 +5,7 @@ observation, and ends an episode at its time limit, on a NaN, or on an action th
 """
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -13,7 +14,8 @@ from envspec.plan.plan import Plan
 from envspec.plan.values import DrawParameters
 from envspec.sections.actions.masks import empty_heads, illegal_heads
 from envspec.sections.actions.stage import as_source
-from envspec.sections.observations.stage import SIGNAL_MEMORY, ObservationState, TermKey
+from envspec.sections.observations.stage import ObservationState, TermKey
+from envspec.sections.signals.stage import SIGNALS, SignalsStage
 from envspec.stages.arrays import (
     all_within,
     any_in_lane,
@@ -26,7 +28,7 @@ from envspec.stages.arrays import (
     tree_map,
     where,
 )
-from envspec.stages.channels import Channels, compute, gather
+from envspec.stages.channels import Channels, gather
 from envspec.stages.draws import Draws, EpisodeDraws
 from envspec.stages.simulation import Control, SimOutput, StepResult
 from envspec.types import Array, ArrayTree, Namespace
@@ -129,17 +131,22 @@ def reset(
         if state is not None:
             states[key] = state
 
-    inputs, signal_memory = _term_inputs(xp, plan, output.channels, None)
-    invalid_start = _has_diverged(xp, output, inputs, zero)
+    inputs, states = _term_inputs(xp, plan, output.channels, states)
+    invalid_start = _has_diverged(xp, output, inputs.values(), zero)
     if not known_all_false(xp, invalid_start):
         inputs = {key: where(xp, invalid_start, 0, values) for key, values in inputs.items()}
+    observations = plan.observer.observe(xp, None, inputs, draws)
+    if plan.wiring.amplified_groups:
+        invalid_start = invalid_start | _has_diverged(xp, output, _amplified(plan, observations), zero)
+        for name in plan.wiring.amplified_groups:
+            observations.frames[name] = where(xp, invalid_start, 0, observations.frames[name])
     return EpisodeState(
         draws=episode_draws,
         step_count=step_count,
         episode_return=zero,
         discounted_return=zero if plan.rewards.normalize else None,
         invalid_start=invalid_start,
-        observations=plan.observer.observe(xp, None, inputs, draws, signal_memory),
+        observations=observations,
         action_mask=_action_mask(xp, plan, output),
         stage_states=states,
         previous={name: provided[name] for name in _CARRIED_OVER} if plan.trial > 1 else {},
@@ -278,15 +285,15 @@ def after_step(
         terminated = terminated if wiring.mask.on_empty == "allow" else terminated | is_stuck
 
     provided["reward"] = reward
-    if old.previous or "done" in wiring.observed_channels:
+    if old.previous or "done" in wiring.observed_channels or "done" in wiring.stage_channels:
         provided["done"] = terminated | out_of_time
     if result.next_channels:
         provided |= result.next_channels
-    inputs, signal_memory = _term_inputs(xp, plan, result.output.channels | provided, old.observations)
-    observations = plan.observer.observe(xp, old.observations, inputs, draws, signal_memory)
+    inputs, states = _term_inputs(xp, plan, result.output.channels | provided, states)
+    observations = plan.observer.observe(xp, old.observations, inputs, draws)
     previous = {name: provided[name] for name in old.previous}
 
-    diverged = _has_diverged(xp, result.output, inputs, reward)
+    diverged = _has_diverged(xp, result.output, [*inputs.values(), *_amplified(plan, observations)], reward)
     invalid_step = refused.lanes | diverged
     faults = {"nan": invalid_step}
     if not known_all_false(xp, invalid_step):  # such a lane ends on what it last saw, without a reward
@@ -337,18 +344,23 @@ def _params(plan: Plan, draws: EpisodeDraws) -> Channels:
 
 
 def _term_inputs(
-    xp: Namespace, plan: Plan, channels: Channels, old: ObservationState | None
-) -> tuple[dict[TermKey, Array], Array | None]:
-    """The raw values of each observation term, and what the signals among them keep for the next step."""
-    memory = None
-    if plan.wiring.signals:
-        signals, memory = compute(xp, plan.wiring.signals, channels, old.memory.get(SIGNAL_MEMORY) if old else None)
+    xp: Namespace, plan: Plan, channels: Channels, states: dict[str, object]
+) -> tuple[dict[TermKey, Array], dict[str, object]]:
+    """The raw values of each observation term, and the stages' states with what `previous` is to give next."""
+    if SIGNALS in plan.stages:
+        signals, memory = cast(SignalsStage, plan.stages[SIGNALS]).observe(xp, channels)
         channels = channels | signals
-    return {key: gather(xp, feeds, channels) for key, feeds in plan.wiring.feeds.items()}, memory
+        if memory is not None:
+            states = states | {SIGNALS: memory}
+    return {key: gather(xp, feeds, channels) for key, feeds in plan.wiring.feeds.items()}, states
 
 
-def _has_diverged(xp: Namespace, output: SimOutput, inputs: dict[TermKey, Array], reward: Array) -> Array:
-    floats = [values for values in inputs.values() if values.dtype.kind == "f"]
+def _amplified(plan: Plan, observations: ObservationState) -> list[Array]:
+    return [observations.frames[name][:, -1] for name in plan.wiring.amplified_groups]
+
+
+def _has_diverged(xp: Namespace, output: SimOutput, observed: Iterable[Array], reward: Array) -> Array:
+    floats = [values for values in observed if values.dtype.kind == "f"]
     if xp is np:  # the usual case, without a look at each lane
         for values in (reward, *floats):
             if not all_within(values, _LARGEST):

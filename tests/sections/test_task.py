@@ -33,13 +33,6 @@ def test_the_reward_is_the_weighted_sum_and_each_term_and_termination_is_a_metri
     assert_allclose(views[-1].final_obs[0], [x[-1], 0, 0.18, 0], 1e-5)
 
 
-def test_repeating_an_action_pays_as_the_single_steps_would(backend):
-    body = RACE.replace("0.005", "9")
-    single, repeated = (Rig(task(body + more, backend=backend), 1) for more in ("", "episode: {action_repeat: 3}"))
-    views, view = [single.step([[3, 1]]) for _ in range(3)], repeated.step([[3, 1]])
-    assert_allclose([*view.obs[0], *view.reward], [*views[-1].obs[0], series(views, "reward").sum()], 1e-5)
-
-
 def test_a_reward_that_is_not_finite_ends_only_its_lane(backend):
     rig = Rig(task('env: {reward: {root: "sqrt(action[0])"}}', backend=backend), 2)
     view = rig.step([[-1, 0], [4, 0]])

@@ -4,9 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from envspec.sections.commands.model import EVERY, VALUE, ZERO, CommandsSection, value_address
 from envspec.sections.commands.stage import BoundCommand, CommandsStage
 from envspec.sections.interface import BoundSection, Cause, Experiment
+from envspec.sections.metrics.binding import BoundMetrics
+from envspec.sections.task.binding import BoundTask
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
@@ -66,5 +70,27 @@ class BoundCommands(BoundSection):
         """A command does not act on the env. It must show in an observation, the reward or a metric."""
         return super().experiment(variant, address, is_first)._replace(anywhere=True)
 
+    def why_dead(self, variant: Variant, address: Address) -> Cause | None:
+        name = address[1]
+        channel = f"command.{name}"
+        values = self._commands[channel].values
+        read = {values[column] for column in self._columns_read(channel)}
+        is_read = address in read if address in values else bool(read)
+        if is_read:
+            return None
+        return Cause("dead: nothing reads it", f"observe {channel}, and use {name} in the reward")
+
     def why_no_effect(self, variant: Variant, address: Address) -> Cause:
-        return Cause("nothing reads it", f"observe command.{address[1]}, and use {address[1]} in the reward")
+        return Cause("", "does a `where`, a clip or a weight of 0 hide it?")
+
+    def _columns_read(self, channel: str) -> set[int]:
+        """The values of a command that a term or a metric reads, or an expression that anything uses."""
+        wiring = self.binding.wiring
+        columns = np.arange(len(self._commands[channel].values))
+        feeds = [feed for feeds in wiring.feeds.values() for feed in feeds]
+        feeds += [metric.feed for metric in wiring.metrics.values()]
+        read = {column for feed in feeds if feed.channel == channel for column in columns[feed.columns].tolist()}
+        task = self.binding.section(BoundTask).formulas
+        for bound in filter(None, (wiring.signals, task, self.binding.section(BoundMetrics).signals)):
+            read |= bound.formulas.columns_read(channel)
+        return read

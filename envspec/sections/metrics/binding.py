@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from envspec.plan.plan import BoundMetric, Feed
 from envspec.sections.interface import BoundSection
 from envspec.sections.metrics.stage import METRICS, MetricsStage
-from envspec.sections.signals.binding import BoundSignals
+from envspec.sections.signals.binding import BoundSignals, signals_in
 from envspec.sections.task.binding import BoundTask
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.variants import Variant
@@ -41,11 +41,15 @@ class BoundMetrics(BoundSection):
                     source.feeds[0], metric.reduce, self._is_sampled_by_env(source.feeds[0])
                 )
         self.metrics |= binding.section(BoundTask).metrics
-        self.signals = binding.section(BoundSignals).formulas_for(metric.feed for metric in self.metrics.values())
+        signals = binding.section(BoundSignals)
+        outputs = signals_in(metric.feed for metric in self.metrics.values())
+        self.signals = signals.formulas(outputs)
+        self._formulas = signals.for_stage(outputs) if self.signals else None
 
     def add_to_plan(self, draft: PlanDraft, variant: Variant) -> None:
+        repeat = 1 if self.binding.opened_env.is_bare_model else self.binding.spec.episode.action_repeat
         if self.metrics:
-            draft.stages[METRICS] = MetricsStage(self.metrics, self.signals, self.binding.spec.episode.action_repeat)
+            draft.stages[METRICS] = MetricsStage(self.metrics, self._formulas, repeat)
 
     def _is_sampled_by_env(self, feed: Feed) -> bool:
         is_the_envs = feed.channel == "reward" or feed.channel in self.binding.reader.channels

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 class Metric(Model):
     """One number for each episode."""
 
-    source: Annotated[str, MetricSource] = doc("A single value, such as `info.success`.", ..., alias="from")
+    source: Annotated[str, MetricSource] = doc("A single value, such as `signal.success`.", ..., alias="from")
     reduce: Literal["max", "last", "sum", "mean"] = doc("How the episode's env steps combine.", "last")
 
 

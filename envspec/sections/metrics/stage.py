@@ -9,7 +9,7 @@ import numpy as np
 
 from envspec.plan.plan import BoundFormulas, BoundMetric
 from envspec.sections.interface import Stage
-from envspec.stages.channels import compute, first_memory, gather
+from envspec.stages.channels import compute, gather
 from envspec.stages.simulation import SimOutput, StepResult
 from envspec.types import Array, Namespace
 
@@ -35,20 +35,8 @@ class MetricState(NamedTuple):
 MetricStates = dict[str, MetricState]
 
 
-class MetricsMemory(NamedTuple):
-    """The state of the stage, for metrics whose signals use `previous`.
-
-    Attributes:
-        metrics: Each metric so far.
-        signals: What the signals keep.
-    """
-
-    metrics: MetricStates
-    signals: Array
-
-
 @dataclass(frozen=True, eq=False)
-class MetricsStage(Stage[MetricStates | MetricsMemory]):
+class MetricsStage(Stage[MetricStates]):
     """Keeps each metric's value up to date.
 
     Attributes:
@@ -63,35 +51,24 @@ class MetricsStage(Stage[MetricStates | MetricsMemory]):
 
     def after_reset(
         self, xp: Namespace, output: SimOutput, number: Array, draws: Draws
-    ) -> tuple[MetricStates | MetricsMemory, SimOutput]:
+    ) -> tuple[MetricStates, SimOutput]:
         zero = xp.zeros(len(number))
-        memory = first_memory(xp, self.signals, output.channels)
-        return _packed({name: MetricState(zero, zero) for name in self.metrics}, memory), output
+        return {name: MetricState(zero, zero) for name in self.metrics}, output
 
     def after_step(
-        self, xp: Namespace, state: MetricStates | MetricsMemory, result: StepResult, step_count: Array, draws: Draws
-    ) -> tuple[MetricStates | MetricsMemory, StepResult]:
-        (old, memory), samples = _unpacked(state), dict(result.metric_samples)
+        self, xp: Namespace, state: MetricStates, result: StepResult, step_count: Array, draws: Draws
+    ) -> tuple[MetricStates, StepResult]:
+        old, samples = state, dict(result.metric_samples)
         channels = {"reward": result.reward / self.action_repeat} | result.output.channels
         if self.signals:
             of_step = {"reward": result.reward, "done": result.terminated | result.truncated}
-            signals, memory = compute(xp, self.signals, channels | of_step, memory)
-            channels |= signals
+            channels |= compute(xp, self.signals, channels | of_step)
         for name, metric in self.metrics.items():
             if not metric.is_sampled_by_env:
                 sample = gather(xp, (metric.feed,), channels)
                 samples[name] = sample.repeat(self.action_repeat, axis=1) if self.action_repeat > 1 else sample
         new = {name: _added(xp, metric.reduce, old[name], samples[name]) for name, metric in self.metrics.items()}
-        return _packed(new, memory), result
-
-
-def _packed(metrics: MetricStates, memory: Array | None) -> MetricStates | MetricsMemory:
-    """Stored states of JAX envs have the plain form, so it stays wherever it is enough."""
-    return metrics if memory is None else MetricsMemory(metrics, memory)
-
-
-def _unpacked(state: MetricStates | MetricsMemory) -> tuple[MetricStates, Array | None]:
-    return state if isinstance(state, MetricsMemory) else (state, None)
+        return new, result
 
 
 def metric_values(episode: EpisodeState) -> dict[str, Array]:
@@ -103,7 +80,7 @@ def metric_values(episode: EpisodeState) -> dict[str, Array]:
     Returns:
         Each metric's value by its name. The arrays are the state's own.
     """
-    states, _ = _unpacked(cast(MetricStates, episode.stage_states.get(METRICS, {})))
+    states = cast(MetricStates, episode.stage_states.get(METRICS, {}))
     return {name: state.value for name, state in states.items()}
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,31 +12,39 @@ import numpy as np
 from envspec.compiler.positions import Doubt
 from envspec.compiler.readings import ResolvedSource
 from envspec.compiler.source_numbers import offset_and_scale
-from envspec.plan.formulas import Step
+from envspec.plan.formulas import Formulas, Step
 from envspec.plan.layout import source_in_full
 from envspec.plan.plan import BoundFormulas, Feed
 from envspec.sections.interface import BoundSection
 from envspec.sections.signals.lowering import Definition, Definitions
-from envspec.sections.signals.model import SignalsSection, SourceSignal
+from envspec.sections.signals.model import SourceSignal
 from envspec.sections.signals.operators import CONSTANT, INDEX, INPUT
+from envspec.sections.signals.stage import SIGNALS, SignalsStage
 from envspec.sections.signals.syntax import NAME, Part, parse
 from envspec.spec import references
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.nodes import KeyPath
+from envspec.spec.variants import Variant
 from envspec.spec.written_orders import misordered_sources
 
 if TYPE_CHECKING:
     from envspec.compiler.binding import Binding
+    from envspec.compiler.planning import PlanDraft
 
-SIGNALS = SignalsSection.key
 _PREFIX = "signal."
+
+
+def signals_in(feeds: Iterable[Feed]) -> dict[str, str]:
+    """Name the signals among some feeds, by their channels."""
+    channels = sorted({feed.channel for feed in feeds if feed.channel.startswith(_PREFIX)})
+    return {channel: channel.removeprefix(_PREFIX) for channel in channels}
 
 
 class BoundSignals(BoundSection):
     """Provides each signal as the source `signal.NAME`.
 
-    The section has no stage. Each stage that reads signals computes them itself, as the reward must see the command
-    that the policy saw, and the observation the next one.
+    Each stage that reads signals computes them itself, as the reward must see the command that the policy saw, and the
+    observation the next one. They all read one memory for `previous`, which this section's stage keeps.
 
     Attributes:
         definitions: All that an expression can name.
@@ -45,6 +54,7 @@ class BoundSignals(BoundSection):
     def __init__(self, binding: Binding, findings: Findings) -> None:
         super().__init__(binding, findings)
         self.definitions, self.feeds = Definitions(), dict[str, tuple[Feed, ...]]()
+        self._read_by_stages: set[str] = set()
         reader = binding.reader
         for source, mapping in misordered_sources(findings.root).items():
             if source in reader.provided:
@@ -117,8 +127,33 @@ class BoundSignals(BoundSection):
         Returns:
             What `formulas` gives for the signals among that.
         """
-        channels = sorted({feed.channel for feed in feeds if feed.channel.startswith(_PREFIX)})
-        return self.formulas({channel: channel.removeprefix(_PREFIX) for channel in channels})
+        return self.formulas(signals_in(feeds))
+
+    def for_stage(self, outputs: Mapping[str, str]) -> BoundFormulas:
+        """Compile some definitions that have no mistake, for a stage to compute. Call this while binding."""
+        self._read_by_stages.update(outputs.values())
+        return self._on_memory(self.definitions.formulas_on_memory(outputs))
+
+    def add_to_plan(self, draft: PlanDraft, variant: Variant) -> None:
+        if self._stage:
+            draft.stages[SIGNALS] = self._stage
+
+    @cached_property
+    def _stage(self) -> SignalsStage | None:
+        observed = signals_in(feed for feeds in self.binding.wiring.feeds.values() for feed in feeds)
+        formulas = self.definitions.formulas_on_memory(observed, {*observed.values(), *self._read_by_stages})
+        remembered = {}
+        start = 0
+        for name, position in formulas.outputs:
+            if name not in observed:
+                remembered[name] = slice(start, start + formulas.steps[position].width)
+                start = remembered[name].stop
+        return SignalsStage(self._on_memory(formulas), remembered) if formulas.outputs else None
+
+    def _on_memory(self, formulas: Formulas) -> BoundFormulas:
+        """The inputs that are no sources are the channels of the memory."""
+        feeds = {name: self.feeds.get(name) or (Feed(name, slice(None)),) for name in formulas.inputs}
+        return BoundFormulas(formulas, feeds)
 
     def _built_in_names(self) -> dict[str, Definition]:
         spec, period = self.binding.spec, self.binding.opened_env.period

@@ -14,13 +14,15 @@ from envspec.compiler.positions import Doubt, goes_by_position
 from envspec.limits import MAX_EXPRESSION_WIDTH
 from envspec.plan.formulas import Formulas, Step
 from envspec.plan.orders import Order, orders_of
-from envspec.sections.signals.operators import CONSTANT, PREVIOUS
+from envspec.sections.signals.operators import CONSTANT, INPUT, PREVIOUS
 from envspec.sections.signals.syntax import NAME, Part
 from envspec.sections.signals.widths import ever_wider, likely_width, previous_step, step_of
 from envspec.spec.diagnostics import Findings
 from envspec.spec.nodes import KeyPath
 from envspec.spec.written_orders import Misordered
 
+MEMORY_PREFIX = "previous "
+"""Begins the name of the channel that holds what one `previous` gives."""
 _Key = tuple[str, int]
 """A part, by the name of its definition and its position there."""
 
@@ -95,7 +97,7 @@ class Definitions:
         return step.width if step else None
 
     def formulas(self, outputs: Mapping[str, str]) -> Formulas | None:
-        """Make the formulas that compute some of the names.
+        """Make the formulas that compute some of the names, with all that their `previous` needs.
 
         Args:
             outputs: The names of the definitions, by what their results are to be called.
@@ -103,18 +105,48 @@ class Definitions:
         Returns:
             The formulas, or None if they need a name that has a mistake.
         """
-        needed = self._needed_for(map(self._whole, outputs.values()))
-        if not needed <= self._steps.keys():
+        results = {output: self._whole(name) for output, name in outputs.items()}
+        if not self._needed_for(results.values()) <= self._steps.keys():
             return None
+        return self._lowered(results, self._steps)
+
+    def formulas_on_memory(self, outputs: Mapping[str, str], remembering: Iterable[str] = ()) -> Formulas:
+        """Do as `formulas` does, for names without a mistake, but make each `previous` an input.
+
+        Args:
+            outputs: As for `formulas`.
+            remembering: Some names. What each `previous` in them is to give next is a result too, named as its input.
+
+        Returns:
+            The formulas.
+        """
+        steps = dict(self._steps)
+        results = {output: self._whole(name) for output, name in outputs.items()}
+        kept = self._needed_for(map(self._whole, remembering))
+        for key, step in self._steps.items():
+            if step.kind == PREVIOUS:
+                channel = f"{MEMORY_PREFIX}{key[0]}#{key[1]}"
+                steps[key] = Step(INPUT, step.width, name=channel)
+                if key in kept:
+                    (results[channel],) = self._operands(key)
+        return self._lowered(results, steps)
+
+    def uses(self, name: str, other: str) -> bool:
+        """Find out whether one name needs another, however indirectly."""
+        return self._whole(other) in self._needed_for([self._whole(name)])
+
+    def _lowered(self, results: Mapping[str, _Key], parts: Mapping[_Key, Step]) -> Formulas:
+        """Put the steps of the parts that some results need into one list, without names and without repeats."""
+        needed = self._needed_for(results.values())
         positions: dict[_Key, int] = {}
         distinct: dict[object, int] = {}
         steps: list[Step] = []
-        keys = [key for key in self._steps if key in needed]
+        keys = [key for key in parts if key in needed]
         for key in keys:
-            step = self._steps[key]
-            operands = (
-                () if step.kind in (CONSTANT, PREVIOUS) else tuple(map(positions.__getitem__, self._operands(key)))
-            )
+            step = parts[key]
+            operands: tuple[int, ...] = ()
+            if step.kind not in (INPUT, CONSTANT, PREVIOUS):
+                operands = tuple(positions[operand] for operand in self._operands(key))
             if step.kind == NAME:
                 positions[key] = operands[0]
                 continue
@@ -123,10 +155,10 @@ class Definitions:
             if positions[key] == len(steps):
                 steps.append(step)
         for key in keys:
-            if self._steps[key].kind == PREVIOUS:
-                steps[positions[key]] = replace(self._steps[key], operands=(positions[self._operands(key)[0]],))
-        results = tuple((output, positions[self._whole(name)]) for output, name in outputs.items())
-        return Formulas(tuple(steps), results).only(outputs)
+            if parts[key].kind == PREVIOUS:
+                steps[positions[key]] = replace(parts[key], operands=(positions[self._operands(key)[0]],))
+        outputs = tuple((name, positions[key]) for name, key in results.items())
+        return Formulas(tuple(steps), outputs).only(results)
 
     def _check_positions(self, new: Mapping[str, Definition], findings: Findings) -> None:
         """Refuse each of the new parts that goes by position in a vector whose order is in doubt."""

@@ -45,16 +45,17 @@ class BoundTask(BoundSection):
         signals.definitions.define(terms | {TERMINATED: _any_of(self._endings)}, findings)
         for name, definition in terms.items():
             self._check_term(signals, name, definition.origin, findings)
-        self.formulas: BoundFormulas | None = signals.formulas({name: name for name in terms})
+        outputs = {name: name for name in terms}
+        self.formulas: BoundFormulas | None = signals.formulas(outputs)
+        self._stage = TaskStage(signals.for_stage(outputs), self._weights, self._endings) if self.formulas else None
         self.metrics = {
             name: BoundMetric(Feed(name, slice(None)), "sum" if name in self._weights else "last", False)
             for name in terms
         }
 
     def add_to_plan(self, draft: PlanDraft, variant: Variant) -> None:
-        if self.formulas:
-            repeat = self.binding.spec.episode.action_repeat
-            draft.stages[TaskSection.key] = TaskStage(self.formulas, self._weights, self._endings, repeat)
+        if self._stage:
+            draft.stages[TaskSection.key] = self._stage
 
     def _check_term(self, signals: BoundSignals, name: str, origin: KeyPath, findings: Findings) -> None:
         noun, example = ("reward term", "sum") if name in self._weights else ("termination", "any")

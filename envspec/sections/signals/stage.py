@@ -1,0 +1,63 @@
+"""Keeps the one memory of `previous`, and computes the signals that the observation shows.
+
+`previous(x)` is x as the last observation had it, for every reader. So the memory changes only when an observation is
+made, and the reward, the terminations and the metrics read it as they read any other channel.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from envspec.plan.plan import BoundFormulas
+from envspec.sections.interface import Stage
+from envspec.stages.arrays import join
+from envspec.stages.channels import Channels, compute
+from envspec.stages.simulation import SimOutput, StepResult
+from envspec.types import Array, Namespace
+
+if TYPE_CHECKING:
+    from envspec.stages.draws import Draws
+
+SIGNALS = "signals"
+
+
+@dataclass(frozen=True, eq=False)
+class SignalsStage(Stage[Array | None]):
+    """Its state is the memory, or None if nothing uses `previous`.
+
+    Attributes:
+        formulas: Computes the observed signals, and what each `previous` is to give next, under its channel's name.
+        remembered: The columns of the memory, by the channel of each `previous`.
+    """
+
+    formulas: BoundFormulas
+    remembered: dict[str, slice]
+
+    acts_only_before = True
+
+    def after_reset(
+        self, xp: Namespace, output: SimOutput, number: Array, draws: Draws
+    ) -> tuple[Array | None, SimOutput]:
+        if not self.remembered:
+            return None, output
+        width = max(columns.stop for columns in self.remembered.values())
+        memory = xp.zeros((len(number), width))
+        return memory, output.with_channels(self._channels(memory))
+
+    def after_step(
+        self, xp: Namespace, state: Array | None, result: StepResult, step_count: Array, draws: Draws
+    ) -> tuple[Array | None, StepResult]:
+        if state is None:
+            return None, result
+        return state, result.with_channels(self._channels(state))
+
+    def observe(self, xp: Namespace, channels: Channels) -> tuple[Channels, Array | None]:
+        """Compute the observed signals and the next memory, from the channels as the observation has them."""
+        values = compute(xp, self.formulas, channels)
+        if not self.remembered:
+            return values, None
+        return values, join(xp, [values[name] for name in self.remembered])
+
+    def _channels(self, memory: Array) -> Channels:
+        return {name: memory[:, columns] for name, columns in self.remembered.items()}
