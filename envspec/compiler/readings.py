@@ -32,6 +32,7 @@ from envspec.kinds.spaces import (
 )
 from envspec.physics import body_frames
 from envspec.physics.backends import BRAX_OWN
+from envspec.physics.coverage import require_sensors
 from envspec.physics.elements import Elements, owners
 from envspec.plan.layout import Levels
 from envspec.plan.plan import JOINT_STATE, Channel, Feed
@@ -228,6 +229,9 @@ class Reader:
         array, rows_like, row_size = PHYSICS_SOURCES[reference.form]
         elements = owners(self._model_with(array, reference.form), rows_like).with_rows_of(row_size)
         chosen = select(elements, selectors)
+        if array == "sensordata":
+            simulator = self.opened_env.require_simulator(reference.form)
+            require_sensors(simulator.backend, simulator.model, chosen)
         self.open_channel(array, (), _unbounded(elements.rows[-1].stop))
         return _selected(reference, array, elements, chosen, [row for index in chosen for row in elements.rows[index]])
 

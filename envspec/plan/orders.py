@@ -77,7 +77,7 @@ def in_sorted_order(source: str) -> str:
         return source
     names = match[2].split(", ")
     taken = names[slice(*map(int, match[3].split(":")))] if match[3] else names
-    names.sort()
+    names = sorted(names)
     start = names.index(taken[0])
     stop = start + len(taken)
     if names[start:stop] != taken:

@@ -1,8 +1,8 @@
 """The operators and functions of expressions: how many operands each takes, how wide its result is, and what it does.
 
 Every value is an array of floats with a row for each lane. A single number has one column, and broadcasts against a
-vector. A truth value is 1 or 0, or NaN if it depends on a NaN, which must not vanish on its way to the stage that counts
-it. This module imports no array library, so that `validate` can read it.
+vector. A truth value is 1 or 0, or NaN if it depends on a NaN, which must not vanish on its way to the stage that
+counts it. This module imports no array library, so that `validate` can read it.
 """
 
 from __future__ import annotations
