@@ -7,9 +7,12 @@ import multiprocessing
 import pickle
 import shutil
 import sys
+import threading
 
 import gymnasium
+import numpy as np
 import pytest
+from gymnasium.envs.mujoco.reacher_v5 import ReacherEnv
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils.env_checker import data_equivalence
 from support import EXAMPLES, cli, python
@@ -110,3 +113,51 @@ def test_a_jax_kind_is_refused_in_a_child_that_has_lost_jaxs_threads():
     ]
     for use in uses:
         assert 'context="spawn"' in in_a_fork(use)
+
+
+class Filter:
+    """A helper with a state of its own, which shares the env's data and generator."""
+
+    def __init__(self, env):
+        self.data, self.env, self.smoothed = env.data, env, np.zeros(2)
+
+    def __call__(self, action):
+        self.smoothed = 0.9 * self.smoothed + 0.1 * (action + self.env.np_random.normal()) - 0.01 * self.data.qvel[:2]
+        return self.smoothed
+
+
+class Filtered(ReacherEnv):
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, **options)
+        self.filter = Filter(self)
+
+    def step(self, action):
+        return super().step(self.filter(action))
+
+
+class WithNativeWorld(ReacherEnv):
+    def reset_model(self):
+        self.world = threading.Lock()  # which cannot be pickled, as Box2D's worlds cannot
+        return super().reset_model()
+
+
+@DUPLICATES
+def test_a_copy_has_the_state_of_the_envs_helpers(load, duplicate):
+    env = make_env(load("gymnasium", "episode: {length: 50}", f"{__name__}:Filtered"))
+    env.reset(seed=0)
+    env.step(np.ones(2))
+    twin = duplicate(env)
+    for _ in range(3):
+        assert twin.step(np.ones(2))[0].tolist() == env.step(np.ones(2))[0].tolist()
+
+
+@DUPLICATES
+def test_a_copy_that_lacks_some_state_steps_only_after_a_reset(load, duplicate):
+    env = make_env(load("gymnasium", "episode: {length: 50}", f"{__name__}:WithNativeWorld"))
+    env.reset(seed=0)
+    twin = duplicate(duplicate(env))
+    with pytest.raises(envspec.EnvspecError, match=r"world cannot be pickled.*reset it first"):
+        twin.step(np.ones(2))
+    twin.reset(seed=1)
+    env.reset(seed=1)
+    assert twin.step(np.ones(2))[0].tolist() == env.step(np.ones(2))[0].tolist()
