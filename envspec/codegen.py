@@ -40,7 +40,8 @@ def package_files(pipeline: Pipeline, folder: Path) -> dict[str, str]:
         variants=pipeline.variants,
         fingerprint=pipeline.layout.fingerprint,
     )
-    layout, lock = json_text(layout_to_data(pipeline.layout)), json_text(lock_data(pipeline, folder))
+    layout = json_text(layout_to_data(program_of(pipeline).layout_for_robot))
+    lock = json_text(lock_data(pipeline, folder))
     return {"__init__.py": module, "py.typed": "", LAYOUT_FILE: layout, LOCK_FILE: lock}
 
 
