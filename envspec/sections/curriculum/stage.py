@@ -169,9 +169,16 @@ class Curriculum:
             total = total + xp.where(counts & is_own, values[:, None, None], 0).sum(axis=0)
         return Results(counts.sum(axis=0), total)
 
-    def going_on_from(self, xp: Namespace, results: Results) -> Results:
-        """Give the results at each end the room that this curriculum needs beside them."""
+    def no_results(self) -> Results:
+        """Return the results that a run begins with."""
+        shape = (len(self.paths), 2 if self.also_unpinned is None else 4)
+        return Results(np.zeros(shape, int), np.zeros(shape))
+
+    def with_own_columns(self, xp: Namespace, results: Results) -> Results:
+        """Fit results that were stored, or are another curriculum's, to the columns that this one keeps."""
         if self.also_unpinned is None:
+            return results.of_pinned
+        if results.episodes.shape[1] > 2:
             return results
         return Results(*(xp.concatenate([each, xp.zeros_like(each)], axis=1) for each in results))
 
