@@ -12,7 +12,7 @@ import zipfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple, NoReturn, TypedDict
+from typing import IO, Any, NamedTuple, NoReturn, TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -115,6 +115,12 @@ def add_record(archive: io.BytesIO, checkpoint: Checkpoint) -> None:
     """Add envspec's record to a trainer's zip archive."""
     with zipfile.ZipFile(archive, "a", zipfile.ZIP_DEFLATED) as entries:
         entries.writestr(_RECORD, record_text(checkpoint, entries.namelist()))
+
+
+def has_record(archive: IO[bytes]) -> bool:
+    """Tell whether a zip archive lists envspec's record, without reading any of it."""
+    with zipfile.ZipFile(archive) as entries:
+        return _RECORD in entries.namelist()
 
 
 def record_text(checkpoint: Checkpoint, entries: Sequence[str] = ()) -> str:

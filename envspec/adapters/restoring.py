@@ -1,11 +1,15 @@
 """What the adapters share when a trainer loads one of its own checkpoints into a spec's env."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from envspec.errors import EnvspecError, listing
+from envspec.plan.changes import require_same_layout
+from envspec.plan.layout import Layout
 from envspec.plan.plan import Plan
 from envspec.stages import statistics
+from envspec.stages.moments import Moments
 from envspec.stages.statistics import Stats
 
 
@@ -64,3 +68,40 @@ def require_given_stats(
         raise EnvspecError(
             f"{lack}, so {part} would start again; {fix}, with resume=True; or resume=False to accept it"
         )
+
+
+def moments_for(
+    stats: Stats, trained_on: Sequence[str], layout: Layout, groups: Sequence[str], what: str
+) -> dict[str, Moments]:
+    """Pick out the moments that a stored network needs. Only its own groups must be the same, and not their names.
+
+    Args:
+        stats: The stored statistics.
+        trained_on: The groups that the network read, in order.
+        layout: The layout of the env that it is loaded into.
+        groups: The groups that it is to read there.
+        what: What messages call it.
+
+    Returns:
+        The moments, under the names in `groups`.
+
+    Raises:
+        EnvspecError: If the network would get other inputs than in its training, or its actions would mean others.
+    """
+    known = {group.name for group in stats.layout.groups}
+    if len(trained_on) != len(groups) or not known.issuperset(trained_on):
+        raise EnvspecError(
+            f"{what} was trained on the groups {listing(trained_on)}, and would get {listing(groups)}; "
+            "give it groups like those, in the same order"
+        )
+    names = dict(zip(groups, trained_on, strict=True))
+    found = _with_groups(stats.layout, names)
+    expected = _with_groups(layout, {name: name for name in groups})
+    require_same_layout(what, found, expected)
+    return {name: stats.observations[old] for name, old in names.items() if old in stats.observations}
+
+
+def _with_groups(layout: Layout, names: Mapping[str, str]) -> Layout:
+    """A layout with some of the groups. `names` has each one's name in the result, and then its present one."""
+    groups = tuple(replace(layout.group(old), name=new) for new, old in sorted(names.items()))
+    return replace(layout, groups=groups, structure={name: name for name in names})

@@ -1,7 +1,7 @@
 """Stable-Baselines3's private names.
 
-SB3 tells an env nothing about the model that uses it, and some models would silently undo a spec. The models run
-unmodified, so this module finds them on the call stack, in the private methods from which they seed and reset an env.
+SB3 tells an env nothing about the model that uses it, and some models would silently undo a spec. So this module
+finds them on the call stack, in the private methods from which they seed and reset an env.
 """
 
 import copy
@@ -122,16 +122,27 @@ def model_collecting_steps(env: VecEnv) -> BaseAlgorithm | None:
     return _calling_model("learn", env)
 
 
-def is_recurrent(model: BaseAlgorithm) -> bool:
+def model_being_evaluated(env: VecEnv) -> BaseAlgorithm | None:
+    """Find the model for which SB3's `evaluate_policy`, or sb3-contrib's, is resetting an env without its wrappers."""
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
+        if frame.f_code.co_name == "evaluate_policy":
+            model = frame.f_locals.get("model")
+            outer = frame.f_locals.get("env")
+            if isinstance(model, BaseAlgorithm) and isinstance(outer, VecEnv) and outer.unwrapped is env:
+                return model
+    return None
+
+
+def is_recurrent(model: BaseAlgorithm | BasePolicy) -> bool:
     """Tell whether a model has one of sb3-contrib's LSTM policies, without importing that package.
 
     Args:
-        model: The model.
+        model: The model, or its policy.
 
     Returns:
         Whether its policy keeps a recurrent state.
     """
-    return hasattr(model.policy, "lstm_actor")
+    return hasattr(getattr(model, "policy", model), "lstm_actor")
 
 
 def best_actions(

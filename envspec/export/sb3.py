@@ -29,8 +29,10 @@ def network(path: Path, checkpoint: Checkpoint) -> Network:
     Returns:
         The network.
     """
-    (model, converter), layout = stored_model(path, checkpoint), checkpoint.stats.layout
-    policy, structure = model.policy, select_group(layout.structure, converter.group)
+    model, converter = stored_model(path, checkpoint)
+    policy = model if isinstance(model, BasePolicy) else model.policy
+    layout = checkpoint.stats.layout
+    structure = select_group(layout.structure, converter.group)
 
     def forward(
         obs: dict[str, torch.Tensor], mask: torch.Tensor | None, state: RecurrentState

@@ -18,7 +18,7 @@ from brax.training.agents.sac import checkpoint as sac_checkpoint
 from brax.training.agents.sac import train as sac
 from brax.training.agents.sac.networks import make_sac_networks
 from numpy.testing import assert_allclose
-from support import spec_text
+from support import cli, spec_text
 
 import envspec
 from envspec import EnvspecError
@@ -103,6 +103,26 @@ def test_braxs_own_checkpoint_loads_as_the_trained_policy(run):
     obs = {"state": RAW, "privileged_state": np.zeros((1, 3), np.float32)}
     assert_allclose(ppo_checkpoint.load_policy(run.path)(obs, KEY)[0], run.policy(obs, KEY)[0], atol=1e-5)
     assert run.training.to_policy(ppo_checkpoint.load(run.path))[1].observations["state"].count == 128
+
+
+def test_braxs_own_folder_is_a_checkpoint_for_envspec_too(run, far, tmp_path):
+    policy, stats = brax.load(run.path)
+    moments = envspec.load_stats(run.path).observations["state"]
+    raw = {"state": RAW, "privileged_state": np.zeros((1, 3), np.float32)}
+    assert_allclose(policy((RAW - moments.mean) / np.sqrt(moments.variance)), run.policy(raw, KEY)[0], atol=1e-4)
+    assert stats.steps == 128
+    with pytest.raises(EnvspecError, match=f"name one of them, such as {run.path}"):
+        envspec.load_stats(run.path.parent)
+    other = brax.ppo(far(groups("state", "privileged_state", "{clip: 3}")), activation=jax.nn.relu, **SMALL)
+    with pytest.raises(EnvspecError, match="normalize was"):
+        ppo.train(**other.arguments, **BRIEF, num_timesteps=0, restore_checkpoint_path=str(run.path))
+    result = cli("export", run.path.parents[1] / "far.yaml", "--policy", run.path, "--out", tmp_path / "policy.onnx")
+    assert result.exit_code == 0, result.output
+
+
+def test_a_range_of_actions_that_brax_would_never_fill_is_refused(far):
+    with pytest.raises(EnvspecError, match=r"set actions\.range to \[-1, 1\]"):
+        brax.ppo(far("actions: {range: [-3, 3]}"))
 
 
 def test_the_training_log_has_the_envs_own_metrics_summed_over_each_episode(run):

@@ -71,7 +71,8 @@ def test_rsl_rl(load, kind, tmp_path):
 
 
 ON_TWO_DEVICES = """
-import sys, warnings, pytest, envspec
+import sys, warnings, jax, pytest, envspec
+from brax import envs
 from brax.training.agents.ppo import train as ppo
 from envspec.adapters import brax
 
@@ -82,7 +83,7 @@ training = brax.ppo(pipeline, **network)
 with pytest.raises(envspec.EnvspecError, match="the curriculum's steps and levels"):
     ppo.train(**training.arguments, **sizes, num_timesteps=1024, num_resets_per_eval=2)
 _, params, _ = ppo.train(
-    **training.arguments, **sizes, num_timesteps=1024, num_evals=3, log_training_metrics=True,
+    **training.arguments, **sizes, num_timesteps=1024, num_evals=3, log_training_metrics=True, save_checkpoint_path=file + "_own",
     progress_fn=lambda steps, metrics: logs.append(metrics), policy_params_fn=lambda *given: saved.append(given[2]),
 )
 training.save(file, params)
@@ -92,6 +93,19 @@ assert (halfway.steps, stats.steps) == (512, 1024) and stats.levels["wear"] == (
 assert 0 < min(halfway.levels["mass"]) < min(stats.levels["mass"]) and sum(stats.levels["mass"]) >= 0.45, stats.levels
 shown = [each["episode/curriculum/wear/low"] for each in logs if "episode/curriculum/wear/low" in each]
 assert 0.07 < max(shown) <= 0.1024, shown
+
+# Brax's own checkpoint starts the env with the levels and the moments of the returns.
+class Spy(envs.Wrapper):
+    def reset(self, keys):
+        state = self.env.reset(keys)
+        jax.debug.callback(starts.append, state.pipeline_state.stats)
+        return state
+
+arguments, starts, own = brax.ppo(pipeline, **network).arguments, [], file + "_own/000000001024"
+ppo.train(**arguments | {"environment": Spy(arguments["environment"])}, **sizes, num_timesteps=0, restore_checkpoint_path=own)
+jax.effects_barrier()
+assert envspec.load_stats(own).levels == starts[0].levels == stats.levels
+assert starts[0].returns.count == 512 and starts[0].returns.variance == pytest.approx(stats.returns.variance)
 
 training = brax.ppo(pipeline, resume=file, **network)
 assert (training.arguments["restore_params"][2]["params"]["hidden_0"]["kernel"] == params[2]["params"]["hidden_0"]["kernel"]).all()
@@ -106,4 +120,9 @@ with pytest.warns(UserWarning, match="hold no levels"):
 
 
 def test_brax_on_two_devices(write, tmp_path):
-    python(ON_TWO_DEVICES, write("brax", BOTH), tmp_path / "model.zip", JAX_NUM_CPU_DEVICES="2")
+    python(
+        ON_TWO_DEVICES,
+        write("brax", BOTH + "rewards: {normalize: true}"),
+        tmp_path / "model.zip",
+        JAX_NUM_CPU_DEVICES="2",
+    )

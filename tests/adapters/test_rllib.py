@@ -294,7 +294,10 @@ def test_a_policy_plays_the_episode_that_rllibs_own_evaluation_plays(load, spec,
     policy, env = module_policy(evaluation.module, evaluation.setup, evaluation.config), pipeline.make_eval()
     (obs, info), carry = env.reset(seed=7), policy.initial_carry(1)
     for step in range(len(episode)):
-        action, carry = policy.act(obs, info.get("action_mask"), None, carry)
+        mask = info.get("action_mask")
+        action, carry = policy.act(obs, mask, None, carry)
+        if carry is None:  # a runtime gives an observation without the lanes
+            np.testing.assert_allclose(policy(obs[0]), action[0], atol=1e-6)
         obs, reward, _, _, info = env.step(action)
         assert reward[0] == pytest.approx(episode.get_rewards(step), rel=1e-7)
         if carry is not None:
@@ -438,14 +441,17 @@ def test_an_algorithm_from_a_checkpoint_does_not_replay_the_first_runs_episodes(
 
 def test_the_runners_show_what_the_engine_does_with_every_key():
     pipeline = envspec.load(TESTS / "samples/every_key.yaml")
-    config = rllib.configure(small(lanes=1), pipeline, "heavy", group="policy")
+    with pytest.raises(EnvspecError, match=r"undo actions\.scale and actions\.offset.*actions\.range"):
+        rllib.configure(small(), pipeline, group="policy")
+    unstretched = small(lanes=1).environment(normalize_actions=False, clip_actions=True)
+    config = rllib.configure(unstretched, pipeline, "heavy", group="policy")
     for variant, make in ((None, runner), ("heavy", eval_runner)):
         sampler = make(config)
         engine = compiled_spec(pipeline).make_env(variant, stats=sampler.stats_sync.stats)
         first, second = sampler.sample(num_timesteps=110)[:2]
         obs = engine.reset(seed=7)[0]
         for episode in (first, second):
-            actions = np.clip(episode.get_actions(), -1, 1) * 2 - 0.2  # RLlib stretches [-1, 1] over the policy's space
+            actions = np.clip(episode.get_actions(), -2.2, 1.8)  # the policy's space
             steps = [engine.step(action[None]) for action in actions]
             seen = [obs["policy"][0], *(step[0]["policy"][0] for step in steps)]
             np.testing.assert_allclose(episode.get_observations(), seen, atol=1e-3)

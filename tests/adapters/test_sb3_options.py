@@ -179,9 +179,14 @@ def test_a_recurrent_policy_is_refused_on_trials_of_several_episodes(recorder):
     assert PPO("MlpPolicy", sb3.make_pair(pipeline)[0], **BRIEF).learn(8).num_timesteps == 8
 
 
-def test_a_mask_that_only_training_would_get_gives_a_warning(recorder):
+def test_a_mask_that_only_training_would_get_gives_a_warning_and_no_evaluation_without_it(recorder, tmp_path):
+    pipeline = recorder(env="Masked", actions="discrete")
     with pytest.warns(UserWarning, match=r"actions\.mask"):
-        MaskablePPO("MlpPolicy", sb3.make_pair(recorder(env="Masked", actions="discrete"))[0], **BRIEF).learn(8)
+        model = MaskablePPO("MlpPolicy", sb3.make_pair(pipeline)[0], **BRIEF).learn(8)
+    model.save(tmp_path / "model.zip")
+    for policy, _ in (sb3.to_policy(model), sb3.load(tmp_path / "model.zip")):
+        with pytest.raises(EnvspecError, match="is given no mask"):
+            policy(pipeline.make_eval().reset(seed=0)[0])
 
 
 class Counting(vec_env.VecEnvWrapper):

@@ -5,16 +5,18 @@ of those call `TrainChecker`, which reads the options of `train` and applies the
 """
 
 import warnings
+from collections.abc import Callable
+from pathlib import Path
 
 import jax
 
 from envspec.adapters.brax import checkpoints, options
 from envspec.adapters.brax.levels import LevelHistory
-from envspec.adapters.brax.networks import BraxNetworks, Factory, Networks, Options, serializable_options
+from envspec.adapters.brax.networks import BraxNetworks, Factory, Networks, Options, TrainedParams, serializable_options
 from envspec.compat.brax import TrainCall, running_train_call
 from envspec.errors import EnvspecError, listing
 from envspec.plan.plan import Plan
-from envspec.stages.training_progress import TrainingProgress
+from envspec.stages.statistics import Stats
 from envspec.types import Array
 
 
@@ -26,14 +28,23 @@ class TrainChecker:
         plan: The training plan.
         networks: The networks to train.
         history: Keeps the levels of its runs.
+        save: Writes envspec's checkpoint of some params.
 
     Attributes:
         network_factory: The factory to pass to `train`.
     """
 
-    def __init__(self, name: str, plan: Plan, networks: Networks, history: LevelHistory) -> None:
+    def __init__(
+        self,
+        name: str,
+        plan: Plan,
+        networks: Networks,
+        history: LevelHistory,
+        save: Callable[[Path, TrainedParams], None],
+    ) -> None:
         self._name, self._plan, self._networks, self._history = name, plan, networks, history
-        self._progress_at_start: TrainingProgress | None = None
+        self._save = save
+        self._stats_at_start = Stats({}, None, plan.layout)
         self._fix = f"pass the factory and its options to brax.{networks.algorithm}, as network_factory="
         # What `train` was given as its factory, if that was `network_factory` or a function that called it.
         self._own_factories: list[Factory] = []
@@ -60,24 +71,27 @@ class TrainChecker:
             EnvspecError: If an option would be ignored, or would undo the spec.
         """
         if call := self._checked_call():
+            record = options.restored_record(call, self._networks.layout)
+            if record:
+                self._history.add_checkpoint(record.stats)
             restored = options.restored_params(call)
-            self._progress_at_start = self._history.begin(restored)
+            self._stats_at_start = self._history.begin(restored)
             for word in jax.tree.leaves(restored[0].count) if restored else ():
                 key = jax.random.fold_in(key, word)
         return key
 
-    def progress_at_start(self) -> TrainingProgress | None:
-        """Return how far the run that `before_reset` has just seen had come, or None for a new run."""
-        return self._progress_at_start
+    def stats_at_start(self) -> Stats:
+        """Return the progress and the moments of the returns of the run that `before_reset` has just seen."""
+        return self._stats_at_start
 
-    def after_step(self, before: TrainingProgress, after: TrainingProgress) -> None:
-        """Let the history follow a step.
-
-        Args:
-            before: The progress before it.
-            after: The progress after it.
-        """
+    def after_step(self, before: Stats, after: Stats) -> None:
+        """Let the history follow a step."""
         self._history.follow(before, after)
+
+    def after_checkpoint(self, path: Path, params: TrainedParams) -> None:
+        """Write envspec's checkpoint beside Brax's, unless the networks are unknown."""
+        if not self._has_trained_other_networks:
+            self._save(path, params)
 
     def before_step(self) -> None:
         """Check that `train` got its networks from `network_factory`, and warn if it did not.
@@ -119,7 +133,7 @@ class TrainChecker:
             )
         if call := self._checked_call():
             self._own_factories.append(call.options["network_factory"])
-            for message in options.find_warnings(call, self._plan, self._networks):
+            for message in options.find_warnings(call, self._networks):
                 warnings.warn(message, stacklevel=1)
         return self._networks.for_training()
 

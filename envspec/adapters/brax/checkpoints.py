@@ -1,8 +1,9 @@
 """Saves and loads a policy that Brax has trained.
 
 There are two kinds of checkpoint. `save` and `load` handle envspec's own, which holds the weights, the network's
-options, the statistics and the fingerprint. Brax writes the other kind during training, and the `stock_` functions
-describe the network for it, so that Brax's `load_policy` either rebuilds the right policy or fails.
+options, the statistics and the fingerprint. Brax writes the other kind during training, and `own_checkpoints` puts
+one of the first into it. The `stock_` functions describe the network for Brax's kind, so that its `load_policy` either
+rebuilds the right policy or fails.
 """
 
 import inspect
@@ -33,8 +34,7 @@ from envspec.plan.layout import Layout
 from envspec.policy import Policy
 from envspec.sections.observations.model import Normalize
 from envspec.stages.statistics import Stats
-from envspec.stages.training_progress import TrainingProgress
-from envspec.storage import Checkpoint, read_checkpoint, write_checkpoint
+from envspec.storage import Checkpoint, checkpoint_file, read_checkpoint, write_checkpoint
 
 _WEIGHTS, _NORMALIZER, _VALUE = "policy.msgpack", "normalizer.msgpack", "value.msgpack"
 _SAMPLES = 4
@@ -84,10 +84,10 @@ def load(
     *,
     network_factory: Factory | None = None,
 ) -> tuple[Policy, Stats]:
-    """Read a checkpoint that `Training.save` wrote.
+    """Read a checkpoint that `Training.save` wrote, or that Brax's `train` did.
 
     Args:
-        path: The file.
+        path: The file, or the folder of one step.
         pipeline: A pipeline, of either engine, that must have the checkpoint's fingerprint.
         deterministic: Whether the policy takes the mode of its distribution, or samples.
         network_factory: The factory that it was trained with. This is needed if that was not Brax's own, or if one of
@@ -101,7 +101,7 @@ def load(
     """
     checkpoint = read_checkpoint(path, pipeline.layout if pipeline else None, "brax")
     networks = stored_networks(path, checkpoint, network_factory)
-    with zipfile.ZipFile(path) as entries:
+    with zipfile.ZipFile(checkpoint_file(path)) as entries:
         weights, running = serialization.msgpack_restore(entries.read(_WEIGHTS)), None
         if not networks.is_stock:
             running = _normalizer(entries)
@@ -117,7 +117,11 @@ def load(
     return policy if deterministic else networks.policy(running, weights, deterministic=False), checkpoint.stats
 
 
-def to_resume(path: PathLike, networks: Networks) -> tuple[TrainedParams, TrainingProgress | None]:
+def code_to_run(path: PathLike, checkpoint: Checkpoint) -> None:
+    """Loading runs no code that a checkpoint names: the user gives any factory of their own."""
+
+
+def to_resume(path: PathLike, networks: Networks) -> tuple[TrainedParams, Stats]:
     """Read a checkpoint to train on.
 
     Args:
@@ -125,20 +129,20 @@ def to_resume(path: PathLike, networks: Networks) -> tuple[TrainedParams, Traini
         networks: The networks to train.
 
     Returns:
-        The `restore_params` for PPO's `train`, and how far the run had come.
+        The `restore_params` for PPO's `train`, and the statistics with the run's progress.
 
     Raises:
         EnvspecError: If the file has another fingerprint or other networks, or holds only a policy.
     """
     checkpoint = read_checkpoint(path, networks.layout, "brax")
-    with zipfile.ZipFile(path) as entries:
+    with zipfile.ZipFile(checkpoint_file(path)) as entries:
         if _VALUE not in entries.namelist():
             raise EnvspecError(f"{path} holds no value function, so PPO cannot go on from it; use restore_params")
         weights = [serialization.msgpack_restore(entries.read(name)) for name in (_WEIGHTS, _VALUE)]
         running = _normalizer(entries).replace(mode=checkpoint.options["normalizer_mode"])
     if (stored := checkpoint.options["network"]) != json.loads(json.dumps(serializable_options(networks.options))):
         raise EnvspecError(f"{path} was trained with the network options {stored}; give brax.ppo the same")
-    return (running, *weights), checkpoint.stats.progress
+    return (running, *weights), checkpoint.stats
 
 
 def _normalizer(entries: zipfile.ZipFile) -> RunningStatisticsState:

@@ -7,6 +7,7 @@ Brax's trainers normally add wrappers for batching, time limits and auto-reset. 
 import copy
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 from typing import Any, Protocol
 
 import jax
@@ -23,7 +24,7 @@ from envspec.plan.layout import Layout
 from envspec.sections.episode.stage import reported
 from envspec.spec.variants import Variant
 from envspec.stages.arrays import where
-from envspec.stages.statistics import fresh_stats
+from envspec.stages.statistics import Stats, fresh_stats
 from envspec.stages.training_progress import TrainingProgress, log_entries
 from envspec.types import Array
 
@@ -46,19 +47,17 @@ class EnvHooks(Protocol):
             The key to reset with.
         """
 
-    def progress_at_start(self) -> TrainingProgress | None:
-        """Return how far a restored run had come, or None for a new run."""
+    def stats_at_start(self) -> Stats:
+        """Return the progress and the moments of the returns that the run starts with."""
 
     def before_step(self) -> None:
         """Check the run before the env steps."""
 
-    def after_step(self, before: TrainingProgress, after: TrainingProgress) -> None:
-        """Take note of the run's progress, which Brax will not return.
+    def after_step(self, before: Stats, after: Stats) -> None:
+        """Take note of the run's progress and of the moments of its returns, which Brax will not give back."""
 
-        Args:
-            before: The progress before the step.
-            after: The progress after it.
-        """
+    def after_checkpoint(self, path: Path, params: Any) -> None:
+        """Write envspec's checkpoint of some params, which Brax has just saved beside that path."""
 
 
 class _DeviceEnv(JaxEnv):
@@ -84,13 +83,14 @@ class BraxEnv(envs.Env):
 
     Attributes:
         episode_length: The variant's time limit, in steps.
+        hooks: Those callbacks.
     """
 
     def __init__(self, pipeline: Pipeline, variant: Variant, hooks: EnvHooks | None = None) -> None:
         plan, self._opened = program_of(pipeline).plan(variant), program_of(pipeline).opened_env(variant)
         layout = replace(plan.layout, groups=tuple(replace(group, normalize=None) for group in plan.layout.groups))
         self._plan = replace(plan, wiring=replace(plan.wiring, layout=layout))
-        self.episode_length, self._hooks = int(plan.values.time_limit), hooks
+        self.episode_length, self.hooks = int(plan.values.time_limit), hooks
         self._engine = cache(lambda lanes: _DeviceEnv(self._plan, self._opened, lanes, resume=plan.updates_stats))
 
     def reset(self, rng: Array) -> envs.State:
@@ -112,9 +112,13 @@ class BraxEnv(envs.Env):
             )
         if rng.ndim == 3:  # with use_pmap_on_reset=False, PPO's later resets keep the axis of devices
             return jax.vmap(self.reset)(rng)
-        key = self._hooks.before_reset(rng[0]) if self._hooks else rng[0]
-        earlier = (self._hooks and self._hooks.progress_at_start()) or TrainingProgress.after(0)
-        stats = replace(fresh_stats(self._plan.layout), progress=earlier) if self._plan.updates_stats else None
+        key = self.hooks.before_reset(rng[0]) if self.hooks else rng[0]
+        stats = None
+        if self._plan.updates_stats:
+            stats = replace(fresh_stats(self._plan.layout), progress=TrainingProgress.after(0))
+        if stats and self.hooks:
+            earlier = self.hooks.stats_at_start()
+            stats = replace(stats, returns=earlier.returns, progress=earlier.progress or stats.progress)
         return self._to_brax(self._engine(len(rng)).reset(jnp.asarray(key), stats=stats), None)
 
     def step(self, state: envs.State, action: Array) -> envs.State:
@@ -127,12 +131,12 @@ class BraxEnv(envs.Env):
         Returns:
             The next state. Where it is `done`, the observation is the first of the new episode.
         """
-        if self._hooks:
-            self._hooks.before_step()
+        if self.hooks:
+            self.hooks.before_step()
         inner: State = state.pipeline_state
         new = self._engine(len(inner.reward)).step(inner, action)
-        if self._hooks and inner.stats.progress and new.stats.progress:
-            self._hooks.after_step(inner.stats.progress, new.stats.progress)
+        if self.hooks:
+            self.hooks.after_step(inner.stats, new.stats)
         return self._to_brax(new, state)
 
     @property

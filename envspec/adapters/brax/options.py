@@ -5,6 +5,7 @@ have no effect. `TrainChecker` applies these rules before the first step.
 """
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import brax
 import jax
@@ -14,7 +15,9 @@ from envspec.adapters.brax.checkpoints import fits_stock_normalizer
 from envspec.adapters.brax.networks import Networks, TrainedParams
 from envspec.compat.brax import TrainCall, sac_can_restore
 from envspec.errors import listing
+from envspec.plan.layout import Layout
 from envspec.plan.plan import Plan
+from envspec.storage import IN_FOLDER, Checkpoint, read_checkpoint
 
 
 def find_errors(call: TrainCall, plan: Plan, networks: Networks) -> Iterator[str]:
@@ -46,12 +49,11 @@ def find_errors(call: TrainCall, plan: Plan, networks: Networks) -> Iterator[str
         )
 
 
-def find_warnings(call: TrainCall, plan: Plan, networks: Networks) -> Iterator[str]:
+def find_warnings(call: TrainCall, networks: Networks) -> Iterator[str]:
     """Find the options that work, but have a limit that the user should know of.
 
     Args:
         call: The running call to `train`.
-        plan: The training plan.
         networks: The networks to train.
 
     Yields:
@@ -63,11 +65,6 @@ def find_warnings(call: TrainCall, plan: Plan, networks: Networks) -> Iterator[s
         yield (
             "Brax's load_policy normalizes without the spec's clip, so its policy differs from the trained one on "
             "observations far from training's; pass it network_factory=training.arguments['network_factory']"
-        )
-    if plan.rewards.normalize and _restores(call):
-        yield (
-            "Brax's checkpoints do not hold the statistics of rewards.normalize, so these start again and the first "
-            "rewards have another scale; use rewards.scale to avoid that"
         )
 
 
@@ -96,6 +93,15 @@ def restored_params(call: TrainCall) -> TrainedParams | None:
         return None
     with jax.ensure_compile_time_eval():  # this runs while a reset is traced, and the count must be a plain number
         return call.options.get("restore_params") or checkpoint.load(call.options["restore_checkpoint_path"])
+
+
+def restored_record(call: TrainCall, layout: Layout) -> Checkpoint | None:
+    """Read envspec's record in the folder that a run goes on from, if it has one. It must fit the layout."""
+    folder = call.options.get("restore_checkpoint_path")
+    if folder is None or call.options.get("restore_params") is not None:
+        return None
+    file = Path(str(folder)) / IN_FOLDER
+    return read_checkpoint(file, layout, "brax") if file.exists() else None
 
 
 def _restores(call: TrainCall) -> bool:

@@ -33,8 +33,8 @@ def ppo(
         pipeline: The spec to train on.
         variant: The variant to evaluate on.
         network_factory: A factory as `ppo.train` takes it. The default is `make_ppo_networks`.
-        resume: A file of `Training.save`, whose weights, statistics, steps and levels training is to go on from. The
-            network's options must be the same as then.
+        resume: A file of `Training.save`, or a folder that `train` has saved. Training goes on from its weights,
+            statistics, steps and levels. The network's options must be the same as then.
         **network: The factory's options. `activation` and the kernel initializers may be names, such as "relu". With
             several groups, the policy reads `policy` and the value function `critic`, unless `policy_obs_key` and
             `value_obs_key` say otherwise, here or in a `partial`.
@@ -104,6 +104,12 @@ class Training:
         compiled_spec(pipeline).require_engine("jax", "training with Brax")
         if pipeline.layout.actions.kind != "box":
             raise EnvspecError("Brax's trainers take continuous actions only; use the env of make_train with another")
+        low, high = pipeline.layout.actions.range or (-1, 1)
+        if low < -1 or high > 1:
+            raise EnvspecError(
+                f"Brax's policies act within [-1, 1], and would never use the rest of [{low:g}, {high:g}]; "
+                "set actions.range to [-1, 1], and widen the controls with actions.scale and actions.offset"
+            )
         if not factory and (shaped := [group.name for group in pipeline.layout.groups if len(group.shape) != 1]):
             hint = "flatten it, or pass a network_factory that takes it"
             raise EnvspecError(f"Brax's own networks take vectors, and the group {shaped[0]} is not one; {hint}")
@@ -115,9 +121,12 @@ class Training:
                 f"Brax's log has its own {listing(hidden)}; give the spec's metric another name", stacklevel=3
             )
         self._networks = Networks(pipeline.layout, algorithm, factory, network)
-        restored, progress = checkpoints.to_resume(resume, self._networks) if resume else (None, None)
-        self._history = LevelHistory(plan, progress)
-        self._checker = TrainChecker(pipeline.name, plan, self._networks, self._history)
+        self._history = LevelHistory(plan)
+        restored = None
+        if resume:
+            restored, stats = checkpoints.to_resume(resume, self._networks)
+            self._history.add_checkpoint(stats)
+        self._checker = TrainChecker(pipeline.name, plan, self._networks, self._history, self.save)
         evaluation = BraxEnv(pipeline, program.variant(variant))
         self.arguments: dict[str, Any] = {
             "environment": BraxEnv(pipeline, program.training, self._checker),
@@ -171,4 +180,4 @@ class Training:
                 own = moments_of(running, group.name)
                 mean, variance = (np.broadcast_to(values, group.shape) for values in (own.mean, own.variance))
                 moments[group.name] = Moments.of(mean, variance, count)
-        return Stats(moments, None, layout, self._history.at(count))
+        return Stats(moments, self._history.returns_at(count), layout, self._history.at(count))

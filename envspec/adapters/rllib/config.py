@@ -9,6 +9,7 @@ from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.utils import force_list
 
+from envspec.adapters.action_spaces import stretch_problem
 from envspec.adapters.groups import group_key, warn_if_actor_sees_critic
 from envspec.adapters.rllib.env import Setup
 from envspec.adapters.rllib.masking import with_masking
@@ -55,6 +56,9 @@ def configure(
         raise EnvspecError(f"RLlib counts discrete actions from 0, and {pipeline.name} does not; wrap its env")
     if config.env_runner_cls not in (None, Runner):
         raise EnvspecError(f"envspec brings its own env runner, in place of {config.env_runner_cls}; leave that out")
+    problem = stretch_problem(program.plan(program.training), "With `normalize_actions`, RLlib")
+    if problem and config.normalize_actions:
+        raise EnvspecError(f"{problem}, or turn that option off before you call configure")
     progress = statistics.to_resume(stats).progress if resume else None
     stats = replace(statistics.starting_stats(program.plan(program.training), stats), progress=progress)
     warn_if_actor_sees_critic(pipeline.layout, group, "RLlib")

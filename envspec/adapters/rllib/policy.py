@@ -16,6 +16,7 @@ from ray.rllib.utils.spaces.space_utils import clip_action, get_base_struct_from
 from ray.rllib.utils.torch_utils import convert_to_torch_tensor
 from ray.rllib.utils.typing import TensorStructType
 
+from envspec.adapters.groups import by_group, has_no_lanes
 from envspec.adapters.rllib.env import Setup
 from envspec.adapters.rllib.runner import Runner
 from envspec.adapters.rllib.stats_sync import merge_runner_stats
@@ -66,7 +67,7 @@ def module_policy(module: RLModule, setup: Setup, config: AlgorithmConfig) -> Po
     to_bounds = unsquash_action if config.normalize_actions else clip_action if config.clip_actions else None
     is_recurrent = module.is_stateful()
 
-    def act(
+    def act_in_lanes(
         obs: ArrayTree, mask: Array | None, key: object, carry: ArrayTree | None
     ) -> tuple[ArrayTree, ArrayTree | None]:
         batch = {Columns.OBS: tree_map(np.array, setup.encode(obs, mask))}
@@ -78,6 +79,22 @@ def module_policy(module: RLModule, setup: Setup, config: AlgorithmConfig) -> Po
         if is_recurrent:
             action, carry = tree_map(lambda values: values[:, 0], action), convert_to_numpy(output[Columns.STATE_OUT])
         return to_bounds(action, bounds) if to_bounds else action, carry
+
+    def act(
+        obs: ArrayTree, mask: Array | None, key: object, carry: ArrayTree | None
+    ) -> tuple[ArrayTree, ArrayTree | None]:
+        layout = setup.plan.layout
+        if isinstance(layout.structure, dict) and not isinstance(obs, dict):  # a runtime gives one group by itself
+            obs = {setup.group or "policy": obs}
+        if not has_no_lanes(layout, by_group(layout.structure, obs)):
+            return act_in_lanes(obs, mask, key, carry)
+        obs = tree_map(lambda values: np.asarray(values)[None], obs)
+        if mask is not None:
+            mask = np.asarray(mask)[None]
+        if is_recurrent and carry is None:
+            carry = initial_carry(1)
+        action, carry = act_in_lanes(obs, mask, key, carry)
+        return tree_map(lambda values: values[0], action), carry
 
     def initial_carry(lanes: int) -> ArrayTree:
         return tree_map(lambda state: np.stack([state] * lanes), convert_to_numpy(module.get_initial_state()))

@@ -108,9 +108,9 @@ def stored_actor(path: PathLike, checkpoint: Checkpoint) -> MLPModel:
 
 
 def code_to_run(path: PathLike, checkpoint: Checkpoint) -> str | None:
-    """Name the code from outside rsl_rl that loading a checkpoint would import and call, if there is any."""
+    """Say what code from outside rsl_rl loading a checkpoint would run, if any."""
     names = [name for name in _class_names(checkpoint.options.get("model")) if not _is_rsl_rls_own(name)]
-    return listing(names) if names else None
+    return f"imports and calls {listing(names)}" if names else None
 
 
 def _class_names(config: object) -> Iterator[str]:

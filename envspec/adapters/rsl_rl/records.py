@@ -2,14 +2,12 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 from rsl_rl.runners import OnPolicyRunner
 
+from envspec.adapters.restoring import moments_for
 from envspec.adapters.rsl_rl.rules import policy_role
-from envspec.errors import EnvspecError, listing
-from envspec.plan.changes import require_same_layout
 from envspec.plan.layout import Layout
 from envspec.stages.moments import Moments
 from envspec.stages.statistics import Stats
@@ -68,9 +66,7 @@ def loaded_groups(runner: OnPolicyRunner, parts: set[str]) -> dict[str, list[str
 def stored_moments(
     checkpoint: Checkpoint, role: str, acting_role: str, groups: list[str], layout: Layout, path: str
 ) -> dict[str, Moments]:
-    """Find the moments that one model was trained with.
-
-    Only its own groups must be the same, in order. So a student's spec may add groups, and rename the teacher's.
+    """Find the moments that one model was trained with. A student's spec may add groups, and rename the teacher's.
 
     Args:
         checkpoint: The record.
@@ -89,21 +85,4 @@ def stored_moments(
     trained_on = checkpoint.options.get("obs_groups", {}).get(role)
     if trained_on is None:  # a teacher was an actor; and the files of earlier releases name only the actor's groups
         trained_on = checkpoint.options["groups"] if role == acting_role else groups
-    stats = checkpoint.stats
-    known = {group.name for group in stats.layout.groups}
-    if len(trained_on) != len(groups) or not known.issuperset(trained_on):
-        raise EnvspecError(
-            f"the {role} of {path} was trained on the groups {listing(trained_on)}, and obs_groups gives it "
-            f"{listing(groups)}; give it groups like those, in the same order"
-        )
-    names = dict(zip(groups, trained_on, strict=True))
-    found = _only(stats.layout, names)
-    expected = _only(layout, {name: name for name in groups})
-    require_same_layout(f"the {role} in {path}", found, expected)
-    return {name: stats.observations[old] for name, old in names.items() if old in stats.observations}
-
-
-def _only(layout: Layout, names: Mapping[str, str]) -> Layout:
-    """A layout with some of the groups. `names` has each one's name in the result, and then its present one."""
-    groups = tuple(replace(layout.group(old), name=new) for new, old in sorted(names.items()))
-    return replace(layout, groups=groups, structure={name: name for name in names})
+    return moments_for(checkpoint.stats, trained_on, layout, groups, f"the {role} in {path}")

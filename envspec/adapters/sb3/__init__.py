@@ -1,7 +1,7 @@
 """Trains a pipeline with Stable-Baselines3 (SB3) or sb3-contrib.
 
-`make_pair` makes the training and eval `VecEnv`s. `save`, `SaveCheckpoint`, `load` and `load_model` keep a model and
-its normalization statistics in one file, and `to_policy` extracts both from a model in memory.
+`make_pair` makes the training and eval `VecEnv`s. A model on those keeps its normalization statistics in its own files.
+`load` reads a policy and its statistics from one of these, and `to_policy` from a model in memory.
 """
 
 from envspec.errors import EnvspecError
@@ -11,7 +11,10 @@ try:
 except ModuleNotFoundError as error:
     raise EnvspecError("this needs Stable-Baselines3: install envspec with its extra `sb3`") from error
 
+from envspec.adapters.sb3 import extensions
 from envspec.adapters.sb3.checkpoints import SaveCheckpoint, load, load_model, save, to_policy
 from envspec.adapters.sb3.env import make_pair
+
+extensions.install()
 
 __all__ = ["SaveCheckpoint", "load", "load_model", "make_pair", "save", "to_policy"]

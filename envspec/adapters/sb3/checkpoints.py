@@ -1,30 +1,34 @@
 """Turns an SB3 model into a `Policy`, and saves and loads it together with its normalization statistics.
 
-A checkpoint is SB3's own zip file with envspec's record added, so SB3's `load` still reads it.
+A checkpoint is SB3's own zip file with envspec's record added, which `extensions` does whenever a model is saved.
 """
 
 import importlib
 import io
 import os
-from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.vec_env import VecEnv
 
 from envspec.adapters.sb3.conversion import SpaceConverter
-from envspec.adapters.sb3.env import SpecVecEnv, make_pair
-from envspec.adapters.sb3.models import takes_masks
+from envspec.adapters.sb3.env import SpecVecEnv, make_pair, spec_env_in
+from envspec.adapters.sb3.models import takes_masks, uses_unnamed_mask
+from envspec.adapters.sb3.records import LOADED, Source
+from envspec.adapters.sb3.stored_spaces import space_to_data
+from envspec.adapters.sb3.weights import own_code, read_policy
 from envspec.adapters.sb3.wrappers import reason_to_refuse, wrappers_of
 from envspec.errors import EnvspecError
-from envspec.files import PathLike
+from envspec.files import PathLike, write_whole
 from envspec.pipeline import Pipeline
 from envspec.policy import Policy
 from envspec.stages.arrays import tree_map
 from envspec.stages.statistics import Stats
-from envspec.stages.training_progress import TrainingProgress
-from envspec.storage import Checkpoint, read_checkpoint, write_checkpoint
+from envspec.storage import Checkpoint, read_checkpoint
 from envspec.types import Array, ArrayTree
 
 _LstmState = tuple[np.ndarray, ...] | None
@@ -43,11 +47,11 @@ def to_policy(model: BaseAlgorithm) -> tuple[Policy, Stats]:
         EnvspecError: The env is another, or is in a wrapper that changes observations or actions.
     """
     env = _checked_env(model)
-    return _policy(model, env.converter), env.stats
+    return _policy(model, env.converter, uses_unnamed_mask(model, env.plan)), env.stats
 
 
 def save(model: BaseAlgorithm, path: PathLike) -> None:
-    """Write what `model.save` does, with the statistics and the fingerprint in the same zip file.
+    """Write what `model.save` does, but whole or not at all, and only if `load` will accept it.
 
     Args:
         model: A model that trains on an env of `make_pair`.
@@ -56,17 +60,50 @@ def save(model: BaseAlgorithm, path: PathLike) -> None:
     Raises:
         EnvspecError: The env is another, or is in a wrapper that changes observations or actions.
     """
-    env, archive = _checked_env(model), io.BytesIO()
+    _checked_env(model)
+    archive = io.BytesIO()
     model.save(archive)
-    options = {"module": type(model).__module__, "class": type(model).__qualname__, "steps_taken": env.steps_taken}
-    write_checkpoint(path, Checkpoint("sb3", options | env.converter._asdict(), env.stats), archive)
+    write_whole({Path(path): archive.getvalue()})
+
+
+def source_of(model: BaseAlgorithm) -> Source | None:
+    """Find the statistics that a model's weights belong to: those of its env, or else of the file that it came from."""
+    env = spec_env_in(model.env)
+    if not env:
+        return LOADED.get(model)
+    options = env.converter._asdict() | {"steps_taken": env.steps_taken}
+    return Source("the model", Checkpoint("sb3", options, env.stats))
+
+
+def record_of(model: BaseAlgorithm) -> Checkpoint | None:
+    """Describe a model for its file, if envspec knows its statistics. A refused wrapper must not stop the training."""
+    source = source_of(model)
+    if not (source and source.checkpoint):
+        return None
+    if model.env is None:
+        return source.checkpoint
+    env = spec_env_in(model.env)
+    if not env:  # it has gone on to train on another env
+        return None
+    options = source.checkpoint.options | {
+        "module": type(model).__module__,
+        "class": type(model).__qualname__,
+        "predict_module": type(model).predict.__module__,
+        "needs_mask": uses_unnamed_mask(model, env.plan),
+        "observation_space": space_to_data(model.observation_space),
+        "action_space": space_to_data(model.action_space),
+    }
+    problem = _problem_with_wrappers(model.env)
+    if problem:
+        options["problem"] = problem
+    return source.checkpoint._replace(options=options)
 
 
 def load_model(path: PathLike, pipeline: Pipeline, num_envs: int = 1, **options: Any) -> BaseAlgorithm:
     """Read a model to train on.
 
     Args:
-        path: A file that `save` wrote. SB3's files hold pickles: load only trusted ones.
+        path: A model's file. This runs its pickles: load only trusted ones.
         pipeline: A pipeline with the checkpoint's fingerprint.
         num_envs: The lanes of the new training env.
         **options: Those of `make_pair`.
@@ -78,24 +115,18 @@ def load_model(path: PathLike, pipeline: Pipeline, num_envs: int = 1, **options:
         EnvspecError: The file is not a checkpoint of this adapter, or has another fingerprint.
     """
     checkpoint = read_checkpoint(path, pipeline.layout, "sb3")
-    group = checkpoint.options["group"]
-    steps = checkpoint.options.get("steps_taken", 0)  # all that the first release has stored of a run's progress
-    stats = replace(checkpoint.stats, progress=checkpoint.stats.progress or TrainingProgress.after(steps))
-    options.setdefault("resume", True)
-    train, evaluation = make_pair(pipeline, num_envs, group=group, stats=stats, **options)
+    if options.get("resume"):  # the model's own `load` resumes
+        del options["resume"]
+    train, evaluation = make_pair(pipeline, num_envs, group=checkpoint.options["group"], **options)
     evaluation.close()
-    model = _algorithm(checkpoint).load(os.fspath(path), env=train)
-    assert isinstance(train, SpecVecEnv)
-    # The model's own count starts again with each `learn`, unless it is told otherwise.
-    train.resume_after(max(steps, model.num_timesteps))
-    return model
+    return _algorithm(checkpoint).load(os.fspath(path), env=train)
 
 
 def load(path: PathLike, pipeline: Pipeline | None = None) -> tuple[Policy, Stats]:
     """Read a model as a deterministic policy.
 
     Args:
-        path: A file that `save` wrote. SB3's files hold pickles: load only trusted ones.
+        path: A model's file. If its policy is not one of SB3's own, this runs its pickles: load only trusted ones.
         pipeline: A pipeline, of either engine, that must have the checkpoint's fingerprint.
 
     Returns:
@@ -105,23 +136,37 @@ def load(path: PathLike, pipeline: Pipeline | None = None) -> tuple[Policy, Stat
         EnvspecError: The file is not a checkpoint of this adapter, or has another fingerprint.
     """
     checkpoint = read_checkpoint(path, pipeline.layout if pipeline else None, "sb3")
-    return _policy(*stored_model(path, checkpoint)), checkpoint.stats
+    model, converter = stored_model(path, checkpoint)
+    return _policy(model, converter, checkpoint.options.get("needs_mask", False)), checkpoint.stats
 
 
-def stored_model(path: PathLike, checkpoint: Checkpoint) -> tuple[BaseAlgorithm, SpaceConverter]:
-    """Read a checkpoint's model, without an env.
+def stored_model(path: PathLike, checkpoint: Checkpoint) -> tuple[BaseAlgorithm | BasePolicy, SpaceConverter]:
+    """Read what predicts a checkpoint's actions.
 
     Args:
         path: Its file.
         checkpoint: Its record.
 
     Returns:
-        The model, and the conversion between its spaces and the spec's.
+        The policy if it is one of SB3's own, and else the whole model; and the conversion from the spec's spaces.
+
+    Raises:
+        EnvspecError: If the model was trained behind a wrapper that changes observations or actions.
     """
+    if "problem" in checkpoint.options:
+        raise EnvspecError(f"the policy of {path} cannot run without its env: {checkpoint.options['problem']}")
+    converter = SpaceConverter(*map(checkpoint.options.get, SpaceConverter._fields))
+    if not own_code(path, checkpoint):
+        return read_policy(path, checkpoint), converter
     # HER's replay buffer would want an env.
     no_replay: dict[str, object] = {"replay_buffer_class": None, "replay_buffer_kwargs": {}, "buffer_size": 1}
-    model = _algorithm(checkpoint).load(os.fspath(path), custom_objects=no_replay)
-    return model, SpaceConverter(*map(checkpoint.options.get, SpaceConverter._fields))
+    return _algorithm(checkpoint).load(os.fspath(path), device="cpu", custom_objects=no_replay), converter
+
+
+def code_to_run(path: PathLike, checkpoint: Checkpoint) -> str | None:
+    """Say what code of its own choosing loading a checkpoint would run, if any."""
+    code = own_code(path, checkpoint)
+    return f"runs its pickles, for {code}" if code else None
 
 
 class SaveCheckpoint(BaseCallback):
@@ -146,23 +191,36 @@ class SaveCheckpoint(BaseCallback):
 
 
 def _checked_env(model: BaseAlgorithm) -> SpecVecEnv:
-    env = model.get_env()
-    if env is None or not isinstance(env.unwrapped, SpecVecEnv):
+    env = spec_env_in(model.env)
+    if model.env is None or not env:
         raise EnvspecError("the model's env is not from envspec.adapters.sb3.make_pair, so its statistics are unknown")
+    problem = _problem_with_wrappers(model.env)
+    if problem:
+        raise EnvspecError(problem)
+    return env
+
+
+def _problem_with_wrappers(env: VecEnv) -> str | None:
     for wrapper in wrappers_of(env):
-        if reason := reason_to_refuse(wrapper):
-            raise EnvspecError(f"the env is wrapped in {reason}")
-    return env.unwrapped
+        reason = reason_to_refuse(wrapper)
+        if reason:
+            return f"the env is wrapped in {reason}"
+    return None
 
 
 def _algorithm(checkpoint: Checkpoint) -> type[BaseAlgorithm]:
     return getattr(importlib.import_module(checkpoint.options["module"]), checkpoint.options["class"])
 
 
-def _policy(model: BaseAlgorithm, converter: SpaceConverter) -> Policy:
+def _policy(model: BaseAlgorithm | BasePolicy, converter: SpaceConverter, needs_mask: bool) -> Policy:
     is_masked = takes_masks(model)
 
     def act(obs: ArrayTree, mask: Array | None, key: object, carry: _LstmState) -> tuple[ArrayTree, _LstmState]:
+        if needs_mask and mask is None:
+            raise EnvspecError(
+                "this policy was trained with the env's own action_masks(), and is given no mask; name the mask in the "
+                "spec's `actions.mask` and train again, or pass it as policy(obs, mask)"
+            )
         masks: dict[str, Any] = {"action_masks": np.array(mask)} if is_masked and mask is not None else {}
         inputs = tree_map(np.array, converter.observation(obs))
         # SB3 keeps a recurrent state with the lanes second.

@@ -19,10 +19,13 @@ from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvObs, VecEnvStepReturn
 
 from envspec.adapters.groups import group_key, select_group, warn_if_actor_sees_critic
+from envspec.adapters.restoring import Given
 from envspec.adapters.resuming import resumed_seed
 from envspec.adapters.sb3 import models
 from envspec.adapters.sb3.conversion import SpaceConverter, zero_based
-from envspec.adapters.sb3.hindsight import GOALS, HindsightRewards
+from envspec.adapters.sb3.hindsight import GOALS, HindsightRewards, require_goal_env
+from envspec.adapters.sb3.records import LOADED
+from envspec.adapters.sb3.stats import EnvStats
 from envspec.compat import sb3 as compat
 from envspec.engines.host.batch import BatchStep
 from envspec.engines.host.vector import HostEnv, batch_of
@@ -47,7 +50,9 @@ def make_pair(
     group: str | None = None,
     **options: Any,
 ) -> tuple[VecEnv, VecEnv]:
-    """Make the training env, and an eval env that always reads its statistics.
+    """Make the training env, and an eval env that reads its statistics.
+
+    A model on these envs saves the statistics, the steps and the levels in its own files, and loads them from there.
 
     Discrete actions and observations are counted from 0, as SB3 needs them, wherever the env's own spaces start.
 
@@ -57,7 +62,8 @@ def make_pair(
         num_eval_envs: The lanes of the eval env.
         variant: The variant to evaluate on.
         group: The one observation group to show, as SB3 gives its actor all that it sees.
-        **options: Those of `Pipeline.make_pair`.
+        **options: Those of `Pipeline.make_pair`. With `resume=False`, a model that is loaded leaves the steps and the
+            levels as they are.
 
     Returns:
         The training env and the eval env.
@@ -69,7 +75,14 @@ def make_pair(
     warn_if_actor_sees_critic(pipeline.layout, group, "SB3")
     group = group_key(pipeline.layout, group)
     pair = pipeline.make_pair(num_envs, num_eval_envs, variant, autoreset_mode=AutoresetMode.SAME_STEP, **options)
-    return SpecVecEnv(pipeline, pair[0], group), SpecVecEnv(pipeline, pair[1], group)
+    given = Given.of(options)
+    return SpecVecEnv(pipeline, pair[0], group, given), SpecVecEnv(pipeline, pair[1], group, given)
+
+
+def spec_env_in(env: object) -> "SpecVecEnv | None":
+    """Find the env of `make_pair` within a model's env and its wrappers, if there is one."""
+    inner = env.unwrapped if isinstance(env, VecEnv) else None
+    return inner if isinstance(inner, SpecVecEnv) else None
 
 
 def _nobody() -> None:
@@ -83,15 +96,20 @@ class SpecVecEnv(VecEnv):
         pipeline: The pipeline that made `env`.
         env: The vector env to wrap.
         group: The key of the observation group to show, or None for the whole observation.
+        given: What `make_pair` was told of an earlier run.
 
     Attributes:
+        plan: The plan that it runs.
+        model_stats: Keeps its statistics those of the model that uses it.
         converter: Converts observations and actions between the spec's spaces and those that SB3 sees.
         steps_taken: The steps of all lanes, including those of the runs that this one resumes.
         last_infos: Each lane's info from the latest reset or step.
     """
 
-    def __init__(self, pipeline: Pipeline, env: HostEnv, group: str | None) -> None:
+    def __init__(self, pipeline: Pipeline, env: HostEnv, group: str | None, given: Given) -> None:
         self._pipeline, self._env, self._batch, self._start_time = pipeline, env, batch_of(env), time.time()
+        self.plan = self._batch.plan
+        self.model_stats = EnvStats(self._batch, group, given)
         self.converter = SpaceConverter.of(env.single_observation_space, env.single_action_space, group)
         self.steps_taken = self._resumed_after = 0
         self.last_infos: list[dict[str, object]] = [{} for _ in range(env.num_envs)]
@@ -171,6 +189,7 @@ class SpecVecEnv(VecEnv):
             self._learner = _nobody
             models.check_model(model, self._batch.plan)
             self._prepare_hindsight(models.uses_hindsight(model))
+        self._use_stats_of(compat.model_being_evaluated(self))
         lane_options, batch_options = [dict(own) for own in compat.pending_options(self)], {}
         if any("tasks" in own for own in lane_options):
             if not all("tasks" in own for own in lane_options):
@@ -302,6 +321,20 @@ class SpecVecEnv(VecEnv):
         """Close the single envs, and any worker processes."""
         self._env.close()
 
+    def _use_stats_of(self, model: BaseAlgorithm | None) -> None:
+        """A model that `evaluate_policy` plays must see what it was trained on, also if it has another env or none."""
+        own = self.model_stats
+        models_env = spec_env_in(model.env) if model else None
+        source = LOADED.get(model) if model and not models_env else None
+        stored = own.found_in(source, resumes=False) if source and source.checkpoint else None
+        if self.plan.updates_stats:
+            if not self.steps_taken:  # a run that is under way keeps what it has learned
+                own.restore(stored)
+        elif models_env and models_env.plan.layout.fingerprint == self.plan.layout.fingerprint:
+            own.show(models_env.model_stats.home)
+        else:
+            own.show(stored)
+
     def _for_sb3(self, obs: ArrayTree) -> VecEnvObs:
         return cast("VecEnvObs", self.converter.observation(obs))  # the host engine's arrays are NumPy's
 
@@ -333,6 +366,7 @@ class SpecVecEnv(VecEnv):
     def _prepare_hindsight(self, is_used: bool) -> None:
         self._hindsight = None
         if is_used:
+            require_goal_env(self._pipeline)
             own_space = self.get_attr("observation_space", [0])[0]
             self._hindsight = HindsightRewards(self._pipeline, self._batch.plan, self.converter.group, own_space)
 

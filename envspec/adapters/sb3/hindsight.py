@@ -23,6 +23,16 @@ _PROBE_LANES, _PROBE_BATCHES = 8, 4
 _TOLERATED_MISMATCHES = 2
 
 
+def require_goal_env(pipeline: Pipeline) -> None:
+    """Refuse HER on a kind that has no env object to ask for `compute_reward`."""
+    kind = program_of(pipeline).spec.env.kind
+    if kind != "gymnasium":
+        raise EnvspecError(
+            f"HER cannot relabel the rewards of {pipeline.name}: it calls a goal env's `compute_reward`, and the kind "
+            f"{kind} has none; use a plain replay buffer, or a goal env of the kind gymnasium"
+        )
+
+
 class HindsightRewards:
     """Converts the goals and the rewards of `compute_reward`, and checks that its results can be trusted.
 

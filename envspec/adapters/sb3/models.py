@@ -2,11 +2,18 @@
 
 import inspect
 import warnings
+from collections.abc import Mapping
+from typing import Any
 
+from gymnasium import spaces
 from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.vec_env import VecNormalize
 
+from envspec.adapters.action_spaces import stretch_problem
+from envspec.adapters.sb3.records import LOADED
 from envspec.adapters.sb3.wrappers import reason_to_refuse, wrappers_of
 from envspec.compat.sb3 import is_recurrent
 from envspec.errors import EnvspecError
@@ -25,7 +32,7 @@ def uses_hindsight(model: BaseAlgorithm) -> bool:
     return issubclass(getattr(model, "replay_buffer_class", None) or object, HerReplayBuffer)
 
 
-def takes_masks(model: BaseAlgorithm) -> bool:
+def takes_masks(model: BaseAlgorithm | BasePolicy) -> bool:
     """Tell whether a model can use action masks, as `MaskablePPO` does.
 
     Args:
@@ -37,6 +44,39 @@ def takes_masks(model: BaseAlgorithm) -> bool:
     return "action_masks" in inspect.signature(model.predict).parameters
 
 
+def uses_unnamed_mask(model: BaseAlgorithm, plan: Plan) -> bool:
+    """Tell whether a model gets a mask from the env that the spec does not name."""
+    assert model.env is not None
+    return takes_masks(model) and not plan.wiring.mask and model.env.has_attr("action_masks")
+
+
+def check_actions(model: BaseAlgorithm, space: spaces.Space[Any], plan: Plan, options: Mapping[str, Any]) -> None:
+    """Check a new model's actions before SB3 has set it up, as that fails an assert on a space without bounds.
+
+    Args:
+        model: The model.
+        space: The action space that it gets.
+        plan: The plan of its env.
+        options: Its `policy_kwargs`.
+
+    Raises:
+        EnvspecError: If the space has no bounds, or the model would undo the spec's scale or offset.
+    """
+    if isinstance(space, spaces.Box) and not space.is_bounded():
+        raise EnvspecError(
+            f"{type(model).__name__} needs an action space with bounds, and the env gives none; "
+            "set them in the spec, as with `actions.range: [-1, 1]`"
+        )
+    if isinstance(model, OffPolicyAlgorithm) or options.get("squash_output"):
+        _require_no_stretch(model, plan)
+
+
+def _require_no_stretch(model: BaseAlgorithm, plan: Plan) -> None:
+    problem = stretch_problem(plan, type(model).__name__)
+    if problem:
+        raise EnvspecError(problem)
+
+
 def check_model(model: BaseAlgorithm, plan: Plan) -> None:
     """Check that a model will train on what evaluation will give it, and warn of a mask that the spec lacks.
 
@@ -45,10 +85,12 @@ def check_model(model: BaseAlgorithm, plan: Plan) -> None:
         plan: The plan of that env.
 
     Raises:
-        EnvspecError: If a recurrent model would have to keep its state across the episodes of a trial, or if HER would
-            get goals that a wrapper has changed.
+        EnvspecError: If a recurrent model would have to keep its state across the episodes of a trial, if HER would
+            get goals that a wrapper has changed, or if a new model would undo the spec's scale or offset.
     """
     assert model.env is not None
+    if model.policy.squash_output and model not in LOADED:
+        _require_no_stretch(model, plan)
     if plan.trial > 1 and is_recurrent(model):
         raise EnvspecError(
             f"{type(model).__name__} clears its recurrent state after each episode, and `tasks.episodes` asks to keep "
@@ -62,9 +104,9 @@ def check_model(model: BaseAlgorithm, plan: Plan) -> None:
                     f"HER would give compute_reward the goals as {type(wrapper).__name__} has changed them; remove it, "
                     "and use the spec's `observations`, such as `history`, on the groups that are not goals"
                 )
-    if takes_masks(model) and not plan.wiring.mask and model.env.has_attr("action_masks"):
+    if uses_unnamed_mask(model, plan):
         warnings.warn(
-            f"{type(model).__name__} trains with the env's own action_masks(), and envspec's evaluation and runtime "
-            "will give the policy no mask; name it in the spec's `actions.mask`",
+            f"{type(model).__name__} trains with the env's own action_masks(), which envspec's evaluation and "
+            "runtime do not give, so its policy will refuse to act there; name the mask in the spec's `actions.mask`",
             stacklevel=1,
         )

@@ -1,0 +1,166 @@
+"""Makes SB3's own ways to save and load a model carry the env's statistics, steps and levels.
+
+SB3 calls no env when it saves or loads, so these methods of its base class are extended, once, when the adapter is
+imported. Its callbacks use them too. For a model that has nothing to do with envspec they act as they always do.
+"""
+
+import io
+import weakref
+import zipfile
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.save_util import open_path
+
+from envspec.adapters.sb3 import models
+from envspec.adapters.sb3.checkpoints import record_of, source_of
+from envspec.adapters.sb3.env import spec_env_in
+from envspec.adapters.sb3.records import LOADED, Source
+from envspec.compat.extending import extend
+from envspec.storage import add_record, has_record, parse_checkpoint
+
+_PACKAGE = "stable-baselines3"
+_Method = Callable[..., Any]
+
+_is_loading = ContextVar("is_loading", default=False)
+_extended_classes: weakref.WeakSet[type] = weakref.WeakSet()
+
+
+def install() -> None:
+    """Extend SB3's base class."""
+    extend(BaseAlgorithm, "__init__", _init, _PACKAGE)
+    extend(BaseAlgorithm, "save", _save, _PACKAGE)
+    extend(BaseAlgorithm, "load", _load, _PACKAGE)
+    extend(BaseAlgorithm, "set_env", _set_env, _PACKAGE)
+    extend(BaseAlgorithm, "get_parameters", _get_parameters, _PACKAGE)
+    _extend_set_parameters(BaseAlgorithm)
+
+
+def _extend_set_parameters(algorithm: type) -> None:
+    """Also in a subclass that reads the file itself, as ARS does."""
+    for owner in algorithm.__mro__:
+        if "set_parameters" in vars(owner) and owner not in _extended_classes:
+            _extended_classes.add(owner)
+            extend(owner, "set_parameters", _set_parameters, _PACKAGE)
+
+
+def _init(stock: _Method, model: BaseAlgorithm, policy: object, env: Any, *args: object, **kwargs: Any) -> None:
+    own = spec_env_in(env)
+    if own:
+        _extend_set_parameters(type(model))
+        # A stored model has learned its actions as they were stretched, and must go on with those.
+        if not _is_loading.get():
+            models.check_actions(model, env.action_space, own.plan, kwargs.get("policy_kwargs") or {})
+    stock(model, policy, env, *args, **kwargs)
+
+
+def _save(stock: _Method, model: BaseAlgorithm, path: Any, *args: object, **kwargs: object) -> None:
+    checkpoint = record_of(model)
+    if not checkpoint:
+        stock(model, path, *args, **kwargs)
+        return
+    archive = io.BytesIO()
+    stock(model, archive, *args, **kwargs)
+    add_record(archive, checkpoint)
+    with _opened(path, "w") as file:
+        file.write(archive.getvalue())
+
+
+def _load(
+    stock: _Method, algorithm: type, path: Any, env: Any = None, *args: object, **kwargs: object
+) -> BaseAlgorithm:
+    source = _read(path)
+    own = spec_env_in(env)
+    stats = own.model_stats.found_in(source, resumes=True) if own else None
+    token = _is_loading.set(True)
+    try:
+        model = stock(algorithm, path, env, *args, **kwargs)
+    finally:
+        _is_loading.reset(token)
+    LOADED[model] = source
+    if own:
+        own.model_stats.restore(stats)
+        # The model's own count starts again with each `learn`, unless it is told otherwise.
+        own.resume_after(max(source.steps_taken, model.num_timesteps))
+    return model
+
+
+def _set_env(stock: _Method, model: BaseAlgorithm, env: Any, *args: object, **kwargs: object) -> None:
+    old = spec_env_in(model.env)
+    new = spec_env_in(env)
+    source = source_of(model)
+    # The user may have given the new env statistics on purpose, and the envs of a pair share theirs.
+    is_settled = old and new and (new.model_stats.given.stats or new.model_stats.home is old.model_stats.home)
+    stats = new.model_stats.found_in(source, resumes=True) if new and source and not is_settled else None
+    stock(model, env, *args, **kwargs)
+    if new and source and stats:
+        new.model_stats.restore(stats)
+        new.resume_after(max(source.steps_taken, model.num_timesteps))
+
+
+class _Parameters(dict[str, Any]):
+    """A model's parameters, which remember the statistics that they belong to. A copy or a pickle does not."""
+
+    source: Source
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return OrderedDict(self).__reduce__()  # PyTorch loads this without trusting the file
+
+
+def _get_parameters(stock: _Method, model: BaseAlgorithm) -> dict[str, Any]:
+    source = source_of(model)
+    if not (source and source.checkpoint):
+        return stock(model)
+    parameters = _Parameters(stock(model))
+    parameters.source = source
+    return parameters
+
+
+def _set_parameters(
+    stock: _Method,
+    model: BaseAlgorithm,
+    load_path_or_dict: Any,
+    exact_match: bool = True,
+    *args: object,
+    **kwargs: object,
+) -> None:
+    source = None
+    if isinstance(load_path_or_dict, _Parameters):
+        source = load_path_or_dict.source
+    elif not isinstance(load_path_or_dict, dict):
+        source = _read(load_path_or_dict)
+    own = spec_env_in(model.env)
+    # SB3 leaves its own count of steps as it is, and so do the levels.
+    stats = own.model_stats.found_in(source, resumes=False, strict=exact_match) if own and source else None
+    stock(model, load_path_or_dict, exact_match, *args, **kwargs)
+    if own:
+        own.model_stats.restore(stats)
+    elif source:
+        LOADED[model] = source
+
+
+def _read(path: Any) -> Source:
+    name = "this file" if isinstance(path, io.IOBase) else str(path)
+    with _opened(path, "r") as file:
+        start = file.tell()
+        checkpoint = None
+        if zipfile.is_zipfile(file) and has_record(file):
+            file.seek(start)
+            checkpoint = parse_checkpoint(file.read(), name)
+        file.seek(start)
+    return Source(name, checkpoint)
+
+
+@contextmanager
+def _opened(path: Any, mode: str) -> Iterator[io.BufferedIOBase]:
+    """Open a file as SB3 does, which may add the suffix. A stream is the caller's, and stays open."""
+    file = open_path(path, mode, suffix="zip")
+    try:
+        yield file
+    finally:
+        if file is not path:
+            file.close()

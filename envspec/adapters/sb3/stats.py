@@ -1,0 +1,80 @@
+"""Keeps an SB3 env's statistics those of the model that uses it."""
+
+from dataclasses import replace
+
+from envspec.adapters.groups import select_group
+from envspec.adapters.restoring import Given, moments_for, require_given_stats
+from envspec.adapters.sb3.records import Source
+from envspec.engines.host.batch import HostBatch
+from envspec.errors import EnvspecError
+from envspec.stages.arrays import leaves
+from envspec.stages.statistics import Stats
+from envspec.stages.training_progress import TrainingProgress
+
+
+class EnvStats:
+    """The statistics of one env of a pair.
+
+    Attributes:
+        given: What `make_pair` was told of an earlier run.
+        home: The training lanes whose statistics the env uses; or those of a model that was loaded into an eval env.
+    """
+
+    def __init__(self, batch: HostBatch, group: str | None, given: Given) -> None:
+        self._batch = batch
+        self._groups = leaves(select_group(batch.plan.layout.structure, group))
+        self.given = given
+        self.home: HostBatch | Stats = batch.stats_source or batch
+
+    def found_in(self, source: Source, resumes: bool, strict: bool = True) -> Stats | None:
+        """Check that stored weights fit the env, and work out the statistics that it must have for them.
+
+        Args:
+            source: Where the weights come from.
+            resumes: Whether the model's count of steps comes with them.
+            strict: Whether weights that do not fit are refused. Otherwise the user wants whatever fits.
+
+        Returns:
+            The statistics, with a progress if the env is to go on from one; or None if it keeps its own.
+
+        Raises:
+            EnvspecError: If the weights do not fit, or lack statistics that the spec needs.
+        """
+        plan = self._batch.plan
+        resumes = resumes and plan.updates_stats and not self.given.starts_anew
+        if not source.checkpoint:
+            require_given_stats(source.name, plan, self.given, self._groups, resumes=resumes, factory="make_pair")
+            return None
+        stored = source.checkpoint.stats
+        trained_on = leaves(select_group(stored.layout.structure, source.checkpoint.options["group"]))
+        try:
+            moments = moments_for(stored, trained_on, plan.layout, self._groups, source.name)
+        except EnvspecError:
+            if strict:
+                raise
+            return None
+        own = self._batch.stats
+        if stored.fingerprint == own.fingerprint:
+            moments = stored.observations  # also the groups that the model does not see
+        returns = own.returns and (stored.returns or own.returns)
+        # The first release has stored only the steps.
+        progress = (stored.progress or TrainingProgress.after(source.steps_taken)) if resumes else None
+        return replace(own, observations=own.observations | moments, returns=returns, progress=progress)
+
+    def restore(self, stats: Stats | None) -> None:
+        """Take over what `found_in` gave."""
+        if not stats:
+            return
+        self._batch.stats = stats
+        if not self._batch.run:
+            self.home = stats
+        elif stats.progress:
+            self._batch.resume(stats.progress)
+
+    def show(self, visitor: HostBatch | Stats | None) -> None:
+        """Until its next reset, let an eval env use the statistics of the model that it evaluates, or else its own."""
+        source = visitor or self.home
+        if isinstance(source, HostBatch):
+            self._batch.stats_source = source
+        else:
+            self._batch.stats = source
