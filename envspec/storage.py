@@ -269,7 +269,7 @@ def _from_data(data: dict[str, Any], origin: PathLike) -> Stats:
 
 
 def _progress_to_data(progress: TrainingProgress) -> dict[str, object]:
-    columns = {"levels": progress.levels} | (progress.results._asdict() if progress.results else {})
+    columns = {"levels": progress.levels} | (progress.results.of_pinned._asdict() if progress.results else {})
     paths = {
         path: {key: each[row].tolist() for key, each in columns.items()} for row, path in enumerate(progress.paths)
     }

@@ -126,8 +126,9 @@ def starting_progress(xp: Namespace, plan: Plan, earlier: TrainingProgress | Non
     levels = kept(earlier.levels, curriculum.first_levels)
     results = None
     if curriculum.judges:
-        episodes, total = earlier.results or (None, None)
-        results = Results(kept(episodes, np.zeros(levels.shape, int)), kept(total, np.zeros(levels.shape)))
+        episodes, total = curriculum.with_own_columns(xp, earlier.results) if earlier.results else (None, None)
+        blank = curriculum.no_results()
+        results = Results(kept(episodes, blank.episodes), kept(total, blank.total))
         # Results belong to one pair of levels, so those of several paths cannot be joined.
         has_one_source = np.array([[len(own) == 1] for own in sources])
         results = Results(results.episodes * has_one_source, results.total * has_one_source)
@@ -233,7 +234,9 @@ def with_results(
         The new progress.
     """
     assert plan.curriculum and old.results
-    levels, results = old.levels, Results(old.results.episodes + new.episodes, old.results.total + new.total)
+    levels = old.levels
+    earlier = plan.curriculum.with_own_columns(xp, old.results)  # a restored JAX state may have fewer
+    results = Results(earlier.episodes + new.episodes, earlier.total + new.total)
     if judge:
         levels, results = plan.curriculum.judged(xp, levels, results)
     return replace(old, levels=levels, results=results)
@@ -272,7 +275,7 @@ def with_levels(
             raise EnvspecError(f"the level of {path} must be a number from 0 to 1, or a pair of those; got {level!r}")
         rows[path] = xp.broadcast_to(xp.asarray(level, old.levels.dtype), (2,))
     levels = xp.stack(list(rows.values()))
-    results = old.results and Results(*(xp.where(levels == old.levels, each, 0) for each in old.results))
+    results = old.results and old.results.only_at(xp, levels == old.levels)
     return replace(old, levels=levels, results=results)
 
 

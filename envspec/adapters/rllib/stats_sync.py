@@ -193,7 +193,7 @@ def _progress_since(new: TrainingProgress, old: TrainingProgress) -> TrainingPro
 
 def _progress_with(plan: Plan, progress: TrainingProgress, added: TrainingProgress, judge: bool) -> TrainingProgress:
     if added.results and added.paths == progress.paths:
-        results = Results(*(np.where(added.levels == progress.levels, each, 0) for each in added.results))
+        results = added.results.only_at(np, added.levels == progress.levels)
         progress = with_results(np, plan, progress, results, judge)
     return after_steps(np, plan, progress, added.steps, added.episodes)
 

@@ -94,7 +94,7 @@ class HostRun:
         results = curriculum.results(np, old.levels, tree_map(itemgetter(episodes.is_whole), episodes))
         new = self._progress = with_results(np, self._plan, old, results, self.is_judge)
         assert new.results
-        missing = (judge.episodes - new.results.episodes[judge.ends].max() for judge in curriculum.judges)
+        missing = (judge.episodes - new.results.of_pinned.episodes[judge.ends].max() for judge in curriculum.judges)
         self._unread, self._episodes_until_due = [], int(min(missing))
         if np.count_nonzero(new.levels != old.levels):
             self._steps_until_due = 0
