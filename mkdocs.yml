@@ -43,6 +43,7 @@ nav:
       - actions.md
       - variants.md
       - model_tasks.md
+      - starts.md
       - expressions.md
       - curricula.md
       - jax_libraries.md

@@ -93,4 +93,4 @@ def _joint_motions(drawn: DrawnModel, qpos: Array) -> Frames:
 def _unit(xp: Namespace, quaternion: Array) -> Array:
     """MuJoCo takes a quaternion of any length, and one of zeros for no rotation."""
     length = xp.linalg.norm(quaternion, axis=-1, keepdims=True)
-    return xp.where(length > 0, quaternion / xp.where(length > 0, length, 1), quaternions.IDENTITY)
+    return xp.where(length > 0, quaternion / xp.where(length > 0, length, 1), np.arange(4) == 0)

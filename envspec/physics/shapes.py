@@ -16,7 +16,6 @@ from envspec.types import Array, Namespace
 
 State = TypeVar("State")
 
-UP = np.array([0.0, 0, 1])
 _GEOM = mujoco.mjtGeom
 # By type, the column of a geom's size that each of its box's half sides, its ellipsoid's radii and its disc's radius
 # is. The fourth column is zero.
@@ -51,7 +50,7 @@ class Shapes(NamedTuple):
         radii = self.sizes[..., 3:6]
         point = self.sizes[..., :3] * xp.where(local < 0, -1, 1)
         point = point + radii * _unit(xp, radii * local)
-        point = point + self.sizes[..., 6:] * _unit(xp, local * (1 - UP))
+        point = point + self.sizes[..., 6:] * _unit(xp, local * np.array([1, 1, 0]))
         if hull is not None:
             best = dot(hull, local[..., None, :]).argmax(axis=-1)
             hull = xp.broadcast_to(hull, (*best.shape, *hull.shape[-2:]))
@@ -109,14 +108,14 @@ def highest_over_origin(xp: Namespace, farthest: Callable[[Array], Array], count
     Returns:
         The heights, or minus infinity for a miss.
     """
-    up = xp.broadcast_to(xp.asarray(UP), (count, 3))
+    up = xp.broadcast_to(xp.array([0.0, 0, 1]), (count, 3))
     top = farthest(up)
     bottom = farthest(-up)[:, 2]
 
     def improve(search: _Search) -> _Search:
         inverse = _inverse(xp, search.corners[..., :3])
         plane = dot(xp.swapaxes(inverse, 1, 2), search.corners[:, None, :, 3])  # z = plane . (x, y, 1)
-        normal = UP - plane * (1 - UP)
+        normal = xp.where(up == 0, -plane, 1)
         point = farthest(normal)
         height = xp.fmin(search.height, dot(normal, point))
         is_done = search.is_done | ~(height - plane[:, 2] > _PRECISION) | (height < bottom - _PRECISION)

@@ -36,8 +36,8 @@ class SettingType:
         per: How often a new value is drawn.
         neutral: The value that changes nothing, which is drawn while the setting is off. It is None where that is the
             env's own value, which only the env can tell.
-        is_timing: Whether it only says when something happens, as a push's `every` does. It then stays on when the
-            thing itself is turned off.
+        is_timing: Whether it only says when or how something happens, as a push's `every` and a start's `rest` do.
+            It then stays on when the thing itself is turned off.
         is_noise: Whether users mean it to vary, so that a plain number is probably a mistake.
         is_chance: Whether it is the probability of an event. Its stage then gets that probability plus a uniform
             number, and the event happens where the sum reaches one.

@@ -19,6 +19,8 @@ from envspec.stages.simulation import JointChanges
 _TRIALS = 64
 _TOO_SEVERE = 0.8  # a little short of what `check` takes for impossible, as its draws are others
 _DIGITS = 3
+_JITTER = 0.02
+_LIFTS = 0.01 * 1.3 ** np.arange(20)  # from 1 cm to 1.5 m
 _SETTLING_STEPS = 1000
 _DISABLE = mujoco.mjtDisableBit
 _FORCES = (
@@ -51,13 +53,14 @@ def first_start(simulator: Simulator, keyframe: int) -> tuple[dict[str, dict[str
     """
     trials = _Trials(simulator, keyframe)
     start = trials.with_rest(_Start(trials.within_limits()))
+    start = trials.raised(start)
     if trials.severe_faults(start):
         settled = trials.with_rest(start._replace(fixed=trials.settled(start)))
         if not trials.severe_faults(settled):
             start = settled
 
     tied = trials.tied_joints(start)
-    for jitter, steady in ((0.02, ()), (0.02, tied), (0.005, tied)):
+    for jitter, steady in ((_JITTER, ()), (_JITTER, tied), (_JITTER / 4, tied)):
         jittered = trials.with_rest(start._replace(jitter=jitter, steady=steady))
         if not trials.severe_faults(jittered):
             start = jittered
@@ -89,13 +92,22 @@ class _Trials:
 
     def with_rest(self, start: _Start) -> _Start:
         """Let the free bodies rest that are inside something else."""
+        bodies = sorted(self._sunk_bodies(start) | set(start.resting))
+        return start._replace(resting=tuple(body for body in bodies if not why_cannot_rest(self._model, body)))
+
+    def raised(self, start: _Start) -> _Start:
+        """Lift the free bodies out of the ground on which they cannot rest, such as a height field."""
         model = self._model
-        resting = set(start.resting)
-        for fault in self.severe_faults(start):
-            roots = model.body_rootid[list(fault.bodies)]
-            if fault.kind == "overlap" and roots[0] != roots[1]:
-                resting |= set(roots) & set(model.jnt_bodyid[model.jnt_type == FREE])
-        return start._replace(resting=tuple(body for body in sorted(resting) if not why_cannot_rest(model, body)))
+        pose = pose_by_dof(model, self._qpos)
+        for body in self._sunk_bodies(start) - set(start.resting):
+            height = model.body_dofadr[body] + 2
+            for lift in _LIFTS:
+                fixed = start.fixed.copy()
+                fixed[height] = round(pose[height] + lift, _DIGITS)
+                if body not in self._sunk_bodies(start._replace(fixed=fixed, jitter=_JITTER)):
+                    start = start._replace(fixed=fixed)
+                    break
+        return start
 
     def settled(self, start: _Start) -> np.ndarray:
         """Let MuJoCo's solver pull the pose to one that meets the constraints, with no other force and no momentum."""
@@ -142,6 +154,16 @@ class _Trials:
     def posed(self, start: _Start) -> mujoco.MjData:
         """One of a proposal's starts. The next call writes over it."""
         return self._forward(self._poses(start, 1)[0])
+
+    def _sunk_bodies(self, start: _Start) -> set[int]:
+        """The free bodies that are inside something other than themselves."""
+        model = self._model
+        sunk = set()
+        for fault in self.severe_faults(start):
+            roots = set(model.body_rootid[list(fault.bodies)])
+            if fault.kind == "overlap" and len(roots) == 2:
+                sunk |= roots
+        return sunk & set(model.jnt_bodyid[model.jnt_type == FREE])
 
     def _forward(self, qpos: np.ndarray) -> mujoco.MjData:
         self._data.qpos = qpos

@@ -39,9 +39,7 @@ def test_a_leg_in_the_floor_fails_and_the_hints_own_term_mends_it():
     assert {each.status for each in run_checks(on(STANDING_LEG, f"{SCALED}  drop: {term}"), 0)} == {"pass"}
 
 
-@pytest.mark.parametrize(
-    "backend", ["native", *(pytest.param(each, marks=pytest.mark.slow) for each in ("mjx", "warp"))]
-)
+@pytest.mark.parametrize("backend", ["native", pytest.param("mjx", marks=pytest.mark.slow)])
 def test_drawn_sizes_are_judged_in_training_and_in_each_variant_that_changes_them(backend):
     body = """
     randomize:

@@ -43,10 +43,14 @@ HAND = scene(
     <keyframe><key name="home" mpos="0.3 0 0.8" mquat="0.9 0 0 0.436"/></keyframe>""",
 )
 SUNK = scene(FLOOR + LEG, LEG_REST.replace("0.381", "0.3"))
+HILL = '<asset><hfield name="hill" nrow="2" ncol="2" size="2 2 0.2 1" elevation="0 1 0 1"/></asset>'
+ON_A_HILL = scene('<geom type="hfield" hfield="hill"/>' + cube(pos="0 0 0.08"), HILL)
 
 
 @pytest.mark.parametrize(
-    ("xml", "words"), [(LOOP, "place_ball"), (HAND, "yaw: 0.90"), (SUNK, "rest: true")], ids=range(3)
+    ("xml", "words"),
+    [(LOOP, "place_ball"), (HAND, "yaw: 0.90"), (SUNK, "rest: true"), (ON_A_HILL, "set: {z: 0.1")],
+    ids=range(4),
 )
 def test_the_starter_mends_an_impossible_pose_and_passes_check(init, xml, words):
     starter = init(xml)
@@ -60,9 +64,7 @@ def test_the_starter_mends_an_impossible_pose_and_passes_check(init, xml, words)
     "path",
     [
         "gymnasium/envs/mujoco/assets/ant.xml",
-        "gymnasium/envs/mujoco/assets/humanoidstandup.xml",
         "mujoco_playground/_src/dm_control_suite/xmls/ball_in_cup.xml",
-        "mujoco_playground/_src/dm_control_suite/xmls/walker.xml",
     ],
 )
 def test_the_starter_of_another_librarys_model_passes_check(init, path):

@@ -64,7 +64,7 @@ SOURCES = {
 }
 
 
-def test_the_sources_are_as_mujoco_leaves_them_and_equal_its_own_sensors(backend):
+def test_the_sources_are_those_after_the_step_and_equal_mujocos_own_sensors(backend):
     rig, compiled = Rig(task(SPINNING + observing("obs", *SOURCES), "TUMBLER", backend), 1), model("TUMBLER").compile()
     compiled.opt.gravity[0], data = 3, mujoco.MjData(compiled)
     data.qpos, data.qvel = np.split(rig.first.obs[0, :22], [12])
@@ -74,6 +74,7 @@ def test_the_sources_are_as_mujoco_leaves_them_and_equal_its_own_sensors(backend
         assert_allclose(view.obs[0], expected, atol=1e-4)
         data.ctrl = [0.5, 1]
         mujoco.mj_step(compiled, data, 3)
+        mujoco.mj_step1(compiled, data)  # positions and velocities are those after the step, and forces those in it
 
 
 LEANING = {"start": {"lean": {"target": "joint.position", "select": "hinge", "set": {"uniform": [0.1, 0.15]}}}}
