@@ -62,6 +62,7 @@ def overview(pipeline: Pipeline) -> dict[str, Any]:
     optional = (
         _task(binding)
         | {"curriculum": curriculum}
+        | {"fixed": _fixed_settings(layout.groups)}
         | {"task_draws": drawn[True], "training": _only_in_training(program.spec)}
     )
     return {
@@ -91,6 +92,12 @@ def _task(binding: Binding) -> dict[str, dict[str, Any]]:
         },
         "terminations": {name: _one_line(text) for name, text in spec.env.terminations.items()},
     }
+
+
+def _fixed_settings(groups: Iterable[GroupLayout]) -> dict[str, float]:
+    """What is left of the terms' settings where they are off."""
+    terms = [(f"observations.{group.name}.{term.name}", term) for group in groups for term in group.terms]
+    return {f"{path}.{key}": value for path, term in terms for key, value in term.fixed}
 
 
 def _one_line(expression: str) -> str:
@@ -158,6 +165,8 @@ def as_text(data: dict[str, Any]) -> str:
         _table("randomize", ("term", "draw", "element", "nominal", "final range"), _element_rows(data["randomize"]))
     )
     parts.append(_table("disturbances", ("setting", "draw"), data["disturbances"].items()))
+    fixed = ((path, f"{value:g}") for path, value in data.get("fixed", {}).items())
+    parts.append(_table("kept where they are off, and on the robot", ("setting", "value"), fixed))
     parts.append(_table("curriculum", ("entry", "paths", "levels"), _curriculum_rows(data.get("curriculum", {}))))
     parts.append(_table("only in training", ("key", "value"), data.get("training", {}).items()))
     parts.append(_table("variants", ("variant", "setting", "in training", "here"), _variant_rows(data["variants"])))

@@ -13,7 +13,7 @@ from envspec.physics.backends import BRAX_OWN
 from envspec.physics.elements import driven_joint, owners, row_owners
 from envspec.physics.simulator import Simulator
 from envspec.plan.plan import Channel, Feed
-from envspec.plan.robot import Actuator, Joint, Numbers, Reading, Robot
+from envspec.plan.robot import OWN_VALUES, Actuator, Joint, Numbers, Reading, Robot
 from envspec.spec.diagnostics import Mistake
 
 _OBJECT = mujoco.mjtObj
@@ -26,7 +26,6 @@ _DRIVEN = {
     _TRANSMISSION.mjTRN_BODY.value: _OBJECT.mjOBJ_BODY,
 }
 _FROM_CODE = ("obs", "info", "function", "method")
-_OWN_VALUES = "the env's own values"
 
 
 def describe_robot(
@@ -186,8 +185,7 @@ def _readings(
             every = by_origin[origins[0]]
             readings[source] = tuple(every[column] for column in np.arange(len(every))[feeds[0].columns])
         elif set(origins) & set(_FROM_CODE):
-            # What an env's code computes is not known, but it reads MuJoCo's arrays by position.
-            readings[_OWN_VALUES] = tuple(dict.fromkeys(positions))
+            readings[OWN_VALUES] = tuple(dict.fromkeys(positions))
     return readings
 
 

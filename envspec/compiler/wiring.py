@@ -64,7 +64,7 @@ def _observed_sources(
     groups: tuple[GroupLayout, ...], feeds: Mapping[tuple[str, str], tuple[Feed, ...]], signals: BoundFormulas | None
 ) -> dict[str, tuple[Feed, ...]]:
     """The feeds of all that the terms read, by itself or through a signal, by the sources' names in full."""
-    sources = {}
+    sources: dict[str, tuple[Feed, ...]] = {}
     for group in groups:
         sources |= {term.source: feeds[group.name, term.name] for term in group.terms if not term.frame_of}
     if signals:

@@ -4,6 +4,7 @@ The observations and the controls come from training's own plan and simulation. 
 a fault of the loop shows as a difference from this.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -125,9 +126,11 @@ class TrainingEnv:
 class _NotingObserver(Observer):
     seen: dict[TermKey, Array]
 
-    def observe(self, xp: Namespace, state: ObservationState | None, inputs: Any, *rest: Any) -> ObservationState:  # type: ignore[override]
+    def observe(
+        self, xp: Namespace, state: ObservationState | None, inputs: Mapping[TermKey, Array], draws: Draws
+    ) -> ObservationState:
         self.seen.update(inputs)
-        return super().observe(xp, state, inputs, *rest)
+        return super().observe(xp, state, inputs, draws)
 
 
 @dataclass(frozen=True)

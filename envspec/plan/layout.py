@@ -18,6 +18,7 @@ import numpy as np
 
 from envspec.errors import EnvspecError, listing, suggest
 from envspec.plan.formulas import Formulas
+from envspec.plan.orders import in_sorted_order
 from envspec.plan.robot import Robot
 
 FINGERPRINT_VERSION = 1
@@ -358,6 +359,7 @@ def contract_of(group: GroupLayout) -> dict[str, object]:
     terms = []
     for term in group.terms:
         contract = {key: getattr(term, key) for key in TERM_CONTRACT} | dict(term.options)
+        contract["source"] = in_sorted_order(term.source)  # an `order` that moves none of its slots is mere spelling
         if term.offset:  # a large offset keeps more digits than the fingerprint covers
             contract["offset"] = tuple(map(as_float32, term.offset))
         if term.meaning:  # a signal's name is mere spelling

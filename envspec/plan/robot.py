@@ -12,6 +12,9 @@ import numpy as np
 
 Numbers = tuple[float, ...]
 
+OWN_VALUES = "the env's own values"
+"""In `Robot.readings`, all that an env's code computes. Only the order of the joints that it may read is known."""
+
 
 @dataclass(frozen=True)
 class Joint:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from envspec.plan.layout import Layout
-from envspec.plan.robot import Actuator, Numbers, Robot
+from envspec.plan.robot import OWN_VALUES, Actuator, Numbers, Robot
 
 _SAME_DIRECTION = 0.5  # the cosine of the angle beyond which an axis is another one
 
@@ -72,8 +72,13 @@ def _in_policy_order(layout: Layout) -> list[Actuator]:
 
 def _compare_readings(old: Robot, new: Robot, changes: RobotChanges) -> None:
     for source in sorted(old.readings.keys() & new.readings.keys()):
-        pairs = zip(old.readings[source], new.readings[source], strict=False)
-        for before, after in pairs:
+        was = old.readings[source]
+        now = new.readings[source]
+        if source == OWN_VALUES:  # an env that comes with other objects finds them by their names
+            common = set(was) & set(now)
+            was = tuple(reading for reading in was if reading in common)
+            now = tuple(reading for reading in now if reading in common)
+        for before, after in zip(was, now, strict=False):
             line = f"{source:.60}: {' of '.join(after)} is in the place of {' of '.join(before)}"
             if _is_another(before.target, after.target, old, new):
                 changes.moved.append(line)

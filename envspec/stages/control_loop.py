@@ -220,7 +220,7 @@ class ControlLoop:
 def _undisturbed_observer(groups: list[GroupLayout]) -> tuple[Observer, Draws]:
     """Training's stages with only the terms' fixed settings, and the values that those get in the place of draws."""
     stages = {}
-    draws = {}
+    draws: dict[tuple[str, ...], np.ndarray] = {}
     for group in groups:
         for term in group.terms:
             key = group.name, term.name

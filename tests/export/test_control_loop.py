@@ -48,6 +48,12 @@ def test_a_package_has_the_limits_and_the_fixed_settings(tmp_path):
     assert_allclose(json.loads(python(code, cwd=tmp_path)), [[1, 1], [0.6, 2]])
 
 
+def test_show_lists_the_fixed_settings(tmp_path):
+    body = "observations: {policy: {terms: [{name: old, from: action, delay: 2}, {name: q, from: sensor, delay: 1}]}}"
+    shown = cli("show", written(tmp_path / "arm.yaml", body), "--format", "json")
+    assert json.loads(shown.stdout)["fixed"] == {"observations.policy.old.delay": 2}
+
+
 @pytest.mark.parametrize("variant", ["nominal", "clean"])
 def test_a_hidden_term_is_hidden_everywhere(variant):
     pipeline = arm("""

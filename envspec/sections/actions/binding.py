@@ -108,7 +108,8 @@ def policy_space(layout: ActionLayout, native: Space) -> Space:
     if not (layout.is_calibrated and isinstance(native, spaces.Box)):
         return native
     if layout.range:
-        return spaces.Box(*layout.range, native.shape, np.dtype(native.dtype).type)
+        low, high = (np.full(native.shape, end, native.dtype) for end in layout.range)
+        return spaces.Box(low, high, dtype=low.dtype.type)
     ends = np.stack([native.low.ravel(), native.high.ravel()]).astype(float)
     if layout.to_env:
         ends = ends[:, np.argsort(layout.to_env)]

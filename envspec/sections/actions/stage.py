@@ -1,6 +1,6 @@
 """Turns the policy's action into the env's: kept in range, scaled, offset, disturbed, delayed, clipped and reordered.
 
-The runtime on a robot calls `scaled` and `for_env` itself, since a robot brings its own noise and delay.
+A robot's control loop calls `scaled` and `for_env` itself, since a robot brings its own noise and delay.
 """
 
 from __future__ import annotations

@@ -1,7 +1,7 @@
 """Makes observations: each term's raw values pass through its stages, and join the others in their group's history.
 
 The observation is made last in a step, from what all the other stages have provided, so `stages.episodes` calls the
-`Observer` itself. The runtime on a robot uses the same class, without the stages that are drawn.
+`Observer` itself. A robot's control loop uses the same class, without the disturbances.
 """
 
 from __future__ import annotations
@@ -23,8 +23,6 @@ if TYPE_CHECKING:
 
 TermKey = tuple[str, str]
 """The name of a group, and of one of its terms."""
-SIGNAL_MEMORY: Address = ("signals",)
-"""The place in `ObservationState.memory` of what the observed signals keep."""
 
 
 class ObservationState(NamedTuple):
@@ -52,12 +50,7 @@ class Observer:
     stages: Mapping[TermKey, tuple[TermStage, ...]]
 
     def observe(
-        self,
-        xp: Namespace,
-        state: ObservationState | None,
-        inputs: Mapping[TermKey, Array],
-        draws: Draws,
-        signal_memory: Array | None = None,
+        self, xp: Namespace, state: ObservationState | None, inputs: Mapping[TermKey, Array], draws: Draws
     ) -> ObservationState:
         """Take in one frame of each group.
 
@@ -66,15 +59,12 @@ class Observer:
             state: The state so far. With None an episode starts, and its history holds copies of this frame.
             inputs: Each term's raw values, with a row for each lane.
             draws: The episodes' draws, and this step's.
-            signal_memory: What the observed signals keep for their next `previous`, if anything.
 
         Returns:
             The new state.
         """
         frames: dict[str, Array] = {}
         memory = StageMemory(None if state is None else state.memory, {})
-        if signal_memory is not None:
-            memory.kept[SIGNAL_MEMORY] = signal_memory
         for group in self.groups:
             parts = []
             for term in group.terms:

@@ -2,8 +2,8 @@
 
 Each stage is one class, which says which terms need it and what it does to their values. A new one needs such a class,
 a place in the table, and its key in `model.py`. A key of `Corruption` is drawn, so that variants can change it, and the
-robot's runtime leaves its stage out. Any other key of `Term` goes into the layout's `options`, and so into the
-fingerprint and the runtime.
+robot's runtime leaves its stage out, but for what `fixed.py` finds. Any other key of `Term` goes into the layout's
+`options`, and so into the fingerprint and the runtime.
 """
 
 from __future__ import annotations
@@ -34,7 +34,7 @@ class TermContext:
         layout: The term's part of the layout.
         dtype: The dtype of its group.
         address: The address under which its settings are drawn.
-        drawn: For each of its keys that is drawn, the largest value that it can have. It is empty on a robot.
+        drawn: For each of its keys that is drawn, the largest value that it can have. A robot has only the fixed ones.
         limits: The lowest and the highest raw value, which noise must respect, in a group that keeps its bounds.
     """
 
