@@ -286,10 +286,13 @@ def export(
     overrides: Overrides = None,
 ) -> None:
     """Write the whole control loop, from raw sensor values to motor commands, as one ONNX graph."""
+    from envspec.cli.evaluation import caution_about_checkpoint
     from envspec.export import export_policy
 
     require_suffix(out, ".onnx", "--out")
-    emit(export_policy(bound(spec, overrides), policy, out))
+    pipeline = bound(spec, overrides)
+    caution_about_checkpoint(policy)
+    emit(export_policy(pipeline, policy, out))
 
 
 @app.command()

@@ -1,6 +1,5 @@
 """The work of `envspec eval`: it loads what `--policy` and `--stats` name, plays, and applies `--threshold`."""
 
-import importlib
 import math
 import sys
 import warnings
@@ -12,6 +11,7 @@ from typing import TextIO
 import typer
 
 from envspec import stopping
+from envspec.adapters import trainers
 from envspec.cli.output import emit
 from envspec.errors import EnvspecError
 from envspec.evaluation.playing import RANDOM, in_whole_blocks, player_of
@@ -25,9 +25,7 @@ from envspec.pipeline import Pipeline, program_of
 from envspec.policy import AnyPolicy
 from envspec.spec.fields import IMPORT_PATH
 from envspec.stages.statistics import Stats
-from envspec.storage import load_stats, read_checkpoint
-
-_ADAPTERS = ("brax", "rsl_rl", "sb3")
+from envspec.storage import load_stats
 
 
 def load_policies(
@@ -83,17 +81,22 @@ def _load_policy(pipeline: Pipeline, text: str) -> tuple[AnyPolicy, Stats | None
         return player_of(pipeline, RANDOM, None)
     if IMPORT_PATH.fullmatch(text):
         return import_named(text, (*program.document.folders, Path.cwd())), None
-    if not Path(text).is_file():
+    if not Path(text).exists():
         raise EnvspecError(f"--policy {text}: there is no such file; give random, module:name, or a checkpoint")
     if text.endswith(".onnx"):
         raise EnvspecError(
             f"--policy {text}: an exported graph is for the robot; give the checkpoint that it came from"
         )
-    trainer = read_checkpoint(text, pipeline.layout).trainer
-    if trainer not in _ADAPTERS:
-        raise EnvspecError(f"{text} was saved by the adapter {trainer!r}; upgrade envspec to read it")
-    policy, stats = importlib.import_module(f"envspec.adapters.{trainer}").load(text, pipeline)
+    caution_about_checkpoint(text)
+    policy, stats = trainers.load_policy(text, pipeline)
     return in_whole_blocks(policy), stats
+
+
+def caution_about_checkpoint(path: str | Path) -> None:
+    """Say that loading a checkpoint will run code of its own choosing, if it will."""
+    caution = trainers.caution_about(path)
+    if caution:
+        print(f"warning: --policy {caution}", file=sys.stderr)
 
 
 @contextmanager

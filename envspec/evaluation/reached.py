@@ -7,6 +7,7 @@ import numpy as np
 from envspec.compiler.program import Program
 from envspec.spec.scalars import one_line
 from envspec.stages.statistics import Stats
+from envspec.stages.training_progress import stored_levels
 
 
 class ReachedRange(TypedDict):
@@ -41,7 +42,8 @@ def reached_ranges(program: Program, stats: dict[str, Stats]) -> list[ReachedRan
     if not (plan and (curriculum := plan.curriculum)):
         return []
     full, found = curriculum.ranges(np.ones_like(curriculum.first_levels)), list[ReachedRange]()
-    for policy, levels in ((policy, each.levels) for policy, each in stats.items()):
+    for policy, own in stats.items():
+        levels = stored_levels(curriculum, own.levels)
         reached = curriculum.ranges(np.array([levels.get(path, (1, 1)) for path in curriculum.paths]))
         found += [
             ReachedRange(policy=policy, path=path, levels=list(levels[path]), reached=list(ends), full=list(full[path]))
