@@ -18,8 +18,8 @@ curriculum:
 """
 
 
-def levels_under_a_policy_that_subtracts(body, steps):
-    rig = Rig(task(body), 64)
+def levels_under_a_policy_that_subtracts(body, steps, backend="native"):
+    rig = Rig(task(body, backend=backend), 64)
     view = rig.first
     for _ in range(steps):
         view = rig.step(np.stack([view.obs[:, 1] - view.obs[:, 0], np.zeros(64)], axis=1))
@@ -30,6 +30,35 @@ def levels_under_a_policy_that_subtracts(body, steps):
 def test_an_adaptive_noise_settles_where_the_noise_itself_costs_the_bar():
     expected = np.sqrt(1 / (25 * 2 / 3))
     assert levels_under_a_policy_that_subtracts(NOISY, 26 * 40) == pytest.approx((expected, expected), abs=0.06)
+
+
+# Two sensors read zero but for their biases, whose difference has a mean square of 2 L^2 / 3.
+BIASED = """
+env: {reward: {steady: "-25 * square(action[0])"}}
+episode: {length: 1}
+signals: {zero: "[0, 0]"}
+observations: {policy: {terms: [{name: t, from: signal.zero, bias: {uniform: [-1, 1]}}]}}
+curriculum:
+  c: {of: observations.policy.t.bias, adaptive: {above: -1, below: -1, episodes: 100, boundary: %s}}
+"""
+
+
+@pytest.mark.parametrize(
+    ("boundary", "backend"), [(0.5, "native"), (1, "native"), pytest.param(0.5, "mjx", marks=pytest.mark.slow)]
+)
+def test_draws_that_cancel_at_their_edge_are_judged_as_training_draws_them(boundary, backend):
+    levels = levels_under_a_policy_that_subtracts(BIASED % boundary, 200, backend)
+    assert np.mean(levels) == pytest.approx(np.sqrt(1 / (25 * 2 / 3)), abs=0.08)
+
+
+def test_such_a_run_is_saved_and_resumed(tmp_path):
+    pipeline = task(BIASED % 0.5)
+    stats = Rig(pipeline, 64).run(17)[-1].stats
+    envspec.save_stats(tmp_path / "stats.json", stats)
+    rig = Rig(pipeline, 64, stats=envspec.load_stats(tmp_path / "stats.json"), resume=True)
+    assert rig.first.levels == stats.levels
+    rig.set_levels(dict.fromkeys(stats.levels, 0.5))
+    assert min(*rig.run(17)[-1].levels.values()) > 0.5
 
 
 def test_boundary_episodes_get_an_actions_noise_at_the_size_of_their_end(backend):

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from envspec.compiler.binding import Binding
     from envspec.compiler.planning import PlanDraft
 
+_MOST_PINNED = 0.9  # of the episodes, where a path with several elements needs some that are not
+
 
 class BoundCurriculum(BoundSection):
     """Only training's own plan gets the curriculum. The variants and the checks have the full ranges.
@@ -62,6 +64,7 @@ class BoundCurriculum(BoundSection):
                 shares[ends] = rule.boundary / ends.sum()
         if judges:
             draft.draw(PINNED, 2, Distribution.constant(0), per="episode")
+        chances, also_unpinned = _pinning(shares, episode, step)
         draft.curriculum = Curriculum(
             paths=draft.curriculum_paths,
             first_levels=np.array([[entry.level or 0.0] * 2 for entry in entries]),
@@ -69,10 +72,11 @@ class BoundCurriculum(BoundSection):
                 _schedule(entry, entries) for entry in self.binding.spec.curriculum.values() if entry.schedule
             ),
             judges=tuple(judges),
-            chances=np.cumsum(shares) / max(1, shares.sum()),
+            chances=chances,
             episode=episode,
             step=step,
             spellings=tuple(_spellings(path, known) for path in self.entries),
+            also_unpinned=also_unpinned,
         )
 
     def _columns(
@@ -124,6 +128,24 @@ class BoundCurriculum(BoundSection):
         low, high = distribution.range
         centre = self._centre(entry, training, address)
         return bool(np.all((low < centre) & (centre < high)))
+
+
+def _pinning(
+    shares: np.ndarray, episode: NarrowedColumns, step: NarrowedColumns
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Work out a curriculum's `chances` and `also_unpinned` from the share of the episodes that each end asks for."""
+    # These count the columns of each path that a boundary episode holds at one value.
+    held_once = np.bincount(episode.path[~episode.is_noise], minlength=len(shares))
+    held_each_step = np.bincount(step.path[~step.is_noise], minlength=len(shares))
+    has_several_columns = (shares > 0) & (held_once + held_each_step > 1)[:, None]
+    is_drawn_again = (shares > 0) & (held_each_step > 0)[:, None]
+
+    most_pinned = _MOST_PINNED if has_several_columns.any() else 1
+    chances = np.cumsum(shares) / max(1, shares.sum() / most_pinned)
+    also_unpinned = has_several_columns | is_drawn_again
+    if not also_unpinned.any() or np.isclose(chances[-1], 1):
+        return chances, None
+    return chances, also_unpinned
 
 
 def _is_whole_range(distribution: Distribution) -> bool:
