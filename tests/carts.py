@@ -30,9 +30,9 @@ def model(**parts):
     return mujoco.MjModel.from_xml_string(xml(**parts))
 
 
-def cart(body="", backend="native", **parts):
+def cart(sections="", backend="native", **parts):
     """A pipeline on the cart, from the YAML of its sections."""
-    data = spec(body, backend=backend)
+    data = spec(sections, backend=backend)
     return envspec.load(data | {"env": data["env"] | {"factory": "carts:model", "kwargs": parts}})
 
 

@@ -101,7 +101,7 @@ def test_mjx_refuses_a_sensor_that_it_would_get_wrong_but_only_if_it_is_read(nam
 
 @pytest.mark.slow
 def test_a_sensor_that_nothing_reads_is_no_reason_to_refuse_a_model():
-    assert cart("", "mjx", **SENSING["delay"][0]).layout == cart(**SENSING["delay"][0]).layout
+    assert cart("", "mjx", **SENSING["delay"][0]).layout.fingerprint == cart().layout.fingerprint
 
 
 @pytest.mark.slow
