@@ -114,14 +114,15 @@ class BodyFramesStage(Stage[None]):
     wanted: dict[str, InBodyFrame]
 
     def after_reset(self, xp: Namespace, output: SimOutput, number: Array, draws: Draws) -> tuple[None, SimOutput]:
-        return None, output.with_channels(self._channels(xp, output.channels))
+        return None, output.with_channels(self.channels(xp, output.channels))
 
     def after_step(
         self, xp: Namespace, state: None, result: StepResult, step_count: Array, draws: Draws
     ) -> tuple[None, StepResult]:
-        return None, result.with_channels(self._channels(xp, result.output.channels))
+        return None, result.with_channels(self.channels(xp, result.output.channels))
 
-    def _channels(self, xp: Namespace, channels: Channels) -> Channels:
+    def channels(self, xp: Namespace, channels: Channels) -> Channels:
+        """Work the sources out from the arrays of MuJoCo's data."""
         added = {}
         with np.errstate(all="ignore"):  # a lane may have blown up
             for name, of in self.wanted.items():

@@ -170,15 +170,17 @@ class BoundMetric(NamedTuple):
     """Where one metric comes from.
 
     Attributes:
-        feed: The single value that is sampled after each env step.
+        feed: The single value that is sampled.
         reduce: "max", "last", "sum" or "mean": how an episode's samples combine.
-        is_sampled_by_env: Whether the simulation takes the samples. Otherwise the metrics' stage takes one for each
-            policy step, which stands for all of its env steps.
+        sampled_channels: What the simulation must record after each env step for it. If that is nothing, the metric
+            has one sample for each policy step.
+        share: What each sample is multiplied by in a sum.
     """
 
     feed: Feed
     reduce: str
-    is_sampled_by_env: bool = True
+    sampled_channels: tuple[str, ...] = ()
+    share: float = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -241,9 +243,9 @@ class Wiring:
     stage_channels: frozenset[str] = frozenset()
 
     @cached_property
-    def sampled_metrics(self) -> dict[str, BoundMetric]:
-        """The metrics that the simulation must sample."""
-        return {name: metric for name, metric in self.metrics.items() if metric.is_sampled_by_env}
+    def sampled_channels(self) -> tuple[str, ...]:
+        """The channels that the simulation must record after each env step, with "reward" if there are any."""
+        return tuple(sorted({name for metric in self.metrics.values() for name in metric.sampled_channels}))
 
     @cached_property
     def observed_channels(self) -> set[str]:

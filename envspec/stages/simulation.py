@@ -129,6 +129,18 @@ class SimOutput(NamedTuple):
         return SimOutput(self.channels | added, self.is_finite)
 
 
+class Samples(NamedTuple):
+    """One channel after each of the env steps of a policy step.
+
+    Attributes:
+        values: An array of (lanes, repeats, size). It is zero where there is no sample.
+        is_given: A flag for each lane and repeat. It is false after the episode's end, and while an info lacks the key.
+    """
+
+    values: Array
+    is_given: Array
+
+
 class StepResult(NamedTuple):
     """What one policy step of the simulation has given.
 
@@ -137,7 +149,7 @@ class StepResult(NamedTuple):
         reward: The env's reward, summed over the repeats.
         terminated: Whether the env has ended the episode.
         truncated: Whether the env has cut it short.
-        metric_samples: For each of the spec's metrics, a column for each repeat. NaN marks one that gave no sample.
+        samples: Those of each of `Wiring.sampled_channels`.
         env_metrics: The metrics that a JAX env keeps in its own state, summed over the repeats.
         trace: What `Simulation.trace` needs of this step, if anything.
         next_channels: The channels in which the observation differs from what the stages see, as it shows the next
@@ -150,7 +162,7 @@ class StepResult(NamedTuple):
     reward: Array
     terminated: Array
     truncated: Array
-    metric_samples: dict[str, Array]
+    samples: dict[str, Samples]
     env_metrics: dict[str, Array]
     trace: Array | None = None
     next_channels: dict[str, Array] | None = None

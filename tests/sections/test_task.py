@@ -190,7 +190,7 @@ def test_show_lists_the_terms_and_the_report_their_shares(tmp_path):
     assert report["default"].metrics["reward/progress"].value == pytest.approx(0.63)
     *_, headings, _, nominal = str(report).splitlines()
     assert headings.split() == ["variant", "reward/crash", "reward/progress", "ended/far", "ended/never"]
-    assert nominal.split() == ["nominal", "-5", "(-89%)", "0.63", "(11%)", "100%", "0%"]
+    assert " ".join(nominal.split()) == "nominal -5 (-89%) 0.63 (11%) 100% [51%, 100%] 0% [0%, 49%]"
     report.save(tmp_path)
     assert "<td>-5 (-89%)</td><td>0.63 (11%)</td>" in (tmp_path / "report.html").read_text()
 

@@ -27,7 +27,7 @@ from envspec.kinds.gymnasium.time_limits import inner_limits
 from envspec.kinds.recipe import Recipe
 from envspec.kinds.simulation import Info
 from envspec.physics.kicks import kick
-from envspec.plan.plan import GRAVITY, BoundMetric, Channel, Plan
+from envspec.plan.plan import GRAVITY, Channel, Plan
 from envspec.stages.arrays import dig, tree_map
 from envspec.stages.simulation import JointChanges
 
@@ -38,7 +38,7 @@ class LaneConfig(NamedTuple):
     """The part of a plan that a lane needs. The attributes are those of `Wiring` and `Plan`."""
 
     channels: dict[str, Channel]
-    metrics: dict[str, BoundMetric]
+    sampled_channels: tuple[str, ...]
     action_repeat: int
     pushed_bodies: dict[str, list[int]]
 
@@ -52,7 +52,7 @@ class LaneConfig(NamedTuple):
         Returns:
             That part.
         """
-        return cls(plan.wiring.channels, plan.wiring.sampled_metrics, plan.action_repeat, plan.pushed_bodies)
+        return cls(plan.wiring.channels, plan.wiring.sampled_channels, plan.action_repeat, plan.pushed_bodies)
 
 
 class LaneStart(NamedTuple):
@@ -83,7 +83,7 @@ class LaneOutput(NamedTuple):
     Attributes:
         is_finite: Whether the env's MuJoCo state is sound.
         other_channels: The channels that are neither in the observation nor in the info.
-        metric_samples: For each metric, its value after each repeat of the action.
+        samples: For each sampled channel, its values after each repeat of the action, or None where there are none.
     """
 
     observation: object
@@ -93,7 +93,7 @@ class LaneOutput(NamedTuple):
     info: Info
     is_finite: bool = True
     other_channels: dict[str, np.ndarray] | None = None
-    metric_samples: dict[str, list[float]] | None = None
+    samples: dict[str, list[np.ndarray | None]] | None = None
 
 
 class Lane:
@@ -104,6 +104,7 @@ class Lane:
         step: Takes the action and any pushes of one policy step, and returns a `LaneOutput` or the first fields of one.
     """
 
+    step: Callable[..., tuple[object, ...]]
     _lost: Sequence[str] = ()  # in a copy, until its first reset: the env's attributes that could not be copied
 
     def __init__(self, recipe: Recipe, config: LaneConfig, render_mode: str | None) -> None:
@@ -224,7 +225,8 @@ class Lane:
         if "velocity" in pushes and pushes["velocity"].any():
             self._push_by_velocity(pushes["velocity"])
         force = pushes["force"] if "force" in pushes and pushes["force"].any() else None
-        total, samples = 0.0, {name: [math.nan] * repeat for name in self._config.metrics}
+        total = 0.0
+        samples: dict[str, list[np.ndarray | None]] = {name: [None] * repeat for name in self._config.sampled_channels}
         for index in range(repeat):
             own = action if index == repeat - 1 else tree_map(copy.copy, action)  # the env may write to it
             observation, reward, terminated, truncated, info = (
@@ -233,8 +235,8 @@ class Lane:
             reward = plain_number(reward)
             total += reward
             others, finite = self._read_other_channels(), self._is_finite()
-            for name, metric in self._config.metrics.items():
-                samples[name][index] = self._sample(metric, observation, info, reward, others)
+            for name, so_far in samples.items():
+                so_far[index] = self._sample(name, observation, info, reward, others)
             if terminated or truncated or not (finite and math.isfinite(reward)):
                 break
         return LaneOutput(observation, total, terminated, truncated, info, finite, others, samples)
@@ -249,8 +251,9 @@ class Lane:
         }
         self._watch()
         # This runs for every lane at every step, so it is the least that the plan allows.
-        self.step: Callable[..., tuple[object, ...]] = self._step_in_full
-        if not (self._readers or config.metrics or config.action_repeat > 1 or any(config.pushed_bodies.values())):
+        self.step = self._step_in_full
+        is_pushed = any(config.pushed_bodies.values())
+        if not (self._readers or config.sampled_channels or config.action_repeat > 1 or is_pushed):
             self.step = self._step_and_watch if self._data else self.env.step
 
     def _watch(self) -> None:
@@ -313,19 +316,19 @@ class Lane:
         return {name: read() for name, read in self._readers.items()}
 
     def _sample(
-        self, metric: BoundMetric, observation: object, info: Info, reward: float, others: dict[str, np.ndarray]
-    ) -> float:
-        name, columns = metric.feed
+        self, name: str, observation: object, info: Info, reward: float, others: dict[str, np.ndarray]
+    ) -> np.ndarray | None:
+        """A flat copy of one channel, as the env may reuse its arrays."""
         if name == "reward":
-            return reward
+            return np.array([reward])
+        if name in others:
+            return others[name].ravel()
         channel = self._config.channels[name]
         try:
-            values = (
-                others[name] if name in others else dig(observation if channel.origin == "obs" else info, channel.path)
-            )
+            values = dig(observation if channel.origin == "obs" else info, channel.path)
         except KeyError:
-            return math.nan
-        return math.nan if values is None else float(np.ravel(values)[columns][0])
+            return None
+        return None if values is None else np.array(values).ravel()
 
 
 def plain_number(reward: object) -> float:

@@ -20,13 +20,13 @@ from envspec.kinds.spaces import numbers_in
 from envspec.plan.plan import NO_LIMIT, Channel, Plan
 from envspec.sections.randomize.targets import is_write_only
 from envspec.stages.arrays import dig, tree_map, unstack
-from envspec.stages.simulation import Control, InitialState, JointChanges, SimOutput, StepResult
+from envspec.stages.simulation import Control, InitialState, JointChanges, Samples, SimOutput, StepResult
 from envspec.types import Array
 
 Columns = list[tuple[Any, ...]]
 """The lanes' outputs, with one tuple for each field of `LaneOutput` that all of them have."""
 
-_OBSERVATION, _REWARD, _TERMINATED, _TRUNCATED, _INFO, _IS_FINITE, _OTHER_CHANNELS, _METRIC_SAMPLES = range(8)
+_OBSERVATION, _REWARD, _TERMINATED, _TRUNCATED, _INFO, _IS_FINITE, _OTHER_CHANNELS, _SAMPLES = range(8)
 
 
 class PoolSimulation(HostSimulation[np.ndarray]):
@@ -107,7 +107,7 @@ class PoolSimulation(HostSimulation[np.ndarray]):
             reward=_rewards(columns[_REWARD]),
             terminated=np.array(columns[_TERMINATED], bool),
             truncated=np.array(columns[_TRUNCATED], bool) if any(columns[_TRUNCATED]) else np.zeros(count, bool),
-            metric_samples={name: self._samples(name, columns) for name in self._plan.wiring.sampled_metrics},
+            samples={name: self._samples(name, columns) for name in self._plan.wiring.sampled_channels},
             env_metrics={},
         )
 
@@ -171,9 +171,17 @@ class PoolSimulation(HostSimulation[np.ndarray]):
             message = f"{name} of lane {lane} is {values[wrong]!r:.80}, and must have the shape {channel.shape}"
             raise EnvspecError(message) from None
 
-    def _samples(self, metric: str, columns: Columns) -> np.ndarray:
-        none = [np.nan] * self._plan.action_repeat
-        return np.array([own[metric] if own else none for own in columns[_METRIC_SAMPLES]])
+    def _samples(self, name: str, columns: Columns) -> Samples:
+        repeat = self._plan.action_repeat
+        size = 1 if name == "reward" else self._plan.wiring.channels[name].size
+        none = [None] * repeat  # in a lane that has not stepped since its reset
+        samples = [sample for own in columns[_SAMPLES] for sample in (own[name] if own else none)]
+        zeros = np.zeros(size)
+        values = np.concatenate([zeros if sample is None else sample for sample in samples], dtype=float)
+        if len(values) != len(samples) * size:
+            raise EnvspecError(f"{name} must have {size} values after each repeat of an action")
+        is_given = np.array([sample is not None for sample in samples])
+        return Samples(values.reshape(-1, repeat, size), is_given.reshape(-1, repeat))
 
 
 def _rewards(given: tuple[object, ...]) -> np.ndarray:

@@ -20,7 +20,7 @@ from envspec.plan.plan import Plan
 from envspec.sections.randomize.targets import is_in_model
 from envspec.stages.arrays import select, tree_map
 from envspec.stages.draws import Draws
-from envspec.stages.simulation import Control, Fields, InitialState, JointChanges, SimOutput, StepResult
+from envspec.stages.simulation import Control, Fields, InitialState, JointChanges, Samples, SimOutput, StepResult
 from envspec.types import Array, ArrayTree
 
 POSE = ("qpos", "qvel", "mocap_pos", "mocap_quat")
@@ -144,7 +144,7 @@ class VmappedSimulation(JaxSimulation[Start, KeptState]):
         repeat = self._plan.action_repeat
         if repeat == 1:
             live, result = once(live, True)
-            return live, result._replace(metric_samples=tree_map(lambda sample: sample[None], result.metric_samples))
+            return live, result._replace(samples=tree_map(lambda values: values[None], result.samples))
         # The env runs on past an ending, and nothing is taken from those steps: the lane is about to start again.
         live, results = jax.lax.scan(once, live, np.arange(repeat) == 0)
         ends = results.terminated | results.truncated | ~(results.output.is_finite & jnp.isfinite(results.reward))
@@ -155,7 +155,7 @@ class VmappedSimulation(JaxSimulation[Start, KeptState]):
 
         return live, jax.tree.map(lambda values: values[last], results)._replace(
             reward=until_last(results.reward).sum(),
-            metric_samples=tree_map(lambda samples: until_last(samples, np.nan), results.metric_samples),
+            samples=tree_map(lambda values: until_last(values).astype(values.dtype), results.samples),
             env_metrics=jax.tree.map(lambda values: until_last(values).sum(0), results.env_metrics),
             overflow=tree_map(lambda flags: until_last(flags, False).any(), results.overflow),
         )
@@ -179,8 +179,8 @@ class VmappedSimulation(JaxSimulation[Start, KeptState]):
         truncated = done & self._opened.is_out_of_time(state)
         values = output.channels | {"reward": reward}
         samples = {
-            name: values[metric.feed.channel].ravel()[metric.feed.columns][0].astype(float)
-            for name, metric in self._plan.wiring.sampled_metrics.items()
+            name: Samples(values[name].ravel().astype(float), jnp.array(True))
+            for name in self._plan.wiring.sampled_channels
         }
         env_metrics = jax.tree.map(lambda value: jnp.asarray(value, float), dict(getattr(state, "metrics", {})))
         shown = jax.tree.leaves([state.obs, self._motion(state), output.channels])

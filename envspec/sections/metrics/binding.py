@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from envspec.plan.plan import BoundMetric, Feed
+from envspec.physics.body_frames import SOURCES, BodyFramesStage
+from envspec.plan.plan import BoundFormulas, BoundMetric, Feed
 from envspec.sections.interface import BoundSection
 from envspec.sections.metrics.stage import METRICS, MetricsStage
 from envspec.sections.signals.binding import BoundSignals, signals_in
@@ -28,29 +30,51 @@ class BoundMetrics(BoundSection):
 
     def __init__(self, binding: Binding, findings: Findings) -> None:
         super().__init__(binding, findings)
+        self._signals = binding.section(BoundSignals)
         self.metrics: dict[str, BoundMetric] = {}
         for name, metric in binding.spec.metrics.items():
             if binding.reader.is_faulty(metric.source):
                 continue
             with findings.at(METRICS, name, "from"):
                 source = binding.reader.resolve(metric.source)
-                if (size := math.prod(source.shape)) != 1:
+                size = math.prod(source.shape)
+                if size != 1:
                     hint = f"pick one, as in {source.name}[0]"
                     raise Mistake(Code.WRONG_SHAPE, f"a metric is one number, and this is {size}", hint)
-                self.metrics[name] = BoundMetric(
-                    source.feeds[0], metric.reduce, self._is_sampled_by_env(source.feeds[0])
-                )
+                self.metrics[name] = self._bound(source.feeds[0], metric.reduce)
         self.metrics |= binding.section(BoundTask).metrics
-        signals = binding.section(BoundSignals)
-        outputs = signals_in(metric.feed for metric in self.metrics.values())
-        self.signals = signals.formulas(outputs)
-        self._formulas = signals.for_stage(outputs) if self.signals else None
+        self.signals = self._signals.formulas_for(metric.feed for metric in self.metrics.values())
+        self._once = self._for_stage(metric for metric in self.metrics.values() if not metric.sampled_channels)
+        self._at_env_steps = self._for_stage(metric for metric in self.metrics.values() if metric.sampled_channels)
 
     def add_to_plan(self, draft: PlanDraft, variant: Variant) -> None:
-        repeat = 1 if self.binding.opened_env.is_bare_model else self.binding.spec.episode.action_repeat
-        if self.metrics:
-            draft.stages[METRICS] = MetricsStage(self.metrics, self._formulas, repeat)
+        if not self.metrics:
+            return
+        read = self._at_env_steps.channels if self._at_env_steps else set()
+        wanted = {name: source for name, source in self.binding.reader.body_frames.items() if name in read}
+        draft.stages[METRICS] = MetricsStage(self.metrics, self._once, self._at_env_steps, BodyFramesStage(wanted))
 
-    def _is_sampled_by_env(self, feed: Feed) -> bool:
-        is_the_envs = feed.channel == "reward" or feed.channel in self.binding.reader.channels
-        return is_the_envs and not self.binding.opened_env.is_bare_model
+    def _bound(self, feed: Feed, reduce: str) -> BoundMetric:
+        """Decide whether a metric has a sample for each env step, or one for each policy step."""
+        reader = self.binding.reader
+        repeat = self.binding.spec.episode.action_repeat
+        if repeat == 1 or self.binding.opened_env.is_bare_model:
+            # The policy step is all that can be seen. Only the simulation knows whether an info had its key.
+            is_info = feed.channel in reader.channels and reader.channels[feed.channel].origin == "info"
+            return BoundMetric(feed, reduce, (feed.channel, "reward") if is_info else ())
+
+        signal = self._signals.formulas_for([feed])
+        if signal and signal.formulas.remembered:  # `previous` spans a whole policy step
+            return BoundMetric(feed, reduce)
+        read = signal.channels if signal else {feed.channel}
+        for name in read & reader.body_frames.keys():
+            read.update(SOURCES[reader.body_frames[name].source].arrays)
+        # So does `dt`, and the sum of `power * dt` must still be the energy.
+        uses_dt = any(self._signals.definitions.uses(name, "dt") for name in signals_in([feed]).values())
+        return BoundMetric(
+            feed, reduce, (*sorted(read & reader.channels.keys()), "reward"), 1 / repeat if uses_dt else 1
+        )
+
+    def _for_stage(self, metrics: Iterable[BoundMetric]) -> BoundFormulas | None:
+        outputs = signals_in(metric.feed for metric in metrics)
+        return self._signals.for_stage(outputs) if outputs and self.signals else None

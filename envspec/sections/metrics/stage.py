@@ -9,15 +9,18 @@ import numpy as np
 
 from envspec.plan.plan import BoundFormulas, BoundMetric
 from envspec.sections.interface import Stage
-from envspec.stages.channels import compute, gather
-from envspec.stages.simulation import SimOutput, StepResult
+from envspec.stages.arrays import all_within
+from envspec.stages.channels import Channels, compute, gather
+from envspec.stages.simulation import Samples, SimOutput, StepResult
 from envspec.types import Array, Namespace
 
 if TYPE_CHECKING:
+    from envspec.physics.body_frames import BodyFramesStage
     from envspec.stages.draws import Draws
     from envspec.stages.episodes import EpisodeState
 
 METRICS = "metrics"
+_LARGEST = float(np.finfo(np.float64).max)
 
 
 class MetricState(NamedTuple):
@@ -37,17 +40,19 @@ MetricStates = dict[str, MetricState]
 
 @dataclass(frozen=True, eq=False)
 class MetricsStage(Stage[MetricStates]):
-    """Keeps each metric's value up to date.
+    """Keeps each metric's value up to date. A sample that is not finite ends its lane, as any other NaN does.
 
     Attributes:
         metrics: The metrics by name.
-        signals: Computes the signals that they read, if they read any.
-        action_repeat: The env steps for each policy step.
+        once: Computes the signals that have one sample for each policy step, if there are any.
+        at_env_steps: Computes those that have one for each env step.
+        body_frames: Works out the sources in a body's frame that the latter read.
     """
 
     metrics: dict[str, BoundMetric]
-    signals: BoundFormulas | None
-    action_repeat: int
+    once: BoundFormulas | None
+    at_env_steps: BoundFormulas | None
+    body_frames: BodyFramesStage
 
     def after_reset(
         self, xp: Namespace, output: SimOutput, number: Array, draws: Draws
@@ -58,17 +63,47 @@ class MetricsStage(Stage[MetricStates]):
     def after_step(
         self, xp: Namespace, state: MetricStates, result: StepResult, step_count: Array, draws: Draws
     ) -> tuple[MetricStates, StepResult]:
-        old, samples = state, dict(result.metric_samples)
-        channels = {"reward": result.reward / self.action_repeat} | result.output.channels
-        if self.signals:
-            of_step = {"reward": result.reward, "done": result.terminated | result.truncated}
-            channels |= compute(xp, self.signals, channels | of_step)
+        channels = result.output.channels | {"reward": result.reward, "done": result.terminated | result.truncated}
+        if self.once:
+            channels |= compute(xp, self.once, channels)
+        by_env_step = self._by_env_step(xp, result.samples, channels) if result.samples else {}
+
+        new = {}
+        is_finite = result.output.is_finite
         for name, metric in self.metrics.items():
-            if not metric.is_sampled_by_env:
-                sample = gather(xp, (metric.feed,), channels)
-                samples[name] = sample.repeat(self.action_repeat, axis=1) if self.action_repeat > 1 else sample
-        new = {name: _added(xp, metric.reduce, old[name], samples[name]) for name, metric in self.metrics.items()}
-        return new, result
+            is_given = None
+            if metric.sampled_channels:
+                is_given = result.samples.get(metric.feed.channel, result.samples["reward"]).is_given
+                samples = gather(xp, (metric.feed,), by_env_step).reshape(is_given.shape)
+            else:
+                samples = gather(xp, (metric.feed,), channels)
+            samples = samples.astype(state[name].value.dtype)
+            if not (xp is np and all_within(samples, _LARGEST)):
+                is_given = xp.ones(samples.shape, bool) if is_given is None else is_given
+                is_finite = is_finite & (xp.isfinite(samples) | ~is_given).all(axis=1)
+                is_given = is_given & xp.isfinite(samples)
+            new[name] = _added(xp, metric, state[name], samples, is_given)
+        return new, result._replace(output=SimOutput(result.output.channels, is_finite))
+
+    def _by_env_step(self, xp: Namespace, samples: dict[str, Samples], of_policy_step: Channels) -> Channels:
+        """The channels that the metrics read at each env step, with a row for each lane and repeat."""
+        is_taken = samples["reward"].is_given
+        repeat = is_taken.shape[1]
+        channels = {name: each.values.reshape(is_taken.size, -1) for name, each in samples.items()}
+        channels |= self.body_frames.channels(xp, channels)
+
+        needed = {metric.feed.channel for metric in self.metrics.values() if metric.sampled_channels}
+        if self.at_env_steps:
+            needed |= {"time", *self.at_env_steps.channels}
+        if "done" in needed:
+            is_last = xp.arange(repeat) == is_taken.sum(axis=1, keepdims=True) - 1
+            channels["done"] = (is_last & of_policy_step["done"][:, None]).ravel()
+        # The action, the commands and the like hold through the whole policy step.
+        for name in sorted((needed & of_policy_step.keys()) - channels.keys()):
+            channels[name] = xp.repeat(of_policy_step[name], repeat, axis=0)
+        if self.at_env_steps:
+            channels |= compute(xp, self.at_env_steps, channels)
+        return channels
 
 
 def metric_values(episode: EpisodeState) -> dict[str, Array]:
@@ -84,16 +119,20 @@ def metric_values(episode: EpisodeState) -> dict[str, Array]:
     return {name: state.value for name, state in states.items()}
 
 
-def _added(xp: Namespace, reduction: str, old: MetricState, samples: Array) -> MetricState:
-    """Add one policy step's samples, which have a column for each env step. NaN marks a step that gave none."""
-    samples = samples.astype(old.value.dtype)
-    is_given = xp.isfinite(samples)
-    if xp is np and samples.shape[1] == 1 and reduction in ("sum", "last") and is_given.all():  # as a task's terms are
-        return MetricState(old.value + samples[:, 0] if reduction == "sum" else samples[:, 0], old.samples + 1)
+def _added(xp: Namespace, metric: BoundMetric, old: MetricState, samples: Array, is_given: Array | None) -> MetricState:
+    """Add one policy step's samples, which have a column for each env step. Without flags there is just one."""
+    reduction = metric.reduce
+    if is_given is None:
+        if reduction == "sum":  # a task's terms take these two shortcuts
+            return MetricState(old.value + samples[:, 0], old.samples + 1)
+        if reduction == "last":
+            return MetricState(samples[:, 0], old.samples + 1)
+        is_given = xp.ones(samples.shape, bool)
     new = is_given.sum(axis=1).astype(old.samples.dtype)
-    count, total = old.samples + new, xp.where(is_given, samples, 0).sum(axis=1)
+    count = old.samples + new
+    total = xp.where(is_given, samples, 0).sum(axis=1)
     if reduction == "sum":
-        value = old.value + total
+        value = old.value + metric.share * total
     elif reduction == "mean":
         value = old.value + (total - new * old.value) / xp.maximum(count, 1)
     elif reduction == "max":

@@ -49,8 +49,7 @@ class BoundTask(BoundSection):
         self.formulas: BoundFormulas | None = signals.formulas(outputs)
         self._stage = TaskStage(signals.for_stage(outputs), self._weights, self._endings) if self.formulas else None
         self.metrics = {
-            name: BoundMetric(Feed(name, slice(None)), "sum" if name in self._weights else "last", False)
-            for name in terms
+            name: BoundMetric(Feed(name, slice(None)), "sum" if name in self._weights else "last") for name in terms
         }
 
     def add_to_plan(self, draft: PlanDraft, variant: Variant) -> None:
