@@ -150,7 +150,8 @@ def _require_finite(probe: Probe, variant: Variant, where: str, case: Case) -> N
             message = (
                 f"a NaN or an infinity ended {count} of {LANES} lanes at step {step} of {variant.name}, with {where}"
             )
-            raise Failure(message, "narrow the ranges, or find what diverges in the env")
+            hint = "narrow the ranges, or find what diverges: the env, or an expression with a division or a root"
+            raise Failure(message, hint)
         when = f"at step {step} of {variant.name}"
         if np.any(observed.faults.get("overflow", False)):
             raise Failure(f"Warp had no room for all contacts or constraints {when}, with {where}", MORE_ROOM)

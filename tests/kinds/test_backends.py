@@ -164,7 +164,7 @@ def test_check_names_a_solver_limit_that_makes_warp_differ_and_the_example_has_n
         env = {"kind": "mujoco", "factory": "test_backends:quadruped", "kwargs": {"iterations": iterations}}
         env |= {"backend": "warp", "keyframe": "home", "substeps": 4}
         actions = {"scale": 0.3, "offset": {"keyframe": "home"}}
-        data = {"version": 1, "name": "x", "env": env, "actions": actions, "episode": {"length": 25}}
+        data = {"version": 1, "name": "x", "env": env, "actions": actions}
         return verdict_of(envspec.load(data), "agreement")
 
     limited = verdict(4)
