@@ -12,7 +12,7 @@ import zipfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any, NamedTuple, NoReturn, TypedDict
+from typing import Any, NamedTuple, NoReturn, TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -117,7 +117,7 @@ def add_record(archive: io.BytesIO, checkpoint: Checkpoint) -> None:
         entries.writestr(_RECORD, record_text(checkpoint, entries.namelist()))
 
 
-def has_record(archive: IO[bytes]) -> bool:
+def has_record(archive: io.BufferedIOBase) -> bool:
     """Tell whether a zip archive lists envspec's record, without reading any of it."""
     with zipfile.ZipFile(archive) as entries:
         return _RECORD in entries.namelist()

@@ -116,7 +116,7 @@ def starting_progress(xp: Namespace, plan: Plan, earlier: TrainingProgress | Non
     if not curriculum:
         return progress
 
-    def kept(old: Array | None, new: np.ndarray) -> Array:
+    def kept(old: Array | None, new: Array) -> Array:
         if old is None:
             return xp.asarray(new)
         # A path that now covers several stored ones goes on from the least of them.

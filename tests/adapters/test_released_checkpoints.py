@@ -5,6 +5,7 @@ A pickle names the module and the class of each object in it, and holds its attr
 pickle nothing of envspec's; `test_promises.py` loads those. garage's sample is loaded by `tests/garage`.
 """
 
+import importlib
 import json
 import os
 import pickle
@@ -13,6 +14,7 @@ import shutil
 # Ray reads these when it is imported. The last keeps it from ever starting by itself in this process.
 os.environ.update(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_AUTO_CONNECT="0")
 
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from released_values import moments, numbers, rollout
@@ -107,3 +109,14 @@ def test_an_rllib_config_with_every_key_trains_and_evaluates_from_its_statistics
     assert_as_stored(moments(training.env.unwrapped.stats), STORED["stats"])
     assert len(training.sample(num_episodes=1)) == 1
     assert "distance" in training.get_metrics()["metrics"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("trainer", "name"), [("rsl_rl", "model_1.pt"), ("sb3", "sb3.zip")])
+def test_a_trainers_own_file_gives_its_policy_and_its_statistics(trainer, name):
+    folder = TESTS / "samples/own_checkpoints"
+    stored = json.loads((folder / "values.json").read_text())[name]
+    policy, stats = importlib.import_module(f"envspec.adapters.{trainer}").load(folder / name)
+    assert_as_stored(policy(np.array([0.5, -1], np.float32)), stored["action"])
+    assert_as_stored(stats.observations["policy"].mean, stored["mean"])
+    assert (stats.steps, stats.levels["m"][0]) == (stored["steps"], stored["level"])

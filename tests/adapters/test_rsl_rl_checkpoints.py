@@ -9,7 +9,7 @@ import torch
 import yaml
 from bare_models import spec, task
 from numpy.testing import assert_allclose, assert_array_equal
-from rsl_rl.runners import DistillationRunner, OnPolicyRunner
+from rsl_rl.runners import DistillationRunner, OffPolicyRunner, OnPolicyRunner
 from support import cli, python
 
 import envspec
@@ -131,6 +131,28 @@ def test_a_runner_with_a_save_of_its_own_carries_them_too_and_infos_stay_the_use
     runner.save(tmp_path / "own.pt", {"note": 1})
     assert envspec.load_stats(tmp_path / "own.pt").observations["policy"].count == 3
     assert runner.load(tmp_path / "own.pt") == {"note": 1}
+
+
+def test_the_off_policy_runner_carries_them_too(tmp_path):
+    def sac(env):
+        config = {
+            "num_steps_per_env": 5,
+            "save_interval": 1,
+            "obs_groups": {"actor": ["policy"], "critic": ["policy"]},
+            "algorithm": {"class_name": "SAC", "replay_buffer_capacity": 400, "num_warmup_transitions": 200},
+            "actor": NETWORK | {"distribution_cfg": {"class_name": "SquashedGaussianDistribution"}},
+            "critic": NETWORK | {"class_name": "QMLPModel"},
+        }
+        return OffPolicyRunner(env, config)
+
+    first, later = (sac(rsl_rl.make_env(task(NORMALIZED + RAMP), 4)) for _ in range(2))
+    first.learn(1)
+    first.save(tmp_path / "sac.pt")
+    later.load(tmp_path / "sac.pt")
+    assert_same_moments(later.env.stats.observations["policy"], first.env.stats.observations["policy"])
+    assert later.env.levels == first.env.levels == {"m": (0.01, 0.01)}
+    obs = np.ones((1, 2), np.float32)
+    assert_array_equal(rsl_rl.load(tmp_path / "sac.pt")[0](obs), rsl_rl.to_policy(first)[0](obs))
 
 
 def test_a_file_without_statistics_or_of_another_layout_is_refused_before_anything_changes(trained, tmp_path):

@@ -121,6 +121,27 @@ def test_an_sb3_model_is_found_when_it_seeds_its_env_and_when_it_starts_to_learn
 
 
 @pytest.mark.slow
+def test_an_sb3_model_is_found_when_it_is_evaluated(vec_env):
+    from stable_baselines3 import PPO
+    from stable_baselines3.common.evaluation import evaluate_policy
+    from stable_baselines3.common.vec_env import VecMonitor
+
+    from envspec.compat import sb3
+
+    found, real_reset = [], vec_env.reset
+
+    def reset():
+        found.append(sb3.model_being_evaluated(vec_env))
+        return real_reset()
+
+    vec_env.reset = reset
+    model = PPO("MlpPolicy", vec_env)
+    evaluate_policy(model, VecMonitor(vec_env), 1)
+    vec_env.reset()
+    assert found == [model, None]
+
+
+@pytest.mark.slow
 def test_an_sb3_wrapper_can_be_copied_around_another_env(vec_env):
     from stable_baselines3.common.vec_env import VecMonitor
 

@@ -91,6 +91,8 @@ class SpecVecEnv(VecEnv):
         step_dt: The seconds of a policy step, by which rsl_rl scales its intrinsic rewards; 1 if the env does not tell.
     """
 
+    _obs: TensorDict
+
     def __init__(self, name: str, plan: Plan, batch: Batch, run: Run, given: Given) -> None:
         self.plan = plan
         self.layout = plan.layout

@@ -23,6 +23,8 @@ from envspec.types import Array
 class BatchOnJax(Batch):
     """Holds the state of a JAX env."""
 
+    _state: State
+
     def __init__(self, env: JaxEnv, seed: int, local_rank: int | None) -> None:
         """Reset an env.
 
@@ -96,10 +98,12 @@ class BatchOnJax(Batch):
         """There is nothing to release."""
 
     def _reset(self, stats: Stats | None) -> None:
-        with jax.default_device(self._own_device or jax.config.jax_default_device):
+        if self._own_device:
+            with jax.default_device(self._own_device):
+                state = self._env.reset(jax.random.key(self._seed), stats=stats)
+            self._state = jax.device_put(state, self._own_device)  # a step runs where its state is committed
+        else:
             self._state = self._env.reset(jax.random.key(self._seed), stats=stats)
-        if self._own_device:  # a step runs where its state is committed
-            self._state = jax.device_put(self._state, self._own_device)
         self.first_obs = self._state.obs
 
     def _pure_step(self, old: State, actions: Array) -> tuple[State, Step]:

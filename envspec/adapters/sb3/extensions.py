@@ -107,7 +107,7 @@ class _Parameters(dict[str, Any]):
 
     source: Source
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> str | tuple[Any, ...]:
         return OrderedDict(self).__reduce__()  # PyTorch loads this without trusting the file
 
 
