@@ -4,6 +4,7 @@ Users pass either a plain function of the observations or a `Policy`, and `as_po
 """
 
 import inspect
+import pickle
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -49,6 +50,19 @@ class Policy:
             if carry is None:
                 return action
         raise EnvspecError("this policy is recurrent: call policy.act(obs, mask, key, carry), and keep the carry")
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Its functions are usually local ones, which only cloudpickle can store."""
+        import cloudpickle
+
+        return _unpickled, (cloudpickle.dumps((self.act, self.initial_carry)),)
+
+    def __deepcopy__(self, memo: object) -> "Policy":
+        return self  # as for any function
+
+
+def _unpickled(functions: bytes) -> Policy:
+    return Policy(*pickle.loads(functions))
 
 
 AnyPolicy = Policy | Callable[[Any], Any]

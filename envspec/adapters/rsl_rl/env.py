@@ -112,6 +112,13 @@ class SpecVecEnv(VecEnv):
     def __repr__(self) -> str:
         return env_repr("rsl_rl VecEnv", self.plan, self.num_envs)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy belongs to no runner."""
+        return {name: value for name, value in vars(self).items() if name != "_runners"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _runners=weakref.WeakSet())
+
     @property
     def unwrapped(self) -> Self:
         """The env itself, where rsl_rl's extensions look for `step_dt`."""

@@ -46,6 +46,13 @@ class BatchOnJax(Batch):
         self._is_shared = not others and (first.platform == "cpu" or torch.cuda.is_available())
         self.device = self.tensor(self._state.reward).device
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A jitted function cannot be pickled, so a copy makes its own."""
+        return {name: value for name, value in vars(self).items() if name != "_step"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _step=jax.jit(self._pure_step))
+
     @property
     def episodes(self) -> EpisodeState:
         return episodes_in(self._state)

@@ -128,6 +128,10 @@ class SpecVecEnv(VecEnv):
     def __repr__(self) -> str:
         return env_repr("SB3 VecEnv", self._batch.plan, self.num_envs)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy belongs to no model."""
+        return vars(self) | {"_learner": _nobody}
+
     @property
     def stats(self) -> Stats:
         """The current normalization statistics."""
