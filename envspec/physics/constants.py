@@ -213,7 +213,8 @@ def _fixed_pose(model: mujoco.MjModel) -> _Pose:
     for body in range(model.nbody):
         mujoco.mj_jacBody(model, data, linear[body], angular[body], body)
     # Unit velocities give these Jacobians without their sparse formats, which change between MuJoCo's releases.
-    tendon, moment = np.zeros((model.ntendon, model.nv)), np.zeros((model.nu, model.nv))
+    tendon = np.zeros((model.ntendon, model.nv))
+    moment = np.zeros((model.nout, model.nv))  # a row for each force, however many controls its actuator has
     for dof, velocity in enumerate(np.eye(model.nv)):
         data.qvel = velocity
         mujoco.mj_fwdVelocity(model, data)

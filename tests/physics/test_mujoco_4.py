@@ -126,3 +126,14 @@ def test_braxs_own_backends_still_refuse_what_they_cannot_simulate():
     mjcf.validate_model(mujoco.MjModel.from_xml_string(ball()))
     with pytest.raises(NotImplementedError, match="geom_priority"):
         mjcf.validate_model(mujoco.MjModel.from_xml_string(ball().replace('name="floor"', 'priority="1"')))
+
+
+@pytest.mark.slow
+def test_warp_derives_the_constants_of_an_actuator_with_two_controls(load_model):
+    from envspec.pipeline import program_of
+
+    xml = ball().replace("<actuator>", '<actuator><pid joint="z" kp="3" input="pos vel"/>')
+    program = program_of(load_model(xml, "warp", randomize={"mass": {"target": "body.mass", "scale": 2}}))
+    model = mujoco.MjModel.from_xml_string(xml)
+    found = program.opened_env(program.training).completed({"body_mass": 2 * model.body_mass})
+    assert np.asarray(found["actuator_acc0"]) == pytest.approx(model.actuator_acc0 / 2)
