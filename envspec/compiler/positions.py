@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from envspec.plan.formulas import Step
-from envspec.plan.orders import Order, order_between, working_order
+from envspec.plan.orders import Order, joined_order, order_between, working_order
 from envspec.sections.signals.operators import CONSTANT, INDEX, JOIN
 from envspec.spec.written_orders import Misordered
 
@@ -40,6 +40,14 @@ class Doubt(NamedTuple):
         """Refuse a `scale` or an `offset` that goes by position, unless each value gets one number in both orders."""
         if not _is_alike(self.order, numbers.tolist()):
             raise self.cause.refusal(f"this {key}").at(key)
+
+
+def joined_doubt(parts: Sequence[tuple[Doubt | None, int]]) -> Doubt | None:
+    """Find the doubt about a group's frame, from the doubt and the width of each of its terms."""
+    order = joined_order([(doubt.order if doubt else None, width) for doubt, width in parts])
+    if order is None:
+        return None
+    return Doubt(order, next(doubt.cause for doubt, _ in parts if doubt))
 
 
 def goes_by_position(position: int, steps: Sequence[Step], orders: Sequence[Order | None]) -> bool:

@@ -101,7 +101,7 @@ class Reader:
         channels: The env's channels that have been asked for so far, by name.
         provided: The widths of the channels that do not come from the env. A section adds those that it provides.
         labels: A name for each value of the provided channels that have such names.
-        doubts: The provided channels whose values a reader of the spec would expect in another order.
+        doubts: Says of some provided channels that a reader of the spec would expect their values in another order.
         asked: The provided channels that have been asked for so far.
         body_frames: The sources in a body's own frame that have been asked for so far, by the names of their channels.
         hidden: The channels of the action mask, which `obs` leaves out.
@@ -117,7 +117,7 @@ class Reader:
         self.channels: dict[str, Channel] = {}
         self.provided = {"reward": 1, "done": 1, "time": 1}
         self.labels: dict[str, tuple[str, ...]] = {}
-        self.doubts: dict[str, Doubt] = {}
+        self.doubts: dict[str, Doubt | None] = {}
         self.asked: set[str] = set()
         self.body_frames: dict[str, body_frames.InBodyFrame] = {}
         self.hidden: set[str] = set()

@@ -8,7 +8,7 @@ misread, and the fingerprint to tell whether a command's `order` changes what th
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from envspec.sections.signals.operators import INDEX, INPUT, JOIN, OPERATORS, PREVIOUS
@@ -25,7 +25,8 @@ _COMMAND = re.compile(r"(command\.[^(]+)\((.*)\)(?:\[(.*)\])?")
 def order_between(names: Sequence[str], others: Sequence[str]) -> Order | None:
     """Find each of some names among the same names in another listing."""
     positions = {name: position for position, name in enumerate(others)}
-    return _unless_unmoved(positions[name] for name in names)
+    order = tuple(positions[name] for name in names)
+    return None if order == tuple(range(len(order))) else order
 
 
 def orders_of(steps: Sequence[Step], of_inputs: Mapping[int, Order | None]) -> list[Order | None]:
@@ -36,7 +37,7 @@ def orders_of(steps: Sequence[Step], of_inputs: Mapping[int, Order | None]) -> l
         before = list(orders)
         for position, step in enumerate(steps):
             if step.kind == JOIN:
-                orders[position] = _joined([(orders[each], steps[each].width) for each in step.operands])
+                orders[position] = joined_order([(orders[each], steps[each].width) for each in step.operands])
             elif step.kind != INPUT and step.width > 1:
                 orders[position] = working_order(step, orders)
         if orders == before:
@@ -95,7 +96,8 @@ def why_no_input(command: str, written: Sequence[str]) -> str:
     )
 
 
-def _joined(parts: Sequence[tuple[Order | None, int]]) -> Order | None:
+def joined_order(parts: Sequence[tuple[Order | None, int]]) -> Order | None:
+    """Find the order of some vectors that lie end to end, from the order and the width of each."""
     if not any(order for order, _ in parts):
         return None
     joined: list[int] = []
@@ -103,8 +105,3 @@ def _joined(parts: Sequence[tuple[Order | None, int]]) -> Order | None:
         start = len(joined)
         joined += [start + position for position in order or range(width)]
     return tuple(joined)
-
-
-def _unless_unmoved(positions: Iterable[int]) -> Order | None:
-    order = tuple(positions)
-    return None if order == tuple(range(len(order))) else order

@@ -69,11 +69,9 @@ class BoundSignals(BoundSection):
         self.definitions.define(named, findings)
         for name in binding.spec.signals:
             width = self.definitions.width(name)
-            doubt = self.definitions.doubt(name)
             if width:
                 reader.provided[_PREFIX + name] = width
-            if doubt:
-                reader.doubts[_PREFIX + name] = doubt
+                reader.doubts[_PREFIX + name] = self.definitions.doubt(name)
 
     def expression(self, text: str, origin: KeyPath) -> Definition:
         """Make the definition of an expression.

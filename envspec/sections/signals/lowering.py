@@ -219,6 +219,7 @@ class Definitions:
             for operand in operands[key] if key not in memory else ():
                 readers.setdefault(operand, []).append(position)
         widths = {key: step.width for key, step in self._steps.items()}
+        remembering = [(position, key) for position, key in enumerate(order) if key in memory]
         too_wide = self._widest_memory() + 1
         stale = list(range(len(order)))  # a heap, so that each round visits only what has changed, in order
         for _ in range(2 * len(memory)):
@@ -230,8 +231,8 @@ class Definitions:
                     widths[key] = width
                     for reader in readers.get(key, ()):
                         heapq.heappush(stale, reader)
-            for position, key in enumerate(order):
-                if key in memory and widths.get(operands[key][0], 1) > memory[key]:
+            for position, key in remembering:
+                if widths.get(operands[key][0], 1) > memory[key]:
                     memory[key] = widths[operands[key][0]]
                     stale.append(position)
             if not stale:
