@@ -5,7 +5,7 @@ import warnings
 
 import pytest
 from arms import ARM, ELBOW, FIRST, SECOND, SHOULDER, arm, edited, written
-from support import cli, only_diagnostic
+from support import TESTS, cli, only_diagnostic
 
 import envspec
 from envspec.plan.layout_data import layout_to_data
@@ -148,3 +148,24 @@ def test_a_file_without_the_robot_is_taken_and_a_damaged_one_is_refused(tmp_path
     del record["layout"]["robot"]
     path.write_text(json.dumps(record))
     assert arm("", SWAPPED).make_runtime(envspec.load_stats(path)).act([5, 5]).tolist() == pytest.approx([0.6, 2])
+
+
+def test_stored_statistics_keep_their_limits_fixed_settings_and_robot():
+    stats = envspec.load_stats(TESTS / "samples/robot/stats.json")
+    runtime = envspec.Runtime(stats.layout, stats)
+    for action in (9, 1, 2):
+        seen = runtime.observe({"q": [0.5, 1], "v": [7, 7]})
+        control = runtime.act([action + 2, action])
+    assert seen.tolist() == [0.5, 1, 0, 0, 4, 4]
+    assert control.tolist() == pytest.approx([0.6, 0.5])
+
+    body = """
+    actions: {range: [-4, 4], scale: 0.25}
+    observations:
+      policy:
+        terms: [{name: q, from: joint.position}, {name: v, from: joint.velocity, dropout: 1}, {name: old, from: action, delay: 1}]
+    """
+    with warnings.catch_warnings(action="error"):
+        arm(body).make_runtime(stats)
+    with pytest.raises(envspec.EnvspecError, match="gear was 1 and is 2"):
+        arm(body, edited('name="a"', 'name="a" gear="2"')).make_runtime(stats)

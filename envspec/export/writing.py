@@ -7,6 +7,7 @@ from pathlib import Path
 
 import onnx
 
+from envspec.adapters.trainers import TRAINERS
 from envspec.errors import EnvspecError, listing
 from envspec.export.comparison import Step, compare
 from envspec.export.graph import BATCH
@@ -23,7 +24,6 @@ from envspec.stages.statistics import frozen_stats
 from envspec.storage import read_checkpoint
 
 GRAPH_VERSION = 1
-_TRAINERS = ("brax", "rsl_rl", "sb3")
 
 
 def write_graph(pipeline: Pipeline, path: Path, out: Path) -> str:
@@ -47,8 +47,8 @@ def write_graph(pipeline: Pipeline, path: Path, out: Path) -> str:
             "a dict or a tuple of actions cannot be exported; flatten them in a wrapper, or use the runtime"
         )
     checkpoint = read_checkpoint(path, layout)
-    if checkpoint.trainer not in _TRAINERS:
-        raise EnvspecError(f"{path} is from {checkpoint.trainer}, and only {listing(_TRAINERS)} can be exported")
+    if checkpoint.trainer not in TRAINERS:
+        raise EnvspecError(f"{path} is from {checkpoint.trainer}, and only {listing(TRAINERS)} can be exported")
     _require_trainings_fixed_settings(path, checkpoint.stats.layout, layout)
     # The checkpoint has the same fingerprint, but its terms and signals may have had other names.
     stats = frozen_stats(layout, checkpoint.stats)

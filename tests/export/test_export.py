@@ -136,7 +136,8 @@ TRAINERS = {
 
 @pytest.mark.parametrize("trainer", TRAINERS)
 def test_the_graph_acts_from_raw_values_as_the_policy_does_in_the_env(trainer, tmp_path):
-    pipeline = written(tmp_path, spec(EVERYTHING))
+    body = EVERYTHING.replace("actions: {", "actions: {range: [-1, 1], ") if trainer == "sac" else EVERYTHING
+    pipeline = written(tmp_path, spec(body))
     policy, stats = TRAINERS[trainer](pipeline, tmp_path / "policy.zip")
     robot, env = exported(tmp_path, 3), pipeline.make_eval("nominal", 3, stats=stats, autoreset_mode="same_step")
     assert robot.shapes.keys() == {"obs.speed", "obs.place", "obs.goal", "memory"}
@@ -199,6 +200,17 @@ def test_a_checkpoint_of_the_first_release_is_exported(trainer, tmp_path):
     assert (robot.metadata["format"], robot.metadata["version"]) == ("envspec-policy", "1")
     assert robot.metadata["fingerprint"] == json.loads(robot.metadata["layout"])["fingerprint"] == stats.fingerprint
     assert str(TESTS.parent).encode() not in (tmp_path / "policy.onnx").read_bytes()
+
+
+def test_a_jax_env_is_compared_with_its_graph_on_the_host(tmp_path):
+    terms = [
+        {"name": "seen", "from": "obs", "noise": {"normal": {"std": 1}}},
+        {"name": "old", "from": "action", "delay": 2},
+    ]
+    env = {"kind": "brax", "factory": "jax_envs:Toy"}
+    sections = {"episode": {"length": 6}, "actions": {"range": [-1, 1]}, "observations": {"policy": {"terms": terms}}}
+    save_sb3(written(tmp_path, {"version": 1, "name": "toy", "env": env} | sections), tmp_path / "policy.zip")
+    assert exported(tmp_path).shapes["obs.seen"] == [4]
 
 
 def test_names_stay_text(tmp_path):
