@@ -54,6 +54,13 @@ def estimate_mean(values: np.ndarray, seed: int, trials: np.ndarray | None = Non
     return wilson(float(np.mean(values, dtype=float)), count)
 
 
+def is_clearly_negative(change: Estimate, comparisons: int) -> bool:
+    """Test a change against chance. One of many may be unlucky, so its interval is widened for their number."""
+    tail = (1 - CONFIDENCE) / 2
+    widening = stats.norm.isf(tail / comparisons) / stats.norm.isf(tail)
+    return bool(change.value + widening * (change.high - change.value) < 0)
+
+
 def wilson(rate: float, count: int) -> Estimate:
     """Compute Wilson's score interval. SciPy's takes only whole successes, and a trial may be a success in part."""
     z = float(stats.norm.isf((1 - CONFIDENCE) / 2))

@@ -22,6 +22,7 @@ from envspec.engines.rollout import Transition
 from envspec.errors import EnvspecError, describe_failure
 from envspec.evaluation.playing import Batches, Played, Player, Watcher, play_trials
 from envspec.evaluation.results import Clip, Episodes
+from envspec.evaluation.standing import is_spoiled
 from envspec.evaluation.video import Film, Pace
 from envspec.physics.rendering import no_opengl
 from envspec.plan.plan import Plan
@@ -124,7 +125,9 @@ def clips(
     Raises:
         CannotRender: If no pictures can be had.
     """
-    ranking = np.argsort(played.returns, kind="stable").tolist()
+    # An episode that a fault has spoiled is the worst, whatever its return.
+    returns = np.where(is_spoiled(compiled.program, played), -np.inf, played.returns)
+    ranking = np.argsort(returns, kind="stable").tolist()
     for rank, episode in (("worst", ranking[0]), ("median", ranking[len(ranking) // 2])):
         pace = Pace.of(compiled.program.layout.period_us, math.ceil(played.lengths[episode] / _MOST_FRAMES_IN_A_CLIP))
         with closing(Film(".webm", pace, _CLIP_WIDTH)) as film:

@@ -10,7 +10,7 @@ import numpy as np
 
 from envspec.compiler.program import Program
 from envspec.evaluation.draws import FEWEST_EPISODES
-from envspec.evaluation.intervals import Estimate, estimate, estimate_mean
+from envspec.evaluation.intervals import Estimate, estimate, estimate_mean, is_clearly_negative
 from envspec.evaluation.results import Episodes, Result, success_metrics, trials_of
 from envspec.evaluation.tables import Evaluated, Threshold, trial_length
 from envspec.evaluation.time_limits import has_other_limit, reference_returns
@@ -158,7 +158,7 @@ class _Judge:
         if ever_after.high < ever_before.low:
             return True
         change = estimate(after.astype(float) - before, np.mean, self._seed, trials)
-        return len(after) >= FEWEST_EPISODES and change.high < 0
+        return len(after) >= FEWEST_EPISODES and is_clearly_negative(change, len(self._results) - 1)
 
     def _ends_early(self, name: str, reference: np.ndarray) -> bool:
         played = self._played[name]

@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import stats
 
 from envspec.errors import listing
 from envspec.evaluation import draws
-from envspec.evaluation.intervals import CONFIDENCE, Estimate, wilson
+from envspec.evaluation.intervals import Estimate, is_clearly_negative, wilson
 from envspec.evaluation.results import Margin, Result, success_metrics, trial_ids, trials_of
 from envspec.evaluation.standing import (
     FAILS,
@@ -198,11 +197,8 @@ def _worst(evaluated: Evaluated, policy: str, standings: Standings) -> Iterator[
             yield "No variant is worse than default."
         return
     loss = Estimate(-change.value, -change.high, -change.low)
-    # The worst of many variants is likely to have had bad luck, so its interval is widened for their number.
-    tail = (1 - CONFIDENCE) / 2
-    widening = stats.norm.isf(tail / len(changes)) / stats.norm.isf(tail)
     has_enough = len(results[name].episodes.returns) >= draws.FEWEST_EPISODES
-    is_clear = has_enough and loss.value > widening * (loss.value - loss.low)
+    is_clear = has_enough and is_clearly_negative(change, len(changes))
     by_chance = "" if is_clear else ", which may be chance"
     yield f"{opening} {one_line(name)}, whose mean return is {loss} below default's{by_chance}."
 
@@ -271,6 +267,8 @@ def _margins(evaluated: Evaluated, policy: str) -> Iterator[str]:
     if margins:
         is_whole = not (failed or evaluated.details.cut_short)
         yield from _breaks(margins, least, is_whole)
+        if any(success_metrics(result.episodes) for result in evaluated.results[policy].values()):
+            yield "Margins go by the return alone, so its success may fall sooner."
     elif not failed:
         yield "No path was searched for margins."
 

@@ -3,6 +3,7 @@
 import csv
 import json
 
+import gymnasium
 import numpy as np
 import pytest
 import yaml
@@ -14,9 +15,7 @@ from support import cli
 
 import envspec
 from envspec.evaluation.intervals import estimate_mean
-from envspec.evaluation.playing import Batches
 from envspec.evaluation.results import Episodes, result_of
-from envspec.evaluation.run import Evaluation
 
 
 def push(obs):
@@ -61,14 +60,43 @@ def test_a_variant_is_not_measured_against_episodes_of_default_that_a_nan_has_en
     assert outcomes == {"default": "fails", "nominal": "holds"}
 
 
-@pytest.mark.parametrize("fault", ["overflow", "illegal_action"])
-def test_other_faults_that_spoil_a_return_fail_too(fault):
-    pipeline = task("env: {reward: {cost: -1}}\nepisode: {length: 2}" + HEAVY)
-    run = Evaluation(pipeline, push, None, None, Batches.of(pipeline, 0, 12, None))
-    run.play()
-    run._played["policy"]["heavy"].faults[fault] = np.arange(12) == 3
-    assert "It holds on nominal, and fails on heavy." in str(run.report())
-    assert run.report().to_data()["results"][2]["faults"] == {"nan": 0, fault: 1}
+class Toll(gymnasium.Env):
+    """Each of its five steps costs 1. The action 1 is legal only while the road is open."""
+
+    observation_space = gymnasium.spaces.Box(0, 1, (1,))
+    action_space = gymnasium.spaces.Discrete(2)
+    open = 1.0
+
+    def reset(self, *, seed=None, options=None):
+        return np.zeros(1, np.float32), {"mask": np.array([True, self.open > 0.5])}
+
+    def step(self, action):
+        obs, info = self.reset()
+        return obs, -1.0, False, False, info
+
+
+@pytest.mark.parametrize(("reaction", "outcome", "low"), [("terminate", "fails", 0.5), ("allow", "holds", None)])
+def test_an_illegal_action_that_ends_an_episode_fails_a_variant_and_a_margin(load, reaction, outcome, low):
+    body = f"""
+    episode: {{length: 5}}
+    actions: {{mask: {{from: info.mask, on_illegal: {reaction}}}}}
+    randomize: {{open: {{target: attr.open, set: {{uniform: [0.75, 1.25]}}}}}}
+    eval: {{closed: {{randomize: {{open: {{set: 0.1}}}}}}}}
+    """
+    pipeline = load("gymnasium", body, f"{__name__}:Toll")
+    report = envspec.evaluate(pipeline, lambda obs: np.ones(len(obs), int), 2, margins=-5)
+    assert [each["verdict"] for each in report.to_data()["results"]] == ["holds", "holds", outcome]
+    assert "It took illegal actions in closed." in str(report)
+    assert report.margins[0]["low"] == pytest.approx(low, abs=0.03)
+
+
+def test_an_overflow_of_warps_buffers_fails_a_variant():
+    pipeline = task("env: {reward: {cost: -1}}\nepisode: {length: 2}")
+    played = envspec.evaluate(pipeline, push, 12)["default"].episodes
+    cramped = played._replace(faults=played.faults | {"overflow": np.arange(12) == 3})
+    report = envspec.Report(pipeline, 0, {"policy": {"default": cramped}})
+    assert "It fails on default." in str(report) and "overflows" in str(report)
+    assert report.to_data()["results"][0]["faults"] == {"nan": 0, "overflow": 1}
 
 
 LIMITS = """
@@ -94,6 +122,12 @@ def test_returns_are_compared_over_as_many_steps(env, long):
     verdict, outcomes = judged(f"env: {env}{LIMITS}", episodes=12)
     assert (outcomes["short"], outcomes["long"]) == ("holds", long)
     assert ("No variant is worse" in verdict) == (long == "holds")
+
+
+@pytest.mark.slow
+def test_other_time_limits_are_compared_alike_on_jax():
+    reports = [envspec.evaluate(task(ALIVE % 25, backend=backend), push, 2) for backend in ("native", "mjx")]
+    assert [[report[name].change.value for name in ("short", "long")] for report in reports] == [[0, -175]] * 2
 
 
 def test_a_threshold_for_all_is_carried_over_to_other_time_limits(gate):
