@@ -122,12 +122,12 @@ def _draw_starts(probe: Probe, case: Case, count: int) -> Starts:
 
     def judge(lane: int) -> list[StartFault]:
         editor.undo()
-        editor.apply({name: values[lane % len(values)] for name, values in fields.items()})
+        editor.apply({name: np.asarray(values[lane % len(values)]) for name, values in fields.items()})
         if opened.keyframe < 0:
             mujoco.mj_resetData(model, data)
         else:
             mujoco.mj_resetDataKeyframe(model, data, opened.keyframe)
-        found = []
+        found: list[StartFault] = []
         if initial.joints:
             changes = JointChanges(*(part[lane] for part in initial.joints))
             found += _lost_to_limits(model, data.qpos, changes)

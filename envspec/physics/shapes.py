@@ -137,7 +137,7 @@ def highest_over_origin(xp: Namespace, farthest: Callable[[Array], Array], count
 
 
 def repeat_while(
-    xp: Namespace, goes_on: Callable[[State], Array], step: Callable[[State], State], state: State
+    xp: Namespace, goes_on: Callable[[State], object], step: Callable[[State], State], state: State
 ) -> State:
     """Run a loop whose end depends on the values, which under `jit` only JAX's own loop can."""
     if xp is not np:

@@ -175,16 +175,17 @@ class _Trials:
         added = np.random.default_rng(0).uniform(-start.jitter, start.jitter, (count, model.nv))
         added *= np.isin(model.dof_jntid, _jittered(model, start))
         is_turn = quaternion_dofs(model)
+        still = np.zeros(model.nv)
         changes = JointChanges(
             position_factor=np.isnan(start.fixed) * 1.0,
             position_shift=np.nan_to_num(start.fixed) + added * ~is_turn,
             turn=added * is_turn,
             low=self._low.repeat(count, axis=0),
             high=self._high.repeat(count, axis=0),
-            velocity_factor=1,
-            velocity_shift=0,
+            velocity_factor=still,
+            velocity_shift=still,
         )
-        qpos, _ = changed_state(np, model, changes, np.tile(self._qpos, (count, 1)), 0)
+        qpos = np.asarray(changed_state(np, model, changes, np.tile(self._qpos, (count, 1)), still)[0])
         if start.resting:
             bodies = list(start.resting)
             drawn = DrawnModel(np, self._simulator, {})
@@ -201,7 +202,7 @@ class _Trials:
 
 def _jittered(model: mujoco.MjModel, start: _Start) -> list[int]:
     joints = np.flatnonzero(np.isin(model.jnt_type, (HINGE, SLIDE, BALL))) if start.jitter else ()
-    return [joint for joint in joints if joint not in start.steady]
+    return [int(joint) for joint in joints if joint not in start.steady]
 
 
 def _terms(model: mujoco.MjModel, start: _Start) -> dict[str, dict[str, Any]]:

@@ -93,7 +93,7 @@ def _actions(model: mujoco.MjModel, keyframe: str | None) -> dict[str, object]:
 def _control_ranges(model: mujoco.MjModel) -> np.ndarray:
     """Each control's `ctrlrange`. Without one, the range that the limits of its joint or its force leave it, or ±1."""
     ranges = np.where(model.actuator_ctrllimited[:, None], model.actuator_ctrlrange, [-1.0, 1.0])
-    for index in np.flatnonzero(model.actuator_ctrlnum == 1):
+    for index in np.flatnonzero(model.actuator_ctrlnum == 1).tolist():
         control = model.actuator_ctrladr[index]
         kind = kind_of(model, index)
         if model.actuator_ctrllimited[control] or kind not in (Kind.MOTOR, Kind.POSITION):

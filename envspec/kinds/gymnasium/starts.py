@@ -17,6 +17,7 @@ from envspec.kinds.layers import GymEnv
 from envspec.physics.set_points import kept_set_points, moved_act
 from envspec.physics.starts import changed_state
 from envspec.stages.simulation import JointChanges
+from envspec.types import Array
 
 Route = Literal["within", "afterwards", "lost"]
 """Whether the state was changed within the env's reset, or only after it; or within it, and then set again."""
@@ -94,7 +95,7 @@ def reset_into(env: GymEnv, joints: JointChanges, **arguments: Any) -> tuple[tup
     return result, "afterwards"
 
 
-def _move_set_points(model: mujoco.MjModel, data: mujoco.MjData, old: np.ndarray, new: np.ndarray) -> None:
+def _move_set_points(model: mujoco.MjModel, data: mujoco.MjData, old: Array, new: Array) -> None:
     """A servo that keeps its set point in `act` would pull its joint back from the qpos `new` to `old`."""
     if not model.na or "act" not in kept_set_points(model):
         return

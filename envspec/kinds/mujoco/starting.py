@@ -11,6 +11,7 @@ from envspec.kinds.mujoco.opened import OpenedModel
 from envspec.physics.set_points import held_state, kept_set_points
 from envspec.physics.starts import changed_state
 from envspec.stages.simulation import Fields, JointChanges
+from envspec.types import Array
 
 
 def start_lanes(
@@ -36,7 +37,7 @@ def start_lanes(
     if not kept_set_points(model):
         return
 
-    def field(name: str) -> np.ndarray:
+    def field(name: str) -> Array:
         return fields.get(name, getattr(model, name))
 
     lengths = batch.bind("actuator_length")

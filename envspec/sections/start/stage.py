@@ -43,7 +43,8 @@ class Rests:
         own_pose = drawn["qpos0"] if self._keyframe < 0 else drawn["key_qpos"][:, self._keyframe]
         own_pose = xp.broadcast_to(xp.asarray(own_pose), (len(changes.low), drawn.model.nq))
         qpos, _ = changed_state(xp, drawn.model, changes, own_pose, xp.zeros(drawn.model.nv))
-        is_on = sum(draws[address] * selected for address, selected in self._selected.items()) > 0
+        switches = [draws[address] * selected for address, selected in self._selected.items()]
+        is_on = xp.stack(switches).any(axis=0)
         lifts = self._resting.lifts(drawn, self._keyframe, qpos, is_on)
         shifts = spread(xp, lifts, self._heights, np.zeros(drawn.model.nv))
         return changes._replace(position_shift=changes.position_shift + shifts)
