@@ -8,7 +8,7 @@ from arms import ARM, ELBOW, FIRST, SECOND, SHOULDER, arm, edited, written
 from support import TESTS, cli, only_diagnostic
 
 import envspec
-from envspec.plan.layout_data import layout_to_data
+from envspec.plan.layout_data import layout_from_data, layout_to_data
 
 SWAPPED = edited(SHOULDER + ELBOW, ELBOW + SHOULDER)
 BY_NAME = """
@@ -122,6 +122,20 @@ def test_other_gains_and_limits_are_named(changes, words, tmp_path):
     assert diff.exit_code == 0 and words in diff.stdout
     with pytest.warns(UserWarning, match=words):
         envspec.load(new).make_eval(stats=stored_stats(envspec.load(old), tmp_path / "stats.json"))
+
+
+def test_every_type_of_actuator_and_sensor_is_described_and_stored():
+    env = {"kind": "mujoco", "factory": "bare_models:zoo", "reward": {"alive": "1"}}
+    observations = {"policy": {"terms": [{"name": "all", "from": "sensor"}]}}
+    layout = envspec.load({"version": 1, "name": "zoo", "env": env, "observations": observations}).layout
+    targets = {actuator.name: actuator.target for actuator in layout.robot.actuators}
+    assert [targets[name] for name in ("velocity", "thrust", "orientation")] == [
+        "tendon link",
+        "site rotor",
+        "joint wrist",
+    ]
+    stored = json.dumps(layout_to_data(layout), allow_nan=False)
+    assert layout_from_data(json.loads(stored)).robot == layout.robot
 
 
 def test_a_variant_may_change_a_gear_but_not_which_joint_a_slot_is():

@@ -20,6 +20,9 @@ _OBJECT = mujoco.mjtObj
 _TRANSMISSION = mujoco.mjtTrn
 _JOINT_TYPES = ("free", "ball", "slide", "hinge")
 _DRIVEN = {
+    _TRANSMISSION.mjTRN_JOINT.value: _OBJECT.mjOBJ_JOINT,
+    _TRANSMISSION.mjTRN_JOINTINPARENT.value: _OBJECT.mjOBJ_JOINT,
+    _TRANSMISSION.mjTRN_SO3.value: _OBJECT.mjOBJ_SITE,
     _TRANSMISSION.mjTRN_TENDON.value: _OBJECT.mjOBJ_TENDON,
     _TRANSMISSION.mjTRN_SITE.value: _OBJECT.mjOBJ_SITE,
     _TRANSMISSION.mjTRN_SLIDERCRANK.value: _OBJECT.mjOBJ_SITE,
@@ -110,10 +113,11 @@ def _actuators(simulator: Simulator, joints: tuple[Joint, ...]) -> tuple[Actuato
 
 
 def _driven_by(model: mujoco.MjModel, joints: tuple[Joint, ...], actuator: int) -> str:
-    element = int(model.actuator_trnid[actuator, 0])
-    if driven_joint(model, actuator) is not None:
-        return _element(model, joints, _OBJECT.mjOBJ_JOINT, element)
-    object_type = _DRIVEN.get(int(model.actuator_trntype[actuator]))
+    element, reference = model.actuator_trnid[actuator].tolist()
+    transmission = int(model.actuator_trntype[actuator])
+    object_type = _DRIVEN.get(transmission)
+    if transmission == _TRANSMISSION.mjTRN_SO3.value and reference < 0:  # it turns a ball joint, not a site
+        object_type = _OBJECT.mjOBJ_JOINT
     return _element(model, joints, object_type, element) if object_type else f"element #{element}"
 
 
