@@ -30,7 +30,7 @@ signals:
   spin: {from: body.angular_velocity, select: trunk}
   down: {from: body.gravity, select: trunk}
   pose: {from: joint.position, select: "*", offset: {keyframe: home}}
-  torque: {from: actuator.force, select: "*"}
+  torque: {from: joint.torque, select: "*"}
   speed_error: norm(velocity[:2] - [twist.vx, twist.vy])
 
 start:

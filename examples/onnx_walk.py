@@ -33,6 +33,7 @@ def control_step(twist, memory):
     control, action, memory = session.run(["control", "action", "next_memory"], inputs | {"memory": memory})
     data.ctrl = control[0]
     mujoco.mj_step(model, data, SUBSTEPS)
+    mujoco.mj_step1(model, data)  # a step leaves the frames and the velocities as they were before it
     return action[0], memory
 
 
@@ -43,7 +44,7 @@ def judge(twist, action, last_action, steps):
     phase = 2 * np.pi * 2.5 * steps * SUBSTEPS * model.opt.timestep
     lift = 0.05 * np.maximum(np.sin(phase + np.pi * np.array([0, 1, 1, 0])), 0)
     errors = velocity[:2] - twist[:2], spin[2] - twist[2], data.site_xpos[:, 2] - 0.022 - lift, pose - home.qpos[7:]
-    costs = down[:2], velocity[2], spin[:2], action - last_action, data.actuator_force
+    costs = down[:2], velocity[2], spin[:2], action - last_action, data.qfrc_actuator
     reward = np.exp(-np.multiply([4, 4, 400, 1], [np.sum(each**2) for each in errors])) @ [2.5, 0.75, 1, 0.3]
     reward -= np.dot([np.sum(each**2) for each in costs], [2.5, 1, 0.05, 0.01, 2e-4])
     return reward - 50 * has_fallen, has_fallen

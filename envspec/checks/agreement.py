@@ -12,7 +12,7 @@ import numpy as np
 
 from envspec.checks import jax_env
 from envspec.checks.probe import LANES, STEPS, Case, Check, Probe
-from envspec.checks.reference import Arrays, Transition, on_c_mujoco
+from envspec.checks.reference import Arrays, Reference, Transition, on_c_mujoco
 from envspec.checks.verdicts import Failure
 from envspec.engines.jax.runner import JaxRunner
 from envspec.engines.rollout import play
@@ -27,7 +27,8 @@ from envspec.spec.variants import Variant
 _TOLERANCE = 1e-3  # of the largest size that a value has in the rollout
 _SMALLEST_SIZE = 0.05  # of the largest in its array, so that the rounding of a value near zero is no difference
 _MOST_DIFFERING = 0.05  # the share of steps that may differ, as when a contact begins a physics step later
-_MOST_UNCONVERGED = 1  # the steps that may differ where the solver has not converged
+# The same for steps in which the solver has not converged. MJX iterates as C MuJoCo does, and Warp in its own way.
+_MOST_UNCONVERGED = {"mjx": _MOST_DIFFERING, "warp": 0.002}
 _CONVERGED = {"iterations": 100, "ls_iterations": 50}  # MuJoCo's defaults
 _ELEMENTS = {"qpos": "qpos", "qvel": "dof", "sensordata": "sensor_data"}
 
@@ -47,34 +48,31 @@ CHECKS: dict[str, Check] = jax_env.CHECKS | {"agreement": agreement}
 def _judge(probe: Probe, variant: Variant) -> str:
     opened = probe.program.opened_env(variant)
     assert isinstance(opened, OpenedModel)
-    backend = opened.recipe.env.backend
+    backend = str(opened.recipe.env.backend)
     transitions = list(_transitions(probe, variant))
     if not transitions:
         return "not judged, as no episode got through its first step"
 
     reference = on_c_mujoco(opened, opened.model, transitions)
-    differences = _differences(opened, transitions, reference.arrays)
+    differences = _differences(opened, transitions, reference)
     differs = np.column_stack(list(differences.values())).any(axis=1)
-    is_judged = ~reference.has_chosen_contacts
-    count = (differs & is_judged).sum()
+    steps = (~reference.may_differ).any(axis=1).sum()
     where = "" if variant.training else f" of {variant.name}"
-    message = f"{backend} differs from C MuJoCo in {count} of {is_judged.sum()} steps{where}"
+    message = f"{backend} differs from C MuJoCo in {differs.sum()} of {steps} steps{where}"
 
     is_unconverged = _is_unconverged(opened, transitions, reference.arrays["qvel"])
-    if (differs & is_judged & is_unconverged).sum() > _MOST_UNCONVERGED:
+    if (differs & is_unconverged).sum() > _MOST_UNCONVERGED[backend] * steps:
         written = " ".join(f'{name}="{value}"' for name, value in _low_limits(opened.model).items())
         cause = f"with <option {written}> the solver stops before it has converged, and each engine stops elsewhere"
         raise Failure(f"{message}: {cause}", "raise those limits in the model, or leave them out")
-    if count > _MOST_DIFFERING * is_judged.sum():
-        what = _what_differs(opened.model, {name: flags[is_judged] for name, flags in differences.items()})
-        raise Failure(f"{message}, in {what}", "it treats some part of the model in its own way; use `backend: native`")
+    if differs.sum() > _MOST_DIFFERING * steps:
+        hint = "it treats some part of the model in its own way; use `backend: native`"
+        raise Failure(f"{message}, in {_what_differs(opened.model, differences)}", hint)
 
-    message = f"{backend} steps and reads as C MuJoCo does in {is_judged.sum() - count} of {is_judged.sum()} steps"
-    if not is_judged.all():
-        agreeing = (~differs & ~is_judged).sum()
-        message += (
-            f", and in {agreeing} of the {(~is_judged).sum()} in which each engine places contacts in its own way"
-        )
+    message = f"{backend} steps and reads as C MuJoCo does in {steps - differs.sum()} of {steps} steps"
+    left_out = reference.may_differ.any(axis=1).sum()
+    if left_out:
+        message += f"; contacts that each engine places in its own way leave bodies unjudged in {left_out} steps"
     return message
 
 
@@ -109,10 +107,13 @@ def _row(arrays: Arrays, lane: int) -> Arrays:
     return {name: values[lane] for name, values in arrays.items()}
 
 
-def _differences(opened: OpenedModel, transitions: list[Transition], expected: Arrays) -> Arrays:
-    """For each array, whether each of its values differs in each step."""
+def _differences(opened: OpenedModel, transitions: list[Transition], reference: Reference) -> Arrays:
+    """For each array, whether each of its values differs in each step, where it must not."""
+    expected = reference.arrays
     found = {name: np.array([transition.after[name] for transition in transitions]) for name in expected}
     differences = {name: _differs(found[name], expected[name]) for name in expected}
+    for name, flags in differences.items():
+        flags &= ~(reference.may_differ if name == "qvel" else reference.may_differ.any(axis=1, keepdims=True))
     if "sensordata" in differences:  # a spec cannot read the sensors that the backend ignores, so they do no harm
         ignored = ignored_sensors(opened.require_simulator("the kind mujoco").backend, opened.model)
         differences["sensordata"] &= ~np.repeat(ignored, opened.model.sensor_dim)
@@ -142,7 +143,7 @@ def _what_differs(model: mujoco.MjModel, differences: Arrays) -> str:
     """Name the joints if the motion differs, as the sources then follow from it."""
     shares = {name: flags.mean(axis=0) for name, flags in differences.items() if flags.any()}
     name = max(shares, key=lambda name: shares[name].max())
-    if differences["qvel"].any(axis=1).mean() > _MOST_DIFFERING:
+    if "qvel" in shares and shares["qvel"].max() >= shares[name].max() / 2:
         name = "qvel"
     if name not in _ELEMENTS:
         return f"MuJoCo's `{name}`"

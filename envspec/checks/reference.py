@@ -34,29 +34,32 @@ class Reference(NamedTuple):
 
     Attributes:
         arrays: The state and the sources after the step.
-        has_chosen_contacts: Whether the step has a contact that each engine places in its own way.
+        may_differ: Whether each degree of freedom is moved by a contact that each engine places in its own way.
     """
 
     arrays: Arrays
-    has_chosen_contacts: np.ndarray
+    may_differ: np.ndarray
 
 
 def on_c_mujoco(opened: OpenedModel, model: mujoco.MjModel, transitions: list[Transition]) -> Reference:
     """Take the steps in order. Each lane keeps its own clock and its own buffers of delays."""
     names = [name for name in transitions[0].after if name not in ("ctrl", "qacc_warmstart")]
     lanes = {lane: plain_start(opened) for lane in {transition.lane for transition in transitions}}
+    backend = opened.recipe.env.backend
     results = []
-    has_chosen_contacts = np.zeros(len(transitions), bool)
+    may_differ = np.zeros((len(transitions), model.nv), bool)
     for index, (lane, before, after) in enumerate(transitions):
         data = lanes[lane]
         for name in STATE:
             setattr(data, name, before[name])
         data.ctrl = after["ctrl"]
         for _ in range(opened.substeps):
+            mujoco.mj_fwdPosition(model, data)  # a step of RK4 leaves the contacts of its last stage, not of its first
+            may_differ[index] |= _moved_by_chosen_contacts(model, data, backend)
             mujoco.mj_step(model, data)
-            has_chosen_contacts[index] |= _has_chosen_contact(model, data, opened.recipe.env.backend)
+            may_differ[index] |= _moved_by_chosen_contacts(model, data, backend)
         results.append(_readings(model, data, names))
-    return Reference({name: np.array([result[name] for result in results]) for name in names}, has_chosen_contacts)
+    return Reference({name: np.array([result[name] for result in results]) for name in names}, may_differ)
 
 
 def _readings(model: mujoco.MjModel, data: mujoco.MjData, names: list[str]) -> Arrays:
@@ -66,15 +69,23 @@ def _readings(model: mujoco.MjModel, data: mujoco.MjData, names: list[str]) -> A
     return {name: np.array(acted.get(name, getattr(data, name))).ravel() for name in names}
 
 
-def _has_chosen_contact(model: mujoco.MjModel, data: mujoco.MjData, backend: str | None) -> bool:
+def _moved_by_chosen_contacts(model: mujoco.MjModel, data: mujoco.MjData, backend: str | None) -> np.ndarray:
+    """Mark the degrees of freedom in the islands of constraints that have such a contact."""
+    rows = data.contact.efc_address[_is_chosen(model, data, backend)]
+    rows = rows[rows >= 0]
+    if not (len(rows) and data.nisland):
+        return np.full(model.nv, len(rows) > 0)
+    return np.isin(data.dof_island, data.efc_island[rows])
+
+
+def _is_chosen(model: mujoco.MjModel, data: mujoco.MjData, backend: str | None) -> np.ndarray:
     """Where a face or an edge touches, an engine picks a few points. It also picks how a pyramid of friction lies."""
     geoms = data.contact.geom
     types = model.geom_type[geoms]
-    if (geoms < 0).any() or not np.isin(types, _WITHOUT_EDGES).all():  # a flex has no geom
-        return True
+    has_edges = ((geoms < 0) | ~np.isin(types, _WITHOUT_EDGES)).any(axis=1)  # a flex has no geom
     if backend != "mjx" or model.opt.cone != mujoco.mjtCone.mjCONE_PYRAMIDAL:
-        return False
+        return has_edges
     is_capsule_on_plane = (types == [_GEOM.mjGEOM_PLANE.value, _GEOM.mjGEOM_CAPSULE.value]).all(axis=1)
     axes = data.geom_xmat[geoms[:, 1], 2::3]
     cosines = (axes * data.contact.frame[:, :3]).sum(axis=1)
-    return bool((is_capsule_on_plane & (np.abs(cosines) > _STEEP)).any())
+    return has_edges | (is_capsule_on_plane & (np.abs(cosines) > _STEEP))

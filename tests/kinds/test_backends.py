@@ -14,6 +14,8 @@ from envspec.checks.suite import run_checks
 
 BACKENDS = ["native", pytest.param("mjx", marks=pytest.mark.slow), pytest.param("warp", marks=pytest.mark.slow)]
 
+CRATE = carts.floor('pos="0 0 -1"') + '<body pos="0 5 -0.901"><freejoint/><geom type="box" size="0.1 0.1 0.1"/></body>'
+
 
 def stepped_in_c(model, actions, substeps=1):
     """Yields MuJoCo's data after each action, worked out again for that state, and as the step has left it."""
@@ -141,12 +143,18 @@ def test_an_env_with_code_of_its_own_is_refused_alike():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "words"), [("actuator damping", "the joint x"), ("delay", "the sensor s")])
-def test_check_finds_an_ignored_part_that_no_list_knows(name, words, monkeypatch):
+@pytest.mark.parametrize(
+    ("body", "parts", "words"),
+    [
+        ("", MOVING["actuator damping"][0] | carts.DOWN | {"world": CRATE}, "the joint x"),
+        (observing("sensor"), SENSING["delay"][0], "the sensor s"),
+    ],
+    ids=["damping, beside a box that always touches", "a sensor's delay"],
+)
+def test_check_finds_an_ignored_part_that_no_list_knows(body, parts, words, monkeypatch):
     monkeypatch.setattr("envspec.physics.coverage.GAPS", ())
     monkeypatch.setattr("envspec.physics.coverage.SENSOR_GAPS", ())
-    body = observing("obs", "sensor") if name in SENSING else ""
-    verdict = verdict_of(cart(body, "mjx", **(MOVING | SENSING)[name][0]), "agreement")
+    verdict = verdict_of(cart(body, "mjx", **parts), "agreement")
     assert verdict.status == "fail" and words in verdict.message and "solver" not in verdict.message
 
 

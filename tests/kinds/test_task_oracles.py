@@ -1,6 +1,7 @@
 """Tasks that are written as data equal other people's envs, which are written as code."""
 
 import gymnasium
+import mujoco
 import numpy as np
 import pytest
 import yaml
@@ -22,6 +23,13 @@ RAW_STATE = {"observations.state": {"flatten": False, "terms": [{"name": "state"
 )
 def test_a_task_equals_gymnasiums_env_step_by_step(name, env_id, kwargs):
     rig, bare = Rig(envspec.load(EXAMPLES / f"{name}_task.yaml", RAW_STATE), 1), gymnasium.make(env_id, **kwargs)
+    simulate = bare.unwrapped.do_simulation
+
+    def simulate_and_update(*arguments):  # Ant itself reads a torso that is a physics step late
+        simulate(*arguments)
+        mujoco.mj_forward(bare.unwrapped.model, bare.unwrapped.data)
+
+    bare.unwrapped.do_simulation = simulate_and_update
     view, rng, ends = rig.first, np.random.default_rng(0), 0
     for step in range(1500):
         if step == 0 or view.done[0]:
@@ -97,7 +105,6 @@ def test_playgrounds_go1_rewards_can_be_written_as_expressions(monkeypatch):
     """Playground's own `step` keeps its books and computes each term, on the states that C MuJoCo gives."""
     import jax
     import jax_envs
-    import mujoco
     from mujoco_playground._src import mjx_env
 
     theirs, pipeline = jax_envs.go1(), envspec.load(yaml.safe_load(GO1))
@@ -115,6 +122,7 @@ def test_playgrounds_go1_rewards_can_be_written_as_expressions(monkeypatch):
         state.info["command"], view = view.obs[0], rig.step([action])
         data.ctrl = model.key("home").ctrl + 0.5 * action
         mujoco.mj_step(model, data, 5)
+        mujoco.mj_step1(model, data)  # Playground itself reads frames and sensors that are a physics step late
         read = ("qpos", "qvel", "sensordata", "site_xpos", "actuator_force")
         state = step(state.replace(data=state.data.replace(**{name: getattr(data, name) for name in read})), action)
         paid.append({name: float(value) for name, value in state.metrics.items() if name.startswith("reward/")})
