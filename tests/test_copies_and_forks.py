@@ -15,11 +15,12 @@ import pytest
 from gymnasium.envs.mujoco.reacher_v5 import ReacherEnv
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils.env_checker import data_equivalence
-from support import EXAMPLES, cli, python
+from support import EXAMPLES, TESTS, cli, python
 
 import envspec
 from envspec.adapters.gymnasium import make_env
 
+ARM = TESTS / "samples" / "v0.2"
 DUPLICATES = pytest.mark.parametrize(
     "duplicate", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))], ids=["copy", "pickle"]
 )
@@ -161,3 +162,31 @@ def test_a_copy_that_lacks_some_state_steps_only_after_a_reset(load, duplicate):
     twin.reset(seed=1)
     env.reset(seed=1)
     assert twin.step(np.ones(2))[0].tolist() == env.step(np.ones(2))[0].tolist()
+
+
+@pytest.mark.slow
+@DUPLICATES
+@pytest.mark.parametrize("spec", [ARM / "arm.yaml", EXAMPLES / "point.yaml"], ids=["host", "jax"])
+def test_a_copy_of_rsl_rls_env_goes_on_identically(spec, duplicate):
+    import torch
+
+    from envspec.adapters import rsl_rl
+
+    env = rsl_rl.make_env(envspec.load(spec), 2)
+    twin, action = duplicate(env), torch.ones(2, env.num_actions)
+    assert (twin.step(action)[0] == env.step(action)[0]).all()
+
+
+@pytest.mark.slow
+@DUPLICATES
+def test_a_copy_of_sb3s_env_and_of_its_policy_go_on_identically_after_training(duplicate):
+    from stable_baselines3 import PPO
+
+    from envspec.adapters import sb3
+
+    env = sb3.make_pair(envspec.load(EXAMPLES / "cartpole_wide.yaml"), 2)[0]
+    model = PPO("MlpPolicy", env, n_steps=4, batch_size=8, n_epochs=1).learn(8)
+    policy = sb3.to_policy(model)[0]
+    obs = duplicate(env).step(np.array([0, 1]))[0]
+    assert obs.tolist() == env.step(np.array([0, 1]))[0].tolist()
+    assert duplicate(policy)(obs).tolist() == policy(obs).tolist()

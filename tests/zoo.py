@@ -100,8 +100,9 @@ _XML = """
   <general name="callback" joint="reach" gaintype="user" biastype="user" dyntype="user"/> C
 </actuator>
 <sensor>
-  <touch site="tip"/><accelerometer site="tip"/><velocimeter site="tip"/><gyro site="tip"/><force site="tip"/><torque site="tip"/>
-  <magnetometer site="tip"/><rangefinder site="tip"/><camprojection site="tip" camera="eye"/>
+  <touch site="tip"/><accelerometer site="tip"/><velocimeter site="tip"/><gyro site="tip"/>
+  <force site="tip"/><torque site="tip"/><rangefinder site="tip"/> C
+  <magnetometer site="tip"/><camprojection site="tip" camera="eye"/>
   <jointpos joint="elbow"/><jointvel joint="elbow"/><tendonpos tendon="link"/><tendonvel tendon="link"/>
   <actuatorpos actuator="motor"/><actuatorvel actuator="motor"/><actuatorfrc actuator="motor"/>
   <jointactuatorfrc joint="elbow"/><tendonactuatorfrc tendon="link"/><ballquat joint="wrist"/><ballangvel joint="wrist"/>
@@ -126,6 +127,9 @@ def pinned(on_mjx, coefficients=(1, -0.5), capstan=0.3):
     lines = [line.removesuffix(" C") for line in _XML.splitlines() if not (on_mjx and line.endswith(" C"))]
     lines = [line.lstrip("34") for line in lines if not line.startswith("3" if IS_MUJOCO_4 else "4")]
     spec = mujoco.MjSpec.from_string("\n".join(lines).format(*coefficients, capstan=capstan))
+    if on_mjx and not (on_mjx == "warp" and IS_MUJOCO_4):  # the others ignore an actuator's armature
+        for actuator in spec.actuators:
+            actuator.armature = 0
     model = spec.compile()
     for body in spec.bodies[1:]:
         found = model.body(body.id)
@@ -231,7 +235,7 @@ class MjxZoo:
     def __init__(self, edited=False, impl="jax"):
         from mujoco import mjx
 
-        self._mj_model = copy.copy(pinned(True)[1])
+        self._mj_model = copy.copy(pinned("warp" if impl == "warp" else True)[1])
         if edited:
             by_hand(self._mj_model)
         self._mjx_model = mjx.put_model(self._mj_model, impl=impl)

@@ -120,7 +120,7 @@ def spec_of(folder, on_mjx, terms, edited=False, is_bare=False):
 @cache
 def candidates(on_mjx):
     """A term for each named target, and for each array of floats that the model has."""
-    model = zoo.pinned(bool(on_mjx))[1]
+    model = zoo.pinned(on_mjx)[1]
     floats = [name for name, values in zoo.arrays(model).items() if values.dtype.kind == "f" and values.size]
     terms = {f"model.{name}": SMALL | FIELDS.get(name, {}) for name in floats if not name.startswith("stat.")}
     terms |= {name: {"scale": {"uniform": [1.1, 1.3]}} | NAMED.get(name, {}) for name in TARGETS}
@@ -317,7 +317,7 @@ def test_a_real_draw_equals_the_recompiled_model_on_warp_with_all_that_warp_deri
     assert TARGETS.keys() < terms.keys() and len(terms) > 80
     edits, nominal = program_of(pipeline).plan(program_of(pipeline).training).edits, zoo.MjxZoo(impl="warp")._mjx_model
     for edit, (params, found) in zip(edits, mjx_models(pipeline, [edit.name for edit in edits]), strict=True):
-        expected = mjx.put_model(recompiled(True, edit, np.asarray(params[edit.name][0], float)), impl="warp")
+        expected = mjx.put_model(recompiled("warp", edit, np.asarray(params[edit.name][0], float)), impl="warp")
         for field in found.keys() - PASSED_OVER:
             assert_allclose(found[field], field_of(expected, field), 2e-4, 1e-5, err_msg=f"{field} after {edit.name}")
         for own, other in ((nominal._impl, expected._impl), (nominal.opt._impl, expected.opt._impl)):

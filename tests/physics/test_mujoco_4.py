@@ -11,8 +11,9 @@ from zoo import IS_MUJOCO_4
 import envspec
 from envspec.physics import contacts
 from envspec.physics.model_hash import has_hash, model_hash
+from envspec.pipeline import program_of
 
-ON_MUJOCO_4 = pytest.mark.skipif(not IS_MUJOCO_4, reason="MuJoCo 3 cannot compile this model")
+ON_MUJOCO_4 = pytest.mark.skipif(not IS_MUJOCO_4, reason="MuJoCo 3 does not have this feature")
 BALL = """<mujoco><option {option}/><worldbody><geom name="floor" type="plane" size="1 1 1" friction="0.5"/>
 <body name="ball" pos="0 0 .09"><joint name="x" type="slide" axis="1 0 0"/><joint name="z" type="slide" {joint}/>
 <geom name="ball" size=".1" friction="0.2"/></body></worldbody>
@@ -128,12 +129,11 @@ def test_braxs_own_backends_still_refuse_what_they_cannot_simulate():
         mjcf.validate_model(mujoco.MjModel.from_xml_string(ball().replace('name="floor"', 'priority="1"')))
 
 
+@ON_MUJOCO_4
 @pytest.mark.slow
-def test_warp_derives_the_constants_of_an_actuator_with_two_controls(load_model):
-    from envspec.pipeline import program_of
-
-    xml = ball().replace("<actuator>", '<actuator><pid joint="z" kp="3" input="pos vel"/>')
+def test_warps_constants_count_an_actuators_armature_and_one_force_for_its_two_controls(load_model):
+    xml = ball().replace("<actuator>", '<actuator><pid joint="z" kp="3" input="pos vel" armature="0.5"/>')
     program = program_of(load_model(xml, "warp", randomize={"mass": {"target": "body.mass", "scale": 2}}))
-    model = mujoco.MjModel.from_xml_string(xml)
-    found = program.opened_env(program.training).completed({"body_mass": 2 * model.body_mass})
-    assert np.asarray(found["actuator_acc0"]) == pytest.approx(model.actuator_acc0 / 2)
+    masses = 2 * mujoco.MjModel.from_xml_string(xml).body_mass
+    found = program.opened_env(program.training).completed({"body_mass": masses})
+    assert np.asarray(found["actuator_acc0"]) == pytest.approx([1 / (masses[1] + 0.5), 1 / masses[1]])

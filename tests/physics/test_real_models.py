@@ -171,18 +171,6 @@ def test_a_limit_that_the_model_does_not_apply_is_refused(sim):
 
 
 @pytest.mark.slow
-def test_an_actuators_armature_counts_in_the_weights_on_mjx(sim):
-    xml = wheel('<motor joint="j" armature="0.5"/>').replace('pos="0 0 0"', 'pos=".1 0 0"')
-    body = """
-    randomize: {t: {target: body.mass, scale: {choice: [1, 2]}}}
-    observations: {policy: {terms: [{name: w, from: info.weight}]}}
-    """
-    first = Rig(sim(body, xml, "brax"), 8).first
-    assert_allclose(first.obs, 1 / (0.5 + 0.11 * first.params["t"]), rtol=1e-5)
-    assert set(first.params["t"].ravel()) == {1, 2}
-
-
-@pytest.mark.slow
 def test_an_env_on_mjx_that_reads_braxs_own_names_sees_the_draw(tmp_path):
     import jax
 
