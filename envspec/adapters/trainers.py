@@ -25,11 +25,14 @@ def load_policy(path: PathLike, pipeline: Pipeline) -> tuple[Policy, Stats]:
 
 def caution_about(path: PathLike) -> str | None:
     """Say what code of a checkpoint's own choosing `load_policy` would run, if any. This runs none of it."""
-    checkpoint = read_checkpoint(path)
+    try:
+        checkpoint = read_checkpoint(path)
+    except EnvspecError:  # loading it will say why, before it runs anything
+        return None
     code = _checkpoints_of(path, checkpoint).code_to_run(path, checkpoint)
     if not code:
         return None
-    return f"{path} needs more than its trainer's own networks, so loading it {code}; load only files that you trust"
+    return f"{path} {code}; load only files that you trust"
 
 
 def _checkpoints_of(path: PathLike, checkpoint: Checkpoint) -> ModuleType:
