@@ -31,6 +31,7 @@ from envspec.physics import backends
 from envspec.physics.constants import derived_constants
 from envspec.physics.coverage import require_sensors, require_whole_model
 from envspec.physics.elements import FREE, field_of
+from envspec.physics.set_points import kept_set_points, moved_act
 from envspec.physics.simulator import Simulator
 from envspec.physics.starts import changed_state
 from envspec.plan.plan import GRAVITY, JOINT_STATE, Channel
@@ -329,11 +330,22 @@ class OpenedJaxEnv(OpenedEnv):
             return twin.reset(key)
         change = partial(changed_state, jnp, self.require_simulator("a start state").model, joints)
         if self._starts_in_pipeline:
-            return _reset_through_pipeline(twin, key, change, [])
+            return self._with_set_points_moved(twin, fields, key, _reset_through_pipeline(twin, key, change, []))
         state = twin.reset(key)
         qpos, qvel = change(*(cast(Array, self.physics(state, name)) for name in JOINT_STATE))
-        state = self.with_physics(state, qpos=qpos, qvel=qvel)
+        state = self._with_set_points_moved(twin, fields, key, self.with_physics(state, qpos=qpos, qvel=qvel))
         return state.replace(**{self._data_slot: self.after_forward_pass(fields, state)})
+
+    def _with_set_points_moved(self, twin: PureEnv, fields: Fields, key: Array, state: EnvState) -> EnvState:
+        """A servo that keeps its set point in `act` would pull its joint back to the pose of the env's own reset."""
+        simulator = self.require_simulator("a start state")
+        if simulator.backend in backends.BRAX_OWN or "act" not in kept_set_points(simulator.model):
+            return state
+        own = self.after_forward_pass(fields, twin.reset(key))
+        new = self.after_forward_pass(fields, state)
+        lane_model = partial(getattr, self._model_with(_split(fields)[0]))
+        act = moved_act(jnp, simulator.model, lane_model, own.actuator_length, new.actuator_length, new.act)
+        return self.with_physics(state, act=act)
 
     def completed(self, fields: Fields) -> Fields:
         """Add to a draw the constants that follow from it, and Brax's copies of its fields.
@@ -587,7 +599,10 @@ def _reset_through_pipeline(
             return own(*change(q, qd), *more, **named)
 
         inner.pipeline_init = pipeline_init
-    return twin.reset(key)
+    state = twin.reset(key)
+    if own:
+        inner.pipeline_init = own
+    return state
 
 
 def _split(fields: Fields) -> tuple[Fields, Fields]:
