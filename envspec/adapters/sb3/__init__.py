@@ -13,7 +13,7 @@ except ModuleNotFoundError as error:
 
 from envspec.adapters.sb3 import extensions
 from envspec.adapters.sb3.checkpoints import SaveCheckpoint, load, load_model, save, to_policy
-from envspec.adapters.sb3.env import make_pair
+from envspec.adapters.sb3.pair import make_pair
 
 extensions.install()
 

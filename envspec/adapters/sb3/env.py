@@ -18,7 +18,7 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvObs, VecEnvStepReturn
 
-from envspec.adapters.groups import group_key, select_group, warn_if_actor_sees_critic
+from envspec.adapters.groups import select_group
 from envspec.adapters.restoring import Given
 from envspec.adapters.resuming import resumed_seed
 from envspec.adapters.sb3 import models
@@ -32,51 +32,13 @@ from envspec.engines.host.vector import HostEnv, batch_of
 from envspec.errors import EnvspecError
 from envspec.kinds.simulation import Info
 from envspec.kinds.spaces import is_awkward
-from envspec.pipeline import Pipeline, on_host
+from envspec.pipeline import Pipeline
 from envspec.plan.plan import env_repr
 from envspec.sections.episode.stage import reported
 from envspec.stages.arrays import tree_map
 from envspec.stages.statistics import Stats
 from envspec.stages.training_progress import Levels, log_entries
 from envspec.types import ArrayTree
-
-
-def make_pair(
-    pipeline: Pipeline,
-    num_envs: int = 1,
-    num_eval_envs: int = 1,
-    variant: str = "default",
-    *,
-    group: str | None = None,
-    **options: Any,
-) -> tuple[VecEnv, VecEnv]:
-    """Make the training env, and an eval env that reads its statistics.
-
-    A model on these envs saves the statistics, the steps and the levels in its own files, and loads them from there.
-
-    Discrete actions and observations are counted from 0, as SB3 needs them, wherever the env's own spaces start.
-
-    Args:
-        pipeline: The spec to train on.
-        num_envs: The lanes of the training env.
-        num_eval_envs: The lanes of the eval env.
-        variant: The variant to evaluate on.
-        group: The one observation group to show, as SB3 gives its actor all that it sees.
-        **options: Those of `Pipeline.make_pair`. With `resume=False`, a model that is loaded leaves the steps and the
-            levels as they are.
-
-    Returns:
-        The training env and the eval env.
-
-    Raises:
-        EnvspecError: There is no such variant or group.
-    """
-    pipeline = on_host(pipeline)
-    warn_if_actor_sees_critic(pipeline.layout, group, "SB3")
-    group = group_key(pipeline.layout, group)
-    pair = pipeline.make_pair(num_envs, num_eval_envs, variant, autoreset_mode=AutoresetMode.SAME_STEP, **options)
-    given = Given.of(options)
-    return SpecVecEnv(pipeline, pair[0], group, given), SpecVecEnv(pipeline, pair[1], group, given)
 
 
 def spec_env_in(env: object) -> "SpecVecEnv | None":

@@ -1,0 +1,49 @@
+"""Makes the two envs that an SB3 model trains and is evaluated on."""
+
+from typing import Any
+
+from gymnasium.vector import AutoresetMode
+from stable_baselines3.common.vec_env import VecEnv
+
+from envspec.adapters.groups import group_key, warn_if_actor_sees_critic
+from envspec.adapters.restoring import Given
+from envspec.adapters.sb3.env import SpecVecEnv
+from envspec.pipeline import Pipeline, on_host
+
+
+def make_pair(
+    pipeline: Pipeline,
+    num_envs: int = 1,
+    num_eval_envs: int = 1,
+    variant: str = "default",
+    *,
+    group: str | None = None,
+    **options: Any,
+) -> tuple[VecEnv, VecEnv]:
+    """Make the training env, and an eval env that reads its statistics.
+
+    A model on these envs saves the statistics, the steps and the levels in its own files, and loads them from there.
+
+    Discrete actions and observations are counted from 0, as SB3 needs them, wherever the env's own spaces start.
+
+    Args:
+        pipeline: The spec to train on.
+        num_envs: The lanes of the training env.
+        num_eval_envs: The lanes of the eval env.
+        variant: The variant to evaluate on.
+        group: The one observation group to show, as SB3 gives its actor all that it sees.
+        **options: Those of `Pipeline.make_pair`. With `resume=False`, a model that is loaded leaves the steps and the
+            levels as they are.
+
+    Returns:
+        The training env and the eval env.
+
+    Raises:
+        EnvspecError: There is no such variant or group.
+    """
+    pipeline = on_host(pipeline)
+    warn_if_actor_sees_critic(pipeline.layout, group, "SB3")
+    group = group_key(pipeline.layout, group)
+    pair = pipeline.make_pair(num_envs, num_eval_envs, variant, autoreset_mode=AutoresetMode.SAME_STEP, **options)
+    given = Given.of(options)
+    return SpecVecEnv(pipeline, pair[0], group, given), SpecVecEnv(pipeline, pair[1], group, given)
