@@ -4,7 +4,7 @@ import importlib
 from collections.abc import Iterator
 from functools import partial
 
-from envspec.checks import contract, effects, starts, task
+from envspec.checks import contract, effects, offsets, starts, task
 from envspec.checks.probe import LANES, Check, Probe
 from envspec.checks.verdicts import CheckError, Failure, Verdict
 from envspec.compat.versions import version_advice
@@ -67,6 +67,7 @@ def _checks(program: Program) -> Iterator[tuple[str, str, Check]]:
     if any(wrapper.train_only for wrapper in program.spec.wrappers):
         yield "train-only", "", contract.train_only
     yield from task.checks_of(program.spec)
+    yield from offsets.checks_of(program.spec)
     yield from starts.checks_of(program)
     yield "finite", "", contract.finite
     for subject in effects.subjects(program):

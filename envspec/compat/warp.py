@@ -3,6 +3,7 @@
 Warp calls a lane a world. Most of its data has a row for each, but all worlds share one buffer of contacts.
 """
 
+from collections.abc import Collection
 from typing import Any
 
 import mujoco
@@ -14,6 +15,13 @@ from envspec.types import Array
 
 _PACKAGE = "mujoco-mjx"
 _SENSOR_MASKS = ("sensor_plain_types", "sensor_maybe_plain_types", "sensor_delayed_types")
+# Warp skips some work if a field is all zeros in the nominal model. These flags turn it back on for a draw.
+_SKIPPED_AT_ZERO = {
+    "tendon_stiffness": "has_tendon_stiffness",
+    "tendon_damping": "has_tendon_damping",
+    "actuator_gainprm": "has_efm_actuator",
+    "actuator_biasprm": "has_efm_actuator",
+}
 _SOLVER_LIMITS = ("ITERATIONS", "LS_ITERATIONS")  # Warp counts these as overflows, and models reach them on purpose
 
 
@@ -85,20 +93,23 @@ def without_printing(model: Any) -> Any:
     return model.tree_replace({"opt._impl": _own(model.opt).replace(warn_overflow=0)})
 
 
-def ready_to_step(model: Any) -> Any:
-    """Copy a model for Warp, so that it steps quietly, with any sensor, on the device where JAX now computes."""
+def ready_to_step(model: Any, drawn: Collection[str]) -> Any:
+    """Copy a model for Warp, so that it steps quietly, with its drawn fields, on the device where JAX now computes."""
     from mujoco.mjx.warp import types
 
     model = without_printing(model)
     # MuJoCo 4.2 passes these sets of bits through JAX, which has no room for them in an int. Warp reads a float alike.
     masks = {name: float(getattr(_own(model), name)) for name in _SENSOR_MASKS if hasattr(_own(model), name)}
+    switches = {flag: True for field, flag in _SKIPPED_AT_ZERO.items() if field in drawn and hasattr(_own(model), flag)}
+    if "body_gravcomp" in drawn:
+        model = model.replace(flg_gravcomp=True)
     options = _own(model.opt)
     if default_device().platform == "cpu":
         options = options.replace(graph_mode=types.GraphMode.JAX)
     elif options.graph_mode == types.GraphMode.WARP:
         # That default captures a new CUDA graph whenever JAX moves a buffer, which it does between any two calls.
         options = options.replace(graph_mode=types.GraphMode.WARP_STAGED)
-    return model.replace(_impl=_own(model).replace(**masks)).tree_replace({"opt._impl": options})
+    return model.replace(_impl=_own(model).replace(**masks, **switches)).tree_replace({"opt._impl": options})
 
 
 def default_sizes(model: mujoco.MjModel) -> tuple[int, int]:

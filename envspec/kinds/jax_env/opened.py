@@ -528,7 +528,7 @@ class OpenedJaxEnv(OpenedEnv):
 
     def _model_with(self, fields: Fields) -> mjx.Model:
         edited = self._live.tree_replace(fields)
-        return warp.ready_to_step(edited) if self.can_overflow else edited
+        return warp.ready_to_step(edited, fields) if self.can_overflow else edited
 
     @cached_property
     def _data_slot(self) -> str:
