@@ -117,7 +117,8 @@ class SpecVecEnv(VecEnv):
         return {name: value for name, value in vars(self).items() if name != "_runners"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _runners=weakref.WeakSet())
+        self.__dict__.update(state)
+        self._runners = weakref.WeakSet()
 
     @property
     def unwrapped(self) -> Self:
