@@ -1,7 +1,10 @@
 """Holds every use of JAX's private names, so that a new version can break only this module."""
 
+import itertools
 from collections.abc import Callable
+from typing import Any
 
+import jax
 from jax.extend.core import Jaxpr
 from jax.interpreters import partial_eval
 
@@ -18,6 +21,18 @@ def inputs_read(jaxpr: Jaxpr, outputs: list[bool]) -> list[bool]:
     """
     eliminate_dead_code = getattr(partial_eval, "dce_jaxpr", None)
     return eliminate_dead_code(jaxpr, outputs)[1] if eliminate_dead_code else [True] * len(jaxpr.invars)
+
+
+def compute_alone(function: Callable[[], Any]) -> Any:
+    """Compile and run only what a function's result depends on. `jax.jit` would still lower all its constants."""
+    eliminate_dead_code = getattr(partial_eval, "dce_jaxpr_consts", None)
+    if eliminate_dead_code is None:
+        return jax.jit(function)()
+    traced, result = jax.make_jaxpr(function, return_shape=True)()
+    live, is_used, _ = eliminate_dead_code(traced.jaxpr, [True] * len(traced.out_avals))
+    constants = list(itertools.compress(traced.consts, is_used))
+    leaves = jax.jit(lambda: jax.core.eval_jaxpr(live, constants))()
+    return jax.tree.unflatten(jax.tree.structure(result), leaves)
 
 
 def function_under_jit(value: object) -> Callable[..., object] | None:

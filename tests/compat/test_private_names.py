@@ -3,6 +3,7 @@
 import re
 
 import gymnasium
+import numpy as np
 import pytest
 from support import ROOT
 
@@ -54,7 +55,7 @@ def test_jax_shows_that_it_has_started():
 def test_jax_tells_which_inputs_are_read_and_what_jit_wraps():
     import jax
 
-    from envspec.compat.jax import function_under_jit, inputs_read
+    from envspec.compat.jax import compute_alone, function_under_jit, inputs_read
 
     def both(first, second):
         return first + 1, second + 1
@@ -62,6 +63,8 @@ def test_jax_tells_which_inputs_are_read_and_what_jit_wraps():
     assert inputs_read(jax.make_jaxpr(both)(1.0, 2.0).jaxpr, [False, True]) == [False, True]
     assert function_under_jit(jax.jit(both)) is both
     assert function_under_jit(both) is None
+    assert compute_alone(lambda: {"sum": both(jax.numpy.ones(3), np.arange(2))[1].sum()}) == {"sum": 3}
+    assert compute_alone(lambda: None) is None
 
 
 @pytest.mark.slow
