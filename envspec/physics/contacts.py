@@ -5,6 +5,7 @@ MuJoCo gives a contact the friction of the geom with priority. Between equals it
 would override.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import mujoco
@@ -12,7 +13,7 @@ import numpy as np
 
 _DIMENSIONS_NEEDED = (3, 4, 6)  # a contact's condim for sliding, torsional and rolling friction
 LARGER, GEOMETRIC_MEAN, SMALLER = "the larger friction", "the geometric mean of two frictions", "the smaller friction"
-_MIXES = {
+_MIXES: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
     LARGER: np.maximum,
     GEOMETRIC_MEAN: lambda own, other: np.sqrt(own * other),
     SMALLER: np.minimum,
