@@ -2,11 +2,14 @@
 
 import itertools
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
 from jax.extend.core import Jaxpr
 from jax.interpreters import partial_eval
+
+_FEW_OPERATIONS = 8
 
 
 def inputs_read(jaxpr: Jaxpr, outputs: list[bool]) -> list[bool]:
@@ -24,14 +27,16 @@ def inputs_read(jaxpr: Jaxpr, outputs: list[bool]) -> list[bool]:
 
 
 def compute_alone(function: Callable[[], Any]) -> Any:
-    """Compile and run only what a function's result depends on. `jax.jit` would still lower all its constants."""
+    """Run only the operations that a function's result depends on."""
     eliminate_dead_code = getattr(partial_eval, "dce_jaxpr_consts", None)
     if eliminate_dead_code is None:
         return jax.jit(function)()
     traced, result = jax.make_jaxpr(function, return_shape=True)()
     live, is_used, _ = eliminate_dead_code(traced.jaxpr, [True] * len(traced.out_avals))
     constants = list(itertools.compress(traced.consts, is_used))
-    leaves = jax.jit(lambda: jax.core.eval_jaxpr(live, constants))()
+    run = partial(jax.core.eval_jaxpr, live, constants)
+    # `mjx.make_data` is one operation on all its arrays. `jit` would lower them all, though only one may be needed.
+    leaves = run() if len(live.eqns) <= _FEW_OPERATIONS else jax.jit(run)()
     return jax.tree.unflatten(jax.tree.structure(result), leaves)
 
 

@@ -64,6 +64,7 @@ def test_jax_tells_which_inputs_are_read_and_what_jit_wraps():
     assert function_under_jit(jax.jit(both)) is both
     assert function_under_jit(both) is None
     assert compute_alone(lambda: {"sum": both(jax.numpy.ones(3), np.arange(2))[1].sum()}) == {"sum": 3}
+    assert compute_alone(lambda: sum(jax.numpy.asarray(np.arange(10)))) == 45
     assert compute_alone(lambda: None) is None
 
 
