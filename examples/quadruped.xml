@@ -1,7 +1,8 @@
 <!-- A 9 kg quadruped of primitives, with a position servo on each of its 12 joints. Only its feet touch the floor. -->
 <mujoco model="quadruped">
   <compiler angle="radian"/>
-  <option timestep="0.005" integrator="implicitfast"/>
+  <!-- The solver converges within these limits, so all backends agree. Without limits, MJX is several times slower. -->
+  <option timestep="0.005" integrator="implicitfast" iterations="10" ls_iterations="8"/>
 
   <default>
     <default class="robot">

@@ -22,6 +22,8 @@ from envspec.spec.diagnostics import Diagnostic
 from envspec.stages.statistics import Moments
 
 SAMPLES = TESTS / "samples"
+# The release that stored `v1/task` read a body's velocity a physics step late. With that put back, all else must be equal.
+READ_LATE = "from envspec.kinds.mujoco import native; native.arrays_to_refresh = lambda plan: ()\n"
 MODULES = [
     "envspec",
     "envspec.tasks",
@@ -33,6 +35,7 @@ MODULES = [
 RESULTS = [Diagnostic, Verdict, Result, Estimate, Episodes, Moments]
 INNER_WORKINGS = {"Moments.of", "Moments.blocks", "Moments.rest", "Moments.mean_residue", "Moments.variance_residue"}
 INNER_WORKINGS |= {"envspec.Layout.signals", "envspec.Stats.progress"}
+INNER_WORKINGS |= {"envspec.Layout.robot", "envspec.Layout.unordered"}
 CONSTRUCTED = {"Policy", "Runtime", "SaveCheckpoint", "Lock"}
 
 
@@ -165,7 +168,8 @@ def test_a_stored_checkpoint_gives_the_stored_results(trainer, tmp_path):
 @pytest.mark.slow
 def test_a_stored_task_on_a_model_file_and_its_rsl_rl_checkpoint_still_work(tmp_path):
     shutil.copytree(SAMPLES / "v1" / "task", tmp_path, dirs_exist_ok=True)
-    found = json.loads(python((tmp_path / "outputs.txt").read_text(), cwd=tmp_path).splitlines()[-1])
+    code = READ_LATE + (tmp_path / "outputs.txt").read_text()
+    found = json.loads(python(code, cwd=tmp_path).splitlines()[-1])
     stored = json.loads((tmp_path / "outputs.json").read_text())
     assert found.pop("fingerprint") == stored.pop("fingerprint")
     for name, values in stored.items():
@@ -185,14 +189,17 @@ def test_a_robot_written_for_a_stored_graph_gets_the_same_from_a_new_export(tmp_
     for step in json.loads(stored.metadata["self_test"]):
         sensors = {name[4:]: values for name, values in step["inputs"].items() if name.startswith("obs.")}
         found = new.step(sensors)
-        for name in ("control", "action"):  # the memory is the graph's own affair
-            assert_allclose(found[name], step["outputs"][name], rtol=1e-5, atol=1e-5)
+        # The memory is the graph's own affair. The stored graph's control can leave the elbow's ctrlrange.
+        applied = np.clip(step["outputs"]["control"], [-1, -np.inf], [1, np.inf])
+        assert_allclose(found["control"], applied, rtol=1e-5, atol=1e-5)
+        assert_allclose(found["action"], step["outputs"]["action"], rtol=1e-5, atol=1e-5)
 
 
 @pytest.mark.slow
 def test_stored_margins_and_a_stored_trace_come_out_the_same(tmp_path, monkeypatch):
     shutil.copytree(SAMPLES / "v1" / "task", tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("envspec.kinds.mujoco.native.arrays_to_refresh", lambda plan: ())  # as READ_LATE does
     stored = json.loads((tmp_path / "report/results.json").read_text())
     header = (tmp_path / "report/episodes.csv").read_text().partition("\n")[0]
     common = "task.yaml", "--policy", "p=rsl_rl.zip", "--episodes", 3

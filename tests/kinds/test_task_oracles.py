@@ -120,7 +120,7 @@ def test_playgrounds_go1_rewards_can_be_written_as_expressions(monkeypatch):
         crouch = np.tile([0, 0, -2.0], 4) * (10 < len(paid) < 25)  # far enough to meet the knees' limits
         action = (crouch + rng.uniform(-1, 1, 12) * min(0.3 + len(paid) / 60, 4)).astype(np.float32)
         state.info["command"], view = view.obs[0], rig.step([action])
-        data.ctrl = model.key("home").ctrl + 0.5 * action
+        data.ctrl = model.key("home").ctrl.astype(np.float32) + 0.5 * action  # rounded alike, as contacts amplify it
         mujoco.mj_step(model, data, 5)
         mujoco.mj_step1(model, data)  # Playground itself reads frames and sensors that are a physics step late
         read = ("qpos", "qvel", "sensordata", "site_xpos", "actuator_force")

@@ -19,6 +19,7 @@ from gymnasium import spaces
 from mujoco import mjx
 
 from envspec.compat import warp
+from envspec.compat.jax import compute_alone
 from envspec.errors import describe_failure, suggest
 from envspec.kinds.attributes import owner_of, read, write_into_copies
 from envspec.kinds.base import OpenedEnv, overwrites_task, period_moves, stale_first_observation
@@ -225,13 +226,13 @@ class OpenedJaxEnv(OpenedEnv):
         return np.asarray(read(*owner_of(self.env, field.removeprefix("attr.")))).dtype.kind in "iu"
 
     def controls_after(self, action: np.ndarray) -> np.ndarray | None:
-        @jax.jit  # which leaves out the physics, as the controls do not depend on it
-        def controls(action: Array) -> Array | None:
+        def controls() -> Array | None:
             env = self.twin({})
-            return self.physics(env.step(env.reset(jax.random.PRNGKey(0)), action), "ctrl")
+            return self.physics(env.step(env.reset(jax.random.PRNGKey(0)), jnp.asarray(action)), "ctrl")
 
         with users_code("running the env"):
-            return None if (found := controls(action)) is None else np.asarray(found)
+            found = compute_alone(controls)  # which leaves out the physics, as the controls do not depend on it
+        return None if found is None else np.asarray(found)
 
     def require_input(self, field: str, nominal: np.ndarray) -> None:
         if storage_of(field) == "options":
