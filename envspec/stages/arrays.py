@@ -180,14 +180,15 @@ def known_all_false(xp: Namespace, lanes: Array) -> bool:
     return xp is np and not np.count_nonzero(lanes)
 
 
-def all_within(values: np.ndarray, limit: float) -> bool:
-    """Whether no value is a NaN, or larger in size than a limit.
+def all_within(values: Array, limit: float) -> bool:
+    """Whether no value of a NumPy array is a NaN, or larger in size than a limit.
 
     `argmax` stops at a NaN, and is the quickest of NumPy's reductions on small arrays. A dot product is as quick, but
     on large ones it wakes BLAS's threads, which then spin on the cores that the physics needs.
     """
     if not values.size:
         return True
+    values = cast("np.ndarray", values)
     return values.item(values.argmax()) <= limit and values.item(values.argmin()) >= -limit
 
 

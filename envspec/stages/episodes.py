@@ -4,8 +4,6 @@ Each of them runs the sections' stages, and does what every spec needs: it count
 observation, and ends an episode at its time limit, on a NaN, or on an action that is refused.
 """
 
-import math
-from collections.abc import Iterable
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -17,12 +15,8 @@ from envspec.sections.actions.stage import as_source
 from envspec.sections.observations.stage import ObservationState, TermKey
 from envspec.sections.signals.stage import SIGNALS, SignalsStage
 from envspec.stages.arrays import (
-    all_within,
     any_in_lane,
-    flat,
-    join,
     known_all_false,
-    leaves,
     rows_of,
     select,
     tree_map,
@@ -30,10 +24,10 @@ from envspec.stages.arrays import (
 )
 from envspec.stages.channels import Channels, gather
 from envspec.stages.draws import Draws, EpisodeDraws
+from envspec.stages.finite import has_diverged, has_nan
 from envspec.stages.simulation import Control, SimOutput, StepResult
 from envspec.types import Array, ArrayTree, Namespace
 
-_LARGEST = 3.4028234e38  # anything larger would be infinite once it is cast to float32
 _CARRIED_OVER = ("action", "reward", "done")
 
 
@@ -132,12 +126,12 @@ def reset(
             states[key] = state
 
     inputs, states = _term_inputs(xp, plan, output.channels, states)
-    invalid_start = _has_diverged(xp, output, inputs.values(), zero)
+    invalid_start = has_diverged(xp, output, _raw_values(xp, plan, output, inputs), zero)
     if not known_all_false(xp, invalid_start):
         inputs = {key: where(xp, invalid_start, 0, values) for key, values in inputs.items()}
     observations = plan.observer.observe(xp, None, inputs, draws)
     if plan.wiring.amplified_groups:
-        invalid_start = invalid_start | _has_diverged(xp, output, _amplified(plan, observations), zero)
+        invalid_start = invalid_start | has_diverged(xp, output, _amplified(plan, observations), zero)
         for name in plan.wiring.amplified_groups:
             observations.frames[name] = where(xp, invalid_start, 0, observations.frames[name])
     return EpisodeState(
@@ -189,9 +183,11 @@ def refusals(
     Returns:
         The lanes, with the reasons.
     """
-    not_finite, illegal = episode.invalid_start, None
-    if (has_nan := _has_nan(xp, action)) is not None:  # an env may clip or compare it away, and never show it
-        not_finite = not_finite | has_nan
+    not_finite = episode.invalid_start
+    illegal = None
+    nan_action = has_nan(xp, action)  # an env may clip or compare it away, and never show it
+    if nan_action is not None:
+        not_finite = not_finite | nan_action
     refused = not_finite
     if (mask := plan.wiring.mask) and episode.action_mask is not None:
         illegal = any_in_lane(illegal_heads(xp, plan.layout.actions, episode.action_mask, cast(Array, action)))
@@ -293,7 +289,8 @@ def after_step(
     observations = plan.observer.observe(xp, old.observations, inputs, draws)
     previous = {name: provided[name] for name in old.previous}
 
-    diverged = _has_diverged(xp, result.output, [*inputs.values(), *_amplified(plan, observations)], reward)
+    shown = _raw_values(xp, plan, result.output, inputs) + _amplified(plan, observations)
+    diverged = has_diverged(xp, result.output, shown, reward)
     invalid_step = refused.lanes | diverged
     faults = {"nan": invalid_step}
     if not known_all_false(xp, invalid_step):  # such a lane ends on what it last saw, without a reward
@@ -359,23 +356,12 @@ def _amplified(plan: Plan, observations: ObservationState) -> list[Array]:
     return [observations.frames[name][:, -1] for name in plan.wiring.amplified_groups]
 
 
-def _has_diverged(xp: Namespace, output: SimOutput, observed: Iterable[Array], reward: Array) -> Array:
-    floats = [values for values in observed if values.dtype.kind == "f"]
-    if xp is np:  # the usual case, without a look at each lane
-        for values in (reward, *floats):
-            if not all_within(values, _LARGEST):
-                break
-        else:
-            return ~output.is_finite
-    values = xp.concatenate([reward[:, None], *floats], axis=1)
-    return ~(output.is_finite & (xp.abs(values) <= _LARGEST).all(axis=1))
-
-
-def _has_nan(xp: Namespace, action: ArrayTree) -> Array | None:
-    """The lanes whose action holds a NaN, or None if it is known that none does."""
-    parts = [action] if type(action) is np.ndarray else leaves(action)
-    parts = [part for part in parts if part.dtype.kind == "f" and (xp is not np or not all_within(part, math.inf))]
-    return xp.isnan(join(xp, [flat(part) for part in parts])).any(axis=1) if parts else None
+def _raw_values(xp: Namespace, plan: Plan, output: SimOutput, inputs: dict[TermKey, Array]) -> list[Array]:
+    """All that the policy is to be shown. A NaN in the mask would pass for a legal action."""
+    values = list(inputs.values())
+    if plan.wiring.mask:
+        values.append(gather(xp, plan.wiring.mask.feeds, output.channels))
+    return values
 
 
 def _action_mask(xp: Namespace, plan: Plan, output: SimOutput) -> Array | None:

@@ -19,10 +19,10 @@ DRAWN = {name: {"uniform": [number, number + 1]} for name, number in WRITTEN.ite
 SEEN = {"from": "signal.s"}
 
 
-def twist(term, signal="0", values=WRITTEN, backend="native", **keys):
+def twist(term, signal="0", values=WRITTEN, **keys):
     """A spec whose policy sees one term. It has the command `twist`, and the signals `s`, `v` and `scaled`."""
     signals = {"s": signal, "v": "[time, 2 * time, 7]", "scaled": {"from": "command.twist", "scale": 2}}
-    return spec(backend=backend) | {
+    return spec() | {
         "commands": {"twist": {"values": values} | keys},
         "signals": signals,
         "observations": {"policy": {"terms": [{"name": "seen"} | term]}},
@@ -105,9 +105,9 @@ def test_an_order_lists_each_value_once(order, words):
     assert words in str(only_diagnostic(lambda: envspec.load(twist({"from": "command.twist"}, order=order))))
 
 
-def test_order_moves_the_slots_and_each_value_keeps_its_draws(backend):
+def test_order_moves_the_slots_and_each_value_keeps_its_draws():
     def observations(**keys):
-        pipeline = envspec.load(twist({"from": "command.twist"}, "0", DRAWN, backend, every=2, zero=0.2, **keys))
+        pipeline = envspec.load(twist({"from": "command.twist"}, "0", DRAWN, every=2, zero=0.2, **keys))
         rig = Rig(pipeline, 5)
         return pipeline.layout, series([rig.first, *rig.run(5)], "obs")
 
@@ -178,3 +178,19 @@ def test_a_position_among_axes_is_refused_unless_they_are_written_in_their_order
     assert "in the order x, y" in only_diagnostic(lambda: load("y: 2, x: 1", "[0]")).hint
     assert_allclose(Rig(load("y: 2, x: 1", ""), 1).run(2)[-1].obs, [[1, 2]])
     assert_allclose(Rig(load("x: 1, y: 2", "[0]"), 1).run(2)[-1].obs, [[1]])
+
+
+def test_the_runtime_takes_a_command_in_its_order_and_refuses_an_unsorted_one():
+    with pytest.raises(envspec.EnvspecError, match=r"add `order: \[turn, vx, vy\]`"):
+        envspec.load(twist(SEEN, "twist.vx")).make_runtime()
+    runtime = envspec.load(twist(SEEN, "[twist.vx, twist.turn]", order=list(WRITTEN))).make_runtime()
+    assert runtime.observe({"twist": [7, 8, 9]}).tolist() == [7, 9]
+
+
+def test_an_order_that_leaves_an_indexed_terms_slots_alone_keeps_the_fingerprint():
+    def fingerprint(index, order):
+        return envspec.load(twist({"from": f"command.twist{index}"}, order=order)).layout.fingerprint
+
+    assert fingerprint("[:2]", list(WRITTEN)) == fingerprint("[1:]", sorted(WRITTEN))
+    assert fingerprint("[:2]", list(WRITTEN)) != fingerprint("[:2]", sorted(WRITTEN))
+    assert fingerprint("[::2]", sorted(WRITTEN)) != fingerprint("", sorted(WRITTEN))

@@ -135,3 +135,10 @@ def test_a_value_that_its_scale_takes_beyond_float32_counts_as_a_nan(signal):
     view = rig.step([[1, 0]])
     assert np.isfinite([rig.first.obs, view.final_obs]).all()
     assert (view.terminated.tolist(), view.errors["nan"].tolist()) == ([True], [1])
+
+
+def test_a_nan_in_the_mask_is_counted(load):
+    rig = Rig(load("gymnasium", "actions: {mask: {from: info.action_mask}}", "Game"), 1)
+    rig.env.set_attr("mask", [[1, NAN, 1]])
+    view = rig.step([0])
+    assert (view.terminated.tolist(), view.errors["nan"].tolist()) == ([True], [1])
