@@ -31,6 +31,8 @@ def change_beside(lock_file: Path, built: dict[str, Any], overrides: Mapping[str
     Returns:
         What has changed, in words. None if a spec says what was built, or none of that name is there.
     """
+    if "name" in overrides:  # then any file could be its spec
+        return None
     folder = lock_file.parent.parent
     candidates = [file for file in _files_in(folder) if _may_be_named(file, built["name"])]
     if not candidates:
@@ -46,7 +48,7 @@ def change_beside(lock_file: Path, built: dict[str, Any], overrides: Mapping[str
         return None
     changes = []
     for file in candidates:
-        if overrides.get("name", _name_in(file)) != built["name"]:
+        if _name_in(file) != built["name"]:
             continue
         try:
             keys = list(_differences(locked, _meaning(document.read(file, overrides))))

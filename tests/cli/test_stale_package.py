@@ -46,6 +46,8 @@ def test_comments_the_order_of_keys_and_other_specs_give_none(spec):
     spec.write_text("# a comment\n" + "\n".join(reversed(BASE.splitlines())))
     spec.with_name("longer.yaml").write_text("extends: any_name.yaml\nepisode: {length: 99}")
     assert imported(spec.parent / "pole_env")[1] == ""
+    assert cli("build", spec, "--set", "name=renamed").exit_code == 0
+    assert imported(spec.parent / "renamed_env")[1] == ""
     spec.write_text(BASE.replace("pole", "pole_2").replace("7", "9"))
     assert imported(spec.parent / "pole_env")[1] == ""
 
