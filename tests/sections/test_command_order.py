@@ -180,6 +180,17 @@ def test_a_position_among_axes_is_refused_unless_they_are_written_in_their_order
     assert_allclose(Rig(load("x: 1, y: 2", "[0]"), 1).run(2)[-1].obs, [[1]])
 
 
+def test_a_position_in_a_group_that_holds_an_unsorted_command_is_refused():
+    def load(index):
+        data = twist({"from": "command.twist"})
+        data["observations"]["policy"]["terms"].insert(0, {"name": "time", "from": "time"})
+        data["observations"]["critic"] = {"terms": [{"name": "seen", "from": f"group.policy{index}"}]}
+        return envspec.load(data)
+
+    assert "`order: [vx, vy, turn]`" in only_diagnostic(lambda: load("[1]")).hint
+    assert load("[0]").layout.group("critic").width == 1
+
+
 def test_the_runtime_takes_a_command_in_its_order_and_refuses_an_unsorted_one():
     with pytest.raises(envspec.EnvspecError, match=r"add `order: \[turn, vx, vy\]`"):
         envspec.load(twist(SEEN, "twist.vx")).make_runtime()

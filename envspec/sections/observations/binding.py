@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from envspec.compiler.calibration import for_layout
+from envspec.compiler.positions import joined_doubt
 from envspec.compiler.readings import ResolvedSource
 from envspec.compiler.source_numbers import offset_and_scale
 from envspec.kinds.spaces import SimpleSpace, Space, SpacePath, joined, levels_of
@@ -120,6 +121,8 @@ class BoundObservations(BoundSection):
             with findings.at(OBSERVATIONS, name):
                 self.groups.append(_group_of(name, group, self._with_fixed_settings(name, terms)))
                 provided[f"group.{name}"] = self.groups[-1].layout.width
+                doubts = [(source.doubt, layout.width) for layout, source in terms]
+                self.binding.reader.doubts[f"group.{name}"] = joined_doubt(doubts)
 
     def _with_fixed_settings(
         self, group: str, terms: list[tuple[TermLayout, ResolvedSource]]
