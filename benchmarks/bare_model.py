@@ -28,6 +28,8 @@ RNG = np.random.default_rng(0)
 class ByHand:
     """What all the hand-written tasks share. They have no statistics, metrics, infos or care for a NaN."""
 
+    stage = mujoco.mjtStage.mjSTAGE_NONE.value
+
     def __init__(self, model, substeps):
         self.model, self.substeps, self.batch = model, substeps, Batch(model, LANES)
         self.qpos, self.qvel, self.steps = self.batch.qpos, self.batch.qvel, np.zeros(LANES, int)
@@ -46,7 +48,7 @@ class ByHand:
     def step(self, action):
         before = self.qpos[:, 0].copy()
         self.batch.ctrl = self.controls(action)
-        self.batch.step(nstep=self.substeps)
+        self.batch.step(nstep=self.substeps, stage=self.stage)
         reward, done = self.judge(action, (self.qpos[:, 0] - before) / (self.substeps * self.model.opt.timestep))
         self.last_action[:], self.steps = action, self.steps + 1
         if len(ended := np.flatnonzero(done | (self.steps == 1000))):
@@ -80,6 +82,7 @@ class Go1(ByHand):
     """The rewards and the policy's observation of go1_task.yaml."""
 
     twist = np.zeros((LANES, 3))
+    stage = mujoco.mjtStage.mjSTAGE_VEL.value  # so that the trunk's frame and velocity are current
 
     def disturb_start(self, lanes):
         self.qpos[lanes, 7:] += RNG.uniform(-0.1, 0.1, (len(lanes), 12))
@@ -98,7 +101,7 @@ class Go1(ByHand):
     def judge(self, action, speed):
         velocity, spin, down, pose = self.sensed()
         errors = ((velocity - self.twist)[:, :2] ** 2).sum(1), (spin - self.twist)[:, 2] ** 2, (pose**2).sum(1) / 4
-        costs = down[:, :2], velocity[:, 2:], spin[:, :2], action - self.last_action, self.batch.bind("actuator_force")
+        costs = down[:, :2], velocity[:, 2:], spin[:, :2], action - self.last_action, self.batch.bind("qfrc_actuator")
         reward = np.exp(-4 * np.stack(errors, 1)) @ [1.5, 0.75, 0.3]
         reward -= np.stack([(cost**2).sum(1) for cost in costs], 1) @ [2.5, 1, 0.05, 0.01, 2e-4]
         return 0.02 * reward.clip(0), (down[:, 2] > -0.5) | (self.qpos[:, 2] < 0.12)

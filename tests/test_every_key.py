@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+import start_models
 import yaml
 from bare_models import PUCK, TUMBLER
 from numpy.testing import assert_allclose, assert_array_equal
@@ -61,6 +62,8 @@ def specs(kind):
     seen = [{"name": "q", "from": "signal.q"}, {"name": "goal", "from": "command.goal"}]
     bare = {"kind": "mujoco", "backend": "BACKEND", "model": "puck.xml", "reward": {"r": {"value": "time"}}}
     kick = {"target": "joint.velocity", "select": "*", "add": {"uniform": [0, 1]}}
+    moved = {"target": "joint.position", "select": "cube"}
+    with_cube = bare | {"model": "cube.xml"}
     return {
         "ramp": on(
             "Toy",
@@ -95,6 +98,20 @@ def specs(kind):
         | {"env": bare},
         "unseen_start": on("", episode={"length": 2}, start={"s": {"target": "joint.velocity", "scale": 2}})
         | {"env": bare},
+        "two_goals": on(
+            "Toy",
+            commands={"goal": {"values": {"x": {"uniform": [1, 2]}, "y": 5}}},
+            observations={"policy": {"terms": seen[1:]}},
+        ),
+        "unseen_goal": on(
+            "Toy",
+            episode={"length": 2},
+            commands={"goal": {"values": {"x": {"uniform": [1, 2]}}}},
+            signals={"q": "where(time > 99, goal.x, 0)"},
+            observations={"policy": {"terms": seen[:1]}},
+        ),
+        "dropped": on("", episode={"length": 9}, start={"s": moved | {"add": {"x": 1}}}) | {"env": with_cube},
+        "sunk": on("", episode={"length": 2}, start={"s": moved | {"add": {"z": -1}}}) | {"env": with_cube},
         "board": on("", eval={"heavy": {}}) | {"env": {"kind": "pgx", "id": "tic_tac_toe"}},
         "hopper": hopper,
         "unswept": hopper | {"eval": {"grid": {}}},
@@ -159,6 +176,11 @@ OTHER_VALUES = {
     "commands.goal.values.x": ("signals", 3),
     "commands.goal.every": ("signals", 2),
     "commands.goal.zero": ("signals", 0.5),
+    "commands.goal.order": ("two_goals", ["y", "x"]),
+    "commands.goal.rare": ("unseen_goal", True),
+    "start.s.rest": ("dropped", True),
+    "env.allow_starts": ("sunk", ["overlap"]),
+    "actions.range": [-0.1, 0.1],
     "start.kick.target": ("signals", "joint.position"),
     "start.kick.select": ("signals", 0),
     "start.kick.exclude": ("signals", 0),
@@ -275,7 +297,7 @@ OTHER_VALUES = {
 # These decide whether there is an error, or what it says. All the others must change a run that works.
 REFUSALS = {
     "version", "env.kind", "env.id", "wrappers.0.name", "episode.on_nan", "randomize.t.rare", "pushes.p.rare",
-    "eval.grid.held_out", "env.reward.r.rare", "start.s.rare",
+    "eval.grid.held_out", "env.reward.r.rare", "start.s.rare", "commands.goal.rare", "env.allow_starts",
 }  # fmt: skip
 NAMES = {"name", ANGLES + "name", "eval.grid.sweep"}
 
@@ -305,6 +327,7 @@ def loaded(spec, kind, folder):
     (folder / "parent.yaml").write_text("rewards: {scale: 5}")
     (folder / "puck.xml").write_text(PUCK)
     (folder / "tumbler.xml").write_text(TUMBLER)
+    (folder / "cube.xml").write_text(start_models.scene(start_models.FLOOR + start_models.cube(pos="0 0 1")))
     (folder / "spec.yaml").write_text(text)
     return envspec.load(folder / "spec.yaml")
 
@@ -345,7 +368,7 @@ def behaviour(pipeline, aspect):
 
 def aspect_of(key):
     if key in REFUSALS:
-        return "check" if key.endswith("rare") else "evaluate" if key.endswith("on_nan") else "load"
+        return "check" if key.endswith(("rare", "allow_starts")) else "evaluate" if key.endswith("on_nan") else "load"
     if key in NAMES:
         return "names"
     if key.startswith(HEAVY):

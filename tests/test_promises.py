@@ -200,6 +200,8 @@ def test_stored_margins_and_a_stored_trace_come_out_the_same(tmp_path, monkeypat
     shutil.copytree(SAMPLES / "v1" / "task", tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("envspec.kinds.mujoco.native.arrays_to_refresh", lambda plan: ())  # as READ_LATE does
+    # It also added a start's turn to the pose's Euler angles.
+    monkeypatch.setattr("envspec.sections.start.stage.quaternion_dofs", lambda model: np.zeros(model.nv, bool))
     stored = json.loads((tmp_path / "report/results.json").read_text())
     header = (tmp_path / "report/episodes.csv").read_text().partition("\n")[0]
     common = "task.yaml", "--policy", "p=rsl_rl.zip", "--episodes", 3

@@ -12,7 +12,8 @@ class Verdict(NamedTuple):
     Attributes:
         check: The check's name.
         subject: The setting that it has judged, or "".
-        status: "acknowledged" is for a term whose effect was not seen, and which the spec marks as `rare`.
+        status: "acknowledged" is for a term whose effect was not seen, and which the spec marks as `rare`; or for
+            an impossible start that `env.allow_starts` lists.
         message: What was found.
         hint: What the user can do about a failure.
     """
