@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import importlib.util
 import json
-import math
 import os
 import re
 import warnings
@@ -17,8 +16,9 @@ from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NotRequired, TypedDict, cast
 
-from envspec.errors import EnvspecError, listing
+from envspec.errors import EnvspecError
 from envspec.files import decoding, parse_record, read_bytes
+from envspec.lock.env_record import EnvRecord, describe, env_changes, has_another_model
 from envspec.plan.changes import layout_changes
 from envspec.plan.layout import Layout
 from envspec.plan.layout_data import layout_from_data, require_known_version
@@ -33,34 +33,6 @@ if TYPE_CHECKING:
 LOCK_VERSION = 1
 LOCK_FILE, LAYOUT_FILE = "envspec.lock", "layout.json"
 _REBUILD = "run `envspec build` again"
-
-
-class TermRecord(TypedDict):
-    """What one randomize term selected in the env.
-
-    Attributes:
-        elements: The label of each selected cell.
-        nominal: Its nominal value, to six digits.
-    """
-
-    elements: list[str]
-    nominal: list[float]
-
-
-class EnvRecord(TypedDict):
-    """The facts about an env on which the meaning of a spec depends.
-
-    Attributes:
-        names: The names in its MuJoCo model, by noun ("body", "joint" and so on). It is empty without a model.
-        terms: What each of training's randomize terms selects, by the term's name.
-        limit: The time limit in its registry, or None if it has none.
-        model_hash: For the kind mujoco, a hash of the compiled model.
-    """
-
-    names: dict[str, list[str]]
-    terms: dict[str, TermRecord]
-    limit: int | None
-    model_hash: NotRequired[str]
 
 
 class LockRecord(TypedDict):
@@ -137,8 +109,8 @@ class Lock:
             raise EnvspecError(self._changed(lines)) from error
         today = describe(pipeline)
         with decoding(self._folder / LOCK_FILE, _start_over(self._folder)):
-            breaking, harmless = _env_changes(self._data["env"], today)
-        if _has_another_model(pipeline, self._data["env"]):
+            breaking, harmless = env_changes(self._data["env"], today)
+        if has_another_model(pipeline, self._data["env"]):
             harmless.append("the compiled model is another: its files have changed, or the version of MuJoCo has")
         breaking += layout_changes(self.layout, pipeline.layout)
         if breaking:
@@ -299,79 +271,3 @@ def lock_data(pipeline: Pipeline, folder: Path) -> LockRecord:
     if document.overrides:
         record["overrides"] = document.overrides
     return record
-
-
-def describe(pipeline: Pipeline) -> EnvRecord:
-    """Record the facts about an env on which the meaning of a spec depends.
-
-    Args:
-        pipeline: The compiled spec.
-
-    Returns:
-        The description that a lock file stores, and that is later compared with the env as it is then.
-    """
-    from envspec.physics.elements import names_of
-    from envspec.pipeline import program_of
-    from envspec.sections.randomize.binding import BoundRandomize
-
-    program = program_of(pipeline)
-    binding = program.binding(program.training)
-    opened, randomize = binding.opened_env, binding.section(BoundRandomize)
-    terms: dict[str, TermRecord] = {
-        ".".join(edit.address[1:]): {
-            "elements": list(edit.labels),
-            "nominal": [float(f"{v:.6g}") for v in randomize.nominal(edit.field).ravel()[edit.cells]],
-        }
-        for edit in randomize.edits(program.training)
-    }
-    record: EnvRecord = {
-        "names": names_of(opened.simulator.model) if opened.simulator else {},
-        "terms": terms,
-        "limit": opened.limit,
-    }
-    if opened.model_hash:
-        record["model_hash"] = opened.model_hash
-    return record
-
-
-def _env_changes(old: EnvRecord, new: EnvRecord) -> tuple[list[str], list[str]]:
-    """The changes after which the spec means something else; and those that it follows, as it selects by name."""
-    breaking, harmless = [], []
-    # A lock without names is from an env whose model was not found, so nothing in its spec depends on them.
-    nouns = sorted(old["names"] | new["names"]) if old["names"] else []
-    for noun in nouns:
-        before, after = (side["names"].get(noun, []) for side in (old, new))
-        gone = [name for name in before if name and name not in after]
-        added = [name for name in after if name and name not in before]
-        if gone:
-            and_new = f", and {listing(added)} is new" if added else ""
-            breaking.append(f"{noun} {listing(gone)} is gone{and_new}")
-        elif noun in ("joint", "actuator") and before != after:
-            breaking.append(f"the {noun}s were {listing(before)} and are {listing(after)}")
-        elif before != after:
-            harmless.append(f"{noun} {listing(added)} is new" if added else f"the {noun} list has changed")
-    for name in sorted(old["terms"] | new["terms"]):
-        was, now = old["terms"][name], new["terms"][name]
-        named = [[label for label in side["elements"] if not label.startswith("#")] for side in (was, now)]
-        if named[0] != named[1] or len(was["elements"]) != len(now["elements"]):
-            breaking.append(f"{name} selected {listing(was['elements'])} and now selects {listing(now['elements'])}")
-        elif not all(
-            math.isclose(a, b, rel_tol=1e-4, abs_tol=1e-9) for a, b in zip(was["nominal"], now["nominal"], strict=True)
-        ):
-            harmless.append(
-                f"the nominal values of {name} were {listing(was['nominal'])} and are {listing(now['nominal'])}"
-            )
-    if old["limit"] != new["limit"]:
-        harmless.append(f"the registry's time limit was {old['limit']} and is {new['limit']}")
-    return breaking, harmless
-
-
-def _has_another_model(pipeline: Pipeline, built: EnvRecord) -> bool:
-    from envspec.physics.model_hash import has_hash
-    from envspec.pipeline import program_of
-
-    program = program_of(pipeline)
-    opened = program.opened_env(program.training)
-    if not (opened.model_hash and opened.simulator):
-        return "model_hash" in built
-    return not has_hash(opened.simulator.model, built.get("model_hash", ""))

@@ -1,0 +1,116 @@
+"""What a lock file records of an env, and how the env that a package finds later differs from that."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, NotRequired, TypedDict
+
+from envspec.errors import listing
+
+if TYPE_CHECKING:
+    from envspec.pipeline import Pipeline
+
+
+class TermRecord(TypedDict):
+    """What one randomize term selected in the env.
+
+    Attributes:
+        elements: The label of each selected cell.
+        nominal: Its nominal value, to six digits.
+    """
+
+    elements: list[str]
+    nominal: list[float]
+
+
+class EnvRecord(TypedDict):
+    """The facts about an env on which the meaning of a spec depends.
+
+    Attributes:
+        names: The names in its MuJoCo model, by noun ("body", "joint" and so on). It is empty without a model.
+        terms: What each of training's randomize terms selects, by the term's name.
+        limit: The time limit in its registry, or None if it has none.
+        model_hash: For the kind mujoco, a hash of the compiled model.
+    """
+
+    names: dict[str, list[str]]
+    terms: dict[str, TermRecord]
+    limit: int | None
+    model_hash: NotRequired[str]
+
+
+def describe(pipeline: Pipeline) -> EnvRecord:
+    """Record the facts about an env on which the meaning of a spec depends.
+
+    Args:
+        pipeline: The compiled spec.
+
+    Returns:
+        The description that a lock file stores, and that is later compared with the env as it is then.
+    """
+    from envspec.physics.elements import names_of
+    from envspec.pipeline import program_of
+    from envspec.sections.randomize.binding import BoundRandomize
+
+    program = program_of(pipeline)
+    binding = program.binding(program.training)
+    opened, randomize = binding.opened_env, binding.section(BoundRandomize)
+    terms: dict[str, TermRecord] = {
+        ".".join(edit.address[1:]): {
+            "elements": list(edit.labels),
+            "nominal": [float(f"{v:.6g}") for v in randomize.nominal(edit.field).ravel()[edit.cells]],
+        }
+        for edit in randomize.edits(program.training)
+    }
+    record: EnvRecord = {
+        "names": names_of(opened.simulator.model) if opened.simulator else {},
+        "terms": terms,
+        "limit": opened.limit,
+    }
+    if opened.model_hash:
+        record["model_hash"] = opened.model_hash
+    return record
+
+
+def env_changes(old: EnvRecord, new: EnvRecord) -> tuple[list[str], list[str]]:
+    """List the changes after which the spec means something else; and those that it follows, as it selects by name."""
+    breaking, harmless = [], []
+    # A lock without names is from an env whose model was not found, so nothing in its spec depends on them.
+    nouns = sorted(old["names"] | new["names"]) if old["names"] else []
+    for noun in nouns:
+        before, after = (side["names"].get(noun, []) for side in (old, new))
+        gone = [name for name in before if name and name not in after]
+        added = [name for name in after if name and name not in before]
+        if gone:
+            and_new = f", and {listing(added)} is new" if added else ""
+            breaking.append(f"{noun} {listing(gone)} is gone{and_new}")
+        elif noun in ("joint", "actuator") and before != after:
+            breaking.append(f"the {noun}s were {listing(before)} and are {listing(after)}")
+        elif before != after:
+            harmless.append(f"{noun} {listing(added)} is new" if added else f"the {noun} list has changed")
+    for name in sorted(old["terms"] | new["terms"]):
+        was, now = old["terms"][name], new["terms"][name]
+        named = [[label for label in side["elements"] if not label.startswith("#")] for side in (was, now)]
+        if named[0] != named[1] or len(was["elements"]) != len(now["elements"]):
+            breaking.append(f"{name} selected {listing(was['elements'])} and now selects {listing(now['elements'])}")
+        elif not all(
+            math.isclose(a, b, rel_tol=1e-4, abs_tol=1e-9) for a, b in zip(was["nominal"], now["nominal"], strict=True)
+        ):
+            harmless.append(
+                f"the nominal values of {name} were {listing(was['nominal'])} and are {listing(now['nominal'])}"
+            )
+    if old["limit"] != new["limit"]:
+        harmless.append(f"the registry's time limit was {old['limit']} and is {new['limit']}")
+    return breaking, harmless
+
+
+def has_another_model(pipeline: Pipeline, built: EnvRecord) -> bool:
+    """Say whether the model of `kind: mujoco` has changed since the build, in anything that its hash covers."""
+    from envspec.physics.model_hash import has_hash
+    from envspec.pipeline import program_of
+
+    program = program_of(pipeline)
+    opened = program.opened_env(program.training)
+    if not (opened.model_hash and opened.simulator):
+        return "model_hash" in built
+    return not has_hash(opened.simulator.model, built.get("model_hash", ""))
