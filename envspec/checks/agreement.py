@@ -87,7 +87,7 @@ def _transitions(probe: Probe, variant: Variant) -> Iterator[Transition]:
     for rollout, step in itertools.islice(play(runner, plan, probe.actor(case, plan), lanes), STEPS):
         after = runner.physics(rollout.lanes, STATE) | _derived_channels(plan, runner.trace())
         is_sound = ~step.outcome.faults["nan"] & ~step.outcome.faults.get("overflow", np.False_)
-        for lane in np.flatnonzero(step.running & is_sound):
+        for lane in np.flatnonzero(step.running & is_sound).tolist():
             yield Transition(lane, _row(before, lane), _row(after, lane))
         before = after
 
@@ -136,7 +136,8 @@ def _is_unconverged(opened: OpenedModel, transitions: list[Transition], speeds: 
     converged = copy.copy(opened.model)
     for name in _low_limits(opened.model):
         setattr(converged.opt, name, _CONVERGED[name])
-    return _differs(speeds, on_c_mujoco(opened, converged, transitions).arrays["qvel"]).any(axis=1)
+    converged_speeds = on_c_mujoco(opened, converged, transitions).arrays["qvel"]
+    return np.asarray(_differs(speeds, converged_speeds).any(axis=1))
 
 
 def _what_differs(model: mujoco.MjModel, differences: Arrays) -> str:

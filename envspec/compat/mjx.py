@@ -43,7 +43,7 @@ def default_device() -> Any:
     """Find the device on which JAX now computes by default."""
     import jax
 
-    chosen = jax.config.jax_default_device
+    chosen = jax.default_device.value
     if chosen is None or isinstance(chosen, str):
         return jax.local_devices(backend=chosen)[0]
     return chosen

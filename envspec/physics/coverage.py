@@ -44,7 +44,7 @@ def _nonzero(*fields: str) -> Callable[[mujoco.MjModel], np.ndarray]:
     """Mark the elements that have a value in any of some fields."""
 
     def find(model: mujoco.MjModel) -> np.ndarray:
-        return np.column_stack([getattr(model, field) for field in fields]).any(axis=1)
+        return np.count_nonzero(np.column_stack([getattr(model, field) for field in fields]), axis=1) > 0
 
     return find
 
@@ -153,8 +153,11 @@ def require_sensors(backend: str, model: mujoco.MjModel, sensors: Iterable[int])
 
 def ignored_sensors(backend: str, model: mujoco.MjModel) -> np.ndarray:
     """Mark the sensors that `require_sensors` refuses."""
-    found = [gap.find(model) for gap in SENSOR_GAPS if backend in gap.backends]
-    return np.any([np.zeros(model.nsensor, bool), *found], axis=0)
+    ignored = np.zeros(model.nsensor, bool)
+    for gap in SENSOR_GAPS:
+        if backend in gap.backends:
+            ignored |= gap.find(model)
+    return ignored
 
 
 def _refuse(gap: Gap, backend: str, model: mujoco.MjModel, found: np.ndarray) -> None:

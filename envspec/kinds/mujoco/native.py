@@ -115,7 +115,7 @@ class BatchSimulation(HostSimulation[ModelStart]):
         action = np.asarray(control.action)[chosen]
         if control.late:
             # A rollout takes a control for each substep, but only a step can bring the readings up to date.
-            controls = control.for_each_substep(np, substeps)[chosen]
+            controls = np.asarray(control.for_each_substep(np, substeps))[chosen]
             if substeps > 1:
                 with self._containing_failures():
                     batch.rollout(substeps - 1, controls[:, :-1], record=(), ids=stepping)
