@@ -47,7 +47,7 @@ nav:
       - expressions.md
       - curricula.md
       - jax_libraries.md
-      - warp.md
+      - backends.md
   - Training:
       - trainers.md
       - gymnasium_env.md
@@ -68,6 +68,7 @@ nav:
       - formats.md
       - guarantees.md
       - versions.md
+      - CHANGELOG.md
       - performance.md
       - experiments.md
       - architecture.md

@@ -12,7 +12,7 @@ from support import EXAMPLES, ROOT, cli, python
 import envspec
 from envspec.spec import document
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 # A block with a `title` is a file or, as a diff, adds lines to one.
 # A block marked `excerpt` is a part of the program that it names.
 BLOCK = re.compile(r'```(\w+)(?: (title|excerpt)="([^"]+)")?\n(.*?)```', re.S)
