@@ -114,6 +114,26 @@ def test_the_loop_keeps_a_lag_that_no_robot_can_bring(late, expected):
     assert_allclose(seen, [30, expected], rtol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("now", "late", "expected"),
+    [
+        ("from: joint.position, select: elbow", "from: joint.position, select: elbow", 10),
+        ("from: signal.q", "from: joint.position, select: elbow", 10),
+        ("from: signal.q", "from: signal.same", 10),
+        ("from: joint.position, select: shoulder", "from: joint.position, select: elbow", 30),
+    ],
+)
+def test_the_loop_delays_a_later_copy_of_a_sensor_under_any_name(now, late, expected):
+    runtime = arm(f"""
+    signals: {{q: {{from: joint.position, select: elbow}}, same: {{from: joint.position, select: elbow}}}}
+    observations: {{policy: {{terms: [{{name: now, {now}}}, {{name: late, {late}, delay: 2}}]}}}}
+    """).make_runtime()
+    names = ["q" if "signal" in now else "now", "same" if "signal" in late else "late"]
+    for step in range(4):
+        seen = runtime.observe(dict.fromkeys(names, 10 * step))
+    assert_allclose(seen, [30, expected])
+
+
 def test_the_clock_goes_on_where_a_float32_would_stop():
     runtime = arm(
         "signals: {wave: sin(time)}\nobservations: {policy: {terms: [{name: w, from: signal.wave}]}}"

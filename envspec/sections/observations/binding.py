@@ -13,7 +13,7 @@ from envspec.compiler.positions import joined_doubt
 from envspec.compiler.readings import ResolvedSource
 from envspec.compiler.source_numbers import offset_and_scale
 from envspec.kinds.spaces import SimpleSpace, Space, SpacePath, joined, levels_of
-from envspec.plan.layout import KEPT_BY_THE_LOOP, GroupLayout, Structure, TermLayout, encoded_width, in_reading_order
+from envspec.plan.layout import GroupLayout, Structure, TermLayout, encoded_width, in_reading_order
 from envspec.plan.plan import Feed
 from envspec.sections.interface import BoundSection, Experiment
 from envspec.sections.observations.fixed import with_fixed_settings
@@ -127,18 +127,25 @@ class BoundObservations(BoundSection):
     def _with_fixed_settings(
         self, group: str, terms: list[tuple[TermLayout, ResolvedSource]]
     ) -> list[tuple[TermLayout, ResolvedSource]]:
-        inputs = {term.name: self._inputs_of(term, source) for term, source in terms}
+        inputs = {term.name: self._inputs_of(source, by_column=len(terms) > 1) for term, source in terms}
         layouts = with_fixed_settings([term for term, _ in terms], inputs, self.binding.training, (OBSERVATIONS, group))
         return [(layout, source) for layout, (_, source) in zip(layouts, terms, strict=True)]
 
-    def _inputs_of(self, term: TermLayout, source: ResolvedSource) -> set[str]:
-        """What a control loop makes the term's raw values from. A plain sensor's are given for each term by itself."""
-        signal = self.binding.section(BoundSignals).formulas_for(source.feeds)
+    def _inputs_of(self, source: ResolvedSource, by_column: bool) -> set[str]:
+        """What a term's raw values come from. Two names for one sensor share its columns; a lone image needs none."""
+        feeds = source.feeds
+        signal = self.binding.section(BoundSignals).formulas_for(feeds)
         if signal:
-            return set(signal.formulas.inputs)
-        if term.reads in KEPT_BY_THE_LOOP or term.reads.startswith("command."):
-            return {term.reads}
-        return {f"term {term.name}"}
+            feeds = tuple(feed for own in signal.feeds.values() for feed in own)
+        channels = self.binding.reader.channels
+        inputs: set[str] = set()
+        for feed in feeds:
+            if by_column and feed.channel in channels:
+                columns = np.arange(channels[feed.channel].size)[feed.columns]
+                inputs.update(f"{feed.channel}[{column}]" for column in columns)
+            else:
+                inputs.add(feed.channel)
+        return inputs
 
     def _bind_term(self, term: Term, flatten: bool) -> tuple[TermLayout, ResolvedSource]:
         source = self.binding.reader.resolve_from(term.source, term.select)
