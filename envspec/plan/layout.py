@@ -101,6 +101,7 @@ class TermLayout:
         meaning: If it reads a signal, a hash of what that computes.
         fixed: Those of its drawn keys that also hold on a robot and in `nominal`, each with its value there. The
             fingerprint does not cover them.
+        sensor_delay: The shortest delay that is left for the robot's sensor to bring. Nor does it cover this.
     """
 
     name: str
@@ -116,6 +117,7 @@ class TermLayout:
     options: tuple[tuple[str, float | str], ...] = ()
     meaning: str | None = None
     fixed: tuple[tuple[str, float], ...] = field(default=(), compare=False)
+    sensor_delay: int = field(default=0, compare=False)
 
     @property
     def source(self) -> str:

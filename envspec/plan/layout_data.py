@@ -31,7 +31,7 @@ def layout_to_data(layout: Layout) -> dict[str, Any]:
     data = _to_json(dataclasses.asdict(layout))
     # The newer keys are left out unless they are set, so that other specs' files stay as the first release wrote them.
     for term in (term for group in data["groups"] for term in group["terms"]):
-        for key in ("options", "meaning", "fixed"):
+        for key in ("options", "meaning", "fixed", "sensor_delay"):
             if not term[key]:
                 del term[key]
     for key in ("robot", "unordered"):

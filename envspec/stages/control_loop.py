@@ -100,6 +100,26 @@ class ControlLoop:
         for command, written in layout.unordered:
             if f"command.{command}" in needed_sources:
                 raise EnvspecError(why_no_input(command, written))
+        self._require_one_delay_for_each_sensor()
+
+    def _require_one_delay_for_each_sensor(self) -> None:
+        """A signal is one input for all the groups, so a robot cannot make it later for one of them."""
+        for source in self.sources:
+            if not source.startswith("signal."):
+                continue
+            delays: dict[str, int] = {}
+            for group, term in self.terms():
+                needs = set(self.needs(term))
+                if source in needs and needs.isdisjoint(KEPT_BY_THE_LOOP):
+                    delays[group.name] = min(delays.get(group.name, term.sensor_delay), term.sensor_delay)
+            if len(set(delays.values())) > 1:
+                early = min(delays, key=delays.__getitem__)
+                late = max(delays, key=delays.__getitem__)
+                raise EnvspecError(
+                    f"the group {late} has {source} with a longer delay than the group {early}, and a robot gives it "
+                    f"only once; put both terms in one group, or let {late} read `group.{early}` with that delay. If "
+                    "the policy reads only one of them, pass make_runtime that one in groups="
+                )
 
     def first_memory(self) -> LoopMemory:
         """Return the memory with which an episode starts."""

@@ -142,6 +142,19 @@ def test_the_clock_goes_on_where_a_float32_would_stop():
     assert_allclose([runtime.observe({})[0] for _ in range(5)], np.sin(2**24 - 1 + np.arange(5)), atol=1e-6)
 
 
+def test_groups_that_need_one_signal_with_two_delays_are_refused():
+    pipeline = arm("""
+    signals: {q: {from: sensor}}
+    observations:
+      policy: {terms: [{name: now, from: signal.q}]}
+      past: {terms: [{name: late, from: signal.q, delay: 2}]}
+    """)
+    stored = layout_from_data(json.loads(json.dumps(layout_to_data(pipeline.layout))))
+    with pytest.raises(envspec.EnvspecError, match=r"let past read `group\.policy`"):
+        envspec.Runtime(stored, groups=["past", "policy"])
+    assert pipeline.make_runtime(groups=["past"]).observe({"q": 1}) == 1
+
+
 def test_a_command_that_is_written_unsorted_is_no_input_without_an_order():
     body = """
     commands: {goal: {values: {y: 1, x: 2}%s}}
@@ -175,8 +188,9 @@ def random_specs(seed):
     def some(**options):
         return {key: value for key, value in options.items() if rng.random() < 0.5}
 
+    sensor_lag = int(rng.integers(3))
+
     def group(prefix, sources):
-        sensor_lag = int(rng.integers(3))
         terms = []
         twins = []
         for index in range(rng.integers(1, 5)):
