@@ -23,9 +23,13 @@ def env_of(runner: OnPolicyRunner) -> object:
 
 
 def _calling_runner(method: str, env: object) -> OnPolicyRunner | None:
+    # rsl_rl's VecEnv has no `unwrapped`, so a wrapper is also known by passing the call on.
+    askers: list[object] = [env]
     for frame, _ in traceback.walk_stack(inspect.currentframe()):
-        if frame.f_code.co_name == method:
+        if frame.f_code.co_name == "get_observations":
+            askers.append(frame.f_locals.get("self"))
+        elif frame.f_code.co_name == method:
             runner = frame.f_locals.get("self")
-            if isinstance(runner, OnPolicyRunner) and env_of(runner) is env:
+            if isinstance(runner, OnPolicyRunner) and any(env_of(runner) is asker for asker in askers):
                 return runner
     return None

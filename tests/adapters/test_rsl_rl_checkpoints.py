@@ -239,3 +239,27 @@ def test_rsl_rls_own_export_and_its_mirror_are_refused_where_the_spec_normalizes
     runner.learn(1)
     runner.export_policy_to_jit(str(tmp_path))
     assert (tmp_path / "policy.pt").exists()
+
+
+class Passing:
+    """A wrapper with no more than rsl_rl's interface."""
+
+    def __init__(self, inner):
+        self.inner = inner
+        self.num_envs = inner.num_envs
+        self.num_actions = inner.num_actions
+        self.cfg = inner.cfg
+
+    def get_observations(self):
+        return self.inner.get_observations()
+
+
+def test_a_runner_behind_a_plain_wrapper_loads_and_saves_the_statistics(trained, tmp_path):
+    first, file = trained
+    env = rsl_rl.make_env(task(NORMALIZED + RAMP), 2)
+    runner = ppo(Passing(env))
+    runner.load(file)
+    runner.save(tmp_path / "again.pt")
+    expected = first.env.stats.observations["policy"]
+    assert_same_moments(env.stats.observations["policy"], expected)
+    assert_same_moments(envspec.load_stats(tmp_path / "again.pt").observations["policy"], expected)
