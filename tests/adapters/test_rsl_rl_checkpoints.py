@@ -71,6 +71,23 @@ def trained(tmp_path_factory):
     return runner, folder / "model_9.pt"
 
 
+def test_a_runner_that_was_given_another_env_does_not_learn_on_new_statistics():
+    pipeline = task(NORMALIZED)
+    runner = ppo(rsl_rl.make_env(pipeline, 2))
+    runner.env = rsl_rl.make_env(pipeline, 2)
+    with pytest.raises(envspec.EnvspecError, match="make a new runner on this env"):
+        runner.learn(1)
+
+
+def test_an_actor_of_two_groups_names_them_when_a_runtime_gives_it_one():
+    pipeline = task(RAW + f"  more: {{{SPEED}}}")
+    groups = {"student": ["policy", "more"], "teacher": ["policy"]}
+    config = distillation(rsl_rl.make_env(pipeline, 2), "policy").cfg | {"obs_groups": groups}
+    policy, stats = rsl_rl.to_policy(DistillationRunner(rsl_rl.make_env(pipeline, 2), config))
+    with pytest.raises(envspec.EnvspecError, match="pass make_runtime groups="):
+        policy(pipeline.make_runtime(stats).observe({"x": [0, 0]}))
+
+
 def test_the_runners_own_file_has_the_statistics_and_the_commands_read_it(trained, tmp_path):
     runner, file = trained
     assert_same_moments(envspec.load_stats(file).observations["policy"], runner.env.stats.observations["policy"])

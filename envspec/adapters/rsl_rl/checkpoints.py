@@ -169,6 +169,13 @@ def _actor(options: Mapping[str, Any], weights: Mapping[str, torch.Tensor], layo
     return actor.eval()
 
 
+def _require_groups(obs: object, names: list[str]) -> None:
+    if isinstance(obs, np.ndarray):
+        raise EnvspecError(
+            f"the actor reads the groups {listing(names)}, and got one; pass make_runtime groups={names}"
+        )
+
+
 def _policy(actor: MLPModel, names: list[str], layout: Layout) -> Policy:
     first, *others = names
 
@@ -177,6 +184,8 @@ def _policy(actor: MLPModel, names: list[str], layout: Layout) -> Policy:
 
     def act(obs: Any, mask: object, key: object, carry: Any) -> tuple[ArrayTree, Any]:
         is_one_group = not (others or isinstance(obs, Mapping | tuple))  # as a runtime gives it
+        if others and isinstance(layout.structure, dict):
+            _require_groups(obs, names)
         groups = {first: obs} if is_one_group else by_group(layout.structure, obs)
         is_single = has_no_lanes(layout, groups)
         if is_single:

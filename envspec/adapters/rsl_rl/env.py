@@ -230,6 +230,12 @@ class SpecVecEnv(VecEnv):
         self._batch.close()
 
     def _prepare_learning(self, runner: OnPolicyRunner) -> None:
+        has_own_state = self.plan.curriculum or any(group.normalize for group in self.layout.groups)
+        if has_own_state and runner not in self._runners:
+            raise EnvspecError(
+                "this runner was made on another env, whose statistics and levels its checkpoints would hold; "
+                "save it, make a new runner on this env, and call runner.load"
+            )
         check_runner(runner, self.plan)
         runners.require_teachers_stats(runner, self)
         of_first_rank = self._run.before_learning(self.num_envs)
