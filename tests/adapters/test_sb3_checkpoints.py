@@ -1,6 +1,7 @@
 """SB3's own ways to save and load carry the statistics, and reading a policy runs none of a file's pickles."""
 
 import base64
+import copy
 import io
 import json
 import pickle
@@ -65,6 +66,25 @@ def trained(tmp_path_factory):
     model.save(folder / "last")
     (folder / "spec.yaml").write_text(yaml.safe_dump(spec(BODY)))
     return model, folder
+
+
+def test_a_stream_is_loaded_wherever_it_stands(trained):
+    model, _ = trained
+    stream = io.BytesIO()
+    model.save(stream)
+    assert_array_equal(mean_of(PPO.load(stream, env=new_env()).env.stats), mean_of(model.env.stats))
+
+
+def test_a_deep_copy_of_the_parameters_keeps_their_statistics(trained):
+    model, _ = trained
+    other = PPO("MlpPolicy", new_env(), policy_kwargs=model.policy_kwargs, **BRIEF)
+    other.set_parameters(copy.deepcopy(model.get_parameters()))
+    assert_array_equal(mean_of(other.env.stats), mean_of(model.env.stats))
+
+
+def test_load_sets_any_attribute_of_a_model_on_another_env(tmp_path):
+    PPO("MlpPolicy", "CartPole-v1", **BRIEF).save(tmp_path / "pole")
+    assert PPO.load(tmp_path / "pole", algorithm="mine").algorithm == "mine"
 
 
 def rewritten(file, out, change):

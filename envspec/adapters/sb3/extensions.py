@@ -4,6 +4,7 @@ SB3 calls no env when it saves or loads, so these methods of its base class are 
 imported. Its callbacks use them too. For a model that has nothing to do with envspec they act as they always do.
 """
 
+import copy
 import io
 import weakref
 import zipfile
@@ -71,7 +72,7 @@ def _save(stock: _Method, model: BaseAlgorithm, path: Any, *args: object, **kwar
 
 
 def _load(
-    stock: _Method, algorithm: type, path: Any, env: Any = None, *args: object, **kwargs: object
+    stock: _Method, algorithm: type, /, path: Any, env: Any = None, *args: object, **kwargs: object
 ) -> BaseAlgorithm:
     source = _read(path)
     own = spec_env_in(env)
@@ -103,9 +104,15 @@ def _set_env(stock: _Method, model: BaseAlgorithm, env: Any, *args: object, **kw
 
 
 class _Parameters(dict[str, Any]):
-    """A model's parameters, which remember the statistics that they belong to. A copy or a pickle does not."""
+    """A model's parameters, which remember the statistics that they belong to. A pickle does not."""
 
     source: Source
+
+    def __deepcopy__(self, memo: dict[int, object]) -> "_Parameters":
+        """The tensors are the model's own, so this is how a user keeps the best ones."""
+        parameters = _Parameters(copy.deepcopy(dict(self), memo))
+        parameters.source = self.source
+        return parameters
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         return OrderedDict(self).__reduce__()  # PyTorch loads this without trusting the file
@@ -149,7 +156,7 @@ def _read(path: Any) -> Source:
         start = file.tell()
         checkpoint = None
         if zipfile.is_zipfile(file) and has_record(file):
-            file.seek(start)
+            file.seek(0)  # SB3 reads an archive wherever its stream stands, as just after `save`
             checkpoint = parse_checkpoint(file.read(), name)
         file.seek(start)
     return Source(name, checkpoint)
