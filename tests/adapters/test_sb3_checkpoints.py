@@ -24,6 +24,7 @@ from support import TESTS, cli
 import envspec
 from envspec import EnvspecError
 from envspec.adapters import sb3
+from envspec.adapters.gymnasium import make_env
 
 pytestmark = pytest.mark.slow
 
@@ -254,3 +255,16 @@ def test_ppo_takes_a_scale_but_needs_bounds_and_her_needs_a_goal_env():
     env = new_env(json.dumps({"observations": groups, "actions": {"range": [-1, 1]}}))
     with pytest.raises(EnvspecError, match="`compute_reward`, and the kind mujoco has none"):
         SAC("MultiInputPolicy", env, replay_buffer_class=HerReplayBuffer, buffer_size=9).learn(2)
+
+
+def test_a_gymnasium_env_without_statistics_does_not_take_trained_weights(trained):
+    model, folder = trained
+    with pytest.raises(EnvspecError, match="make_pair, or make this env with that run's stats="):
+        PPO.load(folder / "last", env=make_env(task(BODY)))
+    PPO.load(folder / "last", env=make_env(task(BODY), stats=model.env.stats))
+
+
+def test_sac_does_not_undo_the_scale_of_a_gymnasium_env():
+    env = make_env(task("actions: {scale: 0.05, clip: [-1, 1]}"))
+    with pytest.raises(EnvspecError, match=r"would undo actions\.scale"):
+        SAC("MlpPolicy", env, buffer_size=1)

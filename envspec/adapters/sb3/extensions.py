@@ -16,12 +16,16 @@ from typing import Any
 
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.save_util import open_path
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
 from envspec.adapters.sb3 import models
 from envspec.adapters.sb3.checkpoints import record_of, source_of
 from envspec.adapters.sb3.env import spec_env_in
 from envspec.adapters.sb3.records import LOADED, Source
 from envspec.compat.extending import extend
+from envspec.engines.host.single import SingleEnv
+from envspec.engines.host.vector import batch_of
+from envspec.errors import EnvspecError
 from envspec.storage import add_record, has_record, parse_checkpoint
 
 _PACKAGE = "stable-baselines3"
@@ -57,6 +61,27 @@ def _init(stock: _Method, model: BaseAlgorithm, policy: object, env: Any, *args:
         if not _is_loading.get():
             models.check_actions(model, env.action_space, own.plan, kwargs.get("policy_kwargs") or {})
     stock(model, policy, env, *args, **kwargs)
+    single = _single_env_of(model)
+    if single and not _is_loading.get():
+        plan = batch_of(single.vector_env).plan
+        models.check_actions(model, model.action_space, plan, kwargs.get("policy_kwargs") or {})
+
+
+def _single_env_of(model: BaseAlgorithm) -> SingleEnv | None:
+    """Find a spec's env that has come to a model as a `gymnasium.Env`, and not from `make_pair`."""
+    inner = model.env.unwrapped if isinstance(model.env, VecEnv) else None
+    first = getattr(inner.envs[0], "unwrapped", None) if isinstance(inner, DummyVecEnv) else None
+    return first if isinstance(first, SingleEnv) else None
+
+
+def _require_stats_on_single_env(model: BaseAlgorithm, name: str) -> None:
+    """No file gives such an env its statistics, and trained weights must not meet empty ones."""
+    single = _single_env_of(model)
+    if single and any(moments.count == 0 for moments in single.stats.observations.values()):
+        raise EnvspecError(
+            f"the spec normalizes, and a Gymnasium env does not take its statistics from {name}; load it on an env of "
+            "envspec.adapters.sb3.make_pair, or make this env with that run's stats="
+        )
 
 
 def _save(stock: _Method, model: BaseAlgorithm, path: Any, *args: object, **kwargs: object) -> None:
@@ -82,6 +107,7 @@ def _load(
         model = stock(algorithm, path, env, *args, **kwargs)
     finally:
         _is_loading.reset(token)
+    _require_stats_on_single_env(model, source.name)
     LOADED[model] = source
     if own:
         own.model_stats.restore(stats)
