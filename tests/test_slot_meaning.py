@@ -183,3 +183,29 @@ def test_stored_statistics_keep_their_limits_fixed_settings_and_robot():
         arm(body).make_runtime(stats)
     with pytest.raises(envspec.EnvspecError, match="gear was 1 and is 2"):
         arm(body, edited('name="a"', 'name="a" gear="2"')).make_runtime(stats)
+
+
+WITH_IMU_AND_ROPE = edited(
+    '<joint name="elbow" axis="0 0 1"/>',
+    '<joint name="elbow" axis="0 0 1"/><site name="imu"/>',
+    "</sensor>",
+    '<gyro name="spin" site="imu"/></sensor><tendon><fixed name="rope"><joint joint="elbow" coef="1"/></fixed></tendon>',
+    SECOND,
+    '<motor name="b" tendon="rope"/>',
+)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ('<site name="imu"', '<site name="imu" euler="0 0 1.57"', "site imu: its frame has turned"),
+        ('coef="1"', 'coef="-1"', "tendon rope: coef was 1 and is -1"),
+        ('name="shoulder"', 'name="shoulder" ref="0.8"', "joint shoulder: ref was 0 and is 0.8"),
+    ],
+)
+def test_a_turned_sensor_another_tendon_and_another_zero_are_refused(old, new, words, tmp_path):
+    body = "observations: {policy: {terms: [{name: s, from: sensor}]}}"
+    stats = stored_stats(arm(body, WITH_IMU_AND_ROPE), tmp_path / "stats.json")
+    arm(body, WITH_IMU_AND_ROPE).make_runtime(stats)
+    with pytest.raises(envspec.EnvspecError, match=words):
+        arm(body, edited(old, new, xml=WITH_IMU_AND_ROPE)).make_runtime(stats)

@@ -29,6 +29,10 @@ _DRIVEN = {
     _TRANSMISSION.mjTRN_BODY.value: _OBJECT.mjOBJ_BODY,
 }
 _FROM_CODE = ("obs", "info", "function", "method")
+_IN_A_SITES_FRAME = [
+    getattr(mujoco.mjtSensor, f"mjSENS_{name}").value
+    for name in ("ACCELEROMETER", "VELOCIMETER", "GYRO", "FORCE", "TORQUE", "MAGNETOMETER")
+]
 
 
 def describe_robot(
@@ -47,6 +51,8 @@ def describe_robot(
         readings=_readings(opened, joints, sources, channels),
         acts_on_controls=opened.is_bare_model or _has_the_controls_bounds(opened),
         brax_backend=backend if backend in BRAX_OWN else None,
+        tendons=_tendons(model),
+        sites=_sites(model),
     )
 
 
@@ -92,8 +98,32 @@ def _joints(model: mujoco.MjModel) -> tuple[Joint, ...]:
         by_body = f"#{place} of {body.name}" if body.name else f"#{index}"
         name = model.joint(index).name or by_body
         axis = _direction(model.jnt_axis[index])
-        joints.append(Joint(name, _JOINT_TYPES[model.jnt_type[index]], axis, _direction(data.xaxis[index])))
+        type_ = _JOINT_TYPES[model.jnt_type[index]]
+        ref = _rounded(model.qpos0[model.jnt_qposadr[index]]) if type_ in ("slide", "hinge") else 0.0
+        joints.append(Joint(name, type_, axis, _direction(data.xaxis[index]), ref))
     return tuple(joints)
+
+
+def _tendons(model: mujoco.MjModel) -> dict[str, Numbers]:
+    tendons = {}
+    for index in model.actuator_trnid[model.actuator_trntype == _TRANSMISSION.mjTRN_TENDON.value, 0].tolist():
+        first = model.tendon_adr[index]
+        if model.wrap_type[first] == mujoco.mjtWrap.mjWRAP_JOINT.value:
+            name = _element(model, (), _OBJECT.mjOBJ_TENDON, index)
+            tendons[name] = _trimmed(model.wrap_prm[first : first + model.tendon_num[index]])
+    return tendons
+
+
+def _sites(model: mujoco.MjModel) -> dict[str, tuple[Numbers, ...]]:
+    data = mujoco.MjData(model)
+    mujoco.mj_kinematics(model, data)
+    sites = {}
+    for index in model.sensor_objid[np.isin(model.sensor_type, _IN_A_SITES_FRAME)].tolist():
+        local = np.zeros(9)
+        mujoco.mju_quat2Mat(local, model.site_quat[index])
+        axes = [*local.reshape(3, 3).T, *data.site_xmat[index].reshape(3, 3).T]
+        sites[_element(model, (), _OBJECT.mjOBJ_SITE, index)] = tuple(map(_direction, axes))
+    return sites
 
 
 def _actuators(simulator: Simulator, joints: tuple[Joint, ...]) -> tuple[Actuator, ...]:

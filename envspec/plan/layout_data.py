@@ -98,6 +98,8 @@ def _robot_from_data(data: dict[str, Any]) -> Robot:
     fields["actuators"] = tuple(Actuator(**actuator) for actuator in fields["actuators"])
     readings = dict(fields["readings"])
     fields["readings"] = {source: tuple(Reading(*each) for each in own) for source, own in readings.items()}
+    for key in ("tendons", "sites"):
+        fields[key] = dict(fields.get(key, {}))
     return Robot(**fields)
 
 

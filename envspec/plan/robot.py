@@ -4,7 +4,7 @@ The fingerprint knows a slot only by its name, and released fingerprints cannot 
 `plan.changes` compares it wherever both sides have it, and the control loop takes the controls' limits from it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -25,12 +25,14 @@ class Joint:
         type: "free", "ball", "slide" or "hinge".
         axis: Its axis in its body's frame.
         world_axis: The same in the world's frame, in the model's own pose.
+        ref: The position of a hinge or a slide in that pose.
     """
 
     name: str
     type: str
     axis: Numbers
     world_axis: Numbers
+    ref: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,8 @@ class Robot:
         readings: What the values of each observed source are, for those whose names do not tell it.
         acts_on_controls: Whether the env's action is the model's controls, as they are.
         brax_backend: The backend if it is one of Brax's own, for which Brax's envs set other gears.
+        tendons: The coefficients of each fixed tendon that is driven, by its target. They act as gears.
+        sites: The x, y and z axes of each site whose frame a sensor reads in: in its body, then in the world.
     """
 
     joints: tuple[Joint, ...]
@@ -83,6 +87,8 @@ class Robot:
     readings: dict[str, tuple[Reading, ...]]
     acts_on_controls: bool
     brax_backend: str | None = None
+    tendons: dict[str, Numbers] = field(default_factory=dict)
+    sites: dict[str, tuple[Numbers, ...]] = field(default_factory=dict)
 
     @cached_property
     def control_limits(self) -> np.ndarray | None:

@@ -13,6 +13,7 @@ from envspec.plan.layout import Layout
 from envspec.plan.robot import OWN_VALUES, Actuator, Numbers, Robot
 
 _SAME_DIRECTION = 0.5  # the cosine of the angle beyond which an axis is another one
+_SAME_ZERO = {"hinge": 0.1, "slide": 0.015}  # a smaller shift of `ref` is a calibration
 
 
 class RobotChanges(NamedTuple):
@@ -50,6 +51,7 @@ def _compare_actuators(old: Layout, new: Layout, changes: RobotChanges) -> None:
             changes.moved.append(f"{subject} drives {after.target}, in the place of {before.target}")
             continue
         changes.redefined.extend(_joint_changes(before.target, after.target, old.robot, new.robot))
+        changes.redefined.extend(_tendon_changes(after.target, old.robot, new.robot))
         if before.type != after.type:
             changes.redefined.append(f"{subject}: type was {before.type} and is {after.type}")
             continue
@@ -86,6 +88,7 @@ def _compare_readings(old: Robot, new: Robot, changes: RobotChanges) -> None:
                 changes.redefined.append(line)
             else:
                 changes.redefined.extend(_joint_changes(before.target, after.target, old, new))
+                changes.redefined.extend(_site_changes(after.target, old, new))
 
 
 def _is_another(before: str, after: str, old: Robot, new: Robot) -> bool:
@@ -109,6 +112,22 @@ def _joint_changes(before: str, after: str, old: Robot, new: Robot) -> Iterator[
     # A body in another frame changes the first of these, and a robot that is placed otherwise the second.
     elif _has_turned(was.axis, now.axis) and _has_turned(was.world_axis, now.world_axis):
         yield f"{after}: axis was {_shown(was.axis)} and is {_shown(now.axis)}"
+    elif abs(was.ref - now.ref) > _SAME_ZERO.get(now.type, 0):
+        yield f"{after}: ref was {was.ref:g} and is {now.ref:g}"
+
+
+def _tendon_changes(target: str, old: Robot, new: Robot) -> list[str]:
+    if target not in old.tendons or target not in new.tendons:
+        return []
+    return _differences(target, {"coef": old.tendons[target]}, {"coef": new.tendons[target]})
+
+
+def _site_changes(target: str, old: Robot, new: Robot) -> Iterator[str]:
+    if target not in old.sites or target not in new.sites:
+        return
+    turned = list(map(_has_turned, old.sites[target], new.sites[target]))
+    if any(turned[:3]) and any(turned[3:]):
+        yield f"{target}: its frame has turned, so its sensors read along other axes"
 
 
 def _has_turned(before: Numbers, after: Numbers) -> bool:
