@@ -46,10 +46,12 @@ def change_beside(lock_file: Path, built: dict[str, Any], overrides: Mapping[str
         locked = _meaning(document.from_data(built, lock_file, folder))
     except SpecError:  # binding the package reports this
         return None
+    namesakes = [file for file in candidates if _name_in(file) == built["name"]]
+    # A backup still says what was built, and must not speak for the file that is called as the spec is.
+    own = [file for file in namesakes if file.stem == built["name"]]
+    was_edited = any(file.stat().st_mtime > lock_file.stat().st_mtime for file in own)
     changes = []
-    for file in candidates:
-        if _name_in(file) != built["name"]:
-            continue
+    for file in own if was_edited else namesakes:
         try:
             keys = list(_differences(locked, _meaning(document.read(file, overrides))))
         except SpecError:

@@ -1,5 +1,6 @@
 """A generated package runs what was built, and says so when the spec beside it has changed."""
 
+import os
 import shutil
 import warnings
 
@@ -73,3 +74,11 @@ def test_a_package_that_was_built_on_mujoco_3_is_current_until_its_spec_changes(
     with (folder / f"{name}.yaml").open("a") as file:
         file.write("\ntasks: {train: 3, test: 0, nonsense: 1}\n")
     assert "out of date" in imported(folder / f"{name}_env")[1]
+
+
+def test_a_backup_does_not_hide_a_change_of_the_spec(spec):
+    edited = spec.with_name("pole.yaml")
+    edited.write_text(BASE.replace("7", "9"))
+    later = edited.stat().st_mtime + 5
+    os.utime(edited, (later, later))
+    assert f"{edited} differs in episode.length" in imported(spec.parent / "pole_env")[1]
