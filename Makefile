@@ -68,7 +68,7 @@ manual: .venv/all
 	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 
 benchmark: .venv/all
-	for name in validate host_engine bare_model curriculum scaling sweep exported jax_engine gymnax_cartpole; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in validate host_engine bare_model quadruped curriculum scaling sweep exported jax_engine gymnax_cartpole; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 .venv/base: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

@@ -34,7 +34,8 @@ def test_every_example_passes(name, tmp_path):
         (spec := tmp_path / "go1.yaml").write_text(
             f"extends: {EXAMPLES / 'go1.yaml'}\nenv: {{factory: 'jax_envs:go1'}}"
         )
-    assert {verdict.status for verdict in envspec.check(spec)} == {"pass"}
+    others = [(verdict.check, verdict.status) for verdict in envspec.check(spec) if verdict.status != "pass"]
+    assert others == ([("starts", "acknowledged")] if name == "ant_task" else [])  # it keeps Gymnasium's start
 
 
 MASS = "randomize: {mass: {target: body.mass, scale: {uniform: [0.5, 1.5]}}}"

@@ -4,6 +4,7 @@ import importlib.util
 import re
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -112,6 +113,8 @@ def test_a_latin_1_comment_does_no_harm(init, tmp_path):
 
 
 @pytest.mark.parametrize(("name", "prefix"), [("ALE/Breakout-v5", "ale_py:"), ("Lab/Thing-v0", "MODULE:")])
-def test_an_env_that_a_package_would_register_names_the_prefix(tmp_path, name, prefix):
+def test_an_env_that_a_package_would_register_names_the_prefix(tmp_path, name, prefix, monkeypatch):
+    for registered in [key for key in gymnasium.registry if key.startswith("ALE/")]:  # by another test's import
+        monkeypatch.delitem(gymnasium.registry, registered)
     result = cli("init", "gymnasium", name, "--out", tmp_path / "starter.yaml")
     assert result.exit_code == 1 and re.search(prefix + name, result.stderr)
