@@ -1,7 +1,7 @@
 """The JAX engine's lanes for rsl_rl. Arrays pass between JAX and PyTorch by DLPack, so on a GPU they stay there."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, cast
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +9,6 @@ import numpy as np
 import torch
 
 from envspec.adapters.rsl_rl.batches import Batch, Groups, Step
-from envspec.engines.jax.bundle import Bundle
 from envspec.engines.jax.env import JaxEnv, with_moments, with_progress, without_normalization
 from envspec.engines.jax.state import State, episodes_in, with_episodes
 from envspec.sections.episode.stage import cut_after, reported
@@ -24,7 +23,7 @@ from envspec.types import Array
 class BatchOnJax(Batch):
     """Holds the state of a JAX env."""
 
-    _held: State  # with its lanes bundled
+    _state: State
 
     def __init__(self, env: JaxEnv, seed: int, local_rank: int | None) -> None:
         """Reset an env.
@@ -43,9 +42,9 @@ class BatchOnJax(Batch):
             self._own_device = devices[local_rank % len(devices)]
         self._reset(None)
         self._step = jax.jit(self._pure_step)
-        first, *others = self._held.reward.devices()
+        first, *others = self._state.reward.devices()
         self._is_shared = not others and (first.platform == "cpu" or torch.cuda.is_available())
-        self.device = self.tensor(self._held.reward).device
+        self.device = self.tensor(self._state.reward).device
 
     def __getstate__(self) -> dict[str, Any]:
         """A jitted function cannot be pickled, so a copy makes its own."""
@@ -55,34 +54,26 @@ class BatchOnJax(Batch):
         vars(self).update(state, _step=jax.jit(self._pure_step))
 
     @property
-    def _state(self) -> State:
-        return _unbundled(self._held)
-
-    @_state.setter
-    def _state(self, state: State) -> None:
-        self._held = _bundled(state)
-
-    @property
     def episodes(self) -> EpisodeState:
         return episodes_in(self._state)
 
     @property
     def stats(self) -> Stats:
-        return on_host(self._held.stats)
+        return on_host(self._state.stats)
 
     @property
     def errors(self) -> Mapping[str, Array]:
-        return self._held.errors
+        return self._state.errors
 
     @property
     def levels(self) -> Mapping[str, tuple[Any, Any]]:
-        return self._held.levels
+        return self._state.levels
 
     def set_levels(self, levels: Mapping[str, Any]) -> None:
         self._state = self._env.set_levels(self._state, levels)
 
     def set_moments(self, stats: Stats) -> None:
-        self._held = with_moments(self._held, stats)
+        self._state = with_moments(self._state, stats)
 
     def set_progress(self, progress: TrainingProgress) -> None:
         self._state = with_progress(self._state, progress)
@@ -91,7 +82,7 @@ class BatchOnJax(Batch):
         self._reset(stats)
 
     def normalized(self, observations: Sequence[Groups], moments: Mapping[str, Moments]) -> list[Groups]:
-        own = self._held.stats
+        own = self._state.stats
         if not own.observations:
             return list(observations)
         return _normalized(Stats({**own.observations, **moments}, None, own.layout), observations)
@@ -101,7 +92,7 @@ class BatchOnJax(Batch):
         action = jnp.from_dlpack(own) if self._is_shared else own.numpy()
         if self._own_device:
             action = jax.device_put(action, self._own_device)
-        self._held, step = self._step(self._held, action)
+        self._state, step = self._step(self._state, action)
         return step
 
     def cut_after(self, steps: np.ndarray) -> None:
@@ -120,14 +111,12 @@ class BatchOnJax(Batch):
             self._state = jax.device_put(state, self._own_device)  # a step runs where its state is committed
         else:
             self._state = self._env.reset(jax.random.key(self._seed), stats=stats)
-        self.first_obs = self._held.obs
+        self.first_obs = self._state.obs
 
-    def _pure_step(self, held: State, actions: Array) -> tuple[State, Step]:
-        old = _unbundled(held)
-        new = self._env.step(old, actions)
-        episodes = episodes_in(old)
+    def _pure_step(self, old: State, actions: Array) -> tuple[State, Step]:
+        new, episodes = self._env.step(old, actions), episodes_in(old)
         of_spec = metric_values(episodes).keys()
-        return _bundled(new), Step(
+        return new, Step(
             obs=new.obs,
             reward=new.reward,
             terminated=new.terminated,
@@ -142,16 +131,6 @@ class BatchOnJax(Batch):
                 if name not in of_spec and getattr(values, "ndim", None) == 1
             },
         )
-
-
-@jax.jit
-def _bundled(state: State) -> State:
-    return state.replace(_lanes=Bundle.of(state._lanes))
-
-
-@jax.jit
-def _unbundled(state: State) -> State:
-    return state.replace(_lanes=cast(Bundle, state._lanes).opened())
 
 
 @jax.jit
