@@ -81,9 +81,12 @@ def merge(base: Node, new: Node, path: KeyPath) -> Node:
         path: Their place in the spec.
 
     Returns:
-        The result: mappings merge, null removes, and anything else is replaced. A short form counts as its mapping.
+        The result: mappings merge, null removes, and anything else is replaced. A short form counts as its mapping,
+        except that a number replaces a whole history.
     """
     if isinstance(base.value, dict) != isinstance(new.value, dict):
+        if model_at(Spec, path) is History and isinstance(base.value, dict):
+            return new  # to inherit `order` or `axis` would change the fingerprints of released specs
         base = _in_full(base, path)
         new = _in_full(new, path)
     if not (isinstance(base.value, dict) and isinstance(new.value, dict)):

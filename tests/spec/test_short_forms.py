@@ -39,12 +39,21 @@ def test_the_weight_of_a_short_term_can_be_set():
 
 
 @pytest.mark.parametrize(
-    ("history", "path", "new"), [({"length": 2, "order": "term"}, "history", 3), (3, "history.order", "term")]
+    ("history", "path", "new"), [({"length": 2, "order": "term"}, "history.length", 3), (3, "history.order", "term")]
 )
 def test_a_historys_short_form_is_its_length(history, path, new):
     data = spec() | {"observations": {"policy": {"history": history, "terms": [{"name": "own", "from": "obs"}]}}}
     group = envspec.load(data, overrides={f"observations.policy.{path}": new}).layout.group("policy")
     assert (group.history, group.order) == (3, "term")
+
+
+def test_a_number_replaces_a_whole_history_so_that_released_specs_keep_their_fingerprints():
+    def with_history(history):
+        return spec() | {"observations": {"policy": {"history": history, "terms": [{"name": "own", "from": "obs"}]}}}
+
+    merged = envspec.load(with_history({"length": 2, "order": "term"}), overrides={"observations.policy.history": 3})
+    assert merged.layout.group("policy").order == "frame"
+    assert merged.layout.fingerprint == envspec.load(with_history(3)).layout.fingerprint
 
 
 @pytest.mark.parametrize(
