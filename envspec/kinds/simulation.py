@@ -102,6 +102,12 @@ class JaxSimulation(Simulation[Start, State]):
             That array, or None if the env has none.
         """
 
+    def keep_for_checks(self) -> None:
+        """Let `physics` read what `envspec check` needs too. Call this before anything is traced.
+
+        An env does not call it: users store its states, and one more array would shut out those that they have.
+        """
+
     @abstractmethod
     def zero_metrics(self, lanes: int) -> dict[str, Array]:
         """Make the env's own metrics as they are before any step.

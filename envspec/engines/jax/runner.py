@@ -42,7 +42,10 @@ class JaxRunner(Runner):
             lanes: Not used, as each call of `reset` may have another number.
             renders: Not used, as its states always hold the pose.
         """
-        self._lanes, self._ranges = JaxLanes(plan, make_simulation(plan, opened)), ActionRanges(plan)
+        simulation = make_simulation(plan, opened)
+        simulation.keep_for_checks()
+        self._lanes = JaxLanes(plan, simulation)
+        self._ranges = ActionRanges(plan)
         self._reset, self._step = jax.jit(self._reset_lanes), jax.jit(self._step_lanes)
 
     def reset(

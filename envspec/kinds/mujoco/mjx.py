@@ -174,8 +174,6 @@ class OpenedMjxModel(OpenedModel, OpenedJaxEnv):
 class MjxSimulation(VmappedSimulation):
     """The env takes the repeats of an action itself, so that a latency can reach into any of them."""
 
-    kept_in_any_case = (*POSE, *STATE)
-
     def __init__(self, plan: Plan, opened: OpenedMjxModel) -> None:
         """Wrap a model. Nothing is traced yet.
 
@@ -184,12 +182,18 @@ class MjxSimulation(VmappedSimulation):
             opened: The model.
         """
         super().__init__(replace(plan, action_repeat=1), opened)
+        # No step needs the sources' last values, but the states that users have stored hold them.
+        sources = {channel.origin for channel in plan.wiring.channels.values()}
+        self.kept_in_any_case = (*POSE, *(sources & arrays_to_refresh(plan)))
         self._substeps = opened.substeps
 
     def step(self, state: KeptState, control: Control) -> tuple[KeptState, StepResult]:
         if control.late:
             control = control._replace(action=control.for_each_substep(jnp, self._substeps))
         return super().step(state, control)
+
+    def keep_for_checks(self) -> None:
+        self.kept_in_any_case += STATE
 
     def _up_to_date(self, env: Any, state: Any) -> EnvState:
         return state.replace(data=refreshed(env.mj_model, env.mjx_model, state.data, arrays_to_refresh(self._plan)))
