@@ -33,6 +33,7 @@ from envspec.plan.values import DrawParameters
 from envspec.sections.metrics.stage import metric_values
 from envspec.sections.observations.stage import assemble, stacked
 from envspec.sections.randomize.targets import is_in_model
+from envspec.sections.signals.stage import SIGNALS, SignalsStage
 from envspec.stages import statistics
 from envspec.stages.arrays import tree_map, where
 from envspec.stages.draws import params_of
@@ -114,6 +115,8 @@ class JaxEnv:
         self._lanes = JaxLanes(plan, make_simulation(plan, opened))
         self._normalizes = True
         self._origin, self._ranges = Origin.of(plan, opened.recipe), ActionRanges(plan)
+        signals = plan.stages.get(SIGNALS)
+        self._columns_read = signals.columns_read if isinstance(signals, SignalsStage) else ()
         if mesh is not None:
             self._lanes_on_each(mesh.size)
         self._reset = jax.jit(self._sharded(self._reset_lanes, ("same", "same", "split")))
@@ -375,6 +378,7 @@ class JaxEnv:
             _probation=probation,
             _origin=self._origin,
             _paths=plan.curriculum_paths,
+            _columns_read=self._columns_read,
         )
 
     def _observation(self, stats: Stats, episode: EpisodeState) -> ArrayTree:
@@ -426,6 +430,7 @@ class JaxEnv:
         shared = {"stats": same, "_values": same, "_probation": dict.fromkeys(updated_keys(self._plan), probation)}
         fields: dict[str, Any] = {field.name: split for field in dataclasses.fields(State)}
         fields |= shared | {"_origin": self._origin, "_paths": self._plan.curriculum_paths}
+        fields["_columns_read"] = self._columns_read
         state = State(**fields)
         specs = tuple({"split": split, "same": same, "state": state}[role] for role in roles)
         mapped = jax.shard_map(function, mesh=mesh, in_specs=specs, out_specs=state, check_vma=False)

@@ -7,6 +7,7 @@ from typing import TypedDict, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import serialization
 
 from envspec.engines.jax.state import Origin, State
@@ -15,6 +16,17 @@ from envspec.stages.statistics import Stats
 from envspec.types import Array
 
 Tree = TypeVar("Tree", State, Stats)
+
+_EPISODE = "._lanes.current.episode"
+_MEMORY = f"{_EPISODE}.stage_states['signals']"
+_METRICS = f"{_EPISODE}.stage_states['metrics']"
+# Where 0.2 kept each reader's own memory for `previous`.
+_OLD_MEMORIES = {
+    "task": f"{_EPISODE}.stage_states['task']",
+    "metrics": f"{_METRICS}.signals",
+    "observations": f"{_EPISODE}.observations.memory[('signals',)]",
+}
+_RESULTS = (".progress.results.episodes", ".progress.results.total")
 
 
 class _StoredState(TypedDict):
@@ -39,7 +51,7 @@ def _state_to_dict(state: State) -> _StoredState:
 
 def _state_from_dict(target: State, stored: _StoredState) -> State:
     target._origin.require(Origin(**stored["origin"]))
-    return _with_arrays(target, stored["arrays"])
+    return _with_arrays(target, _with_one_memory(target, stored["arrays"]))
 
 
 def _stats_to_dict(stats: Stats) -> _StoredStats:
@@ -67,6 +79,20 @@ def _arrays_of(tree: State | Stats) -> dict[str, Array]:
     }
 
 
+def _with_one_memory(target: State, stored: dict[str, Array]) -> dict[str, Array]:
+    """Join the memories in a state of 0.2. Where they overlap, the observation's holds, as that is `previous` now."""
+    if _MEMORY in stored or not target._columns_read:
+        return stored
+    if not all(_OLD_MEMORIES[reader] in stored for reader, _ in target._columns_read):
+        return stored  # it is of another spec, and is refused
+    arrays = {path.replace(f"{_METRICS}.metrics", _METRICS): values for path, values in stored.items()}
+    blank = _arrays_of(target)[_MEMORY]
+    memory = np.zeros(blank.shape, blank.dtype)
+    for reader, columns in target._columns_read:
+        memory[..., list(columns)] = arrays.pop(_OLD_MEMORIES[reader])
+    return arrays | {_MEMORY: memory}
+
+
 def _with_arrays(target: Tree, arrays: dict[str, Array]) -> Tree:
     if different := sorted(arrays.keys() ^ _arrays_of(target).keys()):
         raise EnvspecError(
@@ -75,7 +101,10 @@ def _with_arrays(target: Tree, arrays: dict[str, Array]) -> Tree:
         )
 
     def restored(path: tuple[object, ...], leaf: jax.Array) -> Array:
-        values = arrays[jax.tree_util.keystr(path)]
+        name = jax.tree_util.keystr(path)
+        values = arrays[name]
+        if name.endswith(_RESULTS) and values.shape[-1] < leaf.shape[-1]:  # 0.2 did not count the unpinned episodes
+            return np.concatenate([values, np.zeros_like(values)], axis=-1)
         if _is_key(leaf):
             return jax.random.wrap_key_data(jnp.asarray(values), impl=jax.random.key_impl(leaf))
         return values

@@ -14,6 +14,7 @@ from envspec.errors import EnvspecError
 from envspec.kinds.recipe import Recipe
 from envspec.plan.plan import Plan
 from envspec.plan.values import DrawParameters
+from envspec.sections.signals.stage import ColumnsRead
 from envspec.stages.episodes import EpisodeState
 from envspec.stages.lanes import LaneState
 from envspec.stages.probation import Probation
@@ -172,6 +173,7 @@ class State:
     _probation: dict[str, Probation] = field(repr=False)  # by the path of the moments in `stats`
     _origin: Origin = field(repr=False, metadata={"static": True})
     _paths: tuple[str, ...] = field(default=(), repr=False, metadata={"static": True})  # of the spec's curriculum
+    _columns_read: ColumnsRead = field(default=(), repr=False, metadata={"static": True})  # to restore a state of 0.2
 
     @property
     def levels(self) -> dict[str, tuple[jax.Array, jax.Array]]:

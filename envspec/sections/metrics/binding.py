@@ -77,4 +77,4 @@ class BoundMetrics(BoundSection):
 
     def _for_stage(self, metrics: Iterable[BoundMetric]) -> BoundFormulas | None:
         outputs = signals_in(metric.feed for metric in metrics)
-        return self._signals.for_stage(outputs) if outputs and self.signals else None
+        return self._signals.for_stage(METRICS, outputs) if outputs and self.signals else None

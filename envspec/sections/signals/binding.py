@@ -54,7 +54,7 @@ class BoundSignals(BoundSection):
     def __init__(self, binding: Binding, findings: Findings) -> None:
         super().__init__(binding, findings)
         self.definitions, self.feeds = Definitions(), dict[str, tuple[Feed, ...]]()
-        self._read_by_stages: set[str] = set()
+        self._read_by_stages: dict[str, set[str]] = {}
         reader = binding.reader
         for source, mapping in misordered_sources(findings.root).items():
             if source in reader.provided:
@@ -127,9 +127,9 @@ class BoundSignals(BoundSection):
         """
         return self.formulas(signals_in(feeds))
 
-    def for_stage(self, outputs: Mapping[str, str]) -> BoundFormulas:
+    def for_stage(self, key: str, outputs: Mapping[str, str]) -> BoundFormulas:
         """Compile some definitions that have no mistake, for a stage to compute. Call this while binding."""
-        self._read_by_stages.update(outputs.values())
+        self._read_by_stages.setdefault(key, set()).update(outputs.values())
         return self._on_memory(self.definitions.formulas_on_memory(outputs))
 
     def add_to_plan(self, draft: PlanDraft, variant: Variant) -> None:
@@ -139,14 +139,23 @@ class BoundSignals(BoundSection):
     @cached_property
     def _stage(self) -> SignalsStage | None:
         observed = signals_in(feed for feeds in self.binding.wiring.feeds.values() for feed in feeds)
-        formulas = self.definitions.formulas_on_memory(observed, {*observed.values(), *self._read_by_stages})
+        readers = self._read_by_stages | {"observations": set(observed.values())}
+        formulas = self.definitions.formulas_on_memory(observed, set[str]().union(*readers.values()))
         remembered = {}
         start = 0
         for name, position in formulas.outputs:
             if name not in observed:
                 remembered[name] = slice(start, start + formulas.steps[position].width)
                 start = remembered[name].stop
-        return SignalsStage(self._on_memory(formulas), remembered) if formulas.outputs else None
+        if not formulas.outputs:
+            return None
+        columns_read = []
+        for reader, names in readers.items():
+            parts = [remembered[channel] for channel in self.definitions.memory_channels(names)]
+            columns = tuple(column for part in parts for column in range(part.start, part.stop))
+            if columns:
+                columns_read.append((reader, columns))
+        return SignalsStage(self._on_memory(formulas), remembered, tuple(columns_read))
 
     def _on_memory(self, formulas: Formulas) -> BoundFormulas:
         """The inputs that are no sources are the channels of the memory."""

@@ -125,11 +125,16 @@ class Definitions:
         kept = self._needed_for(map(self._whole, remembering))
         for key, step in self._steps.items():
             if step.kind == PREVIOUS:
-                channel = f"{MEMORY_PREFIX}{key[0]}#{key[1]}"
+                channel = _memory_channel(key)
                 steps[key] = Step(INPUT, step.width, name=channel)
                 if key in kept:
                     (results[channel],) = self._operands(key)
         return self._lowered(results, steps)
+
+    def memory_channels(self, names: Iterable[str]) -> list[str]:
+        """List the channels of each `previous` that some names need, in the order of their steps."""
+        needed = self._needed_for(map(self._whole, names))
+        return [_memory_channel(key) for key, step in self._steps.items() if step.kind == PREVIOUS and key in needed]
 
     def uses(self, name: str, other: str) -> bool:
         """Find out whether one name needs another, however indirectly."""
@@ -238,3 +243,7 @@ class Definitions:
             if not stale:
                 break
         return memory
+
+
+def _memory_channel(key: _Key) -> str:
+    return f"{MEMORY_PREFIX}{key[0]}#{key[1]}"

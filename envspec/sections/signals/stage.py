@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from envspec.stages.draws import Draws
 
 SIGNALS = "signals"
+ColumnsRead = tuple[tuple[str, tuple[int, ...]], ...]
+"""Pairs of a section's key and the columns of the memory that it reads. The observations come last."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,10 +31,12 @@ class SignalsStage(Stage[Array | None]):
     Attributes:
         formulas: Computes the observed signals, and what each `previous` is to give next, under its channel's name.
         remembered: The columns of the memory, by the channel of each `previous`.
+        columns_read: Who reads which of them. In a state that 0.2 stored, each reader has its own copy of those.
     """
 
     formulas: BoundFormulas
     remembered: dict[str, slice]
+    columns_read: ColumnsRead
 
     acts_only_before = True
 

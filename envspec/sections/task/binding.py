@@ -47,7 +47,9 @@ class BoundTask(BoundSection):
             self._check_term(signals, name, definition.origin, findings)
         outputs = {name: name for name in terms}
         self.formulas: BoundFormulas | None = signals.formulas(outputs)
-        self._stage = TaskStage(signals.for_stage(outputs), self._weights, self._endings) if self.formulas else None
+        self._stage: TaskStage | None = None
+        if self.formulas:
+            self._stage = TaskStage(signals.for_stage(TaskSection.key, outputs), self._weights, self._endings)
         self.metrics = {
             name: BoundMetric(Feed(name, slice(None)), "sum" if name in self._weights else "last") for name in terms
         }
