@@ -12,6 +12,7 @@ from envspec.kinds.mujoco.mjx import STATE
 from envspec.kinds.mujoco.opened import OpenedModel
 from envspec.kinds.mujoco.readings import ACTED, sensors_of_forces
 from envspec.kinds.mujoco.starting import plain_start
+from envspec.physics.timing import punctual_model
 
 _GEOM = mujoco.mjtGeom
 _WITHOUT_EDGES = (_GEOM.mjGEOM_PLANE.value, _GEOM.mjGEOM_SPHERE.value, _GEOM.mjGEOM_CAPSULE.value)
@@ -43,6 +44,7 @@ class Reference(NamedTuple):
 
 def on_c_mujoco(opened: OpenedModel, model: mujoco.MjModel, transitions: list[Transition]) -> Reference:
     """Take the steps in order. Each lane keeps its own clock and its own buffers of delays."""
+    model = punctual_model(model)
     names = [name for name in transitions[0].after if name not in ("ctrl", "qacc_warmstart")]
     lanes = {lane: plain_start(opened) for lane in {transition.lane for transition in transitions}}
     backend = opened.recipe.env.backend

@@ -11,6 +11,7 @@ from envspec.physics.derivations import ALONG_TENDONS, stays_simple
 from envspec.physics.elements import field_of
 from envspec.physics.model_editor import CONSTANTS, FRAME_FLAGS, INERT
 from envspec.physics.simulator import Simulator
+from envspec.physics.timing import punctual
 from envspec.stages.simulation import Fields
 
 _DECIDE_SIMPLICITY = ("body_ipos", "body_iquat", "jnt_pos", "jnt_axis")
@@ -44,7 +45,8 @@ class BatchEditor:
             self._nominal[field] = field_of(self._simulator.model, field)
         is_changed = np.zeros(len(rows), bool)
         for field, nominal in self._nominal.items():
-            values = self._batch.expand(field)[rows] = fields.get(field, nominal)
+            values = fields.get(field, nominal)
+            self._batch.expand(field)[rows] = punctual(field, values, self._simulator.model.opt.timestep)
             if field in fields and not field.endswith(INERT):
                 is_changed |= (values != nominal).reshape(len(rows), -1).any(axis=1)
         is_outdated = is_changed | self._has_own_constants[rows]

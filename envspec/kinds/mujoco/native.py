@@ -22,6 +22,7 @@ from envspec.kinds.simulation import HostSimulation, Info
 from envspec.physics.batch_editor import BatchEditor
 from envspec.physics.kicks import kick
 from envspec.physics.rendering import POSE, Pose
+from envspec.physics.timing import punctual_model
 from envspec.plan.plan import GRAVITY, Plan
 from envspec.stages.arrays import all_within
 from envspec.stages.simulation import Control, Fields, InitialState, JointChanges, SimOutput, StepResult
@@ -180,7 +181,7 @@ class BatchSimulation(HostSimulation[ModelStart]):
         if not (model.nplugin or any(channel.origin == "sensordata" for channel in channels.values())):
             model = copy.copy(model)  # nothing would read the sensors, which can take a tenth of a step
             model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_SENSOR.value
-        batch = self._batch = Batch(model, lanes, min(self._threads or cores, lanes), is_persistent)
+        batch = self._batch = Batch(punctual_model(model), lanes, min(self._threads or cores, lanes), is_persistent)
         self._is_inherited = False
         _SIMULATIONS.add(self)
         self._journal = Journal(lanes) if is_persistent else None

@@ -9,6 +9,7 @@ from mujoco.batch import Batch
 from envspec.errors import EnvspecError, listing
 from envspec.kinds.mujoco.opened import OpenedModel
 from envspec.physics.rendering import POSE, render_frames
+from envspec.physics.timing import restore_timing
 
 _RENDER_MODES = ["rgb_array"]
 _SIZE = 480
@@ -31,7 +32,7 @@ class LaneViews:
         if render_mode not in (None, *_RENDER_MODES):
             raise EnvspecError(f'the kind mujoco has no render_mode {render_mode!r}; use "rgb_array"')
         self._period, self._render_mode = opened.model.opt.timestep * opened.substeps, render_mode
-        self._disabled = opened.model.opt.disableflags
+        self._nominal = opened.model
 
     def ask(self, request: str, batch: Batch, row: int, name: str, *rest: Any) -> object:
         """Read an attribute of one lane, or render it.
@@ -64,7 +65,8 @@ class LaneViews:
 
     def _model(self, batch: Batch, row: int) -> mujoco.MjModel:
         model = batch.get_model(row)
-        model.opt.disableflags = self._disabled  # the batch may have turned the sensors off
+        model.opt.disableflags = self._nominal.opt.disableflags  # the batch may have turned the sensors off
+        restore_timing(model, self._nominal)
         return model
 
     def _render(
