@@ -12,6 +12,7 @@ from envspec.kinds.mujoco.mjx import STATE
 from envspec.kinds.mujoco.opened import OpenedModel
 from envspec.kinds.mujoco.readings import ACTED, sensors_of_forces
 from envspec.kinds.mujoco.starting import plain_start
+from envspec.physics.sensor_history import fill_sensor_history
 from envspec.physics.timing import punctual_model
 
 _GEOM = mujoco.mjtGeom
@@ -50,10 +51,14 @@ def on_c_mujoco(opened: OpenedModel, model: mujoco.MjModel, transitions: list[Tr
     backend = opened.recipe.env.backend
     results = []
     may_differ = np.zeros((len(transitions), model.nv), bool)
+    started: set[int] = set()
     for index, (lane, before, after) in enumerate(transitions):
         data = lanes[lane]
         for name in STATE:
             setattr(data, name, before[name])
+        if lane not in started:
+            fill_sensor_history(model, data)
+            started.add(lane)
         data.ctrl = after["ctrl"]
         for _ in range(opened.substeps):
             mujoco.mj_fwdPosition(model, data)  # a step of RK4 leaves the contacts of its last stage, not of its first

@@ -127,5 +127,10 @@ def default_sizes(model: mujoco.MjModel) -> tuple[int, int]:
     return sizes.naconmax, sizes.njmax
 
 
+def with_zeros(model: Any, fields: Collection[str]) -> Any:
+    """Set some of the fields that only Warp's part of a model has to zero."""
+    return model.tree_replace({f"_impl.{name}": 0 * getattr(_own(model), name) for name in fields})
+
+
 def _own(holder: object) -> Any:
     return private(holder, "_impl", _PACKAGE)

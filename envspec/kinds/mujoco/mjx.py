@@ -15,7 +15,7 @@ from envspec.kinds.jax_env.simulation import POSE, KeptState, VmappedSimulation
 from envspec.kinds.mujoco.opened import OpenedModel
 from envspec.kinds.mujoco.readings import arrays_to_refresh
 from envspec.kinds.mujoco.readings_mjx import refreshed
-from envspec.kinds.mujoco.starting_mjx import started_data
+from envspec.kinds.mujoco.starting_mjx import started_data, started_sensors
 from envspec.kinds.mujoco.stepping_mjx import physics_step
 from envspec.kinds.recipe import Recipe
 from envspec.physics.coverage import require_whole_model
@@ -163,7 +163,8 @@ class OpenedMjxModel(OpenedModel, OpenedJaxEnv):
 
     def started(self, twin: PureEnv, fields: Fields, key: Array, joints: JointChanges | None) -> EnvState:
         env: Any = twin
-        state: Any = state_of(started_data(self, env.mjx_model, env.reset(key).data, joints))
+        data = started_data(self, env.mjx_model, env.reset(key).data, joints)
+        state: Any = state_of(started_sensors(self, env.mjx_model, data))
         return state
 
     def _require_whole_model(self, simulator: Simulator) -> None:

@@ -16,7 +16,7 @@ from envspec.errors import require_whole
 from envspec.kinds.mujoco.journal import Journal, has_hidden_state
 from envspec.kinds.mujoco.opened import OpenedModel
 from envspec.kinds.mujoco.readings import arrays_to_refresh
-from envspec.kinds.mujoco.starting import start_lanes
+from envspec.kinds.mujoco.starting import start_lanes, start_sensors
 from envspec.kinds.mujoco.views import LaneViews
 from envspec.kinds.simulation import HostSimulation, Info
 from envspec.physics.batch_editor import BatchEditor
@@ -100,6 +100,8 @@ class BatchSimulation(HostSimulation[ModelStart]):
         with self._containing_failures():
             start_lanes(batch, rows, self._opened, start.fields, start.joints)
         if self._needs_forward_pass:
+            with self._containing_failures():
+                start_sensors(batch, rows, self._opened.model)
             with self._containing_failures():
                 batch.forward(rows)
 

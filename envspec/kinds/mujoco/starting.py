@@ -8,6 +8,7 @@ import numpy as np
 from mujoco.batch import Batch
 
 from envspec.kinds.mujoco.opened import OpenedModel
+from envspec.physics.sensor_history import TIMING, sample_cells
 from envspec.physics.set_points import held_state, kept_set_points
 from envspec.physics.starts import changed_state
 from envspec.stages.simulation import Fields, JointChanges
@@ -47,6 +48,23 @@ def start_lanes(
         state = {name: batch.bind(name)[rows] for name in kept_set_points(model)}
         for name, values in held_state(np, model, opened.keyframe, field, lengths[rows], state).items():
             batch.bind(name)[rows] = values
+
+
+def start_sensors(batch: Batch, rows: np.ndarray, model: mujoco.MjModel) -> None:
+    """Let the delayed sensors of lanes that have just started hold their first reading."""
+    cells, readings = sample_cells(model)
+    if not len(cells):
+        return
+    present = batch.bind("sensordata")
+    timing = {name: batch.expand(name)[rows] for name in TIMING}
+    for name in TIMING:
+        batch.expand(name)[rows] = 0
+    try:
+        batch.forward(rows)
+    finally:
+        for name, values in timing.items():
+            batch.expand(name)[rows] = values
+        batch.bind("history")[np.ix_(rows, cells)] = present[np.ix_(rows, readings)]
 
 
 def plain_start(opened: OpenedModel) -> mujoco.MjData:

@@ -5,7 +5,9 @@ from functools import partial
 import jax.numpy as jnp
 from mujoco import mjx
 
+from envspec.compat.warp import with_zeros
 from envspec.kinds.mujoco.opened import OpenedModel
+from envspec.physics.sensor_history import TIMING, sample_cells
 from envspec.physics.set_points import held_state, kept_set_points
 from envspec.physics.starts import changed_state
 from envspec.stages.simulation import JointChanges
@@ -34,3 +36,12 @@ def started_data(opened: OpenedModel, lane_model: mjx.Model, data: mjx.Data, joi
     state = {name: getattr(data, name) for name in kept_set_points(model)}
     held = held_state(jnp, model, opened.keyframe, partial(getattr, lane_model), lengths, state)
     return data.replace(**{name: values.astype(state[name].dtype) for name, values in held.items()})
+
+
+def started_sensors(opened: OpenedModel, lane_model: mjx.Model, data: mjx.Data) -> mjx.Data:
+    """Let the delayed sensors of a lane that has just started hold their first reading. MJX has none."""
+    cells, readings = sample_cells(opened.model)
+    if not len(cells) or lane_model.impl != mjx.Impl.WARP:
+        return data
+    present = mjx.forward(with_zeros(lane_model, TIMING), data).sensordata
+    return data.replace(history=data.history.at[cells].set(present[readings]))
