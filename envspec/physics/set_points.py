@@ -53,7 +53,25 @@ class SetPoints(NamedTuple):
 @lru_cache(8)
 def kept_set_points(model: mujoco.MjModel) -> dict[str, SetPoints]:
     """Find the set points in "act" and in "history". An array that has none is left out."""
-    found: dict[str, list[tuple[int, int, int, bool]]] = {"act": [], "history": []}
+    return {name: points for name, points in _set_points(model).items() if name != "ctrl"}
+
+
+@lru_cache(8)
+def holding_controls(model: mujoco.MjModel, keyframe: int) -> np.ndarray | None:
+    """Find the controls for a keyframe that has none. With zeros, a start would read a force that never acts."""
+    points = _set_points(model).get("ctrl")
+    if keyframe < 0 or points is None or model.key_ctrl[keyframe].any():
+        return None
+    data = mujoco.MjData(model)
+    mujoco.mj_resetDataKeyframe(model, data, keyframe)
+    mujoco.mj_fwdPosition(model, data)
+    controls = np.zeros(model.nu)
+    controls[points.cells] = points.holding(np, lambda name: getattr(model, name), data.actuator_length)
+    return controls
+
+
+def _set_points(model: mujoco.MjModel) -> dict[str, SetPoints]:
+    found: dict[str, list[tuple[int, int, int, bool]]] = {"act": [], "history": [], "ctrl": []}
     for index in range(model.nactuator):
         kind = kind_of(model, index)
         has_spring = model.actuator_biasprm[index, 1] != 0
@@ -69,6 +87,8 @@ def kept_set_points(model: mujoco.MjModel) -> dict[str, SetPoints]:
             servo = (index, model.actuator_outadr[index] + axis, is_affine)
             found["act"] += [(cell, *servo) for cell in _cells_in_act(model, index, axis)]
             found["history"] += [(cell, *servo) for cell in _cells_in_history(model, index, control)]
+            if model.actuator_dyntype[index] != _INTEGRATOR:  # whose control is a speed
+                found["ctrl"].append((model.actuator_ctrladr[index] + control, *servo))
     return {name: SetPoints(*map(np.array, zip(*rows, strict=True))) for name, rows in found.items() if rows}
 
 

@@ -52,6 +52,16 @@ def test_servos_with_a_state_hold_the_pose_in_which_each_episode_starts(backend,
         assert_allclose(view.final_obs[:, count:], 0, atol=1e-4)
 
 
+@pytest.mark.parametrize("backend", ["native", pytest.param("mjx", marks=pytest.mark.slow)])
+def test_the_first_observation_has_no_force_from_a_keyframe_without_controls(backend):
+    body = """
+    env: {keyframe: home}
+    observations: {policy: {terms: [{name: torque, from: joint.torque, select: "*"}]}}
+    """
+    servos = ['<position joint="j{}" kp="100"/>', '<position joint="j{}" kp="100" gear="2"/>']
+    assert_allclose(Rig(on(links(servos), body, backend), 2).first.obs, 0, atol=1e-4)
+
+
 def test_a_keyframes_own_act_is_kept_and_moves_with_the_joint():
     xml = links(list(SERVOS)[:1] * 2, 'act="1.1 0"')
     assert_allclose(lanes_of(on(xml, "env: {keyframe: home}"))[0][1].act, [1.1, 1])

@@ -9,7 +9,7 @@ from mujoco.batch import Batch
 
 from envspec.kinds.mujoco.opened import OpenedModel
 from envspec.physics.sensor_history import TIMING, sample_cells
-from envspec.physics.set_points import held_state, kept_set_points
+from envspec.physics.set_points import held_state, holding_controls, kept_set_points
 from envspec.physics.starts import changed_state
 from envspec.stages.simulation import Fields, JointChanges
 from envspec.types import Array
@@ -31,6 +31,9 @@ def start_lanes(
         mujoco.batch.SimulationError: If MuJoCo fails in some lanes. The others have started.
     """
     model = opened.model
+    controls = holding_controls(model, opened.keyframe)
+    if controls is not None:
+        batch.ctrl[rows] = controls
     if joints:
         qpos = batch.qpos
         qvel = batch.qvel

@@ -8,7 +8,7 @@ from mujoco import mjx
 from envspec.compat.warp import with_zeros
 from envspec.kinds.mujoco.opened import OpenedModel
 from envspec.physics.sensor_history import TIMING, sample_cells
-from envspec.physics.set_points import held_state, kept_set_points
+from envspec.physics.set_points import held_state, holding_controls, kept_set_points
 from envspec.physics.starts import changed_state
 from envspec.stages.simulation import JointChanges
 
@@ -26,6 +26,9 @@ def started_data(opened: OpenedModel, lane_model: mjx.Model, data: mjx.Data, joi
         The start, without a forward pass.
     """
     model = opened.model
+    controls = holding_controls(model, opened.keyframe)
+    if controls is not None:
+        data = data.replace(ctrl=jnp.asarray(controls, data.ctrl.dtype))
     if joints:
         qpos, qvel = changed_state(jnp, model, joints, data.qpos, data.qvel)
         data = data.replace(qpos=qpos, qvel=qvel)
