@@ -16,7 +16,7 @@ from envspec.checks.verdicts import Failure
 from envspec.compiler.program import Program
 from envspec.errors import listing
 from envspec.kinds.mujoco.opened import OpenedModel
-from envspec.physics.elements import FREE, HINGE, SLIDE
+from envspec.physics.elements import BALL, FREE, HINGE, SLIDE
 from envspec.physics.falling import Falls
 from envspec.physics.model_editor import ModelEditor
 from envspec.physics.resting import why_cannot_rest
@@ -42,6 +42,8 @@ _SHAPING = (
     *("site_quat", "jnt_pos", "jnt_axis", "jnt_range", "qpos0", "key_", "eq_data", "tendon_range", "wrap_prm"),
     *("hfield_", "opt.gravity"),
 )
+# Those that decide whether thrusters can bear a body.
+_LIFTING = ("body_mass", "body_gravcomp", "actuator_gear", "actuator_gainprm", "actuator_forcerange", "actuator.")
 
 Starts = list[list[StartFault]]
 """The faults of each of some starts."""
@@ -95,10 +97,18 @@ def possible_starts(probe: Probe, variants: list[Variant]) -> str:
     return f"all {STARTS} starts are possible" + (f"; at worst, {_worst(starts)}" if any(starts) else "")
 
 
+def _judged_fields(program: Program, variant: Variant) -> tuple[str, ...]:
+    """Masses and strengths count only where an actuator pushes on a site, so that other models need fewer checks."""
+    model = program.opened_env(variant).require_simulator("a start state").model
+    has_thrusters = (model.actuator_trntype == mujoco.mjtTrn.mjTRN_SITE.value).any()
+    return _SHAPING + _LIFTING if has_thrusters else _SHAPING
+
+
 def _shaping(program: Program, variant: Variant) -> list[Address]:
     """The settings that are on, and that can make a start impossible or mend it."""
     edits = program.binding(variant).section(BoundRandomize).edits(variant)
-    addresses = [edit.address for edit in edits if edit.field.startswith(_SHAPING)]
+    judged = _judged_fields(program, variant)
+    addresses = [edit.address for edit in edits if edit.field.startswith(judged)]
     for address, setting in sorted(variant.settings.items()):
         term = variant.term_at(address)
         if isinstance(term, StartTerm) and (term.target == POSITION or setting.type == REST):
@@ -113,7 +123,8 @@ def _draw_starts(probe: Probe, case: Case, count: int) -> Starts:
     keys = lane_keys(probe.seed, plan.stream, np.arange(count))
     draws = draw_episodes(HOST, plan, plan.values, keys, np.zeros(count, int), np.full(count, UNPINNED))
     initial = initial_state(HOST, plan, plan.values, draws)
-    fields = {name: values for name, values in initial.fields.items() if name.startswith(_SHAPING)}
+    judged = _judged_fields(probe.program, case.variant)
+    fields = {name: values for name, values in initial.fields.items() if name.startswith(judged)}
 
     model = copy.copy(opened.model)
     data = mujoco.MjData(model)
@@ -131,6 +142,7 @@ def _draw_starts(probe: Probe, case: Case, count: int) -> Starts:
         if initial.joints:
             changes = JointChanges(*(part[lane] for part in initial.joints))
             found += _lost_to_limits(model, data.qpos, changes)
+            found += _lost_to_ball_limits(model, data.qpos, changes)
             data.qpos, data.qvel = changed_state(np, model, changes, data.qpos, data.qvel)
         mujoco.mj_fwdPosition(model, data)
         return found + faults_of(model, data) + falls.faults_of(data)
@@ -152,6 +164,23 @@ def _lost_to_limits(model: mujoco.MjModel, qpos: np.ndarray, changes: JointChang
     is_lost = (excess > 0) & (factor != 0) & ((factor != 1) | (shift != 0))
     for joint, size in zip(joints[is_lost], excess[is_lost], strict=True):
         yield outside_limit(model, joint, size, ", so that its draw only puts it on the limit")
+
+
+def _lost_to_ball_limits(model: mujoco.MjModel, qpos: np.ndarray, changes: JointChanges) -> Iterator[StartFault]:
+    """The same for ball joints, whose limit is the angle of their whole turn."""
+    joints = np.flatnonzero((model.jnt_type == BALL) & (model.jnt_limited != 0))
+    if not len(joints):
+        return
+    unlimited = changes._replace(high=np.full(model.nv, np.inf))
+    drawn, _ = changed_state(np, model, unlimited, qpos, np.zeros(model.nv))
+    for joint in joints:
+        dofs = model.jnt_dofadr[joint] + np.arange(3)
+        cells = model.jnt_qposadr[joint] + np.arange(4)
+        poses = np.stack([qpos[cells], drawn[cells]])
+        angles = 2 * np.arctan2(np.linalg.norm(poses[:, 1:], axis=1), np.abs(poses[:, 0]))
+        excess = angles.min() - changes.high[dofs[0]]
+        if excess > 0 and changes.position_factor[dofs].any() and not np.array_equal(*poses):
+            yield outside_limit(model, int(joint), excess, ", so that its draw only puts it on the limit")
 
 
 def _impossible(starts: Starts) -> int:

@@ -177,3 +177,26 @@ def test_a_robot_fails_if_nothing_is_under_it_holds_it_or_can_lift_it(world, res
         assert_fails(verdict, "the body robot has nothing under it", "add a floor")
     else:
         assert verdict.status == "pass", verdict
+
+
+@pytest.mark.parametrize(
+    ("thrust", "term", "status"),
+    [
+        (20, "target: body.mass, select: drone, scale: 3", "fail"),
+        (20, "target: actuator.kp, scale: 0.3", "fail"),
+        (20, "target: actuator.gear, scale: 0.3", "fail"),
+        (5, "target: body.mass, select: drone, scale: 0.2", "pass"),
+    ],
+)
+def test_a_drone_is_judged_with_its_drawn_mass_and_strength(thrust, term, status):
+    drone = '<body name="drone"><freejoint/><geom size="0.1" mass="1"/><site name="rotor"/></body>'
+    rotor = f'<actuator><motor site="rotor" gear="0 0 1 0 0 0" ctrlrange="0 {thrust}"/></actuator>'
+    assert verdicts(scene(drone, rotor), f"randomize: {{drawn: {{{term}}}}}")[""].status == status
+
+
+@pytest.mark.parametrize(("pose", "status"), [("1 1 0 0", "fail"), ("1 0.1 0 0", "pass")])
+def test_a_draw_around_a_pose_outside_a_ball_joints_limit_fails(pose, status):
+    arm = '<body><joint name="hip" type="ball" range="0 0.3"/><geom size="0.1"/></body>'
+    xml = scene(arm, f'<keyframe><key name="home" qpos="{pose} 0"/></keyframe>')
+    jitter = "start: {jitter: {target: joint.position, select: hip, add: {uniform: [-0.02, 0.02]}}}"
+    assert verdicts(xml, f"env: {{keyframe: home}}\n{jitter}")[""].status == status
