@@ -4,11 +4,13 @@ Gymnasium has no standard place for them, so this looks where its own envs, robo
 """
 
 import copy
+from pathlib import Path
 
 import mujoco
 
 from envspec.kinds.layers import GymEnv
 from envspec.physics.backends import C_ENGINE
+from envspec.physics.encoding import require_utf8_names
 from envspec.physics.simulator import Simulator, float_fields
 
 HOW_TO_EXPOSE = "give the env the attributes `model` and `data`, its MjModel and its MjData"
@@ -67,6 +69,8 @@ def describe_model(env: GymEnv) -> Simulator | None:
     if found is None:
         return None
     model, data = found
+    file = getattr(env.unwrapped, "fullpath", None)  # where Gymnasium's own envs keep their XML's path
+    require_utf8_names(model, Path(file) if isinstance(file, str) and Path(file).is_file() else None)
     # Where the model is anywhere else, stored fingerprints have numbered slots, and they must stay valid.
     names_actions = getattr(env.unwrapped, "model", None) is model and getattr(env.unwrapped, "data", None) is data
     return Simulator(C_ENGINE, copy.copy(model), float_fields(model), names_actions=names_actions)

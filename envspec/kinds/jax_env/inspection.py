@@ -13,6 +13,7 @@ from envspec.compat.brax import backend_of
 from envspec.kinds.layers import layers
 from envspec.physics import backends
 from envspec.physics.elements import field_of, write_field
+from envspec.physics.encoding import require_utf8_names
 from envspec.physics.simulator import Simulator
 from envspec.spec.diagnostics import Code, Mistake
 
@@ -64,6 +65,7 @@ def simulator_of(env: object, live: mjx.Model) -> Simulator:
     compiled = next((value for value in holders if isinstance(value, mujoco.MjModel)), None)
     if compiled is None:
         raise Mistake(Code.UNSUPPORTED, "the env has an MJX model and no MjModel", "keep that in an attribute too")
+    require_utf8_names(compiled, None)
     backend, model, batchable = _backend(env, live), copy.copy(compiled), _float_arrays(live, compiled)
     for field in batchable:
         # Envs edit their live model after loading it. Elsewhere, keep the XML's values at their full precision.
