@@ -20,7 +20,7 @@ from mujoco_playground import wrapper
 from timing import ROOT, load, print_rates, ratio, take_turns
 
 from envspec.adapters.brax import randomization_fn
-from envspec.compat.warp import without_printing
+from envspec.compat.warp import ready_to_step
 from envspec.pipeline import program_of
 
 sys.path.append(str(ROOT / "tests"))  # for Go1 without its download
@@ -56,7 +56,7 @@ def contenders(name, lanes, length):
     pipeline, keys = load(spec), jax.random.split(jax.random.PRNGKey(0), lanes)
     env = program_of(pipeline).opened_env(program_of(pipeline).training).env
     if name.endswith("/warp"):  # or the stock wrappers would lose time to Warp's printing
-        env._mjx_model = without_printing(env.mjx_model)
+        env._mjx_model = ready_to_step(env.mjx_model, ())
     draw = functools.partial(randomization_fn(pipeline), rng=keys)
     ages = jnp.arange(lanes) * length // lanes  # time limits fall all through the run, as in long training
     on_brax = spec["env"]["kind"] == "brax"

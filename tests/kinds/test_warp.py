@@ -11,6 +11,7 @@ from support import Rig, only_diagnostic, series
 
 import envspec
 from envspec.checks.suite import run_checks
+from envspec.compat.warp import ready_to_step
 from envspec.pipeline import program_of
 
 pytestmark = pytest.mark.slow
@@ -158,7 +159,7 @@ def test_playground_on_warp_steps_as_its_own_env_does_with_the_drawn_model_and_s
     own = registry.load("HopperStand", config_overrides=kwargs)
     own.mj_model.body_mass, own.mj_model.body_inertia = 2 * own.mj_model.body_mass, 2 * own.mj_model.body_inertia
     mujoco.mj_setConst(own.mj_model, mujoco.MjData(own.mj_model))
-    own._mjx_model = mjx.put_model(own.mj_model, impl="warp")
+    own._mjx_model = ready_to_step(mjx.put_model(own.mj_model, impl="warp"), ())  # or MuJoCo 4.2 fails on its sensors
     blank = mjx.make_data(own.mj_model, impl="warp", naconmax=200, njmax=50)
 
     @jax.jit

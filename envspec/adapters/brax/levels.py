@@ -51,7 +51,7 @@ class LevelHistory:
         """
         start = steps_of(restored) if restored else 0
         self._returns = {steps: each for steps, each in self._returns.items() if steps <= start}
-        hint = "go on with restore_checkpoint_path, or with brax.ppo(pipeline, resume=FILE)"
+        hint = "go on with brax.ppo(pipeline, resume=FILE), or with a restore_checkpoint_path that has an envspec.zip"
         if start and self._is_adaptive and not self._levels:
             warnings.warn(f"Brax's own params hold no levels, so the adaptive ones start again; {hint}", stacklevel=1)
         if start and self._plan.rewards.normalize and not self._returns:
