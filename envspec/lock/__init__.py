@@ -106,7 +106,8 @@ class Lock:
             pipeline = Pipeline(resolved)
         except SpecError as error:
             lines = [f"{d.path}: {d.message}; {d.hint}" for d in error.diagnostics if d.severity == "error"]
-            raise EnvspecError(self._changed(lines)) from error
+            otherwise = "If the env is as it was, this version of envspec refuses more: follow the hints first."
+            raise EnvspecError(f"{self._changed(lines)} {otherwise}") from error
         today = describe(pipeline)
         with decoding(self._folder / LOCK_FILE, _start_over(self._folder)):
             breaking, harmless = env_changes(self._data["env"], today)
