@@ -59,6 +59,7 @@ class Program:
         self._training_binding: Binding | None = None
         self._recent_bindings: dict[Hashable, Binding] = {}
         self._used_by_family: dict[Hashable, UsedSettings] = {}
+        self._unplayable: dict[str, Mistake] = {}
 
         findings = Findings(document.root, document.warnings, document.overrides)
         for variants in self._variants_by_env.values():
@@ -144,6 +145,7 @@ class Program:
         Returns:
             The plan.
         """
+        self._require_playable(variant)
         return make_plan(self.binding(variant), variant, UsedSettings.of([variant], is_shared=False))
 
     def family_plan(self, variant: Variant) -> Plan:
@@ -155,6 +157,7 @@ class Program:
         Returns:
             The plan. Its rewards are raw.
         """
+        self._require_playable(variant)
         family = self.family(variant)
         if family not in self._used_by_family:
             self._used_by_family[family] = UsedSettings.of(self._families[family], is_shared=True)
@@ -192,6 +195,12 @@ class Program:
         for variant in self._all:
             families.setdefault(self.family(variant), []).append(variant)
         return families
+
+    def _require_playable(self, variant: Variant) -> None:
+        """Its results would be training's under another name. The rest of the spec is sound, and may be used."""
+        mistake = self._unplayable.get(variant.name)
+        if mistake:
+            raise EnvspecError(f"{variant.name} cannot be played: {mistake.message}; {mistake.hint}")
 
     def _length_for_wrappers(self, variant: Variant) -> int | None:
         return variant.length if self.spec.wrappers and self.kind.wrappers_read_time_limit else None
@@ -259,7 +268,9 @@ class Program:
         if variant.held_out and (reason := self._why_not_held_out(trained, tested, variant)):
             findings.add(not_held_out(variant, reason))
         for key, section in tested.sections.items():
-            section.compare_with_training(trained.sections[key], variant, findings)
+            for mistake in section.compare_with_training(trained.sections[key], variant):
+                findings.add(mistake)
+                self._unplayable[variant.name] = mistake
         trained.opened_env.close()  # a question about a term that the variant adds may have opened it again
 
     def _why_not_held_out(self, trained: Binding, tested: Binding, variant: Variant) -> str | None:

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, ClassVar, Generic, Literal, NamedTuple, Self, 
 if TYPE_CHECKING:
     from envspec.compiler.binding import Binding
     from envspec.compiler.planning import PlanDraft
-    from envspec.spec.diagnostics import Findings
+    from envspec.spec.diagnostics import Findings, Mistake
     from envspec.spec.models import Spec
     from envspec.spec.nodes import Address, KeyPath
     from envspec.spec.variants import Variant
@@ -234,14 +234,17 @@ class BoundSection:
             variant: The variant, or training.
         """
 
-    def compare_with_training(self, trained: Self, variant: Variant, findings: Findings) -> None:
-        """Report what is wrong with a variant only when it is set beside training.
+    def compare_with_training(self, trained: Self, variant: Variant) -> list[Mistake]:
+        """Find why a variant would not play what it says, which shows only when it is set beside training.
 
         Args:
             trained: The same section, bound to training's env.
             variant: A variant that uses this section's env.
-            findings: Collects the mistakes.
+
+        Returns:
+            The mistakes. Loading warns of them, and the variant cannot be played.
         """
+        return []
 
     def why_not_held_out(self, trained: Self, variant: Variant, addresses: list[Address]) -> str | None:
         """Finish the proof of a variant's `held_out` claim, now that the env is known.

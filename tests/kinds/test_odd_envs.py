@@ -289,7 +289,7 @@ def test_a_push_that_never_comes_does_not_make_a_variant_held_out(load):
     assert "v" in load("gymnasium", body % 4, "odd_envs:Sim", xml=MOTOR).variants
 
 
-def test_an_argument_that_a_term_overwrites_gets_a_warning(by_id, load):
+def test_an_argument_that_a_term_overwrites_gets_a_warning_and_its_variant_cannot_be_played(by_id, load):
     spec = by_id(
         "Pendulum-v1",
         "randomize: {g: {target: attr.g, set: {uniform: [9, 11]}}}\neval: {moon: {env: {kwargs: {g: 1.6}}}}",
@@ -298,7 +298,10 @@ def test_an_argument_that_a_term_overwrites_gets_a_warning(by_id, load):
     assert (result.exit_code, "randomize: {g: {set: 1.6}}" in result.stdout) == (1, True)
     body = "randomize: {a: {target: attr.a0, %s: 2}}\neval: {v: {env: {kwargs: {gain: 5.0}}}}"
     with pytest.warns(UserWarning, match=r"make attr\.a0 5 in v, and the term a overwrites that"):
-        load("gymnasium", body % "set", "odd_envs:Counter")
+        pipeline = load("gymnasium", body % "set", "odd_envs:Counter")
+    with pytest.raises(envspec.EnvspecError, match=r"v cannot be played.*randomize: \{a: \{set: 5\}\}"):
+        pipeline.make_eval("v")
+    assert pipeline.make_eval("default").num_envs == 1
     with warnings.catch_warnings(action="error"):
         load("gymnasium", body % "scale", "odd_envs:Counter")
 

@@ -144,17 +144,20 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
                 draft.edits, draft.nominal, frozenset(switched), counts, self.binding.opened_env.simulator
             )
 
-    def compare_with_training(self, trained: Self, variant: Variant, findings: Findings) -> None:
-        """Warn where one of training's `set`s overwrites a value in which the variant's env differs."""
+    def compare_with_training(self, trained: Self, variant: Variant) -> list[Mistake]:
+        """Find where one of training's `set`s overwrites a value in which the variant's env differs."""
         training = self.binding.training
         if variant.kwargs == training.kwargs:
-            return
+            return []
+        mistakes = []
         for edit in self.edits(variant):
             if not is_set_by_training(training, variant, edit.address):
                 continue
             before, after = (each.nominal(edit.field).ravel() for each in (trained, self))
             if before.shape == after.shape and (changed := edit.cells[before[edit.cells] != after[edit.cells]]).size:
-                findings.add(lost_arguments(variant, edit.name, edit.target, f"{after[changed[0]] * edit.sign:g}"))
+                value = f"{after[changed[0]] * edit.sign:g}"
+                mistakes.append(lost_arguments(variant, edit.name, edit.target, value))
+        return mistakes
 
     def why_not_held_out(self, trained: Self, variant: Variant, addresses: list[Address]) -> str | None:
         """What counts is each cell's final range, since one term can undo what another does."""
