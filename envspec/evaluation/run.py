@@ -200,10 +200,10 @@ class Evaluation:
             runner_for = envs.enter_context(self._compiled.runners(batches.lanes))
             for variant in variants:
                 self._under_way = f"the variant {variant.name}"
-                plan = self._compiled.program.family_plan(variant)
                 marks = marks_of_default(self._compiled.program, names) if variant.name == "default" else set()
                 for name, player in self._players.items():
                     try:
+                        plan = self._compiled.program.family_plan(variant)
                         tick = partial(advance, variant.name)
                         yield variant, name, play_variant(runner_for(variant), plan, player, batches, marks, tick)
                     except Exception as error:

@@ -301,7 +301,9 @@ def test_an_argument_that_a_term_overwrites_gets_a_warning_and_its_variant_canno
         pipeline = load("gymnasium", body % "set", "odd_envs:Counter")
     with pytest.raises(envspec.EnvspecError, match=r"v cannot be played.*randomize: \{a: \{set: 5\}\}"):
         pipeline.make_eval("v")
-    assert pipeline.make_eval("default").num_envs == 1
+    result = cli("eval", spec, "--policy", "random", "--episodes", 1, "--out", spec.parent / "report")
+    assert result.exit_code == 1 and "moon cannot be played" in result.output
+    assert "default," in (spec.parent / "report/episodes.csv").read_text()
     with warnings.catch_warnings(action="error"):
         load("gymnasium", body % "scale", "odd_envs:Counter")
 
