@@ -2,6 +2,7 @@
 
 import importlib.util
 import re
+import sys
 from pathlib import Path
 
 import gymnasium
@@ -116,5 +117,6 @@ def test_a_latin_1_comment_does_no_harm(init, tmp_path):
 def test_an_env_that_a_package_would_register_names_the_prefix(tmp_path, name, prefix, monkeypatch):
     for registered in [key for key in gymnasium.registry if key.startswith("ALE/")]:  # by another test's import
         monkeypatch.delitem(gymnasium.registry, registered)
+    monkeypatch.delitem(sys.modules, "ale_py", raising=False)
     result = cli("init", "gymnasium", name, "--out", tmp_path / "starter.yaml")
     assert result.exit_code == 1 and re.search(prefix + name, result.stderr)

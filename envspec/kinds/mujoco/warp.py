@@ -27,9 +27,14 @@ class WarpSimulation(MjxSimulation):
         """
         super().__init__(plan, opened)
         contacts, rows = room_for_a_lane(opened.model)
-        self._for_lanes = cache(
-            lambda lanes: MjxSimulation(plan, opened.with_buffers(naconmax=lanes * contacts, njmax=rows))
-        )
+
+        @cache
+        def for_lanes(lanes: int) -> MjxSimulation:
+            sized = MjxSimulation(plan, opened.with_buffers(naconmax=lanes * contacts, njmax=rows))
+            sized.kept_in_any_case = self.kept_in_any_case
+            return sized
+
+        self._for_lanes = for_lanes
 
     def prepare(self, initial: InitialState) -> Start:
         return self._for_lanes(len(initial.key)).prepare(initial)
