@@ -166,7 +166,7 @@ def quadruped(iterations=None):
 
 
 @pytest.mark.slow
-@pytest.mark.long
+@pytest.mark.all_envs
 def test_check_names_a_solver_limit_that_makes_warp_differ_and_the_example_has_none():
     def verdict(iterations):
         env = {"kind": "mujoco", "factory": "test_backends:quadruped", "kwargs": {"iterations": iterations}}

@@ -39,7 +39,7 @@ def links(servos, key=""):
         ("native", 8, ""),
         ("native", 8, JITTER),
         pytest.param("mjx", 5, JITTER, marks=pytest.mark.slow),
-        pytest.param("warp", 6, JITTER, marks=[pytest.mark.slow, pytest.mark.long]),
+        pytest.param("warp", 6, JITTER, marks=[pytest.mark.slow, pytest.mark.all_envs]),
     ],
 )
 def test_servos_with_a_state_hold_the_pose_in_which_each_episode_starts(backend, count, terms):
