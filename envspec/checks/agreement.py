@@ -6,6 +6,7 @@ The backend plays some episodes, and `checks.reference` takes each of their step
 import copy
 import itertools
 from collections.abc import Iterator
+from operator import itemgetter
 
 import mujoco
 import numpy as np
@@ -23,6 +24,7 @@ from envspec.physics.coverage import ignored_sensors
 from envspec.physics.elements import owners
 from envspec.plan.plan import Plan
 from envspec.spec.variants import Variant
+from envspec.stages.arrays import tree_map
 
 _TOLERANCE = 1e-3  # of the largest size that a value has in the rollout
 _SMALLEST_SIZE = 0.05  # of the largest in its array, so that the rounding of a value near zero is no difference
@@ -88,7 +90,7 @@ def _transitions(probe: Probe, variant: Variant) -> Iterator[Transition]:
         after = runner.physics(rollout.lanes, STATE) | _derived_channels(plan, runner.trace())
         is_sound = ~step.outcome.faults["nan"] & ~step.outcome.faults.get("overflow", np.False_)
         for lane in np.flatnonzero(step.running & is_sound).tolist():
-            yield Transition(lane, _row(before, lane), _row(after, lane))
+            yield Transition(lane, *tree_map(itemgetter(lane), (before, after)))
         before = after
 
 
@@ -101,10 +103,6 @@ def _derived_channels(plan: Plan, trace: np.ndarray) -> Arrays:
             found[channel.origin] = trace[:, end - channel.size : end]
         end -= channel.size
     return found
-
-
-def _row(arrays: Arrays, lane: int) -> Arrays:
-    return {name: values[lane] for name, values in arrays.items()}
 
 
 def _differences(opened: OpenedModel, transitions: list[Transition], reference: Reference) -> Arrays:

@@ -121,7 +121,7 @@ def _weights(model: mujoco.MjModel, edited: mjx.Model, pose: _Pose) -> dict[str,
     translation = jnp.where(slider, inverse_mass, weight(linear).mean(axis=1))
     dof = jnp.where(slider[model.dof_bodyid], inverse_mass[model.dof_bodyid], _dof_averages(model) @ inverse.diagonal())
     return {
-        "body_subtreemass": _subtrees(model) @ mass,
+        "body_subtreemass": subtrees(model) @ mass,
         "body_invweight0": jnp.stack([translation, weight(pose.angular).mean(axis=1)], axis=1),
         "dof_invweight0": dof,
         "dof_M0": rigid.diagonal(),
@@ -154,7 +154,7 @@ def _stored_entries(model: mujoco.MjModel) -> np.ndarray:
 def _mounts(model: mujoco.MjModel, edited: mjx.Model, pose: _Pose) -> dict[str, Array]:
     """Where cameras and lights stand in the reference pose, which is the offset at which they track a body."""
     centres = pose.position + jnp.einsum("bij,bj->bi", pose.rotation, edited.body_ipos)
-    weights = _subtrees(model) * edited.body_mass
+    weights = subtrees(model) * edited.body_mass
     total = weights.sum(axis=1, keepdims=True)
     subtree_centres = jnp.where(total > 0, weights @ centres / jnp.where(total > 0, total, 1), centres)
     mounts: dict[str, Array] = {}
@@ -188,7 +188,7 @@ def _matrix(quaternion: Array) -> Array:
     return quaternions.rotate(jnp, quaternion[None], jnp.eye(3)).T
 
 
-def _subtrees(model: mujoco.MjModel) -> np.ndarray:
+def subtrees(model: mujoco.MjModel) -> np.ndarray:
     """Entry (a, b) says whether body b is in the subtree of body a."""
     within = np.eye(model.nbody)
     for body in range(model.nbody - 1, 0, -1):

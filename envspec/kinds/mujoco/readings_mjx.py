@@ -2,10 +2,10 @@
 
 import jax.numpy as jnp
 import mujoco
-import numpy as np
 from mujoco import mjx
 
 from envspec.kinds.mujoco.readings import sensors_of_forces
+from envspec.physics.constants import subtrees
 from envspec.types import Array
 
 # These follow from the joints alone, so they need no collisions, no mass matrix and no solver.
@@ -30,7 +30,5 @@ def refreshed(model: mujoco.MjModel, lane_model: mjx.Model, data: mjx.Data, arra
 
 def _body_velocities(model: mujoco.MjModel, data: mjx.Data) -> Array:
     """Each body moves with the sum of the joints above it. This is MJX's `com_vel`, which Warp lacks."""
-    moves = np.arange(model.nbody)[:, None] == model.dof_bodyid
-    for body in range(1, model.nbody):
-        moves[body] |= moves[model.body_parentid[body]]
+    moves = subtrees(model)[model.dof_bodyid].T  # whether each body is moved by each degree of freedom
     return jnp.asarray(moves, float) @ (data.cdof * data.qvel[:, None])

@@ -9,10 +9,9 @@ import mujoco
 import numpy as np
 from mujoco import mjx
 
+from envspec.physics.elements import driven_joint
 from envspec.types import Array
 
-_TRANSMISSION = mujoco.mjtTrn
-_ON_A_JOINT = (_TRANSMISSION.mjTRN_JOINT.value, _TRANSMISSION.mjTRN_JOINTINPARENT.value)
 _BY_SPEED = 2  # the column of an actuator's gain and bias that multiplies its speed
 _KNOWS_JOINT_LIMITS = mujoco.mj_version() >= 4_000_000
 
@@ -35,7 +34,7 @@ def physics_step(model: mujoco.MjModel, lane_model: mjx.Model, data: mjx.Data) -
 def _is_saturated(model: mujoco.MjModel, lane_model: mjx.Model, data: mjx.Data) -> Array:
     """Mark the actuators whose force is at their own limit, or at their joint's."""
     at_own_limit = _at_an_end(data.actuator_force, lane_model.actuator_forcerange) & model.actuator_forcelimited
-    on_a_joint = np.isin(model.actuator_trntype, _ON_A_JOINT)
+    on_a_joint = np.array([driven_joint(model, actuator) is not None for actuator in range(model.nactuator)])
     joints = np.where(on_a_joint, model.actuator_trnid[:, 0], 0)
     joint_has_limit = on_a_joint & model.jnt_actfrclimited[joints] & _KNOWS_JOINT_LIMITS
     at_joints_limit = _at_an_end(data.qfrc_actuator[model.jnt_dofadr[joints]], lane_model.jnt_actfrcrange[joints])
