@@ -172,7 +172,7 @@ def gymnasium_task(name, by_hand, substeps, kwargs):
 
 def go1_spec(folder):
     """The model goes into a file, so that loading it imports neither Playground nor JAX."""
-    sys.path.append(str(ROOT / "tests"))
+    sys.path.append(str(ROOT / "tests/support"))
     from jax_envs import go1
 
     mujoco.mj_saveModel(go1().mj_model, str(folder / "go1.mjb"))

@@ -23,7 +23,7 @@ from envspec.adapters.brax import randomization_fn
 from envspec.compat.warp import ready_to_step
 from envspec.pipeline import program_of
 
-sys.path.append(str(ROOT / "tests"))  # for Go1 without its download
+sys.path.append(str(ROOT / "tests/support"))  # for Go1 without its download
 
 # The env; and on a CPU, its lanes and its time limit. A GPU runs 8,192 lanes of 1,000 steps.
 TASKS = {

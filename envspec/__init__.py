@@ -3,6 +3,9 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from envspec import released_names  # noqa: F401
+from envspec.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from envspec.checks import check
     from envspec.engines.host.vector import HostEnv
@@ -10,15 +13,14 @@ if TYPE_CHECKING:
     from envspec.engines.jax.state import State
     from envspec.errors import EnvspecError
     from envspec.evaluation import Report, evaluate
+    from envspec.layout.layout import Layout
     from envspec.pipeline import Pipeline, load
-    from envspec.plan.layout import Layout
     from envspec.policy import Policy
     from envspec.runtime import Runtime
     from envspec.spec.diagnostics import SpecError
-    from envspec.stages.statistics import Stats
+    from envspec.stats.statistics import Stats
     from envspec.storage import load_stats, save_stats
 
-__version__ = "0.2.0"
 __all__ = [
     "EnvspecError",
     "HostEnv",
@@ -43,14 +45,14 @@ _HOMES = {
     "EnvspecError": "errors",
     "HostEnv": "engines.host.vector",
     "JaxEnv": "engines.jax.env",
-    "Layout": "plan.layout",
+    "Layout": "layout.layout",
     "Pipeline": "pipeline",
     "Policy": "policy",
     "Report": "evaluation",
     "Runtime": "runtime",
     "SpecError": "spec.diagnostics",
     "State": "engines.jax.state",
-    "Stats": "stages.statistics",
+    "Stats": "stats.statistics",
     "check": "checks",
     "evaluate": "evaluation",
     "load": "pipeline",

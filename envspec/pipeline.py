@@ -11,10 +11,10 @@ from typing import Any, Literal
 from envspec.compiler.program import Program
 from envspec.engines.compiled import CompiledSpec
 from envspec.errors import EnvspecError, listing
-from envspec.plan.layout import Layout, summary_of
+from envspec.frontend import document
+from envspec.layout.layout import Layout, summary_of
 from envspec.runtime import Runtime
-from envspec.spec import document
-from envspec.stages.statistics import Stats
+from envspec.stats.statistics import Stats
 
 
 def load(

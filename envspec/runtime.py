@@ -1,6 +1,6 @@
 """The observation and action path for a robot's control loop.
 
-It checks what the caller gives, and holds the memory of `stages.control_loop`, which computes all the rest on NumPy.
+It checks what the caller gives, and holds the memory of `control_loop`, which computes all the rest on NumPy.
 """
 
 import math
@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from envspec.arrays import leaves, tree_map
+from envspec.control_loop import ControlLoop
 from envspec.errors import EnvspecError, listing, suggest
-from envspec.plan.layout import KEPT_BY_THE_LOOP, GroupLayout, Layout, Levels, TermLayout
-from envspec.stages import statistics
-from envspec.stages.arrays import leaves, tree_map
-from envspec.stages.control_loop import ControlLoop
-from envspec.stages.statistics import Stats
+from envspec.layout.layout import KEPT_BY_THE_LOOP, GroupLayout, Layout, TermLayout
+from envspec.stats import statistics
+from envspec.stats.statistics import Stats
+from envspec.types import DiscreteValues
 
 
 class Runtime:
@@ -159,7 +160,7 @@ def set_time(runtime: Runtime, time: int) -> None:
     runtime._memory = runtime._memory._replace(time=np.full((1, 1), time, np.float64))
 
 
-def _checked(what: str, given: object, shape: tuple[int, ...], levels: Levels | None) -> np.ndarray:
+def _checked(what: str, given: object, shape: tuple[int, ...], levels: DiscreteValues | None) -> np.ndarray:
     """A flat copy of the values."""
     try:
         values = np.array(given, np.float64)

@@ -19,12 +19,12 @@ from numpy.typing import ArrayLike
 
 from envspec.errors import EnvspecError, listing
 from envspec.files import PathLike, decoding, json_text, parse_record, read_bytes, write_whole
-from envspec.plan.changes import require_same_layout
-from envspec.plan.layout import Layout
-from envspec.plan.layout_data import layout_from_data, layout_to_data, require_known_version
-from envspec.sections.curriculum.stage import Results
-from envspec.stages.statistics import Moments, Stats, checked
-from envspec.stages.training_progress import TrainingProgress
+from envspec.layout.changes import require_same_layout
+from envspec.layout.layout import Layout
+from envspec.layout.stored import layout_from_data, layout_to_data, require_known_version
+from envspec.stages.curriculum import Results
+from envspec.stats.statistics import Moments, Stats, checked
+from envspec.stats.training_progress import TrainingProgress
 
 STATS_VERSION = 1
 CHECKPOINT_VERSION = 1

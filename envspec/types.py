@@ -1,5 +1,7 @@
 """The types of the arrays that pass between envspec's packages. Importing this module does not import JAX."""
 
+from __future__ import annotations
+
 from types import ModuleType
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -18,3 +20,7 @@ Namespace: TypeAlias = ModuleType
 
 ArrayTree: TypeAlias = Array | dict[str, "ArrayTree"] | tuple["ArrayTree", ...]
 """An observation or an action: one array, or dicts and tuples of them, in the form of its Gymnasium space."""
+
+
+DiscreteValues = tuple[tuple[int, int], ...]
+"""For each of some values, its first level and the number of its levels if it is discrete, and otherwise (0, 0)."""

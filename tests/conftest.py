@@ -16,8 +16,8 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 import itertools
 
 import pytest
+from helpers import spec_text
 from hypothesis import HealthCheck, settings
-from support import spec_text
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

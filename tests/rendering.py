@@ -9,7 +9,7 @@ import mujoco
 import numpy as np
 import pytest
 from bare_models import task
-from support import Rig, cli
+from helpers import Rig, cli
 
 import envspec
 

@@ -15,7 +15,7 @@ import pytest
 from gymnasium.envs.mujoco.reacher_v5 import ReacherEnv
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils.env_checker import data_equivalence
-from support import EXAMPLES, TESTS, cli, python
+from helpers import EXAMPLES, TESTS, cli, python
 
 import envspec
 from envspec.adapters.gymnasium import make_env

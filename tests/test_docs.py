@@ -7,10 +7,10 @@ import shutil
 
 import manual
 import pytest
-from support import EXAMPLES, ROOT, cli, python
+from helpers import EXAMPLES, ROOT, cli, python
 
 import envspec
-from envspec.spec import document
+from envspec.frontend import document
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 # A block with a `title` is a file or, as a diff, adds lines to one.
@@ -23,7 +23,7 @@ RUNS_SLOWLY |= {"guide_env", "guide_game", "guide_robot", "replay"}
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_generated_parts_are_current_and_the_links_lead_somewhere(page):
     text = page.read_text()
-    assert text == manual.refreshed(text), "run python tests/manual.py"
+    assert text == manual.refreshed(text), "run python tests/support/manual.py"
     assert all((page.parent / link).exists() for link in re.findall(r"\]\(([^)#]+)", text))
 
 

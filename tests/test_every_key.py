@@ -9,17 +9,17 @@ import pytest
 import start_models
 import yaml
 from bare_models import PUCK, TUMBLER
+from helpers import TESTS, Rig
 from numpy.testing import assert_allclose, assert_array_equal
-from support import TESTS, Rig
 
 import envspec
 from envspec.adapters.gymnasium import make_env
 from envspec.engines.random_policy import random_policy
+from envspec.frontend.places import keys_at
+from envspec.frontend.schema import schema_text
 from envspec.pipeline import compiled_spec, program_of
-from envspec.spec.models import Spec
-from envspec.spec.places import keys_at
-from envspec.spec.schema import schema_text
-from envspec.stages.statistics import fresh_stats
+from envspec.sections.table import Spec
+from envspec.stats.statistics import fresh_stats
 from envspec.tasks import make_collector
 
 EVERY_KEY = yaml.safe_load((TESTS / "samples/every_key.yaml").read_text())

@@ -14,12 +14,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support import TESTS, cli
+from helpers import TESTS, cli
 
 import envspec
 from envspec import codegen
 from envspec.lock import Lock
-from envspec.stages.statistics import Moments, Stats
+from envspec.stats.statistics import Moments, Stats
 from envspec.storage import Checkpoint, read_checkpoint, write_checkpoint
 
 V1 = TESTS / "samples" / "v1"

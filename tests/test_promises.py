@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 import typer.main
 from graphs import Robot
+from helpers import TESTS, cli, python
 from numpy.testing import assert_allclose
-from support import TESTS, cli, python
 
 import envspec
 from envspec.checks.verdicts import Verdict
@@ -19,7 +19,7 @@ from envspec.cli import app
 from envspec.evaluation.results import Episodes, Estimate, Result
 from envspec.lock import Lock
 from envspec.spec.diagnostics import Diagnostic
-from envspec.stages.statistics import Moments
+from envspec.stats.statistics import Moments
 
 SAMPLES = TESTS / "samples"
 # The release that stored `v1/task` read a body's velocity a physics step late. With that put back, all else must be equal.

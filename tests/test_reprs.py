@@ -2,7 +2,7 @@
 
 import pytest
 from bare_models import task
-from support import EXAMPLES
+from helpers import EXAMPLES
 
 import envspec
 from envspec.adapters.gymnasium import make_env

@@ -7,8 +7,8 @@ import shutil
 import numpy as np
 import pytest
 from graphs import Robot
+from helpers import EXAMPLES, TESTS, cli, python
 from numpy.testing import assert_allclose
-from support import EXAMPLES, TESTS, cli, python
 
 import envspec
 

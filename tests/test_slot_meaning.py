@@ -5,10 +5,10 @@ import warnings
 
 import pytest
 from arms import ARM, ELBOW, FIRST, SECOND, SHOULDER, arm, edited, written
-from support import TESTS, cli, only_diagnostic
+from helpers import TESTS, cli, only_diagnostic
 
 import envspec
-from envspec.plan.layout_data import layout_from_data, layout_to_data
+from envspec.layout.stored import layout_from_data, layout_to_data
 
 SWAPPED = edited(SHOULDER + ELBOW, ELBOW + SHOULDER)
 BY_NAME = """
@@ -103,7 +103,7 @@ def test_another_backend_is_taken_although_brax_gives_its_own_another_gear(tmp_p
     positional = ant("positional")
     generalized = ant("generalized")
     assert [each.layout.robot.actuators[0].gear for each in (positional, generalized)] == [(200,), (150,)]
-    stats = envspec.stages.statistics.fresh_stats(positional.layout)
+    stats = envspec.stats.statistics.fresh_stats(positional.layout)
     assert generalized.make_runtime(stats).act([3] * 8).tolist() == [1] * 8
 
 

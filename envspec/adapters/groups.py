@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from envspec.errors import EnvspecError, suggest
-from envspec.plan.layout import Layout, Structure
+from envspec.layout.layout import Layout, Structure
 from envspec.types import Array
 
 _Nested = TypeVar("_Nested")  # observations or their space, whose parts are of the same kind as the whole

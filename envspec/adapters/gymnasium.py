@@ -10,7 +10,7 @@ import gymnasium
 from envspec.engines.host import single
 from envspec.engines.host.vector import HostEnv
 from envspec.pipeline import Pipeline, compiled_spec, on_host
-from envspec.stages.statistics import Stats
+from envspec.stats.statistics import Stats
 
 __all__ = ["make_env", "make_vector_env"]
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from envspec.errors import EnvspecError, listing
-from envspec.plan.changes import require_same_layout
-from envspec.plan.layout import Layout
+from envspec.layout.changes import require_same_layout
+from envspec.layout.layout import Layout
 from envspec.plan.plan import Plan
-from envspec.stages import statistics
 from envspec.stages.moments import Moments
-from envspec.stages.statistics import Stats
+from envspec.stats import statistics
+from envspec.stats.statistics import Stats
 
 
 class Given(NamedTuple):

@@ -11,7 +11,7 @@ from envspec.errors import EnvspecError, listing
 from envspec.files import PathLike
 from envspec.pipeline import Pipeline
 from envspec.policy import Policy
-from envspec.stages.statistics import Stats
+from envspec.stats.statistics import Stats
 from envspec.storage import Checkpoint, read_checkpoint
 
 TRAINERS = ("brax", "rsl_rl", "sb3")

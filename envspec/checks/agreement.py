@@ -11,6 +11,7 @@ from operator import itemgetter
 import mujoco
 import numpy as np
 
+from envspec.arrays import tree_map
 from envspec.checks import jax_env
 from envspec.checks.probe import LANES, STEPS, Case, Check, Probe
 from envspec.checks.reference import Arrays, Reference, Transition, on_c_mujoco
@@ -24,7 +25,6 @@ from envspec.physics.coverage import ignored_sensors
 from envspec.physics.elements import owners
 from envspec.plan.plan import Plan
 from envspec.spec.variants import Variant
-from envspec.stages.arrays import tree_map
 
 _TOLERANCE = 1e-3  # of the largest size that a value has in the rollout
 _SMALLEST_SIZE = 0.05  # of the largest in its array, so that the rounding of a value near zero is no difference

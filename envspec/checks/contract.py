@@ -6,9 +6,9 @@ import numpy as np
 
 from envspec.checks.probe import LANES, STEPS, Case, ObservedStep, Probe, at_its_ends, differ
 from envspec.checks.verdicts import Failure
+from envspec.episodes.faults import MORE_ROOM, raise_fatal
 from envspec.errors import listing
 from envspec.spec.variants import Variant
-from envspec.stages.faults import MORE_ROOM, raise_fatal
 
 _MOST_VARIANTS = 50
 _STEPS_AT_ENDS = 25

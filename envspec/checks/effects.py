@@ -9,16 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from envspec.arrays import leaves
 from envspec.checks.probe import LANES, STEPS, Case, ObservedStep, Probe, differ
 from envspec.checks.verdicts import Failure
 from envspec.compiler.program import Program
 from envspec.plan.plan import Wiring
+from envspec.sections.base.binding import BoundSection, Experiment
 from envspec.sections.commands.model import Command, CommandsSection
-from envspec.sections.interface import BoundSection, Experiment
-from envspec.sections.terms import DrawnTerm
+from envspec.spec.drawn_terms import DrawnTerm
 from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
-from envspec.stages.arrays import leaves
 
 # A batch of lanes, and how many steps to compare. Each round is played only if nothing has been seen before it.
 _ROUNDS = ((0, 2), (0, STEPS), (1, 3 * STEPS), (2, 3 * STEPS))

@@ -9,9 +9,9 @@ from envspec.checks import jax_env
 from envspec.checks.probe import Check, Probe
 from envspec.checks.verdicts import Failure
 from envspec.kinds.jax_env.opened import OpenedJaxEnv
+from envspec.kinds.keys import RANDOM_OPPONENT
 from envspec.kinds.layers import layers
 from envspec.kinds.pgx import ILLEGAL_MOVE, GameEnv, random_opponent
-from envspec.spec.env import RANDOM_OPPONENT
 from envspec.types import Array
 
 _GAMES, _MOST_MOVES = 64, 300

@@ -11,21 +11,21 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from envspec.arrays import dig, leaves
 from envspec.checks import contract
 from envspec.checks.probe import LANES, Case, Check, Probe, at_its_ends, differ, neutral, one_of_each_form
 from envspec.checks.verdicts import Failure
 from envspec.engines.host.runner import HostRunner
+from envspec.episodes.host_random import HOST
+from envspec.episodes.lanes import initial_state
+from envspec.episodes.sampling import UNPINNED, draw_episodes
 from envspec.kinds.gymnasium.inputs import call_functions
 from envspec.kinds.gymnasium.model import mujoco_of
 from envspec.kinds.gymnasium.opened import make_env
+from envspec.kinds.keys import Wrapper
 from envspec.kinds.layers import GymEnv
 from envspec.kinds.spaces import SIMPLE_SPACES, SimpleSpace, joined, numbers_in, space_leaves
-from envspec.spec.models import Wrapper
 from envspec.spec.variants import Variant
-from envspec.stages.arrays import dig, leaves
-from envspec.stages.host_random import HOST
-from envspec.stages.lanes import initial_state
-from envspec.stages.sampling import UNPINNED, draw_episodes
 
 
 class ActionMonitor(gymnasium.Wrapper[object, object, object, object]):

@@ -14,15 +14,15 @@ from envspec.checks.probe import LANES, Check, Probe, differ, neutral, one_of_ea
 from envspec.checks.verdicts import Failure
 from envspec.engines.jax.env import JaxEnv
 from envspec.engines.jax.random import JAX
+from envspec.episodes.lanes import initial_state
+from envspec.episodes.life import zero_actions
+from envspec.episodes.sampling import UNPINNED, draw_episodes
 from envspec.errors import listing
 from envspec.kinds.jax_env.opened import RAW_KEY, OpenedJaxEnv
 from envspec.kinds.jax_env.simulation import model_fields
 from envspec.kinds.layers import layers
 from envspec.plan.plan import Plan
 from envspec.plan.values import DrawParameters
-from envspec.stages.episodes import zero_actions
-from envspec.stages.lanes import initial_state
-from envspec.stages.sampling import UNPINNED, draw_episodes
 from envspec.stages.simulation import Fields
 from envspec.types import Array, ArrayTree
 

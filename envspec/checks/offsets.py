@@ -12,12 +12,12 @@ import numpy as np
 
 from envspec.checks.probe import Check, Probe
 from envspec.checks.verdicts import Failure
-from envspec.compiler.calibration import keyframe_index
 from envspec.errors import listing
 from envspec.physics.actuators import holding_controls, tracks_a_position
 from envspec.physics.elements import SLIDE, driven_joint, owners
+from envspec.resolving.calibration import keyframe_index
+from envspec.sections.table import Spec
 from envspec.spec.calibration import Keyframe
-from envspec.spec.models import Spec
 
 _TOLERANCES = {"rad": 0.1, "m": 0.015}
 _SECONDS = 2.0

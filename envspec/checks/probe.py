@@ -13,21 +13,22 @@ from typing import NamedTuple
 
 import numpy as np
 
+from envspec.arrays import tree_map
 from envspec.compiler.program import Program
 from envspec.engines.base import Runner
 from envspec.engines.compiled import CompiledSpec
 from envspec.engines.random_policy import random_policy
 from envspec.engines.rollout import Actor, play, policy_keys
-from envspec.plan.plan import TRAIN, DrawTable, Plan
+from envspec.episodes.life import EpisodeState, zero_actions
+from envspec.plan.plan import TRAIN, Plan
 from envspec.plan.values import Sampler
-from envspec.sections.interface import BoundSection
+from envspec.sections.base.binding import BoundSection
 from envspec.sections.metrics.stage import metric_values
 from envspec.sections.randomize.stage import RandomizeStage
 from envspec.sections.start.model import REST
 from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
-from envspec.stages.arrays import tree_map
-from envspec.stages.episodes import EpisodeState, zero_actions
+from envspec.stages.draws import DrawTable
 from envspec.types import Array, ArrayTree
 
 LANES = 8
@@ -45,7 +46,7 @@ class ObservedStep(NamedTuple):
         faults: The faults of all the lanes.
         action_mask: The masks of all the lanes, if the spec has one.
         metrics: The metrics so far, in the lanes that took the step.
-        task_terms: In those lanes, the values of the reward terms and the terminations that the spec defines.
+        objective_terms: In those lanes, the values of the reward terms and the terminations that the spec defines.
     """
 
     env: np.ndarray
@@ -53,7 +54,7 @@ class ObservedStep(NamedTuple):
     faults: dict[str, Array]
     action_mask: Array | None
     metrics: dict[str, Array]
-    task_terms: dict[str, Array]
+    objective_terms: dict[str, Array]
 
 
 class Case(NamedTuple):
@@ -136,7 +137,7 @@ class Probe:
             env = np.column_stack([runner.trace(), outcome.reward, outcome.terminated])
             frames = {name: values[running, -1] for name, values in after.observations.frames.items()}
             faults = {name: flags & running for name, flags in outcome.faults.items()}
-            metrics, terms = tree_map(itemgetter(running), (metric_values(after), outcome.task_terms or {}))
+            metrics, terms = tree_map(itemgetter(running), (metric_values(after), outcome.objective_terms or {}))
             yield ObservedStep(env[running], frames, faults, after.action_mask, metrics, terms)
 
     def actor(self, case: Case, plan: Plan) -> Actor:

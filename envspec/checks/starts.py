@@ -14,8 +14,12 @@ import numpy as np
 from envspec.checks.probe import Case, Check, Probe
 from envspec.checks.verdicts import Failure
 from envspec.compiler.program import Program
+from envspec.episodes.host_random import HOST, lane_keys
+from envspec.episodes.lanes import initial_state
+from envspec.episodes.sampling import UNPINNED, draw_episodes
 from envspec.errors import listing
 from envspec.kinds.mujoco.opened import OpenedModel
+from envspec.kinds.table import MODEL_KIND
 from envspec.physics.elements import BALL, FREE, HINGE, SLIDE
 from envspec.physics.falling import Falls
 from envspec.physics.model_editor import ModelEditor
@@ -25,12 +29,8 @@ from envspec.physics.starts import changed_state
 from envspec.sections.randomize.binding import BoundRandomize
 from envspec.sections.start.binding import BoundStart
 from envspec.sections.start.model import POSITION, REST, StartTerm
-from envspec.spec.kinds import MODEL_KIND
 from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
-from envspec.stages.host_random import HOST, lane_keys
-from envspec.stages.lanes import initial_state
-from envspec.stages.sampling import UNPINNED, draw_episodes
 from envspec.stages.simulation import JointChanges
 
 STARTS = 256

@@ -4,7 +4,8 @@ import importlib
 from collections.abc import Iterator
 from functools import partial
 
-from envspec.checks import contract, effects, offsets, starts, task
+from envspec.checks import contract, effects, offsets, starts
+from envspec.checks import objective as task
 from envspec.checks.probe import LANES, Check, Probe
 from envspec.checks.verdicts import CheckError, Failure, Verdict
 from envspec.compat.versions import version_advice

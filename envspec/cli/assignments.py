@@ -5,9 +5,9 @@ import sys
 import typer
 
 from envspec.cli.diagnostics import painted
+from envspec.frontend.reader import read_value
 from envspec.spec.diagnostics import SpecError
 from envspec.spec.nodes import KeyPath
-from envspec.spec.reader import read_value
 
 
 def parse_assignments(texts: list[str], option: str, under: KeyPath) -> dict[str, object]:

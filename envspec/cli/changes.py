@@ -3,13 +3,13 @@
 import json
 from collections.abc import Iterator
 
+from envspec.frontend.places import is_distribution, is_keyword, model_at
+from envspec.layout.changes import layout_changes, lesser_changes
 from envspec.pipeline import Pipeline, program_of
-from envspec.plan.changes import layout_changes, lesser_changes
 from envspec.sections.observations.model import Term
+from envspec.sections.table import Spec
 from envspec.spec.distributions import FAMILIES
-from envspec.spec.models import Spec
 from envspec.spec.nodes import KeyPath
-from envspec.spec.places import is_distribution, is_keyword, model_at
 
 
 def spec_changes(old: Pipeline, new: Pipeline) -> list[str]:

@@ -19,8 +19,9 @@ from envspec.cli.output import (
     use_compilation_cache,
 )
 from envspec.cli.stoppable import stoppable
+from envspec.kinds.table import KINDS
 from envspec.limits import MAX_EPISODES
-from envspec.spec.kinds import KINDS
+from envspec.version import __version__
 
 app = typer.Typer(
     help="Compile a YAML spec into a train/eval pair of RL envs that cannot disagree.\n\n"
@@ -62,7 +63,7 @@ Seed = Annotated[int, Option(min=0, max=2**31 - 1, help="Picks the starts, the d
 
 def _print_version(asked: bool) -> None:
     if asked:
-        emit(f"envspec {envspec.__version__}")
+        emit(f"envspec {__version__}")
         raise typer.Exit
 
 
@@ -299,6 +300,6 @@ def export(
 @failures_as_messages
 def schema() -> None:
     """Print the JSON Schema, for editors."""
-    from envspec.spec.schema import schema_text
+    from envspec.frontend.schema import schema_text
 
     emit(schema_text().rstrip())

@@ -10,7 +10,9 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from envspec.compiler.samplers import DrawEntry, make_sampler
+from envspec.episodes.host_random import HOST
+from envspec.episodes.samplers import DrawEntry, make_sampler
+from envspec.episodes.sampling import sample
 from envspec.errors import EnvspecError
 from envspec.evaluation import labels, plots
 from envspec.files import uninterrupted, write_whole
@@ -20,8 +22,6 @@ from envspec.sections.randomize.model import Randomization
 from envspec.spec.distributions import Distribution
 from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
-from envspec.stages.host_random import HOST
-from envspec.stages.sampling import sample
 
 _QUANTILES = (np.arange(4000)[:, None] + 0.5) / 4000
 _MOST_PANELS = 48

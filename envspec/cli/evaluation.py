@@ -24,7 +24,7 @@ from envspec.kinds.imports import import_named
 from envspec.pipeline import Pipeline, program_of
 from envspec.policy import AnyPolicy
 from envspec.spec.fields import IMPORT_PATH
-from envspec.stages.statistics import Stats
+from envspec.stats.statistics import Stats
 from envspec.storage import load_stats
 
 

@@ -120,7 +120,7 @@ def bound(spec: Path, assignments: list[str] | None = None) -> Pipeline:
     """
     from envspec.cli.assignments import parse_assignments
     from envspec.cli.diagnostics import painted
-    from envspec.spec import document
+    from envspec.frontend import document
 
     resolved = document.read(spec, parse_assignments(assignments or [], "--set", ()))
     from envspec.pipeline import Pipeline, program_of

@@ -12,13 +12,13 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from envspec.compiler.binding import Binding
+from envspec.layout.layout import ActionLayout, GroupLayout
 from envspec.pipeline import Pipeline, program_of
-from envspec.plan.layout import ActionLayout, GroupLayout
+from envspec.sections.base.binding import Binding
 from envspec.sections.randomize.binding import BoundRandomize
 from envspec.sections.signals.binding import BoundSignals
+from envspec.sections.table import SECTIONS, Spec
 from envspec.spec.fields import dump
-from envspec.spec.models import SECTIONS, Spec
 from envspec.spec.variants import differences
 
 _MOST_ELEMENTS = 16
@@ -57,7 +57,7 @@ def overview(pipeline: Pipeline) -> dict[str, Any]:
     drawn: dict[bool, dict[str, str]] = {False: {}, True: {}}
     for address, setting in sorted(training.settings.items()):
         if address[0] != "randomize":
-            drawn[SECTIONS[address[0]].is_part_of_task][".".join(address)] = str(setting.distribution)
+            drawn[SECTIONS[address[0]].stays_in_nominal][".".join(address)] = str(setting.distribution)
     curriculum = {name: dump(entry) for name, entry in program.spec.curriculum.items()}
     optional = (
         _task(binding)

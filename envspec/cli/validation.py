@@ -1,6 +1,6 @@
 """The helpers of `envspec validate`: they find the specs in folders or in a commit, and gather their diagnostics.
 
-The validation itself is in `spec.document`. Nothing here imports an array library or runs the user's code.
+The validation itself is in `frontend.document`. Nothing here imports an array library or runs the user's code.
 """
 
 import json
@@ -11,13 +11,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from envspec.errors import EnvspecError
-from envspec.spec import document
+from envspec.frontend import document
+from envspec.frontend.merging import read_chain
+from envspec.frontend.places import keys_of
+from envspec.frontend.reader import MAX_BYTES
+from envspec.sections.table import Spec
 from envspec.spec.diagnostics import Code, Diagnostic, SpecError, diagnose
-from envspec.spec.merging import read_chain
-from envspec.spec.models import Spec
 from envspec.spec.nodes import Place
-from envspec.spec.places import keys_of
-from envspec.spec.reader import MAX_BYTES
 
 _YAML = (".yaml", ".yml")
 

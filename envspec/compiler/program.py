@@ -5,20 +5,22 @@ from collections.abc import Hashable
 from dataclasses import replace
 from functools import cached_property
 
-from envspec.compiler.binding import Binding
-from envspec.compiler.planning import UsedSettings, make_plan
+from envspec.compiler.binding import bind
+from envspec.compiler.planning import make_plan
 from envspec.compiler.robot import with_measured_controls
 from envspec.errors import EnvspecError, listing, suggest
-from envspec.kinds import open_env
+from envspec.frontend.document import Document
+from envspec.frontend.held_out import held_out_candidates, not_held_out
 from envspec.kinds.base import OpenedEnv
+from envspec.kinds.making import open_env
 from envspec.kinds.recipe import Recipe
-from envspec.plan.changes import fingerprint_changes, shortened
-from envspec.plan.layout import Layout
+from envspec.layout.changes import fingerprint_changes, shortened
+from envspec.layout.layout import Layout
+from envspec.layout.robot_changes import robot_changes
 from envspec.plan.plan import Plan
-from envspec.plan.robot_changes import robot_changes
+from envspec.sections.base.binding import Binding
+from envspec.sections.base.draft import UsedSettings
 from envspec.spec.diagnostics import Code, Findings, Mistake, SpecError
-from envspec.spec.document import Document
-from envspec.spec.held_out import held_out_candidates, not_held_out
 from envspec.spec.nodes import KeyPath
 from envspec.spec.variants import Variant, arguments_origin
 
@@ -237,7 +239,7 @@ class Program:
             findings.add(mistake if is_as_in_training else mistake.at(*arguments_origin(first, key)))
             raise SpecError(findings.diagnostics) from mistake.__cause__
         try:
-            return Binding(self.spec, opened, self.training, variants, findings, self._training_binding)
+            return bind(self.spec, opened, self.training, variants, findings, self._training_binding)
         finally:
             opened.close()
 

@@ -1,4 +1,4 @@
-"""Reads from an env's MuJoCo model what the slots of the layout mean, for `plan.robot`."""
+"""Reads from an env's MuJoCo model what the slots of the layout mean, for `layout.robot`."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -8,13 +8,13 @@ import numpy as np
 from gymnasium import spaces
 
 from envspec.kinds.base import OpenedEnv
+from envspec.layout.robot import OWN_VALUES, Actuator, Joint, Numbers, Reading, Robot
 from envspec.physics.actuators import Kind, input_names, kind_of
 from envspec.physics.backends import BRAX_OWN
 from envspec.physics.elements import driven_joint, owners, row_owners
 from envspec.physics.simulator import Simulator
-from envspec.plan.plan import Channel, Feed
-from envspec.plan.robot import OWN_VALUES, Actuator, Joint, Numbers, Reading, Robot
 from envspec.spec.diagnostics import Mistake
+from envspec.stages.channels import Channel, Feed
 
 _OBJECT = mujoco.mjtObj
 _TRANSMISSION = mujoco.mjtTrn

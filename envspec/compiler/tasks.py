@@ -4,44 +4,29 @@ from __future__ import annotations
 
 import json
 import pickle
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from envspec.compiler.samplers import DrawEntry, make_draw_table, make_sampler
+from envspec.episodes.host_random import HOST, lane_keys
+from envspec.episodes.samplers import DrawEntry, make_draw_table, make_sampler
+from envspec.episodes.sampling import sample
+from envspec.frontend import rules
 from envspec.kinds.base import OpenedEnv
 from envspec.kinds.recipe import users_code
 from envspec.plan.plan import TASKS
+from envspec.sections.base.binding import TaskSet
 from envspec.sections.randomize.binding import BoundRandomize
-from envspec.sections.randomize.targets import is_write_only
-from envspec.spec import rules
+from envspec.sections.table import Tasks
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.spec.distributions import Distribution
-from envspec.spec.models import Tasks
 from envspec.spec.nodes import Address
-from envspec.stages.host_random import HOST, lane_keys
-from envspec.stages.sampling import sample
+from envspec.spec.target_storage import is_write_only
 
 if TYPE_CHECKING:
-    from envspec.compiler.binding import Binding
+    from envspec.sections.base.binding import Binding
 
 _ROUNDS = 50  # of as many candidates as there are tasks: far more than it takes to meet every combination
-
-
-class TaskSet(NamedTuple):
-    """The tasks of both splits.
-
-    Attributes:
-        train: The number of training tasks, which come first.
-        test: The number of test tasks.
-        quantiles: For each setting that is drawn per task, its uniform numbers, with a row for each task.
-        objects: With `tasks.from`, what the env's `set_task` gets for each task.
-    """
-
-    train: int
-    test: int
-    quantiles: dict[Address, np.ndarray]
-    objects: list[object] | None = None
 
 
 def bind_tasks(binding: Binding) -> TaskSet | None:

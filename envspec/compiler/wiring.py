@@ -9,17 +9,18 @@ from gymnasium import spaces
 
 from envspec.compiler.robot import describe_robot
 from envspec.kinds.spaces import Space, zero_action
-from envspec.plan.layout import GroupLayout, Layout, Structure
-from envspec.plan.plan import BoundFormulas, Feed, Wiring
+from envspec.layout.layout import GroupLayout, Layout, Structure
+from envspec.plan.plan import Wiring
 from envspec.sections.actions.binding import BoundActions, policy_space
 from envspec.sections.commands.binding import BoundCommands
 from envspec.sections.metrics.binding import BoundMetrics
+from envspec.sections.objective.binding import BoundObjective
 from envspec.sections.observations.binding import BoundObservations
 from envspec.sections.signals.binding import BoundSignals
-from envspec.sections.task.binding import BoundTask
+from envspec.stages.channels import BoundFormulas, Feed
 
 if TYPE_CHECKING:
-    from envspec.compiler.binding import Binding
+    from envspec.sections.base.binding import Binding
 
 
 def make_wiring(binding: Binding) -> Wiring:
@@ -41,7 +42,7 @@ def make_wiring(binding: Binding) -> Wiring:
     feeds = {(group.layout.name, term): feeds for group in groups for term, feeds in group.feeds.items()}
     signals = binding.section(BoundSignals).formulas_for(feed for each in feeds.values() for feed in each)
     metrics = binding.section(BoundMetrics)
-    in_stages = [formulas for formulas in (binding.section(BoundTask).formulas, metrics.signals) if formulas]
+    in_stages = [formulas for formulas in (binding.section(BoundObjective).formulas, metrics.signals) if formulas]
     layouts = tuple(group.layout for group in groups)
     formulas = signals.formulas if signals else None
     robot = describe_robot(opened, _observed_sources(layouts, feeds, signals), binding.reader.channels)

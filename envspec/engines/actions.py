@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
+from envspec.arrays import any_in_lane, dig, flat, join, tree_map
 from envspec.engines.arguments import is_traced
 from envspec.errors import EnvspecError
 from envspec.kinds.spaces import joined, space_leaves
 from envspec.plan.plan import Plan
-from envspec.stages.arrays import any_in_lane, dig, flat, join, tree_map
 from envspec.types import Array, ArrayTree, Namespace
 
 _NOT_A_CHOICE = -(2**31)

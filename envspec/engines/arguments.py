@@ -4,11 +4,11 @@ import sys
 
 import numpy as np
 
+from envspec.episodes.life import EpisodeState
+from envspec.episodes.sampling import UNPINNED
 from envspec.errors import EnvspecError, require_whole
 from envspec.limits import MAX_LANES, require_count
 from envspec.plan.plan import NO_LIMIT, Plan
-from envspec.stages.episodes import EpisodeState
-from envspec.stages.sampling import UNPINNED
 from envspec.types import Array, Namespace
 
 _ENDLESS = 30_000  # steps after which an eval episode without a time limit is taken never to end

@@ -5,12 +5,12 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from envspec.episodes.lanes import LaneState
+from envspec.episodes.life import StepOutcome
 from envspec.kinds.base import OpenedEnv
+from envspec.kinds.table import EngineName
 from envspec.physics.rendering import Pose
 from envspec.plan.plan import Plan
-from envspec.spec.kinds import EngineName
-from envspec.stages.episodes import StepOutcome
-from envspec.stages.lanes import LaneState
 from envspec.types import Array, ArrayTree, Namespace
 
 RunnerState = LaneState[object]

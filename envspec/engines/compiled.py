@@ -9,8 +9,8 @@ from typing import Any
 from envspec.compiler.program import Program
 from envspec.engines.base import Engine, Runner
 from envspec.errors import EnvspecError, listing
+from envspec.kinds.table import KINDS, MODEL_KIND, EngineName
 from envspec.plan.plan import Plan
-from envspec.spec.kinds import KINDS, MODEL_KIND, EngineName
 from envspec.spec.variants import Variant
 
 

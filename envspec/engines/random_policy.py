@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from envspec.episodes.host_random import HOST, fold
 from envspec.kinds.spaces import Space
 from envspec.policy import Policy
-from envspec.stages.host_random import HOST, fold
 from envspec.types import Array, ArrayTree
 
 

@@ -10,13 +10,13 @@ import numpy as np
 
 from envspec.engines.arguments import require_episodes_to_end
 from envspec.engines.base import Runner, RunnerState
+from envspec.engines.user_trees import keep_carry
+from envspec.episodes.host_random import fold
+from envspec.episodes.life import EpisodeState, StepOutcome
+from envspec.episodes.sampling import POLICY_SALT
 from envspec.plan.plan import Plan
-from envspec.sections.observations.stage import assemble, stacked
-from envspec.stages.episodes import EpisodeState, StepOutcome
-from envspec.stages.host_random import fold
-from envspec.stages.sampling import POLICY_SALT
-from envspec.stages.statistics import Stats, normalize
-from envspec.stages.user_trees import keep_carry
+from envspec.stages.observer import assemble, stacked
+from envspec.stats.statistics import Stats, normalize
 from envspec.types import Array, ArrayTree, Namespace
 
 Actor = Callable[[EpisodeState, object], tuple[ArrayTree, object]]

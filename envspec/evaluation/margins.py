@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from envspec.compiler.planning import UsedSettings, make_plan
+from envspec.compiler.planning import make_plan
 from envspec.engines.base import Runner
 from envspec.engines.compiled import CompiledSpec
 from envspec.evaluation.breaks import PRECISION, Bar, find_breaks
@@ -22,10 +22,11 @@ from envspec.evaluation.playing import Batches, Player, play_trials
 from envspec.evaluation.ranges import SearchedPath, searched_paths
 from envspec.evaluation.results import Episodes, Margin
 from envspec.evaluation.standing import is_spoiled
-from envspec.plan.plan import DrawTable
 from envspec.plan.values import Sampler, SamplerByLane
+from envspec.sections.base.draft import UsedSettings
 from envspec.spec.distributions import Distribution
 from envspec.spec.variants import Variant
+from envspec.stages.draws import DrawTable
 
 
 class MarginSearch:

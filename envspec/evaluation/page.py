@@ -15,8 +15,8 @@ from envspec.evaluation.margin_plot import margin_bars
 from envspec.evaluation.results import Clip, strayed, too_few_trials
 from envspec.evaluation.results_json import ReportData
 from envspec.files import render_template
+from envspec.frontend.sweeps import swept_by, value_label
 from envspec.sections.randomize.model import Randomization
-from envspec.spec.sweeps import swept_by, value_label
 from envspec.spec.variants import Variant, differences
 
 _MOST_PANELS = 24

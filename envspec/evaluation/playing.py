@@ -8,9 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from envspec.arrays import tree_map
 from envspec.engines.base import Runner, RunnerState
 from envspec.engines.random_policy import random_policy
 from envspec.engines.rollout import Transition, observation_of, play, policy_keys
+from envspec.episodes.faults import fault_names, raise_fatal
+from envspec.episodes.life import EpisodeState
 from envspec.errors import EnvspecError
 from envspec.evaluation.results import Episodes, episodes_of
 from envspec.evaluation.tables import trial_length
@@ -19,10 +22,7 @@ from envspec.limits import MAX_EPISODES, require_count
 from envspec.pipeline import Pipeline, compiled_spec, program_of
 from envspec.plan.plan import Plan
 from envspec.policy import AnyPolicy, Policy, as_policy
-from envspec.stages.arrays import tree_map
-from envspec.stages.episodes import EpisodeState
-from envspec.stages.faults import fault_names, raise_fatal
-from envspec.stages.statistics import Stats, fresh_stats, frozen_stats, on_host
+from envspec.stats.statistics import Stats, fresh_stats, frozen_stats, on_host
 from envspec.stopping import raise_if_stopped
 from envspec.types import ArrayTree
 

@@ -25,7 +25,7 @@ from matplotlib.patches import Patch, Rectangle
 from envspec.evaluation.intervals import Estimate
 from envspec.evaluation.labels import LINE_HEIGHT, add_legend, all_fitted, fitted, lay_out, text_width
 from envspec.evaluation.results import Result
-from envspec.spec.sweeps import value_label
+from envspec.frontend.sweeps import value_label
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers; the markers keep them apart in grey.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")

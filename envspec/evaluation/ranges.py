@@ -8,8 +8,8 @@ import numpy as np
 
 from envspec.compiler.program import Program
 from envspec.sections.randomize.model import RandomizeSection
+from envspec.sections.table import SECTIONS
 from envspec.spec.distributions import Distribution, Normal
-from envspec.spec.models import SECTIONS
 from envspec.spec.nodes import Address
 
 _WIDENING = 3
@@ -66,7 +66,7 @@ def searched_paths(program: Program) -> list[SearchedPath]:
     Returns:
         The paths that have room to move, sorted.
     """
-    addresses = [each for each in program.training.addresses() if not SECTIONS[each[0]].is_part_of_task]
+    addresses = [each for each in program.training.addresses() if not SECTIONS[each[0]].stays_in_nominal]
     plan = program.plan(program.training)
     widths = {address: own.stop - own.start for address, own in plan.episode_draws.columns.items()}
     several = {address for address, width in widths.items() if width > 1} | plan.step_draws.columns.keys()

@@ -6,8 +6,8 @@ import numpy as np
 
 from envspec.compiler.program import Program
 from envspec.spec.scalars import one_line
-from envspec.stages.statistics import Stats
-from envspec.stages.training_progress import stored_levels
+from envspec.stats.statistics import Stats
+from envspec.stats.training_progress import stored_levels
 
 
 class ReachedRange(TypedDict):

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
+from envspec.arrays import flat, leaves, tree_map
 from envspec.compiler.program import Program
 from envspec.engines.base import Runner, RunnerState
 from envspec.engines.compiled import CompiledSpec
@@ -26,12 +27,10 @@ from envspec.evaluation.standing import is_spoiled
 from envspec.evaluation.video import Film, Pace
 from envspec.physics.rendering import no_opengl
 from envspec.plan.plan import Plan
-from envspec.sections.observations.stage import stacked
-from envspec.sections.randomize.targets import is_in_model
 from envspec.spec.scalars import one_line
+from envspec.spec.target_storage import is_in_model
 from envspec.spec.variants import Variant
-from envspec.stages.arrays import flat, leaves, tree_map
-from envspec.stages.draws import Draws
+from envspec.stages.observer import stacked
 from envspec.stages.simulation import InitialState
 
 _CLIP_WIDTH, _MOST_FRAMES_IN_A_CLIP = 360, 200
@@ -151,7 +150,7 @@ def trace_csv(plan: Plan, steps: Sequence[Transition]) -> str:
     writer = csv.writer(text, lineterminator="\n")
     for number, (_, before, action, outcome, _) in enumerate(steps):
         results = {"reward": outcome.reward, "terminated": outcome.terminated, "truncated": outcome.truncated}
-        for name, values in (outcome.task_terms or {}).items():
+        for name, values in (outcome.objective_terms or {}).items():
             is_unpaid = values.dtype != bool and outcome.unpaid[0]  # a NaN or a refused action ends without a reward
             results[name] = np.zeros_like(values) if is_unpaid else values
         row = {name: int(values[0]) if values.dtype == bool else values[0] for name, values in results.items()}
@@ -211,7 +210,7 @@ class _Camera:
     def _drawn_fields(self, plan: Plan, state: RunnerState) -> dict[str, np.ndarray]:
         if self._fields is None:
             columns = np.asarray(state.episode.draws.columns)[[self._row]]
-            initial, draws = InitialState(columns, None, 0, {}, {}), Draws(plan, columns, columns[:, :0])
+            initial, draws = InitialState(columns, None, 0, {}, {}), plan.draws(columns, columns[:, :0])
             for stage in plan.stages.values():
                 initial = stage.before_reset(np, initial, draws)
             self._fields = {name: np.asarray(each[0]) for name, each in initial.fields.items() if is_in_model(name)}

@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
-import envspec
 from envspec.compat.versions import installed
 from envspec.errors import EnvspecError, listing
 from envspec.evaluation import reached, tables
@@ -21,7 +20,8 @@ from envspec.evaluation.time_limits import reference_returns, time_limit
 from envspec.evaluation.verdict import verdict
 from envspec.files import PathLike, json_text, read_bytes, record_of, write_whole
 from envspec.pipeline import Pipeline, program_of
-from envspec.stages.statistics import Stats
+from envspec.stats.statistics import Stats
+from envspec.version import __version__
 
 RESULTS_VERSION = 1
 _RESULTS, _PAGE, _EPISODES = "results.json", "report.html", "episodes.csv"
@@ -167,7 +167,7 @@ class Report:
             What results.json holds: the statistics of each policy on each variant, the failures, and what is needed to
             repeat the evaluation.
         """
-        versions = {"envspec": envspec.__version__} | {name: found for name in _LIBRARIES if (found := installed(name))}
+        versions = {"envspec": __version__} | {name: found for name in _LIBRARIES if (found := installed(name))}
         results: list[VariantData] = [
             {
                 "policy": policy,

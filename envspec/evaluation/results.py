@@ -12,12 +12,11 @@ from typing import NamedTuple, NotRequired, TypedDict
 import numpy as np
 from scipy import stats
 
+from envspec.episodes.life import EpisodeState
 from envspec.evaluation.intervals import ENOUGH_TRIALS, Estimate, estimate, estimate_mean, is_flag
-from envspec.plan.plan import Plan
+from envspec.plan.plan import Plan, params_of
 from envspec.sections.metrics.stage import metric_values
-from envspec.sections.task.model import ENDED_PREFIX
-from envspec.stages.draws import params_of
-from envspec.stages.episodes import EpisodeState
+from envspec.sections.objective.model import ENDED_PREFIX
 
 _SUCCESS = ("success", "is_success")
 

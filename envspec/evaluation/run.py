@@ -20,7 +20,7 @@ from envspec.limits import MAX_REPORT_EPISODES, require_within
 from envspec.pipeline import Pipeline, compiled_spec, program_of
 from envspec.progress import progress_bar
 from envspec.spec.variants import Variant
-from envspec.stages.statistics import Stats
+from envspec.stats.statistics import Stats
 from envspec.stopping import raise_if_stopped
 
 _MOST_LISTED = 20

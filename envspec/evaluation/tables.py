@@ -16,7 +16,7 @@ from envspec.evaluation.intervals import Estimate
 from envspec.evaluation.reached import ReachedRange
 from envspec.evaluation.results import Clip, Episodes, Margin, Result, trial_ids
 from envspec.evaluation.time_limits import Course
-from envspec.sections.task.model import REWARD_PREFIX, task_metrics
+from envspec.sections.objective.model import REWARD_PREFIX, objective_metrics
 from envspec.spec.scalars import one_line
 
 MARGINS_OF, VIDEOS_OF = "margins:", "videos:"
@@ -148,7 +148,7 @@ def table(evaluated: Evaluated) -> list[list[str]]:
     Returns:
         The headings, and then a row of text for each variant and policy. A column that would be empty is left out.
     """
-    program, own, rows = evaluated.program, task_metrics(evaluated.program.spec), []
+    program, own, rows = evaluated.program, objective_metrics(evaluated.program.spec), []
     for name, policy, result in evaluated.each():
         tasks = evaluated.task_counts(name, result.episodes)
         rows.append(
@@ -185,7 +185,7 @@ def task_table(evaluated: Evaluated) -> list[list[str]]:
         As `table` does, or nothing if the env brings its own task. A term's share is its mean over the sum of all the
         terms' absolute means, so that a cost has a negative one. A termination has the share of the episodes.
     """
-    names, rows = task_metrics(evaluated.program.spec), []
+    names, rows = objective_metrics(evaluated.program.spec), []
     for name, policy, result in evaluated.each() if names else ():
         means = {metric: result.metrics[metric].value for metric in names}
         total = sum(abs(mean) for metric, mean in means.items() if metric.startswith(REWARD_PREFIX)) or 1

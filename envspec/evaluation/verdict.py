@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from envspec.episodes.faults import MORE_ROOM
 from envspec.errors import listing
 from envspec.evaluation import draws
 from envspec.evaluation.intervals import Estimate, is_clearly_negative, wilson
@@ -22,7 +23,6 @@ from envspec.evaluation.time_limits import has_other_limit, time_limit
 from envspec.spec.nodes import Address
 from envspec.spec.scalars import one_line
 from envspec.spec.variants import Variant
-from envspec.stages.faults import MORE_ROOM
 
 _MOST_NAMES = 6
 _MOST_DRAWS = 3

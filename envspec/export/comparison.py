@@ -12,16 +12,16 @@ import numpy as np
 import onnxruntime
 from gymnasium import spaces
 
+from envspec.arrays import tree_map
+from envspec.control_loop import ControlLoop
 from envspec.errors import EnvspecError
 from envspec.export.loop import ACTION, CONTROL, MASK, MEMORY, NEXT_MEMORY, SENSOR_PREFIX, with_time
 from envspec.export.samples import Sensors, sensor_values
 from envspec.export.training_env import Frame, TrainingEnv
-from envspec.plan.layout import ActionLayout
+from envspec.layout.layout import ActionLayout
 from envspec.policy import Policy
 from envspec.runtime import Runtime, set_time
-from envspec.stages.arrays import tree_map
-from envspec.stages.control_loop import ControlLoop
-from envspec.stages.statistics import Stats
+from envspec.stats.statistics import Stats
 
 TOLERANCE = 1e-5
 _ENV_EPISODES = 2
@@ -34,7 +34,7 @@ _ABOUT_THE_NETWORK = "look for a network that samples, keeps a state of its own 
 _ABOUT_THE_LOOP = "this is a fault of envspec's: please report it"
 
 
-class Step(NamedTuple):
+class ComparedStep(NamedTuple):
     """One call of the graph, with a batch of one.
 
     Attributes:
@@ -57,7 +57,7 @@ class Agreement(NamedTuple):
 
     steps: int
     difference: float
-    self_test: list[Step]
+    self_test: list[ComparedStep]
 
 
 def compare(model: bytes, loop: ControlLoop, stats: Stats, policy: Policy, env: TrainingEnv) -> Agreement:
@@ -119,7 +119,7 @@ class _Robot:
     ) -> None:
         self.loop = loop
         self.stats = stats
-        self.steps: list[Step] = []
+        self.steps: list[ComparedStep] = []
         self.episode_length = _FEWEST_STEPS + sum(group.history for group in loop.groups)
         self._session = session
         self._policy = policy
@@ -144,7 +144,7 @@ class _Robot:
         self._memory = with_time(self._memory, time)
         set_time(self._runtime, time)
 
-    def step(self, sensors: Sensors, mask: np.ndarray | None) -> Step | None:
+    def step(self, sensors: Sensors, mask: np.ndarray | None) -> ComparedStep | None:
         """Take a step, unless the runtime refuses the values."""
         layout = self.loop.layout
         sensors = {name: values.astype(np.float32) for name, values in sensors.items()}
@@ -161,7 +161,7 @@ class _Robot:
         inputs = {SENSOR_PREFIX + name: values[None] for name, values in sensors.items()} | {MEMORY: self._memory}
         if masks is not None:
             inputs[MASK] = masks.astype(np.float32)
-        step = Step(inputs, self._run(inputs))
+        step = ComparedStep(inputs, self._run(inputs))
         self._memory = step.outputs[NEXT_MEMORY]
 
         # Both go on from the graph's action, or rounding could grow through an observed last action.
@@ -235,7 +235,7 @@ def _beyond(space: spaces.Space[object], rng: np.random.Generator) -> np.ndarray
     return np.where(rng.random(space.shape) < 0.5, low, high)
 
 
-def _play_made_up(robot: _Robot, samples: Iterator[Sensors], rng: np.random.Generator) -> list[Step]:
+def _play_made_up(robot: _Robot, samples: Iterator[Sensors], rng: np.random.Generator) -> list[ComparedStep]:
     """Play episodes on values that the env's first steps may never give, and return the last one's steps."""
     for _ in range(_MADE_UP_EPISODES):
         robot.reset()
@@ -251,7 +251,7 @@ def _play_made_up(robot: _Robot, samples: Iterator[Sensors], rng: np.random.Gene
     return steps
 
 
-def _late_step(robot: _Robot, samples: Iterator[Sensors], rng: np.random.Generator) -> Step | None:
+def _late_step(robot: _Robot, samples: Iterator[Sensors], rng: np.random.Generator) -> ComparedStep | None:
     """Take a step at a time that float32 cannot hold. None if a signal has no value that late.
 
     An ONNX runtime that computes float64 as float32 then fails the self-test, and not first after hours on the robot.
@@ -261,7 +261,7 @@ def _late_step(robot: _Robot, samples: Iterator[Sensors], rng: np.random.Generat
     return _first_accepted(robot, samples, rng)
 
 
-def _first_accepted(robot: _Robot, samples: Iterator[Sensors], rng: np.random.Generator) -> Step | None:
+def _first_accepted(robot: _Robot, samples: Iterator[Sensors], rng: np.random.Generator) -> ComparedStep | None:
     actions = robot.loop.layout.actions
     for sensors in itertools.islice(samples, _TRIES):
         step = robot.step(sensors, _mask(actions, rng) if actions.masked else None)

@@ -12,7 +12,7 @@ import torch
 from envspec.errors import EnvspecError, describe_failure
 from envspec.export.graph import BATCH, OPSET, Graph
 from envspec.export.network import Network, NetworkInputs
-from envspec.plan.layout import Layout
+from envspec.layout.layout import Layout
 
 RecurrentState = tuple[torch.Tensor, ...]
 """Tensors of shape (layers, lanes, width): two for an LSTM, one for a GRU, and none for any other network."""
@@ -39,7 +39,7 @@ def torch_network(
     state_shape = (2 if isinstance(cell, torch.nn.LSTM) else 1, cell.num_layers, cell.hidden_size) if cell else (0,)
     carry_width = math.prod(state_shape)
 
-    class Step(torch.nn.Module):
+    class OnePolicyStep(torch.nn.Module):
         def __init__(self) -> None:
             super().__init__()
             self.module = module
@@ -60,7 +60,7 @@ def torch_network(
         batch = torch.export.Dim(BATCH)
         with _exporting(type(module).__name__):
             program = torch.onnx.export(
-                Step().cpu().eval(),
+                OnePolicyStep().cpu().eval(),
                 (rows,),
                 dynamic_shapes=([{0: batch}] * len(rows),),
                 opset_version=OPSET,

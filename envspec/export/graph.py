@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-import envspec
+from envspec.version import __version__
 
 OPSET = 18
 _IR_VERSION = 8  # the oldest that has this opset, so that old runtimes open the file
@@ -127,7 +127,7 @@ class Graph:
             opset_imports=[helper.make_opsetid("", OPSET)],
             ir_version=_IR_VERSION,
             producer_name="envspec",
-            producer_version=envspec.__version__,
+            producer_version=__version__,
         )
 
 

@@ -9,15 +9,15 @@ import jax.numpy as jnp
 import numpy as np
 import onnx
 
+from envspec.arrays import where
+from envspec.control_loop import ControlLoop, LoopMemory
 from envspec.export.from_jax import Traced, tensor_of, translate
 from envspec.export.graph import Graph
 from envspec.export.memory import packed, unpacked
 from envspec.export.network import Network, NetworkInputs
-from envspec.sections.observations.stage import ObservationState, TermKey
-from envspec.stages import statistics
-from envspec.stages.arrays import where
-from envspec.stages.control_loop import ControlLoop, LoopMemory
-from envspec.stages.statistics import Stats
+from envspec.stages.observer import ObservationState, TermKey
+from envspec.stats import statistics
+from envspec.stats.statistics import Stats
 from envspec.types import Array
 
 SENSOR_PREFIX, MASK, MEMORY = "obs.", "action_mask", "memory"

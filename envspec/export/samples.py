@@ -11,10 +11,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from envspec.control_loop import ControlLoop, LoopInput
 from envspec.errors import EnvspecError
 from envspec.runtime import Runtime
-from envspec.stages.control_loop import ControlLoop, LoopInput
-from envspec.stages.statistics import Stats
+from envspec.stats.statistics import Stats
 
 Sensors = dict[str, np.ndarray]
 """One lane's raw values, by the names that `Runtime.observe` takes."""

@@ -11,11 +11,11 @@ from envspec.adapters.groups import select_group
 from envspec.adapters.sb3.checkpoints import stored_model
 from envspec.adapters.sb3.conversion import Start
 from envspec.adapters.sb3.models import takes_masks
+from envspec.arrays import leaves
 from envspec.compat.sb3 import best_actions, is_recurrent
 from envspec.export.from_torch import RecurrentState, torch_network
 from envspec.export.network import Network
-from envspec.plan.layout import Structure
-from envspec.stages.arrays import leaves
+from envspec.layout.layout import Structure
 from envspec.storage import Checkpoint
 
 

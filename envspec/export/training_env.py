@@ -12,16 +12,17 @@ import mujoco
 import numpy as np
 
 from envspec.compiler.program import Program
+from envspec.control_loop import ControlLoop, LoopInput
 from envspec.engines.host.runner import HostRunner
 from envspec.export.samples import Sensors
-from envspec.plan.plan import Feed, Plan
-from envspec.sections.interface import Stage
-from envspec.sections.observations.stage import ObservationState, Observer, TermKey, stacked
-from envspec.spec.models import SECTIONS
-from envspec.stages.control_loop import ControlLoop, LoopInput
+from envspec.plan.plan import Plan
+from envspec.sections.table import SECTIONS
+from envspec.stages.channels import Feed
 from envspec.stages.draws import Draws
+from envspec.stages.observer import ObservationState, Observer, TermKey, stacked
 from envspec.stages.simulation import Control
-from envspec.stages.statistics import Stats, normalize, on_host
+from envspec.stages.stage import Stage
+from envspec.stats.statistics import Stats, normalize, on_host
 from envspec.types import Array, Namespace
 
 _NO_GROUP = ""
@@ -54,7 +55,7 @@ class TrainingEnv:
         program = _on_c_mujoco(program)
         undisturbed = program.training.child()
         for key, section in SECTIONS.items():
-            if not section.is_part_of_task:
+            if not section.stays_in_nominal:
                 undisturbed.turn_off((key,))
         plan = program.plan(undisturbed)
         self._loop = loop

@@ -8,19 +8,19 @@ from pathlib import Path
 import onnx
 
 from envspec.adapters.trainers import TRAINERS
+from envspec.control_loop import ControlLoop
 from envspec.errors import EnvspecError, listing
-from envspec.export.comparison import Step, compare
+from envspec.export.comparison import ComparedStep, compare
 from envspec.export.graph import BATCH
 from envspec.export.loop import build_graph
 from envspec.export.training_env import TrainingEnv
 from envspec.files import write_whole
+from envspec.layout.changes import fixed_changes
+from envspec.layout.layout import Layout
+from envspec.layout.stored import layout_to_data
 from envspec.pipeline import Pipeline, program_of
-from envspec.plan.changes import fixed_changes
-from envspec.plan.layout import Layout
-from envspec.plan.layout_data import layout_to_data
 from envspec.spec.scalars import one_line
-from envspec.stages.control_loop import ControlLoop
-from envspec.stages.statistics import frozen_stats
+from envspec.stats.statistics import frozen_stats
 from envspec.storage import read_checkpoint
 
 GRAPH_VERSION = 1
@@ -87,7 +87,7 @@ def _require_trainings_fixed_settings(path: Path, trained: Layout, layout: Layou
         )
 
 
-def _to_data(step: Step) -> dict[str, object]:
+def _to_data(step: ComparedStep) -> dict[str, object]:
     return {side: {name: values.tolist() for name, values in own.items()} for side, own in step._asdict().items()}
 
 

@@ -14,9 +14,9 @@ from gymnasium import spaces
 from envspec.errors import suggest
 from envspec.kinds.jax_env.adapted import AdaptedState, OpenedAdaptedEnv, adapted_state
 from envspec.kinds.jax_env.opened import RAW_KEY
+from envspec.kinds.keys import RANDOM_OPPONENT
 from envspec.kinds.recipe import Recipe, users_code
 from envspec.spec.diagnostics import Code, Mistake
-from envspec.spec.env import RANDOM_OPPONENT
 from envspec.types import Array
 
 Opponent = Callable[[pgx.State, Array], Array]

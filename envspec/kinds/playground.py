@@ -8,8 +8,8 @@ from envspec.kinds.base import OpenedEnv
 from envspec.kinds.imports import require_extra
 from envspec.kinds.jax_env.mjx_setup import prepare_mjx
 from envspec.kinds.recipe import Recipe
+from envspec.kinds.table import WARP_EXTRA
 from envspec.spec.diagnostics import Code, Mistake
-from envspec.spec.kinds import WARP_EXTRA
 
 
 def open_env(recipe: Recipe) -> OpenedEnv:

@@ -9,9 +9,8 @@ from typing import Any
 from envspec.compat.versions import version_advice
 from envspec.errors import describe_failure
 from envspec.kinds.imports import import_named, searching
+from envspec.kinds.keys import Env, Wrapper
 from envspec.spec.diagnostics import Code, Mistake
-from envspec.spec.env import Env
-from envspec.spec.models import Wrapper
 from envspec.spec.nodes import KeyPath
 
 

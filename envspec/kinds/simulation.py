@@ -1,6 +1,6 @@
 """What each engine needs of a batch of simulations, beyond `stages.simulation.Simulation`.
 
-A kind's simulation derives from the class of its engine, and is made by `kinds.make_simulation`.
+A kind's simulation derives from the class of its engine, and is made by `kinds.making.make_simulation`.
 """
 
 from abc import abstractmethod

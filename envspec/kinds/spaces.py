@@ -8,9 +8,8 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
-from envspec.plan.layout import Levels
-from envspec.stages.arrays import dig
-from envspec.types import ArrayTree
+from envspec.arrays import dig
+from envspec.types import ArrayTree, DiscreteValues
 
 Space = spaces.Space[object]
 """Any space, whatever its values are."""
@@ -91,7 +90,7 @@ def joined(path: SpacePath) -> str:
     return ".".join(map(str, path))
 
 
-def levels_of(parts: Sequence[Space]) -> Levels | None:
+def levels_of(parts: Sequence[Space]) -> DiscreteValues | None:
     """Find which of some values are discrete.
 
     Args:

@@ -18,17 +18,17 @@ from typing import TYPE_CHECKING, Any, NotRequired, TypedDict, cast
 
 from envspec.errors import EnvspecError
 from envspec.files import decoding, parse_record, read_bytes
+from envspec.frontend.beside import change_beside
+from envspec.layout.changes import layout_changes
+from envspec.layout.layout import Layout
+from envspec.layout.stored import layout_from_data, require_known_version
 from envspec.lock.env_record import EnvRecord, describe, env_changes, has_another_model
-from envspec.plan.changes import layout_changes
-from envspec.plan.layout import Layout
-from envspec.plan.layout_data import layout_from_data, require_known_version
-from envspec.spec.beside import change_beside
 
 if TYPE_CHECKING:
     from envspec.engines.host.single import SingleEnv
     from envspec.engines.host.vector import HostEnv
     from envspec.pipeline import Pipeline
-    from envspec.stages.statistics import Stats
+    from envspec.stats.statistics import Stats
 
 LOCK_VERSION = 1
 LOCK_FILE, LAYOUT_FILE = "envspec.lock", "layout.json"
@@ -92,8 +92,8 @@ class Lock:
         Raises:
             EnvspecError: If the locked spec is damaged, or the env has changed so that the spec means something else.
         """
+        from envspec.frontend import document
         from envspec.pipeline import Pipeline
-        from envspec.spec import document
         from envspec.spec.diagnostics import SpecError
 
         with decoding(self._folder / LOCK_FILE, _start_over(self._folder)):

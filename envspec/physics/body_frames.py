@@ -13,10 +13,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import mujoco
 import numpy as np
 
-from envspec.plan.plan import GRAVITY
-from envspec.sections.interface import Stage
-from envspec.stages.channels import Channels
+from envspec.stages.channels import GRAVITY, Channels
 from envspec.stages.simulation import SimOutput, StepResult
+from envspec.stages.stage import Stage
 from envspec.types import Array, Namespace
 
 if TYPE_CHECKING:

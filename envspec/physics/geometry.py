@@ -10,10 +10,10 @@ from collections.abc import Callable
 import mujoco
 import numpy as np
 
+from envspec.arrays import spread
 from envspec.physics import quaternions
 from envspec.physics.elements import BALL, FREE, driven_joint, row_owners
 from envspec.physics.simulator import Simulator
-from envspec.stages.arrays import spread
 from envspec.types import Array, Namespace
 
 _GEOM = mujoco.mjtGeom

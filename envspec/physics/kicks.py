@@ -9,9 +9,9 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from envspec.arrays import spread
 from envspec.physics import quaternions
 from envspec.physics.elements import BALL, FREE, HINGE, SLIDE
-from envspec.stages.arrays import spread
 from envspec.types import Array, Namespace
 
 # Axes within about six degrees of each other count as one. Near a gimbal lock, exact joint speeds have no bound.

@@ -11,12 +11,12 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
+from envspec.arrays import tree_map
 from envspec.physics import quaternions
 from envspec.physics.elements import owners
 from envspec.physics.geometry import DrawnModel
 from envspec.physics.kinematics import Frames, body_frames
 from envspec.physics.shapes import Shapes, dot, geom_shapes, highest_over_origin, hull_of, repeat_while
-from envspec.stages.arrays import tree_map
 from envspec.types import Array, Namespace
 
 _GEOM = mujoco.mjtGeom

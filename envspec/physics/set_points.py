@@ -11,8 +11,8 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
+from envspec.arrays import clip, spread
 from envspec.physics.actuators import SETS_A_POSITION, Kind, input_names, kind_of
-from envspec.stages.arrays import clip, spread
 from envspec.types import Array, Namespace
 
 _DYNAMICS = mujoco.mjtDyn

@@ -8,9 +8,9 @@ from functools import lru_cache
 import mujoco
 import numpy as np
 
+from envspec.arrays import clip, known_all_false, spread
 from envspec.physics import quaternions
 from envspec.physics.elements import BALL, FREE, HINGE
-from envspec.stages.arrays import clip, known_all_false, spread
 from envspec.stages.simulation import JointChanges
 from envspec.types import Array, Namespace
 

@@ -19,7 +19,7 @@ from envspec.physics.elements import BALL, FREE, SLIDE, driven_joint, field_of, 
 from envspec.physics.links import LINKED
 from envspec.physics.model_editor import CONSTANTS
 from envspec.physics.simulator import Simulator, float_fields
-from envspec.plan.plan import Edit
+from envspec.plan.edits import Edit
 from envspec.spec.diagnostics import Code, Mistake
 
 _USE_MJX = "use `backend: mjx`"

@@ -6,150 +6,34 @@ The compiler makes it, and an engine runs it. Most of a plan is fixed structure,
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from envspec.plan.formulas import Formulas
-from envspec.plan.layout import Layout, summary_of
-from envspec.plan.pickled import released_class
-from envspec.spec.nodes import Address
-from envspec.types import ArrayTree
+from envspec.layout.layout import Layout, summary_of
+from envspec.plan.edits import Edit
+from envspec.plan.values import DrawParameters
+from envspec.released_names import released_class
+from envspec.stages.channels import BoundFormulas, Channel, Feed
+from envspec.stages.curriculum import Curriculum
+from envspec.stages.draws import Draws, DrawTable
+from envspec.stages.observer import Observer
+from envspec.stages.reward_shaping import RewardShaping
+from envspec.stages.stage import Stage
+from envspec.types import Array, ArrayTree
 
 if TYPE_CHECKING:
     from gymnasium import Space
-
-    from envspec.plan.values import DrawParameters
-    from envspec.sections.curriculum.stage import Curriculum
-    from envspec.sections.interface import Stage
-    from envspec.sections.observations.stage import Observer
-    from envspec.sections.rewards.stage import RewardShaping
 else:
-    __getattr__ = released_class
+    __getattr__ = partial(released_class, __name__)
 
 NO_LIMIT = 2**31 - 1
 """The time limit of an env that has none."""
 
 TRAIN, EVAL, TASKS = range(3)
 """The streams of random numbers. One seed gives unrelated draws in each."""
-
-
-@dataclass(frozen=True, eq=False)
-class DrawTable:
-    """Says which columns of a `Sampler` belong to which setting.
-
-    Attributes:
-        columns: The columns of each address.
-        salts: For each column, a hash of its address, which makes its draws independent of all other columns.
-    """
-
-    columns: dict[Address, slice]
-    salts: np.ndarray
-
-    @property
-    def width(self) -> int:
-        """The number of columns."""
-        return len(self.salts)
-
-
-@dataclass(frozen=True, eq=False)
-class Edit:
-    """One distribution of a randomize term, bound to the cells that it changes.
-
-    Attributes:
-        name: The term's name.
-        address: The address of its draws.
-        target: The target as the spec writes it.
-        field: The array that it changes: a field of the MuJoCo model, or else the target itself.
-        operation: "set", "scale" or "add".
-        cells: Flat indices into that array.
-        labels: A name for each of the cells.
-        shared: Whether all the cells get one draw.
-        sign: -1 if the field stores the quantity negated.
-        scales_inertia: Whether it changes masses, and their inertia follows.
-    """
-
-    name: str
-    address: Address
-    target: str
-    field: str
-    operation: str
-    cells: np.ndarray
-    labels: tuple[str, ...]
-    shared: bool
-    sign: int = 1
-    scales_inertia: bool = False
-
-    @property
-    def width(self) -> int:
-        """How many numbers are drawn for it."""
-        return 1 if self.shared else len(self.cells)
-
-
-JOINT_STATE = ("qpos", "qvel")
-"""The arrays of MuJoCo's data that a reset sets. All others follow from them."""
-GRAVITY = "opt.gravity"
-"""The one channel that is read from a lane's model."""
-
-
-class Channel(NamedTuple):
-    """One array that the simulation reads from the env after each reset and step.
-
-    Attributes:
-        origin: Where it is: "obs", "info", the result of a "function" or a "method", the model's `GRAVITY`, or else
-            the name of an array of MuJoCo's data.
-        path: The keys that lead to it there. For a call, the first is the name of the function or the method.
-        shape: Its shape in one lane.
-        dtype: Its dtype as the env declares it.
-    """
-
-    origin: str
-    path: tuple[str | int, ...]
-    shape: tuple[int, ...]
-    dtype: str
-
-    @property
-    def needs_forward_pass(self) -> bool:
-        """Whether it is an array that MuJoCo derives. Not every reset ends with the forward pass that does so."""
-        return self.origin not in ("obs", "info", "function", "method", GRAVITY, *JOINT_STATE)
-
-    @property
-    def size(self) -> int:
-        """How many numbers it has in one lane."""
-        return math.prod(self.shape)
-
-
-class Feed(NamedTuple):
-    """Some columns of a channel, which go into an observation term, the mask or a metric.
-
-    Attributes:
-        channel: The channel's name. Besides the simulation's, there are those that the engine and the sections
-            provide, such as `action` and `command.NAME`.
-        columns: The columns of the flattened channel.
-    """
-
-    channel: str
-    columns: slice | np.ndarray
-
-
-class BoundFormulas(NamedTuple):
-    """Some expressions, with the places of their inputs.
-
-    Attributes:
-        formulas: What is computed. Each result becomes the channel of its name.
-        feeds: The raw values of each input.
-    """
-
-    formulas: Formulas
-    feeds: dict[str, tuple[Feed, ...]]
-
-    @property
-    def channels(self) -> set[str]:
-        """The names of the channels that they read."""
-        return {feed.channel for feeds in self.feeds.values() for feed in feeds}
 
 
 class BoundMask(NamedTuple):
@@ -326,6 +210,10 @@ class Plan:
         """How many episodes a lane spends on one task."""
         return self.tasks.episodes if self.tasks else 1
 
+    def draws(self, episode: Array, step: Array) -> Draws:
+        """Let the stages look up, by address, the columns that were drawn for some episodes and for their step."""
+        return Draws(self.episode_draws, episode, self.step_draws, step)
+
 
 def env_repr(name: str, plan: Plan, lanes: int) -> str:
     """Describe an env that runs a plan.
@@ -340,3 +228,16 @@ def env_repr(name: str, plan: Plan, lanes: int) -> str:
     """
     purpose = "training" if plan.stream == TRAIN else f"the variant {plan.name}"
     return f"<{name} for {purpose}, {lanes:,} lane{'s' * (lanes != 1)}: {summary_of(plan.layout)}>"
+
+
+def params_of(plan: Plan, columns: Array) -> dict[str, Array]:
+    """Pick out the draws of the randomize terms, as users get them in `params`.
+
+    Args:
+        plan: Says which columns belong to which term.
+        columns: The draws of some episodes.
+
+    Returns:
+        Each term's draws by its name, of shape (lanes, width).
+    """
+    return {name: columns[:, own] for name, own in plan.params.items()}

@@ -1,14 +1,9 @@
 """The sections of a spec, such as `pushes`, each with everything about it in one folder.
 
-A section cuts across envspec's layers, and each of its files belongs to one of them:
+- `model.py` has the section's keys and rules. It imports no array library, so that `validate` needs none.
+- `binding.py` resolves the section's names against the env, and adds its draws and its stage to a plan.
+- `stage.py` runs in every episode, on NumPy or under `jit`.
 
-- `model.py` is part of the front end. It has the section's keys and rules, and imports no array library.
-- `binding.py` is part of the compiler. It resolves the section's names against the env.
-- `stage.py` runs in every episode, on NumPy or under `jit`. It imports neither Pydantic nor a simulator.
-
-`interface.py` has a small base class for each of the three. To add a section, derive from them, and give it a field in
-the table of sections, `spec.models.TrainingSpec`. docs/architecture.md has an example.
-
-The `stage.py` of `observations` and of `rewards` has no `Stage`: the observation is made after all the stages have run,
-and the engines shape the reward last of all.
+`base` has what the first two derive from, and `table.py` lists the sections. What every spec needs, such as making the
+observation, is in `envspec.stages`, and a section's binding only sets it up.
 """

@@ -1,1 +1,1 @@
-"""The front end: text to a validated spec, with positions. It imports no arrays and nothing that a spec names."""
+"""The parts that every section's keys are made of: values, distributions, settings and diagnostics."""

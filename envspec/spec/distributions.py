@@ -18,7 +18,7 @@ from envspec.spec.diagnostics import Code, Mistake
 from envspec.spec.fields import Bounds, Filled, Model, Number, Positive, doc, interval, number, whole
 
 if TYPE_CHECKING:
-    from envspec.stages.sampling import Random
+    from envspec.arrays import Random
     from envspec.types import Array
 
 MAX_DELAY = 1000

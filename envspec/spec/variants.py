@@ -12,13 +12,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Generic, Literal, NamedTuple, TypeVar
 
-from envspec.sections.interface import SettingType
 from envspec.spec.distributions import Distribution, Range
 from envspec.spec.fields import Model
 from envspec.spec.nodes import Address, KeyPath
+from envspec.spec.settings import SettingType
 
 if TYPE_CHECKING:
-    from envspec.sections.terms import DrawnTerm
+    from envspec.spec.drawn_terms import DrawnTerm
 
 Term = TypeVar("Term", bound="DrawnTerm", covariant=True)
 SweptValue = str | float | None

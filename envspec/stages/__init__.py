@@ -1,5 +1,4 @@
-"""What happens in an episode, as pure functions on a batch of lanes. Both engines run this code.
+"""The parts of a plan that compute: the interface `Stage`, what passes through it, and the steps that every spec has.
 
-A lane is one env of the batch. Each function takes the array library as `xp`: NumPy on the host, and `jax.numpy` under
-`jit`. Start reading at `lanes.py`, which shows one reset and one step from beginning to end.
+All are pure functions on a batch of lanes. They are written once against `xp`, which is NumPy or `jax.numpy`.
 """

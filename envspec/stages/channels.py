@@ -1,14 +1,82 @@
 """Takes values from the channels, and computes the expressions over them, for NumPy and JAX alike."""
 
-from collections.abc import Mapping, Sequence
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
-from envspec.plan.formulas import Formulas, Step
-from envspec.plan.plan import BoundFormulas, Feed
-from envspec.sections.signals.operators import CONSTANT, INDEX, INPUT, JOIN, OPERATORS, PREVIOUS
-from envspec.stages.arrays import constant, flat, join
+from envspec.arrays import flat, join
+from envspec.expressions.evaluation import evaluate
+from envspec.expressions.formulas import Formulas
 from envspec.types import Array, Namespace
+
+JOINT_STATE = ("qpos", "qvel")
+"""The arrays of MuJoCo's data that a reset sets. All others follow from them."""
+
+
+GRAVITY = "opt.gravity"
+"""The one channel that is read from a lane's model."""
+
+
+class Channel(NamedTuple):
+    """One array that the simulation reads from the env after each reset and step.
+
+    Attributes:
+        origin: Where it is: "obs", "info", the result of a "function" or a "method", the model's `GRAVITY`, or else
+            the name of an array of MuJoCo's data.
+        path: The keys that lead to it there. For a call, the first is the name of the function or the method.
+        shape: Its shape in one lane.
+        dtype: Its dtype as the env declares it.
+    """
+
+    origin: str
+    path: tuple[str | int, ...]
+    shape: tuple[int, ...]
+    dtype: str
+
+    @property
+    def needs_forward_pass(self) -> bool:
+        """Whether it is an array that MuJoCo derives. Not every reset ends with the forward pass that does so."""
+        return self.origin not in ("obs", "info", "function", "method", GRAVITY, *JOINT_STATE)
+
+    @property
+    def size(self) -> int:
+        """How many numbers it has in one lane."""
+        return math.prod(self.shape)
+
+
+class Feed(NamedTuple):
+    """Some columns of a channel, which go into an observation term, the mask or a metric.
+
+    Attributes:
+        channel: The channel's name. Besides the simulation's, there are those that the engine and the sections
+            provide, such as `action` and `command.NAME`.
+        columns: The columns of the flattened channel.
+    """
+
+    channel: str
+    columns: slice | np.ndarray
+
+
+class BoundFormulas(NamedTuple):
+    """Some expressions, with the places of their inputs.
+
+    Attributes:
+        formulas: What is computed. Each result becomes the channel of its name.
+        feeds: The raw values of each input.
+    """
+
+    formulas: Formulas
+    feeds: dict[str, tuple[Feed, ...]]
+
+    @property
+    def channels(self) -> set[str]:
+        """The names of the channels that they read."""
+        return {feed.channel for feeds in self.feeds.values() for feed in feeds}
+
 
 Channels = dict[str, Array]
 """Arrays by their names, with the lanes first."""
@@ -36,60 +104,3 @@ def compute(xp: Namespace, bound: BoundFormulas, channels: Channels) -> Channels
     inputs = {name: gather(xp, bound.feeds[name], channels) for name in bound.formulas.inputs}
     results, _ = evaluate(xp, bound.formulas, inputs, None, len(channels["time"]))
     return results
-
-
-def evaluate(
-    xp: Namespace, formulas: Formulas, inputs: Channels, memory: Array | None, lanes: int
-) -> tuple[Channels, Array | None]:
-    """Compute some formulas for one policy step.
-
-    Args:
-        xp: The array library.
-        formulas: The formulas.
-        inputs: The raw values of their inputs, each of (lanes, width).
-        memory: What this returned one policy step ago, or None at an episode's first observation.
-        lanes: The number of lanes.
-
-    Returns:
-        The results by name, and the values that `previous` gives at the next step, or None if nothing uses it.
-    """
-    values: list[Array] = []
-    start = 0
-    with np.errstate(all="ignore"):  # a `where` may leave a NaN behind, and one that gets through ends its lane
-        for step in formulas.steps:
-            if step.kind == INPUT:
-                value = xp.asarray(inputs[step.name], float)
-            elif step.kind == CONSTANT:
-                value = constant(step.numbers, "float64")[None]  # an operator spreads it over the lanes
-            elif step.kind == PREVIOUS:
-                value = xp.zeros((lanes, step.width)) if memory is None else memory[:, start : start + step.width]
-                start += step.width
-            else:
-                value = apply_step(xp, step, [values[operand] for operand in step.operands])
-            values.append(value)
-    kept = [_for_each_lane(xp, values[position], lanes) for position in formulas.remembered]
-    results = {name: _for_each_lane(xp, values[position], lanes) for name, position in formulas.outputs}
-    return results, join(xp, kept) if kept else None
-
-
-def apply_step(xp: Namespace, step: Step, operands: Sequence[Array]) -> Array:
-    """Compute one step that depends on its operands alone.
-
-    Args:
-        xp: The array library.
-        step: An operator, an index or a join.
-        operands: Their values.
-
-    Returns:
-        Floats, of shape (lanes, width). A constant has only one row.
-    """
-    if step.kind == INDEX:
-        return operands[0][:, constant(step.numbers, "int32")]
-    if step.kind == JOIN:
-        lanes = max(map(len, operands))
-        return join(xp, [_for_each_lane(xp, values, lanes) for values in operands])
-    return xp.asarray(OPERATORS[step.kind].apply(xp, *operands), float)
-
-
-def _for_each_lane(xp: Namespace, values: Array, lanes: int) -> Array:
-    return xp.asarray(values) if len(values) == lanes else xp.repeat(xp.asarray(values), lanes, axis=0)

@@ -1,13 +1,32 @@
 """Holds the draws of a batch of episodes, and hands each stage its own. `sampling.py` makes them."""
 
-from collections.abc import Mapping
+from __future__ import annotations
+
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from envspec.plan.plan import Plan
 from envspec.spec.nodes import Address
 from envspec.types import Array
+
+
+@dataclass(frozen=True, eq=False)
+class DrawTable:
+    """Says which columns of a `Sampler` belong to which setting.
+
+    Attributes:
+        columns: The columns of each address.
+        salts: For each column, a hash of its address, which makes its draws independent of all other columns.
+    """
+
+    columns: dict[Address, slice]
+    salts: np.ndarray
+
+    @property
+    def width(self) -> int:
+        """The number of columns."""
+        return len(self.salts)
 
 
 class EpisodeDraws(NamedTuple):
@@ -29,17 +48,11 @@ class Draws:
 
     __slots__ = ("_episode", "_episode_columns", "_step", "_step_columns")
 
-    def __init__(self, plan: Plan | None, episode: Array, step: Array) -> None:
-        """Wrap the draws of a batch.
-
-        Args:
-            plan: Says which columns belong to which setting. With None there are no draws.
-            episode: What was drawn for each lane's episode.
-            step: What was drawn for its present step.
-        """
-        self._episode, self._step = episode, step
-        self._episode_columns: Mapping[Address, slice] = plan.episode_draws.columns if plan else {}
-        self._step_columns: Mapping[Address, slice] = plan.step_draws.columns if plan else {}
+    def __init__(self, episode_table: DrawTable, episode: Array, step_table: DrawTable, step: Array) -> None:
+        self._episode = episode
+        self._episode_columns = episode_table.columns
+        self._step = step
+        self._step_columns = step_table.columns
 
     def __getitem__(self, address: Address) -> Array:
         """Look up a setting that is drawn at only one of the two rates."""
@@ -70,18 +83,6 @@ class Draws:
         return self._step[:, self._step_columns[address]]
 
 
-NO_DRAWS = Draws(None, np.zeros((0, 0)), np.zeros((0, 0)))
+_NO_TABLE = DrawTable({}, np.zeros(0))
+NO_DRAWS = Draws(_NO_TABLE, np.zeros((0, 0)), _NO_TABLE, np.zeros((0, 0)))
 """For stages that run where nothing is drawn, as on a robot."""
-
-
-def params_of(plan: Plan, columns: Array) -> dict[str, Array]:
-    """Pick out the draws of the randomize terms, as users get them in `params`.
-
-    Args:
-        plan: Says which columns belong to which term.
-        columns: The draws of some episodes.
-
-    Returns:
-        Each term's draws by its name, of shape (lanes, width).
-    """
-    return {name: columns[:, own] for name, own in plan.params.items()}

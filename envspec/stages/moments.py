@@ -12,7 +12,7 @@ from typing import NamedTuple, Protocol, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from envspec.stages.arrays import clip, where
+from envspec.arrays import clip, where
 from envspec.types import Array, Namespace
 
 Summed = TypeVar("Summed", bound=Array | int)

@@ -154,7 +154,7 @@ class StepResult(NamedTuple):
         trace: What `Simulation.trace` needs of this step, if anything.
         next_channels: The channels in which the observation differs from what the stages see, as it shows the next
             command. Only stages give any.
-        task_terms: For a task that the spec defines, the value of each reward term and of each termination.
+        objective_terms: For a task that the spec defines, the value of each reward term and of each termination.
         overflow: On Warp, the lanes in which contacts or constraints may have been dropped for lack of room.
     """
 
@@ -166,7 +166,7 @@ class StepResult(NamedTuple):
     env_metrics: dict[str, Array]
     trace: Array | None = None
     next_channels: dict[str, Array] | None = None
-    task_terms: dict[str, Array] | None = None
+    objective_terms: dict[str, Array] | None = None
     overflow: Array | None = None
 
     def with_channels(self, added: dict[str, Array]) -> "StepResult":

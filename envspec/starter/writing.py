@@ -14,18 +14,18 @@ from gymnasium import spaces
 from envspec.compat.playground import config_of
 from envspec.errors import EnvspecError, listing
 from envspec.files import render_template, uninterrupted, write_whole
-from envspec.kinds import open_env
 from envspec.kinds.base import OpenedEnv
+from envspec.kinds.keys import PACKAGE_SCHEME, Env
+from envspec.kinds.making import open_env
 from envspec.kinds.recipe import Recipe
 from envspec.kinds.spaces import SIMPLE_SPACES, is_awkward, joined, leaves_under, space_leaves
+from envspec.kinds.table import MODEL_KIND
 from envspec.physics import backends
 from envspec.physics.elements import FREE, names_of
 from envspec.spec.diagnostics import Mistake, printable
-from envspec.spec.env import PACKAGE_SCHEME, Env
 from envspec.spec.fields import IMPORT_PATH
-from envspec.spec.kinds import MODEL_KIND
 from envspec.spec.scalars import FLAG_WORDS
-from envspec.starter.task import first_task
+from envspec.starter.objective import first_task
 
 # Playground's own disturbances, and the values that turn them off.
 _QUIET = {"noise_config.level": 0.0, "obs_noise.level": 0.0, "pert_config.enable": False, "push_config.enable": False}

@@ -13,10 +13,14 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from envspec.arrays import tree_map, where
 from envspec.engines.actions import ActionRanges, as_action
 from envspec.engines.arguments import is_traced, task_ids
 from envspec.engines.base import RunnerState
 from envspec.engines.rollout import Actor, Rollout, Transition, observation_of
+from envspec.engines.user_trees import is_task_axis, map_user_tree, require_first_axis
+from envspec.episodes.faults import raise_fatal
+from envspec.episodes.life import EpisodeState, StepOutcome
 from envspec.errors import EnvspecError
 from envspec.evaluation.results import Episodes, episodes_of
 from envspec.limits import MAX_EPISODES, MAX_LANES, require_count, require_within
@@ -24,15 +28,11 @@ from envspec.pipeline import Pipeline, program_of
 from envspec.plan.plan import NO_LIMIT, Plan
 from envspec.policy import AnyPolicy
 from envspec.sections.episode.stage import without_stagger
-from envspec.sections.observations.stage import assemble, stacked
-from envspec.stages import statistics
-from envspec.stages.arrays import tree_map, where
-from envspec.stages.episodes import EpisodeState, StepOutcome
-from envspec.stages.faults import raise_fatal
-from envspec.stages.probation import update_from_episodes
-from envspec.stages.statistics import Stats
-from envspec.stages.training_progress import refuse_curriculum
-from envspec.stages.user_trees import is_task_axis, map_user_tree, require_first_axis
+from envspec.stages.observer import assemble, stacked
+from envspec.stats import statistics
+from envspec.stats.probation import update_from_episodes
+from envspec.stats.statistics import Stats
+from envspec.stats.training_progress import refuse_curriculum
 from envspec.types import Array, ArrayTree, Namespace
 
 PolicyOf = Callable[[Any], AnyPolicy]

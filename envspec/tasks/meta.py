@@ -5,11 +5,11 @@ from typing import Any, Literal
 
 import numpy as np
 
+from envspec.arrays import tree_map
 from envspec.errors import EnvspecError
 from envspec.evaluation.report import Report
 from envspec.pipeline import Pipeline, program_of
-from envspec.stages.arrays import tree_map
-from envspec.stages.statistics import Stats
+from envspec.stats.statistics import Stats
 from envspec.tasks.collector import Batch, PolicyOf, engine_module, make_collector
 
 

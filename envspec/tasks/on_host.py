@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from envspec.arrays import tree_map
 from envspec.engines.base import RunnerState
 from envspec.engines.host.runner import HostRunner
 from envspec.engines.rollout import Actor, Rollout, play, policy_keys
+from envspec.engines.user_trees import is_task_axis, map_user_tree, require_first_axis
+from envspec.episodes.life import EpisodeState
 from envspec.kinds.base import OpenedEnv
 from envspec.plan.plan import Plan
 from envspec.policy import Policy, as_policy
-from envspec.stages.arrays import tree_map
-from envspec.stages.episodes import EpisodeState
-from envspec.stages.statistics import Stats, on_host
-from envspec.stages.user_trees import is_task_axis, map_user_tree, require_first_axis
+from envspec.stats.statistics import Stats, on_host
 from envspec.tasks.collector import Batch, PolicyOf, StepRecord, collect_batch, lanes_per_task
 from envspec.types import Array, ArrayTree, Namespace
 

@@ -13,15 +13,15 @@ from envspec.engines.base import RunnerState
 from envspec.engines.jax.lanes import JaxLanes, on_device
 from envspec.engines.jax.random import fold, lane_keys, raw_key
 from envspec.engines.rollout import Actor, Rollout, rollout_step
+from envspec.engines.user_trees import is_dataclass_instance, is_task_axis, map_user_tree, with_fields
+from envspec.episodes.life import EpisodeState, StepOutcome
+from envspec.episodes.sampling import POLICY_SALT, UNPINNED
 from envspec.evaluation.results import Episodes
-from envspec.kinds import make_simulation
 from envspec.kinds.base import OpenedEnv
+from envspec.kinds.making import make_simulation
 from envspec.plan.plan import Plan
 from envspec.policy import as_policy
-from envspec.stages.episodes import EpisodeState, StepOutcome
-from envspec.stages.sampling import POLICY_SALT, UNPINNED
-from envspec.stages.statistics import Stats
-from envspec.stages.user_trees import is_dataclass_instance, is_task_axis, map_user_tree, with_fields
+from envspec.stats.statistics import Stats
 from envspec.tasks.collector import Batch, PolicyOf, StepRecord, collect_batch, lanes_per_task
 from envspec.types import Array, ArrayTree, Namespace
 

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 import pytest
 import yaml
-from support import END, NAN_SENSOR, ROOT
+from helpers import END, NAN_SENSOR, ROOT
 
 import envspec
 from envspec.adapters.gymnasium import make_env, make_vector_env
@@ -118,7 +118,7 @@ def with_sb3(pipeline):
 
 
 def with_rllib(pipeline):
-    from test_rllib import runner, small
+    from rllib_runners import runner, small
 
     from envspec.adapters import rllib
 
@@ -128,7 +128,7 @@ def with_rllib(pipeline):
 
 
 def with_rsl_rl(pipeline):
-    from test_rsl_rl import runner_of
+    from rsl_rl_runners import runner_of
 
     from envspec.adapters import rsl_rl
 

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 import yaml
-from support import ROOT
+from helpers import ROOT
 
 import envspec
 

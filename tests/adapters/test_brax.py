@@ -11,8 +11,8 @@ import pytest
 from brax.envs import training as stock
 from brax.training.agents.ppo import train as ppo
 from brax.training.agents.sac import train as sac
+from helpers import END, EXAMPLES, cli, commands
 from numpy.testing import assert_allclose
-from support import END, EXAMPLES, cli, commands
 
 import envspec
 from envspec.adapters import brax

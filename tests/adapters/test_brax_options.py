@@ -17,8 +17,8 @@ from brax.training.agents.ppo.networks_vision import make_ppo_networks_vision
 from brax.training.agents.sac import checkpoint as sac_checkpoint
 from brax.training.agents.sac import train as sac
 from brax.training.agents.sac.networks import make_sac_networks
+from helpers import cli, spec_text
 from numpy.testing import assert_allclose
-from support import cli, spec_text
 
 import envspec
 from envspec import EnvspecError

@@ -7,7 +7,7 @@ import csv
 import zipfile
 
 import pytest
-from support import INTERVAL, python
+from helpers import INTERVAL, python
 
 import envspec
 
@@ -45,8 +45,8 @@ def test_sb3(load, tmp_path):
 
 
 def test_rsl_rl(load, kind, tmp_path):
+    from rsl_rl_runners import runner_of
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-    from test_rsl_rl import runner_of
 
     from envspec.adapters import rsl_rl
 

@@ -16,9 +16,9 @@ os.environ.update(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_USAGE_STATS_ENABLED
 
 import numpy as np
 import pytest
+from helpers import TESTS
 from numpy.testing import assert_allclose, assert_array_equal
 from released_values import moments, numbers, rollout
-from support import TESTS
 
 import envspec
 

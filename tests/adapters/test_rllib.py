@@ -4,7 +4,6 @@ import os
 import pickle
 import subprocess
 import sys
-from pathlib import Path
 
 # Ray reads these when it is imported. The last keeps it from ever starting by itself in this process.
 os.environ.update(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_AUTO_CONNECT="0")
@@ -14,12 +13,14 @@ import pytest
 import torch
 import yaml
 from gymnasium import spaces
+from helpers import SUPPORT, TESTS
 from ray.rllib.algorithms.dqn import DQNConfig
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.algorithms.ppo.torch.default_ppo_torch_rl_module import DefaultPPOTorchRLModule
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from rllib_envs import HEADS, record
+from rllib_runners import runner, small
 
 import envspec
 from envspec.adapters import rllib
@@ -29,7 +30,6 @@ from envspec.pipeline import compiled_spec
 
 pytestmark = pytest.mark.slow
 
-TESTS = Path(__file__).parent.parent
 DOORS = {
     "env": {"kind": "gymnasium", "factory": "rllib_envs:Doors"},
     "actions": {"mask": {"from": "obs.action_mask", "on_illegal": "allow"}},  # the env counts them
@@ -66,15 +66,6 @@ def write(folder, spec):
 @pytest.fixture
 def load(tmp_path):
     return lambda spec: envspec.load(write(tmp_path, spec))
-
-
-def small(lanes=2, config=None, **model):
-    config = (config or PPOConfig()).env_runners(num_env_runners=0, num_envs_per_env_runner=lanes)
-    return config.rl_module(model_config={"fcnet_hiddens": [16]} | model).debugging(seed=7)
-
-
-def runner(config, index=0):
-    return config.env_runner_cls(config=config, worker_index=index)
 
 
 def eval_runner(config):
@@ -366,8 +357,8 @@ def run(tmp_path_factory):
     """What three iterations of PPO on two remote runners showed. Ray stays on loopback, with a HOME of its own."""
     home = tmp_path_factory.mktemp("ray")
     (home / "ray_bootstrap_config.yaml").write_text("max_workers: 0\n")
-    path = os.pathsep.join(filter(None, [str(TESTS), os.environ.get("PYTHONPATH")]))
-    command = [sys.executable, TESTS / "rllib_envs.py", write(home, FULL | CURRICULUM), home / "results.pickle"]
+    path = os.pathsep.join(filter(None, [str(SUPPORT), os.environ.get("PYTHONPATH")]))
+    command = [sys.executable, SUPPORT / "rllib_envs.py", write(home, FULL | CURRICULUM), home / "results.pickle"]
     env = os.environ | {"HOME": str(home), "PYTHONPATH": path}
     done = subprocess.run(command, env=env, cwd=home, capture_output=True, text=True, timeout=900)
     assert done.returncode == 0, done.stderr[-5000:]

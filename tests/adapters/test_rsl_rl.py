@@ -7,10 +7,10 @@ import pytest
 import torch
 import yaml
 from bare_models import spec, task
+from helpers import Rig, cli
 from numpy.testing import assert_allclose, assert_array_equal
 from rsl_rl.models import RNNModel
-from rsl_rl.runners import OnPolicyRunner
-from support import Rig, cli
+from rsl_rl_runners import runner_of
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import envspec
@@ -29,20 +29,6 @@ observations:
   policy: {normalize: true, terms: [{name: goal, from: command.goal, offset: -5, scale: 20}]}
   critic: {terms: [{name: goal, from: command.goal}, {name: time, from: time}]}
 """
-
-
-def runner_of(env, log_dir=None, actor=(), critic=()):
-    network = {"class_name": "MLPModel", "hidden_dims": [16]}
-    config = {
-        "num_steps_per_env": 8,
-        "save_interval": 1000,
-        "obs_groups": {"actor": ["policy"], "critic": ["critic"]},
-        "algorithm": {"class_name": "PPO", "gamma": 0.1, "learning_rate": 0.01, "num_mini_batches": 2},
-        "actor": network | {"distribution_cfg": {"class_name": "GaussianDistribution", "init_std": 0.5}} | dict(actor),
-        "critic": network | dict(critic),
-    }
-    torch.manual_seed(0)
-    return OnPolicyRunner(env, config, log_dir and str(log_dir))
 
 
 def on_cpu(values):

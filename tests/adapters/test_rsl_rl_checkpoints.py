@@ -8,9 +8,9 @@ import pytest
 import torch
 import yaml
 from bare_models import spec, task
+from helpers import cli, python
 from numpy.testing import assert_allclose, assert_array_equal
 from rsl_rl.runners import DistillationRunner, OffPolicyRunner, OnPolicyRunner
-from support import cli, python
 
 import envspec
 from envspec.adapters import rsl_rl

@@ -7,8 +7,8 @@ import sys
 
 import numpy as np
 import pytest
+from helpers import SUPPORT, spec_text
 from numpy.testing import assert_allclose, assert_array_equal
-from support import TESTS, spec_text
 
 pytestmark = pytest.mark.slow
 
@@ -32,9 +32,9 @@ def ranks(tmp_path_factory):
     for kind in ("gymnasium", "brax"):
         (folder / f"{kind}.yaml").write_text(spec_text(kind, BODY, "Toy"))
     loopback = "lo0" if sys.platform == "darwin" else "lo"
-    shared = {"WORLD_SIZE": "2", "GLOO_SOCKET_IFNAME": loopback, "PYTHONPATH": str(TESTS)}
+    shared = {"WORLD_SIZE": "2", "GLOO_SOCKET_IFNAME": loopback, "PYTHONPATH": str(SUPPORT)}
     shared |= {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2"}
-    command = [sys.executable, TESTS / "adapters/rsl_rl_rank.py", folder]
+    command = [sys.executable, SUPPORT / "rsl_rl_rank.py", folder]
     processes = [subprocess.Popen(command, env=os.environ | shared | {"RANK": n, "LOCAL_RANK": n}) for n in "01"]
     try:
         assert [process.wait(600) for process in processes] == [0, 0]

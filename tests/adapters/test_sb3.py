@@ -5,12 +5,12 @@ import runpy
 
 import numpy as np
 import pytest
+from helpers import END, EXAMPLES, cli, commands
 from numpy.testing import assert_array_equal
 from sb3_contrib import RecurrentPPO
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_checker import check_env
 from stable_baselines3.common.evaluation import evaluate_policy
-from support import END, EXAMPLES, cli, commands
 
 import envspec
 from envspec.adapters import sb3

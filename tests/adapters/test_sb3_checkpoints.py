@@ -13,13 +13,13 @@ import pytest
 import torch
 import yaml
 from bare_models import spec, task
+from helpers import TESTS, cli
 from numpy.testing import assert_allclose, assert_array_equal
 from sb3_contrib import ARS, TQC, CrossQ
 from stable_baselines3 import A2C, DDPG, PPO, SAC, TD3, HerReplayBuffer
 from stable_baselines3.common.callbacks import CheckpointCallback, EvalCallback
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import VecFrameStack, VecMonitor
-from support import TESTS, cli
 
 import envspec
 from envspec import EnvspecError

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support import EXAMPLES, cli
+from helpers import EXAMPLES, cli
 
 import envspec
 

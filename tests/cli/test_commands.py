@@ -9,9 +9,9 @@ import sys
 import models
 import pytest
 import yaml
+from helpers import EXAMPLES, ROOT, TESTS, cli, python
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import EXAMPLES, ROOT, TESTS, cli, python
 
 import envspec
 from envspec import codegen
@@ -159,12 +159,12 @@ def test_a_factory_follows_names_and_says_what_changed(tmp_path, kind):
         "observations: {policy: {terms: [{name: floor, from: 'info.friction[1]'}]}}"
     )
     code = """
-    import importlib, pathlib, pytest, envspec, support, models
-    assert support.cli("build", "toy.yaml").exit_code == 0
+    import importlib, pathlib, pytest, envspec, helpers, models
+    assert helpers.cli("build", "toy.yaml").exit_code == 0
     import toy_env
     pathlib.Path("model.xml").write_text(models.TOY.replace('<geom name="floor"', '<geom name="wall" size="1"/><geom name="floor"'))
     with pytest.warns(UserWarning, match="geom wall is new"):
-        assert support.Rig(toy_env.pipeline(), 1).first.obs.tolist() == [[3]]
+        assert helpers.Rig(toy_env.pipeline(), 1).first.obs.tolist() == [[3]]
     pathlib.Path("model.xml").write_text(models.TOY.replace('name="a"', 'name="rail"'))
     with pytest.raises(envspec.EnvspecError, match="joint a is gone, and rail is new"):
         importlib.reload(toy_env).make_train()
@@ -196,11 +196,11 @@ def test_playgrounds_own_action_repeat_is_not_passed_over_in_silence(load):
 @pytest.mark.slow
 def test_building_compiles_no_physics_and_both_hoppers_have_one_fingerprint(tmp_path):
     code = """
-    import sys, jax, support
+    import sys, jax, helpers
     from jax._src import compiler
     sizes, compile = [0], compiler.compile_or_get_cached
     compiler.compile_or_get_cached = lambda backend, module, *rest, **options: sizes.append(len(str(module))) or compile(backend, module, *rest, **options)
-    print(support.cli("build", sys.argv[1], "--out", ".").stdout.split()[-1], len(sizes) > 1, max(sizes) < 2000)
+    print(helpers.cli("build", sys.argv[1], "--out", ".").stdout.split()[-1], len(sizes) > 1, max(sizes) < 2000)
     """
     assert python(code, EXAMPLES / "hopper.yaml", cwd=tmp_path).split()[-3:] == [
         envspec.load(EXAMPLES / "hopper_mujoco.yaml").layout.fingerprint,

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from support import ROOT, TESTS, cli
+from helpers import ROOT, TESTS, cli
 
 ENV = "name: robot\nenv: {kind: gymnasium, id: Pendulum-v1}\n"
 

@@ -1,10 +1,10 @@
 """`init` on envs that need more than a name: odd observations, limits of their own, arguments and backends."""
 
 import pytest
-from support import cli
+from helpers import cli
 
 import envspec
-from envspec.spec import document
+from envspec.frontend import document
 
 
 @pytest.fixture

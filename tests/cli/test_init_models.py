@@ -8,9 +8,9 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 import pytest
+from helpers import cli
 from numpy.testing import assert_allclose
 from start_models import FLOOR, LEG, LEG_REST, cube, lanes_of, scene
-from support import cli
 
 import envspec
 

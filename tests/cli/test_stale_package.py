@@ -5,7 +5,7 @@ import shutil
 import warnings
 
 import pytest
-from support import TESTS, cli
+from helpers import TESTS, cli
 
 from envspec.lock import Lock
 

@@ -5,7 +5,7 @@ import re
 import gymnasium
 import numpy as np
 import pytest
-from support import ROOT
+from helpers import ROOT
 
 from envspec import EnvspecError
 from envspec.compat import brax, forks, mjx, playground

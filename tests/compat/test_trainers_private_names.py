@@ -14,7 +14,7 @@ os.environ.update(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_USAGE_STATS_ENABLED
 import gymnasium
 import numpy as np
 import pytest
-from support import ROOT
+from helpers import ROOT
 
 from envspec import EnvspecError
 from envspec.compat import brax

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import Rig, twin
+from helpers import Rig, twin
 
 import envspec
 from envspec.tasks import make_collector

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from support import TESTS
+from helpers import SUPPORT
 
 import envspec
 
@@ -121,7 +121,7 @@ def sleeper(write, tmp_path):
     def start(*seconds):
         command = [sys.executable, "-c", SLEEPER, write("gymnasium", TIMED, "engine_envs:Moody"), folder, *seconds]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        options = {"env": os.environ | {"PYTHONPATH": str(TESTS)}, "start_new_session": True}
+        options = {"env": os.environ | {"PYTHONPATH": str(SUPPORT)}, "start_new_session": True}
         # A shell starts its background jobs with SIGINT ignored, and Python would leave it so.
         options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
         started.append(subprocess.Popen(command, **pipes, **options))

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.wrappers import RecordEpisodeStatistics, vector
+from helpers import EXAMPLES
 from numpy.testing import assert_allclose, assert_array_equal
-from support import EXAMPLES
 
 import envspec
 from envspec.adapters.gymnasium import make_env

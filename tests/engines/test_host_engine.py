@@ -9,8 +9,8 @@ from gymnasium import spaces
 from gymnasium.utils.env_checker import check_env, data_equivalence
 from gymnasium.vector import AutoresetMode
 from gymnasium.wrappers.vector import DictInfoToList, RecordEpisodeStatistics
+from helpers import END, EXAMPLES, NAN_REWARD, Rig, commands, only_diagnostic, python, series
 from numpy.testing import assert_allclose, assert_array_equal
-from support import END, EXAMPLES, NAN_REWARD, Rig, commands, only_diagnostic, python, series
 
 import envspec
 from envspec.adapters.gymnasium import make_env

@@ -8,18 +8,18 @@ import jax.numpy as jnp
 import jax_envs
 import numpy as np
 import pytest
+from helpers import END, EXAMPLES, Rig, commands, only_diagnostic, python, series
 from numpy.testing import assert_allclose, assert_array_equal
-from support import END, EXAMPLES, Rig, commands, only_diagnostic, python, series
 
 import envspec
 from envspec.engines.jax.lanes import JaxLanes
 from envspec.engines.jax.random import lane_keys
 from envspec.engines.jax.state import with_values
-from envspec.kinds import make_simulation
+from envspec.kinds.making import make_simulation
 from envspec.pipeline import program_of
 from envspec.plan.plan import TRAIN
-from envspec.sections.observations.stage import stacked
-from envspec.stages.statistics import Moments, Stats
+from envspec.stages.observer import stacked
+from envspec.stats.statistics import Moments, Stats
 
 RANDOM_LENGTHS = """
 randomize: {mass: {target: body.mass, set: {integers: [1, 6]}}}

@@ -6,8 +6,8 @@ import jax
 import numpy as np
 import pytest
 from flax import serialization
+from helpers import spec_text
 from numpy.testing import assert_array_equal
-from support import spec_text
 
 import envspec
 

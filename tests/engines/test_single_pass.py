@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
+from helpers import END, NAN_REWARD, NAN_STATE
 from numpy.testing import assert_equal
-from support import END, NAN_REWARD, NAN_STATE
 
 from envspec.engines.host import single_pass
 from envspec.engines.host.vector import batch_of

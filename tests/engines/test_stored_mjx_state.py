@@ -6,8 +6,8 @@ import jax
 import numpy as np
 import pytest
 from flax import serialization
+from helpers import TESTS
 from numpy.testing import assert_allclose
-from support import TESTS
 
 import envspec
 

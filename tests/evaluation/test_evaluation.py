@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from helpers import END, EXAMPLES, NAN_REWARD, Rig, cli, series
 from numpy.testing import assert_allclose, assert_array_equal
-from support import END, EXAMPLES, NAN_REWARD, Rig, cli, series
 
 import envspec
 from envspec.evaluation.results import Episodes, result_of
 from envspec.pipeline import compiled_spec
-from envspec.stages.statistics import Moments, Stats
+from envspec.stats.statistics import Moments, Stats
 
 SWEPT = """
 episode: {length: 12}

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 import yaml
 from bare_models import spec, task
+from helpers import cli
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
-from support import cli
 
 import envspec
 from envspec.evaluation.intervals import estimate_mean

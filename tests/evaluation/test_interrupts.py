@@ -5,7 +5,7 @@ import signal
 
 import numpy as np
 import pytest
-from support import cli
+from helpers import cli
 from tool_envs import Sketched
 
 import envspec

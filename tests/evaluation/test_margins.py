@@ -5,9 +5,9 @@ import json
 import numpy as np
 import pytest
 from bare_models import spec, task
+from helpers import cli
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import cli
 from tool_envs import Counter
 
 import envspec

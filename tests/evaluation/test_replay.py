@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 import yaml
 from bare_models import spec
-from support import EXAMPLES, TESTS, cli, python
+from helpers import EXAMPLES, SUPPORT, TESTS, cli, python
 
 NOISY = """
 episode: {length: 12}
@@ -118,8 +118,8 @@ def test_the_report_holds_the_worst_and_the_median_episode_of_each_named_variant
 def test_without_opengl_the_rest_is_still_written(env, tmp_path):
     (tmp_path / "spec.yaml").write_text(yaml.safe_dump(spec("episode: {length: 1}") | {"env": env}))
     code = """
-    import sys, support
-    result = support.cli(*sys.argv[1].split(), "spec.yaml", "--policy", "random")
+    import sys, helpers
+    result = helpers.cli(*sys.argv[1].split(), "spec.yaml", "--policy", "random")
     print(int(result.exit_code), "apt install libosmesa6" in result.stderr)
     """
     for command, exit_code in (("eval --episodes 2 --video", 0), ("replay --video a.mp4 --trace a.csv", 1)):
@@ -165,7 +165,7 @@ def test_a_closed_pipe_costs_no_file(write, command, file, tmp_path):
     arguments = *command.split(), write("gymnasium", "", "tool_envs:Counter"), "--policy", "random", "--episodes", "2"
     reading, writing = os.pipe()
     os.close(reading)
-    variables = os.environ | {"PYTHONPATH": str(TESTS)}
+    variables = os.environ | {"PYTHONPATH": str(SUPPORT)}
     subprocess.run([sys.executable, "-m", "envspec", *arguments], stdout=writing, cwd=tmp_path, env=variables)
     os.close(writing)
     assert (tmp_path / file).exists()

@@ -7,8 +7,8 @@ import os
 
 import numpy as np
 import pytest
+from helpers import cli, only_diagnostic
 from matplotlib.figure import Figure
-from support import cli, only_diagnostic
 from tool_envs import Counter
 
 import envspec

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 from bare_models import task
-from support import cli
+from helpers import cli
 
 import envspec
 from envspec.evaluation.draws import associations

@@ -8,13 +8,13 @@ import pytest
 import torch
 from arms import ARM, edited, written
 from graphs import Robot
+from helpers import cli
 from numpy.testing import assert_allclose
 from rsl_rl.runners import OnPolicyRunner
-from support import cli
 
 import envspec
+from envspec import control_loop
 from envspec.adapters import rsl_rl
-from envspec.stages import control_loop
 
 pytestmark = pytest.mark.slow
 

@@ -6,12 +6,12 @@ import json
 import numpy as np
 import pytest
 from arms import arm, edited, servo_targets, written
+from helpers import cli, python
 from numpy.testing import assert_allclose, assert_array_equal
-from support import cli, python
 
 import envspec
+from envspec.layout.stored import layout_from_data, layout_to_data
 from envspec.pipeline import program_of
-from envspec.plan.layout_data import layout_from_data, layout_to_data
 from envspec.runtime import set_time
 
 
@@ -269,10 +269,10 @@ def with_graph(pipeline, stats):
     """Its network plays the action that it finds in its carry, and leaves there what it has seen."""
     from graphs import Robot
 
+    from envspec.control_loop import ControlLoop
     from envspec.export.loop import build_graph
     from envspec.export.network import Network
-    from envspec.stages.control_loop import ControlLoop
-    from envspec.stages.statistics import frozen_stats
+    from envspec.stats.statistics import frozen_stats
 
     def add_to(graph, inputs):
         action = graph.node("Slice", inputs.carry, [0], [2], [1])

@@ -14,12 +14,12 @@ from bare_models import observing, spec
 from brax.training.acme import running_statistics, specs
 from brax.training.agents.ppo.networks import make_ppo_networks
 from graphs import Robot
+from helpers import EXAMPLES, TESTS, cli, python
 from numpy.testing import assert_allclose, assert_array_equal
 from rsl_rl.runners import OnPolicyRunner
 from sb3_contrib import MaskablePPO, RecurrentPPO
 from stable_baselines3 import DQN, PPO, SAC
 from stable_baselines3.common.torch_layers import FlattenExtractor
-from support import EXAMPLES, TESTS, cli, python
 
 import envspec
 from envspec.adapters import brax, rsl_rl, sb3
@@ -111,7 +111,7 @@ def save_brax(pipeline, path, **options):
     data = yaml.safe_load((path.parent / "spec.yaml").read_text())
     training = brax.ppo(envspec.load(data, {"env.backend": "mjx"}), policy_hidden_layer_sizes=(16, 8), **options)
     networks = training.arguments["network_factory"](None, 2, preprocess_observations_fn=running_statistics.normalize)
-    env = pipeline.make_eval("default", 64, stats=envspec.stages.statistics.fresh_stats(pipeline.layout))
+    env = pipeline.make_eval("default", 64, stats=envspec.stats.statistics.fresh_stats(pipeline.layout))
     env.reset(seed=0)
     shapes = {group.name: specs.Array(group.shape, "f") for group in pipeline.layout.groups}
     seen = env.step(np.random.default_rng(0).normal(size=(64, 2)).astype(np.float32))[0]
@@ -266,7 +266,7 @@ def test_a_missing_extra_names_the_install_command():
     code = """
     import sys
     sys.modules["onnxruntime"] = None
-    from support import EXAMPLES, cli
+    from helpers import EXAMPLES, cli
     print(cli("export", EXAMPLES / "cartpole.yaml", "--policy", "policy.zip").stderr)
     """
     assert 'pip install onnxruntime; or in envspec\'s folder, pip install ".[onnx]"' in python(code)

@@ -14,13 +14,13 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import envspec
+from envspec.control_loop import ControlLoop
 from envspec.export.from_jax import Traced, tensor_of, translate
 from envspec.export.graph import Graph
 from envspec.export.loop import build_graph
 from envspec.export.memory import packed, unpacked
 from envspec.export.network import Network
-from envspec.stages.control_loop import ControlLoop
-from envspec.stages.statistics import fresh_stats
+from envspec.stats.statistics import fresh_stats
 
 pytestmark = pytest.mark.slow
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from bare_models import observing, task
 from carts import MOVING, SENSING, cart, sensors
+from helpers import EXAMPLES, Rig, only_diagnostic, python, series
 from numpy.testing import assert_allclose
-from support import EXAMPLES, Rig, only_diagnostic, python, series
 
 import envspec
 from envspec.checks.suite import run_checks

@@ -2,8 +2,8 @@
 
 import carts
 import pytest
+from helpers import Rig
 from numpy.testing import assert_allclose
-from support import Rig
 
 SENSORS = """<sensor>
   <jointpos joint="x" delay="0.03" nsample="4"/><jointpos joint="x" interval="0.04 -0.02" nsample="2"/>

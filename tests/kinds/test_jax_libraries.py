@@ -9,7 +9,7 @@ import library_envs
 import numpy as np
 import pytest
 import yaml
-from support import cli, only_diagnostic
+from helpers import cli, only_diagnostic
 
 import envspec
 

@@ -1,7 +1,7 @@
 """Habits of other people's envs that would give a wrong result, or a message that helps nobody."""
 
 import pytest
-from support import cli, only_diagnostic
+from helpers import cli, only_diagnostic
 
 import envspec
 

@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 import yaml
 from bare_models import PUCK, observing, spec, task
+from helpers import EXAMPLES, Rig, cli, only_diagnostic, python, series
 from numpy.testing import assert_allclose, assert_array_equal
-from support import EXAMPLES, Rig, cli, only_diagnostic, python, series
 
 import envspec
 

@@ -7,8 +7,8 @@ import mujoco
 import numpy as np
 import pytest
 from bare_models import task
+from helpers import Rig, python, series
 from numpy.testing import assert_array_equal
-from support import Rig, python, series
 
 import envspec
 

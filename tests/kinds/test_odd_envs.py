@@ -8,9 +8,9 @@ import warnings
 import gymnasium
 import numpy as np
 import pytest
+from helpers import Rig, cli, only_diagnostic, python, series
 from numpy.testing import assert_allclose
 from odd_envs import Bulky, skate, wheel, world
-from support import Rig, cli, only_diagnostic, python, series
 
 import envspec
 

@@ -3,8 +3,8 @@
 import carts
 import numpy as np
 import pytest
+from helpers import Rig
 from numpy.testing import assert_allclose
-from support import Rig
 
 STEPS = 3300  # past 32 s, where the clock's rounding changes sides
 SECTIONS = """

@@ -5,8 +5,8 @@ import mujoco
 import numpy as np
 import pytest
 import yaml
+from helpers import EXAMPLES, Rig
 from numpy.testing import assert_allclose
-from support import EXAMPLES, Rig
 
 import envspec
 

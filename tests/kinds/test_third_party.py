@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
-from support import cli, python
+from helpers import cli, python
 
 import envspec
 from envspec.pipeline import program_of

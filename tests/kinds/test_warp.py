@@ -6,8 +6,8 @@ import mujoco
 import numpy as np
 import pytest
 from bare_models import observing, spec
+from helpers import Rig, only_diagnostic, series
 from numpy.testing import assert_allclose, assert_array_equal
-from support import Rig, only_diagnostic, series
 
 import envspec
 from envspec.checks.suite import run_checks

@@ -10,17 +10,17 @@ import mujoco
 import numpy as np
 import pytest
 import zoo
+from helpers import ROOT
 from numpy.testing import assert_allclose, assert_array_equal
-from support import ROOT
 
 import envspec
+from envspec.episodes.lanes import initial_state
+from envspec.episodes.sampling import draw_episodes
 from envspec.physics.elements import field_of
 from envspec.physics.support import UNREAD_BY_MJX
 from envspec.pipeline import compiled_spec, program_of
+from envspec.plan.plan import params_of
 from envspec.sections.randomize.targets import TARGETS
-from envspec.stages.draws import params_of
-from envspec.stages.lanes import initial_state
-from envspec.stages.sampling import draw_episodes
 
 pytestmark = pytest.mark.filterwarnings("ignore:(?s).*(dead-term|set point|flex .clay. is not rigid)")
 

@@ -5,7 +5,7 @@ import warnings
 import mujoco
 import numpy as np
 import pytest
-from support import EXAMPLES, only_diagnostic
+from helpers import EXAMPLES, only_diagnostic
 from zoo import IS_MUJOCO_4
 
 import envspec

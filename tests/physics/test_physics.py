@@ -8,16 +8,16 @@ import models
 import mujoco
 import numpy as np
 import pytest
+from helpers import EXAMPLES, Rig, only_diagnostic, series
 from numpy.testing import assert_allclose
-from support import EXAMPLES, Rig, only_diagnostic, series
 
 import envspec
 from envspec.engines.jax.random import JAX
+from envspec.episodes.lanes import initial_state
 from envspec.physics.elements import field_of
 from envspec.pipeline import program_of
 from envspec.sections.randomize.targets import TARGETS
 from envspec.stages.draws import EpisodeDraws
-from envspec.stages.lanes import initial_state
 
 WORST_ERROR = 1e-9
 

@@ -6,11 +6,11 @@ import warnings
 import mujoco
 import numpy as np
 import pytest
+from helpers import Rig, only_diagnostic
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from odd_envs import INERTIAL, Sim, slider, wheel, world
-from support import Rig, only_diagnostic
 
 import envspec
 from envspec.physics.kicks import kick

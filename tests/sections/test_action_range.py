@@ -5,10 +5,10 @@ import json
 import numpy as np
 import pytest
 from gymnasium import spaces
+from helpers import Rig, cli, only_diagnostic, spec_text
 from numpy.testing import assert_allclose
-from support import Rig, cli, only_diagnostic, spec_text
 
-from envspec.plan.layout_data import layout_from_data, layout_to_data
+from envspec.layout.stored import layout_from_data, layout_to_data
 
 SEES_ITS_ACTION = """
 actions: {range: [-1, 0.5], scale: 2, offset: 0.25}

@@ -3,8 +3,8 @@
 import models
 import numpy as np
 import pytest
+from helpers import Rig, cli, only_diagnostic, series
 from numpy.testing import assert_allclose
-from support import Rig, cli, only_diagnostic, series
 
 import envspec
 from envspec.pipeline import program_of

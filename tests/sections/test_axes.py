@@ -7,11 +7,11 @@ import jsonschema
 import numpy as np
 import pytest
 import yaml
+from helpers import Rig, cli, only_diagnostic
 from numpy.testing import assert_allclose
-from support import Rig, cli, only_diagnostic
 
 import envspec
-from envspec.spec.schema import schema_text
+from envspec.frontend.schema import schema_text
 
 BALLS = """<mujoco><option gravity="0 0 0" timestep=".01"/><worldbody>
 <body name="a"><freejoint/><geom size=".1" mass="1" pos=".01 0 0"/></body>

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 import yaml
 from bare_models import spec
+from helpers import Rig, only_diagnostic, series
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from support import Rig, only_diagnostic, series
 
 import envspec
 

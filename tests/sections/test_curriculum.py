@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 import yaml
 from bare_models import observing, spec, task
+from helpers import INTERVAL, TESTS, Rig, cli, python, series
 from numpy.testing import assert_allclose, assert_array_equal
-from support import INTERVAL, TESTS, Rig, cli, python, series
 
 import envspec
-from envspec.spec import document
+from envspec.frontend import document
 from envspec.tasks import make_collector
 
 MASS = "episode: {length: 2}\nrandomize: {mass: {target: body.mass, scale: {uniform: [0.5, 3]}}}\n"

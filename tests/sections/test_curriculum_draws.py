@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from bare_models import observing, task
-from support import Rig, series
+from helpers import Rig, series
 
 import envspec
 

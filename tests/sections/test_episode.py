@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
+from helpers import Rig, only_diagnostic, series
 from scipy import stats
-from support import Rig, only_diagnostic, series
 
 from envspec.adapters.gymnasium import make_env
 from envspec.pipeline import program_of

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 from bare_models import observing, spec, task
+from helpers import Rig, only_diagnostic
 from numpy.testing import assert_array_equal
-from support import Rig, only_diagnostic
 
 import envspec
 from envspec.spec import references

@@ -3,8 +3,8 @@
 import gymnasium
 import mujoco
 import numpy as np
+from helpers import Rig
 from numpy.testing import assert_allclose
-from support import Rig
 
 import envspec
 

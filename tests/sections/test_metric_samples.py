@@ -4,8 +4,8 @@ import gymnasium
 import numpy as np
 import pytest
 from bare_models import task
+from helpers import NAN_SENSOR, Rig
 from numpy.testing import assert_allclose
-from support import NAN_SENSOR, Rig
 
 import envspec
 

@@ -7,8 +7,8 @@ import math
 import numpy as np
 import pytest
 from bare_models import observing, spec, task
+from helpers import Rig, cli, series
 from numpy.testing import assert_allclose, assert_array_equal
-from support import Rig, cli, series
 
 import envspec
 

@@ -3,7 +3,7 @@
 import mujoco
 import numpy as np
 import pytest
-from support import only_diagnostic
+from helpers import only_diagnostic
 
 import envspec
 from envspec.physics.force_limits import saturating_limits

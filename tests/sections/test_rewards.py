@@ -3,8 +3,8 @@
 import re
 
 import numpy as np
+from helpers import END, NAN_REWARD, Rig, cli, commands
 from numpy.testing import assert_allclose
-from support import END, NAN_REWARD, Rig, cli, commands
 
 
 def test_the_clip_comes_before_the_scale_and_leaves_returns_and_variants_raw(load, kind):

@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 from bare_models import observing, spec, task
 from expressions import EXPRESSIONS, every_form, vector
+from helpers import Rig, only_diagnostic, series
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from support import Rig, only_diagnostic, series
 
 import envspec
-from envspec.sections.signals.operators import FUNCTIONS
-from envspec.spec import document
+from envspec.expressions.operators import FUNCTIONS
+from envspec.frontend import document
 
 
 def assert_computed(expressions, backend, tolerance):

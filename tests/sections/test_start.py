@@ -5,9 +5,9 @@ import mujoco
 import numpy as np
 import pytest
 from bare_models import model, observing, task
+from helpers import Rig, only_diagnostic
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.transform import Rotation
-from support import Rig, only_diagnostic
 
 import envspec
 

@@ -3,9 +3,9 @@
 import mujoco
 import numpy as np
 import pytest
+from helpers import Rig, only_diagnostic
 from numpy.testing import assert_allclose
 from start_models import FLOOR, LEG, LEG_REST, STONE, TABLE, cube, lanes_of, on, scene
-from support import Rig, only_diagnostic
 
 import envspec
 

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from bare_models import observing
+from helpers import Rig
 from numpy.testing import assert_allclose
 from scipy.spatial.transform import Rotation
 from start_models import cube, lanes_of, on, scene
-from support import Rig
 
 import envspec
 

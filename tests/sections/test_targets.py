@@ -9,8 +9,8 @@ import typing
 import gymnasium
 import numpy as np
 import pytest
+from helpers import ENVS, Rig, cli, only_diagnostic, python
 from numpy.testing import assert_allclose
-from support import ENVS, Rig, cli, only_diagnostic, python
 
 import envspec
 from envspec.kinds.attributes import read

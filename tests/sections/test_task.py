@@ -5,8 +5,8 @@ import json
 import numpy as np
 import pytest
 from bare_models import observing, spec, task
+from helpers import Rig, cli, only_diagnostic, series
 from numpy.testing import assert_allclose, assert_array_equal
-from support import Rig, cli, only_diagnostic, series
 
 import envspec
 

@@ -2,16 +2,16 @@
 
 import numpy as np
 import pytest
+from helpers import Rig, only_diagnostic
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import stats
-from support import Rig, only_diagnostic
 
-from envspec.compiler.samplers import DrawEntry, make_sampler
+from envspec.episodes.host_random import HOST
+from envspec.episodes.samplers import DrawEntry, make_sampler
+from envspec.episodes.sampling import sample
 from envspec.spec.distributions import FAMILIES, Distribution
-from envspec.stages.host_random import HOST
-from envspec.stages.sampling import sample
 
 LEVELS = (np.arange(200) + 0.5) / 200
 ORACLES = {

@@ -9,13 +9,13 @@ import textwrap
 import jsonschema
 import pytest
 import yaml
+from helpers import EXAMPLES, ROOT, cli, only_diagnostic, python
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import EXAMPLES, ROOT, cli, only_diagnostic, python
 
 import envspec
-from envspec.spec import document
-from envspec.spec.schema import schema_text
+from envspec.frontend import document
+from envspec.frontend.schema import schema_text
 from envspec.spec.variants import differences
 
 HEAD = "version: 1\nname: x\nenv: {kind: gymnasium, id: X}\n"
@@ -296,7 +296,7 @@ def test_the_limits_are_refused_under_a_2_gb_cap(tmp_path):
     code = """
     import resource, sys, pathlib
     resource.setrlimit(resource.RLIMIT_AS, (2**31, 2**31))
-    from envspec.spec import document
+    from envspec.frontend import document
     print(*(found.code for name in sys.argv[1:] for found in document.validate(pathlib.Path(name + ".yaml"))[0]))
     """
     assert python(code, *texts, cwd=tmp_path).split() == ["limit"] * len(texts)

@@ -5,14 +5,14 @@ import re
 import string
 
 import pytest
+from helpers import cli
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from support import cli
 
 import envspec
 from envspec.cli.changes import spec_changes
-from envspec.spec import document
-from envspec.spec.schema import schema_text
+from envspec.frontend import document
+from envspec.frontend.schema import schema_text
 from envspec.spec.variants import differences
 
 HEAD = "version: 1\nname: x\nenv: {kind: gymnasium, factory: 'tool_envs:Counter'}\n"

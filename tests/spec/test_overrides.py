@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
+from helpers import cli, only_diagnostic, python
 from hypothesis import given
 from hypothesis import strategies as st
-from support import cli, only_diagnostic, python
 
 import envspec
+from envspec.frontend import document
 from envspec.pipeline import program_of
-from envspec.spec import document
 
 BASE = yaml.safe_load("""
 version: 1

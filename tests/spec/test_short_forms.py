@@ -3,7 +3,7 @@
 import pytest
 import yaml
 from bare_models import spec, task
-from support import Rig, only_diagnostic
+from helpers import Rig, only_diagnostic
 
 import envspec
 

@@ -4,8 +4,8 @@ import itertools
 
 import numpy as np
 import pytest
+from helpers import END, ENVS, NAN_REWARD, NAN_SENSOR, NAN_STATE, Rig, commands, series
 from numpy.testing import assert_allclose, assert_array_equal
-from support import END, ENVS, NAN_REWARD, NAN_SENSOR, NAN_STATE, Rig, commands, series
 
 import envspec
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
+from helpers import ENVS, Rig, only_diagnostic
 from numpy.testing import assert_array_equal
-from support import ENVS, Rig, only_diagnostic
 
 import envspec
 from envspec.engines.random_policy import random_policy

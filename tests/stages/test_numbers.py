@@ -2,14 +2,14 @@
 
 import numpy as np
 import pytest
+from helpers import Rig, python, twin
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from support import Rig, python, twin
 
 import envspec
-from envspec.stages.probation import update_on_host
-from envspec.stages.statistics import Moments, Stats
+from envspec.stats.probation import update_on_host
+from envspec.stats.statistics import Moments, Stats
 from envspec.tasks import make_collector
 
 NORMALIZED = "observations: {policy: {normalize: true, terms: [{name: x, from: obs}]}}\n"

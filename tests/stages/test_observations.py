@@ -5,14 +5,14 @@ import json
 import models
 import numpy as np
 import pytest
+from helpers import END, Rig, commands, only_diagnostic, python, series, spec_text
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats as scipy_stats
-from support import END, Rig, commands, only_diagnostic, python, series, spec_text
 
 import envspec
-from envspec.stages.statistics import Moments, Stats
+from envspec.stats.statistics import Moments, Stats
 
 TWO_TERMS = "observations: {policy: {history: %s, terms: [{name: A, from: 'obs[0]'}, {name: B, from: info.counter}]}}"
 
@@ -162,9 +162,9 @@ def test_saved_statistics_stay_frozen_in_a_new_process(write, kind, tmp_path):
     spec = write(kind, "episode: {length: 1}\n" + NORMALIZED, shift=12)
     envspec.save_stats(tmp_path / "stats", Stats({"policy": Moments.of([10], [4], 5)}, None, envspec.load(spec).layout))
     code = """
-    import sys, envspec, support
-    rig = support.Rig(envspec.load(sys.argv[1]), 2, "default", stats=envspec.load_stats(sys.argv[2]))
-    print(set(support.series(rig.run(30), "obs").ravel().tolist()))
+    import sys, envspec, helpers
+    rig = helpers.Rig(envspec.load(sys.argv[1]), 2, "default", stats=envspec.load_stats(sys.argv[2]))
+    print(set(helpers.series(rig.run(30), "obs").ravel().tolist()))
     """
     assert python(code, spec, tmp_path / "stats").splitlines()[-1] == "{1.0}"
 

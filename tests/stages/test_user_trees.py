@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from support import twin
+from helpers import twin
 
 import envspec
 from envspec.tasks import make_collector, meta_evaluate

@@ -5,8 +5,8 @@ import runpy
 
 import numpy as np
 import pytest
+from helpers import EXAMPLES, Rig, only_diagnostic, python, series
 from numpy.testing import assert_allclose, assert_array_equal
-from support import EXAMPLES, Rig, only_diagnostic, python, series
 
 import envspec
 from envspec.tasks import make_collector, meta_evaluate, sample_tasks

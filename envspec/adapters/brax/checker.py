@@ -16,7 +16,7 @@ from envspec.adapters.brax.networks import BraxNetworks, Factory, Networks, Opti
 from envspec.compat.brax import TrainCall, running_train_call
 from envspec.errors import EnvspecError, listing
 from envspec.plan.plan import Plan
-from envspec.stages.statistics import Stats
+from envspec.stats.statistics import Stats
 from envspec.types import Array
 
 

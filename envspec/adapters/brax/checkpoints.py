@@ -29,11 +29,11 @@ from envspec.adapters.brax.networks import (
 )
 from envspec.errors import EnvspecError, listing
 from envspec.files import PathLike
+from envspec.layout.layout import Layout
 from envspec.pipeline import Pipeline
-from envspec.plan.layout import Layout
 from envspec.policy import Policy
 from envspec.sections.observations.model import Normalize
-from envspec.stages.statistics import Stats
+from envspec.stats.statistics import Stats
 from envspec.storage import Checkpoint, checkpoint_file, read_checkpoint, write_checkpoint
 
 _WEIGHTS, _NORMALIZER, _VALUE = "policy.msgpack", "normalizer.msgpack", "value.msgpack"

@@ -15,17 +15,17 @@ import jax.numpy as jnp
 import numpy as np
 from brax import envs
 
+from envspec.arrays import where
 from envspec.compat.brax import device_axis
 from envspec.engines.jax.env import JaxEnv
 from envspec.engines.jax.state import State, episodes_in
 from envspec.errors import EnvspecError
+from envspec.layout.layout import Layout
 from envspec.pipeline import Pipeline, program_of
-from envspec.plan.layout import Layout
 from envspec.sections.episode.stage import reported
 from envspec.spec.variants import Variant
-from envspec.stages.arrays import where
-from envspec.stages.statistics import Stats, fresh_stats
-from envspec.stages.training_progress import TrainingProgress, log_entries
+from envspec.stats.statistics import Stats, fresh_stats
+from envspec.stats.training_progress import TrainingProgress, log_entries
 from envspec.types import Array
 
 RESERVED_METRICS = ("length", "nan_ends", "reward", "sum_reward")

@@ -15,8 +15,8 @@ import numpy as np
 from envspec.adapters.brax.networks import TrainedParams
 from envspec.plan.plan import Plan
 from envspec.stages.moments import Moments
-from envspec.stages.statistics import Stats
-from envspec.stages.training_progress import BLOCK, TrainingProgress, starting_progress
+from envspec.stats.statistics import Stats
+from envspec.stats.training_progress import BLOCK, TrainingProgress, starting_progress
 from envspec.types import Array
 
 _RETURNS_EVERY = 256  # steps of a lane. They are also sent at each power of two, as they move fast at first.

@@ -22,9 +22,9 @@ from brax.training.agents.sac import networks as sac_networks
 
 from envspec.adapters.brax.env import observation_size
 from envspec.errors import EnvspecError, listing
-from envspec.plan.layout import GroupLayout, Layout
+from envspec.layout.layout import GroupLayout, Layout
 from envspec.policy import Policy
-from envspec.stages.statistics import Moments, standardize
+from envspec.stats.statistics import Moments, standardize
 from envspec.types import Array
 
 BraxNetworks: TypeAlias = ppo_networks.PPONetworks | sac_networks.SACNetworks

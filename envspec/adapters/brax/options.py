@@ -15,7 +15,7 @@ from envspec.adapters.brax.checkpoints import fits_stock_normalizer
 from envspec.adapters.brax.networks import Networks, TrainedParams
 from envspec.compat.brax import TrainCall, sac_can_restore
 from envspec.errors import listing
-from envspec.plan.layout import Layout
+from envspec.layout.layout import Layout
 from envspec.plan.plan import Plan
 from envspec.storage import IN_FOLDER, Checkpoint, read_checkpoint
 

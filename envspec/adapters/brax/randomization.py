@@ -10,14 +10,14 @@ from mujoco import mjx
 
 from envspec.engines.arguments import task_ids
 from envspec.engines.jax.random import JAX, lane_keys, raw_key
+from envspec.episodes.lanes import initial_state
+from envspec.episodes.sampling import draw_episodes
 from envspec.errors import listing
 from envspec.kinds.jax_env.simulation import model_fields
 from envspec.pipeline import Pipeline, compiled_spec, program_of
-from envspec.sections.randomize.targets import is_in_model
-from envspec.spec.models import SECTIONS
+from envspec.sections.table import SECTIONS
+from envspec.spec.target_storage import is_in_model
 from envspec.spec.variants import differences
-from envspec.stages.lanes import initial_state
-from envspec.stages.sampling import draw_episodes
 
 _IGNORED_SECTIONS = ("curriculum", "commands", "start", "wrappers", *(key for key in SECTIONS if key != "randomize"))
 

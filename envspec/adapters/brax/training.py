@@ -16,7 +16,7 @@ from envspec.errors import EnvspecError, listing
 from envspec.files import PathLike
 from envspec.pipeline import Pipeline, compiled_spec, program_of
 from envspec.policy import Policy
-from envspec.stages.statistics import Moments, Stats
+from envspec.stats.statistics import Moments, Stats
 
 
 def ppo(

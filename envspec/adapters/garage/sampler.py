@@ -12,7 +12,7 @@ from envspec.adapters.garage.seeds import Seeds
 from envspec.adapters.garage.setup import Setup
 from envspec.errors import EnvspecError, require_whole
 from envspec.pipeline import Pipeline, compiled_spec, program_of
-from envspec.stages.statistics import Stats
+from envspec.stats.statistics import Stats
 
 
 class TaskSampler(task_sampler.TaskSampler):

@@ -19,9 +19,9 @@ from envspec.errors import EnvspecError, listing
 from envspec.pipeline import Pipeline, program_of
 from envspec.plan.plan import EVAL, NO_LIMIT, Plan
 from envspec.sections.episode.stage import without_stagger
-from envspec.stages import statistics
-from envspec.stages.statistics import Stats
-from envspec.stages.training_progress import refuse_curriculum
+from envspec.stats import statistics
+from envspec.stats.statistics import Stats
+from envspec.stats.training_progress import refuse_curriculum
 
 _Nested = TypeVar("_Nested")
 

@@ -18,8 +18,8 @@ from envspec.adapters.rllib.runner import Runner
 from envspec.adapters.rllib.stats_sync import share_with_evaluation
 from envspec.errors import EnvspecError
 from envspec.pipeline import Pipeline, program_of
-from envspec.stages import statistics
-from envspec.stages.statistics import Stats
+from envspec.stats import statistics
+from envspec.stats.statistics import Stats
 
 Config = TypeVar("Config", bound=AlgorithmConfig)
 

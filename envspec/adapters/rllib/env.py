@@ -15,12 +15,12 @@ from gymnasium.vector import VectorWrapper
 from gymnasium.vector.utils import batch_space
 
 from envspec.adapters.groups import select_group
+from envspec.arrays import one_hot
 from envspec.engines.host.vector import HostEnv
 from envspec.kinds.spaces import levels_of
 from envspec.pipeline import Pipeline, program_of
 from envspec.plan.plan import Plan
-from envspec.stages.arrays import one_hot
-from envspec.stages.statistics import Stats
+from envspec.stats.statistics import Stats
 from envspec.types import Array, ArrayTree
 
 MASK, OBSERVATIONS = "action_mask", "observations"

@@ -20,10 +20,10 @@ from envspec.adapters.groups import by_group, has_no_lanes
 from envspec.adapters.rllib.env import Setup
 from envspec.adapters.rllib.runner import Runner
 from envspec.adapters.rllib.stats_sync import merge_runner_stats
+from envspec.arrays import tree_map
 from envspec.errors import EnvspecError
 from envspec.policy import Policy
-from envspec.stages.arrays import tree_map
-from envspec.stages.statistics import Stats
+from envspec.stats.statistics import Stats
 from envspec.types import Array, ArrayTree
 
 

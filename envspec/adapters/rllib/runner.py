@@ -15,7 +15,7 @@ from envspec.adapters.rllib.stats_sync import StatsSync
 from envspec.compat.rllib import ExtensibleEnvRunner
 from envspec.errors import EnvspecError
 from envspec.pipeline import on_host
-from envspec.stages.training_progress import log_entries
+from envspec.stats.training_progress import log_entries
 
 
 class Runner(ExtensibleEnvRunner):

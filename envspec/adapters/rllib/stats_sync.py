@@ -17,12 +17,12 @@ from ray.rllib.connectors.connector_v2 import ConnectorV2
 
 from envspec.compat.rllib import set_checkpoint_name
 from envspec.engines.host.vector import HostEnv, batch_of
-from envspec.plan.changes import require_same_layout
+from envspec.layout.changes import require_same_layout
 from envspec.plan.plan import Plan
-from envspec.sections.curriculum.stage import Results
-from envspec.stages import statistics
-from envspec.stages.statistics import Moments, Stats
-from envspec.stages.training_progress import Levels, TrainingProgress, after_steps, starting_progress, with_results
+from envspec.stages.curriculum import Results
+from envspec.stats import statistics
+from envspec.stats.statistics import Moments, Stats
+from envspec.stats.training_progress import Levels, TrainingProgress, after_steps, starting_progress, with_results
 
 
 class SyncState(TypedDict):

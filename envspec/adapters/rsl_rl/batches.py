@@ -9,12 +9,12 @@ import torch
 from gymnasium.vector import AutoresetMode
 
 from envspec.engines.host.vector import HostEnv, batch_of
+from envspec.episodes.life import EpisodeState
 from envspec.sections.episode.stage import cut_after, reported
 from envspec.sections.metrics.stage import metric_values
-from envspec.stages.episodes import EpisodeState
 from envspec.stages.moments import Moments
-from envspec.stages.statistics import Stats, normalize
-from envspec.stages.training_progress import TrainingProgress
+from envspec.stats.statistics import Stats, normalize
+from envspec.stats.training_progress import TrainingProgress
 from envspec.types import Array, ArrayTree
 
 Groups = dict[str, Array]

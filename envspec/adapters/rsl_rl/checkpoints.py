@@ -21,13 +21,13 @@ from envspec.adapters.rsl_rl.env import SpecVecEnv
 from envspec.adapters.rsl_rl.records import ACTOR_ENTRY, RECORD_KEY, RUNNER_ENTRY, record_of
 from envspec.adapters.rsl_rl.rules import require_single_normalization
 from envspec.adapters.rsl_rl.tensors import as_tensordict
+from envspec.arrays import tree_map
 from envspec.errors import EnvspecError, describe_failure, listing
 from envspec.files import PathLike
+from envspec.layout.layout import Layout
 from envspec.pipeline import Pipeline
-from envspec.plan.layout import Layout
 from envspec.policy import Policy
-from envspec.stages.arrays import tree_map
-from envspec.stages.statistics import Stats
+from envspec.stats.statistics import Stats
 from envspec.storage import Checkpoint, read_checkpoint, record_text, write_checkpoint
 from envspec.types import Array, ArrayTree
 

@@ -24,10 +24,10 @@ from envspec.errors import EnvspecError
 from envspec.pipeline import Pipeline, compiled_spec
 from envspec.plan.plan import Plan, env_repr
 from envspec.sections.episode.stage import steps_left, with_room_for_cuts
-from envspec.stages import statistics
 from envspec.stages.moments import Moments
-from envspec.stages.statistics import Stats
-from envspec.stages.training_progress import Levels, log_entries, starting_progress
+from envspec.stats import statistics
+from envspec.stats.statistics import Stats
+from envspec.stats.training_progress import Levels, log_entries, starting_progress
 from envspec.types import ArrayTree
 
 

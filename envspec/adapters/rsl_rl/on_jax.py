@@ -11,12 +11,12 @@ import torch
 from envspec.adapters.rsl_rl.batches import Batch, Groups, Step
 from envspec.engines.jax.env import JaxEnv, with_moments, with_progress, without_normalization
 from envspec.engines.jax.state import State, episodes_in, with_episodes
+from envspec.episodes.life import EpisodeState
 from envspec.sections.episode.stage import cut_after, reported
 from envspec.sections.metrics.stage import metric_values
-from envspec.stages.episodes import EpisodeState
 from envspec.stages.moments import Moments
-from envspec.stages.statistics import Stats, normalize, on_host
-from envspec.stages.training_progress import TrainingProgress
+from envspec.stats.statistics import Stats, normalize, on_host
+from envspec.stats.training_progress import TrainingProgress
 from envspec.types import Array
 
 

@@ -14,10 +14,10 @@ import torch
 import torch.distributed as distributed
 
 from envspec.plan.plan import Plan
-from envspec.sections.curriculum.stage import Results
+from envspec.stages.curriculum import Results
 from envspec.stages.moments import Moments, merge
-from envspec.stages.statistics import Stats
-from envspec.stages.training_progress import TrainingProgress
+from envspec.stats.statistics import Stats
+from envspec.stats.training_progress import TrainingProgress
 
 _NEVER = 2**30  # a number of episodes that no end of a curriculum reaches
 

@@ -8,9 +8,9 @@ from rsl_rl.runners import OnPolicyRunner
 
 from envspec.adapters.restoring import moments_for
 from envspec.adapters.rsl_rl.rules import policy_role
-from envspec.plan.layout import Layout
+from envspec.layout.layout import Layout
 from envspec.stages.moments import Moments
-from envspec.stages.statistics import Stats
+from envspec.stats.statistics import Stats
 from envspec.storage import Checkpoint
 
 RECORD_KEY = "envspec"

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from rsl_rl.runners import OnPolicyRunner
 
 from envspec.errors import EnvspecError, listing
-from envspec.plan.layout import Layout
+from envspec.layout.layout import Layout
 from envspec.plan.plan import Plan
 
 

@@ -10,10 +10,10 @@ from envspec.adapters.rsl_rl.batches import Batch
 from envspec.adapters.rsl_rl.ranks import Ranks, is_joined
 from envspec.errors import EnvspecError, listing
 from envspec.plan.plan import Plan
-from envspec.sections.curriculum.stage import Results
+from envspec.stages.curriculum import Results
 from envspec.stages.moments import Moments
-from envspec.stages.statistics import Stats
-from envspec.stages.training_progress import starting_progress
+from envspec.stats.statistics import Stats
+from envspec.stats.training_progress import starting_progress
 
 
 class Run:

@@ -23,12 +23,12 @@ from envspec.adapters.sb3.records import LOADED, Source
 from envspec.adapters.sb3.stored_spaces import space_to_data
 from envspec.adapters.sb3.weights import own_code, read_policy
 from envspec.adapters.sb3.wrappers import reason_to_refuse, wrappers_of
+from envspec.arrays import tree_map
 from envspec.errors import EnvspecError
 from envspec.files import PathLike, write_whole
 from envspec.pipeline import Pipeline
 from envspec.policy import Policy
-from envspec.stages.arrays import tree_map
-from envspec.stages.statistics import Stats
+from envspec.stats.statistics import Stats
 from envspec.storage import Checkpoint, read_checkpoint
 from envspec.types import Array, ArrayTree
 

@@ -26,6 +26,7 @@ from envspec.adapters.sb3.conversion import SpaceConverter, zero_based
 from envspec.adapters.sb3.hindsight import GOALS, HindsightRewards, require_goal_env
 from envspec.adapters.sb3.records import LOADED
 from envspec.adapters.sb3.stats import EnvStats
+from envspec.arrays import tree_map
 from envspec.compat import sb3 as compat
 from envspec.engines.host.batch import BatchStep
 from envspec.engines.host.vector import HostEnv, batch_of
@@ -35,9 +36,8 @@ from envspec.kinds.spaces import is_awkward
 from envspec.pipeline import Pipeline
 from envspec.plan.plan import env_repr
 from envspec.sections.episode.stage import reported
-from envspec.stages.arrays import tree_map
-from envspec.stages.statistics import Stats
-from envspec.stages.training_progress import Levels, log_entries
+from envspec.stats.statistics import Stats
+from envspec.stats.training_progress import Levels, log_entries
 from envspec.types import ArrayTree
 
 

@@ -12,10 +12,10 @@ import numpy as np
 from gymnasium import spaces
 
 from envspec.errors import EnvspecError, listing
+from envspec.layout.layout import GroupLayout
 from envspec.pipeline import Pipeline, program_of
-from envspec.plan.layout import GroupLayout
 from envspec.plan.plan import Plan
-from envspec.sections.randomize.targets import is_in_model
+from envspec.spec.target_storage import is_in_model
 
 GOALS = ("achieved_goal", "desired_goal")
 _PROBE_LANES, _PROBE_BATCHES = 8, 4

@@ -5,11 +5,11 @@ from dataclasses import replace
 from envspec.adapters.groups import select_group
 from envspec.adapters.restoring import Given, moments_for, require_given_stats
 from envspec.adapters.sb3.records import Source
+from envspec.arrays import leaves
 from envspec.engines.host.batch import HostBatch
 from envspec.errors import EnvspecError
-from envspec.stages.arrays import leaves
-from envspec.stages.statistics import Stats
-from envspec.stages.training_progress import TrainingProgress
+from envspec.stats.statistics import Stats
+from envspec.stats.training_progress import TrainingProgress
 
 
 class EnvStats:

@@ -13,8 +13,8 @@ from stable_baselines3.common import vec_env
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvObs, VecEnvStepReturn
 
+from envspec.arrays import leaves, tree_map
 from envspec.compat.sb3 import chosen_lanes, copy_around
-from envspec.stages.arrays import leaves, tree_map
 from envspec.types import ArrayTree
 
 # SB3 adds VecTransposeImage by itself, and its `predict` takes images either way round.

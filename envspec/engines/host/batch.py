@@ -12,27 +12,26 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
+from envspec.arrays import any_in_lane, unstack
 from envspec.engines.arguments import require_episodes_to_end, require_lanes, require_resumable, task_ids
 from envspec.engines.host import single_pass
 from envspec.engines.host.lanes import HostLanes
 from envspec.engines.host.run import HostRun
+from envspec.episodes.faults import fatal_faults, fault_names, raise_fatal
+from envspec.episodes.host_random import lane_keys
+from envspec.episodes.life import EpisodeState
 from envspec.errors import EnvspecError
 from envspec.kinds.base import OpenedEnv
 from envspec.kinds.simulation import Info
 from envspec.limits import MAX_HOST_LANES
-from envspec.plan.plan import TRAIN, Plan
-from envspec.sections.actions.masks import empty_heads
+from envspec.plan.plan import TRAIN, Plan, params_of
 from envspec.sections.metrics.stage import metric_values
-from envspec.sections.observations.stage import assemble, stacked
-from envspec.stages import statistics
-from envspec.stages.arrays import any_in_lane, unstack
-from envspec.stages.draws import params_of
-from envspec.stages.episodes import EpisodeState
-from envspec.stages.faults import fatal_faults, fault_names, raise_fatal
-from envspec.stages.host_random import lane_keys
-from envspec.stages.probation import Probation, update_on_host
-from envspec.stages.statistics import Moments, Stats
-from envspec.stages.training_progress import Levels, TrainingProgress, with_levels
+from envspec.stages.masks import empty_heads
+from envspec.stages.observer import assemble, stacked
+from envspec.stats import statistics
+from envspec.stats.probation import Probation, update_on_host
+from envspec.stats.statistics import Moments, Stats
+from envspec.stats.training_progress import Levels, TrainingProgress, with_levels
 from envspec.types import Array, ArrayTree
 
 _HostOutcome = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, np.ndarray]]

@@ -13,7 +13,7 @@ from typing import Any
 from gymnasium.wrappers import RecordEpisodeStatistics, vector
 
 from envspec.compat.gymnasium import ASYNC_WORKER_CODE, statistics_key
-from envspec.sections.rewards.stage import RewardShaping
+from envspec.stages.reward_shaping import RewardShaping
 
 KEY = "episode"
 _SINGLE_STEP, _VECTOR_STEP = RecordEpisodeStatistics.step.__code__, vector.RecordEpisodeStatistics.step.__code__

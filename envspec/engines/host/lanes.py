@@ -5,21 +5,21 @@ from operator import itemgetter
 
 import numpy as np
 
+from envspec.arrays import replace_lanes, select, tree_map
 from envspec.engines.actions import ActionRanges, as_action
 from envspec.engines.host import single_pass
 from envspec.engines.host.upcoming import UpcomingEpisodes
+from envspec.episodes import life
+from envspec.episodes.lanes import LaneState, start_episodes, step_lanes
+from envspec.episodes.life import EpisodeState, StepOutcome
 from envspec.errors import EnvspecError
-from envspec.kinds import make_host_simulation
 from envspec.kinds.base import OpenedEnv
+from envspec.kinds.making import make_host_simulation
 from envspec.kinds.simulation import HostSimulation, Info
 from envspec.limits import MAX_HOST_LANES, require_within
 from envspec.plan.plan import Plan
 from envspec.plan.values import DrawParameters
-from envspec.sections.actions.masks import illegal_heads
-from envspec.stages import episodes
-from envspec.stages.arrays import replace_lanes, select, tree_map
-from envspec.stages.episodes import EpisodeState, StepOutcome
-from envspec.stages.lanes import LaneState, start_episodes, step_lanes
+from envspec.stages.masks import illegal_heads
 from envspec.stages.simulation import StepResult
 from envspec.types import Array, ArrayTree
 
@@ -137,7 +137,7 @@ class HostLanes:
         outcome = self._step_stages(before, actions, out_of_range, idle)
         if np.count_nonzero(outcome.faults["nan"]):  # a step and a start answer a NaN in different ways
             output = tree_map(itemgetter(rows), self.last_result.output)
-            fresh = episodes.reset(np, self.upcoming.plan, prepared.number, prepared.draws, block[:, 0], output, {})
+            fresh = life.reset(np, self.upcoming.plan, prepared.number, prepared.draws, block[:, 0], output, {})
             self.episode = replace_lanes(np, rows, fresh, self.episode)
             return _without(outcome, idle)
         single_pass.fill_history(self.episode, rows)
@@ -189,6 +189,8 @@ class HostLanes:
 
 def _without(outcome: StepOutcome, idle: Array) -> StepOutcome:
     """Clear what the stages have made of the idle lanes' stale outputs."""
-    (reward, terminated, truncated, unpaid, faults, task_terms), stepped = outcome, ~idle
+    (reward, terminated, truncated, unpaid, faults, objective_terms), stepped = outcome, ~idle
     faults = {name: lanes & stepped for name, lanes in faults.items()}
-    return StepOutcome(np.where(idle, 0, reward), terminated & stepped, truncated & stepped, unpaid, faults, task_terms)
+    return StepOutcome(
+        np.where(idle, 0, reward), terminated & stepped, truncated & stepped, unpaid, faults, objective_terms
+    )

@@ -4,12 +4,12 @@ from operator import itemgetter
 
 import numpy as np
 
+from envspec.arrays import tree_map
 from envspec.engines.host.lanes import HostLanes
+from envspec.episodes.life import EpisodeState
 from envspec.plan.plan import Plan
-from envspec.sections.curriculum.stage import EndedEpisodes
-from envspec.stages.arrays import tree_map
-from envspec.stages.episodes import EpisodeState
-from envspec.stages.training_progress import (
+from envspec.stages.curriculum import EndedEpisodes
+from envspec.stats.training_progress import (
     TrainingProgress,
     after_steps,
     ended_episodes,

@@ -8,12 +8,12 @@ from envspec.engines.arguments import task_ids
 from envspec.engines.base import Runner, RunnerState
 from envspec.engines.host.lanes import HostLanes
 from envspec.engines.host.upcoming import UpcomingEpisodes
+from envspec.episodes.host_random import lane_keys
+from envspec.episodes.lanes import LaneState
+from envspec.episodes.life import EpisodeState, StepOutcome
 from envspec.kinds.base import OpenedEnv
 from envspec.physics.rendering import Pose
 from envspec.plan.plan import Plan
-from envspec.stages.episodes import EpisodeState, StepOutcome
-from envspec.stages.host_random import lane_keys
-from envspec.stages.lanes import LaneState
 from envspec.types import Array, ArrayTree
 
 

@@ -12,13 +12,13 @@ import gymnasium
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
+from envspec.arrays import tree_map
 from envspec.engines.host.clients import with_episode
 from envspec.engines.host.vector import HostEnv, batch_of
 from envspec.kinds.simulation import Info
 from envspec.plan.plan import env_repr
 from envspec.sections.episode.stage import reported
-from envspec.stages.arrays import tree_map
-from envspec.stages.statistics import Stats
+from envspec.stats.statistics import Stats
 
 _only = itemgetter(0)
 _OWN = ("observation_space", "action_space", "layout", "_batch", "vector_env")

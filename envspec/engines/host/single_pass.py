@@ -2,15 +2,15 @@
 
 With Gymnasium's next-step reset, nearly every step of a large batch starts a few lanes, and NumPy takes as long for
 three lanes as for a hundred. If an episode remembers nothing but its frames, its first observation is that of a step
-from "step -1", with the history then filled with copies of it. The results are those of `stages.lanes.start_episodes`,
+from "step -1", with the history then filled with copies of it. The results are those of `start_episodes`,
 which all other specs use.
 """
 
 import numpy as np
 
+from envspec.episodes.life import EpisodeState
 from envspec.plan.plan import Plan
 from envspec.stages.draws import EpisodeDraws
-from envspec.stages.episodes import EpisodeState
 from envspec.types import Array
 
 

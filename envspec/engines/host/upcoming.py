@@ -9,14 +9,14 @@ from operator import itemgetter
 
 import numpy as np
 
+from envspec.arrays import tree_map
+from envspec.episodes.host_random import HOST
+from envspec.episodes.lanes import PreparedEpisodes, prepare_episodes
+from envspec.episodes.sampling import UNPINNED, draw_step
 from envspec.kinds.simulation import HostSimulation
 from envspec.plan.plan import Plan
 from envspec.plan.values import DrawParameters
-from envspec.stages.arrays import tree_map
 from envspec.stages.draws import EpisodeDraws
-from envspec.stages.host_random import HOST
-from envspec.stages.lanes import PreparedEpisodes, prepare_episodes
-from envspec.stages.sampling import UNPINNED, draw_step
 from envspec.types import Array
 
 _MOST_STEPS, _MOST_EPISODES = 64, 16

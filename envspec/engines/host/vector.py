@@ -12,6 +12,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from envspec.arrays import tree_map
 from envspec.compat.gymnasium import add_lane_info
 from envspec.engines.host.batch import BatchStep, HostBatch, Seed, snapshot
 from envspec.engines.host.clients import flattened, is_called_by_torchrl, with_episode
@@ -20,9 +21,8 @@ from envspec.kinds.base import OpenedEnv
 from envspec.kinds.simulation import Info
 from envspec.plan.plan import Plan, env_repr
 from envspec.sections.episode.stage import reported
-from envspec.stages.arrays import tree_map
-from envspec.stages.statistics import Stats
-from envspec.stages.training_progress import Levels
+from envspec.stats.statistics import Stats
+from envspec.stats.training_progress import Levels
 from envspec.types import Array
 
 _PLAIN_NUMBERS = {float, int, bool, np.float64, np.float32, np.int64, np.bool_}

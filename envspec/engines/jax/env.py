@@ -15,6 +15,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from numpy.typing import ArrayLike
 
+from envspec.arrays import tree_map, where
 from envspec.compat.forks import require_jax_threads
 from envspec.engines.actions import ActionRanges, as_action
 from envspec.engines.arguments import is_traced, outside_split, require_lanes, require_resumable, task_ids
@@ -24,27 +25,25 @@ from envspec.engines.jax.random import JAX, lane_keys, raw_key
 from envspec.engines.jax.state import EpisodeStreams, Origin, State, packed, unpacked, with_values
 from envspec.engines.jax.statistics import start_updates, update_stats, updated_keys
 from envspec.engines.rollout import observation_of
+from envspec.episodes.faults import fault_names
+from envspec.episodes.lanes import initial_state
+from envspec.episodes.life import EpisodeState, StepOutcome
+from envspec.episodes.sampling import UNPINNED
 from envspec.errors import EnvspecError
-from envspec.kinds import make_simulation
 from envspec.kinds.base import OpenedEnv
+from envspec.kinds.making import make_simulation
 from envspec.physics.rendering import render_frames
-from envspec.plan.plan import NO_LIMIT, Plan, env_repr
+from envspec.plan.plan import NO_LIMIT, Plan, env_repr, params_of
 from envspec.plan.values import DrawParameters
 from envspec.sections.metrics.stage import metric_values
-from envspec.sections.observations.stage import assemble, stacked
-from envspec.sections.randomize.targets import is_in_model
 from envspec.sections.signals.stage import SIGNALS, SignalsStage
-from envspec.stages import statistics
-from envspec.stages.arrays import tree_map, where
-from envspec.stages.draws import params_of
-from envspec.stages.episodes import EpisodeState, StepOutcome
-from envspec.stages.faults import fault_names
-from envspec.stages.lanes import initial_state
+from envspec.spec.target_storage import is_in_model
 from envspec.stages.moments import Summed
-from envspec.stages.probation import Probation, Suspects
-from envspec.stages.sampling import UNPINNED
-from envspec.stages.statistics import Stats
-from envspec.stages.training_progress import (
+from envspec.stages.observer import assemble, stacked
+from envspec.stats import statistics
+from envspec.stats.probation import Probation, Suspects
+from envspec.stats.statistics import Stats
+from envspec.stats.training_progress import (
     TrainingProgress,
     after_steps,
     ended_episodes,

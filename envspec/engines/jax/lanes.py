@@ -1,4 +1,4 @@
-"""Calls `stages.lanes` under JAX. Its users decide when lanes start: `env.py`, `runner.py` and the task collector."""
+"""Calls `episodes.lanes` under JAX. Its users decide when lanes start: `env.py`, `runner.py` and the task collector."""
 
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
@@ -6,19 +6,19 @@ from typing import NamedTuple, TypeVar
 import jax
 import jax.numpy as jnp
 
+from envspec.arrays import select, tree_map
 from envspec.engines.actions import ActionRanges
 from envspec.engines.jax.random import JAX
+from envspec.episodes.lanes import LaneState, PreparedEpisodes, prepare_episodes, start_episodes, step_lanes
+from envspec.episodes.life import StepOutcome
+from envspec.episodes.sampling import draw_step
 from envspec.kinds.jax_env.simulation import canonical
 from envspec.kinds.simulation import JaxSimulation
 from envspec.plan.plan import Plan
 from envspec.plan.values import DrawParameters
-from envspec.stages.arrays import select, tree_map
-from envspec.stages.episodes import StepOutcome
-from envspec.stages.lanes import LaneState, PreparedEpisodes, prepare_episodes, start_episodes, step_lanes
-from envspec.stages.sampling import draw_step
 from envspec.stages.simulation import StepResult
-from envspec.stages.statistics import Moments, Stats
-from envspec.stages.training_progress import TrainingProgress
+from envspec.stats.statistics import Moments, Stats
+from envspec.stats.training_progress import TrainingProgress
 from envspec.types import Array, ArrayTree
 
 jax.tree_util.register_dataclass(Stats)
@@ -93,7 +93,7 @@ class JaxLanes(NamedTuple):
             running: If given, the episodes of the other lanes stand still.
 
         Returns:
-            What `stages.lanes.step_lanes` gives.
+            What `episodes.lanes.step_lanes` gives.
         """
         plan, old = self.plan, state.episode
         draws = draw_step(JAX, plan, values, old.draws.key, old.step_count + 1)

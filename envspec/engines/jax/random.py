@@ -1,6 +1,6 @@
 """The JAX engine's counter-based random generator, built on Threefry.
 
-`stages.sampling` makes its draws through `JAX`, as it does through `stages.host_random.HOST` on the host. Keys are raw
+`episodes.sampling` makes its draws through `JAX`, as it does through `HOST` on the host. Keys are raw
 here: two uint32 for each lane.
 """
 
@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.special import ndtri
 
+from envspec.arrays import Random
 from envspec.errors import EnvspecError
-from envspec.stages.sampling import Random
 from envspec.types import Array
 
 

@@ -16,13 +16,13 @@ from envspec.engines.arguments import task_ids
 from envspec.engines.base import Runner, RunnerState
 from envspec.engines.jax.lanes import JaxLanes
 from envspec.engines.jax.random import lane_keys
-from envspec.kinds import make_simulation
+from envspec.episodes.lanes import LaneState
+from envspec.episodes.life import StepOutcome
 from envspec.kinds.base import OpenedEnv
+from envspec.kinds.making import make_simulation
 from envspec.physics.rendering import POSE, Pose
 from envspec.plan.plan import Plan
 from envspec.plan.values import DrawParameters
-from envspec.stages.episodes import StepOutcome
-from envspec.stages.lanes import LaneState
 from envspec.types import Array, ArrayTree
 
 Tree = TypeVar("Tree")

@@ -12,7 +12,7 @@ from flax import serialization
 
 from envspec.engines.jax.state import Origin, State
 from envspec.errors import EnvspecError
-from envspec.stages.statistics import Stats
+from envspec.stats.statistics import Stats
 from envspec.types import Array
 
 Tree = TypeVar("Tree", State, Stats)
@@ -22,7 +22,7 @@ _MEMORY = f"{_EPISODE}.stage_states['signals']"
 _METRICS = f"{_EPISODE}.stage_states['metrics']"
 # Where 0.2 kept each reader's own memory for `previous`.
 _OLD_MEMORIES = {
-    "task": f"{_EPISODE}.stage_states['task']",
+    "objective": f"{_EPISODE}.stage_states['task']",
     "metrics": f"{_METRICS}.signals",
     "observations": f"{_EPISODE}.observations.memory[('signals',)]",
 }

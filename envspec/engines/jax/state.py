@@ -10,15 +10,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from envspec.engines.jax.lanes import Spare, without_weak_types
+from envspec.episodes.lanes import LaneState
+from envspec.episodes.life import EpisodeState
 from envspec.errors import EnvspecError
 from envspec.kinds.recipe import Recipe
 from envspec.plan.plan import Plan
 from envspec.plan.values import DrawParameters
 from envspec.sections.signals.stage import ColumnsRead
-from envspec.stages.episodes import EpisodeState
-from envspec.stages.lanes import LaneState
-from envspec.stages.probation import Probation
-from envspec.stages.statistics import Stats
+from envspec.stats.probation import Probation
+from envspec.stats.statistics import Stats
 from envspec.types import Array
 
 

@@ -1,4 +1,4 @@
-"""Adds each step's observations and returns to a JAX env's statistics, through `stages.probation`."""
+"""Adds each step's observations and returns to a JAX env's statistics, through `stats.probation`."""
 
 from dataclasses import replace
 
@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from envspec.engines.jax.lanes import without_weak_types
 from envspec.plan.plan import Plan
 from envspec.stages.moments import Moments, Total
-from envspec.stages.probation import Probation, no_probation, review, update_traced
-from envspec.stages.statistics import Stats
+from envspec.stats.probation import Probation, no_probation, review, update_traced
+from envspec.stats.statistics import Stats
 from envspec.types import Array
 
 RETURNS = "returns"

@@ -6,7 +6,7 @@ from envspec.errors import EnvspecError
 from envspec.kinds.layers import GymEnv
 from envspec.kinds.recipe import Recipe
 from envspec.kinds.simulation import Info
-from envspec.sections.randomize.targets import storage_of
+from envspec.spec.target_storage import storage_of
 
 
 def call_functions(env: GymEnv, recipe: Recipe, inputs: dict[str, np.ndarray]) -> None:

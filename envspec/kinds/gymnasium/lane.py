@@ -15,6 +15,7 @@ import mujoco
 import numpy as np
 from gymnasium.utils import EzPickle
 
+from envspec.arrays import dig, tree_map
 from envspec.compat.gymnasium import limit_of, set_limit
 from envspec.errors import EnvspecError
 from envspec.kinds.gymnasium.copies import pack_objects, plain_state, refuse_step, restore_objects, restore_state
@@ -27,8 +28,8 @@ from envspec.kinds.gymnasium.time_limits import inner_limits
 from envspec.kinds.recipe import Recipe
 from envspec.kinds.simulation import Info
 from envspec.physics.kicks import kick
-from envspec.plan.plan import GRAVITY, Channel, Plan
-from envspec.stages.arrays import dig, tree_map
+from envspec.plan.plan import Plan
+from envspec.stages.channels import GRAVITY, Channel
 from envspec.stages.simulation import JointChanges
 
 _UNSTABLE = slice(mujoco.mjtWarning.mjWARN_BADQPOS.value, mujoco.mjtWarning.mjWARN_BADCTRL.value + 1)

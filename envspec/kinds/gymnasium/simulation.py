@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from envspec.arrays import dig, tree_map, unstack
 from envspec.errors import EnvspecError, require_whole
 from envspec.kinds.base import OpenedEnv
 from envspec.kinds.gymnasium.lane import LaneConfig, LaneOutput, LaneStart, plain_number
@@ -17,9 +18,9 @@ from envspec.kinds.gymnasium.pools import LocalPool, Output
 from envspec.kinds.gymnasium.workers import WorkerPool
 from envspec.kinds.simulation import HostSimulation, Info
 from envspec.kinds.spaces import numbers_in
-from envspec.plan.plan import NO_LIMIT, Channel, Plan
-from envspec.sections.randomize.targets import is_write_only
-from envspec.stages.arrays import dig, tree_map, unstack
+from envspec.plan.plan import NO_LIMIT, Plan
+from envspec.spec.target_storage import is_write_only
+from envspec.stages.channels import Channel
 from envspec.stages.simulation import Control, InitialState, JointChanges, Samples, SimOutput, StepResult
 from envspec.types import Array
 

@@ -12,13 +12,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from envspec.arrays import replace_lanes, select, tree_map, unstack
 from envspec.compat.forks import require_jax_threads
 from envspec.errors import EnvspecError, listing
 from envspec.kinds.base import OpenedEnv
 from envspec.kinds.simulation import HostSimulation, Info, JaxSimulation
 from envspec.physics.rendering import POSE, render_frames
-from envspec.sections.randomize.targets import is_in_model
-from envspec.stages.arrays import replace_lanes, select, tree_map, unstack
+from envspec.spec.target_storage import is_in_model
 from envspec.stages.simulation import Control, Fields, InitialState, JointChanges, SimOutput, StepResult
 from envspec.types import Array
 

@@ -18,6 +18,7 @@ import numpy as np
 from gymnasium import spaces
 from mujoco import mjx
 
+from envspec.arrays import dig, tree_map
 from envspec.compat import warp
 from envspec.compat.jax import compute_alone
 from envspec.errors import describe_failure, suggest
@@ -35,10 +36,9 @@ from envspec.physics.elements import FREE, field_of
 from envspec.physics.set_points import kept_set_points, moved_act
 from envspec.physics.simulator import Simulator
 from envspec.physics.starts import changed_state
-from envspec.plan.plan import GRAVITY, JOINT_STATE, Channel
-from envspec.sections.randomize.targets import is_in_model, storage_of
 from envspec.spec.diagnostics import Code, Mistake
-from envspec.stages.arrays import dig, tree_map
+from envspec.spec.target_storage import is_in_model, storage_of
+from envspec.stages.channels import GRAVITY, JOINT_STATE, Channel
 from envspec.stages.simulation import Fields, JointChanges
 from envspec.types import Array, ArrayTree
 

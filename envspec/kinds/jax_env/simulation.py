@@ -12,14 +12,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from envspec.arrays import select, tree_map
 from envspec.kinds.jax_env.lean import Lean
 from envspec.kinds.jax_env.opened import RAW_KEY, EnvState, OpenedJaxEnv, PureEnv, stack_tasks
 from envspec.kinds.simulation import JaxSimulation
 from envspec.physics.kicks import kick
 from envspec.plan.plan import Plan
-from envspec.sections.randomize.targets import is_in_model
-from envspec.stages.arrays import select, tree_map
-from envspec.stages.draws import Draws
+from envspec.spec.target_storage import is_in_model
 from envspec.stages.simulation import Control, Fields, InitialState, JointChanges, Samples, SimOutput, StepResult
 from envspec.types import Array, ArrayTree
 
@@ -96,7 +95,7 @@ class VmappedSimulation(JaxSimulation[Start, KeptState]):
         plan = self._plan
 
         def start_of_one_lane(columns: Array) -> tuple[Fields, JointChanges | None]:
-            initial, draws = InitialState(columns, None, 0, {}, {}), Draws(plan, columns, columns)
+            initial, draws = InitialState(columns, None, 0, {}, {}), plan.draws(columns, columns)
             for stage in plan.stages.values():
                 initial = stage.before_reset(jnp, initial, draws)
             return tree_map(lambda values: canonical(values[0]), (initial.fields, initial.joints))

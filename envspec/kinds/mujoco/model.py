@@ -9,11 +9,11 @@ import numpy as np
 
 from envspec.errors import suggest
 from envspec.kinds.imports import searching
+from envspec.kinds.keys import PACKAGE_SCHEME
 from envspec.kinds.recipe import Recipe, users_code
 from envspec.physics.elements import owners
 from envspec.physics.encoding import not_utf8, require_utf8_names
 from envspec.spec.diagnostics import Code, Mistake
-from envspec.spec.env import PACKAGE_SCHEME
 
 
 def load_model(recipe: Recipe) -> mujoco.MjModel:

@@ -12,6 +12,7 @@ import mujoco
 import numpy as np
 from mujoco.batch import Batch, SimulationError
 
+from envspec.arrays import all_within
 from envspec.errors import require_whole
 from envspec.kinds.mujoco.journal import Journal, has_hidden_state
 from envspec.kinds.mujoco.opened import OpenedModel
@@ -23,8 +24,8 @@ from envspec.physics.batch_editor import BatchEditor
 from envspec.physics.kicks import kick
 from envspec.physics.rendering import POSE, Pose
 from envspec.physics.timing import punctual_model
-from envspec.plan.plan import GRAVITY, Plan
-from envspec.stages.arrays import all_within
+from envspec.plan.plan import Plan
+from envspec.stages.channels import GRAVITY
 from envspec.stages.simulation import Control, Fields, InitialState, JointChanges, SimOutput, StepResult
 from envspec.types import Array
 

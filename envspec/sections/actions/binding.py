@@ -10,28 +10,28 @@ from typing import TYPE_CHECKING, Self, TypeGuard
 import numpy as np
 from gymnasium import spaces
 
-from envspec.compiler.calibration import for_layout, keyframe_index, number_for_each_slot
-from envspec.compiler.readings import Reader
-from envspec.compiler.selection import select
 from envspec.errors import listing
 from envspec.kinds.base import OpenedEnv
 from envspec.kinds.spaces import SIMPLE_SPACES, Space, joined, levels_of, space_leaves
+from envspec.layout.layout import ActionKind, ActionLayout, as_float32
 from envspec.physics.actuators import holding_controls, input_names
 from envspec.physics.elements import Elements, anonymous, owners, row_owners
-from envspec.plan.layout import ActionKind, ActionLayout, as_float32
 from envspec.plan.plan import BoundMask
+from envspec.resolving.calibration import for_layout, keyframe_index, number_for_each_slot
+from envspec.resolving.reader import Reader
+from envspec.resolving.selection import select
 from envspec.sections.actions.lags import LAGS, Lags
 from envspec.sections.actions.model import ACTIONS, ADDED_ERRORS, CTRLRANGE, LATENCY, Actions, ActionsSection, Mask
 from envspec.sections.actions.stage import ActionsStage
-from envspec.sections.interface import BoundSection, Cause
+from envspec.sections.base.binding import BoundSection, Cause
 from envspec.spec.calibration import Keyframe
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
 
 if TYPE_CHECKING:
-    from envspec.compiler.binding import Binding
-    from envspec.compiler.planning import PlanDraft
+    from envspec.sections.base.binding import Binding
+    from envspec.sections.base.draft import PlanDraft
 
 _KINDS: dict[type, ActionKind] = {
     spaces.Box: "box",

@@ -9,14 +9,14 @@ import numpy as np
 
 from envspec.sections.actions.model import ACTIONS, DELAY, LATENCY
 from envspec.sections.actions.stage import ActionDelay, Latency
-from envspec.sections.interface import Cause
+from envspec.sections.base.binding import Cause
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.distributions import MAX_DELAY, overlap
 from envspec.spec.variants import Variant
 
 if TYPE_CHECKING:
-    from envspec.compiler.binding import Binding
-    from envspec.compiler.planning import PlanDraft
+    from envspec.sections.base.binding import Binding
+    from envspec.sections.base.draft import PlanDraft
 
 _DELAY, _LATENCY = LAGS = DELAY.at(ACTIONS), LATENCY.at(ACTIONS)
 

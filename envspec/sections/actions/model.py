@@ -7,18 +7,19 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import AfterValidator, PlainValidator
 
-from envspec.sections.interface import Section, SettingType
+from envspec.kinds.table import MODEL_KIND
+from envspec.sections.base.model import Section
 from envspec.spec.calibration import Offset, Scale
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.distributions import MAX_DELAY, Delay, Distribution, Draw
 from envspec.spec.fields import Model, Selection, bound, doc, interval, number, read_interval, shown
-from envspec.spec.kinds import MODEL_KIND
 from envspec.spec.nodes import KeyPath
 from envspec.spec.references import MaskSource
+from envspec.spec.settings import SettingType
 from envspec.spec.variants import Variant
 
 if TYPE_CHECKING:
-    from envspec.spec.models import Spec
+    from envspec.sections.table import Spec
 
 ACTIONS = ("actions",)
 NOISE = SettingType("noise", per="step", is_noise=True, each_slot=True)

@@ -6,19 +6,19 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from envspec.sections.base.binding import BoundSection, Cause, Experiment
 from envspec.sections.commands.model import EVERY, VALUE, ZERO, CommandsSection, value_address
 from envspec.sections.commands.stage import BoundCommand, CommandsStage
-from envspec.sections.interface import BoundSection, Cause, Experiment
 from envspec.sections.metrics.binding import BoundMetrics
-from envspec.sections.task.binding import BoundTask
+from envspec.sections.objective.binding import BoundObjective
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
 from envspec.spec.written_orders import misordered_sources
 
 if TYPE_CHECKING:
-    from envspec.compiler.binding import Binding
-    from envspec.compiler.planning import PlanDraft
+    from envspec.sections.base.binding import Binding
+    from envspec.sections.base.draft import PlanDraft
 
 
 class BoundCommands(BoundSection):
@@ -90,7 +90,7 @@ class BoundCommands(BoundSection):
         feeds = [feed for feeds in wiring.feeds.values() for feed in feeds]
         feeds += [metric.feed for metric in wiring.metrics.values()]
         read = {column for feed in feeds if feed.channel == channel for column in columns[feed.columns].tolist()}
-        task = self.binding.section(BoundTask).formulas
+        task = self.binding.section(BoundObjective).formulas
         for bound in filter(None, (wiring.signals, task, self.binding.section(BoundMetrics).signals)):
             read |= bound.formulas.columns_read(channel)
         return read

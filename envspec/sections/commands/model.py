@@ -8,16 +8,17 @@ from typing import TYPE_CHECKING, Annotated, Self
 from pydantic import AfterValidator, model_validator
 
 from envspec.errors import listing, suggest
-from envspec.sections.interface import Section, SettingType
-from envspec.sections.terms import RARE
+from envspec.sections.base.model import Section
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.distributions import Draw, Wait, overlap
+from envspec.spec.drawn_terms import RARE
 from envspec.spec.fields import Flag, Fraction, Identifier, Model, Name, doc
 from envspec.spec.nodes import Address, KeyPath
+from envspec.spec.settings import SettingType
 from envspec.spec.variants import Setting, Variant
 
 if TYPE_CHECKING:
-    from envspec.spec.models import Spec
+    from envspec.sections.table import Spec
 
 VALUE = SettingType("values", per="step")
 EVERY = SettingType("every", per="step", neutral=2.0**30, is_timing=True)  # no episode is that long
@@ -92,7 +93,7 @@ class CommandsSection(Section[CommandChanges]):
     binding = "envspec.sections.commands.binding:BoundCommands"
     variant_type = CommandChanges
     variant_description = "Other values or timing, by command; null makes one all zeros."
-    is_part_of_task = True
+    stays_in_nominal = True
 
     def declare(self, spec: Spec, training: Variant, findings: Findings) -> None:
         for name, command in spec.commands.items():

@@ -7,18 +7,16 @@ observation shows the new one.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from envspec.sections.interface import Stage
+from envspec.arrays import join, select
 from envspec.spec.nodes import Address
-from envspec.stages.arrays import join, select
+from envspec.stages.draws import Draws
 from envspec.stages.simulation import SimOutput, StepResult
+from envspec.stages.stage import Stage
 from envspec.types import Array, Namespace
-
-if TYPE_CHECKING:
-    from envspec.stages.draws import Draws
 
 
 class BoundCommand(NamedTuple):

@@ -6,19 +6,19 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from envspec.compiler.samplers import make_draw_table
+from envspec.episodes.samplers import make_draw_table
+from envspec.sections.base.binding import BoundSection
 from envspec.sections.curriculum.model import CurriculumEntry, CurriculumSection, settings_by_path
-from envspec.sections.curriculum.narrowing import NarrowedColumns, OwnValues
-from envspec.sections.curriculum.stage import PINNED, Curriculum, Judge, Schedule
-from envspec.sections.interface import BoundSection
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.distributions import Distribution
 from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
+from envspec.stages.curriculum import PINNED, Curriculum, Judge, Schedule
+from envspec.stages.narrowing import NarrowedColumns, OwnValues
 
 if TYPE_CHECKING:
-    from envspec.compiler.binding import Binding
-    from envspec.compiler.planning import PlanDraft
+    from envspec.sections.base.binding import Binding
+    from envspec.sections.base.draft import PlanDraft
 
 _MOST_PINNED = 0.9  # of the episodes, where a path with several elements needs some that are not
 

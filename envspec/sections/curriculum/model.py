@@ -9,16 +9,16 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from envspec.errors import suggest
 from envspec.limits import MAX_TRAINING_STEPS
-from envspec.sections.interface import Section
+from envspec.sections.base.model import Section
+from envspec.sections.objective.model import objective_metrics
 from envspec.sections.randomize.model import RandomizeSection
-from envspec.sections.task.model import task_metrics
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.fields import AsNumber, Count, Filled, Fraction, Model, Name, Number, doc
 from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
 
 if TYPE_CHECKING:
-    from envspec.spec.models import Spec
+    from envspec.sections.table import Spec
 
 RETURN, LENGTH = "return", "length"
 
@@ -101,7 +101,7 @@ class CurriculumSection(Section[None]):
                     if addresses and all(training.settings[each].distribution.size == 1 for each in addresses):
                         mistake = Mistake(Code.DEAD_TERM, f"{path} has only one value, at any level", "give it a range")
                         findings.add(mistake, (self.key, name, "of", index))
-            metrics = [RETURN, LENGTH, *spec.metrics, *task_metrics(spec)]
+            metrics = [RETURN, LENGTH, *spec.metrics, *objective_metrics(spec)]
             if entry.adaptive and (metric := entry.adaptive.metric) not in metrics:
                 mistake = Mistake(Code.UNKNOWN_NAME, f"there is no metric {metric!r}", suggest(metric, metrics))
                 findings.add(mistake, (self.key, name, "adaptive", "metric"))

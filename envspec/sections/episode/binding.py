@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from envspec.sections.base.binding import BoundSection
 from envspec.sections.episode.stage import EPISODE, STAGGER, StaggerStage
-from envspec.sections.interface import BoundSection
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.distributions import Distribution, Uniform
 from envspec.spec.variants import Variant
 
 if TYPE_CHECKING:
-    from envspec.compiler.binding import Binding
-    from envspec.compiler.planning import PlanDraft
+    from envspec.sections.base.binding import Binding
+    from envspec.sections.base.draft import PlanDraft
 
 
 class BoundEpisode(BoundSection):

@@ -1,8 +1,8 @@
-"""The keys of `episode`. A variant's `episode.length` is no distribution, so `spec.lineage` applies it."""
+"""The keys of `episode`. A variant's `episode.length` is no distribution, so `frontend.lineage` applies it."""
 
 from typing import Literal
 
-from envspec.sections.interface import Section
+from envspec.sections.base.model import Section
 from envspec.spec.fields import Count, Flag, Model, doc
 
 

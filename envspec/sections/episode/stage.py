@@ -7,18 +7,16 @@ left out of what the envs and the adapters report.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 import numpy as np
 
+from envspec.episodes.life import EpisodeState
 from envspec.plan.plan import NO_LIMIT, Plan
-from envspec.sections.interface import Stage
+from envspec.stages.draws import Draws
 from envspec.stages.simulation import SimOutput, StepResult
+from envspec.stages.stage import Stage
 from envspec.types import Array, Namespace
-
-if TYPE_CHECKING:
-    from envspec.stages.draws import Draws
-    from envspec.stages.episodes import EpisodeState
 
 STAGGER = ("episode", "stagger")
 """The address of the share, which is drawn from (0, 1)."""

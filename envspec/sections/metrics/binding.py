@@ -7,17 +7,18 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from envspec.physics.body_frames import SOURCES, BodyFramesStage
-from envspec.plan.plan import BoundFormulas, BoundMetric, Feed
-from envspec.sections.interface import BoundSection
+from envspec.plan.plan import BoundMetric
+from envspec.sections.base.binding import BoundSection
 from envspec.sections.metrics.stage import METRICS, MetricsStage
+from envspec.sections.objective.binding import BoundObjective
 from envspec.sections.signals.binding import BoundSignals, signals_in
-from envspec.sections.task.binding import BoundTask
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.variants import Variant
+from envspec.stages.channels import BoundFormulas, Feed
 
 if TYPE_CHECKING:
-    from envspec.compiler.binding import Binding
-    from envspec.compiler.planning import PlanDraft
+    from envspec.sections.base.binding import Binding
+    from envspec.sections.base.draft import PlanDraft
 
 
 class BoundMetrics(BoundSection):
@@ -42,7 +43,7 @@ class BoundMetrics(BoundSection):
                     hint = f"pick one, as in {source.name}[0]"
                     raise Mistake(Code.WRONG_SHAPE, f"a metric is one number, and this is {size}", hint)
                 self.metrics[name] = self._bound(source.feeds[0], metric.reduce)
-        self.metrics |= binding.section(BoundTask).metrics
+        self.metrics |= binding.section(BoundObjective).metrics
         self.signals = self._signals.formulas_for(metric.feed for metric in self.metrics.values())
         self._once = self._for_stage(metric for metric in self.metrics.values() if not metric.sampled_channels)
         self._at_env_steps = self._for_stage(metric for metric in self.metrics.values() if metric.sampled_channels)

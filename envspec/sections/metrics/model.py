@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from envspec.sections.interface import Section
-from envspec.sections.sources import check_source
+from envspec.sections.base.model import Section
+from envspec.sections.base.source_keys import check_source
 from envspec.spec.diagnostics import Findings
 from envspec.spec.fields import Model, doc
 from envspec.spec.references import MetricSource
 from envspec.spec.variants import Variant
 
 if TYPE_CHECKING:
-    from envspec.spec.models import Spec
+    from envspec.sections.table import Spec
 
 
 class Metric(Model):

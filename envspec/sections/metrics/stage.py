@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 
-from envspec.plan.plan import BoundFormulas, BoundMetric
-from envspec.sections.interface import Stage
-from envspec.stages.arrays import all_within
-from envspec.stages.channels import Channels, compute, gather
+from envspec.arrays import all_within
+from envspec.episodes.life import EpisodeState
+from envspec.plan.plan import BoundMetric
+from envspec.stages.channels import BoundFormulas, Channels, compute, gather
+from envspec.stages.draws import Draws
 from envspec.stages.simulation import Samples, SimOutput, StepResult
+from envspec.stages.stage import Stage
 from envspec.types import Array, Namespace
 
 if TYPE_CHECKING:
     from envspec.physics.body_frames import BodyFramesStage
-    from envspec.stages.draws import Draws
-    from envspec.stages.episodes import EpisodeState
 
 METRICS = "metrics"
 _LARGEST = float(np.finfo(np.float64).max)

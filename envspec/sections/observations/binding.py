@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from envspec.compiler.calibration import for_layout
-from envspec.compiler.positions import joined_doubt
-from envspec.compiler.readings import ResolvedSource
-from envspec.compiler.source_numbers import offset_and_scale
+from envspec.arrays import repeated
+from envspec.expressions.positions import joined_doubt
 from envspec.kinds.spaces import SimpleSpace, Space, SpacePath, joined, levels_of
-from envspec.plan.layout import GroupLayout, Structure, TermLayout, encoded_width, in_reading_order
-from envspec.plan.plan import Feed
-from envspec.sections.interface import BoundSection, Experiment
+from envspec.layout.layout import GroupLayout, Structure, TermLayout, encoded_width, in_reading_order
+from envspec.resolving.calibration import for_layout
+from envspec.resolving.reader import ResolvedSource
+from envspec.sections.base.binding import BoundSection, Experiment
+from envspec.sections.base.source_numbers import offset_and_scale
 from envspec.sections.observations.fixed import with_fixed_settings
 from envspec.sections.observations.model import (
     TERM_SETTINGS,
@@ -26,20 +26,20 @@ from envspec.sections.observations.model import (
     Term,
     groups_in_reading_order,
 )
-from envspec.sections.observations.stage import ObservationState, Observer, stacked
-from envspec.sections.observations.term_stages import StageMemory, TermContext, stages_of
 from envspec.sections.signals.binding import BoundSignals
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.distributions import Distribution
 from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
-from envspec.stages.arrays import repeated
+from envspec.stages.channels import Feed
 from envspec.stages.draws import NO_DRAWS
+from envspec.stages.observer import ObservationState, Observer, stacked
+from envspec.stages.term_stages import StageMemory, TermContext, stages_of
 from envspec.types import Array
 
 if TYPE_CHECKING:
-    from envspec.compiler.binding import Binding
-    from envspec.compiler.planning import PlanDraft
+    from envspec.sections.base.binding import Binding
+    from envspec.sections.base.draft import PlanDraft
 
 OBSERVATIONS = ObservationsSection.key
 _NOTICEABLE = 1e-6

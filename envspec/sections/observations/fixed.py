@@ -8,7 +8,7 @@ there in every episode is part of the policy's input, and stays everywhere.
 from collections.abc import Mapping
 from dataclasses import replace
 
-from envspec.plan.layout import KEPT_BY_THE_LOOP, TermLayout
+from envspec.layout.layout import KEPT_BY_THE_LOOP, TermLayout
 from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from pydantic import BeforeValidator
 
 from envspec.errors import suggest
-from envspec.sections.interface import Section, SettingType
-from envspec.sections.sources import check_source
+from envspec.sections.base.model import Section
+from envspec.sections.base.source_keys import check_source
 from envspec.spec import references
 from envspec.spec.calibration import Offset, Scale
 from envspec.spec.diagnostics import Code, Findings, Mistake
@@ -30,10 +30,11 @@ from envspec.spec.fields import (
     switch,
 )
 from envspec.spec.nodes import Address, KeyPath
+from envspec.spec.settings import SettingType
 from envspec.spec.variants import Variant
 
 if TYPE_CHECKING:
-    from envspec.spec.models import Spec
+    from envspec.sections.table import Spec
 
 
 class Corruption(Model):

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Self
 
-from envspec.compiler.selection import select
 from envspec.errors import listing
 from envspec.physics import support
 from envspec.physics.elements import owners
 from envspec.physics.kicks import free_axes
-from envspec.sections.bound_terms import BoundTermSection
-from envspec.sections.interface import Cause, Experiment
+from envspec.resolving.selection import select
+from envspec.sections.base.binding import Cause, Experiment
+from envspec.sections.base.bound_terms import BoundTermSection
 from envspec.sections.pushes.model import DURATION, EVERY, FORCE, VELOCITY, Push, PushesSection
 from envspec.sections.pushes.stage import BoundPush, PushesStage
 from envspec.spec.axes import SPATIAL_AXES, XYZ
@@ -20,8 +20,8 @@ from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
 
 if TYPE_CHECKING:
-    from envspec.compiler.binding import Binding
-    from envspec.compiler.planning import PlanDraft
+    from envspec.sections.base.binding import Binding
+    from envspec.sections.base.draft import PlanDraft
 
 _STANDARD_NORMAL = Distribution.of(TruncatedNormal, Normal.model_construct())
 

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from envspec.sections.interface import SettingType
-from envspec.sections.terms import RARE, DrawnTerm, TermSection
+from envspec.sections.base.terms import TermSection
 from envspec.spec.axes import SPATIAL_AXES, XYZ, OrByAxis
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.spec.distributions import Draw, Wait
+from envspec.spec.drawn_terms import RARE, DrawnTerm
 from envspec.spec.fields import Flag, Name, Selection, doc
+from envspec.spec.settings import SettingType
 
 if TYPE_CHECKING:
-    from envspec.spec.models import Spec
+    from envspec.sections.table import Spec
 
 FORCE = SettingType("force", per="step")
 VELOCITY = SettingType("velocity", per="step")

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from envspec.sections.interface import Stage
+from envspec.arrays import spread
 from envspec.spec.nodes import Address
-from envspec.stages.arrays import spread
+from envspec.stages.draws import Draws
 from envspec.stages.simulation import Control, SimOutput, StepResult
+from envspec.stages.stage import Stage
 from envspec.types import Array, Namespace
-
-if TYPE_CHECKING:
-    from envspec.stages.draws import Draws
 
 
 class BoundPush(NamedTuple):

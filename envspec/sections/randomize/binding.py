@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from envspec.physics.force_limits import OTHER_LIMITS
-from envspec.plan.plan import Edit
-from envspec.sections.bound_terms import BoundTermSection
-from envspec.sections.interface import Cause, Experiment
+from envspec.plan.edits import Edit
+from envspec.sections.base.binding import Cause, Experiment
+from envspec.sections.base.bound_terms import BoundTermSection
 from envspec.sections.randomize import cautions
 from envspec.sections.randomize.cautions import FORCE_LIMIT, FRICTION, DrawnField
 from envspec.sections.randomize.elements import bind_edit
@@ -26,16 +26,16 @@ from envspec.sections.randomize.model import (
 )
 from envspec.sections.randomize.ranges import ValueRange, check_field, value_range
 from envspec.sections.randomize.stage import RandomizeStage, switch_of
-from envspec.sections.randomize.targets import is_in_model, is_write_only, storage_of
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.distributions import Distribution
 from envspec.spec.nodes import Address, KeyPath
+from envspec.spec.target_storage import is_in_model, is_write_only, storage_of
 from envspec.spec.variants import Variant
 from envspec.types import Array
 
 if TYPE_CHECKING:
-    from envspec.compiler.binding import Binding
-    from envspec.compiler.planning import PlanDraft
+    from envspec.sections.base.binding import Binding
+    from envspec.sections.base.draft import PlanDraft
 
 _MANY_TERMS = 32
 

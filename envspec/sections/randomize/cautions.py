@@ -11,7 +11,7 @@ from envspec.physics import contacts
 from envspec.physics.actuators import tracks_a_position
 from envspec.physics.elements import owners
 from envspec.physics.force_limits import saturating_limits
-from envspec.plan.plan import Edit
+from envspec.plan.edits import Edit
 from envspec.sections.randomize.ranges import ValueRange, value_range
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.spec.variants import Variant

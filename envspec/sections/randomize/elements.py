@@ -5,19 +5,20 @@ import math
 import mujoco
 import numpy as np
 
-from envspec.compiler.selection import select
 from envspec.errors import listing
 from envspec.kinds.base import OpenedEnv
 from envspec.physics import support
 from envspec.physics.elements import Elements, anonymous, elements_of, owners
 from envspec.physics.geometry import EXTENTS
 from envspec.physics.links import LINKED
-from envspec.plan.plan import Edit
+from envspec.plan.edits import Edit
+from envspec.resolving.selection import select
 from envspec.sections.randomize.model import Randomization
-from envspec.sections.randomize.targets import TARGETS, Target, field_target, is_in_model, is_write_only
+from envspec.sections.randomize.targets import TARGETS, Target, field_target
 from envspec.spec.axes import XYZ
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.spec.nodes import Address
+from envspec.spec.target_storage import is_in_model, is_write_only
 
 
 def target_of(name: str, opened: OpenedEnv) -> Target:

@@ -7,18 +7,20 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from pydantic import AfterValidator, PlainValidator
 
 from envspec.errors import listing
-from envspec.sections.interface import SettingType
-from envspec.sections.randomize.targets import TARGETS, check_target, is_write_only, storage_of
-from envspec.sections.terms import RARE, DrawnTerm, Term, TermSection
+from envspec.sections.base.terms import Term, TermSection
+from envspec.sections.randomize.targets import TARGETS, check_target
 from envspec.spec.axes import XYZ, OrByAxis
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.distributions import CentredDraw, Draw, overlap
+from envspec.spec.drawn_terms import RARE, DrawnTerm
 from envspec.spec.fields import Flag, Name, Selection, Selectors, doc, each, number
 from envspec.spec.nodes import Address
+from envspec.spec.settings import SettingType
+from envspec.spec.target_storage import is_write_only, storage_of
 from envspec.spec.variants import Variant, arguments_origin
 
 if TYPE_CHECKING:
-    from envspec.spec.models import Spec
+    from envspec.sections.table import Spec
 
 SET = SettingType("set", neutral=None)
 SCALE = SettingType("scale", neutral=1.0)

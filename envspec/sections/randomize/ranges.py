@@ -9,12 +9,12 @@ import numpy as np
 from envspec.kinds.base import OpenedEnv
 from envspec.physics.geometry import unit_vectors
 from envspec.physics.support import LIMIT_FLAGS
-from envspec.plan.plan import Edit
+from envspec.plan.edits import Edit
 from envspec.sections.randomize.elements import target_of
 from envspec.sections.randomize.model import NARROW_IT, two_sets
 from envspec.sections.randomize.stage import in_order
-from envspec.sections.randomize.targets import is_in_model
 from envspec.spec.diagnostics import Code, Findings, Mistake
+from envspec.spec.target_storage import is_in_model
 from envspec.spec.variants import Variant
 
 _FEW_CORNERS = 64

@@ -9,23 +9,20 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from envspec.arrays import spread
 from envspec.physics import geometry
 from envspec.physics.links import LINKED
 from envspec.physics.simulator import Simulator
-from envspec.plan.plan import Edit
-from envspec.sections.interface import Stage
-from envspec.sections.randomize.targets import is_in_model, is_write_only
+from envspec.plan.edits import Edit
 from envspec.spec.nodes import Address
-from envspec.stages.arrays import spread
+from envspec.spec.target_storage import is_in_model, is_write_only
+from envspec.stages.draws import Draws
 from envspec.stages.simulation import Fields, InitialState
+from envspec.stages.stage import Stage
 from envspec.types import Array, Namespace
-
-if TYPE_CHECKING:
-    from envspec.stages.draws import Draws
 
 _ORDER = ("set", "scale", "add")
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from envspec.sections.interface import BoundSection
-from envspec.sections.rewards.stage import RewardShaping
+from envspec.sections.base.binding import BoundSection
 from envspec.spec.variants import Variant
+from envspec.stages.reward_shaping import RewardShaping
 
 if TYPE_CHECKING:
-    from envspec.compiler.planning import PlanDraft
+    from envspec.sections.base.draft import PlanDraft
 
 
 class BoundRewards(BoundSection):

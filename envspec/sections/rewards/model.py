@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator
 
-from envspec.sections.interface import Section
+from envspec.sections.base.model import Section
 from envspec.spec.fields import Bounds, Fraction, Model, Number, Positive, doc, switch
 
 

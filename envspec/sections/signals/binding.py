@@ -9,27 +9,27 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from envspec.compiler.positions import Doubt
-from envspec.compiler.readings import ResolvedSource
-from envspec.compiler.source_numbers import offset_and_scale
-from envspec.plan.formulas import Formulas, Step
-from envspec.plan.layout import source_in_full
-from envspec.plan.plan import BoundFormulas, Feed
-from envspec.sections.interface import BoundSection
-from envspec.sections.signals.lowering import Definition, Definitions
+from envspec.expressions.formulas import Formulas, Operation
+from envspec.expressions.lowering import Definition, Definitions
+from envspec.expressions.operators import CONSTANT, INDEX, INPUT
+from envspec.expressions.positions import Doubt
+from envspec.expressions.syntax import NAME, Part, parse
+from envspec.layout.layout import source_in_full
+from envspec.resolving.reader import ResolvedSource
+from envspec.sections.base.binding import BoundSection
+from envspec.sections.base.source_numbers import offset_and_scale
 from envspec.sections.signals.model import SourceSignal
-from envspec.sections.signals.operators import CONSTANT, INDEX, INPUT
 from envspec.sections.signals.stage import SIGNALS, SignalsStage
-from envspec.sections.signals.syntax import NAME, Part, parse
 from envspec.spec import references
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.nodes import KeyPath
 from envspec.spec.variants import Variant
 from envspec.spec.written_orders import misordered_sources
+from envspec.stages.channels import BoundFormulas, Feed
 
 if TYPE_CHECKING:
-    from envspec.compiler.binding import Binding
-    from envspec.compiler.planning import PlanDraft
+    from envspec.sections.base.binding import Binding
+    from envspec.sections.base.draft import PlanDraft
 
 _PREFIX = "signal."
 
@@ -197,7 +197,7 @@ class BoundSignals(BoundSection):
 
     def _input(self, name: str, source: ResolvedSource) -> Part:
         in_full = source_in_full(source.name, source.labels, source.span)
-        self.definitions.inputs[name] = Step(INPUT, math.prod(source.shape), name=name, source=in_full)
+        self.definitions.inputs[name] = Operation(INPUT, math.prod(source.shape), name=name, source=in_full)
         self.feeds[name] = source.feeds
         if source.doubt:
             self.definitions.doubts[name] = source.doubt

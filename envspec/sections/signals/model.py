@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import PlainValidator
 
 from envspec.errors import suggest
-from envspec.sections.interface import Section
-from envspec.sections.signals.syntax import NAME, names_read_now, parse, read_expression
-from envspec.sections.sources import check_source
+from envspec.expressions.syntax import NAME, names_read_now, parse, read_expression
+from envspec.sections.base.model import Section
+from envspec.sections.base.source_keys import check_source
 from envspec.spec.calibration import Offset, Scale
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.fields import Model, Selection, doc
@@ -19,7 +19,7 @@ from envspec.spec.references import SignalSource
 from envspec.spec.variants import Variant
 
 if TYPE_CHECKING:
-    from envspec.spec.models import Spec
+    from envspec.sections.table import Spec
 
 BUILT_IN_NAMES = ("action", "time", "dt", "pi")
 TERMINATED = "terminated"

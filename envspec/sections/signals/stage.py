@@ -7,17 +7,13 @@ made, and the reward, the terminations and the metrics read it as they read any 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from envspec.plan.plan import BoundFormulas
-from envspec.sections.interface import Stage
-from envspec.stages.arrays import join
-from envspec.stages.channels import Channels, compute
+from envspec.arrays import join
+from envspec.stages.channels import BoundFormulas, Channels, compute
+from envspec.stages.draws import Draws
 from envspec.stages.simulation import SimOutput, StepResult
+from envspec.stages.stage import Stage
 from envspec.types import Array, Namespace
-
-if TYPE_CHECKING:
-    from envspec.stages.draws import Draws
 
 SIGNALS = "signals"
 ColumnsRead = tuple[tuple[str, tuple[int, ...]], ...]
@@ -56,12 +52,13 @@ class SignalsStage(Stage[Array | None]):
             return None, result
         return state, result.with_channels(self._channels(state))
 
-    def observe(self, xp: Namespace, channels: Channels) -> tuple[Channels, Array | None]:
-        """Compute the observed signals and the next memory, from the channels as the observation has them."""
+    def before_observation(
+        self, xp: Namespace, state: Array | None, channels: Channels
+    ) -> tuple[Array | None, Channels]:
         values = compute(xp, self.formulas, channels)
-        if not self.remembered:
-            return values, None
-        return values, join(xp, [values[name] for name in self.remembered])
+        if self.remembered:
+            state = join(xp, [values[name] for name in self.remembered])
+        return state, channels | values
 
     def _channels(self, memory: Array) -> Channels:
         return {name: memory[:, columns] for name, columns in self.remembered.items()}

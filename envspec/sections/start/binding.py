@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING
 import mujoco
 import numpy as np
 
-from envspec.compiler.selection import select
 from envspec.errors import listing
 from envspec.physics.elements import BALL, FREE, owners
 from envspec.physics.resting import why_cannot_rest
 from envspec.physics.starts import pose_by_dof, position_limits, rotational_dofs
-from envspec.plan.plan import Edit
+from envspec.plan.edits import Edit
+from envspec.resolving.selection import select
 from envspec.sections.actions.binding import BoundActions
-from envspec.sections.bound_terms import BoundTermSection
-from envspec.sections.interface import Cause, Experiment
+from envspec.sections.base.binding import Cause, Experiment
+from envspec.sections.base.bound_terms import BoundTermSection
 from envspec.sections.observations.binding import BoundObservations
 from envspec.sections.randomize.model import SET, two_sets
 from envspec.sections.randomize.stage import switch_of
@@ -31,8 +31,8 @@ from envspec.spec.variants import Variant
 from envspec.types import Array
 
 if TYPE_CHECKING:
-    from envspec.compiler.binding import Binding
-    from envspec.compiler.planning import PlanDraft
+    from envspec.sections.base.binding import Binding
+    from envspec.sections.base.draft import PlanDraft
 
 _AXES = {FREE: SPATIAL_AXES, BALL: SPATIAL_AXES[3:]}
 _FULL_TURN = 6.3  # 2 pi, as it is often rounded

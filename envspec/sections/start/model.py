@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from envspec.sections.interface import SettingType
+from envspec.kinds.table import MODEL_KIND
 from envspec.sections.randomize.model import ADD, SCALE, SET, ChangesSection
-from envspec.sections.terms import RARE, DrawnTerm
 from envspec.spec.axes import SPATIAL_AXES, OrByAxis
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.spec.distributions import CentredDraw, Distribution, Draw
+from envspec.spec.drawn_terms import RARE, DrawnTerm
 from envspec.spec.fields import Flag, Name, Selection, Selectors, doc
-from envspec.spec.kinds import MODEL_KIND
 from envspec.spec.nodes import Address, KeyPath
+from envspec.spec.settings import SettingType
 from envspec.spec.variants import Setting, Variant
 
 if TYPE_CHECKING:
-    from envspec.spec.models import Spec
+    from envspec.sections.table import Spec
 
 POSITION = "joint.position"
 # Like a push's timing, it says how a term acts and is no draw: no curriculum moves it, and it needs no effect.
@@ -63,7 +63,7 @@ class StartSection(ChangesSection[StartTerm]):
     binding = "envspec.sections.start.binding:BoundStart"
     variant_type = dict[Name, StartTerm | None]
     variant_description = "Terms to change or add; null turns one off."
-    is_part_of_task = True
+    stays_in_nominal = True
     term_type = StartTerm
 
     def check_term(self, term: StartTerm, spec: Spec, is_added: bool) -> None:

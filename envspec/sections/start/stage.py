@@ -3,25 +3,22 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import mujoco
 import numpy as np
 
+from envspec.arrays import spread
 from envspec.physics.geometry import DrawnModel
 from envspec.physics.resting import Resting
 from envspec.physics.simulator import Simulator
 from envspec.physics.starts import changed_state, position_limits, quaternion_dofs
-from envspec.plan.plan import Edit
-from envspec.sections.interface import Stage
+from envspec.plan.edits import Edit
 from envspec.sections.randomize.stage import in_order, switch_of
 from envspec.spec.nodes import Address
-from envspec.stages.arrays import spread
+from envspec.stages.draws import Draws
 from envspec.stages.simulation import Fields, InitialState, JointChanges
+from envspec.stages.stage import Stage
 from envspec.types import Array, Namespace
-
-if TYPE_CHECKING:
-    from envspec.stages.draws import Draws
 
 
 class Rests:

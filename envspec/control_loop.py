@@ -1,0 +1,258 @@
+"""A robot's control loop, as pure functions on a batch of one: `observe`, `policy_input`, and then `act`.
+
+`Runtime` calls them on NumPy, and `envspec export` traces them into a graph. They run training's own stages, less the
+disturbances that a robot brings itself, and then clip the controls as the simulator did.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from envspec.arrays import clip, leaves
+from envspec.errors import EnvspecError
+from envspec.expressions.evaluation import evaluate
+from envspec.expressions.orders import why_no_input
+from envspec.layout.layout import (
+    KEPT_BY_THE_LOOP,
+    GroupLayout,
+    Layout,
+    Structure,
+    TermLayout,
+    in_reading_order,
+    source_in_full,
+)
+from envspec.stages.actions import as_source, for_env, scaled
+from envspec.stages.draws import Draws
+from envspec.stages.observer import ObservationState, Observer, TermKey, stacked
+from envspec.stages.term_stages import TermContext, stages_of
+from envspec.stats.statistics import Stats, normalize
+from envspec.types import Array, ArrayTree, Namespace
+
+
+class LoopMemory(NamedTuple):
+    """All that the loop keeps from one step to the next.
+
+    Attributes:
+        time: The observations that the episode has had. A float32 would stop counting after nine hours at 500 Hz.
+        action: The policy's last action, as the source `action` gives it.
+        history: The latest frames and the queues of the fixed delays, or None before the first observation.
+        signals: What each observed signal keeps for `previous`, by its name in full.
+    """
+
+    time: Array
+    action: Array
+    history: ObservationState | None
+    signals: dict[str, Array | None]
+
+
+class LoopInput(NamedTuple):
+    """One value that the caller must give at each step.
+
+    Attributes:
+        shape: Its shape.
+        source: The signal or the command that it is, in full; or None if it is a term's own raw values.
+        terms: The terms that take it as their raw values, each with its group.
+    """
+
+    shape: tuple[int, ...]
+    source: str | None
+    terms: list[tuple[GroupLayout, TermLayout]]
+
+
+class ControlLoop:
+    """The part of a layout that some groups need.
+
+    Attributes:
+        layout: The whole layout.
+        structure: The form of the policy's input, with the name of a group in the place of each array.
+        shown: The groups in it.
+        groups: Those, and the groups whose frames they repeat, in the order in which they are made.
+        sources: The width of each command and of each signal with a `from`, by its name in full.
+        signals: The formulas of each signal that a term reads, by its name in full.
+    """
+
+    def __init__(self, layout: Layout, groups: Sequence[str] | None = None) -> None:
+        """Choose the groups.
+
+        Args:
+            layout: What the policy sees and does.
+            groups: The groups to compute. Default: the group `policy`, or all of them if there is none of that name.
+
+        Raises:
+            EnvspecError: If a group does not exist, or it needs a command whose values a caller would misplace.
+        """
+        self.layout = layout
+        self.structure: Structure = layout.structure
+        if groups is not None or any(group.name == "policy" for group in layout.groups):
+            chosen = sorted(layout.group(name).name for name in groups or ["policy"])
+            self.structure = chosen[0] if len(chosen) == 1 else {name: name for name in chosen}
+        self.shown = [layout.group(name) for name in leaves(self.structure)]
+        needed, ordered = {group.name for group in self.shown}, in_reading_order(layout)
+        for group in reversed(ordered):
+            needed |= {term.frame_of for term in group.terms if term.frame_of and group.name in needed}
+        self.groups = [group for group in ordered if group.name in needed]
+        self._observer, self._fixed_draws = _undisturbed_observer(self.groups)
+        self.sources = _source_widths(layout)
+        formulas = layout.signals
+        self.signals = {name: formulas.only([name]) for name, _ in formulas.outputs} if formulas else {}
+        needed_sources = {given.source for given in self.inputs().values()}
+        for command, written in layout.unordered:
+            if f"command.{command}" in needed_sources:
+                raise EnvspecError(why_no_input(command, written))
+        self._require_one_delay_for_each_sensor()
+
+    def _require_one_delay_for_each_sensor(self) -> None:
+        """A signal is one input for all the groups, so a robot cannot make it later for one of them."""
+        for source in self.sources:
+            if not source.startswith("signal."):
+                continue
+            delays: dict[str, int] = {}
+            for group, term in self.terms():
+                needs = set(self.needs(term))
+                if source in needs and needs.isdisjoint(KEPT_BY_THE_LOOP):
+                    delays[group.name] = min(delays.get(group.name, term.sensor_delay), term.sensor_delay)
+            if len(set(delays.values())) > 1:
+                early = min(delays, key=delays.__getitem__)
+                late = max(delays, key=delays.__getitem__)
+                raise EnvspecError(
+                    f"the group {late} has {source} with a longer delay than the group {early}, and a robot gives it "
+                    f"only once; put both terms in one group, or let {late} read `group.{early}` with that delay. If "
+                    "the policy reads only one of them, pass make_runtime that one in groups="
+                )
+
+    def first_memory(self) -> LoopMemory:
+        """Return the memory with which an episode starts."""
+        action = np.zeros((1, self.layout.actions.width), np.float32)
+        return LoopMemory(np.zeros((1, 1), np.float64), action, None, {})
+
+    def observe(
+        self, xp: Namespace, memory: LoopMemory, sources: Mapping[str, Array], given: Mapping[TermKey, Array]
+    ) -> tuple[LoopMemory, dict[TermKey, Array]]:
+        """Take in one frame.
+
+        Args:
+            xp: The array library.
+            memory: The memory so far.
+            sources: The commands and the signals with a `from`, by their names in full, each as a row of float64.
+            given: The raw values of some terms, likewise. All other terms are computed.
+
+        Returns:
+            The new memory, and the raw values of every term.
+        """
+        channels = {"time": memory.time, "action": memory.action, **sources}
+        raw = dict(given)
+        signals = dict(memory.signals)
+        for group, term in self.terms():
+            if (group.name, term.name) in given:
+                continue
+            found = channels
+            if term.reads in self.signals:
+                formulas = self.signals[term.reads]
+                inputs = {name: channels[name] for name in formulas.inputs}
+                found, signals[term.reads] = evaluate(xp, formulas, inputs, memory.signals.get(term.reads), 1)
+            raw[group.name, term.name] = found[term.reads][:, slice(*term.index or (None,))]
+        history = self._observer.observe(xp, memory.history, raw, self._fixed_draws)
+        return LoopMemory(memory.time + 1, memory.action, history, signals), raw
+
+    def policy_input(self, xp: Namespace, stats: Stats, memory: LoopMemory) -> dict[str, Array]:
+        """Return the normalized observation of each group that is shown, from the memory that `observe` gave."""
+        assert memory.history
+        return normalize(xp, stats, stacked(xp, self.shown, memory.history))
+
+    def act(self, xp: Namespace, memory: LoopMemory, action: ArrayTree) -> tuple[LoopMemory, ArrayTree]:
+        """Take the policy's action, and return the new memory and the command for the actuators, in the env's order."""
+        actions = self.layout.actions
+        control = for_env(xp, actions, scaled(xp, actions, cast(Array, action)))
+        robot = self.layout.robot
+        if robot and robot.control_limits is not None:  # MuJoCo did this in training, and a motor's driver may not
+            control = clip(xp, control, *robot.control_limits.astype(control.dtype))
+        return memory._replace(action=as_source(xp, actions, action)), control
+
+    def terms(self) -> Iterator[tuple[GroupLayout, TermLayout]]:
+        """Go through the terms that have raw values, which those that repeat a frame do not.
+
+        Yields:
+            Each with its group.
+        """
+        yield from ((group, term) for group in self.groups for term in group.terms if not term.frame_of)
+
+    def needs(self, term: TermLayout) -> Iterable[str]:
+        """List what a term's raw values come from.
+
+        Args:
+            term: The term.
+
+        Returns:
+            The inputs of its signal, or else its own source.
+        """
+        return self.signals[term.reads].inputs if term.reads in self.signals else [term.reads]
+
+    def is_ambiguous(self, source: str) -> bool:
+        """Find out whether the short name of a signal or a command also stands for something else.
+
+        Args:
+            source: Its name in full.
+
+        Returns:
+            Whether a term has that name and does not read it.
+        """
+        name = source.partition(".")[2]
+        return any(t.name == name and source not in self.needs(t) for group in self.groups for t in group.terms)
+
+    def inputs(self) -> dict[str, LoopInput]:
+        """List the least that a caller must give.
+
+        Returns:
+            The inputs, each under the shortest name by which `Runtime.observe` takes it.
+        """
+        short_names = [source.partition(".")[2] for source in self.sources]
+        inputs: dict[str, LoopInput] = {}
+        for group, term in self.terms():
+            for source in (source for source in self.needs(term) if source not in KEPT_BY_THE_LOOP):
+                if source in self.sources:
+                    name = source.partition(".")[2]
+                    is_clear = short_names.count(name) == 1 and not self.is_ambiguous(source)
+                    inputs[name if is_clear else source] = LoopInput((self.sources[source],), source, [])
+                else:
+                    namesakes = {(t.source, t.shape) for _, t in self.terms() if t.name == term.name}
+                    is_clear = len(namesakes) == 1 and term.name not in short_names
+                    name = term.name if is_clear else f"{group.name}.{term.name}"
+                    inputs.setdefault(name, LoopInput(term.shape, None, [])).terms.append((group, term))
+        return inputs
+
+    def origin(self, given: LoopInput) -> str:
+        """Say where the values of an input come from in training.
+
+        Args:
+            given: One of `inputs`.
+
+        Returns:
+            Its source in full, such as "joint.position(hip, knee)".
+        """
+        if not given.source:
+            return given.terms[0][1].source
+        if self.layout.signals and given.source in self.layout.signals.inputs:
+            return self.layout.signals.inputs[given.source].source
+        return next(source_in_full(t.reads, t.labels, None) for _, t in self.terms() if t.reads == given.source)
+
+
+def _undisturbed_observer(groups: list[GroupLayout]) -> tuple[Observer, Draws]:
+    """Training's stages with only the terms' fixed settings, and the values that those get in the place of draws."""
+    stages = {}
+    draws: dict[tuple[str, ...], np.ndarray] = {}
+    for group in groups:
+        for term in group.terms:
+            key = group.name, term.name
+            stages[key] = stages_of(TermContext(term, group.dtype, key, dict(term.fixed)))
+            draws |= {(*key, setting): np.full((1, 1), value, np.float32) for setting, value in term.fixed}
+    return Observer(tuple(groups), stages), cast(Draws, draws)
+
+
+def _source_widths(layout: Layout) -> dict[str, int]:
+    """The signals with a `from`, and the commands, that the terms need; by their names in full."""
+    widths = {name: step.width for name, step in layout.signals.inputs.items() if "." in name} if layout.signals else {}
+    terms = (term for group in layout.groups for term in group.terms)
+    return widths | {
+        term.reads: len(term.labels) for term in terms if term.reads.startswith("command.") and term.labels
+    }

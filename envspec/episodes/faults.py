@@ -1,0 +1,75 @@
+"""The faults that an episode can meet, and the errors that are raised where the spec asks for one.
+
+`episodes.after_step` flags the faults. Both engines' envs count them in `errors`. The host's env, evaluation, the
+checks and the task collector also call `raise_fatal`. A `JaxEnv` cannot, as nothing can be raised under `jit`.
+"""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from envspec.errors import EnvspecError
+from envspec.plan.plan import Plan
+from envspec.stages.masks import empty_heads
+from envspec.types import Array
+
+Place = Callable[[int], tuple[str, str]]
+"""Puts a row into words, such as ("lane 3", "at step 7")."""
+
+# For each fault: what it is, the remedy, and the key that says what it does.
+_FAULTS = {
+    "nan": ("a NaN or an infinity", "find what diverges", "episode.on_nan"),
+    "illegal_action": ("an illegal action", "use an envspec.Policy, which gets the mask", "actions.mask.on_illegal"),
+    "empty_mask": ("an empty mask, with no legal action,", "end the episode in the env", "actions.mask.on_empty"),
+}
+MORE_ROOM = "raise naconmax and njmax in the env's config; for the kind mujoco, nconmax and njmax in the model's <size>"
+"""The remedy for an overflow of Warp's buffers, which is counted and ends no episode."""
+
+
+def fault_names(plan: Plan) -> list[str]:
+    """List the faults that a plan's episodes can have.
+
+    Args:
+        plan: The plan.
+
+    Returns:
+        Their names, sorted.
+    """
+    of_masks = ["empty_mask", "illegal_action"] if plan.wiring.mask else []
+    return [*of_masks, "nan", "overflow"] if plan.can_overflow else [*of_masks, "nan"]
+
+
+def fatal_faults(plan: Plan) -> list[str]:
+    """List the faults for which the spec asks for an error.
+
+    Args:
+        plan: The plan.
+
+    Returns:
+        Their names.
+    """
+    reactions = {"nan": plan.on_nan}
+    if mask := plan.wiring.mask:
+        reactions |= {"illegal_action": mask.on_illegal, "empty_mask": mask.on_empty}
+    return [name for name, reaction in reactions.items() if reaction == "error"]
+
+
+def raise_fatal(plan: Plan, faults: Mapping[str, Array], action_mask: Array | None, place: Place) -> None:
+    """Raise an error if some lane has had a fault for which the spec asks for one.
+
+    Args:
+        plan: The plan.
+        faults: For some of the faults, a flag or a count for each lane.
+        action_mask: The lanes' last masks, if they are at hand. The message then names the head that is empty.
+        place: Puts the lane into words.
+
+    Raises:
+        EnvspecError: For the first such lane.
+    """
+    for fault in fatal_faults(plan):
+        if fault in faults and len(rows := np.flatnonzero(faults[fault])):
+            what, remedy, key = _FAULTS[fault]
+            where, when = place(rows[0])
+            if fault == "empty_mask" and action_mask is not None:
+                where += f", head {empty_heads(np, plan.layout.actions, action_mask)[rows[0]].argmax()},"
+            raise EnvspecError(f"{what} in {where} {when}; {remedy}, or set {key} to terminate")

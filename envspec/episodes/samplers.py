@@ -1,0 +1,110 @@
+"""Lays distributions out as the columns of a `Sampler`, so that an engine can draw all of them in a few array calls."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from envspec.episodes.sampling import salts
+from envspec.plan.values import FamilyColumns, Sampler
+from envspec.spec.distributions import FAMILIES, Distribution
+from envspec.spec.nodes import Address
+from envspec.stages.draws import DrawTable
+
+
+class DrawEntry(NamedTuple):
+    """Some neighbouring columns that are drawn from one distribution.
+
+    Attributes:
+        address: The setting that they belong to, whose text seeds them.
+        width: The number of columns.
+        distribution: What each is drawn from; or an array with a constant for each.
+    """
+
+    address: Address
+    width: int
+    distribution: Distribution | np.ndarray
+
+
+class SamplerRoom(NamedTuple):
+    """The room that a sampler keeps for other distributions than its own, so that it has one structure for all of them.
+
+    Attributes:
+        families: The keys of the families that it must be able to draw from.
+        table_size: The length of its table.
+    """
+
+    families: frozenset[str] = frozenset()
+    table_size: int = 0
+
+    @classmethod
+    def for_any_of(cls, choices: Iterable[Iterable[Distribution]]) -> "SamplerRoom":
+        """Find the room that several samplers need.
+
+        Args:
+            choices: The distributions of each sampler.
+
+        Returns:
+            Room that is enough for each of them.
+        """
+        families, table_size = set(), 0
+        for distributions in choices:
+            table: list[float] = []
+            for distribution in distributions:
+                if distribution.size > 1:
+                    families.add(distribution.family.key)
+                    distribution.family.parameters(distribution.value, table)
+            table_size = max(table_size, len(table))
+        return cls(frozenset(families), table_size)
+
+
+NO_ROOM = SamplerRoom()
+
+
+def make_draw_table(entries: Sequence[DrawEntry]) -> DrawTable:
+    """Give each entry its columns, in order.
+
+    Args:
+        entries: What is drawn at one rate.
+
+    Returns:
+        The columns of each address, and their salts.
+    """
+    edges = np.cumsum([0, *(entry.width for entry in entries)]).tolist()
+    columns = {entry.address: slice(*edges[index : index + 2]) for index, entry in enumerate(entries)}
+    return DrawTable(columns, np.concatenate([np.zeros(0, np.uint32), *(salts(e.address, e.width) for e in entries)]))
+
+
+def make_sampler(entries: Sequence[DrawEntry], room: SamplerRoom = NO_ROOM) -> Sampler:
+    """Work out the parameters of every column.
+
+    Args:
+        entries: What is drawn at one rate.
+        room: What the sampler must have room for, besides these entries.
+
+    Returns:
+        The sampler, whose columns are those of `make_draw_table`.
+    """
+    width = sum(entry.width for entry in entries)
+
+    def unused(key: str) -> tuple[np.ndarray, np.ndarray]:
+        return np.zeros(width, bool), np.zeros((FAMILIES[key].parameter_count, width))
+
+    low, high = np.zeros((2, width))
+    families, table, first = {key: unused(key) for key in room.families}, list[float](), 0
+    for _, count, distribution in entries:
+        columns, first = slice(first, first + count), first + count
+        if isinstance(distribution, np.ndarray):
+            low[columns] = high[columns] = distribution
+            continue
+        low[columns], high[columns] = distribution.range
+        if distribution.size > 1:
+            family = distribution.family
+            if family.key not in families:
+                families[family.key] = unused(family.key)
+            is_used, parameters = families[family.key]
+            is_used[columns] = True
+            parameters[:, columns] = np.array(family.parameters(distribution.value, table))[:, None]
+    by_key = {key: FamilyColumns(families[key][0], tuple(families[key][1])) for key in sorted(families)}
+    # The table is never empty, because the columns of other families look up an entry too.
+    return Sampler(low, high, by_key, np.array(table + [0.0] * (max(room.table_size, 1) - len(table))))

@@ -1,0 +1,131 @@
+"""Makes the random draws of episodes and of steps.
+
+A draw is a function of the seed, the stream, the lane, the episode's number, the step and the setting's address, and
+of nothing else. So a new term, lane or device changes no other draw, and draws can be made ahead of time.
+"""
+
+import hashlib
+
+import numpy as np
+
+from envspec.arrays import Random, clip, spread
+from envspec.plan.plan import Plan
+from envspec.plan.values import DrawParameters, Sampler, SamplerByLane
+from envspec.spec.distributions import FAMILIES
+from envspec.spec.nodes import Address
+from envspec.stages.curriculum import PINNED, Curriculum
+from envspec.stages.draws import EpisodeDraws
+from envspec.types import Array
+
+UNPINNED = -1
+"""In place of a task's id: the lane draws its own tasks."""
+
+_LIFETIME = np.array(2**32 - 1, np.uint32)  # stands for the episode's number in the draws that a lane keeps
+
+
+def salts(address: Address, width: int) -> np.ndarray:
+    """Hash a setting's address, to make its draws independent of all others.
+
+    Args:
+        address: The setting.
+        width: The number of its columns.
+
+    Returns:
+        A uint32 for each column.
+    """
+    digest = hashlib.blake2b(repr(address).encode(), digest_size=4).digest()
+    # The top bit keeps salts apart from the step numbers that are folded into the same keys.
+    return ((int.from_bytes(digest) + np.arange(width)) % 2**31 + 2**31).astype(np.uint32)
+
+
+_TASK_SALT, _PINNED_SALT = salts(("tasks",), 1), salts(PINNED, 1)
+RESET_SALT, POLICY_SALT = salts(("reset",), 1)[0], salts(("policy",), 1)[0]
+
+
+def draw_episodes(
+    random: Random, plan: Plan, values: DrawParameters, lane_keys: Array, number: Array, pinned: Array | None
+) -> EpisodeDraws:
+    """Make the draws of one episode in each of some lanes.
+
+    Args:
+        random: The engine's generator.
+        plan: Says what is drawn.
+        values: The distributions to draw from.
+        lane_keys: Each lane's random key.
+        number: The episode's number within each lane.
+        pinned: With tasks, the task that each lane is pinned to, or `UNPINNED`.
+
+    Returns:
+        The episodes' keys, tasks and draws.
+    """
+    xp, table = random.xp, plan.episode_draws
+    number = number if values.first_episode is None else number + values.first_episode
+    key = random.fold(lane_keys, number)
+    uniform = random.uniform(key, table.salts)
+    if plan.per_lane is not None:
+        uniform = xp.where(plan.per_lane, random.uniform(random.fold(lane_keys, _LIFETIME), table.salts), uniform)
+    task = None
+    if plan.tasks:
+        chance = random.uniform(random.fold(lane_keys, number // plan.trial), _TASK_SALT)[:, 0]
+        task = values.first_task + xp.minimum((chance * values.task_count).astype(np.int32), values.task_count - 1)
+        task = xp.where(pinned == UNPINNED, task, pinned).astype(np.int32)
+        fixed = xp.asarray(plan.tasks.quantiles)[task]
+        uniform = xp.where(fixed < 0, uniform, fixed)
+    columns = sample(random, values.episode, uniform) if values.episode else uniform
+    if plan.curriculum and values.levels is not None:
+        end = _pinned_end(random, plan.curriculum, key)
+        columns = plan.curriculum.episode.narrowed(xp, columns, values.levels, end)
+        if end is not None:
+            record = xp.stack([end, xp.append(values.levels.ravel(), 0)[end]], axis=1)
+            columns = spread(xp, record, np.arange(table.width)[table.columns[PINNED]], columns)
+    return EpisodeDraws(key, task, columns)
+
+
+def draw_step(random: Random, plan: Plan, values: DrawParameters, episode_keys: Array, step: Array | int) -> Array:
+    """Make the draws of one step in each of some episodes.
+
+    Args:
+        random: The engine's generator.
+        plan: Says what is drawn.
+        values: The distributions to draw from.
+        episode_keys: Each episode's random key.
+        step: The number of the observation that the step leads to. The first observation, at the reset, is 0.
+
+    Returns:
+        The draws in float32, laid out as `Plan.step_draws` says.
+    """
+    if not values.step:
+        return random.xp.zeros((len(episode_keys), 0), np.float32)
+    uniform = random.uniform(random.fold(episode_keys, step), plan.step_draws.salts)
+    draws = sample(random, values.step, uniform)
+    if plan.curriculum and values.levels is not None and len(plan.curriculum.step.columns):
+        end = _pinned_end(random, plan.curriculum, episode_keys)
+        draws = plan.curriculum.step.narrowed(random.xp, draws, values.levels, end)
+    return draws.astype(np.float32)
+
+
+def _pinned_end(random: Random, curriculum: Curriculum, episode_keys: Array) -> Array | None:
+    return curriculum.pinned_end(random.uniform(episode_keys, _PINNED_SALT)) if curriculum.judges else None
+
+
+def sample(random: Random, sampler: Sampler | SamplerByLane, uniform: Array) -> Array:
+    """Turn uniform numbers into draws, through each column's inverse CDF.
+
+    Args:
+        random: The engine's generator.
+        sampler: The distribution of each column.
+        uniform: Numbers in (0, 1), of shape (lanes, columns).
+
+    Returns:
+        The draws, in the same shape.
+    """
+    if isinstance(sampler, SamplerByLane):
+        steps = len(uniform) // len(sampler.factor)  # the host draws several steps of a lane at once
+        draws = sample(random, sampler.shared, uniform)
+        draws = draws * sampler.factor.repeat(steps, axis=0) + sampler.shift.repeat(steps, axis=0)
+        draws = clip(random.xp, draws, sampler.low, sampler.high)
+        return random.xp.where(sampler.is_whole, random.xp.round(draws), draws)
+    xp, values = random.xp, uniform
+    for key, (columns, parameters) in sampler.families.items():
+        values = xp.where(columns, FAMILIES[key].inverse_cdf(random, uniform, parameters, sampler.table), values)
+    return clip(xp, values, sampler.low, sampler.high)  # which also makes the constants

@@ -1,0 +1,69 @@
+"""Computes formulas on a batch, for NumPy and JAX alike."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from envspec.arrays import constant, join
+from envspec.expressions.formulas import Formulas, Operation
+from envspec.expressions.operators import CONSTANT, INDEX, INPUT, JOIN, OPERATORS, PREVIOUS
+from envspec.types import Array, Namespace
+
+
+def evaluate(
+    xp: Namespace, formulas: Formulas, inputs: dict[str, Array], memory: Array | None, lanes: int
+) -> tuple[dict[str, Array], Array | None]:
+    """Compute some formulas for one policy step.
+
+    Args:
+        xp: The array library.
+        formulas: The formulas.
+        inputs: The raw values of their inputs, each of (lanes, width).
+        memory: What this returned one policy step ago, or None at an episode's first observation.
+        lanes: The number of lanes.
+
+    Returns:
+        The results by name, and the values that `previous` gives at the next step, or None if nothing uses it.
+    """
+    values: list[Array] = []
+    start = 0
+    with np.errstate(all="ignore"):  # a `where` may leave a NaN behind, and one that gets through ends its lane
+        for step in formulas.steps:
+            if step.kind == INPUT:
+                value = xp.asarray(inputs[step.name], float)
+            elif step.kind == CONSTANT:
+                value = constant(step.numbers, "float64")[None]  # an operator spreads it over the lanes
+            elif step.kind == PREVIOUS:
+                value = xp.zeros((lanes, step.width)) if memory is None else memory[:, start : start + step.width]
+                start += step.width
+            else:
+                value = apply_step(xp, step, [values[operand] for operand in step.operands])
+            values.append(value)
+    kept = [_for_each_lane(xp, values[position], lanes) for position in formulas.remembered]
+    results = {name: _for_each_lane(xp, values[position], lanes) for name, position in formulas.outputs}
+    return results, join(xp, kept) if kept else None
+
+
+def apply_step(xp: Namespace, step: Operation, operands: Sequence[Array]) -> Array:
+    """Compute one step that depends on its operands alone.
+
+    Args:
+        xp: The array library.
+        step: An operator, an index or a join.
+        operands: Their values.
+
+    Returns:
+        Floats, of shape (lanes, width). A constant has only one row.
+    """
+    if step.kind == INDEX:
+        return operands[0][:, constant(step.numbers, "int32")]
+    if step.kind == JOIN:
+        lanes = max(map(len, operands))
+        return join(xp, [_for_each_lane(xp, values, lanes) for values in operands])
+    return xp.asarray(OPERATORS[step.kind].apply(xp, *operands), float)
+
+
+def _for_each_lane(xp: Namespace, values: Array, lanes: int) -> Array:
+    return xp.asarray(values) if len(values) == lanes else xp.repeat(xp.asarray(values), lanes, axis=0)

@@ -1,0 +1,91 @@
+"""The rules for the width of each part of an expression. What is constant is worked out here, once."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from envspec.expressions.evaluation import apply_step
+from envspec.expressions.formulas import Operation
+from envspec.expressions.operators import CONSTANT, INDEX, INPUT, JOIN, OPERATORS, PREVIOUS
+from envspec.expressions.syntax import NAME, Part
+from envspec.limits import MAX_EXPRESSION_WIDTH
+from envspec.spec.diagnostics import Code, Mistake
+
+_LARGEST = float(np.finfo(np.float32).max)
+_TAKE_A_PART = "take a small, fixed part of it, as in previous(x)[:3]"
+
+
+def previous_step(part: Part, width: int, widest: int) -> Operation:
+    """Make the step of a `previous`, unless it would fill the memory."""
+    if width > widest:
+        message = f"this would be wider at every step, or keep more than {MAX_EXPRESSION_WIDTH:,} numbers"
+        raise Mistake(Code.LIMIT, message, _TAKE_A_PART, span=part.span)
+    return Operation(PREVIOUS, width)
+
+
+def ever_wider(part: Part) -> Mistake:
+    """Refuse a `previous` that is narrower than its operand, however wide it is made."""
+    return Mistake(Code.WRONG_SHAPE, "this would be wider at every step", _TAKE_A_PART, span=part.span)
+
+
+def likely_width(part: Part, operands: list[int], inputs: Mapping[str, Operation]) -> int:
+    """The width that a part has if nothing is wrong with it, and its operands are at least as wide as it needs."""
+    if part.kind in OPERATORS:
+        return {"elementwise": max(operands), "reduce": 1, "spatial": 3}[OPERATORS[part.kind].shape]
+    if part.kind == INDEX:
+        if isinstance(part.picks, int):
+            return 1
+        enough = max(operands[0], *(abs(end or 0) for end in (part.picks.start, part.picks.stop)))
+        return max(1, len(range(enough)[part.picks]))
+    return inputs[part.name].width if part.kind == INPUT else len(part.numbers) or sum(operands)
+
+
+def step_of(part: Part, operands: list[Operation], inputs: Mapping[str, Operation]) -> Operation:
+    """Check a part's widths, and work it out if it is constant."""
+    if part.kind == INPUT:
+        return inputs[part.name]
+    widths = [operand.width for operand in operands]
+    _check_widths(part, widths)
+    step = Operation(part.kind, likely_width(part, widths, inputs), numbers=part.numbers)
+    if part.kind == INDEX:
+        columns = range(widths[0])[part.picks]
+        step = replace(step, numbers=(columns,) if isinstance(columns, int) else tuple(columns))
+        step = Operation(NAME, step.width) if step.numbers == tuple(range(widths[0])) else step
+    if not operands or any(operand.kind != CONSTANT for operand in operands):
+        is_square = part.kind == "**" and operands[1] == Operation(CONSTANT, 1, numbers=(2.0,))
+        return replace(step, kind="square") if is_square else step
+    if step.kind == NAME:
+        return operands[0]
+    with np.errstate(all="ignore"):
+        values = apply_step(np, step, [np.array([operand.numbers]) for operand in operands])[0]
+    if not (abs(values) <= _LARGEST).all():
+        hint = "look for a division by zero, a root or a logarithm of too small a number, or too large a power"
+        raise Mistake(Code.BAD_VALUE, "this is not a finite number", hint, span=part.span)
+    return Operation(CONSTANT, step.width, numbers=tuple(values.tolist()))
+
+
+def _check_widths(part: Part, widths: list[int]) -> None:
+    def refuse(message: str, hint: str, code: Code = Code.WRONG_SHAPE) -> Mistake:
+        return Mistake(code, message, hint, span=part.span)
+
+    found = " and ".join(map(str, widths))
+    if part.kind == JOIN and sum(widths) > MAX_EXPRESSION_WIDTH:
+        raise refuse(f"this joins more than {MAX_EXPRESSION_WIDTH:,} numbers", "join fewer", Code.LIMIT)
+    if part.kind == INDEX:
+        (width,), index = widths, part.picks
+        if isinstance(index, int):
+            is_beyond = not -width <= index < width
+        else:
+            is_beyond = any(abs(end or 0) > width for end in (index.start, index.stop))
+        if is_beyond or not np.size(range(width)[index]):
+            problem = "beyond them" if is_beyond else "empty"
+            raise refuse(f"there are {width} values here, and this index is {problem}", f"stay within [0:{width}]")
+    if part.kind not in OPERATORS:
+        return
+    shape = OPERATORS[part.kind].shape
+    if shape == "spatial" and set(widths) != {3}:
+        raise refuse(f"{part.kind} takes vectors of 3, and these have {found} values", "index them, or join more")
+    if len(set(widths) - ({1} if shape == "elementwise" else set())) > 1:
+        hint = "index the wider one" + (", or make one of them a single number" if shape == "elementwise" else "")
+        raise refuse(f"these have {found} values, which do not fit together", hint)

@@ -1,0 +1,144 @@
+"""Reads the axes of a sweep. Each value on an axis becomes the changes that a variant would write for it."""
+
+import json
+from typing import NamedTuple
+
+from pydantic import ValidationError
+
+from envspec.errors import suggest
+from envspec.frontend.explain import explain
+from envspec.frontend.places import is_distribution, model_at
+from envspec.frontend.reader import MAX_DEPTH
+from envspec.sections.randomize.model import RandomizeSection
+from envspec.sections.table import SECTIONS, Changes, Evaluation, Spec
+from envspec.spec.diagnostics import Code, Findings, Mistake
+from envspec.spec.distributions import Distribution
+from envspec.spec.fields import Model, dump, number, shown
+from envspec.spec.nodes import Address, KeyPath
+from envspec.spec.scalars import one_line
+from envspec.spec.variants import SweptValue, Variant
+
+
+class SweepStep(NamedTuple):
+    """One value on one axis of a sweep.
+
+    Attributes:
+        key: The axis, as the sweep writes it.
+        value: The value.
+        changes: What a variant would write to get it.
+        origin: Where the spec gives the value.
+    """
+
+    key: str
+    value: SweptValue
+    changes: Changes
+    origin: KeyPath
+
+
+class Swept(NamedTuple):
+    """What one axis of a sweep varies.
+
+    Attributes:
+        path: The keys that lead to it within a variant.
+        parameter: Such as ("normal", "std"), if the axis varies only one parameter of the distribution at `path`.
+    """
+
+    path: Address
+    parameter: tuple[str, str] | None = None
+
+    @property
+    def address(self) -> Address:
+        """Its key in `Variant.settings`."""
+        return SECTIONS[self.path[0]].address_of(self.path) if self.path[0] in SECTIONS else self.path
+
+
+def sweep_axes(base: Variant, entry: Evaluation, spec: Spec, findings: Findings) -> list[list[SweepStep]] | None:
+    """Read a sweep.
+
+    Args:
+        base: The variant that the sweep starts from.
+        entry: Its entry under `eval`.
+        spec: The validated spec.
+        findings: Collects the mistakes.
+
+    Returns:
+        The values of each axis, or None if an axis has a mistake.
+    """
+    axes: dict[Address, list[SweepStep]] = {}
+    for key, values in entry.sweep.items():
+        origin = (*base.origin, "sweep", key)
+        with findings.at(*origin):
+            swept = swept_by(key, base, spec)
+            if swept.path in axes:
+                hint = "keep one of the two"
+                raise Mistake(Code.CONFLICT, "the sweep already varies this setting", hint, on_key=True)
+            axes[swept.path] = [_step(key, swept, value, (*origin, i), base) for i, value in enumerate(values)]
+    return list(axes.values()) if len(axes) == len(entry.sweep) else None
+
+
+def swept_by(key: str, base: Variant, spec: Spec) -> Swept:
+    """Find what a key of a sweep varies.
+
+    Args:
+        key: The key: a randomize term's name, or a dotted path.
+        base: The variant that the sweep starts from, or any of its points.
+        spec: The spec that has the sweep.
+
+    Returns:
+        The setting, and the parameter of it if the key goes that deep.
+
+    Raises:
+        Mistake: If the key names no term and no section.
+    """
+    path = (RandomizeSection.key, key) if (RandomizeSection.key, key) in base.terms else _split(key, base, spec)
+    if len(path) == 1 or path[0] not in Changes.model_fields or len(path) > MAX_DEPTH:
+        terms = sorted(name for section, name in base.terms if section == RandomizeSection.key)
+        hint = suggest(key, terms, "terms") + ". A path such as actions.delay works too"
+        raise Mistake(Code.UNKNOWN_NAME, f"there is no term {key!r} to sweep", hint, on_key=True)
+    if path[0] in SECTIONS:
+        path = SECTIONS[path[0]].full_path(path, base)
+    if is_distribution(path[:-2], Changes) and model_at(Distribution, path[-2:-1]):
+        return Swept(path[:-2], (path[-2], path[-1]))
+    return Swept(path)
+
+
+def value_label(value: SweptValue) -> str:
+    """Spell one of a sweep's values as the names of its points do.
+
+    Args:
+        value: The value.
+
+    Returns:
+        Its text. The values of one axis all have different texts, or the spec is refused.
+    """
+    if isinstance(value, str):
+        return one_line(value)
+    return json.dumps(value) if value is None or isinstance(value, bool) else f"{value:g}"
+
+
+def _split(key: str, base: Variant, spec: Spec) -> Address:
+    """Split a dotted path, but not within the name of a term or a group, which may hold dots too."""
+    known = [part for section in SECTIONS.values() for part in section.named_parts(spec, base)]
+    starts = [start for start in known if f"{key}.".startswith(".".join(start) + ".")]
+    start = min(starts, key=lambda start: (-len(start), len(".".join(start))), default=())
+    return (*start, *key.split(".")[sum(name.count(".") + 1 for name in start) :])
+
+
+def _step(key: str, swept: Swept, value: SweptValue, origin: KeyPath, base: Variant) -> SweepStep:
+    index = origin[-1]
+    if isinstance(value, dict | list):
+        raise Mistake(Code.WRONG_TYPE, f"a sweep takes single values, not {shown(value)}", "list numbers", (index,))
+    written: object = value
+    if swept.parameter:  # the distribution's other parameters stay
+        (family, parameter), setting = swept.parameter, base.settings.get(swept.address)
+        inherited = getattr(setting.distribution, family) if setting else None
+        written = {family: (dump(inherited) if isinstance(inherited, Model) else {}) | {parameter: value}}
+    for name in reversed(swept.path):
+        written = {name: written}
+    try:
+        changes = Changes.model_validate(written)
+    except ValidationError as error:
+        first = explain(error, Changes)[0]
+        raise (first.at() if first.on_key else first.at(index)) from None
+    is_quoted_number = isinstance(value, str) and swept.path[0] != "env"
+    return SweepStep(key, number(value) if is_quoted_number else value, changes, origin)

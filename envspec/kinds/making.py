@@ -1,0 +1,70 @@
+"""Opens an env of any kind, and makes its batch of simulations. Only that kind's library is imported."""
+
+import pkgutil
+from typing import Any
+
+from envspec.compat.forks import require_jax_threads
+from envspec.compat.mjx import without_warp_notice
+from envspec.kinds.base import OpenedEnv
+from envspec.kinds.imports import require_extra
+from envspec.kinds.recipe import Recipe
+from envspec.kinds.simulation import HostSimulation
+from envspec.kinds.table import MODEL_KIND
+from envspec.plan.plan import Plan
+
+
+def open_env(recipe: Recipe) -> OpenedEnv:
+    """Make one env, for the compiler to inspect.
+
+    Args:
+        recipe: How to make it.
+
+    Returns:
+        The env, as its kind describes it.
+
+    Raises:
+        Mistake: If it cannot be made, or the kind's library is not installed.
+    """
+    kind = recipe.env.runs_as
+    if kind.engine == "jax":
+        require_jax_threads()
+    if kind.extra:
+        require_extra(*kind.extra, ("env", "backend" if recipe.env.kind == MODEL_KIND else "kind"))
+    with without_warp_notice():
+        return pkgutil.resolve_name(kind.opener)(recipe)
+
+
+def make_simulation(plan: Plan, opened: OpenedEnv, **options: object) -> Any:
+    """Make a batch of simulations.
+
+    Args:
+        plan: Says what it must apply and read.
+        opened: The env.
+        **options: For a `HostSimulation`, `lanes`, and the options of its kind.
+
+    Returns:
+        A `HostSimulation` or a `JaxSimulation`, as the kind's engine needs.
+    """
+    kind = opened.recipe.env.runs_as
+    if kind.engine == "jax":
+        require_jax_threads()
+    return pkgutil.resolve_name(kind.simulation)(plan, opened, **options)
+
+
+def make_host_simulation(plan: Plan, opened: OpenedEnv, lanes: int, **options: Any) -> HostSimulation[Any]:
+    """Make a batch of simulations for the host engine, of any kind.
+
+    Args:
+        plan: Says what it must apply and read.
+        opened: The env.
+        lanes: The number of lanes.
+        **options: `render_mode`, and the options of its kind.
+
+    Returns:
+        The kind's own simulation, or one that holds it if that is written in JAX.
+    """
+    if opened.recipe.env.runs_as.engine == "host":
+        return make_simulation(plan, opened, lanes=lanes, **options)
+    from envspec.kinds.jax_env.on_host import SimulationOnHost
+
+    return SimulationOnHost(make_simulation(plan, opened), opened, lanes, **options)

@@ -1,0 +1,1 @@
+"""What a policy sees and does. It is the contract between training, evaluation and the robot."""

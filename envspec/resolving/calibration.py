@@ -1,0 +1,107 @@
+"""Resolves a `scale` or an `offset`, of an observation term or of the actions, to one number for each slot."""
+
+from collections.abc import Callable, Sequence
+from fnmatch import fnmatchcase
+
+import numpy as np
+
+from envspec.errors import listing, suggest
+from envspec.kinds.base import OpenedEnv
+from envspec.layout.layout import as_float32
+from envspec.physics.elements import owners
+from envspec.resolving.selection import select
+from envspec.spec.calibration import Keyframe, SlotNumbers
+from envspec.spec.diagnostics import Code, Mistake
+
+SlotNames = Callable[[], Sequence[Sequence[str]]]
+"""Gives the names that each slot goes by, the usual one first. It is called only if the spec uses names."""
+
+
+def number_for_each_slot(given: SlotNumbers | np.ndarray, width: int, key: str, names: SlotNames) -> np.ndarray:
+    """Spread what the spec gives over the slots.
+
+    Args:
+        given: One number, a list of them, or a mapping from names and globs to them.
+        width: The number of slots.
+        key: The key of the spec that gave it, for diagnostics.
+        names: Names the slots.
+
+    Returns:
+        A number for each slot.
+
+    Raises:
+        Mistake: If a list has another length, or a mapping does not cover each slot exactly once.
+    """
+    if isinstance(given, dict):
+        return _by_name(given, names(), key)
+    if np.ndim(given) and np.size(given) != width:
+        message = f"the list has {np.size(given)} numbers, for {width} values"
+        raise Mistake(Code.WRONG_SHAPE, message, f"give {width}, or a single number", (key,))
+    return np.broadcast_to(np.asarray(given, float), width)
+
+
+def _by_name(given: dict[str, float], slots: Sequence[Sequence[str]], key: str) -> np.ndarray:
+    covered_by: dict[int, str] = {}
+    for pattern in given:
+        matched = [index for index, names in enumerate(slots) if pattern in names]
+        matched = matched or [i for i, names in enumerate(slots) if any(fnmatchcase(name, pattern) for name in names)]
+        if not matched:
+            hint = suggest(pattern, [names[0] for names in slots], "slots")
+            raise Mistake(Code.UNKNOWN_NAME, f"no slot matches {pattern!r}", hint, (key, pattern), on_key=True)
+        for index in matched:
+            if (other := covered_by.setdefault(index, pattern)) != pattern:
+                message, hint = (
+                    f"{other!r} and {pattern!r} both match {slots[index][0]}",
+                    "let each slot match only one",
+                )
+                raise Mistake(Code.CONFLICT, message, hint, (key, pattern), on_key=True)
+    if missing := [names[0] for index, names in enumerate(slots) if index not in covered_by]:
+        hint = f"add {'it' if len(missing) == 1 else 'them'}: each slot needs a number"
+        raise Mistake(Code.WRONG_SHAPE, f"`{key}` leaves out {listing(missing)}", hint, (key,), on_key=True)
+    return np.array([given[covered_by[index]] for index in range(len(slots))])
+
+
+def names_of_slot(label: str) -> tuple[str, ...]:
+    """List the names that a slot with a label of the model's goes by.
+
+    Args:
+        label: Such as "knee", or "gyro.2" for one of an element's several values.
+
+    Returns:
+        The label, and for the second also the element's own name.
+    """
+    element, _, row = label.rpartition(".")
+    return (label, element) if element and row.isdigit() else (label,)
+
+
+def for_layout(numbers: np.ndarray, neutral: float) -> tuple[float, ...] | None:
+    """Round the slots' numbers to float32, which is what runs. A keyframe then gives one fingerprint on every engine.
+
+    Args:
+        numbers: A number for each slot.
+        neutral: The number that changes nothing.
+
+    Returns:
+        The rounded numbers, or None if all are neutral.
+    """
+    return None if np.all(numbers == neutral) else tuple(map(as_float32, numbers))
+
+
+def keyframe_index(opened: OpenedEnv, keyframe: Keyframe) -> int:
+    """Find the keyframe that an `offset` names.
+
+    Args:
+        opened: The env.
+        keyframe: The value of the `offset`.
+
+    Returns:
+        The keyframe's index in the env's model.
+
+    Raises:
+        Mistake: If the env has no model, or the model has no such keyframe.
+    """
+    try:
+        model = opened.require_simulator("a keyframe").model
+        return select(owners(model, "key")._replace(noun="keyframe"), [keyframe.keyframe])[0]
+    except Mistake as mistake:
+        raise mistake.at("offset", "keyframe") from None

@@ -1,0 +1,185 @@
+"""The base of the sections that map names to terms, such as `randomize` and `pushes`.
+
+A term has a structure, such as the bodies that it selects, and one or more distributions. A variant may change the
+distributions, turn the term off, or add a new term. It cannot change the structure of one that it inherits.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar, cast
+
+from envspec.errors import suggest
+from envspec.sections.base.model import Section
+from envspec.spec.axes import is_axis_key
+from envspec.spec.diagnostics import Code, Findings, Mistake
+from envspec.spec.distributions import Distribution
+from envspec.spec.drawn_terms import DrawnTerm
+from envspec.spec.nodes import Address, KeyPath
+from envspec.spec.variants import Declaration, Setting, Variant
+
+if TYPE_CHECKING:
+    from envspec.sections.table import Spec
+
+
+Term = TypeVar("Term", bound=DrawnTerm)
+
+
+class TermSection(Section[dict[str, Term | None]], ABC, Generic[Term]):
+    """A section whose value maps names to terms.
+
+    Attributes:
+        term_type: The model of one term.
+        defining_key: The key that tells a variant's new term from a change to one whose name is misspelt.
+    """
+
+    term_type: type[Term]
+    defining_key: ClassVar[str]
+
+    @abstractmethod
+    def check_term(self, term: Term, spec: Spec, is_added: bool) -> None:
+        """Check the rules that join a term's keys.
+
+        Args:
+            term: The term, where it is first declared.
+            spec: The validated spec.
+            is_added: Whether a variant adds it.
+
+        Raises:
+            Mistake: With a path within the term.
+        """
+
+    def open_keys(self, term: Term) -> set[str]:
+        """List the keys that a variant may change.
+
+        Args:
+            term: The term as it was declared.
+
+        Returns:
+            Its operation and its timing.
+        """
+        return {term.operation, *(timing.key for timing in term.TIMING)}
+
+    def declarations(self, variant: Variant) -> dict[str, Declaration[Term]]:
+        """Find a variant's terms.
+
+        Args:
+            variant: The variant, or training.
+
+        Returns:
+            The terms of this section by name, sorted, with those that are off and without those that are faulty.
+        """
+        found = ((address, variant.terms[address]) for address in sorted(variant.terms) if address[0] == self.key)
+        return {address[1]: cast("Declaration[Term]", declared) for address, declared in found if declared}
+
+    def main_addresses(self, name: str, term: Term) -> list[Address]:
+        """Find the settings that turn a term on and off.
+
+        Args:
+            name: The term's name.
+            term: The term as it was declared.
+
+        Returns:
+            The address of its operation's distribution, or one for each axis that has its own.
+        """
+        address = self.address_of((self.key, name, term.operation))
+        return [(*address, axis) for axis in term.own_axes] or [address]
+
+    def declare(self, spec: Spec, training: Variant, findings: Findings) -> None:
+        for name, term in getattr(spec, self.key).items():
+            with findings.at(self.key, name):
+                self._declare_term(spec, training, name, term, (self.key, name))
+
+    def amend(
+        self, spec: Spec, variant: Variant, changes: dict[str, Term | None], origin: KeyPath, findings: Findings
+    ) -> None:
+        for name, change in changes.items():
+            with findings.at(*origin, name):
+                if (self.key, name) not in variant.terms:
+                    self._add_term(spec, variant, name, change, (*origin, name))
+                elif declared := variant.terms[self.key, name]:
+                    self._change_term(variant, name, cast(Term, declared.term), change, (*origin, name))
+
+    def named_parts(self, spec: Spec, variant: Variant) -> Iterable[Address]:
+        return [address for address in variant.terms if address[0] == self.key]
+
+    def full_path(self, path: Address, variant: Variant) -> Address:
+        if len(path) > 2 and not is_axis_key(path[2]):
+            return path
+        if path[:2] not in variant.terms:
+            hint = suggest(path[1], self._names(variant))
+            raise Mistake(Code.UNKNOWN_NAME, f"{self.key} has no {path[1]!r} to sweep", hint, on_key=True)
+        declared = variant.terms[path[:2]]
+        # A faulty term has been reported already, so any operation will do for it.
+        return (*path[:2], declared.term.operation if declared else self.term_type.OPERATIONS[-1].key, *path[2:])
+
+    def _names(self, variant: Variant) -> list[str]:
+        return [name for section, name in variant.terms if section == self.key]
+
+    def _declare_term(self, spec: Spec, variant: Variant, name: str, term: Term, origin: KeyPath) -> None:
+        variant.terms[self.key, name] = None  # it stays None if it is faulty, so that naming it is no second mistake
+        if term.by_axis and term.axes:
+            message = "the term names its axes twice, in `axes` and by giving each a distribution"
+            raise Mistake(Code.CONFLICT, message, "remove `axes`", ("axes",), on_key=True)
+        if term.by_axis and not term.own_axes:
+            raise Mistake(Code.MISSING_KEY, "every axis is null", "give one a distribution", (term.operation,))
+        self.check_term(term, spec, is_added=not variant.training)
+        variant.terms[self.key, name] = Declaration(term, origin)
+        self._set_distributions(variant, name, term, term, origin)
+
+    def _add_term(self, spec: Spec, variant: Variant, name: str, term: Term | None, origin: KeyPath) -> None:
+        if term is None or not term.given(self.defining_key):
+            hint = suggest(name, self._names(variant)) + ". A new one needs all of its keys"
+            raise Mistake(Code.UNKNOWN_NAME, f"{self.key} has no {name!r} to change", hint, on_key=True)
+        self._declare_term(spec, variant, name, term, origin)
+
+    def _change_term(self, variant: Variant, name: str, term: Term, change: Term | None, origin: KeyPath) -> None:
+        if change is not None:
+            self._refuse_new_structure(term, change)
+            self._set_distributions(variant, name, term, change, origin)
+            self._restore_default_timing(variant, name, change)
+        is_on = change is not None and not change.is_null(term.operation)
+        by_axis = change.by_axis if change else None
+        for address in self.main_addresses(name, term):
+            if not by_axis or address[-1] in by_axis:  # the axes that a change leaves out stay as they are
+                is_axis_on = by_axis[address[-1]] is not None if by_axis else is_on
+                variant.settings[address] = variant.settings[address]._replace(on=is_axis_on)
+
+    def _set_distributions(self, variant: Variant, name: str, term: Term, given: Term, origin: KeyPath) -> None:
+        """`given` is the term itself, or a change of it. One distribution for its operation goes to all its axes."""
+        for setting_type in (*given.OPERATIONS, *given.TIMING):
+            value, place = getattr(given, setting_type.key), (*origin, setting_type.key)
+            addresses = (
+                [setting_type.at((self.key, name))] if setting_type.is_timing else self.main_addresses(name, term)
+            )
+            for address in addresses:
+                if isinstance(value, Distribution):
+                    variant.settings[address] = Setting(value, place, type=setting_type)
+                elif value and (own := value.get(address[-1])):
+                    variant.settings[address] = Setting(own, (*place, address[-1]), type=setting_type)
+
+    def _refuse_new_structure(self, term: Term, change: Term) -> None:
+        drawn_keys = [setting_type.key for setting_type in (*term.OPERATIONS, *term.TIMING)]
+        for key in sorted(change.model_fields_set - self.open_keys(term)):
+            if getattr(change, key) != getattr(term, key):
+                what = f"the operation from `{term.operation}` to `{key}`" if key in drawn_keys else f"`{key}`"
+                hint = "turn this one off with null, and add another under a new name"
+                raise Mistake(Code.VARIANT_CHANGE, f"a variant cannot change {what}", hint, (key,), on_key=True)
+        for axis in change.by_axis or ():
+            if axis not in term.own_axes:
+                message = f"the term has no distribution for the axis {axis} alone, and a variant cannot add one"
+                hint = "give each axis its own where the term is declared, or add another term"
+                raise Mistake(Code.VARIANT_CHANGE, message, hint, (term.operation, axis), on_key=True)
+
+    def _restore_default_timing(self, variant: Variant, name: str, change: Term) -> None:
+        for timing in change.TIMING:
+            address = timing.at((self.key, name))
+            if not change.is_null(timing.key) or address not in variant.settings:
+                continue
+            if timing.neutral is None:
+                noun = self.term_type.__name__.lower()
+                hint = f"give a wait, or turn the whole {noun} off with null"
+                raise Mistake(Code.MISSING_KEY, f"a {noun} needs `{timing.key}`", hint, (timing.key,), on_key=True)
+            default = Distribution.constant(timing.neutral)
+            variant.settings[address] = variant.settings[address]._replace(distribution=default)

@@ -1,0 +1,74 @@
+"""Compiles the reward terms and the terminations into one set of formulas."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from envspec.expressions.lowering import Definition
+from envspec.expressions.operators import CONSTANT, JOIN
+from envspec.expressions.syntax import NAME, Part
+from envspec.plan.plan import BoundMetric
+from envspec.sections.base.binding import BoundSection
+from envspec.sections.objective.model import ENDED_PREFIX, REWARD_PREFIX, ObjectiveSection
+from envspec.sections.objective.stage import ObjectiveStage
+from envspec.sections.signals.binding import BoundSignals
+from envspec.sections.signals.model import TERMINATED
+from envspec.spec.diagnostics import Code, Findings, Mistake
+from envspec.spec.nodes import KeyPath
+from envspec.spec.variants import Variant
+from envspec.stages.channels import BoundFormulas, Feed
+
+if TYPE_CHECKING:
+    from envspec.sections.base.binding import Binding
+    from envspec.sections.base.draft import PlanDraft
+
+
+class BoundObjective(BoundSection):
+    """Provides each reward term as the metric `reward/NAME`, and each termination as `ended/NAME`.
+
+    Attributes:
+        formulas: Computes them all, under those names. It is None if the spec has neither.
+        metrics: Those metrics.
+    """
+
+    def __init__(self, binding: Binding, findings: Findings) -> None:
+        super().__init__(binding, findings)
+        env, signals = binding.spec.env, binding.section(BoundSignals)
+        self._weights = {REWARD_PREFIX + name: term.weight for name, term in env.reward.items()}
+        self._endings = tuple(ENDED_PREFIX + name for name in env.terminations)
+        terms = {
+            REWARD_PREFIX + name: signals.expression(term.value, ("env", "reward", name, "value"))
+            for name, term in env.reward.items()
+        } | {
+            ENDED_PREFIX + name: signals.expression(text, ("env", "terminations", name))
+            for name, text in env.terminations.items()
+        }
+        signals.definitions.define(terms | {TERMINATED: _any_of(self._endings)}, findings)
+        for name, definition in terms.items():
+            self._check_term(signals, name, definition.origin, findings)
+        outputs = {name: name for name in terms}
+        self.formulas: BoundFormulas | None = signals.formulas(outputs)
+        self._stage: ObjectiveStage | None = None
+        if self.formulas:
+            self._stage = ObjectiveStage(signals.for_stage(ObjectiveSection.key, outputs), self._weights, self._endings)
+        self.metrics = {
+            name: BoundMetric(Feed(name, slice(None)), "sum" if name in self._weights else "last") for name in terms
+        }
+
+    def add_to_plan(self, draft: PlanDraft, variant: Variant) -> None:
+        if self._stage:
+            draft.stages[ObjectiveSection.key] = self._stage
+
+    def _check_term(self, signals: BoundSignals, name: str, origin: KeyPath, findings: Findings) -> None:
+        noun, example = ("reward term", "sum") if name in self._weights else ("termination", "any")
+        if (width := signals.definitions.width(name) or 1) != 1:
+            hint = f"reduce them, as in {example}(...)"
+            findings.add(Mistake(Code.WRONG_SHAPE, f"a {noun} is one number, and this is {width}", hint), origin)
+        elif (own := signals.formulas({name: name})) and (results := sorted(own.channels & {"reward", "done"})):
+            message = f"this {noun} reads `{results[0]}` through a signal, and that is the result of the task itself"
+            findings.add(Mistake(Code.CYCLE, message, f"use the signals that it is made of, or `{TERMINATED}`"), origin)
+
+
+def _any_of(names: tuple[str, ...]) -> Definition:
+    flags = (Part(CONSTANT, numbers=(0.0,)), *(Part(NAME, name=name) for name in names))
+    return Definition((*flags, Part(JOIN, tuple(range(len(flags)))), Part("any", (len(flags),))))

@@ -1,0 +1,223 @@
+"""Moves the curriculum's levels, for NumPy and JAX alike.
+
+Each path has two levels: one for the draws below its centre, and one for those above. They are an array of (paths, 2),
+and an "end" is an index into that array once it is flattened.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from envspec.arrays import clip
+from envspec.stages.narrowing import NarrowedColumns
+from envspec.types import Array, Namespace
+
+PINNED = ("curriculum", "pinned")
+"""The address of two of an episode's draws: the end that it is pinned to, if any, and the level that this end had."""
+
+
+class Schedule(NamedTuple):
+    """One entry's schedule.
+
+    Attributes:
+        paths: A flag for each path that follows it.
+        steps: The steps of its points, in order.
+        levels: Their levels.
+    """
+
+    paths: np.ndarray
+    steps: np.ndarray
+    levels: np.ndarray
+
+
+class Judge(NamedTuple):
+    """One adaptive entry. The attributes without a description are its keys.
+
+    Attributes:
+        ends: A flag for each end that it moves. An end that is its path's centre has nowhere to go, and is left out.
+    """
+
+    ends: np.ndarray
+    metric: str
+    above: float
+    below: float
+    episodes: int
+    step: float
+
+
+class EndedEpisodes(NamedTuple):
+    """What an adaptive curriculum needs to know of some episodes. Each array has a row for each.
+
+    Attributes:
+        pinned: Their draws at `PINNED`.
+        metrics: The values that are judged.
+        is_whole: Whether each has ended, and was not cut short to stagger the lanes.
+        has_failed: Whether a NaN has ended it. Whatever its metric, it is then no reason to go further.
+    """
+
+    pinned: Array
+    metrics: dict[str, Array]
+    is_whole: Array
+    has_failed: Array
+
+
+class Results(NamedTuple):
+    """What the episodes at each end have given since it was last judged. Both are arrays of (paths, 2).
+
+    If a curriculum has `also_unpinned`, two more columns hold what the episodes that are pinned to no end have given in
+    the same time.
+
+    Attributes:
+        episodes: Their number.
+        total: The sum of their metric.
+    """
+
+    episodes: Array
+    total: Array
+
+    @property
+    def of_pinned(self) -> Results:
+        """Those of the episodes at each end."""
+        return Results(self.episodes[:, :2], self.total[:, :2])
+
+    def only_at(self, xp: Namespace, ends: Array) -> Results:
+        """Keep what belongs to some ends, which are flagged in an array of (paths, 2)."""
+        is_kept = xp.tile(ends, (1, self.episodes.shape[1] // 2))
+        return Results(xp.where(is_kept, self.episodes, 0), xp.where(is_kept, self.total, 0))
+
+
+@dataclass(frozen=True, eq=False)
+class Curriculum:
+    """A spec's curriculum, bound to training's draws.
+
+    Attributes:
+        paths: The paths as the spec writes them, sorted.
+        first_levels: The levels that a new run starts with, where no schedule gives them.
+        schedules: The entries that have a schedule.
+        judges: The adaptive entries.
+        chances: For each end, the chance that an episode is pinned to it or to an earlier one.
+        episode: What it moves of an episode's draws.
+        step: What it moves of a step's.
+        spellings: For each path, all the paths that name any of its draws. Stored levels may have any of them.
+        also_unpinned: A flag for each end of a path that has several draws in an episode, or None if there is none.
+            To hold all those draws at one edge can be easier than to let them differ. So such an end goes by the
+            unpinned episodes where they do worse than its own.
+    """
+
+    paths: tuple[str, ...]
+    first_levels: np.ndarray
+    schedules: tuple[Schedule, ...]
+    judges: tuple[Judge, ...]
+    chances: np.ndarray
+    episode: NarrowedColumns
+    step: NarrowedColumns
+    spellings: tuple[tuple[str, ...], ...] = ()
+    also_unpinned: np.ndarray | None = None
+
+    def pinned_end(self, uniform: Array) -> Array:
+        """Choose the end that each of some episodes is pinned to.
+
+        Args:
+            uniform: A uniform number for each, of shape (episodes, 1).
+
+        Returns:
+            The ends. One past the last stands for none.
+        """
+        return (uniform >= self.chances).sum(axis=1)
+
+    def scheduled(self, xp: Namespace, levels: Array, steps: Array | int) -> Array:
+        """Bring the levels that follow a schedule up to date.
+
+        Args:
+            xp: The array library.
+            levels: The levels so far.
+            steps: The training steps so far.
+
+        Returns:
+            The levels.
+        """
+        for schedule in self.schedules:
+            level = xp.where(steps >= schedule.steps[-1], schedule.levels[-1], xp.interp(steps, *schedule[1:]))
+            levels = xp.where(schedule.paths[:, None], level, levels)
+        return levels
+
+    def results(self, xp: Namespace, levels: Array, episodes: EndedEpisodes) -> Results:
+        """Sum up some episodes.
+
+        Args:
+            xp: The array library.
+            levels: The levels as they are now. An episode that was drawn for another level of its end does not count.
+            episodes: The episodes.
+
+        Returns:
+            Their results.
+        """
+        pinned, metrics, ended, failed = episodes
+        counts = (pinned[:, :1] == np.arange(levels.size)) & (pinned[:, 1:] == levels.ravel()) & ended[:, None]
+        counts = counts.reshape(-1, *levels.shape)
+        if self.also_unpinned is not None:
+            is_unpinned = (pinned[:, 0] == levels.size) & ended
+            counts = xp.concatenate([counts, is_unpinned[:, None, None] & self.also_unpinned], axis=2)
+        total = xp.zeros(counts.shape[1:])
+        for judge in self.judges:
+            at_most = judge.below if np.isfinite(judge.below) else judge.above - abs(judge.above) - 1
+            values = xp.where(failed, xp.minimum(metrics[judge.metric], at_most), metrics[judge.metric])
+            is_own = np.tile(judge.ends, (1, counts.shape[2] // 2))
+            total = total + xp.where(counts & is_own, values[:, None, None], 0).sum(axis=0)
+        return Results(counts.sum(axis=0), total)
+
+    def no_results(self) -> Results:
+        """Return the results that a run begins with."""
+        shape = (len(self.paths), 2 if self.also_unpinned is None else 4)
+        return Results(np.zeros(shape, int), np.zeros(shape))
+
+    def with_own_columns(self, xp: Namespace, results: Results) -> Results:
+        """Fit results that were stored, or are another curriculum's, to the columns that this one keeps."""
+        if self.also_unpinned is None:
+            return results.of_pinned
+        if results.episodes.shape[1] > 2:
+            return results
+        return Results(*(xp.concatenate([each, xp.zeros_like(each)], axis=1) for each in results))
+
+    def judged(self, xp: Namespace, levels: Array, results: Results) -> tuple[Array, Results]:
+        """Move each end that has enough results.
+
+        Args:
+            xp: The array library.
+            levels: The levels so far.
+            results: The results so far.
+
+        Returns:
+            The new levels, and the results of the other ends.
+        """
+        for judge in self.judges:
+            means = results.total / xp.maximum(results.episodes, 1)
+            mean = means[:, :2]
+            is_due = judge.ends & (results.episodes[:, :2] >= judge.episodes)
+            if self.also_unpinned is not None:
+                mean = xp.where(self.also_unpinned, xp.minimum(mean, means[:, 2:]), mean)
+                is_due = is_due & (~self.also_unpinned | (results.episodes[:, 2:] > 0))
+            move = xp.where(mean >= judge.above, judge.step, xp.where(mean <= judge.below, -judge.step, 0))
+            moved = clip(xp, xp.round((levels + move) * 1e6) / 1e6, 0, 1)  # so that twenty times 0.05 is 1
+            levels = xp.where(is_due & (move != 0), moved, levels)
+            results = results.only_at(xp, ~is_due)
+        return levels, results
+
+    def ranges(self, levels: np.ndarray) -> dict[str, tuple[float, float]]:
+        """Work out what training draws from.
+
+        Args:
+            levels: The levels.
+
+        Returns:
+            The lowest and the highest draw of each path that has more than one value.
+        """
+        paths = np.concatenate([self.episode.path, self.step.path])
+        low, high = np.concatenate([each.ends_at(levels) for each in (self.episode, self.step)], axis=1)
+        return {
+            self.paths[path]: (float(low[paths == path].min()), float(high[paths == path].max()))
+            for path in sorted(set(paths))
+        }

@@ -1,0 +1,114 @@
+"""Makes observations: each term's raw values pass through its stages, and join the others in their group's history.
+
+The observation is made last in a step, from what all the other stages have provided, so `episodes.life` calls the
+`Observer` itself. A robot's control loop uses the same class, without the disturbances.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from envspec.arrays import constant, enqueue, join, repeated, tree_map
+from envspec.layout.layout import GroupLayout, Layout
+from envspec.spec.nodes import Address
+from envspec.stages.draws import Draws
+from envspec.stages.term_stages import StageMemory, TermStage
+from envspec.types import Array, Namespace
+
+TermKey = tuple[str, str]
+"""The name of a group, and of one of its terms."""
+
+
+class ObservationState(NamedTuple):
+    """What is kept of an episode's observations.
+
+    Attributes:
+        frames: For each group its latest frames, oldest first, in the shape (lanes, history, width of a frame).
+        memory: What the terms' stages keep, such as the queue of a delay.
+    """
+
+    frames: dict[str, Array]
+    memory: dict[Address, Array]
+
+
+@dataclass(frozen=True)
+class Observer:
+    """Adds frames to the history of some groups.
+
+    Attributes:
+        groups: The groups, each after those whose frames it repeats.
+        stages: The stages of each of their terms.
+    """
+
+    groups: tuple[GroupLayout, ...]
+    stages: Mapping[TermKey, tuple[TermStage, ...]]
+
+    def observe(
+        self, xp: Namespace, state: ObservationState | None, inputs: Mapping[TermKey, Array], draws: Draws
+    ) -> ObservationState:
+        """Take in one frame of each group.
+
+        Args:
+            xp: The array library.
+            state: The state so far. With None an episode starts, and its history holds copies of this frame.
+            inputs: Each term's raw values, with a row for each lane.
+            draws: The episodes' draws, and this step's.
+
+        Returns:
+            The new state.
+        """
+        frames: dict[str, Array] = {}
+        memory = StageMemory(None if state is None else state.memory, {})
+        for group in self.groups:
+            parts = []
+            for term in group.terms:
+                key = group.name, term.name
+                values = frames[term.frame_of][:, -1, slice(*term.index or (None,))] if term.frame_of else inputs[key]
+                for stage in self.stages[key]:
+                    values = stage.apply(xp, values, draws, memory)
+                parts.append(values)
+            if state is None:
+                frames[group.name] = repeated(xp, join(xp, parts), group.history)
+            else:
+                frames[group.name] = enqueue(xp, state.frames[group.name], join(xp, parts))
+        return ObservationState(frames, memory.kept)
+
+
+def stacked(xp: Namespace, groups: Iterable[GroupLayout], state: ObservationState) -> dict[str, Array]:
+    """Lay out each group's history as its observation.
+
+    Args:
+        xp: The array library.
+        groups: The groups that are wanted.
+        state: Their frames.
+
+    Returns:
+        The observations by group, before normalization. They share no buffer with the state.
+    """
+    result = {}
+    for group in groups:
+        frames = state.frames[group.name]
+        if group.positions:
+            frames = frames.reshape(len(frames), -1)[:, constant(group.positions, "int32")]
+        elif xp is np:
+            frames = frames.copy()
+        result[group.name] = frames.reshape(len(frames), *group.shape)
+    return result
+
+
+def assemble(layout: Layout, groups: Mapping[str, Array]) -> Any:
+    """Put the groups into the form in which a policy gets them.
+
+    Args:
+        layout: The layout.
+        groups: Each group's observation, by its name.
+
+    Returns:
+        An array if there is one group, and otherwise a dict with sorted keys, or the env's own nesting.
+    """
+    structure = layout.structure
+    return groups[structure] if isinstance(structure, str) else tree_map(groups.__getitem__, structure)

@@ -1,0 +1,113 @@
+"""The interface of what a section does while episodes run."""
+
+from __future__ import annotations
+
+from typing import ClassVar, Generic, TypeVar
+
+from envspec.stages.channels import Channels
+from envspec.stages.draws import Draws
+from envspec.stages.simulation import Control, InitialState, SimOutput, StepResult
+from envspec.types import Array, Namespace
+
+State = TypeVar("State")
+
+
+class Stage(Generic[State]):
+    """What a section does while episodes run. Its methods are pure functions on a batch of lanes.
+
+    `State` is what the stage keeps through an episode: arrays with the lanes first, in tuples and dicts, or None. The
+    engines store it, and replace it in the lanes that start again. The stages run in the order of the sections.
+
+    Attributes:
+        acts_only_before: Whether the stage does nothing in `after_reset` and `after_step` unless it keeps a state. The
+            host engine may then skip those calls, to start episodes faster.
+    """
+
+    acts_only_before: ClassVar[bool] = False
+
+    def before_reset(self, xp: Namespace, initial: InitialState, draws: Draws) -> InitialState:
+        """Shape the start of some episodes. The engines call this ahead of time, and may never use the result.
+
+        Args:
+            xp: The array library.
+            initial: What the simulation is to start from so far.
+            draws: The episodes' draws.
+
+        Returns:
+            What the simulation is to start from.
+        """
+        return initial
+
+    def after_reset(
+        self, xp: Namespace, output: SimOutput, number: Array, draws: Draws
+    ) -> tuple[State | None, SimOutput]:
+        """Begin some episodes, before their first observation is made.
+
+        Args:
+            xp: The array library.
+            output: What the simulation shows at the start.
+            number: The number of each episode within its lane.
+            draws: The episodes' draws, and those of their first observation.
+
+        Returns:
+            The stage's state, and the output, to which the stage may add channels for later stages to read.
+        """
+        return None, output
+
+    def first_draws(self, state: State) -> dict[str, Array]:
+        """Say what an episode began with, of the things that are drawn again while it runs. Reports show these.
+
+        Args:
+            state: The stage's state after the reset.
+
+        Returns:
+            A number for each lane, by the path of the draw.
+        """
+        return {}
+
+    def before_step(
+        self, xp: Namespace, state: State, control: Control, step_count: Array, draws: Draws
+    ) -> tuple[State, Control]:
+        """Shape what the simulation is to do in one step.
+
+        Args:
+            xp: The array library.
+            state: The stage's state.
+            control: What the simulation is to do so far.
+            step_count: The steps that each episode has taken before this one.
+            draws: The episodes' draws, and this step's.
+
+        Returns:
+            The new state, and what the simulation is to do.
+        """
+        return state, control
+
+    def after_step(
+        self, xp: Namespace, state: State, result: StepResult, step_count: Array, draws: Draws
+    ) -> tuple[State, StepResult]:
+        """Take in the result of one step, before the observation is made.
+
+        Args:
+            xp: The array library.
+            state: The stage's state.
+            result: What the step has given so far.
+            step_count: The steps that each episode has taken, with this one.
+            draws: The episodes' draws, and this step's.
+
+        Returns:
+            The new state and the result, to which the stage may add channels, rewards or endings.
+        """
+        return state, result
+
+    def before_observation(self, xp: Namespace, state: State, channels: Channels) -> tuple[State, Channels]:
+        """Provide what only the observation reads. This runs last, after a reset and after a step.
+
+        Args:
+            xp: The array library.
+            state: The stage's state.
+            channels: The channels as the observation has them, with the next command.
+
+        Returns:
+            The new state, and the channels.
+        """
+        return state, channels

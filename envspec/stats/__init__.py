@@ -1,0 +1,1 @@
+"""What a training run gathers and a checkpoint stores: the normalization statistics, the counts and the levels."""

@@ -1,0 +1,308 @@
+"""Keeps a simulation that blows up out of the running statistics.
+
+A lane seldom goes straight to NaN: it passes through huge finite values first, and one of those would dominate the
+variance for good. No threshold tells them from honest outliers, but the NaN does, afterwards. So when a value lies far
+from the others, that column of that lane goes on probation: its samples are summed apart from the trusted ones. They
+are dropped if the lane meets a NaN, and trusted once it has come back to the others. A blow-up can creep, or rest on a
+plateau, so a lane that stays away is trusted only after a long time without growth.
+
+The statistics in use include the samples on probation, so honest data gives the plain mean and variance. The one
+exception is a lane that would swamp all else: it is left out while it grows, and for as long as it stays away from most
+other lanes. The count includes every sample.
+
+At each training step, the JAX engine updates its statistics through `update_traced` and the host engine through
+`update_on_host`. Both take a shortcut while no sample is far, and otherwise call `review`.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from envspec.arrays import clip, known_all_false
+from envspec.stages.moments import (
+    LARGEST,
+    Moments,
+    Total,
+    blend,
+    counted,
+    one_device,
+    pooled,
+    update,
+    weight_of,
+    with_count,
+)
+from envspec.types import Array, Namespace
+
+_Branch = Callable[[], tuple[Moments, "Probation"]]
+Cond = Callable[[Array, _Branch, _Branch], tuple[Moments, "Probation"]]
+"""Calls one of two functions, as `jax.lax.cond` does."""
+
+_GROWTH = 1.5  # a lane is growing when its distance from the mean rises by this factor
+_CALM_STEPS = 20  # probation ends after so many steps without growth
+_BACK_STEPS = 5  # provided that the lane's last so many samples were in line
+_SETTLED_STEPS = 1000  # or after so many steps without growth, wherever the lane is
+# A sample is far if it would add this share to the variance, within the bounds below: squared distances, in variances.
+_SHARE_OF_ONE = 0.02
+_NEAR, _VERY_FAR = 3**2, 30**2
+_FAR = 6**2  # the upper bound once a lane has blown up, so that the first steps of many blow-ups cannot add up
+_SWAMPING = 2  # a lane is left out while it would add this many times the variance
+_ENOUGH_SAMPLES = 32  # for a variance that others can be judged by
+_WILD = 100**2  # the squared distance that counts as a blow-up where there is no such variance
+_ROUNDING = 1e-12
+
+
+class Suspects(NamedTuple):
+    """The samples on probation. Every array has an entry for each lane and column.
+
+    Attributes:
+        count: The number of samples, which is zero where there is no probation.
+        mean: Their mean.
+        variance: Their variance.
+        mark: The distance from the trusted mean at the step when it last grew.
+        calm: The number of steps since then.
+        near: The number of steps since the last sample that was out of line.
+    """
+
+    count: Array  # type: ignore[assignment]
+    mean: Array
+    variance: Array
+    mark: Array
+    calm: Array
+    near: Array
+
+
+class Probation(NamedTuple):
+    """The state that is kept beside one set of moments. Only `suspects` has a lane axis.
+
+    Attributes:
+        suspects: The samples on probation.
+        trusted: The moments of the samples that are trusted.
+        shown: The moments that `review` last returned. If those in use differ, they have been updated or replaced
+            since.
+        absent: For each column, how many of the counted samples are not in `trusted`.
+        dropped: How many of those never will be, because their lane blew up.
+        is_active: Whether any samples are absent.
+        has_blown_up: Whether any samples were ever dropped.
+    """
+
+    suspects: Suspects
+    trusted: Moments
+    shown: Moments
+    absent: Array
+    dropped: Array
+    is_active: Array
+    has_blown_up: Array
+
+
+def no_probation(xp: Namespace, moments: Moments, lanes: int) -> Probation:
+    """Make the initial state.
+
+    Args:
+        xp: The array library: `numpy` or `jax.numpy`.
+        moments: The moments in use.
+        lanes: The number of lanes.
+
+    Returns:
+        A state in which all the samples of `moments` are trusted.
+    """
+    cells, columns = xp.zeros((lanes, *moments.mean.shape), moments.mean.dtype), xp.zeros_like(moments.mean)
+    no = xp.asarray(False)
+    return Probation(Suspects(*[cells] * len(Suspects._fields)), moments, moments, columns, columns, no, no)
+
+
+def update_on_host(
+    old: Moments, probation: Probation | None, batch: Array, lanes: Array | None, failed: Array | None
+) -> tuple[Moments, Probation | None]:
+    """Add one sample of each lane to the moments, as `update_traced` does, but with NumPy.
+
+    Args:
+        old: The moments in use.
+        probation: What the last call returned, or None at first.
+        batch: One sample for each lane, with the lanes first.
+        lanes: Flags for the lanes that give a sample, or None for all.
+        failed: Flags for the lanes that met a NaN in this step, or None if none did.
+
+    Returns:
+        The new moments to use, and the state for the next call. That stays None until it is first needed.
+    """
+    if (probation is None or not probation.is_active) and (count := old.count):
+        # This runs at every step. A single env's sample goes without its lane axis, which NumPy does faster.
+        is_single = lanes is None and len(batch) == 1
+        distance = (batch[0] if is_single else batch).astype(float) - old.mean
+        squares = distance * distance
+        most = _FAR if probation and probation.has_blown_up else _VERY_FAR
+        limit = old.variance * min(max(count * _SHARE_OF_ONE, _NEAR), most)
+        if not np.count_nonzero(squares > limit) or not np.count_nonzero(squares > limit + _ROUNDING):
+            if not is_single:
+                return _add_ordinary(old, count, distance, squares, lanes), probation
+            share = 1 / (count + 1)
+            variance = (old.variance + squares * share) * (1 - share)
+            return with_count(old.mean + distance * share, variance, count + 1), probation
+    return review(np, old, probation or no_probation(np, old, len(batch)), batch, lanes, failed, one_device)
+
+
+def _add_ordinary(old: Moments, count: int, distance: Array, squares: Array, lanes: Array | None) -> Moments:
+    """Chan's update, from the distances that the test for outliers has already taken."""
+    if lanes is not None:
+        distance, squares = distance[lanes], squares[lanes]
+    total = count + len(distance)
+    shift, spread = np.add.reduce(distance) / total, np.add.reduce(squares) / total
+    return with_count(old.mean + shift, old.variance * (count / total) + (spread - shift * shift), total)
+
+
+def update_traced(
+    xp: Namespace, old: Moments, probation: Probation, batch: Array, failed: Array, total: Total, cond: Cond
+) -> tuple[Moments, Probation]:
+    """Add one sample of each lane to the moments.
+
+    Args:
+        xp: The array library.
+        old: The moments in use.
+        probation: What the last call returned, or `no_probation`.
+        batch: The samples, with the lanes first.
+        failed: The lanes that met a NaN in this step.
+        total: Sums an array over devices.
+        cond: Skips the bookkeeping in the steps that need none.
+
+    Returns:
+        The new moments to use, and the state for the next call.
+    """
+    distance = batch.astype(old.mean.dtype) - old.mean
+    far = _is_far(xp, distance, old.variance, weight_of(old), probation)
+    # Near the old mean, one pass over the distances is precise enough. A far sample shows as an infinite spread, which
+    # saves a third sum over the lanes and the devices.
+    count = total(len(batch))
+    shift = total(distance.sum(0)) / count
+    spread = total(xp.where(far, np.inf, distance * distance).sum(0)) / count
+
+    def add_ordinary() -> tuple[Moments, Probation]:
+        new = blend(xp, old, weight_of(old), count, old.mean + shift, spread - shift * shift)
+        return counted(new, count), probation
+
+    is_needed = probation.is_active | xp.isinf(spread).any()
+    return cond(is_needed, lambda: review(xp, old, probation, batch, None, failed, total), add_ordinary)
+
+
+def review(
+    xp: Namespace,
+    old: Moments,
+    probation: Probation,
+    batch: Array,
+    lanes: Array | None,
+    failed: Array | None,
+    total: Total,
+) -> tuple[Moments, Probation]:
+    """Add one sample of each lane, with all the bookkeeping: start, continue and end each column's probation.
+
+    Args:
+        xp: The array library: `numpy` or `jax.numpy`.
+        old: The moments in use.
+        probation: The state from the last step.
+        batch: One sample for each lane, with the lanes first.
+        lanes: Flags for the lanes that give a sample, or None for all.
+        failed: Flags for the lanes that met a NaN in this step, or None if none did.
+        total: A function that sums an array over devices.
+
+    Returns:
+        The new moments to use, and the state for the next step.
+    """
+
+    def by_cell(flags: Array) -> Array:
+        return flags.reshape(-1, *[1] * old.mean.ndim)
+
+    # Where the moments in use are not those that were shown, they are the ones to trust.
+    last = probation.shown
+    kept = (old.mean == last.mean) & (old.variance == last.variance) & (old.rest == last.rest)
+    trusted = Moments._make(
+        xp.where(kept, own, given) if name not in ("blocks", "rest") else given
+        for name, own, given in zip(Moments._fields, probation.trusted, old, strict=True)
+    )
+    weight = xp.maximum(weight_of(old) - probation.absent * kept, 0)
+    before = probation.suspects._replace(count=probation.suspects.count * kept)
+    batch = batch.astype(old.mean.dtype)
+    is_far = _is_far(xp, batch - trusted.mean, trusted.variance, weight, probation)
+    has_scale = _has_scale(trusted.variance, weight)
+    is_out_of_line = xp.where(has_scale, is_far, xp.abs(batch - trusted.mean) > _WILD**0.5)
+    held = _with_sample(xp, before, batch, trusted.mean, is_out_of_line)
+    if lanes is not None:
+        held = Suspects._make(xp.where(by_cell(lanes), new, own) for new, own in zip(held, before, strict=True))
+
+    # Every sample has now joined its lane's run. A run of one ordinary sample is trusted at once.
+    is_open = (before.count > 0) | is_far
+    squares = held.variance + xp.square(held.mean - trusted.mean)
+    is_growing = held.calm < _CALM_STEPS
+    is_away = is_open & (held.near < _BACK_STEPS) & (held.calm < _SETTLED_STEPS)
+    lanes_away = total(is_away.sum(0, dtype=batch.dtype))
+    is_alone = is_away & (2 * lanes_away <= total(len(batch)))  # where most lanes go is a shift of the data
+    ended = xp.zeros_like(is_open) if failed is None else is_open & by_cell(failed)
+    # The first samples may all be away from the placeholders, and some must be trusted to judge the others by.
+    stays = is_open & ~ended & (is_growing | is_alone | (is_away & (weight >= _ENOUGH_SAMPLES)))
+    blew_up = ended & (squares > xp.where(has_scale, _NEAR * trusted.variance, _WILD))
+    swamps = has_scale & (held.count * squares > _SWAMPING * weight * trusted.variance)
+
+    trusted, weight = _joined(xp, trusted, weight, held, ~(stays | blew_up), total)
+    shown, _ = _joined(xp, trusted, weight, held, stays & ~(swamps & (is_growing | is_alone)), total)
+    dropped = probation.dropped * kept + total((held.count * blew_up).sum(0))
+    has_blown_up = probation.has_blown_up | dropped.any()
+    dropped = dropped * (10 * dropped > weight)  # once they are few, they may weigh as typical samples
+    held = held._replace(count=held.count * stays)
+    absent = dropped + total(held.count.sum(0))
+    shown = counted(shown, total(len(batch)) if lanes is None else int(lanes.sum()))
+    return shown, Probation(held, trusted, shown, absent, dropped, absent.any(), has_blown_up)
+
+
+def update_from_episodes(xp: Namespace, old: Moments, samples: Array, valid: Array, failed: Array) -> Moments:
+    """Add the steps of whole episodes, whose ends are known, without the outliers of those that met a NaN.
+
+    Args:
+        xp: The array library.
+        old: The moments so far.
+        samples: One row for each step.
+        valid: The rows that are not padding.
+        failed: The rows whose episode ended in a NaN.
+
+    Returns:
+        The new moments.
+    """
+    sound = update(xp, old, samples, valid & ~failed, one_device)
+    if known_all_false(xp, failed):
+        return sound
+    limit = xp.where(_has_scale(sound.variance, weight_of(sound)), _FAR * sound.variance, _WILD)
+    is_wild = (xp.abs(samples - sound.mean) > xp.sqrt(limit)).reshape(len(samples), -1).any(axis=1)
+    return update(xp, sound, samples, valid & failed & ~is_wild, one_device)
+
+
+def _is_far(xp: Namespace, distance: Array, variance: Array, weight: Array | float, probation: Probation) -> Array:
+    """The very first samples are all far, as there is nothing to compare them with."""
+    most = xp.where(probation.has_blown_up, _FAR, _VERY_FAR)
+    limit = clip(xp, weight * _SHARE_OF_ONE, _NEAR, most) * variance + _ROUNDING
+    return xp.abs(distance) > xp.where(weight > 0, xp.sqrt(limit), -1)
+
+
+def _has_scale(variance: Array, weight: Array | float) -> Array:
+    """Flag the columns whose variance rests on enough samples to judge others by."""
+    return (weight >= _ENOUGH_SAMPLES) & (variance > _ROUNDING)
+
+
+def _with_sample(xp: Namespace, old: Suspects, batch: Array, centre: Array, is_out_of_line: Array) -> Suspects:
+    """Welford's update of each cell. A cell with a count of zero starts over."""
+    is_new, count = old.count == 0, old.count + 1
+    distance, batch = xp.abs(batch - centre), clip(xp, batch, -LARGEST, LARGEST)
+    shift = xp.where(is_new, 0, batch - old.mean) / count
+    variance = old.count * (old.variance / count + shift * shift)
+    grew = is_new | (distance / _GROWTH > old.mark)
+    mean, mark = xp.where(is_new, batch, old.mean + shift), xp.where(grew, distance, old.mark)
+    near = xp.where(is_new, _BACK_STEPS, old.near + 1) * ~is_out_of_line
+    return Suspects(count, mean, variance, mark, (old.calm + 1) * ~grew, near)
+
+
+def _joined(
+    xp: Namespace, moments: Moments, weight: Array, runs: Suspects, chosen: Array, total: Total
+) -> tuple[Moments, Array]:
+    """`moments`, which stand for `weight` samples in each column, with the chosen runs; and their new weight."""
+    counts = runs.count * chosen
+    added = total(counts.sum(0))
+    shares = counts / xp.maximum(added, 1)
+    mean, variance = pooled(xp, runs.mean, runs.variance, lambda values: total((shares * values).sum(0)))
+    return blend(xp, moments, weight, added, mean, variance), weight + added

@@ -1,0 +1,157 @@
+"""The parts of the docs that are made from the code. Run this file to bring them up to date."""
+
+import contextlib
+import json
+import re
+import tempfile
+import warnings
+from pathlib import Path
+
+from envspec.compiler.program import Program
+from envspec.frontend import document
+from envspec.frontend.schema import schema_text
+from envspec.physics.backends import BACKENDS, has_field
+from envspec.sections.randomize.targets import TARGETS
+from envspec.spec.diagnostics import Code, SpecError
+
+ROOT = Path(__file__).parents[2]
+HOPPER = "version: 1\nname: x\nenv: {kind: gymnasium, id: Hopper-v5}\n"
+MASS = HOPPER + "randomize: {m: {target: body.mass, scale: {uniform: [1, 2]}}}\n"
+
+# For each code: what it means, and a spec that shows it.
+CODES = {
+    Code.UNREADABLE: ("A file is missing, or is not UTF-8 or UTF-16 text.", "extends: bsae.yaml"),
+    Code.SYNTAX: ("The file is not YAML, or uses a tag.", HOPPER + "metrics: {x: {from: obs[0]}}"),
+    Code.LIMIT: ("A limit on size, depth or variants is passed.", HOPPER + "actions: {noise: {integers: [0, 1e8]}}"),
+    Code.REPEATED_KEY: ("A mapping has a key twice.", HOPPER + "name: y"),
+    Code.CYCLE: ("Files, variants or groups depend on each other.", HOPPER + "eval: {a: {extends: a}}"),
+    Code.VERSION: ("The language's version is unknown.", HOPPER.replace("version: 1", "version: 2")),
+    Code.UNKNOWN_KEY: ("A key is misspelt or misplaced.", HOPPER + "episode: {lenght: 500}"),
+    Code.MISSING_KEY: ("A required key is absent.", HOPPER + "pushes: {shove: {select: torso, force: 5}}"),
+    Code.WRONG_TYPE: ("A value has the wrong form.", HOPPER + "actions: {noise: [-0.1, 0.1]}"),
+    Code.BAD_VALUE: ("A value is out of range.", HOPPER + "actions: {clip: [1, -1]}"),
+    Code.CONFLICT: ("Two keys cannot go together.", HOPPER + "randomize: {m: {target: body.mass, scale: 2, add: 1}}"),
+    Code.UNKNOWN_NAME: (
+        "A name matches nothing.",
+        HOPPER + "randomize: {m: {target: body.mass, select: toros, add: 1}}",
+    ),
+    Code.VARIANT_CHANGE: ("A variant changes more than values.", MASS + "eval: {v: {randomize: {m: {add: 1}}}}"),
+    Code.NOT_HELD_OUT: (
+        "A `held_out` claim is false.",
+        MASS + "eval: {v: {held_out: true, randomize: {m: {scale: 2}}}}",
+    ),
+    Code.IMPOSSIBLE_RANGE: (
+        "A range reaches an impossible value.",
+        HOPPER + "randomize: {m: {target: body.mass, add: -3}}",
+    ),
+    Code.TOO_FEW_TASKS: (
+        "The terms cannot make enough different tasks.",
+        HOPPER
+        + "randomize: {g: {target: world.gravity, axes: z, set: {choice: [-9, -10]}, per: task}}\ntasks: {train: 4, test: 2}",
+    ),
+    Code.ENV_FAILED: (
+        "The env, a wrapper or a function raised, or returned no env.",
+        HOPPER + "wrappers: [{factory: 'builtins:str'}]",
+    ),
+    Code.WRONG_SHAPE: ("An index or a list does not fit the env.", HOPPER + "actions: {scale: [1, 2]}"),
+    Code.UNSUPPORTED: (
+        "This env or backend cannot honour the key.",
+        HOPPER + "randomize: {kd: {target: actuator.kd, set: 1}}",
+    ),
+    Code.AMBIGUOUS: (
+        "A value is probably not read as meant.",
+        HOPPER.replace("v5}", "v5, kwargs: {terminate_when_unhealthy: no}}"),
+    ),
+    Code.DEAD_TERM: (
+        "The model shows that a term does nothing, or no observation reads a command.",
+        HOPPER + "randomize: {k: {target: joint.stiffness, scale: 2}}",
+    ),
+    Code.BEYOND_SPACE: (
+        "A drawn attribute outgrows a space that was built from it.",
+        HOPPER.replace("Hopper-v5", "Pendulum-v1") + "randomize: {t: {target: attr.max_torque, set: 3}}",
+    ),
+}
+
+
+def diagnostics():
+    sections = []
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder), warnings.catch_warnings(action="ignore"):
+        for code in Code:
+            Path("spec.yaml").write_text(CODES[code][1] + "\n")
+            try:
+                (found,) = Program(document.read(Path("spec.yaml"))).warnings
+            except SpecError as error:
+                (found,) = error.diagnostics
+            assert found.code == code, found
+            sections.append(f"### {code}\n{CODES[code][0]}\n```text\n{found}\n```")
+    return "\n\n".join(sections)
+
+
+def targets():
+    rows = [["target", "MuJoCo field", "C MuJoCo", *BACKENDS[1:]], ["---"] * (2 + len(BACKENDS))]
+    for name, target in TARGETS.items():
+        rows.append(
+            [
+                f"`{name}`",
+                f"`{target.field}`",
+                *("yes" if has_field(each, target.field) else "refused" for each in BACKENDS),
+            ]
+        )
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+PLACES = {
+    "Spec": "top level",
+    "Env": "env",
+    "RewardTerm": "env.reward.NAME",
+    "SourceSignal": "signals.NAME",
+    "Command": "commands.NAME",
+    "StartTerm": "start.NAME",
+    "Wrapper": "wrappers[i]",
+    "Episode": "episode",
+    "Randomization": "randomize.NAME",
+    "Push": "pushes.NAME",
+    "Group": "observations.GROUP",
+    "Term": "observations.GROUP.terms[i]",
+    "History": "history",
+    "Normalize": "normalize",
+    "Actions": "actions",
+    "Mask": "actions.mask",
+    "Rewards": "rewards",
+    "NormalizeRewards": "rewards.normalize",
+    "Metric": "metrics.NAME",
+    "CurriculumEntry": "curriculum.NAME",
+    "Knot": "schedule[i]",
+    "Adaptive": "adaptive",
+    "Evaluation": "eval.NAME",
+    "Tasks": "tasks",
+}
+
+
+def keys():
+    schema, lines = json.loads(schema_text()), ["| in | key | meaning |", "| --- | --- | --- |"]
+    for model, place in PLACES.items():
+        for index, (key, field) in enumerate(schema["$defs"].get(model, schema)["properties"].items()):
+            choices = next(
+                (
+                    " One of " + ", ".join(option["enum"]) + "."
+                    for option in field["anyOf"]
+                    if "enum" in option and key != "target"
+                ),
+                "",
+            )
+            default = f" Default: {json.dumps(field['default']).strip(chr(34))}." if "default" in field else ""
+            lines.append(f"| {'' if index else place} | `{key}` | {field['description']}{choices}{default} |")
+    return "\n".join(lines)
+
+
+def refreshed(text):
+    parts = {"diagnostics": diagnostics, "targets": targets, "keys": keys}
+    pattern = r"(<!-- made from the code: (\w+) -->\n).*?(<!-- end -->)"
+    return re.sub(pattern, lambda match: f"{match[1]}{parts[match[2]]()}\n{match[3]}", text, flags=re.S)
+
+
+if __name__ == "__main__":
+    for page in (ROOT / "docs").glob("*.md"):
+        page.write_text(refreshed(page.read_text()))
+    (ROOT / "schemas" / "envspec.schema.json").write_text(schema_text())
