@@ -44,7 +44,8 @@ def tree_map(function: Callable[..., object], tree: Any, *others: Any) -> Any:
         A tree of the results. Its dicts have sorted keys, and None stays None.
     """
     # The host engine maps small trees at every step, so the usual cases come first and skip a call.
-    if (kind := type(tree)) is np.ndarray:
+    kind = type(tree)
+    if kind is np.ndarray:
         return function(tree, *others)
     if tree is None:
         return None

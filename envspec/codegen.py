@@ -72,7 +72,8 @@ def modules_left_behind(pipeline: Pipeline, folder: Path) -> list[str]:
     Returns:
         The paths of those modules' files.
     """
-    spec, folders = program_of(pipeline).spec, program_of(pipeline).document.folders
+    spec = program_of(pipeline).spec
+    folders = program_of(pipeline).document.folders
     terms = [term for group in spec.observations.values() for term in group.terms]
     readers = [*terms, *spec.signals.values(), *spec.metrics.values(), spec.actions.mask, spec.tasks]
     added = [term for entry in spec.eval.values() for term in (getattr(entry, "randomize", None) or {}).values()]
@@ -122,7 +123,8 @@ def _new_staging_folder(folder: Path) -> Path:
 
 def _swap_in(files: dict[str, str], folder: Path) -> None:
     staging = _new_staging_folder(folder)
-    new, old = staging / "new", staging / "old"
+    new = staging / "new"
+    old = staging / "old"
     staging.mkdir(0o700, parents=True)
     try:
         new.mkdir()
@@ -152,14 +154,17 @@ def _clear_leftovers(folder: Path) -> None:
 def _require_own(files: dict[str, str], folder: Path) -> None:
     """Refuse to build where that would replace or hide anything that envspec did not generate."""
     elsewhere = "move it, rename the spec, or choose another --out"
-    if (module := folder.with_suffix(".py")).exists():
+    module = folder.with_suffix(".py")
+    if module.exists():
         raise EnvspecError(f"the package {folder.name} would hide {module}; {elsewhere}")
     if folder.is_symlink() or folder.is_file():
         raise EnvspecError(f"{folder} is not a folder that envspec generated; {elsewhere}")
-    if found := {path.name for path in folder.glob("*")} - {"__pycache__", ".DS_Store"}:
+    found = {path.name for path in folder.glob("*")} - {"__pycache__", ".DS_Store"}
+    if found:
         if LOCK_FILE not in found:
             raise EnvspecError(f"{folder} has no lock file that envspec generated, so it stays; {elsewhere}")
         # This comes before the lock is read, because the advice for a damaged lock is to delete the folder.
-        if foreign := sorted(found - files.keys()):
+        foreign = sorted(found - files.keys())
+        if foreign:
             raise EnvspecError(f"{folder} also holds {listing(foreign)}, which a build would lose; move that out first")
         read_lock(folder)

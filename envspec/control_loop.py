@@ -88,7 +88,8 @@ class ControlLoop:
             chosen = sorted(layout.group(name).name for name in groups or ["policy"])
             self.structure = chosen[0] if len(chosen) == 1 else {name: name for name in chosen}
         self.shown = [layout.group(name) for name in leaves(self.structure)]
-        needed, ordered = {group.name for group in self.shown}, in_reading_order(layout)
+        needed = {group.name for group in self.shown}
+        ordered = in_reading_order(layout)
         for group in reversed(ordered):
             needed |= {term.frame_of for term in group.terms if term.frame_of and group.name in needed}
         self.groups = [group for group in ordered if group.name in needed]

@@ -79,7 +79,8 @@ def uninterrupted() -> Iterator[None]:
     # Both stacks unwind in reverse: the handlers are back before a signal that was put off is raised again.
     with ExitStack() as postponed, ExitStack() as handlers:
         for number in _STOP_SIGNALS:
-            if (handler := signal.getsignal(number)) is not None:  # None is a handler that Python could not put back
+            handler = signal.getsignal(number)
+            if handler is not None:  # None is a handler that Python could not put back
                 handlers.callback(signal.signal, number, handler)
                 signal.signal(number, lambda received, _: postponed.callback(signal.raise_signal, received))
         yield

@@ -198,7 +198,8 @@ class Pipeline:
         return Runtime(program_of(self).layout_for_robot, stats, groups)
 
     def __repr__(self) -> str:
-        kind, variants = program_of(self).spec.env.kind, listing(self.variants, 6)
+        kind = program_of(self).spec.env.kind
+        variants = listing(self.variants, 6)
         return f"<Pipeline {self.name} on {kind}: {summary_of(self.layout)}; variants {variants}>"
 
     def __reduce__(self) -> tuple[object, ...]:

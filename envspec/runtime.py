@@ -35,7 +35,8 @@ class Runtime:
         Raises:
             EnvspecError: If a group does not exist, or the statistics are missing or belong to another layout.
         """
-        self._layout, self._loop = layout, ControlLoop(layout, groups)
+        self._layout = layout
+        self._loop = ControlLoop(layout, groups)
         self._names = {key for g in layout.groups for term in g.terms for key in (term.name, f"{g.name}.{term.name}")}
         if stats is None and not any(group.normalize for group in self._loop.shown):
             stats = statistics.fresh_stats(layout)
@@ -43,7 +44,8 @@ class Runtime:
         self.reset()
 
     def __repr__(self) -> str:
-        shown, inputs = (listing(group.name for group in self._loop.shown), listing(self._loop.inputs()))
+        shown = listing(group.name for group in self._loop.shown)
+        inputs = listing(self._loop.inputs())
         return f"<Runtime of {self._layout.fingerprint}: makes {shown} from {inputs}>"
 
     def reset(self) -> None:
@@ -169,7 +171,8 @@ def _checked(what: str, given: object, shape: tuple[int, ...], levels: DiscreteV
     if values.shape != shape and not (math.prod(shape) == 1 and values.shape in ((), (1,))):
         raise EnvspecError(f"{what} has shape {values.shape}, and must have {shape}")
     values = values.ravel()
-    if not (finite := np.abs(values) <= np.finfo(np.float32).max).all():
+    finite = np.abs(values) <= np.finfo(np.float32).max
+    if not finite.all():
         raise EnvspecError(f"{what} is not finite: value {finite.argmin()} is {values[finite.argmin()]}")
     for value, (first, size) in zip(values.tolist(), levels, strict=True) if levels else ():
         if size and not (value.is_integer() and first <= value < first + size):

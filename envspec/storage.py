@@ -73,7 +73,8 @@ def save_stats(path: PathLike, stats: Stats) -> None:
         EnvspecError: If the file cannot be written, or `load_stats` would refuse these statistics.
     """
     data = _to_data(stats)
-    if problem := _problem_with(stats):
+    problem = _problem_with(stats)
+    if problem:
         raise EnvspecError(f"{path} is left as it was, because {problem}; save the statistics of a training env")
     write_whole({Path(path): json_text(data)})
 
@@ -186,9 +187,12 @@ def checkpoint_from_record(stored: bytes, path: PathLike, names: Sequence[str] =
     """Undo `record_text`. `names` are the zip entries that came with the record."""
     record = parse_record(stored, "checkpoint", CHECKPOINT_VERSION, path, _FIX)
     with decoding(path, _FIX):
-        if lost := set(record.get("entries", ())) - set(names):  # the first release did not list them
+        lost = set(record.get("entries", ())) - set(names)
+        if lost:  # the first release did not list them
             raise LookupError(f"it has lost {listing(sorted(lost))}")
-        trainer, options, stats = record["trainer"], record["options"], record["stats"]
+        trainer = record["trainer"]
+        options = record["options"]
+        stats = record["stats"]
         if not (isinstance(trainer, str) and isinstance(options, dict) and isinstance(stats, dict)):
             raise TypeError(f"{_RECORD} has the wrong form")
     return Checkpoint(trainer, _StoredOptions(options, path), _from_data(stats, path))
@@ -261,7 +265,8 @@ def _from_data(data: dict[str, Any], origin: PathLike) -> Stats:
         returns = None if data["returns"] is None else _moments(data["returns"])
         progress = _progress_from_data(data["progress"]) if "progress" in data else None
         stats = Stats(observations, returns, layout_from_data(data["layout"]), progress)
-        if problem := _problem_with(stats):
+        problem = _problem_with(stats)
+        if problem:
             raise ValueError(problem)
         if stats.fingerprint != data["fingerprint"]:
             raise ValueError("the fingerprint is not that of the layout")
@@ -279,7 +284,8 @@ def _progress_to_data(progress: TrainingProgress) -> dict[str, object]:
 def _progress_from_data(data: dict[str, Any]) -> TrainingProgress:
     if not all(type(data[key]) is int and data[key] >= 0 for key in ("steps", "episodes")):
         raise ValueError("the steps or the episodes are no count")
-    progress, paths = TrainingProgress.after(data["steps"], data["episodes"]), data["curriculum"]
+    progress = TrainingProgress.after(data["steps"], data["episodes"])
+    paths = data["curriculum"]
     if not paths:
         return progress
     keys = ("levels", *Results._fields) if any("total" in each for each in paths.values()) else ("levels",)
@@ -308,7 +314,8 @@ def _problem_with(stats: Stats) -> str | None:
     if stats.returns:
         parts.append(("the returns", stats.returns, ()))
     for name, moments, shape in parts:
-        mean, variance = np.asarray(moments.mean), np.asarray(moments.variance)
+        mean = np.asarray(moments.mean)
+        variance = np.asarray(moments.variance)
         if mean.shape != shape or variance.shape != shape:
             return f"the mean or the variance of {name} does not have the shape {shape}"
         if not np.isfinite([mean, variance]).all() or (variance < 0).any() or moments.count < 0:

@@ -46,7 +46,8 @@ def seed(probe: Probe) -> str:
         Failure: If it does not.
     """
     case = Case(probe.program.training)
-    if step := _first_difference(list(probe.play_on_new_envs(case)), probe.play_on_new_envs(case)):
+    step = _first_difference(list(probe.play_on_new_envs(case)), probe.play_on_new_envs(case))
+    if step:
         hint = "call super().reset(seed=seed), and draw only from self.np_random"
         raise Failure(f"the env ignores its seed: two rollouts from one seed differ at step {step}", hint)
     return "the same seed gives the same rollout"
@@ -69,7 +70,8 @@ def reset(probe: Probe) -> str:
         new = list(probe.play_on_new_envs(Case(variant)))
         for steps in (STEPS, 1):  # after an episode that has ended, and after one that was cut short
             list(probe.play(Case(variant), 1, steps))
-            if step := _first_difference(new, probe.play(Case(variant))):
+            step = _first_difference(new, probe.play(Case(variant)))
+            if step:
                 return step
         return None
 
@@ -114,7 +116,8 @@ def train_only(probe: Probe) -> str:
         # A wrapper may end episodes early; from then on the lanes cannot be compared.
         if len(first.env) != len(second.env):
             break
-        if changed := [name for name in first.frames if differ(first.frames[name], second.frames[name], True)]:
+        changed = [name for name in first.frames if differ(first.frames[name], second.frames[name], True)]
+        if changed:
             message = f"the observations of {listing(changed)} differ at step {step} without {names}"
             raise Failure(message, "evaluation would see other inputs: remove `train_only`, or change only the reward")
     return f"the observations are the same without {names}"
@@ -146,7 +149,8 @@ def _require_finite(probe: Probe, variant: Variant, where: str, case: Case) -> N
     steps = probe.play(case) if variant.training else probe.play(case, steps=_STEPS_AT_ENDS)
     plan = probe.plan(case)
     for step, observed in enumerate(steps, 1):
-        if count := observed.faults["nan"].sum():
+        count = observed.faults["nan"].sum()
+        if count:
             message = (
                 f"a NaN or an infinity ended {count} of {LANES} lanes at step {step} of {variant.name}, with {where}"
             )

@@ -86,14 +86,17 @@ def effect(probe: Probe, subject: Subject) -> str:
     Raises:
         Failure: With the cause where the model shows it, and otherwise with what was tried.
     """
-    address, failures = subject.address, []
+    address = subject.address
+    failures = []
     for variant in subject.variants:
         section = probe.section_of(variant, address)
-        if failure := _known_to_be_dead(section, variant, address):
+        failure = _known_to_be_dead(section, variant, address)
+        if failure:
             failures.append(failure)
             continue
         experiment = section.experiment(variant, address, subject.is_first)
-        if step := _first_change(probe, variant, experiment):
+        step = _first_change(probe, variant, experiment)
+        if step:
             where = "" if variant.training or not (subject.is_first or variant.sweep) else f", in {variant.name}"
             return f"changes the {'observation' if experiment.group else 'rollout'} by step {step}{where}"
         failures.append(_no_effect_seen(section, variant, address))
@@ -138,7 +141,8 @@ def _first_change(probe: Probe, variant: Variant, experiment: Experiment) -> int
             baseline = probe.recorded(case.holding(experiment.baseline), batch, steps)
             for trial in experiment.trials:
                 pairs = zip(baseline, probe.play(case.holding(trial), batch, steps), strict=False)
-                if step := next((step for step, pair in enumerate(pairs, 1) if has_changed(*pair)), None):
+                step = next((step for step, pair in enumerate(pairs, 1) if has_changed(*pair)), None)
+                if step:
                     return step
     return None
 

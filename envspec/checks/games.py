@@ -14,7 +14,8 @@ from envspec.kinds.layers import layers
 from envspec.kinds.pgx import ILLEGAL_MOVE, GameEnv, random_opponent
 from envspec.types import Array
 
-_GAMES, _MOST_MOVES = 64, 300
+_GAMES = 64
+_MOST_MOVES = 300
 
 
 def opponents(probe: Probe) -> str:
@@ -34,7 +35,8 @@ def opponents(probe: Probe) -> str:
     for name, variant in variants.items():
         opened = cast(OpenedJaxEnv, probe.program.opened_env(variant))
         env = next(layer for layer in layers(opened.env) if isinstance(layer, GameEnv))
-        if count := _games_with_an_illegal_move(env, probe.seed):
+        count = _games_with_an_illegal_move(env, probe.seed)
+        if count:
             message = f"the opponent {name} makes an illegal move in {count} of {_GAMES} games"
             raise Failure(message, "let it choose among the moves of state.legal_action_mask")
     return f"each opponent keeps to the rules in {_GAMES} games" if variants else "no opponent is a function of yours"

@@ -96,7 +96,8 @@ def action_untouched(probe: Probe) -> str:
     Raises:
         Failure: If it does not.
     """
-    if note := probe.once(_monitor_notes).get("action"):
+    note = probe.once(_monitor_notes).get("action")
+    if note:
         raise Failure(note, "copy the action before writing to it: outside envspec this corrupts the trainer's batch")
     return "the env leaves its action as it is"
 
@@ -113,7 +114,8 @@ def within_spaces(probe: Probe) -> str:
     Raises:
         Failure: If it does not.
     """
-    if note := probe.once(_monitor_notes).get("spaces"):
+    note = probe.once(_monitor_notes).get("spaces")
+    if note:
         raise Failure(note, "widen the env's observation_space, or narrow the term that drives it there")
     return "the env keeps to its observation space"
 
@@ -132,10 +134,12 @@ def global_generators(probe: Probe) -> str:
     """
     recipe = probe.program.opened_env(probe.program.training).recipe
     with closing(make_env(recipe)[0]) as env:
-        if seeded := _generators_seeded_by(lambda: env.reset(seed=probe.seed)):
+        seeded = _generators_seeded_by(lambda: env.reset(seed=probe.seed))
+        if seeded:
             message = f"the env's reset sets the global seed of {seeded}, which the trainer and all lanes share"
             raise Failure(message, "call super().reset(seed=seed), and draw only from self.np_random")
-    if seeded := _generators_seeded_by(lambda: make_env(recipe)[0].close()):
+    seeded = _generators_seeded_by(lambda: make_env(recipe)[0].close())
+    if seeded:
         message = f"making the env sets the global seed of {seeded}, which the trainer and all lanes share"
         raise Failure(message, "remove that call, and draw only from self.np_random")
     return "reset leaves the global seeds alone"
@@ -162,7 +166,8 @@ def neutral_draws(probe: Probe) -> str:
             tasks = program.plan(variant).tasks
             for lane, calls in enumerate(runner.attribute("calls")):
                 task = [tasks.objects[runner.episode.draws.task[lane]]] if tasks and tasks.objects else []  # type: ignore[index]
-                if (step := _first_difference(probe, variant, task, calls)) is not None:
+                step = _first_difference(probe, variant, task, calls)
+                if step is not None:
                     where = "" if variant.training else f" of {variant.name}"
                     message = f"with neutral draws, step {step}{where} differs from that of the bare env"
                     raise Failure(
@@ -187,7 +192,8 @@ def _first_difference(
     probe: Probe, variant: Variant, task: list[object], calls: list[tuple[Any, np.ndarray]]
 ) -> int | None:
     """Make the same calls of a bare env, and return the number of the first whose result differs."""
-    plan, recipe = probe.plan(neutral(variant)), probe.program.opened_env(variant).recipe
+    plan = probe.plan(neutral(variant))
+    recipe = probe.program.opened_env(variant).recipe
     draws = draw_episodes(HOST, plan, plan.values, np.zeros(1, np.uint64), np.zeros(1, int), np.full(1, UNPINNED))
     nominal = {name: np.asarray(each[0]) for name, each in initial_state(HOST, plan, plan.values, draws).fields.items()}
     with closing(make_env(recipe)[0]) as env:

@@ -48,7 +48,8 @@ def pure(probe: Probe) -> str:
             env = opened.twin({})
             before = _attributes(env)
             state = env.step(env.reset(key), action)
-            if written := [name for name, value in _attributes(env).items() if before.get(name) != value]:
+            written = [name for name, value in _attributes(env).items() if before.get(name) != value]
+            if written:
                 hint = "under jit that happens once, not at every step: keep it in state.info"
                 raise Failure(f"reset or step assigns to the env's {listing(written)}", hint)
             return state
@@ -95,7 +96,8 @@ def traced_once(probe: Probe) -> str:
         {jax.tree_util.keystr(k): (v.shape, v.dtype, v.weak_type) for k, v in jax.tree.leaves_with_path(s)}
         for s in (first, second)
     ]
-    if changed := [path for path in types[0] | types[1] if types[0].get(path) != types[1].get(path)]:
+    changed = [path for path in types[0] | types[1] if types[0].get(path) != types[1].get(path)]
+    if changed:
         raise Failure(
             f"step changes the type of state{listing(changed)}", "make reset and step give it in one shape and dtype"
         )
@@ -116,7 +118,8 @@ def neutral_draws(probe: Probe) -> str:
     """
     program = probe.program
     for variant in one_of_each_form(program):
-        plan, opened = probe.plan(neutral(variant)), cast(OpenedJaxEnv, program.opened_env(variant))
+        plan = probe.plan(neutral(variant))
+        opened = cast(OpenedJaxEnv, program.opened_env(variant))
 
         def fields(values: DrawParameters, plan: Plan = plan, opened: OpenedJaxEnv = opened) -> Fields:
             # The values are arguments, so that nothing is worked out before it is traced.
@@ -126,7 +129,8 @@ def neutral_draws(probe: Probe) -> str:
             return model_fields(opened, initial_state(JAX, plan, values, draws))
 
         found = jax.jit(fields)(plan.values)
-        if changed := [path for path, values in found.items() if differ(np.asarray(values[0]), opened.own(path))]:
+        changed = [path for path, values in found.items() if differ(np.asarray(values[0]), opened.own(path))]
+        if changed:
             raise Failure(f"a neutral draw changes the model's {listing(changed)}", "report this")
     return "with neutral draws the env gets its own model, so it steps as the bare env does"
 

@@ -25,7 +25,8 @@ def neutral_draws(probe: Probe) -> str:
         Failure: If it does not.
     """
     for variant in one_of_each_form(probe.program):
-        if step := _first_difference(probe, variant):
+        step = _first_difference(probe, variant)
+        if step:
             where = "" if variant.training else f" of {variant.name}"
             raise Failure(f"with neutral draws, step {step}{where} differs from that of the bare model", "report this")
     return "with neutral draws the lanes step exactly as the bare model does"
@@ -38,7 +39,8 @@ CHECKS: dict[str, Check] = {"layout": contract.layout, "seed": contract.seed, "n
 def _first_difference(probe: Probe, variant: Variant) -> int | None:
     opened = probe.program.opened_env(variant)
     assert isinstance(opened, OpenedModel)
-    model, runner = opened.model, HostRunner(probe.program.family_plan(variant), opened, LANES)
+    model = opened.model
+    runner = HostRunner(probe.program.family_plan(variant), opened, LANES)
     list(probe.play(Case(variant), 1, 1, on=runner))  # so that what a real draw leaves behind would show
     bare = [plain_start(opened) for _ in range(LANES)]
     for step, observed in enumerate(probe.play(neutral(variant), on=runner), 1):

@@ -43,15 +43,19 @@ def reward_term(probe: Probe, name: str) -> str:
     Raises:
         Failure: If it is not, or does not.
     """
-    term, low, high = probe.program.spec.env.reward[name], np.inf, -np.inf
+    term = probe.program.spec.env.reward[name]
+    low = np.inf
+    high = -np.inf
     for batch, steps in _ROUNDS:
         for step, observed in enumerate(probe.recorded(Case(probe.program.training), batch, steps), 1):
             values = observed.objective_terms[REWARD_PREFIX + name]
             values = values[np.isfinite(observed.env).all(axis=1)]  # physics that diverges is another check's finding
-            if not (is_finite := np.isfinite(values)).all():
+            is_finite = np.isfinite(values)
+            if not is_finite.all():
                 hint = "look for a division by zero, or a root or a logarithm of too small a number"
                 raise Failure(f"it is not finite: {values[is_finite.argmin()]:g} at step {step}", hint)
-            low, high = values.min(initial=low), values.max(initial=high)
+            low = values.min(initial=low)
+            high = values.max(initial=high)
         if low < high:
             return f"pays from {low + 0:.3g} to {high + 0:.3g} in a step"
     message = f"it is constant: it pays {low + 0:g} in every step of {LANES * len(_ROUNDS)} episodes of random actions"
@@ -79,7 +83,8 @@ def termination(probe: Probe, name: str) -> str:
     """
     case = Case(probe.program.training, is_passive=True)
     first_steps = [probe.recorded(case, batch, 1)[0] for batch in range(_BATCHES_OF_STARTS)]
-    if (fired := np.concatenate([step.objective_terms[ENDED_PREFIX + name] for step in first_steps])).any():
+    fired = np.concatenate([step.objective_terms[ENDED_PREFIX + name] for step in first_steps])
+    if fired.any():
         hint = "check its sign and its threshold, and that `env.keyframe` and `start` give a pose that can go on"
         raise Failure(f"it fires at the start of {fired.sum()} of {len(fired)} episodes", hint)
     return f"fires at none of {len(fired)} starts"

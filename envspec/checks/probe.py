@@ -109,7 +109,10 @@ class Probe:
             runner_for: Gives the runner that a variant's family shares.
             seed: Picks the starts, the draws and the actions.
         """
-        self.compiled, self.program, self.runner_for, self.seed = compiled, compiled.program, runner_for, seed
+        self.compiled = compiled
+        self.program = compiled.program
+        self.runner_for = runner_for
+        self.seed = seed
         self.needs_new_envs = False
         self.once = cache(lambda study: study(self))
         self.recorded = lru_cache(_RECORDINGS_KEPT)(lambda *arguments: list(self.play(*arguments)))
@@ -130,7 +133,8 @@ class Probe:
         if on is None and self.needs_new_envs:
             yield from self.play_on_new_envs(case, batch, steps)
             return
-        runner, plan = on or self.runner_for(case.variant), self.plan(case)
+        runner = on or self.runner_for(case.variant)
+        plan = self.plan(case)
         actor = self.actor(case, plan)
         lanes = runner.reset(plan, self.seed, batch * LANES + np.arange(LANES))
         for _, (running, _, _, outcome, after) in itertools.islice(play(runner, plan, actor, lanes), steps):
@@ -177,7 +181,8 @@ class Probe:
         Returns:
             Its variant's plan with the draws held. It is on the training stream, so all variants get the same starts.
         """
-        plan, numbers = self._family_plan(case.variant), dict[Address, float]()
+        plan = self._family_plan(case.variant)
+        numbers = dict[Address, float]()
         for address, value in case.held:
             if value is None:
                 numbers |= self.section_of(case.variant, address).draws_when_off(case.variant, address)
@@ -207,9 +212,11 @@ def _holding(sampler: Sampler | None, table: DrawTable, numbers: Mapping[Address
     """Every draw is clipped to its range at the end, so a range of one value holds it there."""
     if sampler is None:
         return None
-    low, high = np.array(sampler.low), np.array(sampler.high)
+    low = np.array(sampler.low)
+    high = np.array(sampler.high)
     for address, value in numbers.items():
-        if (columns := table.columns.get(address)) is not None:
+        columns = table.columns.get(address)
+        if columns is not None:
             low[columns] = high[columns] = value
     return sampler._replace(low=low, high=high)
 

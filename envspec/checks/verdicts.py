@@ -41,7 +41,8 @@ class Failure(Exception):
             acknowledged: Whether the spec has said that this is to be expected.
         """
         super().__init__(message)
-        self.hint, self.acknowledged = hint, acknowledged
+        self.hint = hint
+        self.acknowledged = acknowledged
 
 
 class CheckError(EnvspecError):

@@ -27,7 +27,8 @@ def parse_assignments(texts: list[str], option: str, under: KeyPath) -> dict[str
     values: dict[str, object] = {}
     for text in texts:
         key, equals, value = text.partition("=")
-        if not (key := key.strip()) or not equals:
+        key = key.strip()
+        if not key or not equals:
             raise typer.BadParameter(f"{text!r} is not KEY=YAML, such as size=5", param_hint=option)
         if key in values:
             raise typer.BadParameter(f"{key!r} is given twice; keep one", param_hint=option)

@@ -188,7 +188,8 @@ def diff(old: Spec, new: Spec) -> None:
     """Print what changed. Exit 1 if a policy trained on OLD cannot run on NEW."""
     from envspec.cli.changes import policy_verdict, spec_changes
 
-    before, after = bound(old), bound(new)
+    before = bound(old)
+    after = bound(new)
     changes = spec_changes(before, after)
     emit("\n".join(changes) or "the specs' keys and values are the same")
     survives, verdict = policy_verdict(before, after, changes)

@@ -52,7 +52,8 @@ def plot_distributions(pipeline: Pipeline, path: Path) -> None:
         schedules = {name: entry.schedule for name, entry in program.spec.curriculum.items() if entry.schedule}
         columns = min(3, count := len(addresses) + len(schedules))
         figure = Figure((3.2 * columns, 0.4 + 2 * -(-count // columns)))
-        legend, panels = {}, list(plots.panel_grid(figure, count, columns))
+        legend = {}
+        panels = list(plots.panel_grid(figure, count, columns))
         for title, knots in zip(labels.all_fitted(list(schedules), 2.7, lines=1), schedules.values(), strict=True):
             _draw_schedule(panels.pop(len(addresses)), title, knots)
         titles = labels.all_fitted([_title(address, variants) for address in addresses], 2.7, lines=2)
@@ -74,12 +75,14 @@ def plot_distributions(pipeline: Pipeline, path: Path) -> None:
 
 
 def _title(address: Address, variants: list[Variant]) -> str:
-    term, name = next(filter(None, (variant.term_at(address) for variant in variants)), None), ".".join(address[1:])
+    term = next(filter(None, (variant.term_at(address) for variant in variants)), None)
+    name = ".".join(address[1:])
     return f"{name} ({term.operation} {term.target})" if isinstance(term, Randomization) else name
 
 
 def _draw_schedule(plot: Axes, title: str, knots: tuple[Knot, ...]) -> None:
-    steps, levels = [knot.step for knot in knots], [knot.level for knot in knots]
+    steps = [knot.step for knot in knots]
+    levels = [knot.level for knot in knots]
     ends = [0, *steps, 1.15 * steps[-1] or 1]
     plot.plot(ends, [levels[0], *levels, levels[-1]], color="0.3", marker="o", markevery=slice(1, -1), markersize=3)
     plot.set(xlabel=f"{title}: training steps", ylabel="level", ylim=(-0.05, 1.1))

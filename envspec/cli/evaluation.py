@@ -50,7 +50,9 @@ def load_policies(
     labelled = dict(map(_labelled, texts))
     if len(files) not in (0, 1, len(texts)) or len(labelled) < len(texts):
         raise typer.BadParameter("give each --policy once, and --stats once or once for each")
-    policies, statistics, unread = {}, {}, set(files)
+    policies = {}
+    statistics = {}
+    unread = set(files)
     for index, (label, text) in enumerate(labelled.items()):
         file = files[index % len(files)] if files else None
         policies[label], own = _load_policy(pipeline, text)

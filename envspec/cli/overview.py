@@ -33,10 +33,12 @@ def overview(pipeline: Pipeline) -> dict[str, Any]:
     Returns:
         Its layout, its terms with their nominal values and ranges, and each variant's changes, as JSON data.
     """
-    program, layout = program_of(pipeline), pipeline.layout
+    program = program_of(pipeline)
+    layout = pipeline.layout
     training = program.training
     binding = program.binding(training)
-    randomize, terms = binding.section(BoundRandomize), {}
+    randomize = binding.section(BoundRandomize)
+    terms = {}
     for edit in randomize.edits(training):
         final = randomize.final_range(training, edit.field).of(edit)
         rows = zip(edit.labels, randomize.nominal_of(edit), *final, strict=True)
@@ -80,7 +82,8 @@ def overview(pipeline: Pipeline) -> dict[str, Any]:
 
 def _task(binding: Binding) -> dict[str, dict[str, Any]]:
     """The signals, the reward terms and the terminations, each with its expression on one line."""
-    spec, signals = binding.spec, binding.section(BoundSignals)
+    spec = binding.spec
+    signals = binding.section(BoundSignals)
     return {
         "signals": {
             name: {"value": _one_line(signal) if isinstance(signal, str) else signals.source_of(name)}
@@ -190,7 +193,8 @@ def _element_rows(terms: dict[str, Any]) -> Iterator[tuple[Any, ...]]:
         for element in term["elements"][:_MOST_ELEMENTS]:
             yield *head, element["name"], _number(element["nominal"]), " to ".join(map(_number, element["range"]))
             head = ("", "")
-        if (more := len(term["elements"]) - _MOST_ELEMENTS) > 0:
+        more = len(term["elements"]) - _MOST_ELEMENTS
+        if more > 0:
             yield "", "", f"and {more} more", "", ""
 
 

@@ -71,7 +71,8 @@ def replay_episode(
         print(f"{video} was not written", file=sys.stderr)
         raise
     emit(f"wrote {video}")
-    if warning := strayed(filmed.returns[0], replayed.played.episodes.returns[0]):
+    warning = strayed(filmed.returns[0], replayed.played.episodes.returns[0])
+    if warning:
         print(f"warning: {warning}", file=sys.stderr)
 
 

@@ -14,7 +14,8 @@ class _Filter:
     """A stream that drops the notice's lines. It passes all else on, also for a module that keeps hold of it."""
 
     def __init__(self, stream: TextIO) -> None:
-        self._stream, self._is_dropping = stream, False
+        self._stream = stream
+        self._is_dropping = False
 
     def write(self, text: str) -> int:
         if not (self._is_dropping or text.startswith(_NOTICES)):

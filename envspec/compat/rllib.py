@@ -101,5 +101,6 @@ class ExtensibleEnvRunner(SingleAgentEnvRunner):
 
     def _log_episode_metrics(self, length: int, summed_rewards: float, seconds: float) -> None:
         # RLlib's `get_metrics` calls this once for each finished episode, in order, and does not pass the episode.
-        if (reported := self.report_episode(summed_rewards, next(self._final_infos))) is not None:
+        reported = self.report_episode(summed_rewards, next(self._final_infos))
+        if reported is not None:
             super()._log_episode_metrics(length, reported, seconds)

@@ -54,7 +54,8 @@ def scratch_arrays(model: mujoco.MjModel, shapes: Any, data: Any) -> list[tuple[
     from mujoco import mjx
     from mujoco.mjx.warp import types
 
-    sizes, shared = _own(shapes), private(types, "DATA_NON_VMAP", _PACKAGE)
+    sizes = _own(shapes)
+    shared = private(types, "DATA_NON_VMAP", _PACKAGE)
     is_compact = np.size(getattr(sizes, "cdof_tri_row", ()))  # only before MuJoCo 4
     compact = {"nvmax": sizes.nvmax} if is_compact else {}
     with jax.ensure_compile_time_eval():

@@ -24,13 +24,15 @@ def make_plan(binding: Binding, variant: Variant, used: UsedSettings) -> Plan:
     Returns:
         The plan.
     """
-    draft, episode = PlanDraft(used), binding.spec.episode
+    draft = PlanDraft(used)
+    episode = binding.spec.episode
     if binding.reader.body_frames:
         draft.stages["sources"] = BodyFramesStage(binding.reader.body_frames)
     for section in binding.sections.values():
         section.add_to_plan(draft, variant)
     assert draft.observer
-    once, each_step = draft.entries["episode"], draft.entries["step"]
+    once = draft.entries["episode"]
+    each_step = draft.entries["step"]
     episode_draws = make_draw_table(once)
     tasks = _plan_tasks(binding, episode_draws)
     split = tasks.split(variant.split) if tasks else range(0)

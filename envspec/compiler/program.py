@@ -50,7 +50,9 @@ class Program:
         Raises:
             SpecError: With every mistake that binding finds.
         """
-        self.document, self.spec, self.training = document, document.spec, document.training
+        self.document = document
+        self.spec = document.spec
+        self.training = document.training
         self.kind = self.spec.env.runs_as
         self.bare_training = replace(self.training, name="evaluation", training=False)
         self.training_and_variants = [self.training, *document.variants.values()]
@@ -222,7 +224,8 @@ class Program:
         return binding
 
     def _bind(self, variants: list[Variant], findings: Findings) -> Binding:
-        first, spec = variants[0], self.spec
+        first = variants[0]
+        spec = self.spec
         recipe = Recipe(
             env=spec.env.model_copy(update={"kwargs": first.kwargs, "opponent": first.opponent}),
             wrappers=tuple((i, each) for i, each in enumerate(spec.wrappers) if first.training or not each.train_only),
@@ -266,7 +269,8 @@ class Program:
         return (*variant.origin, "episode", "length")
 
     def _compare_with_training(self, variant: Variant, findings: Findings) -> None:
-        trained, tested = self.binding(self.training), self.binding(variant)
+        trained = self.binding(self.training)
+        tested = self.binding(variant)
         if variant.held_out and (reason := self._why_not_held_out(trained, tested, variant)):
             findings.add(not_held_out(variant, reason))
         for key, section in tested.sections.items():
@@ -283,7 +287,8 @@ class Program:
         reason = "each element's final range meets its range in training"
         for key, section in tested.sections.items():
             own = [address for address in candidates if address[0] == key]
-            if (objection := section.why_not_held_out(trained.sections[key], variant, own)) is None:
+            objection = section.why_not_held_out(trained.sections[key], variant, own)
+            if objection is None:
                 return None
             reason = objection or reason
         return reason

@@ -41,7 +41,8 @@ def bind_tasks(binding: Binding) -> TaskSet | None:
     Raises:
         Mistake: If there are too few different tasks, or those of `tasks.from` cannot be used.
     """
-    spec, training = binding.spec, binding.training
+    spec = binding.spec
+    training = binding.training
     if not spec.tasks:
         return None
     edits = binding.section(BoundRandomize).edits(training)
@@ -60,7 +61,9 @@ def _drawn_tasks(tasks: Tasks, drawn: dict[Address, tuple[int, Distribution]]) -
     assert tasks.train and tasks.test
     rules.require_enough_tasks(tasks, [(distribution.size, width) for width, distribution in drawn.values()])
     entries = [DrawEntry(address, *each) for address, each in drawn.items()]
-    wanted, table, sampler = tasks.train + tasks.test, make_draw_table(entries), make_sampler(entries)
+    wanted = tasks.train + tasks.test
+    table = make_draw_table(entries)
+    sampler = make_sampler(entries)
     outcomes = np.array([len(each.outcomes or ()) for width, each in drawn.values() for _ in range(width)])
     found: dict[bytes, np.ndarray] = {}
     for first in range(0, _ROUNDS * wanted, wanted):
@@ -86,7 +89,8 @@ def _listed_tasks(name: str, opened: OpenedEnv, drawn_fields: list[str]) -> Task
         if identities[:2] != identities[2:]:
             hint = "seed it, so that every process gets the same splits"
             raise Mistake(Code.CONFLICT, "the function gives other tasks each time", hint)
-        if shared := set(identities[0]) & set(identities[1]):
+        shared = set(identities[0]) & set(identities[1])
+        if shared:
             raise Mistake(Code.CONFLICT, f"the task {min(shared):.80} is in both splits", "remove it from one")
         opened.require_tasks(train + test, drawn_fields)
     return TaskSet(len(train), len(test), {}, train + test)

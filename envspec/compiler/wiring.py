@@ -32,12 +32,11 @@ def make_wiring(binding: Binding) -> Wiring:
     Returns:
         The wiring, with the layout in it.
     """
-    opened, actions, observations = (
-        binding.opened_env,
-        binding.section(BoundActions),
-        binding.section(BoundObservations),
-    )
-    groups, structure = observations.groups, observations.structure
+    opened = binding.opened_env
+    actions = binding.section(BoundActions)
+    observations = binding.section(BoundObservations)
+    groups = observations.groups
+    structure = observations.structure
     period_us = round(opened.period * binding.spec.episode.action_repeat * 1e6) if opened.period else None
     feeds = {(group.layout.name, term): feeds for group in groups for term, feeds in group.feeds.items()}
     signals = binding.section(BoundSignals).formulas_for(feed for each in feeds.values() for feed in each)

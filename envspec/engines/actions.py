@@ -55,7 +55,8 @@ class ActionRanges:
         Args:
             plan: The plan, for its action space and for what it does with an illegal action.
         """
-        space, mask = plan.wiring.action_space, plan.wiring.mask
+        space = plan.wiring.action_space
+        mask = plan.wiring.mask
         self._ranges = [_Range(path, *ends) for path, part in space_leaves(space) if (ends := _ends(part))]
         self.is_discrete = bool(self._ranges)
         self._terminates = mask is not None and mask.on_illegal == "terminate"
@@ -163,7 +164,8 @@ def _converted(xp: Namespace, lanes: int, blank: np.ndarray, given: object) -> A
         if not is_traced(values) and not is_whole.all():
             raise EnvspecError(f"the actions are discrete, and this one is not whole numbers: {values!s:.80}")
         values = xp.where(is_whole, values, _NOT_A_CHOICE)
-    wide, narrow = values.astype(int), values.astype(xp.asarray(blank).dtype)
+    wide = values.astype(int)
+    narrow = values.astype(xp.asarray(blank).dtype)
     return wide if is_traced(values) or (wide != narrow).any() else narrow
 
 

@@ -70,7 +70,8 @@ def task_ids(xp: Namespace, plan: Plan, tasks: object, lanes: int) -> Array:
             f"tasks must be one task id, or one for each of the {lanes} lanes; got {ids.dtype}{list(ids.shape)}"
         )
     if xp is np and (foreign := outside_split(plan, ids)).any():
-        first, count = plan.values.first_task, plan.values.task_count
+        first = plan.values.first_task
+        count = plan.values.task_count
         raise EnvspecError(
             f"task {ids[foreign].flat[0]} is not in the split of {plan.name}, which holds the tasks {first} to "
             f"{first + count - 1}; pipeline.tasks(split) lists them"

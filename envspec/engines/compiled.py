@@ -28,7 +28,8 @@ class CompiledSpec:
             program: The spec, bound to its env.
             engine: The engine to run it on. Default: that of its kind. The host can run any kind.
         """
-        self.program, self._engine = program, engine or program.kind.engine
+        self.program = program
+        self._engine = engine or program.kind.engine
         self._kept_runners: dict[Hashable, Runner] = {}
 
     @property
@@ -93,10 +94,12 @@ class CompiledSpec:
         Returns:
             A `HostEnv` or a `JaxEnv`.
         """
-        program, env_type = self.program, self.engine.env_type
+        program = self.program
+        env_type = self.engine.env_type
         known = [name for name, p in inspect.signature(env_type).parameters.items() if p.kind is p.KEYWORD_ONLY]
         known += [name for name, _, _ in program.kind.options]
-        if unknown := options.keys() - {"stats", "first_lane", *known}:
+        unknown = options.keys() - {"stats", "first_lane", *known}
+        if unknown:
             raise TypeError(
                 f"the {program.spec.env.kind} kind has no option {listing(unknown)}; it has {listing(known)}"
             )
@@ -124,7 +127,8 @@ class CompiledSpec:
                 made.popitem()[1].close()
 
         def runner_for(variant: Variant) -> Runner:
-            if (family := self.program.family(variant)) not in made:
+            family = self.program.family(variant)
+            if family not in made:
                 close()
                 made[family] = self.new_runner(variant, lanes, renders)
             return made[family]

@@ -49,7 +49,8 @@ def fatal_faults(plan: Plan) -> list[str]:
         Their names.
     """
     reactions = {"nan": plan.on_nan}
-    if mask := plan.wiring.mask:
+    mask = plan.wiring.mask
+    if mask:
         reactions |= {"illegal_action": mask.on_illegal, "empty_mask": mask.on_empty}
     return [name for name, reaction in reactions.items() if reaction == "error"]
 

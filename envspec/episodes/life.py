@@ -114,11 +114,14 @@ def reset(
     Returns:
         The episodes, with their first observation.
     """
-    count, draws = len(number), plan.draws(episode_draws.columns, step_draws)
-    zero, step_count = xp.zeros(count), xp.zeros(count, np.int32)
+    count = len(number)
+    draws = plan.draws(episode_draws.columns, step_draws)
+    zero = xp.zeros(count)
+    step_count = xp.zeros(count, np.int32)
     no_action = xp.zeros((count, plan.layout.actions.width), np.float32)
     provided = {"action": no_action, "reward": zero, "done": xp.zeros(count, bool), "time": step_count} | previous
-    output, states = output.with_channels(provided | _params(plan, episode_draws)), {}
+    output = output.with_channels(provided | _params(plan, episode_draws))
+    states = {}
     for key, stage in plan.stages.items():
         state, output = stage.after_reset(xp, output, number, draws)
         if state is not None:
@@ -188,7 +191,8 @@ def refusals(
     if nan_action is not None:
         not_finite = not_finite | nan_action
     refused = not_finite
-    if (mask := plan.wiring.mask) and episode.action_mask is not None:
+    mask = plan.wiring.mask
+    if mask and episode.action_mask is not None:
         illegal = any_in_lane(illegal_heads(xp, plan.layout.actions, episode.action_mask, cast(Array, action)))
         if mask.on_illegal != "allow":
             refused = refused | illegal
@@ -226,7 +230,8 @@ def before_step(
     skipped = idle
     if not known_all_false(xp, refused.lanes):
         skipped = refused.lanes if idle is None else refused.lanes | idle
-    control, states = Control(action, {}, skipped), {}
+    control = Control(action, {}, skipped)
+    states = {}
     for key, stage in plan.stages.items():
         state, control = stage.before_step(xp, episode.stage_states.get(key), control, episode.step_count, draws)
         if state is not None:
@@ -261,7 +266,9 @@ def after_step(
     Returns:
         The episodes after the step, and its outcome.
     """
-    wiring, step_count, states = plan.wiring, old.step_count + 1, {}
+    wiring = plan.wiring
+    step_count = old.step_count + 1
+    states = {}
     provided = {"time": step_count} | _params(plan, old.draws) if wiring.observed_params else {"time": step_count}
     if old.previous or "action" in wiring.observed_channels or "action" in wiring.stage_channels:
         provided["action"] = as_source(xp, plan.layout.actions, action)
@@ -272,9 +279,11 @@ def after_step(
         if state is not None:
             states[key] = state
 
-    reward, terminated = result.reward, result.terminated
+    reward = result.reward
+    terminated = result.terminated
     out_of_time = result.truncated | (step_count >= values.time_limit)
-    action_mask, is_stuck = _action_mask(xp, plan, result.output), None
+    action_mask = _action_mask(xp, plan, result.output)
+    is_stuck = None
     if wiring.mask and action_mask is not None:
         is_stuck = _is_stuck(xp, plan, action_mask) & ~(terminated | out_of_time)
         terminated = terminated if wiring.mask.on_empty == "allow" else terminated | is_stuck
@@ -295,7 +304,8 @@ def after_step(
     if not known_all_false(xp, invalid_step):  # such a lane ends on what it last saw, without a reward
         last_good = old.observations, old.action_mask, old.stage_states
         observations, action_mask, states = select(xp, invalid_step, last_good, (observations, action_mask, states))
-        reward, terminated = xp.where(invalid_step, 0, reward), terminated | invalid_step
+        reward = xp.where(invalid_step, 0, reward)
+        terminated = terminated | invalid_step
         previous = {name: where(xp, invalid_step, name == "done", each) for name, each in previous.items()}
         faults["nan"] = xp.where(refused.lanes, refused.not_finite, diverged)
     if result.overflow is not None:

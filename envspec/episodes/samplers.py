@@ -47,7 +47,8 @@ class SamplerRoom(NamedTuple):
         Returns:
             Room that is enough for each of them.
         """
-        families, table_size = set(), 0
+        families = set()
+        table_size = 0
         for distributions in choices:
             table: list[float] = []
             for distribution in distributions:
@@ -91,9 +92,12 @@ def make_sampler(entries: Sequence[DrawEntry], room: SamplerRoom = NO_ROOM) -> S
         return np.zeros(width, bool), np.zeros((FAMILIES[key].parameter_count, width))
 
     low, high = np.zeros((2, width))
-    families, table, first = {key: unused(key) for key in room.families}, list[float](), 0
+    families = {key: unused(key) for key in room.families}
+    table = list[float]()
+    first = 0
     for _, count, distribution in entries:
-        columns, first = slice(first, first + count), first + count
+        columns = slice(first, first + count)
+        first = first + count
         if isinstance(distribution, np.ndarray):
             low[columns] = high[columns] = distribution
             continue

@@ -38,8 +38,10 @@ def salts(address: Address, width: int) -> np.ndarray:
     return ((int.from_bytes(digest) + np.arange(width)) % 2**31 + 2**31).astype(np.uint32)
 
 
-_TASK_SALT, _PINNED_SALT = salts(("tasks",), 1), salts(PINNED, 1)
-RESET_SALT, POLICY_SALT = salts(("reset",), 1)[0], salts(("policy",), 1)[0]
+_TASK_SALT = salts(("tasks",), 1)
+_PINNED_SALT = salts(PINNED, 1)
+RESET_SALT = salts(("reset",), 1)[0]
+POLICY_SALT = salts(("policy",), 1)[0]
 
 
 def draw_episodes(
@@ -58,7 +60,8 @@ def draw_episodes(
     Returns:
         The episodes' keys, tasks and draws.
     """
-    xp, table = random.xp, plan.episode_draws
+    xp = random.xp
+    table = plan.episode_draws
     number = number if values.first_episode is None else number + values.first_episode
     key = random.fold(lane_keys, number)
     uniform = random.uniform(key, table.salts)
@@ -125,7 +128,8 @@ def sample(random: Random, sampler: Sampler | SamplerByLane, uniform: Array) -> 
         draws = draws * sampler.factor.repeat(steps, axis=0) + sampler.shift.repeat(steps, axis=0)
         draws = clip(random.xp, draws, sampler.low, sampler.high)
         return random.xp.where(sampler.is_whole, random.xp.round(draws), draws)
-    xp, values = random.xp, uniform
+    xp = random.xp
+    values = uniform
     for key, (columns, parameters) in sampler.families.items():
         values = xp.where(columns, FAMILIES[key].inverse_cdf(random, uniform, parameters, sampler.table), values)
     return clip(xp, values, sampler.low, sampler.high)  # which also makes the constants

@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-_BUDGET, _MOST_FOR_THE_SCAN = 10, 2
+_BUDGET = 10
+_MOST_FOR_THE_SCAN = 2
 _MOST_SUSPECTS = 3
 PRECISION = 0.02
 """The share of the searched range by which a break may be off."""
@@ -158,7 +159,8 @@ def _points(nominal: float, end: float, width: float, is_whole: bool) -> np.ndar
 def _scan(play: Play, bar: Bar, sides: Sequence[np.ndarray], episodes: int) -> list[_Scanned]:
     """Spread some episodes evenly over the points of both sides."""
     everywhere = [(side, index) for side, points in enumerate(sides) if len(points) > 2 for index in range(len(points))]
-    if (count := min(episodes, len(everywhere))) <= 0:
+    count = min(episodes, len(everywhere))
+    if count <= 0:
         return [_Scanned()] * len(sides)
     places = [everywhere[int((number + 0.5) * len(everywhere) / count)] for number in range(count)]
     repeats = min(episodes // count, bar.starts)

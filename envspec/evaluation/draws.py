@@ -69,10 +69,12 @@ def other_draws(program: Program, variant: str, columns: np.ndarray, first_draws
     Returns:
         The columns, under "PATH", "PATH[INDEX]" or "PATH at the start".
     """
-    chosen, found = program.variant(variant), Columns()
+    chosen = program.variant(variant)
+    found = Columns()
     for address, own in program.family_plan(chosen).episode_draws.columns.items():
         if address[0] != RandomizeSection.key and chosen.distribution(address):
-            values, path = columns[:, own].T, ".".join(address)
+            values = columns[:, own].T
+            path = ".".join(address)
             if not chosen.settings[address].type.is_timing:
                 found |= {path if len(values) == 1 else f"{path}[{index}]": each for index, each in enumerate(values)}
     return found | {f"{path} at the start": values for path, values in first_draws.items()}
@@ -124,7 +126,8 @@ def associations(drawn: Columns, returns: np.ndarray, seed: int) -> list[Associa
     Returns:
         The ends that do, with the largest loss first.
     """
-    returns, ends = returns[:_MOST_EPISODES].astype(float), []
+    returns = returns[:_MOST_EPISODES].astype(float)
+    ends = []
     for label, all_values in drawn.items():
         values = all_values[:_MOST_EPISODES]
         for is_high, sign in ((False, 1), (True, -1)):

@@ -126,7 +126,8 @@ def _of_trials(values: np.ndarray, trials: np.ndarray, statistic: Statistic) -> 
 
     def resampled(picks: np.ndarray, axis: int) -> np.ndarray:
         rows = picks.astype(int).reshape(-1, len(sizes))
-        counts, found = sizes[rows].sum(axis=1), np.empty(len(rows))
+        counts = sizes[rows].sum(axis=1)
+        found = np.empty(len(rows))
         for count in np.unique(counts):  # rows with equally many episodes make one array
             alike = rows[counts == count]
             found[counts == count] = statistic(by_trial[alike][is_played[alike]].reshape(-1, count), axis=-1)

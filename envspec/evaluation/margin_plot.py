@@ -26,12 +26,16 @@ def margin_bars(margins: Sequence[Margin], policies: Sequence[str]) -> str:
     for margin in margins:
         by_path.setdefault(margin["path"], []).append(margin)
     colours = dict(zip(policies, itertools.cycle(COLOURS)))
-    figure, legend = Figure((7.0, 0.4 + len(by_path) * (0.68 + 0.12 * len(policies)))), dict[str, Artist]()
+    figure = Figure((7.0, 0.4 + len(by_path) * (0.68 + 0.12 * len(policies))))
+    legend = dict[str, Artist]()
     panels = figure.subplots(len(by_path), squeeze=False)[:, 0]
     for plot, name, own in zip(panels, all_fitted(list(by_path), 6.0), by_path.values(), strict=True):
-        (least, most), (first, last) = own[0]["searched"], own[0]["trained"]
+        least, most = own[0]["searched"]
+        first, last = own[0]["trained"]
         for height, margin in zip(range(len(own), 0, -1), own, strict=True):
-            low, high, policy = margin["low"], margin["high"], margin["policy"]
+            low = margin["low"]
+            high = margin["high"]
+            policy = margin["policy"]
             held = [least if low is None else low, most if high is None else high]
             plot.plot([least, most], [height] * 2, color="0.8", linewidth=1, clip_on=False)
             (bar,) = plot.plot(held, [height] * 2, color=colours[policy], linewidth=6, solid_capstyle="butt")

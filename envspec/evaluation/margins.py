@@ -45,8 +45,11 @@ class MarginSearch:
             batches: How the evaluation plays a variant.
             least: The mean return below which a policy counts as broken.
         """
-        self._compiled, self._batches, self._least = compiled, batches, least
-        self._nominal, self.paths = compiled.program.variant("nominal"), searched_paths(compiled.program)
+        self._compiled = compiled
+        self._batches = batches
+        self._least = least
+        self._nominal = compiled.program.variant("nominal")
+        self.paths = searched_paths(compiled.program)
         furthest = [
             self._nominal.with_distribution(path.address, path.noise or Distribution.constant(path.searched[1]))
             for path in self.paths
@@ -97,7 +100,8 @@ class MarginSearch:
 
     def close(self) -> None:
         """Release the envs. A later search makes new ones."""
-        runner, self._runner = self._runner, None
+        runner = self._runner
+        self._runner = None
         if runner:
             runner.close()
 

@@ -78,13 +78,15 @@ def _video(clip: Clip, evaluated: tables.Evaluated) -> Section:
     )
     caption += f", at {clip.speed:.2g} times its speed" if clip.speed > 1.05 else ""
     in_table = evaluated.results[clip.policy][clip.variant].episodes.returns[clip.episode]
-    if warning := strayed(clip.episode_return, in_table):
+    warning = strayed(clip.episode_return, in_table)
+    if warning:
         caption += f"; {warning}"
     return Section(title, caption, "data:video/webm;base64," + base64.b64encode(clip.video).decode())
 
 
 def _sections(evaluated: tables.Evaluated, variants: list[Variant]) -> Iterator[Section]:
-    if single := [variant for variant in variants if not variant.sweep]:
+    single = [variant for variant in variants if not variant.sweep]
+    if single:
         rows = {}
         for variant in single[:_MOST_ROWS]:
             name = variant.name
@@ -96,7 +98,8 @@ def _sections(evaluated: tables.Evaluated, variants: list[Variant]) -> Iterator[
         caption += _left_out(len(single), _MOST_ROWS, "variants", "the table")
         yield Section("Variants", caption, plots.variants(rows, list(evaluated.results)))
 
-    if margins := evaluated.details.margins:
+    margins = evaluated.details.margins
+    if margins:
         caption = (
             f"From nominal, each path is moved by itself. Its bar covers the values at which the mean return stayed "
             f"above {evaluated.details.least_return:g}, and a cross marks a break."
@@ -119,7 +122,8 @@ def _sections(evaluated: tables.Evaluated, variants: list[Variant]) -> Iterator[
     episodes = next(iter(played.values()))  # all policies get the same tasks and draws
     if episodes.tasks is not None:
         yield Section("Tasks", f"Mean return on each task of {first}.", plots.by_task(episodes.tasks, returns))
-    if drawn := evaluated.varying_draws(first, episodes):
+    drawn = evaluated.varying_draws(first, episodes)
+    if drawn:
         caption = f"Each mark is an episode of {first}; the line joins the means of equally filled bins."
         caption += _left_out(len(drawn), _MOST_PANELS, "draws", "episodes.csv")
         image = plots.against_draws(dict(list(drawn.items())[:_MOST_PANELS]), returns)
@@ -158,8 +162,11 @@ def _sweep(evaluated: tables.Evaluated, points: list[Variant]) -> tuple[str, str
 
 def _axis(program: Program, points: list[Variant], key: str) -> plots.Axis:
     """Describe one axis of a sweep: its label, its values, and the range that training covers."""
-    example, training = points[0], program.training
-    swept, label, trained = swept_by(key, example, program.spec), key, None
+    example = points[0]
+    training = program.training
+    swept = swept_by(key, example, program.spec)
+    label = key
+    trained = None
     term = example.term_at(swept.address)
     if swept.parameter:
         distribution = training.distribution(swept.address)
@@ -172,8 +179,10 @@ def _axis(program: Program, points: list[Variant], key: str) -> plots.Axis:
         ranges = [
             training.range(address, example.settings[address].type.neutral if is_term else 0) for address in addresses
         ]
-        if known := [each for each in ranges if each]:
-            low, high = max(low for low, _ in known), min(high for _, high in known)
+        known = [each for each in ranges if each]
+        if known:
+            low = max(low for low, _ in known)
+            high = min(high for _, high in known)
             trained = (low, high) if low <= high else None
     if isinstance(term, Randomization) and not swept.parameter:
         label = f"{key} ({term.operation} {term.target})"

@@ -165,7 +165,10 @@ def play_trials(
     Raises:
         EnvspecError: If one has a fault for which the spec asks for an error.
     """
-    stats, state, carry, rounds = on_host(player.stats), None, player.policy.initial_carry(len(lanes)), []
+    stats = on_host(player.stats)
+    state = None
+    carry = player.policy.initial_carry(len(lanes))
+    rounds = []
     running = np.arange(len(lanes)) == watcher.row if watcher else None
 
     def actor(episode: EpisodeState, carry: object) -> tuple[ArrayTree, object]:
@@ -178,7 +181,8 @@ def play_trials(
         see = watcher.see if watcher and watcher.number == number else lambda *_: None
         see(state, None)
         first_draws = _first_draws(plan, state.episode)
-        ids, faults = lanes * plan.trial + number, {name: np.zeros(len(lanes), int) for name in fault_names(plan)}
+        ids = lanes * plan.trial + number
+        faults = {name: np.zeros(len(lanes), int) for name in fault_names(plan)}
         terminated = np.zeros(len(lanes), bool)
         returns_after = {mark: np.zeros(len(lanes)) for mark in marks}
         for step, (rollout, transition) in enumerate(play(runner, plan, actor, state, carry, running), 1):
@@ -186,7 +190,8 @@ def play_trials(
             terminated |= transition.outcome.terminated & transition.running
             for name, count in faults.items():
                 count += transition.outcome.faults[name] & transition.running & (ids < wanted)
-            state, carry = rollout.lanes, rollout.carry
+            state = rollout.lanes
+            carry = rollout.carry
             if step in returns_after:
                 returns_after[step][:] = state.episode.episode_return
             see(state, transition)

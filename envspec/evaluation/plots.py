@@ -118,7 +118,8 @@ def variants(rows: dict[str, dict[str, Result]], policies: list[str]) -> str:
     """
     names = all_fitted(list(rows), 2.6, lines=2)
     figure = Figure((_WIDTH, 0.8 + len(rows) * (0.16 + 0.2 * len(policies))))
-    plot, legend = figure.subplots(), []
+    plot = figure.subplots()
+    legend = []
     for index, (policy, colour, marker) in enumerate(_looks(policies)):
         heights = np.arange(len(rows)) + (index - (len(policies) - 1) / 2) * 0.7 / len(policies)
         results = [row.get(policy) for row in rows.values()]
@@ -157,8 +158,10 @@ def curve(axis: Axis, means: Means) -> str:
     Returns:
         The image, as a data URL.
     """
-    figure, numbers = Figure((_WIDTH, 2.8)), axis.numbers
-    plot, x = figure.subplots(), np.arange(len(axis.values)) if numbers is None else numbers
+    figure = Figure((_WIDTH, 2.8))
+    numbers = axis.numbers
+    plot = figure.subplots()
+    x = np.arange(len(axis.values)) if numbers is None else numbers
     legend: list[tuple[str, Artist]] = []
     for policy, colour, marker in _looks(means):
         value, low, high = _columns(means[policy].get((index,), _NO_RESULT) for index in range(len(x)))
@@ -200,13 +203,15 @@ def heat_map(across: Axis, up: Axis, means: Means) -> str:
     width = 2.4 if columns > 1 else 3.4
     height = 2.6 if up.numbers is not None else max(2.6, len(rows) * LINE_HEIGHT)
     figure = Figure((0.9 + columns * (width + 0.6 + max(map(text_width, row_names))), 1))
-    panels, grids = panel_grid(figure, len(means), columns), np.full((len(means), *shape), np.nan)
+    panels = panel_grid(figure, len(means), columns)
+    grids = np.full((len(means), *shape), np.nan)
     for grid, points in zip(grids, means.values(), strict=True):
         for (column, row), mean in points.items():
             grid[row, column] = mean.value
     look: _Outline = {"facecolor": (1, 1, 1, 0.1), "edgecolor": COLOURS[1], "linewidth": 2}
     scale = Normalize(np.nanmin(grids), np.nanmax(grids))
-    x, y = _trained_cells(across), _trained_cells(up)
+    x = _trained_cells(across)
+    y = _trained_cells(up)
     for plot, title, grid in zip(panels, titles, grids, strict=True):
         edges = [np.arange(size + 1) - 0.5 for size in shape[::-1]]
         mesh = plot.pcolormesh(*edges, grid, norm=scale, cmap="viridis")
@@ -277,7 +282,8 @@ def against_draws(drawn: dict[str, np.ndarray], returns: dict[str, np.ndarray]) 
     width = _WIDTH if columns > 1 else 4
     labels = all_fitted(list(drawn), (width - 0.9) / columns - 0.3, lines=3)
     height = (1.65 if columns > 2 else 2.35) + LINE_HEIGHT * max(len(label.splitlines()) for label in labels)
-    figure, legend = Figure((width, height * math.ceil(len(drawn) / columns))), {}
+    figure = Figure((width, height * math.ceil(len(drawn) / columns)))
+    legend = {}
     panels = panel_grid(figure, len(drawn), columns, sharey=True)
     for index, (plot, label, values) in enumerate(zip(panels, labels, drawn.values(), strict=True)):
         bins = np.array_split(np.argsort(values), int(np.clip(len(values) // 12, 2, 8)))
@@ -302,7 +308,8 @@ def by_task(tasks: np.ndarray, returns: dict[str, np.ndarray]) -> str:
         The image, as a data URL.
     """
     ids, places, counts = np.unique(tasks, return_inverse=True, return_counts=True)
-    figure, legend = Figure((_WIDTH, 2.8)), {}
+    figure = Figure((_WIDTH, 2.8))
+    legend = {}
     plot = figure.subplots()
     means = np.array([np.bincount(places, values) / counts for values in returns.values()])
     plot.vlines(ids, means.min(axis=0), means.max(axis=0), color="0.75", linewidth=1)

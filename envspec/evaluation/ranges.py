@@ -76,12 +76,15 @@ def searched_paths(program: Program) -> list[SearchedPath]:
 
 def _searched_path(program: Program, address: Address, has_several_draws: bool) -> SearchedPath:
     nominal = program.variant("nominal")
-    setting, section = program.training.settings[address], program.binding(nominal).sections[address[0]]
+    setting = program.training.settings[address]
+    section = program.binding(nominal).sections[address[0]]
     noise = setting.distribution if setting.type.is_noise and setting.distribution.size > 1 else None
     path = address[1] if address[0] == RandomizeSection.key and len(address) == 2 else ".".join(address)
     if noise:
         suffix, size = _size_of(noise)
-        path, low, high = path + suffix, size, size
+        path = path + suffix
+        low = size
+        high = size
     else:
         low, high = setting.distribution.typical_range
     start = float(np.mean(section.neutral_draw(nominal, address)))

@@ -41,7 +41,8 @@ def reached_ranges(program: Program, stats: dict[str, Stats]) -> list[ReachedRan
     plan = program.plan(program.training) if program.spec.curriculum else None
     if not (plan and (curriculum := plan.curriculum)):
         return []
-    full, found = curriculum.ranges(np.ones_like(curriculum.first_levels)), list[ReachedRange]()
+    full = curriculum.ranges(np.ones_like(curriculum.first_levels))
+    found = list[ReachedRange]()
     for policy, own in stats.items():
         levels = stored_levels(curriculum, own.levels)
         reached = curriculum.ranges(np.array([levels.get(path, (1, 1)) for path in curriculum.paths]))

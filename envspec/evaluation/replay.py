@@ -33,7 +33,8 @@ from envspec.spec.variants import Variant
 from envspec.stages.observer import stacked
 from envspec.stages.simulation import InitialState
 
-_CLIP_WIDTH, _MOST_FRAMES_IN_A_CLIP = 360, 200
+_CLIP_WIDTH = 360
+_MOST_FRAMES_IN_A_CLIP = 200
 
 
 class CannotRender(EnvspecError):
@@ -78,7 +79,8 @@ def replay(
     Raises:
         CannotRender: If there is a film, and no pictures can be had.
     """
-    program, steps = compiled.program, []
+    program = compiled.program
+    steps = []
     plan = program.family_plan(variant)
     lane, number = divmod(episode, plan.trial)
     row = lane % batches.lanes
@@ -146,7 +148,8 @@ def trace_csv(plan: Plan, steps: Sequence[Transition]) -> str:
         A header, and a line for each step: its reward and ending, the terms of a task that the spec defines, the
         action, and the observation that the policy acted on, before normalization.
     """
-    layout, text = plan.layout, io.StringIO()
+    layout = plan.layout
+    text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     for number, (_, before, action, outcome, _) in enumerate(steps):
         results = {"reward": outcome.reward, "terminated": outcome.terminated, "truncated": outcome.truncated}
@@ -173,7 +176,10 @@ class _Camera:
     """Passes one lane's pictures on to a film."""
 
     def __init__(self, program: Program, variant: Variant, runner: Runner, film: Film, row: int) -> None:
-        self._opened, self._runner, self._film, self._row = program.opened_env(variant), runner, film, row
+        self._opened = program.opened_env(variant)
+        self._runner = runner
+        self._film = film
+        self._row = row
         self._fields: dict[str, np.ndarray] | None = None
 
     def shoot(self, plan: Plan, state: RunnerState, step: Transition | None) -> None:
@@ -210,7 +216,8 @@ class _Camera:
     def _drawn_fields(self, plan: Plan, state: RunnerState) -> dict[str, np.ndarray]:
         if self._fields is None:
             columns = np.asarray(state.episode.draws.columns)[[self._row]]
-            initial, draws = InitialState(columns, None, 0, {}, {}), plan.draws(columns, columns[:, :0])
+            initial = InitialState(columns, None, 0, {}, {})
+            draws = plan.draws(columns, columns[:, :0])
             for stage in plan.stages.values():
                 initial = stage.before_reset(np, initial, draws)
             self._fields = {name: np.asarray(each[0]) for name, each in initial.fields.items() if is_in_model(name)}

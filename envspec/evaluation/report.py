@@ -24,7 +24,9 @@ from envspec.stats.statistics import Stats
 from envspec.version import __version__
 
 RESULTS_VERSION = 1
-_RESULTS, _PAGE, _EPISODES = "results.json", "report.html", "episodes.csv"
+_RESULTS = "results.json"
+_PAGE = "report.html"
+_EPISODES = "episodes.csv"
 _LIBRARIES = ("numpy", "scipy", "jax", "mujoco", "mujoco-mjx", "brax", "playground", "gymnasium")
 
 
@@ -59,7 +61,9 @@ class Report:
             stats: Each policy's statistics, which say how far its curriculum had come.
             details: The thresholds, the margins and the videos.
         """
-        self._program, self.seed, self.failures = program_of(pipeline), int(seed), failures or {}
+        self._program = program_of(pipeline)
+        self.seed = int(seed)
+        self.failures = failures or {}
         details = details or tables.Details()
         trial = tables.trial_length(self._program)
         self.results: dict[str, dict[str, Result]] = {policy: {} for policy in played}
@@ -101,14 +105,17 @@ class Report:
             EnvspecError: If the variant was not evaluated, or failed.
         """
         policy, results = next(iter(self.results.items()))
-        if error := self.failures.get(policy, {}).get(variant):
+        error = self.failures.get(policy, {}).get(variant)
+        if error:
             raise EnvspecError(f"the variant {variant} has no result, because it failed: {error}")
         if variant not in results:
             raise EnvspecError(f"the report has no variant {variant!r}; it has {listing(self.variants)}")
         return results[variant]
 
     def __str__(self) -> str:
-        evaluated, ranges, policies = self._evaluated, self._evaluated.reached, len(self.results)
+        evaluated = self._evaluated
+        ranges = self._evaluated.reached
+        policies = len(self.results)
         lines = [line for paragraph in self._verdict for line in (paragraph, "")]
         lines += self._aligned(tables.table(evaluated))
         others = tables.margin_table(evaluated), tables.task_table(evaluated), reached.reached_table(ranges, policies)
@@ -150,7 +157,8 @@ class Report:
         """
         from envspec.evaluation.page import page  # Matplotlib is slow to import
 
-        data, evaluated = self.to_data(), self._evaluated
+        data = self.to_data()
+        evaluated = self._evaluated
         # results.json goes first, because it is what marks the other two as envspec's own.
         texts = {
             _RESULTS: json_text(data),
@@ -203,13 +211,16 @@ class Report:
             "results": results,
             "failures": failures,
         }
-        if overrides := self._program.document.overrides:
+        overrides = self._program.document.overrides
+        if overrides:
             data["overrides"] = overrides
         if self._evaluated.reached:
             data["curriculum"] = self._evaluated.reached
-        if (least := self._evaluated.details.least_return) is not None:
+        least = self._evaluated.details.least_return
+        if least is not None:
             data["margins"], data["margin_return"] = self.margins, least
-        if cut_short := self._evaluated.details.cut_short:
+        cut_short = self._evaluated.details.cut_short
+        if cut_short:
             data["cut_short"] = cut_short
         return data
 
@@ -234,7 +245,8 @@ def require_room_for_report(folder: Path) -> None:
     if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
         raise EnvspecError(f"cannot write the report in {folder}; {elsewhere}")
     found = [name for name in (_PAGE, _EPISODES, _RESULTS) if (folder / name).exists()]
-    if odd := [name for name in found if not (folder / name).is_file()]:
+    odd = [name for name in found if not (folder / name).is_file()]
+    if odd:
         raise EnvspecError(f"cannot write {folder / odd[0]}: it is not a regular file; move it, or {elsewhere}")
     if found and not (_RESULTS in found and record_of(read_bytes(folder / _RESULTS, elsewhere), "results")):
         cause = f"{_RESULTS} is damaged or is not envspec's" if _RESULTS in found else f"it has no {_RESULTS}"

@@ -75,7 +75,8 @@ def evaluate(
         report = evaluation.report()
         vars(interrupt)["report"] = report if report.variants else None
         raise
-    report, error = evaluation.report(), evaluation.error
+    report = evaluation.report()
+    error = evaluation.error
     if error is None:
         return report
     error.add_note(describe_failures(report))
@@ -122,13 +123,16 @@ class Evaluation:
         named = policy if isinstance(policy, Mapping) else {"policy": policy}
         if not named:
             raise EnvspecError("`policy` is an empty dict; give at least one policy")
-        self._pipeline, self._compiled, self._batches = pipeline, compiled_spec(pipeline), batches
+        self._pipeline = pipeline
+        self._compiled = compiled_spec(pipeline)
+        self._batches = batches
         self._chosen = choose_variants(pipeline, variants)
         episodes = len(named) * len(self._chosen) * int(batches.episodes)
         require_within("the number of episodes over all variants and policies", episodes, MAX_REPORT_EPISODES)
         given = stats if isinstance(stats, Mapping) else dict.fromkeys(named, stats)
         self._players = {name: player_of(pipeline, each, given.get(name)) for name, each in named.items()}
-        if warning := too_few_trials(batches.trials, trial_length(self._compiled.program)):
+        warning = too_few_trials(batches.trials, trial_length(self._compiled.program))
+        if warning:
             warnings.warn(warning, TooFewTrials, stacklevel=3)
         self._played: dict[str, dict[str, Episodes]] = {name: {} for name in named}
         self._failures: dict[str, dict[str, str]] = {}
@@ -233,7 +237,8 @@ class Evaluation:
     def _record(self, error: Exception, policy: str, variant: str, where: str = "") -> None:
         raise_if_stopped()  # the error may be what an env has made of the interrupt
         cause = where + (str(error) if isinstance(error, EnvspecError) else describe_failure(error))
-        self._failures.setdefault(policy, {})[variant], self.error = cause, self.error or error
+        self._failures.setdefault(policy, {})[variant] = cause
+        self.error = self.error or error
 
 
 def describe_failures(report: Report) -> str:

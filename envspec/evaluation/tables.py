@@ -148,7 +148,9 @@ def table(evaluated: Evaluated) -> list[list[str]]:
     Returns:
         The headings, and then a row of text for each variant and policy. A column that would be empty is left out.
     """
-    program, own, rows = evaluated.program, objective_metrics(evaluated.program.spec), []
+    program = evaluated.program
+    own = objective_metrics(evaluated.program.spec)
+    rows = []
     for name, policy, result in evaluated.each():
         tasks = evaluated.task_counts(name, result.episodes)
         rows.append(
@@ -185,7 +187,8 @@ def task_table(evaluated: Evaluated) -> list[list[str]]:
         As `table` does, or nothing if the env brings its own task. A term's share is its mean over the sum of all the
         terms' absolute means, so that a cost has a negative one. A termination has the share of the episodes.
     """
-    names, rows = objective_metrics(evaluated.program.spec), []
+    names = objective_metrics(evaluated.program.spec)
+    rows = []
     for name, policy, result in evaluated.each() if names else ():
         means = {metric: result.metrics[metric].value for metric in names}
         total = sum(abs(mean) for metric, mean in means.items() if metric.startswith(REWARD_PREFIX)) or 1
@@ -293,7 +296,8 @@ def episodes_csv(evaluated: Evaluated) -> str:
     """
     parts = []
     for name, policy, result in evaluated.each():
-        played, count = result.episodes, len(result.episodes.returns)
+        played = result.episodes
+        count = len(result.episodes.returns)
         columns = {"variant": [_as_text(name)] * count, "episode": range(count), "return": played.returns}
         columns |= {"length": played.lengths, "policy": [_as_text(str(policy))] * count}
         if played.tasks is not None:

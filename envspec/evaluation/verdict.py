@@ -220,15 +220,19 @@ def _equal_returns(evaluated: Evaluated, results: dict[str, Result]) -> Iterator
 
 def _draws(evaluated: Evaluated, results: dict[str, Result], seed: int) -> Iterator[str]:
     name = "default" if "default" in results else next(iter(results))
-    played, length = results[name].episodes, trial_length(evaluated.program)
-    drawn, returns, unit = evaluated.varying_draws(name, played, _WIDEST_TERM), played.returns, "episodes"
+    played = results[name].episodes
+    length = trial_length(evaluated.program)
+    drawn = evaluated.varying_draws(name, played, _WIDEST_TERM)
+    returns = played.returns
+    unit = "episodes"
     if not drawn:
         return
     drawn |= draws.spreads(evaluated.all_draws(name, played))
     if played.tasks is not None and length > 1:  # a trial's episodes share their task, so they count as one
         trials = trial_ids(played.tasks, length)
         drawn = {label: np.bincount(trials, values) / np.bincount(trials) for label, values in drawn.items()}
-        returns, unit = np.bincount(trials, returns) / np.bincount(trials), "trials"
+        returns = np.bincount(trials, returns) / np.bincount(trials)
+        unit = "trials"
     if len(returns) < draws.FEWEST_EPISODES:
         yield f"It takes at least {draws.FEWEST_EPISODES} {unit} to tell which draws go with low returns."
         return

@@ -19,7 +19,8 @@ _CODECS = {
     ".webm": ("libvpx-vp9", {"deadline": "realtime", "cpu-used": "8", "crf": "36", "b": "0"}),
 }
 SUFFIXES = (*_CODECS, ".gif")
-_MOST_FRAMES_A_SECOND, _FEWEST_FRAMES_A_SECOND = 25, 10
+_MOST_FRAMES_A_SECOND = 25
+_FEWEST_FRAMES_A_SECOND = 10
 _PERIOD_IF_UNKNOWN = 0.05
 
 
@@ -82,7 +83,10 @@ class Film:
             pace: Its pace.
             width: Its width in pixels. An env's own image is never enlarged.
         """
-        self.pace, self._suffix, self._width, self._file = pace, suffix, width, io.BytesIO()
+        self.pace = pace
+        self._suffix = suffix
+        self._width = width
+        self._file = io.BytesIO()
         self._scene: Scene | None = None
         self._stream: Any = None
         self._stills: list[np.ndarray] = []

@@ -29,7 +29,8 @@ def export_policy(pipeline: Pipeline, checkpoint: Path, out: Path) -> str:
         EnvspecError: If a package is missing, a part cannot be exported, or the graph differs from the training env
             or the policy. Nothing is written then.
     """
-    if missing := [name for name in _PACKAGES if not find_spec(name)]:
+    missing = [name for name in _PACKAGES if not find_spec(name)]
+    if missing:
         hint = f'pip install {" ".join(missing)}; or in envspec\'s folder, pip install ".[onnx]"'
         raise EnvspecError(f"export needs {listing(missing)}: {hint}")
     from envspec.export.writing import write_graph

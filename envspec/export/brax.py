@@ -23,14 +23,16 @@ def network(path: Path, checkpoint: Checkpoint) -> Network:
     Raises:
         EnvspecError: If it depends on the user's code.
     """
-    factory, functions = checkpoint.options.get("factory"), checkpoint.options.get("functions")
+    factory = checkpoint.options.get("factory")
+    functions = checkpoint.options.get("functions")
     if factory or functions:
         code = f"the network factory {factory}" if factory else f"a function for {listing(functions or ())}"
         raise EnvspecError(
             f"{path} cannot be exported: it was trained with {code}, and a checkpoint cannot hold code; "
             "train with Brax's own network and functions that Brax has names for, or use the runtime"
         )
-    (group,), (policy, _) = stored_networks(path, checkpoint, None).policy_groups, load(path)
+    (group,) = stored_networks(path, checkpoint, None).policy_groups
+    policy, _ = load(path)
 
     def add_to(graph: Graph, inputs: NetworkInputs) -> list[str]:
         obs = Traced.of(inputs.groups[group.name], (1, *group.shape))

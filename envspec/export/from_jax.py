@@ -118,7 +118,8 @@ def _run(graph: Graph, trace: ClosedJaxpr, arguments: Sequence[Value]) -> list[V
 
 
 def _apply(graph: Graph, equation: JaxprEqn, operands: list[Value]) -> list[Value]:
-    name, parameters = equation.primitive.name, equation.params
+    name = equation.primitive.name
+    parameters = equation.params
     if name in primitives.CALLS:
         return _run(graph, parameters[primitives.CALLS[name]], operands)
     if not any(isinstance(each, Traced) for each in operands):
@@ -145,7 +146,8 @@ def _computed(equation: JaxprEqn, operands: Sequence[Value]) -> list[np.ndarray]
 def _moved(graph: Graph, equation: JaxprEqn, operands: list[Value]) -> list[Value]:
     """Let JAX move the numbers of the columns, which shows where each value goes."""
     count = 1 if equation.primitive.name in primitives.INDEXED else len(operands)
-    parts, indices = operands[:count], operands[count:]
+    parts = operands[:count]
+    indices = operands[count:]
     if any(isinstance(each, Traced) for each in indices):
         raise _unsupported("an index that depends on the inputs")
     if count == 1:

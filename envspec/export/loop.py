@@ -20,8 +20,12 @@ from envspec.stats import statistics
 from envspec.stats.statistics import Stats
 from envspec.types import Array
 
-SENSOR_PREFIX, MASK, MEMORY = "obs.", "action_mask", "memory"
-CONTROL, ACTION, NEXT_MEMORY = "control", "action", "next_memory"
+SENSOR_PREFIX = "obs."
+MASK = "action_mask"
+MEMORY = "memory"
+CONTROL = "control"
+ACTION = "action"
+NEXT_MEMORY = "next_memory"
 
 
 class _Kept(NamedTuple):
@@ -46,7 +50,9 @@ def build_graph(name: str, loop: ControlLoop, stats: Stats, network: Network) ->
     Raises:
         EnvspecError: If a part cannot be exported.
     """
-    graph, actions, observe = Graph(), loop.layout.actions, partial(_observe, loop, statistics.on_host(stats))
+    graph = Graph()
+    actions = loop.layout.actions
+    observe = partial(_observe, loop, statistics.on_host(stats))
     sensors = {
         key: Traced.of(graph.input(SENSOR_PREFIX + key, each.shape, loop.origin(each)), (1, *each.shape))
         for key, each in loop.inputs().items()

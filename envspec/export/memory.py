@@ -38,9 +38,11 @@ def unpacked(like: Any, row: jax.Array) -> Any:
     Returns:
         The arrays.
     """
-    leaves, start = [], 0
+    leaves = []
+    start = 0
     for leaf in jax.tree.leaves(like):
-        size, count = math.prod(leaf.shape), _PARTS if leaf.dtype == jnp.float64 else 1
+        size = math.prod(leaf.shape)
+        count = _PARTS if leaf.dtype == jnp.float64 else 1
         first, *others = (row[:, start + size * i : start + size * (i + 1)].astype(leaf.dtype) for i in range(count))
         leaves.append(sum(others, first).reshape(leaf.shape))
         start += size * count

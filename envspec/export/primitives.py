@@ -47,7 +47,8 @@ CALLS = {"closed_call": "call_jaxpr", "custom_jvp_call": "call_jaxpr", "jit": "j
 def _atan2(y: jax.Array, x: jax.Array) -> jax.Array:
     """onnxruntime has the arc tangent only in float32. One step of Newton's method gives it the digits of float64."""
     rough = lax.atan((y / x).astype(jnp.float32)).astype(y.dtype) + jnp.where(x < 0, math.pi, 0) * (1 - 2 * (y < 0))
-    sine, cosine = jnp.sin(rough), jnp.cos(rough)
+    sine = jnp.sin(rough)
+    cosine = jnp.cos(rough)
     return jnp.where(x == 0, jnp.sign(y) * math.pi / 2, rough + (y * cosine - x * sine) / (x * cosine + y * sine))
 
 

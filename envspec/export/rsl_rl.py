@@ -31,7 +31,8 @@ def network(path: Path, checkpoint: Checkpoint) -> Network:
         if not state:
             return actor(obs), ()
         actor.reset(hidden_state=state if len(state) > 1 else state[0])
-        action, after = actor(obs), actor.get_hidden_state()
+        action = actor(obs)
+        after = actor.get_hidden_state()
         actor.reset()
         return action, after if len(state) > 1 else (after,)
 

@@ -35,7 +35,8 @@ def sensor_values(loop: ControlLoop, stats: Stats, rng: np.random.Generator) -> 
         Usual values and plain ones in turn. Half of the plain ones are positive, as a `log` may need. Now and then
         all are zeros, as those of a robot at rest can be.
     """
-    inputs, fit = loop.inputs(), _Fit(loop, stats)
+    inputs = loop.inputs()
+    fit = _Fit(loop, stats)
     while True:
         for least in (0.1, -1):
             sensors = {name: _plain(each, least, rng) for name, each in inputs.items()}
@@ -48,7 +49,8 @@ def sensor_values(loop: ControlLoop, stats: Stats, rng: np.random.Generator) -> 
 def _plain(given: LoopInput, least: float, rng: np.random.Generator) -> np.ndarray:
     values = rng.uniform(least, 1, math.prod(given.shape))
     for group, term in given.terms[:1]:
-        if levels := term.levels or term.choices:
+        levels = term.levels or term.choices
+        if levels:
             first, size = np.array(levels).T
             values = np.where(size > 0, first + rng.integers(np.maximum(size, 1)), values)
         elif np.dtype(group.dtype).kind != "f":

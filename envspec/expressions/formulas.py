@@ -72,7 +72,8 @@ class Formulas:
         pending = list(outputs.values())
         needed = set[int]()
         while pending:
-            if (position := pending.pop()) not in needed:
+            position = pending.pop()
+            if position not in needed:
                 needed.add(position)
                 pending += self.steps[position].operands
         moved = {old: new for new, old in enumerate(sorted(needed))}
@@ -105,7 +106,8 @@ class Formulas:
             command's `order` where the result does not.
         """
         own = _on_sorted_commands(self.only([name]))
-        earlier, count = [""] * len(own.steps), 0
+        earlier = [""] * len(own.steps)
+        count = 0
         # A `previous` may lead back to itself. So each round looks one step further into the past, until that tells no
         # more steps apart. The set of hashes then describes them all.
         while True:
@@ -120,7 +122,8 @@ class Formulas:
                 hashes.append(_digest([step.kind, step.width, operands, numbers, step.source]))
             if len(set(hashes)) == count:
                 return _digest([hashes[own.outputs[0][1]], sorted(set(hashes))])
-            earlier, count = hashes, len(set(hashes))
+            earlier = hashes
+            count = len(set(hashes))
 
 
 def _on_sorted_commands(formulas: Formulas) -> Formulas:

@@ -206,9 +206,11 @@ class Definitions:
         return [self._steps[operand] for operand in self._operands(key) if operand in self._steps]
 
     def _needed_for(self, keys: Iterable[_Key]) -> set[_Key]:
-        needed, pending = set[_Key](), list(keys)
+        needed = set[_Key]()
+        pending = list(keys)
         while pending:
-            if (key := pending.pop()) not in needed:
+            key = pending.pop()
+            if key not in needed:
                 needed.add(key)
                 pending += self._operands(key) if key in self._steps else []
         return needed

@@ -73,7 +73,8 @@ def _check_widths(part: Part, widths: list[int]) -> None:
     if part.kind == JOIN and sum(widths) > MAX_EXPRESSION_WIDTH:
         raise refuse(f"this joins more than {MAX_EXPRESSION_WIDTH:,} numbers", "join fewer", Code.LIMIT)
     if part.kind == INDEX:
-        (width,), index = widths, part.picks
+        (width,) = widths
+        index = part.picks
         if isinstance(index, int):
             is_beyond = not -width <= index < width
         else:

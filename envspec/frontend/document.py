@@ -135,7 +135,8 @@ def validate(path: Path) -> tuple[list[Diagnostic], list[Path]]:
     except SpecError as error:
         return error.diagnostics, []
     findings = Findings(root, found)
-    if analysis := _analyse(findings):
+    analysis = _analyse(findings)
+    if analysis:
         for section in SECTIONS.values():
             section.foresee(analysis.training, list(analysis.variants.values()), findings)
     return findings.diagnostics, files[1:]
@@ -161,7 +162,8 @@ def _with_model_file(document: Document, files: list[Path]) -> Document:
 def _analyse(findings: Findings) -> _Analysis | None:
     """None if the spec is of an unknown version, as nothing else can then be said of it."""
     try:
-        spec, rule_findings = Spec.model_validate(findings.root.plain()), findings
+        spec = Spec.model_validate(findings.root.plain())
+        rule_findings = findings
     except ValidationError as error:
         kind, _ = findings.root.descend(("env", "kind"))
         mistakes = explain(error, Spec, is_bare_model=kind.value == "mujoco")
@@ -171,7 +173,8 @@ def _analyse(findings: Findings) -> _Analysis | None:
         if outdated:
             return None
         faulty = {_part(findings.root, detail["loc"]) for detail in error.errors(include_url=False)}
-        spec, rule_findings = _sound_rest(findings.root, faulty), _WithoutKnockOns(findings, faulty)
+        spec = _sound_rest(findings.root, faulty)
+        rule_findings = _WithoutKnockOns(findings, faulty)
     training = training_variant(spec, rule_findings)
     with rule_findings.at("tasks"):
         rules.check_tasks(spec, training)

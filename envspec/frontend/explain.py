@@ -52,7 +52,9 @@ def explain(error: ValidationError, model: type[Model], is_bare_model: bool = Fa
 
 
 def _explain(detail: "ErrorDetails", model: type[Model], is_bare_model: bool) -> Mistake:
-    path, kind, found = detail["loc"], detail["type"], detail["input"]
+    path = detail["loc"]
+    kind = detail["type"]
+    found = detail["input"]
     if path[-2:] == (found, "[key]"):  # this is how pydantic says that the name is at fault, and not its value
         path = path[:-1]
     cause = detail.get("ctx", {}).get("error")
@@ -80,7 +82,8 @@ def _explain(detail: "ErrorDetails", model: type[Model], is_bare_model: bool) ->
 
 def _unknown_key(model: type[Model], path: KeyPath) -> Mistake:
     """Report an unknown key, with a hint for its likeliest cause, such as a typo or the wrong indentation."""
-    parent, key = path[:-1], str(path[-1])
+    parent = path[:-1]
+    key = str(path[-1])
     keys = keys_at(model, parent)
     within_variant = None
     if model is Changes:

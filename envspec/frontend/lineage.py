@@ -62,7 +62,8 @@ def derive_variants(spec: Spec, training: Variant, findings: Findings) -> dict[s
     ancestry = _Ancestry(spec, entries, training, findings)
     variants: dict[str, Variant] = {}
     for name, entry in sorted(entries.items(), key=lambda item: bool(item[1].sweep)):
-        if not (base := ancestry.variant(name)):
+        base = ancestry.variant(name)
+        if not base:
             continue
         for variant in _points(base, entry, spec, findings) if entry.sweep else [base]:
             if variants.setdefault(variant.name, variant) is not variant:
@@ -75,7 +76,10 @@ class _Ancestry:
     """Makes each variant once, after the one that it extends."""
 
     def __init__(self, spec: Spec, entries: dict[str, Evaluation], training: Variant, findings: Findings) -> None:
-        self._spec, self._entries, self._training, self._findings = spec, entries, training, findings
+        self._spec = spec
+        self._entries = entries
+        self._training = training
+        self._findings = findings
         self._made: dict[str, Variant | None] = {}
 
     def variant(self, name: str, descendants: tuple[str, ...] = ()) -> Variant | None:
@@ -102,7 +106,8 @@ class _Ancestry:
             raise Mistake(Code.VARIANT_CHANGE, f"{name} cannot have `{key}`", "give this variant another name", (key,))
         if name == "default":
             return replace(self._training, training=False, split="test")
-        parent, path = entry.extends, ("extends",)
+        parent = entry.extends
+        path = ("extends",)
         if parent not in self._entries:
             hint = suggest(parent, self._entries, "variants")
             raise Mistake(Code.UNKNOWN_NAME, f"there is no variant {parent!r}", hint, path)
@@ -119,7 +124,8 @@ class _Ancestry:
         return found
 
     def _child(self, name: str, parent: Variant) -> Variant:
-        entry, origin = self._entries[name], ("eval", name)
+        entry = self._entries[name]
+        origin = ("eval", name)
         if name == "nominal":
             parent = parent.child()
             for key, section in SECTIONS.items():

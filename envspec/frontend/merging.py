@@ -34,7 +34,9 @@ def read_chain(spec: Path | Mapping[str, object]) -> tuple[Node, list[Diagnostic
     Raises:
         SpecError: If a file cannot be read or parsed, or the files extend each other.
     """
-    files, trees, found = [spec if isinstance(spec, Path) else _GIVEN_AS_DATA], [], []
+    files = [spec if isinstance(spec, Path) else _GIVEN_AS_DATA]
+    trees = []
+    found = []
     while True:
         tree, mistakes = (
             (read_data(spec, Place(str(files[-1]))), []) if files[-1] is _GIVEN_AS_DATA else read_file(files[-1])

@@ -36,7 +36,8 @@ def read_overrides(overrides: Mapping[str, object]) -> dict[str, Node]:
         SpecError: If a path is not text, or a value is not plain data.
     """
     if not isinstance(overrides, Mapping) or not all(isinstance(key, str) and key for key in overrides):
-        message, hint = "overrides map paths to values", 'write them as in {"episode.length": 500}'
+        message = "overrides map paths to values"
+        hint = 'write them as in {"episode.length": 500}'
         raise SpecError([diagnose(Code.WRONG_TYPE, Place("overrides"), message, hint)])
     return {key: read_data(overrides[key], Place(OVERRIDE + key)) for key in sorted(overrides)}
 
@@ -64,7 +65,8 @@ def with_overrides(root: Node, overrides: Mapping[str, Node]) -> Node:
         if parts[0] not in keys_at(Spec, ()) and terms and _next_key(terms, parts)[0] in _keys(terms):
             parts = [RandomizeSection.key, *parts]
         root, path = _merged(root, (), parts, value)
-        if (first := reached.setdefault(path, key)) != key:
+        first = reached.setdefault(path, key)
+        if first != key:
             raise SpecError([diagnose(Code.CONFLICT, value.place, f"{first} overrides this too", "keep one", path)])
     return _without_removed_entries(root) if overrides else root
 

@@ -116,7 +116,8 @@ class _Composer:
     """Builds the nodes of one text. `found` gathers the diagnostics that do not stop it."""
 
     def __init__(self, file: str, text: str) -> None:
-        self._file, self._text = file, text
+        self._file = file
+        self._text = text
         self._lines = _LINE_BREAK.split(text)
         self._events: Iterator[yaml.Event] = yaml.parse(text, _LOADER)
         self._anchors: dict[str, _Anchor] = {}
@@ -157,7 +158,8 @@ class _Composer:
         if isinstance(event, yaml.AliasEvent):
             return self._alias(str(event.anchor), place, depth)
         assert isinstance(event, yaml.ScalarEvent | yaml.CollectionStartEvent)
-        size_before, deepest_before = self._size, self._deepest
+        size_before = self._size
+        deepest_before = self._deepest
         self._deepest = 0
         self._count(1, depth, place)
         if event.tag not in _CORE_TAGS:
@@ -269,7 +271,8 @@ class _Composer:
         return Place(self._file, start.line + 1, start.column + 1, width, self._lines)
 
     def _refuse_control_characters(self) -> None:
-        if found := yaml.reader.Reader.NON_PRINTABLE.search(self._text):
+        found = yaml.reader.Reader.NON_PRINTABLE.search(self._text)
+        if found:
             before = _LINE_BREAK.split(self._text[: found.start()])
             place = Place(self._file, len(before), len(before[-1]) + 1, 1, self._lines)
             message = f"the file holds the control character {found[0]!r}"

@@ -20,7 +20,8 @@ def check_tasks(spec: Spec, training: Variant) -> None:
     Raises:
         Mistake: With a path within `tasks`.
     """
-    if not (tasks := spec.tasks):
+    tasks = spec.tasks
+    if not tasks:
         return
     terms = {name: term for name, term in spec.randomize.items() if term.per == "task"}
     if tasks.source:

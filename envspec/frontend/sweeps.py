@@ -130,7 +130,8 @@ def _step(key: str, swept: Swept, value: SweptValue, origin: KeyPath, base: Vari
         raise Mistake(Code.WRONG_TYPE, f"a sweep takes single values, not {shown(value)}", "list numbers", (index,))
     written: object = value
     if swept.parameter:  # the distribution's other parameters stay
-        (family, parameter), setting = swept.parameter, base.settings.get(swept.address)
+        family, parameter = swept.parameter
+        setting = base.settings.get(swept.address)
         inherited = getattr(setting.distribution, family) if setting else None
         written = {family: (dump(inherited) if isinstance(inherited, Model) else {}) | {parameter: value}}
     for name in reversed(swept.path):

@@ -29,7 +29,8 @@ def owner_of(env: object, path: str) -> tuple[object, str]:
         hint = suggest(names[0], numeric_attributes(env), "numbers")
         raise Mistake(Code.UNKNOWN_NAME, f"the env has no attribute {names[0]!r}", hint)
     for depth in range(1, len(names)):
-        owner, name = read(owner, names[depth - 1]), names[depth]
+        owner = read(owner, names[depth - 1])
+        name = names[depth]
         if not (name in owner if isinstance(owner, dict) else hasattr(owner, name)):
             known = owner.keys() if hasattr(owner, "keys") else (key for key in dir(owner) if key[0] != "_")
             message = f"attr.{'.'.join(names[:depth])} has no {name!r}"

@@ -50,7 +50,9 @@ class GymnaxEnv:
             hint = "return the bare env. gymnax's wrappers act around its auto-reset, which envspec does not call"
             raise Mistake(Code.UNSUPPORTED, f"this returned {type(env).__name__}, not a gymnax Environment", hint)
         vars(self).update(_fields_of(params))
-        self._gymnax, self._params, self.hints = env, params, known_attributes(env)
+        self._gymnax = env
+        self._params = params
+        self.hints = known_attributes(env)
         self.action_space = gymnax_space_to_gym_space(env.action_space(params))
         if isinstance(observations := env.observation_space(params), Discrete):
             self.observation_space = spaces.Discrete[np.int32](int(observations.n), dtype=np.int32)
@@ -80,7 +82,8 @@ class GymnaxEnv:
         Returns:
             The next state.
         """
-        params, (key, next_key) = self._present_params(), jax.random.split(state.key)
+        params = self._present_params()
+        key, next_key = jax.random.split(state.key)
         obs, new, reward, terminated, info = self._gymnax.step_env(key, state.env_state, action, params)
         # envspec keeps the time limit, so this holds only where the env truncates for a reason of its own.
         truncated = self._gymnax.is_truncated(new, params.replace(**{_LIMIT: np.iinfo(np.int32).max}))

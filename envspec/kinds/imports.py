@@ -82,7 +82,8 @@ def require_extra(extra: str, packages: str, path: KeyPath) -> None:
     Raises:
         Mistake: With the install command, if a package is missing.
     """
-    if missing := [name for name in packages.split() if not installed(name)]:
+    missing = [name for name in packages.split() if not installed(name)]
+    if missing:
         hint = f'pip install {packages}; or in envspec\'s folder, pip install ".[{extra}]"'
         raise Mistake(Code.UNSUPPORTED, f"{missing[0]} is not installed", hint, path)
 
@@ -105,7 +106,8 @@ def file_beside(top: str, folders: Sequence[Path]) -> str | None:
 
 def _forget_namesake(top: str, folders: Sequence[Path]) -> None:
     """Two specs may each have a module of one name beside them. Python would give both the first one imported."""
-    loaded, beside = getattr(sys.modules.get(top), "__file__", None), file_beside(top, folders)
+    loaded = getattr(sys.modules.get(top), "__file__", None)
+    beside = file_beside(top, folders)
     if loaded and beside and beside != os.path.realpath(loaded):
         for name in [name for name in sys.modules if name.partition(".")[0] == top]:
             del sys.modules[name]

@@ -48,21 +48,25 @@ class JumanjiEnv:
         if not isinstance(env, jumanji.Environment) or isinstance(env, _BATCHING_OR_RESETTING):
             hint = "return the bare env, as jumanji.make gives it; envspec batches and resets it"
             raise Mistake(Code.UNSUPPORTED, f"this returned {type(env).__name__}, not a bare Jumanji env", hint)
-        if agents := jax.eval_shape(env.reset, RAW_KEY)[1].reward.shape:
+        agents = jax.eval_shape(env.reset, RAW_KEY)[1].reward.shape
+        if agents:
             message = f"the env has a reward for each of {agents[0]} agents, and envspec trains one"
             hint = "to control them all with one policy, give a factory that returns it in a MultiToSingleWrapper"
             raise Mistake(Code.UNSUPPORTED, message, hint)
-        self.env, self.action_space = env, specs.jumanji_specs_to_gym_spaces(env.action_spec)
+        self.env = env
+        self.action_space = specs.jumanji_specs_to_gym_spaces(env.action_spec)
         generator = vars(env).get(_generator_name(env))
         self.shared_numbers = {
             name: vars(env)[name] for name in numeric_attributes(env) if name in getattr(generator, "__dict__", ())
         }
         self._joint_choices: tuple[int, ...] | None = None
-        mask, shape = getattr(env.observation_spec, "action_mask", None), env.action_spec.shape
+        mask = getattr(env.observation_spec, "action_mask", None)
+        shape = env.action_spec.shape
         if mask is None or not shape or not jnp.issubdtype(env.action_spec.dtype, jnp.integer):
             return
         if mask.shape == tuple(getattr(self.action_space, "nvec", ())) and not hasattr(env, "num_agents"):
-            self._joint_choices, self.action_space = mask.shape, spaces.Discrete(math.prod(mask.shape))
+            self._joint_choices = mask.shape
+            self.action_space = spaces.Discrete(math.prod(mask.shape))
         elif mask.shape[:-1] == shape:
             self.action_space = spaces.MultiDiscrete(np.full(shape, mask.shape[-1]))
 
@@ -98,7 +102,8 @@ class JumanjiEnv:
         drawn = {name: present[name] for name, nominal in self.shared_numbers.items() if present[name] is not nominal}
         if not drawn:
             return self.env
-        env, name = copy.copy(self.env), _generator_name(self.env)
+        env = copy.copy(self.env)
+        name = _generator_name(self.env)
         vars(env)[name] = generator = copy.copy(present[name])
         vars(generator).update(drawn)
         return env
@@ -174,7 +179,8 @@ def _by_id(name: str, **kwargs: object) -> jumanji.Environment:
 
 def _state_of(key: Array, env_state: object, step: TimeStep) -> AdaptedState:
     """A last step whose discount is not zero is a truncation."""
-    obs, info = _as_dicts(step.observation), dict(step.extras or {})
+    obs = _as_dicts(step.observation)
+    info = dict(step.extras or {})
     return adapted_state(env_state, key, obs, info, step.reward, step.last() & (step.discount == 0), step.last())
 
 

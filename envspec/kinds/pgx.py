@@ -53,7 +53,8 @@ class GameEnv:
         """
         if not isinstance(env, pgx.Env):
             raise Mistake(Code.UNSUPPORTED, f"this returned {type(env).__name__}, not a pgx.Env", "return one")
-        self.env, self._opponent = env, opponent
+        self.env = env
+        self._opponent = opponent
         self.action_space = spaces.Discrete[np.int64](jax.eval_shape(env.init, RAW_KEY).legal_action_mask.shape[0])
 
     def reset(self, key: Array) -> AdaptedState:
@@ -134,7 +135,8 @@ def open_env(recipe: Recipe) -> OpenedAdaptedEnv:
     Raises:
         Mistake: If it cannot be made, or the opponent does not fit it.
     """
-    name, opponent = recipe.env.opponent, random_opponent
+    name = recipe.env.opponent
+    opponent = random_opponent
     if name != RANDOM_OPPONENT:
         with users_code("importing the opponent", "env", "opponent"):
             opponent = recipe.find(name)

@@ -198,7 +198,8 @@ class GroupLayout:
         if self.axis:
             run = math.prod(self.terms[0].shape[self.axis :])
             runs = [run] * (self.width // run)
-        start, positions = 0, []
+        start = 0
+        positions = []
         for run in runs:
             positions += [frame * self.width + start + i for frame in range(self.history) for i in range(run)]
             start += run
@@ -343,7 +344,8 @@ def summary_of(layout: Layout) -> str:
     Returns:
         Text such as "critic (53,), policy (48,) -> box action (12,)".
     """
-    groups, actions = listing((f"{group.name} {group.shape}" for group in layout.groups), 6), layout.actions
+    groups = listing((f"{group.name} {group.shape}" for group in layout.groups), 6)
+    actions = layout.actions
     choices = f"of {listing((size for _, size in actions.levels), 6)}" if actions.levels else actions.shape
     return f"{groups} -> {'masked ' * actions.masked}{actions.kind} action {choices}"
 

@@ -37,7 +37,8 @@ def layout_to_data(layout: Layout) -> dict[str, Any]:
     for key in ("robot", "unordered"):
         if not data[key]:
             del data[key]
-    if signals := data.pop("signals"):
+    signals = data.pop("signals")
+    if signals:
         steps = [{key: value for key, value in step.items() if value} for step in signals["steps"]]
         data["signals"] = {"steps": steps, "outputs": dict(signals["outputs"])}
     data["actions"] = {key: value for key, value in data["actions"].items() if value or key not in OPTIONAL_ACTION_KEYS}
@@ -105,7 +106,8 @@ def _robot_from_data(data: dict[str, Any]) -> Robot:
 
 def _check_beyond_fingerprint(layout: Layout) -> None:
     """The fingerprint leaves out names, dtypes and the env's order of actions, so these must at least fit together."""
-    actions, slots = layout.actions, list(range(len(layout.actions.slots)))
+    actions = layout.actions
+    slots = list(range(len(layout.actions.slots)))
     if actions.to_env is not None and (sorted(actions.to_env) != slots or np.asarray(actions.to_env).dtype.kind != "i"):
         raise ValueError("to_env is not an order of the action's slots")
     if not isinstance(actions.shape, tuple) or (actions.kind != "nested" and math.prod(actions.shape) != len(slots)):
@@ -161,12 +163,15 @@ def _to_json(value: object) -> Any:
 
 
 def _from_json(data: dict[str, Any], required: set[str]) -> dict[str, Any]:
-    if missing := required - data.keys():
+    missing = required - data.keys()
+    if missing:
         raise LookupError(f"its layout lacks {listing(sorted(missing))}")
     fields = _tuples(data)
-    if clip := fields.get("clip"):
+    clip = fields.get("clip")
+    if clip:
         fields["clip"] = _with_open_ends(clip)
-    if clips := fields.get("clip_by_slot"):
+    clips = fields.get("clip_by_slot")
+    if clips:
         fields["clip_by_slot"] = tuple(map(_with_open_ends, clips))
     return fields
 

@@ -31,7 +31,8 @@ if TYPE_CHECKING:
     from envspec.stats.statistics import Stats
 
 LOCK_VERSION = 1
-LOCK_FILE, LAYOUT_FILE = "envspec.lock", "layout.json"
+LOCK_FILE = "envspec.lock"
+LAYOUT_FILE = "layout.json"
 _REBUILD = "run `envspec build` again"
 
 
@@ -78,7 +79,8 @@ class Lock:
         self._data = read_lock(self._folder)
         _require_same_build(Path(module_file), self._data)
         self.layout = _read_layout(self._folder / LAYOUT_FILE, self._data["fingerprint"])
-        if change := change_beside(self._folder / LOCK_FILE, self._data["spec"], self._data.get("overrides", {})):
+        change = change_beside(self._folder / LOCK_FILE, self._data["spec"], self._data.get("overrides", {}))
+        if change:
             warnings.warn(
                 f"{self._folder.name} is out of date, and still runs the spec that it was built from: {change}. "
                 "To run the changed one, run `envspec build` again.",
@@ -193,7 +195,8 @@ def read_lock(folder: Path) -> LockRecord:
     Raises:
         EnvspecError: If the file is missing, damaged, or from a later release.
     """
-    path, fix = folder / LOCK_FILE, _start_over(folder)
+    path = folder / LOCK_FILE
+    fix = _start_over(folder)
     data = parse_record(read_bytes(path, fix), "lock", LOCK_VERSION, path, fix)
     with decoding(path, fix):
         env = data["env"]
@@ -265,7 +268,8 @@ def lock_data(pipeline: Pipeline, folder: Path) -> LockRecord:
         "spec": document.data,
         "env": describe(pipeline),
     }
-    if file := document.model_file:  # a link to the file itself is kept, as MuJoCo looks for meshes beside it
+    file = document.model_file
+    if file:  # a link to the file itself is kept, as MuJoCo looks for meshes beside it
         record["spec"]["env"]["model"] = Path(
             os.path.relpath(file.parent.resolve() / file.name, folder.resolve())
         ).as_posix()

@@ -54,7 +54,8 @@ def describe(pipeline: Pipeline) -> EnvRecord:
 
     program = program_of(pipeline)
     binding = program.binding(program.training)
-    opened, randomize = binding.opened_env, binding.section(BoundRandomize)
+    opened = binding.opened_env
+    randomize = binding.section(BoundRandomize)
     terms: dict[str, TermRecord] = {
         ".".join(edit.address[1:]): {
             "elements": list(edit.labels),
@@ -74,7 +75,8 @@ def describe(pipeline: Pipeline) -> EnvRecord:
 
 def env_changes(old: EnvRecord, new: EnvRecord) -> tuple[list[str], list[str]]:
     """List the changes after which the spec means something else; and those that it follows, as it selects by name."""
-    breaking, harmless = [], []
+    breaking = []
+    harmless = []
     # A lock without names is from an env whose model was not found, so nothing in its spec depends on them.
     nouns = sorted(old["names"] | new["names"]) if old["names"] else []
     for noun in nouns:
@@ -89,7 +91,8 @@ def env_changes(old: EnvRecord, new: EnvRecord) -> tuple[list[str], list[str]]:
         elif before != after:
             harmless.append(f"{noun} {listing(added)} is new" if added else f"the {noun} list has changed")
     for name in sorted(old["terms"] | new["terms"]):
-        was, now = old["terms"][name], new["terms"][name]
+        was = old["terms"][name]
+        now = new["terms"][name]
         named = [[label for label in side["elements"] if not label.startswith("#")] for side in (was, now)]
         if named[0] != named[1] or len(was["elements"]) != len(now["elements"]):
             breaking.append(f"{name} selected {listing(was['elements'])} and now selects {listing(now['elements'])}")

@@ -11,7 +11,9 @@ from enum import Enum
 import mujoco
 import numpy as np
 
-_BIAS, _DYNAMICS, _GAIN = mujoco.mjtBias, mujoco.mjtDyn, mujoco.mjtGain
+_BIAS = mujoco.mjtBias
+_DYNAMICS = mujoco.mjtDyn
+_GAIN = mujoco.mjtGain
 
 
 class Kind(Enum):
@@ -47,8 +49,11 @@ def kind_of(model: mujoco.MjModel, index: int) -> Kind:
     Returns:
         The kind that it behaves as, whichever XML element defined it.
     """
-    gain_type, bias_type = _GAIN(model.actuator_gaintype[index]), _BIAS(model.actuator_biastype[index])
-    gain, bias, inputs = model.actuator_gainprm[index], model.actuator_biasprm[index], input_names(model, index)
+    gain_type = _GAIN(model.actuator_gaintype[index])
+    bias_type = _BIAS(model.actuator_biastype[index])
+    gain = model.actuator_gainprm[index]
+    bias = model.actuator_biasprm[index]
+    inputs = input_names(model, index)
     if model.actuator_plugin[index] >= 0 or gain_type == _GAIN.mjGAIN_USER or bias_type == _BIAS.mjBIAS_USER:
         return Kind.CUSTOM
     if gain_type == _GAIN.mjGAIN_MUSCLE or bias_type == _BIAS.mjBIAS_MUSCLE:
@@ -119,7 +124,8 @@ def holding_controls(model: mujoco.MjModel, key: int) -> np.ndarray:
     mujoco.mj_resetDataKeyframe(model, data, key)
     mujoco.mj_fwdPosition(model, data)
     for index in range(model.nactuator):
-        first, output = model.actuator_ctrladr[index], model.actuator_outadr[index]
+        first = model.actuator_ctrladr[index]
+        output = model.actuator_outadr[index]
         length = data.actuator_length[output : output + model.actuator_outnum[index]]
         controls[first : first + model.actuator_ctrlnum[index]] = _holding(model, index, length)
     return controls
@@ -127,8 +133,10 @@ def holding_controls(model: mujoco.MjModel, key: int) -> np.ndarray:
 
 def _holding(model: mujoco.MjModel, index: int, length: np.ndarray) -> np.ndarray | float:
     """Return the controls that keep one actuator at `length`, or NaN if no control does."""
-    kind, inputs = kind_of(model, index), input_names(model, index)
-    gain, bias = model.actuator_gainprm[index, 0], model.actuator_biasprm[index]
+    kind = kind_of(model, index)
+    inputs = input_names(model, index)
+    gain = model.actuator_gainprm[index, 0]
+    bias = model.actuator_biasprm[index]
     if model.actuator_dyntype[index] == _DYNAMICS.mjDYN_INTEGRATOR.value:
         return 0.0
     if kind is Kind.ORIENTATION and len(inputs) == 4:

@@ -19,7 +19,9 @@ from envspec.types import Array
 if TYPE_CHECKING:
     from mujoco import mjx
 
-C_ENGINE, MJX, WARP = "mujoco", "mjx", "warp"
+C_ENGINE = "mujoco"
+MJX = "mjx"
+WARP = "warp"
 BRAX_OWN = ("generalized", "positional", "spring")
 BACKENDS = (C_ENGINE, MJX, WARP, *BRAX_OWN)
 

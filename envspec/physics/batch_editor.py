@@ -27,7 +27,8 @@ class BatchEditor:
             batch: The batch, whose lanes all have the nominal model.
             simulator: That model.
         """
-        self._batch, self._simulator = batch, simulator
+        self._batch = batch
+        self._simulator = simulator
         self._nominal: dict[str, np.ndarray] = {}  # of every field that has been drawn so far
         self._has_own_constants = np.zeros(batch.nsim, bool)
 
@@ -63,7 +64,9 @@ class BatchEditor:
         return {field: self._batch.expand(field).copy() for field in self._nominal}
 
     def _derive_constants(self, rows: np.ndarray) -> None:
-        batch, model, drawn = self._batch, self._simulator.model, self._nominal
+        batch = self._batch
+        model = self._simulator.model
+        drawn = self._nominal
 
         def values(field: str) -> np.ndarray:
             return batch.expand(field)[rows] if field in drawn else getattr(model, field)
@@ -81,7 +84,8 @@ class BatchEditor:
 
     def _derive_resting_lengths(self, rows: np.ndarray, lengths: np.ndarray, pose: np.ndarray) -> None:
         """A tendon's spring that the XML gives no length, and no term either, is at rest in the springs' pose."""
-        batch, model = self._batch, self._simulator.model
+        batch = self._batch
+        model = self._simulator.model
         is_derived = self._simulator.derivations.spring_lengths & (lengths == model.tendon_lengthspring).all(axis=-1)
         if is_derived.any():
             in_pose = batch.bind("ten_length")

@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     from envspec.stages.draws import Draws
 
 _ROW_SIZES = {"xmat": 9, "xpos": 3, "subtree_com": 3, "cvel": 6}
-_NEXT, _LAST = np.array([1, 2, 0]), np.array([2, 0, 1])
+_NEXT = np.array([1, 2, 0])
+_LAST = np.array([2, 0, 1])
 _DOWN = np.array([0.0, 0, -1])
 
 

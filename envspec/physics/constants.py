@@ -55,7 +55,8 @@ def derived_constants(simulator: Simulator, edited: mjx.Model, drawn: Collection
     Returns:
         The constants by their path in the model. Under a neutral draw they have exactly their nominal values.
     """
-    model, drawn = simulator.model, set(drawn)
+    model = simulator.model
+    drawn = set(drawn)
     # A hinge's zero moves no body, as the reference pose moves with it. Only tendons and free joints feel it.
     moving = drawn & (ALONG_TENDONS - {"qpos_spring"} if model.ntendon else _GEOMETRIC - {"qpos0"})
     moving |= drawn & (_TRANSMISSION if model.nu else set())
@@ -86,7 +87,8 @@ def _kinematic_model(model: mujoco.MjModel) -> mjx.Model:
     plain = copy.copy(model)
     plain.geom_contype[:] = plain.geom_conaffinity[:] = 0
     plain.sensor_type[:] = mujoco.mjtSensor.mjSENS_CLOCK
-    plain.opt.integrator, plain.opt.enableflags = mujoco.mjtIntegrator.mjINT_EULER, 0
+    plain.opt.integrator = mujoco.mjtIntegrator.mjINT_EULER
+    plain.opt.enableflags = 0
     try:
         with jax.ensure_compile_time_eval():
             return mjx.put_model(plain, impl="jax")
@@ -134,10 +136,12 @@ def _weights(model: mujoco.MjModel, edited: mjx.Model, pose: _Pose) -> dict[str,
 
 def _armatures(model: mujoco.MjModel, edited: mjx.Model) -> tuple[Array, Array]:
     """The armature of each dof and each tendon. An actuator's rotor adds its own, times the square of its gear."""
-    dofs, tendons = edited.dof_armature, edited.tendon_armature
+    dofs = edited.dof_armature
+    tendons = edited.tendon_armature
     for actuator in np.flatnonzero(model.actuator_armature).tolist():
         reflected = model.actuator_armature[actuator] * edited.actuator_gear[actuator, 0] ** 2
-        if (joint := driven_joint(model, actuator)) is not None:
+        joint = driven_joint(model, actuator)
+        if joint is not None:
             dofs = dofs + reflected * (model.dof_jntid == joint)
         else:
             tendons = tendons + reflected * (np.arange(model.ntendon) == model.actuator_trnid[actuator, 0])
@@ -161,7 +165,8 @@ def _mounts(model: mujoco.MjModel, edited: mjx.Model, pose: _Pose) -> dict[str, 
     for kind in ("cam", "light"):
         if not getattr(model, f"n{kind}"):
             continue
-        bodies, targets = getattr(model, f"{kind}_bodyid"), getattr(model, f"{kind}_targetbodyid")
+        bodies = getattr(model, f"{kind}_bodyid")
+        targets = getattr(model, f"{kind}_targetbodyid")
         rotation = pose.rotation[bodies]
         mounts[f"{kind}_pos0"] = offset = jnp.einsum("cij,cj->ci", rotation, getattr(edited, f"{kind}_pos"))
         tracked = subtree_centres[np.where(targets >= 0, targets, bodies)]
@@ -198,7 +203,8 @@ def subtrees(model: mujoco.MjModel) -> np.ndarray:
 
 def _dof_averages(model: mujoco.MjModel) -> np.ndarray:
     """Free and ball joints share one weight among each three dofs."""
-    joint, dofs = model.dof_jntid, np.arange(model.nv)
+    joint = model.dof_jntid
+    dofs = np.arange(model.nv)
     in_threes = np.isin(model.jnt_type[joint], (FREE, BALL))
     leader = np.where(in_threes, dofs - (dofs - model.jnt_dofadr[joint]) % 3, dofs)
     together = leader[:, None] == leader
@@ -218,7 +224,8 @@ def _fixed_pose(model: mujoco.MjModel) -> _Pose:
     for dof, velocity in enumerate(np.eye(model.nv)):
         data.qvel = velocity
         mujoco.mj_fwdVelocity(model, data)
-        tendon[:, dof], moment[:, dof] = data.ten_velocity, data.actuator_velocity
+        tendon[:, dof] = data.ten_velocity
+        moment[:, dof] = data.actuator_velocity
     frames = data.xpos.copy(), data.xmat.reshape(-1, 3, 3).copy()
     return _Pose(*frames, linear, angular, tendon, data.ten_length.copy(), moment)
 
@@ -230,5 +237,6 @@ def _traced_pose(edited: mjx.Model) -> _Pose:
         data = stage(edited, data)
     jacobians = jax.vmap(mjx.jac, (None, None, 0, 0))(edited, data, data.xpos, jnp.arange(edited.nbody))
     linear, angular = (jacobian.swapaxes(1, 2) for jacobian in jacobians)
-    tendon_jacobian, actuator_moment = internal_array(data, "ten_J"), internal_array(data, "actuator_moment")
+    tendon_jacobian = internal_array(data, "ten_J")
+    actuator_moment = internal_array(data, "actuator_moment")
     return _Pose(data.xpos, data.xmat, linear, angular, tendon_jacobian, data.ten_length, actuator_moment)

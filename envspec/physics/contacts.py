@@ -12,7 +12,9 @@ import mujoco
 import numpy as np
 
 _DIMENSIONS_NEEDED = (3, 4, 6)  # a contact's condim for sliding, torsional and rolling friction
-LARGER, GEOMETRIC_MEAN, SMALLER = "the larger friction", "the geometric mean of two frictions", "the smaller friction"
+LARGER = "the larger friction"
+GEOMETRIC_MEAN = "the geometric mean of two frictions"
+SMALLER = "the smaller friction"
 _MIXES: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
     LARGER: np.maximum,
     GEOMETRIC_MEAN: lambda own, other: np.sqrt(own * other),
@@ -141,7 +143,8 @@ def _partners(model: mujoco.MjModel, geom: int) -> np.ndarray:
     can_touch = (model.geom_contype[geom] & model.geom_conaffinity) | (
         model.geom_conaffinity[geom] & model.geom_contype
     )
-    body, weld = model.geom_bodyid, model.body_weldid[model.geom_bodyid]
+    body = model.geom_bodyid
+    weld = model.body_weldid[model.geom_bodyid]
     paired = [*model.pair_geom2[model.pair_geom1 == geom], *model.pair_geom1[model.pair_geom2 == geom]]
     signatures = (np.minimum(body, body[geom]) << 16) + np.maximum(body, body[geom])
     apart = (weld != weld[geom]) & ~np.isin(signatures, model.exclude_signature)

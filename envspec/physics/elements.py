@@ -87,7 +87,8 @@ class Elements(NamedTuple):
         Returns:
             The element's label if it has one row, and otherwise "LABEL.0", "LABEL.1" and so on.
         """
-        label, count = self.label(index), len(self.rows[index])
+        label = self.label(index)
+        count = len(self.rows[index])
         return [label] if count == 1 else [f"{label}.{row}" for row in range(count)]
 
 

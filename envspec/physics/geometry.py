@@ -47,7 +47,10 @@ class DrawnModel:
             simulator: The nominal model.
             fields: The drawn fields. This dict is not copied: the rules add to it.
         """
-        self.xp, self.simulator, self.model, self.fields = xp, simulator, simulator.model, fields
+        self.xp = xp
+        self.simulator = simulator
+        self.model = simulator.model
+        self.fields = fields
 
     def __getitem__(self, field: str) -> Array:
         return self.fields[field] if field in self.fields else self.simulator.nominal(field)[None]
@@ -122,10 +125,12 @@ def _normalize(drawn: DrawnModel) -> None:
 
 def _place_free_bodies(drawn: DrawnModel) -> None:
     """A free body's pose in the XML is its joint's reference position."""
-    model, free = drawn.model, np.flatnonzero(drawn.model.jnt_type == FREE)
+    model = drawn.model
+    free = np.flatnonzero(drawn.model.jnt_type == FREE)
     for field, columns in (("body_pos", np.arange(3)), ("body_quat", np.arange(3, 7))):
         if drawn.has(field) and len(free):
-            cells, bodies = (model.jnt_qposadr[free, None] + columns).ravel(), model.jnt_bodyid[free]
+            cells = (model.jnt_qposadr[free, None] + columns).ravel()
+            bodies = model.jnt_bodyid[free]
             values, changed = (
                 spread(drawn.xp, each[:, bodies].reshape(len(each), -1), cells, np.zeros(model.nq, each.dtype))
                 for each in (drawn[field], drawn.changed(field))
@@ -136,14 +141,16 @@ def _place_free_bodies(drawn: DrawnModel) -> None:
 
 def _move_anchors(drawn: DrawnModel) -> None:
     """`connect` and `weld` constraints are met in the reference pose."""
-    model, xp = drawn.model, drawn.xp
+    model = drawn.model
+    xp = drawn.xp
     if not (drawn.has("body_pos", "body_quat", "qpos0", "eq_data") and model.neq):
         return
     columns = model.eq_data.shape[1]
     for index in np.flatnonzero(drawn.simulator.derivations.anchors):
         is_weld = model.eq_type[index] == mujoco.mjtEq.mjEQ_WELD.value
         # The given anchor is in the frame of a connect's first body, and of a weld's second.
-        body, other = model.eq_obj1id[index], model.eq_obj2id[index]
+        body = model.eq_obj1id[index]
+        other = model.eq_obj2id[index]
         if is_weld:
             body, other = other, body
         origin, rotation, moved = _pose(drawn, body)
@@ -163,7 +170,9 @@ def _move_anchors(drawn: DrawnModel) -> None:
 
 def _pose(drawn: DrawnModel, body: int) -> tuple[Array, Array, Array]:
     """Return a body's position and orientation at qpos0, and in which lanes a draw has moved it."""
-    model, xp, joint = drawn.model, drawn.xp, drawn.model.body_jntadr[body]
+    model = drawn.model
+    xp = drawn.xp
+    joint = drawn.model.body_jntadr[body]
     if not body:
         return np.zeros((1, 3)), quaternions.IDENTITY[None], np.zeros(1, bool)
     if joint >= 0 and model.jnt_type[joint] == FREE:
@@ -180,10 +189,12 @@ def _pose(drawn: DrawnModel, body: int) -> tuple[Array, Array, Array]:
 
 def _stretch_length_ranges(drawn: DrawnModel) -> None:
     """A muscle's range of lengths is its gear times the travel of its joint or tendon."""
-    model, xp = drawn.model, drawn.xp
+    model = drawn.model
+    xp = drawn.xp
     if not (drawn.has("actuator_gear", "jnt_range") and model.actuator_lengthrange.any()):
         return
-    gear, changed = model.actuator_gear[:, :1], drawn.changed("actuator_gear")[..., :1]
+    gear = model.actuator_gear[:, :1]
+    changed = drawn.changed("actuator_gear")[..., :1]
     derived = drawn.simulator.derivations.length_ranges[:, None] & (gear != 0)
     travel = np.sort(model.actuator_lengthrange / np.where(gear == 0, 1, gear))
     joints = [driven_joint(model, actuator) for actuator in row_owners(model, "actuator_gear")]
@@ -199,7 +210,9 @@ def _resize_bounds(drawn: DrawnModel) -> None:
     """Collision detection skips geoms whose bounds do not meet."""
     if not drawn.has("geom_size"):
         return
-    xp, size, kind = drawn.xp, drawn["geom_size"], drawn.model.geom_type
+    xp = drawn.xp
+    size = drawn["geom_size"]
+    kind = drawn.model.geom_type
     half = size[:, np.arange(len(kind))[:, None], np.array([EXTENTS.get(shape, (0, 0, 0)) for shape in kind])]
     half = half + size[..., :1] * (kind == _GEOM.mjGEOM_CAPSULE.value)[:, None] * np.array([0, 0, 1])
     # A box reaches to a corner and a cylinder to its rim; the round shapes, along their longest axis.

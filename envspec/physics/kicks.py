@@ -33,9 +33,14 @@ def kick(xp: Namespace, model: mujoco.MjModel, body: int, twist: Array, qpos: An
         The change of `qvel`, of shape (nv,). It is zero except at the body's own joints. Its slides together give the
         nearest linear velocity that they can, and its hinges the nearest angular one.
     """
-    joints, change = np.flatnonzero(model.jnt_bodyid == body), xp.zeros(model.nv)
-    kinds, linear, angular = model.jnt_type[joints], twist[..., :3], twist[..., 3:]
-    slides, hinges, turning = joints[kinds == SLIDE], joints[kinds == HINGE], joints[(kinds == FREE) | (kinds == BALL)]
+    joints = np.flatnonzero(model.jnt_bodyid == body)
+    change = xp.zeros(model.nv)
+    kinds = model.jnt_type[joints]
+    linear = twist[..., :3]
+    angular = twist[..., 3:]
+    slides = joints[kinds == SLIDE]
+    hinges = joints[kinds == HINGE]
+    turning = joints[(kinds == FREE) | (kinds == BALL)]
     if len(slides):
         change = spread(xp, _speeds_along(xp, xaxis[..., slides, :], linear), model.jnt_dofadr[slides], change)
     if len(turning):  # a body has at most one such joint, which takes all of the spin, in the body's frame
@@ -75,7 +80,8 @@ def _orientation(xp: Namespace, model: mujoco.MjModel, body: int, qpos: Array) -
     """Work the body's orientation out from qpos, because MuJoCo's own xquat is one physics step old."""
     orientation = model.body_quat[body]
     for joint in np.flatnonzero(model.jnt_bodyid == body):
-        kind, address = model.jnt_type[joint], model.jnt_qposadr[joint]
+        kind = model.jnt_type[joint]
+        address = model.jnt_qposadr[joint]
         if kind == FREE:
             return qpos[..., address + 3 : address + 7]
         if kind == BALL:

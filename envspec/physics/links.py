@@ -16,7 +16,8 @@ import numpy as np
 from envspec.physics.actuators import Kind, kind_of
 from envspec.types import Array, Namespace
 
-_GAIN, _BIAS = "actuator_gainprm", "actuator_biasprm"
+_GAIN = "actuator_gainprm"
+_BIAS = "actuator_biasprm"
 
 
 class Cell(NamedTuple):
@@ -85,7 +86,9 @@ class Link:
             weights = np.zeros(self._count)
             for index, (first, *_) in self._cells.items():
                 if first.field == field:
-                    rows[index], columns[index], weights[index] = first.row, first.column, 1 / first.weight
+                    rows[index] = first.row
+                    columns[index] = first.column
+                    weights[index] = 1 / first.weight
             numbers = numbers + xp.where(weights != 0, values(field)[:, rows, columns], 0) * weights
         return numbers
 
@@ -104,18 +107,22 @@ class Link:
         fields = {}
         for field in self.fields:
             old = values(field)
-            owners, weights = np.zeros(old.shape[1:], int), np.zeros(old.shape[1:])
+            owners = np.zeros(old.shape[1:], int)
+            weights = np.zeros(old.shape[1:])
             for index, cells in self._cells.items():
                 for cell in cells:
                     if cell.field == field:
-                        owners[cell.row, cell.column], weights[cell.row, cell.column] = index, cell.weight
+                        owners[cell.row, cell.column] = index
+                        weights[cell.row, cell.column] = cell.weight
             new = xp.where(weights != 0, numbers[:, owners], 0) * weights
             fields[field] = xp.where(changed[:, owners] & (weights != 0), new, old)
         return fields
 
 
 def _position_gain(model: mujoco.MjModel, index: int) -> list[Cell] | Refusal:
-    kind, gain, stiffness = kind_of(model, index), model.actuator_gainprm[index, 0], model.actuator_biasprm[index, 1]
+    kind = kind_of(model, index)
+    gain = model.actuator_gainprm[index, 0]
+    stiffness = model.actuator_biasprm[index, 1]
     if kind is Kind.PID:
         return [Cell(_BIAS, index, 1, -1)]
     if kind is Kind.DC_SERVO:
@@ -145,7 +152,8 @@ def _velocity_gain(model: mujoco.MjModel, index: int) -> list[Cell] | Refusal:
 
 def _gear(model: mujoco.MjModel, index: int) -> list[Cell] | Refusal:
     """A gear on a site, or on a ball or free joint, is a vector. It keeps its direction."""
-    if (kind := kind_of(model, index)) in (Kind.ADHESION, Kind.ORIENTATION):
+    kind = kind_of(model, index)
+    if kind in (Kind.ADHESION, Kind.ORIENTATION):
         return Refusal(f"{kind.value} has no gear", "draw a column of model.actuator_gainprm, or `exclude` it")
     row = model.actuator_outadr[index]
     return _in_proportion("actuator_gear", row, model.actuator_gear[row], np.flatnonzero(model.actuator_gear[row]))

@@ -34,7 +34,10 @@ def multiply(xp: Namespace, first: Array, second: Array) -> Array:
     Returns:
         The product `first * second`, of shape (..., 4).
     """
-    w, v, other_w, other_v = first[..., :1], first[..., 1:], second[..., :1], second[..., 1:]
+    w = first[..., :1]
+    v = first[..., 1:]
+    other_w = second[..., :1]
+    other_v = second[..., 1:]
     real = w * other_w - (v * other_v).sum(axis=-1, keepdims=True)
     return xp.concatenate([real, w * other_v + other_w * v + xp.cross(v, other_v)], axis=-1)
 
@@ -50,7 +53,8 @@ def rotate(xp: Namespace, quaternion: Array, vector: Array) -> Array:
     Returns:
         The rotated vector, of shape (..., 3).
     """
-    w, v = quaternion[..., :1], quaternion[..., 1:]
+    w = quaternion[..., :1]
+    v = quaternion[..., 1:]
     return vector + 2 * xp.cross(v, xp.cross(v, vector) + w * vector)
 
 

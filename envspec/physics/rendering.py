@@ -50,12 +50,14 @@ class Scene:
             EnvspecError: If there is no OpenGL.
         """
         self._model = model = copy.copy(nominal)
-        model.vis.global_.offheight, model.vis.global_.offwidth = height, width
+        model.vis.global_.offheight = height
+        model.vis.global_.offwidth = width
         model.vis.quality.shadowsize = min(model.vis.quality.shadowsize, _SHADOW_PIXELS_FOR_A_PIXEL * width)
         # With these shortcuts, MuJoCo would not place again what a draw has moved.
         model.body_sameframe[:] = model.geom_sameframe[:] = model.site_sameframe[:] = 0
         model.opt.enableflags &= ~mujoco.mjtEnableBit.mjENBL_SLEEP.value
-        self._data, self._camera = mujoco.MjData(model), _watching_camera(model) if camera is None else camera
+        self._data = mujoco.MjData(model)
+        self._camera = _watching_camera(model) if camera is None else camera
         try:
             self._renderer = mujoco.Renderer(model, height, width)
         except Exception as error:
@@ -114,7 +116,8 @@ def render_frames(
 
 def _watching_camera(model: mujoco.MjModel) -> int | mujoco.MjvCamera:
     """One of the model's own that follows a body or stands still; or else the free one, which follows a free body."""
-    tracking, fixed = np.isin(model.cam_mode, _TRACKING), model.cam_bodyid == 0
+    tracking = np.isin(model.cam_mode, _TRACKING)
+    fixed = model.cam_bodyid == 0
     can_travel = np.isin(model.jnt_type, (FREE, mujoco.mjtJoint.mjJNT_SLIDE.value)).any()
     for is_fit in (tracking, fixed) if can_travel else (fixed, tracking):
         if is_fit.any():
@@ -123,5 +126,6 @@ def _watching_camera(model: mujoco.MjModel) -> int | mujoco.MjvCamera:
     if len(free := model.jnt_bodyid[model.jnt_type == FREE]):
         heaviest = free[model.body_subtreemass[free].argmax()]
         if model.body_subtreemass[heaviest] > model.body_subtreemass[0] / 2:  # a robot, and not a thing that it handles
-            camera.type, camera.trackbodyid = mujoco.mjtCamera.mjCAMERA_TRACKING, heaviest
+            camera.type = mujoco.mjtCamera.mjCAMERA_TRACKING
+            camera.trackbodyid = heaviest
     return camera

@@ -27,7 +27,9 @@ def position_limits(xp: Namespace, model: mujoco.MjModel, ranges: Array) -> tupl
         The lowest and the highest position, each of (lanes, nv). For a ball joint they are its largest angle.
     """
     joints = model.dof_jntid
-    is_limited, low, high = model.jnt_limited[joints] != 0, ranges[:, joints, 0], ranges[:, joints, 1]
+    is_limited = model.jnt_limited[joints] != 0
+    low = ranges[:, joints, 0]
+    high = ranges[:, joints, 1]
     low = xp.where(model.jnt_type[joints] == BALL, -high, low)
     return xp.where(is_limited, low, -np.inf), xp.where(is_limited, high, np.inf)
 
@@ -56,7 +58,8 @@ def pose_by_dof(model: mujoco.MjModel, qpos: np.ndarray) -> np.ndarray:
         A number for each degree of freedom, with roll, pitch and yaw in the place of a quaternion.
     """
     turns, addresses = _degrees_of_freedom(model)
-    pose, triples = qpos[addresses], np.flatnonzero(turns).reshape(-1, 3)
+    pose = qpos[addresses]
+    triples = np.flatnonzero(turns).reshape(-1, 3)
     pose[triples] = quaternions.angles_of(np, qpos[addresses[triples[:, :1]] + np.arange(4)])
     return pose
 
@@ -125,13 +128,15 @@ def _turned(xp: Namespace, model: mujoco.MjModel, changes: JointChanges, qpos: A
 def _degrees_of_freedom(model: mujoco.MjModel) -> tuple[np.ndarray, np.ndarray]:
     """Whether each one turns a quaternion; and its place in qpos, which for the first of those is the quaternion's."""
     joints = model.dof_jntid
-    kinds, within = model.jnt_type[joints], np.arange(model.nv) - model.jnt_dofadr[joints]
+    kinds = model.jnt_type[joints]
+    within = np.arange(model.nv) - model.jnt_dofadr[joints]
     return (kinds == BALL) | ((kinds == FREE) & (within >= 3)), model.jnt_qposadr[joints] + within
 
 
 def _within_angle(xp: Namespace, quaternion: Array, largest: Array) -> Array:
     """Turn less far about the same axis, where a rotation is beyond a ball joint's limit."""
     axis = xp.where(quaternion[..., :1] < 0, -1, 1) * quaternion[..., 1:]
-    sine, half = xp.linalg.norm(axis, axis=-1, keepdims=True), xp.minimum(largest, np.pi) / 2
+    sine = xp.linalg.norm(axis, axis=-1, keepdims=True)
+    half = xp.minimum(largest, np.pi) / 2
     limited = xp.concatenate([xp.cos(half), xp.sin(half) * axis / xp.where(sine > 0, sine, 1)], axis=-1)
     return xp.where((largest < np.pi) & (sine > xp.sin(half)), limited, quaternion)

@@ -113,7 +113,8 @@ def require_effect(simulator: Simulator, edit: Edit) -> None:
 
     written = ["body_inertia", edit.field] if edit.scales_inertia else [edit.field]
     for tempered in written:
-        if scale := simulator.tempering.get(tempered):
+        scale = simulator.tempering.get(tempered)
+        if scale:
             reason = f"Brax's {simulator.backend} backend raises {tempered} to the power {1 - scale:g} in this model"
             raise _refusal(f"{edit.target}: {reason}", _USE_MJX)
     if edit.field in LINKED:
@@ -129,7 +130,9 @@ def require_effect(simulator: Simulator, edit: Edit) -> None:
 
 
 def _refuse_features_that_are_off(simulator: Simulator, edit: Edit, rows: np.ndarray, refuse: _RefuseWhere) -> None:
-    backend, model, field = simulator.backend, simulator.model, edit.field
+    backend = simulator.backend
+    model = simulator.model
+    field = edit.field
 
     def refuse_lost(is_off: np.ndarray, reason: str, hint: str) -> None:
         """A scale leaves a zero as it is, so that loses nothing while the term has other elements."""
@@ -266,7 +269,9 @@ def _refuse_stale_muscles(simulator: Simulator, edit: Edit, rows: np.ndarray) ->
 
 def _changes_travel(model: mujoco.MjModel, edit: Edit, rows: np.ndarray, output: int) -> bool:
     """Say whether an actuator's length, in a pose that is in no way special, depends on the edit's cells."""
-    nudged, data, random = copy.copy(model), mujoco.MjData(model), np.random.default_rng(0)
+    nudged = copy.copy(model)
+    data = mujoco.MjData(model)
+    random = np.random.default_rng(0)
     nudged.geom_sameframe[:] = nudged.site_sameframe[:] = 0
 
     def length(velocity: np.ndarray) -> float:

@@ -49,13 +49,13 @@ def _by_name(given: dict[str, float], slots: Sequence[Sequence[str]], key: str) 
             hint = suggest(pattern, [names[0] for names in slots], "slots")
             raise Mistake(Code.UNKNOWN_NAME, f"no slot matches {pattern!r}", hint, (key, pattern), on_key=True)
         for index in matched:
-            if (other := covered_by.setdefault(index, pattern)) != pattern:
-                message, hint = (
-                    f"{other!r} and {pattern!r} both match {slots[index][0]}",
-                    "let each slot match only one",
-                )
+            other = covered_by.setdefault(index, pattern)
+            if other != pattern:
+                message = f"{other!r} and {pattern!r} both match {slots[index][0]}"
+                hint = "let each slot match only one"
                 raise Mistake(Code.CONFLICT, message, hint, (key, pattern), on_key=True)
-    if missing := [names[0] for index, names in enumerate(slots) if index not in covered_by]:
+    missing = [names[0] for index, names in enumerate(slots) if index not in covered_by]
+    if missing:
         hint = f"add {'it' if len(missing) == 1 else 'them'}: each slot needs a number"
         raise Mistake(Code.WRONG_SHAPE, f"`{key}` leaves out {listing(missing)}", hint, (key,), on_key=True)
     return np.array([given[covered_by[index]] for index in range(len(slots))])

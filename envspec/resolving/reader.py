@@ -204,15 +204,20 @@ class Reader:
 
     def _leaves(self, reference: references.Reference) -> list[tuple[str, SimpleSpace]]:
         """Open a channel for each array at or below a key of the observation or the info, or in a call's result."""
-        head, key = reference.form.partition(".")[0], reference.key
+        head = reference.form.partition(".")[0]
+        key = reference.key
         prefix: SpacePath = ()
         if head == "obs":
-            origin, space = "obs", self.opened_env.observation_space
+            origin = "obs"
+            space = self.opened_env.observation_space
         elif head == "info":
-            origin, space = "info", self.opened_env.info_space(key)
+            origin = "info"
+            space = self.opened_env.info_space(key)
         else:
             origin, name = ("method", key) if head == "env" else ("function", reference.name)
-            space, key, prefix = self.opened_env.result_space(origin, name), "", (name,)
+            space = self.opened_env.result_space(origin, name)
+            key = ""
+            prefix = (name,)
         found = leaves_under(space, key)
         visible = [(path, leaf) for path, leaf in found if joined((origin, *path)) not in self.hidden] or found
         if not visible and not key:

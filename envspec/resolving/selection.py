@@ -55,7 +55,8 @@ def _matches(elements: Elements, selectors: Selectors, key: str) -> list[int]:
 
 
 def _hint(elements: Elements, selector: str | int) -> str:
-    count, named = len(elements.names), [name for name in (*elements.names, *elements.aliases) if name]
+    count = len(elements.names)
+    named = [name for name in (*elements.names, *elements.aliases) if name]
     if not count:
         return "the model has none"
     if isinstance(selector, int):

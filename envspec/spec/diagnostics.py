@@ -117,7 +117,8 @@ def draw(diagnostic: Diagnostic, paint: Callable[[str], str] = str) -> str:
     lines = [f"{d.file}:{d.line}:{d.column}: {label} " + printable(f"{d.path}: {d.message}" if d.path else d.message)]
     if d._text.strip():
         cut = max(0, d.column - _EXCERPT_WIDTH // 2) if len(d._text) > _EXCERPT_WIDTH else 0
-        text, indent = printable(d._text[cut : cut + _EXCERPT_WIDTH]), d.column - 1 - cut
+        text = printable(d._text[cut : cut + _EXCERPT_WIDTH])
+        indent = d.column - 1 - cut
         underline = "^" * max(1, min(d._width, len(text) - indent))
         lines += [f"{d.line:5} | {text}", f"      | {' ' * indent}{paint(underline)}"]
     return "\n".join([*lines, f"      = hint: {printable(d.hint)}"])
@@ -172,7 +173,12 @@ class Mistake(EnvspecError):
             span: The part of the value's text to underline, or None for all of it.
         """
         super().__init__(code, message, hint, path, on_key, span)
-        self.code, self.message, self.hint, self.path, self.on_key, self.span = code, message, hint, path, on_key, span
+        self.code = code
+        self.message = message
+        self.hint = hint
+        self.path = path
+        self.on_key = on_key
+        self.span = span
 
     def at(self, *path: str | int) -> Mistake:
         """Move the mistake to another path.
@@ -204,7 +210,8 @@ class Findings:
             earlier: The diagnostics that are known already, such as the reader's.
             overrides: The paths that the caller has overridden. They may be the cause of a mistake elsewhere.
         """
-        self.root, self._overrides = root, list(overrides)
+        self.root = root
+        self._overrides = list(overrides)
         self._found: dict[tuple[str, int, int, str, str], Diagnostic] = {}
         for diagnostic in earlier:
             self._keep(diagnostic)

@@ -217,7 +217,8 @@ class TruncatedNormal(Family[Normal]):
 
     def typical_range(self, value: Normal) -> Range:
         low, high = value.bounds
-        centre, reach = min(max(value.mean or 0, low), high), _TYPICAL_SIGMAS * value.std
+        centre = min(max(value.mean or 0, low), high)
+        reach = _TYPICAL_SIGMAS * value.std
         return low if math.isfinite(low) else centre - reach, high if math.isfinite(high) else centre + reach
 
     def describe(self, value: Normal) -> str:
@@ -232,7 +233,8 @@ class TruncatedNormal(Family[Normal]):
         return first, last - first, mean, std
 
     def inverse_cdf(self, random: Random, uniform: Array, parameters: Sequence[Array], table: Array) -> Array:
-        xp, (first, span, mean, std) = random.xp, parameters
+        xp = random.xp
+        first, span, mean, std = parameters
         probability = xp.minimum(xp.maximum(first + uniform * span, 1e-30), 1 - 2**-24)
         return mean + std * random.normal_quantile(probability)
 
@@ -278,9 +280,11 @@ class Quantiles(Family[tuple[float, ...]]):
         return first, len(value) - 1
 
     def inverse_cdf(self, random: Random, uniform: Array, parameters: Sequence[Array], table: Array) -> Array:
-        (first, intervals), values = parameters, random.xp.asarray(table)
+        first, intervals = parameters
+        values = random.xp.asarray(table)
         left = _whole_numbers(random, uniform, first, intervals)
-        low, high = values[left.astype("int32")], values[left.astype("int32") + 1]
+        low = values[left.astype("int32")]
+        high = values[left.astype("int32") + 1]
         return low + (uniform * intervals - (left - first)) * (high - low)
 
 
@@ -369,7 +373,8 @@ class Distribution(_FamilyKeys):
     @property
     def size(self) -> float:
         """How many different values it can give."""
-        (low, high), outcomes = self.range, self.outcomes
+        low, high = self.range
+        outcomes = self.outcomes
         if outcomes is None:
             return 1 if low == high else math.inf
         return len(outcomes if isinstance(outcomes, range) else set(outcomes))

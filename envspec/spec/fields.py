@@ -66,7 +66,8 @@ class Model(BaseModel):
         Raises:
             Mistake: Unless exactly one of them has a value.
         """
-        given, choices = self.given(*names), ", ".join(names)
+        given = self.given(*names)
+        choices = ", ".join(names)
         if not given:
             raise Mistake(Code.MISSING_KEY, f"one of {choices} is missing", "add exactly one of them", on_key=True)
         if len(given) > 1:
@@ -191,7 +192,8 @@ def whole(value: object) -> int:
     Raises:
         Mistake: If it is anything else, or too large for int32.
     """
-    if not (result := number(value)).is_integer() or abs(result) >= 2**31:
+    result = number(value)
+    if not result.is_integer() or abs(result) >= 2**31:
         raise Mistake(Code.BAD_VALUE, f"expected a whole number below 2^31, found {result:g}", "write one such as 3")
     return int(result)
 
@@ -330,7 +332,8 @@ def _filled(values: tuple[object, ...]) -> tuple[object, ...]:
 
 
 Filled = AfterValidator(_filled)
-AsNumber, AsWhole = BeforeValidator(number), BeforeValidator(whole)
+AsNumber = BeforeValidator(number)
+AsWhole = BeforeValidator(whole)
 Number = Annotated[float, AsNumber]
 Whole = Annotated[int, AsWhole]
 Count = Annotated[int, Field(ge=1), AsWhole]

@@ -144,7 +144,8 @@ class Node(NamedTuple):
         """
         node = self
         for depth, key in enumerate(path):
-            if (child := node.child(key)) is None:
+            child = node.child(key)
+            if child is None:
                 return node, path[:depth]
             node = child
         return node, path
@@ -159,7 +160,8 @@ class Node(NamedTuple):
         Returns:
             The new tree, which shares its unchanged parts with this one.
         """
-        key, children = path[0], self.value.copy()
+        key = path[0]
+        children = self.value.copy()
         if len(path) > 1:
             children[key] = children[key].replaced(path[1:], new)
         elif new is None:

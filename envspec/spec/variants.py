@@ -109,7 +109,8 @@ class Variant:
         Returns:
             The lowest and the highest value, or None if they are not known.
         """
-        if distribution := self.distribution(address):
+        distribution = self.distribution(address)
+        if distribution:
             return distribution.range
         return None if neutral is None else (neutral, neutral)
 
@@ -180,7 +181,8 @@ class Variant:
             origin: The mapping's place in the spec.
         """
         for setting_type in types:
-            value, address = getattr(given, setting_type.key), setting_type.at(owner)
+            value = getattr(given, setting_type.key)
+            address = setting_type.at(owner)
             if value is not None:
                 distribution = value if isinstance(value, Distribution) else Distribution.constant(value)
                 self.settings[address] = Setting(distribution, (*origin, setting_type.key), type=setting_type)
@@ -235,7 +237,8 @@ def differences(old: Variant, new: Variant) -> dict[str, tuple[str, str]]:
         kwargs = {f"env.kwargs.{key}": repr(value) for key, value in variant.kwargs.items()}
         return drawn | kwargs | {"env.opponent": variant.opponent, "episode.length": str(variant.length or "default")}
 
-    before, after = texts(old), texts(new)
+    before = texts(old)
+    after = texts(new)
     changes = {}
     for path in sorted(before | after):
         if before.get(path) != after.get(path):

@@ -56,7 +56,8 @@ class Draws:
 
     def __getitem__(self, address: Address) -> Array:
         """Look up a setting that is drawn at only one of the two rates."""
-        if (columns := self._step_columns.get(address)) is not None:
+        columns = self._step_columns.get(address)
+        if columns is not None:
             return self._step[:, columns]
         return self._episode[:, self._episode_columns[address]]
 

@@ -56,7 +56,8 @@ class RewardShaping(NamedTuple):
         reward = self._clipped(xp, reward, unpaid)
         if self.normalize:
             assert returns
-            deviation, limit = xp.sqrt(returns.variance + _EPSILON), self.normalize[1]
+            deviation = xp.sqrt(returns.variance + _EPSILON)
+            limit = self.normalize[1]
             reward = clip(xp, reward / deviation, -limit, limit).astype(reward.dtype)
         return reward if self.scale == 1 else reward * self.scale
 

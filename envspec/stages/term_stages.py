@@ -106,7 +106,8 @@ class Cast(TermStage):
         return True
 
     def apply(self, xp: Namespace, values: Array, draws: Draws, memory: StageMemory) -> Array:
-        layout, dtype = self.term.layout, self.term.dtype
+        layout = self.term.layout
+        dtype = self.term.dtype
         return (_without_large_offset(xp, layout, values) if layout.offset else values).astype(dtype, copy=False)
 
 
@@ -121,7 +122,8 @@ class SensorError(TermStage):
         return bool(self._addresses)
 
     def apply(self, xp: Namespace, values: Array, draws: Draws, memory: StageMemory) -> Array:
-        term, noisy = self.term, values
+        term = self.term
+        noisy = values
         for address in self._addresses:
             noisy = noisy + draws[address]
         if term.limits:  # they hold the noise, and not a value that is beyond them by itself

@@ -32,7 +32,8 @@ def first_task(simulator: Simulator) -> dict[str, Any]:
     if keyframe:
         mujoco.mj_resetDataKeyframe(model, data, model.key(keyframe).id)
     mujoco.mj_kinematics(model, data)
-    base, has_joints = _floating_base(model), bool((model.jnt_type != FREE).any())
+    base = _floating_base(model)
+    has_joints = bool((model.jnt_type != FREE).any())
     widths = {"velocity": 3, "spin": 3, "down": 3} if base else {}
     if has_joints:
         free = int((model.jnt_type == FREE).sum())

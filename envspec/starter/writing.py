@@ -56,14 +56,16 @@ def write_starter(kind: str, target: str, path: Path | None, kwargs: dict[str, o
     _require_new(path)
     if key == "model" and kwargs:
         raise EnvspecError("a model's file takes no arguments; remove --kwarg, or give a factory as module:callable")
-    folder, file = path.absolute().parent, None
+    folder = path.absolute().parent
+    file = None
     if key == "model" and not target.startswith(PACKAGE_SCHEME):
         file = Path(target).absolute()
         target = Path(os.path.relpath(file.parent.resolve() / file.name, folder.resolve())).as_posix()
     env = Env.model_validate({"kind": kind, key: target, "kwargs": kwargs or {}})
     opened = _open(Recipe(env, (), (folder,), model_file=file))
     try:
-        mask, task = _mask(opened), first_task(opened.require_simulator(kind)) if opened.is_bare_model else None
+        mask = _mask(opened)
+        task = first_task(opened.require_simulator(kind)) if opened.is_bare_model else None
         groups, left_out = ({"policy": task["terms"]}, []) if task else _groups(opened, mask)
         values = {"terms": _terms(opened), "quiet": _quiet(opened), "names": _names(opened)} | _episode(opened)
         values["has_idle_agents"] = getattr(opened, "has_idle_agents", False)
@@ -135,7 +137,8 @@ def _terms(opened: OpenedEnv) -> list[dict[str, Any]]:
     terms: list[dict[str, Any]] = [
         {"name": name.lower(), "target": f"attr.{name}", "select": []} for name in opened.attribute_hints.typical
     ]
-    if simulator := opened.simulator:
+    simulator = opened.simulator
+    if simulator:
         model = simulator.model
         bodies = [index for index in range(model.nbody) if model.body_weldid[index] and model.body_mass[index]]
         damped = [i for i in range(model.njnt) if model.jnt_type[i] != FREE and model.dof_damping[model.jnt_dofadr[i]]]

@@ -44,7 +44,8 @@ _BACK_STEPS = 5  # provided that the lane's last so many samples were in line
 _SETTLED_STEPS = 1000  # or after so many steps without growth, wherever the lane is
 # A sample is far if it would add this share to the variance, within the bounds below: squared distances, in variances.
 _SHARE_OF_ONE = 0.02
-_NEAR, _VERY_FAR = 3**2, 30**2
+_NEAR = 3**2
+_VERY_FAR = 30**2
 _FAR = 6**2  # the upper bound once a lane has blown up, so that the first steps of many blow-ups cannot add up
 _SWAMPING = 2  # a lane is left out while it would add this many times the variance
 _ENOUGH_SAMPLES = 32  # for a variance that others can be judged by
@@ -106,7 +107,8 @@ def no_probation(xp: Namespace, moments: Moments, lanes: int) -> Probation:
     Returns:
         A state in which all the samples of `moments` are trusted.
     """
-    cells, columns = xp.zeros((lanes, *moments.mean.shape), moments.mean.dtype), xp.zeros_like(moments.mean)
+    cells = xp.zeros((lanes, *moments.mean.shape), moments.mean.dtype)
+    columns = xp.zeros_like(moments.mean)
     no = xp.asarray(False)
     return Probation(Suspects(*[cells] * len(Suspects._fields)), moments, moments, columns, columns, no, no)
 
@@ -145,9 +147,11 @@ def update_on_host(
 def _add_ordinary(old: Moments, count: int, distance: Array, squares: Array, lanes: Array | None) -> Moments:
     """Chan's update, from the distances that the test for outliers has already taken."""
     if lanes is not None:
-        distance, squares = distance[lanes], squares[lanes]
+        distance = distance[lanes]
+        squares = squares[lanes]
     total = count + len(distance)
-    shift, spread = np.add.reduce(distance) / total, np.add.reduce(squares) / total
+    shift = np.add.reduce(distance) / total
+    spread = np.add.reduce(squares) / total
     return with_count(old.mean + shift, old.variance * (count / total) + (spread - shift * shift), total)
 
 
@@ -287,12 +291,15 @@ def _has_scale(variance: Array, weight: Array | float) -> Array:
 
 def _with_sample(xp: Namespace, old: Suspects, batch: Array, centre: Array, is_out_of_line: Array) -> Suspects:
     """Welford's update of each cell. A cell with a count of zero starts over."""
-    is_new, count = old.count == 0, old.count + 1
-    distance, batch = xp.abs(batch - centre), clip(xp, batch, -LARGEST, LARGEST)
+    is_new = old.count == 0
+    count = old.count + 1
+    distance = xp.abs(batch - centre)
+    batch = clip(xp, batch, -LARGEST, LARGEST)
     shift = xp.where(is_new, 0, batch - old.mean) / count
     variance = old.count * (old.variance / count + shift * shift)
     grew = is_new | (distance / _GROWTH > old.mark)
-    mean, mark = xp.where(is_new, batch, old.mean + shift), xp.where(grew, distance, old.mark)
+    mean = xp.where(is_new, batch, old.mean + shift)
+    mark = xp.where(grew, distance, old.mark)
     near = xp.where(is_new, _BACK_STEPS, old.near + 1) * ~is_out_of_line
     return Suspects(count, mean, variance, mark, (old.calm + 1) * ~grew, near)
 

@@ -198,7 +198,8 @@ def make_collector(
         if not is_traced(batch.episodes.faults):
             if np.any(batch.episodes.faults.get("illegal_action", 0)):  # the jitted call could not raise it
                 steps = batch.valid.shape[2]
-                actions, valid = tree_map(_rows, batch.action), np.ravel(batch.valid)
+                actions = tree_map(_rows, batch.action)
+                valid = np.ravel(batch.valid)
                 ActionRanges(plan).require(actions, ~valid, lambda row: " ".join(place(row // steps)))
             raise_fatal(plan, batch.episodes.faults, None, place)
         return batch
@@ -231,7 +232,9 @@ def collect_batch(task_lanes: TaskLanes, plan: Plan, stats: Stats, tasks: int, e
     Returns:
         The batch.
     """
-    xp, layout, lanes = task_lanes.xp, plan.layout, tasks * lanes_per_task(plan, episodes)
+    xp = task_lanes.xp
+    layout = plan.layout
+    lanes = tasks * lanes_per_task(plan, episodes)
 
     def seen(groups: dict[str, Array]) -> ArrayTree:
         return assemble(layout, statistics.normalize(xp, stats, groups))
@@ -240,7 +243,10 @@ def collect_batch(task_lanes: TaskLanes, plan: Plan, stats: Stats, tasks: int, e
         action, carry = task_lanes.act(episode, observation_of(xp, plan, stats, episode), carry)
         return as_action(xp, plan, action, lanes), carry
 
-    state, carry, steps, ends = None, task_lanes.initial_carry(), [], []
+    state = None
+    carry = task_lanes.initial_carry()
+    steps = []
+    ends = []
     for number in range(min(plan.trial, episodes)):
         (state, _, carry), records = task_lanes.play_episode(number, state, actor, carry)
         steps.append(tree_map(lambda values: values.swapaxes(0, 1), records))
@@ -284,7 +290,8 @@ def _with_batch_added(
 ) -> Stats:
     """`stats` with the batch added. `failed` marks the episodes that ended in a NaN."""
     rows = valid.ravel(), (valid & failed[:, :, None]).ravel()
-    moments, returns = stats.observations, stats.returns
+    moments = stats.observations
+    returns = stats.returns
     if plan.updates_stats:
         moments = {name: update_from_episodes(xp, old, _rows(groups[name]), *rows) for name, old in moments.items()}
     if plan.rewards.normalize and returns:

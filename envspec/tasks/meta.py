@@ -77,7 +77,8 @@ def meta_evaluate(
     tasks = np.array(pipeline.tasks(program.variant(variant).split))
     explored = make_collector(pipeline, policy, explore, variant=variant)(params, tasks, 2 * seed + 1, stats)
     adapted = [adapt(params, explored.of_task(index)) for index in range(len(tasks))]
-    collect, played = make_collector(pipeline, policy, episodes, variant=variant, per_task=True), {}
+    collect = make_collector(pipeline, policy, episodes, variant=variant, per_task=True)
+    played = {}
     for name, each in {"before": [params] * len(tasks), "after": adapted}.items():
         batch = collect(engine_module(pipeline).stack_params(each), tasks, 2 * seed, stats)
         flat = tree_map(lambda values: np.asarray(values).reshape(-1, *values.shape[2:]), batch.episodes)

@@ -35,7 +35,8 @@ def collector(plan: Plan, opened: OpenedEnv, policy: PolicyOf, episodes: int, pe
     Returns:
         A function of the parameters, the tasks' ids, a seed and the statistics.
     """
-    width, runners = lanes_per_task(plan, episodes), dict[int, HostRunner]()
+    width = lanes_per_task(plan, episodes)
+    runners = dict[int, HostRunner]()
 
     def run(params: object, tasks: np.ndarray, seed: int, stats: Stats) -> Batch:
         if len(tasks) not in runners:

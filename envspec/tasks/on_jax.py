@@ -39,7 +39,8 @@ def collector(plan: Plan, opened: OpenedEnv, policy: PolicyOf, episodes: int, pe
     Returns:
         A function of the parameters, the tasks' ids, a seed and the statistics.
     """
-    lanes, width = JaxLanes(plan, make_simulation(plan, opened)), lanes_per_task(plan, episodes)
+    lanes = JaxLanes(plan, make_simulation(plan, opened))
+    width = lanes_per_task(plan, episodes)
 
     @jax.jit
     def run(params: object, tasks: Array, key: Array, stats: Stats) -> Batch:
@@ -124,7 +125,8 @@ class _JaxTaskLanes(NamedTuple):
     def play_episode(
         self, number: int, previous: RunnerState | None, actor: Actor, carry: object
     ) -> tuple[Rollout, StepRecord]:
-        plan, count = self.lanes.plan, len(self.keys)
+        plan = self.lanes.plan
+        count = len(self.keys)
 
         def step(state: RunnerState, running: Array, action: ArrayTree) -> tuple[RunnerState, StepOutcome]:
             return self.lanes.step(plan.values, state, action, running)[:2]

@@ -42,7 +42,10 @@ class TrainChecker:
         history: LevelHistory,
         save: Callable[[Path, TrainedParams], None],
     ) -> None:
-        self._name, self._plan, self._networks, self._history = name, plan, networks, history
+        self._name = name
+        self._plan = plan
+        self._networks = networks
+        self._history = history
         self._save = save
         self._stats_at_start = Stats({}, None, plan.layout)
         self._fix = f"pass the factory and its options to brax.{networks.algorithm}, as network_factory="
@@ -70,7 +73,8 @@ class TrainChecker:
         Raises:
             EnvspecError: If an option would be ignored, or would undo the spec.
         """
-        if call := self._checked_call():
+        call = self._checked_call()
+        if call:
             record = options.restored_record(call, self._networks.layout)
             if record:
                 self._history.add_checkpoint(record.stats)
@@ -126,12 +130,14 @@ class TrainChecker:
             serializable_options(own) for own in (self._networks.options, checkpoints.stock_options(self._networks))
         ]
         data = serializable_options(given)
-        if new := [key for key in given if not any(key in data and (key, data[key]) in own.items() for own in known)]:
+        new = [key for key in given if not any(key in data and (key, data[key]) in own.items() for own in known)]
+        if new:
             raise EnvspecError(
                 f"the network_factory of training.arguments was given {listing(new)}, which to_policy and save would "
                 f"not know of; pass the network's options to brax.{self._networks.algorithm}"
             )
-        if call := self._checked_call():
+        call = self._checked_call()
+        if call:
             self._own_factories.append(call.options["network_factory"])
             for message in options.find_warnings(call, self._networks):
                 warnings.warn(message, stacklevel=1)

@@ -36,7 +36,9 @@ from envspec.sections.observations.model import Normalize
 from envspec.stats.statistics import Stats
 from envspec.storage import Checkpoint, checkpoint_file, read_checkpoint, write_checkpoint
 
-_WEIGHTS, _NORMALIZER, _VALUE = "policy.msgpack", "normalizer.msgpack", "value.msgpack"
+_WEIGHTS = "policy.msgpack"
+_NORMALIZER = "normalizer.msgpack"
+_VALUE = "value.msgpack"
 _SAMPLES = 4
 
 # Brax's load_policy hands this keyword to its factory, and the TypeError that follows is all that it can tell a user.
@@ -61,7 +63,8 @@ def save(path: PathLike, networks: Networks, params: TrainedParams, policy: Poli
     """
     data = serializable_options(networks.options)
     record: dict[str, object] = {"algorithm": networks.algorithm, "network": data}
-    if missing := sorted(networks.options.keys() - data.keys()):
+    missing = sorted(networks.options.keys() - data.keys())
+    if missing:
         record["functions"] = missing
     if missing or not networks.is_stock:
         record["sample_actions"] = _sample_actions(policy, networks.layout).tolist()
@@ -102,11 +105,13 @@ def load(
     checkpoint = read_checkpoint(path, pipeline.layout if pipeline else None, "brax")
     networks = stored_networks(path, checkpoint, network_factory)
     with zipfile.ZipFile(checkpoint_file(path)) as entries:
-        weights, running = serialization.msgpack_restore(entries.read(_WEIGHTS)), None
+        weights = serialization.msgpack_restore(entries.read(_WEIGHTS))
+        running = None
         if not networks.is_stock:
             running = _normalizer(entries)
     policy = networks.policy(running, weights, deterministic=True)
-    if (expected := checkpoint.options.get("sample_actions")) is not None:
+    expected = checkpoint.options.get("sample_actions")
+    if expected is not None:
         # The tolerance is for accelerators that multiply matrices at a lower precision.
         found = _sample_actions(policy, networks.layout)
         if not np.allclose(found, expected, rtol=0.02, atol=0.02):
@@ -140,7 +145,8 @@ def to_resume(path: PathLike, networks: Networks) -> tuple[TrainedParams, Stats]
             raise EnvspecError(f"{path} holds no value function, so PPO cannot go on from it; use restore_params")
         weights = [serialization.msgpack_restore(entries.read(name)) for name in (_WEIGHTS, _VALUE)]
         running = _normalizer(entries).replace(mode=checkpoint.options["normalizer_mode"])
-    if (stored := checkpoint.options["network"]) != json.loads(json.dumps(serializable_options(networks.options))):
+    stored = checkpoint.options["network"]
+    if stored != json.loads(json.dumps(serializable_options(networks.options))):
         raise EnvspecError(f"{path} was trained with the network options {stored}; give brax.ppo the same")
     return (running, *weights), checkpoint.stats
 
@@ -176,7 +182,9 @@ def stored_networks(path: PathLike, checkpoint: Checkpoint, factory: Factory | N
         EnvspecError: If the factory is not the one that it was trained with.
     """
     record = checkpoint.options
-    stored, own, functions = record["network"], record.get("factory"), record.get("functions", [])
+    stored = record["network"]
+    own = record.get("factory")
+    functions = record.get("functions", [])
     trained_with = f"the network factory {own}" if own else "Brax's own network factory"
     trained_with += f", with a function for {listing(functions)}" if functions else ""
     if factory is None and (own or functions):
@@ -184,7 +192,9 @@ def stored_networks(path: PathLike, checkpoint: Checkpoint, factory: Factory | N
             f"{path} was trained with {trained_with}, and a checkpoint cannot hold code; "
             "pass the same to envspec.adapters.brax.load as network_factory="
         )
-    algorithm, layout, bound = record["algorithm"], checkpoint.stats.layout, getattr(factory, "keywords", {})
+    algorithm = record["algorithm"]
+    layout = checkpoint.stats.layout
+    bound = getattr(factory, "keywords", {})
     networks = Networks(layout, algorithm, factory, {key: stored[key] for key in stored if key not in bound})
     given = serializable_options(networks.options)
     differing = [

@@ -87,10 +87,12 @@ class BraxEnv(envs.Env):
     """
 
     def __init__(self, pipeline: Pipeline, variant: Variant, hooks: EnvHooks | None = None) -> None:
-        plan, self._opened = program_of(pipeline).plan(variant), program_of(pipeline).opened_env(variant)
+        plan = program_of(pipeline).plan(variant)
+        self._opened = program_of(pipeline).opened_env(variant)
         layout = replace(plan.layout, groups=tuple(replace(group, normalize=None) for group in plan.layout.groups))
         self._plan = replace(plan, wiring=replace(plan.wiring, layout=layout))
-        self.episode_length, self.hooks = int(plan.values.time_limit), hooks
+        self.episode_length = int(plan.values.time_limit)
+        self.hooks = hooks
         self._engine = cache(lambda lanes: _DeviceEnv(self._plan, self._opened, lanes, resume=plan.updates_stats))
 
     def reset(self, rng: Array) -> envs.State:
@@ -190,7 +192,8 @@ class BraxEnv(envs.Env):
         }
         if before is None:
             return own
-        ended, sums = before.done > 0, before.info["episode_metrics"]
+        ended = before.done > 0
+        sums = before.info["episode_metrics"]
         return {name: where(jnp, ended, 0, sums[name]) + values for name, values in own.items()}
 
 

@@ -92,7 +92,8 @@ class LevelHistory:
         """
         jax.effects_barrier()
         progress = TrainingProgress.after(steps)
-        if earlier := [each for each in self._levels if each <= steps]:
+        earlier = [each for each in self._levels if each <= steps]
+        if earlier:
             progress = replace(
                 progress, levels=self._levels[max(earlier)].levels, paths=self._levels[max(earlier)].paths
             )

@@ -65,7 +65,8 @@ class Networks:
     """
 
     def __init__(self, layout: Layout, algorithm: str, factory: Factory | None, options: Options) -> None:
-        self.layout, self.algorithm = layout, algorithm
+        self.layout = layout
+        self.algorithm = algorithm
         self.factory, bound = _split_partial(factory or _STOCK_FACTORIES[algorithm])
         self.is_stock = self.factory is _STOCK_FACTORIES[algorithm]
         self.options = resolve_function_names(bound | options)
@@ -125,7 +126,8 @@ class Networks:
         Raises:
             EnvspecError: If the weights do not have the shapes that this network needs.
         """
-        network, distribution = self._built.policy_network, self._built.parametric_action_distribution
+        network = self._built.policy_network
+        distribution = self._built.parametric_action_distribution
         group = self.options.get("policy_obs_key") if isinstance(self.layout.structure, dict) else None
         self._require_matching_shapes(weights)
 

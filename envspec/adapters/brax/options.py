@@ -31,7 +31,8 @@ def find_errors(call: TrainCall, plan: Plan, networks: Networks) -> Iterator[str
     Yields:
         A message for each such option, with its fix.
     """
-    options, algorithm = call.options, networks.algorithm
+    options = call.options
+    algorithm = networks.algorithm
     if call.algorithm not in (None, algorithm):
         yield f"these are the arguments of brax.{algorithm}, and the trainer is {call.module}; call {algorithm}.train"
     if call.algorithm == "sac" and _restores(call) and not sac_can_restore():
@@ -117,7 +118,8 @@ def _wrapper_errors(call: TrainCall, plan: Plan, algorithm: str) -> Iterator[str
         yield "randomization_fn would not be called; leave it out, and use the spec's `randomize`"
     if algorithm == "sac" and not options.get("wrap_env", True):
         yield "Brax's SAC fails with wrap_env=False; leave it out, as training.arguments already turn the wrappers off"
-    given, trained = options["episode_length"], int(plan.values.time_limit)
+    given = options["episode_length"]
+    trained = int(plan.values.time_limit)
     evaluated = getattr(options.get("eval_env"), "episode_length", trained)
     # Brax's evaluator stops after `given` steps, and nothing else reads it.
     cuts_evaluation = options.get("run_evals", True) and given is not None and given < evaluated
@@ -129,7 +131,8 @@ def _wrapper_errors(call: TrainCall, plan: Plan, algorithm: str) -> Iterator[str
 
 
 def _normalizer_errors(call: TrainCall, networks: Networks) -> Iterator[str]:
-    options, groups = call.options, networks.layout.groups
+    options = call.options
+    groups = networks.layout.groups
     if bool(options.get("normalize_observations")) != is_normalized(networks):
         yield (
             f"normalize_observations={options.get('normalize_observations')} would be ignored; keep the value of "

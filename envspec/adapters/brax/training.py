@@ -116,7 +116,8 @@ class Training:
         supply_device_put_replicated()
         program = program_of(pipeline)
         plan = program.plan(program.training)
-        if hidden := [name for name in plan.wiring.metrics if name in RESERVED_METRICS]:
+        hidden = [name for name in plan.wiring.metrics if name in RESERVED_METRICS]
+        if hidden:
             warnings.warn(
                 f"Brax's log has its own {listing(hidden)}; give the spec's metric another name", stacklevel=3
             )
@@ -172,7 +173,9 @@ class Training:
         checkpoints.save(path, self._networks, params, *self.to_policy(params))
 
     def _stats(self, params: TrainedParams) -> Stats:
-        running, layout, moments = params[0], self._networks.layout, {}
+        running = params[0]
+        layout = self._networks.layout
+        moments = {}
         count = steps_of(params)
         for group in layout.groups:
             if group.normalize:

@@ -32,8 +32,13 @@ class Environment(garage.Environment):
 
     def __init__(self, setup: Setup, task: int, number: int, seeds: Seeds) -> None:
         self._lane: SingleEnv | None = None
-        self._setup, self._task, self._number, self._seeds = setup, task, number, seeds
-        self._process, self._has_set_task, self._steps = os.getpid(), False, 0
+        self._setup = setup
+        self._task = task
+        self._number = number
+        self._seeds = seeds
+        self._process = os.getpid()
+        self._has_set_task = False
+        self._steps = 0
         self._last_step_type: garage.StepType | None = None
 
     @property
@@ -64,11 +69,15 @@ class Environment(garage.Environment):
         """
         seed = None
         if self._lane is None or self._process != os.getpid():  # a forked lane would replay its parent's episodes
-            self._lane, self._process, self._has_set_task = self._setup.make_env(), os.getpid(), False
+            self._lane = self._setup.make_env()
+            self._process = os.getpid()
+            self._has_set_task = False
             seed = self._seeds.draw()
         # Naming the task starts a new trial, so it is named only once.
         obs, _ = self._lane.reset(seed=seed, options=None if self._has_set_task else {"tasks": self._task})
-        self._has_set_task, self._steps, self._last_step_type = True, 0, None
+        self._has_set_task = True
+        self._steps = 0
+        self._last_step_type = None
         return self._setup.select_group(obs), {}  # some of garage's workers fail on any episode info
 
     def step(self, action: np.ndarray | int) -> garage.EnvStep:
@@ -84,7 +93,8 @@ class Environment(garage.Environment):
         Raises:
             EnvspecError: If the env needs a reset, or the action does not fit the action space.
         """
-        lane, step_types = self._started_lane("step"), garage.StepType
+        lane = self._started_lane("step")
+        step_types = garage.StepType
         if self._last_step_type is step_types.TIMEOUT:
             raise EnvspecError(
                 f"the episode was truncated at step {self._steps} and needs a reset. garage's DefaultWorker steps on "
@@ -123,7 +133,8 @@ class Environment(garage.Environment):
 
     def close(self) -> None:
         """Close the underlying env. A later reset makes a new one."""
-        lane, self._lane = self._lane, None
+        lane = self._lane
+        self._lane = None
         if lane is not None:
             lane.close()
 
@@ -133,7 +144,9 @@ class Environment(garage.Environment):
     def _assign(self, task: int, number: int) -> None:
         # garage sends one update again and again, which must not cut a trial short.
         if (task, number) != (self._task, self._number):
-            self._task, self._number, self._has_set_task = task, number, False
+            self._task = task
+            self._number = number
+            self._has_set_task = False
 
     def _started_lane(self, verb: str) -> SingleEnv:
         if self._lane is None:

@@ -45,7 +45,8 @@ class TaskSampler(task_sampler.TaskSampler):
         self._ids = pipeline.tasks(program_of(pipeline).variant_or_training(variant).split)
         self._setup = Setup(pipeline, variant, stats, group, render_mode)
         self._key = int(seed), int(variant is None)
-        self._random, self._drawn = np.random.default_rng(self._key), 0
+        self._random = np.random.default_rng(self._key)
+        self._drawn = 0
 
     @property
     def n_tasks(self) -> int:
@@ -70,7 +71,8 @@ class TaskSampler(task_sampler.TaskSampler):
         tasks: list[int] = self._random.choice(self._ids, n_tasks).tolist() if with_replacement else []
         while len(tasks) < n_tasks:
             tasks += self._random.permutation(self._ids)[: n_tasks - len(tasks)].tolist()
-        first, self._drawn = self._drawn, self._drawn + len(tasks)
+        first = self._drawn
+        self._drawn = self._drawn + len(tasks)
         return [EnvUpdate(self._setup, task, i, Seeds(*self._key, i)) for i, task in enumerate(tasks, first)]
 
 
@@ -88,7 +90,10 @@ class EnvUpdate(env_update.EnvUpdate):
     """
 
     def __init__(self, setup: Setup, task: int, number: int, seeds: Seeds) -> None:
-        self.task, self._setup, self._number, self._seeds = task, setup, number, seeds
+        self.task = task
+        self._setup = setup
+        self._number = number
+        self._seeds = seeds
 
     def __call__(self, old_env: garage.Environment | None = None) -> garage.Environment:
         """Move an env to this update's task, or make a new one.

@@ -19,7 +19,8 @@ class Seeds:
     """
 
     def __init__(self, *key: int) -> None:
-        self._key, self._count = key, itertools.count()
+        self._key = key
+        self._count = itertools.count()
 
     def branch(self) -> Seeds:
         """Return a new source, whose seeds differ from those of this one and of its other branches."""

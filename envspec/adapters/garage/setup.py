@@ -54,8 +54,11 @@ class Setup:
         plan = program_of(pipeline).plan(program_of(pipeline).variant_or_training(variant))
         refuse_curriculum(plan, "garage")
         _require_supported(plan, stats)
-        self.identity, self.render_mode = uuid.uuid4(), render_mode
-        self._pipeline, self._pickled, self._variant = pipeline, pickle.dumps(pipeline), variant
+        self.identity = uuid.uuid4()
+        self.render_mode = render_mode
+        self._pipeline = pipeline
+        self._pickled = pickle.dumps(pipeline)
+        self._variant = variant
         self._stats = statistics.on_host(statistics.frozen_stats(plan.layout, stats))
         self._group = _chosen_group(plan, group)
         self.spec = garage.EnvSpec(
@@ -113,7 +116,8 @@ def _require_supported(plan: Plan, stats: Stats | None) -> None:
 
 
 def _chosen_group(plan: Plan, group: str | None) -> str | None:
-    structure, key = plan.layout.structure, groups.group_key(plan.layout, group)
+    structure = plan.layout.structure
+    key = groups.group_key(plan.layout, group)
     if key or isinstance(structure, str):
         return key
     names = [key for key, part in structure.items() if isinstance(part, str)] if isinstance(structure, dict) else []

@@ -23,7 +23,8 @@ from envspec.plan.plan import Plan
 from envspec.stats.statistics import Stats
 from envspec.types import Array, ArrayTree
 
-MASK, OBSERVATIONS = "action_mask", "observations"
+MASK = "action_mask"
+OBSERVATIONS = "observations"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -100,7 +101,9 @@ class RLlibEnv(VectorWrapper):
 
     def __init__(self, env: HostEnv, setup: Setup, first_seed: Callable[[], int | None]) -> None:
         super().__init__(env)
-        self._setup, self._first_seed, self._has_started = setup, first_seed, False
+        self._setup = setup
+        self._first_seed = first_seed
+        self._has_started = False
         self.single_observation_space = setup.space
         self.observation_space = batch_space(setup.space, env.num_envs)
 
@@ -116,7 +119,8 @@ class RLlibEnv(VectorWrapper):
         """
         # RLlib's seed is no use: it is the run's plus the runner's index, which neighbouring runs would share, and it
         # comes again whenever whole episodes are sampled, which would replay them.
-        seed, self._has_started = None if self._has_started else self._first_seed(), True
+        seed = None if self._has_started else self._first_seed()
+        self._has_started = True
         obs, info = self.env.reset(seed=seed, options=options)
         return self._setup.encode(obs, info.get("action_mask")), info
 

@@ -77,7 +77,8 @@ def module_policy(module: RLModule, setup: Setup, config: AlgorithmConfig) -> Po
             output = module.forward_inference(convert_to_torch_tensor(batch))
             action = convert_to_numpy(_deterministic_action(module, output))
         if is_recurrent:
-            action, carry = tree_map(lambda values: values[:, 0], action), convert_to_numpy(output[Columns.STATE_OUT])
+            action = tree_map(lambda values: values[:, 0], action)
+            carry = convert_to_numpy(output[Columns.STATE_OUT])
         return to_bounds(action, bounds) if to_bounds else action, carry
 
     def act(

@@ -42,7 +42,8 @@ def check_config(config: AlgorithmConfig, setup: Setup) -> None:
         EnvspecError: If any setting would be ignored or would undo the spec. The message lists each, with its fix.
     """
     own_errors = _evaluation_errors if config.in_evaluation else _training_errors
-    if errors := [*_common_errors(config, setup), *own_errors(config)]:
+    errors = [*_common_errors(config, setup), *own_errors(config)]
+    if errors:
         whose = "evaluation config" if config.in_evaluation else "config"
         raise EnvspecError(f"RLlib's {whose} cannot run {setup.pipeline.name}:" + "".join(f"\n  {e}" for e in errors))
 
@@ -54,7 +55,8 @@ def _common_errors(config: AlgorithmConfig, setup: Setup) -> Iterator[str]:
         yield "a spec has one agent; leave out `multi_agent`"
     if config.env is not FromSpec:
         yield f"`env` is {config.env!r}, and the spec names the env; leave it out"
-    if unused := config.env_config.keys() - {CONFIG_KEY}:
+    unused = config.env_config.keys() - {CONFIG_KEY}
+    if unused:
         yield f"`env_config` has {listing(sorted(unused))}, which no env would get; use the spec's `env.kwargs`"
     if has_custom_connectors(config):
         yield (

@@ -62,7 +62,9 @@ class Runner(ExtensibleEnvRunner):
 
         RLlib calls this at the start, and again to replace an env that has failed.
         """
-        config, setup, count = self.config, self.setup, self.config.num_envs_per_env_runner
+        config = self.config
+        setup = self.setup
+        count = self.config.num_envs_per_env_runner
         seed = config.seed
         if self.env is not None:
             self.env.close()

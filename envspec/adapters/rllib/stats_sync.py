@@ -59,7 +59,9 @@ class StatsSync(ConnectorV2):
         self._plan = plan
         # The env's, when they were last read or written.
         self._stats = replace(stats, progress=starting_progress(np, plan, stats.progress))
-        self._reports, self._runner_id, self._update_count = reports, uuid.uuid4().hex, 0
+        self._reports = reports
+        self._runner_id = uuid.uuid4().hex
+        self._update_count = 0
         self._updates: dict[int, Stats] = {}
         self._counted: dict[str, int] = {}  # by runner id, the number of the last update that `_stats` includes
 
@@ -85,7 +87,8 @@ class StatsSync(ConnectorV2):
             env: The runner's env. It must have been made with this connector's `stats`.
         """
         self._env = env
-        if run := batch_of(env).run:
+        run = batch_of(env).run
+        if run:
             run.is_judge = not self._reports
 
     def get_state(self, *args: object, **kwargs: object) -> SyncState:
@@ -131,7 +134,8 @@ class StatsSync(ConnectorV2):
             The driver's new state.
         """
         for state in states:
-            if updates := self._uncounted(state["author"], state["entries"]):
+            updates = self._uncounted(state["author"], state["entries"])
+            if updates:
                 self._counted[state["author"]] = max(updates)
                 self._write(self.stats, list(updates.values()), judge=True)
         return self.get_state()
@@ -143,7 +147,8 @@ class StatsSync(ConnectorV2):
         """Take the env's current statistics and, in a runner that reports, record the new samples as an update."""
         if self._env is None:
             return
-        old, new = self._stats, self._env.stats
+        old = self._stats
+        new = self._env.stats
         if self._reports and old.progress and new.progress and new.progress.episodes != old.progress.episodes:
             self._update_count += 1
             update = replace(_combined(new, old, sign=-1), progress=_progress_since(new.progress, old.progress))
@@ -160,7 +165,8 @@ class StatsSync(ConnectorV2):
         stats = replace(stats, progress=progress)
         if self._env is not None:
             self._env.stats = stats
-            if run := batch_of(self._env).run:
+            run = batch_of(self._env).run
+            if run:
                 run.progress = progress
             stats = self._env.stats
         self._stats = stats

@@ -87,7 +87,8 @@ def load(path: PathLike, pipeline: Pipeline | None = None) -> tuple[Policy, Stat
         EnvspecError: If the file is not a checkpoint of this adapter, or has another fingerprint.
     """
     checkpoint = read_checkpoint(path, pipeline.layout if pipeline else None, "rsl_rl")
-    actor, stats = stored_actor(path, checkpoint), checkpoint.stats
+    actor = stored_actor(path, checkpoint)
+    stats = checkpoint.stats
     return _policy(actor, checkpoint.options["groups"], stats.layout), stats
 
 
@@ -154,7 +155,8 @@ def _checked_env(runner: OnPolicyRunner) -> SpecVecEnv:
 def _actor(options: Mapping[str, Any], weights: Mapping[str, torch.Tensor], layout: Layout) -> MLPModel:
     if "problem" in options:
         raise EnvspecError(options["problem"])
-    model, groups = options["model"], options["groups"]
+    model = options["model"]
+    groups = options["groups"]
     blank = as_tensordict({name: np.zeros((1, *layout.group(name).shape)) for name in groups}, torch.from_numpy)
     try:
         with torch.random.fork_rng(devices=[]):  # the new weights are random, and training must not notice

@@ -51,7 +51,8 @@ def make_env(pipeline: Pipeline, num_envs: int, variant: str | None = None, *, s
     Raises:
         EnvspecError: If the actions are not continuous, there is no such variant, or an argument is wrong.
     """
-    compiled, actions = compiled_spec(pipeline), pipeline.layout.actions
+    compiled = compiled_spec(pipeline)
+    actions = pipeline.layout.actions
     if actions.kind != "box" or np.dtype(actions.dtype).kind != "f":
         raise EnvspecError(f"rsl_rl takes only continuous actions, and {pipeline.name} has others; use SB3 or RLlib")
     plan = with_room_for_cuts(compiled.program.plan(compiled.program.variant_or_training(variant)))
@@ -257,7 +258,8 @@ class SpecVecEnv(VecEnv):
         log = {name: tensor(values).float().mean() for name, values in step.step_metrics.items()}
         if self.plan.curriculum:
             log |= {name: torch.tensor(level) for name, level in log_entries(self.levels).items()}
-        if (ended := tensor(step.is_reported)).any():
+        ended = tensor(step.is_reported)
+        if ended.any():
             of_episodes = {"raw_return": step.episode_return, **step.metrics}
             log |= {name: tensor(values)[ended].float() for name, values in of_episodes.items()}
             log |= {f"errors/{name}": tensor(counts).sum().float() for name, counts in self._batch.errors.items()}

@@ -114,7 +114,8 @@ class BatchOnJax(Batch):
         self.first_obs = self._state.obs
 
     def _pure_step(self, old: State, actions: Array) -> tuple[State, Step]:
-        new, episodes = self._env.step(old, actions), episodes_in(old)
+        new = self._env.step(old, actions)
+        episodes = episodes_in(old)
         of_spec = metric_values(episodes).keys()
         return new, Step(
             obs=new.obs,

@@ -69,7 +69,10 @@ class SpecVecEnv(VecEnv):
     """
 
     def __init__(self, pipeline: Pipeline, env: HostEnv, group: str | None, given: Given) -> None:
-        self._pipeline, self._env, self._batch, self._start_time = pipeline, env, batch_of(env), time.time()
+        self._pipeline = pipeline
+        self._env = env
+        self._batch = batch_of(env)
+        self._start_time = time.time()
         self.plan = self._batch.plan
         self.model_stats = EnvStats(self._batch, group, given)
         self.converter = SpaceConverter.of(env.single_observation_space, env.single_action_space, group)
@@ -128,7 +131,8 @@ class SpecVecEnv(VecEnv):
             EnvspecError: If the calling model uses HER, and the spec's rewards cannot be relabelled.
         """
         self._resumed_after = 0
-        if model := compat.model_being_set_up(self):  # it is new, or `load` has brought back its old seed
+        model = compat.model_being_set_up(self)
+        if model:  # it is new, or `load` has brought back its old seed
             self.resume_after(model.num_timesteps)
             self._prepare_hindsight(models.uses_hindsight(model))
         return super().seed(seed)
@@ -151,12 +155,14 @@ class SpecVecEnv(VecEnv):
             EnvspecError: If the model that is starting to learn would undo the spec, or if only some lanes' options
                 have `tasks`.
         """
-        if model := compat.model_starting_to_learn(self):
+        model = compat.model_starting_to_learn(self)
+        if model:
             self._learner = _nobody
             models.check_model(model, self._batch.plan)
             self._prepare_hindsight(models.uses_hindsight(model))
         self._use_stats_of(compat.model_being_evaluated(self))
-        lane_options, batch_options = [dict(own) for own in compat.pending_options(self)], {}
+        lane_options = [dict(own) for own in compat.pending_options(self)]
+        batch_options = {}
         if any("tasks" in own for own in lane_options):
             if not all("tasks" in own for own in lane_options):
                 raise EnvspecError("only some lanes' options have `tasks`; give it to all of them, or to none")
@@ -190,7 +196,8 @@ class SpecVecEnv(VecEnv):
             EnvspecError: If an action does not fit the action space, on a fault for which the spec asks for an error,
                 or if HER's recomputed rewards disagree with the real ones.
         """
-        batch, nans = self._batch, self._batch.errors["nan"].copy()
+        batch = self._batch
+        nans = self._batch.errors["nan"].copy()
         step = batch.step(self._actions, AutoresetMode.SAME_STEP)
         self.steps_taken += self.num_envs
         infos = batch.lane_infos()
@@ -307,8 +314,10 @@ class SpecVecEnv(VecEnv):
     def _end_episodes(self, step: BatchStep, infos: list[Info]) -> None:
         """Where a lane has started again, move its info to `reset_infos`, and put the episode's last in its place."""
         assert step.final_obs is not None
-        final_obs, seconds = self.converter.observation(step.final_obs), round(time.time() - self._start_time, 6)
-        last_step, summary = self._batch.step_info(step.ended), self._batch.episode_info(step.ended)
+        final_obs = self.converter.observation(step.final_obs)
+        seconds = round(time.time() - self._start_time, 6)
+        last_step = self._batch.step_info(step.ended)
+        summary = self._batch.episode_info(step.ended)
         is_reported = reported(step.ended, step.terminated | step.truncated)
         for row in step.done:
             own = itemgetter(row)
@@ -321,7 +330,8 @@ class SpecVecEnv(VecEnv):
 
     def _log_levels(self) -> None:
         """The log forgets its values whenever it has written them, so they are recorded at every step."""
-        if model := self._learner() or compat.model_collecting_steps(self):
+        model = self._learner() or compat.model_collecting_steps(self)
+        if model:
             self._learner = weakref.ref(model)
             for name, level in log_entries(self.levels).items():
                 model.logger.record(name, level)
@@ -344,7 +354,8 @@ class SpecVecEnv(VecEnv):
         infos: list[dict[str, Any]],
         lanes: np.ndarray,
     ) -> None:
-        if not (rows := np.flatnonzero(lanes).tolist()):
+        rows = np.flatnonzero(lanes).tolist()
+        if not rows:
             return
         seen = [infos[row].get("terminal_observation") or tree_map(itemgetter(row), obs) for row in rows]
         goals = [hindsight.goals_for_env(np.stack([own[name] for own in seen])) for name in GOALS]

@@ -18,7 +18,8 @@ from envspec.plan.plan import Plan
 from envspec.spec.target_storage import is_in_model
 
 GOALS = ("achieved_goal", "desired_goal")
-_PROBE_LANES, _PROBE_BATCHES = 8, 4
+_PROBE_LANES = 8
+_PROBE_BATCHES = 4
 # A goal that is rounded to float32 may once in a while fall on the other side of a threshold.
 _TOLERATED_MISMATCHES = 2
 
@@ -50,9 +51,11 @@ class HindsightRewards:
     """
 
     def __init__(self, pipeline: Pipeline, plan: Plan, group: str | None, env_space: spaces.Space[object]) -> None:
-        self._pipeline, self._plan = pipeline, plan
+        self._pipeline = pipeline
+        self._plan = plan
         has_own_goals = isinstance(env_space, spaces.Dict) and all(name in env_space.spaces for name in GOALS)
-        if lines := list(_spec_errors(plan, group, has_own_goals)):
+        lines = list(_spec_errors(plan, group, has_own_goals))
+        if lines:
             raise self._error(*lines)
         goal = plan.layout.group("desired_goal")
         self._offset, self._scale = _offset_and_scale(goal)

@@ -104,7 +104,8 @@ class HostBatch:
         """
         require_lanes(num_envs, first_lane, MAX_HOST_LANES)
         require_resumable(plan, resume)
-        self.plan, earlier = plan, statistics.to_resume(stats).progress if resume else None
+        self.plan = plan
+        earlier = statistics.to_resume(stats).progress if resume else None
         self.stats_source: HostBatch | None = None
         self._stats: Stats | None = None
         if stats is not None or plan.updates_stats:
@@ -156,7 +157,10 @@ class HostBatch:
         Raises:
             EnvspecError: If the seed, the tasks or the mask do not fit the lanes.
         """
-        options, lanes, upcoming, stats = dict(options or {}), self.lanes, self.lanes.upcoming, self.moments
+        options = dict(options or {})
+        lanes = self.lanes
+        upcoming = self.lanes.upcoming
+        stats = self.moments
         chosen = options.pop("reset_mask", None)
         if chosen is not None and (self.seed is None or np.shape(chosen) != (lanes.count,) or not np.any(chosen)):
             raise EnvspecError(f"a reset_mask has {lanes.count} flags, one of them true, and comes after a whole reset")
@@ -167,7 +171,8 @@ class HostBatch:
         rows = lanes.everyone if chosen is None else np.flatnonzero(chosen)
         # A trial goes on only from an episode that has ended, with the same task.
         goes_on = self._idle[rows] if self._idle is not None and "tasks" not in options else False
-        trial, number = self.plan.trial, upcoming.number[rows]
+        trial = self.plan.trial
+        number = upcoming.number[rows]
         if "tasks" in options:
             upcoming.pin(rows, task_ids(np, self.plan, options.pop("tasks"), lanes.count)[rows])
 
@@ -202,14 +207,17 @@ class HostBatch:
             EnvspecError: If an action is refused, a lane needs a reset, or a fault comes for which the spec asks for
                 an error.
         """
-        plan, lanes, idle = self.plan, self.lanes, self._idle
+        plan = self.plan
+        lanes = self.lanes
+        idle = self._idle
         self._require_ready(mode)
         if idle is not None and self._starts_in_single_pass:
             outcome = lanes.step_or_start(action, idle)
         else:
             outcome = lanes.step(action, idle, keep_idle=plan.trial > 1, refuse_illegal=True)
         reward, terminated, truncated, unpaid, faults = cast("_HostOutcome", outcome[:5])
-        ended, is_done = lanes.episode, terminated | truncated
+        ended = lanes.episode
+        is_done = terminated | truncated
         done = is_done.nonzero()[0]
         self._idle = is_done if len(done) and mode is not AutoresetMode.SAME_STEP else None
         failed = faults["nan"] if len(done) and np.count_nonzero(faults["nan"]) else None
@@ -289,7 +297,8 @@ class HostBatch:
             `episode_return`, `episode_length`, and `metrics` if the spec has any, as new arrays with the lanes first.
         """
         info: Info = {"episode_return": episode.episode_return.copy(), "episode_length": episode.step_count.copy()}
-        if metrics := metric_values(episode):
+        metrics = metric_values(episode)
+        if metrics:
             info["metrics"] = {name: values.copy() for name, values in metrics.items()}
         return info
 
@@ -338,7 +347,8 @@ class HostBatch:
         seeds = [seed] * self.lanes.count if np.ndim(seed) == 0 else list(seed)
         if len(seeds) != self.lanes.count:
             raise EnvspecError(f"a list of seeds needs one for each of the {self.lanes.count} lanes")
-        stream, ids = self.plan.stream, self._lane_ids
+        stream = self.plan.stream
+        ids = self._lane_ids
         for value in {seeds[row] for row in rows} - {None}:
             chosen = [row for row in rows if seeds[row] == value]
             self.lanes.upcoming.seed(chosen, lane_keys(value, stream, ids[chosen]))
@@ -356,7 +366,8 @@ class HostBatch:
         """A faulty start ends its episode at the first step. Where the spec asks for an error, that comes at once."""
         if not self._has_fatal_faults:
             return
-        episode, has_started = self.lanes.episode, np.zeros(self.lanes.count, bool)
+        episode = self.lanes.episode
+        has_started = np.zeros(self.lanes.count, bool)
         has_started[started] = True  # indices or flags
         faults = {"nan": episode.invalid_start}
         if episode.action_mask is not None:
@@ -367,7 +378,8 @@ class HostBatch:
         """Make the lanes' observations. In training, those of the `chosen` flags first go into the statistics."""
         groups = self._raw_groups(self.lanes.episode)
         if self.plan.updates_stats:
-            if known := stats.observations:
+            known = stats.observations
+            if known:
                 moments = {name: self._updated(name, old, groups[name], chosen, failed) for name, old in known.items()}
                 stats = Stats(moments, stats.returns, stats.layout)
             self._stats = stats

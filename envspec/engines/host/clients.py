@@ -16,7 +16,8 @@ from envspec.compat.gymnasium import ASYNC_WORKER_CODE, statistics_key
 from envspec.stages.reward_shaping import RewardShaping
 
 KEY = "episode"
-_SINGLE_STEP, _VECTOR_STEP = RecordEpisodeStatistics.step.__code__, vector.RecordEpisodeStatistics.step.__code__
+_SINGLE_STEP = RecordEpisodeStatistics.step.__code__
+_VECTOR_STEP = vector.RecordEpisodeStatistics.step.__code__
 
 
 def with_episode(info: dict[str, object], entries: Mapping[str, Any], rewards: RewardShaping) -> dict[str, object]:

@@ -56,8 +56,11 @@ class HostLanes:
         require_within("the number of lanes", count, MAX_HOST_LANES)
         self.simulation: HostSimulation[object] = make_host_simulation(plan, opened, count, **options)
         self.upcoming = UpcomingEpisodes(plan, self.simulation, count, ahead=True)
-        self.count, self.everyone, self.is_interrupted = count, np.arange(count), False
-        self._ranges, self._has_started = ActionRanges(plan), False
+        self.count = count
+        self.everyone = np.arange(count)
+        self.is_interrupted = False
+        self._ranges = ActionRanges(plan)
+        self._has_started = False
         self._step_draws = np.zeros((count, self.upcoming.block_length, plan.step_draws.width), np.float32)
         self._cursor = 0  # the last step of that block that has been used
 
@@ -67,7 +70,8 @@ class HostLanes:
         Args:
             values: Values with the structure of the plan's own.
         """
-        self.upcoming.values, self._cursor = values, self.upcoming.block_length - 1
+        self.upcoming.values = values
+        self._cursor = self.upcoming.block_length - 1
 
     def start(
         self, rows: np.ndarray, seeds: Mapping[int, int] | None = None, options: Sequence[Info | None] | None = None
@@ -79,7 +83,8 @@ class HostLanes:
             seeds: For some of them, a seed for the env's own reset in place of the episode's.
             options: For every lane, the options of the env's own reset. Give both of these or neither.
         """
-        plan, is_everyone = self.upcoming.plan, len(rows) == self.count
+        plan = self.upcoming.plan
+        is_everyone = len(rows) == self.count
         prepared, block = self.upcoming.take(rows)
         if seeds is not None and options is not None:
             start = self.simulation.with_reset_arguments(prepared.start, rows.tolist(), seeds, options)
@@ -87,7 +92,8 @@ class HostLanes:
         state = LaneState(self.episode, None) if self._has_started else None
         lanes = None if is_everyone else rows
         self.episode = start_episodes(np, plan, self.simulation, state, lanes, prepared, block[:, 0]).episode
-        self._has_started, self._cursor = True, 0 if is_everyone else self._cursor
+        self._has_started = True
+        self._cursor = 0 if is_everyone else self._cursor
         self._take_block(rows, block)
 
     def step(self, action: object, idle: Array | None, keep_idle: bool, refuse_illegal: bool) -> StepOutcome:
@@ -167,7 +173,9 @@ class HostLanes:
     def _step_stages(
         self, episode: EpisodeState, actions: ArrayTree, out_of_range: Array | None, idle: Array | None
     ) -> StepOutcome:
-        plan, values, draws = self.upcoming.plan, self.upcoming.values, self._step_draws[:, self._cursor]
+        plan = self.upcoming.plan
+        values = self.upcoming.values
+        draws = self._step_draws[:, self._cursor]
         (self.episode, _), outcome, self.last_result = step_lanes(
             np, plan, values, self.simulation, LaneState(episode, None), actions, draws, out_of_range, idle
         )
@@ -189,7 +197,8 @@ class HostLanes:
 
 def _without(outcome: StepOutcome, idle: Array) -> StepOutcome:
     """Clear what the stages have made of the idle lanes' stale outputs."""
-    (reward, terminated, truncated, unpaid, faults, objective_terms), stepped = outcome, ~idle
+    reward, terminated, truncated, unpaid, faults, objective_terms = outcome
+    stepped = ~idle
     faults = {name: lanes & stepped for name, lanes in faults.items()}
     return StepOutcome(
         np.where(idle, 0, reward), terminated & stepped, truncated & stepped, unpaid, faults, objective_terms

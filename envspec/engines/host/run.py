@@ -38,10 +38,15 @@ class HostRun:
             lanes: Its lanes, which have not been started.
             earlier: The run so far, or None for a new one.
         """
-        self._plan, self._lanes, self.is_judge = plan, lanes, True
-        self._progress, self._steps, self._episodes = starting_progress(np, plan, earlier), 0, 0
+        self._plan = plan
+        self._lanes = lanes
+        self.is_judge = True
+        self._progress = starting_progress(np, plan, earlier)
+        self._steps = 0
+        self._episodes = 0
         self._unread: list[EndedEpisodes] = []  # the steps whose results are not yet in `_progress`
-        self._steps_until_due, self._episodes_until_due = np.inf, 0
+        self._steps_until_due = np.inf
+        self._episodes_until_due = 0
         self.is_resumed = self._progress.episodes > 0
         if self.is_resumed:
             lanes.set_values(values_at(plan.values, self._progress, self._progress.episodes))
@@ -59,8 +64,11 @@ class HostRun:
 
     @progress.setter
     def progress(self, progress: TrainingProgress) -> None:
-        self._progress, self._steps, self._episodes = starting_progress(np, self._plan, progress), 0, 0
-        self._unread, self._episodes_until_due = [], 0
+        self._progress = starting_progress(np, self._plan, progress)
+        self._steps = 0
+        self._episodes = 0
+        self._unread = []
+        self._episodes_until_due = 0
         self._apply_levels()
 
     def after_reset(self) -> None:
@@ -90,12 +98,14 @@ class HostRun:
         """Add up many steps' episodes at once, and find how many more must end before any end can have enough."""
         if not (self._unread and (curriculum := self._plan.curriculum)):
             return
-        old, episodes = self._progress, tree_map(lambda *steps: np.concatenate(steps), *self._unread)
+        old = self._progress
+        episodes = tree_map(lambda *steps: np.concatenate(steps), *self._unread)
         results = curriculum.results(np, old.levels, tree_map(itemgetter(episodes.is_whole), episodes))
         new = self._progress = with_results(np, self._plan, old, results, self.is_judge)
         assert new.results
         missing = (judge.episodes - new.results.of_pinned.episodes[judge.ends].max() for judge in curriculum.judges)
-        self._unread, self._episodes_until_due = [], int(min(missing))
+        self._unread = []
+        self._episodes_until_due = int(min(missing))
         if np.count_nonzero(new.levels != old.levels):
             self._steps_until_due = 0
 
@@ -103,11 +113,14 @@ class HostRun:
         """Let the lanes draw at the levels, and find when a schedule will next have moved."""
         if not self._plan.curriculum:
             return
-        values, now, waits = self._lanes.upcoming.values, self.progress.steps, [np.inf]
+        values = self._lanes.upcoming.values
+        now = self.progress.steps
+        waits = [np.inf]
         if np.any(values.levels != self._progress.levels):
             self._lanes.set_values(values_at(values, self._progress))
         for _, steps, levels in self._plan.curriculum.schedules:
-            if (knot := np.searchsorted(steps, now, "right")) < len(steps):
+            knot = np.searchsorted(steps, now, "right")
+            if knot < len(steps):
                 waits.append(steps[knot] - now)
                 if knot and (rise := abs(levels[knot] - levels[knot - 1])):
                     waits.append(_DRIFT / rise * (steps[knot] - steps[knot - 1]))

@@ -34,9 +34,12 @@ class SingleEnv(gymnasium.Env[Any, Any]):
             vector: An env with one lane, which this one takes over.
         """
         self._batch = batch_of(vector)
-        self.observation_space, self.action_space = vector.single_observation_space, vector.single_action_space
+        self.observation_space = vector.single_observation_space
+        self.action_space = vector.single_action_space
         self.metadata = {key: value for key, value in vector.metadata.items() if key != "autoreset_mode"}
-        self.render_mode, self.layout, self.vector_env = vector.render_mode, vector.layout, vector
+        self.render_mode = vector.render_mode
+        self.layout = vector.layout
+        self.vector_env = vector
 
     def __repr__(self) -> str:
         return env_repr("Gymnasium env", self._batch.plan, 1)

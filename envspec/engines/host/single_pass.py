@@ -46,7 +46,8 @@ def before_first_step(episode: EpisodeState, rows: np.ndarray, draws: EpisodeDra
         result[rows] = some
         return result
 
-    (key, task, columns), discounted = episode.draws, episode.discounted_return
+    key, task, columns = episode.draws
+    discounted = episode.discounted_return
     if task is not None and draws.task is not None:
         task = replaced(task, draws.task)
     return EpisodeState(

@@ -19,8 +19,10 @@ from envspec.plan.values import DrawParameters
 from envspec.stages.draws import EpisodeDraws
 from envspec.types import Array
 
-_MOST_STEPS, _MOST_EPISODES = 64, 16
-_NUMBERS_IN_A_BLOCK, _NUMBERS_FOR_A_LANE = 2048, 4096
+_MOST_STEPS = 64
+_MOST_EPISODES = 16
+_NUMBERS_IN_A_BLOCK = 2048
+_NUMBERS_FOR_A_LANE = 4096
 
 Rows = np.ndarray | Sequence[int]
 
@@ -43,7 +45,9 @@ class UpcomingEpisodes:
             lanes: The number of lanes.
             ahead: Whether the lanes will play many episodes each.
         """
-        self.plan, self._values, self._simulation = plan, plan.values, simulation
+        self.plan = plan
+        self._values = plan.values
+        self._simulation = simulation
         self.number = np.zeros(lanes, int)
         # An episode's end wastes the rest of its lane's block, so many lanes get short ones.
         columns = plan.step_draws.width
@@ -52,7 +56,8 @@ class UpcomingEpisodes:
         levels_move = plan.curriculum and (plan.curriculum.schedules or plan.curriculum.judges)
         most = _MOST_EPISODES // 2 if levels_move else _MOST_EPISODES  # each move throws them away
         self._depth = max(1, min(most, _NUMBERS_FOR_A_LANE // size)) if ahead else 1
-        self._keys, self._pinned = np.zeros(lanes, np.uint64), np.full(lanes, UNPINNED, np.int32)
+        self._keys = np.zeros(lanes, np.uint64)
+        self._pinned = np.full(lanes, UNPINNED, np.int32)
         # `_depth` episodes of each lane, from the number `_first` on, each with its first block of step draws.
         self._ready: tuple[PreparedEpisodes[object], np.ndarray] | None = None
         self._first = self.number.copy()
@@ -64,7 +69,8 @@ class UpcomingEpisodes:
 
     @values.setter
     def values(self, values: DrawParameters) -> None:
-        self._values, self._ready = values, None
+        self._values = values
+        self._ready = None
 
     def seed(self, rows: Rows, keys: np.ndarray, number: int = 0) -> None:
         """Start some lanes' streams over.
@@ -74,7 +80,9 @@ class UpcomingEpisodes:
             keys: Their new random keys.
             number: The number of their next episode.
         """
-        self._keys[rows], self.number[rows], self._ready = keys, number, None
+        self._keys[rows] = keys
+        self.number[rows] = number
+        self._ready = None
 
     def pin(self, rows: Rows, tasks: Array) -> None:
         """Fix the task of some lanes' coming episodes.
@@ -83,7 +91,8 @@ class UpcomingEpisodes:
             rows: The lanes.
             tasks: A task's id for each, or `UNPINNED`.
         """
-        self._pinned[rows], self._ready = tasks, None
+        self._pinned[rows] = tasks
+        self._ready = None
 
     def take(self, rows: np.ndarray) -> tuple[PreparedEpisodes[object], np.ndarray]:
         """Get the episodes that have some lanes' present `number`.
@@ -121,7 +130,8 @@ class UpcomingEpisodes:
     def _prepare(self) -> tuple[PreparedEpisodes[object], np.ndarray]:
         depth = self._depth
         numbers = (self.number[:, None] + np.arange(depth)).ravel()
-        keys, pinned = self._keys.repeat(depth), self._pinned.repeat(depth)
+        keys = self._keys.repeat(depth)
+        pinned = self._pinned.repeat(depth)
         prepared = prepare_episodes(HOST, self.plan, self._values, self._simulation, keys, numbers, pinned)
         block = self.step_block(prepared.draws.key, np.zeros_like(numbers))
         return tree_map(np.ascontiguousarray, (prepared, block))  # `take` would copy any other array whole

@@ -72,7 +72,9 @@ class HostEnv(VectorEnv[Any, Any, Any]):
         self._batch = HostBatch(plan, opened, num_envs, stats, first_lane, resume, render_mode=render_mode, **options)
         self._everyone = np.ones(num_envs, bool)
         self._is_flat = False  # whether infos have no dicts within them
-        self.closed, self.num_envs, self.layout = False, num_envs, plan.layout
+        self.closed = False
+        self.num_envs = num_envs
+        self.layout = plan.layout
         self.single_observation_space = copy.deepcopy(plan.wiring.observation_space)
         self.single_action_space = copy.deepcopy(plan.wiring.action_space)
         self.observation_space = batch_space(self.single_observation_space, num_envs)
@@ -199,18 +201,20 @@ class HostEnv(VectorEnv[Any, Any, Any]):
 
     def _info(self) -> Info:
         batch = self._batch
-        infos, added = (
-            batch.lanes.simulation.infos,
-            _with_masks(batch.step_info(batch.lanes.episode), self._everyone.copy()),
-        )
+        infos = batch.lanes.simulation.infos
+        added = _with_masks(batch.step_info(batch.lanes.episode), self._everyone.copy())
         return self._stacked(infos) | added if any(infos) else added
 
     def _with_episode_ends(self, info: Info, step: BatchStep) -> Info:
-        batch, done = self._batch, step.terminated | step.truncated
-        summary, episode = {}, {}
-        if (counts := reported(step.ended, done)) is done or counts.any():
+        batch = self._batch
+        done = step.terminated | step.truncated
+        summary = {}
+        episode = {}
+        counts = reported(step.ended, done)
+        if counts is done or counts.any():
             summary = _with_masks(batch.episode_info(step.ended), counts)
-            returns, lengths = step.ended.episode_return * counts, step.ended.step_count * counts
+            returns = step.ended.episode_return * counts
+            lengths = step.ended.step_count * counts
             episode = {"episode": {"r": returns, "l": lengths, "_r": counts, "_l": counts}, "_episode": counts}
         if self.autoreset_mode is not AutoresetMode.SAME_STEP:
             return with_episode(info | summary, episode, batch.plan.rewards)

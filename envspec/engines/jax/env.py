@@ -103,17 +103,23 @@ class JaxEnv:
         require_resumable(plan, resume)
         if mesh is not None and axis_name:
             raise EnvspecError("give `mesh` or `axis_name`, not both: with a mesh the env shards itself")
-        self.num_envs, self.layout = num_envs, plan.layout
+        self.num_envs = num_envs
+        self.layout = plan.layout
         self.single_observation_space = plan.wiring.observation_space
         self.single_action_space = plan.wiring.action_space
         self.action_size = len(plan.layout.actions.slots)
         self.episode_length = None if plan.values.time_limit == NO_LIMIT else int(plan.values.time_limit)
-        self._plan, self._opened, self._first_lane, self._mesh = plan, opened, first_lane, mesh
+        self._plan = plan
+        self._opened = opened
+        self._first_lane = first_lane
+        self._mesh = mesh
         self._stats = stats and statistics.starting_stats(plan, stats)
-        self._axis, self._resumes = axis_name if mesh is None else mesh.axis_names, resume
+        self._axis = axis_name if mesh is None else mesh.axis_names
+        self._resumes = resume
         self._lanes = JaxLanes(plan, make_simulation(plan, opened))
         self._normalizes = True
-        self._origin, self._ranges = Origin.of(plan, opened.recipe), ActionRanges(plan)
+        self._origin = Origin.of(plan, opened.recipe)
+        self._ranges = ActionRanges(plan)
         signals = plan.stages.get(SIGNALS)
         self._columns_read = signals.columns_read if isinstance(signals, SignalsStage) else ()
         if mesh is not None:
@@ -265,14 +271,17 @@ class JaxEnv:
         return make, (self._plan, self._opened, self.num_envs, self._stats, self._first_lane)
 
     def _reset_lanes(self, key: Array, stats: Stats, tasks: Array | None) -> State:
-        plan, count = self._plan, self._local_count()
+        plan = self._plan
+        count = self._local_count()
         first = self._first_lane + (jax.lax.axis_index(self._axis) * count if self._axis else 0)
-        keys, values = lane_keys(key, plan.stream, first + jnp.arange(count)), without_weak_types(plan.values)
+        keys = lane_keys(key, plan.stream, first + jnp.arange(count))
+        values = without_weak_types(plan.values)
         if plan.updates_stats:
             progress = in_default_types(starting_progress(jnp, plan, stats.progress))
             values = values_at(values, progress, progress.episodes if self._resumes else None)
             stats = dataclasses.replace(stats, progress=dataclasses.replace(progress, episodes=progress.episodes + 1))
-        zero, no = jnp.zeros(count, np.int32), jnp.zeros(count, bool)
+        zero = jnp.zeros(count, np.int32)
+        no = jnp.zeros(count, bool)
         errors: dict[str, Array] = dict.fromkeys(fault_names(plan), zero)
         pinned = None
         if self._ranges.is_discrete:
@@ -292,7 +301,9 @@ class JaxEnv:
         return self._state_of(streams, values, current.episode, nothing, env_metrics, stats, probation, errors)
 
     def _step_lanes(self, state: State, action: ArrayTree) -> State:
-        old, values, progress = unpacked(state._lanes), state._values, state.stats.progress
+        old = unpacked(state._lanes)
+        values = state._values
+        progress = state.stats.progress
         stepped, outcome, result = self._lanes.step(self._at_levels(values, progress), old.current, action)
         done = outcome.terminated | outcome.truncated
         if self._plan.updates_stats and progress:
@@ -354,7 +365,8 @@ class JaxEnv:
         errors: Mapping[str, Array],
     ) -> State:
         """`ended` is the episodes before any lane has started again."""
-        plan, episode = self._plan, streams.current.episode
+        plan = self._plan
+        episode = streams.current.episode
         fields: dict[str, Any] = {
             "obs": self._observation(stats, episode),
             "reward": outcome.reward,
@@ -395,7 +407,8 @@ class JaxEnv:
 
     def _physics(self, state: State, name: str) -> jax.Array:
         self._require_own(state)
-        if (values := self._lanes.simulation.physics(unpacked(state._lanes).current.simulation, name)) is None:
+        values = self._lanes.simulation.physics(unpacked(state._lanes).current.simulation, name)
+        if values is None:
             raise EnvspecError(f"this env's state has no {name}")
         return jnp.asarray(values)
 
@@ -422,9 +435,11 @@ class JaxEnv:
 
     def _sharded(self, function: Callable[..., State], roles: tuple[str, ...]) -> Callable[..., State]:
         """Run a function on each device's own lanes. Only the statistics cross between devices."""
-        if (mesh := self._mesh) is None:
+        mesh = self._mesh
+        if mesh is None:
             return function
-        split, same = PartitionSpec(mesh.axis_names), PartitionSpec()
+        split = PartitionSpec(mesh.axis_names)
+        same = PartitionSpec()
         probation = Probation(Suspects._make([split] * len(Suspects._fields)), *[same] * (len(Probation._fields) - 1))  # type: ignore[arg-type]
         shared = {"stats": same, "_values": same, "_probation": dict.fromkeys(updated_keys(self._plan), probation)}
         fields: dict[str, Any] = {field.name: split for field in dataclasses.fields(State)}

@@ -95,7 +95,8 @@ class JaxLanes(NamedTuple):
         Returns:
             What `episodes.lanes.step_lanes` gives.
         """
-        plan, old = self.plan, state.episode
+        plan = self.plan
+        old = state.episode
         draws = draw_step(JAX, plan, values, old.draws.key, old.step_count + 1)
         out_of_range = ActionRanges(plan).outside(jnp, action)
         new, outcome, result = step_lanes(jnp, plan, values, self.simulation, state, action, draws, out_of_range)

@@ -58,8 +58,10 @@ class JaxRunner(Runner):
         previous: RunnerState | None = None,
     ) -> RunnerState:
         require_jax_threads()
-        self._values, self._lane_ids = jax.device_put(plan.values), lanes
-        key, pinned = jax.random.key_data(jax.random.key(seed)), task_ids(np, plan, tasks, len(lanes))
+        self._values = jax.device_put(plan.values)
+        self._lane_ids = lanes
+        key = jax.random.key_data(jax.random.key(seed))
+        pinned = task_ids(np, plan, tasks, len(lanes))
         before = previous.simulation if previous and number % plan.trial else None
         state = self._reset(self._values, key, plan.stream, lanes, np.full(len(lanes), number), pinned, before)
         return LaneState(_to_numpy(state.episode), state)

@@ -94,7 +94,8 @@ def _with_one_memory(target: State, stored: dict[str, Array]) -> dict[str, Array
 
 
 def _with_arrays(target: Tree, arrays: dict[str, Array]) -> Tree:
-    if different := sorted(arrays.keys() ^ _arrays_of(target).keys()):
+    different = sorted(arrays.keys() ^ _arrays_of(target).keys())
+    if different:
         raise EnvspecError(
             f"only one of the stored {type(target).__name__} and the target has {different[0]}; "
             "restore it with the spec and the envspec version that saved it"

@@ -48,7 +48,8 @@ def start_updates(
     Returns:
         The new statistics, and the state that `update_stats` needs.
     """
-    moments, states = dict(stats.observations), {}
+    moments = dict(stats.observations)
+    states = {}
     for name, old in stats.observations.items() if plan.updates_stats else ():
         moments[name], states[_group_key(name)] = without_weak_types(
             review(jnp, old, no_probation(jnp, old, lanes), groups[name], None, None, total)

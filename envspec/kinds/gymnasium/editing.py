@@ -48,7 +48,8 @@ class EnvEditor:
         Args:
             env: The env in its wrappers, with its nominal values.
         """
-        self._env, self._inner = env, env.unwrapped
+        self._env = env
+        self._inner = env.unwrapped
         self._derived = known_attributes(self._inner).derived
         self._direct: dict[str, tuple[object, str]] = {}  # the attributes whose owner is a layer, and so never changes
         self._earlier: list[tuple[object, str, ArrayLike, _Cells]] = []  # an owner, an attribute, and its old value
@@ -82,7 +83,8 @@ class EnvEditor:
         """
         inner = self._inner
         derived = [(name, formula, formula(inner)) for name, formula in self._derived.items()]
-        self._written, of_model = [], {}
+        self._written = []
+        of_model = {}
         for field, values in fields.items():
             if field in self._direct and self._write_float(field, values):
                 continue
@@ -91,7 +93,8 @@ class EnvEditor:
             else:
                 of_model[field] = values
         for name, formula, old in derived:
-            if (new := formula(inner)) != old:
+            new = formula(inner)
+            if new != old:
                 self._earlier.append((inner, name, getattr(inner, name), None))
                 setattr(inner, name, new)
         if of_model or self._model_editor:
@@ -107,12 +110,16 @@ class EnvEditor:
             None if it has. Otherwise, for a message, what the reset did, such as "replaced the model", and how the user
             can stop that.
         """
-        if lost := self._lost_attribute():
+        lost = self._lost_attribute()
+        if lost:
             return lost
-        if (editor := self._model_editor) and editor.holds_a_draw:
-            if (found := mujoco_of(self._env)) is None or found[0] is not editor.model:
+        editor = self._model_editor
+        if editor and editor.holds_a_draw:
+            found = mujoco_of(self._env)
+            if found is None or found[0] is not editor.model:
                 return "replaced the model", "let the env keep one model from episode to episode"
-            if field := editor.overwritten():
+            field = editor.overwritten()
+            if field:
                 return (
                     f"overwrote {field}",
                     "`exclude` the elements that the env sets, or turn its own randomization off",
@@ -121,7 +128,8 @@ class EnvEditor:
 
     def _lost_attribute(self) -> tuple[str, str] | None:
         """A reset that changes an attribute each time, and not to its old value, is taken to work from the draw."""
-        expected, self._changed_by_reset = self._changed_by_reset, set()
+        expected = self._changed_by_reset
+        self._changed_by_reset = set()
         lost = None
         for field, written_to, name, cells, earlier, given in self._written:
             owner = written_to if field in self._direct else self._find(field)[0]
@@ -148,7 +156,8 @@ class EnvEditor:
                 self._checked_model = model
 
     def _current_model_editor(self) -> ModelEditor:
-        editor, (model, _) = self._model_editor, mujoco_of(self._env) or (None, None)
+        editor = self._model_editor
+        model, _ = mujoco_of(self._env) or (None, None)
         if editor is None or model is not editor.model:
             if model is None or (editor and _parts(model) != _parts(editor.model)):
                 raise EnvspecError(
@@ -163,7 +172,8 @@ class EnvEditor:
         owner, name = self._direct[field]
         if type(earlier := getattr(owner, name)) is not float:
             return False
-        if (value := float(values)) == value:
+        value = float(values)
+        if value == value:
             self._earlier.append((owner, name, earlier, None))
             setattr(owner, name, value)
             self._written.append(tuple.__new__(_Written, (field, owner, name, None, earlier, getattr(owner, name))))
@@ -171,10 +181,12 @@ class EnvEditor:
 
     def _write_attribute(self, field: str, values: np.ndarray) -> None:
         owner, name = self._direct.get(field) or self._find(field)
-        earlier, cells = read(owner, name), None
+        earlier = read(owner, name)
+        cells = None
         value: ArrayLike
         if type(earlier) is float:
-            if (value := float(values)) != value:
+            value = float(values)
+            if value != value:
                 return
         elif (cells := values == values).any():
             value = _in_the_form_of(earlier, np.where(cells, values, earlier))
@@ -201,7 +213,8 @@ def _agree(values: ArrayLike, others: ArrayLike, cells: _Cells) -> bool:
     """Say whether two values of an attribute or a field are the same in the drawn cells, but for rounding."""
     if values is others:
         return True
-    values, others = np.asarray(values), np.asarray(others)
+    values = np.asarray(values)
+    others = np.asarray(others)
     if values.shape != others.shape or values.dtype.kind not in "biuf":
         return False
     return bool(np.isclose(values, others, rtol=_ROUNDING, atol=0)[... if cells is None else cells].all())
@@ -211,7 +224,8 @@ def _require_nominal(replaced: str, field: str, values: ArrayLike, nominal: np.n
     if np.size(values) != nominal.size:
         difference = f"has {np.size(values)} values and not {nominal.size}"
     else:
-        now, nominal = np.ravel(values), nominal.ravel()
+        now = np.ravel(values)
+        nominal = nominal.ravel()
         differs = ~np.isclose(now, nominal, rtol=_ROUNDING, atol=0) & np.ravel(True if cells is None else cells)
         if not differs.any():
             return

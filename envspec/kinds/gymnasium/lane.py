@@ -117,7 +117,8 @@ class Lane:
             render_mode: Passed on to the env, unless it is None.
         """
         self.env = make_env(recipe, **{"render_mode": render_mode} if render_mode else {})[0]
-        self._recipe, self._config = recipe, config
+        self._recipe = recipe
+        self._config = config
         self._editor = EnvEditor(self.env)
         self._start = LaneStart(0, {}, {}, (), False)  # the last, which a copy of the lane must write again
         self._inner_limits = [(layer, limit_of(layer)) for layer in inner_limits(self.env)]
@@ -143,14 +144,16 @@ class Lane:
         observation, info = self._write_and_reset(start)
         if self._editor.lost():  # an env that makes its model anew only now and then keeps it the second time
             observation, info = self._write_and_reset(start)
-            if lost := self._editor.lost():
+            lost = self._editor.lost()
+            if lost:
                 raise EnvspecError(f"the env's reset {lost[0]}, so the episode would not have its draw; {lost[1]}")
         if not (self._data or self._readers):
             return LaneOutput(observation, 0.0, False, False, info)
         if self._data:
             self._watch()
         others = self._read_other_channels()
-        if stale := {name: each.origin for name, each in self._config.channels.items() if each.needs_forward_pass}:
+        stale = {name: each.origin for name, each in self._config.channels.items() if each.needs_forward_pass}
+        if stale:
             data = copy.copy(self._data)  # the env's own data stays as its reset has left it
             mujoco.mj_forward(self._model, data)
             others |= {name: getattr(data, origin).copy() for name, origin in stale.items()}
@@ -222,7 +225,8 @@ class Lane:
         return observation, reward, terminated, truncated, info, self._is_finite()
 
     def _step_in_full(self, action: object, pushes: dict[str, np.ndarray] | None = None) -> LaneOutput:
-        pushes, repeat = pushes or {}, self._config.action_repeat
+        pushes = pushes or {}
+        repeat = self._config.action_repeat
         if "velocity" in pushes and pushes["velocity"].any():
             self._push_by_velocity(pushes["velocity"])
         force = pushes["force"] if "force" in pushes and pushes["force"].any() else None
@@ -235,7 +239,8 @@ class Lane:
             )
             reward = plain_number(reward)
             total += reward
-            others, finite = self._read_other_channels(), self._is_finite()
+            others = self._read_other_channels()
+            finite = self._is_finite()
             for name, so_far in samples.items():
                 so_far[index] = self._sample(name, observation, info, reward, others)
             if terminated or truncated or not (finite and math.isfinite(reward)):
@@ -288,7 +293,8 @@ class Lane:
             self._data.qvel += kick(np, self._model, body, twist, self._data.qpos, self._data.xaxis)
 
     def _step_under_force(self, action: object, force: np.ndarray) -> Any:
-        bodies, applied = self._config.pushed_bodies["force"], self._data.xfrc_applied
+        bodies = self._config.pushed_bodies["force"]
+        applied = self._data.xfrc_applied
         before = applied[bodies]
         applied[bodies] = during = before + force
         result = self.env.step(action)

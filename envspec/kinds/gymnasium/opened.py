@@ -138,7 +138,8 @@ class OpenedGymnasiumEnv(OpenedEnv):
         self._opened: GymEnv | None
         self._opened, self.limit = make_env(recipe)
         with users_code("inspecting the env", *recipe.path):
-            self.observation_space, self.action_space = self._env.observation_space, self._env.action_space
+            self.observation_space = self._env.observation_space
+            self.action_space = self._env.action_space
             self.attribute_hints = known_attributes(self._env.unwrapped)
             self.simulator = describe_model(self._env)
             self.period = _period(self._env.unwrapped)
@@ -226,7 +227,8 @@ class OpenedGymnasiumEnv(OpenedEnv):
         # On an env of its own, so that the nominal values of the other terms are read from one that is untouched.
         with users_code(f"giving the env {field}"), closing(make_env(self.recipe)[0]) as env:
             call_functions(env, self.recipe, {field: nominal})
-            if options := reset_options({field: nominal}, None):
+            options = reset_options({field: nominal}, None)
+            if options:
                 env.reset(seed=0, options=options)
 
     def require_start_state(self, shows_own_output: bool) -> None:
@@ -307,7 +309,8 @@ class OpenedGymnasiumEnv(OpenedEnv):
         owner, name = owner_of(self._env, attribute)
         model, _ = mujoco_of(self._env) or (None, None)
         if isinstance(owner, mujoco.MjOption):
-            owner, name = owner_of(self._env, attribute.rpartition(".")[0])[0], f"opt.{name}"
+            owner = owner_of(self._env, attribute.rpartition(".")[0])[0]
+            name = f"opt.{name}"
         if not isinstance(owner := bare(owner), mujoco.MjModel):
             return None
         if owner is not model:
@@ -355,11 +358,13 @@ class OpenedGymnasiumEnv(OpenedEnv):
 
     def _explore(self) -> Iterator[dict[str, object]]:
         """Yield the infos of random play, which keeps to an action mask that is in one of the usual places."""
-        space, done = copy.deepcopy(self.action_space), True
+        space = copy.deepcopy(self.action_space)
+        done = True
         space.seed(0)
         for step in range(_PROBE_STEPS):
             if done:
-                (observation, info), done = self._env.reset(seed=step), False
+                observation, info = self._env.reset(seed=step)
+                done = False
             else:
                 try:
                     observation, _, terminated, truncated, info = self._env.step(

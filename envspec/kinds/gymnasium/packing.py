@@ -32,19 +32,22 @@ def pack(values: Sequence[Any], depth: int = 0) -> object:
     """
     if len(values) < 2 or depth == _DEEPEST or len(types := set(map(type, values))) > 1:
         return list(values)
-    kind, first = types.pop(), values[0]
+    kind = types.pop()
+    first = values[0]
     if issubclass(kind, np.generic) and first.dtype.kind in "fiub":
         return np.array(values, kind)
     if kind is np.ndarray and first.ndim and first.dtype.kind in "fiub":
         return np.array(values) if len({(each.shape, each.dtype) for each in values}) == 1 else list(values)
     if kind is dict and first and len(set(map(tuple, values))) == 1:
-        rows, keys = [each.values() for each in values], tuple(first)
+        rows = [each.values() for each in values]
+        keys = tuple(first)
     elif (
         (kind is tuple or (issubclass(kind, tuple) and hasattr(kind, "_make")))
         and first
         and len(set(map(len, values))) == 1
     ):
-        rows, keys = list(values), ()
+        rows = list(values)
+        keys = ()
     else:
         return list(values)
     return _Columns(kind, keys, [pack(column, depth + 1) for column in zip(*rows, strict=True)])

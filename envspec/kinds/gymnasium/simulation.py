@@ -48,7 +48,9 @@ class PoolSimulation(HostSimulation[np.ndarray]):
         require_whole("workers", workers, 0)
         arguments = (opened.recipe, LaneConfig.of(plan), render_mode, lanes)
         self._pool = WorkerPool(*arguments, workers) if workers else LocalPool(*arguments)
-        self._plan, self._opened, self.lane_ids = plan, opened, np.arange(lanes)
+        self._plan = plan
+        self._opened = opened
+        self.lane_ids = np.arange(lanes)
         self._outputs: list[Output] = [LaneOutput(None, 0.0, False, False, {})] * lanes  # each lane's last
         self._infos: Sequence[Info] = ()  # those of the outputs, while the last step's still hold
         self._all_finite = np.ones(lanes, bool)
@@ -58,7 +60,8 @@ class PoolSimulation(HostSimulation[np.ndarray]):
         return self._infos or list(map(itemgetter(_INFO), self._outputs))
 
     def prepare(self, initial: InitialState) -> np.ndarray:
-        count, tasks = len(initial.key), self._plan.tasks
+        count = len(initial.key)
+        tasks = self._plan.tasks
         seeds = (initial.key >> np.uint64(32)).tolist()
         inputs: dict[str, Any] = {name: values for name, values in initial.fields.items() if is_write_only(name)}
         changes = {name: self._only_changes(name, initial) for name in initial.fields if name not in inputs}
@@ -102,7 +105,8 @@ class PoolSimulation(HostSimulation[np.ndarray]):
             columns = []
         if not _INFO < len(columns) <= len(LaneOutput._fields):
             raise EnvspecError("the env's step must return observation, reward, terminated, truncated and info")
-        count, self._infos = len(self._outputs), columns[_INFO]
+        count = len(self._outputs)
+        self._infos = columns[_INFO]
         return None, StepResult(
             output=self._sim_output(columns, range(count)),
             reward=_rewards(columns[_REWARD]),
@@ -113,7 +117,8 @@ class PoolSimulation(HostSimulation[np.ndarray]):
         )
 
     def trace(self, result: StepResult) -> Array:
-        count, space = len(self._outputs), self._opened.observation_space
+        count = len(self._outputs)
+        space = self._opened.observation_space
         pairs = zip(self._outputs, self._pool.map("motion", range(count), [()] * count), strict=True)
         rows = [np.concatenate([*map(np.ravel, numbers_in(space, own[_OBSERVATION])), motion]) for own, motion in pairs]
         return np.column_stack([np.array(rows, float), *result.output.channels.values()])
@@ -139,7 +144,8 @@ class PoolSimulation(HostSimulation[np.ndarray]):
 
     def _step_arguments(self, control: Control) -> list[list[object]]:
         """The batch is copied once, so an env that writes to its action changes nothing of the caller's."""
-        action, count = control.action, len(self._outputs)
+        action = control.action
+        count = len(self._outputs)
         if type(action) is np.ndarray and action.ndim == 1 and action.dtype.kind != "f":
             actions = action.tolist()
         else:

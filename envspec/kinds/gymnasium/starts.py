@@ -58,7 +58,8 @@ def reset_into(env: GymEnv, joints: JointChanges, **arguments: Any) -> tuple[tup
         What the reset returns, and how the state was changed.
     """
     inner: Any = env.unwrapped
-    own, own_attributes = getattr(inner, "set_state", None), vars(inner).keys() & {"set_state"}
+    own = getattr(inner, "set_state", None)
+    own_attributes = vars(inner).keys() & {"set_state"}
     given: list[Any] = []
 
     def set_state(*state: Any, **named: Any) -> object:
@@ -90,7 +91,8 @@ def reset_into(env: GymEnv, joints: JointChanges, **arguments: Any) -> tuple[tup
     qpos, qvel = changed_state(np, model, joints, data.qpos, data.qvel)
     if not (np.array_equal(qpos, data.qpos) and np.array_equal(qvel, data.qvel)):
         _move_set_points(model, data, data.qpos, qpos)
-        data.qpos, data.qvel = qpos, qvel
+        data.qpos = qpos
+        data.qvel = qvel
         mujoco.mj_forward(model, data)
     return result, "afterwards"
 

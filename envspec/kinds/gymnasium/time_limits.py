@@ -44,7 +44,9 @@ def without_time_limit(env: GymEnv) -> tuple[GymEnv, int | None]:
     Returns:
         The env, and the shortest removed limit in env steps, or None if there was none.
     """
-    outer, layer, limit = None, env, None
+    outer = None
+    layer = env
+    limit = None
     while isinstance(layer, _TRANSPARENT):
         if isinstance(layer, TimeLimit):
             limit = min(limit_of(layer), limit or limit_of(layer))

@@ -109,8 +109,10 @@ class WorkerPool:
         Raises:
             WorkerError: As `map` does.
         """
-        rows, arguments = sorted(set(range(len(outputs))).difference(skipped)), list(zip(*columns, strict=True))
-        restarts, self._restarts = self._restarts, {}
+        rows = sorted(set(range(len(outputs))).difference(skipped))
+        arguments = list(zip(*columns, strict=True))
+        restarts = self._restarts
+        self._restarts = {}
         started, stepped = self._call(
             {"reset": list(restarts.items()), "step": [(row, arguments[row]) for row in rows]}
         )
@@ -198,7 +200,8 @@ class WorkerPool:
             self._stopped = "this process was forked from the one that the env's workers belong to"
 
     def _kill(self) -> None:
-        workers, self._workers = self._workers, []
+        workers = self._workers
+        self._workers = []
         for worker in workers:
             worker.process.kill()
         for worker in workers:
@@ -287,10 +290,12 @@ def _serve(pipe: Connection) -> None:
     """A worker's whole life."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
-    pool, method = None, ""
+    pool = None
+    method = ""
     with suppress(EOFError, OSError):  # the parent is gone, or has dropped the pool
         while method != _CLOSE:
-            message, result = pipe.recv_bytes(), None
+            message = pipe.recv_bytes()
+            result = None
             try:
                 method, request = pickle.loads(message)
                 if pool is None:
@@ -315,7 +320,8 @@ def _pickled(method: str, result: object) -> bytes:
 
 
 def _exit_with_parent() -> None:
-    parent, parent_id = parent_process(), os.getppid()
+    parent = parent_process()
+    parent_id = os.getppid()
     # A process that the parent has forked keeps `is_alive` true, so the id is watched too.
     while parent and parent.is_alive() and os.getppid() == parent_id:
         parent.join(_SECONDS_BETWEEN_CHECKS)

@@ -66,10 +66,13 @@ def simulator_of(env: object, live: mjx.Model) -> Simulator:
     if compiled is None:
         raise Mistake(Code.UNSUPPORTED, "the env has an MJX model and no MjModel", "keep that in an attribute too")
     require_utf8_names(compiled, None)
-    backend, model, batchable = _backend(env, live), copy.copy(compiled), _float_arrays(live, compiled)
+    backend = _backend(env, live)
+    model = copy.copy(compiled)
+    batchable = _float_arrays(live, compiled)
     for field in batchable:
         # Envs edit their live model after loading it. Elsewhere, keep the XML's values at their full precision.
-        values, nominal = backends.as_simulated(backend, live, field), field_of(model, field)
+        values = backends.as_simulated(backend, live, field)
+        nominal = field_of(model, field)
         values = values.reshape(nominal.shape)
         values = np.where(values.astype(np.float32) == nominal.astype(np.float32), nominal, values)
         write_field(model, field, values)

@@ -50,7 +50,8 @@ class Lean(Generic[_State]):
         while True:
             traced, result = jax.make_jaxpr(step, return_shape=True)(self._tree.unflatten(self._shapes), *arguments)
             # A value that starts as a whole number may go on as a float.
-            if (wider := self._widened(state, result[0])) == self._shapes:
+            wider = self._widened(state, result[0])
+            if wider == self._shapes:
                 break
             self._shapes = wider
         self._positions = self._tree.unflatten(range(len(shapes)))
@@ -97,7 +98,8 @@ class Lean(Generic[_State]):
         return kept[self._kept.index(position)] if isinstance(position, int) else None
 
     def _blank(self, index: int) -> Array:
-        shape, dtype = self._shapes[index].shape, self._shapes[index].dtype
+        shape = self._shapes[index].shape
+        dtype = self._shapes[index].dtype
         return jnp.full(shape, self._fillings[index], dtype) if index in self._fillings else jnp.zeros(shape, dtype)
 
     def _widened(self, start: _State, following: _State) -> list[jax.ShapeDtypeStruct]:
@@ -127,6 +129,7 @@ def _live(jaxpr: Jaxpr, keep: list[bool]) -> list[bool]:
     others = [True] * (len(jaxpr.outvars) - len(keep))
     while True:
         read = inputs_read(jaxpr, keep + others)
-        if (wider := [kept or read[index] for index, kept in enumerate(keep)]) == keep:
+        wider = [kept or read[index] for index, kept in enumerate(keep)]
+        if wider == keep:
             return keep
         keep = wider

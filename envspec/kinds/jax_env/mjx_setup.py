@@ -11,7 +11,8 @@ def prepare_mjx() -> None:
     Raises:
         Mistake: If the installed versions of `mujoco` and `mujoco-mjx` do not fit together.
     """
-    engine, mjx = installed("mujoco"), installed("mujoco-mjx")
+    engine = installed("mujoco")
+    mjx = installed("mujoco-mjx")
     if engine and mjx and engine.split(".")[:2] != mjx.split(".")[:2]:
         hint = f"install one version of both: pip install mujoco=={engine} mujoco-mjx=={engine}"
         raise Mistake(Code.UNSUPPORTED, f"mujoco-mjx {mjx} cannot work with mujoco {engine}", hint, ("env", "kind"))

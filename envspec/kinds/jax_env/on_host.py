@@ -23,7 +23,8 @@ from envspec.stages.simulation import Control, Fields, InitialState, JointChange
 from envspec.types import Array
 
 # A reset is compiled for one number of lanes. Few lanes end in each step, so that is a share of them, or this many.
-_SHARE_IN_A_RESET, _FEWEST_IN_A_RESET = 16, 8
+_SHARE_IN_A_RESET = 16
+_FEWEST_IN_A_RESET = 8
 _IMAGE_SIZE = 480
 
 
@@ -57,7 +58,9 @@ class SimulationOnHost(HostSimulation[Start]):
         if render_mode not in (None, *modes):
             hint = 'use "rgb_array"' if modes else "only an env with a MuJoCo model can be rendered on a JAX kind"
             raise EnvspecError(f"the env has no render_mode {render_mode!r}; {hint}")
-        self._simulation, self._opened, self.lane_ids = simulation, opened, np.arange(lanes)
+        self._simulation = simulation
+        self._opened = opened
+        self.lane_ids = np.arange(lanes)
         rate = {"render_fps": max(1, round(1 / opened.period))} if opened.period else {}
         self._attributes = {"metadata": {"render_modes": modes} | rate, "render_mode": render_mode}
         self._group_size = min(lanes, max(_FEWEST_IN_A_RESET, lanes // _SHARE_IN_A_RESET))
@@ -82,7 +85,8 @@ class SimulationOnHost(HostSimulation[Start]):
     def with_reset_arguments(
         self, start: Start, rows: Sequence[int], seeds: Mapping[int, int], options: Sequence[Info | None]
     ) -> Start:
-        if given := {name for row in rows for name in options[row] or {}}:
+        given = {name for row in rows for name in options[row] or {}}
+        if given:
             raise EnvspecError(f"a JAX env's reset takes no options, and got {listing(given)}; draw attr.NAME instead")
         keys = [
             _raw_keys(seeds[row] % 2**64) if row in seeds else key for row, key in zip(rows, start.key, strict=True)
@@ -91,7 +95,8 @@ class SimulationOnHost(HostSimulation[Start]):
 
     def reset(self, state: None, lanes: Array | None, start: Start) -> tuple[None, SimOutput]:
         require_jax_threads()
-        rows, outputs = np.arange(len(self.lane_ids)) if lanes is None else np.asarray(lanes), []
+        rows = np.arange(len(self.lane_ids)) if lanes is None else np.asarray(lanes)
+        outputs = []
         for first in range(0, len(rows), self._group_size):
             group = np.minimum(first + np.arange(self._group_size), len(rows) - 1)  # the last is repeated to fill it
             fresh, output = self._prepare(tree_map(itemgetter(group), start))
@@ -114,7 +119,8 @@ class SimulationOnHost(HostSimulation[Start]):
         self._state, on_device = self._step(self._state, control._replace(skipped=skipped))
         result: StepResult = tree_map(np.array, on_device)
         if self._restarted:
-            (rows, output), self._restarted = self._restarted, None
+            rows, output = self._restarted
+            self._restarted = None
             result = result._replace(output=replace_lanes(np, rows, output, result.output))
         self._set_metrics(result.env_metrics)
         return None, result._replace(reward=np.asarray(result.reward, float), env_metrics={})

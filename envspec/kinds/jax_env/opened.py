@@ -126,7 +126,9 @@ class OpenedJaxEnv(OpenedEnv):
         Raises:
             Mistake: If the env is already batched, if its model cannot be used, or if its reset cannot be traced.
         """
-        self.recipe, self.env, self.limit = recipe, recipe.wrap(env), limit
+        self.recipe = recipe
+        self.env = recipe.wrap(env)
+        self.limit = limit
         self._attributes: dict[str, np.ndarray] = {}
         with users_code("tracing the env's reset", *recipe.path):
             refuse_stock_wrappers(self.env)
@@ -264,7 +266,8 @@ class OpenedJaxEnv(OpenedEnv):
         Raises:
             Mistake: If a body starts in the same pose, whatever the drawn model says.
         """
-        model, columns = self.require_simulator(field).model, np.arange(3) if field == "body_pos" else np.arange(3, 7)
+        model = self.require_simulator(field).model
+        columns = np.arange(3) if field == "body_pos" else np.arange(3, 7)
         mocap = {body: model.body_mocapid[body] for body in bodies if model.body_mocapid[body] >= 0}
         free = {
             model.jnt_bodyid[joint]: model.jnt_qposadr[joint] + columns
@@ -290,7 +293,8 @@ class OpenedJaxEnv(OpenedEnv):
             return
         shift = np.linspace(0.2, 0.5, len(columns))  # uneven, so that it turns a quaternion and does not just scale it
         with users_code("running the env's reset"):
-            before, after = poses(0 * shift), poses(shift)
+            before = poses(0 * shift)
+            after = poses(shift)
         for body in mocap | free:
             if np.array_equal(before.get(body, ()), after.get(body, ())):
                 kind = "mocap" if body in mocap else "free"
@@ -362,7 +366,8 @@ class OpenedJaxEnv(OpenedEnv):
         fields, completed = _split(fields)
         if not (fields and self.simulator):
             return completed
-        backend, model = self.simulator.backend, self.simulator.model
+        backend = self.simulator.backend
+        model = self.simulator.model
         # Brax's own backends may simulate other values than those that the model holds under MuJoCo's names.
         simulated = {
             name: jnp.asarray(field_of(model, name)) for name in backends.BRAX_FIELDS if backend in backends.BRAX_OWN
@@ -370,7 +375,8 @@ class OpenedJaxEnv(OpenedEnv):
         paths = fields | derived_constants(self.simulator, self._live.tree_replace(simulated | fields), fields)
         nominal = {name: field_of(model, name).reshape(np.shape(values)) for name, values in paths.items()}
         if hasattr(self._live, "link"):  # a Brax System
-            paths, nominal = backends.with_brax_fields(model, paths), backends.with_brax_fields(model, nominal)
+            paths = backends.with_brax_fields(model, paths)
+            nominal = backends.with_brax_fields(model, nominal)
         for path, values in paths.items():
             own = attrgetter(path)(self._live)
             if np.size(own) == np.size(values):  # Brax leaves out the actuators that are not on a joint
@@ -412,7 +418,8 @@ class OpenedJaxEnv(OpenedEnv):
         Returns:
             The copy's outermost layer.
         """
-        twins, (of_model, others) = twin_layers(self.env), _split(fields)
+        twins = twin_layers(self.env)
+        of_model, others = _split(fields)
         if of_model or self.can_overflow:
             edited = self._model_with(of_model)
             for layer in twins:
@@ -517,7 +524,8 @@ class OpenedJaxEnv(OpenedEnv):
 
     def _require_whole_model(self, simulator: Simulator) -> None:
         """The env's code may read any sensor, and makes its own data."""
-        backend, model = simulator.backend, simulator.model
+        backend = simulator.backend
+        model = simulator.model
         require_whole_model(backend, model)
         if backend not in backends.BRAX_OWN:  # those have no sensors at all
             require_sensors(backend, model, range(model.nsensor))
@@ -556,7 +564,8 @@ class OpenedJaxEnv(OpenedEnv):
 
     def _observation_space(self) -> spaces.Space[object]:
         """Return the env's own space if it fits what the env gives, as only that can mark a value as discrete."""
-        found, declared = space_of(self._start.obs), getattr(self.env, "observation_space", None)
+        found = space_of(self._start.obs)
+        declared = getattr(self.env, "observation_space", None)
         if not isinstance(declared, spaces.Space):
             return found
         shapes = [[(path, leaf.shape) for path, leaf in space_leaves(space)] for space in (found, declared)]
@@ -593,7 +602,8 @@ def _reset_through_pipeline(
 ) -> EnvState:
     """Reset a copy of an env, and change the state that it gives to Brax's `pipeline_init`, whose calls are counted."""
     inner = layers(twin)[-1]
-    if own := getattr(inner, "pipeline_init", None):
+    own = getattr(inner, "pipeline_init", None)
+    if own:
 
         def pipeline_init(q: Array, qd: Array, *more: object, **named: object) -> object:
             calls.append(None)

@@ -53,7 +53,8 @@ class VmappedSimulation(JaxSimulation[Start, KeptState]):
             plan: Says what it must apply and read.
             opened: The env.
         """
-        self._plan, self._opened = plan, opened
+        self._plan = plan
+        self._opened = opened
         self._model = opened.simulator.model if opened.simulator else None
         self._tasks = stack_tasks(plan.tasks.objects) if plan.tasks and plan.tasks.objects else None
         # Under jit, so that the user's code is traced once for the analysis and all later uses.
@@ -61,7 +62,8 @@ class VmappedSimulation(JaxSimulation[Start, KeptState]):
         self._step_one = jax.jit(self._in_full_precision(self._step_lane))
 
     def prepare(self, initial: InitialState) -> Start:
-        lean, (fields, joints) = self._lean, tree_map(canonical, (initial.fields, initial.joints))
+        lean = self._lean
+        fields, joints = tree_map(canonical, (initial.fields, initial.joints))
 
         def reset_lane(*arguments: object) -> tuple[tuple[Array, ...], SimOutput]:
             whole, output = self._reset_one(*arguments)
@@ -95,7 +97,8 @@ class VmappedSimulation(JaxSimulation[Start, KeptState]):
         plan = self._plan
 
         def start_of_one_lane(columns: Array) -> tuple[Fields, JointChanges | None]:
-            initial, draws = InitialState(columns, None, 0, {}, {}), plan.draws(columns, columns)
+            initial = InitialState(columns, None, 0, {}, {})
+            draws = plan.draws(columns, columns)
             for stage in plan.stages.values():
                 initial = stage.before_reset(jnp, initial, draws)
             return tree_map(lambda values: canonical(values[0]), (initial.fields, initial.joints))
@@ -127,7 +130,8 @@ class VmappedSimulation(JaxSimulation[Start, KeptState]):
         env = self._twin(fields, task)
         state = self._opened.started(env, fields, key, joints)
         output = self._output(env, state)
-        if stale := {name: each.origin for name, each in self._plan.wiring.channels.items() if each.needs_forward_pass}:
+        stale = {name: each.origin for name, each in self._plan.wiring.channels.items() if each.needs_forward_pass}
+        if stale:
             data = self._opened.after_forward_pass(fields, state)
             output.channels.update({name: getattr(data, origin) for name, origin in stale.items()})
         return (fields, state), output
@@ -173,7 +177,8 @@ class VmappedSimulation(JaxSimulation[Start, KeptState]):
             state = env.step(state, action)
         state = self._up_to_date(env, state)
 
-        output, reward = self._output(env, state), jnp.asarray(state.reward, float).reshape(())
+        output = self._output(env, state)
+        reward = jnp.asarray(state.reward, float).reshape(())
         done = jnp.asarray(state.done).reshape(()) != 0
         truncated = done & self._opened.is_out_of_time(state)
         values = output.channels | {"reward": reward}

@@ -37,7 +37,8 @@ def twin_layers(env: _Env) -> list[_Env]:
         if type(value) is functools.partial:
             function = cast(Callable[..., object], rebound(value.func))
             return functools.partial(function, *map(rebound, value.args), **each_rebound(value.keywords))
-        if (wrapped := function_under_jit(value)) and (inner := rebound(wrapped)) is not wrapped:
+        wrapped = function_under_jit(value)
+        if wrapped and (inner := rebound(wrapped)) is not wrapped:
             return inner  # everything runs under jit anyway
         if type(value) is dict:
             return each_rebound(value)

@@ -70,12 +70,15 @@ class ModelEnv:
         impl, name = ("warp", "Warp") if opened.recipe.env.backend == "warp" else ("jax", "MJX")
         self.buffer_sizes: dict[str, int] = {}
         try:
-            self.mj_model, self.mjx_model = opened.model, mjx.put_model(opened.model, impl=impl)
+            self.mj_model = opened.model
+            self.mjx_model = mjx.put_model(opened.model, impl=impl)
         except NotImplementedError as error:
             message = f"{name} cannot simulate this model: {error}"
             raise Mistake(Code.UNSUPPORTED, message, "use `backend: native`", ("env", "backend")) from None
-        self.action_space, self.dt = opened.action_space, opened.period
-        self._keyframe, self._substeps = opened.keyframe, opened.substeps
+        self.action_space = opened.action_space
+        self.dt = opened.period
+        self._keyframe = opened.keyframe
+        self._substeps = opened.substeps
         self._blank_history = mujoco.MjData(opened.model).history.copy()  # `mjx.make_data` leaves its clocks at zero
         if impl == "jax" and not opened.model.nmat:  # MJX's rays look up a material even if there is none
             self.mjx_model = self.mjx_model.replace(mat_rgba=jnp.ones((1, 4)))
@@ -89,7 +92,8 @@ class ModelEnv:
         Returns:
             The state, without a forward pass.
         """
-        model, data = self.mjx_model, mjx.make_data(self.mj_model, impl=self.mjx_model.impl, **self.buffer_sizes)
+        model = self.mjx_model
+        data = mjx.make_data(self.mj_model, impl=self.mjx_model.impl, **self.buffer_sizes)
         if self._keyframe >= 0:
             start = {name: getattr(self.mj_model, own)[self._keyframe] for name, own in _IN_A_KEYFRAME.items()}
         else:
@@ -156,7 +160,8 @@ class OpenedMjxModel(OpenedModel, OpenedJaxEnv):
         Returns:
             A copy whose env has them.
         """
-        sized, env = copy.copy(self), copy.copy(self.env)
+        sized = copy.copy(self)
+        env = copy.copy(self.env)
         cast(ModelEnv, env).buffer_sizes = sizes
         OpenedJaxEnv.__init__(sized, self.recipe, env, limit=None)
         return sized

@@ -60,7 +60,10 @@ class BatchSimulation(HostSimulation[ModelStart]):
         """
         if threads is not None:
             require_whole("threads", threads, 1)
-        self._plan, self._opened, self._threads, self.lane_ids = plan, opened, threads, np.arange(lanes)
+        self._plan = plan
+        self._opened = opened
+        self._threads = threads
+        self.lane_ids = np.arange(lanes)
         self._views = LaneViews(opened, render_mode)
         self._has_failed = np.zeros(lanes, bool)
         self._infos: Sequence[Info] = ({},) * lanes
@@ -178,7 +181,9 @@ class BatchSimulation(HostSimulation[ModelStart]):
 
     def _connect(self) -> None:
         """Make the batch, and the live views of its arrays."""
-        model, lanes, channels = self._opened.model, len(self._has_failed), self._plan.wiring.channels
+        model = self._opened.model
+        lanes = len(self._has_failed)
+        channels = self._plan.wiring.channels
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         is_persistent = has_hidden_state(model)
         if not (model.nplugin or any(channel.origin == "sensordata" for channel in channels.values())):
@@ -189,7 +194,9 @@ class BatchSimulation(HostSimulation[ModelStart]):
         _SIMULATIONS.add(self)
         self._journal = Journal(lanes) if is_persistent else None
         self._editor = BatchEditor(batch, self._opened.require_simulator("the kind mujoco"))
-        self._qpos, self._qvel, self._ctrl = batch.qpos, batch.qvel, batch.ctrl
+        self._qpos = batch.qpos
+        self._qvel = batch.qvel
+        self._ctrl = batch.ctrl
         self._warnings = batch.warning[:, :, 1]  # how often each of MuJoCo's warnings has come since the reset
         self._arrays = {
             name: batch.expand(GRAVITY) if channel.origin == GRAVITY else batch.bind(channel.origin)
@@ -227,7 +234,8 @@ class BatchSimulation(HostSimulation[ModelStart]):
         if "obs" in self._plan.wiring.channels:
             channels["obs"] = motion
         # MuJoCo would find a state that is this large only in the next step.
-        is_sound, warnings = ~self._has_failed[rows], self._warnings[rows]
+        is_sound = ~self._has_failed[rows]
+        warnings = self._warnings[rows]
         if not all_within(motion, mujoco.mjMAXVAL) or np.count_nonzero(warnings):
             is_sound &= (np.abs(motion) <= mujoco.mjMAXVAL).all(axis=1) & ~warnings.any(axis=1)
         return SimOutput(channels, is_sound)

@@ -39,7 +39,8 @@ class OpenedModel(OpenedEnv):
             Mistake: If it cannot be loaded, or does not have the keyframe.
         """
         self.recipe, self.model = recipe, (model := load_model(recipe))
-        self.keyframe, self.model_hash = start_keyframe(recipe, model), model_hash(model)
+        self.keyframe = start_keyframe(recipe, model)
+        self.model_hash = model_hash(model)
         self.substeps = recipe.env.substeps * recipe.action_repeat
         self.period = model.opt.timestep * recipe.env.substeps
         self.observation_space = spaces.Box(-np.inf, np.inf, (model.nq + model.nv,), np.float64)

@@ -31,7 +31,8 @@ class LaneViews:
         """
         if render_mode not in (None, *_RENDER_MODES):
             raise EnvspecError(f'the kind mujoco has no render_mode {render_mode!r}; use "rgb_array"')
-        self._period, self._render_mode = opened.model.opt.timestep * opened.substeps, render_mode
+        self._period = opened.model.opt.timestep * opened.substeps
+        self._render_mode = render_mode
         self._nominal = opened.model
 
     def ask(self, request: str, batch: Batch, row: int, name: str, *rest: Any) -> object:

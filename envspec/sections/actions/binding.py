@@ -51,14 +51,17 @@ class BoundActions(BoundSection):
 
     def __init__(self, binding: Binding, findings: Findings) -> None:
         super().__init__(binding, findings)
-        actions, opened = binding.spec.actions, binding.opened_env
+        actions = binding.spec.actions
+        opened = binding.opened_env
         self.layout = ActionLayout("box", ("action",), ())  # stands in for faulty actions while the rest is checked
         self.mask: BoundMask | None = None
         with findings.at(*ACTIONS):
             self.layout = _bind_layout(actions, opened)
-            if caution := _why_zero_is_left_out(self.layout, opened.action_space):
+            caution = _why_zero_is_left_out(self.layout, opened.action_space)
+            if caution:
                 findings.add(caution, ACTIONS)
-            if caution := _why_actions_are_no_controls(self.layout, opened):
+            caution = _why_actions_are_no_controls(self.layout, opened)
+            if caution:
                 findings.add(caution, ACTIONS)
             if actions.mask:
                 with findings.at(*ACTIONS, "mask", "from"):
@@ -68,7 +71,8 @@ class BoundActions(BoundSection):
         if not _is_continuous(opened.action_space):
             for variant in binding.variants:
                 for error in ADDED_ERRORS:
-                    if setting := variant.settings.get(error.at(ACTIONS)):
+                    setting = variant.settings.get(error.at(ACTIONS))
+                    if setting:
                         findings.add(_needs_continuous(error.key, opened.action_space), setting.origin[:-1])
 
     def slot_names(self) -> list[tuple[str, ...]]:
@@ -77,7 +81,8 @@ class BoundActions(BoundSection):
         return _slot_names(self.binding.opened_env, order.tolist())
 
     def add_to_plan(self, draft: PlanDraft, variant: Variant) -> None:
-        layout, errors = self.layout, []
+        layout = self.layout
+        errors = []
         for error in ADDED_ERRORS:
             if draft.uses(address := error.at(ACTIONS)):
                 draft.draw_setting(variant, address, error, len(layout.slots))
@@ -134,8 +139,10 @@ def keyframe_action(opened: OpenedEnv, keyframe: Keyframe) -> np.ndarray:
     Raises:
         Mistake: If the env's action is not its actuators' controls, or no control of one of them means a pose.
     """
-    key, model = keyframe_index(opened, keyframe), opened.require_simulator("a keyframe").model
-    if not (actuators := _actuators(opened)):
+    key = keyframe_index(opened, keyframe)
+    model = opened.require_simulator("a keyframe").model
+    actuators = _actuators(opened)
+    if not actuators:
         raise Mistake(Code.UNSUPPORTED, "the keyframe has no value for each action", "give numbers", ("offset",))
     controls = holding_controls(model, key)
     if len(motors := row_owners(model, "actuator_ctrlrange")[np.isnan(controls)]):
@@ -157,11 +164,13 @@ def _needs_continuous(key: str, space: Space) -> Mistake:
 def _bind_layout(actions: Actions, opened: OpenedEnv) -> ActionLayout:
     space = opened.action_space
     parts = list(space_leaves(space))
-    if odd := [type(leaf).__name__ for _, leaf in parts if not isinstance(leaf, SIMPLE_SPACES)]:
+    odd = [type(leaf).__name__ for _, leaf in parts if not isinstance(leaf, SIMPLE_SPACES)]
+    if odd:
         raise Mistake(Code.UNSUPPORTED, f"the env has a {odd[0]} action space", "wrap it so that it takes arrays")
     if _is_continuous(space):
         return _bind_continuous(actions, opened, space)
-    if given := actions.given(*sorted(actions.model_fields_set & {"order", "range", "scale", "offset", "clip"})):
+    given = actions.given(*sorted(actions.model_fields_set & {"order", "range", "scale", "offset", "clip"}))
+    if given:
         raise _needs_continuous(given[0], space)
     kinds = [kind for space_type, kind in _KINDS.items() if isinstance(space, space_type)]
     kind: ActionKind = kinds[0] if kinds else "nested"
@@ -231,7 +240,8 @@ def _actuators(opened: OpenedEnv) -> Elements | None:
 
 def _slot_names(opened: OpenedEnv, order: list[int]) -> list[tuple[str, ...]]:
     """A slot goes by its actuator, also where the layout numbers it. Without a name, it goes by its index."""
-    if not (actuators := _actuators(opened)):
+    actuators = _actuators(opened)
+    if not actuators:
         return [(str(index),) for index in order]
     owner = {row: actuators.names[index] for index, rows in enumerate(actuators.rows) for row in rows}
     controls = _control_names(opened, actuators)
@@ -240,7 +250,8 @@ def _slot_names(opened: OpenedEnv, order: list[int]) -> list[tuple[str, ...]]:
 
 def _control_names(opened: OpenedEnv, actuators: Elements) -> list[str]:
     """A control goes by its actuator's name, followed by its own if the actuator has several, as in "knee.vel"."""
-    model, names = opened.require_simulator("naming the actions").model, []
+    model = opened.require_simulator("naming the actions").model
+    names = []
     for index, name in enumerate(actuators.names):
         inputs = input_names(model, index)
         names += [f"{name}.{own or k}" if name and len(inputs) > 1 else name for k, own in enumerate(inputs)]
@@ -284,13 +295,15 @@ def _bind_mask(mask: Mask, layout: ActionLayout, reader: Reader) -> BoundMask:
     if layout.kind not in ("discrete", "multi_discrete"):
         message = f"a mask needs Discrete or MultiDiscrete actions, and the env has {reader.opened_env.action_space}"
         raise Mistake(Code.UNSUPPORTED, message, "remove it, or give the env such an `action_space`")
-    source, heads = reader.resolve(mask.source), [size for _, size in layout.levels or ()]
+    source = reader.resolve(mask.source)
+    heads = [size for _, size in layout.levels or ()]
     if len(source.sizes) == len(heads) > 1 and not source.span:
         for head, (found, size) in enumerate(zip(source.sizes, heads, strict=True)):
             if found != size:
                 message = f"the mask of head {head} has {found} entries, and that head has {size} actions"
                 raise Mistake(Code.WRONG_SHAPE, message, "give one entry for each action")
-    if (found := math.prod(source.shape)) != sum(heads):
+    found = math.prod(source.shape)
+    if found != sum(heads):
         needs = listing(f"{size} for head {head}" for head, size in enumerate(heads))
         message = f"the mask has {found} entries, and the actions need {sum(heads)}: {needs}"
         raise Mistake(Code.WRONG_SHAPE, message, "give one entry for each action, head after head")

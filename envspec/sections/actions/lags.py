@@ -31,13 +31,17 @@ class Lags:
             binding: The spec with its env.
             findings: Collects a latency that is too long.
         """
-        self._binding, self._latency, opened = binding, None, binding.opened_env
+        self._binding = binding
+        self._latency = None
+        opened = binding.opened_env
         if opened.is_bare_model:
             timestep = opened.require_simulator("a latency").model.opt.timestep
             substeps = binding.spec.env.substeps * binding.spec.episode.action_repeat
-            self._latency, most = Latency(_LATENCY, timestep, substeps), MAX_DELAY * substeps * timestep
+            self._latency = Latency(_LATENCY, timestep, substeps)
+            most = MAX_DELAY * substeps * timestep
             for variant in binding.variants:
-                if (setting := variant.settings.get(_LATENCY)) and setting.distribution.range[1] > most:
+                setting = variant.settings.get(_LATENCY)
+                if setting and setting.distribution.range[1] > most:
                     message = f"a latency is at most {MAX_DELAY:,} policy steps, which is {most:g} s here"
                     findings.add(Mistake(Code.LIMIT, message, "write it in seconds"), setting.origin)
             duration = (binding.episode_length(binding.training) or math.inf) * substeps * timestep
@@ -61,7 +65,8 @@ class Lags:
             if draft.uses(setting_type.at(ACTIONS)):
                 draft.draw_setting(variant, setting_type.at(ACTIONS), setting_type)
         steps, seconds = (draft.used.largest.get(address, 0) for address in LAGS)
-        longest, latency = int(steps), self._latency if seconds else None
+        longest = int(steps)
+        latency = self._latency if seconds else None
         if latency:
             longest += int(latency.in_substeps(np.array(seconds))) // latency.substeps + 1
         zero_action = self._binding.wiring.zero_action
@@ -91,7 +96,8 @@ class Lags:
         Returns:
             None if that still holds once the two are rounded and added, and otherwise the reason.
         """
-        if not (latency := self._latency):
+        latency = self._latency
+        if not latency:
             return None
         own, trained = (
             tuple(

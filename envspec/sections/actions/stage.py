@@ -102,7 +102,8 @@ class ActionsStage(Stage[ArrayTree | None]):
                 return where(xp, is_first, newest[:, None], enqueue(xp, queue, newest))
 
             state = tree_map(queued, state, action)
-            if latency := self.delay.latency:
+            latency = self.delay.latency
+            if latency:
                 steps, substeps = xp.divmod(latency.in_substeps(draws[latency.address]), latency.substeps)
                 lag = lag + steps
                 earlier = for_env(xp, self.layout, lagged(xp, cast(Array, state), lag + 1))

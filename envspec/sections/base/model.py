@@ -104,7 +104,8 @@ class Section(Generic[Changes]):
         Returns:
             Whether the setting is on, and has no value in common with training's.
         """
-        distribution, trained = variant.distribution(address), training.range(address) or (0, 0)
+        distribution = variant.distribution(address)
+        trained = training.range(address) or (0, 0)
         return distribution is not None and not distribution.overlaps(trained)
 
     def foresee(self, training: Variant, variants: list[Variant], findings: Findings) -> None:

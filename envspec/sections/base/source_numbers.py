@@ -48,7 +48,8 @@ def offset_and_scale(
 
 def _slot_names(binding: Binding, source: ResolvedSource, width: int) -> list[tuple[str, ...]]:
     """Values that the model has no name for go by their index in the term."""
-    actions, chosen = binding.section(BoundActions), slice(*source.span or (None,))
+    actions = binding.section(BoundActions)
+    chosen = slice(*source.span or (None,))
     if source.labels:
         return list(map(names_of_slot, source.labels[chosen]))
     if source.name == "action" and actions.layout.kind == "box" and actions.layout.shape:
@@ -59,7 +60,8 @@ def _slot_names(binding: Binding, source: ResolvedSource, width: int) -> list[tu
 def _keyframe_values(binding: Binding, keyframe: Keyframe, source: ResolvedSource) -> np.ndarray:
     env = binding.opened_env
     if source.name == "action":
-        values, to_env = keyframe_action(env, keyframe), binding.section(BoundActions).layout.to_env
+        values = keyframe_action(env, keyframe)
+        to_env = binding.section(BoundActions).layout.to_env
         values = values[np.argsort(to_env)] if to_env else values
     else:
         model = env.require_simulator("a keyframe").model

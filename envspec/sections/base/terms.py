@@ -149,7 +149,8 @@ class TermSection(Section[dict[str, Term | None]], ABC, Generic[Term]):
     def _set_distributions(self, variant: Variant, name: str, term: Term, given: Term, origin: KeyPath) -> None:
         """`given` is the term itself, or a change of it. One distribution for its operation goes to all its axes."""
         for setting_type in (*given.OPERATIONS, *given.TIMING):
-            value, place = getattr(given, setting_type.key), (*origin, setting_type.key)
+            value = getattr(given, setting_type.key)
+            place = (*origin, setting_type.key)
             addresses = (
                 [setting_type.at((self.key, name))] if setting_type.is_timing else self.main_addresses(name, term)
             )

@@ -46,7 +46,8 @@ class BoundCommands(BoundSection):
 
     def review(self, findings: Findings) -> None:
         """A policy cannot learn to follow a command that it does not see."""
-        wiring, training = self.binding.wiring, self.binding.training
+        wiring = self.binding.wiring
+        training = self.binding.training
         observed = {feed.channel for feeds in wiring.feeds.values() for feed in feeds}
         observed |= wiring.signals.channels if wiring.signals else set()
         for name in self.binding.spec.commands:

@@ -48,17 +48,20 @@ class BoundCurriculum(BoundSection):
         draft.curriculum_paths = tuple(self.entries)
         if not self.entries or not variant.training or draft.used.is_shared:
             return
-        known, entries = settings_by_path(variant), list(self.entries.values())
+        known = settings_by_path(variant)
+        entries = list(self.entries.values())
         paths = {address: index for index, path in enumerate(self.entries) for address in known[path]}
         episode, step = (self._columns(draft, per, variant, paths) for per in ("episode", "step"))
         has_room = np.zeros((len(entries), 2), bool)
         for columns in (episode, step):
             at_level_zero = columns.ends_at(np.zeros(has_room.shape))
             np.logical_or.at(has_room, columns.path, (columns.ends != at_level_zero).T)
-        judges, shares = [], np.zeros((len(entries), 2))
+        judges = []
+        shares = np.zeros((len(entries), 2))
         for entry in self.binding.spec.curriculum.values():
             ends = has_room & np.array([each is entry for each in entries])[:, None]
-            if (rule := entry.adaptive) and ends.any():
+            rule = entry.adaptive
+            if rule and ends.any():
                 below = -np.inf if rule.below is None else rule.below
                 judges.append(Judge(ends, rule.metric, rule.above, below, rule.episodes, rule.step))
                 shares[ends] = rule.boundary / ends.sum()

@@ -20,7 +20,8 @@ from envspec.spec.variants import Variant
 if TYPE_CHECKING:
     from envspec.sections.table import Spec
 
-RETURN, LENGTH = "return", "length"
+RETURN = "return"
+LENGTH = "length"
 
 Share = Annotated[float, Field(gt=0, le=1), AsNumber]
 Paths = Annotated[
@@ -87,7 +88,8 @@ class CurriculumSection(Section[None]):
     binding = "envspec.sections.curriculum.binding:BoundCurriculum"
 
     def declare(self, spec: Spec, training: Variant, findings: Findings) -> None:
-        known, owners = settings_by_path(training) if spec.curriculum else {}, dict[Address, str]()
+        known = settings_by_path(training) if spec.curriculum else {}
+        owners = dict[Address, str]()
         for name, entry in spec.curriculum.items():
             for index, path in enumerate(entry.of):
                 with findings.at(self.key, name, "of", index):
@@ -119,7 +121,8 @@ def settings_by_path(training: Variant) -> dict[str, list[Address]]:
     found: dict[str, list[Address]] = {}
     by_name: dict[str, list[Address]] = {}
     for address, setting in sorted(training.settings.items()):
-        spellings, term = {address}, training.term_at(address)
+        spellings = {address}
+        term = training.term_at(address)
         if not (setting.type.is_timing or setting.type.is_chance):
             if term and term.operation not in address[2:3]:
                 spellings.add((*address[:2], term.operation, *address[2:]))
@@ -141,7 +144,8 @@ def _unknown(path: str, training: Variant) -> list[Address]:
 
 
 def _require_movable(entry: CurriculumEntry, training: Variant, address: Address) -> None:
-    path, (low, high) = ".".join(address), training.settings[address].distribution.range
+    path = ".".join(address)
+    low, high = training.settings[address].distribution.range
     if entry.centre is not None and not low <= entry.centre <= high:
         message = f"`from` is {entry.centre:g}, which is outside the range of {path}, [{low:g}, {high:g}]"
         raise Mistake(Code.BAD_VALUE, message, "the spec's range is the full one, so widen it to include `from`")

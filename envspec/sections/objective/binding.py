@@ -33,7 +33,8 @@ class BoundObjective(BoundSection):
 
     def __init__(self, binding: Binding, findings: Findings) -> None:
         super().__init__(binding, findings)
-        env, signals = binding.spec.env, binding.section(BoundSignals)
+        env = binding.spec.env
+        signals = binding.section(BoundSignals)
         self._weights = {REWARD_PREFIX + name: term.weight for name, term in env.reward.items()}
         self._endings = tuple(ENDED_PREFIX + name for name in env.terminations)
         terms = {
@@ -61,7 +62,8 @@ class BoundObjective(BoundSection):
 
     def _check_term(self, signals: BoundSignals, name: str, origin: KeyPath, findings: Findings) -> None:
         noun, example = ("reward term", "sum") if name in self._weights else ("termination", "any")
-        if (width := signals.definitions.width(name) or 1) != 1:
+        width = signals.definitions.width(name) or 1
+        if width != 1:
             hint = f"reduce them, as in {example}(...)"
             findings.add(Mistake(Code.WRONG_SHAPE, f"a {noun} is one number, and this is {width}", hint), origin)
         elif (own := signals.formulas({name: name})) and (results := sorted(own.channels & {"reward", "done"})):

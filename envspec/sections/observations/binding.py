@@ -91,7 +91,8 @@ class BoundObservations(BoundSection):
         stages = {}
         for group in self.groups:
             for term in group.layout.terms:
-                here, drawn = (OBSERVATIONS, group.layout.name, term.name), {}
+                here = (OBSERVATIONS, group.layout.name, term.name)
+                drawn = {}
                 for setting_type in TERM_SETTINGS:
                     address = setting_type.at(here)
                     fixed = dict(term.fixed).get(setting_type.key)
@@ -112,7 +113,8 @@ class BoundObservations(BoundSection):
 
     def _bind_group(self, name: str, group: Group, findings: Findings) -> None:
         """A group with a mistake is left out, and so is any term that reads what is missing."""
-        provided, terms = self.binding.reader.provided, []
+        provided = self.binding.reader.provided
+        terms = []
         for index, term in enumerate(group.terms):
             if not self.binding.reader.is_faulty(term.source):
                 with findings.at(OBSERVATIONS, name, "terms", index):
@@ -152,7 +154,8 @@ class BoundObservations(BoundSection):
         levels = source.levels if flatten else None
         width = encoded_width(math.prod(source.shape), levels)
         exact_offset, exact_scale = offset_and_scale(self.binding, source, width, term.offset, term.scale)
-        offset, scale = for_layout(exact_offset, neutral=0), for_layout(exact_scale, neutral=1)
+        offset = for_layout(exact_offset, neutral=0)
+        scale = for_layout(exact_scale, neutral=1)
         signal = self.binding.section(BoundSignals).formulas_for(source.feeds)
         # An offset runs as float32, unless the policy would notice the digits that this drops.
         if offset and np.abs((offset - exact_offset) * (scale or 1)).max() > _NOTICEABLE:
@@ -193,7 +196,8 @@ class BoundObservations(BoundSection):
 
 
 def _group_of(name: str, group: Group, terms: list[tuple[TermLayout, ResolvedSource]]) -> BoundGroup:
-    history, (first, source) = group.history or History.model_construct(length=1), terms[0]
+    history = group.history or History.model_construct(length=1)
+    first, source = terms[0]
     normalize = (group.normalize.clip, group.normalize.epsilon) if group.normalize else None
     is_computed = normalize or first.offset or first.scale or first.clip or first.options
     # Only observations declare a dtype. Another source's plain number may start as 0 and go on as 0.5.
@@ -225,9 +229,11 @@ def _group_of(name: str, group: Group, terms: list[tuple[TermLayout, ResolvedSou
 
 def _limits(space: SimpleSpace, feed: Feed) -> tuple[np.ndarray, np.ndarray]:
     if isinstance(space, spaces.Box):
-        low, high = space.low, space.high
+        low = space.low
+        high = space.high
     elif isinstance(space, spaces.MultiBinary):
-        low, high = np.zeros(space.shape), np.ones(space.shape)
+        low = np.zeros(space.shape)
+        high = np.ones(space.shape)
     else:
         low = np.asarray(space.start)
         high = low + (space.n if isinstance(space, spaces.Discrete) else space.nvec) - 1

@@ -36,12 +36,14 @@ class BoundPushes(BoundTermSection[Push, BoundPush]):
         for name, push in self.terms(binding.training).items():
             bodies = owners(binding.opened_env.require_simulator("a push").model, "body")
             labels = tuple(f"{bodies.label(body)}.{SPATIAL_AXES[axis]}" for body in push.bodies for axis in push.axes)
-            binding.reader.provided[f"push.{name}"], binding.reader.labels[f"push.{name}"] = len(labels), labels
+            binding.reader.provided[f"push.{name}"] = len(labels)
+            binding.reader.labels[f"push.{name}"] = labels
 
     def bind_term(self, name: str, term: Push) -> BoundPush:
         simulator = self.binding.opened_env.require_simulator("a push")
         support.require_pushes(simulator)
-        model, elements = simulator.model, owners(simulator.model, "body")
+        model = simulator.model
+        elements = owners(simulator.model, "body")
         bodies = select(elements, term.select)
         axes = [SPATIAL_AXES.index(str(axis)) for axis in term.chosen_axes or XYZ]
         for body in bodies:
@@ -79,7 +81,8 @@ class BoundPushes(BoundTermSection[Push, BoundPush]):
             draft.draw_setting(variant, push.duration, DURATION)
             draft.draw(push.every, 1, variant.settings[push.every].distribution, per="episode")  # the first wait
         for kind in (FORCE.key, VELOCITY.key):
-            if bodies := {body for push in pushes if push.kind == kind for body in push.bodies}:
+            bodies = {body for push in pushes if push.kind == kind for body in push.bodies}
+            if bodies:
                 draft.pushed_bodies[kind] = sorted(bodies)
         reader = self.binding.reader
         shown = {
@@ -91,7 +94,8 @@ class BoundPushes(BoundTermSection[Push, BoundPush]):
     def why_not_held_out(self, trained: Self, variant: Variant, addresses: list[Address]) -> str | None:
         reason = ""
         for address in addresses:
-            if not (too_late := self._why_it_never_comes(variant, address)):
+            too_late = self._why_it_never_comes(variant, address)
+            if not too_late:
                 return None
             reason = f"the push {address[1]} {too_late}"
         return reason
@@ -124,7 +128,8 @@ def _axes_that_move(body: str, free: list[int], axes: list[int], term: Push) -> 
     """A change of velocity goes through the body's own joints. The default axes shrink to those that they have."""
     if not term.chosen_axes and set(axes) & set(free):
         axes = [axis for axis in axes if axis in free]
-    if locked := [SPATIAL_AXES[axis] for axis in axes if axis not in free]:
+    locked = [SPATIAL_AXES[axis] for axis in axes if axis not in free]
+    if locked:
         hint = f"push it with a force, or use its own axes: {listing(SPATIAL_AXES[axis] for axis in free)}"
         raise Mistake(
             Code.UNSUPPORTED,

@@ -84,7 +84,9 @@ class PushesStage(Stage[PushTimers]):
     def before_step(
         self, xp: Namespace, state: PushTimers, control: Control, step_count: Array, draws: Draws
     ) -> tuple[PushTimers, Control]:
-        now, timers, totals = step_count[:, None], {}, dict[str, Array]()
+        now = step_count[:, None]
+        timers = {}
+        totals = dict[str, Array]()
         for push in self.pushes:
             old = state[push.name]
             is_due = old.next_start == now

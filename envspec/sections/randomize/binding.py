@@ -123,7 +123,8 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
         return value_range(self.nominal(field), variant, self._by_field(variant).get(field, []))
 
     def add_to_plan(self, draft: PlanDraft, variant: Variant) -> None:
-        declared, switched = self.section.declarations(variant), set()
+        declared = self.section.declarations(variant)
+        switched = set()
         draft.edits = tuple(
             edit for edit in self.edits(variant) if draft.uses(edit.address) or is_write_only(edit.field)
         )
@@ -163,7 +164,8 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
         """What counts is each cell's final range, since one term can undo what another does."""
         reason = ""
         for field in sorted(self._by_field(variant)):
-            before, after = trained.final_range(self.binding.training, field), self.final_range(variant, field)
+            before = trained.final_range(self.binding.training, field)
+            after = self.final_range(variant, field)
             if before.low.shape != after.low.shape or not before.is_apart_from(after).any():
                 continue
             objection = None
@@ -194,7 +196,8 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
 
         For an attribute, such as a length, that is all that is known of what is possible.
         """
-        edit, findings = self._edit_at(variant, address), Findings(self._root)
+        edit = self._edit_at(variant, address)
+        findings = Findings(self._root)
         trained = self.binding.training.settings[address].distribution
         least = self.nominal_of(edit).min()
         if edit.operation == SCALE.key or (least > 0 and not is_in_model(edit.field)):
@@ -296,7 +299,8 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
         """Each value is judged where the spec gives it, and not again in the variants that inherit it."""
         variant = field.variant
         for edit in field.edits:
-            origin, declared = variant.settings[edit.address].origin, variant.terms[edit.address[:2]]
+            origin = variant.settings[edit.address].origin
+            declared = variant.terms[edit.address[:2]]
             if not (variant.training or origin[0] == "eval"):
                 continue
             is_declaration = declared is not None and origin[: len(declared.origin)] == declared.origin

@@ -82,7 +82,8 @@ def why_partly_masked(field: DrawnField, edit: Edit) -> Mistake | None:
         A warning with the range that the contacts really get, or None.
     """
     for touching, low, high in _contacts(field, edit):
-        if (masked := contacts.masked_contacts(field.model, touching, low, high)) is not None:
+        masked = contacts.masked_contacts(field.model, touching, low, high)
+        if masked is not None:
             message = (
                 f"{edit.name} draws a friction of {low[masked.geom].min():g} to {high[masked.geom].max():g}, but its "
                 f"contacts get {masked.friction(low).min():g} to {masked.friction(high).max():g}: beyond that it is "
@@ -105,7 +106,8 @@ def why_set_point_moves(field: DrawnField, edit: Edit) -> Mistake | None:
     if edit.field != "actuator.gear":
         return None
     geared = zip(edit.cells, edit.labels, strict=True)
-    if not (servos := [label for index, label in geared if tracks_a_position(field.model, index)]):
+    servos = [label for index, label in geared if tracks_a_position(field.model, index)]
+    if not servos:
         return None
     message = f"the gear moves the set point of the servo {listing(servos)}: it settles at its control over its gear"
     return Mistake(Code.AMBIGUOUS, message, "for a weaker or stronger servo, draw actuator.kp and actuator.force_limit")

@@ -41,7 +41,8 @@ def target_of(name: str, opened: OpenedEnv) -> Target:
     if is_write_only(name):
         return Target(name)
     attribute = name.removeprefix("attr.")
-    if field := opened.model_field(attribute):
+    field = opened.model_field(attribute)
+    if field:
         return field_target(field)
     return Target(name, floor="positive" if attribute in opened.attribute_hints.positive else None)
 
@@ -77,7 +78,8 @@ def bind_edit(name: str, address: Address, term: Randomization, opened: OpenedEn
     if has_axes:
         term.require_axes_for_set()
 
-    cells, labels = [], []
+    cells = []
+    labels = []
     for row, label in _rows(term, target, elements, opened) if elements else [(0, "")]:
         for column in _columns(term, address, target, row_size, row, opened):
             axis = (XYZ[column] if row_size == 3 else str(column)) if has_axes else ""
@@ -105,7 +107,8 @@ def bind_edit(name: str, address: Address, term: Randomization, opened: OpenedEn
 
 def _array_and_its_rows(term: Randomization, field: str, opened: OpenedEnv) -> tuple[np.ndarray, Elements | None]:
     """The nominal values, and the elements that their rows belong to; None if the array is one value or one vector."""
-    target, elements = str(term.target), None
+    target = str(term.target)
+    elements = None
     if is_in_model(field):
         simulator = opened.require_simulator(target)
         support.require_field(simulator, target, field)
@@ -127,7 +130,8 @@ def _rows(term: Randomization, target: Target, elements: Elements, opened: Opene
     lacking, reason = _elements_without(term, target, opened)
     elements = elements._replace(unglobbed=elements.unglobbed | lacking)
     chosen = select(elements, term.select, term.exclude)
-    if misfits := [elements.label(index) for index in chosen if index in lacking]:
+    misfits = [elements.label(index) for index in chosen if index in lacking]
+    if misfits:
         raise Mistake(Code.UNSUPPORTED, f"{term.target} of {listing(misfits)}: {reason}", "select others", ("select",))
     return [pair for index in chosen for pair in zip(elements.rows[index], elements.row_labels(index), strict=True)]
 

@@ -83,7 +83,8 @@ class ChangesSection(TermSection[Term]):
     def may_be_held_out(self, training: Variant, variant: Variant, address: Address) -> bool:
         """Unlike a disturbance, a term is held out also by being off, if training never draws its neutral value."""
         neutral = variant.settings[address].type.neutral
-        before, after = training.range(address, neutral), variant.range(address, neutral)
+        before = training.range(address, neutral)
+        after = variant.range(address, neutral)
         return before != after if before is None or after is None else not overlap(before, after)
 
 
@@ -120,7 +121,8 @@ class RandomizeSection(ChangesSection[Randomization]):
         if term.target.startswith("world.") and (term.select or term.exclude):
             key = "select" if term.select else "exclude"
             raise Mistake(Code.CONFLICT, f"{term.target} has no elements to {key}", "remove it", (key,), on_key=True)
-        if target := TARGETS.get(term.target):
+        target = TARGETS.get(term.target)
+        if target:
             if term.chosen_axes and not target.vector:
                 hint = "remove them"
                 if target.columns:
@@ -146,7 +148,8 @@ class RandomizeSection(ChangesSection[Randomization]):
         # What one term takes away another may add, so only binding can judge a target that has an `add`.
         lifted = {term.target for term, _ in drawn if term.add}
         for term, setting in drawn:
-            target, low = TARGETS.get(str(term.target)), setting.distribution.range[0]
+            target = TARGETS.get(str(term.target))
+            low = setting.distribution.range[0]
             if target and setting.on and term.target not in lifted and target.is_impossible(low):
                 what = f"{term.target} of {listing(term.select)}" if term.select else term.target
                 message = f"`{term.operation}` can reach {low:g}, and {what} must stay {target.floor}"
@@ -159,7 +162,8 @@ class RandomizeSection(ChangesSection[Randomization]):
                 continue
             for element in term.select or ["*"]:
                 for axis in term.chosen_axes or [None]:
-                    if (owner := owners.setdefault((term.target, element, axis), name)) != name:
+                    owner = owners.setdefault((term.target, element, axis), name)
+                    if owner != name:
                         findings.add(two_sets(owner, name, f"{term.target} of {element}"), (*origin, SET.key))
 
     def _foresee_lost_arguments(self, training: Variant, variant: Variant, findings: Findings) -> None:

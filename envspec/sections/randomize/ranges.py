@@ -40,7 +40,8 @@ class ValueRange(NamedTuple):
         Returns:
             The ranges of its cells, in the sign of its target.
         """
-        low, high = self.low[edit.cells], self.high[edit.cells]
+        low = self.low[edit.cells]
+        high = self.high[edit.cells]
         return ValueRange(low, high) if edit.sign > 0 else ValueRange(-high, -low)
 
     def is_apart_from(self, other: "ValueRange") -> np.ndarray:
@@ -67,21 +68,27 @@ def value_range(nominal: np.ndarray, variant: Variant, edits: Sequence[Edit]) ->
     Returns:
         The final range of each cell.
     """
-    low, high = nominal.flatten(), nominal.flatten()
+    low = nominal.flatten()
+    high = nominal.flatten()
     for edit in in_order(edits):
-        if not (distribution := variant.distribution(edit.address)):
+        distribution = variant.distribution(edit.address)
+        if not distribution:
             continue
-        cells, ends = edit.cells, np.array(distribution.range, float)
+        cells = edit.cells
+        ends = np.array(distribution.range, float)
         least, most = np.sort(ends * edit.sign)
         with np.errstate(invalid="ignore"):
             if edit.operation == "scale":
                 products = np.stack([low[cells], high[cells]])[:, None] * ends[:, None]
                 products[np.isnan(products)] = 0  # zero times an unbounded factor
-                low[cells], high[cells] = products.min(axis=(0, 1)), products.max(axis=(0, 1))
+                low[cells] = products.min(axis=(0, 1))
+                high[cells] = products.max(axis=(0, 1))
             elif edit.operation == "add":
-                low[cells], high[cells] = low[cells] + least, high[cells] + most
+                low[cells] = low[cells] + least
+                high[cells] = high[cells] + most
             else:
-                low[cells], high[cells] = least, most
+                low[cells] = least
+                high[cells] = most
     return ValueRange(low, high)
 
 
@@ -107,7 +114,8 @@ def check_field(
             if setters.setdefault(cell, edit) is not edit:
                 report(edit, two_sets(setters[cell].name, edit.name, f"{edit.target} of {label}"))
 
-    field, final = edits[0].field, value_range(nominal, variant, edits)
+    field = edits[0].field
+    final = value_range(nominal, variant, edits)
     problems = (
         _impossible_values(opened, nominal, variant, edits)
         or _crossing_ends(nominal, variant, edits)
@@ -136,7 +144,8 @@ def _impossible_values(
 
 
 def _why_impossible(opened: OpenedEnv, edit: Edit, final: ValueRange, nominal: np.ndarray) -> str | None:
-    target, (low, high) = target_of(edit.target, opened), final.of(edit)
+    target = target_of(edit.target, opened)
+    low, high = final.of(edit)
     # What is zero in the model and stays zero, such as the mass of a marker body, is not this term's doing.
     low = np.where((nominal[edit.cells] == 0) & (low == 0) & (high == 0), np.inf, low)
     if not target.is_impossible(low.min()):
@@ -157,7 +166,8 @@ def _crossing_ends(nominal: np.ndarray, variant: Variant, edits: Sequence[Edit])
         if not np.isfinite(nominal[row]).all() or (not may_meet and nominal[row, 0] >= nominal[row, 1]):
             continue  # the model does not use this row
         # Both ends are linear in each draw, so the gap between them is smallest with every draw at an end.
-        corners, movers = nominal[row][None], [edit for edit in in_order(edits) if row in edit.cells // 2]
+        corners = nominal[row][None]
+        movers = [edit for edit in in_order(edits) if row in edit.cells // 2]
         for edit in movers:
             ends = np.clip(variant.settings[edit.address].distribution.range, -1e30, 1e30)
             draws = ends[:, None] if edit.shared else np.array(list(itertools.product(ends, ends)))

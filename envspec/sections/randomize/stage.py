@@ -108,7 +108,8 @@ class RandomizeStage(Stage[None]):
         """Apply some edits to one array. A cell that they do not change keeps exactly its value."""
         value = base.reshape(len(base), -1)
         for edit in in_order(edits):
-            draw, size = draws[edit.address], value.shape[1]
+            draw = draws[edit.address]
+            size = value.shape[1]
             if edit.operation == "set":
                 value = xp.where(self._is_on(edit, draws), spread(xp, edit.sign * draw, edit.cells, value), value)
             elif edit.operation == "scale":
@@ -119,13 +120,16 @@ class RandomizeStage(Stage[None]):
 
     def _with_consequences(self, xp: Namespace, draws: Draws, simulator: Simulator, fields: Fields) -> Fields:
         """Add the linked targets to the model's edited fields, and then all that follows from either."""
-        drawn, model, by_field = geometry.DrawnModel(xp, simulator, fields), simulator.model, self._by_field
+        drawn = geometry.DrawnModel(xp, simulator, fields)
+        model = simulator.model
+        by_field = self._by_field
         for target in sorted(by_field.keys() & LINKED):
             link = simulator.link(target)
             before = link.read(xp, drawn.__getitem__)
             numbers = self._combined(xp, draws, before, by_field[target])
             fields |= link.write(xp, drawn.__getitem__, numbers, numbers != before)
-        if leaders := [edit for edit in self.edits if edit.scales_inertia]:
+        leaders = [edit for edit in self.edits if edit.scales_inertia]
+        if leaders:
             mass = self._combined(xp, draws, model.body_mass[None], leaders)
             follows = (mass != model.body_mass) & (model.body_mass != 0)
             ratio = xp.where(follows, mass / np.where(model.body_mass == 0, 1, model.body_mass), 1)
@@ -133,7 +137,8 @@ class RandomizeStage(Stage[None]):
             fields["body_inertia"] = self._combined(xp, draws, inertia, by_field.get("body_inertia", []))
         if "body_inertia" in by_field:
             # No principal moment of a real body exceeds the sum of the other two.
-            inertia, changed = fields["body_inertia"], drawn.changed("body_inertia").any(axis=2, keepdims=True)
+            inertia = fields["body_inertia"]
+            changed = drawn.changed("body_inertia").any(axis=2, keepdims=True)
             possible = xp.minimum(inertia, inertia[..., [1, 2, 0]] + inertia[..., [2, 0, 1]])
             fields["body_inertia"] = xp.where(changed, possible, inertia)
         for rule in geometry.RULES:

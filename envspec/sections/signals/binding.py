@@ -53,7 +53,8 @@ class BoundSignals(BoundSection):
 
     def __init__(self, binding: Binding, findings: Findings) -> None:
         super().__init__(binding, findings)
-        self.definitions, self.feeds = Definitions(), dict[str, tuple[Feed, ...]]()
+        self.definitions = Definitions()
+        self.feeds = dict[str, tuple[Feed, ...]]()
         self._read_by_stages: dict[str, set[str]] = {}
         reader = binding.reader
         for source, mapping in misordered_sources(findings.root).items():
@@ -101,7 +102,8 @@ class BoundSignals(BoundSection):
         Returns:
             Its source, with the names of the elements that it selects.
         """
-        own, signal = self.definitions.inputs.get(_PREFIX + name), self.binding.spec.signals[name]
+        own = self.definitions.inputs.get(_PREFIX + name)
+        signal = self.binding.spec.signals[name]
         return own.source if own else signal if isinstance(signal, str) else signal.source
 
     def formulas(self, outputs: Mapping[str, str]) -> BoundFormulas | None:
@@ -163,7 +165,8 @@ class BoundSignals(BoundSection):
         return BoundFormulas(formulas, feeds)
 
     def _built_in_names(self) -> dict[str, Definition]:
-        spec, period = self.binding.spec, self.binding.opened_env.period
+        spec = self.binding.spec
+        period = self.binding.opened_env.period
         named = {"pi": Definition((Part(CONSTANT, numbers=(math.pi,)),))}
         if period:
             named["dt"] = Definition((Part(CONSTANT, numbers=(period * spec.episode.action_repeat,)),))
@@ -177,7 +180,8 @@ class BoundSignals(BoundSection):
     def _source_signal(self, name: str, signal: SourceSignal) -> Definition:
         reader = self.binding.reader
         source = reader.resolve_from(signal.source, signal.select)
-        width, chosen = math.prod(source.shape), slice(*source.span or (None,))
+        width = math.prod(source.shape)
+        chosen = slice(*source.span or (None,))
         if source.name in self.feeds:  # a runtime has the action, the time and the commands already
             index = references.parse(signal.source).span or slice(None)
             parts = [Part(INPUT, name=source.name), Part(INDEX, (0,), picks=index)]

@@ -94,9 +94,11 @@ def check_names(text: str, known: Collection[str]) -> None:
         return
     part = min(unknown, key=lambda part: part.span or (0, 0))
     owner, _, member = part.name.partition(".")
-    message, hint = f"there is no signal or command {owner!r}", suggest(part.name, sorted(known), "names")
+    message = f"there is no signal or command {owner!r}"
+    hint = suggest(part.name, sorted(known), "names")
     if part.name == TERMINATED:
-        message, hint = f"only a reward can name `{TERMINATED}`", "write out the condition, as a signal"
+        message = f"only a reward can name `{TERMINATED}`"
+        hint = "write out the condition, as a signal"
     elif owner in ("signal", "command") and member in known:
         hint = f"in an expression, write just {member}"
     elif owner in known:

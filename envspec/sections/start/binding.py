@@ -55,10 +55,12 @@ class BoundStart(BoundTermSection[StartTerm, list[Edit]]):
 
     def bind_term(self, name: str, term: StartTerm) -> list[Edit]:
         model = self.binding.opened_env.require_simulator("a start state").model
-        joints, field = owners(model, "dof"), "qpos" if term.target == POSITION else "qvel"
+        joints = owners(model, "dof")
+        field = "qpos" if term.target == POSITION else "qvel"
         if term.rest:
             _require_can_rest(model, term)
-        chosen, edits = select(joints, term.select, term.exclude), []
+        chosen = select(joints, term.select, term.exclude)
+        edits = []
         for address in self.section.main_addresses(name, term):
             cells = {}
             for joint in chosen:
@@ -66,15 +68,14 @@ class BoundStart(BoundTermSection[StartTerm, list[Edit]]):
                     if not term.own_axes or axis == address[-1]:
                         offset = _AXES[model.jnt_type[joint]].index(axis) if axis else 0
                         cells[joints.rows[joint][offset]] = f"{joints.label(joint)}.{axis}".removesuffix(".")
-            dofs, labels = np.array(list(cells)), tuple(cells.values())
+            dofs = np.array(list(cells))
+            labels = tuple(cells.values())
             edits.append(Edit(name, address, str(term.target), field, term.operation, dofs, labels, term.shared))
         return edits
 
     def add_to_plan(self, draft: PlanDraft, variant: Variant) -> None:
-        edits, declared = (
-            [edit for edit in self._edits(variant) if draft.uses(edit.address)],
-            self.section.declarations(variant),
-        )
+        edits = [edit for edit in self._edits(variant) if draft.uses(edit.address)]
+        declared = self.section.declarations(variant)
         for edit in edits:
             setting = variant.settings[edit.address]
             draft.draw_setting(variant, edit.address, setting.type, edit.width)
@@ -96,10 +97,8 @@ class BoundStart(BoundTermSection[StartTerm, list[Edit]]):
         """For a `set`, the state of the spec's keyframe, or else of the model itself."""
         if variant.settings[address].type != SET:
             return super().neutral_draw(variant, address)
-        model, keyframe = (
-            self.binding.opened_env.require_simulator("a start state").model,
-            self.binding.spec.env.keyframe,
-        )
+        model = self.binding.opened_env.require_simulator("a start state").model
+        keyframe = self.binding.spec.env.keyframe
         edit = next(edit for edit in self._edits(variant) if edit.address == address)
         qpos, qvel = (
             (model.key(keyframe).qpos, model.key(keyframe).qvel) if keyframe else (model.qpos0, np.zeros(model.nv))
@@ -149,7 +148,8 @@ class BoundStart(BoundTermSection[StartTerm, list[Edit]]):
 
     def _shows_own_output(self) -> bool:
         binding = self.binding
-        mask, groups = binding.section(BoundActions).mask, binding.section(BoundObservations).groups
+        mask = binding.section(BoundActions).mask
+        groups = binding.section(BoundObservations).groups
         terms = [feeds for group in groups for feeds in group.feeds.values()]
         feeds = itertools.chain(*terms, *binding.section(BoundSignals).feeds.values(), mask.feeds if mask else ())
         channels = [binding.reader.channels.get(feed.channel) for feed in feeds]
@@ -166,7 +166,8 @@ class BoundStart(BoundTermSection[StartTerm, list[Edit]]):
             low, high = setting.distribution.range
             with findings.at(*setting.origin):
                 for dof, label in zip(edit.cells, edit.labels, strict=True):
-                    if (owner := set_by.setdefault((edit.field, dof), edit.name)) != edit.name:
+                    owner = set_by.setdefault((edit.field, dof), edit.name)
+                    if owner != edit.name:
                         raise two_sets(owner, edit.name, f"{edit.target} of {label}")
                     if edit.field == "qpos" and (low > highest[dof] or high < lowest[dof]):
                         message = (
@@ -183,7 +184,8 @@ class BoundStart(BoundTermSection[StartTerm, list[Edit]]):
             setting = variant.settings[edit.address]
             if not setting.on or edit.field != "qpos" or edit.operation == "scale" or not is_angle[edit.cells].any():
                 continue
-            if (largest := max(map(abs, setting.distribution.typical_range))) > _FULL_TURN:
+            largest = max(map(abs, setting.distribution.typical_range))
+            if largest > _FULL_TURN:
                 message = f"{largest:g} is read as radians, which is more than a full turn"
                 hint = f"if it is in degrees, write {np.radians(largest):.3g}"
                 findings.add(Mistake(Code.AMBIGUOUS, message, hint), setting.origin)
