@@ -6,7 +6,7 @@ PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 # Nothing is compiled as it is installed, so Python must keep the bytecode of what it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo walk test lint quick smoke test-long test-envs test-render test-garage test-install test-lowest manual benchmark
+.PHONY: demo walk test lint format quick smoke test-long test-envs test-render test-garage test-install test-lowest manual benchmark
 
 demo: .venv/base
 	$(BIN)/envspec build examples/pendulum.yaml
@@ -32,6 +32,11 @@ lint: .venv/all
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Sorts the imports and lays the code out as `make lint` wants it.
+format: .venv/all
+	$(BIN)/ruff check --select I --fix --quiet
+	$(BIN)/ruff format
+
 # The front end, the host engine and the JAX engine's core, in about three minutes.
 quick: .venv/all
 	$(PYTEST) -m "not slow and not wheel and not all_envs"
@@ -53,6 +58,7 @@ test-envs: .venv/all
 test-render: .venv/all
 	MUJOCO_GL=$${MUJOCO_GL:-osmesa} $(BIN)/python -m pytest tests/rendering.py
 
+# garage's dependencies cannot be installed with envspec's, so it has a venv and a CI job of its own.
 test-garage:
 	PYTHON=$(PYTHON) sh tests/garage/run.sh
 
