@@ -11,6 +11,7 @@ from envspec.kinds.table import GAME_KIND, KINDS, MODEL_KIND, Kind
 from envspec.limits import MAX_SUBSTEPS
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.spec.fields import IMPORT_PATH, Count, Flag, ImportPath, Model, Name, Number, doc
+from envspec.spec.packages import PACKAGE_SCHEME as PACKAGE_SCHEME
 
 
 class RewardTerm(Model):
@@ -35,7 +36,6 @@ else:
 
 MODEL_KEYS = ("model", "backend", "substeps", "keyframe", "allow_starts", "reward", "terminations")
 """The keys that only `kind: mujoco` has."""
-PACKAGE_SCHEME = "package://"
 RANDOM_OPPONENT = "random"
 
 
