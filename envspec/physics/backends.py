@@ -24,6 +24,8 @@ MJX = "mjx"
 WARP = "warp"
 BRAX_OWN = ("generalized", "positional", "spring")
 BACKENDS = (C_ENGINE, MJX, WARP, *BRAX_OWN)
+IS_MUJOCO_4 = mujoco.mj_version() >= 4_000_000
+"""Whether MuJoCo, and with it MJX and Warp, is of version 4 or later."""
 
 _EVERYTHING = np.s_[...]
 _LINKS = np.s_[1:]  # Brax leaves out the world body

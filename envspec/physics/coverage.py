@@ -11,7 +11,7 @@ import mujoco
 import numpy as np
 
 from envspec.errors import listing
-from envspec.physics.backends import BRAX_OWN, MJX, WARP
+from envspec.physics.backends import BRAX_OWN, IS_MUJOCO_4, MJX, WARP
 from envspec.physics.elements import owners
 from envspec.spec.diagnostics import Code, Mistake
 
@@ -20,8 +20,7 @@ _GEOM = mujoco.mjtGeom
 _DISABLE = mujoco.mjtDisableBit
 _IN_JAX = (MJX, *BRAX_OWN)
 _HIT_BY_NO_RAY = (_GEOM.mjGEOM_HFIELD.value, _GEOM.mjGEOM_CYLINDER.value, _GEOM.mjGEOM_SDF.value)
-_SINCE_4 = mujoco.mj_version() >= 4_000_000
-_ALSO_OLD_WARP = _IN_JAX if _SINCE_4 else (*_IN_JAX, WARP)
+_ALSO_OLD_WARP = _IN_JAX if IS_MUJOCO_4 else (*_IN_JAX, WARP)
 
 
 class Gap(NamedTuple):
@@ -103,7 +102,7 @@ def _is_never_computed(model: mujoco.MjModel) -> np.ndarray:
     welds = model.body_weldid[model.geom_bodyid]
     has_contacts = model.npair or (can_touch & (welds[:, None] != welds)).any()
     has_constraints = model.neq or has_contacts or any(each.any() for each in limits)
-    return (model.sensor_needstage == mujoco.mjtStage.mjSTAGE_ACC.value) & (not _SINCE_4 and not has_constraints)
+    return (model.sensor_needstage == mujoco.mjtStage.mjSTAGE_ACC.value) & (not IS_MUJOCO_4 and not has_constraints)
 
 
 GAPS = (

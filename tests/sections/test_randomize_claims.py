@@ -6,7 +6,7 @@ import pytest
 from helpers import only_diagnostic
 
 import envspec
-from envspec.physics.force_limits import saturating_limits
+from envspec.physics.actuators import saturating_limits
 
 CART = """<mujoco><option gravity="0 0 0"/><worldbody><geom name="wall" size=".1" pos="0 9 0"/>
 <body name="cart"><joint name="x" type="slide" axis="1 0 0" {joint}/><geom name="cart" size=".1" mass="1"/></body>
