@@ -1,4 +1,12 @@
-"""The base of a section whose names have been resolved against an env, and the binding that holds them all."""
+"""The base of a section whose names have been resolved against an env, and the `Binding` that holds them all.
+
+A spec speaks of "the joint `knee`", and a stage needs an index. Binding is the step in between. The compiler opens
+the env and makes one `BoundSection` for each section, in the order of the table, so each can ask the earlier ones. It
+then has them add their draws and stages to a `PlanDraft`, once for training and once for each variant.
+
+Two things are easy to miss. A section is bound once for each env, not for each variant, so it takes whatever differs
+between variants from the `variant` argument. And `binding.wiring` does not exist until every section is bound.
+"""
 
 from __future__ import annotations
 
@@ -26,7 +34,6 @@ class TaskSet(NamedTuple):
 
     Attributes:
         train: The number of training tasks, which come first.
-        test: The number of test tasks.
         quantiles: For each setting that is drawn per task, its uniform numbers, with a row for each task.
         objects: With `tasks.from`, what the env's `set_task` gets for each task.
     """
@@ -38,12 +45,7 @@ class TaskSet(NamedTuple):
 
 
 class Cause(NamedTuple):
-    """Why a setting has no effect, for a verdict of `envspec check`.
-
-    Attributes:
-        message: What is known.
-        hint: What the user can do about it.
-    """
+    """Why a setting has no effect, and what the user can do about it, for a verdict of `envspec check`."""
 
     message: str
     hint: str
@@ -61,6 +63,7 @@ class Experiment(NamedTuple):
         beyond_rounding: Whether a difference counts only if it is more than the rounding of float32.
         only_field: If given, a first try leaves out the randomize terms on all other fields, which saves time.
         anywhere: Whether a difference in any observation or metric counts too.
+        cause: The likely reason if no trial differs. Its message may be empty.
     """
 
     baseline: dict[Address, float | None]
@@ -69,57 +72,30 @@ class Experiment(NamedTuple):
     beyond_rounding: bool = False
     only_field: str | None = None
     anywhere: bool = False
+    cause: Cause = Cause("", "does a clip, or a dropout of 1, hide it, or is the value that it delays constant?")
 
 
 class BoundSection:
-    """A section whose names have been resolved against one env. There is one for each env that a spec makes.
+    """A section whose names have been resolved against one env.
 
-    Attributes:
-        binding: The spec with its env, and the sections that were bound before this one.
+    Most sections need only `__init__` and `add_to_plan`. The defaults of the other methods follow from the
+    `SettingType` of the setting at `address`, and are overridden where the env knows better.
     """
 
-    def __init__(self, binding: Binding, findings: Findings) -> None:
-        """Resolve the section's names, for training and for each variant that uses this env.
+    # The compiler calls these, in this order.
 
-        Args:
-            binding: The spec with its env.
-            findings: Collects the mistakes.
-        """
+    def __init__(self, binding: Binding, findings: Findings) -> None:
+        """Resolve the section's names, for training and for each of `binding.variants`. Mistakes go to `findings`."""
         self.binding = binding
 
     def review(self, findings: Findings) -> None:
-        """Warn of what shows only once every section is bound, and `binding.wiring` is there.
-
-        Args:
-            findings: Collects the warnings.
-        """
-
-    def add_to_plan(self, draft: PlanDraft, variant: Variant) -> None:
-        """Add the section's draws and its stage to the plan of one variant.
-
-        Args:
-            draft: The plan so far, which this writes to.
-            variant: The variant, or training.
-        """
-
-    def compare_with_training(self, trained: Self, variant: Variant) -> list[Mistake]:
-        """Find why a variant would not play what it says, which shows only when it is set beside training.
-
-        Args:
-            trained: The same section, bound to training's env.
-            variant: A variant that uses this section's env.
-
-        Returns:
-            The mistakes. Loading warns of them, and the variant cannot be played.
-        """
-        return []
+        """Warn of what shows only once every section is bound, and `binding.wiring` is there."""
 
     def why_not_held_out(self, trained: Self, variant: Variant, addresses: list[Address]) -> str | None:
         """Finish the proof of a variant's `held_out` claim, now that the env is known.
 
         Args:
             trained: The same section, bound to training's env.
-            variant: The variant that makes the claim.
             addresses: The section's settings for which `Section.may_be_held_out` holds.
 
         Returns:
@@ -127,109 +103,56 @@ class BoundSection:
         """
         return None if addresses else ""
 
-    def draws_when_off(self, variant: Variant, address: Address) -> dict[Address, float]:
-        """Say how to turn a setting off in a plan that is already compiled.
+    def compare_with_training(self, trained: Self, variant: Variant) -> list[Mistake]:
+        """Find why a variant would not play what it says. Loading warns of each mistake, and playing is refused."""
+        return []
 
-        Args:
-            variant: The variant that has the setting.
-            address: The setting.
+    def add_to_plan(self, draft: PlanDraft, variant: Variant) -> None:
+        """Add the section's draws and its stage to the plan of a variant, or of training."""
 
-        Returns:
-            The values at which to hold some draws.
-        """
-        return {address: variant.settings[address].type.neutral or 0.0}
+    # A curriculum and the search for margins move a setting away from its neutral draw.
 
     def neutral_draw(self, variant: Variant, address: Address) -> Array | float:
-        """Find the draw that changes least. A curriculum starts at the point of the range that is nearest to it.
-
-        Args:
-            variant: The variant that has the setting.
-            address: The setting.
-
-        Returns:
-            One number, or one for each of the setting's columns. For the wait between two pushes, it is infinite.
-        """
+        """Find the draw that changes least: one number, or one for each column. For a wait, it is infinite."""
         neutral = variant.settings[address].type.neutral
         return float("inf") if neutral is None else neutral
 
     def is_possible(self, variant: Variant, address: Address, value: float) -> bool:
-        """Say whether a real system could have a setting at some value. The search for margins stays within those.
-
-        Args:
-            variant: The variant that has the setting.
-            address: The setting.
-            value: A constant for it.
-
-        Returns:
-            True if so.
-        """
+        """Say whether a real system could have the setting at this value. The search stays within those."""
         setting_type = variant.settings[address].type
         return setting_type.least <= value <= setting_type.most
 
     def takes_whole_numbers(self, variant: Variant, address: Address) -> bool:
-        """Say whether a setting counts something, as a delay does.
-
-        Args:
-            variant: The variant that has the setting.
-            address: The setting.
-
-        Returns:
-            True if so.
-        """
+        """Say whether the setting counts something, as a delay does."""
         return variant.settings[address].type.counts_steps
 
+    # `envspec check` asks these, in this order, to see that a setting has an effect.
+
     def is_neutral(self, variant: Variant, address: Address) -> bool:
-        """Say whether a setting can only draw the value that changes nothing.
-
-        Args:
-            variant: The variant that has the setting.
-            address: The setting.
-
-        Returns:
-            True if so.
-        """
+        """Say whether the setting can only draw the value that changes nothing. The search for margins asks too."""
         setting = variant.settings[address]
         low, high = setting.distribution.range
         return low == high == setting.type.neutral
 
+    def why_dead(self, variant: Variant, address: Address) -> Cause | None:
+        """Explain why the setting can have no effect, if that is known without a rollout."""
+        return None
+
     def experiment(self, variant: Variant, address: Address, is_first: bool) -> Experiment:
-        """Say how `envspec check` is to look for a setting's effect.
+        """Say how to look for the setting's effect. By default, its larger end is compared with it turned off.
 
-        Args:
-            variant: The variant in which the setting is judged.
-            address: The setting.
-            is_first: False if it has been judged already, in training or in another variant.
-
-        Returns:
-            By default, the setting at the larger end of its range against the setting turned off.
+        `is_first` is false if it has been judged already, in training or in another variant.
         """
         setting = variant.settings[address]
         strongest = 1.0 if setting.type.is_chance else max(setting.distribution.typical_range, key=abs)
         return Experiment({address: None}, [{address: strongest}])
 
-    def why_dead(self, variant: Variant, address: Address) -> Cause | None:
-        """Explain why a setting can have no effect, where that is known without a rollout.
-
-        Args:
-            variant: The variant in which the setting is judged.
-            address: The setting.
-
-        Returns:
-            The cause, or None if it may have an effect.
-        """
-        return None
+    def draws_when_off(self, variant: Variant, address: Address) -> dict[Address, float]:
+        """Give the values at which to hold some draws, to turn the setting off in a plan that is already compiled."""
+        return {address: variant.settings[address].type.neutral or 0.0}
 
     def why_no_effect(self, variant: Variant, address: Address) -> Cause:
-        """Guess why no rollout has shown a setting's effect.
-
-        Args:
-            variant: The variant in which the setting was judged.
-            address: The setting.
-
-        Returns:
-            The likely cause, whose message may be empty.
-        """
-        return Cause("", "does a clip, or a dropout of 1, hide it, or is the value that it delays constant?")
+        return self.experiment(variant, address, True).cause
 
 
 Bound = TypeVar("Bound", bound=BoundSection)
@@ -239,13 +162,10 @@ class Binding:
     """A spec whose names have been resolved against one env.
 
     Attributes:
-        spec: The validated spec.
-        opened_env: The env.
         training: The settings of training, whose terms are bound to every env, as they fix the layout.
         variants: The variants that use this env. Training may be one of them.
         reader: Resolves each `from`, and remembers what the simulation must read for them.
         sections: The bound sections by their keys.
-        tasks: The fixed tasks, if the spec has any.
         wiring: How the env's values reach the layout.
         robot: What the slots mean in this env's own model.
     """
@@ -264,26 +184,14 @@ class Binding:
         self.sections: dict[str, BoundSection] = {}
 
     def section(self, bound_type: type[Bound]) -> Bound:
-        """Find one of the bound sections.
-
-        Args:
-            bound_type: Its class. While the spec is being bound, only the earlier sections are there.
-
-        Returns:
-            The section.
-        """
+        """Find a bound section by its class. While the spec is being bound, only the earlier ones are there."""
         return next(section for section in self.sections.values() if isinstance(section, bound_type))
 
     def episode_length(self, variant: Variant) -> int | None:
-        """Find a variant's time limit.
-
-        Args:
-            variant: The variant, or training.
-
-        Returns:
-            The limit in policy steps: the spec's, or else the env's own. None if neither has one.
-        """
+        """Find a variant's time limit in policy steps: the spec's, or else the env's own, if it has one."""
         if variant.length:
             return variant.length
         limit = self.opened_env.limit
-        return max(1, limit // self.spec.episode.action_repeat) if limit else self.opened_env.default_length
+        if not limit:
+            return self.opened_env.default_length
+        return max(1, limit // self.spec.episode.action_repeat)

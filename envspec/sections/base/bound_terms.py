@@ -1,4 +1,8 @@
-"""The base of the bound sections that map names to terms. It is to the compiler what `terms.py` is to the front end."""
+"""The base of the bound sections that map names to terms, such as `randomize` and `pushes`.
+
+A variant inherits its parent's terms, and can change their distributions but not what they select. So each term is
+bound only once, under the place where the spec declares it, however many variants have it.
+"""
 
 from __future__ import annotations
 
@@ -18,11 +22,7 @@ BoundTerm = TypeVar("BoundTerm")
 
 
 class BoundTermSection(BoundSection, ABC, Generic[Term, BoundTerm]):
-    """Binds each term once, however many variants inherit it.
-
-    Attributes:
-        section: The section as the front end sees it.
-    """
+    """A subclass names its front end's `section`, and implements `bind_term`."""
 
     section: TermSection[Term]
 
@@ -31,48 +31,27 @@ class BoundTermSection(BoundSection, ABC, Generic[Term, BoundTerm]):
         self._by_origin: dict[KeyPath, BoundTerm | None] = {}
         for variant in [binding.training, *binding.variants]:
             for name, (term, origin) in self.section.declarations(variant).items():
-                if origin not in self._by_origin:
-                    self._by_origin[origin] = None
-                    with findings.at(*origin):
-                        self._by_origin[origin] = self.bind_term(name, term)
+                if origin in self._by_origin:
+                    continue
+                self._by_origin[origin] = None  # stays if the term has a mistake, which is then reported once
+                with findings.at(*origin):
+                    self._by_origin[origin] = self.bind_term(name, term)
 
     @abstractmethod
     def bind_term(self, name: str, term: Term) -> BoundTerm:
-        """Resolve one term against the env.
-
-        Args:
-            name: The term's name.
-            term: The term as it was declared.
-
-        Returns:
-            Whatever the section needs of it later.
+        """Resolve one term against the env, and return whatever the section needs of it later.
 
         Raises:
             Mistake: With a path within the term, if the env cannot honour it.
         """
 
     def terms(self, variant: Variant) -> dict[str, BoundTerm]:
-        """Find a variant's terms.
-
-        Args:
-            variant: Training, or a variant that uses this env.
-
-        Returns:
-            The bound terms by name, sorted, with those that are off and without those that have a mistake.
-        """
+        """Find a variant's terms, sorted by name, with those that are off and without those that have a mistake."""
         found = {name: self._by_origin[origin] for name, (_, origin) in self.section.declarations(variant).items()}
         return {name: bound for name, bound in found.items() if bound is not None}
 
     def term_at(self, variant: Variant, address: Address) -> BoundTerm:
-        """Find the term that a setting belongs to.
-
-        Args:
-            variant: Training, or a variant that uses this env. Its terms have no mistakes.
-            address: One of its settings in this section.
-
-        Returns:
-            The bound term.
-        """
+        """Find the term that a setting belongs to. It must have no mistake."""
         declared = variant.terms[address[:2]]
         bound = declared and self._by_origin[declared.origin]
         assert bound is not None

@@ -1,4 +1,12 @@
-"""A plan while the bound sections add their draws and their stages to it."""
+"""A plan while the bound sections add their draws and their stages to it.
+
+A section's `add_to_plan` usually takes three steps. It asks whether the plan `uses` a setting, so that one which is off
+costs nothing. It adds the setting's columns with `draw_setting`. And it puts a stage into `stages`, which finds those
+columns under the same address while episodes run.
+
+Ask `uses`, and not whether the variant has the setting on. In evaluation a whole family of variants shares one
+compilation, so each of their plans needs the stages of all, and a setting that is off draws its neutral value.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -34,21 +42,15 @@ class UsedSettings(NamedTuple):
 
     @classmethod
     def of(cls, variants: Sequence[Variant], is_shared: bool) -> "UsedSettings":
-        """Find what some variants use between them.
-
-        Args:
-            variants: The variants.
-            is_shared: Whether they are to share one compiled plan.
-
-        Returns:
-            The settings that are on in any of them.
-        """
-        tables = [{a: s.distribution for a, s in variant.settings.items() if s.on} for variant in variants]
+        """Find the settings that are on in any of some variants."""
         largest: dict[Address, float] = {}
-        for table in tables:
-            for address, distribution in table.items():
+        by_variant = []
+        for variant in variants:
+            drawn = {address: setting.distribution for address, setting in variant.settings.items() if setting.on}
+            by_variant.append(drawn.values())
+            for address, distribution in drawn.items():
                 largest[address] = max(largest.get(address, -np.inf), distribution.range[1])
-        room = SamplerRoom.for_any_of(table.values() for table in tables) if is_shared else NO_ROOM
+        room = SamplerRoom.for_any_of(by_variant) if is_shared else NO_ROOM
         return cls(largest, room, is_shared)
 
 
@@ -57,7 +59,6 @@ class PlanDraft:
     """A plan while the sections are adding to it. The attributes without a description are those of `Plan`.
 
     Attributes:
-        used: The settings that the plan must have code for. A section leaves all others out, so they cost nothing.
         entries: What is drawn for each episode, and what at each step.
         lasting: The addresses that are drawn only once for each lane.
         params: The addresses of each randomize term's draws: one, or one for each axis.
@@ -67,6 +68,7 @@ class PlanDraft:
     entries: dict[str, list[DrawEntry]] = field(default_factory=lambda: {"episode": [], "step": []})
     lasting: set[Address] = field(default_factory=set)
     params: dict[str, list[Address]] = field(default_factory=dict)
+    param_labels: dict[str, list[str]] = field(default_factory=dict)
     edits: tuple[Edit, ...] = ()
     nominal: dict[str, np.ndarray] = field(default_factory=dict)
     pushed_bodies: dict[str, list[int]] = field(default_factory=dict)
@@ -77,40 +79,20 @@ class PlanDraft:
     curriculum_paths: tuple[str, ...] = ()
 
     def uses(self, address: Address) -> bool:
-        """Find out whether the plan needs code for a setting.
-
-        Args:
-            address: The setting.
-
-        Returns:
-            Whether it is on in the variant or, if the plan is shared, in any variant of the family.
-        """
+        """Whether a setting is on in the variant or, if the plan is shared, in any variant of its family."""
         return address in self.used.largest
 
     def draw(
         self, address: Address, width: int, distribution: Distribution | np.ndarray, per: Literal["episode", "step"]
     ) -> None:
-        """Add some columns to the draws. A stage finds them under the same address.
-
-        Args:
-            address: Seeds the draws.
-            width: The number of columns.
-            distribution: What each is drawn from; or an array with a constant for each.
-            per: How often they are drawn.
-        """
+        """Add `width` columns to the draws, seeded by their address. An array gives each column a constant."""
         self.entries[per].append(DrawEntry(address, width, distribution))
 
     def draw_setting(self, variant: Variant, address: Address, setting_type: SettingType, width: int = 1) -> None:
-        """Add the draws of one of a variant's settings. Where it is off, they have its neutral value.
-
-        Args:
-            variant: The variant that the plan is for.
-            address: The setting.
-            setting_type: What the section declares of it.
-            width: The number of columns.
-        """
+        """Add the draws of one of a variant's settings. Where it is off, they have its neutral value."""
         distribution = variant.distribution(address) or Distribution.constant(setting_type.neutral or 0.0)
         if setting_type.is_chance:
+            # The stage gets the chance plus a uniform number, and the event happens where that reaches one.
             chance = distribution.range[0]
             distribution = Distribution.of(Uniform, (chance, chance + 1))
         self.draw(address, width, distribution, setting_type.per)
