@@ -4,6 +4,8 @@ import copy
 import dataclasses
 from typing import Any
 
+import numpy as np
+
 from envspec.errors import suggest
 from envspec.kinds.layers import layers
 from envspec.spec.diagnostics import Code, Mistake
@@ -95,6 +97,13 @@ def _changed(old: Any, names: list[str], value: object) -> object:
         return type(old)(dict(old.items()) | {names[0]: part}, type_safe=False)
     write(new := copy.copy(old), names[0], part)
     return new
+
+
+def as_numbers(path: str, value: np.ndarray) -> np.ndarray:
+    """Give an attribute's value in float64, or refuse one that cannot be drawn."""
+    if value.dtype.kind not in "iuf":
+        raise Mistake(Code.UNSUPPORTED, f"attr.{path} is not a number or an array of numbers", "draw one that is")
+    return value.astype(np.float64)
 
 
 def numeric_attributes(env: object) -> list[str]:

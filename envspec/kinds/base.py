@@ -13,6 +13,7 @@ from envspec.kinds.spaces import Space
 from envspec.physics.attributes import AttributeHints
 from envspec.physics.backends import WARP
 from envspec.physics.simulator import Simulator
+from envspec.plan.edits import Attribute, Edit, Storage
 from envspec.spec.diagnostics import Code, Mistake
 
 
@@ -80,23 +81,23 @@ class OpenedEnv(ABC):
         """
 
     @abstractmethod
-    def require_tasks(self, tasks: list[object], drawn: list[str]) -> None:
+    def require_tasks(self, tasks: list[object], drawn: list[Edit]) -> None:
         """Check the tasks of `tasks.from`.
 
         Args:
             tasks: What the env's `set_task` is to get.
-            drawn: The fields that randomize terms change.
+            drawn: The randomize terms of training.
 
         Raises:
             Mistake: If the env cannot take the tasks, or a term would overwrite what they set.
         """
 
     @abstractmethod
-    def require_input(self, field: str, nominal: np.ndarray) -> None:
+    def require_input(self, storage: Storage, nominal: np.ndarray) -> None:
         """Check that the env can be given a write-only target, by giving it the nominal value.
 
         Args:
-            field: The target.
+            storage: Where it goes.
             nominal: The term's `nominal`, in the dtype that its draws will have.
 
         Raises:
@@ -107,7 +108,7 @@ class OpenedEnv(ABC):
         """Look up the values that a field has without any draw.
 
         Args:
-            field: A field of the MuJoCo model, a linked target, or "attr.NAME".
+            field: A field of the MuJoCo model, or a linked target.
 
         Returns:
             The values, in float64.
@@ -116,6 +117,20 @@ class OpenedEnv(ABC):
             Mistake: If the env does not have it, or it cannot be drawn.
         """
         return self.require_simulator(field).nominal(field)
+
+    def attribute(self, path: str) -> np.ndarray:
+        """Look up the values that an attribute has without any draw.
+
+        Args:
+            path: The dotted name after "attr.".
+
+        Returns:
+            The values, in float64.
+
+        Raises:
+            Mistake: If the env does not have it, or it cannot be drawn.
+        """
+        raise Mistake(Code.UNSUPPORTED, f"this kind of env cannot draw {Attribute(path)}", "draw a named target")
 
     def model_field(self, attribute: str) -> str | None:
         """Find out whether an attribute leads into the env's MuJoCo model.
@@ -165,11 +180,11 @@ class OpenedEnv(ABC):
         """
         return None
 
-    def why_period_moves(self, field: str) -> Mistake | None:
+    def why_period_moves(self, path: str) -> Mistake | None:
         """Find out whether a drawn field sets the control period, which the layout records as fixed.
 
         Args:
-            field: The field of a randomize term.
+            path: One that `attribute` has been asked for.
 
         Returns:
             A warning if it does, and otherwise None.
@@ -190,11 +205,11 @@ class OpenedEnv(ABC):
             Mistake: If the env fails.
         """
 
-    def holds_integers(self, field: str) -> bool:
+    def holds_integers(self, path: str) -> bool:
         """Find out whether the env needs whole draws of an attribute as integers.
 
         Args:
-            field: An "attr.NAME" that `nominal` has been asked for.
+            path: One that `attribute` has been asked for.
 
         Returns:
             True if so. It is False for a kind that gives each draw the attribute's own type by itself.
@@ -223,18 +238,18 @@ class OpenedEnv(ABC):
         """Release the env. What has been asked before can still be asked."""
 
 
-def period_moves(field: str, period: float) -> Mistake:
+def period_moves(path: str, period: float) -> Mistake:
     """Describe a drawn attribute that sets the control period.
 
     Args:
-        field: The attribute.
+        path: The attribute.
         period: The nominal seconds of an env step.
 
     Returns:
         A warning.
     """
     message = (
-        f"{field} sets the control period, but the layout and its fingerprint keep the nominal {period:g} s, "
+        f"{Attribute(path)} sets the control period, but the layout and its fingerprint keep the nominal {period:g} s, "
         "and delays, pushes and the time limit still count steps"
     )
     return Mistake(Code.AMBIGUOUS, message, "for latency, draw actions.delay; for another period, set env.kwargs")

@@ -22,6 +22,7 @@ from envspec.kinds.jax_env.opened import RAW_KEY
 from envspec.kinds.recipe import Recipe
 from envspec.kinds.spaces import zero_action
 from envspec.physics.attributes import AttributeHints, known_attributes
+from envspec.plan.edits import Attribute
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.types import Array, ArrayTree
 
@@ -111,7 +112,7 @@ class OpenedGymnaxEnv(OpenedAdaptedEnv):
         """Say whether a step depends on the limit, as an observation of the time's share does."""
 
         def first_step(limit: Array, key: Array) -> object:
-            env = self.twin({f"attr.{_LIMIT}": limit})
+            env = self.twin({}, outside={Attribute(_LIMIT): limit})
             return env.step(env.reset(key), jax.tree.map(jnp.asarray, zero_action(self.action_space)))
 
         try:

@@ -114,15 +114,14 @@ class OpenedJumanjiEnv(OpenedAdaptedEnv):
 
     limit_attribute = "time_limit"
 
-    def nominal(self, field: str) -> np.ndarray:
-        name = field.removeprefix("attr.").partition(".")[0]
-        owner = owner_of(self.env, name)[0] if field.startswith("attr.") else None
+    def attribute(self, path: str) -> np.ndarray:
+        name = path.partition(".")[0]
+        owner = owner_of(self.env, name)[0]
         if isinstance(owner, wrappers.Wrapper) and name not in vars(owner):
             message = f"{type(owner).__name__} only passes {name} on from the env inside, which would not see a draw"
             raise Mistake(Code.UNSUPPORTED, message, f"write attr._env.{name}")
-        if field.startswith("attr."):
-            self._require_one_value(field.removeprefix("attr."))
-        return super().nominal(field)
+        self._require_one_value(path)
+        return super().attribute(path)
 
     @property
     def has_idle_agents(self) -> bool:

@@ -67,4 +67,4 @@ def make_host_simulation(plan: Plan, opened: OpenedEnv, lanes: int, **options: A
         return make_simulation(plan, opened, lanes=lanes, **options)
     from envspec.kinds.jax_env.on_host import SimulationOnHost
 
-    return SimulationOnHost(make_simulation(plan, opened), opened, lanes, **options)
+    return SimulationOnHost(make_simulation(plan, opened), plan, opened, lanes, **options)

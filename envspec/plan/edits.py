@@ -1,12 +1,84 @@
-"""A randomize term as a plan has it: bound to the cells of the array that it changes."""
+"""A randomize term as a plan has it: bound to the cells of the array that it changes, and to where that is stored.
+
+`sections.randomize.targets` reads the storage from a target's name. Everything else asks the edit. The front end
+imports this module, so it needs no NumPy.
+"""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-
-import numpy as np
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from envspec.spec.nodes import Address
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from envspec.stages.simulation import Fields
+
+
+@dataclass(frozen=True)
+class Storage:
+    """Where the values of a field go. Each subclass is one kind of place, and prints as the target that names it.
+
+    Attributes:
+        path: What follows `prefix` in the target.
+        is_write_only: Whether envspec can give the env such a value, but cannot read it. The term then states its own
+            `nominal`, and the env is given that while the term is off.
+    """
+
+    prefix: ClassVar[str] = ""
+    is_write_only: ClassVar[bool] = False
+
+    path: str = ""
+
+    def __str__(self) -> str:
+        return self.prefix + self.path
+
+
+class InModel(Storage):
+    """MuJoCo's own arrays, of which `Edit.field` says which."""
+
+
+class Attribute(Storage):
+    """A dotted attribute of the env or of a wrapper."""
+
+    prefix = "attr."
+
+
+class ResetOption(Storage):
+    """A dotted key in the options of the env's reset."""
+
+    prefix = "options."
+    is_write_only = True
+
+
+class Setter(Storage, ABC):
+    """Code that puts a value into the env. Every kind runs it before each reset, after the attributes."""
+
+    is_write_only = True
+
+    @abstractmethod
+    def give(self, env: Any, value: object, find: Callable[[str], Any]) -> None:
+        """Put one episode's value into one lane's env.
+
+        Args:
+            env: The env without its wrappers.
+            value: A number or an array, which on JAX is traced.
+            find: Imports a "module:attribute" that the spec names.
+        """
+
+
+class Function(Setter):
+    """The second argument of a user's function, whose first is the env."""
+
+    def give(self, env: Any, value: object, find: Callable[[str], Any]) -> None:
+        find(self.path)(env, value)
+
+
+IN_MODEL = InModel()
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,7 +89,7 @@ class Edit:
         name: The term's name.
         address: The address of its draws.
         target: The target as the spec writes it.
-        field: The array that it changes: a field of the MuJoCo model, or else the target itself.
+        field: The name of the array that it changes: MuJoCo's own for a field of the model, or else the target itself.
         operation: "set", "scale" or "add".
         cells: Flat indices into that array.
         labels: A name for each of the cells.
@@ -36,8 +108,25 @@ class Edit:
     shared: bool
     sign: int = 1
     scales_inertia: bool = False
+    storage: Storage = IN_MODEL
 
     @property
     def width(self) -> int:
         """How many numbers are drawn for it."""
         return 1 if self.shared else len(self.cells)
+
+    @property
+    def is_in_model(self) -> bool:
+        """Whether it changes the MuJoCo model, and not the env around it."""
+        return isinstance(self.storage, InModel)
+
+
+def storages_outside_model(edits: Iterable[Edit]) -> dict[str, Storage]:
+    """Say, by their fields, where those of the edits go that change the env around the model."""
+    return {edit.field: edit.storage for edit in edits if not edit.is_in_model}
+
+
+def in_model(fields: Fields, edits: Iterable[Edit]) -> Fields:
+    """Keep the MuJoCo model's part of what some edits have made, with the fields that only follow from them."""
+    outside = storages_outside_model(edits)
+    return {name: values for name, values in fields.items() if name not in outside}

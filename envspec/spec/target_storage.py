@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Literal
+import importlib
+from types import SimpleNamespace
+from typing import Any, Literal
 
 Storage = Literal["model", "attr", "function", "options"]
 
@@ -48,3 +50,18 @@ def is_write_only(field: str) -> bool:
         True if so.
     """
     return storage_of(field) in ("function", "options")
+
+
+def as_storage(field: str) -> Any:
+    """Stopgap, until the callers pass storages."""
+    return importlib.import_module("envspec.sections.randomize.targets").named_storage(field)
+
+
+def as_edits(drawn: list[Any]) -> list[Any]:
+    """Stopgap, until the callers pass edits."""
+    return [
+        SimpleNamespace(field=each, storage=as_storage(each), is_in_model=is_in_model(each))
+        if isinstance(each, str)
+        else each
+        for each in drawn
+    ]

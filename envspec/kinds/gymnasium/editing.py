@@ -5,6 +5,7 @@ env's reset, so that the first observation shows it. A reset can do anything to 
 afterwards that the draw is still there.
 """
 
+from collections.abc import Mapping
 from typing import NamedTuple, TypeAlias
 
 import mujoco
@@ -18,6 +19,7 @@ from envspec.kinds.layers import GymEnv
 from envspec.physics.attributes import known_attributes
 from envspec.physics.elements import field_of
 from envspec.physics.model_editor import CONSTANTS, ModelEditor
+from envspec.plan.edits import Attribute, Storage
 
 _Cells: TypeAlias = np.ndarray | None
 """Flags for the cells of an attribute that are drawn, or None for a plain float."""
@@ -42,13 +44,15 @@ class EnvEditor:
     Whatever a draw does not change stays as the env has it, so under a neutral draw nothing is written at all.
     """
 
-    def __init__(self, env: GymEnv) -> None:
+    def __init__(self, env: GymEnv, storages: Mapping[str, Storage]) -> None:
         """Prepare to edit an env. Nothing is written yet.
 
         Args:
             env: The env in its wrappers, with its nominal values.
+            storages: Where the fields go that are not in the model.
         """
         self._env = env
+        self._paths = {field: each.path for field, each in storages.items() if isinstance(each, Attribute)}
         self._inner = env.unwrapped
         self._derived = known_attributes(self._inner).derived
         self._direct: dict[str, tuple[object, str]] = {}  # the attributes whose owner is a layer, and so never changes
@@ -88,7 +92,7 @@ class EnvEditor:
         for field, values in fields.items():
             if field in self._direct and self._write_float(field, values):
                 continue
-            if field.startswith("attr."):
+            if field in self._paths:
                 self._write_attribute(field, values)
             else:
                 of_model[field] = values
@@ -137,7 +141,7 @@ class EnvEditor:
                 if owner is not written_to:  # a copy, which has the draw too
                     self._earlier.append((owner, name, earlier, cells))
             elif owner is not written_to:
-                path = field.removeprefix("attr.").rpartition(".")[0]
+                path = self._paths[field].rpartition(".")[0]
                 lost = f"replaced {path}", "draw the attribute that it is made from"
             elif _agree(now, earlier, cells):
                 lost = f"restored {field}", "draw the attribute that it is restored from, or let reset leave it alone"
@@ -195,7 +199,7 @@ class EnvEditor:
         if field not in self._direct:
             last_owner, nominal = self._nominal.get(field) or (owner, np.array(earlier))
             if owner is not last_owner:
-                _require_nominal(field.removeprefix("attr.").rpartition(".")[0], field, earlier, nominal, cells)
+                _require_nominal(self._paths[field].rpartition(".")[0], field, earlier, nominal, cells)
             self._nominal[field] = owner, nominal
         self._earlier.append((owner, name, earlier, cells))
         write(owner, name, value)
@@ -203,8 +207,8 @@ class EnvEditor:
         self._written.append(_Written(field, owner, name, cells, earlier, given if cells is None else np.array(given)))
 
     def _find(self, field: str) -> tuple[object, str]:
-        found = owner_of(self._env, field.removeprefix("attr."))
-        if field.count(".") == 1:
+        found = owner_of(self._env, self._paths[field])
+        if "." not in self._paths[field]:
             self._direct[field] = found
         return found
 

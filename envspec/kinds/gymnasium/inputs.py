@@ -1,44 +1,39 @@
 """Gives a Gymnasium env the draws that are not written into it: the arguments of functions, and its reset's options."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from envspec.errors import EnvspecError
 from envspec.kinds.layers import GymEnv
 from envspec.kinds.recipe import Recipe
 from envspec.kinds.simulation import Info
-from envspec.spec.target_storage import storage_of
+from envspec.plan.edits import Function, ResetOption, Setter, Storage
+
+
+class Inputs:
+    """Knows where each write-only target goes. Its methods take one episode's values of them, by their fields."""
+
+    def __init__(self, recipe: Recipe, storages: Mapping[str, Storage]) -> None:
+        self._recipe = recipe
+        self._setters = {field: each for field, each in sorted(storages.items()) if isinstance(each, Setter)}
+        self._options = {field: each for field, each in sorted(storages.items()) if isinstance(each, ResetOption)}
+
+    def give(self, env: GymEnv, values: dict[str, np.ndarray]) -> None:
+        """Run the setters, such as functions, in the order of their names."""
+        for field, setter in self._setters.items():
+            setter.give(env.unwrapped, _for_user(values[field]), self._recipe.find)
+
+    def reset_options(self, values: dict[str, np.ndarray], given: Info | None) -> Info | None:
+        """Join the drawn options with the caller's own, which are not changed. A dotted key goes into nested dicts."""
+        for field, option in self._options.items():
+            given = _with_option(given or {}, option.path.split("."), _for_user(values[field]), field)
+        return given
 
 
 def call_functions(env: GymEnv, recipe: Recipe, inputs: dict[str, np.ndarray]) -> None:
-    """Call each function target with its value, in the order of their names.
-
-    Args:
-        env: The env in its wrappers. The functions get the env without them.
-        recipe: Finds the functions.
-        inputs: One episode's values of the write-only targets.
-    """
-    for field in sorted(inputs):
-        if storage_of(field) == "function":
-            recipe.find(field)(env.unwrapped, _for_user(inputs[field]))
-
-
-def reset_options(inputs: dict[str, np.ndarray], given: Info | None) -> Info | None:
-    """Join the drawn options of a reset with the caller's own.
-
-    Args:
-        inputs: One episode's values of the write-only targets. A dotted key goes into nested dicts.
-        given: The options that the caller of `reset` gave, which are not changed.
-
-    Returns:
-        The options for the env.
-
-    Raises:
-        EnvspecError: If both have the same key.
-    """
-    for field in sorted(inputs):
-        if storage_of(field) == "options":
-            given = _with_option(given or {}, field.split(".")[1:], _for_user(inputs[field]), field)
-    return given
+    """Stopgap: use `Inputs`."""
+    Inputs(recipe, {field: Function(field) for field in inputs if ":" in field}).give(env, inputs)
 
 
 def _with_option(options: object, keys: list[str], value: object, field: str) -> Info:

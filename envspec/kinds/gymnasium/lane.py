@@ -20,7 +20,7 @@ from envspec.compat.gymnasium import limit_of, set_limit
 from envspec.errors import EnvspecError
 from envspec.kinds.gymnasium.copies import pack_objects, plain_state, refuse_step, restore_objects, restore_state
 from envspec.kinds.gymnasium.editing import EnvEditor
-from envspec.kinds.gymnasium.inputs import call_functions, reset_options
+from envspec.kinds.gymnasium.inputs import Inputs
 from envspec.kinds.gymnasium.model import mujoco_of
 from envspec.kinds.gymnasium.opened import make_env
 from envspec.kinds.gymnasium.starts import reset_into
@@ -28,6 +28,7 @@ from envspec.kinds.gymnasium.time_limits import inner_limits
 from envspec.kinds.recipe import Recipe
 from envspec.kinds.simulation import Info
 from envspec.physics.kicks import kick
+from envspec.plan.edits import Storage, storages_outside_model
 from envspec.plan.plan import Plan
 from envspec.stages.channels import GRAVITY, Channel
 from envspec.stages.simulation import JointChanges
@@ -42,6 +43,7 @@ class LaneConfig(NamedTuple):
     sampled_channels: tuple[str, ...]
     action_repeat: int
     pushed_bodies: dict[str, list[int]]
+    storages: dict[str, Storage]
 
     @classmethod
     def of(cls, plan: Plan) -> "LaneConfig":
@@ -53,7 +55,13 @@ class LaneConfig(NamedTuple):
         Returns:
             That part.
         """
-        return cls(plan.wiring.channels, plan.wiring.sampled_channels, plan.action_repeat, plan.pushed_bodies)
+        return cls(
+            plan.wiring.channels,
+            plan.wiring.sampled_channels,
+            plan.action_repeat,
+            plan.pushed_bodies,
+            storages_outside_model(plan.edits),
+        )
 
 
 class LaneStart(NamedTuple):
@@ -119,7 +127,8 @@ class Lane:
         self.env = make_env(recipe, **{"render_mode": render_mode} if render_mode else {})[0]
         self._recipe = recipe
         self._config = config
-        self._editor = EnvEditor(self.env)
+        self._editor = EnvEditor(self.env, self._config.storages)
+        self._inputs = Inputs(recipe, config.storages)
         self._start = LaneStart(0, {}, {}, (), False)  # the last, which a copy of the lane must write again
         self._inner_limits = [(layer, limit_of(layer)) for layer in inner_limits(self.env)]
         self._connect()
@@ -169,7 +178,7 @@ class Lane:
         vars(self).update(state)
         data = self._data
         if isinstance(self.env.unwrapped, EzPickle):  # such an env was made anew from its arguments
-            self._editor = EnvEditor(self.env)
+            self._editor = EnvEditor(self.env, self._config.storages)
             self._write(self._start)
             restore_state(self.env, env_state, self._model)
         if env_objects:
@@ -274,7 +283,7 @@ class Lane:
 
     def _write_and_reset(self, start: LaneStart) -> tuple[object, Info]:
         self._write(start)
-        options = reset_options(start.inputs, start.options) if start.inputs else start.options
+        options = self._inputs.reset_options(start.inputs, start.options) if start.inputs else start.options
         if start.joints:
             return reset_into(self.env, start.joints, seed=start.seed, options=options)[0]
         return self.env.reset(seed=start.seed, options=options)
@@ -286,7 +295,7 @@ class Lane:
             self.env.get_wrapper_attr("set_task")(*start.task)
         self._editor.apply(start.fields)
         if start.inputs:
-            call_functions(self.env, self._recipe, start.inputs)
+            self._inputs.give(self.env, start.inputs)
 
     def _push_by_velocity(self, twists: np.ndarray) -> None:
         for body, twist in zip(self._config.pushed_bodies["velocity"], twists, strict=True):

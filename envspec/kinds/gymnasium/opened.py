@@ -22,9 +22,9 @@ import numpy as np
 from gymnasium import spaces
 
 from envspec.errors import suggest
-from envspec.kinds.attributes import numeric_attributes, owner_of, read, write
+from envspec.kinds.attributes import as_numbers, numeric_attributes, owner_of, read, write
 from envspec.kinds.base import OpenedEnv, overwrites_task, period_moves, stale_first_observation
-from envspec.kinds.gymnasium.inputs import call_functions, reset_options
+from envspec.kinds.gymnasium.inputs import Inputs
 from envspec.kinds.gymnasium.model import HOW_TO_EXPOSE, bare, describe_model, mujoco_of
 from envspec.kinds.gymnasium.starts import try_start_state
 from envspec.kinds.gymnasium.time_limits import DeclaredLimit, inner_limits, without_time_limit
@@ -34,7 +34,9 @@ from envspec.kinds.spaces import leaves_under, space_of
 from envspec.physics.attributes import known_attributes
 from envspec.physics.elements import field_of
 from envspec.physics.links import LINKED, link_of
+from envspec.plan.edits import Attribute, Edit, Storage
 from envspec.spec.diagnostics import Code, Mistake
+from envspec.spec.target_storage import as_edits
 
 # The ids of the best-known packages of envs.
 _REGISTERED_BY = {
@@ -199,7 +201,7 @@ class OpenedGymnasiumEnv(OpenedEnv):
                 self.recipe.find(name)(self._env) if origin == "function" else self._env.get_wrapper_attr(name)()
             )
 
-    def require_tasks(self, tasks: list[object], drawn: list[str]) -> None:
+    def require_tasks(self, tasks: list[object], drawn: list[Edit]) -> None:
         """Check that the env can take tasks, by giving it the first and the last.
 
         Args:
@@ -213,9 +215,9 @@ class OpenedGymnasiumEnv(OpenedEnv):
             raise Mistake(Code.UNSUPPORTED, "the env has no set_task method", "add one, or use terms with `per: task`")
         for task in (tasks[0], tasks[-1]):
             self._env.get_wrapper_attr("set_task")(task)
-            for field in drawn:
-                if not np.array_equal(self._current(field), self.nominal(field)):
-                    raise overwrites_task(field)
+            for edit in as_edits(drawn):
+                if self._has_left_nominal(edit):
+                    raise overwrites_task(edit.field)
 
     def controls_after(self, action: np.ndarray) -> np.ndarray | None:
         with users_code("running the env"), closing(make_env(self.recipe)[0]) as env:
@@ -223,11 +225,13 @@ class OpenedGymnasiumEnv(OpenedEnv):
             env.step(action.copy())
             return found[1].ctrl.copy() if (found := mujoco_of(env)) else None
 
-    def require_input(self, field: str, nominal: np.ndarray) -> None:
+    def require_input(self, storage: Storage, nominal: np.ndarray) -> None:
+        field = str(storage)
+        inputs = Inputs(self.recipe, {field: storage})
         # On an env of its own, so that the nominal values of the other terms are read from one that is untouched.
         with users_code(f"giving the env {field}"), closing(make_env(self.recipe)[0]) as env:
-            call_functions(env, self.recipe, {field: nominal})
-            options = reset_options({field: nominal}, None)
+            inputs.give(env, {field: nominal})
+            options = inputs.reset_options({field: nominal}, None)
             if options:
                 env.reset(seed=0, options=options)
 
@@ -238,43 +242,24 @@ class OpenedGymnasiumEnv(OpenedEnv):
             raise stale_first_observation("set_state")
 
     def nominal(self, field: str) -> np.ndarray:
-        """Read the values that a field has without any draw, and check that each lane can hold its own.
+        if self.simulator and not self._has_own_model:
+            self._require_own_model()
+        return super().nominal(field)
 
-        Args:
-            field: MuJoCo's name for a field, a linked target such as "actuator.kp", or "attr.NAME".
+    def attribute(self, path: str) -> np.ndarray:
+        if path not in self._attributes:
+            with users_code(f"reading and writing attr.{path}"):
+                value = np.array(read(*owner_of(self._env, path)))
+                self._require_own(path)
+            self._attributes[path] = as_numbers(path, value)
+            if self.period and self._changes_period(path):
+                self._setting_the_period |= {path}
+        return self._attributes[path]
 
-        Returns:
-            The values in float64.
-
-        Raises:
-            Mistake: If the env does not have the field, if it is not numbers or cannot be written, or if all envs share
-                the object that holds it.
-        """
-        if not field.startswith("attr."):
-            if self.simulator and not self._has_own_model:
-                self._require_own_model()
-            return super().nominal(field)
-        if field not in self._attributes:
-            with users_code(f"reading and writing {field}"):
-                value = self._current(field)
-                self._require_own(field.removeprefix("attr."))
-            if value.dtype.kind not in "iuf":
-                raise Mistake(Code.UNSUPPORTED, f"{field} is not a number or an array of numbers", "draw one that is")
-            self._attributes[field] = value.astype(np.float64)
-            if self.period and self._changes_period(field.removeprefix("attr.")):
-                self._setting_the_period |= {field}
-        return self._attributes[field]
-
-    def why_period_moves(self, field: str) -> Mistake | None:
-        """Find out whether a drawn attribute, such as `frame_skip`, changes the env's `dt`.
-
-        Args:
-            field: A field that `nominal` has been asked for.
-
-        Returns:
-            A warning if it does, or else None.
-        """
-        return period_moves(field, self.period) if self.period and field in self._setting_the_period else None
+    def why_period_moves(self, path: str) -> Mistake | None:
+        if self.period and path in self._setting_the_period:
+            return period_moves(path, self.period)
+        return None
 
     def model_field(self, attribute: str) -> str | None:
         """Find out whether a dotted attribute leads into the env's MuJoCo model.
@@ -318,11 +303,15 @@ class OpenedGymnasiumEnv(OpenedEnv):
             raise Mistake(Code.UNSUPPORTED, message, f"{HOW_TO_EXPOSE}, and draw model.{name}")
         return name
 
-    def _current(self, field: str) -> np.ndarray:
-        if field.startswith("attr."):
-            return np.array(read(*owner_of(self._env, field.removeprefix("attr."))))
+    def _has_left_nominal(self, edit: Edit) -> bool:
+        if isinstance(edit.storage, Attribute):
+            path = edit.storage.path
+            return not np.array_equal(read(*owner_of(self._env, path)), self.attribute(path))
+        if not edit.is_in_model:
+            return False
         model, _ = mujoco_of(self._env) or (None, None)
-        return link_of(model, field).nominal if field in LINKED else field_of(model, field)
+        now = link_of(model, edit.field).nominal if edit.field in LINKED else field_of(model, edit.field)
+        return not np.array_equal(now, self.nominal(edit.field))
 
     def _require_own(self, path: str) -> None:
         """Refuse an attribute that cannot be written, or whose owner all envs share."""

@@ -19,7 +19,6 @@ from envspec.kinds.gymnasium.workers import WorkerPool
 from envspec.kinds.simulation import HostSimulation, Info
 from envspec.kinds.spaces import numbers_in
 from envspec.plan.plan import NO_LIMIT, Plan
-from envspec.spec.target_storage import is_write_only
 from envspec.stages.channels import Channel
 from envspec.stages.simulation import Control, InitialState, JointChanges, Samples, SimOutput, StepResult
 from envspec.types import Array
@@ -50,6 +49,7 @@ class PoolSimulation(HostSimulation[np.ndarray]):
         self._pool = WorkerPool(*arguments, workers) if workers else LocalPool(*arguments)
         self._plan = plan
         self._opened = opened
+        self._inputs = {edit.field for edit in plan.edits if edit.storage.is_write_only}
         self.lane_ids = np.arange(lanes)
         self._outputs: list[Output] = [LaneOutput(None, 0.0, False, False, {})] * lanes  # each lane's last
         self._infos: Sequence[Info] = ()  # those of the outputs, while the last step's still hold
@@ -63,7 +63,7 @@ class PoolSimulation(HostSimulation[np.ndarray]):
         count = len(initial.key)
         tasks = self._plan.tasks
         seeds = (initial.key >> np.uint64(32)).tolist()
-        inputs: dict[str, Any] = {name: values for name, values in initial.fields.items() if is_write_only(name)}
+        inputs: dict[str, Any] = {name: values for name, values in initial.fields.items() if name in self._inputs}
         changes = {name: self._only_changes(name, initial) for name in initial.fields if name not in inputs}
         given_tasks: list[tuple[object, ...]] = [()] * count
         if tasks and tasks.objects and initial.task is not None:
@@ -137,7 +137,10 @@ class PoolSimulation(HostSimulation[np.ndarray]):
     def _only_changes(self, field: str, initial: InitialState) -> np.ndarray:
         """Put NaN in the cells that are left to the env: those that stay nominal, unless a term sets them."""
         values = initial.fields[field]
-        is_left = values == self._opened.nominal(field)
+        nominal = self._plan.nominal.get(field)
+        if nominal is None:  # a field of the model that only follows from the drawn ones
+            nominal = self._opened.nominal(field)
+        is_left = values == nominal
         if field in initial.set_cells:
             is_left = is_left & ~initial.set_cells[field].reshape(-1, *values.shape[1:])
         return np.where(is_left, np.nan, values)

@@ -82,8 +82,8 @@ class OpenedAdaptedEnv(OpenedJaxEnv):
         """The attributes that a starter spec lists."""
         return [name for name in numeric_attributes(self.env) if name != self.limit_attribute]
 
-    def nominal(self, field: str) -> np.ndarray:
-        if field == f"attr.{self.limit_attribute}":
-            message = f"{field} is the time limit, which is the same in all lanes"
+    def attribute(self, path: str) -> np.ndarray:
+        if path == self.limit_attribute:
+            message = f"attr.{path} is the time limit, which is the same in all lanes"
             raise Mistake(Code.UNSUPPORTED, message, "set episode.length or env.kwargs, also in a variant")
-        return super().nominal(field)
+        return super().attribute(path)

@@ -18,7 +18,8 @@ from envspec.errors import EnvspecError, listing
 from envspec.kinds.base import OpenedEnv
 from envspec.kinds.simulation import HostSimulation, Info, JaxSimulation
 from envspec.physics.rendering import POSE, render_frames
-from envspec.spec.target_storage import is_in_model
+from envspec.plan.edits import in_model
+from envspec.plan.plan import Plan
 from envspec.stages.simulation import Control, Fields, InitialState, JointChanges, SimOutput, StepResult
 from envspec.types import Array
 
@@ -41,7 +42,12 @@ class SimulationOnHost(HostSimulation[Start]):
     """A `JaxSimulation` with its state. Each env's info is its own metrics of the last step."""
 
     def __init__(
-        self, simulation: JaxSimulation[Any, Any], opened: OpenedEnv, lanes: int, render_mode: str | None = None
+        self,
+        simulation: JaxSimulation[Any, Any],
+        plan: Plan,
+        opened: OpenedEnv,
+        lanes: int,
+        render_mode: str | None = None,
     ) -> None:
         """Wrap a simulation. Nothing is compiled yet.
 
@@ -59,6 +65,7 @@ class SimulationOnHost(HostSimulation[Start]):
             hint = 'use "rgb_array"' if modes else "only an env with a MuJoCo model can be rendered on a JAX kind"
             raise EnvspecError(f"the env has no render_mode {render_mode!r}; {hint}")
         self._simulation = simulation
+        self._edits = plan.edits
         self._opened = opened
         self.lane_ids = np.arange(lanes)
         rate = {"render_fps": max(1, round(1 / opened.period))} if opened.period else {}
@@ -107,7 +114,7 @@ class SimulationOnHost(HostSimulation[Start]):
         zeros = tree_map(lambda values: np.zeros_like(values[rows]), self._metrics)
         self._set_metrics(replace_lanes(np, rows, zeros, self._metrics))
         for place, row in enumerate(rows if self._attributes["render_mode"] else ()):
-            self._drawn[row] = {name: each[[place]] for name, each in start.fields.items() if is_in_model(name)}
+            self._drawn[row] = {name: each[[place]] for name, each in in_model(start.fields, self._edits).items()}
         return None, tree_map(lambda *parts: np.concatenate(parts)[: len(rows)], *outputs)
 
     def restart(self, rows: Sequence[int], start: Start) -> None:

@@ -22,7 +22,7 @@ from envspec.arrays import dig, tree_map
 from envspec.compat import warp
 from envspec.compat.jax import compute_alone
 from envspec.errors import describe_failure, suggest
-from envspec.kinds.attributes import owner_of, read, write_into_copies
+from envspec.kinds.attributes import as_numbers, owner_of, read, write_into_copies
 from envspec.kinds.base import OpenedEnv, overwrites_task, period_moves, stale_first_observation
 from envspec.kinds.jax_env.inspection import live_model, refuse_stock_wrappers, simulator_of
 from envspec.kinds.jax_env.twins import twin_layers
@@ -36,8 +36,9 @@ from envspec.physics.elements import FREE, field_of
 from envspec.physics.set_points import kept_set_points, moved_act
 from envspec.physics.simulator import Simulator
 from envspec.physics.starts import changed_state
+from envspec.plan.edits import Attribute, Edit, ResetOption, Setter, Storage
 from envspec.spec.diagnostics import Code, Mistake
-from envspec.spec.target_storage import is_in_model, storage_of
+from envspec.spec.target_storage import as_edits, as_storage, is_in_model
 from envspec.stages.channels import GRAVITY, JOINT_STATE, Channel
 from envspec.stages.simulation import Fields, JointChanges
 from envspec.types import Array, ArrayTree
@@ -173,7 +174,7 @@ class OpenedJaxEnv(OpenedEnv):
                 jax.eval_shape(lambda state: self._callable(self.twin({}), origin, name)(state), self._start)
             )
 
-    def require_tasks(self, tasks: list[object], drawn: list[str]) -> None:
+    def require_tasks(self, tasks: list[object], drawn: list[Edit]) -> None:
         """Check that the tasks stack into arrays, and that the env can be reset with a traced one.
 
         Args:
@@ -186,23 +187,21 @@ class OpenedJaxEnv(OpenedEnv):
         with users_code("giving a task to the env's set_task"):
             first = jax.tree.map(lambda values: values[0], stack_tasks(tasks))
             jax.eval_shape(lambda task, key: self.twin({}, task).reset(key), first, RAW_KEY)
-        for field in (field for field in drawn if not is_in_model(field)):
+        attributes = [edit.storage for edit in as_edits(drawn) if isinstance(edit.storage, Attribute)]
+        for attribute in attributes:
             for task in (tasks[0], tasks[-1]):
                 with_task = self.twin({}, jax.tree.map(lambda values: values[0], stack_tasks([task])))
-                if not np.allclose(read(*owner_of(with_task, field.removeprefix("attr."))), self.nominal(field)):
-                    raise overwrites_task(field)
+                if not np.allclose(read(*owner_of(with_task, attribute.path)), self.attribute(attribute.path)):
+                    raise overwrites_task(str(attribute))
 
-    def nominal(self, field: str) -> np.ndarray:
-        if is_in_model(field):
-            return super().nominal(field)
-        if field not in self._attributes:
-            with users_code(f"reading {field}"):
-                value = np.asarray(read(*owner_of(self.env, field.removeprefix("attr."))))
-            if value.dtype.kind not in "iuf":
-                raise Mistake(Code.UNSUPPORTED, f"{field} is not a number or an array of numbers", "draw one that is")
-            self._require_traceable(field, value)
-            self._attributes[field] = value.astype(np.float64)
-        return self._attributes[field]
+    def attribute(self, path: str) -> np.ndarray:
+        if path not in self._attributes:
+            with users_code(f"reading attr.{path}"):
+                value = np.asarray(read(*owner_of(self.env, path)))
+            numbers = as_numbers(path, value)
+            self._require_traceable(Attribute(path), value)
+            self._attributes[path] = numbers
+        return self._attributes[path]
 
     def model_field(self, attribute: str) -> str | None:
         names = attribute.split(".")
@@ -215,17 +214,19 @@ class OpenedJaxEnv(OpenedEnv):
                 return field
         return None
 
-    def why_period_moves(self, field: str) -> Mistake | None:
-        if storage_of(field) != "attr" or not self.period:
+    def why_period_moves(self, path: str) -> Mistake | None:
+        if not self.period:
             return None
-        is_same = np.allclose(self._period_of(self.twin({field: 2 * self.nominal(field)})), self.period)
-        return None if is_same else period_moves(field, self.period)
+        doubled = self.twin({}, outside={Attribute(path): 2 * self.attribute(path)})
+        if np.allclose(self._period_of(doubled), self.period):
+            return None
+        return period_moves(path, self.period)
 
     def _period_of(self, env: object) -> Array | float:
         return next((value for name in self.period_attributes if (value := getattr(env, name, None)) is not None), 0)
 
-    def holds_integers(self, field: str) -> bool:
-        return np.asarray(read(*owner_of(self.env, field.removeprefix("attr.")))).dtype.kind in "iu"
+    def holds_integers(self, path: str) -> bool:
+        return np.asarray(read(*owner_of(self.env, path))).dtype.kind in "iu"
 
     def controls_after(self, action: np.ndarray) -> np.ndarray | None:
         def controls() -> Array | None:
@@ -236,21 +237,23 @@ class OpenedJaxEnv(OpenedEnv):
             found = compute_alone(controls)  # which leaves out the physics, as the controls do not depend on it
         return None if found is None else np.asarray(found)
 
-    def require_input(self, field: str, nominal: np.ndarray) -> None:
-        if storage_of(field) == "options":
+    def require_input(self, storage: Storage, nominal: np.ndarray) -> None:
+        if isinstance(storage, ResetOption):
             raise Mistake(Code.UNSUPPORTED, "a JAX env's reset takes no options", "use attr.NAME, or a function")
 
         def apply_only(value: Array) -> None:
-            self.twin({field: value})
+            self.twin({}, outside={storage: value})
 
-        with users_code(f"tracing {field}"):
+        with users_code(f"tracing {storage}"):
             try:
                 with jax.checking_leaks():
                     jax.eval_shape(apply_only, nominal)
             except Exception as error:
                 if "Leaked trace" not in str(error):
                     raise
-                message = f"{field} writes into an object that the env's copies share, so all lanes would get one draw"
+                message = (
+                    f"{storage} writes into an object that the env's copies share, so all lanes would get one draw"
+                )
                 raise Mistake(Code.UNSUPPORTED, message, "assign a changed copy of it to the env") from None
 
     def require_drawn_start_pose(self, field: str, bodies: dict[int, str]) -> None:
@@ -408,12 +411,13 @@ class OpenedJaxEnv(OpenedEnv):
         data = getattr(state, self._data_slot)
         return mjx.forward(self._model_with(_split(fields)[0]), data)
 
-    def twin(self, fields: Fields, task: object = None) -> PureEnv:
+    def twin(self, fields: Fields, task: object = None, outside: Mapping[Storage, Array] | None = None) -> PureEnv:
         """Make a shallow copy of the env and its wrappers for one lane.
 
         Args:
             fields: What `completed` gave. The values may be traced.
             task: What to give to the copy's `set_task`, or None.
+            outside: The drawn values that are not in the model.
 
         Returns:
             The copy's outermost layer.
@@ -426,12 +430,13 @@ class OpenedJaxEnv(OpenedEnv):
                 vars(layer).update({name: edited for name, value in vars(layer).items() if value is self._live})
         if task is not None:
             twins[0].set_task(task)
-        for field in sorted(others, key=lambda field: (storage_of(field) == "function", field)):
-            if storage_of(field) == "function":
-                self.recipe.find(field)(twins[-1], others[field])
+        outside = {as_storage(field): values for field, values in others.items()} | dict(outside or {})
+        for storage in sorted(outside, key=lambda storage: (isinstance(storage, Setter), str(storage))):
+            if isinstance(storage, Setter):
+                storage.give(twins[-1], outside[storage], self.recipe.find)
             else:
-                names = field.split(".")[1:]
-                write_into_copies(owner_of(twins[0], names[0])[0], names, others[field])
+                names = storage.path.split(".")
+                write_into_copies(owner_of(twins[0], names[0])[0], names, outside[storage])
         return twins[0]
 
     def read(self, twin: PureEnv, state: EnvState, channel: Channel) -> Array:
@@ -543,17 +548,19 @@ class OpenedJaxEnv(OpenedEnv):
     def _data_slot(self) -> str:
         return "pipeline_state" if hasattr(self._start, "pipeline_state") else "data"
 
-    def _require_traceable(self, field: str, nominal: np.ndarray) -> None:
+    def _require_traceable(self, attribute: Attribute, nominal: np.ndarray) -> None:
         """Each lane has its own value, so the env cannot use it for a shape, a loop's length or an `if`."""
 
         def episode(value: Array, key: Array) -> EnvState:
-            env = self.twin({field: value})
+            env = self.twin({}, outside={attribute: value})
             return env.step(env.reset(key), tree_map(jnp.asarray, zero_action(self.action_space)))
 
         try:
             jax.eval_shape(episode, nominal, RAW_KEY)
         except Exception as error:
-            message = f"the env cannot take a traced value of {field}: {describe_failure(error).splitlines()[0]:.200}"
+            message = (
+                f"the env cannot take a traced value of {attribute}: {describe_failure(error).splitlines()[0]:.200}"
+            )
             hint = (
                 "only a value that goes into array operations can be drawn; for any other, vary env.kwargs in a variant"
             )

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from envspec.physics.force_limits import OTHER_LIMITS
-from envspec.plan.edits import Edit
+from envspec.plan.edits import Attribute, Edit
 from envspec.sections.base.binding import Cause, Experiment
 from envspec.sections.base.bound_terms import BoundTermSection
 from envspec.sections.randomize import cautions
@@ -26,10 +26,10 @@ from envspec.sections.randomize.model import (
 )
 from envspec.sections.randomize.ranges import ValueRange, check_field, value_range
 from envspec.sections.randomize.stage import RandomizeStage, switch_of
+from envspec.sections.randomize.targets import named_storage
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.distributions import Distribution
 from envspec.spec.nodes import Address, KeyPath
-from envspec.spec.target_storage import is_in_model, is_write_only, storage_of
 from envspec.spec.variants import Variant
 from envspec.types import Array
 
@@ -73,7 +73,9 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
         opened = self.binding.opened_env
         edits = [bind_edit(name, address, term, opened) for address in self.section.main_addresses(name, term)]
         field = edits[0].field
-        if np.array(term.nominal).dtype.kind == "i" or (storage_of(field) == "attr" and opened.holds_integers(field)):
+        storage = edits[0].storage
+        is_stated_whole = np.array(term.nominal).dtype.kind == "i"
+        if is_stated_whole or (isinstance(storage, Attribute) and opened.holds_integers(storage.path)):
             self._integer_fields.add(field)
         return edits
 
@@ -97,7 +99,12 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
         Returns:
             All its values.
         """
-        return self._stated_nominal[field] if is_write_only(field) else self.binding.opened_env.nominal(field)
+        storage = named_storage(field)
+        if storage.is_write_only:
+            return self._stated_nominal[field]
+        if isinstance(storage, Attribute):
+            return self.binding.opened_env.attribute(storage.path)
+        return self.binding.opened_env.nominal(field)
 
     def nominal_of(self, edit: Edit) -> np.ndarray:
         """Look up the values that a term's elements have without any draw.
@@ -126,7 +133,7 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
         declared = self.section.declarations(variant)
         switched = set()
         draft.edits = tuple(
-            edit for edit in self.edits(variant) if draft.uses(edit.address) or is_write_only(edit.field)
+            edit for edit in self.edits(variant) if draft.uses(edit.address) or edit.storage.is_write_only
         )
         for edit in self.edits(variant):  # a term that is off still has columns, since a policy may observe it
             draft.draw(edit.address, edit.width, self._distribution(variant, edit), per="episode")
@@ -200,7 +207,7 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
         findings = Findings(self._root)
         trained = self.binding.training.settings[address].distribution
         least = self.nominal_of(edit).min()
-        if edit.operation == SCALE.key or (least > 0 and not is_in_model(edit.field)):
+        if edit.operation == SCALE.key or (least > 0 and not edit.is_in_model):
             at_zero = -least if edit.operation == ADD.key else 0
             if value <= at_zero < trained.typical_range[0]:
                 return False
@@ -212,7 +219,7 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
     def takes_whole_numbers(self, variant: Variant, address: Address) -> bool:
         edit = self._edit_at(variant, address)
         is_drawn_whole = self.binding.training.settings[address].distribution.is_whole
-        return is_drawn_whole and not is_in_model(edit.field) and not (self.nominal_of(edit) % 1).any()
+        return is_drawn_whole and not edit.is_in_model and not (self.nominal_of(edit) % 1).any()
 
     def is_neutral(self, variant: Variant, address: Address) -> bool:
         setting = variant.settings[address]
@@ -249,7 +256,7 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
         for field, nominal in self._stated_nominal.items():
             with findings.at(*places[field], "target"):
                 self.binding.opened_env.require_input(
-                    field,
+                    named_storage(field),
                     nominal.astype(int)
                     if field in self._counts(variants[:1]) or field in self._shared_counts
                     else nominal,
@@ -308,7 +315,8 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
             warning = cautions.why_dead(field, edit) if is_declaration or edit.field == FRICTION else None
             warning = warning or cautions.why_partly_masked(field, edit)
             if is_declaration:
-                warning = warning or self.binding.opened_env.why_period_moves(edit.field)
+                if isinstance(edit.storage, Attribute):
+                    warning = warning or self.binding.opened_env.why_period_moves(edit.storage.path)
                 warning = warning or cautions.why_set_point_moves(field, edit)
             if warning:
                 findings.add(warning, origin)

@@ -11,14 +11,13 @@ from envspec.physics import support
 from envspec.physics.elements import Elements, anonymous, elements_of, owners
 from envspec.physics.geometry import EXTENTS
 from envspec.physics.links import LINKED
-from envspec.plan.edits import Edit
+from envspec.plan.edits import IN_MODEL, Attribute, Edit
 from envspec.resolving.selection import select
 from envspec.sections.randomize.model import Randomization
-from envspec.sections.randomize.targets import TARGETS, Target, field_target
+from envspec.sections.randomize.targets import TARGETS, Target, field_target, named_storage
 from envspec.spec.axes import XYZ
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.spec.nodes import Address
-from envspec.spec.target_storage import is_in_model, is_write_only
 
 
 def target_of(name: str, opened: OpenedEnv) -> Target:
@@ -36,15 +35,15 @@ def target_of(name: str, opened: OpenedEnv) -> Target:
     """
     if name in TARGETS:
         return TARGETS[name]
-    if name.startswith("model."):
+    storage = named_storage(name)
+    if storage == IN_MODEL:
         return field_target(name.removeprefix("model."))
-    if is_write_only(name):
-        return Target(name)
-    attribute = name.removeprefix("attr.")
-    field = opened.model_field(attribute)
+    if not isinstance(storage, Attribute):
+        return Target(name, storage=storage)
+    field = opened.model_field(storage.path)
     if field:
         return field_target(field)
-    return Target(name, floor="positive" if attribute in opened.attribute_hints.positive else None)
+    return Target(name, floor="positive" if storage.path in opened.attribute_hints.positive else None, storage=storage)
 
 
 def bind_edit(name: str, address: Address, term: Randomization, opened: OpenedEnv) -> Edit:
@@ -65,7 +64,7 @@ def bind_edit(name: str, address: Address, term: Randomization, opened: OpenedEn
     assert term.target
     try:
         target = target_of(term.target, opened)
-        nominal, elements = _array_and_its_rows(term, target.field, opened)
+        nominal, elements = _array_and_its_rows(term, target, opened)
     except Mistake as mistake:
         raise mistake.at("target") from None
     if term.target in LINKED:  # the draw is made on one number for each element
@@ -96,8 +95,9 @@ def bind_edit(name: str, address: Address, term: Randomization, opened: OpenedEn
         shared=term.shared,
         sign=target.sign,
         scales_inertia=target.field == "body_mass" and term.inertia == "scaled",
+        storage=target.storage,
     )
-    if opened.simulator and is_in_model(edit.field):
+    if opened.simulator and edit.is_in_model:
         support.require_effect(opened.simulator, edit)
         model = opened.simulator.model
         if edit.field in ("body_pos", "body_quat"):
@@ -105,25 +105,37 @@ def bind_edit(name: str, address: Address, term: Randomization, opened: OpenedEn
     return edit
 
 
-def _array_and_its_rows(term: Randomization, field: str, opened: OpenedEnv) -> tuple[np.ndarray, Elements | None]:
+def _names_elements(term: Randomization) -> bool:
+    """An attribute that leads into the model still selects by index, as any other attribute does."""
+    return named_storage(str(term.target)) == IN_MODEL
+
+
+def _array_and_its_rows(term: Randomization, target: Target, opened: OpenedEnv) -> tuple[np.ndarray, Elements | None]:
     """The nominal values, and the elements that their rows belong to; None if the array is one value or one vector."""
-    target = str(term.target)
-    elements = None
-    if is_in_model(field):
-        simulator = opened.require_simulator(target)
-        support.require_field(simulator, target, field)
-        if target in LINKED:
-            return opened.nominal(target), owners(simulator.model, target.partition(".")[0])
-        # An attribute that leads into the model still selects by index, as any other attribute does.
-        elements = None if target.startswith("attr.") else elements_of(simulator.model, field)
-    elif target.removeprefix("attr.") in opened.attribute_hints.derived:
-        raise Mistake(Code.UNSUPPORTED, f"{target} is derived from other attributes", "draw those, and it follows")
-    nominal = np.array(term.nominal, float) if is_write_only(field) else opened.nominal(field)
-    # The entries of a plain list are its elements, unless the term takes it for one vector by naming axes.
-    is_vector = field.startswith("opt.") or (nominal.ndim == 1 and term.chosen_axes and not is_in_model(field))
-    if elements is None and nominal.ndim and not is_vector:
-        elements = anonymous("entry", len(nominal))
-    return nominal, elements
+    name = str(term.target)
+    storage = target.storage
+    if storage == IN_MODEL:
+        simulator = opened.require_simulator(name)
+        support.require_field(simulator, name, target.field)
+        if name in LINKED:
+            return opened.nominal(name), owners(simulator.model, name.partition(".")[0])
+        elements = elements_of(simulator.model, target.field) if _names_elements(term) else None
+        nominal = opened.nominal(target.field)
+        if elements is not None:
+            return nominal, elements
+        is_vector = target.field.startswith("opt.")
+    else:
+        if storage.is_write_only:
+            nominal = np.array(term.nominal, float)
+        elif storage.path in opened.attribute_hints.derived:
+            raise Mistake(Code.UNSUPPORTED, f"{name} is derived from other attributes", "draw those, and it follows")
+        else:
+            nominal = opened.attribute(storage.path)
+        # The entries of a plain list are its elements, unless the term takes it for one vector by naming axes.
+        is_vector = nominal.ndim == 1 and bool(term.chosen_axes)
+    if is_vector or not nominal.ndim:
+        return nominal, None
+    return nominal, anonymous("entry", len(nominal))
 
 
 def _rows(term: Randomization, target: Target, elements: Elements, opened: OpenedEnv) -> list[tuple[int, str]]:
@@ -138,7 +150,7 @@ def _rows(term: Randomization, target: Target, elements: Elements, opened: Opene
 
 def _elements_without(term: Randomization, target: Target, opened: OpenedEnv) -> tuple[frozenset[int], str]:
     """The elements that do not have the quantity, and why not. Globs pass over them."""
-    if not (opened.simulator and is_in_model(str(term.target))):
+    if not (opened.simulator and _names_elements(term)):
         return frozenset(), ""
     if target.field.startswith("body_"):
         return frozenset([0]), "the world body does not move"
@@ -156,7 +168,7 @@ def _columns(
     if target.column is not None:
         return [target.column]
     count = row_size
-    if opened.simulator and target.field == "geom_size" and not str(term.target).startswith("attr."):
+    if opened.simulator and target.field == "geom_size" and _names_elements(term):
         count = max(EXTENTS[opened.simulator.model.geom_type[row]]) + 1  # a sphere has only a radius
     if not term.chosen_axes:
         return list(range(count))

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from pydantic import AfterValidator, PlainValidator
 
 from envspec.errors import listing
+from envspec.plan.edits import ResetOption
 from envspec.sections.base.terms import Term, TermSection
-from envspec.sections.randomize.targets import TARGETS, check_target
+from envspec.sections.randomize.targets import TARGETS, check_target, named_storage
 from envspec.spec.axes import XYZ, OrByAxis
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.distributions import CentredDraw, Draw, overlap
@@ -16,7 +17,6 @@ from envspec.spec.drawn_terms import RARE, DrawnTerm
 from envspec.spec.fields import Flag, Name, Selection, Selectors, doc, each, number
 from envspec.spec.nodes import Address
 from envspec.spec.settings import SettingType
-from envspec.spec.target_storage import is_write_only, storage_of
 from envspec.spec.variants import Variant, arguments_origin
 
 if TYPE_CHECKING:
@@ -101,13 +101,14 @@ class RandomizeSection(ChangesSection[Randomization]):
         if term.target is None:
             raise Mistake(Code.MISSING_KEY, "`target` is missing", "add one, such as `target: body.mass`", on_key=True)
         term.require_one_of(SET.key, SCALE.key, ADD.key)
-        if is_write_only(term.target) and term.nominal is None:
+        storage = named_storage(term.target)
+        if storage.is_write_only and term.nominal is None:
             message = f"envspec cannot read {term.target} from the env, so the term needs `nominal`"
             raise Mistake(Code.MISSING_KEY, message, "add the value that the env has without any draw", on_key=True)
-        if term.nominal is not None and not is_write_only(term.target):
+        if term.nominal is not None and not storage.is_write_only:
             message = f"the nominal value of {term.target} is the env's own"
             raise Mistake(Code.CONFLICT, message, "remove `nominal`", ("nominal",), on_key=True)
-        if storage_of(term.target) == "options":
+        if isinstance(storage, ResetOption):
             for name, other in spec.randomize.items():
                 if term.target.startswith(f"{other.target}."):
                     message = f"{term.target} lies within {other.target}, which {name} draws as a number"

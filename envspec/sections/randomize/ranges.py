@@ -9,12 +9,11 @@ import numpy as np
 from envspec.kinds.base import OpenedEnv
 from envspec.physics.geometry import unit_vectors
 from envspec.physics.support import LIMIT_FLAGS
-from envspec.plan.edits import Edit
+from envspec.plan.edits import Attribute, Edit
 from envspec.sections.randomize.elements import target_of
 from envspec.sections.randomize.model import NARROW_IT, two_sets
 from envspec.sections.randomize.stage import in_order
 from envspec.spec.diagnostics import Code, Findings, Mistake
-from envspec.spec.target_storage import is_in_model
 from envspec.spec.variants import Variant
 
 _FEW_CORNERS = 64
@@ -123,7 +122,9 @@ def check_field(
     )
     for edit, message in problems.items():
         report(edit, Mistake(Code.IMPOSSIBLE_RANGE, message, NARROW_IT))
-    if field.removeprefix("attr.") in opened.attribute_hints.in_spaces and final.high.max() > nominal.max():
+    storage = edits[0].storage
+    is_in_spaces = isinstance(storage, Attribute) and storage.path in opened.attribute_hints.in_spaces
+    if is_in_spaces and final.high.max() > nominal.max():
         message = f"{field} can reach {final.high.max():g}, and the env's spaces were made for {nominal.max():g}"
         report(edits[-1], Mistake(Code.BEYOND_SPACE, message, "keep it at or below that"))
 
@@ -197,7 +198,7 @@ def _vanishing_direction(
     opened: OpenedEnv, variant: Variant, edits: Sequence[Edit], final: ValueRange
 ) -> dict[Edit, str]:
     """Find a quaternion or an axis whose components can all be zero at once, with the last term that moves it."""
-    if not (opened.simulator and is_in_model(edits[0].field)):
+    if not (opened.simulator and edits[0].is_in_model):
         return {}
     for cells in unit_vectors(opened.simulator.model, edits[0].field):
         movers = [edit for edit in edits if np.isin(cells, edit.cells).any()]

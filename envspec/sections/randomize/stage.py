@@ -16,9 +16,8 @@ from envspec.arrays import spread
 from envspec.physics import geometry
 from envspec.physics.links import LINKED
 from envspec.physics.simulator import Simulator
-from envspec.plan.edits import Edit
+from envspec.plan.edits import Edit, storages_outside_model
 from envspec.spec.nodes import Address
-from envspec.spec.target_storage import is_in_model, is_write_only
 from envspec.stages.draws import Draws
 from envspec.stages.simulation import Fields, InitialState
 from envspec.stages.stage import Stage
@@ -79,7 +78,7 @@ class RandomizeStage(Stage[None]):
         }
         fields |= {name: fields[name].astype(int) for name in self.counts & fields.keys()}
         if self.simulator:
-            of_model = {name: fields.pop(name) for name in list(fields) if is_in_model(name)}
+            of_model = {name: fields.pop(name) for name in list(fields) if name not in self._outside_model}
             fields = self._with_consequences(xp, draws, self.simulator, of_model) | fields
         return initial._replace(fields=fields, set_cells=self._set_cells(xp, draws))
 
@@ -92,7 +91,7 @@ class RandomizeStage(Stage[None]):
         Returns:
             The smaller stage.
         """
-        return replace(self, edits=tuple(e for e in self.edits if e.field == name or is_write_only(e.field)))
+        return replace(self, edits=tuple(e for e in self.edits if e.field == name or e.storage.is_write_only))
 
     @cached_property
     def _by_field(self) -> dict[str, list[Edit]]:
@@ -100,6 +99,10 @@ class RandomizeStage(Stage[None]):
         for edit in self.edits:
             by_field.setdefault(edit.field, []).append(edit)
         return by_field
+
+    @cached_property
+    def _outside_model(self) -> frozenset[str]:
+        return frozenset(storages_outside_model(self.edits))
 
     def _is_on(self, edit: Edit, draws: Draws) -> Array | bool:
         return draws[switch_of(edit.address)] > 0 if edit.address in self.switched else True

@@ -10,6 +10,7 @@ import re
 from typing import Literal, NamedTuple
 
 from envspec.errors import suggest
+from envspec.plan.edits import IN_MODEL, Attribute, Function, InModel, ResetOption, Storage
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.spec.fields import IMPORT_PATH
 from envspec.spec.references import FUNCTION
@@ -45,6 +46,7 @@ class Target(NamedTuple):
         sign: -1 if the field stores it negated.
         only: The types of element that have it, if not all do.
         columns: For a target that takes one column of its field, what all the columns mean.
+        storage: What holds the field.
     """
 
     field: str
@@ -55,6 +57,7 @@ class Target(NamedTuple):
     sign: int = 1
     only: OnlyTypes | None = None
     columns: str = ""
+    storage: Storage = IN_MODEL
 
     def is_impossible(self, value: float) -> bool:
         """Compare a value with the target's floor.
@@ -108,14 +111,14 @@ TARGETS = {
 }
 """The table of named targets."""
 
-OPEN_TARGETS = {
-    "model.FIELD": r"model\.(opt\.)?[A-Za-z]\w*",
-    "attr.NAME": r"attr\.[^\W\d]\w*(\.[\w-]+)*",
-    "options.KEY": r"options(\.[\w-]+)+",
-    FUNCTION: IMPORT_PATH.pattern,
+OPEN_TARGETS: dict[str, tuple[str, type[Storage]]] = {
+    "model.FIELD": (r"model\.(opt\.)?[A-Za-z]\w*", InModel),
+    "attr.NAME": (r"attr\.[^\W\d]\w*(\.[\w-]+)*", Attribute),
+    "options.KEY": (r"options(\.[\w-]+)+", ResetOption),
+    FUNCTION: (IMPORT_PATH.pattern, Function),
 }
-"""The forms of target whose names depend on the env, as the manual writes them, with their patterns."""
-OPEN_TARGET = re.compile("|".join(OPEN_TARGETS.values()))
+"""The forms of target whose names depend on the env, as the manual writes them, each with its pattern and storage."""
+OPEN_TARGET = re.compile("|".join(pattern for pattern, _ in OPEN_TARGETS.values()))
 
 _NON_NEGATIVE_FIELDS = ("friction", "frictionloss", "damping", "armature", "delay", "adhesion")
 _POSITIVE_FIELDS = ("cranklength", "hfield_size", "impratio")
@@ -137,6 +140,14 @@ def check_target(name: str) -> str:
         hint = suggest(name, [*TARGETS, *OPEN_TARGETS], "targets")
         raise Mistake(Code.UNKNOWN_NAME, f"there is no target {name!r}", hint)
     return name
+
+
+def named_storage(name: str) -> Storage:
+    """Read from a valid target's name where it is stored. Only the env can tell that an attribute is in its model."""
+    for pattern, kind in OPEN_TARGETS.values():
+        if kind is not InModel and re.fullmatch(pattern, name):
+            return kind(name.removeprefix(kind.prefix))
+    return IN_MODEL
 
 
 def field_target(field: str) -> Target:
