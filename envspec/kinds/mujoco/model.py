@@ -1,7 +1,6 @@
 """Loads the model of `kind: mujoco`, from a file, a package or a factory."""
 
 import copy
-import importlib.util
 from pathlib import Path
 
 import mujoco
@@ -9,11 +8,11 @@ import numpy as np
 
 from envspec.errors import suggest
 from envspec.kinds.imports import searching
-from envspec.kinds.keys import PACKAGE_SCHEME
 from envspec.kinds.recipe import Recipe, users_code
 from envspec.physics.elements import owners
 from envspec.physics.encoding import not_utf8, require_utf8_names
 from envspec.spec.diagnostics import Code, Mistake
+from envspec.spec.packages import package_file
 
 
 def load_model(recipe: Recipe) -> mujoco.MjModel:
@@ -35,7 +34,7 @@ def load_model(recipe: Recipe) -> mujoco.MjModel:
         hint = "change the model with `randomize`, or give a `factory` that takes these"
         raise Mistake(Code.CONFLICT, "a model's file takes no arguments", hint, ("env", "kwargs"))
     with users_code("making the model", *recipe.path), searching(recipe.folders):
-        file = None if recipe.env.factory else recipe.model_file or _in_package(recipe)
+        file = None if recipe.env.factory else recipe.model_file or package_file(str(recipe.env.model), recipe.folders)
         model = _from_file(file) if file else _from_factory(recipe)
         require_utf8_names(model, file)
     if not model.nu:
@@ -92,16 +91,6 @@ def _from_factory(recipe: Recipe) -> mujoco.MjModel:
         raise not_utf8(error, None) from None
     except ValueError as error:
         raise _invalid(error) from None
-
-
-def _in_package(recipe: Recipe) -> Path:
-    package, _, path = str(recipe.env.model).removeprefix(PACKAGE_SCHEME).partition("/")
-    found = importlib.util.find_spec(package) if package.isidentifier() else None
-    if not (found and found.submodule_search_locations):
-        hint = f"install it, or check its name in {PACKAGE_SCHEME}PACKAGE/PATH"
-        raise Mistake(Code.UNKNOWN_NAME, f"there is no Python package {package!r}", hint)
-    files = [Path(folder, path) for folder in found.submodule_search_locations]
-    return next((file for file in files if file.is_file()), files[0])
 
 
 def _from_file(file: Path) -> mujoco.MjModel:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from envspec.physics.force_limits import OTHER_LIMITS
+from envspec.physics.actuators import OTHER_LIMITS
 from envspec.plan.edits import Attribute, Edit
 from envspec.sections.base.binding import Cause, Experiment
 from envspec.sections.base.bound_terms import BoundTermSection
@@ -140,6 +140,8 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
             draft.params.setdefault(edit.name, []).append(edit.address)
             if declared[edit.name].term.per == "env":
                 draft.lasting.add(edit.address)
+        for name, edits in self.terms(variant).items():
+            draft.param_labels[name] = [edit.labels[element] for element in range(edits[0].width) for edit in edits]
         for edit in draft.edits:
             is_on = variant.settings[edit.address].on
             if edit.operation == SET.key and (draft.used.is_shared or not is_on):
@@ -229,6 +231,9 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
         # A variant may well set the nominal value, as the middle of a sweep does.
         return np.allclose(self.nominal_of(self._edit_at(variant, address)), low, rtol=1e-5, atol=1e-6)
 
+    def changed_field(self, variant: Variant, address: Address) -> str | None:
+        return self._edit_at(variant, address).field
+
     def experiment(self, variant: Variant, address: Address, is_first: bool) -> Experiment:
         """The other terms keep their draws, and this one goes to each of its ends. A constant is turned off instead."""
         low, high = variant.settings[address].distribution.typical_range
@@ -237,17 +242,17 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
             values.append(None)  # a variant's range may lie wholly where only its distance from nominal matters
         has_many_terms = len(self.binding.spec.randomize) > _MANY_TERMS
         only_field = self._edit_at(variant, address).field if has_many_terms else None
-        return Experiment({}, [{address: value} for value in values], beyond_rounding=True, only_field=only_field)
+        if self.binding.opened_env.is_bare_model:
+            cause = Cause("", "does the element come into play, as a friction does only in a contact that slips?")
+        else:
+            cause = Cause("", "does the env read this value, or a copy that it made or resets?")
+        cases = [{address: value} for value in values]
+        return Experiment({}, cases, beyond_rounding=True, only_field=only_field, cause=cause)
 
     def why_dead(self, variant: Variant, address: Address) -> Cause | None:
         edit = self._edit_at(variant, address)
         warning = cautions.why_dead(self._drawn_field(variant, edit.field), edit)
         return Cause(warning.message.removeprefix(f"{edit.name} is "), warning.hint) if warning else None
-
-    def why_no_effect(self, variant: Variant, address: Address) -> Cause:
-        if self.binding.opened_env.is_bare_model:
-            return Cause("", "does the element come into play, as a friction does only in a contact that slips?")
-        return Cause("", "does the env read this value, or a copy that it made or resets?")
 
     def _try_inputs(self, findings: Findings) -> None:
         """Give the env the nominal value of each write-only target, to see that it can take it."""

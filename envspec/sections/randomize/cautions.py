@@ -8,9 +8,8 @@ import numpy as np
 
 from envspec.errors import listing
 from envspec.physics import contacts
-from envspec.physics.actuators import tracks_a_position
+from envspec.physics.actuators import saturating_limits, tracks_a_position
 from envspec.physics.elements import owners
-from envspec.physics.force_limits import saturating_limits
 from envspec.plan.edits import Edit
 from envspec.sections.randomize.ranges import ValueRange, value_range
 from envspec.spec.diagnostics import Code, Mistake
