@@ -43,6 +43,11 @@ class Channel(NamedTuple):
         return self.origin not in ("obs", "info", "function", "method", GRAVITY, *JOINT_STATE)
 
     @property
+    def model_field(self) -> str | None:
+        """The field of the lane's own MuJoCo model that it is, such as "opt.gravity", if it is one."""
+        return self.origin if self.origin == GRAVITY else None
+
+    @property
     def size(self) -> int:
         """How many numbers it has in one lane."""
         return math.prod(self.shape)
