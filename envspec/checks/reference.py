@@ -12,8 +12,7 @@ from envspec.kinds.mujoco.mjx import STATE
 from envspec.kinds.mujoco.opened import OpenedModel
 from envspec.kinds.mujoco.readings import ACTED, sensors_of_forces
 from envspec.kinds.mujoco.starting import plain_start
-from envspec.physics.sensor_history import fill_sensor_history
-from envspec.physics.timing import punctual_model
+from envspec.physics.timing import fill_sensor_history, punctual_model
 
 _GEOM = mujoco.mjtGeom
 _WITHOUT_EDGES = (_GEOM.mjGEOM_PLANE.value, _GEOM.mjGEOM_SPHERE.value, _GEOM.mjGEOM_CAPSULE.value)

@@ -53,6 +53,7 @@ def make_plan(binding: Binding, variant: Variant, used: UsedSettings) -> Plan:
         step_draws=make_draw_table(each_step),
         per_lane=is_lasting if draft.lasting else None,
         params={name: _columns_of(episode_draws, addresses) for name, addresses in draft.params.items()},
+        param_labels=draft.param_labels,
         edits=draft.edits,
         nominal=draft.nominal,
         pushed_bodies=draft.pushed_bodies,

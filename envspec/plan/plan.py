@@ -164,6 +164,7 @@ class Plan:
         step_draws: The addresses of what is drawn at each step.
         per_lane: Which of an episode's columns are drawn only once for each lane, or None if none are.
         params: The columns of each randomize term among an episode's draws, also of the terms that are off.
+        param_labels: The element that each of those columns belongs to.
         edits: The randomize terms that are applied.
         nominal: The values that each of their fields has without any draw.
         pushed_bodies: The indices of the bodies that get a "force", and of those that get a "velocity", if any do.
@@ -187,6 +188,7 @@ class Plan:
     step_draws: DrawTable
     per_lane: np.ndarray | None
     params: dict[str, slice | np.ndarray]
+    param_labels: dict[str, list[str]]
     edits: tuple[Edit, ...]
     nominal: dict[str, np.ndarray]
     pushed_bodies: dict[str, list[int]]

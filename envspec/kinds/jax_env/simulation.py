@@ -13,12 +13,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from envspec.arrays import select, tree_map
+from envspec.kinds.jax_env.drawn_model import canonical
 from envspec.kinds.jax_env.lean import Lean
 from envspec.kinds.jax_env.opened import RAW_KEY, EnvState, OpenedJaxEnv, PureEnv, stack_tasks
 from envspec.kinds.simulation import JaxSimulation
 from envspec.physics.kicks import kick
+from envspec.plan.edits import in_model, storages_outside_model
 from envspec.plan.plan import Plan
-from envspec.spec.target_storage import is_in_model
 from envspec.stages.simulation import Control, Fields, InitialState, JointChanges, Samples, SimOutput, StepResult
 from envspec.types import Array, ArrayTree
 
@@ -55,6 +56,7 @@ class VmappedSimulation(JaxSimulation[Start, KeptState]):
         """
         self._plan = plan
         self._opened = opened
+        self._outside_model = storages_outside_model(plan.edits)
         self._model = opened.simulator.model if opened.simulator else None
         self._tasks = stack_tasks(plan.tasks.objects) if plan.tasks and plan.tasks.objects else None
         # Under jit, so that the user's code is traced once for the analysis and all later uses.
@@ -121,18 +123,21 @@ class VmappedSimulation(JaxSimulation[Start, KeptState]):
         return jax.default_matmul_precision("highest")(function) if self._model else function
 
     def _twin(self, fields: Fields, task: Array | None) -> PureEnv:
-        return self._opened.twin(fields, jax.tree.map(lambda values: jnp.asarray(values)[task], self._tasks))
+        own_task = jax.tree.map(lambda values: jnp.asarray(values)[task], self._tasks)
+        outside = {storage: fields[name] for name, storage in self._outside_model.items()}
+        return self._opened.twin(in_model(fields, self._plan.edits), own_task, outside)
 
     def _reset_lane(
         self, fields: Fields, joints: JointChanges | None, key: Array, task: Array | None
     ) -> tuple[tuple[Fields, EnvState], SimOutput]:
-        fields = self._opened.completed(fields)
+        of_model = self._opened.completed(in_model(fields, self._plan.edits))
+        fields = of_model | {name: fields[name] for name in self._outside_model}
         env = self._twin(fields, task)
-        state = self._opened.started(env, fields, key, joints)
+        state = self._opened.started(env, of_model, key, joints)
         output = self._output(env, state)
         stale = {name: each.origin for name, each in self._plan.wiring.channels.items() if each.needs_forward_pass}
         if stale:
-            data = self._opened.after_forward_pass(fields, state)
+            data = self._opened.after_forward_pass(of_model, state)
             output.channels.update({name: getattr(data, origin) for name, origin in stale.items()})
         return (fields, state), output
 
@@ -218,29 +223,3 @@ class VmappedSimulation(JaxSimulation[Start, KeptState]):
         after = cast(Array, self._opened.physics(state, "xfrc_applied"))
         kept = jnp.where(after == during, before, after)  # what the env itself wrote stays
         return self._opened.with_physics(state, xfrc_applied=kept)
-
-
-def model_fields(opened: OpenedJaxEnv, initial: InitialState) -> Fields:
-    """Work out what some episodes change in the env's model.
-
-    Args:
-        opened: The env.
-        initial: What the episodes start from.
-
-    Returns:
-        The drawn fields and the constants that follow from them, by their paths in the model, with the lanes first.
-    """
-    fields = {name: canonical(values) for name, values in initial.fields.items() if is_in_model(name)}
-    return jax.vmap(opened.completed, axis_size=len(initial.key))(fields)
-
-
-def canonical(values: Array) -> Array:
-    """Give all floats one dtype and all integers another, so that every call of the env finds the same trace.
-
-    Args:
-        values: An array.
-
-    Returns:
-        The same values in JAX's default dtype of their kind.
-    """
-    return jax.lax.convert_element_type(values, jnp.result_type(float if values.dtype.kind == "f" else int))

@@ -13,6 +13,7 @@ from envspec.physics.backends import C_ENGINE
 from envspec.physics.elements import FREE
 from envspec.physics.model_hash import model_hash
 from envspec.physics.simulator import Simulator, float_fields
+from envspec.plan.edits import Edit, Storage
 from envspec.spec.diagnostics import Code, Mistake
 
 
@@ -53,11 +54,11 @@ class OpenedModel(OpenedEnv):
     def result_space(self, origin: str, name: str) -> Space:
         raise _has_no_env(name, "write it as an expression under `signals`")
 
-    def require_tasks(self, tasks: list[object], drawn: list[str]) -> None:
+    def require_tasks(self, tasks: list[object], drawn: list[Edit]) -> None:
         raise _has_no_env("`tasks.from`", "make the tasks from randomize terms with `per: task`")
 
-    def require_input(self, field: str, nominal: np.ndarray) -> None:
-        raise _has_no_env(field, "draw a named target, model.FIELD, a start state or a command")
+    def require_input(self, storage: Storage, nominal: np.ndarray) -> None:
+        raise _has_no_env(str(storage), "draw a named target, model.FIELD, a start state or a command")
 
     def model_field(self, attribute: str) -> str | None:
         raise _has_no_env(f"attr.{attribute}", "draw a named target, or model.FIELD")

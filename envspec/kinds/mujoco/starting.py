@@ -8,9 +8,9 @@ import numpy as np
 from mujoco.batch import Batch
 
 from envspec.kinds.mujoco.opened import OpenedModel
-from envspec.physics.sensor_history import TIMING, sample_cells
 from envspec.physics.set_points import held_state, holding_controls, kept_set_points
 from envspec.physics.starts import changed_state
+from envspec.physics.timing import TIMING, sample_cells
 from envspec.stages.simulation import Fields, JointChanges
 from envspec.types import Array
 

@@ -7,9 +7,9 @@ from mujoco import mjx
 
 from envspec.compat.warp import with_zeros
 from envspec.kinds.mujoco.opened import OpenedModel
-from envspec.physics.sensor_history import TIMING, sample_cells
 from envspec.physics.set_points import held_state, holding_controls, kept_set_points
 from envspec.physics.starts import changed_state
+from envspec.physics.timing import TIMING, sample_cells
 from envspec.stages.simulation import JointChanges
 
 

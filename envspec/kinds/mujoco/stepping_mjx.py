@@ -9,11 +9,11 @@ import mujoco
 import numpy as np
 from mujoco import mjx
 
+from envspec.physics.backends import IS_MUJOCO_4
 from envspec.physics.elements import driven_joint
 from envspec.types import Array
 
 _BY_SPEED = 2  # the column of an actuator's gain and bias that multiplies its speed
-_KNOWS_JOINT_LIMITS = mujoco.mj_version() >= 4_000_000
 
 
 def physics_step(model: mujoco.MjModel, lane_model: mjx.Model, data: mjx.Data) -> mjx.Data:
@@ -36,7 +36,7 @@ def _is_saturated(model: mujoco.MjModel, lane_model: mjx.Model, data: mjx.Data) 
     at_own_limit = _at_an_end(data.actuator_force, lane_model.actuator_forcerange) & model.actuator_forcelimited
     on_a_joint = np.array([driven_joint(model, actuator) is not None for actuator in range(model.nactuator)])
     joints = np.where(on_a_joint, model.actuator_trnid[:, 0], 0)
-    joint_has_limit = on_a_joint & model.jnt_actfrclimited[joints] & _KNOWS_JOINT_LIMITS
+    joint_has_limit = on_a_joint & model.jnt_actfrclimited[joints] & IS_MUJOCO_4  # MuJoCo 3 overlooks it
     at_joints_limit = _at_an_end(data.qfrc_actuator[model.jnt_dofadr[joints]], lane_model.jnt_actfrcrange[joints])
     return at_own_limit | (at_joints_limit & joint_has_limit)
 
