@@ -5,6 +5,7 @@ the job of the kind's `Simulation`.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -34,6 +35,7 @@ class OpenedEnv(ABC):
         is_bare_model: Whether it is only a MuJoCo model, whose physics steps envspec takes itself. It then has no
             reward of its own, and an action can change between two physics steps.
         model_hash: For such a model, a hash of it as it was compiled.
+        warnings: What opening it has found that is no error, with paths from the spec's root.
     """
 
     recipe: Recipe
@@ -48,6 +50,7 @@ class OpenedEnv(ABC):
     own_repeat = 1
     is_bare_model = False
     model_hash: str | None = None
+    warnings: Sequence[Mistake] = ()
 
     @property
     def can_overflow(self) -> bool:

@@ -11,6 +11,7 @@ from envspec.kinds.recipe import Recipe
 from envspec.kinds.simulation import HostSimulation
 from envspec.kinds.table import MODEL_KIND
 from envspec.plan.plan import Plan
+from envspec.spec.diagnostics import Code, Mistake
 
 
 def open_env(recipe: Recipe) -> OpenedEnv:
@@ -25,6 +26,11 @@ def open_env(recipe: Recipe) -> OpenedEnv:
     Raises:
         Mistake: If it cannot be made, or the kind's library is not installed.
     """
+    if recipe.scene and recipe.env.kind != MODEL_KIND:
+        message = f"only `kind: {MODEL_KIND}` has a model to change here, as {recipe.env.kind} envs bring their own"
+        hint = "remove it; an env takes its own settings in `env.kwargs`"
+        raise Mistake(Code.UNSUPPORTED, message, hint, recipe.scene[0].origin, on_key=True)
+
     kind = recipe.env.runs_as
     if kind.engine == "jax":
         require_jax_threads()

@@ -10,6 +10,7 @@ from envspec.compat.versions import version_advice
 from envspec.errors import describe_failure
 from envspec.kinds.imports import import_named, searching
 from envspec.kinds.keys import Env, Wrapper
+from envspec.kinds.scene import SceneEdit
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.spec.nodes import KeyPath
 
@@ -45,6 +46,7 @@ class Recipe:
         length: The spec's time limit in policy steps, for wrappers that read it.
         action_repeat: The env steps for each policy step.
         model_file: The file that `env.model` names by a path.
+        scene: The edits to a bare model, in order.
     """
 
     env: Env
@@ -53,6 +55,7 @@ class Recipe:
     length: int | None = None
     action_repeat: int = 1
     model_file: Path | None = None
+    scene: tuple[SceneEdit, ...] = ()
 
     def find(self, name: str) -> Any:
         """Import something that the spec names.

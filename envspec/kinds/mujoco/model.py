@@ -1,6 +1,7 @@
-"""Loads the model of `kind: mujoco`, from a file, a package or a factory."""
+"""Loads the model of `kind: mujoco`: an `MjSpec` from a file, a package or a factory, with the scene's edits."""
 
 import copy
+from functools import partial
 from pathlib import Path
 
 import mujoco
@@ -8,35 +9,38 @@ import numpy as np
 
 from envspec.errors import suggest
 from envspec.kinds.imports import searching
+from envspec.kinds.mujoco.scene import Scene, cannot_load, compile_scene, no_such_file, read_spec
 from envspec.kinds.recipe import Recipe, users_code
 from envspec.physics.elements import owners
-from envspec.physics.encoding import not_utf8, require_utf8_names
+from envspec.physics.encoding import require_utf8_names
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.spec.packages import package_file
 
 
-def load_model(recipe: Recipe) -> mujoco.MjModel:
-    """Compile the model that a spec names.
-
-    Args:
-        recipe: The spec's `env`.
-
-    Returns:
-        A model that nothing else holds.
-
-    Raises:
-        Mistake: With MuJoCo's own message, if it is missing or invalid.
-    """
+def load_model(recipe: Recipe, warnings: list[Mistake] | None = None) -> mujoco.MjModel:
+    """Compile the model that a spec names, as one that nothing else holds. The edits' warnings go into `warnings`."""
     if recipe.wrappers:
         hint = "write what it does as signals, reward terms or terminations"
         raise Mistake(Code.UNSUPPORTED, "the kind mujoco has no env to wrap", hint, ("wrappers",), on_key=True)
     if recipe.env.model is not None and recipe.env.kwargs:
         hint = "change the model with `randomize`, or give a `factory` that takes these"
         raise Mistake(Code.CONFLICT, "a model's file takes no arguments", hint, ("env", "kwargs"))
+
     with users_code("making the model", *recipe.path), searching(recipe.folders):
-        file = None if recipe.env.factory else recipe.model_file or package_file(str(recipe.env.model), recipe.folders)
-        model = _from_file(file) if file else _from_factory(recipe)
-        require_utf8_names(model, file)
+        source = _source(recipe)
+        if isinstance(source, Path) and source.suffix == ".mjb":
+            source = _read_binary(source)
+
+    if isinstance(source, mujoco.MjModel):
+        _refuse_edits(recipe)
+        model = source
+    else:
+        model, found = compile_scene(partial(_new_scene, recipe, source), recipe.scene, recipe.path)
+        if warnings is not None:
+            warnings += found
+
+    with users_code("making the model", *recipe.path):
+        require_utf8_names(model, source if isinstance(source, Path) else None)
     if not model.nu:
         message = "the model has no actuators, so a policy could do nothing"
         raise Mistake(Code.UNSUPPORTED, message, "add an <actuator> section to it", recipe.path)
@@ -44,67 +48,62 @@ def load_model(recipe: Recipe) -> mujoco.MjModel:
 
 
 def start_keyframe(recipe: Recipe, model: mujoco.MjModel) -> int:
-    """Find where episodes start.
-
-    Args:
-        recipe: The spec's `env`.
-        model: Its model.
-
-    Returns:
-        The index of `env.keyframe`, or -1 for the model's own pose.
-
-    Raises:
-        Mistake: If the model has no such keyframe.
-    """
-    if recipe.env.keyframe is None:
+    """Find the index of `env.keyframe`, or -1 if episodes start in the model's own pose."""
+    keyframe = recipe.env.keyframe
+    if keyframe is None:
         return -1
     names = owners(model, "key").names
-    if recipe.env.keyframe not in filter(None, names):
-        hint = suggest(recipe.env.keyframe, filter(None, names)) if any(names) else "add such a <key>, or remove this"
-        raise Mistake(
-            Code.UNKNOWN_NAME, f"the model has no keyframe {recipe.env.keyframe!r}", hint, ("env", "keyframe")
-        )
-    return names.index(recipe.env.keyframe)
+    known = [name for name in names if name]
+    if keyframe not in known:
+        hint = suggest(keyframe, known) if known else "add such a <key>, or remove this"
+        raise Mistake(Code.UNKNOWN_NAME, f"the model has no keyframe {keyframe!r}", hint, ("env", "keyframe"))
+    return names.index(keyframe)
 
 
 def control_bounds(model: mujoco.MjModel) -> np.ndarray:
-    """Find the range of the env's action.
-
-    Args:
-        model: The model.
-
-    Returns:
-        The lowest and the highest value of each control, of shape (2, nu). One without a `ctrlrange` has an open range.
-    """
+    """Give each control's lowest and highest value, of shape (2, nu). Without a `ctrlrange` they are infinite."""
     return np.where(model.actuator_ctrllimited[:, None], model.actuator_ctrlrange, [-np.inf, np.inf]).T
 
 
-def _from_factory(recipe: Recipe) -> mujoco.MjModel:
-    made = recipe.find(str(recipe.env.factory))(**recipe.arguments())
+def _source(recipe: Recipe) -> Path | mujoco.MjSpec | mujoco.MjModel:
+    if not recipe.env.factory:
+        return recipe.model_file or package_file(str(recipe.env.model), recipe.folders)
+
+    made = recipe.find(recipe.env.factory)(**recipe.arguments())
     if isinstance(made, mujoco.MjModel):
         return copy.copy(made)
     if not isinstance(made, mujoco.MjSpec):
         raise Mistake(Code.ENV_FAILED, f"this returned {type(made).__name__}", "return a mujoco.MjSpec or MjModel")
+    if made.parent is not None:  # MuJoCo cannot compile such a spec, and crashes when it is copied
+        raise Mistake(Code.ENV_FAILED, "this returned an MjSpec that is attached to another", "return the outer one")
+    return made
+
+
+def _new_scene(recipe: Recipe, source: Path | mujoco.MjSpec) -> Scene:
+    with users_code("making the model", *recipe.path):
+        if isinstance(source, Path):
+            return Scene(read_spec(source), source)
+        # A factory may keep its spec, which even compiling would change.
+        return Scene(source.copy(), None)
+
+
+def _read_binary(file: Path) -> mujoco.MjModel:
+    if not file.is_file():
+        raise no_such_file(file)
     try:
-        return made.compile()
-    except UnicodeDecodeError as error:
-        raise not_utf8(error, None) from None
+        return mujoco.MjModel.from_binary_path(str(file))
     except ValueError as error:
-        raise _invalid(error) from None
+        raise cannot_load(str(error)) from None
 
 
-def _from_file(file: Path) -> mujoco.MjModel:
-    load = mujoco.MjModel.from_binary_path if file.suffix == ".mjb" else mujoco.MjModel.from_xml_path
-    try:
-        return load(str(file))
-    except UnicodeDecodeError as error:  # MuJoCo's own message quotes the file
-        raise not_utf8(error, file) from None
-    except ValueError as error:
-        raise _invalid(
-            error, None if file.is_file() else "check the path; in a spec, it is relative to the file that gives it"
-        ) from None
-
-
-def _invalid(error: ValueError, hint: str | None = None) -> Mistake:
-    message = f"MuJoCo cannot load the model: {' '.join(str(error).split())}"
-    return Mistake(Code.ENV_FAILED, message, hint or "mend the model; the files that it names are relative to it")
+def _refuse_edits(recipe: Recipe) -> None:
+    if not recipe.scene:
+        return
+    if recipe.env.factory:
+        what = f"the MjModel that {recipe.env.factory} returns"
+        hint = "let the factory return its MjSpec, without compiling it"
+    else:
+        what = "an .mjb file"
+        hint = "give the XML that it was made from as `env.model`"
+    message = f"this changes the model before it is compiled, and {what} is compiled already"
+    raise Mistake(Code.UNSUPPORTED, message, hint, recipe.scene[0].origin, on_key=True)
