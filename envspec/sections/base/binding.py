@@ -126,7 +126,7 @@ class BoundSection:
         """Say whether the setting counts something, as a delay does."""
         return variant.settings[address].type.counts_steps
 
-    # `envspec check` asks these, in this order, to see that a setting has an effect.
+    # `envspec check` asks these, to see that a setting has an effect.
 
     def is_neutral(self, variant: Variant, address: Address) -> bool:
         """Say whether the setting can only draw the value that changes nothing. The search for margins asks too."""
@@ -150,6 +150,15 @@ class BoundSection:
     def draws_when_off(self, variant: Variant, address: Address) -> dict[Address, float]:
         """Give the values at which to hold some draws, to turn the setting off in a plan that is already compiled."""
         return {address: variant.settings[address].type.neutral or 0.0}
+
+    def changed_field(self, variant: Variant, address: Address) -> str | None:
+        """Name the array that the setting changes before an episode starts, such as "geom_size" or "qpos", if any."""
+        return None
+
+    def is_rare(self, variant: Variant, address: Address) -> bool | None:
+        """Say whether the spec marks the setting as `rare`. It is None where the spec has no such key."""
+        term = variant.term_at(address)
+        return term.rare if term else None
 
     def why_no_effect(self, variant: Variant, address: Address) -> Cause:
         return self.experiment(variant, address, True).cause

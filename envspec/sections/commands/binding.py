@@ -69,7 +69,11 @@ class BoundCommands(BoundSection):
 
     def experiment(self, variant: Variant, address: Address, is_first: bool) -> Experiment:
         """A command does not act on the env. It must show in an observation, the reward or a metric."""
-        return super().experiment(variant, address, is_first)._replace(anywhere=True)
+        cause = Cause("", "does a `where`, a clip or a weight of 0 hide it?")
+        return super().experiment(variant, address, is_first)._replace(anywhere=True, cause=cause)
+
+    def is_rare(self, variant: Variant, address: Address) -> bool | None:
+        return self.binding.spec.commands[address[1]].rare
 
     def why_dead(self, variant: Variant, address: Address) -> Cause | None:
         name = address[1]
@@ -80,9 +84,6 @@ class BoundCommands(BoundSection):
         if is_read:
             return None
         return Cause("dead: nothing reads it", f"observe {channel}, and use {name} in the reward")
-
-    def why_no_effect(self, variant: Variant, address: Address) -> Cause:
-        return Cause("", "does a `where`, a clip or a weight of 0 hide it?")
 
     def _columns_read(self, channel: str) -> set[int]:
         """The values of a command that a term or a metric reads, or an expression that anything uses."""
