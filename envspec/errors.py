@@ -18,30 +18,13 @@ class ChangedSinceTraining(UserWarning):
 
 
 def require_whole(name: str, value: object, least: int, bits: int = 31) -> None:
-    """Refuse a value that is not a whole number within a range.
-
-    Args:
-        name: What the message calls the value, such as "a seed".
-        value: The value that the user gave.
-        least: The lowest value that is allowed.
-        bits: The value must be below 2 to this power.
-
-    Raises:
-        EnvspecError: If it is not an integer, or is out of range.
-    """
+    """Refuse a value that is not a whole number from `least` to below 2^`bits`. The message calls it `name`."""
     if not isinstance(value, Integral) or not least <= int(value) < 2**bits:
         raise EnvspecError(f"{name} must be a whole number, at least {least} and below 2^{bits}; got {value!r}")
 
 
 def describe_failure(error: Exception) -> str:
-    """Summarize an exception from the user's code for a message.
-
-    Args:
-        error: The exception, with its traceback.
-
-    Returns:
-        One line with its type, its text, and the last file and line that are the user's own (or else the very last).
-    """
+    """Put an exception into one line, with the last place in its traceback that is the user's own, or else the last."""
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if _is_users(frame.filename)]
     place = "".join(f" ({frame.filename}:{frame.lineno})" for frame in (own or frames)[-1:])
@@ -49,14 +32,7 @@ def describe_failure(error: Exception) -> str:
 
 
 def is_envspecs_own(error: Exception) -> bool:
-    """Tell a failure of envspec from a failure of the user's env.
-
-    Args:
-        error: The exception, with its traceback.
-
-    Returns:
-        True if the traceback passes only through envspec, NumPy and generated code.
-    """
+    """Whether an exception's traceback passes only through envspec, NumPy and generated code, and not the user's."""
     files = [frame.filename for frame in traceback.extract_tb(error.__traceback__)]
     return all(file.startswith((_HERE, "<")) or "numpy" in Path(file).parts for file in files)
 
@@ -66,15 +42,7 @@ def _is_users(file: str) -> bool:
 
 
 def closest(name: str, known: Iterable[str]) -> str | None:
-    """Guess which name a misspelt one was meant to be.
-
-    Args:
-        name: The name that the user gave.
-        known: The names that exist.
-
-    Returns:
-        The most similar of `known`, or None if none is close.
-    """
+    """Guess which of the known names a misspelt one was meant to be, if any is close."""
     known = list(known)
     matches = difflib.get_close_matches(name[:100], known, n=1)
     matches = matches or difflib.get_close_matches(name[:100].lower(), known, n=1)
@@ -82,31 +50,17 @@ def closest(name: str, known: Iterable[str]) -> str | None:
 
 
 def listing(names: Iterable[object], most: int = 20) -> str:
-    """Join names for a message.
-
-    Args:
-        names: The things to list, in order.
-        most: How many to show. The rest are only counted.
-
-    Returns:
-        Text such as "a, b and 3 more", or "none" if there are no names.
-    """
+    """Join names for a message, as in "a, b and 3 more", or "none"."""
     texts = [str(name) for name in names]
-    more = f" and {len(texts) - most} more" if len(texts) > most else ""
-    return (", ".join(texts[:most]) or "none") + more
+    shown = ", ".join(texts[:most]) or "none"
+    if len(texts) > most:
+        return f"{shown} and {len(texts) - most} more"
+    return shown
 
 
 def suggest(name: str, known: Iterable[str], noun: str = "names") -> str:
-    """Write the hint for a name that does not exist.
-
-    Args:
-        name: The name that the user gave.
-        known: The names that exist.
-        noun: What the hint calls them, in the plural.
-
-    Returns:
-        The closest name, if one is close, and a list of those that exist.
-    """
+    """Write the hint for a name that does not exist: the closest one, and all that do. `noun` is a plural."""
     known = list(known)
+    hint = f"the {noun} here are: {listing(known, 30)}"
     guess = closest(name, known)
-    return (f"did you mean {guess!r}? " if guess else "") + f"the {noun} here are: {listing(known, 30)}"
+    return f"did you mean {guess!r}? {hint}" if guess else hint

@@ -9,19 +9,11 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 @contextmanager
 def progress_bar(total: int) -> Iterator[Callable[[str], None]]:
-    """Show a progress bar for the length of a block, and remove it afterwards.
-
-    Args:
-        total: The number of pieces of work.
-
-    Yields:
-        A function to call with the name of each piece as it starts.
-    """
+    """Show a bar over `total` pieces of work during a block, which gets a function to call as each piece starts."""
     console = Console(stderr=True)
     columns = (BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False
-    ) as bar:
-        task = bar.add_task("", total=total)
+    bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False)
+    with bar:
+        row = bar.add_task("", total=total)
         started = iter(range(total))
-        yield lambda name: bar.update(task, description=name, completed=next(started, total))
+        yield lambda name: bar.update(row, description=name, completed=next(started, total))

@@ -30,41 +30,34 @@ _ROUNDS = 50  # of as many candidates as there are tasks: far more than it takes
 
 
 def bind_tasks(binding: Binding) -> TaskSet | None:
-    """Make a spec's tasks.
-
-    Args:
-        binding: The spec, whose sections have been bound.
-
-    Returns:
-        The tasks. None if the spec has none, or if a term that they need has a mistake.
-
-    Raises:
-        Mistake: If there are too few different tasks, or those of `tasks.from` cannot be used.
-    """
+    """Make a spec's tasks, once its sections are bound. There are none if a term that they need has a mistake."""
     spec = binding.spec
-    training = binding.training
     if not spec.tasks:
         return None
-    edits = binding.section(BoundRandomize).edits(training)
+    edits = binding.section(BoundRandomize).edits(binding.training)
     if spec.tasks.source:
-        return _listed_tasks(
-            spec.tasks.source, binding.opened_env, [e.field for e in edits if not is_write_only(e.field)]
-        )
+        drawn_fields = [edit.field for edit in edits if not is_write_only(edit.field)]
+        return _listed_tasks(spec.tasks.source, binding.opened_env, drawn_fields)
     if {edit.name for edit in edits} != spec.randomize.keys():
         return None
-    per_task = [edit for edit in edits if spec.randomize[edit.name].per == "task"]
-    return _drawn_tasks(spec.tasks, {e.address: (e.width, training.settings[e.address].distribution) for e in per_task})
+
+    drawn = {}
+    for edit in edits:
+        if spec.randomize[edit.name].per == "task":
+            drawn[edit.address] = edit.width, binding.training.settings[edit.address].distribution
+    return _drawn_tasks(spec.tasks, drawn)
 
 
 def _drawn_tasks(tasks: Tasks, drawn: dict[Address, tuple[int, Distribution]]) -> TaskSet:
     """Draw candidates in a fixed order, and keep those whose values are new."""
     assert tasks.train and tasks.test
     rules.require_enough_tasks(tasks, [(distribution.size, width) for width, distribution in drawn.values()])
-    entries = [DrawEntry(address, *each) for address, each in drawn.items()]
-    wanted = tasks.train + tasks.test
+    entries = [DrawEntry(address, width, distribution) for address, (width, distribution) in drawn.items()]
     table = make_draw_table(entries)
     sampler = make_sampler(entries)
     outcomes = np.array([len(each.outcomes or ()) for width, each in drawn.values() for _ in range(width)])
+
+    wanted = tasks.train + tasks.test
     found: dict[bytes, np.ndarray] = {}
     for first in range(0, _ROUNDS * wanted, wanted):
         uniform = HOST.uniform(lane_keys(tasks.seed, TASKS, first + np.arange(wanted)), table.salts)
@@ -82,7 +75,9 @@ def _drawn_tasks(tasks: Tasks, drawn: dict[Address, tuple[int, Distribution]]) -
 def _listed_tasks(name: str, opened: OpenedEnv, drawn_fields: list[str]) -> TaskSet:
     """Call the user's function, twice, to see that every process will get the same two lists."""
     with users_code(f"calling {name} for two lists of tasks", "from"):
-        (train, test), again = (tuple(map(list, opened.recipe.find(name)())) for _ in range(2))
+        first = [list(tasks) for tasks in opened.recipe.find(name)()]
+        again = [list(tasks) for tasks in opened.recipe.find(name)()]
+        train, test = first
         identities = [list(map(_identity, tasks)) for tasks in (train, test, *again)]
         if not (train and test):
             raise Mistake(Code.TOO_FEW_TASKS, "a list of tasks is empty", "return at least one task in each")
@@ -104,4 +99,5 @@ def _identity(task: object) -> str:
             return value.tolist()
         return getattr(value, "__dict__", None) or pickle.dumps(value).hex()
 
-    return json.dumps(json.loads(json.dumps(task, default=plain), parse_int=float), sort_keys=True)
+    data = json.loads(json.dumps(task, default=plain), parse_int=float)  # so that 1 and 1.0 are the same
+    return json.dumps(data, sort_keys=True)

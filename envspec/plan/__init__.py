@@ -1,1 +1,1 @@
-"""The compiler's output: frozen data that says what an engine is to run, and what a policy sees and does."""
+"""The compiler's output: frozen data that says what an engine is to run."""

@@ -1,4 +1,8 @@
-"""Turns the policy's action into the env's, without disturbances. Training and a robot's control loop share this."""
+"""Turns the policy's action into the env's. Training and a robot's control loop share this.
+
+It takes two calls, `scaled` and then `for_env`, because training puts its noise, bias and delay between them. Until the
+second, the slots are in the policy's order.
+"""
 
 from __future__ import annotations
 
@@ -26,16 +30,7 @@ def scaled(xp: Namespace, layout: ActionLayout, action: Array) -> Array:
 
 
 def for_env(xp: Namespace, layout: ActionLayout, action: Array) -> Array:
-    """Apply the clip, and put the slots in the env's order.
-
-    Args:
-        xp: The array library.
-        layout: The policy's slots and their calibration.
-        action: A batch of actions from `scaled`.
-
-    Returns:
-        The actions that the env gets.
-    """
+    """Apply the clip to a batch of actions from `scaled`, and put the slots in the env's order."""
     if layout.clip:
         action = clip(xp, action, *layout.clip)
     elif layout.clip_ends is not None:
@@ -44,16 +39,7 @@ def for_env(xp: Namespace, layout: ActionLayout, action: Array) -> Array:
 
 
 def as_source(xp: Namespace, layout: ActionLayout, action: ArrayTree) -> Array:
-    """Encode the policy's action as the source `action` gives it.
-
-    Args:
-        xp: The array library.
-        layout: The policy's slots.
-        action: A batch of the policy's actions.
-
-    Returns:
-        A row of float32 for each lane, with discrete values one-hot.
-    """
+    """Encode the policy's action as the source `action` gives it: in rows of float32, with discrete values one-hot."""
     values = join(xp, [flat(leaf) for leaf in leaves(action)])
     values = within_range(xp, layout, values)
     return one_hot(xp, values, layout.levels) if layout.levels else values.astype(np.float32)

@@ -1,7 +1,12 @@
-"""Moves the curriculum's levels, for NumPy and JAX alike.
+"""Moves the curriculum's levels, by a schedule or by results.
 
-Each path has two levels: one for the draws below its centre, and one for those above. They are an array of (paths, 2),
-and an "end" is an index into that array once it is flattened.
+Each path has two levels: one for the draws below its centre, and one for those above. At 0 all those draws are the
+centre, and at 1 they have the spec's range. The levels are an array of (paths, 2), and an "end" is an index into that
+array once it is flattened.
+
+An adaptive entry must know how the policy does at the edge of a range, where few draws fall. So it "pins" a share of
+the episodes, each to one end: that path then draws the furthest value that its level allows. `results` sums up those
+episodes, and once an end has enough of them, `judged` moves its level and starts its count again.
 """
 
 from __future__ import annotations
@@ -118,53 +123,32 @@ class Curriculum:
     also_unpinned: np.ndarray | None = None
 
     def pinned_end(self, uniform: Array) -> Array:
-        """Choose the end that each of some episodes is pinned to.
-
-        Args:
-            uniform: A uniform number for each, of shape (episodes, 1).
-
-        Returns:
-            The ends. One past the last stands for none.
-        """
+        """Choose an end for each uniform number of (episodes, 1). One past the last end stands for none."""
         return (uniform >= self.chances).sum(axis=1)
 
     def scheduled(self, xp: Namespace, levels: Array, steps: Array | int) -> Array:
-        """Bring the levels that follow a schedule up to date.
-
-        Args:
-            xp: The array library.
-            levels: The levels so far.
-            steps: The training steps so far.
-
-        Returns:
-            The levels.
-        """
+        """Bring the levels that follow a schedule up to date, after so many training steps."""
         for schedule in self.schedules:
-            level = xp.where(steps >= schedule.steps[-1], schedule.levels[-1], xp.interp(steps, *schedule[1:]))
+            between = xp.interp(steps, schedule.steps, schedule.levels)
+            level = xp.where(steps >= schedule.steps[-1], schedule.levels[-1], between)
             levels = xp.where(schedule.paths[:, None], level, levels)
         return levels
 
     def results(self, xp: Namespace, levels: Array, episodes: EndedEpisodes) -> Results:
-        """Sum up some episodes.
-
-        Args:
-            xp: The array library.
-            levels: The levels as they are now. An episode that was drawn for another level of its end does not count.
-            episodes: The episodes.
-
-        Returns:
-            Their results.
-        """
-        pinned, metrics, ended, failed = episodes
-        counts = (pinned[:, :1] == np.arange(levels.size)) & (pinned[:, 1:] == levels.ravel()) & ended[:, None]
-        counts = counts.reshape(-1, *levels.shape)
+        """Sum up some episodes. One that was drawn for an earlier level of its end does not count."""
+        pinned, metrics, is_whole, has_failed = episodes
+        is_at_end = pinned[:, :1] == np.arange(levels.size)
+        is_at_level = pinned[:, 1:] == levels.ravel()
+        counts = (is_at_end & is_at_level & is_whole[:, None]).reshape(-1, *levels.shape)
         if self.also_unpinned is not None:
-            is_unpinned = (pinned[:, 0] == levels.size) & ended
+            is_unpinned = (pinned[:, 0] == levels.size) & is_whole
             counts = xp.concatenate([counts, is_unpinned[:, None, None] & self.also_unpinned], axis=2)
+
         total = xp.zeros(counts.shape[1:])
         for judge in self.judges:
+            # An episode that a NaN has ended gets a result that cannot raise the level.
             at_most = judge.below if np.isfinite(judge.below) else judge.above - abs(judge.above) - 1
-            values = xp.where(failed, xp.minimum(metrics[judge.metric], at_most), metrics[judge.metric])
+            values = xp.where(has_failed, xp.minimum(metrics[judge.metric], at_most), metrics[judge.metric])
             is_own = np.tile(judge.ends, (1, counts.shape[2] // 2))
             total = total + xp.where(counts & is_own, values[:, None, None], 0).sum(axis=0)
         return Results(counts.sum(axis=0), total)
@@ -183,16 +167,7 @@ class Curriculum:
         return Results(*(xp.concatenate([each, xp.zeros_like(each)], axis=1) for each in results))
 
     def judged(self, xp: Namespace, levels: Array, results: Results) -> tuple[Array, Results]:
-        """Move each end that has enough results.
-
-        Args:
-            xp: The array library.
-            levels: The levels so far.
-            results: The results so far.
-
-        Returns:
-            The new levels, and the results of the other ends.
-        """
+        """Move each end that has enough results. Return the new levels, and the results of the other ends."""
         for judge in self.judges:
             means = results.total / xp.maximum(results.episodes, 1)
             mean = means[:, :2]
@@ -200,21 +175,16 @@ class Curriculum:
             if self.also_unpinned is not None:
                 mean = xp.where(self.also_unpinned, xp.minimum(mean, means[:, 2:]), mean)
                 is_due = is_due & (~self.also_unpinned | (results.episodes[:, 2:] > 0))
-            move = xp.where(mean >= judge.above, judge.step, xp.where(mean <= judge.below, -judge.step, 0))
+
+            move = xp.where(mean <= judge.below, -judge.step, 0)
+            move = xp.where(mean >= judge.above, judge.step, move)
             moved = clip(xp, xp.round((levels + move) * 1e6) / 1e6, 0, 1)  # so that twenty times 0.05 is 1
             levels = xp.where(is_due & (move != 0), moved, levels)
             results = results.only_at(xp, ~is_due)
         return levels, results
 
     def ranges(self, levels: np.ndarray) -> dict[str, tuple[float, float]]:
-        """Work out what training draws from.
-
-        Args:
-            levels: The levels.
-
-        Returns:
-            The lowest and the highest draw of each path that has more than one value.
-        """
+        """Work out the lowest and the highest draw at some levels, of each path that has more than one value."""
         paths = np.concatenate([self.episode.path, self.step.path])
         low, high = np.concatenate([each.ends_at(levels) for each in (self.episode, self.step)], axis=1)
         return {

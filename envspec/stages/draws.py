@@ -1,4 +1,9 @@
-"""Holds the draws of a batch of episodes, and hands each stage its own. `sampling.py` makes them."""
+"""Holds the draws of a batch of episodes, and hands each stage its own. `episodes.sampling` makes them.
+
+All that is drawn for an episode is one array of (lanes, columns), and all that is drawn for a step is another. So a
+step samples once, however many settings a spec has. A stage asks for its columns by the address of its setting, as in
+`draws["actions", "delay"]`, and never needs to know where they are.
+"""
 
 from __future__ import annotations
 
@@ -55,32 +60,18 @@ class Draws:
         self._step_columns = step_table.columns
 
     def __getitem__(self, address: Address) -> Array:
-        """Look up a setting that is drawn at only one of the two rates."""
+        """Look up a setting that is drawn either for the episode or at each step, but not both."""
         columns = self._step_columns.get(address)
         if columns is not None:
             return self._step[:, columns]
         return self._episode[:, self._episode_columns[address]]
 
     def of_episode(self, address: Address) -> Array:
-        """Look up what was drawn for the episode.
-
-        Args:
-            address: The setting.
-
-        Returns:
-            Its draws.
-        """
+        """Look up what was drawn for the episode."""
         return self._episode[:, self._episode_columns[address]]
 
     def of_step(self, address: Address) -> Array:
-        """Look up what was drawn for this step.
-
-        Args:
-            address: The setting.
-
-        Returns:
-            Its draws.
-        """
+        """Look up what was drawn for this step."""
         return self._step[:, self._step_columns[address]]
 
 

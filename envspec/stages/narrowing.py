@@ -1,4 +1,8 @@
-"""Narrows a table of draws to the curriculum's levels, for NumPy and JAX alike."""
+"""Narrows a table of draws to the curriculum's levels.
+
+Training always draws from the full range, and then moves each draw to `centre + level * (draw - centre)`. So the
+distributions stay as they are, and a new level needs no new compilation. `curriculum` explains ends and pinning.
+"""
 
 from __future__ import annotations
 
@@ -25,6 +29,7 @@ class OwnValues(NamedTuple):
         """Move each of its draws to the nearest value on that draw's side of the centre, so that a sign stays."""
         last_below = self.values[np.searchsorted(self.values, centre[self.columns], "right") - 1]
         first_above = self.values[np.searchsorted(self.values, centre[self.columns], "left")]
+
         own = narrowed[:, self.columns]
         own = xp.where(is_below[:, self.columns], xp.minimum(own, last_below), xp.maximum(own, first_above))
         midpoints = (self.values[1:] + self.values[:-1]) / 2
@@ -54,7 +59,7 @@ class NarrowedColumns(NamedTuple):
     choices: tuple[OwnValues, ...] = ()
 
     def narrowed(self, xp: Namespace, draws: Array, levels: Array, pinned: Array | None) -> Array:
-        """Narrow a whole table's draws, of which each row is an episode's that may be pinned to an end."""
+        """Narrow a whole table's draws. `pinned` has the end that each row's episode is pinned to."""
         if not len(self.columns):
             return draws
         full = draws[:, self.columns]
@@ -75,7 +80,7 @@ class NarrowedColumns(NamedTuple):
         return xp.where(full < self.centre, levels[self.path, 0], levels[self.path, 1])
 
     def _moved(self, xp: Namespace, full: Array, level: Array) -> Array:
-        """centre + level * (value - centre). At level 1 a value keeps its bits."""
+        """Move draws towards the centre, and then to a value that they can have. At level 1 they keep their bits."""
         values = xp.where(level == 1, full, self.centre + level * (full - self.centre))
         if self.is_whole.any():
             values = xp.where(self.is_whole, xp.round(values), values)

@@ -1,5 +1,8 @@
 """Makes observations: each term's raw values pass through its stages, and join the others in their group's history.
 
+It takes three steps. `Observer.observe` adds one frame to each group, which is its terms side by side. `stacked` lays a
+group's frames out as one array, which the engine then normalizes. `assemble` gives the groups the policy's form.
+
 The observation is made last in a step, from what all the other stages have provided, so `episodes.life` calls the
 `Observer` itself. A robot's control loop uses the same class, without the disturbances.
 """
@@ -50,45 +53,32 @@ class Observer:
     def observe(
         self, xp: Namespace, state: ObservationState | None, inputs: Mapping[TermKey, Array], draws: Draws
     ) -> ObservationState:
-        """Take in one frame of each group.
-
-        Args:
-            xp: The array library.
-            state: The state so far. With None an episode starts, and its history holds copies of this frame.
-            inputs: Each term's raw values, with a row for each lane.
-            draws: The episodes' draws, and this step's.
-
-        Returns:
-            The new state.
-        """
+        """Take in each term's raw values. Without a `state` an episode starts, and its history repeats this frame."""
         frames: dict[str, Array] = {}
         memory = StageMemory(None if state is None else state.memory, {})
         for group in self.groups:
             parts = []
             for term in group.terms:
                 key = group.name, term.name
-                values = frames[term.frame_of][:, -1, slice(*term.index or (None,))] if term.frame_of else inputs[key]
+                if term.frame_of:  # it repeats a part of the frame that an earlier group has just made
+                    columns = slice(*term.index or (None,))
+                    values = frames[term.frame_of][:, -1, columns]
+                else:
+                    values = inputs[key]
                 for stage in self.stages[key]:
                     values = stage.apply(xp, values, draws, memory)
                 parts.append(values)
+
+            frame = join(xp, parts)
             if state is None:
-                frames[group.name] = repeated(xp, join(xp, parts), group.history)
+                frames[group.name] = repeated(xp, frame, group.history)
             else:
-                frames[group.name] = enqueue(xp, state.frames[group.name], join(xp, parts))
+                frames[group.name] = enqueue(xp, state.frames[group.name], frame)
         return ObservationState(frames, memory.kept)
 
 
 def stacked(xp: Namespace, groups: Iterable[GroupLayout], state: ObservationState) -> dict[str, Array]:
-    """Lay out each group's history as its observation.
-
-    Args:
-        xp: The array library.
-        groups: The groups that are wanted.
-        state: Their frames.
-
-    Returns:
-        The observations by group, before normalization. They share no buffer with the state.
-    """
+    """Lay out some groups' histories as their observations, before normalization. None shares the state's buffer."""
     result = {}
     for group in groups:
         frames = state.frames[group.name]
@@ -101,14 +91,8 @@ def stacked(xp: Namespace, groups: Iterable[GroupLayout], state: ObservationStat
 
 
 def assemble(layout: Layout, groups: Mapping[str, Array]) -> Any:
-    """Put the groups into the form in which a policy gets them.
-
-    Args:
-        layout: The layout.
-        groups: Each group's observation, by its name.
-
-    Returns:
-        An array if there is one group, and otherwise a dict with sorted keys, or the env's own nesting.
-    """
+    """Give the groups the form that a policy gets: one array, a dict with sorted keys, or the env's own nesting."""
     structure = layout.structure
-    return groups[structure] if isinstance(structure, str) else tree_map(groups.__getitem__, structure)
+    if isinstance(structure, str):
+        return groups[structure]
+    return tree_map(groups.__getitem__, structure)

@@ -1,6 +1,9 @@
 """Shapes the reward that the trainer gets. Reported returns never pass through here.
 
 Normalization needs statistics over all lanes, so the engines call `RewardShaping` themselves, and there is no `Stage`.
+They add `discounted_return` to the statistics first, and then pass those to `shaped`.
+
+A lane is `unpaid` if it took no step, or its step showed nothing. Its reward of zero stays, whatever the clip.
 """
 
 from typing import NamedTuple
@@ -26,40 +29,23 @@ class RewardShaping(NamedTuple):
     clip: tuple[float, float] | None = None
 
     def discounted_return(self, xp: Namespace, before: Array | None, reward: Array, unpaid: Array) -> Array | None:
-        """Keep the running return whose deviation the reward is divided by.
-
-        Args:
-            xp: The array library.
-            before: Each lane's discounted return so far, or None if rewards are not normalized.
-            reward: This step's raw rewards.
-            unpaid: The lanes that took no step, or whose step showed nothing.
-
-        Returns:
-            The new discounted returns, or None.
-        """
+        """Update the running return whose deviation the reward is divided by. It is None without normalization."""
         if before is None or not self.normalize:
             return None
-        return before * self.normalize[0] + self._clipped(xp, reward, unpaid)
+        discount, _ = self.normalize
+        return before * discount + self._clipped(xp, reward, unpaid)
 
     def shaped(self, xp: Namespace, reward: Array, unpaid: Array | bool, returns: Moments | None) -> Array:
-        """Clip, normalize and scale raw rewards.
-
-        Args:
-            xp: The array library.
-            reward: The raw rewards.
-            unpaid: The lanes that took no step, or whose step showed nothing. Their zero stays, whatever the clip.
-            returns: For normalization, the moments of the discounted return, which already hold this step's.
-
-        Returns:
-            The rewards for the trainer.
-        """
+        """Clip, normalize and scale raw rewards. `returns` are the moments of the discounted return."""
         reward = self._clipped(xp, reward, unpaid)
         if self.normalize:
             assert returns
             deviation = xp.sqrt(returns.variance + _EPSILON)
-            limit = self.normalize[1]
+            _, limit = self.normalize
             reward = clip(xp, reward / deviation, -limit, limit).astype(reward.dtype)
         return reward if self.scale == 1 else reward * self.scale
 
     def _clipped(self, xp: Namespace, reward: Array, unpaid: Array | bool) -> Array:
-        return xp.where(unpaid, 0, clip(xp, reward, *self.clip)) if self.clip else reward
+        if not self.clip:
+            return reward
+        return xp.where(unpaid, 0, clip(xp, reward, *self.clip))

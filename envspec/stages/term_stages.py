@@ -1,9 +1,11 @@
 """The stages that an observation term's values pass through, in the order of `TERM_STAGES`.
 
 Each stage is one class, which says which terms need it and what it does to their values. A new one needs such a class,
-a place in the table, and its key in `model.py`. A key of `Corruption` is drawn, so that variants can change it, and the
-robot's runtime leaves its stage out, but for what `fixed.py` finds. Any other key of `Term` goes into the layout's
-`options`, and so into the fingerprint and the runtime.
+a place in the table, and its key in `sections/observations/model.py`. Where that key goes decides what a robot does:
+
+- A key of `Corruption` is drawn, so variants can change it. The robot's runtime leaves its stage out, except for what
+  `sections/observations/fixed.py` finds.
+- Any other key of `Term` goes into the layout's `options`, and so into the fingerprint and the runtime.
 """
 
 from __future__ import annotations
@@ -16,7 +18,7 @@ from functools import cached_property
 
 import numpy as np
 
-from envspec.arrays import clip, constant, enqueue, has_unknown_level, lagged, one_hot, repeated
+from envspec.arrays import clip, constant, enqueue, has_unknown_value, lagged, one_hot, repeated
 from envspec.layout.layout import TermLayout
 from envspec.spec.nodes import Address
 from envspec.stages.draws import Draws
@@ -28,7 +30,6 @@ class TermContext:
     """What the stages know of one term.
 
     Attributes:
-        layout: The term's part of the layout.
         dtype: The dtype of its group.
         address: The address under which its settings are drawn.
         drawn: For each of its keys that is drawn, the largest value that it can have. A robot has only the fixed ones.
@@ -57,11 +58,7 @@ class StageMemory:
 
 @dataclass(frozen=True)
 class TermStage(ABC):
-    """One stage of one term.
-
-    Attributes:
-        term: The term.
-    """
+    """One stage of one term."""
 
     term: TermContext
 
@@ -71,17 +68,7 @@ class TermStage(ABC):
 
     @abstractmethod
     def apply(self, xp: Namespace, values: Array, draws: Draws, memory: StageMemory) -> Array:
-        """Transform one observation of the term.
-
-        Args:
-            xp: The array library.
-            values: The result of the stages before, with a row for each lane.
-            draws: The episodes' draws, and this step's.
-            memory: What the stage keeps from one observation to the next.
-
-        Returns:
-            The new values.
-        """
+        """Transform the result of the stages before, which has a row for each lane."""
 
 
 class OneHot(TermStage):
@@ -93,7 +80,7 @@ class OneHot(TermStage):
     def apply(self, xp: Namespace, values: Array, draws: Draws, memory: StageMemory) -> Array:
         layout = self.term.layout
         assert layout.levels
-        if xp is np and has_unknown_level(values, layout.levels):
+        if xp is np and has_unknown_value(values, layout.levels):
             message = f"{layout.source} is outside its space, so the one-hot term {layout.name} reads all zeros"
             warnings.warn(f"{message}; widen the env's observation_space", stacklevel=1)
         return one_hot(xp, values, layout.levels)
@@ -106,9 +93,9 @@ class Cast(TermStage):
         return True
 
     def apply(self, xp: Namespace, values: Array, draws: Draws, memory: StageMemory) -> Array:
-        layout = self.term.layout
-        dtype = self.term.dtype
-        return (_without_large_offset(xp, layout, values) if layout.offset else values).astype(dtype, copy=False)
+        if self.term.layout.offset:
+            values = _without_large_offset(xp, self.term.layout, values)
+        return values.astype(self.term.dtype, copy=False)
 
 
 class SensorError(TermStage):
@@ -122,13 +109,13 @@ class SensorError(TermStage):
         return bool(self._addresses)
 
     def apply(self, xp: Namespace, values: Array, draws: Draws, memory: StageMemory) -> Array:
-        term = self.term
         noisy = values
         for address in self._addresses:
             noisy = noisy + draws[address]
-        if term.limits:  # they hold the noise, and not a value that is beyond them by itself
-            low, high = (_without_large_offset(np, term.layout, end) for end in term.limits)
-            noisy = noisy if values.dtype.kind == "f" else xp.round(noisy)
+        if self.term.limits:  # they hold the noise, and not a value that is beyond them by itself
+            low, high = (_without_large_offset(np, self.term.layout, end) for end in self.term.limits)
+            if values.dtype.kind != "f":
+                noisy = xp.round(noisy)
             noisy = clip(xp, noisy, xp.minimum(low, values), xp.maximum(high, values))
         return noisy.astype(values.dtype, copy=False)
 
@@ -156,7 +143,8 @@ class Dropout(TermStage):
 
     def apply(self, xp: Namespace, values: Array, draws: Draws, memory: StageMemory) -> Array:
         dead = _without_large_offset(xp, self.term.layout, xp.zeros_like(values))
-        return xp.where(draws[*self.term.address, "dropout"] >= 1, dead, values).astype(values.dtype, copy=False)
+        is_dropped = draws[*self.term.address, "dropout"] >= 1
+        return xp.where(is_dropped, dead, values).astype(values.dtype, copy=False)
 
 
 class Offset(TermStage):
@@ -195,15 +183,9 @@ TERM_STAGES: tuple[type[TermStage], ...] = (OneHot, Cast, SensorError, Delay, Dr
 
 
 def stages_of(term: TermContext) -> tuple[TermStage, ...]:
-    """Choose a term's stages.
-
-    Args:
-        term: The term.
-
-    Returns:
-        The stages that it needs, in order.
-    """
-    return tuple(stage for stage in (stage_type(term) for stage_type in TERM_STAGES) if stage.is_needed())
+    """Choose the stages that a term needs, in order."""
+    stages = [stage_type(term) for stage_type in TERM_STAGES]
+    return tuple(stage for stage in stages if stage.is_needed())
 
 
 def _without_large_offset(xp: Namespace, term: TermLayout, values: Array) -> Array:

@@ -57,17 +57,16 @@ class BoundActions(BoundSection):
         self.mask: BoundMask | None = None
         with findings.at(*ACTIONS):
             self.layout = _bind_layout(actions, opened)
-            caution = _why_zero_is_left_out(self.layout, opened.action_space)
-            if caution:
-                findings.add(caution, ACTIONS)
-            caution = _why_actions_are_no_controls(self.layout, opened)
-            if caution:
-                findings.add(caution, ACTIONS)
+            for why in (_why_zero_is_left_out, _why_actions_are_no_controls):
+                caution = why(self.layout, opened)
+                if caution:
+                    findings.add(caution, ACTIONS)
             if actions.mask:
                 with findings.at(*ACTIONS, "mask", "from"):
                     self.mask = _bind_mask(actions.mask, self.layout, binding.reader)
         self._lags = Lags(binding, findings)
         binding.reader.provided["action"] = self.layout.width
+
         if not _is_continuous(opened.action_space):
             for variant in binding.variants:
                 for error in ADDED_ERRORS:
@@ -81,15 +80,15 @@ class BoundActions(BoundSection):
         return _slot_names(self.binding.opened_env, order.tolist())
 
     def add_to_plan(self, draft: PlanDraft, variant: Variant) -> None:
-        layout = self.layout
         errors = []
         for error in ADDED_ERRORS:
-            if draft.uses(address := error.at(ACTIONS)):
-                draft.draw_setting(variant, address, error, len(layout.slots))
+            address = error.at(ACTIONS)
+            if draft.uses(address):
+                draft.draw_setting(variant, address, error, len(self.layout.slots))
                 errors.append(address)
         delay = self._lags.add_to_plan(draft, variant)
-        if errors or delay or layout.is_calibrated:
-            draft.stages[ActionsSection.key] = ActionsStage(layout, tuple(errors), delay)
+        if errors or delay or self.layout.is_calibrated:
+            draft.stages[ActionsSection.key] = ActionsStage(self.layout, tuple(errors), delay)
 
     def why_not_held_out(self, trained: Self, variant: Variant, addresses: list[Address]) -> str | None:
         if addresses and set(addresses) <= set(LAGS):
@@ -101,20 +100,14 @@ class BoundActions(BoundSection):
 
 
 def policy_space(layout: ActionLayout, native: Space) -> Space:
-    """Work out the space in which the policy acts.
-
-    Args:
-        layout: How the policy's action becomes the env's.
-        native: The env's own action space.
-
-    Returns:
-        The spec's `range`. Without one, the actions that reach the env's bounds, or the clip.
-    """
+    """Work out the policy's action space: the spec's `range`, or else what reaches the env's bounds or the clip."""
     if not (layout.is_calibrated and isinstance(native, spaces.Box)):
         return native
     if layout.range:
         low, high = (np.full(native.shape, end, native.dtype) for end in layout.range)
         return spaces.Box(low, high, dtype=low.dtype.type)
+
+    # Take the env's bounds backwards through the order, the clip, the offset and the scale, which may swap them.
     ends = np.stack([native.low.ravel(), native.high.ravel()]).astype(float)
     if layout.to_env:
         ends = ends[:, np.argsort(layout.to_env)]
@@ -127,25 +120,15 @@ def policy_space(layout: ActionLayout, native: Space) -> Space:
 
 
 def keyframe_action(opened: OpenedEnv, keyframe: Keyframe) -> np.ndarray:
-    """Find the action that holds a keyframe's pose.
-
-    Args:
-        opened: The env.
-        keyframe: The value of an `offset`.
-
-    Returns:
-        The controls, in the env's order.
-
-    Raises:
-        Mistake: If the env's action is not its actuators' controls, or no control of one of them means a pose.
-    """
+    """Find the controls that hold a keyframe's pose, in the env's order."""
     key = keyframe_index(opened, keyframe)
     model = opened.require_simulator("a keyframe").model
     actuators = _actuators(opened)
     if not actuators:
         raise Mistake(Code.UNSUPPORTED, "the keyframe has no value for each action", "give numbers", ("offset",))
     controls = holding_controls(model, key)
-    if len(motors := row_owners(model, "actuator_ctrlrange")[np.isnan(controls)]):
+    motors = row_owners(model, "actuator_ctrlrange")[np.isnan(controls)]
+    if len(motors):
         names = listing(map(actuators.label, motors))
         message = f"the keyframe has no `ctrl`, and no control of the motor {names} holds a pose"
         raise Mistake(Code.UNSUPPORTED, message, "give the keyframe a `ctrl` in the XML, or give numbers", ("offset",))
@@ -169,15 +152,22 @@ def _bind_layout(actions: Actions, opened: OpenedEnv) -> ActionLayout:
         raise Mistake(Code.UNSUPPORTED, f"the env has a {odd[0]} action space", "wrap it so that it takes arrays")
     if _is_continuous(space):
         return _bind_continuous(actions, opened, space)
+
     given = actions.given(*sorted(actions.model_fields_set & {"order", "range", "scale", "offset", "clip"}))
     if given:
         raise _needs_continuous(given[0], space)
     kinds = [kind for space_type, kind in _KINDS.items() if isinstance(space, space_type)]
-    kind: ActionKind = kinds[0] if kinds else "nested"
-    slots = [f"{joined(('action', *path))}[{i}]" for path, leaf in parts for i in range(math.prod(leaf.shape or ()))]
-    levels = levels_of([leaf for _, leaf in parts])
+    slots = []
+    for path, leaf in parts:
+        name = joined(("action", *path))
+        slots += [f"{name}[{index}]" for index in range(math.prod(leaf.shape or ()))]
     return ActionLayout(
-        kind, tuple(slots), space.shape or (), str(space.dtype or "float32"), levels, bool(actions.mask)
+        kind=kinds[0] if kinds else "nested",
+        slots=tuple(slots),
+        shape=space.shape or (),
+        dtype=str(space.dtype or "float32"),
+        levels=levels_of([leaf for _, leaf in parts]),
+        masked=bool(actions.mask),
     )
 
 
@@ -185,9 +175,12 @@ def _bind_continuous(actions: Actions, opened: OpenedEnv, space: spaces.Box) -> 
     width = math.prod(space.shape)
     # Naming the slots in `order` needs the actuators' names, also where the slots would otherwise go by number.
     by_name = any(isinstance(selector, str) for selector in actions.order or ())
-    actuators = _actuators(opened) if by_name or (opened.simulator and opened.simulator.names_actions) else None
+    actuators = None
+    if by_name or (opened.simulator and opened.simulator.names_actions):
+        actuators = _actuators(opened)
     order = _policy_order(actions, actuators or anonymous("action", width), space)
     names = _control_names(opened, actuators) if actuators else [""] * width
+
     offset = keyframe_action(opened, actions.offset)[order] if isinstance(actions.offset, Keyframe) else actions.offset
     slot_names = partial(_slot_names, opened, order)
     return ActionLayout(
@@ -245,7 +238,13 @@ def _slot_names(opened: OpenedEnv, order: list[int]) -> list[tuple[str, ...]]:
         return [(str(index),) for index in order]
     owner = {row: actuators.names[index] for index, rows in enumerate(actuators.rows) for row in rows}
     controls = _control_names(opened, actuators)
-    return [(controls[index], owner[index]) if owner[index] else (str(index),) for index in order]
+    names: list[tuple[str, ...]] = []
+    for index in order:
+        if owner[index]:
+            names.append((controls[index], owner[index]))
+        else:
+            names.append((str(index),))
+    return names
 
 
 def _control_names(opened: OpenedEnv, actuators: Elements) -> list[str]:
@@ -254,13 +253,16 @@ def _control_names(opened: OpenedEnv, actuators: Elements) -> list[str]:
     names = []
     for index, name in enumerate(actuators.names):
         inputs = input_names(model, index)
-        names += [f"{name}.{own or k}" if name and len(inputs) > 1 else name for k, own in enumerate(inputs)]
+        if name and len(inputs) > 1:
+            names += [f"{name}.{own or number}" for number, own in enumerate(inputs)]
+        else:
+            names += [name] * len(inputs)
     return names
 
 
-def _why_zero_is_left_out(layout: ActionLayout, native: Space) -> Mistake | None:
+def _why_zero_is_left_out(layout: ActionLayout, opened: OpenedEnv) -> Mistake | None:
     """A warning if the offset lies outside the env's bounds, so that a policy's first guess is no valid action."""
-    space = policy_space(replace(layout, range=None), native)
+    space = policy_space(replace(layout, range=None), opened.action_space)
     if not (layout.offset and isinstance(space, spaces.Box)):
         return None
     leaves_out_zero = (space.low.ravel() > 0) | (space.high.ravel() < 0)
@@ -295,6 +297,7 @@ def _bind_mask(mask: Mask, layout: ActionLayout, reader: Reader) -> BoundMask:
     if layout.kind not in ("discrete", "multi_discrete"):
         message = f"a mask needs Discrete or MultiDiscrete actions, and the env has {reader.opened_env.action_space}"
         raise Mistake(Code.UNSUPPORTED, message, "remove it, or give the env such an `action_space`")
+
     source = reader.resolve(mask.source)
     heads = [size for _, size in layout.levels or ()]
     if len(source.sizes) == len(heads) > 1 and not source.span:
@@ -307,6 +310,7 @@ def _bind_mask(mask: Mask, layout: ActionLayout, reader: Reader) -> BoundMask:
         needs = listing(f"{size} for head {head}" for head, size in enumerate(heads))
         message = f"the mask has {found} entries, and the actions need {sum(heads)}: {needs}"
         raise Mistake(Code.WRONG_SHAPE, message, "give one entry for each action, head after head")
+
     if not source.span:
         reader.hidden = {feed.channel for feed in source.feeds}
     return BoundMask(source.feeds, mask.on_illegal, mask.on_empty)

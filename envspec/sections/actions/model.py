@@ -34,9 +34,11 @@ Reaction = Literal["error", "terminate", "allow"]
 
 
 def _clip(value: object) -> tuple[float, float] | str:
-    if isinstance(value, str) and value != CTRLRANGE:
+    if value == CTRLRANGE:
+        return CTRLRANGE
+    if isinstance(value, str):
         raise Mistake(Code.BAD_VALUE, f"{shown(value)} is no range", f"write [low, high], or {CTRLRANGE}")
-    return CTRLRANGE if value == CTRLRANGE else read_interval(bound, value)
+    return read_interval(bound, value)
 
 
 Clip = Annotated[

@@ -34,14 +34,7 @@ class Latency(NamedTuple):
     substeps: int
 
     def in_substeps(self, seconds: Array) -> Array:
-        """Round to whole physics steps. A half goes up, also where float32 has made it a little less.
-
-        Args:
-            seconds: Latencies.
-
-        Returns:
-            Their physics steps, as integers.
-        """
+        """Round to whole physics steps. A half goes up, also where float32 has made it a little less."""
         return (seconds / self.timestep + 0.501).astype(np.int32)
 
 
@@ -66,9 +59,7 @@ class ActionsStage(Stage[ArrayTree | None]):
     """Puts the env's action into the control. Its state is the queue of a delay: the latest actions, oldest first.
 
     Attributes:
-        layout: The policy's slots and their calibration.
         errors: The addresses of the draws that are added to each slot.
-        delay: The lag, if there can be one.
     """
 
     acts_only_before = True
@@ -83,9 +74,8 @@ class ActionsStage(Stage[ArrayTree | None]):
         if not self.delay:
             return None, output
         shape = (len(number), self.delay.longest + 1)
-        return tree_map(
-            lambda zero: xp.zeros((*shape, *zero.shape), xp.asarray(zero).dtype), self.delay.zero_action
-        ), output
+        queues = tree_map(lambda zero: xp.zeros((*shape, *zero.shape), xp.asarray(zero).dtype), self.delay.zero_action)
+        return queues, output
 
     def before_step(
         self, xp: Namespace, state: ArrayTree | None, control: Control, step_count: Array, draws: Draws
@@ -93,17 +83,19 @@ class ActionsStage(Stage[ArrayTree | None]):
         action = scaled(xp, self.layout, cast(Array, control.action))  # only a delay can meet a nested action
         for address in self.errors:
             action = action + draws[address].reshape(action.shape)
+
         if self.delay:
             is_first = step_count == 0
-            lag = draws[self.delay.address] if self.delay.address else xp.zeros_like(step_count)[:, None]
 
             def queued(queue: Array, newest: Array) -> Array:
                 newest = newest.astype(queue.dtype)  # a queue starts as copies of the episode's first action
                 return where(xp, is_first, newest[:, None], enqueue(xp, queue, newest))
 
             state = tree_map(queued, state, action)
+            lag = draws[self.delay.address] if self.delay.address else xp.zeros_like(step_count)[:, None]
             latency = self.delay.latency
             if latency:
+                # Its whole policy steps add to the lag. During the rest, the action before still holds.
                 steps, substeps = xp.divmod(latency.in_substeps(draws[latency.address]), latency.substeps)
                 lag = lag + steps
                 earlier = for_env(xp, self.layout, lagged(xp, cast(Array, state), lag + 1))

@@ -46,14 +46,11 @@ class BoundCommands(BoundSection):
 
     def review(self, findings: Findings) -> None:
         """A policy cannot learn to follow a command that it does not see."""
-        wiring = self.binding.wiring
-        training = self.binding.training
-        observed = {feed.channel for feeds in wiring.feeds.values() for feed in feeds}
-        observed |= wiring.signals.channels if wiring.signals else set()
         for name in self.binding.spec.commands:
             channel = f"command.{name}"
-            ranges = filter(None, map(training.range, self._commands[channel].values))
-            if channel not in observed and any(low < high for low, high in ranges):
+            ranges = [self.binding.training.range(address) for address in self._commands[channel].values]
+            varies = any(low < high for low, high in filter(None, ranges))
+            if varies and channel not in self.binding.wiring.observed_channels:
                 message = f"no observation reads {name}, so the policy cannot know what it is asked to do"
                 hint = f"add the term {{name: {name}, from: {channel}}} to its group in `observations`"
                 findings.add(Mistake(Code.DEAD_TERM, message, hint, on_key=True), (CommandsSection.key, name))
@@ -80,8 +77,8 @@ class BoundCommands(BoundSection):
         channel = f"command.{name}"
         values = self._commands[channel].values
         read = {values[column] for column in self._columns_read(channel)}
-        is_read = address in read if address in values else bool(read)
-        if is_read:
+        is_timing = address not in values  # `every` and `zero` act on all the values
+        if address in read or (is_timing and read):
             return None
         return Cause("dead: nothing reads it", f"observe {channel}, and use {name} in the reward")
 
@@ -91,8 +88,13 @@ class BoundCommands(BoundSection):
         columns = np.arange(len(self._commands[channel].values))
         feeds = [feed for feeds in wiring.feeds.values() for feed in feeds]
         feeds += [metric.feed for metric in wiring.metrics.values()]
-        read = {column for feed in feeds if feed.channel == channel for column in columns[feed.columns].tolist()}
-        task = self.binding.section(BoundObjective).formulas
-        for bound in filter(None, (wiring.signals, task, self.binding.section(BoundMetrics).signals)):
+        read: set[int] = set()
+        for feed in feeds:
+            if feed.channel == channel:
+                read.update(columns[feed.columns].tolist())
+
+        of_objective = self.binding.section(BoundObjective).formulas
+        of_metrics = self.binding.section(BoundMetrics).signals
+        for bound in filter(None, (wiring.signals, of_objective, of_metrics)):
             read |= bound.formulas.columns_read(channel)
         return read

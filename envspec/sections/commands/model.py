@@ -74,15 +74,7 @@ CommandChanges = dict[Name, CommandChange | None]
 
 
 def value_address(command: str, value: str) -> Address:
-    """Name the setting of one of a command's values.
-
-    Args:
-        command: The command's name.
-        value: The value's name.
-
-    Returns:
-        Its address.
-    """
+    """Name the setting of one of a command's values."""
     return (CommandsSection.key, command, VALUE.key, value)
 
 
@@ -117,7 +109,12 @@ class CommandsSection(Section[CommandChanges]):
 
         def ranges(each: Variant) -> list[tuple[float, float]]:
             chance = (each.range(ZERO.at(address[:2])) or (0, 0))[0]
-            return [each.range(address) or (0, 0)] * (chance < 1) + [(0, 0)] * (chance > 0)
+            found = []
+            if chance < 1:
+                found.append(each.range(address) or (0, 0))
+            if chance > 0:
+                found.append((0, 0))
+            return found
 
         # The zeros of a variant that has inherited the chance are no part of its claim.
         return not any(overlap(ranges(variant)[0], trained) for trained in ranges(training))
@@ -133,7 +130,10 @@ class CommandsSection(Section[CommandChanges]):
                 place = (*origin, VALUE.key, value)
                 variant.settings[value_address(name, value)] = Setting(distribution, place, type=VALUE)
         variant.take_settings(here, given, (EVERY, ZERO), origin)
-        if given.is_null(EVERY.key) and (inherited := variant.settings.get(EVERY.at(here))):
+
+        # `turn_off` leaves timing alone, but here a null has a meaning: one draw for each episode.
+        inherited = variant.settings.get(EVERY.at(here))
+        if inherited and given.is_null(EVERY.key):
             variant.settings[EVERY.at(here)] = inherited._replace(on=False)
 
 

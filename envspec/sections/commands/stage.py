@@ -20,13 +20,7 @@ from envspec.types import Array, Namespace
 
 
 class BoundCommand(NamedTuple):
-    """The addresses of one command's draws.
-
-    Attributes:
-        values: One for each of its values.
-        every: That of the wait until its next draw.
-        zero: That of the chance that a draw is all zeros.
-    """
+    """The addresses of one command's draws: its values, the wait until its next draw, and its chance of all zeros."""
 
     values: tuple[Address, ...]
     every: Address
@@ -50,11 +44,7 @@ CommandStates = dict[str, CommandState]
 
 @dataclass(frozen=True)
 class CommandsStage(Stage[CommandStates]):
-    """Keeps the commands up to date.
-
-    Attributes:
-        commands: The commands, by the names of their channels.
-    """
+    """Keeps the commands up to date. They and their states go by the names of their channels."""
 
     commands: dict[str, BoundCommand]
 
@@ -74,18 +64,18 @@ class CommandsStage(Stage[CommandStates]):
     def after_step(
         self, xp: Namespace, state: CommandStates, result: StepResult, step_count: Array, draws: Draws
     ) -> tuple[CommandStates, StepResult]:
-        new = {
-            channel: select(xp, step_count >= old.next_draw, _drawn(xp, self.commands[channel], step_count, draws), old)
-            for channel, old in state.items()
-        }
+        new = {}
+        for channel, old in state.items():
+            is_due = step_count >= old.next_draw
+            new[channel] = select(xp, is_due, _drawn(xp, self.commands[channel], step_count, draws), old)
         return new, result.with_channels(_channels(state))._replace(next_channels=_channels(new))
 
 
 def _drawn(xp: Namespace, command: BoundCommand, now: Array | int, draws: Draws) -> CommandState:
     values = join(xp, [draws[address] for address in command.values])
-    return CommandState(
-        xp.where(draws[command.zero] >= 1, 0, values), now + draws[command.every][:, 0].astype(np.int32)
-    )
+    is_zero = draws[command.zero] >= 1
+    wait = draws[command.every][:, 0].astype(np.int32)
+    return CommandState(xp.where(is_zero, 0, values), now + wait)
 
 
 def _channels(states: CommandStates) -> dict[str, Array]:

@@ -1,5 +1,5 @@
 """The section `curriculum`: training draws from a part of each range, which grows by a schedule, by results or by hand.
 
 `model` has the keys, and finds the settings that a path names. `binding` turns them into the columns of the draws.
-`narrowing` narrows those draws, and `stage` moves the levels, which are kept in `stats.training_progress`.
+`stages.narrowing` narrows those draws, and `stages.curriculum` moves the levels, which `stats` keeps.
 """

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from envspec.episodes.samplers import make_draw_table
+from envspec.episodes.samplers import DrawEntry, make_draw_table
 from envspec.sections.base.binding import BoundSection
 from envspec.sections.curriculum.model import CurriculumEntry, CurriculumSection, settings_by_path
 from envspec.spec.diagnostics import Code, Findings, Mistake
@@ -32,8 +32,8 @@ class BoundCurriculum(BoundSection):
 
     def __init__(self, binding: Binding, findings: Findings) -> None:
         super().__init__(binding, findings)
-        pairs = ((path, entry) for entry in binding.spec.curriculum.values() for path in entry.of)
-        self.entries: dict[str, CurriculumEntry] = dict(sorted(pairs, key=lambda pair: pair[0]))
+        by_path = {path: entry for entry in binding.spec.curriculum.values() for path in entry.of}
+        self.entries = {path: by_path[path] for path in sorted(by_path)}
 
     def review(self, findings: Findings) -> None:
         known = settings_by_path(self.binding.training) if self.entries else {}
@@ -49,17 +49,25 @@ class BoundCurriculum(BoundSection):
         if not self.entries or not variant.training or draft.used.is_shared:
             return
         known = settings_by_path(variant)
-        entries = list(self.entries.values())
         paths = {address: index for index, path in enumerate(self.entries) for address in known[path]}
-        episode, step = (self._columns(draft, per, variant, paths) for per in ("episode", "step"))
-        has_room = np.zeros((len(entries), 2), bool)
+        episode = self._columns(draft.entries["episode"], variant, paths)
+        step = self._columns(draft.entries["step"], variant, paths)
+
+        # An end has room to move if some column's furthest draw on that side differs between the levels 0 and 1.
+        has_room = np.zeros((len(self.entries), 2), bool)
         for columns in (episode, step):
             at_level_zero = columns.ends_at(np.zeros(has_room.shape))
             np.logical_or.at(has_room, columns.path, (columns.ends != at_level_zero).T)
+
+        schedules = []
         judges = []
-        shares = np.zeros((len(entries), 2))
+        shares = np.zeros(has_room.shape)  # of the episodes that each end asks to have pinned to it
         for entry in self.binding.spec.curriculum.values():
-            ends = has_room & np.array([each is entry for each in entries])[:, None]
+            own_paths = np.array([each is entry for each in self.entries.values()])
+            if entry.schedule:
+                steps, levels = np.array([(knot.step, knot.level) for knot in entry.schedule], float).T
+                schedules.append(Schedule(own_paths, steps, levels))
+            ends = has_room & own_paths[:, None]
             rule = entry.adaptive
             if rule and ends.any():
                 below = -np.inf if rule.below is None else rule.below
@@ -67,13 +75,12 @@ class BoundCurriculum(BoundSection):
                 shares[ends] = rule.boundary / ends.sum()
         if judges:
             draft.draw(PINNED, 2, Distribution.constant(0), per="episode")
+
         chances, also_unpinned = _pinning(shares, episode, step)
         draft.curriculum = Curriculum(
             paths=draft.curriculum_paths,
-            first_levels=np.array([[entry.level or 0.0] * 2 for entry in entries]),
-            schedules=tuple(
-                _schedule(entry, entries) for entry in self.binding.spec.curriculum.values() if entry.schedule
-            ),
+            first_levels=np.array([[entry.level or 0.0] * 2 for entry in self.entries.values()]),
+            schedules=tuple(schedules),
             judges=tuple(judges),
             chances=chances,
             episode=episode,
@@ -82,10 +89,9 @@ class BoundCurriculum(BoundSection):
             also_unpinned=also_unpinned,
         )
 
-    def _columns(
-        self, draft: PlanDraft, per: Literal["episode", "step"], variant: Variant, paths: dict[Address, int]
-    ) -> NarrowedColumns:
-        table = make_draw_table(draft.entries[per])
+    def _columns(self, drawn: list[DrawEntry], variant: Variant, paths: dict[Address, int]) -> NarrowedColumns:
+        """Find the columns that move in one table of draws. `paths` has the index of each setting's path."""
+        table = make_draw_table(drawn)
         entries = list(self.entries.values())
         rows: list[tuple[float, ...]] = []
         choices = []
@@ -104,6 +110,7 @@ class BoundCurriculum(BoundSection):
             for column, centre in zip(columns, centres, strict=True):
                 ends = min(low, centre), max(high, centre)
                 rows.append((column, path, centre, *ends, is_whole, setting.type.is_noise))
+
         found = np.array(rows).reshape(-1, 7).T
         return NarrowedColumns(
             columns=found[0].astype(int),
@@ -157,11 +164,7 @@ def _is_whole_range(distribution: Distribution) -> bool:
     return distribution.is_whole and distribution.size == high - low + 1
 
 
-def _schedule(entry: CurriculumEntry, entries: list[CurriculumEntry]) -> Schedule:
-    steps, levels = np.array([(knot.step, knot.level) for knot in entry.schedule or ()], float).T
-    return Schedule(np.array([each is entry for each in entries]), steps, levels)
-
-
 def _spellings(path: str, known: dict[str, list[Address]]) -> tuple[str, ...]:
+    """All the paths that name any of this one's settings."""
     own = set(known[path])
     return tuple(other for other, addresses in known.items() if not own.isdisjoint(addresses))

@@ -72,9 +72,11 @@ class CurriculumEntry(Model):
     def _has_one_way_to_move(self) -> Self:
         if not self.given("schedule", "adaptive", "level"):
             raise Mistake(Code.MISSING_KEY, "one of schedule, adaptive, level is missing", "add one", on_key=True)
-        for key in self.given("adaptive", "level") if self.schedule else ():
+        if not self.schedule:
+            return self
+        for key in self.given("adaptive", "level"):
             raise Mistake(Code.CONFLICT, f"schedule and {key} exclude each other", "keep one", (key,), on_key=True)
-        for index, (before, knot) in enumerate(itertools.pairwise(self.schedule or ()), 1):
+        for index, (before, knot) in enumerate(itertools.pairwise(self.schedule), 1):
             if knot.step < before.step:
                 message = f"the schedule goes back in time, from step {before.step:,.0f} to {knot.step:,.0f}"
                 raise Mistake(Code.BAD_VALUE, message, "list the points in order", ("schedule", index, "step"))
@@ -89,7 +91,8 @@ class CurriculumSection(Section[None]):
 
     def declare(self, spec: Spec, training: Variant, findings: Findings) -> None:
         known = settings_by_path(training) if spec.curriculum else {}
-        owners = dict[Address, str]()
+        metrics = [RETURN, LENGTH, *spec.metrics, *objective_metrics(spec)]
+        owners: dict[Address, str] = {}
         for name, entry in spec.curriculum.items():
             for index, path in enumerate(entry.of):
                 with findings.at(self.key, name, "of", index):
@@ -103,36 +106,39 @@ class CurriculumSection(Section[None]):
                     if addresses and all(training.settings[each].distribution.size == 1 for each in addresses):
                         mistake = Mistake(Code.DEAD_TERM, f"{path} has only one value, at any level", "give it a range")
                         findings.add(mistake, (self.key, name, "of", index))
-            metrics = [RETURN, LENGTH, *spec.metrics, *objective_metrics(spec)]
-            if entry.adaptive and (metric := entry.adaptive.metric) not in metrics:
+
+            if entry.adaptive and entry.adaptive.metric not in metrics:
+                metric = entry.adaptive.metric
                 mistake = Mistake(Code.UNKNOWN_NAME, f"there is no metric {metric!r}", suggest(metric, metrics))
                 findings.add(mistake, (self.key, name, "adaptive", "metric"))
 
 
 def settings_by_path(training: Variant) -> dict[str, list[Address]]:
-    """List all that a curriculum's path can be.
-
-    Args:
-        training: The settings of training.
-
-    Returns:
-        The settings that each path names. One that stops short, as at a command, names all below it but for timing.
-    """
+    """List all that a curriculum's path can be, each with the settings that it names."""
     found: dict[str, list[Address]] = {}
     by_name: dict[str, list[Address]] = {}
-    for address, setting in sorted(training.settings.items()):
-        spellings = {address}
-        term = training.term_at(address)
-        if not (setting.type.is_timing or setting.type.is_chance):
-            if term and term.operation not in address[2:3]:
-                spellings.add((*address[:2], term.operation, *address[2:]))
-            whole = {(*each, "normal", "std") for each in spellings if setting.distribution.family.key == "normal"}
-            spellings = {each[:length] for each in spellings for length in range(2, len(each) + 1)} | whole
-        for spelling in spellings:
+    for address in sorted(training.settings):
+        for spelling in _spellings(training, address):
             found.setdefault(".".join(spelling), []).append(address)
         if address[0] == RandomizeSection.key:
             by_name.setdefault(address[1], []).append(address)
     return found | by_name
+
+
+def _spellings(training: Variant, address: Address) -> set[Address]:
+    """The paths that name a setting. One that stops short, as at a command, names all but its timing and chances."""
+    setting = training.settings[address]
+    whole = {address}
+    if setting.type.is_timing or setting.type.is_chance:
+        return whole
+    term = training.term_at(address)
+    if term and term.operation not in address[2:3]:
+        whole.add((*address[:2], term.operation, *address[2:]))
+
+    spellings = {each[:length] for each in whole for length in range(2, len(each) + 1)}
+    if setting.distribution.family.key == "normal":
+        spellings |= {(*each, "normal", "std") for each in whole}
+    return spellings
 
 
 def _unknown(path: str, training: Variant) -> list[Address]:
@@ -149,6 +155,7 @@ def _require_movable(entry: CurriculumEntry, training: Variant, address: Address
     if entry.centre is not None and not low <= entry.centre <= high:
         message = f"`from` is {entry.centre:g}, which is outside the range of {path}, [{low:g}, {high:g}]"
         raise Mistake(Code.BAD_VALUE, message, "the spec's range is the full one, so widen it to include `from`")
-    if entry.adaptive and (per := getattr(training.term_at(address), "per", "episode")) != "episode":
+    per = getattr(training.term_at(address), "per", "episode")
+    if entry.adaptive and per != "episode":
         message = f"{path} is drawn once for each {per}, so no single episode can be pinned to its edge"
         raise Mistake(Code.CONFLICT, message, "draw it for each episode, or give it a schedule")

@@ -1,1 +1,1 @@
-"""The keys of `env` that define a task for `kind: mujoco`: its reward terms and its terminations."""
+"""The objective of a `kind: mujoco` env: the reward terms and the terminations that the spec gives under `env`."""

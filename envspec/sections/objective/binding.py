@@ -37,24 +37,24 @@ class BoundObjective(BoundSection):
         signals = binding.section(BoundSignals)
         self._weights = {REWARD_PREFIX + name: term.weight for name, term in env.reward.items()}
         self._endings = tuple(ENDED_PREFIX + name for name in env.terminations)
-        terms = {
-            REWARD_PREFIX + name: signals.expression(term.value, ("env", "reward", name, "value"))
-            for name, term in env.reward.items()
-        } | {
-            ENDED_PREFIX + name: signals.expression(text, ("env", "terminations", name))
-            for name, text in env.terminations.items()
-        }
+
+        terms = {}
+        for name, term in env.reward.items():
+            terms[REWARD_PREFIX + name] = signals.expression(term.value, ("env", "reward", name, "value"))
+        for name, text in env.terminations.items():
+            terms[ENDED_PREFIX + name] = signals.expression(text, ("env", "terminations", name))
         signals.definitions.define(terms | {TERMINATED: _any_of(self._endings)}, findings)
         for name, definition in terms.items():
             self._check_term(signals, name, definition.origin, findings)
+
         outputs = {name: name for name in terms}
         self.formulas: BoundFormulas | None = signals.formulas(outputs)
         self._stage: ObjectiveStage | None = None
         if self.formulas:
             self._stage = ObjectiveStage(signals.for_stage(ObjectiveSection.key, outputs), self._weights, self._endings)
-        self.metrics = {
-            name: BoundMetric(Feed(name, slice(None)), "sum" if name in self._weights else "last") for name in terms
-        }
+
+        self.metrics = {name: BoundMetric(Feed(name, slice(None)), "sum") for name in self._weights}
+        self.metrics |= {name: BoundMetric(Feed(name, slice(None)), "last") for name in self._endings}
 
     def add_to_plan(self, draft: PlanDraft, variant: Variant) -> None:
         if self._stage:
@@ -66,11 +66,16 @@ class BoundObjective(BoundSection):
         if width != 1:
             hint = f"reduce them, as in {example}(...)"
             findings.add(Mistake(Code.WRONG_SHAPE, f"a {noun} is one number, and this is {width}", hint), origin)
-        elif (own := signals.formulas({name: name})) and (results := sorted(own.channels & {"reward", "done"})):
+            return
+
+        own = signals.formulas({name: name})
+        results = sorted(own.channels & {"reward", "done"}) if own else []
+        if results:
             message = f"this {noun} reads `{results[0]}` through a signal, and that is the result of the task itself"
             findings.add(Mistake(Code.CYCLE, message, f"use the signals that it is made of, or `{TERMINATED}`"), origin)
 
 
 def _any_of(names: tuple[str, ...]) -> Definition:
+    """The expression `any([0, *names])`. The zero is there for a spec without terminations."""
     flags = (Part(CONSTANT, numbers=(0.0,)), *(Part(NAME, name=name) for name in names))
     return Definition((*flags, Part(JOIN, tuple(range(len(flags)))), Part("any", (len(flags),))))

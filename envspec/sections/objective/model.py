@@ -12,19 +12,13 @@ from envspec.spec.variants import Variant
 if TYPE_CHECKING:
     from envspec.sections.table import Spec
 
-REWARD_PREFIX, ENDED_PREFIX = "reward/", "ended/"
-"""Begin the names of the metrics of a reward term and of a termination."""
+# These begin the name of a reward term's metric, and of a termination's.
+REWARD_PREFIX = "reward/"
+ENDED_PREFIX = "ended/"
 
 
 def objective_metrics(spec: Spec) -> list[str]:
-    """Name the metrics that come with a spec's own task.
-
-    Args:
-        spec: The validated spec.
-
-    Returns:
-        One name for each reward term, and then one for each termination.
-    """
+    """Name the metrics that come with a spec's objective: one for each reward term, then one for each termination."""
     return [REWARD_PREFIX + name for name in spec.env.reward] + [ENDED_PREFIX + name for name in spec.env.terminations]
 
 
@@ -39,10 +33,12 @@ class ObjectiveSection(Section[None]):
         for name, text in spec.env.terminations.items():
             with findings.at("env", "terminations", name):
                 check_names(text, known)
-        known.add(TERMINATED)
+
+        known.add(TERMINATED)  # only now, as it is made of the terminations
         for name, term in spec.env.reward.items():
             with findings.at("env", "reward", name, "value"):
                 check_names(term.value, known)
+
         for name in spec.metrics.keys() & objective_metrics(spec):
             mistake = Mistake(Code.CONFLICT, f"the task has a metric {name} already", "rename this one", on_key=True)
             findings.add(mistake, ("metrics", name))

@@ -1,4 +1,4 @@
-"""Computes the reward and the terminations of a task that the spec defines, once for each policy step."""
+"""Computes the reward and the terminations that the spec defines, once for each policy step."""
 
 from __future__ import annotations
 

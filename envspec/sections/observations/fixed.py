@@ -34,6 +34,7 @@ def with_fixed_settings(
             # A sensor is late for all the terms that read it, so it cannot be later for one than for another.
             readers = [name for name in sensors if sensors[name] & sensors[term.name]]
             fixed["delay"] = least(term.name, "delay") - min(least(name, "delay") for name in readers)
+
         kept = tuple((key, value) for key, value in sorted(fixed.items()) if value)
         sensor_delay = int(least(term.name, "delay") - fixed["delay"])
         result.append(replace(term, fixed=kept, sensor_delay=sensor_delay))

@@ -57,7 +57,7 @@ class Corruption(Model):
 TERM_SETTINGS = [
     note for field in Corruption.model_fields.values() for note in field.metadata if isinstance(note, SettingType)
 ]
-"""The keys of a term that are drawn. What each one does is in `term_stages.py`."""
+"""The keys of a term that are drawn. What each one does is in `stages/term_stages.py`."""
 
 
 class Term(Corruption):
@@ -136,17 +136,18 @@ class ObservationsSection(Section[GroupChanges]):
         for group, terms in changes.items():
             if group not in spec.observations:
                 findings.add(_unknown("group", group, list(spec.observations)), (*origin, group))
-            elif terms is None:
+                continue
+            if terms is None:
                 variant.turn_off((self.key, group))
-            else:
-                known = [term.name for term in spec.observations[group].terms]
-                for name, change in terms.items():
-                    if name not in known:
-                        findings.add(_unknown("term", name, known), (*origin, group, name))
-                    elif change is None:
-                        variant.turn_off((self.key, group, name))
-                    else:
-                        variant.take_settings((self.key, group, name), change, TERM_SETTINGS, (*origin, group, name))
+                continue
+            known = [term.name for term in spec.observations[group].terms]
+            for name, change in terms.items():
+                if name not in known:
+                    findings.add(_unknown("term", name, known), (*origin, group, name))
+                elif change is None:
+                    variant.turn_off((self.key, group, name))
+                else:
+                    variant.take_settings((self.key, group, name), change, TERM_SETTINGS, (*origin, group, name))
 
     def named_parts(self, spec: Spec, variant: Variant) -> Iterable[Address]:
         terms = [(self.key, name, term.name) for name, group in spec.observations.items() for term in group.terms]
@@ -154,17 +155,7 @@ class ObservationsSection(Section[GroupChanges]):
 
 
 def groups_in_reading_order(spec: Spec) -> list[str]:
-    """Sort the groups so that each comes after those whose frames it reads through `group.NAME`.
-
-    Args:
-        spec: The validated spec.
-
-    Returns:
-        The names of the groups.
-
-    Raises:
-        Mistake: If some groups read each other.
-    """
+    """Sort the groups' names so that each comes after those whose frames it reads through `group.NAME`."""
     sorter: graphlib.TopologicalSorter[str] = graphlib.TopologicalSorter()
     for name, group in spec.observations.items():
         sources = [references.parse(term.source) for term in group.terms]

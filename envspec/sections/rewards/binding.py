@@ -16,7 +16,8 @@ class BoundRewards(BoundSection):
     """Shapes the rewards of the training env. Those of variants, and those that the checks compare, stay raw."""
 
     def add_to_plan(self, draft: PlanDraft, variant: Variant) -> None:
-        if variant.training and not draft.used.is_shared:
-            rewards = self.binding.spec.rewards
-            normalize = (rewards.normalize.gamma, rewards.normalize.clip) if rewards.normalize else None
-            draft.rewards = RewardShaping(rewards.scale, normalize, rewards.clip)
+        if not variant.training or draft.used.is_shared:
+            return
+        rewards = self.binding.spec.rewards
+        normalize = (rewards.normalize.gamma, rewards.normalize.clip) if rewards.normalize else None
+        draft.rewards = RewardShaping(rewards.scale, normalize, rewards.clip)
