@@ -14,6 +14,7 @@ from envspec.episodes.sampling import sample
 from envspec.frontend import rules
 from envspec.kinds.base import OpenedEnv
 from envspec.kinds.recipe import users_code
+from envspec.plan.edits import Edit
 from envspec.plan.plan import TASKS
 from envspec.sections.base.binding import TaskSet
 from envspec.sections.randomize.binding import BoundRandomize
@@ -21,7 +22,6 @@ from envspec.sections.table import Tasks
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.spec.distributions import Distribution
 from envspec.spec.nodes import Address
-from envspec.spec.target_storage import is_write_only
 
 if TYPE_CHECKING:
     from envspec.sections.base.binding import Binding
@@ -36,8 +36,7 @@ def bind_tasks(binding: Binding) -> TaskSet | None:
         return None
     edits = binding.section(BoundRandomize).edits(binding.training)
     if spec.tasks.source:
-        drawn_fields = [edit.field for edit in edits if not is_write_only(edit.field)]
-        return _listed_tasks(spec.tasks.source, binding.opened_env, drawn_fields)
+        return _listed_tasks(spec.tasks.source, binding.opened_env, edits)
     if {edit.name for edit in edits} != spec.randomize.keys():
         return None
 
@@ -72,7 +71,7 @@ def _drawn_tasks(tasks: Tasks, drawn: dict[Address, tuple[int, Distribution]]) -
     raise Mistake(Code.TOO_FEW_TASKS, message, "ask for fewer, or widen the ranges", on_key=True)
 
 
-def _listed_tasks(name: str, opened: OpenedEnv, drawn_fields: list[str]) -> TaskSet:
+def _listed_tasks(name: str, opened: OpenedEnv, edits: list[Edit]) -> TaskSet:
     """Call the user's function, twice, to see that every process will get the same two lists."""
     with users_code(f"calling {name} for two lists of tasks", "from"):
         first = [list(tasks) for tasks in opened.recipe.find(name)()]
@@ -87,7 +86,7 @@ def _listed_tasks(name: str, opened: OpenedEnv, drawn_fields: list[str]) -> Task
         shared = set(identities[0]) & set(identities[1])
         if shared:
             raise Mistake(Code.CONFLICT, f"the task {min(shared):.80} is in both splits", "remove it from one")
-        opened.require_tasks(train + test, drawn_fields)
+        opened.require_tasks(train + test, edits)
     return TaskSet(len(train), len(test), {}, train + test)
 
 

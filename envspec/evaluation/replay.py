@@ -26,9 +26,9 @@ from envspec.evaluation.results import Clip, Episodes
 from envspec.evaluation.standing import is_spoiled
 from envspec.evaluation.video import Film, Pace
 from envspec.physics.rendering import no_opengl
+from envspec.plan.edits import in_model
 from envspec.plan.plan import Plan
 from envspec.spec.scalars import one_line
-from envspec.spec.target_storage import is_in_model
 from envspec.spec.variants import Variant
 from envspec.stages.observer import stacked
 from envspec.stages.simulation import InitialState
@@ -220,5 +220,5 @@ class _Camera:
             draws = plan.draws(columns, columns[:, :0])
             for stage in plan.stages.values():
                 initial = stage.before_reset(np, initial, draws)
-            self._fields = {name: np.asarray(each[0]) for name, each in initial.fields.items() if is_in_model(name)}
+            self._fields = {name: np.asarray(each[0]) for name, each in in_model(initial.fields, plan.edits).items()}
         return self._fields
