@@ -12,72 +12,66 @@ from pathlib import Path
 
 from envspec.errors import EnvspecError
 from envspec.frontend import document
-from envspec.frontend.merging import read_chain
+from envspec.frontend.parents import SpecFile, files_extended
 from envspec.frontend.places import keys_of
 from envspec.frontend.reader import MAX_BYTES
 from envspec.sections.table import Spec
-from envspec.spec.diagnostics import Code, Diagnostic, SpecError, diagnose
+from envspec.spec.diagnostics import Code, Diagnostic, diagnose
 from envspec.spec.nodes import Place
 
 _YAML = (".yaml", ".yml")
 
 
 def validate_paths(paths: list[Path]) -> tuple[list[Diagnostic], int]:
-    """Validate specs without running any code that they name.
-
-    Args:
-        paths: Specs, or folders to search for them.
-
-    Returns:
-        The diagnostics, each once, and the number of specs.
-    """
+    """Validate specs, or the folders that hold them. This gives each diagnostic once, and the number of specs."""
     found: set[Diagnostic] = set()
-    results: dict[str, tuple[list[Diagnostic], list[Path]]] = {}
+    specs: dict[str, Path] = {}
     for path in paths:
         files = list(_specs_in(path)) if os.path.isdir(path) else [path]  # noqa: PTH112 - it raises for no name
         if not files:
             found.add(diagnose(Code.UNREADABLE, Place(str(path)), "this folder holds no specs", "check the path"))
-        results |= {os.path.realpath(file): document.validate(file) for file in files}
-    # A file that another extends may be a fragment, so it is judged as a part of that one.
-    parents = {os.path.realpath(parent) for _, extended in results.values() for parent in extended}
-    for file, (diagnostics, _) in results.items():
-        is_fragment = file in parents and any(d.code == Code.MISSING_KEY and d.path in ("", "env") for d in diagnostics)
+        specs |= {os.path.realpath(file): file for file in files}
+
+    # A file that another extends may be a fragment, which is judged only as a part of that one.
+    parents = [parent for file in specs.values() for parent in _ancestors(file)]
+    extended = {os.path.realpath(parent.path) for parent in parents}
+    add_ons = {os.path.realpath(parent.path) for parent in parents if _is_add_on(parent)}
+    for real_path, file in specs.items():
+        diagnostics = document.validate(file)[0]
+        is_partial = any(each.code == Code.MISSING_KEY and each.path in ("", "env") for each in diagnostics)
+        is_fragment = real_path in add_ons or (real_path in extended and is_partial)
         if not is_fragment:
             found.update(diagnostics)
-    return sorted(found), len(results)
+    return sorted(found), len(specs)
 
 
 def affected_specs(changed: list[Path]) -> list[Path]:
-    """Find the specs that a commit can have broken.
-
-    Args:
-        changed: The files that the commit changes.
-
-    Returns:
-        Those of them that are specs, and every spec of the git repository that extends one of them.
-
-    Raises:
-        EnvspecError: If git cannot list the files of the current folder.
-    """
+    """Find the specs among the files that a commit changes, and all those in the git repository that extend one."""
     command = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
     listed = subprocess.run(command, capture_output=True)
     if listed.returncode:
         cause = listed.stderr.decode(errors="replace").strip()
         raise EnvspecError(f"--changed needs git to list the files here ({cause}); without git, validate the folder")
+
+    specs = [file for file in changed if file.suffix.lower() != ".json" or _is_json_spec(file)]
     targets = set(map(os.path.realpath, changed))
-    files = (Path(os.fsdecode(name)) for name in listed.stdout.split(b"\0"))
-    children = [file for file in files if file.suffix.lower() in (*_YAML, ".json") and targets & _ancestors(file)]
-    return [file for file in changed if file.suffix.lower() != ".json" or _is_json_spec(file)] + children
+    for name in listed.stdout.split(b"\0"):
+        file = Path(os.fsdecode(name))
+        parents = _ancestors(file) if file.suffix.lower() in (*_YAML, ".json") else []
+        if any(os.path.realpath(parent.path) in targets for parent in parents):
+            specs.append(file)
+    return specs
 
 
-def _ancestors(file: Path) -> set[str]:
-    """The files that `file` extends, directly or not."""
+def _ancestors(file: Path) -> list[SpecFile]:
     if b"extends" not in _content(file).replace(b"\0", b""):  # most files need no parsing; UTF-16 has the zeros
-        return set()
-    try:
-        return set(map(os.path.realpath, read_chain(file)[2][1:]))
-    except SpecError:  # it may be another tool's file; a spec is judged when it is among the changed files
-        return set()
+        return []
+    return files_extended(file)
+
+
+def _is_add_on(parent: SpecFile) -> bool:
+    """A later parent may build on an earlier one, unless a `name` of its own shows that it stands alone too."""
+    return parent.has_siblings and parent.tree.child("name") is None
 
 
 def _specs_in(folder: Path) -> Iterator[Path]:

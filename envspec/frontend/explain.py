@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 from pydantic import ValidationError
 
 from envspec.errors import closest, listing, suggest
-from envspec.frontend.places import keys_at, keys_of, model_in
+from envspec.frontend.places import has_named_entries, keys_at, keys_of, model_in
 from envspec.sections.table import Changes, Spec
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.spec.fields import DECIMAL_POINT, Model, shown
-from envspec.spec.nodes import KeyPath
+from envspec.spec.nodes import INHERITED, KeyPath
 from envspec.spec.references import UnknownSource
 
 if TYPE_CHECKING:
@@ -31,22 +31,15 @@ _VARIANT_LIMITS = (
 
 
 def explain(error: ValidationError, model: type[Model], is_bare_model: bool = False) -> list[Mistake]:
-    """Turn a validation error into mistakes.
-
-    Args:
-        error: What Pydantic raised.
-        model: The model that was being validated, whose keys are used for suggestions.
-        is_bare_model: Whether the spec is of the kind mujoco, which lacks some sources.
-
-    Returns:
-        A mistake for each problem, with a path from the root of that model.
-    """
+    """Make a mistake of each problem, with a path from `model`. A bare model lacks some of the sources."""
     details = error.errors(include_url=False)
     # A misspelt or misplaced key is one mistake, not also a missing key.
-    meant = set()
+    meant: set[tuple[str | int | None, ...]] = set()
     for *parent, key in (detail["loc"] for detail in details if detail["type"] == "extra_forbidden"):
         keys = keys_at(model, tuple(parent))
-        meant |= {(*parent, closest(str(key), keys)), (*parent[:-1], key), *((*parent, inner, key) for inner in keys)}
+        meant.add((*parent, closest(str(key), keys)))
+        meant.add((*parent[:-1], key))
+        meant.update((*parent, inner, key) for inner in keys)
     details = [detail for detail in details if detail["type"] != "missing" or detail["loc"] not in meant]
     return [_explain(detail, model, is_bare_model) for detail in details]
 
@@ -62,6 +55,11 @@ def _explain(detail: "ErrorDetails", model: type[Model], is_bare_model: bool) ->
         cause = cause.for_bare_model()
     if isinstance(cause, Mistake):
         return cause.at(*path, *cause.path)
+    if found == INHERITED and has_named_entries(path[:-1]):  # merging has replaced each one that it could
+        hint = "remove it, or check the group's name, and that a parent with this list is merged before this file"
+        return Mistake(Code.UNKNOWN_NAME, f"there is no list for `{INHERITED}` to stand for", hint, path)
+    if isinstance(found, list) and path[:1] == ("eval",) and has_named_entries(path[2:]):
+        return Mistake(Code.VARIANT_CHANGE, f"a variant cannot change `{path[-1]}`", _VARIANT_LIMITS, path, on_key=True)
     if kind in ("extra_forbidden", "invalid_key"):
         return _unknown_key(model, path)
     if kind == "missing":
@@ -69,9 +67,8 @@ def _explain(detail: "ErrorDetails", model: type[Model], is_bare_model: bool) ->
         return Mistake(Code.MISSING_KEY, f"`{path[-1]}` is missing", hint, path, on_key=True)
     if kind == "literal_error":
         choices = detail["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
-        return Mistake(
-            Code.BAD_VALUE, f"{shown(found)} is not allowed here", suggest(str(found), choices, "choices"), path
-        )
+        hint = suggest(str(found), choices, "choices")
+        return Mistake(Code.BAD_VALUE, f"{shown(found)} is not allowed here", hint, path)
     if kind in _EXPECTED:
         expected, hint = _EXPECTED[kind]
         if found is None:
@@ -92,6 +89,7 @@ def _unknown_key(model: type[Model], path: KeyPath) -> Mistake:
         within_variant = parent[2:]
     if within_variant is not None and key in keys_at(Spec, _in_training(within_variant)):
         return Mistake(Code.VARIANT_CHANGE, f"a variant cannot change `{key}`", _VARIANT_LIMITS, path, on_key=True)
+
     homes = [name for name, field in keys.items() if key in keys_of(model_in(field.annotation))]
     if key.isdigit():
         hint = DECIMAL_POINT

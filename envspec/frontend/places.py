@@ -18,100 +18,55 @@ from envspec.spec.nodes import KeyPath
 
 
 def model_at(root: type[Model], path: KeyPath) -> type[Model] | None:
-    """Find the model of the mapping at a place.
-
-    Args:
-        root: The model at which `path` starts.
-        path: The keys and list indices that lead to the place.
-
-    Returns:
-        The model. None where the place holds a plain value, a list, or a mapping whose keys the user chooses.
-    """
+    """Find the model of the mapping at a place. None for a plain value, a list, or keys that the user chooses."""
     here: object = root
     for key in path:
-        if get_origin(here) in (dict, tuple):
-            here = _unwrap(get_args(here)[get_origin(here) is dict])
-        elif _is_model(here) and (field := keys_of(here).get(str(key))):
-            here = _unwrap(field.annotation)
+        if get_origin(here) is dict:
+            here = _unwrap(get_args(here)[1])
+        elif get_origin(here) is tuple:
+            here = _unwrap(get_args(here)[0])
+        elif _is_model(here) and key in keys_of(here):
+            here = _unwrap(keys_of(here)[str(key)].annotation)
         elif not (here is Distribution and is_axis_key(key)):  # each axis may have a distribution of its own
             return None
     return here if _is_model(here) else None
 
 
 def keys_at(root: type[Model], path: KeyPath) -> dict[str, FieldInfo]:
-    """Find the keys that the mapping at a place may have.
-
-    Args:
-        root: The model at which `path` starts.
-        path: The keys and list indices that lead to the place.
-
-    Returns:
-        The fields by the keys that a spec writes. It is empty where `model_at` finds no model.
-    """
+    """Find the keys that the mapping at a place may have. There are none where `model_at` finds no model."""
     return keys_of(model_at(root, path))
 
 
 @cache
 def keys_of(model: type[Model] | None) -> dict[str, FieldInfo]:
-    """List a model's keys.
-
-    Args:
-        model: The model, or None for a place that has none.
-
-    Returns:
-        The fields by the keys that a spec writes.
-    """
+    """List a model's fields by the keys that a spec writes."""
     return {field.alias or name: field for name, field in model.model_fields.items()} if model else {}
 
 
 def model_in(annotation: object) -> type[Model] | None:
-    """Look for a model within a field's type, however deep it lies.
-
-    Args:
-        annotation: The type.
-
-    Returns:
-        The first model that it mentions, or None.
-    """
+    """Find the first model that a field's type mentions, however deep it lies."""
     return next(filter(_is_model, _within(annotation)), None)
 
 
 def is_keyword(path: KeyPath, *words: str) -> bool:
-    """Tell a key of the language from a name of the user's that is spelt like it.
-
-    Args:
-        path: A place in a spec.
-        *words: Keys of the language.
-
-    Returns:
-        Whether the path ends in one of those keys.
-    """
+    """Whether a path ends in one of these keys of the language, and not in a user's name that is spelt like it."""
     return bool(path) and path[-1] in words and path[-1] in keys_at(Spec, path[:-1])
 
 
 def is_in_kwargs(path: KeyPath) -> bool:
-    """Find out whether a value is passed on to the user's code as it is.
-
-    Args:
-        path: A place in a spec.
-
-    Returns:
-        Whether it lies within the arguments of the env or of a wrapper.
-    """
+    """Whether a value lies within the arguments of the env or of a wrapper, and so is passed on as it is."""
     return any(is_keyword(path[:depth], "kwargs") for depth in range(1, len(path)))
 
 
 def is_distribution(path: KeyPath, root: type[Model] = Spec) -> bool:
-    """Find out whether a mapping at a place would be read as a distribution.
-
-    Args:
-        path: The keys and list indices that lead to the place.
-        root: The model at which `path` starts.
-
-    Returns:
-        True if so.
-    """
+    """Whether a mapping at a place would be read as a distribution."""
     return model_at(root, path) is Distribution
+
+
+def has_named_entries(path: KeyPath) -> bool:
+    """Whether a place holds a list whose entries have a `name`, as a group's `terms` do."""
+    field = keys_at(Spec, path[:-1]).get(str(path[-1])) if path else None
+    return field is not None and get_origin(_unwrap(field.annotation)) is tuple and "name" in keys_at(Spec, (*path, 0))
 
 
 def _is_model(annotation: object) -> TypeGuard[type[Model]]:
@@ -126,6 +81,7 @@ def _within(annotation: object) -> Iterator[object]:
 
 def _unwrap(annotation: object) -> object:
     """The model, or the container of models, that an optional or annotated type stands for."""
-    return next(
-        (t for t in _within(annotation) if _is_model(t) or (get_origin(t) in (dict, tuple) and model_in(t))), None
-    )
+    for inner in _within(annotation):
+        if _is_model(inner) or (get_origin(inner) in (dict, tuple) and model_in(inner)):
+            return inner
+    return None

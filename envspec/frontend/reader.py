@@ -1,8 +1,7 @@
 """Reads one YAML or JSON file into a tree of `Node`s, which is the first step in loading a spec.
 
 It builds the tree from the parser's events instead of using PyYAML's loader. That way each value keeps its position, no
-tag can construct an object, and the limits on size and depth apply during the reading. `merging` takes the tree from
-here.
+tag can construct an object, and the limits on size and depth apply during the reading.
 """
 
 import codecs
@@ -14,9 +13,9 @@ from typing import NamedTuple, Protocol
 
 import yaml
 
-from envspec.frontend.places import is_in_kwargs
+from envspec.frontend.places import has_named_entries, is_in_kwargs
 from envspec.spec.diagnostics import Code, Diagnostic, SpecError, diagnose
-from envspec.spec.nodes import KeyPath, Node, Place
+from envspec.spec.nodes import INHERITED, KeyPath, Node, Place
 from envspec.spec.scalars import FLAG_WORDS, resolve, resolve_as
 
 MAX_BYTES = 2**20
@@ -41,34 +40,15 @@ _SYNTAX_HINTS = [
 
 
 def read_file(path: Path) -> tuple[Node, list[Diagnostic]]:
-    """Read one file, without following its `extends`.
-
-    Args:
-        path: The file, in UTF-8 or UTF-16.
-
-    Returns:
-        The root node, which is an empty mapping for an empty file, and the diagnostics that did not stop the reading.
-
-    Raises:
-        SpecError: If the file cannot be read, has a syntax error, or is beyond a limit.
-    """
+    """Read one file without following its `extends`, and give also the mistakes that did not stop the reading."""
     composer = _Composer(str(path), _read_text(path))
     return composer.document() or Node({}, Place(str(path))), composer.found
 
 
 def read_value(text: str, origin: str, path: KeyPath) -> tuple[object, list[Diagnostic]]:
-    """Read one value that was given outside a file, such as on the command line, as a spec's value is read.
+    """Read a value for the place `path` that was given outside a file, and give it as plain data, with its warnings.
 
-    Args:
-        text: The value, in YAML.
-        origin: What diagnostics show in the place of a file's name.
-        path: The place in a spec that the value is for.
-
-    Returns:
-        The value as plain data, and the warnings about it.
-
-    Raises:
-        SpecError: If the text has a mistake.
+    Diagnostics show `origin` in the place of a file's name. Any error raises a `SpecError`.
     """
     composer = _Composer(origin, text)
     node = composer.document(path)
@@ -122,20 +102,11 @@ class _Composer:
         self._events: Iterator[yaml.Event] = yaml.parse(text, _LOADER)
         self._anchors: dict[str, _Anchor] = {}
         self.found: list[Diagnostic] = []
-        self._size = self._deepest = 0
+        self._size = 0  # the nodes so far, with aliases expanded
+        self._deepest = 0  # the deepest level within the node that is being read
 
     def document(self, path: KeyPath = ()) -> Node | None:
-        """Read the text's only document.
-
-        Args:
-            path: The place in a spec that the document is for.
-
-        Returns:
-            Its root, or None if it is empty.
-
-        Raises:
-            SpecError: For a mistake that stops the reading.
-        """
+        """Read the text's only document, which is for the place `path` in a spec. None if it is empty."""
         self._refuse_control_characters()
         documents = []
         try:
@@ -148,9 +119,8 @@ class _Composer:
             raise self._stop(Code.SYNTAX, Place(self._file), "a tag is not UTF-8", "remove the tag") from None
         documents = [node for node in documents if node.value is not None]
         if len(documents) > 1:
-            raise self._stop(
-                Code.SYNTAX, documents[1].place, "a second document starts here", "keep one spec in a file"
-            )
+            message = "a second document starts here"
+            raise self._stop(Code.SYNTAX, documents[1].place, message, "keep one spec in a file")
         return documents[0] if documents else None
 
     def _node(self, event: yaml.Event, path: KeyPath, depth: int) -> Node:
@@ -158,17 +128,15 @@ class _Composer:
         if isinstance(event, yaml.AliasEvent):
             return self._alias(str(event.anchor), place, depth)
         assert isinstance(event, yaml.ScalarEvent | yaml.CollectionStartEvent)
+
         size_before = self._size
         deepest_before = self._deepest
         self._deepest = 0
         self._count(1, depth, place)
         if event.tag not in _CORE_TAGS:
-            raise self._stop(
-                Code.SYNTAX,
-                place,
-                f"a spec has no tags but YAML's core ones, and this is {event.tag}",
-                "remove the tag",
-            )
+            message = f"a spec has no tags but YAML's core ones, and this is {event.tag}"
+            raise self._stop(Code.SYNTAX, place, message, "remove the tag")
+
         if isinstance(event, yaml.ScalarEvent):
             node = Node(self._scalar(event, place, path), place)
         elif isinstance(event, yaml.SequenceStartEvent):
@@ -177,6 +145,7 @@ class _Composer:
         else:
             self._require_tag(event.tag, "map", "a mapping", place)
             node = self._mapping(event, path, depth)
+
         if event.anchor:
             self._anchors[event.anchor] = _Anchor(node, self._size - size_before, self._deepest - depth)
         self._deepest = max(self._deepest, deepest_before)
@@ -202,6 +171,10 @@ class _Composer:
         elif isinstance(value, str) and value.lower() in FLAG_WORDS and is_in_kwargs(path):
             hint = f'write {str(FLAG_WORDS[value.lower()]).lower()} for a flag, or "{value}" for text'
             self.found.append(diagnose(Code.AMBIGUOUS, place, f"{value} is passed on as text", hint, path))
+        elif value == INHERITED and path and isinstance(path[-1], int) and not has_named_entries(path[:-1]):
+            hint = f'write out the whole list; or quote it, if "{INHERITED}" is meant as text'
+            message = f"`{INHERITED}` is plain text here, as the entries of this list have no names"
+            self.found.append(diagnose(Code.AMBIGUOUS, place, message, hint, path))
         return value
 
     def _require_tag(self, tag: str | None, fitting: str, what: str, place: Place) -> None:
@@ -214,7 +187,9 @@ class _Composer:
 
     def _sequence(self, start: yaml.CollectionStartEvent, path: KeyPath, depth: int) -> Node:
         items: list[Node] = []
-        while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
+        for event in self._events:
+            if isinstance(event, yaml.SequenceEndEvent):
+                break
             items.append(self._node(event, (*path, len(items)), depth + 1))
         place = self._place(start.start_mark, event.end_mark)
         if start.flow_style and _has_decimal_comma(items):
@@ -225,7 +200,9 @@ class _Composer:
     def _mapping(self, start: yaml.CollectionStartEvent, path: KeyPath, depth: int) -> Node:
         entries: dict[str, Node] = {}
         merges = False
-        while not isinstance(event := next(self._events), yaml.MappingEndEvent):
+        for event in self._events:
+            if isinstance(event, yaml.MappingEndEvent):
+                break
             key, place, is_merge = self._key(event, depth)
             merges |= is_merge
             node = self._node(next(self._events), path if is_merge else (*path, key), depth + 1)
@@ -285,18 +262,25 @@ class _Composer:
             return self._stop(Code.LIMIT, place, *_TOO_DEEP)
         if error.context_mark and (not place.text.strip() or "simple key" in (error.context or "")):
             place = self._place(error.context_mark, error.context_mark)
+
         # With a no-break space after its colon, a line is plain text, and the parser stops only on the next one.
-        if "\u00a0" not in place.text and ":\u00a0" in (before := self._lines[max(0, place.line - 2)]):
+        before = self._lines[max(0, place.line - 2)]
+        if "\u00a0" not in place.text and ":\u00a0" in before:
             place = Place(self._file, place.line - 1, before.index(":\u00a0") + 2, 1, self._lines)
-        hints = (
-            hint.format(*found.groups()) for look, hint in _SYNTAX_HINTS if (found := look.search(place.text[:500]))
-        )
-        hint = next(hints, "check the indentation, colons, brackets and quotes here and just before")
-        return self._stop(Code.SYNTAX, place, " ".join(filter(None, (error.problem, error.context))), hint)
+        message = " ".join(filter(None, (error.problem, error.context)))
+        return self._stop(Code.SYNTAX, place, message, _syntax_hint(place.text))
 
     def _stop(self, code: Code, place: Place, message: str, hint: str) -> SpecError:
         """Make the error that ends the reading, which includes what was found before it."""
         return SpecError([*self.found, diagnose(code, place, message, hint)])
+
+
+def _syntax_hint(line: str) -> str:
+    for look, hint in _SYNTAX_HINTS:
+        found = look.search(line[:500])
+        if found:
+            return hint.format(*found.groups())
+    return "check the indentation, colons, brackets and quotes here and just before"
 
 
 def _has_decimal_comma(items: list[Node]) -> bool:

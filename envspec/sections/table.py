@@ -52,7 +52,9 @@ class TrainingSpec(Model):
 
     version: Annotated[Whole, AfterValidator(_version)] = doc("The version of the language: 1.", ...)
     name: Annotated[str, AfterValidator(_package_name)] = doc("The generated package is NAME_env.", ...)
-    extends: str | None = doc("A spec to merge this one over, relative to this file.")
+    extends: str | tuple[str, ...] | None = doc(
+        "A spec to merge this one over, or a list of them: each relative to this file, or `package://PACKAGE/PATH`."
+    )
     env: Env = doc("The env to build on.", ...)
     wrappers: tuple[Wrapper, ...] = doc("Your own wrappers, innermost first.", ())
 
@@ -64,7 +66,7 @@ class TrainingSpec(Model):
     signals: Annotated[dict[Identifier, Signal], SignalsSection()] = doc(
         "True values by name, without noise or delay: each a source, or an expression.", {}
     )
-    # A task's reward and terminations are written under `env`, and they are computed here.
+    # The objective's reward and terminations are written under `env`, and they are computed here.
     rewards: Annotated[Rewards, ObjectiveSection(), RewardsSection()] = section("Reward scaling for training.", Rewards)
     metrics: Annotated[dict[Name, Metric], MetricsSection()] = doc("Numbers to report for each episode, by name.", {})
     observations: Annotated[dict[Name, Group], ObservationsSection()] = doc(

@@ -13,7 +13,7 @@ from enum import StrEnum
 from typing import Literal
 
 from envspec.errors import EnvspecError, listing
-from envspec.spec.nodes import KeyPath, Node, Place, dotted
+from envspec.spec.nodes import INHERITED, KeyPath, Node, Place, dotted
 
 _EXCERPT_WIDTH = 160
 
@@ -229,6 +229,8 @@ class Findings:
         if mistake.span and isinstance(node.value, str):
             place = node.place.within(node.value, *mistake.span)
         hint = mistake.hint
+        if node.value == INHERITED and isinstance(path[-1], int) and f"`{INHERITED}`" not in mistake.message:
+            hint += f" (`{INHERITED}` works only in a list of named entries, such as a group's terms)"
         if self._overrides and mistake.code not in _WARNINGS and not place.file.startswith(OVERRIDE):
             hint += f" (the spec is read with overrides of {listing(self._overrides)})"
         self._keep(diagnose(mistake.code, place, mistake.message, hint, path))

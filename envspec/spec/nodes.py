@@ -13,6 +13,9 @@ from typing import Any, NamedTuple
 # An anchor, a tag, and then an opening quote or the header of a block.
 _BEFORE_A_VALUE = re.compile(r"""([&!]\S*\s*)*(["']|[|>].*)?""")
 
+INHERITED = "inherited"
+"""In a list of named entries, it stands for the entries that the list would replace."""
+
 KeyPath = tuple[str | int, ...]
 
 Address = tuple[str, ...]
