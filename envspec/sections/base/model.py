@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
 
 if TYPE_CHECKING:
+    from envspec.kinds.scene import SceneEdit
     from envspec.sections.table import Spec
     from envspec.spec.diagnostics import Findings
     from envspec.spec.nodes import Address, KeyPath
@@ -107,6 +108,18 @@ class Section(Generic[Changes]):
         distribution = variant.distribution(address)
         trained = training.range(address) or (0, 0)
         return distribution is not None and not distribution.overlaps(trained)
+
+    def scene_edits(self, spec: Spec, variant: Variant) -> Iterable[SceneEdit]:
+        """List what the section changes in a bare model before it is compiled. The sections' order is the edits'.
+
+        Args:
+            spec: The validated spec.
+            variant: Training, or a variant. One whose edits are other ones gets an env of its own.
+
+        Returns:
+            The edits, in order.
+        """
+        return ()
 
     def foresee(self, training: Variant, variants: list[Variant], findings: Findings) -> None:
         """Report what is bound to fail on any env. Only `validate` calls this: binding says it with the real names.
