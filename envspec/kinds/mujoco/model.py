@@ -9,12 +9,14 @@ import numpy as np
 
 from envspec.errors import suggest
 from envspec.kinds.imports import searching
-from envspec.kinds.mujoco.scene import Scene, cannot_load, compile_scene, no_such_file, read_spec
+from envspec.kinds.mujoco.scene import Scene, cannot_load, compile_scene, read_spec, require_file
 from envspec.kinds.recipe import Recipe, users_code
 from envspec.physics.elements import owners
 from envspec.physics.encoding import require_utf8_names
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.spec.packages import package_file
+
+_PARTS_THAT_REFER = ("actuators", "equalities", "excludes", "flexes", "pairs", "sensors", "skins", "tendons", "tuples")
 
 
 def load_model(recipe: Recipe, warnings: list[Mistake] | None = None) -> mujoco.MjModel:
@@ -76,6 +78,14 @@ def _source(recipe: Recipe) -> Path | mujoco.MjSpec | mujoco.MjModel:
         raise Mistake(Code.ENV_FAILED, f"this returned {type(made).__name__}", "return a mujoco.MjSpec or MjModel")
     if made.parent is not None:  # MuJoCo cannot compile such a spec, and crashes when it is copied
         raise Mistake(Code.ENV_FAILED, "this returned an MjSpec that is attached to another", "return the outer one")
+
+    # A copy silently drops what refers to a missing name. Compiling the original gives MuJoCo's own error.
+    duplicate = made.copy()
+    if any(len(getattr(duplicate, part)) != len(getattr(made, part)) for part in _PARTS_THAT_REFER):
+        try:
+            return made.compile()
+        except ValueError as error:
+            raise cannot_load(error, None) from None
     return made
 
 
@@ -88,12 +98,11 @@ def _new_scene(recipe: Recipe, source: Path | mujoco.MjSpec) -> Scene:
 
 
 def _read_binary(file: Path) -> mujoco.MjModel:
-    if not file.is_file():
-        raise no_such_file(file)
+    require_file(file)
     try:
         return mujoco.MjModel.from_binary_path(str(file))
     except ValueError as error:
-        raise cannot_load(str(error)) from None
+        raise cannot_load(error, file) from None
 
 
 def _refuse_edits(recipe: Recipe) -> None:

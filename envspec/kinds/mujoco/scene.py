@@ -1,6 +1,7 @@
 """Applies a scene's edits to an `MjSpec` and compiles it. Whatever goes wrong is reported at the key that caused it."""
 
 import pkgutil
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +14,7 @@ from envspec.spec.diagnostics import Code, Mistake
 from envspec.spec.nodes import KeyPath
 
 _READ_BY_SUFFIX = (".xml", ".urdf")
+_NUMBER = re.compile(r"\d+")
 
 
 @dataclass
@@ -31,7 +33,11 @@ class Scene:
     warnings: list[Mistake] = field(default_factory=list)
 
     def compiled(self) -> mujoco.MjModel:
-        """Compile a copy, for an edit that needs poses or sizes. MuJoCo fuses and discards in the spec it compiles."""
+        """Compile the model so far, for an edit that needs poses or sizes.
+
+        This takes a copy, since MuJoCo fuses and discards in the spec that it compiles. A copy lacks whatever refers
+        to a name that is not there yet, such as a contact pair with a ground that a later edit adds.
+        """
         return self.spec.copy().compile()
 
     def apply(self, edit: SceneEdit) -> None:
@@ -54,25 +60,19 @@ def compile_scene(
 
     `new_scene` gives the unedited model each time, and `model_key` is the place in the spec that names that.
     """
-    scene = new_scene()
-    for edit in edits:
-        scene.apply(edit)
-
+    scene = _edited(new_scene(), edits)
     try:
         return scene.spec.compile(), scene.warnings
-    except UnicodeDecodeError as error:  # MuJoCo's own message quotes the file
-        raise not_utf8(error, scene.file).at(*model_key) from None
     except ValueError as error:
-        culprit = _culprit(new_scene(), edits, error) if edits else None
+        culprit = _culprit(new_scene, edits, error)
         if culprit:
             raise _refused(culprit, error) from None
-        raise cannot_load(str(error)).at(*model_key) from None
+        raise cannot_load(error, scene.file).at(*model_key) from None
 
 
 def read_spec(file: Path, text: bytes | None = None) -> mujoco.MjSpec:
     """Parse an MJCF or URDF file, or a `text` that is to stand in its place and to find the same files beside it."""
-    if not file.is_file():
-        raise no_such_file(file)
+    require_file(file)
 
     # MuJoCo picks its reader by the suffix, so XML under any other name is passed as text, under a name that it knows.
     name = str(file)
@@ -82,22 +82,24 @@ def read_spec(file: Path, text: bytes | None = None) -> mujoco.MjSpec:
 
     try:
         return mujoco.MjSpec.from_file(name, include=None if text is None else {name: text})
-    except UnicodeDecodeError as error:
-        raise not_utf8(error, file) from None
     except ValueError as error:
-        raise cannot_load(str(error).replace(name, str(file))) from None
+        raise cannot_load(error, file) from None
 
 
-def no_such_file(file: Path) -> Mistake:
-    """Describe a model's file that is not there."""
-    return cannot_load(
-        f"Error opening file '{file}'", "check the path; in a spec, it is relative to the file that gives it"
-    )
+def require_file(file: Path) -> None:
+    """Refuse a model's file that is not there."""
+    if not file.is_file():
+        message = f"MuJoCo cannot load the model: Error opening file '{file}'"
+        raise Mistake(Code.ENV_FAILED, message, "check the path; in a spec, it is relative to the file that gives it")
 
 
-def cannot_load(cause: str, hint: str = "mend the model; the files that it names are relative to it") -> Mistake:
+def cannot_load(error: ValueError, file: Path | None) -> Mistake:
     """Describe a model that MuJoCo refuses, in MuJoCo's own words."""
-    return Mistake(Code.ENV_FAILED, f"MuJoCo cannot load the model: {' '.join(cause.split())}", hint)
+    if isinstance(error, UnicodeDecodeError):  # those words quote the file
+        return not_utf8(error, file)
+    cause = " ".join(str(error).replace(f"{file}.xml", str(file)).split())
+    hint = "mend the model; the files that it names are relative to it"
+    return Mistake(Code.ENV_FAILED, f"MuJoCo cannot load the model: {cause}", hint)
 
 
 def _refused(edit: SceneEdit, error: Exception) -> Mistake:
@@ -105,23 +107,22 @@ def _refused(edit: SceneEdit, error: Exception) -> Mistake:
     return Mistake(Code.ENV_FAILED, message, "mend its values, or remove it", edit.origin)
 
 
-def _culprit(scene: Scene, edits: Sequence[SceneEdit], error: ValueError) -> SceneEdit | None:
-    """Find the edit from which on the model fails with this error, or None if it has done so from the start.
+def _culprit(new_scene: Callable[[], Scene], edits: Sequence[SceneEdit], error: ValueError) -> SceneEdit | None:
+    """Leave out edits from the end until the error goes, and return the one that brought it, if any did.
 
     The first failure would not do: a model may need its edits to compile at all, as a URDF without its meshes does.
     """
-    cause = str(error).partition("\n")[0]  # the next line has an element's index, which other edits may shift
-    culprit = None
+    for count in reversed(range(len(edits))):
+        try:
+            _edited(new_scene(), edits[:count]).spec.compile()
+        except ValueError as earlier:
+            if _NUMBER.sub("", str(earlier)) == _NUMBER.sub("", str(error)):  # other edits shift an element's index
+                continue
+        return edits[count]
+    return None
+
+
+def _edited(scene: Scene, edits: Sequence[SceneEdit]) -> Scene:
     for edit in edits:
-        if not _fails_with(scene, cause):
-            culprit = edit
         scene.apply(edit)
-    return culprit
-
-
-def _fails_with(scene: Scene, cause: str) -> bool:
-    try:
-        scene.compiled()
-    except ValueError as error:
-        return str(error).partition("\n")[0] == cause
-    return False
+    return scene
