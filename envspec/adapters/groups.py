@@ -1,66 +1,54 @@
-"""Selects one observation group, for the adapters of trainers whose actor sees the whole observation.
+"""Picks observation groups for a trainer.
 
-A spec may have several groups, such as `policy` and a privileged `critic`. SB3, RLlib and garage cannot give one to the
-actor and another to the critic, so their adapters take a `group` argument, which this module checks and applies.
+A spec may have several groups, such as `policy` and a privileged `critic`. Some trainers cannot give one to the actor
+and another to the critic, so their adapters take a `group` argument, which this module checks and applies.
 """
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from envspec.errors import EnvspecError, suggest
+from envspec.adapters.trainers import Trainer
+from envspec.errors import EnvspecError, listing, suggest
 from envspec.layout.layout import Layout, Structure
 from envspec.types import Array
 
 _Nested = TypeVar("_Nested")  # observations or their space, whose parts are of the same kind as the whole
 
 
-def group_key(layout: Layout, group: str | None) -> str | None:
-    """Check a user's `group` argument, and return the key to pass to `select_group`.
-
-    Args:
-        layout: The spec's layout.
-        group: The name of the group to show to the trainer, or None for the whole observation.
-
-    Returns:
-        The group's name if the observation is a dict. None if no group was chosen, or if it is the only array.
-
-    Raises:
-        EnvspecError: If there is no such group.
-    """
+def group_key(trainer: Trainer, layout: Layout, group: str | None) -> str | None:
+    """Check a user's `group` argument, and return the key for `select_group`. None stands for the whole observation."""
     structure = layout.structure
-    names = list(structure) if isinstance(structure, dict) else [structure] if isinstance(structure, str) else []
-    if group is not None and group not in names:
-        raise EnvspecError(f"there is no group {group!r}; {suggest(group, names, 'groups')}")
-    return group if isinstance(structure, dict) else None
+    parts = structure if isinstance(structure, dict) else {}
+    is_one_array = isinstance(structure, str)
+    if group is not None:
+        names = [str(structure)] if is_one_array else list(parts)
+        if group not in names:
+            raise EnvspecError(f"there is no group {group!r}; {suggest(group, names, 'groups')}")
+        return None if is_one_array else group
+
+    if trainer.groups == "one" and not is_one_array:
+        names = [key for key, part in parts.items() if isinstance(part, str)]
+        fix = "join them in a group under `observations`"
+        if names:
+            fix += f", or pass group= with one of {listing(names)}"
+        raise EnvspecError(f"the observation has several arrays, and {trainer.title}'s policies take one; {fix}")
+    if trainer.groups == "all" and "critic" in parts:
+        message = f"{trainer.title}'s actor will see the group `critic` too; pass group='policy' to hide it"
+        warnings.warn(message, stacklevel=3)
+    return None
 
 
 def select_group(values: _Nested, key: str | None) -> _Nested:
-    """Take one group out of an observation, or out of its space.
-
-    Args:
-        values: An observation, a batch of them, or the observation space.
-        key: What `group_key` returned.
-
-    Returns:
-        The entry under `key`, or all of `values` if that is None.
-    """
+    """Take the group that `group_key` has chosen out of an observation, or out of its space."""
     return values if key is None else cast("Mapping[str, _Nested]", values)[key]
 
 
-def warn_if_actor_sees_critic(layout: Layout, group: str | None, trainer: str) -> None:
-    """Warn if the spec has a `critic` group and the user has chosen no group, so that the actor would see it.
-
-    Args:
-        layout: The spec's layout.
-        group: The user's `group` argument.
-        trainer: The trainer's name, for the message.
-    """
-    if group is None and isinstance(layout.structure, dict) and "critic" in layout.structure:
-        message = f"{trainer}'s actor will see the group `critic` too; pass group='policy' to hide it"
-        warnings.warn(message, stacklevel=3)
+def normalized_groups(layout: Layout, among: Collection[str] | None = None) -> list[str]:
+    """Name the groups that the spec normalizes, of all or among some."""
+    return [group.name for group in layout.groups if group.normalize and (among is None or group.name in among)]
 
 
 def by_group(structure: Structure, obs: Any) -> dict[str, Array]:

@@ -1,9 +1,13 @@
 """What the adapters share when a trainer loads one of its own checkpoints into a spec's env."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from envspec.adapters.groups import normalized_groups
+from envspec.adapters.trainers import Trainer
 from envspec.errors import EnvspecError, listing
 from envspec.layout.changes import require_same_layout
 from envspec.layout.layout import Layout
@@ -14,12 +18,7 @@ from envspec.stats.statistics import Stats
 
 
 class Given(NamedTuple):
-    """What the user has said of an earlier run when the env was made.
-
-    Attributes:
-        stats: The option `stats`, if it was given.
-        resume: The option `resume`, if it was given.
-    """
+    """The options `stats` and `resume` that the user has given when the env was made, or None for each."""
 
     stats: Stats | None
     resume: bool | None
@@ -39,26 +38,17 @@ class Given(NamedTuple):
 
 
 def require_given_stats(
-    path: str, plan: Plan, given: Given, groups: Iterable[str], *, resumes: bool, factory: str
+    trainer: Trainer, path: str, plan: Plan, given: Given, groups: Collection[str], *, resumes: bool
 ) -> None:
     """Refuse a checkpoint without envspec's record, where the spec needs one and the user has given nothing for it.
 
-    Args:
-        path: The checkpoint, for the message.
-        plan: The plan of the env that it is loaded into.
-        given: That env's options.
-        groups: The groups that the loaded networks read.
-        resumes: Whether the trainer goes on from its own count of steps.
-        factory: The adapter's function that makes the env.
-
-    Raises:
-        EnvspecError: With what is missing, and how to give it.
+    `groups` are those that the loaded networks read, and `resumes` says whether the trainer goes on from its own steps.
     """
     if given.stats:
         return
     lack = f"{path} holds no envspec statistics"
-    fix = f"pass {factory} that run's stats=, as from envspec.load_stats"
-    normalized = sorted({name for name in groups if plan.layout.group(name).normalize})
+    fix = f"pass {trainer.factory} that run's stats=, as from envspec.load_stats"
+    normalized = sorted(normalized_groups(plan.layout, groups))
     if normalized:
         raise EnvspecError(f"{lack}, and its weights need those of the normalized group {listing(normalized)}; {fix}")
     if not resumes or given.starts_anew:
@@ -73,20 +63,9 @@ def require_given_stats(
 def moments_for(
     stats: Stats, trained_on: Sequence[str], layout: Layout, groups: Sequence[str], what: str
 ) -> dict[str, Moments]:
-    """Pick out the moments that a stored network needs. Only its own groups must be the same, and not their names.
+    """Pick out the moments for a stored network that read the groups `trained_on`, and is to read `groups` of a layout.
 
-    Args:
-        stats: The stored statistics.
-        trained_on: The groups that the network read, in order.
-        layout: The layout of the env that it is loaded into.
-        groups: The groups that it is to read there.
-        what: What messages call it.
-
-    Returns:
-        The moments, under the names in `groups`.
-
-    Raises:
-        EnvspecError: If the network would get other inputs than in its training, or its actions would mean others.
+    Those groups and the actions must be the same, but not the groups' names. The result has the new names.
     """
     known = {group.name for group in stats.layout.groups}
     if len(trained_on) != len(groups) or not known.issuperset(trained_on):
@@ -105,3 +84,11 @@ def _with_groups(layout: Layout, names: Mapping[str, str]) -> Layout:
     """A layout with some of the groups. `names` has each one's name in the result, and then its present one."""
     groups = tuple(replace(layout.group(old), name=new) for new, old in sorted(names.items()))
     return replace(layout, groups=groups, structure={name: name for name in names})
+
+
+def resumed_seed(seed: int | None, steps_taken: int) -> int | None:
+    """Give each point at which a run resumes a seed of its own, as the first run's would replay its episodes."""
+    if seed is None or not steps_taken:
+        return seed
+    # It has 32 bits, which any env takes.
+    return int(np.random.SeedSequence(int(seed), spawn_key=(int(steps_taken),)).generate_state(1)[0])

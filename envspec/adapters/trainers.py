@@ -1,44 +1,150 @@
-"""The one table of the trainers whose checkpoints envspec reads, for the commands that take `--policy`.
+"""The one table of trainers: what each needs and takes, and how it trains, loads and exports.
 
-Each has a package in `adapters` with `load`, a `code_to_run` in its `checkpoints`, and a module in `export` with
-`network`. All are imported only when a checkpoint names them.
+A row names modules and imports none, so the table can be read where no trainer is installed. `refusals` holds a spec
+against a row, and `loading` and the export go by the row that a checkpoint names.
 """
 
 import importlib
-from types import ModuleType
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
 
 from envspec.errors import EnvspecError, listing
-from envspec.files import PathLike
-from envspec.pipeline import Pipeline
-from envspec.policy import Policy
-from envspec.stats.statistics import Stats
-from envspec.storage import Checkpoint, read_checkpoint
+from envspec.kinds.table import EngineName
 
-TRAINERS = ("brax", "rsl_rl", "sb3")
+Actions = Literal["continuous", "integer", "discrete", "multi-discrete", "multi-binary", "nested"]
+"""The types of action space. The first two are boxes, and the last is a dict or a tuple."""
 
 
-def load_policy(path: PathLike, pipeline: Pipeline) -> tuple[Policy, Stats]:
-    """Read the deterministic policy and the statistics in any trainer's checkpoint, which must fit the pipeline."""
-    checkpoint = read_checkpoint(path, pipeline.layout)
-    return _checkpoints_of(path, checkpoint).load(path, pipeline)
+@dataclass(frozen=True, kw_only=True)
+class Trainer:
+    """One trainer and its adapter.
+
+    Attributes:
+        name: The adapter's folder, which its checkpoints name too.
+        title: What messages call the trainer.
+        packages: The modules that must be installed for it.
+        install: How to get them.
+        factory: The adapter's function that makes the training env, or the arguments of the training function.
+        engine: The engine that the spec's kind must run on, or None for either.
+        actions: The action spaces that it takes.
+        counts_from_zero: Whether the spec's discrete actions must start at 0.
+        reach: Its policies' actions stay within this distance of 0. None if they follow the action space.
+        takes_masks: Whether any of its algorithms can be given `actions.mask`.
+        groups: Whether each of its networks chooses its groups, its actor sees them all, or it takes one array.
+        loader: The module with `load` and `code_to_run` for its checkpoints, or None if the commands read none.
+        exporter: The module whose `network` puts such a checkpoint's policy into a graph, or None.
+    """
+
+    name: str
+    title: str
+    packages: tuple[str, ...]
+    install: str
+    factory: str
+    engine: EngineName | None = None
+    actions: tuple[Actions, ...]
+    counts_from_zero: bool = False
+    reach: float | None = None
+    takes_masks: bool = False
+    groups: Literal["chosen", "all", "one"]
+    loader: str | None = None
+    exporter: str | None = None
+
+    @property
+    def factory_path(self) -> str:
+        """The factory's full name."""
+        return f"envspec.adapters.{self.name}.{self.factory}"
+
+    def require_installed(self) -> None:
+        """Import the trainer, or say how to install it."""
+        try:
+            for package in self.packages:
+                importlib.import_module(package)
+        except ImportError as error:
+            raise EnvspecError(f"this needs {self.title} ({error}): {self.install}") from error
 
 
-def caution_about(path: PathLike) -> str | None:
-    """Say what code of a checkpoint's own choosing `load_policy` would run, if any. This runs none of it."""
-    try:
-        checkpoint = read_checkpoint(path)
-    except EnvspecError:  # loading it will say why, before it runs anything
-        return None
-    code = _checkpoints_of(path, checkpoint).code_to_run(path, checkpoint)
-    if not code:
-        return None
-    return f"{path} {code}; load only files that you trust"
+BRAX = Trainer(
+    name="brax",
+    title="Brax",
+    packages=("brax",),
+    install="install envspec with its dependencies",
+    factory="ppo",
+    engine="jax",
+    actions=("continuous",),
+    reach=1,
+    groups="chosen",
+    loader="envspec.adapters.brax.checkpoints",
+    exporter="envspec.export.brax",
+)
+RSL_RL = Trainer(
+    name="rsl_rl",
+    title="rsl_rl",
+    packages=("rsl_rl.env",),
+    install="install envspec with its extra `rsl-rl`",
+    factory="make_env",
+    actions=("continuous",),
+    groups="chosen",
+    loader="envspec.adapters.rsl_rl.checkpoints",
+    exporter="envspec.export.rsl_rl",
+)
+SB3 = Trainer(
+    name="sb3",
+    title="SB3",
+    packages=("stable_baselines3.common.vec_env",),
+    install="install envspec with its extra `sb3`",
+    factory="make_pair",
+    actions=("continuous", "integer", "discrete", "multi-discrete", "multi-binary"),
+    takes_masks=True,
+    groups="all",
+    loader="envspec.adapters.sb3.checkpoints",
+    exporter="envspec.export.sb3",
+)
+RLLIB = Trainer(
+    name="rllib",
+    title="RLlib",
+    packages=("ray.rllib", "torch"),
+    install="install envspec with its extra `rllib`",
+    factory="configure",
+    actions=get_args(Actions),
+    counts_from_zero=True,
+    takes_masks=True,
+    groups="all",
+)
+GARAGE = Trainer(
+    name="garage",
+    title="garage",
+    packages=("akro", "garage.experiment", "garage.sampler"),
+    install="envspec has no extra for it; tests/garage/run.sh in its repository installs garage 2021.3.0",
+    factory="TaskSampler",
+    engine="host",
+    actions=("continuous", "integer", "discrete"),
+    counts_from_zero=True,
+    groups="one",
+)
+
+TRAINERS = {trainer.name: trainer for trainer in (BRAX, RSL_RL, SB3, RLLIB, GARAGE)}
 
 
-def _checkpoints_of(path: PathLike, checkpoint: Checkpoint) -> ModuleType:
-    if checkpoint.trainer not in TRAINERS:
+def module_for(job: Literal["loader", "exporter"], name: str, path: object) -> Any:
+    """Import the loader or the exporter of the trainer that the checkpoint at `path` names."""
+    module = getattr(TRAINERS.get(name), job, None)
+    if module is None:
         raise EnvspecError(
-            f"{path} was saved by the adapter {checkpoint.trainer!r}, and this release has {listing(TRAINERS)}; "
+            f"{path} was saved by the adapter {name!r}, and this release has {titles_with(job)}; "
             "upgrade envspec to read it"
         )
-    return importlib.import_module(f"envspec.adapters.{checkpoint.trainer}.checkpoints")
+    importlib.import_module(f"envspec.adapters.{name}")  # which says what to install, if the trainer is missing
+    return importlib.import_module(module)
+
+
+def titles_with(job: Literal["loader", "exporter"]) -> str:
+    """List the trainers that have a loader, or an exporter, for a message."""
+    return listing(trainer.title for trainer in TRAINERS.values() if getattr(trainer, job))
+
+
+def load_policy(path: Any, pipeline: Any) -> Any:
+    return importlib.import_module("envspec.adapters.loading").load_policy(path, pipeline)
+
+
+def caution_about(path: Any) -> Any:
+    return importlib.import_module("envspec.adapters.loading").caution_about(path)

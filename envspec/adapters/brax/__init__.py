@@ -5,9 +5,11 @@ a checkpoint. `load` reads such a checkpoint, or a folder that `train` has saved
 want only the spec's domain randomization.
 """
 
+from envspec.adapters import trainers
 from envspec.compat.mjx import without_warp_notice
 
 with without_warp_notice():
+    trainers.BRAX.require_installed()
     from envspec.adapters.brax import own_checkpoints
     from envspec.adapters.brax.checkpoints import load
     from envspec.adapters.brax.randomization import randomization_fn

@@ -27,6 +27,7 @@ from envspec.adapters.brax.networks import (
     resolve_function_names,
     serializable_options,
 )
+from envspec.adapters.trainers import BRAX
 from envspec.errors import EnvspecError, listing
 from envspec.files import PathLike
 from envspec.layout.layout import Layout
@@ -77,7 +78,7 @@ def save(path: PathLike, networks: Networks, params: TrainedParams, policy: Poli
             record["normalizer_mode"] = int(params[0].mode)
         if not networks.is_stock:
             record["factory"] = getattr(networks.factory, "__name__", type(networks.factory).__name__)
-    write_checkpoint(path, Checkpoint("brax", record, stats), archive)
+    write_checkpoint(path, Checkpoint(BRAX.name, record, stats), archive)
 
 
 def load(
@@ -102,7 +103,7 @@ def load(
     Raises:
         EnvspecError: The fingerprint differs, or the factory is missing or is not that of the checkpoint.
     """
-    checkpoint = read_checkpoint(path, pipeline.layout if pipeline else None, "brax")
+    checkpoint = read_checkpoint(path, pipeline.layout if pipeline else None, BRAX.name)
     networks = stored_networks(path, checkpoint, network_factory)
     with zipfile.ZipFile(checkpoint_file(path)) as entries:
         weights = serialization.msgpack_restore(entries.read(_WEIGHTS))
@@ -139,7 +140,7 @@ def to_resume(path: PathLike, networks: Networks) -> tuple[TrainedParams, Stats]
     Raises:
         EnvspecError: If the file has another fingerprint or other networks, or holds only a policy.
     """
-    checkpoint = read_checkpoint(path, networks.layout, "brax")
+    checkpoint = read_checkpoint(path, networks.layout, BRAX.name)
     with zipfile.ZipFile(checkpoint_file(path)) as entries:
         if _VALUE not in entries.namelist():
             raise EnvspecError(f"{path} holds no value function, so PPO cannot go on from it; use restore_params")

@@ -13,6 +13,7 @@ from brax.training import checkpoint
 
 from envspec.adapters.brax.checkpoints import fits_stock_normalizer
 from envspec.adapters.brax.networks import Networks, TrainedParams
+from envspec.adapters.trainers import BRAX
 from envspec.compat.brax import TrainCall, sac_can_restore
 from envspec.errors import listing
 from envspec.layout.layout import Layout
@@ -102,7 +103,7 @@ def restored_record(call: TrainCall, layout: Layout) -> Checkpoint | None:
     if folder is None or call.options.get("restore_params") is not None:
         return None
     file = Path(str(folder)) / IN_FOLDER
-    return read_checkpoint(file, layout, "brax") if file.exists() else None
+    return read_checkpoint(file, layout, BRAX.name) if file.exists() else None
 
 
 def _restores(call: TrainCall) -> bool:

@@ -11,10 +11,12 @@ from envspec.adapters.brax.env import RESERVED_METRICS, BraxEnv, keep_unwrapped
 from envspec.adapters.brax.levels import LevelHistory, steps_of
 from envspec.adapters.brax.networks import Factory, Networks, Options, TrainedParams, moments_of
 from envspec.adapters.brax.options import is_normalized
+from envspec.adapters.refusals import require_fit
+from envspec.adapters.trainers import BRAX
 from envspec.compat.brax import supply_device_put_replicated
 from envspec.errors import EnvspecError, listing
 from envspec.files import PathLike
-from envspec.pipeline import Pipeline, compiled_spec, program_of
+from envspec.pipeline import Pipeline, program_of
 from envspec.policy import Policy
 from envspec.stats.statistics import Moments, Stats
 
@@ -101,16 +103,9 @@ class Training:
         network: Options,
         resume: PathLike | None = None,
     ) -> None:
-        compiled_spec(pipeline).require_engine("jax", "training with Brax")
-        if pipeline.layout.actions.kind != "box":
-            raise EnvspecError("Brax's trainers take continuous actions only; use the env of make_train with another")
-        low, high = pipeline.layout.actions.range or (-1, 1)
-        if low < -1 or high > 1:
-            raise EnvspecError(
-                f"Brax's policies act within [-1, 1], and would never use the rest of [{low:g}, {high:g}]; "
-                "set actions.range to [-1, 1], and widen the controls with actions.scale and actions.offset"
-            )
-        if not factory and (shaped := [group.name for group in pipeline.layout.groups if len(group.shape) != 1]):
+        require_fit(BRAX, pipeline)
+        shaped = [group.name for group in pipeline.layout.groups if len(group.shape) != 1]
+        if shaped and not factory:
             hint = "flatten it, or pass a network_factory that takes it"
             raise EnvspecError(f"Brax's own networks take vectors, and the group {shaped[0]} is not one; {hint}")
         supply_device_put_replicated()

@@ -5,17 +5,10 @@ task. garage pickles these objects into its snapshots, so their classes must kee
 attributes that are pickled must keep theirs.
 """
 
-from envspec.errors import EnvspecError
+# ruff: noqa: E402
+from envspec.adapters import trainers
 
-try:
-    import akro  # noqa: F401
-    import garage.experiment
-    import garage.sampler  # noqa: F401
-except ImportError as error:
-    raise EnvspecError(
-        f"this needs garage 2021.3.0, which envspec does not install ({error}); "
-        "tests/garage/run.sh in envspec's repository shows an install that works"
-    ) from error
+trainers.GARAGE.require_installed()
 
 from envspec.adapters.garage.env import Environment, Worker
 from envspec.adapters.garage.sampler import EnvUpdate, TaskSampler

@@ -10,8 +10,10 @@ from garage.sampler import env_update
 from envspec.adapters.garage.env import Environment
 from envspec.adapters.garage.seeds import Seeds
 from envspec.adapters.garage.setup import Setup
+from envspec.adapters.refusals import require_fit
+from envspec.adapters.trainers import GARAGE
 from envspec.errors import EnvspecError, require_whole
-from envspec.pipeline import Pipeline, compiled_spec, program_of
+from envspec.pipeline import Pipeline, program_of
 from envspec.stats.statistics import Stats
 
 
@@ -40,7 +42,7 @@ class TaskSampler(task_sampler.TaskSampler):
         group: str | None = None,
         render_mode: str | None = None,
     ) -> None:
-        compiled_spec(pipeline).require_engine("host", "garage")
+        require_fit(GARAGE, pipeline)
         require_whole("seed", seed, 0, bits=64)
         self._ids = pipeline.tasks(program_of(pipeline).variant_or_training(variant).split)
         self._setup = Setup(pipeline, variant, stats, group, render_mode)

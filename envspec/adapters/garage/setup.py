@@ -13,6 +13,7 @@ import garage
 from gymnasium import spaces
 
 from envspec.adapters import groups
+from envspec.adapters.trainers import GARAGE
 from envspec.engines.host.single import SingleEnv
 from envspec.engines.host.vector import HostEnv
 from envspec.errors import EnvspecError, listing
@@ -60,14 +61,9 @@ class Setup:
         self._pickled = pickle.dumps(pipeline)
         self._variant = variant
         self._stats = statistics.on_host(statistics.frozen_stats(plan.layout, stats))
-        self._group = _chosen_group(plan, group)
-        self.spec = garage.EnvSpec(
-            _to_akro(
-                self.select_group(plan.wiring.observation_space), "observations", "write a group under `observations`"
-            ),
-            _to_akro(plan.wiring.action_space, "actions", "convert them in one of the spec's `wrappers`"),
-            int(plan.values.time_limit),
-        )
+        self._group = groups.group_key(GARAGE, plan.layout, group)
+        observations = _to_akro(self.select_group(plan.wiring.observation_space))
+        self.spec = garage.EnvSpec(observations, _to_akro(plan.wiring.action_space), int(plan.values.time_limit))
 
     @cached_property
     def _pipeline(self) -> Pipeline:
@@ -100,7 +96,8 @@ class Setup:
 
 
 def _require_supported(plan: Plan, stats: Stats | None) -> None:
-    if stats is None and (names := [group.name for group in plan.layout.groups if group.normalize]):
+    names = groups.normalized_groups(plan.layout)
+    if names and stats is None:
         raise EnvspecError(
             f"the spec normalizes {listing(names)}, and garage's workers cannot share running statistics; pass frozen "
             "ones as stats=, such as the `stats` of pipeline.make_train() after some steps, or remove `normalize`"
@@ -109,27 +106,16 @@ def _require_supported(plan: Plan, stats: Stats | None) -> None:
         raise EnvspecError(
             "rewards.normalize needs running statistics, which garage's workers cannot share; use rewards.scale"
         )
-    if plan.wiring.mask:
-        raise EnvspecError("garage's policies cannot be given actions.mask; remove it, or use a trainer with masks")
     if plan.values.time_limit == NO_LIMIT:
         raise EnvspecError("garage pads episodes to a time limit, and this env has none; set episode.length")
 
 
-def _chosen_group(plan: Plan, group: str | None) -> str | None:
-    structure = plan.layout.structure
-    key = groups.group_key(plan.layout, group)
-    if key or isinstance(structure, str):
-        return key
-    names = [key for key, part in structure.items() if isinstance(part, str)] if isinstance(structure, dict) else []
-    raise EnvspecError(
-        "the observation has several arrays, and garage's policies take one; join them in a group under `observations`"
-        + (f", or pass group= with one of {listing(names)}" if names else "")
-    )
-
-
-def _to_akro(space: spaces.Space[object], what: str, fix: str) -> akro.Space:
+def _to_akro(space: spaces.Space[object]) -> akro.Space:
     if isinstance(space, spaces.Box):
         return akro.Box(space.low, space.high, dtype=space.dtype)
     if isinstance(space, spaces.Discrete) and space.start == 0:
         return akro.Discrete(int(space.n))
-    raise EnvspecError(f"the {what} are {space}, and garage takes a Box, or a Discrete that starts at 0; {fix}")
+    raise EnvspecError(  # other actions have been refused already
+        f"the observations are {space}, and garage takes a Box, or a Discrete that starts at 0; "
+        "write a group under `observations`"
+    )

@@ -5,13 +5,10 @@ RLlib pickles its config into checkpoints, so the classes and callbacks that a c
 their module and name.
 """
 
-from envspec.errors import EnvspecError
+# ruff: noqa: E402
+from envspec.adapters import trainers
 
-try:
-    import ray.rllib  # noqa: F401
-    import torch  # noqa: F401
-except ImportError as error:
-    raise EnvspecError(f"this needs RLlib and PyTorch ({error}): install envspec with its extra `rllib`") from error
+trainers.RLLIB.require_installed()
 
 from envspec.adapters.rllib.config import configure
 from envspec.adapters.rllib.policy import to_policy

@@ -9,13 +9,14 @@ from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.utils import force_list
 
-from envspec.adapters.action_spaces import stretch_problem
-from envspec.adapters.groups import group_key, warn_if_actor_sees_critic
+from envspec.adapters.groups import group_key
+from envspec.adapters.refusals import require_fit, stretch_problem
 from envspec.adapters.rllib.env import Setup
 from envspec.adapters.rllib.masking import with_masking
 from envspec.adapters.rllib.rules import CONFIG_KEY, FromSpec, check_config
 from envspec.adapters.rllib.runner import Runner
 from envspec.adapters.rllib.stats_sync import share_with_evaluation
+from envspec.adapters.trainers import RLLIB
 from envspec.errors import EnvspecError
 from envspec.pipeline import Pipeline, program_of
 from envspec.stats import statistics
@@ -52,19 +53,19 @@ def configure(
     """
     program = program_of(pipeline)
     program.variant(variant)
-    if any(first for first, _ in pipeline.layout.actions.levels or ()):
-        raise EnvspecError(f"RLlib counts discrete actions from 0, and {pipeline.name} does not; wrap its env")
+    plan = program.plan(program.training)
+    require_fit(RLLIB, pipeline)
     if config.env_runner_cls not in (None, Runner):
         raise EnvspecError(f"envspec brings its own env runner, in place of {config.env_runner_cls}; leave that out")
-    problem = stretch_problem(program.plan(program.training), "With `normalize_actions`, RLlib")
+    problem = stretch_problem(plan, "With `normalize_actions`, RLlib")
     if problem and config.normalize_actions:
         raise EnvspecError(f"{problem}, or turn that option off before you call configure")
-    progress = statistics.to_resume(stats).progress if resume else None
-    stats = replace(statistics.starting_stats(program.plan(program.training), stats), progress=progress)
-    warn_if_actor_sees_critic(pipeline.layout, group, "RLlib")
-    setup = Setup(pipeline, variant, group_key(pipeline.layout, group), statistics.on_host(stats))
 
-    if setup.plan.wiring.mask:
+    progress = statistics.to_resume(stats).progress if resume else None
+    stats = replace(statistics.starting_stats(plan, stats), progress=progress)
+    setup = Setup(pipeline, variant, group_key(RLLIB, pipeline.layout, group), statistics.on_host(stats))
+
+    if plan.wiring.mask:
         _mask_module(config)
     config.environment(config.env or FromSpec, env_config={CONFIG_KEY: setup})
     config.env_runners(env_runner_cls=Runner)

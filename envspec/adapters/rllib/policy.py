@@ -20,6 +20,7 @@ from envspec.adapters.groups import by_group, has_no_lanes
 from envspec.adapters.rllib.env import Setup
 from envspec.adapters.rllib.runner import Runner
 from envspec.adapters.rllib.stats_sync import merge_runner_stats
+from envspec.adapters.trainers import RLLIB
 from envspec.arrays import tree_map
 from envspec.errors import EnvspecError
 from envspec.policy import Policy
@@ -42,7 +43,7 @@ def to_policy(algorithm: Algorithm) -> tuple[Policy, Stats]:
     runner = getattr(algorithm, "env_runner", None)
     if not isinstance(runner, Runner):
         raise EnvspecError(
-            "to_policy needs an algorithm that was built from a config of envspec.adapters.rllib.configure; "
+            f"to_policy needs an algorithm that was built from a config of {RLLIB.factory_path}; "
             f"got {type(algorithm).__name__}, whose statistics are unknown"
         )
     # The local runner's own weights may lag behind the learner's.

@@ -8,12 +8,12 @@ from gymnasium import VectorizeMode
 from gymnasium.wrappers.vector import DictInfoToList
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
-from envspec.adapters.resuming import resumed_seed
+from envspec.adapters.refusals import refuse_trials
+from envspec.adapters.restoring import resumed_seed
 from envspec.adapters.rllib.env import RLlibEnv, Setup
 from envspec.adapters.rllib.rules import CONFIG_KEY, check_config
 from envspec.adapters.rllib.stats_sync import StatsSync
 from envspec.compat.rllib import ExtensibleEnvRunner
-from envspec.errors import EnvspecError
 from envspec.pipeline import on_host
 from envspec.stats.training_progress import log_entries
 
@@ -51,11 +51,8 @@ class Runner(ExtensibleEnvRunner):
         self.stats_sync = StatsSync(self.setup.plan, self.setup.stats, reports=is_remote and not config.in_evaluation)
         super().__init__(config=config, **kwargs)
         self.prepend_connector(self.stats_sync)
-        if checks_config and self.setup.plan.trial > 1 and self.module is not None and self.module.is_stateful():
-            raise EnvspecError(
-                "RLlib clears a recurrent state after each episode, and `tasks.episodes` asks to keep it for "
-                f"{self.setup.plan.trial}; set that to 1, or use a module without a state"
-            )
+        if checks_config and self.module is not None and self.module.is_stateful():
+            refuse_trials(self.setup.plan, "RLlib clears a recurrent state")
 
     def make_env(self) -> None:
         """Make the training env or the eval env, with lanes that no other runner of its group has.

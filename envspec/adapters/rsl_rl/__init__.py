@@ -4,12 +4,10 @@
 policy and its statistics from one of those or from a file of `save`, and `to_policy` from a runner in memory.
 """
 
-from envspec.errors import EnvspecError
+# ruff: noqa: E402
+from envspec.adapters import trainers
 
-try:
-    import rsl_rl.env  # noqa: F401
-except ModuleNotFoundError as error:
-    raise EnvspecError("this needs rsl_rl: install envspec with its extra `rsl-rl`") from error
+trainers.RSL_RL.require_installed()
 
 from envspec.adapters.rsl_rl.checkpoints import load, save, to_policy
 from envspec.adapters.rsl_rl.env import make_env

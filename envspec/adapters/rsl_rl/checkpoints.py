@@ -21,6 +21,7 @@ from envspec.adapters.rsl_rl.env import SpecVecEnv
 from envspec.adapters.rsl_rl.records import ACTOR_ENTRY, RECORD_KEY, RUNNER_ENTRY, record_of
 from envspec.adapters.rsl_rl.rules import require_single_normalization
 from envspec.adapters.rsl_rl.tensors import as_tensordict
+from envspec.adapters.trainers import RSL_RL
 from envspec.arrays import tree_map
 from envspec.errors import EnvspecError, describe_failure, listing
 from envspec.files import PathLike
@@ -86,7 +87,7 @@ def load(path: PathLike, pipeline: Pipeline | None = None) -> tuple[Policy, Stat
     Raises:
         EnvspecError: If the file is not a checkpoint of this adapter, or has another fingerprint.
     """
-    checkpoint = read_checkpoint(path, pipeline.layout if pipeline else None, "rsl_rl")
+    checkpoint = read_checkpoint(path, pipeline.layout if pipeline else None, RSL_RL.name)
     actor = stored_actor(path, checkpoint)
     stats = checkpoint.stats
     return _policy(actor, checkpoint.options["groups"], stats.layout), stats
@@ -145,9 +146,7 @@ def _stored_weights(path: PathLike) -> Mapping[str, torch.Tensor]:
 
 def _checked_env(runner: OnPolicyRunner) -> SpecVecEnv:
     if not isinstance(runner.env, SpecVecEnv):
-        raise EnvspecError(
-            "the runner's env is not from envspec.adapters.rsl_rl.make_env, so its statistics are unknown"
-        )
+        raise EnvspecError(f"the runner's env is not from {RSL_RL.factory_path}, so its statistics are unknown")
     require_single_normalization(runner, runner.env.layout)
     return runner.env
 

@@ -8,6 +8,7 @@ from rsl_rl.runners import OnPolicyRunner
 
 from envspec.adapters.restoring import moments_for
 from envspec.adapters.rsl_rl.rules import policy_role
+from envspec.adapters.trainers import RSL_RL
 from envspec.layout.layout import Layout
 from envspec.stages.moments import Moments
 from envspec.stats.statistics import Stats
@@ -32,7 +33,7 @@ def record_of(runner: OnPolicyRunner, stats: Stats) -> Checkpoint:
         options["model"] = json.loads(json.dumps(runner.cfg[role], default=_import_name))
     except TypeError as error:
         options["problem"] = f"the actor's config holds {error}, which cannot be stored; give plain data"
-    return Checkpoint("rsl_rl", options, stats)
+    return Checkpoint(RSL_RL.name, options, stats)
 
 
 def _import_name(value: Any) -> str:

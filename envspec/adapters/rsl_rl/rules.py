@@ -1,9 +1,9 @@
 """Refuses the settings of a runner that would silently undo the spec."""
 
-from collections.abc import Collection
-
 from rsl_rl.runners import OnPolicyRunner
 
+from envspec.adapters.groups import normalized_groups
+from envspec.adapters.refusals import refuse_trials
 from envspec.errors import EnvspecError, listing
 from envspec.layout.layout import Layout
 from envspec.plan.plan import Plan
@@ -14,20 +14,12 @@ def policy_role(runner: OnPolicyRunner) -> str:
     return "student" if "student" in runner.cfg else "actor"
 
 
-def normalized_among(layout: Layout, groups: Collection[str]) -> list[str]:
-    """List those of some groups that the spec normalizes."""
-    return [group.name for group in layout.groups if group.normalize and group.name in groups]
-
-
 def check_runner(runner: OnPolicyRunner, plan: Plan) -> None:
     """Check a runner that is starting to learn."""
     require_single_normalization(runner, plan.layout)
     require_true_mirror(runner, plan.layout)
-    if plan.trial > 1 and runner.alg.get_policy().is_recurrent:
-        raise EnvspecError(
-            "rsl_rl clears a recurrent actor's state after each episode, and `tasks.episodes` asks to keep it "
-            f"for {plan.trial}; set that to 1, or use an actor without a state"
-        )
+    if runner.alg.get_policy().is_recurrent:
+        refuse_trials(plan, "rsl_rl clears a recurrent actor's state")
 
 
 def require_single_normalization(runner: OnPolicyRunner, layout: Layout) -> None:
@@ -35,7 +27,7 @@ def require_single_normalization(runner: OnPolicyRunner, layout: Layout) -> None
     for role, groups in runner.cfg["obs_groups"].items():
         if not runner.cfg.get(role, {}).get("obs_normalization"):
             continue
-        twice = normalized_among(layout, groups)
+        twice = normalized_groups(layout, groups)
         if twice:
             raise EnvspecError(
                 f"the spec normalizes the group {listing(twice)}, and rsl_rl's {role} would do so again; set "
@@ -45,7 +37,7 @@ def require_single_normalization(runner: OnPolicyRunner, layout: Layout) -> None
 
 def require_whole_export(runner: OnPolicyRunner, layout: Layout) -> None:
     """Refuse rsl_rl's own export of a network whose inputs the spec normalizes."""
-    normalized = normalized_among(layout, runner.cfg["obs_groups"][policy_role(runner)])
+    normalized = normalized_groups(layout, runner.cfg["obs_groups"][policy_role(runner)])
     if normalized:
         raise EnvspecError(
             f"the spec normalizes the group {listing(normalized)}, and rsl_rl's own export would leave that out; "
@@ -58,7 +50,7 @@ def require_true_mirror(runner: OnPolicyRunner, layout: Layout) -> None:
     if not runner.cfg.get("algorithm", {}).get("symmetry_cfg"):
         return
     groups = runner.cfg.get("obs_groups", {})
-    normalized = normalized_among(layout, [*groups.get("actor", ()), *groups.get("critic", ())])
+    normalized = normalized_groups(layout, [*groups.get("actor", ()), *groups.get("critic", ())])
     if normalized:
         raise EnvspecError(
             f"the spec normalizes the group {listing(normalized)}, so rsl_rl's symmetry_cfg would mirror each value "

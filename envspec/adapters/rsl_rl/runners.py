@@ -16,9 +16,11 @@ from typing import TYPE_CHECKING, Any
 
 from rsl_rl.runners import OnPolicyRunner
 
+from envspec.adapters.groups import normalized_groups
 from envspec.adapters.restoring import require_given_stats
 from envspec.adapters.rsl_rl import records
-from envspec.adapters.rsl_rl.rules import normalized_among, policy_role, require_whole_export
+from envspec.adapters.rsl_rl.rules import policy_role, require_whole_export
+from envspec.adapters.trainers import RSL_RL
 from envspec.compat.extending import extend, extended_for_now
 from envspec.errors import EnvspecError, listing
 from envspec.stages.moments import Moments
@@ -41,7 +43,7 @@ def connect(runner: OnPolicyRunner, env: SpecVecEnv) -> None:
 
 def require_teachers_stats(runner: OnPolicyRunner, env: SpecVecEnv) -> None:
     """Freeze the groups of a teacher that has got its weights in another way than by `runner.load`."""
-    groups = normalized_among(env.layout, runner.cfg["obs_groups"].get("teacher", ()))
+    groups = normalized_groups(env.layout, runner.cfg["obs_groups"].get("teacher", ()))
     missing = [name for name in groups if name not in env.frozen_groups]
     if not missing:
         return
@@ -72,7 +74,7 @@ def _load(runner: OnPolicyRunner, env: SpecVecEnv, stock: _Method, path: Any, *a
     name = os.fspath(path) if is_path else "this checkpoint"
     beside = None
     if is_path and _is_from_adapters_save(path):
-        beside = read_checkpoint(path, trainer="rsl_rl")
+        beside = read_checkpoint(path, trainer=RSL_RL.name)
         with zipfile.ZipFile(path) as entries:
             path = io.BytesIO(entries.read(records.RUNNER_ENTRY))
 
@@ -143,7 +145,7 @@ def _restoring_without_record(
     """Accept a file that envspec had no part in, if the spec needs nothing from it or the user has given that."""
     by_role = records.loaded_groups(runner, parts)
     groups = [group for own in by_role.values() for group in own]
-    require_given_stats(name, env.plan, env.given, groups, resumes="iteration" in parts, factory="make_env")
+    require_given_stats(RSL_RL, name, env.plan, env.given, groups, resumes="iteration" in parts)
 
     def restore() -> None:
         if "teacher" in by_role:

@@ -4,12 +4,10 @@
 `load` reads a policy and its statistics from one of these, and `to_policy` from a model in memory.
 """
 
-from envspec.errors import EnvspecError
+# ruff: noqa: E402
+from envspec.adapters import trainers
 
-try:
-    import stable_baselines3.common.vec_env  # noqa: F401
-except ModuleNotFoundError as error:
-    raise EnvspecError("this needs Stable-Baselines3: install envspec with its extra `sb3`") from error
+trainers.SB3.require_installed()
 
 from envspec.adapters.sb3 import extensions
 from envspec.adapters.sb3.checkpoints import SaveCheckpoint, load, load_model, save, to_policy

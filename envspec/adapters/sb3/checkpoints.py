@@ -23,6 +23,7 @@ from envspec.adapters.sb3.records import LOADED, Source
 from envspec.adapters.sb3.stored_spaces import space_to_data
 from envspec.adapters.sb3.weights import own_code, read_policy
 from envspec.adapters.sb3.wrappers import reason_to_refuse, wrappers_of
+from envspec.adapters.trainers import SB3
 from envspec.arrays import tree_map
 from envspec.errors import EnvspecError
 from envspec.files import PathLike, write_whole
@@ -73,7 +74,7 @@ def source_of(model: BaseAlgorithm) -> Source | None:
     if not env:
         return LOADED.get(model)
     options = env.converter._asdict() | {"steps_taken": env.steps_taken}
-    return Source("the model", Checkpoint("sb3", options, env.stats))
+    return Source("the model", Checkpoint(SB3.name, options, env.stats))
 
 
 def record_of(model: BaseAlgorithm) -> Checkpoint | None:
@@ -115,7 +116,7 @@ def load_model(path: PathLike, pipeline: Pipeline, num_envs: int = 1, **options:
     Raises:
         EnvspecError: The file is not a checkpoint of this adapter, or has another fingerprint.
     """
-    checkpoint = read_checkpoint(path, pipeline.layout, "sb3")
+    checkpoint = read_checkpoint(path, pipeline.layout, SB3.name)
     if options.get("resume"):  # the model's own `load` resumes
         del options["resume"]
     train, evaluation = make_pair(pipeline, num_envs, group=checkpoint.options["group"], **options)
@@ -136,7 +137,7 @@ def load(path: PathLike, pipeline: Pipeline | None = None) -> tuple[Policy, Stat
     Raises:
         EnvspecError: The file is not a checkpoint of this adapter, or has another fingerprint.
     """
-    checkpoint = read_checkpoint(path, pipeline.layout if pipeline else None, "sb3")
+    checkpoint = read_checkpoint(path, pipeline.layout if pipeline else None, SB3.name)
     model, converter = stored_model(path, checkpoint)
     return _policy(model, converter, checkpoint.options.get("needs_mask", False)), checkpoint.stats
 
@@ -194,7 +195,7 @@ class SaveCheckpoint(BaseCallback):
 def _checked_env(model: BaseAlgorithm) -> SpecVecEnv:
     env = spec_env_in(model.env)
     if model.env is None or not env:
-        raise EnvspecError("the model's env is not from envspec.adapters.sb3.make_pair, so its statistics are unknown")
+        raise EnvspecError(f"the model's env is not from {SB3.factory_path}, so its statistics are unknown")
     problem = _problem_with_wrappers(model.env)
     if problem:
         raise EnvspecError(problem)

@@ -19,8 +19,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvObs, VecEnvStepReturn
 
 from envspec.adapters.groups import select_group
-from envspec.adapters.restoring import Given
-from envspec.adapters.resuming import resumed_seed
+from envspec.adapters.restoring import Given, resumed_seed
 from envspec.adapters.sb3 import models
 from envspec.adapters.sb3.conversion import SpaceConverter, zero_based
 from envspec.adapters.sb3.hindsight import GOALS, HindsightRewards, require_goal_env

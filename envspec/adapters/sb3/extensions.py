@@ -22,6 +22,7 @@ from envspec.adapters.sb3 import models
 from envspec.adapters.sb3.checkpoints import record_of, source_of
 from envspec.adapters.sb3.env import spec_env_in
 from envspec.adapters.sb3.records import LOADED, Source
+from envspec.adapters.trainers import SB3
 from envspec.compat.extending import extend
 from envspec.engines.host.single import SingleEnv
 from envspec.engines.host.vector import batch_of
@@ -80,7 +81,7 @@ def _require_stats_on_single_env(model: BaseAlgorithm, name: str) -> None:
     if single and any(moments.count == 0 for moments in single.stats.observations.values()):
         raise EnvspecError(
             f"the spec normalizes, and a Gymnasium env does not take its statistics from {name}; load it on an env of "
-            "envspec.adapters.sb3.make_pair, or make this env with that run's stats="
+            f"{SB3.factory_path}, or make this env with that run's stats="
         )
 
 

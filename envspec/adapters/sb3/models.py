@@ -12,7 +12,7 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.vec_env import VecNormalize
 
-from envspec.adapters.action_spaces import stretch_problem
+from envspec.adapters.refusals import refuse_trials, stretch_problem
 from envspec.adapters.sb3.records import LOADED
 from envspec.adapters.sb3.wrappers import reason_to_refuse, wrappers_of
 from envspec.compat.sb3 import is_recurrent
@@ -91,11 +91,8 @@ def check_model(model: BaseAlgorithm, plan: Plan) -> None:
     assert model.env is not None
     if model.policy.squash_output and model not in LOADED:
         _require_no_stretch(model, plan)
-    if plan.trial > 1 and is_recurrent(model):
-        raise EnvspecError(
-            f"{type(model).__name__} clears its recurrent state after each episode, and `tasks.episodes` asks to keep "
-            f"it for {plan.trial}; set that to 1, or use a policy without a state"
-        )
+    if is_recurrent(model):
+        refuse_trials(plan, f"{type(model).__name__} clears its recurrent state")
     if uses_hindsight(model):
         for wrapper in wrappers_of(model.env):
             # HER stores what VecNormalize was given, and normalizes after it has relabelled.

@@ -5,9 +5,11 @@ from typing import Any
 from gymnasium.vector import AutoresetMode
 from stable_baselines3.common.vec_env import VecEnv
 
-from envspec.adapters.groups import group_key, warn_if_actor_sees_critic
+from envspec.adapters.groups import group_key
+from envspec.adapters.refusals import require_fit
 from envspec.adapters.restoring import Given
 from envspec.adapters.sb3.env import SpecVecEnv
+from envspec.adapters.trainers import SB3
 from envspec.pipeline import Pipeline, on_host
 
 
@@ -39,11 +41,11 @@ def make_pair(
         The training env and the eval env.
 
     Raises:
-        EnvspecError: There is no such variant or group.
+        EnvspecError: There is no such variant or group, or the actions are a dict or a tuple.
     """
+    require_fit(SB3, pipeline)
+    group = group_key(SB3, pipeline.layout, group)
     pipeline = on_host(pipeline)
-    warn_if_actor_sees_critic(pipeline.layout, group, "SB3")
-    group = group_key(pipeline.layout, group)
     pair = pipeline.make_pair(num_envs, num_eval_envs, variant, autoreset_mode=AutoresetMode.SAME_STEP, **options)
     given = Given.of(options)
     return SpecVecEnv(pipeline, pair[0], group, given), SpecVecEnv(pipeline, pair[1], group, given)

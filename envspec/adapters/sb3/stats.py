@@ -5,6 +5,7 @@ from dataclasses import replace
 from envspec.adapters.groups import select_group
 from envspec.adapters.restoring import Given, moments_for, require_given_stats
 from envspec.adapters.sb3.records import Source
+from envspec.adapters.trainers import SB3
 from envspec.arrays import leaves
 from envspec.engines.host.batch import HostBatch
 from envspec.errors import EnvspecError
@@ -43,7 +44,7 @@ class EnvStats:
         plan = self._batch.plan
         resumes = resumes and plan.updates_stats and not self.given.starts_anew
         if not source.checkpoint:
-            require_given_stats(source.name, plan, self.given, self._groups, resumes=resumes, factory="make_pair")
+            require_given_stats(SB3, source.name, plan, self.given, self._groups, resumes=resumes)
             return None
         stored = source.checkpoint.stats
         trained_on = leaves(select_group(stored.layout.structure, source.checkpoint.options["group"]))
