@@ -109,8 +109,6 @@ def drawn_outside_model(plan: Plan) -> list[str]:
     return keys
 
 
-def refuse_all(heading: str, problems: Iterable[str]) -> None:
-    """Raise one error with a line for each problem, if there is any."""
-    lines = list(problems)
-    if lines:
-        raise EnvspecError("\n  ".join([f"{heading}:", *lines]))
+def refusal(heading: str, problems: Iterable[str]) -> EnvspecError:
+    """Make one error with a line for each problem."""
+    return EnvspecError("\n  ".join([f"{heading}:", *problems]))

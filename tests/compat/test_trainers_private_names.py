@@ -94,30 +94,41 @@ def test_sb3_keeps_seeds_and_options_until_the_next_reset(vec_env):
 
 
 @pytest.mark.slow
-def test_an_sb3_model_is_found_when_it_seeds_its_env_and_when_it_starts_to_learn(vec_env, monkeypatch):
-    from sb3_contrib import RecurrentPPO
-    from stable_baselines3 import DQN, PPO
+def test_every_sb3_algorithm_seeds_itself_when_it_is_made_and_starts_to_learn_in_one_method(monkeypatch):
+    import sb3_contrib
+    import stable_baselines3
     from stable_baselines3.common.base_class import BaseAlgorithm
 
     from envspec.compat import sb3
+    from envspec.compat.extending import extend
 
-    found, real_reset = [], vec_env.reset
+    calls = []
 
-    def reset():
-        found.append(sb3.model_starting_to_learn(vec_env))
-        return real_reset()
+    def note(stock, model, *args, **kwargs):
+        calls.append(stock.__name__)
+        return stock(model, *args, **kwargs)
 
-    vec_env.reset, vec_env.seed = reset, lambda seed: found.append(sb3.model_being_set_up(vec_env))
-    for algorithm, policy in ((PPO, "MlpPolicy"), (DQN, "MlpPolicy"), (RecurrentPPO, "MlpLstmPolicy")):
-        found.clear()
-        model = algorithm(policy, vec_env, seed=0).learn(0)
-        vec_env.reset()
-        assert found == [model, model, None]
-        assert sb3.is_recurrent(model) == (algorithm is RecurrentPPO)
+    for name in ("set_random_seed", "_setup_learn"):  # so that both are put back
+        monkeypatch.setattr(BaseAlgorithm, name, getattr(BaseAlgorithm, name))
+    extend(BaseAlgorithm, "set_random_seed", note, sb3.PACKAGE)
+    sb3.extend_start_of_learning(note)
+    members = [*vars(stable_baselines3).values(), *vars(sb3_contrib).values()]
+    algorithms = [each for each in members if isinstance(each, type) and issubclass(each, BaseAlgorithm)]
+    assert len(algorithms) >= 12
+    for algorithm in algorithms:
+        calls.clear()
+        is_recurrent = algorithm is sb3_contrib.RecurrentPPO
+        env = "CartPole-v1" if algorithm.__name__.endswith(("DQN", "MaskablePPO")) else "Pendulum-v1"
+        masking = {"use_masking": False} if algorithm is sb3_contrib.MaskablePPO else {}
+        model = algorithm("MlpLstmPolicy" if is_recurrent else "MlpPolicy", env, device="cpu").learn(0, **masking)
+        assert calls == ["set_random_seed", "_setup_learn"]
+        assert sb3.is_recurrent(model) == is_recurrent
+    parameters = list(inspect.signature(BaseAlgorithm._setup_learn).parameters)
+    assert parameters[:4] == ["self", "total_timesteps", "callback", "reset_num_timesteps"]
 
     monkeypatch.delattr(BaseAlgorithm, "_setup_learn")
     with pytest.raises(EnvspecError, match="_setup_learn of stable-baselines3"):
-        vec_env.reset()
+        sb3.extend_start_of_learning(note)
 
 
 @pytest.mark.slow

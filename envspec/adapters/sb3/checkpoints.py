@@ -87,6 +87,7 @@ def record_of(model: BaseAlgorithm) -> Checkpoint | None:
     env = spec_env_in(model.env)
     if not env:  # it has gone on to train on another env
         return None
+
     options = source.checkpoint.options | {
         "module": type(model).__module__,
         "class": type(model).__qualname__,
@@ -143,18 +144,7 @@ def load(path: PathLike, pipeline: Pipeline | None = None) -> tuple[Policy, Stat
 
 
 def stored_model(path: PathLike, checkpoint: Checkpoint) -> tuple[BaseAlgorithm | BasePolicy, SpaceConverter]:
-    """Read what predicts a checkpoint's actions.
-
-    Args:
-        path: Its file.
-        checkpoint: Its record.
-
-    Returns:
-        The policy if it is one of SB3's own, and else the whole model; and the conversion from the spec's spaces.
-
-    Raises:
-        EnvspecError: If the model was trained behind a wrapper that changes observations or actions.
-    """
+    """Read the policy if it is one of SB3's own, and else the whole model; and the conversion of its spaces."""
     if "problem" in checkpoint.options:
         raise EnvspecError(f"the policy of {path} cannot run without its env: {checkpoint.options['problem']}")
     converter = SpaceConverter(*map(checkpoint.options.get, SpaceConverter._fields))
@@ -223,7 +213,9 @@ def _policy(model: BaseAlgorithm | BasePolicy, converter: SpaceConverter, needs_
                 "this policy was trained with the env's own action_masks(), and is given no mask; name the mask in the "
                 "spec's `actions.mask` and train again, or pass it as policy(obs, mask)"
             )
-        masks: dict[str, Any] = {"action_masks": np.array(mask)} if is_masked and mask is not None else {}
+        masks: dict[str, Any] = {}
+        if is_masked and mask is not None:
+            masks["action_masks"] = np.array(mask)
         inputs = tree_map(np.array, converter.observation(obs))
         # SB3 keeps a recurrent state with the lanes second.
         action, state = model.predict(inputs, _swap_first_axes(carry), deterministic=True, **masks)

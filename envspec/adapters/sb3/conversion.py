@@ -34,50 +34,22 @@ class SpaceConverter(NamedTuple):
     def of(
         cls, observations: spaces.Space[object], actions: spaces.Space[object], group: str | None
     ) -> "SpaceConverter":
-        """Derive the conversion from a spec's spaces.
-
-        Args:
-            observations: The space of one lane's observation.
-            actions: The space of one lane's action.
-            group: The key of the group to show, or None for the whole observation.
-
-        Returns:
-            The converter.
-        """
+        """Derive the conversion from a spec's spaces."""
         return cls(group, _start_of(select_group(observations, group)), _start_of(actions))
 
     def observation(self, obs: ArrayTree) -> ArrayTree:
-        """Convert observations for SB3.
-
-        Args:
-            obs: A batch of the spec's observations. A runtime may give the chosen group by itself.
-
-        Returns:
-            The chosen group, with discrete values counted from 0.
-        """
-        return _shifted(select_group(obs, self.group) if isinstance(obs, dict) else obs, self.observation_start, -1)
+        """Pick the group, and count its discrete values from 0. A runtime may give that group by itself."""
+        if isinstance(obs, dict):
+            obs = select_group(obs, self.group)
+        return _shifted(obs, self.observation_start, -1)
 
     def action(self, action: ArrayTree) -> ArrayTree:
-        """Convert actions for the spec's env.
-
-        Args:
-            action: A batch of SB3's actions.
-
-        Returns:
-            The actions, with discrete values counted from the `start` of the spec's space.
-        """
+        """Count SB3's discrete actions from the `start` of the spec's space."""
         return _shifted(action, self.action_start, 1)
 
 
 def zero_based(space: spaces.Space[object]) -> spaces.Space[object]:
-    """Convert a space for SB3.
-
-    Args:
-        space: An observation space or an action space.
-
-    Returns:
-        The same space, with every discrete part starting at 0.
-    """
+    """Make every discrete part of a space start at 0."""
     if _start_of(space) is None:
         return space
     if isinstance(space, spaces.Dict):
@@ -90,7 +62,8 @@ def zero_based(space: spaces.Space[object]) -> spaces.Space[object]:
 
 def _start_of(space: spaces.Space[object]) -> Start:
     if isinstance(space, spaces.Dict):
-        return {key: start for key, part in space.items() if (start := _start_of(part)) is not None} or None
+        starts = {key: _start_of(part) for key, part in space.items()}
+        return {key: start for key, start in starts.items() if start is not None} or None
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete) and np.any(space.start):
         return np.asarray(space.start).tolist()
     return None

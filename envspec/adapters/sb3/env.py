@@ -1,12 +1,11 @@
 """Presents the host engine as an SB3 `VecEnv`.
 
 The engine already steps a batch, resets it and normalizes it, so no `DummyVecEnv`, `Monitor` or `VecNormalize` is
-needed. This module converts its results to SB3's conventions, and has `models` check the model that starts to learn.
+needed. This module converts its results to SB3's conventions, and `extensions` tells it which model uses it.
 """
 
 import time
 import warnings
-import weakref
 from collections.abc import Callable, Mapping, Sequence
 from operator import itemgetter
 from typing import Any, cast
@@ -46,6 +45,17 @@ def spec_env_in(env: object) -> "SpecVecEnv | None":
     return inner if isinstance(inner, SpecVecEnv) else None
 
 
+def _take_tasks(lane_options: list[dict[str, Any]]) -> dict[str, Any]:
+    """Move `tasks` out of the lanes' options, into those of the batch."""
+    given = [own.pop("tasks") for own in lane_options if "tasks" in own]
+    if not given:
+        return {}
+    if len(given) < len(lane_options):
+        raise EnvspecError("only some lanes' options have `tasks`; give it to all of them, or to none")
+    # SB3 copies a single dict to every lane, and its list is then the whole batch's.
+    return {"tasks": given[0] if np.ndim(given[0]) else given}
+
+
 def _nobody() -> None:
     return None
 
@@ -53,18 +63,12 @@ def _nobody() -> None:
 class SpecVecEnv(VecEnv):
     """A spec's env in SB3's conventions. When a model starts to learn, it refuses one that would undo the spec.
 
-    Args:
-        pipeline: The pipeline that made `env`.
-        env: The vector env to wrap.
-        group: The key of the observation group to show, or None for the whole observation.
-        given: What `make_pair` was told of an earlier run.
-
     Attributes:
-        plan: The plan that it runs.
         model_stats: Keeps its statistics those of the model that uses it.
         converter: Converts observations and actions between the spec's spaces and those that SB3 sees.
         steps_taken: The steps of all lanes, including those of the runs that this one resumes.
         last_infos: Each lane's info from the latest reset or step.
+        learner: A weak reference to the model that learns on it, whose log is to show the levels.
     """
 
     def __init__(self, pipeline: Pipeline, env: HostEnv, group: str | None, given: Given) -> None:
@@ -75,10 +79,12 @@ class SpecVecEnv(VecEnv):
         self.plan = self._batch.plan
         self.model_stats = EnvStats(self._batch, group, given)
         self.converter = SpaceConverter.of(env.single_observation_space, env.single_action_space, group)
-        self.steps_taken = self._resumed_after = 0
+        self.steps_taken = 0
+        self._resumed_after = 0
         self.last_infos: list[dict[str, object]] = [{} for _ in range(env.num_envs)]
         self._hindsight: HindsightRewards | None = None
-        self._learner: Callable[[], BaseAlgorithm | None] = _nobody  # the model whose log is to show the levels
+        self.learner: Callable[[], BaseAlgorithm | None] = _nobody
+
         seen = select_group(env.single_observation_space, group)
         if is_awkward(seen):
             warnings.warn(
@@ -90,11 +96,11 @@ class SpecVecEnv(VecEnv):
         self.metadata = env.metadata | self.metadata
 
     def __repr__(self) -> str:
-        return env_repr("SB3 VecEnv", self._batch.plan, self.num_envs)
+        return env_repr("SB3 VecEnv", self.plan, self.num_envs)
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy belongs to no model."""
-        return vars(self) | {"_learner": _nobody}
+        return vars(self) | {"learner": _nobody}
 
     @property
     def stats(self) -> Stats:
@@ -107,96 +113,58 @@ class SpecVecEnv(VecEnv):
         return self._env.levels
 
     def set_levels(self, levels: Mapping[str, float | tuple[float, float]]) -> None:
-        """Set some of the curriculum's levels, as from a callback.
-
-        Args:
-            levels: For each of some paths, one level for both ends, or a pair.
-
-        Raises:
-            EnvspecError: If a path or a level is wrong.
-        """
+        """Set some paths' levels, as from a callback: one level for both ends, or a pair."""
         self._env.set_levels(levels)
 
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
-        """Set the seed for the next reset. A model that is being loaded gets other episodes than in its first run.
-
-        Args:
-            seed: The seed, or None for a random one.
-
-        Returns:
-            SB3's seed for each lane. Only the first is used, and it seeds all of the lanes.
-
-        Raises:
-            EnvspecError: If the calling model uses HER, and the spec's rewards cannot be relabelled.
-        """
+        """Set the seed for the next reset. Of the seeds that SB3 makes of it, the first seeds all of the lanes."""
         self._resumed_after = 0
-        model = compat.model_being_set_up(self)
-        if model:  # it is new, or `load` has brought back its old seed
-            self.resume_after(model.num_timesteps)
-            self._prepare_hindsight(models.uses_hindsight(model))
         return super().seed(seed)
 
     def resume_after(self, steps: int) -> None:
-        """Continue an earlier run, so that the same seed gives other episodes than it gave there.
+        """Go on from an earlier run's steps, over all lanes, so that its seed does not replay its episodes."""
+        self.steps_taken = steps
+        self._resumed_after = steps
 
-        Args:
-            steps: The number of steps that the earlier run took, over all lanes.
-        """
-        self.steps_taken = self._resumed_after = steps
+    def admit(self, model: BaseAlgorithm) -> None:
+        """Refuse a model that would undo the spec, or get ready for it to learn."""
+        self.learner = _nobody
+        self._hindsight = None
+        models.check_model(model, self.plan)
+        if models.uses_hindsight(model):
+            self.prepare_hindsight()
+
+    def prepare_hindsight(self) -> None:
+        """Let `compute_reward` work on goals and rewards as a model sees them, or refuse a spec where it cannot."""
+        require_goal_env(self._pipeline)
+        own_space = self.get_attr("observation_space", [0])[0]
+        self._hindsight = HindsightRewards(self._pipeline, self.plan, self.converter.group, own_space)
 
     def reset(self) -> VecEnvObs:
-        """Start an episode in every lane, with the seed and the options that were set since the last reset.
-
-        Returns:
-            The first observations. Their infos are in `reset_infos`.
-
-        Raises:
-            EnvspecError: If the model that is starting to learn would undo the spec, or if only some lanes' options
-                have `tasks`.
-        """
-        model = compat.model_starting_to_learn(self)
-        if model:
-            self._learner = _nobody
-            models.check_model(model, self._batch.plan)
-            self._prepare_hindsight(models.uses_hindsight(model))
+        """Start an episode in every lane, with the seed and the options that were set since the last reset."""
         self._use_stats_of(compat.model_being_evaluated(self))
         lane_options = [dict(own) for own in compat.pending_options(self)]
-        batch_options = {}
-        if any("tasks" in own for own in lane_options):
-            if not all("tasks" in own for own in lane_options):
-                raise EnvspecError("only some lanes' options have `tasks`; give it to all of them, or to none")
-            given = [own.pop("tasks") for own in lane_options]  # SB3 copies a single dict to every lane
-            batch_options["tasks"] = given[0] if np.ndim(given[0]) else given
+        batch_options = _take_tasks(lane_options)
         # SB3 hands out seed + lane, which neighbouring runs would share. The first is enough.
-        obs = self._batch.reset(
-            resumed_seed(compat.pending_seeds(self)[0], self._resumed_after), batch_options, lane_options
-        )
+        seed = resumed_seed(compat.pending_seeds(self)[0], self._resumed_after)
+        obs = self._batch.reset(seed, batch_options, lane_options)
         compat.clear_pending(self)
         self.reset_infos = self._batch.lane_infos()
         self.last_infos = list(self.reset_infos)
         return self._for_sb3(obs)
 
     def step_async(self, actions: np.ndarray) -> None:
-        """Store the actions for `step_wait`, which does the work.
-
-        Args:
-            actions: An action for each lane.
-        """
+        """Store the actions for `step_wait`, which does the work."""
         self._actions = self.converter.action(actions)
 
     def step_wait(self) -> VecEnvStepReturn:
         """Step every lane, and start a new episode in those that end.
 
-        Returns:
-            The observations, rewards, dones and infos. Where an episode ended, the observation is the first of the next
-            one, and the info has `terminal_observation`, the spec's metrics, and the raw return under `episode`.
-
-        Raises:
-            EnvspecError: If an action does not fit the action space, on a fault for which the spec asks for an error,
-                or if HER's recomputed rewards disagree with the real ones.
+        There the observation is the next episode's first, and the info has `terminal_observation`, the spec's metrics,
+        and the raw return under `episode`.
         """
         batch = self._batch
-        nans = self._batch.errors["nan"].copy()
+        nans = batch.errors["nan"].copy()
         step = batch.step(self._actions, AutoresetMode.SAME_STEP)
         self.steps_taken += self.num_envs
         infos = batch.lane_infos()
@@ -213,36 +181,15 @@ class SpecVecEnv(VecEnv):
         return self._for_sb3(step.obs), step.reward.astype(np.float32), step.terminated | step.truncated, infos
 
     def has_attr(self, attr_name: str) -> bool:
-        """Tell whether the single envs have an attribute.
-
-        Args:
-            attr_name: The attribute's name.
-
-        Returns:
-            Whether they have it. `action_masks` also exists whenever the spec has `actions.mask`.
-        """
+        """Tell whether the single envs have an attribute. `action_masks` exists whenever the spec has a mask."""
         return self._has_masks(attr_name) or super().has_attr(attr_name)
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
-        """Read an attribute of the single envs.
-
-        Args:
-            attr_name: The attribute's name.
-            indices: The lanes, or None for all.
-
-        Returns:
-            The value in each of those lanes.
-        """
+        """Read an attribute of the single envs."""
         return self._batch.ask("get", compat.chosen_lanes(self, indices), attr_name)
 
     def set_attr(self, attr_name: str, value: object, indices: VecEnvIndices = None) -> None:
-        """Set an attribute of the single envs.
-
-        Args:
-            attr_name: The attribute's name.
-            value: The value, which is the same for each lane.
-            indices: The lanes, or None for all.
-        """
+        """Set an attribute of the single envs."""
         self._batch.ask("set", compat.chosen_lanes(self, indices), attr_name, value)
 
     def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> list[object]:
@@ -250,39 +197,20 @@ class SpecVecEnv(VecEnv):
 
         `action_masks` returns the spec's mask if it has one. With HER, `compute_reward` takes goals and returns rewards
         as the model sees them.
-
-        Args:
-            method_name: The method's name.
-            *args: The method's arguments.
-            indices: The lanes, or None for all.
-            **kwargs: The method's keyword arguments.
-
-        Returns:
-            The result in each of those lanes.
-
-        Raises:
-            EnvspecError: If HER calls a `compute_reward` that depends on a lane's draws.
         """
+        lanes = compat.chosen_lanes(self, indices)
         if self._has_masks(method_name):
-            return list(self._batch.action_mask[list(compat.chosen_lanes(self, indices))])
+            return list(self._batch.action_mask[list(lanes)])
         if method_name == "compute_reward" and self._hindsight and len(args) >= len(GOALS):
-            args = (*map(self._hindsight.goals_for_env, args[: len(GOALS)]), *args[len(GOALS) :])
+            achieved, desired, *rest = args
+            args = (self._hindsight.goals_for_env(achieved), self._hindsight.goals_for_env(desired), *rest)
             self._hindsight.require_same_in_all_lanes(*args, **kwargs)
-            rewards = self._batch.ask("call", compat.chosen_lanes(self, indices), method_name, args, kwargs)
-            return list(map(self._hindsight.scale_rewards, rewards))
-        return self._batch.ask("call", compat.chosen_lanes(self, indices), method_name, args, kwargs)
+            rewards = self._batch.ask("call", lanes, method_name, args, kwargs)
+            return [self._hindsight.scale_rewards(own) for own in rewards]
+        return self._batch.ask("call", lanes, method_name, args, kwargs)
 
     def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
-        """Answer SB3's question about the single envs' wrappers.
-
-        Args:
-            wrapper_class: The wrapper to look for.
-            indices: The lanes, or None for all.
-
-        Returns:
-            For each of those lanes, True for `Monitor` and False for any other class.
-        """
-        # Like a Monitor, this env reports raw returns.
+        """Claim a `Monitor` and no other wrapper: like one, this env reports raw returns."""
         return [wrapper_class is Monitor for _ in compat.chosen_lanes(self, indices)]
 
     def get_images(self) -> Sequence[np.ndarray | None]:
@@ -297,8 +225,10 @@ class SpecVecEnv(VecEnv):
         """A model that `evaluate_policy` plays must see what it was trained on, also if it has another env or none."""
         own = self.model_stats
         models_env = spec_env_in(model.env) if model else None
-        source = LOADED.get(model) if model and not models_env else None
-        stored = own.found_in(source, resumes=False) if source and source.checkpoint else None
+        stored = None
+        if model and not models_env and model in LOADED and LOADED[model].checkpoint:
+            stored = own.found_in(LOADED[model], resumes=False)
+
         if self.plan.updates_stats:
             if not self.steps_taken:  # a run that is under way keeps what it has learned
                 own.restore(stored)
@@ -329,21 +259,13 @@ class SpecVecEnv(VecEnv):
 
     def _log_levels(self) -> None:
         """The log forgets its values whenever it has written them, so they are recorded at every step."""
-        model = self._learner() or compat.model_collecting_steps(self)
+        model = self.learner()
         if model:
-            self._learner = weakref.ref(model)
             for name, level in log_entries(self.levels).items():
                 model.logger.record(name, level)
 
     def _has_masks(self, name: str) -> bool:
-        return name == "action_masks" and self._batch.plan.wiring.mask is not None
-
-    def _prepare_hindsight(self, is_used: bool) -> None:
-        self._hindsight = None
-        if is_used:
-            require_goal_env(self._pipeline)
-            own_space = self.get_attr("observation_space", [0])[0]
-            self._hindsight = HindsightRewards(self._pipeline, self._batch.plan, self.converter.group, own_space)
+        return name == "action_masks" and self.plan.wiring.mask is not None
 
     def _check_rewards(
         self,

@@ -1,7 +1,8 @@
-"""Makes SB3's own ways to save and load a model carry the env's statistics, steps and levels.
+"""Lets a spec's env know what an SB3 model does with it: when it is made, saved or loaded, or starts to learn.
 
-SB3 calls no env when it saves or loads, so these methods of its base class are extended, once, when the adapter is
-imported. Its callbacks use them too. For a model that has nothing to do with envspec they act as they always do.
+SB3 tells an env none of that, so these methods of its base class are extended, once, when the adapter is imported.
+SB3's own files then carry the env's statistics, steps and levels, also those that its callbacks write. For a model
+that has nothing to do with envspec, the methods act as they always do.
 """
 
 import copy
@@ -16,7 +17,7 @@ from typing import Any
 
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.save_util import open_path
-from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
+from stable_baselines3.common.vec_env import DummyVecEnv
 
 from envspec.adapters.sb3 import models
 from envspec.adapters.sb3.checkpoints import record_of, source_of
@@ -24,12 +25,12 @@ from envspec.adapters.sb3.env import spec_env_in
 from envspec.adapters.sb3.records import LOADED, Source
 from envspec.adapters.trainers import SB3
 from envspec.compat.extending import extend
+from envspec.compat.sb3 import PACKAGE, extend_start_of_learning
 from envspec.engines.host.single import SingleEnv
 from envspec.engines.host.vector import batch_of
 from envspec.errors import EnvspecError
 from envspec.storage import add_record, has_record, parse_checkpoint
 
-_PACKAGE = "stable-baselines3"
 _Method = Callable[..., Any]
 
 _is_loading = ContextVar("is_loading", default=False)
@@ -38,12 +39,14 @@ _extended_classes: weakref.WeakSet[type] = weakref.WeakSet()
 
 def install() -> None:
     """Extend SB3's base class."""
-    extend(BaseAlgorithm, "__init__", _init, _PACKAGE)
-    extend(BaseAlgorithm, "save", _save, _PACKAGE)
-    extend(BaseAlgorithm, "load", _load, _PACKAGE)
-    extend(BaseAlgorithm, "set_env", _set_env, _PACKAGE)
-    extend(BaseAlgorithm, "get_parameters", _get_parameters, _PACKAGE)
+    extend(BaseAlgorithm, "__init__", _init, PACKAGE)
+    extend(BaseAlgorithm, "save", _save, PACKAGE)
+    extend(BaseAlgorithm, "load", _load, PACKAGE)
+    extend(BaseAlgorithm, "set_env", _set_env, PACKAGE)
+    extend(BaseAlgorithm, "get_parameters", _get_parameters, PACKAGE)
+    extend(BaseAlgorithm, "set_random_seed", _set_random_seed, PACKAGE)
     _extend_set_parameters(BaseAlgorithm)
+    extend_start_of_learning(_start_learning)
 
 
 def _extend_set_parameters(algorithm: type) -> None:
@@ -51,27 +54,60 @@ def _extend_set_parameters(algorithm: type) -> None:
     for owner in algorithm.__mro__:
         if "set_parameters" in vars(owner) and owner not in _extended_classes:
             _extended_classes.add(owner)
-            extend(owner, "set_parameters", _set_parameters, _PACKAGE)
+            extend(owner, "set_parameters", _set_parameters, PACKAGE)
 
 
 def _init(stock: _Method, model: BaseAlgorithm, policy: object, env: Any, *args: object, **kwargs: Any) -> None:
     own = spec_env_in(env)
     if own:
         _extend_set_parameters(type(model))
-        # A stored model has learned its actions as they were stretched, and must go on with those.
-        if not _is_loading.get():
-            models.check_actions(model, env.action_space, own.plan, kwargs.get("policy_kwargs") or {})
+    if _is_loading.get():  # a stored model has learned its actions as they were stretched, and must go on with those
+        stock(model, policy, env, *args, **kwargs)
+        return
+
+    options = kwargs.get("policy_kwargs") or {}
+    if own:
+        models.check_actions(model, env.action_space, own.plan, options)
     stock(model, policy, env, *args, **kwargs)
+    if own and model.seed is not None:  # a new model with a seed begins a run, also on an env that was used before
+        own.resume_after(0)
     single = _single_env_of(model)
-    if single and not _is_loading.get():
-        plan = batch_of(single.vector_env).plan
-        models.check_actions(model, model.action_space, plan, kwargs.get("policy_kwargs") or {})
+    if single:
+        models.check_actions(model, model.action_space, batch_of(single.vector_env).plan, options)
+
+
+def _set_random_seed(stock: _Method, model: BaseAlgorithm, *args: object, **kwargs: object) -> None:
+    """Every algorithm calls this as it is set up. From then on, its replay buffer may ask the env for rewards."""
+    own = spec_env_in(model.env)
+    if own and models.uses_hindsight(model):
+        own.prepare_hindsight()
+    stock(model, *args, **kwargs)
+
+
+def _start_learning(
+    stock: _Method,
+    model: BaseAlgorithm,
+    total_timesteps: int,
+    callback: object = None,
+    reset_num_timesteps: bool = True,
+    *args: object,
+    **kwargs: object,
+) -> object:
+    own = spec_env_in(model.env)
+    if own and (reset_num_timesteps or own.learner() is not model):
+        own.admit(model)
+    result = stock(model, total_timesteps, callback, reset_num_timesteps, *args, **kwargs)
+    if own:
+        own.learner = weakref.ref(model)  # which has its logger by now
+    return result
 
 
 def _single_env_of(model: BaseAlgorithm) -> SingleEnv | None:
     """Find a spec's env that has come to a model as a `gymnasium.Env`, and not from `make_pair`."""
-    inner = model.env.unwrapped if isinstance(model.env, VecEnv) else None
-    first = getattr(inner.envs[0], "unwrapped", None) if isinstance(inner, DummyVecEnv) else None
+    inner = getattr(model.env, "unwrapped", None)
+    if not isinstance(inner, DummyVecEnv):
+        return None
+    first = getattr(inner.envs[0], "unwrapped", None)
     return first if isinstance(first, SingleEnv) else None
 
 
@@ -108,6 +144,7 @@ def _load(
         model = stock(algorithm, path, env, *args, **kwargs)
     finally:
         _is_loading.reset(token)
+
     _require_stats_on_single_env(model, source.name)
     LOADED[model] = source
     if own:
@@ -123,7 +160,9 @@ def _set_env(stock: _Method, model: BaseAlgorithm, env: Any, *args: object, **kw
     source = source_of(model)
     # The user may have given the new env statistics on purpose, and the envs of a pair share theirs.
     is_settled = old and new and (new.model_stats.given.stats or new.model_stats.home is old.model_stats.home)
-    stats = new.model_stats.found_in(source, resumes=True) if new and source and not is_settled else None
+    stats = None
+    if new and source and not is_settled:
+        stats = new.model_stats.found_in(source, resumes=True)
     stock(model, env, *args, **kwargs)
     if new and source and stats:
         new.model_stats.restore(stats)
@@ -168,8 +207,10 @@ def _set_parameters(
     elif not isinstance(load_path_or_dict, dict):
         source = _read(load_path_or_dict)
     own = spec_env_in(model.env)
-    # SB3 leaves its own count of steps as it is, and so do the levels.
-    stats = own.model_stats.found_in(source, resumes=False, strict=exact_match) if own and source else None
+    stats = None
+    if own and source:
+        # SB3 leaves its own count of steps as it is, and so do the levels.
+        stats = own.model_stats.found_in(source, resumes=False, strict=exact_match)
     stock(model, load_path_or_dict, exact_match, *args, **kwargs)
     if own:
         own.model_stats.restore(stats)

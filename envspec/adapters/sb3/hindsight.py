@@ -11,11 +11,11 @@ from contextlib import closing
 import numpy as np
 from gymnasium import spaces
 
+from envspec.adapters.refusals import drawn_outside_model, refusal
 from envspec.errors import EnvspecError, listing
 from envspec.layout.layout import GroupLayout
 from envspec.pipeline import Pipeline, program_of
 from envspec.plan.plan import Plan
-from envspec.spec.target_storage import is_in_model
 
 GOALS = ("achieved_goal", "desired_goal")
 _PROBE_LANES = 8
@@ -37,17 +37,10 @@ def require_goal_env(pipeline: Pipeline) -> None:
 class HindsightRewards:
     """Converts the goals and the rewards of `compute_reward`, and checks that its results can be trusted.
 
-    Args:
-        pipeline: The spec to train on.
-        plan: The training plan.
-        group: The `group` that `make_pair` was given.
-        env_space: The observation space of the single env, before the spec's `observations`.
+    `env_space` is the single env's observation space, before the spec's `observations`.
 
     Attributes:
         checks_steps: Whether the rewards of real steps must be passed to `require_same_as_steps`.
-
-    Raises:
-        EnvspecError: If the spec changes goals or rewards in a way that cannot be reproduced.
     """
 
     def __init__(self, pipeline: Pipeline, plan: Plan, group: str | None, env_space: spaces.Space[object]) -> None:
@@ -57,24 +50,17 @@ class HindsightRewards:
         lines = list(_spec_errors(plan, group, has_own_goals))
         if lines:
             raise self._error(*lines)
+
         goal = plan.layout.group("desired_goal")
         self._offset, self._scale = _offset_and_scale(goal)
         self._shape = env_space["desired_goal"].shape if has_own_goals else goal.shape  # type: ignore[index]
         # What a wrapper does to rewards or goals shows only in the steps.
         self.checks_steps = bool(program_of(pipeline).spec.wrappers) or not has_own_goals
         self._mismatches = 0
-        is_varied = any(not is_in_model(edit.field) for edit in plan.edits) or (plan.tasks and plan.tasks.objects)
-        self._batches_to_probe = _PROBE_BATCHES if is_varied else 0
+        self._batches_to_probe = _PROBE_BATCHES if drawn_outside_model(plan) else 0
 
     def goals_for_env(self, goals: np.ndarray) -> np.ndarray:
-        """Undo the spec's offset, scale and flattening.
-
-        Args:
-            goals: One goal or a batch of them, as the policy sees them.
-
-        Returns:
-            The goals in the form that `compute_reward` takes.
-        """
+        """Undo the spec's offset, scale and flattening, on one goal or a batch of them."""
         shape = self._plan.layout.group("desired_goal").shape
         lanes = np.shape(goals)[: np.ndim(goals) - len(shape)]
         if self._offset.any() or (self._scale != 1).any():
@@ -84,40 +70,21 @@ class HindsightRewards:
         return np.reshape(goals, (*lanes, *self._shape))
 
     def scale_rewards(self, rewards: np.ndarray) -> np.ndarray:
-        """Shape rewards as the spec does. A spec that normalizes them has been refused.
-
-        Args:
-            rewards: What `compute_reward` returned.
-
-        Returns:
-            The rewards as training's steps give them.
-        """
+        """Shape rewards as the spec does. A spec that normalizes them has been refused."""
         return np.asarray(self._plan.rewards.shaped(np, rewards, False, None))
 
-    def require_same_in_all_lanes(
-        self, achieved: np.ndarray, desired: np.ndarray, *rest: object, **options: object
-    ) -> None:
+    def require_same_in_all_lanes(self, *args: object, **kwargs: object) -> None:
         """Check that `compute_reward` does not depend on a lane's draws, since HER asks one lane on behalf of all.
 
         Only the first few calls are checked, on a separate env, and only if the spec draws attributes or tasks.
-
-        Args:
-            achieved: The achieved goals, in the env's form.
-            desired: The desired goals, in the env's form.
-            *rest: The other arguments of `compute_reward`.
-            **options: Its keyword arguments.
-
-        Raises:
-            EnvspecError: If lanes with different draws give different rewards.
         """
         if not self._batches_to_probe:
             return
         with closing(self._pipeline.make_train(_PROBE_LANES)) as probe:
             probe.reset(seed=0)
-            rewards = np.array(probe.call("compute_reward", achieved, desired, *rest, **options))
+            rewards = np.array(probe.call("compute_reward", *args, **kwargs))
         if not np.allclose(rewards, rewards[0]):
-            terms = [f"randomize.{edit.name}" for edit in self._plan.edits if not is_in_model(edit.field)]
-            terms += ["tasks.from"] if self._plan.tasks and self._plan.tasks.objects else []
+            terms = drawn_outside_model(self._plan)
             raise self._error(
                 f"compute_reward depends on what is drawn ({listing(terms)}), and HER would use one lane's present "
                 "value for all episodes; remove the term, or let compute_reward read it from the info"
@@ -125,15 +92,7 @@ class HindsightRewards:
         self._batches_to_probe -= 1
 
     def require_same_as_steps(self, recomputed: np.ndarray, rewards: np.ndarray) -> None:
-        """Check that `compute_reward` agrees with the rewards of real steps.
-
-        Args:
-            recomputed: What it gives for the goals of those steps, after `scale_rewards`.
-            rewards: The rewards that the steps gave.
-
-        Raises:
-            EnvspecError: If they have differed more often than rounding can explain.
-        """
+        """Check the scaled rewards of `compute_reward` against those of real steps. Rounding explains a few misses."""
         wrong = ~np.isclose(np.ravel(recomputed), rewards, rtol=1e-3, atol=1e-5)
         self._mismatches += int(wrong.sum())
         if wrong.any() and self._mismatches > _TOLERATED_MISMATCHES:
@@ -143,8 +102,7 @@ class HindsightRewards:
             )
 
     def _error(self, *lines: str) -> EnvspecError:
-        heading = f"HER cannot relabel the rewards of {self._pipeline.name}:"
-        return EnvspecError(heading + "".join(f"\n  {line}" for line in lines))
+        return refusal(f"HER cannot relabel the rewards of {self._pipeline.name}", lines)
 
 
 def _spec_errors(plan: Plan, group: str | None, has_own_goals: bool) -> Iterator[str]:
@@ -152,18 +110,22 @@ def _spec_errors(plan: Plan, group: str | None, has_own_goals: bool) -> Iterator
         yield "rewards.normalize divides each reward by a statistic of its own moment; use rewards.scale"
     if plan.action_repeat > 1:
         yield "episode.action_repeat sums rewards that the last goal cannot give back; repeat in the env itself"
-    structure = plan.layout.structure
     if group is not None:
         yield f"group={group!r} hides the goals; leave it out of make_pair"
-    elif missing := [name for name in GOALS if not isinstance(structure, dict) or structure.get(name) != name]:
+        return
+    structure = plan.layout.structure
+    missing = [name for name in GOALS if not isinstance(structure, dict) or structure.get(name) != name]
+    if missing:
         yield f"the observation has no {listing(missing)}; give `observations` a group of that name"
-    else:
-        goals = [plan.layout.group(name) for name in GOALS]
-        for goal in goals:
-            yield from _goal_errors(plan, goal, has_own_goals)
-        if not all(map(np.array_equal, *map(_offset_and_scale, goals))):
-            yield "achieved_goal cannot stand in for desired_goal; give both the same width, `offset` and `scale`"
-        yield from _stale_term_errors(plan)
+        return
+
+    achieved = plan.layout.group("achieved_goal")
+    desired = plan.layout.group("desired_goal")
+    yield from _goal_errors(plan, achieved, has_own_goals)
+    yield from _goal_errors(plan, desired, has_own_goals)
+    if not np.array_equal(_offset_and_scale(achieved), _offset_and_scale(desired)):
+        yield "achieved_goal cannot stand in for desired_goal; give both the same width, `offset` and `scale`"
+    yield from _stale_term_errors(plan)
 
 
 def _goal_errors(plan: Plan, goal: GroupLayout, has_own_goals: bool) -> Iterator[str]:
@@ -180,7 +142,8 @@ def _goal_errors(plan: Plan, goal: GroupLayout, has_own_goals: bool) -> Iterator
     if any(term.levels for term in goal.terms):
         yield f"{here} is one-hot, and compute_reward takes the env's own values; set `flatten: false`"
     if has_own_goals:
-        channel = plan.wiring.channels.get(name := f"obs.{goal.name}")
+        name = f"obs.{goal.name}"
+        channel = plan.wiring.channels.get(name)
         if not channel or _values_read(plan, goal) != [(name, index) for index in range(channel.size)]:
             yield f"{here} is not the env's {name}, whole and in its order; give it that as its one term"
 
@@ -188,7 +151,9 @@ def _goal_errors(plan: Plan, goal: GroupLayout, has_own_goals: bool) -> Iterator
 def _stale_term_errors(plan: Plan) -> Iterator[str]:
     """Find the terms that would contradict a relabelled goal, since HER rewrites only one key of the observation."""
     desired = set(_values_read(plan, plan.layout.group("desired_goal")))
-    for group in (group for group in plan.layout.groups if group.name not in GOALS):
+    for group in plan.layout.groups:
+        if group.name in GOALS:
+            continue
         if not desired.isdisjoint(_values_read(plan, group)) or any(t.frame_of == "desired_goal" for t in group.terms):
             yield f"observations.{group.name} shows the desired goal too, which HER would not replace; remove that term"
         if any(term.reads == "reward" for term in group.terms):
@@ -199,12 +164,12 @@ def _values_read(plan: Plan, group: GroupLayout) -> list[tuple[str, int]]:
     """List the env's values that a group reads, each as its channel and its index there."""
     channels = plan.wiring.channels
     feeds = [feed for term in group.terms for feed in plan.wiring.feeds.get((group.name, term.name), ())]
-    return [
-        (feed.channel, index)
-        for feed in feeds
-        if feed.channel in channels
-        for index in np.arange(channels[feed.channel].size)[feed.columns].tolist()
-    ]
+    values: list[tuple[str, int]] = []
+    for feed in feeds:
+        if feed.channel in channels:
+            indices = np.arange(channels[feed.channel].size)[feed.columns]
+            values += [(feed.channel, index) for index in indices.tolist()]
+    return values
 
 
 def _offset_and_scale(goal: GroupLayout) -> tuple[np.ndarray, np.ndarray]:

@@ -21,26 +21,12 @@ from envspec.plan.plan import Plan
 
 
 def uses_hindsight(model: BaseAlgorithm) -> bool:
-    """Tell whether a model uses hindsight experience replay (HER).
-
-    Args:
-        model: The model.
-
-    Returns:
-        Whether its replay buffer is a `HerReplayBuffer`.
-    """
+    """Tell whether a model uses hindsight experience replay (HER)."""
     return issubclass(getattr(model, "replay_buffer_class", None) or object, HerReplayBuffer)
 
 
 def takes_masks(model: BaseAlgorithm | BasePolicy) -> bool:
-    """Tell whether a model can use action masks, as `MaskablePPO` does.
-
-    Args:
-        model: The model.
-
-    Returns:
-        Whether its `predict` takes `action_masks`.
-    """
+    """Tell whether a model can use action masks, as `MaskablePPO` does."""
     return "action_masks" in inspect.signature(model.predict).parameters
 
 
@@ -51,16 +37,9 @@ def uses_unnamed_mask(model: BaseAlgorithm, plan: Plan) -> bool:
 
 
 def check_actions(model: BaseAlgorithm, space: spaces.Space[Any], plan: Plan, options: Mapping[str, Any]) -> None:
-    """Check a new model's actions before SB3 has set it up, as that fails an assert on a space without bounds.
+    """Check a new model's actions, given its `policy_kwargs` as `options`.
 
-    Args:
-        model: The model.
-        space: The action space that it gets.
-        plan: The plan of its env.
-        options: Its `policy_kwargs`.
-
-    Raises:
-        EnvspecError: If the space has no bounds, or the model would undo the spec's scale or offset.
+    This comes before SB3 sets the model up, as that fails an assert on a space without bounds.
     """
     if isinstance(space, spaces.Box) and not space.is_bounded():
         raise EnvspecError(
@@ -78,16 +57,7 @@ def _require_no_stretch(model: BaseAlgorithm, plan: Plan) -> None:
 
 
 def check_model(model: BaseAlgorithm, plan: Plan) -> None:
-    """Check that a model will train on what evaluation will give it, and warn of a mask that the spec lacks.
-
-    Args:
-        model: A model whose env is from `make_pair`.
-        plan: The plan of that env.
-
-    Raises:
-        EnvspecError: If a recurrent model would have to keep its state across the episodes of a trial, if HER would
-            get goals that a wrapper has changed, or if a new model would undo the spec's scale or offset.
-    """
+    """Check that a model will train on what evaluation will give it, and warn of a mask that the spec lacks."""
     assert model.env is not None
     if model.policy.squash_output and model not in LOADED:
         _require_no_stretch(model, plan)

@@ -28,24 +28,17 @@ class EnvStats:
         self.home: HostBatch | Stats = batch.stats_source or batch
 
     def found_in(self, source: Source, resumes: bool, strict: bool = True) -> Stats | None:
-        """Check that stored weights fit the env, and work out the statistics that it must have for them.
+        """Check that stored weights fit the env, and work out its statistics for them; or None if it keeps its own.
 
-        Args:
-            source: Where the weights come from.
-            resumes: Whether the model's count of steps comes with them.
-            strict: Whether weights that do not fit are refused. Otherwise the user wants whatever fits.
-
-        Returns:
-            The statistics, with a progress if the env is to go on from one; or None if it keeps its own.
-
-        Raises:
-            EnvspecError: If the weights do not fit, or lack statistics that the spec needs.
+        If the model's count of steps `resumes`, they have the progress to go on from. Without `strict`, weights that
+        do not fit are not refused, as the user wants whatever fits.
         """
         plan = self._batch.plan
         resumes = resumes and plan.updates_stats and not self.given.starts_anew
         if not source.checkpoint:
             require_given_stats(SB3, source.name, plan, self.given, self._groups, resumes=resumes)
             return None
+
         stored = source.checkpoint.stats
         trained_on = leaves(select_group(stored.layout.structure, source.checkpoint.options["group"]))
         try:
@@ -54,12 +47,14 @@ class EnvStats:
             if strict:
                 raise
             return None
+
         own = self._batch.stats
         if stored.fingerprint == own.fingerprint:
             moments = stored.observations  # also the groups that the model does not see
         returns = own.returns and (stored.returns or own.returns)
-        # The first release has stored only the steps.
-        progress = (stored.progress or TrainingProgress.after(source.steps_taken)) if resumes else None
+        progress = None
+        if resumes:  # the first release has stored only the steps
+            progress = stored.progress or TrainingProgress.after(source.steps_taken)
         return replace(own, observations=own.observations | moments, returns=returns, progress=progress)
 
     def restore(self, stats: Stats | None) -> None:

@@ -11,6 +11,7 @@ from gymnasium import spaces
 
 Space = spaces.Space[Any]
 
+_SPACES = {"Box", "Dict", "Discrete", "MultiBinary", "MultiDiscrete"}
 _NUMPY_PARTS = {"dtype", "ndarray", "scalar", "_reconstruct", "_frombuffer"}
 
 
@@ -71,13 +72,7 @@ class _SpaceUnpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> object:
         if module.startswith("numpy.random."):
             return _Dropped
-        if module.startswith("gymnasium.spaces.") and name in (
-            "Box",
-            "Dict",
-            "Discrete",
-            "MultiBinary",
-            "MultiDiscrete",
-        ):
+        if module.startswith("gymnasium.spaces.") and name in _SPACES:
             return getattr(spaces, name)
         is_array_part = module.partition(".")[0] == "numpy" and name in _NUMPY_PARTS
         if is_array_part or (module, name) == ("collections", "OrderedDict"):

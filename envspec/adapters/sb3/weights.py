@@ -30,11 +30,6 @@ class _OwnCode(Exception):
     """The policy depends on the user's code, which the message names."""
 
 
-def is_sb3s_own(module: str) -> bool:
-    """Tell whether a module belongs to SB3 or sb3-contrib."""
-    return module.startswith(_SB3)
-
-
 def own_code(path: PathLike, checkpoint: Checkpoint) -> str | None:
     """Name the user's code that a file's policy depends on, if there is any."""
     try:
@@ -55,6 +50,7 @@ def read_policy(path: PathLike, checkpoint: Checkpoint) -> BasePolicy:
             options["lr_schedule"] = lambda _: 0.0
         if "use_sde" in parameters:
             options.setdefault("use_sde", data["use_sde"])
+
         observations = _space("observation_space", data, checkpoint)
         actions = _space("action_space", data, checkpoint)
         with torch.random.fork_rng(devices=[]):  # the new weights are random, and training must not notice
@@ -79,8 +75,10 @@ def _space(name: str, data: dict[str, Any], checkpoint: Checkpoint) -> Space:
 
 def _class_and_options(data: dict[str, Any], checkpoint: Checkpoint) -> tuple[type[BasePolicy], dict[str, Any]]:
     record = checkpoint.options
-    if not is_sb3s_own(record.get("predict_module", record["module"])):
+    if not record.get("predict_module", record["module"]).startswith(_SB3):
         raise _OwnCode(f"the algorithm {record['class']}")
+
+    # SB3 does not write the class's name, but the text of its constructor has it.
     stored = data["policy_class"]
     module = stored["__module__"]
     name = re.match(r"<function (\w+)\.__init__ ", stored.get("__init__", ""))
@@ -104,10 +102,11 @@ def _option(key: str, value: object) -> object:
 
 def _library_class(module: str, name: str) -> type[Any] | None:
     """Look up a network's class, but only in SB3 and among PyTorch's layers."""
-    if not (is_sb3s_own(module) or module.startswith("torch.nn.modules.")):
+    if not module.startswith((*_SB3, "torch.nn.modules.")):
         return None
     try:
         found = getattr(importlib.import_module(module), name, None)
     except ImportError:
         return None
-    return found if isinstance(found, type) and issubclass(found, torch.nn.Module) else None
+    is_network = isinstance(found, type) and issubclass(found, torch.nn.Module)
+    return found if is_network else None

@@ -28,28 +28,14 @@ _PROBE_STEPS = 8
 
 
 def wrappers_of(env: VecEnv) -> Iterator[VecEnvWrapper]:
-    """List the wrappers around an env.
-
-    Args:
-        env: The env, as the model has it.
-
-    Yields:
-        Each wrapper, from the outermost inwards.
-    """
+    """List the wrappers around an env, from the outermost inwards."""
     while isinstance(env, VecEnvWrapper):
         yield env
         env = env.venv
 
 
 def reason_to_refuse(wrapper: VecEnvWrapper) -> str | None:
-    """Decide whether a policy that was trained behind a wrapper still works without it.
-
-    Args:
-        wrapper: The wrapper.
-
-    Returns:
-        None if it does. Otherwise the wrapper's name, the reason and the fix, for an error message.
-    """
+    """Give a wrapper's name, the reason and the fix, if a policy that was trained behind it cannot do without it."""
     name = type(wrapper).__name__
     if type(wrapper) in _HARMLESS_WRAPPERS:
         return None
@@ -58,9 +44,11 @@ def reason_to_refuse(wrapper: VecEnvWrapper) -> str | None:
             return f"{name}, {fix}"
     fix = "use the spec's `observations`, `actions` or `wrappers` in its place"
     try:
-        return None if _changes_nothing(wrapper) else f"{name}, which changes the observations or the actions; {fix}"
+        if _changes_nothing(wrapper):
+            return None
     except Exception as error:  # the wrapper is the user's code
         return f"{name}, which could not be tried on a copy to see what it changes ({error!r:.100}); {fix}"
+    return f"{name}, which changes the observations or the actions; {fix}"
 
 
 def _changes_nothing(wrapper: VecEnvWrapper) -> bool:
@@ -72,7 +60,8 @@ def _changes_nothing(wrapper: VecEnvWrapper) -> bool:
     is_same = _equal(duplicate.reset(), inner.last_obs)
     for _ in range(_PROBE_STEPS):
         action = np.asarray(inner.sample(inner.action_space))
-        is_same &= _equal(duplicate.step(copy.deepcopy(action))[0], inner.last_obs) and _equal(inner.action, action)
+        obs, *_ = duplicate.step(copy.deepcopy(action))
+        is_same &= _equal(obs, inner.last_obs) and _equal(inner.action, action)
     return is_same
 
 
