@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from envspec.episodes.lanes import LaneState
-from envspec.episodes.life import StepOutcome
+from envspec.episodes.record import StepRecord
 from envspec.kinds.base import OpenedEnv
 from envspec.kinds.table import EngineName
 from envspec.physics.rendering import Pose
@@ -50,7 +50,7 @@ class Runner(Protocol):
             The lanes.
         """
 
-    def step(self, state: RunnerState, running: Array, action: ArrayTree) -> tuple[RunnerState, StepOutcome]:
+    def step(self, state: RunnerState, running: Array, action: ArrayTree) -> tuple[RunnerState, StepRecord]:
         """Step the lanes whose episode goes on.
 
         Args:
@@ -59,7 +59,7 @@ class Runner(Protocol):
             action: An action for every lane.
 
         Returns:
-            The lanes, and an outcome that holds only for those that were running.
+            The lanes, and a record that holds only for those that were running.
 
         Raises:
             EnvspecError: If an action does not fit the action space.

@@ -12,7 +12,8 @@ from envspec.engines.arguments import require_episodes_to_end
 from envspec.engines.base import Runner, RunnerState
 from envspec.engines.user_trees import keep_carry
 from envspec.episodes.host_random import fold
-from envspec.episodes.life import EpisodeState, StepOutcome
+from envspec.episodes.life import EpisodeState
+from envspec.episodes.record import StepRecord
 from envspec.episodes.sampling import POLICY_SALT
 from envspec.plan.plan import Plan
 from envspec.stages.observer import assemble, stacked
@@ -21,7 +22,7 @@ from envspec.types import Array, ArrayTree, Namespace
 
 Actor = Callable[[EpisodeState, object], tuple[ArrayTree, object]]
 """Takes the lanes' episodes and a recurrent policy's carry, and returns the actions and the next carry."""
-Stepper = Callable[[RunnerState, Array, ArrayTree], tuple[RunnerState, StepOutcome]]
+Stepper = Callable[[RunnerState, Array, ArrayTree], tuple[RunnerState, StepRecord]]
 """A function like `Runner.step`."""
 
 
@@ -53,7 +54,7 @@ class Transition(NamedTuple):
     running: Array
     before: EpisodeState
     action: ArrayTree
-    outcome: StepOutcome
+    outcome: StepRecord
     after: EpisodeState
 
 
@@ -74,7 +75,7 @@ def rollout_step(xp: Namespace, plan: Plan, step: Stepper, actor: Actor, old: Ro
     if plan.trial > 1:  # the carry lives on into the trial's next episode, so a lane that has ended must keep its own
         carry = keep_carry(xp, ~old.running, old.carry, carry)
     lanes, outcome = step(old.lanes, old.running, action)
-    running = old.running & ~(outcome.terminated | outcome.truncated)
+    running = old.running & ~outcome.done
     return Rollout(lanes, running, carry), Transition(old.running, old.lanes.episode, action, outcome, lanes.episode)
 
 

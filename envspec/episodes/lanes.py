@@ -9,9 +9,10 @@ from typing import Generic, NamedTuple
 
 from envspec.arrays import Random, replace_lanes
 from envspec.episodes import life
-from envspec.episodes.life import EpisodeState, StepOutcome
+from envspec.episodes.life import EpisodeState
+from envspec.episodes.record import StepRecord
 from envspec.episodes.sampling import RESET_SALT, draw_episodes
-from envspec.plan.plan import Plan
+from envspec.plan.plan import NO_LIMIT, Plan
 from envspec.plan.values import DrawParameters
 from envspec.stages.draws import EpisodeDraws
 from envspec.stages.simulation import InitialState, Simulation, Start, State, StepResult
@@ -19,13 +20,7 @@ from envspec.types import Array, ArrayTree, Namespace
 
 
 class PreparedEpisodes(NamedTuple, Generic[Start]):
-    """Some episodes that are ready to start.
-
-    Attributes:
-        number: Each episode's number within its lane.
-        draws: What was drawn for it.
-        start: What the simulation has prepared for it.
-    """
+    """Some episodes that are ready to start, each with its number within its lane."""
 
     number: Array
     draws: EpisodeDraws
@@ -33,33 +28,28 @@ class PreparedEpisodes(NamedTuple, Generic[Start]):
 
 
 class LaneState(NamedTuple, Generic[State]):
-    """A batch of lanes, each with an episode under way.
-
-    Attributes:
-        episode: What the stages keep.
-        simulation: What the simulation keeps.
-    """
+    """A batch of lanes with an episode under way: what the stages keep, and what the simulation keeps."""
 
     episode: EpisodeState
     simulation: State
 
 
-def initial_state(random: Random, plan: Plan, values: DrawParameters, draws: EpisodeDraws) -> InitialState:
-    """Work out from some episodes' draws what the simulation is to start from.
+def drawn_start(xp: Namespace, plan: Plan, columns: Array, initial: InitialState | None = None) -> InitialState:
+    """Let the stages turn some episodes' drawn columns into the fields and the joints that they start with.
 
-    Args:
-        random: The engine's generator.
-        plan: The plan, whose stages each add their part.
-        values: The distributions' parameters and the time limit, as they are now.
-        draws: What was drawn for the episodes.
-
-    Returns:
-        Their keys, tasks and drawn fields.
+    Without `initial`, the key, the task and the time limit in the result mean nothing.
     """
-    initial = InitialState(random.fold(draws.key, RESET_SALT), draws.task, values.time_limit, {}, {})
+    initial = initial or InitialState(columns, None, NO_LIMIT, {}, {})
+    draws = plan.draws(columns, columns[:, :0])  # no step has been drawn yet
     for stage in plan.stages.values():
-        initial = stage.before_reset(random.xp, initial, plan.draws(draws.columns, draws.columns[:, :0]))
+        initial = stage.before_reset(xp, initial, draws)
     return initial
+
+
+def initial_state(random: Random, plan: Plan, values: DrawParameters, draws: EpisodeDraws) -> InitialState:
+    """Work out from some episodes' draws all that the simulation is to start from."""
+    nominal = InitialState(random.fold(draws.key, RESET_SALT), draws.task, values.time_limit, {}, {})
+    return drawn_start(random.xp, plan, draws.columns, nominal)
 
 
 def prepare_episodes(
@@ -73,17 +63,7 @@ def prepare_episodes(
 ) -> PreparedEpisodes[Start]:
     """Get some episodes ready, without changing any lane.
 
-    Args:
-        random: The engine's generator.
-        plan: The plan.
-        values: The distributions' parameters and the time limit, as they are now.
-        simulation: The batch of simulations.
-        lane_keys: For each episode, the random key of its lane.
-        number: Its number within that lane.
-        pinned: With tasks, the task that the lane is pinned to, or `UNPINNED`.
-
-    Returns:
-        The episodes.
+    Each has the key of its lane, its number within that lane and, with tasks, the lane's pinned task or `UNPINNED`.
     """
     draws = draw_episodes(random, plan, values, lane_keys, number, pinned)
     return PreparedEpisodes(number, draws, simulation.prepare(initial_state(random, plan, values, draws)))
@@ -98,19 +78,9 @@ def start_episodes(
     prepared: PreparedEpisodes[Start],
     step_draws: Array,
 ) -> LaneState[State]:
-    """Start prepared episodes in some lanes.
+    """Start prepared episodes in some lanes, and return all the lanes. `state` is None before their first episodes.
 
-    Args:
-        xp: The array library.
-        plan: The plan.
-        simulation: The batch of simulations.
-        state: All the lanes so far, or None before their first episodes. Its arrays are not changed.
-        lanes: The lanes that start, in the form that `arrays.replace_lanes` takes; or None for all.
-        prepared: Their episodes.
-        step_draws: The draws for their first observations.
-
-    Returns:
-        All the lanes.
+    `lanes` is in the form that `arrays.replace_lanes` takes, or None for all.
     """
     physics, output = simulation.reset(state.simulation if state else None, lanes, prepared.start)
     previous = life.carried_over(xp, plan, state.episode, lanes, prepared.number) if state else {}
@@ -130,26 +100,15 @@ def step_lanes(
     step_draws: Array,
     out_of_range: Array | None,
     idle: Array | None = None,
-) -> tuple[LaneState[State], StepOutcome, StepResult]:
-    """Take one policy step. No lane starts again here.
+) -> tuple[LaneState[State], StepRecord, StepResult]:
+    """Take one policy step, without changing `state`. No lane starts again here.
 
-    Args:
-        xp: The array library.
-        plan: The plan.
-        values: The distributions' parameters and the time limit, as they are now.
-        simulation: The batch of simulations.
-        state: The lanes so far. Its arrays are not changed.
-        action: The policy's action for each lane.
-        step_draws: This step's draws.
-        out_of_range: The lanes whose discrete action is none of the choices, or None if there can be none.
-        idle: The lanes whose episode has ended, or None if there are none. What is returned for them means nothing.
-
-    Returns:
-        The lanes after the step, the step's rewards and endings, and the simulation's own result.
+    `out_of_range` flags the lanes whose discrete action is none of the choices. `idle` flags those whose episode has
+    ended, and what is returned for them means nothing. Each is None if there is no such lane.
     """
     draws = plan.draws(state.episode.draws.columns, step_draws)
     refusals = life.refusals(xp, plan, state.episode, action, out_of_range)
     episode, control = life.before_step(xp, plan, state.episode, action, draws, refusals, idle)
     physics, result = simulation.step(state.simulation, control)
-    episode, outcome = life.after_step(xp, plan, values, episode, action, draws, refusals, result, idle)
-    return LaneState(episode, physics), outcome, result
+    episode, record = life.after_step(xp, plan, values, episode, action, draws, refusals, result, idle)
+    return LaneState(episode, physics), record, result

@@ -10,13 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from envspec.episodes.life import EpisodeState
 from envspec.errors import EnvspecError, listing, suggest
 from envspec.plan.plan import Plan
 from envspec.plan.values import DrawParameters
-from envspec.sections.episode.stage import reported
-from envspec.sections.metrics.stage import metric_values
-from envspec.stages.curriculum import PINNED, Curriculum, EndedEpisodes, Results
+from envspec.stages.curriculum import Curriculum, Results
 from envspec.types import Array, Namespace
 
 BLOCK = 2**24
@@ -196,26 +193,6 @@ def after_steps(xp: Namespace, plan: Plan, old: TrainingProgress, steps: Any, ep
     if not (plan.curriculum and plan.curriculum.schedules):
         return new
     return replace(new, levels=plan.curriculum.scheduled(xp, new.levels, new.blocks * float(BLOCK) + new.rest))
-
-
-def ended_episodes(plan: Plan, ended: EpisodeState, done: Array, failed: Array) -> EndedEpisodes:
-    """Pick out what an adaptive curriculum needs of one step.
-
-    Args:
-        plan: Training's plan.
-        ended: The episodes after the step, before any lane has started again.
-        done: The lanes whose episode has ended in it.
-        failed: Those that a NaN has ended.
-
-    Returns:
-        A row for each lane, for `Curriculum.results`.
-    """
-    assert plan.curriculum
-    metrics = {"return": ended.episode_return, "length": ended.step_count} | metric_values(ended)
-    judged = {judge.metric: metrics[judge.metric] for judge in plan.curriculum.judges}
-    return EndedEpisodes(
-        ended.draws.columns[:, plan.episode_draws.columns[PINNED]], judged, reported(ended, done), failed
-    )
 
 
 def with_results(

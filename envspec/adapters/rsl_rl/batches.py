@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -10,40 +10,14 @@ from gymnasium.vector import AutoresetMode
 
 from envspec.engines.host.vector import HostEnv, batch_of
 from envspec.episodes.life import EpisodeState
-from envspec.sections.episode.stage import cut_after, reported
-from envspec.sections.metrics.stage import metric_values
+from envspec.episodes.record import StepRecord
+from envspec.episodes.stagger import cut_after
 from envspec.stages.moments import Moments
 from envspec.stats.statistics import Stats, normalize
 from envspec.stats.training_progress import TrainingProgress
 from envspec.types import Array, ArrayTree
 
 Groups = dict[str, Array]
-
-
-class Step(NamedTuple):
-    """One step of all the lanes, in the engine's own arrays. A lane whose episode has ended has started again.
-
-    Attributes:
-        obs: The observations, before normalization.
-        reward: The rewards, shaped for training.
-        terminated: The lanes whose episode has ended by itself.
-        truncated: The lanes whose episode was cut short.
-        final_obs: In those lanes, the episode's last observation.
-        is_reported: Those of them whose episode was a whole one.
-        episode_return: In those lanes, the sum of its raw rewards.
-        metrics: In those lanes, the spec's metrics.
-        step_metrics: The metrics that the env itself gives at each step.
-    """
-
-    obs: ArrayTree
-    reward: Array
-    terminated: Array
-    truncated: Array
-    final_obs: ArrayTree
-    is_reported: Array
-    episode_return: Array
-    metrics: Mapping[str, Array]
-    step_metrics: Mapping[str, Array]
 
 
 class Batch(Protocol):
@@ -74,11 +48,7 @@ class Batch(Protocol):
         """The curriculum's levels, in the engine's own numbers."""
 
     def set_levels(self, levels: Mapping[str, Any]) -> None:
-        """Set some of them.
-
-        Args:
-            levels: For each of some paths, one level or a pair.
-        """
+        """Set some of them: for each path, one level or a pair."""
 
     def set_moments(self, stats: Stats) -> None:
         """Replace the means and variances, and leave the progress as it is."""
@@ -92,32 +62,17 @@ class Batch(Protocol):
     def normalized(self, observations: Sequence[Groups], moments: Mapping[str, Moments]) -> list[Groups]:
         """Normalize raw groups with the lanes' own statistics, but for the groups that have other `moments`."""
 
-    def step(self, actions: torch.Tensor) -> Step:
-        """Step every lane.
+    def step(self, actions: torch.Tensor) -> tuple[ArrayTree, ArrayTree, Array, StepRecord]:
+        """Step every lane, and start the next episode in those that end.
 
-        Args:
-            actions: An action for each lane.
-
-        Returns:
-            The step.
+        Returns the observations and the final ones, both before normalization, the shaped rewards and the record.
         """
 
     def cut_after(self, steps: np.ndarray) -> None:
-        """Truncate the episodes that are under way early.
-
-        Args:
-            steps: The most steps that each may still take.
-        """
+        """Let each episode that is under way take at most so many more steps."""
 
     def tensor(self, values: Array) -> torch.Tensor:
-        """Convert one of the engine's arrays.
-
-        Args:
-            values: The array.
-
-        Returns:
-            A tensor on `device`, which may share its memory.
-        """
+        """Convert one of the engine's arrays to a tensor on `device`, which may share its memory."""
 
     def close(self) -> None:
         """Release the envs."""
@@ -127,16 +82,10 @@ class BatchOnHost(Batch):
     """The host engine's lanes."""
 
     def __init__(self, env: HostEnv, seed: int) -> None:
-        """Reset an env.
-
-        Args:
-            env: The env.
-            seed: Picks the starts and the draws.
-        """
         self._env = env
         self._seed = seed
         self._batch = batch_of(env)
-        self._batch.normalizes = False
+        self._batch.bookkeeper.normalizes = False
         self.device = torch.device("cpu")
         self.first_obs = self._batch.reset(seed)
 
@@ -177,19 +126,9 @@ class BatchOnHost(Batch):
             stats = replace(stats, observations={**stats.observations, **moments})
         return [normalize(np, stats, groups) for groups in observations]
 
-    def step(self, actions: torch.Tensor) -> Step:
-        step = self._batch.step(actions.numpy(force=True), AutoresetMode.SAME_STEP)
-        return Step(
-            obs=step.obs,
-            reward=step.reward,
-            terminated=step.terminated,
-            truncated=step.truncated,
-            final_obs=step.obs if step.final_obs is None else step.final_obs,
-            is_reported=reported(step.ended, step.terminated | step.truncated),
-            episode_return=step.ended.episode_return,
-            metrics=metric_values(step.ended),
-            step_metrics={},
-        )
+    def step(self, actions: torch.Tensor) -> tuple[ArrayTree, ArrayTree, Array, StepRecord]:
+        obs, reward, record, finals = self._batch.advance(actions.numpy(force=True), AutoresetMode.SAME_STEP)
+        return obs, finals.obs if finals else obs, reward, record
 
     def cut_after(self, steps: np.ndarray) -> None:
         self._batch.lanes.episode = cut_after(self.episodes, steps)

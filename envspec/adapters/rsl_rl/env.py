@@ -14,16 +14,17 @@ from tensordict import TensorDict
 from envspec.adapters.groups import by_group
 from envspec.adapters.restoring import Given
 from envspec.adapters.rsl_rl import runners
-from envspec.adapters.rsl_rl.batches import Batch, BatchOnHost, Step
+from envspec.adapters.rsl_rl.batches import Batch, BatchOnHost
 from envspec.adapters.rsl_rl.ranks import Ranks
 from envspec.adapters.rsl_rl.rules import check_runner, require_true_mirror
 from envspec.adapters.rsl_rl.run import Run
 from envspec.adapters.rsl_rl.tensors import as_tensordict
 from envspec.compat.rsl_rl import runner_being_made, runner_starting_to_learn
+from envspec.episodes.record import StepRecord
+from envspec.episodes.stagger import steps_left, with_room_for_cuts
 from envspec.errors import EnvspecError
 from envspec.pipeline import Pipeline, compiled_spec
 from envspec.plan.plan import Plan, env_repr
-from envspec.sections.episode.stage import steps_left, with_room_for_cuts
 from envspec.stages.moments import Moments
 from envspec.stats import statistics
 from envspec.stats.statistics import Stats
@@ -212,19 +213,18 @@ class SpecVecEnv(VecEnv):
         shape = (self.num_envs, self.num_actions)
         if actions.shape != shape:
             raise EnvspecError(f"the actions have the shape {tuple(actions.shape)}, and must have {shape}")
-        step = self._batch.step(actions.reshape(self.num_envs, *self.layout.actions.shape))
+        obs, final_obs, reward, record = self._batch.step(actions.reshape(self.num_envs, *self.layout.actions.shape))
         self._run.after_step()
 
-        self._raw_obs = step.obs
-        if step.final_obs is step.obs:
+        self._raw_obs = obs
+        if final_obs is obs:
             self._observe_again()
-            final_obs = self._obs
+            final = self._obs
         else:
-            self._obs, final_obs = self._for_models(step.obs, step.final_obs)
+            self._obs, final = self._for_models(obs, final_obs)
         tensor = self._batch.tensor
-        time_outs = tensor(step.truncated)
-        extras = {"time_outs": time_outs, "final_obs": final_obs, "log": self._log(step)}
-        return self._obs, tensor(step.reward).float(), tensor(step.terminated) | time_outs, extras
+        extras = {"time_outs": tensor(record.truncated), "final_obs": final, "log": self._log(record)}
+        return self._obs, tensor(reward).float(), tensor(record.done), extras
 
     def close(self) -> None:
         """Close the single envs, and any worker processes."""
@@ -252,15 +252,15 @@ class SpecVecEnv(VecEnv):
         normalized = self._batch.normalized(groups, self._run.moments_to_use)
         return [as_tensordict(each, self._batch.tensor) for each in normalized]
 
-    def _log(self, step: Step) -> dict[str, torch.Tensor]:
+    def _log(self, record: StepRecord) -> dict[str, torch.Tensor]:
         """The runner averages each key over an iteration, so an episode's values come only in its last step."""
         tensor = self._batch.tensor
-        log = {name: tensor(values).float().mean() for name, values in step.step_metrics.items()}
+        log = {name: tensor(values).float().mean() for name, values in (record.env_metrics or {}).items()}
         if self.plan.curriculum:
             log |= {name: torch.tensor(level) for name, level in log_entries(self.levels).items()}
-        ended = tensor(step.is_reported)
+        ended = tensor(record.counts)
         if ended.any():
-            of_episodes = {"raw_return": step.episode_return, **step.metrics}
+            of_episodes = {"raw_return": record.episode_return, **record.metrics}
             log |= {name: tensor(values)[ended].float() for name, values in of_episodes.items()}
             log |= {f"errors/{name}": tensor(counts).sum().float() for name, counts in self._batch.errors.items()}
         return log

@@ -8,31 +8,24 @@ import jax.numpy as jnp
 import numpy as np
 import torch
 
-from envspec.adapters.rsl_rl.batches import Batch, Groups, Step
-from envspec.engines.jax.env import JaxEnv, with_moments, with_progress, without_normalization
-from envspec.engines.jax.state import State, episodes_in, with_episodes
+from envspec.adapters.rsl_rl.batches import Batch, Groups
+from envspec.engines.jax.env import JaxEnv, step_with_record, without_normalization
+from envspec.engines.jax.state import State, episodes_in, with_episodes, with_moments, with_progress
 from envspec.episodes.life import EpisodeState
-from envspec.sections.episode.stage import cut_after, reported
-from envspec.sections.metrics.stage import metric_values
+from envspec.episodes.record import StepRecord
+from envspec.episodes.stagger import cut_after
 from envspec.stages.moments import Moments
 from envspec.stats.statistics import Stats, normalize, on_host
 from envspec.stats.training_progress import TrainingProgress
-from envspec.types import Array
+from envspec.types import Array, ArrayTree
 
 
 class BatchOnJax(Batch):
-    """Holds the state of a JAX env."""
+    """Holds the state of a JAX env. `local_rank` picks this process's device, and with None JAX chooses."""
 
     _state: State
 
     def __init__(self, env: JaxEnv, seed: int, local_rank: int | None) -> None:
-        """Reset an env.
-
-        Args:
-            env: The env.
-            seed: Picks the starts and the draws.
-            local_rank: The number of this process on its machine, which picks its device; or None to let JAX choose.
-        """
         without_normalization(env)
         self._env = env
         self._seed = seed
@@ -87,13 +80,13 @@ class BatchOnJax(Batch):
             return list(observations)
         return _normalized(Stats({**own.observations, **moments}, None, own.layout), observations)
 
-    def step(self, actions: torch.Tensor) -> Step:
+    def step(self, actions: torch.Tensor) -> tuple[ArrayTree, ArrayTree, Array, StepRecord]:
         own = actions.detach().to(self.device, copy=True, memory_format=torch.contiguous_format)
         action = jnp.from_dlpack(own) if self._is_shared else own.numpy()
         if self._own_device:
             action = jax.device_put(action, self._own_device)
-        self._state, step = self._step(self._state, action)
-        return step
+        self._state, record = self._step(self._state, action)
+        return self._state.obs, self._state.final_obs, self._state.reward, record
 
     def cut_after(self, steps: np.ndarray) -> None:
         self._state = with_episodes(self._state, cut_after(self.episodes, steps))
@@ -113,25 +106,15 @@ class BatchOnJax(Batch):
             self._state = self._env.reset(jax.random.key(self._seed), stats=stats)
         self.first_obs = self._state.obs
 
-    def _pure_step(self, old: State, actions: Array) -> tuple[State, Step]:
-        new = self._env.step(old, actions)
-        episodes = episodes_in(old)
-        of_spec = metric_values(episodes).keys()
-        return new, Step(
-            obs=new.obs,
-            reward=new.reward,
-            terminated=new.terminated,
-            truncated=new.truncated,
-            final_obs=new.final_obs,
-            is_reported=reported(episodes, new.done),
-            episode_return=new.episode_return,
-            metrics={name: new.metrics[name] for name in of_spec},
-            step_metrics={
-                name: values
-                for name, values in new.metrics.items()
-                if name not in of_spec and getattr(values, "ndim", None) == 1
-            },
-        )
+    def _pure_step(self, old: State, actions: Array) -> tuple[State, StepRecord]:
+        """Every array that leaves a jitted function costs a buffer, so the record keeps only what rsl_rl logs."""
+        new, record = step_with_record(self._env, old, actions)
+        scalars = {
+            name: values
+            for name, values in (record.env_metrics or {}).items()
+            if name not in record.metrics and getattr(values, "ndim", None) == 1
+        }
+        return new, record._replace(faults={}, discounted_return=None, objective_terms=None, env_metrics=scalars)
 
 
 @jax.jit

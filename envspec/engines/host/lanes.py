@@ -11,7 +11,8 @@ from envspec.engines.host import single_pass
 from envspec.engines.host.upcoming import UpcomingEpisodes
 from envspec.episodes import life
 from envspec.episodes.lanes import LaneState, start_episodes, step_lanes
-from envspec.episodes.life import EpisodeState, StepOutcome
+from envspec.episodes.life import EpisodeState
+from envspec.episodes.record import StepRecord
 from envspec.errors import EnvspecError
 from envspec.kinds.base import OpenedEnv
 from envspec.kinds.making import make_host_simulation
@@ -96,7 +97,7 @@ class HostLanes:
         self._cursor = 0 if is_everyone else self._cursor
         self._take_block(rows, block)
 
-    def step(self, action: object, idle: Array | None, keep_idle: bool, refuse_illegal: bool) -> StepOutcome:
+    def step(self, action: object, idle: Array | None, keep_idle: bool, refuse_illegal: bool) -> StepRecord:
         """Take one step.
 
         Args:
@@ -106,7 +107,7 @@ class HostLanes:
             refuse_illegal: Whether `on_illegal: error` raises here, or the fault is only flagged.
 
         Returns:
-            The outcome, in which the idle lanes have no reward, no ending and no fault.
+            The record, in which the idle lanes have no reward, no ending and no fault.
 
         Raises:
             EnvspecError: If an action is refused. Nothing has changed then.
@@ -114,12 +115,12 @@ class HostLanes:
         actions, out_of_range = self._accept(action, idle, refuse_illegal)
         before = self.episode
         self._move_cursor(before)
-        outcome = self._step_stages(before, actions, out_of_range, idle)
+        record = self._step_stages(before, actions, out_of_range, idle)
         if keep_idle and idle is not None:
             self.episode = select(np, idle, before, self.episode)
-        return outcome if idle is None else _without(outcome, idle)
+        return record if idle is None else _without(record, idle)
 
-    def step_or_start(self, action: object, idle: np.ndarray) -> StepOutcome:
+    def step_or_start(self, action: object, idle: np.ndarray) -> StepRecord:
         """Start the next episode in some lanes and step all the others, if `single_pass.is_possible`.
 
         Args:
@@ -127,7 +128,7 @@ class HostLanes:
             idle: A flag for each lane whose episode has ended.
 
         Returns:
-            The outcome, in which the lanes that have started have no reward, no ending and no fault.
+            The record, in which the lanes that have started have no reward, no ending and no fault.
 
         Raises:
             EnvspecError: If an action is refused. Nothing has changed then.
@@ -140,14 +141,14 @@ class HostLanes:
         before = single_pass.before_first_step(self.episode, rows, prepared.draws)
         if not self._move_cursor(before):
             self._take_block(rows, block)
-        outcome = self._step_stages(before, actions, out_of_range, idle)
-        if np.count_nonzero(outcome.faults["nan"]):  # a step and a start answer a NaN in different ways
+        record = self._step_stages(before, actions, out_of_range, idle)
+        if np.count_nonzero(record.faults["nan"]):  # a step and a start answer a NaN in different ways
             output = tree_map(itemgetter(rows), self.last_result.output)
             fresh = life.reset(np, self.upcoming.plan, prepared.number, prepared.draws, block[:, 0], output, {})
             self.episode = replace_lanes(np, rows, fresh, self.episode)
-            return _without(outcome, idle)
+            return _without(record, idle)
         single_pass.fill_history(self.episode, rows)
-        return outcome
+        return record
 
     def _accept(self, action: object, idle: Array | None, refuse_illegal: bool) -> tuple[ArrayTree, Array | None]:
         """Check the actions. Returns them as arrays, with the lanes that are to end as theirs is out of range."""
@@ -172,14 +173,14 @@ class HostLanes:
 
     def _step_stages(
         self, episode: EpisodeState, actions: ArrayTree, out_of_range: Array | None, idle: Array | None
-    ) -> StepOutcome:
+    ) -> StepRecord:
         plan = self.upcoming.plan
         values = self.upcoming.values
         draws = self._step_draws[:, self._cursor]
-        (self.episode, _), outcome, self.last_result = step_lanes(
+        (self.episode, _), record, self.last_result = step_lanes(
             np, plan, values, self.simulation, LaneState(episode, None), actions, draws, out_of_range, idle
         )
-        return outcome
+        return record
 
     def _name_of(self, row: int) -> str:
         return f"lane {self.simulation.lane_ids[row]}"
@@ -195,11 +196,14 @@ class HostLanes:
             )
 
 
-def _without(outcome: StepOutcome, idle: Array) -> StepOutcome:
+def _without(record: StepRecord, idle: Array) -> StepRecord:
     """Clear what the stages have made of the idle lanes' stale outputs."""
-    reward, terminated, truncated, unpaid, faults, objective_terms = outcome
     stepped = ~idle
-    faults = {name: lanes & stepped for name, lanes in faults.items()}
-    return StepOutcome(
-        np.where(idle, 0, reward), terminated & stepped, truncated & stepped, unpaid, faults, objective_terms
+    return record._replace(
+        reward=np.where(idle, 0, record.reward),
+        terminated=record.terminated & stepped,
+        truncated=record.truncated & stepped,
+        done=record.done & stepped,
+        counts=record.counts & stepped,
+        faults={name: lanes & stepped for name, lanes in record.faults.items()},
     )

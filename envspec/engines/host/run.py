@@ -5,14 +5,15 @@ from operator import itemgetter
 import numpy as np
 
 from envspec.arrays import tree_map
+from envspec.engines.bookkeeping import ended_episodes
 from envspec.engines.host.lanes import HostLanes
 from envspec.episodes.life import EpisodeState
+from envspec.episodes.record import StepRecord
 from envspec.plan.plan import Plan
 from envspec.stages.curriculum import EndedEpisodes
 from envspec.stats.training_progress import (
     TrainingProgress,
     after_steps,
-    ended_episodes,
     starting_progress,
     values_at,
     with_results,
@@ -75,19 +76,12 @@ class HostRun:
         """Count a reset, which may skip the rest of a trial."""
         self._episodes += self._plan.trial
 
-    def after_step(self, ended: EpisodeState, done: np.ndarray, count: int, failed: np.ndarray) -> None:
-        """Count a step, before any lane starts again.
-
-        Args:
-            ended: The episodes after it.
-            done: A flag for each lane whose episode has ended.
-            count: The number of those.
-            failed: Those that a NaN has ended.
-        """
+    def after_step(self, ended: EpisodeState, record: StepRecord, count: int) -> None:
+        """Count a step in which `count` episodes have ended, before any lane starts again."""
         self._steps += self._lanes.count
         self._episodes += 1
         if count and self._progress.results:
-            self._unread.append(ended_episodes(self._plan, ended, done, failed))
+            self._unread.append(ended_episodes(self._plan, ended, record))
             self._episodes_until_due -= count
             if self._episodes_until_due <= 0 or len(self._unread) == _MOST_UNREAD:
                 self._read_results()

@@ -10,7 +10,8 @@ from envspec.engines.host.lanes import HostLanes
 from envspec.engines.host.upcoming import UpcomingEpisodes
 from envspec.episodes.host_random import lane_keys
 from envspec.episodes.lanes import LaneState
-from envspec.episodes.life import EpisodeState, StepOutcome
+from envspec.episodes.life import EpisodeState
+from envspec.episodes.record import StepRecord
 from envspec.kinds.base import OpenedEnv
 from envspec.physics.rendering import Pose
 from envspec.plan.plan import Plan
@@ -55,9 +56,9 @@ class HostRunner(Runner):
         own.start(own.everyone)
         return LaneState(own.episode, None)
 
-    def step(self, state: RunnerState, running: Array, action: ArrayTree) -> tuple[RunnerState, StepOutcome]:
-        outcome = self._lanes.step(action, ~running, keep_idle=True, refuse_illegal=False)
-        return LaneState(self._lanes.episode, None), outcome
+    def step(self, state: RunnerState, running: Array, action: ArrayTree) -> tuple[RunnerState, StepRecord]:
+        record = self._lanes.step(action, ~running, keep_idle=True, refuse_illegal=False)
+        return LaneState(self._lanes.episode, None), record
 
     def trace(self) -> np.ndarray:
         return np.asarray(self._lanes.simulation.trace(self._lanes.last_result))

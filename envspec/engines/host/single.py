@@ -14,10 +14,10 @@ from gymnasium.vector import AutoresetMode
 
 from envspec.arrays import tree_map
 from envspec.engines.host.clients import with_episode
+from envspec.engines.host.infos import episode_info
 from envspec.engines.host.vector import HostEnv, batch_of
 from envspec.kinds.simulation import Info
 from envspec.plan.plan import env_repr
-from envspec.sections.episode.stage import reported
 from envspec.stats.statistics import Stats
 
 _only = itemgetter(0)
@@ -80,13 +80,13 @@ class SingleEnv(gymnasium.Env[Any, Any]):
         """
         batch = self._batch
         actions = tree_map(lambda _, part: np.asarray(part)[None], batch.plan.wiring.zero_action, action)
-        step = batch.step(actions, AutoresetMode.DISABLED)
+        obs, reward, record, _ = batch.advance(actions, AutoresetMode.DISABLED)
         info = batch.lane_infos()[0]
-        if reported(step.ended, step.terminated | step.truncated)[0]:
-            record = {"r": float(step.ended.episode_return[0]), "l": int(step.ended.step_count[0])}
-            info |= tree_map(_only, batch.episode_info(step.ended))
-            info = with_episode(info, {"episode": record}, batch.plan.rewards)
-        return tree_map(_only, step.obs), float(step.reward[0]), bool(step.terminated[0]), bool(step.truncated[0]), info
+        if record.counts[0]:
+            episode = {"r": float(record.episode_return[0]), "l": int(record.episode_length[0])}
+            info |= tree_map(_only, episode_info(record))
+            info = with_episode(info, {"episode": episode}, batch.plan.rewards)
+        return tree_map(_only, obs), float(reward[0]), bool(record.terminated[0]), bool(record.truncated[0]), info
 
     def render(self) -> Any:
         """Return what the env's own `render` gives."""

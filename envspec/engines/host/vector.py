@@ -6,6 +6,7 @@ The work is done by `batch.HostBatch`. This module adds the spaces, and Gymnasiu
 import copy
 import itertools
 from collections.abc import Mapping, Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,14 @@ from gymnasium.vector.utils import batch_space
 
 from envspec.arrays import tree_map
 from envspec.compat.gymnasium import add_lane_info
-from envspec.engines.host.batch import BatchStep, HostBatch, Seed, snapshot
+from envspec.engines.host.batch import Finals, HostBatch, Seed
 from envspec.engines.host.clients import flattened, is_called_by_torchrl, with_episode
+from envspec.engines.host.infos import episode_info, snapshot
+from envspec.episodes.record import StepRecord
 from envspec.errors import EnvspecError
 from envspec.kinds.base import OpenedEnv
 from envspec.kinds.simulation import Info
 from envspec.plan.plan import Plan, env_repr
-from envspec.sections.episode.stage import reported
 from envspec.stats.statistics import Stats
 from envspec.stats.training_progress import Levels
 from envspec.types import Array
@@ -146,11 +148,13 @@ class HostEnv(VectorEnv[Any, Any, Any]):
             EnvspecError: If an action does not fit the action space, which changes nothing; if the env needs a reset;
                 or on a fault for which the spec asks for an error.
         """
-        step = self._batch.step(actions, self.autoreset_mode)
+        obs, reward, record, finals = self._batch.advance(actions, self.autoreset_mode)
         info = self._info()
-        if step.done:
-            info = self._with_episode_ends(info, step)
-        return step.obs, step.reward, step.terminated, step.truncated, flattened(info) if self._is_flat else info
+        if np.count_nonzero(record.done):
+            info = self._with_episode_ends(info, record, finals)
+        if self._is_flat:
+            info = flattened(info)
+        return obs, reward, np.asarray(record.terminated), np.asarray(record.truncated), info
 
     def call(self, name: str, *args: object, **kwargs: object) -> tuple[Any, ...]:
         """Call a method of each single env, or get an attribute that is not one.
@@ -205,27 +209,27 @@ class HostEnv(VectorEnv[Any, Any, Any]):
         added = _with_masks(batch.step_info(batch.lanes.episode), self._everyone.copy())
         return self._stacked(infos) | added if any(infos) else added
 
-    def _with_episode_ends(self, info: Info, step: BatchStep) -> Info:
-        batch = self._batch
-        done = step.terminated | step.truncated
+    def _with_episode_ends(self, info: Info, record: StepRecord, finals: Finals | None) -> Info:
         summary = {}
         episode = {}
-        counts = reported(step.ended, done)
-        if counts is done or counts.any():
-            summary = _with_masks(batch.episode_info(step.ended), counts)
-            returns = step.ended.episode_return * counts
-            lengths = step.ended.step_count * counts
+        if record.counts is record.done or record.counts.any():
+            counts = record.counts.copy()
+            summary = _with_masks(episode_info(record), counts)
+            returns = record.episode_return * counts
+            lengths = record.episode_length * counts
             episode = {"episode": {"r": returns, "l": lengths, "_r": counts, "_l": counts}, "_episode": counts}
-        if self.autoreset_mode is not AutoresetMode.SAME_STEP:
-            return with_episode(info | summary, episode, batch.plan.rewards)
+        if finals is None:
+            return with_episode(info | summary, episode, self._batch.plan.rewards)
+
+        done = record.done
         final_obs = np.full(self.num_envs, None, object)
-        for row in step.done:
-            final_obs[row] = tree_map(lambda values: values[row], step.final_obs)  # noqa: B023 - used at once
-        final_info = self._stacked([step.final_infos.get(row, {}) for row in range(self.num_envs)])
-        final_info |= _with_masks(batch.step_info(step.ended), done) | summary
-        # Gymnasium's single wrapper leaves the record in the final info, and its vector wrapper beside it.
+        for row in finals.infos:
+            final_obs[row] = tree_map(itemgetter(row), finals.obs)
+        final_info = self._stacked([finals.infos.get(row, {}) for row in range(self.num_envs)])
+        final_info |= _with_masks(self._batch.step_info(finals.episode), done) | summary
+        # Gymnasium's single wrapper leaves `episode` in the final info, and its vector wrapper beside it.
         info |= {"final_obs": final_obs, "_final_obs": done, "final_info": episode | final_info, "_final_info": done}
-        return with_episode(info, episode, batch.plan.rewards)
+        return with_episode(info, episode, self._batch.plan.rewards)
 
     def _stacked(self, infos: Sequence[Info]) -> Info:
         """As Gymnasium stacks infos, but a column at a time where the values are plain numbers."""

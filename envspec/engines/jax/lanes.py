@@ -10,7 +10,7 @@ from envspec.arrays import select, tree_map
 from envspec.engines.actions import ActionRanges
 from envspec.engines.jax.random import JAX
 from envspec.episodes.lanes import LaneState, PreparedEpisodes, prepare_episodes, start_episodes, step_lanes
-from envspec.episodes.life import StepOutcome
+from envspec.episodes.record import StepRecord
 from envspec.episodes.sampling import draw_step
 from envspec.kinds.jax_env.simulation import canonical
 from envspec.kinds.simulation import JaxSimulation
@@ -83,7 +83,7 @@ class JaxLanes(NamedTuple):
 
     def step(
         self, values: DrawParameters, state: LaneState[object], action: ArrayTree, running: Array | None = None
-    ) -> tuple[LaneState[object], StepOutcome, StepResult]:
+    ) -> tuple[LaneState[object], StepRecord, StepResult]:
         """Take one step.
 
         Args:
@@ -99,9 +99,9 @@ class JaxLanes(NamedTuple):
         old = state.episode
         draws = draw_step(JAX, plan, values, old.draws.key, old.step_count + 1)
         out_of_range = ActionRanges(plan).outside(jnp, action)
-        new, outcome, result = step_lanes(jnp, plan, values, self.simulation, state, action, draws, out_of_range)
+        new, record, result = step_lanes(jnp, plan, values, self.simulation, state, action, draws, out_of_range)
         episode = without_weak_types(new.episode)
-        return new._replace(episode=episode if running is None else select(jnp, running, episode, old)), outcome, result
+        return new._replace(episode=episode if running is None else select(jnp, running, episode, old)), record, result
 
 
 def on_device(stats: Stats) -> Stats:

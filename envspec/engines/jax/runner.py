@@ -17,7 +17,7 @@ from envspec.engines.base import Runner, RunnerState
 from envspec.engines.jax.lanes import JaxLanes
 from envspec.engines.jax.random import lane_keys
 from envspec.episodes.lanes import LaneState
-from envspec.episodes.life import StepOutcome
+from envspec.episodes.record import StepRecord
 from envspec.kinds.base import OpenedEnv
 from envspec.kinds.making import make_simulation
 from envspec.physics.rendering import POSE, Pose
@@ -66,13 +66,13 @@ class JaxRunner(Runner):
         state = self._reset(self._values, key, plan.stream, lanes, np.full(len(lanes), number), pinned, before)
         return LaneState(_to_numpy(state.episode), state)
 
-    def step(self, state: RunnerState, running: Array, action: ArrayTree) -> tuple[RunnerState, StepOutcome]:
+    def step(self, state: RunnerState, running: Array, action: ArrayTree) -> tuple[RunnerState, StepRecord]:
         plan = self._lanes.plan
         action = as_action(np, plan, action, len(running))
         self._ranges.require(action, ~running, lambda row: f"lane {self._lane_ids[row]}")
         action = jax.tree.map(lambda values, zero: values.astype(zero.dtype), action, plan.wiring.zero_action)
-        new, outcome, self._trace = self._step(self._values, state.simulation, running, action)
-        return LaneState(_to_numpy(new.episode), new), _to_numpy(outcome)
+        new, record, self._trace = self._step(self._values, state.simulation, running, action)
+        return LaneState(_to_numpy(new.episode), new), _to_numpy(record)
 
     def trace(self) -> np.ndarray:
         return np.asarray(self._trace)
@@ -103,9 +103,9 @@ class JaxRunner(Runner):
 
     def _step_lanes(
         self, values: DrawParameters, state: RunnerState, running: Array, action: ArrayTree
-    ) -> tuple[RunnerState, StepOutcome, Array]:
-        new, outcome, result = self._lanes.step(values, state, action, running)
-        return new, outcome, self._lanes.simulation.trace(result)
+    ) -> tuple[RunnerState, StepRecord, Array]:
+        new, record, result = self._lanes.step(values, state, action, running)
+        return new, record, self._lanes.simulation.trace(result)
 
 
 def _to_numpy(tree: Tree) -> Tree:

@@ -3,7 +3,7 @@
 Only the arrays are stored, with enough to identify the env. Restoring them into another env's state is refused.
 """
 
-from typing import TypedDict, TypeVar
+from typing import Any, TypedDict, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -30,7 +30,7 @@ _RESULTS = (".progress.results.episodes", ".progress.results.total")
 
 
 class _StoredState(TypedDict):
-    origin: dict[str, str]
+    origin: dict[str, Any]
     arrays: dict[str, Array]
 
 
@@ -46,7 +46,8 @@ def register() -> None:
 
 
 def _state_to_dict(state: State) -> _StoredState:
-    return {"origin": state._origin._asdict(), "arrays": _arrays_of(state)}
+    origin = {name: getattr(state._origin, name) for name in ("fingerprint", "variant", "digest")}
+    return {"origin": origin, "arrays": _arrays_of(state)}
 
 
 def _state_from_dict(target: State, stored: _StoredState) -> State:
@@ -81,14 +82,15 @@ def _arrays_of(tree: State | Stats) -> dict[str, Array]:
 
 def _with_one_memory(target: State, stored: dict[str, Array]) -> dict[str, Array]:
     """Join the memories in a state of 0.2. Where they overlap, the observation's holds, as that is `previous` now."""
-    if _MEMORY in stored or not target._columns_read:
+    readers = target._origin.old_memory  # each reader, with the columns of today's memory that it kept
+    if _MEMORY in stored or not readers:
         return stored
-    if not all(_OLD_MEMORIES[reader] in stored for reader, _ in target._columns_read):
+    if not all(_OLD_MEMORIES[reader] in stored for reader, _ in readers):
         return stored  # it is of another spec, and is refused
     arrays = {path.replace(f"{_METRICS}.metrics", _METRICS): values for path, values in stored.items()}
     blank = _arrays_of(target)[_MEMORY]
     memory = np.zeros(blank.shape, blank.dtype)
-    for reader, columns in target._columns_read:
+    for reader, columns in readers:
         memory[..., list(columns)] = arrays.pop(_OLD_MEMORIES[reader])
     return arrays | {_MEMORY: memory}
 

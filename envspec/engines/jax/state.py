@@ -9,16 +9,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from envspec.engines.jax.lanes import Spare, without_weak_types
+from envspec.engines.arguments import is_traced
+from envspec.engines.jax.lanes import Spare, in_default_types, on_device, without_weak_types
 from envspec.episodes.lanes import LaneState
 from envspec.episodes.life import EpisodeState
 from envspec.errors import EnvspecError
 from envspec.kinds.recipe import Recipe
 from envspec.plan.plan import Plan
 from envspec.plan.values import DrawParameters
-from envspec.sections.signals.stage import ColumnsRead
 from envspec.stats.probation import Probation
 from envspec.stats.statistics import Stats
+from envspec.stats.training_progress import TrainingProgress, values_at
 from envspec.types import Array
 
 
@@ -49,48 +50,36 @@ class Origin(NamedTuple):
         fingerprint: That of the env's layout.
         variant: The name of its variant, or "train".
         digest: A hash of what the fingerprint leaves out: the env, the draws and their ranges.
+        old_memory: Only for `serialization.py`, to which Flax shows nothing of the env but a state.
     """
 
     fingerprint: str
     variant: str
     digest: str
+    old_memory: tuple[tuple[str, tuple[int, ...]], ...] = ()
 
     @classmethod
     def of(cls, plan: Plan, recipe: Recipe) -> "Origin":
-        """Identify an env.
-
-        Args:
-            plan: Its plan.
-            recipe: How the user's env is made.
-
-        Returns:
-            The origin of its states.
-        """
+        """Identify the env of a plan."""
         made = recipe.env.identity(), [wrapper.model_dump_json() for _, wrapper in recipe.wrappers]
         drawn = [list(table.columns) for table in (plan.episode_draws, plan.step_draws)]
         edits = [(edit.field, edit.operation, edit.cells.tolist()) for edit in plan.edits]
         # In few digits, as another machine may round the last ones differently.
         values = [f"{value:.6g}" for leaf in jax.tree.leaves(plan.values) for value in np.ravel(leaf).tolist()]
         text = repr((made, drawn, edits, values, plan.stream, plan.trial, plan.action_repeat, tuple(plan.rewards)))
-        return cls(plan.layout.fingerprint, plan.name, hashlib.sha256(text.encode()).hexdigest()[:16])
+        digest = hashlib.sha256(text.encode()).hexdigest()[:16]
+        return cls(plan.layout.fingerprint, plan.name, digest, getattr(plan.stages.get("signals"), "columns_read", ()))
 
     def require(self, found: "Origin") -> None:
-        """Check that a state belongs to this env.
-
-        Args:
-            found: The state's origin.
-
-        Raises:
-            EnvspecError: If it is another, with what differs.
-        """
-        if found == self:
-            return
+        """Refuse the origin of another env's state, and say what differs."""
         if found.fingerprint != self.fingerprint:
             cause = f"has the fingerprint {found.fingerprint}, and this env has {self.fingerprint}"
         elif found.variant != self.variant:
             cause = f"belongs to {found.variant}, and this env to {self.variant}"
-        else:
+        elif found.digest != self.digest:
             cause = "belongs to a spec with the same fingerprint, but with another env or other settings"
+        else:
+            return
         raise EnvspecError(f"this state {cause}; use a state from this env's own reset, which can take stats=")
 
 
@@ -104,31 +93,17 @@ class _Empty:
 
 
 def packed(lanes: EpisodeStreams) -> EpisodeStreams:
-    """Take the arrays of size zero out of the lanes, so that a state can be saved.
-
-    Args:
-        lanes: The lanes as the env works on them.
-
-    Returns:
-        The lanes as a state holds them.
-    """
+    """Take the arrays of size zero out of the lanes, so that a state can be saved."""
     return jax.tree.map(lambda leaf: leaf if leaf.size else _Empty(leaf.shape[1:], str(leaf.dtype)), lanes)
 
 
 def unpacked(lanes: EpisodeStreams) -> EpisodeStreams:
-    """Undo `packed`.
+    """Undo `packed`, in a state or in a stack of states."""
 
-    Args:
-        lanes: The lanes as a state holds them, or a stack of states.
+    def restored(node: object) -> object:
+        return jnp.zeros((*lanes.number.shape, *node.shape), node.dtype) if isinstance(node, _Empty) else node
 
-    Returns:
-        The lanes as the env works on them.
-    """
-    return jax.tree.map(
-        lambda node: jnp.zeros((*lanes.number.shape, *node.shape), node.dtype) if isinstance(node, _Empty) else node,
-        lanes,
-        is_leaf=lambda node: isinstance(node, _Empty),
-    )
+    return jax.tree.map(restored, lanes, is_leaf=lambda node: isinstance(node, _Empty))
 
 
 @jax.tree_util.register_dataclass
@@ -173,7 +148,6 @@ class State:
     _probation: dict[str, Probation] = field(repr=False)  # by the path of the moments in `stats`
     _origin: Origin = field(repr=False, metadata={"static": True})
     _paths: tuple[str, ...] = field(default=(), repr=False, metadata={"static": True})  # of the spec's curriculum
-    _columns_read: ColumnsRead = field(default=(), repr=False, metadata={"static": True})  # to restore a state of 0.2
 
     @property
     def levels(self) -> dict[str, tuple[jax.Array, jax.Array]]:
@@ -201,40 +175,41 @@ class State:
 
 
 def episodes_in(state: State) -> EpisodeState:
-    """Look into a state, for an adapter.
-
-    Args:
-        state: The state.
-
-    Returns:
-        What the stages keep of the episodes that `state.obs` belongs to.
-    """
+    """Read what the stages keep of the episodes that `state.obs` belongs to."""
     return unpacked(state._lanes).current.episode
 
 
 def with_episodes(state: State, episodes: EpisodeState) -> State:
-    """Change a state, for an adapter.
-
-    Args:
-        state: The state.
-        episodes: What `episodes_in` gave, with other values.
-
-    Returns:
-        The new state.
-    """
+    """Put back what `episodes_in` gave, with other values."""
     lanes = unpacked(state._lanes)
     return state.replace(_lanes=packed(lanes._replace(current=lanes.current._replace(episode=episodes))))
 
 
 def with_values(state: State, values: DrawParameters) -> State:
-    """Let a state draw from other distributions, from its next step and its next episodes on. Nothing compiles again.
-
-    Args:
-        state: The state.
-        values: Values with the structure of the plan's own.
-
-    Returns:
-        The new state, whose spares will be drawn again.
-    """
+    """Let a state draw from other distributions of the same structure, from its next step and its next episodes on."""
     lanes = state._lanes._replace(needs_spare=jnp.ones_like(state._lanes.needs_spare))
     return state.replace(_lanes=lanes, _values=without_weak_types(values))
+
+
+def with_moments(state: State, stats: Stats) -> State:
+    """Replace a state's means and variances. Its progress stays."""
+    moments = on_device(Stats(stats.observations, stats.returns, state.stats.layout))
+    new = state.replace(stats=dataclasses.replace(moments, progress=state.stats.progress))
+    return jax.tree.map(_placed_like, new, state)
+
+
+def with_progress(state: State, progress: TrainingProgress) -> State:
+    """Replace a state's progress. Its lanes draw at these levels from their next step and their next episodes on."""
+    progress = in_default_types(progress)
+    new = with_values(state, values_at(state._values, progress))
+    new = new.replace(stats=dataclasses.replace(state.stats, progress=progress))
+    if is_traced((progress, state.reward)):
+        return new
+    return jax.tree.map(_placed_like, new, state)
+
+
+def _placed_like(new: jax.Array, old: jax.Array) -> jax.Array:
+    """A jitted function compiles again for an argument that is placed in another way."""
+    if new is old or not getattr(old, "committed", False):
+        return new
+    return jax.device_put(new, old.sharding)

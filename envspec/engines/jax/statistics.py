@@ -1,93 +1,56 @@
-"""Adds each step's observations and returns to a JAX env's statistics, through `stats.probation`."""
-
-from dataclasses import replace
+"""Adds samples to a JAX env's statistics, through `stats.probation`."""
 
 import jax
 import jax.numpy as jnp
+from jax.sharding import PartitionSpec
 
+from envspec.engines.jax.devices import SAME
 from envspec.engines.jax.lanes import without_weak_types
 from envspec.plan.plan import Plan
 from envspec.stages.moments import Moments, Total
-from envspec.stats.probation import Probation, no_probation, review, update_traced
-from envspec.stats.statistics import Stats
+from envspec.stats.probation import Probation, Suspects, no_probation, review, update_traced
 from envspec.types import Array
 
-RETURNS = "returns"
 
+class Sampling:
+    """Collects the `Probation` of each set of moments while one reset or step is traced.
 
-def _group_key(group: str) -> str:
-    """The name of a group's entry beside `RETURNS`."""
-    return f"observations.{group}"
-
-
-def updated_keys(plan: Plan) -> list[str]:
-    """List the statistics that a plan's env updates.
-
-    Args:
-        plan: The plan.
-
-    Returns:
-        Their keys in `State._probation`.
+    Its two methods `add_first` and `add` are each a `bookkeeping.Add`.
     """
-    groups = [_group_key(group.name) for group in plan.layout.groups if group.normalize and plan.updates_stats]
-    return [*groups, RETURNS] if plan.rewards.normalize else groups
 
+    def __init__(self, probation: dict[str, Probation], failed: Array, total: Total) -> None:
+        self.probation = dict(probation)
+        self._failed = failed  # the lanes that have met a NaN in this step
+        self._total = total
 
-def start_updates(
-    plan: Plan, stats: Stats, groups: dict[str, Array], lanes: int, total: Total
-) -> tuple[Stats, dict[str, Probation]]:
-    """Add the observations of a reset.
+    def start(self, group: str | None, old: Moments) -> Probation:
+        """Begin by trusting all that some moments hold."""
+        self.probation[_key(group)] = without_weak_types(no_probation(jnp, old, len(self._failed)))
+        return self.probation[_key(group)]
 
-    Args:
-        plan: The env's plan. Only training's adds observations.
-        stats: The statistics to go on from.
-        groups: The raw observations by group.
-        lanes: The number of lanes on this device.
-        total: Sums an array over devices.
+    def add_first(self, group: str | None, old: Moments, samples: Array) -> Moments:
+        """Add the samples of a reset."""
+        reviewed = review(jnp, old, self.start(group, old), samples, None, None, self._total)
+        new, self.probation[_key(group)] = without_weak_types(reviewed)
+        return new
 
-    Returns:
-        The new statistics, and the state that `update_stats` needs.
-    """
-    moments = dict(stats.observations)
-    states = {}
-    for name, old in stats.observations.items() if plan.updates_stats else ():
-        moments[name], states[_group_key(name)] = without_weak_types(
-            review(jnp, old, no_probation(jnp, old, lanes), groups[name], None, None, total)
+    def add(self, group: str | None, old: Moments, samples: Array) -> Moments:
+        """Add the samples of a step."""
+        key = _key(group)
+        new, self.probation[key] = update_traced(
+            jnp, old, self.probation[key], samples, self._failed, self._total, jax.lax.cond
         )
-    if plan.rewards.normalize and stats.returns:
-        states[RETURNS] = without_weak_types(no_probation(jnp, stats.returns, lanes))
-    return replace(stats, observations=moments), states
+        return new
 
 
-def update_stats(
-    stats: Stats,
-    states: dict[str, Probation],
-    groups: dict[str, Array],
-    returns: Array | None,
-    failed: Array,
-    total: Total,
-) -> tuple[Stats, dict[str, Probation]]:
-    """Add a step to those of the statistics that `start_updates` gave a state.
+def probation_specs(plan: Plan, split: PartitionSpec) -> dict[str, Probation]:
+    """Say how `State._probation` is sharded: only the suspects have a lane axis."""
+    keys = [_key(group.name) for group in plan.layout.groups if group.normalize and plan.updates_stats]
+    if plan.rewards.normalize:
+        keys.append(_key(None))
+    suspects = Suspects._make([split] * len(Suspects._fields))
+    return dict.fromkeys(keys, Probation._make([suspects] + [SAME] * (len(Probation._fields) - 1)))
 
-    Args:
-        stats: The statistics so far.
-        states: What the last call returned beside them.
-        groups: The raw observations by group.
-        returns: The discounted returns, if rewards are normalized.
-        failed: The lanes that met a NaN in this step.
-        total: Sums an array over devices.
 
-    Returns:
-        The new statistics and states.
-    """
-    states = dict(states)
-
-    def added(key: str, old: Moments, samples: Array | None) -> Moments:
-        if key in states and samples is not None:
-            old, states[key] = update_traced(jnp, old, states[key], samples, failed, total, jax.lax.cond)
-        return old
-
-    moments = {name: added(_group_key(name), old, groups[name]) for name, old in stats.observations.items()}
-    return replace(
-        stats, observations=moments, returns=stats.returns and added(RETURNS, stats.returns, returns)
-    ), states
+def _key(group: str | None) -> str:
+    return "returns" if group is None else f"observations.{group}"

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from envspec.episodes.life import CUTS
+from envspec.episodes.stagger import STAGGER, StaggerStage
 from envspec.sections.base.binding import BoundSection
-from envspec.sections.episode.stage import EPISODE, STAGGER, StaggerStage
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.distributions import Distribution, Uniform
 from envspec.spec.variants import Variant
@@ -34,4 +35,4 @@ class BoundEpisode(BoundSection):
         length = self.binding.episode_length(variant)
         if self.binding.spec.episode.stagger and length and variant.training and not draft.used.is_shared:
             draft.draw(STAGGER, 1, Distribution.of(Uniform, (0, 1)), per="episode")
-            draft.stages[EPISODE] = StaggerStage(length)
+            draft.stages[CUTS] = StaggerStage(length)

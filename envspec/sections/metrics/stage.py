@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from envspec.arrays import all_within
+from envspec.episodes.life import METRICS as METRICS
 from envspec.episodes.life import EpisodeState
 from envspec.plan.plan import BoundMetric
 from envspec.stages.channels import BoundFormulas, Channels, compute, gather
@@ -19,7 +20,6 @@ from envspec.types import Array, Namespace
 if TYPE_CHECKING:
     from envspec.physics.body_frames import BodyFramesStage
 
-METRICS = "metrics"
 _LARGEST = float(np.finfo(np.float64).max)
 
 
@@ -107,16 +107,8 @@ class MetricsStage(Stage[MetricStates]):
 
 
 def metric_values(episode: EpisodeState) -> dict[str, Array]:
-    """Read the metrics of some episodes.
-
-    Args:
-        episode: The episodes so far.
-
-    Returns:
-        Each metric's value by its name. The arrays are the state's own.
-    """
-    states = cast(MetricStates, episode.stage_states.get(METRICS, {}))
-    return {name: state.value for name, state in states.items()}
+    """Stands in for `episode.metrics` until nothing imports it."""
+    return episode.metrics
 
 
 def _added(xp: Namespace, metric: BoundMetric, old: MetricState, samples: Array, is_given: Array | None) -> MetricState:
