@@ -12,6 +12,7 @@ from rsl_rl.runners import OnPolicyRunner
 from tensordict import TensorDict
 
 from envspec.adapters.groups import by_group
+from envspec.adapters.refusals import require_fit
 from envspec.adapters.restoring import Given
 from envspec.adapters.rsl_rl import runners
 from envspec.adapters.rsl_rl.batches import Batch, BatchOnHost
@@ -19,6 +20,7 @@ from envspec.adapters.rsl_rl.ranks import Ranks
 from envspec.adapters.rsl_rl.rules import check_runner, require_true_mirror
 from envspec.adapters.rsl_rl.run import Run
 from envspec.adapters.rsl_rl.tensors import as_tensordict
+from envspec.adapters.trainers import RSL_RL
 from envspec.compat.rsl_rl import runner_being_made, runner_starting_to_learn
 from envspec.episodes.record import StepRecord
 from envspec.episodes.stagger import steps_left, with_room_for_cuts
@@ -53,9 +55,7 @@ def make_env(pipeline: Pipeline, num_envs: int, variant: str | None = None, *, s
         EnvspecError: If the actions are not continuous, there is no such variant, or an argument is wrong.
     """
     compiled = compiled_spec(pipeline)
-    actions = pipeline.layout.actions
-    if actions.kind != "box" or np.dtype(actions.dtype).kind != "f":
-        raise EnvspecError(f"rsl_rl takes only continuous actions, and {pipeline.name} has others; use SB3 or RLlib")
+    require_fit(RSL_RL, pipeline)
     plan = with_room_for_cuts(compiled.program.plan(compiled.program.variant_or_training(variant)))
     given = Given.of(options)
     ranks = Ranks.of_this_process()

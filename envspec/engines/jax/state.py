@@ -15,6 +15,7 @@ from envspec.episodes.lanes import LaneState
 from envspec.episodes.life import EpisodeState
 from envspec.errors import EnvspecError
 from envspec.kinds.recipe import Recipe
+from envspec.kinds.scene import scene_identity
 from envspec.plan.plan import Plan
 from envspec.plan.values import DrawParameters
 from envspec.stats.probation import Probation
@@ -61,7 +62,10 @@ class Origin(NamedTuple):
     @classmethod
     def of(cls, plan: Plan, recipe: Recipe) -> "Origin":
         """Identify the env of a plan."""
-        made = recipe.env.identity(), [wrapper.model_dump_json() for _, wrapper in recipe.wrappers]
+        wrappers = [wrapper.model_dump_json() for _, wrapper in recipe.wrappers]
+        made: tuple[object, ...] = (recipe.env.identity(), wrappers)
+        if recipe.scene:  # only then, as stored states have the digest
+            made += (scene_identity(recipe.scene),)
         drawn = [list(table.columns) for table in (plan.episode_draws, plan.step_draws)]
         edits = [(edit.field, edit.operation, edit.cells.tolist()) for edit in plan.edits]
         # In few digits, as another machine may round the last ones differently.
