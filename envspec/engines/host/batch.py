@@ -137,7 +137,7 @@ class HostBatch:
         rows = lanes.everyone if chosen is None else np.flatnonzero(chosen)
 
         # A trial goes on only from an episode that has ended, with the same task.
-        goes_on = False
+        goes_on: np.ndarray | bool = False
         if "tasks" in options:
             lanes.upcoming.pin(rows, task_ids(np, self.plan, options.pop("tasks"), lanes.count)[rows])
         elif self._idle is not None and not lanes.is_interrupted:
@@ -177,7 +177,7 @@ class HostBatch:
         else:
             record = lanes.step(action, idle, keep_idle=plan.trial > 1, refuse_illegal=True)
         ended = lanes.episode
-        done = record.done.nonzero()[0]
+        done = cast("np.ndarray", record.done).nonzero()[0]
         failed = record.faults["nan"] if len(done) and np.count_nonzero(record.faults["nan"]) else None
 
         if self.run:

@@ -12,7 +12,7 @@ from envspec.engines.jax.random import JAX
 from envspec.episodes.lanes import LaneState, PreparedEpisodes, prepare_episodes, start_episodes, step_lanes
 from envspec.episodes.record import StepRecord
 from envspec.episodes.sampling import draw_step
-from envspec.kinds.jax_env.simulation import canonical
+from envspec.kinds.jax_env.drawn_model import canonical
 from envspec.kinds.simulation import JaxSimulation
 from envspec.plan.plan import Plan
 from envspec.plan.values import DrawParameters
