@@ -10,7 +10,6 @@ from envspec.errors import EnvspecError
 from envspec.layout.layout import ActionLayout
 from envspec.pipeline import Pipeline, compiled_spec, program_of
 from envspec.plan.plan import Plan
-from envspec.spec.target_storage import is_in_model
 
 _ACTIONS: dict[str, Actions] = {
     "box": "integer",
@@ -103,7 +102,7 @@ def refuse_trials(plan: Plan, clearing: str) -> None:
 
 def drawn_outside_model(plan: Plan) -> list[str]:
     """Name the keys whose draws change the env's own attributes, and not its physics model."""
-    keys = [f"randomize.{edit.name}" for edit in plan.edits if not is_in_model(edit.field)]
+    keys = [f"randomize.{edit.name}" for edit in plan.edits if not edit.is_in_model]
     if plan.tasks and plan.tasks.objects:
         keys.append("tasks.from")
     return keys

@@ -23,14 +23,7 @@ def registered_envs() -> list[str]:
 
 
 def backend_of(env: object) -> str | None:
-    """Find out which physics backend a Brax env uses.
-
-    Args:
-        env: Any env, without its wrappers.
-
-    Returns:
-        The backend's name, or None if the env is no `PipelineEnv`.
-    """
+    """Name the physics backend of an env without its wrappers, or return None if it is no `PipelineEnv`."""
     return vars(env).get("_backend")
 
 
@@ -115,15 +108,7 @@ def supply_device_put_replicated() -> None:
 
 
 def device_put_replicated(tree: object, devices: Sequence[object]) -> object:
-    """Copy arrays to several devices, as the function of this name did before JAX 0.10.
-
-    Args:
-        tree: A pytree of arrays.
-        devices: JAX's devices.
-
-    Returns:
-        The same pytree, in which each array has a new first axis with one entry on each device.
-    """
+    """Give each array a first axis with a copy on each device, as JAX's function of this name did before 0.10."""
     import jax
     import jax.numpy as jnp
 

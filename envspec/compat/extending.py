@@ -12,17 +12,7 @@ Extension = Callable[..., Any]
 
 
 def extend(owner: object, name: str, extension: Extension, package: str) -> None:
-    """Send all calls of a function through an extension.
-
-    Args:
-        owner: One object, for its own calls alone; or a class or a module, for all calls.
-        name: The function's name.
-        extension: What is called in its place.
-        package: The library's name for pip.
-
-    Raises:
-        EnvspecError: If this version of the library has no such function.
-    """
+    """Send all calls of a function through an extension. `owner` is a module, a class, or just one object."""
     stock = private(owner, name, package)
     is_class_method = isinstance(vars(owner).get(name), classmethod)
     if is_class_method:

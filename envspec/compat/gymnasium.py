@@ -13,24 +13,12 @@ ASYNC_WORKER_CODE: CodeType | None = getattr(getattr(async_vector_env, "_async_w
 
 
 def limit_of(wrapper: TimeLimit[object, object]) -> int:
-    """Read a time limit.
-
-    Args:
-        wrapper: A `TimeLimit` wrapper.
-
-    Returns:
-        The number of steps after which it truncates an episode.
-    """
+    """Read the number of steps after which a wrapper truncates an episode."""
     return private(wrapper, "_max_episode_steps", "gymnasium")
 
 
 def set_limit(wrapper: TimeLimit[object, object], steps: int) -> None:
-    """Change a time limit.
-
-    Args:
-        wrapper: A `TimeLimit` wrapper.
-        steps: The number of steps after which it is to truncate an episode.
-    """
+    """Change the number of steps after which a wrapper truncates an episode."""
     wrapper._max_episode_steps = steps
 
 
@@ -42,24 +30,10 @@ def pickled_arguments(env: object) -> list[object]:
 
 
 def statistics_key(wrapper: object) -> str:
-    """Find where a wrapper writes its record of an episode.
-
-    Args:
-        wrapper: A `RecordEpisodeStatistics` wrapper.
-
-    Returns:
-        The key in the info.
-    """
+    """Find the key of the info under which a `RecordEpisodeStatistics` writes its record."""
     return getattr(wrapper, "_stats_key", "episode")
 
 
 def add_lane_info(env: VectorEnv[Any, Any, Any], stacked: dict[str, Any], info: dict[str, Any], lane: int) -> None:
-    """Add one lane's info to that of a vector env, as Gymnasium's own vector envs do.
-
-    Args:
-        env: The vector env.
-        stacked: Its info so far, which is changed in place.
-        info: The lane's info.
-        lane: The lane's index.
-    """
+    """Add one lane's info to a vector env's `stacked` one, in place, as Gymnasium's own vector envs do."""
     private(env, "_add_info", "gymnasium")(stacked, info, lane)

@@ -13,17 +13,11 @@ _FEW_OPERATIONS = 8
 
 
 def inputs_read(jaxpr: Jaxpr, outputs: list[bool]) -> list[bool]:
-    """Find the inputs of a traced function on which some of its outputs depend.
-
-    Args:
-        jaxpr: The traced function.
-        outputs: For each output, whether it is wanted.
-
-    Returns:
-        For each input, whether a wanted output depends on it. All are true on a version of JAX that cannot tell.
-    """
+    """Mark the inputs on which the marked outputs depend; or all of them, on a version of JAX that cannot tell."""
     eliminate_dead_code = getattr(partial_eval, "dce_jaxpr", None)
-    return eliminate_dead_code(jaxpr, outputs)[1] if eliminate_dead_code else [True] * len(jaxpr.invars)
+    if eliminate_dead_code is None:
+        return [True] * len(jaxpr.invars)
+    return eliminate_dead_code(jaxpr, outputs)[1]
 
 
 def compute_alone(function: Callable[[], Any]) -> Any:
@@ -41,12 +35,5 @@ def compute_alone(function: Callable[[], Any]) -> Any:
 
 
 def function_under_jit(value: object) -> Callable[..., object] | None:
-    """Look inside a jitted function.
-
-    Args:
-        value: Any object.
-
-    Returns:
-        The function that `jax.jit` has wrapped, or None if the object is anything else.
-    """
+    """Return the function that `jax.jit` has wrapped, or None if the object is anything else."""
     return getattr(value, "__wrapped__", None) if type(value).__name__ == "PjitFunction" else None

@@ -67,13 +67,5 @@ def keep_models_local() -> None:
 
 
 def internal_array(data: object, name: str) -> Any:
-    """Read an array that MJX keeps for its JAX implementation alone.
-
-    Args:
-        data: An `mjx.Data`.
-        name: The array's name, such as `ten_J`.
-
-    Returns:
-        The array.
-    """
+    """Read an array of an `mjx.Data` that only the JAX implementation has, such as `ten_J`."""
     return private(private(data, "_impl", "mujoco-mjx"), name, "mujoco-mjx")

@@ -15,12 +15,5 @@ def registered_envs() -> list[str]:
 
 
 def config_of(env: object) -> Mapping[str, Any]:
-    """Read the config of one of Playground's envs.
-
-    Args:
-        env: Any env.
-
-    Returns:
-        The config, which is empty for an env of another library.
-    """
+    """Read the config of one of Playground's envs. It is empty for an env of another library."""
     return getattr(env, "_config", {})

@@ -7,19 +7,7 @@ from envspec.errors import EnvspecError
 
 
 def private(owner: object, name: str, package: str) -> Any:
-    """Return an attribute that a library does not promise to keep.
-
-    Args:
-        owner: The library's module, class or object.
-        name: The attribute's name.
-        package: The library's name for pip.
-
-    Returns:
-        The attribute's value.
-
-    Raises:
-        EnvspecError: If this version of the library does not have it.
-    """
+    """Return an attribute that a library does not promise to keep. `package` is the library's name for pip."""
     try:
         return getattr(owner, name)
     except AttributeError:

@@ -15,17 +15,7 @@ _PACKAGE = "ray"
 
 
 def has_custom_connectors(config: AlgorithmConfig) -> bool:
-    """Tell whether a config puts connectors of the user's between the env and the module.
-
-    Args:
-        config: The config.
-
-    Returns:
-        Whether it was given an `env_to_module_connector` or a `module_to_env_connector`.
-
-    Raises:
-        EnvspecError: If this version of RLlib keeps them elsewhere.
-    """
+    """Tell whether a config puts connectors of the user's between the env and the module."""
     return any(private(config, name, _PACKAGE) for name in ("_env_to_module_connector", "_module_to_env_connector"))
 
 
@@ -34,24 +24,12 @@ def set_checkpoint_name(connector_class: type[ConnectorV2], name: str) -> None:
 
     RLlib files that state under the class's `__name__`, and silently skips a connector for which a checkpoint has no
     folder of that name. Pickles are not affected, as they use `__qualname__`.
-
-    Args:
-        connector_class: The class, which is changed.
-        name: The name of its folder in checkpoints, and of its key in a runner's state.
     """
     connector_class.__name__ = name
 
 
 class ExtensibleEnvRunner(SingleAgentEnvRunner):
-    """RLlib's env runner, with public methods for what a subclass could otherwise only do through private names.
-
-    Args:
-        **kwargs: Those of `SingleAgentEnvRunner`.
-
-    Raises:
-        EnvspecError: If this version of RLlib logs episodes in another way. Each method raises it too, if the private
-            name that it needs has moved.
-    """
+    """RLlib's env runner, with public methods for what a subclass could otherwise only do through private names."""
 
     def __init__(self, **kwargs: object) -> None:
         private(SingleAgentEnvRunner, "_log_episode_metrics", _PACKAGE)  # or the override would never be called
@@ -59,19 +37,11 @@ class ExtensibleEnvRunner(SingleAgentEnvRunner):
         super().__init__(**kwargs)
 
     def prepend_connector(self, connector: ConnectorV2) -> None:
-        """Put a connector at the front of the pipeline from the env to the module.
-
-        Args:
-            connector: The connector. RLlib merges the state of a connector only if none without state comes before it.
-        """
+        """Put a connector first on the way to the module. RLlib merges no state behind a connector that has none."""
         private(self, "_env_to_module", _PACKAGE).prepend(connector)
 
     def announce_new_env(self, env: object) -> None:
-        """Do what RLlib's own `make_env` does once it has set `self.env`: ask for a reset, and call the callbacks.
-
-        Args:
-            env: The env to give to the `on_environment_created` callbacks.
-        """
+        """Do what RLlib's own `make_env` does once it has set `self.env`: ask for a reset, and call the callbacks."""
         self._needs_initial_reset = True
         context = EnvContext(self.config.env_config, worker_index=self.worker_index, num_workers=self.num_workers)
         make_callback(
@@ -82,15 +52,7 @@ class ExtensibleEnvRunner(SingleAgentEnvRunner):
         )
 
     def report_episode(self, summed_rewards: float, final_info: dict[str, Any]) -> float | None:
-        """Choose the return to log for a finished episode. A subclass overrides this, and may log more here.
-
-        Args:
-            summed_rewards: The sum of the rewards that the env gave.
-            final_info: The info of the episode's last step.
-
-        Returns:
-            The return for RLlib's metrics, or None to leave the episode out of them.
-        """
+        """Choose the return to log for a finished episode, or None to leave it out. A subclass may log more here."""
         return summed_rewards
 
     def get_metrics(self) -> object:

@@ -1,4 +1,8 @@
-"""Finds the rsl_rl runner that is calling an env, which its interface does not tell."""
+"""Finds the rsl_rl runner that is calling an env, which its interface does not tell.
+
+Only the call stack shows every runner. An extension of the stock class would miss a subclass with a `learn` of its
+own, and could not see through a wrapper, so those would train unchecked or save no statistics.
+"""
 
 import inspect
 import traceback
@@ -16,12 +20,6 @@ def runner_starting_to_learn(env: object) -> OnPolicyRunner | None:
     return _calling_runner("learn", env)
 
 
-def env_of(runner: OnPolicyRunner) -> object:
-    """Return a runner's env without its wrappers."""
-    env = getattr(runner, "env", None)
-    return getattr(env, "unwrapped", env)
-
-
 def _calling_runner(method: str, env: object) -> OnPolicyRunner | None:
     # rsl_rl's VecEnv has no `unwrapped`, so a wrapper is also known by passing the call on.
     askers: list[object] = [env]
@@ -30,6 +28,8 @@ def _calling_runner(method: str, env: object) -> OnPolicyRunner | None:
             askers.append(frame.f_locals.get("self"))
         elif frame.f_code.co_name == method:
             runner = frame.f_locals.get("self")
-            if isinstance(runner, OnPolicyRunner) and any(env_of(runner) is asker for asker in askers):
+            outer = getattr(runner, "env", None)
+            inner = getattr(outer, "unwrapped", outer)
+            if isinstance(runner, OnPolicyRunner) and any(inner is asker for asker in askers):
                 return runner
     return None

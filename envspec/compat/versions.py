@@ -11,14 +11,7 @@ _BRAX_BACKENDS = "use `backend: mjx`, or install jax==0.9.2"
 
 
 def installed(package: str) -> str | None:
-    """Look up the version of a package without importing it.
-
-    Args:
-        package: Its name on PyPI, such as "mujoco-mjx".
-
-    Returns:
-        The version, or None if it is not installed.
-    """
+    """Look up the version of a package by its name on PyPI, without importing it. None if it is not installed."""
     try:
         return metadata.version(package)
     except metadata.PackageNotFoundError:
@@ -26,14 +19,7 @@ def installed(package: str) -> str | None:
 
 
 def version_advice(error: Exception) -> str | None:
-    """Say how to fix an error, if it is a known incompatibility.
-
-    Args:
-        error: What an env raised, with its traceback.
-
-    Returns:
-        The cause and the fix, or None if the error is not recognized.
-    """
+    """Give the cause and the fix of an env's error, if it is a known incompatibility."""
     if "Unsupported backend" in str(error):
         return "a spec's default is mjx; name one that this env has in `env.kwargs.backend`, such as generalized"
     if isinstance(error, TypeError) and "a_min" in str(error):

@@ -26,14 +26,7 @@ _SOLVER_LIMITS = ("ITERATIONS", "LS_ITERATIONS")  # Warp counts these as overflo
 
 
 def differs_between_worlds(field: str) -> bool:
-    """Find out whether Warp can take a field with a row for each lane.
-
-    Args:
-        field: MuJoCo's name for it, such as "body_mass" or "opt.gravity".
-
-    Returns:
-        True if so.
-    """
+    """Tell whether Warp can take a field, such as "body_mass" or "opt.gravity", with a row for each lane."""
     from mujoco.mjx.warp import types
 
     return bool(private(types, "_BATCH_DIM", _PACKAGE)["Model"].get(field.replace(".", "__")))
@@ -42,13 +35,8 @@ def differs_between_worlds(field: str) -> bool:
 def scratch_arrays(model: mujoco.MjModel, shapes: Any, data: Any) -> list[tuple[object, np.ndarray]]:
     """Pick out what a step of Warp makes anew: the contacts, the constraints' rows, and the flags of an overflow.
 
-    Args:
-        model: The compiled model.
-        shapes: One lane's `mjx.Data`, of which only the shapes and the sizes are read.
-        data: The `mjx.Data` to pick from, whose leaves may be anything.
-
-    Returns:
-        Each of those leaves, with a value that broadcasts to what `mjx.make_data` gives for it.
+    Each such leaf of `data`, which may be anything, comes with a value that broadcasts to what `mjx.make_data` gives.
+    `shapes` is one lane's `mjx.Data`, of which only the shapes and the sizes are read.
     """
     import jax
     from mujoco import mjx
@@ -60,37 +48,30 @@ def scratch_arrays(model: mujoco.MjModel, shapes: Any, data: Any) -> list[tuple[
     compact = {"nvmax": sizes.nvmax} if is_compact else {}
     with jax.ensure_compile_time_eval():
         blank = _own(mjx.make_data(model, impl="warp", naconmax=1, njmax=sizes.njmax, **compact))
-    names = [name for name in vars(blank) if name in shared or name.startswith("efc__") or name == "overflow"]
-    arrays = {name: np.asarray(value) for name in names if hasattr(value := getattr(blank, name), "shape")}
-    # As constants, large arrays would slow the compilation down.
-    small = {name: each.flat[0] if len(np.unique(each)) == 1 else each for name, each in arrays.items()}
-    return [(getattr(_own(data), name), np.asarray(value)) for name, value in small.items()]
+
+    arrays = []
+    for name, value in vars(blank).items():
+        is_scratch = name in shared or name.startswith("efc__") or name == "overflow"
+        if not (is_scratch and hasattr(value, "shape")):
+            continue
+        value = np.asarray(value)
+        if len(np.unique(value)) == 1:  # as constants, large arrays would slow the compilation down
+            value = np.asarray(value.flat[0])
+        arrays.append((getattr(_own(data), name), value))
+    return arrays
 
 
 def has_overflowed(data: object) -> Array:
-    """Find out whether a buffer was too small. If it was the shared one, that holds for every lane.
-
-    Args:
-        data: One lane's `mjx.Data`.
-
-    Returns:
-        A boolean scalar.
-    """
+    """Tell whether a buffer of one lane's data was too small. If it was the shared one, that holds for every lane."""
     from mujoco.mjx import warp
 
     flags = private(warp.mjwp_types, "OverflowType", _PACKAGE)
-    return (private(_own(data), "overflow", _PACKAGE) & ~sum(flags[name].value for name in _SOLVER_LIMITS)) != 0
+    harmless = sum(flags[name].value for name in _SOLVER_LIMITS)
+    return (private(_own(data), "overflow", _PACKAGE) & ~harmless) != 0
 
 
 def without_printing(model: Any) -> Any:
-    """Stop Warp's kernels from printing a line for each lane and step that overflows, or meets the solver's limit.
-
-    Args:
-        model: An `mjx.Model`.
-
-    Returns:
-        A changed copy.
-    """
+    """Copy a model, so that Warp prints no line for each lane and step that overflows or meets the solver's limit."""
     return model.tree_replace({"opt._impl": _own(model.opt).replace(warn_overflow=0)})
 
 
@@ -104,6 +85,7 @@ def ready_to_step(model: Any, drawn: Collection[str]) -> Any:
     switches = {flag: True for field, flag in _SKIPPED_AT_ZERO.items() if field in drawn and hasattr(_own(model), flag)}
     if "body_gravcomp" in drawn:
         model = model.replace(flg_gravcomp=True)
+
     options = _own(model.opt)
     if default_device().platform == "cpu":
         options = options.replace(graph_mode=types.GraphMode.JAX)
@@ -114,14 +96,7 @@ def ready_to_step(model: Any, drawn: Collection[str]) -> Any:
 
 
 def default_sizes(model: mujoco.MjModel) -> tuple[int, int]:
-    """Ask Warp how much room it would give one lane.
-
-    Args:
-        model: The compiled model.
-
-    Returns:
-        The number of contacts, and that of the constraints' rows.
-    """
+    """Ask Warp how many contacts and how many rows of constraints it would give one lane."""
     from mujoco import mjx
 
     sizes = _own(mjx.make_data(model, impl="warp"))

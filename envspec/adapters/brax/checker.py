@@ -10,9 +10,12 @@ from pathlib import Path
 
 import jax
 
-from envspec.adapters.brax import checkpoints, options
+from envspec.adapters.brax import options
 from envspec.adapters.brax.levels import LevelHistory
 from envspec.adapters.brax.networks import BraxNetworks, Factory, Networks, Options, TrainedParams, serializable_options
+from envspec.adapters.brax.own_checkpoints import stock_options, stock_signature
+from envspec.adapters.groups import normalized_groups
+from envspec.adapters.refusals import refusal
 from envspec.compat.brax import TrainCall, running_train_call
 from envspec.errors import EnvspecError, listing
 from envspec.plan.plan import Plan
@@ -21,17 +24,9 @@ from envspec.types import Array
 
 
 class TrainChecker:
-    """Provides the network factory for `train`, and stops a call whose options would undo the spec.
+    """Provides the `network_factory` for `train`, and stops a call whose options would undo the spec.
 
-    Args:
-        name: The spec's name, for messages.
-        plan: The training plan.
-        networks: The networks to train.
-        history: Keeps the levels of its runs.
-        save: Writes envspec's checkpoint of some params.
-
-    Attributes:
-        network_factory: The factory to pass to `train`.
+    It is the training env's `EnvHooks`. `save` writes envspec's checkpoint of some params.
     """
 
     def __init__(
@@ -58,29 +53,21 @@ class TrainChecker:
         ) -> BraxNetworks:
             return self._make_networks(given)
 
-        network_factory.__signature__ = checkpoints.stock_signature(networks)  # type: ignore[attr-defined]
+        network_factory.__signature__ = stock_signature(networks)  # type: ignore[attr-defined]
         self.network_factory = network_factory
 
     def before_reset(self, key: Array) -> Array:
-        """Check the options of `train`, and keep a restored run from replaying the first run's episodes.
-
-        Args:
-            key: The key that Brax gave.
-
-        Returns:
-            The same key for a new run. For a restored run, a key that also depends on how far training had come.
-
-        Raises:
-            EnvspecError: If an option would be ignored, or would undo the spec.
-        """
+        """Check the options of `train`. A restored run gets another key, so that it replays no earlier episode."""
         call = self._checked_call()
-        if call:
-            record = options.restored_record(call, self._networks.layout)
-            if record:
-                self._history.add_checkpoint(record.stats)
-            restored = options.restored_params(call)
-            self._stats_at_start = self._history.begin(restored)
-            for word in jax.tree.leaves(restored[0].count) if restored else ():
+        if not call:
+            return key
+        record = options.restored_record(call, self._networks.layout)
+        if record:
+            self._history.add_checkpoint(record.stats)
+        restored = options.restored_params(call)
+        self._stats_at_start = self._history.begin(restored)
+        if restored:
+            for word in jax.tree.leaves(restored[0].count):
                 key = jax.random.fold_in(key, word)
         return key
 
@@ -98,26 +85,18 @@ class TrainChecker:
             self._save(path, params)
 
     def before_step(self) -> None:
-        """Check that `train` got its networks from `network_factory`, and warn if it did not.
-
-        Raises:
-            EnvspecError: If an option would undo the spec, or if other networks would skip the spec's `normalize`.
-        """
+        """Check that `train` got its networks from `network_factory`. Others would skip the spec's `normalize`."""
         call = self._checked_call()
         if not call or any(factory is call.options["network_factory"] for factory in self._own_factories):
             return
         cause = "train was given another network_factory than that of training.arguments"
-        if any(group.normalize for group in self._networks.layout.groups):
+        if normalized_groups(self._networks.layout):
             raise EnvspecError(f"{cause}, and its networks would skip the spec's `normalize`; {self._fix}")
         self._has_trained_other_networks = True
         warnings.warn(f"{cause}, so to_policy and save will refuse its result; {self._fix}", stacklevel=1)
 
     def require_own_networks(self) -> None:
-        """Check that every run so far has used `network_factory`, since weights do not say which network they fit.
-
-        Raises:
-            EnvspecError: If any run used another factory.
-        """
+        """Check that every run so far has used `network_factory`, since weights do not say which network they fit."""
         if self._has_trained_other_networks:
             raise EnvspecError(
                 "train was given another network_factory than that of training.arguments, so the policy's network is "
@@ -126,16 +105,17 @@ class TrainChecker:
 
     def _make_networks(self, given: Options) -> BraxNetworks:
         # Brax's load_policy passes the stored options back.
-        known = [
-            serializable_options(own) for own in (self._networks.options, checkpoints.stock_options(self._networks))
-        ]
+        own = serializable_options(self._networks.options)
+        stored = serializable_options(stock_options(self._networks))
+        known = [*own.items(), *stored.items()]
         data = serializable_options(given)
-        new = [key for key in given if not any(key in data and (key, data[key]) in own.items() for own in known)]
+        new = [key for key in given if key not in data or (key, data[key]) not in known]
         if new:
             raise EnvspecError(
                 f"the network_factory of training.arguments was given {listing(new)}, which to_policy and save would "
                 f"not know of; pass the network's options to brax.{self._networks.algorithm}"
             )
+
         call = self._checked_call()
         if call:
             self._own_factories.append(call.options["network_factory"])
@@ -145,8 +125,9 @@ class TrainChecker:
 
     def _checked_call(self) -> TrainCall | None:
         call = running_train_call()
-        if call and (lines := list(options.find_errors(call, self._plan, self._networks))):
-            raise EnvspecError(
-                f"Brax cannot train {self._name} with these options:" + "".join(f"\n  {x}" for x in lines)
-            )
+        if not call:
+            return None
+        problems = list(options.find_errors(call, self._plan, self._networks))
+        if problems:
+            raise refusal(f"Brax cannot train {self._name} with these options", problems)
         return call

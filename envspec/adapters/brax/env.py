@@ -38,14 +38,7 @@ class EnvHooks(Protocol):
     """Callbacks that the training env makes while Brax traces it, which is before the first real step."""
 
     def before_reset(self, key: Array) -> Array:
-        """Check the run before the env resets.
-
-        Args:
-            key: The key that Brax gave.
-
-        Returns:
-            The key to reset with.
-        """
+        """Check the run, and return the key to reset with in the place of Brax's."""
 
     def stats_at_start(self) -> Stats:
         """Return the progress and the moments of the returns that the run starts with."""
@@ -74,39 +67,21 @@ class BraxEnv(envs.Env):
     """A batched, self-resetting env for Brax's trainers. Its `pipeline_state` is the engine's `State`.
 
     Its observations are not normalized. Brax's `train` never returns an env's state, so the trainer keeps the
-    statistics, and the networks apply them.
-
-    Args:
-        pipeline: A pipeline that runs on the JAX engine.
-        variant: The settings for training, or those of an eval variant.
-        hooks: The callbacks to make, if this is the training env.
-
-    Attributes:
-        episode_length: The variant's time limit, in steps.
-        hooks: Those callbacks.
+    statistics, and the networks apply them. Only the training env has `hooks`.
     """
 
     def __init__(self, pipeline: Pipeline, variant: Variant, hooks: EnvHooks | None = None) -> None:
         plan = program_of(pipeline).plan(variant)
         self._opened = program_of(pipeline).opened_env(variant)
-        layout = replace(plan.layout, groups=tuple(replace(group, normalize=None) for group in plan.layout.groups))
+        raw_groups = tuple(replace(group, normalize=None) for group in plan.layout.groups)
+        layout = replace(plan.layout, groups=raw_groups)
         self._plan = replace(plan, wiring=replace(plan.wiring, layout=layout))
         self.episode_length = int(plan.values.time_limit)
         self.hooks = hooks
         self._engine = cache(lambda lanes: _DeviceEnv(self._plan, self._opened, lanes, resume=plan.updates_stats))
 
     def reset(self, rng: Array) -> envs.State:
-        """Start an episode in every lane.
-
-        Args:
-            rng: A key for each lane. Only the first is used: it differs between devices, and seeds all of the lanes.
-
-        Returns:
-            The batch's first state.
-
-        Raises:
-            EnvspecError: If there is only a single key, which means that Brax's wrappers are around this env.
-        """
+        """Start an episode in every lane. Of the lanes' keys, the first seeds them all; it differs between devices."""
         if rng.ndim == 1 and rng.dtype == np.uint32:
             raise EnvspecError(
                 "the env was reset with a single key, as by Brax's or Playground's wrappers, which would batch and "
@@ -114,6 +89,7 @@ class BraxEnv(envs.Env):
             )
         if rng.ndim == 3:  # with use_pmap_on_reset=False, PPO's later resets keep the axis of devices
             return jax.vmap(self.reset)(rng)
+
         key = self.hooks.before_reset(rng[0]) if self.hooks else rng[0]
         stats = None
         if self._plan.updates_stats:
@@ -124,15 +100,7 @@ class BraxEnv(envs.Env):
         return self._to_brax(self._engine(len(rng)).reset(jnp.asarray(key), stats=stats), None)
 
     def step(self, state: envs.State, action: Array) -> envs.State:
-        """Step every lane, and start a new episode in those that end.
-
-        Args:
-            state: The batch's state.
-            action: An action for each lane.
-
-        Returns:
-            The next state. Where it is `done`, the observation is the first of the new episode.
-        """
+        """Step every lane. Where an episode is `done`, the observation is the first of the next one."""
         if self.hooks:
             self.hooks.before_step()
         inner: State = state.pipeline_state
@@ -157,14 +125,18 @@ class BraxEnv(envs.Env):
         return self._opened.simulator.backend if self._opened.simulator else "abstract"
 
     def _to_brax(self, state: State, before: envs.State | None) -> envs.State:
-        done, truncation, length = (
-            values.astype(float) for values in (state.done, state.truncated, state.episode_length)
-        )
+        done = state.done.astype(float)
+        truncation = state.truncated.astype(float)
+        length = state.episode_length.astype(float)
+        earlier = before.pipeline_state if before else state
         per_episode = {name: state.metrics[name] for name in self._plan.wiring.metrics}
-        nan_ends = (state.errors["nan"] - (before.pipeline_state if before else state).errors["nan"]).astype(float)
+        nan_ends = (state.errors["nan"] - earlier.errors["nan"]).astype(float)
+
         # Brax's evaluator adds up metrics over an episode, so each of the spec's is given once, at the end.
         at_end = {name: value * done for name, value in per_episode.items()}
         metrics = (before.metrics if before else {}) | state.metrics | at_end | {"nan_ends": nan_ends}
+
+        # The training log shows these totals of each episode that is reported.
         totals = {"sum_reward": state.episode_return, "length": length, "nan_ends": nan_ends}
         if self._plan.curriculum:
             totals |= {name: jnp.full_like(length, level) for name, level in log_entries(state.levels).items()}
@@ -198,27 +170,12 @@ class BraxEnv(envs.Env):
 
 
 def keep_unwrapped(env: envs.Env, **_: object) -> envs.Env:
-    """Serve as a `wrap_env_fn` that adds no wrappers.
-
-    Args:
-        env: The env that `train` was given.
-        **_: The options for Brax's wrappers, which are ignored.
-
-    Returns:
-        A shallow copy of a `BraxEnv`, so that JAX traces `reset` and its hook again in each run. Any other env is
-        returned as it is.
-    """
+    """Serve as a `wrap_env_fn` that adds no wrappers. With a copy, JAX traces `reset` and its hook in each run."""
     return copy.copy(env) if isinstance(env, BraxEnv) else env
 
 
 def observation_size(layout: Layout) -> ObservationSize:
-    """Describe a layout's observation for Brax's network factories.
-
-    Args:
-        layout: The spec's layout.
-
-    Returns:
-        A length for a single vector, a shape for any other single array, and shapes by name for several groups.
-    """
+    """Describe the observation for Brax's factories: a vector's length, another array's shape, or shapes by name."""
     shapes = jax.tree.map(lambda name: layout.group(name).shape, layout.structure)
-    return shapes[0] if isinstance(layout.structure, str) and len(shapes) == 1 else shapes
+    is_one_vector = isinstance(layout.structure, str) and len(shapes) == 1
+    return shapes[0] if is_one_vector else shapes

@@ -8,6 +8,7 @@ of any point of the run find their own.
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
+from typing import TypeVar
 
 import jax
 import numpy as np
@@ -18,6 +19,8 @@ from envspec.stages.moments import Moments
 from envspec.stats.statistics import Stats
 from envspec.stats.training_progress import BLOCK, TrainingProgress, starting_progress
 from envspec.types import Array
+
+_Noted = TypeVar("_Noted")
 
 _RETURNS_EVERY = 256  # steps of a lane. They are also sent at each power of two, as they move fast at first.
 
@@ -41,13 +44,9 @@ class LevelHistory:
             self._returns[steps] = stats.returns
 
     def begin(self, restored: TrainedParams | None) -> Stats:
-        """Begin a run. What an earlier one has found beyond its start no longer holds.
+        """Begin a run from some params, or anew. Return their progress and their moments of the returns, if known.
 
-        Args:
-            restored: The params that it goes on from, or None for a new run.
-
-        Returns:
-            Their progress and their moments of the returns, where those are known.
+        What an earlier run has found beyond that start no longer holds.
         """
         start = steps_of(restored) if restored else 0
         self._returns = {steps: each for steps, each in self._returns.items() if steps <= start}
@@ -77,26 +76,14 @@ class LevelHistory:
 
     def returns_at(self, steps: int) -> Moments | None:
         """Look up the last moments of the returns that were reported up to some step, by any of the devices."""
-        jax.effects_barrier()
-        earlier = [each for each in self._returns if each <= steps]
-        return self._returns[max(earlier)] if earlier else None
+        return _latest(self._returns, steps)
 
     def at(self, steps: int) -> TrainingProgress:
-        """Look up a point of the run.
-
-        Args:
-            steps: Its steps.
-
-        Returns:
-            Its progress. The results that were not yet judged are lost.
-        """
-        jax.effects_barrier()
+        """Look up the progress at some step of the run. The results that were not yet judged are lost."""
         progress = TrainingProgress.after(steps)
-        earlier = [each for each in self._levels if each <= steps]
-        if earlier:
-            progress = replace(
-                progress, levels=self._levels[max(earlier)].levels, paths=self._levels[max(earlier)].paths
-            )
+        latest = _latest(self._levels, steps)
+        if latest:
+            progress = replace(progress, levels=latest.levels, paths=latest.paths)
         return starting_progress(np, self._plan, progress).on_host()
 
     def _note(self, blocks: Array, rest: Array, levels: Array) -> None:
@@ -110,18 +97,17 @@ class LevelHistory:
         self._returns[steps] = Moments.of(moments.mean, moments.variance, moments.count)
 
 
+def _latest(history: dict[int, _Noted], steps: int) -> _Noted | None:
+    jax.effects_barrier()  # the devices may still be sending
+    earlier = [each for each in history if each <= steps]
+    return history[max(earlier)] if earlier else None
+
+
 def _send_if(is_due: Array, note: Callable[..., None], *values: object) -> None:
     jax.lax.cond(is_due, lambda: jax.debug.callback(note, *values), lambda: None)
 
 
 def steps_of(params: TrainedParams) -> int:
-    """Count the steps that some params have been trained for.
-
-    Args:
-        params: What `train` returns, or what Brax's `checkpoint.load` reads.
-
-    Returns:
-        The number of samples in their normalizer.
-    """
+    """Count the steps that some params have been trained for, which are the samples in their normalizer."""
     count = params[0].count
     return (int(count.hi) << 32) + int(count.lo)

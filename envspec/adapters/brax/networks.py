@@ -46,22 +46,11 @@ _DEFAULT_GROUP = "state"  # Brax's default for both options
 class Networks:
     """A network factory with all of its options. A `partial` is taken apart, and its keywords count as options.
 
-    Args:
-        layout: The spec's layout.
-        algorithm: "ppo" or "sac".
-        factory: The user's network factory, or None for Brax's own.
-        options: More keywords for the factory.
-
     Attributes:
-        layout: The spec's layout.
         algorithm: "ppo" or "sac".
-        factory: The function inside any `partial`.
+        factory: The function inside any `partial`. If the user gives none, it is Brax's own.
         options: Its keywords: the user's, and the names of the groups to read if it needs them.
         is_stock: Whether the factory is Brax's own, so that a checkpoint can be loaded without the user's code.
-
-    Raises:
-        EnvspecError: If an option names a group or a function that does not exist, or would replace the spec's
-            preprocessing.
     """
 
     def __init__(self, layout: Layout, algorithm: str, factory: Factory | None, options: Options) -> None:
@@ -74,6 +63,7 @@ class Networks:
             raise EnvspecError(
                 "the spec's `observations` take the place of preprocess_observations_fn; leave it out of the options"
             )
+
         if not isinstance(layout.structure, dict):
             self._built = self._build()
             return
@@ -95,11 +85,7 @@ class Networks:
         return self.layout.groups
 
     def for_training(self) -> BraxNetworks:
-        """Wrap the networks for Brax's `train`.
-
-        Returns:
-            Networks that first normalize observations as the spec says, with the running statistics that Brax keeps.
-        """
+        """Make the networks normalize their observations as the spec says, with the statistics that Brax keeps."""
 
         def normalizing(network: brax_networks.FeedForwardNetwork) -> brax_networks.FeedForwardNetwork:
             def apply(
@@ -113,22 +99,11 @@ class Networks:
         return dataclasses.replace(self._built, **{name: normalizing(getattr(self._built, name)) for name in names})
 
     def policy(self, running: RunningStatisticsState | None, weights: types.Params, deterministic: bool) -> Policy:
-        """Make a jitted policy that takes normalized observations.
-
-        Args:
-            running: Brax's running statistics. Only a user's own network can need them, so they may be None otherwise.
-            weights: The weights of the policy network.
-            deterministic: Whether the policy takes the mode of its distribution, or samples.
-
-        Returns:
-            The policy.
-
-        Raises:
-            EnvspecError: If the weights do not have the shapes that this network needs.
-        """
+        """Make a jitted policy on normalized observations. Only a user's own network can need `running`."""
         network = self._built.policy_network
         distribution = self._built.parametric_action_distribution
-        group = self.options.get("policy_obs_key") if isinstance(self.layout.structure, dict) else None
+        has_groups = isinstance(self.layout.structure, dict)
+        group = self.options.get("policy_obs_key") if has_groups else None
         self._require_matching_shapes(weights)
 
         @jax.jit
@@ -136,12 +111,14 @@ class Networks:
             running: RunningStatisticsState | None, weights: types.Params, obs: types.Observation, keys: Array
         ) -> Array:
             # An env gives all the groups, and a runtime may give the policy's alone.
-            if group and self.is_stock:
-                obs = obs[group] if isinstance(obs, dict) else obs
-            elif group and not isinstance(obs, dict):
+            if group and self.is_stock and isinstance(obs, dict):
+                obs = obs[group]
+            elif group and not self.is_stock and not isinstance(obs, dict):
                 obs = {group: obs}
             logits = network.apply(running, weights, obs)
-            return distribution.mode(logits) if deterministic else jax.vmap(distribution.sample)(logits, keys)
+            if deterministic:
+                return distribution.mode(logits)
+            return jax.vmap(distribution.sample)(logits, keys)
 
         running, weights = jax.tree.map(jnp.asarray, jax.device_get((running, weights)))
         return Policy(lambda obs, mask, key, carry: (act(running, weights, obs, key), None))
@@ -182,7 +159,8 @@ class Networks:
     def _require_matching_shapes(self, weights: types.Params) -> None:
         """Raise if the weights are another network's. Flax would ignore the weights of layers that this one lacks."""
         expected = jax.eval_shape(self._built.policy_network.init, jax.random.PRNGKey(0))
-        found, wanted = (sorted(jnp.shape(leaf) for leaf in jax.tree.leaves(tree)) for tree in (weights, expected))
+        found = sorted(jnp.shape(leaf) for leaf in jax.tree.leaves(weights))
+        wanted = sorted(jnp.shape(leaf) for leaf in jax.tree.leaves(expected))
         if found != wanted:
             raise EnvspecError(
                 f"the policy's weights have the shapes {listing(found)}, and its network needs {listing(wanted)}; "
@@ -191,28 +169,16 @@ class Networks:
 
 
 def moments_of(running: RunningStatisticsState, group: str) -> Moments:
-    """Extract one group's mean and variance from Brax's running statistics.
-
-    Args:
-        running: The statistics, which are by group if the observation is a dict.
-        group: The group's name.
-
-    Returns:
-        The group's moments, without a count.
-    """
-    mean, std = (part[group] if isinstance(part, Mapping) else part for part in (running.mean, running.std))
-    return Moments(mean, std**2)
+    """Extract one group's mean and variance, without a count, from Brax's running statistics."""
+    if isinstance(running.mean, Mapping):
+        return Moments(running.mean[group], running.std[group] ** 2)
+    return Moments(running.mean, running.std**2)
 
 
 def serializable_options(options: Options) -> Options:
-    """Convert a factory's options to the form in which a checkpoint stores them.
+    """Convert a factory's options to the form in which JSON stores them, and gives them back.
 
-    Args:
-        options: The options.
-
-    Returns:
-        Those that JSON can hold, as JSON gives them back. A function that Brax has a name for becomes that name, and
-        any other function is left out.
+    A function that Brax has a name for becomes that name, and any other function is left out.
     """
     data = {}
     for key, value in options.items():
@@ -225,17 +191,7 @@ def serializable_options(options: Options) -> Options:
 
 
 def resolve_function_names(options: Options) -> Options:
-    """Replace the names of activations and kernel initializers, such as "relu", with Brax's functions.
-
-    Args:
-        options: A factory's options.
-
-    Returns:
-        A new dict of the same options.
-
-    Raises:
-        EnvspecError: If Brax has no function of such a name.
-    """
+    """Replace the names of activations and kernel initializers, such as "relu", with Brax's functions."""
     return {key: _function_named(key, value) for key, value in options.items()}
 
 
@@ -255,7 +211,8 @@ def _registry(key: str) -> Mapping[str, Callable[..., object]]:
 
 
 def _function_named(key: str, value: object) -> object:
-    if not (isinstance(value, str) and (functions := _registry(key))):
+    functions = _registry(key)
+    if not (functions and isinstance(value, str)):
         return value
     if value not in functions:
         raise EnvspecError(f"Brax has no {key} {value!r}; it has {listing(functions, 40)}")

@@ -11,8 +11,9 @@ import brax
 import jax
 from brax.training import checkpoint
 
-from envspec.adapters.brax.checkpoints import fits_stock_normalizer
 from envspec.adapters.brax.networks import Networks, TrainedParams
+from envspec.adapters.brax.own_checkpoints import fits_stock_normalizer
+from envspec.adapters.groups import normalized_groups
 from envspec.adapters.trainers import BRAX
 from envspec.compat.brax import TrainCall, sac_can_restore
 from envspec.errors import listing
@@ -22,29 +23,22 @@ from envspec.storage import IN_FOLDER, Checkpoint, read_checkpoint
 
 
 def find_errors(call: TrainCall, plan: Plan, networks: Networks) -> Iterator[str]:
-    """Find the options that would be ignored, or would undo the spec.
-
-    Args:
-        call: The running call to `train`.
-        plan: The training plan.
-        networks: The networks to train.
-
-    Yields:
-        A message for each such option, with its fix.
-    """
+    """Describe each option that would be ignored, or would undo the spec, with its fix."""
     options = call.options
     algorithm = networks.algorithm
     if call.algorithm not in (None, algorithm):
         yield f"these are the arguments of brax.{algorithm}, and the trainer is {call.module}; call {algorithm}.train"
     if call.algorithm == "sac" and _restores(call) and not sac_can_restore():
-        yield (f"SAC of Brax {brax.__version__} fails on restore_checkpoint_path with any env; start anew, or use PPO")
+        yield f"SAC of Brax {brax.__version__} fails on restore_checkpoint_path with any env; start anew, or use PPO"
     yield from _wrapper_errors(call, plan, algorithm)
     yield from _normalizer_errors(call, networks)
     if plan.curriculum and options.get("normalize_until_count") is not None:
         yield "normalize_until_count would stop the count of steps by which a checkpoint finds its levels; leave it out"
+
     # The reset that follows the last epoch does no harm.
     resets = (options.get("num_resets_per_eval") or 0) * max(options.get("num_evals", 1) - 1, 1) - 1
-    if resets > 0 and (lost := list(_state_lost_on_reset(plan))):
+    lost = list(_state_lost_on_reset(plan))
+    if resets > 0 and lost:
         yield (
             f"num_resets_per_eval throws the env's state away, and with it {' and '.join(lost)}; "
             "set it to 0, as every episode already has a new start"
@@ -52,15 +46,7 @@ def find_errors(call: TrainCall, plan: Plan, networks: Networks) -> Iterator[str
 
 
 def find_warnings(call: TrainCall, networks: Networks) -> Iterator[str]:
-    """Find the options that work, but have a limit that the user should know of.
-
-    Args:
-        call: The running call to `train`.
-        networks: The networks to train.
-
-    Yields:
-        A message for each such option.
-    """
+    """Find the options that work, but have a limit that the user should know of."""
     options = call.options
     saves = options.get("save_checkpoint_path") or options.get("checkpoint_logdir")
     if saves and is_normalized(networks) and fits_stock_normalizer(networks):
@@ -71,26 +57,12 @@ def find_warnings(call: TrainCall, networks: Networks) -> Iterator[str]:
 
 
 def is_normalized(networks: Networks) -> bool:
-    """Choose the value of Brax's `normalize_observations`, which only affects Brax's own checkpoints.
-
-    Args:
-        networks: The networks to train.
-
-    Returns:
-        Whether the spec normalizes any group that the policy may read.
-    """
+    """Tell whether the policy may read a normalized group. This is Brax's `normalize_observations`, for its files."""
     return any(group.normalize for group in networks.policy_groups)
 
 
 def restored_params(call: TrainCall) -> TrainedParams | None:
-    """Find what a run goes on from.
-
-    Args:
-        call: The running call to `train`.
-
-    Returns:
-        The params, or None for a new run.
-    """
+    """Find the params that a run goes on from, or None for a new run."""
     if not _restores(call):
         return None
     with jax.ensure_compile_time_eval():  # this runs while a reset is traced, and the count must be a plain number
@@ -119,6 +91,7 @@ def _wrapper_errors(call: TrainCall, plan: Plan, algorithm: str) -> Iterator[str
         yield "randomization_fn would not be called; leave it out, and use the spec's `randomize`"
     if algorithm == "sac" and not options.get("wrap_env", True):
         yield "Brax's SAC fails with wrap_env=False; leave it out, as training.arguments already turn the wrappers off"
+
     given = options["episode_length"]
     trained = int(plan.values.time_limit)
     evaluated = getattr(options.get("eval_env"), "episode_length", trained)
@@ -133,20 +106,21 @@ def _wrapper_errors(call: TrainCall, plan: Plan, algorithm: str) -> Iterator[str
 
 def _normalizer_errors(call: TrainCall, networks: Networks) -> Iterator[str]:
     options = call.options
-    groups = networks.layout.groups
     if bool(options.get("normalize_observations")) != is_normalized(networks):
         yield (
             f"normalize_observations={options.get('normalize_observations')} would be ignored; keep the value of "
             "training.arguments, and set `normalize` on the spec's observation groups"
         )
-    if any(group.normalize for group in groups):
+    if normalized_groups(networks.layout):
         is_ema = options.get("normalize_observations_mode") == "ema"
         if options.get("normalize_until_count") is not None and not is_ema:
             yield "Brax ignores normalize_until_count in this mode; add normalize_observations_mode='ema'"
         if is_ema and options.get("restore_checkpoint_path") is not None and options.get("restore_params") is None:
             yield "Brax would read the checkpoint's 'ema' statistics as 'welford' ones; pass restore_params instead"
-    shapes = {group.name: group.shape for group in groups if not group.name.startswith("pixels/")}
-    if networks.algorithm == "sac" and (shaped := [name for name, shape in shapes.items() if len(shape) != 1]):
+
+    shapes = {group.name: group.shape for group in networks.layout.groups if not group.name.startswith("pixels/")}
+    shaped = [name for name, shape in shapes.items() if len(shape) != 1]
+    if networks.algorithm == "sac" and shaped:
         yield f"Brax's SAC takes a vector, and the group {shaped[0]} is not one; flatten it, or use PPO"
     elif len({shape[:-1] for shape in shapes.values()}) > 1:
         found = listing(f"{name} {shape}" for name, shape in shapes.items())

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from mujoco import mjx
 
+from envspec.adapters.refusals import drawn_outside_model
 from envspec.engines.arguments import task_ids
 from envspec.engines.jax.random import JAX, lane_keys, raw_key
 from envspec.episodes.lanes import initial_state
@@ -15,11 +16,10 @@ from envspec.episodes.sampling import draw_episodes
 from envspec.errors import listing
 from envspec.kinds.jax_env.simulation import model_fields
 from envspec.pipeline import Pipeline, compiled_spec, program_of
-from envspec.sections.table import SECTIONS
-from envspec.spec.target_storage import is_in_model
 from envspec.spec.variants import differences
 
-_IGNORED_SECTIONS = ("curriculum", "commands", "start", "wrappers", *(key for key in SECTIONS if key != "randomize"))
+# The keys that say which env it is, or that apply at least in part. Any other is named as ignored.
+_HEEDED_KEYS = ("version", "name", "extends", "env", "randomize", "tasks", "eval")
 
 
 def randomization_fn(
@@ -47,9 +47,10 @@ def randomization_fn(
     plan = program.plan(chosen)
     opened: Any = program.opened_env(chosen)
     opened.require_simulator("randomization_fn")
-    ignored = [key for key in _IGNORED_SECTIONS if key in program.spec.model_fields_set]
-    ignored += [f"randomize.{edit.name}" for edit in plan.edits if not is_in_model(edit.field)]
-    ignored += ["tasks.from"] if plan.tasks and plan.tasks.objects else []
+
+    given = program.spec.model_fields_set
+    ignored = [key for key in type(program.spec).model_fields if key in given and key not in _HEEDED_KEYS]
+    ignored += drawn_outside_model(plan)
     ignored += [path for path in differences(program.training, chosen) if not path.startswith(("randomize", *ignored))]
     if ignored:
         warnings.warn(

@@ -78,20 +78,9 @@ class Training:
     Pass `**training.arguments` to `train`, and the `params` that it returns to `to_policy` or `save`. Before its first
     step, `train` raises an `EnvspecError` for any option that would be ignored or would undo the spec.
 
-    Args:
-        pipeline: The spec to train on.
-        variant: The variant to evaluate on.
-        algorithm: "ppo" or "sac".
-        factory: The user's network factory, or None for Brax's own.
-        network: The factory's options.
-        resume: The checkpoint to go on from, if any.
-
     Attributes:
         arguments: The keyword arguments for `train`: the two envs, the network factory, and the options that must agree
             with them.
-
-    Raises:
-        EnvspecError: If the kind, the actions or the groups are not ones that Brax can take.
     """
 
     def __init__(
@@ -108,7 +97,6 @@ class Training:
         if shaped and not factory:
             hint = "flatten it, or pass a network_factory that takes it"
             raise EnvspecError(f"Brax's own networks take vectors, and the group {shaped[0]} is not one; {hint}")
-        supply_device_put_replicated()
         program = program_of(pipeline)
         plan = program.plan(program.training)
         hidden = [name for name in plan.wiring.metrics if name in RESERVED_METRICS]
@@ -116,6 +104,8 @@ class Training:
             warnings.warn(
                 f"Brax's log has its own {listing(hidden)}; give the spec's metric another name", stacklevel=3
             )
+
+        supply_device_put_replicated()
         self._networks = Networks(pipeline.layout, algorithm, factory, network)
         self._history = LevelHistory(plan)
         restored = None
@@ -123,6 +113,7 @@ class Training:
             restored, stats = checkpoints.to_resume(resume, self._networks)
             self._history.add_checkpoint(stats)
         self._checker = TrainChecker(pipeline.name, plan, self._networks, self._history, self.save)
+
         evaluation = BraxEnv(pipeline, program.variant(variant))
         self.arguments: dict[str, Any] = {
             "environment": BraxEnv(pipeline, program.training, self._checker),
@@ -168,14 +159,14 @@ class Training:
         checkpoints.save(path, self._networks, params, *self.to_policy(params))
 
     def _stats(self, params: TrainedParams) -> Stats:
-        running = params[0]
         layout = self._networks.layout
         moments = {}
         count = steps_of(params)
         for group in layout.groups:
             if group.normalize:
                 # Brax keeps statistics for the last axis only.
-                own = moments_of(running, group.name)
-                mean, variance = (np.broadcast_to(values, group.shape) for values in (own.mean, own.variance))
+                own = moments_of(params[0], group.name)
+                mean = np.broadcast_to(own.mean, group.shape)
+                variance = np.broadcast_to(own.variance, group.shape)
                 moments[group.name] = Moments.of(mean, variance, count)
         return Stats(moments, self._history.returns_at(count), layout, self._history.at(count))

@@ -22,19 +22,13 @@ class Environment(garage.Environment):
 
     Each step's `env_info` has `task_id`, `params/TERM`, `episode_return` (raw) and `metrics/NAME`. The last two are
     zero until the episode's last step. A metric named `success` also gives garage's `success`.
-
-    Args:
-        setup: What all the envs of the sampler share.
-        task: The task's id.
-        number: The position of the update among all that the sampler has returned. A new number starts a new trial.
-        seeds: The source of the env's seeds.
     """
 
     def __init__(self, setup: Setup, task: int, number: int, seeds: Seeds) -> None:
         self._lane: SingleEnv | None = None
         self._setup = setup
         self._task = task
-        self._number = number
+        self._number = number  # that of the update, among all of the sampler's. A new one starts a new trial.
         self._seeds = seeds
         self._process = os.getpid()
         self._has_set_task = False
@@ -74,7 +68,8 @@ class Environment(garage.Environment):
             self._has_set_task = False
             seed = self._seeds.draw()
         # Naming the task starts a new trial, so it is named only once.
-        obs, _ = self._lane.reset(seed=seed, options=None if self._has_set_task else {"tasks": self._task})
+        options = None if self._has_set_task else {"tasks": self._task}
+        obs, _ = self._lane.reset(seed=seed, options=options)
         self._has_set_task = True
         self._steps = 0
         self._last_step_type = None
@@ -94,17 +89,14 @@ class Environment(garage.Environment):
             EnvspecError: If the env needs a reset, or the action does not fit the action space.
         """
         lane = self._started_lane("step")
-        step_types = garage.StepType
-        if self._last_step_type is step_types.TIMEOUT:
+        if self._last_step_type is garage.StepType.TIMEOUT:
             raise EnvspecError(
                 f"the episode was truncated at step {self._steps} and needs a reset. garage's DefaultWorker steps on "
                 "to its own max_episode_length: pass worker_class=envspec.adapters.garage.Worker"
             )
         obs, reward, terminated, truncated, info = lane.step(action)
         self._steps += 1
-        # Not garage's get_step_type, which calls a failure on the last allowed step a timeout.
-        ongoing = step_types.FIRST if self._steps == 1 else step_types.MID
-        self._last_step_type = step_types.TERMINAL if terminated else step_types.TIMEOUT if truncated else ongoing
+        self._last_step_type = _step_type(self._steps, terminated, truncated)
         env_info = _env_info(batch_of(lane.vector_env).plan, info, terminated or truncated)
         return garage.EnvStep(self.spec, action, reward, self._setup.select_group(obs), env_info, self._last_step_type)
 
@@ -124,11 +116,7 @@ class Environment(garage.Environment):
         return self._started_lane("render").render()
 
     def visualize(self) -> None:
-        """Check that the env shows each step in a window.
-
-        Raises:
-            EnvspecError: If the `TaskSampler` was not given `render_mode="human"`.
-        """
+        """Check that the env shows each step in a window, for which the `TaskSampler` needs `render_mode="human"`."""
         self._require_mode("human")  # in which a Gymnasium env draws each step by itself
 
     def close(self) -> None:
@@ -162,17 +150,22 @@ class Worker(DefaultWorker):
     """garage's default worker, extended to stop when an env truncates an episode before the time limit."""
 
     def step_episode(self) -> bool:
-        """Take one step of the current episode.
-
-        Returns:
-            Whether the episode has ended.
-        """
+        """Take one step, and tell whether the episode has ended."""
         if super().step_episode():
             return True
         if not last_step_timed_out(self):
             return False
         end_episode(self)
         return True
+
+
+def _step_type(steps: int, terminated: bool, truncated: bool) -> garage.StepType:
+    """garage's own `get_step_type` would call a failure on the last allowed step a timeout."""
+    if terminated:
+        return garage.StepType.TERMINAL
+    if truncated:
+        return garage.StepType.TIMEOUT
+    return garage.StepType.FIRST if steps == 1 else garage.StepType.MID
 
 
 def _env_info(plan: Plan, info: dict[str, Any], is_last: bool) -> dict[str, float]:

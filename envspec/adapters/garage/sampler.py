@@ -70,22 +70,18 @@ class TaskSampler(task_sampler.TaskSampler):
             EnvspecError: If `n_tasks` is not a whole number of at least 0.
         """
         require_whole("n_tasks", n_tasks, 0)
-        tasks: list[int] = self._random.choice(self._ids, n_tasks).tolist() if with_replacement else []
+        tasks: list[int] = []
+        if with_replacement:
+            tasks = self._random.choice(self._ids, n_tasks).tolist()
         while len(tasks) < n_tasks:
             tasks += self._random.permutation(self._ids)[: n_tasks - len(tasks)].tolist()
         first = self._drawn
-        self._drawn = self._drawn + len(tasks)
+        self._drawn += len(tasks)
         return [EnvUpdate(self._setup, task, i, Seeds(*self._key, i)) for i, task in enumerate(tasks, first)]
 
 
 class EnvUpdate(env_update.EnvUpdate):
     """Puts a worker's env on a task, from its next reset. `TaskSampler.sample` makes these.
-
-    Args:
-        setup: What all the envs of the sampler share.
-        task: The task's id.
-        number: The position of this update among all that the sampler has returned.
-        seeds: The source of seeds for the envs that this update makes.
 
     Attributes:
         task: The task's id.

@@ -12,11 +12,7 @@ import multiprocessing
 
 
 class Seeds:
-    """A reproducible source of seeds. Copying or pickling it gives a new, independent source.
-
-    Args:
-        *key: The numbers that identify this source.
-    """
+    """A reproducible source of seeds, which some numbers identify. A copy or a pickle is an independent source."""
 
     def __init__(self, *key: int) -> None:
         self._key = key

@@ -28,25 +28,13 @@ _Nested = TypeVar("_Nested")
 
 
 class Setup:
-    """What all the envs of one `TaskSampler` share.
+    """What all the envs of one `TaskSampler` share, from its arguments.
 
     It is pickled with every update, so it unpickles its pipeline only when it has to make an env.
 
-    Args:
-        pipeline: The spec.
-        variant: The variant to evaluate on, or None for training.
-        stats: The frozen statistics, if the spec normalizes.
-        group: The one observation group to show, if there are several.
-        render_mode: Gymnasium's render mode.
-
     Attributes:
         identity: A value by which copies of one setup recognize each other.
-        render_mode: Gymnasium's render mode.
         spec: garage's description of the spaces and the time limit.
-
-    Raises:
-        EnvspecError: If the spec needs running statistics or an action mask, has no time limit, or has a space that
-            garage cannot take.
     """
 
     def __init__(
@@ -78,14 +66,7 @@ class Setup:
         return SingleEnv(HostEnv(plan, program.opened_env(variant), 1, self._stats, render_mode=self.render_mode))
 
     def select_group(self, values: _Nested) -> _Nested:
-        """Take the chosen group out of an observation, or out of its space.
-
-        Args:
-            values: An observation, or the observation space.
-
-        Returns:
-            The part that garage's policy sees.
-        """
+        """Take the chosen group out of an observation, or out of its space."""
         return groups.select_group(values, self._group)
 
     def __deepcopy__(self, memo: object) -> Setup:

@@ -75,7 +75,8 @@ def configure(
 
 
 def _mask_module(config: AlgorithmConfig) -> None:
-    if not isinstance(config, PPOConfig) or not isinstance(spec := config.rl_module_spec, RLModuleSpec):
+    spec = config.rl_module_spec if isinstance(config, PPOConfig) else None
+    if not isinstance(spec, RLModuleSpec):
         raise EnvspecError(
             f"in RLlib, `actions.mask` needs PPO with a single RLModuleSpec, and this is a {type(config).__name__}; "
             "use a PPOConfig, or a spec without the mask"

@@ -34,7 +34,6 @@ class Setup:
     It is not a mapping, so RLlib's deep merge of `env_config` cannot mix two of them.
 
     Attributes:
-        pipeline: The spec to train on.
         variant: The variant to evaluate on.
         group: The key of the observation group to show, or None for the whole observation.
         stats: The normalization statistics at the start of training.
@@ -72,18 +71,12 @@ class Setup:
         return spaces.Dict({MASK: spaces.Box(0, 1, (self.plan.layout.actions.width,), np.int8), OBSERVATIONS: space})
 
     def encode(self, obs: ArrayTree, mask: Array | None) -> ArrayTree:
-        """Convert a batch of observations for the module.
-
-        Args:
-            obs: The observations, as the spec's env gives them.
-            mask: The legal actions of each lane. It is ignored if the spec has no mask.
-
-        Returns:
-            A batch of elements of `space`.
-        """
+        """Convert a batch of the spec's observations to one of `space`. The mask is ignored if the spec has none."""
         obs = select_group(obs, self.group)
         obs = np.asarray(obs) if _is_image(self._group_space) else _flattened(self._group_space, obs)
-        return {MASK: np.asarray(mask, np.int8), OBSERVATIONS: obs} if self.plan.wiring.mask else obs
+        if not self.plan.wiring.mask:
+            return obs
+        return {MASK: np.asarray(mask, np.int8), OBSERVATIONS: obs}
 
     @cached_property
     def _group_space(self) -> spaces.Space[object]:
@@ -91,13 +84,7 @@ class Setup:
 
 
 class RLlibEnv(VectorWrapper):
-    """Wraps the host engine's vector env, to encode its observations and to seed it only once.
-
-    Args:
-        env: The env to wrap.
-        setup: The arguments of `configure`.
-        first_seed: A function that returns the seed. It is called at the first reset.
-    """
+    """Encodes a vector env's observations, and seeds it only once: at the first reset, with `first_seed()`."""
 
     def __init__(self, env: HostEnv, setup: Setup, first_seed: Callable[[], int | None]) -> None:
         super().__init__(env)
@@ -108,15 +95,7 @@ class RLlibEnv(VectorWrapper):
         self.observation_space = batch_space(setup.space, env.num_envs)
 
     def reset(self, *, seed: object = None, options: dict[str, object] | None = None) -> tuple[Any, dict[str, object]]:
-        """Start an episode in every lane.
-
-        Args:
-            seed: RLlib's seed, which is ignored.
-            options: The options for the wrapped env's reset.
-
-        Returns:
-            The encoded observations, and the info.
-        """
+        """Start an episode in every lane."""
         # RLlib's seed is no use: it is the run's plus the runner's index, which neighbouring runs would share, and it
         # comes again whenever whole episodes are sampled, which would replay them.
         seed = None if self._has_started else self._first_seed()
@@ -125,14 +104,7 @@ class RLlibEnv(VectorWrapper):
         return self._setup.encode(obs, info.get("action_mask")), info
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, object]]:
-        """Step every lane.
-
-        Args:
-            actions: An action for each lane.
-
-        Returns:
-            The encoded observations, and the rewards, terminations, truncations and info.
-        """
+        """Step every lane."""
         obs, reward, terminated, truncated, info = self.env.step(actions)
         return self._setup.encode(obs, info.get("action_mask")), reward, terminated, truncated, info
 
@@ -147,4 +119,7 @@ def _flattened(space: spaces.Space[object], values: Any) -> np.ndarray:
         keys = sorted(space.spaces) if isinstance(space, spaces.Dict) else range(len(space))
         return np.concatenate([_flattened(space[key], values[key]) for key in keys], axis=1)  # type: ignore[index]
     values = np.asarray(values).reshape(len(values), -1)
-    return np.asarray(one_hot(np, values, levels)) if (levels := levels_of([space])) else values.astype(np.float32)
+    levels = levels_of([space])
+    if levels:
+        return np.asarray(one_hot(np, values, levels))
+    return values.astype(np.float32)

@@ -21,10 +21,6 @@ class Masking:
 
     It must come before the module's class among the bases. For several discrete actions, the mask and the logits both
     list the choices of one action after another.
-
-    Args:
-        observation_space: The dict space of the observations and the mask. The module gets that of the observations.
-        **kwargs: The module's other arguments.
     """
 
     def __init__(self, *, observation_space: spaces.Space[object] | None, **kwargs: object) -> None:
@@ -42,28 +38,12 @@ class Masking:
         return _masked_forward(super()._forward_train, batch, kwargs)  # type: ignore[misc]
 
     def compute_values(self, batch: Batch, *args: object, **kwargs: object) -> torch.Tensor:
-        """Call the module's value function without the mask.
-
-        Args:
-            batch: The module's input.
-            *args: Passed on to the module.
-            **kwargs: Passed on to the module.
-
-        Returns:
-            The value of each observation.
-        """
+        """Call the module's value function without the mask."""
         return super().compute_values(_split_mask(batch)[0], *args, **kwargs)  # type: ignore[misc]
 
 
 def with_masking(module_class: type) -> type:
-    """Add `Masking` to a module's class.
-
-    Args:
-        module_class: A subclass of `RLModule`.
-
-    Returns:
-        A subclass of both, or the class itself if it already has the mixin.
-    """
+    """Add `Masking` to a subclass of `RLModule`, unless it has it already."""
     if issubclass(module_class, Masking):
         return module_class
     return type(f"Masked{module_class.__name__}", (Masking, module_class), {"__module__": __name__})
@@ -83,6 +63,5 @@ def _masked_forward(forward: Callable[..., Batch], batch: Batch, kwargs: dict[st
         return output
     if Columns.ACTIONS in output:
         raise EnvspecError("the RLModule picks its own actions, past the mask; return only `action_dist_inputs`")
-    return output | {
-        Columns.ACTION_DIST_INPUTS: output[Columns.ACTION_DIST_INPUTS].masked_fill(mask == 0, _ILLEGAL_LOGIT)
-    }
+    logits = output[Columns.ACTION_DIST_INPUTS].masked_fill(mask == 0, _ILLEGAL_LOGIT)
+    return output | {Columns.ACTION_DIST_INPUTS: logits}

@@ -1,7 +1,5 @@
 """Turns a trained RLlib algorithm into a `Policy`, for `envspec.evaluate` or for a runtime."""
 
-from __future__ import annotations
-
 import copy
 
 import numpy as np
@@ -54,18 +52,14 @@ def to_policy(algorithm: Algorithm) -> tuple[Policy, Stats]:
 
 
 def module_policy(module: RLModule, setup: Setup, config: AlgorithmConfig) -> Policy:
-    """Wrap a module in the steps that RLlib's default connectors take before and after it.
+    """Make a deterministic policy of a module, with the steps that RLlib's default connectors take around it.
 
-    Args:
-        module: The trained module.
-        setup: The arguments of `configure`.
-        config: The algorithm's config, which says whether actions are rescaled or clipped to their bounds.
-
-    Returns:
-        A deterministic policy on batches of the spec's observations. It has a carry if the module is recurrent.
+    The config says whether actions are rescaled or clipped to their bounds.
     """
     bounds = get_base_struct_from_space(setup.plan.wiring.action_space)
-    to_bounds = unsquash_action if config.normalize_actions else clip_action if config.clip_actions else None
+    to_bounds = clip_action if config.clip_actions else None
+    if config.normalize_actions:
+        to_bounds = unsquash_action
     is_recurrent = module.is_stateful()
 
     def act_in_lanes(
@@ -80,7 +74,9 @@ def module_policy(module: RLModule, setup: Setup, config: AlgorithmConfig) -> Po
         if is_recurrent:
             action = tree_map(lambda values: values[:, 0], action)
             carry = convert_to_numpy(output[Columns.STATE_OUT])
-        return to_bounds(action, bounds) if to_bounds else action, carry
+        if to_bounds:
+            action = to_bounds(action, bounds)
+        return action, carry
 
     def act(
         obs: ArrayTree, mask: Array | None, key: object, carry: ArrayTree | None
@@ -90,6 +86,8 @@ def module_policy(module: RLModule, setup: Setup, config: AlgorithmConfig) -> Po
             obs = {setup.group or "policy": obs}
         if not has_no_lanes(layout, by_group(layout.structure, obs)):
             return act_in_lanes(obs, mask, key, carry)
+
+        # A runtime's single observation goes through as a batch of one.
         obs = tree_map(lambda values: np.asarray(values)[None], obs)
         if mask is not None:
             mask = np.asarray(mask)[None]

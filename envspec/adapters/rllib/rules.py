@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.utils import force_list
 
+from envspec.adapters.refusals import refusal
 from envspec.adapters.rllib.env import Setup
 from envspec.adapters.rllib.masking import Masking
 from envspec.adapters.rllib.stats_sync import share_with_evaluation
@@ -18,34 +19,19 @@ CONFIG_KEY = "envspec"  # the entry of `env_config` that holds the `Setup`
 
 
 class FromSpec:
-    """A placeholder for `config.env`. envspec's env runner makes its env from the spec, and never calls this.
-
-    Args:
-        *args: The env's config, which is ignored.
-
-    Raises:
-        EnvspecError: Always, as it means that the config has another env runner.
-    """
+    """A placeholder for `config.env`. Only another env runner than envspec's would call it."""
 
     def __init__(self, *args: object) -> None:
         raise EnvspecError("only envspec's env runner can make this env; leave out `env_runner_cls`")
 
 
 def check_config(config: AlgorithmConfig, setup: Setup) -> None:
-    """Check a config against the spec.
-
-    Args:
-        config: The training config, or the evaluation config that RLlib derives from it.
-        setup: The arguments of `configure`.
-
-    Raises:
-        EnvspecError: If any setting would be ignored or would undo the spec. The message lists each, with its fix.
-    """
+    """Check the training config against the spec, or the evaluation config that RLlib derives from it."""
     own_errors = _evaluation_errors if config.in_evaluation else _training_errors
     errors = [*_common_errors(config, setup), *own_errors(config)]
     if errors:
         whose = "evaluation config" if config.in_evaluation else "config"
-        raise EnvspecError(f"RLlib's {whose} cannot run {setup.pipeline.name}:" + "".join(f"\n  {e}" for e in errors))
+        raise refusal(f"RLlib's {whose} cannot run {setup.pipeline.name}", errors)
 
 
 def _common_errors(config: AlgorithmConfig, setup: Setup) -> Iterator[str]:

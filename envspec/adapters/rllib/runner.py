@@ -22,18 +22,6 @@ class Runner(ExtensibleEnvRunner):
     """An env runner that makes its vector env from the spec, shares its statistics, and logs raw returns.
 
     It checks the finished config, so it also catches settings that were changed after `configure`.
-
-    Args:
-        config: A config that went through `configure`.
-        **kwargs: Those of RLlib's `SingleAgentEnvRunner`.
-
-    Attributes:
-        setup: The arguments of `configure`.
-        stats_sync: The connector that carries the env's statistics to and from the other runners.
-
-    Raises:
-        EnvspecError: If the config would undo the spec, or if a recurrent module would have to keep its state across
-            the episodes of a trial.
     """
 
     env: DictInfoToList | None
@@ -48,6 +36,7 @@ class Runner(ExtensibleEnvRunner):
             if VectorizeMode(config.gym_env_vectorize_mode) is VectorizeMode.ASYNC:
                 message = "each runner steps its lanes in its own process, whatever `gym_env_vectorize_mode` says"
                 warnings.warn(f"{message}; for more processes, raise `num_env_runners`", stacklevel=1)
+
         self.stats_sync = StatsSync(self.setup.plan, self.setup.stats, reports=is_remote and not config.in_evaluation)
         super().__init__(config=config, **kwargs)
         self.prepend_connector(self.stats_sync)
@@ -60,18 +49,18 @@ class Runner(ExtensibleEnvRunner):
         RLlib calls this at the start, and again to replace an env that has failed.
         """
         config = self.config
-        setup = self.setup
-        count = self.config.num_envs_per_env_runner
+        count = config.num_envs_per_env_runner
         seed = config.seed
         if self.env is not None:
             self.env.close()
             seed = None  # the same seed would lead an env that has failed to the same failure
+
         # The remote runners are numbered from 1 and take the first lanes, so a lane is the same on any layout.
         place = self.worker_index - 1 if self.worker_index else self.num_workers
         options = {"num_envs": count, "stats": self.stats_sync.stats, "first_lane": place * count}
-        pipeline = on_host(setup.pipeline)
+        pipeline = on_host(self.setup.pipeline)
         if config.in_evaluation:
-            env = pipeline.make_eval(setup.variant, **options)
+            env = pipeline.make_eval(self.setup.variant, **options)
         else:
             env = pipeline.make_train(**options, resume=True)  # a new run's progress is all zeros
         self.stats_sync.attach(env)
@@ -80,20 +69,12 @@ class Runner(ExtensibleEnvRunner):
             # By its first reset, a runner that was restored or restarted has been told how far training has come.
             return seed if config.in_evaluation else resumed_seed(seed, self.num_env_steps_sampled_lifetime)
 
-        self.env = DictInfoToList(RLlibEnv(env, setup, first_seed))
+        self.env = DictInfoToList(RLlibEnv(env, self.setup, first_seed))
         self.num_envs = count
         self.announce_new_env(env)
 
     def report_episode(self, summed_rewards: float, final_info: dict[str, Any]) -> float | None:
-        """Log the spec's metrics and the levels for a finished episode, and choose the return that RLlib logs.
-
-        Args:
-            summed_rewards: The sum of the rewards after the spec's scaling and normalization, which is not used.
-            final_info: The info of the episode's last step.
-
-        Returns:
-            The episode's raw return, or None for a staggered first episode, which has none.
-        """
+        """Log the levels and the spec's metrics, and give the raw return. A staggered first episode has none."""
         if not self.config.in_evaluation and self.setup.plan.curriculum:
             for name, level in log_entries(self.stats_sync.levels).items():
                 self.metrics.log_value(tuple(name.split("/")), level, window=1)

@@ -44,13 +44,8 @@ class SyncState(TypedDict):
 class StatsSync(ConnectorV2):
     """A connector that carries an env's statistics between runners, and leaves the data unchanged.
 
-    A remote runner reports its new samples as numbered updates, and keeps each until the driver's state shows that it
-    has been merged. So every sample counts once, however often or late RLlib merges.
-
-    Args:
-        plan: Training's plan.
-        stats: The statistics to start from.
-        reports: Whether to report the env's new samples to the driver, as a remote training runner must.
+    A remote training runner `reports` its new samples as numbered updates, and keeps each until the driver's state
+    shows that it has been merged. So every sample counts once, however often or late RLlib merges.
     """
 
     def __init__(self, plan: Plan, stats: Stats, reports: bool = False) -> None:
@@ -81,27 +76,15 @@ class StatsSync(ConnectorV2):
         return self._env.levels if self._env else self._stats.levels
 
     def attach(self, env: HostEnv) -> None:
-        """Read and write an env's statistics from now on.
-
-        Args:
-            env: The runner's env. It must have been made with this connector's `stats`.
-        """
+        """Read and write the statistics of an env from now on. It must have been made with this connector's `stats`."""
         self._env = env
         run = batch_of(env).run
         if run:
             run.is_judge = not self._reports
 
     def get_state(self, *args: object, **kwargs: object) -> SyncState:
-        """Collect the state for a merge or a checkpoint.
-
-        Args:
-            *args: RLlib's choice of components, which is ignored.
-            **kwargs: Also ignored.
-
-        Returns:
-            The statistics, and the updates that are still to be merged.
-        """
-        stats = self.stats
+        """Collect the whole state for a merge or a checkpoint, whichever components RLlib asks for."""
+        stats = self.stats  # reading them may add an update
         return {
             "stats": stats,
             "counted": dict(self._counted),
@@ -110,14 +93,7 @@ class StatsSync(ConnectorV2):
         }
 
     def set_state(self, state: SyncState) -> None:
-        """Take over the statistics of the driver or of a checkpoint, and add this runner's unmerged updates to them.
-
-        Args:
-            state: What `get_state` or `merge_states` returned.
-
-        Raises:
-            EnvspecError: If the statistics belong to another layout.
-        """
+        """Take over the statistics of the driver or of a checkpoint, and add this runner's unmerged updates to them."""
         require_same_layout("these statistics", state["stats"].layout, self._stats.layout)
         self._read_env()
         self._counted = dict(state["counted"])
@@ -125,14 +101,7 @@ class StatsSync(ConnectorV2):
         self._write(state["stats"], list(self._updates.values()), judge=False)
 
     def merge_states(self, states: list[SyncState]) -> SyncState:
-        """Add the other runners' updates to the driver's statistics, skipping those that are already merged.
-
-        Args:
-            states: The state of each remote runner.
-
-        Returns:
-            The driver's new state.
-        """
+        """Add the other runners' updates to the driver's statistics, skipping those that are already merged."""
         for state in states:
             updates = self._uncounted(state["author"], state["entries"])
             if updates:
@@ -161,8 +130,10 @@ class StatsSync(ConnectorV2):
         stats = Stats(stats.observations, stats.returns or self._stats.returns, self._stats.layout)
         for update in updates:
             stats = _combined(stats, update)
-            progress = _progress_with(self._plan, progress, update.progress, judge) if update.progress else progress
+            if update.progress:
+                progress = _progress_with(self._plan, progress, update.progress, judge)
         stats = replace(stats, progress=progress)
+
         if self._env is not None:
             self._env.stats = stats
             run = batch_of(self._env).run
@@ -186,7 +157,9 @@ def _combined(stats: Stats, other: Stats, sign: int = 1) -> Stats:
         return Moments.of(merged.mean, np.maximum(merged.variance, 0), merged.count)
 
     observations = {name: combine(old, other.observations[name]) for name, old in stats.observations.items()}
-    returns = combine(stats.returns, other.returns) if stats.returns and other.returns else stats.returns
+    returns = stats.returns
+    if returns and other.returns:
+        returns = combine(returns, other.returns)
     return Stats(observations, returns, stats.layout)
 
 
@@ -205,14 +178,7 @@ def _progress_with(plan: Plan, progress: TrainingProgress, added: TrainingProgre
 
 
 def merge_runner_stats(algorithm: Algorithm) -> StatsSync:
-    """Merge the statistics of all training runners now. RLlib itself merges only after it has evaluated.
-
-    Args:
-        algorithm: An algorithm that was built from a config of `configure`.
-
-    Returns:
-        The driver's connector, which then holds the merged statistics.
-    """
+    """Merge all training runners' statistics into the driver's connector. RLlib does so only after it evaluates."""
     local: StatsSync = algorithm.env_runner.stats_sync
     runners = algorithm.env_runner_group
     local.merge_states(runners.foreach_env_runner(lambda runner: runner.stats_sync.get_state(), local_env_runner=False))
@@ -223,11 +189,9 @@ def share_with_evaluation(*, algorithm: Algorithm, **kwargs: object) -> None:
     """Send the training statistics to the evaluation runners, as an `on_evaluate_start` callback.
 
     RLlib itself sends no connector state to a local evaluation runner.
-
-    Args:
-        algorithm: The algorithm that is about to evaluate.
-        **kwargs: The callback's other arguments, which are ignored.
     """
-    is_sampling = algorithm.config.evaluation_parallel_to_training
-    state = (algorithm.env_runner.stats_sync if is_sampling else merge_runner_stats(algorithm)).get_state()
+    # Runners that sample in parallel cannot be asked, so the last merge must do.
+    if not algorithm.config.evaluation_parallel_to_training:
+        merge_runner_stats(algorithm)
+    state = algorithm.env_runner.stats_sync.get_state()
     algorithm.eval_env_runner_group.foreach_env_runner(lambda runner: runner.stats_sync.set_state(state))

@@ -94,18 +94,7 @@ def load(path: PathLike, pipeline: Pipeline | None = None) -> tuple[Policy, Stat
 
 
 def stored_actor(path: PathLike, checkpoint: Checkpoint) -> MLPModel:
-    """Make a checkpoint's actor again.
-
-    Args:
-        path: Its file.
-        checkpoint: Its record.
-
-    Returns:
-        The actor, with its weights, on the CPU.
-
-    Raises:
-        EnvspecError: If its classes cannot be imported, or have changed.
-    """
+    """Make a checkpoint's actor again, with its weights, on the CPU."""
     return _actor(checkpoint.options, _stored_weights(path), checkpoint.stats.layout)
 
 
@@ -170,13 +159,6 @@ def _actor(options: Mapping[str, Any], weights: Mapping[str, torch.Tensor], layo
     return actor.eval()
 
 
-def _require_groups(obs: object, names: list[str]) -> None:
-    if isinstance(obs, np.ndarray):
-        raise EnvspecError(
-            f"the actor reads the groups {listing(names)}, and got one; pass make_runtime groups={names}"
-        )
-
-
 def _policy(actor: MLPModel, names: list[str], layout: Layout) -> Policy:
     first, *others = names
 
@@ -185,18 +167,23 @@ def _policy(actor: MLPModel, names: list[str], layout: Layout) -> Policy:
 
     def act(obs: Any, mask: object, key: object, carry: Any) -> tuple[ArrayTree, Any]:
         is_one_group = not (others or isinstance(obs, Mapping | tuple))  # as a runtime gives it
-        if others and isinstance(layout.structure, dict):
-            _require_groups(obs, names)
+        if others and isinstance(layout.structure, dict) and isinstance(obs, np.ndarray):
+            raise EnvspecError(
+                f"the actor reads the groups {listing(names)}, and got one; pass make_runtime groups={names}"
+            )
         groups = {first: obs} if is_one_group else by_group(layout.structure, obs)
         is_single = has_no_lanes(layout, groups)
         if is_single:
             groups = {name: np.asarray(values)[None] for name, values in groups.items()}
+
         with torch.inference_mode():
             # PyTorch keeps a recurrent state with the lanes second.
             actor.reset(hidden_state=tree_map(lambda values: tensor(values.swapaxes(0, 1)).contiguous(), carry))
             action = actor(as_tensordict(groups, tensor)).numpy()
             carry = tree_map(lambda values: values.numpy().swapaxes(0, 1), actor.get_hidden_state())
         action = action.reshape(len(action), *layout.actions.shape)
-        return action[0] if is_single else action, carry
+        if is_single:
+            action = action[0]
+        return action, carry
 
     return Policy(act)

@@ -79,14 +79,9 @@ class Ranks(NamedTuple):
         return Stats(observations, stats.returns and share(stats.returns), stats.layout, progress)
 
     def sum_of_shares(self, own: Stats, exchange: bool) -> Stats:
-        """Add up the shares of all ranks.
+        """Add up the shares of all ranks, given this one's.
 
-        Args:
-            own: This rank's share.
-            exchange: Whether to ask the others, which must then all do so. Otherwise theirs are taken to be like it.
-
-        Returns:
-            The whole run's statistics.
+        With `exchange` it asks the others, which must then all do so. Otherwise theirs are taken to be like its own.
         """
         assert own.progress
 

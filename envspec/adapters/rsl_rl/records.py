@@ -67,21 +67,9 @@ def loaded_groups(runner: OnPolicyRunner, parts: set[str]) -> dict[str, list[str
 def stored_moments(
     checkpoint: Checkpoint, role: str, acting_role: str, groups: list[str], layout: Layout, path: str
 ) -> dict[str, Moments]:
-    """Find the moments that one model was trained with. A student's spec may add groups, and rename the teacher's.
+    """Find the moments that the model of some role was trained with, under the names of the groups that it is to read.
 
-    Args:
-        checkpoint: The record.
-        role: The model's role in the runner that loads it.
-        acting_role: The role that gets the checkpoint's own policy.
-        groups: The groups that it is to read.
-        layout: The layout of those.
-        path: The file, for messages.
-
-    Returns:
-        The moments under the names of these groups.
-
-    Raises:
-        EnvspecError: If the model would get other inputs than in its training, or its actions would mean others.
+    A student's spec may add groups, and rename the teacher's. `acting_role` gets the checkpoint's own policy.
     """
     trained_on = checkpoint.options.get("obs_groups", {}).get(role)
     if trained_on is None:  # a teacher was an actor; and the files of earlier releases name only the actor's groups

@@ -17,20 +17,13 @@ from envspec.stats.training_progress import starting_progress
 
 
 class Run:
-    """The statistics, the steps and the levels of one env's run.
+    """The statistics, the steps and the levels of one env's run. `plan` is the whole run's, and `batch` this rank's.
 
     Attributes:
         frozen: The moments of the groups that a teacher reads, by name. They do not learn.
     """
 
     def __init__(self, plan: Plan, batch: Batch, ranks: Ranks) -> None:
-        """Begin to follow some lanes.
-
-        Args:
-            plan: The whole run's plan.
-            batch: This rank's lanes.
-            ranks: The ranks that share the statistics.
-        """
         self._plan = plan
         self._batch = batch
         self._ranks = ranks
@@ -70,8 +63,7 @@ class Run:
     def before_learning(self, num_envs: int) -> Stats | None:
         """Let the ranks compare themselves, when they first learn.
 
-        Returns:
-            What the first rank has loaded, if this one has loaded nothing. rsl_rl gives it that rank's weights.
+        If this one has loaded nothing, return what the first has loaded, as rsl_rl gives it that rank's weights.
         """
         if self._has_compared or self._ranks.size == 1 or not is_joined():
             return None
@@ -91,6 +83,7 @@ class Run:
         assert own.progress
         has_news = bool(own.observations or own.returns or own.progress.results)
         total = self._ranks.sum_of_shares(own, exchange=has_news and is_joined())
+
         progress = total.progress
         if progress and progress.results and own.progress.results and self._plan.curriculum:
             levels, results = self._plan.curriculum.judged(np, progress.levels, progress.results)
