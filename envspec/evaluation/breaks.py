@@ -59,28 +59,23 @@ def find_breaks(
     edges: Sequence[float] = (),
     required: Sequence[float] = (),
 ) -> tuple[float | None, float | None]:
-    """Search on both sides of a value.
+    """Find the nearest break below `nominal` and the nearest above it, or None. If nominal fails, it is both.
 
-    Args:
-        play: Plays episodes, at most `bar.starts` in a call.
-        bar: What a value must reach.
-        nominal: The value from which the search goes outwards.
-        searched: The lowest and the highest value to try.
-        is_whole: Whether only whole numbers can be tried.
-        holds: Whether that value is known to hold. If not, it is played first.
-        edges: Values for which it matters on which side of them a break lies, however close it is.
-        required: Values that are played unless a nearer one fails.
-
-    Returns:
-        The break that is nearest to nominal below it, and the one above it. Each is None if there is none. If
-        nominal fails, it is both.
+    `play` gets at most `bar.starts` episodes in a call. Unless nominal is known to hold, it is played first. The
+    `required` values are played unless a nearer one fails. The `edges` are values for which it matters on which side
+    of them a break lies, however close it is.
     """
     if not holds and not _holds(play, bar, nominal):
         return nominal, nominal
     sides = [_points(nominal, end, searched[1] - searched[0], is_whole) for end in searched]
-    spare = min(_MOST_FOR_THE_SCAN, _BUDGET - (not holds) - sum(len(points).bit_length() for points in sides))
+
+    # The scan gets what nominal and the two bisections leave of the budget.
+    for_bisection = sum(len(points).bit_length() for points in sides)
+    spare = min(_MOST_FOR_THE_SCAN, _BUDGET - (not holds) - for_bisection)
+    scans = _scan(play, bar, sides, spare * bar.starts)
+
     breaks = []
-    for points, scanned in zip(sides, _scan(play, bar, sides, spare * bar.starts), strict=True):
+    for points, scanned in zip(sides, scans, strict=True):
         side = _Side(play, bar, nominal, points)
         side.bisect(scanned.dip)
         side.verify([*scanned.suspects[:_MOST_SUSPECTS], *required])
@@ -101,9 +96,16 @@ class _Side:
         self._failing: float | None = None
 
     def bisect(self, dip: float | None = None) -> None:
-        while untried := self._between(self._inner(), self._points):
+        """Halve the open points until none is left. A dip in their nearer half is tried in the middle's place."""
+        while True:
+            untried = self._between(self._inner(), self._points)
+            if not untried:
+                return
             middle = (len(untried) - 1) // 2
-            self._try(dip if dip is not None and dip in untried[:middle] else untried[middle])
+            if dip is not None and dip in untried[:middle]:
+                self._try(dip)
+            else:
+                self._try(untried[middle])
 
     def verify(self, values: Sequence[float]) -> None:
         """Play those that lie before the break. If one fails, the break is nearer."""
@@ -113,11 +115,13 @@ class _Side:
                 return
 
     def settle(self, edges: Sequence[float]) -> None:
+        """Play the edges that lie in the last open cell, so that the break is on one side of each."""
         for value in self._between(self._inner(), edges):
             if not self._try(value):
                 return
 
     def found(self, is_whole: bool) -> float | None:
+        """The middle of the last open cell, or None if nothing has failed."""
         if self._failing is None:
             return None
         half = (self._failing - self._inner()) / 2
@@ -153,7 +157,10 @@ def _points(nominal: float, end: float, width: float, is_whole: bool) -> np.ndar
     """The values to try on one side, from nominal outwards: as many as the bisection that it needs can tell apart."""
     cells = math.ceil(abs(end - nominal) / (_WIDEST_CELL * width))
     points = np.linspace(nominal, end, 2 ** cells.bit_length())
-    return np.array(list(dict.fromkeys((points.round() if is_whole else points).tolist()))[1:])
+    if is_whole:
+        points = points.round()
+    distinct = list(dict.fromkeys(points.tolist()))
+    return np.array(distinct[1:])
 
 
 def _scan(play: Play, bar: Bar, sides: Sequence[np.ndarray], episodes: int) -> list[_Scanned]:
@@ -164,10 +171,12 @@ def _scan(play: Play, bar: Bar, sides: Sequence[np.ndarray], episodes: int) -> l
         return [_Scanned()] * len(sides)
     places = [everywhere[int((number + 0.5) * len(everywhere) / count)] for number in range(count)]
     repeats = min(episodes // count, bar.starts)
+
     values = np.repeat([sides[side][index] for side, index in places], repeats)
     starts = np.tile(np.arange(repeats), count)
     calls = [slice(first, first + bar.starts) for first in range(0, len(values), bar.starts)]
     means = np.concatenate([play(values[own], starts[own]) for own in calls]).reshape(count, repeats).mean(axis=1)
+
     # This is two standard errors of the difference between the mean of a few starts and the mean of all.
     clearly = bar.least - 2 * bar.spread * math.sqrt(1 / repeats - 1 / bar.starts)
 

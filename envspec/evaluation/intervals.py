@@ -34,7 +34,8 @@ class Estimate(NamedTuple):
     def __str__(self) -> str:
         if math.isinf(self.high):
             return f"{self.value:.4g} [no interval]"
-        digits = min(6, max(0, 2 - math.floor(math.log10(max(abs(self.low), abs(self.high)) or 100))))
+        size = max(abs(self.low), abs(self.high)) or 100
+        digits = min(6, max(0, 2 - math.floor(math.log10(size))))
         return "{:.{d}f} [{:.{d}f}, {:.{d}f}]".format(*self, d=digits)
 
 
@@ -48,7 +49,7 @@ def estimate_mean(values: np.ndarray, seed: int, trials: np.ndarray | None = Non
 
     A bootstrap cannot draw a failure from 20 successes, so it would take their rate for certain.
     """
-    count = _independent(values, trials)
+    count = count_independent(values, trials)
     if count == 1 or not is_flag(values):
         return estimate(values, np.mean, seed, trials)
     return wilson(float(np.mean(values, dtype=float)), count)
@@ -73,27 +74,22 @@ def wilson(rate: float, count: int) -> Estimate:
 
 
 def estimate(values: np.ndarray, statistic: Statistic, seed: int, trials: np.ndarray | None = None) -> Estimate:
-    """Compute a statistic and its percentile bootstrap interval.
+    """Compute a statistic of one number for each episode, and its percentile bootstrap interval.
 
-    Args:
-        values: One number for each episode.
-        statistic: A function of an array and an `axis`.
-        seed: Seeds the resampling.
-        trials: Each episode's trial, as `trial_ids` gives. A trial's episodes share their task, so they are not
-            independent, and whole trials are resampled. Without it, episodes are.
-
-    Returns:
-        The statistic of all the values, and the interval.
+    A trial's episodes share their task, so they are not independent. With `trials`, as `trial_ids` gives them, whole
+    trials are resampled.
     """
     values = values.astype(float)
     value = float(statistic(values, axis=-1))
-    if _independent(values, trials) == 1:
+    if count_independent(values, trials) == 1:
         return Estimate(value, -math.inf, math.inf)
     if np.ptp(values) == 0:
         return Estimate(value, value, value)
-    count = 0 if trials is None else trials[-1] + 1
+
+    count = 0
     ends = []
     if trials is not None:
+        count = trials[-1] + 1
         ends += _interval(np.arange(count), _of_trials(values, trials, statistic), seed, len(values))
     # A few trials can agree by chance, so their interval is widened to cover that of the single episodes.
     if count < ENOUGH_TRIALS:
@@ -136,5 +132,6 @@ def _of_trials(values: np.ndarray, trials: np.ndarray, statistic: Statistic) -> 
     return resampled
 
 
-def _independent(values: np.ndarray, trials: np.ndarray | None) -> int:
+def count_independent(values: np.ndarray, trials: np.ndarray | None) -> int:
+    """Count the independent samples among some episodes: their trials, if they have any."""
     return len(values) if trials is None else int(trials[-1]) + 1

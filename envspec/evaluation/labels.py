@@ -1,6 +1,7 @@
 """Fits text into the figures that `plots` draws.
 
 The names of variants, policies and terms are the user's. They may be long or many, and must stay readable and apart.
+All widths are in inches.
 """
 
 import math
@@ -24,34 +25,22 @@ _GAP = 0.04  # inches between neighbouring tick labels
 
 
 def text_width(text: str) -> float:
-    """Measure text in the current style's font.
-
-    Args:
-        text: One or more lines.
-
-    Returns:
-        The width of the longest line, in inches.
-    """
+    """Measure the longest line of a text in the current style's font."""
     font = FontProperties()
     points = max(text_to_path.get_text_width_height_descent(line, font, False)[0] for line in text.split("\n"))
     return 1.08 * points / 72  # fitted to pixels, letters come out a little wider than their outlines
 
 
 def fitted(name: str, width: float, lines: int = 1) -> str:
-    """Make a name fit a space.
-
-    Args:
-        name: Any text.
-        width: The width of the space, in inches.
-        lines: How many lines the name may take.
-
-    Returns:
-        The name, wrapped. If that is not enough its middle is left out, as long names tend to differ at their ends.
-    """
+    """Wrap a name to fit a space. If that is not enough its middle goes, as long names differ at their ends."""
     name = one_line(str(name))
     if len(name) <= 100 and text_width(name) <= width:
         return name
-    columns = max(4, int(width / text_width(name[:100]) * len(name[:100])) if name.strip() else 4)
+
+    # Guess how many letters fit a line, and go down from there.
+    columns = 4
+    if name.strip():
+        columns = max(4, int(width / text_width(name[:100]) * len(name[:100])))
     while True:
         parts = textwrap.wrap(name, columns)
         if len(parts) > lines:
@@ -64,45 +53,28 @@ def fitted(name: str, width: float, lines: int = 1) -> str:
 
 
 def all_fitted(names: Sequence[str], width: float, lines: int = 1) -> list[str]:
-    """Make several names fit a space each, and keep them distinct.
-
-    Args:
-        names: The names.
-        width: The width of each space, in inches.
-        lines: How many lines a name may take.
-
-    Returns:
-        The labels, in order. Those that come out alike are numbered by their place in the list.
-    """
+    """Make several names fit a space each. Those that come out alike are numbered by their place in the list."""
     labels = [fitted(name, width, lines) for name in names]
     counts = Counter(labels)
     return [label if counts[label] == 1 else f"{label} #{index + 1}" for index, label in enumerate(labels)]
 
 
 def add_legend(figure: Figure, entries: Sequence[tuple[str, Artist]]) -> None:
-    """Put a legend above the panels, in as many columns as fit.
-
-    Args:
-        figure: The figure, which grows taller by what the legend needs.
-        entries: Each entry's name and the artist that it stands for. If there are none, no legend is added.
-    """
+    """Put a legend above the panels, in as many columns as fit. The figure grows taller by what that needs."""
     if not entries:
         return
     width, height = figure.get_size_inches()
     labels = all_fitted([name for name, _ in entries], min(width - 1.1, 3.2))
     columns = max(1, min(len(labels), int(width // (max(map(text_width, labels)) + 0.65))))
     figure.set_size_inches(width, height + 0.2 * math.ceil(len(labels) / columns))
+
     # Matplotlib leaves out a label that starts with an underscore.
     labels = [f" {label}" if label.startswith("_") else label for label in labels]
     figure.legend([handle for _, handle in entries], labels, loc="outside upper right", ncols=columns)
 
 
 def lay_out(figure: Figure) -> None:
-    """Freeze a figure's layout, and hide the tick labels that would run into their neighbours.
-
-    Args:
-        figure: The finished figure, which is changed in place.
-    """
+    """Freeze a figure's layout, and hide the tick labels that would run into their neighbours."""
     figure.draw_without_rendering()
     figure.set_layout_engine("none")
     for plot in figure.axes:
@@ -115,6 +87,7 @@ def _thin(axis: Axis, direction: Literal[0, 1], gap: float) -> None:
     low, high = sorted(axis.get_view_interval())
     labels = [label for label in axis.get_ticklabels() if low <= label.get_position()[direction] <= high]
     boxes = [label.get_window_extent().get_points()[:, direction] for label in labels]
+
     # Each label gets the room of the largest, so that evenly spaced ticks are thinned evenly.
     room = max((end - start for start, end in boxes), default=0) + gap
     last = None

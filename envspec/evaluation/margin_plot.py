@@ -13,15 +13,7 @@ from envspec.evaluation.results import Margin
 
 
 def margin_bars(margins: Sequence[Margin], policies: Sequence[str]) -> str:
-    """Plot a row for each path, on an axis of its own that spans the searched range.
-
-    Args:
-        margins: The margins.
-        policies: All the policies' names, in the order of the legend.
-
-    Returns:
-        The image, as a data URL.
-    """
+    """Plot a row for each path, on an axis of its own that spans the searched range. The image is a data URL."""
     by_path: dict[str, list[Margin]] = {}
     for margin in margins:
         by_path.setdefault(margin["path"], []).append(margin)
@@ -29,9 +21,10 @@ def margin_bars(margins: Sequence[Margin], policies: Sequence[str]) -> str:
     figure = Figure((7.0, 0.4 + len(by_path) * (0.68 + 0.12 * len(policies))))
     legend = dict[str, Artist]()
     panels = figure.subplots(len(by_path), squeeze=False)[:, 0]
+
     for plot, name, own in zip(panels, all_fitted(list(by_path), 6.0), by_path.values(), strict=True):
+        # Each policy has a bar where it holds, with a cross at each break.
         least, most = own[0]["searched"]
-        first, last = own[0]["trained"]
         for height, margin in zip(range(len(own), 0, -1), own, strict=True):
             low = margin["low"]
             high = margin["high"]
@@ -43,9 +36,12 @@ def margin_bars(margins: Sequence[Margin], policies: Sequence[str]) -> str:
             for end in (low, high):
                 if end is not None:
                     plot.plot(end, height, "x", color="black", markersize=7, clip_on=False)
+
+        first, last = own[0]["trained"]
         (trained,) = plot.plot([first, last], [0, 0], color="0.6", linewidth=6, solid_capstyle="butt")
         if last - first < 0.01 * (most - least):  # too short to see as a bar
             plot.plot(first, 0, "s", color="0.6", markersize=6, clip_on=False)
+
         plot.set(xlim=(least, most), ylim=(-0.8, len(own) + 0.6))
         plot.set_title(name, loc="left", pad=2)
         plot.set_yticks([])

@@ -30,49 +30,33 @@ from envspec.stages.draws import DrawTable
 
 
 class MarginSearch:
-    """The search of one evaluation. It must be closed.
+    """The search for where a policy's mean return falls below `least`. It must be closed.
 
     Attributes:
-        paths: The paths to search.
         last_tried: The values that were played last, for the message if that has failed.
     """
 
     def __init__(self, compiled: CompiledSpec, batches: Batches, least: float) -> None:
-        """Choose the paths. Nothing is played yet.
-
-        Args:
-            compiled: The spec with its engine.
-            batches: How the evaluation plays a variant.
-            least: The mean return below which a policy counts as broken.
-        """
         self._compiled = compiled
         self._batches = batches
         self._least = least
         self._nominal = compiled.program.variant("nominal")
         self.paths = searched_paths(compiled.program)
+
+        # The one plan needs room for the largest value of each path, as a delay's queue does.
         furthest = [
             self._nominal.with_distribution(path.address, path.noise or Distribution.constant(path.searched[1]))
             for path in self.paths
         ]
         spread = [self._nominal.with_distribution(path.address, path.spread) for path in self.paths if path.spread]
         self._used = UsedSettings.of([self._nominal, *furthest, *spread], is_shared=True)
-        calls = -(-batches.trials // batches.lanes)
-        self._lanes = -(-batches.trials // calls)  # batches of equal size, so that few lanes only fill them
+
+        self._lanes = math.ceil(batches.trials / batches.per_variant)  # batches of equal size, so that few lanes idle
         self._runner: Runner | None = None
         self.last_tried = ""
 
     def margin(self, path: SearchedPath, name: str, player: Player, at_nominal: Episodes) -> Margin:
-        """Search along one path.
-
-        Args:
-            path: One of `paths`.
-            name: The policy's name.
-            player: The policy.
-            at_nominal: Its episodes of `nominal`.
-
-        Returns:
-            Where it breaks. If it is broken at nominal, that is where.
-        """
+        """Find where the policy `name` breaks along one path. If its episodes at nominal are broken, that is where."""
         margin = Margin(
             policy=name,
             path=path.path,
@@ -83,6 +67,7 @@ class MarginSearch:
         )
         if at_nominal.returns.mean() < self._least or is_spoiled(self._compiled.program, at_nominal).any():
             return margin
+
         bar = Bar(self._least, self._batches.trials, float(at_nominal.returns.std()))
         margin["low"], margin["high"] = find_breaks(
             partial(self._play, path, player, False),
@@ -130,13 +115,15 @@ class MarginSearch:
         program = self._compiled.program
         tried = " to ".join(dict.fromkeys(f"{end:g}" for end in (values.min(), values.max())))
         self.last_tried = f"{tried} times training's spread" if is_spread else tried
+
         plan = make_plan(program.binding(self._nominal), self._with_path_on(path, is_spread), self._used)
         if not self._runner:
             self._runner = self._compiled.engine.make_runner(plan, program.opened_env(self._nominal), self._lanes)
+
         everything = self._batches.trials * plan.trial
         returns = []
         for first in range(0, len(values), self._lanes):
-            rows = np.minimum(first + np.arange(self._lanes), len(values) - 1)
+            rows = np.minimum(first + np.arange(self._lanes), len(values) - 1)  # the last value fills the batch
             episode = _by_lane(plan.values.episode, plan.episode_draws, path, is_spread, values[rows])
             step = _by_lane(plan.values.step, plan.step_draws, path, is_spread, values[rows])
             moved = replace(plan, values=plan.values._replace(episode=episode, step=step))
@@ -180,6 +167,7 @@ def _by_lane(sampler: Sampler | None, table: DrawTable, path: SearchedPath, is_s
     low = np.full(table.width, -np.inf)
     high = np.full(table.width, np.inf)
     is_whole = np.zeros(table.width, bool)
+
     columns = table.columns.get(path.address, slice(0))
     if is_spread:  # nominal + spread * (draw - nominal)
         factor[:, columns] = values[:, None]

@@ -3,6 +3,7 @@
 Episode `i` is the first of lane `i`. With trials, lane `i` plays the trial `i`, and the episodes are counted through.
 """
 
+import math
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
@@ -15,8 +16,8 @@ from envspec.engines.rollout import Transition, observation_of, play, policy_key
 from envspec.episodes.faults import fault_names, raise_fatal
 from envspec.episodes.life import EpisodeState
 from envspec.errors import EnvspecError
+from envspec.evaluation.evaluated import trial_length
 from envspec.evaluation.results import Episodes, episodes_of
-from envspec.evaluation.tables import trial_length
 from envspec.evaluation.time_limits import Course
 from envspec.limits import MAX_EPISODES, require_count
 from envspec.pipeline import Pipeline, compiled_spec, program_of
@@ -32,31 +33,14 @@ GivenPolicy = AnyPolicy | str
 
 
 class Player(NamedTuple):
-    """A policy, ready to be evaluated.
-
-    Attributes:
-        policy: The policy.
-        stats: The statistics that normalize its observations.
-    """
+    """A policy that is ready to be evaluated, with the statistics that normalize its observations."""
 
     policy: Policy
     stats: Stats
 
 
 def player_of(pipeline: Pipeline, policy: GivenPolicy, stats: Stats | None) -> Player:
-    """Accept a policy in any form.
-
-    Args:
-        pipeline: The compiled spec.
-        policy: What the user gave.
-        stats: The statistics that it was trained with. They may be None if it needs none.
-
-    Returns:
-        The player.
-
-    Raises:
-        EnvspecError: If it is no policy, or the statistics are missing or belong to another layout.
-    """
+    """Accept a policy in any form, with the statistics that it was trained with, or None if it needs none."""
     if not isinstance(policy, str):
         return Player(as_policy(policy), frozen_stats(pipeline.layout, stats))
     if policy != RANDOM:
@@ -73,8 +57,7 @@ class Batches(NamedTuple):
 
     Attributes:
         seed: Picks the starts, the draws and the noise.
-        episodes: The number of episodes.
-        trials: The number of lanes that these need in all.
+        trials: The number of lanes that the episodes need in all.
         lanes: The number of lanes in one batch.
     """
 
@@ -85,26 +68,18 @@ class Batches(NamedTuple):
 
     @classmethod
     def of(cls, pipeline: Pipeline, seed: int, episodes: int, num_envs: int | None) -> "Batches":
-        """Divide the episodes into batches.
-
-        Args:
-            pipeline: The compiled spec.
-            seed: The evaluation's seed.
-            episodes: How many episodes each variant gets.
-            num_envs: The largest batch, or None for the engine's default.
-
-        Returns:
-            The division.
-
-        Raises:
-            EnvspecError: If a number is wrong or above its limit.
-        """
+        """Check the user's numbers, and divide the episodes into batches of at most `num_envs`, if given."""
         engine = compiled_spec(pipeline).engine
         require_count("episodes", episodes, MAX_EPISODES)
         if num_envs is not None:
             require_count("num_envs", num_envs, engine.max_lanes)
-        trials = -(-episodes // trial_length(program_of(pipeline)))
+        trials = math.ceil(episodes / trial_length(program_of(pipeline)))
         return cls(seed, episodes, trials, min(trials, num_envs or engine.eval_lanes))
+
+    @property
+    def per_variant(self) -> int:
+        """The number of batches for each variant."""
+        return math.ceil(self.trials / self.lanes)
 
 
 class Played(NamedTuple):
@@ -114,7 +89,6 @@ class Played(NamedTuple):
         episodes: What a report keeps of them.
         columns: All that was drawn for each, laid out as `Plan.episode_draws` says.
         first_draws: What each began with, of the things that are drawn again while it runs, by path.
-        course: How each went.
     """
 
     episodes: Episodes
@@ -147,23 +121,10 @@ def play_trials(
     watcher: Watcher | None = None,
     marks: Collection[int] = (),
 ) -> Played:
-    """Play one trial in each lane.
+    """Play one trial in each of the numbered `lanes`, lowest first, and return the episodes lane after lane.
 
-    Args:
-        runner: Has the envs.
-        plan: The plan to play.
-        player: The policy.
-        seed: Picks the starts, the draws and the noise.
-        lanes: The number of each lane, with the lowest first.
-        wanted: The episodes from this number on only fill the batch.
-        watcher: Follows one of the episodes.
-        marks: The numbers of steps after which to note each return so far.
-
-    Returns:
-        The episodes, lane after lane.
-
-    Raises:
-        EnvspecError: If one has a fault for which the spec asks for an error.
+    The episodes from the number `wanted` on only fill the batch. After each of the `marks`, which count steps, each
+    return so far is noted. A fault for which the spec asks for an error raises one.
     """
     stats = on_host(player.stats)
     state = None
@@ -176,11 +137,13 @@ def play_trials(
         return player.policy.act(obs, mask, policy_keys(episode), carry)
 
     # Where the last trial is the batch's first, it stops as soon as the wanted episodes are played.
-    for number in range(watcher.number + 1 if watcher else min(plan.trial, wanted - lanes[0] * plan.trial)):
+    per_lane = watcher.number + 1 if watcher else min(plan.trial, wanted - lanes[0] * plan.trial)
+    for number in range(per_lane):
         state = runner.reset(plan, seed, lanes, number, previous=state)
         see = watcher.see if watcher and watcher.number == number else lambda *_: None
         see(state, None)
         first_draws = _first_draws(plan, state.episode)
+
         ids = lanes * plan.trial + number
         faults = {name: np.zeros(len(lanes), int) for name in fault_names(plan)}
         terminated = np.zeros(len(lanes), bool)
@@ -195,12 +158,15 @@ def play_trials(
             if step in returns_after:
                 returns_after[step][:] = state.episode.episode_return
             see(state, transition)
+
+        # An episode that has ended before a mark has earned all its return by then.
         ended = state.episode
         for mark, returns in returns_after.items():
             np.copyto(returns, ended.episode_return, where=ended.step_count <= mark)
         raise_fatal(plan, faults, ended.action_mask, lambda row: (f"episode {ids[row]}", f"of {plan.name}"))  # noqa: B023
         course = Course(terminated, returns_after)
         rounds.append(Played(episodes_of(plan, ended, faults), np.asarray(ended.draws.columns), first_draws, course))
+
     played = len(lanes) * len(rounds)
     return tree_map(lambda *parts: np.stack(parts, axis=1).reshape(played, *parts[0].shape[1:]), *rounds)
 
@@ -213,19 +179,7 @@ def _first_draws(plan: Plan, episode: EpisodeState) -> dict[str, np.ndarray]:
 def play_variant(
     runner: Runner, plan: Plan, player: Player, batches: Batches, marks: Collection[int], advance: Callable[[], None]
 ) -> Played:
-    """Play all of an evaluation's episodes of one variant.
-
-    Args:
-        runner: Has the envs.
-        plan: The variant's plan.
-        player: The policy.
-        batches: How the episodes are divided.
-        marks: As for `play_trials`.
-        advance: Is called before each batch.
-
-    Returns:
-        The episodes, in order.
-    """
+    """Play all of an evaluation's episodes of one variant, in order. `advance` is called before each batch."""
     played = []
     for first in range(0, batches.trials, batches.lanes):
         advance()
@@ -235,21 +189,15 @@ def play_variant(
 
 
 def in_whole_blocks(policy: Policy, size: int = 32) -> Policy:
-    """Make a network's actions the same to the bit in every small batch.
+    """Make a network's actions the same to the bit in every small batch. It must treat each lane by itself.
 
-    Matrix products round differently with the number of rows. An episode would then depend on how many are played.
-
-    Args:
-        policy: A policy that treats each lane by itself.
-        size: The batch is filled up to a multiple of this, with copies of its last lane.
-
-    Returns:
-        The new policy.
+    Matrix products round differently with the number of rows, so an episode would depend on how many are played. Each
+    batch is therefore filled up to a multiple of `size`, with copies of its last lane.
     """
 
     def act(obs: Any, mask: Any, key: Any, carry: Any) -> tuple[Any, Any]:
         lanes = len(key)
-        rows = np.minimum(np.arange(-(-lanes // size) * size), lanes - 1)
+        rows = np.minimum(np.arange(math.ceil(lanes / size) * size), lanes - 1)
         filled = tree_map(lambda values: np.asarray(values)[rows], (obs, mask, key, carry))
         return tree_map(lambda values: np.asarray(values)[:lanes], policy.act(*filled))
 

@@ -12,7 +12,7 @@ import threading
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple, TypedDict
+from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
@@ -31,6 +31,7 @@ from envspec.frontend.sweeps import value_label
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _MARKERS = "osD^vP"
 _TRAINED = "training range"
+_OUTLINE: dict[str, Any] = {"facecolor": (1, 1, 1, 0.1), "edgecolor": COLOURS[1], "linewidth": 2}  # of that range
 _WIDTH = 7.0  # inches, as are all sizes here
 _MOST_MARKS = 300
 _MOST_TICKS = 60
@@ -46,7 +47,6 @@ class Axis(NamedTuple):
     """One axis of a sweep.
 
     Attributes:
-        label: The text beside the axis.
         values: The swept values, in the order in which they are drawn. None means that the term is off.
         trained: The lowest and the highest value in training, or None if there is no such range.
     """
@@ -62,25 +62,10 @@ class Axis(NamedTuple):
         return np.array(self.values, float) if is_numeric else None
 
     def ticks(self, width: float) -> tuple[list[int], list[str]]:
-        """Choose the values that get a tick label, evenly spaced if there are too many.
-
-        Args:
-            width: The most that a label may take, in inches.
-
-        Returns:
-            Their indices in `values`, and their labels.
-        """
+        """Choose the indices of the values that get a label, evenly spaced if there are too many, and their labels."""
         places = list(range(0, len(self.values), math.ceil(len(self.values) / _MOST_TICKS)))
         names = ["off" if self.values[i] is None else value_label(self.values[i]) for i in places]
         return places, all_fitted(names, width)
-
-
-class _Outline(TypedDict):
-    """How a heat map marks the training range, in its panels and in its legend."""
-
-    facecolor: tuple[float, float, float, float]
-    edgecolor: str
-    linewidth: float
 
 
 @contextmanager
@@ -107,15 +92,7 @@ def style() -> Iterator[None]:
 
 
 def variants(rows: dict[str, dict[str, Result]], policies: list[str]) -> str:
-    """Plot a row for each variant, with each policy's mean return, its interval and its single episodes.
-
-    Args:
-        rows: The results, by the row's label and then by policy. A policy that failed is absent from the row.
-        policies: All the policies' names, in the order of the legend.
-
-    Returns:
-        The image, as a data URL.
-    """
+    """Plot each policy's mean return, interval and episodes. `rows` are by label, then by the policies that ran."""
     names = all_fitted(list(rows), 2.6, lines=2)
     figure = Figure((_WIDTH, 0.8 + len(rows) * (0.16 + 0.2 * len(policies))))
     plot = figure.subplots()
@@ -140,6 +117,7 @@ def variants(rows: dict[str, dict[str, Result]], policies: list[str]) -> str:
             zorder=3,
         )
         legend.append((policy, bars.lines[0]))
+
     plot.set_yticks(range(len(rows)), names)
     plot.set(xlabel="return", ylim=(len(rows) - 0.5, -0.5))
     plot.tick_params(axis="y", length=0)
@@ -149,15 +127,7 @@ def variants(rows: dict[str, dict[str, Result]], policies: list[str]) -> str:
 
 
 def curve(axis: Axis, means: Means) -> str:
-    """Plot the mean return along a sweep of one axis, and shade the range that training covers.
-
-    Args:
-        axis: The swept axis.
-        means: The points of one line for each policy.
-
-    Returns:
-        The image, as a data URL.
-    """
+    """Plot each policy's mean return along a sweep of one axis, and shade the range that training covers."""
     figure = Figure((_WIDTH, 2.8))
     numbers = axis.numbers
     plot = figure.subplots()
@@ -169,12 +139,15 @@ def curve(axis: Axis, means: Means) -> str:
         (line,) = plot.plot(x, value, marker=marker, markersize=4, color=colour)
         if len(means) > 1:
             legend.append((policy, line))
+
+    # Values that span a factor of ten, and crowd at the low end, get a logarithmic axis.
     if numbers is not None and x.min() > 0 and x.max() / x.min() >= 10 and np.median(x) < x.mean() * 0.8:
         plot.set_xscale("log")
         plot.xaxis.set_major_formatter("{x:g}")  # the usual one writes mathematics, which names must not become
         plot.minorticks_off()
     if len(x) <= 12 or numbers is None:
         figure.set_figheight(2.8 + _set_x_ticks(plot, axis, x, _WIDTH - 1))
+
     if axis.trained and numbers is not None:
         finite = [end for end in axis.trained if np.isfinite(end)]
         low, high = np.clip(axis.trained, min([*x, *finite]), max([*x, *finite]))
@@ -185,31 +158,24 @@ def curve(axis: Axis, means: Means) -> str:
 
 
 def heat_map(across: Axis, up: Axis, means: Means) -> str:
-    """Plot the mean return over two axes of a sweep, and outline the range that training covers.
-
-    Args:
-        across: The horizontal axis.
-        up: The vertical axis.
-        means: The points of each panel by its title, keyed by (column, row). All panels share one colour scale.
-
-    Returns:
-        The image, as a data URL.
-    """
+    """Plot the mean return over two axes of a sweep, on one scale in all panels, and outline what training covers."""
     columns = min(len(means), 2)
     shape = (len(up.values), len(across.values))
     rows, row_names = up.ticks(1.3)
     titles = all_fitted(list(means), 2.2, lines=3)
+
     # The cells keep their size, and the figure grows by what the labels need.
     width = 2.4 if columns > 1 else 3.4
     height = 2.6 if up.numbers is not None else max(2.6, len(rows) * LINE_HEIGHT)
     figure = Figure((0.9 + columns * (width + 0.6 + max(map(text_width, row_names))), 1))
     panels = panel_grid(figure, len(means), columns)
+
     grids = np.full((len(means), *shape), np.nan)
     for grid, points in zip(grids, means.values(), strict=True):
         for (column, row), mean in points.items():
             grid[row, column] = mean.value
-    look: _Outline = {"facecolor": (1, 1, 1, 0.1), "edgecolor": COLOURS[1], "linewidth": 2}
     scale = Normalize(np.nanmin(grids), np.nanmax(grids))
+
     x = _trained_cells(across)
     y = _trained_cells(up)
     for plot, title, grid in zip(panels, titles, grids, strict=True):
@@ -224,21 +190,27 @@ def heat_map(across: Axis, up: Axis, means: Means) -> str:
         plot.tick_params(length=0)
         plot.spines[:].set_visible(False)
         if x and y:
-            plot.add_patch(Rectangle((x[0], y[0]), x[1] - x[0], y[1] - y[0], clip_on=False, zorder=3, **look))
+            plot.add_patch(Rectangle((x[0], y[0]), x[1] - x[0], y[1] - y[0], clip_on=False, zorder=3, **_OUTLINE))
+
     above = LINE_HEIGHT * max(len(title.splitlines()) for title in titles)
     figure.set_figheight((height + 0.7 + below + above) * math.ceil(len(means) / columns))
     aspect = 25 * figure.get_figheight() / 3.3  # a taller figure gets a longer bar, not a wider one
     figure.colorbar(mesh, ax=panels, label="mean return", aspect=aspect).outline.set_visible(False)
-    return finished(figure, [(_TRAINED, Patch(**look))] if x and y else [])
+    return finished(figure, [(_TRAINED, Patch(**_OUTLINE))] if x and y else [])
 
 
 def _cell_texts(grid: np.ndarray, width: float) -> dict[tuple[int, ...], str]:
     """The value of each cell, or nothing if they do not all fit."""
     if max(grid.shape) > 10:
         return {}
-    cells = {place: value for place, value in np.ndenumerate(grid) if not np.isnan(value)}
-    texts = {place: f"{value:.0f}" if 100 <= abs(value) < 1e5 else f"{value:.3g}" for place, value in cells.items()}
-    return texts if all(text_width(text) <= width / grid.shape[1] for text in texts.values()) else {}
+    texts = {}
+    for place, value in np.ndenumerate(grid):
+        if np.isnan(value):
+            continue
+        texts[place] = f"{value:.0f}" if 100 <= abs(value) < 1e5 else f"{value:.3g}"
+        if text_width(texts[place]) > width / grid.shape[1]:
+            return {}
+    return texts
 
 
 def _set_x_ticks(plot: Axes, axis: Axis, positions: np.ndarray, width: float) -> float:
@@ -269,44 +241,29 @@ def _trained_cells(axis: Axis) -> tuple[float, float] | None:
 
 
 def against_draws(drawn: dict[str, np.ndarray], returns: dict[str, np.ndarray]) -> str:
-    """Plot the episodes' returns against each randomized number, with a panel for each number.
-
-    Args:
-        drawn: The value in each episode, by the label of the number.
-        returns: Each policy's return in each episode, by the policy's name.
-
-    Returns:
-        The image, as a data URL.
-    """
+    """Plot each policy's returns against each drawn number, with a panel for each number."""
     columns = min(len(drawn), 3 if len(drawn) in (5, 6, 9) else 4)
     width = _WIDTH if columns > 1 else 4
     labels = all_fitted(list(drawn), (width - 0.9) / columns - 0.3, lines=3)
     height = (1.65 if columns > 2 else 2.35) + LINE_HEIGHT * max(len(label.splitlines()) for label in labels)
     figure = Figure((width, height * math.ceil(len(drawn) / columns)))
-    legend = {}
     panels = panel_grid(figure, len(drawn), columns, sharey=True)
+
+    legend = {}
     for index, (plot, label, values) in enumerate(zip(panels, labels, drawn.values(), strict=True)):
         bins = np.array_split(np.argsort(values), int(np.clip(len(values) // 12, 2, 8)))
         for policy, colour, _ in _looks(returns):
-            plot.plot(
-                values[:_MOST_MARKS], returns[policy][:_MOST_MARKS], ".", color=colour, alpha=0.3, markeredgewidth=0
-            )
-            means = ([each[part].mean() for part in bins] for each in (values, returns[policy]))
-            (legend[policy],) = plot.plot(*means, color=colour)
+            own = returns[policy]
+            plot.plot(values[:_MOST_MARKS], own[:_MOST_MARKS], ".", color=colour, alpha=0.3, markeredgewidth=0)
+            mean_draws = [values[part].mean() for part in bins]
+            mean_returns = [own[part].mean() for part in bins]
+            (legend[policy],) = plot.plot(mean_draws, mean_returns, color=colour)
         plot.set(xlabel=label, ylabel="" if index % columns else "return")
     return finished(figure, list(legend.items()) if len(returns) > 1 else [])
 
 
 def by_task(tasks: np.ndarray, returns: dict[str, np.ndarray]) -> str:
-    """Plot each policy's mean return on each task that was played.
-
-    Args:
-        tasks: The task of each episode.
-        returns: Each policy's return in each episode, by the policy's name.
-
-    Returns:
-        The image, as a data URL.
-    """
+    """Plot each policy's mean return on each task that was played. `tasks` has the task of each episode."""
     ids, places, counts = np.unique(tasks, return_inverse=True, return_counts=True)
     figure = Figure((_WIDTH, 2.8))
     legend = {}
@@ -326,17 +283,7 @@ def _looks(policies: Iterable[str]) -> Iterator[tuple[str, str, str]]:
 
 
 def panel_grid(figure: Figure, count: int, columns: int, sharey: bool = False) -> list[Axes]:
-    """Add a grid of panels to a figure.
-
-    Args:
-        figure: An empty figure.
-        count: The number of panels. The last row may be incomplete.
-        columns: The number of panels in a row.
-        sharey: Whether the panels share their vertical axis.
-
-    Returns:
-        The panels, row by row.
-    """
+    """Add `count` panels to an empty figure, row by row. The last row may be incomplete."""
     panels = list(figure.subplots(math.ceil(count / columns), columns, squeeze=False, sharey=sharey).flat)
     for spare in panels[count:]:
         spare.remove()
@@ -346,15 +293,7 @@ def panel_grid(figure: Figure, count: int, columns: int, sharey: bool = False) -
 
 
 def finished(figure: Figure, legend: Sequence[tuple[str, Artist]]) -> str:
-    """Lay a figure out, and encode it.
-
-    Args:
-        figure: The figure.
-        legend: The name and the artist of each entry of its legend.
-
-    Returns:
-        The image, as a data URL.
-    """
+    """Add a legend of names and artists, lay the figure out, and encode it as a data URL."""
     add_legend(figure, legend)
     lay_out(figure)
     svg = io.BytesIO()

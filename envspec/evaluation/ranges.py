@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from envspec.compiler.program import Program
-from envspec.sections.randomize.model import RandomizeSection
+from envspec.plan.plan import Plan
 from envspec.sections.table import SECTIONS
 from envspec.spec.distributions import Distribution, Normal
 from envspec.spec.nodes import Address
@@ -22,7 +23,6 @@ class SearchedPath(NamedTuple):
 
     Attributes:
         path: Its name, as a sweep writes it.
-        address: The setting.
         nominal: The value from which the search goes down and up.
         starts_at_nominal: Whether that changes nothing. A `set` on elements that differ starts at their mean.
         trained: The lowest and the highest value in training.
@@ -58,60 +58,67 @@ class SearchedPath(NamedTuple):
 
 
 def searched_paths(program: Program) -> list[SearchedPath]:
-    """List what training draws and `nominal` turns off.
-
-    Args:
-        program: The compiled spec.
-
-    Returns:
-        The paths that have room to move, sorted.
-    """
-    addresses = [each for each in program.training.addresses() if not SECTIONS[each[0]].stays_in_nominal]
+    """List what training draws and `nominal` turns off, if it has room to move, sorted by path."""
     plan = program.plan(program.training)
-    widths = {address: own.stop - own.start for address, own in plan.episode_draws.columns.items()}
-    several = {address for address, width in widths.items() if width > 1} | plan.step_draws.columns.keys()
-    paths = [_searched_path(program, address, address in several) for address in addresses]
-    return sorted((each for each in paths if each.searched[0] < each.searched[1]), key=lambda each: each.path)
+    addresses = [each for each in program.training.addresses() if not SECTIONS[each[0]].stays_in_nominal]
+    paths = [_searched_path(program, plan, address) for address in addresses]
+    with_room = [each for each in paths if each.searched[0] < each.searched[1]]
+    return sorted(with_room, key=lambda each: each.path)
 
 
-def _searched_path(program: Program, address: Address, has_several_draws: bool) -> SearchedPath:
+def _searched_path(program: Program, plan: Plan, address: Address) -> SearchedPath:
     nominal = program.variant("nominal")
-    setting = program.training.settings[address]
     section = program.binding(nominal).sections[address[0]]
-    noise = setting.distribution if setting.type.is_noise and setting.distribution.size > 1 else None
-    path = address[1] if address[0] == RandomizeSection.key and len(address) == 2 else ".".join(address)
-    if noise:
-        suffix, size = _size_of(noise)
-        path = path + suffix
-        low = size
-        high = size
+    setting = program.training.settings[address]
+    distribution = setting.distribution
+    path = _path_of(plan, address)
+
+    # What moves is the size of a noise, and the value itself of anything else.
+    is_noise = setting.type.is_noise and distribution.size > 1
+    if is_noise:
+        suffix, size = _size_of(distribution)
+        path += suffix
+        low = high = size
     else:
-        low, high = setting.distribution.typical_range
+        low, high = distribution.typical_range
     start = float(np.mean(section.neutral_draw(nominal, address)))
-    is_neutral = section.is_neutral(nominal.with_distribution(address, Distribution.constant(start)), address)
+    at_start = nominal.with_distribution(address, Distribution.constant(start))
+
+    # The search covers a range some times as wide as training's, as far as a real system could go.
     centre = (low + high) / 2 if low < high else start  # a single value has no width, so its distance counts
     ends = [centre + _WIDENING * (end - centre) for end in (low, high)]
     ends = [0.0 if abs(end) < 1e-12 * abs(centre) else end for end in ends]  # where only rounding has missed zero
-    is_whole = not noise and section.takes_whole_numbers(nominal, address)
-    lowest, highest = (
-        _as_far_as_possible(lambda value: section.is_possible(nominal, address, value), start, end, is_whole)
-        for end in (min(start, *ends), max(start, *ends))
-    )
-    distribution = setting.distribution
-    varies = distribution.size > 1 and not noise
+    is_whole = not is_noise and section.takes_whole_numbers(nominal, address)
+    is_possible = partial(section.is_possible, nominal, address)
+    lowest = _as_far_as_possible(is_possible, start, min(start, *ends), is_whole)
+    highest = _as_far_as_possible(is_possible, start, max(start, *ends), is_whole)
+
+    varies = distribution.size > 1 and not is_noise
     has_few_values = varies and distribution.size <= _MOST_OWN_VALUES
     return SearchedPath(
         path=path,
         address=address,
         nominal=start,
-        starts_at_nominal=is_neutral,
+        starts_at_nominal=section.is_neutral(at_start, address),
         trained=(float(low), float(high)),
         searched=(lowest, highest),
         is_whole=is_whole,
-        noise=noise,
-        spread=distribution if varies and has_several_draws else None,
+        noise=distribution if is_noise else None,
+        spread=distribution if varies and _has_several_draws(plan, address) else None,
         own_values=tuple(map(float, distribution.outcomes or ())) if has_few_values else (),
     )
+
+
+def _path_of(plan: Plan, address: Address) -> str:
+    """A whole randomize term goes by its name alone."""
+    if len(address) == 2 and any(edit.address == address for edit in plan.edits):
+        return address[1]
+    return ".".join(address)
+
+
+def _has_several_draws(plan: Plan, address: Address) -> bool:
+    own = plan.episode_draws.columns.get(address, slice(0, 0))
+    return own.stop - own.start > 1 or address in plan.step_draws.columns
 
 
 def _size_of(noise: Distribution) -> tuple[str, float]:
@@ -123,14 +130,18 @@ def _size_of(noise: Distribution) -> tuple[str, float]:
 
 
 def _as_far_as_possible(is_possible: Callable[[float], bool], start: float, end: float, is_whole: bool) -> float:
+    """Go from `start` towards `end`. If there is a limit between them, bisection finds it."""
     reached = start
     if is_possible(end):
         reached = end
     else:
         for _ in range(50):
             middle = (reached + end) / 2
-            reached, end = (middle, end) if is_possible(middle) else (reached, middle)
-        limit = round(reached, 9) + 0.0
+            if is_possible(middle):
+                reached = middle
+            else:
+                end = middle
+        limit = round(reached, 9) + 0.0  # the sum turns -0.0 into 0.0
         reached = limit if is_possible(limit) else limit + _SHORT_OF_IMPOSSIBLE * (start - limit)
     if is_whole:
         return float(start + np.trunc(reached - start))

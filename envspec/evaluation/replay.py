@@ -42,12 +42,7 @@ class CannotRender(EnvspecError):
 
 
 class Replayed(NamedTuple):
-    """One episode, played again.
-
-    Attributes:
-        played: The episode, as a batch of one.
-        steps: What happened in each of its steps, if that was asked for.
-    """
+    """One episode that was played again, as a batch of one, with its steps if those were asked for."""
 
     played: Played
     steps: list[Transition]
@@ -62,26 +57,8 @@ def replay(
     film: Film | None = None,
     keeps_steps: bool = False,
 ) -> Replayed:
-    """Play one episode.
-
-    Args:
-        compiled: The spec with its engine.
-        variant: The variant.
-        player: The policy.
-        batches: How the evaluation was divided.
-        episode: The episode's number in episodes.csv.
-        film: Gets its pictures.
-        keeps_steps: Whether to return its steps.
-
-    Returns:
-        The episode.
-
-    Raises:
-        CannotRender: If there is a film, and no pictures can be had.
-    """
-    program = compiled.program
-    steps = []
-    plan = program.family_plan(variant)
+    """Play the episode that has this number in episodes.csv. A film that can get no pictures raises `CannotRender`."""
+    plan = compiled.program.family_plan(variant)
     lane, number = divmod(episode, plan.trial)
     row = lane % batches.lanes
     with compiled.runners(batches.lanes, renders=film is not None) as runner_for:
@@ -93,7 +70,9 @@ def replay(
             if not film:
                 raise
             raise CannotRender(f"the env cannot be made with render_mode rgb_array: {error}") from error
-        camera = _Camera(program, variant, runner, film, row) if film else None
+
+        camera = _Camera(compiled.program, variant, runner, film, row) if film else None
+        steps = []
 
         def see(state: RunnerState, step: Transition | None) -> None:
             if step and keeps_steps:
@@ -110,27 +89,13 @@ def replay(
 def clips(
     compiled: CompiledSpec, variant: Variant, name: str, player: Player, batches: Batches, played: Episodes
 ) -> Iterator[Clip]:
-    """Film the worst and the median episode of a variant.
-
-    Args:
-        compiled: The spec with its engine.
-        variant: The variant.
-        name: The policy's name.
-        player: The policy.
-        batches: How the evaluation was divided.
-        played: The policy's episodes of the variant.
-
-    Yields:
-        The two videos.
-
-    Raises:
-        CannotRender: If no pictures can be had.
-    """
+    """Film the worst and the median of the episodes that the policy `name` has played of a variant."""
     # An episode that a fault has spoiled is the worst, whatever its return.
     returns = np.where(is_spoiled(compiled.program, played), -np.inf, played.returns)
     ranking = np.argsort(returns, kind="stable").tolist()
     for rank, episode in (("worst", ranking[0]), ("median", ranking[len(ranking) // 2])):
-        pace = Pace.of(compiled.program.layout.period_us, math.ceil(played.lengths[episode] / _MOST_FRAMES_IN_A_CLIP))
+        least_stride = math.ceil(played.lengths[episode] / _MOST_FRAMES_IN_A_CLIP)
+        pace = Pace.of(compiled.program.layout.period_us, least_stride)
         with closing(Film(".webm", pace, _CLIP_WIDTH)) as film:
             again = replay(compiled, variant, player, batches, episode, film).played.episodes
             outcome = float(again.returns[0]), int(again.lengths[0])
@@ -138,15 +103,10 @@ def clips(
 
 
 def trace_csv(plan: Plan, steps: Sequence[Transition]) -> str:
-    """Spell an episode out.
+    """Write a line for each of an episode's steps.
 
-    Args:
-        plan: The plan that it was played with.
-        steps: Its steps, as `replay` gives them.
-
-    Returns:
-        A header, and a line for each step: its reward and ending, the terms of a task that the spec defines, the
-        action, and the observation that the policy acted on, before normalization.
+    It has the reward and the ending, the terms of the spec's objective, the action, and the observation that the policy
+    acted on, before normalization.
     """
     layout = plan.layout
     text = io.StringIO()
@@ -157,10 +117,12 @@ def trace_csv(plan: Plan, steps: Sequence[Transition]) -> str:
             is_unpaid = values.dtype != bool and outcome.unpaid[0]  # a NaN or a refused action ends without a reward
             results[name] = np.zeros_like(values) if is_unpaid else values
         row = {name: int(values[0]) if values.dtype == bool else values[0] for name, values in results.items()}
+
         actions = [value for part in leaves(action) for value in flat(part)[0]]
         row |= {f"action.{slot}": value for slot, value in zip(layout.actions.slots, actions, strict=True)}
         for group, values in stacked(np, layout.groups, before.observations).items():
             row |= dict(zip([f"obs.{group}.{slot}" for slot in layout.slots(group)], values.ravel(), strict=True))
+
         if number == 0:
             writer.writerow(["step", *map(one_line, row)])
         writer.writerow([number, *map(str, row.values())])
@@ -183,16 +145,7 @@ class _Camera:
         self._fields: dict[str, np.ndarray] | None = None
 
     def shoot(self, plan: Plan, state: RunnerState, step: Transition | None) -> None:
-        """Add a frame, if one is due or the episode has ended.
-
-        Args:
-            plan: The plan that is played.
-            state: The lanes.
-            step: The step that led there, or None after the reset.
-
-        Raises:
-            CannotRender: If that fails.
-        """
+        """Add a frame, if one is due or the episode has ended. `step` is None after the reset."""
         has_ended = step is not None and (step.outcome.terminated | step.outcome.truncated)[self._row]
         if state.episode.step_count[self._row] % self._film.pace.stride and not has_ended:
             return
@@ -204,9 +157,8 @@ class _Camera:
             elif np.ndim(picture) == 3 and np.shape(picture)[2] == 3:
                 self._film.add_image(np.asarray(picture))
             else:
-                raise EnvspecError(
-                    f"the env's render gives {picture!r:.40}, and no RGB image; give it that render_mode"
-                )
+                message = f"the env's render gives {picture!r:.40}, and no RGB image; give it that render_mode"
+                raise EnvspecError(message)
         except Exception as error:
             cause = error.__cause__ or error
             if isinstance(cause, mujoco.FatalError):

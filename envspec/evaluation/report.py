@@ -1,8 +1,4 @@
-"""The `Report` that `envspec.evaluate` returns, which holds the results, prints them and saves them.
-
-`results` computes the statistics, `standing` judges them, and `verdict` puts that into words. `tables` makes the
-printed tables and episodes.csv, and `page` makes report.html.
-"""
+"""The `Report` that `envspec.evaluate` returns, which holds the results, prints them and saves them."""
 
 import os
 from collections.abc import Sequence
@@ -12,6 +8,7 @@ from pathlib import Path
 from envspec.compat.versions import installed
 from envspec.errors import EnvspecError, listing
 from envspec.evaluation import reached, tables
+from envspec.evaluation.evaluated import Details, Evaluated, trial_length
 from envspec.evaluation.intervals import CONFIDENCE, RESAMPLES
 from envspec.evaluation.results import Episodes, Margin, Result, result_of
 from envspec.evaluation.results_json import ReportData, VariantData, result_to_data
@@ -48,35 +45,31 @@ class Report:
         failures: dict[str, dict[str, str]] | None = None,
         order: Sequence[str] = (),
         stats: dict[str, Stats] | None = None,
-        details: tables.Details | None = None,
+        details: Details | None = None,
     ) -> None:
         """Compute the statistics of the episodes that were played. Users get a report from `envspec.evaluate`.
 
-        Args:
-            pipeline: The compiled spec that was evaluated.
-            seed: The evaluation's seed, which also seeds the bootstrap.
-            played: The episodes, by policy and then by variant.
-            failures: The text of each error, by policy and then by variant.
-            order: The variants' names in the order in which to show them. By default it is that of `played`.
-            stats: Each policy's statistics, which say how far its curriculum had come.
-            details: The thresholds, the margins and the videos.
+        `played` and `failures` are by policy and then by variant. The variants are shown in `order`, or else in that of
+        `played`. Each policy's `stats` say how far its curriculum had come.
         """
         self._program = program_of(pipeline)
         self.seed = int(seed)
         self.failures = failures or {}
-        details = details or tables.Details()
-        trial = tables.trial_length(self._program)
+        details = details or Details()
+
         self.results: dict[str, dict[str, Result]] = {policy: {} for policy in played}
         for policy, variants in played.items():
             for name, episodes in variants.items():
                 reference = reference_returns(self._program, name, variants, details.courses.get(policy, {}))
-                self.results[policy][name] = result_of(episodes, reference, seed, trial)
+                self.results[policy][name] = result_of(episodes, reference, seed, trial_length(self._program))
+
         finished = dict.fromkeys(name for variants in played.values() for name in variants)
         names = tuple(name for name in order or finished if name in finished)
-        has_tasks = self._program.spec.tasks is not None
-        sizes = {"train": len(pipeline.tasks("train")), "test": len(pipeline.tasks("test"))} if has_tasks else {}
+        sizes = {}
+        if self._program.spec.tasks:
+            sizes = {split: len(pipeline.tasks(split)) for split in ("train", "test")}
         ranges = reached.reached_ranges(self._program, stats or {})
-        self._evaluated = tables.Evaluated(self._program, names, self.results, self.failures, sizes, ranges, details)
+        self._evaluated = Evaluated(self._program, names, self.results, self.failures, sizes, ranges, details)
 
     @property
     def margins(self) -> list[Margin]:
@@ -113,16 +106,17 @@ class Report:
         return results[variant]
 
     def __str__(self) -> str:
-        evaluated = self._evaluated
-        ranges = self._evaluated.reached
-        policies = len(self.results)
-        lines = [line for paragraph in self._verdict for line in (paragraph, "")]
-        lines += self._aligned(tables.table(evaluated))
-        others = tables.margin_table(evaluated), tables.task_table(evaluated), reached.reached_table(ranges, policies)
-        for rows in filter(None, others):
-            lines += ["", *self._aligned(rows)]
-        lines += reached.shortfalls(ranges, policies)
-        return "\n".join(lines + tables.failure_lines(self.failures, len(self.results)))
+        lines = []
+        for paragraph in self._verdict:
+            lines += [paragraph, ""]
+        lines += self._aligned(tables.summary_table(self._evaluated))
+        for make_table in (tables.margin_table, tables.objective_table, tables.reached_table):
+            rows = make_table(self._evaluated)
+            if rows:
+                lines += ["", *self._aligned(rows)]
+        lines += reached.shortfalls(self._evaluated.reached, self._evaluated.names_policies)
+        lines += tables.failure_lines(self.failures, len(self.results))
+        return "\n".join(lines)
 
     def __repr__(self) -> str:
         return f"<Report on {self._program.spec.name}: {listing(self.results)} on {listing(self.variants, 6)}>"
@@ -135,16 +129,16 @@ class Report:
     def _standings(self) -> dict[str, dict[str, Standing]]:
         return {policy: standings(self._evaluated, policy, self.seed) for policy in self.results}
 
-    def _aligned(self, rows: list[list[str]]) -> list[str]:
-        widths = [max(len(row[column]) for row in rows) for column in range(len(rows[0]))]
-        name_columns = 2 if len(self.results) > 1 else 1  # the variant's, and the policy's if there are several
-        return [
-            "  ".join(
-                cell.ljust(width) if i < name_columns else cell.rjust(width)
-                for i, (cell, width) in enumerate(zip(row, widths, strict=True))
-            )
-            for row in rows
-        ]
+    def _aligned(self, rows: tables.Table) -> list[str]:
+        """Names go to the left of their columns, and numbers to the right."""
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        names = 2 if self._evaluated.names_policies else 1
+        lines = []
+        for row in rows:
+            left = map(str.ljust, row[:names], widths)
+            right = map(str.rjust, row[names:], widths[names:])
+            lines.append("  ".join([*left, *right]))
+        return lines
 
     def save(self, folder: PathLike) -> None:
         """Write report.html, results.json and episodes.csv.
@@ -158,12 +152,11 @@ class Report:
         from envspec.evaluation.page import page  # Matplotlib is slow to import
 
         data = self.to_data()
-        evaluated = self._evaluated
         # results.json goes first, because it is what marks the other two as envspec's own.
         texts = {
             _RESULTS: json_text(data),
-            _PAGE: page(evaluated, data, self._verdict),
-            _EPISODES: tables.episodes_csv(evaluated),
+            _PAGE: page(self._evaluated, data, self._verdict),
+            _EPISODES: tables.episodes_csv(self._evaluated),
         }
         require_room_for_report(Path(folder))
         write_whole({Path(folder) / name: text for name, text in texts.items()})
@@ -175,7 +168,7 @@ class Report:
             What results.json holds: the statistics of each policy on each variant, the failures, and what is needed to
             repeat the evaluation.
         """
-        versions = {"envspec": __version__} | {name: found for name in _LIBRARIES if (found := installed(name))}
+        versions = {"envspec": __version__} | {name: installed(name) for name in _LIBRARIES}
         results: list[VariantData] = [
             {
                 "policy": policy,
@@ -193,7 +186,7 @@ class Report:
             for policy, errors in self.failures.items()
             for name, error in errors.items()
         ]
-        over = "trials" if tables.trial_length(self._program) > 1 else "episodes"
+        over = "trials" if trial_length(self._program) > 1 else "episodes"
         data: ReportData = {
             "format": "envspec-results",
             "version": RESULTS_VERSION,
@@ -207,21 +200,21 @@ class Report:
                 "resamples": RESAMPLES,
                 "over": over,
             },
-            "libraries": versions,
+            "libraries": {name: version for name, version in versions.items() if version},
             "results": results,
             "failures": failures,
         }
-        overrides = self._program.document.overrides
-        if overrides:
-            data["overrides"] = overrides
+
+        details = self._evaluated.details
+        if self._program.document.overrides:
+            data["overrides"] = self._program.document.overrides
         if self._evaluated.reached:
             data["curriculum"] = self._evaluated.reached
-        least = self._evaluated.details.least_return
-        if least is not None:
-            data["margins"], data["margin_return"] = self.margins, least
-        cut_short = self._evaluated.details.cut_short
-        if cut_short:
-            data["cut_short"] = cut_short
+        if details.least_return is not None:
+            data["margins"] = details.margins
+            data["margin_return"] = details.least_return
+        if details.cut_short:
+            data["cut_short"] = details.cut_short
         return data
 
 
@@ -231,19 +224,13 @@ def standings_of(report: Report) -> dict[str, dict[str, Standing]]:
 
 
 def require_room_for_report(folder: Path) -> None:
-    """Check that a report can be saved in a folder without the loss of anything but an earlier report.
-
-    Args:
-        folder: The folder, which need not exist yet.
-
-    Raises:
-        EnvspecError: If it cannot be written, or has a file with one of the report's names that is not a report's.
-    """
+    """Check that a report can be saved in a folder, which may be new, with no loss but that of an earlier report."""
     elsewhere = "choose another folder (--out)"
     target = Path(os.path.realpath(folder))
     nearest = next(path for path in (target, *target.parents) if os.path.lexists(path))
     if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
         raise EnvspecError(f"cannot write the report in {folder}; {elsewhere}")
+
     found = [name for name in (_PAGE, _EPISODES, _RESULTS) if (folder / name).exists()]
     odd = [name for name in found if not (folder / name).is_file()]
     if odd:

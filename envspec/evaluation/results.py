@@ -42,16 +42,7 @@ class Episodes(NamedTuple):
 
 
 def episodes_of(plan: Plan, ended: EpisodeState, faults: dict[str, np.ndarray]) -> Episodes:
-    """Extract what a report needs from the engine's state at the end of some episodes.
-
-    Args:
-        plan: The plan that they were played with.
-        ended: The state of each episode after its last step.
-        faults: The count of each kind of fault in each episode.
-
-    Returns:
-        The episodes, in the same order.
-    """
+    """Extract what a report needs from the state at the end of some episodes, and their counts of each fault."""
     params = params_of(plan, ended.draws.columns)
     # The collector calls this under `jit` too, where the arrays are JAX's.
     return Episodes._make(
@@ -100,7 +91,6 @@ class Margin(TypedDict):
     """Where one policy breaks along one path. This is also how results.json has it.
 
     Attributes:
-        policy: The policy's name.
         path: The path, as a sweep writes it.
         low: The break that is nearest to nominal below it, or None if the policy held throughout.
         high: The same above nominal.
@@ -123,11 +113,7 @@ class Clip(NamedTuple):
     """The video of one episode, for the report.
 
     Attributes:
-        variant: The variant's name.
-        policy: The policy's name.
         rank: "worst" or "median".
-        episode: The episode's number.
-        episode_return: Its return.
         length: Its number of steps.
         speed: How many times faster than real time it plays.
         video: The WebM file.
@@ -154,6 +140,7 @@ def result_of(played: Episodes, reference: np.ndarray | None, seed: int, trial_l
     if reference is not None:
         change = estimate(returns - reference, np.mean, seed, trials)
     metrics = {name: estimate_mean(values, seed, trials) for name, values in played.metrics.items()}
+
     if is_flag(returns) and (reference is None or is_flag(reference)):
         # All three statistics follow from the rate of ones, and so do their intervals.
         mean = estimate_mean(returns, seed, trials)
@@ -174,30 +161,14 @@ def trials_of(played: Episodes, trial_length: int) -> np.ndarray | None:
 
 
 def trial_ids(tasks: np.ndarray, trial_length: int) -> np.ndarray:
-    """Find the trial that each episode belongs to. A trial ends when it is full or when the task changes.
-
-    Args:
-        tasks: The task of each episode, with the episodes of a trial next to each other.
-        trial_length: The number of episodes in a full trial.
-
-    Returns:
-        Each episode's trial, numbered from 0.
-    """
+    """Number the trial that each episode belongs to, from 0. A trial ends when it is full or when the task changes."""
     index = np.arange(len(tasks))
     task_began = np.maximum.accumulate(np.where(np.diff(tasks, prepend=tasks[0]) != 0, index, 0))
     return np.cumsum((index - task_began) % trial_length == 0) - 1
 
 
 def strayed(filmed: float, played: float) -> str | None:
-    """Warn of a video that does not show its episode.
-
-    Args:
-        filmed: The episode's return when it was rendered.
-        played: Its return when it was not.
-
-    Returns:
-        The warning, or None if the two agree.
-    """
+    """Warn of a video that does not show its episode, as its return differs from the one that was played."""
     if math.isclose(filmed, played, rel_tol=1e-4, abs_tol=1e-6):
         return None
     return (
@@ -207,15 +178,7 @@ def strayed(filmed: float, played: float) -> str | None:
 
 
 def too_few_trials(trials: int, trial_length: int) -> str | None:
-    """Check that an evaluation has enough trials for its intervals to be trusted.
-
-    Args:
-        trials: The number of trials.
-        trial_length: The number of episodes in each.
-
-    Returns:
-        A warning that says how many episodes to ask for. None if there are enough, or if a trial is a single episode.
-    """
+    """Warn of too few trials for the intervals to be trusted, and say how many episodes to ask for."""
     if trial_length == 1 or trials >= ENOUGH_TRIALS:
         return None
     noun = "trials" if trials > 1 else "trial"

@@ -20,7 +20,6 @@ class ResultData(_Returns):
     """A `Result` in results.json. Its key "return" holds the `mean`, the `iqm` and the `worst_tenth`.
 
     Attributes:
-        episodes: The number of episodes.
         change: The mean difference in return from the variant `default`, or None.
         mean_length: The mean number of policy steps in an episode.
         metrics: The mean of each of the spec's metrics.
@@ -42,9 +41,6 @@ class VariantData(ResultData):
     """One entry of the `results` in results.json: a result, and what it is the result of.
 
     Attributes:
-        policy: The policy's name.
-        variant: The variant's name.
-        held_out: Whether the variant is held out from training.
         tasks: What `Evaluated.task_counts` returned, which is None without tasks.
         time_limit: The variant's time limit in policy steps, if it has one.
         verdict: "holds", "fails", "unclear" or "not judged"; or None if there is nothing to hold against.
@@ -65,8 +61,7 @@ class ReportData(TypedDict):
         format: Always "envspec-results".
         version: The version of that format.
         name: The spec's name.
-        fingerprint: The fingerprint of its layout.
-        seed: The evaluation's seed.
+        fingerprint: That of its layout.
         intervals: How the confidence intervals were computed.
         libraries: The installed versions of envspec and of the libraries that affect the results.
         results: An entry for each variant and policy.
@@ -94,15 +89,7 @@ class ReportData(TypedDict):
 
 
 def result_to_data(result: Result) -> ResultData:
-    """Convert a result to plain data for results.json.
-
-    Args:
-        result: The result.
-
-    Returns:
-        Its statistics, without the single episodes. An infinite end of an interval becomes None, as JSON has no
-        infinity.
-    """
+    """Convert a result's statistics to plain data. An infinite end becomes None, as JSON has no infinity."""
 
     def record(found: Estimate) -> EstimateData:
         return {key: None if math.isinf(value) else value for key, value in found._asdict().items()}

@@ -10,11 +10,12 @@ from numbers import Real
 
 from envspec.errors import EnvspecError, describe_failure, listing, require_whole
 from envspec.evaluation.draws import other_draws
+from envspec.evaluation.evaluated import MARGINS_OF, VIDEOS_OF, Details, Threshold, trial_length
 from envspec.evaluation.margins import MarginSearch
 from envspec.evaluation.playing import Batches, GivenPolicy, Played, play_variant, player_of
 from envspec.evaluation.report import Report
 from envspec.evaluation.results import Episodes, too_few_trials
-from envspec.evaluation.tables import MARGINS_OF, VIDEOS_OF, Details, Threshold, failure_lines, trial_length
+from envspec.evaluation.tables import failure_lines
 from envspec.evaluation.time_limits import marks_of_default
 from envspec.limits import MAX_REPORT_EPISODES, require_within
 from envspec.pipeline import Pipeline, compiled_spec, program_of
@@ -75,6 +76,7 @@ def evaluate(
         report = evaluation.report()
         vars(interrupt)["report"] = report if report.variants else None
         raise
+
     report = evaluation.report()
     error = evaluation.error
     if error is None:
@@ -103,37 +105,27 @@ class Evaluation:
         batches: Batches,
         margins: float | None = None,
     ) -> None:
-        """Check the arguments. Nothing is played yet.
-
-        Args:
-            pipeline: The compiled spec.
-            policy: A policy, or a dict of them by name.
-            stats: Training's statistics, or a dict of them by name.
-            variants: The names of variants and sweeps, or None for all.
-            batches: How each variant is played.
-            margins: The mean return that defines the margins, or None if they are not wanted.
-
-        Raises:
-            EnvspecError: If an argument is wrong or above its limit.
-        """
-        if margins is not None and (
-            isinstance(margins, bool) or not isinstance(margins, Real) or not math.isfinite(margins)
-        ):
+        """Check the arguments, which are those of `evaluate`. Nothing is played yet."""
+        is_number = isinstance(margins, Real) and not isinstance(margins, bool) and math.isfinite(margins)
+        if margins is not None and not is_number:
             raise EnvspecError(f"margins is the mean return below which a policy counts as broken; got {margins!r}")
         named = policy if isinstance(policy, Mapping) else {"policy": policy}
         if not named:
             raise EnvspecError("`policy` is an empty dict; give at least one policy")
+
         self._pipeline = pipeline
         self._compiled = compiled_spec(pipeline)
         self._batches = batches
         self._chosen = choose_variants(pipeline, variants)
         episodes = len(named) * len(self._chosen) * int(batches.episodes)
         require_within("the number of episodes over all variants and policies", episodes, MAX_REPORT_EPISODES)
+
         given = stats if isinstance(stats, Mapping) else dict.fromkeys(named, stats)
         self._players = {name: player_of(pipeline, each, given.get(name)) for name, each in named.items()}
         warning = too_few_trials(batches.trials, trial_length(self._compiled.program))
         if warning:
             warnings.warn(warning, TooFewTrials, stacklevel=3)
+
         self._played: dict[str, dict[str, Episodes]] = {name: {} for name in named}
         self._failures: dict[str, dict[str, str]] = {}
         self.error: Exception | None = None
@@ -145,12 +137,10 @@ class Evaluation:
 
     def play(self) -> None:
         """Play the variants, and search for the margins if they are wanted."""
-        program = self._compiled.program
         for variant, name, played in self._play_each(self._chosen):
+            drawn = other_draws(self._compiled.program, variant.name, played.columns, played.first_draws)
+            self.details.other_draws[variant.name] = drawn
             self.details.courses[name][variant.name] = played.course
-            self.details.other_draws[variant.name] = other_draws(
-                program, variant.name, played.columns, played.first_draws
-            )
             self._played[name][variant.name] = played.episodes  # last, so that an interrupt leaves no half of a result
         if self.details.least_return is not None:
             self._search_margins(self.details.least_return)
@@ -160,21 +150,19 @@ class Evaluation:
         self._under_way = "the videos"
         from envspec.evaluation.replay import CannotRender, clips  # the encoder is slow to import
 
-        pairs = [
-            (variant, name)
-            for variant in self._chosen
-            for name, played in self._played.items()
-            if variant.name in played and not variant.sweep
-        ]
+        pairs = []
+        for variant in self._chosen:
+            if not variant.sweep:
+                pairs += [(variant, name) for name, played in self._played.items() if variant.name in played]
+
         lacking: dict[str, dict[str, None]] = {}  # the variants, by the cause
         with progress_bar(len(pairs)) as advance:
             for variant, name in pairs:
                 advance(f"videos of {variant.name}")
+                player = self._players[name]
                 played = self._played[name][variant.name]
                 try:
-                    self.details.clips += clips(
-                        self._compiled, variant, name, self._players[name], self._batches, played
-                    )
+                    self.details.clips += clips(self._compiled, variant, name, player, self._batches, played)
                 except CannotRender as error:
                     raise_if_stopped()
                     if not self.details.clips:  # OpenGL may be missing, and MuJoCo aborts at a second try to get it
@@ -199,7 +187,7 @@ class Evaluation:
     def _play_each(self, variants: list[Variant]) -> Iterator[tuple[Variant, str, Played]]:
         batches = self._batches
         names = [variant.name for variant in variants]
-        count = len(self._players) * len(variants) * -(-batches.trials // batches.lanes)
+        count = len(self._players) * len(variants) * batches.per_variant
         with ExitStack() as envs, progress_bar(count) as advance:
             runner_for = envs.enter_context(self._compiled.runners(batches.lanes))
             for variant in variants:
@@ -222,6 +210,7 @@ class Evaluation:
         at_nominal = {name: played["nominal"] for name, played in self._played.items() if "nominal" in played}
         if nominal not in self._chosen:
             at_nominal = {name: played.episodes for _, name, played in self._play_each([nominal])}
+
         self._under_way = "the search for margins"
         search = MarginSearch(self._compiled, self._batches, least)
         with closing(search), progress_bar(len(at_nominal) * len(search.paths)) as advance:
@@ -236,43 +225,31 @@ class Evaluation:
 
     def _record(self, error: Exception, policy: str, variant: str, where: str = "") -> None:
         raise_if_stopped()  # the error may be what an env has made of the interrupt
-        cause = where + (str(error) if isinstance(error, EnvspecError) else describe_failure(error))
-        self._failures.setdefault(policy, {})[variant] = cause
+        cause = str(error) if isinstance(error, EnvspecError) else describe_failure(error)
+        self._failures.setdefault(policy, {})[variant] = where + cause
         self.error = self.error or error
 
 
 def describe_failures(report: Report) -> str:
-    """Say what an evaluation could not play.
-
-    Args:
-        report: The evaluation's report.
-
-    Returns:
-        A line for each variant that failed, with the cause.
-    """
+    """Write a line for each variant that an evaluation could not play, with the cause."""
     lines = failure_lines(report.failures, len(report.results))
-    return "\n".join(lines[:_MOST_LISTED]) + f"\nand {len(lines) - _MOST_LISTED} more" * (len(lines) > _MOST_LISTED)
+    if len(lines) > _MOST_LISTED:
+        lines = [*lines[:_MOST_LISTED], f"and {len(lines) - _MOST_LISTED} more"]
+    return "\n".join(lines)
 
 
 def choose_variants(pipeline: Pipeline, names: Iterable[str] | None) -> list[Variant]:
-    """Look up the variants that an evaluation is to play.
-
-    Args:
-        pipeline: The compiled spec.
-        names: The names of variants and of sweeps, or None for all.
-
-    Returns:
-        The variants, each once.
-
-    Raises:
-        EnvspecError: If a name is unknown, or there is none.
-    """
-    everything = list(program_of(pipeline).document.variants.values())
+    """Look up the variants and sweeps that an evaluation is to play, or all for None. Each variant comes once."""
+    program = program_of(pipeline)
+    everything = list(program.document.variants.values())
     if names is None:
         return everything
+    if isinstance(names, str):
+        names = [names]
     chosen: list[Variant] = []
-    for name in [names] if isinstance(names, str) else names:
-        chosen += [variant for variant in everything if variant.sweep == name] or [program_of(pipeline).variant(name)]
+    for name in names:
+        points = [variant for variant in everything if variant.sweep == name]
+        chosen += points or [program.variant(name)]
     if not chosen:
         raise EnvspecError("`variants` is empty; name at least one, or leave it out for all")
     return list(dict.fromkeys(chosen))

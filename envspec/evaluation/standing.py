@@ -10,9 +10,9 @@ import numpy as np
 
 from envspec.compiler.program import Program
 from envspec.evaluation.draws import FEWEST_EPISODES
+from envspec.evaluation.evaluated import Evaluated, Threshold, trial_length
 from envspec.evaluation.intervals import Estimate, estimate, estimate_mean, is_clearly_negative
 from envspec.evaluation.results import Episodes, Result, success_metrics, trials_of
-from envspec.evaluation.tables import Evaluated, Threshold, trial_length
 from envspec.evaluation.time_limits import has_other_limit, reference_returns
 
 TOLERATED_LOSS = 0.1
@@ -32,14 +32,7 @@ _FAULTS = {
 
 
 class SuccessFall(NamedTuple):
-    """A metric of success that is lower on a variant than on default.
-
-    Attributes:
-        metric: Its name.
-        before: Its mean on default.
-        after: Its mean on the variant.
-        is_clear: Whether that is more than chance.
-    """
+    """A metric of success whose mean is lower on a variant than on default. `is_clear` means beyond chance."""
 
     metric: str
     before: float
@@ -161,6 +154,7 @@ class _Judge:
         return len(after) >= FEWEST_EPISODES and is_clearly_negative(change, len(self._results) - 1)
 
     def _ends_early(self, name: str, reference: np.ndarray) -> bool:
+        """Whether many episodes escape costs by ending where default's go on."""
         played = self._played[name]
         if success_metrics(played):  # they tell a goal from a fall
             return False
@@ -187,7 +181,10 @@ class _Judge:
             return NOT_JUDGED
         if is_sound.sum() < FEWEST_EPISODES:  # a bootstrap of so few gives too narrow an interval
             return UNCLEAR
-        change = result.change if is_sound.all() else self._change_among(is_sound, result.episodes, reference)
+
+        change = result.change
+        if not is_sound.all():
+            change = self._change_among(is_sound, result.episodes, reference)
         assert change
         tolerated = -TOLERATED_LOSS * abs(reference[is_sound].mean())
         if change.high < tolerated:

@@ -1,4 +1,7 @@
-"""Puts an evaluation into a few sentences: which variants hold, which is worst, and what goes with low returns."""
+"""Puts an evaluation into a few sentences: which variants hold, which is worst, and what goes with low returns.
+
+Each topic is a generator, which yields its sentences, or none if it has nothing to say. `verdict` has their order.
+"""
 
 from collections.abc import Iterator
 
@@ -7,18 +10,11 @@ import numpy as np
 from envspec.episodes.faults import MORE_ROOM
 from envspec.errors import listing
 from envspec.evaluation import draws
-from envspec.evaluation.intervals import Estimate, is_clearly_negative, wilson
-from envspec.evaluation.results import Margin, Result, success_metrics, trial_ids, trials_of
-from envspec.evaluation.standing import (
-    FAILS,
-    HOLDS,
-    NEVER_SUCCEEDS,
-    NOT_JUDGED,
-    TOLERATED_LOSS,
-    UNCLEAR,
-    Standing,
-)
-from envspec.evaluation.tables import MARGINS_OF, VIDEOS_OF, Evaluated, trial_length, within_range
+from envspec.evaluation.evaluated import MARGINS_OF, VIDEOS_OF, Evaluated, trial_length
+from envspec.evaluation.intervals import Estimate, count_independent, is_clearly_negative, wilson
+from envspec.evaluation.results import Margin, Result, success_metrics, trials_of
+from envspec.evaluation.standing import FAILS, HOLDS, NEVER_SUCCEEDS, NOT_JUDGED, TOLERATED_LOSS, UNCLEAR, Standing
+from envspec.evaluation.tables import within_range
 from envspec.evaluation.time_limits import has_other_limit, time_limit
 from envspec.spec.nodes import Address
 from envspec.spec.scalars import one_line
@@ -45,7 +41,7 @@ def verdict(evaluated: Evaluated, standings: dict[str, Standings], seed: int) ->
         where = one_line(evaluated.details.cut_short)
         paragraphs.append(f"This evaluation was cut short during {where}. Only what was finished by then is judged.")
     for policy, results in evaluated.results.items():
-        subject = f"The policy {one_line(str(policy))}" if len(evaluated.results) > 1 else "The policy"
+        subject = f"The policy {one_line(str(policy))}" if evaluated.names_policies else "The policy"
         if not results:
             paragraphs.append(f"{subject} has no results.")
             continue
@@ -75,6 +71,7 @@ def _which_hold(subject: str, evaluated: Evaluated, results: dict[str, Result], 
             rules[f"reach a mean return of {bar}"] = None
         elif result.change:
             rules[f"lose less than {TOLERATED_LOSS:.0%} of default's mean return"] = None
+
     if "default" in results and "default" not in thresholds:
         yield f"{subject} has a mean return of {results['default'].mean} on default."
         subject = "It"
@@ -120,13 +117,12 @@ def _successes(results: dict[str, Result], standings: Standings) -> Iterator[str
     if "default" not in results or "default" in never:
         return
     for metric in success_metrics(results["default"].episodes):
-        falls = [
-            f"from {fall.before:.3g} to {fall.after:.3g} on {name}"
-            + ("" if fall.is_clear else " (which may be chance)")
-            for name, standing in standings.items()
-            for fall in standing.falls
-            if fall.metric == metric and (fall.is_clear or fall.is_large)
-        ]
+        falls = []
+        for name, standing in standings.items():
+            for fall in standing.falls:
+                if fall.metric == metric and (fall.is_clear or fall.is_large):
+                    doubt = "" if fall.is_clear else " (which may be chance)"
+                    falls.append(f"from {fall.before:.3g} to {fall.after:.3g} on {name}{doubt}")
         on_default = f"Its {metric} is {results['default'].metrics[metric]} on default"
         yield f"{on_default}, and falls {_some(falls)}." if falls else f"{on_default}."
 
@@ -136,7 +132,9 @@ def _doubts(evaluated: Evaluated, results: dict[str, Result], standings: Standin
     thresholds = evaluated.details.thresholds
     rescaled = []
     unscaled = []
+    carried = []
     unsound = []
+    narrow = []
     for name, standing in standings.items():
         if name in thresholds and standing.least is None:
             unscaled.append(name)
@@ -144,13 +142,15 @@ def _doubts(evaluated: Evaluated, results: dict[str, Result], standings: Standin
             rescaled.append(name)
         if standing.outcome == NOT_JUDGED and name not in thresholds and not standing.ends_early:
             unsound.append(name)
+        if standing.least is None:
+            continue
+        if standing.least != thresholds[name].least:
+            carried.append(f"{standing.least:.4g} on {name}")
+        if standing.outcome == HOLDS and results[name].mean.low < standing.least:
+            narrow.append(name)
+
     if rescaled:
         yield f"The time limit differs on {_some(rescaled)}, so default's return is taken over as many steps."
-    carried = [
-        f"{standing.least:.4g} on {name}"
-        for name, standing in standings.items()
-        if standing.least is not None and standing.least != thresholds[name].least
-    ]
     if carried:
         yield f"The threshold thus becomes {_some(carried)}."
     if unscaled:
@@ -167,11 +167,6 @@ def _doubts(evaluated: Evaluated, results: dict[str, Result], standings: Standin
             f"On {_some(early)} episodes end earlier than on default, which saves costs. The return cannot tell a "
             "goal from a fall there, and a metric named success would."
         )
-    narrow = [
-        name
-        for name, standing in standings.items()
-        if standing.outcome == HOLDS and standing.least is not None and results[name].mean.low < standing.least
-    ]
     if narrow:
         yield f"On {_some(narrow)} it may have reached the threshold by chance."
 
@@ -210,8 +205,7 @@ def _equal_returns(evaluated: Evaluated, results: dict[str, Result]) -> Iterator
         return
     played = results[names[0]].episodes
     trials = trials_of(played, trial_length(evaluated.program))
-    count = len(played.returns) if trials is None else int(trials[-1]) + 1
-    unseen = wilson(0, count).high
+    unseen = wilson(0, count_independent(played.returns, trials)).high
     yield (
         f"On {_some(names)} every episode had the same return, which gives an interval without width. "
         f"Up to {100 * unseen:.2g}% of other episodes could still differ."
@@ -221,21 +215,23 @@ def _equal_returns(evaluated: Evaluated, results: dict[str, Result]) -> Iterator
 def _draws(evaluated: Evaluated, results: dict[str, Result], seed: int) -> Iterator[str]:
     name = "default" if "default" in results else next(iter(results))
     played = results[name].episodes
-    length = trial_length(evaluated.program)
-    drawn = evaluated.varying_draws(name, played, _WIDEST_TERM)
-    returns = played.returns
-    unit = "episodes"
+    everything = evaluated.all_draws(name, played)
+    drawn = draws.varying(everything, _WIDEST_TERM)
     if not drawn:
         return
-    drawn |= draws.spreads(evaluated.all_draws(name, played))
-    if played.tasks is not None and length > 1:  # a trial's episodes share their task, so they count as one
-        trials = trial_ids(played.tasks, length)
+    drawn |= draws.spreads(everything)
+
+    returns = played.returns
+    unit = "episodes"
+    trials = trials_of(played, trial_length(evaluated.program))
+    if trials is not None:  # a trial's episodes share their task, so they count as one
         drawn = {label: np.bincount(trials, values) / np.bincount(trials) for label, values in drawn.items()}
         returns = np.bincount(trials, returns) / np.bincount(trials)
         unit = "trials"
     if len(returns) < draws.FEWEST_EPISODES:
         yield f"It takes at least {draws.FEWEST_EPISODES} {unit} to tell which draws go with low returns."
         return
+
     found = draws.associations(drawn, returns, seed)
     if not found:
         yield (
@@ -249,9 +245,8 @@ def _draws(evaluated: Evaluated, results: dict[str, Result], seed: int) -> Itera
     effects = []
     for each in found[:_MOST_DRAWS]:
         edge = within_range(each.edge, np.ptp(drawn[each.label]))
-        effects.append(
-            f"{each.loss} lower where {one_line(each.label)} is {edge} or {'more' if each.is_high else 'less'}"
-        )
+        side = "more" if each.is_high else "less"
+        effects.append(f"{each.loss} lower where {one_line(each.label)} is {edge} or {side}")
     yield f"In {one_line(name)}, the mean return is {', and '.join(effects)}."
 
 
@@ -284,6 +279,7 @@ def _breaks(margins: list[Margin], least: float, is_whole: bool) -> Iterator[str
     by_place: dict[str | None, list[str]] = {}
     for each in margins:
         by_place.setdefault(_place_of_break(each), []).append(each["path"])
+
     falls = f"Its mean return falls below {least:g}"
     if "inside" in by_place:
         yield f"{falls} within the trained range of {_some(by_place['inside'])}."
@@ -299,6 +295,7 @@ def _breaks(margins: list[Margin], least: float, is_whole: bool) -> Iterator[str
             yield f"{stays} within the trained ranges, and {further}."
         else:
             yield f"{stays}, as far as each path was searched."
+
     spread = [each["path"] for each in margins if "by_spread" in each]
     if spread:
         yield f"Along {_some(spread)} it breaks sooner where the draws differ than where they move together."
@@ -317,7 +314,8 @@ def _place_of_break(margin: Margin) -> str | None:
 
 
 def _some(names: list[str]) -> str:
+    """Join names as in "a, b and c". Of many, the last are only counted."""
     shown = [one_line(name) for name in names]
-    return (
-        listing(shown, _MOST_NAMES) if not 1 < len(shown) <= _MOST_NAMES else f"{listing(shown[:-1])} and {shown[-1]}"
-    )
+    if 1 < len(shown) <= _MOST_NAMES:
+        return f"{listing(shown[:-1])} and {shown[-1]}"
+    return listing(shown, _MOST_NAMES)

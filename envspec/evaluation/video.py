@@ -39,15 +39,7 @@ class Pace(NamedTuple):
 
     @classmethod
     def of(cls, period_us: int | None, least_stride: int = 1) -> "Pace":
-        """Keep to real time, unless that would leave too few frames in a second.
-
-        Args:
-            period_us: The time of a policy step, if the env tells it.
-            least_stride: The fewest steps between two frames.
-
-        Returns:
-            The pace.
-        """
+        """Keep to real time, unless that would leave too few frames in a second. An env may not tell its period."""
         period = period_us / 1e6 if period_us else _PERIOD_IF_UNKNOWN
         smooth = math.ceil(round(1 / (_MOST_FRAMES_A_SECOND * period), 6))
         stride = max(smooth, least_stride)
@@ -56,14 +48,7 @@ class Pace(NamedTuple):
 
 
 def require_video_format(suffix: str) -> None:
-    """Check the ending of a video's name.
-
-    Args:
-        suffix: The ending, with its dot.
-
-    Raises:
-        EnvspecError: If envspec cannot write that format.
-    """
+    """Refuse the ending of a video's name, with its dot, if envspec cannot write that format."""
     if suffix not in SUFFIXES:
         raise EnvspecError(f"cannot write a video as {suffix or 'a file without a suffix'}; use {listing(SUFFIXES)}")
 
@@ -71,18 +56,10 @@ def require_video_format(suffix: str) -> None:
 class Film:
     """Encodes frames as they come, so that a long episode needs little memory. It must be closed.
 
-    Attributes:
-        pace: Which steps it is to be given.
+    `suffix` is one of `SUFFIXES`. `width` is in pixels, and an env's own image is never enlarged to it.
     """
 
     def __init__(self, suffix: str, pace: Pace, width: int) -> None:
-        """Begin a video.
-
-        Args:
-            suffix: One of `SUFFIXES`.
-            pace: Its pace.
-            width: Its width in pixels. An env's own image is never enlarged.
-        """
         self.pace = pace
         self._suffix = suffix
         self._width = width
@@ -92,26 +69,13 @@ class Film:
         self._stills: list[np.ndarray] = []
 
     def add_pose(self, model: mujoco.MjModel, fields: Mapping[str, np.ndarray], pose: Pose) -> None:
-        """Render a frame, and add it.
-
-        Args:
-            model: The model before any draw.
-            fields: The episode's drawn fields.
-            pose: The state to draw. One with a NaN is left out.
-
-        Raises:
-            EnvspecError: If there is no OpenGL.
-        """
+        """Render a frame of the nominal model with an episode's drawn fields. A pose with a NaN is left out."""
         self._scene = self._scene or Scene(model, self._width * 3 // 4, self._width, camera=None)
         if all(np.isfinite(values).all() for values in pose.values()):
             self.add_image(self._scene.draw(fields, pose))
 
     def add_image(self, image: np.ndarray) -> None:
-        """Add a frame.
-
-        Args:
-            image: RGB values from 0 to 255, of shape (height, width, 3).
-        """
+        """Add a frame of RGB values from 0 to 255, of shape (height, width, 3)."""
         if self._suffix not in _CODECS:
             self._stills.append(np.array(image, np.uint8))
             return
@@ -126,14 +90,7 @@ class Film:
         self._container.mux(self._stream.encode(frame))
 
     def finish(self) -> bytes:
-        """End the video.
-
-        Returns:
-            Its file.
-
-        Raises:
-            EnvspecError: If it has no frame.
-        """
+        """End the video, and return its file."""
         if self._stills:
             imageio.imwrite(self._file, self._stills, extension=".gif", duration=float(1000 / self.pace.rate), loop=0)
         elif self._stream is None:
