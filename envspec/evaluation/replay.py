@@ -20,6 +20,7 @@ from envspec.compiler.program import Program
 from envspec.engines.base import Runner, RunnerState
 from envspec.engines.compiled import CompiledSpec
 from envspec.engines.rollout import Transition
+from envspec.episodes.lanes import drawn_start
 from envspec.errors import EnvspecError, describe_failure
 from envspec.evaluation.playing import Batches, Played, Player, Watcher, play_trials
 from envspec.evaluation.results import Clip, Episodes
@@ -31,7 +32,6 @@ from envspec.plan.plan import Plan
 from envspec.spec.scalars import one_line
 from envspec.spec.variants import Variant
 from envspec.stages.observer import stacked
-from envspec.stages.simulation import InitialState
 
 _CLIP_WIDTH = 360
 _MOST_FRAMES_IN_A_CLIP = 200
@@ -146,7 +146,7 @@ class _Camera:
 
     def shoot(self, plan: Plan, state: RunnerState, step: Transition | None) -> None:
         """Add a frame, if one is due or the episode has ended. `step` is None after the reset."""
-        has_ended = step is not None and (step.outcome.terminated | step.outcome.truncated)[self._row]
+        has_ended = step is not None and step.outcome.done[self._row]
         if state.episode.step_count[self._row] % self._film.pace.stride and not has_ended:
             return
         try:
@@ -168,9 +168,6 @@ class _Camera:
     def _drawn_fields(self, plan: Plan, state: RunnerState) -> dict[str, np.ndarray]:
         if self._fields is None:
             columns = np.asarray(state.episode.draws.columns)[[self._row]]
-            initial = InitialState(columns, None, 0, {}, {})
-            draws = plan.draws(columns, columns[:, :0])
-            for stage in plan.stages.values():
-                initial = stage.before_reset(np, initial, draws)
+            initial = drawn_start(np, plan, columns)
             self._fields = {name: np.asarray(each[0]) for name, each in in_model(initial.fields, plan.edits).items()}
         return self._fields

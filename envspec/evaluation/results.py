@@ -15,7 +15,6 @@ from scipy import stats
 from envspec.episodes.life import EpisodeState
 from envspec.evaluation.intervals import ENOUGH_TRIALS, Estimate, estimate, estimate_mean, is_flag
 from envspec.plan.plan import Plan, params_of
-from envspec.sections.metrics.stage import metric_values
 from envspec.sections.objective.model import ENDED_PREFIX
 
 _SUCCESS = ("success", "is_success")
@@ -45,9 +44,7 @@ def episodes_of(plan: Plan, ended: EpisodeState, faults: dict[str, np.ndarray]) 
     """Extract what a report needs from the state at the end of some episodes, and their counts of each fault."""
     params = params_of(plan, ended.draws.columns)
     # The collector calls this under `jit` too, where the arrays are JAX's.
-    return Episodes._make(
-        (ended.episode_return, ended.step_count, ended.draws.task, params, metric_values(ended), faults)
-    )
+    return Episodes._make((ended.episode_return, ended.step_count, ended.draws.task, params, ended.metrics, faults))
 
 
 def success_metrics(played: Episodes) -> dict[str, np.ndarray]:
