@@ -30,7 +30,6 @@ class Traced:
         tensor: Holds its values, in the shape (batch, width).
         width: The number of that tensor's columns.
         columns: In the shape of the array, the column of each of its values.
-        dtype: The array's dtype.
     """
 
     tensor: str
@@ -40,16 +39,7 @@ class Traced:
 
     @classmethod
     def of(cls, tensor: str, shape: Shape, dtype: Any = np.float32) -> "Traced":
-        """Take a whole tensor as an array.
-
-        Args:
-            tensor: A tensor of flat rows.
-            shape: The shape that one row has in the trace.
-            dtype: The dtype that it has there.
-
-        Returns:
-            The array.
-        """
+        """Take a whole tensor of flat rows as an array, with the shape and the dtype that one row has in the trace."""
         return cls(tensor, math.prod(shape), np.arange(math.prod(shape)).reshape(shape), np.dtype(dtype))
 
 
@@ -57,18 +47,9 @@ Value = Traced | np.ndarray
 
 
 def translate(graph: Graph, function: Callable[..., Any], *arguments: Any) -> Any:
-    """Add what a function computes to a graph.
+    """Add what a JAX function computes to a graph. It is traced with float64 enabled.
 
-    Args:
-        graph: The graph.
-        function: A function of JAX arrays. It is traced with float64 enabled.
-        *arguments: Trees of `Traced` and of constants.
-
-    Returns:
-        Its result, as such a tree.
-
-    Raises:
-        EnvspecError: If it uses a primitive that has no translation.
+    The arguments and the result are trees of `Traced` and of constants. A primitive without a translation is refused.
     """
     values, structure = jax.tree.flatten(arguments)
     with jax.enable_x64(True):
@@ -81,15 +62,7 @@ def translate(graph: Graph, function: Callable[..., Any], *arguments: Any) -> An
 
 
 def tensor_of(graph: Graph, value: Value) -> str:
-    """Make an array a tensor of its own.
-
-    Args:
-        graph: The graph.
-        value: The array.
-
-    Returns:
-        A tensor with its values as one flat row for each lane.
-    """
+    """Make an array a tensor of its own, with one flat row for each lane."""
     if not isinstance(value, Traced):
         return graph.for_each_lane(value.astype(_stored_as(value.dtype)).reshape(1, -1))
     columns = value.columns.ravel()
@@ -105,11 +78,9 @@ def _run(graph: Graph, trace: ClosedJaxpr, arguments: Sequence[Value]) -> list[V
     known = dict(zip([*trace.jaxpr.constvars, *trace.jaxpr.invars], given, strict=True))
 
     def read(atom: Any) -> Value:
-        return (
-            np.asarray(atom.val, cast("jax.core.ShapedArray", atom.aval).dtype)
-            if isinstance(atom, Literal)
-            else known[atom]
-        )
+        if isinstance(atom, Literal):
+            return np.asarray(atom.val, cast("jax.core.ShapedArray", atom.aval).dtype)
+        return known[atom]
 
     for equation in trace.jaxpr.eqns:
         results = _apply(graph, equation, [read(atom) for atom in equation.invars])
@@ -128,6 +99,7 @@ def _apply(graph: Graph, equation: JaxprEqn, operands: list[Value]) -> list[Valu
         return _moved(graph, equation, operands)
     if name in primitives.REWRITES:
         return [translate(graph, partial(primitives.REWRITES[name], **parameters), *operands)]
+
     result = cast("jax.core.ShapedArray", equation.outvars[0].aval)
     if name in primitives.REDUCTIONS:
         tensor = _reduced(graph, primitives.REDUCTIONS[name], cast(Traced, operands[0]), parameters["axes"])
@@ -150,6 +122,7 @@ def _moved(graph: Graph, equation: JaxprEqn, operands: list[Value]) -> list[Valu
     indices = operands[count:]
     if any(isinstance(each, Traced) for each in indices):
         raise _unsupported("an index that depends on the inputs")
+
     if count == 1:
         source = cast(Traced, parts[0])
         columns = [source.columns]
@@ -165,7 +138,14 @@ def _moved(graph: Graph, equation: JaxprEqn, operands: list[Value]) -> list[Valu
 def _reduced(graph: Graph, operator: str, value: Traced, axes: Sequence[int]) -> str:
     size = math.prod(value.columns.shape[axis] for axis in axes)
     tensor = tensor_of(graph, replace(value, columns=np.moveaxis(value.columns, axes, range(-len(axes), 0))))
-    return graph.node(operator, graph.node("Reshape", tensor, [0, -1, size]), [2], keepdims=0)
+    groups = graph.node("Reshape", tensor, [0, -1, size])
+    result = graph.node(operator, groups, [2], keepdims=0)
+    if operator not in ("ReduceMin", "ReduceMax") or value.dtype.kind != "f":
+        return result
+
+    # onnxruntime passes over a NaN here, where NumPy and JAX give one.
+    nans = graph.node("Where", graph.node("IsNaN", groups), groups, graph.constant(np.zeros((), value.dtype)))
+    return graph.node("Sub", result, graph.node("ReduceSum", nans, [2], keepdims=0))
 
 
 def _matrix_product(graph: Graph, dimensions: Any, values: Value, weights: Value) -> str:
@@ -189,13 +169,17 @@ def _elementwise(graph: Graph, name: str, operands: list[Value], shape: Shape, d
         condition, other, chosen = tensors
         if chosen == other and isinstance(operands[1], Traced):
             return chosen
-        if dtype.kind != "b":
-            return graph.node("Where", condition, chosen, other)
-        numbers = [_cast(graph, each, np.dtype(int)) for each in (chosen, other)]  # Where takes no truth values
-        return _cast(graph, graph.node("Where", condition, *numbers), dtype)
+        return _where(graph, condition, chosen, other, dtype)
     if name not in primitives.ELEMENTWISE:
         raise _unsupported(f"JAX's operation {name}")
     return graph.node(primitives.ELEMENTWISE[name], *tensors, **({"fmod": 1} if name == "rem" else {}))
+
+
+def _where(graph: Graph, condition: str, chosen: str, other: str, dtype: np.dtype[Any]) -> str:
+    if dtype.kind != "b":
+        return graph.node("Where", condition, chosen, other)
+    numbers = [_cast(graph, each, np.dtype(int)) for each in (chosen, other)]  # Where takes no truth values
+    return _cast(graph, graph.node("Where", condition, *numbers), dtype)
 
 
 def _cast(graph: Graph, tensor: str, dtype: np.dtype[Any]) -> str:

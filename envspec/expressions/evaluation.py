@@ -15,17 +15,10 @@ from envspec.types import Array, Namespace
 def evaluate(
     xp: Namespace, formulas: Formulas, inputs: dict[str, Array], memory: Array | None, lanes: int
 ) -> tuple[dict[str, Array], Array | None]:
-    """Compute some formulas for one policy step.
+    """Compute some formulas for one policy step, from inputs of shape (lanes, width).
 
-    Args:
-        xp: The array library.
-        formulas: The formulas.
-        inputs: The raw values of their inputs, each of (lanes, width).
-        memory: What this returned one policy step ago, or None at an episode's first observation.
-        lanes: The number of lanes.
-
-    Returns:
-        The results by name, and the values that `previous` gives at the next step, or None if nothing uses it.
+    This gives the results by name, and the `memory` for the next step. That is None at an episode's first observation,
+    and always if nothing uses `previous`.
     """
     values: list[Array] = []
     start = 0
@@ -41,28 +34,20 @@ def evaluate(
             else:
                 value = apply_step(xp, step, [values[operand] for operand in step.operands])
             values.append(value)
+
     kept = [_for_each_lane(xp, values[position], lanes) for position in formulas.remembered]
     results = {name: _for_each_lane(xp, values[position], lanes) for name, position in formulas.outputs}
     return results, join(xp, kept) if kept else None
 
 
 def apply_step(xp: Namespace, step: Operation, operands: Sequence[Array]) -> Array:
-    """Compute one step that depends on its operands alone.
-
-    Args:
-        xp: The array library.
-        step: An operator, an index or a join.
-        operands: Their values.
-
-    Returns:
-        Floats, of shape (lanes, width). A constant has only one row.
-    """
+    """Compute an operator, an index or a join, as floats of shape (lanes, width). A constant has only one row."""
     if step.kind == INDEX:
         return operands[0][:, constant(step.numbers, "int32")]
     if step.kind == JOIN:
         lanes = max(map(len, operands))
         return join(xp, [_for_each_lane(xp, values, lanes) for values in operands])
-    return xp.asarray(OPERATORS[step.kind].apply(xp, *operands), float)
+    return xp.asarray(OPERATORS[step.kind].apply(xp, *operands, *step.numbers), float)
 
 
 def _for_each_lane(xp: Namespace, values: Array, lanes: int) -> Array:

@@ -1,6 +1,6 @@
 """Expressions as the compiler leaves them: a list of steps, with every width known and nothing computed twice.
 
-This is plain data, which a stored layout holds for the signals that a policy observes. `stages.channels` computes it.
+This is plain data, which a stored layout holds for the signals that a policy observes. `evaluation.py` computes it.
 """
 
 import hashlib
@@ -21,9 +21,8 @@ class Operation:
 
     Attributes:
         kind: A key of `OPERATORS`; or "input", "constant", "index", "join" or "previous".
-        width: How many numbers it has.
         operands: The positions of the steps that it works on. They come before it, unless it is a "previous".
-        numbers: A constant's numbers, or the columns that an index takes.
+        numbers: A constant's numbers, the columns that an index takes, or an operator's sizes.
         name: For an input, what a runtime's caller calls it: "signal.NAME", "command.NAME", "action" or "time".
         source: For an input, where its raw values come from, in full.
     """
@@ -38,12 +37,7 @@ class Operation:
 
 @dataclass(frozen=True)
 class Formulas:
-    """Some expressions that are computed together.
-
-    Attributes:
-        steps: The steps, in the order in which they are computed.
-        outputs: The name of each result, with the position of its step.
-    """
+    """Expressions that are computed together: the steps in order, and each result's name with its step's position."""
 
     steps: tuple[Operation, ...]
     outputs: tuple[tuple[str, int], ...]
@@ -59,14 +53,7 @@ class Formulas:
         return tuple(step.operands[0] for step in self.steps if step.kind == PREVIOUS)
 
     def only(self, names: Iterable[str]) -> "Formulas":
-        """Leave out all that some of the results do not need.
-
-        Args:
-            names: The results to keep.
-
-        Returns:
-            The smaller formulas.
-        """
+        """Keep these results, and only the steps that they need."""
         every = dict(self.outputs)
         outputs = {name: every[name] for name in sorted(names)}
         pending = list(outputs.values())
@@ -76,12 +63,13 @@ class Formulas:
             if position not in needed:
                 needed.add(position)
                 pending += self.steps[position].operands
+
         moved = {old: new for new, old in enumerate(sorted(needed))}
-        steps = (self.steps[old] for old in moved)
-        return Formulas(
-            tuple(replace(step, operands=tuple(moved[operand] for operand in step.operands)) for step in steps),
-            tuple((name, moved[position]) for name, position in outputs.items()),
-        )
+        steps = []
+        for old in moved:
+            operands = tuple(moved[operand] for operand in self.steps[old].operands)
+            steps.append(replace(self.steps[old], operands=operands))
+        return Formulas(tuple(steps), tuple((name, moved[position]) for name, position in outputs.items()))
 
     def columns_read(self, name: str) -> set[int]:
         """Find the values of an input that some step or result may depend on."""
@@ -98,12 +86,8 @@ class Formulas:
     def meaning(self, name: str) -> str:
         """Hash what one result computes, and from which sources. The fingerprint covers this, so it must never change.
 
-        Args:
-            name: The result.
-
-        Returns:
-            A hash that does not depend on the signals' names, on how the expression is split into signals, or on a
-            command's `order` where the result does not.
+        It does not depend on the signals' names, on how the expression is split into signals, or on a command's `order`
+        where the result does not.
         """
         own = _on_sorted_commands(self.only([name]))
         earlier = [""] * len(own.steps)
@@ -113,13 +97,8 @@ class Formulas:
         while True:
             hashes: list[str] = []
             for step in own.steps:
-                operands = [(earlier if step.kind == PREVIOUS else hashes)[operand] for operand in step.operands]
-                if step.kind in OPERATORS and OPERATORS[step.kind].is_commutative:
-                    operands.sort()
-                numbers = (
-                    (np.array(step.numbers, np.float32) + 0).tolist() if step.kind == CONSTANT else list(step.numbers)
-                )
-                hashes.append(_digest([step.kind, step.width, operands, numbers, step.source]))
+                known = earlier if step.kind == PREVIOUS else hashes
+                hashes.append(_hash_of(step, [known[operand] for operand in step.operands]))
             if len(set(hashes)) == count:
                 return _digest([hashes[own.outputs[0][1]], sorted(set(hashes))])
             earlier = hashes
@@ -165,11 +144,22 @@ def _on_sorted_commands(formulas: Formulas) -> Formulas:
             moved[position] = add(replace(step, operands=tuple(arranged(operand, order) for operand in step.operands)))
         else:
             moved[position] = add(replace(step, source=with_sorted_names(step.source)))
+
+    # The operand of a `previous` may come after it.
     for position, step in enumerate(formulas.steps):
         if step.kind == PREVIOUS:
             steps[moved[position]] = replace(step, operands=(arranged(step.operands[0], orders[position]),))
     outputs = {name: arranged(position, None) for name, position in formulas.outputs}
     return Formulas(tuple(steps), tuple(outputs.items())).only(outputs)
+
+
+def _hash_of(step: Operation, operands: list[str]) -> str:
+    if step.kind in OPERATORS and OPERATORS[step.kind].is_commutative:
+        operands = sorted(operands)
+    numbers = list(step.numbers)
+    if step.kind == CONSTANT:
+        numbers = (np.array(numbers, np.float32) + 0).tolist()  # adding 0 makes 0 of -0
+    return _digest([step.kind, step.width, operands, numbers, step.source])
 
 
 def _digest(data: list[object]) -> str:

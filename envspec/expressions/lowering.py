@@ -28,12 +28,7 @@ _Key = tuple[str, int]
 
 
 class Definition(NamedTuple):
-    """What one name stands for.
-
-    Attributes:
-        parts: The parts, of which the last is the whole.
-        origin: Where the spec gives it.
-    """
+    """What one name stands for: parts, of which the last is the whole, and where the spec gives them."""
 
     parts: tuple[Part, ...]
     origin: KeyPath = ()
@@ -48,7 +43,6 @@ class Definitions:
     """
 
     def __init__(self) -> None:
-        """Start without any."""
         self.inputs: dict[str, Operation] = {}
         self.doubts: dict[str, Doubt] = {}
         self._orders: dict[_Key, Order | None] = {}  # what each part has of those doubts
@@ -56,23 +50,23 @@ class Definitions:
         self._steps: dict[_Key, Operation] = {}  # of the parts without a mistake, in order, and without their operands
 
     def define(self, new: Mapping[str, Definition], findings: Findings) -> None:
-        """Add some names, which may use each other and the earlier ones.
+        """Add some names, which may use the earlier ones, and each other in no cycle but through `previous`.
 
-        Args:
-            new: The definitions. They form no cycle but through `previous`.
-            findings: Collects the mistakes. A name that uses a faulty or a missing one is left out without another.
+        A name that uses a faulty or a missing one is left out, without another mistake.
         """
         self._definitions |= new
         keys = [(name, position) for name, definition in new.items() for position in range(len(definition.parts))]
         needs_now = {key: [] if self._part(key).kind == PREVIOUS else self._operands(key) for key in keys}
         order = [key for key in graphlib.TopologicalSorter(needs_now).static_order() if key in needs_now]
         widths = self._widths_of_memory(order)
+
         for key in order:
             with findings.at(*new[key[0]].origin):
                 if self._part(key).kind == PREVIOUS:
                     self._steps[key] = previous_step(self._part(key), widths[key], self._widest_memory())
                 elif all(operand in self._steps for operand in self._operands(key)):
                     self._steps[key] = step_of(self._part(key), self._known_operands(key), self.inputs)
+
         for key, width in widths.items():
             if key in self._steps and any(step.width != width for step in self._known_operands(key)):
                 findings.add(ever_wider(self._part(key)), new[key[0]].origin)
@@ -85,26 +79,12 @@ class Definitions:
         return Doubt(order, self._cause_of_doubt(self._whole(name))) if order else None
 
     def width(self, name: str) -> int | None:
-        """Find how many numbers a name stands for.
-
-        Args:
-            name: The name.
-
-        Returns:
-            The width, or None if the name has a mistake.
-        """
+        """Find how many numbers a name stands for. None if it has a mistake."""
         step = self._steps.get(self._whole(name))
         return step.width if step else None
 
     def formulas(self, outputs: Mapping[str, str]) -> Formulas | None:
-        """Make the formulas that compute some of the names, with all that their `previous` needs.
-
-        Args:
-            outputs: The names of the definitions, by what their results are to be called.
-
-        Returns:
-            The formulas, or None if they need a name that has a mistake.
-        """
+        """Make the formulas for some names, given by what their results are to be called. None if one has a mistake."""
         results = {output: self._whole(name) for output, name in outputs.items()}
         if not self._needed_for(results.values()) <= self._steps.keys():
             return None
@@ -113,12 +93,7 @@ class Definitions:
     def formulas_on_memory(self, outputs: Mapping[str, str], remembering: Iterable[str] = ()) -> Formulas:
         """Do as `formulas` does, for names without a mistake, but make each `previous` an input.
 
-        Args:
-            outputs: As for `formulas`.
-            remembering: Some names. What each `previous` in them is to give next is a result too, named as its input.
-
-        Returns:
-            The formulas.
+        For each `previous` in the names of `remembering`, what it is to give next is a result too, named as its input.
         """
         steps = dict(self._steps)
         results = {output: self._whole(name) for output, name in outputs.items()}
@@ -155,10 +130,14 @@ class Definitions:
             if step.kind == NAME:
                 positions[key] = operands[0]
                 continue
-            step = replace(step, operands=operands[:1] if step.kind == "square" else operands)
+            if step.kind == "square":
+                operands = operands[:1]  # it may have been written as x ** 2
+            step = replace(step, operands=operands)
             positions[key] = distinct.setdefault(key if step.kind == PREVIOUS else step, len(steps))
             if positions[key] == len(steps):
                 steps.append(step)
+
+        # The operand of a `previous` may come after it.
         for key in keys:
             if parts[key].kind == PREVIOUS:
                 steps[positions[key]] = replace(parts[key], operands=(positions[self._operands(key)[0]],))
@@ -175,6 +154,7 @@ class Definitions:
         of_inputs = {at: self.doubts[step.name].order for at, step in enumerate(steps) if step.name in self.doubts}
         orders = orders_of(steps, of_inputs)
         self._orders = dict(zip(self._steps, orders, strict=True))
+
         for key, position in positions.items():
             span = self._part(key).span  # the compiler's own parts have none. They go by name, or have been checked
             if key[0] in new and span and goes_by_position(position, steps, orders):
@@ -225,6 +205,7 @@ class Definitions:
         for position, key in enumerate(order):
             for operand in operands[key] if key not in memory else ():
                 readers.setdefault(operand, []).append(position)
+
         widths = {key: step.width for key, step in self._steps.items()}
         remembering = [(position, key) for position, key in enumerate(order) if key in memory]
         too_wide = self._widest_memory() + 1

@@ -1,4 +1,4 @@
-"""The operators and functions of expressions: how many operands each takes, how wide its result is, and what it does.
+"""The operators and functions of expressions. Each is one row, from which all of envspec and the manual learn of it.
 
 Every value is an array of floats with a row for each lane. A single number has one column, and broadcasts against a
 vector. A truth value is 1 or 0, or NaN if it depends on a NaN, which must not vanish on its way to the stage that
@@ -10,7 +10,9 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+from envspec.expressions.width_rules import ByElement, Fixed, InGroups, ToOneNumber, WidthRule
 
 if TYPE_CHECKING:
     from envspec.types import Array, Namespace
@@ -20,32 +22,45 @@ class Operator(NamedTuple):
     """One operator or function.
 
     Attributes:
-        arity: The number of its operands.
-        apply: Takes the array library and the operands, and gives the result.
-        shape: "elementwise" broadcasts the operands. "reduce" makes one number of operands that are equally wide.
-            "spatial" takes and gives vectors of three.
+        arguments: Their names in the manual, such as "y, x".
+        apply: Takes NumPy or `jax.numpy`, the operands and any `sizes` of its rule, and gives the result. A constant
+            operand has one row, which must broadcast over the lanes.
+        meaning: What the manual says of a function.
         is_commutative: Whether the order of its operands is mere spelling.
     """
 
-    arity: int
+    arguments: str
     apply: Callable[..., Array]
-    shape: Literal["elementwise", "reduce", "spatial"] = "elementwise"
+    meaning: str = ""
+    widths: WidthRule = ByElement()
     is_commutative: bool = False
 
 
-def _library(name: str, arity: int = 1, is_commutative: bool = False) -> Operator:
-    return Operator(arity, lambda xp, *operands: getattr(xp, name)(*operands), is_commutative=is_commutative)
+class Shorthand(NamedTuple):
+    """A function that the parser replaces by an expression over its arguments."""
+
+    arguments: str
+    expression: str
+    meaning: str
+
+
+def _library(name: str) -> Callable[..., Array]:
+    return lambda xp, *operands: getattr(xp, name)(*operands)
+
+
+def _reduction(name: str) -> Callable[..., Array]:
+    return lambda xp, values: getattr(values, name)(axis=1, keepdims=True)
 
 
 def _infix(function: Callable[[Array, Array], Array], is_commutative: bool = False) -> Operator:
-    return Operator(2, lambda xp, first, second: function(first, second), is_commutative=is_commutative)
+    return Operator("a, b", lambda xp, first, second: function(first, second), is_commutative=is_commutative)
 
 
 def _comparison(function: Callable[[Array, Array], Array], is_commutative: bool = False) -> Operator:
     def compare(xp: Namespace, first: Array, second: Array) -> Array:
         return xp.where(xp.isnan(first) | xp.isnan(second), math.nan, function(first, second))
 
-    return Operator(2, compare, is_commutative=is_commutative)
+    return Operator("a, b", compare, is_commutative=is_commutative)
 
 
 def _and(xp: Namespace, first: Array, second: Array) -> Array:
@@ -77,12 +92,21 @@ def _where(xp: Namespace, condition: Array, chosen: Array, other: Array) -> Arra
     return xp.where(xp.isnan(condition), math.nan, xp.where(condition != 0, chosen, other))
 
 
-def _reduction(name: str) -> Operator:
-    return Operator(1, lambda xp, values: getattr(values, name)(axis=1, keepdims=True), "reduce")
+def _clip(xp: Namespace, values: Array, low: Array, high: Array) -> Array:
+    return xp.minimum(xp.maximum(values, low), high)
 
 
 def _dot(xp: Namespace, first: Array, second: Array) -> Array:
     return (first * second).sum(axis=1, keepdims=True)
+
+
+def _norm(xp: Namespace, values: Array) -> Array:
+    return xp.sqrt(_dot(xp, values, values))
+
+
+def _norms(xp: Namespace, values: Array, size: int) -> Array:
+    groups = values.reshape(len(values), values.shape[1] // size, size)
+    return xp.sqrt((groups * groups).sum(axis=2))
 
 
 def _atan2(xp: Namespace, y: Array, x: Array) -> Array:
@@ -90,23 +114,42 @@ def _atan2(xp: Namespace, y: Array, x: Array) -> Array:
     return xp.atan2(xp.where(y == 0, 0, y), xp.where(x == 0, 0, x))
 
 
-FUNCTIONS = {
-    **{name: _library(name) for name in ("abs", "exp", "log", "sqrt", "square", "sin", "cos", "tanh", "sign", "floor")},
-    "atan2": Operator(2, _atan2),
-    "minimum": _library("minimum", 2, is_commutative=True),
-    "maximum": _library("maximum", 2, is_commutative=True),
-    "clip": Operator(3, lambda xp, values, low, high: xp.minimum(xp.maximum(values, low), high)),
-    "where": Operator(3, _where),
-    **{name: _reduction(name) for name in ("sum", "mean", "min", "max")},
-    "any": Operator(1, _any, "reduce"),
-    "all": Operator(1, _all, "reduce"),
-    "norm": Operator(1, lambda xp, values: xp.sqrt(_dot(xp, values, values)), "reduce"),
-    "dot": Operator(2, _dot, "reduce", is_commutative=True),
-    "cross": Operator(2, lambda xp, first, second: xp.cross(first, second), "spatial"),
+FUNCTIONS: dict[str, Operator | Shorthand] = {
+    "abs": Operator("x", _library("abs"), "the absolute value"),
+    "sign": Operator("x", _library("sign"), "-1, 0 or 1"),
+    "floor": Operator("x", _library("floor"), "`x` rounded down"),
+    "square": Operator("x", _library("square"), "`x * x`"),
+    "sqrt": Operator("x", _library("sqrt"), "the square root"),
+    "exp": Operator("x", _library("exp"), "e to the power of `x`"),
+    "log": Operator("x", _library("log"), "the natural logarithm"),
+    "tanh": Operator("x", _library("tanh"), "the hyperbolic tangent"),
+    "sin": Operator("x", _library("sin"), "the sine of an angle in radians"),
+    "cos": Operator("x", _library("cos"), "the cosine of an angle in radians"),
+    "atan2": Operator("y, x", _atan2, "the angle of the point (x, y), from -pi to pi. A negative zero counts as zero"),
+    "minimum": Operator("a, b", _library("minimum"), "the smaller of the two", is_commutative=True),
+    "maximum": Operator("a, b", _library("maximum"), "the larger of the two", is_commutative=True),
+    "clip": Operator("x, low, high", _clip, "`x`, kept between the two"),
+    "where": Operator("condition, a, b", _where, "`a` where the condition is true, and else `b`"),
+    "sum": Operator("x", _reduction("sum"), "the sum", ToOneNumber()),
+    "mean": Operator("x", _reduction("mean"), "the mean", ToOneNumber()),
+    "min": Operator("x", _reduction("min"), "the smallest value", ToOneNumber()),
+    "max": Operator("x", _reduction("max"), "the largest value", ToOneNumber()),
+    "any": Operator("x", _any, "whether some value is true", ToOneNumber()),
+    "all": Operator("x", _all, "whether every value is true", ToOneNumber()),
+    "norm": Operator("x", _norm, "the Euclidean length", ToOneNumber()),
+    "norm/2": Operator("x, n", _norms, "the length of each `n` values in turn", InGroups()),
+    "dot": Operator("a, b", _dot, "the dot product", ToOneNumber(), is_commutative=True),
+    "cross": Operator("a, b", _library("cross"), "the cross product", Fixed(3, 3, gives=3)),
+    "previous/2": Shorthand(
+        "x, first", "where(previous(1), previous(x), first)", "`previous(x)`, but `first` at an episode's start"
+    ),
 }
-"""What an expression can call, besides `previous`."""
+"""What an expression can call, besides `previous(x)`. A second form of a name has the key "NAME/ARGUMENTS".
 
-OPERATORS = FUNCTIONS | {
+Layouts store the keys, and the fingerprint covers them, so a released one never changes.
+"""
+
+OPERATORS = {key: row for key, row in FUNCTIONS.items() if isinstance(row, Operator)} | {
     "+": _infix(operator.add, is_commutative=True),
     "-": _infix(operator.sub),
     "*": _infix(operator.mul, is_commutative=True),
@@ -117,12 +160,16 @@ OPERATORS = FUNCTIONS | {
     "<=": _comparison(operator.le),
     "==": _comparison(operator.eq, is_commutative=True),
     "!=": _comparison(operator.ne, is_commutative=True),
-    "and": Operator(2, _and, is_commutative=True),
-    "or": Operator(2, _or, is_commutative=True),
-    "not": Operator(1, _not),
-    "negative": _library("negative"),
+    "and": Operator("a, b", _and, is_commutative=True),
+    "or": Operator("a, b", _or, is_commutative=True),
+    "not": Operator("x", _not),
+    "negative": Operator("x", _library("negative")),
 }
-"""All of them. `a > b` is stored as `b < a`."""
+"""All that is computed. `a > b` is stored as `b < a`."""
 
-INPUT, CONSTANT, PREVIOUS, INDEX, JOIN = "input", "constant", "previous", "index", "join"
-"""The steps of a formula that are no operators."""
+# The steps of a formula that are no operators.
+INPUT = "input"
+CONSTANT = "constant"
+PREVIOUS = "previous"
+INDEX = "index"
+JOIN = "join"

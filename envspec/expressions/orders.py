@@ -46,9 +46,8 @@ def orders_of(steps: Sequence[Operation], of_inputs: Mapping[int, Order | None])
 
 
 def working_order(step: Operation, orders: Sequence[Order | None]) -> Order | None:
-    """Choose the order in which a step pairs its operands' values. An index and a cross product need them in place."""
-    is_spatial = step.kind in OPERATORS and OPERATORS[step.kind].shape == "spatial"
-    if step.kind == INDEX or is_spatial:
+    """Choose the order in which a step pairs its operands' values. None if it needs them in place, as an index does."""
+    if step.kind == INDEX or (step.kind in OPERATORS and OPERATORS[step.kind].widths.is_positional):
         return None
     return min(filter(None, (orders[operand] for operand in step.operands)), default=None)
 
@@ -76,6 +75,7 @@ def in_sorted_order(source: str) -> str:
     match = _COMMAND.fullmatch(source)
     if not match or not command_order(source):
         return source
+
     names = match[2].split(", ")
     taken = names[slice(*map(int, match[3].split(":")))] if match[3] else names
     names = sorted(names)

@@ -59,7 +59,7 @@ def goes_by_position(position: int, steps: Sequence[Operation], orders: Sequence
     if step.kind == INDEX:
         return _moves(orders[operands[0]] or (), [int(column) for column in step.numbers])
     order = working_order(step, orders)
-    if order is None:  # a cross product
+    if order is None:  # its rule is positional
         return True
     for operand in operands:
         is_neutral = steps[operand].kind == CONSTANT and _is_alike(order, steps[operand].numbers)

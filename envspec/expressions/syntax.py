@@ -6,13 +6,13 @@ deep one. Each mistake has the span of the text that is at fault.
 
 import ast
 import warnings
-from functools import lru_cache
+from functools import lru_cache, partial, reduce
 from typing import Annotated, NamedTuple
 
 from pydantic import PlainValidator
 
 from envspec.errors import suggest
-from envspec.expressions.operators import CONSTANT, FUNCTIONS, INDEX, JOIN, PREVIOUS
+from envspec.expressions.operators import CONSTANT, FUNCTIONS, INDEX, JOIN, OPERATORS, PREVIOUS, Shorthand
 from envspec.limits import MAX_EXPRESSION_LENGTH
 from envspec.spec.diagnostics import Code, Mistake, Span
 from envspec.spec.fields import number, shown
@@ -44,7 +44,7 @@ class Part(NamedTuple):
         kind: The key of an operator, or `NAME`, `CONSTANT`, `INDEX`, `JOIN` or `PREVIOUS`. The compiler adds `INPUT`.
         operands: The positions of the parts that it works on, which come before it.
         name: For a name or an input, the name.
-        numbers: For a constant, its numbers.
+        numbers: For a constant, its numbers. For an operator, the sizes that its rule takes.
         picks: For an index, the position or the slice.
         span: Where it stands in the text.
     """
@@ -59,17 +59,7 @@ class Part(NamedTuple):
 
 @lru_cache(1024)
 def parse(text: str) -> tuple[Part, ...]:
-    """Parse an expression.
-
-    Args:
-        text: The expression, which may run over several lines.
-
-    Returns:
-        Its parts. The last is the whole expression. Whether its names exist is not checked here.
-
-    Raises:
-        Mistake: If it is too long, is not Python, or uses anything of Python's that an expression cannot.
-    """
+    """Parse an expression into parts, of which the last is the whole. Whether its names exist is not checked here."""
     if len(text) > MAX_EXPRESSION_LENGTH:
         message = f"an expression has at most {MAX_EXPRESSION_LENGTH:,} characters, and this has {len(text):,}"
         raise Mistake(Code.LIMIT, message, "make signals of its parts")
@@ -77,14 +67,7 @@ def parse(text: str) -> tuple[Part, ...]:
 
 
 def names_read_now(parts: tuple[Part, ...]) -> list[Part]:
-    """Find the names whose present value an expression needs.
-
-    Args:
-        parts: The expression.
-
-    Returns:
-        The names that stand outside every `previous`.
-    """
+    """Find the names whose present value an expression needs: those outside every `previous`."""
     reached = {len(parts) - 1}
     for position, part in reversed(list(enumerate(parts))):
         if position in reached and part.kind != PREVIOUS:
@@ -93,17 +76,7 @@ def names_read_now(parts: tuple[Part, ...]) -> list[Part]:
 
 
 def read_expression(value: object) -> str:
-    """Read a key that takes an expression.
-
-    Args:
-        value: What the spec gives. YAML has made a number or a flag of an expression that is just that.
-
-    Returns:
-        The expression's text.
-
-    Raises:
-        Mistake: If it is no expression, or has a mistake.
-    """
+    """Read a key that takes an expression. YAML has made a number or a flag of one that is just that."""
     if isinstance(value, int | float):
         value = repr(value if isinstance(value, bool) else number(value))
     if not isinstance(value, str):
@@ -117,6 +90,10 @@ Expression = Annotated[str, PlainValidator(read_expression, json_schema_input_ty
 """The type of a key that takes an expression."""
 
 
+def _sizes_of(key: str) -> int:
+    return OPERATORS[key].widths.sizes if key in OPERATORS else 0
+
+
 class _Parser:
     def __init__(self, text: str) -> None:
         one_line = "".join(" " if character.isspace() else character for character in text)
@@ -126,7 +103,8 @@ class _Parser:
 
     def parts(self) -> tuple[Part, ...]:
         """Return the parts of the text, each after its operands."""
-        found = [(root := self._tree(), self._operands(root))]
+        root = self._tree()
+        found = [(root, self._operands(root))]
         for _, operands in found:
             found += [(operand, self._operands(operand)) for operand in operands]
         positions: dict[ast.expr, int] = {}
@@ -167,23 +145,30 @@ class _Parser:
             case ast.BoolOp(values=values) | ast.List(elts=[_, *_] as values):
                 return list(values)
             case ast.Call():
-                return self._arguments(node)
+                return node.args[: len(node.args) - _sizes_of(self._function(node))]
         hint = _INSTEAD.get(type(getattr(node, "op", node)), _LANGUAGE)
         raise self._mistake(Code.SYNTAX, node, f"an expression cannot hold {shown(self._source(node))}", hint)
 
-    def _arguments(self, call: ast.Call) -> list[ast.expr]:
+    def _function(self, call: ast.Call) -> str:
+        """Find the key of the function that a call means."""
         name = self._source(call.func)
-        if name != PREVIOUS and name not in FUNCTIONS:
-            hint = suggest(name.rpartition(".")[2], [*FUNCTIONS, PREVIOUS], "functions")
+        arguments = {PREVIOUS: "x"} | {key: row.arguments for key, row in FUNCTIONS.items()}
+        forms = {arguments[key].count(",") + 1: key for key in arguments if key.partition("/")[0] == name}
+        if not forms:
+            names = sorted({key.partition("/")[0] for key in arguments})
+            hint = suggest(name.rpartition(".")[2], names, "functions")
             raise self._mistake(Code.UNKNOWN_NAME, call.func, f"there is no function {shown(name)}", hint)
         if call.keywords:
             raise self._mistake(Code.SYNTAX, call.keywords[0], "arguments have no names here", "give them in order")
-        arity = FUNCTIONS[name].arity if name in FUNCTIONS else 1
-        if len(call.args) != arity:
-            hint = f"for the {name}imum of two values, write {name}imum(a, b)" if name in ("min", "max") else ""
-            message = f"{name} takes {arity} argument{'s' * (arity > 1)}, and this gives {len(call.args)}"
-            raise self._mistake(Code.SYNTAX, call, message, hint or "[a, b] joins several values into one")
-        return list(call.args)
+
+        if len(call.args) not in forms:
+            counts = " or ".join(map(str, sorted(forms)))
+            message = f"{name} takes {counts} argument{'s' * (counts != '1')}, and this gives {len(call.args)}"
+            hint = "[a, b] joins several values into one"
+            if name in ("min", "max"):
+                hint = f"for the {name}imum of two values, write {name}imum(a, b)"
+            raise self._mistake(Code.SYNTAX, call, message, hint)
+        return forms[len(call.args)]
 
     def _translate(self, node: ast.expr, operands: list[int]) -> int:
         """Add the parts of one node, and return the position of its result."""
@@ -207,22 +192,42 @@ class _Parser:
                 return add(_INFIX[type(operator)], *operands)
             case ast.UnaryOp(op=operator):
                 return operands[0] if isinstance(operator, ast.UAdd) else add(_PREFIX[type(operator)], *operands)
-            case ast.Call(function):
-                return add(self._source(function), *operands)
+            case ast.Call():
+                return self._call(node, operands)
             case ast.Compare(ops=operators):
-                chain = zip([type(each) for each in operators], operands, operands[1:], strict=False)
-                word = "and"
-                operands = [
-                    add(_MIRRORED[o], b, a) if o in _MIRRORED else add(_COMPARISONS[o], a, b) for o, a, b in chain
-                ]
+                comparisons = []
+                for sign, left, right in zip(map(type, operators), operands, operands[1:], strict=False):
+                    if sign in _MIRRORED:
+                        comparisons.append(add(_MIRRORED[sign], right, left))
+                    else:
+                        comparisons.append(add(_COMPARISONS[sign], left, right))
+                return reduce(partial(add, "and"), comparisons)
             case ast.BoolOp(operator):
-                word = "and" if isinstance(operator, ast.And) else "or"
-            case _:
-                return add(JOIN, *operands)
-        result = operands[0]
-        for operand in operands[1:]:
-            result = add(word, result, operand)
-        return result
+                return reduce(partial(add, "and" if isinstance(operator, ast.And) else "or"), operands)
+        return add(JOIN, *operands)
+
+    def _call(self, call: ast.Call, operands: list[int]) -> int:
+        key = self._function(call)
+        row = FUNCTIONS.get(key)
+        if not isinstance(row, Shorthand):
+            sizes = tuple(map(self._size, call.args[len(operands) :]))
+            return self._add(Part(key, tuple(operands), numbers=sizes), call)
+
+        arguments = dict(zip(row.arguments.split(", "), operands, strict=True))
+        positions: list[int] = []  # where each part of the shorthand's own expression has gone
+        for part in parse(row.expression):
+            if part.kind == NAME and part.name in arguments:
+                positions.append(arguments[part.name])
+            else:
+                moved = tuple(positions[operand] for operand in part.operands)
+                positions.append(self._add(part._replace(operands=moved), call))
+        return positions[-1]
+
+    def _size(self, node: ast.expr) -> int:
+        if isinstance(node, ast.Constant) and type(node.value) is int and 0 < node.value < 2**31:
+            return node.value
+        hint = "write one such as 3; [a, b] joins several values into one"
+        raise self._mistake(Code.SYNTAX, node, "this argument is a size, which is a plain whole number above 0", hint)
 
     def _index(self, node: ast.expr) -> int | slice:
         if not isinstance(node, ast.Slice):

@@ -1,4 +1,4 @@
-"""The rules for the width of each part of an expression. What is constant is worked out here, once."""
+"""Checks the width of each part of an expression, and makes a step of it. What is constant is worked out here, once."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -32,13 +32,15 @@ def ever_wider(part: Part) -> Mistake:
 def likely_width(part: Part, operands: list[int], inputs: Mapping[str, Operation]) -> int:
     """The width that a part has if nothing is wrong with it, and its operands are at least as wide as it needs."""
     if part.kind in OPERATORS:
-        return {"elementwise": max(operands), "reduce": 1, "spatial": 3}[OPERATORS[part.kind].shape]
+        return OPERATORS[part.kind].widths.width(operands, *map(int, part.numbers))
     if part.kind == INDEX:
         if isinstance(part.picks, int):
             return 1
         enough = max(operands[0], *(abs(end or 0) for end in (part.picks.start, part.picks.stop)))
         return max(1, len(range(enough)[part.picks]))
-    return inputs[part.name].width if part.kind == INPUT else len(part.numbers) or sum(operands)
+    if part.kind == INPUT:
+        return inputs[part.name].width
+    return len(part.numbers) if part.kind == CONSTANT else sum(operands)
 
 
 def step_of(part: Part, operands: list[Operation], inputs: Mapping[str, Operation]) -> Operation:
@@ -46,15 +48,26 @@ def step_of(part: Part, operands: list[Operation], inputs: Mapping[str, Operatio
     if part.kind == INPUT:
         return inputs[part.name]
     widths = [operand.width for operand in operands]
-    _check_widths(part, widths)
+    try:
+        _check_widths(part, widths)
+    except Mistake as mistake:
+        raise Mistake(mistake.code, mistake.message, mistake.hint, span=part.span) from None
+
     step = Operation(part.kind, likely_width(part, widths, inputs), numbers=part.numbers)
     if part.kind == INDEX:
-        columns = range(widths[0])[part.picks]
-        step = replace(step, numbers=(columns,) if isinstance(columns, int) else tuple(columns))
-        step = Operation(NAME, step.width) if step.numbers == tuple(range(widths[0])) else step
-    if not operands or any(operand.kind != CONSTANT for operand in operands):
-        is_square = part.kind == "**" and operands[1] == Operation(CONSTANT, 1, numbers=(2.0,))
-        return replace(step, kind="square") if is_square else step
+        picked = range(widths[0])[part.picks]
+        columns = (picked,) if isinstance(picked, int) else tuple(picked)
+        takes_all = columns == tuple(range(widths[0]))
+        step = Operation(NAME, step.width) if takes_all else replace(step, numbers=columns)
+
+    if operands and all(operand.kind == CONSTANT for operand in operands):
+        return _worked_out(part, step, operands)
+    if part.kind == "**" and operands[1] == Operation(CONSTANT, 1, numbers=(2.0,)):
+        return replace(step, kind="square")
+    return step
+
+
+def _worked_out(part: Part, step: Operation, operands: list[Operation]) -> Operation:
     if step.kind == NAME:
         return operands[0]
     with np.errstate(all="ignore"):
@@ -66,27 +79,20 @@ def step_of(part: Part, operands: list[Operation], inputs: Mapping[str, Operatio
 
 
 def _check_widths(part: Part, widths: list[int]) -> None:
-    def refuse(message: str, hint: str, code: Code = Code.WRONG_SHAPE) -> Mistake:
-        return Mistake(code, message, hint, span=part.span)
+    if part.kind in OPERATORS:
+        name = part.kind.partition("/")[0]
+        OPERATORS[part.kind].widths.check(name, widths, *map(int, part.numbers))
+    elif part.kind == INDEX:
+        _check_index(part.picks, widths[0])
+    elif part.kind == JOIN and sum(widths) > MAX_EXPRESSION_WIDTH:
+        raise Mistake(Code.LIMIT, f"this joins more than {MAX_EXPRESSION_WIDTH:,} numbers", "join fewer")
 
-    found = " and ".join(map(str, widths))
-    if part.kind == JOIN and sum(widths) > MAX_EXPRESSION_WIDTH:
-        raise refuse(f"this joins more than {MAX_EXPRESSION_WIDTH:,} numbers", "join fewer", Code.LIMIT)
-    if part.kind == INDEX:
-        (width,) = widths
-        index = part.picks
-        if isinstance(index, int):
-            is_beyond = not -width <= index < width
-        else:
-            is_beyond = any(abs(end or 0) > width for end in (index.start, index.stop))
-        if is_beyond or not np.size(range(width)[index]):
-            problem = "beyond them" if is_beyond else "empty"
-            raise refuse(f"there are {width} values here, and this index is {problem}", f"stay within [0:{width}]")
-    if part.kind not in OPERATORS:
-        return
-    shape = OPERATORS[part.kind].shape
-    if shape == "spatial" and set(widths) != {3}:
-        raise refuse(f"{part.kind} takes vectors of 3, and these have {found} values", "index them, or join more")
-    if len(set(widths) - ({1} if shape == "elementwise" else set())) > 1:
-        hint = "index the wider one" + (", or make one of them a single number" if shape == "elementwise" else "")
-        raise refuse(f"these have {found} values, which do not fit together", hint)
+
+def _check_index(index: int | slice, width: int) -> None:
+    if isinstance(index, int):
+        is_beyond = not -width <= index < width
+    else:
+        is_beyond = any(abs(end or 0) > width for end in (index.start, index.stop))
+    if is_beyond or not np.size(range(width)[index]):
+        message = f"there are {width} values here, and this index is {'beyond them' if is_beyond else 'empty'}"
+        raise Mistake(Code.WRONG_SHAPE, message, f"stay within [0:{width}]")

@@ -1,5 +1,7 @@
 """The translation of JAX into ONNX, against NumPy and JAX themselves."""
 
+import itertools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -20,6 +22,8 @@ from envspec.export.graph import Graph
 from envspec.export.loop import build_graph
 from envspec.export.memory import packed, unpacked
 from envspec.export.network import Network
+from envspec.expressions.operators import OPERATORS
+from envspec.spec.diagnostics import Mistake
 from envspec.stats.statistics import fresh_stats
 
 pytestmark = pytest.mark.slow
@@ -39,6 +43,73 @@ def test_each_activation_that_brax_has_a_name_for(name):
     rows = np.random.default_rng(0).normal(0, [[0.01], [1], [8]], (3, 16)).astype(np.float32)
     expected = jax.vmap(ACTIVATION[name])(rows).reshape(3, -1)
     assert_allclose(translated(ACTIVATION[name], rows), expected, rtol=2e-6, atol=1e-6)
+
+
+def assert_alike_in_float64(function, rows):
+    """`function` takes the array library and a batch. The graph gives each result as the sum of two float32."""
+
+    def in_two_parts(row):
+        result = jnp.asarray(function(jnp, row.astype(jnp.float64)[None]), jnp.float64)[0]
+        rest = jnp.where(jnp.isfinite(result), result - result.astype(jnp.float32), 0)
+        return jnp.stack([result, rest]).astype(jnp.float32)
+
+    with np.errstate(all="ignore"):
+        expected = function(np, rows.astype(float)).astype(float)
+    found = translated(in_two_parts, rows).astype(float).reshape(len(rows), 2, -1).sum(axis=1)
+    assert_allclose(found, expected, rtol=1e-12, atol=1e-12)
+
+
+SAMPLES = np.float32([0, 1, -1, 0.5, -0.5, 1.5, 2.5, -2.5, 1e-4, 0.999, -0.3, 0.7, 7, np.nan])
+NUMPYS = "acos acosh asin asinh atan atanh cbrt ceil cosh exp2 expm1 log10 log1p log2 reciprocal round sinh tan trunc"
+
+
+@pytest.mark.parametrize("name", NUMPYS.split())
+def test_each_of_numpys_functions_that_a_new_row_may_use(name):
+    assert_alike_in_float64(lambda xp, rows: getattr(xp, name)(rows), SAMPLES[:, None])
+
+
+def test_the_primitives_that_numpy_has_no_name_for():
+    def mixed(row):
+        return jnp.concatenate(
+            [
+                jax.lax.round(row),
+                jax.lax.clamp(-1.0, row[0].astype(float), 1.0)[None],
+                (row > 0) ^ (row > 1),
+                row.prod()[None],
+            ]
+        ).astype(jnp.float32)
+
+    rows = SAMPLES[:-2].reshape(-1, 2)
+    rounded = np.sign(rows) * np.floor(abs(rows) + 0.5)
+    expected = np.column_stack([rounded, rows[:, 0].clip(-1, 1), (rows > 0) ^ (rows > 1), rows.prod(axis=1)])
+    assert_allclose(translated(mixed, rows), expected, rtol=1e-6)
+
+
+def fitting_widths(rule, count, sizes):
+    for widths in itertools.product([4, 3, 9, 6, 2, 1], repeat=count):
+        try:
+            rule.check("", widths, *sizes)
+        except Mistake:
+            continue
+        return widths
+    raise AssertionError("no widths fit this rule")
+
+
+@pytest.mark.parametrize("key", OPERATORS)
+def test_every_row_gives_the_width_of_its_rule_and_the_same_numbers_in_the_graph(key):
+    row = OPERATORS[key]
+    sizes = [2] * row.widths.sizes
+    widths = fitting_widths(row.widths, len(row.arguments.split(",")) - len(sizes), sizes)
+    rows = np.random.default_rng(0).choice(SAMPLES, (200, sum(widths)))
+
+    def applied(xp, batch):
+        return row.apply(xp, *xp.split(batch, np.cumsum(widths)[:-1], axis=1), *sizes)
+
+    assert_alike_in_float64(applied, rows)
+    for constant in range(len(widths) if len(widths) > 1 else 0):  # a constant operand has one row
+        operands = [np.full((1 if index == constant else 5, width), 0.5) for index, width in enumerate(widths)]
+        assert row.apply(np, *operands, *sizes).shape == (5, row.widths.width(widths, *sizes))
+    assert applied(np, np.full((5, sum(widths)), 0.5)).shape == (5, row.widths.width(widths, *sizes))
 
 
 def test_the_arc_tangent_in_every_quadrant_and_on_the_axes():

@@ -40,7 +40,7 @@ def test_a_random_expression_equals_plain_numpy_in_the_env_and_in_the_runtime(ex
 
 def test_every_operator_and_function_equals_plain_numpy(backend):
     forms = every_form()
-    assert all(f"{name}(" in " ".join(text for text, _ in forms) for name in FUNCTIONS)
+    assert all(f"{key.partition('/')[0]}(" in " ".join(text for text, _ in forms) for key in FUNCTIONS)
     assert_computed(forms, backend, 1e-5)
 
 
@@ -87,6 +87,11 @@ HEADER = (
         ('"1 + q[2]"', "q[2]", "there are 2 values"),
         ("'sum(q + [1, 2, 3])'", "q + [1, 2, 3]", "2 and 3 values"),
         ("2 * cross(q, q)", "cross(q, q)", "vectors of 3"),
+        ("1 + norm(q, 3)", "norm(q, 3)", "groups of 3"),
+        ("1 + norm(q, time)", "time", "plain whole number"),
+        ("1 + norm(q, 1, 1)", "norm(q, 1, 1)", "1 or 2 arguments"),
+        ("1 + previous(q, [1, 2, 3])", "previous(q, [1, 2, 3])", "do not fit"),
+        ("1 + previous(q, s)", "s", "previous(s)"),
         ("1 + sqr(q)", "sqr", "no function 'sqr'"),
         ("1 + max(q, 0)", "max(q, 0)", "maximum(a, b)"),
         ("1 + s", "s", "previous(s)"),

@@ -24,6 +24,7 @@ RESHAPING = {
     "any({})": np.any, "all({})": np.all, "({})[-1]": lambda a: a[-1], "({})[::-1]": lambda a: a[::-1],
     "[1, {}][:2]": lambda a: [1, a[0]], "dot([{}, 1][-2:], [2, 3])": lambda a: 2 * a[-1] + 3,
     "cross([{}, 2, 3][-3:], [0, 1, 5])[1:]": lambda a: np.cross([a[-1], 2, 3], [0, 1, 5])[1:],
+    "norm([{}, 2, 3, 4][-4:], 2)": lambda a: [np.hypot(a[-1], 2), 5],
 }  # fmt: skip
 NAMES = {
     "action": lambda past: past[-1], "time": lambda past: len(past) - 1, "dt": lambda past: 0.01, "pi": lambda past: math.pi,
@@ -46,6 +47,11 @@ def earlier(operand):
     return f"previous({text})", lambda past: vector(function(past[:-1] or past)) * (len(past) > 1)
 
 
+def earlier_or(operand, first):
+    text, function = earlier(operand)
+    return f"{text[:-1]}, {first[0]})", lambda past: function(past) + vector(first[1](past)) * (len(past) == 1)
+
+
 def one_of(table):
     return st.sampled_from(list(table.items()))
 
@@ -56,6 +62,7 @@ EXPRESSIONS = st.recursive(
         st.builds(applied, one_of(ELEMENTWISE | RESHAPING), inner)
         | st.builds(applied, one_of(PAIRWISE), inner, inner)
         | st.builds(earlier, inner)
+        | st.builds(earlier_or, inner, one_of(NAMES))
     ),
     max_leaves=6,
 )
@@ -64,4 +71,5 @@ EXPRESSIONS = st.recursive(
 def every_form():
     action, older = ("action", NAMES["action"]), earlier(("action[0]", NAMES["action[0]"]))
     forms = [applied(form, action) for form in (ELEMENTWISE | RESHAPING).items()]
+    forms.append(earlier_or(action, ("time + 7", lambda past: len(past) + 6)))
     return [*forms, *(applied(form, action, older) for form in PAIRWISE.items()), *NAMES.items()]

@@ -8,6 +8,7 @@ import warnings
 from pathlib import Path
 
 from envspec.compiler.program import Program
+from envspec.expressions.operators import FUNCTIONS, Operator
 from envspec.frontend import document
 from envspec.frontend.schema import schema_text
 from envspec.physics.backends import BACKENDS, has_field
@@ -100,6 +101,14 @@ def targets():
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
+def functions():
+    lines = ["| function | gives | widths |", "| --- | --- | --- |"]
+    for key, row in FUNCTIONS.items():
+        widths = row.widths.description if isinstance(row, Operator) else f"as `{row.expression}`"
+        lines.append(f"| `{key.partition('/')[0]}({row.arguments})` | {row.meaning} | {widths} |")
+    return "\n".join(lines)
+
+
 PLACES = {
     "Spec": "top level",
     "Env": "env",
@@ -146,7 +155,7 @@ def keys():
 
 
 def refreshed(text):
-    parts = {"diagnostics": diagnostics, "targets": targets, "keys": keys}
+    parts = {"diagnostics": diagnostics, "targets": targets, "keys": keys, "functions": functions}
     pattern = r"(<!-- made from the code: (\w+) -->\n).*?(<!-- end -->)"
     return re.sub(pattern, lambda match: f"{match[1]}{parts[match[2]]()}\n{match[3]}", text, flags=re.S)
 
