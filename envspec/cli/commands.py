@@ -10,6 +10,7 @@ import typer
 from typer import Argument, Option
 
 import envspec
+from envspec.adapters.trainers import titles_with
 from envspec.cli.output import (
     bound,
     emit,
@@ -283,7 +284,7 @@ def replay(
 @failures_as_messages
 def export(
     spec: Spec,
-    policy: Annotated[Path, Option(metavar="CHECKPOINT", help="A checkpoint of the Brax, rsl_rl or SB3 adapter.")],
+    policy: Annotated[Path, Option(metavar="CHECKPOINT", help=f"A checkpoint of one of {titles_with('exporter')}.")],
     out: Annotated[Path, Option(metavar="FILE.onnx", help="The file to write.")] = Path("policy.onnx"),
     overrides: Overrides = None,
 ) -> None:

@@ -11,7 +11,7 @@ from typing import TextIO
 import typer
 
 from envspec import stopping
-from envspec.adapters import trainers
+from envspec.adapters.loading import caution_about, load_policy
 from envspec.cli.output import emit
 from envspec.errors import EnvspecError
 from envspec.evaluation.playing import RANDOM, in_whole_blocks, player_of
@@ -90,13 +90,13 @@ def _load_policy(pipeline: Pipeline, text: str) -> tuple[AnyPolicy, Stats | None
             f"--policy {text}: an exported graph is for the robot; give the checkpoint that it came from"
         )
     caution_about_checkpoint(text)
-    policy, stats = trainers.load_policy(text, pipeline)
+    policy, stats = load_policy(text, pipeline)
     return in_whole_blocks(policy), stats
 
 
 def caution_about_checkpoint(path: str | Path) -> None:
     """Say that loading a checkpoint will run code of its own choosing, if it will."""
-    caution = trainers.caution_about(path)
+    caution = caution_about(path)
     if caution:
         print(f"warning: --policy {caution}", file=sys.stderr)
 
