@@ -14,7 +14,7 @@ from envspec.engines.jax.random import JAX, lane_keys, raw_key
 from envspec.episodes.lanes import initial_state
 from envspec.episodes.sampling import draw_episodes
 from envspec.errors import listing
-from envspec.kinds.jax_env.simulation import model_fields
+from envspec.kinds.jax_env.drawn_model import model_fields
 from envspec.pipeline import Pipeline, compiled_spec, program_of
 from envspec.spec.variants import differences
 
@@ -62,7 +62,7 @@ def randomization_fn(
         lanes = len(rng)
         keys = lane_keys(raw_key(rng[0]), plan.stream, jnp.arange(lanes))
         draws = draw_episodes(JAX, plan, plan.values, keys, jnp.zeros(lanes, int), task_ids(jnp, plan, None, lanes))
-        fields = model_fields(opened, initial_state(JAX, plan, plan.values, draws))
+        fields = model_fields(opened, plan, initial_state(JAX, plan, plan.values, draws))
         in_axes = jax.tree.map(lambda _: None, model).tree_replace(dict.fromkeys(fields, 0))
         return model.tree_replace(fields), in_axes
 
