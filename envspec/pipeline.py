@@ -13,6 +13,7 @@ from envspec.engines.compiled import CompiledSpec
 from envspec.errors import EnvspecError, listing
 from envspec.frontend import document
 from envspec.layout.layout import Layout, summary_of
+from envspec.pickling import reduced
 from envspec.runtime import Runtime
 from envspec.stats.statistics import Stats
 
@@ -203,7 +204,12 @@ class Pipeline:
         return f"<Pipeline {self.name} on {kind}: {summary_of(self.layout)}; variants {variants}>"
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Pipeline, (program_of(self).document,)
+        return reduced("Pipeline", document.to_pickled(program_of(self).document))
+
+
+def from_pickled(data: dict[str, Any]) -> Pipeline:
+    """Bind a pickled pipeline's spec again."""
+    return Pipeline(document.from_pickled(data))
 
 
 def compiled_spec(pipeline: Pipeline) -> CompiledSpec:

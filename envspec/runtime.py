@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 
 from envspec.arrays import leaves, tree_map
-from envspec.control_loop import ControlLoop
+from envspec.control_loop import ControlLoop, LoopMemory
 from envspec.errors import EnvspecError, listing, suggest
 from envspec.layout.layout import KEPT_BY_THE_LOOP, GroupLayout, Layout, TermLayout
+from envspec.pickling import reduced
+from envspec.stages.observer import ObservationState
 from envspec.stats import statistics
 from envspec.stats.statistics import Stats
 from envspec.types import DiscreteValues
@@ -36,6 +38,7 @@ class Runtime:
             EnvspecError: If a group does not exist, or the statistics are missing or belong to another layout.
         """
         self._layout = layout
+        self._groups = None if groups is None else list(groups)
         self._loop = ControlLoop(layout, groups)
         self._names = {key for g in layout.groups for term in g.terms for key in (term.name, f"{g.name}.{term.name}")}
         if stats is None and not any(group.normalize for group in self._loop.shown):
@@ -47,6 +50,11 @@ class Runtime:
         shown = listing(group.name for group in self._loop.shown)
         inputs = listing(self._loop.inputs())
         return f"<Runtime of {self._layout.fingerprint}: makes {shown} from {inputs}>"
+
+    def __reduce__(self) -> tuple[object, ...]:
+        data = {"layout": self._layout, "stats": self._stats, "groups": self._groups} | self._memory._asdict()
+        data["history"] = self._memory.history and tuple(self._memory.history)
+        return reduced("Runtime", data)
 
     def reset(self) -> None:
         """Forget the history, the last action, the time, and what the signals keep for `previous`."""
@@ -155,6 +163,14 @@ class Runtime:
                     f"{name.partition('.')[2]!r} is missing, and the term {term.name!r} needs it; "
                     f"give it the values of {source}, of shape {(self._loop.sources[name],)}"
                 )
+
+
+def from_pickled(data: dict[str, Any]) -> Runtime:
+    """Rebuild a pickled runtime, which goes on with its episode."""
+    runtime = Runtime(data["layout"], data["stats"], data["groups"])
+    history = data["history"] and ObservationState(*data["history"])
+    runtime._memory = LoopMemory(data["time"], data["action"], history, data["signals"])
+    return runtime
 
 
 def set_time(runtime: Runtime, time: int) -> None:

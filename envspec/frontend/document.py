@@ -6,7 +6,7 @@ checked on the rest.
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, get_origin
 
@@ -19,12 +19,12 @@ from envspec.frontend.lineage import BUILT_IN, derive_variants, training_variant
 from envspec.frontend.merging import read_chain
 from envspec.frontend.overrides import read_overrides, with_overrides
 from envspec.frontend.places import is_keyword, keys_at
-from envspec.kinds.keys import PACKAGE_SCHEME
 from envspec.sections.base.terms import TermSection
 from envspec.sections.table import SECTIONS, Spec
 from envspec.spec.diagnostics import Code, Diagnostic, Findings, Mistake, SpecError
 from envspec.spec.fields import dump
 from envspec.spec.nodes import KeyPath, Node, Place
+from envspec.spec.packages import PACKAGE_SCHEME
 from envspec.spec.variants import Variant
 from envspec.spec.written_orders import in_real_order
 
@@ -64,17 +64,6 @@ class Document:
     def data(self) -> dict[str, Any]:
         """The merged spec as plain data, which a lock file stores for `from_data`."""
         return dump(self.spec)
-
-    def __getstate__(self) -> dict[str, object]:
-        state = {key: getattr(self, key) for key in ("root", "folders", "warnings", "overrides", "model_file")}
-        return state | {"heeds_written_order": True}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """Derive the rest again from the text, since the pickle may be from a release whose models were others."""
-        vars(self).update(vars(_document(Findings(state["root"], state["warnings"]), state["folders"])))
-        vars(self).update(overrides=state.get("overrides", {}), model_file=state.get("model_file"))
-        if "heeds_written_order" not in state:  # the release that wrote it took any order
-            vars(self).update(root=in_real_order(self.root))
 
 
 class _Analysis(NamedTuple):
@@ -118,7 +107,31 @@ def from_data(data: dict[str, Any], file: Path, folder: Path) -> Document:
         SpecError: With every mistake that was found.
     """
     document = _document(Findings(Node.of(data, Place(str(file)))), (folder,))
-    return _with_model_file(replace(document, root=in_real_order(document.root)), [file])
+    return _with_model_file(with_any_order(document), [file])
+
+
+def with_any_order(document: Document) -> Document:
+    """Let a stored spec bind whatever the order in which its mappings are written, which a lock does not keep."""
+    return replace(document, root=in_real_order(document.root))
+
+
+def to_pickled(document: Document) -> dict[str, Any]:
+    """Return what a pickle holds: the text with its places, from which all the rest is derived again."""
+    return {
+        "root": _as_tuples(document.root),
+        "folders": [str(folder) for folder in document.folders],
+        "warnings": [asdict(warning) for warning in document.warnings],
+        "overrides": document.overrides,
+        "model_file": document.model_file and str(document.model_file),
+    }
+
+
+def from_pickled(data: dict[str, Any]) -> Document:
+    """Undo `to_pickled`."""
+    warnings = [Diagnostic(**warning) for warning in data["warnings"]]
+    document = _document(Findings(_from_tuples(data["root"]), warnings), tuple(map(Path, data["folders"])))
+    model_file = data["model_file"] and Path(data["model_file"])
+    return replace(document, overrides=data["overrides"], model_file=model_file)
 
 
 def validate(path: Path) -> tuple[list[Diagnostic], list[Path]]:
@@ -140,6 +153,25 @@ def validate(path: Path) -> tuple[list[Diagnostic], list[Path]]:
         for section in SECTIONS.values():
             section.foresee(analysis.training, list(analysis.variants.values()), findings)
     return findings.diagnostics, files[1:]
+
+
+def _as_tuples(node: Node) -> tuple[Any, ...]:
+    """The places of one file share its list of lines, so a pickle has that once."""
+    value = node.value
+    if isinstance(value, dict):
+        value = {key: _as_tuples(child) for key, child in value.items()}
+    elif isinstance(value, list):
+        value = [_as_tuples(child) for child in value]
+    return value, tuple(node.place), node.key_place and tuple(node.key_place)
+
+
+def _from_tuples(stored: tuple[Any, ...]) -> Node:
+    value, place, key_place = stored
+    if isinstance(value, dict):
+        value = {key: _from_tuples(child) for key, child in value.items()}
+    elif isinstance(value, list):
+        value = [_from_tuples(child) for child in value]
+    return Node(value, Place(*place), key_place and Place(*key_place))
 
 
 def _document(findings: Findings, folders: tuple[Path, ...]) -> Document:

@@ -20,6 +20,7 @@ from envspec.errors import EnvspecError, listing, suggest
 from envspec.expressions.formulas import Formulas
 from envspec.expressions.orders import in_sorted_order
 from envspec.layout.robot import Robot
+from envspec.pickling import reduced
 from envspec.types import DiscreteValues
 
 FINGERPRINT_VERSION = 1
@@ -290,6 +291,14 @@ class Layout:
 
     def __hash__(self) -> int:
         return hash(self.fingerprint)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        from envspec.layout.stored import layout_to_data  # which imports this module
+
+        return reduced("Layout", layout_to_data(self))
+
+    def __deepcopy__(self, memo: object) -> Layout:
+        return self  # nothing in it changes
 
     def group(self, name: str) -> GroupLayout:
         """Look up a group.

@@ -80,10 +80,7 @@ def layout_from_data(data: dict[str, Any]) -> Layout:
         terms = tuple(TermLayout(**_from_json(term, _TERM_KEYS)) for term in group["terms"])
         groups.append(dataclasses.replace(GroupLayout(**_from_json(group, _GROUP_KEYS)), terms=terms))
     actions = ActionLayout(**_from_json(data["actions"], _ACTION_KEYS))
-    signals = None
-    if "signals" in data:
-        steps = tuple(Operation(**_tuples(step)) for step in data["signals"]["steps"])
-        signals = Formulas(steps, tuple(sorted(dict(data["signals"]["outputs"]).items())))
+    signals = signals_from_data(data["signals"]) if "signals" in data else None
     robot = _robot_from_data(data["robot"]) if "robot" in data else None
     unordered = tuple(dict(_tuples(data.get("unordered", []))).items())
     layout = Layout(tuple(groups), _tuples(data["structure"]), actions, data["period_us"], signals, robot, unordered)
@@ -91,6 +88,12 @@ def layout_from_data(data: dict[str, Any]) -> Layout:
         raise ValueError("its layout does not match its fingerprint")
     _check_beyond_fingerprint(layout)
     return layout
+
+
+def signals_from_data(data: dict[str, Any]) -> Formulas:
+    """Rebuild the formulas of a stored layout."""
+    steps = tuple(Operation(**_tuples(step)) for step in data["steps"])
+    return Formulas(steps, tuple(sorted(dict(data["outputs"]).items())))
 
 
 def _robot_from_data(data: dict[str, Any]) -> Robot:

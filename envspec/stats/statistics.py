@@ -6,7 +6,8 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,9 @@ from envspec.arrays import clip
 from envspec.errors import EnvspecError, listing
 from envspec.layout.changes import require_same_layout
 from envspec.layout.layout import Layout
+from envspec.pickling import reduced
 from envspec.plan.plan import Plan
+from envspec.stages.curriculum import Results
 from envspec.stages.moments import Moments as Moments
 from envspec.stages.moments import merge as merge
 from envspec.stats.training_progress import Levels, TrainingProgress, estimated_progress
@@ -58,6 +61,32 @@ class Stats:
     def fingerprint(self) -> str:
         """The fingerprint of that layout."""
         return self.layout.fingerprint
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """The arrays stay as they are, so that the statistics in a JAX state keep their dtypes and their axes."""
+        progress = None
+        if self.progress:
+            results = self.progress.results
+            progress = {each.name: getattr(self.progress, each.name) for each in fields(self.progress)}
+            progress["results"] = results and results._asdict()
+        data = {
+            "observations": {name: moments._asdict() for name, moments in self.observations.items()},
+            "returns": self.returns and self.returns._asdict(),
+            "layout": self.layout,
+            "progress": progress,
+        }
+        return reduced("Stats", data)
+
+
+def from_pickled(data: dict[str, Any]) -> Stats:
+    """Rebuild pickled statistics."""
+    observations = {name: Moments(**moments) for name, moments in data["observations"].items()}
+    returns = data["returns"] and Moments(**data["returns"])
+    progress = data["progress"]
+    if progress:
+        results = progress["results"] and Results(**progress["results"])
+        progress = TrainingProgress(**progress | {"results": results})
+    return Stats(observations, returns, data["layout"], progress)
 
 
 def fresh_stats(layout: Layout) -> Stats:

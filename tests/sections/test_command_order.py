@@ -1,6 +1,5 @@
 """A command's `order`, and the refusal of positions that a reader would take for others."""
 
-import pickle
 import textwrap
 
 import numpy as np
@@ -149,18 +148,6 @@ def test_a_value_that_a_later_file_adds_counts_as_written_last(tmp_path):
     (tmp_path / "base.yaml").write_text(yaml.safe_dump(base))
     (tmp_path / "child.yaml").write_text("extends: base.yaml\ncommands: {twist: {values: {turn: 3}}}")
     assert "written as vx, vy, turn" in only_diagnostic(lambda: envspec.load(tmp_path / "child.yaml")).message
-
-
-def test_a_pickle_from_before_the_refusal_still_loads():
-    pipeline = envspec.load(twist({"from": "command.twist", "scale": [2, 2, 0.25]}, order=sorted(WRITTEN)))
-    _, (document,) = pipeline.__reduce__()
-    state = document.__getstate__()
-    del state["heeds_written_order"]
-    state["root"] = state["root"].replaced(("commands", "twist", "order"), None)
-    document = object.__new__(type(document))
-    document.__setstate__(state)
-    loaded = pickle.loads(pickle.dumps(envspec.Pipeline(document)))
-    assert Rig(loaded, 1).first.obs.tolist() == [[6, 2, 0.5]]
 
 
 @pytest.mark.parametrize(
