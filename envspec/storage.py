@@ -150,7 +150,7 @@ def checkpoint_file(path: PathLike) -> PathLike:
         raise EnvspecError(f"{path} holds several steps' checkpoints; name one of them, such as {inner[-1]}")
     raise NoRecord(
         f"cannot read {path}: it is a folder without envspec's statistics; name a checkpoint's file, or the folder of "
-        "one of Brax's. From any other, restore the trainer and save the statistics of its adapter's `to_policy`"
+        "one step's. From any other, restore the trainer and save the statistics of its adapter's `to_policy`"
     )
 
 

@@ -4,6 +4,7 @@ import json
 from collections.abc import Hashable
 from dataclasses import replace
 from functools import cached_property
+from itertools import zip_longest
 
 from envspec.compiler.binding import bind
 from envspec.compiler.planning import make_plan
@@ -14,12 +15,14 @@ from envspec.frontend.held_out import held_out_candidates, not_held_out
 from envspec.kinds.base import OpenedEnv
 from envspec.kinds.making import open_env
 from envspec.kinds.recipe import Recipe
+from envspec.kinds.scene import SceneEdit, scene_identity
 from envspec.layout.changes import fingerprint_changes, shortened
 from envspec.layout.layout import Layout
 from envspec.layout.robot_changes import robot_changes
 from envspec.plan.plan import Plan
 from envspec.sections.base.binding import Binding
 from envspec.sections.base.draft import UsedSettings
+from envspec.sections.table import SECTIONS
 from envspec.spec.diagnostics import Code, Findings, Mistake, SpecError
 from envspec.spec.nodes import KeyPath
 from envspec.spec.variants import Variant, arguments_origin
@@ -191,7 +194,12 @@ class Program:
         """
         has_extra_wrappers = variant.training and any(wrapper.train_only for wrapper in self.spec.wrappers)
         arguments = json.dumps(variant.kwargs, sort_keys=True)
-        return arguments, variant.opponent, has_extra_wrappers, self._length_for_wrappers(variant)
+        edits = self._scene(variant)
+        scene = scene_identity(edits) if edits else None
+        return arguments, variant.opponent, has_extra_wrappers, self._length_for_wrappers(variant), scene
+
+    def _scene(self, variant: Variant) -> tuple[SceneEdit, ...]:
+        return tuple(edit for section in SECTIONS.values() for edit in section.scene_edits(self.spec, variant))
 
     @cached_property
     def _families(self) -> dict[Hashable, list[Variant]]:
@@ -233,14 +241,18 @@ class Program:
             length=self._length_for_wrappers(first),
             action_repeat=spec.episode.action_repeat,
             model_file=self.document.model_file,
+            scene=self._scene(first),
         )
         try:
             opened = open_env(recipe)
         except Mistake as mistake:
             is_as_in_training = (first.kwargs, first.opponent) == (self.training.kwargs, self.training.opponent)
             key = "kwargs" if first.opponent == self.training.opponent else "opponent"
-            findings.add(mistake if is_as_in_training else mistake.at(*arguments_origin(first, key)))
+            is_in_variant = mistake.path[:1] == ("eval",)  # as that of its own scene edit is
+            findings.add(mistake if is_as_in_training or is_in_variant else mistake.at(*arguments_origin(first, key)))
             raise SpecError(findings.diagnostics) from mistake.__cause__
+        for warning in opened.warnings:
+            findings.add(warning)
         try:
             return bind(self.spec, opened, self.training, variants, findings, self._training_binding)
         finally:
@@ -263,6 +275,9 @@ class Program:
         """The key that gives a variant another env than training's."""
         if variant.kwargs != self.training.kwargs:
             return arguments_origin(variant)
+        for own, trained in zip_longest(self._scene(variant), self._scene(self.training)):
+            if own != trained:
+                return own.origin if own else variant.origin
         for index, wrapper in enumerate(self.spec.wrappers):
             if wrapper.train_only:
                 return ("wrappers", index, "train_only")

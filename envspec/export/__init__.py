@@ -19,7 +19,7 @@ def export_policy(pipeline: Pipeline, checkpoint: Path, out: Path) -> str:
 
     Args:
         pipeline: The compiled spec that it was trained on.
-        checkpoint: A file of the Brax, rsl_rl or SB3 adapter.
+        checkpoint: A checkpoint of a trainer whose row in `adapters.trainers` has an exporter.
         out: The file to write.
 
     Returns:

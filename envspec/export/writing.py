@@ -1,15 +1,15 @@
 """Takes a checkpoint through the export, and writes the graph with its metadata. docs/export.md has the format."""
 
-import importlib
 import json
 from contextlib import closing
 from pathlib import Path
 
 import onnx
 
-from envspec.adapters.trainers import TRAINERS
+from envspec.adapters.loading import load_policy
+from envspec.adapters.trainers import module_for
 from envspec.control_loop import ControlLoop
-from envspec.errors import EnvspecError, listing
+from envspec.errors import EnvspecError
 from envspec.export.comparison import ComparedStep, compare
 from envspec.export.graph import BATCH
 from envspec.export.loop import build_graph
@@ -47,13 +47,12 @@ def write_graph(pipeline: Pipeline, path: Path, out: Path) -> str:
             "a dict or a tuple of actions cannot be exported; flatten them in a wrapper, or use the runtime"
         )
     checkpoint = read_checkpoint(path, layout)
-    if checkpoint.trainer not in TRAINERS:
-        raise EnvspecError(f"{path} is from {checkpoint.trainer}, and only {listing(TRAINERS)} can be exported")
+    exporter = module_for("exporter", checkpoint.trainer, path)
     _require_trainings_fixed_settings(path, checkpoint.stats.layout, layout)
     # The checkpoint has the same fingerprint, but its terms and signals may have had other names.
     stats = frozen_stats(layout, checkpoint.stats)
-    network = importlib.import_module(f"envspec.export.{checkpoint.trainer}").network(path, checkpoint)
-    policy, _ = importlib.import_module(f"envspec.adapters.{checkpoint.trainer}").load(path)
+    network = exporter.network(path, checkpoint)
+    policy, _ = load_policy(path)
     loop = ControlLoop(layout, network.groups)
     model = build_graph(pipeline.name, loop, stats, network)
     with closing(TrainingEnv(program, loop, stats)) as env:

@@ -20,14 +20,15 @@ from envspec.engines.base import RunnerState
 from envspec.engines.rollout import Actor, Rollout, Transition, observation_of
 from envspec.engines.user_trees import is_task_axis, map_user_tree, require_first_axis
 from envspec.episodes.faults import raise_fatal
-from envspec.episodes.life import EpisodeState, StepOutcome
+from envspec.episodes.life import EpisodeState
+from envspec.episodes.stagger import without_stagger
 from envspec.errors import EnvspecError
 from envspec.evaluation.results import Episodes, episodes_of
 from envspec.limits import MAX_EPISODES, MAX_LANES, require_count, require_within
 from envspec.pipeline import Pipeline, program_of
 from envspec.plan.plan import NO_LIMIT, Plan
 from envspec.policy import AnyPolicy
-from envspec.sections.episode.stage import without_stagger
+from envspec.stages.moments import Moments
 from envspec.stages.observer import assemble, stacked
 from envspec.stats import statistics
 from envspec.stats.probation import update_from_episodes
@@ -75,40 +76,31 @@ class Batch(NamedTuple):
         return Batch._make((*tree_map(itemgetter(index), self[:-1]), self.stats))
 
 
-class StepRecord(NamedTuple):
-    """What a batch needs of one `Transition`.
-
-    Attributes:
-        groups: The raw observations that the policy acted on.
-        action: Its actions.
-        action_mask: The legal ones.
-        outcome: The rewards, the endings and the faults.
-        discounted_return: For reward normalization.
-        valid: The lanes that took the step.
-    """
+class KeptStep(NamedTuple):
+    """What a batch needs of one `Transition`. `groups` are the raw observations that the policy acted on."""
 
     groups: dict[str, Array]
     action: ArrayTree
     action_mask: Array | None
-    outcome: StepOutcome
+    reward: Array
+    terminated: Array
+    unpaid: Array
+    faults: dict[str, Array]
     discounted_return: Array | None
     valid: Array
 
     @classmethod
-    def of(cls, xp: Namespace, plan: Plan, step: Transition) -> "StepRecord":
-        """Record a step.
-
-        Args:
-            xp: The array library.
-            plan: The plan that is played.
-            step: The step.
-
-        Returns:
-            The record.
-        """
-        groups = stacked(xp, plan.layout.groups, step.before.observations)
+    def of(cls, xp: Namespace, plan: Plan, step: Transition) -> "KeptStep":
         return cls(
-            groups, step.action, step.before.action_mask, step.outcome, step.after.discounted_return, step.running
+            groups=stacked(xp, plan.layout.groups, step.before.observations),
+            action=step.action,
+            action_mask=step.before.action_mask,
+            reward=step.outcome.reward,
+            terminated=step.outcome.terminated,
+            unpaid=step.outcome.unpaid,
+            faults=step.outcome.faults,
+            discounted_return=step.outcome.discounted_return,
+            valid=step.running,
         )
 
 
@@ -123,30 +115,14 @@ class TaskLanes(Protocol):
         """Return the policies' recurrent state at the start of a trial, for all the lanes."""
 
     def act(self, episode: EpisodeState, obs: ArrayTree, carry: object) -> tuple[object, object]:
-        """Call each task's policy on its own lanes.
-
-        Args:
-            episode: The episodes of all the lanes.
-            obs: Their observations.
-            carry: The policies' recurrent state.
-
-        Returns:
-            The actions and the next carry, for all the lanes.
-        """
+        """Call each task's policy on its own lanes, and return the actions and the next carry of all the lanes."""
 
     def play_episode(
         self, number: int, previous: RunnerState | None, actor: Actor, carry: object
-    ) -> tuple[Rollout, StepRecord]:
-        """Play one episode in every lane.
+    ) -> tuple[Rollout, KeptStep]:
+        """Play a trial's episode of this number in every lane, after the one that ended in `previous`.
 
-        Args:
-            number: The episode's number within the trial.
-            previous: The lanes at the end of the episode before.
-            actor: Calls the policies.
-            carry: Their recurrent state.
-
-        Returns:
-            The rollout at its end, and a record for each step up to the time limit, stacked on a first axis.
+        It gives the rollout at its end, and each step up to the time limit, stacked on a first axis.
         """
 
 
@@ -174,10 +150,10 @@ def make_collector(
     chosen = program.variant_or_training(variant)
     plan = without_stagger(program.plan(chosen))
     refuse_curriculum(plan, "a task collector")
-    if not plan.tasks or plan.values.time_limit == NO_LIMIT:
-        raise EnvspecError(
-            f"a collector needs {'a time limit: set episode.length' if plan.tasks else 'a spec with `tasks`'}"
-        )
+    if not plan.tasks:
+        raise EnvspecError("a collector needs a spec with `tasks`")
+    if plan.values.time_limit == NO_LIMIT:
+        raise EnvspecError("a collector needs a time limit: set episode.length")
     require_count("episodes", episodes, MAX_EPISODES)
     run = engine_module(pipeline).collector(plan, program.opened_env(chosen), policy, episodes, per_task)
 
@@ -190,48 +166,35 @@ def make_collector(
         if per_task:
             check = partial(require_first_axis, size=len(tasks), what="with per_task, params", unit="tasks")
             map_user_tree(check, params, is_leaf=is_task_axis)
+
         batch = run(params, tasks, seed, statistics.starting_stats(plan, stats))
-
-        def place(row: int) -> tuple[str, str]:
-            return f"episode {row % episodes}", f"of task {tasks[row // episodes]}"
-
         if not is_traced(batch.episodes.faults):
-            if np.any(batch.episodes.faults.get("illegal_action", 0)):  # the jitted call could not raise it
-                steps = batch.valid.shape[2]
-                actions = tree_map(_rows, batch.action)
-                valid = np.ravel(batch.valid)
-                ActionRanges(plan).require(actions, ~valid, lambda row: " ".join(place(row // steps)))
-            raise_fatal(plan, batch.episodes.faults, None, place)
+            _raise_faults(plan, batch, tasks)
         return batch
 
     return collect
 
 
+def _raise_faults(plan: Plan, batch: Batch, tasks: Array) -> None:
+    """Raise what a jitted call could only count."""
+    _, episodes, steps = batch.valid.shape
+
+    def place(row: int) -> tuple[str, str]:
+        return f"episode {row % episodes}", f"of task {tasks[row // episodes]}"
+
+    if np.any(batch.episodes.faults.get("illegal_action", 0)):
+        actions = tree_map(_rows, batch.action)
+        ActionRanges(plan).require(actions, ~np.ravel(batch.valid), lambda row: " ".join(place(row // steps)))
+    raise_fatal(plan, batch.episodes.faults, None, place)
+
+
 def engine_module(pipeline: Pipeline) -> ModuleType:
-    """Import the part of the collector that belongs to a pipeline's engine.
-
-    Args:
-        pipeline: The pipeline.
-
-    Returns:
-        The module, which has `collector` and `stack_params`.
-    """
+    """Import the part of the collector that belongs to a pipeline's engine. It has `collector` and `stack_params`."""
     return importlib.import_module(f"envspec.tasks.on_{program_of(pipeline).kind.engine}")
 
 
 def collect_batch(task_lanes: TaskLanes, plan: Plan, stats: Stats, tasks: int, episodes: int) -> Batch:
-    """Play one trial in each lane, and lay the episodes out by task.
-
-    Args:
-        task_lanes: The lanes. Each task has `lanes_per_task` of them.
-        plan: The plan to play.
-        stats: The statistics to normalize with.
-        tasks: The number of tasks.
-        episodes: The number of episodes of each.
-
-    Returns:
-        The batch.
-    """
+    """Play one trial in each lane, and lay out so many episodes of each task. Each task has `lanes_per_task` lanes."""
     xp = task_lanes.xp
     layout = plan.layout
     lanes = tasks * lanes_per_task(plan, episodes)
@@ -243,41 +206,38 @@ def collect_batch(task_lanes: TaskLanes, plan: Plan, stats: Stats, tasks: int, e
         action, carry = task_lanes.act(episode, observation_of(xp, plan, stats, episode), carry)
         return as_action(xp, plan, action, lanes), carry
 
+    def by_task(*rounds: Array) -> Array:
+        """Turn the lanes' first episodes, their second ones and so on into [task, episode, ...]."""
+        values = xp.stack(rounds, axis=1)
+        return values.reshape(tasks, lanes // tasks * len(rounds), *values.shape[2:])[:, :episodes]
+
     state = None
     carry = task_lanes.initial_carry()
     steps = []
     ends = []
     for number in range(min(plan.trial, episodes)):
-        (state, _, carry), records = task_lanes.play_episode(number, state, actor, carry)
-        steps.append(tree_map(lambda values: values.swapaxes(0, 1), records))
+        (state, _, carry), by_step = task_lanes.play_episode(number, state, actor, carry)
+        steps.append(tree_map(lambda values: values.swapaxes(0, 1), by_step))
         ends.append((stacked(xp, layout.groups, state.episode.observations), episodes_of(plan, state.episode, {})))
-
-    def by_task(*rounds: Array) -> Array:
-        return xp.stack(rounds, axis=1).reshape(tasks, lanes // tasks * len(rounds), *rounds[0].shape[1:])[:, :episodes]
-
-    groups, action, mask, outcome, discounted, valid = tree_map(by_task, *steps)
+    kept = tree_map(by_task, *steps)
     final, played = tree_map(by_task, *ends)
-    played = played._replace(faults={name: (flags & valid).sum(axis=2) for name, flags in outcome.faults.items()})
-    learned = _with_batch_added(xp, plan, stats, groups, discounted, valid, played.faults["nan"] > 0)
-    reward = plan.rewards.shaped(xp, outcome.reward, outcome.unpaid, learned.returns)
+    played = played._replace(faults={name: (flags & kept.valid).sum(axis=2) for name, flags in kept.faults.items()})
+
+    # The rewards are scaled by statistics that have seen this batch, so that the first batch has a scale too.
+    learned = _with_batch_added(xp, plan, stats, kept, played.faults["nan"] > 0)
+    reward = plan.rewards.shaped(xp, kept.reward, kept.unpaid, learned.returns)
 
     def padded(values: Array) -> Array:
-        return where(xp, valid.ravel(), _rows(values), xp.zeros_like(_rows(values))).reshape(values.shape)
+        rows = _rows(values)
+        return where(xp, kept.valid.ravel(), rows, xp.zeros_like(rows)).reshape(values.shape)
 
-    obs, action, reward, terminated, mask = tree_map(padded, (seen(groups), action, reward, outcome.terminated, mask))
-    return Batch(obs, action, reward, terminated, valid, mask, seen(final), played, learned)
+    parts = (seen(kept.groups), kept.action, reward, kept.terminated, kept.action_mask)
+    obs, action, reward, terminated, mask = tree_map(padded, parts)
+    return Batch(obs, action, reward, terminated, kept.valid, mask, seen(final), played, learned)
 
 
 def lanes_per_task(plan: Plan, episodes: int) -> int:
-    """Work out how many lanes a task needs, as each lane plays one trial.
-
-    Args:
-        plan: The plan, for the length of a trial.
-        episodes: The number of episodes that are wanted of the task.
-
-    Returns:
-        The number of lanes.
-    """
+    """Count the lanes that a task needs for so many episodes, as each lane plays one trial."""
     return -(-episodes // plan.trial)
 
 
@@ -285,15 +245,18 @@ def _rows(values: Array) -> Array:
     return values.reshape(-1, *values.shape[3:])
 
 
-def _with_batch_added(
-    xp: Namespace, plan: Plan, stats: Stats, groups: dict[str, Array], discounted: Array, valid: Array, failed: Array
-) -> Stats:
-    """`stats` with the batch added. `failed` marks the episodes that ended in a NaN."""
-    rows = valid.ravel(), (valid & failed[:, :, None]).ravel()
+def _with_batch_added(xp: Namespace, plan: Plan, stats: Stats, kept: KeptStep, failed: Array) -> Stats:
+    """`failed` marks the episodes that ended in a NaN."""
+    valid = kept.valid.ravel()
+    of_failed = (kept.valid & failed[:, :, None]).ravel()
+
+    def added(old: Moments, samples: Array) -> Moments:
+        return update_from_episodes(xp, old, _rows(samples), valid, of_failed)
+
     moments = stats.observations
-    returns = stats.returns
     if plan.updates_stats:
-        moments = {name: update_from_episodes(xp, old, _rows(groups[name]), *rows) for name, old in moments.items()}
-    if plan.rewards.normalize and returns:
-        returns = update_from_episodes(xp, returns, _rows(discounted), *rows)
+        moments = {name: added(old, kept.groups[name]) for name, old in moments.items()}
+    returns = stats.returns
+    if plan.rewards.normalize and returns and kept.discounted_return is not None:
+        returns = added(returns, kept.discounted_return)
     return Stats(moments, returns, stats.layout, stats.progress)

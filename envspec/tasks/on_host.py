@@ -18,34 +18,23 @@ from envspec.kinds.base import OpenedEnv
 from envspec.plan.plan import Plan
 from envspec.policy import Policy, as_policy
 from envspec.stats.statistics import Stats, on_host
-from envspec.tasks.collector import Batch, PolicyOf, StepRecord, collect_batch, lanes_per_task
+from envspec.tasks.collector import Batch, KeptStep, PolicyOf, collect_batch, lanes_per_task
 from envspec.types import Array, ArrayTree, Namespace
 
 
 def collector(plan: Plan, opened: OpenedEnv, policy: PolicyOf, episodes: int, per_task: bool) -> Callable[..., Batch]:
-    """Make the function that `make_collector` calls, once it has checked the arguments.
-
-    Args:
-        plan: The plan to play.
-        opened: The env.
-        policy: Gives the policy for one task's parameters.
-        episodes: How many episodes to play of each task.
-        per_task: Whether the parameters have an axis of tasks.
-
-    Returns:
-        A function of the parameters, the tasks' ids, a seed and the statistics.
-    """
+    """Make `run(params, tasks, seed, stats)`, which `make_collector` calls once it has checked the arguments."""
     width = lanes_per_task(plan, episodes)
-    runners = dict[int, HostRunner]()
+    runners: dict[int, HostRunner] = {}  # by the number of tasks
 
     def run(params: object, tasks: np.ndarray, seed: int, stats: Stats) -> Batch:
         if len(tasks) not in runners:
             runners[len(tasks)] = HostRunner(plan, opened, len(tasks) * width)
             weakref.finalize(run, runners[len(tasks)].close)
-        policies = [
-            as_policy(policy(map_user_tree(itemgetter(i), params, is_leaf=is_task_axis) if per_task else params))
-            for i in range(len(tasks))
-        ]
+        policies = []
+        for index in range(len(tasks)):
+            own = map_user_tree(itemgetter(index), params, is_leaf=is_task_axis) if per_task else params
+            policies.append(as_policy(policy(own)))
         lanes = _HostTaskLanes(runners[len(tasks)], plan, policies, seed, tasks.repeat(width))
         return collect_batch(lanes, plan, on_host(stats), len(tasks), episodes)
 
@@ -53,14 +42,7 @@ def collector(plan: Plan, opened: OpenedEnv, policy: PolicyOf, episodes: int, pe
 
 
 def stack_params(each: list[object]) -> np.ndarray:
-    """Join the parameters of several tasks.
-
-    Args:
-        each: One task's parameters after another.
-
-    Returns:
-        The same, as a collector with `per_task` takes them.
-    """
+    """Join the parameters of several tasks, as a collector with `per_task` takes them."""
     return np.fromiter(each, object, len(each))  # they may be any objects, such as networks, so they stay whole
 
 
@@ -79,19 +61,20 @@ class _HostTaskLanes(NamedTuple):
 
     def play_episode(
         self, number: int, previous: RunnerState | None, actor: Actor, carry: object
-    ) -> tuple[Rollout, StepRecord]:
+    ) -> tuple[Rollout, KeptStep]:
         lanes = self.runner.reset(self.plan, self.seed, np.arange(len(self.pinned)), number, self.pinned, previous)
-        records = []
+        steps = []
         for rollout, transition in play(self.runner, self.plan, actor, lanes, carry):  # noqa: B007 - the last is returned
-            records.append(StepRecord.of(np, self.plan, transition))
-        records += [tree_map(np.zeros_like, records[0])] * (self.plan.values.time_limit - len(records))
-        return rollout, tree_map(lambda *values: np.stack(values), *records)
+            steps.append(KeptStep.of(np, self.plan, transition))
+        # Every batch has the shape of the time limit, also if all its episodes end early.
+        steps += [tree_map(np.zeros_like, steps[0])] * (self.plan.values.time_limit - len(steps))
+        return rollout, tree_map(lambda *values: np.stack(values), *steps)
 
     def initial_carry(self) -> object:
         return self._joined([policy.initial_carry(self._width) for policy in self.policies])
 
     def act(self, episode: EpisodeState, obs: ArrayTree, carry: object) -> tuple[object, object]:
-        # Copies, because the batch records these and a policy may write to its inputs.
+        # Copies, because the batch steps these and a policy may write to its inputs.
         inputs = map_user_tree(copy.copy, (obs, episode.action_mask, policy_keys(episode), carry))
         starts = range(0, len(self.pinned), self._width)
         shares = (map_user_tree(itemgetter(slice(start, start + self._width)), inputs) for start in starts)

@@ -14,31 +14,20 @@ from envspec.engines.jax.lanes import JaxLanes, on_device
 from envspec.engines.jax.random import fold, lane_keys, raw_key
 from envspec.engines.rollout import Actor, Rollout, rollout_step
 from envspec.engines.user_trees import is_dataclass_instance, is_task_axis, map_user_tree, with_fields
-from envspec.episodes.life import EpisodeState, StepOutcome
+from envspec.episodes.life import EpisodeState
+from envspec.episodes.record import StepRecord
 from envspec.episodes.sampling import POLICY_SALT, UNPINNED
-from envspec.evaluation.results import Episodes
 from envspec.kinds.base import OpenedEnv
 from envspec.kinds.making import make_simulation
 from envspec.plan.plan import Plan
 from envspec.policy import as_policy
 from envspec.stats.statistics import Stats
-from envspec.tasks.collector import Batch, PolicyOf, StepRecord, collect_batch, lanes_per_task
+from envspec.tasks.collector import Batch, KeptStep, PolicyOf, collect_batch, lanes_per_task
 from envspec.types import Array, ArrayTree, Namespace
 
 
 def collector(plan: Plan, opened: OpenedEnv, policy: PolicyOf, episodes: int, per_task: bool) -> Callable[..., Batch]:
-    """Make the function that `make_collector` calls, once it has checked the arguments.
-
-    Args:
-        plan: The plan to play.
-        opened: The env.
-        policy: Gives the policy for one task's parameters.
-        episodes: How many episodes to play of each task.
-        per_task: Whether the parameters have an axis of tasks.
-
-    Returns:
-        A function of the parameters, the tasks' ids, a seed and the statistics.
-    """
+    """Make `run(params, tasks, seed, stats)`, which `make_collector` calls once it has checked the arguments."""
     lanes = JaxLanes(plan, make_simulation(plan, opened))
     width = lanes_per_task(plan, episodes)
 
@@ -46,32 +35,30 @@ def collector(plan: Plan, opened: OpenedEnv, policy: PolicyOf, episodes: int, pe
     def run(params: object, tasks: Array, key: Array, stats: Stats) -> Batch:
         keys = lane_keys(key, plan.stream, jnp.arange(len(tasks) * width))
         foreign = outside_split(plan, tasks)
+        # Traced ids cannot be refused here, so those of another split are played unpinned and counted as faults.
         pinned = jnp.where(foreign, UNPINNED, tasks).repeat(width)
         task_lanes = _JaxTaskLanes(lanes, policy, params, per_task, keys, pinned, width)
         batch = collect_batch(task_lanes, plan, stats, len(tasks), episodes)
         counts = {"foreign_task": foreign[:, None].repeat(episodes, axis=1).astype(np.int32)}
-        return batch._replace(episodes=Episodes._make((*batch.episodes[:-1], batch.episodes.faults | counts)))
+        faults: dict[str, Any] = batch.episodes.faults | counts
+        return batch._replace(episodes=batch.episodes._replace(faults=faults))
 
     def collect(params: object, tasks: Array, seed: Any, stats: Stats) -> Batch:
-        is_number = np.ndim(seed) == 0 and jnp.issubdtype(jnp.result_type(seed), jnp.integer)
+        if np.ndim(seed) == 0 and jnp.issubdtype(jnp.result_type(seed), jnp.integer):
+            seed = jax.random.key(seed)
         if per_task:
-            params = map_user_tree(
-                lambda leaf: stack_params(leaf) if isinstance(leaf, list) else leaf, params, is_leaf=is_task_axis
-            )
-        return run(_boxed(params), tasks, raw_key(jax.random.key(seed) if is_number else seed), on_device(stats))
+            params = map_user_tree(_as_axis, params, is_leaf=is_task_axis)
+        return run(_boxed(params), tasks, raw_key(seed), on_device(stats))
 
     return collect
 
 
+def _as_axis(leaf: object) -> object:
+    return stack_params(leaf) if isinstance(leaf, list) else leaf
+
+
 def stack_params(each: list[object]) -> object:
-    """Join the parameters of several tasks.
-
-    Args:
-        each: One task's parameters after another.
-
-    Returns:
-        The same, as a collector with `per_task` takes them.
-    """
+    """Join the parameters of several tasks, as a collector with `per_task` takes them."""
     return map_user_tree(lambda *values: jnp.stack(values), *each)
 
 
@@ -124,16 +111,16 @@ class _JaxTaskLanes(NamedTuple):
 
     def play_episode(
         self, number: int, previous: RunnerState | None, actor: Actor, carry: object
-    ) -> tuple[Rollout, StepRecord]:
+    ) -> tuple[Rollout, KeptStep]:
         plan = self.lanes.plan
         count = len(self.keys)
 
-        def step(state: RunnerState, running: Array, action: ArrayTree) -> tuple[RunnerState, StepOutcome]:
+        def step(state: RunnerState, running: Array, action: ArrayTree) -> tuple[RunnerState, StepRecord]:
             return self.lanes.step(plan.values, state, action, running)[:2]
 
-        def body(rollout: Rollout, _: None) -> tuple[Rollout, StepRecord]:
+        def body(rollout: Rollout, _: None) -> tuple[Rollout, KeptStep]:
             rollout, transition = rollout_step(jnp, plan, step, actor, rollout)
-            return rollout, StepRecord.of(jnp, plan, transition)
+            return rollout, KeptStep.of(jnp, plan, transition)
 
         spare = self.lanes.prepare(plan.values, self.keys, jnp.full(count, number), self.pinned)
         first = Rollout(self.lanes.start(spare, previous), jnp.ones(count, bool), carry)
