@@ -15,6 +15,7 @@ from envspec.version import __version__
 _KINDS = {
     "Layout": (1, "envspec.layout.stored:layout_from_data"),
     "Pipeline": (1, "envspec.pipeline:from_pickled"),
+    "Report": (1, "envspec.evaluation.report:from_pickled"),
     "Runtime": (1, "envspec.runtime:from_pickled"),
     "Stats": (1, "envspec.stats.statistics:from_pickled"),
 }
