@@ -12,18 +12,9 @@ from envspec.spec.diagnostics import Code, Mistake
 
 
 def owner_of(env: object, path: str) -> tuple[object, str]:
-    """Find the object that holds a dotted attribute.
+    """Find the object that holds a dotted attribute, such as "settings.gain", and the last name of that.
 
-    Args:
-        env: The env, with or without wrappers.
-        path: The attribute, such as "settings.gain". It starts at the env itself if that has it, and else at the
-            innermost wrapper that does.
-
-    Returns:
-        The object, and the last name of the path.
-
-    Raises:
-        Mistake: If a part of the path is not there.
+    The path starts at the env itself if that has it, and else at the innermost wrapper that does.
     """
     names = path.split(".")
     owner = next((layer for layer in reversed(layers(env)) if hasattr(layer, names[0])), None)
@@ -33,37 +24,26 @@ def owner_of(env: object, path: str) -> tuple[object, str]:
     for depth in range(1, len(names)):
         owner = read(owner, names[depth - 1])
         name = names[depth]
-        if not (name in owner if isinstance(owner, dict) else hasattr(owner, name)):
+        is_there = name in owner if isinstance(owner, dict) else hasattr(owner, name)
+        if not is_there:
             known = owner.keys() if hasattr(owner, "keys") else (key for key in dir(owner) if key[0] != "_")
             message = f"attr.{'.'.join(names[:depth])} has no {name!r}"
             raise Mistake(Code.UNKNOWN_NAME, message, suggest(name, list(map(str, known)), "names"))
     return owner, names[-1]
 
 
+def value_at(env: object, path: str) -> Any:
+    """Read a dotted attribute of an env or of a wrapper."""
+    return read(*owner_of(env, path))
+
+
 def read(owner: object, name: str) -> Any:
-    """Read one part of a path.
-
-    Args:
-        owner: An object or a dict.
-        name: Its attribute or key.
-
-    Returns:
-        The value.
-    """
+    """Read an attribute, or a key of a dict."""
     return owner[name] if isinstance(owner, dict) else getattr(owner, name)
 
 
 def write(owner: object, name: str, value: object) -> None:
-    """Change one part of a path in place.
-
-    Args:
-        owner: An object or a dict. A frozen dataclass is changed too, as configs often are.
-        name: Its attribute or key.
-        value: The new value.
-
-    Raises:
-        Mistake: If the owner is a named tuple.
-    """
+    """Change an attribute or a key in place. A frozen dataclass is changed too, as configs often are."""
     if isinstance(owner, dict):
         owner[name] = value
         return
@@ -77,13 +57,7 @@ def write(owner: object, name: str, value: object) -> None:
 
 
 def write_into_copies(owner: object, names: list[str], value: object) -> None:
-    """Change a path from an object, and nothing that the object shares with others: each later part is copied.
-
-    Args:
-        owner: The object, which is changed in place.
-        names: The parts of the path.
-        value: The new value, which may be traced.
-    """
+    """Change a path from an object in place, but nothing that it shares with others: each later part is copied."""
     write(owner, names[0], _changed(read(owner, names[0]), names[1:], value))
 
 
@@ -95,7 +69,8 @@ def _changed(old: Any, names: list[str], value: object) -> object:
         return old._replace(**{names[0]: part})
     if hasattr(old, "ignore_type"):  # an ml_collections.ConfigDict, whose copy would share its fields
         return type(old)(dict(old.items()) | {names[0]: part}, type_safe=False)
-    write(new := copy.copy(old), names[0], part)
+    new = copy.copy(old)
+    write(new, names[0], part)
     return new
 
 
@@ -107,14 +82,7 @@ def as_numbers(path: str, value: np.ndarray) -> np.ndarray:
 
 
 def numeric_attributes(env: object) -> list[str]:
-    """List the attributes that a spec is likely to draw, for hints and for a starter spec.
-
-    Args:
-        env: The env, with or without wrappers.
-
-    Returns:
-        The names of the public attributes of the env and its wrappers that are plain numbers.
-    """
+    """List the public attributes of an env and its wrappers that are plain numbers, for hints and a starter spec."""
     return [
         key
         for layer in layers(env)

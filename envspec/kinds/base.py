@@ -1,7 +1,7 @@
 """What the compiler may ask of an env, whatever its kind.
 
 A kind answers these questions with an `OpenedEnv`, from one env that it has made for the purpose. Running many envs is
-the job of the kind's `Simulation`.
+the job of the kind's `Simulation`. Whatever the env cannot do, or fails at, is raised as a `Mistake`.
 """
 
 from abc import ABC, abstractmethod
@@ -22,9 +22,6 @@ class OpenedEnv(ABC):
     """One env, opened so that a spec can be bound to it.
 
     Attributes:
-        recipe: How to make more of it.
-        observation_space: The space of its own observation.
-        action_space: The space of its own action.
         simulator: Its MuJoCo model with the backend that steps it, or None if it has none.
         limit: The time limit that its registry gives, in env steps.
         default_length: The time limit in policy steps that applies where there is no other.
@@ -59,105 +56,38 @@ class OpenedEnv(ABC):
 
     @abstractmethod
     def info_space(self, key: str) -> Space:
-        """Find the form of the env's info.
-
-        Args:
-            key: The dotted key that the spec reads. An env may have to run for a while before it gives it.
-
-        Returns:
-            A space that holds that key, if the env ever gives it.
-        """
+        """Give a space that holds the dotted `key` of the env's info, if the env ever gives it. It may have to run."""
 
     @abstractmethod
     def result_space(self, origin: str, name: str) -> Space:
-        """Find the form of what a function, or one of the env's methods, returns.
-
-        Args:
-            origin: "function" or "method".
-            name: Its name in the spec.
-
-        Returns:
-            A space of that form.
-
-        Raises:
-            Mistake: If it does not exist, or fails.
-        """
+        """Give the space of what a "function" or one of the env's "method"s returns, as `origin` says."""
 
     @abstractmethod
     def require_tasks(self, tasks: list[object], drawn: list[Edit]) -> None:
-        """Check the tasks of `tasks.from`.
-
-        Args:
-            tasks: What the env's `set_task` is to get.
-            drawn: The randomize terms of training.
-
-        Raises:
-            Mistake: If the env cannot take the tasks, or a term would overwrite what they set.
-        """
+        """Check that the env's `set_task` takes the tasks of `tasks.from`, and that no term overwrites them."""
 
     @abstractmethod
     def require_input(self, storage: Storage, nominal: np.ndarray) -> None:
-        """Check that the env can be given a write-only target, by giving it the nominal value.
-
-        Args:
-            storage: Where it goes.
-            nominal: The term's `nominal`, in the dtype that its draws will have.
-
-        Raises:
-            Mistake: If it cannot.
-        """
+        """Check that the env takes a write-only target, by giving it the term's `nominal` in the draws' dtype."""
 
     def nominal(self, field: str) -> np.ndarray:
-        """Look up the values that a field has without any draw.
-
-        Args:
-            field: A field of the MuJoCo model, or a linked target.
-
-        Returns:
-            The values, in float64.
-
-        Raises:
-            Mistake: If the env does not have it, or it cannot be drawn.
-        """
+        """Look up, in float64, what a field of the MuJoCo model or a linked target is without any draw."""
         return self.require_simulator(field).nominal(field)
 
     def attribute(self, path: str) -> np.ndarray:
-        """Look up the values that an attribute has without any draw.
-
-        Args:
-            path: The dotted name after "attr.".
-
-        Returns:
-            The values, in float64.
-
-        Raises:
-            Mistake: If the env does not have it, or it cannot be drawn.
-        """
+        """Look up, in float64, what the dotted attribute after "attr." is without any draw, if it can be drawn."""
         raise Mistake(Code.UNSUPPORTED, f"this kind of env cannot draw {Attribute(path)}", "draw a named target")
 
     def model_field(self, attribute: str) -> str | None:
-        """Find out whether an attribute leads into the env's MuJoCo model.
-
-        Args:
-            attribute: The dotted name after "attr.".
-
-        Returns:
-            The model's field, or None if it leads elsewhere.
-
-        Raises:
-            Mistake: If the env does not have the attribute.
-        """
+        """Find the field of the env's MuJoCo model that a dotted attribute leads to, or None if it leads elsewhere."""
         return None
 
     def require_drawn_start_pose(self, field: str, bodies: dict[int, str]) -> None:  # noqa: B027 - C MuJoCo has one model
-        """Check that the env's reset takes the poses of some mocap or free bodies from the drawn model.
+        """Check that the env's reset takes the poses of mocap and free bodies from the drawn model.
 
         Args:
             field: "body_pos" or "body_quat".
-            bodies: The bodies' names by their indices.
-
-        Raises:
-            Mistake: If the draw would be lost.
+            bodies: The drawn bodies' names by their indices.
         """
 
     @abstractmethod
@@ -167,74 +97,29 @@ class OpenedEnv(ABC):
         Args:
             shows_own_output: Whether the first observation reads the env's own observation or info, which the env
                 must then make from the changed state.
-
-        Raises:
-            Mistake: If they cannot.
         """
 
     def why_never_reached(self, length: int) -> Mistake | None:
-        """Find out whether the env ends each episode before a time limit, by one of its own that envspec cannot lift.
-
-        Args:
-            length: The spec's time limit, in env steps.
-
-        Returns:
-            A warning, or None.
-        """
+        """Warn if the env ends each episode before `length` env steps, by a limit that envspec cannot lift."""
         return None
 
     def why_period_moves(self, path: str) -> Mistake | None:
-        """Find out whether a drawn field sets the control period, which the layout records as fixed.
-
-        Args:
-            path: One that `attribute` has been asked for.
-
-        Returns:
-            A warning if it does, and otherwise None.
-        """
+        """Warn if a drawn attribute sets the control period, which the layout records as fixed."""
         return None
 
     @abstractmethod
     def controls_after(self, action: np.ndarray) -> np.ndarray | None:
-        """Find out what the env makes of an action, by taking one step from a reset.
-
-        Args:
-            action: One action of the env's own.
-
-        Returns:
-            MuJoCo's `ctrl` after the step, or None if the env has none.
-
-        Raises:
-            Mistake: If the env fails.
-        """
+        """Give MuJoCo's `ctrl` after a reset and one step with an action of the env's own, or None if it has none."""
 
     def holds_integers(self, path: str) -> bool:
-        """Find out whether the env needs whole draws of an attribute as integers.
-
-        Args:
-            path: One that `attribute` has been asked for.
-
-        Returns:
-            True if so. It is False for a kind that gives each draw the attribute's own type by itself.
-        """
+        """Say whether the env needs whole draws of an attribute as integers. A kind that converts them says no."""
         return False
 
     def require_simulator(self, what: str) -> Simulator:
-        """Get the env's MuJoCo model, for something that cannot do without one.
-
-        Args:
-            what: That thing, in words.
-
-        Returns:
-            The model with its backend.
-
-        Raises:
-            Mistake: If the env has none.
-        """
+        """Get the env's MuJoCo model, for something that cannot do without one, and that `what` names in words."""
         if not self.simulator:
-            raise Mistake(
-                Code.UNSUPPORTED, f"{what} needs a MuJoCo model, and this env has none", self.how_to_add_a_model
-            )
+            message = f"{what} needs a MuJoCo model, and this env has none"
+            raise Mistake(Code.UNSUPPORTED, message, self.how_to_add_a_model)
         return self.simulator
 
     def close(self) -> None:  # noqa: B027 - only envs on the host hold anything
@@ -242,15 +127,7 @@ class OpenedEnv(ABC):
 
 
 def period_moves(path: str, period: float) -> Mistake:
-    """Describe a drawn attribute that sets the control period.
-
-    Args:
-        path: The attribute.
-        period: The nominal seconds of an env step.
-
-    Returns:
-        A warning.
-    """
+    """Describe a drawn attribute that sets the control period, whose nominal seconds are `period`."""
     message = (
         f"{Attribute(path)} sets the control period, but the layout and its fingerprint keep the nominal {period:g} s, "
         "and delays, pushes and the time limit still count steps"
@@ -259,14 +136,7 @@ def period_moves(path: str, period: float) -> Mistake:
 
 
 def stale_first_observation(method: str) -> Mistake:
-    """Describe an env whose reset would show another start state than the one that `start` gives it.
-
-    Args:
-        method: The method through which envspec can change the start state within a reset.
-
-    Returns:
-        The mistake.
-    """
+    """Describe an env whose reset does not go through the `method` in which envspec can change its start state."""
     message = (
         f"the env's reset does not set its state in one call of `{method}`, so its first observation would be stale"
     )
@@ -275,13 +145,6 @@ def stale_first_observation(method: str) -> Mistake:
 
 
 def overwrites_task(field: str) -> Mistake:
-    """Describe a field that both the env's `set_task` and a randomize term change.
-
-    Args:
-        field: The field.
-
-    Returns:
-        The mistake.
-    """
+    """Describe a field that both the env's `set_task` and a randomize term change."""
     message = f"set_task changes {field}, and a randomize term would overwrite that"
     return Mistake(Code.CONFLICT, message, "remove the term, or make the task from terms with `per: task`")

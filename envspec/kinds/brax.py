@@ -12,17 +12,7 @@ from envspec.spec.diagnostics import Code, Mistake
 
 
 def open_env(recipe: Recipe) -> OpenedEnv:
-    """Make a Brax env, on the MJX backend unless the spec names another.
-
-    Args:
-        recipe: How to make it.
-
-    Returns:
-        The env, described for the compiler.
-
-    Raises:
-        Mistake: If it cannot be made.
-    """
+    """Make a Brax env, on the MJX backend unless the spec names another."""
     prepare_mjx()
     supply_solmix()
     with warnings.catch_warnings():

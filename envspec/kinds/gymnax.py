@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 from collections.abc import Callable, Mapping
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -18,7 +19,8 @@ from envspec.compat.jax import inputs_read
 from envspec.compat.private import private
 from envspec.errors import suggest
 from envspec.kinds.jax_env.adapted import AdaptedState, OpenedAdaptedEnv, adapted_state
-from envspec.kinds.jax_env.opened import RAW_KEY
+from envspec.kinds.jax_env.states import RAW_KEY
+from envspec.kinds.jax_env.trials import first_step
 from envspec.kinds.recipe import Recipe
 from envspec.kinds.spaces import zero_action
 from envspec.physics.attributes import AttributeHints, known_attributes
@@ -30,22 +32,10 @@ _LIMIT = "max_steps_in_episode"
 
 
 class GymnaxEnv:
-    """A gymnax env with its params, without its auto-reset. Each field of the params is also an attribute.
-
-    Attributes:
-        action_space: The env's action space, as Gymnasium's.
-        hints: What is known of its params.
-    """
+    """A gymnax env with its params, without its auto-reset. Each field of the params is also an attribute."""
 
     def __init__(self, made: Environment | tuple[Environment, EnvParams]) -> None:
-        """Take an env over.
-
-        Args:
-            made: The env, or the env and its params, as `gymnax.make` gives them.
-
-        Raises:
-            Mistake: If it is something else, such as one of gymnax's wrappers.
-        """
+        """Take over an env, or an env and its params, as `gymnax.make` gives them."""
         env, params = made if isinstance(made, tuple) else (made, getattr(made, "default_params", None))
         if not isinstance(env, Environment):
             hint = "return the bare env. gymnax's wrappers act around its auto-reset, which envspec does not call"
@@ -55,18 +45,12 @@ class GymnaxEnv:
         self._params = params
         self.hints = known_attributes(env)
         self.action_space = gymnax_space_to_gym_space(env.action_space(params))
-        if isinstance(observations := env.observation_space(params), Discrete):
+        observations = env.observation_space(params)
+        if isinstance(observations, Discrete):
             self.observation_space = spaces.Discrete[np.int32](int(observations.n), dtype=np.int32)
 
     def reset(self, key: Array) -> AdaptedState:
-        """Start an episode.
-
-        Args:
-            key: The key of gymnax's `reset`. The steps' keys are derived from it.
-
-        Returns:
-            The first state. Its info has zeros, as gymnax gives one only in a step.
-        """
+        """Start an episode with gymnax's own key. The info has zeros, as gymnax gives one only in a step."""
         params = self._present_params()
         obs, state = self._gymnax.reset_env(key, params)
         action = jax.tree.map(jnp.asarray, zero_action(self.action_space))
@@ -74,15 +58,7 @@ class GymnaxEnv:
         return adapted_state(state, jax.random.fold_in(key, 2**32 - 1), obs, jax.tree.map(jnp.zeros_like, dict(info)))
 
     def step(self, state: AdaptedState, action: ArrayTree) -> AdaptedState:
-        """Take the step that gymnax's `step` takes with the state's key.
-
-        Args:
-            state: The state so far.
-            action: One action.
-
-        Returns:
-            The next state.
-        """
+        """Take the step that gymnax's `step` takes with the state's key."""
         params = self._present_params()
         key, next_key = jax.random.split(state.key)
         obs, new, reward, terminated, info = self._gymnax.step_env(key, state.env_state, action, params)
@@ -92,7 +68,7 @@ class GymnaxEnv:
 
     def _present_params(self) -> EnvParams:
         nominal = _fields_of(self._params)
-        drawn = {name: value for name in nominal if (value := getattr(self, name)) is not nominal[name]}
+        drawn = {name: getattr(self, name) for name in nominal if getattr(self, name) is not nominal[name]}
         return _with_derived(self._params, drawn, self.hints) if drawn else self._params
 
 
@@ -110,30 +86,15 @@ class OpenedGymnaxEnv(OpenedAdaptedEnv):
 
     def _reads_its_limit(self) -> bool:
         """Say whether a step depends on the limit, as an observation of the time's share does."""
-
-        def first_step(limit: Array, key: Array) -> object:
-            env = self.twin({}, outside={Attribute(_LIMIT): limit})
-            return env.step(env.reset(key), jax.tree.map(jnp.asarray, zero_action(self.action_space)))
-
         try:
-            traced = jax.make_jaxpr(first_step)(self.limit, RAW_KEY).jaxpr
+            traced = jax.make_jaxpr(partial(first_step, self, Attribute(_LIMIT)))(self.limit, RAW_KEY).jaxpr
         except TypeError:  # which includes JAX's errors for a traced value that decides a shape or an `if`
             return True
         return inputs_read(traced, [True] * len(traced.outvars))[0]
 
 
 def open_env(recipe: Recipe) -> OpenedGymnaxEnv:
-    """Make a gymnax env.
-
-    Args:
-        recipe: How to make it.
-
-    Returns:
-        The env, described for the compiler.
-
-    Raises:
-        Mistake: If it cannot be made.
-    """
+    """Make a gymnax env."""
     env = recipe.make(_by_id, GymnaxEnv)
     opened = OpenedGymnaxEnv(recipe, env, limit=int(getattr(env, _LIMIT)))
     opened.attribute_hints = env.hints
@@ -167,7 +128,8 @@ def _with_derived(params: EnvParams, changes: dict[str, Any], hints: AttributeHi
 
     derived = {}
     for name, formula in hints.derived.items():
-        old, new = (formula(as_arrays(_fields_of(params) | changed)) for changed in ({}, changes))
+        old = formula(as_arrays(_fields_of(params)))
+        new = formula(as_arrays(_fields_of(params) | changes))
         given = getattr(params, name)  # the user may have set it apart from the others, and it then stays so far apart
         derived[name] = jnp.where(new == old, given, new + (given - old))
     return params.replace(**derived | changes)

@@ -22,12 +22,7 @@ from envspec.spec.nodes import KeyPath
 
 @contextmanager
 def searching(folders: Sequence[Path]) -> Iterator[None]:
-    """Put folders at the front of `sys.path` for the length of a block, so that the user's code can import from them.
-
-    Args:
-        folders: The folders to search before Python's path, in order: usually those of the spec and of the files that
-            it extends.
-    """
+    """Put folders at the front of `sys.path` during a block, so that the user's code can import from them."""
     added = list(map(str, folders))
     sys.path[:0] = added
     try:
@@ -39,19 +34,7 @@ def searching(folders: Sequence[Path]) -> Iterator[None]:
 
 
 def import_named(name: str, folders: Sequence[Path]) -> Any:
-    """Import an object by its name.
-
-    Args:
-        name: `module:attribute`, where both parts may have dots.
-        folders: The folders to search before Python's path, in order: usually those of the spec and of the files that
-            it extends.
-
-    Returns:
-        The object. Whatever the module raises while it is imported passes through.
-
-    Raises:
-        Mistake: If there is no such module or attribute.
-    """
+    """Import a `module:attribute`, both of which may have dots. Whatever the module raises passes through."""
     module_name, _, attribute = name.partition(":")
     _forget_namesake(module_name.partition(".")[0], folders)
     try:
@@ -72,16 +55,7 @@ def import_named(name: str, folders: Sequence[Path]) -> Any:
 
 
 def require_extra(extra: str, packages: str, path: KeyPath) -> None:
-    """Check that one of envspec's extras is installed.
-
-    Args:
-        extra: Its name.
-        packages: What it installs, as pip takes it.
-        path: The place in the spec that needs it.
-
-    Raises:
-        Mistake: With the install command, if a package is missing.
-    """
+    """Refuse the place `path` of a spec unless one of envspec's extras is installed, with the `packages` for pip."""
     missing = [name for name in packages.split() if not installed(name)]
     if missing:
         hint = f'pip install {packages}; or in envspec\'s folder, pip install ".[{extra}]"'
@@ -89,15 +63,7 @@ def require_extra(extra: str, packages: str, path: KeyPath) -> None:
 
 
 def file_beside(top: str, folders: Sequence[Path]) -> str | None:
-    """Locate a module in some folders, without importing it.
-
-    Args:
-        top: The name of a top-level module or package.
-        folders: The only folders to search, in order.
-
-    Returns:
-        The real path of its file, or None if none of the folders has it.
-    """
+    """Find the real path of a top-level module or package in some folders alone, without importing it."""
     for folder in folders:
         sys.path_importer_cache.pop(str(folder), None)  # its listing may be out of date
     found = importlib.machinery.PathFinder.find_spec(top, list(map(str, folders)))

@@ -15,7 +15,7 @@ from jumanji.types import TimeStep
 from envspec.errors import suggest
 from envspec.kinds.attributes import numeric_attributes, owner_of
 from envspec.kinds.jax_env.adapted import AdaptedState, OpenedAdaptedEnv, adapted_state
-from envspec.kinds.jax_env.opened import RAW_KEY
+from envspec.kinds.jax_env.states import RAW_KEY
 from envspec.kinds.layers import layers
 from envspec.kinds.recipe import Recipe
 from envspec.spec.diagnostics import Code, Mistake
@@ -31,20 +31,10 @@ class JumanjiEnv:
     mask for each part could say the same. The action is then one index into the flattened mask.
 
     Attributes:
-        env: Jumanji's own env.
-        action_space: The space of the actions that `step` takes.
         shared_numbers: The numbers that the env has copied from its generator, with their nominal values.
     """
 
     def __init__(self, env: jumanji.Environment) -> None:
-        """Take an env over.
-
-        Args:
-            env: The env.
-
-        Raises:
-            Mistake: If it is none of Jumanji's, is batched or resets by itself, or has a reward for each agent.
-        """
         if not isinstance(env, jumanji.Environment) or isinstance(env, _BATCHING_OR_RESETTING):
             hint = "return the bare env, as jumanji.make gives it; envspec batches and resets it"
             raise Mistake(Code.UNSUPPORTED, f"this returned {type(env).__name__}, not a bare Jumanji env", hint)
@@ -53,12 +43,15 @@ class JumanjiEnv:
             message = f"the env has a reward for each of {agents[0]} agents, and envspec trains one"
             hint = "to control them all with one policy, give a factory that returns it in a MultiToSingleWrapper"
             raise Mistake(Code.UNSUPPORTED, message, hint)
+
         self.env = env
         self.action_space = specs.jumanji_specs_to_gym_spaces(env.action_spec)
         generator = vars(env).get(_generator_name(env))
         self.shared_numbers = {
             name: vars(env)[name] for name in numeric_attributes(env) if name in getattr(generator, "__dict__", ())
         }
+
+        # The shape of the mask tells whether it is for each part of the action, or for their combinations.
         self._joint_choices: tuple[int, ...] | None = None
         mask = getattr(env.observation_spec, "action_mask", None)
         shape = env.action_spec.shape
@@ -71,26 +64,11 @@ class JumanjiEnv:
             self.action_space = spaces.MultiDiscrete(np.full(shape, mask.shape[-1]))
 
     def reset(self, key: Array) -> AdaptedState:
-        """Start an episode.
-
-        Args:
-            key: The key of Jumanji's `reset`.
-
-        Returns:
-            The first state.
-        """
+        """Start an episode with Jumanji's own key."""
         return _state_of(key, *self._with_draws().reset(key))
 
     def step(self, state: AdaptedState, action: Array) -> AdaptedState:
-        """Take one step.
-
-        Args:
-            state: The state so far.
-            action: One action.
-
-        Returns:
-            The next state.
-        """
+        """Take one step."""
         if self._joint_choices:
             action = jnp.stack(jnp.unravel_index(action, self._joint_choices))
         stepped = self._with_draws().step(state.env_state, action.astype(self.env.action_spec.dtype))
@@ -104,8 +82,9 @@ class JumanjiEnv:
             return self.env
         env = copy.copy(self.env)
         name = _generator_name(self.env)
-        vars(env)[name] = generator = copy.copy(present[name])
+        generator = copy.copy(present[name])
         vars(generator).update(drawn)
+        vars(env)[name] = generator
         return env
 
 
@@ -151,17 +130,7 @@ class OpenedJumanjiEnv(OpenedAdaptedEnv):
 
 
 def open_env(recipe: Recipe) -> OpenedJumanjiEnv:
-    """Make a Jumanji env.
-
-    Args:
-        recipe: How to make it.
-
-    Returns:
-        The env, described for the compiler.
-
-    Raises:
-        Mistake: If it cannot be made.
-    """
+    """Make a Jumanji env."""
     env = recipe.make(_by_id, JumanjiEnv)
     return OpenedJumanjiEnv(recipe, env, limit=getattr(env.env, OpenedJumanjiEnv.limit_attribute, None))
 
@@ -171,7 +140,8 @@ def _generator_name(env: object) -> str:
 
 
 def _by_id(name: str, **kwargs: object) -> jumanji.Environment:
-    if name not in (names := sorted(jumanji.registered_environments())):
+    names = sorted(jumanji.registered_environments())
+    if name not in names:
         raise Mistake(Code.UNKNOWN_NAME, f"Jumanji has no env {name!r}", suggest(name, names, "envs"))
     return jumanji.make(name, **kwargs)
 
@@ -186,4 +156,6 @@ def _state_of(key: Array, env_state: object, step: TimeStep) -> AdaptedState:
 def _as_dicts(tree: Any) -> ArrayTree:
     """Named tuples and Jumanji's dataclasses become dicts, so that a spec can name their parts."""
     fields = tree._asdict() if hasattr(tree, "_asdict") else tree
-    return {key: _as_dicts(value) for key, value in fields.items()} if hasattr(fields, "items") else tree
+    if not hasattr(fields, "items"):
+        return tree
+    return {key: _as_dicts(value) for key, value in fields.items()}

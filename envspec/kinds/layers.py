@@ -8,27 +8,13 @@ GymEnv = gymnasium.Env[object, object]
 
 
 def layers(env: Any) -> list[Any]:
-    """Take an env apart. Wrappers forward unknown attributes, so only `vars` tells which layer has one.
-
-    Args:
-        env: The env, with or without wrappers.
-
-    Returns:
-        Its layers, outermost first.
-    """
+    """List an env's layers, outermost first. Wrappers forward attributes, so only `vars` tells which layer has one."""
     found = [env]
-    while hasattr(inner := vars(found[-1]).get("env"), "step"):
-        found.append(inner)
+    while hasattr(vars(found[-1]).get("env"), "step"):
+        found.append(vars(found[-1])["env"])
     return found
 
 
 def public_names(env: Any) -> list[str]:
-    """List an env's attributes and methods, for a hint.
-
-    Args:
-        env: The env, with or without wrappers.
-
-    Returns:
-        The public names of all its layers, sorted.
-    """
+    """List the public attributes and methods of all of an env's layers, for a hint."""
     return sorted({name for layer in layers(env) for name in dir(layer) if not name.startswith("_")})

@@ -15,17 +15,7 @@ from envspec.spec.diagnostics import Code, Mistake
 
 
 def open_env(recipe: Recipe) -> OpenedEnv:
-    """Make one env, for the compiler to inspect.
-
-    Args:
-        recipe: How to make it.
-
-    Returns:
-        The env, as its kind describes it.
-
-    Raises:
-        Mistake: If it cannot be made, or the kind's library is not installed.
-    """
+    """Make one env for the compiler to inspect, as its kind describes it."""
     if recipe.scene and recipe.env.kind != MODEL_KIND:
         message = f"only `kind: {MODEL_KIND}` has a model to change here, as {recipe.env.kind} envs bring their own"
         hint = "remove it; an env takes its own settings in `env.kwargs`"
@@ -41,16 +31,7 @@ def open_env(recipe: Recipe) -> OpenedEnv:
 
 
 def make_simulation(plan: Plan, opened: OpenedEnv, **options: object) -> Any:
-    """Make a batch of simulations.
-
-    Args:
-        plan: Says what it must apply and read.
-        opened: The env.
-        **options: For a `HostSimulation`, `lanes`, and the options of its kind.
-
-    Returns:
-        A `HostSimulation` or a `JaxSimulation`, as the kind's engine needs.
-    """
+    """Make the kind's own batch: a `JaxSimulation`, or a `HostSimulation`, which takes `lanes` among its options."""
     kind = opened.recipe.env.runs_as
     if kind.engine == "jax":
         require_jax_threads()
@@ -58,17 +39,7 @@ def make_simulation(plan: Plan, opened: OpenedEnv, **options: object) -> Any:
 
 
 def make_host_simulation(plan: Plan, opened: OpenedEnv, lanes: int, **options: Any) -> HostSimulation[Any]:
-    """Make a batch of simulations for the host engine, of any kind.
-
-    Args:
-        plan: Says what it must apply and read.
-        opened: The env.
-        lanes: The number of lanes.
-        **options: `render_mode`, and the options of its kind.
-
-    Returns:
-        The kind's own simulation, or one that holds it if that is written in JAX.
-    """
+    """Make a batch for the host engine, of any kind. The options are `render_mode` and the kind's own."""
     if opened.recipe.env.runs_as.engine == "host":
         return make_simulation(plan, opened, lanes=lanes, **options)
     from envspec.kinds.jax_env.on_host import SimulationOnHost

@@ -13,7 +13,7 @@ from gymnasium import spaces
 
 from envspec.errors import suggest
 from envspec.kinds.jax_env.adapted import AdaptedState, OpenedAdaptedEnv, adapted_state
-from envspec.kinds.jax_env.opened import RAW_KEY
+from envspec.kinds.jax_env.states import RAW_KEY
 from envspec.kinds.keys import RANDOM_OPPONENT
 from envspec.kinds.recipe import Recipe, users_code
 from envspec.spec.diagnostics import Code, Mistake
@@ -34,23 +34,9 @@ class _Turn(NamedTuple):
 
 
 class GameEnv:
-    """A game in which the policy takes a seat that is drawn for each episode, and the opponent takes all the others.
-
-    Attributes:
-        env: pgx's own env.
-        action_space: Its moves.
-    """
+    """A game in which the policy takes a seat that is drawn for each episode, and the opponent takes all the others."""
 
     def __init__(self, env: pgx.Env, opponent: Opponent) -> None:
-        """Take a game over.
-
-        Args:
-            env: The game.
-            opponent: Plays the other seats.
-
-        Raises:
-            Mistake: If it is none of pgx's.
-        """
         if not isinstance(env, pgx.Env):
             raise Mistake(Code.UNSUPPORTED, f"this returned {type(env).__name__}, not a pgx.Env", "return one")
         self.env = env
@@ -61,12 +47,6 @@ class GameEnv:
         """Start a game, and play it up to the policy's first turn.
 
         A game that ends before that is dealt again. The metrics still show an illegal move in it.
-
-        Args:
-            key: A JAX random key.
-
-        Returns:
-            The first state.
         """
 
         def deal(key: Array) -> AdaptedState:
@@ -85,15 +65,7 @@ class GameEnv:
         return jax.lax.while_loop(lambda state: state.done, deal_again, over)
 
     def step(self, state: AdaptedState, action: Array) -> AdaptedState:
-        """Make the policy's move, and then the opponent's, until it is the policy's turn again.
-
-        Args:
-            state: The state so far.
-            action: The move.
-
-        Returns:
-            The next state, with the policy's rewards of all those moves.
-        """
+        """Make the policy's move, and then the opponent's up to its next turn. The reward is that of all of them."""
         move_key, key = jax.random.split(state.key)
         return self._up_to_turn_of(state.info["player"], self.env.step(state.env_state, action, move_key), key)
 
@@ -115,26 +87,19 @@ class GameEnv:
         if self.env.num_players > 1:
             turn = jax.lax.while_loop(is_opponents_turn, opponents_move, turn)
         game, key, reward, has_cheated = turn
+
         # After the last move it may be another's turn, and only this argument gives the policy's view then.
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             obs = self.env.observe(game, player)
         info = {"action_mask": game.legal_action_mask, "player": player}
         state = adapted_state(game, key, obs, info, reward, game.terminated, game.truncated)
-        return state.replace(metrics={ILLEGAL_MOVE: has_cheated.astype(float)} if self.env.num_players > 1 else {})
+        if self.env.num_players == 1:
+            return state
+        return state.replace(metrics={ILLEGAL_MOVE: has_cheated.astype(float)})
 
 
 def open_env(recipe: Recipe) -> OpenedAdaptedEnv:
-    """Make a game with its opponent.
-
-    Args:
-        recipe: How to make it.
-
-    Returns:
-        The env, described for the compiler.
-
-    Raises:
-        Mistake: If it cannot be made, or the opponent does not fit it.
-    """
+    """Make a game with its opponent."""
     name = recipe.env.opponent
     opponent = random_opponent
     if name != RANDOM_OPPONENT:
@@ -148,20 +113,13 @@ def open_env(recipe: Recipe) -> OpenedAdaptedEnv:
 
 
 def random_opponent(state: pgx.State, key: Array) -> Array:
-    """Pick any of the legal moves with equal chance.
-
-    Args:
-        state: One game's state.
-        key: A JAX random key.
-
-    Returns:
-        The move.
-    """
+    """Pick any of the legal moves with equal chance."""
     return jax.random.categorical(key, jnp.where(state.legal_action_mask, 0.0, -jnp.inf))
 
 
 def _by_id(name: str, **kwargs: object) -> pgx.Env:
-    if name not in (names := pgx.available_envs()):
+    names = pgx.available_envs()
+    if name not in names:
         raise Mistake(Code.UNKNOWN_NAME, f"pgx has no game {name!r}", suggest(name, names, "games"))
     env = pgx.make(name)
     if kwargs:

@@ -13,17 +13,7 @@ from envspec.spec.diagnostics import Code, Mistake
 
 
 def open_env(recipe: Recipe) -> OpenedEnv:
-    """Make a Playground env, and read its time limit and action repeat from its config.
-
-    Args:
-        recipe: How to make it.
-
-    Returns:
-        The env, described for the compiler.
-
-    Raises:
-        Mistake: If it cannot be made, or asks for Warp and that is not installed.
-    """
+    """Make a Playground env, and read its time limit and action repeat from its config."""
     if recipe.env.kwargs.get("impl") == "warp":
         require_extra(*WARP_EXTRA, ("env", "kwargs", "impl"))
     prepare_mjx()

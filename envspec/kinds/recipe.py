@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +18,9 @@ from envspec.spec.nodes import KeyPath
 
 @contextmanager
 def users_code(doing: str, *path: str | int) -> Iterator[None]:
-    """Report a failure of the env, or of any other code that the spec names, at the line that names it.
+    """Report a failure of the env, or of other code that the spec names, as a `Mistake` at `path`.
 
-    Args:
-        doing: What is being done, in words that can be followed by "failed".
-        *path: The place in the spec.
-
-    Raises:
-        Mistake: In the place of any exception within the block.
+    The message is `doing`, followed by "failed". The path of a `Mistake` from the block is put under `path`.
     """
     try:
         yield
@@ -58,23 +54,15 @@ class Recipe:
     scene: tuple[SceneEdit, ...] = ()
 
     def find(self, name: str) -> Any:
-        """Import something that the spec names.
-
-        Args:
-            name: A "module:attribute".
-
-        Returns:
-            The attribute.
-
-        Raises:
-            Mistake: If it cannot be imported.
-        """
+        """Import a "module:attribute" that the spec names."""
         return import_named(name, self.folders)
 
     @property
     def path(self) -> KeyPath:
         """The place in the spec that names the env."""
-        return ("env", "factory" if self.env.factory else "id" if self.env.id else "model")
+        if self.env.factory:
+            return ("env", "factory")
+        return ("env", "id" if self.env.id else "model")
 
     def arguments(self) -> dict[str, Any]:
         """Return a copy of `env.kwargs`, which the user's code may change."""
@@ -83,36 +71,20 @@ class Recipe:
     def make(
         self, by_id: Callable[..., object], adapt: Callable[[Any], object] | None = None, /, **extra: object
     ) -> Any:
-        """Make the env, without the spec's wrappers.
+        """Make the env, without the spec's wrappers, with `extra` arguments beside the spec's.
 
-        Args:
-            by_id: Makes an env from the kind's registry, given its id and its arguments.
-            adapt: Puts what was made into the form that the kind runs.
-            **extra: More arguments for the env.
-
-        Returns:
-            The env.
-
-        Raises:
-            Mistake: If making it fails, or gives something else than an env.
+        `by_id` makes one from the kind's registry, and `adapt` puts what was made into the form that the kind runs.
         """
         kwargs = self.arguments() | extra
         with users_code("making the env", *self.path), searching(self.folders):
-            env = self.find(self.env.factory)(**kwargs) if self.env.factory else by_id(self.env.id, **kwargs)
-            return _require_env(adapt(env) if adapt else env)
+            make = self.find(self.env.factory) if self.env.factory else partial(by_id, self.env.id)
+            env = make(**kwargs)
+            if adapt:
+                env = adapt(env)
+            return _require_env(env)
 
     def wrap(self, env: object) -> Any:
-        """Put an env into the spec's wrappers.
-
-        Args:
-            env: What `make` gave.
-
-        Returns:
-            The outermost wrapper.
-
-        Raises:
-            Mistake: If a wrapper fails, or gives something else than an env.
-        """
+        """Put an env into the spec's wrappers, and return the outermost."""
         for index, wrapper in self.wrappers:
             doing = f"wrapping the env in {wrapper.name or wrapper.factory}"
             with users_code(doing, "wrappers", index, "factory"), searching(self.folders):
@@ -123,12 +95,13 @@ class Recipe:
 def _copied(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _copied(item) for key, item in value.items()}
-    return [_copied(item) for item in value] if isinstance(value, list) else value
+    if isinstance(value, list):
+        return [_copied(item) for item in value]
+    return value
 
 
 def _require_env(env: object) -> object:
     if not (hasattr(env, "reset") and hasattr(env, "step")):
-        raise Mistake(
-            Code.ENV_FAILED, f"this returned {type(env).__name__}, not an env", "return one with reset and step"
-        )
+        message = f"this returned {type(env).__name__}, not an env"
+        raise Mistake(Code.ENV_FAILED, message, "return one with reset and step")
     return env

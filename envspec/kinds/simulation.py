@@ -49,13 +49,9 @@ class HostSimulation(Simulation[Start, None]):
 
     @abstractmethod
     def restart(self, rows: Sequence[int], start: Start) -> None:
-        """Reset some lanes, which will then be skipped by a `step`.
+        """Reset some lanes from what `prepare` gave for them. The next `step` will skip them.
 
         That step must show each of them as the reset has left it, with a reward of zero and no ending.
-
-        Args:
-            rows: The lanes.
-            start: What `prepare` gave for them.
         """
 
     @abstractmethod
@@ -72,14 +68,7 @@ class HostSimulation(Simulation[Start, None]):
         """
 
     def picture(self, row: int) -> np.ndarray | Pose:
-        """Show one lane, in a simulation whose `render_mode` is "rgb_array".
-
-        Args:
-            row: The lane.
-
-        Returns:
-            The env's own image; or, where envspec renders the model itself, the pose to draw.
-        """
+        """Give the env's own image of a lane, or the pose for envspec to draw. The `render_mode` is "rgb_array"."""
         return self.ask("call", [row], [("render", (), {})])[0]
 
     @abstractmethod
@@ -92,15 +81,7 @@ class JaxSimulation(Simulation[Start, State]):
 
     @abstractmethod
     def physics(self, state: State, name: str) -> Array | None:
-        """Read the lanes' pose.
-
-        Args:
-            state: Their state, or a stack of states.
-            name: "qpos", "qvel", "mocap_pos" or "mocap_quat".
-
-        Returns:
-            That array, or None if the env has none.
-        """
+        """Read "qpos", "qvel", "mocap_pos" or "mocap_quat" from a state or a stack of them; None without a model."""
 
     def keep_for_checks(self) -> None:
         """Let `physics` read what `envspec check` needs too. Call this before anything is traced.
@@ -110,11 +91,4 @@ class JaxSimulation(Simulation[Start, State]):
 
     @abstractmethod
     def zero_metrics(self, lanes: int) -> dict[str, Array]:
-        """Make the env's own metrics as they are before any step.
-
-        Args:
-            lanes: The number of lanes.
-
-        Returns:
-            Zeros in the form of `StepResult.env_metrics`.
-        """
+        """Make the env's own metrics as they are before any step: zeros in the form of `StepResult.env_metrics`."""

@@ -21,13 +21,9 @@ SpacePath = tuple[str | int, ...]
 
 
 def space_of(value: Any) -> Space:
-    """Describe a value for which the env declares no space, such as its info.
+    """Describe a value for which the env declares no space, such as its info, by an unbounded space.
 
-    Args:
-        value: Arrays and numbers in dicts and tuples, or just their shapes and dtypes.
-
-    Returns:
-        An unbounded space of the same form. What is not numbers is left out.
+    It takes arrays and numbers in dicts and tuples, or just their shapes and dtypes. What is not numbers is left out.
     """
     if hasattr(value, "items"):
         return spaces.Dict({key: space_of(item) for key, item in value.items() if isinstance(key, str)})
@@ -42,19 +38,13 @@ def space_of(value: Any) -> Space:
         return spaces.Box(-np.inf, np.inf, array.shape, dtype.type)
     if dtype.kind in "iu":
         return spaces.Box(np.iinfo(dtype).min, np.iinfo(dtype).max, array.shape, dtype.type)
-    return spaces.Box(0, 1, array.shape, dtype.type) if dtype.kind == "b" else spaces.Dict()
+    if dtype.kind == "b":
+        return spaces.Box(0, 1, array.shape, dtype.type)
+    return spaces.Dict()
 
 
 def space_leaves(space: Space, path: SpacePath = ()) -> Iterator[tuple[SpacePath, Space]]:
-    """Go through the parts of a nested space.
-
-    Args:
-        space: Any space.
-        path: The path that leads to it.
-
-    Yields:
-        Each part that is no dict or tuple, with its path. Keys come sorted.
-    """
+    """Yield each part of a nested space that is no dict or tuple, with its path. Keys come sorted."""
     if isinstance(space, spaces.Dict):
         for key in sorted(space.spaces):
             yield from space_leaves(space[key], (*path, key))
@@ -66,38 +56,19 @@ def space_leaves(space: Space, path: SpacePath = ()) -> Iterator[tuple[SpacePath
 
 
 def leaves_under(space: Space, key: str) -> list[tuple[SpacePath, Space]]:
-    """Find the parts of a space at or below a dotted key. A key of the env's own may hold dots too.
-
-    Args:
-        space: Any space.
-        key: The dotted key, or "" for the whole space.
-
-    Returns:
-        What `space_leaves` gives for them.
-    """
+    """Find the parts of a space at or below a dotted key, or all for "". A key of the env's own may hold dots too."""
     return [(path, leaf) for path, leaf in space_leaves(space) if not key or f"{joined(path)}.".startswith(f"{key}.")]
 
 
 def joined(path: SpacePath) -> str:
-    """Spell a path as a spec does.
-
-    Args:
-        path: Keys and indices.
-
-    Returns:
-        The same, joined by dots.
-    """
+    """Spell a path as a spec does, with dots."""
     return ".".join(map(str, path))
 
 
 def levels_of(parts: Sequence[Space]) -> DiscreteValues | None:
-    """Find which of some values are discrete.
+    """Give the start and the size of each value of some simple spaces, laid end to end.
 
-    Args:
-        parts: Simple spaces, whose values are laid end to end.
-
-    Returns:
-        The levels of each value, or None if all are continuous.
+    A continuous value has (0, 0). The result is None if all are continuous.
     """
     if not any(isinstance(space, spaces.Discrete | spaces.MultiDiscrete) for space in parts):
         return None
@@ -112,27 +83,12 @@ def levels_of(parts: Sequence[Space]) -> DiscreteValues | None:
 
 
 def numbers_in(space: Space, observation: object) -> list[ArrayLike]:
-    """Pick the arrays out of an observation.
-
-    Args:
-        space: The observation's space.
-        observation: One env's observation.
-
-    Returns:
-        Its parts that have a fixed shape. Text, sequences and graphs are left out.
-    """
+    """Pick the arrays of a fixed shape out of one env's observation. Text, sequences and graphs are left out."""
     return [dig(observation, path) for path, leaf in space_leaves(space) if isinstance(leaf, SIMPLE_SPACES)]
 
 
 def zero_action(space: Space) -> ArrayTree:
-    """Make an example of an action, for its structure, shapes and dtypes.
-
-    Args:
-        space: An action space.
-
-    Returns:
-        Zeros in the form of one of its actions.
-    """
+    """Make zeros in the form of one action, as an example of its structure, shapes and dtypes."""
     if isinstance(space, spaces.Dict):
         return {key: zero_action(part) for key, part in space.items()}
     if isinstance(space, spaces.Tuple):
@@ -141,12 +97,5 @@ def zero_action(space: Space) -> ArrayTree:
 
 
 def is_awkward(space: Space) -> bool:
-    """Say whether an observation has a form that trainers' stock networks fail on.
-
-    Args:
-        space: The observation's space.
-
-    Returns:
-        True if it has a dict within a dict, or a number without an axis.
-    """
+    """Say whether an observation has what trainers' stock networks fail on: nested dicts, or a number with no axis."""
     return any(len(path) > 1 or (isinstance(part, spaces.Box) and not part.shape) for path, part in space_leaves(space))

@@ -10,7 +10,7 @@ class Kind(NamedTuple):
     """One value of `env.kind`.
 
     Attributes:
-        opener: The "module:function" that takes a `Recipe`, makes the env, and returns it as a `kinds.base.OpenedEnv`.
+        opener: The "module:callable" that takes a `Recipe`, makes the env, and returns it as a `kinds.base.OpenedEnv`.
         simulation: The "module:class" of its batch of simulations. See `kinds.simulation`.
         engine: The engine that runs it: "host" steps NumPy arrays in Python, and "jax" traces pure functions.
         checks: The module whose `CHECKS` are the first that `envspec check` runs on it.
@@ -40,7 +40,7 @@ WARP_EXTRA = ("warp", "warp-lang")
 GAME_KIND = "pgx"
 """The kind whose envs may have an opponent."""
 MODEL_KIND = "mujoco"
-"""The kind whose env is a bare model, and whose task the spec defines."""
+"""The kind whose env is a bare model, and whose objective the spec defines."""
 
 KINDS = {
     "brax": Kind("envspec.kinds.brax:open_env", _VMAPPED, "jax", _JAX_CHECKS),
@@ -51,7 +51,7 @@ KINDS = {
     ),
     GAME_KIND: Kind("envspec.kinds.pgx:open_env", _VMAPPED, "jax", "envspec.checks.games", extra=("pgx", "pgx")),
     "gymnasium": Kind(
-        "envspec.kinds.gymnasium.opened:open_env",
+        "envspec.kinds.gymnasium.opened:OpenedGymnasiumEnv",
         _POOL,
         "host",
         "envspec.checks.gymnasium",

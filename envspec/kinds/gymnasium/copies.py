@@ -22,7 +22,7 @@ from gymnasium.utils import EzPickle
 
 from envspec.compat.gymnasium import pickled_arguments
 from envspec.errors import EnvspecError, listing
-from envspec.kinds.gymnasium.model import bare, mujoco_of
+from envspec.kinds.gymnasium.model import bare, model_of, mujoco_of
 from envspec.kinds.layers import GymEnv
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, np.random.Generator, np.random.RandomState)
@@ -33,50 +33,34 @@ _RENDERING = ("pygame", "glfw", "gymnasium.envs.mujoco.mujoco_rendering", "mujoc
 
 
 class PackedObjects(NamedTuple):
-    """The attributes of an env that are objects of other classes than the plain ones.
-
-    Attributes:
-        pickled: Those that can be pickled, by name.
-        lost: The names of the others.
-    """
+    """The attributes of an env that are not plain: those that could be `pickled`, and the names of the `lost`."""
 
     pickled: bytes
     lost: list[str]
 
 
 def plain_state(env: GymEnv) -> dict[str, object]:
-    """Collect the attributes that a copy of an env would lose.
-
-    Args:
-        env: The env, with or without wrappers.
-
-    Returns:
-        The attributes of the innermost env that are numbers, text, arrays, random generators, or containers of those.
-        It is empty unless that env is an `EzPickle`.
-    """
+    """Collect an `EzPickle` env's numbers, text, arrays, random generators and containers of those, by name."""
     if not isinstance(env.unwrapped, EzPickle):
         return {}
     return {name: value for name, value in vars(env.unwrapped).items() if _is_plain(value, _DEEPEST)}
 
 
 def restore_state(env: GymEnv, state: dict[str, object], model: mujoco.MjModel | None) -> None:
-    """Give an env that was made anew the state of its original.
-
-    Args:
-        env: The new env, with or without wrappers.
-        state: What `plain_state` returned for the original.
-        model: The original's MuJoCo model, which that env may have edited, or None if it has none.
-    """
+    """Give an env that was made anew its original's `plain_state`, and its `model`, which that may have edited."""
     attributes = vars(env.unwrapped)
     attributes.update({name: _restored(attributes.get(name), value) for name, value in state.items()})
-    if model and (found := mujoco_of(env)):
-        for source, target in ((model, found[0]), (model.opt, found[0].opt)):
-            for name in dir(source):
-                value = None if name.startswith("_") else getattr(source, name)
-                if isinstance(value, np.ndarray):
-                    _restored(getattr(target, name), value)
-                elif source is not model and isinstance(value, int | float):
-                    setattr(target, name, value)
+
+    new_model = model_of(env)
+    if not (model and new_model):
+        return
+    for source, target in ((model, new_model), (model.opt, new_model.opt)):
+        for name in dir(source):
+            value = None if name.startswith("_") else getattr(source, name)
+            if isinstance(value, np.ndarray):
+                _restored(getattr(target, name), value)
+            elif source is not model and isinstance(value, int | float):  # the model's own numbers are its sizes
+                setattr(target, name, value)
 
 
 def pack_objects(env: GymEnv) -> PackedObjects | None:
@@ -87,6 +71,7 @@ def pack_objects(env: GymEnv) -> PackedObjects | None:
     objects = {name: value for name, value in vars(env.unwrapped).items() if name not in plain}
     objects = {name: value for name, value in objects.items() if not _is_made_again(env, value)}
     own_parts = _own_parts(env, [name for name in vars(env.unwrapped) if name not in objects])
+
     lost = []
     for name, value in objects.items():
         try:

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from envspec.errors import EnvspecError
 from envspec.kinds.attributes import owner_of, read, write
-from envspec.kinds.gymnasium.model import mujoco_of
+from envspec.kinds.gymnasium.model import model_of
 from envspec.kinds.layers import GymEnv
 from envspec.physics.attributes import known_attributes
 from envspec.physics.elements import field_of
@@ -45,12 +45,7 @@ class EnvEditor:
     """
 
     def __init__(self, env: GymEnv, storages: Mapping[str, Storage]) -> None:
-        """Prepare to edit an env. Nothing is written yet.
-
-        Args:
-            env: The env in its wrappers, with its nominal values.
-            storages: Where the fields go that are not in the model.
-        """
+        """Take an env that still has its nominal values, and the `storages` of the fields outside its model."""
         self._env = env
         self._paths = {field: each.path for field, each in storages.items() if isinstance(each, Attribute)}
         self._inner = env.unwrapped
@@ -61,30 +56,22 @@ class EnvEditor:
         self._changed_by_reset: set[str] = set()  # the attributes that the last reset gave a value of its own
         self._model_editor: ModelEditor | None = None
         # Draws are worked out from the nominal values, so whatever replaces a model or an owner must have those too.
-        self._first_model = self._checked_model = found[0] if (found := mujoco_of(env)) else None
+        self._first_model = model_of(env)
+        self._checked_model = self._first_model
         self._nominal: dict[str, tuple[object, np.ndarray]] = {}  # a nested attribute's last owner, and its first value
 
     def undo(self) -> None:
         """Take the last draw back, so that each drawn cell has the value that it had before."""
         while self._earlier:
             owner, name, earlier, cells = self._earlier.pop()
-            if cells is not None and np.shape(now := read(owner, name)) == cells.shape:
-                kept = np.where(cells, earlier, now)  # the env may have changed other cells since
-                earlier = earlier if np.array_equal(kept, earlier) else _in_the_form_of(earlier, kept)
+            if cells is not None:
+                earlier = _with_cells_from(earlier, read(owner, name), cells)
             write(owner, name, earlier)
         if self._model_editor:
             self._model_editor.undo()
 
     def apply(self, fields: dict[str, np.ndarray]) -> None:
-        """Write a draw.
-
-        Args:
-            fields: The values of model fields and of "attr.NAME", with NaN in each cell that is to stay as it is.
-
-        Raises:
-            EnvspecError: If the env has replaced its model with one that has other parts, or has replaced the model or
-                an attribute's owner with one that has other nominal values in the drawn cells.
-        """
+        """Write a draw of model fields and attributes, which has NaN in each cell that is to stay as it is."""
         inner = self._inner
         derived = [(name, formula, formula(inner)) for name, formula in self._derived.items()]
         self._written = []
@@ -96,11 +83,14 @@ class EnvEditor:
                 self._write_attribute(field, values)
             else:
                 of_model[field] = values
+
+        # An attribute that the env has worked out from others, such as a total mass, follows them.
         for name, formula, old in derived:
             new = formula(inner)
             if new != old:
                 self._earlier.append((inner, name, getattr(inner, name), None))
                 setattr(inner, name, new)
+
         if of_model or self._model_editor:
             editor = self._current_model_editor()
             if editor.model is not self._checked_model:
@@ -108,26 +98,21 @@ class EnvEditor:
             editor.apply(of_model)
 
     def lost(self) -> tuple[str, str] | None:
-        """Check whether the draw has survived the env's reset. Call it once after each reset.
+        """Check, once after each reset, whether the draw has survived it.
 
-        Returns:
-            None if it has. Otherwise, for a message, what the reset did, such as "replaced the model", and how the user
-            can stop that.
+        If not, this says what the reset did, such as "replaced the model", and how the user can stop that.
         """
         lost = self._lost_attribute()
         if lost:
             return lost
         editor = self._model_editor
         if editor and editor.holds_a_draw:
-            found = mujoco_of(self._env)
-            if found is None or found[0] is not editor.model:
+            if model_of(self._env) is not editor.model:
                 return "replaced the model", "let the env keep one model from episode to episode"
             field = editor.overwritten()
             if field:
-                return (
-                    f"overwrote {field}",
-                    "`exclude` the elements that the env sets, or turn its own randomization off",
-                )
+                hint = "`exclude` the elements that the env sets, or turn its own randomization off"
+                return f"overwrote {field}", hint
         return None
 
     def _lost_attribute(self) -> tuple[str, str] | None:
@@ -137,7 +122,8 @@ class EnvEditor:
         lost = None
         for field, written_to, name, cells, earlier, given in self._written:
             owner = written_to if field in self._direct else self._find(field)[0]
-            if _agree(now := read(owner, name), given, cells):
+            now = read(owner, name)
+            if _agree(now, given, cells):
                 if owner is not written_to:  # a copy, which has the draw too
                     self._earlier.append((owner, name, earlier, cells))
             elif owner is not written_to:
@@ -153,7 +139,8 @@ class EnvEditor:
 
     def _check_new_model(self, model: mujoco.MjModel, fields: dict[str, np.ndarray]) -> None:
         for field, values in fields.items():
-            if field not in CONSTANTS and (cells := values == values).any():
+            cells = values == values
+            if field not in CONSTANTS and cells.any():
                 now = field_of(model, field).reshape(values.shape)
                 if not _agree(now, values, cells):  # as it would in a copy of the drawn model
                     _require_nominal("the model", field, now, field_of(self._first_model, field), cells)
@@ -161,23 +148,25 @@ class EnvEditor:
 
     def _current_model_editor(self) -> ModelEditor:
         editor = self._model_editor
-        model, _ = mujoco_of(self._env) or (None, None)
+        model = model_of(self._env)
         if editor is None or model is not editor.model:
             if model is None or (editor and _parts(model) != _parts(editor.model)):
                 raise EnvspecError(
                     "the env's reset replaced the model with one that has other parts, so the terms no longer fit it; "
                     "let the env keep one model, or remove the terms that draw it"
                 )
-            editor = self._model_editor = ModelEditor(model)
+            editor = ModelEditor(model)
+            self._model_editor = editor
         return editor
 
     def _write_float(self, field: str, values: np.ndarray) -> bool:
         """The usual case of `_write_attribute`, which runs at every start. Returns False if this is another."""
         owner, name = self._direct[field]
-        if type(earlier := getattr(owner, name)) is not float:
+        earlier = getattr(owner, name)
+        if type(earlier) is not float:
             return False
         value = float(values)
-        if value == value:
+        if value == value:  # not NaN
             self._earlier.append((owner, name, earlier, None))
             setattr(owner, name, value)
             self._written.append(tuple.__new__(_Written, (field, owner, name, None, earlier, getattr(owner, name))))
@@ -192,15 +181,18 @@ class EnvEditor:
             value = float(values)
             if value != value:
                 return
-        elif (cells := values == values).any():
-            value = _in_the_form_of(earlier, np.where(cells, values, earlier))
         else:
-            return
+            cells = values == values
+            if not cells.any():
+                return
+            value = _in_the_form_of(earlier, np.where(cells, values, earlier))
+
         if field not in self._direct:
             last_owner, nominal = self._nominal.get(field) or (owner, np.array(earlier))
             if owner is not last_owner:
                 _require_nominal(self._paths[field].rpartition(".")[0], field, earlier, nominal, cells)
-            self._nominal[field] = owner, nominal
+            self._nominal[field] = (owner, nominal)
+
         self._earlier.append((owner, name, earlier, cells))
         write(owner, name, value)
         given = read(owner, name)
@@ -221,7 +213,8 @@ def _agree(values: ArrayLike, others: ArrayLike, cells: _Cells) -> bool:
     others = np.asarray(others)
     if values.shape != others.shape or values.dtype.kind not in "biuf":
         return False
-    return bool(np.isclose(values, others, rtol=_ROUNDING, atol=0)[... if cells is None else cells].all())
+    is_close = np.isclose(values, others, rtol=_ROUNDING, atol=0)
+    return bool(is_close.all() if cells is None else is_close[cells].all())
 
 
 def _require_nominal(replaced: str, field: str, values: ArrayLike, nominal: np.ndarray, cells: _Cells) -> None:
@@ -238,6 +231,14 @@ def _require_nominal(replaced: str, field: str, values: ArrayLike, nominal: np.n
         f"the env replaced {replaced} with one in which {field} {difference}, so the draws would start from the wrong "
         "nominal value; let the env keep that value, or `exclude` the elements that it varies"
     )
+
+
+def _with_cells_from(earlier: ArrayLike, now: ArrayLike, cells: np.ndarray) -> ArrayLike:
+    """Take back only the drawn cells, as the env may have changed the others since."""
+    if np.shape(now) != cells.shape:
+        return earlier
+    kept = np.where(cells, earlier, now)
+    return earlier if np.array_equal(kept, earlier) else _in_the_form_of(earlier, kept)
 
 
 def _in_the_form_of(example: ArrayLike, values: np.ndarray) -> ArrayLike:

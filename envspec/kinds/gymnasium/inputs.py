@@ -42,7 +42,9 @@ def _with_option(options: object, keys: list[str], value: object, field: str) ->
             f"{field} is drawn by the spec, and reset's options or another term give it too; "
             "leave it out there, or use a variant that sets the term"
         )
-    return options | {keys[0]: _with_option(options.get(keys[0], {}), keys[1:], value, field) if keys[1:] else value}
+    if keys[1:]:
+        value = _with_option(options.get(keys[0], {}), keys[1:], value, field)
+    return options | {keys[0]: value}
 
 
 def _for_user(values: np.ndarray) -> object:

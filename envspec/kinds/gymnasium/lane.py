@@ -9,6 +9,7 @@ import math
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import mujoco
@@ -21,8 +22,8 @@ from envspec.errors import EnvspecError
 from envspec.kinds.gymnasium.copies import pack_objects, plain_state, refuse_step, restore_objects, restore_state
 from envspec.kinds.gymnasium.editing import EnvEditor
 from envspec.kinds.gymnasium.inputs import Inputs
+from envspec.kinds.gymnasium.making import make_env
 from envspec.kinds.gymnasium.model import mujoco_of
-from envspec.kinds.gymnasium.opened import make_env
 from envspec.kinds.gymnasium.starts import reset_into
 from envspec.kinds.gymnasium.time_limits import inner_limits
 from envspec.kinds.recipe import Recipe
@@ -30,14 +31,14 @@ from envspec.kinds.simulation import Info
 from envspec.physics.kicks import kick
 from envspec.plan.edits import Storage, storages_outside_model
 from envspec.plan.plan import Plan
-from envspec.stages.channels import GRAVITY, Channel
+from envspec.stages.channels import Channel
 from envspec.stages.simulation import JointChanges
 
 _UNSTABLE = slice(mujoco.mjtWarning.mjWARN_BADQPOS.value, mujoco.mjtWarning.mjWARN_BADCTRL.value + 1)
 
 
 class LaneConfig(NamedTuple):
-    """The part of a plan that a lane needs. The attributes are those of `Wiring` and `Plan`."""
+    """The part of a plan that a lane needs. `storages` has those of the drawn fields that are outside the model."""
 
     channels: dict[str, Channel]
     sampled_channels: tuple[str, ...]
@@ -47,21 +48,9 @@ class LaneConfig(NamedTuple):
 
     @classmethod
     def of(cls, plan: Plan) -> "LaneConfig":
-        """Take a lane's part of a plan.
-
-        Args:
-            plan: The plan.
-
-        Returns:
-            That part.
-        """
-        return cls(
-            plan.wiring.channels,
-            plan.wiring.sampled_channels,
-            plan.action_repeat,
-            plan.pushed_bodies,
-            storages_outside_model(plan.edits),
-        )
+        """Take a lane's part of a plan."""
+        storages = storages_outside_model(plan.edits)
+        return cls(plan.wiring.channels, plan.wiring.sampled_channels, plan.action_repeat, plan.pushed_bodies, storages)
 
 
 class LaneStart(NamedTuple):
@@ -109,7 +98,6 @@ class Lane:
     """One env, with the draws of its episode and the values that the plan reads from it.
 
     Attributes:
-        env: The env in the spec's wrappers.
         step: Takes the action and any pushes of one policy step, and returns a `LaneOutput` or the first fields of one.
     """
 
@@ -117,14 +105,8 @@ class Lane:
     _lost: Sequence[str] = ()  # in a copy, until its first reset: the env's attributes that could not be copied
 
     def __init__(self, recipe: Recipe, config: LaneConfig, render_mode: str | None) -> None:
-        """Make the env.
-
-        Args:
-            recipe: How to make it.
-            config: What to apply and to read.
-            render_mode: Passed on to the env, unless it is None.
-        """
-        self.env = make_env(recipe, **{"render_mode": render_mode} if render_mode else {})[0]
+        arguments = {"render_mode": render_mode} if render_mode else {}
+        self.env, _ = make_env(recipe, **arguments)
         self._recipe = recipe
         self._config = config
         self._editor = EnvEditor(self.env, self._config.storages)
@@ -134,22 +116,13 @@ class Lane:
         self._connect()
 
     def reset(self, start: LaneStart) -> LaneOutput:
-        """Start an episode.
-
-        Args:
-            start: What it starts from.
-
-        Returns:
-            What the env shows.
-
-        Raises:
-            EnvspecError: If the env's reset does away with the draw.
-        """
+        """Start an episode, and make sure that the env's reset does not do away with its draw."""
         if self._lost:
             self._lost = ()
             self._connect()
         for layer, own in self._inner_limits:
             set_limit(layer, sys.maxsize if start.has_time_limit else own)
+
         observation, info = self._write_and_reset(start)
         if self._editor.lost():  # an env that makes its model anew only now and then keeps it the second time
             observation, info = self._write_and_reset(start)
@@ -158,6 +131,7 @@ class Lane:
                 raise EnvspecError(f"the env's reset {lost[0]}, so the episode would not have its draw; {lost[1]}")
         if not (self._data or self._readers):
             return LaneOutput(observation, 0.0, False, False, info)
+
         if self._data:
             self._watch()
         others = self._read_other_channels()
@@ -165,7 +139,7 @@ class Lane:
         if stale:
             data = copy.copy(self._data)  # the env's own data stays as its reset has left it
             mujoco.mj_forward(self._model, data)
-            others |= {name: getattr(data, origin).copy() for name, origin in stale.items()}
+            others |= {name: np.array(getattr(data, origin)) for name, origin in stale.items()}
         return LaneOutput(observation, 0.0, False, False, info, self._is_finite(), others)
 
     def __getstate__(self) -> dict[str, object]:
@@ -192,37 +166,16 @@ class Lane:
             self._watch()
 
     def call(self, name: str, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
-        """Call a method of the env or of a wrapper, or read an attribute that is no method.
-
-        Args:
-            name: Its name.
-            args: The positional arguments.
-            kwargs: The keyword arguments.
-
-        Returns:
-            The result, or the attribute.
-        """
+        """Call a method of the env or of a wrapper, or read an attribute that is no method."""
         value = self.env.get_wrapper_attr(name)
         return value(*args, **kwargs) if callable(value) else value
 
     def get(self, name: str) -> object:
-        """Read an attribute of the env or of a wrapper.
-
-        Args:
-            name: Its name.
-
-        Returns:
-            Its value.
-        """
+        """Read an attribute of the env or of a wrapper."""
         return self.env.get_wrapper_attr(name)
 
     def set(self, name: str, value: object) -> None:
-        """Write an attribute, in the layer that has it.
-
-        Args:
-            name: Its name.
-            value: Its new value.
-        """
+        """Write an attribute, in the layer that has it."""
         self.env.set_wrapper_attr(name, value)
 
     def motion(self) -> np.ndarray:
@@ -239,13 +192,13 @@ class Lane:
         if "velocity" in pushes and pushes["velocity"].any():
             self._push_by_velocity(pushes["velocity"])
         force = pushes["force"] if "force" in pushes and pushes["force"].any() else None
+
         total = 0.0
         samples: dict[str, list[np.ndarray | None]] = {name: [None] * repeat for name in self._config.sampled_channels}
         for index in range(repeat):
             own = action if index == repeat - 1 else tree_map(copy.copy, action)  # the env may write to it
-            observation, reward, terminated, truncated, info = (
-                self.env.step(own) if force is None else self._step_under_force(own, force)
-            )
+            result = self.env.step(own) if force is None else self._step_under_force(own, force)
+            observation, reward, terminated, truncated, info = result
             reward = plain_number(reward)
             total += reward
             others = self._read_other_channels()
@@ -283,7 +236,9 @@ class Lane:
 
     def _write_and_reset(self, start: LaneStart) -> tuple[object, Info]:
         self._write(start)
-        options = self._inputs.reset_options(start.inputs, start.options) if start.inputs else start.options
+        options = start.options
+        if start.inputs:
+            options = self._inputs.reset_options(start.inputs, options)
         if start.joints:
             return reset_into(self.env, start.joints, seed=start.seed, options=options)[0]
         return self.env.reset(seed=start.seed, options=options)
@@ -305,7 +260,8 @@ class Lane:
         bodies = self._config.pushed_bodies["force"]
         applied = self._data.xfrc_applied
         before = applied[bodies]
-        applied[bodies] = during = before + force
+        during = before + force
+        applied[bodies] = during
         result = self.env.step(action)
         applied[bodies] = np.where(applied[bodies] == during, before, applied[bodies])  # keep what the env wrote
         return result
@@ -322,10 +278,11 @@ class Lane:
             call = partial(self._recipe.find(str(channel.path[0])), self.env)
         elif channel.origin == "method":
             call = self.env.get_wrapper_attr(str(channel.path[0]))
-        elif channel.origin == GRAVITY:
-            return lambda: self._model.opt.gravity.copy()
+        elif channel.model_field:
+            field = attrgetter(channel.model_field)
+            return lambda: np.array(field(self._model))
         else:
-            return lambda: getattr(self._data, channel.origin).copy()
+            return lambda: np.array(getattr(self._data, channel.origin))
         return lambda: np.array(dig(call(), channel.path[1:]))
 
     def _read_other_channels(self) -> dict[str, np.ndarray]:
@@ -348,12 +305,5 @@ class Lane:
 
 
 def plain_number(reward: object) -> float:
-    """Convert an env's reward.
-
-    Args:
-        reward: A number, or an array of one.
-
-    Returns:
-        A Python float.
-    """
+    """Make a Python float of an env's reward, which may be an array of one number."""
     return reward if type(reward) is float else float(np.asarray(reward).item())

@@ -19,14 +19,7 @@ _NAMES = (("model", "data"), ("mj_model", "mj_data"), ("_model", "_data"))
 
 
 def mujoco_of(env: GymEnv) -> tuple[mujoco.MjModel, mujoco.MjData] | None:
-    """Find the model and the data that an env simulates.
-
-    Args:
-        env: The env, with or without wrappers.
-
-    Returns:
-        The env's own objects, not copies, or None if they are in none of the usual places.
-    """
+    """Find the very model and data that an env simulates, or None if they are in none of the usual places."""
     inner = env.unwrapped
     for name in (None, *_HOLDERS):
         holder = getattr(inner, name, None) if name else inner
@@ -40,15 +33,14 @@ def mujoco_of(env: GymEnv) -> tuple[mujoco.MjModel, mujoco.MjData] | None:
     return None
 
 
+def model_of(env: GymEnv) -> mujoco.MjModel | None:
+    """Find only the model, as `mujoco_of` does."""
+    found = mujoco_of(env)
+    return found[0] if found else None
+
+
 def bare(value: object) -> object:
-    """Unwrap a model or data from the class that dm_control or robosuite puts around it.
-
-    Args:
-        value: Any attribute of an env.
-
-    Returns:
-        The `MjModel` or `MjData` inside it, or else `value` itself.
-    """
+    """Unwrap a model or data from the class that dm_control or robosuite puts around it. Anything else stays."""
     if value is None or isinstance(value, mujoco.MjModel | mujoco.MjData):
         return value
     inside = (getattr(value, "__dict__", {}).get(name) for name in ("_model", "_data"))
@@ -57,14 +49,7 @@ def bare(value: object) -> object:
 
 
 def describe_model(env: GymEnv) -> Simulator | None:
-    """Describe an env's physics to the compiler.
-
-    Args:
-        env: The env, with or without wrappers.
-
-    Returns:
-        A copy of its model, with the fields that can be randomized, or None if it has no MuJoCo model.
-    """
+    """Describe an env's physics to the compiler, with a copy of its model; or None if it has no MuJoCo model."""
     found = mujoco_of(env)
     if found is None:
         return None

@@ -21,31 +21,22 @@ class _Columns(NamedTuple):
 
 
 def pack(values: Sequence[Any], depth: int = 0) -> object:
-    """Prepare a value of each lane for pickling.
-
-    Args:
-        values: The values, which may be anything.
-        depth: How far these are within the first call's.
-
-    Returns:
-        What `unpack` takes.
-    """
-    if len(values) < 2 or depth == _DEEPEST or len(types := set(map(type, values))) > 1:
+    """Prepare a value of each lane, which may be anything, for pickling."""
+    if len(values) < 2 or depth == _DEEPEST or len(set(map(type, values))) > 1:
         return list(values)
-    kind = types.pop()
     first = values[0]
+    kind = type(first)
     if issubclass(kind, np.generic) and first.dtype.kind in "fiub":
         return np.array(values, kind)
     if kind is np.ndarray and first.ndim and first.dtype.kind in "fiub":
-        return np.array(values) if len({(each.shape, each.dtype) for each in values}) == 1 else list(values)
+        are_alike = len({(each.shape, each.dtype) for each in values}) == 1
+        return np.array(values) if are_alike else list(values)
+
+    is_tuple = kind is tuple or (issubclass(kind, tuple) and hasattr(kind, "_make"))
     if kind is dict and first and len(set(map(tuple, values))) == 1:
         rows = [each.values() for each in values]
         keys = tuple(first)
-    elif (
-        (kind is tuple or (issubclass(kind, tuple) and hasattr(kind, "_make")))
-        and first
-        and len(set(map(len, values))) == 1
-    ):
+    elif is_tuple and first and len(set(map(len, values))) == 1:
         rows = list(values)
         keys = ()
     else:
@@ -54,17 +45,12 @@ def pack(values: Sequence[Any], depth: int = 0) -> object:
 
 
 def unpack(packed: Any) -> list[Any]:
-    """Undo `pack`.
-
-    Args:
-        packed: What it gave.
-
-    Returns:
-        The values, with the types that they had.
-    """
+    """Undo `pack`. The values get back the types that they had."""
     if not isinstance(packed, _Columns):
         return list(packed)
     rows = zip(*map(unpack, packed.columns), strict=True)
     if packed.container is dict:
         return [dict(zip(packed.keys, row, strict=True)) for row in rows]
-    return list(rows if packed.container is tuple else map(packed.container._make, rows))
+    if packed.container is tuple:
+        return list(rows)
+    return list(map(packed.container._make, rows))

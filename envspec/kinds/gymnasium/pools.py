@@ -17,52 +17,24 @@ class LocalPool:
     """Some lanes, which are called one after another."""
 
     def __init__(self, recipe: Recipe, config: LaneConfig, render_mode: str | None, count: int) -> None:
-        """Make the lanes.
-
-        Args:
-            recipe: How to make each env.
-            config: What each lane is to apply and to read.
-            render_mode: Passed on to each env.
-            count: The number of lanes.
-        """
         self._lanes = [Lane(recipe, config, render_mode) for _ in range(count)]
 
     def map(self, method: str, rows: Sequence[int], arguments: Arguments) -> list[Any]:
-        """Call a method of `Lane` on some of the lanes, each with its own arguments.
-
-        Args:
-            method: The name of the method.
-            rows: The lanes to call it on.
-            arguments: A tuple for each of `rows`.
-
-        Returns:
-            The results, in the order of `rows`.
-        """
+        """Call a method of `Lane` on some lanes, each with its own arguments, and return the results in their order."""
         lanes = self._lanes
         return [getattr(lanes[row], method)(*own) for row, own in zip(rows, arguments, strict=True)]
 
     def restart(self, rows: Sequence[int], starts: Sequence[LaneStart]) -> dict[int, Output]:
-        """Reset some lanes, which the next `step` will skip.
+        """Reset some lanes, which the next `step` will skip, and return their outputs by lane.
 
-        Args:
-            rows: The lanes.
-            starts: What each starts from.
-
-        Returns:
-            Their outputs by lane. A pool may leave the resets to that step, which then returns the outputs instead.
+        A pool may leave the resets to that step, which then returns the outputs instead.
         """
         return dict(zip(rows, self.map("reset", rows, zip(starts)), strict=True))
 
     def step(self, skipped: Sequence[int], outputs: Sequence[Output], *columns: Sequence[object]) -> list[Output]:
-        """Step the lanes. This is `map` for the one call that is made at every step, with no Python code for each lane.
+        """Step all but the `skipped` lanes, which keep their last `outputs`. A column is an argument of `Lane.step`.
 
-        Args:
-            skipped: The lanes that take no step.
-            outputs: Every lane's last output.
-            *columns: For each argument of `Lane.step`, its value in every lane.
-
-        Returns:
-            Every lane's new output, which for a skipped lane is its last.
+        This is `map` for the one call that is made at every step, with no Python code for each lane.
         """
         steps = list(map(_STEP, self._lanes))
         for row in skipped:
@@ -70,11 +42,7 @@ class LocalPool:
         return list(map(operator.call, steps, *columns))
 
     def close(self) -> None:
-        """Close every env, also if one of them raises.
-
-        Raises:
-            BaseException: The first that an env has raised.
-        """
+        """Close every env, also if one of them raises. The first such error is raised at the end."""
         failure = None
         for lane in self._lanes:  # an ExitStack cannot be used while the interpreter shuts down
             try:

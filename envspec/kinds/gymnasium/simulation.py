@@ -35,15 +35,7 @@ class PoolSimulation(HostSimulation[np.ndarray]):
     def __init__(
         self, plan: Plan, opened: OpenedEnv, lanes: int, render_mode: str | None = None, workers: int = 0
     ) -> None:
-        """Make the envs.
-
-        Args:
-            plan: Says what they must apply and read.
-            opened: The env to make more of.
-            lanes: How many to make.
-            render_mode: Passed on to each.
-            workers: The number of processes to spread them over, or 0 to keep them in this one.
-        """
+        """Make the envs, spread over some `workers`, or in this process if those are 0."""
         require_whole("workers", workers, 0)
         arguments = (opened.recipe, LaneConfig.of(plan), render_mode, lanes)
         self._pool = WorkerPool(*arguments, workers) if workers else LocalPool(*arguments)
@@ -65,10 +57,12 @@ class PoolSimulation(HostSimulation[np.ndarray]):
         seeds = (initial.key >> np.uint64(32)).tolist()
         inputs: dict[str, Any] = {name: values for name, values in initial.fields.items() if name in self._inputs}
         changes = {name: self._only_changes(name, initial) for name in initial.fields if name not in inputs}
+
         given_tasks: list[tuple[object, ...]] = [()] * count
         if tasks and tasks.objects and initial.task is not None:
             given_tasks = [(tasks.objects[task],) for task in initial.task.tolist()]
         has_limit = initial.time_limit != NO_LIMIT
+
         starts = map(
             LaneStart,
             seeds,
@@ -105,13 +99,16 @@ class PoolSimulation(HostSimulation[np.ndarray]):
             columns = []
         if not _INFO < len(columns) <= len(LaneOutput._fields):
             raise EnvspecError("the env's step must return observation, reward, terminated, truncated and info")
+
         count = len(self._outputs)
         self._infos = columns[_INFO]
+        # Few envs truncate by themselves, and zeros are faster to make.
+        truncated = np.array(columns[_TRUNCATED], bool) if any(columns[_TRUNCATED]) else np.zeros(count, bool)
         return None, StepResult(
             output=self._sim_output(columns, range(count)),
             reward=_rewards(columns[_REWARD]),
             terminated=np.array(columns[_TERMINATED], bool),
-            truncated=np.array(columns[_TRUNCATED], bool) if any(columns[_TRUNCATED]) else np.zeros(count, bool),
+            truncated=truncated,
             samples={name: self._samples(name, columns) for name in self._plan.wiring.sampled_channels},
             env_metrics={},
         )
@@ -162,18 +159,18 @@ class PoolSimulation(HostSimulation[np.ndarray]):
     def _stacked(self, name: str, channel: Channel, columns: Columns, rows: Sequence[int]) -> Array:
         values: Sequence[object]
         if channel.origin == "obs":
-            values = (
-                [dig(own, channel.path) for own in columns[_OBSERVATION]] if channel.path else columns[_OBSERVATION]
-            )
+            values = columns[_OBSERVATION]
+            if channel.path:
+                values = [dig(own, channel.path) for own in values]
         elif channel.origin == "info":
             values = [_from_info(info, channel) for info in columns[_INFO]]
         else:
             values = [own[name] for own in columns[_OTHER_CHANNELS]]
+
+        # Only observations declare a dtype. An info's value may start as a whole number and go on as a float.
+        dtype = channel.dtype if channel.origin == "obs" else float
         try:
-            # Only observations declare a dtype. An info's value may start as a whole number and go on as a float.
-            return np.array(values, channel.dtype if channel.origin == "obs" else float).reshape(
-                len(rows), channel.size
-            )
+            return np.array(values, dtype).reshape(len(rows), channel.size)
         except (ValueError, TypeError):
             shapes = (np.asarray(value, object).shape for value in values)
             wrong = next((index for index, shape in enumerate(shapes) if shape != channel.shape), 0)

@@ -24,15 +24,7 @@ Route = Literal["within", "afterwards", "lost"]
 
 
 def try_start_state(env: GymEnv, model: mujoco.MjModel) -> Route:
-    """Find out how an env's start state can be changed, by giving it a little more speed.
-
-    Args:
-        env: The env in its wrappers.
-        model: Its model.
-
-    Returns:
-        How that went.
-    """
+    """Find out how an env's start state can be changed, by giving it a little more speed."""
     ones = np.ones(model.nv)
     faster = JointChanges(
         position_factor=ones,
@@ -47,16 +39,7 @@ def try_start_state(env: GymEnv, model: mujoco.MjModel) -> Route:
 
 
 def reset_into(env: GymEnv, joints: JointChanges, **arguments: Any) -> tuple[tuple[object, dict[str, Any]], Route]:
-    """Reset an env, and change its start state.
-
-    Args:
-        env: The env in its wrappers. It has a MuJoCo model.
-        joints: One lane's changes.
-        **arguments: For its reset.
-
-    Returns:
-        What the reset returns, and how the state was changed.
-    """
+    """Reset an env that has a MuJoCo model, and change its start state. Return the reset's result, and the route."""
     inner: Any = env.unwrapped
     own = getattr(inner, "set_state", None)
     own_attributes = vars(inner).keys() & {"set_state"}
@@ -64,14 +47,16 @@ def reset_into(env: GymEnv, joints: JointChanges, **arguments: Any) -> tuple[tup
 
     def set_state(*state: Any, **named: Any) -> object:
         found = mujoco_of(env)
-        fits = found and [np.shape(part) for part in state] == [(found[0].nq,), (found[0].nv,)]
-        if found and fits and not given:
-            own_qpos, own_qvel = map(np.asarray, state)
-            state = changed_state(np, found[0], joints, own_qpos, own_qvel)
-            _move_set_points(*found, own_qpos, state[0])
-            given.extend(state)
+        if found and not given:
+            model, data = found
+            if [np.shape(part) for part in state] == [(model.nq,), (model.nv,)]:
+                own_qpos, own_qvel = map(np.asarray, state)
+                state = changed_state(np, model, joints, own_qpos, own_qvel)
+                _move_set_points(model, data, own_qpos, state[0])
+                given.extend(state)
         return own(*state, **named) if own else None
 
+    # The env has this in the place of its own method for the length of one reset.
     if own:
         inner.set_state = set_state
     try:
@@ -88,6 +73,7 @@ def reset_into(env: GymEnv, joints: JointChanges, **arguments: Any) -> tuple[tup
     if given:
         is_kept = np.array_equal(given[0], data.qpos) and np.array_equal(given[1], data.qvel)
         return result, "within" if is_kept else "lost"
+
     qpos, qvel = changed_state(np, model, joints, data.qpos, data.qvel)
     if not (np.array_equal(qpos, data.qpos) and np.array_equal(qvel, data.qvel)):
         _move_set_points(model, data, data.qpos, qpos)

@@ -17,15 +17,9 @@ _TRANSPARENT = (TimeLimit, OrderEnforcing, RenderCollection, HumanRendering)
 
 
 class DeclaredLimit(gymnasium.Wrapper[object, object, object, object]):
-    """Shows the engine's time limit to the spec's wrappers, some of which read it from `env.spec`."""
+    """Shows the engine's time limit to the spec's wrappers, some of which read `env.spec`. It enforces nothing."""
 
     def __init__(self, env: GymEnv, steps: int) -> None:
-        """Wrap an env. The wrapper only declares the limit, and does not enforce it.
-
-        Args:
-            env: The env, without its `TimeLimit`.
-            steps: The limit, in steps of that env.
-        """
         super().__init__(env)
         self._declared = dataclasses.replace(env.spec or EnvSpec("Env"), max_episode_steps=steps)
 
@@ -38,11 +32,8 @@ class DeclaredLimit(gymnasium.Wrapper[object, object, object, object]):
 def without_time_limit(env: GymEnv) -> tuple[GymEnv, int | None]:
     """Remove the `TimeLimit` that `gymnasium.make` adds, and its `OrderEnforcing`, whose job the engine does too.
 
-    Args:
-        env: The env as it was made. Its rendering wrappers stay, and are relinked in place.
-
-    Returns:
-        The env, and the shortest removed limit in env steps, or None if there was none.
+    The rendering wrappers stay, and are relinked in place. This returns the env, and the shortest removed limit in env
+    steps, or None if there was none.
     """
     outer = None
     layer = env
@@ -61,12 +52,5 @@ def without_time_limit(env: GymEnv) -> tuple[GymEnv, int | None]:
 
 
 def inner_limits(env: GymEnv) -> list[TimeLimit[object, object]]:
-    """Find the time limits that remain under other wrappers. Those may skip frames, so these do not count policy steps.
-
-    Args:
-        env: An env from `without_time_limit`.
-
-    Returns:
-        Its `TimeLimit` wrappers, from the outermost inwards.
-    """
+    """Find the time limits that remain under other wrappers. Those may skip frames, so these count other steps."""
     return [layer for layer in layers(env) if isinstance(layer, TimeLimit)]

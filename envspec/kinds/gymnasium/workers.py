@@ -27,7 +27,9 @@ from envspec.kinds.recipe import Recipe
 
 _SECONDS_TO_CLOSE = 10.0
 _SECONDS_BETWEEN_CHECKS = 0.5
-_OPEN, _CLOSE = "open the pool", "close the pool"  # requests that are not methods of `Lane`
+# The requests that are not methods of `Lane`.
+_OPEN = "open the pool"
+_CLOSE = "close the pool"
 
 
 class WorkerError(EnvspecError, RuntimeError):
@@ -35,21 +37,13 @@ class WorkerError(EnvspecError, RuntimeError):
 
 
 class WorkerPool:
-    """A pool in which each worker process holds a run of lanes."""
+    """Does what a `LocalPool` does, with a run of lanes in each worker process.
+
+    An env's exception is raised as it is, with the worker's traceback as a note. A `WorkerError` says that a worker has
+    stopped, or that something cannot be pickled.
+    """
 
     def __init__(self, recipe: Recipe, config: LaneConfig, render_mode: str | None, count: int, workers: int) -> None:
-        """Start the workers, and let each make its lanes.
-
-        Args:
-            recipe: How to make each env.
-            config: What each lane is to apply and to read.
-            render_mode: Passed on to each env.
-            count: The number of lanes.
-            workers: The number of processes.
-
-        Raises:
-            WorkerError: If a worker cannot start.
-        """
         shares = [len(share) for share in np.array_split(np.arange(count), min(workers, count))]
         self._homes = [(worker, index) for worker, share in enumerate(shares) for index in range(share)]
         self._workers: list[_Worker] = []
@@ -65,57 +59,23 @@ class WorkerPool:
             raise
 
     def map(self, method: str, rows: Sequence[int], arguments: Arguments) -> list[Any]:
-        """Call a method of `Lane` on some of the lanes, each with its own arguments.
-
-        Args:
-            method: The name of the method.
-            rows: The lanes to call it on.
-            arguments: A tuple for each of `rows`.
-
-        Returns:
-            The results, in the order of `rows`.
-
-        Raises:
-            WorkerError: If a worker has stopped, or an argument, a result or an env's exception cannot be pickled.
-                Any other exception of an env is raised as it is, with the worker's traceback as a note.
-        """
+        """Call a method of `Lane` on some lanes, as `LocalPool.map` does."""
         self._restarts = {}  # of a step that was interrupted before it began
         return self._call({method: list(zip(rows, arguments, strict=True))})[0]
 
     def restart(self, rows: Sequence[int], starts: Sequence[LaneStart]) -> dict[int, Output]:
-        """Leave some resets to the next `step`, so that no worker waits for another's.
-
-        Args:
-            rows: The lanes, which that step will skip.
-            starts: What each starts from.
-
-        Returns:
-            No outputs yet.
-        """
+        """Leave some resets to the next `step`, so that no worker waits for another's."""
         self._restarts = dict(zip(rows, zip(starts), strict=True))
         return {}
 
     def step(self, skipped: Sequence[int], outputs: Sequence[Output], *columns: Sequence[object]) -> list[Output]:
-        """Step the lanes, as `LocalPool.step` does.
-
-        Args:
-            skipped: The lanes that take no step.
-            outputs: Every lane's last output.
-            *columns: For each argument of `Lane.step`, its value in every lane.
-
-        Returns:
-            Every lane's new output, which for a skipped lane is its last.
-
-        Raises:
-            WorkerError: As `map` does.
-        """
+        """Step the lanes, as `LocalPool.step` does."""
         rows = sorted(set(range(len(outputs))).difference(skipped))
         arguments = list(zip(*columns, strict=True))
         restarts = self._restarts
         self._restarts = {}
-        started, stepped = self._call(
-            {"reset": list(restarts.items()), "step": [(row, arguments[row]) for row in rows]}
-        )
+        steps = [(row, arguments[row]) for row in rows]
+        started, stepped = self._call({"reset": list(restarts.items()), "step": steps})
         new = dict(zip([*restarts, *rows], started + stepped, strict=True))
         return [new.get(row, last) for row, last in enumerate(outputs)]
 
@@ -139,7 +99,8 @@ class WorkerPool:
                     reply = pickle.dumps(_Failure.of(error))
                 else:
                     worker.process.join(max(0, deadline - time.monotonic()))
-                if isinstance(failure := pickle.loads(reply), _Failure):
+                failure = pickle.loads(reply)
+                if isinstance(failure, _Failure):
                     warnings.warn(f"a worker could not close its envs: {failure.summary}", stacklevel=2)
         finally:
             self._kill()
@@ -157,8 +118,11 @@ class WorkerPool:
             for row, arguments in lanes:
                 worker, index = self._homes[row]
                 requests.setdefault(worker, {}).setdefault(method, []).append((index, arguments))
+
         packed = {worker: {method: pack(own[method]) for method in own} for worker, own in requests.items()}
         replies = self._exchange(list(calls)[-1], packed)
+
+        # Each worker answers in the order in which its lanes were asked.
         results = {(worker, method): iter(unpack(own[method])) for worker, own in replies.items() for method in own}
         return [[next(results[self._homes[row][0], method]) for row, _ in lanes] for method, lanes in calls.items()]
 
@@ -170,10 +134,12 @@ class WorkerPool:
             self._kill()
         if not self._workers:
             raise WorkerError(f"{self._stopped}; make a new env, with stats=env.stats to keep the statistics")
+
         try:
             messages = {index: pickle.dumps((method, request)) for index, request in requests.items()}
         except Exception as error:
             raise _cannot_travel(f"an argument of the lanes' {method!r}", error) from error
+
         replies = {}
         try:
             for index, message in messages.items():
@@ -259,7 +225,8 @@ class _Failure(NamedTuple):
         """The exception itself if it arrives unchanged, and otherwise one that quotes it."""
         error: BaseException = WorkerError(f"an env in a worker raised {self.summary}")
         with suppress(Exception):
-            if _summary(original := pickle.loads(self.pickled)) == self.summary:
+            original = pickle.loads(self.pickled)
+            if _summary(original) == self.summary:
                 error = original
         error.add_note(f"In a worker:\n{self.trace}")
         return error
@@ -295,7 +262,7 @@ def _serve(pipe: Connection) -> None:
     with suppress(EOFError, OSError):  # the parent is gone, or has dropped the pool
         while method != _CLOSE:
             message = pipe.recv_bytes()
-            result = None
+            result: dict[str, object] | None = None
             try:
                 method, request = pickle.loads(message)
                 if pool is None:
@@ -303,9 +270,10 @@ def _serve(pipe: Connection) -> None:
                 elif method == _CLOSE:
                     pool.close()
                 else:
-                    result = {
-                        name: pack(pool.map(name, *zip(*unpack(own), strict=True))) for name, own in request.items()
-                    }
+                    result = {}
+                    for name, lanes in request.items():
+                        rows, arguments = zip(*unpack(lanes), strict=True)
+                        result[name] = pack(pool.map(name, rows, arguments))
                 reply = _pickled(method, result)
             except (Exception, KeyboardInterrupt) as error:
                 reply = pickle.dumps(_Failure.of(error))

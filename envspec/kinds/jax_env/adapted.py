@@ -21,9 +21,6 @@ class AdaptedState(struct.PyTreeNode):
     Attributes:
         env_state: The library's own state.
         key: The random key that the next step splits.
-        obs: The observation.
-        reward: The reward of the last step.
-        done: Whether the episode has ended.
         info: The env's info, and `truncation`, which says whether the ending is no termination.
         metrics: What a trainer's log is to show.
     """
@@ -46,21 +43,9 @@ def adapted_state(
     terminated: Array | bool = False,
     truncated: Array | bool = False,
 ) -> AdaptedState:
-    """Put together the result of a reset or a step.
-
-    Args:
-        env_state: The library's own state.
-        key: The key for the next step.
-        obs: The observation.
-        info: The env's info.
-        reward: The step's reward.
-        terminated: Whether the episode has ended by itself.
-        truncated: Whether it was cut short. If both hold, it counts as terminated.
-
-    Returns:
-        The state.
-    """
-    failed, cut = (jnp.asarray(flag, bool).reshape(()) for flag in (terminated, truncated))
+    """Put together the result of a reset or a step. One that is both terminated and truncated counts as terminated."""
+    failed = jnp.asarray(terminated, bool).reshape(())
+    cut = jnp.asarray(truncated, bool).reshape(())
     info = info | {"truncation": cut & ~failed}
     return AdaptedState(env_state, key, obs, jnp.asarray(reward, float).reshape(()), failed | cut, info, {})
 

@@ -21,14 +21,7 @@ _STOCK_WRAPPERS = ("AutoResetWrapper", "VmapWrapper", "EpisodeWrapper")
 
 
 def refuse_stock_wrappers(env: object) -> None:
-    """Check that an env is neither batched nor self-resetting.
-
-    Args:
-        env: The env, with its wrappers.
-
-    Raises:
-        Mistake: If it is in one of Brax's or Playground's training wrappers.
-    """
+    """Refuse an env in one of Brax's or Playground's training wrappers, which batch or reset it."""
     for layer in layers(env):
         kind = type(layer)
         if kind.__name__.endswith(_STOCK_WRAPPERS) and kind.__module__.startswith(("brax.", "mujoco_playground.")):
@@ -37,35 +30,18 @@ def refuse_stock_wrappers(env: object) -> None:
 
 
 def live_model(env: object) -> mjx.Model:
-    """Find the model that an env steps.
-
-    Args:
-        env: The env, with its wrappers.
-
-    Returns:
-        Its MJX model or its Brax `System`, or None if it has none.
-    """
+    """Find the MJX model or the Brax `System` that an env steps, or None if it has none."""
     return next((value for value in vars(layers(env)[-1]).values() if isinstance(value, mjx.Model)), None)
 
 
 def simulator_of(env: object, live: mjx.Model) -> Simulator:
-    """Describe an env's physics.
-
-    Args:
-        env: The env, without wrappers.
-        live: What `live_model` gave.
-
-    Returns:
-        Its backend and its model, with the values that the live model has now as the nominal ones.
-
-    Raises:
-        Mistake: If the model cannot be used.
-    """
+    """Describe the physics of an env without wrappers. What its `live` model has now counts as nominal."""
     holders = [getattr(live, "mj_model", None), *vars(env).values()]
     compiled = next((value for value in holders if isinstance(value, mujoco.MjModel)), None)
     if compiled is None:
         raise Mistake(Code.UNSUPPORTED, "the env has an MJX model and no MjModel", "keep that in an attribute too")
     require_utf8_names(compiled, None)
+
     backend = _backend(env, live)
     model = copy.copy(compiled)
     batchable = _float_arrays(live, compiled)
@@ -76,6 +52,7 @@ def simulator_of(env: object, live: mjx.Model) -> Simulator:
         values = values.reshape(nominal.shape)
         values = np.where(values.astype(np.float32) == nominal.astype(np.float32), nominal, values)
         write_field(model, field, values)
+
     if backend == backends.WARP:
         batchable = frozenset(filter(warp.differs_between_worlds, batchable))
     tempering = {}
@@ -100,9 +77,8 @@ def _float_arrays(live: mjx.Model, compiled: mujoco.MjModel) -> frozenset[str]:
 
     def arrays(kind: type, owner: object, reference: object) -> list[str]:
         names = [field.name for field in dataclasses.fields(kind) if field.type is jax.Array]
-        floats = [
-            name for name in names if hasattr(reference, name) and np.asarray(getattr(owner, name)).dtype.kind == "f"
-        ]
+        shared = [name for name in names if hasattr(reference, name)]
+        floats = [name for name in shared if np.asarray(getattr(owner, name)).dtype.kind == "f"]
         return [name for name in floats if np.size(getattr(owner, name)) == np.size(getattr(reference, name))]
 
     options = [f"opt.{name}" for name in arrays(mjx.Option, live.opt, compiled.opt)]

@@ -31,18 +31,10 @@ class Lean(Generic[_State]):
         always: Callable[[_State], Sequence[object]],
         never: Callable[[_State], Sequence[tuple[Any, Array]]],
     ) -> None:
-        """Trace a step, and find the leaves that it needs.
+        """Trace a `step` of one lane's state and `arguments`, whose first result is the next state.
 
-        Args:
-            step: A function of one lane's state and `arguments`, whose first result is the next state.
-            state: One lane's state after a reset. Only its shapes and dtypes are read.
-            arguments: The step's other arguments, or their shapes and dtypes.
-            always: A function that picks from a state the leaves to keep in any case. It may give None for one that the
-                state lacks.
-            never: A function that picks the leaves to drop in any case, each with the value to fill it with.
-
-        Raises:
-            EnvspecError: If the step returns a state with other leaves or shapes than it was given.
+        Only shapes and dtypes are read. From a state, `always` picks the leaves to keep in any case, or None for one
+        that it lacks. `never` picks those to drop in any case, each with the value to fill it with.
         """
         self._tree: Any  # a PyTreeDef, which JAX does not declare as a type
         shapes, self._tree = jax.tree.flatten(state)
@@ -54,6 +46,8 @@ class Lean(Generic[_State]):
             if wider == self._shapes:
                 break
             self._shapes = wider
+
+        # A state whose leaves are their own indices lets the caller's functions name leaves.
         self._positions = self._tree.unflatten(range(len(shapes)))
         wanted = set(always(self._positions))
         live = _live(traced.jaxpr, [index in wanted for index in range(len(shapes))])
@@ -61,62 +55,43 @@ class Lean(Generic[_State]):
         self._kept = [index for index, is_live in enumerate(live) if is_live and index not in self._fillings]
 
     def shrink(self, state: _State) -> tuple[Array, ...]:
-        """Drop the leaves that are not live.
-
-        Args:
-            state: A state, with or without a leading axis of lanes.
-
-        Returns:
-            Its live leaves, in the dtypes that every step keeps.
-        """
+        """Keep the live leaves of a state, with or without an axis of lanes, in the dtypes that every step keeps."""
         leaves = self._tree.flatten_up_to(state)
         return tuple(_cast(leaves[index], self._shapes[index].dtype) for index in self._kept)
 
     def grow(self, kept: tuple[Array, ...]) -> _State:
-        """Rebuild a state that the env can step.
-
-        Args:
-            kept: One lane's live leaves, as `shrink` gives them.
-
-        Returns:
-            The whole state, with its filling or zeros in the place of each leaf that was dropped.
-        """
+        """Rebuild one lane's whole state, with its filling or zeros in the place of each leaf that was dropped."""
         known = dict(zip(self._kept, kept, strict=True))
         return self._tree.unflatten([known[i] if i in known else self._blank(i) for i in range(len(self._shapes))])
 
     def leaf(self, kept: tuple[Array, ...], pick: Callable[[_State], object]) -> Array | None:
-        """Read one of the leaves that are always kept, without rebuilding the state.
-
-        Args:
-            kept: The live leaves, with or without a leading axis of lanes.
-            pick: A function that takes the leaf from a state.
-
-        Returns:
-            The leaf, or None if `pick` finds none.
-        """
+        """Read the leaf that `pick` takes from a state, if any, without rebuilding that. It must be always kept."""
         position = pick(self._positions)
         return kept[self._kept.index(position)] if isinstance(position, int) else None
 
     def _blank(self, index: int) -> Array:
-        shape = self._shapes[index].shape
-        dtype = self._shapes[index].dtype
-        return jnp.full(shape, self._fillings[index], dtype) if index in self._fillings else jnp.zeros(shape, dtype)
+        leaf = self._shapes[index]
+        if index in self._fillings:
+            return jnp.full(leaf.shape, self._fillings[index], leaf.dtype)
+        return jnp.zeros(leaf.shape, leaf.dtype)
 
     def _widened(self, start: _State, following: _State) -> list[jax.ShapeDtypeStruct]:
         """Return the leaves' shapes, with dtypes that hold both a reset's values and a step's."""
-        before, after = (
-            {jax.tree_util.keystr(k): v.shape for k, v in jax.tree.leaves_with_path(t)} for t in (start, following)
-        )
+        before = _shapes_by_path(start)
+        after = _shapes_by_path(following)
         if before != after:
-            paths = ", ".join(
-                path.removeprefix("[1]") for path in before | after if before.get(path) != after.get(path)
-            )
+            differing = [path for path in before | after if before.get(path) != after.get(path)]
+            paths = ", ".join(path.removeprefix("[1]") for path in differing)
             raise EnvspecError(f"the env's reset and step disagree on state{paths}: make both give it, in one shape")
         dtypes = [leaf.dtype for leaf in jax.tree.leaves(following)]
         return [
             old if dtype == old.dtype else jax.ShapeDtypeStruct(old.shape, jnp.promote_types(old.dtype, dtype))
             for old, dtype in zip(self._shapes, dtypes, strict=True)
         ]
+
+
+def _shapes_by_path(tree: object) -> dict[str, tuple[int, ...]]:
+    return {jax.tree_util.keystr(path): leaf.shape for path, leaf in jax.tree.leaves_with_path(tree)}
 
 
 def _cast(leaf: Array, dtype: DTypeLike) -> Array:

@@ -6,11 +6,7 @@ from envspec.spec.diagnostics import Code, Mistake
 
 
 def prepare_mjx() -> None:
-    """Check that MJX can work here, and apply the patch that it needs.
-
-    Raises:
-        Mistake: If the installed versions of `mujoco` and `mujoco-mjx` do not fit together.
-    """
+    """Check that the versions of `mujoco` and `mujoco-mjx` fit together, and apply the patch that MJX needs."""
     engine = installed("mujoco")
     mjx = installed("mujoco-mjx")
     if engine and mjx and engine.split(".")[:2] != mjx.split(".")[:2]:

@@ -49,17 +49,6 @@ class SimulationOnHost(HostSimulation[Start]):
         lanes: int,
         render_mode: str | None = None,
     ) -> None:
-        """Wrap a simulation. Nothing is compiled yet.
-
-        Args:
-            simulation: The kind's own.
-            opened: Its env.
-            lanes: The number of lanes.
-            render_mode: "rgb_array", or None.
-
-        Raises:
-            EnvspecError: If the env cannot render in that mode.
-        """
         modes = ["rgb_array"] if opened.simulator else []
         if render_mode not in (None, *modes):
             hint = 'use "rgb_array"' if modes else "only an env with a MuJoCo model can be rendered on a JAX kind"
@@ -68,14 +57,17 @@ class SimulationOnHost(HostSimulation[Start]):
         self._edits = plan.edits
         self._opened = opened
         self.lane_ids = np.arange(lanes)
-        rate = {"render_fps": max(1, round(1 / opened.period))} if opened.period else {}
-        self._attributes = {"metadata": {"render_modes": modes} | rate, "render_mode": render_mode}
+        metadata: dict[str, object] = {"render_modes": modes}
+        if opened.period:
+            metadata["render_fps"] = max(1, round(1 / opened.period))
+        self._attributes = {"metadata": metadata, "render_mode": render_mode}
         self._group_size = min(lanes, max(_FEWEST_IN_A_RESET, lanes // _SHARE_IN_A_RESET))
         self._state: object = None
         self._metrics: dict[str, Any] = tree_map(np.array, simulation.zero_metrics(lanes))
         self._drawn: list[Fields] = [{}] * lanes  # each lane's fields of the model, if it may be rendered
         self._restarted: tuple[np.ndarray, SimOutput] | None = None
-        self._prepare, self._step = jax.jit(self._prepared), jax.jit(self._stepped)
+        self._prepare = jax.jit(self._prepared)
+        self._step = jax.jit(self._stepped)
         self._place = jax.jit(_placed, donate_argnums=0)
 
     @cached_property
@@ -95,10 +87,11 @@ class SimulationOnHost(HostSimulation[Start]):
         given = {name for row in rows for name in options[row] or {}}
         if given:
             raise EnvspecError(f"a JAX env's reset takes no options, and got {listing(given)}; draw attr.NAME instead")
-        keys = [
-            _raw_keys(seeds[row] % 2**64) if row in seeds else key for row, key in zip(rows, start.key, strict=True)
-        ]
-        return start._replace(key=np.stack(keys))
+        keys = start.key.copy()
+        for place, row in enumerate(rows):
+            if row in seeds:
+                keys[place] = _raw_keys(seeds[row] % 2**64)
+        return start._replace(key=keys)
 
     def reset(self, state: None, lanes: Array | None, start: Start) -> tuple[None, SimOutput]:
         require_jax_threads()
@@ -111,14 +104,19 @@ class SimulationOnHost(HostSimulation[Start]):
                 self._state = jax.tree.map(lambda each: jnp.repeat(each[:1], len(self.lane_ids), axis=0), fresh)
             self._state = self._place(self._state, rows[group], fresh)
             outputs.append(output)
+
         zeros = tree_map(lambda values: np.zeros_like(values[rows]), self._metrics)
         self._set_metrics(replace_lanes(np, rows, zeros, self._metrics))
-        for place, row in enumerate(rows if self._attributes["render_mode"] else ()):
-            self._drawn[row] = {name: each[[place]] for name, each in in_model(start.fields, self._edits).items()}
+        if self._attributes["render_mode"]:
+            drawn = in_model(start.fields, self._edits)
+            for place, row in enumerate(rows):
+                self._drawn[row] = {name: each[[place]] for name, each in drawn.items()}
         return None, tree_map(lambda *parts: np.concatenate(parts)[: len(rows)], *outputs)
 
     def restart(self, rows: Sequence[int], start: Start) -> None:
-        self._restarted = np.asarray(rows), self.reset(None, np.asarray(rows), start)[1]
+        lanes = np.asarray(rows)
+        _, output = self.reset(None, lanes, start)
+        self._restarted = (lanes, output)
 
     def step(self, state: None, control: Control) -> tuple[None, StepResult]:
         require_jax_threads()
@@ -165,9 +163,8 @@ class SimulationOnHost(HostSimulation[Start]):
             return self._render(row, *rest[0], **rest[1]) if self._attributes["render_mode"] else None
         if request == "set" or name not in self._attributes:
             hint = 'its draws are in info["params"]'
-            raise AttributeError(
-                f"{name!r}: the lanes of a JAX env are no objects with attributes of their own; {hint}"
-            )
+            cause = "the lanes of a JAX env are no objects with attributes of their own"
+            raise AttributeError(f"{name!r}: {cause}; {hint}")
         return self._attributes[name]
 
     def _render(

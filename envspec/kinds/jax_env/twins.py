@@ -1,6 +1,6 @@
 """Makes shallow copies of a JAX env, called twins, so that each lane can have its own model and task.
 
-A Brax or Playground env reads its model from an attribute. To batch over models, `OpenedJaxEnv.twin` assigns a traced
+A Brax or Playground env reads its model from an attribute. To batch over models, `LaneRunner.twin` assigns a traced
 model to that attribute inside `jax.vmap`. Doing so on the user's own env would leave a tracer in it.
 """
 
@@ -17,16 +17,10 @@ _Key = TypeVar("_Key")
 
 
 def twin_layers(env: _Env) -> list[_Env]:
-    """Copy an env and each of its wrappers, and join the copies to each other.
+    """Copy an env and each of its wrappers, join the copies to each other, and return them outermost first.
 
     Bound methods, partials and jitted functions that refer to a layer are pointed at its copy, also inside plain lists,
     tuples and dicts. Every other object is shared with the original.
-
-    Args:
-        env: The env, with or without wrappers.
-
-    Returns:
-        The copies, outermost first. An assignment to one of them leaves the user's env untouched.
     """
     originals = layers(env)
     twins = {id(layer): object.__new__(type(layer)) for layer in originals}
@@ -38,7 +32,8 @@ def twin_layers(env: _Env) -> list[_Env]:
             function = cast(Callable[..., object], rebound(value.func))
             return functools.partial(function, *map(rebound, value.args), **each_rebound(value.keywords))
         wrapped = function_under_jit(value)
-        if wrapped and (inner := rebound(wrapped)) is not wrapped:
+        inner = rebound(wrapped) if wrapped else wrapped
+        if inner is not wrapped:
             return inner  # everything runs under jit anyway
         if type(value) is dict:
             return each_rebound(value)

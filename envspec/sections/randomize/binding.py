@@ -25,7 +25,7 @@ from envspec.sections.randomize.model import (
     lost_arguments,
 )
 from envspec.sections.randomize.ranges import ValueRange, check_field, value_range
-from envspec.sections.randomize.stage import RandomizeStage, switch_of
+from envspec.sections.randomize.stage import RandomizeStage, by_field, switch_of
 from envspec.sections.randomize.targets import named_storage
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.distributions import Distribution
@@ -50,10 +50,12 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
         self._integer_fields: set[str] = set()
         self._root = findings.root
         super().__init__(binding, findings)
-        self._last_by_field: tuple[Variant | None, dict[str, list[Edit]]] = None, {}
+        self._last_by_field: tuple[Variant | None, dict[str, list[Edit]]] = (None, {})
         for name, edits in self.terms(binding.training).items():
             binding.reader.provided[f"param.{name}"] = sum(edit.width for edit in edits)
         self._try_inputs(findings)
+
+        # A field is judged again only in a variant that changes one of its terms.
         judged: set[tuple[KeyPath, ...]] = set()
         for variant in binding.variants:
             for field, all_edits in self._by_field(variant).items():
@@ -70,35 +72,21 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
             if not np.array_equal(stated, term.nominal):
                 message = f"another term gives {term.target} the nominal value {stated.tolist()}"
                 raise Mistake(Code.CONFLICT, message, "give both the same", ("nominal",))
+
         opened = self.binding.opened_env
         edits = [bind_edit(name, address, term, opened) for address in self.section.main_addresses(name, term)]
-        field = edits[0].field
         storage = edits[0].storage
         is_stated_whole = np.array(term.nominal).dtype.kind == "i"
         if is_stated_whole or (isinstance(storage, Attribute) and opened.holds_integers(storage.path)):
-            self._integer_fields.add(field)
+            self._integer_fields.add(edits[0].field)
         return edits
 
     def edits(self, variant: Variant) -> list[Edit]:
-        """List a variant's terms.
-
-        Args:
-            variant: Training, or a variant that uses this env.
-
-        Returns:
-            The edits of all its terms, also of those that are off, sorted by the terms' names.
-        """
+        """List the edits of all of a variant's terms, also of those that are off, sorted by the terms' names."""
         return [edit for edits in self.terms(variant).values() for edit in edits]
 
     def nominal(self, field: str) -> np.ndarray:
-        """Look up the values that a field has without any draw.
-
-        Args:
-            field: The field of an edit.
-
-        Returns:
-            All its values.
-        """
+        """Look up all the values that an edit's field has without any draw."""
         storage = named_storage(field)
         if storage.is_write_only:
             return self._stated_nominal[field]
@@ -107,31 +95,15 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
         return self.binding.opened_env.nominal(field)
 
     def nominal_of(self, edit: Edit) -> np.ndarray:
-        """Look up the values that a term's elements have without any draw.
-
-        Args:
-            edit: The term.
-
-        Returns:
-            A value for each of its cells, in the sign of its target.
-        """
+        """Look up the value that each of an edit's cells has without any draw, in the sign of its target."""
         return self.nominal(edit.field).ravel()[edit.cells] * edit.sign
 
     def final_range(self, variant: Variant, field: str) -> ValueRange:
-        """Work out the values that a field can take.
-
-        Args:
-            variant: Training, or a variant that uses this env.
-            field: The field of an edit.
-
-        Returns:
-            Each cell's range once all of the variant's terms are combined.
-        """
+        """Work out the range of each cell of a field, once all of the variant's terms are combined."""
         return value_range(self.nominal(field), variant, self._by_field(variant).get(field, []))
 
     def add_to_plan(self, draft: PlanDraft, variant: Variant) -> None:
         declared = self.section.declarations(variant)
-        switched = set()
         draft.edits = tuple(
             edit for edit in self.edits(variant) if draft.uses(edit.address) or edit.storage.is_write_only
         )
@@ -142,11 +114,14 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
                 draft.lasting.add(edit.address)
         for name, edits in self.terms(variant).items():
             draft.param_labels[name] = [edit.labels[element] for element in range(edits[0].width) for edit in edits]
+
+        switched = set()
         for edit in draft.edits:
             is_on = variant.settings[edit.address].on
             if edit.operation == SET.key and (draft.used.is_shared or not is_on):
                 draft.draw(switch_of(edit.address), 1, Distribution.constant(float(is_on)), per="episode")
                 switched.add(edit.address)
+
         if draft.edits:
             draft.nominal = {edit.field: self.nominal(edit.field) for edit in draft.edits}
             counts = self._shared_counts if draft.used.is_shared else self._counts([variant])
@@ -163,8 +138,12 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
         for edit in self.edits(variant):
             if not is_set_by_training(training, variant, edit.address):
                 continue
-            before, after = (each.nominal(edit.field).ravel() for each in (trained, self))
-            if before.shape == after.shape and (changed := edit.cells[before[edit.cells] != after[edit.cells]]).size:
+            before = trained.nominal(edit.field).ravel()
+            after = self.nominal(edit.field).ravel()
+            if before.shape != after.shape:
+                continue
+            changed = edit.cells[before[edit.cells] != after[edit.cells]]
+            if changed.size:
                 value = f"{after[changed[0]] * edit.sign:g}"
                 mistakes.append(lost_arguments(variant, edit.name, edit.target, value))
         return mistakes
@@ -206,13 +185,14 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
         For an attribute, such as a length, that is all that is known of what is possible.
         """
         edit = self._edit_at(variant, address)
-        findings = Findings(self._root)
         trained = self.binding.training.settings[address].distribution
         least = self.nominal_of(edit).min()
         if edit.operation == SCALE.key or (least > 0 and not edit.is_in_model):
             at_zero = -least if edit.operation == ADD.key else 0
             if value <= at_zero < trained.typical_range[0]:
                 return False
+
+        findings = Findings(self._root)
         held = variant.with_distribution(address, Distribution.constant(value))
         edits = [each for each in self._by_field(variant)[edit.field] if held.distribution(each.address)]
         check_field(self.binding.opened_env, self.nominal(edit.field), held, edits, findings)
@@ -256,16 +236,15 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
 
     def _try_inputs(self, findings: Findings) -> None:
         """Give the env the nominal value of each write-only target, to see that it can take it."""
-        variants = [self.binding.training, *self.binding.variants] if self._stated_nominal else []
+        if not self._stated_nominal:
+            return
+        variants = [self.binding.training, *self.binding.variants]
         places = {term.target: origin for each in variants for term, origin in self.section.declarations(each).values()}
+        counts = self._counts([self.binding.training]) | self._shared_counts
         for field, nominal in self._stated_nominal.items():
+            value = nominal.astype(int) if field in counts else nominal
             with findings.at(*places[field], "target"):
-                self.binding.opened_env.require_input(
-                    named_storage(field),
-                    nominal.astype(int)
-                    if field in self._counts(variants[:1]) or field in self._shared_counts
-                    else nominal,
-                )
+                self.binding.opened_env.require_input(named_storage(field), value)
 
     def _counts(self, variants: Sequence[Variant]) -> frozenset[str]:
         """The fields that are integers in the env, as a size or an index is, and that some variants keep whole."""
@@ -273,9 +252,8 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
         for variant in variants:
             for edit in self.edits(variant):
                 if edit.field in self._integer_fields:
-                    is_whole[edit.field] = (
-                        is_whole.get(edit.field, True) and variant.settings[edit.address].distribution.is_whole
-                    )
+                    distribution = variant.settings[edit.address].distribution
+                    is_whole[edit.field] = is_whole.get(edit.field, True) and distribution.is_whole
         return frozenset(field for field in is_whole if is_whole[field])
 
     @cached_property
@@ -285,10 +263,7 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
     def _by_field(self, variant: Variant) -> dict[str, list[Edit]]:
         """The last answer is kept, as the checks ask about one variant for each of its terms."""
         if self._last_by_field[0] is not variant:
-            by_field: dict[str, list[Edit]] = {}
-            for edit in self.edits(variant):
-                by_field.setdefault(edit.field, []).append(edit)
-            self._last_by_field = variant, by_field
+            self._last_by_field = (variant, by_field(self.edits(variant)))
         return self._last_by_field[1]
 
     def _edit_at(self, variant: Variant, address: Address) -> Edit:

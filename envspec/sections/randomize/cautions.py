@@ -30,14 +30,7 @@ _SWITCHES = {
 
 
 class DrawnField(NamedTuple):
-    """One field with all the terms that a variant has on it.
-
-    Attributes:
-        model: The env's MuJoCo model, or None if it has none.
-        nominal: The field's nominal values.
-        variant: The variant, or training.
-        edits: Its edits of the field.
-    """
+    """One field with all the edits that a variant has on it. `model` is None if the env has none."""
 
     model: mujoco.MjModel | None
     nominal: np.ndarray
@@ -46,24 +39,21 @@ class DrawnField(NamedTuple):
 
 
 def why_dead(field: DrawnField, edit: Edit) -> Mistake | None:
-    """Find out whether the model alone shows that a term can do nothing.
+    """Warn, with the cause, if the model alone shows that a term can do nothing."""
+    dead = f"{edit.name} is dead"
+    if not field.variant.training:
+        dead += f" in {field.variant.name}"
 
-    Args:
-        field: The field that the term changes.
-        edit: The term to judge.
-
-    Returns:
-        A warning with the cause, or None.
-    """
-    dead = f"{edit.name} is dead" if field.variant.training else f"{edit.name} is dead in {field.variant.name}"
     for flag in _SWITCHES.get(edit.field, ()):
         if field.model and field.model.opt.disableflags & getattr(mujoco.mjtDisableBit, f"mjDSBL_{flag.upper()}").value:
             message = f'{dead}: the model has <flag {flag}="disable"/>'
             return Mistake(Code.DEAD_TERM, message, "enable that in the model, or remove the term")
+
     without_it = value_range(field.nominal, field.variant, [other for other in field.edits if other is not edit])
     if edit.operation == "scale" and not np.any(without_it.of(edit)):
         message = f"{dead}: it scales {edit.target}, which is zero"
         return Mistake(Code.DEAD_TERM, message, "use `set` or `add`, or give the model a value to scale")
+
     causes = [contacts.why_friction_is_unused(field.model, *found) for found in _contacts(field, edit)]
     if causes and all(causes):
         return Mistake(Code.DEAD_TERM, f"{dead}: {causes[0]}", _GIVE_IT_THE_CONTACT)
@@ -71,15 +61,7 @@ def why_dead(field: DrawnField, edit: Edit) -> Mistake | None:
 
 
 def why_partly_masked(field: DrawnField, edit: Edit) -> Mistake | None:
-    """Find out whether other geoms' friction hides an end of a term's range.
-
-    Args:
-        field: The field that the term changes.
-        edit: The term to judge.
-
-    Returns:
-        A warning with the range that the contacts really get, or None.
-    """
+    """Warn, with the range that the contacts really get, if other geoms' friction hides an end of a term's range."""
     for touching, low, high in _contacts(field, edit):
         masked = contacts.masked_contacts(field.model, touching, low, high)
         if masked is not None:
@@ -93,15 +75,7 @@ def why_partly_masked(field: DrawnField, edit: Edit) -> Mistake | None:
 
 
 def why_set_point_moves(field: DrawnField, edit: Edit) -> Mistake | None:
-    """Find out whether a term draws the gear of a servo, which tracks gear times its joint's position.
-
-    Args:
-        field: The field that the term changes.
-        edit: The term to judge.
-
-    Returns:
-        A warning that names the servos, or None.
-    """
+    """Warn if a term draws the gear of a servo, which tracks gear times its joint's position."""
     if edit.field != "actuator.gear":
         return None
     geared = zip(edit.cells, edit.labels, strict=True)
@@ -113,20 +87,12 @@ def why_set_point_moves(field: DrawnField, edit: Edit) -> Mistake | None:
 
 
 def why_contacts_feel_the_same(model: mujoco.MjModel, trained: ValueRange, tested: ValueRange) -> str | None:
-    """Find out whether a variant's friction is new only on paper, because other geoms decide its contacts.
-
-    Args:
-        model: The variant's model.
-        trained: The ranges of `geom_friction` in training.
-        tested: The same in the variant. Some of them are apart from training's.
-
-    Returns:
-        The reason, or None if some contact gets a friction that training never gives.
-    """
+    """Say why a variant's ranges of `geom_friction` are new only on paper, if other geoms decide its contacts."""
     geoms, columns = np.divmod(np.flatnonzero(trained.is_apart_from(tested)), 3)
     for column in np.unique(columns):
         touching = contacts.contacts_of(model, geoms[columns == column], column)
-        before, after = (ValueRange(*(touching.friction(end[column::3]) for end in each)) for each in (trained, tested))
+        before = ValueRange(*(touching.friction(end[column::3]) for end in trained))
+        after = ValueRange(*(touching.friction(end[column::3]) for end in tested))
         if before.is_apart_from(after).any():
             return None
     rivals = contacts.geom_names(model, touching.partner)
@@ -137,7 +103,8 @@ def why_contacts_feel_the_same(model: mujoco.MjModel, trained: ValueRange, teste
 def why_actuators_are_as_strong(model: mujoco.MjModel, trained: ValueRange, tested: ValueRange) -> str | None:
     """Find out whether a variant's force limits are new only on paper, because another limit acts first."""
     caps = saturating_limits(model)
-    before, after = (ValueRange(np.minimum(low, caps), np.minimum(high, caps)) for low, high in (trained, tested))
+    before = ValueRange(*np.minimum(trained, caps))
+    after = ValueRange(*np.minimum(tested, caps))
     if before.is_apart_from(after).any():
         return None
     first = int(trained.is_apart_from(tested).argmax())

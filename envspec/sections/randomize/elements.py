@@ -21,18 +21,7 @@ from envspec.spec.nodes import Address
 
 
 def target_of(name: str, opened: OpenedEnv) -> Target:
-    """Look up a term's target.
-
-    Args:
-        name: The target as the spec writes it.
-        opened: The env, which says where an attribute leads.
-
-    Returns:
-        The named target, or the one that an open form stands for.
-
-    Raises:
-        Mistake: If the env does not have the attribute.
-    """
+    """Look up a named target, or what an open form stands for. An attribute may lead into the env's model."""
     if name in TARGETS:
         return TARGETS[name]
     storage = named_storage(name)
@@ -47,20 +36,7 @@ def target_of(name: str, opened: OpenedEnv) -> Target:
 
 
 def bind_edit(name: str, address: Address, term: Randomization, opened: OpenedEnv) -> Edit:
-    """Resolve a randomize term to the cells that it changes.
-
-    Args:
-        name: The term's name.
-        address: The address of its draws.
-        term: The term as it was declared.
-        opened: The env.
-
-    Returns:
-        The bound term.
-
-    Raises:
-        Mistake: If the env does not have those cells, or cannot honour the term.
-    """
+    """Resolve one distribution of a term to the cells that it changes, or refuse what the env cannot honour."""
     assert term.target
     try:
         target = target_of(term.target, opened)
@@ -69,6 +45,7 @@ def bind_edit(name: str, address: Address, term: Randomization, opened: OpenedEn
         raise mistake.at("target") from None
     if term.target in LINKED:  # the draw is made on one number for each element
         target = target._replace(field=term.target, column=0)
+
     row_size = math.prod(nominal.shape[1:]) if elements else nominal.size
     if elements is None and (term.select or term.exclude):
         message = f"{term.target} has no elements"
@@ -79,9 +56,10 @@ def bind_edit(name: str, address: Address, term: Randomization, opened: OpenedEn
 
     cells = []
     labels = []
-    for row, label in _rows(term, target, elements, opened) if elements else [(0, "")]:
+    rows = _rows(term, target, elements, opened) if elements else [(0, "")]
+    for row, label in rows:
         for column in _columns(term, address, target, row_size, row, opened):
-            axis = (XYZ[column] if row_size == 3 else str(column)) if has_axes else ""
+            axis = _axis_name(column, row_size) if has_axes else ""
             cells.append(row * row_size + column)
             labels.append(".".join(filter(None, (label, axis))) or term.target)
     edit = Edit(
@@ -97,12 +75,17 @@ def bind_edit(name: str, address: Address, term: Randomization, opened: OpenedEn
         scales_inertia=target.field == "body_mass" and term.inertia == "scaled",
         storage=target.storage,
     )
+
     if opened.simulator and edit.is_in_model:
         support.require_effect(opened.simulator, edit)
-        model = opened.simulator.model
         if edit.field in ("body_pos", "body_quat"):
-            opened.require_drawn_start_pose(edit.field, {row: model.body(row).name for row in edit.cells // row_size})
+            bodies = {row: opened.simulator.model.body(row).name for row in edit.cells // row_size}
+            opened.require_drawn_start_pose(edit.field, bodies)
     return edit
+
+
+def _axis_name(column: int, row_size: int) -> str:
+    return XYZ[column] if row_size == 3 else str(column)
 
 
 def _names_elements(term: Randomization) -> bool:
@@ -172,6 +155,7 @@ def _columns(
         count = max(EXTENTS[opened.simulator.model.geom_type[row]]) + 1  # a sphere has only a radius
     if not term.chosen_axes:
         return list(range(count))
+
     columns: list[int] = []
     for position, axis in enumerate(term.chosen_axes):
         if term.own_axes and term.own_axes[position] != address[-1]:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, cast
 
 from pydantic import AfterValidator, PlainValidator
 
 from envspec.errors import listing
 from envspec.plan.edits import ResetOption
 from envspec.sections.base.terms import Term, TermSection
-from envspec.sections.randomize.targets import TARGETS, check_target, named_storage
+from envspec.sections.randomize.targets import TARGETS, Target, check_target, named_storage
 from envspec.spec.axes import XYZ, OrByAxis
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.distributions import CentredDraw, Draw, overlap
@@ -31,9 +31,12 @@ NARROW_IT = "narrow the range; a normal needs `bounds`"
 
 def _nominal(value: object) -> float | tuple[float, ...]:
     def as_written(given: object) -> float:
-        return given if type(given) is int and abs(given) < 2**31 else number(given)  # an integer stays one
+        is_integer = type(given) is int and abs(given) < 2**31
+        return cast(int, given) if is_integer else number(given)
 
-    return each(as_written, value) if isinstance(value, list) and value else as_written(value)
+    if isinstance(value, list) and value:
+        return each(as_written, value)
+    return as_written(value)
 
 
 Nominal = Annotated[float | tuple[float, ...], PlainValidator(_nominal, json_schema_input_type=float | list[float])]
@@ -62,11 +65,7 @@ class Randomization(DrawnTerm):
     rare: Flag = doc(RARE, False)
 
     def require_axes_for_set(self) -> None:
-        """Refuse a `set` of a vector that does not name its axes, as one value for all of them is seldom meant.
-
-        Raises:
-            Mistake: At the `set`.
-        """
+        """Refuse a `set` of a vector that does not name its axes, as one value for all of them is seldom meant."""
         if self.set and not self.chosen_axes:
             message = f"a `set` of {self.target} must name its axes"
             raise Mistake(Code.MISSING_KEY, message, "add them, such as `axes: [z]`", (SET.key,), on_key=True)
@@ -85,7 +84,9 @@ class ChangesSection(TermSection[Term]):
         neutral = variant.settings[address].type.neutral
         before = training.range(address, neutral)
         after = variant.range(address, neutral)
-        return before != after if before is None or after is None else not overlap(before, after)
+        if before is None or after is None:
+            return before != after
+        return not overlap(before, after)
 
 
 class RandomizeSection(ChangesSection[Randomization]):
@@ -101,37 +102,15 @@ class RandomizeSection(ChangesSection[Randomization]):
         if term.target is None:
             raise Mistake(Code.MISSING_KEY, "`target` is missing", "add one, such as `target: body.mass`", on_key=True)
         term.require_one_of(SET.key, SCALE.key, ADD.key)
-        storage = named_storage(term.target)
-        if storage.is_write_only and term.nominal is None:
-            message = f"envspec cannot read {term.target} from the env, so the term needs `nominal`"
-            raise Mistake(Code.MISSING_KEY, message, "add the value that the env has without any draw", on_key=True)
-        if term.nominal is not None and not storage.is_write_only:
-            message = f"the nominal value of {term.target} is the env's own"
-            raise Mistake(Code.CONFLICT, message, "remove `nominal`", ("nominal",), on_key=True)
-        if isinstance(storage, ResetOption):
-            for name, other in spec.randomize.items():
-                if term.target.startswith(f"{other.target}."):
-                    message = f"{term.target} lies within {other.target}, which {name} draws as a number"
-                    raise Mistake(Code.CONFLICT, message, "rename one of the options", ("target",))
+        _check_storage(term, term.target, spec)
         if "inertia" in term.model_fields_set and term.target not in ("body.mass", "model.body_mass"):
             raise Mistake(Code.CONFLICT, "`inertia` goes only with body.mass", "remove it", ("inertia",), on_key=True)
         if term.per == "task" and (is_added or not spec.tasks):
             in_training = "declare the term in the spec's own `randomize`"
             hint = in_training if is_added else "add `tasks: {train: 40, test: 10}`"
             raise Mistake(Code.CONFLICT, "there are no tasks for this term to be part of", hint, ("per",))
-        if term.target.startswith("world.") and (term.select or term.exclude):
-            key = "select" if term.select else "exclude"
-            raise Mistake(Code.CONFLICT, f"{term.target} has no elements to {key}", "remove it", (key,), on_key=True)
-        target = TARGETS.get(term.target)
-        if target:
-            if term.chosen_axes and not target.vector:
-                hint = "remove them"
-                if target.columns:
-                    hint += f", or draw model.{target.field}, whose axes are {target.columns}"
-                raise Mistake(Code.CONFLICT, f"{term.target} has no axes", hint, term.axis_path(0)[:1], on_key=True)
-            if target.vector:
-                term.check_axes((*XYZ, 0, 1, 2))
-                term.require_axes_for_set()
+        if term.target in TARGETS:
+            _check_named_target(term, TARGETS[term.target])
 
     def foresee(self, training: Variant, variants: list[Variant], findings: Findings) -> None:
         self._foresee_impossible_values([training, *variants], findings)
@@ -140,12 +119,13 @@ class RandomizeSection(ChangesSection[Randomization]):
             self._foresee_lost_arguments(training, variant, findings)
 
     def _foresee_impossible_values(self, variants: list[Variant], findings: Findings) -> None:
-        drawn = [
-            (term, variant.settings[address])
-            for variant in variants
-            for address in variant.own_addresses()
-            if isinstance(term := variant.term_at(address), Randomization)
-        ]
+        drawn = []
+        for variant in variants:
+            for address in variant.own_addresses():
+                term = variant.term_at(address)
+                if isinstance(term, Randomization):
+                    drawn.append((term, variant.settings[address]))
+
         # What one term takes away another may add, so only binding can judge a target that has an `add`.
         lifted = {term.target for term, _ in drawn if term.add}
         for term, setting in drawn:
@@ -178,48 +158,49 @@ class RandomizeSection(ChangesSection[Randomization]):
                 findings.add(lost_arguments(variant, name, term.target, str(changed[term.target])))
 
 
+def _check_storage(term: Randomization, target: str, spec: Spec) -> None:
+    storage = named_storage(target)
+    if storage.is_write_only and term.nominal is None:
+        message = f"envspec cannot read {target} from the env, so the term needs `nominal`"
+        raise Mistake(Code.MISSING_KEY, message, "add the value that the env has without any draw", on_key=True)
+    if term.nominal is not None and not storage.is_write_only:
+        message = f"the nominal value of {target} is the env's own"
+        raise Mistake(Code.CONFLICT, message, "remove `nominal`", ("nominal",), on_key=True)
+    if isinstance(storage, ResetOption):
+        for name, other in spec.randomize.items():
+            if target.startswith(f"{other.target}."):
+                message = f"{target} lies within {other.target}, which {name} draws as a number"
+                raise Mistake(Code.CONFLICT, message, "rename one of the options", ("target",))
+
+
+def _check_named_target(term: Randomization, target: Target) -> None:
+    if target.field.startswith("opt.") and (term.select or term.exclude):
+        key = "select" if term.select else "exclude"
+        raise Mistake(Code.CONFLICT, f"{term.target} has no elements to {key}", "remove it", (key,), on_key=True)
+    if target.vector:
+        term.check_axes((*XYZ, 0, 1, 2))
+        term.require_axes_for_set()
+    elif term.chosen_axes:
+        hint = "remove them"
+        if target.columns:
+            hint += f", or draw model.{target.field}, whose axes are {target.columns}"
+        raise Mistake(Code.CONFLICT, f"{term.target} has no axes", hint, term.axis_path(0)[:1], on_key=True)
+
+
 def is_set_by_training(training: Variant, variant: Variant, address: Address) -> bool:
-    """Find out whether one of training's terms overwrites a value in a variant too.
-
-    Args:
-        training: The settings of training.
-        variant: An eval variant.
-        address: One of the variant's randomize settings.
-
-    Returns:
-        Whether it is a `set` that the variant leaves on, just as training has it.
-    """
+    """Say whether a variant's setting is a `set` that it leaves on, just as training has it."""
     setting = variant.settings[address]
     return setting.type == SET and setting == training.settings.get(address)
 
 
 def two_sets(first: str, second: str, element: str) -> Mistake:
-    """Describe a conflict between two `set` terms.
-
-    Args:
-        first: The name of one term.
-        second: The name of the other.
-        element: What both of them set, in words.
-
-    Returns:
-        The mistake, without a place.
-    """
+    """Describe two terms that both `set` one element."""
     message = f"{first} and {second} both `set` {element}"
     return Mistake(Code.CONFLICT, message, "`exclude` it from one of them, or let one `scale` or `add`")
 
 
 def lost_arguments(variant: Variant, term: str, target: str, value: str) -> Mistake:
-    """Describe a value of a variant's `env.kwargs` that a term's `set` overwrites.
-
-    Args:
-        variant: The variant.
-        term: The term's name.
-        target: The term's target.
-        value: What the arguments make of the target, as text.
-
-    Returns:
-        A warning, at the variant's arguments.
-    """
+    """Describe a `value` that a variant's `env.kwargs` give a target, and that a term's `set` overwrites."""
     message = f"these arguments make {target} {value} in {variant.name}, and the term {term} overwrites that"
     hint = f"write `randomize: {{{term}: {{set: {value}}}}}` in the variant, or turn the term off there with null"
     return Mistake(Code.DEAD_TERM, message, hint, arguments_origin(variant))

@@ -20,53 +20,25 @@ _FEW_CORNERS = 64
 
 
 class ValueRange(NamedTuple):
-    """The values that the cells of one field can take.
-
-    Attributes:
-        low: The lowest value of each cell, flat.
-        high: The highest.
-    """
+    """The lowest and the highest value that each cell of one field can take, flat."""
 
     low: np.ndarray
     high: np.ndarray
 
     def of(self, edit: Edit) -> "ValueRange":
-        """Pick out one edit's cells.
-
-        Args:
-            edit: An edit of this field.
-
-        Returns:
-            The ranges of its cells, in the sign of its target.
-        """
+        """Pick out the ranges of one edit's cells, in the sign of its target."""
         low = self.low[edit.cells]
         high = self.high[edit.cells]
         return ValueRange(low, high) if edit.sign > 0 else ValueRange(-high, -low)
 
     def is_apart_from(self, other: "ValueRange") -> np.ndarray:
-        """Compare the ranges with others of the same cells.
-
-        Args:
-            other: The other ranges.
-
-        Returns:
-            For each cell, whether its two ranges have no value in common, beyond rounding.
-        """
+        """Say for each cell whether its range and another have no value in common, beyond rounding."""
         pairs = ((self.high, other.low), (other.high, self.low))
         return np.any([(top < bottom) & ~np.isclose(top, bottom, rtol=1e-9, atol=0) for top, bottom in pairs], axis=0)
 
 
 def value_range(nominal: np.ndarray, variant: Variant, edits: Sequence[Edit]) -> ValueRange:
-    """Combine the ranges of the terms on one field.
-
-    Args:
-        nominal: The field's nominal values.
-        variant: The variant whose distributions count.
-        edits: Its edits of that field. Those that are off change nothing.
-
-    Returns:
-        The final range of each cell.
-    """
+    """Combine a variant's edits of one field into each cell's final range. Those that are off change nothing."""
     low = nominal.flatten()
     high = nominal.flatten()
     for edit in in_order(edits):
@@ -83,8 +55,8 @@ def value_range(nominal: np.ndarray, variant: Variant, edits: Sequence[Edit]) ->
                 low[cells] = products.min(axis=(0, 1))
                 high[cells] = products.max(axis=(0, 1))
             elif edit.operation == "add":
-                low[cells] = low[cells] + least
-                high[cells] = high[cells] + most
+                low[cells] += least
+                high[cells] += most
             else:
                 low[cells] = least
                 high[cells] = most
@@ -94,15 +66,7 @@ def value_range(nominal: np.ndarray, variant: Variant, edits: Sequence[Edit]) ->
 def check_field(
     opened: OpenedEnv, nominal: np.ndarray, variant: Variant, edits: Sequence[Edit], findings: Findings
 ) -> None:
-    """Report the terms on one field that contradict each other, or that can reach an impossible value.
-
-    Args:
-        opened: The variant's env.
-        nominal: The field's nominal values.
-        variant: The variant, or training.
-        edits: Those of its edits of the field that are on.
-        findings: Collects the mistakes.
-    """
+    """Report the edits of one field, all of them on, that contradict each other or can reach an impossible value."""
 
     def report(edit: Edit, mistake: Mistake) -> None:
         findings.add(mistake, variant.settings[edit.address].origin)
@@ -113,7 +77,6 @@ def check_field(
             if setters.setdefault(cell, edit) is not edit:
                 report(edit, two_sets(setters[cell].name, edit.name, f"{edit.target} of {label}"))
 
-    field = edits[0].field
     final = value_range(nominal, variant, edits)
     problems = (
         _impossible_values(opened, nominal, variant, edits)
@@ -122,10 +85,11 @@ def check_field(
     )
     for edit, message in problems.items():
         report(edit, Mistake(Code.IMPOSSIBLE_RANGE, message, NARROW_IT))
+
     storage = edits[0].storage
     is_in_spaces = isinstance(storage, Attribute) and storage.path in opened.attribute_hints.in_spaces
     if is_in_spaces and final.high.max() > nominal.max():
-        message = f"{field} can reach {final.high.max():g}, and the env's spaces were made for {nominal.max():g}"
+        message = f"{storage} can reach {final.high.max():g}, and the env's spaces were made for {nominal.max():g}"
         report(edits[-1], Mistake(Code.BEYOND_SPACE, message, "keep it at or below that"))
 
 
@@ -136,7 +100,8 @@ def _impossible_values(
 
     def among(chosen: Sequence[Edit]) -> dict[Edit, str]:
         final = value_range(nominal, variant, chosen)
-        return {edit: why for edit in chosen if (why := _why_impossible(opened, edit, final, nominal.ravel()))}
+        reasons = {edit: _why_impossible(opened, edit, final, nominal.ravel()) for edit in chosen}
+        return {edit: why for edit, why in reasons.items() if why}
 
     # Inertia follows only some of the terms on a mass, so those must also be possible without the others.
     found = among(edits) or among([edit for edit in edits if edit.scales_inertia])
@@ -166,6 +131,7 @@ def _crossing_ends(nominal: np.ndarray, variant: Variant, edits: Sequence[Edit])
     for row in np.unique(np.concatenate([edit.cells // 2 for edit in edits])):
         if not np.isfinite(nominal[row]).all() or (not may_meet and nominal[row, 0] >= nominal[row, 1]):
             continue  # the model does not use this row
+
         # Both ends are linear in each draw, so the gap between them is smallest with every draw at an end.
         corners = nominal[row][None]
         movers = [edit for edit in in_order(edits) if row in edit.cells // 2]
@@ -176,6 +142,7 @@ def _crossing_ends(nominal: np.ndarray, variant: Variant, edits: Sequence[Edit])
             new = {"set": 0 * old + draws, "scale": old * draws, "add": old + draws}[edit.operation]
             corners = np.where(np.isin(2 * row + np.arange(2), edit.cells), new, old).reshape(-1, 2)
             corners = _outermost(corners)
+
         lower, upper = corners[np.argmin(corners[:, 1] - corners[:, 0])]
         if lower > upper or (lower == upper and not may_meet):
             last = movers[-1]

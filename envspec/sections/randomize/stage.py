@@ -27,26 +27,20 @@ _ORDER = ("set", "scale", "add")
 
 
 def in_order(edits: Iterable[Edit]) -> list[Edit]:
-    """Sort edits as they combine: (set, or else nominal) * all scales + all adds.
-
-    Args:
-        edits: Some edits.
-
-    Returns:
-        The same, sorted.
-    """
+    """Sort edits as they combine: (set, or else nominal) * all scales + all adds."""
     return sorted(edits, key=lambda edit: _ORDER.index(edit.operation))
 
 
+def by_field(edits: Iterable[Edit]) -> dict[str, list[Edit]]:
+    """Group edits by the field that they change."""
+    groups: dict[str, list[Edit]] = {}
+    for edit in edits:
+        groups.setdefault(edit.field, []).append(edit)
+    return groups
+
+
 def switch_of(address: Address) -> Address:
-    """Name the constant draw that says whether a `set` is on. No value of its own draw could mean "leave it".
-
-    Args:
-        address: The address of the `set`'s own draws.
-
-    Returns:
-        The address of the switch, which is 1 for on and 0 for off.
-    """
+    """Name the constant draw that is 1 while a `set` is on, and else 0. No value of its own could mean "leave it"."""
     return (*address, "on")
 
 
@@ -55,11 +49,9 @@ class RandomizeStage(Stage[None]):
     """Gives the simulation each episode's fields. They always start from the nominal values, so nothing compounds.
 
     Attributes:
-        edits: The terms that are applied.
         nominal: The nominal values of each field that they change.
         switched: The addresses of the `set`s that have a switch.
         counts: The fields that the env gets as integers.
-        simulator: The env's MuJoCo model, if it has one.
     """
 
     acts_only_before = True
@@ -83,22 +75,13 @@ class RandomizeStage(Stage[None]):
         return initial._replace(fields=fields, set_cells=self._set_cells(xp, draws))
 
     def restricted_to(self, name: str) -> RandomizeStage:
-        """Leave out the edits of all fields but one, and but those that the env would otherwise keep from earlier.
-
-        Args:
-            name: The field to keep.
-
-        Returns:
-            The smaller stage.
-        """
-        return replace(self, edits=tuple(e for e in self.edits if e.field == name or e.storage.is_write_only))
+        """Leave out the edits of all fields but one, and but those that the env would otherwise keep from earlier."""
+        kept = [edit for edit in self.edits if edit.field == name or edit.storage.is_write_only]
+        return replace(self, edits=tuple(kept))
 
     @cached_property
     def _by_field(self) -> dict[str, list[Edit]]:
-        by_field: dict[str, list[Edit]] = {}
-        for edit in self.edits:
-            by_field.setdefault(edit.field, []).append(edit)
-        return by_field
+        return by_field(self.edits)
 
     @cached_property
     def _outside_model(self) -> frozenset[str]:
@@ -124,26 +107,28 @@ class RandomizeStage(Stage[None]):
     def _with_consequences(self, xp: Namespace, draws: Draws, simulator: Simulator, fields: Fields) -> Fields:
         """Add the linked targets to the model's edited fields, and then all that follows from either."""
         drawn = geometry.DrawnModel(xp, simulator, fields)
-        model = simulator.model
-        by_field = self._by_field
-        for target in sorted(by_field.keys() & LINKED):
+        for target in sorted(self._by_field.keys() & LINKED):
             link = simulator.link(target)
             before = link.read(xp, drawn.__getitem__)
-            numbers = self._combined(xp, draws, before, by_field[target])
+            numbers = self._combined(xp, draws, before, self._by_field[target])
             fields |= link.write(xp, drawn.__getitem__, numbers, numbers != before)
+
+        # A body's inertia grows with its mass, and the terms on the inertia itself come on top of that.
         leaders = [edit for edit in self.edits if edit.scales_inertia]
         if leaders:
+            model = simulator.model
             mass = self._combined(xp, draws, model.body_mass[None], leaders)
             follows = (mass != model.body_mass) & (model.body_mass != 0)
             ratio = xp.where(follows, mass / np.where(model.body_mass == 0, 1, model.body_mass), 1)
             inertia = model.body_inertia * ratio[..., None]
-            fields["body_inertia"] = self._combined(xp, draws, inertia, by_field.get("body_inertia", []))
-        if "body_inertia" in by_field:
+            fields["body_inertia"] = self._combined(xp, draws, inertia, self._by_field.get("body_inertia", []))
+        if "body_inertia" in self._by_field:
             # No principal moment of a real body exceeds the sum of the other two.
             inertia = fields["body_inertia"]
             changed = drawn.changed("body_inertia").any(axis=2, keepdims=True)
             possible = xp.minimum(inertia, inertia[..., [1, 2, 0]] + inertia[..., [2, 0, 1]])
             fields["body_inertia"] = xp.where(changed, possible, inertia)
+
         for rule in geometry.RULES:
             rule(drawn)
         return fields

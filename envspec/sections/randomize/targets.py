@@ -46,7 +46,6 @@ class Target(NamedTuple):
         sign: -1 if the field stores it negated.
         only: The types of element that have it, if not all do.
         columns: For a target that takes one column of its field, what all the columns mean.
-        storage: What holds the field.
     """
 
     field: str
@@ -60,15 +59,10 @@ class Target(NamedTuple):
     storage: Storage = IN_MODEL
 
     def is_impossible(self, value: float) -> bool:
-        """Compare a value with the target's floor.
-
-        Args:
-            value: A value that a draw can give.
-
-        Returns:
-            Whether no real system could have it.
-        """
-        return self.floor is not None and (value <= 0 if self.floor == "positive" else value < 0)
+        """Say whether a value is below the target's floor, so that no real system could have it."""
+        if self.floor == "positive":
+            return value <= 0
+        return self.floor == "non-negative" and value < 0
 
 
 _SIZED_GEOMS = OnlyTypes(
@@ -125,17 +119,7 @@ _POSITIVE_FIELDS = ("cranklength", "hfield_size", "impratio")
 
 
 def check_target(name: str) -> str:
-    """Validate the value of a term's `target`.
-
-    Args:
-        name: What the spec gives.
-
-    Returns:
-        The same name.
-
-    Raises:
-        Mistake: If it is neither a named target nor of one of the open forms.
-    """
+    """Validate a term's `target`: it must be a named one, or of one of the open forms."""
     if name not in TARGETS and not OPEN_TARGET.fullmatch(name):
         hint = suggest(name, [*TARGETS, *OPEN_TARGETS], "targets")
         raise Mistake(Code.UNKNOWN_NAME, f"there is no target {name!r}", hint)
@@ -151,14 +135,7 @@ def named_storage(name: str) -> Storage:
 
 
 def field_target(field: str) -> Target:
-    """Describe a whole field of MuJoCo's model as a target.
-
-    Args:
-        field: The field's name.
-
-    Returns:
-        The named target that covers the field, or else one whose floor is told from the end of the field's name.
-    """
+    """Describe a whole field of MuJoCo's model: as the named target that covers it, or else from its name's end."""
     for target in TARGETS.values():
         if target.field == field and target.column is None:
             # All of qpos0 can be drawn, although only some joints have a zero.
