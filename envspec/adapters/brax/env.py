@@ -17,12 +17,11 @@ from brax import envs
 
 from envspec.arrays import where
 from envspec.compat.brax import device_axis
-from envspec.engines.jax.env import JaxEnv
-from envspec.engines.jax.state import State, episodes_in
+from envspec.engines.jax.env import JaxEnv, step_with_record
+from envspec.engines.jax.state import State
 from envspec.errors import EnvspecError
 from envspec.layout.layout import Layout
 from envspec.pipeline import Pipeline, program_of
-from envspec.sections.episode.stage import reported
 from envspec.spec.variants import Variant
 from envspec.stats.statistics import Stats, fresh_stats
 from envspec.stats.training_progress import TrainingProgress, log_entries
@@ -97,17 +96,19 @@ class BraxEnv(envs.Env):
         if stats and self.hooks:
             earlier = self.hooks.stats_at_start()
             stats = replace(stats, returns=earlier.returns, progress=earlier.progress or stats.progress)
-        return self._to_brax(self._engine(len(rng)).reset(jnp.asarray(key), stats=stats), None)
+        state = self._engine(len(rng)).reset(jnp.asarray(key), stats=stats)
+        nowhere = jnp.zeros(len(rng), bool)
+        return self._to_brax(state, None, counts=nowhere, nans=nowhere)
 
     def step(self, state: envs.State, action: Array) -> envs.State:
         """Step every lane. Where an episode is `done`, the observation is the first of the next one."""
         if self.hooks:
             self.hooks.before_step()
         inner: State = state.pipeline_state
-        new = self._engine(len(inner.reward)).step(inner, action)
+        new, record = step_with_record(self._engine(len(inner.reward)), inner, action)
         if self.hooks:
             self.hooks.after_step(inner.stats, new.stats)
-        return self._to_brax(new, state)
+        return self._to_brax(new, state, record.counts, record.faults["nan"])
 
     @property
     def observation_size(self) -> ObservationSize:
@@ -124,19 +125,18 @@ class BraxEnv(envs.Env):
         """The name of the physics backend, or "abstract" if the env has no simulator."""
         return self._opened.simulator.backend if self._opened.simulator else "abstract"
 
-    def _to_brax(self, state: State, before: envs.State | None) -> envs.State:
+    def _to_brax(self, state: State, before: envs.State | None, counts: Array, nans: Array) -> envs.State:
         done = state.done.astype(float)
         truncation = state.truncated.astype(float)
         length = state.episode_length.astype(float)
-        earlier = before.pipeline_state if before else state
         per_episode = {name: state.metrics[name] for name in self._plan.wiring.metrics}
-        nan_ends = (state.errors["nan"] - earlier.errors["nan"]).astype(float)
+        nan_ends = nans.astype(float)
 
         # Brax's evaluator adds up metrics over an episode, so each of the spec's is given once, at the end.
         at_end = {name: value * done for name, value in per_episode.items()}
         metrics = (before.metrics if before else {}) | state.metrics | at_end | {"nan_ends": nan_ends}
 
-        # The training log shows these totals of each episode that is reported.
+        # The training log shows these totals of each episode that counts.
         totals = {"sum_reward": state.episode_return, "length": length, "nan_ends": nan_ends}
         if self._plan.curriculum:
             totals |= {name: jnp.full_like(length, level) for name, level in log_entries(state.levels).items()}
@@ -144,16 +144,12 @@ class BraxEnv(envs.Env):
             "steps": length,
             "truncation": truncation,
             "time_out": truncation,
-            "episode_done": self._reported(state, before).astype(float),
+            "episode_done": counts.astype(float),
             "episode_metrics": self._summed_metrics(state, before) | per_episode | totals,
         }
         # The trainers donate the state, which fails if it holds one buffer twice.
         outputs = jax.tree.map(jnp.copy, (state.obs, state.reward, done, metrics, info))
         return envs.State(state, *outputs)
-
-    def _reported(self, state: State, before: envs.State | None) -> Array:
-        """Find the lanes whose ending goes into Brax's training log."""
-        return reported(episodes_in(before.pipeline_state if before else state), state.done)
 
     def _summed_metrics(self, state: State, before: envs.State | None) -> dict[str, Array]:
         """Sum the env's own metrics over the episode so far, as Brax's `EpisodeWrapper` does for the training log."""

@@ -16,10 +16,10 @@ from envspec.adapters import groups
 from envspec.adapters.trainers import GARAGE
 from envspec.engines.host.single import SingleEnv
 from envspec.engines.host.vector import HostEnv
+from envspec.episodes.stagger import without_stagger
 from envspec.errors import EnvspecError, listing
 from envspec.pipeline import Pipeline, program_of
 from envspec.plan.plan import EVAL, NO_LIMIT, Plan
-from envspec.sections.episode.stage import without_stagger
 from envspec.stats import statistics
 from envspec.stats.statistics import Stats
 from envspec.stats.training_progress import refuse_curriculum

@@ -26,17 +26,18 @@ from envspec.adapters.sb3.records import LOADED
 from envspec.adapters.sb3.stats import EnvStats
 from envspec.arrays import tree_map
 from envspec.compat import sb3 as compat
-from envspec.engines.host.batch import BatchStep
+from envspec.engines.host.batch import Finals
+from envspec.engines.host.infos import episode_info
 from envspec.engines.host.vector import HostEnv, batch_of
+from envspec.episodes.record import StepRecord
 from envspec.errors import EnvspecError
 from envspec.kinds.simulation import Info
 from envspec.kinds.spaces import is_awkward
 from envspec.pipeline import Pipeline
 from envspec.plan.plan import env_repr
-from envspec.sections.episode.stage import reported
 from envspec.stats.statistics import Stats
 from envspec.stats.training_progress import Levels, log_entries
-from envspec.types import ArrayTree
+from envspec.types import Array, ArrayTree
 
 
 def spec_env_in(env: object) -> "SpecVecEnv | None":
@@ -163,22 +164,21 @@ class SpecVecEnv(VecEnv):
         There the observation is the next episode's first, and the info has `terminal_observation`, the spec's metrics,
         and the raw return under `episode`.
         """
-        batch = self._batch
-        nans = batch.errors["nan"].copy()
-        step = batch.step(self._actions, AutoresetMode.SAME_STEP)
+        obs, reward, record, finals = self._batch.advance(self._actions, AutoresetMode.SAME_STEP)
         self.steps_taken += self.num_envs
-        infos = batch.lane_infos()
-        if step.done:
-            self._end_episodes(step, infos)
-        for info, truncated in zip(infos, step.truncated.tolist(), strict=True):
+        infos = self._batch.lane_infos()
+        if finals:
+            self._end_episodes(record, finals, infos)
+        for info, truncated in zip(infos, record.truncated.tolist(), strict=True):
             info["TimeLimit.truncated"] = truncated
+        self.last_infos = infos
+
         if self._hindsight and self._hindsight.checks_steps:
             # A step that ends in NaN pays nothing, whatever its goals.
-            self._check_rewards(self._hindsight, step.obs, step.reward, infos, batch.errors["nan"] == nans)
-        if batch.plan.curriculum:
+            self._check_rewards(self._hindsight, obs, reward, infos, ~record.faults["nan"])
+        if self.plan.curriculum:
             self._log_levels()
-        self.last_infos = infos
-        return self._for_sb3(step.obs), step.reward.astype(np.float32), step.terminated | step.truncated, infos
+        return self._for_sb3(obs), reward.astype(np.float32), np.array(record.done), infos
 
     def has_attr(self, attr_name: str) -> bool:
         """Tell whether the single envs have an attribute. `action_masks` exists whenever the spec has a mask."""
@@ -240,20 +240,19 @@ class SpecVecEnv(VecEnv):
     def _for_sb3(self, obs: ArrayTree) -> VecEnvObs:
         return cast("VecEnvObs", self.converter.observation(obs))  # the host engine's arrays are NumPy's
 
-    def _end_episodes(self, step: BatchStep, infos: list[Info]) -> None:
+    def _end_episodes(self, record: StepRecord, finals: Finals, infos: list[Info]) -> None:
         """Where a lane has started again, move its info to `reset_infos`, and put the episode's last in its place."""
-        assert step.final_obs is not None
-        final_obs = self.converter.observation(step.final_obs)
+        final_obs = self.converter.observation(finals.obs)
         seconds = round(time.time() - self._start_time, 6)
-        last_step = self._batch.step_info(step.ended)
-        summary = self._batch.episode_info(step.ended)
-        is_reported = reported(step.ended, step.terminated | step.truncated)
-        for row in step.done:
+        last_step = self._batch.step_info(finals.episode)
+        summary = episode_info(record)
+        for row, final_info in finals.infos.items():
             own = itemgetter(row)
-            self.reset_infos[row] = infos[row]
-            info = infos[row] = step.final_infos[row] | tree_map(own, last_step)
+            info = final_info | tree_map(own, last_step)
             info["terminal_observation"] = tree_map(own, final_obs)
-            if is_reported[row]:
+            self.reset_infos[row] = infos[row]
+            infos[row] = info
+            if record.counts[row]:
                 info |= tree_map(own, summary)
                 info["episode"] = {"r": float(info["episode_return"]), "l": int(info["episode_length"]), "t": seconds}
 
@@ -273,7 +272,7 @@ class SpecVecEnv(VecEnv):
         obs: ArrayTree,
         rewards: np.ndarray,
         infos: list[dict[str, Any]],
-        lanes: np.ndarray,
+        lanes: Array,
     ) -> None:
         rows = np.flatnonzero(lanes).tolist()
         if not rows:
