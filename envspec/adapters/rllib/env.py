@@ -51,10 +51,6 @@ class Setup:
         # The cached properties stay out, so that a checkpoint does not depend on the classes of the plan.
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
-    def __setstate__(self, state: dict[str, object]) -> None:
-        # The first release stored the cached properties too. Its plan may not fit today's engine, so it is dropped.
-        vars(self).update({field.name: state[field.name] for field in fields(self)})
-
     @cached_property
     def plan(self) -> Plan:
         """The training plan."""
