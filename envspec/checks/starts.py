@@ -21,10 +21,9 @@ from envspec.errors import listing
 from envspec.kinds.mujoco.opened import OpenedModel
 from envspec.kinds.table import MODEL_KIND
 from envspec.physics.elements import BALL, FREE, HINGE, SLIDE
-from envspec.physics.falling import Falls
 from envspec.physics.model_editor import ModelEditor
 from envspec.physics.resting import why_cannot_rest
-from envspec.physics.start_faults import StartFault, faults_of, outside_limit
+from envspec.physics.start_faults import Falls, StartFault, faults_of, outside_limit
 from envspec.physics.starts import changed_state
 from envspec.sections.randomize.binding import BoundRandomize
 from envspec.sections.start.binding import BoundStart

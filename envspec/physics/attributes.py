@@ -15,8 +15,7 @@ class AttributeHints(NamedTuple):
         typical: The attributes that a starter spec randomizes.
         positive: The attributes that must stay above zero.
         in_spaces: The attributes that the env copies into its observation or action space when it is constructed.
-        derived: For each attribute that the env computes only once from others, a function of the env that computes it
-            again.
+        derived: For each attribute that the env computes only once from others, a function that computes it again.
     """
 
     typical: tuple[str, ...] = ()
@@ -72,13 +71,10 @@ _BY_LIBRARY = {"gymnasium": _BY_CLASS, "gymnax": _BY_GYMNAX_CLASS}
 
 
 def known_attributes(env: object) -> AttributeHints:
-    """Look up the hints for an env by its class, or by the library's class that it inherits from.
-
-    Args:
-        env: The env, without its wrappers.
-
-    Returns:
-        The hints, which are empty for any env that is not one of the classic-control envs.
-    """
-    found = (_BY_LIBRARY.get(cls.__module__.partition(".")[0], {}).get(cls.__name__) for cls in type(env).__mro__)
-    return next((hints for hints in found if hints is not None), AttributeHints())
+    """Look up the hints for an unwrapped env, by its class or a base of that. Only classic control has any."""
+    for cls in type(env).__mro__:
+        library = cls.__module__.partition(".")[0]
+        hints = _BY_LIBRARY.get(library, {}).get(cls.__name__)
+        if hints is not None:
+            return hints
+    return AttributeHints()

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import mujoco
 import numpy as np
 
-from envspec.physics.elements import HINGE, SLIDE
+from envspec.physics.elements import HINGE, SLIDE, field_of
 from envspec.types import Array
 
 if TYPE_CHECKING:
@@ -88,41 +88,17 @@ BRAX_FIELDS: dict[str, list[BraxField]] = {
 
 
 def brax_fields(backend: str, field: str) -> list[BraxField]:
-    """Find the places from which a backend reads a MuJoCo field.
-
-    Args:
-        backend: One of `BACKENDS`.
-        field: MuJoCo's name for the field, such as "body_mass".
-
-    Returns:
-        The places in a Brax `System`. There are none for MuJoCo's own backends, or if the backend ignores the field.
-    """
+    """Find the places in a Brax `System` from which a backend reads a field. MuJoCo's own backends have none."""
     return [place for place in BRAX_FIELDS.get(field, []) if backend in place.backends]
 
 
 def has_field(backend: str, field: str) -> bool:
-    """Say whether a backend has a place for a MuJoCo field.
-
-    Args:
-        backend: One of `BACKENDS`.
-        field: MuJoCo's name for the field, such as "body_mass".
-
-    Returns:
-        False if this is one of Brax's own backends and it does not read the field.
-    """
+    """Say whether a backend has a place for a MuJoCo field. Only Brax's own lack some."""
     return backend not in BRAX_OWN or bool(brax_fields(backend, field))
 
 
 def with_brax_fields(model: mujoco.MjModel, fields: Mapping[str, Array]) -> dict[str, Any]:
-    """Add Brax's copies to some fields, so that every backend and the env's own code see the same values.
-
-    Args:
-        model: The nominal model, for its structure.
-        fields: One lane's values, by MuJoCo's names.
-
-    Returns:
-        A new dict with `fields`, and with each of their copies under its path in a Brax `System`.
-    """
+    """Add Brax's copies to one lane's fields, by their paths, so that every backend and the env's own code agree."""
     paths = dict(fields)
     for field, values in fields.items():
         for path, part, _, convert in BRAX_FIELDS.get(field, []):
@@ -131,17 +107,11 @@ def with_brax_fields(model: mujoco.MjModel, fields: Mapping[str, Array]) -> dict
 
 
 def as_simulated(backend: str, live: "mjx.Model", field: str) -> np.ndarray:
-    """Read a field as the backend will use it. Brax's envs often change Brax's copy and leave MuJoCo's as it was.
+    """Copy a field of an env's own `System` or MJX model as the backend will use it, in MuJoCo's shape and float64.
 
-    Args:
-        backend: One of `BACKENDS`.
-        live: The env's own Brax `System` or MJX model.
-        field: MuJoCo's name for the field, such as "body_mass".
-
-    Returns:
-        A float64 copy of the values, in the shape of MuJoCo's field.
+    Brax's envs often change Brax's copy, and leave MuJoCo's as it was.
     """
-    values = np.array(attrgetter(field)(live), np.float64)
+    values = field_of(live, field)
     for path, part, _, convert in brax_fields(backend, field):
         own = np.asarray(attrgetter(path)(live))
         if field == "body_inertia":

@@ -18,46 +18,42 @@ _DECIDE_SIMPLICITY = ("body_ipos", "body_iquat", "jnt_pos", "jnt_axis")
 
 
 class BatchEditor:
-    """Applies draws to the lanes of one batch."""
+    """Applies draws to the lanes of one batch, which all have the nominal model at first."""
 
     def __init__(self, batch: Batch, simulator: Simulator) -> None:
-        """Prepare to edit a batch. Nothing is written yet.
-
-        Args:
-            batch: The batch, whose lanes all have the nominal model.
-            simulator: That model.
-        """
         self._batch = batch
         self._simulator = simulator
         self._nominal: dict[str, np.ndarray] = {}  # of every field that has been drawn so far
         self._has_own_constants = np.zeros(batch.nsim, bool)
 
     def apply(self, rows: np.ndarray, fields: Fields) -> None:
-        """Give some lanes new draws, and derive the constants. The lanes must be reset afterwards.
+        """Give some lanes, in order, a row each of whole fields, and derive their constants. Reset them afterwards.
 
-        Args:
-            rows: The lanes, in order.
-            fields: The values of whole fields, with a row for each of those lanes.
-
-        Raises:
-            mujoco.batch.SimulationError: If MuJoCo cannot derive the constants of some lanes.
+        It raises `mujoco.batch.SimulationError` if MuJoCo cannot derive the constants of some.
         """
+        model = self._simulator.model
         for field in fields.keys() - self._nominal.keys() - set(CONSTANTS):
-            self._nominal[field] = field_of(self._simulator.model, field)
+            self._nominal[field] = field_of(model, field)
+
+        # A field that was drawn earlier, and is not now, goes back to its nominal values.
         is_changed = np.zeros(len(rows), bool)
         for field, nominal in self._nominal.items():
             values = fields.get(field, nominal)
-            self._batch.expand(field)[rows] = punctual(field, values, self._simulator.model.opt.timestep)
+            self._batch.expand(field)[rows] = punctual(field, values, model.opt.timestep)
             if field in fields and not field.endswith(INERT):
                 is_changed |= (values != nominal).reshape(len(rows), -1).any(axis=1)
+
         is_outdated = is_changed | self._has_own_constants[rows]
         self._has_own_constants[rows] = is_changed
         if is_outdated.any():
             self._derive_constants(rows[is_outdated])
-        if len(neutral := rows[is_outdated & ~is_changed]):  # a factory may have set constants by hand
+
+        # A lane that is nominal again gets the model's very constants, as a factory may have set them by hand.
+        neutral = rows[is_outdated & ~is_changed]
+        if len(neutral):
             for name in (*CONSTANTS, *FRAME_FLAGS, "tendon_lengthspring"):
                 constants = self._batch.expand(name)
-                constants[neutral] = getattr(self._simulator.model, name)[: constants.shape[1]]
+                constants[neutral] = getattr(model, name)[: constants.shape[1]]
 
     def drawn(self) -> Fields:
         """Return a copy of each field that has been drawn, with a row for every lane."""

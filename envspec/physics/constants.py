@@ -21,7 +21,7 @@ from envspec.errors import EnvspecError
 from envspec.physics import quaternions
 from envspec.physics.backends import WARP
 from envspec.physics.derivations import ALONG_TENDONS, stays_simple
-from envspec.physics.elements import BALL, FREE, driven_joint, field_of
+from envspec.physics.elements import BALL, FREE, driven_joint, field_of, subtrees
 from envspec.physics.simulator import Simulator
 from envspec.types import Array
 
@@ -45,41 +45,50 @@ class _Pose(NamedTuple):
 
 
 def derived_constants(simulator: Simulator, edited: mjx.Model, drawn: Collection[str]) -> dict[str, Array]:
-    """Derive the constants that a draw has made stale.
+    """Derive the constants that the `drawn` fields of one lane's model have made stale, by their paths in it.
 
-    Args:
-        simulator: The nominal model.
-        edited: One lane's MJX model, with the drawn fields.
-        drawn: The names of those fields.
-
-    Returns:
-        The constants by their path in the model. Under a neutral draw they have exactly their nominal values.
+    Under a neutral draw they have exactly their nominal values.
     """
     model = simulator.model
     drawn = set(drawn)
-    # A hinge's zero moves no body, as the reference pose moves with it. Only tendons and free joints feel it.
-    moving = drawn & (ALONG_TENDONS - {"qpos_spring"} if model.ntendon else _GEOMETRIC - {"qpos0"})
-    moving |= drawn & (_TRANSMISSION if model.nu else set())
+    moving = drawn & _moving_fields(model)
     stale = moving | (drawn & (_INERTIAL | _MOUNTS))
-    derived: dict[str, Array] = {}
     has_springs = drawn & ALONG_TENDONS and model.ntendon and simulator.derivations.spring_lengths.any()
     if simulator.backend == WARP and (moving or has_springs):
         edited = _kinematic_model(model).tree_replace({name: attrgetter(name)(edited) for name in drawn})
-    with jax.default_matmul_precision("highest"):
+
+    derived: dict[str, Array] = {}
+    with jax.default_matmul_precision("highest"):  # a GPU would multiply matrices with fewer digits
         if stale and model.nv:
             # Masses and inertias leave the pose as it is, so C MuJoCo works it out, and no kinematics are compiled.
             pose = _traced_pose(edited) if moving else _fixed_pose(model)
             derived = _mounts(model, edited, pose)
             if stale - _MOUNTS:
                 derived |= _weights(model, edited, pose)
+            # Without a rotor's armature, a gear leaves the mass matrix as it is.
             if stale <= {"actuator_gear"} and not model.actuator_armature.any():
                 derived = {"actuator_acc0": derived["actuator_acc0"]}
         if has_springs:
             stale |= drawn & ALONG_TENDONS
             derived["tendon_lengthspring"] = _spring_lengths(simulator, edited)
+
+    # What is derived here rounds differently from MuJoCo's own, so a neutral draw keeps that.
     is_neutral = jnp.array([(getattr(edited, name) == getattr(model, name)).all() for name in sorted(stale)]).all()
-    otherwise = {name: getattr(edited, name) if name in drawn else field_of(model, name) for name in derived}
-    return {name: jnp.where(is_neutral, otherwise[name].reshape(new.shape), new) for name, new in derived.items()}
+    for name, new in derived.items():
+        old = getattr(edited, name) if name in drawn else field_of(model, name)
+        derived[name] = jnp.where(is_neutral, old.reshape(new.shape), new)
+    return derived
+
+
+def _moving_fields(model: mujoco.MjModel) -> set[str]:
+    """The fields that move this model's bodies, tendons or transmissions in the reference pose."""
+    # A hinge's zero moves no body, as the reference pose moves with it. Only tendons and free joints feel it.
+    fields = _GEOMETRIC - {"qpos0"}
+    if model.ntendon:
+        fields |= ALONG_TENDONS - {"qpos_spring"}
+    if model.nu:
+        fields |= _TRANSMISSION
+    return fields
 
 
 def _kinematic_model(model: mujoco.MjModel) -> mjx.Model:
@@ -101,6 +110,7 @@ def _kinematic_model(model: mujoco.MjModel) -> mjx.Model:
 
 def _weights(model: mujoco.MjModel, edited: mjx.Model, pose: _Pose) -> dict[str, Array]:
     """The subtrees' masses, and the inverse weights by which the solver scales each constraint's softness."""
+    # The mass matrix is the sum of J' M J over the bodies, with J taken at the centre of mass and its principal axes.
     mass = edited.body_mass
     lever = jnp.einsum("bij,bj->bi", pose.rotation, edited.body_ipos)
     linear = pose.linear + jnp.cross(pose.angular, lever[:, :, None], axis=1)
@@ -115,6 +125,7 @@ def _weights(model: mujoco.MjModel, edited: mjx.Model, pose: _Pose) -> dict[str,
     inverse = jnp.linalg.inv(inertia)
 
     def weight(jacobian: Array) -> Array:
+        """The acceleration that a unit force gives along each row of a Jacobian."""
         return ((jacobian @ inverse) * jacobian).sum(axis=-1)
 
     # MuJoCo takes a shortcut for a lone body on slides: its weights are those of its mass, armature or not.
@@ -161,6 +172,7 @@ def _mounts(model: mujoco.MjModel, edited: mjx.Model, pose: _Pose) -> dict[str, 
     weights = subtrees(model) * edited.body_mass
     total = weights.sum(axis=1, keepdims=True)
     subtree_centres = jnp.where(total > 0, weights @ centres / jnp.where(total > 0, total, 1), centres)
+
     mounts: dict[str, Array] = {}
     for kind in ("cam", "light"):
         if not getattr(model, f"n{kind}"):
@@ -168,7 +180,8 @@ def _mounts(model: mujoco.MjModel, edited: mjx.Model, pose: _Pose) -> dict[str, 
         bodies = getattr(model, f"{kind}_bodyid")
         targets = getattr(model, f"{kind}_targetbodyid")
         rotation = pose.rotation[bodies]
-        mounts[f"{kind}_pos0"] = offset = jnp.einsum("cij,cj->ci", rotation, getattr(edited, f"{kind}_pos"))
+        offset = jnp.einsum("cij,cj->ci", rotation, getattr(edited, f"{kind}_pos"))
+        mounts[f"{kind}_pos0"] = offset
         tracked = subtree_centres[np.where(targets >= 0, targets, bodies)]
         mounts[f"{kind}_poscom0"] = pose.position[bodies] + offset - tracked
         if kind == "cam":
@@ -193,14 +206,6 @@ def _matrix(quaternion: Array) -> Array:
     return quaternions.rotate(jnp, quaternion[None], jnp.eye(3)).T
 
 
-def subtrees(model: mujoco.MjModel) -> np.ndarray:
-    """Entry (a, b) says whether body b is in the subtree of body a."""
-    within = np.eye(model.nbody)
-    for body in range(model.nbody - 1, 0, -1):
-        within[model.body_parentid[body]] += within[body]
-    return within
-
-
 def _dof_averages(model: mujoco.MjModel) -> np.ndarray:
     """Free and ball joints share one weight among each three dofs."""
     joint = model.dof_jntid
@@ -218,6 +223,7 @@ def _fixed_pose(model: mujoco.MjModel) -> _Pose:
     linear, angular = np.zeros((2, model.nbody, 3, model.nv))
     for body in range(model.nbody):
         mujoco.mj_jacBody(model, data, linear[body], angular[body], body)
+
     # Unit velocities give these Jacobians without their sparse formats, which change between MuJoCo's releases.
     tendon = np.zeros((model.ntendon, model.nv))
     moment = np.zeros((model.nout, model.nv))  # a row for each force, however many controls its actuator has
@@ -226,8 +232,8 @@ def _fixed_pose(model: mujoco.MjModel) -> _Pose:
         mujoco.mj_fwdVelocity(model, data)
         tendon[:, dof] = data.ten_velocity
         moment[:, dof] = data.actuator_velocity
-    frames = data.xpos.copy(), data.xmat.reshape(-1, 3, 3).copy()
-    return _Pose(*frames, linear, angular, tendon, data.ten_length.copy(), moment)
+    rotation = data.xmat.reshape(-1, 3, 3).copy()
+    return _Pose(data.xpos.copy(), rotation, linear, angular, tendon, data.ten_length.copy(), moment)
 
 
 def _traced_pose(edited: mjx.Model) -> _Pose:

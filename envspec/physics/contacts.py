@@ -1,8 +1,7 @@
-"""Finds the friction that contacts really get, which is often not the friction that was drawn.
+"""Finds which geoms can touch, and the friction that their contacts really get, which is often not the one drawn.
 
 MuJoCo gives a contact the friction of the geom with priority. Between equals it takes the larger, unless the option
-`fricmix` says otherwise. The compiler uses this module to find a friction term that the other geom, usually the floor,
-would override.
+`fricmix` says otherwise. So the other geom, usually the floor, may override a friction term.
 """
 
 from collections.abc import Callable
@@ -56,15 +55,9 @@ def _mix_of(model: mujoco.MjModel) -> str:
 
 
 def contacts_of(model: mujoco.MjModel, geoms: np.ndarray, column: int = 0) -> Contacts:
-    """Find the contacts of some geoms, other than those of a <pair>, which has its own friction.
+    """Find the contacts of some geoms that have sliding, torsional or rolling friction, for `column` 0, 1 or 2.
 
-    Args:
-        model: The model.
-        geoms: The indices of the geoms.
-        column: 0, 1 or 2, for the contacts that have sliding, torsional or rolling friction.
-
-    Returns:
-        Every pair of one of `geoms` and a geom that can touch it with that kind of friction.
+    Those of a <pair> are left out, as that has its own friction.
     """
     partners = [_partners(model, geom) for geom in geoms]
     geom = np.repeat(geoms, [len(each) for each in partners])
@@ -75,16 +68,9 @@ def contacts_of(model: mujoco.MjModel, geoms: np.ndarray, column: int = 0) -> Co
 
 
 def why_friction_is_unused(model: mujoco.MjModel, contacts: Contacts, low: np.ndarray, high: np.ndarray) -> str | None:
-    """Explain why no contact can ever take the friction of a randomized geom.
+    """Explain why none of the randomized geoms' contacts can ever take their friction, or return None if one can.
 
-    Args:
-        model: The compiled model.
-        contacts: The contacts of the randomized geoms, from `contacts_of`.
-        low: The lowest friction that each geom of the model can have.
-        high: The highest friction that each geom of the model can have.
-
-    Returns:
-        The reason, as part of a message, or None if some contact can take it.
+    `low` and `high` bound the friction of each geom of the model.
     """
     geom, partner, rank, mix = contacts
     if not len(geom):
@@ -94,25 +80,19 @@ def why_friction_is_unused(model: mujoco.MjModel, contacts: Contacts, low: np.nd
         GEOMETRIC_MEAN: high[partner] > 0,
         SMALLER: low[geom] < high[partner],
     }[mix]
-    if ((rank > 0) | ((rank == 0) & (counts_among_equals | np.isin(partner, geom)))).any():
+    is_partner_drawn = np.isin(partner, geom)
+    counts = (rank > 0) | ((rank == 0) & (counts_among_equals | is_partner_drawn))
+    if counts.any():
         return None
     rivals = geom_names(model, partner)
     return f"a contact takes {mix}, or that of the geom with priority, and it is outranked by {rivals}"
 
 
 def masked_contacts(model: mujoco.MjModel, contacts: Contacts, low: np.ndarray, high: np.ndarray) -> Contacts | None:
-    """Find out whether the other geoms' friction hides an end of a randomized range.
+    """Return the randomized geoms' contacts if in all of them the partner hides an end of the range, and else None.
 
-    Only contacts with the ground count, where there are any, because a robot's own parts seldom touch each other.
-
-    Args:
-        model: The compiled model.
-        contacts: The contacts of the randomized geoms, from `contacts_of`.
-        low: The lowest friction that each geom of the model can have.
-        high: The highest.
-
-    Returns:
-        The contacts that count, if an end is hidden in all of them. Otherwise None.
+    `low` and `high` bound the friction of each geom of the model. Only contacts with the ground count, where there are
+    any, because a robot's own parts seldom touch each other.
     """
     on_ground = model.body_weldid[model.geom_bodyid[contacts.partner]] == 0
     chosen = contacts.where(on_ground) if on_ground.any() else contacts
@@ -122,33 +102,51 @@ def masked_contacts(model: mujoco.MjModel, contacts: Contacts, low: np.ndarray, 
         is_masked |= (rank == 0) & (low[partner] > low[geom])
     elif mix == SMALLER:
         is_masked |= (rank == 0) & (high[partner] < high[geom])
-    return chosen if len(geom) and (is_masked & ~np.isin(partner, contacts.geom)).all() else None
+    is_masked &= ~np.isin(partner, contacts.geom)  # a partner that is drawn too hides nothing
+    return chosen if len(geom) and is_masked.all() else None
 
 
 def geom_names(model: mujoco.MjModel, geoms: np.ndarray) -> str:
-    """Name some geoms for a message.
-
-    Args:
-        model: The compiled model.
-        geoms: The indices of the geoms, which may repeat.
-
-    Returns:
-        The names of the first five, separated by commas. A geom without a name is given by its index.
-    """
+    """Name the first five different ones of some geoms, for a message."""
     return ", ".join(model.geom(geom).name or f"geom #{geom}" for geom in np.unique(geoms)[:5])
+
+
+def touching_pairs(model: mujoco.MjModel, bodies: np.ndarray) -> np.ndarray:
+    """List the pairs of geoms that can collide, as rows of one of the flagged bodies' and one of the others'."""
+    if model.opt.disableflags & mujoco.mjtDisableBit.mjDSBL_CONTACT.value:
+        return np.zeros((0, 2), int)
+    is_own = bodies[model.geom_bodyid]
+    own = np.flatnonzero(is_own)[:, None]
+    others = np.flatnonzero(~is_own)
+    rows, columns = np.nonzero(_pass_filters(model, own, others) | _are_paired(model, own, others))
+    return np.column_stack([own[rows, 0], others[columns]])
 
 
 def _partners(model: mujoco.MjModel, geom: int) -> np.ndarray:
     """The geoms that can touch this one, other than through a <pair>."""
-    can_touch = (model.geom_contype[geom] & model.geom_conaffinity) | (
-        model.geom_conaffinity[geom] & model.geom_contype
-    )
-    body = model.geom_bodyid
+    others = np.arange(model.ngeom)
+    can_touch = _pass_filters(model, geom, others) & ~_are_paired(model, geom, others)
+
+    # Bodies that are welded together never collide. Nor do a parent and its child, unless the parent is the world.
     weld = model.body_weldid[model.geom_bodyid]
-    paired = [*model.pair_geom2[model.pair_geom1 == geom], *model.pair_geom1[model.pair_geom2 == geom]]
-    signatures = (np.minimum(body, body[geom]) << 16) + np.maximum(body, body[geom])
-    apart = (weld != weld[geom]) & ~np.isin(signatures, model.exclude_signature)
+    can_touch &= weld != weld[geom]
     if weld[geom] and not model.opt.disableflags & mujoco.mjtDisableBit.mjDSBL_FILTERPARENT.value:
         parent = model.body_weldid[model.body_parentid[weld]]
-        apart &= (weld == 0) | ((parent != weld[geom]) & (weld != parent[geom]))
-    return np.setdiff1d(np.flatnonzero((can_touch != 0) & apart), np.array(paired, int))
+        can_touch &= (weld == 0) | ((parent != weld[geom]) & (weld != parent[geom]))
+    return np.flatnonzero(can_touch)
+
+
+def _pass_filters(model: mujoco.MjModel, first: np.ndarray | int, second: np.ndarray) -> np.ndarray:
+    """Whether the `contype` and `conaffinity` of geoms match, and no <exclude> parts their bodies. They broadcast."""
+    shared_bits = model.geom_contype[first] & model.geom_conaffinity[second]
+    shared_bits |= model.geom_conaffinity[first] & model.geom_contype[second]
+    lower_body = np.minimum(model.geom_bodyid[first], model.geom_bodyid[second])
+    higher_body = np.maximum(model.geom_bodyid[first], model.geom_bodyid[second])
+    return (shared_bits != 0) & ~np.isin((lower_body << 16) + higher_body, model.exclude_signature)
+
+
+def _are_paired(model: mujoco.MjModel, first: np.ndarray | int, second: np.ndarray) -> np.ndarray:
+    """Whether a <pair> joins geoms, in either order. They then collide whatever the filters say."""
+    forwards = model.pair_geom1 * model.ngeom + model.pair_geom2
+    backwards = model.pair_geom2 * model.ngeom + model.pair_geom1
+    return np.isin(first * model.ngeom + second, np.concatenate([forwards, backwards]))

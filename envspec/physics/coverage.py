@@ -20,7 +20,7 @@ _GEOM = mujoco.mjtGeom
 _DISABLE = mujoco.mjtDisableBit
 _IN_JAX = (MJX, *BRAX_OWN)
 _HIT_BY_NO_RAY = (_GEOM.mjGEOM_HFIELD.value, _GEOM.mjGEOM_CYLINDER.value, _GEOM.mjGEOM_SDF.value)
-_ALSO_OLD_WARP = _IN_JAX if IS_MUJOCO_4 else (*_IN_JAX, WARP)
+_ALSO_OLD_WARP = _IN_JAX if IS_MUJOCO_4 else (*_IN_JAX, WARP)  # for what Warp has learnt in version 4
 
 
 class Gap(NamedTuple):
@@ -147,7 +147,8 @@ def require_sensors(backend: str, model: mujoco.MjModel, sensors: Iterable[int])
     """Refuse to read sensors to which a backend would give wrong values."""
     for gap in SENSOR_GAPS:
         if backend in gap.backends:
-            _refuse(gap, backend, model, np.intersect1d(np.flatnonzero(gap.find(model)), list(sensors)).astype(int))
+            are_read = np.intersect1d(np.flatnonzero(gap.find(model)), list(sensors))
+            _refuse(gap, backend, model, are_read.astype(int))
 
 
 def ignored_sensors(backend: str, model: mujoco.MjModel) -> np.ndarray:

@@ -2,8 +2,6 @@
 
 A derived value follows a draw, as it would if the model were compiled again. A value that was set by hand stays. The
 compiled model does not record which is which, so each is derived once more here and compared.
-
-`geometry`, `constants` and `model_editor` use the result to decide what to update after a draw.
 """
 
 import copy
@@ -39,42 +37,29 @@ class Derivations(NamedTuple):
 
 
 def find_derivations(model: mujoco.MjModel) -> Derivations:
-    """Find which values of a model were derived.
-
-    Args:
-        model: The compiled model, which is not changed.
-
-    Returns:
-        A flag for each value that could have been either derived or set by hand.
-    """
+    """Find which values of a model were derived."""
+    # Spoil the second anchors. Those that `mj_setConst` brings back are derived.
     again = copy.copy(model)
     again.eq_data[:, 3:6] += 1
     again.body_simple[~stays_simple(np, model, lambda field: getattr(model, field))] = 0
     data = mujoco.MjData(again)
     mujoco.mj_setConst(again, data)
 
-    def is_same(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        return np.isclose(first, second, rtol=1e-6, atol=1e-9).all(axis=-1)
-
     # Simulating each muscle again could take minutes. A range that was typed has few digits, and a simulated one all.
     typed = np.array([float(f"{end:.10g}") == end for end in model.actuator_lengthrange.flat], bool).reshape(-1, 2)
     return Derivations(
-        anchors=is_same(again.eq_data, model.eq_data) & (model.eq_objtype == mujoco.mjtObj.mjOBJ_BODY.value),
-        spring_lengths=is_same(resting_lengths(model, data)[:, None], model.tendon_lengthspring),
-        length_ranges=~(typed[:, 0] & typed[:, 1]),
+        anchors=_is_same(again.eq_data, model.eq_data) & (model.eq_objtype == mujoco.mjtObj.mjOBJ_BODY.value),
+        spring_lengths=_is_same(resting_lengths(model, data)[:, None], model.tendon_lengthspring),
+        length_ranges=~typed.all(axis=1),
     )
 
 
+def _is_same(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.isclose(first, second, rtol=1e-6, atol=1e-9).all(axis=-1)
+
+
 def resting_lengths(model: mujoco.MjModel, scratch: mujoco.MjData) -> np.ndarray:
-    """Compute the tendons' lengths in the pose `qpos_spring`.
-
-    Args:
-        model: The compiled model, which is not changed.
-        scratch: Data of that model to compute in. Its state is overwritten.
-
-    Returns:
-        The lengths, of shape (ntendon,).
-    """
+    """Compute each tendon's length in the pose `qpos_spring`. It overwrites the state of `scratch`."""
     scratch.qpos = model.qpos_spring
     for stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_tendon):
         stage(model, scratch)
@@ -82,22 +67,18 @@ def resting_lengths(model: mujoco.MjModel, scratch: mujoco.MjData) -> np.ndarray
 
 
 def stays_simple(xp: Namespace, model: mujoco.MjModel, values: Callable[[str], Array]) -> Array:
-    """Say for each body whether its frames still allow MuJoCo's shortcuts for simple bodies.
+    """Flag the bodies, as (..., nbody), whose frames still allow MuJoCo's shortcuts for simple bodies.
 
-    Args:
-        xp: NumPy or `jax.numpy`.
-        model: The model, for its structure.
-        values: Gives the values of a field, of one lane or with the lanes first.
-
-    Returns:
-        Flags of shape (..., nbody): true where the inertial frame is the body's own, and its joints are at its origin
-        and along its axes.
+    For those, the inertial frame must be the body's own, and its joints at its origin and along its axes. `values`
+    gives a field of one lane, or with the lanes first.
     """
 
     def count_nonzero(vectors: Array) -> Array:
         return (xp.abs(vectors) > _SAME_FRAME).sum(axis=-1)
 
-    tilted = np.isin(model.jnt_type, (SLIDE, HINGE)) & (count_nonzero(values("jnt_axis")) > 1)
-    moved_joints = tilted | (count_nonzero(values("jnt_pos")) > 0)
-    has_moved_joint = ((np.arange(model.nbody)[:, None] == model.jnt_bodyid) & moved_joints[..., None, :]).any(axis=-1)
-    return (count_nonzero(values("body_ipos")) + count_nonzero(values("body_iquat")[..., 1:]) == 0) & ~has_moved_joint
+    is_tilted = np.isin(model.jnt_type, (SLIDE, HINGE)) & (count_nonzero(values("jnt_axis")) > 1)
+    is_moved = is_tilted | (count_nonzero(values("jnt_pos")) > 0)
+    owns_joint = np.arange(model.nbody)[:, None] == model.jnt_bodyid
+    has_moved_joint = (owns_joint & is_moved[..., None, :]).any(axis=-1)
+    is_centred = count_nonzero(values("body_ipos")) + count_nonzero(values("body_iquat")[..., 1:]) == 0
+    return is_centred & ~has_moved_joint

@@ -5,6 +5,7 @@ The compiler uses this module to get from names to rows, and to label the rows i
 """
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from operator import attrgetter
 from types import MappingProxyType
 from typing import NamedTuple
@@ -36,6 +37,7 @@ _OWNERS = {
 # An actuator may have several controls, and several force outputs. Its other fields have one row for each actuator.
 _BY_CONTROL = ("actuator_ctrlrange", "actuator_ctrllimited")
 _BY_OUTPUT = ("actuator_gear", "actuator_acc0", "actuator_length0", "actuator_lengthrange")
+_ON_A_JOINT = (mujoco.mjtTrn.mjTRN_JOINT.value, mujoco.mjtTrn.mjTRN_JOINTINPARENT.value)
 
 
 class Elements(NamedTuple):
@@ -45,8 +47,7 @@ class Elements(NamedTuple):
         noun: What messages call one of them, such as "joint".
         names: The name of each element, or the empty string where the model gives none.
         rows: The rows of the field that each element owns.
-        unglobbed: The elements that a glob does not match, such as the world body. They must be selected by name or
-            index.
+        unglobbed: Those that only their name or index selects, and no glob, such as the world body.
         aliases: Other names by which some elements can be selected: a free joint goes by its body's.
     """
 
@@ -57,158 +58,98 @@ class Elements(NamedTuple):
     aliases: Mapping[str, int] = MappingProxyType({})
 
     def with_rows_of(self, size: int) -> "Elements":
-        """Count the cells of a flattened array in place of its rows.
-
-        Args:
-            size: The numbers in each row.
-
-        Returns:
-            The same elements, each with its cells as its rows.
-        """
+        """Count the cells of a flattened array in place of its rows, each of which has `size` numbers."""
         return self._replace(rows=[range(own.start * size, own.stop * size) for own in self.rows])
 
     def label(self, index: int) -> str:
-        """Name an element for messages and layouts.
-
-        Args:
-            index: The index of the element.
-
-        Returns:
-            Its name, or "#INDEX" if it has none.
-        """
+        """Name an element for messages and layouts: by its name, or as "#INDEX"."""
         return self.names[index] or f"#{index}"
 
     def row_labels(self, index: int) -> list[str]:
-        """Name each row of an element.
-
-        Args:
-            index: The index of the element.
-
-        Returns:
-            The element's label if it has one row, and otherwise "LABEL.0", "LABEL.1" and so on.
-        """
+        """Name each row of an element: by its label if it has one row, and otherwise "LABEL.0", "LABEL.1" and so on."""
         label = self.label(index)
         count = len(self.rows[index])
         return [label] if count == 1 else [f"{label}.{row}" for row in range(count)]
 
 
 def field_of(model: object, field: str) -> np.ndarray:
-    """Read a field of a model.
-
-    Args:
-        model: An `MjModel`, an MJX model or a Brax `System`.
-        field: The field's name, or a dotted path such as "opt.gravity".
-
-    Returns:
-        A float64 copy of its values.
-    """
+    """Copy a field of an `MjModel`, an MJX model or a Brax `System` as float64. It may be a path, as "opt.gravity"."""
     return np.array(attrgetter(field)(model), np.float64)
 
 
 def write_field(model: mujoco.MjModel, field: str, values: np.ndarray) -> None:
-    """Replace all the values of a field.
-
-    Args:
-        model: The model, which is changed in place.
-        field: The field's name, or a dotted path such as "opt.gravity".
-        values: The new values, in the field's shape.
-    """
+    """Replace all the values of a field, or of a path such as "opt.gravity", in place."""
     part, _, name = field.rpartition(".")
     setattr(getattr(model, part) if part else model, name, values)
 
 
 def anonymous(noun: str, count: int) -> Elements:
-    """Make elements for an array whose rows have no names, so that they can be selected by index.
-
-    Args:
-        noun: What messages call one row.
-        count: The number of rows.
-
-    Returns:
-        One unnamed element for each row.
-    """
+    """Make one element for each row of an array without names, so that they can be selected by index."""
     return Elements(noun, [""] * count, [range(row, row + 1) for row in range(count)])
 
 
 def elements_of(model: mujoco.MjModel, field: str) -> Elements | None:
-    """Find the elements that own the rows of a field. An actuator without a name takes that of its joint.
-
-    Args:
-        model: The compiled model.
-        field: MuJoCo's name for a field, such as "dof_damping".
-
-    Returns:
-        The elements, or None if the rows do not belong to anything that can have a name, as in "opt.gravity".
-    """
+    """Find the elements that own the rows of a field. It is None if nothing with a name does, as in "opt.gravity"."""
     prefix = field.partition("_")[0]
     if prefix not in _OWNERS:
         return None
     noun, count = _OWNERS[prefix]
     kind = getattr(mujoco.mjtObj, f"mjOBJ_{noun.upper()}")
     names = [mujoco.mj_id2name(model, kind, index) or "" for index in range(getattr(model, count))]
-    if noun == "actuator":
+    rows = [range(*edges) for edges in pairwise(_row_edges(model, field, len(names)))]
+
+    if noun == "actuator":  # one without a name takes that of its joint
         names = [name or _driven_joint_name(model, index) for index, name in enumerate(names)]
-    unglobbed = {"body": [0], "joint": np.flatnonzero(model.jnt_type == FREE).tolist()}.get(noun, [])
-    if prefix == "dof":
-        edges = [*model.jnt_dofadr, model.nv]
-    elif prefix.startswith("qpos"):
-        edges = [*model.jnt_qposadr, model.nq]
-    elif field == "sensor_data":
-        edges = [*model.sensor_adr, model.nsensordata]
-    elif field in _BY_CONTROL:
-        edges = np.cumsum([0, *model.actuator_ctrlnum]).tolist()
-    elif field in _BY_OUTPUT:
-        edges = np.cumsum([0, *model.actuator_outnum]).tolist()
-    else:
-        edges = list(range(len(names) + 1))
-    aliases = {model.body(model.jnt_bodyid[joint]).name: joint for joint in unglobbed} if noun == "joint" else {}
-    return Elements(noun, names, [range(*edges[i : i + 2]) for i in range(len(names))], frozenset(unglobbed), aliases)
+    if noun == "body":
+        return Elements(noun, names, rows, unglobbed=frozenset({0}), aliases={})
+    if noun == "joint":
+        free = np.flatnonzero(model.jnt_type == FREE).tolist()
+        by_body = {model.body(model.jnt_bodyid[joint]).name: joint for joint in free}
+        return Elements(noun, names, rows, unglobbed=frozenset(free), aliases=by_body)
+    return Elements(noun, names, rows, aliases={})
+
+
+def _row_edges(model: mujoco.MjModel, field: str, count: int) -> Sequence[int]:
+    """The first row of each of `count` elements, and then the number of rows."""
+    if field.partition("_")[0] == "dof":
+        return [*model.jnt_dofadr, model.nv]
+    if field.startswith("qpos"):
+        return [*model.jnt_qposadr, model.nq]
+    if field == "sensor_data":
+        return [*model.sensor_adr, model.nsensordata]
+    if field in _BY_CONTROL:
+        return np.cumsum([0, *model.actuator_ctrlnum]).tolist()
+    if field in _BY_OUTPUT:
+        return np.cumsum([0, *model.actuator_outnum]).tolist()
+    return range(count + 1)
 
 
 def owners(model: mujoco.MjModel, field: str) -> Elements:
-    """Find the elements that own the rows of a field, where the caller knows that there are some.
-
-    Args:
-        model: The compiled model.
-        field: MuJoCo's name for a field, such as "dof_damping".
-
-    Returns:
-        What `elements_of` returns, which must not be None.
-    """
+    """Do as `elements_of` does, for a field whose rows are known to have owners."""
     elements = elements_of(model, field)
     assert elements
     return elements
 
 
 def row_owners(model: mujoco.MjModel, field: str) -> np.ndarray:
-    """Map the rows of a field back to their elements.
-
-    Args:
-        model: The compiled model.
-        field: MuJoCo's name for a field, such as "dof_damping".
-
-    Returns:
-        For each row, the index of the element that owns it.
-    """
+    """Find for each row of a field the index of the element that owns it."""
     rows = owners(model, field).rows
     return np.repeat(np.arange(len(rows)), [len(own) for own in rows])
 
 
+def subtrees(model: mujoco.MjModel) -> np.ndarray:
+    """Entry (a, b) is 1 if body b is a, or is carried by a, and otherwise 0."""
+    within = np.eye(model.nbody)
+    for body in range(model.nbody - 1, 0, -1):  # children come after their parents
+        within[model.body_parentid[body]] += within[body]
+    return within
+
+
 def driven_joint(model: mujoco.MjModel, actuator: int) -> int | None:
-    """Find the joint that an actuator drives.
-
-    Args:
-        model: The compiled model.
-        actuator: The index of the actuator.
-
-    Returns:
-        The index of the joint, or None if the actuator acts through anything else, such as a tendon.
-    """
-    on_joint = model.actuator_trntype[actuator] in (
-        mujoco.mjtTrn.mjTRN_JOINT.value,
-        mujoco.mjtTrn.mjTRN_JOINTINPARENT.value,
-    )
-    return int(model.actuator_trnid[actuator, 0]) if on_joint else None
+    """Find the joint that an actuator drives. It is None if that acts through anything else, such as a tendon."""
+    if model.actuator_trntype[actuator] in _ON_A_JOINT:
+        return int(model.actuator_trnid[actuator, 0])
+    return None
 
 
 def _driven_joint_name(model: mujoco.MjModel, actuator: int) -> str:
@@ -217,14 +158,7 @@ def _driven_joint_name(model: mujoco.MjModel, actuator: int) -> str:
 
 
 def names_of(model: mujoco.MjModel) -> dict[str, list[str]]:
-    """List the names in a model, which a lock file records in order to notice when the model changes.
-
-    Args:
-        model: The compiled model.
-
-    Returns:
-        The names in the model's order, by noun ("body", "joint" and so on). A type without elements is left out.
-    """
+    """List a model's names by noun, in its order, for a lock file. A type without elements is left out."""
     fields = ("body", "jnt", "geom", "pair", "tendon", "actuator", "sensor")
     by_type = [owners(model, field) for field in fields]
     return {elements.noun: elements.names for elements in by_type if elements.names}

@@ -25,7 +25,7 @@ def not_utf8(error: UnicodeDecodeError, file: Path | None) -> Mistake:
     """Describe the text that could not be read, and find it in the model's file or in one that it includes."""
     text = " ".join(error.object.decode("latin-1").split())
     message = f"the model has text that is not UTF-8: {text!r}"
-    for each, content in _xml_files(file) if file and file.suffix != ".mjb" else ():
+    for each, content in _xml_files(file):
         try:
             content.decode()
         except UnicodeDecodeError as found:
@@ -36,8 +36,10 @@ def not_utf8(error: UnicodeDecodeError, file: Path | None) -> Mistake:
     return Mistake(Code.BAD_VALUE, message, "save the model's XML, and all that it includes, as UTF-8")
 
 
-def _xml_files(main: Path) -> Iterator[tuple[Path, bytes]]:
+def _xml_files(main: Path | None) -> Iterator[tuple[Path, bytes]]:
     """Each file with its content, in which the comments are blanked, as they may hold anything."""
+    if main is None or main.suffix == ".mjb":
+        return
     files = [main.resolve()]
     for file in files:  # which grows as includes are found
         content = _COMMENT.sub(lambda comment: re.sub(rb"[^\n]", b" ", comment[0]), file.read_bytes())

@@ -30,23 +30,11 @@ EXTENTS = {
 class DrawnModel:
     """A batch of models, stored as the nominal model and the fields that differ between lanes.
 
-    `drawn[field]` gives a field with the lanes first. A field that was not drawn has a lane axis of size 1.
-
-    Attributes:
-        xp: The array library: `numpy` or `jax.numpy`.
-        simulator: The nominal model and what is known of it.
-        model: The nominal `MjModel`.
-        fields: The fields that have been drawn or derived so far, with the lanes first.
+    `drawn[field]` gives a field with the lanes first. A field that was not drawn has a lane axis of size 1. The dict
+    `fields` is not copied: the rules add what they derive to it.
     """
 
     def __init__(self, xp: Namespace, simulator: Simulator, fields: dict[str, Array]) -> None:
-        """Start from the drawn fields.
-
-        Args:
-            xp: The array library: `numpy` or `jax.numpy`.
-            simulator: The nominal model.
-            fields: The drawn fields. This dict is not copied: the rules add to it.
-        """
         self.xp = xp
         self.simulator = simulator
         self.model = simulator.model
@@ -56,54 +44,32 @@ class DrawnModel:
         return self.fields[field] if field in self.fields else self.simulator.nominal(field)[None]
 
     def has(self, *fields: str) -> bool:
-        """Say whether any of some fields can differ from its nominal values.
-
-        Args:
-            *fields: MuJoCo's names for the fields.
-
-        Returns:
-            True if one of them has been drawn or derived.
-        """
+        """Say whether any of some fields has been drawn or derived, and so can differ from its nominal values."""
         return not self.fields.keys().isdisjoint(fields)
 
     def changed(self, field: str) -> Array:
-        """Compare a field with its nominal values.
-
-        Args:
-            field: MuJoCo's name for the field.
-
-        Returns:
-            Flags in the shape of `self[field]`, which are true where a lane's cell differs.
-        """
+        """Flag the cells of each lane that differ from their nominal values."""
         return self[field] != self.simulator.nominal(field)
 
     def follow(self, field: str, where: Array, values: Array) -> None:
-        """Update a derived field, except in the cells that a term has drawn itself.
-
-        Args:
-            field: MuJoCo's name for the field.
-            where: Flags for the lanes and cells to update.
-            values: The new values. Both arrays must broadcast against `self[field]`.
-        """
+        """Update the flagged cells of a derived field, except those that a term has drawn. The arrays broadcast."""
         self.fields[field] = self.xp.where(where & ~self.changed(field), values, self[field])
 
 
 def unit_vectors(model: mujoco.MjModel, field: str) -> np.ndarray:
-    """Find the quaternions or directions in a field, which must keep a length of one.
+    """Find a field's quaternions or directions, which must keep a length of one, as rows of flat indices."""
+    if field.endswith("quat"):
+        return np.arange(getattr(model, field).size).reshape(-1, 4)
+    if field in ("jnt_axis", "light_dir"):
+        return np.arange(getattr(model, field).size).reshape(-1, 3)
 
-    Args:
-        model: The compiled model.
-        field: MuJoCo's name for the field.
-
-    Returns:
-        Indices into the flattened field, of shape (vectors, components). There are no rows if it holds none.
-    """
-    if field.endswith("quat") or field in ("jnt_axis", "light_dir"):
-        return np.arange(getattr(model, field).size).reshape(-1, 4 if field.endswith("quat") else 3)
+    # These have quaternions among other numbers.
     starts = np.zeros(0, int)
     if field in ("qpos0", "qpos_spring", "key_qpos"):
-        starts = (model.jnt_qposadr + 3 * (model.jnt_type == FREE))[np.isin(model.jnt_type, (FREE, BALL))]
-        starts = (np.arange(model.nkey if field == "key_qpos" else 1)[:, None] * model.nq + starts).ravel()
+        after_position = model.jnt_qposadr + 3 * (model.jnt_type == FREE)
+        starts = after_position[np.isin(model.jnt_type, (FREE, BALL))]
+    if field == "key_qpos":
+        starts = (np.arange(model.nkey)[:, None] * model.nq + starts).ravel()
     if field == "eq_data":
         is_weld = (model.eq_type == mujoco.mjtEq.mjEQ_WELD.value) & model.eq_data[:, 6:10].any(axis=1)
         starts = np.flatnonzero(is_weld) * model.eq_data.shape[1] + 6
@@ -126,15 +92,17 @@ def _normalize(drawn: DrawnModel) -> None:
 def _place_free_bodies(drawn: DrawnModel) -> None:
     """A free body's pose in the XML is its joint's reference position."""
     model = drawn.model
-    free = np.flatnonzero(drawn.model.jnt_type == FREE)
+    free = np.flatnonzero(model.jnt_type == FREE)
+
+    def in_qpos(of_bodies: Array, columns: np.ndarray) -> Array:
+        own = of_bodies[:, model.jnt_bodyid[free]].reshape(len(of_bodies), -1)
+        cells = (model.jnt_qposadr[free, None] + columns).ravel()
+        return spread(drawn.xp, own, cells, np.zeros(model.nq, own.dtype))
+
     for field, columns in (("body_pos", np.arange(3)), ("body_quat", np.arange(3, 7))):
         if drawn.has(field) and len(free):
-            cells = (model.jnt_qposadr[free, None] + columns).ravel()
-            bodies = model.jnt_bodyid[free]
-            values, changed = (
-                spread(drawn.xp, each[:, bodies].reshape(len(each), -1), cells, np.zeros(model.nq, each.dtype))
-                for each in (drawn[field], drawn.changed(field))
-            )
+            values = in_qpos(drawn[field], columns)
+            changed = in_qpos(drawn.changed(field), columns)
             drawn.follow("qpos0", changed, values)
             drawn.follow("qpos_spring", changed, values)
 
@@ -145,34 +113,37 @@ def _move_anchors(drawn: DrawnModel) -> None:
     xp = drawn.xp
     if not (drawn.has("body_pos", "body_quat", "qpos0", "eq_data") and model.neq):
         return
-    columns = model.eq_data.shape[1]
     for index in np.flatnonzero(drawn.simulator.derivations.anchors):
-        is_weld = model.eq_type[index] == mujoco.mjtEq.mjEQ_WELD.value
         # The given anchor is in the frame of a connect's first body, and of a weld's second.
-        body = model.eq_obj1id[index]
-        other = model.eq_obj2id[index]
-        if is_weld:
-            body, other = other, body
+        is_weld = model.eq_type[index] == mujoco.mjtEq.mjEQ_WELD.value
+        body = model.eq_obj2id[index] if is_weld else model.eq_obj1id[index]
+        other = model.eq_obj1id[index] if is_weld else model.eq_obj2id[index]
         origin, rotation, moved = _pose(drawn, body)
         other_origin, other_rotation, other_moved = _pose(drawn, other)
+        moved = moved | other_moved | drawn.changed("eq_data")[:, index, :3].any(axis=1)
+
+        # From column 3 on is the same point in the other body's frame, and from 6 on a weld's relative rotation.
         undo = quaternions.inverse(other_rotation)
         anchor = origin + quaternions.rotate(xp, rotation, drawn["eq_data"][:, index, :3])
-        parts = {3: quaternions.rotate(xp, undo, anchor - other_origin)}
+        _follow_in_equality(drawn, index, 3, moved, quaternions.rotate(xp, undo, anchor - other_origin))
         if is_weld:
-            parts[6] = quaternions.multiply(xp, undo, rotation)
-        moved = moved | other_moved | drawn.changed("eq_data")[:, index, :3].any(axis=1)
-        for first, values in parts.items():
-            cells = index * columns + first + np.arange(values.shape[1])
-            placed = spread(xp, values, cells, np.zeros(model.eq_data.size)).reshape(-1, model.neq, columns)
-            is_own = np.isin(np.arange(model.eq_data.size), cells).reshape(model.neq, columns)
-            drawn.follow("eq_data", moved[:, None, None] & is_own, placed)
+            _follow_in_equality(drawn, index, 6, moved, quaternions.multiply(xp, undo, rotation))
+
+
+def _follow_in_equality(drawn: DrawnModel, index: int, column: int, lanes: Array, values: Array) -> None:
+    """In the flagged lanes, update one row of `eq_data` from a column on."""
+    nominal = drawn.model.eq_data
+    cells = index * nominal.shape[1] + column + np.arange(values.shape[1])
+    placed = spread(drawn.xp, values, cells, np.zeros(nominal.size)).reshape(-1, *nominal.shape)
+    is_own = np.isin(np.arange(nominal.size), cells).reshape(nominal.shape)
+    drawn.follow("eq_data", lanes[:, None, None] & is_own, placed)
 
 
 def _pose(drawn: DrawnModel, body: int) -> tuple[Array, Array, Array]:
     """Return a body's position and orientation at qpos0, and in which lanes a draw has moved it."""
     model = drawn.model
     xp = drawn.xp
-    joint = drawn.model.body_jntadr[body]
+    joint = model.body_jntadr[body]
     if not body:
         return np.zeros((1, 3)), quaternions.IDENTITY[None], np.zeros(1, bool)
     if joint >= 0 and model.jnt_type[joint] == FREE:
@@ -197,10 +168,11 @@ def _stretch_length_ranges(drawn: DrawnModel) -> None:
     changed = drawn.changed("actuator_gear")[..., :1]
     derived = drawn.simulator.derivations.length_ranges[:, None] & (gear != 0)
     travel = np.sort(model.actuator_lengthrange / np.where(gear == 0, 1, gear))
-    joints = [driven_joint(model, actuator) for actuator in row_owners(model, "actuator_gear")]
-    if drawn.has("jnt_range"):
+    if drawn.has("jnt_range"):  # each end of the travel moves with the joint's limit
+        joints = [driven_joint(model, actuator) for actuator in row_owners(model, "actuator_gear")]
+        is_on_joint = np.array([joint is not None for joint in joints])
         rows = np.array([joint or 0 for joint in joints])
-        moved = drawn.changed("jnt_range")[:, rows] & np.array([joint is not None for joint in joints])[:, None]
+        moved = drawn.changed("jnt_range")[:, rows] & is_on_joint[:, None]
         travel = travel + xp.where(moved, drawn["jnt_range"][:, rows], 0) - xp.where(moved, model.jnt_range[rows], 0)
         changed = changed | moved.any(axis=2, keepdims=True)
     drawn.follow("actuator_lengthrange", derived & changed, xp.sort(drawn["actuator_gear"][..., :1] * travel))
@@ -213,8 +185,9 @@ def _resize_bounds(drawn: DrawnModel) -> None:
     xp = drawn.xp
     size = drawn["geom_size"]
     kind = drawn.model.geom_type
-    half = size[:, np.arange(len(kind))[:, None], np.array([EXTENTS.get(shape, (0, 0, 0)) for shape in kind])]
-    half = half + size[..., :1] * (kind == _GEOM.mjGEOM_CAPSULE.value)[:, None] * np.array([0, 0, 1])
+    columns = np.array([EXTENTS.get(shape, (0, 0, 0)) for shape in kind])
+    caps = size[..., :1] * (kind == _GEOM.mjGEOM_CAPSULE.value)[:, None] * np.array([0, 0, 1])
+    half = size[:, np.arange(len(kind))[:, None], columns] + caps
     # A box reaches to a corner and a cylinder to its rim; the round shapes, along their longest axis.
     radius = xp.where(kind == _GEOM.mjGEOM_BOX.value, xp.linalg.norm(half, axis=-1), half.max(axis=-1))
     radius = xp.where(kind == _GEOM.mjGEOM_CYLINDER.value, xp.linalg.norm(half[..., 1:], axis=-1), radius)

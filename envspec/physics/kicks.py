@@ -19,28 +19,20 @@ _LINED_UP = 0.05
 
 
 def kick(xp: Namespace, model: mujoco.MjModel, body: int, twist: Array, qpos: Any, xaxis: Any) -> Any:
-    """Return what qvel gains from a push. Any axes before those of one env are a batch.
+    """Return what qvel gains from a linear and an angular velocity in the world frame. Leading axes are a batch.
 
-    Args:
-        xp: NumPy or `jax.numpy`.
-        model: The model that the body belongs to.
-        body: The index of the pushed body.
-        twist: A linear and an angular velocity in the world frame.
-        qpos: The env's joint positions.
-        xaxis: The joints' axes in the world frame.
-
-    Returns:
-        The change of `qvel`, of shape (nv,). It is zero except at the body's own joints. Its slides together give the
-        nearest linear velocity that they can, and its hinges the nearest angular one.
+    Only the body's own joints gain. Its slides together give the nearest linear velocity that they can, and its hinges
+    the nearest angular one. `xaxis` has the joints' axes in the world frame.
     """
     joints = np.flatnonzero(model.jnt_bodyid == body)
-    change = xp.zeros(model.nv)
     kinds = model.jnt_type[joints]
-    linear = twist[..., :3]
-    angular = twist[..., 3:]
     slides = joints[kinds == SLIDE]
     hinges = joints[kinds == HINGE]
     turning = joints[(kinds == FREE) | (kinds == BALL)]
+    linear = twist[..., :3]
+    angular = twist[..., 3:]
+
+    change = xp.zeros(model.nv)
     if len(slides):
         change = spread(xp, _speeds_along(xp, xaxis[..., slides, :], linear), model.jnt_dofadr[slides], change)
     if len(turning):  # a body has at most one such joint, which takes all of the spin, in the body's frame
@@ -53,15 +45,7 @@ def kick(xp: Namespace, model: mujoco.MjModel, body: int, twist: Array, qpos: An
 
 
 def free_axes(model: mujoco.MjModel, body: int) -> list[int]:
-    """Find the world axes along which a body's own joints can move it in the reference pose.
-
-    Args:
-        model: The compiled model.
-        body: The index of the body.
-
-    Returns:
-        The axes, where 0 to 2 are translations along x, y and z, and 3 to 5 are rotations about them.
-    """
+    """Find the world axes that a body's own joints move it on in the reference pose: 0-2 along x, y, z, 3-5 about."""
     data = mujoco.MjData(model)
     mujoco.mj_kinematics(model, data)
     gains = [kick(np, model, body, twist, data.qpos, data.xaxis) for twist in np.eye(6)]
@@ -73,7 +57,8 @@ def _speeds_along(xp: Namespace, axes: Array, velocity: Array) -> Array:
     if axes.shape[-2] == 1:
         return (axes * velocity[..., None, :]).sum(axis=-1)
     # The decomposition cannot take the NaN of a lane that has blown up.
-    return (xp.linalg.pinv(xp.nan_to_num(axes), rtol=_LINED_UP).mT * velocity[..., None, :]).sum(axis=-1)
+    inverse = xp.linalg.pinv(xp.nan_to_num(axes), rtol=_LINED_UP)
+    return (inverse.mT * velocity[..., None, :]).sum(axis=-1)
 
 
 def _orientation(xp: Namespace, model: mujoco.MjModel, body: int, qpos: Array) -> Array:
@@ -91,4 +76,6 @@ def _orientation(xp: Namespace, model: mujoco.MjModel, body: int, qpos: Array) -
             turn = xp.concatenate([xp.cos(half), xp.sin(half) * model.jnt_axis[joint]], axis=-1)
             orientation = quaternions.multiply(xp, orientation, turn)
     parent = model.body_parentid[body]
-    return quaternions.multiply(xp, _orientation(xp, model, parent, qpos), orientation) if parent else orientation
+    if not parent:
+        return orientation
+    return quaternions.multiply(xp, _orientation(xp, model, parent, qpos), orientation)

@@ -34,16 +34,7 @@ class Frames(NamedTuple):
 
 
 def body_frames(drawn: DrawnModel, keyframe: int, qpos: Array) -> Frames:
-    """Find each body's frame in the world.
-
-    Args:
-        drawn: The lanes' models.
-        keyframe: The keyframe that places the mocap bodies, or -1.
-        qpos: The lanes' positions.
-
-    Returns:
-        The frames.
-    """
+    """Find each body's frame in the world, for each lane's `qpos`. The keyframe, unless -1, places the mocap bodies."""
     xp = drawn.xp
     model = drawn.model
     frames = Frames(drawn["body_pos"], drawn["body_quat"])
@@ -57,7 +48,8 @@ def body_frames(drawn: DrawnModel, keyframe: int, qpos: Array) -> Frames:
     for place in range(model.body_jntnum.max()):
         has_joint = model.body_jntnum > place
         joints = np.where(has_joint, model.body_jntadr + place, 0)
-        moved = frames.compose(xp, motions.of(joints)).replaced(xp, model.jnt_type[joints] == FREE, motions.of(joints))
+        motion = motions.of(joints)
+        moved = frames.compose(xp, motion).replaced(xp, model.jnt_type[joints] == FREE, motion)
         frames = frames.replaced(xp, has_joint, moved)
 
     # Each pass puts a frame into that of an ancestor twice as far up, so a deep tree takes few passes.
@@ -76,6 +68,7 @@ def _joint_motions(drawn: DrawnModel, qpos: Array) -> Frames:
     first = model.jnt_qposadr[:, None]
 
     def numbers(start: np.ndarray, count: int) -> Array:
+        """Every joint is read as if it were of each type, so some reach past the end. Those are not used."""
         return qpos[:, np.minimum(start + np.arange(count), model.nq - 1)]
 
     travel = numbers(first, 1) - drawn["qpos0"][:, first]
@@ -85,6 +78,7 @@ def _joint_motions(drawn: DrawnModel, qpos: Array) -> Frames:
     quaternion = numbers(first + 3 * (kind == FREE), 4)
     rotation = _unit(xp, xp.where((kind == FREE) | (kind == BALL), quaternion, about_axis))
 
+    # A joint turns its body about its anchor, which so stays where it is.
     about_anchor = drawn["jnt_pos"] - quaternions.rotate(xp, rotation, drawn["jnt_pos"])
     position = xp.where(kind == SLIDE, drawn["jnt_axis"] * travel, about_anchor)
     return Frames(xp.where(kind == FREE, numbers(first, 3), position), rotation)

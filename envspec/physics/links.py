@@ -3,8 +3,7 @@
 A position servo's kp is both its gain and, negated, a term of its bias, while a PID actuator keeps it in its bias
 alone. A `Link` says for each element which cells hold the number, so that a draw is made on the number itself.
 
-The `Simulator` keeps the links, and `sections.randomize.stage` reads and writes through them. They have nothing to do
-with a robot's links.
+These have nothing to do with a robot's links.
 """
 
 from collections.abc import Callable
@@ -21,14 +20,7 @@ _BIAS = "actuator_biasprm"
 
 
 class Cell(NamedTuple):
-    """One cell of the model that holds a multiple of an element's number.
-
-    Attributes:
-        field: MuJoCo's name for the array.
-        row: The cell's row in it.
-        column: The cell's column.
-        weight: The factor from the number to the cell's value.
-    """
+    """One cell of a field, which holds `weight` times an element's number."""
 
     field: str
     row: int
@@ -37,12 +29,7 @@ class Cell(NamedTuple):
 
 
 class Refusal(NamedTuple):
-    """Why an element does not have the number, such as a muscle that has no position gain.
-
-    Attributes:
-        reason: The cause, for a diagnostic's message.
-        hint: What the user can do instead.
-    """
+    """Why an element does not have the number, such as a muscle that has no position gain; and what to do instead."""
 
     reason: str
     hint: str
@@ -58,12 +45,7 @@ class Link:
     """
 
     def __init__(self, model: mujoco.MjModel, elements: list[list[Cell] | Refusal]) -> None:
-        """Gather the cells, and read the nominal numbers from them.
-
-        Args:
-            model: The nominal model.
-            elements: For each element in the model's order, its cells or the reason why it has none.
-        """
+        """`elements` has, in the model's order, each element's cells or the reason why it has none."""
         self.refusals = {index: found for index, found in enumerate(elements) if isinstance(found, Refusal)}
         self._cells = {index: found for index, found in enumerate(elements) if isinstance(found, list)}
         self._count = len(elements)
@@ -71,17 +53,10 @@ class Link:
         self.nominal = np.asarray(self.read(np, lambda field: getattr(model, field)[None])[0])
 
     def read(self, xp: Namespace, values: Callable[[str], Array]) -> Array:
-        """Read each element's number from the first of its cells.
-
-        Args:
-            xp: The array library: `numpy` or `jax.numpy`.
-            values: A function that gives a field's current values by its name, with the lanes first.
-
-        Returns:
-            The numbers, of shape (lanes, elements). An element without cells has zero.
-        """
+        """Read the numbers, as (lanes, elements), from each one's first cell. `values` gives a field, lanes first."""
         numbers = np.zeros((1, self._count))
         for field in self.fields:
+            # An element whose first cell is in another field keeps a weight of zero, and so adds nothing here.
             rows, columns = np.zeros((2, self._count), int)
             weights = np.zeros(self._count)
             for index, (first, *_) in self._cells.items():
@@ -93,19 +68,13 @@ class Link:
         return numbers
 
     def write(self, xp: Namespace, values: Callable[[str], Array], numbers: Array, changed: Array) -> dict[str, Array]:
-        """Store new numbers in all of their cells.
+        """Return each field with the `numbers` of (lanes, elements) stored in it.
 
-        Args:
-            xp: The array library: `numpy` or `jax.numpy`.
-            values: A function that gives a field's current values by its name, with the lanes first.
-            numbers: The new numbers, of shape (lanes, elements).
-            changed: Flags of the same shape. Where one is false, the element's cells stay exactly as they are.
-
-        Returns:
-            The new values of each of `self.fields`, with the lanes first.
+        Where `changed`, of the same shape, is false, an element's cells stay exactly as they are.
         """
         fields = {}
         for field in self.fields:
+            # JAX cannot assign to cells, so each cell fetches the number of the element that owns it.
             old = values(field)
             owners = np.zeros(old.shape[1:], int)
             weights = np.zeros(old.shape[1:])
@@ -120,6 +89,7 @@ class Link:
 
 
 def _position_gain(model: mujoco.MjModel, index: int) -> list[Cell] | Refusal:
+    """A servo's force is kp * (control - length), so its gain is kp and its bias by length is -kp."""
     kind = kind_of(model, index)
     gain = model.actuator_gainprm[index, 0]
     stiffness = model.actuator_biasprm[index, 1]
@@ -189,14 +159,6 @@ LINKED: dict[str, Callable[[mujoco.MjModel, int], list[Cell] | Refusal]] = {
 
 
 def link_of(model: mujoco.MjModel, target: str) -> Link:
-    """Find the cells of a target in a model.
-
-    Args:
-        model: The nominal model.
-        target: One of the keys of `LINKED`.
-
-    Returns:
-        The link, which covers every actuator or every contact pair of the model.
-    """
+    """Find the cells of one of the `LINKED` targets, for every actuator or every contact pair of a model."""
     count = model.npair if target.startswith("pair.") else model.nactuator
     return Link(model, [LINKED[target](model, index) for index in range(count)])

@@ -2,9 +2,6 @@
 
 The env owns the model, and may have changed any part of it. So only the cells that a draw changes are written, and what
 `mj_setConst` would overwrite of the env's own values is put back.
-
-The Gymnasium kind keeps one `ModelEditor` for each env, and gives it the fields that `sections.randomize.stage` has
-computed.
 """
 
 import mujoco
@@ -29,18 +26,9 @@ CONSTANTS = tuple(name for name in _DERIVED if hasattr(mujoco.MjModel, name))
 
 
 class ModelEditor:
-    """Applies draws to one model. Call `undo` and then `apply` for each episode.
-
-    Attributes:
-        model: The model that is edited, in place.
-    """
+    """Applies draws to one model, in place. Call `undo` and then `apply` for each episode."""
 
     def __init__(self, model: mujoco.MjModel) -> None:
-        """Prepare to edit a model. Nothing is written yet.
-
-        Args:
-            model: The env's own model, not a copy.
-        """
         self.model = model
         self._scratch = mujoco.MjData(model)  # mj_setConst overwrites the state of the data that it is given
         is_derived = find_derivations(model).spring_lengths
@@ -63,11 +51,7 @@ class ModelEditor:
         self._drawn = []
 
     def apply(self, fields: dict[str, np.ndarray]) -> None:
-        """Write a draw, and derive the constants for it.
-
-        Args:
-            fields: The values of whole fields, with NaN in each cell that is to stay as it is.
-        """
+        """Write a draw and derive the constants for it. It has whole fields, with NaN in each cell that is to stay."""
         changed = set()
         for field, values in fields.items():
             if field in CONSTANTS:
@@ -78,6 +62,8 @@ class ModelEditor:
                 self._drawn.append((field, cells, given))
                 if not field.endswith(INERT) and earlier.tobytes() != given.tobytes():
                     changed.add(field)
+
+        # Keep the env's own constants before the first draw that changes them, and give them back after the last.
         if changed and not self._own_constants:
             self._own_constants = {name: getattr(self.model, name).copy() for name in CONSTANTS}
         if self._own_constants:
@@ -88,11 +74,7 @@ class ModelEditor:
             self._own_constants = {}
 
     def overwritten(self) -> str | None:
-        """Check whether the env has written over the last draw, as some envs do in their own reset.
-
-        Returns:
-            The name of the first field that no longer holds the drawn values, or None if all do.
-        """
+        """Name the first field in which the env has written over the last draw, as some do in their reset, if any."""
         for field, cells, given in self._drawn:
             now = self._array(field).take(cells)
             if now.tobytes() != given.tobytes() and not np.allclose(now, given, rtol=1e-6, atol=0):
@@ -108,13 +90,19 @@ class ModelEditor:
             mujoco.mj_resetData(model, self._scratch)  # which puts mocap bodies where the model has them
         kept = {name: getattr(model, name).copy() for name in self._kept}
         mujoco.mj_setConst(model, self._scratch)
-        flags = {} if _FRAMES.isdisjoint(changed) else {name: getattr(model, name).copy() for name in FRAME_FLAGS}
+
+        # The flags that say "in its body's frame" are taken from `mj_setConst` only if the draw has moved a frame.
+        flags = {}
+        if not _FRAMES.isdisjoint(changed):
+            flags = {name: getattr(model, name).copy() for name in FRAME_FLAGS}
         for name, values in kept.items():
             getattr(model, name)[...] = values
         for name, values in flags.items():
             # An env that moves a site or a geom by itself relies on its flag staying clear.
             cells = np.flatnonzero(getattr(model, name))
             self._write(name, cells, values[cells])
+
+        # A tendon's spring that nobody has given a length is at rest in the springs' pose.
         if model.ntendon and not ALONG_TENDONS.isdisjoint(changed):
             untouched = (model.tendon_lengthspring == self._derived_springs).all(axis=1).repeat(2)
             lengths = resting_lengths(model, self._scratch).repeat(2)

@@ -8,7 +8,7 @@ import mujoco
 import numpy as np
 
 from envspec.errors import EnvspecError
-from envspec.physics.elements import FREE, write_field
+from envspec.physics.elements import FREE, SLIDE, write_field
 from envspec.stages.simulation import Fields
 
 POSE = ("qpos", "mocap_pos", "mocap_quat")
@@ -20,14 +20,7 @@ _SHADOW_PIXELS_FOR_A_PIXEL = 4  # MuJoCo's default shadow map doubles the time t
 
 
 def no_opengl(cause: object) -> EnvspecError:
-    """Describe a failure to make a rendering context.
-
-    Args:
-        cause: MuJoCo's own error.
-
-    Returns:
-        The error to raise.
-    """
+    """Describe MuJoCo's failure to make a rendering context."""
     return EnvspecError(
         f"MuJoCo cannot render here ({cause}); without a screen, install OSMesa (Debian: apt install libosmesa6) "
         "and set MUJOCO_GL=osmesa, or on a GPU set MUJOCO_GL=egl"
@@ -38,24 +31,19 @@ class Scene:
     """Draws the states of one model. It must be closed."""
 
     def __init__(self, nominal: mujoco.MjModel, height: int, width: int, camera: str | int | None) -> None:
-        """Make the rendering context.
+        """Make the context, for images of that many pixels. It raises `EnvspecError` if there is no OpenGL.
 
-        Args:
-            nominal: The model before any draw, which is not changed.
-            height: The height of an image, in pixels.
-            width: Its width.
-            camera: The camera's name or index. -1 is the free camera, and None a view that keeps the robot in sight.
-
-        Raises:
-            EnvspecError: If there is no OpenGL.
+        `camera` is a name or an index. -1 is the free camera, and None a view that keeps the robot in sight.
         """
-        self._model = model = copy.copy(nominal)
+        model = copy.copy(nominal)
         model.vis.global_.offheight = height
         model.vis.global_.offwidth = width
         model.vis.quality.shadowsize = min(model.vis.quality.shadowsize, _SHADOW_PIXELS_FOR_A_PIXEL * width)
         # With these shortcuts, MuJoCo would not place again what a draw has moved.
         model.body_sameframe[:] = model.geom_sameframe[:] = model.site_sameframe[:] = 0
         model.opt.enableflags &= ~mujoco.mjtEnableBit.mjENBL_SLEEP.value
+
+        self._model = model
         self._data = mujoco.MjData(model)
         self._camera = _watching_camera(model) if camera is None else camera
         try:
@@ -64,15 +52,7 @@ class Scene:
             raise no_opengl(error) from error
 
     def draw(self, fields: Mapping[str, np.ndarray], pose: Pose) -> np.ndarray:
-        """Render one state.
-
-        Args:
-            fields: The drawn fields of the model, by name.
-            pose: `qpos`, and any other arrays of `MjData` to set.
-
-        Returns:
-            A uint8 image of shape (height, width, 3).
-        """
+        """Render the drawn fields with `qpos` and any other arrays of `MjData`, as uint8 of (height, width, 3)."""
         for name, values in fields.items():
             write_field(self._model, name, np.asarray(values))
         for name, values in pose.items():
@@ -89,41 +69,30 @@ class Scene:
 def render_frames(
     nominal: mujoco.MjModel, fields: Fields, poses: dict[str, np.ndarray], height: int, width: int, camera: str | int
 ) -> list[np.ndarray]:
-    """Render a sequence of states, each with the model that was drawn for its episode.
-
-    Args:
-        nominal: The model before any draw, which is not changed.
-        fields: The drawn fields of the model by name, with the frames first.
-        poses: `qpos`, and any other arrays of `MjData` to set, with the frames first.
-        height: The height of an image, in pixels.
-        width: Its width.
-        camera: The camera's name or index. -1 is the free camera.
-
-    Returns:
-        One uint8 image of shape (height, width, 3) for each frame.
-
-    Raises:
-        EnvspecError: If there is no OpenGL.
-    """
+    """Do as `Scene.draw` does for a sequence of states. `fields` and `poses` have the frames first."""
+    images = []
     with closing(Scene(nominal, height, width, camera)) as scene:
-        return [
-            scene.draw(
-                *({name: np.asarray(values[index]) for name, values in each.items()} for each in (fields, poses))
-            )
-            for index in range(len(poses["qpos"]))
-        ]
+        for index in range(len(poses["qpos"])):
+            drawn = {name: np.asarray(values[index]) for name, values in fields.items()}
+            pose = {name: np.asarray(values[index]) for name, values in poses.items()}
+            images.append(scene.draw(drawn, pose))
+    return images
 
 
 def _watching_camera(model: mujoco.MjModel) -> int | mujoco.MjvCamera:
     """One of the model's own that follows a body or stands still; or else the free one, which follows a free body."""
     tracking = np.isin(model.cam_mode, _TRACKING)
     fixed = model.cam_bodyid == 0
-    can_travel = np.isin(model.jnt_type, (FREE, mujoco.mjtJoint.mjJNT_SLIDE.value)).any()
-    for is_fit in (tracking, fixed) if can_travel else (fixed, tracking):
+    can_travel = np.isin(model.jnt_type, (FREE, SLIDE)).any()
+    preferred = (tracking, fixed) if can_travel else (fixed, tracking)
+    for is_fit in preferred:
         if is_fit.any():
             return int(is_fit.argmax())
-    mujoco.mjv_defaultFreeCamera(model, camera := mujoco.MjvCamera())
-    if len(free := model.jnt_bodyid[model.jnt_type == FREE]):
+
+    camera = mujoco.MjvCamera()
+    mujoco.mjv_defaultFreeCamera(model, camera)
+    free = model.jnt_bodyid[model.jnt_type == FREE]
+    if len(free):
         heaviest = free[model.body_subtreemass[free].argmax()]
         if model.body_subtreemass[heaviest] > model.body_subtreemass[0] / 2:  # a robot, and not a thing that it handles
             camera.type = mujoco.mjtCamera.mjCAMERA_TRACKING

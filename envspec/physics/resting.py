@@ -13,6 +13,7 @@ import numpy as np
 
 from envspec.arrays import tree_map
 from envspec.physics import quaternions
+from envspec.physics.contacts import touching_pairs
 from envspec.physics.elements import owners
 from envspec.physics.geometry import DrawnModel
 from envspec.physics.kinematics import Frames, body_frames
@@ -25,24 +26,6 @@ _NOT_CONVEX = {_GEOM.mjGEOM_HFIELD.value: "a height field", _GEOM.mjGEOM_SDF.val
 _LEAST_UPWARDS = 1e-3  # a plane whose normal has a smaller z is a wall or a ceiling
 _SIDE_BY_SIDE = 1e-4  # of two geoms that are level to within this, neither is beneath the other
 _LANES_AT_ONCE = 512  # on the host, which keeps the arrays of pairs and of vertices small
-
-
-def touching_pairs(model: mujoco.MjModel, bodies: np.ndarray) -> np.ndarray:
-    """List the pairs of geoms that can collide, as rows of one of the flagged bodies' and one of the others'."""
-    if model.opt.disableflags & mujoco.mjtDisableBit.mjDSBL_CONTACT.value:
-        return np.zeros((0, 2), int)
-    is_own = bodies[model.geom_bodyid]
-    own = np.flatnonzero(is_own)[:, None]
-    others = np.flatnonzero(~is_own)[None]
-    can_collide = (model.geom_contype[own] & model.geom_conaffinity[others]) != 0
-    can_collide |= (model.geom_conaffinity[own] & model.geom_contype[others]) != 0
-    lower_body = np.minimum(model.geom_bodyid[own], model.geom_bodyid[others])
-    higher_body = np.maximum(model.geom_bodyid[own], model.geom_bodyid[others])
-    can_collide &= ~np.isin((lower_body << 16) + higher_body, model.exclude_signature)
-    for first, second in ((model.pair_geom1, model.pair_geom2), (model.pair_geom2, model.pair_geom1)):
-        can_collide |= np.isin(own * model.ngeom + others, first * model.ngeom + second)
-    rows, columns = np.nonzero(can_collide)
-    return np.column_stack([own[rows, 0], others[0, columns]])
 
 
 def why_cannot_rest(model: mujoco.MjModel, body: int) -> str | None:
@@ -112,16 +95,10 @@ class Resting:
         self._other_hulls = _stacked(self._hulls, self._solid_pairs[:, 1])
 
     def lifts(self, drawn: DrawnModel, keyframe: int, qpos: Array, is_on: Array) -> Array:
-        """Find how far each body must move up.
+        """Find how far each body must move up, as (lanes, bodies). It is zero where nothing is beneath a body.
 
-        Args:
-            drawn: The lanes' models.
-            keyframe: The keyframe that places the mocap bodies, or -1.
-            qpos: The lanes' positions, after all start terms.
-            is_on: For each lane and body, whether it is to rest.
-
-        Returns:
-            An array of (lanes, bodies). It is zero where nothing is beneath a body.
+        `qpos` is after all start terms, and the keyframe, unless -1, places the mocap bodies. `is_on` says for each
+        lane and body whether it is to rest.
         """
         xp = drawn.xp
         scene = self._scene(drawn, body_frames(drawn, keyframe, qpos), is_on)
@@ -149,7 +126,8 @@ class Resting:
         # A body is as low as the centre of its lowest geom, which a drawn size does not move.
         # Of those that are level, the first goes first, however their heights are rounded.
         lowest = xp.where(self._is_carried_by, scene.shapes.position[:, None, :, 2], np.inf).min(axis=2)
-        turns = xp.argsort(xp.argsort(lowest + _SIDE_BY_SIDE * np.linspace(0, 0.1, lowest.shape[1])))
+        tie_breaks = _SIDE_BY_SIDE * np.linspace(0, 0.1, lowest.shape[1])
+        turns = xp.argsort(xp.argsort(lowest + tie_breaks))  # each body's rank
 
         def place_next(state: tuple[Array, Array]) -> tuple[Array, Array]:
             turn, lifts = state
@@ -168,14 +146,17 @@ class Resting:
             return xp.full((len(shapes.position), len(self._bodies)), -np.inf)
         own, planes = self._plane_pairs.T
         normals = shapes.axes[:, planes, 2]
-        lowest = shapes.position[:, own] + _of(shapes, own).farthest(xp, -normals)
+        lowest = shapes.position[:, own] + shapes.of(np.s_[:, own]).farthest(xp, -normals)
         depths = dot(shapes.position[:, planes] - lowest, normals)
+
         # Meshes differ in their numbers of vertices, so each has a turn of its own.
         for pair, geom in enumerate(own):
             if len(self._hulls[geom]) > 1:
                 downwards = dot(shapes.axes[:, geom], -normals[:, pair, None])
                 reach = dot(downwards[:, None], self._hulls[geom]).max(axis=1, keepdims=True)
                 depths = depths + xp.where(np.arange(len(own)) == pair, reach, 0)
+
+        # A depth is along the plane's normal, so on a slope the way up along z is longer.
         upwards = normals[..., 2]
         lifts = xp.where(upwards > _LEAST_UPWARDS, depths / xp.maximum(upwards, _LEAST_UPWARDS), -np.inf)
         return xp.where(self._is_carried_by[:, own], lifts[:, None], -np.inf).max(axis=2)
@@ -189,12 +170,15 @@ class Resting:
         """
         own, other = self._solid_pairs.T
         carries_other = self._is_carried_by[:, other]
+
+        # A pair is open if its own geom is the placed body's, and the other is of no body whose turn is yet to come.
         is_open = (is_placed[..., None] & self._is_carried_by[:, own]).any(axis=1)
         is_open &= ~(is_waiting[..., None] & carries_other).any(axis=1)
         other_lift = xp.where(carries_other, lifts[..., None], 0).sum(axis=1)
         other_rests = (scene.is_on[..., None] & carries_other).any(axis=1)
         centre = xp.where(is_placed[..., None], scene.centres, 0).sum(axis=1)
 
+        # Boxes around the geoms close the pairs that are apart as seen from above, and bound the numbers of the rest.
         low, high = _world_bounds(xp, scene)
         is_open &= ((low[:, own] <= high[:, other]) & (low[:, other] <= high[:, own]))[..., :2].all(axis=2)
         touches_at = xp.where(is_open, high[:, other, 2] - low[:, own, 2] + other_lift, -np.inf)
@@ -224,10 +208,11 @@ class Resting:
         """For one pair in each lane: the lift at which it touches, and that from which the other geom is beneath."""
         lanes = np.arange(len(pair))
         own_geom, other_geom = xp.asarray(self._solid_pairs)[pair].T
-        own = Shapes(*(part[lanes, own_geom] for part in shapes))
-        other = Shapes(*(part[lanes, other_geom] for part in shapes))
+        own = shapes.of((lanes, own_geom))
+        other = shapes.of((lanes, other_geom))
         own_hull = None if self._own_hulls is None else xp.asarray(self._own_hulls)[own_geom]
         other_hull = None if self._other_hulls is None else xp.asarray(self._other_hulls)[other_geom]
+
         # Three searches in one: the top of the pair's differences; their bottom; and the other's bottom at the centre.
         sign = np.array([1.0, -1, -1])[:, None, None]
         is_of_centre = np.array([False, False, True])[:, None, None]
@@ -240,13 +225,11 @@ class Resting:
 
         way_up, way_down, centres_way_down = highest_over_origin(xp, farthest, 3 * len(pair)).reshape(3, -1)
         is_met = (way_up > -np.inf) & (way_down > -np.inf)
+
+        # From halfway through the other geom, up is the shorter way out. A fixed one also counts under the centre.
         halfway = (xp.where(is_met, way_up, 0) - xp.where(is_met, way_down, 0)) / 2 + _SIDE_BY_SIDE
         over_it = xp.where(xp.asarray(self._is_fixed)[other_geom], -centres_way_down, np.inf)
         return xp.where(is_met, way_up, -np.inf), xp.minimum(halfway, over_it)
-
-
-def _of(shapes: Shapes, geoms: np.ndarray) -> Shapes:
-    return Shapes(*(part[:, geoms] for part in shapes))
 
 
 def _world_bounds(xp: Namespace, scene: _Scene) -> tuple[Array, Array]:
@@ -260,4 +243,6 @@ def _world_bounds(xp: Namespace, scene: _Scene) -> tuple[Array, Array]:
 def _stacked(hulls: list[np.ndarray], geoms: np.ndarray) -> np.ndarray | None:
     """One array of all the hulls, each repeated to the longest of those of `geoms`. None if none of these is a mesh."""
     longest = max((len(hulls[geom]) for geom in geoms), default=1)
-    return np.stack([np.resize(hull, (longest, 3)) for hull in hulls]) if longest > 1 else None
+    if longest == 1:
+        return None
+    return np.stack([np.resize(hull, (longest, 3)) for hull in hulls])

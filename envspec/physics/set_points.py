@@ -12,15 +12,18 @@ import mujoco
 import numpy as np
 
 from envspec.arrays import clip, spread
-from envspec.physics.actuators import SETS_A_POSITION, Kind, input_names, kind_of
+from envspec.physics.actuators import SETS_A_POSITION, Kind, input_names, integrates, kind_of
+from envspec.physics.timing import HISTORY_HEADER
 from envspec.types import Array, Namespace
 
 _DYNAMICS = mujoco.mjtDyn
-_INTEGRATOR = _DYNAMICS.mjDYN_INTEGRATOR.value
-_FOLLOW_THE_CONTROL = (_INTEGRATOR, _DYNAMICS.mjDYN_FILTER.value, _DYNAMICS.mjDYN_FILTEREXACT.value)
+_FOLLOW_THE_CONTROL = (
+    _DYNAMICS.mjDYN_INTEGRATOR.value,
+    _DYNAMICS.mjDYN_FILTER.value,
+    _DYNAMICS.mjDYN_FILTEREXACT.value,
+)
 # The column of `dynprm` that has a controller's slew limit. With one, its first state is the limited set point.
 _SLEW_LIMIT = {_DYNAMICS.mjDYN_PID.value: 1, _DYNAMICS.mjDYN_DCMOTOR.value: 7}
-_HISTORY_HEADER = 2  # a buffer has two numbers of its own, then its samples' times, and then their values
 
 ModelFields = Callable[[str], Array]
 """Gives a field of the model by its name, with the lanes first if it differs between them."""
@@ -58,19 +61,27 @@ def kept_set_points(model: mujoco.MjModel) -> dict[str, SetPoints]:
 
 @lru_cache(8)
 def holding_controls(model: mujoco.MjModel, keyframe: int) -> np.ndarray | None:
-    """Find the controls for a keyframe that has none. With zeros, a start would read a force that never acts."""
+    """Find the controls to start with in a keyframe that has none. It is None where the reset's own will do.
+
+    With zeros, a start would read a force that never acts. An action's offset comes from `actuators.holding_controls`.
+    """
     points = _set_points(model).get("ctrl")
     if keyframe < 0 or points is None or model.key_ctrl[keyframe].any():
         return None
-    data = mujoco.MjData(model)
-    mujoco.mj_resetDataKeyframe(model, data, keyframe)
-    mujoco.mj_fwdPosition(model, data)
     controls = np.zeros(model.nu)
-    controls[points.cells] = points.holding(np, lambda name: getattr(model, name), data.actuator_length)
+    controls[points.cells] = _holding_keyframe(model, keyframe, points)
     return controls
 
 
+def _holding_keyframe(model: mujoco.MjModel, keyframe: int, points: SetPoints) -> Array:
+    data = mujoco.MjData(model)
+    mujoco.mj_resetDataKeyframe(model, data, keyframe)
+    mujoco.mj_fwdPosition(model, data)
+    return points.holding(np, lambda name: getattr(model, name), data.actuator_length)
+
+
 def _set_points(model: mujoco.MjModel) -> dict[str, SetPoints]:
+    """The set points in "act", in "history" and in "ctrl". An array that has none is left out."""
     found: dict[str, list[tuple[int, int, int, bool]]] = {"act": [], "history": [], "ctrl": []}
     for index in range(model.nactuator):
         kind = kind_of(model, index)
@@ -83,11 +94,13 @@ def _set_points(model: mujoco.MjModel) -> dict[str, SetPoints]:
             controls = [inputs.index("pos")]
         else:
             continue
+
         for axis, control in enumerate(controls):
             servo = (index, model.actuator_outadr[index] + axis, is_affine)
-            found["act"] += [(cell, *servo) for cell in _cells_in_act(model, index, axis)]
-            found["history"] += [(cell, *servo) for cell in _cells_in_history(model, index, control)]
-            if model.actuator_dyntype[index] != _INTEGRATOR:  # whose control is a speed
+            if _has_set_point_in_act(model, index):
+                found["act"].append((model.actuator_actadr[index] + axis, *servo))
+            if not integrates(model, index):
+                found["history"] += [(cell, *servo) for cell in _cells_in_history(model, index, control)]
                 found["ctrl"].append((model.actuator_ctrladr[index] + control, *servo))
     return {name: SetPoints(*map(np.array, zip(*rows, strict=True))) for name, rows in found.items() if rows}
 
@@ -95,18 +108,9 @@ def _set_points(model: mujoco.MjModel) -> dict[str, SetPoints]:
 def held_state(
     xp: Namespace, model: mujoco.MjModel, keyframe: int, fields: ModelFields, lengths: Array, state: dict[str, Array]
 ) -> dict[str, Array]:
-    """Make the servos hold the pose in which an episode starts.
+    """Give the arrays that `kept_set_points` names, as a reset has left them, set points that hold the start's pose.
 
-    Args:
-        xp: The array library.
-        model: The nominal model.
-        keyframe: The keyframe of the reset, or -1.
-        fields: The episode's model.
-        lengths: The `actuator_length` of the pose.
-        state: The arrays that `kept_set_points` names, as the reset has left them.
-
-    Returns:
-        The same arrays, with new set points.
+    `lengths` is that pose's `actuator_length`, and `keyframe` that of the reset, or -1.
     """
     held = {}
     for name, points in kept_set_points(model).items():
@@ -126,19 +130,18 @@ def moved_act(xp: Namespace, model: mujoco.MjModel, fields: ModelFields, old: Ar
     return spread(xp, xp.where(shift == 0, before, after), points.cells, act)
 
 
-def _cells_in_act(model: mujoco.MjModel, index: int, axis: int) -> list[int]:
+def _has_set_point_in_act(model: mujoco.MjModel, index: int) -> bool:
     dynamics = model.actuator_dyntype[index]
-    has_slew_limit = dynamics in _SLEW_LIMIT and model.actuator_dynprm[index, _SLEW_LIMIT[dynamics]] > 0
-    if dynamics in _FOLLOW_THE_CONTROL or has_slew_limit:
-        return [model.actuator_actadr[index] + axis]
-    return []
+    if dynamics in _SLEW_LIMIT:
+        return model.actuator_dynprm[index, _SLEW_LIMIT[dynamics]] > 0
+    return dynamics in _FOLLOW_THE_CONTROL
 
 
 def _cells_in_history(model: mujoco.MjModel, index: int, control: int) -> list[int]:
-    if not model.actuator_delay[index] or model.actuator_dyntype[index] == _INTEGRATOR:  # whose control is a speed
+    if not model.actuator_delay[index]:
         return []
     samples = model.actuator_history[index, 0]
-    first = model.actuator_historyadr[index] + _HISTORY_HEADER + samples + control
+    first = model.actuator_historyadr[index] + HISTORY_HEADER + samples + control
     return [first + sample * model.actuator_ctrlnum[index] for sample in range(samples)]
 
 
@@ -148,12 +151,8 @@ def _preload(model: mujoco.MjModel, keyframe: int) -> np.ndarray:
     points = kept_set_points(model)["act"]
     if keyframe < 0:
         return np.zeros(len(points.cells))
-    data = mujoco.MjData(model)
-    mujoco.mj_resetDataKeyframe(model, data, keyframe)
-    mujoco.mj_fwdPosition(model, data)
-    given = data.act[points.cells]
-    holding = points.holding(np, lambda name: getattr(model, name), data.actuator_length)
-    return np.where(given == 0, 0, given - holding)
+    given = model.key_act[keyframe, points.cells]
+    return np.where(given == 0, 0, given - _holding_keyframe(model, keyframe, points))
 
 
 def _within_actrange(

@@ -5,7 +5,7 @@ because a matrix product would wake BLAS threads on the host, and lose digits on
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import mujoco
 import numpy as np
@@ -44,9 +44,15 @@ class Shapes(NamedTuple):
     axes: Array
     sizes: Array
 
+    def of(self, index: Any) -> "Shapes":
+        """Pick some of the shapes, by an index into their leading axes."""
+        return Shapes(*(part[index] for part in self))
+
     def farthest(self, xp: Namespace, direction: Array, hull: Array | None = None) -> Array:
         """Find the point that lies farthest in a direction, from the centre. `hull` has vertices of (..., count, 3)."""
         local = dot(self.axes, direction[..., None, :])
+
+        # The farthest point of a swept shape is the sum of those of its parts: box, ellipsoid, disc and hull.
         radii = self.sizes[..., 3:6]
         point = self.sizes[..., :3] * xp.where(local < 0, -1, 1)
         point = point + radii * _unit(xp, radii * local)
@@ -100,13 +106,7 @@ def highest_over_origin(xp: Namespace, farthest: Callable[[Array], Array], count
     answer. The set's farthest point beyond that plane bounds the answer from above, and takes the place of a corner.
     At first two of the corners are steep rays downwards. If one of them is needed to the end, the axis misses the set.
 
-    Args:
-        xp: The array library.
-        farthest: Gives each set's farthest point in a direction, both of (count, 3).
-        count: The number of sets.
-
-    Returns:
-        The heights, or minus infinity for a miss.
+    `farthest` gives each set's farthest point in a direction, both of (count, 3). A miss has the height minus infinity.
     """
     up = xp.broadcast_to(xp.array([0.0, 0, 1]), (count, 3))
     top = farthest(up)
@@ -118,7 +118,8 @@ def highest_over_origin(xp: Namespace, farthest: Callable[[Array], Array], count
         normal = xp.where(up == 0, -plane, 1)
         point = farthest(normal)
         height = xp.fmin(search.height, dot(normal, point))
-        is_done = search.is_done | ~(height - plane[:, 2] > _PRECISION) | (height < bottom - _PRECISION)
+        bounds_meet = ~(height - plane[:, 2] > _PRECISION)  # written so that a NaN ends the search too
+        is_done = search.is_done | bounds_meet | (height < bottom - _PRECISION)
 
         # Drop the corner whose weight runs out first as the new one gains, so that the origin stays between them.
         corner = _corner(xp, point)

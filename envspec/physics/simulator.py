@@ -3,7 +3,7 @@
 Each kind of env builds a `Simulator` if it finds a model. It only describes the physics, and steps nothing.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -40,45 +40,29 @@ class Simulator:
         return find_derivations(self.model)
 
     def link(self, target: str) -> Link:
-        """Find the cells of a target that the model stores in several places.
-
-        Args:
-            target: One of the keys of `LINKED`, such as "actuator.kp".
-
-        Returns:
-            The target's link, which is built once and then kept.
-        """
+        """Find the cells of one of the `LINKED` targets, such as "actuator.kp"."""
         if target not in self._links:
             self._links[target] = link_of(self.model, target)
         return self._links[target]
 
     def nominal(self, name: str) -> np.ndarray:
-        """Read the values that the model has before any draw.
-
-        Args:
-            name: MuJoCo's name for a field, or one of the keys of `LINKED`.
-
-        Returns:
-            A float64 copy: in the field's shape, or with one number for each element of a linked target.
-        """
+        """Copy a field's values before any draw, as float64. A `LINKED` target has one number for each element."""
         return self.link(name).nominal.copy() if name in LINKED else field_of(self.model, name)
 
 
 def float_fields(model: mujoco.MjModel) -> frozenset[str]:
-    """List the fields that a draw can write in a model of C MuJoCo.
+    """List the fields that a draw can write in C MuJoCo: the arrays of floats, and such options as "opt.NAME".
 
-    Args:
-        model: The model.
-
-    Returns:
-        Its arrays of floats, and its options that are floats as "opt.NAME". Those of meshes are left out, as they are
-        compiled into hulls and trees, which would not follow.
+    Those of meshes are left out, as they are compiled into hulls and trees, which would not follow.
     """
     arrays = [name for name in _floats(model) if not name.startswith(("mesh_", "bvh_", "oct_"))]
     return frozenset(arrays + [f"opt.{name}" for name in _floats(model.opt)])
 
 
-def _floats(owner: object) -> list[str]:
-    """List the public attributes that are floats or arrays of floats."""
-    values = {name: getattr(owner, name) for name in dir(owner) if not name.startswith("_")}
-    return [name for name, v in values.items() if isinstance(v, np.ndarray | float) and np.asarray(v).dtype.kind == "f"]
+def _floats(owner: object) -> Iterator[str]:
+    """Name the public attributes that are floats or arrays of floats."""
+    for name in dir(owner):
+        if not name.startswith("_"):
+            value = getattr(owner, name)
+            if isinstance(value, np.ndarray | float) and np.asarray(value).dtype.kind == "f":
+                yield name

@@ -1,19 +1,27 @@
-"""Finds what is impossible about a pose, in C MuJoCo: overlaps, broken constraints and joints outside their limits.
+"""Finds what is impossible about a start, in C MuJoCo.
 
-The solver would mend any of these in the first steps, with a force that no policy asked for.
+The solver would mend an overlap, a broken constraint or a joint outside its limits in the first steps, with a force
+that no policy asked for. And a body falls for ever if nothing is under it, holds it or can lift it.
 """
 
 from collections.abc import Iterator
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import mujoco
 import numpy as np
 
-from envspec.physics.elements import SLIDE
+from envspec.physics.actuators import Kind, integrates, kind_of
+from envspec.physics.contacts import touching_pairs
+from envspec.physics.elements import FREE, SLIDE, subtrees
 
 TOLERANCES = {"m": 0.015, "rad": 0.1}
 """How much is too much, by the unit. Soft contacts and limits give a little under an ordinary load."""
 _NEGLIGIBLE = 0.01  # of a tolerance
+_ROUNDING = 1e-9
+# Air has 1.2 and 0.00002. A medium from here on is one to swim in.
+_LIQUID_DENSITY = 50
+_LIQUID_VISCOSITY = 0.01
 _EQUALITY = mujoco.mjtEq
 _ROW = mujoco.mjtConstraint
 
@@ -41,9 +49,12 @@ class StartFault(NamedTuple):
         return self.size / TOLERANCES[self.unit]
 
     def __str__(self) -> str:
-        size = f"{100 * self.size:.2g} cm" if self.unit == "m" else f"{self.size:.2g} rad"
-        if self.unit == "m" and self.size >= 0.995:
+        if self.unit == "rad":
+            size = f"{self.size:.2g} rad"
+        elif self.size >= 0.995:
             size = f"{self.size:.3g} m"
+        else:
+            size = f"{100 * self.size:.2g} cm"
         return self.wording.replace("{}", size, 1)
 
 
@@ -57,7 +68,7 @@ def outside_limit(model: mujoco.MjModel, joint: int, size: float, rest: str = ""
     """Describe a joint that is outside its range. `rest` ends the sentence."""
     low, high = model.jnt_range[joint]
     wording = f"the joint {name_of(model.joint(joint))} is {{}} outside its range [{low:.3g}, {high:.3g}]{rest}"
-    return StartFault("limit", wording, size, _unit_of_joint(model, joint), (model.jnt_bodyid[joint],))
+    return StartFault("limit", wording, size, unit_of_joint(model, joint), (model.jnt_bodyid[joint],))
 
 
 def name_of(element: object) -> str:
@@ -95,7 +106,7 @@ def _broken_equalities(model: mujoco.MjModel, data: mujoco.MjData) -> Iterator[S
             if kind == _EQUALITY.mjEQ_WELD and torque_scale:  # the other rows are a quaternion's axis, times that
                 sizes.append((2 * np.arcsin(min(1, np.linalg.norm(errors[3:]) / abs(torque_scale))), "rad"))
         elif kind == _EQUALITY.mjEQ_JOINT:
-            sizes = [(abs(errors[0]), _unit_of_joint(model, model.eq_obj1id[index]))]
+            sizes = [(abs(errors[0]), unit_of_joint(model, model.eq_obj1id[index]))]
         elif kind == _EQUALITY.mjEQ_TENDON:
             sizes = [_along_tendon(model, model.eq_obj1id[index], abs(errors[0]))]
         else:
@@ -123,7 +134,8 @@ def _passed_limits(model: mujoco.MjModel, data: mujoco.MjData) -> Iterator[Start
         yield StartFault("constraint", wording, *_along_tendon(model, tendon, -data.efc_pos[row]))
 
 
-def _unit_of_joint(model: mujoco.MjModel, joint: int) -> str:
+def unit_of_joint(model: mujoco.MjModel, joint: int) -> str:
+    """Give the unit of a joint's position, as a key of `TOLERANCES`."""
     return "m" if model.jnt_type[joint] == SLIDE else "rad"
 
 
@@ -133,4 +145,120 @@ def _along_tendon(model: mujoco.MjModel, tendon: int, length: float) -> tuple[fl
     if model.wrap_type[wraps[0]] != mujoco.mjtWrap.mjWRAP_JOINT.value:
         return length, "m"
     heaviest = wraps[np.abs(model.wrap_prm[wraps]).argmax()]
-    return length / (abs(model.wrap_prm[heaviest]) or 1), _unit_of_joint(model, model.wrap_objid[heaviest])
+    return length / (abs(model.wrap_prm[heaviest]) or 1), unit_of_joint(model, model.wrap_objid[heaviest])
+
+
+class Falls:
+    """Finds the bodies that would fall for ever, in one model whose numbers may change between calls.
+
+    Each test errs towards "it may stay up", so that a drone, a swimmer or a ball that is thrown is never taken for one.
+    """
+
+    def __init__(self, model: mujoco.MjModel) -> None:
+        self._model = model
+        self._pairs = cache(lambda body: touching_pairs(model, self._carried[body]))
+
+    @cached_property
+    def _carried(self) -> np.ndarray:
+        return subtrees(self._model) > 0
+
+    def faults_of(self, data: mujoco.MjData) -> list[StartFault]:
+        """List the falling bodies of a state that `mj_fwdPosition` has been through."""
+        model = self._model
+        gravity = np.linalg.norm(model.opt.gravity)
+        is_weightless = not gravity or model.opt.disableflags & mujoco.mjtDisableBit.mjDSBL_GRAVITY.value
+        is_liquid = model.opt.density >= _LIQUID_DENSITY or model.opt.viscosity >= _LIQUID_VISCOSITY
+        if is_weightless or is_liquid or model.nflex:
+            return []
+
+        up = -model.opt.gravity / gravity
+        found = []
+        for joint in np.flatnonzero(model.jnt_type == FREE).tolist() + _open_slides(model, data, up):
+            body = int(model.jnt_bodyid[joint])
+            if not (_has_something_under(model, data, self._pairs(body), up) or self._may_stay_up(data, joint, body)):
+                wording = f"the body {name_of(model.body(body))} has nothing under it, and no actuator can lift it"
+                found.append(StartFault("fall", wording, np.inf, "m", (body,)))
+        return found
+
+    def _may_stay_up(self, data: mujoco.MjData, joint: int, body: int) -> bool:
+        """Whether a spring, a constraint, a tendon or its actuators can bear the body."""
+        model = self._model
+        dofs = model.jnt_dofadr[joint] + np.arange(3 if model.jnt_type[joint] == FREE else 1)
+        pulls_a_tendon = (np.abs(tendon_jacobian(model, data)[:, dofs]) > _ROUNDING).any()
+        if model.jnt_stiffness[joint] or pulls_a_tendon or any(moves_an_equality(model, data, dof) for dof in dofs):
+            return True
+
+        moments = np.zeros((len(data.actuator_length), model.nv))
+        mujoco.mju_sparse2dense(
+            moments, data.actuator_moment, data.moment_rownnz, data.moment_rowadr, data.moment_colind
+        )
+        is_carried = self._carried[body]
+        is_robot = moments[:, is_carried[model.dof_bodyid]].any()
+        if not is_robot and (data.qvel[dofs].any() or not len(self._pairs(body))):
+            return True  # an object that is thrown may land on anything, and a mere marker harms nothing
+
+        # At best, all the thrusters point straight up.
+        arms = np.linalg.norm(moments[:, dofs], axis=1)
+        is_thruster = arms > _ROUNDING
+        thrust = (arms[is_thruster] * _largest_forces(model)[is_thruster]).sum()
+        mass = (model.body_mass * (1 - model.body_gravcomp))[is_carried].sum()
+        return bool(thrust >= mass * np.linalg.norm(model.opt.gravity) - _ROUNDING)
+
+
+def _open_slides(model: mujoco.MjModel, data: mujoco.MjData, up: np.ndarray) -> list[int]:
+    """The upright slides with no limit, spring or friction at the root of a tree, on which planar robots stand."""
+    dofs = model.jnt_dofadr
+    is_loose = (model.jnt_limited == 0) & (model.jnt_stiffness == 0) & (model.dof_frictionloss[dofs] == 0)
+    is_upright = np.abs((data.xaxis * up).sum(axis=1)) > 0.99
+    is_at_root = model.body_weldid[model.body_parentid[model.jnt_bodyid]] == 0
+    return np.flatnonzero((model.jnt_type == SLIDE) & is_loose & is_upright & is_at_root).tolist()
+
+
+def _has_something_under(model: mujoco.MjModel, data: mujoco.MjData, pairs: np.ndarray, up: np.ndarray) -> bool:
+    # A plane has no end, so one that faces up is under everything. A geom's z axis is its matrix's last column.
+    own, other = pairs.T
+    is_plane = model.geom_type[other] == mujoco.mjtGeom.mjGEOM_PLANE.value
+    normals = data.geom_xmat[other[is_plane], 2::3]
+    if ((normals * up).sum(axis=1) > _ROUNDING).any():
+        return True
+
+    # Compare upright boxes around the geoms, in a frame whose z is up.
+    quaternion = np.zeros(4)
+    frame = np.zeros(9)
+    mujoco.mju_quatZ2Vec(quaternion, up)
+    mujoco.mju_quat2Mat(frame, quaternion)
+    rotations = frame.reshape(3, 3).T @ data.geom_xmat.reshape(-1, 3, 3)
+    middle = data.geom_xpos @ frame.reshape(3, 3) + (rotations @ model.geom_aabb[:, :3, None])[..., 0]
+    half = (np.abs(rotations) @ model.geom_aabb[:, 3:, None])[..., 0]
+    offset = middle[other] - middle[own]
+    reach = half[other] + half[own]
+    is_in_line = (np.abs(offset) <= reach)[:, :2].all(axis=1)
+    return bool((is_in_line & (offset[:, 2] <= reach[:, 2]) & ~is_plane).any())
+
+
+def tendon_jacobian(model: mujoco.MjModel, data: mujoco.MjData) -> np.ndarray:
+    """Find how each tendon's length changes with each degree of freedom, as (ntendon, nv)."""
+    jacobian = np.zeros((model.ntendon, model.nv))
+    mujoco.mju_sparse2dense(jacobian, data.ten_J, model.ten_J_rownnz, model.ten_J_rowadr, model.ten_J_colind)
+    return jacobian
+
+
+def moves_an_equality(model: mujoco.MjModel, data: mujoco.MjData, dof: int) -> bool:
+    """Say whether moving one degree of freedom changes an equality constraint."""
+    changes = np.zeros(data.nefc)
+    mujoco.mj_mulJacVec(model, data, changes, 1.0 * (np.arange(model.nv) == dof))
+    return bool((np.abs(changes[data.efc_type == _ROW.mjCNSTR_EQUALITY.value]) > _ROUNDING).any())
+
+
+def _largest_forces(model: mujoco.MjModel) -> np.ndarray:
+    """A bound for each of the actuators' outputs. Only a plain motor's follows from its `ctrlrange`."""
+    forces = np.full(model.nactuator, np.inf)
+    for index in range(model.nactuator):
+        control = model.actuator_ctrladr[index]
+        is_motor = kind_of(model, index) is Kind.MOTOR and not integrates(model, index)
+        if is_motor and model.actuator_ctrllimited[control]:
+            extremes = model.actuator_gainprm[index, 0] * model.actuator_ctrlrange[control]
+            forces[index] = np.abs(extremes + model.actuator_biasprm[index, 0]).max()
+        if model.actuator_forcelimited[index]:
+            forces[index] = min(forces[index], np.abs(model.actuator_forcerange[index]).max())
+    return forces.repeat(model.actuator_outnum)

@@ -16,15 +16,9 @@ from envspec.types import Array, Namespace
 
 
 def position_limits(xp: Namespace, model: mujoco.MjModel, ranges: Array) -> tuple[Array, Array]:
-    """Find how far each degree of freedom may start.
+    """Find each dof's lowest and highest start, as (lanes, nv), from the lanes' `jnt_range`.
 
-    Args:
-        xp: The array library.
-        model: The model, for its structure.
-        ranges: Its `jnt_range`, with the lanes first.
-
-    Returns:
-        The lowest and the highest position, each of (lanes, nv). For a ball joint they are its largest angle.
+    For a ball joint they are its largest angle.
     """
     joints = model.dof_jntid
     is_limited = model.jnt_limited[joints] != 0
@@ -35,28 +29,13 @@ def position_limits(xp: Namespace, model: mujoco.MjModel, ranges: Array) -> tupl
 
 
 def rotational_dofs(model: mujoco.MjModel) -> np.ndarray:
-    """Find the degrees of freedom whose position is an angle.
-
-    Args:
-        model: The model, for its structure.
-
-    Returns:
-        A flag for each.
-    """
+    """Flag the degrees of freedom whose position is an angle."""
     turns, _ = _degrees_of_freedom(model)
     return turns | (model.jnt_type[model.dof_jntid] == HINGE)
 
 
 def pose_by_dof(model: mujoco.MjModel, qpos: np.ndarray) -> np.ndarray:
-    """Describe a pose as the `start` terms do.
-
-    Args:
-        model: The model, for its structure.
-        qpos: Its positions.
-
-    Returns:
-        A number for each degree of freedom, with roll, pitch and yaw in the place of a quaternion.
-    """
+    """Describe a pose as the `start` terms do: a number for each dof, with roll, pitch and yaw for a quaternion."""
     turns, addresses = _degrees_of_freedom(model)
     pose = qpos[addresses]
     triples = np.flatnonzero(turns).reshape(-1, 3)
@@ -67,18 +46,7 @@ def pose_by_dof(model: mujoco.MjModel, qpos: np.ndarray) -> np.ndarray:
 def changed_state(
     xp: Namespace, model: mujoco.MjModel, changes: JointChanges, qpos: Array, qvel: Array
 ) -> tuple[Array, Array]:
-    """Change a start state.
-
-    Args:
-        xp: The array library.
-        model: The model, for its structure.
-        changes: What the terms come to.
-        qpos: The positions that the reset gives.
-        qvel: Its velocities.
-
-    Returns:
-        The new positions and velocities.
-    """
+    """Return the positions and the velocities of a reset, as the terms change them."""
     qpos = _moved(xp, model, changes, qpos)
     qpos = _turned(xp, model, changes, qpos)
     return qpos, qvel * changes.velocity_factor + changes.velocity_shift
@@ -115,6 +83,7 @@ def _turned(xp: Namespace, model: mujoco.MjModel, changes: JointChanges, qpos: A
     if known_all_false(xp, is_changed):
         return qpos
 
+    # `set` and `scale` act on the pose's own angles. What is added then turns it about the fixed axes.
     cells = addresses[triples[:, :1]] + np.arange(4)
     old = qpos[..., cells]
     new = quaternions.from_angles(xp, quaternions.angles_of(xp, old) * factor + shift)
@@ -130,12 +99,13 @@ def _degrees_of_freedom(model: mujoco.MjModel) -> tuple[np.ndarray, np.ndarray]:
     joints = model.dof_jntid
     kinds = model.jnt_type[joints]
     within = np.arange(model.nv) - model.jnt_dofadr[joints]
-    return (kinds == BALL) | ((kinds == FREE) & (within >= 3)), model.jnt_qposadr[joints] + within
+    turns = (kinds == BALL) | ((kinds == FREE) & (within >= 3))
+    return turns, model.jnt_qposadr[joints] + within
 
 
 def _within_angle(xp: Namespace, quaternion: Array, largest: Array) -> Array:
     """Turn less far about the same axis, where a rotation is beyond a ball joint's limit."""
-    axis = xp.where(quaternion[..., :1] < 0, -1, 1) * quaternion[..., 1:]
+    axis = xp.where(quaternion[..., :1] < 0, -1, 1) * quaternion[..., 1:]  # q and -q are one rotation: take the shorter
     sine = xp.linalg.norm(axis, axis=-1, keepdims=True)
     half = xp.minimum(largest, np.pi) / 2
     limited = xp.concatenate([xp.cos(half), xp.sin(half) * axis / xp.where(sine > 0, sine, 1)], axis=-1)

@@ -5,7 +5,7 @@ ignored or distorted by the simulation with no sign of it.
 """
 
 import copy
-from collections.abc import Callable
+import math
 
 import mujoco
 import numpy as np
@@ -15,7 +15,7 @@ from envspec.physics import backends
 from envspec.physics.actuators import Kind, kind_of
 from envspec.physics.backends import BRAX_OWN, C_ENGINE, MJX, WARP
 from envspec.physics.derivations import ALONG_TENDONS
-from envspec.physics.elements import BALL, FREE, SLIDE, driven_joint, field_of, owners, row_owners
+from envspec.physics.elements import BALL, FREE, SLIDE, driven_joint, field_of, owners, row_owners, subtrees
 from envspec.physics.links import LINKED
 from envspec.physics.model_editor import CONSTANTS
 from envspec.physics.simulator import Simulator, float_fields
@@ -52,27 +52,17 @@ _LAID_OUT_IF_USED = {
     "wrap_capstan": "capstan",
 }
 
-_RefuseWhere = Callable[[np.ndarray, str, str], None]
-
 
 def _refusal(message: str, hint: str) -> Mistake:
     return Mistake(Code.UNSUPPORTED, message, hint, ("target",))
 
 
 def require_field(simulator: Simulator, target: str, field: str) -> None:
-    """Refuse a field that cannot be drawn on this backend, whichever of its elements are selected.
-
-    Args:
-        simulator: The env's model and backend.
-        target: The target as the spec writes it.
-        field: MuJoCo's name for it.
-
-    Raises:
-        Mistake: With the reason.
-    """
+    """Refuse a field that this backend cannot draw, whatever is selected. `target` is the spec's name for it."""
     backend = simulator.backend
     if field not in simulator.batchable:
-        if hasattr(simulator.model.opt if field.startswith("opt.") else simulator.model, field.removeprefix("opt.")):
+        owner = simulator.model.opt if field.startswith("opt.") else simulator.model
+        if hasattr(owner, field.removeprefix("opt.")):
             message = f"{target} is static on {backend}: it cannot differ between lanes"
             raise _refusal(message, _how_to_vary(simulator, field))
         hint = suggest(field, sorted(simulator.batchable), "fields")
@@ -97,20 +87,7 @@ def _how_to_vary(simulator: Simulator, field: str) -> str:
 
 
 def require_effect(simulator: Simulator, edit: Edit) -> None:
-    """Refuse a term that would be ignored or distorted for some of its elements, in this model and on this backend.
-
-    Args:
-        simulator: The env's model and backend.
-        edit: The term, with the cells that it selects.
-
-    Raises:
-        Mistake: With the first such element and the reason.
-    """
-
-    def refuse_where(faulty: np.ndarray, reason: str, hint: str) -> None:
-        if faulty.any():
-            raise _refusal(f"{edit.target} of {edit.labels[int(faulty.argmax())]}: {reason}", hint)
-
+    """Refuse a term that this model or this backend would ignore or distort, for the first of its elements that is."""
     written = ["body_inertia", edit.field] if edit.scales_inertia else [edit.field]
     for tempered in written:
         scale = simulator.tempering.get(tempered)
@@ -119,41 +96,55 @@ def require_effect(simulator: Simulator, edit: Edit) -> None:
             raise _refusal(f"{edit.target}: {reason}", _USE_MJX)
     if edit.field in LINKED:
         for element, refusal in simulator.link(edit.field).refusals.items():
-            refuse_where(edit.cells == element, *refusal)
+            _refuse_where(edit, edit.cells == element, *refusal)
         return
-    rows, columns = np.divmod(edit.cells, max(1, int(np.prod(simulator.nominal(edit.field).shape[1:]))))
-    _refuse_features_that_are_off(simulator, edit, rows, refuse_where)
-    _refuse_cells_that_are_no_quantities(simulator.model, edit.field, rows, columns, refuse_where)
-    _refuse_coupling_of_simple_bodies(simulator, edit.field, rows, refuse_where)
-    _refuse_tilted_drums(simulator.model, edit.field, rows, refuse_where)
+
+    model = simulator.model
+    row_size = max(1, math.prod(simulator.nominal(edit.field).shape[1:]))
+    rows, columns = np.divmod(edit.cells, row_size)
+    _refuse_what_the_model_has_off(model, edit, rows)
+    if simulator.backend != C_ENGINE:
+        _refuse_what_jax_has_fixed(simulator.backend, model, edit, rows)
+    _refuse_cells_that_are_no_quantities(model, edit, rows, columns)
+    if simulator.backend not in BRAX_OWN:
+        _refuse_coupling_of_simple_bodies(model, edit, rows)
+    _refuse_tilted_drums(model, edit, rows)
     _refuse_stale_muscles(simulator, edit, rows)
 
 
-def _refuse_features_that_are_off(simulator: Simulator, edit: Edit, rows: np.ndarray, refuse: _RefuseWhere) -> None:
-    backend = simulator.backend
-    model = simulator.model
+def _refuse_where(edit: Edit, is_faulty: np.ndarray, reason: str, hint: str) -> None:
+    """Refuse the first flagged one of an edit's cells, if there is one."""
+    if is_faulty.any():
+        raise _refusal(f"{edit.target} of {edit.labels[int(is_faulty.argmax())]}: {reason}", hint)
+
+
+def _refuse_lost(edit: Edit, is_off: np.ndarray, reason: str, hint: str) -> None:
+    """A scale leaves a zero as it is, so that loses nothing while the term has other elements."""
+    if edit.operation != "scale" or is_off.all():
+        _refuse_where(edit, is_off, reason, f"{hint}, or `exclude` it")
+
+
+def _refuse_what_the_model_has_off(model: mujoco.MjModel, edit: Edit, rows: np.ndarray) -> None:
     field = edit.field
-
-    def refuse_lost(is_off: np.ndarray, reason: str, hint: str) -> None:
-        """A scale leaves a zero as it is, so that loses nothing while the term has other elements."""
-        refuse(is_off & (edit.operation != "scale" or is_off.all()), reason, f"{hint}, or `exclude` it")
-
     if field in LIMIT_FLAGS:
         unlimited = getattr(model, LIMIT_FLAGS[field])[rows] == 0
-        refuse_lost(unlimited, "the model does not apply this limit", "give it a range in the XML")
+        _refuse_lost(edit, unlimited, "the model does not apply this limit", "give it a range in the XML")
     if field in ("actuator_delay", "sensor_delay", "sensor_interval"):
         unbuffered = getattr(model, f"{field.partition('_')[0]}_historyadr")[rows] < 0
-        refuse_lost(unbuffered, "it has no history to be delayed in", "give it an nsample in the XML")
+        _refuse_lost(edit, unbuffered, "it has no history to be delayed in", "give it an nsample in the XML")
     if field in _LAID_OUT_IF_USED:
         is_unused = field_of(model, field).ravel()[edit.cells] == 0
         reason = "MuJoCo leaves this feature out where the XML's value is zero"
-        refuse_lost(is_unused, reason, f"give it a small {_LAID_OUT_IF_USED[field]} in the XML")
+        _refuse_lost(edit, is_unused, reason, f"give it a small {_LAID_OUT_IF_USED[field]} in the XML")
     if field in ("qpos_spring", "tendon_lengthspring") and model.nkey and getattr(model, "nplastic", 0):
         yields = model.jnt_springyield[row_owners(model, field)] if field == "qpos_spring" else model.tendon_springyield
         reason = "a keyframe holds the resting point of a spring that yields, and would overwrite the draw"
-        refuse(yields[rows] > 0, reason, "remove the model's keyframes, or `exclude` it")
-    if backend == C_ENGINE:
-        return
+        _refuse_where(edit, yields[rows] > 0, reason, "remove the model's keyframes, or `exclude` it")
+
+
+def _refuse_what_jax_has_fixed(backend: str, model: mujoco.MjModel, edit: Edit, rows: np.ndarray) -> None:
+    """The backends on JAX decide some things once, from the nominal model, and no lane can differ in those."""
+    field = edit.field
     if field in ALONG_TENDONS and _changes_winding(model, edit):
         message = f"{edit.target} changes how far a tendon is wound on its spool, which {backend} does not derive again"
         raise _refusal(message, f"select other elements, or {_USE_C_MUJOCO}")
@@ -162,10 +153,11 @@ def _refuse_features_that_are_off(simulator: Simulator, edit: Edit, rows: np.nda
         raise _refusal(f"{edit.target}: {off}", "give <option> a small density or viscosity in the XML")
     if backend == WARP:
         reason = "Warp places the geoms that are fixed to the world only once, from the nominal model"
-        refuse(_moves_fixed_geoms(model, field, rows), reason, 'put them in a body with mocap="true", or `exclude` it')
+        hint = 'put them in a body with mocap="true", or `exclude` it'
+        _refuse_where(edit, _moves_fixed_geoms(model, field, rows), reason, hint)
         return
     if field in _OFF_AT_ZERO:
-        refuse_lost(field_of(model, field)[rows] == 0, off, "give it a small frictionloss in the XML")
+        _refuse_lost(edit, field_of(model, field)[rows] == 0, off, "give it a small frictionloss in the XML")
     if field == "body_gravcomp" and not model.body_gravcomp.any():
         raise _refusal(f"{edit.target}: {off}", "give one body a small gravcomp in the XML")
     if field == "geom_size" and model.nhfield:
@@ -178,22 +170,21 @@ def _moves_fixed_geoms(model: mujoco.MjModel, field: str, rows: np.ndarray) -> n
         return is_fixed[model.geom_bodyid[rows]]
     if field not in ("body_pos", "body_quat"):
         return np.zeros(len(rows), bool)
-    carries_one = is_fixed & (model.body_geomnum > 0)
-    for body in range(model.nbody - 1, 0, -1):
-        carries_one[model.body_parentid[body]] |= carries_one[body]
-    return carries_one[rows]
+    has_fixed_geom = is_fixed & (model.body_geomnum > 0)
+    return subtrees(model)[np.ix_(rows, has_fixed_geom)].any(axis=1)
 
 
 def _refuse_cells_that_are_no_quantities(
-    model: mujoco.MjModel, field: str, rows: np.ndarray, columns: np.ndarray, refuse: _RefuseWhere
+    model: mujoco.MjModel, edit: Edit, rows: np.ndarray, columns: np.ndarray
 ) -> None:
-    if field == "wrap_prm":
+    if edit.field == "wrap_prm":
         wraps = _wrap_types(model)[rows]
         is_site = np.isin(wraps, ("mjWRAP_SPHERE", "mjWRAP_CYLINDER"))
-        refuse(is_site, "this entry is the index of a site", "`exclude` it")
-        refuse(wraps == "mjWRAP_SPOOL", "a spool's winding is derived from its turns", "`exclude` it")
-    if field == "geom_fluid":
-        refuse(columns > 5, "added mass is derived from the geom's size", "give `axes` from 0 to 5, or draw geom.size")
+        _refuse_where(edit, is_site, "this entry is the index of a site", "`exclude` it")
+        _refuse_where(edit, wraps == "mjWRAP_SPOOL", "a spool's winding is derived from its turns", "`exclude` it")
+    if edit.field == "geom_fluid":
+        hint = "give `axes` from 0 to 5, or draw geom.size"
+        _refuse_where(edit, columns > 5, "added mass is derived from the geom's size", hint)
 
 
 def _wrap_types(model: mujoco.MjModel) -> np.ndarray:
@@ -212,27 +203,25 @@ def _changes_winding(model: mujoco.MjModel, edit: Edit) -> bool:
     return not np.allclose(nudged.wrap_prm[is_spool], model.wrap_prm[is_spool], rtol=0, atol=1e-9)
 
 
-def _refuse_tilted_drums(model: mujoco.MjModel, field: str, rows: np.ndarray, refuse: _RefuseWhere) -> None:
+def _refuse_tilted_drums(model: mujoco.MjModel, edit: Edit, rows: np.ndarray) -> None:
     """The compiler requires a spool to lie along its hinge, and the cylinders of a wrapping chain to be parallel."""
-    if field not in ("geom_quat", "jnt_axis"):
+    if edit.field not in ("geom_quat", "jnt_axis"):
         return
     wraps = _wrap_types(model)
     is_spool = wraps == "mjWRAP_SPOOL"
-    is_round = is_spool | (wraps == "mjWRAP_CYLINDER")
-    is_chained = is_round & (np.roll(is_round, 1) | np.roll(is_round, -1))
-    drums = model.wrap_objid[is_spool | is_chained]
-    if field == "geom_quat":
-        is_tilted = np.isin(rows, drums)
+    if edit.field == "geom_quat":
+        is_round = is_spool | (wraps == "mjWRAP_CYLINDER")
+        is_chained = is_round & (np.roll(is_round, 1) | np.roll(is_round, -1))
+        is_tilted = np.isin(rows, model.wrap_objid[is_spool | is_chained])
     else:
         is_tilted = np.isin(model.jnt_bodyid[rows], model.geom_bodyid[model.wrap_objid[is_spool]])
-    refuse(is_tilted, "a tendon runs over this cylinder, whose axis MuJoCo does not allow to tilt", "`exclude` it")
+    reason = "a tendon runs over this cylinder, whose axis MuJoCo does not allow to tilt"
+    _refuse_where(edit, is_tilted, reason, "`exclude` it")
 
 
-def _refuse_coupling_of_simple_bodies(simulator: Simulator, field: str, rows: np.ndarray, refuse: _RefuseWhere) -> None:
+def _refuse_coupling_of_simple_bodies(model: mujoco.MjModel, edit: Edit, rows: np.ndarray) -> None:
     """The compiler leaves a simple body only the diagonal of its mass matrix, and a compiled model cannot grow."""
-    model = simulator.model
-    if simulator.backend in BRAX_OWN:
-        return
+    field = edit.field
     is_diagonal = (model.body_simple > 0) & (model.body_dofnum > 1)
     turns = np.isin(np.arange(model.nbody), model.jnt_bodyid[model.jnt_type != SLIDE])
     coupled = np.zeros(len(rows), bool)
@@ -245,7 +234,7 @@ def _refuse_coupling_of_simple_bodies(simulator: Simulator, field: str, rows: np
     elif field == "tendon_armature":
         coupled = np.array([is_diagonal[model.dof_bodyid[_tendon_dofs(model, row)]].any() for row in rows])
     reason = "MuJoCo compiled the body as simple, without the entries of the mass matrix that this draw needs"
-    refuse(coupled, reason, 'add simple="false" to the body in the XML')
+    _refuse_where(edit, coupled, reason, 'add simple="false" to the body in the XML')
 
 
 def _tendon_dofs(model: mujoco.MjModel, tendon: int) -> np.ndarray:
@@ -293,14 +282,7 @@ def _changes_travel(model: mujoco.MjModel, edit: Edit, rows: np.ndarray, output:
 
 
 def require_pushes(simulator: Simulator) -> None:
-    """Refuse pushes on a backend that cannot apply them.
-
-    Args:
-        simulator: The env's model and backend.
-
-    Raises:
-        Mistake: If the backend is one of Brax's own.
-    """
+    """Refuse pushes on Brax's own backends, which cannot apply them."""
     if simulator.backend in BRAX_OWN:
         message = f"Brax's {simulator.backend} backend takes no outside forces or velocities"
         raise Mistake(Code.UNSUPPORTED, message, _USE_MJX, on_key=True)

@@ -7,11 +7,10 @@ import mujoco
 import numpy as np
 
 from envspec.physics.elements import BALL, FREE, HINGE, SLIDE, owners
-from envspec.physics.falling import Falls
 from envspec.physics.geometry import DrawnModel
 from envspec.physics.resting import Resting, why_cannot_rest
 from envspec.physics.simulator import Simulator
-from envspec.physics.start_faults import StartFault, faults_of
+from envspec.physics.start_faults import Falls, StartFault, faults_of
 from envspec.physics.starts import changed_state, pose_by_dof, position_limits, quaternion_dofs
 from envspec.spec.axes import SPATIAL_AXES
 from envspec.stages.simulation import JointChanges

@@ -15,7 +15,7 @@ from envspec.compat.playground import config_of
 from envspec.errors import EnvspecError, listing
 from envspec.files import render_template, uninterrupted, write_whole
 from envspec.kinds.base import OpenedEnv
-from envspec.kinds.keys import PACKAGE_SCHEME, Env
+from envspec.kinds.keys import Env
 from envspec.kinds.making import open_env
 from envspec.kinds.recipe import Recipe
 from envspec.kinds.spaces import SIMPLE_SPACES, is_awkward, joined, leaves_under, space_leaves
@@ -24,6 +24,7 @@ from envspec.physics import backends
 from envspec.physics.elements import FREE, names_of
 from envspec.spec.diagnostics import Mistake, printable
 from envspec.spec.fields import IMPORT_PATH
+from envspec.spec.packages import PACKAGE_SCHEME
 from envspec.spec.scalars import FLAG_WORDS
 from envspec.starter.objective import first_task
 
