@@ -1,7 +1,12 @@
 """`envspec check`: small named checks that run the real env.
 
-`suite.py` puts them in order. Those of one kind's manners are in the module that the table of kinds names, those that
-hold for all kinds are in `contract.py` and `effects.py`, and all of them get their rollouts from `probe.py`.
+A check is a function of a `Probe`, which plays its rollouts. It returns a sentence on what it has found to hold, or
+raises `Failure` with the cause and the fix. `suite` puts the checks in order, and turns each into a `Verdict`.
+
+- `contract` and `effects` hold for every kind of env.
+- `objective`, `offsets` and `starts` judge a spec's own reward, its actions' keyframe and its start states.
+- Each kind has the `CHECKS` of the module that the table of kinds names: `gymnasium`, `jax_env`, `games`, `native`, or
+  `agreement`, which compares MJX and Warp with C MuJoCo.
 """
 
 from envspec.checks.suite import check

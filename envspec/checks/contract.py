@@ -15,36 +15,17 @@ _STEPS_AT_ENDS = 25
 
 
 def layout(probe: Probe) -> str:
-    """Run each env that the spec makes. Loading has compared what they declare, and this shows what they give.
-
-    Args:
-        probe: Plays the rollouts.
-
-    Returns:
-        The fingerprint that they share.
-
-    Raises:
-        EnvspecError: If one gives values of another shape.
-    """
+    """Run each env that the spec makes. Loading has compared what they declare, and this shows what they give."""
     program = probe.program
     variants = program.training_and_variants
-    for variant in {program.env_key(variant): variant for variant in reversed(variants)}.values():
+    first_of_each_env = {program.env_key(variant): variant for variant in reversed(variants)}
+    for variant in first_of_each_env.values():
         list(probe.play(Case(variant)))
     return f"training and {len(variants) - 1} variants have the fingerprint {program.layout.fingerprint}"
 
 
 def seed(probe: Probe) -> str:
-    """Require that new envs give the same rollout for the same seed.
-
-    Args:
-        probe: Plays the rollouts.
-
-    Returns:
-        What has been found to hold.
-
-    Raises:
-        Failure: If it does not.
-    """
+    """Require that new envs give the same rollout for the same seed."""
     case = Case(probe.program.training)
     step = _first_difference(list(probe.play_on_new_envs(case)), probe.play_on_new_envs(case))
     if step:
@@ -54,17 +35,7 @@ def seed(probe: Probe) -> str:
 
 
 def reset(probe: Probe) -> str:
-    """Require that an env which has been used starts an episode as a new one does, at least in evaluation.
-
-    Args:
-        probe: Plays the rollouts.
-
-    Returns:
-        What has been found to hold.
-
-    Raises:
-        Failure: If it does not.
-    """
+    """Require that an env which has been used starts an episode as a new one does, at least in evaluation."""
 
     def carries_state(variant: Variant) -> int | None:
         new = list(probe.play_on_new_envs(Case(variant)))
@@ -98,17 +69,7 @@ def _first_difference(first: list[ObservedStep], second: Iterator[ObservedStep])
 
 
 def train_only(probe: Probe) -> str:
-    """Require that the `train_only` wrappers leave the observations as they are.
-
-    Args:
-        probe: Plays the rollouts.
-
-    Returns:
-        What has been found to hold.
-
-    Raises:
-        Failure: If it does not.
-    """
+    """Require that the `train_only` wrappers leave the observations as they are."""
     program = probe.program
     names = listing(wrapper.name or wrapper.factory for wrapper in program.spec.wrappers if wrapper.train_only)
     pairs = zip(probe.recorded(Case(program.training)), probe.play(Case(program.bare_training)), strict=False)
@@ -116,7 +77,9 @@ def train_only(probe: Probe) -> str:
         # A wrapper may end episodes early; from then on the lanes cannot be compared.
         if len(first.env) != len(second.env):
             break
-        changed = [name for name in first.frames if differ(first.frames[name], second.frames[name], True)]
+        changed = [
+            name for name in first.frames if differ(first.frames[name], second.frames[name], beyond_rounding=True)
+        ]
         if changed:
             message = f"the observations of {listing(changed)} differ at step {step} without {names}"
             raise Failure(message, "evaluation would see other inputs: remove `train_only`, or change only the reward")
@@ -124,39 +87,27 @@ def train_only(probe: Probe) -> str:
 
 
 def finite(probe: Probe) -> str:
-    """Require that no NaN or infinity comes, with a variant's own draws or at the ends of its ranges.
-
-    Args:
-        probe: Plays the rollouts.
-
-    Returns:
-        What has been found to hold.
-
-    Raises:
-        Failure: If it does not.
-    """
+    """Require that no NaN or infinity comes, with a variant's own draws or at the ends of its ranges."""
     everything = probe.program.training_and_variants
     evenly = np.linspace(0, len(everything) - 1, _MOST_VARIANTS).round().astype(int)
     chosen = [everything[index] for index in np.unique(evenly)]
     for variant in chosen:
-        for where, case in ({"its draws": Case(variant)} | at_its_ends(variant)).items():
-            _require_finite(probe, variant, where, case)
+        _require_finite(probe, Case(variant), "its draws")
+        for where, case in at_its_ends(variant).items():
+            _require_finite(probe, case, where)
     some = f"{len(chosen) - 1} of the {len(everything) - 1}" if len(chosen) < len(everything) else "all"
     return f"outputs are finite at the ends of the ranges, in training and {some} variants"
 
 
-def _require_finite(probe: Probe, variant: Variant, where: str, case: Case) -> None:
-    steps = probe.play(case) if variant.training else probe.play(case, steps=_STEPS_AT_ENDS)
+def _require_finite(probe: Probe, case: Case, where: str) -> None:
     plan = probe.plan(case)
-    for step, observed in enumerate(steps, 1):
+    steps = STEPS if case.variant.training else _STEPS_AT_ENDS
+    for step, observed in enumerate(probe.play(case, steps=steps), 1):
+        when = f"at step {step} of {case.variant.name}"
         count = observed.faults["nan"].sum()
         if count:
-            message = (
-                f"a NaN or an infinity ended {count} of {LANES} lanes at step {step} of {variant.name}, with {where}"
-            )
             hint = "narrow the ranges, or find what diverges: the env, or an expression with a division or a root"
-            raise Failure(message, hint)
-        when = f"at step {step} of {variant.name}"
+            raise Failure(f"a NaN or an infinity ended {count} of {LANES} lanes {when}, with {where}", hint)
         if np.any(observed.faults.get("overflow", False)):
             raise Failure(f"Warp had no room for all contacts or constraints {when}, with {where}", MORE_ROOM)
         raise_fatal(plan, observed.faults, observed.action_mask, lambda row: (f"lane {row}", when))  # noqa: B023

@@ -10,13 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from envspec.arrays import leaves
-from envspec.checks.probe import LANES, STEPS, Case, ObservedStep, Probe, differ
+from envspec.checks.probe import LANES, STEPS, Case, ObservedStep, Probe, differ, section_of
 from envspec.checks.verdicts import Failure
 from envspec.compiler.program import Program
 from envspec.plan.plan import Wiring
-from envspec.sections.base.binding import BoundSection, Experiment
-from envspec.sections.commands.model import Command, CommandsSection
-from envspec.spec.drawn_terms import DrawnTerm
+from envspec.sections.base.binding import BoundSection, Cause, Experiment
 from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
 
@@ -46,60 +44,45 @@ class Subject(NamedTuple):
 
 
 def subjects(program: Program) -> Iterator[Subject]:
-    """List what the check must judge.
-
-    Args:
-        program: The spec, bound to its env.
-
-    Yields:
-        Each setting for training, and again for each variant or sweep that gives it other values.
-    """
+    """Yield each setting for training, and again for each variant or sweep that gives it other values."""
     # Two variants may each add a term of one name, so a setting is told apart by its declaration too.
     found: dict[tuple[Address, int], dict[str, list[Variant]]] = {}
     for variant in program.training_and_variants:
         for address in _changed_by(variant):
             places = found.setdefault((address, id(variant.term_at(address))), {})
             places.setdefault(variant.sweep or variant.name, []).append(variant)
+
     for (address, _), places in found.items():
-        acting = [
-            [point for point in points if not program.binding(point).sections[address[0]].is_neutral(point, address)]
-            for points in places.values()
-        ]
-        for index, points in enumerate(filter(None, acting)):
-            yield Subject(address, _outermost(points, address), is_first=index == 0)
+        is_first = True
+        for points in places.values():
+            acting = [each for each in points if not section_of(program, each, address).is_neutral(each, address)]
+            if acting:
+                yield Subject(address, _outermost(acting, address), is_first)
+                is_first = False
         # A noise or a delay of zero says "none", but a term that is always neutral is a mistake.
         first = next(iter(places.values()))[0]
-        if not any(acting) and first.term_at(address):
+        if is_first and first.term_at(address):
             yield Subject(address, [first], is_first=True)
 
 
 def effect(probe: Probe, subject: Subject) -> str:
-    """Require that a setting changes the rollout.
-
-    Args:
-        probe: Plays the rollouts.
-        subject: The setting, and where to judge it.
-
-    Returns:
-        The step by which it has done so.
-
-    Raises:
-        Failure: With the cause where the model shows it, and otherwise with what was tried.
-    """
+    """Require that a setting changes the rollout. A failure has the cause where the model shows it."""
     address = subject.address
     failures = []
     for variant in subject.variants:
-        section = probe.section_of(variant, address)
+        section = section_of(probe.program, variant, address)
         failure = _known_to_be_dead(section, variant, address)
         if failure:
             failures.append(failure)
             continue
+
         experiment = section.experiment(variant, address, subject.is_first)
         step = _first_change(probe, variant, experiment)
         if step:
-            where = "" if variant.training or not (subject.is_first or variant.sweep) else f", in {variant.name}"
-            return f"changes the {'observation' if experiment.group else 'rollout'} by step {step}{where}"
-        failures.append(_no_effect_seen(section, variant, address))
+            found = f"changes the {'observation' if experiment.group else 'rollout'} by step {step}"
+            is_named_already = variant.training or not (subject.is_first or variant.sweep)
+            return found if is_named_already else f"{found}, in {variant.name}"
+        failures.append(_no_effect_seen(experiment.cause, section.is_rare(variant, address)))
     raise failures[0]
 
 
@@ -134,16 +117,19 @@ def _first_change(probe: Probe, variant: Variant, experiment: Experiment) -> int
         if experiment.anywhere:
             return any(map(differ, leaves((first.frames, first.metrics)), leaves((second.frames, second.metrics))))
         # What looks like rounding in a raw value may be all that is left of it after a term's offset and scale.
-        return any(differ(first.frames[g][:, slots], second.frames[g][:, slots], True) for g, slots in from_env.items())
+        return any(
+            differ(first.frames[group][:, slots], second.frames[group][:, slots], beyond_rounding=True)
+            for group, slots in from_env.items()
+        )
 
     for case in cases:
         for batch, steps in _ROUNDS:
             baseline = probe.recorded(case.holding(experiment.baseline), batch, steps)
             for trial in experiment.trials:
                 pairs = zip(baseline, probe.play(case.holding(trial), batch, steps), strict=False)
-                step = next((step for step, pair in enumerate(pairs, 1) if has_changed(*pair)), None)
-                if step:
-                    return step
+                for step, (first, second) in enumerate(pairs, 1):
+                    if has_changed(first, second):
+                        return step
     return None
 
 
@@ -169,13 +155,13 @@ def _known_to_be_dead(section: BoundSection, variant: Variant, address: Address)
     return Failure(*cause) if cause else None
 
 
-def _no_effect_seen(section: BoundSection, variant: Variant, address: Address) -> Failure:
+def _no_effect_seen(cause: Cause, is_rare: bool | None) -> Failure:
+    """`is_rare` is None for a setting that cannot be marked so."""
     message = f"no effect seen in {_EPISODES} episodes of random actions"
-    term: DrawnTerm | Command | None = variant.term_at(address)
-    if address[0] == CommandsSection.key:
-        term = section.binding.spec.commands[address[1]]
-    if term and term.rare:
+    if is_rare:
         return Failure(f"{message}, and the spec says `rare`", "", acknowledged=True)
-    cause = section.why_no_effect(variant, address)
-    hint = f"{cause.hint} If it acts only in rare states, add `rare: true` to it" if term else cause.hint
-    return Failure(f"{message}: {cause.message}" if cause.message else message, hint)
+    if cause.message:
+        message += f": {cause.message}"
+    if is_rare is None:
+        return Failure(message, cause.hint)
+    return Failure(message, f"{cause.hint} If it acts only in rare states, add `rare: true` to it")

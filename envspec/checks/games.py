@@ -19,17 +19,7 @@ _MOST_MOVES = 300
 
 
 def opponents(probe: Probe) -> str:
-    """Require legal moves of each opponent. A random move stands in for an illegal one, and makes another opponent.
-
-    Args:
-        probe: Holds the spec.
-
-    Returns:
-        What has been found to hold.
-
-    Raises:
-        Failure: If it does not.
-    """
+    """Require legal moves of each opponent. A random move stands in for an illegal one, and makes another opponent."""
     variants = {each.opponent: each for each in probe.program.training_and_variants}
     variants.pop(RANDOM_OPPONENT, None)
     for name, variant in variants.items():
@@ -49,11 +39,14 @@ def _games_with_an_illegal_move(env: GameEnv, seed: int) -> int:
             return count + 1, env.step(state, random_opponent(state.env_state, jax.random.fold_in(key, count)))
 
         def goes_on(so_far: tuple[int, Any]) -> Array:
-            return (so_far[0] < _MOST_MOVES) & ~so_far[1].done & (so_far[1].metrics[ILLEGAL_MOVE] == 0)
+            count, state = so_far
+            return (count < _MOST_MOVES) & ~state.done & (state.metrics[ILLEGAL_MOVE] == 0)
 
-        return jax.lax.while_loop(goes_on, move, (0, env.reset(key)))[1].metrics[ILLEGAL_MOVE]
+        _, last = jax.lax.while_loop(goes_on, move, (0, env.reset(key)))
+        return last.metrics[ILLEGAL_MOVE]
 
-    return int(jnp.sum(jax.jit(jax.vmap(has_one))(jax.random.split(jax.random.PRNGKey(seed % 2**31), _GAMES))))
+    keys = jax.random.split(jax.random.PRNGKey(seed % 2**31), _GAMES)
+    return int(jnp.sum(jax.jit(jax.vmap(has_one))(keys)))
 
 
 CHECKS: dict[str, Check] = jax_env.CHECKS | {"opponent": opponents}

@@ -13,18 +13,16 @@ import numpy as np
 
 from envspec.arrays import dig, leaves
 from envspec.checks import contract
-from envspec.checks.probe import LANES, Case, Check, Probe, at_its_ends, differ, neutral, one_of_each_form
+from envspec.checks.probe import LANES, Case, Check, Probe, at_its_ends, differ, first_starts, neutral, one_of_each_form
 from envspec.checks.verdicts import Failure
 from envspec.engines.host.runner import HostRunner
-from envspec.episodes.host_random import HOST
-from envspec.episodes.lanes import initial_state
-from envspec.episodes.sampling import UNPINNED, draw_episodes
-from envspec.kinds.gymnasium.inputs import call_functions
+from envspec.kinds.gymnasium.inputs import Inputs
 from envspec.kinds.gymnasium.model import mujoco_of
 from envspec.kinds.gymnasium.opened import make_env
 from envspec.kinds.keys import Wrapper
 from envspec.kinds.layers import GymEnv
 from envspec.kinds.spaces import SIMPLE_SPACES, SimpleSpace, joined, numbers_in, space_leaves
+from envspec.plan.edits import storages_outside_model
 from envspec.spec.variants import Variant
 
 
@@ -42,26 +40,10 @@ class ActionMonitor(gymnasium.Wrapper[object, object, object, object]):
         self.calls: list[tuple[Any, np.ndarray]] = []
 
     def reset(self, **arguments: Any) -> Any:
-        """Start an episode, and a new record of calls.
-
-        Args:
-            **arguments: Passed on to the env.
-
-        Returns:
-            What the env returns.
-        """
         self.calls = []
         return self._look_at(arguments, self.env.reset(**arguments))
 
     def step(self, action: object) -> Any:
-        """Step the env, and note whether it has changed its action.
-
-        Args:
-            action: Passed on to the env.
-
-        Returns:
-            What the env returns.
-        """
         before = copy.deepcopy(action)
         result = self.env.step(action)
         if any(differ(np.asarray(a), np.asarray(b)) for a, b in zip(leaves(before), leaves(action), strict=False)):
@@ -85,17 +67,7 @@ class ActionMonitor(gymnasium.Wrapper[object, object, object, object]):
 
 
 def action_untouched(probe: Probe) -> str:
-    """Require that the env does not write to its action. The engine gives it a copy, but other code may not.
-
-    Args:
-        probe: Plays the rollouts.
-
-    Returns:
-        What has been found to hold.
-
-    Raises:
-        Failure: If it does not.
-    """
+    """Require that the env does not write to its action. The engine gives it a copy, but other code may not."""
     note = probe.once(_monitor_notes).get("action")
     if note:
         raise Failure(note, "copy the action before writing to it: outside envspec this corrupts the trainer's batch")
@@ -103,17 +75,7 @@ def action_untouched(probe: Probe) -> str:
 
 
 def within_spaces(probe: Probe) -> str:
-    """Require that observations stay in the env's own space, also at the ends of training's ranges.
-
-    Args:
-        probe: Plays the rollouts.
-
-    Returns:
-        What has been found to hold.
-
-    Raises:
-        Failure: If it does not.
-    """
+    """Require that observations stay in the env's own space, also at the ends of training's ranges."""
     note = probe.once(_monitor_notes).get("spaces")
     if note:
         raise Failure(note, "widen the env's observation_space, or narrow the term that drives it there")
@@ -121,17 +83,7 @@ def within_spaces(probe: Probe) -> str:
 
 
 def global_generators(probe: Probe) -> str:
-    """Require that the env does not seed a generator that the trainer and the other lanes share.
-
-    Args:
-        probe: Plays the rollouts.
-
-    Returns:
-        What has been found to hold.
-
-    Raises:
-        Failure: If it does not.
-    """
+    """Require that the env does not seed a generator that the trainer and the other lanes share."""
     recipe = probe.program.opened_env(probe.program.training).recipe
     with closing(make_env(recipe)[0]) as env:
         seeded = _generators_seeded_by(lambda: env.reset(seed=probe.seed))
@@ -146,33 +98,22 @@ def global_generators(probe: Probe) -> str:
 
 
 def neutral_draws(probe: Probe) -> str:
-    """Require that with every draw neutral, the env gives to the bit what it gives without envspec.
-
-    Args:
-        probe: Plays the rollouts.
-
-    Returns:
-        What has been found to hold.
-
-    Raises:
-        Failure: If it does not.
-    """
-    program = probe.program
-    for variant in one_of_each_form(program):
+    """Require that with every draw neutral, the env gives to the bit what it gives without envspec."""
+    for variant in one_of_each_form(probe.program):
         with closing(_monitored_runner(probe, variant)) as runner:
             if not probe.needs_new_envs:  # so that what a real draw leaves behind would show
                 list(probe.play(Case(variant), 1, 1, on=runner))
             list(probe.play(neutral(variant), on=runner))
-            tasks = program.plan(variant).tasks
+            tasks = probe.program.plan(variant).tasks
             for lane, calls in enumerate(runner.attribute("calls")):
-                task = [tasks.objects[runner.episode.draws.task[lane]]] if tasks and tasks.objects else []  # type: ignore[index]
+                task = []
+                if tasks and tasks.objects:
+                    task = [tasks.objects[runner.episode.draws.task[lane]]]  # type: ignore[index]
                 step = _first_difference(probe, variant, task, calls)
                 if step is not None:
                     where = "" if variant.training else f" of {variant.name}"
-                    message = f"with neutral draws, step {step}{where} differs from that of the bare env"
-                    raise Failure(
-                        message, "does the env keep something that it derived from an earlier episode's draw?"
-                    )
+                    hint = "does the env keep something that it derived from an earlier episode's draw?"
+                    raise Failure(f"with neutral draws, step {step}{where} differs from that of the bare env", hint)
     return "with neutral draws the env steps exactly as the bare env does"
 
 
@@ -191,26 +132,35 @@ CHECKS: dict[str, Check] = {
 def _first_difference(
     probe: Probe, variant: Variant, task: list[object], calls: list[tuple[Any, np.ndarray]]
 ) -> int | None:
-    """Make the same calls of a bare env, and return the number of the first whose result differs."""
+    """Make the same calls of a bare env, and return the number of the first whose result differs.
+
+    `task` has the argument of `set_task`, or is empty.
+    """
     plan = probe.plan(neutral(variant))
     recipe = probe.program.opened_env(variant).recipe
-    draws = draw_episodes(HOST, plan, plan.values, np.zeros(1, np.uint64), np.zeros(1, int), np.full(1, UNPINNED))
-    nominal = {name: np.asarray(each[0]) for name, each in initial_state(HOST, plan, plan.values, draws).fields.items()}
+    fields = first_starts(plan, np.zeros(1, np.uint64)).fields
+    nominal = {name: np.asarray(values[0]) for name, values in fields.items()}
     with closing(make_env(recipe)[0]) as env:
         if task:
             env.get_wrapper_attr("set_task")(*task)
-        call_functions(env, recipe, nominal)  # a function's `nominal` is part of what the env is without any draw
+        # A function's `nominal` is part of what the env is without any draw.
+        Inputs(recipe, storages_outside_model(plan.edits)).give(env, nominal)
         for step, (given, shown) in enumerate(calls):
-            if differ(shown, _shown(env, env.step(given) if step else env.reset(**given))):
+            result = env.step(given) if step else env.reset(**given)
+            if differ(shown, _shown(env, result)):
                 return step
     return None
 
 
 def _shown(env: GymEnv, result: tuple[Any, ...]) -> np.ndarray:
     """The observation, the reward and termination of a step, and MuJoCo's positions and velocities."""
+    parts = list(numbers_in(env.observation_space, result[0]))
+    if len(result) > 2:  # a step's result, and not a reset's
+        parts += result[1:3]
     _, data = mujoco_of(env) or (None, None)
-    parts = [*numbers_in(env.observation_space, result[0]), *(result[1:3] if len(result) > 2 else ())]
-    return np.concatenate([np.zeros(0), *map(np.ravel, parts + ([data.qpos, data.qvel] if data else []))])
+    if data:
+        parts += [data.qpos, data.qvel]
+    return np.concatenate([np.zeros(0), *map(np.ravel, parts)])
 
 
 def _is_within(space: SimpleSpace, value: np.ndarray) -> bool:
@@ -247,7 +197,9 @@ def _generators_seeded_by(call: Callable[[], object]) -> str:
 def _global_generators_seeded(seed: int) -> Iterator[Callable[[], dict[str, float]]]:
     """Seed the global generators for a while. Gives a function that draws a number from each, by name."""
     torch = sys.modules.get("torch")
-    kept = np.random.get_state(), random.getstate(), torch and torch.get_rng_state()
+    numpy_state = np.random.get_state()
+    python_state = random.getstate()
+    torch_state = torch and torch.get_rng_state()
     np.random.seed(seed + 2**31)
     random.seed(seed + 2**31)
     generators: dict[str, Callable[[], float]] = {"NumPy": np.random.random, "Python's random": random.random}
@@ -257,7 +209,7 @@ def _global_generators_seeded(seed: int) -> Iterator[Callable[[], dict[str, floa
     try:
         yield lambda: {name: draw() for name, draw in generators.items()}
     finally:
-        np.random.set_state(kept[0])
-        random.setstate(kept[1])
+        np.random.set_state(numpy_state)
+        random.setstate(python_state)
         if torch:
-            torch.set_rng_state(kept[2])
+            torch.set_rng_state(torch_state)

@@ -18,8 +18,8 @@ from envspec.episodes.lanes import initial_state
 from envspec.episodes.life import zero_actions
 from envspec.episodes.sampling import UNPINNED, draw_episodes
 from envspec.errors import listing
+from envspec.kinds.jax_env.drawn_model import model_fields
 from envspec.kinds.jax_env.opened import RAW_KEY, OpenedJaxEnv
-from envspec.kinds.jax_env.simulation import model_fields
 from envspec.kinds.layers import layers
 from envspec.plan.plan import Plan
 from envspec.plan.values import DrawParameters
@@ -28,17 +28,7 @@ from envspec.types import Array, ArrayTree
 
 
 def pure(probe: Probe) -> str:
-    """Require that the env's reset and step depend on their arguments alone, and change nothing else.
-
-    Args:
-        probe: Plays the rollouts.
-
-    Returns:
-        What has been found to hold.
-
-    Raises:
-        Failure: If it does not.
-    """
+    """Require that the env's reset and step depend on their arguments alone, and change nothing else."""
     program = probe.program
     opened = cast(OpenedJaxEnv, program.opened_env(program.training))
     blank = program.binding(program.training).wiring.zero_action
@@ -54,9 +44,9 @@ def pure(probe: Probe) -> str:
                 raise Failure(f"reset or step assigns to the env's {listing(written)}", hint)
             return state
 
-        return jax.make_jaxpr(episode)(
-            RAW_KEY, jax.tree.map(lambda zeros: jnp.asarray(zeros, float if zeros.dtype.kind == "f" else int), blank)
-        )
+        # JAX keeps its traces by function, so `episode` must be a new one each time.
+        action = jax.tree.map(lambda zeros: jnp.asarray(zeros, float if zeros.dtype.kind == "f" else int), blank)
+        return jax.make_jaxpr(episode)(RAW_KEY, action)
 
     try:
         with jax.checking_leaks():
@@ -76,46 +66,22 @@ def pure(probe: Probe) -> str:
 
 
 def traced_once(probe: Probe) -> str:
-    """Require that a step returns a state of the types that it takes, so that it is compiled only once.
-
-    Args:
-        probe: Plays the rollouts.
-
-    Returns:
-        What has been found to hold.
-
-    Raises:
-        Failure: If it does not.
-    """
+    """Require that a step returns a state of the types that it takes, so that it is compiled only once."""
     program = probe.program
     plan = program.plan(program.training)
     env = JaxEnv(plan, program.opened_env(program.training), LANES)
     first = jax.eval_shape(env.reset, RAW_KEY)
-    second = jax.eval_shape(env.step, first, zero_actions(np, plan, LANES))
-    types = [
-        {jax.tree_util.keystr(k): (v.shape, v.dtype, v.weak_type) for k, v in jax.tree.leaves_with_path(s)}
-        for s in (first, second)
-    ]
-    changed = [path for path in types[0] | types[1] if types[0].get(path) != types[1].get(path)]
+    before = _types(first)
+    after = _types(jax.eval_shape(env.step, first, zero_actions(np, plan, LANES)))
+    changed = [path for path in before | after if before.get(path) != after.get(path)]
     if changed:
-        raise Failure(
-            f"step changes the type of state{listing(changed)}", "make reset and step give it in one shape and dtype"
-        )
+        hint = "make reset and step give it in one shape and dtype"
+        raise Failure(f"step changes the type of state{listing(changed)}", hint)
     return "step returns the types that it takes, so it compiles once"
 
 
 def neutral_draws(probe: Probe) -> str:
-    """Require that a neutral draw gives the env its own model, to the bit. A pure env then steps as it does bare.
-
-    Args:
-        probe: Plays the rollouts.
-
-    Returns:
-        What has been found to hold.
-
-    Raises:
-        Failure: If it does not.
-    """
+    """Require that a neutral draw gives the env its own model, to the bit. A pure env then steps as it does bare."""
     program = probe.program
     for variant in one_of_each_form(program):
         plan = probe.plan(neutral(variant))
@@ -123,10 +89,9 @@ def neutral_draws(probe: Probe) -> str:
 
         def fields(values: DrawParameters, plan: Plan = plan, opened: OpenedJaxEnv = opened) -> Fields:
             # The values are arguments, so that nothing is worked out before it is traced.
-            draws = draw_episodes(
-                JAX, plan, values, jnp.zeros((1, 2), np.uint32), jnp.zeros(1, int), jnp.full(1, UNPINNED)
-            )
-            return model_fields(opened, initial_state(JAX, plan, values, draws))
+            keys = jnp.zeros((1, 2), np.uint32)
+            draws = draw_episodes(JAX, plan, values, keys, jnp.zeros(1, int), jnp.full(1, UNPINNED))
+            return model_fields(opened, plan, initial_state(JAX, plan, values, draws))
 
         found = jax.jit(fields)(plan.values)
         changed = [path for path, values in found.items() if differ(np.asarray(values[0]), opened.own(path))]
@@ -145,17 +110,30 @@ CHECKS: dict[str, Check] = {
 """The kind's checks by their names, in order."""
 
 
-def _attributes(env: object) -> dict[str, list[object]]:
-    def identity(value: object) -> list[object]:
-        items = value.values() if type(value) is dict else value if type(value) is list else [value]
-        return [item if isinstance(item, int | float | str) and item == item else id(item) for item in items]
+def _types(state: object) -> dict[str, object]:
+    """All that a compilation depends on, for each array by its path."""
+    leaves = jax.tree.leaves_with_path(state)
+    return {jax.tree_util.keystr(path): (leaf.shape, leaf.dtype, leaf.weak_type) for path, leaf in leaves}
 
-    return {
-        name: identity(value)
-        for layer in layers(env)
-        for name, value in vars(layer).items()
-        if not _is_cache(layer, name)
-    }
+
+def _attributes(env: object) -> dict[str, list[object]]:
+    """What the env and its wrappers hold, one level deep, in a form that shows whether it has been assigned to."""
+    found = {}
+    for layer in layers(env):
+        for name, value in vars(layer).items():
+            if not _is_cache(layer, name):
+                found[name] = _identities(value)
+    return found
+
+
+def _identities(value: object) -> list[object]:
+    items = [value]
+    if type(value) is dict:
+        items = list(value.values())
+    elif type(value) is list:
+        items = value
+    # Plain values are compared as such, but for a NaN, which would differ from itself.
+    return [item if isinstance(item, int | float | str) and item == item else id(item) for item in items]
 
 
 def _is_cache(layer: object, name: str) -> bool:
@@ -166,12 +144,11 @@ def _constants(traced: Any) -> list[str | bytes]:
     """Every number that is written into a trace, in order."""
     found: list[str | bytes] = [_bytes(value) for value in getattr(traced, "consts", [])]
     for equation in getattr(traced, "jaxpr", traced).eqns:
-        found += [
-            equation.primitive.name,
-            *(_bytes(operand.val) for operand in equation.invars if hasattr(operand, "val")),
-        ]
+        found.append(equation.primitive.name)
+        found += [_bytes(operand.val) for operand in equation.invars if hasattr(operand, "val")]
         for inner in jax.tree.leaves(list(equation.params.values()), is_leaf=lambda value: hasattr(value, "eqns")):
-            found += _constants(inner) if hasattr(inner, "eqns") else []
+            if hasattr(inner, "eqns"):  # the body of a loop, a branch or a call
+                found += _constants(inner)
     return found
 
 

@@ -13,17 +13,7 @@ from envspec.spec.variants import Variant
 
 
 def neutral_draws(probe: Probe) -> str:
-    """Require that with every draw neutral, a lane steps to the bit as the model does in a loop of `mj_step`.
-
-    Args:
-        probe: Plays the rollouts.
-
-    Returns:
-        What has been found to hold.
-
-    Raises:
-        Failure: If it does not.
-    """
+    """Require that with every draw neutral, a lane steps to the bit as the model does in a loop of `mj_step`."""
     for variant in one_of_each_form(probe.program):
         step = _first_difference(probe, variant)
         if step:

@@ -1,4 +1,4 @@
-"""The checks of a task that the spec defines: each reward term says something, and each episode can begin."""
+"""The checks of a spec's own objective: each reward term says something, and each episode can begin."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -16,14 +16,7 @@ _BATCHES_OF_STARTS = 4
 
 
 def checks_of(spec: Spec) -> Iterator[tuple[str, str, Check]]:
-    """List the checks of a spec's task.
-
-    Args:
-        spec: The validated spec.
-
-    Yields:
-        The name, the subject and the function of each. There are none if the env brings its own task.
-    """
+    """Yield the name, the subject and the function of each check. There are none if the env has its own objective."""
     for name in spec.env.terminations:
         yield "termination", name, partial(termination, name=name)
     for name in spec.env.reward:
@@ -31,18 +24,7 @@ def checks_of(spec: Spec) -> Iterator[tuple[str, str, Check]]:
 
 
 def reward_term(probe: Probe, name: str) -> str:
-    """Require that a reward term is finite, and that it changes.
-
-    Args:
-        probe: Plays the rollouts.
-        name: The term.
-
-    Returns:
-        The range of its weighted values.
-
-    Raises:
-        Failure: If it is not, or does not.
-    """
+    """Require that a reward term is finite, and that it changes."""
     term = probe.program.spec.env.reward[name]
     low = np.inf
     high = -np.inf
@@ -56,7 +38,7 @@ def reward_term(probe: Probe, name: str) -> str:
                 raise Failure(f"it is not finite: {values[is_finite.argmin()]:g} at step {step}", hint)
             low = values.min(initial=low)
             high = values.max(initial=high)
-        if low < high:
+        if low < high:  # adding zero keeps a minus sign off a zero
             return f"pays from {low + 0:.3g} to {high + 0:.3g} in a step"
     message = f"it is constant: it pays {low + 0:g} in every step of {LANES * len(_ROUNDS)} episodes of random actions"
     if term.rare:
@@ -69,18 +51,7 @@ def reward_term(probe: Probe, name: str) -> str:
 
 
 def termination(probe: Probe, name: str) -> str:
-    """Require that a termination does not end an episode at its first step, if the policy does nothing.
-
-    Args:
-        probe: Plays the rollouts.
-        name: The termination.
-
-    Returns:
-        What has been found to hold.
-
-    Raises:
-        Failure: If it does.
-    """
+    """Require that a termination does not end an episode at its first step, if the policy does nothing."""
     case = Case(probe.program.training, is_passive=True)
     first_steps = [probe.recorded(case, batch, 1)[0] for batch in range(_BATCHES_OF_STARTS)]
     fired = np.concatenate([step.objective_terms[ENDED_PREFIX + name] for step in first_steps])

@@ -14,12 +14,12 @@ from envspec.checks.probe import Check, Probe
 from envspec.checks.verdicts import Failure
 from envspec.errors import listing
 from envspec.physics.actuators import holding_controls, tracks_a_position
-from envspec.physics.elements import SLIDE, driven_joint, owners
+from envspec.physics.elements import driven_joint, owners
+from envspec.physics.start_faults import TOLERANCES, unit_of_joint
 from envspec.resolving.calibration import keyframe_index
 from envspec.sections.table import Spec
 from envspec.spec.calibration import Keyframe
 
-_TOLERANCES = {"rad": 0.1, "m": 0.015}
 _SECONDS = 2.0
 _MOST_STEPS = 10_000
 
@@ -39,6 +39,7 @@ def holds_the_pose(probe: Probe) -> str:
     model = opened.require_simulator("a keyframe").model
     key = keyframe_index(opened, keyframe)
 
+    # A servo is suspect if the keyframe's `ctrl` is not what its pose alone would give.
     given = holding_controls(model, key)
     without_ctrl = copy.copy(model)
     without_ctrl.key_ctrl[key] = 0
@@ -60,7 +61,7 @@ def holds_the_pose(probe: Probe) -> str:
     strays = []
     for index in suspects:
         unit = _unit(model, index)
-        if with_given[index] - with_mended[index] > _TOLERANCES[unit]:
+        if with_given[index] - with_mended[index] > TOLERANCES[unit]:
             strays.append(f"{actuators.label(index)} settles {with_given[index]:.2g} {unit} away")
     if strays:
         controls = " ".join(f"{value:.5g}" for value in mended)
@@ -82,6 +83,7 @@ def _settled_distances(model: mujoco.MjModel, key: int, controls: np.ndarray) ->
     for _ in range(min(round(_SECONDS / model.opt.timestep) + 1, _MOST_STEPS)):
         mujoco.mj_step(model, data)
         lengths.append(data.actuator_length.copy())
+
     distances = np.abs(np.mean(lengths[len(lengths) // 2 :], axis=0) - start)
     gears = np.linalg.norm(model.actuator_gear, axis=1)
     return np.maximum.reduceat(distances / np.where(gears > 0, gears, 1), model.actuator_outadr)
@@ -96,4 +98,4 @@ def _unit(model: mujoco.MjModel, actuator: int) -> str:
             joint = model.wrap_objid[first]
     if joint is None:
         return "m" if model.actuator_outnum[actuator] == 1 else "rad"
-    return "m" if model.jnt_type[joint] == SLIDE else "rad"
+    return unit_of_joint(model, joint)

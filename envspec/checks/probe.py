@@ -19,16 +19,18 @@ from envspec.engines.base import Runner
 from envspec.engines.compiled import CompiledSpec
 from envspec.engines.random_policy import random_policy
 from envspec.engines.rollout import Actor, play, policy_keys
+from envspec.episodes.host_random import HOST
+from envspec.episodes.lanes import initial_state
 from envspec.episodes.life import EpisodeState, zero_actions
+from envspec.episodes.sampling import UNPINNED, draw_episodes
 from envspec.plan.plan import TRAIN, Plan
 from envspec.plan.values import Sampler
 from envspec.sections.base.binding import BoundSection
-from envspec.sections.metrics.stage import metric_values
 from envspec.sections.randomize.stage import RandomizeStage
-from envspec.sections.start.model import REST
 from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
 from envspec.stages.draws import DrawTable
+from envspec.stages.simulation import InitialState
 from envspec.types import Array, ArrayTree
 
 LANES = 8
@@ -73,14 +75,7 @@ class Case(NamedTuple):
     is_passive: bool = False
 
     def holding(self, values: Mapping[Address, float | None]) -> "Case":
-        """Hold more of the draws.
-
-        Args:
-            values: A value for each of some addresses, or None to turn it off.
-
-        Returns:
-            The new case.
-        """
+        """Hold more of the draws, each at its value, or off for None."""
         return self._replace(held=(*self.held, *values.items()))
 
 
@@ -92,8 +87,6 @@ class Probe:
     """Plays cases on a compiled spec.
 
     Attributes:
-        compiled: The spec with its engine.
-        program: The spec, bound to its env.
         runner_for: Gives the runner that a variant's family shares.
         seed: Picks the starts, the draws and the actions.
         needs_new_envs: Whether each rollout gets envs of its own, because their reset carries state over.
@@ -102,13 +95,6 @@ class Probe:
     """
 
     def __init__(self, compiled: CompiledSpec, runner_for: Callable[[Variant], Runner], seed: int) -> None:
-        """Nothing is played yet.
-
-        Args:
-            compiled: The spec with its engine.
-            runner_for: Gives the runner that a variant's family shares.
-            seed: Picks the starts, the draws and the actions.
-        """
         self.compiled = compiled
         self.program = compiled.program
         self.runner_for = runner_for
@@ -119,16 +105,9 @@ class Probe:
         self._family_plan = lru_cache(2)(self.program.family_plan)
 
     def play(self, case: Case, batch: int = 0, steps: int = STEPS, on: Runner | None = None) -> Iterator[ObservedStep]:
-        """Play one episode in each of `LANES` lanes.
+        """Play at most `steps` of one episode in each of `LANES` lanes. Each `batch` has other lanes, and other starts.
 
-        Args:
-            case: What to play.
-            batch: Each number gives other lanes, with other starts.
-            steps: The most steps to take.
-            on: The runner to use. By default, the one that the variant's family shares.
-
-        Yields:
-            Each step.
+        The runner is by default the one that the variant's family shares.
         """
         if on is None and self.needs_new_envs:
             yield from self.play_on_new_envs(case, batch, steps)
@@ -141,7 +120,7 @@ class Probe:
             env = np.column_stack([runner.trace(), outcome.reward, outcome.terminated])
             frames = {name: values[running, -1] for name, values in after.observations.frames.items()}
             faults = {name: flags & running for name, flags in outcome.faults.items()}
-            metrics, terms = tree_map(itemgetter(running), (metric_values(after), outcome.objective_terms or {}))
+            metrics, terms = tree_map(itemgetter(running), (after.metrics, outcome.objective_terms or {}))
             yield ObservedStep(env[running], frames, faults, after.action_mask, metrics, terms)
 
     def actor(self, case: Case, plan: Plan) -> Actor:
@@ -156,16 +135,7 @@ class Probe:
         return act
 
     def play_on_new_envs(self, case: Case, batch: int = 0, steps: int = STEPS) -> Iterator[ObservedStep]:
-        """Do as `play` does, on envs that have never been reset.
-
-        Args:
-            case: What to play.
-            batch: Each number gives other lanes, with other starts.
-            steps: The most steps to take.
-
-        Yields:
-            Each step.
-        """
+        """Do as `play` does, on envs that have never been reset."""
         if self.compiled.engine.is_pure:  # such an env keeps nothing, and a new runner would only be compiled again
             yield from self.play(case, batch, steps, self.runner_for(case.variant))
             return
@@ -173,19 +143,12 @@ class Probe:
             yield from self.play(case, batch, steps, runner)
 
     def plan(self, case: Case) -> Plan:
-        """Make the plan of a case.
-
-        Args:
-            case: The case.
-
-        Returns:
-            Its variant's plan with the draws held. It is on the training stream, so all variants get the same starts.
-        """
+        """Make a case's plan, with its draws held. It is on training's stream, so all variants get the same starts."""
         plan = self._family_plan(case.variant)
         numbers = dict[Address, float]()
         for address, value in case.held:
             if value is None:
-                numbers |= self.section_of(case.variant, address).draws_when_off(case.variant, address)
+                numbers |= section_of(self.program, case.variant, address).draws_when_off(case.variant, address)
             else:
                 numbers[address] = value
         values = plan.values._replace(
@@ -195,17 +158,10 @@ class Probe:
         plan = replace(plan, stream=TRAIN, values=values)
         return _restricted(plan, case.only_field) if case.only_field else plan
 
-    def section_of(self, variant: Variant, address: Address) -> BoundSection:
-        """Find the section that knows about a setting.
 
-        Args:
-            variant: The variant that has the setting.
-            address: The setting.
-
-        Returns:
-            The section, bound to the variant's env.
-        """
-        return self.program.binding(variant).sections[address[0]]
+def section_of(program: Program, variant: Variant, address: Address) -> BoundSection:
+    """Find the section that knows about a setting, as it is bound to the variant's env."""
+    return program.binding(variant).sections[address[0]]
 
 
 def _holding(sampler: Sampler | None, table: DrawTable, numbers: Mapping[Address, float]) -> Sampler | None:
@@ -222,51 +178,44 @@ def _holding(sampler: Sampler | None, table: DrawTable, numbers: Mapping[Address
 
 
 def _restricted(plan: Plan, field: str) -> Plan:
+    """Leave out the randomize terms on all other fields."""
     key, stage = next((key, stage) for key, stage in plan.stages.items() if isinstance(stage, RandomizeStage))
     smaller = stage.restricted_to(field)
     return replace(plan, stages=plan.stages | {key: smaller}, edits=smaller.edits)
 
 
+def first_starts(plan: Plan, keys: np.ndarray) -> InitialState:
+    """Draw what the first episode of the lanes with some keys starts from, on the host and without a simulation."""
+    draws = draw_episodes(HOST, plan, plan.values, keys, np.zeros(len(keys), int), np.full(len(keys), UNPINNED))
+    return initial_state(HOST, plan, plan.values, draws)
+
+
 def at_its_ends(variant: Variant) -> dict[str, Case]:
-    """Make the two extreme cases of a variant.
-
-    Args:
-        variant: The variant, or training.
-
-    Returns:
-        The variant with all its ranges held at their low ends, and at their high ends, each under a description. There
-        are none if it draws nothing.
-    """
-    drawn = {address: variant.distribution(address) for address in variant.addresses()}
-    ranges = {address: each.typical_range for address, each in drawn.items() if each and each.size > 1}
-    return {
-        f"the {name} ends of its ranges": Case(variant).holding({key: pair[end] for key, pair in ranges.items()})
-        for end, name in enumerate(("low", "high") if ranges else ())
-    }
+    """Hold all of a variant's ranges at their low ends, and at their high ends. It is empty if nothing is drawn."""
+    lows = {}
+    highs = {}
+    for address in variant.addresses():
+        distribution = variant.distribution(address)
+        if distribution and distribution.size > 1:
+            lows[address], highs[address] = distribution.typical_range
+    if not lows:
+        return {}
+    case = Case(variant)
+    return {"the low ends of its ranges": case.holding(lows), "the high ends of its ranges": case.holding(highs)}
 
 
 def neutral(variant: Variant) -> Case:
-    """Make the case in which nothing is drawn.
-
-    Args:
-        variant: The variant, or training.
-
-    Returns:
-        The variant with all its terms, pushes and noise off, and their code still in place.
-    """
-    rests = [address for address, setting in variant.settings.items() if setting.type == REST]
-    return Case(variant).holding(dict.fromkeys([*variant.addresses(), *rests]))
+    """Turn all of a variant's settings off, with their code still in place."""
+    # The wait between two pushes has no neutral value. It stays, and the pushes come with no strength.
+    off: dict[Address, float | None] = {}
+    for address, setting in variant.settings.items():
+        if not (setting.type.is_timing and setting.type.neutral is None):
+            off[address] = None
+    return Case(variant).holding(off)
 
 
 def one_of_each_form(program: Program) -> list[Variant]:
-    """Choose the variants whose neutral draws must be tried.
-
-    Args:
-        program: The spec, bound to its env.
-
-    Returns:
-        The first variant with each set of terms. An env that only differs in its arguments has training's again.
-    """
+    """Choose the first variant with each set of terms. An env that differs only in its arguments has training's."""
     forms: dict[str, Variant] = {}
     for variant in program.training_and_variants:
         forms.setdefault(program.family(variant)[1], variant)
@@ -274,15 +223,6 @@ def one_of_each_form(program: Program) -> list[Variant]:
 
 
 def differ(first: Array, second: Array, beyond_rounding: bool = False) -> bool:
-    """Compare two arrays, in which NaN equals NaN.
-
-    Args:
-        first: One array.
-        second: The other.
-        beyond_rounding: Whether a difference counts only if it is more than the rounding of float32.
-
-    Returns:
-        Whether they differ, in their shapes or in their values.
-    """
+    """Say whether two arrays differ in shape or values; if asked, by more than float32's rounding. NaN equals NaN."""
     tolerance = 1e-5 * beyond_rounding
     return first.shape != second.shape or not np.allclose(first, second, tolerance, tolerance / 10, equal_nan=True)

@@ -5,18 +5,16 @@ It draws many starts, each with its own model, as the engines do. C MuJoCo judge
 
 import copy
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from functools import partial
 
 import mujoco
 import numpy as np
 
-from envspec.checks.probe import Case, Check, Probe
+from envspec.checks.probe import Case, Check, Probe, first_starts
 from envspec.checks.verdicts import Failure
 from envspec.compiler.program import Program
-from envspec.episodes.host_random import HOST, lane_keys
-from envspec.episodes.lanes import initial_state
-from envspec.episodes.sampling import UNPINNED, draw_episodes
+from envspec.episodes.host_random import lane_keys
 from envspec.errors import listing
 from envspec.kinds.mujoco.opened import OpenedModel
 from envspec.kinds.table import MODEL_KIND
@@ -25,9 +23,8 @@ from envspec.physics.model_editor import ModelEditor
 from envspec.physics.resting import why_cannot_rest
 from envspec.physics.start_faults import Falls, StartFault, faults_of, outside_limit
 from envspec.physics.starts import changed_state
-from envspec.sections.randomize.binding import BoundRandomize
 from envspec.sections.start.binding import BoundStart
-from envspec.sections.start.model import POSITION, REST, StartTerm
+from envspec.sections.start.model import POSITION
 from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
 from envspec.stages.simulation import JointChanges
@@ -35,6 +32,7 @@ from envspec.stages.simulation import JointChanges
 STARTS = 256
 _MOST_IMPOSSIBLE = 0.1
 _STARTS_FOR_BLAME = 64
+_LOST = ", so that its draw only puts it on the limit"
 # The fields that decide where things are, how far they may move, and which way they fall.
 _SHAPING = (
     *("body_pos", "body_quat", "geom_pos", "geom_quat", "geom_size", "geom_aabb", "geom_rbound", "site_pos"),
@@ -55,14 +53,7 @@ def checks_of(program: Program) -> Iterator[tuple[str, str, Check]]:
     seen = set()
     by_subject: dict[str, list[Variant]] = {}
     for variant in program.training_and_variants:
-        drawn = [(address, str(variant.distribution(address))) for address in _shaping(program, variant)]
-        declared = [id(variant.term_at(address)) for address, _ in drawn]
-        identity = (
-            program.env_key(variant),
-            variant.split if program.spec.tasks and drawn else None,
-            *drawn,
-            *declared,
-        )
+        identity = _identity(program, variant)
         if identity not in seen:
             seen.add(identity)
             subject = "" if variant.training else f"in {variant.sweep or variant.name}"
@@ -71,15 +62,16 @@ def checks_of(program: Program) -> Iterator[tuple[str, str, Check]]:
         yield "starts", subject, partial(possible_starts, variants=variants)
 
 
+def _identity(program: Program, variant: Variant) -> Hashable:
+    """All that a variant's starts depend on. Two terms of one name are told apart by their declarations."""
+    shaping = _shaping(program, variant)
+    drawn = [(address, str(variant.distribution(address)), id(variant.term_at(address))) for address in shaping]
+    split = variant.split if program.spec.tasks and shaping else None
+    return program.env_key(variant), split, *drawn
+
+
 def possible_starts(probe: Probe, variants: list[Variant]) -> str:
-    """Require that in each of the variants, at most one start in ten is impossible.
-
-    Returns:
-        The worst that has been seen all the same.
-
-    Raises:
-        Failure: With the elements, the size, the terms that cause it and the fix.
-    """
+    """Require that in each of the variants, at most one start in ten is impossible."""
     allowed = probe.program.spec.env.allow_starts
     judged = [(variant, _draw_starts(probe, Case(variant), STARTS)) for variant in variants]
     for variant, starts in judged:
@@ -93,7 +85,9 @@ def possible_starts(probe: Probe, variants: list[Variant]) -> str:
         raise Failure(message, "", acknowledged=True)
     if _impossible(starts):
         return f"{_count(variant, starts)}, which is at most one in ten; at worst, {_worst(starts)}"
-    return f"all {STARTS} starts are possible" + (f"; at worst, {_worst(starts)}" if any(starts) else "")
+    if any(starts):
+        return f"all {STARTS} starts are possible; at worst, {_worst(starts)}"
+    return f"all {STARTS} starts are possible"
 
 
 def _judged_fields(program: Program, variant: Variant) -> tuple[str, ...]:
@@ -105,23 +99,21 @@ def _judged_fields(program: Program, variant: Variant) -> tuple[str, ...]:
 
 def _shaping(program: Program, variant: Variant) -> list[Address]:
     """The settings that are on, and that can make a start impossible or mend it."""
-    edits = program.binding(variant).section(BoundRandomize).edits(variant)
     judged = _judged_fields(program, variant)
-    addresses = [edit.address for edit in edits if edit.field.startswith(judged)]
-    for address, setting in sorted(variant.settings.items()):
-        term = variant.term_at(address)
-        if isinstance(term, StartTerm) and (term.target == POSITION or setting.type == REST):
+    sections = program.binding(variant).sections
+    addresses = []
+    for address in sorted(filter(variant.distribution, variant.settings)):
+        field = sections[address[0]].changed_field(variant, address)
+        if field and (field == "qpos" or field.startswith(judged)):
             addresses.append(address)
-    return [address for address in addresses if variant.distribution(address)]
+    return addresses
 
 
 def _draw_starts(probe: Probe, case: Case, count: int) -> Starts:
     plan = probe.plan(case)
     opened = probe.program.opened_env(case.variant)
     assert isinstance(opened, OpenedModel)
-    keys = lane_keys(probe.seed, plan.stream, np.arange(count))
-    draws = draw_episodes(HOST, plan, plan.values, keys, np.zeros(count, int), np.full(count, UNPINNED))
-    initial = initial_state(HOST, plan, plan.values, draws)
+    initial = first_starts(plan, lane_keys(probe.seed, plan.stream, np.arange(count)))
     judged = _judged_fields(probe.program, case.variant)
     fields = {name: values for name, values in initial.fields.items() if name.startswith(judged)}
 
@@ -132,11 +124,13 @@ def _draw_starts(probe: Probe, case: Case, count: int) -> Starts:
 
     def judge(lane: int) -> list[StartFault]:
         editor.undo()
+        # A field that is the same in all lanes has one row.
         editor.apply({name: np.asarray(values[lane % len(values)]) for name, values in fields.items()})
         if opened.keyframe < 0:
             mujoco.mj_resetData(model, data)
         else:
             mujoco.mj_resetDataKeyframe(model, data, opened.keyframe)
+
         found: list[StartFault] = []
         if initial.joints:
             changes = JointChanges(*(part[lane] for part in initial.joints))
@@ -146,7 +140,7 @@ def _draw_starts(probe: Probe, case: Case, count: int) -> Starts:
         mujoco.mj_fwdPosition(model, data)
         return found + faults_of(model, data) + falls.faults_of(data)
 
-    if not (fields or initial.joints):
+    if not (fields or initial.joints):  # all starts are alike
         return [judge(0)] * count
     return [judge(lane) for lane in range(count)]
 
@@ -158,11 +152,13 @@ def _lost_to_limits(model: mujoco.MjModel, qpos: np.ndarray, changes: JointChang
     factor = changes.position_factor[dofs]
     shift = changes.position_shift[dofs]
     own = qpos[model.jnt_qposadr[joints]]
+
+    # It is lost if the pose is outside both before and after the term. A `set`, whose factor is zero, is not judged.
     poses = np.stack([own, own * factor + shift])
     excess = np.maximum(changes.low[dofs] - poses, poses - changes.high[dofs]).min(axis=0)
     is_lost = (excess > 0) & (factor != 0) & ((factor != 1) | (shift != 0))
     for joint, size in zip(joints[is_lost], excess[is_lost], strict=True):
-        yield outside_limit(model, joint, size, ", so that its draw only puts it on the limit")
+        yield outside_limit(model, joint, size, _LOST)
 
 
 def _lost_to_ball_limits(model: mujoco.MjModel, qpos: np.ndarray, changes: JointChanges) -> Iterator[StartFault]:
@@ -179,7 +175,7 @@ def _lost_to_ball_limits(model: mujoco.MjModel, qpos: np.ndarray, changes: Joint
         angles = 2 * np.arctan2(np.linalg.norm(poses[:, 1:], axis=1), np.abs(poses[:, 0]))
         excess = angles.min() - changes.high[dofs[0]]
         if excess > 0 and changes.position_factor[dofs].any() and not np.array_equal(*poses):
-            yield outside_limit(model, int(joint), excess, ", so that its draw only puts it on the limit")
+            yield outside_limit(model, int(joint), excess, _LOST)
 
 
 def _impossible(starts: Starts) -> int:
@@ -188,7 +184,8 @@ def _impossible(starts: Starts) -> int:
 
 def _severity(starts: Starts) -> float:
     """The mean over the starts of the worst fault, in tolerances. A fall counts as a bad overlap does."""
-    return float(np.mean([min(100, max((fault.severity for fault in faults), default=0)) for faults in starts]))
+    worst = [max((fault.severity for fault in faults), default=0) for faults in starts]
+    return float(np.minimum(worst, 100).mean())
 
 
 def _worst(starts: Starts) -> StartFault:
@@ -205,16 +202,21 @@ def _count(variant: Variant, starts: Starts) -> str:
 
 
 def _failure(probe: Probe, variant: Variant, starts: Starts) -> Failure:
-    kinds = Counter(kind for faults in starts for kind in sorted({f.kind for f in faults if f.severity >= 1}))
+    """Give the worst fault of each kind, with the terms that cause it and the fix. The commonest kind comes first."""
+    kinds = Counter[str]()
+    for faults in starts:
+        kinds.update(sorted({fault.kind for fault in faults if fault.severity >= 1}))
+    keyframe = probe.program.spec.env.keyframe
+    own_pose = "the model's own pose" if keyframe is None else f"the keyframe {keyframe}"
+
     findings = []
     hints = []
     for kind, _ in kinds.most_common():
         worst = _worst(_of_kind(starts, kind))
         terms, is_in_the_pose = _blamed(probe, variant, kind)
-        keyframe = probe.program.spec.env.keyframe
-        own_pose = "the model's own pose" if keyframe is None else f"the keyframe {keyframe}"
-        causes = listing([own_pose] * is_in_the_pose + terms)
-        findings.append(f"{'at worst, ' * (kind != 'fall')}{worst} (from {causes})")
+        causes = [own_pose, *terms] if is_in_the_pose else terms
+        finding = f"{worst} (from {listing(causes)})"
+        findings.append(finding if kind == "fall" else f"at worst, {finding}")  # a fall has no size
         hints.append(_fix(probe.program, variant, worst, [] if is_in_the_pose else terms))
     hints.append(f"if this is meant, write `allow_starts: [{', '.join(kinds)}]` under `env`")
     return Failure(f"{_count(variant, starts)}: {'; '.join(findings)}", "; ".join(hints))
@@ -222,7 +224,8 @@ def _failure(probe: Probe, variant: Variant, starts: Starts) -> Failure:
 
 def _blamed(probe: Probe, variant: Variant, kind: str) -> tuple[list[str], bool]:
     """The terms that cause a kind of fault, alone or with others; and whether the pose has it without them."""
-    addresses = [each for each in _shaping(probe.program, variant) if variant.settings[each].type != REST]
+    # A `rest` draws nothing and can only mend, so it stays on throughout.
+    addresses = [each for each in _shaping(probe.program, variant) if not variant.settings[each].type.is_timing]
     terms = list(dict.fromkeys(address[:2] for address in addresses))
 
     def severity_with(kept: list[Address]) -> float:
@@ -265,7 +268,9 @@ def _body_to_rest(program: Program, variant: Variant, overlap: StartFault) -> st
     model = binding.opened_env.require_simulator("a start state").model
     roots = model.body_rootid[list(overlap.bodies)]
     resting = binding.section(BoundStart).resting_joints(variant)
-    for root in roots if roots[0] != roots[1] else ():
+    if roots[0] == roots[1]:  # it is inside itself, at any height
+        return None
+    for root in roots:
         joint = model.body_jntadr[root]
         if joint >= 0 and model.jnt_type[joint] == FREE and joint not in resting and not why_cannot_rest(model, root):
             return model.body(root).name or model.joint(joint).name or str(joint)

@@ -4,8 +4,7 @@ import importlib
 from collections.abc import Iterator
 from functools import partial
 
-from envspec.checks import contract, effects, offsets, starts
-from envspec.checks import objective as task
+from envspec.checks import contract, effects, objective, offsets, starts
 from envspec.checks.probe import LANES, Check, Probe
 from envspec.checks.verdicts import CheckError, Failure, Verdict
 from envspec.compat.versions import version_advice
@@ -39,15 +38,7 @@ def check(spec: Pipeline | PathLike, seed: int = 0) -> list[Verdict]:
 
 
 def run_checks(pipeline: Pipeline, seed: int) -> Iterator[Verdict]:
-    """Run the checks one after another, and stop at a failure that would make the rest meaningless.
-
-    Args:
-        pipeline: The compiled spec.
-        seed: Picks the starts, the draws and the actions.
-
-    Yields:
-        Each verdict, as soon as it is known.
-    """
+    """Yield each verdict as soon as it is known, and stop at a failure that would make the rest meaningless."""
     compiled = compiled_spec(pipeline)
     checks = list(_checks(compiled.program))
     with compiled.runners(LANES) as runner_for, progress_bar(len(checks)) as advance:
@@ -67,7 +58,7 @@ def _checks(program: Program) -> Iterator[tuple[str, str, Check]]:
         yield name, "", function
     if any(wrapper.train_only for wrapper in program.spec.wrappers):
         yield "train-only", "", contract.train_only
-    yield from task.checks_of(program.spec)
+    yield from objective.checks_of(program.spec)
     yield from offsets.checks_of(program.spec)
     yield from starts.checks_of(program)
     yield "finite", "", contract.finite
@@ -79,7 +70,9 @@ def _verdict(name: str, subject: str, run: Check, probe: Probe) -> Verdict:
     try:
         return Verdict(name, subject, "pass", run(probe))
     except Failure as failure:
-        return Verdict(name, subject, "acknowledged" if failure.acknowledged else "fail", str(failure), failure.hint)
+        if failure.acknowledged:
+            return Verdict(name, subject, "acknowledged", str(failure), failure.hint)
+        return Verdict(name, subject, "fail", str(failure), failure.hint)
     except EnvspecError as error:
         return Verdict(name, subject, "fail", str(error))
     except Exception as error:
@@ -87,6 +80,7 @@ def _verdict(name: str, subject: str, run: Check, probe: Probe) -> Verdict:
             hint = "if the env keeps to its library's interface, this is a fault of envspec's: please report it"
             return Verdict(name, subject, "fail", f"envspec failed on this env with {describe_failure(error)}", hint)
         actions = probe.program.layout.actions
-        may_need_mask = actions.levels and not actions.masked
-        hint = version_advice(error) or ("if it refuses some moves, add `actions.mask`" if may_need_mask else "")
+        hint = version_advice(error) or ""
+        if not hint and actions.levels and not actions.masked:
+            hint = "if it refuses some moves, add `actions.mask`"
         return Verdict(name, subject, "fail", f"the env raised {describe_failure(error)}", hint)

@@ -30,16 +30,9 @@ class Verdict(NamedTuple):
 
 
 class Failure(Exception):
-    """Raised by a check that has found a fault."""
+    """Raised by a check that has found a fault. It is `acknowledged` if the spec says that this is to be expected."""
 
     def __init__(self, message: str, hint: str, acknowledged: bool = False) -> None:
-        """Describe the fault.
-
-        Args:
-            message: What was found.
-            hint: What the user can do about it.
-            acknowledged: Whether the spec has said that this is to be expected.
-        """
         super().__init__(message)
         self.hint = hint
         self.acknowledged = acknowledged
@@ -49,11 +42,6 @@ class CheckError(EnvspecError):
     """Some checks failed. `verdicts` holds those of all the checks."""
 
     def __init__(self, verdicts: list[Verdict]) -> None:
-        """Collect the verdicts.
-
-        Args:
-            verdicts: Those of all the checks that ran.
-        """
         super().__init__(verdicts)
         self.verdicts = verdicts
 

@@ -1,4 +1,4 @@
-"""Proposes a first task for a bare model: a robot that can move about follows a velocity, and any other a pose."""
+"""Proposes a first objective for a bare model: a robot that can move about follows a velocity, and any other a pose."""
 
 from typing import Any
 
@@ -16,33 +16,20 @@ _OPEN = np.array([-np.inf, np.inf])
 _USUAL_KEYFRAMES = ("home", "stand", "default")
 
 
-def first_task(simulator: Simulator) -> dict[str, Any]:
-    """Choose what the starter's template needs to know of a model.
-
-    Args:
-        simulator: The compiled model.
-
-    Returns:
-        The values of `starter_task.yaml.jinja`, and under "terms" those of the policy's observation.
-    """
+def first_objective(simulator: Simulator) -> dict[str, Any]:
+    """Choose the values of `starter_objective.yaml.jinja`, and under "terms" those of the policy's observation."""
     model = simulator.model
-    names = [name for name in owners(model, "key").names if name]
-    keyframe = next((name for name in _USUAL_KEYFRAMES if name in names), names[0] if names else None)
+    keyframe = _first_keyframe(model)
+    key = model.key(keyframe).id if keyframe else -1
     data = mujoco.MjData(model)
     if keyframe:
-        mujoco.mj_resetDataKeyframe(model, data, model.key(keyframe).id)
+        mujoco.mj_resetDataKeyframe(model, data, key)
     mujoco.mj_kinematics(model, data)
+
     base = _floating_base(model)
+    is_upright = base and data.xmat[base, 8] > 0.9  # the z of its own z axis
     has_joints = bool((model.jnt_type != FREE).any())
-    widths = {"velocity": 3, "spin": 3, "down": 3} if base else {}
-    if has_joints:
-        free = int((model.jnt_type == FREE).sum())
-        widths |= {"pose": model.nq - 7 * free, "joint_speed": model.nv - 6 * free}
-    terms = [{"name": name, "source": f"signal.{name}", "width": width} for name, width in widths.items()]
-    terms.append({"name": "last_action", "source": "action", "width": model.nu, "is_exact": True})
-    if base:
-        terms.append({"name": "twist", "source": "command.twist", "width": 2, "is_exact": True})
-    start, start_fault = first_start(simulator, model.key(keyframe).id if keyframe else -1)
+    start, start_fault = first_start(simulator, key)
     return {
         "keyframe": keyframe,
         "start": start,
@@ -50,12 +37,31 @@ def first_task(simulator: Simulator) -> dict[str, Any]:
         "effort_weight": _effort_weight(model),
         "substeps": max(1, round(_CONTROL_PERIOD / model.opt.timestep)),
         "base": base and (model.body(base).name or base),
-        "can_fall": bool(base and data.xmat[base, 8] > 0.9 and model.opt.gravity[2] < 0),
+        "can_fall": bool(is_upright and model.opt.gravity[2] < 0),
         "has_joints": has_joints,
         "has_pose": has_joints and bool(keyframe) and BALL not in model.jnt_type,
         "actions": _actions(model, keyframe),
-        "terms": [term | {"is_vector": True} for term in terms],
+        "terms": _observed(model, bool(base), has_joints),
     }
+
+
+def _first_keyframe(model: mujoco.MjModel) -> str | None:
+    """One with a usual name, or else the first that has a name."""
+    names = [name for name in owners(model, "key").names if name]
+    return next((name for name in (*_USUAL_KEYFRAMES, *names) if name in names), None)
+
+
+def _observed(model: mujoco.MjModel, has_base: bool, has_joints: bool) -> list[dict[str, Any]]:
+    """The terms of the policy's observation. The template defines the signals that they read."""
+    widths = {"velocity": 3, "spin": 3, "down": 3} if has_base else {}
+    if has_joints:
+        free = int((model.jnt_type == FREE).sum())
+        widths |= {"pose": model.nq - 7 * free, "joint_speed": model.nv - 6 * free}
+    terms = [{"name": name, "source": f"signal.{name}", "width": width} for name, width in widths.items()]
+    terms.append({"name": "last_action", "source": "action", "width": model.nu, "is_exact": True})
+    if has_base:
+        terms.append({"name": "twist", "source": "command.twist", "width": 2, "is_exact": True})
+    return [term | {"is_vector": True} for term in terms]
 
 
 def _floating_base(model: mujoco.MjModel) -> int | None:
@@ -71,15 +77,17 @@ def _floating_base(model: mujoco.MjModel) -> int | None:
         if kind in bodies_by_transmission
     }
     is_only_free = (model.jnt_type == FREE).all()
-    return next((int(body) for body in model.jnt_bodyid[model.jnt_type == FREE] if body in roots or is_only_free), None)
+    free_bodies = model.jnt_bodyid[model.jnt_type == FREE].tolist()
+    return next((body for body in free_bodies if body in roots or is_only_free), None)
 
 
 def _actions(model: mujoco.MjModel, keyframe: str | None) -> dict[str, object]:
     """Servos move about the keyframe's pose. Other controls span their range as the policy's action spans [-1, 1]."""
-    are_servos = all(tracks_a_position(model, index) for index in range(len(model.actuator_trntype)))
+    are_servos = all(tracks_a_position(model, index) for index in range(model.nactuator))
     if keyframe and are_servos and np.isfinite(holding_controls(model, model.key(keyframe).id)).all():
         bounds = {} if model.actuator_ctrllimited.all() else {"range": [-4, 4]}  # some trainers need bounds
         return bounds | {"scale": 0.25, "offset": {"keyframe": keyframe}}
+
     low, high = _control_ranges(model).T
     found: dict[str, object] = {}
     for key, values, neutral in (("scale", (high - low) / 2, 1), ("offset", (high + low) / 2, 0)):
@@ -99,6 +107,8 @@ def _control_ranges(model: mujoco.MjModel) -> np.ndarray:
         kind = kind_of(model, index)
         if model.actuator_ctrllimited[control] or kind not in (Kind.MOTOR, Kind.POSITION):
             continue
+
+        # Solve force = gain * control + bias, at a motor's limits, or for a servo at rest at the ends of its travel.
         gain = model.actuator_gainprm[index, 0]
         bias = model.actuator_biasprm[index]
         if kind is Kind.MOTOR:
@@ -154,4 +164,6 @@ def _effort_weight(model: mujoco.MjModel) -> float | None:
             if kind_of(model, index) is Kind.MOTOR or np.isinf(force):
                 force = min(force, abs(unlimited))
             torques.append(force * abs(_gear(model, index)))
-    return -float(f"{0.1 / max(torques) ** 2:.1g}") if any(torques) else None
+    if not any(torques):
+        return None
+    return -float(f"{0.1 / max(torques) ** 2:.1g}")

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import mujoco
 import numpy as np
 
-from envspec.physics.elements import BALL, FREE, HINGE, SLIDE, owners
+from envspec.physics.elements import FREE, owners
 from envspec.physics.geometry import DrawnModel
 from envspec.physics.resting import Resting, why_cannot_rest
 from envspec.physics.simulator import Simulator
-from envspec.physics.start_faults import Falls, StartFault, faults_of
+from envspec.physics.start_faults import Falls, StartFault, faults_of, moves_an_equality, tendon_jacobian
 from envspec.physics.starts import changed_state, pose_by_dof, position_limits, quaternion_dofs
 from envspec.spec.axes import SPATIAL_AXES
 from envspec.stages.simulation import JointChanges
@@ -45,12 +45,13 @@ class _Start(NamedTuple):
 
 
 def first_start(simulator: Simulator, keyframe: int) -> tuple[dict[str, dict[str, Any]], str | None]:
-    """Choose the terms for a model that starts in a keyframe, or at -1 in its own pose.
+    """Choose the terms, by name, for a model that starts in a keyframe, or at -1 in its own pose.
 
-    Returns:
-        The terms by name; and what is wrong with the start all the same, if anything is.
+    With them comes what is wrong with the start all the same, if anything is.
     """
     trials = _Trials(simulator, keyframe)
+
+    # First mend the pose itself, by the mildest means that will do.
     start = trials.with_rest(_Start(trials.within_limits()))
     start = trials.raised(start)
     if trials.severe_faults(start):
@@ -58,6 +59,7 @@ def first_start(simulator: Simulator, keyframe: int) -> tuple[dict[str, dict[str
         if not trials.severe_faults(settled):
             start = settled
 
+    # Then add as much jitter as leaves it possible.
     tied = trials.tied_joints(start)
     for jitter, steady in ((_JITTER, ()), (_JITTER, tied), (_JITTER / 4, tied)):
         jittered = trials.with_rest(start._replace(jitter=jitter, steady=steady))
@@ -67,7 +69,8 @@ def first_start(simulator: Simulator, keyframe: int) -> tuple[dict[str, dict[str
 
     data = trials.posed(start._replace(jitter=0))
     remaining = faults_of(simulator.model, data) + Falls(simulator.model).faults_of(data)
-    return _terms(simulator.model, start), next((str(fault) for fault in remaining if fault.severity >= 1), None)
+    first_fault = next((str(fault) for fault in remaining if fault.severity >= 1), None)
+    return _terms(simulator.model, start), first_fault
 
 
 class _Trials:
@@ -113,14 +116,8 @@ class _Trials:
         model = copy.copy(self._model)
         model.opt.disableflags |= sum(flag.value for flag in _FORCES)
         model.opt.timestep = 0.005
-        for solref in (
-            model.eq_solref,
-            model.jnt_solref,
-            model.tendon_solref_lim,
-            model.geom_solref,
-            model.pair_solref,
-        ):
-            solref[:] = (0.02, 1)
+        for field in ("eq_solref", "jnt_solref", "tendon_solref_lim", "geom_solref", "pair_solref"):
+            getattr(model, field)[:] = (0.02, 1)  # MuJoCo's default, which is stable at this time step
         data = copy.copy(self.posed(start))
         for _ in range(_SETTLING_STEPS):
             data.qvel[:] = 0
@@ -133,14 +130,9 @@ class _Trials:
         """The joints that move an equality constraint or a limited tendon."""
         model = self._model
         data = self.posed(start)
-        tendons = np.zeros((model.ntendon, model.nv))
-        mujoco.mju_sparse2dense(tendons, data.ten_J, model.ten_J_rownnz, model.ten_J_rowadr, model.ten_J_colind)
-        is_tied = tendons[model.tendon_limited != 0].any(axis=0)
-        is_equality = data.efc_type == mujoco.mjtConstraint.mjCNSTR_EQUALITY.value
-        changes = np.zeros(data.nefc)
-        for dof, direction in enumerate(np.eye(model.nv) if data.nefc else ()):
-            mujoco.mj_mulJacVec(model, data, changes, direction)
-            is_tied[dof] |= (np.abs(changes[is_equality]) > 1e-9).any()
+        is_tied = tendon_jacobian(model, data)[model.tendon_limited != 0].any(axis=0)
+        for dof in range(model.nv):
+            is_tied[dof] |= moves_an_equality(model, data, dof)
         return tuple(joint for joint in np.unique(model.dof_jntid[is_tied]) if model.jnt_type[joint] != FREE)
 
     def severe_faults(self, start: _Start) -> list[StartFault]:
@@ -170,6 +162,7 @@ class _Trials:
         return self._data
 
     def _poses(self, start: _Start, count: int) -> np.ndarray:
+        """Draw some of a proposal's starts, as the terms that it stands for would."""
         model = self._model
         added = np.random.default_rng(0).uniform(-start.jitter, start.jitter, (count, model.nv))
         added *= np.isin(model.dof_jntid, _jittered(model, start))
@@ -185,6 +178,7 @@ class _Trials:
             velocity_shift=still,
         )
         qpos = np.asarray(changed_state(np, model, changes, np.tile(self._qpos, (count, 1)), still)[0])
+
         if start.resting:
             bodies = list(start.resting)
             drawn = DrawnModel(np, self._simulator, {})
@@ -200,15 +194,17 @@ class _Trials:
 
 
 def _jittered(model: mujoco.MjModel, start: _Start) -> list[int]:
-    joints = np.flatnonzero(np.isin(model.jnt_type, (HINGE, SLIDE, BALL))) if start.jitter else ()
-    return [int(joint) for joint in joints if joint not in start.steady]
+    if not start.jitter:
+        return []
+    return [joint for joint in range(model.njnt) if model.jnt_type[joint] != FREE and joint not in start.steady]
 
 
 def _terms(model: mujoco.MjModel, start: _Start) -> dict[str, dict[str, Any]]:
     terms: dict[str, dict[str, Any]] = {}
     for joint in range(model.njnt):
         values = start.fixed[model.dof_jntid == joint].tolist()
-        axes = {axis: value for axis, value in zip(SPATIAL_AXES[-len(values) :], values, strict=True) if value == value}
+        names = SPATIAL_AXES[-len(values) :]  # a ball joint has the last three
+        axes = {axis: value for axis, value in zip(names, values, strict=True) if not np.isnan(value)}
         if axes:
             selector = _selector(model, joint)
             terms[f"place_{selector}"] = {"select": selector, "set": axes if len(values) > 1 else values[0]}

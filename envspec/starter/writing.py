@@ -3,6 +3,7 @@
 import math
 import os
 import re
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -26,68 +27,81 @@ from envspec.spec.diagnostics import Mistake, printable
 from envspec.spec.fields import IMPORT_PATH
 from envspec.spec.packages import PACKAGE_SCHEME
 from envspec.spec.scalars import FLAG_WORDS
-from envspec.starter.objective import first_task
+from envspec.starter.objective import first_objective
 
 # Playground's own disturbances, and the values that turn them off.
 _QUIET = {"noise_config.level": 0.0, "obs_noise.level": 0.0, "pert_config.enable": False, "push_config.enable": False}
 # The attributes in which envs that truncate their own episodes keep the limit, as MiniGrid's do.
 _OWN_LIMITS = ("max_steps", "max_episode_steps", "max_episode_length")
 _GUESSED_LENGTH = 1000
+_WORD = re.compile(r"[A-Za-z_][\w.-]*")
 
 
 def write_starter(kind: str, target: str, path: Path | None, kwargs: dict[str, object] | None = None) -> Path:
-    """Make the env once, and write a spec with its real names.
+    """Make the env once, write a spec with its real names, and return the file.
 
-    Args:
-        kind: The library whose interface the env has.
-        target: A name in that library's registry, a model's file, or a factory as `module:callable`.
-        path: The file to write. Default: one in the current folder, named after the env.
-        kwargs: Arguments for the env. They are written to `env.kwargs`.
-
-    Returns:
-        The file that was written.
-
-    Raises:
-        EnvspecError: If the file exists, the env cannot be made, or it observes nothing that a spec can read.
+    `target` is a name in the kind's registry, a model's file, or a factory as `module:callable`. The file is by default
+    in the current folder and named after the env, and must be new. `kwargs` go to the env, and to `env.kwargs`.
     """
-    key = "factory" if IMPORT_PATH.fullmatch(target) else "model" if kind == MODEL_KIND else "id"
-    stems = {"factory": target.partition(":")[0].rpartition(".")[2], "model": Path(target).stem, "id": target}
-    name = _spec_name(stems[key])
+    key, stem = _key_and_stem(kind, target)
+    name = _spec_name(stem)
     path = path or Path(f"{name}.yaml")
     _require_new(path)
     if key == "model" and kwargs:
         raise EnvspecError("a model's file takes no arguments; remove --kwarg, or give a factory as module:callable")
+
+    # A spec names its model's file from its own folder.
     folder = path.absolute().parent
     file = None
     if key == "model" and not target.startswith(PACKAGE_SCHEME):
         file = Path(target).absolute()
         target = Path(os.path.relpath(file.parent.resolve() / file.name, folder.resolve())).as_posix()
+
     env = Env.model_validate({"kind": kind, key: target, "kwargs": kwargs or {}})
-    opened = _open(Recipe(env, (), (folder,), model_file=file))
-    try:
-        mask = _mask(opened)
-        task = first_task(opened.require_simulator(kind)) if opened.is_bare_model else None
-        groups, left_out = ({"policy": task["terms"]}, []) if task else _groups(opened, mask)
-        values = {"terms": _terms(opened), "quiet": _quiet(opened), "names": _names(opened)} | _episode(opened)
-        values["has_idle_agents"] = getattr(opened, "has_idle_agents", False)
-        values["has_model"] = bool(opened.simulator)
-    except Mistake as mistake:
-        raise EnvspecError(f"{mistake.message}; {mistake.hint}") from None
-    finally:
-        opened.close()
-    values |= {
-        "name": name,
-        "kind": kind,
-        "key": key,
-        "target": target,
-        "task": task,
-        "kwargs": opened.recipe.env.kwargs,
-    }
-    text = render_template("starter.yaml.jinja", mask=mask, groups=groups, left_out=left_out, quoted=_quoted, **values)
+    with closing(_open(Recipe(env, (), (folder,), model_file=file))) as opened:
+        try:
+            values = _described(opened, kind)
+        except Mistake as mistake:
+            raise EnvspecError(f"{mistake.message}; {mistake.hint}") from None
+    text = render_template("starter.yaml.jinja", name=name, kind=kind, key=key, target=target, quoted=_quoted, **values)
     with uninterrupted():
         _require_new(path)  # making the env may have taken a while
         write_whole({path: text})
     return path
+
+
+def _key_and_stem(kind: str, target: str) -> tuple[str, str]:
+    """The key of `env` that takes a target, and the part of it that the spec is named after."""
+    if IMPORT_PATH.fullmatch(target):
+        return "factory", target.partition(":")[0].rpartition(".")[2]
+    if kind == MODEL_KIND:
+        return "model", Path(target).stem
+    return "id", target
+
+
+def _described(opened: OpenedEnv, kind: str) -> dict[str, Any]:
+    """What the template needs to know of the env."""
+    mask = _mask(opened)
+    objective = None
+    left_out: list[str] = []
+    if opened.is_bare_model:
+        objective = first_objective(opened.require_simulator(kind))
+        groups = {"policy": objective["terms"]}
+    else:
+        groups, left_out = _groups(opened, mask)
+    return {
+        "kwargs": opened.recipe.env.kwargs,
+        "objective": objective,
+        "mask": mask,
+        "groups": groups,
+        "left_out": left_out,
+        "terms": _terms(opened),
+        "quiet": _quiet(opened),
+        "names": _names(opened),
+        "has_idle_agents": getattr(opened, "has_idle_agents", False),
+        "has_model": bool(opened.simulator),
+        **_episode(opened),
+    }
 
 
 def _require_new(path: Path) -> None:
@@ -102,18 +116,22 @@ def _open(recipe: Recipe) -> OpenedEnv:
         env = recipe.env
         # Specs default to the backend mjx, which Brax's swimmer lacks. Brax's own default is generalized.
         if env.kind == "brax" and "backend" not in env.kwargs and "Unsupported backend" in mistake.message:
-            return _open(
-                replace(recipe, env=env.model_copy(update={"kwargs": env.kwargs | {"backend": "generalized"}}))
-            )
+            kwargs = env.kwargs | {"backend": "generalized"}
+            return _open(replace(recipe, env=env.model_copy(update={"kwargs": kwargs})))
         about_arguments = "TypeError" in mistake.message and "argument" in mistake.message
         hint = "give the env's arguments as --kwarg KEY=YAML, once for each" if about_arguments else mistake.hint
         raise EnvspecError(f"{mistake.message}; {hint}") from None
 
 
 def _spec_name(text: str) -> str:
-    words = re.sub(r"[^A-Za-z0-9]+", "_", re.sub(r"-v\d+$", "", text.rpartition("/")[2])).strip("_").lower()
-    words = words.removesuffix("_env") + "_spec" * words.endswith("_env")  # the package must not hide the env's module
-    return (words if words[:1].isalpha() else f"env_{words}")[:100]
+    """Make a Python name of an env's, without its namespace and its version."""
+    unversioned = re.sub(r"-v\d+$", "", text.rpartition("/")[2])
+    name = re.sub(r"[^A-Za-z0-9]+", "_", unversioned).strip("_").lower()
+    if name.endswith("_env"):  # the generated package must not hide the env's module
+        name = name.removesuffix("_env") + "_spec"
+    if not name[:1].isalpha():
+        name = f"env_{name}"
+    return name[:100]
 
 
 def _quoted(value: object) -> str:
@@ -122,11 +140,7 @@ def _quoted(value: object) -> str:
         return "{" + ", ".join(f"{_quoted(key)}: {_quoted(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
         return "[" + ", ".join(map(_quoted, value)) + "]"
-    if (
-        isinstance(value, str)
-        and re.fullmatch(r"[A-Za-z_][\w.-]*", value)
-        and value.lower() not in (*FLAG_WORDS, "null")
-    ):
+    if isinstance(value, str) and _WORD.fullmatch(value) and value.lower() not in (*FLAG_WORDS, "null"):
         return value
     # PyYAML decides by the rules of YAML 1.1 whether text needs quotes, so all other text gets them.
     style = '"' if isinstance(value, str) else None
@@ -134,21 +148,22 @@ def _quoted(value: object) -> str:
 
 
 def _terms(opened: OpenedEnv) -> list[dict[str, Any]]:
-    """Terms that are live in any ordinary model."""
-    terms: list[dict[str, Any]] = [
-        {"name": name.lower(), "target": f"attr.{name}", "select": []} for name in opened.attribute_hints.typical
-    ]
+    """Randomize terms that are live in any ordinary model. An element without a name is selected by its index."""
+    typical = opened.attribute_hints.typical
+    terms: list[dict[str, Any]] = [{"name": name.lower(), "target": f"attr.{name}", "select": []} for name in typical]
     simulator = opened.simulator
-    if simulator:
-        model = simulator.model
-        bodies = [index for index in range(model.nbody) if model.body_weldid[index] and model.body_mass[index]]
-        damped = [i for i in range(model.njnt) if model.jnt_type[i] != FREE and model.dof_damping[model.jnt_dofadr[i]]]
-        if bodies and not any(simulator.tempering.values()):
-            terms.append({"name": "mass", "target": "body.mass", "select": [model.body(i).name or i for i in bodies]})
-        if damped and backends.has_field(simulator.backend, "dof_damping"):
-            terms.append(
-                {"name": "damping", "target": "joint.damping", "select": [model.joint(i).name or i for i in damped]}
-            )
+    if not simulator:
+        return terms
+
+    model = simulator.model
+    moving = np.flatnonzero((model.body_weldid != 0) & (model.body_mass != 0)).tolist()
+    if moving and not any(simulator.tempering.values()):
+        bodies = [model.body(index).name or index for index in moving]
+        terms.append({"name": "mass", "target": "body.mass", "select": bodies})
+    damped = np.flatnonzero((model.jnt_type != FREE) & (model.dof_damping[model.jnt_dofadr] != 0)).tolist()
+    if damped and backends.has_field(simulator.backend, "dof_damping"):
+        joints = [model.joint(index).name or index for index in damped]
+        terms.append({"name": "damping", "target": "joint.damping", "select": joints})
     return terms
 
 
@@ -165,13 +180,16 @@ def _groups(opened: OpenedEnv, mask: str | None) -> tuple[dict[str, list[dict[st
     should_pass = not all(map(_is_vector, parts.values())) and not is_awkward(opened.observation_space)
     if not unsupported and (unnameable or "obs.desired_goal" in parts or should_pass):
         return {}, []
+
     left_out = [f"{name} is a {type(space).__name__} space" for name, space in unsupported.items()]
     left_out += [f"{name} has a name that `from` cannot spell" for name in unnameable]
     groups: dict[str, list[dict[str, Any]]] = {}
-    for name in (name for name in parts if name not in unsupported and name not in unnameable):
-        term = {"name": name.removeprefix("obs."), "source": name, "is_vector": _is_vector(parts[name])}
-        term["width"] = math.prod(parts[name].shape or ())
-        groups.setdefault("critic" if "privileged" in name and len(parts) > 1 else "policy", []).append(term)
+    for name, space in parts.items():
+        if name not in unsupported and name not in unnameable:
+            group = "critic" if "privileged" in name and len(parts) > 1 else "policy"
+            width = math.prod(space.shape or ())
+            term = {"name": name.removeprefix("obs."), "source": name, "is_vector": _is_vector(space), "width": width}
+            groups.setdefault(group, []).append(term)
     if unsupported and not groups:
         raise EnvspecError(
             f"a spec can read nothing of this env's observation: {listing(left_out)}; "
@@ -179,7 +197,7 @@ def _groups(opened: OpenedEnv, mask: str | None) -> tuple[dict[str, list[dict[st
         )
     if "policy" not in groups and not unsupported:
         return {}, []
-    return dict(sorted(groups.items(), reverse=True)), list(map(printable, left_out))
+    return dict(sorted(groups.items(), reverse=True)), list(map(printable, left_out))  # the policy's group first
 
 
 def _is_vector(space: spaces.Space[Any]) -> bool:
@@ -201,8 +219,14 @@ def _mask(opened: OpenedEnv) -> str | None:
 
 
 def _quiet(opened: OpenedEnv) -> dict[str, Any]:
+    """The arguments that turn off those of Playground's own disturbances that this env has on."""
     config = config_of(getattr(opened, "env", None)) if opened.recipe.env.id else {}
-    return {key: off for key, off in _QUIET.items() if config.get(key.partition(".")[0], {}).get(key.partition(".")[2])}
+    arguments = {}
+    for path, off in _QUIET.items():
+        part, key = path.split(".")
+        if config.get(part, {}).get(key):
+            arguments[path] = off
+    return arguments
 
 
 def _episode(opened: OpenedEnv) -> dict[str, Any]:

@@ -43,16 +43,17 @@ class BoundPushes(BoundTermSection[Push, BoundPush]):
         simulator = self.binding.opened_env.require_simulator("a push")
         support.require_pushes(simulator)
         model = simulator.model
-        elements = owners(simulator.model, "body")
+        elements = owners(model, "body")
         bodies = select(elements, term.select)
         axes = [SPATIAL_AXES.index(str(axis)) for axis in term.chosen_axes or XYZ]
         for body in bodies:
-            root = model.body_weldid[body]
+            root = model.body_weldid[body]  # the nearest of it and its ancestors that can move, or the world
             if not (root and model.body_dofnum[root]):
                 held = "a mocap body or fixed to one, and no push moves that" if root else "fixed to the world"
                 raise Mistake(Code.UNSUPPORTED, f"{elements.label(body)} is {held}", "push another", ("select",))
             if term.velocity:
                 axes = _axes_that_move(elements.label(body), free_axes(model, body), axes, term)
+
         here = (self.section.key, name)
         return BoundPush(
             name=name,
@@ -80,10 +81,13 @@ class BoundPushes(BoundTermSection[Push, BoundPush]):
             draft.draw_setting(variant, push.every, EVERY)
             draft.draw_setting(variant, push.duration, DURATION)
             draft.draw(push.every, 1, variant.settings[push.every].distribution, per="episode")  # the first wait
+
         for kind in (FORCE.key, VELOCITY.key):
             bodies = {body for push in pushes if push.kind == kind for body in push.bodies}
             if bodies:
                 draft.pushed_bodies[kind] = sorted(bodies)
+
+        # A push that is read as a source needs the stage even while it is off, to read zero.
         reader = self.binding.reader
         shown = {
             name: reader.provided[f"push.{name}"] for name in self.terms(variant) if f"push.{name}" in reader.asked
@@ -104,24 +108,30 @@ class BoundPushes(BoundTermSection[Push, BoundPush]):
         """The push comes at once, so that a short rollout shows it."""
         usual = super().experiment(variant, address, is_first)
         at_once: dict[Address, float | None] = {EVERY.at(address[:2]): 1.0}
-        return usual._replace(baseline=usual.baseline | at_once, trials=[trial | at_once for trial in usual.trials])
+        trials = [trial | at_once for trial in usual.trials]
+        return usual._replace(
+            baseline=usual.baseline | at_once, trials=trials, cause=self._likely_cause(variant, address)
+        )
 
     def why_dead(self, variant: Variant, address: Address) -> Cause | None:
         too_late = self._why_it_never_comes(variant, address)
         return Cause(f"dead: it {too_late}", "lower `every`") if too_late else None
 
-    def why_no_effect(self, variant: Variant, address: Address) -> Cause:
+    def _likely_cause(self, variant: Variant, address: Address) -> Cause:
         if self.binding.opened_env.is_bare_model:
             return Cause("", "can the body move along these axes, and does a push come before the episode ends?")
         is_force = variant.settings[address].type == FORCE
-        state, other = ("xfrc_applied", VELOCITY.key) if is_force else ("qvel", FORCE.key)
+        state = "xfrc_applied" if is_force else "qvel"
+        other = VELOCITY if is_force else FORCE
         message = f"perhaps the env overwrites {state} in its step, or the body cannot move along these axes"
-        return Cause(message, f"turn off the env's own pushes, or push by {other}.")
+        return Cause(message, f"turn off the env's own pushes, or push by {other.key}.")
 
     def _why_it_never_comes(self, variant: Variant, address: Address) -> str | None:
         wait = variant.settings[EVERY.at(address[:2])].distribution.range[0]
         length = self.binding.episode_length(variant)
-        return f"waits {wait:g} steps or more, and episodes end after {length}" if length and wait >= length else None
+        if length and wait >= length:
+            return f"waits {wait:g} steps or more, and episodes end after {length}"
+        return None
 
 
 def _axes_that_move(body: str, free: list[int], axes: list[int], term: Push) -> list[int]:
@@ -131,10 +141,6 @@ def _axes_that_move(body: str, free: list[int], axes: list[int], term: Push) -> 
     locked = [SPATIAL_AXES[axis] for axis in axes if axis not in free]
     if locked:
         hint = f"push it with a force, or use its own axes: {listing(SPATIAL_AXES[axis] for axis in free)}"
-        raise Mistake(
-            Code.UNSUPPORTED,
-            f"the joints of {body} do not move it along {listing(locked)}",
-            hint,
-            term.axis_path(0)[:1],
-        )
+        message = f"the joints of {body} do not move it along {listing(locked)}"
+        raise Mistake(Code.UNSUPPORTED, message, hint, term.axis_path(0)[:1])
     return axes

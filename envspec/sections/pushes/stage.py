@@ -19,7 +19,6 @@ class BoundPush(NamedTuple):
     """One push, with its names resolved.
 
     Attributes:
-        name: The push's name.
         kind: "force" or "velocity".
         bodies: The indices of the pushed bodies.
         axes: The indices of its axes among x, y, z, roll, pitch and yaw.
@@ -90,11 +89,14 @@ class PushesStage(Stage[PushTimers]):
         for push in self.pushes:
             old = state[push.name]
             is_due = old.next_start == now
-            timer = timers[push.name] = PushTimer(
+            timer = PushTimer(
                 xp.where(is_due, now + draws.of_step(push.every).astype(np.int32), old.next_start),
                 xp.where(is_due, now + draws.of_step(push.duration).astype(np.int32), old.end),
                 xp.where(is_due, _drawn_strength(xp, push, draws), old.strength),
             )
+            timers[push.name] = timer
+
+            # The control has a row of six axes for each body that any push of this kind acts on.
             bodies = self.bodies[push.kind]
             cells = np.array([6 * bodies.index(body) + axis for body in push.bodies for axis in push.axes])
             acting = xp.where(now < timer.end, timer.strength, 0)
@@ -105,19 +107,24 @@ class PushesStage(Stage[PushTimers]):
     def after_step(
         self, xp: Namespace, state: PushTimers, result: StepResult, step_count: Array, draws: Draws
     ) -> tuple[PushTimers, StepResult]:
-        return state, result.with_channels(self._channels(xp, state, step_count)) if self.shown else result
+        if not self.shown:
+            return state, result
+        return state, result.with_channels(self._channels(xp, state, step_count))
 
     def _channels(self, xp: Namespace, timers: PushTimers, step_count: Array) -> dict[str, Array]:
         """What each push has done in the step that led to this observation."""
-        return {
-            f"push.{name}": xp.where(step_count[:, None] <= timers[name].end, timers[name].strength, 0)
-            if name in timers
-            else xp.zeros((len(step_count), width), np.float32)
-            for name, width in self.shown.items()
-        }
+        channels = {}
+        for name, width in self.shown.items():
+            if name in timers:
+                has_acted = step_count[:, None] <= timers[name].end
+                channels[f"push.{name}"] = xp.where(has_acted, timers[name].strength, 0)
+            else:
+                channels[f"push.{name}"] = xp.zeros((len(step_count), width), np.float32)
+        return channels
 
 
 def _drawn_strength(xp: Namespace, push: BoundPush, draws: Draws) -> Array:
+    """This step's draw for each body and axis, with the axes varying fastest."""
     strength = draws.of_step(push.strengths[0])
     if len(push.strengths) > 1:
         return xp.stack([draws.of_step(address) for address in push.strengths], axis=2).reshape(len(strength), -1)

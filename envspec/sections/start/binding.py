@@ -11,6 +11,7 @@ import numpy as np
 from envspec.errors import listing
 from envspec.physics.elements import BALL, FREE, owners
 from envspec.physics.resting import why_cannot_rest
+from envspec.physics.simulator import Simulator
 from envspec.physics.starts import pose_by_dof, position_limits, rotational_dofs
 from envspec.plan.edits import Edit
 from envspec.resolving.selection import select
@@ -46,31 +47,39 @@ class BoundStart(BoundTermSection[StartTerm, list[Edit]]):
     def __init__(self, binding: Binding, findings: Findings) -> None:
         super().__init__(binding, findings)
         origins = [origin for origin, edits in self._by_origin.items() if edits]
-        if origins:
-            with findings.at(*origins[0]):
-                binding.opened_env.require_start_state(self._shows_own_output())
-        for variant in binding.variants if origins else ():
+        if not origins:
+            return
+        with findings.at(*origins[0]):
+            binding.opened_env.require_start_state(self._shows_own_output())
+        for variant in binding.variants:
             self._check_sets(variant, findings)
             self._check_angles(variant, findings)
 
+    @property
+    def _simulator(self) -> Simulator:
+        return self.binding.opened_env.require_simulator("a start state")
+
     def bind_term(self, name: str, term: StartTerm) -> list[Edit]:
-        model = self.binding.opened_env.require_simulator("a start state").model
-        joints = owners(model, "dof")
-        field = "qpos" if term.target == POSITION else "qvel"
+        model = self._simulator.model
         if term.rest:
             _require_can_rest(model, term)
+        joints = owners(model, "dof")
         chosen = select(joints, term.select, term.exclude)
+        field = "qpos" if term.target == POSITION else "qvel"
+
+        # The term has one address, or one for each axis that has a distribution of its own.
         edits = []
         for address in self.section.main_addresses(name, term):
-            cells = {}
+            labels = {}
             for joint in chosen:
                 for axis in _axes_of(term, model, joint, joints.label(joint)):
                     if not term.own_axes or axis == address[-1]:
                         offset = _AXES[model.jnt_type[joint]].index(axis) if axis else 0
-                        cells[joints.rows[joint][offset]] = f"{joints.label(joint)}.{axis}".removesuffix(".")
-            dofs = np.array(list(cells))
-            labels = tuple(cells.values())
-            edits.append(Edit(name, address, str(term.target), field, term.operation, dofs, labels, term.shared))
+                        labels[joints.rows[joint][offset]] = f"{joints.label(joint)}.{axis}".removesuffix(".")
+            dofs = np.array(list(labels))
+            edits.append(
+                Edit(name, address, str(term.target), field, term.operation, dofs, tuple(labels.values()), term.shared)
+            )
         return edits
 
     def add_to_plan(self, draft: PlanDraft, variant: Variant) -> None:
@@ -85,8 +94,7 @@ class BoundStart(BoundTermSection[StartTerm, list[Edit]]):
                 draft.lasting.add(edit.address)
         rests = self._rests(draft, variant)
         if edits or rests:
-            model = self.binding.opened_env.require_simulator("a start state").model
-            draft.stages[self.section.key] = StartStage(tuple(edits), model, rests)
+            draft.stages[self.section.key] = StartStage(tuple(edits), self._simulator.model, rests)
 
     def draws_when_off(self, variant: Variant, address: Address) -> dict[Address, float]:
         if variant.settings[address].type == SET:
@@ -97,39 +105,42 @@ class BoundStart(BoundTermSection[StartTerm, list[Edit]]):
         """For a `set`, the state of the spec's keyframe, or else of the model itself."""
         if variant.settings[address].type != SET:
             return super().neutral_draw(variant, address)
-        model = self.binding.opened_env.require_simulator("a start state").model
+        model = self._simulator.model
         keyframe = self.binding.spec.env.keyframe
-        edit = next(edit for edit in self._edits(variant) if edit.address == address)
-        qpos, qvel = (
-            (model.key(keyframe).qpos, model.key(keyframe).qvel) if keyframe else (model.qpos0, np.zeros(model.nv))
-        )
-        values = (pose_by_dof(model, qpos) if edit.field == "qpos" else qvel)[edit.cells]
+        edit = self._edit_at(variant, address)
+        if edit.field == "qpos":
+            state = pose_by_dof(model, model.key(keyframe).qpos if keyframe else model.qpos0)
+        else:
+            state = model.key(keyframe).qvel if keyframe else np.zeros(model.nv)
+        values = state[edit.cells]
         return values.mean() if edit.shared else values
+
+    def changed_field(self, variant: Variant, address: Address) -> str | None:
+        if variant.settings[address].type == REST:
+            return "qpos"
+        return self._edit_at(variant, address).field
 
     def experiment(self, variant: Variant, address: Address, is_first: bool) -> Experiment:
         """Both ends are tried, since a joint that starts on a limit cannot move past it."""
-        ends = variant.settings[address].distribution.typical_range
-        return Experiment({address: None}, [{address: end} for end in dict.fromkeys(ends)], beyond_rounding=True)
-
-    def why_no_effect(self, variant: Variant, address: Address) -> Cause:
-        term = variant.term_at(address)
-        if isinstance(term, StartTerm) and term.rest:
-            return Cause("", "does it change only the height, which `rest` then takes back?")
-        return Cause("", "does it scale a zero, set the value that the joint has anyway, or push it against a limit?")
+        ends = dict.fromkeys(variant.settings[address].distribution.typical_range)
+        hint = "does it scale a zero, set the value that the joint has anyway, or push it against a limit?"
+        if REST.at(address[:2]) in variant.settings:
+            hint = "does it change only the height, which `rest` then takes back?"
+        return Experiment(
+            {address: None}, [{address: end} for end in ends], beyond_rounding=True, cause=Cause("", hint)
+        )
 
     def resting_joints(self, variant: Variant) -> set[int]:
         """Find the free joints that rest in a variant."""
-        return {
-            joint for address, own in self._resting(variant).items() if variant.distribution(address) for joint in own
-        }
+        are_on = [joints for address, joints in self._resting(variant).items() if variant.distribution(address)]
+        return set(itertools.chain(*are_on))
 
     def _resting(self, variant: Variant) -> dict[Address, list[int]]:
         """The free joints of each term that has `rest`, also if it is off."""
         found = {}
         for name, (term, _) in self.section.declarations(variant).items():
             if term.rest:
-                model = self.binding.opened_env.require_simulator("a start state").model
-                found[REST.at((self.section.key, name))] = _free_joints(model, term)
+                found[REST.at((self.section.key, name))] = _free_joints(self._simulator.model, term)
         return found
 
     def _rests(self, draft: PlanDraft, variant: Variant) -> Rests | None:
@@ -139,14 +150,18 @@ class BoundStart(BoundTermSection[StartTerm, list[Edit]]):
             return None
         for address in joints:
             draft.draw_setting(variant, address, REST)
-        simulator = self.binding.opened_env.require_simulator("a start state")
-        keyframe = self.binding.spec.env.keyframe
-        return Rests(simulator, -1 if keyframe is None else simulator.model.key(keyframe).id, joints)
+        name = self.binding.spec.env.keyframe
+        keyframe = -1 if name is None else self._simulator.model.key(name).id
+        return Rests(self._simulator, keyframe, joints)
 
     def _edits(self, variant: Variant) -> list[Edit]:
         return [edit for edits in self.terms(variant).values() for edit in edits]
 
+    def _edit_at(self, variant: Variant, address: Address) -> Edit:
+        return next(edit for edit in self.term_at(variant, address) if edit.address == address)
+
     def _shows_own_output(self) -> bool:
+        """Whether the spec reads the env's own observation or info, which its reset makes before the terms act."""
         binding = self.binding
         mask = binding.section(BoundActions).mask
         groups = binding.section(BoundObservations).groups
@@ -156,7 +171,8 @@ class BoundStart(BoundTermSection[StartTerm, list[Edit]]):
         return any(channel and channel.origin in ("obs", "info") for channel in channels)
 
     def _check_sets(self, variant: Variant, findings: Findings) -> None:
-        model = self.binding.opened_env.require_simulator("a start state").model
+        """Refuse two `set`s of one value, and one that can only put a joint on its limit."""
+        model = self._simulator.model
         lowest, highest = (ends[0] for ends in position_limits(np, model, model.jnt_range[None]))
         set_by: dict[tuple[str, int], str] = {}
         for edit in self._edits(variant):
@@ -170,14 +186,13 @@ class BoundStart(BoundTermSection[StartTerm, list[Edit]]):
                     if owner != edit.name:
                         raise two_sets(owner, edit.name, f"{edit.target} of {label}")
                     if edit.field == "qpos" and (low > highest[dof] or high < lowest[dof]):
-                        message = (
-                            f"this lies wholly outside the limits of {label}, [{lowest[dof]:.4g}, {highest[dof]:.4g}]"
-                        )
+                        limits = f"[{lowest[dof]:.4g}, {highest[dof]:.4g}]"
+                        message = f"this lies wholly outside the limits of {label}, {limits}"
                         raise Mistake(Code.IMPOSSIBLE_RANGE, message, "stay within them; angles are in radians")
 
     def _check_angles(self, variant: Variant, findings: Findings) -> None:
         """MJCF files give angles in degrees by default, so users copy them into a spec, where they are radians."""
-        model = self.binding.opened_env.require_simulator("a start state").model
+        model = self._simulator.model
         is_multi_turn = np.abs(model.jnt_range[model.dof_jntid]).max(axis=1) > _FULL_TURN
         is_angle = rotational_dofs(model) & ~is_multi_turn
         for edit in self._edits(variant):
@@ -208,9 +223,8 @@ def _require_can_rest(model: mujoco.MjModel, term: StartTerm) -> None:
         reason = why_cannot_rest(model, body)
         if reason:
             hint = "give it a plane, a primitive or a mesh to lie on; or remove `rest`, and `set` its z"
-            raise Mistake(
-                Code.UNSUPPORTED, f"{bodies.label(body)} cannot rest: {reason}", hint, (REST.key,), on_key=True
-            )
+            message = f"{bodies.label(body)} cannot rest: {reason}"
+            raise Mistake(Code.UNSUPPORTED, message, hint, (REST.key,), on_key=True)
 
 
 def _axes_of(term: StartTerm, model: mujoco.MjModel, joint: int, label: str) -> list[str]:

@@ -68,9 +68,8 @@ class StartSection(ChangesSection[StartTerm]):
 
     def check_term(self, term: StartTerm, spec: Spec, is_added: bool) -> None:
         if term.target is None:
-            raise Mistake(
-                Code.MISSING_KEY, "`target` is missing", f"add one, such as `target: {POSITION}`", on_key=True
-            )
+            hint = f"add one, such as `target: {POSITION}`"
+            raise Mistake(Code.MISSING_KEY, "`target` is missing", hint, on_key=True)
         if term.rest and spec.env.kind != MODEL_KIND:
             message = f"`rest` must know the pose before the reset, and a {spec.env.kind} env's own code makes it"
             hint = f"`set` or `add` the body's z, or write the task for `kind: {MODEL_KIND}`"
@@ -106,6 +105,8 @@ class StartSection(ChangesSection[StartTerm]):
         super()._change_term(variant, name, term, change, origin)
         if not term.rest:
             return
+
+        # A variant that turns a term on again gets its `rest` back too, unless it says otherwise.
         if change is None:
             is_on = False
         elif REST.key in change.model_fields_set:

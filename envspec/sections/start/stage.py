@@ -31,7 +31,7 @@ class Rests:
         self._simulator = simulator
         self._keyframe = keyframe
         self._selected = {address: np.isin(resting, own) for address, own in joints.items()}
-        self._heights = model.jnt_dofadr[resting] + 2
+        self._heights = model.jnt_dofadr[resting] + 2  # a free joint's third degree of freedom is z
         self._resting = Resting(model, list(model.jnt_bodyid[resting]))
 
     def applied(self, xp: Namespace, changes: JointChanges, fields: Fields, draws: Draws) -> JointChanges:
@@ -40,6 +40,7 @@ class Rests:
         own_pose = drawn["qpos0"] if self._keyframe < 0 else drawn["key_qpos"][:, self._keyframe]
         own_pose = xp.broadcast_to(xp.asarray(own_pose), (len(changes.low), drawn.model.nq))
         qpos, _ = changed_state(xp, drawn.model, changes, own_pose, xp.zeros(drawn.model.nv))
+
         switches = [draws[address] * selected for address, selected in self._selected.items()]
         is_on = xp.stack(switches).any(axis=0)
         lifts = self._resting.lifts(drawn, self._keyframe, qpos, is_on)
@@ -67,6 +68,8 @@ class StartStage(Stage[None]):
         factor, replacement, added = self._combined(xp, draws, "qpos")
         velocity_factor, velocity_replacement, velocity_added = self._combined(xp, draws, "qvel")
         low, high = position_limits(xp, self.model, initial.fields.get("jnt_range", self.model.jnt_range[None]))
+
+        # Angles cannot simply be added to a quaternion's, so what is added to those becomes a turn.
         is_turn = quaternion_dofs(self.model)
         changes = JointChanges(
             position_factor=factor,
@@ -88,7 +91,7 @@ class StartStage(Stage[None]):
         ones = np.ones(self.model.nv)
         zeros = np.zeros(self.model.nv)
         factor = xp.asarray(ones)
-        replacement = added = xp.asarray(zeros)
+        replacement = added = xp.asarray(zeros)  # neither is changed in place
         for edit in in_order(edit for edit in self.edits if edit.field == array):
             draw = spread(xp, draws[edit.address], edit.cells, ones if edit.operation == "scale" else zeros)
             if edit.operation == "set":
