@@ -50,7 +50,7 @@ def find_derivations(model: mujoco.MjModel) -> Derivations:
     return Derivations(
         anchors=_is_same(again.eq_data, model.eq_data) & (model.eq_objtype == mujoco.mjtObj.mjOBJ_BODY.value),
         spring_lengths=_is_same(resting_lengths(model, data)[:, None], model.tendon_lengthspring),
-        length_ranges=~typed.all(axis=1),
+        length_ranges=~(typed[:, 0] & typed[:, 1]),
     )
 
 

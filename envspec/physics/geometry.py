@@ -113,7 +113,7 @@ def _move_anchors(drawn: DrawnModel) -> None:
     xp = drawn.xp
     if not (drawn.has("body_pos", "body_quat", "qpos0", "eq_data") and model.neq):
         return
-    for index in np.flatnonzero(drawn.simulator.derivations.anchors):
+    for index in np.flatnonzero(drawn.simulator.derivations.anchors).tolist():
         # The given anchor is in the frame of a connect's first body, and of a weld's second.
         is_weld = model.eq_type[index] == mujoco.mjtEq.mjEQ_WELD.value
         body = model.eq_obj2id[index] if is_weld else model.eq_obj1id[index]
