@@ -17,8 +17,8 @@ from envspec.checks.probe import LANES, Case, Check, Probe, at_its_ends, differ,
 from envspec.checks.verdicts import Failure
 from envspec.engines.host.runner import HostRunner
 from envspec.kinds.gymnasium.inputs import Inputs
+from envspec.kinds.gymnasium.making import make_env
 from envspec.kinds.gymnasium.model import mujoco_of
-from envspec.kinds.gymnasium.opened import make_env
 from envspec.kinds.keys import Wrapper
 from envspec.kinds.layers import GymEnv
 from envspec.kinds.spaces import SIMPLE_SPACES, SimpleSpace, joined, numbers_in, space_leaves

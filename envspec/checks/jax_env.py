@@ -19,7 +19,8 @@ from envspec.episodes.life import zero_actions
 from envspec.episodes.sampling import UNPINNED, draw_episodes
 from envspec.errors import listing
 from envspec.kinds.jax_env.drawn_model import model_fields
-from envspec.kinds.jax_env.opened import RAW_KEY, OpenedJaxEnv
+from envspec.kinds.jax_env.opened import OpenedJaxEnv
+from envspec.kinds.jax_env.states import RAW_KEY
 from envspec.kinds.layers import layers
 from envspec.plan.plan import Plan
 from envspec.plan.values import DrawParameters
