@@ -167,7 +167,9 @@ def repeated(xp: Namespace, values: Array, times: int) -> Array:
 
 def enqueue(xp: Namespace, queue: Array, values: Array) -> Array:
     """Add an entry to a queue, and drop its oldest."""
-    return values[:, None] if queue.shape[1] == 1 else xp.concatenate([queue[:, 1:], values[:, None]], axis=1)
+    if queue.shape[1] == 1:
+        return values[:, None]
+    return xp.concatenate([queue[:, 1:], values[:, None]], axis=1)
 
 
 def lagged(xp: Namespace, queue: Array, steps: Array) -> Array:

@@ -31,6 +31,11 @@ def describe_failure(error: Exception) -> str:
     return f"{type(error).__name__}: {' '.join(str(error).split()):.400}{place}"
 
 
+def cause_of(error: Exception) -> str:
+    """Word any exception for a message. One of envspec's own says all that is needed."""
+    return str(error) if isinstance(error, EnvspecError) else describe_failure(error)
+
+
 def is_envspecs_own(error: Exception) -> bool:
     """Whether an exception's traceback passes only through envspec, NumPy and generated code, and not the user's."""
     files = [frame.filename for frame in traceback.extract_tb(error.__traceback__)]

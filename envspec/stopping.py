@@ -18,13 +18,7 @@ _SECONDS_TO_UNWIND = 1  # `timeout` sends its signal twice, and people press a k
 
 @dataclass
 class Watch:
-    """What has happened while the signals were watched.
-
-    Attributes:
-        received: The first signal, if any has come.
-        is_postponed: Whether a signal is only noted.
-        last_raised: When one last raised, on the monotonic clock.
-    """
+    """The first signal that has come, whether signals are only noted, and when one last raised."""
 
     received: signal.Signals | None = None
     is_postponed: bool = False

@@ -1,10 +1,7 @@
 """Makes the fixed sets of tasks. That happens here, once, so that both engines and every process get the same."""
 
-from __future__ import annotations
-
 import json
 import pickle
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,15 +13,12 @@ from envspec.kinds.base import OpenedEnv
 from envspec.kinds.recipe import users_code
 from envspec.plan.edits import Edit
 from envspec.plan.plan import TASKS
-from envspec.sections.base.binding import TaskSet
+from envspec.sections.base.binding import Binding, TaskSet
 from envspec.sections.randomize.binding import BoundRandomize
 from envspec.sections.table import Tasks
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.spec.distributions import Distribution
 from envspec.spec.nodes import Address
-
-if TYPE_CHECKING:
-    from envspec.sections.base.binding import Binding
 
 _ROUNDS = 50  # of as many candidates as there are tasks: far more than it takes to meet every combination
 

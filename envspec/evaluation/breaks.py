@@ -38,12 +38,7 @@ class Bar(NamedTuple):
 
 
 class _Scanned(NamedTuple):
-    """What a few episodes at each point have shown on one side.
-
-    Attributes:
-        suspects: The points that clearly fail, from nominal outwards.
-        dip: The first of them, if a later point holds.
-    """
+    """The points on one side that clearly fail, going outwards. The first of them is a `dip` if a later point holds."""
 
     suspects: Sequence[float] = ()
     dip: float | None = None

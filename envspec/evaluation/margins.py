@@ -30,11 +30,7 @@ from envspec.stages.draws import DrawTable
 
 
 class MarginSearch:
-    """The search for where a policy's mean return falls below `least`. It must be closed.
-
-    Attributes:
-        last_tried: The values that were played last, for the message if that has failed.
-    """
+    """The search for where a policy's mean return falls below `least`. It must be closed."""
 
     def __init__(self, compiled: CompiledSpec, batches: Batches, least: float) -> None:
         self._compiled = compiled
@@ -53,7 +49,7 @@ class MarginSearch:
 
         self._lanes = math.ceil(batches.trials / batches.per_variant)  # batches of equal size, so that few lanes idle
         self._runner: Runner | None = None
-        self.last_tried = ""
+        self.last_tried = ""  # the values that were played last, for the message if that fails
 
     def margin(self, path: SearchedPath, name: str, player: Player, at_nominal: Episodes) -> Margin:
         """Find where the policy `name` breaks along one path. If its episodes at nominal are broken, that is where."""
@@ -113,8 +109,9 @@ class MarginSearch:
     ) -> np.ndarray:
         """The mean return of each trial. Where rewards are costs an early fault would look good, so it gives -inf."""
         program = self._compiled.program
-        tried = " to ".join(dict.fromkeys(f"{end:g}" for end in (values.min(), values.max())))
-        self.last_tried = f"{tried} times training's spread" if is_spread else tried
+        self.last_tried = " to ".join(dict.fromkeys(f"{end:g}" for end in (values.min(), values.max())))
+        if is_spread:
+            self.last_tried += " times training's spread"
 
         plan = make_plan(program.binding(self._nominal), self._with_path_on(path, is_spread), self._used)
         if not self._runner:
@@ -148,8 +145,9 @@ def _widest_spread(path: SearchedPath, margin: Margin) -> float:
             continue
         at_break = path.spread_to(found)
         short_of_it = at_break * (1 - precision / abs(found - path.nominal))
-        # Whether training's own draws hold is never left open.
-        widest = min(widest, max(short_of_it, 1) if at_break > 1 else short_of_it)
+        if at_break > 1:  # whether training's own draws hold is never left open
+            short_of_it = max(short_of_it, 1)
+        widest = min(widest, short_of_it)
     return widest
 
 

@@ -143,7 +143,9 @@ def _of_draws(evaluated: Evaluated, name: str) -> Iterator[Exhibit]:
 
 def _left_out(count: int, most: int, things: str, rest: str) -> str:
     """Return a caption's sentence about what was too much to draw, or "" if everything is drawn."""
-    return f" Only the first {most} of {count} {things} are drawn; {rest} has them all." if count > most else ""
+    if count <= most:
+        return ""
+    return f" Only the first {most} of {count} {things} are drawn; {rest} has them all."
 
 
 def _sweep(evaluated: Evaluated, points: list[Variant]) -> tuple[str, str]:

@@ -98,12 +98,9 @@ class Played(NamedTuple):
 
 
 class Watcher(NamedTuple):
-    """Follows one episode of a batch. The other lanes then stand still.
+    """Follows the episode `number` of the trial in one `row` of a batch, while the other lanes stand still.
 
-    Attributes:
-        row: The episode's place in the batch.
-        number: Its number within its trial.
-        see: Is called with the lanes after its reset, and with the lanes and the transition after each step.
+    `see` is called with the lanes after its reset, and with the lanes and the transition after each step.
     """
 
     row: int
@@ -130,14 +127,18 @@ def play_trials(
     state = None
     carry = player.policy.initial_carry(len(lanes))
     rounds = []
-    running = np.arange(len(lanes)) == watcher.row if watcher else None
 
     def actor(episode: EpisodeState, carry: object) -> tuple[ArrayTree, object]:
         obs, mask = tree_map(runner.policy_xp.array, (observation_of(np, plan, stats, episode), episode.action_mask))
         return player.policy.act(obs, mask, policy_keys(episode), carry)
 
     # Where the last trial is the batch's first, it stops as soon as the wanted episodes are played.
-    per_lane = watcher.number + 1 if watcher else min(plan.trial, wanted - lanes[0] * plan.trial)
+    per_lane = min(plan.trial, wanted - lanes[0] * plan.trial)
+    running = None
+    if watcher:
+        per_lane = watcher.number + 1
+        running = np.arange(len(lanes)) == watcher.row
+
     for number in range(per_lane):
         state = runner.reset(plan, seed, lanes, number, previous=state)
         see = watcher.see if watcher and watcher.number == number else lambda *_: None

@@ -10,7 +10,7 @@ import itertools
 import math
 import threading
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -96,7 +96,7 @@ def variants(rows: dict[str, dict[str, Result]], policies: list[str]) -> str:
     names = all_fitted(list(rows), 2.6, lines=2)
     figure = Figure((_WIDTH, 0.8 + len(rows) * (0.16 + 0.2 * len(policies))))
     plot = figure.subplots()
-    legend = []
+    legend = {}
     for index, (policy, colour, marker) in enumerate(_looks(policies)):
         heights = np.arange(len(rows)) + (index - (len(policies) - 1) / 2) * 0.7 / len(policies)
         results = [row.get(policy) for row in rows.values()]
@@ -116,14 +116,14 @@ def variants(rows: dict[str, dict[str, Result]], policies: list[str]) -> str:
             markerfacecolor="white",
             zorder=3,
         )
-        legend.append((policy, bars.lines[0]))
+        legend[policy] = bars.lines[0]
 
     plot.set_yticks(range(len(rows)), names)
     plot.set(xlabel="return", ylim=(len(rows) - 0.5, -0.5))
     plot.tick_params(axis="y", length=0)
     plot.spines.left.set_visible(False)
     plot.grid(axis="x")
-    return finished(figure, legend if len(policies) > 1 else [])
+    return finished(figure, _if_several(legend))
 
 
 def curve(axis: Axis, means: Means) -> str:
@@ -132,13 +132,12 @@ def curve(axis: Axis, means: Means) -> str:
     numbers = axis.numbers
     plot = figure.subplots()
     x = np.arange(len(axis.values)) if numbers is None else numbers
-    legend: list[tuple[str, Artist]] = []
+    lines = {}
     for policy, colour, marker in _looks(means):
         value, low, high = _columns(means[policy].get((index,), _NO_RESULT) for index in range(len(x)))
         plot.fill_between(x, low, high, color=colour, alpha=0.2, linewidth=0)
-        (line,) = plot.plot(x, value, marker=marker, markersize=4, color=colour)
-        if len(means) > 1:
-            legend.append((policy, line))
+        (lines[policy],) = plot.plot(x, value, marker=marker, markersize=4, color=colour)
+    legend = _if_several(lines)
 
     # Values that span a factor of ten, and crowd at the low end, get a logarithmic axis.
     if numbers is not None and x.min() > 0 and x.max() / x.min() >= 10 and np.median(x) < x.mean() * 0.8:
@@ -245,7 +244,8 @@ def against_draws(drawn: dict[str, np.ndarray], returns: dict[str, np.ndarray]) 
     columns = min(len(drawn), 3 if len(drawn) in (5, 6, 9) else 4)
     width = _WIDTH if columns > 1 else 4
     labels = all_fitted(list(drawn), (width - 0.9) / columns - 0.3, lines=3)
-    height = (1.65 if columns > 2 else 2.35) + LINE_HEIGHT * max(len(label.splitlines()) for label in labels)
+    height = 1.65 if columns > 2 else 2.35
+    height += LINE_HEIGHT * max(len(label.splitlines()) for label in labels)
     figure = Figure((width, height * math.ceil(len(drawn) / columns)))
     panels = panel_grid(figure, len(drawn), columns, sharey=True)
 
@@ -259,7 +259,7 @@ def against_draws(drawn: dict[str, np.ndarray], returns: dict[str, np.ndarray]) 
             mean_returns = [own[part].mean() for part in bins]
             (legend[policy],) = plot.plot(mean_draws, mean_returns, color=colour)
         plot.set(xlabel=label, ylabel="" if index % columns else "return")
-    return finished(figure, list(legend.items()) if len(returns) > 1 else [])
+    return finished(figure, _if_several(legend))
 
 
 def by_task(tasks: np.ndarray, returns: dict[str, np.ndarray]) -> str:
@@ -274,7 +274,12 @@ def by_task(tasks: np.ndarray, returns: dict[str, np.ndarray]) -> str:
         (legend[policy],) = plot.plot(ids, values, marker, color=colour, markersize=5)
     plot.set(xlabel="task", ylabel="mean return", xticks=ids[:: math.ceil(len(ids) / 20)])
     plot.grid(axis="y")
-    return finished(figure, list(legend.items()) if len(returns) > 1 else [])
+    return finished(figure, _if_several(legend))
+
+
+def _if_several(by_policy: Mapping[str, Artist]) -> list[tuple[str, Artist]]:
+    """A single policy needs no entry in the legend."""
+    return list(by_policy.items()) if len(by_policy) > 1 else []
 
 
 def _looks(policies: Iterable[str]) -> Iterator[tuple[str, str, str]]:

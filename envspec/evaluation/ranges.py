@@ -142,7 +142,9 @@ def _as_far_as_possible(is_possible: Callable[[float], bool], start: float, end:
             else:
                 end = middle
         limit = round(reached, 9) + 0.0  # the sum turns -0.0 into 0.0
-        reached = limit if is_possible(limit) else limit + _SHORT_OF_IMPOSSIBLE * (start - limit)
+        reached = limit
+        if not is_possible(limit):
+            reached += _SHORT_OF_IMPOSSIBLE * (start - limit)
     if is_whole:
         return float(start + np.trunc(reached - start))
     return float(f"{reached:.12g}")  # without the rounding error of the sums above

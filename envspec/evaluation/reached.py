@@ -13,10 +13,8 @@ from envspec.stats.training_progress import stored_levels
 class ReachedRange(TypedDict):
     """One path of the curriculum, for one policy. This is also how results.json has it.
 
-    Attributes:
-        levels: Its two levels at the end of training.
-        reached: The lowest and the highest draw at those levels.
-        full: The same at level 1. An open end has a finite stand-in.
+    It has the two levels at the end of training, the lowest and the highest draw at those, and the same at level 1. An
+    open end has a finite stand-in.
     """
 
     policy: str
@@ -28,9 +26,10 @@ class ReachedRange(TypedDict):
 
 def reached_ranges(program: Program, stats: dict[str, Stats]) -> list[ReachedRange]:
     """Read from each policy's statistics how far its curriculum had come, on the paths that they have levels for."""
-    curriculum = program.plan(program.training).curriculum if program.spec.curriculum else None
-    if not curriculum:
+    if not program.spec.curriculum:
         return []
+    curriculum = program.plan(program.training).curriculum
+    assert curriculum
     full = curriculum.ranges(np.ones_like(curriculum.first_levels))
     found = []
     for policy, own in stats.items():

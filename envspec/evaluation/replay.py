@@ -21,7 +21,7 @@ from envspec.engines.base import Runner, RunnerState
 from envspec.engines.compiled import CompiledSpec
 from envspec.engines.rollout import Transition
 from envspec.episodes.lanes import drawn_start
-from envspec.errors import EnvspecError, describe_failure
+from envspec.errors import EnvspecError, cause_of
 from envspec.evaluation.playing import Batches, Played, Player, Watcher, play_trials
 from envspec.evaluation.results import Clip, Episodes
 from envspec.evaluation.standing import is_spoiled
@@ -112,11 +112,16 @@ def trace_csv(plan: Plan, steps: Sequence[Transition]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     for number, (_, before, action, outcome, _) in enumerate(steps):
-        results = {"reward": outcome.reward, "terminated": outcome.terminated, "truncated": outcome.truncated}
+        row = {"reward": outcome.reward[0]}
+        row["terminated"] = int(outcome.terminated[0])
+        row["truncated"] = int(outcome.truncated[0])
         for name, values in (outcome.objective_terms or {}).items():
-            is_unpaid = values.dtype != bool and outcome.unpaid[0]  # a NaN or a refused action ends without a reward
-            results[name] = np.zeros_like(values) if is_unpaid else values
-        row = {name: int(values[0]) if values.dtype == bool else values[0] for name, values in results.items()}
+            if values.dtype == bool:
+                row[name] = int(values[0])
+            elif outcome.unpaid[0]:  # a NaN or a refused action ends without a reward
+                row[name] = np.zeros_like(values)[0]
+            else:
+                row[name] = values[0]
 
         actions = [value for part in leaves(action) for value in flat(part)[0]]
         row |= {f"action.{slot}": value for slot, value in zip(layout.actions.slots, actions, strict=True)}
@@ -163,7 +168,7 @@ class _Camera:
             cause = error.__cause__ or error
             if isinstance(cause, mujoco.FatalError):
                 raise CannotRender(str(no_opengl(cause))) from None
-            raise CannotRender(str(error) if isinstance(error, EnvspecError) else describe_failure(error)) from error
+            raise CannotRender(cause_of(error)) from error
 
     def _drawn_fields(self, plan: Plan, state: RunnerState) -> dict[str, np.ndarray]:
         if self._fields is None:

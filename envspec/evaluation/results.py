@@ -3,8 +3,6 @@
 A rollout hands over `Episodes`, and `Report` turns them into a `Result` with `result_of`.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import NamedTuple, NotRequired, TypedDict

@@ -17,15 +17,9 @@ _Returns = TypedDict("_Returns", {"return": dict[str, EstimateData]})
 
 
 class ResultData(_Returns):
-    """A `Result` in results.json. Its key "return" holds the `mean`, the `iqm` and the `worst_tenth`.
+    """A `Result` in results.json, under the same names. Its key "return" holds `mean`, `iqm` and `worst_tenth`.
 
-    Attributes:
-        change: The mean difference in return from the variant `default`, or None.
-        mean_length: The mean number of policy steps in an episode.
-        metrics: The mean of each of the spec's metrics.
-        nan_ends: The number of episodes that ended in a NaN or an infinity.
-        illegal_actions: The number of illegal actions in all the episodes.
-        faults: For each kind of fault that the env can have, the number of episodes that met it.
+    `episodes` is their number, and `faults` counts the episodes that met each kind of fault that the env can have.
     """
 
     episodes: int
@@ -58,10 +52,7 @@ class ReportData(TypedDict):
     """The whole of results.json.
 
     Attributes:
-        format: Always "envspec-results".
-        version: The version of that format.
-        name: The spec's name.
-        fingerprint: That of its layout.
+        version: That of the format, which is "envspec-results".
         intervals: How the confidence intervals were computed.
         libraries: The installed versions of envspec and of the libraries that affect the results.
         results: An entry for each variant and policy.

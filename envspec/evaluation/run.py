@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing, suppress
 from functools import partial
 from numbers import Real
 
-from envspec.errors import EnvspecError, describe_failure, listing, require_whole
+from envspec.errors import EnvspecError, cause_of, listing, require_whole
 from envspec.evaluation.draws import other_draws
 from envspec.evaluation.evaluated import MARGINS_OF, VIDEOS_OF, Details, Threshold, trial_length
 from envspec.evaluation.margins import MarginSearch
@@ -89,11 +89,9 @@ def evaluate(
 
 
 class Evaluation:
-    """One evaluation under way. What the env or a policy raises is recorded, and all the rest is still played.
+    """One evaluation under way.
 
-    Attributes:
-        details: What it has found beside the episodes.
-        error: The first such exception, or None.
+    What the env or a policy raises is recorded, and all the rest is still played. `error` is the first such exception.
     """
 
     def __init__(
@@ -225,8 +223,7 @@ class Evaluation:
 
     def _record(self, error: Exception, policy: str, variant: str, where: str = "") -> None:
         raise_if_stopped()  # the error may be what an env has made of the interrupt
-        cause = str(error) if isinstance(error, EnvspecError) else describe_failure(error)
-        self._failures.setdefault(policy, {})[variant] = where + cause
+        self._failures.setdefault(policy, {})[variant] = where + cause_of(error)
         self.error = self.error or error
 
 

@@ -14,12 +14,7 @@ from envspec.evaluation.results import Episodes, success_metrics
 
 
 class Course(NamedTuple):
-    """How some episodes went. Each array has an entry for each.
-
-    Attributes:
-        terminated: Whether it ended by itself, and not by a limit.
-        returns_after: Its return so far, after each of some numbers of steps.
-    """
+    """For each of some episodes, whether it ended by itself, and its return so far after some numbers of steps."""
 
     terminated: np.ndarray
     returns_after: dict[int, np.ndarray]

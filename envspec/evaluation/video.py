@@ -25,13 +25,7 @@ _PERIOD_IF_UNKNOWN = 0.05
 
 
 class Pace(NamedTuple):
-    """Which steps a video shows, and how fast.
-
-    Attributes:
-        stride: The policy steps from one frame to the next.
-        rate: The frames in a second of video.
-        speed: How many times faster than real time that is.
-    """
+    """The policy steps from one frame to the next, the frames in a second, and how many times real time that is."""
 
     stride: int
     rate: Fraction

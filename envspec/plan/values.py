@@ -10,12 +10,7 @@ from envspec.types import Array
 
 
 class FamilyColumns(NamedTuple):
-    """The columns of a `Sampler` that one family of distributions fills.
-
-    Attributes:
-        columns: For each column, whether it is of this family.
-        parameters: The parameters of the family's inverse CDF, each with an entry for each column.
-    """
+    """A flag for each column of a `Sampler` that one family fills, and its inverse CDF's parameters for each column."""
 
     columns: Array
     parameters: tuple[Array, ...]
@@ -40,13 +35,8 @@ class Sampler(NamedTuple):
 class SamplerByLane(NamedTuple):
     """A sampler whose draws each lane rescales, so that one batch can try many values of a setting.
 
-    Attributes:
-        shared: The distributions.
-        factor: Multiplies their draws. It has the shape (lanes, columns).
-        shift: Is then added, in the same shape.
-        low: For each column, the lowest that the result may be.
-        high: The highest.
-        is_whole: For each column, whether the result is rounded.
+    A draw becomes `factor * draw + shift`, where both are of (lanes, columns). The result is kept between each column's
+    `low` and `high`, and rounded where the column `is_whole`.
     """
 
     shared: Sampler

@@ -4,8 +4,6 @@ It takes two calls, `scaled` and then `for_env`, because training puts its noise
 second, the slots are in the policy's order.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from envspec.arrays import clip, constant, flat, join, leaves, one_hot
@@ -35,11 +33,15 @@ def for_env(xp: Namespace, layout: ActionLayout, action: Array) -> Array:
         action = clip(xp, action, *layout.clip)
     elif layout.clip_ends is not None:
         action = clip(xp, action, *layout.clip_ends.astype(action.dtype).reshape(2, *layout.shape))
-    return action[:, constant(layout.to_env, "int32")] if layout.to_env else action
+    if layout.to_env:
+        action = action[:, constant(layout.to_env, "int32")]
+    return action
 
 
 def as_source(xp: Namespace, layout: ActionLayout, action: ArrayTree) -> Array:
     """Encode the policy's action as the source `action` gives it: in rows of float32, with discrete values one-hot."""
     values = join(xp, [flat(leaf) for leaf in leaves(action)])
     values = within_range(xp, layout, values)
-    return one_hot(xp, values, layout.levels) if layout.levels else values.astype(np.float32)
+    if layout.levels:
+        return one_hot(xp, values, layout.levels)
+    return values.astype(np.float32)

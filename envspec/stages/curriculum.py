@@ -25,13 +25,7 @@ PINNED = ("curriculum", "pinned")
 
 
 class Schedule(NamedTuple):
-    """One entry's schedule.
-
-    Attributes:
-        paths: A flag for each path that follows it.
-        steps: The steps of its points, in order.
-        levels: Their levels.
-    """
+    """One entry's schedule: a flag for each path that follows it, and the steps and levels of its points, in order."""
 
     paths: np.ndarray
     steps: np.ndarray
@@ -39,11 +33,7 @@ class Schedule(NamedTuple):
 
 
 class Judge(NamedTuple):
-    """One adaptive entry. The attributes without a description are its keys.
-
-    Attributes:
-        ends: A flag for each end that it moves. An end that is its path's centre has nowhere to go, and is left out.
-    """
+    """One adaptive entry's keys, with a flag for each end that it moves. An end at its path's centre cannot move."""
 
     ends: np.ndarray
     metric: str
@@ -70,14 +60,10 @@ class EndedEpisodes(NamedTuple):
 
 
 class Results(NamedTuple):
-    """What the episodes at each end have given since it was last judged. Both are arrays of (paths, 2).
+    """The number of episodes at each end since it was last judged, and the sum of their metric, each of (paths, 2).
 
     If a curriculum has `also_unpinned`, two more columns hold what the episodes that are pinned to no end have given in
     the same time.
-
-    Attributes:
-        episodes: Their number.
-        total: The sum of their metric.
     """
 
     episodes: Array

@@ -5,8 +5,6 @@ step samples once, however many settings a spec has. A stage asks for its column
 `draws["actions", "delay"]`, and never needs to know where they are.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import NamedTuple
 

@@ -4,8 +4,6 @@ Training always draws from the full range, and then moves each draw to `centre +
 distributions stay as they are, and a new level needs no new compilation. `curriculum` explains ends and pinning.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np
@@ -15,12 +13,7 @@ from envspec.types import Array, Namespace
 
 
 class OwnValues(NamedTuple):
-    """The values of one `choice`, between which a narrowed draw must not fall.
-
-    Attributes:
-        columns: The choice's places among the narrowed columns.
-        values: Its values, sorted.
-    """
+    """The places of one `choice` among the narrowed columns, and its sorted values. No draw may fall between them."""
 
     columns: np.ndarray
     values: np.ndarray

@@ -7,8 +7,6 @@ The observation is made last in a step, from what all the other stages have prov
 `Observer` itself. A robot's control loop uses the same class, without the disturbances.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -40,12 +38,7 @@ class ObservationState(NamedTuple):
 
 @dataclass(frozen=True)
 class Observer:
-    """Adds frames to the history of some groups.
-
-    Attributes:
-        groups: The groups, each after those whose frames it repeats.
-        stages: The stages of each of their terms.
-    """
+    """Adds frames to the history of some groups. Each group comes after those whose frames it repeats."""
 
     groups: tuple[GroupLayout, ...]
     stages: Mapping[TermKey, tuple[TermStage, ...]]

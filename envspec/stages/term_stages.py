@@ -8,8 +8,6 @@ a place in the table, and its key in `sections/observations/model.py`. Where tha
 - Any other key of `Term` goes into the layout's `options`, and so into the fingerprint and the runtime.
 """
 
-from __future__ import annotations
-
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping

@@ -1,11 +1,9 @@
 """Binds `actions` to an env's action space and actuators: the slots, their calibration, and the mask."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Self, TypeGuard
+from typing import Self, TypeGuard
 
 import numpy as np
 from gymnasium import spaces
@@ -23,15 +21,12 @@ from envspec.resolving.selection import select
 from envspec.sections.actions.lags import LAGS, Lags
 from envspec.sections.actions.model import ACTIONS, ADDED_ERRORS, CTRLRANGE, LATENCY, Actions, ActionsSection, Mask
 from envspec.sections.actions.stage import ActionsStage
-from envspec.sections.base.binding import BoundSection, Cause
-from envspec.spec.calibration import Keyframe
+from envspec.sections.base.binding import Binding, BoundSection, Cause
+from envspec.sections.base.draft import PlanDraft
+from envspec.spec.calibration import Keyframe, Offset
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
-
-if TYPE_CHECKING:
-    from envspec.sections.base.binding import Binding
-    from envspec.sections.base.draft import PlanDraft
 
 _KINDS: dict[type, ActionKind] = {
     spaces.Box: "box",
@@ -42,12 +37,7 @@ _KINDS: dict[type, ActionKind] = {
 
 
 class BoundActions(BoundSection):
-    """Fixes the policy's action, and provides it as the source `action`.
-
-    Attributes:
-        layout: The policy's slots, and how they become the env's action.
-        mask: The action mask, if the spec has one.
-    """
+    """Fixes the policy's action as its `layout` and its `mask`, and provides it as the source `action`."""
 
     def __init__(self, binding: Binding, findings: Findings) -> None:
         super().__init__(binding, findings)
@@ -181,7 +171,9 @@ def _bind_continuous(actions: Actions, opened: OpenedEnv, space: spaces.Box) -> 
     order = _policy_order(actions, actuators or anonymous("action", width), space)
     names = _control_names(opened, actuators) if actuators else [""] * width
 
-    offset = keyframe_action(opened, actions.offset)[order] if isinstance(actions.offset, Keyframe) else actions.offset
+    offset: Offset | np.ndarray = actions.offset
+    if isinstance(offset, Keyframe):
+        offset = keyframe_action(opened, offset)[order]
     slot_names = partial(_slot_names, opened, order)
     return ActionLayout(
         kind="box",

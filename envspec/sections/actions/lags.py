@@ -1,22 +1,16 @@
 """Binds `actions.delay` and `actions.latency`, which add up to one lag."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from envspec.sections.actions.model import ACTIONS, DELAY, LATENCY
 from envspec.sections.actions.stage import ActionDelay, Latency
-from envspec.sections.base.binding import Cause
+from envspec.sections.base.binding import Binding, Cause
+from envspec.sections.base.draft import PlanDraft
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.distributions import MAX_DELAY, overlap
 from envspec.spec.variants import Variant
-
-if TYPE_CHECKING:
-    from envspec.sections.base.binding import Binding
-    from envspec.sections.base.draft import PlanDraft
 
 _DELAY = DELAY.at(ACTIONS)
 _LATENCY = LATENCY.at(ACTIONS)

@@ -3,8 +3,6 @@
 A robot's control loop calls `scaled` and `for_env` itself, since a robot brings its own noise and delay.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import NamedTuple, cast
 
@@ -21,13 +19,7 @@ from envspec.types import Array, ArrayTree, Namespace
 
 
 class Latency(NamedTuple):
-    """A lag in seconds, which can end between two physics steps of a policy step.
-
-    Attributes:
-        address: The address of each episode's draw.
-        timestep: The seconds of a physics step.
-        substeps: The physics steps in a policy step.
-    """
+    """A lag in seconds, which can end between two of a policy step's `substeps`. Each of those takes `timestep`."""
 
     address: Address
     timestep: float
@@ -56,10 +48,9 @@ class ActionDelay(NamedTuple):
 
 @dataclass(frozen=True)
 class ActionsStage(Stage[ArrayTree | None]):
-    """Puts the env's action into the control. Its state is the queue of a delay: the latest actions, oldest first.
+    """Puts the env's action into the control. `errors` are the addresses of the draws that are added to each slot.
 
-    Attributes:
-        errors: The addresses of the draws that are added to each slot.
+    Its state is the queue of a delay: the latest actions, oldest first.
     """
 
     acts_only_before = True
@@ -92,7 +83,8 @@ class ActionsStage(Stage[ArrayTree | None]):
                 return where(xp, is_first, newest[:, None], enqueue(xp, queue, newest))
 
             state = tree_map(queued, state, action)
-            lag = draws[self.delay.address] if self.delay.address else xp.zeros_like(step_count)[:, None]
+            address = self.delay.address
+            lag = draws[address] if address else xp.zeros_like(step_count)[:, None]
             latency = self.delay.latency
             if latency:
                 # Its whole policy steps add to the lag. During the rest, the action before still holds.

@@ -144,7 +144,9 @@ class BoundSection:
         `is_first` is false if it has been judged already, in training or in another variant.
         """
         setting = variant.settings[address]
-        strongest = 1.0 if setting.type.is_chance else max(setting.distribution.typical_range, key=abs)
+        strongest = max(setting.distribution.typical_range, key=abs)
+        if setting.type.is_chance:
+            strongest = 1.0
         return Experiment({address: None}, [{address: strongest}])
 
     def draws_when_off(self, variant: Variant, address: Address) -> dict[Address, float]:

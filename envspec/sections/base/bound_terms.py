@@ -4,19 +4,14 @@ A variant inherits its parent's terms, and can change their distributions but no
 bound only once, under the place where the spec declares it, however many variants have it.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import Generic, TypeVar
 
-from envspec.sections.base.binding import BoundSection
+from envspec.sections.base.binding import Binding, BoundSection
 from envspec.sections.base.terms import Term, TermSection
 from envspec.spec.diagnostics import Findings
 from envspec.spec.nodes import Address, KeyPath
 from envspec.spec.variants import Variant
-
-if TYPE_CHECKING:
-    from envspec.sections.base.binding import Binding
 
 BoundTerm = TypeVar("BoundTerm")
 

@@ -1,12 +1,9 @@
 """Binds `commands`, which need nothing of the env, and tells `envspec check` how to judge them."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-from envspec.sections.base.binding import BoundSection, Cause, Experiment
+from envspec.sections.base.binding import Binding, BoundSection, Cause, Experiment
+from envspec.sections.base.draft import PlanDraft
 from envspec.sections.commands.model import EVERY, VALUE, ZERO, CommandsSection, value_address
 from envspec.sections.commands.stage import BoundCommand, CommandsStage
 from envspec.sections.metrics.binding import BoundMetrics
@@ -15,10 +12,6 @@ from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
 from envspec.spec.written_orders import misordered_sources
-
-if TYPE_CHECKING:
-    from envspec.sections.base.binding import Binding
-    from envspec.sections.base.draft import PlanDraft
 
 
 class BoundCommands(BoundSection):

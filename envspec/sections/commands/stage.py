@@ -4,8 +4,6 @@ A command changes at the end of a step. The stages that follow still see the one
 observation shows the new one.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -28,12 +26,7 @@ class BoundCommand(NamedTuple):
 
 
 class CommandState(NamedTuple):
-    """One command in each lane.
-
-    Attributes:
-        values: What the latest observation shows.
-        next_draw: The number of the observation that shows the next draw.
-    """
+    """One command in each lane: what the latest observation shows, and the number of the one that shows the next."""
 
     values: Array
     next_draw: Array

@@ -1,13 +1,10 @@
 """Finds the centre of each range that a curriculum moves, and its columns among training's draws."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from envspec.episodes.samplers import DrawEntry, make_draw_table
-from envspec.sections.base.binding import BoundSection
+from envspec.sections.base.binding import Binding, BoundSection
+from envspec.sections.base.draft import PlanDraft
 from envspec.sections.curriculum.model import CurriculumEntry, CurriculumSection, settings_by_path
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.distributions import Distribution
@@ -16,19 +13,11 @@ from envspec.spec.variants import Variant
 from envspec.stages.curriculum import PINNED, Curriculum, Judge, Schedule
 from envspec.stages.narrowing import NarrowedColumns, OwnValues
 
-if TYPE_CHECKING:
-    from envspec.sections.base.binding import Binding
-    from envspec.sections.base.draft import PlanDraft
-
 _MOST_PINNED = 0.9  # of the episodes, where a path with several elements needs some that are not
 
 
 class BoundCurriculum(BoundSection):
-    """Only training's own plan gets the curriculum. The variants and the checks have the full ranges.
-
-    Attributes:
-        entries: The entry of each path, sorted by path.
-    """
+    """Only training's own plan gets the curriculum. The variants and the checks have the full ranges."""
 
     def __init__(self, binding: Binding, findings: Findings) -> None:
         super().__init__(binding, findings)
@@ -36,7 +25,9 @@ class BoundCurriculum(BoundSection):
         self.entries = {path: by_path[path] for path in sorted(by_path)}
 
     def review(self, findings: Findings) -> None:
-        known = settings_by_path(self.binding.training) if self.entries else {}
+        if not self.entries:
+            return
+        known = settings_by_path(self.binding.training)
         for name, entry in self.binding.spec.curriculum.items():
             for index, path in enumerate(entry.of):
                 if all(self._is_stuck(entry, address) for address in known[path]):

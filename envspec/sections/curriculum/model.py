@@ -90,7 +90,9 @@ class CurriculumSection(Section[None]):
     binding = "envspec.sections.curriculum.binding:BoundCurriculum"
 
     def declare(self, spec: Spec, training: Variant, findings: Findings) -> None:
-        known = settings_by_path(training) if spec.curriculum else {}
+        if not spec.curriculum:
+            return
+        known = settings_by_path(training)
         metrics = [RETURN, LENGTH, *spec.metrics, *objective_metrics(spec)]
         owners: dict[Address, str] = {}
         for name, entry in spec.curriculum.items():

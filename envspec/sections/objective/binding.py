@@ -1,14 +1,11 @@
 """Compiles the reward terms and the terminations into one set of formulas."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from envspec.expressions.lowering import Definition
 from envspec.expressions.operators import CONSTANT, JOIN
 from envspec.expressions.syntax import NAME, Part
 from envspec.plan.plan import BoundMetric
-from envspec.sections.base.binding import BoundSection
+from envspec.sections.base.binding import Binding, BoundSection
+from envspec.sections.base.draft import PlanDraft
 from envspec.sections.objective.model import ENDED_PREFIX, REWARD_PREFIX, ObjectiveSection
 from envspec.sections.objective.stage import ObjectiveStage
 from envspec.sections.signals.binding import BoundSignals
@@ -18,17 +15,11 @@ from envspec.spec.nodes import KeyPath
 from envspec.spec.variants import Variant
 from envspec.stages.channels import BoundFormulas, Feed
 
-if TYPE_CHECKING:
-    from envspec.sections.base.binding import Binding
-    from envspec.sections.base.draft import PlanDraft
-
 
 class BoundObjective(BoundSection):
     """Provides each reward term as the metric `reward/NAME`, and each termination as `ended/NAME`.
 
-    Attributes:
-        formulas: Computes them all, under those names. It is None if the spec has neither.
-        metrics: Those metrics.
+    Its `formulas` compute them all under those names, and are None if the spec has neither.
     """
 
     def __init__(self, binding: Binding, findings: Findings) -> None:
@@ -61,9 +52,10 @@ class BoundObjective(BoundSection):
             draft.stages[ObjectiveSection.key] = self._stage
 
     def _check_term(self, signals: BoundSignals, name: str, origin: KeyPath, findings: Findings) -> None:
-        noun, example = ("reward term", "sum") if name in self._weights else ("termination", "any")
+        noun = "reward term" if name in self._weights else "termination"
         width = signals.definitions.width(name) or 1
         if width != 1:
+            example = "sum" if name in self._weights else "any"
             hint = f"reduce them, as in {example}(...)"
             findings.add(Mistake(Code.WRONG_SHAPE, f"a {noun} is one number, and this is {width}", hint), origin)
             return

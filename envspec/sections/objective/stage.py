@@ -1,7 +1,5 @@
 """Computes the reward and the terminations that the spec defines, once for each policy step."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,13 +13,7 @@ from envspec.types import Array, Namespace
 
 @dataclass(frozen=True, eq=False)
 class ObjectiveStage(Stage[None]):
-    """Each term becomes a channel, for its metric to read.
-
-    Attributes:
-        formulas: Computes the value of each reward term and of each termination.
-        weights: The weight of each reward term, by the name of its value.
-        endings: The names of the terminations' values.
-    """
+    """Each term becomes a channel, for its metric to read. `weights` and `endings` name values of the `formulas`."""
 
     formulas: BoundFormulas
     weights: dict[str, float]

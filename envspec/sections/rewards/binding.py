@@ -1,15 +1,9 @@
 """Binds `rewards`, which needs nothing of the env."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from envspec.sections.base.binding import BoundSection
+from envspec.sections.base.draft import PlanDraft
 from envspec.spec.variants import Variant
 from envspec.stages.reward_shaping import RewardShaping
-
-if TYPE_CHECKING:
-    from envspec.sections.base.draft import PlanDraft
 
 
 class BoundRewards(BoundSection):
