@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from envspec.compat.versions import installed
 from envspec.errors import EnvspecError, listing
@@ -16,6 +17,7 @@ from envspec.evaluation.standing import Standing, standings
 from envspec.evaluation.time_limits import reference_returns, time_limit
 from envspec.evaluation.verdict import verdict
 from envspec.files import PathLike, json_text, read_bytes, record_of, write_whole
+from envspec.pickling import reduced
 from envspec.pipeline import Pipeline, program_of
 from envspec.stats.statistics import Stats
 from envspec.version import __version__
@@ -52,6 +54,7 @@ class Report:
         `played` and `failures` are by policy and then by variant. The variants are shown in `order`, or else in that of
         `played`. Each policy's `stats` say how far its curriculum had come.
         """
+        self._pipeline = pipeline
         self._program = program_of(pipeline)
         self.seed = int(seed)
         self.failures = failures or {}
@@ -117,6 +120,11 @@ class Report:
         lines += reached.shortfalls(self._evaluated.reached, self._evaluated.names_policies)
         lines += tables.failure_lines(self.failures, len(self.results))
         return "\n".join(lines)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """The pipeline stands for the program, whose classes a pickle must not name."""
+        data = {key: getattr(self._evaluated, key) for key in ("variants", "results", "failures", "reached", "details")}
+        return reduced("Report", data | {"pipeline": self._pipeline, "seed": self.seed})
 
     def __repr__(self) -> str:
         return f"<Report on {self._program.spec.name}: {listing(self.results)} on {listing(self.variants, 6)}>"
@@ -216,6 +224,16 @@ class Report:
         if details.cut_short:
             data["cut_short"] = details.cut_short
         return data
+
+
+def from_pickled(data: dict[str, Any]) -> Report:
+    """Rebuild a pickled report. Its results stay as they were computed."""
+    results = data["results"]
+    played = {policy: {name: result.episodes for name, result in own.items()} for policy, own in results.items()}
+    report = Report(data["pipeline"], data["seed"], played, data["failures"], data["variants"], details=data["details"])
+    report.results.update(results)
+    report._evaluated.reached.extend(data["reached"])
+    return report
 
 
 def standings_of(report: Report) -> dict[str, dict[str, Standing]]:
