@@ -83,8 +83,7 @@ class ActionsStage(Stage[ArrayTree | None]):
                 return where(xp, is_first, newest[:, None], enqueue(xp, queue, newest))
 
             state = tree_map(queued, state, action)
-            address = self.delay.address
-            lag = draws[address] if address else xp.zeros_like(step_count)[:, None]
+            lag = draws[self.delay.address] if self.delay.address else xp.zeros_like(step_count)[:, None]
             latency = self.delay.latency
             if latency:
                 # Its whole policy steps add to the lag. During the rest, the action before still holds.

@@ -162,9 +162,6 @@ class BoundSection:
         term = variant.term_at(address)
         return term.rare if term else None
 
-    def why_no_effect(self, variant: Variant, address: Address) -> Cause:
-        return self.experiment(variant, address, True).cause
-
 
 Bound = TypeVar("Bound", bound=BoundSection)
 
