@@ -19,6 +19,7 @@ from envspec.types import Array, ArrayTree, Namespace
 
 _NOT_A_CHOICE = -(2**31)
 _FEW_CHOICES = 4096
+_DISCRETE = (spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
 
 class _Range(NamedTuple):
@@ -29,14 +30,7 @@ class _Range(NamedTuple):
     high: np.ndarray
 
     def excludes(self, values: Array) -> Array:
-        """Flag the values that are not among the choices.
-
-        Args:
-            values: This part of a batch of actions, with the lanes first.
-
-        Returns:
-            Flags of the same shape.
-        """
+        """Flag the values of this part that are not among the choices."""
         return (values < self.low) | (values > self.high)
 
 
@@ -50,47 +44,24 @@ class ActionRanges:
     """
 
     def __init__(self, plan: Plan) -> None:
-        """Collect the ranges.
-
-        Args:
-            plan: The plan, for its action space and for what it does with an illegal action.
-        """
         space = plan.wiring.action_space
-        mask = plan.wiring.mask
-        self._ranges = [_Range(path, *ends) for path, part in space_leaves(space) if (ends := _ends(part))]
+        self._ranges = [_range_of(path, part) for path, part in space_leaves(space) if isinstance(part, _DISCRETE)]
         self.is_discrete = bool(self._ranges)
-        self._terminates = mask is not None and mask.on_illegal == "terminate"
+        self._terminates = plan.wiring.mask is not None and plan.wiring.mask.on_illegal == "terminate"
         # For the usual space, Python checks a batch several times as fast as NumPy.
         self._choices: frozenset[int] | None = None
-        if isinstance(space, spaces.Discrete) and (size := int(space.n)) <= _FEW_CHOICES:
-            self._choices = frozenset(range(int(space.start), int(space.start) + size))
+        if isinstance(space, spaces.Discrete) and space.n <= _FEW_CHOICES:
+            self._choices = frozenset(range(int(space.start), int(space.start) + int(space.n)))
 
     def outside(self, xp: Namespace, action: ArrayTree) -> Array | None:
-        """Find the lanes whose action is out of range. This never raises, so JAX can trace it.
-
-        Args:
-            xp: The array library: `numpy` or `jax.numpy`.
-            action: A batch from `as_action`.
-
-        Returns:
-            Flags of shape (lanes,), or None if the action space has no discrete part.
-        """
+        """Flag the lanes whose action is out of range, or give None without a discrete part. JAX can trace this."""
         parts = [flat(part.excludes(dig(action, part.path))) for part in self._ranges]
         return any_in_lane(join(xp, parts)) if parts else None
 
     def require(self, action: Any, idle: Array | None, name_of: Callable[[int], str]) -> np.ndarray | None:
-        """Refuse an action that is beyond its range, unless the spec says that illegal actions terminate.
+        """Refuse an action that is out of range, except in the `idle` lanes. JAX must not be tracing it.
 
-        Args:
-            action: A batch from `as_action`, which JAX is not tracing.
-            idle: The lanes whose action does not count, or None if all do.
-            name_of: A row in words, such as "lane 3".
-
-        Returns:
-            None if all is in range, and otherwise the lanes that are to terminate.
-
-        Raises:
-            EnvspecError: With the lane, the action and its range.
+        If the spec says that illegal actions terminate, this flags their lanes instead. `name_of` puts a row in words.
         """
         if not self._ranges or (self._choices is not None and self._choices.issuperset(action.tolist())):
             return None
@@ -112,30 +83,18 @@ class ActionRanges:
         return None
 
 
-def _ends(space: spaces.Space[object]) -> tuple[np.ndarray, np.ndarray] | None:
-    """Return the lowest and the highest choice of a discrete space, or None for any other space."""
+def _range_of(path: tuple[str | int, ...], space: Any) -> _Range:
     if isinstance(space, spaces.MultiBinary):
-        return np.zeros(space.shape, int), np.ones(space.shape, int)
-    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-        low = np.asarray(space.start, int)
-        return low, np.asarray(low + (space.n if isinstance(space, spaces.Discrete) else space.nvec) - 1, int)
-    return None
+        return _Range(path, np.zeros(space.shape, int), np.ones(space.shape, int))
+    low = np.asarray(space.start, int)
+    size = space.n if isinstance(space, spaces.Discrete) else space.nvec
+    return _Range(path, low, np.asarray(low + size - 1, int))
 
 
 def as_action(xp: Namespace, plan: Plan, action: object, lanes: int) -> Any:
-    """The caller's batch of actions as arrays, checked against the form of the action space.
+    """Convert the caller's batch of actions to arrays, and check it against the form of the action space.
 
-    Args:
-        xp: The array library of the result.
-        plan: The plan whose action space counts.
-        action: What the caller gave.
-        lanes: How many lanes it must have.
-
-    Returns:
-        The same values. Whole numbers keep a type that is wide enough to show one that is out of range.
-
-    Raises:
-        EnvspecError: If the structure or a shape is wrong, or a discrete action is not whole numbers.
+    Whole numbers keep a type that is wide enough to show one that is out of range.
     """
     blank = plan.wiring.zero_action
     try:
@@ -151,7 +110,8 @@ def as_action(xp: Namespace, plan: Plan, action: object, lanes: int) -> Any:
 def _converted(xp: Namespace, lanes: int, blank: np.ndarray, given: object) -> Array:
     """Convert one array of a batch of actions. `blank` has the shape and the dtype of one lane's."""
     if xp is not np and isinstance(given, np.ndarray) and given.dtype.kind == "i" and given.itemsize == 8:
-        given = given.clip(*_limits(xp.result_type(int)))  # JAX would wrap 2**32 round to 0
+        limits = np.iinfo(xp.result_type(int))
+        given = given.clip(limits.min, limits.max)  # JAX would wrap 2**32 round to 0
     values = xp.asarray(given)
     if values.shape != (lanes, *blank.shape):
         raise EnvspecError(f"the action has shape {values.shape}, and {lanes} lanes need {(lanes, *blank.shape)}")
@@ -159,6 +119,8 @@ def _converted(xp: Namespace, lanes: int, blank: np.ndarray, given: object) -> A
         return values
     if blank.dtype.kind == "f":
         return values.astype(xp.asarray(blank).dtype)
+
+    # A discrete action that came in another kind of number.
     if values.dtype.kind == "f":
         is_whole = (values == xp.round(values)) & xp.isfinite(values)
         if not is_traced(values) and not is_whole.all():
@@ -167,7 +129,3 @@ def _converted(xp: Namespace, lanes: int, blank: np.ndarray, given: object) -> A
     wide = values.astype(int)
     narrow = values.astype(xp.asarray(blank).dtype)
     return wide if is_traced(values) or (wide != narrow).any() else narrow
-
-
-def _limits(dtype: np.dtype[np.signedinteger]) -> tuple[int, int]:
-    return np.iinfo(dtype).min, np.iinfo(dtype).max

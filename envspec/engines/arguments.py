@@ -15,15 +15,7 @@ _ENDLESS = 30_000  # steps after which an eval episode without a time limit is t
 
 
 def require_episodes_to_end(plan: Plan, episode: EpisodeState) -> None:
-    """Stop an evaluation that would otherwise hang.
-
-    Args:
-        plan: The plan that is played.
-        episode: The lanes' episodes, in NumPy.
-
-    Raises:
-        EnvspecError: If there is no time limit, and an episode has run for very long.
-    """
+    """Stop an evaluation that would otherwise hang, as it has no time limit and an episode goes on for very long."""
     if plan.values.time_limit == NO_LIMIT and episode.step_count.max() >= _ENDLESS:
         raise EnvspecError(
             f"an episode has not ended after {_ENDLESS:,} steps, and the env has no time limit; set episode.length"
@@ -31,34 +23,15 @@ def require_episodes_to_end(plan: Plan, episode: EpisodeState) -> None:
 
 
 def require_lanes(num_envs: int, first_lane: int, limit: int = MAX_LANES) -> None:
-    """Check the size of a batch.
-
-    Args:
-        num_envs: The number of lanes.
-        first_lane: The number of the first.
-        limit: The most lanes that the engine takes.
-
-    Raises:
-        EnvspecError: If either is not a whole number within its limits.
-    """
+    """Check the size of a batch."""
     require_count("num_envs", num_envs, limit)
     require_whole("first_lane", first_lane, 0)
 
 
 def task_ids(xp: Namespace, plan: Plan, tasks: object, lanes: int) -> Array:
-    """Convert the tasks that a caller pins lanes to.
+    """Convert the tasks that a caller pins lanes to, one id or one for each lane, to an int32 for each lane.
 
-    Args:
-        xp: The array library. Only with NumPy can the ids be checked against the split.
-        plan: The plan, for its split.
-        tasks: One id for all the lanes or one for each, or None.
-        lanes: The number of lanes.
-
-    Returns:
-        An int32 for each lane, which is `UNPINNED` for None.
-
-    Raises:
-        EnvspecError: If the spec has no tasks, or these are not ids of the plan's split.
+    None gives `UNPINNED`. Only with NumPy can the ids be checked against the split.
     """
     if tasks is None:
         return xp.full(lanes, UNPINNED, np.int32)
@@ -69,51 +42,29 @@ def task_ids(xp: Namespace, plan: Plan, tasks: object, lanes: int) -> Array:
         raise EnvspecError(
             f"tasks must be one task id, or one for each of the {lanes} lanes; got {ids.dtype}{list(ids.shape)}"
         )
-    if xp is np and (foreign := outside_split(plan, ids)).any():
+    if xp is np and outside_split(plan, ids).any():
+        foreign = ids[outside_split(plan, ids)].flat[0]
         first = plan.values.first_task
         count = plan.values.task_count
         raise EnvspecError(
-            f"task {ids[foreign].flat[0]} is not in the split of {plan.name}, which holds the tasks {first} to "
+            f"task {foreign} is not in the split of {plan.name}, which holds the tasks {first} to "
             f"{first + count - 1}; pipeline.tasks(split) lists them"
         )
     return xp.broadcast_to(ids, (lanes,)).astype(np.int32)
 
 
 def is_traced(values: object) -> bool:
-    """Find out whether JAX is tracing some values, without importing it.
-
-    Args:
-        values: Any tree of arrays.
-
-    Returns:
-        True if so. Their values then cannot be looked at.
-    """
+    """Find out whether JAX is tracing a tree's values, which then cannot be looked at, without importing it."""
     jax = sys.modules.get("jax")
     return jax is not None and any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
 
 
 def outside_split(plan: Plan, ids: Array) -> Array:
-    """Find the tasks that a plan must not play.
-
-    Args:
-        plan: The plan, for its split.
-        ids: Some task ids.
-
-    Returns:
-        A flag for each.
-    """
+    """Flag the task ids that a plan must not play."""
     return (ids < plan.values.first_task) | (ids >= plan.values.first_task + plan.values.task_count)
 
 
 def require_resumable(plan: Plan, resume: bool) -> None:
-    """Check the option `resume`.
-
-    Args:
-        plan: The env's plan.
-        resume: The option.
-
-    Raises:
-        EnvspecError: If it is set for an eval env.
-    """
+    """Refuse the option `resume` for an eval env."""
     if resume and not plan.updates_stats:
         raise EnvspecError("only a training env can resume; an eval env always plays the same episodes")

@@ -45,39 +45,16 @@ class Runner(Protocol):
             number: The episode's number within the lanes.
             tasks: The task that each lane is pinned to. By default they draw their own.
             previous: The lanes at the end of the episode before, if both are in one trial.
-
-        Returns:
-            The lanes.
         """
 
     def step(self, state: RunnerState, running: Array, action: ArrayTree) -> tuple[RunnerState, StepRecord]:
-        """Step the lanes whose episode goes on.
-
-        Args:
-            state: What the last `reset` or `step` gave.
-            running: Those lanes.
-            action: An action for every lane.
-
-        Returns:
-            The lanes, and a record that holds only for those that were running.
-
-        Raises:
-            EnvspecError: If an action does not fit the action space.
-        """
+        """Step the `running` lanes of the last state, with an action for each lane. The record holds only for those."""
 
     def trace(self) -> np.ndarray:
         """Return what the env itself gave in the last step, as `Simulation.trace` describes it."""
 
     def picture(self, state: RunnerState, row: int) -> np.ndarray | Pose:
-        """Show one lane, on a runner that was made to render.
-
-        Args:
-            state: What the last `reset` or `step` gave.
-            row: The lane.
-
-        Returns:
-            The env's own image; or, where envspec renders the model itself, the pose to draw.
-        """
+        """Give one lane's image or, where envspec renders the model itself, its pose. This needs `renders`."""
 
     def close(self) -> None:
         """Release the envs."""
@@ -103,29 +80,10 @@ class Engine(Protocol):
     env_type: type
 
     def share_statistics(self, train_env: Any, eval_env: Any) -> None:
-        """Let an eval env normalize with a training env's latest statistics, if the engine's envs hold theirs.
-
-        Args:
-            train_env: An `env_type` for training.
-            eval_env: One for a variant.
-        """
+        """Let an eval env normalize with a training env's latest statistics, if the engine's envs hold theirs."""
 
     def repeatable(self) -> AbstractContextManager[object]:
-        """Return a context in which two rollouts with the same inputs give the same bits.
-
-        Raises:
-            EnvspecError: If this process has no device on which they do.
-        """
+        """Return a context in which two rollouts with the same inputs give the same bits, or raise if none does."""
 
     def make_runner(self, plan: Plan, opened: OpenedEnv, lanes: int, renders: bool = False) -> Runner:
-        """Make a runner.
-
-        Args:
-            plan: The plan of any variant of the family that it is to serve.
-            opened: The family's env.
-            lanes: The number of lanes that it is to play.
-            renders: Whether it will be asked for pictures.
-
-        Returns:
-            The runner, which the caller must close.
-        """
+        """Make a runner for the family of a plan, which the caller must close. `renders` allows `picture`."""

@@ -15,19 +15,10 @@ from envspec.spec.variants import Variant
 
 
 class CompiledSpec:
-    """Makes the envs and the runners of a program's variants.
-
-    Attributes:
-        program: The spec, bound to its env.
-    """
+    """Makes the envs and the runners of a program's variants."""
 
     def __init__(self, program: Program, engine: EngineName | None = None) -> None:
-        """Nothing is made yet, and the engine is not imported until it is needed.
-
-        Args:
-            program: The spec, bound to its env.
-            engine: The engine to run it on. Default: that of its kind. The host can run any kind.
-        """
+        """By default the engine is that of the kind, though the host can run any. It is imported when it is needed."""
         self.program = program
         self._engine = engine or program.kind.engine
         self._kept_runners: dict[Hashable, Runner] = {}
@@ -38,62 +29,30 @@ class CompiledSpec:
         return importlib.import_module(f"envspec.engines.{self._engine}.engine").ENGINE
 
     def require_engine(self, name: EngineName, user: str) -> None:
-        """Refuse a spec whose kind runs on the other engine.
-
-        Args:
-            name: The engine that is needed.
-            user: What needs it, in words.
-
-        Raises:
-            EnvspecError: With the kinds that would do.
-        """
-        if self.program.kind.engine != name:
-            spec = self.program.spec
-            kinds = [key for key, kind in KINDS.items() if kind.engine == name and not kind.other_backends]
+        """Refuse a spec whose kind runs on the other engine. `user` is what needs this one, in words."""
+        if self.program.kind.engine == name:
+            return
+        spec = self.program.spec
+        if spec.env.kind == MODEL_KIND:
             backends = {"native": KINDS[MODEL_KIND], **(KINDS[MODEL_KIND].other_backends or {})}
             backend = next(key for key, kind in backends.items() if kind.engine == name)
-            if spec.env.kind == MODEL_KIND:
-                hint = f"load it with overrides={{'env.backend': '{backend}'}}"
-                raise EnvspecError(
-                    f"{user} needs the backend {backend}, and {spec.name} has {spec.env.backend}; {hint}"
-                )
-            hint = "write a spec that extends it and changes `env`"
-            others = f", or another JAX kind ({', '.join(kinds[2:])})" if kinds[2:] else ""
-            raise EnvspecError(
-                f"{user} needs the kind {' or '.join(kinds[:2])}{others}, and {spec.name} has {spec.env.kind}; {hint}"
-            )
+            hint = f"load it with overrides={{'env.backend': '{backend}'}}"
+            raise EnvspecError(f"{user} needs the backend {backend}, and {spec.name} has {spec.env.backend}; {hint}")
 
-    def make_env(self, variant: str | None, num_envs: int = 1, **options: Any) -> Any:
-        """Make a self-resetting env.
-
-        Args:
-            variant: The name of an eval variant, or None for training.
-            num_envs: The number of lanes.
-            **options: `stats`, `first_lane`, and the engine's own.
-
-        Returns:
-            A `HostEnv` or a `JaxEnv`.
-
-        Raises:
-            TypeError: If the engine does not have one of the options.
-            EnvspecError: If there is no such variant, or an argument is wrong.
-        """
-        return self.make_env_with(
-            self.program.plan(self.program.variant_or_training(variant)), variant, num_envs, options
+        kinds = [key for key, kind in KINDS.items() if kind.engine == name and not kind.other_backends]
+        others = f", or another JAX kind ({', '.join(kinds[2:])})" if kinds[2:] else ""
+        hint = "write a spec that extends it and changes `env`"
+        raise EnvspecError(
+            f"{user} needs the kind {' or '.join(kinds[:2])}{others}, and {spec.name} has {spec.env.kind}; {hint}"
         )
 
+    def make_env(self, variant: str | None, num_envs: int = 1, **options: Any) -> Any:
+        """Make a `HostEnv` or a `JaxEnv` for an eval variant, or with None for training."""
+        plan = self.program.plan(self.program.variant_or_training(variant))
+        return self.make_env_with(plan, variant, num_envs, options)
+
     def make_env_with(self, plan: Plan, variant: str | None, num_envs: int, options: dict[str, Any]) -> Any:
-        """Do as `make_env` does, for an adapter that adds to the plan.
-
-        Args:
-            plan: The variant's plan, with the additions.
-            variant: The name of that variant, or None for training.
-            num_envs: The number of lanes.
-            options: As for `make_env`.
-
-        Returns:
-            A `HostEnv` or a `JaxEnv`.
-        """
+        """Do as `make_env` does, for an adapter that has added to the variant's plan."""
         program = self.program
         env_type = self.engine.env_type
         known = [name for name, p in inspect.signature(env_type).parameters.items() if p.kind is p.KEYWORD_ONLY]
@@ -107,17 +66,10 @@ class CompiledSpec:
 
     @contextmanager
     def runners(self, lanes: int, renders: bool = False) -> Iterator[Callable[[Variant], Runner]]:
-        """Share runners between the variants of each family.
+        """Yield a function from a variant to a runner, which the variants of each family share.
 
         A runner that holds envs is closed when another family's is asked for, and at the end of the block. A pure one
         is kept as long as the pipeline, with its compiled code.
-
-        Args:
-            lanes: The number of lanes of each runner.
-            renders: Whether they will be asked for pictures.
-
-        Yields:
-            A function from a variant to its family's runner.
         """
         is_pure = self.engine.is_pure
         made = self._kept_runners if is_pure else {}
@@ -139,16 +91,6 @@ class CompiledSpec:
             close()
 
     def new_runner(self, variant: Variant, lanes: int, renders: bool = False) -> Runner:
-        """Make a runner that nothing else uses.
-
-        Args:
-            variant: Any variant of the family that it is to serve.
-            lanes: The number of its lanes.
-            renders: Whether it will be asked for pictures.
-
-        Returns:
-            The runner, which the caller must close.
-        """
-        return self.engine.make_runner(
-            self.program.family_plan(variant), self.program.opened_env(variant), lanes, renders
-        )
+        """Make a runner for a variant's family that nothing else uses. The caller must close it."""
+        plan = self.program.family_plan(variant)
+        return self.engine.make_runner(plan, self.program.opened_env(variant), lanes, renders)

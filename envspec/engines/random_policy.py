@@ -12,15 +12,7 @@ from envspec.types import Array, ArrayTree
 
 
 def random_policy(space: Space) -> Policy:
-    """Make a policy whose actions depend only on the keys that it is given.
-
-    Args:
-        space: The action space.
-
-    Returns:
-        A policy that is uniform over the legal actions, or within a Box's bounds, and standard normal where it has
-        none.
-    """
+    """Act by the given keys alone: uniformly over the legal actions or a Box's bounds, and else standard normally."""
 
     def act(obs: object, mask: Array | None, key: np.ndarray, carry: None) -> tuple[ArrayTree, None]:
         return _random_action(space, np.ascontiguousarray(key).view(np.uint64).reshape(-1), mask), None
@@ -36,11 +28,15 @@ def _random_action(space: Any, keys: np.ndarray, mask: Array | None) -> ArrayTre
         }
     if isinstance(space, spaces.Tuple):
         return tuple(_random_action(part, fold(keys, index), None) for index, part in enumerate(space))
+
+    # A legal choice scores 1 more than its uniform number, and so beats every illegal one.
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
         scores = HOST.uniform(keys, np.arange(sizes.sum())) + (0 if mask is None else np.asarray(mask))
-        choices = np.stack([head.argmax(axis=1) for head in np.split(scores, sizes.cumsum()[:-1], axis=1)], axis=1)
+        heads = np.split(scores, sizes.cumsum()[:-1], axis=1)
+        choices = np.stack([head.argmax(axis=1) for head in heads], axis=1)
         return (choices.reshape(len(keys), *np.shape(space.start)) + space.start).astype(space.dtype)
+
     uniform = HOST.uniform(keys, np.arange(np.prod(space.shape, dtype=int))).reshape(len(keys), *space.shape)
     if isinstance(space, spaces.MultiBinary):
         return (uniform < 0.5).astype(space.dtype)

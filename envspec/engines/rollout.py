@@ -27,13 +27,7 @@ Stepper = Callable[[RunnerState, Array, ArrayTree], tuple[RunnerState, StepRecor
 
 
 class Rollout(NamedTuple):
-    """How far a rollout has come.
-
-    Attributes:
-        lanes: The lanes' state.
-        running: The lanes whose episode goes on.
-        carry: The policy's recurrent state, or None.
-    """
+    """How far a rollout has come: the lanes, those whose episode goes on, and the policy's recurrent state or None."""
 
     lanes: RunnerState
     running: Array
@@ -41,15 +35,7 @@ class Rollout(NamedTuple):
 
 
 class Transition(NamedTuple):
-    """One step of a rollout. It holds only for the lanes that were running.
-
-    Attributes:
-        running: Those lanes.
-        before: Their episodes as the policy saw them.
-        action: What it did.
-        outcome: The rewards, the endings and the faults.
-        after: The episodes after the step.
-    """
+    """One step of a rollout, with the episodes before and after it. It holds only for the `running` lanes."""
 
     running: Array
     before: EpisodeState
@@ -59,18 +45,7 @@ class Transition(NamedTuple):
 
 
 def rollout_step(xp: Namespace, plan: Plan, step: Stepper, actor: Actor, old: Rollout) -> tuple[Rollout, Transition]:
-    """Let the policy act, and step the lanes.
-
-    Args:
-        xp: The array library of the policy's carry.
-        plan: The plan that is played.
-        step: Steps the lanes.
-        actor: Calls the policy.
-        old: The rollout so far.
-
-    Returns:
-        The rollout after the step, and what happened in it.
-    """
+    """Let the policy act, and step the lanes. `xp` is the array library of the policy's carry."""
     action, carry = actor(old.lanes.episode, old.carry)
     if plan.trial > 1:  # the carry lives on into the trial's next episode, so a lane that has ended must keep its own
         carry = keep_carry(xp, ~old.running, old.carry, carry)
@@ -82,23 +57,10 @@ def rollout_step(xp: Namespace, plan: Plan, step: Stepper, actor: Actor, old: Ro
 def play(
     runner: Runner, plan: Plan, actor: Actor, lanes: RunnerState, carry: object = None, running: Array | None = None
 ) -> Iterator[tuple[Rollout, Transition]]:
-    """Step until every lane's episode has ended, or the caller stops asking.
-
-    Args:
-        runner: Has the lanes.
-        plan: The plan that is played.
-        actor: Calls the policy.
-        lanes: What the runner's `reset` gave.
-        carry: The policy's recurrent state at the start.
-        running: The lanes that play. Default: all.
-
-    Yields:
-        What `rollout_step` gives, for each step.
-
-    Raises:
-        EnvspecError: If the plan has no time limit, and an episode seems never to end.
-    """
-    rollout = Rollout(lanes, np.ones(len(lanes.episode.step_count), bool) if running is None else running, carry)
+    """Step the `running` lanes, by default all, until every episode has ended or the caller stops asking."""
+    if running is None:
+        running = np.ones(len(lanes.episode.step_count), bool)
+    rollout = Rollout(lanes, running, carry)
     while rollout.running.any():
         require_episodes_to_end(plan, rollout.lanes.episode)
         rollout, transition = rollout_step(runner.policy_xp, plan, runner.step, actor, rollout)
@@ -106,28 +68,11 @@ def play(
 
 
 def observation_of(xp: Namespace, plan: Plan, stats: Stats, episode: EpisodeState) -> ArrayTree:
-    """Make the observation that a policy gets.
-
-    Args:
-        xp: The array library.
-        plan: The plan that is played.
-        stats: The statistics to normalize with.
-        episode: The lanes' episodes.
-
-    Returns:
-        A batch of observations, in the form of the observation space.
-    """
+    """Make the batch of observations that a policy gets, in the form of the observation space."""
     return assemble(plan.layout, normalize(xp, stats, stacked(xp, plan.layout.groups, episode.observations)))
 
 
 def policy_keys(episode: EpisodeState) -> np.ndarray:
-    """Derive the random keys that a policy gets from a runner.
-
-    Args:
-        episode: The lanes' episodes, in NumPy.
-
-    Returns:
-        Two uint32 for each lane, which are new at each step.
-    """
+    """Derive the random keys that a policy gets from a runner: two uint32 for each lane, new at each step."""
     keys = np.ascontiguousarray(episode.draws.key).view(np.uint64).reshape(-1)
     return fold(fold(keys, POLICY_SALT), episode.step_count).view(np.uint32).reshape(-1, 2)

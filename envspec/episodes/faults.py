@@ -1,6 +1,6 @@
 """The faults that an episode can meet, and the errors that are raised where the spec asks for one.
 
-`episodes.after_step` flags the faults. Both engines' envs count them in `errors`. The host's env, evaluation, the
+`life.after_step` flags the faults. Both engines' envs count them in `errors`. The host's env, evaluation, the
 checks and the task collector also call `raise_fatal`. A `JaxEnv` cannot, as nothing can be raised under `jit`.
 """
 
@@ -27,27 +27,15 @@ MORE_ROOM = "raise naconmax and njmax in the env's config; for the kind mujoco, 
 
 
 def fault_names(plan: Plan) -> list[str]:
-    """List the faults that a plan's episodes can have.
-
-    Args:
-        plan: The plan.
-
-    Returns:
-        Their names, sorted.
-    """
-    of_masks = ["empty_mask", "illegal_action"] if plan.wiring.mask else []
-    return [*of_masks, "nan", "overflow"] if plan.can_overflow else [*of_masks, "nan"]
+    """List the faults that a plan's episodes can have, sorted."""
+    names = ["empty_mask", "illegal_action", "nan"] if plan.wiring.mask else ["nan"]
+    if plan.can_overflow:
+        names.append("overflow")
+    return names
 
 
 def fatal_faults(plan: Plan) -> list[str]:
-    """List the faults for which the spec asks for an error.
-
-    Args:
-        plan: The plan.
-
-    Returns:
-        Their names.
-    """
+    """List the faults for which the spec asks for an error."""
     reactions = {"nan": plan.on_nan}
     mask = plan.wiring.mask
     if mask:
@@ -56,19 +44,13 @@ def fatal_faults(plan: Plan) -> list[str]:
 
 
 def raise_fatal(plan: Plan, faults: Mapping[str, Array], action_mask: Array | None, place: Place) -> None:
-    """Raise an error if some lane has had a fault for which the spec asks for one.
+    """Raise an error for the first lane that has had a fault for which the spec asks for one.
 
-    Args:
-        plan: The plan.
-        faults: For some of the faults, a flag or a count for each lane.
-        action_mask: The lanes' last masks, if they are at hand. The message then names the head that is empty.
-        place: Puts the lane into words.
-
-    Raises:
-        EnvspecError: For the first such lane.
+    `faults` has flags or counts. With the lanes' last masks, the message names the head that is empty.
     """
     for fault in fatal_faults(plan):
-        if fault in faults and len(rows := np.flatnonzero(faults[fault])):
+        rows = np.flatnonzero(faults.get(fault, False))
+        if len(rows):
             what, remedy, key = _FAULTS[fault]
             where, when = place(rows[0])
             if fault == "empty_mask" and action_mask is not None:

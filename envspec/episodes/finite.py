@@ -28,7 +28,10 @@ def has_diverged(xp: Namespace, output: SimOutput, observed: Iterable[Array], re
 def has_nan(xp: Namespace, action: ArrayTree) -> Array | None:
     """Find the lanes whose action holds a NaN, or give None if it is known that none does."""
     parts = [action] if type(action) is np.ndarray else leaves(action)
-    parts = [part for part in parts if part.dtype.kind == "f" and (xp is not np or not all_within(part, math.inf))]
-    if not parts:
+    doubtful = []
+    for part in parts:
+        if part.dtype.kind == "f" and not (xp is np and all_within(part, math.inf)):
+            doubtful.append(flat(part))
+    if not doubtful:
         return None
-    return xp.isnan(join(xp, [flat(part) for part in parts])).any(axis=1)
+    return xp.isnan(join(xp, doubtful)).any(axis=1)

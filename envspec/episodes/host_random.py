@@ -16,15 +16,7 @@ _ONE, _12, _27, _30, _31 = np.array([1, 12, 27, 30, 31], np.uint64)
 
 
 def fold(keys: Array, numbers: Array | int) -> np.ndarray:
-    """Derive new keys from keys and numbers.
-
-    Args:
-        keys: The keys, as uint64.
-        numbers: Whole numbers that broadcast against the keys, such as an episode's number.
-
-    Returns:
-        For each key and number n, the nth output of the SplitMix64 generator that the key seeds, as uint64.
-    """
+    """Derive new uint64 keys: for each key and number n, the nth output of the SplitMix64 that the key seeds."""
     bits: np.ndarray = np.asarray(keys) + (np.array(numbers, np.uint64, ndmin=1) + _ONE) * _GAMMA
     bits = (bits ^ (bits >> _30)) * _MIX_1
     bits = (bits ^ (bits >> _27)) * _MIX_2
@@ -38,19 +30,7 @@ def _uniform(keys: Array, salts: np.ndarray) -> np.ndarray:
 
 
 def lane_keys(seed: int, stream: int, lanes: np.ndarray) -> np.ndarray:
-    """Derive each lane's own key, which does not depend on how many lanes there are.
-
-    Args:
-        seed: The user's seed.
-        stream: The number of the stream, which keeps training's draws apart from evaluation's.
-        lanes: The lanes' indices.
-
-    Returns:
-        One uint64 key for each lane.
-
-    Raises:
-        EnvspecError: If the seed is not a whole number from 0 to below 2^256.
-    """
+    """Derive each lane's own key from the seed and the stream. It does not depend on how many lanes there are."""
     require_whole("a seed", seed, 0, bits=256)
     return fold(np.random.SeedSequence(int(seed), spawn_key=[stream]).generate_state(1, np.uint64), lanes)
 

@@ -27,8 +27,6 @@ METRICS = "metrics"  # for each metric, a tuple with its `value` so far
 
 _CARRIED_OVER = ("action", "reward", "done")
 
-StepOutcome = StepRecord  # until nothing imports it
-
 
 class EpisodeState(NamedTuple):
     """What the stages keep of each lane's episode. Every array has the lanes first.

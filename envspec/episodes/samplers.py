@@ -17,7 +17,6 @@ class DrawEntry(NamedTuple):
 
     Attributes:
         address: The setting that they belong to, whose text seeds them.
-        width: The number of columns.
         distribution: What each is drawn from; or an array with a constant for each.
     """
 
@@ -27,26 +26,14 @@ class DrawEntry(NamedTuple):
 
 
 class SamplerRoom(NamedTuple):
-    """The room that a sampler keeps for other distributions than its own, so that it has one structure for all of them.
-
-    Attributes:
-        families: The keys of the families that it must be able to draw from.
-        table_size: The length of its table.
-    """
+    """The families and the length of table that a sampler keeps room for, so that others have its structure."""
 
     families: frozenset[str] = frozenset()
     table_size: int = 0
 
     @classmethod
     def for_any_of(cls, choices: Iterable[Iterable[Distribution]]) -> "SamplerRoom":
-        """Find the room that several samplers need.
-
-        Args:
-            choices: The distributions of each sampler.
-
-        Returns:
-            Room that is enough for each of them.
-        """
+        """Find room that is enough for each of several samplers, given by their distributions."""
         families = set()
         table_size = 0
         for distributions in choices:
@@ -63,29 +50,15 @@ NO_ROOM = SamplerRoom()
 
 
 def make_draw_table(entries: Sequence[DrawEntry]) -> DrawTable:
-    """Give each entry its columns, in order.
-
-    Args:
-        entries: What is drawn at one rate.
-
-    Returns:
-        The columns of each address, and their salts.
-    """
+    """Give each of the entries that are drawn at one rate its columns and their salts, in order."""
     edges = np.cumsum([0, *(entry.width for entry in entries)]).tolist()
     columns = {entry.address: slice(*edges[index : index + 2]) for index, entry in enumerate(entries)}
-    return DrawTable(columns, np.concatenate([np.zeros(0, np.uint32), *(salts(e.address, e.width) for e in entries)]))
+    each = [salts(entry.address, entry.width) for entry in entries]
+    return DrawTable(columns, np.concatenate([np.zeros(0, np.uint32), *each]))
 
 
 def make_sampler(entries: Sequence[DrawEntry], room: SamplerRoom = NO_ROOM) -> Sampler:
-    """Work out the parameters of every column.
-
-    Args:
-        entries: What is drawn at one rate.
-        room: What the sampler must have room for, besides these entries.
-
-    Returns:
-        The sampler, whose columns are those of `make_draw_table`.
-    """
+    """Work out the parameters of each column of `make_draw_table`."""
     width = sum(entry.width for entry in entries)
 
     def unused(key: str) -> tuple[np.ndarray, np.ndarray]:
@@ -109,6 +82,7 @@ def make_sampler(entries: Sequence[DrawEntry], room: SamplerRoom = NO_ROOM) -> S
             is_used, parameters = families[family.key]
             is_used[columns] = True
             parameters[:, columns] = np.array(family.parameters(distribution.value, table))[:, None]
+
     by_key = {key: FamilyColumns(families[key][0], tuple(families[key][1])) for key in sorted(families)}
     # The table is never empty, because the columns of other families look up an entry too.
     return Sampler(low, high, by_key, np.array(table + [0.0] * (max(room.table_size, 1) - len(table))))

@@ -24,15 +24,7 @@ _LIFETIME = np.array(2**32 - 1, np.uint32)  # stands for the episode's number in
 
 
 def salts(address: Address, width: int) -> np.ndarray:
-    """Hash a setting's address, to make its draws independent of all others.
-
-    Args:
-        address: The setting.
-        width: The number of its columns.
-
-    Returns:
-        A uint32 for each column.
-    """
+    """Hash a setting's address to a uint32 for each of its columns, which makes its draws independent of all others."""
     digest = hashlib.blake2b(repr(address).encode(), digest_size=4).digest()
     # The top bit keeps salts apart from the step numbers that are folded into the same keys.
     return ((int.from_bytes(digest) + np.arange(width)) % 2**31 + 2**31).astype(np.uint32)
@@ -47,26 +39,17 @@ POLICY_SALT = salts(("policy",), 1)[0]
 def draw_episodes(
     random: Random, plan: Plan, values: DrawParameters, lane_keys: Array, number: Array, pinned: Array | None
 ) -> EpisodeDraws:
-    """Make the draws of one episode in each of some lanes.
-
-    Args:
-        random: The engine's generator.
-        plan: Says what is drawn.
-        values: The distributions to draw from.
-        lane_keys: Each lane's random key.
-        number: The episode's number within each lane.
-        pinned: With tasks, the task that each lane is pinned to, or `UNPINNED`.
-
-    Returns:
-        The episodes' keys, tasks and draws.
-    """
+    """Draw the episode `number` of each of some lanes. With tasks, `pinned` is each lane's task or `UNPINNED`."""
     xp = random.xp
     table = plan.episode_draws
-    number = number if values.first_episode is None else number + values.first_episode
+    if values.first_episode is not None:
+        number = number + values.first_episode
     key = random.fold(lane_keys, number)
     uniform = random.uniform(key, table.salts)
     if plan.per_lane is not None:
         uniform = xp.where(plan.per_lane, random.uniform(random.fold(lane_keys, _LIFETIME), table.salts), uniform)
+
+    # A lane keeps its task through a trial, and the task fixes some of the uniform numbers.
     task = None
     if plan.tasks:
         chance = random.uniform(random.fold(lane_keys, number // plan.trial), _TASK_SALT)[:, 0]
@@ -74,29 +57,19 @@ def draw_episodes(
         task = xp.where(pinned == UNPINNED, task, pinned).astype(np.int32)
         fixed = xp.asarray(plan.tasks.quantiles)[task]
         uniform = xp.where(fixed < 0, uniform, fixed)
+
     columns = sample(random, values.episode, uniform) if values.episode else uniform
     if plan.curriculum and values.levels is not None:
         end = _pinned_end(random, plan.curriculum, key)
         columns = plan.curriculum.episode.narrowed(xp, columns, values.levels, end)
-        if end is not None:
-            record = xp.stack([end, xp.append(values.levels.ravel(), 0)[end]], axis=1)
-            columns = spread(xp, record, np.arange(table.width)[table.columns[PINNED]], columns)
+        if end is not None:  # the draws keep the end and its level, by which the episode's result is filed
+            pin = xp.stack([end, xp.append(values.levels.ravel(), 0)[end]], axis=1)
+            columns = spread(xp, pin, np.arange(table.width)[table.columns[PINNED]], columns)
     return EpisodeDraws(key, task, columns)
 
 
 def draw_step(random: Random, plan: Plan, values: DrawParameters, episode_keys: Array, step: Array | int) -> Array:
-    """Make the draws of one step in each of some episodes.
-
-    Args:
-        random: The engine's generator.
-        plan: Says what is drawn.
-        values: The distributions to draw from.
-        episode_keys: Each episode's random key.
-        step: The number of the observation that the step leads to. The first observation, at the reset, is 0.
-
-    Returns:
-        The draws in float32, laid out as `Plan.step_draws` says.
-    """
+    """Draw the columns of `Plan.step_draws` that lead to some episodes' observation number `step`; a reset's is 0."""
     if not values.step:
         return random.xp.zeros((len(episode_keys), 0), np.float32)
     uniform = random.uniform(random.fold(episode_keys, step), plan.step_draws.salts)
@@ -112,16 +85,7 @@ def _pinned_end(random: Random, curriculum: Curriculum, episode_keys: Array) -> 
 
 
 def sample(random: Random, sampler: Sampler | SamplerByLane, uniform: Array) -> Array:
-    """Turn uniform numbers into draws, through each column's inverse CDF.
-
-    Args:
-        random: The engine's generator.
-        sampler: The distribution of each column.
-        uniform: Numbers in (0, 1), of shape (lanes, columns).
-
-    Returns:
-        The draws, in the same shape.
-    """
+    """Turn uniform numbers of shape (lanes, columns) into draws, through each column's inverse CDF."""
     if isinstance(sampler, SamplerByLane):
         steps = len(uniform) // len(sampler.factor)  # the host draws several steps of a lane at once
         draws = sample(random, sampler.shared, uniform)

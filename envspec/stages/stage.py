@@ -26,16 +26,7 @@ class Stage(Generic[State]):
     acts_only_before: ClassVar[bool] = False
 
     def before_reset(self, xp: Namespace, initial: InitialState, draws: Draws) -> InitialState:
-        """Shape the start of some episodes. The engines call this ahead of time, and may never use the result.
-
-        Args:
-            xp: The array library.
-            initial: What the simulation is to start from so far.
-            draws: The episodes' draws.
-
-        Returns:
-            What the simulation is to start from.
-        """
+        """Shape what some episodes start from. The engines call this ahead of time, and may never use the result."""
         return initial
 
     def after_reset(
@@ -44,7 +35,6 @@ class Stage(Generic[State]):
         """Begin some episodes, before their first observation is made.
 
         Args:
-            xp: The array library.
             output: What the simulation shows at the start.
             number: The number of each episode within its lane.
             draws: The episodes' draws, and those of their first observation.
@@ -55,14 +45,7 @@ class Stage(Generic[State]):
         return None, output
 
     def first_draws(self, state: State) -> dict[str, Array]:
-        """Say what an episode began with, of the things that are drawn again while it runs. Reports show these.
-
-        Args:
-            state: The stage's state after the reset.
-
-        Returns:
-            A number for each lane, by the path of the draw.
-        """
+        """Give for reports, by path, what each lane's episode began with of the things that are drawn again in it."""
         return {}
 
     def before_step(
@@ -71,14 +54,9 @@ class Stage(Generic[State]):
         """Shape what the simulation is to do in one step.
 
         Args:
-            xp: The array library.
-            state: The stage's state.
-            control: What the simulation is to do so far.
+            control: What the earlier stages have made of the policy's action.
             step_count: The steps that each episode has taken before this one.
             draws: The episodes' draws, and this step's.
-
-        Returns:
-            The new state, and what the simulation is to do.
         """
         return state, control
 
@@ -88,9 +66,7 @@ class Stage(Generic[State]):
         """Take in the result of one step, before the observation is made.
 
         Args:
-            xp: The array library.
-            state: The stage's state.
-            result: What the step has given so far.
+            result: What the simulation and the earlier stages have given.
             step_count: The steps that each episode has taken, with this one.
             draws: The episodes' draws, and this step's.
 
@@ -100,14 +76,5 @@ class Stage(Generic[State]):
         return state, result
 
     def before_observation(self, xp: Namespace, state: State, channels: Channels) -> tuple[State, Channels]:
-        """Provide what only the observation reads. This runs last, after a reset and after a step.
-
-        Args:
-            xp: The array library.
-            state: The stage's state.
-            channels: The channels as the observation has them, with the next command.
-
-        Returns:
-            The new state, and the channels.
-        """
+        """Add the channels that only the observation reads. This runs last, and `channels` has the next command."""
         return state, channels

@@ -35,7 +35,6 @@ class TrainingProgress:
             one step, it simply grows by one with each, and the lanes and the devices need not be compared.
         levels: The curriculum's levels, or None without one.
         results: What its ends have been given since they were last judged, or None unless it is adaptive.
-        paths: Its paths.
     """
 
     blocks: Any
@@ -47,15 +46,7 @@ class TrainingProgress:
 
     @classmethod
     def after(cls, steps: int, episodes: int = 0) -> TrainingProgress:
-        """Describe a run of which nothing else is known.
-
-        Args:
-            steps: Its steps.
-            episodes: A number above those of its episodes.
-
-        Returns:
-            Its progress, without any levels.
-        """
+        """Describe a run of which nothing else is known, and which has no levels."""
         return cls(*divmod(steps, BLOCK), episodes)
 
     @property
@@ -76,14 +67,7 @@ class TrainingProgress:
 
 
 def estimated_progress(samples: int) -> TrainingProgress:
-    """Stand in for the progress that the first release's statistics do not have, and warn of that.
-
-    Args:
-        samples: The number of observations that they have seen.
-
-    Returns:
-        A run with as many steps.
-    """
+    """Stand in for the progress that the first release's statistics lack, by their samples, and warn of that."""
     warnings.warn(
         f"these statistics do not say how far training had come, so it goes on from their {samples:,} samples; "
         "levels without a schedule start again, and only a new seed is sure to give new episodes",
@@ -93,16 +77,9 @@ def estimated_progress(samples: int) -> TrainingProgress:
 
 
 def starting_progress(xp: Namespace, plan: Plan, earlier: TrainingProgress | None) -> TrainingProgress:
-    """Begin a run, or go on with one.
+    """Begin a run of training's plan, or go on with an `earlier` one, whose curriculum may have had other paths.
 
-    Args:
-        xp: The array library.
-        plan: Training's plan.
-        earlier: The run so far, or None for a new one. Its curriculum may have had other paths.
-
-    Returns:
-        The progress, with this plan's paths. Those that are new start as in a new run, and a warning names those that
-        are gone.
+    Those that are new start as in a new run, and a warning names those that are gone.
     """
     earlier = earlier or TrainingProgress.after(0)
     next_trial = -(-earlier.episodes // plan.trial) * plan.trial
@@ -161,33 +138,14 @@ def _warn_of_lost_levels(stored: tuple[str, ...], sources: list[list[int]]) -> N
 
 
 def values_at(values: DrawParameters, progress: TrainingProgress, first_episode: Any = None) -> DrawParameters:
-    """Let training draw at a run's levels.
-
-    Args:
-        values: The plan's values so far.
-        progress: The run.
-        first_episode: For a run that has just been resumed, its `episodes`.
-
-    Returns:
-        The new values.
-    """
-    first_episode = values.first_episode if first_episode is None else first_episode
+    """Let training draw at a run's levels. `first_episode` is the `episodes` of a run that has just been resumed."""
+    if first_episode is None:
+        first_episode = values.first_episode
     return values._replace(levels=progress.levels, first_episode=first_episode)
 
 
 def after_steps(xp: Namespace, plan: Plan, old: TrainingProgress, steps: Any, episodes: int) -> TrainingProgress:
-    """Count more steps, and follow the schedules.
-
-    Args:
-        xp: The array library.
-        plan: Training's plan.
-        old: The progress so far.
-        steps: The new steps of all lanes together.
-        episodes: The most episodes that a lane can have begun in them.
-
-    Returns:
-        The new progress.
-    """
+    """Count more steps of all lanes together, in which a lane can have begun so many episodes; follow the schedules."""
     carried, rest = divmod(old.rest + steps, BLOCK)
     new = replace(old, blocks=old.blocks + carried, rest=rest, episodes=old.episodes + episodes)
     if not (plan.curriculum and plan.curriculum.schedules):
@@ -198,18 +156,7 @@ def after_steps(xp: Namespace, plan: Plan, old: TrainingProgress, steps: Any, ep
 def with_results(
     xp: Namespace, plan: Plan, old: TrainingProgress, new: Results, judge: bool = True
 ) -> TrainingProgress:
-    """Add some results.
-
-    Args:
-        xp: The array library.
-        plan: Training's plan.
-        old: The progress so far.
-        new: Results at its levels.
-        judge: Whether to move the ends that now have enough.
-
-    Returns:
-        The new progress.
-    """
+    """Add results that were had at the present levels and, with `judge`, move the ends that now have enough."""
     assert plan.curriculum and old.results
     levels = old.levels
     earlier = plan.curriculum.with_own_columns(xp, old.results)  # a restored JAX state may have fewer
@@ -222,26 +169,16 @@ def with_results(
 def with_levels(
     xp: Namespace, plan: Plan, old: TrainingProgress | None, given: Mapping[str, Any], is_traced: Callable[[Any], bool]
 ) -> TrainingProgress:
-    """Set some levels by hand.
+    """Set some levels by hand: for each path, one level or a pair. The ends that move lose their results.
 
-    Args:
-        xp: The array library.
-        plan: The env's plan.
-        old: The progress so far, or None for an eval env.
-        given: For each of some paths, one level for both ends, or a pair.
-        is_traced: Says whether a value is unknown, so that it cannot be checked.
-
-    Returns:
-        The new progress, in which the ends that have moved have no results.
-
-    Raises:
-        EnvspecError: If a path has no levels or follows a schedule, or a level is not from 0 to 1.
+    `old` is None for an eval env, which is refused. A level that `is_traced` cannot be checked.
     """
     if not (plan.curriculum and old):
         cause = "a variant always runs at level 1" if plan.curriculum_paths else "the spec has no `curriculum`"
         raise EnvspecError(f"this env has no levels to set, as {cause}")
     if not isinstance(given, Mapping):
         raise EnvspecError(f"set_levels takes a dict of levels by path, such as {{{old.paths[0]!r}: 0.5}}")
+
     rows = dict(zip(old.paths, old.levels, strict=True))
     for path, level in given.items():
         if path not in rows:
@@ -251,6 +188,7 @@ def with_levels(
         if not (is_traced(level) or _is_level(level)):
             raise EnvspecError(f"the level of {path} must be a number from 0 to 1, or a pair of those; got {level!r}")
         rows[path] = xp.broadcast_to(xp.asarray(level, old.levels.dtype), (2,))
+
     levels = xp.stack(list(rows.values()))
     results = old.results and old.results.only_at(xp, levels == old.levels)
     return replace(old, levels=levels, results=results)
@@ -262,29 +200,16 @@ def _is_level(level: object) -> bool:
 
 
 def refuse_curriculum(plan: Plan, user: str) -> None:
-    """Refuse training's plan where nothing would keep its levels.
-
-    Args:
-        plan: The plan.
-        user: What was to run it, in words.
-
-    Raises:
-        EnvspecError: If it has a curriculum.
-    """
+    """Refuse a plan with a curriculum for a `user`, in words, that would not keep its levels."""
     if plan.curriculum:
         hint = "load the spec with overrides={'curriculum': None}, or use make_train"
         raise EnvspecError(f"{user} keeps no levels between its batches, so it cannot follow a `curriculum`; {hint}")
 
 
 def log_entries(levels: Mapping[str, tuple[Any, Any]]) -> dict[str, Any]:
-    """Name the levels for a trainer's log.
-
-    Args:
-        levels: The levels by path.
-
-    Returns:
-        Each of them under "curriculum/PATH/low" or "curriculum/PATH/high".
-    """
-    return {
-        f"curriculum/{path}/{end}": pair[i] for path, pair in levels.items() for i, end in enumerate(("low", "high"))
-    }
+    """Name the levels for a trainer's log: "curriculum/PATH/low" and "curriculum/PATH/high"."""
+    entries = {}
+    for path, (low, high) in levels.items():
+        entries[f"curriculum/{path}/low"] = low
+        entries[f"curriculum/{path}/high"] = high
+    return entries

@@ -58,6 +58,7 @@ def make_env(pipeline: Pipeline, num_envs: int, variant: str | None = None, *, s
     require_fit(RSL_RL, pipeline)
     plan = with_room_for_cuts(compiled.program.plan(compiled.program.variant_or_training(variant)))
     given = Given.of(options)
+
     ranks = Ranks.of_this_process()
     if ranks.size > 1:
         options.setdefault("first_lane", ranks.own * num_envs)
@@ -66,6 +67,7 @@ def make_env(pipeline: Pipeline, num_envs: int, variant: str | None = None, *, s
         # Every run resumes, a new one from zero, so that `runner.load` can start it again from a checkpoint.
         options |= {"stats": sharing.share_of(_first_stats(plan, given)), "resume": True}
     env = compiled.make_env_with(sharing.plan_of_one(plan), variant, num_envs, options)
+
     batch: Batch
     if compiled.engine.name == "host":
         batch = BatchOnHost(env, seed)
@@ -87,8 +89,6 @@ class SpecVecEnv(VecEnv):
     """A spec's env in rsl_rl's conventions.
 
     Attributes:
-        plan: The plan that it runs.
-        layout: What the policy sees and does.
         given: What `make_env` was told of an earlier run.
         step_dt: The seconds of a policy step, by which rsl_rl scales its intrinsic rewards; 1 if the env does not tell.
     """
@@ -105,6 +105,7 @@ class SpecVecEnv(VecEnv):
         self.max_episode_length = int(plan.values.time_limit)
         self.step_dt = (plan.layout.period_us or 1e6) / 1e6
         self.cfg = {"spec": name, "variant": plan.name, "fingerprint": plan.layout.fingerprint}
+
         self._batch = batch
         self._run = run
         self._runners: weakref.WeakSet[OnPolicyRunner] = weakref.WeakSet()
@@ -180,13 +181,9 @@ class SpecVecEnv(VecEnv):
         self._batch.cut_after((self.max_episode_length - lengths.numpy(force=True)).astype(np.int32))
 
     def get_observations(self) -> TensorDict:
-        """Read the latest observations.
+        """Read the latest observations: each group under its name, in float32. Later steps do not change them.
 
-        Returns:
-            Each group under its name, in float32. Later steps do not change them.
-
-        Raises:
-            EnvspecError: If a runner is starting to learn, and one of its settings would undo the spec.
+        A runner calls this when it is made and when it starts to learn, so this is where its settings are checked.
         """
         runner = runner_being_made(self)
         if runner is not None and runner not in self._runners:

@@ -57,6 +57,7 @@ class HostBatch:
     Attributes:
         stats_source: For the eval env of a pair, the training env whose statistics it uses.
         run: In training, how far it has come.
+        idle: Flags the lanes that have ended and not started again, or is None if there are none.
         errors: For each fault, how often it has come in each lane.
         seed: The last seed, or None before the first reset.
     """
@@ -84,8 +85,9 @@ class HostBatch:
         self._probation: dict[str | None, Probation | None] = {}  # by group, and under None for the returns
 
         self.lanes = HostLanes(plan, opened, num_envs, **options)
-        self._lane_ids = self.lanes.simulation.lane_ids = first_lane + self.lanes.everyone
-        self._idle: np.ndarray | None = None  # the lanes that have ended, and not started again
+        self._lane_ids = first_lane + self.lanes.everyone
+        self.lanes.simulation.lane_ids = self._lane_ids
+        self.idle: np.ndarray | None = None
         self.run = HostRun(plan, self.lanes, earlier and earlier.on_host()) if plan.updates_stats else None
         self.seed: int | None = None
 
@@ -140,8 +142,8 @@ class HostBatch:
         goes_on: np.ndarray | bool = False
         if "tasks" in options:
             lanes.upcoming.pin(rows, task_ids(np, self.plan, options.pop("tasks"), lanes.count)[rows])
-        elif self._idle is not None and not lanes.is_interrupted:
-            goes_on = self._idle[rows]
+        elif self.idle is not None and not lanes.is_interrupted:
+            goes_on = self.idle[rows]
         number = lanes.upcoming.number[rows]
         next_trial = (number // self.plan.trial + 1) * self.plan.trial
         lanes.upcoming.number[rows] = np.where(goes_on, number + 1, next_trial)
@@ -155,10 +157,10 @@ class HostBatch:
         lanes.start(rows, self._seed(rows, seed), by_lane or [options] * lanes.count)
         self._check_starts(rows)
 
-        if self._idle is not None:
-            still_idle = self._idle.copy()
+        if self.idle is not None:
+            still_idle = self.idle.copy()
             still_idle[rows] = False
-            self._idle = still_idle if still_idle.any() else None
+            self.idle = still_idle if still_idle.any() else None
         obs = self._observe(stats, chosen, None)
         lanes.is_interrupted = False
         return obs
@@ -170,24 +172,26 @@ class HostBatch:
         """
         plan = self.plan
         lanes = self.lanes
-        idle = self._idle
+        idle = self.idle
         self._require_ready(mode)
         if idle is not None and self._starts_in_single_pass:
             record = lanes.step_or_start(action, idle)
         else:
             record = lanes.step(action, idle, keep_idle=plan.trial > 1, refuse_illegal=True)
         ended = lanes.episode
-        done = cast("np.ndarray", record.done).nonzero()[0]
+        is_done: Any = record.done
+        done = is_done.nonzero()[0]
         failed = record.faults["nan"] if len(done) and np.count_nonzero(record.faults["nan"]) else None
 
         if self.run:
             self.run.after_step(ended, record, len(done))
         stats, reward = self.bookkeeper.pay(np, self.moments, record, partial(self._add_return, idle, failed))
 
+        # The lanes that ended in the last step start now; with SAME_STEP, those that have just ended.
         final_infos = None
-        self._idle = None
+        self.idle = None
         if idle is not None and self._starts_in_single_pass:
-            self._check_starts(idle)
+            self._check_starts(idle)  # they have started already
         elif idle is not None:
             self._start_next(idle.nonzero()[0])
         if len(done) and mode is AutoresetMode.SAME_STEP:
@@ -195,7 +199,7 @@ class HostBatch:
             final_infos = {row: snapshot(infos[row]) for row in done.tolist()}
             self._start_next(done)
         elif len(done):
-            self._idle = cast("np.ndarray", record.done)
+            self.idle = is_done
         obs = self._observe(stats, None, failed)
         lanes.is_interrupted = False
 
@@ -207,7 +211,8 @@ class HostBatch:
 
         finals = None
         if final_infos:
-            finals = Finals(self.bookkeeper.observe(np, self.moments, ended)[1], ended, final_infos)
+            _, final_obs = self.bookkeeper.observe(np, self.moments, ended)
+            finals = Finals(final_obs, ended, final_infos)
         return obs, np.array(reward), record, finals  # a copy, as a trial keeps the raw array
 
     def step(self, action: object, mode: AutoresetMode) -> "BatchStep":
@@ -257,8 +262,8 @@ class HostBatch:
     def _require_ready(self, mode: AutoresetMode) -> None:
         if self.lanes.is_interrupted:
             raise _interrupted("a step")
-        if self._idle is not None and mode is AutoresetMode.DISABLED:
-            lane = self._lane_ids[self._idle.argmax()]
+        if self.idle is not None and mode is AutoresetMode.DISABLED:
+            lane = self._lane_ids[self.idle.argmax()]
             raise EnvspecError(f"lane {lane}, whose episode has ended, needs a reset before it can step")
         if self.seed is None:
             raise EnvspecError("the env needs a reset before it can step")

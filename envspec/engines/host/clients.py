@@ -1,8 +1,9 @@
 """Adapts a step's info for the two libraries that cannot take it as it is. The host engine's Gymnasium envs call this.
 
 Gymnasium's `RecordEpisodeStatistics` wrappers write `info["episode"]` themselves, and raise if it is there already.
-TorchRL, with same-step resets, fails on any dict within an info, such as `params`. An env is not told what wraps it, so
-this module looks for both among the callers. Each has a test against the real library.
+TorchRL, with same-step resets, fails on any dict within an info, such as `params`. The manual promises that both can
+wrap an env that was made without any option, and an env is not told what wraps it. So this module looks for them among
+the callers. Each has a test against the real library.
 """
 
 import inspect
@@ -21,15 +22,9 @@ _VECTOR_STEP = vector.RecordEpisodeStatistics.step.__code__
 
 
 def with_episode(info: dict[str, object], entries: Mapping[str, Any], rewards: RewardShaping) -> dict[str, object]:
-    """Add the record of the episodes that have ended to a step's info.
+    """Add `entries` to a step's info: `episode` and, in a vector env, its mask; or nothing if no episode counts.
 
-    Args:
-        info: The info, which this may change. An `episode` of the env's own stays.
-        entries: The record under `KEY` and, in a vector env, its mask. It is empty if no episode is reported.
-        rewards: How the spec shapes the rewards that a wrapper would add up.
-
-    Returns:
-        The info to hand out.
+    An `episode` of the env's own stays. `rewards` is how the spec shapes those that a wrapper would add up.
     """
     if KEY in info or not entries:
         return info
@@ -49,15 +44,7 @@ def is_called_by_torchrl() -> bool:
 
 
 def flattened(info: dict[str, object]) -> dict[str, object]:
-    """Flatten a vector env's info for TorchRL.
-
-    Args:
-        info: The info, which is not changed.
-
-    Returns:
-        A new info with keys such as `params/mass` in place of nested dicts, and `_params/mass` for their masks.
-        `final_info` stays a dict, and is flattened inside.
-    """
+    """Copy a vector env's info for TorchRL, with keys such as `params/mass` and `_params/mass` for nested dicts."""
     flat: dict[str, object] = {}
     for key, value in info.items():
         if not isinstance(value, dict):
@@ -66,7 +53,8 @@ def flattened(info: dict[str, object]) -> dict[str, object]:
             flat[key] = flattened(value)
         else:
             for name, part in flattened(value).items():
-                flat[f"_{key}/{name[1:]}" if name.startswith("_") else f"{key}/{name}"] = part
+                mask = "_" if name.startswith("_") else ""
+                flat[f"{mask}{key}/{name.removeprefix('_')}"] = part
     return flat
 
 

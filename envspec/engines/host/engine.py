@@ -18,12 +18,7 @@ class HostEngine:
     make_runner = HostRunner
 
     def share_statistics(self, train_env: HostEnv, eval_env: HostEnv) -> None:
-        """Let an eval env always read a training env's statistics.
-
-        Args:
-            train_env: The env that learns them.
-            eval_env: The env that follows it.
-        """
+        """Let an eval env always read a training env's statistics."""
         batch_of(eval_env).stats_source = batch_of(train_env)
 
     def repeatable(self) -> AbstractContextManager[object]:

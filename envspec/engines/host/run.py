@@ -32,13 +32,6 @@ class HostRun:
     """
 
     def __init__(self, plan: Plan, lanes: HostLanes, earlier: TrainingProgress | None) -> None:
-        """Begin a run, or go on with one.
-
-        Args:
-            plan: Training's plan.
-            lanes: Its lanes, which have not been started.
-            earlier: The run so far, or None for a new one.
-        """
         self._plan = plan
         self._lanes = lanes
         self.is_judge = True
@@ -60,7 +53,8 @@ class HostRun:
         if self._steps or self._episodes:
             self._steps_until_due -= self._steps
             self._progress = after_steps(np, self._plan, self._progress, self._steps, self._episodes)
-            self._steps = self._episodes = 0
+            self._steps = 0
+            self._episodes = 0
         return self._progress
 
     @progress.setter
@@ -90,16 +84,19 @@ class HostRun:
 
     def _read_results(self) -> None:
         """Add up many steps' episodes at once, and find how many more must end before any end can have enough."""
-        if not (self._unread and (curriculum := self._plan.curriculum)):
+        curriculum = self._plan.curriculum
+        if not (self._unread and curriculum):
             return
         old = self._progress
         episodes = tree_map(lambda *steps: np.concatenate(steps), *self._unread)
         results = curriculum.results(np, old.levels, tree_map(itemgetter(episodes.is_whole), episodes))
-        new = self._progress = with_results(np, self._plan, old, results, self.is_judge)
-        assert new.results
-        missing = (judge.episodes - new.results.of_pinned.episodes[judge.ends].max() for judge in curriculum.judges)
+        new = with_results(np, self._plan, old, results, self.is_judge)
+        self._progress = new
         self._unread = []
-        self._episodes_until_due = int(min(missing))
+
+        assert new.results
+        counts = new.results.of_pinned.episodes
+        self._episodes_until_due = int(min(judge.episodes - counts[judge.ends].max() for judge in curriculum.judges))
         if np.count_nonzero(new.levels != old.levels):
             self._steps_until_due = 0
 
@@ -107,15 +104,17 @@ class HostRun:
         """Let the lanes draw at the levels, and find when a schedule will next have moved."""
         if not self._plan.curriculum:
             return
+        progress = self.progress
         values = self._lanes.upcoming.values
-        now = self.progress.steps
+        if np.any(values.levels != progress.levels):
+            self._lanes.set_values(values_at(values, progress))
+
         waits = [np.inf]
-        if np.any(values.levels != self._progress.levels):
-            self._lanes.set_values(values_at(values, self._progress))
         for _, steps, levels in self._plan.curriculum.schedules:
-            knot = np.searchsorted(steps, now, "right")
+            knot = np.searchsorted(steps, progress.steps, "right")
             if knot < len(steps):
-                waits.append(steps[knot] - now)
-                if knot and (rise := abs(levels[knot] - levels[knot - 1])):
+                waits.append(steps[knot] - progress.steps)
+                rise = abs(levels[knot] - levels[knot - 1]) if knot else 0
+                if rise:
                     waits.append(_DRIFT / rise * (steps[knot] - steps[knot - 1]))
         self._steps_until_due = min(waits)

@@ -24,14 +24,6 @@ class HostRunner(Runner):
     policy_xp = np
 
     def __init__(self, plan: Plan, opened: OpenedEnv, lanes: int, renders: bool = False) -> None:
-        """Make the envs.
-
-        Args:
-            plan: The plan of any variant of the family.
-            opened: The family's env.
-            lanes: The number of lanes.
-            renders: Whether the envs are made with a `render_mode`.
-        """
         self._lanes = HostLanes(plan, opened, lanes, render_mode="rgb_array" if renders else None)
 
     @property
@@ -57,7 +49,8 @@ class HostRunner(Runner):
         return LaneState(own.episode, None)
 
     def step(self, state: RunnerState, running: Array, action: ArrayTree) -> tuple[RunnerState, StepRecord]:
-        record = self._lanes.step(action, ~running, keep_idle=True, refuse_illegal=False)
+        idle = None if np.count_nonzero(running) == len(running) else ~running
+        record = self._lanes.step(action, idle, keep_idle=True, refuse_illegal=False)
         return LaneState(self._lanes.episode, None), record
 
     def trace(self) -> np.ndarray:
@@ -70,12 +63,5 @@ class HostRunner(Runner):
         self._lanes.simulation.close()
 
     def attribute(self, name: str) -> list[Any]:
-        """Read an attribute of every lane's env.
-
-        Args:
-            name: Its name, on the env or on a wrapper.
-
-        Returns:
-            Its value in each lane.
-        """
+        """Read an attribute of every lane's env, or of one of its wrappers."""
         return self._lanes.simulation.ask("get", range(self._lanes.count), [(name,)] * self._lanes.count)

@@ -28,11 +28,7 @@ class SingleEnv(gymnasium.Env[Any, Any]):
     """One lane, which waits for `reset` when its episode ends. The env's own attributes can be read and set."""
 
     def __init__(self, vector: HostEnv) -> None:
-        """Wrap a vector env.
-
-        Args:
-            vector: An env with one lane, which this one takes over.
-        """
+        """Take over a vector env that has one lane."""
         self._batch = batch_of(vector)
         self.observation_space = vector.single_observation_space
         self.action_space = vector.single_action_space
@@ -54,30 +50,12 @@ class SingleEnv(gymnasium.Env[Any, Any]):
         self._batch.stats = stats
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
-        """Start the lane's next episode.
-
-        Args:
-            seed: Starts its stream of episodes over.
-            options: May have `tasks`. The rest goes to the env's own reset.
-
-        Returns:
-            The first observation and its info.
-        """
+        """Start the next episode. A seed starts the stream over; `options` may have `tasks`, and the env's own."""
         super().reset(seed=seed)
         return tree_map(_only, self._batch.reset(seed, options)), self._batch.lane_infos()[0]
 
     def step(self, action: object) -> tuple[Any, float, bool, bool, Info]:
-        """Take one step.
-
-        Args:
-            action: One action.
-
-        Returns:
-            The observation, the reward, whether the episode has terminated or was truncated, and the info.
-
-        Raises:
-            EnvspecError: If the action does not fit the action space, or the env needs a reset.
-        """
+        """Take one step. An action that does not fit the action space is refused, and changes nothing."""
         batch = self._batch
         actions = tree_map(lambda _, part: np.asarray(part)[None], batch.plan.wiring.zero_action, action)
         obs, reward, record, _ = batch.advance(actions, AutoresetMode.DISABLED)

@@ -31,24 +31,17 @@ class UpcomingEpisodes:
     """The stream of episodes of each lane.
 
     Attributes:
-        plan: The plan that they are drawn from.
         number: The number of each lane's present episode. The engine raises it, and only `seed` may lower it.
         block_length: How many steps' draws are made at a time.
     """
 
     def __init__(self, plan: Plan, simulation: HostSimulation[object], lanes: int, ahead: bool) -> None:
-        """Set up the streams, which must then be seeded.
-
-        Args:
-            plan: The plan to draw from.
-            simulation: The batch that is to start the episodes.
-            lanes: The number of lanes.
-            ahead: Whether the lanes will play many episodes each.
-        """
+        """The streams must then be seeded. `ahead` says whether the lanes will play many episodes each."""
         self.plan = plan
         self._values = plan.values
         self._simulation = simulation
         self.number = np.zeros(lanes, int)
+
         # An episode's end wastes the rest of its lane's block, so many lanes get short ones.
         columns = plan.step_draws.width
         self.block_length = int(np.clip(_NUMBERS_IN_A_BLOCK // max(1, lanes * columns), 1, _MOST_STEPS))
@@ -56,6 +49,7 @@ class UpcomingEpisodes:
         levels_move = plan.curriculum and (plan.curriculum.schedules or plan.curriculum.judges)
         most = _MOST_EPISODES // 2 if levels_move else _MOST_EPISODES  # each move throws them away
         self._depth = max(1, min(most, _NUMBERS_FOR_A_LANE // size)) if ahead else 1
+
         self._keys = np.zeros(lanes, np.uint64)
         self._pinned = np.full(lanes, UNPINNED, np.int32)
         # `_depth` episodes of each lane, from the number `_first` on, each with its first block of step draws.
@@ -73,39 +67,23 @@ class UpcomingEpisodes:
         self._ready = None
 
     def seed(self, rows: Rows, keys: np.ndarray, number: int = 0) -> None:
-        """Start some lanes' streams over.
-
-        Args:
-            rows: The lanes.
-            keys: Their new random keys.
-            number: The number of their next episode.
-        """
+        """Start some lanes' streams over with new keys, from the episode `number` on."""
         self._keys[rows] = keys
         self.number[rows] = number
         self._ready = None
 
     def pin(self, rows: Rows, tasks: Array) -> None:
-        """Fix the task of some lanes' coming episodes.
-
-        Args:
-            rows: The lanes.
-            tasks: A task's id for each, or `UNPINNED`.
-        """
+        """Fix the task of some lanes' coming episodes: an id for each, or `UNPINNED`."""
         self._pinned[rows] = tasks
         self._ready = None
 
     def take(self, rows: np.ndarray) -> tuple[PreparedEpisodes[object], np.ndarray]:
-        """Get the episodes that have some lanes' present `number`.
-
-        Args:
-            rows: The lanes.
-
-        Returns:
-            Their episodes, and for each the `step_block` that starts at its first observation.
-        """
+        """Get the episodes that have some lanes' present `number`, and the first `step_block` of each."""
         ahead = (self.number - self._first)[rows]
         if self._ready is None or max(ahead.tolist()) >= self._depth:
-            self._ready, self._first, ahead = self._prepare(), self.number.copy(), np.zeros_like(ahead)
+            self._ready = self._prepare()
+            self._first = self.number.copy()
+            ahead = np.zeros_like(ahead)
         places = rows * self._depth + ahead
         (number, (key, task, columns), start), block = self._ready
         # Spelt out, because this runs in nearly every step.
@@ -113,15 +91,7 @@ class UpcomingEpisodes:
         return PreparedEpisodes(number[places], draws, tree_map(itemgetter(places), start)), block.take(places, 0)
 
     def step_block(self, keys: Array, first_step: Array) -> np.ndarray:
-        """Make the draws of some episodes' next `block_length` steps.
-
-        Args:
-            keys: The episodes' keys.
-            first_step: For each, the number of the first of those steps.
-
-        Returns:
-            An array of (episodes, steps, columns).
-        """
+        """Draw `block_length` steps of some episodes, each from its `first_step` on: (episodes, steps, columns)."""
         length = self.block_length
         steps = (first_step[:, None] + np.arange(length)).ravel()
         draws = draw_step(HOST, self.plan, self._values, keys.repeat(length), steps)

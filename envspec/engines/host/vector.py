@@ -75,6 +75,7 @@ class HostEnv(VectorEnv[Any, Any, Any]):
         self._everyone = np.ones(num_envs, bool)
         self._is_flat = False  # whether infos have no dicts within them
         self.closed = False
+
         self.num_envs = num_envs
         self.layout = plan.layout
         self.single_observation_space = copy.deepcopy(plan.wiring.observation_space)
@@ -133,7 +134,8 @@ class HostEnv(VectorEnv[Any, Any, Any]):
         obs = self._batch.reset(seed, options)
         super().reset(seed=int(seed) if isinstance(seed, int | np.integer) else None)
         self._is_flat = self.autoreset_mode is AutoresetMode.SAME_STEP and is_called_by_torchrl()
-        return obs, flattened(self._info()) if self._is_flat else self._info()
+        info = self._info()
+        return obs, flattened(info) if self._is_flat else info
 
     def step(self, actions: object) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, Info]:
         """Step every lane.
@@ -150,11 +152,11 @@ class HostEnv(VectorEnv[Any, Any, Any]):
         """
         obs, reward, record, finals = self._batch.advance(actions, self.autoreset_mode)
         info = self._info()
-        if np.count_nonzero(record.done):
+        if finals or self._batch.idle is not None:
             info = self._with_episode_ends(info, record, finals)
         if self._is_flat:
             info = flattened(info)
-        return obs, reward, np.asarray(record.terminated), np.asarray(record.truncated), info
+        return obs, reward, record.terminated, record.truncated, info  # type: ignore[return-value]
 
     def call(self, name: str, *args: object, **kwargs: object) -> tuple[Any, ...]:
         """Call a method of each single env, or get an attribute that is not one.
@@ -237,7 +239,8 @@ class HostEnv(VectorEnv[Any, Any, Any]):
         for key in dict.fromkeys(itertools.chain.from_iterable(infos)):
             values = [info.get(key, False) for info in infos]  # False becomes a zero of the column's type
             if _PLAIN_NUMBERS.issuperset(map(type, values)):
-                stacked[key], stacked[f"_{key}"] = np.array(values), np.array([key in info for info in infos])
+                stacked[key] = np.array(values)
+                stacked[f"_{key}"] = np.array([key in info for info in infos])
             else:
                 for row, info in enumerate(infos):
                     if key in info:
@@ -246,14 +249,7 @@ class HostEnv(VectorEnv[Any, Any, Any]):
 
 
 def batch_of(env: HostEnv) -> HostBatch:
-    """Get at the batch inside a vector env, to wrap it in another trainer's conventions.
-
-    Args:
-        env: The env.
-
-    Returns:
-        Its batch.
-    """
+    """Get at the batch inside a vector env, to wrap it in another trainer's conventions."""
     return env._batch
 
 
@@ -261,7 +257,8 @@ def _with_masks(values: Info, lanes: Array) -> Info:
     """Beside each key `k`, Gymnasium expects `_k`: the lanes that have it."""
     masked = {}
     for key, value in values.items():
-        masked[key], masked[f"_{key}"] = _with_masks(value, lanes) if isinstance(value, dict) else value, lanes
+        masked[key] = _with_masks(value, lanes) if isinstance(value, dict) else value
+        masked[f"_{key}"] = lanes
     return masked
 
 

@@ -21,12 +21,7 @@ class JaxEngine:
     make_runner = JaxRunner
 
     def share_statistics(self, train_env: JaxEnv, eval_env: JaxEnv) -> None:
-        """Do nothing: the statistics are in the training state, and the caller passes them to the eval env's `reset`.
-
-        Args:
-            train_env: Not used.
-            eval_env: Not used.
-        """
+        """Do nothing: the caller passes the training state's statistics to the eval env's `reset`."""
 
     def repeatable(self) -> AbstractContextManager[object]:
         """Compute on the CPU. A GPU adds up in an order that changes from run to run."""

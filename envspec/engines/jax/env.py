@@ -82,7 +82,7 @@ class JaxEnv:
         """
         require_lanes(num_envs, first_lane)
         require_resumable(plan, resume)
-        self._devices = devices = Devices(num_envs, mesh, axis_name)
+        devices = Devices(num_envs, mesh, axis_name)
         self.num_envs = num_envs
         self.layout = plan.layout
         self.single_observation_space = plan.wiring.observation_space
@@ -92,6 +92,7 @@ class JaxEnv:
 
         self._plan = plan
         self._opened = opened
+        self._devices = devices
         self._stats = stats and statistics.starting_stats(plan, stats)
         self._ranges = ActionRanges(plan)
         lanes = JaxLanes(plan, make_simulation(plan, opened))

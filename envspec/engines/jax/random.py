@@ -20,15 +20,7 @@ def _fold_one(key: Array, number: Array | int) -> Array:
 
 
 def fold(keys: Array, numbers: Array | int) -> Array:
-    """Derive a new key for each lane from its key and a number.
-
-    Args:
-        keys: Raw keys, of shape (lanes, 2).
-        numbers: One whole number for all lanes or one for each, such as an episode's number.
-
-    Returns:
-        The new raw keys, of shape (lanes, 2).
-    """
+    """Derive a new key for each lane from its key and a whole number: one for all the lanes, or one for each."""
     return jax.vmap(_fold_one)(keys, jnp.broadcast_to(numbers, len(keys)))
 
 
@@ -39,17 +31,7 @@ def _uniform(keys: Array, salts: np.ndarray) -> Array:
 
 
 def raw_key(key: Array) -> Array:
-    """Convert the key that a caller passes to `reset` to a raw Threefry key.
-
-    Args:
-        key: One typed key of any implementation, or one raw key.
-
-    Returns:
-        Two uint32.
-
-    Raises:
-        EnvspecError: If it is not a single key.
-    """
+    """Convert the key that a caller passes to `reset`, typed in any implementation or raw, to a raw Threefry key."""
     typed = hasattr(key, "dtype") and jnp.issubdtype(key.dtype, jax.dtypes.prng_key)
     if np.shape(key) != (() if typed else (2,)):
         raise EnvspecError(f"reset takes one key for all lanes, such as jax.random.key(0); got shape {np.shape(key)}")
@@ -58,16 +40,7 @@ def raw_key(key: Array) -> Array:
 
 
 def lane_keys(key: Array, stream: Array | int, lanes: Array) -> Array:
-    """Derive each lane's own key, which does not depend on how many lanes there are.
-
-    Args:
-        key: The raw key of the whole batch.
-        stream: The number of the stream, which keeps training's draws apart from evaluation's.
-        lanes: The lanes' indices.
-
-    Returns:
-        Raw keys, of shape (lanes, 2).
-    """
+    """Derive each lane's own key from the batch's and the stream. It does not depend on how many lanes there are."""
     return jax.vmap(_fold_one, (None, 0))(_fold_one(key, stream), lanes)
 
 

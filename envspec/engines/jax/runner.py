@@ -4,7 +4,7 @@ A plan's values are arguments of the jitted functions, so a whole family of vari
 """
 
 from collections.abc import Iterable
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +17,7 @@ from envspec.engines.base import Runner, RunnerState
 from envspec.engines.jax.lanes import JaxLanes
 from envspec.engines.jax.random import lane_keys
 from envspec.episodes.lanes import LaneState
+from envspec.episodes.life import record_of
 from envspec.episodes.record import StepRecord
 from envspec.kinds.base import OpenedEnv
 from envspec.kinds.making import make_simulation
@@ -34,19 +35,13 @@ class JaxRunner(Runner):
     policy_xp = jnp
 
     def __init__(self, plan: Plan, opened: OpenedEnv, lanes: int, renders: bool = False) -> None:
-        """Nothing is compiled until it is first used.
-
-        Args:
-            plan: The plan of any variant of the family.
-            opened: The family's env.
-            lanes: Not used, as each call of `reset` may have another number.
-            renders: Not used, as its states always hold the pose.
-        """
+        """It needs neither `lanes` nor `renders`: each `reset` may have other lanes, and a state holds its pose."""
         simulation = make_simulation(plan, opened)
         simulation.keep_for_checks()
         self._lanes = JaxLanes(plan, simulation)
         self._ranges = ActionRanges(plan)
-        self._reset, self._step = jax.jit(self._reset_lanes), jax.jit(self._step_lanes)
+        self._reset = jax.jit(self._reset_lanes)
+        self._step = jax.jit(self._step_lanes)
 
     def reset(
         self,
@@ -71,8 +66,9 @@ class JaxRunner(Runner):
         action = as_action(np, plan, action, len(running))
         self._ranges.require(action, ~running, lambda row: f"lane {self._lane_ids[row]}")
         action = jax.tree.map(lambda values, zero: values.astype(zero.dtype), action, plan.wiring.zero_action)
-        new, record, self._trace = self._step(self._values, state.simulation, running, action)
-        return LaneState(_to_numpy(new.episode), new), _to_numpy(record)
+        new, ending, self._trace = self._step(self._values, state.simulation, running, action)
+        episode = _to_numpy(new.episode)
+        return LaneState(episode, new), record_of(episode, *_to_numpy(ending))
 
     def trace(self) -> np.ndarray:
         return np.asarray(self._trace)
@@ -103,9 +99,11 @@ class JaxRunner(Runner):
 
     def _step_lanes(
         self, values: DrawParameters, state: RunnerState, running: Array, action: ArrayTree
-    ) -> tuple[RunnerState, StepRecord, Array]:
+    ) -> tuple[RunnerState, tuple[Any, ...], Array]:
+        """Every array that leaves a jitted function costs a buffer, so this gives only what `record_of` needs."""
         new, record, result = self._lanes.step(values, state, action, running)
-        return new, record, self._lanes.simulation.trace(result)
+        ending = record.reward, record.terminated, record.truncated, record.unpaid, record.faults
+        return new, (*ending, record.objective_terms), self._lanes.simulation.trace(result)
 
 
 def _to_numpy(tree: Tree) -> Tree:

@@ -28,7 +28,6 @@ class EpisodeStreams(NamedTuple):
     """Each lane's stream of episodes: the one under way, and the next.
 
     Attributes:
-        key: The lane's random key.
         pinned: With tasks, the task that it is pinned to, or `UNPINNED`.
         number: The number of the episode under way.
         current: That episode, with its simulation.
@@ -48,7 +47,6 @@ class Origin(NamedTuple):
     """Identifies the env that a state belongs to. It is static, so a mismatch is found when a step is traced.
 
     Attributes:
-        fingerprint: That of the env's layout.
         variant: The name of its variant, or "train".
         digest: A hash of what the fingerprint leaves out: the env, the draws and their ranges.
         old_memory: Only for `serialization.py`, to which Flax shows nothing of the env but a state.
@@ -167,14 +165,7 @@ class State:
         return self.terminated | self.truncated
 
     def replace(self, **changes: Any) -> "State":
-        """Copy the state with some fields changed.
-
-        Args:
-            **changes: The new values, by the names of their fields.
-
-        Returns:
-            The copy.
-        """
+        """Copy the state, with new values for some fields by their names."""
         return dataclasses.replace(self, **changes)
 
 
