@@ -50,7 +50,7 @@ class ActionRanges:
         self._terminates = plan.wiring.mask is not None and plan.wiring.mask.on_illegal == "terminate"
         # For the usual space, Python checks a batch several times as fast as NumPy.
         self._choices: frozenset[int] | None = None
-        if isinstance(space, spaces.Discrete) and space.n <= _FEW_CHOICES:
+        if isinstance(space, spaces.Discrete) and int(space.n) <= _FEW_CHOICES:
             self._choices = frozenset(range(int(space.start), int(space.start) + int(space.n)))
 
     def outside(self, xp: Namespace, action: ArrayTree) -> Array | None:

@@ -9,6 +9,7 @@ import jax_envs
 import numpy as np
 import pytest
 from helpers import END, EXAMPLES, Rig, commands, only_diagnostic, python, series
+from jax_rollouts import STEPS, rollout
 from numpy.testing import assert_allclose, assert_array_equal
 
 import envspec
@@ -27,15 +28,7 @@ episode: {length: 5}
 observations:
   policy: {history: 2, terms: [{name: all, from: obs, noise: {normal: {std: 0.1}}, delay: {integers: [0, 2]}}]}
 """
-STEPS, LANES = 40, 5
-
-
-def rollout(env, key, steps=STEPS):
-    def step(state, _):
-        state = env.step(state, jnp.zeros((len(state.reward), env.action_size)))
-        return state, (state.obs, state.final_obs, state.terminated, state.truncated, state.params)
-
-    return jax.lax.scan(step, env.reset(key), length=steps)
+LANES = 5
 
 
 def naive_rollout(pipeline, key):
@@ -165,7 +158,7 @@ DEVICES = """
 import re, sys
 import jax, jax.numpy as jnp, numpy as np, envspec, pytest
 from numpy.testing import assert_allclose
-from engines.test_jax_engine import rollout
+from jax_rollouts import rollout
 
 pipeline, key = envspec.load(sys.argv[1]), jax.random.key(0)
 state, expected = jax.jit(lambda key: rollout(pipeline.make_train(8), key))(key)
@@ -225,7 +218,7 @@ jax.distributed.initialize(sys.argv[2], 2, int(sys.argv[3]), coordinator_bind_ad
 import numpy as np, envspec
 from jax._src import distributed
 from numpy.testing import assert_allclose
-from engines.test_jax_engine import rollout
+from jax_rollouts import rollout
 
 pipeline, key = envspec.load(sys.argv[1]), jax.random.key(0)
 expected = jax.jit(lambda: rollout(pipeline.make_train(8), jax.random.key(0), 10)[0])()
