@@ -215,22 +215,6 @@ class HostBatch:
             finals = Finals(final_obs, ended, final_infos)
         return obs, np.array(reward), record, finals  # a copy, as a trial keeps the raw array
 
-    def step(self, action: object, mode: AutoresetMode) -> "BatchStep":
-        """Stands in until nothing calls it."""
-        obs, reward, record, finals = self.advance(action, mode)
-        done = record.done.nonzero()[0].tolist()
-        final_obs, ended, infos = finals or (None, self.lanes.episode, {})
-        return BatchStep(
-            obs, reward, cast(Any, record.terminated), cast(Any, record.truncated), done, ended, final_obs, infos
-        )
-
-    def episode_info(self, episode: EpisodeState) -> Info:
-        """Stands in until nothing calls it."""
-        info: Info = {"episode_return": episode.episode_return.copy(), "episode_length": episode.step_count.copy()}
-        if episode.metrics:
-            info["metrics"] = {name: values.copy() for name, values in episode.metrics.items()}
-        return info
-
     def resume(self, progress: TrainingProgress) -> None:
         """Go on from the steps and the levels of an earlier run, and from the next reset on with new episodes."""
         self.run = HostRun(self.plan, self.lanes, progress.on_host())
@@ -339,16 +323,3 @@ def _interrupted(call: str) -> EnvspecError:
         f"{call} is not possible: an earlier step or reset failed or was interrupted, and left the lanes out of step; "
         "call reset() for all lanes first"
     )
-
-
-class BatchStep(NamedTuple):
-    """Stands in until nothing imports it."""
-
-    obs: ArrayTree
-    reward: np.ndarray
-    terminated: np.ndarray
-    truncated: np.ndarray
-    done: list[int]
-    ended: EpisodeState
-    final_obs: ArrayTree | None
-    final_infos: dict[int, Info]
