@@ -8,7 +8,7 @@ from envspec.errors import EnvspecError
 from envspec.kinds.layers import GymEnv
 from envspec.kinds.recipe import Recipe
 from envspec.kinds.simulation import Info
-from envspec.plan.edits import Function, ResetOption, Setter, Storage
+from envspec.plan.edits import ResetOption, Setter, Storage
 
 
 class Inputs:
@@ -29,11 +29,6 @@ class Inputs:
         for field, option in self._options.items():
             given = _with_option(given or {}, option.path.split("."), _for_user(values[field]), field)
         return given
-
-
-def call_functions(env: GymEnv, recipe: Recipe, inputs: dict[str, np.ndarray]) -> None:
-    """Stopgap: use `Inputs`."""
-    Inputs(recipe, {field: Function(field) for field in inputs if ":" in field}).give(env, inputs)
 
 
 def _with_option(options: object, keys: list[str], value: object, field: str) -> Info:

@@ -18,7 +18,7 @@ from envspec.errors import suggest
 from envspec.kinds.attributes import as_numbers, numeric_attributes, owner_of, read, value_at, write
 from envspec.kinds.base import OpenedEnv, overwrites_task, period_moves, stale_first_observation
 from envspec.kinds.gymnasium.inputs import Inputs
-from envspec.kinds.gymnasium.making import make_env as make_env
+from envspec.kinds.gymnasium.making import make_env
 from envspec.kinds.gymnasium.model import HOW_TO_EXPOSE, bare, describe_model, model_of, mujoco_of
 from envspec.kinds.gymnasium.starts import try_start_state
 from envspec.kinds.gymnasium.time_limits import inner_limits
