@@ -37,31 +37,13 @@ MAX_SUBSTEPS = 10_000
 
 
 def require_within(name: str, value: int, limit: int) -> None:
-    """Refuse a value that is above one of the stated limits.
-
-    Args:
-        name: What the user calls the value, such as `num_envs`.
-        value: The value that the user gave.
-        limit: The largest value that is allowed.
-
-    Raises:
-        EnvspecError: If `value` is above `limit`.
-    """
+    """Refuse a value above one of these limits. `name` is what the user calls it, such as `num_envs`."""
     if value > limit:
         raise EnvspecError(f"{name} is {value:,}, above the limit of {limit:,}; use {limit:,} or less")
 
 
 def require_count(name: str, value: int, limit: int) -> None:
-    """Refuse a value that is not a whole number from 1 to one of the stated limits.
-
-    Args:
-        name: What the user calls the value, such as `episodes`.
-        value: The value that the user gave.
-        limit: The largest value that is allowed.
-
-    Raises:
-        EnvspecError: If `value` is anything else.
-    """
+    """Refuse a value that is not a whole number from 1 to one of these limits."""
     if isinstance(value, Integral):  # first, so that even a number beyond 32 bits is told the real limit
         require_within(name, int(value), limit)
     require_whole(name, value, 1)

@@ -11,19 +11,7 @@ from envspec.spec.nodes import KeyPath
 
 
 def parse_assignments(texts: list[str], option: str, under: KeyPath) -> dict[str, object]:
-    """Read a repeated KEY=YAML option, and print the warnings about its values.
-
-    Args:
-        texts: What was given each time.
-        option: The option's name, for messages.
-        under: The place in a spec where the keys belong.
-
-    Returns:
-        The values by key.
-
-    Raises:
-        typer.BadParameter: If one has no key, repeats a key, or is not YAML.
-    """
+    """Read a repeated KEY=YAML option whose keys belong `under` a place in a spec, and print any warnings."""
     values: dict[str, object] = {}
     for text in texts:
         key, equals, value = text.partition("=")

@@ -3,34 +3,28 @@
 import json
 from collections.abc import Iterator
 
-from envspec.frontend.places import is_distribution, is_keyword, model_at
+from envspec.frontend.places import is_distribution, is_keyword
 from envspec.layout.changes import layout_changes, lesser_changes
 from envspec.pipeline import Pipeline, program_of
-from envspec.sections.observations.model import Term
-from envspec.sections.table import Spec
-from envspec.spec.distributions import FAMILIES
+from envspec.spec.families import FAMILIES
 from envspec.spec.nodes import KeyPath
 
 
 def spec_changes(old: Pipeline, new: Pipeline) -> list[str]:
-    """Compare two merged specs.
-
-    Args:
-        old: The spec before the change.
-        new: The spec after it.
-
-    Returns:
-        A line for each key that is gone (`-`), new (`+`) or changed (`~`), sorted by path.
-    """
-    before, after = (dict(_flat(program_of(pipeline).document.data, ())) for pipeline in (old, new))
+    """Give a line for each key of the merged specs that is gone (`-`), new (`+`) or changed (`~`), sorted by path."""
+    before = dict(_flat(program_of(old).document.data, ()))
+    after = dict(_flat(program_of(new).document.data, ()))
     lines = []
     for name, path in sorted((_dotted(path), path) for path in before | after):
-        if path not in after or path not in before:
-            lines.append(f"- {name}: {before[path]}" if path in before else f"+ {name}: {after[path]}")
+        if path not in after:
+            lines.append(f"- {name}: {before[path]}")
+        elif path not in before:
+            lines.append(f"+ {name}: {after[path]}")
         # Compared as JSON, because to Python 1, 1.0 and true are equal, and to an env they need not be.
         elif json.dumps(before[path], sort_keys=True) != json.dumps(after[path], sort_keys=True):
             show = repr if str(before[path]) == str(after[path]) else str
             lines.append(f"~ {name}: {show(before[path])} -> {show(after[path])}")
+
     hashes = [program.opened_env(program.training).model_hash for program in map(program_of, (old, new))]
     if all(hashes) and hashes[0] != hashes[1]:
         lines.append(f"~ the compiled model: {hashes[0]} -> {hashes[1]}")
@@ -71,5 +65,5 @@ def _flat(value: object, path: KeyPath) -> Iterator[tuple[KeyPath, object]]:
 
 def _dotted(path: KeyPath) -> str:
     """The path as a sweep spells it, with an observation term right under its group."""
-    is_in_term = model_at(Spec, path[:4]) is Term
+    is_in_term = len(path) > 3 and is_keyword(path[:3], "terms")
     return ".".join(map(str, (*path[:2], *path[3:]) if is_in_term else path))

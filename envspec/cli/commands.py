@@ -12,6 +12,7 @@ from typer import Argument, Option
 import envspec
 from envspec.adapters.trainers import titles_with
 from envspec.cli.output import (
+    as_sentences,
     bound,
     emit,
     failures_as_messages,
@@ -135,14 +136,18 @@ def build(
     pipeline = bound(spec, overrides)
     folder = (out or spec.parent) / f"{pipeline.name}_env"
     files = codegen.package_files(pipeline, folder)
+    summary = f"{len(pipeline.variants)} variants, fingerprint {pipeline.layout.fingerprint}"
     if not only_compare:
         codegen.write_package(files, folder)
         for module in codegen.modules_left_behind(pipeline, folder):
             print(f"warning: the package is not beside {module}; put that file's folder on PYTHONPATH", file=sys.stderr)
-    elif stale := codegen.stale_files(files, folder):
+        emit(f"built {folder}: {summary}")
+        return
+
+    stale = codegen.stale_files(files, folder)
+    if stale:
         raise envspec.EnvspecError(f"{folder} is out of date ({', '.join(stale)}); run `envspec build` without --check")
-    summary = f"{len(pipeline.variants)} variants, fingerprint {pipeline.layout.fingerprint}"
-    emit(f"{folder} is up to date: {summary}" if only_compare else f"built {folder}: {summary}")
+    emit(f"{folder} is up to date: {summary}")
 
 
 @app.command()
@@ -158,8 +163,10 @@ def check(spec: Spec, style: Style = Format.TEXT, seed: Seed = 0, overrides: Ove
         if style is Format.TEXT:
             emit(str(verdict))
     failed = sum(verdict.status == "fail" for verdict in verdicts)
-    summary = f"{failed} of {len(verdicts)} checks failed" if failed else f"all {len(verdicts)} checks passed"
-    emit(summary if style is Format.TEXT else json.dumps([verdict._asdict() for verdict in verdicts], indent=2))
+    if style is Format.JSON:
+        emit(json.dumps([verdict._asdict() for verdict in verdicts], indent=2))
+    else:
+        emit(f"{failed} of {len(verdicts)} checks failed" if failed else f"all {len(verdicts)} checks passed")
     raise typer.Exit(failed > 0)
 
 
@@ -230,7 +237,7 @@ def evaluate(
     from envspec.cli import evaluation
     from envspec.evaluation.playing import Batches
     from envspec.evaluation.report import require_room_for_report
-    from envspec.evaluation.run import Evaluation
+    from envspec.evaluation.run import Evaluation, TooFewTrials
 
     limits = evaluation.parse_thresholds(threshold or [])
     pipeline = bound(spec, overrides)
@@ -239,7 +246,7 @@ def evaluate(
     thresholds = evaluation.thresholds_by_variant(pipeline, limits, variant)
     policies, statistics = evaluation.load_policies(pipeline, policy, stats or [])
     batches = Batches.of(pipeline, seed, episodes, num_envs)
-    with evaluation.plain_warnings():
+    with as_sentences(TooFewTrials):
         run = Evaluation(pipeline, policies, statistics, variant, batches, margins)
     evaluation.play_and_report(run, thresholds, video, folder)
 

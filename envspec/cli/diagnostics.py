@@ -13,16 +13,7 @@ _FIELDS = ("file", "line", "column", "severity", "code", "path", "message", "hin
 
 
 def format_diagnostics(diagnostics: list[Diagnostic], style: str, specs: int) -> str:
-    """Lay out diagnostics for standard output.
-
-    Args:
-        diagnostics: What was found.
-        style: `text`, `json` or `github`.
-        specs: How many specs were read, for the summary.
-
-    Returns:
-        The text to print.
-    """
+    """Lay out the diagnostics of so many specs for standard output, as `text`, `json` or `github`."""
     if style == "json":
         return json.dumps([{field: getattr(d, field) for field in _FIELDS} for d in diagnostics], indent=2)
     errors = sum(diagnostic.severity == "error" for diagnostic in diagnostics)
@@ -34,15 +25,7 @@ def format_diagnostics(diagnostics: list[Diagnostic], style: str, specs: int) ->
 
 
 def painted(diagnostic: Diagnostic, stream: TextIO | None) -> str:
-    """Format one diagnostic as text, in colour if it is going to a terminal and `NO_COLOR` is not set.
-
-    Args:
-        diagnostic: The error or warning.
-        stream: Where the caller will print it, or None if that stream is missing. Nothing is written here.
-
-    Returns:
-        The text, in several lines.
-    """
+    """Format one diagnostic as text, in colour if it is meant for a terminal and `NO_COLOR` is not set."""
     if os.environ.get("NO_COLOR") or not (stream and stream.isatty()):
         return draw(diagnostic)
     colour = "red" if diagnostic.severity == "error" else "yellow"

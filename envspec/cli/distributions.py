@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import math
 from collections import defaultdict
 from pathlib import Path
 
@@ -17,9 +18,9 @@ from envspec.errors import EnvspecError
 from envspec.evaluation import labels, plots
 from envspec.files import uninterrupted, write_whole
 from envspec.pipeline import Pipeline, program_of
-from envspec.sections.curriculum.model import Knot
-from envspec.sections.randomize.model import Randomization
+from envspec.sections.table import BARE_TERMS
 from envspec.spec.distributions import Distribution
+from envspec.spec.fields import dump
 from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
 
@@ -28,15 +29,7 @@ _MOST_PANELS = 48
 
 
 def plot_distributions(pipeline: Pipeline, path: Path) -> None:
-    """Draw a panel for each of a spec's draws.
-
-    Args:
-        pipeline: The compiled spec.
-        path: The image to write, whose suffix picks the format.
-
-    Raises:
-        EnvspecError: If the format is unknown, the spec draws nothing, or the file cannot be written.
-    """
+    """Draw a panel for each of a spec's draws, to an image whose suffix picks the format."""
     if path.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise EnvspecError(f"cannot draw to {path}; end the name in .png, .svg or .pdf")
     program = program_of(pipeline)
@@ -45,25 +38,17 @@ def plot_distributions(pipeline: Pipeline, path: Path) -> None:
     addresses = list(drawn)[:_MOST_PANELS]
     if not addresses:
         raise EnvspecError("the spec draws nothing, so there is nothing to plot")
-    # Training goes by None here, because a variant may well be named `train`.
-    names = {variant: None if variant.training else variant.sweep or variant.name for variant in variants}
-    colours: dict[str | None, str] = defaultdict(itertools.cycle(plots.COLOURS).__next__, {None: "0.65"})
+    schedules = {name: entry.schedule for name, entry in program.spec.curriculum.items() if entry.schedule}
+    count = len(addresses) + len(schedules)
+    columns = min(3, count)
+
     with plots.style():
-        schedules = {name: entry.schedule for name, entry in program.spec.curriculum.items() if entry.schedule}
-        columns = min(3, count := len(addresses) + len(schedules))
-        figure = Figure((3.2 * columns, 0.4 + 2 * -(-count // columns)))
-        legend = {}
+        figure = Figure((3.2 * columns, 0.4 + 2 * math.ceil(count / columns)))
         panels = list(plots.panel_grid(figure, count, columns))
         for title, knots in zip(labels.all_fitted(list(schedules), 2.7, lines=1), schedules.values(), strict=True):
-            _draw_schedule(panels.pop(len(addresses)), title, knots)
-        titles = labels.all_fitted([_title(address, variants) for address in addresses], 2.7, lines=2)
-        for plot, address, title in zip(panels, addresses, titles, strict=True):
-            shown = {(names[v], str(d)): d for v in variants if (d := v.distribution(address))}
-            for (name, _), distribution in shown.items():
-                if name is None or distribution != program.training.distribution(address):
-                    legend[name] = _draw(plot, distribution, colours[name])
-            plot.set(yticks=[], ylim=(0, 1.1), xlabel=title)
-            plot.spines.left.set_visible(False)
+            steps = [knot.step for knot in knots]
+            _draw_schedule(panels.pop(len(addresses)), title, steps, [knot.level for knot in knots])
+        legend = _draw_settings(panels, addresses, variants, program.training)
         if len(drawn) > len(addresses):
             figure.supxlabel(f"The first {len(addresses)} of {len(drawn)} draws are shown.", fontsize=9)
         labels.add_legend(figure, [(name or "training", handle) for name, handle in legend.items()])
@@ -74,15 +59,35 @@ def plot_distributions(pipeline: Pipeline, path: Path) -> None:
         write_whole({path: image.getvalue()})
 
 
+def _draw_settings(
+    panels: list[Axes], addresses: list[Address], variants: list[Variant], training: Variant
+) -> dict[str | None, Artist]:
+    """Draw each setting on its panel, and give the legend. Training goes by None, as a variant may be named `train`."""
+    colours: dict[str | None, str] = defaultdict(itertools.cycle(plots.COLOURS).__next__, {None: "0.65"})
+    titles = labels.all_fitted([_title(address, variants) for address in addresses], 2.7, lines=2)
+    legend = {}
+    for plot, address, title in zip(panels, addresses, titles, strict=True):
+        shown = {}
+        for variant in variants:
+            name = None if variant.training else variant.sweep or variant.name
+            distribution = variant.distribution(address)
+            if distribution:
+                shown[name, str(distribution)] = distribution  # the points of a sweep may share one
+        for (name, _), distribution in shown.items():
+            if name is None or distribution != training.distribution(address):
+                legend[name] = _draw(plot, distribution, colours[name])
+        plot.set(yticks=[], ylim=(0, 1.1), xlabel=title)
+        plot.spines.left.set_visible(False)
+    return legend
+
+
 def _title(address: Address, variants: list[Variant]) -> str:
     term = next(filter(None, (variant.term_at(address) for variant in variants)), None)
     name = ".".join(address[1:])
-    return f"{name} ({term.operation} {term.target})" if isinstance(term, Randomization) else name
+    return f"{name} ({term.operation} {dump(term)['target']})" if term and address[0] == BARE_TERMS else name
 
 
-def _draw_schedule(plot: Axes, title: str, knots: tuple[Knot, ...]) -> None:
-    steps = [knot.step for knot in knots]
-    levels = [knot.level for knot in knots]
+def _draw_schedule(plot: Axes, title: str, steps: list[float], levels: list[float]) -> None:
     ends = [0, *steps, 1.15 * steps[-1] or 1]
     plot.plot(ends, [levels[0], *levels, levels[-1]], color="0.3", marker="o", markevery=slice(1, -1), markersize=3)
     plot.set(xlabel=f"{title}: training steps", ylabel="level", ylim=(-0.05, 1.1))

@@ -2,11 +2,8 @@
 
 import math
 import sys
-import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
 
 import typer
 
@@ -14,11 +11,11 @@ from envspec import stopping
 from envspec.adapters.loading import caution_about, load_policy
 from envspec.cli.output import emit
 from envspec.errors import EnvspecError
+from envspec.evaluation.evaluated import Threshold
 from envspec.evaluation.playing import RANDOM, in_whole_blocks, player_of
 from envspec.evaluation.report import Report, standings_of
-from envspec.evaluation.run import Evaluation, TooFewTrials, choose_variants, describe_failures
+from envspec.evaluation.run import Evaluation, choose_variants, describe_failures
 from envspec.evaluation.standing import HOLDS, NOT_JUDGED
-from envspec.evaluation.tables import Threshold
 from envspec.evaluation.time_limits import time_limit
 from envspec.kinds.imports import import_named
 from envspec.pipeline import Pipeline, program_of
@@ -31,25 +28,14 @@ from envspec.storage import load_stats
 def load_policies(
     pipeline: Pipeline, texts: list[str], files: list[Path]
 ) -> tuple[dict[str, AnyPolicy], dict[str, Stats | None]]:
-    """Load the policies to evaluate, each with the normalization statistics that it was trained with.
+    """Load each `--policy` and the statistics that it was trained with, by label. These are None if it needs none.
 
-    Args:
-        pipeline: The compiled spec that is being evaluated.
-        texts: The values of `--policy`: `random`, `module:name` or a checkpoint's path, each with an optional `LABEL=`
-            before it.
-        files: The values of `--stats`: none, one for each policy, or one for all the policies that have no statistics
-            of their own.
-
-    Returns:
-        The policies and their statistics, both by label. A policy's statistics are None if it has none and needs none.
-
-    Raises:
-        typer.BadParameter: If a label is repeated, or the files do not match the policies.
-        EnvspecError: If a policy or a file cannot be loaded, or the spec normalizes and a policy has no statistics.
+    `files` are those of `--stats`: none, one for each policy, or one for all that have no statistics of their own.
     """
     labelled = dict(map(_labelled, texts))
     if len(files) not in (0, 1, len(texts)) or len(labelled) < len(texts):
         raise typer.BadParameter("give each --policy once, and --stats once or once for each")
+
     policies = {}
     statistics = {}
     unread = set(files)
@@ -101,42 +87,8 @@ def caution_about_checkpoint(path: str | Path) -> None:
         print(f"warning: --policy {caution}", file=sys.stderr)
 
 
-@contextmanager
-def plain_warnings() -> Iterator[None]:
-    """Print the warning about too few trials as a sentence, without the line of Python that it came from."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("always", TooFewTrials)
-        show_others = warnings.showwarning
-
-        def show(
-            message: Warning | str,
-            category: type[Warning],
-            filename: str,
-            lineno: int,
-            file: TextIO | None = None,
-            line: str | None = None,
-        ) -> None:
-            if category is TooFewTrials:
-                print(f"warning: {message}", file=sys.stderr)
-            else:
-                show_others(message, category, filename, lineno, file, line)
-
-        warnings.showwarning = show
-        yield
-
-
 def parse_thresholds(texts: list[str]) -> list[tuple[str, float]]:
-    """Parse the values of `--threshold`.
-
-    Args:
-        texts: Each is `NUMBER` or `VARIANT=NUMBER`.
-
-    Returns:
-        For each, the variant's name ("" for all variants) and the lowest mean return that passes.
-
-    Raises:
-        typer.BadParameter: If a value has neither form.
-    """
+    """Read each `--threshold` as a variant's name, or "" for all, and the lowest mean return that passes."""
     limits = []
     for text in texts:
         name, _, number = text.rpartition("=")
@@ -153,12 +105,7 @@ def parse_thresholds(texts: list[str]) -> list[tuple[str, float]]:
 def thresholds_by_variant(
     pipeline: Pipeline, limits: list[tuple[str, float]], evaluated: list[str] | None
 ) -> dict[str, Threshold]:
-    """Work out the threshold of each evaluated variant that has one. A variant's own replaces the one for all.
-
-    Raises:
-        typer.BadParameter: If a threshold names a variant that will not be evaluated.
-        EnvspecError: If the spec has no variant of a given name.
-    """
+    """Work out the threshold of each evaluated variant that has one. A variant's own replaces the one for all."""
     chosen = choose_variants(pipeline, evaluated)
     thresholds: dict[str, Threshold] = {}
     for name, least in sorted(limits, key=lambda limit: bool(limit[0])):
@@ -172,12 +119,9 @@ def thresholds_by_variant(
 
 
 def play_and_report(run: Evaluation, thresholds: dict[str, Threshold], video: bool, folder: Path) -> None:
-    """Play an evaluation, and print and save what it has finished, also if it is interrupted.
+    """Play an evaluation, and print and save what it has finished, also if it is interrupted or a variant fails.
 
-    Raises:
-        KeyboardInterrupt: If it was cut short.
-        EnvspecError: If a variant could not be played.
-        typer.Exit: With 1, if a variant does not hold at its threshold.
+    Either is raised afterwards. It exits with 1 if a variant does not hold at its threshold.
     """
     run.details.thresholds |= thresholds
     try:

@@ -24,36 +24,23 @@ _results: ContextVar[TextIO | None] = ContextVar("results", default=None)
 
 
 def emit(text: str) -> None:
-    """Print a result. Whatever else is printed while a command runs goes to standard error.
-
-    Args:
-        text: The result, without a final line break.
-    """
+    """Print a result. Whatever else is printed while a command runs goes to standard error."""
     stream = _results.get() or sys.stdout
     if stream.isatty() and sys.stderr.isatty():
         print("\r\033[K", end="", file=sys.__stderr__, flush=True)  # a progress bar may be on this line
-    print(
-        text.encode(stream.encoding or "utf-8", "backslashreplace").decode(stream.encoding or "utf-8"),
-        file=stream,
-        flush=True,
-    )
+    encoding = stream.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
 
 
 def failures_as_messages(command: Callable[..., None]) -> Callable[..., None]:
-    """Make a command print its failure as a message and exit with 1, where Python would show a traceback.
-
-    Args:
-        command: The command's function.
-
-    Returns:
-        The function to register.
-    """
+    """Make a command print its failure as a message and exit with 1, where Python would show a traceback."""
 
     @functools.wraps(command)
     def guarded(**arguments: Any) -> None:
         token = _results.set(sys.stdout)
         try:
-            with contextlib.redirect_stdout(sys.stderr), _naming_changes():  # simulators print as they load
+            # Simulators print as they load.
+            with contextlib.redirect_stdout(sys.stderr), as_sentences(ChangedSinceTraining):
                 command(**arguments)
         except (typer.Exit, typer.BadParameter, BrokenPipeError):
             raise
@@ -69,20 +56,20 @@ def failures_as_messages(command: Callable[..., None]) -> Callable[..., None]:
 
 
 @contextlib.contextmanager
-def _naming_changes() -> Iterator[None]:
-    """Print each warning of a change since training once, as a sentence, without the line of Python that gave it."""
+def as_sentences(kind: type[Warning]) -> Iterator[None]:
+    """Print each warning of one kind once, as a sentence, without the line of Python that gave it."""
     show_others = warnings.showwarning
     shown = set()
 
     def show(message: Warning | str, category: type[Warning], *place: Any) -> None:
-        if category is not ChangedSinceTraining:
+        if category is not kind:
             show_others(message, category, *place)
         elif str(message) not in shown:
             shown.add(str(message))
             print(f"warning: {message}", file=sys.stderr)
 
     with warnings.catch_warnings():
-        warnings.simplefilter("always", ChangedSinceTraining)
+        warnings.simplefilter("always", kind)
         warnings.showwarning = show  # type: ignore[assignment]
         yield
 
@@ -98,7 +85,8 @@ def _report(error: Exception, style: str) -> None:
         print("\n\n".join(painted(diagnostic, sys.stderr) for diagnostic in error.diagnostics), file=sys.stderr)
     elif isinstance(error, EnvspecError):
         print(f"error: {error}", file=sys.stderr)
-        if isinstance(cause := error.__cause__, Exception) and not isinstance(cause, EnvspecError):
+        cause = error.__cause__
+        if isinstance(cause, Exception) and not isinstance(cause, EnvspecError):
             print(f"hint: {version_advice(cause) or _SEE_TRACEBACK}", file=sys.stderr)
     else:
         hint = version_advice(error) or _SEE_TRACEBACK
@@ -106,18 +94,7 @@ def _report(error: Exception, style: str) -> None:
 
 
 def bound(spec: Path, assignments: list[str] | None = None) -> Pipeline:
-    """Load a spec, and print its warnings. A mistake in the files is found before any simulator is imported.
-
-    Args:
-        spec: The spec's file.
-        assignments: What `--set` was given.
-
-    Returns:
-        The pipeline.
-
-    Raises:
-        SpecError: With every mistake that was found.
-    """
+    """Load a spec with its `--set`, and print its warnings. Its files are checked before any simulator loads."""
     from envspec.cli.assignments import parse_assignments
     from envspec.cli.diagnostics import painted
     from envspec.frontend import document
@@ -147,15 +124,6 @@ def render_without_a_screen() -> None:
 
 
 def require_suffix(path: Path, suffix: str, flag: str) -> None:
-    """Refuse a file that is named for another format, so that a slip does not overwrite a spec or a checkpoint.
-
-    Args:
-        path: The file to write.
-        suffix: The ending that it must have.
-        flag: The option that gave it.
-
-    Raises:
-        typer.BadParameter: If it has another.
-    """
+    """Refuse a file that is named for another format, so that a slip does not overwrite a spec or a checkpoint."""
     if path.suffix.lower() != suffix:
         raise typer.BadParameter(f"{path} must end in {suffix}", param_hint=flag)

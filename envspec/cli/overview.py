@@ -17,56 +17,36 @@ from envspec.pipeline import Pipeline, program_of
 from envspec.sections.base.binding import Binding
 from envspec.sections.randomize.binding import BoundRandomize
 from envspec.sections.signals.binding import BoundSignals
-from envspec.sections.table import SECTIONS, Spec
+from envspec.sections.table import BARE_TERMS, SECTIONS, Spec
 from envspec.spec.fields import dump
-from envspec.spec.variants import differences
+from envspec.spec.variants import Variant, differences
 
 _MOST_ELEMENTS = 16
 
 
 def overview(pipeline: Pipeline) -> dict[str, Any]:
-    """Collect what `show` prints.
-
-    Args:
-        pipeline: The compiled spec.
-
-    Returns:
-        Its layout, its terms with their nominal values and ranges, and each variant's changes, as JSON data.
-    """
+    """Collect the layout, the terms with their nominal values and ranges, and each variant's changes, as JSON data."""
     program = program_of(pipeline)
     layout = pipeline.layout
     training = program.training
     binding = program.binding(training)
-    randomize = binding.section(BoundRandomize)
-    terms = {}
-    for edit in randomize.edits(training):
-        final = randomize.final_range(training, edit.field).of(edit)
-        rows = zip(edit.labels, randomize.nominal_of(edit), *final, strict=True)
-        terms[".".join(edit.address[1:])] = {
-            "target": edit.target,
-            "draw": f"{edit.operation} {training.distribution(edit.address)}",
-            "per": program.spec.randomize[edit.name].per,
-            "shared": edit.shared,
-            "elements": [
-                {"name": name, "nominal": _finite(n), "range": [_finite(low), _finite(high)]}
-                for name, n, low, high in rows
-            ],
-        }
     variants = {
         name: {"held_out": variant.held_out, "sweep": variant.sweep, "changes": differences(training, variant)}
         for name, variant in program.document.variants.items()
     }
-    drawn: dict[bool, dict[str, str]] = {False: {}, True: {}}
+    disturbances: dict[str, str] = {}
+    kept_in_nominal: dict[str, str] = {}
     for address, setting in sorted(training.settings.items()):
-        if address[0] != "randomize":
-            drawn[SECTIONS[address[0]].stays_in_nominal][".".join(address)] = str(setting.distribution)
-    curriculum = {name: dump(entry) for name, entry in program.spec.curriculum.items()}
-    optional = (
-        _task(binding)
-        | {"curriculum": curriculum}
-        | {"fixed": _fixed_settings(layout.groups)}
-        | {"task_draws": drawn[True], "training": _only_in_training(program.spec)}
-    )
+        if address[0] != BARE_TERMS:  # those have a table of their own
+            table = kept_in_nominal if SECTIONS[address[0]].stays_in_nominal else disturbances
+            table[".".join(address)] = str(setting.distribution)
+
+    optional = _signals_and_objective(binding) | {
+        "curriculum": {name: dump(entry) for name, entry in program.spec.curriculum.items()},
+        "fixed": _fixed_settings(layout.groups),
+        "task_draws": kept_in_nominal,
+        "training": _only_in_training(program.spec),
+    }
     return {
         "name": pipeline.name,
         "fingerprint": layout.fingerprint,
@@ -74,26 +54,41 @@ def overview(pipeline: Pipeline) -> dict[str, Any]:
         "episode_length": binding.episode_length(training),
         "observations": {group.name: _group(group) for group in layout.groups},
         "actions": _actions(layout.actions, binding.wiring.action_space),
-        "randomize": terms,
-        "disturbances": drawn[False],
+        "randomize": _randomize(binding, training),
+        "disturbances": disturbances,
         "variants": variants,
     } | {key: part for key, part in optional.items() if part}
 
 
-def _task(binding: Binding) -> dict[str, dict[str, Any]]:
-    """The signals, the reward terms and the terminations, each with its expression on one line."""
-    spec = binding.spec
-    signals = binding.section(BoundSignals)
+def _randomize(binding: Binding, training: Variant) -> dict[str, Any]:
+    randomize = binding.section(BoundRandomize)
+    terms = {}
+    for edit in randomize.edits(training):
+        final = randomize.final_range(training, edit.field).of(edit)
+        elements = []
+        for name, nominal, low, high in zip(edit.labels, randomize.nominal_of(edit), *final, strict=True):
+            elements.append({"name": name, "nominal": _finite(nominal), "range": [_finite(low), _finite(high)]})
+        terms[".".join(edit.address[1:])] = {
+            "target": edit.target,
+            "draw": f"{edit.operation} {training.distribution(edit.address)}",
+            "per": binding.spec.randomize[edit.name].per,
+            "shared": edit.shared,
+            "elements": elements,
+        }
+    return terms
+
+
+def _signals_and_objective(binding: Binding) -> dict[str, dict[str, Any]]:
+    env = binding.spec.env
+    bound = binding.section(BoundSignals)
+    signals = {}
+    for name, signal in binding.spec.signals.items():
+        value = _one_line(signal) if isinstance(signal, str) else bound.source_of(name)
+        signals[name] = {"value": value, "width": bound.definitions.width(name)}
     return {
-        "signals": {
-            name: {"value": _one_line(signal) if isinstance(signal, str) else signals.source_of(name)}
-            | {"width": signals.definitions.width(name)}
-            for name, signal in spec.signals.items()
-        },
-        "reward": {
-            name: {"weight": term.weight, "value": _one_line(term.value)} for name, term in spec.env.reward.items()
-        },
-        "terminations": {name: _one_line(text) for name, text in spec.env.terminations.items()},
+        "signals": signals,
+        "reward": {name: {"weight": term.weight, "value": _one_line(term.value)} for name, term in env.reward.items()},
+        "terminations": {name: _one_line(text) for name, text in env.terminations.items()},
     }
 
 
@@ -129,24 +124,12 @@ def _actions(actions: ActionLayout, space: Any) -> dict[str, Any]:
 
 def _group(group: GroupLayout) -> dict[str, Any]:
     terms = [{"name": term.name, "from": term.source, "width": term.width} for term in group.terms]
-    settings = {
-        "shape": group.shape,
-        "history": group.history,
-        "order": group.order,
-        "normalize": bool(group.normalize),
-    }
-    return settings | {"terms": terms, "slots": group.slots()}
+    settings = {"shape": group.shape, "history": group.history, "order": group.order}
+    return settings | {"normalize": bool(group.normalize), "terms": terms, "slots": group.slots()}
 
 
 def as_text(data: dict[str, Any]) -> str:
-    """Lay an overview out for a terminal.
-
-    Args:
-        data: What `overview` gave.
-
-    Returns:
-        A table for each part that the spec has.
-    """
+    """Lay an overview out for a terminal, with a table for each part that the spec has."""
     period = f", control period {data['period_us'] / 1000:g} ms" if data["period_us"] else ""
     length = f", episodes of at most {data['episode_length']} steps" if data["episode_length"] else ", no time limit"
     parts = [f"{data['name']}: fingerprint {data['fingerprint']}{period}{length}\n"]
@@ -154,32 +137,35 @@ def as_text(data: dict[str, Any]) -> str:
         history = f", {group['history']} frames by {group['order']}, oldest first" * (group["history"] > 1)
         title = f"observation {name}: shape {list(group['shape'])}{history}" + ", normalized" * group["normalize"]
         parts.append(_table(title, ("slots in a frame", "term", "from"), _term_rows(group["terms"])))
+
     actions = data["actions"]
     numbers = {key: map(_number, actions[key]) for key in actions if key not in ("kind", "slots")}
-    rows = zip(itertools.count(), actions["slots"], *numbers.values())
-    parts.append(_table(f"actions: {actions['kind']}", ("slot", "name", *numbers), rows))
+    slots = zip(itertools.count(), actions["slots"], *numbers.values())
     signals = ((name, each["width"], each["value"]) for name, each in data.get("signals", {}).items())
-    parts.append(_table("signals", ("signal", "width", "value"), signals))
     reward = ((name, f"{each['weight']:g}", each["value"]) for name, each in data.get("reward", {}).items())
-    parts.append(_table("reward", ("term", "weight", "value"), reward))
-    parts.append(_table("terminations", ("name", "condition"), data.get("terminations", {}).items()))
-    parts.append(_table("commands and start", ("setting", "draw"), data.get("task_draws", {}).items()))
-    parts.append(
-        _table("randomize", ("term", "draw", "element", "nominal", "final range"), _element_rows(data["randomize"]))
-    )
-    parts.append(_table("disturbances", ("setting", "draw"), data["disturbances"].items()))
     fixed = ((path, f"{value:g}") for path, value in data.get("fixed", {}).items())
-    parts.append(_table("kept where they are off, and on the robot", ("setting", "value"), fixed))
-    parts.append(_table("curriculum", ("entry", "paths", "levels"), _curriculum_rows(data.get("curriculum", {}))))
-    parts.append(_table("only in training", ("key", "value"), data.get("training", {}).items()))
-    parts.append(_table("variants", ("variant", "setting", "in training", "here"), _variant_rows(data["variants"])))
+    parts += [
+        _table(f"actions: {actions['kind']}", ("slot", "name", *numbers), slots),
+        _table("signals", ("signal", "width", "value"), signals),
+        _table("reward", ("term", "weight", "value"), reward),
+        _table("terminations", ("name", "condition"), data.get("terminations", {}).items()),
+        _table("commands and start", ("setting", "draw"), data.get("task_draws", {}).items()),
+        _table("randomize", ("term", "draw", "element", "nominal", "final range"), _element_rows(data["randomize"])),
+        _table("disturbances", ("setting", "draw"), data["disturbances"].items()),
+        _table("kept where they are off, and on the robot", ("setting", "value"), fixed),
+        _table("curriculum", ("entry", "paths", "levels"), _curriculum_rows(data.get("curriculum", {}))),
+        _table("only in training", ("key", "value"), data.get("training", {}).items()),
+        _table("variants", ("variant", "setting", "in training", "here"), _variant_rows(data["variants"])),
+    ]
     return "\n".join(filter(None, parts)).rstrip()
 
 
 def _term_rows(terms: list[dict[str, Any]]) -> Iterator[tuple[Any, ...]]:
     start = 0
     for term in terms:
-        yield f"{start}:{(start := start + term['width'])}", term["name"], term["from"]
+        stop = start + term["width"]
+        yield f"{start}:{stop}", term["name"], term["from"]
+        start = stop
 
 
 def _number(value: float | None) -> str:
@@ -203,10 +189,14 @@ def _curriculum_rows(entries: dict[str, Any]) -> Iterator[tuple[Any, ...]]:
         moves = f"{entry.get('level', 0):g}, until `set_levels` changes them"
         if "schedule" in entry:
             moves = ", ".join(f"{knot['level']:g} at step {knot['step']:,.0f}" for knot in entry["schedule"])
-        elif rule := entry.get("adaptive"):
+        elif entry.get("adaptive"):
+            rule = entry["adaptive"]
             moves = f"from {entry.get('level', 0):g}, up where {rule.get('metric', 'return')} >= {rule['above']:g}"
-            moves += f", down where <= {rule['below']:g}" if "below" in rule else ""
-        yield name, ", ".join(entry["of"]), moves + (f"; centred on {entry['from']:g}" if "from" in entry else "")
+            if "below" in rule:
+                moves += f", down where <= {rule['below']:g}"
+        if "from" in entry:
+            moves += f"; centred on {entry['from']:g}"
+        yield name, ", ".join(entry["of"]), moves
 
 
 def _variant_rows(variants: dict[str, Any]) -> Iterator[tuple[Any, ...]]:

@@ -28,20 +28,9 @@ def replay_episode(
     video: Path | None,
     trace: Path | None,
 ) -> None:
-    """Play one episode, print what it gave, and write the files that are asked for.
+    """Play one episode of an evaluation, print what it gave, and write the files that are asked for.
 
-    Args:
-        pipeline: The compiled spec.
-        player: The policy.
-        batches: How the evaluation was divided.
-        variant: The variant's name.
-        episode: The episode's number.
-        video: The file for its video, if any.
-        trace: The file for its steps, if any.
-
-    Raises:
-        EnvspecError: If there is no such variant, or a file cannot be written. If there can be no video, the rest is
-            done first.
+    If there can be no video, the rest is done before that is raised.
     """
     compiled = compiled_spec(pipeline)
     chosen = compiled.program.variant(variant)

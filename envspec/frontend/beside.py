@@ -17,19 +17,14 @@ if TYPE_CHECKING:
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _LARGEST_SPEC = 2**20  # in bytes
-_EXTENDS, _ENV = (re.compile(rf"""\b{key}["']?\s*:""") for key in ("extends", "env"))
+_EXTENDS = re.compile(r"""\bextends["']?\s*:""")
+_ENV = re.compile(r"""\benv["']?\s*:""")
 
 
 def change_beside(lock_file: Path, built: dict[str, Any], overrides: Mapping[str, object]) -> str | None:
-    """Compare a package with the specs beside it. This runs none of the code that they name.
+    """Say how the specs beside a package differ from the one that its lock holds, built with these overrides.
 
-    Args:
-        lock_file: The package's lock file.
-        built: The spec that it holds.
-        overrides: The values that the build was given.
-
-    Returns:
-        What has changed, in words. None if a spec says what was built, or none of that name is there.
+    None if a spec says what was built, or none of that name is there. This runs none of the code that they name.
     """
     if "name" in overrides:  # then any file could be its spec
         return None
@@ -37,6 +32,7 @@ def change_beside(lock_file: Path, built: dict[str, Any], overrides: Mapping[str
     candidates = [file for file in _files_in(folder) if _may_be_named(file, built["name"])]
     if not candidates:
         return None
+
     try:
         from envspec.frontend import document
         from envspec.spec.diagnostics import SpecError
@@ -46,6 +42,7 @@ def change_beside(lock_file: Path, built: dict[str, Any], overrides: Mapping[str
         locked = _meaning(document.from_data(built, lock_file, folder))
     except SpecError:  # binding the package reports this
         return None
+
     namesakes = [file for file in candidates if _name_in(file) == built["name"]]
     # A backup still says what was built, and must not speak for the file that is called as the spec is.
     own = [file for file in namesakes if file.stem == built["name"]]

@@ -10,15 +10,9 @@ from envspec.spec.variants import Variant
 
 
 def held_out_candidates(training: Variant, variant: Variant) -> list[Address]:
-    """Find the settings that may prove a variant's claim.
+    """Find the settings of a variant whose range may have nothing in common with training's.
 
-    Args:
-        training: The settings of training.
-        variant: The variant that makes the claim.
-
-    Returns:
-        The addresses whose range may have nothing in common with training's. Without any, only another opponent
-        can prove it.
+    Without any, only another opponent can prove its claim.
     """
     return [
         address
@@ -29,14 +23,6 @@ def held_out_candidates(training: Variant, variant: Variant) -> list[Address]:
 
 
 def not_held_out(variant: Variant, reason: str) -> Mistake:
-    """Describe a false claim.
-
-    Args:
-        variant: The variant that makes it.
-        reason: Why it is false.
-
-    Returns:
-        The mistake, at the variant's `held_out`.
-    """
+    """Describe a false claim, at the variant's `held_out`."""
     hint = "move a term wholly outside training's range, or remove the claim"
     return Mistake(Code.NOT_HELD_OUT, f"{variant.name} is not held out: {reason}", hint, (*variant.origin, "held_out"))

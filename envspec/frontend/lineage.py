@@ -25,33 +25,18 @@ BUILT_IN = ("default", "nominal")
 
 
 def training_variant(spec: Spec, findings: Findings) -> Variant:
-    """Let each section check its keys and declare its settings.
-
-    Args:
-        spec: The validated spec.
-        findings: Collects the mistakes.
-
-    Returns:
-        The settings of training.
-    """
-    training = Variant(
-        "train", ChainMap(), ChainMap(), spec.env.kwargs, spec.episode.length, spec.env.opponent, training=True
-    )
+    """Let each section check its keys, and declare the settings of training."""
+    env = spec.env
+    training = Variant("train", ChainMap(), ChainMap(), env.kwargs, spec.episode.length, env.opponent, training=True)
     for section in SECTIONS.values():
         section.declare(spec, training, findings)
     return training
 
 
 def derive_variants(spec: Spec, training: Variant, findings: Findings) -> dict[str, Variant]:
-    """Derive every eval variant from training.
+    """Derive every eval variant from training: the built-in ones, the other single ones, and then the sweeps' points.
 
-    Args:
-        spec: The validated spec.
-        training: What `training_variant` gave.
-        findings: Collects the mistakes. A variant with a faulty ancestor is left out.
-
-    Returns:
-        The variants by name: the built-in ones, the other single ones, and then the points of the sweeps.
+    A variant with a faulty ancestor is left out.
     """
     entries = dict.fromkeys(BUILT_IN, Evaluation.model_construct()) | spec.eval
     count = sum(math.prod(map(len, entry.sweep.values())) for entry in entries.values())
@@ -59,6 +44,7 @@ def derive_variants(spec: Spec, training: Variant, findings: Findings) -> dict[s
         message = f"the spec has more than {MAX_VARIANTS:,} variants, counting the points of its sweeps"
         findings.add(Mistake(Code.LIMIT, message, "sweep fewer values", ("eval",)))
         return {}
+
     ancestry = _Ancestry(spec, entries, training, findings)
     variants: dict[str, Variant] = {}
     for name, entry in sorted(entries.items(), key=lambda item: bool(item[1].sweep)):
@@ -83,15 +69,7 @@ class _Ancestry:
         self._made: dict[str, Variant | None] = {}
 
     def variant(self, name: str, descendants: tuple[str, ...] = ()) -> Variant | None:
-        """Make a variant, or look it up.
-
-        Args:
-            name: Its name.
-            descendants: The variants that are waiting for it, by which a cycle is found.
-
-        Returns:
-            The variant, or None if it or one of its ancestors is faulty.
-        """
+        """Make a variant once, or give None if it or an ancestor is faulty. `descendants` are waiting for it."""
         if name not in self._made:
             parent = None
             with self._findings.at("eval", name):
@@ -106,6 +84,7 @@ class _Ancestry:
             raise Mistake(Code.VARIANT_CHANGE, f"{name} cannot have `{key}`", "give this variant another name", (key,))
         if name == "default":
             return replace(self._training, training=False, split="test")
+
         parent = entry.extends
         path = ("extends",)
         if parent not in self._entries:
@@ -116,6 +95,7 @@ class _Ancestry:
             raise Mistake(Code.CYCLE, message, "let one of them extend default or nominal", path)
         if self._entries[parent].sweep and parent not in BUILT_IN:
             raise Mistake(Code.CONFLICT, f"{parent!r} is a sweep", "extend a single variant", path)
+
         found = self.variant(parent, line) if len(line) < MAX_DEPTH else None
         if len(line) >= MAX_DEPTH or (found and len(found.settings.maps) > MAX_DEPTH):
             message = f"more than {MAX_DEPTH} variants extend each other"
@@ -163,6 +143,7 @@ def _amended(parent: Variant, spec: Spec, changes: Changes, origin: KeyPath, fin
             variant.turn_off((key,))
         else:
             section.amend(spec, variant, getattr(changes, key), (*origin, key), findings)
+
     # For these, null stands for the default, and a null section for a null key.
     if changes.is_null("episode") or (changes.episode and "length" in changes.episode.model_fields_set):
         variant = replace(variant, length=changes.episode.length if changes.episode else None)

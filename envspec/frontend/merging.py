@@ -10,7 +10,7 @@ from envspec.sections.table import Spec
 from envspec.spec.axes import is_axis_key
 from envspec.spec.calibration import names_a_keyframe
 from envspec.spec.diagnostics import Code, Diagnostic, SpecError, diagnose
-from envspec.spec.distributions import FAMILIES
+from envspec.spec.families import FAMILIES
 from envspec.spec.nodes import INHERITED, KeyPath, Node
 
 
@@ -134,6 +134,13 @@ def _inherited_env(base: Node, new: Node) -> dict[str, Node]:
     old = base.plain()
     origins = ("id", "model", "factory")
     changed = {key for key in ("kind", *origins) if key in new.value and new.value[key].value != old.get(key)}
+
+    # A fragment that names no env has its keys for whichever one comes.
+    if old.get("kind") is None:
+        changed.discard("kind")
+    if all(old.get(key) is None for key in origins):
+        changed -= set(origins)
+
     dropped = {"kwargs"} if changed else set()
     if changed - {"kind"}:
         dropped |= set(origins)

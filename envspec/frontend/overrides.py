@@ -13,28 +13,17 @@ from envspec.frontend.places import is_distribution, is_keyword, keys_at
 from envspec.frontend.python_data import read_data
 from envspec.frontend.reader import MAX_DEPTH
 from envspec.sections.base.terms import TermSection
-from envspec.sections.randomize.model import RandomizeSection
-from envspec.sections.table import SECTIONS, Spec
+from envspec.sections.table import BARE_TERMS, SECTIONS, Spec
 from envspec.spec.axes import is_axis_key
 from envspec.spec.diagnostics import OVERRIDE, Code, SpecError, diagnose
-from envspec.spec.distributions import FAMILIES
+from envspec.spec.families import FAMILIES
 from envspec.spec.nodes import KeyPath, Node, Place
 
 _REMOVED = Node(None, Place("a removed entry"))  # it keeps its place until the end, so that no index shifts
 
 
 def read_overrides(overrides: Mapping[str, object]) -> dict[str, Node]:
-    """Read what a caller has given.
-
-    Args:
-        overrides: Values by their paths.
-
-    Returns:
-        The same as nodes, sorted, so that the order in which they were given never matters.
-
-    Raises:
-        SpecError: If a path is not text, or a value is not plain data.
-    """
+    """Make nodes of the values by path, sorted, so that the order in which they were given never matters."""
     if not isinstance(overrides, Mapping) or not all(isinstance(key, str) and key for key in overrides):
         message = "overrides map paths to values"
         hint = 'write them as in {"episode.length": 500}'
@@ -43,17 +32,9 @@ def read_overrides(overrides: Mapping[str, object]) -> dict[str, Node]:
 
 
 def with_overrides(root: Node, overrides: Mapping[str, Node]) -> Node:
-    """Merge overrides over a spec, as a file that extends it would. A path into a distribution keeps its other keys.
+    """Merge overrides over a spec as a file that extends it would, those with shorter paths first.
 
-    Args:
-        root: The spec, with all that it extends.
-        overrides: What `read_overrides` gave. Those with shorter paths are merged first.
-
-    Returns:
-        The new spec.
-
-    Raises:
-        SpecError: If a path leads to an entry of a list that is not there, or to `extends`.
+    A path into a distribution keeps its other keys.
     """
     reached: dict[KeyPath, str] = {}
     for key, value in sorted(overrides.items(), key=lambda item: item[0].count(".")):
@@ -61,9 +42,10 @@ def with_overrides(root: Node, overrides: Mapping[str, Node]) -> Node:
         if parts[0] == "extends" or len(parts) > MAX_DEPTH:
             hint = "load a file or a mapping that has another" if parts[0] == "extends" else "shorten it"
             raise SpecError([diagnose(Code.CONFLICT, value.place, f"{key:.60} cannot be overridden", hint)])
-        terms = root.child(RandomizeSection.key)
+
+        terms = root.child(BARE_TERMS)
         if parts[0] not in keys_at(Spec, ()) and terms and _next_key(terms, parts)[0] in _keys(terms):
-            parts = [RandomizeSection.key, *parts]
+            parts = [BARE_TERMS, *parts]
         root, path = _merged(root, (), parts, value)
         first = reached.setdefault(path, key)
         if first != key:
@@ -88,21 +70,19 @@ def _merged(node: Node, path: KeyPath, parts: list[str], value: Node) -> tuple[N
         index, rest = _next_index(node, path, parts, value.place)
         entry, full = _merged(node.value[index], (*path, index), rest, value)
         return node.replaced((index,), _REMOVED if not rest and value.value is None else entry), full
+
     key, *rest = _with_whole_sweep_key(path, _next_key(node, parts))
     child = node.child(key)
     is_term = len(path) == 1 and isinstance(SECTIONS.get(str(path[0])), TermSection) and value.value is not None
     if child and isinstance(child.value, dict | list) and (rest or is_term):
         child, full = _merged(child, (*path, key), rest, value)
         return node.replaced((key,), child), full
-    if (
-        child
-        and not rest
-        and is_distribution((*path, key))
-        and _is_by_axis(child)
-        and value.value is not None
-        and not _is_by_axis(value)
-    ):
-        value = Node(dict.fromkeys(child.value, value), value.place)  # as in a sweep, the term keeps its axes
+
+    # As in a sweep, one distribution goes to each of the axes that the term has.
+    is_one_draw = value.value is not None and not rest and not _is_by_axis(value)
+    if is_one_draw and child and _is_by_axis(child) and is_distribution((*path, key)):
+        value = Node(dict.fromkeys(child.value, value), value.place)
+
     full = (*path, key, *rest)
     for name in reversed([key, *rest]):
         value = Node({name: value._replace(key_place=value.place)}, value.place)
@@ -112,8 +92,10 @@ def _merged(node: Node, path: KeyPath, parts: list[str], value: Node) -> tuple[N
 def _with_whole_sweep_key(path: KeyPath, split: tuple[str, list[str]]) -> list[str]:
     """The keys of a sweep are dotted paths themselves, so all that follows `sweep` is one key."""
     keys = [split[0], *split[1]]
-    depth = next((depth for depth in range(len(keys)) if is_keyword((*path, *keys[:depth]), "sweep")), None)
-    return keys if depth is None else [*keys[:depth], ".".join(keys[depth:])]
+    for depth in range(len(keys)):
+        if is_keyword((*path, *keys[:depth]), "sweep"):
+            return [*keys[:depth], ".".join(keys[depth:])]
+    return keys
 
 
 def _is_by_axis(node: Node) -> bool:
@@ -125,8 +107,10 @@ def _completed(node: Node, path: KeyPath, parts: list[str], value: Node) -> list
     section = SECTIONS.get(str(path[0])) if len(path) == 2 else None
     if isinstance(section, TermSection):
         is_draw = not isinstance(value.value, dict) or any(k in FAMILIES or is_axis_key(k) for k in value.value)
-        if is_axis_key(parts[0]) if parts else is_draw:
-            return [*[each.key for each in section.term_type.OPERATIONS if each.key in _keys(node)][:1], *parts]
+        lacks_operation = is_axis_key(parts[0]) if parts else is_draw
+        if lacks_operation:
+            operations = [each.key for each in section.term_type.OPERATIONS if each.key in _keys(node)]
+            return [*operations[:1], *parts]
     if parts and is_keyword((*path, "terms"), "terms") and parts[0] not in keys_at(Spec, path) and node.child("terms"):
         return ["terms", *parts]
     return parts
@@ -147,7 +131,8 @@ def _split_off(names: list[str], parts: list[str]) -> tuple[str, list[str]]:
 
 
 def _next_index(node: Node, path: KeyPath, parts: list[str], place: Place) -> tuple[int, list[str]]:
-    names = [str(name.value) if (name := entry.child("name")) else "" for entry in node.value]
+    written = [entry.child("name") for entry in node.value]
+    names = [str(each.value) if each else "" for each in written]
     name, rest = _split_off(names, parts)
     if name and name in names:
         return names.index(name), rest

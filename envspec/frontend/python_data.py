@@ -10,18 +10,7 @@ from envspec.spec.nodes import KeyPath, Node, Place
 
 
 def read_data(data: object, place: Place) -> Node:
-    """Build the tree of some Python data, which is copied.
-
-    Args:
-        data: Mappings, lists, tuples, text, numbers and None. NumPy's arrays and numbers, and paths, are converted.
-        place: What diagnostics show in the place of a position in a file.
-
-    Returns:
-        The root of the tree.
-
-    Raises:
-        SpecError: If it holds anything else, or NaN, or is beyond a limit.
-    """
+    """Copy Python data into a tree with one place. NumPy's arrays and numbers, and paths, are converted."""
     counter = itertools.count(1)
 
     def refusal(code: Code, message: str, hint: str, path: KeyPath) -> SpecError:
@@ -31,13 +20,12 @@ def read_data(data: object, place: Place) -> Node:
         if next(counter) > MAX_NODES or len(path) >= MAX_DEPTH:
             message = f"this has more than {MAX_NODES:,} values, or is nested more than {MAX_DEPTH} deep"
             raise refusal(Code.LIMIT, message, "keep bulky data in a file that your env reads", path)
-        value = (
-            value.tolist()
-            if hasattr(value, "tolist")
-            else os.fspath(value)
-            if isinstance(value, os.PathLike)
-            else value
-        )
+
+        if hasattr(value, "tolist"):
+            value = value.tolist()
+        elif isinstance(value, os.PathLike):
+            value = os.fspath(value)
+
         if isinstance(value, Mapping):
             return Node({str(key): node(item, (*path, str(key))) for key, item in value.items()}, place)
         if isinstance(value, list | tuple):

@@ -11,15 +11,7 @@ _WIDEST_COUNTED = 32  # so many draws of two values each already make more tasks
 
 
 def check_tasks(spec: Spec, training: Variant) -> None:
-    """Check that `tasks` and the terms with `per: task` fit together.
-
-    Args:
-        spec: The validated spec.
-        training: The settings of training.
-
-    Raises:
-        Mistake: With a path within `tasks`.
-    """
+    """Check that `tasks` and the terms with `per: task` fit together. A `Mistake` has a path within `tasks`."""
     tasks = spec.tasks
     if not tasks:
         return
@@ -45,12 +37,7 @@ def check_tasks(spec: Spec, training: Variant) -> None:
 def require_enough_tasks(tasks: Tasks, draws: list[tuple[float, int]]) -> None:
     """Check that the terms can make as many different tasks as the spec asks for.
 
-    Args:
-        tasks: The spec's `tasks`.
-        draws: For each distribution, how many different values it gives, and how many times it is drawn for a task.
-
-    Raises:
-        Mistake: If they cannot.
+    `draws` says of each distribution how many different values it gives, and how often it is drawn for a task.
     """
     wanted = (tasks.train or 0) + (tasks.test or 0)
     possible = math.prod(min(size, wanted) ** min(width, _WIDEST_COUNTED) for size, width in draws)
@@ -60,14 +47,10 @@ def require_enough_tasks(tasks: Tasks, draws: list[tuple[float, int]]) -> None:
 
 
 def warn_of_constant_noise(variants: Iterable[Variant], findings: Findings) -> None:
-    """Warn of `noise: 0.1`, which reads like a standard deviation and is a constant.
-
-    Args:
-        variants: Training and every variant.
-        findings: Collects the warnings.
-    """
+    """Warn of `noise: 0.1`, which reads like a standard deviation and is a constant."""
     for setting in written_settings(variants):
-        if setting.type.is_noise and (value := setting.distribution.plain_number):
+        value = setting.distribution.plain_number if setting.type.is_noise else None
+        if value:
             is_swept = setting.origin[0] == "eval" and setting.origin[2:3] == ("sweep",)
             noise = "sweep `noise.normal.std`" if is_swept else f"write {{normal: {{std: {value:g}}}}}"
             hint = f"for random noise, {noise}; for an offset, use `bias` or {{uniform: [{value:g}, {value:g}]}}"

@@ -9,8 +9,7 @@ from envspec.errors import suggest
 from envspec.frontend.explain import explain
 from envspec.frontend.places import is_distribution, model_at
 from envspec.frontend.reader import MAX_DEPTH
-from envspec.sections.randomize.model import RandomizeSection
-from envspec.sections.table import SECTIONS, Changes, Evaluation, Spec
+from envspec.sections.table import BARE_TERMS, SECTIONS, Changes, Evaluation, Spec
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.distributions import Distribution
 from envspec.spec.fields import Model, dump, number, shown
@@ -20,14 +19,7 @@ from envspec.spec.variants import SweptValue, Variant
 
 
 class SweepStep(NamedTuple):
-    """One value on one axis of a sweep.
-
-    Attributes:
-        key: The axis, as the sweep writes it.
-        value: The value.
-        changes: What a variant would write to get it.
-        origin: Where the spec gives the value.
-    """
+    """One value on the axis `key` of a sweep, with what a variant would write to get it, and its place in the spec."""
 
     key: str
     value: SweptValue
@@ -53,17 +45,7 @@ class Swept(NamedTuple):
 
 
 def sweep_axes(base: Variant, entry: Evaluation, spec: Spec, findings: Findings) -> list[list[SweepStep]] | None:
-    """Read a sweep.
-
-    Args:
-        base: The variant that the sweep starts from.
-        entry: Its entry under `eval`.
-        spec: The validated spec.
-        findings: Collects the mistakes.
-
-    Returns:
-        The values of each axis, or None if an axis has a mistake.
-    """
+    """Read the values of each axis of a sweep that starts from `base`. None if an axis has a mistake."""
     axes: dict[Address, list[SweepStep]] = {}
     for key, values in entry.sweep.items():
         origin = (*base.origin, "sweep", key)
@@ -77,22 +59,10 @@ def sweep_axes(base: Variant, entry: Evaluation, spec: Spec, findings: Findings)
 
 
 def swept_by(key: str, base: Variant, spec: Spec) -> Swept:
-    """Find what a key of a sweep varies.
-
-    Args:
-        key: The key: a randomize term's name, or a dotted path.
-        base: The variant that the sweep starts from, or any of its points.
-        spec: The spec that has the sweep.
-
-    Returns:
-        The setting, and the parameter of it if the key goes that deep.
-
-    Raises:
-        Mistake: If the key names no term and no section.
-    """
-    path = (RandomizeSection.key, key) if (RandomizeSection.key, key) in base.terms else _split(key, base, spec)
+    """Find what a key of a sweep varies. `base` is the variant that the sweep starts from, or any of its points."""
+    path = (BARE_TERMS, key) if (BARE_TERMS, key) in base.terms else _split(key, base, spec)
     if len(path) == 1 or path[0] not in Changes.model_fields or len(path) > MAX_DEPTH:
-        terms = sorted(name for section, name in base.terms if section == RandomizeSection.key)
+        terms = sorted(name for section, name in base.terms if section == BARE_TERMS)
         hint = suggest(key, terms, "terms") + ". A path such as actions.delay works too"
         raise Mistake(Code.UNKNOWN_NAME, f"there is no term {key!r} to sweep", hint, on_key=True)
     if path[0] in SECTIONS:
@@ -103,14 +73,7 @@ def swept_by(key: str, base: Variant, spec: Spec) -> Swept:
 
 
 def value_label(value: SweptValue) -> str:
-    """Spell one of a sweep's values as the names of its points do.
-
-    Args:
-        value: The value.
-
-    Returns:
-        Its text. The values of one axis all have different texts, or the spec is refused.
-    """
+    """Spell a sweep's value as the names of its points do. Two values of an axis with one text are refused."""
     if isinstance(value, str):
         return one_line(value)
     return json.dumps(value) if value is None or isinstance(value, bool) else f"{value:g}"
@@ -128,14 +91,17 @@ def _step(key: str, swept: Swept, value: SweptValue, origin: KeyPath, base: Vari
     index = origin[-1]
     if isinstance(value, dict | list):
         raise Mistake(Code.WRONG_TYPE, f"a sweep takes single values, not {shown(value)}", "list numbers", (index,))
+
     written: object = value
     if swept.parameter:  # the distribution's other parameters stay
         family, parameter = swept.parameter
         setting = base.settings.get(swept.address)
         inherited = getattr(setting.distribution, family) if setting else None
-        written = {family: (dump(inherited) if isinstance(inherited, Model) else {}) | {parameter: value}}
+        others = dump(inherited) if isinstance(inherited, Model) else {}
+        written = {family: others | {parameter: value}}
     for name in reversed(swept.path):
         written = {name: written}
+
     try:
         changes = Changes.model_validate(written)
     except ValidationError as error:

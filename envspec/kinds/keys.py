@@ -51,7 +51,7 @@ Opponent = Annotated[str, AfterValidator(_as_opponent)]
 class Env(Model):
     """The env to build on: a registry `id`, a `model` file, or a `factory`."""
 
-    kind: KindName = doc("The library whose interface the env has; or `mujoco` for a task on a bare model.", ...)
+    kind: KindName = doc("The library whose interface the env has; or `mujoco` for a bare model.", ...)
     id: str | None = doc("A name in that library's registry.")
     factory: ImportPath | None = doc(
         'Instead of `id` or `model`: a "module:callable" that returns a new env; for mujoco, an MjSpec or an MjModel.'

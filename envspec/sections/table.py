@@ -86,6 +86,9 @@ SECTIONS: dict[str, Section[Any]] = {
 }
 """The sections by their keys, in the order in which they are bound and run."""
 
+BARE_TERMS = RandomizeSection.key
+"""The section whose terms a path may name by themselves, as `mass` does for `randomize.mass`."""
+
 
 class EnvChange(Model):
     """What a variant may change of the env."""

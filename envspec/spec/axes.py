@@ -7,12 +7,12 @@ from pydantic import ValidatorFunctionWrapHandler, WrapValidator
 
 from envspec.errors import listing
 from envspec.spec.diagnostics import Code, Mistake
-from envspec.spec.distributions import FAMILIES, Distribution
+from envspec.spec.distributions import Distribution
+from envspec.spec.families import FAMILIES
 
 XYZ = ("x", "y", "z")
 SPATIAL_AXES = (*XYZ, "roll", "pitch", "yaw")
 """The three linear and the three angular axes, in the order of a MuJoCo wrench."""
-
 
 _AXIS_KEYS = (*SPATIAL_AXES, *map(str, range(11)))  # the widest rows of a MuJoCo model have 11 columns
 
@@ -21,26 +21,12 @@ DrawsByAxis = dict[str, Distribution | None]
 
 
 def is_axis_key(key: object) -> bool:
-    """Tell the keys of a mapping from axes to distributions from all others.
-
-    Args:
-        key: A key of a mapping.
-
-    Returns:
-        Whether it is the name of an axis, or a column number.
-    """
+    """Whether a key is the name of an axis or a column number, as in a mapping from axes to distributions."""
     return key in _AXIS_KEYS
 
 
 def axis_of(key: str) -> str | int:
-    """Convert a key of such a mapping.
-
-    Args:
-        key: The key, which is always text.
-
-    Returns:
-        The axis as `axes` would list it.
-    """
+    """Convert a key of such a mapping, which is always text, to the axis as `axes` would list it."""
     return int(key) if key.isdigit() else key
 
 
@@ -50,8 +36,9 @@ def in_axis_order(keys: Iterable[str]) -> tuple[str, ...]:
 
 
 def _one_or_by_axis(value: object, validate: ValidatorFunctionWrapHandler) -> Distribution | DrawsByAxis:
-    if not (isinstance(value, dict) and any(map(is_axis_key, value))) or value.keys() & FAMILIES:
+    if not isinstance(value, dict) or value.keys() & FAMILIES or not any(map(is_axis_key, value)):
         return validate(value)
+
     for key in value:
         if not is_axis_key(key):
             hint = f"use {listing(SPATIAL_AXES)}, or column numbers"

@@ -21,14 +21,7 @@ SlotNumbers = float | tuple[float, ...] | dict[str, float]
 
 
 def names_a_keyframe(mapping: Mapping[str, object]) -> bool:
-    """Tell `{keyframe: NAME}` from a mapping of slots to numbers, in which a slot may well be named `keyframe`.
-
-    Args:
-        mapping: The value of an `offset`.
-
-    Returns:
-        Whether it is the first, or a misspelling of it.
-    """
+    """Tell `{keyframe: NAME}`, even misspelt, from numbers by slot, where a slot may well be named `keyframe`."""
     if "keyframe" in mapping:
         return not isinstance(mapping["keyframe"], int | float)
     return any(closest(key, ["keyframe"]) and isinstance(value, str) for key, value in mapping.items())
@@ -47,9 +40,9 @@ def _slot_numbers(value: object) -> SlotNumbers:
 
 
 def _offset(value: object) -> SlotNumbers | Keyframe:
-    return (
-        Keyframe.model_validate(value) if isinstance(value, dict) and names_a_keyframe(value) else _slot_numbers(value)
-    )
+    if isinstance(value, dict) and names_a_keyframe(value):
+        return Keyframe.model_validate(value)
+    return _slot_numbers(value)
 
 
 _AS_WRITTEN = float | list[float] | dict[str, float | None]  # null removes an inherited name

@@ -85,54 +85,29 @@ class Diagnostic:
 
 
 def diagnose(code: Code, place: Place, message: str, hint: str, path: KeyPath = ()) -> Diagnostic:
-    """Make a diagnostic for a known place in a file.
-
-    Args:
-        code: The kind of mistake.
-        place: The text to underline.
-        message: What is wrong.
-        hint: What to do about it.
-        path: The keys that lead to the value.
-
-    Returns:
-        The diagnostic, whose severity follows from its code.
-    """
+    """Make a diagnostic for a known place in a file. Its severity follows from its code."""
     severity: Literal["error", "warning"] = "warning" if code in _WARNINGS else "error"
     where = (place.file, place.line, place.column)
     return Diagnostic(*where, severity, code.value, dotted(path), message, hint, place.text, place.width)
 
 
 def draw(diagnostic: Diagnostic, paint: Callable[[str], str] = str) -> str:
-    """Format a diagnostic as a compiler would.
-
-    Args:
-        diagnostic: The error or warning.
-        paint: A function that colours the label and the underline. By default they stay plain.
-
-    Returns:
-        Lines with the place and the message, the underlined source if there is any, and the hint.
-    """
-    d = diagnostic
-    label = paint(f"{d.severity}[{d.code}]")
-    lines = [f"{d.file}:{d.line}:{d.column}: {label} " + printable(f"{d.path}: {d.message}" if d.path else d.message)]
-    if d._text.strip():
-        cut = max(0, d.column - _EXCERPT_WIDTH // 2) if len(d._text) > _EXCERPT_WIDTH else 0
-        text = printable(d._text[cut : cut + _EXCERPT_WIDTH])
-        indent = d.column - 1 - cut
-        underline = "^" * max(1, min(d._width, len(text) - indent))
-        lines += [f"{d.line:5} | {text}", f"      | {' ' * indent}{paint(underline)}"]
-    return "\n".join([*lines, f"      = hint: {printable(d.hint)}"])
+    """Format a diagnostic as a compiler would. `paint` colours the label and the underline."""
+    label = paint(f"{diagnostic.severity}[{diagnostic.code}]")
+    message = f"{diagnostic.path}: {diagnostic.message}" if diagnostic.path else diagnostic.message
+    lines = [f"{diagnostic.file}:{diagnostic.line}:{diagnostic.column}: {label} {printable(message)}"]
+    if diagnostic._text.strip():
+        # Of a long line, only the part around the column is shown.
+        cut = max(0, diagnostic.column - _EXCERPT_WIDTH // 2) if len(diagnostic._text) > _EXCERPT_WIDTH else 0
+        text = printable(diagnostic._text[cut : cut + _EXCERPT_WIDTH])
+        indent = diagnostic.column - 1 - cut
+        underline = "^" * max(1, min(diagnostic._width, len(text) - indent))
+        lines += [f"{diagnostic.line:5} | {text}", f"      | {' ' * indent}{paint(underline)}"]
+    return "\n".join([*lines, f"      = hint: {printable(diagnostic.hint)}"])
 
 
 def printable(text: str) -> str:
-    """Make text from a spec safe to print on a terminal.
-
-    Args:
-        text: Any text.
-
-    Returns:
-        The text with a space for each unprintable character, so that the columns stay where they were.
-    """
+    """Make text safe for a terminal. An unprintable character becomes a space, so the columns stay where they are."""
     return "".join(character if character.isprintable() else " " for character in text)
 
 
@@ -144,11 +119,6 @@ class SpecError(EnvspecError):
     """
 
     def __init__(self, diagnostics: Iterable[Diagnostic]) -> None:
-        """Gather diagnostics into one error.
-
-        Args:
-            diagnostics: The errors and warnings, in any order.
-        """
         self.diagnostics = sorted(diagnostics)
         super().__init__(self.diagnostics)
 
@@ -157,21 +127,19 @@ class SpecError(EnvspecError):
 
 
 class Mistake(EnvspecError):
-    """A problem with a spec that has no position in a file yet. Its attributes are its constructor's arguments."""
+    """A problem with a spec that has no position in a file yet.
+
+    Attributes:
+        message: What is wrong.
+        hint: What to do about it.
+        path: The keys that lead to the value, from the place in the spec where the mistake will be caught.
+        on_key: Whether to underline the key instead of its value.
+        span: The part of the value's text to underline, or None for all of it.
+    """
 
     def __init__(
         self, code: Code, message: str, hint: str, path: KeyPath = (), on_key: bool = False, span: Span | None = None
     ) -> None:
-        """Describe the problem.
-
-        Args:
-            code: The kind of mistake.
-            message: What is wrong.
-            hint: What to do about it.
-            path: The keys that lead to the value, from the place in the spec where the mistake will be caught.
-            on_key: Whether to underline the key instead of its value.
-            span: The part of the value's text to underline, or None for all of it.
-        """
         super().__init__(code, message, hint, path, on_key, span)
         self.code = code
         self.message = message
@@ -181,14 +149,7 @@ class Mistake(EnvspecError):
         self.span = span
 
     def at(self, *path: str | int) -> Mistake:
-        """Move the mistake to another path.
-
-        Args:
-            *path: The keys that replace its path.
-
-        Returns:
-            A new mistake that is otherwise the same.
-        """
+        """Make the same mistake with another path."""
         return Mistake(self.code, self.message, self.hint, path, self.on_key, self.span)
 
     def __str__(self) -> str:
@@ -196,20 +157,12 @@ class Mistake(EnvspecError):
 
 
 class Findings:
-    """Gathers the diagnostics of one spec, at most one of a kind for each place.
+    """Gathers the diagnostics of the spec `root`, at most one of a kind for each place.
 
-    Attributes:
-        root: The spec's tree of nodes, in which the mistakes' paths are looked up.
+    `earlier` are known already. `overrides` are named in the hints, as they may cause mistakes elsewhere.
     """
 
     def __init__(self, root: Node, earlier: Iterable[Diagnostic] = (), overrides: Iterable[str] = ()) -> None:
-        """Start a collection.
-
-        Args:
-            root: The spec's tree of nodes.
-            earlier: The diagnostics that are known already, such as the reader's.
-            overrides: The paths that the caller has overridden. They may be the cause of a mistake elsewhere.
-        """
         self.root = root
         self._overrides = list(overrides)
         self._found: dict[tuple[str, int, int, str, str], Diagnostic] = {}
@@ -217,17 +170,13 @@ class Findings:
             self._keep(diagnostic)
 
     def add(self, mistake: Mistake, under: KeyPath = ()) -> None:
-        """Record a mistake at the deepest part of its path that the spec has.
-
-        Args:
-            mistake: The mistake.
-            under: The keys that lead from the root to where the mistake's own path begins.
-        """
+        """Record a mistake, whose path begins at `under`, at the deepest part of that path that the spec has."""
         node, path = self.root.descend((*under, *mistake.path))
         spans_lines = isinstance(node.value, dict | list) and node.key_place and node.key_place.line != node.place.line
         place = node.key_place if node.key_place and (mistake.on_key or spans_lines) else node.place
         if mistake.span and isinstance(node.value, str):
             place = node.place.within(node.value, *mistake.span)
+
         hint = mistake.hint
         if node.value == INHERITED and isinstance(path[-1], int) and f"`{INHERITED}`" not in mistake.message:
             hint += f" (`{INHERITED}` works only in a list of named entries, such as a group's terms)"
@@ -237,11 +186,7 @@ class Findings:
 
     @contextmanager
     def at(self, *path: str | int) -> Iterator[None]:
-        """Catch and record a `Mistake` that a block raises, so that the checks after the block still run.
-
-        Args:
-            *path: The keys that lead from the root to the part of the spec that the block checks.
-        """
+        """Catch and record a `Mistake` of a block that checks `path`, so that the checks after it still run."""
         try:
             yield
         except Mistake as mistake:
@@ -256,11 +201,7 @@ class Findings:
         )
 
     def raise_errors(self) -> None:
-        """Stop if any error has been recorded. Warnings alone do not stop anything.
-
-        Raises:
-            SpecError: With all the diagnostics, warnings included.
-        """
+        """Raise a `SpecError` with all the diagnostics, unless there are only warnings."""
         if any(diagnostic.severity == "error" for diagnostic in self._found.values()):
             raise SpecError(self.diagnostics)
 

@@ -51,25 +51,11 @@ class DrawnTerm(Model):
         return self.axes or tuple(map(axis_of, self.own_axes)) or None
 
     def axis_path(self, index: int) -> KeyPath:
-        """Find where the term names one of its axes.
-
-        Args:
-            index: The axis's position in `chosen_axes`.
-
-        Returns:
-            The keys that lead there, within the term.
-        """
+        """Find the keys within the term that name the axis at this position of `chosen_axes`."""
         return (self.operation, self.own_axes[index]) if self.own_axes else ("axes", index)
 
     def check_axes(self, known: Sequence[str | int]) -> None:
-        """Check the axes that the term names.
-
-        Args:
-            known: The axes that it can have.
-
-        Raises:
-            Mistake: At the first that is not known.
-        """
+        """Raise a `Mistake` at the first axis that the term names and cannot have."""
         for index, axis in enumerate(self.chosen_axes or ()):
             if axis not in known:
                 hint = f"use {listing(known)}"
@@ -78,6 +64,5 @@ class DrawnTerm(Model):
     def structure(self) -> dict[str, object]:
         """Return the term's operation and its keys other than distributions. Equal terms compile to the same code."""
         drawn_keys = [setting_type.key for setting_type in (*self.OPERATIONS, *self.TIMING)]
-        return {key: value for key, value in dump(self).items() if key not in drawn_keys} | {
-            "": [self.operation, *self.own_axes]
-        }
+        fixed = {key: value for key, value in dump(self).items() if key not in drawn_keys}
+        return fixed | {"": [self.operation, *self.own_axes]}

@@ -36,36 +36,15 @@ class Model(BaseModel):
         return {key: value for key, value in data.items() if value is not None or key not in never_null}
 
     def given(self, *names: str) -> list[str]:
-        """Find out which of some keys have a value.
-
-        Args:
-            *names: Names of fields.
-
-        Returns:
-            Those that are neither left out nor null.
-        """
+        """List those of some fields that are neither left out nor null."""
         return [name for name in names if getattr(self, name) is not None]
 
     def is_null(self, name: str) -> bool:
-        """Tell a key that a variant turns off from one that it leaves out.
-
-        Args:
-            name: The name of a field.
-
-        Returns:
-            Whether the spec writes the key, with the value null.
-        """
+        """Whether the spec writes the key with the value null, as a variant does to turn it off."""
         return name in self.model_fields_set and getattr(self, name) is None
 
     def require_one_of(self, *names: str) -> None:
-        """Check keys that exclude each other.
-
-        Args:
-            *names: Names of fields.
-
-        Raises:
-            Mistake: Unless exactly one of them has a value.
-        """
+        """Raise a `Mistake` unless exactly one of some fields has a value."""
         given = self.given(*names)
         choices = ", ".join(names)
         if not given:
@@ -76,43 +55,21 @@ class Model(BaseModel):
 
 
 def doc(description: str, default: object = None, *, alias: str | None = None, le: float | None = None) -> Any:
-    """Declare a key.
+    """Declare a key, with what the schema and the manual say of it. A default of `...` makes it required.
 
-    Args:
-        description: What the schema and the manual say of it.
-        default: Its value when it is left out, or `...` if it is required.
-        alias: The key as a spec writes it, if that is a keyword of Python's.
-        le: The largest value that it may have.
-
-    Returns:
-        The Pydantic field.
+    `alias` is the key as a spec writes it, if that is a keyword of Python's. `le` is its largest value.
     """
     return Field(default, description=description, alias=alias, le=le)
 
 
 def section(description: str, model: type[Model]) -> Any:
-    """Declare a key whose value is a mapping that may be left out.
-
-    Args:
-        description: What the schema and the manual say of it.
-        model: The mapping's model, whose defaults all apply if it is left out.
-
-    Returns:
-        The Pydantic field.
-    """
+    """Declare a key whose value is a mapping. If it is left out, all of the model's defaults apply."""
     # A factory, because pydantic before 2.14 cannot put a default of a model that is not yet built into a schema.
     return Field(default_factory=model.model_construct, description=description)
 
 
 def dump(model: Model) -> dict[str, Any]:
-    """Turn a validated mapping back into plain data.
-
-    Args:
-        model: The mapping.
-
-    Returns:
-        The keys that the spec gave, sorted, with each value in one spelling: a shorthand comes out in full.
-    """
+    """Turn a validated mapping back into plain data: the keys that the spec gave, sorted, with shorthands in full."""
     fields = type(model).model_fields
     return {fields[name].alias or name: _plain(getattr(model, name)) for name in sorted(model.model_fields_set)}
 
@@ -126,14 +83,7 @@ def _plain(value: object) -> object:
 
 
 def shown(value: object) -> str:
-    """Put a value of a spec into words, for a message.
-
-    Args:
-        value: Plain data.
-
-    Returns:
-        A few words, in YAML's terms.
-    """
+    """Put a value of a spec into a few words for a message, in YAML's terms."""
     if isinstance(value, dict | list):
         return "a mapping" if isinstance(value, dict) else "a list"
     if value is None or isinstance(value, bool):
@@ -142,17 +92,7 @@ def shown(value: object) -> str:
 
 
 def bound(value: object) -> float:
-    """Read an end of a range, which may be infinite.
-
-    Args:
-        value: A number, or a number in quotes.
-
-    Returns:
-        The number.
-
-    Raises:
-        Mistake: If it is anything else, or NaN.
-    """
+    """Read an end of a range, which may be infinite. Like every number, it may be in quotes."""
     parsed = resolve(value.strip()) if isinstance(value, str) else value
     if isinstance(parsed, bool) or not isinstance(parsed, int | float):
         has_comma = isinstance(value, str) and re.fullmatch(r"[-+]?\d+,\d+", value)
@@ -164,34 +104,15 @@ def bound(value: object) -> float:
 
 
 def number(value: object) -> float:
-    """Read a finite number.
-
-    Args:
-        value: A number, or a number in quotes.
-
-    Returns:
-        The number.
-
-    Raises:
-        Mistake: If it is anything else, or too large for float32.
-    """
-    if abs(result := bound(value)) > _LARGEST:
+    """Read a number that is finite in float32."""
+    result = bound(value)
+    if abs(result) > _LARGEST:
         raise Mistake(Code.BAD_VALUE, f"{result:g} is too large", f"write a finite number, at most {_LARGEST:g}")
     return result
 
 
 def whole(value: object) -> int:
-    """Read a whole number.
-
-    Args:
-        value: A number such as 3 or 1e3, or one in quotes.
-
-    Returns:
-        The number.
-
-    Raises:
-        Mistake: If it is anything else, or too large for int32.
-    """
+    """Read a whole number that fits int32, such as 3 or 1e3."""
     result = number(value)
     if not result.is_integer() or abs(result) >= 2**31:
         raise Mistake(Code.BAD_VALUE, f"expected a whole number below 2^31, found {result:g}", "write one such as 3")
@@ -199,52 +120,21 @@ def whole(value: object) -> int:
 
 
 def flag(value: object) -> bool:
-    """Read a flag.
-
-    Args:
-        value: A boolean, or a word such as yes or off.
-
-    Returns:
-        Its truth.
-
-    Raises:
-        Mistake: If it is anything else.
-    """
+    """Read a boolean, or a word such as yes or off."""
     if not isinstance(value, bool | str) or str(value).lower() not in FLAG_WORDS:
         raise Mistake(Code.WRONG_TYPE, f"expected a flag, found {shown(value)}", "write true or false")
     return FLAG_WORDS[str(value).lower()]
 
 
 def switch(value: object) -> object:
-    """Read a key that takes a mapping of options, or a flag.
-
-    Args:
-        value: What the spec gives.
-
-    Returns:
-        The mapping; an empty one for true, so that all its defaults apply; and None for false.
-
-    Raises:
-        Mistake: If it is neither.
-    """
+    """Read a key that takes options or a flag. True gives an empty mapping, for all the defaults, and false None."""
     if value is None or isinstance(value, dict):
         return value
     return {} if flag(value) else None
 
 
 def each(read: Callable[[object], Item], values: list[object]) -> tuple[Item, ...]:
-    """Read the entries of a list.
-
-    Args:
-        read: Reads one entry.
-        values: The list.
-
-    Returns:
-        What `read` gave for each.
-
-    Raises:
-        Mistake: The first that `read` raises, at that entry's index.
-    """
+    """Read the entries of a list. The first `Mistake` is raised at its entry's index."""
     results = []
     for index, value in enumerate(values):
         try:
@@ -255,23 +145,13 @@ def each(read: Callable[[object], Item], values: list[object]) -> tuple[Item, ..
 
 
 def read_interval(read_end: Callable[[object], float], value: object) -> tuple[float, float]:
-    """Read a range that is written as [low, high].
-
-    Args:
-        read_end: Reads one of its ends.
-        value: What the spec gives.
-
-    Returns:
-        The two ends.
-
-    Raises:
-        Mistake: If it is not two numbers in order.
-    """
+    """Read a range that is written as [low, high]."""
     if not isinstance(value, list) or len(value) != 2:
         count = f"{len(value)} values" if isinstance(value, list) else shown(value)
         may_have_commas = isinstance(value, list) and len(value) in (3, 4)
         hint = f"write [low, high], and {DECIMAL_POINT}" if may_have_commas else "write [low, high]"
         raise Mistake(Code.WRONG_TYPE, f"expected two numbers, found {count}", hint)
+
     low, high = each(read_end, value)
     if low > high:
         raise Mistake(Code.BAD_VALUE, f"the low end {low:g} is above the high end", f"write [{high:g}, {low:g}]")
@@ -281,14 +161,7 @@ def read_interval(read_end: Callable[[object], float], value: object) -> tuple[f
 
 
 def interval(read_end: Callable[[object], float]) -> PlainValidator:
-    """Make the validator of a key that takes [low, high].
-
-    Args:
-        read_end: Reads one of the ends.
-
-    Returns:
-        The validator, for use in `Annotated`.
-    """
+    """Make the validator of a key that takes [low, high], for use in `Annotated`."""
     return PlainValidator(lambda value: read_interval(read_end, value), json_schema_input_type=tuple[float, float])
 
 

@@ -7,7 +7,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 # An anchor, a tag, and then an opening quote or the header of a block.
@@ -23,14 +23,9 @@ Address = tuple[str, ...]
 
 
 class Place(NamedTuple):
-    """A stretch of text in a file.
+    """A stretch of text in a file, with its line and column counted from 1.
 
-    Attributes:
-        file: The file's name, as diagnostics show it.
-        line: The line on which it starts, counted from 1.
-        column: The column in which it starts, counted from 1.
-        width: How many characters to underline.
-        lines: All the lines of the file, shared by all of its places. It is empty if there is no text to show.
+    `lines` are all those of the file, and are shared by its places. There are none if there is no text to show.
     """
 
     file: str
@@ -45,48 +40,38 @@ class Place(NamedTuple):
         return self.lines[self.line - 1] if self.line <= len(self.lines) else ""
 
     def within(self, value: str, start: int, end: int) -> Place:
-        """Find some characters of a text value, which the file may have quoted, or folded over several lines.
+        """Find `value[start:end]` of the text that was read here, which the file may quote or fold over several lines.
 
-        Args:
-            value: The text that was read from this place.
-            start: The position of the first of the characters in it.
-            end: The position after the last.
-
-        Returns:
-            Their place; or this one, if the file spells them with escapes. Without a file, the value is shown itself.
+        If the file spells it with escapes, this place will do. Without a file, the value is shown itself.
         """
         if not self.lines:
             return Place(self.file, 1, start + 1, end - start, [value])
-        first = self.text[self.column - 1 :]
-        skipped = _BEFORE_A_VALUE.match(first)
-        written = (
-            (number, column, character)
-            for number in range(self.line, len(self.lines) + 1)
-            for column, character in enumerate(self.lines[number - 1], 1)
-            if not character.isspace()
-            and (number > self.line or column >= self.column + (skipped.end() if skipped else 0))
-        )
         wanted = [(position, character) for position, character in enumerate(value[:end]) if not character.isspace()]
         found = []
-        for (position, character), (line, column, spelt) in zip(wanted, written, strict=False):
+        for (position, character), (line, column, spelt) in zip(wanted, self._characters(), strict=False):
             if character != spelt:
                 break
             if position >= start:
                 found.append((line, column))
         if not found:
             return self
+
         line, column = found[0]
-        return Place(self.file, line, column, max(c for n, c in found if n == line) - column + 1, self.lines)
+        last_column = max(other for number, other in found if number == line)
+        return Place(self.file, line, column, last_column - column + 1, self.lines)
+
+    def _characters(self) -> Iterator[tuple[int, int, str]]:
+        """The line and the column of each character but spaces, from the start of the value itself."""
+        skipped = _BEFORE_A_VALUE.match(self.text[self.column - 1 :])
+        start = self.column + (skipped.end() if skipped else 0)
+        for number in range(self.line, len(self.lines) + 1):
+            for column, character in enumerate(self.lines[number - 1], 1):
+                if not character.isspace() and (number > self.line or column >= start):
+                    yield number, column, character
 
 
 class Node(NamedTuple):
-    """One value of a spec, with its position.
-
-    Attributes:
-        value: A scalar, a list of nodes, or a dict from text to nodes.
-        place: Where the value was written.
-        key_place: Where its key was written, or None if it has no key in a file.
-    """
+    """One value of a spec: a scalar, or a list or dict of nodes. It knows where it was written, and its key if any."""
 
     value: Any
     place: Place
@@ -94,15 +79,7 @@ class Node(NamedTuple):
 
     @classmethod
     def of(cls, data: object, place: Place) -> Node:
-        """Build a tree from data that was not read from YAML, such as the spec in a lock file.
-
-        Args:
-            data: Dicts, lists and scalars.
-            place: The place to give to every node.
-
-        Returns:
-            The root of the tree.
-        """
+        """Build a tree with one place for all its nodes, from data that was not read from YAML, as in a lock file."""
         if isinstance(data, dict):
             return cls({key: cls.of(item, place) for key, item in data.items()}, place)
         if isinstance(data, list):
@@ -110,11 +87,7 @@ class Node(NamedTuple):
         return cls(data, place)
 
     def plain(self) -> Any:
-        """Strip the positions from the tree.
-
-        Returns:
-            Dicts, lists and scalars. Keys come out sorted, so that nothing downstream can depend on their order.
-        """
+        """Strip the positions. Keys come out sorted, so that nothing downstream can depend on their order."""
         if isinstance(self.value, dict):
             return {key: self.value[key].plain() for key in sorted(self.value)}
         if isinstance(self.value, list):
@@ -122,14 +95,7 @@ class Node(NamedTuple):
         return self.value
 
     def child(self, key: str | int) -> Node | None:
-        """Look one level down.
-
-        Args:
-            key: A key of a mapping, or an index of a list.
-
-        Returns:
-            The node there, or None if there is none.
-        """
+        """Find the node at a key of a mapping, or at an index of a list."""
         if isinstance(self.value, dict):
             return self.value.get(key)
         if isinstance(self.value, list) and isinstance(key, int) and key < len(self.value):
@@ -137,14 +103,7 @@ class Node(NamedTuple):
         return None
 
     def descend(self, path: KeyPath) -> tuple[Node, KeyPath]:
-        """Follow a path as far as it exists.
-
-        Args:
-            path: Keys and indices, starting from this node.
-
-        Returns:
-            The deepest node that was reached, and the part of the path that leads to it.
-        """
+        """Follow a path as far as it exists, and give the node there with the part of the path that leads to it."""
         node = self
         for depth, key in enumerate(path):
             child = node.child(key)
@@ -154,15 +113,7 @@ class Node(NamedTuple):
         return node, path
 
     def replaced(self, path: KeyPath, new: Node | None) -> Node:
-        """Copy the tree with one node changed.
-
-        Args:
-            path: The keys that lead to the node. There must be at least one, and all but the last must exist.
-            new: The node to put there, or None to remove the key from its mapping.
-
-        Returns:
-            The new tree, which shares its unchanged parts with this one.
-        """
+        """Copy the tree with one node changed, or with None its key removed. All keys but the last must exist."""
         key = path[0]
         children = self.value.copy()
         if len(path) > 1:
@@ -175,12 +126,5 @@ class Node(NamedTuple):
 
 
 def dotted(path: KeyPath) -> str:
-    """Write a path as messages show it.
-
-    Args:
-        path: Keys and indices.
-
-    Returns:
-        Text such as "observations.policy.terms[0]".
-    """
+    """Write a path as messages show it, such as "observations.policy.terms[0]"."""
     return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path).removeprefix(".")

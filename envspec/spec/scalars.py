@@ -24,14 +24,7 @@ FLAG_WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False
 
 
 def resolve(text: str) -> bool | int | float | str | None:
-    """Read a scalar that has neither quotes nor a tag.
-
-    Args:
-        text: The scalar as it was written.
-
-    Returns:
-        The null, boolean or number that it spells, or else the text itself.
-    """
+    """Read a scalar without quotes or a tag: the null, boolean or number that it spells, or else the text itself."""
     if text in _WORDS:
         return _WORDS[text]
     if _INTEGER.fullmatch(text):
@@ -42,18 +35,7 @@ def resolve(text: str) -> bool | int | float | str | None:
 
 
 def resolve_as(tag: str, text: str) -> bool | int | float | str | None:
-    """Read a scalar that has one of YAML's core tags.
-
-    Args:
-        tag: The tag's short name, such as `float`.
-        text: The scalar as it was written, without quotes.
-
-    Returns:
-        The value, in the tag's type.
-
-    Raises:
-        ValueError: If the text is not a value of that type.
-    """
+    """Read a scalar with a core tag, such as `float`. Raises `ValueError` if the text is not of that type."""
     if tag == "str":
         return text
     value = float(text) if tag == "float" and _FLOAT.fullmatch(text) else resolve(text)
@@ -63,14 +45,7 @@ def resolve_as(tag: str, text: str) -> bool | int | float | str | None:
 
 
 def one_line(text: str) -> str:
-    """Make text fit to label a row or an axis.
-
-    Args:
-        text: Any text, such as a policy's name.
-
-    Returns:
-        The text with its control characters and line breaks written as Python escapes.
-    """
+    """Write control characters and line breaks as Python escapes, so that text can label a row or an axis."""
     if text.isprintable():
         return text
     return "".join(ascii(c)[1:-1] if unicodedata.category(c) in _CONTROL_CATEGORIES else c for c in text)

@@ -14,7 +14,6 @@ class SettingType:
     """One key of a section whose value is a distribution, such as a sensor's `noise`.
 
     Attributes:
-        key: The key as a spec writes it.
         per: How often a new value is drawn.
         neutral: The value that changes nothing, which is drawn while the setting is off. It is None where that is the
             env's own value, which only the env can tell.
@@ -24,8 +23,6 @@ class SettingType:
         is_chance: Whether it is the probability of an event. Its stage then gets that probability plus a uniform
             number, and the event happens where the sum reaches one.
         each_slot: Whether each slot of an observation term or of the action has a draw of its own.
-        least: The lowest value that it can have.
-        most: The highest.
         counts_steps: Whether it is a whole number of steps.
     """
 
@@ -41,12 +38,5 @@ class SettingType:
     counts_steps: bool = False
 
     def at(self, owner: Address) -> Address:
-        """Make the address of one such setting.
-
-        Args:
-            owner: The address of a section, or of one of its terms.
-
-        Returns:
-            The setting's address.
-        """
+        """Make the address of one such setting, within a section or one of its terms."""
         return (*owner, self.key)

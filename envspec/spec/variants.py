@@ -12,7 +12,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Generic, Literal, NamedTuple, TypeVar
 
-from envspec.spec.distributions import Distribution, Range
+from envspec.spec.distributions import Distribution
+from envspec.spec.families import Range
 from envspec.spec.fields import Model
 from envspec.spec.nodes import Address, KeyPath
 from envspec.spec.settings import SettingType
@@ -31,7 +32,6 @@ class Setting(NamedTuple):
         distribution: What is drawn while the setting is on.
         origin: Where the spec gives the distribution, for diagnostics.
         on: False if the variant has turned it off. It keeps its distribution, so a child can turn it on again.
-        type: What its section declares of it.
     """
 
     distribution: Distribution
@@ -60,11 +60,8 @@ class Variant:
         name: The variant's name, or "train".
         settings: Every distribution by its address. The first layer is the variant's own, and the last is training's.
         terms: Every term by its section and its name, also if it is off. It is None for a term that has a mistake.
-        kwargs: The arguments for the env.
         length: The time limit that the spec gives, or None for the env's own.
-        opponent: The value of `env.opponent`.
         split: Whose tasks it uses.
-        training: Whether this is training.
         held_out: Whether the spec claims that it lies outside training's ranges.
         origin: Where the spec declares it.
         point: For a point of a sweep, its value on each of the sweep's axes.
@@ -88,41 +85,19 @@ class Variant:
         return str(self.origin[1]) if self.point else None
 
     def distribution(self, address: Address) -> Distribution | None:
-        """Look up what a setting draws.
-
-        Args:
-            address: The setting.
-
-        Returns:
-            Its distribution, or None if it is off or the variant does not have it.
-        """
+        """Look up what a setting draws. None if it is off, or the variant does not have it."""
         setting = self.settings.get(address)
         return setting.distribution if setting and setting.on else None
 
     def range(self, address: Address, neutral: float | None = 0.0) -> Range | None:
-        """Find the values that a setting can take.
-
-        Args:
-            address: The setting.
-            neutral: What it gives while it is off, or None if only the env can tell.
-
-        Returns:
-            The lowest and the highest value, or None if they are not known.
-        """
+        """Find a setting's range. While it is off it gives `neutral`, which is None if only the env can tell."""
         distribution = self.distribution(address)
         if distribution:
             return distribution.range
         return None if neutral is None else (neutral, neutral)
 
     def term_at(self, address: Address) -> DrawnTerm | None:
-        """Find the term that a setting belongs to.
-
-        Args:
-            address: The setting.
-
-        Returns:
-            The term as it was declared, or None if the setting's section has no such terms.
-        """
+        """Find the term that a setting belongs to, as it was declared. None if its section has no such terms."""
         declared = self.terms.get(address[:2])
         return declared.term if declared else None
 
@@ -147,38 +122,24 @@ class Variant:
         return replace(self, settings=self.settings.new_child(), terms=self.terms.new_child())
 
     def with_distribution(self, address: Address, distribution: Distribution) -> Variant:
-        """Turn one setting on, with another distribution.
-
-        Args:
-            address: The setting.
-            distribution: What it is to draw.
-
-        Returns:
-            A child of this variant.
-        """
+        """Make a child in which one setting is on, with another distribution."""
         child = self.child()
         child.settings[address] = self.settings[address]._replace(distribution=distribution, on=True)
         return child
 
     def turn_off(self, prefix: Address) -> None:
-        """Turn off some of the settings.
-
-        Args:
-            prefix: The address of one setting, of a term or of a section.
-        """
-        chosen = [prefix] if prefix in self.settings else [a for a in self.settings if a[: len(prefix)] == prefix]
+        """Turn off one setting, or all those of a term or a section."""
+        chosen = [prefix]
+        if prefix not in self.settings:
+            chosen = [address for address in self.settings if address[: len(prefix)] == prefix]
         for address in chosen:
             if not self.settings[address].type.is_timing:
                 self.settings[address] = self.settings[address]._replace(on=False)
 
     def take_settings(self, owner: Address, given: Model, types: Iterable[SettingType], origin: KeyPath) -> None:
-        """Copy the distributions of one mapping of the spec into the settings. A null turns its setting off.
+        """Copy the distributions of a mapping at `origin` in the spec into the settings under `owner`.
 
-        Args:
-            owner: The address under which the settings go.
-            given: The mapping, such as an observation term.
-            types: The settings that it can have. A plain number among them becomes a constant.
-            origin: The mapping's place in the spec.
+        A plain number becomes a constant, and a null turns its setting off.
         """
         for setting_type in types:
             value = getattr(given, setting_type.key)
@@ -195,42 +156,20 @@ def _addresses_in(layers: Iterable[Iterable[Address]]) -> list[Address]:
 
 
 def written_settings(variants: Iterable[Variant]) -> Iterator[Setting]:
-    """Go through what a spec has written, without visiting a layer again for each variant that inherits it.
-
-    Args:
-        variants: Any variants of one spec.
-
-    Yields:
-        Each setting of each of their layers.
-    """
-    for layer in {id(layer): layer for variant in variants for layer in variant.settings.maps}.values():
+    """Go through the settings that a spec has written, and visit no layer again for a variant that inherits it."""
+    layers = {id(layer): layer for variant in variants for layer in variant.settings.maps}
+    for layer in layers.values():
         yield from layer.values()
 
 
 def arguments_origin(variant: Variant, key: str = "kwargs") -> KeyPath:
-    """Find where the spec gives a variant its own `env.kwargs`, or another key of `env`.
-
-    Args:
-        variant: A variant whose arguments differ from training's.
-        key: The key of `env`.
-
-    Returns:
-        The place of its arguments, or of the axis of its sweep that varies them.
-    """
+    """Find where the spec gives a variant its own value for a key of `env`, which may be an axis of its sweep."""
     swept = [path for path in variant.point if path == "env" or path.startswith(f"env.{key}")]
     return (*variant.origin, "sweep", swept[0]) if swept else (*variant.origin, "env", key)
 
 
 def differences(old: Variant, new: Variant) -> dict[str, tuple[str, str]]:
-    """Compare two variants, for `show` and the report.
-
-    Args:
-        old: The variant to compare with, usually training.
-        new: The other variant.
-
-    Returns:
-        For each value that differs, by its dotted path, the old and the new value as text.
-    """
+    """Give the old and the new text of each value that differs, by its dotted path, for `show` and the report."""
 
     def texts(variant: Variant) -> dict[str, str]:
         drawn = {".".join(address): str(s.distribution) for address, s in variant.settings.items() if s.on}

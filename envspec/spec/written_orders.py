@@ -16,13 +16,7 @@ _SOURCES_BY_AXIS = {"randomize": "param", "pushes": "push"}
 
 
 class Misordered(NamedTuple):
-    """One such mapping.
-
-    Attributes:
-        path: Its place in the spec.
-        written: Its keys as they are written.
-        real: Its keys in the order of the vector.
-    """
+    """One such mapping: its place in the spec, and its keys as they are written and as the vector has them."""
 
     path: KeyPath
     written: tuple[str, ...]

@@ -109,6 +109,17 @@ def test_a_later_parent_does_not_undo_an_earlier_one_and_both_may_remove_a_key(w
     assert envspec.load(spec).layout.fingerprint == envspec.load(flat).layout.fingerprint
 
 
+@pytest.mark.parametrize("parents", ["[task.yaml, robot.yaml]", "[robot.yaml, task.yaml]"])
+def test_a_fragments_keys_under_env_are_kept_for_the_env_that_another_file_names(write, parents):
+    spec = write({
+        "task.yaml": "env: {reward: {alive: 1}, kwargs: {size: 2}}",
+        "robot.yaml": "version: 1\nname: x\nenv: {kind: mujoco, factory: 'a:b'}",
+        "spec.yaml": f"extends: {parents}",
+    })  # fmt: skip
+    env = document.read(spec).spec.env
+    assert (list(env.reward), env.kwargs) == (["alive"], {"size": 2})
+
+
 def test_a_null_that_removes_nothing_is_still_refused_in_a_later_parent(write):
     spec = write({"base.yaml": BASE, "b.yaml": "randomize: {typo: null}", "spec.yaml": "extends: [base.yaml, b.yaml]"})
     assert place(only_diagnostic(lambda: document.read(spec))) == ("wrong-type", "b.yaml", "randomize.typo")

@@ -23,11 +23,10 @@ class Section(Generic[Changes]):
     """A section as the front end sees it, without the env. `Changes` is what a variant may write under its key.
 
     Attributes:
-        key: The section's key in a spec.
         binding: The section's `BoundSection`, as "module:name". It is imported only when an env is bound.
         variant_type: The type of the section in a variant, or None if variants cannot change it.
         variant_description: What the schema and the manual say of the section in a variant.
-        stays_in_nominal: Whether its settings say what the task is, and do not disturb it. `nominal` then keeps them.
+        stays_in_nominal: Whether `nominal` keeps its settings, as they say what is to be done and disturb nothing.
     """
 
     key: ClassVar[str]
@@ -37,73 +36,36 @@ class Section(Generic[Changes]):
     stays_in_nominal: ClassVar[bool] = False
 
     def declare(self, spec: Spec, training: Variant, findings: Findings) -> None:
-        """Check the rules that join the section's keys, and add its distributions to training's settings.
-
-        Args:
-            spec: The validated spec.
-            training: The settings of training, which this writes to.
-            findings: Collects the mistakes.
-        """
+        """Check the rules that join the section's keys, and write its distributions into training's settings."""
 
     def amend(self, spec: Spec, variant: Variant, changes: Changes, origin: KeyPath, findings: Findings) -> None:
-        """Lay a variant's changes to this section over the settings that it inherits.
+        """Write a variant's changes to this section over the settings that it inherits.
 
-        Args:
-            spec: The validated spec.
-            variant: The new variant, which this writes to.
-            changes: What the variant gives under the section's key.
-            origin: The place of `changes` in the spec.
-            findings: Collects the mistakes.
+        `changes` is what the variant gives under the section's key, and `origin` is their place in the spec.
         """
 
     def named_parts(self, spec: Spec, variant: Variant) -> Iterable[Address]:
-        """List the section's groups and terms. Their names may hold dots, at which a path must not be split.
-
-        Args:
-            spec: The validated spec.
-            variant: The variant whose terms count.
-
-        Returns:
-            The address of each.
-        """
+        """List the addresses of its groups and terms. Their names may hold dots, at which no path is split."""
         return ()
 
     def full_path(self, path: Address, variant: Variant) -> Address:
         """Complete a path that stops at a term, as a sweep's may, with the key of the term's distribution.
 
-        Args:
-            path: Keys within a variant, starting with the section's.
-            variant: The variant whose terms count.
-
-        Returns:
-            The keys that lead to one value.
-
-        Raises:
-            Mistake: If the path names a term that does not exist.
+        The path starts with the section's key. If it names a term that `variant` lacks, this raises a `Mistake`.
         """
         return path
 
     def address_of(self, path: Address) -> Address:
-        """Find a setting from the place where a variant writes it.
+        """Find a setting's address from the keys under which a variant writes it.
 
-        Args:
-            path: Keys within a variant that lead to a distribution.
-
-        Returns:
-            The setting's address. Its text seeds the draws, so it must never change once it is released.
+        The address seeds the draws, so it must never change once it is released.
         """
         return path
 
     def may_be_held_out(self, training: Variant, variant: Variant, address: Address) -> bool:
-        """Judge, without the env, whether a setting can prove a variant's `held_out` claim.
+        """Judge, without the env, whether a setting that a variant changes can prove its `held_out` claim.
 
-        Args:
-            training: The settings of training.
-            variant: The variant that makes the claim.
-            address: One of this section's settings that the variant changes.
-
-        Returns:
-            Whether the setting is on, and has no value in common with training's.
+        It can if it is on, and has no value in common with training's.
         """
         distribution = variant.distribution(address)
         trained = training.range(address) or (0, 0)
@@ -112,20 +74,9 @@ class Section(Generic[Changes]):
     def scene_edits(self, spec: Spec, variant: Variant) -> Iterable[SceneEdit]:
         """List what the section changes in a bare model before it is compiled. The sections' order is the edits'.
 
-        Args:
-            spec: The validated spec.
-            variant: Training, or a variant. One whose edits are other ones gets an env of its own.
-
-        Returns:
-            The edits, in order.
+        A variant whose edits are not training's gets an env of its own.
         """
         return ()
 
     def foresee(self, training: Variant, variants: list[Variant], findings: Findings) -> None:
-        """Report what is bound to fail on any env. Only `validate` calls this: binding says it with the real names.
-
-        Args:
-            training: The settings of training.
-            variants: Every eval variant.
-            findings: Collects the mistakes.
-        """
+        """Report what is bound to fail on any env. Only `validate` calls this: binding says it with the real names."""

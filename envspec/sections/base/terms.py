@@ -39,50 +39,22 @@ class TermSection(Section[dict[str, Term | None]], ABC, Generic[Term]):
 
     @abstractmethod
     def check_term(self, term: Term, spec: Spec, is_added: bool) -> None:
-        """Check the rules that join a term's keys.
+        """Check the rules that join a term's keys, where it is first declared. `is_added` if a variant does that.
 
-        Args:
-            term: The term, where it is first declared.
-            spec: The validated spec.
-            is_added: Whether a variant adds it.
-
-        Raises:
-            Mistake: With a path within the term.
+        A `Mistake` that this raises has a path within the term.
         """
 
     def open_keys(self, term: Term) -> set[str]:
-        """List the keys that a variant may change.
-
-        Args:
-            term: The term as it was declared.
-
-        Returns:
-            Its operation and its timing.
-        """
+        """List the keys of a term that a variant may change: its operation and its timing."""
         return {term.operation, *(timing.key for timing in term.TIMING)}
 
     def declarations(self, variant: Variant) -> dict[str, Declaration[Term]]:
-        """Find a variant's terms.
-
-        Args:
-            variant: The variant, or training.
-
-        Returns:
-            The terms of this section by name, sorted, with those that are off and without those that are faulty.
-        """
+        """Find a variant's terms in this section, sorted by name, with those that are off and without faulty ones."""
         found = ((address, variant.terms[address]) for address in sorted(variant.terms) if address[0] == self.key)
         return {address[1]: cast("Declaration[Term]", declared) for address, declared in found if declared}
 
     def main_addresses(self, name: str, term: Term) -> list[Address]:
-        """Find the settings that turn a term on and off.
-
-        Args:
-            name: The term's name.
-            term: The term as it was declared.
-
-        Returns:
-            The address of its operation's distribution, or one for each axis that has its own.
-        """
+        """Find the settings that turn a term on and off: its operation's, or one for each axis that has its own."""
         address = self.address_of((self.key, name, term.operation))
         return [(*address, axis) for axis in term.own_axes] or [address]
 
@@ -98,7 +70,9 @@ class TermSection(Section[dict[str, Term | None]], ABC, Generic[Term]):
             with findings.at(*origin, name):
                 if (self.key, name) not in variant.terms:
                     self._add_term(spec, variant, name, change, (*origin, name))
-                elif declared := variant.terms[self.key, name]:
+                    continue
+                declared = variant.terms[self.key, name]
+                if declared:  # a faulty term has been reported already
                     self._change_term(variant, name, cast(Term, declared.term), change, (*origin, name))
 
     def named_parts(self, spec: Spec, variant: Variant) -> Iterable[Address]:
@@ -139,6 +113,7 @@ class TermSection(Section[dict[str, Term | None]], ABC, Generic[Term]):
             self._refuse_new_structure(term, change)
             self._set_distributions(variant, name, term, change, origin)
             self._restore_default_timing(variant, name, change)
+
         is_on = change is not None and not change.is_null(term.operation)
         by_axis = change.by_axis if change else None
         for address in self.main_addresses(name, term):
@@ -151,14 +126,15 @@ class TermSection(Section[dict[str, Term | None]], ABC, Generic[Term]):
         for setting_type in (*given.OPERATIONS, *given.TIMING):
             value = getattr(given, setting_type.key)
             place = (*origin, setting_type.key)
-            addresses = (
-                [setting_type.at((self.key, name))] if setting_type.is_timing else self.main_addresses(name, term)
-            )
+            if setting_type.is_timing:
+                addresses = [setting_type.at((self.key, name))]
+            else:
+                addresses = self.main_addresses(name, term)
             for address in addresses:
                 if isinstance(value, Distribution):
                     variant.settings[address] = Setting(value, place, type=setting_type)
-                elif value and (own := value.get(address[-1])):
-                    variant.settings[address] = Setting(own, (*place, address[-1]), type=setting_type)
+                elif value and value.get(address[-1]):
+                    variant.settings[address] = Setting(value[address[-1]], (*place, address[-1]), type=setting_type)
 
     def _refuse_new_structure(self, term: Term, change: Term) -> None:
         drawn_keys = [setting_type.key for setting_type in (*term.OPERATIONS, *term.TIMING)]
