@@ -196,7 +196,8 @@ class _Parser:
                 return self._call(node, operands)
             case ast.Compare(ops=operators):
                 comparisons = []
-                for sign, left, right in zip(map(type, operators), operands, operands[1:], strict=False):
+                for comparison, left, right in zip(operators, operands, operands[1:], strict=False):
+                    sign = type(comparison)
                     if sign in _MIRRORED:
                         comparisons.append(add(_MIRRORED[sign], right, left))
                     else:
