@@ -11,7 +11,6 @@ from envspec.kinds.table import GAME_KIND, KINDS, MODEL_KIND, Kind
 from envspec.limits import MAX_SUBSTEPS
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.spec.fields import IMPORT_PATH, Count, Flag, ImportPath, Model, Name, Number, doc
-from envspec.spec.packages import PACKAGE_SCHEME as PACKAGE_SCHEME
 
 
 class RewardTerm(Model):

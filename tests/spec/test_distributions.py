@@ -11,7 +11,8 @@ from scipy import stats
 from envspec.episodes.host_random import HOST
 from envspec.episodes.samplers import DrawEntry, make_sampler
 from envspec.episodes.sampling import sample
-from envspec.spec.distributions import FAMILIES, Distribution
+from envspec.spec.distributions import Distribution
+from envspec.spec.families import FAMILIES
 
 LEVELS = (np.arange(200) + 0.5) / 200
 ORACLES = {
