@@ -22,39 +22,26 @@ _building = threading.Lock()
 
 
 def package_files(pipeline: Pipeline, folder: Path) -> dict[str, str]:
-    """Generate the files of a spec's package, in memory.
+    """Generate the text of a package's files, by their names. `folder` is where it is to find the model's file from.
 
-    Args:
-        pipeline: The compiled spec.
-        folder: The package's place, from which it is to find the model's file.
-
-    Returns:
-        The text of each file, by its name. It depends only on the spec and the env, and holds no time, absolute path or
-        library version.
+    The text depends only on the spec and the env, and holds no time, absolute path or library version.
     """
+    program = program_of(pipeline)
     module = render_template(
         "package.py.jinja",
         name=pipeline.name,
-        on_host=program_of(pipeline).kind.engine == "host",
-        kind_options=list(program_of(pipeline).kind.options),
+        on_host=program.kind.engine == "host",
+        kind_options=list(program.kind.options),
         variants=pipeline.variants,
         fingerprint=pipeline.layout.fingerprint,
     )
-    layout = json_text(layout_to_data(program_of(pipeline).layout_for_robot))
+    layout = json_text(layout_to_data(program.layout_for_robot))
     lock = json_text(lock_data(pipeline, folder))
     return {"__init__.py": module, "py.typed": "", LAYOUT_FILE: layout, LOCK_FILE: lock}
 
 
 def stale_files(files: dict[str, str], folder: Path) -> list[str]:
-    """Compare a package on disk with what a build would write.
-
-    Args:
-        files: What `package_files` returned.
-        folder: The package's folder, which need not exist.
-
-    Returns:
-        The names of the files that are missing or differ in more than their line endings.
-    """
+    """Name those of a package's files that are missing from a folder, or differ in more than their line endings."""
 
     def is_current(path: Path, text: str) -> bool:
         return path.is_file() and path.read_bytes().replace(b"\r\n", b"\n") == text.encode()  # git may change line ends
@@ -63,23 +50,20 @@ def stale_files(files: dict[str, str], folder: Path) -> list[str]:
 
 
 def modules_left_behind(pipeline: Pipeline, folder: Path) -> list[str]:
-    """Find the user's modules that the spec imports from beside itself, and that the package would not find.
+    """Find the files of the modules that the spec imports from beside itself, and that a package would not find.
 
-    Args:
-        pipeline: The compiled spec.
-        folder: The package's folder. It imports from the folder that contains it.
-
-    Returns:
-        The paths of those modules' files.
+    A package imports from the folder that contains it.
     """
     spec = program_of(pipeline).spec
     folders = program_of(pipeline).document.folders
+
     terms = [term for group in spec.observations.values() for term in group.terms]
     readers = [*terms, *spec.signals.values(), *spec.metrics.values(), spec.actions.mask, spec.tasks]
     added = [term for entry in spec.eval.values() for term in (getattr(entry, "randomize", None) or {}).values()]
     names = [spec.env.factory or spec.env.id, *(wrapper.factory for wrapper in spec.wrappers)]
     names += [term.target for term in [*spec.randomize.values(), *added] if term]
     names += [getattr(reader, "source", None) for reader in readers]
+
     # A colon within brackets belongs to a slice, as in obs[0:3].
     modules = [name.partition(":")[0] for name in names if name and ":" in name.partition("[")[0]]
     left_behind = []
@@ -91,15 +75,7 @@ def modules_left_behind(pipeline: Pipeline, folder: Path) -> list[str]:
 
 
 def write_package(files: dict[str, str], folder: Path) -> None:
-    """Write a package beside its place, then swap it in. A signal to stop acts only once one package is in place.
-
-    Args:
-        files: What `package_files` gave.
-        folder: The package's place. A package that is already up to date is left as it is.
-
-    Raises:
-        EnvspecError: If the place holds something that envspec did not generate, or cannot be written.
-    """
+    """Write a package beside its place and swap it in, unless it is up to date. A signal to stop waits for that."""
     with _building, uninterrupted():
         _require_own(files, folder)
         try:

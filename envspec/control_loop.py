@@ -50,7 +50,6 @@ class LoopInput(NamedTuple):
     """One value that the caller must give at each step.
 
     Attributes:
-        shape: Its shape.
         source: The signal or the command that it is, in full; or None if it is a term's own raw values.
         terms: The terms that take it as their raw values, each with its group.
     """
@@ -64,7 +63,6 @@ class ControlLoop:
     """The part of a layout that some groups need.
 
     Attributes:
-        layout: The whole layout.
         structure: The form of the policy's input, with the name of a group in the place of each array.
         shown: The groups in it.
         groups: Those, and the groups whose frames they repeat, in the order in which they are made.
@@ -73,35 +71,34 @@ class ControlLoop:
     """
 
     def __init__(self, layout: Layout, groups: Sequence[str] | None = None) -> None:
-        """Choose the groups.
-
-        Args:
-            layout: What the policy sees and does.
-            groups: The groups to compute. Default: the group `policy`, or all of them if there is none of that name.
-
-        Raises:
-            EnvspecError: If a group does not exist, or it needs a command whose values a caller would misplace.
-        """
+        """By default it computes the group `policy`, or all the groups if there is none of that name."""
         self.layout = layout
         self.structure: Structure = layout.structure
         if groups is not None or any(group.name == "policy" for group in layout.groups):
             chosen = sorted(layout.group(name).name for name in groups or ["policy"])
             self.structure = chosen[0] if len(chosen) == 1 else {name: name for name in chosen}
         self.shown = [layout.group(name) for name in leaves(self.structure)]
+
         needed = {group.name for group in self.shown}
         ordered = in_reading_order(layout)
         for group in reversed(ordered):
-            needed |= {term.frame_of for term in group.terms if term.frame_of and group.name in needed}
+            if group.name in needed:
+                needed |= {term.frame_of for term in group.terms if term.frame_of}
         self.groups = [group for group in ordered if group.name in needed]
+
         self._observer, self._fixed_draws = _undisturbed_observer(self.groups)
         self.sources = _source_widths(layout)
         formulas = layout.signals
         self.signals = {name: formulas.only([name]) for name, _ in formulas.outputs} if formulas else {}
-        needed_sources = {given.source for given in self.inputs().values()}
-        for command, written in layout.unordered:
-            if f"command.{command}" in needed_sources:
-                raise EnvspecError(why_no_input(command, written))
+        self._require_clear_orders()
         self._require_one_delay_for_each_sensor()
+
+    def _require_clear_orders(self) -> None:
+        """A caller would give a command's values in the order in which they are written."""
+        sources = {given.source for given in self.inputs().values()}
+        for command, written in self.layout.unordered:
+            if f"command.{command}" in sources:
+                raise EnvspecError(why_no_input(command, written))
 
     def _require_one_delay_for_each_sensor(self) -> None:
         """A signal is one input for all the groups, so a robot cannot make it later for one of them."""
@@ -130,16 +127,10 @@ class ControlLoop:
     def observe(
         self, xp: Namespace, memory: LoopMemory, sources: Mapping[str, Array], given: Mapping[TermKey, Array]
     ) -> tuple[LoopMemory, dict[TermKey, Array]]:
-        """Take in one frame.
+        """Take in one frame, and return the new memory and the raw values of every term.
 
-        Args:
-            xp: The array library.
-            memory: The memory so far.
-            sources: The commands and the signals with a `from`, by their names in full, each as a row of float64.
-            given: The raw values of some terms, likewise. All other terms are computed.
-
-        Returns:
-            The new memory, and the raw values of every term.
+        `sources` has the commands and the signals with a `from`, by their names in full, and `given` the raw values of
+        the terms that are not to be computed. Each is a row of float64.
         """
         channels = {"time": memory.time, "action": memory.action, **sources}
         raw = dict(given)
@@ -171,51 +162,29 @@ class ControlLoop:
         return memory._replace(action=as_source(xp, actions, action)), control
 
     def terms(self) -> Iterator[tuple[GroupLayout, TermLayout]]:
-        """Go through the terms that have raw values, which those that repeat a frame do not.
-
-        Yields:
-            Each with its group.
-        """
+        """Yield the terms that have raw values, each with its group. Those that repeat a frame have none."""
         yield from ((group, term) for group in self.groups for term in group.terms if not term.frame_of)
 
     def needs(self, term: TermLayout) -> Iterable[str]:
-        """List what a term's raw values come from.
-
-        Args:
-            term: The term.
-
-        Returns:
-            The inputs of its signal, or else its own source.
-        """
+        """List what a term's raw values come from: the inputs of its signal, or else its own source."""
         return self.signals[term.reads].inputs if term.reads in self.signals else [term.reads]
 
     def is_ambiguous(self, source: str) -> bool:
-        """Find out whether the short name of a signal or a command also stands for something else.
-
-        Args:
-            source: Its name in full.
-
-        Returns:
-            Whether a term has that name and does not read it.
-        """
+        """Say whether the short name of a signal or a command is also that of a term which does not read it."""
         name = source.partition(".")[2]
         return any(t.name == name and source not in self.needs(t) for group in self.groups for t in group.terms)
 
     def inputs(self) -> dict[str, LoopInput]:
-        """List the least that a caller must give.
-
-        Returns:
-            The inputs, each under the shortest name by which `Runtime.observe` takes it.
-        """
+        """List the least that a caller must give, each under the shortest name by which `Runtime.observe` takes it."""
         short_names = [source.partition(".")[2] for source in self.sources]
         inputs: dict[str, LoopInput] = {}
         for group, term in self.terms():
-            for source in (source for source in self.needs(term) if source not in KEPT_BY_THE_LOOP):
+            for source in self.needs(term):
                 if source in self.sources:
                     name = source.partition(".")[2]
                     is_clear = short_names.count(name) == 1 and not self.is_ambiguous(source)
                     inputs[name if is_clear else source] = LoopInput((self.sources[source],), source, [])
-                else:
+                elif source not in KEPT_BY_THE_LOOP:
                     namesakes = {(t.source, t.shape) for _, t in self.terms() if t.name == term.name}
                     is_clear = len(namesakes) == 1 and term.name not in short_names
                     name = term.name if is_clear else f"{group.name}.{term.name}"
@@ -223,14 +192,7 @@ class ControlLoop:
         return inputs
 
     def origin(self, given: LoopInput) -> str:
-        """Say where the values of an input come from in training.
-
-        Args:
-            given: One of `inputs`.
-
-        Returns:
-            Its source in full, such as "joint.position(hip, knee)".
-        """
+        """Say where the values of an input come from in training, such as "joint.position(hip, knee)"."""
         if not given.source:
             return given.terms[0][1].source
         if self.layout.signals and given.source in self.layout.signals.inputs:
@@ -252,8 +214,10 @@ def _undisturbed_observer(groups: list[GroupLayout]) -> tuple[Observer, Draws]:
 
 def _source_widths(layout: Layout) -> dict[str, int]:
     """The signals with a `from`, and the commands, that the terms need; by their names in full."""
-    widths = {name: step.width for name, step in layout.signals.inputs.items() if "." in name} if layout.signals else {}
-    terms = (term for group in layout.groups for term in group.terms)
-    return widths | {
-        term.reads: len(term.labels) for term in terms if term.reads.startswith("command.") and term.labels
-    }
+    inputs = layout.signals.inputs if layout.signals else {}
+    widths = {name: step.width for name, step in inputs.items() if "." in name}
+    for group in layout.groups:
+        for term in group.terms:
+            if term.reads.startswith("command.") and term.labels:
+                widths[term.reads] = len(term.labels)
+    return widths

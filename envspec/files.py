@@ -27,25 +27,20 @@ def write_whole(files: Mapping[Path, str | bytes]) -> None:
     """Replace files, so that a reader, or a process that is stopped, finds each as it was or complete.
 
     Each is written to a hidden draft beside it, and renamed once all the drafts are on disk. A symlink stays, and its
-    target is replaced. A file keeps its mode. Of several writers, the last one wins.
-
-    Args:
-        files: The content for each path. Missing folders are made.
-
-    Raises:
-        EnvspecError: If one of the files cannot be written.
+    target is replaced. A file keeps its mode, and missing folders are made. Of several writers, the last one wins.
     """
     targets = {path: Path(os.path.realpath(path)) for path in files}
     drafts: dict[Path, Path] = {}
+    is_set = len(files) > 1
     # One rename is atomic by itself, so a trainer that saves a checkpoint keeps its own signal handlers.
-    with uninterrupted() if len(files) > 1 else nullcontext():
+    with uninterrupted() if is_set else nullcontext():
         try:
             for path, target in targets.items():
                 if os.path.lexists(target) and not target.is_file():  # a rename would even replace /dev/null
                     raise EnvspecError(f"cannot write {path}: it is not a regular file; choose another place")
                 drafts[path] = target.with_name(f".{target.name[:50]}.{secrets.token_hex(8)}.tmp")
                 _write_draft(drafts[path], files[path], target)
-            with _replacing if len(files) > 1 else nullcontext():  # two threads must not mix their sets of files
+            with _replacing if is_set else nullcontext():  # two threads must not mix their sets of files
                 for path, target in targets.items():
                     drafts[path].replace(target)
         except OSError as error:
@@ -87,30 +82,12 @@ def uninterrupted() -> Iterator[None]:
 
 
 def json_text(data: object) -> str:
-    """Serialize data in the form of all of envspec's JSON files.
-
-    Args:
-        data: Anything that `json` can write.
-
-    Returns:
-        Indented JSON with sorted keys and a final newline, so that equal data gives equal text.
-    """
+    """Write indented JSON with sorted keys and a final newline, so that equal data gives equal text."""
     return json.dumps(data, indent=1, sort_keys=True) + "\n"
 
 
 def read_bytes(path: PathLike, fix: str) -> bytes:
-    """Read a whole file.
-
-    Args:
-        path: The file.
-        fix: The advice that ends the message if it cannot be read.
-
-    Returns:
-        Its content.
-
-    Raises:
-        EnvspecError: If it cannot be read.
-    """
+    """Read a whole file. If that fails, `fix` is the advice that ends the message."""
     try:
         return Path(path).read_bytes()
     except OSError as error:
@@ -118,15 +95,7 @@ def read_bytes(path: PathLike, fix: str) -> bytes:
 
 
 def record_of(content: bytes, kind: str) -> dict[str, object] | None:
-    """Recognize one of envspec's JSON records, without looking at its version.
-
-    Args:
-        content: The stored bytes.
-        kind: The format that is expected, such as `stats`.
-
-    Returns:
-        The record, or None if the content is not a JSON object whose `format` is "envspec-KIND".
-    """
+    """Return the JSON object whose `format` is "envspec-KIND", of any version; or None if the content is not one."""
     try:
         data = json.loads(content)
     except (ValueError, RecursionError):
@@ -135,21 +104,7 @@ def record_of(content: bytes, kind: str) -> dict[str, object] | None:
 
 
 def parse_record(content: bytes, kind: str, newest: int, origin: PathLike, fix: str) -> dict[str, Any]:
-    """Parse one of envspec's stored JSON records.
-
-    Args:
-        content: The stored bytes.
-        kind: The format that is expected, such as `stats`.
-        newest: The newest version of that format.
-        origin: The file, for messages.
-        fix: What to advise if it is damaged.
-
-    Returns:
-        The record. Only its `format` and `version` have been checked.
-
-    Raises:
-        EnvspecError: If it is damaged, of another kind, or of a later version.
-    """
+    """Parse a JSON record from the file `origin`, and check only its `format` and that its `version` is known."""
     data = record_of(content, kind)
     version = data.get("version") if data else None
     if data is None or type(version) is not int or version < 1:
@@ -161,15 +116,7 @@ def parse_record(content: bytes, kind: str, newest: int, origin: PathLike, fix: 
 
 @contextmanager
 def decoding(origin: PathLike, fix: str) -> Iterator[None]:
-    """Report what goes wrong while a stored file's data is taken apart as damage to that file.
-
-    Args:
-        origin: The file.
-        fix: What to advise.
-
-    Raises:
-        EnvspecError: In place of the errors that missing keys and values of the wrong form cause.
-    """
+    """Report the errors that missing keys and values of the wrong form cause as damage to the file `origin`."""
     try:
         yield
     except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
@@ -178,18 +125,7 @@ def decoding(origin: PathLike, fix: str) -> Iterator[None]:
 
 
 def render_template(template: str, /, **values: object) -> str:
-    """Render one of envspec's Jinja templates.
-
-    Args:
-        template: The file's name in the `templates` folder. In an HTML template the values are escaped.
-        **values: The template's variables.
-
-    Returns:
-        The rendered text.
-
-    Raises:
-        jinja2.UndefinedError: If the template uses a variable that was not given.
-    """
+    """Render a file of the `templates` folder. In an HTML template the values are escaped."""
     import jinja2
 
     here = Path(__file__).parent

@@ -6,7 +6,7 @@ import os
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from envspec.compiler.program import Program
 from envspec.engines.compiled import CompiledSpec
@@ -16,6 +16,11 @@ from envspec.layout.layout import Layout, summary_of
 from envspec.pickling import reduced
 from envspec.runtime import Runtime
 from envspec.stats.statistics import Stats
+
+if TYPE_CHECKING:
+    from envspec.env_type import Env
+else:
+    Env = object  # the engines are imported only when an env is made
 
 
 def load(
@@ -34,7 +39,8 @@ def load(
     Raises:
         SpecError: With every mistake that was found.
     """
-    pipeline = Pipeline(document.read(path if isinstance(path, Mapping) else Path(path), overrides))
+    spec = path if isinstance(path, Mapping) else Path(path)
+    pipeline = Pipeline(document.read(spec, overrides))
     for diagnostic in program_of(pipeline).warnings:
         warnings.warn(f"\n{diagnostic}", stacklevel=2)
     return pipeline
@@ -49,14 +55,6 @@ class Pipeline:
     """
 
     def __init__(self, source: document.Document) -> None:
-        """Bind a spec to its env.
-
-        Args:
-            source: What the front end made of the spec.
-
-        Raises:
-            SpecError: With every mistake that binding finds.
-        """
         self._compiled = CompiledSpec(Program(source))
 
     @property
@@ -88,9 +86,10 @@ class Pipeline:
         """
         program = program_of(self)
         tasks = program.plan(program.training).tasks
-        if not tasks or split not in ("train", "test"):
-            hint = "use train or test" if tasks else "the spec has no `tasks`"
-            raise EnvspecError(f"there is no split {split!r}: {hint}")
+        if not tasks:
+            raise EnvspecError(f"there is no split {split!r}: the spec has no `tasks`")
+        if split not in ("train", "test"):
+            raise EnvspecError(f"there is no split {split!r}: use train or test")
         return tasks.split(split)
 
     def make_train(
@@ -101,7 +100,7 @@ class Pipeline:
         first_lane: int = 0,
         resume: bool = False,
         **options: Any,
-    ) -> Any:
+    ) -> Env:
         """Make the training env, which updates the normalization statistics.
 
         Args:
@@ -129,7 +128,7 @@ class Pipeline:
         stats: Stats | None = None,
         first_lane: int = 0,
         **options: Any,
-    ) -> Any:
+    ) -> Env:
         """Make an eval env, which never changes the statistics and gives raw rewards.
 
         Args:
@@ -159,7 +158,7 @@ class Pipeline:
         first_lane: int = 0,
         resume: bool = False,
         **options: Any,
-    ) -> tuple[Any, Any]:
+    ) -> tuple[Env, Env]:
         """Make the training env and an eval env. On the host, the second always reads the first's statistics.
 
         Args:
@@ -207,32 +206,21 @@ class Pipeline:
         return reduced("Pipeline", document.to_pickled(program_of(self).document))
 
 
+# The functions below are for envspec's own tools and adapters, and are no part of the public interface.
+
+
 def from_pickled(data: dict[str, Any]) -> Pipeline:
     """Bind a pickled pipeline's spec again."""
     return Pipeline(document.from_pickled(data))
 
 
 def compiled_spec(pipeline: Pipeline) -> CompiledSpec:
-    """Open a pipeline, for envspec's own tools and adapters. This is no part of the public interface.
-
-    Args:
-        pipeline: The pipeline.
-
-    Returns:
-        Its program with its engine.
-    """
+    """Return a pipeline's program with its engine."""
     return pipeline._compiled
 
 
 def on_host(pipeline: Pipeline) -> Pipeline:
-    """Let the host engine run a pipeline of any kind, for the adapters. This is no part of the public interface.
-
-    Args:
-        pipeline: The pipeline.
-
-    Returns:
-        One with the same program, whose factories give Gymnasium vector envs.
-    """
+    """Return a pipeline with the same program, whose factories give Gymnasium vector envs whatever its kind."""
     if compiled_spec(pipeline).engine.name == "host":
         return pipeline
     hosted = object.__new__(Pipeline)
@@ -241,12 +229,5 @@ def on_host(pipeline: Pipeline) -> Pipeline:
 
 
 def program_of(pipeline: Pipeline) -> Program:
-    """Get a pipeline's program, for the tools that only read it. This is no part of the public interface.
-
-    Args:
-        pipeline: The pipeline.
-
-    Returns:
-        The spec, bound to its env.
-    """
+    """Return a pipeline's spec as it is bound to its env."""
     return pipeline._compiled.program

@@ -69,17 +69,7 @@ AnyPolicy = Policy | Callable[[Any], Any]
 
 
 def as_policy(policy: AnyPolicy) -> Policy:
-    """Accept either form of a policy.
-
-    Args:
-        policy: A `Policy`, or a function from a batch of observations to a batch of actions.
-
-    Returns:
-        The `Policy` itself, or one that calls the function and has no carry.
-
-    Raises:
-        EnvspecError: If it is not callable, or cannot be called with the observations alone.
-    """
+    """Accept either a `Policy`, or a function from a batch of observations to a batch of actions."""
     if isinstance(policy, Policy):
         return policy
     if not callable(policy):

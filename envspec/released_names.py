@@ -55,6 +55,7 @@ def _runtime(old: OldState) -> object:
     is_whole = structure == layout.structure and all(group.name != "policy" for group in layout.groups)
     groups = None if is_whole else leaves(structure)
 
+    memory: Sequence[Any]
     if "_own" in old:  # 0.1
         memory = [old["_own"]["time"][None], old["_own"]["action"][None], old["_memory"], {}]
     elif "_provided" in old:  # 0.2

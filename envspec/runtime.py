@@ -40,7 +40,11 @@ class Runtime:
         self._layout = layout
         self._groups = None if groups is None else list(groups)
         self._loop = ControlLoop(layout, groups)
-        self._names = {key for g in layout.groups for term in g.terms for key in (term.name, f"{g.name}.{term.name}")}
+        self._names: set[str] = set()
+        for group in layout.groups:
+            for term in group.terms:
+                self._names |= {term.name, f"{group.name}.{term.name}"}
+
         if stats is None and not any(group.normalize for group in self._loop.shown):
             stats = statistics.fresh_stats(layout)
         self._stats = statistics.on_host(statistics.frozen_stats(layout, stats))
@@ -78,6 +82,7 @@ class Runtime:
         """
         if not isinstance(values, Mapping):
             raise EnvspecError(f"observe takes a dict of raw values by term: {listing(sorted(self._names))}")
+
         given = {self._meaning_of(name): each for name, each in values.items()}
         sources = {}
         for name in given.keys() & self._loop.sources.keys():
@@ -96,6 +101,7 @@ class Runtime:
         for group, term in self._loop.terms():
             if term.reads in self._loop.signals:
                 _checked(term.reads, raw[group.name, term.name][0], term.shape, None)
+
         self._memory = memory
         groups = self._loop.policy_input(np, self._stats, memory)
         return tree_map(lambda name: groups[name][0], self._loop.structure)
@@ -126,19 +132,22 @@ class Runtime:
 
     def _meaning_of(self, name: str) -> str:
         """The term that a key of `observe` names, or the signal or the command in full."""
-        source = next((each for each in (f"signal.{name}", f"command.{name}") if each in self._loop.sources), None)
-        if source is None:
-            if name not in self._names and name not in self._loop.sources:
-                known = {term.name for group in self._loop.groups for term in group.terms}
-                known |= {each.partition(".")[2] for each in self._loop.sources}
-                raise EnvspecError(f"there is no term {name!r}; {suggest(str(name), sorted(known), 'terms')}")
-            return name
-        if self._loop.is_ambiguous(source):
-            group = next(
-                g for g in self._loop.groups for t in g.terms if t.name == name and source not in self._loop.needs(t)
-            )
-            raise EnvspecError(f"{name!r} is ambiguous; give the values as {source!r} and as '{group.name}.{name}'")
-        return source
+        for source in (f"signal.{name}", f"command.{name}"):
+            if source in self._loop.sources:
+                if self._loop.is_ambiguous(source):
+                    self._refuse_ambiguous(name, source)
+                return source
+        if name not in self._names and name not in self._loop.sources:
+            known = {term.name for group in self._loop.groups for term in group.terms}
+            known |= {source.partition(".")[2] for source in self._loop.sources}
+            raise EnvspecError(f"there is no term {name!r}; {suggest(str(name), sorted(known), 'terms')}")
+        return name
+
+    def _refuse_ambiguous(self, name: str, source: str) -> None:
+        for group in self._loop.groups:
+            if any(term.name == name and source not in self._loop.needs(term) for term in group.terms):
+                hint = f"give the values as {source!r} and as '{group.name}.{name}'"
+                raise EnvspecError(f"{name!r} is ambiguous; {hint}")
 
     def _key_of(self, group: GroupLayout, term: TermLayout, given: Mapping[str, object]) -> str | None:
         """The key under which the caller has given a term's own raw values, if any."""
@@ -190,7 +199,9 @@ def _checked(what: str, given: object, shape: tuple[int, ...], levels: DiscreteV
     finite = np.abs(values) <= np.finfo(np.float32).max
     if not finite.all():
         raise EnvspecError(f"{what} is not finite: value {finite.argmin()} is {values[finite.argmin()]}")
-    for value, (first, size) in zip(values.tolist(), levels, strict=True) if levels else ():
+    if not levels:
+        return values
+    for value, (first, size) in zip(values.tolist(), levels, strict=True):
         if size and not (value.is_integer() and first <= value < first + size):
             raise EnvspecError(f"{what} is {value:g}, and must be a whole number from {first} to {first + size - 1}")
     return values

@@ -10,23 +10,16 @@ import io
 import pickletools
 import zipfile
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple, NoReturn, TypedDict
-
-import numpy as np
-from numpy.typing import ArrayLike
+from typing import Any, NamedTuple, NoReturn
 
 from envspec.errors import EnvspecError, listing
 from envspec.files import PathLike, decoding, json_text, parse_record, read_bytes, write_whole
 from envspec.layout.changes import require_same_layout
 from envspec.layout.layout import Layout
-from envspec.layout.stored import layout_from_data, layout_to_data, require_known_version
-from envspec.stages.curriculum import Results
-from envspec.stats.statistics import Moments, Stats, checked
-from envspec.stats.training_progress import TrainingProgress
+from envspec.stats.statistics import Stats
+from envspec.stats.stored import STATS_VERSION, problem_with, stats_from_data, stats_to_data
 
-STATS_VERSION = 1
 CHECKPOINT_VERSION = 1
 IN_FOLDER = "envspec.zip"
 """The checkpoint within a folder that a trainer has written."""
@@ -46,20 +39,11 @@ class Checkpoint(NamedTuple):
     Attributes:
         trainer: The name of the adapter that can load it, such as "sb3".
         options: What that adapter needs to rebuild the policy, as JSON data.
-        stats: The normalization statistics at the time of saving.
     """
 
     trainer: str
     options: dict[str, Any]
     stats: Stats
-
-
-class _MomentsRecord(TypedDict):
-    """`Moments` as JSON. The arrays are nested lists, or single numbers for the returns."""
-
-    count: int
-    mean: ArrayLike
-    variance: ArrayLike
 
 
 def save_stats(path: PathLike, stats: Stats) -> None:
@@ -72,8 +56,8 @@ def save_stats(path: PathLike, stats: Stats) -> None:
     Raises:
         EnvspecError: If the file cannot be written, or `load_stats` would refuse these statistics.
     """
-    data = _to_data(stats)
-    problem = _problem_with(stats)
+    data = stats_to_data(stats)
+    problem = problem_with(stats)
     if problem:
         raise EnvspecError(f"{path} is left as it was, because {problem}; save the statistics of a training env")
     write_whole({Path(path): json_text(data)})
@@ -94,20 +78,12 @@ def load_stats(path: PathLike) -> Stats:
     content = read_bytes(checkpoint_file(path), "check the path")
     if content.startswith(_ZIP_START):
         return parse_checkpoint(content, path).stats
-    return _from_data(parse_record(content, "stats", STATS_VERSION, path, f"check the path, or {_FIX}"), path)
+    record = parse_record(content, "stats", STATS_VERSION, path, f"check the path, or {_FIX}")
+    return stats_from_data(record, path, _FIX)
 
 
 def write_checkpoint(path: PathLike, checkpoint: Checkpoint, archive: io.BytesIO) -> None:
-    """Add envspec's record to a trainer's zip archive, and write the archive to a file.
-
-    Args:
-        path: The file. An earlier one is replaced whole or not at all.
-        checkpoint: The record.
-        archive: The zip archive with the trainer's entries, which is changed in place.
-
-    Raises:
-        EnvspecError: If the file cannot be written.
-    """
+    """Add envspec's record to a trainer's zip archive, and replace a file with that, whole or not at all."""
     add_record(archive, checkpoint)
     write_whole({Path(path): archive.getvalue()})
 
@@ -132,7 +108,7 @@ def record_text(checkpoint: Checkpoint, entries: Sequence[str] = ()) -> str:
             "version": CHECKPOINT_VERSION,
             "trainer": checkpoint.trainer,
             "options": checkpoint.options,
-            "stats": _to_data(checkpoint.stats),
+            "stats": stats_to_data(checkpoint.stats),
             "entries": list(entries),
         }
     )
@@ -155,19 +131,7 @@ def checkpoint_file(path: PathLike) -> PathLike:
 
 
 def read_checkpoint(path: PathLike, layout: Layout | None = None, trainer: str | None = None) -> Checkpoint:
-    """Verify a checkpoint, and read envspec's record in it.
-
-    Args:
-        path: The file, or a trainer's folder.
-        layout: If given, the layout that the checkpoint must have.
-        trainer: If given, the adapter that must have saved it.
-
-    Returns:
-        The record. The adapter reads the trainer's own entries.
-
-    Raises:
-        EnvspecError: If the file is missing or damaged, or is of another adapter or layout.
-    """
+    """Verify a checkpoint and read envspec's record in it. If a layout or a trainer is given, it must be of that."""
     content = read_bytes(checkpoint_file(path), "check the path")
     checkpoint = parse_checkpoint(content, path)
     if trainer not in (None, checkpoint.trainer):
@@ -195,7 +159,7 @@ def checkpoint_from_record(stored: bytes, path: PathLike, names: Sequence[str] =
         stats = record["stats"]
         if not (isinstance(trainer, str) and isinstance(options, dict) and isinstance(stats, dict)):
             raise TypeError(f"{_RECORD} has the wrong form")
-    return Checkpoint(trainer, _StoredOptions(options, path), _from_data(stats, path))
+    return Checkpoint(trainer, _StoredOptions(options, path), stats_from_data(stats, path, _FIX))
 
 
 def _unzip(content: bytes, path: PathLike) -> tuple[list[str], bytes]:
@@ -241,83 +205,3 @@ class _StoredOptions(dict[str, object]):
 
     def __missing__(self, key: str) -> NoReturn:
         raise EnvspecError(f"{self._path} is damaged (the option {key!r} is missing); {_FIX}")
-
-
-def _to_data(stats: Stats) -> dict[str, object]:
-    def record(moments: Moments) -> _MomentsRecord:
-        return {"count": moments.count, "mean": moments.mean.tolist(), "variance": moments.variance.tolist()}
-
-    stats = checked(stats)
-    return ({"progress": _progress_to_data(stats.progress.on_host())} if stats.progress else {}) | {
-        "format": "envspec-stats",
-        "version": STATS_VERSION,
-        "fingerprint": stats.fingerprint,
-        "layout": layout_to_data(stats.layout),
-        "observations": {name: record(moments) for name, moments in stats.observations.items()},
-        "returns": stats.returns and record(stats.returns),
-    }
-
-
-def _from_data(data: dict[str, Any], origin: PathLike) -> Stats:
-    require_known_version(data.get("layout"), origin)
-    with decoding(origin, _FIX):
-        observations = {name: _moments(record) for name, record in data["observations"].items()}
-        returns = None if data["returns"] is None else _moments(data["returns"])
-        progress = _progress_from_data(data["progress"]) if "progress" in data else None
-        stats = Stats(observations, returns, layout_from_data(data["layout"]), progress)
-        problem = _problem_with(stats)
-        if problem:
-            raise ValueError(problem)
-        if stats.fingerprint != data["fingerprint"]:
-            raise ValueError("the fingerprint is not that of the layout")
-    return stats
-
-
-def _progress_to_data(progress: TrainingProgress) -> dict[str, object]:
-    columns = {"levels": progress.levels} | (progress.results.of_pinned._asdict() if progress.results else {})
-    paths = {
-        path: {key: each[row].tolist() for key, each in columns.items()} for row, path in enumerate(progress.paths)
-    }
-    return {"steps": progress.steps, "episodes": progress.episodes, "curriculum": paths}
-
-
-def _progress_from_data(data: dict[str, Any]) -> TrainingProgress:
-    if not all(type(data[key]) is int and data[key] >= 0 for key in ("steps", "episodes")):
-        raise ValueError("the steps or the episodes are no count")
-    progress = TrainingProgress.after(data["steps"], data["episodes"])
-    paths = data["curriculum"]
-    if not paths:
-        return progress
-    keys = ("levels", *Results._fields) if any("total" in each for each in paths.values()) else ("levels",)
-    levels, *results = np.array([[each[key] for each in paths.values()] for key in keys], float).reshape(
-        -1, len(paths), 2
-    )
-    if not (np.isfinite(results).all() and ((levels >= 0) & (levels <= 1)).all()):
-        raise ValueError("a level or a result of the curriculum is impossible")
-    return replace(
-        progress, levels=levels, results=Results(*results) if results else None, paths=tuple(paths)
-    ).on_host()
-
-
-def _moments(record: _MomentsRecord) -> Moments:
-    if not float(record["count"]).is_integer():
-        raise ValueError("a count is not a whole number")
-    return Moments.of(record["mean"], record["variance"], record["count"])
-
-
-def _problem_with(stats: Stats) -> str | None:
-    """Why these cannot be the statistics of their layout, if there is a reason."""
-    shapes = {group.name: group.shape for group in stats.layout.groups if group.normalize}
-    if shapes.keys() != stats.observations.keys():
-        return f"the layout normalizes {listing(shapes)}, and the statistics are of {listing(stats.observations)}"
-    parts = [(f"the group {name}", stats.observations[name], shape) for name, shape in shapes.items()]
-    if stats.returns:
-        parts.append(("the returns", stats.returns, ()))
-    for name, moments, shape in parts:
-        mean = np.asarray(moments.mean)
-        variance = np.asarray(moments.variance)
-        if mean.shape != shape or variance.shape != shape:
-            return f"the mean or the variance of {name} does not have the shape {shape}"
-        if not np.isfinite([mean, variance]).all() or (variance < 0).any() or moments.count < 0:
-            return f"the count, a mean or a variance of {name} is impossible"
-    return None

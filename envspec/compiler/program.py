@@ -34,25 +34,13 @@ class Program:
     """A spec that is known to fit its env. It makes the plan of training and of each variant.
 
     Attributes:
-        document: What the front end made of the spec.
-        spec: The validated keys.
         kind: The row of the spec's kind in the table of kinds.
-        training: The settings of training.
         bare_training: Training without its `train_only` wrappers, which is what those are compared with.
-        training_and_variants: Training, and then every eval variant.
-        layout: What a policy sees and does, which is the same in all of them.
         warnings: What was found, and is no error.
     """
 
     def __init__(self, document: Document) -> None:
-        """Make each different env once, and bind the spec to it.
-
-        Args:
-            document: What the front end made of the spec.
-
-        Raises:
-            SpecError: With every mistake that binding finds.
-        """
+        """Make each different env once, and bind the spec to it. A `SpecError` has every mistake that this finds."""
         self.document = document
         self.spec = document.spec
         self.training = document.training
@@ -60,9 +48,11 @@ class Program:
         self.bare_training = replace(self.training, name="evaluation", training=False)
         self.training_and_variants = [self.training, *document.variants.values()]
         self._all = [self.training, self.bare_training, *document.variants.values()]
+
         self._variants_by_env: dict[Hashable, list[Variant]] = {}
         for variant in self._all:
             self._variants_by_env.setdefault(self.env_key(variant), []).append(variant)
+
         self._training_binding: Binding | None = None
         self._recent_bindings: dict[Hashable, Binding] = {}
         self._used_by_family: dict[Hashable, UsedSettings] = {}
@@ -86,17 +76,7 @@ class Program:
         return replace(self.layout, robot=with_measured_controls(self.layout.robot, self.opened_env(self.training)))
 
     def variant(self, name: str) -> Variant:
-        """Look up an eval variant.
-
-        Args:
-            name: Its name, as the user gave it.
-
-        Returns:
-            Its settings.
-
-        Raises:
-            EnvspecError: If there is none of that name, or the name is that of a whole sweep.
-        """
+        """Look up an eval variant by the name that a user has given."""
         variants = self.document.variants
         if not isinstance(name, str):
             raise EnvspecError(f'the variant comes first, by name, as in make_eval("default", 8); got {name!r}')
@@ -108,61 +88,26 @@ class Program:
         return variants[name]
 
     def variant_or_training(self, name: str | None) -> Variant:
-        """Look up an eval variant, or training.
-
-        Args:
-            name: The variant's name, or None for training.
-
-        Returns:
-            Its settings.
-
-        Raises:
-            EnvspecError: If there is no such variant.
-        """
+        """Look up an eval variant, or training for None."""
         return self.training if name is None else self.variant(name)
 
     def binding(self, variant: Variant) -> Binding:
-        """Get the spec as it is bound to a variant's env. One that has not been asked for lately is bound again.
-
-        Args:
-            variant: The variant, or training.
-
-        Returns:
-            The binding.
-        """
+        """Get the spec as it is bound to a variant's env. One that has not been asked for lately is bound again."""
         return self._binding(variant, None)
 
     def opened_env(self, variant: Variant) -> OpenedEnv:
-        """Get a variant's env.
-
-        Args:
-            variant: The variant, or training.
-
-        Returns:
-            The env, as its kind has opened it.
-        """
+        """Get a variant's env, as its kind has opened it."""
         return self.binding(variant).opened_env
 
     def plan(self, variant: Variant) -> Plan:
-        """Make the leanest plan of a variant, which has only the stages that it uses.
-
-        Args:
-            variant: The variant, or training.
-
-        Returns:
-            The plan.
-        """
+        """Make the leanest plan of a variant, which has only the stages that it uses."""
         self._require_playable(variant)
         return make_plan(self.binding(variant), variant, UsedSettings.of([variant], is_shared=False))
 
     def family_plan(self, variant: Variant) -> Plan:
-        """Make a plan that differs from the others of its `family` only in its values, so they share a compilation.
+        """Make a plan that differs from its `family`'s others only in its values, so that they share a compilation.
 
-        Args:
-            variant: The variant, or training.
-
-        Returns:
-            The plan. Its rewards are raw.
+        Its rewards are raw.
         """
         self._require_playable(variant)
         family = self.family(variant)
@@ -173,25 +118,14 @@ class Program:
     def family(self, variant: Variant) -> tuple[Hashable, str]:
         """Tell which variants can share one compiled plan.
 
-        Args:
-            variant: The variant, or training.
-
-        Returns:
-            A pair that is equal for variants with the same env (its first part) and the same terms (its second),
-            whatever their values and whichever of them are on.
+        The pair is equal for variants with the same env (its first part) and the same terms (its second), whatever
+        their values and whichever of them are on.
         """
         added = {address: declared.term.structure() for address, declared in variant.added_terms().items() if declared}
         return self.env_key(variant), json.dumps(sorted(added.items()), sort_keys=True)
 
     def env_key(self, variant: Variant) -> Hashable:
-        """Tell which variants can share one env.
-
-        Args:
-            variant: The variant, or training.
-
-        Returns:
-            A value that is equal for variants whose envs are made alike.
-        """
+        """Return a value that is equal for variants whose envs are made alike, so that they can share one."""
         has_extra_wrappers = variant.training and any(wrapper.train_only for wrapper in self.spec.wrappers)
         arguments = json.dumps(variant.kwargs, sort_keys=True)
         edits = self._scene(variant)
@@ -220,18 +154,19 @@ class Program:
     def _binding(self, variant: Variant, findings: Findings | None) -> Binding:
         key = self.env_key(variant)
         variants = self._variants_by_env[key]
-        if self._training_binding and variants[0].training:
+        if variants[0].training:
+            self._training_binding = self._training_binding or self._bind(variants, findings)
             return self._training_binding
-        binding = self._recent_bindings.pop(key, None) or self._bind(variants, findings or Findings(self.document.root))
-        if self._training_binding is None:
-            self._training_binding = binding
-        else:
-            self._recent_bindings[key] = binding
-            if len(self._recent_bindings) > _MOST_BINDINGS:
-                del self._recent_bindings[next(iter(self._recent_bindings))]
+
+        # The dict keeps the order of use, so the first entry is the one that was needed longest ago.
+        binding = self._recent_bindings.pop(key, None) or self._bind(variants, findings)
+        self._recent_bindings[key] = binding
+        if len(self._recent_bindings) > _MOST_BINDINGS:
+            del self._recent_bindings[next(iter(self._recent_bindings))]
         return binding
 
-    def _bind(self, variants: list[Variant], findings: Findings) -> Binding:
+    def _bind(self, variants: list[Variant], findings: Findings | None) -> Binding:
+        findings = findings or Findings(self.document.root)
         first = variants[0]
         spec = self.spec
         recipe = Recipe(
@@ -246,10 +181,7 @@ class Program:
         try:
             opened = open_env(recipe)
         except Mistake as mistake:
-            is_as_in_training = (first.kwargs, first.opponent) == (self.training.kwargs, self.training.opponent)
-            key = "kwargs" if first.opponent == self.training.opponent else "opponent"
-            is_in_variant = mistake.path[:1] == ("eval",)  # as that of its own scene edit is
-            findings.add(mistake if is_as_in_training or is_in_variant else mistake.at(*arguments_origin(first, key)))
+            findings.add(self._at_its_cause(mistake, first))
             raise SpecError(findings.diagnostics) from mistake.__cause__
         for warning in opened.warnings:
             findings.add(warning)
@@ -258,14 +190,24 @@ class Program:
         finally:
             opened.close()
 
+    def _at_its_cause(self, mistake: Mistake, variant: Variant) -> Mistake:
+        """Training's env has been made, so a variant's fails because of what the variant changes."""
+        if mistake.path[:1] == ("eval",):  # as that of its own scene edit is
+            return mistake
+        if variant.opponent != self.training.opponent:
+            return mistake.at(*arguments_origin(variant, "opponent"))
+        if variant.kwargs != self.training.kwargs:
+            return mistake.at(*arguments_origin(variant, "kwargs"))
+        return mistake
+
     def _require_training_layout(self, variant: Variant, findings: Findings) -> None:
-        layouts = [self.binding(each).wiring.layout for each in (self.training, variant)]
-        changes = fingerprint_changes(*layouts)
+        trained = self.binding(self.training).wiring.layout
+        tested = self.binding(variant).wiring.layout
+        changes = fingerprint_changes(trained, tested)
         if not changes:  # its model may have other gears and gains, but each slot must stay with its element
-            own = replace(layouts[1], robot=self.binding(variant).robot)
-            changes = shortened(robot_changes(layouts[0], own).moved)
-        dtypes = [[group.dtype for group in layout.groups] for layout in layouts]
-        if changes or dtypes[0] != dtypes[1]:
+            with_own_robot = replace(tested, robot=self.binding(variant).robot)
+            changes = shortened(robot_changes(trained, with_own_robot).moved)
+        if changes or [group.dtype for group in trained.groups] != [group.dtype for group in tested.groups]:
             message = f"{variant.name} has another layout than training: {'; '.join(changes) or 'the dtypes differ'}"
             hint = "a policy must see the same slots in both; put this change in a spec of its own"
             findings.add(Mistake(Code.VARIANT_CHANGE, message, hint, self._why_env_differs(variant)))
@@ -286,7 +228,8 @@ class Program:
     def _compare_with_training(self, variant: Variant, findings: Findings) -> None:
         trained = self.binding(self.training)
         tested = self.binding(variant)
-        if variant.held_out and (reason := self._why_not_held_out(trained, tested, variant)):
+        reason = variant.held_out and self._why_not_held_out(trained, tested, variant)
+        if reason:
             findings.add(not_held_out(variant, reason))
         for key, section in tested.sections.items():
             for mistake in section.compare_with_training(trained.sections[key], variant):

@@ -15,19 +15,9 @@ _PACKAGES = ("onnx", "onnxruntime", "onnxscript")
 
 
 def export_policy(pipeline: Pipeline, checkpoint: Path, out: Path) -> str:
-    """Export a checkpoint.
+    """Export a checkpoint to the file `out`, and describe the graph for the terminal.
 
-    Args:
-        pipeline: The compiled spec that it was trained on.
-        checkpoint: A checkpoint of a trainer whose row in `adapters.trainers` has an exporter.
-        out: The file to write.
-
-    Returns:
-        A description of the graph, for the terminal.
-
-    Raises:
-        EnvspecError: If a package is missing, a part cannot be exported, or the graph differs from the training env
-            or the policy. Nothing is written then.
+    Nothing is written if a part cannot be exported, or the graph differs from the training env or the policy.
     """
     missing = [name for name in _PACKAGES if not find_spec(name)]
     if missing:

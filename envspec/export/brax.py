@@ -11,18 +11,7 @@ from envspec.storage import Checkpoint
 
 
 def network(path: Path, checkpoint: Checkpoint) -> Network:
-    """Read the policy.
-
-    Args:
-        path: The checkpoint's file.
-        checkpoint: Its record.
-
-    Returns:
-        The network.
-
-    Raises:
-        EnvspecError: If it depends on the user's code.
-    """
+    """Read the policy, unless it depends on the user's code."""
     factory = checkpoint.options.get("factory")
     functions = checkpoint.options.get("functions")
     if factory or functions:

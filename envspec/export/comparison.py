@@ -35,12 +35,7 @@ _ABOUT_THE_LOOP = "this is a fault of envspec's: please report it"
 
 
 class ComparedStep(NamedTuple):
-    """One call of the graph, with a batch of one.
-
-    Attributes:
-        inputs: What it got, by name.
-        outputs: What it gave.
-    """
+    """What one call of the graph got and gave, by name, with a batch of one."""
 
     inputs: dict[str, np.ndarray]
     outputs: dict[str, np.ndarray]
@@ -61,11 +56,7 @@ class Agreement(NamedTuple):
 
 
 def compare(model: bytes, loop: ControlLoop, stats: Stats, policy: Policy, env: TrainingEnv) -> Agreement:
-    """Play a few short episodes. The graph keeps its own memory throughout.
-
-    Raises:
-        EnvspecError: If a difference is above `TOLERANCE`.
-    """
+    """Play a few short episodes, and refuse a difference above `TOLERANCE`. The graph keeps its own memory."""
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3  # errors only
     differences = _Differences()
@@ -153,6 +144,8 @@ class _Robot:
         except EnvspecError as error:
             self.refusal = error
             return None
+
+        # The trainer's policy takes the whole observation, though it reads only the groups that are shown.
         groups = {group.name: np.zeros(group.shape, group.dtype) for group in layout.groups} | seen
         obs = tree_map(lambda name: np.array([groups[name]]), layout.structure)
         masks = None if mask is None else mask[None]

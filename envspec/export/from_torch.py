@@ -24,19 +24,14 @@ Forward = Callable[[dict[str, torch.Tensor], torch.Tensor | None, RecurrentState
 def torch_network(
     layout: Layout, groups: Sequence[str], module: torch.nn.Module, forward: Forward, cell: torch.nn.RNNBase | None
 ) -> Network:
-    """Describe a PyTorch policy for the export.
+    """Describe a PyTorch policy that reads these groups. `cell` is its LSTM or GRU, if it has one.
 
-    Args:
-        layout: Its layout.
-        groups: The names of the groups that it reads.
-        module: Has all of its weights. It must not be used again, as the exporter may leave fake tensors in it.
-        forward: Computes its actions.
-        cell: Its LSTM or GRU, if it has one.
-
-    Returns:
-        The network.
+    `module` has all of its weights. It must not be used again, as the exporter may leave fake tensors in it.
     """
-    state_shape = (2 if isinstance(cell, torch.nn.LSTM) else 1, cell.num_layers, cell.hidden_size) if cell else (0,)
+    state_shape: tuple[int, ...] = (0,)
+    if cell:
+        tensors = 2 if isinstance(cell, torch.nn.LSTM) else 1
+        state_shape = (tensors, cell.num_layers, cell.hidden_size)
     carry_width = math.prod(state_shape)
 
     class OnePolicyStep(torch.nn.Module):
@@ -47,15 +42,20 @@ def torch_network(
         def forward(self, rows: list[torch.Tensor]) -> list[torch.Tensor]:
             obs = {name: row.reshape(-1, *layout.group(name).shape) for name, row in zip(groups, rows, strict=False)}
             mask = rows[len(groups)] > 0 if layout.actions.masked else None
-            state = rows[-1].reshape(-1, *state_shape).permute(1, 2, 0, 3).contiguous().unbind() if cell else ()
+            state: RecurrentState = ()
+            if cell:  # the carry has the lanes first, and PyTorch has them after the layers
+                state = rows[-1].reshape(-1, *state_shape).permute(1, 2, 0, 3).contiguous().unbind()
             action, state = forward(obs, mask, state)
             carry = [torch.stack(state).permute(2, 0, 1, 3).flatten(1)] if cell else []
             return [action.float().reshape(-1, len(layout.actions.slots)), *carry]
 
     def add_to(graph: Graph, inputs: NetworkInputs) -> list[str]:
         given = [(inputs.groups[name], math.prod(layout.group(name).shape)) for name in groups]
-        given += [(inputs.mask, layout.actions.width)] if inputs.mask else []
-        given += [(inputs.carry, carry_width)] if inputs.carry else []
+        if inputs.mask:
+            given.append((inputs.mask, layout.actions.width))
+        if inputs.carry:
+            given.append((inputs.carry, carry_width))
+
         rows = [torch.zeros(2, width) for _, width in given]  # a batch of one would be taken for a fixed size
         batch = torch.export.Dim(BATCH)
         with _exporting(type(module).__name__):

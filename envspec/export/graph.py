@@ -21,35 +21,18 @@ class Graph:
     """A graph under construction. All of its inputs and outputs are float32, with the batch first."""
 
     def __init__(self) -> None:
-        """Begin an empty graph."""
         self._inputs: list[onnx.ValueInfoProto] = []
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[onnx.TensorProto] = []
         self._known: dict[object, str] = {}
 
     def input(self, name: str, shape: Shape, description: str) -> str:
-        """Declare an input.
-
-        Args:
-            name: Its name.
-            shape: Its shape.
-            description: What the caller must give.
-
-        Returns:
-            Its values, with one flat row for each lane.
-        """
+        """Declare an input, and return its values with one flat row for each lane."""
         self._inputs.append(_declaration(name, shape, description))
         return name if len(shape) == 1 else self.node("Flatten", name, axis=1)
 
     def constant(self, values: np.ndarray) -> str:
-        """Add a constant, unless the graph has it.
-
-        Args:
-            values: Its values.
-
-        Returns:
-            The tensor.
-        """
+        """Add a constant, unless the graph has it."""
         key = (values.dtype.str, values.shape, values.tobytes())
         if key not in self._known:
             self._known[key] = f"constant/{len(self._known)}"
@@ -57,15 +40,9 @@ class Graph:
         return self._known[key]
 
     def node(self, operator: str, *operands: str | Sequence[int], **attributes: Any) -> str:
-        """Add a node with one result, unless the graph computes that already.
+        """Add an ONNX operator with one result, unless the graph computes that already.
 
-        Args:
-            operator: The name of an ONNX operator.
-            *operands: Its tensors. A list stands for a constant of integers, such as a shape.
-            **attributes: Its attributes.
-
-        Returns:
-            The result.
+        A list among the operands stands for a constant of integers, such as a shape.
         """
         tensors = [each if isinstance(each, str) else self.constant(np.array(each, np.int64)) for each in operands]
         key = (operator, *tensors, repr(attributes))
@@ -75,27 +52,12 @@ class Graph:
         return self._known[key]
 
     def for_each_lane(self, row: np.ndarray) -> str:
-        """Repeat a constant for the whole batch.
-
-        Args:
-            row: Its values, of shape (1, width).
-
-        Returns:
-            A tensor of shape (batch, width).
-        """
+        """Repeat a constant of shape (1, width) for the whole batch."""
         batch = self.node("Shape", self._inputs[0].name, end=1)
         return self.node("Expand", self.constant(row), self.node("Concat", batch, [1], axis=0))
 
     def include(self, model: onnx.ModelProto, tensors: Sequence[str]) -> list[str]:
-        """Copy another graph into this one.
-
-        Args:
-            model: The other graph, which has the same opset.
-            tensors: What it gets for each of its inputs.
-
-        Returns:
-            Its outputs.
-        """
+        """Copy in a graph of the same opset, give it a tensor for each of its inputs, and return its outputs."""
         other = onnx.compose.add_prefix(model, "network/").graph
         for tensor, own in zip(tensors, other.input, strict=True):
             self._nodes.append(helper.make_node("Identity", [tensor], [own.name]))
@@ -106,15 +68,7 @@ class Graph:
         return [each.name for each in other.output]
 
     def finish(self, name: str, outputs: Mapping[str, tuple[str, Shape, str]]) -> onnx.ModelProto:
-        """Declare the outputs.
-
-        Args:
-            name: The graph's name.
-            outputs: By the name of each output, its tensor of flat rows, its shape, and what it holds.
-
-        Returns:
-            The model.
-        """
+        """Declare the outputs, each with its tensor of flat rows, its shape and what it holds; and return the model."""
         declared = []
         for output, (tensor, shape, description) in outputs.items():
             shaped = tensor if len(shape) == 1 else self.node("Reshape", tensor, [-1, *shape])

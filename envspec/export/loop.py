@@ -36,27 +36,14 @@ class _Kept(NamedTuple):
 
 
 def build_graph(name: str, loop: ControlLoop, stats: Stats, network: Network) -> onnx.ModelProto:
-    """Put the control loop around a network.
-
-    Args:
-        name: The graph's name.
-        loop: The loop of the network's groups.
-        stats: Training's statistics.
-        network: The policy.
-
-    Returns:
-        The graph, without metadata.
-
-    Raises:
-        EnvspecError: If a part cannot be exported.
-    """
+    """Put the control loop of a network's groups around that network. The graph has no metadata yet."""
     graph = Graph()
     actions = loop.layout.actions
     observe = partial(_observe, loop, statistics.on_host(stats))
-    sensors = {
-        key: Traced.of(graph.input(SENSOR_PREFIX + key, each.shape, loop.origin(each)), (1, *each.shape))
-        for key, each in loop.inputs().items()
-    }
+    sensors = {}
+    for key, each in loop.inputs().items():
+        tensor = graph.input(SENSOR_PREFIX + key, each.shape, loop.origin(each))
+        sensors[key] = Traced.of(tensor, (1, *each.shape))
     mask = graph.input(MASK, (actions.width,), "1 for each legal choice") if actions.masked else None
 
     # One step from an empty memory shows what there is to keep.
@@ -66,17 +53,18 @@ def build_graph(name: str, loop: ControlLoop, stats: Stats, network: Network) ->
         blanks = {key: np.zeros(each.columns.shape, np.float32) for key, each in sensors.items()}
         _, form = jax.eval_shape(observe, blanks, empty)
         width = jax.eval_shape(packed, form).shape[1]
-    memory = Traced.of(
-        graph.input(MEMORY, (width,), f"zeros at an episode's start, and then {NEXT_MEMORY}"), (1, width)
-    )
+    stored = graph.input(MEMORY, (width,), f"zeros at an episode's start, and then {NEXT_MEMORY}")
+    memory = Traced.of(stored, (1, width))
 
+    # The loop is traced in two halves, as the network between them may be PyTorch's.
     groups, kept = translate(graph, lambda values, row: observe(values, unpacked(form, row)), sensors, memory)
     observations = {group: tensor_of(graph, values) for group, values in groups.items()}
-    chosen, *next_carry = network.add_to(
-        graph, NetworkInputs(observations, mask, kept.carry and tensor_of(graph, kept.carry))
-    )
-    kept = kept._replace(carry=Traced.of(next_carry[0], carry.shape) if next_carry else None)
+    inputs = NetworkInputs(observations, mask, kept.carry and tensor_of(graph, kept.carry))
+    chosen, *next_carry = network.add_to(graph, inputs)
+    if next_carry:
+        kept = kept._replace(carry=Traced.of(next_carry[0], carry.shape))
     control, next_memory = translate(graph, partial(_act, loop), Traced.of(chosen, (1, *actions.shape)), kept)
+
     env_slots = [actions.slots[slot] for slot in actions.to_env] if actions.to_env else actions.slots
     outputs = {
         CONTROL: (tensor_of(graph, control), actions.shape, f"for the actuators: {', '.join(env_slots)}"),

@@ -6,22 +6,17 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-_PARTS = 3  # so many float32 add up to a float64 exactly
+
+def _parts_of(leaf: jax.Array) -> int:
+    return 3 if leaf.dtype == jnp.float64 else 1  # three float32 add up to a float64 exactly
 
 
 def packed(tree: Any) -> jax.Array:
-    """Put one lane's arrays into a row.
-
-    Args:
-        tree: The arrays.
-
-    Returns:
-        The row, of shape (1, width).
-    """
+    """Put one lane's arrays into a row of shape (1, width)."""
     parts = []
     for leaf in jax.tree.leaves(tree):
         rest = leaf.reshape(1, -1)
-        for _ in range(_PARTS - 1 if leaf.dtype == jnp.float64 else 0):
+        for _ in range(_parts_of(leaf) - 1):  # each part takes what rounding has left of the one before
             parts.append(rest.astype(jnp.float32))
             rest = jnp.where(jnp.isfinite(parts[-1]), rest - parts[-1], 0)
         parts.append(rest.astype(jnp.float32))
@@ -29,20 +24,12 @@ def packed(tree: Any) -> jax.Array:
 
 
 def unpacked(like: Any, row: jax.Array) -> Any:
-    """Undo `packed`.
-
-    Args:
-        like: The shapes and dtypes of the arrays.
-        row: The row.
-
-    Returns:
-        The arrays.
-    """
+    """Undo `packed`. `like` has the shapes and the dtypes of the arrays."""
     leaves = []
     start = 0
     for leaf in jax.tree.leaves(like):
         size = math.prod(leaf.shape)
-        count = _PARTS if leaf.dtype == jnp.float64 else 1
+        count = _parts_of(leaf)
         first, *others = (row[:, start + size * i : start + size * (i + 1)].astype(leaf.dtype) for i in range(count))
         leaves.append(sum(others, first).reshape(leaf.shape))
         start += size * count

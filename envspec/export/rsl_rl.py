@@ -11,15 +11,7 @@ from envspec.storage import Checkpoint
 
 
 def network(path: Path, checkpoint: Checkpoint) -> Network:
-    """Read the actor.
-
-    Args:
-        path: The checkpoint's file.
-        checkpoint: Its record.
-
-    Returns:
-        The network.
-    """
+    """Read the actor."""
     actor = stored_actor(path, checkpoint)
     cell = next((each for each in actor.modules() if isinstance(each, torch.nn.RNNBase)), None)
 

@@ -24,16 +24,9 @@ _NUDGE = 0.01
 
 
 def sensor_values(loop: ControlLoop, stats: Stats, rng: np.random.Generator) -> Iterator[Sensors]:
-    """Draw samples without end.
+    """Yield usual values and plain ones in turn, without end.
 
-    Args:
-        loop: The control loop.
-        stats: Training's statistics.
-        rng: The source of randomness.
-
-    Yields:
-        Usual values and plain ones in turn. Half of the plain ones are positive, as a `log` may need. Now and then
-        all are zeros, as those of a robot at rest can be.
+    Half of the plain ones are positive, as a `log` may need. Now and then all are zeros, as at a robot's rest.
     """
     inputs = loop.inputs()
     fit = _Fit(loop, stats)
@@ -66,26 +59,16 @@ class _Fit:
         raw = replace(loop.layout, groups=tuple(replace(group, normalize=None) for group in loop.layout.groups))
         self._shown = [group.name for group in loop.shown]
         self._runtime = Runtime(raw, groups=self._shown)
-        self._places = [
-            (name, index)
-            for name, each in loop.inputs().items()
-            if not any(term.levels or np.dtype(group.dtype).kind != "f" for group, term in each.terms)
-            for index in np.ndindex(each.shape)
-        ]
+        self._places: list[tuple[str, tuple[int, ...]]] = []  # of the continuous values
+        for name, each in loop.inputs().items():
+            if not any(term.levels or np.dtype(group.dtype).kind != "f" for group, term in each.terms):
+                self._places += [(name, index) for index in np.ndindex(each.shape)]
         self._inverse: np.ndarray | None = None
 
     def made_usual(self, sensors: Sensors, rng: np.random.Generator) -> Sensors:
         """Find inputs near the given ones whose normalized observation is a draw from the standard normal.
 
-        Args:
-            sensors: Any inputs.
-            rng: The source of randomness.
-
-        Returns:
-            The new inputs.
-
-        Raises:
-            EnvspecError: If the runtime refuses the given ones.
+        This raises an `EnvspecError` if the runtime refuses the given ones.
         """
         if not self._groups or not 0 < len(self._places) <= _MOST_TO_FIT:
             return sensors

@@ -20,15 +20,7 @@ from envspec.storage import Checkpoint
 
 
 def network(path: Path, checkpoint: Checkpoint) -> Network:
-    """Read the model's policy.
-
-    Args:
-        path: The checkpoint's file.
-        checkpoint: Its record.
-
-    Returns:
-        The network.
-    """
+    """Read the model's policy."""
     model, converter = stored_model(path, checkpoint)
     policy = model if isinstance(model, BasePolicy) else model.policy
     layout = checkpoint.stats.layout
@@ -41,7 +33,8 @@ def network(path: Path, checkpoint: Checkpoint) -> Network:
         action, state = best_actions(policy, inputs, mask if takes_masks(model) else None, state)
         return _within_space(policy, action) + torch.tensor(converter.action_start or 0), state
 
-    return torch_network(layout, leaves(structure), policy, forward, policy.lstm_actor if is_recurrent(model) else None)
+    cell = policy.lstm_actor if is_recurrent(model) else None
+    return torch_network(layout, leaves(structure), policy, forward, cell)
 
 
 def _observation(groups: dict[str, torch.Tensor], structure: Structure, space: spaces.Space[Any], start: Start) -> Any:
@@ -58,5 +51,8 @@ def _within_space(policy: BasePolicy, action: torch.Tensor) -> torch.Tensor:
     space = policy.action_space
     if not isinstance(space, spaces.Box):
         return action
-    low, high = (torch.tensor(end.ravel().tolist()) for end in (space.low, space.high))
-    return low + 0.5 * (action + 1) * (high - low) if policy.squash_output else action.flatten(1).clamp(low, high)
+    low = torch.tensor(space.low.ravel().tolist())
+    high = torch.tensor(space.high.ravel().tolist())
+    if policy.squash_output:
+        return low + 0.5 * (action + 1) * (high - low)
+    return action.flatten(1).clamp(low, high)

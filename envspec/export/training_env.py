@@ -43,21 +43,20 @@ class Frame(NamedTuple):
 
 
 class TrainingEnv:
-    """One lane of the training env. The host engine runs it, whatever its kind, so that it computes in float64.
+    """One lane of the training env, which the caller must close.
 
-    Attributes:
-        action_space: The policy's action space.
-        is_bare_model: Whether it is of the kind mujoco, which takes any action, also outside that space.
+    The host engine runs it, whatever its kind, so that it computes in float64. If it `is_bare_model`, it takes any
+    action, also outside the policy's `action_space`.
     """
 
     def __init__(self, program: Program, loop: ControlLoop, stats: Stats) -> None:
-        """Make the env, which the caller must close."""
         program = _on_c_mujoco(program)
         undisturbed = program.training.child()
         for key, section in SECTIONS.items():
             if not section.stays_in_nominal:
                 undisturbed.turn_off((key,))
         plan = program.plan(undisturbed)
+
         self._loop = loop
         self._stats = on_host(stats)
         self._seen: dict[TermKey, Array] = {}
@@ -74,11 +73,7 @@ class TrainingEnv:
         return None if self._state.episode.invalid_start[0] else self._frame()
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray | None, Frame | None]:
-        """Take the policy's action.
-
-        Returns:
-            The control that took effect, or None if the step was refused; and the next frame, or None at the end.
-        """
+        """Return the control that took effect (None if the step was refused) and the next frame (None at the end)."""
         self._state, outcome = self._runner.step(self._state, np.ones(1, bool), action[None])
         if outcome.unpaid[0]:
             return None, None

@@ -27,19 +27,7 @@ GRAPH_VERSION = 1
 
 
 def write_graph(pipeline: Pipeline, path: Path, out: Path) -> str:
-    """Do the work of `export_policy`.
-
-    Args:
-        pipeline: The compiled spec.
-        path: The checkpoint.
-        out: The file to write.
-
-    Returns:
-        A description of the graph.
-
-    Raises:
-        EnvspecError: If it cannot be exported.
-    """
+    """Do the work of `export_policy` on the checkpoint at `path`."""
     program = program_of(pipeline)
     layout = program.layout_for_robot
     if layout.actions.kind == "nested":
@@ -49,6 +37,7 @@ def write_graph(pipeline: Pipeline, path: Path, out: Path) -> str:
     checkpoint = read_checkpoint(path, layout)
     exporter = module_for("exporter", checkpoint.trainer, path)
     _require_trainings_fixed_settings(path, checkpoint.stats.layout, layout)
+
     # The checkpoint has the same fingerprint, but its terms and signals may have had other names.
     stats = frozen_stats(layout, checkpoint.stats)
     network = exporter.network(path, checkpoint)
@@ -57,6 +46,7 @@ def write_graph(pipeline: Pipeline, path: Path, out: Path) -> str:
     model = build_graph(pipeline.name, loop, stats, network)
     with closing(TrainingEnv(program, loop, stats)) as env:
         agreement = compare(model.SerializeToString(), loop, stats, policy, env)
+
     layout_data = layout_to_data(layout)
     metadata = {
         "format": "envspec-policy",
@@ -69,6 +59,7 @@ def write_graph(pipeline: Pipeline, path: Path, out: Path) -> str:
         metadata["actuators"] = json.dumps(layout_data["robot"]["actuators"])
     onnx.helper.set_model_props(model, metadata)
     write_whole({out: model.SerializeToString()})
+
     summary = (
         f"In {agreement.steps} steps it differs from the training env and the policy by {agreement.difference:.1g} of "
         "their scale."

@@ -14,14 +14,9 @@ _MOST_LINES = 12
 
 
 def layout_changes(old: Layout, new: Layout) -> list[str]:
-    """List the reasons why a policy that was trained with one layout cannot run with another.
+    """List the reasons why a policy that was trained with the old layout cannot run with the new one.
 
-    Args:
-        old: The layout that the policy was trained with.
-        new: The layout to compare it with.
-
-    Returns:
-        A line for each reason: what the fingerprint covers, or else the slots that mean something else in the model.
+    They are what the fingerprint covers, or else the slots that mean something else in the model.
     """
     if old.fingerprint != new.fingerprint:
         return fingerprint_changes(old, new)
@@ -58,12 +53,14 @@ def shortened(lines: list[str]) -> list[str]:
 
 def fingerprint_changes(old: Layout, new: Layout) -> list[str]:
     """List the differences that the fingerprint covers."""
-    before, after = ({group.name: group for group in layout.groups} for layout in (old, new))
+    before = {group.name: group for group in old.groups}
+    after = {group.name: group for group in new.groups}
     lines = [f"group {name} is gone" for name in before if name not in after]
     lines += [f"group {name} is new" for name in after if name not in before]
     for name in before:
         if name in after and contract_of(before[name]) != contract_of(after[name]):
             lines += [f"group {name}: {line}" for line in _group_changes(before[name], after[name])]
+
     if old.actions.slots != new.actions.slots:
         lines += [f"actions: {line}" for line in _moves(list(old.actions.slots), list(new.actions.slots))]
     settings = [key for key in (*ACTION_CONTRACT, *OPTIONAL_ACTION_KEYS) if key != "slots"]
@@ -76,21 +73,24 @@ def _group_changes(old: GroupLayout, new: GroupLayout) -> list[str]:
     terms = {term.name: term for term in new.terms}
     pairs = [(term, terms[term.name]) for term in old.terms if term.name in terms]
     settings = [key for key in TERM_CONTRACT if key != "width"] + ["options"]  # the slots show the width
-    lines += [
-        f"{a.name}: {b.reads} is computed in another way"
-        for a, b in pairs
-        if a.meaning and b.meaning not in (None, a.meaning)
-    ]
-    return lines + [f"{a.name}: {line}" for a, b in pairs for line in _changed(a, b, settings)]
+    for before, after in pairs:
+        if before.meaning and after.meaning and before.meaning != after.meaning:
+            lines.append(f"{before.name}: {after.reads} is computed in another way")
+    for before, after in pairs:
+        lines += [f"{before.name}: {line}" for line in _changed(before, after, settings)]
+    return lines
 
 
 def _moves(old: list[str], new: list[str]) -> list[str]:
     """Describe the slots that have moved, are gone or are new."""
-    before, after = ({slot: index for index, slot in enumerate(slots)} for slots in (old, new))
-    moved = [
-        f"{slot} from {before[slot]} to {after[slot]}" for slot in old if after.get(slot, before[slot]) != before[slot]
-    ]
-    kinds = {"moved": moved, "gone": [s for s in old if s not in after], "new": [s for s in new if s not in before]}
+    before = {slot: index for index, slot in enumerate(old)}
+    after = {slot: index for index, slot in enumerate(new)}
+    moved = [slot for slot in old if slot in after and after[slot] != before[slot]]
+    kinds = {
+        "moved": [f"{slot} from {before[slot]} to {after[slot]}" for slot in moved],
+        "gone": [slot for slot in old if slot not in after],
+        "new": [slot for slot in new if slot not in before],
+    }
     return [f"slots {kind}: {listing(slots, 8)}" for kind, slots in kinds.items() if slots]
 
 
@@ -101,15 +101,9 @@ def _changed(old: object, new: object, keys: list[str]) -> list[str]:
 
 
 def require_same_layout(what: str, found: Layout, expected: Layout) -> None:
-    """Refuse something that was made with a different layout from the spec's, and warn of any lesser change.
+    """Refuse something that was made with another layout than the spec's, and warn of any lesser change.
 
-    Args:
-        what: What the message calls it, such as a checkpoint's path.
-        found: Its layout.
-        expected: The spec's layout.
-
-    Raises:
-        EnvspecError: If the fingerprints differ, or a slot means something else in the model.
+    `what` is what the message calls it, such as a checkpoint's path.
     """
     if found is expected:
         return

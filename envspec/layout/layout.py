@@ -40,41 +40,17 @@ ActionKind = Literal["box", "discrete", "multi_discrete", "multi_binary", "neste
 
 
 def as_float32(value: float) -> float:
-    """Round a number as float32 would, in a way that prints alike everywhere.
-
-    Args:
-        value: The number.
-
-    Returns:
-        The shortest decimal that gives the same float32, and 0.0 for -0.0.
-    """
+    """Return the shortest decimal that gives the same float32, and 0.0 for -0.0. That prints alike everywhere."""
     return float(str(np.float32(value))) + 0.0
 
 
 def encoded_width(count: int, levels: DiscreteValues | None) -> int:
-    """Count the slots that some values take once the discrete ones are one-hot.
-
-    Args:
-        count: The number of values.
-        levels: Their levels, or None if all are continuous.
-
-    Returns:
-        The number of slots.
-    """
+    """Count the slots that some values take once the discrete ones are one-hot. Without levels none is discrete."""
     return sum(size or 1 for _, size in levels) if levels else count
 
 
 def source_in_full(name: str, labels: tuple[str, ...] | None, index: tuple[int, ...] | None) -> str:
-    """Spell a source as the fingerprint covers it.
-
-    Args:
-        name: The source, without an index.
-        labels: The names of its values before the index, where they have names.
-        index: The start, the stop and any step of its index, or None if it takes all the values.
-
-    Returns:
-        Text such as "joint.position(hip, knee)[0:1]".
-    """
+    """Spell a source as the fingerprint covers it, such as "joint.position(hip, knee)[0:1]"."""
     if labels:
         name += f"({', '.join(labels)})"
     if index:
@@ -87,7 +63,6 @@ class TermLayout:
     """One term of an observation group.
 
     Attributes:
-        name: The term's name.
         reads: Its source, without an index.
         shape: The shape of its raw values.
         index: The start, the stop and any step of the source's index, or None if it takes all the values.
@@ -137,7 +112,8 @@ class TermLayout:
     @cached_property
     def frame_of(self) -> str | None:
         """The group whose frame this term repeats, if its source is `group.NAME`."""
-        return self.reads.removeprefix("group.") if self.reads.startswith("group.") and ":" not in self.reads else None
+        is_group = self.reads.startswith("group.") and ":" not in self.reads  # with a colon it is a user's function
+        return self.reads.removeprefix("group.") if is_group else None
 
     def slots(self) -> list[str]:
         """Return the names of its slots in one frame, such as "pose[knee]", or "cell[0]=3" for a one-hot value."""
@@ -156,9 +132,6 @@ class GroupLayout:
     """One observation group, such as the policy's or the critic's.
 
     Attributes:
-        name: The group's name.
-        terms: Its terms, in order.
-        dtype: The dtype of its observation.
         flatten: Whether it is a vector. Otherwise it has one term, which keeps its shape.
         history: The number of frames that are stacked.
         order: Whether each frame's slots stay together, or each term's history.
@@ -188,13 +161,17 @@ class GroupLayout:
         frame = self.terms[0].shape
         if self.axis is None:
             return frame if self.history == 1 else (self.history, *frame)
-        return tuple(size * self.history if axis == self.axis else size for axis, size in enumerate(frame))
+        shape = list(frame)
+        shape[self.axis] *= self.history
+        return tuple(shape)
 
     @cached_property
     def positions(self) -> tuple[int, ...] | None:
         """For each slot of the observation, its place among the frames laid end to end. None if that is the order."""
         if self.history == 1 or (self.order == "frame" and not self.axis):
             return None
+
+        # A run is a stretch of a frame that stays together: a term, or one entry of the axes before `axis`.
         runs = [term.width for term in self.terms]
         if self.axis:
             run = math.prod(self.terms[0].shape[self.axis :])
@@ -209,7 +186,9 @@ class GroupLayout:
     def slots(self) -> list[str]:
         """Return a name for each slot of the observation, in order. With a history they end as in "@t-1"."""
         frame = [slot for term in self.terms for slot in term.slots()]
-        ages = [""] if self.history == 1 else [f"@t-{age}" if age else "@t" for age in reversed(range(self.history))]
+        if self.history == 1:
+            return frame
+        ages = [f"@t-{age}" for age in range(self.history - 1, 0, -1)] + ["@t"]
         slots = [slot + age for age in ages for slot in frame]
         return [slots[position] for position in self.positions] if self.positions else slots
 
@@ -222,9 +201,7 @@ class ActionLayout:
         kind: The type of the action space; "nested" for a dict or a tuple.
         slots: A name for each slot, in the policy's order.
         shape: The shape of one lane's action.
-        dtype: Its dtype.
         levels: The levels of discrete slots.
-        masked: Whether there is an action mask.
         to_env: For each of the env's slots, the policy's. None if they have one order.
         offset: What is added to each slot after scaling, or None for nothing.
         scale: What each slot is multiplied by, or None for one.
@@ -339,20 +316,13 @@ class Layout:
         """A hash that is equal for two pipelines when a policy of one can run on the other."""
         groups = {group.name: contract_of(group) for group in self.groups}
         actions = {key: getattr(self.actions, key) for key in ACTION_CONTRACT}
-        actions |= {key: value for key in OPTIONAL_ACTION_KEYS if (value := getattr(self.actions, key))}
+        actions |= {key: getattr(self.actions, key) for key in OPTIONAL_ACTION_KEYS if getattr(self.actions, key)}
         text = json.dumps({"groups": groups, "actions": actions, "period_us": self.period_us}, sort_keys=True)
         return f"v{FINGERPRINT_VERSION}-{hashlib.sha256(text.encode()).hexdigest()[:16]}"
 
 
 def summary_of(layout: Layout) -> str:
-    """Describe a layout in a few words, for a `repr`.
-
-    Args:
-        layout: The layout.
-
-    Returns:
-        Text such as "critic (53,), policy (48,) -> box action (12,)".
-    """
+    """Describe a layout for a `repr`, as in "critic (53,), policy (48,) -> box action (12,)"."""
     groups = listing((f"{group.name} {group.shape}" for group in layout.groups), 6)
     actions = layout.actions
     choices = f"of {listing((size for _, size in actions.levels), 6)}" if actions.levels else actions.shape
@@ -360,14 +330,7 @@ def summary_of(layout: Layout) -> str:
 
 
 def contract_of(group: GroupLayout) -> dict[str, object]:
-    """Pick out what a policy relies on in a group.
-
-    Args:
-        group: The group.
-
-    Returns:
-        The plain data that the fingerprint hashes for it.
-    """
+    """Pick out what a policy relies on in a group, as the plain data that the fingerprint hashes."""
     terms = []
     for term in group.terms:
         contract = {key: getattr(term, key) for key in TERM_CONTRACT} | dict(term.options)
@@ -377,18 +340,12 @@ def contract_of(group: GroupLayout) -> dict[str, object]:
         if term.meaning:  # a signal's name is mere spelling
             contract["source"] = source_in_full(term.meaning, None, term.index)
         terms.append(contract)
-    history = [group.history, group.order if group.positions and group.flatten else "frame", group.axis]
+    order = group.order if group.positions and group.flatten else "frame"  # an order that moves no slot is spelling too
+    history = [group.history, order, group.axis]
     return {"terms": terms, "shape": group.shape, "history": history, "normalize": group.normalize}
 
 
 def in_reading_order(layout: Layout) -> tuple[GroupLayout, ...]:
-    """Sort the groups for making an observation.
-
-    Args:
-        layout: The layout.
-
-    Returns:
-        Its groups, each after those whose frames it repeats.
-    """
+    """Sort the groups so that each comes after those whose frames it repeats."""
     needs = {group.name: [term.frame_of for term in group.terms if term.frame_of] for group in layout.groups}
     return tuple(map(layout.group, graphlib.TopologicalSorter(needs).static_order()))

@@ -40,7 +40,6 @@ class Actuator:
     """The actuator behind one of the model's controls.
 
     Attributes:
-        name: The actuator's name.
         type: What its control commands, such as "motor", "position" or "velocity".
         target: What it drives, such as "joint knee" or "tendon grip".
         gear: Its gear, without trailing zeros.
@@ -57,12 +56,7 @@ class Actuator:
 
 
 class Reading(NamedTuple):
-    """What one value of a source is.
-
-    Attributes:
-        quantity: Such as "position", or a sensor's type.
-        target: What it is measured on, such as "joint knee".
-    """
+    """What one value of a source is, such as the "position" of "joint knee". A sensor's quantity is its type."""
 
     quantity: str
     target: str

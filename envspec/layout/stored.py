@@ -20,59 +20,36 @@ _ACTION_KEYS = {"kind", "slots", "shape", "dtype", "levels", "masked", "to_env",
 
 
 def layout_to_data(layout: Layout) -> dict[str, Any]:
-    """Turn a layout into plain data.
-
-    Args:
-        layout: The layout.
-
-    Returns:
-        Its record, with the format's version and the fingerprint. An infinite end of a clip becomes None.
-    """
+    """Turn a layout into plain data, with the format's version and the fingerprint. An infinite end becomes None."""
     data = _to_json(dataclasses.asdict(layout))
+
     # The newer keys are left out unless they are set, so that other specs' files stay as the first release wrote them.
-    for term in (term for group in data["groups"] for term in group["terms"]):
-        for key in ("options", "meaning", "fixed", "sensor_delay"):
-            if not term[key]:
-                del term[key]
-    for key in ("robot", "unordered"):
-        if not data[key]:
-            del data[key]
-    signals = data.pop("signals")
-    if signals:
-        steps = [{key: value for key, value in step.items() if value} for step in signals["steps"]]
-        data["signals"] = {"steps": steps, "outputs": dict(signals["outputs"])}
-    data["actions"] = {key: value for key, value in data["actions"].items() if value or key not in OPTIONAL_ACTION_KEYS}
+    _drop_unset(data, ("signals", "robot", "unordered"))
+    _drop_unset(data["actions"], OPTIONAL_ACTION_KEYS)
+    for group in data["groups"]:
+        for term in group["terms"]:
+            _drop_unset(term, ("options", "meaning", "fixed", "sensor_delay"))
+    if "signals" in data:
+        data["signals"]["outputs"] = dict(data["signals"]["outputs"])
+        for step in data["signals"]["steps"]:
+            _drop_unset(step, tuple(step))
     return {"version": LAYOUT_VERSION, "fingerprint": layout.fingerprint} | data
 
 
+def _drop_unset(data: dict[str, Any], keys: tuple[str, ...]) -> None:
+    for key in keys:
+        if not data[key]:
+            del data[key]
+
+
 def require_known_version(data: object, origin: object) -> None:
-    """Refuse a layout that a later release wrote.
-
-    Args:
-        data: The stored record, which may be damaged.
-        origin: The file that it is from.
-
-    Raises:
-        EnvspecError: If its version is newer than this release knows.
-    """
+    """Refuse a layout that a later release wrote to the file `origin`. The data may be damaged."""
     if isinstance(data, dict) and type(data.get("version")) is int and data["version"] > LAYOUT_VERSION:
         raise EnvspecError(f"the layout in {origin} has format version {data['version']}; upgrade envspec to read it")
 
 
 def layout_from_data(data: dict[str, Any]) -> Layout:
-    """Rebuild a stored layout. Call it within `files.decoding`, which turns its errors into one that names the file.
-
-    Args:
-        data: What `layout_to_data` gave.
-
-    Returns:
-        The layout.
-
-    Raises:
-        LookupError: If a key is missing.
-        TypeError: If a value has the wrong form.
-        ValueError: If the values contradict each other or the stored fingerprint.
-    """
+    """Undo `layout_to_data`. Call it within `files.decoding`, which turns its errors into one that names the file."""
     if data["version"] != LAYOUT_VERSION:
         raise ValueError(f"its layout has version {data['version']!r}")
     groups = []
@@ -84,6 +61,7 @@ def layout_from_data(data: dict[str, Any]) -> Layout:
     robot = _robot_from_data(data["robot"]) if "robot" in data else None
     unordered = tuple(dict(_tuples(data.get("unordered", []))).items())
     layout = Layout(tuple(groups), _tuples(data["structure"]), actions, data["period_us"], signals, robot, unordered)
+
     if layout.fingerprint != data["fingerprint"]:
         raise ValueError("its layout does not match its fingerprint")
     _check_beyond_fingerprint(layout)
@@ -110,11 +88,12 @@ def _robot_from_data(data: dict[str, Any]) -> Robot:
 def _check_beyond_fingerprint(layout: Layout) -> None:
     """The fingerprint leaves out names, dtypes and the env's order of actions, so these must at least fit together."""
     actions = layout.actions
-    slots = list(range(len(layout.actions.slots)))
+    slots = list(range(len(actions.slots)))
     if actions.to_env is not None and (sorted(actions.to_env) != slots or np.asarray(actions.to_env).dtype.kind != "i"):
         raise ValueError("to_env is not an order of the action's slots")
     if not isinstance(actions.shape, tuple) or (actions.kind != "nested" and math.prod(actions.shape) != len(slots)):
         raise ValueError("the action's shape does not fit its slots")
+
     if sorted(_group_names(layout.structure)) != sorted(group.name for group in layout.groups):
         raise ValueError("the structure does not name each group once")
     if layout.robot:
@@ -170,17 +149,17 @@ def _from_json(data: dict[str, Any], required: set[str]) -> dict[str, Any]:
     if missing:
         raise LookupError(f"its layout lacks {listing(sorted(missing))}")
     fields = _tuples(data)
-    clip = fields.get("clip")
-    if clip:
-        fields["clip"] = _with_open_ends(clip)
-    clips = fields.get("clip_by_slot")
-    if clips:
-        fields["clip_by_slot"] = tuple(map(_with_open_ends, clips))
+    if fields.get("clip"):
+        fields["clip"] = _with_open_ends(fields["clip"])
+    if fields.get("clip_by_slot"):
+        fields["clip_by_slot"] = tuple(map(_with_open_ends, fields["clip_by_slot"]))
     return fields
 
 
 def _with_open_ends(clip: tuple[float | None, ...]) -> tuple[float, float]:
-    return -math.inf if clip[0] is None else clip[0], math.inf if clip[1] is None else clip[1]
+    low = -math.inf if clip[0] is None else clip[0]
+    high = math.inf if clip[1] is None else clip[1]
+    return low, high
 
 
 def _tuples(value: object) -> Any:

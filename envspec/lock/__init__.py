@@ -40,9 +40,6 @@ class LockRecord(TypedDict):
     """The content of a lock file.
 
     Attributes:
-        format: Always "envspec-lock".
-        version: The version of that format.
-        fingerprint: The fingerprint of the package's layout.
         spec: The spec as plain data, with its `extends` resolved, and a path in `env.model` relative to the package.
         overrides: The values that the build was given by path, if any. They are merged into `spec` already.
         env: The env as it was at the time of the build.
@@ -104,12 +101,14 @@ class Lock:
             except SpecError as error:
                 first = next(d for d in error.diagnostics if d.severity == "error")
                 raise ValueError(f"its spec is not valid: {first.path}: {first.message}") from error
+
         try:
             pipeline = Pipeline(resolved)
         except SpecError as error:
             lines = [f"{d.path}: {d.message}; {d.hint}" for d in error.diagnostics if d.severity == "error"]
             otherwise = "If the env is as it was, this version of envspec refuses more: follow the hints first."
             raise EnvspecError(f"{self._changed(lines)} {otherwise}") from error
+
         today = describe(pipeline)
         with decoding(self._folder / LOCK_FILE, _start_over(self._folder)):
             breaking, harmless = env_changes(self._data["env"], today)
@@ -184,17 +183,7 @@ def make_single_env(
 
 
 def read_lock(folder: Path) -> LockRecord:
-    """Read a generated package's lock file.
-
-    Args:
-        folder: The package.
-
-    Returns:
-        The lock's record. Its spec is validated only when the env is bound, as that needs more than NumPy.
-
-    Raises:
-        EnvspecError: If the file is missing, damaged, or from a later release.
-    """
+    """Read a package's lock file. Its spec is validated only when the env is bound, as that needs more than NumPy."""
     path = folder / LOCK_FILE
     fix = _start_over(folder)
     data = parse_record(read_bytes(path, fix), "lock", LOCK_VERSION, path, fix)
@@ -249,15 +238,7 @@ def _read_layout(path: Path, fingerprint: str) -> Layout:
 
 
 def lock_data(pipeline: Pipeline, folder: Path) -> LockRecord:
-    """Build the content of a lock file.
-
-    Args:
-        pipeline: The compiled spec.
-        folder: The package's place.
-
-    Returns:
-        The record to store as JSON: the resolved spec, its fingerprint and a description of the env.
-    """
+    """Build the content of the lock file of a package in this folder."""
     from envspec.pipeline import program_of
 
     document = program_of(pipeline).document
@@ -270,9 +251,8 @@ def lock_data(pipeline: Pipeline, folder: Path) -> LockRecord:
     }
     file = document.model_file
     if file:  # a link to the file itself is kept, as MuJoCo looks for meshes beside it
-        record["spec"]["env"]["model"] = Path(
-            os.path.relpath(file.parent.resolve() / file.name, folder.resolve())
-        ).as_posix()
+        relative = os.path.relpath(file.parent.resolve() / file.name, folder.resolve())
+        record["spec"]["env"]["model"] = Path(relative).as_posix()
     if document.overrides:
         record["overrides"] = document.overrides
     return record

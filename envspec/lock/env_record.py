@@ -12,12 +12,7 @@ if TYPE_CHECKING:
 
 
 class TermRecord(TypedDict):
-    """What one randomize term selected in the env.
-
-    Attributes:
-        elements: The label of each selected cell.
-        nominal: Its nominal value, to six digits.
-    """
+    """The label of each cell that one randomize term selected in the env, and its nominal value to six digits."""
 
     elements: list[str]
     nominal: list[float]
@@ -40,14 +35,7 @@ class EnvRecord(TypedDict):
 
 
 def describe(pipeline: Pipeline) -> EnvRecord:
-    """Record the facts about an env on which the meaning of a spec depends.
-
-    Args:
-        pipeline: The compiled spec.
-
-    Returns:
-        The description that a lock file stores, and that is later compared with the env as it is then.
-    """
+    """Record what a lock file stores of an env, which is later compared with the env as it is then."""
     from envspec.physics.elements import names_of
     from envspec.pipeline import program_of
     from envspec.sections.randomize.binding import BoundRandomize
@@ -77,10 +65,12 @@ def env_changes(old: EnvRecord, new: EnvRecord) -> tuple[list[str], list[str]]:
     """List the changes after which the spec means something else; and those that it follows, as it selects by name."""
     breaking = []
     harmless = []
+
     # A lock without names is from an env whose model was not found, so nothing in its spec depends on them.
     nouns = sorted(old["names"] | new["names"]) if old["names"] else []
     for noun in nouns:
-        before, after = (side["names"].get(noun, []) for side in (old, new))
+        before = old["names"].get(noun, [])
+        after = new["names"].get(noun, [])
         gone = [name for name in before if name and name not in after]
         added = [name for name in after if name and name not in before]
         if gone:
@@ -88,23 +78,33 @@ def env_changes(old: EnvRecord, new: EnvRecord) -> tuple[list[str], list[str]]:
             breaking.append(f"{noun} {listing(gone)} is gone{and_new}")
         elif noun in ("joint", "actuator") and before != after:
             breaking.append(f"the {noun}s were {listing(before)} and are {listing(after)}")
+        elif added:
+            harmless.append(f"{noun} {listing(added)} is new")
         elif before != after:
-            harmless.append(f"{noun} {listing(added)} is new" if added else f"the {noun} list has changed")
+            harmless.append(f"the {noun} list has changed")
+
     for name in sorted(old["terms"] | new["terms"]):
         was = old["terms"][name]
         now = new["terms"][name]
-        named = [[label for label in side["elements"] if not label.startswith("#")] for side in (was, now)]
-        if named[0] != named[1] or len(was["elements"]) != len(now["elements"]):
+        if _named(was) != _named(now) or len(was["elements"]) != len(now["elements"]):
             breaking.append(f"{name} selected {listing(was['elements'])} and now selects {listing(now['elements'])}")
-        elif not all(
-            math.isclose(a, b, rel_tol=1e-4, abs_tol=1e-9) for a, b in zip(was["nominal"], now["nominal"], strict=True)
-        ):
+        elif not all(map(_is_close, was["nominal"], now["nominal"])):
             harmless.append(
                 f"the nominal values of {name} were {listing(was['nominal'])} and are {listing(now['nominal'])}"
             )
+
     if old["limit"] != new["limit"]:
         harmless.append(f"the registry's time limit was {old['limit']} and is {new['limit']}")
     return breaking, harmless
+
+
+def _named(term: TermRecord) -> list[str]:
+    """An element without a name is labelled by its number, which moves when another is added."""
+    return [label for label in term["elements"] if not label.startswith("#")]
+
+
+def _is_close(before: float, after: float) -> bool:
+    return math.isclose(before, after, rel_tol=1e-4, abs_tol=1e-9)
 
 
 def has_another_model(pipeline: Pipeline, built: EnvRecord) -> bool:

@@ -97,16 +97,7 @@ class Probation(NamedTuple):
 
 
 def no_probation(xp: Namespace, moments: Moments, lanes: int) -> Probation:
-    """Make the initial state.
-
-    Args:
-        xp: The array library: `numpy` or `jax.numpy`.
-        moments: The moments in use.
-        lanes: The number of lanes.
-
-    Returns:
-        A state in which all the samples of `moments` are trusted.
-    """
+    """Make the first state, in which all the samples of `moments` are trusted."""
     cells = xp.zeros((lanes, *moments.mean.shape), moments.mean.dtype)
     columns = xp.zeros_like(moments.mean)
     no = xp.asarray(False)
@@ -118,17 +109,11 @@ def update_on_host(
 ) -> tuple[Moments, Probation | None]:
     """Add one sample of each lane to the moments, as `update_traced` does, but with NumPy.
 
-    Args:
-        old: The moments in use.
-        probation: What the last call returned, or None at first.
-        batch: One sample for each lane, with the lanes first.
-        lanes: Flags for the lanes that give a sample, or None for all.
-        failed: Flags for the lanes that met a NaN in this step, or None if none did.
-
-    Returns:
-        The new moments to use, and the state for the next call. That stays None until it is first needed.
+    `lanes` flags the lanes that give a sample (None: all), and `failed` those that met a NaN in this step (None: no
+    lane). The state for the next call, which is returned too, stays None until it is first needed.
     """
-    if (probation is None or not probation.is_active) and (count := old.count):
+    count = old.count
+    if count and (probation is None or not probation.is_active):
         # This runs at every step. A single env's sample goes without its lane axis, which NumPy does faster.
         is_single = lanes is None and len(batch) == 1
         distance = (batch[0] if is_single else batch).astype(float) - old.mean
@@ -158,19 +143,9 @@ def _add_ordinary(old: Moments, count: int, distance: Array, squares: Array, lan
 def update_traced(
     xp: Namespace, old: Moments, probation: Probation, batch: Array, failed: Array, total: Total, cond: Cond
 ) -> tuple[Moments, Probation]:
-    """Add one sample of each lane to the moments.
+    """Add one sample of each lane, and return the moments to use and the state for the next call.
 
-    Args:
-        xp: The array library.
-        old: The moments in use.
-        probation: What the last call returned, or `no_probation`.
-        batch: The samples, with the lanes first.
-        failed: The lanes that met a NaN in this step.
-        total: Sums an array over devices.
-        cond: Skips the bookkeeping in the steps that need none.
-
-    Returns:
-        The new moments to use, and the state for the next call.
+    `failed` flags the lanes that met a NaN in this step. `cond` skips the bookkeeping in the steps that need none.
     """
     distance = batch.astype(old.mean.dtype) - old.mean
     far = _is_far(xp, distance, old.variance, weight_of(old), probation)
@@ -197,20 +172,7 @@ def review(
     failed: Array | None,
     total: Total,
 ) -> tuple[Moments, Probation]:
-    """Add one sample of each lane, with all the bookkeeping: start, continue and end each column's probation.
-
-    Args:
-        xp: The array library: `numpy` or `jax.numpy`.
-        old: The moments in use.
-        probation: The state from the last step.
-        batch: One sample for each lane, with the lanes first.
-        lanes: Flags for the lanes that give a sample, or None for all.
-        failed: Flags for the lanes that met a NaN in this step, or None if none did.
-        total: A function that sums an array over devices.
-
-    Returns:
-        The new moments to use, and the state for the next step.
-    """
+    """Do as `update_on_host` does, with all the bookkeeping: start, continue and end each column's probation."""
 
     def by_cell(flags: Array) -> Array:
         return flags.reshape(-1, *[1] * old.mean.ndim)
@@ -218,12 +180,14 @@ def review(
     # Where the moments in use are not those that were shown, they are the ones to trust.
     last = probation.shown
     kept = (old.mean == last.mean) & (old.variance == last.variance) & (old.rest == last.rest)
-    trusted = Moments._make(
-        xp.where(kept, own, given) if name not in ("blocks", "rest") else given
-        for name, own, given in zip(Moments._fields, probation.trusted, old, strict=True)
+    by_column = ("mean", "variance", "mean_residue", "variance_residue")
+    trusted = old._replace(
+        **{name: xp.where(kept, getattr(probation.trusted, name), getattr(old, name)) for name in by_column}
     )
     weight = xp.maximum(weight_of(old) - probation.absent * kept, 0)
     before = probation.suspects._replace(count=probation.suspects.count * kept)
+
+    # Each sample is judged against the trusted ones.
     batch = batch.astype(old.mean.dtype)
     is_far = _is_far(xp, batch - trusted.mean, trusted.variance, weight, probation)
     has_scale = _has_scale(trusted.variance, weight)
@@ -245,6 +209,7 @@ def review(
     blew_up = ended & (squares > xp.where(has_scale, _NEAR * trusted.variance, _WILD))
     swamps = has_scale & (held.count * squares > _SWAMPING * weight * trusted.variance)
 
+    # A run that ends is trusted or dropped. One that stays is shown meanwhile, unless it would swamp the rest.
     trusted, weight = _joined(xp, trusted, weight, held, ~(stays | blew_up), total)
     shown, _ = _joined(xp, trusted, weight, held, stays & ~(swamps & (is_growing | is_alone)), total)
     dropped = probation.dropped * kept + total((held.count * blew_up).sum(0))
@@ -259,15 +224,7 @@ def review(
 def update_from_episodes(xp: Namespace, old: Moments, samples: Array, valid: Array, failed: Array) -> Moments:
     """Add the steps of whole episodes, whose ends are known, without the outliers of those that met a NaN.
 
-    Args:
-        xp: The array library.
-        old: The moments so far.
-        samples: One row for each step.
-        valid: The rows that are not padding.
-        failed: The rows whose episode ended in a NaN.
-
-    Returns:
-        The new moments.
+    There is a row for each step. `valid` flags those that are not padding, and `failed` those of such an episode.
     """
     sound = update(xp, old, samples, valid & ~failed, one_device)
     if known_all_false(xp, failed):

@@ -44,7 +44,8 @@ class Stats:
         parts = [*self.observations, *(["returns"] if self.returns else [])]
         steps = ""
         with suppress(Exception):  # under JAX the count may be a tracer, or whatever the tree has been mapped to
-            steps = "" if self.steps is None else f", after {self.steps:,} steps"
+            if self.steps is not None:
+                steps = f", after {self.steps:,} steps"
         return f"<Stats of {self.fingerprint}: normalizes {listing(parts) if parts else 'nothing'}{steps}>"
 
     @property
@@ -90,75 +91,43 @@ def from_pickled(data: dict[str, Any]) -> Stats:
 
 
 def fresh_stats(layout: Layout) -> Stats:
-    """Make statistics that have seen nothing.
-
-    Args:
-        layout: Says which groups are normalized.
-
-    Returns:
-        A mean of zero and a variance of one for each of them.
-    """
+    """Make statistics that have seen nothing: a mean of zero and a variance of one for each normalized group."""
     moments = {g.name: Moments.of(np.zeros(g.shape), np.ones(g.shape), 0) for g in layout.groups if g.normalize}
     return Stats(moments, None, layout)
 
 
 def frozen_stats(layout: Layout, given: Stats | None) -> Stats:
-    """Accept training's statistics for use in evaluation or on a robot.
-
-    Args:
-        layout: The layout that they must belong to.
-        given: The statistics. They may be None only if nothing is normalized.
-
-    Returns:
-        The same values, with this layout.
-
-    Raises:
-        EnvspecError: If they are missing, or belong to another layout.
-    """
-    if given is None and (given := fresh_stats(layout)).observations:
-        raise EnvspecError(
-            f"the spec normalizes {', '.join(given.observations)}, so this needs training's statistics: "
-            "pass stats=, from the train env or from envspec.load_stats"
-        )
+    """Accept training's statistics, and give them this layout. They may be None only if nothing is normalized."""
+    if given is None:
+        given = fresh_stats(layout)
+        if given.observations:
+            raise EnvspecError(
+                f"the spec normalizes {', '.join(given.observations)}, so this needs training's statistics: "
+                "pass stats=, from the train env or from envspec.load_stats"
+            )
     require_same_layout("these statistics", checked(given).layout, layout)
     return replace(given, layout=layout)
 
 
 def starting_stats(plan: Plan, given: Stats | None) -> Stats:
-    """Find the statistics that an env starts from.
-
-    Args:
-        plan: The env's plan.
-        given: What the caller gave. Only an env that learns its own can do without.
-
-    Returns:
-        The statistics.
-
-    Raises:
-        EnvspecError: If they are missing, or belong to another layout.
-    """
-    stats = frozen_stats(plan.layout, fresh_stats(plan.layout) if given is None and plan.updates_stats else given)
-    return replace(stats, returns=Moments.of(0, 1, 0)) if plan.rewards.normalize and not stats.returns else stats
+    """Find the statistics that an env starts from. Only an env that learns its own can do without given ones."""
+    if given is None and plan.updates_stats:
+        given = fresh_stats(plan.layout)
+    stats = frozen_stats(plan.layout, given)
+    if plan.rewards.normalize and not stats.returns:
+        return replace(stats, returns=Moments.of(0, 1, 0))
+    return stats
 
 
 def checked(stats: Stats) -> Stats:
-    """Check an argument that should be statistics.
-
-    Args:
-        stats: What the caller gave.
-
-    Returns:
-        The same object.
-
-    Raises:
-        EnvspecError: If it is something else, or has an axis of devices in front.
-    """
+    """Return an argument if it is statistics, without an axis of devices in front."""
     if not isinstance(stats, Stats):
         raise EnvspecError(
             f"stats must be an envspec.Stats, not {type(stats).__name__}; envspec.load_stats reads a file"
         )
     for group in stats.layout.groups:
-        if group.normalize and (shape := stats.observations[group.name].mean.shape) != group.shape:
+        shape = stats.observations[group.name].mean.shape if group.normalize else group.shape
+        if shape != group.shape:
             raise EnvspecError(
                 f"the statistics of {group.name} have shape {shape}, not {group.shape}: take one device's"
             )
@@ -166,14 +135,7 @@ def checked(stats: Stats) -> Stats:
 
 
 def on_host(stats: Stats) -> Stats:
-    """Convert statistics for the host.
-
-    Args:
-        stats: Statistics from either engine.
-
-    Returns:
-        The same in NumPy's float64.
-    """
+    """Convert statistics of either engine to NumPy's float64."""
 
     def convert(moments: Moments) -> Moments:
         return Moments.of(moments.mean, moments.variance, moments.count)
@@ -184,17 +146,7 @@ def on_host(stats: Stats) -> Stats:
 
 
 def to_resume(stats: Stats | None) -> Stats:
-    """Accept the statistics of a run that is to go on.
-
-    Args:
-        stats: What the caller gave beside `resume=True`.
-
-    Returns:
-        The same, with their progress.
-
-    Raises:
-        EnvspecError: If there are none.
-    """
+    """Accept what the caller gave beside `resume=True`. If it has no progress, that is estimated."""
     if stats is None:
         raise EnvspecError("resume=True needs the run's statistics: pass stats=, as from envspec.load_stats")
     if checked(stats).progress:
@@ -204,16 +156,7 @@ def to_resume(stats: Stats | None) -> Stats:
 
 
 def normalize(xp: Namespace, stats: Stats, groups: dict[str, Array]) -> dict[str, Array]:
-    """Normalize the groups for which the spec asks for it.
-
-    Args:
-        xp: The array library.
-        stats: The statistics.
-        groups: Raw observations by group.
-
-    Returns:
-        The same groups, as the policy gets them.
-    """
+    """Turn raw observations by group into those that the policy gets."""
     result = dict(groups)
     for group in stats.layout.groups:
         if group.normalize and group.name in groups:
@@ -222,18 +165,7 @@ def normalize(xp: Namespace, stats: Stats, groups: dict[str, Array]) -> dict[str
 
 
 def standardize(xp: Namespace, values: Array, moments: Moments, limit: float, epsilon: float) -> Array:
-    """Normalize one array.
-
-    Args:
-        xp: The array library.
-        values: The raw values.
-        moments: Their mean and variance.
-        limit: The size to which the result is clipped.
-        epsilon: Added to the variance.
-
-    Returns:
-        The result, in the dtype of `values`.
-    """
+    """Normalize one array and clip it to `limit`. The result keeps the dtype of `values`."""
     # The maximum also keeps XLA from adding epsilon to another constant first, where it would be lost.
     variance = moments.variance if xp is np else xp.maximum(moments.variance, 0)
     return clip(xp, (values - moments.mean) / xp.sqrt(variance + epsilon), -limit, limit).astype(values.dtype)
