@@ -70,31 +70,28 @@ def _runtime(old: OldState) -> object:
 
 
 def _report(old: OldState) -> object:
-    """It held its whole program, which is bound again. Its results stay as they were computed."""
-    from envspec.evaluation.report import Report
-    from envspec.evaluation.tables import Details, Threshold
+    """It held its whole program, which is bound again."""
+    from envspec.evaluation import report
+    from envspec.evaluation.evaluated import Details, Threshold
     from envspec.pipeline import Pipeline, program_of
 
     pipeline = Pipeline(old["_program"].document)
-    _, variants, results, failures, _, reached, old_details = old["_evaluated"][:7]
-    played = {policy: {name: result.episodes for name, result in own.items()} for policy, own in results.items()}
-
+    _, variants, results, failures, _, reached, old_details = old["_evaluated"]
     details = dict(vars(old_details))
     if "floors" in details:  # 0.2
         details["thresholds"] = {name: Threshold(least) for name, least in details.pop("floors").items()}
-        details["courses"] = {policy: _courses(program_of(pipeline), own) for policy, own in played.items()}
+        details["courses"] = {policy: _courses(program_of(pipeline), own) for policy, own in results.items()}
 
-    report = Report(pipeline, old["seed"], played, failures, variants, details=Details(**details))
-    report.results.update(results)
-    report._evaluated.reached.extend(reached)
-    return report
+    data = {"pipeline": pipeline, "seed": old["seed"], "variants": variants, "results": results}
+    data |= {"failures": failures, "reached": reached, "details": Details(**details)}
+    return report.from_pickled(data)
 
 
-def _courses(program: Any, played: dict[str, Any]) -> dict[str, object]:
+def _courses(program: Any, results: dict[str, Any]) -> dict[str, object]:
     """0.2 did not keep the returns part of the way, and compared whole returns whatever the time limits."""
     from envspec.evaluation.time_limits import Course, marks_of_default, time_limit
 
-    marks = marks_of_default(program, list(played))
+    marks = marks_of_default(program, list(results))
     if marks:
         warnings.warn(
             "this report of envspec 0.2 compares variants of different time limits by their whole returns; "
@@ -102,9 +99,9 @@ def _courses(program: Any, played: dict[str, Any]) -> dict[str, object]:
             stacklevel=1,
         )
     courses: dict[str, object] = {}
-    for name, episodes in played.items():
-        terminated = episodes.lengths != time_limit(program, name)
-        courses[name] = Course(terminated, dict.fromkeys(marks, episodes.returns))
+    for name, result in results.items():
+        terminated = result.episodes.lengths != time_limit(program, name)
+        courses[name] = Course(terminated, dict.fromkeys(marks, result.episodes.returns))
     return courses
 
 
@@ -170,7 +167,7 @@ _NAMES: dict[str, Any] = {
     "compiler.readings": _inert("Reader"),
     "compiler.samplers": _inert("SamplerRoom"),
     "compiler.tasks": _inert("TaskSet"),
-    "evaluation.tables": _inert("Details Evaluated"),
+    "evaluation.tables": _inert("Details Evaluated") | _moved("evaluation.evaluated", "Threshold"),
     "kinds.gymnasium.opened": _inert("OpenedGymnasiumEnv"),
     "kinds.gymnax": _inert("GymnaxEnv OpenedGymnaxEnv"),
     "kinds.jax_env.adapted": _inert("OpenedAdaptedEnv"),
