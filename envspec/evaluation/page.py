@@ -17,7 +17,7 @@ from envspec.evaluation.results import Clip, strayed, too_few_trials
 from envspec.evaluation.results_json import ReportData
 from envspec.files import render_template
 from envspec.frontend.sweeps import swept_by, value_label
-from envspec.spec.distributions import Range
+from envspec.spec.families import Range
 from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant, differences
 

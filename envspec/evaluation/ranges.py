@@ -10,7 +10,8 @@ import numpy as np
 from envspec.compiler.program import Program
 from envspec.plan.plan import Plan
 from envspec.sections.table import SECTIONS
-from envspec.spec.distributions import Distribution, Normal
+from envspec.spec.distributions import Distribution
+from envspec.spec.families import Normal
 from envspec.spec.nodes import Address
 
 _WIDENING = 3

@@ -16,7 +16,8 @@ import numpy as np
 
 from envspec.episodes.samplers import NO_ROOM, DrawEntry, SamplerRoom
 from envspec.plan.edits import Edit
-from envspec.spec.distributions import Distribution, Uniform
+from envspec.spec.distributions import Distribution
+from envspec.spec.families import Uniform
 from envspec.spec.nodes import Address
 from envspec.spec.settings import SettingType
 from envspec.spec.variants import Variant
