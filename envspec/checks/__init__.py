@@ -5,8 +5,8 @@ raises `Failure` with the cause and the fix. `suite` puts the checks in order, a
 
 - `contract` and `effects` hold for every kind of env.
 - `objective`, `offsets` and `starts` judge a spec's own reward, its actions' keyframe and its start states.
-- Each kind has the `CHECKS` of the module that the table of kinds names: `gymnasium`, `jax_env`, `games`, `native`, or
-  `agreement`, which compares MJX and Warp with C MuJoCo.
+- Each kind has the `CHECKS`, by name and in order, of the module that the table of kinds names: `gymnasium`, `jax_env`,
+  `games`, `native`, or `agreement`, which compares MJX and Warp with C MuJoCo.
 """
 
 from envspec.checks.suite import check

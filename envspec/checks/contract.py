@@ -68,6 +68,12 @@ def _first_difference(first: list[ObservedStep], second: Iterator[ObservedStep])
     return None
 
 
+def not_neutral(variant: Variant, step: int, noun: str, hint: str) -> Failure:
+    """Describe the failure of a kind's check `neutral`, which compares with the bare "env" or "model"."""
+    where = "" if variant.training else f" of {variant.name}"
+    return Failure(f"with neutral draws, step {step}{where} differs from that of the bare {noun}", hint)
+
+
 def train_only(probe: Probe) -> str:
     """Require that the `train_only` wrappers leave the observations as they are."""
     program = probe.program
@@ -95,7 +101,9 @@ def finite(probe: Probe) -> str:
         _require_finite(probe, Case(variant), "its draws")
         for where, case in at_its_ends(variant).items():
             _require_finite(probe, case, where)
-    some = f"{len(chosen) - 1} of the {len(everything) - 1}" if len(chosen) < len(everything) else "all"
+    some = "all"
+    if len(chosen) < len(everything):
+        some = f"{len(chosen) - 1} of the {len(everything) - 1}"
     return f"outputs are finite at the ends of the ranges, in training and {some} variants"
 
 

@@ -24,23 +24,18 @@ _EPISODES = LANES * len({batch for batch, _ in _ROUNDS})
 
 
 class Subject(NamedTuple):
-    """A setting, and where it is judged.
-
-    Attributes:
-        address: The setting.
-        variants: Training, or one variant; or points of one sweep, of which one must show an effect.
-        is_first: Whether this is where the setting first does something.
-    """
+    """A setting, and where it is judged."""
 
     address: Address
-    variants: list[Variant]
-    is_first: bool
+    variants: list[Variant]  # training, or one variant; or points of one sweep, of which one must show an effect
+    is_first: bool  # whether this is where the setting first does something
 
     @property
     def name(self) -> str:
         """What the verdict calls it."""
         variant = self.variants[0]
-        return ".".join(self.address) + ("" if self.is_first else f" in {variant.sweep or variant.name}")
+        path = ".".join(self.address)
+        return path if self.is_first else f"{path} in {variant.sweep or variant.name}"
 
 
 def subjects(program: Program) -> Iterator[Subject]:

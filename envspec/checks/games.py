@@ -22,6 +22,8 @@ def opponents(probe: Probe) -> str:
     """Require legal moves of each opponent. A random move stands in for an illegal one, and makes another opponent."""
     variants = {each.opponent: each for each in probe.program.training_and_variants}
     variants.pop(RANDOM_OPPONENT, None)
+    if not variants:
+        return "no opponent is a function of yours"
     for name, variant in variants.items():
         opened = cast(OpenedJaxEnv, probe.program.opened_env(variant))
         env = next(layer for layer in layers(opened.env) if isinstance(layer, GameEnv))
@@ -29,7 +31,7 @@ def opponents(probe: Probe) -> str:
         if count:
             message = f"the opponent {name} makes an illegal move in {count} of {_GAMES} games"
             raise Failure(message, "let it choose among the moves of state.legal_action_mask")
-    return f"each opponent keeps to the rules in {_GAMES} games" if variants else "no opponent is a function of yours"
+    return f"each opponent keeps to the rules in {_GAMES} games"
 
 
 def _games_with_an_illegal_move(env: GameEnv, seed: int) -> int:
@@ -50,4 +52,3 @@ def _games_with_an_illegal_move(env: GameEnv, seed: int) -> int:
 
 
 CHECKS: dict[str, Check] = jax_env.CHECKS | {"opponent": opponents}
-"""The kind's checks by their names, in order."""

@@ -27,17 +27,12 @@ from envspec.spec.variants import Variant
 
 
 class ActionMonitor(gymnasium.Wrapper[object, object, object, object]):
-    """A wrapper that records what its env is given and what it shows, and notes where it breaks a rule.
-
-    Attributes:
-        notes: The first time that the env changed its action, and the first that it left its space.
-        calls: The episode so far: the arguments of its reset and of each step, each with what the env then showed.
-    """
+    """A wrapper that records what its env is given and what it shows, and notes where it breaks a rule."""
 
     def __init__(self, env: GymEnv) -> None:
         super().__init__(env)
-        self.notes: dict[str, str] = {}
-        self.calls: list[tuple[Any, np.ndarray]] = []
+        self.notes: dict[str, str] = {}  # the first time that the env changed its action, and that it left its space
+        self.calls: list[tuple[Any, np.ndarray]] = []  # what the episode's reset and each step were given, and showed
 
     def reset(self, **arguments: Any) -> Any:
         self.calls = []
@@ -111,9 +106,8 @@ def neutral_draws(probe: Probe) -> str:
                     task = [tasks.objects[runner.episode.draws.task[lane]]]  # type: ignore[index]
                 step = _first_difference(probe, variant, task, calls)
                 if step is not None:
-                    where = "" if variant.training else f" of {variant.name}"
                     hint = "does the env keep something that it derived from an earlier episode's draw?"
-                    raise Failure(f"with neutral draws, step {step}{where} differs from that of the bare env", hint)
+                    raise contract.not_neutral(variant, step, "env", hint)
     return "with neutral draws the env steps exactly as the bare env does"
 
 
@@ -126,7 +120,6 @@ CHECKS: dict[str, Check] = {
     "reset": contract.reset,
     "neutral": neutral_draws,
 }
-"""The kind's checks by their names, in order."""
 
 
 def _first_difference(

@@ -18,7 +18,7 @@ from envspec.episodes.lanes import initial_state
 from envspec.episodes.life import zero_actions
 from envspec.episodes.sampling import UNPINNED, draw_episodes
 from envspec.errors import listing
-from envspec.kinds.jax_env.drawn_model import model_fields
+from envspec.kinds.jax_env.drawn_model import canonical, model_fields
 from envspec.kinds.jax_env.opened import OpenedJaxEnv
 from envspec.kinds.jax_env.states import RAW_KEY
 from envspec.kinds.layers import layers
@@ -46,8 +46,7 @@ def pure(probe: Probe) -> str:
             return state
 
         # JAX keeps its traces by function, so `episode` must be a new one each time.
-        action = jax.tree.map(lambda zeros: jnp.asarray(zeros, float if zeros.dtype.kind == "f" else int), blank)
-        return jax.make_jaxpr(episode)(RAW_KEY, action)
+        return jax.make_jaxpr(episode)(RAW_KEY, jax.tree.map(canonical, blank))
 
     try:
         with jax.checking_leaks():
@@ -108,7 +107,6 @@ CHECKS: dict[str, Check] = {
     "seed": contract.seed,
     "neutral": neutral_draws,
 }
-"""The kind's checks by their names, in order."""
 
 
 def _types(state: object) -> dict[str, object]:

@@ -5,7 +5,6 @@ import numpy as np
 
 from envspec.checks import contract
 from envspec.checks.probe import LANES, Case, Check, Probe, differ, neutral, one_of_each_form
-from envspec.checks.verdicts import Failure
 from envspec.engines.host.runner import HostRunner
 from envspec.kinds.mujoco.opened import OpenedModel
 from envspec.kinds.mujoco.starting import plain_start
@@ -17,13 +16,11 @@ def neutral_draws(probe: Probe) -> str:
     for variant in one_of_each_form(probe.program):
         step = _first_difference(probe, variant)
         if step:
-            where = "" if variant.training else f" of {variant.name}"
-            raise Failure(f"with neutral draws, step {step}{where} differs from that of the bare model", "report this")
+            raise contract.not_neutral(variant, step, "model", "report this")
     return "with neutral draws the lanes step exactly as the bare model does"
 
 
 CHECKS: dict[str, Check] = {"layout": contract.layout, "seed": contract.seed, "neutral": neutral_draws}
-"""The kind's checks by their names, in order."""
 
 
 def _first_difference(probe: Probe, variant: Variant) -> int | None:

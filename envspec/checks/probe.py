@@ -39,20 +39,10 @@ _RECORDINGS_KEPT = 16
 
 
 class ObservedStep(NamedTuple):
-    """What the checks see of one step.
+    """What the checks see of one step. The faults and the mask have all lanes, and the rest only those that ran."""
 
-    Attributes:
-        env: What the env itself gave in the lanes that took the step: its observation, its positions and velocities,
-            the sources that the spec reads, its reward and its termination.
-        frames: The newest frame of each group, in those lanes.
-        faults: The faults of all the lanes.
-        action_mask: The masks of all the lanes, if the spec has one.
-        metrics: The metrics so far, in the lanes that took the step.
-        objective_terms: In those lanes, the values of the reward terms and the terminations that the spec defines.
-    """
-
-    env: np.ndarray
-    frames: dict[str, Array]
+    env: np.ndarray  # its observation, positions and velocities, the sources that are read, its reward and termination
+    frames: dict[str, Array]  # the newest of each group
     faults: dict[str, Array]
     action_mask: Array | None
     metrics: dict[str, Array]
@@ -60,19 +50,12 @@ class ObservedStep(NamedTuple):
 
 
 class Case(NamedTuple):
-    """What a rollout plays: a variant, with some of its draws held at a value or turned off.
-
-    Attributes:
-        variant: The variant, or training.
-        held: Pairs of an address and its value, where None turns it off.
-        only_field: If given, the randomize terms on other fields are left out, which saves their time on the host.
-        is_passive: Whether the actions are all zeros, and not random.
-    """
+    """What a rollout plays: a variant or training, with some of its draws held at a value, or turned off by None."""
 
     variant: Variant
     held: tuple[tuple[Address, float | None], ...] = ()
-    only_field: str | None = None
-    is_passive: bool = False
+    only_field: str | None = None  # leaves out the randomize terms on other fields, which saves their time on the host
+    is_passive: bool = False  # whether the actions are all zeros, and not random
 
     def holding(self, values: Mapping[Address, float | None]) -> "Case":
         """Hold more of the draws, each at its value, or off for None."""
@@ -84,22 +67,15 @@ Check = Callable[["Probe"], str]
 
 
 class Probe:
-    """Plays cases on a compiled spec.
-
-    Attributes:
-        runner_for: Gives the runner that a variant's family shares.
-        seed: Picks the starts, the draws and the actions.
-        needs_new_envs: Whether each rollout gets envs of its own, because their reset carries state over.
-        once: Calls a function of the probe only the first time, for work that several checks share.
-        recorded: Takes the arguments of `play`, and returns its steps as a list that is kept for a while.
-    """
+    """Plays cases on a compiled spec. The seed picks the starts, the draws and the actions."""
 
     def __init__(self, compiled: CompiledSpec, runner_for: Callable[[Variant], Runner], seed: int) -> None:
         self.compiled = compiled
         self.program = compiled.program
-        self.runner_for = runner_for
+        self.runner_for = runner_for  # gives the runner that a variant's family shares
         self.seed = seed
-        self.needs_new_envs = False
+        self.needs_new_envs = False  # set if the env's reset carries state over, so that each rollout gets its own envs
+        # Several checks share work: `once` calls a function of the probe one time, and `recorded` keeps a `play`.
         self.once = cache(lambda study: study(self))
         self.recorded = lru_cache(_RECORDINGS_KEPT)(lambda *arguments: list(self.play(*arguments)))
         self._family_plan = lru_cache(2)(self.program.family_plan)

@@ -253,11 +253,11 @@ def _fix(program: Program, variant: Variant, fault: StartFault, terms: list[str]
         return f"{narrow}, or {floor}" if terms else floor
     if fault.kind == "limit":
         return "start from an `env.keyframe` that is within the limits, or `set` the joint in a `start` term"
+    if fault.kind == "constraint" and terms:
+        return f"{narrow}, or `exclude` the joints that the constraint ties"
     change = narrow if terms else "start from an `env.keyframe` without that, or `set` the joints in `start` terms"
-    if fault.kind == "constraint":
-        return f"{change}, or `exclude` the joints that the constraint ties" if terms else change
-    body = _body_to_rest(program, variant, fault)
-    if body is None:
+    body = fault.kind == "overlap" and _body_to_rest(program, variant, fault)
+    if not body:
         return change
     return f"add the `start` term {{target: {POSITION}, select: {body}, rest: true}}, or {change}"
 

@@ -25,8 +25,11 @@ class Verdict(NamedTuple):
     hint: str = ""
 
     def __str__(self) -> str:
-        line = f"{self.status:4}  {' '.join(filter(None, (self.check, self.subject)))}: {self.message}"
-        return printable(line) + (f"\n      hint: {printable(self.hint)}" if self.hint else "")
+        title = " ".join(filter(None, (self.check, self.subject)))
+        text = printable(f"{self.status:4}  {title}: {self.message}")
+        if self.hint:
+            text += f"\n      hint: {printable(self.hint)}"
+        return text
 
 
 class Failure(Exception):

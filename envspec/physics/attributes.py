@@ -1,41 +1,27 @@
 """Hints about the attributes of Gymnasium's and gymnax's classic-control envs, which a spec draws as `attr.NAME`.
 
-These envs have no model that says what an attribute means. The compiler uses the hints to refuse draws that are
-impossible or would have no effect, and the two kinds use them to keep derived attributes up to date.
+These envs have no model that says which draws are impossible or without effect, or what follows from them.
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 
 class AttributeHints(NamedTuple):
-    """What is known about the attributes of one class of env.
+    """What is known about the attributes of one class of env."""
 
-    Attributes:
-        typical: The attributes that a starter spec randomizes.
-        positive: The attributes that must stay above zero.
-        in_spaces: The attributes that the env copies into its observation or action space when it is constructed.
-        derived: For each attribute that the env computes only once from others, a function that computes it again.
-    """
-
-    typical: tuple[str, ...] = ()
-    positive: tuple[str, ...] = ()
-    in_spaces: tuple[str, ...] = ()
-    derived: Mapping[str, Callable[[Any], float]] = {}
-
-
-class _CartPole(Protocol):
-    masscart: float
-    masspole: float
-    length: float
+    typical: tuple[str, ...] = ()  # those that a starter spec randomizes
+    positive: tuple[str, ...] = ()  # those that must stay above zero
+    in_spaces: tuple[str, ...] = ()  # those that the env's constructor copies into its spaces
+    derived: Mapping[str, Callable[[Any], float]] = {}  # computes again each one that the env computes only once
 
 
 # These are not lambdas, because an env that holds them must be picklable.
-def _total_mass(env: _CartPole) -> float:
+def _total_mass(env: Any) -> float:
     return env.masspole + env.masscart
 
 
-def _polemass_length(env: _CartPole) -> float:
+def _polemass_length(env: Any) -> float:
     return env.masspole * env.length
 
 

@@ -1,8 +1,7 @@
 """The physics backends, and where Brax keeps its own copy of each MuJoCo field.
 
 C MuJoCo, MJX and Warp read a model's fields under MuJoCo's names. Brax's own three backends read copies in other places
-of a `System`, which `BRAX_FIELDS` lists. The JAX kinds use that table to write draws where they will be read, and
-`support` refuses a field that a backend does not read.
+of a `System`, which `BRAX_FIELDS` lists. A field that it lacks cannot be drawn on those.
 """
 
 from collections.abc import Callable, Mapping
@@ -32,19 +31,12 @@ _LINKS = np.s_[1:]  # Brax leaves out the world body
 
 
 class BraxField(NamedTuple):
-    """A place in a Brax `System` that holds a part of a MuJoCo field.
-
-    Attributes:
-        path: The dotted path of the attribute in the `System`.
-        part: The index that selects what Brax holds from MuJoCo's array.
-        backends: The Brax backends that simulate with this copy.
-        convert: A function of that part and the `MjModel` that gives it Brax's form, or None if the form is the same.
-    """
+    """A place in a Brax `System`, as a dotted path, that holds a part of a MuJoCo field."""
 
     path: str
-    part: EllipsisType | slice | tuple[slice, int] = _EVERYTHING
-    backends: tuple[str, ...] = BRAX_OWN
-    convert: Callable[[Array, mujoco.MjModel], Array] | None = None
+    part: EllipsisType | slice | tuple[slice, int] = _EVERYTHING  # an index into MuJoCo's array
+    backends: tuple[str, ...] = BRAX_OWN  # those that simulate with this copy
+    convert: Callable[[Array, mujoco.MjModel], Array] | None = None  # gives the part Brax's form, if that differs
 
 
 def _by_dof(stiffness: Array, model: mujoco.MjModel) -> Array:

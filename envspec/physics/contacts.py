@@ -22,19 +22,12 @@ _MIXES: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
 
 
 class Contacts(NamedTuple):
-    """Pairs of geoms that can touch with friction, with an entry in each array for each pair.
+    """Pairs of geoms that can touch with friction, with an entry in each array for each pair."""
 
-    Attributes:
-        geom: The geom that was asked about.
-        partner: The geom that it touches.
-        rank: 1 where `geom` has priority, -1 where its partner has, and 0 where their frictions are mixed.
-        mix: The model's rule for that.
-    """
-
-    geom: np.ndarray
+    geom: np.ndarray  # the one that was asked about
     partner: np.ndarray
-    rank: np.ndarray
-    mix: str = LARGER
+    rank: np.ndarray  # 1 where `geom` has priority, -1 where its partner has, and 0 where their frictions are mixed
+    mix: str = LARGER  # the model's rule for that
 
     def friction(self, of_geoms: np.ndarray) -> np.ndarray:
         """Give each contact its coefficient as MuJoCo does, from one for each geom of the model."""

@@ -24,18 +24,11 @@ _ALSO_OLD_WARP = _IN_JAX if IS_MUJOCO_4 else (*_IN_JAX, WARP)  # for what Warp h
 
 
 class Gap(NamedTuple):
-    """Something that a model can have, and that some backends ignore.
+    """Something that a model can have, and that some backends ignore."""
 
-    Attributes:
-        what: What it is, in the words of MJCF.
-        owner: The prefix of its elements' fields, such as "actuator", or None if it is the whole model's.
-        find: Marks the elements that have it, or says whether the model does.
-        backends: Those that ignore it.
-    """
-
-    what: str
-    owner: str | None
-    find: Callable[[mujoco.MjModel], np.ndarray | bool]
+    what: str  # in the words of MJCF
+    owner: str | None  # the prefix of its elements' fields, such as "actuator", or None if it is the whole model's
+    find: Callable[[mujoco.MjModel], np.ndarray | bool]  # marks the elements that have it, or says if the model does
     backends: tuple[str, ...] = _IN_JAX
 
 

@@ -23,17 +23,11 @@ _SAME_FRAME = 1e-6  # MuJoCo's own tolerance
 
 
 class Derivations(NamedTuple):
-    """The values that follow a draw.
+    """Flags for the values that follow a draw."""
 
-    Attributes:
-        anchors: For each equality, whether its second anchor (and a weld's rotation) comes from the reference pose.
-        spring_lengths: For each tendon, whether its resting length is its length at `qpos_spring`.
-        length_ranges: For each actuator output, whether the compiler found its range by simulation.
-    """
-
-    anchors: np.ndarray
-    spring_lengths: np.ndarray
-    length_ranges: np.ndarray
+    anchors: np.ndarray  # the equalities whose second anchor, and a weld's rotation, come from the reference pose
+    spring_lengths: np.ndarray  # the tendons whose resting length is their length at `qpos_spring`
+    length_ranges: np.ndarray  # the actuators' outputs whose range the compiler found by simulation
 
 
 def find_derivations(model: mujoco.MjModel) -> Derivations:

@@ -1,7 +1,6 @@
 """The named elements of a MuJoCo model (bodies, joints, geoms and so on), and the rows that they own in its arrays.
 
 A spec selects elements by name, but an element may own several rows of a field: a free joint has six in `dof_damping`.
-The compiler uses this module to get from names to rows, and to label the rows in messages and layouts.
 """
 
 from collections.abc import Mapping, Sequence
@@ -41,21 +40,13 @@ _ON_A_JOINT = (mujoco.mjtTrn.mjTRN_JOINT.value, mujoco.mjtTrn.mjTRN_JOINTINPAREN
 
 
 class Elements(NamedTuple):
-    """All the elements of one type, with their rows in one field.
+    """All the elements of one type, with the rows that each owns in one field."""
 
-    Attributes:
-        noun: What messages call one of them, such as "joint".
-        names: The name of each element, or the empty string where the model gives none.
-        rows: The rows of the field that each element owns.
-        unglobbed: Those that only their name or index selects, and no glob, such as the world body.
-        aliases: Other names by which some elements can be selected: a free joint goes by its body's.
-    """
-
-    noun: str
-    names: list[str]
+    noun: str  # what messages call one of them, such as "joint"
+    names: list[str]  # "" where the model gives none
     rows: Sequence[range]
-    unglobbed: frozenset[int] = frozenset()
-    aliases: Mapping[str, int] = MappingProxyType({})
+    unglobbed: frozenset[int] = frozenset()  # those that only their name or index selects, such as the world body
+    aliases: Mapping[str, int] = MappingProxyType({})  # other names that select them: a free joint goes by its body's
 
     def with_rows_of(self, size: int) -> "Elements":
         """Count the cells of a flattened array in place of its rows, each of which has `size` numbers."""

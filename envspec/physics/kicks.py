@@ -1,8 +1,4 @@
-"""Turns a velocity push on a body, given in the world frame, into a change of its own joints' velocities.
-
-Both engines add the result of `kick` to `qvel`. The compiler uses `free_axes` to check that the body can move in the
-directions that a push asks for.
-"""
+"""Turns a velocity push on a body, given in the world frame, into a change of its own joints' velocities."""
 
 from typing import Any
 

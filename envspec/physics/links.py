@@ -36,13 +36,7 @@ class Refusal(NamedTuple):
 
 
 class Link:
-    """The cells in which one model stores one target, such as `actuator.kp`.
-
-    Attributes:
-        refusals: For each element that does not have the number, why not.
-        fields: The names of the fields that hold the cells.
-        nominal: The number of each element in the model, or zero where it has none.
-    """
+    """The cells in which one model stores one target, such as `actuator.kp`. An element without it reads as zero."""
 
     def __init__(self, model: mujoco.MjModel, elements: list[list[Cell] | Refusal]) -> None:
         """`elements` has, in the model's order, each element's cells or the reason why it has none."""

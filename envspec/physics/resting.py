@@ -45,33 +45,20 @@ def why_cannot_rest(model: mujoco.MjModel, body: int) -> str | None:
 
 
 class _Scene(NamedTuple):
-    """Where everything is before any body rests. All arrays have the lanes first.
-
-    Attributes:
-        shapes: The geoms.
-        bounds: For each geom, the centre and the half sides of a box around it, in its own frame.
-        centres: Each resting body's centre of mass.
-        is_on: For each resting body, whether it is to rest in this episode.
-    """
+    """Where everything is before any body rests. All arrays have the lanes first."""
 
     shapes: Shapes
-    bounds: Array
-    centres: Array
-    is_on: Array
+    bounds: Array  # for each geom, the centre and the half sides of a box around it, in its own frame
+    centres: Array  # each resting body's centre of mass
+    is_on: Array  # whether each is to rest in this episode
 
 
 class _Descent(NamedTuple):
-    """What is known while one body is placed. A pair's numbers are bounds, until it has been measured.
+    """What is known while one body is placed. A pair's numbers are bounds, until it has been measured."""
 
-    Attributes:
-        lift: The highest that anything beneath the body holds it, or minus infinity.
-        touches_at: For each pair, the lift at which its own geom lies on the other.
-        beneath_from: For each pair, the lift from which the other geom counts as beneath.
-    """
-
-    lift: Array
-    touches_at: Array
-    beneath_from: Array
+    lift: Array  # the highest that anything beneath the body holds it, or minus infinity
+    touches_at: Array  # for each pair, the lift at which its own geom lies on the other
+    beneath_from: Array  # for each pair, the lift from which the other geom counts as beneath
 
 
 class Resting:

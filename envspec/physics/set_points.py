@@ -30,19 +30,12 @@ ModelFields = Callable[[str], Array]
 
 
 class SetPoints(NamedTuple):
-    """The set points in one array of MuJoCo's state. Each attribute has an entry for each of them.
+    """The set points in one array of MuJoCo's state. Each attribute has an entry for each of them."""
 
-    Attributes:
-        cells: Its place in that array.
-        actuators: Its actuator.
-        outputs: Its place in `actuator_length`.
-        is_affine: Whether the force is gain * set point + bias. Otherwise the set point is a length as it stands.
-    """
-
-    cells: np.ndarray
+    cells: np.ndarray  # its place in that array
     actuators: np.ndarray
-    outputs: np.ndarray
-    is_affine: np.ndarray
+    outputs: np.ndarray  # its place in `actuator_length`
+    is_affine: np.ndarray  # whether the force is gain * set point + bias; if not, the set point is itself a length
 
     def holding(self, xp: Namespace, fields: ModelFields, lengths: Array) -> Array:
         """Return the values at which the servos exert no force, when their `actuator_length` is `lengths`."""

@@ -32,17 +32,11 @@ _MOST_ITERATIONS = 60
 
 
 class Shapes(NamedTuple):
-    """Each shape is a box, swept by an ellipsoid, by a disc about its z and by a mesh's hull. Most of these are points.
+    """Each is a box, swept by an ellipsoid, by a disc about its z and by a mesh's hull. Most of these are points."""
 
-    Attributes:
-        position: Its centre in the world, of (..., 3).
-        axes: Its own x, y and z in the world, as the rows of (..., 3, 3).
-        sizes: The box's half sides, the ellipsoid's radii and the disc's radius, of (..., 7).
-    """
-
-    position: Array
-    axes: Array
-    sizes: Array
+    position: Array  # (..., 3): its centre in the world
+    axes: Array  # (..., 3, 3): its own x, y and z in the world, as rows
+    sizes: Array  # (..., 7): the box's half sides, the ellipsoid's radii and the disc's radius
 
     def of(self, index: Any) -> "Shapes":
         """Pick some of the shapes, by an index into their leading axes."""

@@ -17,21 +17,14 @@ from envspec.physics.links import LINKED, Link, link_of
 
 @dataclass(frozen=True, eq=False)
 class Simulator:
-    """An env's model and backend.
-
-    Attributes:
-        backend: One of `backends.BACKENDS`.
-        model: A copy of the model, with the nominal values that the backend will use.
-        batchable: The fields that can differ between lanes.
-        tempering: Brax's `spring_mass_scale` and `spring_inertia_scale` by field, where they act.
-        names_actions: Whether the actions' slots are named after the actuators, which the fingerprint then covers.
-    """
+    """An env's backend, and a copy of its model with the nominal values that the backend will use."""
 
     backend: str
     model: mujoco.MjModel
-    batchable: frozenset[str]
+    batchable: frozenset[str]  # the fields that can differ between lanes
+    # Brax's `spring_mass_scale` and `spring_inertia_scale` by field, where they act.
     tempering: Mapping[str, float] = field(default_factory=dict)
-    names_actions: bool = True
+    names_actions: bool = True  # whether the actions' slots, and so the fingerprint, have the actuators' names
     _links: dict[str, Link] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property

@@ -27,20 +27,12 @@ _ROW = mujoco.mjtConstraint
 
 
 class StartFault(NamedTuple):
-    """One thing that is wrong with a start.
+    """One thing that is wrong with a start."""
 
-    Attributes:
-        kind: "overlap", "constraint", "limit" or "fall".
-        wording: What is wrong, with the elements' names, and with "{}" where the size goes.
-        size: How wrong it is. It is infinite for a fall.
-        unit: "m" or "rad".
-        bodies: The bodies concerned.
-    """
-
-    kind: str
-    wording: str
-    size: float
-    unit: str
+    kind: str  # "overlap", "constraint", "limit" or "fall"
+    wording: str  # what is wrong, with "{}" where the size goes
+    size: float  # infinite for a fall
+    unit: str  # "m" or "rad"
     bodies: tuple[int, ...] = ()
 
     @property

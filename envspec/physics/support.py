@@ -1,8 +1,4 @@
-"""Refuses the randomize terms and pushes that a backend or a model cannot honour, and says why.
-
-The compiler calls these checks while it binds a spec to an env. Without them such a term would be accepted, and then be
-ignored or distorted by the simulation with no sign of it.
-"""
+"""Refuses the randomize terms and pushes that a backend or a model would silently ignore or distort, and says why."""
 
 import copy
 import math

@@ -66,19 +66,14 @@ def _observed(model: mujoco.MjModel, has_base: bool, has_joints: bool) -> list[d
 
 def _floating_base(model: mujoco.MjModel) -> int | None:
     """The free body that carries the actuators. Another one, such as a box to pick up, is not the robot."""
-    bodies_by_transmission = {
-        mujoco.mjtTrn.mjTRN_JOINT.value: model.jnt_bodyid,
-        mujoco.mjtTrn.mjTRN_JOINTINPARENT.value: model.jnt_bodyid,
-        mujoco.mjtTrn.mjTRN_SITE.value: model.site_bodyid,
-    }
-    roots = {
-        model.body_rootid[bodies_by_transmission[kind][target]]
-        for kind, target in zip(model.actuator_trntype, model.actuator_trnid[:, 0], strict=True)
-        if kind in bodies_by_transmission
-    }
-    is_only_free = (model.jnt_type == FREE).all()
-    free_bodies = model.jnt_bodyid[model.jnt_type == FREE].tolist()
-    return next((body for body in free_bodies if body in roots or is_only_free), None)
+    joints = [driven_joint(model, index) for index in range(model.nactuator)]
+    sites = model.actuator_trnid[model.actuator_trntype == mujoco.mjtTrn.mjTRN_SITE.value, 0]
+    driven = [model.jnt_bodyid[joint] for joint in joints if joint is not None] + list(model.site_bodyid[sites])
+    is_free = model.jnt_type == FREE
+    for body in model.jnt_bodyid[is_free].tolist():
+        if body in model.body_rootid[driven] or is_free.all():
+            return body
+    return None
 
 
 def _actions(model: mujoco.MjModel, keyframe: str | None) -> dict[str, object]:

@@ -29,19 +29,12 @@ _FORCES = (
 
 
 class _Start(NamedTuple):
-    """A proposal.
+    """A proposal."""
 
-    Attributes:
-        fixed: For each degree of freedom, the position that it is set to, or NaN.
-        resting: The free bodies that rest.
-        jitter: The most that is added to a joint.
-        steady: The joints that get no jitter, beside the free ones.
-    """
-
-    fixed: np.ndarray
-    resting: tuple[int, ...] = ()
-    jitter: float = 0.0
-    steady: tuple[int, ...] = ()
+    fixed: np.ndarray  # for each degree of freedom, the position that it is set to, or NaN
+    resting: tuple[int, ...] = ()  # the free bodies that rest
+    jitter: float = 0.0  # the most that is added to a joint
+    steady: tuple[int, ...] = ()  # the joints that get no jitter, beside the free ones
 
 
 def first_start(simulator: Simulator, keyframe: int) -> tuple[dict[str, dict[str, Any]], str | None]:
@@ -209,8 +202,10 @@ def _terms(model: mujoco.MjModel, start: _Start) -> dict[str, dict[str, Any]]:
             selector = _selector(model, joint)
             terms[f"place_{selector}"] = {"select": selector, "set": axes if len(values) > 1 else values[0]}
     if _jittered(model, start):
-        excluded = {"exclude": [_selector(model, joint) for joint in start.steady]} if start.steady else {}
-        terms["joints"] = excluded | {"add": {"uniform": [-start.jitter, start.jitter]}}
+        terms["joints"] = {}
+        if start.steady:
+            terms["joints"]["exclude"] = [_selector(model, joint) for joint in start.steady]
+        terms["joints"]["add"] = {"uniform": [-start.jitter, start.jitter]}
     if start.resting:
         joints = model.body_jntadr[list(start.resting)]
         terms["ground"] = {"select": [_selector(model, joint) for joint in joints], "rest": True}

@@ -118,8 +118,9 @@ def _open(recipe: Recipe) -> OpenedEnv:
         if env.kind == "brax" and "backend" not in env.kwargs and "Unsupported backend" in mistake.message:
             kwargs = env.kwargs | {"backend": "generalized"}
             return _open(replace(recipe, env=env.model_copy(update={"kwargs": kwargs})))
-        about_arguments = "TypeError" in mistake.message and "argument" in mistake.message
-        hint = "give the env's arguments as --kwarg KEY=YAML, once for each" if about_arguments else mistake.hint
+        hint = mistake.hint
+        if "TypeError" in mistake.message and "argument" in mistake.message:
+            hint = "give the env's arguments as --kwarg KEY=YAML, once for each"
         raise EnvspecError(f"{mistake.message}; {hint}") from None
 
 
@@ -240,5 +241,7 @@ def _episode(opened: OpenedEnv) -> dict[str, Any]:
 
 
 def _names(opened: OpenedEnv) -> dict[str, str]:
-    found = names_of(opened.simulator.model) if opened.simulator else {"attr.NAME": getattr(opened, "numbers", [])}
+    found = {"attr.NAME": getattr(opened, "numbers", [])}
+    if opened.simulator:
+        found = names_of(opened.simulator.model)
     return {noun: printable(", ".join(filter(None, names))) for noun, names in found.items() if any(names)}

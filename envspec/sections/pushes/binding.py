@@ -1,16 +1,15 @@
 """Binds `pushes` to an env's bodies, and tells `envspec check` how to judge a push."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from envspec.errors import listing
 from envspec.physics import support
 from envspec.physics.elements import owners
 from envspec.physics.kicks import free_axes
 from envspec.resolving.selection import select
-from envspec.sections.base.binding import Cause, Experiment
+from envspec.sections.base.binding import Binding, Cause, Experiment
 from envspec.sections.base.bound_terms import BoundTermSection
+from envspec.sections.base.draft import PlanDraft
 from envspec.sections.pushes.model import DURATION, EVERY, FORCE, VELOCITY, Push, PushesSection
 from envspec.sections.pushes.stage import BoundPush, PushesStage
 from envspec.spec.axes import SPATIAL_AXES, XYZ
@@ -18,10 +17,6 @@ from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.distributions import Distribution, Normal, TruncatedNormal
 from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
-
-if TYPE_CHECKING:
-    from envspec.sections.base.binding import Binding
-    from envspec.sections.base.draft import PlanDraft
 
 _STANDARD_NORMAL = Distribution.of(TruncatedNormal, Normal.model_construct())
 

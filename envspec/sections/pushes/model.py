@@ -68,4 +68,5 @@ class PushesSection(TermSection[Push]):
             raise Mistake(Code.CONFLICT, "a direction cannot mix linear and angular axes", "use two pushes", ("axes",))
 
     def open_keys(self, term: Push) -> set[str]:
-        return super().open_keys(term) - ({DURATION.key} if term.velocity else set())
+        keys = super().open_keys(term)
+        return keys - {DURATION.key} if term.velocity else keys

@@ -1,7 +1,5 @@
 """Decides at each step which pushes act, and how hard. The simulation then applies them to the bodies."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,23 +14,13 @@ from envspec.types import Array, Namespace
 
 
 class BoundPush(NamedTuple):
-    """One push, with its names resolved.
-
-    Attributes:
-        kind: "force" or "velocity".
-        bodies: The indices of the pushed bodies.
-        axes: The indices of its axes among x, y, z, roll, pitch and yaw.
-        strengths: The address of its strength, which is a draw for each body and axis, or with a direction for each
-            body. If each axis has a distribution of its own, there is an address for each.
-        direction: The address of its random direction, if it has one.
-        every: The address of the wait from one push's start to the next.
-        duration: The address of the number of steps that it lasts.
-    """
+    """One push, with its names resolved and the addresses of its draws."""
 
     name: str
-    kind: str
+    kind: str  # "force" or "velocity"
     bodies: tuple[int, ...]
-    axes: tuple[int, ...]
+    axes: tuple[int, ...]  # among x, y, z, roll, pitch and yaw
+    # One address, with a draw for each body and axis, or with a direction for each body; or an address for each axis.
     strengths: tuple[Address, ...]
     direction: Address | None
     every: Address
@@ -40,17 +28,11 @@ class BoundPush(NamedTuple):
 
 
 class PushTimer(NamedTuple):
-    """The state of one push in each lane.
+    """The state of one push in each lane."""
 
-    Attributes:
-        next_start: The step at which it next begins.
-        end: The step at which the last one stops.
-        strength: That of the last one, for each body and axis.
-    """
-
-    next_start: Array
-    end: Array
-    strength: Array
+    next_start: Array  # the step at which it next begins
+    end: Array  # the step at which the last one stops
+    strength: Array  # that of the last one, for each body and axis
 
 
 PushTimers = dict[str, PushTimer]
@@ -58,17 +40,11 @@ PushTimers = dict[str, PushTimer]
 
 @dataclass(frozen=True)
 class PushesStage(Stage[PushTimers]):
-    """Adds the pushes that are due to each step's control.
-
-    Attributes:
-        pushes: The pushes.
-        bodies: For each kind of push, all the bodies that get one, in the order of the control's rows.
-        shown: The widths of the pushes that the spec reads as a source, by name. One that is off reads zero.
-    """
+    """Adds the pushes that are due to each step's control."""
 
     pushes: tuple[BoundPush, ...]
-    bodies: dict[str, list[int]]
-    shown: dict[str, int]
+    bodies: dict[str, list[int]]  # for each kind of push, all the bodies that get one, as the control's rows
+    shown: dict[str, int]  # the widths of the pushes that the spec reads as a source; one that is off reads zero
 
     def after_reset(
         self, xp: Namespace, output: SimOutput, number: Array, draws: Draws

@@ -1,9 +1,6 @@
 """Binds `start` to an env's joints, and tells `envspec check` how to judge a term."""
 
-from __future__ import annotations
-
 import itertools
-from typing import TYPE_CHECKING
 
 import mujoco
 import numpy as np
@@ -16,8 +13,9 @@ from envspec.physics.starts import pose_by_dof, position_limits, rotational_dofs
 from envspec.plan.edits import Edit
 from envspec.resolving.selection import select
 from envspec.sections.actions.binding import BoundActions
-from envspec.sections.base.binding import Cause, Experiment
+from envspec.sections.base.binding import Binding, Cause, Experiment
 from envspec.sections.base.bound_terms import BoundTermSection
+from envspec.sections.base.draft import PlanDraft
 from envspec.sections.observations.binding import BoundObservations
 from envspec.sections.randomize.model import SET, two_sets
 from envspec.sections.randomize.stage import switch_of
@@ -30,10 +28,6 @@ from envspec.spec.distributions import Distribution
 from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
 from envspec.types import Array
-
-if TYPE_CHECKING:
-    from envspec.sections.base.binding import Binding
-    from envspec.sections.base.draft import PlanDraft
 
 _AXES = {FREE: SPATIAL_AXES, BALL: SPATIAL_AXES[3:]}
 _FULL_TURN = 6.3  # 2 pi, as it is often rounded

@@ -1,7 +1,5 @@
 """Turns an episode's draws into the changes of its start state. The simulation applies them with `physics.starts`."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 import mujoco
@@ -50,17 +48,11 @@ class Rests:
 
 @dataclass(frozen=True, eq=False)
 class StartStage(Stage[None]):
-    """Combines the terms as those of `randomize` are: (set, or else the reset's value) * all scales + all adds.
-
-    Attributes:
-        edits: The terms. Their field is "qpos" or "qvel", and their cells are degrees of freedom.
-        model: The env's model.
-        rests: The bodies that rest after that, or None.
-    """
+    """Combines the terms as those of `randomize` are: (set, or else the reset's value) * all scales + all adds."""
 
     acts_only_before = True
 
-    edits: tuple[Edit, ...]
+    edits: tuple[Edit, ...]  # their field is "qpos" or "qvel", and their cells are degrees of freedom
     model: mujoco.MjModel = field(repr=False)
     rests: Rests | None = None
 
