@@ -14,7 +14,8 @@ from envspec.sections.pushes.model import DURATION, EVERY, FORCE, VELOCITY, Push
 from envspec.sections.pushes.stage import BoundPush, PushesStage
 from envspec.spec.axes import SPATIAL_AXES, XYZ
 from envspec.spec.diagnostics import Code, Findings, Mistake
-from envspec.spec.distributions import Distribution, Normal, TruncatedNormal
+from envspec.spec.distributions import Distribution
+from envspec.spec.families import Normal, TruncatedNormal
 from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
 
