@@ -10,9 +10,9 @@ import numpy as np
 
 from envspec.kinds.mujoco.mjx import STATE
 from envspec.kinds.mujoco.opened import OpenedModel
-from envspec.kinds.mujoco.readings import ACTED, sensors_of_forces
 from envspec.kinds.mujoco.starting import plain_start
 from envspec.physics.timing import fill_sensor_history, punctual_model
+from envspec.sources.data_arrays import ACTED, sensors_of_forces
 
 _GEOM = mujoco.mjtGeom
 _WITHOUT_EDGES = (_GEOM.mjGEOM_PLANE.value, _GEOM.mjGEOM_SPHERE.value, _GEOM.mjGEOM_CAPSULE.value)
@@ -48,6 +48,7 @@ def on_c_mujoco(opened: OpenedModel, model: mujoco.MjModel, transitions: list[Tr
     names = [name for name in transitions[0].after if name not in ("ctrl", "qacc_warmstart")]
     lanes = {lane: plain_start(opened) for lane in {transition.lane for transition in transitions}}
     backend = opened.recipe.env.backend
+
     results = []
     may_differ = np.zeros((len(transitions), model.nv), bool)
     started: set[int] = set()
@@ -58,6 +59,7 @@ def on_c_mujoco(opened: OpenedModel, model: mujoco.MjModel, transitions: list[Tr
         if lane not in started:
             fill_sensor_history(model, data)
             started.add(lane)
+
         data.ctrl = after["ctrl"]
         for _ in range(opened.substeps):
             mujoco.mj_fwdPosition(model, data)  # a step of RK4 leaves the contacts of its last stage, not of its first
@@ -69,6 +71,7 @@ def on_c_mujoco(opened: OpenedModel, model: mujoco.MjModel, transitions: list[Tr
 
 
 def _readings(model: mujoco.MjModel, data: mujoco.MjData, names: list[str]) -> Arrays:
+    """Read the arrays as a source gets them: for the state after the step, but with the forces that acted in it."""
     acted = {name: getattr(data, name).copy() for name in (*ACTED, "sensordata")}
     mujoco.mj_forward(model, data)
     acted["sensordata"] = np.where(sensors_of_forces(model), acted["sensordata"], data.sensordata)

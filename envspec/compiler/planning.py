@@ -3,7 +3,6 @@
 import numpy as np
 
 from envspec.episodes.samplers import make_draw_table, make_sampler
-from envspec.physics.body_frames import BodyFramesStage
 from envspec.plan.plan import EVAL, NO_LIMIT, TRAIN, BoundTasks, Plan
 from envspec.plan.values import DrawParameters
 from envspec.sections.base.binding import Binding
@@ -14,29 +13,21 @@ from envspec.stages.draws import DrawTable
 
 
 def make_plan(binding: Binding, variant: Variant, used: UsedSettings) -> Plan:
-    """Make a variant's plan.
-
-    Args:
-        binding: The spec, bound to the variant's env.
-        variant: The variant, or training.
-        used: The settings that the plan must have code for.
-
-    Returns:
-        The plan.
-    """
+    """Make the plan of a variant or of training, with code for the settings that are `used`."""
     draft = PlanDraft(used)
-    episode = binding.spec.episode
-    if binding.reader.body_frames:
-        draft.stages["sources"] = BodyFramesStage(binding.reader.body_frames)
     for section in binding.sections.values():
         section.add_to_plan(draft, variant)
     assert draft.observer
+
     once = draft.entries["episode"]
     each_step = draft.entries["step"]
     episode_draws = make_draw_table(once)
     tasks = _plan_tasks(binding, episode_draws)
     split = tasks.split(variant.split) if tasks else range(0)
-    is_lasting = np.array([entry.address in draft.lasting for entry in once for _ in range(entry.width)], bool)
+    per_lane = None
+    if draft.lasting:
+        per_lane = np.array([entry.address in draft.lasting for entry in once for _ in range(entry.width)], bool)
+
     return Plan(
         name=variant.name,
         stream=TRAIN if variant.training else EVAL,
@@ -51,7 +42,7 @@ def make_plan(binding: Binding, variant: Variant, used: UsedSettings) -> Plan:
         ),
         episode_draws=episode_draws,
         step_draws=make_draw_table(each_step),
-        per_lane=is_lasting if draft.lasting else None,
+        per_lane=per_lane,
         params={name: _columns_of(episode_draws, addresses) for name, addresses in draft.params.items()},
         param_labels=draft.param_labels,
         edits=draft.edits,
@@ -61,8 +52,8 @@ def make_plan(binding: Binding, variant: Variant, used: UsedSettings) -> Plan:
         observer=draft.observer,
         tasks=tasks,
         rewards=draft.rewards,
-        action_repeat=episode.action_repeat,
-        on_nan=episode.on_nan,
+        action_repeat=binding.spec.episode.action_repeat,
+        on_nan=binding.spec.episode.on_nan,
         curriculum=draft.curriculum,
         curriculum_paths=draft.curriculum_paths,
         can_overflow=binding.opened_env.can_overflow,
@@ -77,7 +68,8 @@ def _columns_of(table: DrawTable, addresses: list[Address]) -> slice | np.ndarra
 
 
 def _plan_tasks(binding: Binding, table: DrawTable) -> BoundTasks | None:
-    if not (binding.spec.tasks and (found := binding.tasks)):
+    found = binding.tasks
+    if not (binding.spec.tasks and found):
         return None
     quantiles = np.full((found.train + found.test, table.width), -1.0)
     for address, values in found.quantiles.items():

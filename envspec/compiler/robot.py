@@ -14,7 +14,7 @@ from envspec.physics.backends import BRAX_OWN
 from envspec.physics.elements import driven_joint, owners, row_owners
 from envspec.physics.simulator import Simulator
 from envspec.spec.diagnostics import Mistake
-from envspec.stages.channels import Channel, Feed
+from envspec.stages.channels import Feed
 
 _OBJECT = mujoco.mjtObj
 _TRANSMISSION = mujoco.mjtTrn
@@ -35,24 +35,23 @@ _IN_A_SITES_FRAME = [
 ]
 
 
-def describe_robot(
-    opened: OpenedEnv, sources: Mapping[str, tuple[Feed, ...]], channels: Mapping[str, Channel]
-) -> Robot | None:
-    """Describe an env's model, if it has one. `sources` has the feeds of all that is observed, by its name in full."""
+def describe_robot(opened: OpenedEnv, origins: Mapping[str, list[Feed]]) -> Robot | None:
+    """Describe an env's model, if it has one. `origins` says where each observed source is read."""
     if not opened.simulator:
         return None
     model = opened.simulator.model
-    joints = _joints(model)
-    actuators = _actuators(opened.simulator, joints)
+    data = mujoco.MjData(model)
+    mujoco.mj_kinematics(model, data)
+    joints = _joints(model, data)
     backend = opened.simulator.backend
     return Robot(
         joints=joints,
-        actuators=actuators,
-        readings=_readings(opened, joints, sources, channels),
+        actuators=_actuators(opened.simulator, joints),
+        readings=_readings(opened, joints, origins),
         acts_on_controls=opened.is_bare_model or _has_the_controls_bounds(opened),
         brax_backend=backend if backend in BRAX_OWN else None,
         tendons=_tendons(model),
-        sites=_sites(model),
+        sites=_sites(model, data),
     )
 
 
@@ -63,6 +62,7 @@ def with_measured_controls(robot: Robot, opened: OpenedEnv) -> Robot:
     if opened.is_bare_model or limits is None or not _is_a_vector_of(space, len(robot.actuators)):
         return robot
     assert isinstance(space, spaces.Box)
+
     # Each slot gets a value of its own, within its range, so that a scale, an offset or another order shows.
     low = np.nan_to_num(np.maximum(limits[0], space.low), neginf=-1)
     high = np.nan_to_num(np.minimum(limits[1], space.high), posinf=1)
@@ -88,14 +88,11 @@ def _has_the_controls_bounds(opened: OpenedEnv) -> bool:
     return bool(np.allclose(np.stack([space.low, space.high], axis=1), model.actuator_ctrlrange))
 
 
-def _joints(model: mujoco.MjModel) -> tuple[Joint, ...]:
-    data = mujoco.MjData(model)
-    mujoco.mj_kinematics(model, data)
+def _joints(model: mujoco.MjModel, data: mujoco.MjData) -> tuple[Joint, ...]:
     joints = []
     for index in range(model.njnt):
         body = model.body(model.jnt_bodyid[index])
-        place = index - body.jntadr[0]
-        by_body = f"#{place} of {body.name}" if body.name else f"#{index}"
+        by_body = f"#{index - body.jntadr[0]} of {body.name}" if body.name else f"#{index}"
         name = model.joint(index).name or by_body
         axis = _direction(model.jnt_axis[index])
         type_ = _JOINT_TYPES[model.jnt_type[index]]
@@ -105,6 +102,7 @@ def _joints(model: mujoco.MjModel) -> tuple[Joint, ...]:
 
 
 def _tendons(model: mujoco.MjModel) -> dict[str, Numbers]:
+    """The coefficients of each fixed tendon that an actuator pulls."""
     tendons = {}
     for index in model.actuator_trnid[model.actuator_trntype == _TRANSMISSION.mjTRN_TENDON.value, 0].tolist():
         first = model.tendon_adr[index]
@@ -114,9 +112,8 @@ def _tendons(model: mujoco.MjModel) -> dict[str, Numbers]:
     return tendons
 
 
-def _sites(model: mujoco.MjModel) -> dict[str, tuple[Numbers, ...]]:
-    data = mujoco.MjData(model)
-    mujoco.mj_kinematics(model, data)
+def _sites(model: mujoco.MjModel, data: mujoco.MjData) -> dict[str, tuple[Numbers, ...]]:
+    """The axes of each site in whose frame a sensor measures: in its body's frame, and then in the world's."""
     sites = {}
     for index in model.sensor_objid[np.isin(model.sensor_type, _IN_A_SITES_FRAME)].tolist():
         local = np.zeros(9)
@@ -196,10 +193,7 @@ def _limits(model: mujoco.MjModel, index: int, control: int) -> dict[str, Number
 
 
 def _readings(
-    opened: OpenedEnv,
-    joints: tuple[Joint, ...],
-    sources: Mapping[str, tuple[Feed, ...]],
-    channels: Mapping[str, Channel],
+    opened: OpenedEnv, joints: tuple[Joint, ...], origins: Mapping[str, list[Feed]]
 ) -> dict[str, tuple[Reading, ...]]:
     model = opened.require_simulator("the sources").model
     positions = [Reading("position", f"joint {joints[index].name}") for index in row_owners(model, "qpos")]
@@ -212,13 +206,13 @@ def _readings(
     }
     if opened.is_bare_model:
         by_origin["obs"] = positions + velocities
+
     readings = {}
-    for source, feeds in sorted(sources.items()):
-        origins = [channels[feed.channel].origin for feed in feeds if feed.channel in channels]
-        if origins and origins[0] in by_origin:
-            every = by_origin[origins[0]]
+    for source, feeds in sorted(origins.items()):
+        if feeds and feeds[0].channel in by_origin:
+            every = by_origin[feeds[0].channel]
             readings[source] = tuple(every[column] for column in np.arange(len(every))[feeds[0].columns])
-        elif set(origins) & set(_FROM_CODE):
+        elif any(feed.channel in _FROM_CODE for feed in feeds):
             readings[OWN_VALUES] = tuple(dict.fromkeys(positions))
     return readings
 

@@ -24,39 +24,44 @@ if TYPE_CHECKING:
 
 
 def make_wiring(binding: Binding) -> Wiring:
-    """Fix the layout.
-
-    Args:
-        binding: A spec whose sections have all been bound without an error.
-
-    Returns:
-        The wiring, with the layout in it.
-    """
+    """Fix the layout of a spec whose sections have all been bound without an error."""
     opened = binding.opened_env
     actions = binding.section(BoundActions)
     observations = binding.section(BoundObservations)
+    metrics = binding.section(BoundMetrics)
     groups = observations.groups
-    structure = observations.structure
-    period_us = round(opened.period * binding.spec.episode.action_repeat * 1e6) if opened.period else None
     feeds = {(group.layout.name, term): feeds for group in groups for term, feeds in group.feeds.items()}
     signals = binding.section(BoundSignals).formulas_for(feed for each in feeds.values() for feed in each)
-    metrics = binding.section(BoundMetrics)
-    in_stages = [formulas for formulas in (binding.section(BoundObjective).formulas, metrics.signals) if formulas]
+
     layouts = tuple(group.layout for group in groups)
-    formulas = signals.formulas if signals else None
-    robot = describe_robot(opened, _observed_sources(layouts, feeds, signals), binding.reader.channels)
-    unordered = tuple(sorted(binding.section(BoundCommands).unordered.items()))
+    observed = _observed_sources(layouts, feeds, signals)
+    origins = {source: list(map(binding.reader.at_origin, own)) for source, own in observed.items()}
+    layout = Layout(
+        groups=layouts,
+        structure=observations.structure,
+        actions=actions.layout,
+        period_us=round(opened.period * binding.spec.episode.action_repeat * 1e6) if opened.period else None,
+        signals=signals.formulas if signals else None,
+        robot=describe_robot(opened, origins),
+        unordered=tuple(sorted(binding.section(BoundCommands).unordered.items())),
+    )
+
+    in_stages = filter(None, (binding.section(BoundObjective).formulas, metrics.signals))
+    channels = binding.reader.channels
+    sources = binding.reader.sources_stage()
+    recorded = sources.recorded_channels if sources else ()
     return Wiring(
-        layout=Layout(layouts, structure, actions.layout, period_us, formulas, robot, unordered),
-        channels=binding.reader.channels,
+        layout=layout,
+        channels=channels,
         feeds=feeds,
         mask=actions.mask,
         metrics=metrics.metrics,
-        observation_space=_space(structure, {group.layout.name: group.space for group in groups}),
+        observation_space=_space(layout.structure, {group.layout.name: group.space for group in groups}),
         action_space=policy_space(actions.layout, opened.action_space),
         zero_action=zero_action(opened.action_space),
         signals=signals,
         stage_channels=frozenset(name for formulas in in_stages for name in ("time", *formulas.channels)),
+        recorded_channels=tuple(sorted(name for name in recorded if not channels[name].model_field)),
     )
 
 

@@ -7,7 +7,7 @@ The compiler makes it, and an engine runs it. Most of a plan is fixed structure,
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,6 @@ import numpy as np
 from envspec.layout.layout import Layout, summary_of
 from envspec.plan.edits import Edit
 from envspec.plan.values import DrawParameters
-from envspec.released_names import released_class
 from envspec.stages.channels import BoundFormulas, Channel, Feed
 from envspec.stages.curriculum import Curriculum
 from envspec.stages.draws import Draws, DrawTable
@@ -26,8 +25,6 @@ from envspec.types import Array, ArrayTree
 
 if TYPE_CHECKING:
     from gymnasium import Space
-else:
-    __getattr__ = partial(released_class, __name__)
 
 NO_LIMIT = 2**31 - 1
 """The time limit of an env that has none."""
@@ -72,8 +69,6 @@ class BoundTasks:
     """The fixed tasks of a spec. Their ids count the training tasks first, and then the test tasks.
 
     Attributes:
-        train: The number of training tasks.
-        test: The number of test tasks.
         episodes: The number of episodes in a trial, for which a lane keeps its task.
         quantiles: For each task and each column of an episode's draws, the uniform number that the task fixes. It is
             negative in the columns that are not drawn per task.
@@ -87,14 +82,7 @@ class BoundTasks:
     objects: list[object] | None
 
     def split(self, name: str) -> range:
-        """Find the tasks of one split.
-
-        Args:
-            name: "train" or "test".
-
-        Returns:
-            Their ids.
-        """
+        """Return the ids of the tasks of "train" or of "test"."""
         return range(self.train) if name == "train" else range(self.train, self.train + self.test)
 
 
@@ -103,16 +91,14 @@ class Wiring:
     """How an env's values reach the layout. It is the same for all the variants that use one env.
 
     Attributes:
-        layout: What the policy sees and does.
         channels: What the simulation must read, by name.
         feeds: The raw values of each observation term, by the names of its group and of itself.
-        mask: The action mask, if the spec has one.
-        metrics: The spec's metrics, by name.
         observation_space: The space of one lane's observation, as the policy gets it.
         action_space: The space of one lane's action, as the policy gives it.
         zero_action: Zeros in the form of one lane's action.
         signals: Computes the signals that the terms read, if they read any.
         stage_channels: The channels that the stages compute rewards, terminations and metrics from.
+        recorded_channels: Those that a bare model must record after each physics step.
     """
 
     layout: Layout
@@ -125,6 +111,7 @@ class Wiring:
     zero_action: ArrayTree
     signals: BoundFormulas | None = None
     stage_channels: frozenset[str] = frozenset()
+    recorded_channels: tuple[str, ...] = ()
 
     @cached_property
     def sampled_channels(self) -> tuple[str, ...]:
@@ -140,8 +127,11 @@ class Wiring:
     @cached_property
     def amplified_groups(self) -> tuple[str, ...]:
         """The groups in which a `scale` could take a finite value beyond what its dtype holds."""
-        groups = self.layout.groups
-        return tuple(g.name for g in groups if any(abs(scale) > 1 for term in g.terms for scale in term.scale or ()))
+        names = []
+        for group in self.layout.groups:
+            if any(abs(scale) > 1 for term in group.terms for scale in term.scale or ()):
+                names.append(group.name)
+        return tuple(names)
 
     @cached_property
     def observed_params(self) -> dict[str, str]:
@@ -158,7 +148,6 @@ class Plan:
         name: The variant's name, or "train".
         stream: `TRAIN` or `EVAL`: the stream that the draws come from.
         updates_stats: Whether the observations go into the normalization statistics, or those are frozen.
-        wiring: How the env's values reach the layout.
         values: The distributions' parameters and the limits, as they are at the start.
         episode_draws: The addresses of what is drawn once for each episode.
         step_draws: The addresses of what is drawn at each step.
@@ -169,9 +158,6 @@ class Plan:
         nominal: The values that each of their fields has without any draw.
         pushed_bodies: The indices of the bodies that get a "force", and of those that get a "velocity", if any do.
         stages: What the sections do while episodes run, by their keys, in order.
-        observer: Turns the terms' raw values into observations.
-        tasks: The fixed tasks, if the spec has any.
-        rewards: How the reward is shaped.
         action_repeat: The env steps for each policy step.
         on_nan: "terminate" or "error".
         curriculum: What narrows the draws. Only training has it.
@@ -218,28 +204,11 @@ class Plan:
 
 
 def env_repr(name: str, plan: Plan, lanes: int) -> str:
-    """Describe an env that runs a plan.
-
-    Args:
-        name: What sort of env it is.
-        plan: Its plan.
-        lanes: The number of its lanes.
-
-    Returns:
-        Text such as "<JaxEnv for training, 64 lanes: policy (4,) -> box action (1,)>".
-    """
+    """Describe an env that runs a plan, as in "<JaxEnv for training, 64 lanes: policy (4,) -> box action (1,)>"."""
     purpose = "training" if plan.stream == TRAIN else f"the variant {plan.name}"
     return f"<{name} for {purpose}, {lanes:,} lane{'s' * (lanes != 1)}: {summary_of(plan.layout)}>"
 
 
 def params_of(plan: Plan, columns: Array) -> dict[str, Array]:
-    """Pick out the draws of the randomize terms, as users get them in `params`.
-
-    Args:
-        plan: Says which columns belong to which term.
-        columns: The draws of some episodes.
-
-    Returns:
-        Each term's draws by its name, of shape (lanes, width).
-    """
+    """Pick out each randomize term's draws, of shape (lanes, width), as users get them in `params`."""
     return {name: columns[:, own] for name, own in plan.params.items()}

@@ -18,20 +18,7 @@ SlotNames = Callable[[], Sequence[Sequence[str]]]
 
 
 def number_for_each_slot(given: SlotNumbers | np.ndarray, width: int, key: str, names: SlotNames) -> np.ndarray:
-    """Spread what the spec gives over the slots.
-
-    Args:
-        given: One number, a list of them, or a mapping from names and globs to them.
-        width: The number of slots.
-        key: The key of the spec that gave it, for diagnostics.
-        names: Names the slots.
-
-    Returns:
-        A number for each slot.
-
-    Raises:
-        Mistake: If a list has another length, or a mapping does not cover each slot exactly once.
-    """
+    """Spread one number, a list, or a mapping from names and globs over the slots. `key` is where the spec has it."""
     if isinstance(given, dict):
         return _by_name(given, names(), key)
     if np.ndim(given) and np.size(given) != width:
@@ -54,6 +41,7 @@ def _by_name(given: dict[str, float], slots: Sequence[Sequence[str]], key: str) 
                 message = f"{other!r} and {pattern!r} both match {slots[index][0]}"
                 hint = "let each slot match only one"
                 raise Mistake(Code.CONFLICT, message, hint, (key, pattern), on_key=True)
+
     missing = [names[0] for index, names in enumerate(slots) if index not in covered_by]
     if missing:
         hint = f"add {'it' if len(missing) == 1 else 'them'}: each slot needs a number"
@@ -62,44 +50,21 @@ def _by_name(given: dict[str, float], slots: Sequence[Sequence[str]], key: str) 
 
 
 def names_of_slot(label: str) -> tuple[str, ...]:
-    """List the names that a slot with a label of the model's goes by.
-
-    Args:
-        label: Such as "knee", or "gyro.2" for one of an element's several values.
-
-    Returns:
-        The label, and for the second also the element's own name.
-    """
+    """List the names of a slot: its label, and for one such as "gyro.2" also the element's own name."""
     element, _, row = label.rpartition(".")
     return (label, element) if element and row.isdigit() else (label,)
 
 
 def for_layout(numbers: np.ndarray, neutral: float) -> tuple[float, ...] | None:
-    """Round the slots' numbers to float32, which is what runs. A keyframe then gives one fingerprint on every engine.
+    """Round the slots' numbers to float32, which is what runs, or return None if all are neutral.
 
-    Args:
-        numbers: A number for each slot.
-        neutral: The number that changes nothing.
-
-    Returns:
-        The rounded numbers, or None if all are neutral.
+    A keyframe then gives one fingerprint on every engine.
     """
     return None if np.all(numbers == neutral) else tuple(map(as_float32, numbers))
 
 
 def keyframe_index(opened: OpenedEnv, keyframe: Keyframe) -> int:
-    """Find the keyframe that an `offset` names.
-
-    Args:
-        opened: The env.
-        keyframe: The value of the `offset`.
-
-    Returns:
-        The keyframe's index in the env's model.
-
-    Raises:
-        Mistake: If the env has no model, or the model has no such keyframe.
-    """
+    """Find the keyframe that an `offset` names in the env's model."""
     try:
         model = opened.require_simulator("a keyframe").model
         return select(owners(model, "key")._replace(noun="keyframe"), [keyframe.keyframe])[0]

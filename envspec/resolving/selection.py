@@ -11,27 +11,19 @@ Selectors = Sequence[str | int]
 
 
 def select(elements: Elements, selectors: Selectors | None, exclude: Selectors = (), key: str = "select") -> list[int]:
-    """Choose some elements.
+    """Return some elements' indices, each once, in the selectors' order. A glob expands in the model's order.
 
-    Args:
-        elements: Those to choose from.
-        selectors: Names, globs and indices; or None for all that `*` matches.
-        exclude: The same for the elements to leave out.
-        key: The key of the spec that gave `selectors`, for diagnostics.
-
-    Returns:
-        Their indices, each once, in the order of the selectors. A glob expands in the model's order.
-
-    Raises:
-        Mistake: If a selector matches nothing, or nothing is left.
+    Without selectors, it is all that `*` matches. `key` is the key of the spec that gave them, for diagnostics.
     """
     excluded = set(_matches(elements, exclude, "exclude"))
     chosen = _matches(elements, selectors, key) if selectors else _glob(elements, "*")
     chosen = [index for index in dict.fromkeys(chosen) if index not in excluded]
-    if not chosen:
-        hint = "exclude less" if excluded else f"the model has no {elements.noun} to choose"
-        raise Mistake(Code.UNKNOWN_NAME, f"this leaves no {elements.noun}", hint, ("exclude" if excluded else key,))
-    return chosen
+    if chosen:
+        return chosen
+    message = f"this leaves no {elements.noun}"
+    if excluded:
+        raise Mistake(Code.UNKNOWN_NAME, message, "exclude less", ("exclude",))
+    raise Mistake(Code.UNKNOWN_NAME, message, f"the model has no {elements.noun} to choose", (key,))
 
 
 def _glob(elements: Elements, pattern: str) -> list[int]:

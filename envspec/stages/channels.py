@@ -13,39 +13,29 @@ from envspec.expressions.evaluation import evaluate
 from envspec.expressions.formulas import Formulas
 from envspec.types import Array, Namespace
 
-JOINT_STATE = ("qpos", "qvel")
-"""The arrays of MuJoCo's data that a reset sets. All others follow from them."""
-
-
-GRAVITY = "opt.gravity"
-"""The one channel that is read from a lane's model."""
-
 
 class Channel(NamedTuple):
     """One array that the simulation reads from the env after each reset and step.
 
     Attributes:
-        origin: Where it is: "obs", "info", the result of a "function" or a "method", the model's `GRAVITY`, or else
-            the name of an array of MuJoCo's data.
+        origin: Where it is: "obs", "info", the result of a "function" or a "method", the lane's "model", or else the
+            name of an array of MuJoCo's data.
         path: The keys that lead to it there. For a call, the first is the name of the function or the method.
         shape: Its shape in one lane.
         dtype: Its dtype as the env declares it.
+        needs_forward_pass: Whether MuJoCo derives it. Not every reset ends with the forward pass that does so.
     """
 
     origin: str
     path: tuple[str | int, ...]
     shape: tuple[int, ...]
     dtype: str
-
-    @property
-    def needs_forward_pass(self) -> bool:
-        """Whether it is an array that MuJoCo derives. Not every reset ends with the forward pass that does so."""
-        return self.origin not in ("obs", "info", "function", "method", GRAVITY, *JOINT_STATE)
+    needs_forward_pass: bool = False
 
     @property
     def model_field(self) -> str | None:
         """The field of the lane's own MuJoCo model that it is, such as "opt.gravity", if it is one."""
-        return self.origin if self.origin == GRAVITY else None
+        return str(self.path[0]) if self.origin == "model" else None
 
     @property
     def size(self) -> int:
@@ -54,25 +44,14 @@ class Channel(NamedTuple):
 
 
 class Feed(NamedTuple):
-    """Some columns of a channel, which go into an observation term, the mask or a metric.
-
-    Attributes:
-        channel: The channel's name. Besides the simulation's, there are those that the engine and the sections
-            provide, such as `action` and `command.NAME`.
-        columns: The columns of the flattened channel.
-    """
+    """Some columns of a flattened channel, which go into an observation term, the mask or a metric."""
 
     channel: str
     columns: slice | np.ndarray
 
 
 class BoundFormulas(NamedTuple):
-    """Some expressions, with the places of their inputs.
-
-    Attributes:
-        formulas: What is computed. Each result becomes the channel of its name.
-        feeds: The raw values of each input.
-    """
+    """Some expressions, with the raw values of each input. Each result becomes the channel of its name."""
 
     formulas: Formulas
     feeds: dict[str, tuple[Feed, ...]]
@@ -88,16 +67,7 @@ Channels = dict[str, Array]
 
 
 def gather(xp: Namespace, feeds: tuple[Feed, ...], channels: Mapping[str, Array]) -> Array:
-    """Collect the values of one source.
-
-    Args:
-        xp: The array library.
-        feeds: Where they are.
-        channels: The channels.
-
-    Returns:
-        An array of (lanes, width).
-    """
+    """Collect the values of one source, as an array of (lanes, width)."""
     if len(feeds) == 1:
         return flat(channels[feeds[0].channel])[:, feeds[0].columns]
     return join(xp, [flat(channels[name])[:, columns] for name, columns in feeds])

@@ -8,6 +8,7 @@ table of kinds. Everything else, from draws to observations, is the same for all
 from abc import ABC, abstractmethod
 from typing import Generic, NamedTuple, TypeVar, cast
 
+from envspec.errors import EnvspecError
 from envspec.types import Array, ArrayTree, Namespace
 
 Start = TypeVar("Start")
@@ -42,6 +43,17 @@ class JointChanges(NamedTuple):
     velocity_shift: Array
 
 
+class GivenState(NamedTuple):
+    """The positions, the velocities and the activations that some lanes are to have, as in MuJoCo's data.
+
+    Without `act`, the servos hold the given pose, as they do at an episode's start.
+    """
+
+    qpos: Array
+    qvel: Array
+    act: Array | None = None
+
+
 class InitialState(NamedTuple):
     """What some episodes are to start from.
 
@@ -64,12 +76,7 @@ class InitialState(NamedTuple):
 
 
 class LateAction(NamedTuple):
-    """With `actions.latency`, the action that is still in force when a policy step begins.
-
-    Attributes:
-        action: That action.
-        substeps: For each lane, the number of physics steps for which it stays.
-    """
+    """With `actions.latency`: the action that is still in force, and for how many physics steps in each lane."""
 
     action: Array
     substeps: Array
@@ -92,18 +99,12 @@ class Control(NamedTuple):
     late: LateAction | None = None
 
     def for_each_substep(self, xp: Namespace, substeps: int) -> Array:
-        """Spell out the controls of a policy step that has a latency.
-
-        Args:
-            xp: The array library.
-            substeps: The physics steps in a policy step.
-
-        Returns:
-            An array of (lanes, substeps, controls).
-        """
-        assert self.late
+        """Spell out a bare model's controls in a policy step, as an array of (lanes, substeps, controls)."""
+        action = cast(Array, self.action)[:, None]
+        if not self.late:
+            return xp.repeat(action, substeps, axis=1)
         is_early = xp.arange(substeps)[:, None] < self.late.substeps[:, None, None]
-        return xp.where(is_early, self.late.action[:, None], cast(Array, self.action)[:, None])
+        return xp.where(is_early, self.late.action[:, None], action)
 
 
 class SimOutput(NamedTuple):
@@ -118,14 +119,7 @@ class SimOutput(NamedTuple):
     is_finite: Array
 
     def with_channels(self, added: dict[str, Array]) -> "SimOutput":
-        """Provide more channels.
-
-        Args:
-            added: Their arrays by name.
-
-        Returns:
-            A new output.
-        """
+        """Return a copy that has more channels."""
         return SimOutput(self.channels | added, self.is_finite)
 
 
@@ -147,15 +141,15 @@ class StepResult(NamedTuple):
     Attributes:
         output: What it shows now.
         reward: The env's reward, summed over the repeats.
-        terminated: Whether the env has ended the episode.
-        truncated: Whether the env has cut it short.
+        terminated: Whether the env itself has ended the episode, and `truncated` whether it has cut it short.
         samples: Those of each of `Wiring.sampled_channels`.
         env_metrics: The metrics that a JAX env keeps in its own state, summed over the repeats.
         trace: What `Simulation.trace` needs of this step, if anything.
         next_channels: The channels in which the observation differs from what the stages see, as it shows the next
             command. Only stages give any.
-        objective_terms: For a task that the spec defines, the value of each reward term and of each termination.
+        objective_terms: If the spec has an objective, the value of each reward term and of each termination.
         overflow: On Warp, the lanes in which contacts or constraints may have been dropped for lack of room.
+        physics_steps: Each of `Wiring.recorded_channels` after each physics step, as (lanes, physics steps, ...).
     """
 
     output: SimOutput
@@ -168,16 +162,10 @@ class StepResult(NamedTuple):
     next_channels: dict[str, Array] | None = None
     objective_terms: dict[str, Array] | None = None
     overflow: Array | None = None
+    physics_steps: dict[str, Array] | None = None
 
     def with_channels(self, added: dict[str, Array]) -> "StepResult":
-        """Provide more channels.
-
-        Args:
-            added: Their arrays by name.
-
-        Returns:
-            A new result.
-        """
+        """Return a copy whose output has more channels."""
         return self._replace(output=self.output.with_channels(added))
 
 
@@ -224,6 +212,19 @@ class Simulation(ABC, Generic[Start, State]):
         Returns:
             The new state and the result, for all the lanes.
         """
+
+    def set_state(self, state: State, lanes: Array | None, given: GivenState) -> tuple[State, SimOutput]:
+        """Put some lanes into a state. They keep their drawn models, and all else is as after a reset.
+
+        Args:
+            state: The state of all the lanes, which must have been reset before.
+            lanes: The lanes, in the form that `arrays.replace_lanes` takes; or None for all.
+            given: Rows to go with `lanes`.
+
+        Returns:
+            The state of all the lanes, and what those lanes show, with a row for each row of `given`.
+        """
+        raise EnvspecError("only the kind mujoco can be given a state, as an env's code keeps a state of its own")
 
     @abstractmethod
     def trace(self, result: StepResult) -> Array:

@@ -7,7 +7,7 @@ from helpers import Rig, only_diagnostic
 from numpy.testing import assert_array_equal
 
 import envspec
-from envspec.spec import references
+from envspec.sources import references
 
 SLICES = ["2::3", "::2", "1:-1:2", "::-1", "-2::-2", "4:0:-3", "1:4:1", "3::9"]
 

@@ -13,9 +13,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from envspec.arrays import select, tree_map
+from envspec.compat.mjx import internal_array
+from envspec.episodes.lanes import drawn_start
 from envspec.kinds.jax_env.drawn_model import canonical
 from envspec.kinds.jax_env.lean import Lean
-from envspec.kinds.jax_env.opened import RAW_KEY, EnvState, OpenedJaxEnv, PureEnv, stack_tasks
+from envspec.kinds.jax_env.opened import OpenedJaxEnv, stack_tasks
+from envspec.kinds.jax_env.states import RAW_KEY, EnvState, PureEnv
 from envspec.kinds.simulation import JaxSimulation
 from envspec.physics.kicks import kick
 from envspec.plan.edits import in_model, storages_outside_model
@@ -38,6 +41,19 @@ class KeptState(NamedTuple):
     task: Array | None
 
 
+class Stepped(NamedTuple):
+    """One lane after a step of its env.
+
+    Attributes:
+        arrays: Arrays of MuJoCo's data that the sources are to read in the place of the state's own.
+        physics_steps: As in `StepResult`.
+    """
+
+    state: EnvState
+    arrays: dict[str, Array]
+    physics_steps: dict[str, Array] | None = None
+
+
 Start = tuple[KeptState, SimOutput]
 
 
@@ -48,12 +64,6 @@ class VmappedSimulation(JaxSimulation[Start, KeptState]):
     """The arrays of the simulator that `physics` can read."""
 
     def __init__(self, plan: Plan, opened: OpenedJaxEnv) -> None:
-        """Wrap an env. Nothing is traced yet.
-
-        Args:
-            plan: Says what it must apply and read.
-            opened: The env.
-        """
         self._plan = plan
         self._opened = opened
         self._outside_model = storages_outside_model(plan.edits)
@@ -99,10 +109,7 @@ class VmappedSimulation(JaxSimulation[Start, KeptState]):
         plan = self._plan
 
         def start_of_one_lane(columns: Array) -> tuple[Fields, JointChanges | None]:
-            initial = InitialState(columns, None, 0, {}, {})
-            draws = plan.draws(columns, columns)
-            for stage in plan.stages.values():
-                initial = stage.before_reset(jnp, initial, draws)
+            initial = drawn_start(jnp, plan, columns)
             return tree_map(lambda values: canonical(values[0]), (initial.fields, initial.joints))
 
         fields, joints = jax.eval_shape(start_of_one_lane, jnp.zeros((1, plan.episode_draws.width)))
@@ -134,12 +141,15 @@ class VmappedSimulation(JaxSimulation[Start, KeptState]):
         fields = of_model | {name: fields[name] for name in self._outside_model}
         env = self._twin(fields, task)
         state = self._opened.started(env, of_model, key, joints)
-        output = self._output(env, state)
-        stale = {name: each.origin for name, each in self._plan.wiring.channels.items() if each.needs_forward_pass}
-        if stale:
-            data = self._opened.after_forward_pass(of_model, state)
-            output.channels.update({name: getattr(data, origin) for name, origin in stale.items()})
-        return (fields, state), output
+        return (fields, state), self._first_output(env, of_model, state)
+
+    def _first_output(self, env: PureEnv, of_model: Fields, state: EnvState) -> SimOutput:
+        """Not every reset ends with a forward pass."""
+        stale = [channel.origin for channel in self._plan.wiring.channels.values() if channel.needs_forward_pass]
+        if not stale:
+            return self._output(env, state, {})
+        data = self._opened.after_forward_pass(of_model, state)
+        return self._output(env, state, {name: array_of(data, name) for name in stale})
 
     def _repeat_lane(
         self, live: tuple[Array, ...], task: Array | None, action: ArrayTree, pushes: dict[str, Array]
@@ -153,6 +163,7 @@ class VmappedSimulation(JaxSimulation[Start, KeptState]):
         if repeat == 1:
             live, result = once(live, True)
             return live, result._replace(samples=tree_map(lambda values: values[None], result.samples))
+
         # The env runs on past an ending, and nothing is taken from those steps: the lane is about to start again.
         live, results = jax.lax.scan(once, live, np.arange(repeat) == 0)
         ends = results.terminated | results.truncated | ~(results.output.is_finite & jnp.isfinite(results.reward))
@@ -177,15 +188,15 @@ class VmappedSimulation(JaxSimulation[Start, KeptState]):
         if "velocity" in pushes:
             state = self._push_by_velocity(state, pushes["velocity"])
         if "force" in pushes:
-            state = self._step_under_force(env, state, action, pushes["force"])
+            state, arrays, physics_steps = self._step_under_force(env, state, action, pushes["force"])
         else:
-            state = env.step(state, action)
-        state = self._up_to_date(env, state)
+            state, arrays, physics_steps = self._step_env(env, state, action)
 
-        output = self._output(env, state)
+        output = self._output(env, state, arrays)
         reward = jnp.asarray(state.reward, float).reshape(())
         done = jnp.asarray(state.done).reshape(()) != 0
         truncated = done & self._opened.is_out_of_time(state)
+
         values = output.channels | {"reward": reward}
         samples = {
             name: Samples(values[name].ravel().astype(float), jnp.array(True))
@@ -195,19 +206,24 @@ class VmappedSimulation(JaxSimulation[Start, KeptState]):
         shown = jax.tree.leaves([state.obs, self._motion(state), output.channels])
         trace = jnp.concatenate([jnp.ravel(leaf).astype(float) for leaf in shown])
         result = StepResult(output, reward, done & ~truncated, truncated, samples, env_metrics, trace)
-        return (fields, state), result._replace(overflow=self._opened.has_overflowed(state))
+        overflow = self._opened.has_overflowed(state)
+        return (fields, state), result._replace(overflow=overflow, physics_steps=physics_steps)
 
-    def _up_to_date(self, env: PureEnv, state: EnvState) -> EnvState:
+    def _step_env(self, env: PureEnv, state: EnvState, action: ArrayTree) -> Stepped:
         """An env with code of its own decides by itself what its state shows after a step."""
-        return state
+        return Stepped(env.step(state, action), {})
 
     def _motion(self, state: EnvState) -> list[Array]:
-        return [values for name in ("qpos", "qvel") if (values := self._opened.physics(state, name)) is not None]
+        arrays = [self._opened.physics(state, name) for name in ("qpos", "qvel")]
+        return [values for values in arrays if values is not None]
 
-    def _output(self, env: PureEnv, state: EnvState) -> SimOutput:
-        channels = {
-            name: self._opened.read(env, state, channel) for name, channel in self._plan.wiring.channels.items()
-        }
+    def _output(self, env: PureEnv, state: EnvState, arrays: dict[str, Array]) -> SimOutput:
+        channels = {}
+        for name, channel in self._plan.wiring.channels.items():
+            if channel.origin in arrays:
+                channels[name] = arrays[channel.origin]
+            else:
+                channels[name] = self._opened.read(env, state, channel)
         return SimOutput(channels, jnp.isfinite(jnp.concatenate([jnp.zeros(0), *self._motion(state)])).all())
 
     def _push_by_velocity(self, state: EnvState, twists: Array) -> EnvState:
@@ -216,10 +232,15 @@ class VmappedSimulation(JaxSimulation[Start, KeptState]):
             qvel = qvel + kick(jnp, self._model, body, twist, qpos, xaxis)
         return self._opened.with_physics(state, qvel=qvel)
 
-    def _step_under_force(self, env: PureEnv, state: EnvState, action: ArrayTree, force: Array) -> EnvState:
+    def _step_under_force(self, env: PureEnv, state: EnvState, action: ArrayTree, force: Array) -> Stepped:
         before: Any = self._opened.physics(state, "xfrc_applied")
         during = before.at[np.array(self._plan.pushed_bodies["force"])].add(force)
-        state = env.step(self._opened.with_physics(state, xfrc_applied=during), action)
-        after = cast(Array, self._opened.physics(state, "xfrc_applied"))
+        stepped = self._step_env(env, self._opened.with_physics(state, xfrc_applied=during), action)
+        after = cast(Array, self._opened.physics(stepped.state, "xfrc_applied"))
         kept = jnp.where(after == during, before, after)  # what the env itself wrote stays
-        return self._opened.with_physics(state, xfrc_applied=kept)
+        return stepped._replace(state=self._opened.with_physics(stepped.state, xfrc_applied=kept))
+
+
+def array_of(data: object, name: str) -> Array:
+    """Read an array of an `mjx.Data` by MuJoCo's name, also one that MJX keeps to itself."""
+    return vars(data)[name] if name in vars(data) else internal_array(data, name)

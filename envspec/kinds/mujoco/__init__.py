@@ -9,17 +9,7 @@ from envspec.kinds.recipe import Recipe
 
 
 def open_on_mjx(recipe: Recipe) -> OpenedEnv:
-    """Load a model for the backend `mjx` or `warp`.
-
-    Args:
-        recipe: How to get it.
-
-    Returns:
-        The model as a JAX env, described for the compiler.
-
-    Raises:
-        Mistake: If it cannot be loaded, or the backend cannot simulate it.
-    """
+    """Load a model for the backend `mjx` or `warp`, which must be set up before MJX is imported."""
     from envspec.kinds.jax_env.mjx_setup import prepare_mjx
 
     prepare_mjx()

@@ -1,6 +1,7 @@
 """A bare model as a JAX env. From here on it runs as Brax's and Playground's envs do, in `kinds.jax_env`."""
 
 import copy
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any, Self, cast
 
@@ -10,23 +11,28 @@ import mujoco
 from flax import struct
 from mujoco import mjx
 
-from envspec.kinds.jax_env.opened import EnvState, OpenedJaxEnv, PureEnv
-from envspec.kinds.jax_env.simulation import POSE, KeptState, VmappedSimulation
+from envspec.arrays import tree_map
+from envspec.kinds.jax_env.opened import OpenedJaxEnv
+from envspec.kinds.jax_env.simulation import POSE, KeptState, Stepped, VmappedSimulation
+from envspec.kinds.jax_env.states import EnvState, PureEnv
 from envspec.kinds.mujoco.opened import OpenedModel
 from envspec.kinds.mujoco.readings import arrays_to_refresh
-from envspec.kinds.mujoco.readings_mjx import refreshed
+from envspec.kinds.mujoco.readings_mjx import arrays_after_step
 from envspec.kinds.mujoco.starting_mjx import started_data, started_sensors
 from envspec.kinds.mujoco.stepping_mjx import physics_step
 from envspec.kinds.recipe import Recipe
 from envspec.physics.coverage import require_whole_model
 from envspec.physics.simulator import Simulator
 from envspec.plan.plan import Plan
+from envspec.sources.data_arrays import READABLE
 from envspec.spec.diagnostics import Code, Mistake
-from envspec.stages.simulation import Control, Fields, JointChanges, StepResult
-from envspec.types import Array
+from envspec.stages.simulation import Control, Fields, GivenState, JointChanges, SimOutput, StepResult
+from envspec.types import Array, ArrayTree
 
 STATE = ("qpos", "qvel", "act", "qacc_warmstart", "ctrl")
 """What `envspec check` takes from a lane, to step C MuJoCo beside it."""
+# No step needs these of the step before, but the states that users have stored hold them if a source reads them.
+_IN_STORED_STATES = {"xpos", "xquat", "xmat", "site_xpos", "subtree_com", "cvel", "sensordata"}
 _IN_A_KEYFRAME = {
     "time": "key_time",
     "qpos": "key_qpos",
@@ -39,7 +45,7 @@ _IN_A_KEYFRAME = {
 
 
 class ModelState(struct.PyTreeNode):
-    """One lane's state, in the form of Playground's. The reward and `done` stay zero, as the spec defines the task."""
+    """One lane's state, in the form of Playground's. The reward and `done` stay zero, as the spec has the objective."""
 
     data: mjx.Data
     obs: Array
@@ -51,87 +57,65 @@ class ModelEnv:
     """One unbatched model with pure functions.
 
     Attributes:
-        mj_model: The compiled model.
-        mjx_model: The same on the device. Each lane's copy of the env has its own draws in it.
-        action_space: The range of the controls.
+        mjx_model: The model on the device. Each lane's copy of the env has its own draws in it.
         dt: The seconds of an env step.
         buffer_sizes: On Warp, the sizes that `mjx.make_data` is given.
     """
 
     def __init__(self, opened: OpenedModel) -> None:
-        """Put a model on the device.
-
-        Args:
-            opened: The model.
-
-        Raises:
-            Mistake: If the backend cannot simulate it.
-        """
-        impl, name = ("warp", "Warp") if opened.recipe.env.backend == "warp" else ("jax", "MJX")
-        self.buffer_sizes: dict[str, int] = {}
+        on_warp = opened.recipe.env.backend == "warp"
+        self.mj_model = opened.model
         try:
-            self.mj_model = opened.model
-            self.mjx_model = mjx.put_model(opened.model, impl=impl)
+            self.mjx_model = mjx.put_model(opened.model, impl="warp" if on_warp else "jax")
         except NotImplementedError as error:
-            message = f"{name} cannot simulate this model: {error}"
+            message = f"{'Warp' if on_warp else 'MJX'} cannot simulate this model: {error}"
             raise Mistake(Code.UNSUPPORTED, message, "use `backend: native`", ("env", "backend")) from None
+        if not (on_warp or opened.model.nmat):  # MJX's rays look up a material even if there is none
+            self.mjx_model = self.mjx_model.replace(mat_rgba=jnp.ones((1, 4)))
+
         self.action_space = opened.action_space
         self.dt = opened.period
+        self.buffer_sizes: dict[str, int] = {}
         self._keyframe = opened.keyframe
         self._substeps = opened.substeps
         self._blank_history = mujoco.MjData(opened.model).history.copy()  # `mjx.make_data` leaves its clocks at zero
-        if impl == "jax" and not opened.model.nmat:  # MJX's rays look up a material even if there is none
-            self.mjx_model = self.mjx_model.replace(mat_rgba=jnp.ones((1, 4)))
 
-    def reset(self, key: Array) -> ModelState:
-        """Start from the keyframe, or from the pose of the lane's model.
-
-        Args:
-            key: It is not used: all that is random comes from the spec.
-
-        Returns:
-            The state, without a forward pass.
-        """
+    def reset(self, key: Array | None) -> ModelState:
+        """Start from the keyframe or the pose of the lane's model, without a forward pass. Nothing here is random."""
         model = self.mjx_model
-        data = mjx.make_data(self.mj_model, impl=self.mjx_model.impl, **self.buffer_sizes)
         if self._keyframe >= 0:
             start = {name: getattr(self.mj_model, own)[self._keyframe] for name, own in _IN_A_KEYFRAME.items()}
         else:
             mocap = (self.mj_model.body_mocapid >= 0).nonzero()[0]
             start = {"qpos": model.qpos0, "mocap_pos": model.body_pos[mocap], "mocap_quat": model.body_quat[mocap]}
         start["history"] = self._blank_history
-        like = {name: getattr(data, name) for name in start}
-        return state_of(data.replace(**{n: jnp.asarray(start[n], v.dtype).reshape(v.shape) for n, v in like.items()}))
+
+        data = mjx.make_data(self.mj_model, impl=model.impl, **self.buffer_sizes)
+        for name, values in start.items():
+            blank = getattr(data, name)
+            data = data.replace(**{name: jnp.asarray(values, blank.dtype).reshape(blank.shape)})
+        return state_of(data)
 
     def step(self, state: ModelState, action: Array) -> ModelState:
-        """Take all the physics steps of one policy step.
+        """Take a policy step. The action is the controls, or a row of them for each physics step."""
+        return state_of(self.physics_steps(state.data, action, record=())[0])
 
-        Args:
-            state: The state so far.
-            action: The controls, or a row of them for each physics step.
+    def physics_steps(
+        self, data: mjx.Data, action: Array, record: Collection[str]
+    ) -> tuple[mjx.Data, dict[str, Array]]:
+        """Do as `step` does, and also return some arrays as they are after each physics step."""
 
-        Returns:
-            The next state.
-        """
+        def substep(data: mjx.Data, controls: Array) -> tuple[mjx.Data, dict[str, Array]]:
+            controls = controls.astype(data.ctrl.dtype)
+            data = physics_step(self.mj_model, self.mjx_model, data.replace(ctrl=controls))
+            data = data.replace(ctrl=controls)  # C MuJoCo clamps only a copy of them
+            return data, arrays_after_step(self.mj_model, self.mjx_model, data, record)
 
-        def substep(data: mjx.Data, controls: Array) -> tuple[mjx.Data, None]:
-            data = data.replace(ctrl=controls.astype(data.ctrl.dtype))
-            return physics_step(self.mj_model, self.mjx_model, data), None
-
-        return state_of(
-            jax.lax.scan(substep, state.data, jnp.broadcast_to(action, (self._substeps, self.mj_model.nu)))[0]
-        )
+        return jax.lax.scan(substep, data, jnp.broadcast_to(action, (self._substeps, self.mj_model.nu)))
 
 
 def state_of(data: mjx.Data) -> ModelState:
-    """Add the env's own observation to MJX's data.
-
-    Args:
-        data: One lane's data.
-
-    Returns:
-        Its state.
-    """
+    """Add the env's own observation to one lane's data."""
     return ModelState(data, jnp.concatenate([data.qpos, data.qvel]), jnp.zeros(()), jnp.zeros(()))
 
 
@@ -139,34 +123,21 @@ class OpenedMjxModel(OpenedModel, OpenedJaxEnv):
     """Refuses what a bare model cannot do, as `native` does, and is a JAX env in all else."""
 
     def __init__(self, recipe: Recipe) -> None:
-        """Load the model, and put it on the device.
-
-        Args:
-            recipe: How to get it.
-
-        Raises:
-            Mistake: If it cannot be loaded, or the backend cannot simulate it.
-        """
         OpenedModel.__init__(self, recipe)
         env: Any = ModelEnv(self)
         OpenedJaxEnv.__init__(self, recipe, env, limit=None)
 
     def with_buffers(self, **sizes: int) -> Self:
-        """Give Warp's buffers other sizes.
-
-        Args:
-            **sizes: The arguments for `mjx.make_data`.
-
-        Returns:
-            A copy whose env has them.
-        """
+        """Return a copy in which Warp's buffers have other sizes, as `mjx.make_data` takes them."""
         sized = copy.copy(self)
         env = copy.copy(self.env)
         cast(ModelEnv, env).buffer_sizes = sizes
         OpenedJaxEnv.__init__(sized, self.recipe, env, limit=None)
         return sized
 
-    def started(self, twin: PureEnv, fields: Fields, key: Array, joints: JointChanges | None) -> EnvState:
+    def started(
+        self, twin: PureEnv, fields: Fields, key: Array | None, joints: JointChanges | GivenState | None
+    ) -> EnvState:
         env: Any = twin
         data = started_data(self, env.mjx_model, env.reset(key).data, joints)
         state: Any = state_of(started_sensors(self, env.mjx_model, data))
@@ -180,26 +151,39 @@ class OpenedMjxModel(OpenedModel, OpenedJaxEnv):
 class MjxSimulation(VmappedSimulation):
     """The env takes the repeats of an action itself, so that a latency can reach into any of them."""
 
-    def __init__(self, plan: Plan, opened: OpenedMjxModel) -> None:
-        """Wrap a model. Nothing is traced yet.
+    _opened: OpenedMjxModel
 
-        Args:
-            plan: Says what it must apply and read.
-            opened: The model.
-        """
+    def __init__(self, plan: Plan, opened: OpenedMjxModel) -> None:
         super().__init__(replace(plan, action_repeat=1), opened)
-        # No step needs the sources' last values, but the states that users have stored hold them.
-        sources = {channel.origin for channel in plan.wiring.channels.values()}
-        self.kept_in_any_case = (*POSE, *(sources & arrays_to_refresh(plan)))
-        self._substeps = opened.substeps
+        self._read = READABLE.intersection(channel.origin for channel in plan.wiring.channels.values())
+        self.kept_in_any_case = (*POSE, *(self._read & _IN_STORED_STATES))
 
     def step(self, state: KeptState, control: Control) -> tuple[KeptState, StepResult]:
         if control.late:
-            control = control._replace(action=control.for_each_substep(jnp, self._substeps))
+            control = control._replace(action=control.for_each_substep(jnp, self._opened.substeps))
         return super().step(state, control)
+
+    def set_state(self, state: KeptState, lanes: Array | None, given: GivenState) -> tuple[KeptState, SimOutput]:
+        def start_lane(live: tuple[Array, ...], given: GivenState) -> tuple[tuple[Array, ...], SimOutput]:
+            fields, _ = self._lean.grow(live)
+            env = self._twin(fields, None)
+            started = self._opened.started(env, fields, None, given)
+            return self._lean.shrink((fields, started)), self._first_output(env, fields, started)
+
+        given = tree_map(lambda values: jnp.asarray(values, float), given)
+        live, output = jax.vmap(self._in_full_precision(start_lane))(state.live, given)
+        return self.reset(state, lanes, (KeptState(live, state.task), output))
 
     def keep_for_checks(self) -> None:
         self.kept_in_any_case += STATE
 
-    def _up_to_date(self, env: Any, state: Any) -> EnvState:
-        return state.replace(data=refreshed(env.mj_model, env.mjx_model, state.data, arrays_to_refresh(self._plan)))
+    def _step_env(self, env: Any, state: Any, action: ArrayTree) -> Stepped:
+        channels = self._plan.wiring.channels
+        recorded = {name: channels[name].origin for name in self._plan.wiring.recorded_channels}
+        data, records = env.physics_steps(state.data, action, recorded.values())
+
+        late = arrays_to_refresh(self._plan)
+        arrays = arrays_after_step(env.mj_model, env.mjx_model, data, self._read | late)
+        data = data.replace(**{name: arrays[name] for name in late if name in vars(data)})
+        physics_steps = {name: records[array] for name, array in recorded.items()}
+        return Stepped(cast(EnvState, state_of(data)), arrays, physics_steps or None)

@@ -25,8 +25,7 @@ from envspec.physics.kicks import kick
 from envspec.physics.rendering import POSE, Pose
 from envspec.physics.timing import punctual_model
 from envspec.plan.plan import Plan
-from envspec.stages.channels import GRAVITY
-from envspec.stages.simulation import Control, Fields, InitialState, JointChanges, SimOutput, StepResult
+from envspec.stages.simulation import Control, Fields, GivenState, InitialState, JointChanges, SimOutput, StepResult
 from envspec.types import Array
 
 _NO_STAGE = mujoco.mjtStage.mjSTAGE_NONE.value
@@ -34,10 +33,10 @@ _UP_TO_VELOCITIES = mujoco.mjtStage.mjSTAGE_VEL.value
 
 
 class ModelStart(NamedTuple):
-    """What some episodes start from. The attributes are those of `InitialState`."""
+    """What some episodes start from. The attributes are those of `InitialState`, but `joints` may be a whole state."""
 
     fields: Fields
-    joints: JointChanges | None
+    joints: JointChanges | GivenState | None
 
 
 class BatchSimulation(HostSimulation[ModelStart]):
@@ -46,18 +45,7 @@ class BatchSimulation(HostSimulation[ModelStart]):
     def __init__(
         self, plan: Plan, opened: OpenedModel, lanes: int, render_mode: str | None = None, threads: int | None = None
     ) -> None:
-        """Make the batch.
-
-        Args:
-            plan: Says what it must apply and read.
-            opened: The model.
-            lanes: The number of simulations.
-            render_mode: "rgb_array", or None.
-            threads: The number of threads, or None for one on each core that this process may use.
-
-        Raises:
-            EnvspecError: If an option is wrong.
-        """
+        """Make the batch. By default it has a thread for each core that this process may use."""
         if threads is not None:
             require_whole("threads", threads, 1)
         self._plan = plan
@@ -90,6 +78,12 @@ class BatchSimulation(HostSimulation[ModelStart]):
         self.restart(rows, start)
         return None, self._output(rows)
 
+    def set_state(self, state: None, lanes: Array | None, given: GivenState) -> tuple[None, SimOutput]:
+        self._replace_inherited_batch()
+        rows = slice(None) if lanes is None else lanes
+        fields: Fields = {name: values[rows] for name, values in self._editor.drawn().items()}
+        return self.reset(state, lanes, ModelStart(fields, given))
+
     def restart(self, rows: Sequence[int] | np.ndarray, start: ModelStart) -> None:
         self._replace_inherited_batch()
         batch = self._batch
@@ -97,6 +91,7 @@ class BatchSimulation(HostSimulation[ModelStart]):
         if self._journal:
             self._journal.note_start(rows, ("restart", (rows, start)))
         self._has_failed[rows] = False
+
         with self._containing_failures():
             self._editor.apply(rows, start.fields)
         with self._containing_failures():
@@ -113,26 +108,23 @@ class BatchSimulation(HostSimulation[ModelStart]):
         self._replace_inherited_batch()
         if self._journal:
             self._journal.note(("step", (state, control)))
-        batch = self._batch
-        substeps = self._opened.substeps
-        stepping = None if control.skipped is None else np.flatnonzero(~control.skipped)
-        chosen = slice(None) if stepping is None else stepping
+        stepping = None
+        chosen: slice | np.ndarray = slice(None)
+        if control.skipped is not None:
+            stepping = chosen = np.flatnonzero(~control.skipped)
         if control.pushes:
             self._push(control.pushes, chosen)
-        action = np.asarray(control.action)[chosen]
-        if control.late:
-            # A rollout takes a control for each substep, but only a step can bring the readings up to date.
-            controls = np.asarray(control.for_each_substep(np, substeps))[chosen]
-            if substeps > 1:
-                with self._containing_failures():
-                    batch.rollout(substeps - 1, controls[:, :-1], record=(), ids=stepping)
-            action = controls[:, -1]
-            substeps = 1
-        self._ctrl[chosen] = action
-        with self._containing_failures():
-            batch.step(stepping, substeps, self._stage_after_step)
-        never = np.zeros(batch.nsim, bool)
-        return None, StepResult(self._output(slice(None)), np.zeros(batch.nsim), never, never, {}, {})
+
+        physics_steps = None
+        if self._recorded:
+            physics_steps = self._step_and_record(control, stepping, chosen)
+        else:
+            self._step_at_once(control, stepping, chosen)
+
+        lanes = len(self._has_failed)
+        never = np.zeros(lanes, bool)
+        output = self._output(slice(None))
+        return None, StepResult(output, np.zeros(lanes), never, never, {}, {}, physics_steps=physics_steps)
 
     def trace(self, result: StepResult) -> Array:
         return np.column_stack([self._qpos, self._qvel, *result.output.channels.values()])
@@ -161,6 +153,8 @@ class BatchSimulation(HostSimulation[ModelStart]):
             for method, arguments in state["calls"]:
                 getattr(self, method)(*arguments)
             return
+
+        # The forward pass fills the derived arrays, and may change the states, which are then put back.
         states = state["states"]
         with self._containing_failures():
             self._editor.apply(np.arange(len(states)), state["fields"])
@@ -181,31 +175,71 @@ class BatchSimulation(HostSimulation[ModelStart]):
 
     def _connect(self) -> None:
         """Make the batch, and the live views of its arrays."""
-        model = self._opened.model
-        lanes = len(self._has_failed)
-        channels = self._plan.wiring.channels
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        is_persistent = has_hidden_state(model)
-        if not (model.nplugin or any(channel.origin == "sensordata" for channel in channels.values())):
-            model = copy.copy(model)  # nothing would read the sensors, which can take a tenth of a step
-            model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_SENSOR.value
-        batch = self._batch = Batch(punctual_model(model), lanes, min(self._threads or cores, lanes), is_persistent)
+        is_persistent = has_hidden_state(self._opened.model)
+        batch = self._new_batch(is_persistent)
+        self._batch = batch
         self._is_inherited = False
         _SIMULATIONS.add(self)
-        self._journal = Journal(lanes) if is_persistent else None
+        self._journal = Journal(batch.nsim) if is_persistent else None
         self._editor = BatchEditor(batch, self._opened.require_simulator("the kind mujoco"))
+
         self._qpos = batch.qpos
         self._qvel = batch.qvel
         self._ctrl = batch.ctrl
         self._warnings = batch.warning[:, :, 1]  # how often each of MuJoCo's warnings has come since the reset
-        self._arrays = {
-            name: batch.expand(GRAVITY) if channel.origin == GRAVITY else batch.bind(channel.origin)
-            for name, channel in channels.items()
-            if channel.origin != "obs"
-        }
         self._joint_axes = batch.bind("xaxis") if "velocity" in self._plan.pushed_bodies else None
+        channels = self._plan.wiring.channels
+        self._arrays = {}
+        for name, channel in channels.items():
+            if channel.origin != "obs":
+                live = batch.expand(channel.model_field) if channel.model_field else batch.bind(channel.origin)
+                self._arrays[name] = live.reshape(batch.nsim, channel.size)
+        self._recorded = {name: self._arrays[name] for name in self._plan.wiring.recorded_channels}
+
+        late = arrays_to_refresh(self._plan)
         self._needs_forward_pass = self._joint_axes is not None or any(c.needs_forward_pass for c in channels.values())
-        self._stage_after_step = _UP_TO_VELOCITIES if arrays_to_refresh(self._plan) else _NO_STAGE
+        self._stage_after_step = _UP_TO_VELOCITIES if late else _NO_STAGE
+        self._stage_between_steps = _UP_TO_VELOCITIES if self._recorded.keys() & late else _NO_STAGE
+
+    def _new_batch(self, is_persistent: bool) -> Batch:
+        model = self._opened.model
+        if not (model.nplugin or "sensordata" in self._plan.wiring.channels):
+            model = copy.copy(model)  # nothing would read the sensors, which can take a tenth of a step
+            model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_SENSOR.value
+        lanes = len(self._has_failed)
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        return Batch(punctual_model(model), lanes, min(self._threads or cores, lanes), is_persistent)
+
+    def _step_at_once(self, control: Control, stepping: np.ndarray | None, chosen: slice | np.ndarray) -> None:
+        substeps = self._opened.substeps
+        action = np.asarray(control.action)[chosen]
+        if control.late:
+            # A rollout takes a control for each substep, but only a step can bring the readings up to date.
+            controls = np.asarray(control.for_each_substep(np, substeps))[chosen]
+            if substeps > 1:
+                with self._containing_failures():
+                    self._batch.rollout(substeps - 1, controls[:, :-1], record=(), ids=stepping)
+            action = controls[:, -1]
+            substeps = 1
+        self._ctrl[chosen] = action
+        with self._containing_failures():
+            self._batch.step(stepping, substeps, self._stage_after_step)
+
+    def _step_and_record(
+        self, control: Control, stepping: np.ndarray | None, chosen: slice | np.ndarray
+    ) -> dict[str, Array]:
+        """Take the physics steps one by one, as a rollout would record the frames and the sensors a step late."""
+        substeps = self._opened.substeps
+        controls = np.asarray(control.for_each_substep(np, substeps))[chosen]
+        records = {name: np.empty((len(live), substeps, live.shape[1])) for name, live in self._recorded.items()}
+        for step in range(substeps):
+            self._ctrl[chosen] = controls[:, step]
+            stage = self._stage_after_step if step == substeps - 1 else self._stage_between_steps
+            with self._containing_failures():
+                self._batch.step(stepping, 1, stage)
+            for name, live in self._recorded.items():
+                records[name][:, step] = live
+        return dict(records)
 
     @contextmanager
     def _containing_failures(self) -> Iterator[None]:
@@ -219,23 +253,24 @@ class BatchSimulation(HostSimulation[ModelStart]):
         bodies = self._plan.pushed_bodies
         if "force" in pushes:
             self._batch.xfrc_applied[:, bodies["force"]] = pushes["force"]
-        if self._joint_axes is not None:
-            rows = np.arange(self._batch.nsim)[chosen]
-            rows = rows[pushes["velocity"][rows].any(axis=(1, 2))]
-            for index, body in enumerate(bodies["velocity"] if len(rows) else ()):
+        if self._joint_axes is None:
+            return
+        rows = np.arange(self._batch.nsim)[chosen]
+        rows = rows[pushes["velocity"][rows].any(axis=(1, 2))]
+        if len(rows):
+            for index, body in enumerate(bodies["velocity"]):
                 twists = pushes["velocity"][rows, index]
                 self._qvel[rows] += kick(np, self._batch.model, body, twists, self._qpos[rows], self._joint_axes[rows])
 
     def _output(self, rows: slice | np.ndarray) -> SimOutput:
         motion = np.concatenate([self._qpos[rows], self._qvel[rows]], axis=1)
-        channels: dict[str, Array] = {
-            name: np.array(array[rows]).reshape(len(motion), -1) for name, array in self._arrays.items()
-        }
+        channels: dict[str, Array] = {name: live[rows].copy() for name, live in self._arrays.items()}
         if "obs" in self._plan.wiring.channels:
             channels["obs"] = motion
-        # MuJoCo would find a state that is this large only in the next step.
+
         is_sound = ~self._has_failed[rows]
         warnings = self._warnings[rows]
+        # MuJoCo would find a state that is this large only in the next step.
         if not all_within(motion, mujoco.mjMAXVAL) or np.count_nonzero(warnings):
             is_sound &= (np.abs(motion) <= mujoco.mjMAXVAL).all(axis=1) & ~warnings.any(axis=1)
         return SimOutput(channels, is_sound)

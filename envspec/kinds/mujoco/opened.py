@@ -1,4 +1,4 @@
-"""Describes a bare model to the compiler. Both backends answer most questions alike, and so have one fingerprint."""
+"""Describes a bare model to the compiler. All backends answer most questions alike, and so have one fingerprint."""
 
 import mujoco
 import numpy as np
@@ -31,15 +31,10 @@ class OpenedModel(OpenedEnv):
     limit = None
 
     def __init__(self, recipe: Recipe) -> None:
-        """Load the model.
-
-        Args:
-            recipe: How to get it.
-
-        Raises:
-            Mistake: If it cannot be loaded, or does not have the keyframe.
-        """
-        self.recipe, self.model = recipe, (model := load_model(recipe))
+        self.recipe = recipe
+        self.warnings: list[Mistake] = []
+        model = load_model(recipe, self.warnings)
+        self.model = model
         self.keyframe = start_keyframe(recipe, model)
         self.model_hash = model_hash(model)
         self.substeps = recipe.env.substeps * recipe.action_repeat
@@ -52,7 +47,7 @@ class OpenedModel(OpenedEnv):
         raise _has_no_env("`info`", "read MuJoCo's own sources, or a signal")
 
     def result_space(self, origin: str, name: str) -> Space:
-        raise _has_no_env(name, "write it as an expression under `signals`")
+        raise _has_no_env(name, "write it as an expression under `signals`, or as a function of `physics`")
 
     def require_tasks(self, tasks: list[object], drawn: list[Edit]) -> None:
         raise _has_no_env("`tasks.from`", "make the tasks from randomize terms with `per: task`")
@@ -67,7 +62,9 @@ class OpenedModel(OpenedEnv):
         """The observation is read after the start state is set."""
 
     def require_drawn_start_pose(self, field: str, bodies: dict[int, str]) -> None:
-        for body, name in bodies.items() if self.keyframe >= 0 else ():
+        if self.keyframe < 0:
+            return
+        for body, name in bodies.items():
             if self.model.body_mocapid[body] >= 0 or _is_free(self.model, body):
                 message = f"{name} starts where the keyframe puts it, whatever the drawn model says"
                 hint = "draw a free body's pose under `start`, or remove `env.keyframe`, or `exclude` the body"

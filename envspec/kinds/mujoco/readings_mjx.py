@@ -1,31 +1,36 @@
-"""Brings a bare model's sources up to date after a step of MJX or Warp. `readings` says why."""
+"""Brings a bare model's arrays up to date after a step of MJX or Warp. `sources.data_arrays` says why."""
+
+from collections.abc import Collection
 
 import jax.numpy as jnp
 import mujoco
 from mujoco import mjx
 
-from envspec.kinds.mujoco.readings import sensors_of_forces
-from envspec.physics.constants import subtrees
+from envspec.kinds.jax_env.simulation import array_of
+from envspec.physics.elements import subtrees
+from envspec.sources.data_arrays import CURRENT, KINEMATIC, sensors_of_forces
 from envspec.types import Array
 
-# These follow from the joints alone, so they need no collisions, no mass matrix and no solver.
-_KINEMATIC = {"xpos", "xquat", "xmat", "xaxis", "site_xpos", "site_xmat", "subtree_com", "cvel"}
+
+def arrays_after_step(
+    model: mujoco.MjModel, lane_model: mjx.Model, data: mjx.Data, names: Collection[str]
+) -> dict[str, Array]:
+    """Read some arrays, and work out again those that the step has left late."""
+    late = CURRENT.intersection(names)
+    current = _refreshed(model, lane_model, data, late) if late else data
+    return {name: array_of(current if name in late else data, name) for name in sorted(names)}
 
 
-def refreshed(model: mujoco.MjModel, lane_model: mjx.Model, data: mjx.Data, arrays: frozenset[str]) -> mjx.Data:
-    """Work out some arrays again for the state that a step has reached, and leave all else as it is."""
-    if not arrays:
-        return data
-    if arrays <= _KINEMATIC:
+def _refreshed(model: mujoco.MjModel, lane_model: mjx.Model, data: mjx.Data, late: frozenset[str]) -> mjx.Data:
+    if late <= KINEMATIC:
         current = mjx.com_pos(lane_model, mjx.kinematics(lane_model, data))
-        current = current.replace(cvel=_body_velocities(model, current))
-    elif lane_model.impl == mjx.Impl.WARP:
+        return current.replace(cvel=_body_velocities(model, current))
+    if lane_model.impl == mjx.Impl.WARP:
         current = mjx.forward(lane_model, data)  # Warp offers no smaller part that has the sensors
     else:
         current = mjx.sensor_pos(lane_model, mjx.fwd_position(lane_model, data))
         current = mjx.sensor_vel(lane_model, mjx.fwd_velocity(lane_model, current))
-    current = current.replace(sensordata=jnp.where(sensors_of_forces(model), data.sensordata, current.sensordata))
-    return data.replace(**{name: getattr(current, name) for name in sorted(arrays)})
+    return current.replace(sensordata=jnp.where(sensors_of_forces(model), data.sensordata, current.sensordata))
 
 
 def _body_velocities(model: mujoco.MjModel, data: mjx.Data) -> Array:

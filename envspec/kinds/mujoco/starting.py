@@ -11,35 +11,39 @@ from envspec.kinds.mujoco.opened import OpenedModel
 from envspec.physics.set_points import held_state, holding_controls, kept_set_points
 from envspec.physics.starts import changed_state
 from envspec.physics.timing import TIMING, sample_cells
-from envspec.stages.simulation import Fields, JointChanges
+from envspec.stages.simulation import Fields, GivenState, JointChanges
 from envspec.types import Array
 
 
 def start_lanes(
-    batch: Batch, rows: np.ndarray, opened: OpenedModel, fields: Fields, joints: JointChanges | None
+    batch: Batch, rows: np.ndarray, opened: OpenedModel, fields: Fields, joints: JointChanges | GivenState | None
 ) -> None:
-    """Apply the `start` terms to lanes that have just been reset, and let their servos hold the pose.
+    """Apply the `start` terms or a given state to lanes that have just been reset, and let their servos hold the pose.
 
-    Args:
-        batch: The lanes.
-        rows: Those that start.
-        opened: Their model.
-        fields: What has been drawn for their models, with a row for each.
-        joints: What the terms change, or None if there are none.
-
-    Raises:
-        mujoco.batch.SimulationError: If MuJoCo fails in some lanes. The others have started.
+    If MuJoCo raises a `SimulationError` for some lanes, the others have started.
     """
-    model = opened.model
-    controls = holding_controls(model, opened.keyframe)
+    controls = holding_controls(opened.model, opened.keyframe)
     if controls is not None:
         batch.ctrl[rows] = controls
-    if joints:
+
+    if isinstance(joints, GivenState):
+        batch.qpos[rows] = joints.qpos
+        batch.qvel[rows] = joints.qvel
+    elif joints:
         qpos = batch.qpos
         qvel = batch.qvel
-        qpos[rows], qvel[rows] = changed_state(np, model, joints, qpos[rows], qvel[rows])
-    if not kept_set_points(model):
-        return
+        qpos[rows], qvel[rows] = changed_state(np, opened.model, joints, qpos[rows], qvel[rows])
+
+    try:
+        if kept_set_points(opened.model):
+            _hold_pose(batch, rows, opened, fields)
+    finally:
+        if isinstance(joints, GivenState) and joints.act is not None:
+            batch.act[rows] = joints.act
+
+
+def _hold_pose(batch: Batch, rows: np.ndarray, opened: OpenedModel, fields: Fields) -> None:
+    model = opened.model
 
     def field(name: str) -> Array:
         return fields.get(name, getattr(model, name))

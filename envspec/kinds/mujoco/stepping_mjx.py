@@ -22,6 +22,7 @@ def physics_step(model: mujoco.MjModel, lane_model: mjx.Model, data: mjx.Data) -
     is_implicit = model.opt.integrator == mujoco.mjtIntegrator.mjINT_IMPLICITFAST
     if lane_model.impl == mjx.Impl.WARP or not is_implicit:
         return mjx.step(lane_model, data)
+
     data = mjx.forward(lane_model, data)
     is_free = ~_is_saturated(model, lane_model, data)
     looking_ahead = lane_model.replace(

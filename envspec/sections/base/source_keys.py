@@ -1,11 +1,14 @@
-"""The rules for a `from` with its `select` and `offset`, which observation terms and signals share."""
+"""The rules for a `from` and the keys beside it that need no env."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
 from envspec.errors import listing, suggest
-from envspec.spec import references
+from envspec.kinds.table import MODEL_KIND
+from envspec.sources import references
+from envspec.sources.keys import OWN_KEYS, SourceKeys, given_keys
+from envspec.sources.table import SOURCES
 from envspec.spec.calibration import Keyframe
 from envspec.spec.diagnostics import Code, Mistake
 
@@ -15,27 +18,46 @@ if TYPE_CHECKING:
 _KEYFRAME_SOURCES = ("joint.position", "joint.velocity", "action")
 
 
-def check_source(spec: Spec, text: str, select: object = None, offset: object = None) -> None:
-    """Check what can be told of a source without the env.
-
-    Args:
-        spec: The validated spec.
-        text: The value of the `from`.
-        select: The value of the `select` beside it.
-        offset: The value of the `offset` beside it.
-
-    Raises:
-        Mistake: If it names a part of the spec that is not there, or cannot go with the other two.
-    """
+def check_declared(spec: Spec, text: str) -> None:
+    """Refuse a `from` that names a part of the spec which is not there."""
     source = references.parse(text)
-    if source.form in references.DECLARED_IN:
-        section, noun = references.DECLARED_IN[source.form]
-        if source.key not in (known := getattr(spec, section)):
-            hint = suggest(source.key, known) if known else f"declare it under `{section}`"
-            raise Mistake(Code.UNKNOWN_NAME, f"there is no {noun} {source.key!r}", hint, ("from",))
-    if select and source.form not in references.SELECTABLE:
-        message = f"`select` goes only with {listing(references.SELECTABLE)}"
+    if source.form not in references.DECLARED_IN:
+        return
+    section, noun = references.DECLARED_IN[source.form]
+    known = getattr(spec, section)
+    if source.key not in known:
+        hint = suggest(source.key, known) if known else f"declare it under `{section}`"
+        raise Mistake(Code.UNKNOWN_NAME, f"there is no {noun} {source.key!r}", hint, ("from",))
+
+
+def check_source_keys(spec: Spec, keys: SourceKeys) -> None:
+    """Refuse a term's or a signal's source if it is not there, or cannot go with the keys beside it."""
+    check_declared(spec, keys.source)
+    form = references.parse(keys.source).form
+    given = given_keys(keys)
+    if "select" in given and form not in SOURCES:
+        message = f"`select` goes only with {listing(SOURCES)}"
         raise Mistake(Code.CONFLICT, message, "use an index, such as obs[0:5]", ("select",), on_key=True)
-    if isinstance(offset, Keyframe) and source.form not in _KEYFRAME_SOURCES:
+    for key, sources in OWN_KEYS.items():
+        if key in given and form not in sources:
+            raise Mistake(Code.CONFLICT, f"`{key}` goes only with {listing(sources)}", "remove it", (key,), on_key=True)
+    if isinstance(keys.offset, Keyframe) and form not in _KEYFRAME_SOURCES:
         message = f"a keyframe has values only for {listing(_KEYFRAME_SOURCES)}"
         raise Mistake(Code.CONFLICT, message, "give numbers", ("offset",))
+    if "over" in given:
+        _check_over(spec, form)
+
+
+def _check_over(spec: Spec, form: str) -> None:
+    if spec.env.kind != MODEL_KIND:
+        message = f"`over` needs the physics steps, and an env of the kind {spec.env.kind} takes those by itself"
+        raise Mistake(Code.UNSUPPORTED, message, "remove it, or use the kind mujoco", ("over",), on_key=True)
+    if form not in (*SOURCES, references.FUNCTION, "obs"):
+        message = f"`over` combines physics steps, and {form} has only one value in a policy step"
+        hint = "put it on a source that reads MuJoCo, such as joint.torque or a function"
+        raise Mistake(Code.CONFLICT, message, hint, ("over",), on_key=True)
+
+
+def check_source(spec: Spec, text: str, select: object = None, offset: object = 0.0) -> None:
+    """Gives way to `check_source_keys`."""
+    check_source_keys(spec, SourceKeys.model_construct(source=text, select=select, offset=offset))

@@ -6,12 +6,13 @@ import math
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from envspec.physics.body_frames import SOURCES, BodyFramesStage
+from envspec.episodes.life import METRICS
 from envspec.plan.plan import BoundMetric
 from envspec.sections.base.binding import BoundSection
-from envspec.sections.metrics.stage import METRICS, MetricsStage
+from envspec.sections.metrics.stage import MetricsStage
 from envspec.sections.objective.binding import BoundObjective
 from envspec.sections.signals.binding import BoundSignals, signals_in
+from envspec.sources.stage import SourcesStage
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.variants import Variant
 from envspec.stages.channels import BoundFormulas, Feed
@@ -25,7 +26,7 @@ class BoundMetrics(BoundSection):
     """Finds the value that each metric samples.
 
     Attributes:
-        metrics: The metrics by name, with those of a task's reward terms and terminations.
+        metrics: The metrics by name, with those of the objective's reward terms and terminations.
         signals: Computes the signals that they read, if they read any.
     """
 
@@ -43,6 +44,7 @@ class BoundMetrics(BoundSection):
                     hint = f"pick one, as in {source.name}[0]"
                     raise Mistake(Code.WRONG_SHAPE, f"a metric is one number, and this is {size}", hint)
                 self.metrics[name] = self._bound(source.feeds[0], metric.reduce)
+
         self.metrics |= binding.section(BoundObjective).metrics
         self.signals = self._signals.formulas_for(metric.feed for metric in self.metrics.values())
         self._once = self._for_stage(metric for metric in self.metrics.values() if not metric.sampled_channels)
@@ -52,8 +54,7 @@ class BoundMetrics(BoundSection):
         if not self.metrics:
             return
         read = self._at_env_steps.channels if self._at_env_steps else set()
-        wanted = {name: source for name, source in self.binding.reader.body_frames.items() if name in read}
-        draft.stages[METRICS] = MetricsStage(self.metrics, self._once, self._at_env_steps, BodyFramesStage(wanted))
+        draft.stages[METRICS] = MetricsStage(self.metrics, self._once, self._at_env_steps, self._sources_among(read))
 
     def _bound(self, feed: Feed, reduce: str) -> BoundMetric:
         """Decide whether a metric has a sample for each env step, or one for each policy step."""
@@ -68,13 +69,18 @@ class BoundMetrics(BoundSection):
         if signal and signal.formulas.remembered:  # `previous` spans a whole policy step
             return BoundMetric(feed, reduce)
         read = signal.channels if signal else {feed.channel}
-        for name in read & reader.body_frames.keys():
-            read.update(SOURCES[reader.body_frames[name].source].arrays)
-        # So does `dt`, and the sum of `power * dt` must still be the energy.
+        sources = self._sources_among(read)
+        if sources:
+            read |= sources.input_channels
+        sampled = (*sorted(read & reader.channels.keys()), "reward")
+
+        # `dt` spans a policy step too, and the sum of `power * dt` must still be the energy.
         uses_dt = any(self._signals.definitions.uses(name, "dt") for name in signals_in([feed]).values())
-        return BoundMetric(
-            feed, reduce, (*sorted(read & reader.channels.keys()), "reward"), 1 / repeat if uses_dt else 1
-        )
+        return BoundMetric(feed, reduce, sampled, share=1 / repeat if uses_dt else 1)
+
+    def _sources_among(self, channels: set[str]) -> SourcesStage | None:
+        sources = self.binding.reader.sources_stage()
+        return sources and sources.only(channels)
 
     def _for_stage(self, metrics: Iterable[BoundMetric]) -> BoundFormulas | None:
         outputs = signals_in(metric.feed for metric in metrics)

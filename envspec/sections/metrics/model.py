@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from envspec.sections.base.model import Section
-from envspec.sections.base.source_keys import check_source
+from envspec.sections.base.source_keys import check_declared
+from envspec.sources.references import MetricSource
 from envspec.spec.diagnostics import Findings
 from envspec.spec.fields import Model, doc
-from envspec.spec.references import MetricSource
 from envspec.spec.variants import Variant
 
 if TYPE_CHECKING:
@@ -31,4 +31,4 @@ class MetricsSection(Section[None]):
     def declare(self, spec: Spec, training: Variant, findings: Findings) -> None:
         for name, metric in spec.metrics.items():
             with findings.at(self.key, name):
-                check_source(spec, metric.source)
+                check_declared(spec, metric.source)

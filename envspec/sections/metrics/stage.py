@@ -3,33 +3,25 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from envspec.arrays import all_within
 from envspec.episodes.life import METRICS as METRICS
-from envspec.episodes.life import EpisodeState
 from envspec.plan.plan import BoundMetric
+from envspec.sources.stage import SourcesStage
 from envspec.stages.channels import BoundFormulas, Channels, compute, gather
 from envspec.stages.draws import Draws
 from envspec.stages.simulation import Samples, SimOutput, StepResult
 from envspec.stages.stage import Stage
 from envspec.types import Array, Namespace
 
-if TYPE_CHECKING:
-    from envspec.physics.body_frames import BodyFramesStage
-
 _LARGEST = float(np.finfo(np.float64).max)
 
 
 class MetricState(NamedTuple):
-    """One metric in each lane's episode so far.
-
-    Attributes:
-        value: The reduced value, which is zero until a sample comes.
-        samples: How many samples have come.
-    """
+    """One metric in each lane so far: its reduced value, which is zero at first, and its number of samples."""
 
     value: Array
     samples: Array
@@ -43,16 +35,15 @@ class MetricsStage(Stage[MetricStates]):
     """Keeps each metric's value up to date. A sample that is not finite ends its lane, as any other NaN does.
 
     Attributes:
-        metrics: The metrics by name.
         once: Computes the signals that have one sample for each policy step, if there are any.
         at_env_steps: Computes those that have one for each env step.
-        body_frames: Works out the sources in a body's frame that the latter read.
+        sources: Computes the sources that the latter read.
     """
 
     metrics: dict[str, BoundMetric]
     once: BoundFormulas | None
     at_env_steps: BoundFormulas | None
-    body_frames: BodyFramesStage
+    sources: SourcesStage | None
 
     def after_reset(
         self, xp: Namespace, output: SimOutput, number: Array, draws: Draws
@@ -79,7 +70,8 @@ class MetricsStage(Stage[MetricStates]):
                 samples = gather(xp, (metric.feed,), channels)
             samples = samples.astype(state[name].value.dtype)
             if not (xp is np and all_within(samples, _LARGEST)):
-                is_given = xp.ones(samples.shape, bool) if is_given is None else is_given
+                if is_given is None:
+                    is_given = xp.ones(samples.shape, bool)
                 is_finite = is_finite & (xp.isfinite(samples) | ~is_given).all(axis=1)
                 is_given = is_given & xp.isfinite(samples)
             new[name] = _added(xp, metric, state[name], samples, is_given)
@@ -90,7 +82,8 @@ class MetricsStage(Stage[MetricStates]):
         is_taken = samples["reward"].is_given
         repeat = is_taken.shape[1]
         channels = {name: each.values.reshape(is_taken.size, -1) for name, each in samples.items()}
-        channels |= self.body_frames.channels(xp, channels)
+        if self.sources:
+            channels |= self.sources.read(xp, channels, is_taken.size)
 
         needed = {metric.feed.channel for metric in self.metrics.values() if metric.sampled_channels}
         if self.at_env_steps:
@@ -106,20 +99,16 @@ class MetricsStage(Stage[MetricStates]):
         return channels
 
 
-def metric_values(episode: EpisodeState) -> dict[str, Array]:
-    """Stands in for `episode.metrics` until nothing imports it."""
-    return episode.metrics
-
-
 def _added(xp: Namespace, metric: BoundMetric, old: MetricState, samples: Array, is_given: Array | None) -> MetricState:
     """Add one policy step's samples, which have a column for each env step. Without flags there is just one."""
     reduction = metric.reduce
     if is_given is None:
-        if reduction == "sum":  # a task's terms take these two shortcuts
+        if reduction == "sum":  # the objective's terms take these two shortcuts
             return MetricState(old.value + samples[:, 0], old.samples + 1)
         if reduction == "last":
             return MetricState(samples[:, 0], old.samples + 1)
         is_given = xp.ones(samples.shape, bool)
+
     new = is_given.sum(axis=1).astype(old.samples.dtype)
     count = old.samples + new
     total = xp.where(is_given, samples, 0).sum(axis=1)
@@ -131,5 +120,6 @@ def _added(xp: Namespace, metric: BoundMetric, old: MetricState, samples: Array,
         value = xp.where(is_given, samples, -xp.inf).max(axis=1)
         value = xp.where(old.samples > 0, xp.maximum(old.value, value), value)
     else:
-        value = samples[xp.arange(len(samples)), samples.shape[1] - 1 - is_given[:, ::-1].argmax(axis=1)]
+        last_given = samples.shape[1] - 1 - is_given[:, ::-1].argmax(axis=1)
+        value = samples[xp.arange(len(samples)), last_given]
     return MetricState(xp.where(new > 0, value, old.value), count)

@@ -27,6 +27,7 @@ from envspec.sections.observations.model import (
     groups_in_reading_order,
 )
 from envspec.sections.signals.binding import BoundSignals
+from envspec.sources.keys import SourceKeys
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.distributions import Distribution
 from envspec.spec.nodes import Address
@@ -44,7 +45,7 @@ if TYPE_CHECKING:
 OBSERVATIONS = ObservationsSection.key
 _NOTICEABLE = 1e-6
 # The keys of a term that are drawn, or have a field of their own in its layout. Any other becomes one of its options.
-_KEYS_WITH_A_PLACE = {*Corruption.model_fields, "name", "source", "select", "offset", "scale", "clip"}
+_KEYS_WITH_A_PLACE = {*Corruption.model_fields, *SourceKeys.model_fields, "name", "clip"}
 
 
 class BoundGroup(NamedTuple):
@@ -150,10 +151,10 @@ class BoundObservations(BoundSection):
         return inputs
 
     def _bind_term(self, term: Term, flatten: bool) -> tuple[TermLayout, ResolvedSource]:
-        source = self.binding.reader.resolve_from(term.source, term.select)
+        source = self.binding.reader.resolve_keys(term)
         levels = source.levels if flatten else None
         width = encoded_width(math.prod(source.shape), levels)
-        exact_offset, exact_scale = offset_and_scale(self.binding, source, width, term.offset, term.scale)
+        exact_offset, exact_scale = offset_and_scale(self.binding, source, width, term)
         offset = for_layout(exact_offset, neutral=0)
         scale = for_layout(exact_scale, neutral=1)
         signal = self.binding.section(BoundSignals).formulas_for(source.feeds)

@@ -20,7 +20,7 @@ from envspec.sections.base.binding import BoundSection
 from envspec.sections.base.source_numbers import offset_and_scale
 from envspec.sections.signals.model import SourceSignal
 from envspec.sections.signals.stage import SIGNALS, SignalsStage
-from envspec.spec import references
+from envspec.sources import references
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.nodes import KeyPath
 from envspec.spec.variants import Variant
@@ -60,6 +60,7 @@ class BoundSignals(BoundSection):
         for source, mapping in misordered_sources(findings.root).items():
             if source in reader.provided:
                 reader.doubts[source] = Doubt.about(mapping, reader.provided[source])
+
         named = self._built_in_names()
         for name, signal in binding.spec.signals.items():
             with findings.at(SIGNALS, name):
@@ -68,6 +69,7 @@ class BoundSignals(BoundSection):
                 elif not reader.is_faulty(signal.source):
                     named[name] = self._source_signal(name, signal)
         self.definitions.define(named, findings)
+
         for name in binding.spec.signals:
             width = self.definitions.width(name)
             if width:
@@ -75,18 +77,7 @@ class BoundSignals(BoundSection):
                 reader.doubts[_PREFIX + name] = self.definitions.doubt(name)
 
     def expression(self, text: str, origin: KeyPath) -> Definition:
-        """Make the definition of an expression.
-
-        Args:
-            text: The expression.
-            origin: Where the spec gives it.
-
-        Returns:
-            What `definitions.define` takes.
-
-        Raises:
-            Mistake: If it names `dt`, and the env does not tell its period.
-        """
+        """Define an expression that the spec gives at `origin`. It may name `dt` only if the env tells its period."""
         for part in parse(text):
             if part.kind == NAME and part.name == "dt" and not self.binding.opened_env.period:
                 message = "the env does not tell how long a step takes, so there is no `dt`"
@@ -94,39 +85,22 @@ class BoundSignals(BoundSection):
         return Definition(parse(text), origin)
 
     def source_of(self, name: str) -> str:
-        """Spell out where a signal with a `from` is read.
-
-        Args:
-            name: The signal.
-
-        Returns:
-            Its source, with the names of the elements that it selects.
-        """
+        """Spell out where a signal is read, with the names of the elements that it selects."""
         own = self.definitions.inputs.get(_PREFIX + name)
+        if own:
+            return own.source
         signal = self.binding.spec.signals[name]
-        return own.source if own else signal if isinstance(signal, str) else signal.source
+        return signal if isinstance(signal, str) else signal.source
 
     def formulas(self, outputs: Mapping[str, str]) -> BoundFormulas | None:
-        """Compile some of the definitions.
-
-        Args:
-            outputs: Their names, by the channels that their results are to be.
-
-        Returns:
-            The formulas, or None if there are no outputs, or one of them has a mistake.
-        """
+        """Compile some definitions, by the channels of their results. None if there are none, or one is faulty."""
         formulas = self.definitions.formulas(outputs) if outputs else None
-        return BoundFormulas(formulas, {name: self.feeds[name] for name in formulas.inputs}) if formulas else None
+        if not formulas:
+            return None
+        return BoundFormulas(formulas, {name: self.feeds[name] for name in formulas.inputs})
 
     def formulas_for(self, feeds: Iterable[Feed]) -> BoundFormulas | None:
-        """Compile the signals that some terms or metrics read.
-
-        Args:
-            feeds: All that they read.
-
-        Returns:
-            What `formulas` gives for the signals among that.
-        """
+        """Compile the signals among all that some terms or metrics read."""
         return self.formulas(signals_in(feeds))
 
     def for_stage(self, key: str, outputs: Mapping[str, str]) -> BoundFormulas:
@@ -135,6 +109,9 @@ class BoundSignals(BoundSection):
         return self._on_memory(self.definitions.formulas_on_memory(outputs))
 
     def add_to_plan(self, draft: PlanDraft, variant: Variant) -> None:
+        sources = self.binding.reader.sources_stage()
+        if sources:  # those of all sections, whose stages come later
+            draft.stages["sources"] = sources
         if self._stage:
             draft.stages[SIGNALS] = self._stage
 
@@ -143,14 +120,17 @@ class BoundSignals(BoundSection):
         observed = signals_in(feed for feeds in self.binding.wiring.feeds.values() for feed in feeds)
         readers = self._read_by_stages | {"observations": set(observed.values())}
         formulas = self.definitions.formulas_on_memory(observed, set[str]().union(*readers.values()))
+        if not formulas.outputs:
+            return None
+
+        # Each result that is not observed is what a `previous` is to give next. They lie side by side in the memory.
         remembered = {}
         start = 0
         for name, position in formulas.outputs:
             if name not in observed:
                 remembered[name] = slice(start, start + formulas.steps[position].width)
                 start = remembered[name].stop
-        if not formulas.outputs:
-            return None
+
         columns_read = []
         for reader, names in readers.items():
             parts = [remembered[channel] for channel in self.definitions.memory_channels(names)]
@@ -170,7 +150,8 @@ class BoundSignals(BoundSection):
         named = {"pi": Definition((Part(CONSTANT, numbers=(math.pi,)),))}
         if period:
             named["dt"] = Definition((Part(CONSTANT, numbers=(period * spec.episode.action_repeat,)),))
-        for name, source in [("action",) * 2, ("time",) * 2, *((name, f"command.{name}") for name in spec.commands)]:
+        sources = {"action": "action", "time": "time"} | {name: f"command.{name}" for name in spec.commands}
+        for name, source in sources.items():
             named[name] = Definition((self._input(source, self.binding.reader.resolve(source)),))
         for name, command in spec.commands.items():
             for index, value in enumerate(command.names):
@@ -178,25 +159,21 @@ class BoundSignals(BoundSection):
         return named
 
     def _source_signal(self, name: str, signal: SourceSignal) -> Definition:
-        reader = self.binding.reader
-        source = reader.resolve_from(signal.source, signal.select)
-        width = math.prod(source.shape)
-        chosen = slice(*source.span or (None,))
+        source = self.binding.reader.resolve_keys(signal)
+        if source.labels:
+            self.binding.reader.labels[_PREFIX + name] = source.labels[source.taken]
         if source.name in self.feeds:  # a runtime has the action, the time and the commands already
             index = references.parse(signal.source).span or slice(None)
             parts = [Part(INPUT, name=source.name), Part(INDEX, (0,), picks=index)]
         else:
             parts = [self._input(_PREFIX + name, source)]
-        offset, scale = offset_and_scale(self.binding, source, width, signal.offset, signal.scale)
+
+        offset, scale = offset_and_scale(self.binding, source, math.prod(source.shape), signal)
         for operator, numbers, neutral in (("-", offset, 0), ("*", scale, 1)):
             if np.any(numbers != neutral):
                 distinct = numbers[:1] if np.all(numbers == numbers[0]) else numbers
-                parts += [
-                    Part(CONSTANT, numbers=tuple(distinct.tolist())),
-                    Part(operator, (len(parts) - 1, len(parts))),
-                ]
-        if source.labels:
-            reader.labels[_PREFIX + name] = source.labels[chosen]
+                parts.append(Part(CONSTANT, numbers=tuple(distinct.tolist())))
+                parts.append(Part(operator, (len(parts) - 2, len(parts) - 1)))
         return Definition(tuple(parts), (SIGNALS, name))
 
     def _input(self, name: str, source: ResolvedSource) -> Part:

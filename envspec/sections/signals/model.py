@@ -11,11 +11,9 @@ from pydantic import PlainValidator
 from envspec.errors import suggest
 from envspec.expressions.syntax import NAME, names_read_now, parse, read_expression
 from envspec.sections.base.model import Section
-from envspec.sections.base.source_keys import check_source
-from envspec.spec.calibration import Offset, Scale
+from envspec.sections.base.source_keys import check_source_keys
+from envspec.sources.keys import SourceKeys
 from envspec.spec.diagnostics import Code, Findings, Mistake
-from envspec.spec.fields import Model, Selection, doc
-from envspec.spec.references import SignalSource
 from envspec.spec.variants import Variant
 
 if TYPE_CHECKING:
@@ -26,13 +24,8 @@ TERMINATED = "terminated"
 """A built-in name that only a reward has."""
 
 
-class SourceSignal(Model):
+class SourceSignal(SourceKeys):
     """A signal that is read from the env: (source - offset) * scale. Text in its place is an expression."""
-
-    source: Annotated[str, SignalSource] = doc("Where the values come from, as for a term.", ..., alias="from")
-    select: Selection | None = doc("For a source in MuJoCo's data: which elements, in this order.")
-    offset: Offset = doc("Subtracted: as `scale`, or {keyframe: NAME}.", 0.0)
-    scale: Scale = doc("Multiplies: a number, a list, or a mapping from names or globs to numbers.", 1.0)
 
 
 def _signal(value: object) -> SourceSignal | str:
@@ -55,43 +48,30 @@ class SignalsSection(Section[None]):
             for name in getattr(spec, section):
                 with findings.at(section, name):
                     _require_own_name(name, spec.commands if section == self.key else ())
+
         known = known_names(spec)
         for name, signal in spec.signals.items():
             with findings.at(self.key, name):
                 if isinstance(signal, str):
                     check_names(signal, known)
                 else:
-                    check_source(spec, signal.source, signal.select, signal.offset)
+                    check_source_keys(spec, signal)
         with findings.at(self.key):
             _refuse_cycles({name: text for name, text in spec.signals.items() if isinstance(text, str)})
 
 
 def known_names(spec: Spec) -> set[str]:
-    """List what an expression can name.
-
-    Args:
-        spec: The validated spec.
-
-    Returns:
-        The built-in names but `terminated`, the signals, the commands, and the commands' values as in "twist.vx".
-    """
+    """List what an expression can name, with a command's values as in "twist.vx". `terminated` is left out."""
     values = [f"{name}.{value}" for name, command in spec.commands.items() for value in command.values]
     return {*BUILT_IN_NAMES, *spec.signals, *spec.commands, *values}
 
 
 def check_names(text: str, known: Collection[str]) -> None:
-    """Check that an expression names only what exists.
-
-    Args:
-        text: The expression.
-        known: The names that it may use.
-
-    Raises:
-        Mistake: At the first other name.
-    """
+    """Refuse an expression at the first name that is not known."""
     unknown = [part for part in parse(text) if part.kind == NAME and part.name not in known]
     if not unknown:
         return
+
     part = min(unknown, key=lambda part: part.span or (0, 0))
     owner, _, member = part.name.partition(".")
     message = f"there is no signal or command {owner!r}"
@@ -122,6 +102,7 @@ def _refuse_cycles(expressions: dict[str, str]) -> None:
         circle = error.args[1][::-1]
         span = next(part.span for part in reads[circle[0]] if part.name == circle[1])
         message = f"the signals need each other: {' -> '.join(circle)}"
-        message = f"{circle[0]} needs itself" if len(circle) == 2 else message
+        if len(circle) == 2:
+            message = f"{circle[0]} needs itself"
         hint = f"write previous({circle[1]}) for its value one step ago"
         raise Mistake(Code.CYCLE, message, hint, (circle[0],), span=span) from None

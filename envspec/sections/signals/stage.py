@@ -16,8 +16,6 @@ from envspec.stages.stage import Stage
 from envspec.types import Array, Namespace
 
 SIGNALS = "signals"
-ColumnsRead = tuple[tuple[str, tuple[int, ...]], ...]
-"""Pairs of a section's key and the columns of the memory that it reads. The observations come last."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,12 +25,13 @@ class SignalsStage(Stage[Array | None]):
     Attributes:
         formulas: Computes the observed signals, and what each `previous` is to give next, under its channel's name.
         remembered: The columns of the memory, by the channel of each `previous`.
-        columns_read: Who reads which of them. In a state that 0.2 stored, each reader has its own copy of those.
+        columns_read: Each section that reads some of them, with those; the observations come last. In a state that 0.2
+            stored, each reader has its own copy.
     """
 
     formulas: BoundFormulas
     remembered: dict[str, slice]
-    columns_read: ColumnsRead
+    columns_read: tuple[tuple[str, tuple[int, ...]], ...]
 
     acts_only_before = True
 

@@ -1,0 +1,166 @@
+"""A user's "module:function" as a source on a bare model. All that it can do wrong becomes a `Mistake`."""
+
+import copy
+import inspect
+import pickle
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from envspec.errors import describe_failure, suggest
+from envspec.physics.backends import C_ENGINE
+from envspec.physics.simulator import Simulator
+from envspec.sources.base import Source, Trial
+from envspec.sources.data_arrays import READABLE, has_array
+from envspec.sources.view import MissingArray, Physics, TrialArrays, WriteRefused
+from envspec.spec.diagnostics import Code, Mistake
+from envspec.types import Array
+
+_TRIAL_LANES = (3, 2, 1)  # one number could fit a wrong shape by accident, and `squeeze` fails only for a single lane
+_ON_JAX = "compute with physics.xp and not with NumPy, choose with xp.where and not with `if`, and assign to no array"
+_ON_NUMPY = "it gets `physics`, whose arrays have the lanes first, and must run with NumPy as its `xp` on every backend"
+_READ_ONLY = "compute a new array, as in `x = physics.qpos + 1`; to change the model, use `randomize`"
+
+
+class FunctionSource(Source):
+    """It gets a model of its own and copies of the arrays, so nothing that it does can reach the simulation."""
+
+    origin = "function"
+
+    def __init__(self, name: str, find: Callable[[str], Any], simulator: Simulator, over: str) -> None:
+        super().__init__(copy.copy(simulator.model), over)
+        self._name = name
+        self._find = find
+        self._backend = simulator.backend
+        self._width: int | None = None  # that of its first result
+        if not callable(self._function):
+            raise Mistake(Code.WRONG_TYPE, f"{name} is not a function", "name one that takes `physics`")
+
+    def read(self, physics: Physics) -> Array:
+        xp = physics.xp
+        try:
+            values = self._call(physics.with_model(self.model))
+        except MissingArray as error:
+            raise self._missing(str(error.name)) from error
+        except Exception as error:
+            raise self._failed(error, is_traced=xp is not np) from error
+        self._require_numbers(values, len(physics))
+        return xp.array(values, float)  # a copy, as the function may use its own array again
+
+    @cached_property
+    def trial(self) -> Trial:
+        data = mujoco.MjData(self.model)
+        mujoco.mj_forward(self.model, data)
+        one_lane = {name: np.array(getattr(data, name)) for name in READABLE}
+        saved_model = pickle.dumps(self.model)
+
+        read = set[str]()
+        for lanes in _TRIAL_LANES:
+            arrays = TrialArrays(self.model, one_lane, lanes)
+            with np.errstate(all="ignore"):
+                values = self.read(Physics(np, self.model, arrays, lanes))
+            read.update(arrays)
+        if self._backend != C_ENGINE:
+            read.update(self._read_when_traced(one_lane))
+        if pickle.dumps(self.model) != saved_model:
+            raise Mistake(Code.UNSUPPORTED, f"{self._name} changes physics.model, which is read-only", _READ_ONLY)
+
+        # The trials take one way through its code, and a later call may take another.
+        named = READABLE & _names_in(self._function)
+        read.update(name for name in named if has_array(self._backend, name))
+        return Trial(values.shape[1:], values.dtype, frozenset(read))
+
+    def __getstate__(self) -> dict[str, object]:
+        """The function's module may lie beside the spec, where pickle would not find it."""
+        return {name: value for name, value in vars(self).items() if name != "_function"}
+
+    @cached_property
+    def _function(self) -> Callable[[Physics], Any]:
+        return self._find(self._name)
+
+    def _call(self, physics: Physics) -> Any:
+        if physics.xp is np:
+            return self._function(physics)
+        import jax
+
+        with jax.default_matmul_precision("highest"):  # by default a GPU multiplies matrices with three digits
+            return self._function(physics)
+
+    def _read_when_traced(self, one_lane: Mapping[str, np.ndarray]) -> set[str]:
+        import jax
+
+        read = set[str]()
+        lanes = _TRIAL_LANES[0]
+
+        def traced(flag: Array) -> Array:
+            arrays = TrialArrays(self.model, one_lane, lanes, lambda values: jax.numpy.where(flag, values, values))
+            values = self.read(Physics(jax.numpy, self.model, arrays, lanes))
+            read.update(arrays)
+            return values
+
+        jax.eval_shape(traced, True)
+        return read
+
+    def _require_numbers(self, values: Any, lanes: int) -> None:
+        dtype = getattr(values, "dtype", None)
+        if getattr(dtype, "kind", "O") not in "fiub":
+            found = type(values).__name__ if dtype is None else f"an array of {dtype}"
+            hint = "return one array of (lanes, width); physics.xp.concatenate(parts, axis=1) joins several"
+            raise Mistake(Code.WRONG_SHAPE, f"{self._name} gives no numbers: it returned {found}", hint)
+
+        shape = values.shape
+        if len(shape) == 2 and shape[0] == lanes and shape[1] > 0 and self._width in (None, shape[1]):
+            self._width = shape[1]
+            return
+        hint = "keep the lanes first, as in physics.qpos[:, :3], and give each lane the same number of values"
+        if shape == (lanes,):
+            hint = "add the last axis, as in values[:, None]"
+        elif len(shape) > 2 and shape[0] == lanes:
+            hint = "flatten each lane's values, as in values.reshape(len(values), -1)"
+        wanted = f"(lanes, {self._width or 'width'})"
+        message = f"{self._name} returned the shape {shape} for a batch of {lanes}, and not {wanted}"
+        raise Mistake(Code.WRONG_SHAPE, message, hint)
+
+    def _missing(self, name: str) -> Mistake:
+        reads = f"{self._name} reads physics.{name}"
+        if name in READABLE:
+            hint = "read every array in each call, before any `if`, as only those arrays are fetched"
+            return Mistake(Code.UNSUPPORTED, f"{reads}, and did not when the spec was loaded", hint)
+        if hasattr(mujoco.MjData, name):
+            hint = "give the model a sensor for it, such as <touch> or <subtreelinvel>, and read physics.sensordata"
+            if callable(getattr(mujoco.MjData, name)):
+                hint = 'index the arrays, as in physics.xpos[:, physics.model.body("NAME").id]'
+            return Mistake(Code.UNSUPPORTED, f"{reads}, which not every step and backend gives alike", hint)
+        hint = suggest(name, sorted(READABLE), "arrays")
+        if hasattr(self.model, name.partition(".")[0]):
+            hint = f'read physics.model.{name}; or for each lane\'s own, physics.drawn("{name}") in every call'
+        return Mistake(Code.UNKNOWN_NAME, f"{reads}, which is no array of MuJoCo's data", hint)
+
+    def _failed(self, error: Exception, is_traced: bool) -> Mistake:
+        cause = describe_failure(error)
+        if isinstance(error, WriteRefused) or "read-only" in str(error):
+            return Mistake(Code.UNSUPPORTED, f"{self._name} writes to `physics`: {cause}", _READ_ONLY)
+        if is_traced:
+            return Mistake(Code.ENV_FAILED, f"JAX cannot trace {self._name}: {cause}", _ON_JAX)
+        return Mistake(Code.ENV_FAILED, f"{self._name} failed: {cause}", _ON_NUMPY)
+
+
+def _names_in(function: object) -> set[str]:
+    """Find the attributes that a function's code names, with those of the functions of its module that it names."""
+    function = inspect.unwrap(getattr(function, "func", function))  # within a partial or a decorator
+    if not inspect.isfunction(function):
+        return set()
+    names = set[str]()
+    pending = [function.__code__]
+    while pending:
+        code = pending.pop()
+        pending += filter(inspect.iscode, code.co_consts)
+        for name in set(code.co_names) - names:
+            helper = function.__globals__.get(name)
+            if inspect.isfunction(helper) and helper.__module__ == function.__module__:
+                pending.append(helper.__code__)
+        names.update(code.co_names)
+    return names

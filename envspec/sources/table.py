@@ -1,0 +1,57 @@
+"""The table of the built-in sources. The spec's keys, its schema and the manual are all made from it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from envspec.spec.fields import Model
+
+if TYPE_CHECKING:
+    from envspec.sources.view import Physics
+    from envspec.types import Array
+
+Over = Literal["last", "max", "min", "mean"]
+
+
+class SourceType(NamedTuple):
+    """One built-in source.
+
+    Attributes:
+        elements: What `select` chooses from, as a name for `physics.elements.owners`: "body", "jnt", "tendon" and so
+            on, or "qpos" and "dof" for joints that have several rows.
+        read: The name of an array of MuJoCo's data with rows for those elements, or a function that computes such an
+            array from the `Physics`. For a source that needs more, it is the "module:class" of an `ElementSource`.
+        meaning: What the manual says of it.
+        keys: The keys that only it takes, beside `select` and `over`. Each has the default None.
+        over: How the physics steps combine, unless the spec says.
+    """
+
+    elements: str
+    read: str | Callable[[Physics], Array]
+    meaning: str
+    keys: type[Model] | None = None
+    over: Over = "last"
+
+
+_BODY_FRAMES = "envspec.sources.body_frames"
+
+SOURCES = {
+    "joint.position": SourceType("qpos", "qpos", "a joint's angle or travel; 4 values for a ball, and 7 if it is free"),
+    "joint.velocity": SourceType("dof", "qvel", "its speed; 3 values for a ball, and 6 if it is free"),
+    "joint.torque": SourceType("dof", "qfrc_actuator", "what the actuators apply to it, after gears and limits"),
+    "sensor": SourceType("sensor_data", "sensordata", "the reading of one of the model's sensors"),
+    "body.position": SourceType("body", "xpos", "a body's origin, in the world's frame"),
+    "body.orientation": SourceType("body", "xquat", "its orientation in the world's frame, as w, x, y, z"),
+    "body.linear_velocity": SourceType(
+        "body", f"{_BODY_FRAMES}:LinearVelocity", "the velocity of its origin, in its own frame"
+    ),
+    "body.angular_velocity": SourceType("body", f"{_BODY_FRAMES}:AngularVelocity", "its spin, in its own frame"),
+    "body.gravity": SourceType(
+        "body", f"{_BODY_FRAMES}:Gravity", "the direction of gravity (without any, of -z), in its own frame"
+    ),
+    "site.position": SourceType("site", "site_xpos", "a site's position, in the world's frame"),
+    "actuator.force": SourceType(
+        "actuator_gear", "actuator_force", "an actuator's own force, before its gear and the joint's limit"
+    ),
+}
