@@ -7,7 +7,8 @@ import numpy as np
 
 from envspec.episodes.sampling import salts
 from envspec.plan.values import FamilyColumns, Sampler
-from envspec.spec.distributions import FAMILIES, Distribution
+from envspec.spec.distributions import Distribution
+from envspec.spec.families import FAMILIES
 from envspec.spec.nodes import Address
 from envspec.stages.draws import DrawTable
 

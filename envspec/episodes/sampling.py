@@ -11,7 +11,7 @@ import numpy as np
 from envspec.arrays import Random, clip, spread
 from envspec.plan.plan import Plan
 from envspec.plan.values import DrawParameters, Sampler, SamplerByLane
-from envspec.spec.distributions import FAMILIES
+from envspec.spec.families import FAMILIES
 from envspec.spec.nodes import Address
 from envspec.stages.curriculum import PINNED, Curriculum
 from envspec.stages.draws import EpisodeDraws

@@ -8,7 +8,8 @@ from envspec.episodes.life import CUTS
 from envspec.episodes.stagger import STAGGER, StaggerStage
 from envspec.sections.base.binding import BoundSection
 from envspec.spec.diagnostics import Code, Findings, Mistake
-from envspec.spec.distributions import Distribution, Uniform
+from envspec.spec.distributions import Distribution
+from envspec.spec.families import Uniform
 from envspec.spec.variants import Variant
 
 if TYPE_CHECKING:
