@@ -20,7 +20,7 @@ train, evaluation = pipeline.make_pair(8, 2)
 obs, info = train.reset(seed=0)
 obs, reward, terminated, truncated, info = train.step(train.action_space.sample())
 envspec.save_stats("stats.json", train.stats)
-vector: gymnasium.vector.VectorEnv = evaluation
+vector: gymnasium.vector.VectorEnv[object, object, object] = evaluation
 host: envspec.HostEnv = pipeline.make_eval("default", stats=train.stats)
 
 on_jax: envspec.JaxEnv = pipeline.make_train(8)
