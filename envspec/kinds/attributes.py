@@ -39,7 +39,9 @@ def value_at(env: object, path: str) -> Any:
 
 def read(owner: object, name: str) -> Any:
     """Read an attribute, or a key of a dict."""
-    return owner[name] if isinstance(owner, dict) else getattr(owner, name)
+    if isinstance(owner, dict):
+        return owner[name]
+    return getattr(owner, name)
 
 
 def write(owner: object, name: str, value: object) -> None:

@@ -36,7 +36,9 @@ class GymnaxEnv:
 
     def __init__(self, made: Environment | tuple[Environment, EnvParams]) -> None:
         """Take over an env, or an env and its params, as `gymnax.make` gives them."""
-        env, params = made if isinstance(made, tuple) else (made, getattr(made, "default_params", None))
+        if not isinstance(made, tuple):
+            made = (made, getattr(made, "default_params", None))
+        env, params = made
         if not isinstance(env, Environment):
             hint = "return the bare env. gymnax's wrappers act around its auto-reset, which envspec does not call"
             raise Mistake(Code.UNSUPPORTED, f"this returned {type(env).__name__}, not a gymnax Environment", hint)
@@ -69,7 +71,9 @@ class GymnaxEnv:
     def _present_params(self) -> EnvParams:
         nominal = _fields_of(self._params)
         drawn = {name: getattr(self, name) for name in nominal if getattr(self, name) is not nominal[name]}
-        return _with_derived(self._params, drawn, self.hints) if drawn else self._params
+        if drawn:
+            return _with_derived(self._params, drawn, self.hints)
+        return self._params
 
 
 class OpenedGymnaxEnv(OpenedAdaptedEnv):

@@ -67,7 +67,9 @@ def file_beside(top: str, folders: Sequence[Path]) -> str | None:
     for folder in folders:
         sys.path_importer_cache.pop(str(folder), None)  # its listing may be out of date
     found = importlib.machinery.PathFinder.find_spec(top, list(map(str, folders)))
-    return os.path.realpath(found.origin) if found and found.origin else None
+    if found and found.origin:
+        return os.path.realpath(found.origin)
+    return None
 
 
 def _forget_namesake(top: str, folders: Sequence[Path]) -> None:

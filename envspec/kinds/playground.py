@@ -34,5 +34,7 @@ def _by_id(name: str, **overrides: Any) -> Any:
     if name not in names:
         raise Mistake(Code.UNKNOWN_NAME, f"Playground has no env {name!r}", suggest(name, names, "envs"))
     config = registry.get_default_config(name).lock()
-    config.update_from_flattened_dict(({"impl": "jax"} if "impl" in config else {}) | overrides)
+    if "impl" in config:
+        overrides = {"impl": "jax"} | overrides
+    config.update_from_flattened_dict(overrides)
     return registry.load(name, config)

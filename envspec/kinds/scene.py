@@ -35,4 +35,6 @@ def scene_identity(edits: Iterable[SceneEdit]) -> str:
 
 
 def _plain(value: Model | Path) -> object:
-    return dump(value) if isinstance(value, Model) else Path(value).as_posix()
+    if isinstance(value, Model):
+        return dump(value)
+    return Path(value).as_posix()

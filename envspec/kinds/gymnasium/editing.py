@@ -196,7 +196,9 @@ class EnvEditor:
         self._earlier.append((owner, name, earlier, cells))
         write(owner, name, value)
         given = read(owner, name)
-        self._written.append(_Written(field, owner, name, cells, earlier, given if cells is None else np.array(given)))
+        if cells is not None:
+            given = np.array(given)  # a copy, as the env's reset may change it in place
+        self._written.append(_Written(field, owner, name, cells, earlier, given))
 
     def _find(self, field: str) -> tuple[object, str]:
         found = owner_of(self._env, self._paths[field])
@@ -223,7 +225,9 @@ def _require_nominal(replaced: str, field: str, values: ArrayLike, nominal: np.n
     else:
         now = np.ravel(values)
         nominal = nominal.ravel()
-        differs = ~np.isclose(now, nominal, rtol=_ROUNDING, atol=0) & np.ravel(True if cells is None else cells)
+        differs = ~np.isclose(now, nominal, rtol=_ROUNDING, atol=0)
+        if cells is not None:
+            differs &= cells.ravel()
         if not differs.any():
             return
         difference = f"is {now[differs][0]:g} and not {nominal[differs][0]:g}"
@@ -238,7 +242,9 @@ def _with_cells_from(earlier: ArrayLike, now: ArrayLike, cells: np.ndarray) -> A
     if np.shape(now) != cells.shape:
         return earlier
     kept = np.where(cells, earlier, now)
-    return earlier if np.array_equal(kept, earlier) else _in_the_form_of(earlier, kept)
+    if np.array_equal(kept, earlier):
+        return earlier
+    return _in_the_form_of(earlier, kept)
 
 
 def _in_the_form_of(example: ArrayLike, values: np.ndarray) -> ArrayLike:
@@ -247,7 +253,9 @@ def _in_the_form_of(example: ArrayLike, values: np.ndarray) -> ArrayLike:
         values = values.astype(dtype)
     if isinstance(example, np.ndarray):
         return values
-    return tuple(values.tolist()) if isinstance(example, tuple) else values.tolist()
+    if isinstance(example, tuple):
+        return tuple(values.tolist())
+    return values.tolist()
 
 
 def _parts(model: mujoco.MjModel) -> tuple[object, ...]:

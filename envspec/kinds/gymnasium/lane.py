@@ -180,7 +180,9 @@ class Lane:
 
     def motion(self) -> np.ndarray:
         """Return MuJoCo's positions and velocities, or an empty array for an env without a model."""
-        return np.concatenate([self._data.qpos, self._data.qvel]) if self._data else np.zeros(0)
+        if self._data:
+            return np.concatenate([self._data.qpos, self._data.qvel])
+        return np.zeros(0)
 
     def _step_and_watch(self, action: object) -> tuple[object, ...]:
         observation, reward, terminated, truncated, info = self.env.step(action)
@@ -191,7 +193,9 @@ class Lane:
         repeat = self._config.action_repeat
         if "velocity" in pushes and pushes["velocity"].any():
             self._push_by_velocity(pushes["velocity"])
-        force = pushes["force"] if "force" in pushes and pushes["force"].any() else None
+        force = pushes.get("force")
+        if force is not None and not force.any():
+            force = None
 
         total = 0.0
         samples: dict[str, list[np.ndarray | None]] = {name: [None] * repeat for name in self._config.sampled_channels}
@@ -306,4 +310,6 @@ class Lane:
 
 def plain_number(reward: object) -> float:
     """Make a Python float of an env's reward, which may be an array of one number."""
-    return reward if type(reward) is float else float(np.asarray(reward).item())
+    if type(reward) is float:
+        return reward
+    return float(np.asarray(reward).item())

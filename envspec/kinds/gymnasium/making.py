@@ -62,6 +62,8 @@ def _how_to_find(name: str) -> str:
         return similar
     for module, pattern in _REGISTERED_BY.items():
         if re.match(pattern, name) and module not in sys.modules:
-            install = "" if importlib.util.find_spec(module) else f", and install {module.replace('_', '-')}"
-            return f"the module {module} registers such envs, so write {module}:{name}{install}"
+            hint = f"the module {module} registers such envs, so write {module}:{name}"
+            if not importlib.util.find_spec(module):
+                hint += f", and install {module.replace('_', '-')}"
+            return hint
     return f"if a package registers it, put its module in front, as in MODULE:{name}; or else {similar}"

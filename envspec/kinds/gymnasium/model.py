@@ -55,7 +55,9 @@ def describe_model(env: GymEnv) -> Simulator | None:
         return None
     model, data = found
     file = getattr(env.unwrapped, "fullpath", None)  # where Gymnasium's own envs keep their XML's path
-    require_utf8_names(model, Path(file) if isinstance(file, str) and Path(file).is_file() else None)
+    has_file = isinstance(file, str) and Path(file).is_file()
+    require_utf8_names(model, Path(str(file)) if has_file else None)
+
     # Where the model is anywhere else, stored fingerprints have numbered slots, and they must stay valid.
     names_actions = getattr(env.unwrapped, "model", None) is model and getattr(env.unwrapped, "data", None) is data
     return Simulator(C_ENGINE, copy.copy(model), float_fields(model), names_actions=names_actions)

@@ -150,11 +150,15 @@ class PoolSimulation(HostSimulation[np.ndarray]):
             actions = action.tolist()
         else:
             actions = unstack(tree_map(np.array, action), count)
-        return [actions, unstack(control.pushes, count)] if control.pushes else [actions]
+        if control.pushes:
+            return [actions, unstack(control.pushes, count)]
+        return [actions]
 
     def _sim_output(self, columns: Columns, rows: Sequence[int]) -> SimOutput:
         channels = {name: self._stacked(name, each, columns, rows) for name, each in self._plan.wiring.channels.items()}
-        return SimOutput(channels, np.array(columns[_IS_FINITE]) if len(columns) > _IS_FINITE else self._all_finite)
+        if len(columns) > _IS_FINITE:
+            return SimOutput(channels, np.array(columns[_IS_FINITE]))
+        return SimOutput(channels, self._all_finite)
 
     def _stacked(self, name: str, channel: Channel, columns: Columns, rows: Sequence[int]) -> Array:
         values: Sequence[object]

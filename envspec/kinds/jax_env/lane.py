@@ -130,14 +130,20 @@ class LaneRunner(OpenedEnv):
 
     def has_overflowed(self, state: EnvState) -> Array | None:
         """Find out whether Warp has dropped contacts or constraints in a step. It is None on the other backends."""
-        return warp.has_overflowed(data_of(state)) if self.can_overflow else None
+        if self.can_overflow:
+            return warp.has_overflowed(data_of(state))
+        return None
 
     def _model_with(self, fields: Fields) -> mjx.Model:
         edited = self._live.tree_replace(fields)
-        return warp.ready_to_step(edited, fields) if self.can_overflow else edited
+        if self.can_overflow:
+            return warp.ready_to_step(edited, fields)
+        return edited
 
     def _callable(self, twin: PureEnv, origin: str, name: str) -> Callable[[EnvState], ArrayTree]:
-        return self.recipe.find(name) if origin == "function" else getattr(twin, name)
+        if origin == "function":
+            return self.recipe.find(name)
+        return getattr(twin, name)
 
     def _with_set_points_moved(self, twin: PureEnv, fields: Fields, key: Array, state: EnvState) -> EnvState:
         """A servo that keeps its set point in `act` would pull its joint back to the pose of the env's own reset."""

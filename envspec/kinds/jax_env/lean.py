@@ -67,7 +67,9 @@ class Lean(Generic[_State]):
     def leaf(self, kept: tuple[Array, ...], pick: Callable[[_State], object]) -> Array | None:
         """Read the leaf that `pick` takes from a state, if any, without rebuilding that. It must be always kept."""
         position = pick(self._positions)
-        return kept[self._kept.index(position)] if isinstance(position, int) else None
+        if isinstance(position, int):
+            return kept[self._kept.index(position)]
+        return None
 
     def _blank(self, index: int) -> Array:
         leaf = self._shapes[index]
@@ -83,11 +85,13 @@ class Lean(Generic[_State]):
             differing = [path for path in before | after if before.get(path) != after.get(path)]
             paths = ", ".join(path.removeprefix("[1]") for path in differing)
             raise EnvspecError(f"the env's reset and step disagree on state{paths}: make both give it, in one shape")
-        dtypes = [leaf.dtype for leaf in jax.tree.leaves(following)]
-        return [
-            old if dtype == old.dtype else jax.ShapeDtypeStruct(old.shape, jnp.promote_types(old.dtype, dtype))
-            for old, dtype in zip(self._shapes, dtypes, strict=True)
-        ]
+
+        widened = []
+        for old, new in zip(self._shapes, jax.tree.leaves(following), strict=True):
+            if new.dtype != old.dtype:
+                old = jax.ShapeDtypeStruct(old.shape, jnp.promote_types(old.dtype, new.dtype))
+            widened.append(old)
+        return widened
 
 
 def _shapes_by_path(tree: object) -> dict[str, tuple[int, ...]]:
@@ -96,7 +100,9 @@ def _shapes_by_path(tree: object) -> dict[str, tuple[int, ...]]:
 
 def _cast(leaf: Array, dtype: DTypeLike) -> Array:
     """Convert a leaf to a dtype. This also drops weak types, which would make step compile a second time."""
-    return leaf if jnp.issubdtype(dtype, jax.dtypes.prng_key) else jax.lax.convert_element_type(leaf, dtype)
+    if jnp.issubdtype(dtype, jax.dtypes.prng_key):
+        return leaf
+    return jax.lax.convert_element_type(leaf, dtype)
 
 
 def _live(jaxpr: Jaxpr, keep: list[bool]) -> list[bool]:

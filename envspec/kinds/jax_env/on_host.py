@@ -160,7 +160,9 @@ class SimulationOnHost(HostSimulation[Start]):
 
     def _answer(self, request: str, row: int, name: str, *rest: Any) -> object:
         if request == "call" and name == "render":
-            return self._render(row, *rest[0], **rest[1]) if self._attributes["render_mode"] else None
+            if self._attributes["render_mode"]:
+                return self._render(row, *rest[0], **rest[1])
+            return None
         if request == "set" or name not in self._attributes:
             hint = 'its draws are in info["params"]'
             cause = "the lanes of a JAX env are no objects with attributes of their own"

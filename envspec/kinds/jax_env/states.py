@@ -80,4 +80,6 @@ def with_physics(state: EnvState, **arrays: Array) -> EnvState:
 
 
 def _data_slot(state: EnvState) -> str:
-    return "pipeline_state" if hasattr(state, "pipeline_state") else "data"
+    if hasattr(state, "pipeline_state"):
+        return "pipeline_state"
+    return "data"

@@ -177,7 +177,9 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
         if variant.settings[address].type != SET:
             return super().neutral_draw(variant, address)
         edit = self._edit_at(variant, address)
-        return self.nominal_of(edit).mean() if edit.shared else self.nominal_of(edit)
+        if edit.shared:
+            return self.nominal_of(edit).mean()
+        return self.nominal_of(edit)
 
     def is_possible(self, variant: Variant, address: Address, value: float) -> bool:
         """It must pass as a spec's own value would. Nor may it turn a sign that training never turns.
@@ -232,7 +234,9 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
     def why_dead(self, variant: Variant, address: Address) -> Cause | None:
         edit = self._edit_at(variant, address)
         warning = cautions.why_dead(self._drawn_field(variant, edit.field), edit)
-        return Cause(warning.message.removeprefix(f"{edit.name} is "), warning.hint) if warning else None
+        if warning:
+            return Cause(warning.message.removeprefix(f"{edit.name} is "), warning.hint)
+        return None
 
     def _try_inputs(self, findings: Findings) -> None:
         """Give the env the nominal value of each write-only target, to see that it can take it."""
@@ -258,7 +262,9 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
 
     @cached_property
     def _shared_counts(self) -> frozenset[str]:
-        return self._counts([self.binding.training, *self.binding.variants] if self._integer_fields else [])
+        if not self._integer_fields:
+            return frozenset()
+        return self._counts([self.binding.training, *self.binding.variants])
 
     def _by_field(self, variant: Variant) -> dict[str, list[Edit]]:
         """The last answer is kept, as the checks ask about one variant for each of its terms."""
@@ -280,7 +286,9 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
             return setting.distribution
         if setting.type.neutral is not None:
             return Distribution.constant(setting.type.neutral)
-        return self.nominal_of(edit).mean(keepdims=True) if edit.shared else self.nominal_of(edit)
+        if edit.shared:
+            return self.nominal_of(edit).mean(keepdims=True)
+        return self.nominal_of(edit)
 
     def _warn(self, field: DrawnField, findings: Findings) -> None:
         """Each value is judged where the spec gives it, and not again in the variants that inherit it."""
@@ -291,8 +299,10 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
             if not (variant.training or origin[0] == "eval"):
                 continue
             is_declaration = declared is not None and origin[: len(declared.origin)] == declared.origin
-            # Only friction is dead for some values and not for others.
-            warning = cautions.why_dead(field, edit) if is_declaration or edit.field == FRICTION else None
+
+            warning = None
+            if is_declaration or edit.field == FRICTION:  # only friction is dead for some values and not for others
+                warning = cautions.why_dead(field, edit)
             warning = warning or cautions.why_partly_masked(field, edit)
             if is_declaration:
                 if isinstance(edit.storage, Attribute):

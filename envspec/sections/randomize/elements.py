@@ -32,7 +32,9 @@ def target_of(name: str, opened: OpenedEnv) -> Target:
     field = opened.model_field(storage.path)
     if field:
         return field_target(field)
-    return Target(name, floor="positive" if storage.path in opened.attribute_hints.positive else None, storage=storage)
+    if storage.path in opened.attribute_hints.positive:
+        return Target(name, floor="positive", storage=storage)
+    return Target(name, storage=storage)
 
 
 def bind_edit(name: str, address: Address, term: Randomization, opened: OpenedEnv) -> Edit:

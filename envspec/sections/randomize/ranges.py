@@ -29,7 +29,9 @@ class ValueRange(NamedTuple):
         """Pick out the ranges of one edit's cells, in the sign of its target."""
         low = self.low[edit.cells]
         high = self.high[edit.cells]
-        return ValueRange(low, high) if edit.sign > 0 else ValueRange(-high, -low)
+        if edit.sign > 0:
+            return ValueRange(low, high)
+        return ValueRange(-high, -low)
 
     def is_apart_from(self, other: "ValueRange") -> np.ndarray:
         """Say for each cell whether its range and another have no value in common, beyond rounding."""

@@ -88,7 +88,9 @@ class RandomizeStage(Stage[None]):
         return frozenset(storages_outside_model(self.edits))
 
     def _is_on(self, edit: Edit, draws: Draws) -> Array | bool:
-        return draws[switch_of(edit.address)] > 0 if edit.address in self.switched else True
+        if edit.address in self.switched:
+            return draws[switch_of(edit.address)] > 0
+        return True
 
     def _combined(self, xp: Namespace, draws: Draws, base: Array, edits: Iterable[Edit]) -> Array:
         """Apply some edits to one array. A cell that they do not change keeps exactly its value."""

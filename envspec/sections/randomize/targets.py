@@ -139,7 +139,11 @@ def field_target(field: str) -> Target:
     for target in TARGETS.values():
         if target.field == field and target.column is None:
             # All of qpos0 can be drawn, although only some joints have a zero.
-            return target._replace(only=None) if target.only is _SCALAR_JOINTS else target
+            if target.only is _SCALAR_JOINTS:
+                return target._replace(only=None)
+            return target
     if field.endswith(_POSITIVE_FIELDS):
         return Target(field, floor="positive")
-    return Target(field, floor="non-negative" if field.endswith(_NON_NEGATIVE_FIELDS) else None)
+    if field.endswith(_NON_NEGATIVE_FIELDS):
+        return Target(field, floor="non-negative")
+    return Target(field)
