@@ -20,7 +20,7 @@ from envspec.kinds.simulation import HostSimulation, Info, JaxSimulation
 from envspec.physics.rendering import POSE, render_frames
 from envspec.plan.edits import in_model
 from envspec.plan.plan import Plan
-from envspec.stages.simulation import Control, Fields, InitialState, JointChanges, SimOutput, StepResult
+from envspec.stages.simulation import Control, Fields, GivenState, InitialState, JointChanges, SimOutput, StepResult
 from envspec.types import Array
 
 # A reset is compiled for one number of lanes. Few lanes end in each step, so that is a share of them, or this many.
@@ -68,6 +68,7 @@ class SimulationOnHost(HostSimulation[Start]):
         self._restarted: tuple[np.ndarray, SimOutput] | None = None
         self._prepare = jax.jit(self._prepared)
         self._step = jax.jit(self._stepped)
+        self._set_state = jax.jit(simulation.set_state)
         self._place = jax.jit(_placed, donate_argnums=0)
 
     @cached_property
@@ -117,6 +118,18 @@ class SimulationOnHost(HostSimulation[Start]):
         lanes = np.asarray(rows)
         _, output = self.reset(None, lanes, start)
         self._restarted = (lanes, output)
+
+    def set_state(self, state: None, lanes: Array | None, given: GivenState) -> tuple[None, SimOutput]:
+        require_jax_threads()
+        count = len(self.lane_ids)
+        rows = np.arange(count) if lanes is None else np.asarray(lanes)
+
+        # One compilation serves any choice of lanes, so the others get a row too, which is not used.
+        places = np.zeros(count, int)
+        places[rows] = np.arange(len(rows))
+        for_all = tree_map(lambda values: np.asarray(values)[places], given)
+        self._state, output = self._set_state(self._state, np.isin(np.arange(count), rows), for_all)
+        return None, tree_map(lambda values: np.asarray(values)[rows], output)
 
     def step(self, state: None, control: Control) -> tuple[None, StepResult]:
         require_jax_threads()

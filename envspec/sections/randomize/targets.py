@@ -11,9 +11,9 @@ from typing import Literal, NamedTuple
 
 from envspec.errors import suggest
 from envspec.plan.edits import IN_MODEL, Attribute, Function, InModel, ResetOption, Storage
+from envspec.sources.references import FUNCTION
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.spec.fields import IMPORT_PATH
-from envspec.spec.references import FUNCTION
 
 Floor = Literal["positive", "non-negative"] | None
 
