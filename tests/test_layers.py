@@ -21,4 +21,4 @@ def test_helpers_are_in_one_folder_and_no_test_imports_another():
     files = [path for path in TESTS.rglob("*.py") if not {"samples", "garage"} & set(path.parts)]
     loose = [path.name for path in files if path.parent.name != "support" and not path.name.startswith("test_")]
     assert sorted(loose) == ["conftest.py", "rendering.py"]
-    assert [path.name for path in files if re.search(r"^\s*(from|import) test_", path.read_text(), re.M)] == []
+    assert [path.name for path in files if re.search(r"\b(from|import) [\w., ]*\btest_", path.read_text())] == []

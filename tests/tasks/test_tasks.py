@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from helpers import EXAMPLES, Rig, only_diagnostic, python, series
 from numpy.testing import assert_allclose, assert_array_equal
+from task_masses import masses_by_task
 
 import envspec
 from envspec.tasks import make_collector, meta_evaluate, sample_tasks
@@ -17,19 +18,6 @@ randomize: {mass: {target: body.mass, set: %s, per: task}}
 tasks: {train: 8, test: 2, episodes: %d}
 """
 POINT = "episode: {length: 6}\ntasks: {from: 'host_envs:goals'}\n"
-
-
-def masses_by_task(pipeline, variant):
-    views = Rig(pipeline, 50, variant).run(40)
-    return sorted(
-        set(
-            zip(
-                series(views, "task").ravel().tolist(),
-                series(views, "obs")[..., 1].ravel().round(4).tolist(),
-                strict=True,
-            )
-        )
-    )
 
 
 @pytest.mark.parametrize("distribution", ["{uniform: [1, 2]}", "{integers: [1, 10]}"])
@@ -50,7 +38,7 @@ def test_the_splits_are_disjoint_all_reached_and_the_same_on_both_engines(load, 
 @pytest.mark.slow
 def test_another_process_has_the_same_tasks(write):
     spec = write("gymnasium", DRAWN % ("{uniform: [1, 2]}", 1))
-    code = "import sys, envspec; from tasks import test_tasks; print(test_tasks.masses_by_task(envspec.load(sys.argv[1]), 'default'))"
+    code = "import sys, envspec, task_masses; print(task_masses.masses_by_task(envspec.load(sys.argv[1]), 'default'))"
     assert python(code, spec, PYTHONHASHSEED="7").strip() == str(masses_by_task(envspec.load(spec), "default"))
 
 
