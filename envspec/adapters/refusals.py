@@ -5,19 +5,11 @@ from collections.abc import Iterable
 import numpy as np
 from gymnasium import spaces
 
-from envspec.adapters.trainers import TRAINERS, Actions, Trainer
+from envspec.adapters.trainers import TRAINERS, Trainer
 from envspec.errors import EnvspecError
 from envspec.layout.layout import ActionLayout
 from envspec.pipeline import Pipeline, compiled_spec, program_of
 from envspec.plan.plan import Plan
-
-_ACTIONS: dict[str, Actions] = {
-    "box": "integer",
-    "discrete": "discrete",
-    "multi_discrete": "multi-discrete",
-    "multi_binary": "multi-binary",
-    "nested": "nested",
-}
 
 
 def require_fit(trainer: Trainer, pipeline: Pipeline) -> None:
@@ -59,10 +51,11 @@ def _action_problem(trainer: Trainer, pipeline: Pipeline) -> str | None:
     return None
 
 
-def _type_of(actions: ActionLayout) -> Actions:
-    if actions.kind == "box" and np.dtype(actions.dtype).kind == "f":
-        return "continuous"
-    return _ACTIONS[actions.kind]
+def _type_of(actions: ActionLayout) -> str:
+    """Name an action space as the table's `Actions` does."""
+    if actions.kind != "box":
+        return actions.kind.replace("_", "-")
+    return "continuous" if np.dtype(actions.dtype).kind == "f" else "integer"
 
 
 def stretch_problem(plan: Plan, model: str) -> str | None:

@@ -140,11 +140,3 @@ def module_for(job: Literal["loader", "exporter"], name: str, path: object) -> A
 def titles_with(job: Literal["loader", "exporter"]) -> str:
     """List the trainers that have a loader, or an exporter, for a message."""
     return listing(trainer.title for trainer in TRAINERS.values() if getattr(trainer, job))
-
-
-def load_policy(path: Any, pipeline: Any) -> Any:
-    return importlib.import_module("envspec.adapters.loading").load_policy(path, pipeline)
-
-
-def caution_about(path: Any) -> Any:
-    return importlib.import_module("envspec.adapters.loading").caution_about(path)

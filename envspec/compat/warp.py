@@ -70,23 +70,18 @@ def has_overflowed(data: object) -> Array:
     return (private(_own(data), "overflow", _PACKAGE) & ~harmless) != 0
 
 
-def without_printing(model: Any) -> Any:
-    """Copy a model, so that Warp prints no line for each lane and step that overflows or meets the solver's limit."""
-    return model.tree_replace({"opt._impl": _own(model.opt).replace(warn_overflow=0)})
-
-
 def ready_to_step(model: Any, drawn: Collection[str]) -> Any:
     """Copy a model for Warp, so that it steps quietly, with its drawn fields, on the device where JAX now computes."""
     from mujoco.mjx.warp import types
 
-    model = without_printing(model)
     # MuJoCo 4.2 passes these sets of bits through JAX, which has no room for them in an int. Warp reads a float alike.
     masks = {name: float(getattr(_own(model), name)) for name in _SENSOR_MASKS if hasattr(_own(model), name)}
     switches = {flag: True for field, flag in _SKIPPED_AT_ZERO.items() if field in drawn and hasattr(_own(model), flag)}
     if "body_gravcomp" in drawn:
         model = model.replace(flg_gravcomp=True)
 
-    options = _own(model.opt)
+    # Its kernels would print a line for each lane and step that overflows, or meets the solver's limit.
+    options = _own(model.opt).replace(warn_overflow=0)
     if default_device().platform == "cpu":
         options = options.replace(graph_mode=types.GraphMode.JAX)
     elif options.graph_mode == types.GraphMode.WARP:

@@ -101,3 +101,11 @@ def test_a_checkpoint_that_names_no_loader_is_refused(tmp_path, name):
     write_checkpoint(tmp_path / "policy.zip", Checkpoint(name, {}, pipeline.make_train().stats), archive)
     with pytest.raises(envspec.EnvspecError, match=f"adapter '{name}', and this release has Brax, rsl_rl, SB3;"):
         load_policy(tmp_path / "policy.zip", pipeline)
+
+
+@pytest.mark.slow
+def test_sb3s_adapter_refuses_by_its_row():
+    from envspec.adapters import sb3
+
+    with pytest.raises(envspec.EnvspecError, match=r"the actions are Dict.*or use RLlib"):
+        sb3.make_pair(idle("nested"))

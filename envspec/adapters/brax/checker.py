@@ -42,7 +42,6 @@ class TrainChecker:
         self._networks = networks
         self._history = history
         self._save = save
-        self._stats_at_start = Stats({}, None, plan.layout)
         self._fix = f"pass the factory and its options to brax.{networks.algorithm}, as network_factory="
         # What `train` was given as its factory, if that was `network_factory` or a function that called it.
         self._own_factories: list[Factory] = []
@@ -56,24 +55,19 @@ class TrainChecker:
         network_factory.__signature__ = stock_signature(networks)  # type: ignore[attr-defined]
         self.network_factory = network_factory
 
-    def before_reset(self, key: Array) -> Array:
+    def before_reset(self, key: Array) -> tuple[Array, Stats | None]:
         """Check the options of `train`. A restored run gets another key, so that it replays no earlier episode."""
         call = self._checked_call()
         if not call:
-            return key
+            return key, None
         record = options.restored_record(call, self._networks.layout)
         if record:
             self._history.add_checkpoint(record.stats)
         restored = options.restored_params(call)
-        self._stats_at_start = self._history.begin(restored)
         if restored:
             for word in jax.tree.leaves(restored[0].count):
                 key = jax.random.fold_in(key, word)
-        return key
-
-    def stats_at_start(self) -> Stats:
-        """Return the progress and the moments of the returns of the run that `before_reset` has just seen."""
-        return self._stats_at_start
+        return key, self._history.begin(restored)
 
     def after_step(self, before: Stats, after: Stats) -> None:
         """Let the history follow a step."""

@@ -36,11 +36,8 @@ ObservationSize = int | tuple[int, ...] | dict[str, tuple[int, ...]]
 class EnvHooks(Protocol):
     """Callbacks that the training env makes while Brax traces it, which is before the first real step."""
 
-    def before_reset(self, key: Array) -> Array:
-        """Check the run, and return the key to reset with in the place of Brax's."""
-
-    def stats_at_start(self) -> Stats:
-        """Return the progress and the moments of the returns that the run starts with."""
+    def before_reset(self, key: Array) -> tuple[Array, Stats | None]:
+        """Check the run. Return the key to use, and any progress and moments of the returns to start with."""
 
     def before_step(self) -> None:
         """Check the run before the env steps."""
@@ -89,12 +86,14 @@ class BraxEnv(envs.Env):
         if rng.ndim == 3:  # with use_pmap_on_reset=False, PPO's later resets keep the axis of devices
             return jax.vmap(self.reset)(rng)
 
-        key = self.hooks.before_reset(rng[0]) if self.hooks else rng[0]
+        key = rng[0]
+        earlier = None
+        if self.hooks:
+            key, earlier = self.hooks.before_reset(key)
         stats = None
         if self._plan.updates_stats:
             stats = replace(fresh_stats(self._plan.layout), progress=TrainingProgress.after(0))
-        if stats and self.hooks:
-            earlier = self.hooks.stats_at_start()
+        if stats and earlier:
             stats = replace(stats, returns=earlier.returns, progress=earlier.progress or stats.progress)
         state = self._engine(len(rng)).reset(jnp.asarray(key), stats=stats)
         nowhere = jnp.zeros(len(rng), bool)

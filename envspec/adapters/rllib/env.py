@@ -31,18 +31,13 @@ OBSERVATIONS = "observations"
 class Setup:
     """The arguments of `configure`, which reach every env runner in `env_config`.
 
-    It is not a mapping, so RLlib's deep merge of `env_config` cannot mix two of them.
-
-    Attributes:
-        variant: The variant to evaluate on.
-        group: The key of the observation group to show, or None for the whole observation.
-        stats: The normalization statistics at the start of training.
+    It is not a mapping, so RLlib's deep merge of `env_config` cannot mix two of them. Checkpoints store its fields.
     """
 
     pipeline: Pipeline
     variant: str
-    group: str | None
-    stats: Stats
+    group: str | None  # as `group_key` gives it
+    stats: Stats  # at the start of training
 
     def __deepcopy__(self, memo: object) -> Self:
         return self  # RLlib copies its config many times, and each copy of a pipeline would bind the env again

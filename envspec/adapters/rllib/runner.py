@@ -37,7 +37,7 @@ class Runner(ExtensibleEnvRunner):
                 message = "each runner steps its lanes in its own process, whatever `gym_env_vectorize_mode` says"
                 warnings.warn(f"{message}; for more processes, raise `num_env_runners`", stacklevel=1)
 
-        self.stats_sync = StatsSync(self.setup.plan, self.setup.stats, reports=is_remote and not config.in_evaluation)
+        self.stats_sync = StatsSync(self.setup, reports=is_remote and not config.in_evaluation)
         super().__init__(config=config, **kwargs)
         self.prepend_connector(self.stats_sync)
         if checks_config and self.module is not None and self.module.is_stateful():

@@ -15,6 +15,7 @@ import numpy as np
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.connectors.connector_v2 import ConnectorV2
 
+from envspec.adapters.rllib.env import Setup
 from envspec.compat.rllib import set_checkpoint_name
 from envspec.engines.host.vector import HostEnv, batch_of
 from envspec.layout.changes import require_same_layout
@@ -48,12 +49,12 @@ class StatsSync(ConnectorV2):
     shows that it has been merged. So every sample counts once, however often or late RLlib merges.
     """
 
-    def __init__(self, plan: Plan, stats: Stats, reports: bool = False) -> None:
-        super().__init__()
+    def __init__(self, setup: Setup, reports: bool = False) -> None:
+        super().__init__()  # which keeps these arguments for RLlib to pickle, so none may be a plan
         self._env: HostEnv | None = None
-        self._plan = plan
+        self._plan = setup.plan
         # The env's, when they were last read or written.
-        self._stats = replace(stats, progress=starting_progress(np, plan, stats.progress))
+        self._stats = replace(setup.stats, progress=starting_progress(np, setup.plan, setup.stats.progress))
         self._reports = reports
         self._runner_id = uuid.uuid4().hex
         self._update_count = 0

@@ -24,6 +24,7 @@ from envspec.adapters.trainers import RSL_RL
 from envspec.compat.extending import extend, extended_for_now
 from envspec.errors import EnvspecError, listing
 from envspec.stages.moments import Moments
+from envspec.stats.statistics import Stats
 from envspec.storage import Checkpoint, checkpoint_from_record, read_checkpoint, record_text
 
 if TYPE_CHECKING:
@@ -83,13 +84,18 @@ def _load(runner: OnPolicyRunner, env: SpecVecEnv, stock: _Method, path: Any, *a
         if records.RECORD_KEY in saved:
             checkpoint = checkpoint_from_record(saved[records.RECORD_KEY].encode(), name)
         parts = records.parts_to_load(runner, saved, load_cfg)
+
         # A refusal comes before the weights, and the statistics after them, so that neither changes alone.
         if checkpoint:
-            restore = _restoring(runner, env, checkpoint, parts, records.acting_role(runner, saved), strict, name)
+            moments = _moments_by_role(runner, env, checkpoint, saved, parts, strict, name)
         else:
-            restore = _restoring_without_record(runner, env, parts, name)
+            groups = [group for own in records.loaded_groups(runner, parts).values() for group in own]
+            require_given_stats(RSL_RL, name, env.plan, env.given, groups, resumes="iteration" in parts)
         loads_iteration = load(saved, load_cfg, strict)
-        restore()
+        if checkpoint:
+            _restore(runner, env, checkpoint.stats, moments, resumes="iteration" in parts)
+        elif "teacher" in parts:
+            require_teachers_stats(runner, env)
         return loads_iteration
 
     with extended_for_now(runner.alg, "load", with_stats, _PACKAGE):
@@ -103,52 +109,39 @@ def _is_from_adapters_save(path: str | os.PathLike[str]) -> bool:
         return records.RUNNER_ENTRY in entries.namelist()
 
 
-def _restoring(
+def _moments_by_role(
     runner: OnPolicyRunner,
     env: SpecVecEnv,
     checkpoint: Checkpoint,
+    saved: Mapping[str, object],
     parts: set[str],
-    acting_role: str,
     strict: bool,
     name: str,
-) -> Callable[[], None]:
-    """Check that a record fits the models that are loaded, and return the step that hands it to the env."""
-    stored = checkpoint.stats
-    by_role: dict[str, Mapping[str, Moments]] = {}
+) -> dict[str, dict[str, Moments]]:
+    """Check that a record fits each model that is loaded, and find the moments that it was trained with."""
+    acting_role = records.acting_role(runner, saved)
+    by_role = {}
     for role, groups in records.loaded_groups(runner, parts).items():
         try:
             by_role[role] = records.stored_moments(checkpoint, role, acting_role, groups, env.layout, name)
         except EnvspecError:
             if strict:  # otherwise the user wants whatever fits
                 raise
-
-    def restore() -> None:
-        stats = env.stats
-        observations = dict(stats.observations)
-        if policy_role(runner) in by_role and stored.fingerprint == stats.fingerprint:
-            observations |= stored.observations  # also the groups that no model reads
-        for moments in by_role.values():
-            observations |= moments
-        returns = stats.returns
-        if returns and stored.returns and "critic" in by_role:  # its values are in the scale of these
-            returns = stored.returns
-        progress = stored.progress if "iteration" in parts else None
-        env.restore(replace(stats, observations=observations, returns=returns, progress=progress))
-        env.freeze(by_role.get("teacher", {}))
-
-    return restore
+    return by_role
 
 
-def _restoring_without_record(
-    runner: OnPolicyRunner, env: SpecVecEnv, parts: set[str], name: str
-) -> Callable[[], None]:
-    """Accept a file that envspec had no part in, if the spec needs nothing from it or the user has given that."""
-    by_role = records.loaded_groups(runner, parts)
-    groups = [group for own in by_role.values() for group in own]
-    require_given_stats(RSL_RL, name, env.plan, env.given, groups, resumes="iteration" in parts)
-
-    def restore() -> None:
-        if "teacher" in by_role:
-            require_teachers_stats(runner, env)
-
-    return restore
+def _restore(
+    runner: OnPolicyRunner, env: SpecVecEnv, stored: Stats, by_role: dict[str, dict[str, Moments]], resumes: bool
+) -> None:
+    stats = env.stats
+    observations = dict(stats.observations)
+    if policy_role(runner) in by_role and stored.fingerprint == stats.fingerprint:
+        observations |= stored.observations  # also the groups that no model reads
+    for moments in by_role.values():
+        observations |= moments
+    returns = stats.returns
+    if returns and stored.returns and "critic" in by_role:  # its values are in the scale of these
+        returns = stored.returns
+    progress = stored.progress if resumes else None
+    env.restore(replace(stats, observations=observations, returns=returns, progress=progress))
+    env.freeze(by_role.get("teacher", {}))

@@ -19,7 +19,7 @@ from envspec.adapters.sb3.conversion import SpaceConverter
 from envspec.adapters.sb3.env import SpecVecEnv, spec_env_in
 from envspec.adapters.sb3.models import takes_masks, uses_unnamed_mask
 from envspec.adapters.sb3.pair import make_pair
-from envspec.adapters.sb3.records import LOADED, Source
+from envspec.adapters.sb3.stats import LOADED, Source
 from envspec.adapters.sb3.stored_spaces import space_to_data
 from envspec.adapters.sb3.weights import own_code, read_policy
 from envspec.adapters.sb3.wrappers import reason_to_refuse, wrappers_of

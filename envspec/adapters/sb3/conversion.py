@@ -18,13 +18,7 @@ Start = int | list[int] | dict[str, "Start"] | None
 
 
 class SpaceConverter(NamedTuple):
-    """The conversion for one spec. It is plain data, which a checkpoint stores under these field names.
-
-    Attributes:
-        group: The key of the observation group to show, or None for the whole observation.
-        observation_start: The first values of the discrete observations in that group.
-        action_start: The first values of the discrete actions.
-    """
+    """The conversion for one spec: the `group_key`, and the starts of its spaces. A checkpoint stores these fields."""
 
     group: str | None
     observation_start: Start = None

@@ -22,8 +22,7 @@ from envspec.adapters.restoring import Given, resumed_seed
 from envspec.adapters.sb3 import models
 from envspec.adapters.sb3.conversion import SpaceConverter, zero_based
 from envspec.adapters.sb3.hindsight import GOALS, HindsightRewards, require_goal_env
-from envspec.adapters.sb3.records import LOADED
-from envspec.adapters.sb3.stats import EnvStats
+from envspec.adapters.sb3.stats import LOADED, EnvStats
 from envspec.arrays import tree_map
 from envspec.compat import sb3 as compat
 from envspec.engines.host.batch import Finals

@@ -22,7 +22,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 from envspec.adapters.sb3 import models
 from envspec.adapters.sb3.checkpoints import record_of, source_of
 from envspec.adapters.sb3.env import spec_env_in
-from envspec.adapters.sb3.records import LOADED, Source
+from envspec.adapters.sb3.stats import LOADED, Source
 from envspec.adapters.trainers import SB3
 from envspec.compat.extending import extend
 from envspec.compat.sb3 import PACKAGE, extend_start_of_learning

@@ -13,7 +13,7 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.vec_env import VecNormalize
 
 from envspec.adapters.refusals import refuse_trials, stretch_problem
-from envspec.adapters.sb3.records import LOADED
+from envspec.adapters.sb3.stats import LOADED
 from envspec.adapters.sb3.wrappers import reason_to_refuse, wrappers_of
 from envspec.compat.sb3 import is_recurrent
 from envspec.errors import EnvspecError

@@ -1,16 +1,41 @@
 """Keeps an SB3 env's statistics those of the model that uses it."""
 
+import weakref
 from dataclasses import replace
+from typing import NamedTuple
+
+from stable_baselines3.common.base_class import BaseAlgorithm
 
 from envspec.adapters.groups import select_group
 from envspec.adapters.restoring import Given, moments_for, require_given_stats
-from envspec.adapters.sb3.records import Source
 from envspec.adapters.trainers import SB3
 from envspec.arrays import leaves
 from envspec.engines.host.batch import HostBatch
 from envspec.errors import EnvspecError
 from envspec.stats.statistics import Stats
 from envspec.stats.training_progress import TrainingProgress
+from envspec.storage import Checkpoint
+
+
+class Source(NamedTuple):
+    """Where some weights come from.
+
+    Attributes:
+        name: What messages call it.
+        checkpoint: envspec's record of them, or None if it had no part in saving them.
+    """
+
+    name: str
+    checkpoint: Checkpoint | None
+
+    @property
+    def steps_taken(self) -> int:
+        """The steps that their env had taken, over all the runs that it resumed."""
+        return self.checkpoint.options.get("steps_taken", 0) if self.checkpoint else 0
+
+
+LOADED: weakref.WeakKeyDictionary[BaseAlgorithm, Source] = weakref.WeakKeyDictionary()
+"""The file that each model was loaded from. A model without an env has its statistics only there."""
 
 
 class EnvStats:
