@@ -165,8 +165,10 @@ def check(spec: Spec, style: Style = Format.TEXT, seed: Seed = 0, overrides: Ove
     failed = sum(verdict.status == "fail" for verdict in verdicts)
     if style is Format.JSON:
         emit(json.dumps([verdict._asdict() for verdict in verdicts], indent=2))
+    elif failed:
+        emit(f"{failed} of {len(verdicts)} checks failed")
     else:
-        emit(f"{failed} of {len(verdicts)} checks failed" if failed else f"all {len(verdicts)} checks passed")
+        emit(f"all {len(verdicts)} checks passed")
     raise typer.Exit(failed > 0)
 
 

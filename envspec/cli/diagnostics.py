@@ -18,7 +18,7 @@ def format_diagnostics(diagnostics: list[Diagnostic], style: str, specs: int) ->
         return json.dumps([{field: getattr(d, field) for field in _FIELDS} for d in diagnostics], indent=2)
     errors = sum(diagnostic.severity == "error" for diagnostic in diagnostics)
     counts = [(specs, "spec"), (errors, "error"), (len(diagnostics) - errors, "warning")]
-    summary = ", ".join(f"{count} {noun}" if count == 1 else f"{count} {noun}s" for count, noun in counts)
+    summary = ", ".join(f"{count} {noun}" + "s" * (count != 1) for count, noun in counts)
     if style == "github":
         return "\n".join([*map(_annotation, diagnostics), summary])
     return "\n\n".join([*(painted(diagnostic, sys.__stdout__) for diagnostic in diagnostics), summary])

@@ -84,7 +84,9 @@ def _draw_settings(
 def _title(address: Address, variants: list[Variant]) -> str:
     term = next(filter(None, (variant.term_at(address) for variant in variants)), None)
     name = ".".join(address[1:])
-    return f"{name} ({term.operation} {dump(term)['target']})" if term and address[0] == BARE_TERMS else name
+    if term and address[0] == BARE_TERMS:
+        return f"{name} ({term.operation} {dump(term)['target']})"
+    return name
 
 
 def _draw_schedule(plot: Axes, title: str, steps: list[float], levels: list[float]) -> None:

@@ -219,6 +219,8 @@ def _table(title: str, headings: tuple[str, ...], rows: Iterable[tuple[Any, ...]
     table = Table(*headings, box=box.SIMPLE_HEAD, show_edge=False)
     for row in rows:
         table.add_row(*map(str, row))
+    if not table.rows:
+        return ""
     text = io.StringIO()
     Console(file=text, width=400, markup=False, emoji=False, highlight=False, color_system=None).print(table)
-    return "\n".join([title, *map(str.rstrip, text.getvalue().splitlines()), ""]) if table.rows else ""
+    return "\n".join([title, *map(str.rstrip, text.getvalue().splitlines()), ""])

@@ -112,7 +112,9 @@ def _apply(graph: Graph, equation: JaxprEqn, operands: list[Value]) -> list[Valu
 
 def _computed(equation: JaxprEqn, operands: Sequence[Value]) -> list[np.ndarray]:
     results = equation.primitive.bind(*map(jax.numpy.asarray, operands), **equation.params)
-    return [np.asarray(each) for each in (results if equation.primitive.multiple_results else [results])]
+    if not equation.primitive.multiple_results:
+        results = [results]
+    return [np.asarray(each) for each in results]
 
 
 def _moved(graph: Graph, equation: JaxprEqn, operands: list[Value]) -> list[Value]:
@@ -164,7 +166,8 @@ def _elementwise(graph: Graph, name: str, operands: list[Value], shape: Shape, d
 
     tensors = [spread(each) for each in operands]
     if name == "convert_element_type":
-        return tensors[0] if _stored_as(operands[0].dtype) == _stored_as(dtype) else _cast(graph, tensors[0], dtype)
+        is_same = _stored_as(operands[0].dtype) == _stored_as(dtype)
+        return tensors[0] if is_same else _cast(graph, tensors[0], dtype)
     if name == "select_n" and operands[0].dtype.kind == "b":
         condition, other, chosen = tensors
         if chosen == other and isinstance(operands[1], Traced):
@@ -172,7 +175,9 @@ def _elementwise(graph: Graph, name: str, operands: list[Value], shape: Shape, d
         return _where(graph, condition, chosen, other, dtype)
     if name not in primitives.ELEMENTWISE:
         raise _unsupported(f"JAX's operation {name}")
-    return graph.node(primitives.ELEMENTWISE[name], *tensors, **({"fmod": 1} if name == "rem" else {}))
+    if name == "rem":
+        return graph.node("Mod", *tensors, fmod=1)  # with the sign of the dividend, as JAX's primitive has it
+    return graph.node(primitives.ELEMENTWISE[name], *tensors)
 
 
 def _where(graph: Graph, condition: str, chosen: str, other: str, dtype: np.dtype[Any]) -> str:

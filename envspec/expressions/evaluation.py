@@ -28,11 +28,13 @@ def evaluate(
                 value = xp.asarray(inputs[step.name], float)
             elif step.kind == CONSTANT:
                 value = constant(step.numbers, "float64")[None]  # an operator spreads it over the lanes
-            elif step.kind == PREVIOUS:
-                value = xp.zeros((lanes, step.width)) if memory is None else memory[:, start : start + step.width]
-                start += step.width
-            else:
+            elif step.kind != PREVIOUS:
                 value = apply_step(xp, step, [values[operand] for operand in step.operands])
+            elif memory is None:
+                value = xp.zeros((lanes, step.width))
+            else:
+                value = memory[:, start : start + step.width]
+                start += step.width
             values.append(value)
 
     kept = [_for_each_lane(xp, values[position], lanes) for position in formulas.remembered]
@@ -51,4 +53,6 @@ def apply_step(xp: Namespace, step: Operation, operands: Sequence[Array]) -> Arr
 
 
 def _for_each_lane(xp: Namespace, values: Array, lanes: int) -> Array:
-    return xp.asarray(values) if len(values) == lanes else xp.repeat(xp.asarray(values), lanes, axis=0)
+    if len(values) == lanes:
+        return xp.asarray(values)
+    return xp.repeat(xp.asarray(values), lanes, axis=0)

@@ -133,7 +133,8 @@ class Definitions:
             if step.kind == "square":
                 operands = operands[:1]  # it may have been written as x ** 2
             step = replace(step, operands=operands)
-            positions[key] = distinct.setdefault(key if step.kind == PREVIOUS else step, len(steps))
+            identity = key if step.kind == PREVIOUS else step  # a `previous` has no operand yet to tell it by
+            positions[key] = distinct.setdefault(identity, len(steps))
             if positions[key] == len(steps):
                 steps.append(step)
 
@@ -176,11 +177,15 @@ class Definitions:
         return self._definitions[key[0]].parts[key[1]]
 
     def _whole(self, name: str) -> _Key:
-        return name, len(self._definitions[name].parts) - 1 if name in self._definitions else 0
+        if name not in self._definitions:
+            return name, 0
+        return name, len(self._definitions[name].parts) - 1
 
     def _operands(self, key: _Key) -> list[_Key]:
         part = self._part(key)
-        return [self._whole(part.name)] if part.kind == NAME else [(key[0], operand) for operand in part.operands]
+        if part.kind == NAME:
+            return [self._whole(part.name)]
+        return [(key[0], operand) for operand in part.operands]
 
     def _known_operands(self, key: _Key) -> list[Operation]:
         return [self._steps[operand] for operand in self._operands(key) if operand in self._steps]

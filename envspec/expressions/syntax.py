@@ -125,9 +125,11 @@ class _Parser:
                 return ast.parse(self._text, mode="eval").body
         except SyntaxError as error:
             start = min(error.offset or len(self._text), len(self._text)) - 1
-            hint = "inside { }, YAML ends a value at a comma: put it in quotes" if "never closed" in error.msg else ""
+            hint = _LANGUAGE
+            if "never closed" in error.msg:
+                hint = "inside { }, YAML ends a value at a comma: put it in quotes"
             span = (self._indent + start, self._indent + start + 1)
-            raise Mistake(Code.SYNTAX, f"this is no expression: {error.msg}", hint or _LANGUAGE, span=span) from None
+            raise Mistake(Code.SYNTAX, f"this is no expression: {error.msg}", hint, span=span) from None
         except (RecursionError, MemoryError):
             raise Mistake(Code.LIMIT, "the expression is nested too deeply", "make signals of its parts") from None
 
@@ -190,8 +192,10 @@ class _Parser:
                 return self._add(Part(INDEX, tuple(operands), picks=self._index(index)), node)
             case ast.BinOp(op=operator):
                 return add(_INFIX[type(operator)], *operands)
+            case ast.UnaryOp(op=ast.UAdd()):
+                return operands[0]
             case ast.UnaryOp(op=operator):
-                return operands[0] if isinstance(operator, ast.UAdd) else add(_PREFIX[type(operator)], *operands)
+                return add(_PREFIX[type(operator)], *operands)
             case ast.Call():
                 return self._call(node, operands)
             case ast.Compare(ops=operators):
@@ -203,8 +207,10 @@ class _Parser:
                     else:
                         comparisons.append(add(_COMPARISONS[sign], left, right))
                 return reduce(partial(add, "and"), comparisons)
-            case ast.BoolOp(operator):
-                return reduce(partial(add, "and" if isinstance(operator, ast.And) else "or"), operands)
+            case ast.BoolOp(ast.And()):
+                return reduce(partial(add, "and"), operands)
+            case ast.BoolOp(ast.Or()):
+                return reduce(partial(add, "or"), operands)
         return add(JOIN, *operands)
 
     def _call(self, call: ast.Call, operands: list[int]) -> int:

@@ -148,8 +148,10 @@ def _amended(parent: Variant, spec: Spec, changes: Changes, origin: KeyPath, fin
     if changes.is_null("episode") or (changes.episode and "length" in changes.episode.model_fields_set):
         variant = replace(variant, length=changes.episode.length if changes.episode else None)
     if changes.is_null("env") or (changes.env and "kwargs" in changes.env.model_fields_set):
-        kwargs = changes.env.kwargs if changes.env else None
-        variant = replace(variant, kwargs={} if kwargs is None else _merged_arguments(parent.kwargs, kwargs))
+        kwargs = {}
+        if changes.env and changes.env.kwargs is not None:
+            kwargs = _merged_arguments(parent.kwargs, changes.env.kwargs)
+        variant = replace(variant, kwargs=kwargs)
     if changes.is_null("env") or (changes.env and "opponent" in changes.env.model_fields_set):
         variant = replace(variant, opponent=(changes.env and changes.env.opponent) or RANDOM_OPPONENT)
         if changes.env and spec.env.kind != GAME_KIND:

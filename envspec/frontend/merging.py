@@ -47,8 +47,10 @@ def merge(base: Node, new: Node, path: KeyPath) -> Node:
 
     entries = _inherited_env(base, new) if path == ("env",) else dict(base.value)
     for key, node in new.value.items():
-        if key not in entries:
-            entries[key] = _with_inherited(None, node, (*path, key)) if isinstance(node.value, list) else node
+        if key not in entries and isinstance(node.value, list):
+            entries[key] = _with_inherited(None, node, (*path, key))
+        elif key not in entries:
+            entries[key] = node
         elif node.value is None and _null_removes(path):
             del entries[key]
         else:

@@ -69,7 +69,9 @@ def _merged(node: Node, path: KeyPath, parts: list[str], value: Node) -> tuple[N
     if isinstance(node.value, list):
         index, rest = _next_index(node, path, parts, value.place)
         entry, full = _merged(node.value[index], (*path, index), rest, value)
-        return node.replaced((index,), _REMOVED if not rest and value.value is None else entry), full
+        if not rest and value.value is None:
+            entry = _REMOVED
+        return node.replaced((index,), entry), full
 
     key, *rest = _with_whole_sweep_key(path, _next_key(node, parts))
     child = node.child(key)

@@ -70,8 +70,10 @@ def _read_text(path: Path) -> str:
         raise refusal(Code.UNREADABLE, f"cannot read the file: {error.strerror}", "check the path") from None
     if len(data) > MAX_BYTES:
         raise refusal(Code.LIMIT, "the file is larger than 1 MB", "keep bulky data in a file that your env reads")
+
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        return data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+        return data.decode("utf-16" if is_utf16 else "utf-8-sig")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise refusal(Code.UNREADABLE, "this is not UTF-8 text", "save the file as UTF-8", line) from None

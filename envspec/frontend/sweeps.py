@@ -41,7 +41,8 @@ class Swept(NamedTuple):
     @property
     def address(self) -> Address:
         """Its key in `Variant.settings`."""
-        return SECTIONS[self.path[0]].address_of(self.path) if self.path[0] in SECTIONS else self.path
+        section = SECTIONS.get(self.path[0])
+        return section.address_of(self.path) if section else self.path
 
 
 def sweep_axes(base: Variant, entry: Evaluation, spec: Spec, findings: Findings) -> list[list[SweepStep]] | None:

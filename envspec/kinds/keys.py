@@ -92,7 +92,9 @@ class Env(Model):
     def runs_as(self) -> Kind:
         """Its row in the table of kinds, for its backend."""
         kind = KINDS[self.kind]
-        return kind.other_backends[self.backend] if kind.other_backends and self.backend != "native" else kind
+        if kind.other_backends and self.backend != "native":
+            return kind.other_backends[self.backend]
+        return kind
 
     def identity(self) -> str:
         """Return the keys as JSON. Stored states hash this, so each kind leaves out those of the others."""

@@ -173,7 +173,9 @@ class Findings:
         """Record a mistake, whose path begins at `under`, at the deepest part of that path that the spec has."""
         node, path = self.root.descend((*under, *mistake.path))
         spans_lines = isinstance(node.value, dict | list) and node.key_place and node.key_place.line != node.place.line
-        place = node.key_place if node.key_place and (mistake.on_key or spans_lines) else node.place
+        place = node.place
+        if node.key_place and (mistake.on_key or spans_lines):
+            place = node.key_place
         if mistake.span and isinstance(node.value, str):
             place = node.place.within(node.value, *mistake.span)
 

@@ -109,7 +109,8 @@ def overlap(first: Range, second: Range) -> bool:
 
 def _from_shorthand(value: object) -> object:
     if isinstance(value, list):
-        pair = value if len(value) == 2 and all(isinstance(end, int | float) for end in value) else "[low, high]"
+        is_pair = len(value) == 2 and all(isinstance(end, int | float) for end in value)
+        pair = value if is_pair else "[low, high]"
         hint = f"write {{uniform: {pair}}} for a range, or {{choice: [...]}} for some values"
         raise Mistake(Code.WRONG_TYPE, "a bare list is not a distribution", hint)
     return value if isinstance(value, dict) else {Choice.key: [number(value)]}

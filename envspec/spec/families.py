@@ -189,8 +189,10 @@ class TruncatedNormal(Family[Normal]):
         return low, high
 
     def describe(self, value: Normal) -> str:
-        within = " within [{:g}, {:g}]".format(*value.bounds) if "bounds" in value.model_fields_set else ""
-        return f"normal({value.mean or 0:g}, {value.std:g}){within}"
+        text = f"normal({value.mean or 0:g}, {value.std:g})"
+        if "bounds" in value.model_fields_set:
+            text += " within [{:g}, {:g}]".format(*value.bounds)
+        return text
 
     def parameters(self, value: Normal, table: list[float]) -> tuple[float, ...]:
         mean = value.mean or 0.0

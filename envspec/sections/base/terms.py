@@ -86,7 +86,8 @@ class TermSection(Section[dict[str, Term | None]], ABC, Generic[Term]):
             raise Mistake(Code.UNKNOWN_NAME, f"{self.key} has no {path[1]!r} to sweep", hint, on_key=True)
         declared = variant.terms[path[:2]]
         # A faulty term has been reported already, so any operation will do for it.
-        return (*path[:2], declared.term.operation if declared else self.term_type.OPERATIONS[-1].key, *path[2:])
+        operation = declared.term.operation if declared else self.term_type.OPERATIONS[-1].key
+        return (*path[:2], operation, *path[2:])
 
     def _names(self, variant: Variant) -> list[str]:
         return [name for section, name in variant.terms if section == self.key]
