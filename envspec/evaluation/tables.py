@@ -14,8 +14,6 @@ import numpy as np
 
 from envspec.evaluation import draws
 from envspec.evaluation.evaluated import MARGINS_OF, VIDEOS_OF, Evaluated
-from envspec.evaluation.evaluated import Details as Details
-from envspec.evaluation.evaluated import Threshold as Threshold
 from envspec.evaluation.intervals import Estimate
 from envspec.evaluation.results import Margin, Result
 from envspec.sections.objective.model import REWARD_PREFIX, objective_metrics
