@@ -16,10 +16,7 @@ from envspec.kinds.base import overwrites_task, period_moves, stale_first_observ
 from envspec.kinds.jax_env import trials
 from envspec.kinds.jax_env.inspection import live_model, refuse_stock_wrappers, simulator_of
 from envspec.kinds.jax_env.lane import LaneRunner, reset_through_pipeline
-from envspec.kinds.jax_env.states import RAW_KEY as RAW_KEY
-from envspec.kinds.jax_env.states import EnvState as EnvState
-from envspec.kinds.jax_env.states import PureEnv as PureEnv
-from envspec.kinds.jax_env.states import info_of
+from envspec.kinds.jax_env.states import RAW_KEY, PureEnv, info_of
 from envspec.kinds.layers import layers, public_names
 from envspec.kinds.recipe import Recipe, users_code
 from envspec.kinds.spaces import Space, space_leaves, space_of
