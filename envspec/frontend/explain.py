@@ -11,10 +11,10 @@ from pydantic import ValidationError
 from envspec.errors import closest, listing, suggest
 from envspec.frontend.places import has_named_entries, keys_at, keys_of, model_in
 from envspec.sections.table import Changes, Spec
+from envspec.sources.references import UnknownSource
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.spec.fields import DECIMAL_POINT, Model, shown
 from envspec.spec.nodes import INHERITED, KeyPath
-from envspec.spec.references import UnknownSource
 
 if TYPE_CHECKING:
     from pydantic_core import ErrorDetails

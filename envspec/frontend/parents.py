@@ -14,11 +14,10 @@ from pathlib import Path
 from envspec.frontend.places import is_in_kwargs
 from envspec.frontend.python_data import read_data
 from envspec.frontend.reader import MAX_DEPTH, read_file
-from envspec.kinds.imports import file_beside
 from envspec.spec.diagnostics import Code, Diagnostic, Mistake, SpecError, diagnose
 from envspec.spec.fields import IMPORT_PATH, shown
 from envspec.spec.nodes import KeyPath, Node, Place
-from envspec.spec.packages import PACKAGE_SCHEME, package_file
+from envspec.spec.packages import PACKAGE_SCHEME, file_beside, package_file
 
 MAX_FILES = 256
 _GIVEN_AS_DATA = Path("<mapping>")

@@ -10,8 +10,6 @@ from pydantic import AfterValidator, BeforeValidator, create_model, model_valida
 
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.spec.families import FAMILIES, Choice, Family, Normal, Range, Value
-from envspec.spec.families import TruncatedNormal as TruncatedNormal
-from envspec.spec.families import Uniform as Uniform
 from envspec.spec.fields import Model, doc, number
 
 MAX_DELAY = 1000

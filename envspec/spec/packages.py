@@ -1,4 +1,4 @@
-"""Finds the file that `package://PACKAGE/PATH` names, for `extends` and `env.model`.
+"""Finds the file that `package://PACKAGE/PATH` names, for `extends` and `env.model`, and the modules beside a spec.
 
 Nothing is imported, since `validate` runs none of the user's code. `importlib.resources` imports the package, and
 `importlib.util.find_spec` imports the parents of a dotted one, so this walks the folders as an import would.
@@ -38,6 +38,14 @@ def package_file(address: str, folders: Sequence[Path]) -> Path:
         if os.path.isfile(home / relative):  # noqa: PTH113 - unlike Path.is_file, it raises for no name
             return home / relative
     raise _no_such_file(package, homes[0], relative)
+
+
+def file_beside(top: str, folders: Sequence[Path]) -> str | None:
+    """Find the real path of a top-level module's or package's file, in these folders alone."""
+    for folder in folders:
+        sys.path_importer_cache.pop(str(folder), None)  # its listing may be out of date
+    found = PathFinder.find_spec(top, list(map(str, folders)))
+    return os.path.realpath(found.origin) if found and found.origin else None
 
 
 def _folders_of(package: str, folders: Sequence[Path]) -> list[Path]:

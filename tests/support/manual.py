@@ -13,6 +13,8 @@ from envspec.frontend import document
 from envspec.frontend.schema import schema_text
 from envspec.physics.backends import BACKENDS, has_field
 from envspec.sections.randomize.targets import TARGETS
+from envspec.sources.data_arrays import ACTED, CURRENT, STATE, has_array
+from envspec.sources.table import SOURCES
 from envspec.spec.diagnostics import Code, SpecError
 
 ROOT = Path(__file__).parents[2]
@@ -109,6 +111,21 @@ def functions():
     return "\n".join(lines)
 
 
+def sources():
+    rows = [f"| `{name}` | {row.meaning} |" for name, row in SOURCES.items()]
+    return "\n".join(["| source | for each element |", "| --- | --- |", *rows])
+
+
+def arrays():
+    moments = {"of the state": STATE, "for the state after the step": CURRENT, "as they acted in the step": ACTED}
+    lines = ["| | arrays | not on `mjx` |", "| --- | --- | --- |"]
+    for moment, names in moments.items():
+        everywhere = ", ".join(f"`{name}`" for name in sorted(names) if has_array("mjx", name))
+        others = ", ".join(f"`{name}`" for name in sorted(names) if not has_array("mjx", name))
+        lines.append(f"| {moment} | {everywhere} | {others} |")
+    return "\n".join(lines)
+
+
 PLACES = {
     "Spec": "top level",
     "Env": "env",
@@ -156,6 +173,7 @@ def keys():
 
 def refreshed(text):
     parts = {"diagnostics": diagnostics, "targets": targets, "keys": keys, "functions": functions}
+    parts |= {"sources": sources, "arrays": arrays}
     pattern = r"(<!-- made from the code: (\w+) -->\n).*?(<!-- end -->)"
     return re.sub(pattern, lambda match: f"{match[1]}{parts[match[2]]()}\n{match[3]}", text, flags=re.S)
 
