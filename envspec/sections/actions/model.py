@@ -9,12 +9,12 @@ from pydantic import AfterValidator, PlainValidator
 
 from envspec.kinds.table import MODEL_KIND
 from envspec.sections.base.model import Section
+from envspec.sources.references import MaskSource
 from envspec.spec.calibration import Offset, Scale
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.distributions import MAX_DELAY, Delay, Distribution, Draw
 from envspec.spec.fields import Model, Selection, bound, doc, interval, number, read_interval, shown
 from envspec.spec.nodes import KeyPath
-from envspec.spec.references import MaskSource
 from envspec.spec.settings import SettingType
 from envspec.spec.variants import Variant
 

@@ -10,9 +10,9 @@ from pydantic import BeforeValidator
 
 from envspec.errors import suggest
 from envspec.sections.base.model import Section
-from envspec.sections.base.source_keys import check_source
-from envspec.spec import references
-from envspec.spec.calibration import Offset, Scale
+from envspec.sections.base.source_keys import check_source_keys
+from envspec.sources import references
+from envspec.sources.keys import SourceKeys
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.distributions import MAX_DELAY, Delay, Draw
 from envspec.spec.fields import (
@@ -24,7 +24,6 @@ from envspec.spec.fields import (
     Model,
     Name,
     Positive,
-    Selection,
     Whole,
     doc,
     switch,
@@ -60,18 +59,13 @@ TERM_SETTINGS = [
 """The keys of a term that are drawn. What each one does is in `stages/term_stages.py`."""
 
 
-class Term(Corruption):
+class Term(Corruption, SourceKeys):
     """One part of an observation."""
 
     name: Name = doc("The term's name, in slots, variants and the runtime.", ...)
     source: Annotated[str, references.TermSource] = doc(
         "Where the values come from, such as `obs[0:5]`.", ..., alias="from"
     )
-    select: Selection | None = doc(
-        "For a source in MuJoCo's data, such as `joint.position` or `sensor`: which elements, in this order."
-    )
-    offset: Offset = doc("Subtracted: as `scale`, or {keyframe: NAME}.", 0.0)
-    scale: Scale = doc("Multiplies: a number, a list, or a mapping from names or globs to numbers.", 1.0)
     clip: Bounds | None = doc("Clip to [low, high], after scaling.")
 
 
@@ -184,7 +178,7 @@ def _check_term(term: Term, spec: Spec, seen: set[str]) -> None:
     if term.name in seen:
         raise Mistake(Code.CONFLICT, f"the group already has a term {term.name!r}", "rename one", ("name",))
     seen.add(term.name)
-    check_source(spec, term.source, term.select, term.offset)
+    check_source_keys(spec, term)
 
 
 def _check_copy_of_mask(term: Term, group: Group, spec: Spec) -> None:
