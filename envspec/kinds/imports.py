@@ -4,7 +4,6 @@ A module is looked for beside the spec and the files that it extends, and then o
 """
 
 import importlib
-import importlib.machinery
 import os
 import sys
 from collections.abc import Iterator, Sequence
@@ -18,6 +17,7 @@ from envspec.compat.versions import installed
 from envspec.errors import suggest
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.spec.nodes import KeyPath
+from envspec.spec.packages import file_beside
 
 
 @contextmanager
@@ -60,16 +60,6 @@ def require_extra(extra: str, packages: str, path: KeyPath) -> None:
     if missing:
         hint = f'pip install {packages}; or in envspec\'s folder, pip install ".[{extra}]"'
         raise Mistake(Code.UNSUPPORTED, f"{missing[0]} is not installed", hint, path)
-
-
-def file_beside(top: str, folders: Sequence[Path]) -> str | None:
-    """Find the real path of a top-level module or package in some folders alone, without importing it."""
-    for folder in folders:
-        sys.path_importer_cache.pop(str(folder), None)  # its listing may be out of date
-    found = importlib.machinery.PathFinder.find_spec(top, list(map(str, folders)))
-    if found and found.origin:
-        return os.path.realpath(found.origin)
-    return None
 
 
 def _forget_namesake(top: str, folders: Sequence[Path]) -> None:
