@@ -19,6 +19,8 @@ from envspec.stats.statistics import Stats, normalize, on_host
 from envspec.stats.training_progress import TrainingProgress
 from envspec.types import Array, ArrayTree
 
+_READ = ("truncated", "done", "counts", "episode_return", "metrics", "env_metrics")  # by the env, of a step's record
+
 
 class BatchOnJax(Batch):
     """Holds the state of a JAX env. `local_rank` picks this process's device, and with None JAX chooses."""
@@ -107,14 +109,15 @@ class BatchOnJax(Batch):
         self.first_obs = self._state.obs
 
     def _pure_step(self, old: State, actions: Array) -> tuple[State, StepRecord]:
-        """Every array that leaves a jitted function costs a buffer, so the record keeps only what rsl_rl logs."""
+        """Every array that leaves a jitted function costs a buffer, so the record keeps only what the env reads."""
         new, record = step_with_record(self._env, old, actions)
         scalars = {
             name: values
             for name, values in (record.env_metrics or {}).items()
             if name not in record.metrics and getattr(values, "ndim", None) == 1
         }
-        return new, record._replace(faults={}, discounted_return=None, objective_terms=None, env_metrics=scalars)
+        unused: dict[str, Any] = {name: None for name in record._fields if name not in _READ}
+        return new, record._replace(env_metrics=scalars, **unused)
 
 
 @jax.jit
