@@ -55,7 +55,9 @@ def by_group(structure: Structure, obs: Any) -> dict[str, Array]:
     """Take an observation of some structure apart, into its arrays by their groups' names. A dict may lack keys."""
     if isinstance(structure, str):
         return {structure: obs}
-    keys: Sequence[Any] = [key for key in structure if key in obs] if isinstance(structure, dict) else range(len(obs))
+    keys: Sequence[Any] = range(len(obs))
+    if isinstance(structure, dict):
+        keys = [key for key in structure if key in obs]
     return {name: values for key in keys for name, values in by_group(structure[key], obs[key]).items()}
 
 

@@ -36,4 +36,6 @@ def compute_alone(function: Callable[[], Any]) -> Any:
 
 def function_under_jit(value: object) -> Callable[..., object] | None:
     """Return the function that `jax.jit` has wrapped, or None if the object is anything else."""
-    return getattr(value, "__wrapped__", None) if type(value).__name__ == "PjitFunction" else None
+    if type(value).__name__ != "PjitFunction":
+        return None
+    return getattr(value, "__wrapped__", None)

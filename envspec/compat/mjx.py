@@ -61,7 +61,8 @@ def keep_models_local() -> None:
         return
 
     def on_default_device(impl: Any) -> Any:
-        return resolve(impl) if getattr(impl, "value", impl) == "cpp" else default_device()
+        is_cpp = getattr(impl, "value", impl) == "cpp"
+        return resolve(impl) if is_cpp else default_device()
 
     vars(mjx_io)["_resolve_device"] = on_default_device
 

@@ -133,7 +133,9 @@ class BraxEnv(envs.Env):
 
         # Brax's evaluator adds up metrics over an episode, so each of the spec's is given once, at the end.
         at_end = {name: value * done for name, value in per_episode.items()}
-        metrics = (before.metrics if before else {}) | state.metrics | at_end | {"nan_ends": nan_ends}
+        metrics = state.metrics | at_end | {"nan_ends": nan_ends}
+        if before:  # the evaluator has added entries of its own
+            metrics = before.metrics | metrics
 
         # The training log shows these totals of each episode that counts.
         totals = {"sum_reward": state.episode_return, "length": length, "nan_ends": nan_ends}

@@ -134,7 +134,8 @@ class Networks:
     def _choose_groups(self, unset: list[str]) -> None:
         """Give the options in `unset` their default groups, and check that every chosen group exists."""
         groups = cast(dict[str, object], self.layout.structure)
-        policy = self.options.get("policy_obs_key", "policy" if "policy" in groups else _DEFAULT_GROUP)
+        usual = "policy" if "policy" in groups else _DEFAULT_GROUP
+        policy = self.options.get("policy_obs_key", usual)
         value = next((name for name in ("critic", "privileged_state") if name in groups), policy)
         defaults = {"policy_obs_key": policy, "value_obs_key": value}
         self.options = {key: defaults[key] for key in unset} | self.options
@@ -207,7 +208,9 @@ def _registry(key: str) -> Mapping[str, Callable[..., object]]:
     """Return the functions that Brax has names for, if this option takes a function."""
     if key == "activation":
         return brax_networks.ACTIVATION
-    return brax_networks.KERNEL_INITIALIZER if key.endswith("kernel_init_fn") else {}
+    if key.endswith("kernel_init_fn"):
+        return brax_networks.KERNEL_INITIALIZER
+    return {}
 
 
 def _function_named(key: str, value: object) -> object:

@@ -170,9 +170,12 @@ def _step_type(steps: int, terminated: bool, truncated: bool) -> garage.StepType
 
 def _env_info(plan: Plan, info: dict[str, Any], is_last: bool) -> dict[str, float]:
     """Build a flat info with the same keys at every step, as garage needs to stack it. An env's own may be neither."""
-    result = {"task_id": int(info["task"]), "episode_return": float(info["episode_return"]) if is_last else 0.0}
+    result = {"task_id": int(info["task"]), "episode_return": 0.0}
     result |= {f"params/{name}": values for name, values in info["params"].items()}
-    result |= {f"metrics/{name}": float(info["metrics"][name]) if is_last else 0.0 for name in plan.wiring.metrics}
+    result |= {f"metrics/{name}": 0.0 for name in plan.wiring.metrics}
+    if is_last:
+        result["episode_return"] = float(info["episode_return"])
+        result |= {f"metrics/{name}": float(info["metrics"][name]) for name in plan.wiring.metrics}
     if "metrics/success" in result:
         result["success"] = result["metrics/success"] > 0
     return result

@@ -66,8 +66,10 @@ class Runner(ExtensibleEnvRunner):
         self.stats_sync.attach(env)
 
         def first_seed() -> int | None:
+            if config.in_evaluation:
+                return seed
             # By its first reset, a runner that was restored or restarted has been told how far training has come.
-            return seed if config.in_evaluation else resumed_seed(seed, self.num_env_steps_sampled_lifetime)
+            return resumed_seed(seed, self.num_env_steps_sampled_lifetime)
 
         self.env = DictInfoToList(RLlibEnv(env, self.setup, first_seed))
         self.num_envs = count
