@@ -40,6 +40,7 @@ nav:
       - randomization.md
       - physics.md
       - observations.md
+      - sources.md
       - actions.md
       - variants.md
       - model_tasks.md

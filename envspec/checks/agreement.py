@@ -110,8 +110,12 @@ def _differences(opened: OpenedModel, transitions: list[Transition], reference: 
     expected = reference.arrays
     found = {name: np.array([transition.after[name] for transition in transitions]) for name in expected}
     differences = {name: _differs(found[name], expected[name]) for name in expected}
+
+    # A contact that may differ excuses the speeds of its own island, and all the other arrays of its step.
+    in_step = reference.may_differ.any(axis=1, keepdims=True)
     for name, flags in differences.items():
-        flags &= ~(reference.may_differ if name == "qvel" else reference.may_differ.any(axis=1, keepdims=True))
+        flags &= ~reference.may_differ if name == "qvel" else ~in_step
+
     if "sensordata" in differences:  # a spec cannot read the sensors that the backend ignores, so they do no harm
         ignored = ignored_sensors(opened.require_simulator("the kind mujoco").backend, opened.model)
         differences["sensordata"] &= ~np.repeat(ignored, opened.model.sensor_dim)

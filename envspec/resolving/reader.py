@@ -28,9 +28,8 @@ from envspec.kinds.spaces import (
 )
 from envspec.physics.backends import BRAX_OWN
 from envspec.physics.coverage import require_sensors
-from envspec.physics.elements import owners
 from envspec.physics.simulator import Simulator
-from envspec.resolving.selection import select
+from envspec.resolving.selection import select_of_one_type
 from envspec.sources import references
 from envspec.sources.base import Motion, Request, Source, built_in_source
 from envspec.sources.data_arrays import READABLE, STATE, blank_arrays, has_array
@@ -197,8 +196,7 @@ class Reader:
 
     def _built_in(self, reference: references.Reference, keys: SourceKeys) -> ResolvedSource:
         model = self.opened_env.require_simulator(reference.form).model
-        elements = owners(model, SOURCES[reference.form].elements)
-        chosen = select(elements, keys.select)
+        elements, chosen = select_of_one_type(model, SOURCES[reference.form].elements, keys.select)
         source = built_in_source(Request(reference.form, model, elements, chosen, keys, over_of(keys)))
         return self._from_source(reference, f"{reference.name}{chosen}", source)
 
@@ -211,17 +209,22 @@ class Reader:
 
     def _from_source(self, reference: references.Reference, channel: str, source: Source) -> ResolvedSource:
         """Open the arrays that a source reads, and give it a channel."""
+        if source.is_recorded and not self.opened_env.is_bare_model:
+            message = f"{reference.form} needs the physics steps, and this env's code takes those by itself"
+            raise Mistake(Code.UNSUPPORTED, message, "use the kind mujoco")
         shape, dtype, arrays = source.trial
         for array in sorted(arrays):
             self._open_array(array, reference)
         if "sensordata" in arrays:
             require_sensors(self._simulator.backend, self._simulator.model, source.sensors)
 
-        is_image = dtype.kind in "iu"
-        ends = (np.iinfo(dtype).min, np.iinfo(dtype).max) if is_image else (-np.inf, np.inf)
-        space = spaces.Box(*ends, shape, dtype.type)
+        # Only whole numbers, such as an image's, declare a space, so that a group can keep their dtype.
+        is_whole = dtype.kind in "iu"
+        space = spaces.Box(-np.inf, np.inf, shape)
+        if is_whole:
+            space = spaces.Box(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype.type)
         resolved = _joined_and_indexed(reference, [(channel, space)])
-        resolved = resolved._replace(labels=source.labels, space=space if is_image else None)
+        resolved = resolved._replace(labels=source.labels, space=space if is_whole else None)
 
         # A source that only picks some columns of an array need not run: its readers can pick them.
         if source.origin in arrays and source.columns is not None and not source.is_recorded:

@@ -1,10 +1,13 @@
 """Resolves the names, globs and indices of a `select` to elements of a model, such as bodies or joints."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
 
+import mujoco
+
 from envspec.errors import suggest
-from envspec.physics.elements import Elements
+from envspec.physics.elements import Elements, owners
 from envspec.spec.diagnostics import Code, Mistake
 
 Selectors = Sequence[str | int]
@@ -24,6 +27,19 @@ def select(elements: Elements, selectors: Selectors | None, exclude: Selectors =
     if excluded:
         raise Mistake(Code.UNKNOWN_NAME, message, "exclude less", ("exclude",))
     raise Mistake(Code.UNKNOWN_NAME, message, f"the model has no {elements.noun} to choose", (key,))
+
+
+def select_of_one_type(
+    model: mujoco.MjModel, types: str | tuple[str, ...], selectors: Selectors | None
+) -> tuple[Elements, list[int]]:
+    """Choose from the first type of elements, such as "geom" or else "body", that has a match for every selector."""
+    *earlier, last = [types] if isinstance(types, str) else types
+    for name in earlier:
+        elements = owners(model, name)
+        with suppress(Mistake):
+            return elements, select(elements, selectors)
+    elements = owners(model, last)
+    return elements, select(elements, selectors)
 
 
 def _glob(elements: Elements, pattern: str) -> list[int]:

@@ -14,6 +14,11 @@ _DOWN = np.array([0.0, 0, -1])
 
 
 class _InBodyFrame(ElementSource):
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        self._bodies = _as_index(self.chosen)
+        self._roots = _as_index(request.model.body_rootid[self.chosen])
+
     @abstractmethod
     def in_world(self, physics: Physics) -> Array:
         """Return the vectors in the world's frame, as an array that broadcasts to (lanes, bodies, 3)."""
@@ -21,7 +26,7 @@ class _InBodyFrame(ElementSource):
     def read(self, physics: Physics) -> Array:
         vectors = self.in_world(physics)
         lanes = len(vectors)
-        rotation = physics.xmat[:, self.chosen].reshape(lanes, -1, 3, 3)
+        rotation = physics.xmat[:, self._bodies].reshape(lanes, -1, 3, 3)
         if physics.xp is np:
             return np.matmul(vectors[..., None, :], rotation).reshape(lanes, -1)
         # On a GPU, a product of matrices would be computed with fewer digits.
@@ -32,19 +37,15 @@ class AngularVelocity(_InBodyFrame):
     """`body.angular_velocity`."""
 
     def in_world(self, physics: Physics) -> Array:
-        return physics.cvel[:, self.chosen][..., :3]
+        return physics.cvel[:, self._bodies, :3]
 
 
 class LinearVelocity(_InBodyFrame):
     """`body.linear_velocity`. MuJoCo keeps each body's velocity as it would be at the centre of mass of its tree."""
 
-    def __init__(self, request: Request) -> None:
-        super().__init__(request)
-        self._roots = request.model.body_rootid[self.chosen]
-
     def in_world(self, physics: Physics) -> Array:
-        velocity = physics.cvel[:, self.chosen]
-        arm = physics.xpos[:, self.chosen] - physics.subtree_com[:, self._roots]
+        velocity = physics.cvel[:, self._bodies]
+        arm = physics.xpos[:, self._bodies] - physics.subtree_com[:, self._roots]
         # The cross product, written out, as NumPy's own takes longer than all else here.
         return velocity[..., 3:] + velocity[..., _NEXT] * arm[..., _LAST] - velocity[..., _LAST] * arm[..., _NEXT]
 
@@ -57,3 +58,8 @@ class Gravity(_InBodyFrame):
         gravity = physics.drawn("opt.gravity")
         size = xp.sqrt((gravity * gravity).sum(axis=1, keepdims=True))
         return xp.where(size > 0, gravity / xp.where(size > 0, size, 1), _DOWN)[:, None]
+
+
+def _as_index(rows: np.ndarray) -> slice | np.ndarray:
+    """A slice needs no copy."""
+    return slice(int(rows[0]), int(rows[-1]) + 1) if (np.diff(rows) == 1).all() else rows

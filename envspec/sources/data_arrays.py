@@ -28,14 +28,15 @@ KINEMATIC = frozenset(
 
 _NOT_ON_MJX = frozenset(
     {"xiquat", "geom_xquat", "site_xquat", "light_xpos", "light_xdir", "qfrc_spring", "qfrc_damper"}
-    | {"flexvert_xpos", "flexedge_length"}
+    | {"qfrc_fluid", "flexvert_xpos", "flexedge_length"}
 )
+"""MJX lacks these, or leaves them at zero."""
 
 CURRENT = (
     KINEMATIC
     | _NOT_ON_MJX
     | {"cam_xpos", "cam_xmat", "ten_length", "ten_velocity", "actuator_length", "actuator_velocity", "cdof_dot", "crb"}
-    | {"qfrc_bias", "qfrc_passive", "qfrc_gravcomp", "qfrc_fluid", "sensordata"}
+    | {"qfrc_bias", "qfrc_passive", "qfrc_gravcomp", "sensordata"}
 )
 """These are worked out again after a step, but for the `sensors_of_forces`."""
 

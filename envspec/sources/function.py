@@ -148,7 +148,7 @@ class FunctionSource(Source):
         return Mistake(Code.ENV_FAILED, f"{self._name} failed: {cause}", _ON_NUMPY)
 
 
-def _names_in(function: object) -> set[str]:
+def _names_in(function: Any) -> set[str]:
     """Find the attributes that a function's code names, with those of the functions of its module that it names."""
     function = inspect.unwrap(getattr(function, "func", function))  # within a partial or a decorator
     if not inspect.isfunction(function):

@@ -1,12 +1,12 @@
 """The keys that stand beside a `from`, in an observation term and in a signal."""
 
 import json
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from pydantic import create_model
 
 from envspec.sources.references import SignalSource, parse
-from envspec.sources.table import SOURCES, Over
+from envspec.sources.table import SOURCES, Over, SourceType
 from envspec.spec.calibration import Offset, Scale
 from envspec.spec.fields import Model, Selection, doc, dump
 
@@ -34,20 +34,25 @@ else:
     SourceKeys = create_model("SourceKeys", __base__=(*_OWN_MODELS, _CommonKeys), __module__=__name__)
 
 
-def given_keys(keys: SourceKeys) -> dict[str, Any]:
-    """Return the keys that the spec gives a value, as plain data."""
-    return {key: value for key, value in dump(keys).items() if value is not None}
+def given_keys(keys: SourceKeys) -> set[str]:
+    """Find the keys to which the spec gives a value."""
+    return set(keys.given(*keys.model_fields_set))
+
+
+def row_of(keys: SourceKeys) -> SourceType | None:
+    """Find the source's row in the table, if it is a built-in one."""
+    return SOURCES.get(parse(keys.source).form)
 
 
 def over_of(keys: SourceKeys) -> str:
     """Say how the source's physics steps combine."""
-    return given_keys(keys).get("over") or _usual_over(keys)
+    return str(keys.over) if "over" in given_keys(keys) else _usual_over(keys)
 
 
 def name_with_keys(keys: SourceKeys) -> str:
     """Spell a source as a layout has it, such as `joint.torque{over: max}`. Only a key that is set shows."""
-    given = given_keys(keys)
-    parts = [f"{key}: {json.dumps(given[key], sort_keys=True)}" for key in sorted(OWN_KEYS) if key in given]
+    own = sorted(given_keys(keys) & OWN_KEYS.keys())
+    parts = [f"{key}: {json.dumps(dump(keys)[key], sort_keys=True)}" for key in own]
     if over_of(keys) != _usual_over(keys):
         parts.append(f"over: {over_of(keys)}")
     name = parse(keys.source).name
@@ -55,5 +60,5 @@ def name_with_keys(keys: SourceKeys) -> str:
 
 
 def _usual_over(keys: SourceKeys) -> str:
-    row = SOURCES.get(parse(keys.source).form)
+    row = row_of(keys)
     return row.over if row else "last"

@@ -6,6 +6,7 @@ models check it with the validators at the end of this module, and the compiler 
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from pydantic import AfterValidator
@@ -52,6 +53,7 @@ class Reference(NamedTuple):
         return self.name.partition(".")[2]
 
 
+@lru_cache(1024)
 def parse(text: str) -> Reference:
     """Split a reference into its source and its index. Whether the source exists is not checked here."""
     match = _INDEXED.fullmatch(text.strip())

@@ -82,7 +82,7 @@ class SourcesStage(Stage[Channels | None]):
             values = channels[channel].reshape(lanes, *nominal.shape)
             if nominal.dtype == bool:
                 values = values != 0
-            if xp is np:
+            if isinstance(values, np.ndarray):
                 values.setflags(write=False)
             arrays[name] = values
 

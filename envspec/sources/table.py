@@ -19,19 +19,23 @@ class SourceType(NamedTuple):
 
     Attributes:
         elements: What `select` chooses from, as a name for `physics.elements.owners`: "body", "jnt", "tendon" and so
-            on, or "qpos" and "dof" for joints that have several rows.
+            on, or "qpos" and "dof" for joints that have several rows. Of several names, the first one that has a
+            match for every selector is taken.
         read: The name of an array of MuJoCo's data with rows for those elements, or a function that computes such an
             array from the `Physics`. For a source that needs more, it is the "module:class" of an `ElementSource`.
         meaning: What the manual says of it.
         keys: The keys that only it takes, beside `select` and `over`. Each has the default None.
         over: How the physics steps combine, unless the spec says.
+        edit: The "module:function" that adds to a bare model what the source needs, such as a sensor. It gets the
+            `Scene` and the `keys` beside the `from`.
     """
 
-    elements: str
+    elements: str | tuple[str, ...]
     read: str | Callable[[Physics], Array]
     meaning: str
     keys: type[Model] | None = None
     over: Over = "last"
+    edit: str | None = None
 
 
 _BODY_FRAMES = "envspec.sources.body_frames"

@@ -34,6 +34,7 @@ class Physics:
     _lanes: int
 
     def __init__(self, xp: Namespace, model: mujoco.MjModel, arrays: Mapping[str, Array], lanes: int) -> None:
+        vars(self).update(arrays)  # which is faster to read than `__getattr__`
         vars(self).update(xp=xp, model=model, _arrays=arrays, _lanes=lanes)
 
     def __len__(self) -> int:

@@ -12,7 +12,6 @@ import envspec
 from envspec.pipeline import program_of
 from envspec.sources.data_arrays import READABLE, has_array
 
-BACKENDS = ["native", pytest.param("mjx", marks=pytest.mark.slow), pytest.param("warp", marks=pytest.mark.slow)]
 ACTIONS = np.random.default_rng(0).uniform(-1.5, 1.5, (4, 2, 2)).astype(np.float32)  # some are beyond the ctrlrange
 
 
@@ -36,9 +35,9 @@ OVER = {"last": lambda steps: steps[-1], "max": lambda steps: steps.max(0), "min
 OVER["mean"] = lambda steps: steps.mean(0)
 
 
-def _require_close(found, expected, backend, what):
+def _is_close(found, expected, backend):
     share = 1e-6 if backend == "native" else 2e-3
-    assert_allclose(found, expected, rtol=share, atol=share * max(np.abs(expected).max(initial=0), 0.1), err_msg=what)
+    return np.allclose(found, expected, rtol=share, atol=share * max(np.abs(expected).max(initial=0), 0.1))
 
 
 def _judge(backend, integrator):
@@ -60,6 +59,7 @@ def _judge(backend, integrator):
     views = [rig.first, *(rig.step(action) for action in ACTIONS)]
     assert any(view.obs["push"].any() for view in views)
 
+    wrong = set()
     for lane in range(2):
         model = sensing.model(integrator).compile()
         model.jnt_range[2] *= rig.first.params["limits"][lane]
@@ -73,18 +73,21 @@ def _judge(backend, integrator):
             for name, (_, read) in SOURCES.items():
                 values = np.array([read(model, step) for step in steps])
                 for over, combine in OVER.items():
-                    _require_close(view.obs[f"{name}_{over}"][lane], combine(values), backend, f"{name} {over}")
+                    if not _is_close(view.obs[f"{name}_{over}"][lane], combine(values), backend):
+                        wrong.add((f"{name} {over}", index))
 
             assert_allclose(view.obs["low"][lane], model.jnt_range[1:, 0], rtol=1e-6)
             found = view.obs["all"][lane]
             for name in sorted(name for name in READABLE if has_array(backend, name)):
                 expected = np.ravel(getattr(steps[-1], name)).astype(float)
-                _require_close(found[: len(expected)], expected, backend, f"{name} at step {index}")
+                if not _is_close(found[: len(expected)], expected, backend):
+                    wrong.add((name, index))
                 found = found[len(expected) :]
             assert not len(found)
+    assert not wrong, " ".join(map(str, sorted(wrong)))
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("backend", sensing.BACKENDS)
 def test_every_array_and_each_way_to_combine_the_steps_is_as_in_a_plain_loop(backend):
     _judge(backend, "Euler")
 

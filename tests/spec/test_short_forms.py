@@ -70,7 +70,8 @@ def test_a_number_replaces_a_whole_history_so_that_released_specs_keep_their_fin
 def test_a_hint_on_a_bare_model_offers_no_source_that_needs_an_envs_code(body, offered):
     hint = only_diagnostic(lambda: task(body)).hint
     assert offered in hint
-    assert "info" not in hint and "module:function" not in hint
+    assert "info" not in hint and "env.METHOD" not in hint
+    assert ("module:function" in hint) == (offered in ("joint.velocity", "signal.NAME"))
 
 
 def test_a_hint_on_another_kind_offers_the_envs_info(load):

@@ -4,8 +4,15 @@ import copy
 
 import mujoco
 import numpy as np
+import pytest
 
 import envspec
+
+BACKENDS = [
+    "native",
+    pytest.param("mjx", marks=pytest.mark.slow),
+    pytest.param("warp", marks=[pytest.mark.slow, pytest.mark.all_envs]),
+]
 
 XML = """
 <mujoco>
@@ -34,7 +41,7 @@ XML = """
   <equality><joint joint1="elbow" joint2="wrist" active="false"/></equality>
   <actuator>
     <position name="elbow" joint="elbow" kp="20" ctrlrange="-1 1"/>
-    <position name="wrist" joint="wrist" kp="5" timeconst="0.02"/>
+    <general name="wrist" joint="wrist" dyntype="filter" dynprm="0.02" gainprm="0.5"/>
   </actuator>
   <sensor><gyro name="spin" site="imu"/><accelerometer name="felt" site="imu"/></sensor>
   <keyframe><key name="thrown" qpos="0 0 0.102 1 0 0 0 0.2 -0.1" qvel="0.3 0 -0.5 0 1 2 3 -2"/></keyframe>
@@ -44,6 +51,10 @@ XML = """
 
 def model(integrator="Euler"):
     return mujoco.MjSpec.from_string(XML.replace("<option ", f'<option integrator="{integrator}" '))
+
+
+def with_a_filtered_servo():
+    return mujoco.MjSpec.from_string(XML.replace('gainprm="0.5"', 'gainprm="5" biastype="affine" biasprm="0 -5 0"'))
 
 
 def spec(backend="native", env=None, **sections):
@@ -78,8 +89,7 @@ def after_each_step(compiled, data, controls):
 def at_the_start(compiled):
     data = mujoco.MjData(compiled)
     mujoco.mj_resetDataKeyframe(compiled, data, 0)
-    data.ctrl = data.qpos[7:]  # the servos hold the pose
-    data.act = data.qpos[8:]
+    data.ctrl[0] = data.qpos[7]  # the servo holds the pose
     mujoco.mj_forward(compiled, data)
     return data
 

@@ -56,8 +56,3 @@ def _check_over(spec: Spec, form: str) -> None:
         message = f"`over` combines physics steps, and {form} has only one value in a policy step"
         hint = "put it on a source that reads MuJoCo, such as joint.torque or a function"
         raise Mistake(Code.CONFLICT, message, hint, ("over",), on_key=True)
-
-
-def check_source(spec: Spec, text: str, select: object = None, offset: object = 0.0) -> None:
-    """Gives way to `check_source_keys`."""
-    check_source_keys(spec, SourceKeys.model_construct(source=text, select=select, offset=offset))

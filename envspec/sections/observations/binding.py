@@ -93,17 +93,7 @@ class BoundObservations(BoundSection):
         for group in self.groups:
             for term in group.layout.terms:
                 here = (OBSERVATIONS, group.layout.name, term.name)
-                drawn = {}
-                for setting_type in TERM_SETTINGS:
-                    address = setting_type.at(here)
-                    fixed = dict(term.fixed).get(setting_type.key)
-                    if not (fixed or draft.uses(address)):
-                        continue
-                    own = variant
-                    if fixed and not variant.distribution(address):  # only its disturbance is off
-                        own = variant.with_distribution(address, Distribution.constant(fixed))
-                    draft.draw_setting(own, address, setting_type, term.width if setting_type.each_slot else 1)
-                    drawn[setting_type.key] = max(draft.used.largest.get(address, 0), fixed or 0)
+                drawn = _draw_settings(draft, variant, term, here)
                 context = TermContext(term, group.layout.dtype, here, drawn, group.limits)
                 stages[group.layout.name, term.name] = stages_of(context)
         draft.observer = Observer(in_reading_order(self.binding.wiring.layout), stages)
@@ -114,18 +104,18 @@ class BoundObservations(BoundSection):
 
     def _bind_group(self, name: str, group: Group, findings: Findings) -> None:
         """A group with a mistake is left out, and so is any term that reads what is missing."""
-        provided = self.binding.reader.provided
+        reader = self.binding.reader
         terms = []
         for index, term in enumerate(group.terms):
-            if not self.binding.reader.is_faulty(term.source):
+            if not reader.is_faulty(term.source):
                 with findings.at(OBSERVATIONS, name, "terms", index):
                     terms.append(self._bind_term(term, group.flatten))
         if len(terms) == len(group.terms):
             with findings.at(OBSERVATIONS, name):
                 self.groups.append(_group_of(name, group, self._with_fixed_settings(name, terms)))
-                provided[f"group.{name}"] = self.groups[-1].layout.width
+                reader.provided[f"group.{name}"] = self.groups[-1].layout.width
                 doubts = [(source.doubt, layout.width) for layout, source in terms]
-                self.binding.reader.doubts[f"group.{name}"] = joined_doubt(doubts)
+                reader.doubts[f"group.{name}"] = joined_doubt(doubts)
 
     def _with_fixed_settings(
         self, group: str, terms: list[tuple[TermLayout, ResolvedSource]]
@@ -157,10 +147,11 @@ class BoundObservations(BoundSection):
         exact_offset, exact_scale = offset_and_scale(self.binding, source, width, term)
         offset = for_layout(exact_offset, neutral=0)
         scale = for_layout(exact_scale, neutral=1)
-        signal = self.binding.section(BoundSignals).formulas_for(source.feeds)
         # An offset runs as float32, unless the policy would notice the digits that this drops.
         if offset and np.abs((offset - exact_offset) * (scale or 1)).max() > _NOTICEABLE:
             offset = tuple(exact_offset.tolist())
+
+        signal = self.binding.section(BoundSignals).formulas_for(source.feeds)
         options = term.given(*sorted(term.model_fields_set - _KEYS_WITH_A_PLACE))
         layout = TermLayout(
             name=term.name,
@@ -187,45 +178,75 @@ class BoundObservations(BoundSection):
             return tuple(filter(None, (self._pass_through(part, (*path, index)) for index, part in enumerate(space))))
         if joined(("obs", *path)) in self.binding.reader.hidden:
             return None
+
         channel, space = self.binding.reader.open_channel("obs", path, space)
-        has_keys = isinstance(self.binding.opened_env.observation_space, spaces.Dict)
-        name = joined(path if has_keys else ("policy", *path))
-        term = TermLayout(name if has_keys else channel, channel, space.shape or (), choices=levels_of([space]))
+        if isinstance(self.binding.opened_env.observation_space, spaces.Dict):
+            name = term_name = joined(path)
+        else:
+            name = joined(("policy", *path))
+            term_name = channel
+        term = TermLayout(term_name, channel, space.shape or (), choices=levels_of([space]))
         layout = GroupLayout(name, (term,), str(space.dtype), flatten=False)
         self.groups.append(BoundGroup(layout, {term.name: (Feed(channel, slice(None)),)}, space))
         return name
 
 
+def _draw_settings(draft: PlanDraft, variant: Variant, term: TermLayout, here: Address) -> dict[str, float]:
+    """Add a term's noise, bias, delay and dropout to the draws, and return the largest value of each that it has."""
+    largest = {}
+    for setting_type in TERM_SETTINGS:
+        address = setting_type.at(here)
+        fixed = dict(term.fixed).get(setting_type.key)
+        if not (fixed or draft.uses(address)):
+            continue
+        own = variant
+        if fixed and not variant.distribution(address):  # only its disturbance is off
+            own = variant.with_distribution(address, Distribution.constant(fixed))
+        draft.draw_setting(own, address, setting_type, term.width if setting_type.each_slot else 1)
+        largest[setting_type.key] = max(draft.used.largest.get(address, 0), fixed or 0)
+    return largest
+
+
 def _group_of(name: str, group: Group, terms: list[tuple[TermLayout, ResolvedSource]]) -> BoundGroup:
     history = group.history or History.model_construct(length=1)
     first, source = terms[0]
-    normalize = (group.normalize.clip, group.normalize.epsilon) if group.normalize else None
-    is_computed = normalize or first.offset or first.scale or first.clip or first.options
-    # Only observations declare a dtype. Another source's plain number may start as 0 and go on as 0.5.
-    declares_type = source.space is not None and (source.name.split(".")[0] == "obs" or source.space.shape)
-    own_space = source.space if declares_type and not group.flatten else None
-    keeps_dtype = own_space is not None and (not is_computed or own_space.dtype == np.float64)
     if history.axis is not None and not -len(first.shape) <= history.axis < len(first.shape):
         message = f"the term's shape {first.shape} has no axis {history.axis}"
         raise Mistake(Code.WRONG_SHAPE, message, "remove `axis` to stack on a new one", ("history", "axis"))
+
+    # Only observations declare a dtype. Another source's plain number may start as 0 and go on as 0.5.
+    own_space = None
+    if source.space is not None and not group.flatten and (source.name.split(".")[0] == "obs" or source.space.shape):
+        own_space = source.space
+    is_computed = group.normalize or first.offset or first.scale or first.clip or first.options
+    dtype = "float32"
+    if own_space is not None and (not is_computed or own_space.dtype == np.float64):
+        dtype = str(own_space.dtype)
+
     layout = GroupLayout(
         name=name,
         terms=tuple(term for term, _ in terms),
-        dtype=str(own_space.dtype) if own_space is not None and keeps_dtype else "float32",
+        dtype=dtype,
         flatten=group.flatten,
         history=history.length,
         order=history.order if group.flatten else "frame",
         axis=None if history.axis is None else history.axis % len(first.shape),
-        normalize=normalize,
+        normalize=(group.normalize.clip, group.normalize.epsilon) if group.normalize else None,
     )
-
     feeds = {term.name: source.feeds for term, source in terms if not term.frame_of}
-    limits = None if own_space is None else _limits(own_space, source.feeds[0])
-    if own_space is not None and not (is_computed or source.span or history.length > 1):
-        return BoundGroup(layout, feeds, own_space, limits)
-    reach = normalize[0] if normalize else np.inf
-    low, high = _bounds(layout, limits) if limits and not normalize else (-reach, reach)
-    return BoundGroup(layout, feeds, spaces.Box(low, high, layout.shape, np.dtype(layout.dtype).type), limits)
+    if own_space is None:
+        return BoundGroup(layout, feeds, _box(layout, None))
+    limits = _limits(own_space, source.feeds[0])
+    is_changed = is_computed or source.span or history.length > 1
+    return BoundGroup(layout, feeds, _box(layout, limits) if is_changed else own_space, limits)
+
+
+def _box(layout: GroupLayout, limits: tuple[np.ndarray, np.ndarray] | None) -> spaces.Box:
+    dtype = np.dtype(layout.dtype).type
+    if layout.normalize:
+        return spaces.Box(-layout.normalize[0], layout.normalize[0], layout.shape, dtype)
+    low, high = _bounds(layout, limits) if limits else (-np.inf, np.inf)
+    return spaces.Box(low, high, layout.shape, dtype)
 
 
 def _limits(space: SimpleSpace, feed: Feed) -> tuple[np.ndarray, np.ndarray]:

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import graphlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING, Annotated
 
 from pydantic import PlainValidator
 
 from envspec.errors import suggest
 from envspec.expressions.syntax import NAME, names_read_now, parse, read_expression
+from envspec.kinds.scene import SceneEdit
 from envspec.sections.base.model import Section
 from envspec.sections.base.source_keys import check_source_keys
-from envspec.sources.keys import SourceKeys
+from envspec.sources.keys import SourceKeys, row_of
 from envspec.spec.diagnostics import Code, Findings, Mistake
+from envspec.spec.nodes import KeyPath
 from envspec.spec.variants import Variant
 
 if TYPE_CHECKING:
@@ -58,6 +60,17 @@ class SignalsSection(Section[None]):
                     check_source_keys(spec, signal)
         with findings.at(self.key):
             _refuse_cycles({name: text for name, text in spec.signals.items() if isinstance(text, str)})
+
+    def scene_edits(self, spec: Spec, variant: Variant) -> Iterator[SceneEdit]:
+        """Some sources need a part that the model lacks. This section also serves those of the observations."""
+        readers: dict[KeyPath, object] = {(self.key, name): spec.signals[name] for name in sorted(spec.signals)}
+        for name in sorted(spec.observations):
+            for index, term in enumerate(spec.observations[name].terms):
+                readers["observations", name, "terms", index] = term
+        for origin, keys in readers.items():
+            row = row_of(keys) if isinstance(keys, SourceKeys) else None
+            if row and row.edit:
+                yield SceneEdit(row.edit, {"keys": keys}, origin)
 
 
 def known_names(spec: Spec) -> set[str]:
