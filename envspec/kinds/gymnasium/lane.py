@@ -37,7 +37,7 @@ from envspec.stages.simulation import JointChanges
 _UNSTABLE = slice(mujoco.mjtWarning.mjWARN_BADQPOS.value, mujoco.mjtWarning.mjWARN_BADCTRL.value + 1)
 
 
-class LaneConfig(NamedTuple):
+class LanePlan(NamedTuple):
     """The part of a plan that a lane needs. `storages` has those of the drawn fields that are outside the model."""
 
     channels: dict[str, Channel]
@@ -47,7 +47,7 @@ class LaneConfig(NamedTuple):
     storages: dict[str, Storage]
 
     @classmethod
-    def of(cls, plan: Plan) -> "LaneConfig":
+    def of(cls, plan: Plan) -> "LanePlan":
         """Take a lane's part of a plan."""
         storages = storages_outside_model(plan.edits)
         return cls(plan.wiring.channels, plan.wiring.sampled_channels, plan.action_repeat, plan.pushed_bodies, storages)
@@ -104,7 +104,7 @@ class Lane:
     step: Callable[..., tuple[object, ...]]
     _lost: Sequence[str] = ()  # in a copy, until its first reset: the env's attributes that could not be copied
 
-    def __init__(self, recipe: Recipe, config: LaneConfig, render_mode: str | None) -> None:
+    def __init__(self, recipe: Recipe, config: LanePlan, render_mode: str | None) -> None:
         arguments = {"render_mode": render_mode} if render_mode else {}
         self.env, _ = make_env(recipe, **arguments)
         self._recipe = recipe

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from envspec.kinds.gymnasium.lane import Lane, LaneConfig, LaneStart
+from envspec.kinds.gymnasium.lane import Lane, LanePlan, LaneStart
 from envspec.kinds.recipe import Recipe
 
 Output = tuple[Any, ...]
@@ -16,7 +16,7 @@ Arguments = Iterable[tuple[object, ...]]
 class LocalPool:
     """Some lanes, which are called one after another."""
 
-    def __init__(self, recipe: Recipe, config: LaneConfig, render_mode: str | None, count: int) -> None:
+    def __init__(self, recipe: Recipe, config: LanePlan, render_mode: str | None, count: int) -> None:
         self._lanes = [Lane(recipe, config, render_mode) for _ in range(count)]
 
     def map(self, method: str, rows: Sequence[int], arguments: Arguments) -> list[Any]:

@@ -13,7 +13,7 @@ import numpy as np
 from envspec.arrays import dig, tree_map, unstack
 from envspec.errors import EnvspecError, require_whole
 from envspec.kinds.base import OpenedEnv
-from envspec.kinds.gymnasium.lane import LaneConfig, LaneOutput, LaneStart, plain_number
+from envspec.kinds.gymnasium.lane import LaneOutput, LanePlan, LaneStart, plain_number
 from envspec.kinds.gymnasium.pools import LocalPool, Output
 from envspec.kinds.gymnasium.workers import WorkerPool
 from envspec.kinds.simulation import HostSimulation, Info
@@ -37,7 +37,7 @@ class PoolSimulation(HostSimulation[np.ndarray]):
     ) -> None:
         """Make the envs, spread over some `workers`, or in this process if those are 0."""
         require_whole("workers", workers, 0)
-        arguments = (opened.recipe, LaneConfig.of(plan), render_mode, lanes)
+        arguments = (opened.recipe, LanePlan.of(plan), render_mode, lanes)
         self._pool = WorkerPool(*arguments, workers) if workers else LocalPool(*arguments)
         self._plan = plan
         self._opened = opened

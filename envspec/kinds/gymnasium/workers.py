@@ -20,7 +20,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from envspec.errors import EnvspecError
-from envspec.kinds.gymnasium.lane import LaneConfig, LaneStart
+from envspec.kinds.gymnasium.lane import LanePlan, LaneStart
 from envspec.kinds.gymnasium.packing import pack, unpack
 from envspec.kinds.gymnasium.pools import Arguments, LocalPool, Output
 from envspec.kinds.recipe import Recipe
@@ -43,7 +43,7 @@ class WorkerPool:
     stopped, or that something cannot be pickled.
     """
 
-    def __init__(self, recipe: Recipe, config: LaneConfig, render_mode: str | None, count: int, workers: int) -> None:
+    def __init__(self, recipe: Recipe, config: LanePlan, render_mode: str | None, count: int, workers: int) -> None:
         shares = [len(share) for share in np.array_split(np.arange(count), min(workers, count))]
         self._homes = [(worker, index) for worker, share in enumerate(shares) for index in range(share)]
         self._workers: list[_Worker] = []
