@@ -12,10 +12,10 @@ from pathlib import Path
 
 from envspec.errors import EnvspecError, listing
 from envspec.files import json_text, render_template, uninterrupted
-from envspec.kinds.imports import file_beside
 from envspec.layout.stored import layout_to_data
 from envspec.lock import LAYOUT_FILE, LOCK_FILE, lock_data, read_lock
 from envspec.pipeline import Pipeline, program_of
+from envspec.spec.packages import file_beside
 
 _ATTEMPTS = 3
 _building = threading.Lock()

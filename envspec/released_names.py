@@ -16,14 +16,57 @@ from dataclasses import fields
 from functools import cache, partial
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder
-from types import ModuleType
-from typing import Any, NoReturn
+from types import FunctionType, ModuleType
+from typing import Any
 
 from envspec.errors import EnvspecError
 
 OldState = dict[str, Any]
 """An object's attributes, as its release pickled them."""
 Rebuild = Callable[[OldState], object]
+"""Makes today's object from those. None means that they are of today's class, and need nothing."""
+
+_OLD_ENV = (
+    "this pickle holds an env of an earlier envspec, and a pickled env is a copy for the version that made it; "
+    "open it with that version, pickle the pipeline and `env.stats` instead, and make the env again from those"
+)
+_OLD_STATE = (
+    "this pickle holds a JAX State of an earlier envspec, whose lanes kept other arrays; open it with that "
+    "version, pickle its `stats` instead, and go on with make_train(stats=..., resume=True)"
+)
+
+
+class _Inert:
+    """Takes in an old object's attributes, and does nothing. In the place of a named tuple it gives a plain one."""
+
+    def __new__(cls, *values: object) -> Any:
+        return values or super().__new__(cls)
+
+
+class _Unusable(_Inert):
+    """An old plan or recipe. A checkpoint or a report may hold one, but no env can run on it."""
+
+    def __getattribute__(self, name: str) -> Any:
+        if not name.startswith("__"):
+            raise EnvspecError(_OLD_ENV)
+        return super().__getattribute__(name)
+
+
+class _RefusedState:
+    def __new__(cls, *values: object) -> Any:
+        raise EnvspecError(_OLD_STATE)
+
+
+class _Episodes:
+    """The episodes in a State. In 0.2, each reader of `previous` kept a memory of its own."""
+
+    def __new__(cls, *values: Any) -> Any:
+        from envspec.episodes.life import EpisodeState
+
+        episodes = EpisodeState(*values)
+        if episodes.stage_states.get("task") is not None or ("signals",) in episodes.observations.memory:
+            raise EnvspecError(_OLD_STATE)
+        return episodes
 
 
 def _document(old: OldState) -> object:
@@ -112,18 +155,13 @@ def _rllib_setup(old: OldState) -> object:
     return Setup(**{field.name: old[field.name] for field in fields(Setup)})
 
 
-def _refuse_env() -> NoReturn:
-    raise EnvspecError(
-        "this pickle holds an env of an earlier envspec, and a pickled env is a copy for the version that made it; "
-        "open it with that version, pickle the pipeline and `env.stats` instead, and make the env again from those"
-    )
+def _unusable_if_old(old: OldState) -> object:
+    return _Unusable() if any(isinstance(value, _Inert) for value in old.values()) else None
 
 
-def _refuse_state() -> NoReturn:
-    raise EnvspecError(
-        "this pickle holds a JAX State of an earlier envspec, whose lanes kept other arrays; open it with that "
-        "version, pickle its `stats` instead, and go on with make_train(stats=..., resume=True)"
-    )
+def _refuse_if_old(old: OldState) -> None:
+    if _unusable_if_old(old):
+        raise EnvspecError(_OLD_ENV)
 
 
 def _inert(names: str) -> dict[str, None]:
@@ -134,8 +172,8 @@ def _moved(module: str, names: str) -> dict[str, str]:
     return {name: f"envspec.{module}:{name}" for name in names.split()}
 
 
-# By module and name. An entry is None for an inert object, the place of today's class, or a function that makes today's
-# object from the old one's attributes. One of `_REFUSALS` is for a name that only such a pickle has.
+# By module and name. An entry is None for an inert object, the place of today's class, a class of this module, or a
+# `Rebuild`.
 _NAMES: dict[str, Any] = {
     # What users hold.
     "adapters.rllib.env": {"Setup": _rllib_setup},
@@ -147,20 +185,28 @@ _NAMES: dict[str, Any] = {
     "plan.layout": _moved("layout.layout", "ActionLayout GroupLayout Layout TermLayout"),
     "plan.robot": _moved("layout.robot", "Actuator Joint Reading Robot"),
     "runtime": {"Runtime": _runtime},
-    "sections.curriculum.stage": _moved("stages.curriculum", "Results") | _inert("Curriculum NarrowedColumns"),
+    "sections.curriculum.stage": _moved("stages.curriculum", "Results")
+    | _inert("Curriculum Judge NarrowedColumns Schedule"),
     "spec.document": {"Document": _document},
     "stages.statistics": _moved("stats.statistics", "Stats") | _moved("stages.moments", "Moments"),
     "stages.training_progress": _moved("stats.training_progress", "TrainingProgress"),
     # The lanes of a JAX State.
-    "engines.jax.state": {"Lanes": _refuse_state},
-    "sections.metrics.stage": {"MetricsMemory": _refuse_state},
+    "engines.jax.state": {"Lanes": _RefusedState},
+    "engines.jax.lanes": _inert("Play"),
+    "stages.draws": _inert("Start"),
+    "sections.metrics.stage": {"MetricsMemory": _RefusedState} | _inert("MetricsStage"),
     "sections.observations.stage": _moved("stages.observer", "ObservationState") | _inert("Observer"),
-    "stages.episodes": _moved("episodes.life", "EpisodeState"),
+    "stages.episodes": {"EpisodeState": _Episodes} | _inert("Episode Reading"),
     "stages.lanes": _moved("episodes.lanes", "LaneState PreparedEpisodes"),
     "stages.probation": _moved("stats.probation", "Probation Suspects"),
-    # Every env's plan.
-    "sections.rewards.stage": {"RewardShaping": _refuse_env},
-    # What a runtime, a report and 0.1's pipelines and RLlib configs held besides.
+    # A running env. The first of these parts that is made or used refuses.
+    "kinds.gymnasium.lane": {"Lane": _refuse_if_old},
+    "kinds.mujoco.native": {"BatchSimulation": _refuse_if_old},
+    "kinds.recipe": {"Recipe": _unusable_if_old},
+    "plan.plan": {"Plan": _unusable_if_old}
+    | _inert("BoundFormulas BoundMask BoundMetric BoundPush BoundTasks Channel DrawTable Edit Feed")
+    | _inert("Rewards Sampler Values Wiring"),
+    # What a runtime, a report, 0.1's pipelines and RLlib's checkpoints held besides.
     "compiler.binding": _inert("Binding"),
     "compiler.planning": _inert("UsedSettings"),
     "compiler.program": _inert("Program"),
@@ -174,24 +220,23 @@ _NAMES: dict[str, Any] = {
     "kinds.mujoco.mjx": _inert("ModelEnv OpenedMjxModel"),
     "kinds.mujoco.opened": _inert("OpenedModel"),
     "kinds.pgx": _inert("GameEnv random_opponent"),
-    "kinds.recipe": _inert("Recipe"),
     "physics.attributes": _inert("AttributeHints _polemass_length _total_mass"),
-    "physics.body_frames": _inert("BodyFramesStage InBodyFrame"),
+    "physics.body_frames": _inert("BodyFramesStage InBodyFrame WorldVector"),
     "physics.links": _inert("Cell Link Refusal"),
     "physics.simulator": _inert("Simulator"),
-    "plan.plan": _inert("BoundFormulas BoundMask BoundMetric BoundPush BoundTasks Channel DrawTable Edit Feed")
-    | _inert("Plan Rewards Sampler Values Wiring"),
     "sections.actions.binding": _inert("BoundActions"),
     "sections.actions.lags": _inert("Lags"),
     "sections.actions.model": _inert("ActionCorruption Actions Mask"),
-    "sections.actions.stage": _inert("Latency"),
+    "sections.actions.stage": _inert("ActionDelay ActionsStage Latency"),
     "sections.commands.binding": _inert("BoundCommands"),
     "sections.commands.model": _inert("Command CommandChange"),
-    "sections.commands.stage": _inert("BoundCommand"),
+    "sections.commands.stage": _inert("BoundCommand CommandsStage"),
     "sections.curriculum.binding": _inert("BoundCurriculum"),
     "sections.curriculum.model": _inert("Adaptive CurriculumEntry Knot"),
+    "sections.curriculum.narrowing": _inert("NarrowedColumns OwnValues"),
     "sections.episode.binding": _inert("BoundEpisode"),
     "sections.episode.model": _inert("Episode"),
+    "sections.episode.stage": _inert("StaggerStage"),
     "sections.interface": _inert("SettingType"),
     "sections.metrics.binding": _inert("BoundMetrics"),
     "sections.metrics.model": _inert("Metric"),
@@ -200,11 +245,13 @@ _NAMES: dict[str, Any] = {
     "sections.observations.term_stages": _inert("Cast Clip Delay Dropout Offset OneHot Scale SensorError TermContext"),
     "sections.pushes.binding": _inert("BoundPushes"),
     "sections.pushes.model": _inert("Push"),
-    "sections.pushes.stage": _inert("BoundPush"),
+    "sections.pushes.stage": _inert("BoundPush PushesStage"),
     "sections.randomize.binding": _inert("BoundRandomize"),
     "sections.randomize.model": _inert("Randomization"),
+    "sections.randomize.stage": _inert("RandomizeStage"),
     "sections.rewards.binding": _inert("BoundRewards"),
     "sections.rewards.model": _inert("NormalizeRewards Rewards"),
+    "sections.rewards.stage": _inert("RewardShaping"),
     "sections.signals.binding": _inert("BoundSignals"),
     "sections.signals.lowering": _inert("Definition Definitions"),
     "sections.signals.model": _inert("SourceSignal"),
@@ -212,6 +259,7 @@ _NAMES: dict[str, Any] = {
     "sections.signals.syntax": _inert("Part"),
     "sections.start.binding": _inert("BoundStart"),
     "sections.start.model": _inert("StartTerm"),
+    "sections.start.stage": _inert("Rests StartStage"),
     "sections.task": {},
     "sections.task.binding": _inert("BoundTask"),
     "sections.task.model": _inert("RewardTerm"),
@@ -228,25 +276,23 @@ _NAMES: dict[str, Any] = {
     "stages.control_loop": _inert("ControlLoop LoopMemory"),
     "stages.observations": _inert("Memory"),
 }
-_REFUSALS = (_refuse_env, _refuse_state)
 
 
-class _Inert:
-    """Takes in an old object's attributes, and does nothing. In the place of a named tuple it gives a plain one."""
+def _add_setstate(cls: Any, rebuild: Rebuild) -> None:
+    """Let a class turn an old object into today's. That is done in place, as the pickle may refer to it already."""
+    own = getattr(cls, "__setstate__", None)
 
-    def __new__(cls, *values: object) -> Any:
-        return values or super().__new__(cls)
-
-
-def _setstate(rebuild: Rebuild) -> Callable[[object, OldState], None]:
-    """Make a `__setstate__`. It turns the object into today's in place, as the pickle may refer to it already."""
-
-    def become(old: object, state: OldState) -> None:
+    def setstate(old: object, state: OldState) -> None:
         new = rebuild(state)
-        object.__setattr__(old, "__class__", type(new))
-        vars(old).update(vars(new))
+        if new is not None:
+            object.__setattr__(old, "__class__", type(new))
+            vars(old).update(vars(new))
+        elif own:
+            own(old, state)
+        else:
+            vars(old).update(state)
 
-    return become
+    cls.__setstate__ = setstate
 
 
 @cache
@@ -256,14 +302,14 @@ def _find(module: str, name: str) -> object:
     if name not in names:
         raise AttributeError(f"module {module!r} has no attribute {name!r}")
     entry = names[name]
-    if entry in _REFUSALS:
-        entry()
     if isinstance(entry, str):
         return pkgutil.resolve_name(entry)
-    return type(name, (_Inert,), {"__setstate__": _setstate(entry)} if entry else {})
-
-
-released_class = _find
+    if isinstance(entry, type):
+        return entry
+    stand_in = type(name, (_Inert,), {})
+    if entry:
+        _add_setstate(stand_in, entry)
+    return stand_in
 
 
 class _OldNamesLoader(Loader):
@@ -280,8 +326,8 @@ class _OldNamesLoader(Loader):
         members = vars(module)
         members["__getattr__"] = partial(_find, module.__name__)
         for name, entry in _NAMES[module.__name__.removeprefix("envspec.")].items():
-            if name in members and callable(entry):
-                members[name].__setstate__ = _setstate(entry)
+            if name in members and isinstance(entry, FunctionType):
+                _add_setstate(members[name], entry)
 
 
 class _OldNamesFinder(MetaPathFinder):

@@ -134,10 +134,26 @@ def test_a_released_state_steps_on():
     assert_allclose(state.obs, stored_values(RELEASED)["adaptive_state"], atol=1e-5)
 
 
-@pytest.mark.parametrize(("name", "words"), [("host_env", "an env"), ("previous_state", "a JAX State")])
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("host_env", "an env"),
+        ("jax_env", "an env"),
+        ("previous_state", "a JAX State"),
+        ("observed_previous_state", "a JAX State"),
+    ],
+)
 def test_what_cannot_be_opened_gives_the_cause_and_the_fix(name, words):
     with pytest.raises(envspec.EnvspecError, match=f"holds {words} of an earlier envspec.*open it with that version"):
         unpickled(RELEASED / f"{name}.pkl")
+
+
+@pytest.mark.slow
+def test_the_plan_in_a_released_rllib_checkpoint_does_not_keep_its_statistics_from_opening():
+    plan, stats = unpickled(RELEASED / "rllib_connector.pkl")["ctor_args_and_kwargs"][0][:2]
+    assert stats.observations["policy"].mean.shape == stats.layout.group("policy").shape
+    with pytest.raises(envspec.EnvspecError, match="earlier envspec"):
+        print(plan.layout)
 
 
 def test_a_name_that_no_release_had_is_still_missing():
