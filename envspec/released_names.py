@@ -52,11 +52,6 @@ class _Unusable(_Inert):
         return super().__getattribute__(name)
 
 
-class _RefusedState:
-    def __new__(cls, *values: object) -> Any:
-        raise EnvspecError(_OLD_STATE)
-
-
 class _Episodes:
     """The episodes in a State. In 0.2, each reader of `previous` kept a memory of its own."""
 
@@ -172,8 +167,8 @@ def _moved(module: str, names: str) -> dict[str, str]:
     return {name: f"envspec.{module}:{name}" for name in names.split()}
 
 
-# By module and name. An entry is None for an inert object, the place of today's class, a class of this module, or a
-# `Rebuild`.
+# By module and name. An entry is None for an inert object, the place of today's class, a class of this module, a
+# `Rebuild`, or the message that refuses a pickle with that name.
 _NAMES: dict[str, Any] = {
     # What users hold.
     "adapters.rllib.env": {"Setup": _rllib_setup},
@@ -191,16 +186,14 @@ _NAMES: dict[str, Any] = {
     "stages.statistics": _moved("stats.statistics", "Stats") | _moved("stages.moments", "Moments"),
     "stages.training_progress": _moved("stats.training_progress", "TrainingProgress"),
     # The lanes of a JAX State.
-    "engines.jax.state": {"Lanes": _RefusedState},
-    "engines.jax.lanes": _inert("Play"),
-    "stages.draws": _inert("Start"),
-    "sections.metrics.stage": {"MetricsMemory": _RefusedState} | _inert("MetricsStage"),
+    "engines.jax.state": {"Lanes": _OLD_STATE},
+    "sections.metrics.stage": {"MetricsMemory": _OLD_STATE} | _inert("MetricsStage"),
     "sections.observations.stage": _moved("stages.observer", "ObservationState") | _inert("Observer"),
-    "stages.episodes": {"EpisodeState": _Episodes} | _inert("Episode Reading"),
+    "stages.episodes": {"EpisodeState": _Episodes},
     "stages.lanes": _moved("episodes.lanes", "LaneState PreparedEpisodes"),
     "stages.probation": _moved("stats.probation", "Probation Suspects"),
     # A running env. The first of these parts that is made or used refuses.
-    "kinds.gymnasium.lane": {"Lane": _refuse_if_old},
+    "kinds.gymnasium.lane": {"LaneConfig": _OLD_ENV},
     "kinds.mujoco.native": {"BatchSimulation": _refuse_if_old},
     "kinds.recipe": {"Recipe": _unusable_if_old},
     "plan.plan": {"Plan": _unusable_if_old}
@@ -302,6 +295,8 @@ def _find(module: str, name: str) -> object:
     if name not in names:
         raise AttributeError(f"module {module!r} has no attribute {name!r}")
     entry = names[name]
+    if entry in (_OLD_ENV, _OLD_STATE):
+        raise EnvspecError(entry)
     if isinstance(entry, str):
         return pkgutil.resolve_name(entry)
     if isinstance(entry, type):

@@ -150,10 +150,11 @@ def test_what_cannot_be_opened_gives_the_cause_and_the_fix(name, words):
 
 @pytest.mark.slow
 def test_the_plan_in_a_released_rllib_checkpoint_does_not_keep_its_statistics_from_opening():
-    plan, stats = unpickled(RELEASED / "rllib_connector.pkl")["ctor_args_and_kwargs"][0][:2]
+    _, arguments = unpickled(RELEASED / "rllib_connector.pkl")["ctor_args_and_kwargs"]
+    stats = arguments["stats"]
     assert stats.observations["policy"].mean.shape == stats.layout.group("policy").shape
     with pytest.raises(envspec.EnvspecError, match="earlier envspec"):
-        print(plan.layout)
+        print(arguments["plan"].layout)
 
 
 def test_a_name_that_no_release_had_is_still_missing():
