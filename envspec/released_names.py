@@ -12,12 +12,10 @@ import pkgutil
 import sys
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import fields
 from functools import cache, partial
-from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import Any, cast
 
 from envspec.errors import EnvspecError
 
@@ -147,7 +145,7 @@ def _rllib_setup(old: OldState) -> object:
     """0.1 stored the cached properties too, among them a whole plan."""
     from envspec.adapters.rllib.env import Setup
 
-    return Setup(**{field.name: old[field.name] for field in fields(Setup)})
+    return Setup(old["pipeline"], old["variant"], old["group"], old["stats"])
 
 
 def _unusable_if_old(old: OldState) -> object:
@@ -307,11 +305,14 @@ def _find(module: str, name: str) -> object:
     return stand_in
 
 
-class _OldNamesLoader(Loader):
-    """Runs a module, if it still exists, and then adds its old names."""
+class _OldNamesLoader:
+    """Runs a module, if it still exists, and then adds its old names. (`importlib.abc` is slow to import.)"""
 
-    def __init__(self, loader: Loader | None) -> None:
+    def __init__(self, loader: Any) -> None:
         self._loader = loader
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        """Python makes the module as it makes any other."""
 
     def exec_module(self, module: ModuleType) -> None:
         if self._loader and module.__spec__:
@@ -325,12 +326,12 @@ class _OldNamesLoader(Loader):
                 _add_setstate(members[name], entry)
 
 
-class _OldNamesFinder(MetaPathFinder):
+class _OldNamesFinder:
     def find_spec(self, name: str, path: Sequence[str] | None = None, target: object = None) -> ModuleSpec | None:
         if not name.startswith("envspec.") or name.removeprefix("envspec.") not in _NAMES:
             return None
         spec = PathFinder.find_spec(name, path) or ModuleSpec(name, None, is_package=True)
-        spec.loader = _OldNamesLoader(spec.loader)
+        spec.loader = cast(Any, _OldNamesLoader(spec.loader))
         return spec
 
 
