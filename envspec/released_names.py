@@ -8,6 +8,7 @@ A class that is still defined or imported under a name of the table keeps that n
 is. So a named tuple there must still accept its old fields, or else get another name. tests/samples shows if it does.
 """
 
+import dataclasses
 import pkgutil
 import sys
 import warnings
@@ -145,7 +146,7 @@ def _rllib_setup(old: OldState) -> object:
     """0.1 stored the cached properties too, among them a whole plan."""
     from envspec.adapters.rllib.env import Setup
 
-    return Setup(old["pipeline"], old["variant"], old["group"], old["stats"])
+    return Setup(**{field.name: old[field.name] for field in dataclasses.fields(Setup)})
 
 
 def _unusable_if_old(old: OldState) -> object:

@@ -116,6 +116,13 @@ def test_a_released_report_keeps_its_results_and_can_be_printed_and_pickled_agai
         assert "heavy" in str(each)
 
 
+def test_a_report_is_pickled_though_its_env_holds_a_lambda():
+    pipeline = envspec.load(SAMPLES / "every_key.yaml")  # Gymnasium's ClipReward has one
+    stats = pipeline.make_train().stats
+    report = envspec.evaluate(pipeline, lambda obs: np.zeros((len(obs["policy"]), 3)), 40, 0, stats, ["heavy"])
+    assert pickle.loads(pickle.dumps(report)).to_data() == report.to_data()
+
+
 def test_a_released_error_reads_as_it_did():
     error = unpickled(RELEASED / "error.pkl")
     assert isinstance(error, envspec.SpecError)
