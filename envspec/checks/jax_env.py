@@ -120,7 +120,8 @@ def _attributes(env: object) -> dict[str, list[object]]:
     found = {}
     for layer in layers(env):
         for name, value in vars(layer).items():
-            if not _is_cache(layer, name):
+            is_cache = type(getattr(type(layer), name, None)).__name__ == "cached_property"
+            if not is_cache:
                 found[name] = _identities(value)
     return found
 
@@ -133,10 +134,6 @@ def _identities(value: object) -> list[object]:
         items = value
     # Plain values are compared as such, but for a NaN, which would differ from itself.
     return [item if isinstance(item, int | float | str) and item == item else id(item) for item in items]
-
-
-def _is_cache(layer: object, name: str) -> bool:
-    return type(getattr(type(layer), name, None)).__name__ == "cached_property"
 
 
 def _constants(traced: Any) -> list[str | bytes]:

@@ -19,14 +19,10 @@ _FOUNDATIONS = ("traced-once", "layout", "global-seed", "seed")
 
 
 def check(spec: Pipeline | PathLike, seed: int = 0) -> list[Verdict]:
-    """Run every check on a spec's real env. One call makes a test.
+    """Run every check on a spec's real env, and return a verdict for each. One call makes a test.
 
     Args:
-        spec: A pipeline, or the file of a spec.
         seed: Picks the starts, the draws and the actions.
-
-    Returns:
-        A verdict for each check.
 
     Raises:
         EnvspecError: If one fails. Its attribute `verdicts` holds those of all the checks.

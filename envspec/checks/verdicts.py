@@ -7,15 +7,10 @@ from envspec.spec.diagnostics import printable
 
 
 class Verdict(NamedTuple):
-    """The result of one check.
+    """The result of one check. `subject` is the setting that it has judged, or "", and `hint` the fix for a failure.
 
-    Attributes:
-        check: The check's name.
-        subject: The setting that it has judged, or "".
-        status: "acknowledged" is for a term whose effect was not seen, and which the spec marks as `rare`; or for
-            an impossible start that `env.allow_starts` lists.
-        message: What was found.
-        hint: What the user can do about a failure.
+    "acknowledged" is for a term whose effect was not seen, and which the spec marks as `rare`; or for an impossible
+    start that `env.allow_starts` lists.
     """
 
     check: str

@@ -18,9 +18,9 @@ from envspec.cli.output import (
     failures_as_messages,
     render_without_a_screen,
     require_suffix,
+    stoppable,
     use_compilation_cache,
 )
-from envspec.cli.stoppable import stoppable
 from envspec.kinds.table import KINDS
 from envspec.limits import MAX_EPISODES
 from envspec.version import __version__

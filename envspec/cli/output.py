@@ -1,10 +1,9 @@
-"""What all commands share: clean standard output, and messages instead of tracebacks."""
-
-from __future__ import annotations
+"""What all commands share: clean standard output, messages instead of tracebacks, and an interrupt's exit status."""
 
 import contextlib
 import functools
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Callable, Iterator
@@ -14,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import typer
 
+from envspec import stopping
 from envspec.errors import ChangedSinceTraining, EnvspecError, describe_failure
 
 if TYPE_CHECKING:
@@ -93,7 +93,7 @@ def _report(error: Exception, style: str) -> None:
         print(f"error: {describe_failure(error)}\nhint: {hint}", file=sys.stderr)
 
 
-def bound(spec: Path, assignments: list[str] | None = None) -> Pipeline:
+def bound(spec: Path, assignments: list[str] | None = None) -> "Pipeline":
     """Load a spec with its `--set`, and print its warnings. Its files are checked before any simulator loads."""
     from envspec.cli.assignments import parse_assignments
     from envspec.cli.diagnostics import painted
@@ -127,3 +127,26 @@ def require_suffix(path: Path, suffix: str, flag: str) -> None:
     """Refuse a file that is named for another format, so that a slip does not overwrite a spec or a checkpoint."""
     if path.suffix.lower() != suffix:
         raise typer.BadParameter(f"{path} must end in {suffix}", param_hint=flag)
+
+
+def stoppable(command: Callable[..., None]) -> Callable[..., None]:
+    """Make a command exit with 128 plus the number of the signal that stops it, as a shell would report it."""
+
+    @functools.wraps(command)
+    def watched(**arguments: Any) -> None:
+        with stopping.watching() as watch:
+            try:
+                command(**arguments)
+                stopping.raise_if_stopped()
+            except BaseException as error:
+                if not stopping.is_interrupt(error):
+                    raise
+                stopping.postpone()
+                number = watch.received or signal.SIGINT
+                with contextlib.suppress(OSError):  # after SIGHUP the terminal is gone
+                    if isinstance(error, EnvspecError):
+                        print(f"error: {error}", file=sys.stderr)
+                    print(f"cut short by {number.name}", file=sys.stderr)
+                raise typer.Exit(128 + number) from None
+
+    return watched

@@ -24,12 +24,9 @@ Play = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 class Bar(NamedTuple):
-    """What a value must reach to hold.
+    """A value holds if the mean return of `starts` episodes, which start alike at every value, reaches `least`.
 
-    Attributes:
-        least: The lowest mean return.
-        starts: The number of episodes in that mean. They have the same starts at every value.
-        spread: The standard deviation of their returns at nominal.
+    `spread` is the standard deviation of their returns at nominal.
     """
 
     least: float

@@ -21,13 +21,9 @@ _MOST_EPISODES = 5000
 
 
 class Association(NamedTuple):
-    """One end of a draw's range, at which returns are lower than chance explains.
+    """One end of a draw's range, at which the mean return is lower than chance explains, by `loss`.
 
-    Attributes:
-        label: The draw.
-        is_high: Whether it is the upper end.
-        edge: The value at which that end begins. It holds about a quarter of the episodes.
-        loss: How much lower their mean return is than the others'.
+    That end begins at `edge`, and holds about a quarter of the episodes.
     """
 
     label: str

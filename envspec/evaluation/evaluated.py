@@ -29,7 +29,6 @@ class Details:
     """What an evaluation has beside its episodes. It is filled in as the evaluation goes on.
 
     Attributes:
-        thresholds: Those of the variants that have one.
         courses: How the episodes went, by policy and then by variant.
         other_draws: For each variant, what was drawn outside `randomize`.
         least_return: The mean return that defines the margins, or None if they were not searched for.

@@ -19,13 +19,7 @@ Statistic = Callable[..., np.ndarray]
 
 
 class Estimate(NamedTuple):
-    """A statistic with its 95% interval.
-
-    Attributes:
-        value: The statistic of all the episodes.
-        low: The lower end of the interval. Both ends are infinite if there is only one episode, or one trial.
-        high: The upper end.
-    """
+    """A statistic with its 95% interval. Both ends are infinite if there is only one episode, or one trial."""
 
     value: float
     low: float

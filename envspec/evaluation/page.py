@@ -12,7 +12,6 @@ import numpy as np
 from envspec.compiler.program import Program
 from envspec.evaluation import draws, plots, reached, tables
 from envspec.evaluation.evaluated import Evaluated, trial_length
-from envspec.evaluation.margin_plot import margin_bars
 from envspec.evaluation.results import Clip, strayed, too_few_trials
 from envspec.evaluation.results_json import ReportData
 from envspec.files import render_template
@@ -114,7 +113,7 @@ def _of_margins(evaluated: Evaluated) -> Iterator[Exhibit]:
     if any("by_spread" in margin for margin in margins):
         caption += " Where the table says spread, the bar is a range over which the path's draws differ."
     caption += _left_out(len(margins), _MOST_MARGINS, "margins", "the table")
-    yield Exhibit("Margins", caption, margin_bars(margins[:_MOST_MARGINS], list(evaluated.results)))
+    yield Exhibit("Margins", caption, plots.margin_bars(margins[:_MOST_MARGINS], list(evaluated.results)))
 
 
 def _of_sweeps(evaluated: Evaluated, variants: list[Variant]) -> Iterator[Exhibit]:

@@ -53,13 +53,7 @@ def player_of(pipeline: Pipeline, policy: GivenPolicy, stats: Stats | None) -> P
 
 
 class Batches(NamedTuple):
-    """How an evaluation plays each variant.
-
-    Attributes:
-        seed: Picks the starts, the draws and the noise.
-        trials: The number of lanes that the episodes need in all.
-        lanes: The number of lanes in one batch.
-    """
+    """How an evaluation plays each variant: its episodes need `trials` lanes in all, and a batch has `lanes`."""
 
     seed: int
     episodes: int
@@ -86,7 +80,6 @@ class Played(NamedTuple):
     """Some finished episodes.
 
     Attributes:
-        episodes: What a report keeps of them.
         columns: All that was drawn for each, laid out as `Plan.episode_draws` says.
         first_draws: What each began with, of the things that are drawn again while it runs, by path.
     """

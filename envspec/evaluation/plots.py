@@ -21,10 +21,11 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
+from matplotlib.ticker import MaxNLocator
 
 from envspec.evaluation.intervals import Estimate
 from envspec.evaluation.labels import LINE_HEIGHT, add_legend, all_fitted, fitted, lay_out, text_width
-from envspec.evaluation.results import Result
+from envspec.evaluation.results import Margin, Result
 from envspec.frontend.sweeps import value_label
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers; the markers keep them apart in grey.
@@ -44,12 +45,7 @@ Means = dict[str, dict[tuple[int, ...], Estimate]]
 
 
 class Axis(NamedTuple):
-    """One axis of a sweep.
-
-    Attributes:
-        values: The swept values, in the order in which they are drawn. None means that the term is off.
-        trained: The lowest and the highest value in training, or None if there is no such range.
-    """
+    """One axis of a sweep: its values as they are drawn, with None for off, and training's range if there is one."""
 
     label: str
     values: list[Value]
@@ -304,3 +300,42 @@ def finished(figure: Figure, legend: Sequence[tuple[str, Artist]]) -> str:
     svg = io.BytesIO()
     figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+
+
+def margin_bars(margins: Sequence[Margin], policies: Sequence[str]) -> str:
+    """Plot where each policy holds beside training's range: a row for each path, on an axis that spans the search."""
+    by_path: dict[str, list[Margin]] = {}
+    for margin in margins:
+        by_path.setdefault(margin["path"], []).append(margin)
+    colours = dict(zip(policies, itertools.cycle(COLOURS)))
+    figure = Figure((_WIDTH, 0.4 + len(by_path) * (0.68 + 0.12 * len(policies))))
+    legend = dict[str, Artist]()
+    panels = figure.subplots(len(by_path), squeeze=False)[:, 0]
+
+    for plot, name, own in zip(panels, all_fitted(list(by_path), 6.0), by_path.values(), strict=True):
+        # Each policy has a bar where it holds, with a cross at each break.
+        least, most = own[0]["searched"]
+        for height, margin in zip(range(len(own), 0, -1), own, strict=True):
+            low = margin["low"]
+            high = margin["high"]
+            policy = margin["policy"]
+            held = [least if low is None else low, most if high is None else high]
+            plot.plot([least, most], [height] * 2, color="0.8", linewidth=1, clip_on=False)
+            (bar,) = plot.plot(held, [height] * 2, color=colours[policy], linewidth=6, solid_capstyle="butt")
+            legend[str(policy) if len(policies) > 1 else "the policy holds"] = bar
+            for end in (low, high):
+                if end is not None:
+                    plot.plot(end, height, "x", color="black", markersize=7, clip_on=False)
+
+        first, last = own[0]["trained"]
+        (trained,) = plot.plot([first, last], [0, 0], color="0.6", linewidth=6, solid_capstyle="butt")
+        if last - first < 0.01 * (most - least):  # too short to see as a bar
+            plot.plot(first, 0, "s", color="0.6", markersize=6, clip_on=False)
+
+        plot.set(xlim=(least, most), ylim=(-0.8, len(own) + 0.6))
+        plot.set_title(name, loc="left", pad=2)
+        plot.set_yticks([])
+        plot.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+        plot.xaxis.set_major_formatter("{x:g}")
+        plot.spines.left.set_visible(False)
+    return finished(figure, [*legend.items(), (_TRAINED, trained)])

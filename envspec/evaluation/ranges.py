@@ -142,10 +142,9 @@ def _as_far_as_possible(is_possible: Callable[[float], bool], start: float, end:
                 reached = middle
             else:
                 end = middle
-        limit = round(reached, 9) + 0.0  # the sum turns -0.0 into 0.0
-        reached = limit
-        if not is_possible(limit):
-            reached += _SHORT_OF_IMPOSSIBLE * (start - limit)
+        reached = round(reached, 9) + 0.0  # the sum turns -0.0 into 0.0
+        if not is_possible(reached):
+            reached += _SHORT_OF_IMPOSSIBLE * (start - reached)
     if is_whole:
         return float(start + np.trunc(reached - start))
     return float(f"{reached:.12g}")  # without the rounding error of the sums above

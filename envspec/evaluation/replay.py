@@ -62,8 +62,8 @@ def replay(
     lane, number = divmod(episode, plan.trial)
     row = lane % batches.lanes
     with compiled.runners(batches.lanes, renders=film is not None) as runner_for:
-        if film:
-            _require_pictures(compiled, variant)
+        if film and compiled.engine.is_pure and not compiled.program.opened_env(variant).simulator:
+            raise CannotRender("on a JAX kind, only an env with a MuJoCo model can be rendered")
         try:
             runner = runner_for(variant)
         except EnvspecError as error:
@@ -132,11 +132,6 @@ def trace_csv(plan: Plan, steps: Sequence[Transition]) -> str:
             writer.writerow(["step", *map(one_line, row)])
         writer.writerow([number, *map(str, row.values())])
     return text.getvalue()
-
-
-def _require_pictures(compiled: CompiledSpec, variant: Variant) -> None:
-    if compiled.engine.is_pure and not compiled.program.opened_env(variant).simulator:
-        raise CannotRender("on a JAX kind, only an env with a MuJoCo model can be rendered")
 
 
 class _Camera:

@@ -36,7 +36,6 @@ class Report:
         results: Each `Result`, by policy and then by variant.
         failures: What was raised where a policy could not play a variant, in the same form. It is empty unless this
             is the `report` of an error of `evaluate`.
-        seed: The evaluation's seed.
     """
 
     def __init__(
@@ -90,12 +89,6 @@ class Report:
 
     def __getitem__(self, variant: str) -> Result:
         """Look up the first policy's result on a variant.
-
-        Args:
-            variant: The variant's name.
-
-        Returns:
-            The result.
 
         Raises:
             EnvspecError: If the variant was not evaluated, or failed.
@@ -170,12 +163,7 @@ class Report:
         write_whole({Path(folder) / name: text for name, text in texts.items()})
 
     def to_data(self) -> ReportData:
-        """Convert the report to plain data.
-
-        Returns:
-            What results.json holds: the statistics of each policy on each variant, the failures, and what is needed to
-            repeat the evaluation.
-        """
+        """Return what results.json holds: the statistics, the failures, and what it takes to repeat the evaluation."""
         versions = {"envspec": __version__} | {name: installed(name) for name in _LIBRARIES}
         results: list[VariantData] = [
             {

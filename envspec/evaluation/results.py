@@ -55,7 +55,6 @@ class Result:
     """The statistics of one policy on one variant.
 
     Attributes:
-        episodes: The episodes that they were computed from.
         mean: The mean return.
         iqm: The interquartile mean: the mean return of the middle half of the episodes.
         worst_tenth: The mean return of the worst tenth of the episodes.
@@ -105,14 +104,7 @@ class Margin(TypedDict):
 
 
 class Clip(NamedTuple):
-    """The video of one episode, for the report.
-
-    Attributes:
-        rank: "worst" or "median".
-        length: Its number of steps.
-        speed: How many times faster than real time it plays.
-        video: The WebM file.
-    """
+    """The WebM video of the "worst" or the "median" episode, of `length` steps, at `speed` times real time."""
 
     variant: str
     policy: str

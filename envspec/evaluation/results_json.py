@@ -55,7 +55,6 @@ class ReportData(TypedDict):
         version: That of the format, which is "envspec-results".
         intervals: How the confidence intervals were computed.
         libraries: The installed versions of envspec and of the libraries that affect the results.
-        results: An entry for each variant and policy.
         failures: The `policy`, `variant` and `error` of each pair that could not be played.
         curriculum: The ranges that training had reached, if the statistics tell them.
         margins: Where each policy breaks, if that was searched for.

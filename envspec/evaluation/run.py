@@ -48,7 +48,6 @@ def evaluate(
     favoured. With trials, each lane plays one trial.
 
     Args:
-        pipeline: The compiled spec.
         policy: A policy, or "random"; or, to compare several, a dict of them by name.
         episodes: How many episodes each policy plays on each variant.
         seed: Picks the starts, the draws and the noise.
@@ -57,9 +56,6 @@ def evaluate(
         num_envs: The batch size. It changes no result but for rounding.
         margins: A mean return. Each path is then moved from `nominal` until the policy falls below it, and the
             report's `margins` say where.
-
-    Returns:
-        The report.
 
     Raises:
         EnvspecError: At once, if an argument is wrong or above its limit.

@@ -103,11 +103,9 @@ class _Judge:
         threshold = self._thresholds.get(name)
         least = None
         outcome = None
-        if threshold and (threshold.is_for_its_limit or not has_other_limit(self._program, name)):
-            least = threshold.least
-            outcome = _against_least(result, least)
-        elif threshold:
-            least = self._carried_over(threshold, reference)
+        if threshold:
+            is_as_given = threshold.is_for_its_limit or not has_other_limit(self._program, name)
+            least = threshold.least if is_as_given else self._carried_over(threshold, reference)
             outcome = _against_least(result, least)
         elif reference is not None:
             outcome = self._against_default(result, reference)

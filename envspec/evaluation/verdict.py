@@ -16,9 +16,7 @@ from envspec.evaluation.results import Margin, Result, success_metrics, trials_o
 from envspec.evaluation.standing import FAILS, HOLDS, NEVER_SUCCEEDS, NOT_JUDGED, TOLERATED_LOSS, UNCLEAR, Standing
 from envspec.evaluation.tables import within_range
 from envspec.evaluation.time_limits import has_other_limit, time_limit
-from envspec.spec.nodes import Address
 from envspec.spec.scalars import one_line
-from envspec.spec.variants import Variant
 
 _MOST_NAMES = 6
 _MOST_DRAWS = 3
@@ -48,8 +46,7 @@ def verdict(evaluated: Evaluated, standings: dict[str, Standings], seed: int) ->
         own = standings[policy]
         sentences = [
             *_which_hold(subject, evaluated, results, own),
-            *_not_played(evaluated, policy),
-            *_faults(results),
+            *_faults(evaluated, policy),
             *_successes(results, own),
             *_doubts(evaluated, results, own),
             *_worst(evaluated, policy, own),
@@ -93,17 +90,15 @@ def _which_hold(subject: str, evaluated: Evaluated, results: dict[str, Result], 
         yield f"To hold is to {', or else to '.join(rules)}."
 
 
-def _not_played(evaluated: Evaluated, policy: str) -> Iterator[str]:
-    names = _raised(evaluated, policy)
-    if names:
-        yield f"It has no result on {_some(names)}, where the env or the policy raised an error."
-
-
 def _raised(evaluated: Evaluated, policy: str) -> list[str]:
     return [name for name in evaluated.failures.get(policy, {}) if not name.startswith((MARGINS_OF, VIDEOS_OF))]
 
 
-def _faults(results: dict[str, Result]) -> Iterator[str]:
+def _faults(evaluated: Evaluated, policy: str) -> Iterator[str]:
+    raised = _raised(evaluated, policy)
+    if raised:
+        yield f"It has no result on {_some(raised)}, where the env or the policy raised an error."
+    results = evaluated.results[policy]
     for fault, sentence in _OF_FAULTS.items():
         names = [name for name, result in results.items() if np.any(result.episodes.faults.get(fault, 0))]
         if names:
@@ -239,7 +234,8 @@ def _draws(evaluated: Evaluated, results: dict[str, Result], seed: int) -> Itera
             "with low returns."
         )
         variant = evaluated.program.variant(name)
-        if any(_is_drawn_later(variant, address) for address in variant.addresses()):
+        are_on = filter(variant.distribution, variant.addresses())
+        if any(variant.settings[address].type.per == "step" for address in are_on):
             yield "Noise, dropout, pushes and later commands are not part of that test."
         return
     effects = []
@@ -248,10 +244,6 @@ def _draws(evaluated: Evaluated, results: dict[str, Result], seed: int) -> Itera
         side = "more" if each.is_high else "less"
         effects.append(f"{each.loss} lower where {one_line(each.label)} is {edge} or {side}")
     yield f"In {one_line(name)}, the mean return is {', and '.join(effects)}."
-
-
-def _is_drawn_later(variant: Variant, address: Address) -> bool:
-    return variant.settings[address].type.per == "step" and variant.distribution(address) is not None
 
 
 def _margins(evaluated: Evaluated, policy: str) -> Iterator[str]:

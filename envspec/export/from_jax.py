@@ -26,10 +26,7 @@ from envspec.export.graph import Graph, Shape
 class Traced:
     """An array that depends on the graph's inputs.
 
-    Attributes:
-        tensor: Holds its values, in the shape (batch, width).
-        width: The number of that tensor's columns.
-        columns: In the shape of the array, the column of each of its values.
+    Its values are in a `tensor` of (batch, `width`). `columns` has the shape of the array, and the column of each.
     """
 
     tensor: str

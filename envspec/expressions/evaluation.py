@@ -1,7 +1,5 @@
 """Computes formulas on a batch, for NumPy and JAX alike."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

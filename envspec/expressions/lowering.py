@@ -35,11 +35,9 @@ class Definition(NamedTuple):
 
 
 class Definitions:
-    """The names that expressions can use.
+    """The names that expressions can use. Add a value from outside to `inputs` before a definition uses it.
 
-    Attributes:
-        inputs: The values that come from outside, by name. Add one before a definition uses it.
-        doubts: Those of them whose values a reader of the spec would expect in another order.
+    `doubts` has the inputs whose values a reader of the spec would expect in another order.
     """
 
     def __init__(self) -> None:

@@ -15,12 +15,7 @@ from envspec.spec.written_orders import Misordered
 
 
 class Doubt(NamedTuple):
-    """The doubt about a vector's positions.
-
-    Attributes:
-        order: For each position that a reader would expect, the real one.
-        cause: The mapping that the vector comes from.
-    """
+    """A vector that comes from a misordered mapping: for each position that a reader would expect, the real one."""
 
     order: Order
     cause: Misordered

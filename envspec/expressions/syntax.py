@@ -90,10 +90,6 @@ Expression = Annotated[str, PlainValidator(read_expression, json_schema_input_ty
 """The type of a key that takes an expression."""
 
 
-def _sizes_of(key: str) -> int:
-    return OPERATORS[key].widths.sizes if key in OPERATORS else 0
-
-
 class _Parser:
     def __init__(self, text: str) -> None:
         one_line = "".join(" " if character.isspace() else character for character in text)
@@ -147,7 +143,8 @@ class _Parser:
             case ast.BoolOp(values=values) | ast.List(elts=[_, *_] as values):
                 return list(values)
             case ast.Call():
-                return node.args[: len(node.args) - _sizes_of(self._function(node))]
+                row = OPERATORS.get(self._function(node))
+                return node.args[: len(node.args) - row.widths.sizes] if row else node.args
         hint = _INSTEAD.get(type(getattr(node, "op", node)), _LANGUAGE)
         raise self._mistake(Code.SYNTAX, node, f"an expression cannot hold {shown(self._source(node))}", hint)
 

@@ -4,8 +4,6 @@ A package does not record which file it came from, so that its bytes depend on t
 therefore any file in the folder that holds the package, and that has the package's `name`.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -88,7 +86,7 @@ def _name_in(file: Path) -> object:
     return name and name.value
 
 
-def _meaning(spec: Document) -> dict[str, Any]:
+def _meaning(spec: "Document") -> dict[str, Any]:
     """A lock and a spec spell the model's path from different folders."""
     data = spec.data
     if spec.model_file:

@@ -25,7 +25,6 @@ class Document:
         spec: The validated keys, with all that the spec extends merged in.
         root: The merged text with its positions, for the mistakes that binding finds.
         folders: Where the modules that the spec names are looked for first.
-        warnings: What was found, and is no error.
         overrides: The values that the caller has given by path. They are merged into `spec` already.
         model_file: The file that `env.model` names by a path, which is relative to the file that gives it.
     """

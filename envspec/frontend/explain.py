@@ -4,9 +4,8 @@ It is called when a spec, or a variant's changes, do not fit their Pydantic mode
 its place in the file.
 """
 
-from typing import TYPE_CHECKING
-
 from pydantic import ValidationError
+from pydantic_core import ErrorDetails
 
 from envspec.errors import closest, listing, suggest
 from envspec.frontend.places import has_named_entries, keys_at, keys_of, model_in
@@ -15,9 +14,6 @@ from envspec.sources.references import UnknownSource
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.spec.fields import DECIMAL_POINT, Model, shown
 from envspec.spec.nodes import INHERITED, KeyPath
-
-if TYPE_CHECKING:
-    from pydantic_core import ErrorDetails
 
 _EXPECTED = {
     "model_type": ("a mapping", "write `key: value` pairs, indented under this key"),
@@ -44,7 +40,7 @@ def explain(error: ValidationError, model: type[Model], is_bare_model: bool = Fa
     return [_explain(detail, model, is_bare_model) for detail in details]
 
 
-def _explain(detail: "ErrorDetails", model: type[Model], is_bare_model: bool) -> Mistake:
+def _explain(detail: ErrorDetails, model: type[Model], is_bare_model: bool) -> Mistake:
     path = detail["loc"]
     kind = detail["type"]
     found = detail["input"]
@@ -87,7 +83,9 @@ def _unknown_key(model: type[Model], path: KeyPath) -> Mistake:
         within_variant = parent
     elif parent[:1] == ("eval",):
         within_variant = parent[2:]
-    if within_variant is not None and key in keys_at(Spec, _in_training(within_variant)):
+    if within_variant and within_variant[0] == "observations" and len(within_variant) == 3:
+        within_variant = (*within_variant[:2], "terms", 0)  # a variant names a term, where the spec has a list
+    if within_variant is not None and key in keys_at(Spec, within_variant):
         return Mistake(Code.VARIANT_CHANGE, f"a variant cannot change `{key}`", _VARIANT_LIMITS, path, on_key=True)
 
     homes = [name for name, field in keys.items() if key in keys_of(model_in(field.annotation))]
@@ -102,8 +100,3 @@ def _unknown_key(model: type[Model], path: KeyPath) -> Mistake:
     else:
         hint = suggest(key, keys, "keys")
     return Mistake(Code.UNKNOWN_KEY, f"unknown key {shown(key)}", hint, path, on_key=True)
-
-
-def _in_training(path: KeyPath) -> KeyPath:
-    """A variant finds an observation term by name, where the spec has a list."""
-    return (*path[:2], "terms", 0) if path[:1] == ("observations",) and len(path) == 3 else path

@@ -10,8 +10,7 @@ from collections.abc import Mapping
 from envspec.errors import suggest
 from envspec.frontend.merging import merge
 from envspec.frontend.places import is_distribution, is_keyword, keys_at
-from envspec.frontend.python_data import read_data
-from envspec.frontend.reader import MAX_DEPTH
+from envspec.frontend.reader import MAX_DEPTH, read_data
 from envspec.sections.base.terms import TermSection
 from envspec.sections.table import BARE_TERMS, SECTIONS, Spec
 from envspec.spec.axes import is_axis_key
@@ -44,7 +43,7 @@ def with_overrides(root: Node, overrides: Mapping[str, Node]) -> Node:
             raise SpecError([diagnose(Code.CONFLICT, value.place, f"{key:.60} cannot be overridden", hint)])
 
         terms = root.child(BARE_TERMS)
-        if parts[0] not in keys_at(Spec, ()) and terms and _next_key(terms, parts)[0] in _keys(terms):
+        if parts[0] not in keys_at(Spec, ()) and terms and _split_off(_keys(terms), parts)[0] in _keys(terms):
             parts = [BARE_TERMS, *parts]
         root, path = _merged(root, (), parts, value)
         first = reached.setdefault(path, key)
@@ -73,7 +72,7 @@ def _merged(node: Node, path: KeyPath, parts: list[str], value: Node) -> tuple[N
             entry = _REMOVED
         return node.replaced((index,), entry), full
 
-    key, *rest = _with_whole_sweep_key(path, _next_key(node, parts))
+    key, *rest = _with_whole_sweep_key(path, _split_off(_keys(node), parts))
     child = node.child(key)
     is_term = len(path) == 1 and isinstance(SECTIONS.get(str(path[0])), TermSection) and value.value is not None
     if child and isinstance(child.value, dict | list) and (rest or is_term):
@@ -120,10 +119,6 @@ def _completed(node: Node, path: KeyPath, parts: list[str], value: Node) -> list
 
 def _keys(node: Node) -> list[str]:
     return list(node.value) if isinstance(node.value, dict) else []
-
-
-def _next_key(node: Node, parts: list[str]) -> tuple[str, list[str]]:
-    return _split_off(_keys(node), parts)
 
 
 def _split_off(names: list[str], parts: list[str]) -> tuple[str, list[str]]:

@@ -12,8 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from envspec.frontend.places import is_in_kwargs
-from envspec.frontend.python_data import read_data
-from envspec.frontend.reader import MAX_DEPTH, read_file
+from envspec.frontend.reader import MAX_DEPTH, read_data, read_file
 from envspec.spec.diagnostics import Code, Diagnostic, Mistake, SpecError, diagnose
 from envspec.spec.fields import IMPORT_PATH, shown
 from envspec.spec.nodes import KeyPath, Node, Place

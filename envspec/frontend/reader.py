@@ -1,4 +1,4 @@
-"""Reads one YAML or JSON file into a tree of `Node`s, which is the first step in loading a spec.
+"""Reads one YAML or JSON file, or Python data, into a tree of `Node`s, which is the first step in loading a spec.
 
 It builds the tree from the parser's events instead of using PyYAML's loader. That way each value keeps its position, no
 tag can construct an object, and the limits on size and depth apply during the reading.
@@ -6,8 +6,9 @@ tag can construct an object, and the limits on size and depth apply during the r
 
 import codecs
 import itertools
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -292,3 +293,34 @@ def _has_decimal_comma(items: list[Node]) -> bool:
     places = itertools.pairwise(item.place for item in items)
     gaps = {after.column - before.column - before.width for before, after in places if before.line == after.line}
     return 1 in gaps and len(gaps) > 1
+
+
+def read_data(data: object, place: Place) -> Node:
+    """Copy Python data into a tree with one place. NumPy's arrays and numbers, and paths, are converted."""
+    counter = itertools.count(1)
+
+    def refusal(code: Code, message: str, hint: str, path: KeyPath) -> SpecError:
+        return SpecError([diagnose(code, place, message, hint, path[:8])])
+
+    def node(value: object, path: KeyPath) -> Node:
+        if next(counter) > MAX_NODES or len(path) >= MAX_DEPTH:
+            message = f"this has more than {MAX_NODES:,} values, or is nested more than {MAX_DEPTH} deep"
+            raise refusal(Code.LIMIT, message, "keep bulky data in a file that your env reads", path)
+
+        if hasattr(value, "tolist"):
+            value = value.tolist()
+        elif isinstance(value, os.PathLike):
+            value = os.fspath(value)
+
+        if isinstance(value, Mapping):
+            return Node({str(key): node(item, (*path, str(key))) for key, item in value.items()}, place)
+        if isinstance(value, list | tuple):
+            return Node([node(item, (*path, index)) for index, item in enumerate(value)], place)
+        if not isinstance(value, str | int | float | None):
+            hint = 'a spec is plain data: name a function or a class as "module:name"'
+            raise refusal(Code.WRONG_TYPE, f"a spec cannot hold a {type(value).__name__}", hint, path)
+        if value != value:
+            raise refusal(Code.BAD_VALUE, "NaN is not allowed", "write a number", path)
+        return Node(value, place)
+
+    return node(data, ())

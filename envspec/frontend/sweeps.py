@@ -28,11 +28,9 @@ class SweepStep(NamedTuple):
 
 
 class Swept(NamedTuple):
-    """What one axis of a sweep varies.
+    """What one axis of a sweep varies: the value at `path` in a variant, or one `parameter` of its distribution.
 
-    Attributes:
-        path: The keys that lead to it within a variant.
-        parameter: Such as ("normal", "std"), if the axis varies only one parameter of the distribution at `path`.
+    A parameter is given as in ("normal", "std").
     """
 
     path: Address

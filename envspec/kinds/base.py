@@ -83,20 +83,13 @@ class OpenedEnv(ABC):
         return None
 
     def require_drawn_start_pose(self, field: str, bodies: dict[int, str]) -> None:  # noqa: B027 - C MuJoCo has one model
-        """Check that the env's reset takes the poses of mocap and free bodies from the drawn model.
-
-        Args:
-            field: "body_pos" or "body_quat".
-            bodies: The drawn bodies' names by their indices.
-        """
+        """Check that a reset takes "body_pos" or "body_quat" of these mocap and free bodies from the drawn model."""
 
     @abstractmethod
     def require_start_state(self, shows_own_output: bool) -> None:
         """Check that `start` terms can change the state from which the env's episodes begin.
 
-        Args:
-            shows_own_output: Whether the first observation reads the env's own observation or info, which the env
-                must then make from the changed state.
+        If the first observation reads the env's own observation or info, the env must make those from the new state.
         """
 
     def why_never_reached(self, length: int) -> Mistake | None:

@@ -25,13 +25,10 @@ _BATCHING_OR_RESETTING = (wrappers.AutoResetWrapper, wrappers.VmapWrapper, wrapp
 
 
 class JumanjiEnv:
-    """A Jumanji env with one reward.
+    """A Jumanji env with one reward. `shared_numbers` has the nominal values that it has copied from its generator.
 
     Where the mask says which combinations of an action's parts are legal, as with Sudoku's row, column and digit, no
     mask for each part could say the same. The action is then one index into the flattened mask.
-
-    Attributes:
-        shared_numbers: The numbers that the env has copied from its generator, with their nominal values.
     """
 
     def __init__(self, env: jumanji.Environment) -> None:

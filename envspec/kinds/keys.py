@@ -1,7 +1,5 @@
 """The keys of `env`, which say what is simulated."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, model_validator

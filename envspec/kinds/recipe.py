@@ -40,9 +40,7 @@ class Recipe:
         wrappers: The wrappers to apply, each with its index in the spec's list.
         folders: Where the modules that the spec names are looked for first.
         length: The spec's time limit in policy steps, for wrappers that read it.
-        action_repeat: The env steps for each policy step.
         model_file: The file that `env.model` names by a path.
-        scene: The edits to a bare model, in order.
     """
 
     env: Env

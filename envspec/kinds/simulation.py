@@ -20,8 +20,7 @@ Info = dict[str, Any]
 class HostSimulation(Simulation[Start, None]):
     """A batch that is stepped from Python, and keeps its state in itself. It takes `(plan, opened, lanes, **options)`.
 
-    Attributes:
-        lane_ids: What error messages call each lane. The engine sets these.
+    The engine sets `lane_ids`, which are what error messages call the lanes.
     """
 
     lane_ids: np.ndarray
@@ -35,16 +34,9 @@ class HostSimulation(Simulation[Start, None]):
     def with_reset_arguments(
         self, start: Start, rows: Sequence[int], seeds: Mapping[int, int], options: Sequence[Info | None]
     ) -> Start:
-        """Add what the caller of `reset` has given for the envs themselves.
+        """Add what the caller of `reset` has given for the envs themselves to what `prepare` gave for the lanes `rows`.
 
-        Args:
-            start: What `prepare` gave, for some lanes.
-            rows: Those lanes.
-            seeds: For some lanes, a seed that takes the place of their episode's own.
-            options: For every lane, the options of its env's reset.
-
-        Returns:
-            What `reset` is to get.
+        `seeds` take the place of some lanes' own, and `options` has those of every lane's reset.
         """
 
     @abstractmethod
@@ -58,13 +50,7 @@ class HostSimulation(Simulation[Start, None]):
     def ask(self, request: str, rows: Sequence[int], arguments: Sequence[tuple[object, ...]]) -> list[Any]:
         """Reach into the envs of some lanes, as a vector env's `get_attr`, `set_attr` and `call` do.
 
-        Args:
-            request: "get", "set" or "call".
-            rows: The lanes.
-            arguments: For each of them, (name,), (name, value) or (name, args, kwargs).
-
-        Returns:
-            The result of each.
+        For a "get", a "set" and a "call", each lane's arguments are (name,), (name, value) and (name, args, kwargs).
         """
 
     def picture(self, row: int) -> np.ndarray | Pose:

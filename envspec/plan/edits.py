@@ -23,10 +23,7 @@ if TYPE_CHECKING:
 class Storage:
     """Where the values of a field go. Each subclass is one kind of place, and prints as the target that names it.
 
-    Attributes:
-        path: What follows `prefix` in the target.
-        is_write_only: Whether envspec can give the env such a value, but cannot read it. The term then states its own
-            `nominal`, and the env is given that while the term is off.
+    A write-only value cannot be read from the env. The term states its `nominal`, which the env gets while it is off.
     """
 
     prefix: ClassVar[str] = ""
@@ -62,13 +59,7 @@ class Setter(Storage, ABC):
 
     @abstractmethod
     def give(self, env: Any, value: object, find: Callable[[str], Any]) -> None:
-        """Put one episode's value into one lane's env.
-
-        Args:
-            env: The env without its wrappers.
-            value: A number or an array, which on JAX is traced.
-            find: Imports a "module:attribute" that the spec names.
-        """
+        """Put one episode's value, which on JAX is traced, into an unwrapped env. `find` imports a "module:name"."""
 
 
 class Function(Setter):
@@ -83,11 +74,9 @@ IN_MODEL = InModel()
 
 @dataclass(frozen=True, eq=False)
 class Edit:
-    """One distribution of a randomize term, bound to the cells that it changes.
+    """One distribution of the randomize term `name`, bound to the cells that it changes.
 
     Attributes:
-        name: The term's name.
-        address: The address of its draws.
         target: The target as the spec writes it.
         field: The name of the array that it changes: MuJoCo's own for a field of the model, or else the target itself.
         operation: "set", "scale" or "add".

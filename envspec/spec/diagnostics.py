@@ -4,8 +4,6 @@ Code that checks a spec raises a `Mistake`, which knows a path of keys but no fi
 line and column, and keeps it as a `Diagnostic`. When all checks have run, one `SpecError` reports them together.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -65,8 +63,6 @@ class Diagnostic:
         severity: "error" if the spec cannot be used, and otherwise "warning".
         code: The stable name of the kind of mistake, such as "unknown-key".
         path: The keys that lead to the value, as in "randomize.mass.scale". It is empty for the file as a whole.
-        message: What is wrong.
-        hint: What to do about it.
     """
 
     file: str
@@ -112,11 +108,7 @@ def printable(text: str) -> str:
 
 
 class SpecError(EnvspecError):
-    """The error that is raised for a spec with mistakes.
-
-    Attributes:
-        diagnostics: All of its errors and warnings, in the order of the file.
-    """
+    """Raised for a spec with mistakes. `diagnostics` has all its errors and warnings, in the order of the file."""
 
     def __init__(self, diagnostics: Iterable[Diagnostic]) -> None:
         self.diagnostics = sorted(diagnostics)
@@ -130,8 +122,6 @@ class Mistake(EnvspecError):
     """A problem with a spec that has no position in a file yet.
 
     Attributes:
-        message: What is wrong.
-        hint: What to do about it.
         path: The keys that lead to the value, from the place in the spec where the mistake will be caught.
         on_key: Whether to underline the key instead of its value.
         span: The part of the value's text to underline, or None for all of it.
@@ -148,7 +138,7 @@ class Mistake(EnvspecError):
         self.on_key = on_key
         self.span = span
 
-    def at(self, *path: str | int) -> Mistake:
+    def at(self, *path: str | int) -> "Mistake":
         """Make the same mistake with another path."""
         return Mistake(self.code, self.message, self.hint, path, self.on_key, self.span)
 

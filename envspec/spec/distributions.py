@@ -1,10 +1,8 @@
 """A distribution as a spec writes it, and the types of the keys that take one. `families.py` has the mathematics."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated, Any, Optional
+from typing import TYPE_CHECKING, Annotated, Any, Optional, Self
 
 from pydantic import AfterValidator, BeforeValidator, create_model, model_validator
 
@@ -28,7 +26,7 @@ class Distribution(_FamilyKeys):
     """Exactly one of these keys. A plain number is a constant."""
 
     @model_validator(mode="after")
-    def _is_of_one_family(self) -> Distribution:
+    def _is_of_one_family(self) -> Self:
         self.require_one_of(*FAMILIES)
         try:
             self.family.check(self.value)
@@ -37,12 +35,12 @@ class Distribution(_FamilyKeys):
         return self
 
     @classmethod
-    def of(cls, family: type[Family[Value]], value: Value) -> Distribution:
+    def of(cls, family: type[Family[Value]], value: Value) -> Self:
         """Make a distribution that no spec has written, from a value that is valid for its family."""
         return cls.model_construct(None, **{family.key: value})
 
     @classmethod
-    def constant(cls, value: float) -> Distribution:
+    def constant(cls, value: float) -> Self:
         """Make the distribution of a plain number."""
         return cls.of(Choice, (value,))
 
@@ -91,10 +89,6 @@ class Distribution(_FamilyKeys):
         """The number, if the spec wrote a plain one in the place of a distribution."""
         outcomes = self.outcomes if isinstance(self.family, Choice) else None
         return outcomes[0] if outcomes and len(outcomes) == 1 else None
-
-    def overlaps(self, other: Range) -> bool:
-        """Whether its range has a value in common with another."""
-        return overlap(self.range, other)
 
     def __str__(self) -> str:
         return f"{self.range[0]:g}" if self.size == 1 else self.family.describe(self.value)

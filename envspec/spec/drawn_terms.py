@@ -1,7 +1,5 @@
 """The base of a term that draws something, such as one push."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar
 

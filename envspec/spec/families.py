@@ -32,10 +32,8 @@ class Family(ABC, Generic[Value]):
     """One family of distributions. `Value` is what a spec writes under the family's key, once it is validated.
 
     Attributes:
-        key: The family's key in a spec.
         annotation: The Pydantic type that validates its value.
         description: What the schema and the manual say of it.
-        parameter_count: How many numbers `parameters` returns.
     """
 
     key: ClassVar[str]
@@ -45,29 +43,22 @@ class Family(ABC, Generic[Value]):
 
     @abstractmethod
     def parameters(self, value: Value, table: list[float]) -> tuple[float, ...]:
-        """Work out the numbers that `inverse_cdf` needs. The engines keep them as data, so they can change later.
+        """Work out the `parameter_count` numbers for `inverse_cdf`. The engines keep them as data, so they can change.
 
         Args:
             value: The distribution, which gives more than one value.
             table: Holds the numbers whose count differs from one distribution to the next. This may append to it.
-
-        Returns:
-            `parameter_count` numbers.
         """
 
     @abstractmethod
     def inverse_cdf(self, random: Random, uniform: Array, parameters: Sequence[Array], table: Array) -> Array:
-        """Turn uniform numbers into draws. The caller then clips them to the distribution's range.
+        """Turn uniform numbers into draws of the same shape. The caller then clips them to the distribution's range.
 
         Args:
-            random: The array library, with its special functions.
             uniform: Numbers in (0, 1), with a row for each lane and a column for each value that is drawn.
             parameters: What `parameters` gave, as arrays with an entry for each column. They are zero in the columns
                 of other families, whose results are thrown away.
             table: What `parameters` has appended for all the columns.
-
-        Returns:
-            The draws, in the shape of `uniform`.
         """
 
     def check(self, value: Value) -> None:

@@ -1,12 +1,9 @@
 """The keys of a section whose values are distributions."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
-if TYPE_CHECKING:
-    from envspec.spec.nodes import Address
+from envspec.spec.nodes import Address
 
 
 @dataclass(frozen=True)

@@ -5,34 +5,24 @@ sections fill the table, and deriving, comparing and sweeping variants is then t
 holds only what it changes, in a layer over its parent's settings.
 """
 
-from __future__ import annotations
-
 from collections import ChainMap
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Generic, Literal, NamedTuple, TypeVar
+from typing import Generic, Literal, NamedTuple, Self, TypeVar
 
 from envspec.spec.distributions import Distribution
+from envspec.spec.drawn_terms import DrawnTerm
 from envspec.spec.families import Range
 from envspec.spec.fields import Model
 from envspec.spec.nodes import Address, KeyPath
 from envspec.spec.settings import SettingType
 
-if TYPE_CHECKING:
-    from envspec.spec.drawn_terms import DrawnTerm
-
-Term = TypeVar("Term", bound="DrawnTerm", covariant=True)
+Term = TypeVar("Term", bound=DrawnTerm, covariant=True)
 SweptValue = str | float | None
 
 
 class Setting(NamedTuple):
-    """One distribution of a variant.
-
-    Attributes:
-        distribution: What is drawn while the setting is on.
-        origin: Where the spec gives the distribution, for diagnostics.
-        on: False if the variant has turned it off. It keeps its distribution, so a child can turn it on again.
-    """
+    """One distribution of a variant, given at `origin` in the spec. It stays while off, so a child can turn it on."""
 
     distribution: Distribution
     origin: KeyPath
@@ -41,11 +31,9 @@ class Setting(NamedTuple):
 
 
 class Declaration(NamedTuple, Generic[Term]):
-    """A term, such as one push, as it was first written.
+    """A term, such as one push, as it was first written. Its `origin` in the spec tells it from any other.
 
-    Attributes:
-        term: Its keys. Its distributions may since have been replaced in `Variant.settings`.
-        origin: Where the spec declares it, which tells it from any other term.
+    Its distributions may since have been replaced in `Variant.settings`.
     """
 
     term: Term
@@ -61,9 +49,7 @@ class Variant:
         settings: Every distribution by its address. The first layer is the variant's own, and the last is training's.
         terms: Every term by its section and its name, also if it is off. It is None for a term that has a mistake.
         length: The time limit that the spec gives, or None for the env's own.
-        split: Whose tasks it uses.
         held_out: Whether the spec claims that it lies outside training's ranges.
-        origin: Where the spec declares it.
         point: For a point of a sweep, its value on each of the sweep's axes.
     """
 
@@ -117,11 +103,11 @@ class Variant:
         """Return the terms that the variant or one of its ancestors has, and training has not."""
         return {address: declared for layer in self.terms.maps[:-1] for address, declared in layer.items()}
 
-    def child(self) -> Variant:
+    def child(self) -> Self:
         """Return a copy with a new, empty layer, so that writing to it leaves this variant as it is."""
         return replace(self, settings=self.settings.new_child(), terms=self.terms.new_child())
 
-    def with_distribution(self, address: Address, distribution: Distribution) -> Variant:
+    def with_distribution(self, address: Address, distribution: Distribution) -> Self:
         """Make a child in which one setting is on, with another distribution."""
         child = self.child()
         child.settings[address] = self.settings[address]._replace(distribution=distribution, on=True)

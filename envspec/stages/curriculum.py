@@ -9,8 +9,6 @@ the episodes, each to one end: that path then draws the furthest value that its 
 episodes, and once an end has enough of them, `judged` moves its level and starts its count again.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -70,11 +68,11 @@ class Results(NamedTuple):
     total: Array
 
     @property
-    def of_pinned(self) -> Results:
+    def of_pinned(self) -> "Results":
         """Those of the episodes at each end."""
         return Results(self.episodes[:, :2], self.total[:, :2])
 
-    def only_at(self, xp: Namespace, ends: Array) -> Results:
+    def only_at(self, xp: Namespace, ends: Array) -> "Results":
         """Keep what belongs to some ends, which are flagged in an array of (paths, 2)."""
         is_kept = xp.tile(ends, (1, self.episodes.shape[1] // 2))
         return Results(xp.where(is_kept, self.episodes, 0), xp.where(is_kept, self.total, 0))
@@ -87,8 +85,6 @@ class Curriculum:
     Attributes:
         paths: The paths as the spec writes them, sorted.
         first_levels: The levels that a new run starts with, where no schedule gives them.
-        schedules: The entries that have a schedule.
-        judges: The adaptive entries.
         chances: For each end, the chance that an episode is pinned to it or to an earlier one.
         episode: What it moves of an episode's draws.
         step: What it moves of a step's.

@@ -18,9 +18,7 @@ from envspec.types import Array
 class DrawTable:
     """Says which columns of a `Sampler` belong to which setting.
 
-    Attributes:
-        columns: The columns of each address.
-        salts: For each column, a hash of its address, which makes its draws independent of all other columns.
+    Each column's salt is a hash of its address, which makes its draws independent of all other columns.
     """
 
     columns: dict[Address, slice]
@@ -33,11 +31,10 @@ class DrawTable:
 
 
 class EpisodeDraws(NamedTuple):
-    """What is drawn once for each of some episodes.
+    """What is drawn once for each of some episodes. `task` is None if the spec has no tasks.
 
     Attributes:
         key: The episode's random key, from which the draws of its steps come too.
-        task: The id of its task, or None if the spec has no tasks.
         columns: The draws, laid out as `Plan.episode_draws` says.
     """
 

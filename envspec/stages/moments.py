@@ -7,8 +7,6 @@ here is for float32, which after a billion samples can neither count one more no
 one for the returns.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -58,7 +56,7 @@ class Moments(NamedTuple):
     variance_residue: Array | float = 0.0
 
     @classmethod
-    def of(cls, mean: ArrayLike, variance: ArrayLike, count: int) -> Moments:
+    def of(cls, mean: ArrayLike, variance: ArrayLike, count: int) -> "Moments":
         """Build moments of float64 arrays from plain values, such as those of a stored file."""
         return cls(np.asarray(mean, np.float64), np.asarray(variance, np.float64), *divmod(count, _BLOCK))
 

@@ -39,7 +39,6 @@ class NarrowedColumns(NamedTuple):
         centre: What its draws move towards.
         ends: Its lowest and its highest draw at level 1, as two rows. An open end has a finite stand-in.
         is_whole: Whether it draws every whole number of its range, so that rounding gives one of its own values.
-        is_noise: Whether it is a noise.
         choices: The other discrete distributions among them.
     """
 

@@ -25,12 +25,7 @@ TermKey = tuple[str, str]
 
 
 class ObservationState(NamedTuple):
-    """What is kept of an episode's observations.
-
-    Attributes:
-        frames: For each group its latest frames, oldest first, in the shape (lanes, history, width of a frame).
-        memory: What the terms' stages keep, such as the queue of a delay.
-    """
+    """Each group's latest frames, oldest first, as (lanes, history, width); and what the terms' stages keep."""
 
     frames: dict[str, Array]
     memory: dict[Address, Array]

@@ -16,13 +16,7 @@ _EPSILON = 1e-8
 
 
 class RewardShaping(NamedTuple):
-    """How the raw reward becomes the trainer's. The default leaves it as it is.
-
-    Attributes:
-        scale: Multiplies the reward, last of all.
-        normalize: The discount and the clip of reward normalization, or None for none.
-        clip: The range that the raw reward is clipped to first, or None for none.
-    """
+    """How the raw reward becomes the trainer's: clipped, normalized with (discount, clip), and last of all scaled."""
 
     scale: float = 1.0
     normalize: tuple[float, float] | None = None

@@ -29,7 +29,6 @@ class TermContext:
 
     Attributes:
         dtype: The dtype of its group.
-        address: The address under which its settings are drawn.
         drawn: For each of its keys that is drawn, the largest value that it can have. A robot has only the fixed ones.
         limits: The lowest and the highest raw value, which noise must respect, in a group that keeps its bounds.
     """
@@ -45,9 +44,7 @@ class TermContext:
 class StageMemory:
     """What the stages keep from one observation to the next, each under an address of its own.
 
-    Attributes:
-        last: What they kept at the last observation, or None at an episode's first.
-        kept: What they keep now. A stage that keeps anything must write it at every observation.
+    `last` is None at an episode's first. A stage that keeps anything must write it to `kept` at every observation.
     """
 
     last: Mapping[Address, Array] | None

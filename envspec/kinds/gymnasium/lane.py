@@ -97,8 +97,7 @@ class LaneOutput(NamedTuple):
 class Lane:
     """One env, with the draws of its episode and the values that the plan reads from it.
 
-    Attributes:
-        step: Takes the action and any pushes of one policy step, and returns a `LaneOutput` or the first fields of one.
+    `step` takes the action and any pushes of one policy step, and returns a `LaneOutput` or the first fields of one.
     """
 
     step: Callable[..., tuple[object, ...]]

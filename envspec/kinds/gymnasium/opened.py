@@ -37,12 +37,7 @@ _closed: weakref.WeakValueDictionary[int, GymEnv] = weakref.WeakValueDictionary(
 
 
 class OpenedGymnasiumEnv(OpenedEnv):
-    """Answers the compiler's questions from one env, which it holds only until `close`.
-
-    Attributes:
-        numbers: The names of the attributes of the env and its wrappers that are plain numbers.
-        has_inner_limit: Whether a `TimeLimit` remains under one of the factory's own wrappers.
-    """
+    """Answers the compiler's questions from one env, which it holds only until `close`."""
 
     how_to_add_a_model = f"{HOW_TO_EXPOSE}; an env without MuJoCo takes attr.NAME"
     _has_own_model = False  # known only once a field of the model is drawn
@@ -59,7 +54,7 @@ class OpenedGymnasiumEnv(OpenedEnv):
             self.simulator = describe_model(self._env)
             self.period = _period(self._env.unwrapped)
             self.numbers = numeric_attributes(self._env)
-            self.has_inner_limit = bool(inner_limits(self._env))
+            self.has_inner_limit = bool(inner_limits(self._env))  # under one of the factory's own wrappers
         self._attributes: dict[str, np.ndarray] = {}
         self._model_fields: dict[str, str | None] = {}
         self._info: dict[str, object] = {}
@@ -130,7 +125,10 @@ class OpenedGymnasiumEnv(OpenedEnv):
 
     def nominal(self, field: str) -> np.ndarray:
         if self.simulator and not self._has_own_model:
-            self._require_own_model()
+            if self._is_shared(lambda env: model_of(env) or env):
+                message = "all the envs share one MjModel, so all lanes would get the last lane's draw"
+                raise Mistake(Code.UNSUPPORTED, message, "let each env compile its own, or give it copy.copy(model)")
+            self._has_own_model = True
         return super().nominal(field)
 
     def attribute(self, path: str) -> np.ndarray:
@@ -196,12 +194,6 @@ class OpenedGymnasiumEnv(OpenedEnv):
             message = f"all the envs share one {path.rpartition('.')[0]}, so all lanes would get one draw"
             raise Mistake(Code.UNSUPPORTED, message, "let each env make its own, or copy it")
         write(owner, name, copy.copy(read(owner, name)))
-
-    def _require_own_model(self) -> None:
-        if self._is_shared(lambda env: model_of(env) or env):
-            message = "all the envs share one MjModel, so all lanes would get the last lane's draw"
-            raise Mistake(Code.UNSUPPORTED, message, "let each env compile its own, or give it copy.copy(model)")
-        self._has_own_model = True
 
     def _is_shared(self, part_of: Callable[[GymEnv], object]) -> bool:
         """Make a second env, and say whether it has the very same part as the first."""

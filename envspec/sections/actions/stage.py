@@ -31,13 +31,9 @@ class Latency(NamedTuple):
 
 
 class ActionDelay(NamedTuple):
-    """The lag between the policy and the env.
+    """The lag between the policy and the env, for which an action is kept at most `longest` policy steps.
 
-    Attributes:
-        address: The address of each episode's lag in policy steps, or None if there is only a latency.
-        longest: The most policy steps for which an action must be kept.
-        zero_action: Zeros in the form of one lane's action.
-        latency: A further lag, if there can be one.
+    `address` is that of each episode's lag in policy steps, or None if there is only a latency.
     """
 
     address: Address | None

@@ -8,10 +8,8 @@ Two things are easy to miss. A section is bound once for each env, not for each 
 between variants from the `variant` argument. And `binding.wiring` does not exist until every section is bound.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -19,23 +17,18 @@ from envspec.kinds.base import OpenedEnv
 from envspec.layout.robot import Robot
 from envspec.plan.plan import Wiring
 from envspec.resolving.reader import Reader
+from envspec.sections.base.draft import PlanDraft
 from envspec.sections.table import Spec
-
-if TYPE_CHECKING:
-    from envspec.sections.base.draft import PlanDraft
-    from envspec.spec.diagnostics import Findings, Mistake
-    from envspec.spec.nodes import Address
-    from envspec.spec.variants import Variant
-    from envspec.types import Array
+from envspec.spec.diagnostics import Findings, Mistake
+from envspec.spec.nodes import Address
+from envspec.spec.variants import Variant
+from envspec.types import Array
 
 
 class TaskSet(NamedTuple):
-    """The tasks of both splits.
+    """The tasks of both splits, with the training tasks first. `objects` are what `set_task` gets, with `tasks.from`.
 
-    Attributes:
-        train: The number of training tasks, which come first.
-        quantiles: For each setting that is drawn per task, its uniform numbers, with a row for each task.
-        objects: With `tasks.from`, what the env's `set_task` gets for each task.
+    `quantiles` has the uniform numbers of each setting that is drawn per task, with a row for each task.
     """
 
     train: int
@@ -84,7 +77,7 @@ class BoundSection:
 
     # The compiler calls these, in this order.
 
-    def __init__(self, binding: Binding, findings: Findings) -> None:
+    def __init__(self, binding: "Binding", findings: Findings) -> None:
         """Resolve the section's names, for training and for each of `binding.variants`. Mistakes go to `findings`."""
         self.binding = binding
 
@@ -173,8 +166,6 @@ class Binding:
         training: The settings of training, whose terms are bound to every env, as they fix the layout.
         variants: The variants that use this env. Training may be one of them.
         reader: Resolves each `from`, and remembers what the simulation must read for them.
-        sections: The bound sections by their keys.
-        wiring: How the env's values reach the layout.
         robot: What the slots mean in this env's own model.
     """
 

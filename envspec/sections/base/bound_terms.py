@@ -34,11 +34,7 @@ class BoundTermSection(BoundSection, ABC, Generic[Term, BoundTerm]):
 
     @abstractmethod
     def bind_term(self, name: str, term: Term) -> BoundTerm:
-        """Resolve one term against the env, and return whatever the section needs of it later.
-
-        Raises:
-            Mistake: With a path within the term, if the env cannot honour it.
-        """
+        """Resolve one term against the env, for later use. A `Mistake` has a path within the term."""
 
     def terms(self, variant: Variant) -> dict[str, BoundTerm]:
         """Find a variant's terms, sorted by name, with those that are off and without those that have a mistake."""

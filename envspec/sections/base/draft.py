@@ -33,7 +33,6 @@ class UsedSettings(NamedTuple):
     Attributes:
         largest: For each setting that is on in any of the variants, the largest value that it can draw. A delay's
             queue must be that long.
-        room: What the samplers must have room for.
         is_shared: Whether the plan stands for a whole family of variants, as in evaluation and in the checks.
     """
 

@@ -9,12 +9,14 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
 
+from envspec.kinds.scene import SceneEdit
+from envspec.spec.diagnostics import Findings
+from envspec.spec.distributions import overlap
+from envspec.spec.nodes import Address, KeyPath
+from envspec.spec.variants import Variant
+
 if TYPE_CHECKING:
-    from envspec.kinds.scene import SceneEdit
     from envspec.sections.table import Spec
-    from envspec.spec.diagnostics import Findings
-    from envspec.spec.nodes import Address, KeyPath
-    from envspec.spec.variants import Variant
 
 Changes = TypeVar("Changes")
 
@@ -69,7 +71,7 @@ class Section(Generic[Changes]):
         """
         distribution = variant.distribution(address)
         trained = training.range(address) or (0, 0)
-        return distribution is not None and not distribution.overlaps(trained)
+        return distribution is not None and not overlap(distribution.range, trained)
 
     def scene_edits(self, spec: Spec, variant: Variant) -> Iterable[SceneEdit]:
         """List what the section changes in a bare model before it is compiled. The sections' order is the edits'.

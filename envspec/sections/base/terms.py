@@ -29,9 +29,7 @@ Term = TypeVar("Term", bound=DrawnTerm)
 class TermSection(Section[dict[str, Term | None]], ABC, Generic[Term]):
     """A section whose value maps names to terms.
 
-    Attributes:
-        term_type: The model of one term.
-        defining_key: The key that tells a variant's new term from a change to one whose name is misspelt.
+    `defining_key` tells a variant's new term from a change to one whose name is misspelt.
     """
 
     term_type: type[Term]

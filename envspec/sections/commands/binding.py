@@ -17,9 +17,7 @@ from envspec.spec.written_orders import misordered_sources
 class BoundCommands(BoundSection):
     """Provides each command as the source `command.NAME`.
 
-    Attributes:
-        unordered: The commands that have no `order` and are not written sorted, each with its values as written. A
-            runtime and a graph cannot take these.
+    `unordered` has the values, as written, of those that are unsorted and have no `order`: a robot cannot take these.
     """
 
     def __init__(self, binding: Binding, findings: Findings) -> None:

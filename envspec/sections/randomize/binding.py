@@ -1,17 +1,17 @@
 """Binds `randomize` to an env's arrays, judges each term's range against the nominal values, and plans its draws."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 
 from envspec.physics.actuators import OTHER_LIMITS
 from envspec.plan.edits import Attribute, Edit
-from envspec.sections.base.binding import Cause, Experiment
+from envspec.sections.base.binding import Binding, Cause, Experiment
 from envspec.sections.base.bound_terms import BoundTermSection
+from envspec.sections.base.draft import PlanDraft
+from envspec.sections.base.terms import Term
 from envspec.sections.randomize import cautions
 from envspec.sections.randomize.cautions import FORCE_LIMIT, FRICTION, DrawnField
 from envspec.sections.randomize.elements import bind_edit
@@ -33,14 +33,26 @@ from envspec.spec.nodes import Address, KeyPath
 from envspec.spec.variants import Variant
 from envspec.types import Array
 
-if TYPE_CHECKING:
-    from envspec.sections.base.binding import Binding
-    from envspec.sections.base.draft import PlanDraft
-
 _MANY_TERMS = 32
 
 
-class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
+class BoundChanges(BoundTermSection[Term, list[Edit]]):
+    """A section whose terms each `set`, `scale` or `add` to some cells."""
+
+    def edits(self, variant: Variant) -> list[Edit]:
+        """List the edits of all of a variant's terms, also of those that are off, sorted by the terms' names."""
+        return [edit for edits in self.terms(variant).values() for edit in edits]
+
+    def draws_when_off(self, variant: Variant, address: Address) -> dict[Address, float]:
+        if variant.settings[address].type == SET:
+            return {switch_of(address): 0.0}
+        return super().draws_when_off(variant, address)
+
+    def _edit_at(self, variant: Variant, address: Address) -> Edit:
+        return next(edit for edit in self.term_at(variant, address) if edit.address == address)
+
+
+class BoundRandomize(BoundChanges[Randomization]):
     """Finds the cells that each term changes, and provides its draws as the source `param.TERM`."""
 
     section = RandomizeSection()
@@ -80,10 +92,6 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
         if is_stated_whole or (isinstance(storage, Attribute) and opened.holds_integers(storage.path)):
             self._integer_fields.add(edits[0].field)
         return edits
-
-    def edits(self, variant: Variant) -> list[Edit]:
-        """List the edits of all of a variant's terms, also of those that are off, sorted by the terms' names."""
-        return [edit for edits in self.terms(variant).values() for edit in edits]
 
     def nominal(self, field: str) -> np.ndarray:
         """Look up all the values that an edit's field has without any draw."""
@@ -167,11 +175,6 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
                 return None
             reason = objection
         return reason
-
-    def draws_when_off(self, variant: Variant, address: Address) -> dict[Address, float]:
-        if variant.settings[address].type == SET:
-            return {switch_of(address): 0.0}
-        return super().draws_when_off(variant, address)
 
     def neutral_draw(self, variant: Variant, address: Address) -> Array | float:
         if variant.settings[address].type != SET:
@@ -271,9 +274,6 @@ class BoundRandomize(BoundTermSection[Randomization, list[Edit]]):
         if self._last_by_field[0] is not variant:
             self._last_by_field = (variant, by_field(self.edits(variant)))
         return self._last_by_field[1]
-
-    def _edit_at(self, variant: Variant, address: Address) -> Edit:
-        return next(edit for edit in self.term_at(variant, address) if edit.address == address)
 
     def _drawn_field(self, variant: Variant, field: str) -> DrawnField:
         simulator = self.binding.opened_env.simulator

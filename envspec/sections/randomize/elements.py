@@ -58,10 +58,11 @@ def bind_edit(name: str, address: Address, term: Randomization, opened: OpenedEn
 
     cells = []
     labels = []
+    axis_names = XYZ if row_size == 3 else range(row_size)
     rows = _rows(term, target, elements, opened) if elements else [(0, "")]
     for row, label in rows:
         for column in _columns(term, address, target, row_size, row, opened):
-            axis = _axis_name(column, row_size) if has_axes else ""
+            axis = str(axis_names[column]) if has_axes else ""
             cells.append(row * row_size + column)
             labels.append(".".join(filter(None, (label, axis))) or term.target)
     edit = Edit(
@@ -84,10 +85,6 @@ def bind_edit(name: str, address: Address, term: Randomization, opened: OpenedEn
             bodies = {row: opened.simulator.model.body(row).name for row in edit.cells // row_size}
             opened.require_drawn_start_pose(edit.field, bodies)
     return edit
-
-
-def _axis_name(column: int, row_size: int) -> str:
-    return XYZ[column] if row_size == 3 else str(column)
 
 
 def _names_elements(term: Randomization) -> bool:

@@ -4,8 +4,6 @@ What needs the mass matrix or the tendons' paths is left to the simulation: `phy
 MuJoCo, and `physics.constants` for MJX.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -48,10 +46,7 @@ def switch_of(address: Address) -> Address:
 class RandomizeStage(Stage[None]):
     """Gives the simulation each episode's fields. They always start from the nominal values, so nothing compounds.
 
-    Attributes:
-        nominal: The nominal values of each field that they change.
-        switched: The addresses of the `set`s that have a switch.
-        counts: The fields that the env gets as integers.
+    `switched` are the `set`s that have a switch, and `counts` the fields that the env gets as integers.
     """
 
     acts_only_before = True
@@ -74,7 +69,7 @@ class RandomizeStage(Stage[None]):
             fields = self._with_consequences(xp, draws, self.simulator, of_model) | fields
         return initial._replace(fields=fields, set_cells=self._set_cells(xp, draws))
 
-    def restricted_to(self, name: str) -> RandomizeStage:
+    def restricted_to(self, name: str) -> "RandomizeStage":
         """Leave out the edits of all fields but one, and but those that the env would otherwise keep from earlier."""
         kept = [edit for edit in self.edits if edit.field == name or edit.storage.is_write_only]
         return replace(self, edits=tuple(kept))

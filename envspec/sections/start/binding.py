@@ -14,9 +14,9 @@ from envspec.plan.edits import Edit
 from envspec.resolving.selection import select
 from envspec.sections.actions.binding import BoundActions
 from envspec.sections.base.binding import Binding, Cause, Experiment
-from envspec.sections.base.bound_terms import BoundTermSection
 from envspec.sections.base.draft import PlanDraft
 from envspec.sections.observations.binding import BoundObservations
+from envspec.sections.randomize.binding import BoundChanges
 from envspec.sections.randomize.model import SET, two_sets
 from envspec.sections.randomize.stage import switch_of
 from envspec.sections.signals.binding import BoundSignals
@@ -33,7 +33,7 @@ _AXES = {FREE: SPATIAL_AXES, BALL: SPATIAL_AXES[3:]}
 _FULL_TURN = 6.3  # 2 pi, as it is often rounded
 
 
-class BoundStart(BoundTermSection[StartTerm, list[Edit]]):
+class BoundStart(BoundChanges[StartTerm]):
     """Finds the degrees of freedom that each term changes. It is bound last, as it must know what is observed."""
 
     section = StartSection()
@@ -77,7 +77,7 @@ class BoundStart(BoundTermSection[StartTerm, list[Edit]]):
         return edits
 
     def add_to_plan(self, draft: PlanDraft, variant: Variant) -> None:
-        edits = [edit for edit in self._edits(variant) if draft.uses(edit.address)]
+        edits = [edit for edit in self.edits(variant) if draft.uses(edit.address)]
         declared = self.section.declarations(variant)
         for edit in edits:
             setting = variant.settings[edit.address]
@@ -89,11 +89,6 @@ class BoundStart(BoundTermSection[StartTerm, list[Edit]]):
         rests = self._rests(draft, variant)
         if edits or rests:
             draft.stages[self.section.key] = StartStage(tuple(edits), self._simulator.model, rests)
-
-    def draws_when_off(self, variant: Variant, address: Address) -> dict[Address, float]:
-        if variant.settings[address].type == SET:
-            return {switch_of(address): 0.0}
-        return super().draws_when_off(variant, address)
 
     def neutral_draw(self, variant: Variant, address: Address) -> Array | float:
         """For a `set`, the state of the spec's keyframe, or else of the model itself."""
@@ -148,12 +143,6 @@ class BoundStart(BoundTermSection[StartTerm, list[Edit]]):
         keyframe = -1 if name is None else self._simulator.model.key(name).id
         return Rests(self._simulator, keyframe, joints)
 
-    def _edits(self, variant: Variant) -> list[Edit]:
-        return [edit for edits in self.terms(variant).values() for edit in edits]
-
-    def _edit_at(self, variant: Variant, address: Address) -> Edit:
-        return next(edit for edit in self.term_at(variant, address) if edit.address == address)
-
     def _shows_own_output(self) -> bool:
         """Whether the spec reads the env's own observation or info, which its reset makes before the terms act."""
         binding = self.binding
@@ -169,7 +158,7 @@ class BoundStart(BoundTermSection[StartTerm, list[Edit]]):
         model = self._simulator.model
         lowest, highest = (ends[0] for ends in position_limits(np, model, model.jnt_range[None]))
         set_by: dict[tuple[str, int], str] = {}
-        for edit in self._edits(variant):
+        for edit in self.edits(variant):
             setting = variant.settings[edit.address]
             if setting.type != SET or not setting.on:
                 continue
@@ -189,7 +178,7 @@ class BoundStart(BoundTermSection[StartTerm, list[Edit]]):
         model = self._simulator.model
         is_multi_turn = np.abs(model.jnt_range[model.dof_jntid]).max(axis=1) > _FULL_TURN
         is_angle = rotational_dofs(model) & ~is_multi_turn
-        for edit in self._edits(variant):
+        for edit in self.edits(variant):
             setting = variant.settings[edit.address]
             if not setting.on or edit.field != "qpos" or edit.operation == "scale" or not is_angle[edit.cells].any():
                 continue
