@@ -16,16 +16,11 @@ __all__ = ["make_env", "make_vector_env"]
 
 
 def make_vector_env(pipeline: Pipeline, num_envs: int, variant: str | None = None, **options: Any) -> HostEnv:
-    """Make a `gymnasium.vector.VectorEnv`, for training or for evaluation.
+    """Make a `gymnasium.vector.VectorEnv` on NumPy arrays from a pipeline of any kind, for training or evaluation.
 
     Args:
-        pipeline: A pipeline of any kind.
-        num_envs: The number of lanes.
         variant: The variant to evaluate on, or None for the training env.
         **options: `stats`, `first_lane`, `resume`, `autoreset_mode`, `render_mode`, and those of the kind.
-
-    Returns:
-        The env, which takes and gives NumPy arrays.
 
     Raises:
         EnvspecError: If there is no such variant, an argument is wrong, or the statistics do not fit the spec.
@@ -42,18 +37,13 @@ def make_env(
     render_mode: str | None = None,
     resume: bool = False,
 ) -> gymnasium.Env[Any, Any]:
-    """Make one env, for training or for evaluation.
+    """Make one env from a pipeline of any kind. It does not reset by itself when an episode ends.
 
     Args:
-        pipeline: A pipeline of any kind.
         variant: The variant to evaluate on, or None for the training env.
         stats: The normalization statistics. A training env goes on updating them, and an eval env keeps them frozen.
         first_lane: The env's lane number. Envs with the same seed and different numbers draw different episodes.
-        render_mode: Gymnasium's render mode.
         resume: Whether training goes on from the steps, the levels and the episodes in `stats`.
-
-    Returns:
-        The env. It does not reset by itself when an episode ends.
 
     Raises:
         EnvspecError: If there is no such variant, or the statistics do not fit the spec.

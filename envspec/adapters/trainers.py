@@ -26,7 +26,6 @@ class Trainer:
         install: How to get them.
         factory: The adapter's function that makes the training env, or the arguments of the training function.
         engine: The engine that the spec's kind must run on, or None for either.
-        actions: The action spaces that it takes.
         counts_from_zero: Whether the spec's discrete actions must start at 0.
         reach: Its policies' actions stay within this distance of 0. None if they follow the action space.
         takes_masks: Whether any of its algorithms can be given `actions.mask`.

@@ -50,12 +50,7 @@ def supply_solmix() -> None:
 
 
 class TrainCall(NamedTuple):
-    """A call to the `train` function of one of Brax's trainers, or of a user's copy of one.
-
-    Attributes:
-        module: The name of the module that defines the function.
-        options: The function's arguments by name, with the values that they have now.
-    """
+    """A call to the `train` of one of Brax's trainers, or of a user's copy: its module, and its arguments by now."""
 
     module: str
     options: dict[str, Any]

@@ -70,7 +70,7 @@ def load(
     *,
     network_factory: Factory | None = None,
 ) -> tuple[Policy, Stats]:
-    """Read a checkpoint that `Training.save` wrote, or that Brax's `train` did.
+    """Read the policy and its statistics from a checkpoint that `Training.save` wrote, or that Brax's `train` did.
 
     Args:
         path: The file, or the folder of one step.
@@ -78,9 +78,6 @@ def load(
         deterministic: Whether the policy takes the mode of its distribution, or samples.
         network_factory: The factory that it was trained with. This is needed if that was not Brax's own, or if one of
             its options was a function that Brax has no name for; a `partial` gives such options.
-
-    Returns:
-        The policy, and the statistics that normalize its observations.
 
     Raises:
         EnvspecError: The fingerprint differs, or the factory is missing or is not that of the checkpoint.

@@ -44,13 +44,10 @@ _DEFAULT_GROUP = "state"  # Brax's default for both options
 
 
 class Networks:
-    """A network factory with all of its options. A `partial` is taken apart, and its keywords count as options.
+    """The network factory of "ppo" or "sac", with its options. A `partial` is taken apart, and gives its keywords.
 
-    Attributes:
-        algorithm: "ppo" or "sac".
-        factory: The function inside any `partial`. If the user gives none, it is Brax's own.
-        options: Its keywords: the user's, and the names of the groups to read if it needs them.
-        is_stock: Whether the factory is Brax's own, so that a checkpoint can be loaded without the user's code.
+    The options also name the groups to read, if the factory needs them. It `is_stock` if it is Brax's own, which is the
+    default, and with which a checkpoint can be loaded without the user's code.
     """
 
     def __init__(self, layout: Layout, algorithm: str, factory: Factory | None, options: Options) -> None:

@@ -37,7 +37,12 @@ def find_errors(call: TrainCall, plan: Plan, networks: Networks) -> Iterator[str
 
     # The reset that follows the last epoch does no harm.
     resets = (options.get("num_resets_per_eval") or 0) * max(options.get("num_evals", 1) - 1, 1) - 1
-    lost = list(_state_lost_on_reset(plan))
+    kept_in_state = {
+        "the statistics of rewards.normalize": plan.rewards.normalize,
+        "the curriculum's steps and levels": plan.curriculum,
+        "the draws that are `per: env`": plan.per_lane is not None,
+    }
+    lost = [what for what, is_used in kept_in_state.items() if is_used]
     if resets > 0 and lost:
         yield (
             f"num_resets_per_eval throws the env's state away, and with it {' and '.join(lost)}; "
@@ -128,12 +133,3 @@ def _normalizer_errors(call: TrainCall, networks: Networks) -> Iterator[str]:
             f"Brax's statistics need groups that differ only in their last axis, and these are {found}; flatten them, "
             "or let the env give its images under keys that begin with 'pixels/'"
         )
-
-
-def _state_lost_on_reset(plan: Plan) -> Iterator[str]:
-    if plan.rewards.normalize:
-        yield "the statistics of rewards.normalize"
-    if plan.curriculum:
-        yield "the curriculum's steps and levels"
-    if plan.per_lane is not None:
-        yield "the draws that are `per: env`"

@@ -25,14 +25,10 @@ _HEEDED_KEYS = ("version", "name", "extends", "env", "randomize", "tasks", "eval
 def randomization_fn(
     pipeline: Pipeline, variant: str | None = None
 ) -> Callable[[mjx.Model, jax.Array], tuple[mjx.Model, mjx.Model]]:
-    """Make a `randomization_fn` for Brax's `train`.
+    """Make a `randomization_fn` for Brax's `train`, which draws as a variant does, or by default as training does.
 
     The model is edited exactly as in envspec's own envs. But Brax's wrappers draw only once for each lane, replay one
     start, and skip the env's inner wrappers. Nothing else in the spec applies, and a warning lists what is ignored.
-
-    Args:
-        pipeline: A pipeline that runs on the JAX engine.
-        variant: The variant whose distributions to draw from, or None for training's.
 
     Returns:
         A function of the env's model (MJX's, or Brax's `System`) and a key for each lane. It returns the model with a

@@ -32,7 +32,6 @@ def ppo(
     """Set up Brax's PPO.
 
     Args:
-        pipeline: The spec to train on.
         variant: The variant to evaluate on.
         network_factory: A factory as `ppo.train` takes it. The default is `make_ppo_networks`.
         resume: A file of `Training.save`, or a folder that `train` has saved. Training goes on from its weights,
@@ -40,9 +39,6 @@ def ppo(
         **network: The factory's options. `activation` and the kernel initializers may be names, such as "relu". With
             several groups, the policy reads `policy` and the value function `critic`, unless `policy_obs_key` and
             `value_obs_key` say otherwise, here or in a `partial`.
-
-    Returns:
-        The arguments for `ppo.train`, and the way from its result to a policy.
 
     Raises:
         EnvspecError: The kind, the actions or the groups are not ones that Brax can take.
@@ -53,16 +49,7 @@ def ppo(
 def sac(
     pipeline: Pipeline, variant: str = "default", *, network_factory: Factory | None = None, **network: object
 ) -> "Training":
-    """Set up Brax's SAC.
-
-    Args:
-        pipeline: The spec to train on. It must have one observation group.
-        variant: The variant to evaluate on.
-        network_factory: A factory as `sac.train` takes it. The default is `make_sac_networks`.
-        **network: The factory's options, as for `ppo`.
-
-    Returns:
-        The arguments for `sac.train`, and the way from its result to a policy.
+    """Set up Brax's SAC, as `ppo` does for PPO. The spec must have one group. The default factory is SAC's own.
 
     Raises:
         EnvspecError: The kind, the actions or the groups are not ones that Brax can take.
@@ -75,12 +62,9 @@ def sac(
 class Training:
     """The arguments for Brax's `train`, and the methods that turn its result into a policy. `ppo` and `sac` make it.
 
-    Pass `**training.arguments` to `train`, and the `params` that it returns to `to_policy` or `save`. Before its first
-    step, `train` raises an `EnvspecError` for any option that would be ignored or would undo the spec.
-
-    Attributes:
-        arguments: The keyword arguments for `train`: the two envs, the network factory, and the options that must agree
-            with them.
+    `arguments` has the two envs, the network factory, and the options that must agree with them. Pass
+    `**training.arguments` to `train`, and the `params` that it returns to `to_policy` or `save`. Before its first step,
+    `train` raises an `EnvspecError` for any option that would be ignored or would undo the spec.
     """
 
     def __init__(
@@ -130,14 +114,11 @@ class Training:
             self.arguments["restore_params"] = restored
 
     def to_policy(self, params: TrainedParams, deterministic: bool = True) -> tuple[Policy, Stats]:
-        """Make a policy for `envspec.evaluate`, or for a runtime.
+        """Make a policy on normalized observations, and the statistics for those, for `envspec.evaluate` or a runtime.
 
         Args:
             params: What `train` returns, or what Brax's `checkpoint.load` reads.
             deterministic: Whether the policy takes the mode of its distribution, or samples.
-
-        Returns:
-            The policy, which takes the eval envs' normalized observations, and the statistics for those.
 
         Raises:
             EnvspecError: The params are those of another network.

@@ -56,11 +56,7 @@ class Environment(garage.Environment):
         return [self._setup.render_mode] if self._setup.render_mode else []
 
     def reset(self) -> tuple[np.ndarray, dict[str, object]]:
-        """Start an episode on the env's task. The first reset in each process makes and seeds the underlying env.
-
-        Returns:
-            The first observation, and an empty episode info.
-        """
+        """Start an episode on the env's task, with an empty info. A process's first reset makes and seeds the env."""
         seed = None
         if self._lane is None or self._process != os.getpid():  # a forked lane would replay its parent's episodes
             self._lane = self._setup.make_env()
@@ -76,14 +72,7 @@ class Environment(garage.Environment):
         return self._setup.select_group(obs), {}  # some of garage's workers fail on any episode info
 
     def step(self, action: np.ndarray | int) -> garage.EnvStep:
-        """Take one step.
-
-        Args:
-            action: The policy's action.
-
-        Returns:
-            The step. Its type is `TERMINAL` if the episode terminated, even at the time limit, and `TIMEOUT` if it was
-            only truncated.
+        """Take a step. It is `TERMINAL` if the episode terminated, even at the limit, and `TIMEOUT` if only truncated.
 
         Raises:
             EnvspecError: If the env needs a reset, or the action does not fit the action space.
@@ -101,13 +90,7 @@ class Environment(garage.Environment):
         return garage.EnvStep(self.spec, action, reward, self._setup.select_group(obs), env_info, self._last_step_type)
 
     def render(self, mode: str) -> object:
-        """Render the current state.
-
-        Args:
-            mode: The `render_mode` that the `TaskSampler` was given.
-
-        Returns:
-            What the Gymnasium env renders in that mode.
+        """Return what the Gymnasium env renders in `mode`, which is the `render_mode` that the `TaskSampler` was given.
 
         Raises:
             EnvspecError: If the mode is another, or the env needs a reset.

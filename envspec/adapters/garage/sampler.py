@@ -1,7 +1,5 @@
 """Samples a pipeline's tasks, as the env updates that garage sends to its workers."""
 
-from __future__ import annotations
-
 import garage
 import numpy as np
 from garage.experiment import task_sampler
@@ -26,7 +24,6 @@ class TaskSampler(task_sampler.TaskSampler):
         seed: The seed for the order of the tasks and for their episodes.
         stats: The statistics, if the spec normalizes. They stay frozen, because garage's workers share nothing.
         group: The one observation group to show, as garage's policies take a single array.
-        render_mode: Gymnasium's render mode.
 
     Raises:
         EnvspecError: If there is no such variant or group, or the spec needs something that garage cannot do.
@@ -55,16 +52,12 @@ class TaskSampler(task_sampler.TaskSampler):
         """The number of different tasks in the split."""
         return len(self._ids)
 
-    def sample(self, n_tasks: int, with_replacement: bool = False) -> list[EnvUpdate]:
-        """Draw tasks.
+    def sample(self, n_tasks: int, with_replacement: bool = False) -> list["EnvUpdate"]:
+        """Draw tasks, and return an update for each.
 
         Args:
-            n_tasks: How many to draw.
             with_replacement: Whether each draw is independent. Otherwise a task repeats within this call only once all
                 have been drawn, as in garage's own samplers.
-
-        Returns:
-            An update for each task.
 
         Raises:
             EnvspecError: If `n_tasks` is not a whole number of at least 0.
@@ -81,11 +74,7 @@ class TaskSampler(task_sampler.TaskSampler):
 
 
 class EnvUpdate(env_update.EnvUpdate):
-    """Puts a worker's env on a task, from its next reset. `TaskSampler.sample` makes these.
-
-    Attributes:
-        task: The task's id.
-    """
+    """Puts a worker's env on the task with the id `task`, from its next reset. `TaskSampler.sample` makes these."""
 
     def __init__(self, setup: Setup, task: int, number: int, seeds: Seeds) -> None:
         self.task = task
@@ -94,10 +83,7 @@ class EnvUpdate(env_update.EnvUpdate):
         self._seeds = seeds
 
     def __call__(self, old_env: garage.Environment | None = None) -> garage.Environment:
-        """Move an env to this update's task, or make a new one.
-
-        Args:
-            old_env: The worker's current env, if it has one.
+        """Move a worker's env to this update's task, or make a new one.
 
         Returns:
             `old_env` if it is from the same sampler, with any wrappers. Otherwise a new env, and `old_env` is closed.

@@ -4,8 +4,6 @@ garage hands copies of one update to all of its workers, and does not tell an en
 would make them all run the same episodes.
 """
 
-from __future__ import annotations
-
 import hashlib
 import itertools
 import multiprocessing
@@ -18,7 +16,7 @@ class Seeds:
         self._key = key
         self._count = itertools.count()
 
-    def branch(self) -> Seeds:
+    def branch(self) -> "Seeds":
         """Return a new source, whose seeds differ from those of this one and of its other branches."""
         return Seeds(*self._key, next(self._count))
 

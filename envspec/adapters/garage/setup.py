@@ -1,12 +1,10 @@
 """Describes a pipeline in garage's terms, and refuses the specs that garage cannot run."""
 
-from __future__ import annotations
-
 import pickle
 import uuid
 from dataclasses import replace
 from functools import cached_property
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import akro
 import garage
@@ -28,13 +26,9 @@ _Nested = TypeVar("_Nested")
 
 
 class Setup:
-    """What all the envs of one `TaskSampler` share, from its arguments.
+    """What all the envs of one `TaskSampler` share. Its copies recognize each other by their `identity`.
 
     It is pickled with every update, so it unpickles its pipeline only when it has to make an env.
-
-    Attributes:
-        identity: A value by which copies of one setup recognize each other.
-        spec: garage's description of the spaces and the time limit.
     """
 
     def __init__(
@@ -69,7 +63,7 @@ class Setup:
         """Take the chosen group out of an observation, or out of its space."""
         return groups.select_group(values, self._group)
 
-    def __deepcopy__(self, memo: object) -> Setup:
+    def __deepcopy__(self, memo: object) -> Self:
         return self
 
     def __getstate__(self) -> dict[str, object]:

@@ -37,15 +37,10 @@ def configure(
     """Make a config train on a pipeline, and evaluate on one of its variants.
 
     Args:
-        config: RLlib's config, which is changed in place. Set its `rl_module_spec` and `on_evaluate_start` first.
-        pipeline: The spec to train on.
-        variant: The variant to evaluate on.
+        config: It is changed in place and returned. Set its `rl_module_spec` and `on_evaluate_start` first.
         group: The one observation group to show, as RLlib gives its actor the whole observation.
         stats: The normalization statistics to go on from. By default they start empty.
         resume: Whether to go on from their steps, levels and episodes too. RLlib's own checkpoints always do.
-
-    Returns:
-        The same config.
 
     Raises:
         EnvspecError: If there is no such variant or group, RLlib cannot take the spec's

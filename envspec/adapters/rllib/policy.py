@@ -27,16 +27,10 @@ from envspec.types import Array, ArrayTree
 
 
 def to_policy(algorithm: Algorithm) -> tuple[Policy, Stats]:
-    """Copy the algorithm's current policy and statistics. Both still work after the algorithm has stopped.
-
-    Args:
-        algorithm: An algorithm that was built from a config of `configure`.
-
-    Returns:
-        The deterministic policy, and the statistics of all training runners, merged.
+    """Copy the deterministic policy, and the merged statistics of all training runners. Both outlive the algorithm.
 
     Raises:
-        EnvspecError: If the algorithm was built from any other config.
+        EnvspecError: If the algorithm was not built from a config of `configure`.
     """
     runner = getattr(algorithm, "env_runner", None)
     if not isinstance(runner, Runner):

@@ -30,7 +30,6 @@ class SyncState(TypedDict):
     """The state of a `StatsSync`. Checkpoints store it, so its keys must not change.
 
     Attributes:
-        stats: The statistics as this runner has them.
         counted: By runner id, the number of the last update that the driver has merged.
         author: This runner's id.
         entries: This runner's updates that the driver is not yet known to have merged, by number.

@@ -37,16 +37,10 @@ _LstmState = tuple[np.ndarray, ...] | None
 
 
 def to_policy(model: BaseAlgorithm) -> tuple[Policy, Stats]:
-    """Make a deterministic policy for `envspec.evaluate`, or for a runtime.
-
-    Args:
-        model: A model that trains on an env of `make_pair`.
-
-    Returns:
-        The policy, and the statistics that normalize its observations.
+    """Make a deterministic policy, with the statistics that it needs, for `envspec.evaluate` or for a runtime.
 
     Raises:
-        EnvspecError: The env is another, or is in a wrapper that changes observations or actions.
+        EnvspecError: The model's env is not from `make_pair`, or a wrapper changes observations or actions.
     """
     env = _checked_env(model)
     return _policy(model, env.converter, uses_unnamed_mask(model, env.plan)), env.stats
@@ -55,12 +49,8 @@ def to_policy(model: BaseAlgorithm) -> tuple[Policy, Stats]:
 def save(model: BaseAlgorithm, path: PathLike) -> None:
     """Write what `model.save` does, but whole or not at all, and only if `load` will accept it.
 
-    Args:
-        model: A model that trains on an env of `make_pair`.
-        path: The file.
-
     Raises:
-        EnvspecError: The env is another, or is in a wrapper that changes observations or actions.
+        EnvspecError: The model's env is not from `make_pair`, or a wrapper changes observations or actions.
     """
     _checked_env(model)
     archive = io.BytesIO()
@@ -103,16 +93,13 @@ def record_of(model: BaseAlgorithm) -> Checkpoint | None:
 
 
 def load_model(path: PathLike, pipeline: Pipeline, num_envs: int = 1, **options: Any) -> BaseAlgorithm:
-    """Read a model to train on.
+    """Read a model, on a new training env that goes on from its statistics, steps and levels, with new episodes.
 
     Args:
         path: A model's file. This runs its pickles: load only trusted ones.
         pipeline: A pipeline with the checkpoint's fingerprint.
         num_envs: The lanes of the new training env.
         **options: Those of `make_pair`.
-
-    Returns:
-        The model, on a new training env that goes on from its statistics, steps and levels, with new episodes.
 
     Raises:
         EnvspecError: The file is not a checkpoint of this adapter, or has another fingerprint.
@@ -126,14 +113,11 @@ def load_model(path: PathLike, pipeline: Pipeline, num_envs: int = 1, **options:
 
 
 def load(path: PathLike, pipeline: Pipeline | None = None) -> tuple[Policy, Stats]:
-    """Read a model as a deterministic policy.
+    """Read a model as a deterministic policy, with the statistics that normalize its observations.
 
     Args:
         path: A model's file. If its policy is not one of SB3's own, this runs its pickles: load only trusted ones.
         pipeline: A pipeline, of either engine, that must have the checkpoint's fingerprint.
-
-    Returns:
-        The policy, and the statistics that normalize its observations.
 
     Raises:
         EnvspecError: The file is not a checkpoint of this adapter, or has another fingerprint.
@@ -164,10 +148,7 @@ def code_to_run(path: PathLike, checkpoint: Checkpoint) -> str | None:
 class SaveCheckpoint(BaseCallback):
     """A callback that saves the model with its statistics. Give it to an eval callback as `callback_on_new_best`.
 
-    When training starts, it raises an `EnvspecError` if `save` would refuse the model.
-
-    Args:
-        path: The file, which each save overwrites.
+    Each save overwrites `path`. When training starts, it raises an `EnvspecError` if `save` would refuse the model.
     """
 
     def __init__(self, path: PathLike) -> None:

@@ -64,8 +64,6 @@ class SpecVecEnv(VecEnv):
     """A spec's env in SB3's conventions. When a model starts to learn, it refuses one that would undo the spec.
 
     Attributes:
-        model_stats: Keeps its statistics those of the model that uses it.
-        converter: Converts observations and actions between the spec's spaces and those that SB3 sees.
         steps_taken: The steps of all lanes, including those of the runs that this one resumes.
         last_infos: Each lane's info from the latest reset or step.
         learner: A weak reference to the model that learns on it, whose log is to show the levels.

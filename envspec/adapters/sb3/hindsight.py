@@ -37,10 +37,8 @@ def require_goal_env(pipeline: Pipeline) -> None:
 class HindsightRewards:
     """Converts the goals and the rewards of `compute_reward`, and checks that its results can be trusted.
 
-    `env_space` is the single env's observation space, before the spec's `observations`.
-
-    Attributes:
-        checks_steps: Whether the rewards of real steps must be passed to `require_same_as_steps`.
+    `env_space` is the single env's observation space, before the spec's `observations`. If it `checks_steps`, the
+    rewards of real steps must be passed to `require_same_as_steps`.
     """
 
     def __init__(self, pipeline: Pipeline, plan: Plan, group: str | None, env_space: spaces.Space[object]) -> None:

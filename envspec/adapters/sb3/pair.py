@@ -29,16 +29,10 @@ def make_pair(
     Discrete actions and observations are counted from 0, as SB3 needs them, wherever the env's own spaces start.
 
     Args:
-        pipeline: The spec to train on.
-        num_envs: The lanes of the training env.
-        num_eval_envs: The lanes of the eval env.
         variant: The variant to evaluate on.
         group: The one observation group to show, as SB3 gives its actor all that it sees.
         **options: Those of `Pipeline.make_pair`. With `resume=False`, a model that is loaded leaves the steps and the
             levels as they are.
-
-    Returns:
-        The training env and the eval env.
 
     Raises:
         EnvspecError: There is no such variant or group, or the actions are a dict or a tuple.

@@ -18,12 +18,7 @@ from envspec.storage import Checkpoint
 
 
 class Source(NamedTuple):
-    """Where some weights come from.
-
-    Attributes:
-        name: What messages call it.
-        checkpoint: envspec's record of them, or None if it had no part in saving them.
-    """
+    """Where some weights come from: a name for messages, and envspec's record, if it had a part in saving them."""
 
     name: str
     checkpoint: Checkpoint | None
@@ -41,9 +36,7 @@ LOADED: weakref.WeakKeyDictionary[BaseAlgorithm, Source] = weakref.WeakKeyDictio
 class EnvStats:
     """The statistics of one env of a pair.
 
-    Attributes:
-        given: What `make_pair` was told of an earlier run.
-        home: The training lanes whose statistics the env uses; or those of a model that was loaded into an eval env.
+    `home` is the training lanes whose statistics it uses, or those of a model that was loaded into an eval env.
     """
 
     def __init__(self, batch: HostBatch, group: str | None, given: Given) -> None:
