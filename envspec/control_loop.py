@@ -31,32 +31,20 @@ from envspec.types import Array, ArrayTree, Namespace
 
 
 class LoopMemory(NamedTuple):
-    """All that the loop keeps from one step to the next.
+    """All that the loop keeps from one step to the next."""
 
-    Attributes:
-        time: The observations that the episode has had. A float32 would stop counting after nine hours at 500 Hz.
-        action: The policy's last action, as the source `action` gives it.
-        history: The latest frames and the queues of the fixed delays, or None before the first observation.
-        signals: What each observed signal keeps for `previous`, by its name in full.
-    """
-
-    time: Array
-    action: Array
-    history: ObservationState | None
-    signals: dict[str, Array | None]
+    time: Array  # the episode's observations so far; a float32 would stop counting after nine hours at 500 Hz
+    action: Array  # the policy's last, as the source `action` gives it
+    history: ObservationState | None  # the latest frames and the fixed delays' queues; None before the first
+    signals: dict[str, Array | None]  # what each observed signal keeps for `previous`, by its name in full
 
 
 class LoopInput(NamedTuple):
-    """One value that the caller must give at each step.
-
-    Attributes:
-        source: The signal or the command that it is, in full; or None if it is a term's own raw values.
-        terms: The terms that take it as their raw values, each with its group.
-    """
+    """One value that the caller must give at each step."""
 
     shape: tuple[int, ...]
-    source: str | None
-    terms: list[tuple[GroupLayout, TermLayout]]
+    source: str | None  # the signal or the command that it is, in full; or None for a term's own raw values
+    terms: list[tuple[GroupLayout, TermLayout]]  # those that take it as their raw values
 
 
 class ControlLoop:

@@ -34,15 +34,10 @@ class NoRecord(EnvspecError):
 
 
 class Checkpoint(NamedTuple):
-    """envspec's record in a checkpoint.
+    """envspec's record in a checkpoint."""
 
-    Attributes:
-        trainer: The name of the adapter that can load it, such as "sb3".
-        options: What that adapter needs to rebuild the policy, as JSON data.
-    """
-
-    trainer: str
-    options: dict[str, Any]
+    trainer: str  # the name of the adapter that can load it, such as "sb3"
+    options: dict[str, Any]  # what that adapter needs to rebuild the policy, as JSON data
     stats: Stats
 
 

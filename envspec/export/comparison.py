@@ -42,17 +42,11 @@ class ComparedStep(NamedTuple):
 
 
 class Agreement(NamedTuple):
-    """What a comparison has found.
-
-    Attributes:
-        steps: The number of the graph's steps.
-        difference: The largest difference, as a share of the values' scale.
-        self_test: Two steps from an episode's start, and one from late in an episode.
-    """
+    """What a comparison has found in so many steps of the graph."""
 
     steps: int
-    difference: float
-    self_test: list[ComparedStep]
+    difference: float  # the largest, as a share of the values' scale
+    self_test: list[ComparedStep]  # two steps from an episode's start, and one from late in an episode
 
 
 def compare(model: bytes, loop: ControlLoop, stats: Stats, policy: Policy, env: TrainingEnv) -> Agreement:

@@ -29,17 +29,11 @@ _NO_GROUP = ""
 
 
 class Frame(NamedTuple):
-    """What the env shows at one step, without a batch axis.
+    """What the env shows at one step, without a batch axis."""
 
-    Attributes:
-        sensors: The raw values, by the names that `Runtime.observe` takes, with all their digits.
-        groups: The observation that training makes of them, for the groups that the policy reads.
-        mask: The legal actions, or None if the spec has no mask.
-    """
-
-    sensors: Sensors
-    groups: dict[str, np.ndarray]
-    mask: np.ndarray | None
+    sensors: Sensors  # with all their digits
+    groups: dict[str, np.ndarray]  # what training makes of them, for the groups that the policy reads
+    mask: np.ndarray | None  # None if the spec has none
 
 
 class TrainingEnv:

@@ -18,41 +18,25 @@ OWN_VALUES = "the env's own values"
 
 @dataclass(frozen=True)
 class Joint:
-    """One joint of the model.
+    """One joint of the model."""
 
-    Attributes:
-        name: Its name. One without a name goes by its body's.
-        type: "free", "ball", "slide" or "hinge".
-        axis: Its axis in its body's frame.
-        world_axis: The same in the world's frame, in the model's own pose.
-        ref: The position of a hinge or a slide in that pose.
-    """
-
-    name: str
-    type: str
-    axis: Numbers
-    world_axis: Numbers
-    ref: float = 0.0
+    name: str  # one without a name goes by its body's
+    type: str  # "free", "ball", "slide" or "hinge"
+    axis: Numbers  # in its body's frame
+    world_axis: Numbers  # in the world's frame, in the model's own pose
+    ref: float = 0.0  # the position of a hinge or a slide in that pose
 
 
 @dataclass(frozen=True)
 class Actuator:
-    """The actuator behind one of the model's controls.
-
-    Attributes:
-        type: What its control commands, such as "motor", "position" or "velocity".
-        target: What it drives, such as "joint knee" or "tendon grip".
-        gear: Its gear, without trailing zeros.
-        gains: Its `kp` and `kd` where it has them, and any other of its parameters that is set.
-        limits: Those of `ctrlrange`, `forcerange`, `actrange` and its joint's `actuatorfrcrange` that act.
-    """
+    """The actuator behind one of the model's controls."""
 
     name: str
-    type: str
-    target: str
-    gear: Numbers
-    gains: dict[str, float | Numbers]
-    limits: dict[str, Numbers]
+    type: str  # what its control commands, such as "motor", "position" or "velocity"
+    target: str  # what it drives, such as "joint knee" or "tendon grip"
+    gear: Numbers  # without trailing zeros
+    gains: dict[str, float | Numbers]  # `kp` and `kd` where it has them, and any other parameter that is set
+    limits: dict[str, Numbers]  # those of `ctrlrange`, `forcerange`, `actrange` and `actuatorfrcrange` that act
 
 
 class Reading(NamedTuple):

@@ -17,17 +17,11 @@ _SAME_ZERO = {"hinge": 0.1, "slide": 0.015}  # a smaller shift of `ref` is a cal
 
 
 class RobotChanges(NamedTuple):
-    """How a robot has changed, with a line for each change.
+    """How a robot has changed, with a line for each change."""
 
-    Attributes:
-        moved: The slots that belong to another element.
-        redefined: The slots whose element does or measures something else.
-        retuned: The changes that leave each slot's meaning as it is.
-    """
-
-    moved: list[str]
-    redefined: list[str]
-    retuned: list[str]
+    moved: list[str]  # the slots that belong to another element
+    redefined: list[str]  # the slots whose element does or measures something else
+    retuned: list[str]  # the changes that leave each slot's meaning as it is
 
 
 def robot_changes(old: Layout, new: Layout) -> RobotChanges:

@@ -37,20 +37,14 @@ _REBUILD = "run `envspec build` again"
 
 
 class LockRecord(TypedDict):
-    """The content of a lock file.
-
-    Attributes:
-        spec: The spec as plain data, with its `extends` resolved, and a path in `env.model` relative to the package.
-        overrides: The values that the build was given by path, if any. They are merged into `spec` already.
-        env: The env as it was at the time of the build.
-    """
+    """The content of a lock file."""
 
     format: str
     version: int
     fingerprint: str
-    spec: dict[str, Any]
-    overrides: NotRequired[dict[str, object]]
-    env: EnvRecord
+    spec: dict[str, Any]  # with its `extends` resolved, and a path in `env.model` relative to the package
+    overrides: NotRequired[dict[str, object]]  # what the build was given by path, which `spec` has already
+    env: EnvRecord  # as it was at the time of the build
 
 
 class Lock:

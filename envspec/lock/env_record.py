@@ -19,19 +19,12 @@ class TermRecord(TypedDict):
 
 
 class EnvRecord(TypedDict):
-    """The facts about an env on which the meaning of a spec depends.
+    """The facts about an env on which the meaning of a spec depends."""
 
-    Attributes:
-        names: The names in its MuJoCo model, by noun ("body", "joint" and so on). It is empty without a model.
-        terms: What each of training's randomize terms selects, by the term's name.
-        limit: The time limit in its registry, or None if it has none.
-        model_hash: For the kind mujoco, a hash of the compiled model.
-    """
-
-    names: dict[str, list[str]]
-    terms: dict[str, TermRecord]
-    limit: int | None
-    model_hash: NotRequired[str]
+    names: dict[str, list[str]]  # those in its MuJoCo model, by noun, such as "body"; empty without a model
+    terms: dict[str, TermRecord]  # by the names of training's randomize terms
+    limit: int | None  # the time limit in its registry
+    model_hash: NotRequired[str]  # only for the kind mujoco
 
 
 def describe(pipeline: Pipeline) -> EnvRecord:

@@ -54,46 +54,26 @@ _ROUNDING = 1e-12
 
 
 class Suspects(NamedTuple):
-    """The samples on probation. Every array has an entry for each lane and column.
-
-    Attributes:
-        count: The number of samples, which is zero where there is no probation.
-        mean: Their mean.
-        variance: Their variance.
-        mark: The distance from the trusted mean at the step when it last grew.
-        calm: The number of steps since then.
-        near: The number of steps since the last sample that was out of line.
-    """
+    """The samples on probation, with a `count` of zero where there are none. Each array is (lanes, *columns)."""
 
     count: Array  # type: ignore[assignment]
     mean: Array
     variance: Array
-    mark: Array
-    calm: Array
-    near: Array
+    mark: Array  # the distance from the trusted mean at the step when it last grew
+    calm: Array  # the number of steps since then
+    near: Array  # the number of steps since the last sample that was out of line
 
 
 class Probation(NamedTuple):
-    """The state that is kept beside one set of moments. Only `suspects` has a lane axis.
-
-    Attributes:
-        suspects: The samples on probation.
-        trusted: The moments of the samples that are trusted.
-        shown: The moments that `review` last returned. If those in use differ, they have been updated or replaced
-            since.
-        absent: For each column, how many of the counted samples are not in `trusted`.
-        dropped: How many of those never will be, because their lane blew up.
-        is_active: Whether any samples are absent.
-        has_blown_up: Whether any samples were ever dropped.
-    """
+    """The state that is kept beside one set of moments. Only `suspects` has a lane axis."""
 
     suspects: Suspects
     trusted: Moments
-    shown: Moments
-    absent: Array
-    dropped: Array
-    is_active: Array
-    has_blown_up: Array
+    shown: Moments  # what `review` last returned; moments in use that differ have been updated or replaced since
+    absent: Array  # for each column, how many of the counted samples are not in `trusted`
+    dropped: Array  # how many of those never will be, because their lane blew up
+    is_active: Array  # whether any samples are absent
+    has_blown_up: Array  # whether any were ever dropped
 
 
 def no_probation(xp: Namespace, moments: Moments, lanes: int) -> Probation:
