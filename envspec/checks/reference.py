@@ -31,11 +31,9 @@ class Transition(NamedTuple):
 
 
 class Reference(NamedTuple):
-    """What C MuJoCo gives, with a row for each transition.
+    """The state and the sources that C MuJoCo gives, with a row for each transition.
 
-    Attributes:
-        arrays: The state and the sources after the step.
-        may_differ: Whether each degree of freedom is moved by a contact that each engine places in its own way.
+    `may_differ` marks the degrees of freedom that are moved by a contact which each engine places in its own way.
     """
 
     arrays: Arrays

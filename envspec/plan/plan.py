@@ -34,12 +34,9 @@ TRAIN, EVAL, TASKS = range(3)
 
 
 class BoundMask(NamedTuple):
-    """Where the action mask comes from, and what its faults do.
+    """The values that make the action mask, head after head.
 
-    Attributes:
-        feeds: The values that make the mask, head after head.
-        on_illegal: "error", "terminate" or "allow", for an action that the mask forbids.
-        on_empty: The same for a mask without a legal action.
+    `on_illegal` is "error", "terminate" or "allow", and so is `on_empty`, for a mask without a legal action.
     """
 
     feeds: tuple[Feed, ...]

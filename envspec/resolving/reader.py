@@ -175,11 +175,16 @@ class Reader:
             space = self.opened_env.observation_space
         elif origin == "info":
             space = self.opened_env.info_space(key)
-        else:
-            origin, name = ("method", key) if origin == "env" else ("function", reference.name)
-            space = self.opened_env.result_space(origin, name)
+        elif origin == "env":
+            origin = "method"
+            space = self.opened_env.result_space(origin, key)
+            prefix = (key,)
             key = ""
-            prefix = (name,)
+        else:
+            origin = "function"
+            space = self.opened_env.result_space(origin, reference.name)
+            prefix = (reference.name,)
+            key = ""
 
         found = leaves_under(space, key)
         if not found and not key:

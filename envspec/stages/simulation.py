@@ -108,12 +108,7 @@ class Control(NamedTuple):
 
 
 class SimOutput(NamedTuple):
-    """What the simulation shows after a reset or a step.
-
-    Attributes:
-        channels: The arrays that the spec reads from the env, by the names in `Wiring.channels`.
-        is_finite: For each lane, whether its physics is sound: no NaN or infinity in its positions and velocities.
-    """
+    """The arrays of `Wiring.channels` after a reset or a step, and whether each lane's physics is sound."""
 
     channels: dict[str, Array]
     is_finite: Array
@@ -124,11 +119,9 @@ class SimOutput(NamedTuple):
 
 
 class Samples(NamedTuple):
-    """One channel after each of the env steps of a policy step.
+    """One channel after each env step of a policy step, as (lanes, repeats, size), with zeros where there is none.
 
-    Attributes:
-        values: An array of (lanes, repeats, size). It is zero where there is no sample.
-        is_given: A flag for each lane and repeat. It is false after the episode's end, and while an info lacks the key.
+    `is_given` has a flag for each lane and repeat. It is false after an ending, and while an info lacks the key.
     """
 
     values: Array

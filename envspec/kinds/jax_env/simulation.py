@@ -30,24 +30,14 @@ POSE = ("qpos", "qvel", "mocap_pos", "mocap_quat")
 
 
 class KeptState(NamedTuple):
-    """What is kept of each lane between steps.
-
-    Attributes:
-        live: Those leaves of its drawn fields and of its env's state that some later step reads.
-        task: The id of its task, or None if the spec has no tasks.
-    """
+    """Each lane's task, and the leaves of its fields and its env's state that a later step reads."""
 
     live: tuple[Array, ...]
     task: Array | None
 
 
 class Stepped(NamedTuple):
-    """One lane after a step of its env.
-
-    Attributes:
-        arrays: Arrays of MuJoCo's data that the sources are to read in the place of the state's own.
-        physics_steps: As in `StepResult`.
-    """
+    """One lane after a step of its env. The sources read `arrays` in the place of the state's own."""
 
     state: EnvState
     arrays: dict[str, Array]
@@ -86,7 +76,9 @@ class VmappedSimulation(JaxSimulation[Start, KeptState]):
 
     def reset(self, state: KeptState | None, lanes: Array | None, start: Start) -> tuple[KeptState, SimOutput]:
         fresh, output = start
-        return fresh if state is None or lanes is None else select(jnp, lanes, fresh, state), output
+        if state is None or lanes is None:
+            return fresh, output
+        return select(jnp, lanes, fresh, state), output
 
     def step(self, state: KeptState, control: Control) -> tuple[KeptState, StepResult]:
         action, pushes = tree_map(canonical, (control.action, control.pushes))
@@ -115,6 +107,7 @@ class VmappedSimulation(JaxSimulation[Start, KeptState]):
         fields, joints = jax.eval_shape(start_of_one_lane, jnp.zeros((1, plan.episode_draws.width)))
         task = jax.ShapeDtypeStruct((), np.int32) if plan.tasks else None
         whole, _ = jax.eval_shape(self._reset_one, fields, joints, RAW_KEY, task)
+
         pushes = {kind: np.zeros((len(bodies), 6)) for kind, bodies in plan.pushed_bodies.items()}
         arguments = jax.eval_shape(lambda: tree_map(canonical, (plan.wiring.zero_action, pushes)))
         return Lean(

@@ -77,7 +77,7 @@ class BoundSignals(BoundSection):
                 reader.doubts[_PREFIX + name] = self.definitions.doubt(name)
 
     def expression(self, text: str, origin: KeyPath) -> Definition:
-        """Define an expression that the spec gives at `origin`. It may name `dt` only if the env tells its period."""
+        """Define an expression that the spec gives at `origin`. `dt` needs an env that tells its period."""
         for part in parse(text):
             if part.kind == NAME and part.name == "dt" and not self.binding.opened_env.period:
                 message = "the env does not tell how long a step takes, so there is no `dt`"
