@@ -37,10 +37,8 @@ class _Range(NamedTuple):
 class ActionRanges:
     """Checks that the Discrete, MultiDiscrete and MultiBinary parts of an action are within their ranges.
 
-    Envs seldom check this themselves: one that indexes a list would read -1 as its last choice.
-
-    Attributes:
-        is_discrete: Whether there is any such part.
+    Envs seldom check this themselves: one that indexes a list would read -1 as its last choice. An action `is_discrete`
+    if it has any such part.
     """
 
     def __init__(self, plan: Plan) -> None:

@@ -20,11 +20,7 @@ Add = Callable[[str | None, Moments, Array], Moments]
 
 
 class Bookkeeper:
-    """Keeps the statistics, and makes from them what the trainer gets.
-
-    Attributes:
-        normalizes: Whether observations are given normalized. An adapter may take that over.
-    """
+    """Keeps the statistics, and makes from them what the trainer gets, unless an adapter takes `normalizes` over."""
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan

@@ -10,7 +10,7 @@ import numpy as np
 
 from envspec.errors import EnvspecError
 from envspec.plan.plan import Plan
-from envspec.stages.masks import empty_heads
+from envspec.stages.actions import empty_heads
 from envspec.types import Array
 
 Place = Callable[[int], tuple[str, str]]

@@ -13,10 +13,9 @@ from envspec.episodes.finite import has_diverged, has_nan
 from envspec.episodes.record import StepRecord
 from envspec.plan.plan import NO_LIMIT, Plan
 from envspec.plan.values import DrawParameters
-from envspec.stages.actions import as_source
+from envspec.stages.actions import as_source, empty_heads, illegal_heads
 from envspec.stages.channels import Channels, gather
 from envspec.stages.draws import Draws, EpisodeDraws
-from envspec.stages.masks import empty_heads, illegal_heads
 from envspec.stages.observer import ObservationState, TermKey
 from envspec.stages.simulation import Control, SimOutput, StepResult
 from envspec.types import Array, ArrayTree, Namespace
@@ -59,12 +58,9 @@ class EpisodeState(NamedTuple):
 
 
 class Refusals(NamedTuple):
-    """The lanes whose episode ends without a step of the env.
+    """The lanes whose episode ends without a step of the env, and those of them whose start or action has a NaN.
 
-    Attributes:
-        lanes: All of those lanes.
-        not_finite: Those whose start or whose action has a NaN.
-        illegal: The lanes whose action is illegal, also if the spec allows that. None if no action can be.
+    `illegal` flags the illegal actions, also if the spec allows them. It is None if no action can be illegal.
     """
 
     lanes: Array

@@ -14,12 +14,7 @@ from envspec.stages.draws import DrawTable
 
 
 class DrawEntry(NamedTuple):
-    """Some neighbouring columns that are drawn from one distribution.
-
-    Attributes:
-        address: The setting that they belong to, whose text seeds them.
-        distribution: What each is drawn from; or an array with a constant for each.
-    """
+    """Some neighbouring columns that are drawn from one distribution, or have a constant each. `address` seeds them."""
 
     address: Address
     width: int

@@ -24,8 +24,7 @@ STAGGER = ("episode", "stagger")
 class StaggerStage(Stage[Array]):
     """Its state is the step at which each lane's episode is cut, or `NO_LIMIT`.
 
-    Attributes:
-        length: The time limit in policy steps; or None if only a trainer cuts episodes, through `cut_after`.
+    `length` is the time limit in policy steps, or None if only a trainer cuts episodes, through `cut_after`.
     """
 
     length: int | None

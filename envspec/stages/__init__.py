@@ -10,7 +10,7 @@ runs on the host, under `jit`, and in the graph that is exported for a robot. Th
 Read `stage` first, which is the interface that a section implements, and then `simulation` and `channels`, which are
 what passes through it. The other modules are what the engines call themselves:
 
-- `actions` and `masks` turn the policy's action into the env's, and judge it.
+- `actions` turns the policy's action into the env's, and judges it against the mask.
 - `observer` and `term_stages` make the observation.
 - `moments` and `reward_shaping` normalize observations and rewards.
 - `curriculum` moves a curriculum's levels, and `narrowing` applies them to the draws.

@@ -1,7 +1,9 @@
-"""Turns the policy's action into the env's. Training and a robot's control loop share this.
+"""Turns the policy's action into the env's, for training and a robot's control loop, and judges it against the mask.
 
-It takes two calls, `scaled` and then `for_env`, because training puts its noise, bias and delay between them. Until the
-second, the slots are in the policy's order.
+The first takes two calls, `scaled` and then `for_env`, because training puts its noise, bias and delay between them.
+Until `for_env`, the slots are in the policy's order.
+
+Each slot of a discrete action is a "head". A mask is flat: it has an entry for each choice of each head, in order.
 """
 
 import numpy as np
@@ -45,3 +47,16 @@ def as_source(xp: Namespace, layout: ActionLayout, action: ArrayTree) -> Array:
     if layout.levels:
         return one_hot(xp, values, layout.levels)
     return values.astype(np.float32)
+
+
+def empty_heads(xp: Namespace, layout: ActionLayout, mask: Array) -> Array:
+    """Flag the heads that have no legal choice, in an array of (lanes, heads)."""
+    sizes = [size for _, size in layout.levels or ()]
+    heads = xp.split(mask, np.cumsum(sizes)[:-1], axis=1)
+    return ~xp.stack([head.any(axis=1) for head in heads], axis=1)
+
+
+def illegal_heads(xp: Namespace, layout: ActionLayout, mask: Array, action: Array) -> Array:
+    """Flag the heads whose choice the mask forbids. A head without a legal choice forbids nothing."""
+    legal_and_chosen = mask & (one_hot(xp, flat(action), layout.levels or ()) > 0)
+    return empty_heads(xp, layout, legal_and_chosen) & ~empty_heads(xp, layout, mask)

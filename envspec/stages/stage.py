@@ -1,7 +1,5 @@
 """The interface of what a section does while episodes run."""
 
-from __future__ import annotations
-
 from typing import ClassVar, Generic, TypeVar
 
 from envspec.stages.channels import Channels

@@ -1,7 +1,5 @@
 """How far a training run has come. It travels with the normalization statistics, so that a run can go on from them."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -45,7 +43,7 @@ class TrainingProgress:
     paths: tuple[str, ...] = field(default=(), metadata={"static": True})
 
     @classmethod
-    def after(cls, steps: int, episodes: int = 0) -> TrainingProgress:
+    def after(cls, steps: int, episodes: int = 0) -> "TrainingProgress":
         """Describe a run of which nothing else is known, and which has no levels."""
         return cls(*divmod(steps, BLOCK), episodes)
 
@@ -59,7 +57,7 @@ class TrainingProgress:
         pairs = np.asarray(self.levels, float).round(7).tolist() if self.paths else []
         return {path: (low, high) for path, (low, high) in zip(self.paths, pairs, strict=True)}
 
-    def on_host(self) -> TrainingProgress:
+    def on_host(self) -> "TrainingProgress":
         """Return the same in Python's integers and NumPy's float64."""
         levels = np.array(list(self.by_path().values())) if self.paths else None
         results = self.results and Results(np.array(self.results.episodes, int), np.array(self.results.total, float))

@@ -40,10 +40,7 @@ Seed = int | Sequence[int | None] | None
 class Finals(NamedTuple):
     """The last that some episodes have shown, where their lanes have started again in the same step.
 
-    Attributes:
-        obs: An observation for every lane.
-        episode: The state of every lane, for `HostBatch.step_info`.
-        infos: The env's own info, by the lanes that have ended.
+    `obs` and `episode`, which is for `HostBatch.step_info`, have every lane, and `infos` those that have ended.
     """
 
     obs: ArrayTree

@@ -20,7 +20,7 @@ from envspec.kinds.simulation import HostSimulation, Info
 from envspec.limits import MAX_HOST_LANES, require_within
 from envspec.plan.plan import Plan
 from envspec.plan.values import DrawParameters
-from envspec.stages.masks import illegal_heads
+from envspec.stages.actions import illegal_heads
 from envspec.stages.simulation import StepResult
 from envspec.types import Array, ArrayTree
 

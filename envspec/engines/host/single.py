@@ -3,8 +3,6 @@
 `adapters.gymnasium.make_env` gives such an env, and so does `gymnasium.make` for a generated package's id.
 """
 
-from __future__ import annotations
-
 from operator import itemgetter
 from typing import Any
 

@@ -56,9 +56,6 @@ class HostEnv(VectorEnv[Any, Any, Any]):
         """Make the envs. A pipeline's `make_train`, `make_eval` and `make_pair` call this, and pass on the options.
 
         Args:
-            plan: The plan to run.
-            opened: The env.
-            num_envs: The number of lanes.
             stats: The statistics to start from, or to keep.
             first_lane: The number of the first lane, from which the draws follow.
             resume: Whether training goes on from the steps, the levels and the episodes in `stats`.
@@ -108,10 +105,7 @@ class HostEnv(VectorEnv[Any, Any, Any]):
         return self._batch.levels
 
     def set_levels(self, levels: Mapping[str, float | tuple[float, float]]) -> None:
-        """Set some of the curriculum's levels, for the next step's draws and the next episodes.
-
-        Args:
-            levels: For each of some paths, one level for both ends, or a pair.
+        """Give some curriculum paths one level for both ends, or a pair, for the next step's draws and episodes.
 
         Raises:
             EnvspecError: If a path is unknown or follows a schedule, a level is not from 0 to 1, or this is a variant.
@@ -125,9 +119,6 @@ class HostEnv(VectorEnv[Any, Any, Any]):
             seed: Starts the lanes' draws over: one number, or a list with one for each lane.
             options: May have `tasks` and `reset_mask`; the rest goes to the envs.
 
-        Returns:
-            The first observations and their info.
-
         Raises:
             EnvspecError: If the seed, the tasks or the mask do not fit the lanes.
         """
@@ -139,9 +130,6 @@ class HostEnv(VectorEnv[Any, Any, Any]):
 
     def step(self, actions: object) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, Info]:
         """Step every lane.
-
-        Args:
-            actions: One action for each lane.
 
         Returns:
             The observations, rewards, terminations, truncations and info. All of their arrays are the caller's.
@@ -159,35 +147,15 @@ class HostEnv(VectorEnv[Any, Any, Any]):
         return obs, reward, record.terminated, record.truncated, info  # type: ignore[return-value]
 
     def call(self, name: str, *args: object, **kwargs: object) -> tuple[Any, ...]:
-        """Call a method of each single env, or get an attribute that is not one.
-
-        Args:
-            name: Its name, on the env or on a wrapper.
-            *args: The method's positional arguments.
-            **kwargs: Its keyword arguments.
-
-        Returns:
-            The result in each lane.
-        """
+        """Call a method of each single env or of its wrappers, or get an attribute that is no method."""
         return tuple(self._batch.ask("call", None, name, args, kwargs))
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
-        """Read an attribute of each single env.
-
-        Args:
-            name: Its name, on the env or on a wrapper.
-
-        Returns:
-            Its value in each lane.
-        """
+        """Read an attribute of each single env, or of its wrappers."""
         return tuple(self._batch.ask("get", None, name))
 
     def set_attr(self, name: str, values: object) -> None:
-        """Set an attribute of each single env.
-
-        Args:
-            name: Its name, on the env or on a wrapper.
-            values: A list or a tuple with a value for each lane, or else one value for all.
+        """Set an attribute of each single env or wrapper, to one value, or from a list or tuple with one for each.
 
         Raises:
             EnvspecError: If a list has another length.

@@ -18,8 +18,7 @@ SAME = PartitionSpec()
 class Devices:
     """One device; those of a mesh, over which the env shards itself; or those of the caller's `pmap` or `shard_map`.
 
-    Attributes:
-        split: With a mesh, the spec of a value that has the lanes first.
+    With a mesh, `split` is the spec of a value that has the lanes first.
     """
 
     def __init__(self, num_envs: int, mesh: Mesh | None, axis_name: str | None) -> None:

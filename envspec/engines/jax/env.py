@@ -45,9 +45,6 @@ class JaxEnv:
 
     Attributes:
         num_envs: The number of lanes, on all devices together.
-        layout: What the policy sees and does.
-        single_observation_space: The space of one lane's observation.
-        single_action_space: The space of one lane's action.
         action_size: The number of slots in an action.
         episode_length: The time limit in policy steps, or None if there is none.
     """
@@ -67,9 +64,6 @@ class JaxEnv:
         """Nothing is compiled yet. A pipeline's factories call this, and pass on the options.
 
         Args:
-            plan: The plan to run.
-            opened: The env.
-            num_envs: The number of lanes, on all devices together.
             stats: The statistics that `reset` takes if it is given none.
             first_lane: The number of the first lane, from which the draws follow.
             resume: Whether `reset` goes on from the steps, the levels and the episodes in the statistics.
@@ -122,9 +116,6 @@ class JaxEnv:
             stats: The statistics that training goes on from, or that an eval env keeps.
             tasks: Pins the lanes to tasks: one id for all, or one for each.
 
-        Returns:
-            The first state.
-
         Raises:
             EnvspecError: If an eval env lacks the statistics that it needs, or the key or the tasks do not fit.
         """
@@ -141,14 +132,7 @@ class JaxEnv:
         return self._reset(raw_key(key), on_device(stats), tasks)
 
     def step(self, state: State, action: object) -> State:
-        """Step every lane. Neither argument is changed.
-
-        Args:
-            state: What this env's `reset` or `step` gave.
-            action: One action for each lane.
-
-        Returns:
-            The next state.
+        """Step every lane, each with its own action. Neither argument is changed.
 
         Raises:
             EnvspecError: If the state is of another spec, variant or number of lanes, or the action does not fit the
@@ -160,11 +144,7 @@ class JaxEnv:
         """Set some of the curriculum's levels, for the next step's draws and the next episodes. Nothing compiles again.
 
         Args:
-            state: A state of this env.
             levels: For each of some paths, one level for both ends, or a pair. They may be traced.
-
-        Returns:
-            The new state.
 
         Raises:
             EnvspecError: If a path is unknown or follows a schedule, a level is not from 0 to 1, or this is a variant.
@@ -173,13 +153,7 @@ class JaxEnv:
         return with_progress(state, with_levels(jnp, self._plan, state.stats.progress, levels, is_traced))
 
     def qpos(self, state: State) -> jax.Array:
-        """Read the joint positions, in the episode that `state.obs` belongs to.
-
-        Args:
-            state: A state of this env, or a stack of them.
-
-        Returns:
-            MuJoCo's `qpos` for each lane.
+        """Read MuJoCo's `qpos` from a state or a stack of them, in the episode that `state.obs` belongs to.
 
         Raises:
             EnvspecError: If the env has none.
@@ -187,13 +161,7 @@ class JaxEnv:
         return self._physics(state, "qpos")
 
     def qvel(self, state: State) -> jax.Array:
-        """Read the joint velocities, in the episode that `state.obs` belongs to.
-
-        Args:
-            state: A state of this env, or a stack of them.
-
-        Returns:
-            MuJoCo's `qvel` for each lane.
+        """Read MuJoCo's `qvel` from a state or a stack of them, in the episode that `state.obs` belongs to.
 
         Raises:
             EnvspecError: If the env has none.
@@ -209,17 +177,11 @@ class JaxEnv:
         width: int = 320,
         camera: str | int = -1,
     ) -> list[np.ndarray]:
-        """Render one lane, with the model that was drawn for each of its episodes.
+        """Render an RGB image of one lane for each state, with the model that was drawn for that episode.
 
         Args:
             states: One state, a list of them, or the stack that `scan` gives.
-            lane: The lane.
-            height: The height of an image, in pixels.
-            width: Its width.
             camera: The camera's name or index. -1 is the free camera.
-
-        Returns:
-            An RGB image for each state.
 
         Raises:
             EnvspecError: If the env has no MuJoCo model, or there is no OpenGL.

@@ -1,20 +1,13 @@
 """Binds `episode` to an env."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from envspec.episodes.life import CUTS
 from envspec.episodes.stagger import STAGGER, StaggerStage
-from envspec.sections.base.binding import BoundSection
+from envspec.sections.base.binding import Binding, BoundSection
+from envspec.sections.base.draft import PlanDraft
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.distributions import Distribution
 from envspec.spec.families import Uniform
 from envspec.spec.variants import Variant
-
-if TYPE_CHECKING:
-    from envspec.sections.base.binding import Binding
-    from envspec.sections.base.draft import PlanDraft
 
 
 class BoundEpisode(BoundSection):
