@@ -1,9 +1,6 @@
 """Joins what the bound sections have found into the layout, and into the wiring between the env and that layout."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 from gymnasium import spaces
 
@@ -12,15 +9,13 @@ from envspec.kinds.spaces import Space, zero_action
 from envspec.layout.layout import GroupLayout, Layout, Structure
 from envspec.plan.plan import Wiring
 from envspec.sections.actions.binding import BoundActions, policy_space
+from envspec.sections.base.binding import Binding
 from envspec.sections.commands.binding import BoundCommands
 from envspec.sections.metrics.binding import BoundMetrics
 from envspec.sections.objective.binding import BoundObjective
 from envspec.sections.observations.binding import BoundObservations
 from envspec.sections.signals.binding import BoundSignals
 from envspec.stages.channels import BoundFormulas, Feed
-
-if TYPE_CHECKING:
-    from envspec.sections.base.binding import Binding
 
 
 def make_wiring(binding: Binding) -> Wiring:

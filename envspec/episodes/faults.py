@@ -1,17 +1,20 @@
-"""The faults that an episode can meet, and the errors that are raised where the spec asks for one.
+"""The faults that an episode can meet, how a NaN is found, and the errors that are raised where the spec asks for one.
 
 `life.after_step` flags the faults. Both engines' envs count them in `errors`. The host's env, evaluation, the
 checks and the task collector also call `raise_fatal`. A `JaxEnv` cannot, as nothing can be raised under `jit`.
 """
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
+from envspec.arrays import all_within, flat, join, leaves
 from envspec.errors import EnvspecError
 from envspec.plan.plan import Plan
 from envspec.stages.actions import empty_heads
-from envspec.types import Array
+from envspec.stages.simulation import SimOutput
+from envspec.types import Array, ArrayTree, Namespace
 
 Place = Callable[[int], tuple[str, str]]
 """Puts a row into words, such as ("lane 3", "at step 7")."""
@@ -56,3 +59,31 @@ def raise_fatal(plan: Plan, faults: Mapping[str, Array], action_mask: Array | No
             if fault == "empty_mask" and action_mask is not None:
                 where += f", head {empty_heads(np, plan.layout.actions, action_mask)[rows[0]].argmax()},"
             raise EnvspecError(f"{what} in {where} {when}; {remedy}, or set {key} to terminate")
+
+
+_LARGEST = 3.4028234e38  # anything larger would be infinite once it is cast to float32
+
+
+def has_diverged(xp: Namespace, output: SimOutput, observed: Iterable[Array], reward: Array) -> Array:
+    """Find the lanes whose physics, reward or observed values are not finite. NumPy seldom looks at each lane."""
+    floats = [values for values in observed if values.dtype.kind == "f"]
+    if xp is np:
+        for values in (reward, *floats):
+            if not all_within(values, _LARGEST):
+                break
+        else:
+            return ~output.is_finite
+    values = xp.concatenate([reward[:, None], *floats], axis=1)
+    return ~(output.is_finite & (xp.abs(values) <= _LARGEST).all(axis=1))
+
+
+def has_nan(xp: Namespace, action: ArrayTree) -> Array | None:
+    """Find the lanes whose action holds a NaN, or give None if it is known that none does."""
+    parts = [action] if type(action) is np.ndarray else leaves(action)
+    doubtful = []
+    for part in parts:
+        if part.dtype.kind == "f" and not (xp is np and all_within(part, math.inf)):
+            doubtful.append(flat(part))
+    if not doubtful:
+        return None
+    return xp.isnan(join(xp, doubtful)).any(axis=1)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from envspec.arrays import any_in_lane, known_all_false, rows_of, select, tree_map, where
-from envspec.episodes.finite import has_diverged, has_nan
+from envspec.episodes.faults import has_diverged, has_nan
 from envspec.episodes.record import StepRecord
 from envspec.plan.plan import NO_LIMIT, Plan
 from envspec.plan.values import DrawParameters

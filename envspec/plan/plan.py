@@ -45,10 +45,9 @@ class BoundMask(NamedTuple):
 
 
 class BoundMetric(NamedTuple):
-    """Where one metric comes from.
+    """Where one metric comes from. Its `feed` is the single value that is sampled.
 
     Attributes:
-        feed: The single value that is sampled.
         reduce: "max", "last", "sum" or "mean": how an episode's samples combine.
         sampled_channels: What the simulation must record after each env step for it. If that is nothing, the metric
             has one sample for each policy step.
@@ -151,11 +150,9 @@ class Plan:
         per_lane: Which of an episode's columns are drawn only once for each lane, or None if none are.
         params: The columns of each randomize term among an episode's draws, also of the terms that are off.
         param_labels: The element that each of those columns belongs to.
-        edits: The randomize terms that are applied.
-        nominal: The values that each of their fields has without any draw.
+        nominal: The values that each field of the `edits` has without any draw.
         pushed_bodies: The indices of the bodies that get a "force", and of those that get a "velocity", if any do.
         stages: What the sections do while episodes run, by their keys, in order.
-        action_repeat: The env steps for each policy step.
         on_nan: "terminate" or "error".
         curriculum: What narrows the draws. Only training has it.
         curriculum_paths: The paths of the spec's curriculum, also in a variant.

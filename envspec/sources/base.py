@@ -48,14 +48,7 @@ class Source(ABC):
 
     @abstractmethod
     def read(self, physics: Physics) -> Array:
-        """Compute the values, without changing anything.
-
-        Args:
-            physics: Any number of independent lanes. Every call must read the same arrays.
-
-        Returns:
-            An array of (lanes, *shape).
-        """
+        """Compute (lanes, *shape) values for some independent lanes. Always read the same arrays, and change none."""
 
     @cached_property
     def trial(self) -> Trial:

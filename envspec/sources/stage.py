@@ -1,7 +1,5 @@
 """Computes the sources from the arrays that the simulation has read, for the later stages to find as channels."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,11 +18,9 @@ from envspec.types import Array, Namespace
 
 
 class ArrayPlace(NamedTuple):
-    """Where the stage finds one array of the view.
+    """Where the stage finds one array of the view: in the simulation's `channel`, with the form of `nominal`.
 
-    Attributes:
-        channel: The simulation's channel, or None for a field of the model that no lane can change.
-        nominal: Such a field's values. For any other array, it gives only the shape and the dtype.
+    A field of the model that no lane can change has no channel, and `nominal` is its values.
     """
 
     channel: str | None
@@ -35,9 +31,7 @@ class ArrayPlace(NamedTuple):
 class SourcesStage(Stage[Channels | None]):
     """Its state is the last value of each source that remembers, or None if there is none.
 
-    Attributes:
-        sources: The sources, by the names of their channels.
-        places: The arrays that they read, and maybe more, by MuJoCo's names.
+    `sources` go by the names of their channels. `places` has the arrays that they read, or more, by MuJoCo's names.
     """
 
     model: mujoco.MjModel
@@ -90,7 +84,7 @@ class SourcesStage(Stage[Channels | None]):
         with np.errstate(all="ignore"):  # a lane may have blown up
             return {name: source.read(physics) for name, source in self.sources.items()}
 
-    def only(self, names: set[str]) -> SourcesStage:
+    def only(self, names: set[str]) -> "SourcesStage":
         """Leave out all sources but those of some channels."""
         kept = {name: source for name, source in self.sources.items() if name in names}
         return SourcesStage(self.model, kept, self.places)
@@ -114,11 +108,11 @@ class SourcesStage(Stage[Channels | None]):
         return {name for name, source in self.sources.items() if source.is_recorded}
 
     @cached_property
-    def _after_last_step(self) -> SourcesStage:
+    def _after_last_step(self) -> "SourcesStage":
         return self.only(self.sources.keys() - self._recorded)
 
     @cached_property
-    def _after_each_step(self) -> SourcesStage:
+    def _after_each_step(self) -> "SourcesStage":
         return self.only(self._recorded)
 
     def _at_each_step(self, xp: Namespace, result: StepResult, lanes: int) -> Channels:

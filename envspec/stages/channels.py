@@ -1,7 +1,5 @@
 """Takes values from the channels, and computes the expressions over them, for NumPy and JAX alike."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from typing import NamedTuple

@@ -26,12 +26,9 @@ class JointChanges(NamedTuple):
 
     Attributes:
         position_factor: Multiplies the pose. It is 0 where a term sets it.
-        position_shift: Is then added.
-        turn: The roll, pitch and yaw by which a free or a ball joint is turned after that.
+        turn: The roll, pitch and yaw by which a free or a ball joint is turned after the shift.
         low: The lowest position that the joint's limits allow.
         high: The highest; for a ball joint, its largest angle.
-        velocity_factor: Multiplies the velocity.
-        velocity_shift: Is then added.
     """
 
     position_factor: Array
@@ -132,7 +129,6 @@ class StepResult(NamedTuple):
     """What one policy step of the simulation has given.
 
     Attributes:
-        output: What it shows now.
         reward: The env's reward, summed over the repeats.
         terminated: Whether the env itself has ended the episode, and `truncated` whether it has cut it short.
         samples: Those of each of `Wiring.sampled_channels`.
@@ -174,11 +170,7 @@ class Simulation(ABC, Generic[Start, State]):
     def prepare(self, initial: InitialState) -> Start:
         """Do the part of a reset that changes no lane. The engines call this for many episodes at once, ahead of time.
 
-        Args:
-            initial: What the episodes are to start from.
-
-        Returns:
-            What `reset` needs, with a row for each episode.
+        The result is what `reset` needs, with a row for each episode.
         """
 
     @abstractmethod
@@ -196,15 +188,7 @@ class Simulation(ABC, Generic[Start, State]):
 
     @abstractmethod
     def step(self, state: State, control: Control) -> tuple[State, StepResult]:
-        """Take one policy step.
-
-        Args:
-            state: The state of all the lanes.
-            control: Their actions and pushes.
-
-        Returns:
-            The new state and the result, for all the lanes.
-        """
+        """Take one policy step, and return the new state and the result, for all the lanes."""
 
     def set_state(self, state: State, lanes: Array | None, given: GivenState) -> tuple[State, SimOutput]:
         """Put some lanes into a state. They keep their drawn models, and all else is as after a reset.
@@ -221,10 +205,7 @@ class Simulation(ABC, Generic[Start, State]):
 
     @abstractmethod
     def trace(self, result: StepResult) -> Array:
-        """Collect what the env itself has given, before any stage. `envspec check` compares this between rollouts.
-
-        Args:
-            result: That of the last step.
+        """Collect what the env itself gave in the last step, before any stage, for `envspec check` to compare.
 
         Returns:
             A flat row for each lane, with the env's own observation, its positions and velocities, and the channels.

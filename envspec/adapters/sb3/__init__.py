@@ -11,7 +11,7 @@ trainers.SB3.require_installed()
 
 from envspec.adapters.sb3 import extensions
 from envspec.adapters.sb3.checkpoints import SaveCheckpoint, load, load_model, save, to_policy
-from envspec.adapters.sb3.pair import make_pair
+from envspec.adapters.sb3.env import make_pair
 
 extensions.install()
 

@@ -16,9 +16,8 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.vec_env import VecEnv
 
 from envspec.adapters.sb3.conversion import SpaceConverter
-from envspec.adapters.sb3.env import SpecVecEnv, spec_env_in
+from envspec.adapters.sb3.env import SpecVecEnv, make_pair, spec_env_in
 from envspec.adapters.sb3.models import takes_masks, uses_unnamed_mask
-from envspec.adapters.sb3.pair import make_pair
 from envspec.adapters.sb3.stats import LOADED, Source
 from envspec.adapters.sb3.stored_spaces import space_to_data
 from envspec.adapters.sb3.weights import own_code, read_policy

@@ -1,4 +1,4 @@
-"""Presents the host engine as an SB3 `VecEnv`.
+"""Presents the host engine as the pair of SB3 `VecEnv`s that a model trains and is evaluated on.
 
 The engine already steps a batch, resets it and normalizes it, so no `DummyVecEnv`, `Monitor` or `VecNormalize` is
 needed. This module converts its results to SB3's conventions, and `extensions` tells it which model uses it.
@@ -17,12 +17,14 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvObs, VecEnvStepReturn
 
-from envspec.adapters.groups import select_group
+from envspec.adapters.groups import group_key, select_group
+from envspec.adapters.refusals import require_fit
 from envspec.adapters.restoring import Given, resumed_seed
 from envspec.adapters.sb3 import models
 from envspec.adapters.sb3.conversion import SpaceConverter, zero_based
 from envspec.adapters.sb3.hindsight import GOALS, HindsightRewards, require_goal_env
 from envspec.adapters.sb3.stats import LOADED, EnvStats
+from envspec.adapters.trainers import SB3
 from envspec.arrays import tree_map
 from envspec.compat import sb3 as compat
 from envspec.engines.host.batch import Finals
@@ -32,7 +34,7 @@ from envspec.episodes.record import StepRecord
 from envspec.errors import EnvspecError
 from envspec.kinds.simulation import Info
 from envspec.kinds.spaces import is_awkward
-from envspec.pipeline import Pipeline
+from envspec.pipeline import Pipeline, on_host
 from envspec.plan.plan import env_repr
 from envspec.stats.statistics import Stats
 from envspec.stats.training_progress import Levels, log_entries
@@ -278,3 +280,35 @@ class SpecVecEnv(VecEnv):
         goals = [hindsight.goals_for_env(np.stack([own[name] for own in seen])) for name in GOALS]
         (recomputed,) = self._batch.ask("call", [0], "compute_reward", (*goals, [infos[row] for row in rows]), {})
         hindsight.require_same_as_steps(hindsight.scale_rewards(np.asarray(recomputed)), rewards[rows])
+
+
+def make_pair(
+    pipeline: Pipeline,
+    num_envs: int = 1,
+    num_eval_envs: int = 1,
+    variant: str = "default",
+    *,
+    group: str | None = None,
+    **options: Any,
+) -> tuple[VecEnv, VecEnv]:
+    """Make the training env, and an eval env that reads its statistics.
+
+    A model on these envs saves the statistics, the steps and the levels in its own files, and loads them from there.
+
+    Discrete actions and observations are counted from 0, as SB3 needs them, wherever the env's own spaces start.
+
+    Args:
+        variant: The variant to evaluate on.
+        group: The one observation group to show, as SB3 gives its actor all that it sees.
+        **options: Those of `Pipeline.make_pair`. With `resume=False`, a model that is loaded leaves the steps and the
+            levels as they are.
+
+    Raises:
+        EnvspecError: There is no such variant or group, or the actions are a dict or a tuple.
+    """
+    require_fit(SB3, pipeline)
+    group = group_key(SB3, pipeline.layout, group)
+    pipeline = on_host(pipeline)
+    pair = pipeline.make_pair(num_envs, num_eval_envs, variant, autoreset_mode=AutoresetMode.SAME_STEP, **options)
+    given = Given.of(options)
+    return SpecVecEnv(pipeline, pair[0], group, given), SpecVecEnv(pipeline, pair[1], group, given)

@@ -1,20 +1,15 @@
 """Resolves the `offset` and the `scale` that stand beside a `from`, in an observation term or in a signal."""
 
-from __future__ import annotations
-
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from envspec.resolving.calibration import keyframe_index, names_of_slot, number_for_each_slot
 from envspec.resolving.reader import ResolvedSource
 from envspec.sections.actions.binding import BoundActions, keyframe_action
+from envspec.sections.base.binding import Binding
 from envspec.sources.keys import SourceKeys
 from envspec.spec.calibration import Keyframe
-
-if TYPE_CHECKING:
-    from envspec.sections.base.binding import Binding
 
 
 def offset_and_scale(

@@ -1,14 +1,12 @@
 """Binds `metrics` to an env."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from envspec.episodes.life import METRICS
 from envspec.plan.plan import BoundMetric
-from envspec.sections.base.binding import BoundSection
+from envspec.sections.base.binding import Binding, BoundSection
+from envspec.sections.base.draft import PlanDraft
 from envspec.sections.metrics.stage import MetricsStage
 from envspec.sections.objective.binding import BoundObjective
 from envspec.sections.signals.binding import BoundSignals, signals_in
@@ -17,18 +15,9 @@ from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.variants import Variant
 from envspec.stages.channels import BoundFormulas, Feed
 
-if TYPE_CHECKING:
-    from envspec.sections.base.binding import Binding
-    from envspec.sections.base.draft import PlanDraft
-
 
 class BoundMetrics(BoundSection):
-    """Finds the value that each metric samples.
-
-    Attributes:
-        metrics: The metrics by name, with those of the objective's reward terms and terminations.
-        signals: Computes the signals that they read, if they read any.
-    """
+    """Finds the value that each metric samples, also for the objective's terms. `signals` computes those it needs."""
 
     def __init__(self, binding: Binding, findings: Findings) -> None:
         super().__init__(binding, findings)

@@ -1,7 +1,5 @@
 """Reduces the samples of each metric over an episode's env steps."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import NamedTuple
 

@@ -1,9 +1,7 @@
 """Binds `observations` to an env: each term's source, each group's part of the layout, and its Gymnasium space."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from gymnasium import spaces
@@ -14,7 +12,8 @@ from envspec.kinds.spaces import SimpleSpace, Space, SpacePath, joined, levels_o
 from envspec.layout.layout import GroupLayout, Structure, TermLayout, encoded_width, in_reading_order
 from envspec.resolving.calibration import for_layout
 from envspec.resolving.reader import ResolvedSource
-from envspec.sections.base.binding import BoundSection, Experiment
+from envspec.sections.base.binding import Binding, BoundSection, Experiment
+from envspec.sections.base.draft import PlanDraft
 from envspec.sections.base.source_numbers import offset_and_scale
 from envspec.sections.observations.fixed import with_fixed_settings
 from envspec.sections.observations.model import (
@@ -38,10 +37,6 @@ from envspec.stages.observer import ObservationState, Observer, stacked
 from envspec.stages.term_stages import StageMemory, TermContext, stages_of
 from envspec.types import Array
 
-if TYPE_CHECKING:
-    from envspec.sections.base.binding import Binding
-    from envspec.sections.base.draft import PlanDraft
-
 OBSERVATIONS = ObservationsSection.key
 _NOTICEABLE = 1e-6
 # The keys of a term that are drawn, or have a field of their own in its layout. Any other becomes one of its options.
@@ -52,9 +47,7 @@ class BoundGroup(NamedTuple):
     """One observation group, with its sources resolved.
 
     Attributes:
-        layout: Its part of the layout.
         feeds: The raw values of each term that does not repeat another group's frame.
-        space: The space of its observation.
         limits: The bounds of its raw values, if it keeps the env's own.
     """
 
@@ -67,9 +60,7 @@ class BoundGroup(NamedTuple):
 class BoundObservations(BoundSection):
     """Fixes what the policy sees. It is bound late, as a term may read what any other section provides.
 
-    Attributes:
-        groups: The groups, sorted by name.
-        structure: The observation, with a group's name in the place of each array.
+    `groups` are sorted by name, and `structure` is the observation with a group's name in the place of each array.
     """
 
     def __init__(self, binding: Binding, findings: Findings) -> None:

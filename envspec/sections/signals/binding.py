@@ -1,11 +1,8 @@
 """Binds `signals` to an env, and compiles the expressions that the later sections ask for."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,7 +13,8 @@ from envspec.expressions.positions import Doubt
 from envspec.expressions.syntax import NAME, Part, parse
 from envspec.layout.layout import source_in_full
 from envspec.resolving.reader import ResolvedSource
-from envspec.sections.base.binding import BoundSection
+from envspec.sections.base.binding import Binding, BoundSection
+from envspec.sections.base.draft import PlanDraft
 from envspec.sections.base.source_numbers import offset_and_scale
 from envspec.sections.signals.model import SourceSignal
 from envspec.sections.signals.stage import SIGNALS, SignalsStage
@@ -26,10 +24,6 @@ from envspec.spec.nodes import KeyPath
 from envspec.spec.variants import Variant
 from envspec.spec.written_orders import misordered_sources
 from envspec.stages.channels import BoundFormulas, Feed
-
-if TYPE_CHECKING:
-    from envspec.sections.base.binding import Binding
-    from envspec.sections.base.draft import PlanDraft
 
 _PREFIX = "signal."
 

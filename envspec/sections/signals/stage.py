@@ -4,8 +4,6 @@
 made, and the reward, the terminations and the metrics read it as they read any other channel.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from envspec.arrays import join
