@@ -160,7 +160,7 @@ class BoundObservations(BoundSection):
         )
         return layout, source
 
-    def _pass_through(self, space: Space, path: SpacePath) -> Structure | None:
+    def _pass_through(self, space: Space, path: SpacePath) -> "Structure | None":
         """Make a group of each array in the env's own observation, less the mask. Returns what is left of `space`."""
         if isinstance(space, spaces.Dict):
             parts = {key: self._pass_through(space[key], (*path, key)) for key in sorted(space.spaces)}
