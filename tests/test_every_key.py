@@ -63,6 +63,8 @@ def specs(kind):
     bare = {"kind": "mujoco", "backend": "BACKEND", "model": "puck.xml", "reward": {"r": {"value": "time"}}}
     kick = {"target": "joint.velocity", "select": "*", "add": {"uniform": [0, 1]}}
     moved = {"target": "joint.position", "select": "cube"}
+    speed = {"from": "joint.velocity"}
+    speeds = [{"name": "own"} | speed, {"name": "signal", "from": "signal.v"}]
     with_cube = bare | {"model": "cube.xml"}
     return {
         "ramp": on(
@@ -110,6 +112,8 @@ def specs(kind):
             signals={"q": "where(time > 99, goal.x, 0)"},
             observations={"policy": {"terms": seen[:1]}},
         ),
+        "peaks": on("", episode={"length": 9}, signals={"v": speed}, observations={"policy": {"terms": speeds}})
+        | {"env": bare | {"substeps": 4}},
         "dropped": on("", episode={"length": 9}, start={"s": moved | {"add": {"x": 1}}}) | {"env": with_cube},
         "sunk": on("", episode={"length": 2}, start={"s": moved | {"add": {"z": -1}}}) | {"env": with_cube},
         "board": on("", eval={"heavy": {}}) | {"env": {"kind": "pgx", "id": "tic_tac_toe"}},
@@ -173,6 +177,8 @@ OTHER_VALUES = {
     "signals.q.select": ("signals", 0),
     "signals.q.offset": ("signals", 1),
     "signals.q.scale": ("signals", 2),
+    "signals.v.over": ("peaks", "mean"),
+    "observations.policy.terms.0.over": ("peaks", "mean"),
     "commands.goal.values.x": ("signals", 3),
     "commands.goal.every": ("signals", 2),
     "commands.goal.zero": ("signals", 0.5),
