@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -38,12 +39,22 @@ class SourceType(NamedTuple):
     edit: str | None = None
 
 
+def _joint_limit(end: int) -> Callable[[Physics], Array]:
+    def read(physics: Physics) -> Array:
+        no_limit = (-math.inf, math.inf)[end]
+        return physics.xp.where(physics.model.jnt_limited, physics.drawn("jnt_range")[:, :, end], no_limit)
+
+    return read
+
+
 _BODY_FRAMES = "envspec.sources.body_frames"
 
 SOURCES = {
     "joint.position": SourceType("qpos", "qpos", "a joint's angle or travel; 4 values for a ball, and 7 if it is free"),
     "joint.velocity": SourceType("dof", "qvel", "its speed; 3 values for a ball, and 6 if it is free"),
     "joint.torque": SourceType("dof", "qfrc_actuator", "what the actuators apply to it, after gears and limits"),
+    "joint.low": SourceType("jnt", _joint_limit(0), "its lower limit in this episode, or -inf if it has none"),
+    "joint.high": SourceType("jnt", _joint_limit(1), "its upper limit, or inf"),
     "sensor": SourceType("sensor_data", "sensordata", "the reading of one of the model's sensors"),
     "body.position": SourceType("body", "xpos", "a body's origin, in the world's frame"),
     "body.orientation": SourceType("body", "xquat", "its orientation in the world's frame, as w, x, y, z"),

@@ -1,0 +1,25 @@
+"""Built-in sources, against C MuJoCo."""
+
+import numpy as np
+import pytest
+import sensing
+from helpers import Rig, series
+from numpy.testing import assert_allclose
+
+import envspec
+
+
+@pytest.mark.parametrize("backend", sensing.BACKENDS)
+def test_a_joints_limits_are_those_that_its_episode_has_drawn(backend):
+    signals = {end: {"from": f"joint.{end}", "select": ["trunk", "elbow", "wrist"]} for end in ("low", "high")}
+    signals |= {"limits": "clip([low, high], -9, 9)"}
+    randomize = {"range": {"target": "model.jnt_range", "select": "wrist", "scale": {"uniform": [0.5, 1]}}}
+    observations = sensing.groups(policy={"from": "signal.limits"})
+    spec = sensing.spec(backend, signals=signals, randomize=randomize, observations=observations, episode={"length": 2})
+    views = Rig(envspec.load(spec), 2).run(3)
+    scales = np.array([view.params["range"] for view in views])
+    limits = series(views, "obs").reshape(-1, 2, 2, 3)
+    assert len(np.unique(scales)) == 8
+    assert_allclose(limits[..., 0], np.broadcast_to([-9, 9], scales.shape))  # the free joint has none
+    assert_allclose(limits[..., 1], np.broadcast_to(np.radians([-80, 80]), scales.shape), 1e-6)
+    assert_allclose(limits[..., 2], np.radians([-70, 60]) * scales, 1e-6)
