@@ -122,6 +122,7 @@ FUNCTIONS: dict[str, Operator | Shorthand] = {
     "sqrt": Operator("x", _library("sqrt"), "the square root"),
     "exp": Operator("x", _library("exp"), "e to the power of `x`"),
     "log": Operator("x", _library("log"), "the natural logarithm"),
+    "asin": Operator("x", _library("asin"), "the arc sine, in radians"),
     "tanh": Operator("x", _library("tanh"), "the hyperbolic tangent"),
     "sin": Operator("x", _library("sin"), "the sine of an angle in radians"),
     "cos": Operator("x", _library("cos"), "the cosine of an angle in radians"),

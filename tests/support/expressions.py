@@ -10,6 +10,7 @@ ELEMENTWISE = {
     "sign({})": np.sign, "-({})": np.negative, "(not {})": lambda a: a == 0, "({})**2": lambda a: a * a,
     "exp(sin({}))": lambda a: np.exp(np.sin(a)), "log(1 + abs({}))": lambda a: np.log(1 + abs(a)),
     "sqrt(abs({}))": lambda a: abs(a) ** 0.5, "floor({})": np.floor, "({}) % 0.7": lambda a: a % 0.7,
+    "asin(sin({}) / 2)": lambda a: np.arcsin(np.sin(a) / 2),
 }  # fmt: skip
 PAIRWISE = {
     "({}) + ({})": np.add, "({}) - ({})": np.subtract, "({}) * ({})": np.multiply, "minimum({}, {})": np.minimum,
