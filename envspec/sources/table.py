@@ -66,6 +66,7 @@ SOURCES = {
         "body", f"{_BODY_FRAMES}:Gravity", "the direction of gravity (without any, of -z), in its own frame"
     ),
     "site.position": SourceType("site", "site_xpos", "a site's position, in the world's frame"),
+    "tendon.length": SourceType("tendon", "ten_length", "a tendon's length"),
     "actuator.force": SourceType(
         "actuator_gear", "actuator_force", "an actuator's own force, before its gear and the joint's limit"
     ),

@@ -23,3 +23,14 @@ def test_a_joints_limits_are_those_that_its_episode_has_drawn(backend):
     assert_allclose(limits[..., 0], np.broadcast_to([-9, 9], scales.shape))  # the free joint has none
     assert_allclose(limits[..., 1], np.broadcast_to(np.radians([-80, 80]), scales.shape), 1e-6)
     assert_allclose(limits[..., 2], np.radians([-70, 60]) * scales, 1e-6)
+
+
+@pytest.mark.parametrize("backend", sensing.BACKENDS)
+def test_a_tendons_length_is_that_after_the_step(backend):
+    rig = Rig(sensing.load(backend, policy={"from": "tendon.length", "select": ["link", "cord"]}), 1)
+    model = sensing.model().compile()
+    data = sensing.at_the_start(model)
+    assert_allclose(rig.first.obs[0], data.ten_length[::-1], atol=1e-5)
+    for action in np.float32([[1, -1], [-1, 0.5]]):
+        *_, seen = sensing.after_each_step(model, data, [action] * 3)
+        assert_allclose(rig.step(action[None]).obs[0], seen.ten_length[::-1], atol=1e-4)
