@@ -25,7 +25,6 @@ class Given(NamedTuple):
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> "Given":
-        """Read the options of an env."""
         stats = options.get("stats")
         if stats is not None:
             stats = statistics.on_host(statistics.checked(stats))

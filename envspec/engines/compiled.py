@@ -25,7 +25,6 @@ class CompiledSpec:
 
     @property
     def engine(self) -> Engine:
-        """The engine that runs the spec."""
         return importlib.import_module(f"envspec.engines.{self._engine}.engine").ENGINE
 
     def require_engine(self, name: EngineName, user: str) -> None:

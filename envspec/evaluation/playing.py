@@ -72,7 +72,6 @@ class Batches(NamedTuple):
 
     @property
     def per_variant(self) -> int:
-        """The number of batches for each variant."""
         return math.ceil(self.trials / self.lanes)
 
 

@@ -65,7 +65,6 @@ class JumanjiEnv:
         return _state_of(key, *self._with_draws().reset(key))
 
     def step(self, state: AdaptedState, action: Array) -> AdaptedState:
-        """Take one step."""
         if self._joint_choices:
             action = jnp.stack(jnp.unravel_index(action, self._joint_choices))
         stepped = self._with_draws().step(state.env_state, action.astype(self.env.action_spec.dtype))

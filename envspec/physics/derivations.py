@@ -31,7 +31,6 @@ class Derivations(NamedTuple):
 
 
 def find_derivations(model: mujoco.MjModel) -> Derivations:
-    """Find which values of a model were derived."""
     # Spoil the second anchors. Those that `mj_setConst` brings back are derived.
     again = copy.copy(model)
     again.eq_data[:, 3:6] += 1

@@ -24,7 +24,6 @@ class DrawnTerm(Model):
 
     @property
     def operation_type(self) -> SettingType:
-        """The operation that the term has."""
         return next(operation for operation in self.OPERATIONS if self.given(operation.key))
 
     @property

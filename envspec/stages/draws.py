@@ -62,11 +62,9 @@ class Draws:
         return self._episode[:, self._episode_columns[address]]
 
     def of_episode(self, address: Address) -> Array:
-        """Look up what was drawn for the episode."""
         return self._episode[:, self._episode_columns[address]]
 
     def of_step(self, address: Address) -> Array:
-        """Look up what was drawn for this step."""
         return self._step[:, self._step_columns[address]]
 
 

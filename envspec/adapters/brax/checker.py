@@ -70,7 +70,6 @@ class TrainChecker:
         return key, self._history.begin(restored)
 
     def after_step(self, before: Stats, after: Stats) -> None:
-        """Let the history follow a step."""
         self._history.follow(before, after)
 
     def after_checkpoint(self, path: Path, params: TrainedParams) -> None:

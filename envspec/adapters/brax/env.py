@@ -116,7 +116,6 @@ class BraxEnv(envs.Env):
 
     @property
     def action_size(self) -> int:
-        """The number of values in one lane's action."""
         return len(self._plan.layout.actions.slots)
 
     @property

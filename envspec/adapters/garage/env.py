@@ -47,7 +47,6 @@ class Environment(garage.Environment):
 
     @property
     def action_space(self) -> akro.Space:
-        """The space of the policy's actions."""
         return self.spec.action_space
 
     @property

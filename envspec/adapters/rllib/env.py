@@ -86,7 +86,6 @@ class RLlibEnv(VectorWrapper):
         self.observation_space = batch_space(setup.space, env.num_envs)
 
     def reset(self, *, seed: object = None, options: dict[str, object] | None = None) -> tuple[Any, dict[str, object]]:
-        """Start an episode in every lane."""
         # RLlib's seed is no use: it is the run's plus the runner's index, which neighbouring runs would share, and it
         # comes again whenever whole episodes are sampled, which would replay them.
         seed = None if self._has_started else self._first_seed()
@@ -95,7 +94,6 @@ class RLlibEnv(VectorWrapper):
         return self._setup.encode(obs, info.get("action_mask")), info
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, object]]:
-        """Step every lane."""
         obs, reward, terminated, truncated, info = self.env.step(actions)
         return self._setup.encode(obs, info.get("action_mask")), reward, terminated, truncated, info
 

@@ -61,7 +61,6 @@ class StatsSync(ConnectorV2):
         self._counted: dict[str, int] = {}  # by runner id, the number of the last update that `_stats` includes
 
     def __call__(self, *, batch: dict[str, object], **kwargs: object) -> dict[str, object]:
-        """Return the batch as it is."""
         return batch
 
     @property

@@ -28,7 +28,6 @@ class SpaceConverter(NamedTuple):
     def of(
         cls, observations: spaces.Space[object], actions: spaces.Space[object], group: str | None
     ) -> "SpaceConverter":
-        """Derive the conversion from a spec's spaces."""
         return cls(group, _start_of(select_group(observations, group)), _start_of(actions))
 
     def observation(self, obs: ArrayTree) -> ArrayTree:

@@ -213,7 +213,6 @@ class SpecVecEnv(VecEnv):
         return [wrapper_class is Monitor for _ in compat.chosen_lanes(self, indices)]
 
     def get_images(self) -> Sequence[np.ndarray | None]:
-        """Return a rendered frame for each lane."""
         return self._env.render()
 
     def close(self) -> None:

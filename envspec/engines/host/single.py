@@ -69,7 +69,6 @@ class SingleEnv(gymnasium.Env[Any, Any]):
         return self.vector_env.render()[0]
 
     def close(self) -> None:
-        """Close the env."""
         self.vector_env.close()
 
     def __getattr__(self, name: str) -> Any:

@@ -59,7 +59,6 @@ class Origin(NamedTuple):
 
     @classmethod
     def of(cls, plan: Plan, recipe: Recipe) -> "Origin":
-        """Identify the env of a plan."""
         wrappers = [wrapper.model_dump_json() for _, wrapper in recipe.wrappers]
         made: tuple[object, ...] = (recipe.env.identity(), wrappers)
         if recipe.scene:  # only then, as stored states have the digest

@@ -48,7 +48,6 @@ class LanePlan(NamedTuple):
 
     @classmethod
     def of(cls, plan: Plan) -> "LanePlan":
-        """Take a lane's part of a plan."""
         storages = storages_outside_model(plan.edits)
         return cls(plan.wiring.channels, plan.wiring.sampled_channels, plan.action_repeat, plan.pushed_bodies, storages)
 

@@ -30,7 +30,6 @@ def in_order(edits: Iterable[Edit]) -> list[Edit]:
 
 
 def by_field(edits: Iterable[Edit]) -> dict[str, list[Edit]]:
-    """Group edits by the field that they change."""
     groups: dict[str, list[Edit]] = {}
     for edit in edits:
         groups.setdefault(edit.field, []).append(edit)
