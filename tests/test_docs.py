@@ -1,6 +1,5 @@
 """The docs' specs and snippets run, and their tables and diagnostics are what the code gives."""
 
-import itertools
 import re
 import shlex
 import shutil
@@ -47,9 +46,13 @@ def test_a_pages_specs_commands_and_snippets_run_in_order(page, tmp_path, monkey
             assert all("".join(line.split()) in program for line in code.splitlines()), code
         elif language == "diff":
             lines = (tmp_path / name).read_text().splitlines()
-            for before, line in itertools.pairwise(code.splitlines()):
+            position = 0
+            for line in code.splitlines():
                 if line.startswith("+"):
-                    lines.insert(lines.index(before[1:]) + 1, line[1:])
+                    lines.insert(position, line[1:])
+                    position += 1
+                else:
+                    position = lines.index(line[1:]) + 1
             (tmp_path / name).write_text("\n".join(lines))
         elif role == "title":
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)

@@ -254,6 +254,14 @@ def _whole_numbers(random: Random, uniform: Array, first: Array, count: Array) -
 
 
 FAMILIES: dict[str, Family[Any]] = {
-    family.key: family for family in (Uniform(), LogUniform(), Integers(), TruncatedNormal(), Choice(), Quantiles())
+    family.key: family
+    for family in (
+        Uniform(),
+        LogUniform(),
+        Integers(),
+        TruncatedNormal(),
+        Choice(),
+        Quantiles(),
+    )
 }
 """The table of distributions, by their keys."""
