@@ -60,7 +60,9 @@ def in_a_scan(name, lanes, steps, overrides=None):
 
 def evaluating():
     pipeline = example("cartpole")
-    return lambda: envspec.evaluate(pipeline, lambda obs: np.zeros(len(obs), int), 32)
+    env = pipeline.make_train(64)
+    env.reset(seed=0)
+    return lambda: envspec.evaluate(pipeline, lambda obs: np.zeros(len(obs), int), 32, stats=env.stats)
 
 
 def validating():
