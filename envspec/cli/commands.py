@@ -94,7 +94,7 @@ def init(
     from envspec.cli.assignments import parse_assignments
 
     kwargs = parse_assignments(kwarg or [], "--kwarg", ("env", "kwargs"))
-    from envspec.starter import write_starter
+    from envspec.starter.writing import write_starter
 
     path = write_starter(kind.value, env, out, kwargs)
     emit(f"wrote {path}; next: envspec check {path}")

@@ -67,7 +67,6 @@ class Engine(Protocol):
         name: What the table of kinds calls it.
         is_pure: Whether its envs and runners hold no state. A runner is then kept for its compiled code, and a new
             one would give nothing that a used one does not.
-        max_lanes: The most lanes of one batch.
         eval_lanes: The lanes that an evaluation uses by default.
         env_type: The class of its self-resetting env. It takes `(plan, opened, num_envs, stats, first_lane)`, and
             the engine's options as keyword-only arguments.

@@ -12,7 +12,6 @@ class StepRecord(NamedTuple):
         reward: The raw reward.
         terminated: Whether the episode has ended by itself, or by a fault.
         truncated: Whether it was cut short instead, as by its time limit.
-        done: Either of the two.
         counts: Whether it is done and is to be reported. A staggered episode is not, even if it has ended before its
             cut, as only the short ones would otherwise count.
         unpaid: Whether the step showed nothing, so that its reward is zero: the lane was idle, or has met a NaN or a

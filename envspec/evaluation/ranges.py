@@ -28,7 +28,6 @@ class SearchedPath(NamedTuple):
         starts_at_nominal: Whether that changes nothing. A `set` on elements that differ starts at their mean.
         trained: The lowest and the highest value in training.
         searched: The same for the search.
-        is_whole: Whether it takes only whole numbers.
         noise: If the value is the size of a noise, training's distribution of that noise.
         spread: If an episode has several draws of it, for several elements or at several steps, training's
             distribution. One value for all of them would hide what their differences do.

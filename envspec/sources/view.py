@@ -21,11 +21,8 @@ class WriteRefused(AttributeError):
 class Physics:
     """A read-only view of some lanes. Its further attributes are MuJoCo's data arrays, in `MjData`'s own shapes.
 
-    Each array has the lanes first. It is a copy of the simulation's, so a source may keep it.
-
-    Attributes:
-        xp: NumPy, or `jax.numpy` where JAX traces the source.
-        model: The nominal model.
+    Each array has the lanes first. It is a copy of the simulation's, so a source may keep it. `model` is the nominal
+    one, and `xp` is NumPy, or `jax.numpy` where JAX traces the source.
     """
 
     xp: Namespace

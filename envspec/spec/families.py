@@ -33,7 +33,6 @@ class Family(ABC, Generic[Value]):
 
     Attributes:
         annotation: The Pydantic type that validates its value.
-        description: What the schema and the manual say of it.
     """
 
     key: ClassVar[str]

@@ -44,8 +44,7 @@ class Moments(NamedTuple):
         blocks: The count divided by 2^30. It is kept in two parts, as JAX has no 64-bit integers by default.
         rest: The remainder of that division.
         mean_residue: What rounding has left out of the mean. Late in training, a step moves it by less than float32 can
-            show. It stays zero with NumPy.
-        variance_residue: The same for the variance.
+            show. It stays zero with NumPy. The variance has one too.
     """
 
     mean: Array

@@ -31,7 +31,6 @@ class HostLanes:
     Attributes:
         everyone: The indices of all the lanes.
         episode: Their episodes, once they have been started. Later calls replace it, and never change its arrays.
-        last_result: What the simulation gave in the last step.
         is_interrupted: Whether a step or a reset has begun and not finished, so that the envs may be ahead of
             `episode`. A step sets it, and the caller clears it when its own work is done too.
     """

@@ -29,8 +29,6 @@ class EpisodeStreams(NamedTuple):
 
     Attributes:
         pinned: With tasks, the task that it is pinned to, or `UNPINNED`.
-        number: The number of the episode under way.
-        current: That episode, with its simulation.
         spare: An episode that is ready to start.
         needs_spare: Whether the spare is not the next episode, as it has been used or was drawn from other values.
     """

@@ -39,7 +39,6 @@ class Target(NamedTuple):
 
     Attributes:
         field: Where it is stored: a field of MuJoCo's model, or else the target as the spec writes it.
-        description: What the manual says of it.
         floor: The values that are physically possible, or None for all.
         vector: Whether it has the axes x, y and z.
         column: The column that it takes, if it is only one column of its field.

@@ -35,14 +35,10 @@ def signals_in(feeds: Iterable[Feed]) -> dict[str, str]:
 
 
 class BoundSignals(BoundSection):
-    """Provides each signal as the source `signal.NAME`.
+    """Provides each signal as the source `signal.NAME`. `feeds` has the raw values of the inputs of its `definitions`.
 
     Each stage that reads signals computes them itself, as the reward must see the command that the policy saw, and the
     observation the next one. They all read one memory for `previous`, which this section's stage keeps.
-
-    Attributes:
-        definitions: All that an expression can name.
-        feeds: Where the raw values of each of their inputs are.
     """
 
     def __init__(self, binding: Binding, findings: Findings) -> None:
