@@ -5,6 +5,7 @@ A "field" is one of a model's arrays, such as `body_mass`. Code that takes `xp` 
 What is in this model?
     simulator     the nominal model with its backend, which is what the compiler sees
     elements      which rows of a field belong to which body, joint or geom
+    selection     which of those a `select` means
     actuators     what kind each actuator is, which controls hold a pose, and how strong it can get
     contacts      which geoms can touch, and which friction their contact gets
     model_hash    whether it is still the model that a lock file recorded

@@ -1,1 +1,1 @@
-"""Resolves the names in a spec, such as a source or a glob of bodies, against one env."""
+"""Finds, in one env, the values behind a `from` and behind numbers that a spec gives by name."""

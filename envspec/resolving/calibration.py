@@ -9,7 +9,7 @@ from envspec.errors import listing, suggest
 from envspec.kinds.base import OpenedEnv
 from envspec.layout.layout import as_float32
 from envspec.physics.elements import owners
-from envspec.resolving.selection import select
+from envspec.physics.selection import select
 from envspec.spec.calibration import Keyframe, SlotNumbers
 from envspec.spec.diagnostics import Code, Mistake
 

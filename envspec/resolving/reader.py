@@ -28,8 +28,8 @@ from envspec.kinds.spaces import (
 )
 from envspec.physics.backends import BRAX_OWN
 from envspec.physics.coverage import require_sensors
+from envspec.physics.selection import select_of_one_type
 from envspec.physics.simulator import Simulator
-from envspec.resolving.selection import select_of_one_type
 from envspec.sources import references
 from envspec.sources.base import Motion, Request, Source, built_in_source
 from envspec.sources.data_arrays import READABLE, STATE, blank_arrays, has_array

@@ -14,10 +14,10 @@ from envspec.kinds.spaces import SIMPLE_SPACES, Space, joined, levels_of, space_
 from envspec.layout.layout import ActionKind, ActionLayout, as_float32
 from envspec.physics.actuators import holding_controls, input_names
 from envspec.physics.elements import Elements, anonymous, owners, row_owners
+from envspec.physics.selection import select
 from envspec.plan.plan import BoundMask
 from envspec.resolving.calibration import for_layout, keyframe_index, number_for_each_slot
 from envspec.resolving.reader import Reader
-from envspec.resolving.selection import select
 from envspec.sections.actions.lags import LAGS, Lags
 from envspec.sections.actions.model import ACTIONS, ADDED_ERRORS, CTRLRANGE, LATENCY, Actions, ActionsSection, Mask
 from envspec.sections.actions.stage import ActionsStage

@@ -6,7 +6,7 @@ from envspec.errors import listing
 from envspec.physics import support
 from envspec.physics.elements import owners
 from envspec.physics.kicks import free_axes
-from envspec.resolving.selection import select
+from envspec.physics.selection import select
 from envspec.sections.base.binding import Binding, Cause, Experiment
 from envspec.sections.base.bound_terms import BoundTermSection
 from envspec.sections.base.draft import PlanDraft

@@ -11,8 +11,8 @@ from envspec.physics import support
 from envspec.physics.elements import Elements, anonymous, elements_of, owners
 from envspec.physics.geometry import EXTENTS
 from envspec.physics.links import LINKED
+from envspec.physics.selection import select
 from envspec.plan.edits import IN_MODEL, Attribute, Edit
-from envspec.resolving.selection import select
 from envspec.sections.randomize.model import Randomization
 from envspec.sections.randomize.targets import TARGETS, Target, field_target, named_storage
 from envspec.spec.axes import XYZ

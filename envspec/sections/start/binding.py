@@ -8,10 +8,10 @@ import numpy as np
 from envspec.errors import listing
 from envspec.physics.elements import BALL, FREE, owners
 from envspec.physics.resting import why_cannot_rest
+from envspec.physics.selection import select
 from envspec.physics.simulator import Simulator
 from envspec.physics.starts import pose_by_dof, position_limits, rotational_dofs
 from envspec.plan.edits import Edit
-from envspec.resolving.selection import select
 from envspec.sections.actions.binding import BoundActions
 from envspec.sections.base.binding import Binding, Cause, Experiment
 from envspec.sections.base.draft import PlanDraft
