@@ -73,13 +73,7 @@ class Pipeline:
         return program_of(self).layout
 
     def tasks(self, split: Literal["train", "test"]) -> range:
-        """List the tasks of one split.
-
-        Args:
-            split: "train" or "test".
-
-        Returns:
-            Their ids.
+        """List the ids of one split's tasks.
 
         Raises:
             EnvspecError: If the spec has no `tasks`.
@@ -104,15 +98,11 @@ class Pipeline:
         """Make the training env, which updates the normalization statistics.
 
         Args:
-            num_envs: The number of lanes.
             stats: Statistics to go on from.
             first_lane: The number of the first lane. Envs with one seed and different lanes have different draws.
             resume: Whether to go on from the steps, the levels and the episodes in `stats` too, with any number of
                 lanes. No episode's draws then come again, even with the same seed.
             **options: The engine's own.
-
-        Returns:
-            The env.
 
         Raises:
             EnvspecError: If an argument is wrong.
@@ -132,14 +122,9 @@ class Pipeline:
         """Make an eval env, which never changes the statistics and gives raw rewards.
 
         Args:
-            variant: The name of an eval variant.
-            num_envs: The number of lanes.
             stats: Training's statistics. They are needed by the first reset if the spec normalizes.
             first_lane: The number of the first lane.
             **options: The engine's own.
-
-        Returns:
-            The env.
 
         Raises:
             EnvspecError: If there is no such variant, or an argument is wrong.
@@ -162,16 +147,10 @@ class Pipeline:
         """Make the training env and an eval env. On the host, the second always reads the first's statistics.
 
         Args:
-            num_envs: The number of training lanes.
-            num_eval_envs: The number of eval lanes.
-            variant: The name of an eval variant.
             stats: Statistics to go on from.
             first_lane: The number of the first lane of each.
             resume: As for `make_train`.
             **options: The engine's own, for both.
-
-        Returns:
-            The two envs.
 
         Raises:
             EnvspecError: If there is no such variant, or an argument is wrong.
@@ -188,9 +167,6 @@ class Pipeline:
         Args:
             stats: Training's statistics. They are needed if one of the groups is normalized.
             groups: The groups to compute. Default: the group `policy`, or all of them if there is none of that name.
-
-        Returns:
-            The runtime.
 
         Raises:
             EnvspecError: If a group does not exist, or the statistics are missing or belong to another layout.

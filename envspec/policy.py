@@ -32,15 +32,12 @@ class Policy:
     initial_carry: Callable[[int], Any] = _no_carry
 
     def __call__(self, obs: object, mask: object = None, key: object = None) -> Any:
-        """Compute the actions of a policy that has no carry.
+        """Compute the actions of a policy that has no carry, with the lanes first.
 
         Args:
             obs: The observations, with the lanes first.
             mask: The legal actions of each lane, if the policy uses them.
             key: Two uint32 for each lane, if the policy samples.
-
-        Returns:
-            The actions, with the lanes first.
 
         Raises:
             EnvspecError: If the policy is recurrent.

@@ -30,7 +30,6 @@ class Runtime:
         """Make a runtime. `Pipeline.make_runtime` and a generated package's `make_runtime` call this.
 
         Args:
-            layout: What the policy sees and does.
             stats: Training's statistics. They are needed if one of the groups is normalized.
             groups: The groups to compute. Default: the group `policy`, or all of them if there is none of that name.
 
@@ -107,13 +106,7 @@ class Runtime:
         return tree_map(lambda name: groups[name][0], self._loop.structure)
 
     def act(self, action: Any) -> Any:
-        """Turn the policy's action into the command for the actuators.
-
-        Args:
-            action: The policy's action.
-
-        Returns:
-            The command, scaled, offset and clipped, also to each actuator's `ctrlrange`, in the env's order.
+        """Make the actuators' command: the action scaled, offset and clipped, also to `ctrlrange`, in the env's order.
 
         Raises:
             EnvspecError: If the action has the wrong shape, is not finite, or is none of the choices.

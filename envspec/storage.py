@@ -46,7 +46,6 @@ def save_stats(path: PathLike, stats: Stats) -> None:
 
     Args:
         path: The JSON file. An earlier one is replaced whole or not at all, and keeps its mode; a symlink stays.
-        stats: The statistics, such as a training env's `stats`.
 
     Raises:
         EnvspecError: If the file cannot be written, or `load_stats` would refuse these statistics.
@@ -59,13 +58,10 @@ def save_stats(path: PathLike, stats: Stats) -> None:
 
 
 def load_stats(path: PathLike) -> Stats:
-    """Read statistics. This needs NumPy alone.
+    """Read statistics, with the layout that they belong to. This needs NumPy alone.
 
     Args:
         path: A file that `save_stats` wrote, or a checkpoint of a trainer that ran on an adapter's env.
-
-    Returns:
-        The statistics, with the layout that they belong to.
 
     Raises:
         EnvspecError: If the file is missing, damaged, of another kind, or from a later release.

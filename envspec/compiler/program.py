@@ -34,9 +34,7 @@ class Program:
     """A spec that is known to fit its env. It makes the plan of training and of each variant.
 
     Attributes:
-        kind: The row of the spec's kind in the table of kinds.
         bare_training: Training without its `train_only` wrappers, which is what those are compared with.
-        warnings: What was found, and is no error.
     """
 
     def __init__(self, document: Document) -> None:

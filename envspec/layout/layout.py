@@ -278,13 +278,7 @@ class Layout:
         return self  # nothing in it changes
 
     def group(self, name: str) -> GroupLayout:
-        """Look up a group.
-
-        Args:
-            name: The group's name.
-
-        Returns:
-            Its layout.
+        """Look up a group's layout by its name.
 
         Raises:
             EnvspecError: If there is none of that name.
@@ -295,14 +289,11 @@ class Layout:
         raise EnvspecError(f"there is no group {name!r}; {suggest(name, [g.name for g in self.groups], 'groups')}")
 
     def slots(self, group: str) -> tuple[str, ...]:
-        """Name the numbers of an observation.
+        """Name each number of an observation, in order.
 
         Args:
             group: A group's name. Where the env's own nested observation passes through, it may stand for all the
                 groups within one key.
-
-        Returns:
-            One name for each number, in order.
 
         Raises:
             EnvspecError: If there is no such group.

@@ -48,19 +48,13 @@ class LockRecord(TypedDict):
 
 
 class Lock:
-    """A generated package's handle on its lock file. Creating one imports no simulator.
+    """A generated package's handle on its lock file and its `layout` as it was built. It imports no simulator.
 
     Packages that earlier releases generated call this class, so its interface is as fixed as the file's format.
-
-    Attributes:
-        layout: The layout of the observations and actions, as it was built.
     """
 
     def __init__(self, module_file: str) -> None:
-        """Read the lock file and the layout of a package. It warns if the spec beside the package has changed.
-
-        Args:
-            module_file: The `__file__` of the package's `__init__.py`.
+        """Read a package's lock and layout, given its `__init__.py`. It warns if the spec beside it has changed.
 
         Raises:
             EnvspecError: If a file is missing, damaged, from a later release, or from another build than the others.
@@ -116,12 +110,9 @@ class Lock:
         return pipeline
 
     def register(self, env_id: str) -> None:
-        """Let `gymnasium.make` find the package's envs.
+        """Let `gymnasium.make` find the package's envs under an id.
 
         This does nothing where Gymnasium is not installed, as on a robot that needs only the runtime.
-
-        Args:
-            env_id: The id to register.
         """
         try:
             has_gymnasium = importlib.util.find_spec("gymnasium")

@@ -44,7 +44,6 @@ class Batch(NamedTuple):
 
     Attributes:
         obs: The observations that the policy acted on.
-        action: Its actions.
         reward: The rewards, shaped as for training.
         terminated: Whether the step ended its episode other than by the time limit.
         valid: Whether the episode took the step.
@@ -65,14 +64,7 @@ class Batch(NamedTuple):
     stats: Stats
 
     def of_task(self, index: int) -> "Batch":
-        """Take out one task's episodes.
-
-        Args:
-            index: The task's position in this batch.
-
-        Returns:
-            A batch without the task axis.
-        """
+        """Take out the episodes of the task at one position in this batch. The result has no task axis."""
         return Batch._make((*tree_map(itemgetter(index), self[:-1]), self.stats))
 
 

@@ -21,17 +21,12 @@ def sample_tasks(
     split: Literal["train", "test"] = "train",
     replace: bool = False,
 ) -> np.ndarray:
-    """Choose tasks at random.
+    """Choose the ids of some of a split's tasks at random.
 
     Args:
         pipeline: A pipeline with `tasks`.
-        count: How many to choose.
         seed: A number, or a NumPy generator to draw from.
-        split: "train" or "test".
         replace: Whether one task may be chosen several times.
-
-    Returns:
-        Their ids.
 
     Raises:
         EnvspecError: If the split has too few.
