@@ -4,8 +4,12 @@ The engines keep them in their state, and pass them to the stages as an argument
 such as another variant's, need no new compilation.
 """
 
+from operator import itemgetter
 from typing import NamedTuple
 
+import numpy as np
+
+from envspec.arrays import tree_map
 from envspec.types import Array
 
 
@@ -48,7 +52,9 @@ class SamplerByLane(NamedTuple):
 
 
 class DrawParameters(NamedTuple):
-    """The numbers of a plan that can change without a new compilation. They have no lane axis.
+    """The numbers of a plan that can change without a new compilation.
+
+    In an env they have no lane axis. For a runner all of them may have one, so that each lane plays values of its own.
 
     Attributes:
         episode: The distributions of what is drawn once for each episode, or None if nothing is.
@@ -67,3 +73,9 @@ class DrawParameters(NamedTuple):
     task_count: int
     levels: Array | None = None
     first_episode: Array | int | None = None
+
+    def of_lanes(self, rows: np.ndarray) -> "DrawParameters":
+        """Pick out the values of some lanes. Without a lane axis, they hold for any."""
+        if isinstance(self.time_limit, np.ndarray) and self.time_limit.ndim:
+            return tree_map(itemgetter(rows), self)
+        return self

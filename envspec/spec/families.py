@@ -214,7 +214,7 @@ class Choice(Family[tuple[float, ...]]):
         return first, len(value)
 
     def inverse_cdf(self, random: Random, uniform: Array, parameters: Sequence[Array], table: Array) -> Array:
-        return random.xp.asarray(table)[_whole_numbers(random, uniform, *parameters).astype("int32")]
+        return _entries(random, table, _whole_numbers(random, uniform, *parameters))
 
 
 class Quantiles(Family[tuple[float, ...]]):
@@ -240,11 +240,18 @@ class Quantiles(Family[tuple[float, ...]]):
 
     def inverse_cdf(self, random: Random, uniform: Array, parameters: Sequence[Array], table: Array) -> Array:
         first, intervals = parameters
-        values = random.xp.asarray(table)
         left = _whole_numbers(random, uniform, first, intervals)
-        low = values[left.astype("int32")]
-        high = values[left.astype("int32") + 1]
+        low = _entries(random, table, left)
+        high = _entries(random, table, left + 1)
         return low + (uniform * intervals - (left - first)) * (high - low)
+
+
+def _entries(random: Random, table: Array, places: Array) -> Array:
+    """Look up places of (lanes, columns) in one table for all the lanes, or in a table for each."""
+    xp = random.xp
+    if table.ndim == 1:
+        return xp.asarray(table)[places.astype("int32")]
+    return xp.take_along_axis(table, places.astype("int32"), axis=1)
 
 
 def _whole_numbers(random: Random, uniform: Array, first: Array, count: Array) -> Array:
