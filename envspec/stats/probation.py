@@ -11,7 +11,7 @@ exception is a lane that would swamp all else: it is left out while it grows, an
 other lanes. The count includes every sample.
 
 At each training step, the JAX engine updates its statistics through `update_traced` and the host engine through
-`update_on_host`. Both take a shortcut while no sample is far, and otherwise call `review`.
+`host_updates.update_on_host`. Both take a shortcut while no sample is far, and otherwise call `review`.
 """
 
 from collections.abc import Callable
@@ -30,7 +30,6 @@ from envspec.stages.moments import (
     pooled,
     update,
     weight_of,
-    with_count,
 )
 from envspec.types import Array, Namespace
 
@@ -84,42 +83,6 @@ def no_probation(xp: Namespace, moments: Moments, lanes: int) -> Probation:
     return Probation(Suspects(*[cells] * len(Suspects._fields)), moments, moments, columns, columns, no, no)
 
 
-def update_on_host(
-    old: Moments, probation: Probation | None, batch: Array, lanes: Array | None, failed: Array | None
-) -> tuple[Moments, Probation | None]:
-    """Add one sample of each lane to the moments, as `update_traced` does, but with NumPy.
-
-    `lanes` flags the lanes that give a sample (None: all), and `failed` those that met a NaN in this step (None: no
-    lane). The state for the next call, which is returned too, stays None until it is first needed.
-    """
-    count = old.count
-    if count and (probation is None or not probation.is_active):
-        # This runs at every step. A single env's sample goes without its lane axis, which NumPy does faster.
-        is_single = lanes is None and len(batch) == 1
-        distance = (batch[0] if is_single else batch).astype(float) - old.mean
-        squares = distance * distance
-        most = _FAR if probation and probation.has_blown_up else _VERY_FAR
-        limit = old.variance * min(max(count * _SHARE_OF_ONE, _NEAR), most)
-        if not np.count_nonzero(squares > limit) or not np.count_nonzero(squares > limit + _ROUNDING):
-            if not is_single:
-                return _add_ordinary(old, count, distance, squares, lanes), probation
-            share = 1 / (count + 1)
-            variance = (old.variance + squares * share) * (1 - share)
-            return with_count(old.mean + distance * share, variance, count + 1), probation
-    return review(np, old, probation or no_probation(np, old, len(batch)), batch, lanes, failed, one_device)
-
-
-def _add_ordinary(old: Moments, count: int, distance: Array, squares: Array, lanes: Array | None) -> Moments:
-    """Chan's update, from the distances that the test for outliers has already taken."""
-    if lanes is not None:
-        distance = distance[lanes]
-        squares = squares[lanes]
-    total = count + len(distance)
-    shift = np.add.reduce(distance) / total
-    spread = np.add.reduce(squares) / total
-    return with_count(old.mean + shift, old.variance * (count / total) + (spread - shift * shift), total)
-
-
 def update_traced(
     xp: Namespace, old: Moments, probation: Probation, batch: Array, failed: Array, total: Total, cond: Cond
 ) -> tuple[Moments, Probation]:
@@ -128,7 +91,7 @@ def update_traced(
     `failed` flags the lanes that met a NaN in this step. `cond` skips the bookkeeping in the steps that need none.
     """
     distance = batch.astype(old.mean.dtype) - old.mean
-    far = _is_far(xp, distance, old.variance, weight_of(old), probation)
+    far = far_cells(xp, distance, old.variance, weight_of(old), probation)
     # Near the old mean, one pass over the distances is precise enough. A far sample shows as an infinite spread, which
     # saves a third sum over the lanes and the devices.
     count = total(len(batch))
@@ -151,25 +114,24 @@ def review(
     lanes: Array | None,
     failed: Array | None,
     total: Total,
+    bystanders: Moments | None = None,
 ) -> tuple[Moments, Probation]:
-    """Do as `update_on_host` does, with all the bookkeeping: start, continue and end each column's probation."""
+    """Add one sample of each lane, with all the bookkeeping: start, continue and end each column's probation.
+
+    `lanes` flags the lanes that give a sample (None: all), and `failed` those that met a NaN (None: no lane). Lanes
+    with no far sample and none on probation may be left out of all the arrays: `bystanders` sums up their samples.
+    """
 
     def by_cell(flags: Array) -> Array:
         return flags.reshape(-1, *[1] * old.mean.ndim)
 
-    # Where the moments in use are not those that were shown, they are the ones to trust.
-    last = probation.shown
-    kept = (old.mean == last.mean) & (old.variance == last.variance) & (old.rest == last.rest)
-    by_column = ("mean", "variance", "mean_residue", "variance_residue")
-    trusted = old._replace(
-        **{name: xp.where(kept, getattr(probation.trusted, name), getattr(old, name)) for name in by_column}
-    )
-    weight = xp.maximum(weight_of(old) - probation.absent * kept, 0)
+    trusted, weight, kept = trusted_part(xp, old, probation)
+    others = bystanders.count if bystanders else 0
     before = probation.suspects._replace(count=probation.suspects.count * kept)
 
     # Each sample is judged against the trusted ones.
     batch = batch.astype(old.mean.dtype)
-    is_far = _is_far(xp, batch - trusted.mean, trusted.variance, weight, probation)
+    is_far = far_cells(xp, batch - trusted.mean, trusted.variance, weight, probation)
     has_scale = _has_scale(trusted.variance, weight)
     is_out_of_line = xp.where(has_scale, is_far, xp.abs(batch - trusted.mean) > _WILD**0.5)
     held = _with_sample(xp, before, batch, trusted.mean, is_out_of_line)
@@ -182,7 +144,7 @@ def review(
     is_growing = held.calm < _CALM_STEPS
     is_away = is_open & (held.near < _BACK_STEPS) & (held.calm < _SETTLED_STEPS)
     lanes_away = total(is_away.sum(0, dtype=batch.dtype))
-    is_alone = is_away & (2 * lanes_away <= total(len(batch)))  # where most lanes go is a shift of the data
+    is_alone = is_away & (2 * lanes_away <= total(len(batch)) + others)  # where most go is a shift of the data
     ended = xp.zeros_like(is_open) if failed is None else is_open & by_cell(failed)
     # The first samples may all be away from the placeholders, and some must be trusted to judge the others by.
     stays = is_open & ~ended & (is_growing | is_alone | (is_away & (weight >= _ENOUGH_SAMPLES)))
@@ -190,6 +152,9 @@ def review(
     swamps = has_scale & (held.count * squares > _SWAMPING * weight * trusted.variance)
 
     # A run that ends is trusted or dropped. One that stays is shown meanwhile, unless it would swamp the rest.
+    if bystanders:
+        trusted = blend(xp, trusted, weight, others, bystanders.mean, bystanders.variance)
+        weight = weight + others
     trusted, weight = _joined(xp, trusted, weight, held, ~(stays | blew_up), total)
     shown, _ = _joined(xp, trusted, weight, held, stays & ~(swamps & (is_growing | is_alone)), total)
     dropped = probation.dropped * kept + total((held.count * blew_up).sum(0))
@@ -197,8 +162,22 @@ def review(
     dropped = dropped * (10 * dropped > weight)  # once they are few, they may weigh as typical samples
     held = held._replace(count=held.count * stays)
     absent = dropped + total(held.count.sum(0))
-    shown = counted(shown, total(len(batch)) if lanes is None else int(lanes.sum()))
+    shown = counted(shown, total(len(batch)) + others if lanes is None else int(lanes.sum()))
     return shown, Probation(held, trusted, shown, absent, dropped, absent.any(), has_blown_up)
+
+
+def trusted_part(xp: Namespace, old: Moments, probation: Probation) -> tuple[Moments, Array, Array]:
+    """Find the trusted moments, the number of their samples in each column, and the columns whose probation holds.
+
+    Where the moments in use are not those that were last shown, they are the ones to trust.
+    """
+    last = probation.shown
+    kept = (old.mean == last.mean) & (old.variance == last.variance) & (old.rest == last.rest)
+    by_column = ("mean", "variance", "mean_residue", "variance_residue")
+    trusted = old._replace(
+        **{name: xp.where(kept, getattr(probation.trusted, name), getattr(old, name)) for name in by_column}
+    )
+    return trusted, xp.maximum(weight_of(old) - probation.absent * kept, 0), kept
 
 
 def update_from_episodes(xp: Namespace, old: Moments, samples: Array, valid: Array, failed: Array) -> Moments:
@@ -214,8 +193,15 @@ def update_from_episodes(xp: Namespace, old: Moments, samples: Array, valid: Arr
     return update(xp, sound, samples, valid & failed & ~is_wild, one_device)
 
 
-def _is_far(xp: Namespace, distance: Array, variance: Array, weight: Array | float, probation: Probation) -> Array:
-    """The very first samples are all far, as there is nothing to compare them with."""
+def any_is_far(squares: Array, variance: Array, count: int, probation: Probation | None) -> bool:
+    """Say whether `far_cells` would flag any of some squared distances, in as few of NumPy's calls as can be."""
+    most = _FAR if probation and probation.has_blown_up else _VERY_FAR
+    limit = variance * min(max(count * _SHARE_OF_ONE, _NEAR), most)
+    return bool(np.count_nonzero(squares > limit) and np.count_nonzero(squares > limit + _ROUNDING))
+
+
+def far_cells(xp: Namespace, distance: Array, variance: Array, weight: Array | float, probation: Probation) -> Array:
+    """Flag the samples that are far. The very first ones all are, as there is nothing to compare them with."""
     most = xp.where(probation.has_blown_up, _FAR, _VERY_FAR)
     limit = clip(xp, weight * _SHARE_OF_ONE, _NEAR, most) * variance + _ROUNDING
     return xp.abs(distance) > xp.where(weight > 0, xp.sqrt(limit), -1)

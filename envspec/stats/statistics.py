@@ -166,6 +166,12 @@ def normalize(xp: Namespace, stats: Stats, groups: dict[str, Array]) -> dict[str
 
 def standardize(xp: Namespace, values: Array, moments: Moments, limit: float, epsilon: float) -> Array:
     """Normalize one array and clip it to `limit`. The result keeps the dtype of `values`."""
-    # The maximum also keeps XLA from adding epsilon to another constant first, where it would be lost.
-    variance = moments.variance if xp is np else xp.maximum(moments.variance, 0)
-    return clip(xp, (values - moments.mean) / xp.sqrt(variance + epsilon), -limit, limit).astype(values.dtype)
+    if xp is not np:
+        # The maximum also keeps XLA from adding epsilon to another constant first, where it would be lost.
+        deviation = xp.sqrt(xp.maximum(moments.variance, 0) + epsilon)
+        return clip(xp, (values - moments.mean) / deviation, -limit, limit).astype(values.dtype)
+
+    # In place, because a large new array costs more in page faults than a pass over it.
+    result = np.subtract(values, moments.mean)
+    result /= np.sqrt(moments.variance + epsilon)
+    return result.clip(-limit, limit, out=result).astype(values.dtype)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import envspec
-from envspec.stats.probation import update_on_host
+from envspec.stats.host_updates import update_on_host
 from envspec.stats.statistics import Moments, Stats
 from envspec.tasks import make_collector
 

@@ -29,7 +29,8 @@ from envspec.kinds.simulation import Info
 from envspec.limits import MAX_HOST_LANES
 from envspec.plan.plan import TRAIN, Plan
 from envspec.stats import statistics
-from envspec.stats.probation import Probation, update_on_host
+from envspec.stats.host_updates import update_on_host
+from envspec.stats.probation import Probation
 from envspec.stats.statistics import Moments, Stats
 from envspec.stats.training_progress import Levels, TrainingProgress, with_levels
 from envspec.types import Array, ArrayTree

@@ -20,9 +20,10 @@ from envspec.stages.draws import EpisodeDraws
 from envspec.types import Array
 
 _MOST_STEPS = 64
+_FEWEST_EPISODES = 2
 _MOST_EPISODES = 16
-_NUMBERS_IN_A_BLOCK = 2048
-_NUMBERS_FOR_A_LANE = 4096
+_BLOCK_BALANCE = 65536  # the numbers that cost as much as one call that draws them, times a short episode's steps
+_NUMBERS_FOR_A_LANE = 8192
 
 Rows = np.ndarray | Sequence[int]
 
@@ -42,19 +43,17 @@ class UpcomingEpisodes:
         self._simulation = simulation
         self.number = np.zeros(lanes, int)
 
-        # An episode's end wastes the rest of its lane's block, so many lanes get short ones.
+        # A longer block saves calls, but an episode's end wastes the rest of its lane's. The root balances the two.
         columns = plan.step_draws.width
-        self.block_length = int(np.clip(_NUMBERS_IN_A_BLOCK // max(1, lanes * columns), 1, _MOST_STEPS))
+        self.block_length = int(np.clip(np.sqrt(_BLOCK_BALANCE / max(1, lanes * columns)), 1, _MOST_STEPS))
         size = max(1, self.block_length * columns + sum(plan.nominal[edit.field].size for edit in plan.edits))
-        levels_move = plan.curriculum and (plan.curriculum.schedules or plan.curriculum.judges)
-        most = _MOST_EPISODES // 2 if levels_move else _MOST_EPISODES  # each move throws them away
-        self._depth = max(1, min(most, _NUMBERS_FOR_A_LANE // size)) if ahead else 1
+        self._depth = max(1, min(_MOST_EPISODES, _NUMBERS_FOR_A_LANE // size)) if ahead else 1
 
         self._keys = np.zeros(lanes, np.uint64)
         self._pinned = np.full(lanes, UNPINNED, np.int32)
-        # `_depth` episodes of each lane, from the number `_first` on, each with its first block of step draws.
+        # Each lane has a ring of `_depth` places, each for an episode and its first block of step draws.
         self._ready: tuple[PreparedEpisodes[object], np.ndarray] | None = None
-        self._first = self.number.copy()
+        self._reach = 0  # how many episodes of each lane were ready after the last `_prepare`
 
     @property
     def values(self) -> DrawParameters:
@@ -79,16 +78,14 @@ class UpcomingEpisodes:
 
     def take(self, rows: np.ndarray) -> tuple[PreparedEpisodes[object], np.ndarray]:
         """Get the episodes that have some lanes' present `number`, and the first `step_block` of each."""
-        ahead = (self.number - self._first)[rows]
-        if self._ready is None or max(ahead.tolist()) >= self._depth:
-            self._ready = self._prepare()
-            self._first = self.number.copy()
-            ahead = np.zeros_like(ahead)
-        places = rows * self._depth + ahead
-        (number, (key, task, columns), start), block = self._ready
+        number = self.number[rows]
+        places = rows * self._depth + number % self._depth
+        if self._ready is None or self._ready[0].number[places].tolist() != number.tolist():
+            self._ready = self._prepare(rows)
+        (_, (key, task, columns), start), block = self._ready
         # Spelt out, because this runs in nearly every step.
         draws = EpisodeDraws(key[places], None if task is None else task[places], columns.take(places, 0))
-        return PreparedEpisodes(number[places], draws, tree_map(itemgetter(places), start)), block.take(places, 0)
+        return PreparedEpisodes(number, draws, tree_map(itemgetter(places), start)), block.take(places, 0)
 
     def step_block(self, keys: Array, first_step: Array) -> np.ndarray:
         """Draw `block_length` steps of some episodes, each from its `first_step` on: (episodes, steps, columns)."""
@@ -97,11 +94,30 @@ class UpcomingEpisodes:
         draws = draw_step(HOST, self.plan, self._values, keys.repeat(length), steps)
         return np.reshape(draws, (len(keys), length, draws.shape[1]))
 
-    def _prepare(self) -> tuple[PreparedEpisodes[object], np.ndarray]:
+    def _prepare(self, starting: np.ndarray) -> tuple[PreparedEpisodes[object], np.ndarray]:
+        """Fill every lane's ring with the coming episodes that it lacks. Only the `starting` need their present one."""
+        # A curriculum may soon throw them away, so the lanes look further ahead only as the values go on holding.
         depth = self._depth
-        numbers = (self.number[:, None] + np.arange(depth)).ravel()
-        keys = self._keys.repeat(depth)
-        pinned = self._pinned.repeat(depth)
-        prepared = prepare_episodes(HOST, self.plan, self._values, self._simulation, keys, numbers, pinned)
-        block = self.step_block(prepared.draws.key, np.zeros_like(numbers))
-        return tree_map(np.ascontiguousarray, (prepared, block))  # `take` would copy any other array whole
+        self._reach = min(depth, _FEWEST_EPISODES if self._ready is None else 2 * self._reach)
+        first = self.number + 1
+        first[starting] -= 1
+        numbers = (first[:, None] + np.arange(self._reach)).ravel()
+        rows = np.arange(len(first)).repeat(self._reach)
+        places = rows * depth + numbers % depth
+        if self._ready:
+            is_missing = self._ready[0].number[places] != numbers
+            rows = rows[is_missing]
+            numbers = numbers[is_missing]
+            places = places[is_missing]
+
+        keys = self._keys[rows]
+        prepared = prepare_episodes(HOST, self.plan, self._values, self._simulation, keys, numbers, self._pinned[rows])
+        new = prepared, self.step_block(prepared.draws.key, np.zeros_like(numbers))
+
+        ready = self._ready
+        if ready is None:
+            ready = tree_map(lambda part: np.empty((len(first) * depth, *part.shape[1:]), part.dtype), new)
+            ready[0].number[:] = -1
+        self._ready = None  # an interrupt must not leave a number beside another episode's draws
+        tree_map(lambda ring, part: ring.__setitem__(places, part), ready, new)
+        return ready
