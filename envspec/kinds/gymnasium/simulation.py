@@ -61,7 +61,7 @@ class PoolSimulation(HostSimulation[np.ndarray]):
         given_tasks: list[tuple[object, ...]] = [()] * count
         if tasks and tasks.objects and initial.task is not None:
             given_tasks = [(tasks.objects[task],) for task in initial.task.tolist()]
-        has_limit = initial.time_limit != NO_LIMIT
+        has_limit = np.broadcast_to(initial.time_limit != NO_LIMIT, count).tolist()
 
         starts = map(
             LaneStart,
@@ -69,7 +69,7 @@ class PoolSimulation(HostSimulation[np.ndarray]):
             unstack(changes, count),
             unstack(inputs, count) if inputs else [inputs] * count,
             given_tasks,
-            [has_limit] * count,
+            has_limit,
             map(JointChanges, *initial.joints) if initial.joints else [None] * count,
         )
         return np.fromiter(starts, object, count)
