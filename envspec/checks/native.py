@@ -8,6 +8,7 @@ from envspec.checks.probe import LANES, Case, Check, Probe, differ, neutral, one
 from envspec.engines.host.runner import HostRunner
 from envspec.kinds.mujoco.opened import OpenedModel
 from envspec.kinds.mujoco.starting import plain_start
+from envspec.kinds.mujoco.views import CONTROLS
 from envspec.spec.variants import Variant
 
 
@@ -33,8 +34,8 @@ def _first_difference(probe: Probe, variant: Variant) -> int | None:
     for step, observed in enumerate(probe.play(neutral(variant), on=runner), 1):
         if len(observed.env) < LANES or observed.faults["nan"].any():  # from then on, some lanes stand still
             break
-        for data, lane, shown in zip(bare, runner.attribute("data"), observed.env, strict=True):
-            data.ctrl = lane.ctrl
+        for data, controls, shown in zip(bare, runner.attribute(CONTROLS), observed.env, strict=True):
+            data.ctrl = controls
             mujoco.mj_step(model, data, opened.substeps)
             if differ(np.concatenate([data.qpos, data.qvel]), shown[: model.nq + model.nv]):
                 return step

@@ -3,6 +3,7 @@
 They all have the same starts and the same random actions, so two of them differ only where the spec's values do.
 """
 
+import copy
 import itertools
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
@@ -23,6 +24,8 @@ from envspec.episodes.host_random import HOST
 from envspec.episodes.lanes import initial_state
 from envspec.episodes.life import EpisodeState, zero_actions
 from envspec.episodes.sampling import UNPINNED, draw_episodes
+from envspec.physics.model_editor import ModelEditor
+from envspec.physics.simulator import Simulator
 from envspec.plan.plan import TRAIN, Plan
 from envspec.plan.values import Sampler
 from envspec.sections.base.binding import BoundSection
@@ -79,6 +82,7 @@ class Probe:
         self.once = cache(lambda study: study(self))
         self.recorded = lru_cache(_RECORDINGS_KEPT)(lambda *arguments: list(self.play(*arguments)))
         self._family_plan = lru_cache(2)(self.program.family_plan)
+        self.editor_of = lru_cache(1)(_editor_on_a_copy)  # one for all variants, as a copy has all the meshes
 
     def play(self, case: Case, batch: int = 0, steps: int = STEPS, on: Runner | None = None) -> Iterator[ObservedStep]:
         """Play at most `steps` of one episode in each of `LANES` lanes. Each `batch` has other lanes, and other starts.
@@ -133,6 +137,11 @@ class Probe:
         )
         plan = replace(plan, stream=TRAIN, values=values)
         return _restricted(plan, case.only_field) if case.only_field else plan
+
+
+def _editor_on_a_copy(simulator: Simulator) -> ModelEditor:
+    derivations = simulator.derivations
+    return ModelEditor(copy.copy(simulator.model), derivations)
 
 
 def section_of(program: Program, variant: Variant, address: Address) -> BoundSection:

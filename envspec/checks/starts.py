@@ -3,7 +3,6 @@
 It draws many starts, each with its own model, as the engines do. C MuJoCo judges them, whatever the backend.
 """
 
-import copy
 from collections import Counter
 from collections.abc import Hashable, Iterator
 from functools import partial
@@ -19,7 +18,6 @@ from envspec.errors import listing
 from envspec.kinds.mujoco.opened import OpenedModel
 from envspec.kinds.table import MODEL_KIND
 from envspec.physics.elements import BALL, FREE, HINGE, SLIDE
-from envspec.physics.model_editor import ModelEditor
 from envspec.physics.resting import why_cannot_rest
 from envspec.physics.start_faults import Falls, StartFault, faults_of, outside_limit
 from envspec.physics.starts import changed_state
@@ -117,9 +115,9 @@ def _draw_starts(probe: Probe, case: Case, count: int) -> Starts:
     judged = _judged_fields(probe.program, case.variant)
     fields = {name: values for name, values in initial.fields.items() if name.startswith(judged)}
 
-    model = copy.copy(opened.model)
+    editor = probe.editor_of(opened.require_simulator("a start state"))
+    model = editor.model
     data = mujoco.MjData(model)
-    editor = ModelEditor(model)
     falls = Falls(model)
 
     def judge(lane: int) -> list[StartFault]:

@@ -10,6 +10,7 @@ What is in this model?
     contacts      which geoms can touch, and which friction their contact gets
     model_hash    whether it is still the model that a lock file recorded
     encoding      whether Python can read its names
+    caching       remembers such answers, and does not keep the model alive
     attributes    what stands in for a model in the classic-control envs
 Can this backend do that?
     backends      the backends' names, and where Brax keeps its own copies of the fields

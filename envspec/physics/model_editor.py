@@ -7,7 +7,7 @@ The env owns the model, and may have changed any part of it. So only the cells t
 import mujoco
 import numpy as np
 
-from envspec.physics.derivations import ALONG_TENDONS, find_derivations, resting_lengths, stays_simple
+from envspec.physics.derivations import ALONG_TENDONS, Derivations, find_derivations, resting_lengths, stays_simple
 from envspec.physics.elements import field_of, write_field
 
 INERT = ("friction", "frictionloss", "gainprm", "biasprm", "range", "rgba", "dof_damping", "opt.gravity")
@@ -28,10 +28,11 @@ CONSTANTS = tuple(name for name in _DERIVED if hasattr(mujoco.MjModel, name))
 class ModelEditor:
     """Applies draws to one model, in place. Call `undo` and then `apply` for each episode."""
 
-    def __init__(self, model: mujoco.MjModel) -> None:
+    def __init__(self, model: mujoco.MjModel, derivations: Derivations | None = None) -> None:
+        """It finds the model's `derivations` if they are not given, which takes a copy of the model."""
         self.model = model
         self._scratch = mujoco.MjData(model)  # mj_setConst overwrites the state of the data that it is given
-        is_derived = find_derivations(model).spring_lengths
+        is_derived = (derivations or find_derivations(model)).spring_lengths
         self._derived_springs = np.where(is_derived[:, None], model.tendon_lengthspring, np.nan)
         self._has_simple_bodies = bool(model.body_simple[1:].any())
         self._kept = [name for name in _KEPT if getattr(model, name).size]

@@ -5,7 +5,6 @@ controls in `history`. MuJoCo's reset leaves both at zero, so the servo would be
 """
 
 from collections.abc import Callable
-from functools import lru_cache
 from typing import NamedTuple
 
 import mujoco
@@ -13,6 +12,7 @@ import numpy as np
 
 from envspec.arrays import clip, spread
 from envspec.physics.actuators import SETS_A_POSITION, Kind, input_names, integrates, kind_of
+from envspec.physics.caching import per_model
 from envspec.physics.timing import HISTORY_HEADER
 from envspec.types import Array, Namespace
 
@@ -46,13 +46,13 @@ class SetPoints(NamedTuple):
         return xp.where(gain == 0, length, balanced)
 
 
-@lru_cache(8)
+@per_model
 def kept_set_points(model: mujoco.MjModel) -> dict[str, SetPoints]:
     """Find the set points in "act" and in "history". An array that has none is left out."""
     return {name: points for name, points in _set_points(model).items() if name != "ctrl"}
 
 
-@lru_cache(8)
+@per_model
 def holding_controls(model: mujoco.MjModel, keyframe: int) -> np.ndarray | None:
     """Find the controls to start with in a keyframe that has none. It is None where the reset's own will do.
 
@@ -138,7 +138,7 @@ def _cells_in_history(model: mujoco.MjModel, index: int, control: int) -> list[i
     return [first + sample * model.actuator_ctrlnum[index] for sample in range(samples)]
 
 
-@lru_cache(8)
+@per_model
 def _preload(model: mujoco.MjModel, keyframe: int) -> np.ndarray:
     """How far a keyframe's own `act` is from its pose, as it may be to bear a weight. Zero stands for "not given"."""
     points = kept_set_points(model)["act"]

@@ -3,13 +3,12 @@
 Any axes before the last one are a batch. A value that no term changes keeps its bits, even if it is outside its limits.
 """
 
-from functools import lru_cache
-
 import mujoco
 import numpy as np
 
 from envspec.arrays import clip, known_all_false, spread
 from envspec.physics import quaternions
+from envspec.physics.caching import per_model
 from envspec.physics.elements import BALL, FREE, HINGE
 from envspec.stages.simulation import JointChanges
 from envspec.types import Array, Namespace
@@ -93,7 +92,7 @@ def _turned(xp: Namespace, model: mujoco.MjModel, changes: JointChanges, qpos: A
     return spread(xp, new.reshape(*new.shape[:-2], -1), cells.ravel(), qpos)
 
 
-@lru_cache(8)
+@per_model
 def _degrees_of_freedom(model: mujoco.MjModel) -> tuple[np.ndarray, np.ndarray]:
     """Whether each one turns a quaternion; and its place in qpos, which for the first of those is the quaternion's."""
     joints = model.dof_jntid

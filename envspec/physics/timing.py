@@ -8,11 +8,11 @@ four zeros, so the buffer is filled with the episode's first reading.
 """
 
 import copy
-from functools import lru_cache
 
 import mujoco
 import numpy as np
 
+from envspec.physics.caching import per_model
 from envspec.types import Array
 
 TIMING = ("sensor_delay", "sensor_interval")
@@ -50,7 +50,7 @@ def restore_timing(shown: mujoco.MjModel, nominal: mujoco.MjModel) -> None:
         np.copyto(getattr(shown, field), own, where=is_undrawn)
 
 
-@lru_cache(8)
+@per_model
 def sample_cells(model: mujoco.MjModel) -> tuple[np.ndarray, np.ndarray]:
     """Find the sensors' samples in `history`, and for each one its place in `sensordata`."""
     cells: list[int] = []

@@ -9,6 +9,7 @@ import numpy as np
 
 from envspec.errors import suggest
 from envspec.kinds.imports import searching
+from envspec.kinds.mujoco.compiling import release_freed_memory
 from envspec.kinds.mujoco.scene import Scene, cannot_load, compile_scene, read_spec, require_file
 from envspec.kinds.recipe import Recipe, users_code
 from envspec.physics.elements import owners
@@ -40,6 +41,8 @@ def load_model(recipe: Recipe, warnings: list[Mistake] | None = None) -> mujoco.
         model, found = compile_scene(partial(_new_scene, recipe, source), recipe.scene, recipe.path)
         if warnings is not None:
             warnings += found
+        if model.nmesh:
+            release_freed_memory()
 
     with users_code("making the model", *recipe.path):
         require_utf8_names(model, source if isinstance(source, Path) else None)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import mujoco
 
+from envspec.kinds.mujoco.compiling import compile_spec
 from envspec.kinds.scene import SceneEdit
 from envspec.physics.encoding import not_utf8
 from envspec.spec.diagnostics import Code, Mistake
@@ -38,7 +39,7 @@ class Scene:
         This takes a copy, since MuJoCo fuses and discards in the spec that it compiles. A copy lacks whatever refers
         to a name that is not there yet, such as a contact pair with a ground that a later edit adds.
         """
-        return self.spec.copy().compile()
+        return compile_spec(self.spec.copy())
 
     def apply(self, edit: SceneEdit) -> None:
         """Make one edit, and put its key in front of the paths of its mistakes."""
@@ -62,7 +63,7 @@ def compile_scene(
     """
     scene = _edited(new_scene(), edits)
     try:
-        return scene.spec.compile(), scene.warnings
+        return compile_spec(scene.spec), scene.warnings
     except ValueError as error:
         culprit = _culprit(new_scene, edits, error)
         if culprit:
