@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from envspec import released_names  # noqa: F401
+from envspec.libraries import needing_libraries as _needing_libraries
 from envspec.version import __version__ as __version__
 
 if TYPE_CHECKING:
@@ -65,7 +66,8 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> Any:
         if name not in _HOMES:
             raise AttributeError(f"module 'envspec' has no attribute {name!r}")
-        return getattr(importlib.import_module(f"envspec.{_HOMES[name]}"), name)
+        with _needing_libraries():
+            return getattr(importlib.import_module(f"envspec.{_HOMES[name]}"), name)
 
     def __dir__() -> list[str]:
         return __all__

@@ -7,10 +7,12 @@ trap 'rm -rf "$work"' EXIT
 
 "${PYTHON:-python3}" -m venv "$work/venv"
 "$work/venv/bin/pip" wheel --quiet --no-deps --wheel-dir "$work" "$root"
-"$work/venv/bin/pip" install --quiet --no-compile "$(echo "$work"/envspec-*.whl)[playground]" pytest pytest-xdist hypothesis jsonschema
+"$work/venv/bin/pip" install --quiet --no-compile "$(echo "$work"/envspec-*.whl)[playground]" pytest pytest-xdist hypothesis jsonschema pre-commit
 cp -r "$root/tests" "$root/examples" "$root/pyproject.toml" "$work"
 cd "$work"
 venv/bin/pip list 2> /dev/null | grep -E '^(jax|mujoco|brax|gymnasium) '
+
+PATH="$work/venv/bin:$PATH" sh "$root/tests/lite.sh"
 
 # The lowest pydantic that the package allows must give the same schema, and read the examples.
 lowest=$(sed -n 's/.*"pydantic>=\([0-9.]*\)".*/\1/p' pyproject.toml)

@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose
 
 import envspec
 from envspec.checks.verdicts import Verdict
-from envspec.cli import app
+from envspec.cli.commands import app
 from envspec.evaluation.results import Episodes, Estimate, Result
 from envspec.lock import Lock
 from envspec.spec.diagnostics import Diagnostic

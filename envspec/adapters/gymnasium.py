@@ -5,12 +5,15 @@ For the kinds that run on the host, a pipeline's own `make_train` and `make_eval
 
 from typing import Any
 
-import gymnasium
+from envspec.libraries import needing_libraries
 
-from envspec.engines.host import single
-from envspec.engines.host.vector import HostEnv
-from envspec.pipeline import Pipeline, compiled_spec, on_host
-from envspec.stats.statistics import Stats
+with needing_libraries():
+    import gymnasium
+
+    from envspec.engines.host import single
+    from envspec.engines.host.vector import HostEnv
+    from envspec.pipeline import Pipeline, compiled_spec, on_host
+    from envspec.stats.statistics import Stats
 
 __all__ = ["make_env", "make_vector_env"]
 

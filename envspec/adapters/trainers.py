@@ -10,6 +10,7 @@ from typing import Any, Literal, get_args
 
 from envspec.errors import EnvspecError, listing
 from envspec.kinds.table import EngineName
+from envspec.libraries import how_to_install
 
 Actions = Literal["continuous", "integer", "discrete", "multi-discrete", "multi-binary", "nested"]
 """The types of action space. The first two are boxes, and the last is a dict or a tuple."""
@@ -66,7 +67,7 @@ BRAX = Trainer(
     name="brax",
     title="Brax",
     packages=("brax",),
-    install="install envspec with its dependencies",
+    install=how_to_install(),
     factory="ppo",
     engine="jax",
     actions=("continuous",),
@@ -79,7 +80,7 @@ RSL_RL = Trainer(
     name="rsl_rl",
     title="rsl_rl",
     packages=("rsl_rl.env",),
-    install="install envspec with its extra `rsl-rl`",
+    install=how_to_install("rsl-rl"),
     factory="make_env",
     actions=("continuous",),
     groups="chosen",
@@ -90,7 +91,7 @@ SB3 = Trainer(
     name="sb3",
     title="SB3",
     packages=("stable_baselines3.common.vec_env",),
-    install="install envspec with its extra `sb3`",
+    install=how_to_install("sb3"),
     factory="make_pair",
     actions=("continuous", "integer", "discrete", "multi-discrete", "multi-binary"),
     takes_masks=True,
@@ -102,7 +103,7 @@ RLLIB = Trainer(
     name="rllib",
     title="RLlib",
     packages=("ray.rllib", "torch"),
-    install="install envspec with its extra `rllib`",
+    install=how_to_install("rllib"),
     factory="configure",
     actions=get_args(Actions),
     counts_from_zero=True,

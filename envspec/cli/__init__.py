@@ -1,13 +1,14 @@
 """The `envspec` command line, which parses arguments and prints results.
 
 `commands` defines the commands. Each imports the modules that do its work only when it runs, so that `validate` starts
-fast.
+fast, and runs where only envspec-lite is installed.
 """
 
 import atexit
 import gc
+import sys
 
-from envspec.cli.commands import app
+from envspec.libraries import MissingLibrary, needing_libraries
 
 
 def main() -> None:
@@ -15,4 +16,10 @@ def main() -> None:
     # Most of a short run is imports, which leave little to collect, and the exit needs no last collection.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
-    app(prog_name="envspec")
+    try:
+        with needing_libraries():
+            from envspec.cli.commands import app
+
+            app(prog_name="envspec")
+    except MissingLibrary as error:
+        sys.exit(f"error: {error}")

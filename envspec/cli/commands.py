@@ -18,6 +18,7 @@ from envspec.cli.output import (
     failures_as_messages,
     render_without_a_screen,
     require_suffix,
+    skip_pydantic_plugins,
     stoppable,
     use_compilation_cache,
 )
@@ -114,6 +115,7 @@ def validate(
     ] = False,
 ) -> None:
     """Find all the mistakes that the files alone show. It imports nothing that they name."""
+    skip_pydantic_plugins()
     from envspec.cli.diagnostics import format_diagnostics
     from envspec.cli.validation import affected_specs, validate_paths
 
@@ -311,6 +313,7 @@ def export(
 @failures_as_messages
 def schema() -> None:
     """Print the JSON Schema, for editors."""
+    skip_pydantic_plugins()
     from envspec.frontend.schema import schema_text
 
     emit(schema_text().rstrip())

@@ -15,6 +15,7 @@ import typer
 
 from envspec import stopping
 from envspec.errors import ChangedSinceTraining, EnvspecError, describe_failure
+from envspec.libraries import missing_library
 
 if TYPE_CHECKING:
     from envspec.pipeline import Pipeline
@@ -79,7 +80,10 @@ def _report(error: Exception, style: str) -> None:
     from envspec.compat.versions import version_advice
     from envspec.spec.diagnostics import SpecError
 
-    if isinstance(error, SpecError) and style == "json":
+    missing = missing_library(error)
+    if missing:
+        print(f"error: {missing}", file=sys.stderr)
+    elif isinstance(error, SpecError) and style == "json":
         emit(format_diagnostics(error.diagnostics, style, 1))
     elif isinstance(error, SpecError):
         print("\n\n".join(painted(diagnostic, sys.stderr) for diagnostic in error.diagnostics), file=sys.stderr)
@@ -113,6 +117,11 @@ def use_compilation_cache() -> None:
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111 - it never raises
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(home, "envspec", "jax")))
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")  # XLA warns of its version with each entry that it writes
+
+
+def skip_pydantic_plugins() -> None:
+    """Spare Pydantic its search of every installed package for plugins. It is for commands that run no user's code."""
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
 
 
 def render_without_a_screen() -> None:

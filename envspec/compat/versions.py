@@ -7,6 +7,8 @@ import traceback
 from importlib import metadata
 from pathlib import Path
 
+from envspec.libraries import missing_library
+
 _BRAX_BACKENDS = "use `backend: mjx`, or install jax==0.9.2"
 
 
@@ -20,6 +22,9 @@ def installed(package: str) -> str | None:
 
 def version_advice(error: Exception) -> str | None:
     """Give the cause and the fix of an env's error, if it is a known incompatibility."""
+    missing = missing_library(error)
+    if missing:
+        return str(missing)
     if "Unsupported backend" in str(error):
         return "a spec's default is mjx; name one that this env has in `env.kwargs.backend`, such as generalized"
     if isinstance(error, TypeError) and "a_min" in str(error):

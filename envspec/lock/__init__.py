@@ -19,10 +19,13 @@ from typing import TYPE_CHECKING, Any, NotRequired, TypedDict, cast
 from envspec.errors import EnvspecError
 from envspec.files import decoding, parse_record, read_bytes
 from envspec.frontend.beside import change_beside
-from envspec.layout.changes import layout_changes
-from envspec.layout.layout import Layout
-from envspec.layout.stored import layout_from_data, require_known_version
-from envspec.lock.env_record import EnvRecord, describe, env_changes, has_another_model
+from envspec.libraries import needing_libraries
+
+with needing_libraries():
+    from envspec.layout.changes import layout_changes
+    from envspec.layout.layout import Layout
+    from envspec.layout.stored import layout_from_data, require_known_version
+    from envspec.lock.env_record import EnvRecord, describe, env_changes, has_another_model
 
 if TYPE_CHECKING:
     from envspec.engines.host.single import SingleEnv
@@ -79,9 +82,10 @@ class Lock:
         Raises:
             EnvspecError: If the locked spec is damaged, or the env has changed so that the spec means something else.
         """
-        from envspec.frontend import document
-        from envspec.pipeline import Pipeline
-        from envspec.spec.diagnostics import SpecError
+        with needing_libraries():
+            from envspec.frontend import document
+            from envspec.pipeline import Pipeline
+            from envspec.spec.diagnostics import SpecError
 
         with decoding(self._folder / LOCK_FILE, _start_over(self._folder)):
             try:

@@ -18,7 +18,8 @@ ENV = "name: robot\nenv: {kind: gymnasium, id: Pendulum-v1}\n"
 def repository(tmp_path, monkeypatch):
     """A fragment, a spec that extends it, six that stand alone, and a generated package."""
     (hook,) = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())
-    config = {"repos": [{"repo": "local", "hooks": [hook | {"language": "system"}]}]}  # so nothing is downloaded
+    hook |= {"language": "system", "additional_dependencies": []}  # nothing is downloaded; tests/lite.sh installs it
+    config = {"repos": [{"repo": "local", "hooks": [hook]}]}
     shutil.copytree(TESTS / "samples/v1/toy_env", tmp_path / "work/specs/toy_env")
     monkeypatch.chdir(tmp_path / "work")
     for name in [name for name in os.environ if name.startswith("GIT_")]:  # the tests may run in a hook themselves

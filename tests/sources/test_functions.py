@@ -87,7 +87,7 @@ def test_validate_imports_neither_the_function_nor_an_array_library(tmp_path):
     (tmp_path / "spec.yaml").write_text(yaml.safe_dump(sensing.spec(signals={"x": {"from": "loud:f", "over": "max"}})))
     code = """
     import sys
-    from envspec.cli import app
+    from envspec.cli.commands import app
     app(["validate", "spec.yaml"], standalone_mode=False)
     print({"loud", "numpy", "mujoco"} & set(sys.modules))
     """

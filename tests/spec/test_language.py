@@ -313,7 +313,7 @@ def test_validate_imports_no_arrays_no_simulator_and_nothing_that_a_spec_names(f
     spec = file("version: 1\nname: x\nenv: {kind: brax, factory: 'mine:make'}\nwrappers: [{factory: 'mine:Wrap'}]")
     code = """
     import sys
-    from envspec.cli import app
+    from envspec.cli.commands import app
     for arguments in (["validate", *sys.argv[1:]], ["validate", "missing.yaml"], ["schema"]):
         app(arguments, standalone_mode=False)
     print(sorted({"numpy", "jax", "mujoco", "brax", "gymnasium", "mine", "rich"} & set(sys.modules)))

@@ -13,7 +13,7 @@ import pytest
 from typer.testing import CliRunner
 
 import envspec
-from envspec.cli import app
+from envspec.cli.commands import app
 from envspec.pipeline import program_of
 
 SUPPORT = Path(__file__).parent
