@@ -148,11 +148,11 @@ class HostEnv(VectorEnv[Any, Any, Any]):
 
     def call(self, name: str, *args: object, **kwargs: object) -> tuple[Any, ...]:
         """Call a method of each single env or of its wrappers, or get an attribute that is no method."""
-        return tuple(self._batch.ask("call", None, name, args, kwargs))
+        return _as_tuple(self._batch.ask("call", None, name, args, kwargs))
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
         """Read an attribute of each single env, or of its wrappers."""
-        return tuple(self._batch.ask("get", None, name))
+        return _as_tuple(self._batch.ask("get", None, name))
 
     def set_attr(self, name: str, values: object) -> None:
         """Set an attribute of each single env or wrapper, to one value, or from a list or tuple with one for each.
@@ -237,3 +237,8 @@ def _autoreset_mode(mode: AutoresetMode | str) -> AutoresetMode:
     raise EnvspecError(
         f"autoreset_mode must be a gymnasium.vector.AutoresetMode, or next_step, same_step or disabled; got {mode!r}"
     )
+
+
+def _as_tuple(answers: Sequence[Any]) -> Any:
+    """What is no list makes its entries as they are read, as all together would take too much memory."""
+    return tuple(answers) if isinstance(answers, list) else answers
