@@ -16,7 +16,13 @@ _ENDLESS = 30_000  # steps after which an eval episode without a time limit is t
 
 def require_episodes_to_end(plan: Plan, episode: EpisodeState) -> None:
     """Stop an evaluation that would otherwise hang, as it has no time limit and an episode goes on for very long."""
-    if plan.values.time_limit == NO_LIMIT and episode.step_count.max() >= _ENDLESS:
+    if plan.values.time_limit == NO_LIMIT:
+        require_an_end(episode.step_count)
+
+
+def require_an_end(step_count: Array) -> None:
+    """Do the same for episodes that are known to have no time limit."""
+    if step_count.max() >= _ENDLESS:
         raise EnvspecError(
             f"an episode has not ended after {_ENDLESS:,} steps, and the env has no time limit; set episode.length"
         )
