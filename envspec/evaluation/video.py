@@ -13,6 +13,7 @@ import numpy as np
 
 from envspec.errors import EnvspecError, listing
 from envspec.physics.rendering import Pose, Scene
+from envspec.physics.sketching import draws_on_cpu
 
 _CODECS = {
     ".mp4": ("libx264", {"preset": "veryfast", "crf": "23"}),
@@ -64,7 +65,7 @@ class Film:
 
     def add_pose(self, model: mujoco.MjModel, fields: Mapping[str, np.ndarray], pose: Pose) -> None:
         """Render a frame of the nominal model with an episode's drawn fields. A pose with a NaN is left out."""
-        self._scene = self._scene or Scene(model, self._width * 3 // 4, self._width, camera=None)
+        self._scene = self._scene or Scene(model, self._width * 3 // 4, self._width, camera=None, is_sketch=draws_on_cpu())
         if all(np.isfinite(values).all() for values in pose.values()):
             self.add_image(self._scene.draw(fields, pose))
 

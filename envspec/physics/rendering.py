@@ -9,6 +9,7 @@ import numpy as np
 
 from envspec.errors import EnvspecError
 from envspec.physics.elements import FREE, SLIDE, write_field
+from envspec.physics.sketching import add_flat_shadows, coarsen, turn_off_effects
 from envspec.stages.simulation import Fields
 
 POSE = ("qpos", "mocap_pos", "mocap_quat")
@@ -30,10 +31,13 @@ def no_opengl(cause: object) -> EnvspecError:
 class Scene:
     """Draws the states of one model. It must be closed."""
 
-    def __init__(self, nominal: mujoco.MjModel, height: int, width: int, camera: str | int | None) -> None:
+    def __init__(
+        self, nominal: mujoco.MjModel, height: int, width: int, camera: str | int | None, is_sketch: bool = False
+    ) -> None:
         """Make the context, for images of that many pixels. It raises `EnvspecError` if there is no OpenGL.
 
-        `camera` is a name or an index. -1 is the free camera, and None a view that keeps the robot in sight.
+        `camera` is a name or an index. -1 is the free camera, and None a view that keeps the robot in sight. A sketch
+        is quick to draw without a GPU.
         """
         model = copy.copy(nominal)
         model.vis.global_.offheight = height
@@ -42,7 +46,11 @@ class Scene:
         # With these shortcuts, MuJoCo would not place again what a draw has moved.
         model.body_sameframe[:] = model.geom_sameframe[:] = model.site_sameframe[:] = 0
         model.opt.enableflags &= ~mujoco.mjtEnableBit.mjENBL_SLEEP.value
+        if is_sketch:
+            turn_off_effects(model)
+            coarsen(model)
 
+        self._is_sketch = is_sketch
         self._model = model
         self._data = mujoco.MjData(model)
         self._camera = _watching_camera(model) if camera is None else camera
@@ -59,6 +67,8 @@ class Scene:
             setattr(self._data, name, values)
         mujoco.mj_fwdKinematics(self._model, self._data)  # places the bodies, cameras, lights, flexes and tendons
         self._renderer.update_scene(self._data, self._camera)
+        if self._is_sketch:
+            add_flat_shadows(self._renderer.scene)
         return self._renderer.render()
 
     def close(self) -> None:
