@@ -8,7 +8,7 @@ import csv
 import io
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, nullcontext
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from envspec.arrays import flat, leaves, tree_map
 from envspec.compiler.program import Program
 from envspec.engines.base import Runner, RunnerState
 from envspec.engines.compiled import CompiledSpec
+from envspec.engines.host.runner import HostRunner
 from envspec.engines.rollout import Transition
 from envspec.episodes.lanes import drawn_start
 from envspec.errors import EnvspecError, cause_of
@@ -26,7 +27,9 @@ from envspec.evaluation.playing import Batches, Played, Player, Watcher, play_tr
 from envspec.evaluation.results import Clip, Episodes
 from envspec.evaluation.standing import is_spoiled
 from envspec.evaluation.video import Film, Pace
+from envspec.kinds.gymnasium.model import model_of
 from envspec.physics.rendering import no_opengl
+from envspec.physics.sketching import draws_on_cpu, without_effects
 from envspec.plan.edits import in_model
 from envspec.plan.plan import Plan
 from envspec.spec.scalars import one_line
@@ -150,7 +153,8 @@ class _Camera:
         if state.episode.step_count[self._row] % self._film.pace.stride and not has_ended:
             return
         try:
-            picture = self._runner.picture(state, self._row)
+            with self._quick_settings():
+                picture = self._runner.picture(state, self._row)
             if isinstance(picture, Mapping):
                 model = self._opened.require_simulator("rendering").model
                 self._film.add_pose(model, self._drawn_fields(plan, state), picture)
@@ -164,6 +168,14 @@ class _Camera:
             if isinstance(cause, mujoco.FatalError):
                 raise CannotRender(str(no_opengl(cause))) from None
             raise CannotRender(cause_of(error)) from error
+
+    def _quick_settings(self) -> AbstractContextManager[None]:
+        """A Gymnasium env draws its own pictures, and takes the settings for them from its MuJoCo model."""
+        if isinstance(self._runner, HostRunner) and not self._opened.is_bare_model:
+            model = model_of(self._runner.attribute("unwrapped")[self._row])
+            if model and draws_on_cpu():
+                return without_effects(model)
+        return nullcontext()
 
     def _drawn_fields(self, plan: Plan, state: RunnerState) -> dict[str, np.ndarray]:
         if self._fields is None:

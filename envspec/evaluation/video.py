@@ -65,7 +65,8 @@ class Film:
 
     def add_pose(self, model: mujoco.MjModel, fields: Mapping[str, np.ndarray], pose: Pose) -> None:
         """Render a frame of the nominal model with an episode's drawn fields. A pose with a NaN is left out."""
-        self._scene = self._scene or Scene(model, self._width * 3 // 4, self._width, camera=None, is_sketch=draws_on_cpu())
+        if self._scene is None:
+            self._scene = Scene(model, self._width * 3 // 4, self._width, camera=None, is_sketch=draws_on_cpu())
         if all(np.isfinite(values).all() for values in pose.values()):
             self.add_image(self._scene.draw(fields, pose))
 

@@ -29,6 +29,6 @@ How does an episode start?
     start_faults  what is impossible about a start
 And while it runs?
     kicks         turns a push on a body into its joints' velocities
-    rendering     draws a state, for the envs that have no renderer
+    rendering     draws a state, for the envs that have no renderer, and `sketching` makes that quick on a CPU
     quaternions   the arithmetic of rotations
 """
