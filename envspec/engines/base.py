@@ -1,27 +1,51 @@
 """What evaluation, the checks, the task collector and the adapters see of an engine."""
 
 from contextlib import AbstractContextManager
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from envspec.engines.arguments import task_ids
 from envspec.episodes.lanes import LaneState
 from envspec.episodes.record import StepRecord
 from envspec.kinds.base import OpenedEnv
 from envspec.kinds.table import EngineName
 from envspec.physics.rendering import Pose
 from envspec.plan.plan import Plan
+from envspec.plan.values import DrawParameters
 from envspec.types import Array, ArrayTree, Namespace
 
 RunnerState = LaneState[object]
 """The lanes of a runner. Only their `episode` is for the caller to read."""
 
 
+class Lineup(NamedTuple):
+    """Which episode each row of a runner plays. Its draws follow from these, and not from the row.
+
+    Attributes:
+        values: Those of a plan of the runner's family or, with a lane axis, of one for each row.
+        lanes: The number of the lane that the episode belongs to.
+        numbers: The episode's number within that lane.
+        tasks: The task that it is pinned to, or `UNPINNED`.
+    """
+
+    values: DrawParameters
+    seed: int
+    lanes: np.ndarray
+    numbers: np.ndarray
+    tasks: Array
+
+
 class Runner(Protocol):
-    """Plays episodes in lockstep: all lanes start together, and one whose episode has ended stands still.
+    """Plays the episodes that it is told to. A lane whose episode has ended stands still until it is started again.
 
     One runner serves a whole family: the variants that differ only in their values. All that it returns is NumPy.
+
+    Attributes:
+        start_cost: Roughly how many steps it is worth losing in every row to save one call of `start`.
     """
+
+    start_cost: int
 
     @property
     def policy_xp(self) -> Namespace:
@@ -45,6 +69,15 @@ class Runner(Protocol):
             number: The episode's number within the lanes.
             tasks: The task that each lane is pinned to. By default they draw their own.
             previous: The lanes at the end of the episode before, if both are in one trial.
+        """
+        count = len(lanes)
+        episodes = Lineup(plan.values, seed, lanes, np.full(count, number), task_ids(np, plan, tasks, count))
+        return self.start(plan, episodes, previous, np.ones(count, bool))
+
+    def start(self, plan: Plan, episodes: Lineup, state: RunnerState | None, starting: np.ndarray) -> RunnerState:
+        """Start episodes in the flagged rows. The others go on from `state`, and must be listed as they were.
+
+        Without a state, all must start. The plan's own values are not used.
         """
 
     def step(self, state: RunnerState, running: Array, action: ArrayTree) -> tuple[RunnerState, StepRecord]:

@@ -8,6 +8,7 @@ are played where the result would otherwise contradict the scan, or leave open w
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,10 @@ _WIDEST_CELL = 2 * PRECISION - 1e-4  # the middle of the cell is what is reporte
 
 Play = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """Takes a value and the number of a start for each of some episodes, and gives their returns."""
+
+
+class NotYetPlayed(Exception):
+    """A `Play` may raise this, and have the episodes played later. The search is then run again from its beginning."""
 
 
 class Bar(NamedTuple):
@@ -53,9 +58,9 @@ def find_breaks(
 ) -> tuple[float | None, float | None]:
     """Find the nearest break below `nominal` and the nearest above it, or None. If nominal fails, it is both.
 
-    `play` gets at most `bar.starts` episodes in a call. Unless nominal is known to hold, it is played first. The
-    `required` values are played unless a nearer one fails. The `edges` are values for which it matters on which side
-    of them a break lies, however close it is.
+    Unless nominal is known to hold, it is played first. The `required` values are played unless a nearer one fails.
+    The `edges` are values for which it matters on which side of them a break lies, however close it is. `NotYetPlayed`
+    is passed on once both sides have asked for what they need next.
     """
     if not holds and not _holds(play, bar, nominal):
         return nominal, nominal
@@ -69,10 +74,13 @@ def find_breaks(
     breaks = []
     for points, scanned in zip(sides, scans, strict=True):
         side = _Side(play, bar, nominal, points)
-        side.bisect(scanned.dip)
-        side.verify([*scanned.suspects[:_MOST_SUSPECTS], *required])
-        side.settle(edges)
-        breaks.append(side.found(is_whole))
+        with suppress(NotYetPlayed):
+            side.bisect(scanned.dip)
+            side.verify([*scanned.suspects[:_MOST_SUSPECTS], *required])
+            side.settle(edges)
+            breaks.append(side.found(is_whole))
+    if len(breaks) < len(sides):
+        raise NotYetPlayed
     return breaks[0], breaks[1]
 
 
@@ -166,8 +174,7 @@ def _scan(play: Play, bar: Bar, sides: Sequence[np.ndarray], episodes: int) -> l
 
     values = np.repeat([sides[side][index] for side, index in places], repeats)
     starts = np.tile(np.arange(repeats), count)
-    calls = [slice(first, first + bar.starts) for first in range(0, len(values), bar.starts)]
-    means = np.concatenate([play(values[own], starts[own]) for own in calls]).reshape(count, repeats).mean(axis=1)
+    means = play(values, starts).reshape(count, repeats).mean(axis=1)
 
     # This is two standard errors of the difference between the mean of a few starts and the mean of all.
     clearly = bar.least - 2 * bar.spread * math.sqrt(1 / repeats - 1 / bar.starts)

@@ -3,30 +3,53 @@
 Where an episode has several draws of a path, they first all get one value. Then training's own draws are spread out
 from nominal, since two motors that are equally weak can be harmless where a weak and a strong one are not.
 
-`ranges` chooses the paths and `breaks` the values to try. This module plays them. All the paths share one runner, whose
-plan has code for each of them, so on JAX the search is compiled once.
+`ranges` chooses the paths and `breaks` the values to try. This module plays them. All the paths share one batch, whose
+plan has code for each of them, so on JAX the search is compiled once. Each path asks for its next values as soon as it
+has the returns of its last.
 """
 
 import math
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
 from dataclasses import replace
-from functools import partial
-from typing import Any
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from envspec.compiler.planning import make_plan
-from envspec.engines.base import Runner
+from envspec.compiler.program import Program
 from envspec.engines.compiled import CompiledSpec
-from envspec.evaluation.breaks import PRECISION, Bar, find_breaks
-from envspec.evaluation.playing import Batches, Player, play_trials
+from envspec.evaluation.breaks import PRECISION, Bar, NotYetPlayed, find_breaks
+from envspec.evaluation.playing import Batches, Player
 from envspec.evaluation.ranges import SearchedPath, searched_paths
+from envspec.evaluation.requests import Request
 from envspec.evaluation.results import Episodes, Margin
+from envspec.evaluation.scheduler import Scheduler
 from envspec.evaluation.standing import is_spoiled
+from envspec.plan.plan import Plan
 from envspec.plan.values import Sampler, SamplerByLane
 from envspec.sections.base.draft import UsedSettings
 from envspec.spec.distributions import Distribution
-from envspec.spec.variants import Variant
 from envspec.stages.draws import DrawTable
+
+
+class Point(NamedTuple):
+    """A value of a path, or a multiple of its spread in training."""
+
+    value: float
+    is_spread: bool
+
+    def __str__(self) -> str:
+        return f"{self.value:g} times training's spread" if self.is_spread else f"{self.value:g}"
+
+
+class FailedSearch(NamedTuple):
+    """What the env or the policy has raised in the search along a path, and where."""
+
+    path: str
+    point: Point
+    error: Exception
 
 
 class MarginSearch:
@@ -47,27 +70,86 @@ class MarginSearch:
         spread = [self._nominal.with_distribution(path.address, path.spread) for path in self.paths if path.spread]
         self._used = UsedSettings.of([self._nominal, *furthest, *spread], is_shared=True)
 
-        self._lanes = math.ceil(batches.trials / batches.per_variant)  # batches of equal size, so that few lanes idle
-        self._runner: Runner | None = None
-        self.last_tried = ""  # the values that were played last, for the message if that fails
+        sides = sum(end != path.nominal for path in self.paths for end in path.searched)
+        lanes = batches.shared_by(max(sides, 1))
+        opened = compiled.program.opened_env(self._nominal)
+        engine = compiled.engine
+        self._scheduler = Scheduler(lambda plan: closing(engine.make_runner(plan, opened, lanes)), lanes, batches.seed)
 
-    def margin(self, path: SearchedPath, name: str, player: Player, at_nominal: Episodes) -> Margin:
-        """Find where the policy `name` breaks along one path. If its episodes at nominal are broken, that is where."""
-        margin = Margin(
-            policy=name,
-            path=path.path,
-            low=path.nominal,
-            high=path.nominal,
-            trained=list(path.trained),
-            searched=list(path.searched),
-        )
-        if at_nominal.returns.mean() < self._least or is_spoiled(self._compiled.program, at_nominal).any():
-            return margin
+    def margins(self, name: str, player: Player, at_nominal: Episodes) -> Iterator[Margin | FailedSearch]:
+        """Find where the policy `name` breaks, and give each path's result as it is found.
+
+        If its episodes at nominal are broken, that is where.
+        """
+        program = self._compiled.program
+        if at_nominal.returns.mean() < self._least or is_spoiled(program, at_nominal).any():
+            yield from (_at_nominal(name, path) for path in self.paths)
+            return
 
         bar = Bar(self._least, self._batches.trials, float(at_nominal.returns.std()))
+        searches = [_PathSearch(name, path, bar, partial(self._plan, path)) for path in self.paths]
+        first = [request for search in searches for request in search.go_on()]
+        yield from (search.margin for search in searches if search.margin)
+
+        for request, played in self._scheduler.play(player, first):
+            search, point = request.tag
+            if isinstance(played, Exception):
+                self._scheduler.cancel(search.waiting)
+                yield FailedSearch(search.path.path, point, played)
+                continue
+            search.take(request, _trial_returns(program, request, played.episodes))
+            self._scheduler.add(search.go_on())
+            if search.margin:
+                yield search.margin
+
+    def close(self) -> None:
+        """Release the envs."""
+        self._scheduler.close()
+
+    def _plan(self, path: SearchedPath, is_spread: bool) -> Plan:
+        """Nominal with a path on, whose draws each point then rescales."""
+        distribution = path.spread if is_spread else path.noise
+        variant = self._nominal.with_distribution(path.address, distribution or Distribution.constant(0))
+        binding = self._compiled.program.binding(self._nominal)
+        return make_plan(binding, replace(variant, name=f"margins/{path.path}"), self._used)
+
+
+class _PathSearch:
+    """The search along one path. It keeps each return that it gets, and runs `find_breaks` over those again.
+
+    Attributes:
+        waiting: Its requests that have not come back.
+        margin: Its result, once it needs no more episodes.
+    """
+
+    def __init__(self, policy: str, path: SearchedPath, bar: Bar, plan_of: Callable[[bool], Plan]) -> None:
+        self._policy = policy
+        self.path = path
+        self._bar = bar
+        self._plan_of = cache(plan_of)
+        self._returns: dict[Point, dict[int, float]] = {}  # by the number of the start
+        self.waiting: list[Request] = []
+        self.margin: Margin | None = None
+
+    def take(self, request: Request, returns: np.ndarray) -> None:
+        """Note the return of each trial of one of its requests."""
+        _, point = request.tag
+        self._returns[point].update(zip(request.lanes.tolist(), returns.tolist(), strict=True))
+        self.waiting.remove(request)
+
+    def go_on(self) -> list[Request]:
+        """Search as far as the returns allow, and give the new requests that this has led to."""
+        earlier = len(self.waiting)
+        with suppress(NotYetPlayed):
+            self.margin = self._search()
+        return self.waiting[earlier:]
+
+    def _search(self) -> Margin:
+        path = self.path
+        margin = _at_nominal(self._policy, path)
         margin["low"], margin["high"] = find_breaks(
-            partial(self._play, path, player, False),
-            bar,
+            partial(self._play, False),
+            self._bar,
             path.nominal,
             path.searched,
             path.is_whole,
@@ -76,23 +158,17 @@ class MarginSearch:
             required=path.own_values,
         )
         if path.spread and path.nominal not in (margin["low"], margin["high"]):
-            self._search_spread(path, player, bar, margin)
+            self._search_spread(margin)
         return margin
 
-    def close(self) -> None:
-        """Release the envs. A later search makes new ones."""
-        runner = self._runner
-        self._runner = None
-        if runner:
-            runner.close()
-
-    def _search_spread(self, path: SearchedPath, player: Player, bar: Bar, margin: Margin) -> None:
+    def _search_spread(self, margin: Margin) -> None:
         """Put a break by the draws' spread into `margin`, if one is nearer than the breaks that it has."""
+        path = self.path
         widest = _widest_spread(path, margin)
         if widest <= 0:
             return
-        play = partial(self._play, path, player, True)
-        _, spread = find_breaks(play, bar, 0, (0, widest), required=[1])  # a spread of 1 is training's own
+        play = partial(self._play, True)
+        _, spread = find_breaks(play, self._bar, 0, (0, widest), required=[1])  # a spread of 1 is training's own
         if spread is None:
             return
         low, high = path.ends_at(spread)
@@ -104,35 +180,43 @@ class MarginSearch:
             margin["high"] = _possible(path, high)
             margin["by_spread"].append("high")
 
-    def _play(
-        self, path: SearchedPath, player: Player, is_spread: bool, values: np.ndarray, starts: np.ndarray
-    ) -> np.ndarray:
-        """The mean return of each trial. Where rewards are costs an early fault would look good, so it gives -inf."""
-        program = self._compiled.program
-        self.last_tried = " to ".join(dict.fromkeys(f"{end:g}" for end in (values.min(), values.max())))
-        if is_spread:
-            self.last_tried += " times training's spread"
+    def _play(self, is_spread: bool, values: np.ndarray, starts: np.ndarray) -> np.ndarray:
+        """Look up the returns of some trials, and request those that are missing."""
+        under_way = {request.tag[1] for request in self.waiting}
+        returns = np.zeros(len(values))
+        is_complete = True
+        for value in dict.fromkeys(values.tolist()):
+            point = Point(value, is_spread)
+            known = self._returns.setdefault(point, {})
+            own = starts[values == value].tolist()
+            missing = [start for start in own if start not in known]
+            if not missing:
+                returns[values == value] = [known[start] for start in own]
+                continue
+            is_complete = False
+            if point not in under_way:
+                plan = _moved(self._plan_of(is_spread), self.path, point)
+                self.waiting.append(Request(plan, np.array(missing), tag=(self, point)))
+        if not is_complete:
+            raise NotYetPlayed
+        return returns
 
-        plan = make_plan(program.binding(self._nominal), self._with_path_on(path, is_spread), self._used)
-        if not self._runner:
-            self._runner = self._compiled.engine.make_runner(plan, program.opened_env(self._nominal), self._lanes)
 
-        everything = self._batches.trials * plan.trial
-        returns = []
-        for first in range(0, len(values), self._lanes):
-            rows = np.minimum(first + np.arange(self._lanes), len(values) - 1)  # the last value fills the batch
-            episode = _by_lane(plan.values.episode, plan.episode_draws, path, is_spread, values[rows])
-            step = _by_lane(plan.values.step, plan.step_draws, path, is_spread, values[rows])
-            moved = replace(plan, values=plan.values._replace(episode=episode, step=step))
-            played = play_trials(self._runner, moved, player, self._batches.seed, starts[rows], everything).episodes
-            paid = np.where(is_spoiled(program, played), -np.inf, played.returns)
-            returns.append(paid.reshape(self._lanes, -1).mean(axis=1))
-        return np.concatenate(returns)[: len(values)]
+def _at_nominal(policy: str, path: SearchedPath) -> Margin:
+    return Margin(
+        policy=policy,
+        path=path.path,
+        low=path.nominal,
+        high=path.nominal,
+        trained=list(path.trained),
+        searched=list(path.searched),
+    )
 
-    def _with_path_on(self, path: SearchedPath, is_spread: bool) -> Variant:
-        distribution = path.spread if is_spread else path.noise
-        variant = self._nominal.with_distribution(path.address, distribution or Distribution.constant(0))
-        return replace(variant, name=f"margins/{path.path}")
+
+def _trial_returns(program: Program, request: Request, played: Episodes) -> np.ndarray:
+    """The mean return of each trial. Where rewards are costs an early fault would look good, so it gives -inf."""
+    paid = np.where(is_spoiled(program, played), -np.inf, played.returns)
+    return paid.reshape(len(request.lanes), -1).mean(axis=1)
 
 
 def _widest_spread(path: SearchedPath, margin: Margin) -> float:
@@ -156,24 +240,29 @@ def _possible(path: SearchedPath, value: float) -> float:
     return float(round(value)) if path.is_whole else value
 
 
-def _by_lane(sampler: Sampler | None, table: DrawTable, path: SearchedPath, is_spread: bool, values: np.ndarray) -> Any:
-    """Give each lane its value of a path."""
+def _moved(plan: Plan, path: SearchedPath, point: Point) -> Plan:
+    episode = _rescaled(plan.values.episode, plan.episode_draws, path, point)
+    step = _rescaled(plan.values.step, plan.step_draws, path, point)
+    return replace(plan, values=plan.values._replace(episode=episode, step=step))
+
+
+def _rescaled(sampler: Sampler | None, table: DrawTable, path: SearchedPath, point: Point) -> Any:
     if sampler is None:
         return None
-    factor = np.ones((len(values), table.width))
-    shift = np.zeros((len(values), table.width))
+    factor = np.ones(table.width)
+    shift = np.zeros(table.width)
     low = np.full(table.width, -np.inf)
     high = np.full(table.width, np.inf)
     is_whole = np.zeros(table.width, bool)
 
     columns = table.columns.get(path.address, slice(0))
-    if is_spread:  # nominal + spread * (draw - nominal)
-        factor[:, columns] = values[:, None]
-        shift[:, columns] = (1 - values[:, None]) * path.nominal
+    if point.is_spread:  # nominal + spread * (draw - nominal)
+        factor[columns] = point.value
+        shift[columns] = (1 - point.value) * path.nominal
         low[columns], high[columns] = path.searched
         is_whole[columns] = path.is_whole
     elif path.noise:
-        factor[:, columns] = values[:, None] / path.trained[1]
+        factor[columns] = point.value / path.trained[1]
     else:  # the draw is zero
-        shift[:, columns] = values[:, None]
+        shift[columns] = point.value
     return SamplerByLane(sampler, factor, shift, low, high, is_whole)

@@ -23,8 +23,10 @@ from envspec.engines.host.runner import HostRunner
 from envspec.engines.rollout import Transition
 from envspec.episodes.lanes import drawn_start
 from envspec.errors import EnvspecError, cause_of
-from envspec.evaluation.playing import Batches, Played, Player, Watcher, play_trials
+from envspec.evaluation.playing import Batches, Played, Player
+from envspec.evaluation.requests import Request
 from envspec.evaluation.results import Clip, Episodes
+from envspec.evaluation.scheduler import Scheduler
 from envspec.evaluation.standing import is_spoiled
 from envspec.evaluation.video import Film, Pace
 from envspec.kinds.gymnasium.model import model_of
@@ -76,17 +78,23 @@ def replay(
 
         camera = _Camera(compiled.program, variant, runner, film, row) if film else None
         steps = []
+        started = 0
 
         def see(state: RunnerState, step: Transition | None) -> None:
+            nonlocal started
+            started += step is None
+            if started <= number:  # an earlier episode of its trial
+                return
             if step and keeps_steps:
                 steps.append(tree_map(lambda values: np.array(values[[row]]), step))
             if camera:
                 camera.shoot(plan, state, step)
 
-        lanes = lane - row + np.arange(batches.lanes)
-        played = play_trials(runner, plan, player, batches.seed, lanes, episode + 1, Watcher(row, number, see))
-    place = row * (number + 1) + number  # each lane has played its trial up to this episode
-    return Replayed(tree_map(itemgetter([place]), played), steps)
+        scheduler = Scheduler(lambda _: nullcontext(runner), batches.lanes, batches.seed, places=batches.lanes)
+        ((_, played),) = scheduler.play(player, [Request(plan, np.array([lane]), number + 1)], see=see)
+    if isinstance(played, Exception):
+        raise played
+    return Replayed(tree_map(itemgetter([number]), played), steps)
 
 
 def clips(

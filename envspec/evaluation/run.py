@@ -1,30 +1,37 @@
 """Plays a policy on each variant, and hands the episodes to a `Report`. This is `envspec.evaluate`."""
 
-import itertools
 import math
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, closing, suppress
-from functools import partial
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from numbers import Real
+from typing import TypeVar
 
+import numpy as np
+
+from envspec.engines.base import Runner
 from envspec.errors import EnvspecError, cause_of, listing, require_whole
 from envspec.evaluation.draws import other_draws
 from envspec.evaluation.evaluated import MARGINS_OF, VIDEOS_OF, Details, Threshold, trial_length
-from envspec.evaluation.margins import MarginSearch
-from envspec.evaluation.playing import Batches, GivenPolicy, Played, play_variant, player_of
+from envspec.evaluation.margins import FailedSearch, MarginSearch
+from envspec.evaluation.playing import Batches, GivenPolicy, Played, player_of
 from envspec.evaluation.report import Report
+from envspec.evaluation.requests import Request
 from envspec.evaluation.results import Episodes, too_few_trials
+from envspec.evaluation.scheduler import Scheduler
 from envspec.evaluation.tables import failure_lines
 from envspec.evaluation.time_limits import marks_of_default
 from envspec.limits import MAX_REPORT_EPISODES, require_within
 from envspec.pipeline import Pipeline, compiled_spec, program_of
+from envspec.plan.plan import Plan
 from envspec.progress import progress_bar
 from envspec.spec.variants import Variant
 from envspec.stats.statistics import Stats
 from envspec.stopping import raise_if_stopped
 
 _MOST_LISTED = 20
+
+T = TypeVar("T")
 
 
 class TooFewTrials(UserWarning):
@@ -53,7 +60,7 @@ def evaluate(
         seed: Picks the starts, the draws and the noise.
         stats: Training's statistics or, for several policies, a dict of them by name.
         variants: The names of variants and sweeps. Default: all.
-        num_envs: The batch size. It changes no result but for rounding.
+        num_envs: The most lanes in one batch. It changes no result but for rounding.
         margins: A mean return. Each path is then moved from `nominal` until the policy falls below it, and the
             report's `margins` say where.
 
@@ -64,7 +71,8 @@ def evaluate(
         KeyboardInterrupt: At Ctrl-C. Its `report` holds what was finished, marked as cut short, or is None.
     """
     require_whole("seed", seed, 0, bits=32)
-    evaluation = Evaluation(pipeline, policy, stats, variants, Batches.of(pipeline, seed, episodes, num_envs), margins)
+    batches = Batches.of(pipeline, seed, episodes, num_envs)
+    evaluation = Evaluation(pipeline, policy, stats, variants, batches, margins, is_replayable=False)
     try:
         evaluation.play()
     except KeyboardInterrupt as interrupt:
@@ -98,8 +106,12 @@ class Evaluation:
         variants: Iterable[str] | None,
         batches: Batches,
         margins: float | None = None,
+        is_replayable: bool = True,
     ) -> None:
-        """Check the arguments, which are those of `evaluate`. Nothing is played yet."""
+        """Check the arguments, which are those of `evaluate`. Nothing is played yet.
+
+        If it `is_replayable`, each episode is rounded as in its replay, at some cost in speed.
+        """
         is_number = isinstance(margins, Real) and not isinstance(margins, bool) and math.isfinite(margins)
         if margins is not None and not is_number:
             raise EnvspecError(f"margins is the mean return below which a policy counts as broken; got {margins!r}")
@@ -110,6 +122,7 @@ class Evaluation:
         self._pipeline = pipeline
         self._compiled = compiled_spec(pipeline)
         self._batches = batches
+        self._is_replayable = is_replayable
         self._chosen = choose_variants(pipeline, variants)
         episodes = len(named) * len(self._chosen) * int(batches.episodes)
         require_within("the number of episodes over all variants and policies", episodes, MAX_REPORT_EPISODES)
@@ -176,28 +189,76 @@ class Evaluation:
         """Return the report of all that could be played."""
         stats = {name: player.stats for name, player in self._players.items()}
         order = [variant.name for variant in self._chosen]
-        return Report(self._pipeline, self._batches.seed, self._played, self._failures, order, stats, self.details)
+
+        # The episodes end in any order, which must not show.
+        places = {name: place for place, name in enumerate(order)}
+        played = {name: _in_order(own, places) for name, own in self._played.items()}
+        failures = {name: _in_order(self._failures[name], places) for name in self._players if name in self._failures}
+        policies = list(self._players)
+        self.details.margins.sort(key=lambda margin: (policies.index(margin["policy"]), margin["path"]))
+        return Report(self._pipeline, self._batches.seed, played, failures, order, stats, self.details)
 
     def _play_each(self, variants: list[Variant]) -> Iterator[tuple[Variant, str, Played]]:
+        """Give each policy's episodes on each variant, as they are finished. A family shares its batches."""
+        families: dict[Hashable, list[Variant]] = {}
+        for variant in variants:
+            families.setdefault(self._compiled.program.family(variant), []).append(variant)
+        marks = marks_of_default(self._compiled.program, [variant.name for variant in variants])
+
+        with progress_bar(len(self._players) * len(variants) * self._batches.trials) as advance:
+            advance(variants[0].name)
+            for family in families.values():
+                with closing(self._scheduler_for(family)) as scheduler:
+                    for name in self._players:
+                        yield from self._play_family(scheduler, family, name, marks, advance)
+
+    def _scheduler_for(self, family: list[Variant]) -> Scheduler:
         batches = self._batches
-        names = [variant.name for variant in variants]
-        count = len(self._players) * len(variants) * batches.per_variant
-        with ExitStack() as envs, progress_bar(count) as advance:
-            runner_for = envs.enter_context(self._compiled.runners(batches.lanes))
-            for variant in variants:
-                self._under_way = f"the variant {variant.name}"
-                marks = marks_of_default(self._compiled.program, names) if variant.name == "default" else set()
-                for name, player in self._players.items():
-                    try:
-                        plan = self._compiled.program.family_plan(variant)
-                        tick = partial(advance, variant.name)
-                        yield variant, name, play_variant(runner_for(variant), plan, player, batches, marks, tick)
-                    except Exception as error:
-                        self._record(error, name, variant.name)
-                        # An env that has raised may be in any state, and may not even close. The rest get new ones.
-                        with suppress(Exception):
-                            envs.close()
-                        runner_for = envs.enter_context(self._compiled.runners(batches.lanes))
+        compiled = self._compiled
+
+        # A replay has a batch for one variant. A policy can be given blocks of that size, and a JAX env cannot.
+        block = batches.lanes if self._is_replayable else None
+        variants = 1 if self._is_replayable and compiled.engine.is_pure else len(family)
+        # Rows are not alike where a network or JAX may round by the row, or where each has an env object of its own.
+        places = 1 if compiled.program.kind.shared_lanes and not block else batches.lanes
+        lanes = batches.shared_by(variants, places)
+
+        @contextmanager
+        def open_runner(plan: Plan) -> Iterator[Runner]:
+            with compiled.runners(lanes) as runner_for:
+                yield runner_for(compiled.program.variant(plan.name))
+
+        return Scheduler(open_runner, lanes, batches.seed, places, block)
+
+    def _play_family(
+        self, scheduler: Scheduler, family: list[Variant], policy: str, marks: set[int], advance: Callable[[str], None]
+    ) -> Iterator[tuple[Variant, str, Played]]:
+        unfinished = dict.fromkeys(family)
+        self._under_way = f"the variant {family[0].name}"
+        requests = self._requests(family, policy, unfinished)
+        player = self._players[policy]
+        for request, played in scheduler.play(player, requests, marks, lambda request: advance(request.plan.name)):
+            variant = request.tag
+            if isinstance(played, Exception):
+                self._record(played, policy, variant.name)
+            elif variant.name == "default":
+                yield variant, policy, played
+            else:
+                yield variant, policy, played._replace(course=played.course._replace(returns_after={}))
+            del unfinished[variant]
+            self._under_way = f"the variant {next(iter(unfinished), variant).name}"
+
+    def _requests(self, family: list[Variant], policy: str, unfinished: dict[Variant, None]) -> Iterator[Request]:
+        """Each plan is made only when there is room for its episodes."""
+        lanes = np.arange(self._batches.trials)
+        for variant in family:
+            try:
+                plan = self._compiled.program.family_plan(variant)
+            except Exception as error:
+                self._record(error, policy, variant.name)
+                del unfinished[variant]
+                continue
+            yield Request(plan, lanes, self._batches.episodes, tag=variant)
 
     def _search_margins(self, least: float) -> None:
         nominal = self._compiled.program.variant("nominal")
@@ -208,19 +269,24 @@ class Evaluation:
         self._under_way = "the search for margins"
         search = MarginSearch(self._compiled, self._batches, least)
         with closing(search), progress_bar(len(at_nominal) * len(search.paths)) as advance:
-            for (name, episodes), path in itertools.product(at_nominal.items(), search.paths):
-                advance(f"margins of {path.path}")
-                try:
-                    self.details.margins.append(search.margin(path, name, self._players[name], episodes))
-                except Exception as error:
-                    self._record(error, name, MARGINS_OF + path.path, f"at {search.last_tried}, ")
-                    with suppress(Exception):
-                        search.close()
+            advance("margins")
+            for name, episodes in at_nominal.items():
+                for found in search.margins(name, self._players[name], episodes):
+                    if isinstance(found, FailedSearch):
+                        self._record(found.error, name, MARGINS_OF + found.path, f"at {found.point}, ")
+                    else:
+                        self.details.margins.append(found)
+                    advance("margins")
 
     def _record(self, error: Exception, policy: str, variant: str, where: str = "") -> None:
         raise_if_stopped()  # the error may be what an env has made of the interrupt
         self._failures.setdefault(policy, {})[variant] = where + cause_of(error)
         self.error = self.error or error
+
+
+def _in_order(by_name: dict[str, T], places: dict[str, int]) -> dict[str, T]:
+    """The variants come in their places, and anything else after them, by name."""
+    return {name: by_name[name] for name in sorted(by_name, key=lambda name: (places.get(name, len(places)), name))}
 
 
 def describe_failures(report: Report) -> str:

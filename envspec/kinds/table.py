@@ -16,6 +16,8 @@ class Kind(NamedTuple):
         checks: The module whose `CHECKS` are the first that `envspec check` runs on it.
         wrappers_read_time_limit: Whether a wrapper may read the time limit when it is made. Variants with different
             limits then cannot share an env.
+        shared_lanes: If its lanes cost next to nothing to make or to leave idle, how many of them the variants of an
+            evaluation share by default.
         options: The options of its simulation that the factories take, each with its type and its default as code.
         extra: The extra of envspec's that installs its library, with the packages that this stands for.
         other_backends: The rows that stand for it when `env.backend` is not the default.
@@ -26,6 +28,7 @@ class Kind(NamedTuple):
     engine: EngineName
     checks: str
     wrappers_read_time_limit: bool = False
+    shared_lanes: int | None = None
     options: tuple[tuple[str, str, str], ...] = ()
     extra: tuple[str, str] | None = None
     other_backends: Mapping[str, "Kind"] | None = None
@@ -63,6 +66,7 @@ KINDS = {
         "envspec.kinds.mujoco.native:BatchSimulation",
         "host",
         "envspec.checks.native",
+        shared_lanes=512,
         options=(("threads", "int | None", "None"),),
         other_backends={
             "mjx": Kind(

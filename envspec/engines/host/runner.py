@@ -1,20 +1,22 @@
-"""Plays lockstep episodes on the host engine, for `engines.rollout`."""
+"""The `Runner` of the host engine."""
 
 from typing import Any
 
 import numpy as np
 
-from envspec.engines.arguments import task_ids
-from envspec.engines.base import Runner, RunnerState
+from envspec.engines.base import Lineup, Runner, RunnerState
 from envspec.engines.host.lanes import HostLanes
 from envspec.engines.host.upcoming import UpcomingEpisodes
-from envspec.episodes.host_random import lane_keys
-from envspec.episodes.lanes import LaneState
+from envspec.episodes.host_random import HOST, lane_keys
+from envspec.episodes.lanes import LaneState, PreparedEpisodes, prepare_episodes
 from envspec.episodes.life import EpisodeState
 from envspec.episodes.record import StepRecord
+from envspec.episodes.sampling import draw_step
 from envspec.kinds.base import OpenedEnv
+from envspec.kinds.simulation import HostSimulation
 from envspec.physics.rendering import Pose
 from envspec.plan.plan import Plan
+from envspec.plan.values import DrawParameters
 from envspec.types import Array, ArrayTree
 
 
@@ -22,6 +24,7 @@ class HostRunner(Runner):
     """A runner whose envs hold their own state, so that only the latest `RunnerState` can be stepped."""
 
     policy_xp = np
+    start_cost = 2
 
     def __init__(self, plan: Plan, opened: OpenedEnv, lanes: int, renders: bool = False) -> None:
         self._lanes = HostLanes(plan, opened, lanes, render_mode="rgb_array" if renders else None)
@@ -31,21 +34,11 @@ class HostRunner(Runner):
         """The lanes' latest episodes."""
         return self._lanes.episode
 
-    def reset(
-        self,
-        plan: Plan,
-        seed: int,
-        lanes: np.ndarray,
-        number: int = 0,
-        tasks: np.ndarray | None = None,
-        previous: RunnerState | None = None,
-    ) -> RunnerState:
+    def start(self, plan: Plan, episodes: Lineup, state: RunnerState | None, starting: np.ndarray) -> RunnerState:
         own = self._lanes
-        own.simulation.lane_ids = lanes
-        own.upcoming = UpcomingEpisodes(plan, own.simulation, own.count, ahead=False)
-        own.upcoming.seed(own.everyone, lane_keys(seed, plan.stream, lanes), number)
-        own.upcoming.pin(own.everyone, task_ids(np, plan, tasks, own.count))
-        own.start(own.everyone)
+        own.simulation.lane_ids = episodes.lanes
+        own.upcoming = _LinedUp(plan, own.simulation, episodes)
+        own.start(np.flatnonzero(starting))
         return LaneState(own.episode, None)
 
     def step(self, state: RunnerState, running: Array, action: ArrayTree) -> tuple[RunnerState, StepRecord]:
@@ -65,3 +58,34 @@ class HostRunner(Runner):
     def attribute(self, name: str) -> list[Any]:
         """Read an attribute of every lane's env, or of one of its wrappers."""
         return self._lanes.simulation.ask("get", range(self._lanes.count), [(name,)] * self._lanes.count)
+
+
+class _LinedUp(UpcomingEpisodes):
+    """Stands in for the lanes' streams. No lane knows its next episode, so only those that start are prepared."""
+
+    def __init__(self, plan: Plan, simulation: HostSimulation[object], episodes: Lineup) -> None:
+        count = len(episodes.lanes)
+        super().__init__(plan, simulation, count, ahead=False)
+        self.values = episodes.values
+        self._episodes = episodes
+        self._values_of_a_block = self._for_each_step(np.arange(count))
+
+    def take(self, rows: np.ndarray) -> tuple[PreparedEpisodes[object], np.ndarray]:
+        episodes = self._episodes
+        keys = lane_keys(episodes.seed, self.plan.stream, episodes.lanes[rows])
+        numbers = episodes.numbers[rows]
+        values = self.values.of_lanes(rows)
+        prepared = prepare_episodes(HOST, self.plan, values, self._simulation, keys, numbers, episodes.tasks[rows])
+        return prepared, self._block(self._for_each_step(rows), prepared.draws.key, np.zeros_like(numbers))
+
+    def step_block(self, keys: Array, first_step: Array) -> np.ndarray:
+        return self._block(self._values_of_a_block, keys, first_step)
+
+    def _for_each_step(self, rows: np.ndarray) -> DrawParameters:
+        return self.values._replace(episode=None).of_lanes(rows.repeat(self.block_length))
+
+    def _block(self, values: DrawParameters, keys: Array, first_step: Array) -> np.ndarray:
+        length = self.block_length
+        steps = (first_step[:, None] + np.arange(length)).ravel()
+        draws = draw_step(HOST, self.plan, values, keys.repeat(length), steps)
+        return np.reshape(draws, (len(keys), length, draws.shape[1]))

@@ -1,4 +1,4 @@
-"""Plays lockstep episodes on the JAX engine, for `engines.rollout`.
+"""The `Runner` of the JAX engine.
 
 A plan's values are arguments of the jitted functions, so a whole family of variants is compiled once.
 """
@@ -10,10 +10,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from envspec.arrays import select
 from envspec.compat.forks import require_jax_threads
 from envspec.engines.actions import ActionRanges, as_action
-from envspec.engines.arguments import task_ids
-from envspec.engines.base import Runner, RunnerState
+from envspec.engines.base import Lineup, Runner, RunnerState
 from envspec.engines.jax.lanes import JaxLanes
 from envspec.engines.jax.random import lane_keys
 from envspec.episodes.lanes import LaneState
@@ -33,9 +33,10 @@ class JaxRunner(Runner):
     """Its states have their episodes in NumPy, for the caller, and keep all that is on the device as `simulation`."""
 
     policy_xp = jnp
+    start_cost = 16  # most resets cost a step or two, and some envs settle for a hundred
 
     def __init__(self, plan: Plan, opened: OpenedEnv, lanes: int, renders: bool = False) -> None:
-        """It needs neither `lanes` nor `renders`: each `reset` may have other lanes, and a state holds its pose."""
+        """It needs neither `lanes` nor `renders`: each start may have other lanes, and a state holds its pose."""
         simulation = make_simulation(plan, opened)
         simulation.keep_for_checks()
         self._lanes = JaxLanes(plan, simulation)
@@ -43,23 +44,18 @@ class JaxRunner(Runner):
         self._reset = jax.jit(self._reset_lanes)
         self._step = jax.jit(self._step_lanes)
 
-    def reset(
-        self,
-        plan: Plan,
-        seed: int,
-        lanes: np.ndarray,
-        number: int = 0,
-        tasks: np.ndarray | None = None,
-        previous: RunnerState | None = None,
-    ) -> RunnerState:
+    def start(self, plan: Plan, episodes: Lineup, state: RunnerState | None, starting: np.ndarray) -> RunnerState:
+        """It costs as much for one row as for all. The env's reset is compiled apart from the choice of the rows."""
         require_jax_threads()
-        self._values = jax.device_put(plan.values)
-        self._lane_ids = lanes
-        key = jax.random.key_data(jax.random.key(seed))
-        pinned = task_ids(np, plan, tasks, len(lanes))
-        before = previous.simulation if previous and number % plan.trial else None
-        state = self._reset(self._values, key, plan.stream, lanes, np.full(len(lanes), number), pinned, before)
-        return LaneState(_to_numpy(state.episode), state)
+        self._values = jax.device_put(episodes.values)
+        self._lane_ids = episodes.lanes
+        key = jax.random.key_data(jax.random.key(episodes.seed))
+        old = state.simulation if state else None
+        before = old if np.any(episodes.numbers % plan.trial) else None
+        new = self._reset(self._values, key, plan.stream, episodes.lanes, episodes.numbers, episodes.tasks, before)
+        if not starting.all():
+            new = _select(starting, new, old)
+        return LaneState(_to_numpy(new.episode), new)
 
     def step(self, state: RunnerState, running: Array, action: ArrayTree) -> tuple[RunnerState, StepRecord]:
         plan = self._lanes.plan
@@ -104,6 +100,11 @@ class JaxRunner(Runner):
         new, record, result = self._lanes.step(values, state, action, running)
         ending = record.reward, record.terminated, record.truncated, record.unpaid, record.faults
         return new, (*ending, record.objective_terms), self._lanes.simulation.trace(result)
+
+
+@jax.jit
+def _select(starting: Array, new: Tree, old: Tree) -> Tree:
+    return select(jnp, starting, new, old)
 
 
 def _to_numpy(tree: Tree) -> Tree:
