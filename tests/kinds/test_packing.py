@@ -7,7 +7,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from envspec.kinds.gymnasium.packing import pack, unpack
+from envspec.kinds.packing import pack, unpack
 
 Pair = collections.namedtuple("Pair", "first second")
 LEAVES = [

@@ -4,7 +4,6 @@ The work is done by `batch.HostBatch`. This module adds the spaces, and Gymnasiu
 """
 
 import copy
-import itertools
 from collections.abc import Mapping, Sequence
 from operator import itemgetter
 from typing import Any
@@ -21,13 +20,12 @@ from envspec.engines.host.infos import episode_info, snapshot
 from envspec.episodes.record import StepRecord
 from envspec.errors import EnvspecError
 from envspec.kinds.base import OpenedEnv
+from envspec.kinds.infos import InfoTable
 from envspec.kinds.simulation import Info
 from envspec.plan.plan import Plan, env_repr
 from envspec.stats.statistics import Stats
 from envspec.stats.training_progress import Levels
 from envspec.types import Array
-
-_PLAIN_NUMBERS = {float, int, bool, np.float64, np.float32, np.int64, np.bool_}
 
 
 class HostEnv(VectorEnv[Any, Any, Any]):
@@ -177,7 +175,7 @@ class HostEnv(VectorEnv[Any, Any, Any]):
         batch = self._batch
         infos = batch.lanes.simulation.infos
         added = _with_masks(batch.step_info(batch.lanes.episode), self._everyone.copy())
-        return self._stacked(infos) | added if any(infos) else added
+        return self._stacked(infos) | added if isinstance(infos, InfoTable) or any(infos) else added
 
     def _with_episode_ends(self, info: Info, record: StepRecord, finals: Finals | None) -> Info:
         summary = {}
@@ -195,7 +193,10 @@ class HostEnv(VectorEnv[Any, Any, Any]):
         final_obs = np.full(self.num_envs, None, object)
         for row in finals.infos:
             final_obs[row] = tree_map(itemgetter(row), finals.obs)
-        final_info = self._stacked([finals.infos.get(row, {}) for row in range(self.num_envs)])
+        final_infos: list[Info] = [{}] * self.num_envs
+        for row, own in finals.infos.items():
+            final_infos[row] = own
+        final_info = self._stacked(final_infos) if any(finals.infos.values()) else {}
         final_info |= _with_masks(self._batch.step_info(finals.episode), done) | summary
         # Gymnasium's single wrapper leaves `episode` in the final info, and its vector wrapper beside it.
         info |= {"final_obs": final_obs, "_final_obs": done, "final_info": episode | final_info, "_final_info": done}
@@ -204,15 +205,16 @@ class HostEnv(VectorEnv[Any, Any, Any]):
     def _stacked(self, infos: Sequence[Info]) -> Info:
         """As Gymnasium stacks infos, but a column at a time where the values are plain numbers."""
         stacked: Info = {}
-        for key in dict.fromkeys(itertools.chain.from_iterable(infos)):
-            values = [info.get(key, False) for info in infos]  # False becomes a zero of the column's type
-            if _PLAIN_NUMBERS.issuperset(map(type, values)):
-                stacked[key] = np.array(values)
-                stacked[f"_{key}"] = np.array([key in info for info in infos])
+        table = InfoTable.of(infos)
+        others = set()
+        for key in table.all_keys:
+            numbers = table.numbers(key)
+            if numbers:
+                stacked[key], stacked[f"_{key}"] = numbers
             else:
-                for row, info in enumerate(infos):
-                    if key in info:
-                        add_lane_info(self, stacked, {key: snapshot(info[key])}, row)
+                others.add(key)
+        for row, info in enumerate(infos if others else ()):
+            add_lane_info(self, stacked, {key: snapshot(value) for key, value in info.items() if key in others}, row)
         return stacked
 
 

@@ -35,6 +35,7 @@ from envspec.stages.channels import Channel
 from envspec.stages.simulation import JointChanges
 
 _UNSTABLE = slice(mujoco.mjtWarning.mjWARN_BADQPOS.value, mujoco.mjtWarning.mjWARN_BADCTRL.value + 1)
+_SHORTCUTS = ("step", "_readers", "qpos", "qvel", "warnings")  # which cannot be copied
 
 
 class LanePlan(NamedTuple):
@@ -78,7 +79,6 @@ class LaneOutput(NamedTuple):
     """The five values of `env.step`, and what else a plan may need. A plain tuple may stop at any field from `info` on.
 
     Attributes:
-        is_finite: Whether the env's MuJoCo state is sound.
         other_channels: The channels that are neither in the observation nor in the info.
         samples: For each sampled channel, its values after each repeat of the action, or None where there are none.
     """
@@ -88,7 +88,6 @@ class LaneOutput(NamedTuple):
     terminated: bool
     truncated: bool
     info: Info
-    is_finite: bool = True
     other_channels: dict[str, np.ndarray] | None = None
     samples: dict[str, list[np.ndarray | None]] | None = None
 
@@ -97,9 +96,19 @@ class Lane:
     """One env, with the draws of its episode and the values that the plan reads from it.
 
     `step` takes the action and any pushes of one policy step, and returns a `LaneOutput` or the first fields of one.
+
+    Attributes:
+        qpos: A live view of MuJoCo's array, as are `qvel` and `warnings`. They are empty for an env without a model.
+        warnings: How often MuJoCo has found the simulation unstable.
     """
 
     step: Callable[..., tuple[object, ...]]
+    qpos: memoryview | bytes = b""
+    qvel: memoryview | bytes = b""
+    warnings: memoryview | bytes = b""
+    warnings_at_reset = b""
+    _data: Any = None
+    _model: Any = None
     _lost: Sequence[str] = ()  # in a copy, until its first reset: the env's attributes that could not be copied
 
     def __init__(self, recipe: Recipe, config: LanePlan, render_mode: str | None) -> None:
@@ -138,10 +147,10 @@ class Lane:
             data = copy.copy(self._data)  # the env's own data stays as its reset has left it
             mujoco.mj_forward(self._model, data)
             others |= {name: np.array(getattr(data, origin)) for name, origin in stale.items()}
-        return LaneOutput(observation, 0.0, False, False, info, self._is_finite(), others)
+        return LaneOutput(observation, 0.0, False, False, info, others)
 
     def __getstate__(self) -> dict[str, object]:
-        state = {name: value for name, value in vars(self).items() if name not in ("step", "_readers", "_watched")}
+        state = {name: value for name, value in vars(self).items() if name not in _SHORTCUTS}
         return state | {"env_state": plain_state(self.env), "env_objects": pack_objects(self.env)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -182,9 +191,11 @@ class Lane:
             return np.concatenate([self._data.qpos, self._data.qvel])
         return np.zeros(0)
 
-    def _step_and_watch(self, action: object) -> tuple[object, ...]:
-        observation, reward, terminated, truncated, info = self.env.step(action)
-        return observation, reward, terminated, truncated, info, self._is_finite()
+    def is_finite(self) -> bool:
+        """Whether the env's MuJoCo state is sound, if it has one."""
+        # MuJoCo answers a NaN by restarting the simulation, and leaves only a warning's count behind.
+        has_warned = bytes(self.warnings) != self.warnings_at_reset
+        return not has_warned and math.isfinite(sum(self.qpos, sum(self.qvel)))
 
     def _step_in_full(self, action: object, pushes: dict[str, np.ndarray] | None = None) -> LaneOutput:
         pushes = pushes or {}
@@ -204,12 +215,11 @@ class Lane:
             reward = plain_number(reward)
             total += reward
             others = self._read_other_channels()
-            finite = self._is_finite()
             for name, so_far in samples.items():
                 so_far[index] = self._sample(name, observation, info, reward, others)
-            if terminated or truncated or not (finite and math.isfinite(reward)):
+            if terminated or truncated or not math.isfinite(reward) or (index < repeat - 1 and not self.is_finite()):
                 break
-        return LaneOutput(observation, total, terminated, truncated, info, finite, others, samples)
+        return LaneOutput(observation, total, terminated, truncated, info, others, samples)
 
     def _connect(self) -> None:
         """Make the shortcuts into the env, which a copy has to make again."""
@@ -224,17 +234,17 @@ class Lane:
         self.step = self._step_in_full
         is_pushed = any(config.pushed_bodies.values())
         if not (self._readers or config.sampled_channels or config.action_repeat > 1 or is_pushed):
-            self.step = self._step_and_watch if self._data else self.env.step
+            self.step = self.env.step
 
     def _watch(self) -> None:
         """Find the model and the data, which a reset may have replaced."""
-        self._model: Any
-        self._data: Any
+        before = self._data
         self._model, self._data = mujoco_of(self.env) or (None, None)
-        if self._data:
-            # Live views. On so few numbers, Python is several times as fast as NumPy.
-            self._watched = self._data.qpos.data, self._data.qvel.data, self._data.warning.number[_UNSTABLE].data
-            self._warning_counts = self._watched[2].tolist()
+        if self._data and not (self._data is before and self.qpos):
+            self.qpos = self._data.qpos.data
+            self.qvel = self._data.qvel.data
+            self.warnings = self._data.warning.number[_UNSTABLE].data
+        self.warnings_at_reset = bytes(self.warnings)
 
     def _write_and_reset(self, start: LaneStart) -> tuple[object, Info]:
         self._write(start)
@@ -267,13 +277,6 @@ class Lane:
         result = self.env.step(action)
         applied[bodies] = np.where(applied[bodies] == during, before, applied[bodies])  # keep what the env wrote
         return result
-
-    def _is_finite(self) -> bool:
-        if self._data is None:
-            return True
-        qpos, qvel, warning_counts = self._watched
-        # MuJoCo answers a NaN by restarting the simulation, and leaves only a warning's count behind.
-        return warning_counts.tolist() == self._warning_counts and math.isfinite(sum(qpos, sum(qvel)))
 
     def _reader(self, channel: Channel) -> Callable[[], np.ndarray]:
         if channel.origin == "function":

@@ -1,6 +1,6 @@
-"""The single envs of a batch, spread over worker processes.
+"""Runs objects in worker processes, and calls their methods from here. `worker_pool.py` keeps its lanes so.
 
-Each worker holds a `LocalPool` and answers one request at a time on a pipe. Only the parent decides what a Ctrl-C
+Each worker holds one object and answers one request at a time on a pipe. Only the parent decides what a Ctrl-C
 means, so workers ignore it; and a worker exits when its parent is gone, whatever its envs are doing.
 """
 
@@ -11,23 +11,17 @@ import threading
 import time
 import traceback
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from multiprocessing import get_context, parent_process
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple, NoReturn
 
-import numpy as np
-
 from envspec.errors import EnvspecError
-from envspec.kinds.gymnasium.lane import LanePlan, LaneStart
-from envspec.kinds.gymnasium.packing import pack, unpack
-from envspec.kinds.gymnasium.pools import Arguments, LocalPool, Output
-from envspec.kinds.recipe import Recipe
 
 _SECONDS_TO_CLOSE = 10.0
 _SECONDS_BETWEEN_CHECKS = 0.5
-# The requests that are not methods of `Lane`.
+# The requests that are not methods of the object.
 _OPEN = "open the pool"
 _CLOSE = "close the pool"
 
@@ -36,48 +30,25 @@ class WorkerError(EnvspecError, RuntimeError):
     """A worker has stopped, or something could not travel between it and this process."""
 
 
-class WorkerPool:
-    """Does what a `LocalPool` does, with a run of lanes in each worker process.
+class Workers:
+    """Some processes, each with an object that has a `close`.
 
     An env's exception is raised as it is, with the worker's traceback as a note. A `WorkerError` says that a worker has
     stopped, or that something cannot be pickled.
     """
 
-    def __init__(self, recipe: Recipe, config: LanePlan, render_mode: str | None, count: int, workers: int) -> None:
-        shares = [len(share) for share in np.array_split(np.arange(count), min(workers, count))]
-        self._homes = [(worker, index) for worker, share in enumerate(shares) for index in range(share)]
+    def __init__(self, makers: Sequence[Callable[[], object]]) -> None:
+        """Start a worker for each function, which then makes its object."""
         self._workers: list[_Worker] = []
-        self._restarts: dict[int, tuple[LaneStart]] = {}  # that the next step is to make
         self._stopped = "the env is closed"  # why there are no workers, once there are none
         self._parent_id = os.getpid()
         try:
-            for _ in shares:
+            for _ in makers:
                 self._workers.append(_Worker())
-            self._exchange(_OPEN, {worker: (recipe, config, render_mode, share) for worker, share in enumerate(shares)})
+            self.call(_OPEN, _OPEN, {worker: (maker,) for worker, maker in enumerate(makers)})
         except BaseException:
             self._kill()
             raise
-
-    def map(self, method: str, rows: Sequence[int], arguments: Arguments) -> list[Any]:
-        """Call a method of `Lane` on some lanes, as `LocalPool.map` does."""
-        self._restarts = {}  # of a step that was interrupted before it began
-        return self._call({method: list(zip(rows, arguments, strict=True))})[0]
-
-    def restart(self, rows: Sequence[int], starts: Sequence[LaneStart]) -> dict[int, Output]:
-        """Leave some resets to the next `step`, so that no worker waits for another's."""
-        self._restarts = dict(zip(rows, zip(starts), strict=True))
-        return {}
-
-    def step(self, skipped: Sequence[int], outputs: Sequence[Output], *columns: Sequence[object]) -> list[Output]:
-        """Step the lanes, as `LocalPool.step` does."""
-        rows = sorted(set(range(len(outputs))).difference(skipped))
-        arguments = list(zip(*columns, strict=True))
-        restarts = self._restarts
-        self._restarts = {}
-        steps = [(row, arguments[row]) for row in rows]
-        started, stepped = self._call({"reset": list(restarts.items()), "step": steps})
-        new = dict(zip([*restarts, *rows], started + stepped, strict=True))
-        return [new.get(row, last) for row, last in enumerate(outputs)]
 
     def close(self) -> None:
         """Let the idle workers close their envs, and stop the others. This warns where it could raise."""
@@ -87,7 +58,7 @@ class WorkerPool:
         try:
             for worker in idle:
                 with suppress(OSError):
-                    worker.send(pickle.dumps((_CLOSE, ())))
+                    worker.send(pickle.dumps((_CLOSE, _CLOSE, ())))
             for worker in idle:
                 try:
                     if not worker.pipe.poll(max(0, deadline - time.monotonic())):
@@ -111,23 +82,11 @@ class WorkerPool:
             "copy the pipeline and env.stats, and make a new env from them"
         )
 
-    def _call(self, calls: Mapping[str, Sequence[tuple[int, tuple[object, ...]]]]) -> list[list[Any]]:
-        """Call each method on its lanes, with one message to each worker. Returns the results of each method."""
-        requests: dict[int, dict[str, list[tuple[int, tuple[object, ...]]]]] = {}
-        for method, lanes in calls.items():
-            for row, arguments in lanes:
-                worker, index = self._homes[row]
-                requests.setdefault(worker, {}).setdefault(method, []).append((index, arguments))
+    def call(self, method: str, purpose: str, requests: Mapping[int, tuple[object, ...]]) -> dict[int, Any]:
+        """Call a method in some workers, each with its own arguments. `purpose` is what an error calls that.
 
-        packed = {worker: {method: pack(own[method]) for method in own} for worker, own in requests.items()}
-        replies = self._exchange(list(calls)[-1], packed)
-
-        # Each worker answers in the order in which its lanes were asked.
-        results = {(worker, method): iter(unpack(own[method])) for worker, own in replies.items() for method in own}
-        return [[next(results[self._homes[row][0], method]) for row, _ in lanes] for method, lanes in calls.items()]
-
-    def _exchange(self, method: str, requests: Mapping[int, object]) -> dict[int, Any]:
-        """Send each worker its request, and wait for all the replies, so that none is left in a pipe by an error."""
+        This waits for all the replies, so that none is left in a pipe by an error.
+        """
         self._disown_after_fork()
         if any(worker.is_torn for worker in self._workers):
             self._stopped = "a message to or from a worker was interrupted"
@@ -136,9 +95,9 @@ class WorkerPool:
             raise WorkerError(f"{self._stopped}; make a new env, with stats=env.stats to keep the statistics")
 
         try:
-            messages = {index: pickle.dumps((method, request)) for index, request in requests.items()}
+            messages = {index: pickle.dumps((method, purpose, request)) for index, request in requests.items()}
         except Exception as error:
-            raise _cannot_travel(f"an argument of the lanes' {method!r}", error) from error
+            raise _cannot_travel(f"an argument of the lanes' {purpose!r}", error) from error
 
         replies = {}
         try:
@@ -157,7 +116,7 @@ class WorkerPool:
                 hint = 'is the script guarded by `if __name__ == "__main__":`?'
                 raise WorkerError(f"a worker could not start ({self._stopped}); {hint}") from error
             raise WorkerError(f"{self._stopped}. Run without workers= to see why") from error
-        return {index: _result_of(method, reply) for index, reply in replies.items()}
+        return {index: _result_of(purpose, reply) for index, reply in replies.items()}
 
     def _disown_after_fork(self) -> None:
         """A forked child shares the pipes. Whatever it sent would step or close the envs of its parent."""
@@ -243,11 +202,11 @@ def _cannot_travel(what: str, error: Exception) -> WorkerError:
     )
 
 
-def _result_of(method: str, reply: bytes) -> Any:
+def _result_of(purpose: str, reply: bytes) -> Any:
     try:
         result = pickle.loads(reply)
     except Exception as error:
-        raise _cannot_travel(f"the result of the lanes' {method!r}", error) from error
+        raise _cannot_travel(f"the result of the lanes' {purpose!r}", error) from error
     if isinstance(result, _Failure):
         raise result.exception()
     return result
@@ -257,34 +216,31 @@ def _serve(pipe: Connection) -> None:
     """A worker's whole life."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
-    pool = None
+    served: Any = None
     method = ""
     with suppress(EOFError, OSError):  # the parent is gone, or has dropped the pool
         while method != _CLOSE:
             message = pipe.recv_bytes()
-            result: dict[str, object] | None = None
+            result = None
             try:
-                method, request = pickle.loads(message)
-                if pool is None:
-                    pool = LocalPool(*request)
+                method, purpose, arguments = pickle.loads(message)
+                if method == _OPEN:
+                    served = arguments[0]()
                 elif method == _CLOSE:
-                    pool.close()
+                    served.close()
                 else:
-                    result = {}
-                    for name, lanes in request.items():
-                        rows, arguments = zip(*unpack(lanes), strict=True)
-                        result[name] = pack(pool.map(name, rows, arguments))
-                reply = _pickled(method, result)
+                    result = getattr(served, method)(*arguments)
+                reply = _pickled(purpose, result)
             except (Exception, KeyboardInterrupt) as error:
                 reply = pickle.dumps(_Failure.of(error))
             pipe.send_bytes(reply)
 
 
-def _pickled(method: str, result: object) -> bytes:
+def _pickled(purpose: str, result: object) -> bytes:
     try:
         return pickle.dumps(result)
     except Exception as error:
-        raise _cannot_travel(f"the result of the lanes' {method!r}", error) from error
+        raise _cannot_travel(f"the result of the lanes' {purpose!r}", error) from error
 
 
 def _exit_with_parent() -> None:

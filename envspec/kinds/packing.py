@@ -4,7 +4,7 @@ Pickle takes microseconds for each NumPy value, and a MuJoCo env's step gives ab
 give values of one form, so each place in that form can travel as one array.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,9 +48,19 @@ def unpack(packed: Any) -> list[Any]:
     """Undo `pack`. The values get back the types that they had."""
     if not isinstance(packed, _Columns):
         return list(packed)
-    rows = zip(*map(unpack, packed.columns), strict=True)
+    return _rebuilt(packed, zip(*map(unpack, packed.columns), strict=True))
+
+
+def unpack_one(packed: Any, index: int) -> Any:
+    """Get one value of what `unpack` would give."""
+    if not isinstance(packed, _Columns):
+        return packed[index]
+    return _rebuilt(packed, [[unpack_one(column, index) for column in packed.columns]])[0]
+
+
+def _rebuilt(packed: _Columns, rows: Iterable[Sequence[object]]) -> list[Any]:
     if packed.container is dict:
         return [dict(zip(packed.keys, row, strict=True)) for row in rows]
     if packed.container is tuple:
-        return list(rows)
+        return list(map(tuple, rows))
     return list(map(packed.container._make, rows))
