@@ -1,86 +1,89 @@
-"""The quadruped as a trainer calls it. Arguments: the number of lanes, and any of native, mjx and warp.
+"""The quadruped's env on `native`, as a trainer calls it, against the physics alone. Arguments: numbers of lanes.
 
-On `native` it is compared with the physics alone. On the others, rsl_rl's adapter is compared with the same env
-inside one `scan`; run those on a GPU, with XLA_PYTHON_CLIENT_PREALLOCATE=false.
+It also prints the time that a step spends outside MuJoCo, as a share of what one core needs for the physics. That part
+runs on one core, so it says what many cores can gain.
 """
 
+import statistics
 import sys
+import time
+from contextlib import ExitStack
+from unittest.mock import patch
 
 import mujoco
 import numpy as np
 from mujoco.batch import Batch
-from timing import ROOT, print_rates, take_turns
+from timing import ROOT, print_rates, seconds, take_turns
 
 import envspec
 
-STEPS = 20
 SPEC = ROOT / "examples/quadruped.yaml"
 
 
-def native(actions):
-    lanes = actions.shape[1]
+def physics_alone(actions, threads=0):
     model = mujoco.MjModel.from_xml_path(str(SPEC.with_suffix(".xml")))
-    batch = Batch(model, lanes)
-    env = envspec.load(SPEC).make_train(lanes)
-    batch.reset(None, model.key("home").id)
-    env.reset(seed=0)
+    home = model.key("home")
+    batch = Batch(model, actions.shape[1], threads)
+    batch.reset(None, home.id)
+    controls = batch.ctrl
+    targets = home.ctrl + 0.3 * actions
 
-    def bare():
-        for action in actions:
-            batch.ctrl = model.key("home").ctrl + 0.3 * action
+    def work():
+        for target in targets:
+            controls[:] = target
             batch.step(nstep=4)
-        return STEPS * lanes
+        return len(actions) * batch.nsim
 
-    def stepped():
+    return work
+
+
+def whole_env(actions):
+    lanes = actions.shape[1]
+    env = envspec.load(SPEC).make_train(lanes)
+    env.reset(seed=0)
+    for step in range(max(100, 4000 // lanes)):  # a run's first samples cost more, while the statistics settle
+        env.step(actions[step % len(actions)])
+
+    def work():
         for action in actions:
             env.step(action)
-        return STEPS * lanes
+        return len(actions) * lanes
 
-    for _ in range(5):  # the statistics cost more in the first hundred steps
-        stepped()
-    return {"the physics alone": bare, "the env": stepped}
+    return work
 
 
-def on_jax(backend, actions):
-    import jax
-    import torch
+def seconds_outside_mujoco(work):
+    inside = []
 
-    from envspec.adapters import rsl_rl
+    def timed(method):
+        def call(*args, **kwargs):
+            began = time.perf_counter()
+            method(*args, **kwargs)
+            inside.append(time.perf_counter() - began)
 
-    lanes = actions.shape[1]
-    pipeline = envspec.load(SPEC, {"env.backend": backend})
-    env = pipeline.make_train(lanes)
-    adapter = rsl_rl.make_env(pipeline, lanes)
-    states = [env.reset(jax.random.key(0))]
-    for_jax = jax.device_put(actions)
-    for_torch = torch.as_tensor(actions, device=adapter.device)
+        return call
 
-    def step(state, action):
-        state = env.step(state, action)
-        return state, (state.obs, state.reward)
-
-    rollout = jax.jit(lambda state, actions: jax.lax.scan(step, state, actions))
-
-    def scanned():
-        states[0], _ = jax.block_until_ready(rollout(states[0], for_jax))
-        return STEPS * lanes
-
-    def stepped():
-        for action in for_torch:
-            reward = adapter.step(action)[1]
-        reward.sum().item()  # waits for the device
-        return STEPS * lanes
-
-    return {"inside a scan": scanned, "rsl_rl's adapter": stepped}
+    with ExitStack() as patches:
+        for name in ("step", "rollout", "forward", "reset", "set_const"):
+            patches.enter_context(patch.object(Batch, name, timed(getattr(Batch, name))))
+        return seconds(work) - sum(inside)
 
 
-def main(lanes, backends):
-    actions = np.random.default_rng(0).normal(0, 0.5, (STEPS, lanes, 12)).astype(np.float32)
-    for backend in backends:
-        contenders = native(actions) if backend == "native" else on_jax(backend, actions)
-        take_turns(contenders, turns=2)  # these compile
-        print_rates(f"{backend}, {lanes} lanes", take_turns(contenders, turns=9), next(iter(contenders)))
+def compare(lanes):
+    steps = int(np.clip(20_000 // lanes, 10, 500))
+    actions = np.random.default_rng(0).normal(0, 0.5, (steps, lanes, 12)).astype(np.float32)
+    contenders = {"the physics alone": physics_alone(actions), "the env": whole_env(actions)}
+    take_turns(contenders, turns=1)
+    print_rates(f"native, {lanes} lanes", take_turns(contenders, turns=9), "the physics alone")
+
+    on_one_core = physics_alone(actions, threads=1)
+    on_one_core()
+    physics = seconds(on_one_core)
+    outside = statistics.mean(seconds_outside_mujoco(contenders["the env"]) for _ in range(5))
+    each = 1e6 * outside / (steps * lanes)
+    print(f"  outside MuJoCo: {each:.2f} microseconds for a lane's step, {outside / physics:.1%} of one core's physics")
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 512, sys.argv[2:] or ["native"])
+    for count in sys.argv[1:] or (1, 32, 512, 4096):
+        compare(int(count))

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
+from envspec.tracing.tracer import Tracer, untraced
 from envspec.types import Array, DiscreteValues, Namespace
 
 
@@ -32,6 +33,8 @@ class Random(NamedTuple):
 
 
 Tree = TypeVar("Tree")
+
+_FEW_LANES = 64  # up to here, a call of NumPy costs more than a copy of its arguments
 
 
 def tree_map(function: Callable[..., object], tree: Any, *others: Any) -> Any:
@@ -89,7 +92,7 @@ def where(xp: Namespace, lanes: Array, chosen: Array | float, other: Array) -> A
 
 def select(xp: Namespace, lanes: Array, chosen: Tree, other: Tree) -> Tree:
     """Do as `where` does, with two trees."""
-    if known_all_false(xp, lanes):
+    if type(lanes) is np.ndarray and known_all_false(xp, lanes):  # a trace should hold whichever flags are set
         return other
     return tree_map(lambda first, second: where(xp, lanes, first, second), chosen, other)
 
@@ -102,13 +105,14 @@ def replace_lanes(xp: Namespace, lanes: Array, new: Tree, old: Tree) -> Tree:
     """
     if xp is not np:
         return select(xp, lanes, new, old)
+    return tree_map(lambda everyone, some: _with_rows(everyone, lanes, some), old, new)
 
-    def replaced(everyone: np.ndarray, some: np.ndarray) -> np.ndarray:
-        result = everyone.copy()
-        result[lanes] = some
-        return result
 
-    return tree_map(replaced, old, new)
+@untraced
+def _with_rows(everyone: Array, rows: Array, some: Array) -> Array:
+    result = np.array(everyone)
+    result[rows] = some
+    return result
 
 
 def rows_of(xp: Namespace, lanes: Array | None, values: Array) -> Array:
@@ -118,9 +122,15 @@ def rows_of(xp: Namespace, lanes: Array | None, values: Array) -> Array:
 
 def known_all_false(xp: Namespace, lanes: Array) -> bool:
     """Whether no flag is set, so that some work can be skipped. JAX cannot know that while it traces."""
-    return xp is np and not np.count_nonzero(lanes)
+    return xp is np and _is_all_false(lanes)
 
 
+@untraced
+def _is_all_false(lanes: Array) -> bool:
+    return not np.count_nonzero(lanes)
+
+
+@untraced
 def all_within(values: Array, limit: float) -> bool:
     """Whether no value of a NumPy array is a NaN, or larger in size than a limit.
 
@@ -129,8 +139,23 @@ def all_within(values: Array, limit: float) -> bool:
     """
     if not values.size:
         return True
-    values = cast("np.ndarray", values)
+    values = cast("np.ndarray", values).ravel("K")
     return values.item(values.argmax()) <= limit and values.item(values.argmin()) >= -limit
+
+
+@untraced
+def each_within(arrays: list[Array], limit: float) -> bool:
+    """Do as `all_within` does, with several NumPy arrays of (lanes, width)."""
+    if len(arrays) > 2 and len(arrays[0]) <= _FEW_LANES:
+        return all_within(np.concatenate(arrays, axis=1), limit)
+    return all(all_within(values, limit) for values in arrays)
+
+
+def as_array(xp: Namespace, values: Array, dtype: type | None = None) -> Array:
+    """Do as `xp.asarray` does, which NumPy does not pass on to a tracer."""
+    if isinstance(values, Tracer):
+        return values.astype(dtype or values.dtype, copy=False)
+    return xp.asarray(values, dtype)
 
 
 def any_in_lane(flags: Array) -> Array:
@@ -141,6 +166,19 @@ def any_in_lane(flags: Array) -> Array:
 def join(xp: Namespace, parts: list[Array]) -> Array:
     """Put arrays of (lanes, width) side by side. A single one is returned itself, and not copied."""
     return parts[0] if len(parts) == 1 else xp.concatenate(parts, axis=1)
+
+
+def by_column(xp: Namespace, values: Array) -> Array:
+    """Copy a NumPy array with its lanes side by side, so that inner loops run over them and not over a few values."""
+    return cast("np.ndarray", values).copy("F") if xp is np else values
+
+
+def as_index(positions: np.ndarray) -> slice | np.ndarray:
+    """Turn positions that rise evenly into a slice, which needs no copy."""
+    steps = set(np.diff(positions).tolist()) or {1}
+    if len(steps) > 1 or min(steps) < 1 or not len(positions):
+        return positions
+    return slice(int(positions[0]), int(positions[-1]) + 1, steps.pop())
 
 
 def flat(values: Array) -> Array:
@@ -162,7 +200,7 @@ def spread(xp: Namespace, values: Array, cells: np.ndarray, other: Array) -> Arr
 
 def repeated(xp: Namespace, values: Array, times: int) -> Array:
     """Start a queue that holds `times` copies of one entry."""
-    return xp.asarray(values)[:, None].repeat(times, axis=1)
+    return as_array(xp, values)[:, None].repeat(times, axis=1)
 
 
 def enqueue(xp: Namespace, queue: Array, values: Array) -> Array:
@@ -174,7 +212,7 @@ def enqueue(xp: Namespace, queue: Array, values: Array) -> Array:
 
 def lagged(xp: Namespace, queue: Array, steps: Array) -> Array:
     """Read the entry that is `steps` older than a queue's newest. `steps` has the shape (lanes, 1)."""
-    return queue[xp.arange(len(queue)), queue.shape[1] - 1 - steps[:, 0].astype(np.int32)]
+    return queue[xp.arange(len(queue)), queue.shape[1] - 1 - steps[:, 0].astype(np.int32, copy=False)]
 
 
 def one_hot(xp: Namespace, values: Array, discrete: DiscreteValues) -> Array:

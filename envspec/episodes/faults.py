@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
-from envspec.arrays import all_within, flat, join, leaves
+from envspec.arrays import all_within, each_within, flat, join, leaves
 from envspec.errors import EnvspecError
 from envspec.plan.plan import Plan
 from envspec.stages.actions import empty_heads
@@ -66,14 +66,10 @@ _LARGEST = 3.4028234e38  # anything larger would be infinite once it is cast to 
 
 def has_diverged(xp: Namespace, output: SimOutput, observed: Iterable[Array], reward: Array) -> Array:
     """Find the lanes whose physics, reward or observed values are not finite. NumPy seldom looks at each lane."""
-    floats = [values for values in observed if values.dtype.kind == "f"]
-    if xp is np:
-        for values in (reward, *floats):
-            if not all_within(values, _LARGEST):
-                break
-        else:
-            return ~output.is_finite
-    values = xp.concatenate([reward[:, None], *floats], axis=1)
+    floats = [reward[:, None], *(values for values in observed if values.dtype.kind == "f")]
+    if xp is np and each_within(floats, _LARGEST):
+        return ~output.is_finite
+    values = xp.concatenate(floats, axis=1)
     return ~(output.is_finite & (xp.abs(values) <= _LARGEST).all(axis=1))
 
 

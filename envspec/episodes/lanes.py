@@ -5,18 +5,23 @@ simulation and makes the first observation. `step_lanes` then takes each step. W
 a lane starts again, the normalization statistics, and the form in which a trainer gets the results.
 """
 
-from typing import Generic, NamedTuple
+from collections.abc import Callable
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
 
 from envspec.arrays import Random, replace_lanes
 from envspec.episodes import life
-from envspec.episodes.life import EpisodeState
+from envspec.episodes.life import EpisodeState, Refusals
 from envspec.episodes.record import StepRecord
 from envspec.episodes.sampling import RESET_SALT, draw_episodes
 from envspec.plan.plan import NO_LIMIT, Plan
 from envspec.plan.values import DrawParameters
 from envspec.stages.draws import EpisodeDraws
-from envspec.stages.simulation import InitialState, Simulation, Start, State, StepResult
+from envspec.stages.simulation import Control, InitialState, SimOutput, Simulation, Start, State, StepResult
 from envspec.types import Array, ArrayTree, Namespace
+
+Result = TypeVar("Result")
 
 
 class PreparedEpisodes(NamedTuple, Generic[Start]):
@@ -83,11 +88,9 @@ def start_episodes(
     `lanes` is in the form that `arrays.replace_lanes` takes, or None for all.
     """
     physics, output = simulation.reset(state.simulation if state else None, lanes, prepared.start)
-    previous = life.carried_over(xp, plan, state.episode, lanes, prepared.number) if state else {}
-    fresh = life.reset(xp, plan, prepared.number, prepared.draws, step_draws, output, previous)
-    if state is None or lanes is None:
-        return LaneState(fresh, physics)
-    return LaneState(replace_lanes(xp, lanes, fresh, state.episode), physics)
+    ended = state.episode if state else None
+    episode = _run(xp, plan, _after_reset, prepared.number, prepared.draws, step_draws, output, lanes, ended)
+    return LaneState(episode, physics)
 
 
 def step_lanes(
@@ -106,9 +109,63 @@ def step_lanes(
     `out_of_range` flags the lanes whose discrete action is none of the choices. `idle` flags those whose episode has
     ended, and what is returned for them means nothing. Each is None if there is no such lane.
     """
-    draws = plan.draws(state.episode.draws.columns, step_draws)
-    refusals = life.refusals(xp, plan, state.episode, action, out_of_range)
-    episode, control = life.before_step(xp, plan, state.episode, action, draws, refusals, idle)
+    episode, control, refusals = _run(xp, plan, _before_step, state.episode, action, step_draws, out_of_range, idle)
     physics, result = simulation.step(state.simulation, control)
-    episode, record = life.after_step(xp, plan, values, episode, action, draws, refusals, result, idle)
+    episode, record = _run(
+        xp, plan, _after_step, values.time_limit, episode, action, step_draws, refusals, result, idle
+    )
     return LaneState(episode, physics), record, result
+
+
+def _run(xp: Namespace, plan: Plan, function: Callable[..., Result], *arguments: object) -> Result:
+    """Call a pure function of `xp`, the plan and more. On NumPy it is traced here, as JAX's engine does for JAX."""
+    if xp is np:
+        return plan.traces.run(function, xp, plan, *arguments)
+    return function(xp, plan, *arguments)
+
+
+def _after_reset(
+    xp: Namespace,
+    plan: Plan,
+    number: Array,
+    draws: EpisodeDraws,
+    step_draws: Array,
+    output: SimOutput,
+    lanes: Array | None,
+    ended: EpisodeState | None,
+) -> EpisodeState:
+    previous = life.carried_over(xp, plan, ended, lanes, number) if ended else {}
+    fresh = life.reset(xp, plan, number, draws, step_draws, output, previous)
+    if ended is None or lanes is None:
+        return fresh
+    return replace_lanes(xp, lanes, fresh, ended)
+
+
+def _before_step(
+    xp: Namespace,
+    plan: Plan,
+    episode: EpisodeState,
+    action: ArrayTree,
+    step_draws: Array,
+    out_of_range: Array | None,
+    idle: Array | None,
+) -> tuple[EpisodeState, Control, Refusals]:
+    draws = plan.draws(episode.draws.columns, step_draws)
+    refusals = life.refusals(xp, plan, episode, action, out_of_range)
+    episode, control = life.before_step(xp, plan, episode, action, draws, refusals, idle)
+    return episode, control, refusals
+
+
+def _after_step(
+    xp: Namespace,
+    plan: Plan,
+    time_limit: Array | int,
+    episode: EpisodeState,
+    action: ArrayTree,
+    step_draws: Array,
+    refusals: Refusals,
+    result: StepResult,
+    idle: Array | None,
+) -> tuple[EpisodeState, StepRecord]:
+    draws = plan.draws(episode.draws.columns, step_draws)
+    return life.after_step(xp, plan, time_limit, episode, action, draws, refusals, result, idle)

@@ -12,7 +12,6 @@ from envspec.arrays import any_in_lane, known_all_false, rows_of, select, tree_m
 from envspec.episodes.faults import has_diverged, has_nan
 from envspec.episodes.record import StepRecord
 from envspec.plan.plan import NO_LIMIT, Plan
-from envspec.plan.values import DrawParameters
 from envspec.stages.actions import as_source, empty_heads, illegal_heads
 from envspec.stages.channels import Channels, gather
 from envspec.stages.draws import Draws, EpisodeDraws
@@ -178,7 +177,7 @@ def before_step(
 def after_step(
     xp: Namespace,
     plan: Plan,
-    values: DrawParameters,
+    time_limit: Array | int,
     old: EpisodeState,
     action: ArrayTree,
     draws: Draws,
@@ -188,7 +187,7 @@ def after_step(
 ) -> tuple[EpisodeState, StepRecord]:
     """Take in a step of the simulation: decide which episodes end, make the next observation, and record the step."""
     step_count = old.step_count + 1
-    at_limit = step_count >= values.time_limit
+    at_limit = step_count >= time_limit
 
     # The stages add their rewards, endings and channels to the simulation's.
     provided = _provided_before(xp, plan, old, action, step_count)

@@ -5,6 +5,7 @@ of nothing else. So a new term, lane or device changes no other draw, and draws 
 """
 
 import hashlib
+from functools import partial
 
 import numpy as np
 
@@ -93,7 +94,12 @@ def sample(random: Random, sampler: Sampler | SamplerByLane, uniform: Array) -> 
         draws = clip(random.xp, draws, sampler.low, sampler.high)
         return random.xp.where(sampler.is_whole, random.xp.round(draws), draws)
     xp = random.xp
-    values = uniform
+    values = np.array(uniform) if xp is np else uniform
     for key, (columns, parameters) in sampler.families.items():
-        values = xp.where(columns, FAMILIES[key].inverse_cdf(random, uniform, parameters, sampler.table), values)
+        inverse_cdf = partial(FAMILIES[key].inverse_cdf, random, table=sampler.table)
+        if xp is np and columns.ndim == 1:  # NumPy knows the family's columns, and need not compute the others
+            own = np.flatnonzero(columns)
+            values[:, own] = inverse_cdf(uniform[:, own], [each[own] for each in parameters])
+        else:
+            values = xp.where(columns, inverse_cdf(uniform, parameters), values)
     return clip(xp, values, sampler.low, sampler.high)  # which also makes the constants

@@ -1,10 +1,11 @@
 """Computes formulas on a batch, for NumPy and JAX alike."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
-from envspec.arrays import constant, join
+from envspec.arrays import as_array, as_index, constant, join
 from envspec.expressions.formulas import Formulas, Operation
 from envspec.expressions.operators import CONSTANT, INDEX, INPUT, JOIN, OPERATORS, PREVIOUS
 from envspec.types import Array, Namespace
@@ -23,7 +24,7 @@ def evaluate(
     with np.errstate(all="ignore"):  # a `where` may leave a NaN behind, and one that gets through ends its lane
         for step in formulas.steps:
             if step.kind == INPUT:
-                value = xp.asarray(inputs[step.name], float)
+                value = as_array(xp, inputs[step.name], float)
             elif step.kind == CONSTANT:
                 value = constant(step.numbers, "float64")[None]  # an operator spreads it over the lanes
             elif step.kind != PREVIOUS:
@@ -43,14 +44,19 @@ def evaluate(
 def apply_step(xp: Namespace, step: Operation, operands: Sequence[Array]) -> Array:
     """Compute an operator, an index or a join, as floats of shape (lanes, width). A constant has only one row."""
     if step.kind == INDEX:
-        return operands[0][:, constant(step.numbers, "int32")]
+        return operands[0][:, _index(step.numbers)]
     if step.kind == JOIN:
         lanes = max(map(len, operands))
         return join(xp, [_for_each_lane(xp, values, lanes) for values in operands])
-    return xp.asarray(OPERATORS[step.kind].apply(xp, *operands, *step.numbers), float)
+    return as_array(xp, OPERATORS[step.kind].apply(xp, *operands, *step.numbers), float)
+
+
+@cache
+def _index(columns: tuple[float, ...]) -> slice | np.ndarray:
+    return as_index(np.array(columns, np.int32))
 
 
 def _for_each_lane(xp: Namespace, values: Array, lanes: int) -> Array:
     if len(values) == lanes:
-        return xp.asarray(values)
-    return xp.repeat(xp.asarray(values), lanes, axis=0)
+        return as_array(xp, values)
+    return xp.repeat(as_array(xp, values), lanes, axis=0)

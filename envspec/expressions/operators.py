@@ -10,12 +10,16 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple, cast
 
 from envspec.expressions.width_rules import ByElement, Fixed, InGroups, ToOneNumber, WidthRule
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from envspec.types import Array, Namespace
+
+_LONG_ROW = 8
 
 
 class Operator(NamedTuple):
@@ -48,8 +52,24 @@ def _library(name: str) -> Callable[..., Array]:
     return lambda xp, *operands: getattr(xp, name)(*operands)
 
 
-def _reduction(name: str) -> Callable[..., Array]:
-    return lambda xp, values: getattr(values, name)(axis=1, keepdims=True)
+def _laid_out(xp: Namespace, values: Array, order: Literal["C", "F"]) -> Array:
+    """Put NumPy's values into memory by rows ("C") or by columns ("F"), which it reduces many times as fast."""
+    if xp.__name__ != "numpy" or len(values) == 1:
+        return values
+    return cast("np.ndarray", values).astype(values.dtype, order=order, copy=False)
+
+
+def _extreme(name: str) -> Callable[..., Array]:
+    return lambda xp, values: getattr(_laid_out(xp, values, "F"), name)(axis=1, keepdims=True)
+
+
+def _sum(xp: Namespace, values: Array) -> Array:
+    """NumPy adds a long row in pairs, and columns in turn. A single lane is a row, and must get the bits of many."""
+    return _laid_out(xp, values, "C" if values.shape[1] >= _LONG_ROW else "F").sum(axis=1, keepdims=True)
+
+
+def _mean(xp: Namespace, values: Array) -> Array:
+    return _sum(xp, values) / values.shape[1]
 
 
 def _infix(function: Callable[[Array, Array], Array], is_commutative: bool = False) -> Operator:
@@ -79,11 +99,13 @@ def _not(xp: Namespace, values: Array) -> Array:
 
 
 def _all(xp: Namespace, values: Array) -> Array:
+    values = _laid_out(xp, values, "F")
     otherwise = xp.where(xp.isnan(values).any(axis=1, keepdims=True), math.nan, 1)
     return xp.where((values == 0).any(axis=1, keepdims=True), 0, otherwise)
 
 
 def _any(xp: Namespace, values: Array) -> Array:
+    values = _laid_out(xp, values, "F")
     otherwise = xp.where(xp.isnan(values).any(axis=1, keepdims=True), math.nan, 0)
     return xp.where((xp.abs(values) > 0).any(axis=1, keepdims=True), 1, otherwise)
 
@@ -97,7 +119,7 @@ def _clip(xp: Namespace, values: Array, low: Array, high: Array) -> Array:
 
 
 def _dot(xp: Namespace, first: Array, second: Array) -> Array:
-    return (first * second).sum(axis=1, keepdims=True)
+    return _sum(xp, first * second)
 
 
 def _norm(xp: Namespace, values: Array) -> Array:
@@ -105,8 +127,7 @@ def _norm(xp: Namespace, values: Array) -> Array:
 
 
 def _norms(xp: Namespace, values: Array, size: int) -> Array:
-    groups = values.reshape(len(values), values.shape[1] // size, size)
-    return xp.sqrt((groups * groups).sum(axis=2))
+    return _norm(xp, values.reshape(-1, size)).reshape(len(values), -1)
 
 
 def _atan2(xp: Namespace, y: Array, x: Array) -> Array:
@@ -131,10 +152,10 @@ FUNCTIONS: dict[str, Operator | Shorthand] = {
     "maximum": Operator("a, b", _library("maximum"), "the larger of the two", is_commutative=True),
     "clip": Operator("x, low, high", _clip, "`x`, kept between the two"),
     "where": Operator("condition, a, b", _where, "`a` where the condition is true, and else `b`"),
-    "sum": Operator("x", _reduction("sum"), "the sum", ToOneNumber()),
-    "mean": Operator("x", _reduction("mean"), "the mean", ToOneNumber()),
-    "min": Operator("x", _reduction("min"), "the smallest value", ToOneNumber()),
-    "max": Operator("x", _reduction("max"), "the largest value", ToOneNumber()),
+    "sum": Operator("x", _sum, "the sum", ToOneNumber()),
+    "mean": Operator("x", _mean, "the mean", ToOneNumber()),
+    "min": Operator("x", _extreme("min"), "the smallest value", ToOneNumber()),
+    "max": Operator("x", _extreme("max"), "the largest value", ToOneNumber()),
     "any": Operator("x", _any, "whether some value is true", ToOneNumber()),
     "all": Operator("x", _all, "whether every value is true", ToOneNumber()),
     "norm": Operator("x", _norm, "the Euclidean length", ToOneNumber()),

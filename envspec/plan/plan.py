@@ -21,6 +21,7 @@ from envspec.stages.draws import Draws, DrawTable
 from envspec.stages.observer import Observer
 from envspec.stages.reward_shaping import RewardShaping
 from envspec.stages.stage import Stage
+from envspec.tracing.traces import Traces
 from envspec.types import Array, ArrayTree
 
 if TYPE_CHECKING:
@@ -191,6 +192,11 @@ class Plan:
     def trial(self) -> int:
         """How many episodes a lane spends on one task."""
         return self.tasks.episodes if self.tasks else 1
+
+    @cached_property
+    def traces(self) -> Traces:
+        """What speeds up the plan's steps on NumPy."""
+        return Traces()
 
     def draws(self, episode: Array, step: Array) -> Draws:
         """Let the stages look up, by address, the columns that were drawn for some episodes and for their step."""

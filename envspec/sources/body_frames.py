@@ -4,6 +4,7 @@ from abc import abstractmethod
 
 import numpy as np
 
+from envspec.arrays import as_index
 from envspec.sources.base import ElementSource, Request
 from envspec.sources.view import Physics
 from envspec.types import Array
@@ -16,8 +17,8 @@ _DOWN = np.array([0.0, 0, -1])
 class _InBodyFrame(ElementSource):
     def __init__(self, request: Request) -> None:
         super().__init__(request)
-        self._bodies = _as_index(self.chosen)
-        self._roots = _as_index(request.model.body_rootid[self.chosen])
+        self._bodies = as_index(self.chosen)
+        self._roots = as_index(request.model.body_rootid[self.chosen])
 
     @abstractmethod
     def in_world(self, physics: Physics) -> Array:
@@ -58,8 +59,3 @@ class Gravity(_InBodyFrame):
         gravity = physics.drawn("opt.gravity")
         size = xp.sqrt((gravity * gravity).sum(axis=1, keepdims=True))
         return xp.where(size > 0, gravity / xp.where(size > 0, size, 1), _DOWN)[:, None]
-
-
-def _as_index(rows: np.ndarray) -> slice | np.ndarray:
-    """A slice needs no copy."""
-    return slice(int(rows[0]), int(rows[-1]) + 1) if (np.diff(rows) == 1).all() else rows

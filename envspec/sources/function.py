@@ -15,9 +15,10 @@ from envspec.physics.backends import C_ENGINE
 from envspec.physics.simulator import Simulator
 from envspec.sources.base import Source, Trial
 from envspec.sources.data_arrays import READABLE, has_array
-from envspec.sources.view import MissingArray, Physics, TrialArrays, WriteRefused
+from envspec.sources.view import MissingArray, Physics, TrialArrays, WriteRefused, arrays_of
 from envspec.spec.diagnostics import Code, Mistake
-from envspec.types import Array
+from envspec.tracing.tracer import untraced
+from envspec.types import Array, Namespace
 
 _TRIAL_LANES = (3, 2, 1)  # one number could fit a wrong shape by accident, and `squeeze` fails only for a single lane
 _ON_JAX = "compute with physics.xp and not with NumPy, choose with xp.where and not with `if`, and assign to no array"
@@ -40,14 +41,19 @@ class FunctionSource(Source):
             raise Mistake(Code.WRONG_TYPE, f"{name} is not a function", "name one that takes `physics`")
 
     def read(self, physics: Physics) -> Array:
-        xp = physics.xp
+        return self._read(physics.xp, arrays_of(physics), len(physics))
+
+    @untraced  # it may look at the values
+    def _read(self, xp: Namespace, arrays: Mapping[str, Array], lanes: int) -> Array:
+        if xp is np and not isinstance(arrays, TrialArrays):
+            arrays = {name: _read_only_copy(values) for name, values in arrays.items()}
         try:
-            values = self._call(physics.with_model(self.model))
+            values = self._call(Physics(xp, self.model, arrays, lanes))
         except MissingArray as error:
             raise self._missing(str(error.name)) from error
         except Exception as error:
             raise self._failed(error, is_traced=xp is not np) from error
-        self._require_numbers(values, len(physics))
+        self._require_numbers(values, lanes)
         return xp.array(values, float)  # a copy, as the function may use its own array again
 
     @cached_property
@@ -146,6 +152,13 @@ class FunctionSource(Source):
         if is_traced:
             return Mistake(Code.ENV_FAILED, f"JAX cannot trace {self._name}: {cause}", _ON_JAX)
         return Mistake(Code.ENV_FAILED, f"{self._name} failed: {cause}", _ON_NUMPY)
+
+
+def _read_only_copy(values: Array) -> np.ndarray:
+    """The function may keep it, while the simulation goes on."""
+    copied = np.array(values)
+    copied.setflags(write=False)
+    return copied
 
 
 def _names_in(function: Any) -> set[str]:

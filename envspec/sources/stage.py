@@ -8,6 +8,7 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
+from envspec.arrays import by_column
 from envspec.sources.base import Remembering, Source
 from envspec.sources.view import Physics
 from envspec.stages.channels import Channels
@@ -53,9 +54,9 @@ class SourcesStage(Stage[Channels | None]):
     ) -> tuple[Channels | None, StepResult]:
         lanes = len(step_count)
         if not self._recorded:
-            return None, result.with_channels(self.read(xp, result.output.channels, lanes))
+            return None, result.with_channels(self._copied(xp, result, lanes))
 
-        values = self._after_last_step.read(xp, result.output.channels, lanes)
+        values = self._after_last_step._copied(xp, result, lanes)
         memory = dict(state or {})
         for name, steps in self._at_each_step(xp, result, lanes).items():
             source = self.sources[name]
@@ -76,8 +77,6 @@ class SourcesStage(Stage[Channels | None]):
             values = channels[channel].reshape(lanes, *nominal.shape)
             if nominal.dtype == bool:
                 values = values != 0
-            if isinstance(values, np.ndarray):
-                values.setflags(write=False)
             arrays[name] = values
 
         physics = Physics(xp, self.model, arrays, lanes)
@@ -114,6 +113,10 @@ class SourcesStage(Stage[Channels | None]):
     @cached_property
     def _after_each_step(self) -> "SourcesStage":
         return self.only(self._recorded)
+
+    def _copied(self, xp: Namespace, result: StepResult, lanes: int) -> Channels:
+        """A source may give a part of the simulation's own array, which the next step overwrites."""
+        return {name: by_column(xp, values) for name, values in self.read(xp, result.output.channels, lanes).items()}
 
     def _at_each_step(self, xp: Namespace, result: StepResult, lanes: int) -> Channels:
         """Read the recorded sources as (lanes, physics steps, ...), in one call that has a row for each of both."""

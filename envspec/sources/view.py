@@ -21,7 +21,7 @@ class WriteRefused(AttributeError):
 class Physics:
     """A read-only view of some lanes. Its further attributes are MuJoCo's data arrays, in `MjData`'s own shapes.
 
-    Each array has the lanes first. It is a copy of the simulation's, so a source may keep it. `model` is the nominal
+    Each array has the lanes first. A user's function gets copies, which it may keep. `model` is the nominal
     one, and `xp` is NumPy, or `jax.numpy` where JAX traces the source.
     """
 
@@ -49,15 +49,16 @@ class Physics:
         """Read a field of each lane's own model, such as "jnt_range" or "opt.gravity", with its episode's draws."""
         return self._array(field)
 
-    def with_model(self, model: mujoco.MjModel) -> "Physics":
-        """Show the same arrays with another copy of the model."""
-        return Physics(self.xp, model, self._arrays, self._lanes)
-
     def _array(self, name: str) -> Array:
         try:
             return self._arrays[name]
         except KeyError:
             raise MissingArray(f"physics has no array {name!r}", name=name) from None
+
+
+def arrays_of(physics: Physics) -> Mapping[str, Array]:
+    """Get at all the arrays of a view, which has no public names but MuJoCo's and its own few."""
+    return physics._arrays
 
 
 class TrialArrays(dict[str, Array]):

@@ -8,6 +8,8 @@ table of kinds. Everything else, from draws to observations, is the same for all
 from abc import ABC, abstractmethod
 from typing import Generic, NamedTuple, TypeVar, cast
 
+import numpy as np
+
 from envspec.errors import EnvspecError
 from envspec.types import Array, ArrayTree, Namespace
 
@@ -100,12 +102,19 @@ class Control(NamedTuple):
         action = cast(Array, self.action)[:, None]
         if not self.late:
             return xp.repeat(action, substeps, axis=1)
+        if xp is np:  # which copies whole rows five times as fast as it chooses value by value
+            lanes = len(action)
+            rows = np.arange(lanes) + lanes * (np.arange(substeps)[:, None] < self.late.substeps)
+            return np.concatenate([action[:, 0], self.late.action], dtype=float).take(rows.T, axis=0)
         is_early = xp.arange(substeps)[:, None] < self.late.substeps[:, None, None]
         return xp.where(is_early, self.late.action[:, None], action)
 
 
 class SimOutput(NamedTuple):
-    """The arrays of `Wiring.channels` after a reset or a step, and whether each lane's physics is sound."""
+    """The arrays of `Wiring.channels` after a reset or a step, and whether each lane's physics is sound.
+
+    Those of MuJoCo's data and model hold only until the simulation's next call. What sources and feeds take is a copy.
+    """
 
     channels: dict[str, Array]
     is_finite: Array

@@ -20,6 +20,7 @@ from envspec.arrays import clip, constant, enqueue, has_unknown_value, lagged, o
 from envspec.layout.layout import TermLayout
 from envspec.spec.nodes import Address
 from envspec.stages.draws import Draws
+from envspec.tracing.tracer import untraced
 from envspec.types import Array, Namespace
 
 
@@ -75,10 +76,16 @@ class OneHot(TermStage):
     def apply(self, xp: Namespace, values: Array, draws: Draws, memory: StageMemory) -> Array:
         layout = self.term.layout
         assert layout.levels
-        if xp is np and has_unknown_value(values, layout.levels):
+        if xp is np:
+            self._warn_of_unknown(values)
+        return one_hot(xp, values, layout.levels)
+
+    @untraced
+    def _warn_of_unknown(self, values: Array) -> None:
+        layout = self.term.layout
+        if has_unknown_value(values, layout.levels or ()):
             message = f"{layout.source} is outside its space, so the one-hot term {layout.name} reads all zeros"
             warnings.warn(f"{message}; widen the env's observation_space", stacklevel=1)
-        return one_hot(xp, values, layout.levels)
 
 
 class Cast(TermStage):

@@ -1,11 +1,9 @@
 """A bare model as a batch of simulations, which `mujoco.batch` steps on threads. No Python code runs for each lane."""
 
-import copy
 import ctypes
 import os
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import mujoco
@@ -15,32 +13,38 @@ from mujoco.batch import Batch, SimulationError
 from envspec.arrays import all_within
 from envspec.errors import require_whole
 from envspec.kinds.mujoco.journal import Journal, has_hidden_state
+from envspec.kinds.mujoco.lean import lean_model, refresh_frames
 from envspec.kinds.mujoco.opened import OpenedModel
 from envspec.kinds.mujoco.readings import arrays_to_refresh
-from envspec.kinds.mujoco.starting import start_lanes, start_sensors
+from envspec.kinds.mujoco.starting import drawn_state, start_lanes, start_sensors
 from envspec.kinds.mujoco.views import LaneViews
 from envspec.kinds.simulation import HostSimulation, Info
 from envspec.physics.batch_editor import BatchEditor
 from envspec.physics.kicks import kick
 from envspec.physics.rendering import POSE, Pose
-from envspec.physics.timing import punctual_model
 from envspec.plan.plan import Plan
-from envspec.stages.simulation import Control, Fields, GivenState, InitialState, JointChanges, SimOutput, StepResult
+from envspec.sources.data_arrays import ACTED, KINEMATIC
+from envspec.stages.simulation import Control, Fields, GivenState, InitialState, SimOutput, StepResult
 from envspec.types import Array
 
+_CONTROLS = mujoco.mjtState.mjSTATE_CTRL.value
 _NO_STAGE = mujoco.mjtStage.mjSTAGE_NONE.value
 _UP_TO_VELOCITIES = mujoco.mjtStage.mjSTAGE_VEL.value
 
 
 class ModelStart(NamedTuple):
-    """What some episodes start from. The attributes are those of `InitialState`, but `joints` may be a whole state."""
+    """What some episodes start from: their `InitialState.fields`, and their state unless it is the reset's own."""
 
     fields: Fields
-    joints: JointChanges | GivenState | None
+    joints: GivenState | None
 
 
 class BatchSimulation(HostSimulation[ModelStart]):
-    """A lane is unsound once MuJoCo has raised an error in it, or has warned, as it does when it restarts one."""
+    """A lane is unsound once MuJoCo has raised an error in it, or has warned, as it does when it restarts one.
+
+    The channels of a step are the batch's own arrays, which the next call overwrites. Those who read them copy the few
+    columns that they need.
+    """
 
     def __init__(
         self, plan: Plan, opened: OpenedModel, lanes: int, render_mode: str | None = None, threads: int | None = None
@@ -66,7 +70,7 @@ class BatchSimulation(HostSimulation[ModelStart]):
         fields: Fields = {
             name: np.broadcast_to(each, (count, *each.shape[1:])) for name, each in initial.fields.items()
         }
-        return ModelStart(fields, initial.joints)
+        return ModelStart(fields, drawn_state(self._opened, fields, initial.joints) if initial.joints else None)
 
     def with_reset_arguments(
         self, start: ModelStart, rows: Sequence[int], seeds: Mapping[int, int], options: Sequence[Info | None]
@@ -76,7 +80,7 @@ class BatchSimulation(HostSimulation[ModelStart]):
     def reset(self, state: None, lanes: Array | None, start: ModelStart) -> tuple[None, SimOutput]:
         rows = np.arange(self._batch.nsim) if lanes is None else np.asarray(lanes)
         self.restart(rows, start)
-        return None, self._output(rows)
+        return None, self._output(rows, {name: live[rows] for name, live in self._arrays.items()})
 
     def set_state(self, state: None, lanes: Array | None, given: GivenState) -> tuple[None, SimOutput]:
         self._replace_inherited_batch()
@@ -92,45 +96,39 @@ class BatchSimulation(HostSimulation[ModelStart]):
             self._journal.note_start(rows, ("restart", (rows, start)))
         self._has_failed[rows] = False
 
-        with self._containing_failures():
-            self._editor.apply(rows, start.fields)
-        with self._containing_failures():
-            batch.reset(rows, self._opened.keyframe, _NO_STAGE)
-        with self._containing_failures():
-            start_lanes(batch, rows, self._opened, start.fields, start.joints)
+        self._contained(self._editor.apply, rows, start.fields)
+        self._contained(batch.reset, rows, self._opened.keyframe, _NO_STAGE)
+        self._contained(start_lanes, batch, rows, self._opened, start.fields, start.joints)
         if self._needs_forward_pass:
-            with self._containing_failures():
-                start_sensors(batch, rows, self._opened.model)
-            with self._containing_failures():
-                batch.forward(rows)
+            self._contained(start_sensors, batch, rows, self._opened.model)
+            self._contained(batch.forward, rows)
 
     def step(self, state: None, control: Control) -> tuple[None, StepResult]:
         self._replace_inherited_batch()
         if self._journal:
             self._journal.note(("step", (state, control)))
         stepping = None
-        chosen: slice | np.ndarray = slice(None)
         if control.skipped is not None:
-            stepping = chosen = np.flatnonzero(~control.skipped)
+            stepping = np.flatnonzero(~control.skipped)
         if control.pushes:
-            self._push(control.pushes, chosen)
+            self._push(control.pushes, slice(None) if stepping is None else stepping)
 
         physics_steps = None
         if self._recorded:
-            physics_steps = self._step_and_record(control, stepping, chosen)
+            physics_steps = self._step_and_record(control, stepping)
         else:
-            self._step_at_once(control, stepping, chosen)
+            self._step_at_once(control, stepping)
 
         lanes = len(self._has_failed)
         never = np.zeros(lanes, bool)
-        output = self._output(slice(None))
+        output = self._output(slice(None), dict(self._arrays))
         return None, StepResult(output, np.zeros(lanes), never, never, {}, {}, physics_steps=physics_steps)
 
     def trace(self, result: StepResult) -> Array:
         return np.column_stack([self._qpos, self._qvel, *result.output.channels.values()])
 
     def ask(self, request: str, rows: Sequence[int], arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
-        return [self._views.ask(request, self._batch, row, *own) for row, own in zip(rows, arguments, strict=True)]
+        return self._views.ask_lanes(request, self._batch, rows, arguments)
 
     def picture(self, row: int) -> Pose:
         return {name: self._batch.bind(name)[row].copy() for name in POSE}
@@ -156,11 +154,9 @@ class BatchSimulation(HostSimulation[ModelStart]):
 
         # The forward pass fills the derived arrays, and may change the states, which are then put back.
         states = state["states"]
-        with self._containing_failures():
-            self._editor.apply(np.arange(len(states)), state["fields"])
+        self._contained(self._editor.apply, np.arange(len(states)), state["fields"])
         self._batch.state[:] = states
-        with self._containing_failures():
-            self._batch.forward()
+        self._contained(self._batch.forward)
         self._batch.state[:] = states
 
     def disown_batch(self) -> None:
@@ -185,11 +181,12 @@ class BatchSimulation(HostSimulation[ModelStart]):
 
         self._qpos = batch.qpos
         self._qvel = batch.qvel
+        self._motion = batch.state[:, 1 : 1 + batch.model.nq + batch.model.nv]  # the two follow the time
         self._ctrl = batch.ctrl
         self._warnings = batch.warning[:, :, 1]  # how often each of MuJoCo's warnings has come since the reset
         self._joint_axes = batch.bind("xaxis") if "velocity" in self._plan.pushed_bodies else None
         channels = self._plan.wiring.channels
-        self._arrays = {}
+        self._arrays: dict[str, Array] = {}
         for name, channel in channels.items():
             if channel.origin != "obs":
                 live = batch.expand(channel.model_field) if channel.model_field else batch.bind(channel.origin)
@@ -198,54 +195,66 @@ class BatchSimulation(HostSimulation[ModelStart]):
 
         late = arrays_to_refresh(self._plan)
         self._needs_forward_pass = self._joint_axes is not None or any(c.needs_forward_pass for c in channels.values())
+        self._needs_only_frames = late <= KINEMATIC and not is_persistent
         self._stage_after_step = _UP_TO_VELOCITIES if late else _NO_STAGE
         self._stage_between_steps = _UP_TO_VELOCITIES if self._recorded.keys() & late else _NO_STAGE
 
     def _new_batch(self, is_persistent: bool) -> Batch:
-        model = self._opened.model
-        if not (model.nplugin or "sensordata" in self._plan.wiring.channels):
-            model = copy.copy(model)  # nothing would read the sensors, which can take a tenth of a step
-            model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_SENSOR.value
+        model = lean_model(self._opened.model, reads_sensors="sensordata" in self._plan.wiring.channels)
         lanes = len(self._has_failed)
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        return Batch(punctual_model(model), lanes, min(self._threads or cores, lanes), is_persistent)
+        batch = Batch(model, lanes, min(self._threads or cores, lanes), is_persistent)
+        batch.model = self._opened.model  # the batch has copied its model, so ours need not hold the meshes again
+        return batch
 
-    def _step_at_once(self, control: Control, stepping: np.ndarray | None, chosen: slice | np.ndarray) -> None:
+    def _step_at_once(self, control: Control, stepping: np.ndarray | None) -> None:
+        """Take the physics steps in as few calls as the latency allows."""
         substeps = self._opened.substeps
-        action = np.asarray(control.action)[chosen]
-        if control.late:
-            # A rollout takes a control for each substep, but only a step can bring the readings up to date.
-            controls = np.asarray(control.for_each_substep(np, substeps))[chosen]
-            if substeps > 1:
-                with self._containing_failures():
-                    self._batch.rollout(substeps - 1, controls[:, :-1], record=(), ids=stepping)
-            action = controls[:, -1]
-            substeps = 1
-        self._ctrl[chosen] = action
-        with self._containing_failures():
-            self._batch.step(stepping, substeps, self._stage_after_step)
+        late = control.late
+        if late is None:
+            self._advance(control.action, stepping, substeps, self._stage_after_step)
+        elif len(late.substeps) == 1 or (late.substeps == late.substeps[0]).all():
+            early = late.substeps.item(0)
+            if early:
+                self._advance(late.action, stepping, early, _NO_STAGE)
+            self._advance(control.action, stepping, substeps - early, self._stage_after_step)
+        elif self._needs_only_frames:  # a rollout takes a control for each lane and substep, and refreshes nothing
+            self._roll_out(control, stepping, substeps)
+            if self._stage_after_step != _NO_STAGE:
+                self._contained(refresh_frames, self._batch, stepping, ACTED & self._arrays.keys())
+        else:
+            self._roll_out(control, stepping, substeps - 1)
+            self._advance(control.action, stepping, 1, self._stage_after_step)
 
-    def _step_and_record(
-        self, control: Control, stepping: np.ndarray | None, chosen: slice | np.ndarray
-    ) -> dict[str, Array]:
+    def _step_and_record(self, control: Control, stepping: np.ndarray | None) -> dict[str, Array]:
         """Take the physics steps one by one, as a rollout would record the frames and the sensors a step late."""
         substeps = self._opened.substeps
-        controls = np.asarray(control.for_each_substep(np, substeps))[chosen]
+        controls = control.for_each_substep(np, substeps)
         records = {name: np.empty((len(live), substeps, live.shape[1])) for name, live in self._recorded.items()}
         for step in range(substeps):
-            self._ctrl[chosen] = controls[:, step]
             stage = self._stage_after_step if step == substeps - 1 else self._stage_between_steps
-            with self._containing_failures():
-                self._batch.step(stepping, 1, stage)
+            self._advance(controls[:, step], stepping, 1, stage)
             for name, live in self._recorded.items():
                 records[name][:, step] = live
         return dict(records)
 
-    @contextmanager
-    def _containing_failures(self) -> Iterator[None]:
-        """The other lanes of a call that has failed in some have run to its end."""
+    def _advance(self, action: Any, stepping: np.ndarray | None, substeps: int, stage: int) -> None:
+        if stepping is None:
+            self._ctrl[:] = action
+        else:
+            self._ctrl[stepping] = action[stepping]
+        self._contained(self._batch.step, stepping, substeps, stage)
+
+    def _roll_out(self, control: Control, stepping: np.ndarray | None, substeps: int) -> None:
+        controls = control.for_each_substep(np, substeps)
+        if stepping is not None:
+            controls = controls.take(stepping, axis=0)
+        self._contained(self._batch.rollout, substeps, controls, _CONTROLS, (), stepping)
+
+    def _contained(self, call: Callable[..., object], *arguments: object) -> None:
+        """Make a call that may fail in some lanes. The others have then run to its end."""
         try:
-            yield
+            call(*arguments)
         except SimulationError as error:
             self._has_failed[error.ids] = True
 
@@ -262,9 +271,8 @@ class BatchSimulation(HostSimulation[ModelStart]):
                 twists = pushes["velocity"][rows, index]
                 self._qvel[rows] += kick(np, self._batch.model, body, twists, self._qpos[rows], self._joint_axes[rows])
 
-    def _output(self, rows: slice | np.ndarray) -> SimOutput:
-        motion = np.concatenate([self._qpos[rows], self._qvel[rows]], axis=1)
-        channels: dict[str, Array] = {name: live[rows].copy() for name, live in self._arrays.items()}
+    def _output(self, rows: slice | np.ndarray, channels: dict[str, Array]) -> SimOutput:
+        motion = np.array(self._motion[rows])
         if "obs" in self._plan.wiring.channels:
             channels["obs"] = motion
 

@@ -15,10 +15,24 @@ from envspec.stages.simulation import Fields, GivenState, JointChanges
 from envspec.types import Array
 
 
-def start_lanes(
-    batch: Batch, rows: np.ndarray, opened: OpenedModel, fields: Fields, joints: JointChanges | GivenState | None
-) -> None:
-    """Apply the `start` terms or a given state to lanes that have just been reset, and let their servos hold the pose.
+def drawn_state(opened: OpenedModel, fields: Fields, changes: JointChanges) -> GivenState:
+    """Apply the `start` terms to the state that a reset will give on some episodes' models."""
+    model = opened.model
+
+    def field(name: str) -> Array:
+        return fields.get(name, getattr(model, name)[None])
+
+    qpos = field("qpos0")
+    qvel: Array = np.zeros(model.nv)
+    if opened.keyframe >= 0:
+        qpos = field("key_qpos")[:, opened.keyframe]
+        qvel = field("key_qvel")[:, opened.keyframe]
+    qpos = np.broadcast_to(qpos, (len(changes.low), model.nq))
+    return GivenState(*changed_state(np, model, changes, qpos, qvel))
+
+
+def start_lanes(batch: Batch, rows: np.ndarray, opened: OpenedModel, fields: Fields, joints: GivenState | None) -> None:
+    """Give lanes that have just been reset their state, and let their servos hold the pose.
 
     If MuJoCo raises a `SimulationError` for some lanes, the others have started.
     """
@@ -26,19 +40,15 @@ def start_lanes(
     if controls is not None:
         batch.ctrl[rows] = controls
 
-    if isinstance(joints, GivenState):
+    if joints:
         batch.qpos[rows] = joints.qpos
         batch.qvel[rows] = joints.qvel
-    elif joints:
-        qpos = batch.qpos
-        qvel = batch.qvel
-        qpos[rows], qvel[rows] = changed_state(np, opened.model, joints, qpos[rows], qvel[rows])
 
     try:
         if kept_set_points(opened.model):
             _hold_pose(batch, rows, opened, fields)
     finally:
-        if isinstance(joints, GivenState) and joints.act is not None:
+        if joints and joints.act is not None:
             batch.act[rows] = joints.act
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from envspec.arrays import all_within
+from envspec.arrays import each_within
 from envspec.episodes.life import METRICS as METRICS
 from envspec.plan.plan import BoundMetric
 from envspec.sources.stage import SourcesStage
@@ -57,17 +57,23 @@ class MetricsStage(Stage[MetricStates]):
             channels |= compute(xp, self.once, channels)
         by_env_step = self._by_env_step(xp, result.samples, channels) if result.samples else {}
 
+        taken = {}
+        given = {}
+        for name, metric in self.metrics.items():
+            if metric.sampled_channels:
+                given[name] = result.samples.get(metric.feed.channel, result.samples["reward"]).is_given
+                samples = gather(xp, (metric.feed,), by_env_step).reshape(given[name].shape)
+            else:
+                samples = gather(xp, (metric.feed,), channels)
+            taken[name] = samples.astype(state[name].value.dtype, copy=metric.reduce == "last")  # which keeps them
+        are_known_finite = xp is np and each_within(list(taken.values()), _LARGEST)
+
         new = {}
         is_finite = result.output.is_finite
         for name, metric in self.metrics.items():
-            is_given = None
-            if metric.sampled_channels:
-                is_given = result.samples.get(metric.feed.channel, result.samples["reward"]).is_given
-                samples = gather(xp, (metric.feed,), by_env_step).reshape(is_given.shape)
-            else:
-                samples = gather(xp, (metric.feed,), channels)
-            samples = samples.astype(state[name].value.dtype)
-            if not (xp is np and all_within(samples, _LARGEST)):
+            samples = taken[name]
+            is_given = given.get(name)
+            if not are_known_finite:
                 if is_given is None:
                     is_given = xp.ones(samples.shape, bool)
                 is_finite = is_finite & (xp.isfinite(samples) | ~is_given).all(axis=1)
@@ -101,10 +107,13 @@ def _added(xp: Namespace, metric: BoundMetric, old: MetricState, samples: Array,
     """Add one policy step's samples, which have a column for each env step. Without flags there is just one."""
     reduction = metric.reduce
     if is_given is None:
-        if reduction == "sum":  # the objective's terms take these two shortcuts
-            return MetricState(old.value + samples[:, 0], old.samples + 1)
+        count = old.samples + 1
+        if reduction == "sum":
+            return MetricState(old.value + samples[:, 0], count)
+        if reduction == "mean":
+            return MetricState(old.value + (samples[:, 0] - old.value) / count, count)
         if reduction == "last":
-            return MetricState(samples[:, 0], old.samples + 1)
+            return MetricState(samples[:, 0], count)
         is_given = xp.ones(samples.shape, bool)
 
     new = is_given.sum(axis=1).astype(old.samples.dtype)
