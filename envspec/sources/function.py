@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-import pickle
+import zlib
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
@@ -12,6 +12,7 @@ import numpy as np
 
 from envspec.errors import describe_failure, suggest
 from envspec.physics.backends import C_ENGINE
+from envspec.physics.caching import per_model
 from envspec.physics.simulator import Simulator
 from envspec.sources.base import Source, Trial
 from envspec.sources.data_arrays import READABLE, has_array
@@ -27,12 +28,12 @@ _READ_ONLY = "compute a new array, as in `x = physics.qpos + 1`; to change the m
 
 
 class FunctionSource(Source):
-    """It gets a model of its own and copies of the arrays, so nothing that it does can reach the simulation."""
+    """It gets copies of the model and of the arrays, so nothing that it does can reach the simulation."""
 
     origin = "function"
 
     def __init__(self, name: str, find: Callable[[str], Any], simulator: Simulator, over: str) -> None:
-        super().__init__(copy.copy(simulator.model), over)
+        super().__init__(_model_for_functions(simulator.model), over)
         self._name = name
         self._find = find
         self._backend = simulator.backend
@@ -61,7 +62,7 @@ class FunctionSource(Source):
         data = mujoco.MjData(self.model)
         mujoco.mj_forward(self.model, data)
         one_lane = {name: np.array(getattr(data, name)) for name in READABLE}
-        saved_model = pickle.dumps(self.model)
+        before = _contents(self.model)
 
         read = set[str]()
         for lanes in _TRIAL_LANES:
@@ -71,7 +72,7 @@ class FunctionSource(Source):
             read.update(arrays)
         if self._backend != C_ENGINE:
             read.update(self._read_when_traced(one_lane))
-        if pickle.dumps(self.model) != saved_model:
+        if _contents(self.model) != before:
             raise Mistake(Code.UNSUPPORTED, f"{self._name} changes physics.model, which is read-only", _READ_ONLY)
 
         # The trials take one way through its code, and a later call may take another.
@@ -159,6 +160,20 @@ def _read_only_copy(values: Array) -> np.ndarray:
     copied = np.array(values)
     copied.setflags(write=False)
     return copied
+
+
+@per_model
+def _model_for_functions(model: mujoco.MjModel) -> mujoco.MjModel:
+    """One copy serves all functions, as it has all the meshes, and one that changes it is refused."""
+    return copy.copy(model)
+
+
+def _contents(model: mujoco.MjModel) -> list[object]:
+    """Sum up all that can be written in a model, without another copy of its meshes."""
+    values = [getattr(model, name) for name in dir(model) if not name.startswith("_")]
+    sums = [zlib.crc32(value) for value in values if isinstance(value, np.ndarray) and value.size]
+    flags = [value for value in values if isinstance(value, int)]
+    return [sums, flags, *map(copy.copy, (model.opt, model.stat, model.vis))]
 
 
 def _names_in(function: Any) -> set[str]:
