@@ -2,6 +2,9 @@
 
 import csv
 import json
+import os
+import pickle
+from contextlib import closing
 
 import av
 import jax
@@ -9,9 +12,13 @@ import mujoco
 import numpy as np
 import pytest
 from bare_models import task
+from gymnasium.envs.mujoco.hopper_v5 import HopperEnv
 from helpers import Rig, cli
+from large_meshes import write_humanoid
 
 import envspec
+from envspec.physics.rendering import Scene
+from envspec.physics.sketching import draws_on_cpu
 
 
 def test_a_rollout_is_rendered_with_the_lanes_own_model(load):
@@ -116,3 +123,61 @@ def test_each_kind_films_the_episode_of_its_report(env, tmp_path):
     with av.open(tmp_path / "a.mp4") as video:
         first, *_, last = (frame.to_ndarray(format="rgb24").astype(int) for frame in video.decode(video=0))
     assert first.std() > 3 and np.abs(first - last).max() > 20
+
+
+def drawn(model, is_sketch):
+    with closing(Scene(model, 240, 320, None, is_sketch)) as scene:
+        return scene.draw({}, {"qpos": model.qpos0}).astype(int)
+
+
+def test_a_sketch_of_large_meshes_covers_the_pixels_that_mujocos_own_picture_does(tmp_path):
+    model = mujoco.MjModel.from_xml_path(str(write_humanoid(tmp_path, 150_000)))
+    model.mat_reflectance[:] = 0
+    before = pickle.dumps(model)
+    whole, sketch = (2 * image[..., 0] - image.sum(axis=2) > 20 for image in (drawn(model, False), drawn(model, True)))
+    assert whole.sum() > 500 and (whole & sketch).sum() > 0.85 * (whole | sketch).sum()
+    assert pickle.dumps(model) == before
+
+
+BALL_OVER_A_FLOOR = """
+<mujoco>
+  <visual><headlight active="0"/></visual>
+  <worldbody>
+    <light directional="true" pos="0 0 3" dir="0 0 -1" specular="0 0 0"/>
+    <camera pos="0 -3 2" xyaxes="1 0 0 0 2 3"/>
+    <geom type="plane" size="{} 3 0.1" rgba="0 1 0 1"/><geom type="box" size="3 3 0.1" pos="0 0 -0.2" rgba="0 1 0 1"/>
+    <body pos="0.5 0 0.8"><freejoint/><geom size="0.2" rgba="1 0 0 1"/></body>
+  </worldbody>
+</mujoco>
+"""
+
+
+def test_a_sketchs_flat_shadow_lies_where_mujocos_does_and_not_beside_the_floor():
+    def shaded(image):
+        green = image[..., 1]
+        return (green > 0) & (green < 0.9 * green[120, 80]) & (image[..., 0] == 0)
+
+    model = mujoco.MjModel.from_xml_string(BALL_OVER_A_FLOOR.format(3))
+    model.light_ambient = 0.3
+    model.stat.extent = 2
+    real, flat = (shaded(drawn(model, is_sketch))[100:140, 120:240] for is_sketch in (False, True))
+    assert real.sum() > 300 and (real & flat).sum() > 0.8 * (real | flat).sum()
+    model.geom_size[0, 0] = 0.1
+    assert not shaded(drawn(model, True))[100:140, 180:240].any()
+
+
+def test_a_gymnasium_env_is_filmed_without_effects_only_on_a_cpu_and_keeps_its_settings(tmp_path, monkeypatch):
+    def settings(env):
+        return env.model.vis.quality.shadowsize, env.model.vis.quality.offsamples, env.model.mat_reflectance.max()
+
+    seen = []
+    render = HopperEnv.render
+    monkeypatch.setattr(HopperEnv, "render", lambda env: seen.append((env, settings(env))) or render(env))
+    spec = {"version": 1, "name": "a", "env": {"kind": "gymnasium", "id": "Hopper-v5"}, "episode": {"length": 2}}
+    (tmp_path / "spec.json").write_text(json.dumps(spec))
+    flags = ("--policy", "random", "--episodes", 2, "--episode", 1, "--video", tmp_path / "a.mp4")
+    assert cli("replay", tmp_path / "spec.json", *flags).exit_code == 0
+    env, while_filmed = seen[0]
+    own = settings(HopperEnv())
+    assert settings(env) == own and all(own)
+    assert while_filmed == ((0, 0, 0) if os.environ.get("MUJOCO_GL") == "osmesa" or draws_on_cpu() else own)
