@@ -155,7 +155,7 @@ BALL_OVER_A_FLOOR = """
 def test_a_sketchs_flat_shadow_lies_where_mujocos_does_and_not_beside_the_floor():
     def shaded(image):
         green = image[..., 1]
-        return (green > 0) & (green < 0.9 * green[120, 80]) & (image[..., 0] == 0)
+        return (green < 0.9 * green[120, 80]) & (image[..., 0] == 0)
 
     model = mujoco.MjModel.from_xml_string(BALL_OVER_A_FLOOR.format(3))
     model.light_ambient = 0.3

@@ -1,7 +1,6 @@
 """The work of `envspec replay`."""
 
 import sys
-from contextlib import closing
 from pathlib import Path
 
 from envspec import stopping
@@ -9,7 +8,7 @@ from envspec.cli.output import emit
 from envspec.compiler.program import Program
 from envspec.evaluation.draws import other_draws, term_draws
 from envspec.evaluation.playing import Batches, Played, Player
-from envspec.evaluation.replay import CannotRender, replay, trace_csv
+from envspec.evaluation.replay import CannotRender, develop, is_drawn_from_poses, replay, trace_csv
 from envspec.evaluation.results import strayed
 from envspec.evaluation.video import Film, Pace
 from envspec.files import write_whole
@@ -34,7 +33,10 @@ def replay_episode(
     """
     compiled = compiled_spec(pipeline)
     chosen = compiled.program.variant(variant)
-    replayed = replay(compiled, chosen, player, batches, episode, keeps_steps=bool(trace))
+    film = Film(video.suffix.lower(), Pace.of(compiled.program.layout.period_us), _VIDEO_WIDTH) if video else None
+    # An env that renders by itself may fail at that, or behave differently, so it is filmed in a second run.
+    runs_once = is_drawn_from_poses(compiled, chosen)
+    replayed = replay(compiled, chosen, player, batches, episode, film if runs_once else None, keeps_steps=bool(trace))
 
     # These come before the video, which takes longest, so that an interrupt there does not cost them.
     with stopping.postponed():
@@ -45,22 +47,21 @@ def replay_episode(
                 write_whole({trace: trace_csv(compiled.program.family_plan(chosen), replayed.steps)})
         if trace:
             emit(f"wrote {trace}")
-    if not video:
+    if not (video and film):
         return
 
-    pace = Pace.of(compiled.program.layout.period_us)
     try:
-        with closing(Film(video.suffix.lower(), pace, _VIDEO_WIDTH)) as film:
-            filmed = replay(compiled, chosen, player, batches, episode, film).played.episodes
-            stopping.postpone()
-            write_whole({video: film.finish()})
+        filmed = replayed if runs_once else replay(compiled, chosen, player, batches, episode, film)
+        develop(film)
+        stopping.postpone()
+        write_whole({video: film.finish()})
     except CannotRender as error:
         raise CannotRender(f"{video} was not written: {error}") from None
     except KeyboardInterrupt:
         print(f"{video} was not written", file=sys.stderr)
         raise
     emit(f"wrote {video}")
-    warning = strayed(filmed.returns[0], replayed.played.episodes.returns[0])
+    warning = strayed(filmed.played.episodes.returns[0], replayed.played.episodes.returns[0])
     if warning:
         print(f"warning: {warning}", file=sys.stderr)
 

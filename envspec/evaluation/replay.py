@@ -8,7 +8,7 @@ import csv
 import io
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -66,6 +66,8 @@ def replay(
     plan = compiled.program.family_plan(variant)
     lane, number = divmod(episode, plan.trial)
     row = lane % batches.lanes
+    if film and compiled.program.opened_env(variant).simulator and not is_drawn_from_poses(compiled, variant):
+        draws_on_cpu()  # its first call takes OpenGL's context, and must not take that of an env
     with compiled.runners(batches.lanes, renders=film is not None) as runner_for:
         if film and compiled.engine.is_pure and not compiled.program.opened_env(variant).simulator:
             raise CannotRender("on a JAX kind, only an env with a MuJoCo model can be rendered")
@@ -107,10 +109,34 @@ def clips(
     for rank, episode in (("worst", ranking[0]), ("median", ranking[len(ranking) // 2])):
         least_stride = math.ceil(played.lengths[episode] / _MOST_FRAMES_IN_A_CLIP)
         pace = Pace.of(compiled.program.layout.period_us, least_stride)
-        with closing(Film(".webm", pace, _CLIP_WIDTH)) as film:
-            again = replay(compiled, variant, player, batches, episode, film).played.episodes
-            outcome = float(again.returns[0]), int(again.lengths[0])
-            yield Clip(variant.name, name, rank, episode, *outcome, pace.speed, film.finish())
+        film = Film(".webm", pace, _CLIP_WIDTH)
+        again = replay(compiled, variant, player, batches, episode, film).played.episodes
+        develop(film)
+        outcome = float(again.returns[0]), int(again.lengths[0])
+        yield Clip(variant.name, name, rank, episode, *outcome, pace.speed, film.finish())
+
+
+def is_drawn_from_poses(compiled: CompiledSpec, variant: Variant) -> bool:
+    """Say whether envspec draws the env's pictures itself. Filming then cannot change the episode, nor make it fail."""
+    opened = compiled.program.opened_env(variant)
+    return opened.simulator is not None and (opened.is_bare_model or compiled.engine.is_pure)
+
+
+def develop(film: Film) -> None:
+    """Draw the poses that a replay has left on a film. It raises `CannotRender` if that fails."""
+    with _as_cannot_render():
+        film.draw_poses()
+
+
+@contextmanager
+def _as_cannot_render() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        cause = error.__cause__ or error
+        if isinstance(cause, mujoco.FatalError):
+            raise CannotRender(str(no_opengl(cause))) from None
+        raise CannotRender(cause_of(error)) from error
 
 
 def trace_csv(plan: Plan, steps: Sequence[Transition]) -> str:
@@ -160,7 +186,7 @@ class _Camera:
         has_ended = step is not None and step.outcome.done[self._row]
         if state.episode.step_count[self._row] % self._film.pace.stride and not has_ended:
             return
-        try:
+        with _as_cannot_render():
             with self._quick_settings():
                 picture = self._runner.picture(state, self._row)
             if isinstance(picture, Mapping):
@@ -171,11 +197,6 @@ class _Camera:
             else:
                 message = f"the env's render gives {picture!r:.40}, and no RGB image; give it that render_mode"
                 raise EnvspecError(message)
-        except Exception as error:
-            cause = error.__cause__ or error
-            if isinstance(cause, mujoco.FatalError):
-                raise CannotRender(str(no_opengl(cause))) from None
-            raise CannotRender(cause_of(error)) from error
 
     def _quick_settings(self) -> AbstractContextManager[None]:
         """A Gymnasium env draws its own pictures, and takes the settings for them from its MuJoCo model."""

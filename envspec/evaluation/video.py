@@ -3,6 +3,7 @@
 import io
 import math
 from collections.abc import Mapping
+from contextlib import closing
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ import numpy as np
 from envspec.errors import EnvspecError, listing
 from envspec.physics.rendering import Pose, Scene
 from envspec.physics.sketching import draws_on_cpu
+from envspec.stopping import raise_if_stopped
 
 _CODECS = {
     ".mp4": ("libx264", {"preset": "veryfast", "crf": "23"}),
@@ -49,7 +51,7 @@ def require_video_format(suffix: str) -> None:
 
 
 class Film:
-    """Encodes frames as they come, so that a long episode needs little memory. It must be closed.
+    """Encodes frames as they come, so that a long episode needs little memory.
 
     `suffix` is one of `SUFFIXES`. `width` is in pixels, and an env's own image is never enlarged to it.
     """
@@ -59,16 +61,25 @@ class Film:
         self._suffix = suffix
         self._width = width
         self._file = io.BytesIO()
-        self._scene: Scene | None = None
+        self._poses: list[tuple[mujoco.MjModel, Mapping[str, np.ndarray], Pose]] = []
         self._stream: Any = None
         self._stills: list[np.ndarray] = []
 
     def add_pose(self, model: mujoco.MjModel, fields: Mapping[str, np.ndarray], pose: Pose) -> None:
-        """Render a frame of the nominal model with an episode's drawn fields. A pose with a NaN is left out."""
-        if self._scene is None:
-            self._scene = Scene(model, self._width * 3 // 4, self._width, camera=None, is_sketch=draws_on_cpu())
+        """Note a frame of the nominal model with an episode's drawn fields. A pose with a NaN is left out."""
         if all(np.isfinite(values).all() for values in pose.values()):
-            self.add_image(self._scene.draw(fields, pose))
+            self._poses.append((model, fields, pose))
+
+    def draw_poses(self) -> None:
+        """Render the frames that `add_pose` has noted, if there are any."""
+        if not self._poses:
+            return
+        model = self._poses[0][0]
+        with closing(Scene(model, self._width * 3 // 4, self._width, camera=None, is_sketch=draws_on_cpu())) as scene:
+            for _, fields, pose in self._poses:
+                raise_if_stopped()
+                self.add_image(scene.draw(fields, pose))
+        self._poses = []
 
     def add_image(self, image: np.ndarray) -> None:
         """Add a frame of RGB values from 0 to 255, of shape (height, width, 3)."""
@@ -95,8 +106,3 @@ class Film:
             self._container.mux(self._stream.encode())
             self._container.close()
         return self._file.getvalue()
-
-    def close(self) -> None:
-        """Release the rendering context."""
-        if self._scene:
-            self._scene.close()
