@@ -24,7 +24,7 @@ class HostRunner(Runner):
     """A runner whose envs hold their own state, so that only the latest `RunnerState` can be stepped."""
 
     policy_xp = np
-    start_cost = 2
+    start_cost = 8
 
     def __init__(self, plan: Plan, opened: OpenedEnv, lanes: int, renders: bool = False) -> None:
         self._lanes = HostLanes(plan, opened, lanes, render_mode="rgb_array" if renders else None)
