@@ -90,6 +90,48 @@ def ready_to_step(model: Any, drawn: Collection[str]) -> Any:
     return model.replace(_impl=_own(model).replace(**masks, **switches)).tree_replace({"opt._impl": options})
 
 
+def mujoco_warp() -> Any:
+    """Return the copy of MuJoCo Warp that comes with MJX, so that both are of one version and share their kernels."""
+    from mujoco.mjx import warp
+
+    return private(warp, "mujoco_warp", _PACKAGE)
+
+
+def has_model_field(path: str) -> bool:
+    """Tell whether Warp's own model has a field of MJX's, such as "body_mass" or "opt.gravity"."""
+    holder, _, name = path.rpartition(".")
+    classes = {"": mujoco_warp().Model, "opt": mujoco_warp().Option}
+    return holder in classes and name in classes[holder].__annotations__
+
+
+def has_data_array(name: str) -> bool:
+    """Tell whether Warp's own data has an array."""
+    return name in mujoco_warp().Data.__annotations__
+
+
+def put_model(model: mujoco.MjModel, drawn: Collection[str], lanes: int) -> Any:
+    """Make Warp's own model on its present device. It steps quietly, and its drawn fields have a row for each lane."""
+    import warp as wp
+
+    own = mujoco_warp().put_model(model)
+    own.opt.warn_overflow = 0
+    for path in drawn:
+        holder_name, _, name = path.rpartition(".")
+        holder = getattr(own, holder_name) if holder_name else own
+        shared = getattr(holder, name)
+        setattr(holder, name, wp.zeros((lanes, *shared.shape[1:]), dtype=shared.dtype))
+        if hasattr(own, _SKIPPED_AT_ZERO.get(path, "")):
+            setattr(own, _SKIPPED_AT_ZERO[path], True)
+    if "body_gravcomp" in drawn and hasattr(own, "flg_gravcomp"):
+        own.flg_gravcomp.fill_(1)
+    return own
+
+
+def with_overflow(data: Any, flags: Array) -> Any:
+    """Put the flags that `has_overflowed` reads into one lane's data."""
+    return data.tree_replace({"_impl.overflow": flags.reshape(_own(data).overflow.shape)})
+
+
 def default_sizes(model: mujoco.MjModel) -> tuple[int, int]:
     """Ask Warp how many contacts and how many rows of constraints it would give one lane."""
     from mujoco import mjx

@@ -1,5 +1,6 @@
 """Opens an env of any kind, and makes its batch of simulations. Only that kind's library is imported."""
 
+import os
 import pkgutil
 from typing import Any
 
@@ -24,6 +25,7 @@ def open_env(recipe: Recipe) -> OpenedEnv:
     kind = recipe.env.runs_as
     if kind.engine == "jax":
         require_jax_threads()
+        _leave_room_on_gpu()
     if kind.extra:
         require_extra(*kind.extra, ("env", "backend" if recipe.env.kind == MODEL_KIND else "kind"))
     with without_warp_notice():
@@ -45,3 +47,9 @@ def make_host_simulation(plan: Plan, opened: OpenedEnv, lanes: int, **options: A
     from envspec.kinds.jax_env.on_host import SimulationOnHost
 
     return SimulationOnHost(make_simulation(plan, opened), plan, opened, lanes, **options)
+
+
+def _leave_room_on_gpu() -> None:
+    """JAX would take three quarters of a GPU when it starts, which Warp and a learner in PyTorch then lack."""
+    if not any(name in os.environ for name in ("XLA_PYTHON_CLIENT_MEM_FRACTION", "XLA_CLIENT_MEM_FRACTION")):
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")

@@ -203,7 +203,7 @@ def _spring_lengths(simulator: Simulator, edited: mjx.Model) -> Array:
 
 def _matrix(quaternion: Array) -> Array:
     """Convert a unit quaternion to a rotation matrix."""
-    return quaternions.rotate(jnp, quaternion[None], jnp.eye(3)).T
+    return quaternions.matrix_of(jnp, quaternion).reshape(3, 3)
 
 
 def _dof_averages(model: mujoco.MjModel) -> np.ndarray:

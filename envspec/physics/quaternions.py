@@ -33,6 +33,12 @@ def rotate(xp: Namespace, quaternion: Array, vector: Array) -> Array:
     return vector + 2 * xp.cross(v, xp.cross(v, vector) + w * vector)
 
 
+def matrix_of(xp: Namespace, quaternion: Array) -> Array:
+    """Convert a unit quaternion to the nine numbers of its rotation matrix, by rows."""
+    columns = rotate(xp, quaternion[..., None, :], np.eye(3))
+    return xp.swapaxes(columns, -1, -2).reshape(*quaternion.shape[:-1], 9)
+
+
 def from_angles(xp: Namespace, angles: Array) -> Array:
     """Make a rotation from roll, pitch and yaw in radians: about the fixed x axis, then about y, and then about z."""
     halves = angles[..., None] / 2

@@ -64,6 +64,18 @@ def roller(size="", for_mjx=False):
     return made
 
 
+def sleeper():
+    made = roller()
+    made.option.enableflags |= mujoco.mjtEnableBit.mjENBL_SLEEP.value
+    made.option.sleep_tolerance = 0.01
+    for actuator in made.actuators:  # a tree with an actuator never sleeps
+        actuator.target = "spin"
+    wheel = made.worldbody.add_body(pos=[9, 9, 9])
+    wheel.add_joint(name="spin")
+    wheel.add_geom(size=[0.1, 0, 0])
+    return made
+
+
 def rolling(backend, body=TASK, **kwargs):
     data = spec(body, backend=backend)
     return data | {"env": data["env"] | {"kwargs": kwargs}}
@@ -183,3 +195,38 @@ def test_a_missing_warp_names_the_install_command(monkeypatch):
     playground = {"kind": "playground", "id": "HopperStand", "kwargs": {"impl": "warp"}}
     for data in (rolling("warp"), {"version": 1, "name": "x", "env": playground}):
         assert 'pip install ".[warp]"' in only_diagnostic(lambda data=data: envspec.load(data)).hint
+
+
+def test_a_step_depends_on_its_state_alone_and_not_on_what_warp_has_computed_before():
+    import jax
+
+    before = rollout(rig("warp"))
+    state = rig("warp").state
+    for poison in (1e30, np.inf, np.nan):  # a step from there leaves such values all over Warp's data
+        spoilt = jax.tree.map(lambda leaf, by=poison: leaf * by, state._lanes.current.simulation)
+        lanes = state._lanes._replace(current=state._lanes.current._replace(simulation=spoilt))
+        assert rig("warp").env.step(state.replace(_lanes=lanes), ACTIONS[0]).errors["nan"].all()
+    after = rollout(rig("warp"))
+    assert after[-1].errors["nan"].tolist() == [0] * LANES
+    assert_allclose(series(after, "obs"), series(before, "obs"), atol=1e-4)
+
+
+def test_the_state_has_few_arrays_and_an_outer_vmap_adds_to_the_lanes():
+    import jax
+
+    env = rig("warp").env
+    states = [env.reset(jax.random.key(seed)) for seed in (0, 1)]
+    assert len(jax.tree.leaves(states[0]._lanes.current.simulation)) < 30
+    stack = jax.tree.map(lambda *leaves: jax.numpy.stack(leaves), *states)
+    together = jax.vmap(env.step)(stack, ACTIONS[:2])
+    apart = [env.step(state, action).obs for state, action in zip(states, ACTIONS, strict=False)]
+    assert_allclose(together.obs, apart, atol=1e-5)
+
+
+@pytest.mark.all_envs
+def test_a_model_with_more_state_than_its_vector_keeps_that_between_steps():
+    body = 'env: {factory: "test_warp:sleeper", substeps: 5}\n' + observing("obs")
+    on_warp, native = (Rig(envspec.load(rolling(backend, body)), 2).run(24) for backend in ("warp", "native"))
+    velocities = slice(9, 16)
+    assert native[0].obs[:, velocities].any() and not native[-1].obs[:, velocities].any()  # it has gone to sleep
+    assert on_warp[0].obs[:, velocities].any() and not on_warp[-1].obs[:, velocities].any()

@@ -26,6 +26,7 @@ _OLD_MEMORIES = {
     "metrics": f"{_METRICS}.signals",
     "observations": f"{_EPISODE}.observations.memory[('signals',)]",
 }
+_LIVE = ("._lanes.current.simulation.live", "._lanes.spare.prepared.start[0].live")
 _RESULTS = (".progress.results.episodes", ".progress.results.total")
 
 
@@ -52,7 +53,7 @@ def _state_to_dict(state: State) -> _StoredState:
 
 def _state_from_dict(target: State, stored: _StoredState) -> State:
     target._origin.require(Origin(**stored["origin"]))
-    return _with_arrays(target, _with_one_memory(target, stored["arrays"]))
+    return _with_arrays(target, _with_lean_warp(target, _with_one_memory(target, stored["arrays"])))
 
 
 def _stats_to_dict(stats: Stats) -> _StoredStats:
@@ -93,6 +94,26 @@ def _with_one_memory(target: State, stored: dict[str, Array]) -> dict[str, Array
     for reader, columns in readers:
         memory[..., list(columns)] = arrays.pop(_OLD_MEMORIES[reader])
     return arrays | {_MEMORY: memory}
+
+
+def _with_lean_warp(target: State, stored: dict[str, Array]) -> dict[str, Array]:
+    """In 0.2, a bare model on Warp kept all of Warp's data. Today's arrays are the first of those."""
+    wanted = _arrays_of(target)
+    arrays = dict(stored)
+    for holder in _LIVE:
+        old = _numbered(stored, holder)
+        new = _numbered(wanted, holder)
+        is_prefix = [stored[path].shape for path in old[: len(new)]] == [wanted[path].shape for path in new]
+        if "overflow" in target.errors and len(old) > len(new) and is_prefix:
+            values = [arrays.pop(path) for path in old]
+            arrays.update(zip(new, values, strict=False))
+    return arrays
+
+
+def _numbered(arrays: dict[str, Array], holder: str) -> list[str]:
+    """List the paths of a tuple's arrays, in its order."""
+    paths = [path for path in arrays if path.startswith(holder)]
+    return sorted(paths, key=lambda path: int(path.removeprefix(holder).strip("[]")))
 
 
 def _with_arrays(target: Tree, arrays: dict[str, Array]) -> Tree:

@@ -4,7 +4,7 @@ Brax's and Playground's envs hold their model in an attribute. The user's env is
 a `twin` of it, which holds the lane's draws.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from operator import attrgetter
 from typing import cast
@@ -97,6 +97,11 @@ class LaneRunner(OpenedEnv):
     def after_forward_pass(self, fields: Fields, state: EnvState) -> mjx.Data:
         """Bring a copy of the simulator's data up to date, as not every reset does."""
         return mjx.forward(self._model_with(fields), data_of(state))
+
+    def arrays_after_forward_pass(self, fields: Fields, state: EnvState, names: Collection[str]) -> dict[str, Array]:
+        """Read some arrays from such a copy."""
+        data = self.after_forward_pass(fields, state)
+        return {name: states.array_of(data, name) for name in names}
 
     def read(self, twin: PureEnv, state: EnvState, channel: Channel) -> Array:
         """Read one of the values that the plan needs from the env."""

@@ -13,7 +13,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from envspec.arrays import select, tree_map
-from envspec.compat.mjx import internal_array
 from envspec.episodes.lanes import drawn_start
 from envspec.kinds.jax_env.drawn_model import canonical
 from envspec.kinds.jax_env.lean import Lean
@@ -114,9 +113,16 @@ class VmappedSimulation(JaxSimulation[Start, KeptState]):
             self._step_one,
             whole,
             (task, *arguments),
-            always=lambda lane: [self._opened.physics(lane[1], name) for name in self.kept_in_any_case],
+            always=self._always_kept,
             never=lambda lane: self._opened.scratch(lane[1]),
         )
+
+    def _always_kept(self, lane: tuple[Fields, EnvState]) -> list[object]:
+        fields, state = lane
+        arrays: list[object] = [self._opened.physics(state, name) for name in self.kept_in_any_case]
+        if self._opened.can_overflow:  # the states that users have stored of Warp hold every field, read or not
+            arrays += [fields[name] for name in fields.keys() - self._outside_model.keys()]
+        return arrays
 
     def _in_full_precision(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """By default a GPU multiplies matrices with three digits, which is too few for physics."""
@@ -141,8 +147,7 @@ class VmappedSimulation(JaxSimulation[Start, KeptState]):
         stale = [channel.origin for channel in self._plan.wiring.channels.values() if channel.needs_forward_pass]
         if not stale:
             return self._output(env, state, {})
-        data = self._opened.after_forward_pass(of_model, state)
-        return self._output(env, state, {name: array_of(data, name) for name in stale})
+        return self._output(env, state, self._opened.arrays_after_forward_pass(of_model, state, stale))
 
     def _repeat_lane(
         self, live: tuple[Array, ...], task: Array | None, action: ArrayTree, pushes: dict[str, Array]
@@ -179,7 +184,7 @@ class VmappedSimulation(JaxSimulation[Start, KeptState]):
         fields, state = whole
         env = self._twin(fields, task)
         if "velocity" in pushes:
-            state = self._push_by_velocity(state, pushes["velocity"])
+            state = self._push_by_velocity(env, state, pushes["velocity"])
         if "force" in pushes:
             state, arrays, physics_steps = self._step_under_force(env, state, action, pushes["force"])
         else:
@@ -219,8 +224,12 @@ class VmappedSimulation(JaxSimulation[Start, KeptState]):
                 channels[name] = self._opened.read(env, state, channel)
         return SimOutput(channels, jnp.isfinite(jnp.concatenate([jnp.zeros(0), *self._motion(state)])).all())
 
-    def _push_by_velocity(self, state: EnvState, twists: Array) -> EnvState:
-        qpos, qvel, xaxis = (cast(Array, self._opened.physics(state, name)) for name in ("qpos", "qvel", "xaxis"))
+    def _joint_axes(self, env: PureEnv, state: EnvState) -> Array:
+        return cast(Array, self._opened.physics(state, "xaxis"))
+
+    def _push_by_velocity(self, env: PureEnv, state: EnvState, twists: Array) -> EnvState:
+        qpos, qvel = self._motion(state)
+        xaxis = self._joint_axes(env, state)
         for body, twist in zip(self._plan.pushed_bodies["velocity"], twists, strict=True):
             qvel = qvel + kick(jnp, self._model, body, twist, qpos, xaxis)
         return self._opened.with_physics(state, qvel=qvel)
@@ -232,8 +241,3 @@ class VmappedSimulation(JaxSimulation[Start, KeptState]):
         after = cast(Array, self._opened.physics(stepped.state, "xfrc_applied"))
         kept = jnp.where(after == during, before, after)  # what the env itself wrote stays
         return stepped._replace(state=self._opened.with_physics(stepped.state, xfrc_applied=kept))
-
-
-def array_of(data: object, name: str) -> Array:
-    """Read an array of an `mjx.Data` by MuJoCo's name, also one that MJX keeps to itself."""
-    return vars(data)[name] if name in vars(data) else internal_array(data, name)

@@ -83,3 +83,8 @@ def _data_slot(state: EnvState) -> str:
     if hasattr(state, "pipeline_state"):
         return "pipeline_state"
     return "data"
+
+
+def array_of(data: object, name: str) -> Array:
+    """Read an array of an `mjx.Data` by MuJoCo's name, also one that MJX keeps to itself."""
+    return vars(data)[name] if name in vars(data) else internal_array(data, name)

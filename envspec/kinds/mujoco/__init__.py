@@ -13,6 +13,10 @@ def open_on_mjx(recipe: Recipe) -> OpenedEnv:
     from envspec.kinds.jax_env.mjx_setup import prepare_mjx
 
     prepare_mjx()
+    if recipe.env.backend == "warp":
+        from envspec.kinds.mujoco.warp import OpenedWarpModel
+
+        return OpenedWarpModel(recipe)
     from envspec.kinds.mujoco.mjx import OpenedMjxModel
 
     return OpenedMjxModel(recipe)

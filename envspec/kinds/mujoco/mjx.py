@@ -14,25 +14,23 @@ from mujoco import mjx
 from envspec.arrays import tree_map
 from envspec.kinds.jax_env.opened import OpenedJaxEnv
 from envspec.kinds.jax_env.simulation import POSE, KeptState, Stepped, VmappedSimulation
-from envspec.kinds.jax_env.states import EnvState, PureEnv
+from envspec.kinds.jax_env.states import EnvState, PureEnv, array_of
 from envspec.kinds.mujoco.opened import OpenedModel
 from envspec.kinds.mujoco.readings import arrays_to_refresh
-from envspec.kinds.mujoco.readings_mjx import arrays_after_step
+from envspec.kinds.mujoco.readings_mjx import refreshed_data
 from envspec.kinds.mujoco.starting_mjx import started_data, started_sensors
 from envspec.kinds.mujoco.stepping_mjx import physics_step
 from envspec.kinds.recipe import Recipe
 from envspec.physics.coverage import require_whole_model
 from envspec.physics.simulator import Simulator
 from envspec.plan.plan import Plan
-from envspec.sources.data_arrays import READABLE
+from envspec.sources.data_arrays import CURRENT, READABLE, sensors_of_forces
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.stages.simulation import Control, Fields, GivenState, JointChanges, SimOutput, StepResult
 from envspec.types import Array, ArrayTree
 
 STATE = ("qpos", "qvel", "act", "qacc_warmstart", "ctrl")
 """What `envspec check` takes from a lane, to step C MuJoCo beside it."""
-# No step needs these of the step before, but the states that users have stored hold them if a source reads them.
-_IN_STORED_STATES = {"xpos", "xquat", "xmat", "site_xpos", "subtree_com", "cvel", "sensordata"}
 _IN_A_KEYFRAME = {
     "time": "key_time",
     "qpos": "key_qpos",
@@ -98,20 +96,58 @@ class ModelEnv:
 
     def step(self, state: ModelState, action: Array) -> ModelState:
         """Take a policy step. The action is the controls, or a row of them for each physics step."""
-        return state_of(self.physics_steps(state.data, action, record=())[0])
+        return state_of(self.physics_steps(state.data, action, read=(), record=())[0])
 
     def physics_steps(
-        self, data: mjx.Data, action: Array, record: Collection[str]
+        self, data: mjx.Data, action: Array, read: Collection[str], record: Collection[str]
     ) -> tuple[mjx.Data, dict[str, Array]]:
-        """Do as `step` does, and also return some arrays as they are after each physics step."""
+        """Do as `step` does, for a caller that will `read` some arrays, and `record` some after each physics step."""
+        controls = jnp.broadcast_to(action, (self._substeps, self.mj_model.nu)).astype(data.ctrl.dtype)
+        if not record:
+            return self.stepped(data, controls, read), {}
 
-        def substep(data: mjx.Data, controls: Array) -> tuple[mjx.Data, dict[str, Array]]:
-            controls = controls.astype(data.ctrl.dtype)
-            data = physics_step(self.mj_model, self.mjx_model, data.replace(ctrl=controls))
-            data = data.replace(ctrl=controls)  # C MuJoCo clamps only a copy of them
-            return data, arrays_after_step(self.mj_model, self.mjx_model, data, record)
+        def substep(data: mjx.Data, row: Array) -> tuple[mjx.Data, dict[str, Array]]:
+            data = self.stepped(data, row[None], {*read, *record})
+            return data, self.arrays_after_step(data, record)
 
-        return jax.lax.scan(substep, data, jnp.broadcast_to(action, (self._substeps, self.mj_model.nu)))
+        return jax.lax.scan(substep, data, controls)
+
+    def stepped(self, data: mjx.Data, controls: Array, read: Collection[str]) -> mjx.Data:
+        """Take a physics step for each row of controls."""
+
+        def substep(data: mjx.Data, row: Array) -> tuple[mjx.Data, None]:
+            data = physics_step(self.mj_model, self.mjx_model, data.replace(ctrl=row))
+            return data.replace(ctrl=row), None  # C MuJoCo clamps only a copy of them
+
+        return jax.lax.scan(substep, data, controls)[0]
+
+    def arrays_after_step(self, data: mjx.Data, names: Collection[str]) -> dict[str, Array]:
+        """Read some arrays, and work out again those that a step leaves late. `sources.data_arrays` says why."""
+        late = CURRENT.intersection(names)
+        arrays = {name: array_of(data, name) for name in set(names) - late}
+        if late:
+            arrays |= self.refreshed(data, late)
+        if "sensordata" in late:
+            arrays["sensordata"] = jnp.where(sensors_of_forces(self.mj_model), data.sensordata, arrays["sensordata"])
+        return arrays
+
+    def refreshed(self, data: mjx.Data, names: frozenset[str]) -> dict[str, Array]:
+        """Work out some arrays that follow from the positions and the velocities."""
+        current = refreshed_data(self.mj_model, self.mjx_model, data, names)
+        return {name: array_of(current, name) for name in names}
+
+    def joint_axes(self, data: mjx.Data) -> Array:
+        """Give `xaxis`, for a kick. The last step has brought it up to date."""
+        return data.xaxis
+
+    def in_stored_states(self, read: frozenset[str]) -> Collection[str]:
+        """Name the arrays that no step needs of the one before, but that the states which users have stored hold."""
+        return read & {"xpos", "xquat", "xmat", "site_xpos", "subtree_com", "cvel", "sensordata"}
+
+
+def with_arrays(data: mjx.Data, arrays: dict[str, Array]) -> mjx.Data:
+    """Replace some of a lane's arrays, which may come in `MjData`'s shapes."""
+    return data.replace(**{name: values.reshape(getattr(data, name).shape) for name, values in arrays.items()})
 
 
 def state_of(data: mjx.Data) -> ModelState:
@@ -124,7 +160,7 @@ class OpenedMjxModel(OpenedModel, OpenedJaxEnv):
 
     def __init__(self, recipe: Recipe) -> None:
         OpenedModel.__init__(self, recipe)
-        env: Any = ModelEnv(self)
+        env: Any = self._make_env()
         OpenedJaxEnv.__init__(self, recipe, env, limit=None)
 
     def with_buffers(self, **sizes: int) -> Self:
@@ -143,6 +179,9 @@ class OpenedMjxModel(OpenedModel, OpenedJaxEnv):
         state: Any = state_of(started_sensors(self, env.mjx_model, data))
         return state
 
+    def _make_env(self) -> ModelEnv:
+        return ModelEnv(self)
+
     def _require_whole_model(self, simulator: Simulator) -> None:
         """No code reads the sensors but the spec's sources, and those are judged one by one."""
         require_whole_model(simulator.backend, simulator.model)
@@ -156,7 +195,7 @@ class MjxSimulation(VmappedSimulation):
     def __init__(self, plan: Plan, opened: OpenedMjxModel) -> None:
         super().__init__(replace(plan, action_repeat=1), opened)
         self._read = READABLE.intersection(channel.origin for channel in plan.wiring.channels.values())
-        self.kept_in_any_case = (*POSE, *(self._read & _IN_STORED_STATES))
+        self.kept_in_any_case = (*POSE, *cast(ModelEnv, opened.env).in_stored_states(self._read))
 
     def step(self, state: KeptState, control: Control) -> tuple[KeptState, StepResult]:
         if control.late:
@@ -177,13 +216,16 @@ class MjxSimulation(VmappedSimulation):
     def keep_for_checks(self) -> None:
         self.kept_in_any_case += STATE
 
+    def _joint_axes(self, env: Any, state: Any) -> Array:
+        return env.joint_axes(state.data)
+
     def _step_env(self, env: Any, state: Any, action: ArrayTree) -> Stepped:
         channels = self._plan.wiring.channels
         recorded = {name: channels[name].origin for name in self._plan.wiring.recorded_channels}
-        data, records = env.physics_steps(state.data, action, recorded.values())
+        data, records = env.physics_steps(state.data, action, self._read, recorded.values())
 
         late = arrays_to_refresh(self._plan)
-        arrays = arrays_after_step(env.mj_model, env.mjx_model, data, self._read | late)
-        data = data.replace(**{name: arrays[name] for name in late if name in vars(data)})
+        arrays = env.arrays_after_step(data, self._read | late)
+        data = with_arrays(data, {name: arrays[name] for name in late if name in vars(data)})
         physics_steps = {name: records[array] for name, array in recorded.items()}
         return Stepped(cast(EnvState, state_of(data)), arrays, physics_steps or None)
