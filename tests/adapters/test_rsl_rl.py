@@ -1,5 +1,7 @@
 """The rsl_rl adapter, with the stock runner, on both engines."""
 
+import os
+import pickle
 import zipfile
 
 import numpy as np
@@ -58,6 +60,30 @@ def test_the_env_shows_what_the_engine_does_and_never_changes_what_it_gave(backe
         assert sorted(found.keys()) == ["critic", "policy"]
         for name, values in expected.items():
             assert_allclose(found[name].cpu(), values, 1e-5, 1e-5)
+
+
+def test_a_step_on_jax_passes_few_arrays_compiles_once_and_fetches_its_log_only_when_that_is_read():
+    env = rsl_rl.make_env(task(AIM, backend="mjx"), 3)
+    logs = [env.step(torch.zeros(3, 2))[3]["log"] for _ in range(9)]
+    assert len(env._batch._flat.arrays) <= 4 and env._batch._step._cache_size() == 1
+    assert not any("data" in vars(log) for log in logs)
+    assert ["raw_return" in log for log in logs] == [False] * 7 + [True, False]
+    assert dict(logs[7]).keys() == pickle.loads(pickle.dumps(logs[7])).keys() >= {"raw_return", "errors/nan"}
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({}, "false"),
+        ({"XLA_PYTHON_CLIENT_PREALLOCATE": "true"}, "true"),
+        ({"XLA_PYTHON_CLIENT_MEM_FRACTION": ".5"}, None),
+    ],
+)
+def test_jax_leaves_room_on_the_card_unless_the_user_has_chosen(given, expected, monkeypatch):
+    variables = {name: value for name, value in os.environ.items() if not name.startswith("XLA_PYTHON")} | given
+    monkeypatch.setattr(os, "environ", variables)
+    task(AIM, backend="mjx")
+    assert variables.get("XLA_PYTHON_CLIENT_PREALLOCATE") == expected
 
 
 def test_a_runner_staggers_the_episodes_and_those_cut_short_enter_no_log(backend):

@@ -1,16 +1,19 @@
 """What the rsl_rl env needs of an engine: lanes that keep their own state, and take and give tensors."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
 from gymnasium.vector import AutoresetMode
+from tensordict import TensorDict
 
+from envspec.adapters.groups import by_group
+from envspec.adapters.rsl_rl.logs import Logged
+from envspec.adapters.rsl_rl.tensors import as_tensordict
 from envspec.engines.host.vector import HostEnv, batch_of
 from envspec.episodes.life import EpisodeState
-from envspec.episodes.record import StepRecord
 from envspec.episodes.stagger import cut_after
 from envspec.stages.moments import Moments
 from envspec.stats.statistics import Stats, normalize
@@ -20,16 +23,19 @@ from envspec.types import Array, ArrayTree
 Groups = dict[str, Array]
 
 
-class Batch(Protocol):
-    """The lanes of either engine, which have been reset.
+class Outcome(NamedTuple):
+    """What a step gives beside the observations. The reward is the shaped one."""
 
-    Attributes:
-        device: Where their tensors are.
-        first_obs: What the last reset gave, before normalization.
-    """
+    reward: torch.Tensor
+    done: torch.Tensor
+    truncated: torch.Tensor
+    log: Mapping[str, torch.Tensor]
+
+
+class Batch(Protocol):
+    """The lanes of either engine, which have been reset. Their tensors are on `device`."""
 
     device: torch.device
-    first_obs: ArrayTree
 
     @property
     def episodes(self) -> EpisodeState:
@@ -38,10 +44,6 @@ class Batch(Protocol):
     @property
     def stats(self) -> Stats:
         """The statistics of these lanes as they are now, in NumPy."""
-
-    @property
-    def errors(self) -> Mapping[str, Array]:
-        """For each fault, how often it has come in each lane."""
 
     @property
     def levels(self) -> Mapping[str, tuple[Any, Any]]:
@@ -59,14 +61,14 @@ class Batch(Protocol):
     def restart(self, stats: Stats) -> None:
         """Reset the lanes, to go on from the progress in some statistics."""
 
-    def normalized(self, observations: Sequence[Groups], moments: Mapping[str, Moments]) -> list[Groups]:
-        """Normalize raw groups with the lanes' own statistics, but for the groups that have other `moments`."""
+    def observations(self, moments: Mapping[str, Moments]) -> tuple[TensorDict, TensorDict]:
+        """Return the latest observations, and the same with the final ones of the episodes that have just ended.
 
-    def step(self, actions: torch.Tensor) -> tuple[ArrayTree, ArrayTree, Array, StepRecord]:
-        """Step every lane, and start the next episode in those that end.
-
-        Returns the observations and the final ones, both before normalization, the shaped rewards and the record.
+        They are normalized with the lanes' own statistics, but for the groups that have other `moments`.
         """
+
+    def step(self, actions: torch.Tensor) -> Outcome:
+        """Step every lane, and start the next episode in those that end."""
 
     def cut_after(self, steps: np.ndarray) -> None:
         """Let each episode that is under way take at most so many more steps."""
@@ -87,7 +89,8 @@ class BatchOnHost(Batch):
         self._batch = batch_of(env)
         self._batch.bookkeeper.normalizes = False
         self.device = torch.device("cpu")
-        self.first_obs = self._batch.reset(seed)
+        self._raw_obs = self._batch.reset(seed)
+        self._raw_final_obs: ArrayTree | None = None
 
     @property
     def episodes(self) -> EpisodeState:
@@ -96,10 +99,6 @@ class BatchOnHost(Batch):
     @property
     def stats(self) -> Stats:
         return self._batch.stats
-
-    @property
-    def errors(self) -> Mapping[str, Array]:
-        return self._batch.errors
 
     @property
     def levels(self) -> Mapping[str, tuple[Any, Any]]:
@@ -118,17 +117,27 @@ class BatchOnHost(Batch):
     def restart(self, stats: Stats) -> None:
         assert stats.progress
         self._batch.resume(stats.progress)
-        self.first_obs = self._batch.reset(self._seed)
+        self._raw_obs = self._batch.reset(self._seed)
+        self._raw_final_obs = None
 
-    def normalized(self, observations: Sequence[Groups], moments: Mapping[str, Moments]) -> list[Groups]:
+    def observations(self, moments: Mapping[str, Moments]) -> tuple[TensorDict, TensorDict]:
         stats = self._batch.moments
         if moments:
             stats = replace(stats, observations={**stats.observations, **moments})
-        return [normalize(np, stats, groups) for groups in observations]
 
-    def step(self, actions: torch.Tensor) -> tuple[ArrayTree, ArrayTree, Array, StepRecord]:
-        obs, reward, record, finals = self._batch.advance(actions.numpy(force=True), AutoresetMode.SAME_STEP)
-        return obs, finals.obs if finals else obs, reward, record
+        def normalized(raw: ArrayTree) -> TensorDict:
+            return as_tensordict(normalize(np, stats, by_group(stats.layout.structure, raw)), self.tensor)
+
+        latest = normalized(self._raw_obs)
+        return latest, latest if self._raw_final_obs is None else normalized(self._raw_final_obs)
+
+    def step(self, actions: torch.Tensor) -> Outcome:
+        self._raw_obs, reward, record, finals = self._batch.advance(actions.numpy(force=True), AutoresetMode.SAME_STEP)
+        self._raw_final_obs = finals.obs if finals else None
+        errors = self._batch.errors if finals else {}
+        levels = self.levels if self._batch.plan.curriculum else {}
+        log = Logged.of(record, errors, levels).entries()
+        return Outcome(self.tensor(reward).float(), self.tensor(record.done), self.tensor(record.truncated), log)
 
     def cut_after(self, steps: np.ndarray) -> None:
         self._batch.lanes.episode = cut_after(self.episodes, steps)

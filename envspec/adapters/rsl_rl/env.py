@@ -11,7 +11,6 @@ from rsl_rl.env import VecEnv
 from rsl_rl.runners import OnPolicyRunner
 from tensordict import TensorDict
 
-from envspec.adapters.groups import by_group
 from envspec.adapters.refusals import require_fit
 from envspec.adapters.restoring import Given
 from envspec.adapters.rsl_rl import runners
@@ -19,10 +18,8 @@ from envspec.adapters.rsl_rl.batches import Batch, BatchOnHost
 from envspec.adapters.rsl_rl.ranks import Ranks
 from envspec.adapters.rsl_rl.rules import check_runner, require_true_mirror
 from envspec.adapters.rsl_rl.run import Run
-from envspec.adapters.rsl_rl.tensors import as_tensordict
 from envspec.adapters.trainers import RSL_RL
 from envspec.compat.rsl_rl import runner_being_made, runner_starting_to_learn
-from envspec.episodes.record import StepRecord
 from envspec.episodes.stagger import steps_left, with_room_for_cuts
 from envspec.errors import EnvspecError
 from envspec.pipeline import Pipeline, compiled_spec
@@ -30,8 +27,7 @@ from envspec.plan.plan import Plan, env_repr
 from envspec.stages.moments import Moments
 from envspec.stats import statistics
 from envspec.stats.statistics import Stats
-from envspec.stats.training_progress import Levels, log_entries, starting_progress
-from envspec.types import ArrayTree
+from envspec.stats.training_progress import Levels, starting_progress
 
 
 def make_env(pipeline: Pipeline, num_envs: int, variant: str | None = None, *, seed: int = 0, **options: Any) -> VecEnv:
@@ -109,7 +105,6 @@ class SpecVecEnv(VecEnv):
         self._batch = batch
         self._run = run
         self._runners: weakref.WeakSet[OnPolicyRunner] = weakref.WeakSet()
-        self._raw_obs = batch.first_obs
         self._observe_again()
 
     def __repr__(self) -> str:
@@ -159,8 +154,6 @@ class SpecVecEnv(VecEnv):
         if self.given.starts_anew or not self.plan.updates_stats:
             stats = replace(stats, progress=None)
         self._run.restore(stats)
-        if stats.progress:
-            self._raw_obs = self._batch.first_obs
         self._observe_again()
 
     def freeze(self, moments: Mapping[str, Moments]) -> None:
@@ -210,18 +203,12 @@ class SpecVecEnv(VecEnv):
         shape = (self.num_envs, self.num_actions)
         if actions.shape != shape:
             raise EnvspecError(f"the actions have the shape {tuple(actions.shape)}, and must have {shape}")
-        obs, final_obs, reward, record = self._batch.step(actions.reshape(self.num_envs, *self.layout.actions.shape))
+        outcome = self._batch.step(actions.reshape(self.num_envs, *self.layout.actions.shape))
         self._run.after_step()
 
-        self._raw_obs = obs
-        if final_obs is obs:
-            self._observe_again()
-            final = self._obs
-        else:
-            self._obs, final = self._for_models(obs, final_obs)
-        tensor = self._batch.tensor
-        extras = {"time_outs": tensor(record.truncated), "final_obs": final, "log": self._log(record)}
-        return self._obs, tensor(reward).float(), tensor(record.done), extras
+        self._obs, final_obs = self._batch.observations(self._run.moments_to_use)
+        extras = {"time_outs": outcome.truncated, "final_obs": final_obs, "log": outcome.log}
+        return self._obs, outcome.reward, outcome.done, extras
 
     def close(self) -> None:
         """Close the single envs, and any worker processes."""
@@ -242,22 +229,4 @@ class SpecVecEnv(VecEnv):
         self._observe_again()
 
     def _observe_again(self) -> None:
-        (self._obs,) = self._for_models(self._raw_obs)
-
-    def _for_models(self, *raw: ArrayTree) -> list[TensorDict]:
-        groups = [by_group(self.layout.structure, each) for each in raw]
-        normalized = self._batch.normalized(groups, self._run.moments_to_use)
-        return [as_tensordict(each, self._batch.tensor) for each in normalized]
-
-    def _log(self, record: StepRecord) -> dict[str, torch.Tensor]:
-        """The runner averages each key over an iteration, so an episode's values come only in its last step."""
-        tensor = self._batch.tensor
-        log = {name: tensor(values).float().mean() for name, values in (record.env_metrics or {}).items()}
-        if self.plan.curriculum:
-            log |= {name: torch.tensor(level) for name, level in log_entries(self.levels).items()}
-        ended = tensor(record.counts)
-        if ended.any():
-            of_episodes = {"raw_return": record.episode_return, **record.metrics}
-            log |= {name: tensor(values)[ended].float() for name, values in of_episodes.items()}
-            log |= {f"errors/{name}": tensor(counts).sum().float() for name, counts in self._batch.errors.items()}
-        return log
+        self._obs, _ = self._batch.observations(self._run.moments_to_use)
