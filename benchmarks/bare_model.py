@@ -4,11 +4,9 @@ All but EnvPool draw new masses and a new start for each episode. Arguments pick
 """
 
 import json
-import multiprocessing
 import subprocess
 import sys
 import tempfile
-from contextlib import suppress
 from pathlib import Path
 
 import gymnasium
@@ -115,30 +113,8 @@ def random_actions(width, lanes=LANES):
     return RNG.uniform(-1, 1, (200, lanes, width)).astype(np.float32)
 
 
-def half_by_itself(pipeline, width, pipe):
-    work = stepping(started(pipeline.make_train(LANES // 2)), random_actions(width, LANES // 2), 5)
-    with suppress(EOFError):
-        while pipe.recv():
-            pipe.send(work())
-
-
-def two_halves(pipeline, width):
-    """Two processes that never wait for each other between steps: the most that this machine's two cores can give."""
-    context = multiprocessing.get_context("spawn")
-    pipes = [context.Pipe() for _ in range(2)]
-    for _, far_end in pipes:
-        context.Process(target=half_by_itself, args=(pipeline, width, far_end), daemon=True).start()
-
-    def work():
-        for pipe, _ in pipes:
-            pipe.send(True)
-        return sum(pipe.recv() for pipe, _ in pipes)
-
-    return work
-
-
-def compare(title, steps, width, targets, others=()):
-    contenders = {name: stepping(step, random_actions(width), 5) for name, step in steps.items()} | dict(others)
+def compare(title, steps, width, targets):
+    contenders = {name: stepping(step, random_actions(width), 5) for name, step in steps.items()}
     for _ in range(10):  # until episodes end at their usual rate
         for work in contenders.values():
             work()
@@ -148,26 +124,31 @@ def compare(title, steps, width, targets, others=()):
         print(f"  {name} against {reference}: {ratio(rates, name, reference)}", flush=True)
 
 
-def gymnasium_task(name, by_hand, substeps, kwargs):
+def on_envpool(name, model, substeps, options):
+    """Its own copy of the model must have the same settings. `options` turn off the contact forces, which cost time."""
+    import envpool
+
+    pool = envpool.make_gymnasium(f"{name}-v5", num_envs=LANES, post_constraint=False, **options)
+    own = mujoco.MjModel.from_xml_path(f"{pool.config['base_path']}/mujoco/assets_gym/{name.lower()}_envpool.xml")
+    assert own.opt == model.opt and pool.config["frame_skip"] == substeps
+    step = started(pool)
+    return lambda action: step(action.astype(float))
+
+
+def gymnasium_task(name, by_hand, substeps, kwargs, envpool_options):
     task = envspec.load(ROOT / f"examples/{name.lower()}_task.yaml", {"randomize": MASSES}).make_train(LANES)
     wrapped = load({"env": {"kind": "gymnasium", "id": f"{name}-v5", "kwargs": kwargs}, "randomize": MASSES})
-    model, in_workers = gymnasium.make(f"{name}-v5").unwrapped.model, wrapped.make_train(LANES, workers=2)
+    model = gymnasium.make(f"{name}-v5").unwrapped.model
     steps = {
         "by hand": by_hand(model, substeps).step,
         "native": started(task),
         "gymnasium kind": started(wrapped.make_train(LANES)),
-        "two workers": started(in_workers),
     }
     try:
-        import envpool
+        steps["EnvPool"] = on_envpool(name, model, substeps, envpool_options)
     except ImportError:
         print("\nEnvPool is not installed")
-    else:
-        step = started(envpool.make_gymnasium(f"{name}-v5", num_envs=LANES, num_threads=2))
-        steps["EnvPool"] = lambda action: step(action.astype(float))
-    targets = [("native", "EnvPool"), *((each, "gymnasium kind") for each in ("native", "two workers", "two halves"))]
-    compare(name, steps, model.nu, targets, {"two halves": two_halves(wrapped, model.nu)})
-    in_workers.close()
+    compare(name, steps, model.nu, [("native", "EnvPool"), ("by hand", "EnvPool"), ("native", "gymnasium kind")])
 
 
 def go1_spec(folder):
@@ -236,9 +217,10 @@ def scaling(path):
 
 def main(chosen):
     if "hopper" in chosen:
-        gymnasium_task("Hopper", Hopper, 4, {})
+        gymnasium_task("Hopper", Hopper, 4, {}, {})
     if "ant" in chosen:
-        gymnasium_task("Ant", Ant, 5, {"include_cfrc_ext_in_observation": False, "contact_cost_weight": 0})
+        no_forces = {"include_cfrc_ext_in_observation": False, "contact_cost_weight": 0}
+        gymnasium_task("Ant", Ant, 5, no_forces, {"use_contact_force": False})
     with tempfile.TemporaryDirectory() as folder:
         for name, run in {"go1": go1_task, "scaling": scaling}.items():
             if name in chosen:

@@ -6,13 +6,13 @@ a lane starts again, the normalization statistics, and the form in which a train
 """
 
 from collections.abc import Callable
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from envspec.arrays import Random, replace_lanes
 from envspec.episodes import life
-from envspec.episodes.life import EpisodeState, Refusals
+from envspec.episodes.life import EpisodeState, Outset, Refusals
 from envspec.episodes.record import StepRecord
 from envspec.episodes.sampling import RESET_SALT, draw_episodes
 from envspec.plan.plan import NO_LIMIT, Plan
@@ -109,11 +109,13 @@ def step_lanes(
     `out_of_range` flags the lanes whose discrete action is none of the choices. `idle` flags those whose episode has
     ended, and what is returned for them means nothing. Each is None if there is no such lane.
     """
-    episode, control, refusals = _run(xp, plan, _before_step, state.episode, action, step_draws, out_of_range, idle)
+    old = state.episode
+    outset = life.outset_of(plan, old)
+    columns = old.draws.columns
+    states, control, refusals = _run(xp, plan, _before_step, outset, columns, action, step_draws, out_of_range, idle)
     physics, result = simulation.step(state.simulation, control)
-    episode, record = _run(
-        xp, plan, _after_step, values.time_limit, episode, action, step_draws, refusals, result, idle
-    )
+    limit = values.time_limit
+    episode, record = _run(xp, plan, _after_step, limit, old, states, action, step_draws, refusals, result, idle)
     return LaneState(episode, physics), record, result
 
 
@@ -144,16 +146,17 @@ def _after_reset(
 def _before_step(
     xp: Namespace,
     plan: Plan,
-    episode: EpisodeState,
+    outset: Outset,
+    episode_draws: Array,
     action: ArrayTree,
     step_draws: Array,
     out_of_range: Array | None,
     idle: Array | None,
-) -> tuple[EpisodeState, Control, Refusals]:
-    draws = plan.draws(episode.draws.columns, step_draws)
-    refusals = life.refusals(xp, plan, episode, action, out_of_range)
-    episode, control = life.before_step(xp, plan, episode, action, draws, refusals, idle)
-    return episode, control, refusals
+) -> tuple[dict[str, Any], Control, Refusals]:
+    draws = plan.draws(episode_draws, step_draws)
+    refusals = life.refusals(xp, plan, outset, action, out_of_range)
+    states, control = life.before_step(xp, plan, outset, action, draws, refusals, idle)
+    return states, control, refusals
 
 
 def _after_step(
@@ -161,6 +164,7 @@ def _after_step(
     plan: Plan,
     time_limit: Array | int,
     episode: EpisodeState,
+    new_states: dict[str, Any],
     action: ArrayTree,
     step_draws: Array,
     refusals: Refusals,
@@ -168,4 +172,5 @@ def _after_step(
     idle: Array | None,
 ) -> tuple[EpisodeState, StepRecord]:
     draws = plan.draws(episode.draws.columns, step_draws)
+    episode = episode._replace(stage_states=episode.stage_states | new_states)
     return life.after_step(xp, plan, time_limit, episode, action, draws, refusals, result, idle)

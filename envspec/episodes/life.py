@@ -56,6 +56,15 @@ class EpisodeState(NamedTuple):
         return {name: state.value for name, state in self.stage_states[METRICS].items()}
 
 
+class Outset(NamedTuple):
+    """The part of an `EpisodeState` that matters before a step, with the states of the stages that act then."""
+
+    step_count: Array
+    invalid_start: Array
+    action_mask: Array | None
+    stage_states: dict[str, Any]
+
+
 class Refusals(NamedTuple):
     """The lanes whose episode ends without a step of the env, and those of them whose start or action has a NaN.
 
@@ -125,9 +134,12 @@ def carried_over(
     return {name: where(xp, is_first, 0, rows_of(xp, lanes, values)) for name, values in ended.previous.items()}
 
 
-def refusals(
-    xp: Namespace, plan: Plan, episode: EpisodeState, action: ArrayTree, out_of_range: Array | None
-) -> Refusals:
+def outset_of(plan: Plan, episode: EpisodeState) -> Outset:
+    states = {key: episode.stage_states.get(key) for key in plan.stages_before_step}
+    return Outset(episode.step_count, episode.invalid_start, episode.action_mask, states)
+
+
+def refusals(xp: Namespace, plan: Plan, episode: Outset, action: ArrayTree, out_of_range: Array | None) -> Refusals:
     """Decide which lanes must not take the coming step."""
     not_finite = episode.invalid_start
     nan_action = has_nan(xp, action)  # an env may clip or compare it away, and never show it
@@ -152,26 +164,24 @@ def refusals(
 def before_step(
     xp: Namespace,
     plan: Plan,
-    episode: EpisodeState,
+    episode: Outset,
     action: ArrayTree,
     draws: Draws,
     refused: Refusals,
     idle: Array | None,
-) -> tuple[EpisodeState, Control]:
-    """Let the stages turn the policy's action into what the simulation is to do."""
+) -> tuple[dict[str, Any], Control]:
+    """Let the stages turn the policy's action into what the simulation is to do. Returns their new states with it."""
     skipped = idle
     if not known_all_false(xp, refused.lanes):
         skipped = refused.lanes if idle is None else refused.lanes | idle
 
     control = Control(action, {}, skipped)
     states = {}
-    for key, stage in plan.stages.items():
-        state, control = stage.before_step(xp, episode.stage_states.get(key), control, episode.step_count, draws)
+    for key, stage in plan.stages_before_step.items():
+        state, control = stage.before_step(xp, episode.stage_states[key], control, episode.step_count, draws)
         if state is not None:
             states[key] = state
-    if states:
-        episode = episode._replace(stage_states=states)
-    return episode, control
+    return states, control
 
 
 def after_step(

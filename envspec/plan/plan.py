@@ -194,6 +194,11 @@ class Plan:
         return self.tasks.episodes if self.tasks else 1
 
     @cached_property
+    def stages_before_step(self) -> dict[str, Stage[Any]]:
+        """Those of the `stages` that shape the control."""
+        return {key: stage for key, stage in self.stages.items() if type(stage).before_step is not Stage.before_step}
+
+    @cached_property
     def traces(self) -> Traces:
         """What speeds up the plan's steps on NumPy."""
         return Traces()

@@ -12,9 +12,10 @@ from envspec.tracing.tracer import Trace
 Result = TypeVar("Result")
 Traced = Callable[[tuple[Any, ...]], Any]
 
-PATIENCE = 16
+PATIENCE = 32
 """The calls that fit no trace before a new one is made. Tracing takes about as long as that many calls."""
 
+_USUAL_TRACES = 4
 _MOST_TRACES = 16
 
 
@@ -29,25 +30,25 @@ class Traces:
     def __reduce__(self) -> tuple[type["Traces"], tuple[()]]:
         return Traces, ()
 
+    @np.errstate(all="ignore")
     def run(self, function: Callable[..., Result], *arguments: object) -> Result:
         """Give `function(*arguments)`, without NumPy's warnings. The function must be pure.
 
         Any argument that is no array, tuple, list or dict counts as a constant, and must not change within.
         """
-        with np.errstate(all="ignore"):
-            traces = self._traces.get(function, ())
-            for traced in traces:
-                result = traced(arguments)
-                if result is not MISMATCH:
-                    if traced is not traces[0]:
-                        self._put_first(function, traced)
-                    return result
+        traces = self._traces.get(function, ())
+        for traced in traces:
+            result = traced(arguments)
+            if result is not MISMATCH:
+                if traced is not traces[0]:
+                    self._put_first(function, traced)
+                return result
 
-            result = function(*arguments)
-            self._calls_to_wait[function] = self._calls_to_wait.get(function, PATIENCE) - 1
-            if self._calls_to_wait[function] <= 0:
-                self._add(function, arguments)
-            return result
+        result = function(*arguments)
+        self._calls_to_wait[function] = self._calls_to_wait.get(function, PATIENCE) - 1
+        if self._calls_to_wait[function] <= 0:
+            self._add(function, arguments)
+        return result
 
     def _add(self, function: Callable[..., object], arguments: tuple[object, ...]) -> None:
         try:
@@ -57,7 +58,7 @@ class Traces:
             return
         # Arguments that keep changing their form are traced more and more seldom.
         self._made[function] += 1
-        self._calls_to_wait[function] = PATIENCE * 2 ** (self._made[function] // _MOST_TRACES)
+        self._calls_to_wait[function] = PATIENCE * 2 ** (self._made[function] // _USUAL_TRACES)
 
     def _put_first(self, function: object, traced: Traced) -> None:
         others = [each for each in self._traces.get(function, ()) if each is not traced]

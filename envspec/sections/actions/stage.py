@@ -75,7 +75,9 @@ class ActionsStage(Stage[ArrayTree | None]):
             is_first = step_count == 0
 
             def queued(queue: Array, newest: Array) -> Array:
-                newest = newest.astype(queue.dtype)  # a queue starts as copies of the episode's first action
+                newest = newest.astype(
+                    queue.dtype, copy=False
+                )  # a queue starts as copies of the episode's first action
                 return where(xp, is_first, newest[:, None], enqueue(xp, queue, newest))
 
             state = tree_map(queued, state, action)
