@@ -52,10 +52,13 @@ class Formulas:
         """The positions of the values that are kept for the next policy step, in the order of the memory."""
         return tuple(step.operands[0] for step in self.steps if step.kind == PREVIOUS)
 
+    @cached_property
+    def _position_of(self) -> dict[str, int]:
+        return dict(self.outputs)
+
     def only(self, names: Iterable[str]) -> "Formulas":
         """Keep these results, and only the steps that they need."""
-        every = dict(self.outputs)
-        outputs = {name: every[name] for name in sorted(names)}
+        outputs = {name: self._position_of[name] for name in sorted(names)}
         pending = list(outputs.values())
         needed = set[int]()
         while pending:

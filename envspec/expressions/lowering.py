@@ -46,6 +46,7 @@ class Definitions:
         self._orders: dict[_Key, Order | None] = {}  # what each part has of those doubts
         self._definitions: dict[str, Definition] = {}
         self._steps: dict[_Key, Operation] = {}  # of the parts without a mistake, in order, and without their operands
+        self._ranks: dict[_Key, int] = {}  # each step's place in that order
 
     def define(self, new: Mapping[str, Definition], findings: Findings) -> None:
         """Add some names, which may use the earlier ones, and each other in no cycle but through `previous`.
@@ -64,6 +65,7 @@ class Definitions:
                     self._steps[key] = previous_step(self._part(key), widths[key], self._widest_memory())
                 elif all(operand in self._steps for operand in self._operands(key)):
                     self._steps[key] = step_of(self._part(key), self._known_operands(key), self.inputs)
+        self._ranks = {key: rank for rank, key in enumerate(self._steps)}
 
         for key, width in widths.items():
             if key in self._steps and any(step.width != width for step in self._known_operands(key)):
@@ -119,7 +121,7 @@ class Definitions:
         positions: dict[_Key, int] = {}
         distinct: dict[object, int] = {}
         steps: list[Operation] = []
-        keys = [key for key in parts if key in needed]
+        keys = sorted(needed, key=self._ranks.__getitem__)
         for key in keys:
             step = parts[key]
             operands: tuple[int, ...] = ()
