@@ -58,10 +58,11 @@ class Program:
 
         findings = Findings(document.root, document.warnings, document.overrides)
         for variants in self._variants_by_env.values():
-            self._binding(variants[0], findings)
+            tested = self._binding(variants[0], findings)
+            trained = self.binding(self.training)
             self._require_training_layout(variants[0], findings)
             for variant in variants:
-                self._compare_with_training(variant, findings)
+                self._compare_with_training(trained, tested, variant, findings)
         findings.raise_errors()
         self.warnings = findings.diagnostics
         self.layout = self.binding(self.training).wiring.layout
@@ -199,6 +200,8 @@ class Program:
         return mistake
 
     def _require_training_layout(self, variant: Variant, findings: Findings) -> None:
+        if variant.training:
+            return
         trained = self.binding(self.training).wiring.layout
         tested = self.binding(variant).wiring.layout
         changes = fingerprint_changes(trained, tested)
@@ -223,9 +226,7 @@ class Program:
                 return ("wrappers", index, "train_only")
         return (*variant.origin, "episode", "length")
 
-    def _compare_with_training(self, variant: Variant, findings: Findings) -> None:
-        trained = self.binding(self.training)
-        tested = self.binding(variant)
+    def _compare_with_training(self, trained: Binding, tested: Binding, variant: Variant, findings: Findings) -> None:
         reason = variant.held_out and self._why_not_held_out(trained, tested, variant)
         if reason:
             findings.add(not_held_out(variant, reason))

@@ -229,11 +229,14 @@ def _sensor(model: mujoco.MjModel, joints: tuple[Joint, ...], index: int) -> Rea
 
 def _rounded(number: float) -> float:
     """Another machine may compile the last digits differently, and a generated package must come out the same."""
-    return float(f"{np.clip(number, -1e30, 1e30):.7g}") + 0.0
+    return float(f"{min(max(number, -1e30), 1e30):.7g}") + 0.0
 
 
 def _trimmed(numbers: np.ndarray) -> Numbers:
-    return tuple(map(_rounded, np.trim_zeros(np.ravel(numbers), "b")))
+    values = np.ravel(numbers).tolist()
+    while values and values[-1] == 0:
+        values.pop()
+    return tuple(map(_rounded, values))
 
 
 def _direction(axis: np.ndarray) -> Numbers:

@@ -5,7 +5,6 @@ import pickle
 
 import numpy as np
 
-from envspec.episodes.host_random import HOST, lane_keys
 from envspec.episodes.samplers import DrawEntry, make_draw_table, make_sampler
 from envspec.episodes.sampling import sample
 from envspec.frontend import rules
@@ -43,6 +42,8 @@ def bind_tasks(binding: Binding) -> TaskSet | None:
 
 def _drawn_tasks(tasks: Tasks, drawn: dict[Address, tuple[int, Distribution]]) -> TaskSet:
     """Draw candidates in a fixed order, and keep those whose values are new."""
+    from envspec.episodes.host_random import HOST, lane_keys  # it imports SciPy, which is a quarter of a build
+
     assert tasks.train and tasks.test
     rules.require_enough_tasks(tasks, [(distribution.size, width) for width, distribution in drawn.values()])
     entries = [DrawEntry(address, width, distribution) for address, (width, distribution) in drawn.items()]

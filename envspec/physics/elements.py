@@ -8,6 +8,7 @@ from itertools import pairwise
 from operator import attrgetter
 from types import MappingProxyType
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import mujoco
 import numpy as np
@@ -79,8 +80,19 @@ def anonymous(noun: str, count: int) -> Elements:
     return Elements(noun, [""] * count, [range(row, row + 1) for row in range(count)])
 
 
+# Each term of a spec asks for these, and a model's names never change.
+_found: WeakKeyDictionary[mujoco.MjModel, dict[str, Elements | None]] = WeakKeyDictionary()
+
+
 def elements_of(model: mujoco.MjModel, field: str) -> Elements | None:
     """Find the elements that own the rows of a field. It is None if nothing with a name does, as in "opt.gravity"."""
+    known = _found.setdefault(model, {})
+    if field not in known:
+        known[field] = _find_elements(model, field)
+    return known[field]
+
+
+def _find_elements(model: mujoco.MjModel, field: str) -> Elements | None:
     prefix = field.partition("_")[0]
     if prefix not in _OWNERS:
         return None
@@ -152,4 +164,4 @@ def names_of(model: mujoco.MjModel) -> dict[str, list[str]]:
     """List a model's names by noun, in its order, for a lock file. A type without elements is left out."""
     fields = ("body", "jnt", "geom", "pair", "tendon", "actuator", "sensor")
     by_type = [owners(model, field) for field in fields]
-    return {elements.noun: elements.names for elements in by_type if elements.names}
+    return {elements.noun: list(elements.names) for elements in by_type if elements.names}

@@ -243,6 +243,10 @@ def _refuse_stale_muscles(simulator: Simulator, edit: Edit, rows: np.ndarray) ->
     model = simulator.model
     if edit.field not in {*ALONG_TENDONS, "site_quat", "jnt_range", "tendon_range", "actuator_cranklength"}:
         return
+    has_muscle_gain = model.actuator_gaintype == mujoco.mjtGain.mjGAIN_MUSCLE.value
+    has_muscle_bias = model.actuator_biastype == mujoco.mjtBias.mjBIAS_MUSCLE.value
+    if not (has_muscle_gain | has_muscle_bias).any():
+        return
     for output, actuator in enumerate(row_owners(model, "actuator_lengthrange")):
         is_derived = kind_of(model, actuator) is Kind.MUSCLE and simulator.derivations.length_ranges[output]
         # On a joint the range is the joint's own, which does follow.

@@ -156,9 +156,13 @@ def arguments_origin(variant: Variant, key: str = "kwargs") -> KeyPath:
 
 def differences(old: Variant, new: Variant) -> dict[str, tuple[str, str]]:
     """Give the old and the new text of each value that differs, by its dotted path, for `show` and the report."""
+    # Only a layer that the two do not share can set them apart.
+    shared = set(map(id, old.settings.maps)) & set(map(id, new.settings.maps))
+    addresses = _addresses_in(layer for layer in old.settings.maps + new.settings.maps if id(layer) not in shared)
 
     def texts(variant: Variant) -> dict[str, str]:
-        drawn = {".".join(address): str(s.distribution) for address, s in variant.settings.items() if s.on}
+        distributions = {".".join(address): variant.distribution(address) for address in addresses}
+        drawn = {path: str(distribution) for path, distribution in distributions.items() if distribution}
         kwargs = {f"env.kwargs.{key}": repr(value) for key, value in variant.kwargs.items()}
         return drawn | kwargs | {"env.opponent": variant.opponent, "episode.length": str(variant.length or "default")}
 

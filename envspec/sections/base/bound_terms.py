@@ -5,6 +5,7 @@ bound only once, under the place where the spec declares it, however many varian
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from typing import Generic, TypeVar
 
 from envspec.sections.base.binding import Binding, BoundSection
@@ -25,7 +26,8 @@ class BoundTermSection(BoundSection, ABC, Generic[Term, BoundTerm]):
         super().__init__(binding, findings)
         self._by_origin: dict[KeyPath, BoundTerm | None] = {}
         for variant in [binding.training, *binding.variants]:
-            for name, (term, origin) in self.section.declarations(variant).items():
+            among = None if variant is binding.training else variant.added_terms()
+            for name, (term, origin) in self.section.declarations(variant, among).items():
                 if origin in self._by_origin:
                     continue
                 self._by_origin[origin] = None  # stays if the term has a mistake, which is then reported once
@@ -36,9 +38,10 @@ class BoundTermSection(BoundSection, ABC, Generic[Term, BoundTerm]):
     def bind_term(self, name: str, term: Term) -> BoundTerm:
         """Resolve one term against the env, for later use. A `Mistake` has a path within the term."""
 
-    def terms(self, variant: Variant) -> dict[str, BoundTerm]:
-        """Find a variant's terms, sorted by name, with those that are off and without those that have a mistake."""
-        found = {name: self._by_origin[origin] for name, (_, origin) in self.section.declarations(variant).items()}
+    def terms(self, variant: Variant, among: Iterable[Address] | None = None) -> dict[str, BoundTerm]:
+        """Find the terms of a variant's `declarations` as they are bound, without those that have a mistake."""
+        declarations = self.section.declarations(variant, among)
+        found = {name: self._by_origin[origin] for name, (_, origin) in declarations.items()}
         return {name: bound for name, bound in found.items() if bound is not None}
 
     def term_at(self, variant: Variant, address: Address) -> BoundTerm:

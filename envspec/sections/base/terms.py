@@ -46,9 +46,14 @@ class TermSection(Section[dict[str, Term | None]], ABC, Generic[Term]):
         """List the keys of a term that a variant may change: its operation and its timing."""
         return {term.operation, *(timing.key for timing in term.TIMING)}
 
-    def declarations(self, variant: Variant) -> dict[str, Declaration[Term]]:
-        """Find a variant's terms in this section, sorted by name, with those that are off and without faulty ones."""
-        found = ((address, variant.terms[address]) for address in sorted(variant.terms) if address[0] == self.key)
+    def declarations(self, variant: Variant, among: Iterable[Address] | None = None) -> dict[str, Declaration[Term]]:
+        """Find a variant's terms in this section, sorted by name, with those that are off and without faulty ones.
+
+        `among` keeps to the terms that some addresses belong to.
+        """
+        addresses = variant.terms if among is None else {address[:2] for address in among}
+        own = sorted(address for address in addresses if address[0] == self.key)
+        found = ((address, variant.terms[address]) for address in own)
         return {address[1]: cast("Declaration[Term]", declared) for address, declared in found if declared}
 
     def main_addresses(self, name: str, term: Term) -> list[Address]:

@@ -24,6 +24,12 @@ def with_fixed_settings(
         return float(min(max(0, low), high))
 
     sensors = {name: {each for each in own if not _is_software(each)} for name, own in inputs.items()}
+    least_delays: dict[str, float] = {}  # of each sensor, over the terms that read it
+    for name, own in sensors.items():
+        delay = least(name, "delay")
+        for sensor in own:
+            least_delays[sensor] = min(delay, least_delays.get(sensor, delay))
+
     result = []
     for term in terms:
         fixed = {"dropout": float(least(term.name, "dropout") == 1)}
@@ -32,8 +38,7 @@ def with_fixed_settings(
             fixed |= {key: least(term.name, key) for key in ("noise", "bias", "delay")}
         else:
             # A sensor is late for all the terms that read it, so it cannot be later for one than for another.
-            readers = [name for name in sensors if sensors[name] & sensors[term.name]]
-            fixed["delay"] = least(term.name, "delay") - min(least(name, "delay") for name in readers)
+            fixed["delay"] = least(term.name, "delay") - min(least_delays[sensor] for sensor in sensors[term.name])
 
         kept = tuple((key, value) for key, value in sorted(fixed.items()) if value)
         sensor_delay = int(least(term.name, "delay") - fixed["delay"])

@@ -1,6 +1,6 @@
 """Binds `randomize` to an env's arrays, judges each term's range against the nominal values, and plans its draws."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Self
 
@@ -24,6 +24,7 @@ from envspec.sections.randomize.model import (
     is_set_by_training,
     lost_arguments,
 )
+from envspec.sections.randomize.neighbours import Neighbours
 from envspec.sections.randomize.ranges import ValueRange, check_field, value_range
 from envspec.sections.randomize.stage import RandomizeStage, by_field, switch_of
 from envspec.sections.randomize.targets import named_storage
@@ -39,14 +40,19 @@ _MANY_TERMS = 32
 class BoundChanges(BoundTermSection[Term, list[Edit]]):
     """A section whose terms each `set`, `scale` or `add` to some cells."""
 
-    def edits(self, variant: Variant) -> list[Edit]:
-        """List the edits of all of a variant's terms, also of those that are off, sorted by the terms' names."""
-        return [edit for edits in self.terms(variant).values() for edit in edits]
+    def edits(self, variant: Variant, among: Iterable[Address] | None = None) -> list[Edit]:
+        """List the edits of a variant's `terms`, also of those that are off, sorted by the terms' names."""
+        return [edit for edits in self.terms(variant, among).values() for edit in edits]
 
     def draws_when_off(self, variant: Variant, address: Address) -> dict[Address, float]:
         if variant.settings[address].type == SET:
             return {switch_of(address): 0.0}
         return super().draws_when_off(variant, address)
+
+    def _inherits_judged_terms(self, variant: Variant) -> bool:
+        """Whether training's terms are judged in this env before a variant's, so that only its changes need to be."""
+        first = self.binding.variants[0]
+        return variant is not first and not first.changed_addresses()
 
     def _edit_at(self, variant: Variant, address: Address) -> Edit:
         return next(edit for edit in self.term_at(variant, address) if edit.address == address)
@@ -62,21 +68,15 @@ class BoundRandomize(BoundChanges[Randomization]):
         self._integer_fields: set[str] = set()
         self._root = findings.root
         super().__init__(binding, findings)
+        self._trained_edits = by_field(self.edits(binding.training))
+        self._trained_neighbours: dict[str, Neighbours] = {}
+        self._trained_ranges: dict[str, ValueRange] = {}
         self._last_by_field: tuple[Variant | None, dict[str, list[Edit]]] = (None, {})
+        self._last_ranges: tuple[Variant | None, dict[str, ValueRange]] = (None, {})
         for name, edits in self.terms(binding.training).items():
             binding.reader.provided[f"param.{name}"] = sum(edit.width for edit in edits)
         self._try_inputs(findings)
-
-        # A field is judged again only in a variant that changes one of its terms.
-        judged: set[tuple[KeyPath, ...]] = set()
-        for variant in binding.variants:
-            for field, all_edits in self._by_field(variant).items():
-                edits = [edit for edit in all_edits if variant.distribution(edit.address)]
-                origins = tuple(variant.settings[edit.address].origin for edit in edits)
-                if edits and origins not in judged:
-                    judged.add(origins)
-                    check_field(binding.opened_env, self.nominal(field), variant, edits, findings)
-                    self._warn(self._drawn_field(variant, field)._replace(edits=edits), findings)
+        self._judge_variants(findings)
 
     def bind_term(self, name: str, term: Randomization) -> list[Edit]:
         if term.nominal is not None:
@@ -108,7 +108,15 @@ class BoundRandomize(BoundChanges[Randomization]):
 
     def final_range(self, variant: Variant, field: str) -> ValueRange:
         """Work out the range of each cell of a field, once all of the variant's terms are combined."""
-        return value_range(self.nominal(field), variant, self._by_field(variant).get(field, []))
+        if self._last_ranges[0] is not variant:
+            self._last_ranges = (variant, {})
+        ranges = self._last_ranges[1]
+        if field not in ranges:
+            ranges[field] = self._trained_range(field)
+            edits = self._near_changes(variant).get(field)
+            if edits:
+                ranges[field] = ranges[field].with_cells_of(edits, value_range(self.nominal(field), variant, edits))
+        return ranges[field]
 
     def add_to_plan(self, draft: PlanDraft, variant: Variant) -> None:
         declared = self.section.declarations(variant)
@@ -159,7 +167,8 @@ class BoundRandomize(BoundChanges[Randomization]):
     def why_not_held_out(self, trained: Self, variant: Variant, addresses: list[Address]) -> str | None:
         """What counts is each cell's final range, since one term can undo what another does."""
         reason = ""
-        for field in sorted(self._by_field(variant)):
+        fields = self._near_changes(variant) if trained is self else self._by_field(variant)
+        for field in sorted(fields):
             before = trained.final_range(self.binding.training, field)
             after = self.final_range(variant, field)
             if before.low.shape != after.low.shape or not before.is_apart_from(after).any():
@@ -236,7 +245,7 @@ class BoundRandomize(BoundChanges[Randomization]):
 
     def why_dead(self, variant: Variant, address: Address) -> Cause | None:
         edit = self._edit_at(variant, address)
-        warning = cautions.why_dead(self._drawn_field(variant, edit.field), edit)
+        warning = cautions.why_dead(self._drawn_field(variant, edit), edit)
         if warning:
             return Cause(warning.message.removeprefix(f"{edit.name} is "), warning.hint)
         return None
@@ -275,9 +284,29 @@ class BoundRandomize(BoundChanges[Randomization]):
             self._last_by_field = (variant, by_field(self.edits(variant)))
         return self._last_by_field[1]
 
-    def _drawn_field(self, variant: Variant, field: str) -> DrawnField:
+    def _near_changes(self, variant: Variant) -> dict[str, list[Edit]]:
+        """By field, the edits that a variant changes or adds, with all of training's that these bear on."""
+        changed = by_field(self.edits(variant, variant.changed_addresses()))
+        return {field: self._neighbours(field).linked_to(edits) for field, edits in changed.items()}
+
+    def _neighbours(self, field: str) -> Neighbours:
+        if field not in self._trained_neighbours:
+            edits = self._trained_edits.get(field, [])
+            self._trained_neighbours[field] = Neighbours(field, self.nominal(field), edits)
+        return self._trained_neighbours[field]
+
+    def _trained_range(self, field: str) -> ValueRange:
+        if field not in self._trained_ranges:
+            edits = self._trained_edits.get(field, [])
+            self._trained_ranges[field] = value_range(self.nominal(field), self.binding.training, edits)
+        return self._trained_ranges[field]
+
+    def _drawn_field(self, variant: Variant, edit: Edit) -> DrawnField:
+        added = by_field(self.edits(variant, variant.added_terms())).get(edit.field, [])
+        others = [other for other in (*self._neighbours(edit.field).at(edit.cells), *added) if other is not edit]
         simulator = self.binding.opened_env.simulator
-        return DrawnField(simulator and simulator.model, self.nominal(field), variant, self._by_field(variant)[field])
+        final = self.final_range(variant, edit.field)
+        return DrawnField(simulator and simulator.model, self.nominal(edit.field), variant, others, final)
 
     def _distribution(self, variant: Variant, edit: Edit) -> Distribution | np.ndarray:
         """A term that is off draws what changes nothing: for a `set`, the nominal values."""
@@ -290,23 +319,35 @@ class BoundRandomize(BoundChanges[Randomization]):
             return self.nominal_of(edit).mean(keepdims=True)
         return self.nominal_of(edit)
 
-    def _warn(self, field: DrawnField, findings: Findings) -> None:
-        """Each value is judged where the spec gives it, and not again in the variants that inherit it."""
-        variant = field.variant
-        for edit in field.edits:
-            origin = variant.settings[edit.address].origin
-            declared = variant.terms[edit.address[:2]]
-            if not (variant.training or origin[0] == "eval"):
-                continue
-            is_declaration = declared is not None and origin[: len(declared.origin)] == declared.origin
+    def _judge_variants(self, findings: Findings) -> None:
+        judged: set[tuple[tuple[KeyPath, bool], ...]] = set()
+        for variant in self.binding.variants:
+            fields = self._near_changes(variant) if self._inherits_judged_terms(variant) else self._by_field(variant)
+            for field, all_edits in fields.items():
+                settings = [variant.settings[edit.address] for edit in all_edits]
+                written = tuple((setting.origin, setting.on) for setting in settings)
+                edits = [edit for edit, setting in zip(all_edits, settings, strict=True) if setting.on]
+                if edits and written not in judged:
+                    judged.add(written)
+                    check_field(self.binding.opened_env, self.nominal(field), variant, edits, findings)
+                    for edit in edits:
+                        self._warn(variant, edit, findings)
 
-            warning = None
-            if is_declaration or edit.field == FRICTION:  # only friction is dead for some values and not for others
-                warning = cautions.why_dead(field, edit)
-            warning = warning or cautions.why_partly_masked(field, edit)
-            if is_declaration:
-                if isinstance(edit.storage, Attribute):
-                    warning = warning or self.binding.opened_env.why_period_moves(edit.storage.path)
-                warning = warning or cautions.why_set_point_moves(field, edit)
-            if warning:
-                findings.add(warning, origin)
+    def _warn(self, variant: Variant, edit: Edit, findings: Findings) -> None:
+        """Each value is judged where the spec gives it, and not again in the variants that inherit it."""
+        origin = variant.settings[edit.address].origin
+        if not (variant.training or origin[0] == "eval"):
+            return
+        declared = variant.terms[edit.address[:2]]
+        is_declaration = declared is not None and origin[: len(declared.origin)] == declared.origin
+        if not is_declaration and edit.field != FRICTION:  # only friction is dead for some values and not for others
+            return
+
+        field = self._drawn_field(variant, edit)
+        warning = cautions.why_dead(field, edit) or cautions.why_partly_masked(field, edit)
+        if is_declaration:
+            if isinstance(edit.storage, Attribute):
+                warning = warning or self.binding.opened_env.why_period_moves(edit.storage.path)
+            warning = warning or cautions.why_set_point_moves(field, edit)
+        if warning:
+            findings.add(warning, origin)

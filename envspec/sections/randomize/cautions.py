@@ -30,12 +30,19 @@ _SWITCHES = {
 
 
 class DrawnField(NamedTuple):
-    """One field with all the edits that a variant has on it. `model` is None if the env has none."""
+    """One field as a variant draws it, for judging one edit.
+
+    Attributes:
+        model: None if the env has none.
+        others: The variant's other edits of the field, or at least those that share a cell with that one.
+        final: The field's ranges under all of the variant's edits.
+    """
 
     model: mujoco.MjModel | None
     nominal: np.ndarray
     variant: Variant
-    edits: Sequence[Edit]
+    others: Sequence[Edit]
+    final: ValueRange
 
 
 def why_dead(field: DrawnField, edit: Edit) -> Mistake | None:
@@ -49,8 +56,7 @@ def why_dead(field: DrawnField, edit: Edit) -> Mistake | None:
             message = f'{dead}: the model has <flag {flag}="disable"/>'
             return Mistake(Code.DEAD_TERM, message, "enable that in the model, or remove the term")
 
-    without_it = value_range(field.nominal, field.variant, [other for other in field.edits if other is not edit])
-    if edit.operation == "scale" and not np.any(without_it.of(edit)):
+    if edit.operation == "scale" and not np.any(value_range(field.nominal, field.variant, field.others).of(edit)):
         message = f"{dead}: it scales {edit.target}, which is zero"
         return Mistake(Code.DEAD_TERM, message, "use `set` or `add`, or give the model a value to scale")
 
@@ -118,7 +124,7 @@ def _contacts(field: DrawnField, edit: Edit) -> list[tuple[contacts.Contacts, np
     """For each kind of geom friction that a term draws: its contacts, and each geom's lowest and highest value."""
     if edit.field != FRICTION:
         return []
-    low, high = value_range(field.nominal, field.variant, field.edits)
+    low, high = field.final
     geoms, columns = np.divmod(edit.cells, 3)
     return [
         (contacts.contacts_of(field.model, geoms[columns == column], column), low[column::3], high[column::3])

@@ -12,6 +12,7 @@ from envspec.physics.support import LIMIT_FLAGS
 from envspec.plan.edits import Attribute, Edit
 from envspec.sections.randomize.elements import target_of
 from envspec.sections.randomize.model import NARROW_IT, two_sets
+from envspec.sections.randomize.neighbours import Neighbours
 from envspec.sections.randomize.stage import in_order
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.variants import Variant
@@ -32,6 +33,13 @@ class ValueRange(NamedTuple):
         if edit.sign > 0:
             return ValueRange(low, high)
         return ValueRange(-high, -low)
+
+    def with_cells_of(self, edits: Sequence[Edit], other: "ValueRange") -> "ValueRange":
+        """Make a copy in which the cells of some edits have the ranges of another."""
+        is_taken = np.zeros(len(self.low), bool)
+        for edit in edits:
+            is_taken[edit.cells] = True
+        return ValueRange(np.where(is_taken, other.low, self.low), np.where(is_taken, other.high, self.high))
 
     def is_apart_from(self, other: "ValueRange") -> np.ndarray:
         """Say for each cell whether its range and another have no value in common, beyond rounding."""
@@ -81,9 +89,9 @@ def check_field(
 
     final = value_range(nominal, variant, edits)
     problems = (
-        _impossible_values(opened, nominal, variant, edits)
+        _impossible_values(opened, nominal, variant, edits, final)
         or _crossing_ends(nominal, variant, edits)
-        or _vanishing_direction(opened, variant, edits, final)
+        or _vanishing_direction(opened, nominal, variant, edits, final)
     )
     for edit, message in problems.items():
         report(edit, Mistake(Code.IMPOSSIBLE_RANGE, message, NARROW_IT))
@@ -96,17 +104,20 @@ def check_field(
 
 
 def _impossible_values(
-    opened: OpenedEnv, nominal: np.ndarray, variant: Variant, edits: Sequence[Edit]
+    opened: OpenedEnv, nominal: np.ndarray, variant: Variant, edits: Sequence[Edit], of_all: ValueRange
 ) -> dict[Edit, str]:
     """Blame the terms that reach an impossible value on their own, or else the last of those that do so together."""
 
     def among(chosen: Sequence[Edit]) -> dict[Edit, str]:
-        final = value_range(nominal, variant, chosen)
+        final = of_all if chosen is edits else value_range(nominal, variant, chosen)
         reasons = {edit: _why_impossible(opened, edit, final, nominal.ravel()) for edit in chosen}
         return {edit: why for edit, why in reasons.items() if why}
 
     # Inertia follows only some of the terms on a mass, so those must also be possible without the others.
-    found = among(edits) or among([edit for edit in edits if edit.scales_inertia])
+    with_inertia = [edit for edit in edits if edit.scales_inertia]
+    found = among(edits)
+    if not found and 0 < len(with_inertia) < len(edits):
+        found = among(with_inertia)
     alone = [edit for edit in found if among([edit])]
     return {edit: found[edit] for edit in alone or list(found)[-1:]}
 
@@ -130,13 +141,14 @@ def _crossing_ends(nominal: np.ndarray, variant: Variant, edits: Sequence[Edit])
     if field not in (*LIMIT_FLAGS, "actuator_lengthrange", "tendon_lengthspring"):
         return {}
     may_meet = field == "tendon_lengthspring"
+    neighbours = Neighbours(field, nominal, edits)
     for row in np.unique(np.concatenate([edit.cells // 2 for edit in edits])):
         if not np.isfinite(nominal[row]).all() or (not may_meet and nominal[row, 0] >= nominal[row, 1]):
             continue  # the model does not use this row
 
         # Both ends are linear in each draw, so the gap between them is smallest with every draw at an end.
         corners = nominal[row][None]
-        movers = [edit for edit in in_order(edits) if row in edit.cells // 2]
+        movers = in_order(neighbours.at(np.array([2 * row])))
         for edit in movers:
             ends = np.clip(variant.settings[edit.address].distribution.range, -1e30, 1e30)
             draws = ends[:, None] if edit.shared else np.array(list(itertools.product(ends, ends)))
@@ -164,16 +176,21 @@ def _outermost(points: np.ndarray) -> np.ndarray:
 
 
 def _vanishing_direction(
-    opened: OpenedEnv, variant: Variant, edits: Sequence[Edit], final: ValueRange
+    opened: OpenedEnv, nominal: np.ndarray, variant: Variant, edits: Sequence[Edit], final: ValueRange
 ) -> dict[Edit, str]:
     """Find a quaternion or an axis whose components can all be zero at once, with the last term that moves it."""
     if not (opened.simulator and edits[0].is_in_model):
         return {}
-    for cells in unit_vectors(opened.simulator.model, edits[0].field):
-        movers = [edit for edit in edits if np.isin(cells, edit.cells).any()]
+    vectors = unit_vectors(opened.simulator.model, edits[0].field)
+    may_vanish = ((final.low[vectors] <= 0) & (final.high[vectors] >= 0)).all(axis=1)
+    if not may_vanish.any():
+        return {}
+    neighbours = Neighbours(edits[0].field, nominal, edits)
+    for cells in vectors[may_vanish]:
+        movers = [edit for edit in neighbours.at(cells) if np.isin(cells, edit.cells).any()]
         # A continuous draw passes through zero without ever stopping there.
         sizes = [variant.settings[edit.address].distribution.size for edit in movers]
-        if movers and np.isfinite(sizes).all() and ((final.low[cells] <= 0) & (final.high[cells] >= 0)).all():
+        if movers and np.isfinite(sizes).all():
             last = movers[-1]
             label = last.labels[np.isin(last.cells, cells).argmax()].rpartition(".")[0]
             return {last: f"{last.target} of {label} can be all zeros, which is no direction"}

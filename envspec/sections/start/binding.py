@@ -46,8 +46,11 @@ class BoundStart(BoundChanges[StartTerm]):
         with findings.at(*origins[0]):
             binding.opened_env.require_start_state(self._shows_own_output())
         for variant in binding.variants:
-            self._check_sets(variant, findings)
-            self._check_angles(variant, findings)
+            edits = self.edits(variant, variant.changed_addresses() if self._inherits_judged_terms(variant) else None)
+            if any(edit.operation == SET.key for edit in edits):
+                self._check_sets(variant, findings)
+            if edits:
+                self._check_angles(variant, edits, findings)
 
     @property
     def _simulator(self) -> Simulator:
@@ -173,12 +176,12 @@ class BoundStart(BoundChanges[StartTerm]):
                         message = f"this lies wholly outside the limits of {label}, {limits}"
                         raise Mistake(Code.IMPOSSIBLE_RANGE, message, "stay within them; angles are in radians")
 
-    def _check_angles(self, variant: Variant, findings: Findings) -> None:
+    def _check_angles(self, variant: Variant, edits: list[Edit], findings: Findings) -> None:
         """MJCF files give angles in degrees by default, so users copy them into a spec, where they are radians."""
         model = self._simulator.model
         is_multi_turn = np.abs(model.jnt_range[model.dof_jntid]).max(axis=1) > _FULL_TURN
         is_angle = rotational_dofs(model) & ~is_multi_turn
-        for edit in self.edits(variant):
+        for edit in edits:
             setting = variant.settings[edit.address]
             if not setting.on or edit.field != "qpos" or edit.operation == "scale" or not is_angle[edit.cells].any():
                 continue
