@@ -171,7 +171,7 @@ def _model_for_functions(model: mujoco.MjModel) -> mujoco.MjModel:
 def _contents(model: mujoco.MjModel) -> list[object]:
     """Sum up all that can be written in a model, without another copy of its meshes."""
     values = [getattr(model, name) for name in dir(model) if not name.startswith("_")]
-    sums = [zlib.crc32(value) for value in values if isinstance(value, np.ndarray) and value.size]
+    sums = [zlib.crc32(value.data) for value in values if isinstance(value, np.ndarray) and value.size]
     flags = [value for value in values if isinstance(value, int)]
     return [sums, flags, *map(copy.copy, (model.opt, model.stat, model.vis))]
 
