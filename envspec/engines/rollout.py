@@ -1,4 +1,4 @@
-"""The one loop in which a policy plays lockstep episodes. Evaluation, the checks and the task collector all run it.
+"""The loop in which a policy plays lockstep episodes, which the checks and the task collector run.
 
 `rollout_step` is a pure function, so the collector can put it into `jax.lax.scan`. `play` is the same loop in Python.
 """

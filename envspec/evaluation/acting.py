@@ -12,6 +12,7 @@ from envspec.engines.user_trees import keep_carry, map_user_tree
 from envspec.episodes.life import EpisodeState
 from envspec.evaluation.playing import Player
 from envspec.plan.plan import Plan
+from envspec.policy import Policy
 from envspec.stats.statistics import on_host
 from envspec.types import ArrayTree, Namespace
 
@@ -51,6 +52,8 @@ class Acting:
 
     def can_forget_some(self) -> bool:
         """Whether single rows can get the initial carry, and neither they nor the others would notice the rest."""
+        if self._carries[0] is None and self._policy.initial_carry is not Policy.initial_carry:
+            return False  # it may keep a state of its own, and clear it in `initial_carry`
         initial = self._policy.initial_carry(self._size)
         return all(_is_alike_by_row(initial, carry, self._size) for carry in self._carries)
 

@@ -28,7 +28,7 @@ from envspec.evaluation.results import Episodes, Margin
 from envspec.evaluation.scheduler import Scheduler
 from envspec.evaluation.standing import is_spoiled
 from envspec.plan.plan import Plan
-from envspec.plan.values import Sampler, SamplerByLane
+from envspec.plan.values import RescaledSampler, Sampler
 from envspec.sections.base.draft import UsedSettings
 from envspec.spec.distributions import Distribution
 from envspec.stages.draws import DrawTable
@@ -265,4 +265,4 @@ def _rescaled(sampler: Sampler | None, table: DrawTable, path: SearchedPath, poi
         factor[columns] = point.value / path.trained[1]
     else:  # the draw is zero
         shift[columns] = point.value
-    return SamplerByLane(sampler, factor, shift, low, high, is_whole)
+    return RescaledSampler(sampler, factor, shift, low, high, is_whole)

@@ -36,11 +36,11 @@ class Sampler(NamedTuple):
     table: Array
 
 
-class SamplerByLane(NamedTuple):
-    """A sampler whose draws each lane rescales, so that one batch can try many values of a setting.
+class RescaledSampler(NamedTuple):
+    """A sampler whose draws are rescaled, so that a search can move a setting without making a new plan.
 
-    A draw becomes `factor * draw + shift`, where both are of (lanes, columns). The result is kept between each column's
-    `low` and `high`, and rounded where the column `is_whole`.
+    In each column a draw becomes `factor * draw + shift`. The result is kept between `low` and `high`, and rounded
+    where the column `is_whole`.
     """
 
     shared: Sampler
@@ -49,6 +49,9 @@ class SamplerByLane(NamedTuple):
     low: Array
     high: Array
     is_whole: Array
+
+
+SamplerByLane = RescaledSampler
 
 
 class DrawParameters(NamedTuple):
