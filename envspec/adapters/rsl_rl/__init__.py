@@ -11,5 +11,8 @@ trainers.RSL_RL.require_installed()
 
 from envspec.adapters.rsl_rl.checkpoints import load, save, to_policy
 from envspec.adapters.rsl_rl.env import make_env
+from envspec.compat.openmp import stop_spinning
+
+stop_spinning()
 
 __all__ = ["load", "make_env", "save", "to_policy"]

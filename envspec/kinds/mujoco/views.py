@@ -72,7 +72,6 @@ class LaneViews:
         batch.get_model(row, model)
         # The batch may have turned off what nothing reads, such as the sensors.
         model.opt.disableflags = self._nominal.opt.disableflags
-        model.opt.enableflags = self._nominal.opt.enableflags
         restore_timing(model, self._nominal)
         return model
 
