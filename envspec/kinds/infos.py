@@ -11,7 +11,7 @@ import numpy as np
 from envspec.kinds.packing import pack, unpack, unpack_one
 from envspec.kinds.simulation import Info
 
-_PLAIN_NUMBERS = {float, int, bool, np.float64, np.float32, np.int64, np.bool_}
+PLAIN_NUMBERS = {float, int, bool, np.float64, np.float32, np.int64, np.bool_}
 
 
 class InfoGroup(NamedTuple):
@@ -26,15 +26,19 @@ class InfoGroup(NamedTuple):
 
 def grouped(infos: Sequence[Info], rows: np.ndarray) -> list[InfoGroup]:
     """Sort the infos of the lanes `rows` by their keys. An env mostly has one set for a step, and one for a reset."""
-    by_keys: dict[tuple[str, ...], list[int]] = {}
-    for index, keys in enumerate(map(tuple, infos)):
-        by_keys.setdefault(keys, []).append(index)
+    forms = list(map(tuple, infos))
+    if forms and forms.count(forms[0]) == len(forms):
+        return [_group(infos, rows)]
 
-    groups = []
-    for keys, indices in by_keys.items():
-        columns = zip(*[infos[index].values() for index in indices], strict=True)
-        groups.append(InfoGroup(rows[indices], dict(zip(keys, columns, strict=True))))
-    return groups
+    by_form: dict[tuple[str, ...], list[int]] = {}
+    for index, form in enumerate(forms):
+        by_form.setdefault(form, []).append(index)
+    return [_group([infos[index] for index in indices], rows[indices]) for indices in by_form.values()]
+
+
+def _group(infos: Sequence[Info], rows: np.ndarray) -> InfoGroup:
+    columns = zip(*[info.values() for info in infos], strict=True)
+    return InfoGroup(rows, dict(zip(infos[0], columns, strict=True)))
 
 
 class InfoTable(Sequence[Info]):
@@ -53,7 +57,7 @@ class InfoTable(Sequence[Info]):
 
     @classmethod
     def of(cls, infos: Sequence[Info]) -> "InfoTable":
-        if isinstance(infos, InfoTable):
+        if type(infos) is InfoTable:
             return infos
         return cls(grouped(infos, np.arange(len(infos))), len(infos))
 
@@ -99,10 +103,15 @@ class InfoTable(Sequence[Info]):
         return iter(infos)
 
 
+def are_empty(infos: Sequence[Info]) -> bool:
+    """Whether no lane's info has a key."""
+    return not (infos.all_keys if type(infos) is InfoTable else any(infos))
+
+
 def _as_numbers(column: Any) -> np.ndarray | None:
     """Make a new array of a column of plain numbers."""
     if type(column) is np.ndarray:
-        are_plain = column.ndim == 1 and column.dtype.type in _PLAIN_NUMBERS
+        are_plain = column.ndim == 1 and column.dtype.type in PLAIN_NUMBERS
     else:
-        are_plain = type(column) in (tuple, list) and _PLAIN_NUMBERS.issuperset(map(type, column))
+        are_plain = type(column) in (tuple, list) and PLAIN_NUMBERS.issuperset(map(type, column))
     return np.array(column) if are_plain else None

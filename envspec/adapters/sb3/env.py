@@ -7,7 +7,6 @@ needed. This module converts its results to SB3's conventions, and `extensions` 
 import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from operator import itemgetter
 from typing import Any, cast
 
 import numpy as np
@@ -25,10 +24,9 @@ from envspec.adapters.sb3.conversion import SpaceConverter, zero_based
 from envspec.adapters.sb3.hindsight import GOALS, HindsightRewards, require_goal_env
 from envspec.adapters.sb3.stats import LOADED, EnvStats
 from envspec.adapters.trainers import SB3
-from envspec.arrays import tree_map
 from envspec.compat import sb3 as compat
 from envspec.engines.host.batch import Finals
-from envspec.engines.host.infos import episode_info
+from envspec.engines.host.infos import episode_info, row_of
 from envspec.engines.host.vector import HostEnv, batch_of
 from envspec.episodes.record import StepRecord
 from envspec.errors import EnvspecError
@@ -240,18 +238,17 @@ class SpecVecEnv(VecEnv):
 
     def _end_episodes(self, record: StepRecord, finals: Finals, infos: list[Info]) -> None:
         """Where a lane has started again, move its info to `reset_infos`, and put the episode's last in its place."""
-        final_obs = self.converter.observation(finals.obs)
+        final_obs = self.converter.observation(finals.last_obs)
         seconds = round(time.time() - self._start_time, 6)
         last_step = self._batch.step_info(finals.episode)
         summary = episode_info(record)
-        for row, final_info in finals.infos.items():
-            own = itemgetter(row)
-            info = final_info | tree_map(own, last_step)
-            info["terminal_observation"] = tree_map(own, final_obs)
+        for index, row in enumerate(finals.rows.tolist()):
+            info = finals.infos[index] | row_of(last_step, row)
+            info["terminal_observation"] = row_of(final_obs, index)
             self.reset_infos[row] = infos[row]
             infos[row] = info
             if record.counts[row]:
-                info |= tree_map(own, summary)
+                info |= row_of(summary, row)
                 info["episode"] = {"r": float(info["episode_return"]), "l": int(info["episode_length"]), "t": seconds}
 
     def _log_levels(self) -> None:
@@ -275,7 +272,7 @@ class SpecVecEnv(VecEnv):
         rows = np.flatnonzero(lanes).tolist()
         if not rows:
             return
-        seen = [infos[row].get("terminal_observation") or tree_map(itemgetter(row), obs) for row in rows]
+        seen = [infos[row].get("terminal_observation") or row_of(obs, row) for row in rows]
         goals = [hindsight.goals_for_env(np.stack([own[name] for own in seen])) for name in GOALS]
         (recomputed,) = self._batch.ask("call", [0], "compute_reward", (*goals, [infos[row] for row in rows]), {})
         hindsight.require_same_as_steps(hindsight.scale_rewards(np.asarray(recomputed)), rewards[rows])

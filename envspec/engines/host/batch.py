@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from envspec.arrays import unstack
+from envspec.arrays import replace_lanes, unstack
 from envspec.engines.arguments import require_episodes_to_end, require_lanes, require_resumable, task_ids
 from envspec.engines.bookkeeping import Bookkeeper, count_faults
 from envspec.engines.host import single_pass
@@ -25,9 +25,11 @@ from envspec.episodes.life import EpisodeState, is_stuck
 from envspec.episodes.record import StepRecord
 from envspec.errors import EnvspecError
 from envspec.kinds.base import OpenedEnv
+from envspec.kinds.infos import are_empty
 from envspec.kinds.simulation import Info
 from envspec.limits import MAX_HOST_LANES
 from envspec.plan.plan import TRAIN, Plan
+from envspec.stages.observer import ObservationState
 from envspec.stats import statistics
 from envspec.stats.host_updates import update_on_host
 from envspec.stats.probation import Probation
@@ -41,12 +43,23 @@ Seed = int | Sequence[int | None] | None
 class Finals(NamedTuple):
     """The last that some episodes have shown, where their lanes have started again in the same step.
 
-    `obs` and `episode`, which is for `HostBatch.step_info`, have every lane, and `infos` those that have ended.
+    Attributes:
+        rows: Those lanes, in order.
+        last_obs: The last observation of each, and `infos` a copy of its env's own last info.
+        episode: The episodes of all the lanes before any started again, for `HostBatch.step_info`.
+        next_obs: The observations of all the lanes since.
     """
 
-    obs: ArrayTree
+    rows: np.ndarray
+    last_obs: ArrayTree
+    infos: list[Info]
     episode: EpisodeState
-    infos: dict[int, Info]
+    next_obs: ArrayTree
+
+    @property
+    def obs(self) -> ArrayTree:
+        """What every lane has shown at the end of the step, before any started again."""
+        return replace_lanes(np, self.rows, self.last_obs, self.next_obs)
 
 
 class HostBatch:
@@ -194,7 +207,7 @@ class HostBatch:
             self._start_next(idle.nonzero()[0])
         if len(done) and mode is AutoresetMode.SAME_STEP:
             infos = lanes.simulation.infos
-            final_infos = {row: snapshot(infos[row]) for row in done.tolist()}
+            final_infos = [snapshot(infos[row]) for row in done.tolist()]
             self._start_next(done)
         elif len(done):
             self.idle = is_done
@@ -209,8 +222,11 @@ class HostBatch:
 
         finals = None
         if final_infos:
-            _, final_obs = self.bookkeeper.observe(np, self.moments, ended)
-            finals = Finals(final_obs, ended, final_infos)
+            frames = {name: values[done] for name, values in ended.observations.frames.items()}
+            _, last_obs = self.bookkeeper.observe(
+                np, self.moments, ended._replace(observations=ObservationState(frames, {}))
+            )
+            finals = Finals(done, last_obs, final_infos, ended, obs)
         return obs, np.array(reward), record, finals  # a copy, as a trial keeps the raw array
 
     def resume(self, progress: TrainingProgress) -> None:
@@ -229,8 +245,10 @@ class HostBatch:
     def lane_infos(self) -> list[Info]:
         """Return a dict for each lane, with a copy of its env's own last info and its part of `step_info`."""
         infos = self.lanes.simulation.infos
-        added = unstack(step_info(self.plan, self.lanes.episode, infos[0]), self.lanes.count)
-        return [snapshot(own) | more if own else more for own, more in zip(infos, added, strict=True)]
+        added = unstack(self.step_info(self.lanes.episode), self.lanes.count)
+        if are_empty(infos):
+            return added
+        return [snapshot(own) | more for own, more in zip(infos, added, strict=True)]
 
     def ask(self, request: str, rows: Iterable[int] | None, *arguments: object) -> list[Any]:
         """Make the same request of some lanes' envs, or of all, as `HostSimulation.ask` takes it for one."""

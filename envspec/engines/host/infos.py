@@ -6,6 +6,7 @@ import numpy as np
 
 from envspec.episodes.life import EpisodeState
 from envspec.episodes.record import StepRecord
+from envspec.kinds.infos import PLAIN_NUMBERS
 from envspec.kinds.simulation import Info
 from envspec.plan.plan import Plan, params_of
 
@@ -30,10 +31,19 @@ def episode_info(record: StepRecord) -> Info:
     return info
 
 
+def row_of(tree: Any, row: int) -> Any:
+    """Take one lane's part of an observation or an info, as views. This is `tree_map`, in a third of the time."""
+    if isinstance(tree, dict):
+        return {key: part[row] if type(part) is np.ndarray else row_of(part, row) for key, part in tree.items()}
+    if isinstance(tree, tuple):
+        return tuple(row_of(part, row) for part in tree)
+    return tree[row]
+
+
 def snapshot(info: Any) -> Any:
     """Copy the dicts, lists and arrays of an env's info, since the env may reuse them and the caller change them."""
     if type(info) is list:
         return [snapshot(value) for value in info]
     if isinstance(info, dict):
-        return {key: snapshot(value) for key, value in info.items()}
+        return {key: value if type(value) in PLAIN_NUMBERS else snapshot(value) for key, value in info.items()}
     return info.copy() if isinstance(info, np.ndarray) else info

@@ -3,7 +3,6 @@
 `adapters.gymnasium.make_env` gives such an env, and so does `gymnasium.make` for a generated package's id.
 """
 
-from operator import itemgetter
 from typing import Any
 
 import gymnasium
@@ -12,13 +11,12 @@ from gymnasium.vector import AutoresetMode
 
 from envspec.arrays import tree_map
 from envspec.engines.host.clients import with_episode
-from envspec.engines.host.infos import episode_info
+from envspec.engines.host.infos import episode_info, row_of, snapshot
 from envspec.engines.host.vector import HostEnv, batch_of
 from envspec.kinds.simulation import Info
 from envspec.plan.plan import env_repr
 from envspec.stats.statistics import Stats
 
-_only = itemgetter(0)
 _OWN = ("observation_space", "action_space", "layout", "_batch", "vector_env")
 
 
@@ -50,19 +48,19 @@ class SingleEnv(gymnasium.Env[Any, Any]):
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         """Start the next episode. A seed starts the stream over; `options` may have `tasks`, and the env's own."""
         super().reset(seed=seed)
-        return tree_map(_only, self._batch.reset(seed, options)), self._batch.lane_infos()[0]
+        return row_of(self._batch.reset(seed, options), 0), self._info()
 
     def step(self, action: object) -> tuple[Any, float, bool, bool, Info]:
         """Take one step. An action that does not fit the action space is refused, and changes nothing."""
         batch = self._batch
         actions = tree_map(lambda _, part: np.asarray(part)[None], batch.plan.wiring.zero_action, action)
         obs, reward, record, _ = batch.advance(actions, AutoresetMode.DISABLED)
-        info = batch.lane_infos()[0]
+        info = self._info()
         if record.counts[0]:
             episode = {"r": float(record.episode_return[0]), "l": int(record.episode_length[0])}
-            info |= tree_map(_only, episode_info(record))
+            info |= row_of(episode_info(record), 0)
             info = with_episode(info, {"episode": episode}, batch.plan.rewards)
-        return tree_map(_only, obs), float(reward[0]), bool(record.terminated[0]), bool(record.truncated[0]), info
+        return row_of(obs, 0), float(reward[0]), bool(record.terminated[0]), bool(record.truncated[0]), info
 
     def render(self) -> Any:
         """Return what the env's own `render` gives."""
@@ -87,6 +85,10 @@ class SingleEnv(gymnasium.Env[Any, Any]):
             self._batch.ask("set", None, name, value)
         else:
             super().__setattr__(name, value)
+
+    def _info(self) -> Info:
+        lanes = self._batch.lanes
+        return snapshot(lanes.simulation.infos[0]) | row_of(self._batch.step_info(lanes.episode), 0)
 
     def _is_inside(self, name: str) -> bool:
         try:

@@ -5,22 +5,20 @@ The work is done by `batch.HostBatch`. This module adds the spaces, and Gymnasiu
 
 import copy
 from collections.abc import Mapping, Sequence
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from envspec.arrays import tree_map
 from envspec.compat.gymnasium import add_lane_info
 from envspec.engines.host.batch import Finals, HostBatch, Seed
 from envspec.engines.host.clients import flattened, is_called_by_torchrl, with_episode
-from envspec.engines.host.infos import episode_info, snapshot
+from envspec.engines.host.infos import episode_info, row_of, snapshot
 from envspec.episodes.record import StepRecord
 from envspec.errors import EnvspecError
 from envspec.kinds.base import OpenedEnv
-from envspec.kinds.infos import InfoTable
+from envspec.kinds.infos import InfoTable, are_empty
 from envspec.kinds.simulation import Info
 from envspec.plan.plan import Plan, env_repr
 from envspec.stats.statistics import Stats
@@ -175,7 +173,7 @@ class HostEnv(VectorEnv[Any, Any, Any]):
         batch = self._batch
         infos = batch.lanes.simulation.infos
         added = _with_masks(batch.step_info(batch.lanes.episode), self._everyone.copy())
-        return self._stacked(infos) | added if isinstance(infos, InfoTable) or any(infos) else added
+        return added if are_empty(infos) else self._stacked(infos) | added
 
     def _with_episode_ends(self, info: Info, record: StepRecord, finals: Finals | None) -> Info:
         summary = {}
@@ -190,13 +188,12 @@ class HostEnv(VectorEnv[Any, Any, Any]):
             return with_episode(info | summary, episode, self._batch.plan.rewards)
 
         done = record.done
-        final_obs = np.full(self.num_envs, None, object)
-        for row in finals.infos:
-            final_obs[row] = tree_map(itemgetter(row), finals.obs)
+        final_obs = np.empty(self.num_envs, object)
         final_infos: list[Info] = [{}] * self.num_envs
-        for row, own in finals.infos.items():
-            final_infos[row] = own
-        final_info = self._stacked(final_infos) if any(finals.infos.values()) else {}
+        for index, row in enumerate(finals.rows.tolist()):
+            final_obs[row] = row_of(finals.last_obs, index)
+            final_infos[row] = finals.infos[index]
+        final_info = {} if are_empty(finals.infos) else self._stacked(final_infos)
         final_info |= _with_masks(self._batch.step_info(finals.episode), done) | summary
         # Gymnasium's single wrapper leaves `episode` in the final info, and its vector wrapper beside it.
         info |= {"final_obs": final_obs, "_final_obs": done, "final_info": episode | final_info, "_final_info": done}
