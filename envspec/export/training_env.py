@@ -23,6 +23,7 @@ from envspec.stages.observer import ObservationState, Observer, TermKey, stacked
 from envspec.stages.simulation import Control
 from envspec.stages.stage import Stage
 from envspec.stats.statistics import Stats, normalize, on_host
+from envspec.tracing.tracer import untraced
 from envspec.types import Array, Namespace
 
 _NO_GROUP = ""
@@ -119,8 +120,12 @@ class _NotingObserver(Observer):
     def observe(
         self, xp: Namespace, state: ObservationState | None, inputs: Mapping[TermKey, Array], draws: Draws
     ) -> ObservationState:
-        self.seen.update(inputs)
+        self._note(inputs)
         return super().observe(xp, state, inputs, draws)
+
+    @untraced
+    def _note(self, inputs: Mapping[TermKey, Array]) -> None:
+        self.seen.update(inputs)
 
 
 @dataclass(frozen=True)
@@ -130,8 +135,12 @@ class _NotingStage(Stage[None]):
     def before_step(
         self, xp: Namespace, state: None, control: Control, step_count: Array, draws: Draws
     ) -> tuple[None, Control]:
-        self.sent.append(control.action)
+        self._note(control.action)
         return None, control
+
+    @untraced
+    def _note(self, action: object) -> None:
+        self.sent.append(action)
 
 
 def _on_c_mujoco(program: Program) -> Program:

@@ -16,6 +16,8 @@ class Stage(Generic[State]):
     `State` is what the stage keeps through an episode: arrays with the lanes first, in tuples and dicts, or None. The
     engines store it, and replace it in the lanes that start again. The stages run in the order of the sections.
 
+    Both engines trace them. What looks at values or has an effect goes into a function that is `tracing`'s `untraced`.
+
     Attributes:
         acts_only_before: Whether the stage does nothing in `after_reset` and `after_step` unless it keeps a state. The
             host engine may then skip those calls, to start episodes faster.

@@ -2,7 +2,8 @@
 
 import inspect
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partialmethod, wraps
 from typing import Any, NoReturn, ParamSpec, TypeVar
@@ -107,11 +108,8 @@ class Trace:
 
     def of(self, function: Callable[..., object], arguments: tuple[object, ...]) -> Callable[[object], Any]:
         """Make a flat function that takes such a tuple of arguments, and gives the same result or else `MISMATCH`."""
-        token = _UNDER_WAY.set(self)
-        try:
+        with _under_way(self):
             result = function(*self._taken_in("arguments", arguments))
-        finally:
-            _UNDER_WAY.reset(token)
         return self._program.function(self._given_out(result))
 
     def _taken_in(self, name: str, value: Any) -> Any:
@@ -153,7 +151,8 @@ class Trace:
         return self._results(self._noted(function, args, kwargs, is_pure=True), value)
 
     def call_untraced(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        value = function(*_values_of(args), **_values_of(kwargs))
+        with _under_way(None):
+            value = function(*_values_of(args), **_values_of(kwargs))
         return self._taken_in(self._noted(function, args, kwargs, is_pure=False), value)
 
     def _part(self, name: str, whole: Any, key: object) -> Any:
@@ -207,11 +206,20 @@ def untraced(function: Callable[Parameters, Result]) -> Callable[Parameters, Res
     @wraps(function)
     def run(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
         trace = _UNDER_WAY.get()
-        if trace and _tracers_in(args):
+        if trace:
             return trace.call_untraced(function, args, kwargs)
         return function(*args, **kwargs)
 
     return run
+
+
+@contextmanager
+def _under_way(trace: Trace | None) -> Iterator[None]:
+    token = _UNDER_WAY.set(trace)
+    try:
+        yield
+    finally:
+        _UNDER_WAY.reset(token)
 
 
 def _tracers_in(tree: object) -> list[Tracer]:

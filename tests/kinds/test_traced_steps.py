@@ -13,6 +13,7 @@ from numpy.testing import assert_array_equal
 
 import envspec
 from envspec.arrays import leaves
+from envspec.expressions.operators import OPERATORS
 from envspec.kinds.mujoco.lean import lean_model, refresh_frames
 from envspec.sources.data_arrays import KINEMATIC
 from envspec.tracing import traces
@@ -71,6 +72,15 @@ def test_a_lane_gets_the_same_bits_alone_and_among_others():
         all_obs, all_rewards, *_ = among.step(action)
         assert_array_equal(obs["policy"][0], all_obs["policy"][0])
         assert reward[0] == all_rewards[0]
+
+
+@pytest.mark.parametrize("name", ["sum", "mean", "norm"])
+def test_a_sum_has_the_same_bits_whatever_the_lanes_and_their_layout(name):
+    for width in range(1, 20):
+        values = np.random.default_rng(width).normal(size=(30, width))
+        alone = [OPERATORS[name].apply(np, row[None]).item() for row in values]
+        for laid_out in (values, np.asfortranarray(values)):
+            assert OPERATORS[name].apply(np, laid_out)[:, 0].tolist() == alone
 
 
 @pytest.mark.parametrize("name", ["quadruped.xml", "hopper.xml", "humanoid.xml", "pusher.xml"])

@@ -104,9 +104,9 @@ def test_the_results_are_the_callers_own():
 def test_an_untraced_function_runs_every_time_even_if_its_result_is_not_used():
     seen = []
     note = untraced(lambda values: seen.append(values.item()))
-    traced = Trace().of(lambda x: note(2 * x), (np.ones(1),))
+    traced = Trace().of(lambda x: (note(2 * x), note(np.zeros(1))), (np.ones(1),))
     traced((np.full(1, 4.0),))
-    assert seen == [2, 8]
+    assert seen == [2, 0, 8, 0]
 
 
 def in_place(x):
