@@ -7,6 +7,7 @@ The observation is made last in a step, from what all the other stages have prov
 `Observer` itself. A robot's control loop uses the same class, without the disturbances.
 """
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -22,6 +23,8 @@ from envspec.types import Array, Namespace
 
 TermKey = tuple[str, str]
 """The name of a group, and of one of its terms."""
+
+_MOST_CHANNELS = 8
 
 
 class ObservationState(NamedTuple):
@@ -70,12 +73,24 @@ def stacked(xp: Namespace, groups: Iterable[GroupLayout], state: ObservationStat
     result = {}
     for group in groups:
         frames = state.frames[group.name]
-        if group.positions:
+        if xp is np and group.axis and group.history > 1:
+            frames = _interleaved(frames, math.prod(group.terms[0].shape[group.axis :]))
+        elif group.positions:
             frames = frames.reshape(len(frames), -1)[:, constant(group.positions, "int32")]
         elif xp is np:
             frames = frames.copy()
         result[group.name] = frames.reshape(len(frames), *group.shape)
     return result
+
+
+def _interleaved(frames: Array, run: int) -> Array:
+    """Let a history's frames take turns, each with `run` values. On images this is far quicker than `positions`."""
+    lanes, history, _ = frames.shape
+    runs = frames.reshape(lanes, history, -1, run)
+    if run > _MOST_CHANNELS:
+        return np.stack([runs[:, frame] for frame in range(history)], axis=2)
+    # NumPy is slow where its innermost loop is short.
+    return np.stack([runs[:, frame, :, channel] for frame in range(history) for channel in range(run)], axis=2)
 
 
 def assemble(layout: Layout, groups: Mapping[str, Array]) -> Any:
