@@ -11,7 +11,7 @@ import numpy as np
 
 from envspec.arrays import Random, clip, spread
 from envspec.plan.plan import Plan
-from envspec.plan.values import DrawParameters, Sampler, SamplerByLane
+from envspec.plan.values import DrawParameters, RescaledSampler, Sampler
 from envspec.spec.families import FAMILIES
 from envspec.spec.nodes import Address
 from envspec.stages.curriculum import PINNED, Curriculum
@@ -85,12 +85,14 @@ def _pinned_end(random: Random, curriculum: Curriculum, episode_keys: Array) -> 
     return curriculum.pinned_end(random.uniform(episode_keys, _PINNED_SALT)) if curriculum.judges else None
 
 
-def sample(random: Random, sampler: Sampler | SamplerByLane, uniform: Array) -> Array:
-    """Turn uniform numbers of shape (lanes, columns) into draws, through each column's inverse CDF."""
-    if isinstance(sampler, SamplerByLane):
-        steps = len(uniform) // len(sampler.factor)  # the host draws several steps of a lane at once
+def sample(random: Random, sampler: Sampler | RescaledSampler, uniform: Array) -> Array:
+    """Turn uniform numbers of shape (lanes, columns) into draws, through each column's inverse CDF.
+
+    The sampler's arrays may have a lane axis too.
+    """
+    if isinstance(sampler, RescaledSampler):
         draws = sample(random, sampler.shared, uniform)
-        draws = draws * sampler.factor.repeat(steps, axis=0) + sampler.shift.repeat(steps, axis=0)
+        draws = draws * sampler.factor + sampler.shift
         draws = clip(random.xp, draws, sampler.low, sampler.high)
         return random.xp.where(sampler.is_whole, random.xp.round(draws), draws)
     xp = random.xp

@@ -51,9 +51,6 @@ class RescaledSampler(NamedTuple):
     is_whole: Array
 
 
-SamplerByLane = RescaledSampler
-
-
 class DrawParameters(NamedTuple):
     """The numbers of a plan that can change without a new compilation.
 

@@ -59,7 +59,7 @@ class InitialState(NamedTuple):
     Attributes:
         key: For each episode, the random key for the env's own reset.
         task: For each, the id of its task, or None if the spec has no tasks.
-        time_limit: The limit in policy steps, or `NO_LIMIT`. It is one number for all of them.
+        time_limit: The limit in policy steps, or `NO_LIMIT`. It is one number for all of them, or one for each.
         fields: The whole of each field that a randomize term changes.
         set_cells: For the fields that have a `set`, which of their flattened cells it has written. Such a cell counts
             as drawn even if it has its nominal value.
