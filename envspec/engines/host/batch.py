@@ -195,7 +195,7 @@ class HostBatch:
         failed = record.faults["nan"] if len(done) and np.count_nonzero(record.faults["nan"]) else None
 
         if self.run:
-            self.run.after_step(ended, record, len(done))
+            self.run.after_step(ended, record, done)
         stats, reward = self.bookkeeper.pay(np, self.moments, record, partial(self._add_return, idle, failed))
 
         # The lanes that ended in the last step start now; with SAME_STEP, those that have just ended.

@@ -41,7 +41,7 @@ class HostLanes:
     def __init__(self, plan: Plan, opened: OpenedEnv, count: int, **options: object) -> None:
         require_within("the number of lanes", count, MAX_HOST_LANES)
         self.simulation: HostSimulation[object] = make_host_simulation(plan, opened, count, **options)
-        self.upcoming = UpcomingEpisodes(plan, self.simulation, count, ahead=True)
+        self.upcoming = UpcomingEpisodes(plan, self.simulation, count)
         self.count = count
         self.everyone = np.arange(count)
         self.is_interrupted = False

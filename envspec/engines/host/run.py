@@ -40,7 +40,7 @@ class HostRun:
         self._episodes = 0
         self._unread: list[EndedEpisodes] = []  # the steps whose results are not yet in `_progress`
         self._steps_until_due = np.inf
-        self._episodes_until_due = 0
+        self._lacking: dict[float, int] = {}  # the episodes that each adaptive end still needs, once that is known
         self.is_resumed = self._progress.episodes > 0
         if self.is_resumed:
             lanes.set_values(values_at(plan.values, self._progress, self._progress.episodes))
@@ -63,27 +63,30 @@ class HostRun:
         self._steps = 0
         self._episodes = 0
         self._unread = []
-        self._episodes_until_due = 0
+        self._lacking = {}
         self._apply_levels()
 
     def after_reset(self) -> None:
         """Count a reset, which may skip the rest of a trial."""
         self._episodes += self._plan.trial
 
-    def after_step(self, ended: EpisodeState, record: StepRecord, count: int) -> None:
-        """Count a step in which `count` episodes have ended, before any lane starts again."""
+    def after_step(self, ended: EpisodeState, record: StepRecord, rows: np.ndarray) -> None:
+        """Count a step in which the episodes of some `rows` have ended, before any lane starts again."""
         self._steps += self._lanes.count
         self._episodes += 1
-        if count and self._progress.results:
-            self._unread.append(ended_episodes(self._plan, ended, record))
-            self._episodes_until_due -= count
-            if self._episodes_until_due <= 0 or len(self._unread) == _MOST_UNREAD:
+        if len(rows) and self._progress.results:
+            episodes = ended_episodes(self._plan, ended, record)
+            self._unread.append(episodes)
+            for end in episodes.pinned[rows, 0].tolist():
+                if end in self._lacking:
+                    self._lacking[end] -= 1
+            if min(self._lacking.values(), default=0) <= 0 or len(self._unread) == _MOST_UNREAD:
                 self._read_results()
         if self._steps >= self._steps_until_due:
             self._apply_levels()
 
     def _read_results(self) -> None:
-        """Add up many steps' episodes at once, and find how many more must end before any end can have enough."""
+        """Add up many steps' episodes at once, and find how many more must end before each end can have enough."""
         curriculum = self._plan.curriculum
         if not (self._unread and curriculum):
             return
@@ -95,8 +98,12 @@ class HostRun:
         self._unread = []
 
         assert new.results
-        counts = new.results.of_pinned.episodes
-        self._episodes_until_due = int(min(judge.episodes - counts[judge.ends].max() for judge in curriculum.judges))
+        counts = new.results.of_pinned.episodes.ravel().tolist()
+        self._lacking = {
+            end: judge.episodes - counts[end]
+            for judge in curriculum.judges
+            for end in np.flatnonzero(judge.ends).tolist()
+        }
         if np.count_nonzero(new.levels != old.levels):
             self._steps_until_due = 0
 

@@ -65,7 +65,7 @@ class _LinedUp(UpcomingEpisodes):
 
     def __init__(self, plan: Plan, simulation: HostSimulation[object], episodes: Lineup) -> None:
         count = len(episodes.lanes)
-        super().__init__(plan, simulation, count, ahead=False)
+        super().__init__(plan, simulation, count)
         self.values = episodes.values
         self._episodes = episodes
         self._values_of_a_block = self._for_each_step(np.arange(count))

@@ -20,7 +20,7 @@ from envspec.stages.draws import EpisodeDraws
 from envspec.types import Array
 
 _MOST_STEPS = 64
-_FEWEST_EPISODES = 2
+_FEWEST_EPISODES = 3
 _MOST_EPISODES = 16
 _BLOCK_BALANCE = 65536  # the numbers that cost as much as one call that draws them, times a short episode's steps
 _NUMBERS_FOR_A_LANE = 8192
@@ -36,8 +36,8 @@ class UpcomingEpisodes:
         block_length: How many steps' draws are made at a time.
     """
 
-    def __init__(self, plan: Plan, simulation: HostSimulation[object], lanes: int, ahead: bool) -> None:
-        """The streams must then be seeded. `ahead` says whether the lanes will play many episodes each."""
+    def __init__(self, plan: Plan, simulation: HostSimulation[object], lanes: int) -> None:
+        """The streams must then be seeded."""
         self.plan = plan
         self._values = plan.values
         self._simulation = simulation
@@ -45,15 +45,17 @@ class UpcomingEpisodes:
 
         # A longer block saves calls, but an episode's end wastes the rest of its lane's. The root balances the two.
         columns = plan.step_draws.width
-        self.block_length = int(np.clip(np.sqrt(_BLOCK_BALANCE / max(1, lanes * columns)), 1, _MOST_STEPS))
+        length = np.sqrt(_BLOCK_BALANCE / max(1, lanes * columns))
+        self.block_length = int(np.clip(length, 1, _MOST_STEPS))
         size = max(1, self.block_length * columns + sum(plan.nominal[edit.field].size for edit in plan.edits))
-        self._depth = max(1, min(_MOST_EPISODES, _NUMBERS_FOR_A_LANE // size)) if ahead else 1
+        self._depth = max(1, min(_MOST_EPISODES, _NUMBERS_FOR_A_LANE // size))
 
         self._keys = np.zeros(lanes, np.uint64)
         self._pinned = np.full(lanes, UNPINNED, np.int32)
         # Each lane has a ring of `_depth` places, each for an episode and its first block of step draws.
         self._ready: tuple[PreparedEpisodes[object], np.ndarray] | None = None
-        self._reach = 0  # how many episodes of each lane were ready after the last `_prepare`
+        self._reach = _FEWEST_EPISODES  # how many episodes of each lane are to be ready
+        self._numbers_at_change = self.number.copy()  # when the values were last set
 
     @property
     def values(self) -> DrawParameters:
@@ -64,6 +66,9 @@ class UpcomingEpisodes:
     def values(self, values: DrawParameters) -> None:
         self._values = values
         self._ready = None
+        # A curriculum is likely to change them again after as many episodes, and any more would be thrown away.
+        self._reach = max(_FEWEST_EPISODES, int((self.number - self._numbers_at_change).max()) + 1)
+        self._numbers_at_change = self.number.copy()
 
     def seed(self, rows: Rows, keys: np.ndarray, number: int = 0) -> None:
         """Start some lanes' streams over with new keys, from the episode `number` on."""
@@ -96,13 +101,14 @@ class UpcomingEpisodes:
 
     def _prepare(self, starting: np.ndarray) -> tuple[PreparedEpisodes[object], np.ndarray]:
         """Fill every lane's ring with the coming episodes that it lacks. Only the `starting` need their present one."""
-        # A curriculum may soon throw them away, so the lanes look further ahead only as the values go on holding.
         depth = self._depth
-        self._reach = min(depth, _FEWEST_EPISODES if self._ready is None else 2 * self._reach)
+        if self._ready:
+            self._reach += 1  # it has not sufficed
+        reach = min(depth, self._reach)
         first = self.number + 1
         first[starting] -= 1
-        numbers = (first[:, None] + np.arange(self._reach)).ravel()
-        rows = np.arange(len(first)).repeat(self._reach)
+        numbers = (first[:, None] + np.arange(reach)).ravel()
+        rows = np.arange(len(first)).repeat(reach)
         places = rows * depth + numbers % depth
         if self._ready:
             is_missing = self._ready[0].number[places] != numbers

@@ -238,7 +238,7 @@ def _serve(pipe: Connection) -> None:
 
 def _pickled(purpose: str, result: object) -> bytes:
     try:
-        return pickle.dumps(result)
+        return pickle.dumps(result, pickle.HIGHEST_PROTOCOL)  # which copies an array once less
     except Exception as error:
         raise _cannot_travel(f"the result of the lanes' {purpose!r}", error) from error
 
