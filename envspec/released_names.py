@@ -8,8 +8,6 @@ A class that is still defined or imported under a name of the table keeps that n
 is. So a named tuple there must still accept its old fields, or else get another name. tests/samples shows if it does.
 """
 
-import dataclasses
-import pkgutil
 import sys
 import warnings
 from collections.abc import Callable, Sequence
@@ -144,6 +142,8 @@ def _courses(program: Any, results: dict[str, Any]) -> dict[str, object]:
 
 def _rllib_setup(old: OldState) -> object:
     """0.1 stored the cached properties too, among them a whole plan."""
+    import dataclasses
+
     from envspec.adapters.rllib.env import Setup
 
     return Setup(**{field.name: old[field.name] for field in dataclasses.fields(Setup)})
@@ -297,6 +297,8 @@ def _find(module: str, name: str) -> object:
     if entry in (_OLD_ENV, _OLD_STATE):
         raise EnvspecError(entry)
     if isinstance(entry, str):
+        import pkgutil
+
         return pkgutil.resolve_name(entry)
     if isinstance(entry, type):
         return entry

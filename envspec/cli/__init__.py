@@ -8,6 +8,7 @@ import atexit
 import gc
 import sys
 
+from envspec.compat.pydantic import skip_plugins
 from envspec.libraries import MissingLibrary, needing_libraries
 
 
@@ -16,6 +17,9 @@ def main() -> None:
     # Most of a short run is imports, which leave little to collect, and the exit needs no last collection.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    if sys.argv[1:2] in (["validate"], ["schema"]):
+        gc.set_threshold(1_000_000)  # their garbage holds no models or arrays
+        skip_plugins()
     try:
         with needing_libraries():
             from envspec.cli.commands import app

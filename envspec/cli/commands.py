@@ -18,7 +18,6 @@ from envspec.cli.output import (
     failures_as_messages,
     render_without_a_screen,
     require_suffix,
-    skip_pydantic_plugins,
     stoppable,
     use_compilation_cache,
 )
@@ -115,7 +114,6 @@ def validate(
     ] = False,
 ) -> None:
     """Find all the mistakes that the files alone show. It imports nothing that they name."""
-    skip_pydantic_plugins()
     from envspec.cli.diagnostics import format_diagnostics
     from envspec.cli.validation import affected_specs, validate_paths
 
@@ -313,7 +311,6 @@ def export(
 @failures_as_messages
 def schema() -> None:
     """Print the JSON Schema, for editors."""
-    skip_pydantic_plugins()
     from envspec.frontend.schema import schema_text
 
     emit(schema_text().rstrip())

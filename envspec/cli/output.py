@@ -119,11 +119,6 @@ def use_compilation_cache() -> None:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")  # XLA warns of its version with each entry that it writes
 
 
-def skip_pydantic_plugins() -> None:
-    """Spare Pydantic its search of every installed package for plugins. It is for commands that run no user's code."""
-    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
-
-
 def render_without_a_screen() -> None:
     """Let MuJoCo render with OSMesa where there is no screen, unless the user has chosen. It reads this on import."""
     import ctypes.util
