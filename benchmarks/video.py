@@ -22,9 +22,9 @@ EPISODE = 20  # seconds
 def specs(folder):
     """Each with the length of its control period. No episode ends early."""
     quadruped = {"version": 1, "name": "quadruped", "extends": str(ROOT / "examples/quadruped.yaml")}
-    endless = {"terminations": {"tipped": "down[2] > 2", "sunk": "position[2] < -1"}}
-    yield "quadruped", quadruped | {"env": endless}, 0.02
-    yield "quadruped at 200 Hz", quadruped | {"env": endless | {"substeps": 1}}, 0.005
+    quadruped["actions"] = {"scale": 0.02}  # so that random actions do not throw it over
+    yield "quadruped", quadruped, 0.02
+    yield "quadruped at 200 Hz", quadruped | {"env": {"substeps": 1}}, 0.005
     yield "humanoid of 400,000 triangles", humanoid_spec(write_humanoid(folder, 400_000)), 0.015
     hopper = {"kind": "gymnasium", "id": "Hopper-v5", "kwargs": {"terminate_when_unhealthy": False}}
     yield "Hopper-v5", {"version": 1, "name": "hopper", "env": hopper}, 0.008
@@ -33,7 +33,9 @@ def specs(folder):
 def envspec(folder, command, *options):
     line = [sys.executable, "-m", "envspec", command, "spec.json", "--policy", "random", "--variant", "default"]
     environment = os.environ | {"MUJOCO_GL": "osmesa"}
-    subprocess.run([*line, *options], cwd=folder, env=environment, check=True, stdout=subprocess.DEVNULL)
+    printed = subprocess.check_output([*line, *options], cwd=folder, env=environment, text=True)
+    steps = json.loads((folder / "spec.json").read_text())["episode"]["length"]
+    assert command == "eval" or f"length: {steps}\n" in printed, "the episode has ended early"
 
 
 def main(folder):
