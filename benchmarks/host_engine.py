@@ -67,7 +67,9 @@ def bare_loop(env_id, lanes):
 
 
 def compare(title, steppers, actions, steps, reference):
-    rates = take_turns({name: stepping(step, actions, steps) for name, step in steppers.items()}, turns=9, slices=10)
+    contenders = {name: stepping(step, actions, steps) for name, step in steppers.items()}
+    take_turns(contenders, turns=15)  # until episodes end at their usual rate, and the statistics have settled
+    rates = take_turns(contenders, turns=9, slices=10)
     print_rates(title, rates, reference)
     return rates
 
