@@ -22,7 +22,7 @@ EPISODE = 20  # seconds
 def specs(folder):
     """Each with the length of its control period. No episode ends early."""
     quadruped = {"version": 1, "name": "quadruped", "extends": str(ROOT / "examples/quadruped.yaml")}
-    quadruped["actions"] = {"scale": 0.02}  # so that random actions do not throw it over
+    quadruped["actions"] = {"range": [-0.2, 0.2]}  # so that random actions do not throw it over
     yield "quadruped", quadruped, 0.02
     yield "quadruped at 200 Hz", quadruped | {"env": {"substeps": 1}}, 0.005
     yield "humanoid of 400,000 triangles", humanoid_spec(write_humanoid(folder, 400_000)), 0.015
