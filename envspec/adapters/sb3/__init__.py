@@ -12,9 +12,7 @@ trainers.SB3.require_installed()
 from envspec.adapters.sb3 import extensions
 from envspec.adapters.sb3.checkpoints import SaveCheckpoint, load, load_model, save, to_policy
 from envspec.adapters.sb3.env import make_pair
-from envspec.compat.openmp import stop_spinning
 
 extensions.install()
-stop_spinning()
 
 __all__ = ["SaveCheckpoint", "load", "load_model", "make_pair", "save", "to_policy"]
