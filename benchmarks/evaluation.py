@@ -56,7 +56,7 @@ def against_bare(title, pipeline, model, substeps, episodes, variants=None):
 
 
 def quadruped():
-    pipeline = envspec.load(QUADRUPED, {"episode.length": 250})
+    pipeline = envspec.load(QUADRUPED)
     model = mujoco.MjModel.from_xml_path(str(QUADRUPED.with_suffix(".xml")))
     against_bare("the quadruped's 8 variants", pipeline, model, 4, 32)
 
