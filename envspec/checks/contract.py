@@ -8,6 +8,7 @@ from envspec.checks.probe import LANES, STEPS, Case, ObservedStep, Probe, at_its
 from envspec.checks.verdicts import Failure
 from envspec.episodes.faults import MORE_ROOM, raise_fatal
 from envspec.errors import listing
+from envspec.kinds.table import MODEL_KIND
 from envspec.spec.variants import Variant
 
 _MOST_VARIANTS = 50
@@ -30,6 +31,8 @@ def seed(probe: Probe) -> str:
     step = _first_difference(list(probe.play_on_new_envs(case)), probe.play_on_new_envs(case))
     if step:
         hint = "call super().reset(seed=seed), and draw only from self.np_random"
+        if probe.program.spec.env.kind == MODEL_KIND:  # it has no env class, so only a function can differ
+            hint = "a function source must depend on no earlier call and no random number; use `previous` and `noise`"
         raise Failure(f"the env ignores its seed: two rollouts from one seed differ at step {step}", hint)
     return "the same seed gives the same rollout"
 
@@ -114,7 +117,10 @@ def _require_finite(probe: Probe, case: Case, where: str) -> None:
         when = f"at step {step} of {case.variant.name}"
         count = observed.faults["nan"].sum()
         if count:
-            hint = "narrow the ranges, or find what diverges: the env, or an expression with a division or a root"
+            hint = (
+                "narrow the ranges, or find what diverges: the env, or an expression with a division or a root; "
+                "a function source, and `joint.low` or `joint.high` of a joint without limits, can give one too"
+            )
             raise Failure(f"a NaN or an infinity ended {count} of {LANES} lanes {when}, with {where}", hint)
         if np.any(observed.faults.get("overflow", False)):
             raise Failure(f"Warp had no room for all contacts or constraints {when}, with {where}", MORE_ROOM)

@@ -10,13 +10,13 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from envspec.errors import describe_failure, suggest
+from envspec.errors import closest, describe_failure, suggest
 from envspec.physics.backends import C_ENGINE
 from envspec.physics.caching import per_model
 from envspec.physics.simulator import Simulator
 from envspec.sources.base import Source, Trial
 from envspec.sources.data_arrays import READABLE, has_array
-from envspec.sources.view import MissingArray, Physics, TrialArrays, WriteRefused, arrays_of
+from envspec.sources.view import MissingArray, MissingField, Physics, TrialArrays, WriteRefused, arrays_of, model_field
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.tracing.tracer import untraced
 from envspec.types import Array, Namespace
@@ -24,7 +24,9 @@ from envspec.types import Array, Namespace
 _TRIAL_LANES = (3, 2, 1)  # one number could fit a wrong shape by accident, and `squeeze` fails only for a single lane
 _ON_JAX = "compute with physics.xp and not with NumPy, choose with xp.where and not with `if`, and assign to no array"
 _ON_NUMPY = "it gets `physics`, whose arrays have the lanes first, and must run with NumPy as its `xp` on every backend"
+_READ_ALWAYS = "read every array in each call, before any `if`, as only those arrays are fetched"
 _READ_ONLY = "compute a new array, as in `x = physics.qpos + 1`; to change the model, use `randomize`"
+_CYTHON_REFUSAL = "buffer source array is read-only"  # also from code that only reads, as SciPy's rotations do
 
 
 class FunctionSource(Source):
@@ -38,6 +40,7 @@ class FunctionSource(Source):
         self._find = find
         self._backend = simulator.backend
         self._width: int | None = None  # that of its first result
+        self._gets_writable = False  # whether it has turned out to use a library that refuses read-only arrays
         if not callable(self._function):
             raise Mistake(Code.WRONG_TYPE, f"{name} is not a function", "name one that takes `physics`")
 
@@ -46,16 +49,34 @@ class FunctionSource(Source):
 
     @untraced  # it may look at the values
     def _read(self, xp: Namespace, arrays: Mapping[str, Array], lanes: int) -> Array:
-        if xp is np and not isinstance(arrays, TrialArrays):
-            arrays = {name: _read_only_copy(values) for name, values in arrays.items()}
+        was_writable = self._gets_writable
         try:
-            values = self._call(Physics(xp, self.model, arrays, lanes))
+            values = self._call(Physics(xp, self.model, self._copies(xp, arrays), lanes))
+        except MissingField as error:
+            raise self._missing_field(str(error.name)) from error
         except MissingArray as error:
             raise self._missing(str(error.name)) from error
         except Exception as error:
+            if _CYTHON_REFUSAL in str(error) and not was_writable:
+                self._gets_writable = True
+                return self._read(xp, arrays, lanes)
             raise self._failed(error, is_traced=xp is not np) from error
         self._require_numbers(values, lanes)
         return xp.array(values, float)  # a copy, as the function may use its own array again
+
+    def _copies(self, xp: Namespace, arrays: Mapping[str, Array]) -> Mapping[str, Array]:
+        if xp is not np:
+            return arrays
+        if isinstance(arrays, TrialArrays):
+            arrays.clear()  # it makes new copies as they are asked for
+            return arrays
+        return {name: self._copy(values) for name, values in arrays.items()}
+
+    def _copy(self, values: Array) -> np.ndarray:
+        """The function may keep it, while the simulation goes on."""
+        copied = np.array(values)
+        copied.setflags(write=self._gets_writable)
+        return copied
 
     @cached_property
     def trial(self) -> Trial:
@@ -66,7 +87,7 @@ class FunctionSource(Source):
 
         read = set[str]()
         for lanes in _TRIAL_LANES:
-            arrays = TrialArrays(self.model, one_lane, lanes)
+            arrays = TrialArrays(self.model, one_lane, lanes, self._copy)
             with np.errstate(all="ignore"):
                 values = self.read(Physics(np, self.model, arrays, lanes))
             read.update(arrays)
@@ -134,8 +155,7 @@ class FunctionSource(Source):
     def _missing(self, name: str) -> Mistake:
         reads = f"{self._name} reads physics.{name}"
         if name in READABLE:
-            hint = "read every array in each call, before any `if`, as only those arrays are fetched"
-            return Mistake(Code.UNSUPPORTED, f"{reads}, and did not when the spec was loaded", hint)
+            return Mistake(Code.UNSUPPORTED, f"{reads}, and did not when the spec was loaded", _READ_ALWAYS)
         if hasattr(mujoco.MjData, name):
             hint = "give the model a sensor for it, such as <touch> or <subtreelinvel>, and read physics.sensordata"
             if callable(getattr(mujoco.MjData, name)):
@@ -146,6 +166,18 @@ class FunctionSource(Source):
             hint = f'read physics.model.{name}; or for each lane\'s own, physics.drawn("{name}") in every call'
         return Mistake(Code.UNKNOWN_NAME, f"{reads}, which is no array of MuJoCo's data", hint)
 
+    def _missing_field(self, name: str) -> Mistake:
+        reads = f'{self._name} reads physics.drawn("{name}")'
+        try:
+            model_field(self.model, name)
+        except KeyError:
+            fields = [field for field in dir(self.model) if isinstance(getattr(self.model, field), np.ndarray)]
+            fields += [f"opt.{field}" for field in dir(self.model.opt) if not field.startswith("_")]
+            guess = closest(name, fields)
+            hint = f"did you mean {guess!r}?" if guess else "name an array or a number of MjModel, such as body_mass"
+            return Mistake(Code.UNKNOWN_NAME, f"{reads}, which is no field of the model", hint)
+        return Mistake(Code.UNSUPPORTED, f"{reads}, and did not when the spec was loaded", _READ_ALWAYS)
+
     def _failed(self, error: Exception, is_traced: bool) -> Mistake:
         cause = describe_failure(error)
         if isinstance(error, WriteRefused) or "read-only" in str(error):
@@ -153,13 +185,6 @@ class FunctionSource(Source):
         if is_traced:
             return Mistake(Code.ENV_FAILED, f"JAX cannot trace {self._name}: {cause}", _ON_JAX)
         return Mistake(Code.ENV_FAILED, f"{self._name} failed: {cause}", _ON_NUMPY)
-
-
-def _read_only_copy(values: Array) -> np.ndarray:
-    """The function may keep it, while the simulation goes on."""
-    copied = np.array(values)
-    copied.setflags(write=False)
-    return copied
 
 
 @per_model
@@ -179,6 +204,9 @@ def _contents(model: mujoco.MjModel) -> list[object]:
 def _names_in(function: Any) -> set[str]:
     """Find the attributes that a function's code names, with those of the functions of its module that it names."""
     function = inspect.unwrap(getattr(function, "func", function))  # within a partial or a decorator
+    if not inspect.isroutine(function):
+        function = type(function).__call__
+    function = getattr(function, "__func__", function)  # of a method
     if not inspect.isfunction(function):
         return set()
     names = set[str]()

@@ -14,6 +14,10 @@ class MissingArray(AttributeError):
     """A source has asked for something that the view does not hold."""
 
 
+class MissingField(MissingArray):
+    """A source has asked `drawn` for a field that the view does not hold."""
+
+
 class WriteRefused(AttributeError):
     """A source has assigned to an attribute of the view."""
 
@@ -40,20 +44,20 @@ class Physics:
     def __getattr__(self, name: str) -> Array:
         if name not in READABLE:
             raise MissingArray(f"physics has no array {name!r}", name=name)
-        return self._array(name)
+        return self._array(name, MissingArray)
 
     def __setattr__(self, name: str, value: object) -> None:
         raise WriteRefused(f"physics.{name} is read-only", name=name)
 
     def drawn(self, field: str) -> Array:
         """Read a field of each lane's own model, such as "jnt_range" or "opt.gravity", with its episode's draws."""
-        return self._array(field)
+        return self._array(field, MissingField)
 
-    def _array(self, name: str) -> Array:
+    def _array(self, name: str, missing: type[MissingArray]) -> Array:
         try:
             return self._arrays[name]
         except KeyError:
-            raise MissingArray(f"physics has no array {name!r}", name=name) from None
+            raise missing(f"physics has no array {name!r}", name=name) from None
 
 
 def arrays_of(physics: Physics) -> Mapping[str, Array]:

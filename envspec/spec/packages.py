@@ -83,7 +83,8 @@ def _redirected(name: str, homes: list[Path]) -> list[Path]:
 def _no_such_file(package: str, home: Path, relative: Path) -> Mistake:
     hint = "check the path, and that the package installs its data files"
     with suppress(OSError, ValueError):
-        neighbours = sorted(file.name for file in (home / relative).parent.iterdir() if file.suffix == relative.suffix)
+        files = filter(Path.is_file, (home / relative).parent.iterdir())
+        neighbours = sorted(file.name for file in files if file.suffix == relative.suffix)
         if neighbours:
             hint = suggest(relative.name, neighbours, "files")
     return Mistake(Code.UNREADABLE, f"the package {package}, in {home}, has no file {relative}", hint)
