@@ -1,5 +1,6 @@
 """Calls a policy on the rows of a batch, and keeps its carry while those start their trials at different times."""
 
+import copy
 from operator import itemgetter
 from typing import Any
 
@@ -39,7 +40,8 @@ class Acting:
         for index, rows in enumerate(self._blocks):
             if running[rows].any():
                 action = self._act_in(index, tree_map(itemgetter(rows), inputs), running[rows])
-                actions.append(as_action(np, self._plan, action, self._size))
+                action = as_action(np, self._plan, action, self._size)
+                actions.append(tree_map(np.copy, action))  # the policy may use its array again for the next block
             else:
                 actions.append(None)
         stand_in = next(action for action in actions if action is not None)
@@ -66,7 +68,10 @@ class Acting:
     def _act_in(self, index: int, inputs: tuple[Any, Any, np.ndarray], running: np.ndarray) -> ArrayTree:
         obs, mask = tree_map(self._xp.array, inputs[:2])
         old = self._carries[index]
-        action, carry = self._policy.act(obs, mask, inputs[2], old)
+        given = old
+        if self._plan.trial > 1 and not running.all():
+            given = map_user_tree(copy.copy, old)  # the policy may update it in place
+        action, carry = self._policy.act(obs, mask, inputs[2], given)
         if self._plan.trial > 1:  # the carry lives on into the trial's next episode, so a row that waits keeps its own
             carry = keep_carry(self._xp, ~running, old, carry)
         self._carries[index] = carry

@@ -76,7 +76,7 @@ class HostRun:
         self._episodes += 1
         if len(rows) and self._progress.results:
             episodes = ended_episodes(self._plan, ended, record)
-            self._unread.append(episodes)
+            self._unread.append(episodes._replace(is_whole=np.array(episodes.is_whole)))  # the caller gets these flags
             for end in episodes.pinned[rows, 0].tolist():
                 if end in self._lacking:
                     self._lacking[end] -= 1
