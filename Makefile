@@ -73,8 +73,11 @@ test-lowest:
 manual: .venv/all
 	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 
+# `video` needs OpenGL. benchmarks/on_gpu.py and beside.py take arguments, and are run by hand.
+BENCHMARKS := commands host_engine workers adapters bare_model quadruped evaluation video meshes busy_machine curriculum \
+	scaling sweep exported jax_engine gymnax_cartpole
 benchmark: .venv/all
-	for name in validate host_engine bare_model quadruped curriculum scaling sweep exported jax_engine gymnax_cartpole; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$$name.py || exit; done
 
 .venv/base: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
