@@ -15,6 +15,7 @@ import envspec
 
 PROCESSES = 2  # for each side, as one process can be a few percent slower than its twin
 RAMP = {"of": ["cart_mass"], "schedule": [{"step": 0, "level": 0.5}, {"step": 1e8, "level": 1}]}
+ADAPTIVE = {"of": ["cart_mass", "observations.policy.cart.noise"], "level": 0.5, "adaptive": {"above": 0, "step": 1e-4}}
 
 
 def example(name, overrides=None):
@@ -74,6 +75,7 @@ CASES = {
     "cartpole-1": partial(on_host, "cartpole", 1, 500),
     "cartpole-64": partial(on_host, "cartpole", 64, 100),
     "curriculum": partial(on_host, "cartpole", 64, 100, {"curriculum.c": RAMP}),
+    "adaptive": partial(on_host, "cartpole", 64, 100, {"curriculum.c": ADAPTIVE}),
     "sb3": through_sb3,
     "hopper-gymnasium": partial(on_host, "hopper_mujoco", 64, 10),
     "hopper": partial(on_host, "hopper_task", 256, 10),
