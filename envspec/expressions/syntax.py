@@ -15,7 +15,7 @@ from envspec.errors import suggest
 from envspec.expressions.operators import CONSTANT, FUNCTIONS, INDEX, JOIN, OPERATORS, PREVIOUS, Shorthand
 from envspec.limits import MAX_EXPRESSION_LENGTH
 from envspec.spec.diagnostics import Code, Mistake, Span
-from envspec.spec.fields import number, shown
+from envspec.spec.fields import IMPORT_PATH, number, shown
 
 NAME = "name"
 """The kind of a part that names a signal, a command, one value of a command, or a built-in value."""
@@ -124,6 +124,8 @@ class _Parser:
             hint = _LANGUAGE
             if "never closed" in error.msg:
                 hint = "inside { }, YAML ends a value at a comma: put it in quotes"
+            elif IMPORT_PATH.fullmatch(self._text):
+                hint = f'to read a function of yours, make a signal of it: {{from: "{self._text}"}}'
             span = (self._indent + start, self._indent + start + 1)
             raise Mistake(Code.SYNTAX, f"this is no expression: {error.msg}", hint, span=span) from None
         except (RecursionError, MemoryError):

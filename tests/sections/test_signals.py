@@ -105,6 +105,7 @@ HEADER = (
         ("1 + terminated", "terminated", "only a reward"),
         ("time + 9**9**9", "9**9**9", "not a finite number"),
         ("time + 1 / (1 - 1)", "1 / (1 - 1)", "not a finite number"),
+        ("lab.sensors:tip", ":", '{from: "lab.sensors:tip"}'),
         ("1 + $q", "$", "no expression"),
         (">\n    1 +\n    2 * größe", "größe", "no signal or command"),
     ],
