@@ -23,7 +23,7 @@ from envspec.stats.statistics import Moments
 
 SAMPLES = TESTS / "samples"
 # The release that stored `v1/task` read a body's velocity a physics step late. With that put back, all else must be equal.
-READ_LATE = "from envspec.kinds.mujoco import native; native.arrays_to_refresh = lambda plan: ()\n"
+READ_LATE = "from envspec.kinds.mujoco import native; native.arrays_to_refresh = lambda plan: frozenset()\n"
 MODULES = [
     "envspec",
     "envspec.tasks",
@@ -199,7 +199,7 @@ def test_a_robot_written_for_a_stored_graph_gets_the_same_from_a_new_export(tmp_
 def test_stored_margins_and_a_stored_trace_come_out_the_same(tmp_path, monkeypatch):
     shutil.copytree(SAMPLES / "v1" / "task", tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("envspec.kinds.mujoco.native.arrays_to_refresh", lambda plan: ())  # as READ_LATE does
+    monkeypatch.setattr("envspec.kinds.mujoco.native.arrays_to_refresh", lambda plan: frozenset())  # as READ_LATE does
     # It also added a start's turn to the pose's Euler angles.
     monkeypatch.setattr("envspec.sections.start.stage.quaternion_dofs", lambda model: np.zeros(model.nv, bool))
     stored = json.loads((tmp_path / "report/results.json").read_text())
