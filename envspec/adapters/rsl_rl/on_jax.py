@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
-from operator import attrgetter
 from typing import Any
 
 import jax
@@ -149,7 +148,7 @@ _unflattened = jax.jit(Flat.tree)
 
 @partial(jax.jit, static_argnums=1)
 def _part_of(flat: Flat[State], name: str) -> Any:
-    return attrgetter(name)(flat.tree())
+    return getattr(flat.tree(), name)
 
 
 @jax.jit
