@@ -1,6 +1,6 @@
 """Binds `randomize` to an env's arrays, judges each term's range against the nominal values, and plans its draws."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Self
 
@@ -9,9 +9,8 @@ import numpy as np
 from envspec.physics.actuators import OTHER_LIMITS
 from envspec.plan.edits import Attribute, Edit
 from envspec.sections.base.binding import Binding, Cause, Experiment
-from envspec.sections.base.bound_terms import BoundTermSection
+from envspec.sections.base.bound_changes import BoundChanges
 from envspec.sections.base.draft import PlanDraft
-from envspec.sections.base.terms import Term
 from envspec.sections.randomize import cautions
 from envspec.sections.randomize.cautions import FORCE_LIMIT, FRICTION, DrawnField
 from envspec.sections.randomize.elements import bind_edit
@@ -35,27 +34,6 @@ from envspec.spec.variants import Variant
 from envspec.types import Array
 
 _MANY_TERMS = 32
-
-
-class BoundChanges(BoundTermSection[Term, list[Edit]]):
-    """A section whose terms each `set`, `scale` or `add` to some cells."""
-
-    def edits(self, variant: Variant, among: Iterable[Address] | None = None) -> list[Edit]:
-        """List the edits of a variant's `terms`, also of those that are off, sorted by the terms' names."""
-        return [edit for edits in self.terms(variant, among).values() for edit in edits]
-
-    def draws_when_off(self, variant: Variant, address: Address) -> dict[Address, float]:
-        if variant.settings[address].type == SET:
-            return {switch_of(address): 0.0}
-        return super().draws_when_off(variant, address)
-
-    def _inherits_judged_terms(self, variant: Variant) -> bool:
-        """Whether training's terms are judged in this env before a variant's, so that only its changes need to be."""
-        first = self.binding.variants[0]
-        return variant is not first and not first.changed_addresses()
-
-    def _edit_at(self, variant: Variant, address: Address) -> Edit:
-        return next(edit for edit in self.term_at(variant, address) if edit.address == address)
 
 
 class BoundRandomize(BoundChanges[Randomization]):
