@@ -9,9 +9,9 @@ import numpy as np
 from envspec.physics.actuators import OTHER_LIMITS
 from envspec.plan.edits import Attribute, Edit
 from envspec.sections.base.binding import Binding, Cause, Experiment
-from envspec.sections.base.bound_changes import BoundChanges
 from envspec.sections.base.draft import PlanDraft
 from envspec.sections.randomize import cautions
+from envspec.sections.randomize.bound_changes import BoundChanges
 from envspec.sections.randomize.cautions import FORCE_LIMIT, FRICTION, DrawnField
 from envspec.sections.randomize.elements import bind_edit
 from envspec.sections.randomize.model import (

@@ -14,9 +14,9 @@ from envspec.physics.starts import pose_by_dof, position_limits, rotational_dofs
 from envspec.plan.edits import Edit
 from envspec.sections.actions.binding import BoundActions
 from envspec.sections.base.binding import Binding, Cause, Experiment
-from envspec.sections.base.bound_changes import BoundChanges
 from envspec.sections.base.draft import PlanDraft
 from envspec.sections.observations.binding import BoundObservations
+from envspec.sections.randomize.bound_changes import BoundChanges
 from envspec.sections.randomize.model import SET, two_sets
 from envspec.sections.randomize.stage import switch_of
 from envspec.sections.signals.binding import BoundSignals
