@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 else:
     KindName = Literal[*KINDS]
 
-MODEL_KEYS = ("model", "backend", "substeps", "keyframe", "allow_starts", "reward", "terminations")
+MODEL_KEYS = ("model", "backend", "substeps", "keyframe", "allow_starts", "reward", "terminations", "truncations")
 """The keys that only `kind: mujoco` has."""
 RANDOM_OPPONENT = "random"
 
@@ -68,6 +68,7 @@ class Env(Model):
     )
     reward: dict[Name, Reward] = doc("For mujoco: the terms whose sum is the reward.", {})
     terminations: dict[Name, Expression] = doc("For mujoco: conditions that end an episode.", {})
+    truncations: dict[Name, Expression] = doc("For mujoco: conditions that end it as the time limit does.", {})
 
     @model_validator(mode="after")
     def _has_the_keys_of_its_kind(self) -> Self:
@@ -98,7 +99,10 @@ class Env(Model):
         """Return the keys as JSON. Stored states hash this, so each kind leaves out those of the others."""
         own_keys = {MODEL_KIND: MODEL_KEYS, GAME_KIND: ("opponent",)}
         of_others = {key for kind in own_keys.keys() - {self.kind} for key in own_keys[kind]}
-        return self.model_dump_json(exclude=of_others | {"allow_starts"})  # which changes no episode
+        left_out = of_others | {"allow_starts"}  # which changes no episode
+        if not self.truncations:
+            left_out.add("truncations")  # as in the states that earlier releases stored
+        return self.model_dump_json(exclude=left_out)
 
     def _refuse(self, keys: tuple[str, ...], message: str, hint: str) -> None:
         for key in self.given(*(key for key in keys if key in self.model_fields_set)):
