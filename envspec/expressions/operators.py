@@ -12,6 +12,7 @@ import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal, NamedTuple, cast
 
+from envspec.expressions import rotations
 from envspec.expressions.width_rules import ByElement, Fixed, InGroups, ToOneNumber, WidthRule
 
 if TYPE_CHECKING:
@@ -144,6 +145,7 @@ FUNCTIONS: dict[str, Operator | Shorthand] = {
     "exp": Operator("x", _library("exp"), "e to the power of `x`"),
     "log": Operator("x", _library("log"), "the natural logarithm"),
     "asin": Operator("x", _library("asin"), "the arc sine, in radians"),
+    "acos": Operator("x", _library("acos"), "the arc cosine, in radians"),
     "tanh": Operator("x", _library("tanh"), "the hyperbolic tangent"),
     "sin": Operator("x", _library("sin"), "the sine of an angle in radians"),
     "cos": Operator("x", _library("cos"), "the cosine of an angle in radians"),
@@ -162,6 +164,11 @@ FUNCTIONS: dict[str, Operator | Shorthand] = {
     "norm/2": Operator("x, n", _norms, "the length of each `n` values in turn", InGroups()),
     "dot": Operator("a, b", _dot, "the dot product", ToOneNumber(), is_commutative=True),
     "cross": Operator("a, b", _library("cross"), "the cross product", Fixed(3, 3, gives=3)),
+    "quat_mul": Operator("a, b", rotations.multiply, "the rotation `b` within the frame `a`", Fixed(4, 4, gives=4)),
+    "quat_inv": Operator("q", rotations.conjugate, "the opposite rotation", Fixed(4, gives=4)),
+    "quat_rotate": Operator("q, v", rotations.rotate, "the vector `v`, turned by `q`", Fixed(4, 3, gives=3)),
+    "quat_angle": Operator("a, b", rotations.angle_between, "the angle between them, up to pi", Fixed(4, 4, gives=1)),
+    "quat_matrix": Operator("q", rotations.matrix, "the rotation's matrix, by rows", Fixed(4, gives=9)),
     "previous/2": Shorthand(
         "x, first", "where(previous(1), previous(x), first)", "`previous(x)`, but `first` at an episode's start"
     ),

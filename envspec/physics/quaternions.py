@@ -5,6 +5,8 @@ Quaternions are in MuJoCo's order (w, x, y, z). Any axes before the last one are
 
 import numpy as np
 
+from envspec.expressions.rotations import multiply as multiply
+from envspec.expressions.rotations import rotate as rotate
 from envspec.types import Array, Namespace
 
 IDENTITY = np.array([1.0, 0, 0, 0])
@@ -14,23 +16,6 @@ _VERTICAL = np.pi / 2 - 1e-6
 def inverse(quaternion: Array) -> Array:
     """Invert a unit quaternion."""
     return quaternion * np.array([1, -1, -1, -1])
-
-
-def multiply(xp: Namespace, first: Array, second: Array) -> Array:
-    """Compose two rotations: `second` is given within the frame of `first`, as a child's is in its parent's."""
-    w = first[..., :1]
-    v = first[..., 1:]
-    other_w = second[..., :1]
-    other_v = second[..., 1:]
-    real = w * other_w - (v * other_v).sum(axis=-1, keepdims=True)
-    return xp.concatenate([real, w * other_v + other_w * v + xp.cross(v, other_v)], axis=-1)
-
-
-def rotate(xp: Namespace, quaternion: Array, vector: Array) -> Array:
-    """Rotate a vector of (..., 3) by a unit quaternion."""
-    w = quaternion[..., :1]
-    v = quaternion[..., 1:]
-    return vector + 2 * xp.cross(v, xp.cross(v, vector) + w * vector)
 
 
 def matrix_of(xp: Namespace, quaternion: Array) -> Array:

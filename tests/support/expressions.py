@@ -2,6 +2,7 @@
 
 import math
 
+import mujoco
 import numpy as np
 from hypothesis import strategies as st
 
@@ -10,7 +11,7 @@ ELEMENTWISE = {
     "sign({})": np.sign, "-({})": np.negative, "(not {})": lambda a: a == 0, "({})**2": lambda a: a * a,
     "exp(sin({}))": lambda a: np.exp(np.sin(a)), "log(1 + abs({}))": lambda a: np.log(1 + abs(a)),
     "sqrt(abs({}))": lambda a: abs(a) ** 0.5, "floor({})": np.floor, "({}) % 0.7": lambda a: a % 0.7,
-    "asin(sin({}) / 2)": lambda a: np.arcsin(np.sin(a) / 2),
+    "asin(sin({}) / 2)": lambda a: np.arcsin(np.sin(a) / 2), "acos(sin({}) / 2)": lambda a: np.arccos(np.sin(a) / 2),
 }  # fmt: skip
 PAIRWISE = {
     "({}) + ({})": np.add, "({}) - ({})": np.subtract, "({}) * ({})": np.multiply, "minimum({}, {})": np.minimum,
@@ -69,8 +70,32 @@ EXPRESSIONS = st.recursive(
 )
 
 
+def mju(name, width, *operands):
+    result = np.zeros(width)
+    getattr(mujoco, f"mju_{name}")(result, *(np.array(each, float) for each in operands))
+    return result
+
+
+def rotations():
+    """MuJoCo's own functions on quaternions that follow the action. Its zeros at the start make `a` and `b` opposite."""
+    a = "[action, 0.6, -0.8]", lambda past: np.array([*past[-1], 0.6, -0.8])
+    b = "[action[1], -action[0], -0.6, 0.8]", lambda past: np.array([past[-1][1], -past[-1][0], -0.6, 0.8])
+    fixed = "[0.5, -0.5, 0.5, 0.5]", lambda past: [0.5, -0.5, 0.5, 0.5]
+    v = "[2, action]", lambda past: [2, *past[-1]]
+    product = "quat_mul({}, {})", lambda a, b: mju("mulQuat", 4, a, b)
+    turned = "quat_rotate({}, {})", lambda q, v: mju("rotVecQuat", 3, v, q)
+    angle = "quat_angle({}, {})", lambda a, b: np.linalg.norm(mju("subQuat", 3, a, b))
+    return [
+        *(applied(form, *pair) for form in (product, angle) for pair in ((a, b), (fixed, b), (a, fixed), (a, a))),
+        *(applied(turned, q, v) for q in (a, fixed)),
+        applied(turned, a, ("[0, 0, -1]", lambda past: [0, 0, -1])),
+        applied(("quat_inv({})", lambda q: mju("negQuat", 4, q)), a),
+        applied(("quat_matrix({})", lambda q: mju("quat2Mat", 9, q)), a),
+    ]
+
+
 def every_form():
     action, older = ("action", NAMES["action"]), earlier(("action[0]", NAMES["action[0]"]))
     forms = [applied(form, action) for form in (ELEMENTWISE | RESHAPING).items()]
     forms.append(earlier_or(action, ("time + 7", lambda past: len(past) + 6)))
-    return [*forms, *(applied(form, action, older) for form in PAIRWISE.items()), *NAMES.items()]
+    return [*forms, *rotations(), *(applied(form, action, older) for form in PAIRWISE.items()), *NAMES.items()]
