@@ -18,7 +18,9 @@ _BATCHES_OF_STARTS = 4
 def checks_of(spec: Spec) -> Iterator[tuple[str, str, Check]]:
     """Yield the name, the subject and the function of each check. There are none if the env has its own objective."""
     for name in spec.env.terminations:
-        yield "termination", name, partial(termination, name=name)
+        yield "termination", name, partial(ending, name=name)
+    for name in spec.env.truncations:
+        yield "truncation", name, partial(ending, name=name)
     for name in spec.env.reward:
         yield "reward", name, partial(reward_term, name=name)
 
@@ -50,8 +52,8 @@ def reward_term(probe: Probe, name: str) -> str:
     raise Failure(message, hint)
 
 
-def termination(probe: Probe, name: str) -> str:
-    """Require that a termination does not end an episode at its first step, if the policy does nothing."""
+def ending(probe: Probe, name: str) -> str:
+    """Require that a termination or a truncation does not fire in the first step, if the policy does nothing."""
     case = Case(probe.program.training, is_passive=True)
     first_steps = [probe.recorded(case, batch, 1)[0] for batch in range(_BATCHES_OF_STARTS)]
     fired = np.concatenate([step.objective_terms[ENDED_PREFIX + name] for step in first_steps])

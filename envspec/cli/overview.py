@@ -89,6 +89,7 @@ def _signals_and_objective(binding: Binding) -> dict[str, dict[str, Any]]:
         "signals": signals,
         "reward": {name: {"weight": term.weight, "value": _one_line(term.value)} for name, term in env.reward.items()},
         "terminations": {name: _one_line(text) for name, text in env.terminations.items()},
+        "truncations": {name: _one_line(text) for name, text in env.truncations.items()},
     }
 
 
@@ -149,6 +150,7 @@ def as_text(data: dict[str, Any]) -> str:
         _table("signals", ("signal", "width", "value"), signals),
         _table("reward", ("term", "weight", "value"), reward),
         _table("terminations", ("name", "condition"), data.get("terminations", {}).items()),
+        _table("truncations", ("name", "condition"), data.get("truncations", {}).items()),
         _table("commands and start", ("setting", "draw"), data.get("task_draws", {}).items()),
         _table("randomize", ("term", "draw", "element", "nominal", "final range"), _element_rows(data["randomize"])),
         _table("disturbances", ("setting", "draw"), data["disturbances"].items()),

@@ -1,1 +1,1 @@
-"""The objective of a `kind: mujoco` env: the reward terms and the terminations that the spec gives under `env`."""
+"""The objective of a `kind: mujoco` env: the reward terms, terminations and truncations under `env`."""

@@ -1,4 +1,4 @@
-"""Compiles the reward terms and the terminations into one set of formulas."""
+"""Compiles the reward terms, the terminations and the truncations into one set of formulas."""
 
 from envspec.expressions.lowering import Definition
 from envspec.expressions.operators import CONSTANT, JOIN
@@ -6,7 +6,7 @@ from envspec.expressions.syntax import NAME, Part
 from envspec.plan.plan import BoundMetric
 from envspec.sections.base.binding import Binding, BoundSection
 from envspec.sections.base.draft import PlanDraft
-from envspec.sections.objective.model import ENDED_PREFIX, REWARD_PREFIX, ObjectiveSection
+from envspec.sections.objective.model import ENDED_PREFIX, REWARD_PREFIX, ObjectiveSection, truncation_names
 from envspec.sections.objective.stage import ObjectiveStage
 from envspec.sections.signals.binding import BoundSignals
 from envspec.sections.signals.model import TERMINATED
@@ -17,9 +17,9 @@ from envspec.stages.channels import BoundFormulas, Feed
 
 
 class BoundObjective(BoundSection):
-    """Provides each reward term as the metric `reward/NAME`, and each termination as `ended/NAME`.
+    """Provides each reward term as the metric `reward/NAME`, and each termination or truncation as `ended/NAME`.
 
-    Its `formulas` compute them all under those names, and are None if the spec has neither.
+    Its `formulas` compute those that the spec writes, under the same names, and are None if it has none.
     """
 
     def __init__(self, binding: Binding, findings: Findings) -> None:
@@ -27,32 +27,35 @@ class BoundObjective(BoundSection):
         env = binding.spec.env
         signals = binding.section(BoundSignals)
         self._weights = {REWARD_PREFIX + name: term.weight for name, term in env.reward.items()}
-        self._endings = tuple(ENDED_PREFIX + name for name in env.terminations)
+        terminations = tuple(ENDED_PREFIX + name for name in env.terminations)
+        truncations = tuple(ENDED_PREFIX + name for name in truncation_names(binding.spec))
 
         terms = {}
         for name, term in env.reward.items():
             terms[REWARD_PREFIX + name] = signals.expression(term.value, ("env", "reward", name, "value"))
-        for name, text in env.terminations.items():
-            terms[ENDED_PREFIX + name] = signals.expression(text, ("env", "terminations", name))
-        signals.definitions.define(terms | {TERMINATED: _any_of(self._endings)}, findings)
+        for key in ("terminations", "truncations"):
+            for name, text in getattr(env, key).items():
+                terms[ENDED_PREFIX + name] = signals.expression(text, ("env", key, name))
+        signals.definitions.define(terms | {TERMINATED: _any_of(terminations)}, findings)
         for name, definition in terms.items():
             self._check_term(signals, name, definition.origin, findings)
 
         outputs = {name: name for name in terms}
         self.formulas: BoundFormulas | None = signals.formulas(outputs)
         self._stage: ObjectiveStage | None = None
-        if self.formulas:
-            self._stage = ObjectiveStage(signals.for_stage(ObjectiveSection.key, outputs), self._weights, self._endings)
+        if self.formulas or truncations:
+            formulas = self.formulas and signals.for_stage(ObjectiveSection.key, outputs)
+            self._stage = ObjectiveStage(formulas, self._weights, terminations, truncations)
 
         self.metrics = {name: BoundMetric(Feed(name, slice(None)), "sum") for name in self._weights}
-        self.metrics |= {name: BoundMetric(Feed(name, slice(None)), "last") for name in self._endings}
+        self.metrics |= {name: BoundMetric(Feed(name, slice(None)), "last") for name in terminations + truncations}
 
     def add_to_plan(self, draft: PlanDraft, variant: Variant) -> None:
         if self._stage:
             draft.stages[ObjectiveSection.key] = self._stage
 
     def _check_term(self, signals: BoundSignals, name: str, origin: KeyPath, findings: Findings) -> None:
-        noun = "reward term" if name in self._weights else "termination"
+        noun = "reward term" if name in self._weights else str(origin[1]).removesuffix("s")
         width = signals.definitions.width(name) or 1
         if width != 1:
             example = "sum" if name in self._weights else "any"

@@ -1,4 +1,4 @@
-"""The keys of `env.reward` and `env.terminations`, and the rules for their expressions."""
+"""The keys of `env.reward`, `env.terminations` and `env.truncations`, and the rules for their expressions."""
 
 from __future__ import annotations
 
@@ -12,33 +12,50 @@ from envspec.spec.variants import Variant
 if TYPE_CHECKING:
     from envspec.sections.table import Spec
 
-# These begin the name of a reward term's metric, and of a termination's.
+# These begin the name of a reward term's metric, and that of a termination or a truncation.
 REWARD_PREFIX = "reward/"
 ENDED_PREFIX = "ended/"
 
 
+def truncation_names(spec: Spec) -> list[str]:
+    """Name all that ends an episode as the time limit does.
+
+    A name that is not from `env.truncations` is an earlier section's, whose stage gives the channel `ended/NAME`.
+    """
+    return list(spec.env.truncations)
+
+
 def objective_metrics(spec: Spec) -> list[str]:
-    """Name the metrics that come with a spec's objective: one for each reward term, then one for each termination."""
-    return [REWARD_PREFIX + name for name in spec.env.reward] + [ENDED_PREFIX + name for name in spec.env.terminations]
+    """Name the metrics that come with a spec's objective: its reward terms, its terminations and its truncations."""
+    endings = [*spec.env.terminations, *truncation_names(spec)]
+    return [REWARD_PREFIX + name for name in spec.env.reward] + [ENDED_PREFIX + name for name in endings]
 
 
 class ObjectiveSection(Section[None]):
-    """Declares the reward and the terminations under `env`."""
+    """Declares the reward, the terminations and the truncations under `env`."""
 
     key = "objective"
     binding = "envspec.sections.objective.binding:BoundObjective"
 
     def declare(self, spec: Spec, training: Variant, findings: Findings) -> None:
         known = known_names(spec)
-        for name, text in spec.env.terminations.items():
-            with findings.at("env", "terminations", name):
-                check_names(text, known)
+        places = {}
+        for key in ("terminations", "truncations"):
+            for name, text in getattr(spec.env, key).items():
+                places[name] = key
+                with findings.at("env", key, name):
+                    check_names(text, known)
 
         known.add(TERMINATED)  # only now, as it is made of the terminations
         for name, term in spec.env.reward.items():
             with findings.at("env", "reward", name, "value"):
                 check_names(term.value, known)
 
-        for name in spec.metrics.keys() & objective_metrics(spec):
+        metrics = objective_metrics(spec)
+        for name, key in places.items():
+            if metrics.count(ENDED_PREFIX + name) > 1:
+                message = f"two ways to end an episode are called {name}, and reports tell them apart by name"
+                findings.add(Mistake(Code.CONFLICT, message, "rename this one", on_key=True), ("env", key, name))
+        for name in spec.metrics.keys() & metrics:
             mistake = Mistake(Code.CONFLICT, f"the task has a metric {name} already", "rename this one", on_key=True)
             findings.add(mistake, ("metrics", name))

@@ -1,4 +1,4 @@
-"""Computes the reward and the terminations that the spec defines, once for each policy step."""
+"""Computes the reward and the endings that the spec defines, once for each policy step."""
 
 from dataclasses import dataclass
 
@@ -13,27 +13,42 @@ from envspec.types import Array, Namespace
 
 @dataclass(frozen=True, eq=False)
 class ObjectiveStage(Stage[None]):
-    """Each term becomes a channel, for its metric to read. `weights` and `endings` name values of the `formulas`."""
+    """Each term becomes a channel, for its metric to read.
 
-    formulas: BoundFormulas
+    The other attributes name values of the `formulas`. A truncation may also be a channel that an earlier stage gave.
+    """
+
+    formulas: BoundFormulas | None
     weights: dict[str, float]
-    endings: tuple[str, ...]
+    terminations: tuple[str, ...]
+    truncations: tuple[str, ...]
 
     def after_step(
         self, xp: Namespace, state: None, result: StepResult, step_count: Array, draws: Draws
     ) -> tuple[None, StepResult]:
-        values = compute(xp, self.formulas, result.output.channels)
+        values = result.output.channels
+        if self.formulas:
+            values = values | compute(xp, self.formulas, values)
         with np.errstate(all="ignore"):  # a reward that is not finite ends its lane
             terms = {name: weight * values[name][:, 0] for name, weight in self.weights.items()}
             reward = sum(terms.values(), xp.zeros_like(result.reward))
 
-        terminated = result.terminated
         is_finite = result.output.is_finite
-        for name in self.endings:
+        for name in self.terminations + self.truncations:
             value = values[name][:, 0]
             is_known = xp.isfinite(value)
             terms[name] = is_known & (value != 0)
-            terminated = terminated | terms[name]
             is_finite = is_finite & is_known
+
+        terminated = result.terminated
+        for name in self.terminations:
+            terminated = terminated | terms[name]
+        truncated = result.truncated
+        for name in self.truncations:
+            terms[name] = terms[name] & ~terminated  # as at the time limit, a termination goes first
+            truncated = truncated | terms[name]
+
         output = SimOutput(result.output.channels | terms, is_finite)
-        return None, result._replace(output=output, reward=reward, terminated=terminated, objective_terms=terms)
+        return None, result._replace(
+            output=output, reward=reward, terminated=terminated, truncated=truncated, objective_terms=terms
+        )
