@@ -83,6 +83,9 @@ class Runner(Protocol):
     def step(self, state: RunnerState, running: Array, action: ArrayTree) -> tuple[RunnerState, StepRecord]:
         """Step the `running` lanes of the last state, with an action for each lane. The record holds only for those."""
 
+    def intervene(self, plan: Plan, episodes: Lineup, state: RunnerState, stage_states: dict[str, Any]) -> RunnerState:
+        """Let the episodes under way go on with the lineup's values, and with other states of some stages."""
+
     def trace(self) -> np.ndarray:
         """Return what the env itself gave in the last step, as `Simulation.trace` describes it."""
 

@@ -13,6 +13,7 @@ from envspec.sections.table import SECTIONS
 from envspec.spec.distributions import Distribution
 from envspec.spec.families import Normal
 from envspec.spec.nodes import Address
+from envspec.spec.variants import Variant
 
 _WIDENING = 3
 _MOST_OWN_VALUES = 16
@@ -61,15 +62,16 @@ def searched_paths(program: Program) -> list[SearchedPath]:
     """List what training draws and `nominal` turns off, if it has room to move, sorted by path."""
     plan = program.plan(program.training)
     addresses = [each for each in program.training.addresses() if not SECTIONS[each[0]].stays_in_nominal]
-    paths = [_searched_path(program, plan, address) for address in addresses]
+    nominal = program.variant("nominal")
+    paths = [searched_path(program, plan, program.training, nominal, address) for address in addresses]
     with_room = [each for each in paths if each.searched[0] < each.searched[1]]
     return sorted(with_room, key=lambda each: each.path)
 
 
-def _searched_path(program: Program, plan: Plan, address: Address) -> SearchedPath:
-    nominal = program.variant("nominal")
+def searched_path(program: Program, plan: Plan, trained: Variant, nominal: Variant, address: Address) -> SearchedPath:
+    """Find how far one setting can move from `nominal`, around the range that it has in `trained` and its plan."""
     section = program.binding(nominal).sections[address[0]]
-    setting = program.training.settings[address]
+    setting = trained.settings[address]
     distribution = setting.distribution
     path = _path_of(plan, address)
 

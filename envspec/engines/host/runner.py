@@ -46,6 +46,13 @@ class HostRunner(Runner):
         record = self._lanes.step(action, idle, keep_idle=True, refuse_illegal=False)
         return LaneState(self._lanes.episode, None), record
 
+    def intervene(self, plan: Plan, episodes: Lineup, state: RunnerState, stage_states: dict[str, Any]) -> RunnerState:
+        own = self._lanes
+        own.upcoming = _LinedUp(plan, own.simulation, episodes)
+        own.set_values(episodes.values)  # which drops the steps that were drawn ahead
+        own.episode = own.episode._replace(stage_states=own.episode.stage_states | stage_states)
+        return LaneState(own.episode, None)
+
     def trace(self) -> np.ndarray:
         return np.asarray(self._lanes.simulation.trace(self._lanes.last_result))
 

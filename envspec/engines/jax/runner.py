@@ -66,6 +66,13 @@ class JaxRunner(Runner):
         episode = _to_numpy(new.episode)
         return LaneState(episode, new), record_of(episode, *_to_numpy(ending))
 
+    def intervene(self, plan: Plan, episodes: Lineup, state: RunnerState, stage_states: dict[str, Any]) -> RunnerState:
+        self._values = jax.device_put(episodes.values)
+        old = cast(RunnerState, state.simulation)
+        states = old.episode.stage_states | jax.device_put(stage_states)
+        new = old._replace(episode=old.episode._replace(stage_states=states))
+        return LaneState(_to_numpy(new.episode), new)
+
     def trace(self) -> np.ndarray:
         return np.asarray(self._trace)
 

@@ -177,7 +177,7 @@ class BoundRandomize(BoundChanges[Randomization]):
         For an attribute, such as a length, that is all that is known of what is possible.
         """
         edit = self._edit_at(variant, address)
-        trained = self.binding.training.settings[address].distribution
+        trained = self._trained_distribution(variant, address)
         least = self.nominal_of(edit).min()
         if edit.operation == SCALE.key or (least > 0 and not edit.is_in_model):
             at_zero = -least if edit.operation == ADD.key else 0
@@ -192,7 +192,7 @@ class BoundRandomize(BoundChanges[Randomization]):
 
     def takes_whole_numbers(self, variant: Variant, address: Address) -> bool:
         edit = self._edit_at(variant, address)
-        is_drawn_whole = self.binding.training.settings[address].distribution.is_whole
+        is_drawn_whole = self._trained_distribution(variant, address).is_whole
         return is_drawn_whole and not edit.is_in_model and not (self.nominal_of(edit) % 1).any()
 
     def is_neutral(self, variant: Variant, address: Address) -> bool:
@@ -227,6 +227,10 @@ class BoundRandomize(BoundChanges[Randomization]):
         if warning:
             return Cause(warning.message.removeprefix(f"{edit.name} is "), warning.hint)
         return None
+
+    def _trained_distribution(self, variant: Variant, address: Address) -> Distribution:
+        """A term that only the variant has goes by the variant's."""
+        return self.binding.training.settings.get(address, variant.settings[address]).distribution
 
     def _try_inputs(self, findings: Findings) -> None:
         """Give the env the nominal value of each write-only target, to see that it can take it."""
