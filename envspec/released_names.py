@@ -113,6 +113,7 @@ def _report(old: OldState) -> object:
     pipeline = Pipeline(old["_program"].document)
     _, variants, results, failures, _, reached, old_details = old["_evaluated"]
     details = dict(vars(old_details))
+    details["margin_bar"] = details.pop("least_return", None)
     if "floors" in details:  # 0.2
         details["thresholds"] = {name: Threshold(least) for name, least in details.pop("floors").items()}
         details["courses"] = {policy: _courses(program_of(pipeline), own) for policy, own in results.items()}

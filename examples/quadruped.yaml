@@ -78,7 +78,7 @@ actions:
 rewards: {scale: 0.02}
 
 metrics:
-  speed_error: {from: signal.speed_error, reduce: mean}
+  speed_error: {from: signal.speed_error, reduce: mean, better: lower}
 
 eval:
   ice: {held_out: true, randomize: {floor: {set: 0.15}}}

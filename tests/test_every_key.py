@@ -277,6 +277,7 @@ OTHER_VALUES = {
     "rewards.normalize.clip": 0.1,
     "metrics.distance.from": "info.x_velocity",
     "metrics.distance.reduce": "sum",
+    "metrics.distance.better": "lower",
     HEAVY + "extends": "default",
     "eval.grid.held_out": ("unswept", True),
     HEAVY + "split": "test",
@@ -365,6 +366,8 @@ def behaviour(pipeline, aspect):
         return envspec.check(pipeline) and None
     if aspect == "evaluate":
         return envspec.evaluate(pipeline, lambda obs: np.zeros((1, 2)), 1, variants=["default"]) and None
+    if aspect == "judge":
+        return envspec.evaluate(pipeline, "random", 1, variants=["default"], by="distance").to_data()["better"]
     if aspect == "load":
         return None
     rig = Rig(pipeline, 3, None if aspect == "train" else aspect, stats=fresh_stats(pipeline.layout))
@@ -375,6 +378,8 @@ def behaviour(pipeline, aspect):
 def aspect_of(key):
     if key in REFUSALS:
         return "check" if key.endswith(("rare", "allow_starts")) else "evaluate" if key.endswith("on_nan") else "load"
+    if key.endswith("better"):
+        return "judge"
     if key in NAMES:
         return "names"
     if key.startswith(HEAVY):

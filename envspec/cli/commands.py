@@ -224,11 +224,14 @@ def evaluate(
         int | None, Option(min=1, help="The batch size. It changes no result but for rounding.")
     ] = None,
     threshold: Annotated[
-        list[str] | None, Option(help="Exit 1 unless each variant holds at this mean return: X, or VARIANT=X.")
+        list[str] | None, Option(help="Exit 1 unless each variant holds at this mean: X, or VARIANT=X.")
     ] = None,
     overrides: Overrides = None,
     margins: Annotated[
-        float | None, Option(metavar="RETURN", help="Move each path from nominal until the mean return is below this.")
+        float | None, Option(metavar="MEAN", help="Move each path from nominal until the mean is worse than this.")
+    ] = None,
+    by: Annotated[
+        str | None, Option(metavar="METRIC", help="Judge by this metric, in the place of the return.")
     ] = None,
     video: Annotated[bool, Option("--video", help="Show the worst and the median episode of each variant.")] = False,
 ) -> None:
@@ -249,7 +252,7 @@ def evaluate(
     policies, statistics = evaluation.load_policies(pipeline, policy, stats or [])
     batches = Batches.of(pipeline, seed, episodes, num_envs)
     with as_sentences(TooFewTrials):
-        run = Evaluation(pipeline, policies, statistics, variant, batches, margins)
+        run = Evaluation(pipeline, policies, statistics, variant, batches, margins, by)
     evaluation.play_and_report(run, thresholds, video, folder)
 
 

@@ -2,7 +2,6 @@
 
 import math
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 
 import typer
@@ -13,9 +12,8 @@ from envspec.cli.output import emit
 from envspec.errors import EnvspecError
 from envspec.evaluation.evaluated import Threshold
 from envspec.evaluation.playing import RANDOM, in_whole_blocks, player_of
-from envspec.evaluation.report import Report, standings_of
+from envspec.evaluation.report import unmet_thresholds
 from envspec.evaluation.run import Evaluation, choose_variants, describe_failures
-from envspec.evaluation.standing import HOLDS, NOT_JUDGED
 from envspec.evaluation.time_limits import time_limit
 from envspec.kinds.imports import import_named
 from envspec.pipeline import Pipeline, program_of
@@ -88,7 +86,7 @@ def caution_about_checkpoint(path: str | Path) -> None:
 
 
 def parse_thresholds(texts: list[str]) -> list[tuple[str, float]]:
-    """Read each `--threshold` as a variant's name, or "" for all, and the lowest mean return that passes."""
+    """Read each `--threshold` as a variant's name, or "" for all, and the worst mean that passes."""
     limits = []
     for text in texts:
         name, _, number = text.rpartition("=")
@@ -147,7 +145,7 @@ def play_and_report(run: Evaluation, thresholds: dict[str, Threshold], video: bo
 
     if run.details.no_video:
         print(f"warning: {run.details.no_video}", file=sys.stderr)
-    shortfalls = list(_shortfalls(report, thresholds))
+    shortfalls = list(unmet_thresholds(report, thresholds))
     if shortfalls:
         print("\n".join(shortfalls), file=sys.stderr)
     if run.details.cut_short:
@@ -156,19 +154,3 @@ def play_and_report(run: Evaluation, thresholds: dict[str, Threshold], video: bo
         raise EnvspecError(describe_failures(report)) from run.error
     if shortfalls:
         raise typer.Exit(1)
-
-
-def _shortfalls(report: Report, thresholds: dict[str, Threshold]) -> Iterator[str]:
-    """Say why each variant that has a threshold does not hold. One that could not be played is reported by itself."""
-    for policy, standings in standings_of(report).items():
-        for name, standing in standings.items():
-            if name not in thresholds or standing.outcome == HOLDS:
-                continue
-            mean = report.results[policy][name].mean.value
-            if standing.least is not None and mean < standing.least:
-                yield f"below the threshold: {policy} has a mean of {mean:g} on {name}, and needs {standing.least:g}"
-            for flaw in standing.flaws:
-                yield f"no threshold is met where {flaw}: {policy} on {name}"
-            if standing.outcome == NOT_JUDGED:
-                fix = f"give it its own, as --threshold {name}=X"
-                yield f"the threshold is for default's time limit, and does not carry over to {name}; {fix}"

@@ -62,8 +62,8 @@ class SharedBatch:
 
         self._faults = {name: np.zeros(lanes, int) for name in fault_names(plan)}
         self._terminated = np.zeros(lanes, bool)
-        self._marks = np.array(sorted(marks), int)
-        self._returns_after = np.zeros((lanes, len(marks)))
+        self._returns_after = {mark: np.zeros(lanes) for mark in marks}
+        self._metrics_after: dict[int, dict[str, np.ndarray]] = {mark: {} for mark in marks}
         self._first_draws: dict[str, np.ndarray] = {}
 
     def start(self, groups: list[Starting]) -> None:
@@ -88,7 +88,7 @@ class SharedBatch:
         self._has_started = True
         self.running = self.running | starting
 
-        for counted in (*self._faults.values(), self._terminated, self._returns_after):
+        for counted in (*self._faults.values(), self._terminated):
             counted[starting] = 0
         for path, drawn in _first_draws(self._plan, self.state.episode).items():
             self._first_draws.setdefault(path, drawn)[starting] = drawn[starting]
@@ -109,15 +109,18 @@ class SharedBatch:
         self._terminated |= outcome.terminated & running
         for name, count in self._faults.items():
             count += outcome.faults[name] & running
-        if len(self._marks):  # an episode that ends before a mark has earned all its return by then
-            is_before = after.step_count[:, None] <= self._marks
-            np.copyto(self._returns_after, after.episode_return[:, None], where=is_before)
+        for mark, returns in self._returns_after.items():
+            is_before = after.step_count <= mark  # an episode that ends before a mark has earned everything by then
+            np.copyto(returns, after.episode_return, where=is_before)
+            for name, values in after.metrics.items():
+                kept = self._metrics_after[mark].setdefault(name, np.zeros(len(returns)))
+                np.copyto(kept, values, where=is_before)
         self._see(self.state, Transition(running, before, action, outcome, after))
 
     def played(self, plan: Plan, rows: np.ndarray) -> Played:
         """Copy out the episodes that have ended in some rows, and that had the values of a plan."""
         ended = self.state.episode
-        course = Course(self._terminated, dict(zip(self._marks.tolist(), self._returns_after.T, strict=True)))
+        course = Course(self._terminated, self._returns_after, self._metrics_after)
         columns = np.asarray(ended.draws.columns)
         everyone = Played(episodes_of(plan, ended, self._faults), columns, self._first_draws, course)
         return tree_map(itemgetter(rows), everyone)

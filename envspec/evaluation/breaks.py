@@ -1,7 +1,7 @@
-"""Finds where a return falls below a bar, along one line, with few episodes. It knows nothing of envs.
+"""Finds where a score falls below a bar, along one line, with few episodes. It knows nothing of envs.
 
 A grid with a point at every 2% of the range would play 51 values. This plays the episodes of 10. Bisection takes eight
-or nine of those, for both sides of nominal together. But it would step over a dip in the return, so the rest go into a
+or nine of those, for both sides of nominal together. But it would step over a dip in the score, so the rest go into a
 scan of all the points with a few episodes each, and a dip that the scan sees is tried first. A few more values
 are played where the result would otherwise contradict the scan, or leave open whether training's range holds.
 """
@@ -21,7 +21,7 @@ PRECISION = 0.02
 _WIDEST_CELL = 2 * PRECISION - 1e-4  # the middle of the cell is what is reported
 
 Play = Callable[[np.ndarray, np.ndarray], np.ndarray]
-"""Takes a value and the number of a start for each of some episodes, and gives their returns."""
+"""Takes a value and the number of a start for each of some episodes, and gives their scores."""
 
 
 class NotYetPlayed(Exception):
@@ -29,9 +29,9 @@ class NotYetPlayed(Exception):
 
 
 class Bar(NamedTuple):
-    """A value holds if the mean return of `starts` episodes, which start alike at every value, reaches `least`.
+    """A value holds if the mean score of `starts` episodes, which start alike at every value, reaches `least`.
 
-    `spread` is the standard deviation of their returns at nominal.
+    `spread` is the standard deviation of their scores at nominal.
     """
 
     least: float

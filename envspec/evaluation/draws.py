@@ -1,4 +1,4 @@
-"""Names the draws of some episodes, and finds those that go with low returns."""
+"""Names the draws of some episodes, and finds those that go with low scores."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -21,7 +21,7 @@ _MOST_EPISODES = 5000
 
 
 class Association(NamedTuple):
-    """One end of a draw's range, at which the mean return is lower than chance explains, by `loss`.
+    """One end of a draw's range, at which the mean score is lower than chance explains, by `loss`.
 
     That end begins at `edge`, and holds about a quarter of the episodes.
     """
@@ -88,13 +88,13 @@ def _by_term(drawn: Columns) -> dict[str, Columns]:
     return by_term
 
 
-def associations(drawn: Columns, returns: np.ndarray, seed: int) -> list[Association]:
-    """Find the draws whose lowest or highest quarter has lower returns than the rest, with the largest loss first.
+def associations(drawn: Columns, scores: np.ndarray, seed: int) -> list[Association]:
+    """Find the draws whose lowest or highest quarter has lower scores than the rest, with the largest loss first.
 
     Among many draws, some would stand out by chance. So each must beat the best that any of them reaches when the
-    returns are shuffled, in 95% of the shuffles. The episodes must be independent.
+    scores are shuffled, in 95% of the shuffles. The episodes must be independent.
     """
-    returns = returns[:_MOST_EPISODES].astype(float)
+    scores = scores[:_MOST_EPISODES].astype(float)
     ends = []
     for label, all_values in drawn.items():
         values = all_values[:_MOST_EPISODES]
@@ -106,18 +106,18 @@ def associations(drawn: Columns, returns: np.ndarray, seed: int) -> list[Associa
                 inside = signed < edge
             if 2 <= inside.sum() <= len(inside) - 2:
                 ends.append((label, is_high, float(sign * signed[inside].max()), inside))
-    if not ends or np.ptp(returns) == 0:
+    if not ends or np.ptp(scores) == 0:
         return []
 
     # Each contrast has the same variance under shuffling, so their largest can be compared with any.
     contrasts = np.array([(inside.mean() - inside) / inside.std() for *_, inside in ends]).T
-    shuffled = np.random.default_rng(seed).permuted(np.tile(returns, (RESAMPLES, 1)), axis=1)
+    shuffled = np.random.default_rng(seed).permuted(np.tile(scores, (RESAMPLES, 1)), axis=1)
     by_chance = np.quantile((shuffled @ contrasts).max(axis=1), CONFIDENCE, method="higher")
 
     found = []
-    for (label, is_high, edge, inside), score in zip(ends, returns @ contrasts, strict=True):
+    for (label, is_high, edge, inside), score in zip(ends, scores @ contrasts, strict=True):
         if score > by_chance and not np.isclose(score, by_chance):
-            loss = _loss(returns[inside], returns[~inside], seed)
+            loss = _loss(scores[inside], scores[~inside], seed)
             if loss.low > 0:
                 found.append(Association(label, is_high, edge, loss))
     return sorted(found, key=lambda each: -each.loss.value)

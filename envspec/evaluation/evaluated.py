@@ -8,6 +8,7 @@ import numpy as np
 
 from envspec.compiler.program import Program
 from envspec.evaluation import draws
+from envspec.evaluation.measure import Measure, Measured
 from envspec.evaluation.reached import ReachedRange
 from envspec.evaluation.results import Clip, Episodes, Margin, Result, trial_ids
 from envspec.evaluation.time_limits import Course
@@ -18,9 +19,9 @@ VIDEOS_OF = "videos:"
 
 
 class Threshold(NamedTuple):
-    """The mean return that a variant must reach to hold, given for its own time limit or else for default's."""
+    """The mean that a variant must reach to hold, given for its own time limit or else for default's."""
 
-    least: float
+    bar: float
     is_for_its_limit: bool = False
 
 
@@ -31,7 +32,8 @@ class Details:
     Attributes:
         courses: How the episodes went, by policy and then by variant.
         other_draws: For each variant, what was drawn outside `randomize`.
-        least_return: The mean return that defines the margins, or None if they were not searched for.
+        by: The metric that the episodes are judged by, or None for the return.
+        margin_bar: The mean that defines the margins, or None if they were not searched for.
         no_video: Why videos were asked for and could not be made, if so.
         cut_short: If it was interrupted, what it was playing.
     """
@@ -39,7 +41,8 @@ class Details:
     thresholds: dict[str, Threshold] = field(default_factory=dict)
     courses: dict[str, dict[str, Course]] = field(default_factory=dict)
     other_draws: dict[str, draws.Columns] = field(default_factory=dict)
-    least_return: float | None = None
+    by: str | None = None
+    margin_bar: float | None = None
     margins: list[Margin] = field(default_factory=list)
     clips: list[Clip] = field(default_factory=list)
     no_video: str | None = None
@@ -52,6 +55,7 @@ class Evaluated(NamedTuple):
     Attributes:
         variants: The names of the variants on which some policy has a result, in order.
         results: By policy and then by variant. A variant on which the policy failed is absent.
+        measured: The same episodes, by the `measure`.
         failures: The text of each error, by policy and then by variant.
         split_sizes: The number of tasks under "train" and under "test". It is empty if the spec has no tasks.
         reached: The ranges that each policy's curriculum had reached.
@@ -60,6 +64,8 @@ class Evaluated(NamedTuple):
     program: Program
     variants: tuple[str, ...]
     results: dict[str, dict[str, Result]]
+    measure: Measure
+    measured: dict[str, dict[str, Measured]]
     failures: dict[str, dict[str, str]]
     split_sizes: dict[str, int]
     reached: list[ReachedRange]
@@ -77,9 +83,9 @@ class Evaluated(NamedTuple):
                 if name in results:
                     yield name, policy, results[name]
 
-    def on_variant(self, name: str) -> dict[str, Result]:
-        """Collect a variant's results, by policy."""
-        return {policy: results[name] for policy, results in self.results.items() if name in results}
+    def on_variant(self, name: str) -> dict[str, Measured]:
+        """Collect what was measured on a variant, by policy."""
+        return {policy: own[name] for policy, own in self.measured.items() if name in own}
 
     def all_draws(self, variant: str, played: Episodes) -> draws.Columns:
         """Collect all that was drawn at the start of a variant's episodes."""

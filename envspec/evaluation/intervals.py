@@ -32,6 +32,10 @@ class Estimate(NamedTuple):
         digits = min(6, max(0, 2 - math.floor(math.log10(size))))
         return "{:.{d}f} [{:.{d}f}, {:.{d}f}]".format(*self, d=digits)
 
+    def negated(self) -> "Estimate":
+        """Give the estimate of the statistic's negative."""
+        return Estimate(-self.value, -self.high, -self.low)
+
 
 def is_flag(values: np.ndarray) -> bool:
     """Return whether every value is 0 or 1."""

@@ -5,7 +5,7 @@ from nominal, since two motors that are equally weak can be harmless where a wea
 
 `ranges` chooses the paths and `breaks` the values to try. This module plays them. All the paths share one batch, whose
 plan has code for each of them, so on JAX the search is compiled once. Each path asks for its next values as soon as it
-has the returns of its last.
+has the scores of its last.
 """
 
 import math
@@ -18,15 +18,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from envspec.compiler.planning import make_plan
-from envspec.compiler.program import Program
 from envspec.engines.compiled import CompiledSpec
 from envspec.evaluation.breaks import PRECISION, Bar, NotYetPlayed, find_breaks
+from envspec.evaluation.measure import Measure
 from envspec.evaluation.playing import Batches, Player
 from envspec.evaluation.ranges import SearchedPath, searched_paths
 from envspec.evaluation.requests import Request
 from envspec.evaluation.results import Episodes, Margin
 from envspec.evaluation.scheduler import Scheduler
-from envspec.evaluation.standing import is_spoiled
+from envspec.evaluation.standing import sound_scores
 from envspec.plan.plan import Plan
 from envspec.plan.values import RescaledSampler, Sampler
 from envspec.sections.base.draft import UsedSettings
@@ -53,12 +53,13 @@ class FailedSearch(NamedTuple):
 
 
 class MarginSearch:
-    """The search for where a policy's mean return falls below `least`. It must be closed."""
+    """The search for where a policy's mean, by some measure, gets worse than `bar`. It must be closed."""
 
-    def __init__(self, compiled: CompiledSpec, batches: Batches, least: float) -> None:
+    def __init__(self, compiled: CompiledSpec, batches: Batches, measure: Measure, bar: float) -> None:
         self._compiled = compiled
         self._batches = batches
-        self._least = least
+        self._measure = measure
+        self._least = measure.sign * bar
         self._nominal = compiled.program.variant("nominal")
         self.paths = searched_paths(compiled.program)
 
@@ -82,11 +83,12 @@ class MarginSearch:
         If its episodes at nominal are broken, that is where.
         """
         program = self._compiled.program
-        if at_nominal.returns.mean() < self._least or is_spoiled(program, at_nominal).any():
+        scores = sound_scores(program, self._measure, at_nominal)
+        if scores.mean() < self._least:
             yield from (_at_nominal(name, path) for path in self.paths)
             return
 
-        bar = Bar(self._least, self._batches.trials, float(at_nominal.returns.std()))
+        bar = Bar(self._least, self._batches.trials, float(scores.std()))
         searches = [_PathSearch(name, path, bar, partial(self._plan, path)) for path in self.paths]
         first = [request for search in searches for request in search.go_on()]
         yield from (search.margin for search in searches if search.margin)
@@ -97,7 +99,8 @@ class MarginSearch:
                 self._scheduler.cancel(search.waiting)
                 yield FailedSearch(search.path.path, point, played)
                 continue
-            search.take(request, _trial_returns(program, request, played.episodes))
+            scores = sound_scores(program, self._measure, played.episodes)
+            search.take(request, scores.reshape(len(request.lanes), -1).mean(axis=1))
             self._scheduler.add(search.go_on())
             if search.margin:
                 yield search.margin
@@ -115,7 +118,7 @@ class MarginSearch:
 
 
 class _PathSearch:
-    """The search along one path. It keeps each return that it gets, and runs `find_breaks` over those again.
+    """The search along one path. It keeps each score that it gets, and runs `find_breaks` over those again.
 
     Attributes:
         waiting: Its requests that have not come back.
@@ -127,18 +130,18 @@ class _PathSearch:
         self.path = path
         self._bar = bar
         self._plan_of = cache(plan_of)
-        self._returns: dict[Point, dict[int, float]] = {}  # by the number of the start
+        self._scores: dict[Point, dict[int, float]] = {}  # by the number of the start
         self.waiting: list[Request] = []
         self.margin: Margin | None = None
 
-    def take(self, request: Request, returns: np.ndarray) -> None:
-        """Note the return of each trial of one of its requests."""
+    def take(self, request: Request, scores: np.ndarray) -> None:
+        """Note the mean score of each trial of one of its requests."""
         _, point = request.tag
-        self._returns[point].update(zip(request.lanes.tolist(), returns.tolist(), strict=True))
+        self._scores[point].update(zip(request.lanes.tolist(), scores.tolist(), strict=True))
         self.waiting.remove(request)
 
     def go_on(self) -> list[Request]:
-        """Search as far as the returns allow, and give the new requests that this has led to."""
+        """Search as far as the scores allow, and give the new requests that this has led to."""
         earlier = len(self.waiting)
         with suppress(NotYetPlayed):
             self.margin = self._search()
@@ -181,17 +184,17 @@ class _PathSearch:
             margin["by_spread"].append("high")
 
     def _play(self, is_spread: bool, values: np.ndarray, starts: np.ndarray) -> np.ndarray:
-        """Look up the returns of some trials, and request those that are missing."""
+        """Look up the scores of some trials, and request those that are missing."""
         under_way = {request.tag[1] for request in self.waiting}
-        returns = np.zeros(len(values))
+        scores = np.zeros(len(values))
         is_complete = True
         for value in dict.fromkeys(values.tolist()):
             point = Point(value, is_spread)
-            known = self._returns.setdefault(point, {})
+            known = self._scores.setdefault(point, {})
             own = starts[values == value].tolist()
             missing = [start for start in own if start not in known]
             if not missing:
-                returns[values == value] = [known[start] for start in own]
+                scores[values == value] = [known[start] for start in own]
                 continue
             is_complete = False
             if point not in under_way:
@@ -199,7 +202,7 @@ class _PathSearch:
                 self.waiting.append(Request(plan, np.array(missing), tag=(self, point)))
         if not is_complete:
             raise NotYetPlayed
-        return returns
+        return scores
 
 
 def _at_nominal(policy: str, path: SearchedPath) -> Margin:
@@ -211,12 +214,6 @@ def _at_nominal(policy: str, path: SearchedPath) -> Margin:
         trained=list(path.trained),
         searched=list(path.searched),
     )
-
-
-def _trial_returns(program: Program, request: Request, played: Episodes) -> np.ndarray:
-    """The mean return of each trial. Where rewards are costs an early fault would look good, so it gives -inf."""
-    paid = np.where(is_spoiled(program, played), -np.inf, played.returns)
-    return paid.reshape(len(request.lanes), -1).mean(axis=1)
 
 
 def _widest_spread(path: SearchedPath, margin: Margin) -> float:

@@ -77,6 +77,9 @@ def _warnings(evaluated: Evaluated, data: ReportData) -> list[str]:
 def _video(clip: Clip, evaluated: Evaluated) -> Exhibit:
     title = f"{clip.variant}, {clip.policy}" if evaluated.names_policies else clip.variant
     outcome = f"a return of {clip.episode_return:.4g} in {clip.length:,} steps"
+    if evaluated.measure.metric is not None:
+        value = evaluated.measured[clip.policy][clip.variant].values[clip.episode]
+        outcome = f"{evaluated.measure.name} {value:.4g} and {outcome}"
     caption = f"the {clip.rank} episode ({clip.episode}), with {outcome}"
     if clip.speed > 1.05:
         caption += f", at {clip.speed:.2g} times its speed"
@@ -95,20 +98,22 @@ def _of_variants(evaluated: Evaluated, variants: list[Variant]) -> Iterator[Exhi
     for variant in single[:_MOST_ROWS]:
         label = f"{variant.name} †" if variant.held_out else variant.name
         rows[label] = evaluated.on_variant(variant.name)
-    caption = "Mean return with its 95% interval; each faint mark is an episode."
+    measure = evaluated.measure.name
+    caption = f"Mean {measure} with its 95% interval; each faint mark is an episode."
     if any(variant.held_out for variant in single):
         caption += " † Held out from training."
     caption += _left_out(len(single), _MOST_ROWS, "variants", "the table")
-    yield Exhibit("Variants", caption, plots.variants(rows, list(evaluated.results)))
+    yield Exhibit("Variants", caption, plots.variants(rows, list(evaluated.results), measure))
 
 
 def _of_margins(evaluated: Evaluated) -> Iterator[Exhibit]:
     margins = evaluated.details.margins
     if not margins:
         return
+    measure = evaluated.measure
     caption = (
-        f"From nominal, each path is moved by itself. Its bar covers the values at which the mean return stayed "
-        f"above {evaluated.details.least_return:g}, and a cross marks a break."
+        f"From nominal, each path is moved by itself. Its bar covers the values at which the mean {measure.name} "
+        f"stayed {measure.word('above', 'below')} {evaluated.details.margin_bar:g}, and a cross marks a break."
     )
     if any("by_spread" in margin for margin in margins):
         caption += " Where the table says spread, the bar is a range over which the path's draws differ."
@@ -126,18 +131,21 @@ def _of_sweeps(evaluated: Evaluated, variants: list[Variant]) -> Iterator[Exhibi
 
 
 def _of_draws(evaluated: Evaluated, name: str) -> Iterator[Exhibit]:
-    results = evaluated.on_variant(name)
-    returns = {policy: result.episodes.returns for policy, result in results.items()}
-    episodes = next(iter(results.values())).episodes  # all policies get the same tasks and draws
+    measure = evaluated.measure.name
+    values = {policy: measured.values for policy, measured in evaluated.on_variant(name).items()}
+    episodes = evaluated.results[next(iter(values))][name].episodes  # all policies get the same tasks and draws
     if episodes.tasks is not None:
-        yield Exhibit("Tasks", f"Mean return on each task of {name}.", plots.by_task(episodes.tasks, returns))
+        yield Exhibit(
+            "Tasks", f"Mean {measure} on each task of {name}.", plots.by_task(episodes.tasks, values, measure)
+        )
 
     drawn = draws.varying(evaluated.all_draws(name, episodes))
     if drawn:
         caption = f"Each mark is an episode of {name}; the line joins the means of equally filled bins."
         caption += _left_out(len(drawn), _MOST_PANELS, "draws", "episodes.csv")
-        image = plots.against_draws(dict(list(drawn.items())[:_MOST_PANELS]), returns)
-        yield Exhibit("Return against each draw", caption, image)
+        image = plots.against_draws(dict(list(drawn.items())[:_MOST_PANELS]), values, measure)
+        title = evaluated.measure.metric or "Return"
+        yield Exhibit(f"{title} against each draw", caption, image)
 
 
 def _left_out(count: int, most: int, things: str, rest: str) -> str:
@@ -162,20 +170,21 @@ def _sweep(evaluated: Evaluated, points: list[Variant]) -> tuple[str, str]:
     for point in points:
         place = tuple(places[key][value_label(point.point[key])] for key in places)
         others = [f"{key}={value_label(value)}" for key, value in point.point.items() if key not in places]
-        for policy, results in evaluated.results.items():
+        for policy, results in evaluated.measured.items():
             title = [str(policy), *others] if evaluated.names_policies else others
             panel = means.setdefault(", ".join(title), {})
             if point.name in results:
                 panel[place] = results[point.name].mean
+    measure = evaluated.measure.name
     if len(axes) == 1:
-        return "Mean return with its 95% interval.", plots.curve(axes[longest[0]], means)
+        return f"Mean {measure} with its 95% interval.", plots.curve(axes[longest[0]], means, measure)
 
     across, up = (axes[key] for key in places)
     filled = [(title, panel) for title, panel in means.items() if panel]
-    caption = "Mean return at each point." + _left_out(len(means), _MOST_PANELS, "panels", "the table")
+    caption = f"Mean {measure} at each point." + _left_out(len(means), _MOST_PANELS, "panels", "the table")
     if len(axes) > 2 and across.trained and up.trained:
         caption += " The training range is that of the two axes drawn; a panel's own values may lie outside training."
-    return caption, plots.heat_map(across, up, dict(filled[:_MOST_PANELS]))
+    return caption, plots.heat_map(across, up, dict(filled[:_MOST_PANELS]), measure)
 
 
 def _axis(program: Program, points: list[Variant], key: str) -> plots.Axis:

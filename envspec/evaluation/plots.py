@@ -1,5 +1,7 @@
 """Draws the figures of report.html with Matplotlib. `page` chooses them and supplies their data.
 
+A figure's `measure` is the name of what it shows, such as "return".
+
 Each figure is returned as an SVG image in a data URL, so that the page needs no other file and a user's name cannot
 become markup in it.
 """
@@ -25,7 +27,8 @@ from matplotlib.ticker import MaxNLocator
 
 from envspec.evaluation.intervals import Estimate
 from envspec.evaluation.labels import LINE_HEIGHT, add_legend, all_fitted, fitted, lay_out, text_width
-from envspec.evaluation.results import Margin, Result
+from envspec.evaluation.measure import Measured
+from envspec.evaluation.results import Margin
 from envspec.frontend.sweeps import value_label
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers; the markers keep them apart in grey.
@@ -87,8 +90,8 @@ def style() -> Iterator[None]:
         yield
 
 
-def variants(rows: dict[str, dict[str, Result]], policies: list[str]) -> str:
-    """Plot each policy's mean return, interval and episodes. `rows` are by label, then by the policies that ran."""
+def variants(rows: dict[str, dict[str, Measured]], policies: list[str], measure: str) -> str:
+    """Plot each policy's mean, interval and episodes. `rows` are by label, then by the policies that ran."""
     names = all_fitted(list(rows), 2.6, lines=2)
     figure = Figure((_WIDTH, 0.8 + len(rows) * (0.16 + 0.2 * len(policies))))
     plot = figure.subplots()
@@ -97,8 +100,8 @@ def variants(rows: dict[str, dict[str, Result]], policies: list[str]) -> str:
         heights = np.arange(len(rows)) + (index - (len(policies) - 1) / 2) * 0.7 / len(policies)
         results = [row.get(policy) for row in rows.values()]
         for height, result in zip(heights, results, strict=True):
-            returns = result.episodes.returns[:_MOST_MARKS] if result else np.zeros(0)
-            plot.plot(returns, np.full(len(returns), height), "|", color=colour, alpha=0.16, markersize=9)
+            marks = result.values[:_MOST_MARKS] if result else np.zeros(0)
+            plot.plot(marks, np.full(len(marks), height), "|", color=colour, alpha=0.16, markersize=9)
         value, low, high = _columns(result.mean if result else _NO_RESULT for result in results)
         bars = plot.errorbar(
             value,
@@ -115,15 +118,15 @@ def variants(rows: dict[str, dict[str, Result]], policies: list[str]) -> str:
         legend[policy] = bars.lines[0]
 
     plot.set_yticks(range(len(rows)), names)
-    plot.set(xlabel="return", ylim=(len(rows) - 0.5, -0.5))
+    plot.set(xlabel=fitted(measure, 4), ylim=(len(rows) - 0.5, -0.5))
     plot.tick_params(axis="y", length=0)
     plot.spines.left.set_visible(False)
     plot.grid(axis="x")
     return finished(figure, _if_several(legend))
 
 
-def curve(axis: Axis, means: Means) -> str:
-    """Plot each policy's mean return along a sweep of one axis, and shade the range that training covers."""
+def curve(axis: Axis, means: Means, measure: str) -> str:
+    """Plot each policy's mean along a sweep of one axis, and shade the range that training covers."""
     figure = Figure((_WIDTH, 2.8))
     numbers = axis.numbers
     plot = figure.subplots()
@@ -147,13 +150,13 @@ def curve(axis: Axis, means: Means) -> str:
         finite = [end for end in axis.trained if np.isfinite(end)]
         low, high = np.clip(axis.trained, min([*x, *finite]), max([*x, *finite]))
         legend.append((_TRAINED, plot.axvspan(low, high, linewidth=3, zorder=0, color="0.9")))
-    plot.set(xlabel=fitted(axis.label, _WIDTH - 1, lines=2), ylabel="mean return")
+    plot.set(xlabel=fitted(axis.label, _WIDTH - 1, lines=2), ylabel=_mean_of(measure))
     plot.grid(axis="y")
     return finished(figure, legend)
 
 
-def heat_map(across: Axis, up: Axis, means: Means) -> str:
-    """Plot the mean return over two axes of a sweep, on one scale in all panels, and outline what training covers."""
+def heat_map(across: Axis, up: Axis, means: Means, measure: str) -> str:
+    """Plot the mean over two axes of a sweep, on one scale in all panels, and outline what training covers."""
     columns = min(len(means), 2)
     shape = (len(up.values), len(across.values))
     rows, row_names = up.ticks(1.3)
@@ -190,7 +193,7 @@ def heat_map(across: Axis, up: Axis, means: Means) -> str:
     above = LINE_HEIGHT * max(len(title.splitlines()) for title in titles)
     figure.set_figheight((height + 0.7 + below + above) * math.ceil(len(means) / columns))
     aspect = 25 * figure.get_figheight() / 3.3  # a taller figure gets a longer bar, not a wider one
-    figure.colorbar(mesh, ax=panels, label="mean return", aspect=aspect).outline.set_visible(False)
+    figure.colorbar(mesh, ax=panels, label=_mean_of(measure), aspect=aspect).outline.set_visible(False)
     return finished(figure, [(_TRAINED, Patch(**_OUTLINE))] if x and y else [])
 
 
@@ -235,8 +238,8 @@ def _trained_cells(axis: Axis) -> tuple[float, float] | None:
     return low, high
 
 
-def against_draws(drawn: dict[str, np.ndarray], returns: dict[str, np.ndarray]) -> str:
-    """Plot each policy's returns against each drawn number, with a panel for each number."""
+def against_draws(drawn: dict[str, np.ndarray], measured: dict[str, np.ndarray], measure: str) -> str:
+    """Plot each policy's episodes against each drawn number, with a panel for each number."""
     columns = min(len(drawn), 3 if len(drawn) in (5, 6, 9) else 4)
     width = _WIDTH if columns > 1 else 4
     labels = all_fitted(list(drawn), (width - 0.9) / columns - 0.3, lines=3)
@@ -248,29 +251,33 @@ def against_draws(drawn: dict[str, np.ndarray], returns: dict[str, np.ndarray]) 
     legend = {}
     for index, (plot, label, values) in enumerate(zip(panels, labels, drawn.values(), strict=True)):
         bins = np.array_split(np.argsort(values), int(np.clip(len(values) // 12, 2, 8)))
-        for policy, colour, _ in _looks(returns):
-            own = returns[policy]
+        for policy, colour, _ in _looks(measured):
+            own = measured[policy]
             plot.plot(values[:_MOST_MARKS], own[:_MOST_MARKS], ".", color=colour, alpha=0.3, markeredgewidth=0)
             mean_draws = [values[part].mean() for part in bins]
-            mean_returns = [own[part].mean() for part in bins]
-            (legend[policy],) = plot.plot(mean_draws, mean_returns, color=colour)
-        plot.set(xlabel=label, ylabel="" if index % columns else "return")
+            means = [own[part].mean() for part in bins]
+            (legend[policy],) = plot.plot(mean_draws, means, color=colour)
+        plot.set(xlabel=label, ylabel="" if index % columns else fitted(measure, 1.4))
     return finished(figure, _if_several(legend))
 
 
-def by_task(tasks: np.ndarray, returns: dict[str, np.ndarray]) -> str:
-    """Plot each policy's mean return on each task that was played. `tasks` has the task of each episode."""
+def by_task(tasks: np.ndarray, measured: dict[str, np.ndarray], measure: str) -> str:
+    """Plot each policy's mean on each task that was played. `tasks` has the task of each episode."""
     ids, places, counts = np.unique(tasks, return_inverse=True, return_counts=True)
     figure = Figure((_WIDTH, 2.8))
     legend = {}
     plot = figure.subplots()
-    means = np.array([np.bincount(places, values) / counts for values in returns.values()])
+    means = np.array([np.bincount(places, values) / counts for values in measured.values()])
     plot.vlines(ids, means.min(axis=0), means.max(axis=0), color="0.75", linewidth=1)
-    for values, (policy, colour, marker) in zip(means, _looks(returns), strict=True):
+    for values, (policy, colour, marker) in zip(means, _looks(measured), strict=True):
         (legend[policy],) = plot.plot(ids, values, marker, color=colour, markersize=5)
-    plot.set(xlabel="task", ylabel="mean return", xticks=ids[:: math.ceil(len(ids) / 20)])
+    plot.set(xlabel="task", ylabel=_mean_of(measure), xticks=ids[:: math.ceil(len(ids) / 20)])
     plot.grid(axis="y")
     return finished(figure, _if_several(legend))
+
+
+def _mean_of(measure: str) -> str:
+    return fitted(f"mean {measure}", 2)
 
 
 def _if_several(by_policy: Mapping[str, Artist]) -> list[tuple[str, Artist]]:

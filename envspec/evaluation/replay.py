@@ -27,7 +27,6 @@ from envspec.evaluation.playing import Batches, Played, Player
 from envspec.evaluation.requests import Request
 from envspec.evaluation.results import Clip, Episodes
 from envspec.evaluation.scheduler import Scheduler
-from envspec.evaluation.standing import is_spoiled
 from envspec.evaluation.video import Film, Pace
 from envspec.kinds.gymnasium.model import model_of
 from envspec.physics.rendering import no_opengl
@@ -100,12 +99,16 @@ def replay(
 
 
 def clips(
-    compiled: CompiledSpec, variant: Variant, name: str, player: Player, batches: Batches, played: Episodes
+    compiled: CompiledSpec,
+    variant: Variant,
+    name: str,
+    player: Player,
+    batches: Batches,
+    played: Episodes,
+    scores: np.ndarray,
 ) -> Iterator[Clip]:
-    """Film the worst and the median of the episodes that the policy `name` has played of a variant."""
-    # An episode that a fault has spoiled is the worst, whatever its return.
-    returns = np.where(is_spoiled(compiled.program, played), -np.inf, played.returns)
-    ranking = np.argsort(returns, kind="stable").tolist()
+    """Film the worst and the median of the episodes that the policy `name` has played of a variant, by score."""
+    ranking = np.argsort(scores, kind="stable").tolist()
     for rank, episode in (("worst", ranking[0]), ("median", ranking[len(ranking) // 2])):
         least_stride = math.ceil(played.lengths[episode] / _MOST_FRAMES_IN_A_CLIP)
         pace = Pace.of(compiled.program.layout.period_us, least_stride)

@@ -1,20 +1,23 @@
 """The `Report` that `envspec.evaluate` returns, which holds the results, prints them and saves them."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from envspec.compat.versions import installed
 from envspec.errors import EnvspecError, listing
 from envspec.evaluation import reached, tables
 from envspec.evaluation.evaluated import Details, Evaluated, trial_length
-from envspec.evaluation.intervals import CONFIDENCE, RESAMPLES
-from envspec.evaluation.results import Episodes, Margin, Result, result_of
-from envspec.evaluation.results_json import ReportData, VariantData, result_to_data
-from envspec.evaluation.standing import Standing, standings
-from envspec.evaluation.time_limits import reference_returns, time_limit
+from envspec.evaluation.intervals import CONFIDENCE, RESAMPLES, estimate
+from envspec.evaluation.measure import Measure, Measured, measure_named
+from envspec.evaluation.results import Episodes, Margin, Result, result_of, trials_of
+from envspec.evaluation.results_json import ReportData, VariantData, estimate_to_data, result_to_data
+from envspec.evaluation.standing import HOLDS, NOT_JUDGED, Standing, standings
+from envspec.evaluation.time_limits import reference_values, time_limit
 from envspec.evaluation.verdict import verdict
 from envspec.files import PathLike, json_text, read_bytes, record_of, write_whole
 from envspec.pickling import reduced
@@ -59,11 +62,17 @@ class Report:
         self.failures = failures or {}
         details = details or Details()
 
+        measure = measure_named(self._program, details.by)
         self.results: dict[str, dict[str, Result]] = {policy: {} for policy in played}
+        measured: dict[str, dict[str, Measured]] = {policy: {} for policy in played}
         for policy, variants in played.items():
+            courses = details.courses.get(policy, {})
             for name, episodes in variants.items():
-                reference = reference_returns(self._program, name, variants, details.courses.get(policy, {}))
-                self.results[policy][name] = result_of(episodes, reference, seed, trial_length(self._program))
+                returns = reference_values(self._program, Measure(), name, variants, courses)
+                result = result_of(episodes, returns, seed, trial_length(self._program))
+                reference = reference_values(self._program, measure, name, variants, courses)
+                self.results[policy][name] = result
+                measured[policy][name] = self._measured(measure, result, reference)
 
         finished = dict.fromkeys(name for variants in played.values() for name in variants)
         names = tuple(name for name in order or finished if name in finished)
@@ -71,7 +80,19 @@ class Report:
         if self._program.spec.tasks:
             sizes = {split: len(pipeline.tasks(split)) for split in ("train", "test")}
         ranges = reached.reached_ranges(self._program, stats or {})
-        self._evaluated = Evaluated(self._program, names, self.results, self.failures, sizes, ranges, details)
+        self._evaluated = Evaluated(
+            self._program, names, self.results, measure, measured, self.failures, sizes, ranges, details
+        )
+
+    def _measured(self, measure: Measure, result: Result, reference: np.ndarray | None) -> Measured:
+        values = measure.of(result.episodes)
+        if measure.metric is None:
+            return Measured(values, result.mean, reference, result.change)
+        change = None
+        if reference is not None:
+            trials = trials_of(result.episodes, trial_length(self._program))
+            change = estimate(values.astype(float) - reference, np.mean, self.seed, trials)
+        return Measured(values, result.metrics[measure.metric], reference, change)
 
     @property
     def margins(self) -> list[Margin]:
@@ -165,18 +186,7 @@ class Report:
     def to_data(self) -> ReportData:
         """Return what results.json holds: the statistics, the failures, and what it takes to repeat the evaluation."""
         versions = {"envspec": __version__} | {name: installed(name) for name in _LIBRARIES}
-        results: list[VariantData] = [
-            {
-                "policy": policy,
-                "variant": name,
-                "held_out": self._program.variant(name).held_out,
-                **result_to_data(result),
-                "tasks": self._evaluated.task_counts(name, result.episodes),
-                "time_limit": time_limit(self._program, name),
-                "verdict": self._standings[policy][name].outcome,
-            }
-            for name, policy, result in self._evaluated.each()
-        ]
+        results = [self._variant_data(name, policy, result) for name, policy, result in self._evaluated.each()]
         failures = [
             {"policy": policy, "variant": name, "error": error}
             for policy, errors in self.failures.items()
@@ -202,16 +212,33 @@ class Report:
         }
 
         details = self._evaluated.details
+        measure = self._evaluated.measure
         if self._program.document.overrides:
             data["overrides"] = self._program.document.overrides
         if self._evaluated.reached:
             data["curriculum"] = self._evaluated.reached
-        if details.least_return is not None:
+        if measure.metric is not None:
+            data["by"] = measure.metric
+            data["better"] = measure.word("higher", "lower")
+        if details.margin_bar is not None:
             data["margins"] = details.margins
-            data["margin_return"] = details.least_return
+            data["margin_return" if measure.metric is None else "margin_metric"] = details.margin_bar
         if details.cut_short:
             data["cut_short"] = details.cut_short
         return data
+
+    def _variant_data(self, name: str, policy: str, result: Result) -> VariantData:
+        change = self._evaluated.measured[policy][name].change
+        return {
+            "policy": policy,
+            "variant": name,
+            "held_out": self._program.variant(name).held_out,
+            **result_to_data(result),
+            "tasks": self._evaluated.task_counts(name, result.episodes),
+            "time_limit": time_limit(self._program, name),
+            "verdict": self._standings[policy][name].outcome,
+            "judged_change": estimate_to_data(change) if change else None,
+        }
 
 
 def from_pickled(data: dict[str, Any]) -> Report:
@@ -224,9 +251,23 @@ def from_pickled(data: dict[str, Any]) -> Report:
     return report
 
 
-def standings_of(report: Report) -> dict[str, dict[str, Standing]]:
-    """Return how each variant was judged, by policy and then by variant."""
-    return report._standings
+def unmet_thresholds(report: Report, variants: Collection[str]) -> Iterator[str]:
+    """Say why each of these variants does not hold at its threshold. One that could not be played is left out."""
+    measure = report._evaluated.measure
+    for policy, own in report._standings.items():
+        for name, standing in own.items():
+            if name not in variants or standing.outcome == HOLDS:
+                continue
+            mean = report._evaluated.measured[policy][name].mean.value
+            if standing.bar is not None and not measure.reaches(mean, standing.bar):
+                side = measure.word("below", "above")
+                needs = measure.word("needs", "may have")
+                yield f"{side} the threshold: {policy} has a mean of {mean:g} on {name}, and {needs} {standing.bar:g}"
+            for flaw in standing.flaws:
+                yield f"no threshold is met where {flaw}: {policy} on {name}"
+            if standing.outcome == NOT_JUDGED:
+                fix = f"give it its own, as --threshold {name}=X"
+                yield f"the threshold is for default's time limit, and does not carry over to {name}; {fix}"
 
 
 def require_room_for_report(folder: Path) -> None:

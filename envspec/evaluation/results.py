@@ -45,9 +45,14 @@ def episodes_of(plan: Plan, ended: EpisodeState, faults: dict[str, np.ndarray]) 
     return Episodes._make((ended.episode_return, ended.step_count, ended.draws.task, params, ended.metrics, faults))
 
 
+def is_success(metric: str) -> bool:
+    """Return whether the name of a metric, or of a termination's, says that it measures success."""
+    return metric.removeprefix(ENDED_PREFIX) in _SUCCESS
+
+
 def success_metrics(played: Episodes) -> dict[str, np.ndarray]:
-    """Pick out the metrics, and the terminations, whose name says that they measure success."""
-    return {name: values for name, values in played.metrics.items() if name.removeprefix(ENDED_PREFIX) in _SUCCESS}
+    """Pick out the metrics that measure success."""
+    return {name: values for name, values in played.metrics.items() if is_success(name)}
 
 
 @dataclass(frozen=True, eq=False)

@@ -38,6 +38,7 @@ class VariantData(ResultData):
         tasks: What `Evaluated.task_counts` returned, which is None without tasks.
         time_limit: The variant's time limit in policy steps, if it has one.
         verdict: "holds", "fails", "unclear" or "not judged"; or None if there is nothing to hold against.
+        judged_change: The change from default in what is judged by. Without `by`, that is the return.
     """
 
     policy: str
@@ -46,6 +47,7 @@ class VariantData(ResultData):
     tasks: dict[str, int] | None
     time_limit: int | None
     verdict: str | None
+    judged_change: EstimateData | None
 
 
 class ReportData(TypedDict):
@@ -57,8 +59,11 @@ class ReportData(TypedDict):
         libraries: The installed versions of envspec and of the libraries that affect the results.
         failures: The `policy`, `variant` and `error` of each pair that could not be played.
         curriculum: The ranges that training had reached, if the statistics tell them.
+        by: The metric that the verdicts and the margins go by, if that is not the return.
+        better: Whether that is better if it is "higher" or "lower".
         margins: Where each policy breaks, if that was searched for.
         margin_return: The mean return below which it then counted as broken.
+        margin_metric: In its place, the mean of the metric.
         cut_short: If the evaluation was interrupted, what it was playing.
     """
 
@@ -73,23 +78,27 @@ class ReportData(TypedDict):
     results: list[VariantData]
     failures: list[dict[str, str]]
     curriculum: NotRequired[list[ReachedRange]]
+    by: NotRequired[str]
+    better: NotRequired[str]
     margins: NotRequired[list[Margin]]
     margin_return: NotRequired[float]
+    margin_metric: NotRequired[float]
     cut_short: NotRequired[str]
 
 
+def estimate_to_data(found: Estimate) -> EstimateData:
+    """Convert an estimate to plain data. An infinite end becomes None, as JSON has no infinity."""
+    return {key: None if math.isinf(value) else value for key, value in found._asdict().items()}
+
+
 def result_to_data(result: Result) -> ResultData:
-    """Convert a result's statistics to plain data. An infinite end becomes None, as JSON has no infinity."""
-
-    def record(found: Estimate) -> EstimateData:
-        return {key: None if math.isinf(value) else value for key, value in found._asdict().items()}
-
+    """Convert a result's statistics to plain data."""
     return {
         "episodes": len(result.episodes.returns),
-        "return": {name: record(getattr(result, name)) for name in ("mean", "iqm", "worst_tenth")},
-        "change": record(result.change) if result.change else None,
+        "return": {name: estimate_to_data(getattr(result, name)) for name in ("mean", "iqm", "worst_tenth")},
+        "change": estimate_to_data(result.change) if result.change else None,
         "mean_length": float(result.episodes.lengths.mean()),
-        "metrics": {name: record(value) for name, value in result.metrics.items()},
+        "metrics": {name: estimate_to_data(value) for name, value in result.metrics.items()},
         "nan_ends": result.nan_ends,
         "illegal_actions": result.illegal_actions,
         "faults": {name: int(np.count_nonzero(counts)) for name, counts in result.episodes.faults.items()},

@@ -14,13 +14,15 @@ from envspec.errors import EnvspecError, cause_of, listing, require_whole
 from envspec.evaluation.draws import other_draws
 from envspec.evaluation.evaluated import MARGINS_OF, VIDEOS_OF, Details, Threshold, trial_length
 from envspec.evaluation.margins import FailedSearch, MarginSearch
+from envspec.evaluation.measure import measure_named
 from envspec.evaluation.playing import Batches, GivenPolicy, Played, player_of
 from envspec.evaluation.report import Report
 from envspec.evaluation.requests import Request
 from envspec.evaluation.results import Episodes, too_few_trials
 from envspec.evaluation.scheduler import Scheduler
+from envspec.evaluation.standing import sound_scores
 from envspec.evaluation.tables import failure_lines
-from envspec.evaluation.time_limits import marks_of_default
+from envspec.evaluation.time_limits import Course, marks_of_default
 from envspec.limits import MAX_REPORT_EPISODES, require_within
 from envspec.pipeline import Pipeline, compiled_spec, program_of
 from envspec.plan.plan import Plan
@@ -48,6 +50,7 @@ def evaluate(
     *,
     num_envs: int | None = None,
     margins: float | None = None,
+    by: str | None = None,
 ) -> Report:
     """Play exactly `episodes` episodes on each variant.
 
@@ -63,6 +66,7 @@ def evaluate(
         num_envs: The most lanes in one batch. It changes no result but for rounding.
         margins: A mean return. Each path is then moved from `nominal` until the policy falls below it, and the
             report's `margins` say where.
+        by: A metric's name. The verdict and `margins` then go by that metric, in the place of the return.
 
     Raises:
         EnvspecError: At once, if an argument is wrong or above its limit.
@@ -72,7 +76,7 @@ def evaluate(
     """
     require_whole("seed", seed, 0, bits=32)
     batches = Batches.of(pipeline, seed, episodes, num_envs)
-    evaluation = Evaluation(pipeline, policy, stats, variants, batches, margins, is_replayable=False)
+    evaluation = Evaluation(pipeline, policy, stats, variants, batches, margins, by, is_replayable=False)
     try:
         evaluation.play()
     except KeyboardInterrupt as interrupt:
@@ -106,15 +110,18 @@ class Evaluation:
         variants: Iterable[str] | None,
         batches: Batches,
         margins: float | None = None,
+        by: str | None = None,
         is_replayable: bool = True,
     ) -> None:
         """Check the arguments, which are those of `evaluate`. Nothing is played yet.
 
         If it `is_replayable`, each episode is rounded as in its replay, at some cost in speed.
         """
+        self._measure = measure_named(program_of(pipeline), by)
+        name = self._measure.name
         is_number = isinstance(margins, Real) and not isinstance(margins, bool) and math.isfinite(margins)
         if margins is not None and not is_number:
-            raise EnvspecError(f"margins is the mean return below which a policy counts as broken; got {margins!r}")
+            raise EnvspecError(f"margins is the mean {name} past which a policy counts as broken; got {margins!r}")
         named = policy if isinstance(policy, Mapping) else {"policy": policy}
         if not named:
             raise EnvspecError("`policy` is an empty dict; give at least one policy")
@@ -137,9 +144,9 @@ class Evaluation:
         self._failures: dict[str, dict[str, str]] = {}
         self.error: Exception | None = None
         self._under_way = f"the variant {self._chosen[0].name}"
-        self.details = Details(courses={name: {} for name in named})
+        self.details = Details(courses={name: {} for name in named}, by=self._measure.metric)
         if margins is not None:
-            self.details.least_return = float(margins)
+            self.details.margin_bar = float(margins)
             self.details.thresholds = {variant.name: Threshold(float(margins)) for variant in self._chosen}
 
     def play(self) -> None:
@@ -149,8 +156,8 @@ class Evaluation:
             self.details.other_draws[variant.name] = drawn
             self.details.courses[name][variant.name] = played.course
             self._played[name][variant.name] = played.episodes  # last, so that an interrupt leaves no half of a result
-        if self.details.least_return is not None:
-            self._search_margins(self.details.least_return)
+        if self.details.margin_bar is not None:
+            self._search_margins(self.details.margin_bar)
 
     def film(self) -> None:
         """Make the videos of the variants that are no points of a sweep. If that cannot be done, `details` says why."""
@@ -168,8 +175,9 @@ class Evaluation:
                 advance(f"videos of {variant.name}")
                 player = self._players[name]
                 played = self._played[name][variant.name]
+                scores = sound_scores(self._compiled.program, self._measure, played)
                 try:
-                    self.details.clips += clips(self._compiled, variant, name, player, self._batches, played)
+                    self.details.clips += clips(self._compiled, variant, name, player, self._batches, played, scores)
                 except CannotRender as error:
                     raise_if_stopped()
                     if not self.details.clips:  # OpenGL may be missing, and MuJoCo aborts at a second try to get it
@@ -244,7 +252,7 @@ class Evaluation:
             elif variant.name == "default":
                 yield variant, policy, played
             else:
-                yield variant, policy, played._replace(course=played.course._replace(returns_after={}))
+                yield variant, policy, played._replace(course=Course(played.course.terminated, {}))
             del unfinished[variant]
             self._under_way = f"the variant {next(iter(unfinished), variant).name}"
 
@@ -260,14 +268,14 @@ class Evaluation:
                 continue
             yield Request(plan, lanes, self._batches.episodes, tag=variant)
 
-    def _search_margins(self, least: float) -> None:
+    def _search_margins(self, bar: float) -> None:
         nominal = self._compiled.program.variant("nominal")
         at_nominal = {name: played["nominal"] for name, played in self._played.items() if "nominal" in played}
         if nominal not in self._chosen:
             at_nominal = {name: played.episodes for _, name, played in self._play_each([nominal])}
 
         self._under_way = "the search for margins"
-        search = MarginSearch(self._compiled, self._batches, least)
+        search = MarginSearch(self._compiled, self._batches, self._measure, bar)
         with closing(search), progress_bar(len(at_nominal) * len(search.paths)) as advance:
             advance("margins")
             for name, episodes in at_nominal.items():

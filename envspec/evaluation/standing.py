@@ -1,7 +1,8 @@
 """Decides whether a policy holds on each variant. The verdict, results.json and the exit status all follow this.
 
 A return alone can flatter: where rewards are costs, whatever ends an episode early raises it. So a variant must first
-have no flaw, and only then is its return compared with its threshold, or else with default's.
+have no flaw, and only then is its return compared with its threshold, or else with default's. A metric
+that is judged by takes the return's place in all this.
 """
 
 from typing import NamedTuple
@@ -12,8 +13,9 @@ from envspec.compiler.program import Program
 from envspec.evaluation.draws import FEWEST_EPISODES
 from envspec.evaluation.evaluated import Evaluated, Threshold, trial_length
 from envspec.evaluation.intervals import Estimate, estimate, estimate_mean, is_clearly_negative
-from envspec.evaluation.results import Episodes, Result, success_metrics, trials_of
-from envspec.evaluation.time_limits import has_other_limit, reference_returns
+from envspec.evaluation.measure import Measure
+from envspec.evaluation.results import Episodes, success_metrics, trials_of
+from envspec.evaluation.time_limits import has_other_limit
 
 TOLERATED_LOSS = 0.1
 
@@ -49,16 +51,16 @@ class Standing(NamedTuple):
     """How one policy does on one variant.
 
     Attributes:
-        outcome: `HOLDS` or `FAILS`; `UNCLEAR` if there are too few episodes; `NOT_JUDGED` if its return cannot be
+        outcome: `HOLDS` or `FAILS`; `UNCLEAR` if there are too few episodes; `NOT_JUDGED` if its mean cannot be
             compared; or None if it has no flaw and nothing to hold against.
-        least: The mean return that its threshold asks for under its own time limit, if that is known.
-        flaws: What makes it fail whatever its return.
+        bar: The mean that its threshold asks for under its own time limit, if that is known.
+        flaws: What makes it fail whatever its mean.
         falls: The metrics of success that are lower than on default.
         ends_early: Whether its episodes avoid costs by ending where default's go on, for better or for worse.
     """
 
     outcome: str | None
-    least: float | None
+    bar: float | None
     flaws: list[str]
     falls: list[SuccessFall]
     ends_early: bool
@@ -78,6 +80,11 @@ def is_spoiled(program: Program, played: Episodes) -> np.ndarray:
     return np.any([*spoiling_faults(program, played).values()], axis=0)
 
 
+def sound_scores(program: Program, measure: Measure, played: Episodes) -> np.ndarray:
+    """Score each episode. Where rewards are costs an early fault would look good, so a spoiled one gets -inf."""
+    return np.where(is_spoiled(program, played), -np.inf, measure.scores(played))
+
+
 def standings(evaluated: Evaluated, policy: str, seed: int) -> dict[str, Standing]:
     """Judge one policy on each variant that it has played. `seed` seeds the bootstrap."""
     judge = _Judge(evaluated, policy, seed)
@@ -87,36 +94,37 @@ def standings(evaluated: Evaluated, policy: str, seed: int) -> dict[str, Standin
 class _Judge:
     def __init__(self, evaluated: Evaluated, policy: str, seed: int) -> None:
         self._program = evaluated.program
-        self._results = evaluated.results[policy]
-        self._played = {name: result.episodes for name, result in self._results.items()}
+        self._measure = evaluated.measure
+        self._measured = evaluated.measured[policy]
+        self._played = {name: result.episodes for name, result in evaluated.results[policy].items()}
         self._courses = evaluated.details.courses.get(policy, {})
         self._thresholds = evaluated.details.thresholds
         self._seed = seed
 
     def standing(self, name: str) -> Standing:
-        result = self._results[name]
-        reference = reference_returns(self._program, name, self._played, self._courses)
+        reference = self._measured[name].reference
         falls = [] if reference is None else self._success_falls(name)
         flaws = self._flaws(name, falls)
         ends_early = reference is not None and self._ends_early(name, reference)
 
         threshold = self._thresholds.get(name)
-        least = None
+        bar = None
         outcome = None
         if threshold:
-            is_as_given = threshold.is_for_its_limit or not has_other_limit(self._program, name)
-            least = threshold.least if is_as_given else self._carried_over(threshold, reference)
-            outcome = _against_least(result, least)
+            depends_on_limit = self._measure.is_sum and has_other_limit(self._program, name)
+            is_as_given = threshold.is_for_its_limit or not depends_on_limit
+            bar = threshold.bar if is_as_given else self._carried_over(threshold, reference)
+            outcome = self._against_bar(name, bar)
         elif reference is not None:
-            outcome = self._against_default(result, reference)
+            outcome = self._against_default(name, reference)
 
         # A threshold that is taken as it stands is the user's own measure. Any other comparison can be in doubt.
-        if outcome == HOLDS and not (threshold and least == threshold.least):
+        if outcome == HOLDS and not (threshold and bar == threshold.bar):
             if ends_early:
                 outcome = NOT_JUDGED
             elif not threshold and any(fall.is_large for fall in falls):
                 outcome = UNCLEAR
-        return Standing(FAILS if flaws else outcome, least, flaws, falls, ends_early)
+        return Standing(FAILS if flaws else outcome, bar, flaws, falls, ends_early)
 
     def _flaws(self, name: str, falls: list[SuccessFall]) -> list[str]:
         played = self._played[name]
@@ -149,7 +157,7 @@ class _Judge:
         if ever_after.high < ever_before.low:
             return True
         change = estimate(after.astype(float) - before, np.mean, self._seed, trials)
-        return len(after) >= FEWEST_EPISODES and is_clearly_negative(change, len(self._results) - 1)
+        return len(after) >= FEWEST_EPISODES and is_clearly_negative(change, len(self._played) - 1)
 
     def _ends_early(self, name: str, reference: np.ndarray) -> bool:
         """Whether many episodes escape costs by ending where default's go on."""
@@ -158,45 +166,48 @@ class _Judge:
             return False
         own = self._courses[name].terminated
         of_default = self._courses["default"].terminated
-        has_gained = own & ~of_default & (reference < 0) & (played.returns > reference)
+        before = self._measure.sign * reference
+        has_gained = own & ~of_default & (before < 0) & (self._measure.scores(played) > before)
         # The reverse happens too, where episodes end by chance.
         has_lost = ~own & of_default & (played.lengths > self._played["default"].lengths)
         return bool(has_gained.mean() - has_lost.mean() > TOLERATED_LOSS)
 
     def _carried_over(self, threshold: Threshold, reference: np.ndarray | None) -> float | None:
-        """Scale a threshold as default's return scales with the time limit. Only a default that reaches it can tell."""
-        if reference is None or self._results["default"].mean.value < threshold.least:
+        """Scale a threshold as default's mean scales with the time limit. Only a default that reaches it can tell."""
+        if reference is None:
             return None
-        whole = self._results["default"].mean.value
+        whole = self._measured["default"].mean.value
+        if not self._measure.reaches(whole, threshold.bar):
+            return None
         within_limit = float(reference.mean(dtype=float))
         if whole * within_limit > 0:
-            return threshold.least * (within_limit / whole)
-        return threshold.least + within_limit - whole
+            return threshold.bar * (within_limit / whole)
+        return threshold.bar + within_limit - whole
 
-    def _against_default(self, result: Result, reference: np.ndarray) -> str:
+    def _against_bar(self, name: str, bar: float | None) -> str:
+        if bar is None:
+            return NOT_JUDGED
+        return HOLDS if self._measure.reaches(self._measured[name].mean.value, bar) else FAILS
+
+    def _against_default(self, name: str, reference: np.ndarray) -> str:
         is_sound = ~is_spoiled(self._program, self._played["default"])
         if not is_sound.any():
             return NOT_JUDGED
         if is_sound.sum() < FEWEST_EPISODES:  # a bootstrap of so few gives too narrow an interval
             return UNCLEAR
 
-        change = result.change
+        change = self._measured[name].change
         if not is_sound.all():
-            change = self._change_among(is_sound, result.episodes, reference)
+            change = self._change_among(is_sound, self._played[name], reference)
         assert change
         tolerated = -TOLERATED_LOSS * abs(reference[is_sound].mean())
-        if change.high < tolerated:
+        gain = self._measure.as_score(change)
+        if gain.high < tolerated:
             return FAILS
-        return HOLDS if change.low >= tolerated else UNCLEAR
+        return HOLDS if gain.low >= tolerated else UNCLEAR
 
     def _change_among(self, chosen: np.ndarray, played: Episodes, reference: np.ndarray) -> Estimate:
         trials = trials_of(played, trial_length(self._program))
         if trials is not None:
             _, trials = np.unique(trials[chosen], return_inverse=True)
-        return estimate((played.returns - reference)[chosen], np.mean, self._seed, trials)
-
-
-def _against_least(result: Result, least: float | None) -> str:
-    if least is None:
-        return NOT_JUDGED
-    return HOLDS if result.mean.value >= least else FAILS
+        return estimate((self._measure.of(played) - reference)[chosen], np.mean, self._seed, trials)

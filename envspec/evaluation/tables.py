@@ -3,35 +3,41 @@
 A table is its headings, and then rows of text. A column that would be empty is left out, and so is an empty table.
 """
 
+from __future__ import annotations
+
 import csv
 import io
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from envspec.evaluation import draws
-from envspec.evaluation.evaluated import MARGINS_OF, VIDEOS_OF, Evaluated
+from envspec.evaluation.evaluated import MARGINS_OF, VIDEOS_OF
 from envspec.evaluation.intervals import Estimate
 from envspec.evaluation.results import Margin, Result
 from envspec.sections.objective.model import REWARD_PREFIX, objective_metrics
 from envspec.spec.scalars import one_line
+
+if TYPE_CHECKING:  # at run time, this name here is the one that 0.2's pickles ask for
+    from envspec.evaluation.evaluated import Evaluated
 
 Table = list[list[str]]
 
 
 def summary_table(evaluated: Evaluated) -> Table:
     """Give each variant and policy a row, with its returns, metrics and faults."""
-    of_objective = objective_metrics(evaluated.program.spec)
+    elsewhere = [*objective_metrics(evaluated.program.spec), evaluated.measure.metric]
     rows = []
     for name, policy, result in evaluated.each():
         tasks = evaluated.task_counts(name, result.episodes)
-        metrics = {metric: value for metric, value in result.metrics.items() if metric not in of_objective}
+        metrics = {metric: value for metric, value in result.metrics.items() if metric not in elsewhere}
         row = {
             "variant": f"{name} (held out)" if evaluated.program.variant(name).held_out else name,
             "policy": _policy(evaluated, policy),
+            **_judged_columns(evaluated, policy, name),
             "mean return": str(result.mean),
             "interquartile mean": str(result.iqm),
             "worst tenth": str(result.worst_tenth),
@@ -46,6 +52,14 @@ def summary_table(evaluated: Evaluated) -> Table:
         }
         rows.append(row)
     return _with_headings(rows)
+
+
+def _judged_columns(evaluated: Evaluated, policy: str, name: str) -> dict[str, str]:
+    """A metric that is judged by comes before the return."""
+    if evaluated.measure.metric is None:
+        return {}
+    measured = evaluated.measured[policy][name]
+    return {f"metric {evaluated.measure.metric}": str(measured.mean), "its change": str(measured.change or "")}
 
 
 def _episodes_with(result: Result, fault: str) -> str:

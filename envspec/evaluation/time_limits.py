@@ -1,7 +1,8 @@
 """Makes returns comparable between a variant and `default`, where the two have different time limits.
 
 A return is a sum over steps. Under a shorter limit it is compared with what default had earned by then. Under a longer
-one it is compared with what default would earn if it went on as in the second half of its episode.
+one it is compared with what default would earn if it went on as in the second half of its episode. A
+metric that is a sum is compared in the same way, and any other as it stands.
 """
 
 from collections.abc import Mapping
@@ -10,14 +11,22 @@ from typing import NamedTuple
 import numpy as np
 
 from envspec.compiler.program import Program
+from envspec.evaluation.measure import Measure
 from envspec.evaluation.results import Episodes, success_metrics
 
 
 class Course(NamedTuple):
-    """For each of some episodes, whether it ended by itself, and its return so far after some numbers of steps."""
+    """For each of some episodes, whether it ended by itself, and what it had gathered after some numbers of steps."""
 
     terminated: np.ndarray
     returns_after: dict[int, np.ndarray]
+    metrics_after: Mapping[int, dict[str, np.ndarray]] = {}
+
+    def after(self, steps: int, measure: Measure) -> np.ndarray:
+        """Give a measure's value in each episode after one of those numbers of steps."""
+        if measure.metric is None:
+            return self.returns_after[steps]
+        return self.metrics_after[steps][measure.metric]
 
 
 def time_limit(program: Program, name: str) -> int | None:
@@ -43,26 +52,27 @@ def marks_of_default(program: Program, names: list[str]) -> set[int]:
     return marks
 
 
-def reference_returns(
-    program: Program, name: str, played: Mapping[str, Episodes], courses: Mapping[str, Course]
+def reference_values(
+    program: Program, measure: Measure, name: str, played: Mapping[str, Episodes], courses: Mapping[str, Course]
 ) -> np.ndarray | None:
-    """Find what each of a variant's returns is compared with. That is None for `default`, and without it."""
+    """Find what each of a variant's values is compared with. That is None for `default`, and without it."""
     if name == "default" or "default" not in played:
         return None
     default = played["default"]
     course = courses["default"]
     limit = time_limit(program, name)
     default_limit = time_limit(program, "default")
-    if limit == default_limit:
-        return default.returns
+    whole = measure.of(default)
+    if limit == default_limit or not measure.is_sum:
+        return whole
     if limit and (not default_limit or limit < default_limit):
-        return course.returns_after[limit]
+        return course.after(limit, measure)
 
     # Only an episode that default's limit has stopped would have gone on.
     assert default_limit
     was_stopped = (default.lengths == default_limit) & ~course.terminated
     half = default_limit // 2
-    reward_per_step = (default.returns - course.returns_after[half]) / (default_limit - half)
+    per_step = (whole - course.after(half, measure)) / (default_limit - half)
 
     # An episode that fails has lost the steps up to its limit. One that succeeds has not.
     has_failed = courses[name].terminated
@@ -70,4 +80,4 @@ def reference_returns(
         has_failed = has_failed & (values <= 0)
     steps = np.where(has_failed, limit or played[name].lengths.max(), played[name].lengths)
     further_steps = was_stopped * np.maximum(steps - default_limit, 0)
-    return default.returns + further_steps * reward_per_step
+    return whole + further_steps * per_step

@@ -1,4 +1,4 @@
-"""Puts an evaluation into a few sentences: which variants hold, which is worst, and what goes with low returns.
+"""Puts an evaluation into a few sentences: which variants hold, which is worst, and what goes with bad episodes.
 
 Each topic is a generator, which yields its sentences, or none if it has nothing to say. `verdict` has their order.
 """
@@ -11,7 +11,8 @@ from envspec.episodes.faults import MORE_ROOM
 from envspec.errors import listing
 from envspec.evaluation import draws
 from envspec.evaluation.evaluated import MARGINS_OF, VIDEOS_OF, Evaluated, trial_length
-from envspec.evaluation.intervals import Estimate, count_independent, is_clearly_negative, wilson
+from envspec.evaluation.intervals import count_independent, is_clearly_negative, wilson
+from envspec.evaluation.measure import Measure, Measured
 from envspec.evaluation.results import Margin, Result, success_metrics, trials_of
 from envspec.evaluation.standing import FAILS, HOLDS, NEVER_SUCCEEDS, NOT_JUDGED, TOLERATED_LOSS, UNCLEAR, Standing
 from envspec.evaluation.tables import within_range
@@ -44,13 +45,14 @@ def verdict(evaluated: Evaluated, standings: dict[str, Standings], seed: int) ->
             paragraphs.append(f"{subject} has no results.")
             continue
         own = standings[policy]
+        measured = evaluated.measured[policy]
         sentences = [
-            *_which_hold(subject, evaluated, results, own),
+            *_which_hold(subject, evaluated, measured, own),
             *_faults(evaluated, policy),
-            *_successes(results, own),
-            *_doubts(evaluated, results, own),
+            *_successes(evaluated.measure, results, own),
+            *_doubts(evaluated, measured, own),
             *_worst(evaluated, policy, own),
-            *_equal_returns(evaluated, results),
+            *_equal_values(evaluated, policy),
             *_draws(evaluated, results, seed),
             *_margins(evaluated, policy),
         ]
@@ -58,19 +60,24 @@ def verdict(evaluated: Evaluated, standings: dict[str, Standings], seed: int) ->
     return paragraphs
 
 
-def _which_hold(subject: str, evaluated: Evaluated, results: dict[str, Result], standings: Standings) -> Iterator[str]:
+def _which_hold(
+    subject: str, evaluated: Evaluated, results: dict[str, Measured], standings: Standings
+) -> Iterator[str]:
+    measure = evaluated.measure
     thresholds = evaluated.details.thresholds
-    bars = {threshold.least for threshold in thresholds.values()}
+    bars = {threshold.bar for threshold in thresholds.values()}
     rules: dict[str, None] = {}
     for name, result in results.items():
         if name in thresholds:
-            bar = f"{thresholds[name].least:g}" if len(bars) == 1 else "its threshold"
-            rules[f"reach a mean return of {bar}"] = None
+            bar = f"{thresholds[name].bar:g}" if len(bars) == 1 else "its threshold"
+            rules[f"{measure.word('reach', 'stay within')} a mean {measure.name} of {bar}"] = None
         elif result.change:
-            rules[f"lose less than {TOLERATED_LOSS:.0%} of default's mean return"] = None
+            rules[f"{measure.word('lose', 'add')} less than {TOLERATED_LOSS:.0%} of default's mean {measure.name}"] = (
+                None
+            )
 
     if "default" in results and "default" not in thresholds:
-        yield f"{subject} has a mean return of {results['default'].mean} on default."
+        yield f"{subject} has a mean {measure.name} of {results['default'].mean} on default."
         subject = "It"
     elif not rules:
         yield f"{subject} was not played on default and has no threshold, so there is nothing for it to hold against."
@@ -105,10 +112,10 @@ def _faults(evaluated: Evaluated, policy: str) -> Iterator[str]:
             yield sentence.format(_some(names))
 
 
-def _successes(results: dict[str, Result], standings: Standings) -> Iterator[str]:
+def _successes(measure: Measure, results: dict[str, Result], standings: Standings) -> Iterator[str]:
     never = [name for name, standing in standings.items() if NEVER_SUCCEEDS in standing.flaws]
     if never:
-        yield f"It has no success in any episode of {_some(never)}, which is a failure whatever the return."
+        yield f"It has no success in any episode of {_some(never)}, which is a failure whatever the {measure.name}."
     if "default" not in results or "default" in never:
         return
     for metric in success_metrics(results["default"].episodes):
@@ -122,8 +129,9 @@ def _successes(results: dict[str, Result], standings: Standings) -> Iterator[str
         yield f"{on_default}, and falls {_some(falls)}." if falls else f"{on_default}."
 
 
-def _doubts(evaluated: Evaluated, results: dict[str, Result], standings: Standings) -> Iterator[str]:
-    """Say where a return was not taken as it stands, or should not be."""
+def _doubts(evaluated: Evaluated, results: dict[str, Measured], standings: Standings) -> Iterator[str]:
+    """Say where a mean was not taken as it stands, or should not be."""
+    measure = evaluated.measure
     thresholds = evaluated.details.thresholds
     rescaled = []
     unscaled = []
@@ -131,21 +139,23 @@ def _doubts(evaluated: Evaluated, results: dict[str, Result], standings: Standin
     unsound = []
     narrow = []
     for name, standing in standings.items():
-        if name in thresholds and standing.least is None:
+        if name in thresholds and standing.bar is None:
             unscaled.append(name)
         elif results[name].change and has_other_limit(evaluated.program, name):
             rescaled.append(name)
         if standing.outcome == NOT_JUDGED and name not in thresholds and not standing.ends_early:
             unsound.append(name)
-        if standing.least is None:
+        if standing.bar is None:
             continue
-        if standing.least != thresholds[name].least:
-            carried.append(f"{standing.least:.4g} on {name}")
-        if standing.outcome == HOLDS and results[name].mean.low < standing.least:
+        if standing.bar != thresholds[name].bar:
+            carried.append(f"{standing.bar:.4g} on {name}")
+        if standing.outcome == HOLDS and measure.as_score(results[name].mean).low < measure.sign * standing.bar:
             narrow.append(name)
 
-    if rescaled:
-        yield f"The time limit differs on {_some(rescaled)}, so default's return is taken over as many steps."
+    if rescaled and measure.is_sum:
+        yield f"The time limit differs on {_some(rescaled)}, so default's {measure.name} is taken over as many steps."
+    elif rescaled:
+        yield f"The time limit differs on {_some(rescaled)}, and {measure.name} is compared as it stands."
     if carried:
         yield f"The threshold thus becomes {_some(carried)}."
     if unscaled:
@@ -159,24 +169,25 @@ def _doubts(evaluated: Evaluated, results: dict[str, Result], standings: Standin
     early = [name for name, standing in standings.items() if standing.ends_early]
     if early:
         yield (
-            f"On {_some(early)} episodes end earlier than on default, which saves costs. The return cannot tell a "
-            "goal from a fall there, and a metric named success would."
+            f"On {_some(early)} episodes end earlier than on default, which saves costs. The {measure.name} cannot "
+            "tell a goal from a fall there, and a metric named success would."
         )
     if narrow:
         yield f"On {_some(narrow)} it may have reached the threshold by chance."
 
 
 def _worst(evaluated: Evaluated, policy: str, standings: Standings) -> Iterator[str]:
-    results = evaluated.results[policy]
+    measure = evaluated.measure
+    results = evaluated.measured[policy]
     if len(results) == 1:
         return
     has_other_trouble = any(standing.flaws or standing.falls or standing.ends_early for standing in standings.values())
-    opening = "By its return alone, the worst variant is" if has_other_trouble else "The worst variant is"
-    changes = {name: result.change for name, result in results.items() if result.change}
+    opening = f"By its {measure.name} alone, the worst variant is" if has_other_trouble else "The worst variant is"
+    changes = {name: measure.as_score(result.change) for name, result in results.items() if result.change}
     if not changes:
         if len({time_limit(evaluated.program, name) for name in results}) == 1:
-            name = min(results, key=lambda name: results[name].mean.value)
-            yield f"{opening} {one_line(name)}, with a mean return of {results[name].mean}."
+            name = min(results, key=lambda name: measure.sign * results[name].mean.value)
+            yield f"{opening} {one_line(name)}, with a mean {measure.name} of {results[name].mean}."
         return
 
     name = min(changes, key=lambda name: changes[name].value)
@@ -186,24 +197,24 @@ def _worst(evaluated: Evaluated, policy: str, standings: Standings) -> Iterator[
         if is_whole and not has_other_trouble:
             yield "No variant is worse than default."
         return
-    loss = Estimate(-change.value, -change.high, -change.low)
-    has_enough = len(results[name].episodes.returns) >= draws.FEWEST_EPISODES
+    loss = f"{change.negated()} {measure.word('below', 'above')}"
+    has_enough = len(results[name].values) >= draws.FEWEST_EPISODES
     is_clear = has_enough and is_clearly_negative(change, len(changes))
     by_chance = "" if is_clear else ", which may be chance"
-    yield f"{opening} {one_line(name)}, whose mean return is {loss} below default's{by_chance}."
+    yield f"{opening} {one_line(name)}, whose mean {measure.name} is {loss} default's{by_chance}."
 
 
-def _equal_returns(evaluated: Evaluated, results: dict[str, Result]) -> Iterator[str]:
-    """A bootstrap of equal returns has no width, which says nothing of the episodes that were not played."""
-    names = [name for name, result in results.items() if result.mean.low == result.mean.high]
+def _equal_values(evaluated: Evaluated, policy: str) -> Iterator[str]:
+    """A bootstrap of equal values has no width, which says nothing of the episodes that were not played."""
+    names = [name for name, each in evaluated.measured[policy].items() if each.mean.low == each.mean.high]
     if not names:
         return
-    played = results[names[0]].episodes
+    played = evaluated.results[policy][names[0]].episodes
     trials = trials_of(played, trial_length(evaluated.program))
     unseen = wilson(0, count_independent(played.returns, trials)).high
     yield (
-        f"On {_some(names)} every episode had the same return, which gives an interval without width. "
-        f"Up to {100 * unseen:.2g}% of other episodes could still differ."
+        f"On {_some(names)} every episode had the same {evaluated.measure.name}, which gives an interval without "
+        f"width. Up to {100 * unseen:.2g}% of other episodes could still differ."
     )
 
 
@@ -216,22 +227,26 @@ def _draws(evaluated: Evaluated, results: dict[str, Result], seed: int) -> Itera
         return
     drawn |= draws.spreads(everything)
 
-    returns = played.returns
+    measure = evaluated.measure
+    bad = "low returns"
+    if measure.metric is not None:
+        bad = f"{measure.word('low', 'high')} values of {measure.name}"
+    scores = measure.scores(played)
     unit = "episodes"
     trials = trials_of(played, trial_length(evaluated.program))
     if trials is not None:  # a trial's episodes share their task, so they count as one
         drawn = {label: np.bincount(trials, values) / np.bincount(trials) for label, values in drawn.items()}
-        returns = np.bincount(trials, returns) / np.bincount(trials)
+        scores = np.bincount(trials, scores) / np.bincount(trials)
         unit = "trials"
-    if len(returns) < draws.FEWEST_EPISODES:
-        yield f"It takes at least {draws.FEWEST_EPISODES} {unit} to tell which draws go with low returns."
+    if len(scores) < draws.FEWEST_EPISODES:
+        yield f"It takes at least {draws.FEWEST_EPISODES} {unit} to tell which draws go with {bad}."
         return
 
-    found = draws.associations(drawn, returns, seed)
+    found = draws.associations(drawn, scores, seed)
     if not found:
         yield (
-            f"In {one_line(name)}, {len(returns):,} {unit} give no evidence that any draw at an episode's start goes "
-            "with low returns."
+            f"In {one_line(name)}, {len(scores):,} {unit} give no evidence that any draw at an episode's start goes "
+            f"with {bad}."
         )
         variant = evaluated.program.variant(name)
         are_on = filter(variant.distribution, variant.addresses())
@@ -242,13 +257,16 @@ def _draws(evaluated: Evaluated, results: dict[str, Result], seed: int) -> Itera
     for each in found[:_MOST_DRAWS]:
         edge = within_range(each.edge, np.ptp(drawn[each.label]))
         side = "more" if each.is_high else "less"
-        effects.append(f"{each.loss} lower where {one_line(each.label)} is {edge} or {side}")
-    yield f"In {one_line(name)}, the mean return is {', and '.join(effects)}."
+        effects.append(
+            f"{each.loss} {measure.word('lower', 'higher')} where {one_line(each.label)} is {edge} or {side}"
+        )
+    yield f"In {one_line(name)}, the mean {measure.name} is {', and '.join(effects)}."
 
 
 def _margins(evaluated: Evaluated, policy: str) -> Iterator[str]:
-    least = evaluated.details.least_return
-    if least is None:
+    measure = evaluated.measure
+    bar = evaluated.details.margin_bar
+    if bar is None:
         return
     margins = [each for each in evaluated.details.margins if each["policy"] == policy]
     failed = [name for name in evaluated.failures.get(policy, {}) if name.startswith(MARGINS_OF)]
@@ -257,14 +275,15 @@ def _margins(evaluated: Evaluated, policy: str) -> Iterator[str]:
         yield f"Its margins along {_some(paths)} are not known, as the search raised an error."
     if margins:
         is_whole = not (failed or evaluated.details.cut_short)
-        yield from _breaks(margins, least, is_whole)
-        if any(success_metrics(result.episodes) for result in evaluated.results[policy].values()):
-            yield "Margins go by the return alone, so its success may fall sooner."
+        yield from _breaks(margins, measure, bar, is_whole)
+        has_success = any(success_metrics(result.episodes) for result in evaluated.results[policy].values())
+        if has_success and not measure.is_success:
+            yield f"Margins go by the {measure.name} alone, so its success may fall sooner."
     elif not failed:
         yield "No path was searched for margins."
 
 
-def _breaks(margins: list[Margin], least: float, is_whole: bool) -> Iterator[str]:
+def _breaks(margins: list[Margin], measure: Measure, bar: float, is_whole: bool) -> Iterator[str]:
     if all(each["low"] is not None and each["low"] == each["high"] for each in margins):
         yield "It has no margins, as it is broken even where their search starts."
         return
@@ -272,7 +291,8 @@ def _breaks(margins: list[Margin], least: float, is_whole: bool) -> Iterator[str
     for each in margins:
         by_place.setdefault(_place_of_break(each), []).append(each["path"])
 
-    falls = f"Its mean return falls below {least:g}"
+    crosses = measure.word("falls below", "rises above")
+    falls = f"Its mean {measure.name} {crosses} {bar:g}"
     if "inside" in by_place:
         yield f"{falls} within the trained range of {_some(by_place['inside'])}."
     if "before" in by_place:
@@ -281,9 +301,9 @@ def _breaks(margins: list[Margin], least: float, is_whole: bool) -> Iterator[str
         moved = "With one path moved at a time"
         if not is_whole:
             moved += f" along {_some([each['path'] for each in margins])}"
-        stays = f"{moved}, its mean return stays above {least:g} at the values tried"
+        stays = f"{moved}, its mean {measure.name} stays {measure.word('above', 'below')} {bar:g} at the values tried"
         if "beyond" in by_place:
-            further = f"falls below that further out along {_some(by_place['beyond'])}"
+            further = f"{crosses} that further out along {_some(by_place['beyond'])}"
             yield f"{stays} within the trained ranges, and {further}."
         else:
             yield f"{stays}, as far as each path was searched."
