@@ -27,6 +27,7 @@ from envspec.kinds.spaces import (
     space_leaves,
 )
 from envspec.physics.backends import BRAX_OWN
+from envspec.physics.contact_sensors import CONTACTS
 from envspec.physics.coverage import require_sensors
 from envspec.physics.selection import select_of_one_type
 from envspec.physics.simulator import Simulator
@@ -34,7 +35,7 @@ from envspec.sources import references
 from envspec.sources.base import Motion, Request, Source, built_in_source
 from envspec.sources.data_arrays import READABLE, STATE, blank_arrays, has_array
 from envspec.sources.function import FunctionSource
-from envspec.sources.keys import SourceKeys, name_with_keys, over_of
+from envspec.sources.keys import SourceKeys, element_types, name_with_keys, over_of
 from envspec.sources.stage import ArrayPlace, SourcesStage
 from envspec.sources.table import SOURCES
 from envspec.sources.view import model_field
@@ -201,7 +202,7 @@ class Reader:
 
     def _built_in(self, reference: references.Reference, keys: SourceKeys) -> ResolvedSource:
         model = self.opened_env.require_simulator(reference.form).model
-        elements, chosen = select_of_one_type(model, SOURCES[reference.form].elements, keys.select)
+        elements, chosen = select_of_one_type(model, element_types(keys), keys.select)
         source = built_in_source(Request(reference.form, model, elements, chosen, keys, over_of(keys)))
         return self._from_source(reference, f"{reference.name}{chosen}", source)
 
@@ -241,7 +242,7 @@ class Reader:
     def _open_array(self, name: str, reader: references.Reference) -> None:
         """Note that a source reads an array of MuJoCo's data, or a field of each lane's model."""
         simulator = self._simulator
-        if name in READABLE:
+        if name in READABLE or name == CONTACTS:
             _require_array(simulator.backend, name, reader)
             nominal = blank_arrays(simulator.model)[name]
             channel = "data.time" if name == "time" else name  # the source `time` has that name

@@ -14,6 +14,17 @@ _LAST = np.array([2, 0, 1])
 _DOWN = np.array([0.0, 0, -1])
 
 
+def velocity_at(physics: Physics, points: Array, bodies: slice | np.ndarray, roots: slice | np.ndarray) -> Array:
+    """Work out in the world's frame the velocity of a point on each of some bodies, given the roots of their trees.
+
+    MuJoCo keeps each body's velocity as it would be at the centre of mass of its tree.
+    """
+    velocity = physics.cvel[:, bodies]
+    arm = points - physics.subtree_com[:, roots]
+    # The cross product, written out, as NumPy's own takes longer than all else here.
+    return velocity[..., 3:] + velocity[..., _NEXT] * arm[..., _LAST] - velocity[..., _LAST] * arm[..., _NEXT]
+
+
 class _InBodyFrame(ElementSource):
     def __init__(self, request: Request) -> None:
         super().__init__(request)
@@ -42,13 +53,10 @@ class AngularVelocity(_InBodyFrame):
 
 
 class LinearVelocity(_InBodyFrame):
-    """`body.linear_velocity`. MuJoCo keeps each body's velocity as it would be at the centre of mass of its tree."""
+    """`body.linear_velocity`."""
 
     def in_world(self, physics: Physics) -> Array:
-        velocity = physics.cvel[:, self._bodies]
-        arm = physics.xpos[:, self._bodies] - physics.subtree_com[:, self._roots]
-        # The cross product, written out, as NumPy's own takes longer than all else here.
-        return velocity[..., 3:] + velocity[..., _NEXT] * arm[..., _LAST] - velocity[..., _LAST] * arm[..., _NEXT]
+        return velocity_at(physics, physics.xpos[:, self._bodies], self._bodies, self._roots)
 
 
 class Gravity(_InBodyFrame):

@@ -13,6 +13,7 @@ import mujoco
 import numpy as np
 
 from envspec.physics.backends import BRAX_OWN, MJX
+from envspec.physics.contact_sensors import CONTACTS, contact_columns
 
 STATE = frozenset(
     {"time", "qpos", "qvel", "act", "ctrl", "qfrc_applied", "xfrc_applied", "mocap_pos", "mocap_quat"}
@@ -58,9 +59,10 @@ def has_array(backend: str, name: str) -> bool:
 
 @lru_cache(8)
 def blank_arrays(model: mujoco.MjModel) -> dict[str, np.ndarray]:
-    """Make zeros in the shape and the dtype of each readable array."""
+    """Make zeros in the shape and the dtype of each readable array, and of `CONTACTS`."""
     data = mujoco.MjData(model)
-    return {name: np.zeros_like(getattr(data, name)) for name in READABLE}
+    arrays = {name: np.zeros_like(getattr(data, name)) for name in READABLE}
+    return arrays | {CONTACTS: np.zeros_like(data.sensordata[contact_columns(model)])}
 
 
 def sensors_of_forces(model: mujoco.MjModel) -> np.ndarray:

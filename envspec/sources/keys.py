@@ -44,6 +44,11 @@ def row_of(keys: SourceKeys) -> SourceType | None:
     return SOURCES.get(parse(keys.source).form)
 
 
+def element_types(keys: SourceKeys) -> str | tuple[str, ...]:
+    """Say what a built-in source's `select` chooses from."""
+    return getattr(keys, "element", None) or SOURCES[parse(keys.source).form].elements
+
+
 def over_of(keys: SourceKeys) -> str:
     """Say how the source's physics steps combine."""
     return str(keys.over) if "over" in given_keys(keys) else _usual_over(keys)

@@ -20,6 +20,7 @@ from envspec.kinds.mujoco.starting import drawn_state, start_lanes, start_sensor
 from envspec.kinds.mujoco.views import LaneViews
 from envspec.kinds.simulation import HostSimulation, Info
 from envspec.physics.batch_editor import BatchEditor
+from envspec.physics.contact_sensors import CONTACTS, contact_columns
 from envspec.physics.kicks import kick
 from envspec.physics.rendering import POSE, Pose
 from envspec.plan.plan import Plan
@@ -188,7 +189,9 @@ class BatchSimulation(HostSimulation[ModelStart]):
         channels = self._plan.wiring.channels
         self._arrays: dict[str, Array] = {}
         for name, channel in channels.items():
-            if channel.origin != "obs":
+            if channel.origin == CONTACTS:
+                self._arrays[name] = batch.sensordata[:, contact_columns(batch.model)]
+            elif channel.origin != "obs":
                 live = batch.expand(channel.model_field) if channel.model_field else batch.bind(channel.origin)
                 self._arrays[name] = live.reshape(batch.nsim, channel.size)
         self._recorded = {name: self._arrays[name] for name in self._plan.wiring.recorded_channels}
@@ -200,7 +203,7 @@ class BatchSimulation(HostSimulation[ModelStart]):
         self._stage_between_steps = _UP_TO_VELOCITIES if self._recorded.keys() & late else _NO_STAGE
 
     def _new_batch(self, is_persistent: bool) -> Batch:
-        model = lean_model(self._opened.model, reads_sensors="sensordata" in self._plan.wiring.channels)
+        model = lean_model(self._opened.model, bool({"sensordata", CONTACTS} & self._plan.wiring.channels.keys()))
         lanes = len(self._has_failed)
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         batch = Batch(model, lanes, min(self._threads or cores, lanes), is_persistent)
