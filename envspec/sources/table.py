@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from envspec.spec.fields import Model
+from envspec.spec.fields import Model, Selection, doc
 
 if TYPE_CHECKING:
     from envspec.sources.view import Physics
@@ -39,6 +39,22 @@ class SourceType(NamedTuple):
     edit: str | None = None
 
 
+class ContactKeys(Model):
+    """The keys of the sources of contacts."""
+
+    against: Selection | None = doc("For a source of contacts: the geoms, or else bodies, on the other side.")
+    element: Literal["geom", "body"] | None = doc("What `select` chooses from, if geoms and bodies share names.")
+
+
+TOUCHING = ("geom", "body")
+"""What either side of a contact is chosen from."""
+
+
+def _of_contacts(name: str, meaning: str, over: Over) -> SourceType:
+    module = "envspec.sources.contacts"
+    return SourceType(TOUCHING, f"{module}:{name}", meaning, ContactKeys, over, edit=f"{module}:add_sensors")
+
+
 def _joint_limit(end: int) -> Callable[[Physics], Array]:
     def read(physics: Physics) -> Array:
         no_limit = (-math.inf, math.inf)[end]
@@ -48,6 +64,7 @@ def _joint_limit(end: int) -> Callable[[Physics], Array]:
 
 
 _BODY_FRAMES = "envspec.sources.body_frames"
+_SITES = "envspec.sources.sites"
 
 SOURCES = {
     "joint.position": SourceType("qpos", "qpos", "a joint's angle or travel; 4 values for a ball, and 7 if it is free"),
@@ -66,7 +83,12 @@ SOURCES = {
         "body", f"{_BODY_FRAMES}:Gravity", "the direction of gravity (without any, of -z), in its own frame"
     ),
     "site.position": SourceType("site", "site_xpos", "a site's position, in the world's frame"),
+    "site.orientation": SourceType("site", f"{_SITES}:Orientation", "its orientation there, as w, x, y, z"),
+    "site.linear_velocity": SourceType("site", f"{_SITES}:LinearVelocity", "its velocity, in the world's frame"),
+    "contact.force": _of_contacts("Force", "the size of the net contact force on a geom or a body, in newtons", "max"),
+    "contact.air_time": _of_contacts("AirTime", "the seconds since it last touched", "last"),
     "tendon.length": SourceType("tendon", "ten_length", "a tendon's length"),
+    "actuator.control": SourceType("actuator_ctrlrange", "ctrl", "the control that an actuator has been given"),
     "actuator.force": SourceType(
         "actuator_gear", "actuator_force", "an actuator's own force, before its gear and the joint's limit"
     ),
