@@ -13,6 +13,8 @@ from weakref import WeakKeyDictionary
 import mujoco
 import numpy as np
 
+from envspec.physics.contact_sensors import ADDED, own_sensors
+
 FREE, BALL, SLIDE, HINGE = range(4)
 
 # By the prefix of a field's name: what its rows belong to, and the model's count of those.
@@ -101,6 +103,9 @@ def _find_elements(model: mujoco.MjModel, field: str) -> Elements | None:
     names = [mujoco.mj_id2name(model, kind, index) or "" for index in range(getattr(model, count))]
     rows = [range(*edges) for edges in pairwise(_row_edges(model, field, len(names)))]
 
+    if noun == "sensor":  # the added ones keep their rows, which nothing selects
+        names = names[: own_sensors(model)]
+    names = ["" if name.startswith(ADDED) else name for name in names]
     if noun == "actuator":  # one without a name takes that of its joint
         names = [name or _driven_joint_name(model, index) for index, name in enumerate(names)]
     if noun == "body":
