@@ -17,6 +17,9 @@ from envspec.physics.contact_sensors import ADDED, own_sensors
 
 FREE, BALL, SLIDE, HINGE = range(4)
 
+VISUALS = "envspec:visuals"
+"""Ends the name of a custom tuple that lists a URDF's visual geoms. Globs skip them, as they may or may not load."""
+
 # By the prefix of a field's name: what its rows belong to, and the model's count of those.
 _OWNERS = {
     "body": ("body", "nbody"),
@@ -110,11 +113,20 @@ def _find_elements(model: mujoco.MjModel, field: str) -> Elements | None:
         names = [name or _driven_joint_name(model, index) for index, name in enumerate(names)]
     if noun == "body":
         return Elements(noun, names, rows, unglobbed=frozenset({0}), aliases={})
+    if noun == "geom":
+        return Elements(noun, names, rows, unglobbed=visual_geoms(model), aliases={})
     if noun == "joint":
         free = np.flatnonzero(model.jnt_type == FREE).tolist()
         by_body = {model.body(model.jnt_bodyid[joint]).name: joint for joint in free}
         return Elements(noun, names, rows, unglobbed=frozenset(free), aliases=by_body)
     return Elements(noun, names, rows, aliases={})
+
+
+def visual_geoms(model: mujoco.MjModel) -> frozenset[int]:
+    """Find the geoms that were a URDF's <visual> elements."""
+    tuples = [model.tuple(index) for index in range(model.ntuple)]
+    lists = [model.tuple_objid[each.adr[0] :][: each.size[0]] for each in tuples if each.name.endswith(VISUALS)]
+    return frozenset(int(geom) for geoms in lists for geom in geoms)
 
 
 def _row_edges(model: mujoco.MjModel, field: str, count: int) -> Sequence[int]:

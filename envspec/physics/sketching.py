@@ -78,13 +78,25 @@ def coarsen(model: mujoco.MjModel) -> None:
 
 
 def _simplify(model: mujoco.MjModel, mesh: int, most: float) -> None:
-    """Merge a mesh's vertices in each cell of a grid, which is widened until at `most` so many triangles are left."""
     vertices = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
     first = model.mesh_faceadr[mesh]
     faces = model.mesh_face[first : first + model.mesh_facenum[mesh]]
     if len(faces) <= most:
         return
 
+    # The triangles keep their normals and their texture.
+    middles, cells, kept = merge_vertices(vertices, faces, most)
+    vertices[:] = middles[cells]
+    for array in (model.mesh_face, model.mesh_facenormal, model.mesh_facetexcoord):
+        array[first : first + len(kept)] = array[first + kept]
+    model.mesh_facenum[mesh] = len(kept)
+
+
+def merge_vertices(vertices: np.ndarray, faces: np.ndarray, most: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Merge a mesh's vertices in each cell of a grid, which is widened until at `most` so many triangles are left.
+
+    It returns the middle of each cell's vertices, each vertex's cell, and the indices of the triangles that are left.
+    """
     offsets = vertices - vertices.min(axis=0)
     width = offsets.max() / most**0.5
     while True:
@@ -96,12 +108,8 @@ def _simplify(model: mujoco.MjModel, mesh: int, most: float) -> None:
             break
         width *= max(1.1, (len(kept) / most) ** 0.5)
 
-    # Each vertex moves to the middle of those in its cell. The triangles keep their normals and their texture.
-    for axis in range(3):
-        vertices[:, axis] = (np.bincount(cells, vertices[:, axis]) / np.bincount(cells))[cells]
-    for array in (model.mesh_face, model.mesh_facenormal, model.mesh_facetexcoord):
-        array[first : first + len(kept)] = array[first + kept]
-    model.mesh_facenum[mesh] = len(kept)
+    sums = np.stack([np.bincount(cells, along) for along in vertices.T], axis=1)
+    return sums / np.bincount(cells)[:, None], cells, kept
 
 
 def add_flat_shadows(scene: mujoco.MjvScene) -> None:

@@ -20,16 +20,6 @@ from envspec.sections.table import SECTIONS
 from envspec.spec.diagnostics import Mistake
 
 TETRAHEDRON = "v 0 0 0\nv 1 0 0\nv 0 1 0\nv 0 0 1\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n"
-URDF = """<robot name="arm">
-  <link name="base"/>
-  <link name="arm">
-    <collision><geometry><mesh filename="parts/piece.obj"/></geometry></collision>
-    <visual><geometry><box size="1 1 1"/></geometry></visual>
-  </link>
-  <link name="tip"><visual><geometry><mesh filename="missing.stl"/></geometry></visual></link>
-  <joint name="hinge" type="continuous"><parent link="base"/><child link="arm"/></joint>
-  <joint name="weld" type="fixed"><parent link="arm"/><child link="tip"/></joint>
-</robot>"""
 
 
 def pendulum(head="", world="", arm="", bodies="", actuators="", radius=0.1):
@@ -141,14 +131,9 @@ def test_a_spec_that_is_attached_to_another_is_refused():
     assert "attached to another" in mistake_of(from_factory("attached_spec", pendulum())).message
 
 
-def test_an_edit_can_read_a_urdf_again_and_warn_at_its_own_key(write):
-    file = write(URDF, "arm.urdf")
-    servo = edit("servo", joint="hinge", kp=1)
-    assert load_model(from_file(file, servo)).ngeom == 1
-    opened = open_env(from_file(file, edit("whole_urdf", "urdf"), servo))
-    assert [opened.model.body(index).name for index in range(opened.model.nbody)] == ["world", "base", "arm", "tip"]
-    assert opened.model.ngeom == 2
-    assert [(each.message, each.path) for each in opened.warnings] == [("missing.stl is left out", ("scene", "urdf"))]
+def test_an_edit_warns_at_its_own_key(write):
+    opened = open_env(from_file(write(pendulum(), "arm.xml"), edit("warn", "doubt", message="this is odd")))
+    assert [(each.message, each.path) for each in opened.warnings] == [("this is odd", ("scene", "doubt"))]
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,6 @@
 import mujoco
 import numpy as np
 
-from envspec.kinds.mujoco.scene import read_spec
 from envspec.spec.diagnostics import Code, Mistake
 
 KEPT = {}
@@ -56,14 +55,5 @@ def site_at_centre_of_mass(scene, body):
     scene.spec.body(body).add_site(name="centre", pos=np.array(scene.compiled().body(body).ipos))
 
 
-def whole_urdf(scene):
-    """Keep each link and its visual geoms, but for those whose mesh is missing."""
-    keep = b'<mujoco><compiler fusestatic="false" discardvisual="false"/></mujoco></robot>'
-    scene.spec = read_spec(scene.file, scene.file.read_bytes().replace(b"</robot>", keep))
-    for mesh in scene.spec.meshes:
-        if not (scene.file.parent / mesh.file).is_file():
-            scene.warnings.append(Mistake(Code.AMBIGUOUS, f"{mesh.file} is left out", "put it beside the model"))
-            for geom in scene.spec.geoms:
-                if geom.meshname == mesh.name:
-                    scene.spec.delete(geom)
-            scene.spec.delete(mesh)
+def warn(scene, message):
+    scene.warnings.append(Mistake(Code.AMBIGUOUS, message, "look again"))

@@ -11,6 +11,7 @@ from envspec.errors import suggest
 from envspec.kinds.imports import searching
 from envspec.kinds.mujoco.compiling import release_freed_memory
 from envspec.kinds.mujoco.scene import Scene, cannot_load, compile_scene, read_spec, require_file
+from envspec.kinds.mujoco.urdf import is_urdf, read_urdf
 from envspec.kinds.recipe import Recipe, users_code
 from envspec.physics.elements import owners
 from envspec.physics.encoding import require_utf8_names
@@ -21,7 +22,17 @@ _PARTS_THAT_REFER = ("actuators", "equalities", "excludes", "flexes", "pairs", "
 
 
 def load_model(recipe: Recipe, warnings: list[Mistake] | None = None) -> mujoco.MjModel:
-    """Compile the model that a spec names, as one that nothing else holds. The edits' warnings go into `warnings`."""
+    """Compile the model that a spec names, as one that nothing else holds. Its warnings go into `warnings`."""
+    model = compile_model(recipe, warnings)
+    if not model.nu:
+        message = "the model has no actuators, so a policy could do nothing"
+        hint = "give its joints servos under `scene.servos`, or add an <actuator> section to an MJCF file"
+        raise Mistake(Code.UNSUPPORTED, message, hint, recipe.path)
+    return model
+
+
+def compile_model(recipe: Recipe, warnings: list[Mistake] | None = None) -> mujoco.MjModel:
+    """Do as `load_model` does, also for a model that has no actuators yet."""
     if recipe.wrappers:
         hint = "write what it does as signals, reward terms or terminations"
         raise Mistake(Code.UNSUPPORTED, "the kind mujoco has no env to wrap", hint, ("wrappers",), on_key=True)
@@ -46,10 +57,16 @@ def load_model(recipe: Recipe, warnings: list[Mistake] | None = None) -> mujoco.
 
     with users_code("making the model", *recipe.path):
         require_utf8_names(model, source if isinstance(source, Path) else None)
-    if not model.nu:
-        message = "the model has no actuators, so a policy could do nothing"
-        raise Mistake(Code.UNSUPPORTED, message, "add an <actuator> section to it", recipe.path)
     return model
+
+
+def read_model(file: Path) -> Scene:
+    """Parse an MJCF or a URDF file. The paths of the scene's warnings are empty."""
+    require_file(file)
+    if is_urdf(file):
+        spec, warnings = read_urdf(file)
+        return Scene(spec, file, warnings)
+    return Scene(read_spec(file), file)
 
 
 def start_keyframe(recipe: Recipe, model: mujoco.MjModel) -> int:
@@ -95,7 +112,9 @@ def _source(recipe: Recipe) -> Path | mujoco.MjSpec | mujoco.MjModel:
 def _new_scene(recipe: Recipe, source: Path | mujoco.MjSpec) -> Scene:
     with users_code("making the model", *recipe.path):
         if isinstance(source, Path):
-            return Scene(read_spec(source), source)
+            scene = read_model(source)
+            scene.warnings = [warning.at(*recipe.path) for warning in scene.warnings]
+            return scene
         # A factory may keep its spec, which even compiling would change.
         return Scene(source.copy(), None)
 

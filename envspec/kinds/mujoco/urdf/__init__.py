@@ -1,0 +1,60 @@
+"""Reads a URDF as its maker ships it. docs/urdf.md says what becomes of each part.
+
+MuJoCo's own parser makes the `MjSpec`. Before that, the XML is checked and mended, where each element still has its
+line: the tree of links and its joints in `joints`, masses in `inertia`, and shapes in `geoms`, which finds their files
+with `mesh_files` and reads them with `meshes`. After it, the same modules add what the parser has no words for.
+"""
+
+from pathlib import Path
+
+import mujoco
+
+from envspec.kinds.mujoco.urdf import geoms, inertia, joints
+from envspec.kinds.mujoco.urdf.document import Urdf, is_urdf
+from envspec.kinds.mujoco.urdf.joints import velocity_limits
+from envspec.kinds.mujoco.urdf.links import link_tree
+from envspec.spec.diagnostics import Mistake
+
+__all__ = ["is_urdf", "read_urdf", "velocity_limits"]
+
+# By an element's tag, those of its children that reach the model.
+_USED = {
+    "robot": ("link", "joint", "material", "mujoco"),
+    "link": ("inertial", "collision", "visual"),
+    "joint": ("parent", "child", "origin", "axis", "limit", "dynamics", "mimic"),
+    "mujoco": ("compiler", "option", "size"),
+}
+
+
+def read_urdf(file: Path) -> tuple[mujoco.MjSpec, list[Mistake]]:
+    """Give a URDF's model, in which each link is a body, with a warning for each kind of thing that had to change."""
+    urdf = Urdf(file)
+    _drop_unused(urdf)
+    tree = link_tree(urdf)
+    joints.mend_limits(urdf)
+    mimics = joints.take_mimics(urdf)
+    shapes = geoms.prepare_shapes(urdf, tree)
+    inertia.mend_inertias(urdf, tree)
+
+    # The meshes have been found, so the settings that would look for them elsewhere must not apply again.
+    urdf.compiler.attrib.update(fusestatic="false", discardvisual="false", strippath="false", meshdir="")
+    spec = urdf.to_spec()
+
+    geoms.finish_shapes(spec, shapes)
+    geoms.exclude_neighbours(spec, tree)
+    joints.add_mimics(spec, mimics)
+    joints.add_velocity_limits(spec, urdf)
+    return spec, urdf.warnings
+
+
+def _drop_unused(urdf: Urdf) -> None:
+    """Name what is meant for other programs, such as Gazebo. A misspelt tag is among them."""
+    unused = {}
+    for parent in (urdf.robot, *urdf.links, *urdf.joints, *urdf.robot.findall("mujoco")):
+        for child in list(parent):
+            if child.tag not in _USED[parent.tag]:
+                unused.setdefault(f"<{child.tag}>", child)
+                parent.remove(child)
+    if urdf.compiler.get("fusestatic") == "true":
+        unused["fusestatic"] = urdf.compiler
+    urdf.warn(unused, "these are not used", "give friction, gains, sites and the like under `scene`")

@@ -1,0 +1,158 @@
+"""Turns a URDF's <collision> and <visual> elements into named geoms, with their meshes."""
+
+from dataclasses import dataclass
+from itertools import count, product
+from pathlib import Path
+from xml.etree.ElementTree import Element
+
+import mujoco
+import numpy as np
+
+from envspec.kinds.mujoco.urdf.document import Urdf
+from envspec.kinds.mujoco.urdf.links import WORLD, Part
+from envspec.kinds.mujoco.urdf.mesh_files import MeshFinder
+from envspec.kinds.mujoco.urdf.meshes import Mesh, Unreadable, collision_mesh, visual_mesh
+from envspec.physics.elements import VISUALS
+
+_HIDDEN_GROUP = 3
+_MOST_TRIANGLES = 200_000  # in all of a URDF's visual meshes, which share them evenly
+_FEWEST_TRIANGLES = 2_000
+
+
+@dataclass
+class Shape:
+    """A <collision> or a <visual>, with what the parser cannot be told of it."""
+
+    element: Element
+    place: str
+    mesh: Mesh | None = None
+    is_hidden: bool = False
+
+
+def prepare_shapes(urdf: Urdf, parts: list[Part]) -> list[Shape]:
+    """Name each shape and read its mesh. The visuals whose mesh cannot be had are removed."""
+    _name_shapes(urdf)
+    shapes = {element: Shape(element, urdf.place(element)) for link in urdf.links for element in _shapes_of(link)}
+    left_out = urdf.robot.findall("link/visual") if urdf.compiler.get("discardvisual") == "true" else []
+    left_out += _read_meshes(urdf, [shape for element, shape in shapes.items() if element not in left_out])
+
+    for part in parts:
+        # A part is drawn by its visuals if it has them all, and otherwise by its collision shapes too.
+        visuals = [visual for link in part.links for visual in link.findall("visual")]
+        is_drawn = bool(visuals) and not any(visual in left_out for visual in visuals)
+        for link in part.links:
+            for element in _shapes_of(link):
+                shapes[element].is_hidden = is_drawn and element.tag == "collision"
+                link.remove(element)
+                if element not in left_out:
+                    link.append(element)  # so the collision geoms come first
+    return [shape for element, shape in shapes.items() if element not in left_out]
+
+
+def finish_shapes(spec: mujoco.MjSpec, shapes: list[Shape]) -> None:
+    """Give the parser's geoms their meshes, and list the visual ones, which no glob is to select."""
+    for shape in shapes:
+        geom = spec.geom(shape.element.get("name"))
+        geom.info = shape.place
+        if shape.is_hidden:
+            geom.group = _HIDDEN_GROUP
+        if shape.mesh is None:
+            continue
+        if shape.mesh.rgba is not None and shape.element.find("material") is None:
+            geom.rgba = shape.mesh.rgba
+        mesh = spec.mesh(geom.meshname)
+        mesh.info = shape.place
+        for name, value in {"file": "", **shape.mesh.attributes}.items():
+            setattr(mesh, name, value)
+
+    visuals = [shape.element.get("name") for shape in shapes if shape.element.tag == "visual"]
+    if visuals:
+        types = [mujoco.mjtObj.mjOBJ_GEOM.value] * len(visuals)
+        spec.add_tuple(name=VISUALS, objtype=types, objname=visuals, objprm=np.zeros(len(visuals)))
+
+
+def exclude_neighbours(spec: mujoco.MjSpec, parts: list[Part]) -> None:
+    """Keep the root from colliding with the parts that hang on it, whose shapes overlap its own at the joint.
+
+    MuJoCo does so for every other pair of neighbours, but takes a root that is fixed for a piece of the world.
+    """
+    root = parts[0]
+    children = [part for part in parts if part.parent is root and not part.is_free]
+    for first, second in product(root.colliding, [link for part in children for link in part.colliding]):
+        if first.get("name") != WORLD:  # which also holds the ground
+            spec.add_exclude(bodyname1=first.get("name"), bodyname2=second.get("name"))
+
+
+def _shapes_of(link: Element) -> list[Element]:
+    return link.findall("collision") + link.findall("visual")
+
+
+def _name_shapes(urdf: Urdf) -> None:
+    """Collision shapes choose first, so their names do not depend on the visuals."""
+    taken: set[str] = set()
+    for tag in ("collision", "visual"):
+        unnamed = []
+        for link in urdf.links:
+            for element in link.findall(tag):
+                name = element.get("name")
+                if name and name not in taken:
+                    taken.add(name)
+                else:
+                    unnamed.append((link, element))
+        for link, element in unnamed:
+            element.set("name", _free_name(urdf.text(link, "name"), taken))
+        # A link's name must go on selecting what collides, even where that has names of its own.
+        taken.update(urdf.text(link, "name") for link in urdf.links if link.find("collision") is not None)
+
+
+def _free_name(stem: str, taken: set[str]) -> str:
+    """Take `stem`, or else the first of `stem_2`, `stem_3` and so on that is free."""
+    name = stem
+    numbers = count(2)
+    while name in taken:
+        name = f"{stem}_{next(numbers)}"
+    taken.add(name)
+    return name
+
+
+def _read_meshes(urdf: Urdf, shapes: list[Shape]) -> list[Element]:
+    """Give each shape its mesh, and return the visuals for which there is none."""
+    meshdir = urdf.compiler.get("meshdir") or urdf.compiler.get("assetdir", "")
+    finder = MeshFinder(urdf.file, meshdir, urdf.compiler.get("strippath") == "true")
+    visual_files = {mesh.get("filename") for mesh in urdf.robot.iterfind("link/visual/geometry/mesh")}
+    most_triangles = max(_MOST_TRIANGLES // max(len(visual_files), 1), _FEWEST_TRIANGLES)
+
+    names: dict[object, str] = {}
+    left_out = []
+    failures: dict[str, Element] = {}
+    hints = []
+    for shape in shapes:
+        element = shape.element.find("geometry/mesh")
+        if element is None:
+            continue
+        filename = urdf.text(element, "filename")
+        scale = tuple(urdf.numbers(element, "scale", [1.0, 1.0, 1.0]))
+        is_visual = shape.element.tag == "visual"
+        file = finder.find(filename)
+        try:
+            if file is None:
+                raise Unreadable("is missing", finder.advice(filename))
+            shape.mesh = visual_mesh(file, scale, most_triangles) if is_visual else collision_mesh(file, scale)
+        except Unreadable as error:
+            cause, hint = error.args
+            if not is_visual:
+                raise urdf.error(element, f"the collision mesh {filename} {cause}", hint) from None
+            left_out.append(shape.element)
+            failures.setdefault(Path(filename).name, element)
+            hints.append(f"{filename} {cause}: {hint}")
+            continue
+
+        # The parser names a mesh after its file, which would confuse equal names in different folders.
+        key = (file, scale, is_visual)
+        if key not in names:
+            names[key] = _free_name(file.stem, set(names.values()))
+        element.attrib = {"filename": f"{names[key]}.stl"}
+
+    if hints:
+        urdf.warn(failures, "these visual meshes are left out, which changes no physics", hints[0])
+    return left_out

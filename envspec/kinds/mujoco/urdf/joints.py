@@ -1,0 +1,97 @@
+"""What MuJoCo's parser lacks, or does differently from one version to the next, for a URDF's joints."""
+
+from typing import NamedTuple
+
+import mujoco
+
+from envspec.kinds.mujoco.urdf.document import Urdf, child_of
+
+_WITH_RANGE = ("revolute", "prismatic")
+_WITH_ONE_AXIS = (*_WITH_RANGE, "continuous")
+_VELOCITY_LIMIT = ":velocity_limit"  # after a joint's name, names a custom number of the model
+# Gears and linkages hardly give. With MuJoCo's defaults, a gripper's second finger would yield to what it holds.
+_MIMIC_SOLREF = (0.005, 1)
+_MIMIC_SOLIMP = (0.99, 0.999, 0.001, 0.5, 2)
+
+
+class Mimic(NamedTuple):
+    """The `follower`'s position is the `leader`'s times `multiplier`, plus `offset`."""
+
+    follower: str
+    leader: str
+    multiplier: float
+    offset: float
+
+
+def mend_limits(urdf: Urdf) -> None:
+    """Leave each joint with both ends of a range, or with neither."""
+    without_range = {}
+    for joint in urdf.joints:
+        if joint.get("type") not in _WITH_ONE_AXIS:
+            continue
+        limit = child_of(joint, "limit")
+        lower = urdf.number(limit, "lower")
+        upper = urdf.number(limit, "upper")
+        if joint.get("type") in _WITH_RANGE and lower < upper:
+            limit.attrib.update(lower=repr(lower), upper=repr(upper))
+            continue
+        limit.attrib.pop("lower", None)
+        limit.attrib.pop("upper", None)
+        if joint.get("type") in _WITH_RANGE:
+            without_range[urdf.text(joint, "name")] = joint
+    hint = "give each a <limit> with `lower` below `upper`, or make it continuous or fixed"
+    urdf.warn(without_range, "these joints have no range, so they move without limits", hint)
+
+
+def take_mimics(urdf: Urdf) -> list[Mimic]:
+    """Remove the <mimic> elements, and list those of joints that move."""
+    moving = [urdf.text(joint, "name") for joint in urdf.joints if joint.get("type") in _WITH_ONE_AXIS]
+    mimics = []
+    without_leader = {}
+    for joint in urdf.joints:
+        follower = urdf.text(joint, "name")
+        for mimic in joint.findall("mimic"):
+            joint.remove(mimic)
+            leader = urdf.text(mimic, "joint")
+            if follower not in moving:
+                continue
+            if leader in moving and leader != follower:
+                mimics.append(
+                    Mimic(follower, leader, urdf.number(mimic, "multiplier", 1), urdf.number(mimic, "offset"))
+                )
+            else:
+                without_leader[f"{follower} (after {leader})"] = mimic
+    message = "these joints mimic no other joint that moves, so they move by themselves"
+    urdf.warn(without_leader, message, "name a revolute, continuous or prismatic joint in <mimic>")
+    return mimics
+
+
+def add_mimics(spec: mujoco.MjSpec, mimics: list[Mimic]) -> None:
+    """Hold each follower to its leader by an equality constraint with the follower's name."""
+    for mimic in mimics:
+        equality = spec.add_equality(
+            name=mimic.follower,
+            type=mujoco.mjtEq.mjEQ_JOINT,
+            objtype=mujoco.mjtObj.mjOBJ_JOINT,
+            name1=mimic.follower,
+            name2=mimic.leader,
+            solref=_MIMIC_SOLREF,
+            solimp=_MIMIC_SOLIMP,
+        )
+        equality.data[:5] = [mimic.offset, mimic.multiplier, 0, 0, 0]
+
+
+def add_velocity_limits(spec: mujoco.MjSpec, urdf: Urdf) -> None:
+    """MuJoCo's joints have no top speed, so the model only carries the numbers, for `velocity_limits`."""
+    for joint in urdf.joints:
+        if joint.get("type") in _WITH_ONE_AXIS:
+            velocity = urdf.number(child_of(joint, "limit"), "velocity")
+            if velocity > 0:
+                spec.add_numeric(name=urdf.text(joint, "name") + _VELOCITY_LIMIT, data=[velocity], size=1)
+
+
+def velocity_limits(model: mujoco.MjModel) -> dict[str, float]:
+    """Give the top speed, by name, of each joint for which the model's URDF states one."""
+    numbers = [model.numeric(index) for index in range(model.nnumeric)]
+    limits = [number for number in numbers if number.name.endswith(_VELOCITY_LIMIT)]
+    return {limit.name.removesuffix(_VELOCITY_LIMIT): float(limit.data[0]) for limit in limits}
