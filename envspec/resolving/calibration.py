@@ -1,6 +1,6 @@
 """Resolves a `scale` or an `offset`, of an observation term or of the actions, to one number for each slot."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatchcase
 
 import numpy as np
@@ -17,34 +17,41 @@ SlotNames = Callable[[], Sequence[Sequence[str]]]
 """Gives the names that each slot goes by, the usual one first. It is called only if the spec uses names."""
 
 
-def number_for_each_slot(given: SlotNumbers | np.ndarray, width: int, key: str, names: SlotNames) -> np.ndarray:
+def number_for_each_slot(
+    given: SlotNumbers | np.ndarray, width: int, key: str, names: SlotNames, noun: str = "slot"
+) -> np.ndarray:
     """Spread one number, a list, or a mapping from names and globs over the slots. `key` is where the spec has it."""
     if isinstance(given, dict):
-        return _by_name(given, names(), key)
+        return _by_name(given, names(), key, noun)
     if np.ndim(given) and np.size(given) != width:
         message = f"the list has {np.size(given)} numbers, for {width} values"
         raise Mistake(Code.WRONG_SHAPE, message, f"give {width}, or a single number", (key,))
     return np.broadcast_to(np.asarray(given, float), width)
 
 
-def _by_name(given: dict[str, float], slots: Sequence[Sequence[str]], key: str) -> np.ndarray:
+def patterns_by_slot(given: Iterable[str], slots: Sequence[Sequence[str]], key: str, noun: str) -> dict[int, str]:
+    """Find the one name or glob of a mapping that matches each slot, if any does. Messages call a slot `noun`."""
     covered_by: dict[int, str] = {}
     for pattern in given:
         matched = [index for index, names in enumerate(slots) if pattern in names]
         matched = matched or [i for i, names in enumerate(slots) if any(fnmatchcase(name, pattern) for name in names)]
         if not matched:
-            hint = suggest(pattern, [names[0] for names in slots], "slots")
-            raise Mistake(Code.UNKNOWN_NAME, f"no slot matches {pattern!r}", hint, (key, pattern), on_key=True)
+            hint = suggest(pattern, [names[0] for names in slots], f"{noun}s")
+            raise Mistake(Code.UNKNOWN_NAME, f"no {noun} matches {pattern!r}", hint, (key, pattern), on_key=True)
         for index in matched:
             other = covered_by.setdefault(index, pattern)
             if other != pattern:
                 message = f"{other!r} and {pattern!r} both match {slots[index][0]}"
-                hint = "let each slot match only one"
+                hint = f"let each {noun} match only one"
                 raise Mistake(Code.CONFLICT, message, hint, (key, pattern), on_key=True)
+    return covered_by
 
+
+def _by_name(given: dict[str, float], slots: Sequence[Sequence[str]], key: str, noun: str) -> np.ndarray:
+    covered_by = patterns_by_slot(given, slots, key, noun)
     missing = [names[0] for index, names in enumerate(slots) if index not in covered_by]
     if missing:
-        hint = f"add {'it' if len(missing) == 1 else 'them'}: each slot needs a number"
+        hint = f"add {'it' if len(missing) == 1 else 'them'}: each {noun} needs a number"
         raise Mistake(Code.WRONG_SHAPE, f"`{key}` leaves out {listing(missing)}", hint, (key,), on_key=True)
     return np.array([given[covered_by[index]] for index in range(len(slots))])
 

@@ -30,6 +30,13 @@ class Setting(NamedTuple):
     type: SettingType = SettingType("")
 
 
+class Value(NamedTuple):
+    """A plain value that a variant may change, such as an object's mass, given at `origin`. None has removed it."""
+
+    value: object
+    origin: KeyPath
+
+
 class Declaration(NamedTuple, Generic[Term]):
     """A term, such as one push, as it was first written. Its `origin` in the spec tells it from any other.
 
@@ -51,6 +58,7 @@ class Variant:
         length: The time limit that the spec gives, or None for the env's own.
         held_out: Whether the spec claims that it lies outside training's ranges.
         point: For a point of a sweep, its value on each of the sweep's axes.
+        values: What is not drawn but goes into the making of its env, by path, in layers as `settings` are.
     """
 
     name: str
@@ -64,6 +72,7 @@ class Variant:
     held_out: bool = False
     origin: KeyPath = ()
     point: dict[str, SweptValue] = field(default_factory=dict)
+    values: ChainMap[Address, Value] = field(default_factory=ChainMap)
 
     @property
     def sweep(self) -> str | None:
@@ -103,9 +112,34 @@ class Variant:
         """Return the terms that the variant or one of its ancestors has, and training has not."""
         return {address: declared for layer in self.terms.maps[:-1] for address, declared in layer.items()}
 
+    def value(self, address: Address) -> object:
+        """Look up one of `values`. None if the variant does not have it."""
+        return self.values[address].value if address in self.values else None
+
+    def values_under(self, prefix: Address) -> dict[Address, Value]:
+        """Collect the values whose paths begin with `prefix`, sorted, by the rest of their paths."""
+        paths = sorted(path for path in self.values if path[: len(prefix)] == prefix)
+        return {path[len(prefix) :]: self.values[path] for path in paths if self.value(path) is not None}
+
+    def latest_origin(self, prefix: Address) -> KeyPath:
+        """Find the place in the spec that was the last to write a value under `prefix`."""
+        written = (item for layer in self.values.maps for item in layer.items())
+        return next(value.origin for path, value in written if path[: len(prefix)] == prefix)
+
+    def remove_values(self, prefix: Address, origin: KeyPath) -> None:
+        """Remove the values whose paths begin with `prefix`, as a null at `origin` does."""
+        for rest in self.values_under(prefix):
+            self.values[(*prefix, *rest)] = Value(None, origin)
+
+    def changed_values(self) -> list[Address]:
+        """Return the paths of the values that the variant or one of its ancestors lays over training's."""
+        return _addresses_in(self.values.maps[:-1])
+
     def child(self) -> Self:
         """Return a copy with a new, empty layer, so that writing to it leaves this variant as it is."""
-        return replace(self, settings=self.settings.new_child(), terms=self.terms.new_child())
+        return replace(
+            self, settings=self.settings.new_child(), terms=self.terms.new_child(), values=self.values.new_child()
+        )
 
     def with_distribution(self, address: Address, distribution: Distribution) -> Self:
         """Make a child in which one setting is on, with another distribution."""
@@ -154,6 +188,14 @@ def arguments_origin(variant: Variant, key: str = "kwargs") -> KeyPath:
     return (*variant.origin, "sweep", swept[0]) if swept else (*variant.origin, "env", key)
 
 
+def _text(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_text, value))}]"
+    if isinstance(value, bool):
+        return str(value).lower()
+    return f"{value:.12g}" if isinstance(value, float) else str(value)
+
+
 def differences(old: Variant, new: Variant) -> dict[str, tuple[str, str]]:
     """Give the old and the new text of each value that differs, by its dotted path, for `show` and the report."""
     # Only a layer that the two do not share can set them apart.
@@ -164,13 +206,15 @@ def differences(old: Variant, new: Variant) -> dict[str, tuple[str, str]]:
         distributions = {".".join(address): variant.distribution(address) for address in addresses}
         drawn = {path: str(distribution) for path, distribution in distributions.items() if distribution}
         kwargs = {f"env.kwargs.{key}": repr(value) for key, value in variant.kwargs.items()}
-        return drawn | kwargs | {"env.opponent": variant.opponent, "episode.length": str(variant.length or "default")}
+        values = {".".join(path): _text(given.value) for path, given in variant.values_under(()).items()}
+        fixed = {"env.opponent": variant.opponent, "episode.length": str(variant.length or "default")}
+        return drawn | kwargs | values | fixed
 
     before = texts(old)
     after = texts(new)
     changes = {}
     for path in sorted(before | after):
         if before.get(path) != after.get(path):
-            absent = "default" if path.startswith("env.") else "off"
+            absent = "default" if path.startswith(("env.", "scene.options.")) else "off"
             changes[path] = before.get(path, absent), after.get(path, absent)
     return changes

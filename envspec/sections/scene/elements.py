@@ -1,0 +1,73 @@
+"""Finds and makes the elements of an `MjSpec`, for the edits of a scene."""
+
+from collections.abc import Collection
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from envspec.physics.elements import Elements, anonymous
+from envspec.spec.diagnostics import Code, Mistake
+
+MjsElement = Any
+"""A body, a geom, a joint and so on of an `MjSpec`. They have no common base."""
+
+_FREE = mujoco.mjtJoint.mjJNT_FREE
+_LISTS = {"body": "bodies", "inertial": "bodies", "equality": "equalities", "mesh": "meshes"}
+_IDENTITY = ("name", "id", "info", "signature")
+
+
+def elements_in(spec: mujoco.MjSpec, noun: str) -> tuple[list[MjsElement], Elements]:
+    """List the elements of one type, such as "geom", with their names for `select`, as a compiled model has those."""
+    found = list(getattr(spec, _LISTS.get(noun, f"{noun}s")))
+    named = anonymous(noun, len(found))._replace(names=[each.name for each in found])
+    if noun in ("body", "inertial"):
+        named = named._replace(noun="body", unglobbed=frozenset({0}))
+    elif noun == "joint":
+        free = [index for index, joint in enumerate(found) if joint.type == _FREE]
+        named = named._replace(unglobbed=frozenset(free), aliases={found[index].parent.name: index for index in free})
+    elif noun == "actuator":
+        named = named._replace(names=[each.name or each.target for each in found])
+    return found, named
+
+
+def require_new_name(spec: mujoco.MjSpec, noun: str, name: str, hint: str = "give this one another name") -> None:
+    """Refuse a name that the model has already for an element of that type."""
+    if getattr(spec, noun)(name) is not None:
+        raise Mistake(Code.CONFLICT, f"the model has a {noun} named {name!r} already", hint, on_key=True)
+
+
+def robot_roots(spec: mujoco.MjSpec, objects: Collection[str] = ()) -> list[mujoco.MjsBody]:
+    """Find the world's children that are robots: those with joints in them, if any has, that are not `objects`."""
+    roots = [body for body in spec.worldbody.bodies if body.name not in objects and not body.mocap]
+    jointed = [body for body in roots if any(joint.type != _FREE for joint in body.find_all("joint"))]
+    return jointed or roots
+
+
+def free_joint_of(body: mujoco.MjsBody) -> mujoco.MjsJoint | None:
+    """Find a body's own free joint."""
+    return next((joint for joint in body.joints if joint.type == _FREE), None)
+
+
+def reset(element: MjsElement, blank: MjsElement) -> None:
+    """Give an element the values of a `blank` one. The model's own defaults are meant for the parts of its robot."""
+    for name in dir(blank):
+        value = getattr(blank, name)
+        is_plain = isinstance(value, int | float | str | np.ndarray) or hasattr(value, "__members__")
+        is_writable = getattr(getattr(type(blank), name, None), "fset", None)
+        if is_plain and is_writable and name not in _IDENTITY:
+            setattr(element, name, value)
+
+
+def add_geom(body: mujoco.MjsBody, name: str, **values: object) -> mujoco.MjsGeom:
+    """Add a geom that has MuJoCo's own defaults for all else."""
+    empty = mujoco.MjSpec()
+    geom = body.add_geom(name=name)
+    reset(geom, empty.worldbody.add_geom(**values))
+    return geom
+
+
+def require_orientation(quaternion: tuple[float, ...]) -> None:
+    """Refuse a quaternion that has no direction. MuJoCo normalizes any other."""
+    if not any(quaternion):
+        raise Mistake(Code.BAD_VALUE, "zeros are no rotation", "write [1, 0, 0, 0] for upright", ("orientation",))
