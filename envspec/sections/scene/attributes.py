@@ -97,7 +97,9 @@ def set_attribute(element: MjsElement, noun: str, attribute: str, value: Attribu
     """Set an attribute of an element, whose type in MJCF is `noun`."""
     known = [name for tag in _TAGS.get(noun, (noun,)) for name in _schema()[tag]]
     if attribute not in known:
-        raise Mistake(Code.UNKNOWN_KEY, f"<{noun}> has no attribute {attribute!r}", _hint(noun, attribute, known), on_key=True)
+        raise Mistake(
+            Code.UNKNOWN_KEY, f"<{noun}> has no attribute {attribute!r}", _hint(noun, attribute, known), on_key=True
+        )
 
     if attribute in ORIENTATIONS and noun != "mesh":
         orientation = element.ialt if noun == "inertial" else element.alt

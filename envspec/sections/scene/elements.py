@@ -6,7 +6,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from envspec.physics.elements import Elements, anonymous
+from envspec.physics.elements import VISUALS, Elements, anonymous
 from envspec.spec.diagnostics import Code, Mistake
 
 MjsElement = Any
@@ -26,6 +26,9 @@ def elements_in(spec: mujoco.MjSpec, noun: str) -> tuple[list[MjsElement], Eleme
     elif noun == "joint":
         free = [index for index, joint in enumerate(found) if joint.type == _FREE]
         named = named._replace(unglobbed=frozenset(free), aliases={found[index].parent.name: index for index in free})
+    elif noun == "geom":
+        visuals = {name for each in spec.tuples if each.name.endswith(VISUALS) for name in each.objname}
+        named = named._replace(unglobbed=frozenset(index for index, geom in enumerate(found) if geom.name in visuals))
     elif noun == "actuator":
         named = named._replace(names=[each.name or each.target for each in found])
     return found, named
@@ -47,6 +50,12 @@ def robot_roots(spec: mujoco.MjSpec, objects: Collection[str] = ()) -> list[mujo
 def free_joint_of(body: mujoco.MjsBody) -> mujoco.MjsJoint | None:
     """Find a body's own free joint."""
     return next((joint for joint in body.joints if joint.type == _FREE), None)
+
+
+def couplings(model: mujoco.MjModel) -> list[int]:
+    """Find the equalities by which one joint follows another, as a URDF's mimic joints do."""
+    is_of_two_joints = (model.eq_type == mujoco.mjtEq.mjEQ_JOINT.value) & (model.eq_obj2id >= 0)
+    return np.flatnonzero(is_of_two_joints & model.eq_active0).tolist()
 
 
 def reset(element: MjsElement, blank: MjsElement) -> None:

@@ -77,7 +77,9 @@ def _vector(*parts: str) -> PlainValidator:
     def read(value: object) -> tuple[float, ...]:
         if not isinstance(value, list) or len(value) != len(parts):
             found = len(value) if isinstance(value, list) else shown(value)
-            raise Mistake(Code.WRONG_TYPE, f"expected {len(parts)} numbers, found {found}", f"write [{', '.join(parts)}]")
+            raise Mistake(
+                Code.WRONG_TYPE, f"expected {len(parts)} numbers, found {found}", f"write [{', '.join(parts)}]"
+            )
         return each(number, value)
 
     return PlainValidator(read, json_schema_input_type=list[float])
@@ -128,7 +130,7 @@ class ElementEdit(Model):
 class Site(Model):
     """A named frame on a body."""
 
-    body: Name = doc("The body that carries it, or `world`.", ...)
+    body: Selection = doc("The body that carries it, by its name or index; or `world`.", ...)
     position: Position = doc("In the body's frame.", (0.0, 0.0, 0.0))
     orientation: Orientation = doc("A quaternion w, x, y, z, in the body's frame.", (1.0, 0.0, 0.0, 0.0))
 

@@ -14,7 +14,7 @@ from envspec.physics.geometry import DrawnModel
 from envspec.physics.resting import Resting, why_cannot_rest
 from envspec.physics.simulator import Simulator
 from envspec.resolving.calibration import patterns_by_slot
-from envspec.sections.scene.elements import free_joint_of, robot_roots
+from envspec.sections.scene.elements import couplings, free_joint_of, robot_roots
 from envspec.sections.scene.keyframes import hold_pose
 from envspec.sections.scene.keys import Pose
 from envspec.sections.scene.model import HOME
@@ -72,13 +72,12 @@ def _set_joints(model: mujoco.MjModel, pose: Pose, qpos: np.ndarray) -> set[int]
 
 def _follow_couplings(model: mujoco.MjModel, given: set[int], qpos: np.ndarray) -> set[int]:
     """Move the joints that an <equality> ties to another, as a URDF's mimic joints are, unless the pose has them."""
-    is_coupling = (model.eq_type == mujoco.mjtEq.mjEQ_JOINT.value) & model.eq_active0 & (model.eq_obj2id >= 0)
-    couplings = [index for index in np.flatnonzero(is_coupling) if model.eq_obj1id[index] not in given]
-    for index in couplings * len(couplings):  # a leader may itself follow one that comes later
+    left = [index for index in couplings(model) if model.eq_obj1id[index] not in given]
+    for index in left * len(left):  # a leader may itself follow one that comes later
         follower, leader = model.jnt_qposadr[[model.eq_obj1id[index], model.eq_obj2id[index]]]
         shift = np.polynomial.polynomial.polyval(qpos[leader] - model.qpos0[leader], model.eq_data[index, :5])
         qpos[follower] = model.qpos0[follower] + shift
-    return set(model.eq_obj1id[couplings].tolist())
+    return set(model.eq_obj1id[left].tolist())
 
 
 def _keep_within_ranges(model: mujoco.MjModel, given: set[int], qpos: np.ndarray) -> list[Mistake]:

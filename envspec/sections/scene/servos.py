@@ -16,7 +16,7 @@ from envspec.physics.actuators import strongest_torques
 from envspec.physics.elements import Elements
 from envspec.physics.selection import select
 from envspec.resolving.calibration import number_for_each_slot, patterns_by_slot
-from envspec.sections.scene.elements import elements_in, require_new_name, reset
+from envspec.sections.scene.elements import couplings, elements_in, require_new_name, reset
 from envspec.sections.scene.keyframes import keeping_keyframes
 from envspec.sections.scene.keys import Servo
 from envspec.spec.diagnostics import Code, Mistake
@@ -43,6 +43,8 @@ def add_servos(scene: Scene, servos: Mapping[str, Servo]) -> None:
     spec = scene.spec
     joints, named = elements_in(spec, "joint")
     model = scene.compiled()
+    followers = model.eq_obj1id[couplings(model)].tolist()  # their leaders' servos drive them
+    named = named._replace(unglobbed=named.unglobbed.union(followers))
     drives: dict[int, _Drive] = {}
     for entry, servo in sorted(servos.items()):
         try:

@@ -3,12 +3,14 @@
 import mujoco
 import numpy as np
 
-from envspec.errors import listing, suggest
+from envspec.errors import listing
 from envspec.kinds.mujoco.scene import Scene
 from envspec.physics import quaternions
 from envspec.physics.elements import owners
+from envspec.physics.selection import select
 from envspec.sections.scene.elements import (
     add_geom,
+    elements_in,
     free_joint_of,
     require_new_name,
     require_orientation,
@@ -59,13 +61,14 @@ def add_ground(scene: Scene) -> None:
 
 def add_site(scene: Scene, name: str, keys: Site) -> None:
     """Add one of `sites`."""
-    body = scene.spec.body(keys.body)
-    if body is None:
-        hint = suggest(keys.body, [each.name for each in scene.spec.bodies if each.name], "bodies")
-        raise Mistake(Code.UNKNOWN_NAME, f"the model has no body {keys.body!r}", hint, ("body",))
+    bodies, named = elements_in(scene.spec, "body")
+    chosen = select(named, keys.body, key="body")
+    if len(chosen) > 1:
+        message = f"a site is on one body, and this selects {listing(map(named.label, chosen))}"
+        raise Mistake(Code.CONFLICT, message, "name one", ("body",))
     require_new_name(scene.spec, "site", name, "give this one another name, or move that one with `scene.edits`")
     require_orientation(keys.orientation)
-    site = body.add_site(name=name, pos=keys.position, quat=keys.orientation)
+    site = bodies[chosen[0]].add_site(name=name, pos=keys.position, quat=keys.orientation)
     site.alt.type = mujoco.mjtOrientation.mjORIENTATION_QUAT  # the model's defaults may turn its sites in another way
 
 
