@@ -15,6 +15,7 @@ from envspec.frontend.lineage import BUILT_IN, derive_variants, training_variant
 from envspec.frontend.places import is_keyword, keys_at
 from envspec.kinds.table import MODEL_KIND
 from envspec.sections.base.terms import TermSection
+from envspec.sections.scene.model import starting_at_pose
 from envspec.sections.table import SECTIONS, Spec
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.nodes import KeyPath, Node
@@ -53,6 +54,7 @@ def analyse(findings: Findings) -> Analysis | None:
         spec = _sound_rest(findings.root, faulty)
         rule_findings = _WithoutKnockOns(findings, faulty)
 
+    spec = starting_at_pose(spec)
     training = training_variant(spec, rule_findings)
     with rule_findings.at("tasks"):
         rules.check_tasks(spec, training)

@@ -155,6 +155,25 @@ def saturating_limits(model: mujoco.MjModel) -> np.ndarray:
     return limits
 
 
+def strongest_torques(model: mujoco.MjModel) -> np.ndarray:
+    """Find for each joint the largest torque that the model lets actuators apply both ways. It may be infinite."""
+    reach = np.zeros((model.njnt, 2))
+    for index in range(model.nactuator):
+        joint = driven_joint(model, index)
+        gear = model.actuator_gear[model.actuator_outadr[index], 0]
+        if joint is None or not gear:
+            continue
+        own = _reach_of_controls(model, index)
+        if model.actuator_forcelimited[index]:
+            own = np.minimum(own, _reach(model.actuator_forcerange[index]))
+        reach[joint] += abs(gear) * (own if gear > 0 else own[::-1])
+
+    reach[~reach.all(axis=1)] = np.inf  # without an actuator, or with one that only pulls, the joint's limit counts
+    for joint in np.flatnonzero(model.jnt_actfrclimited):
+        reach[joint] = np.minimum(reach[joint], _reach(model.jnt_actfrcrange[joint]))
+    return reach.min(axis=1)
+
+
 def _reach_of_controls(model: mujoco.MjModel, index: int) -> np.ndarray:
     """The largest negative and positive force that a motor's controls can ask for. A servo's error has no bound."""
     control = model.actuator_ctrladr[index]
