@@ -44,6 +44,7 @@ def overview(pipeline: Pipeline) -> dict[str, Any]:
     optional = _signals_and_objective(binding) | {
         "curriculum": {name: dump(entry) for name, entry in program.spec.curriculum.items()},
         "fixed": _fixed_settings(layout.groups),
+        "held_actuators": dict(layout.actions.held or ()),
         "task_draws": kept_in_nominal,
         "training": _only_in_training(program.spec),
     }
@@ -145,8 +146,10 @@ def as_text(data: dict[str, Any]) -> str:
     signals = ((name, each["width"], each["value"]) for name, each in data.get("signals", {}).items())
     reward = ((name, f"{each['weight']:g}", each["value"]) for name, each in data.get("reward", {}).items())
     fixed = ((path, f"{value:g}") for path, value in data.get("fixed", {}).items())
+    held = ((name, f"{value:g}") for name, value in data.get("held_actuators", {}).items())
     parts += [
         _table(f"actions: {actions['kind']}", ("slot", "name", *numbers), slots),
+        _table("actuators that hold the start's keyframe", ("name", "control"), held),
         _table("signals", ("signal", "width", "value"), signals),
         _table("reward", ("term", "weight", "value"), reward),
         _table("terminations", ("name", "condition"), data.get("terminations", {}).items()),

@@ -45,6 +45,7 @@ def make_wiring(binding: Binding) -> Wiring:
     channels = binding.reader.channels
     sources = binding.reader.sources_stage()
     recorded = sources.recorded_channels if sources else ()
+    action_space = policy_space(actions.layout, opened.action_space)
     return Wiring(
         layout=layout,
         channels=channels,
@@ -52,8 +53,8 @@ def make_wiring(binding: Binding) -> Wiring:
         mask=actions.mask,
         metrics=metrics.metrics,
         observation_space=_space(layout.structure, {group.layout.name: group.space for group in groups}),
-        action_space=policy_space(actions.layout, opened.action_space),
-        zero_action=zero_action(opened.action_space),
+        action_space=action_space,
+        zero_action=zero_action(action_space),
         signals=signals,
         stage_channels=frozenset(name for formulas in in_stages for name in ("time", *formulas.channels)),
         recorded_channels=tuple(sorted(name for name in recorded if not channels[name].model_field)),

@@ -65,9 +65,9 @@ def build_graph(name: str, loop: ControlLoop, stats: Stats, network: Network) ->
         kept = kept._replace(carry=Traced.of(next_carry[0], carry.shape))
     control, next_memory = translate(graph, partial(_act, loop), Traced.of(chosen, (1, *actions.shape)), kept)
 
-    env_slots = [actions.slots[slot] for slot in actions.to_env] if actions.to_env else actions.slots
+    control_shape = (len(actions.env_slots),) if actions.held else actions.shape
     outputs = {
-        CONTROL: (tensor_of(graph, control), actions.shape, f"for the actuators: {', '.join(env_slots)}"),
+        CONTROL: (tensor_of(graph, control), control_shape, f"for the actuators: {', '.join(actions.env_slots)}"),
         ACTION: (chosen, actions.shape, "the policy's own"),
         NEXT_MEMORY: (tensor_of(graph, next_memory), (width,), f"the next step's {MEMORY}"),
     }

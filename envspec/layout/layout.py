@@ -26,7 +26,7 @@ from envspec.types import DiscreteValues
 FINGERPRINT_VERSION = 1
 ACTION_CONTRACT = ("kind", "slots", "levels", "masked", "offset", "scale", "clip")
 """The attributes of the actions that the fingerprint always covers."""
-OPTIONAL_ACTION_KEYS = ("clip_by_slot", "range")
+OPTIONAL_ACTION_KEYS = ("clip_by_slot", "range", "held")
 """Those that the fingerprint covers, and a stored layout has, only when they are set."""
 TERM_CONTRACT = ("source", "width", "choices", "offset", "scale", "clip")
 """The attributes of a term that the fingerprint always covers."""
@@ -202,12 +202,13 @@ class ActionLayout:
         slots: A name for each slot, in the policy's order.
         shape: The shape of one lane's action.
         levels: The levels of discrete slots.
-        to_env: For each of the env's slots, the policy's. None if they have one order.
+        to_env: For each of the env's slots, its place among the policy's and the `held`. None for that same order.
         offset: What is added to each slot after scaling, or None for nothing.
         scale: What each slot is multiplied by, or None for one.
         clip: The range that the env's action is clipped to.
         clip_by_slot: In place of that, a range for each slot.
         range: What the policy's action is clipped to before anything else, which is then its action space.
+        held: The name and the constant value of each of the env's slots that the policy lacks, sorted by name.
     """
 
     kind: ActionKind
@@ -222,6 +223,19 @@ class ActionLayout:
     clip: tuple[float, float] | None = None
     clip_by_slot: tuple[tuple[float, float], ...] | None = None
     range: tuple[float, float] | None = None
+    held: tuple[tuple[str, float], ...] | None = None
+
+    @cached_property
+    def env_slots(self) -> tuple[str, ...]:
+        """The names of the env's slots, in its order."""
+        names = self.slots + tuple(name for name, _ in self.held or ())
+        return tuple(names[place] for place in self.to_env) if self.to_env else names
+
+    @cached_property
+    def places_in_env(self) -> tuple[int, ...]:
+        """For each of the policy's slots, the env's."""
+        places = np.argsort(self.to_env or range(len(self.slots))).tolist()
+        return tuple(places[: len(self.slots)])
 
     @cached_property
     def clip_ends(self) -> np.ndarray | None:
@@ -237,7 +251,7 @@ class ActionLayout:
     @property
     def is_calibrated(self) -> bool:
         """Whether the env's action differs from the policy's even without noise or delay."""
-        return bool(self.to_env or self.offset or self.scale or self.clip or self.clip_by_slot or self.range)
+        return any((self.to_env, self.offset, self.scale, self.clip, self.clip_by_slot, self.range, self.held))
 
 
 @dataclass(frozen=True)

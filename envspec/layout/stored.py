@@ -88,10 +88,11 @@ def _robot_from_data(data: dict[str, Any]) -> Robot:
 def _check_beyond_fingerprint(layout: Layout) -> None:
     """The fingerprint leaves out names, dtypes and the env's order of actions, so these must at least fit together."""
     actions = layout.actions
-    slots = list(range(len(actions.slots)))
+    slots = list(range(len(actions.slots) + len(actions.held or ())))
     if actions.to_env is not None and (sorted(actions.to_env) != slots or np.asarray(actions.to_env).dtype.kind != "i"):
         raise ValueError("to_env is not an order of the action's slots")
-    if not isinstance(actions.shape, tuple) or (actions.kind != "nested" and math.prod(actions.shape) != len(slots)):
+    count = len(actions.slots)
+    if not isinstance(actions.shape, tuple) or (actions.kind != "nested" and math.prod(actions.shape) != count):
         raise ValueError("the action's shape does not fit its slots")
 
     if sorted(_group_names(layout.structure)) != sorted(group.name for group in layout.groups):

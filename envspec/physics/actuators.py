@@ -94,17 +94,18 @@ def tracks_a_position(model: mujoco.MjModel, index: int) -> bool:
 
 
 def holding_controls(model: mujoco.MjModel, key: int) -> np.ndarray:
-    """Return the controls that hold a keyframe: its own, if it has any.
+    """Return the controls that hold a keyframe: its own, if it has any. A `key` of -1 is the model's own pose.
 
     Otherwise they are each servo's set point for that pose, and zero for what commands a speed or an activation. A
     motor away from zero gets NaN, as no control of a motor means a pose.
     """
     data = mujoco.MjData(model)
     controls = data.ctrl.copy()  # neutral: zeros, but for an orientation servo's unit quaternion
-    if not np.array_equal(model.key_ctrl[key], controls) and model.key_ctrl[key].any():
-        return model.key_ctrl[key].copy()
+    if key >= 0:
+        if not np.array_equal(model.key_ctrl[key], controls) and model.key_ctrl[key].any():
+            return model.key_ctrl[key].copy()
+        mujoco.mj_resetDataKeyframe(model, data, key)
 
-    mujoco.mj_resetDataKeyframe(model, data, key)
     mujoco.mj_fwdPosition(model, data)
     for index in range(model.nactuator):
         first = model.actuator_ctrladr[index]

@@ -30,11 +30,14 @@ def scaled(xp: Namespace, layout: ActionLayout, action: Array) -> Array:
 
 
 def for_env(xp: Namespace, layout: ActionLayout, action: Array) -> Array:
-    """Apply the clip to a batch of actions from `scaled`, and put the slots in the env's order."""
+    """Apply the clip to a batch of actions from `scaled`, add the held slots, and put all in the env's order."""
     if layout.clip:
         action = clip(xp, action, *layout.clip)
     elif layout.clip_ends is not None:
         action = clip(xp, action, *layout.clip_ends.astype(action.dtype).reshape(2, *layout.shape))
+    if layout.held:
+        held = constant(tuple(value for _, value in layout.held), str(action.dtype))
+        action = join(xp, [action, xp.broadcast_to(held, (len(action), len(held)))])
     if layout.to_env:
         action = action[:, constant(layout.to_env, "int32")]
     return action

@@ -29,3 +29,19 @@ class Robot:
         for step in steps:
             for name, values in self.run(step["inputs"]).items():
                 np.testing.assert_allclose(values, step["outputs"][name], rtol=1e-5, atol=1e-5)
+
+
+def echoing_robot(layout, action):
+    """The graph of a network whose action is the group `action`. Its memory ends with the group `policy`."""
+    from envspec.control_loop import ControlLoop
+    from envspec.export.loop import build_graph
+    from envspec.export.network import Network
+    from envspec.stats.statistics import fresh_stats
+
+    def outputs(_, inputs):
+        return [inputs.groups[action], inputs.groups["policy"]]
+
+    network = Network(sorted({"policy", action}), outputs, layout.group("policy").shape[0])
+    return Robot(
+        build_graph("test", ControlLoop(layout, network.groups), fresh_stats(layout), network).SerializeToString()
+    )

@@ -19,6 +19,7 @@ from envspec.kinds.jax_env.lean import Lean
 from envspec.kinds.jax_env.opened import OpenedJaxEnv, stack_tasks
 from envspec.kinds.jax_env.states import RAW_KEY, EnvState, PureEnv
 from envspec.kinds.simulation import JaxSimulation
+from envspec.kinds.spaces import zero_action
 from envspec.physics.kicks import kick
 from envspec.plan.edits import in_model, storages_outside_model
 from envspec.plan.plan import Plan
@@ -108,7 +109,7 @@ class VmappedSimulation(JaxSimulation[Start, KeptState]):
         whole, _ = jax.eval_shape(self._reset_one, fields, joints, RAW_KEY, task)
 
         pushes = {kind: np.zeros((len(bodies), 6)) for kind, bodies in plan.pushed_bodies.items()}
-        arguments = jax.eval_shape(lambda: tree_map(canonical, (plan.wiring.zero_action, pushes)))
+        arguments = jax.eval_shape(lambda: tree_map(canonical, (zero_action(self._opened.action_space), pushes)))
         return Lean(
             self._step_one,
             whole,

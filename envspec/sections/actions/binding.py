@@ -1,9 +1,10 @@
 """Binds `actions` to an env's action space and actuators: the slots, their calibration, and the mask."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Self, TypeGuard
+from typing import TYPE_CHECKING, Self, TypeGuard, cast
 
 import numpy as np
 from gymnasium import spaces
@@ -28,6 +29,9 @@ from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
 
+if TYPE_CHECKING:
+    from envspec.kinds.mujoco.opened import OpenedModel
+
 _KINDS: dict[type, ActionKind] = {
     spaces.Box: "box",
     spaces.Discrete: "discrete",
@@ -47,7 +51,7 @@ class BoundActions(BoundSection):
         self.mask: BoundMask | None = None
         with findings.at(*ACTIONS):
             self.layout = _bind_layout(actions, opened)
-            for why in (_why_zero_is_left_out, _why_actions_are_no_controls):
+            for why in (_why_zero_is_left_out, _why_actions_are_no_controls, _why_a_pose_is_not_held):
                 caution = why(self.layout, opened)
                 if caution:
                     findings.add(caution, ACTIONS)
@@ -66,8 +70,7 @@ class BoundActions(BoundSection):
 
     def slot_names(self) -> list[tuple[str, ...]]:
         """Return the names by which a mapping of numbers can mean each of the policy's slots."""
-        order = np.argsort(self.layout.to_env or range(len(self.layout.slots)))
-        return _slot_names(self.binding.opened_env, order.tolist())
+        return _slot_names(self.binding.opened_env, self.layout.places_in_env)
 
     def add_to_plan(self, draft: PlanDraft, variant: Variant) -> None:
         errors = []
@@ -94,30 +97,29 @@ def policy_space(layout: ActionLayout, native: Space) -> Space:
     if not (layout.is_calibrated and isinstance(native, spaces.Box)):
         return native
     if layout.range:
-        low, high = (np.full(native.shape, end, native.dtype) for end in layout.range)
+        low, high = (np.full(layout.shape, end, native.dtype) for end in layout.range)
         return spaces.Box(low, high, dtype=low.dtype.type)
 
     # Take the env's bounds backwards through the order, the clip, the offset and the scale, which may swap them.
-    ends = np.stack([native.low.ravel(), native.high.ravel()]).astype(float)
-    if layout.to_env:
-        ends = ends[:, np.argsort(layout.to_env)]
+    ends = np.stack([native.low.ravel(), native.high.ravel()]).astype(float)[:, layout.places_in_env]
     if layout.clip_ends is not None:
         ends = ends.clip(*layout.clip_ends)
     scale = np.array(layout.scale or 1)
     ends = (ends - (layout.offset or 0)) / np.where(scale == 0, 1, scale)
-    low, high = np.sort(ends, axis=0).reshape(2, *native.shape).astype(native.dtype)
+    low, high = np.sort(ends, axis=0).reshape(2, *layout.shape).astype(native.dtype)
     return spaces.Box(low, high, dtype=low.dtype.type)
 
 
-def keyframe_action(opened: OpenedEnv, keyframe: Keyframe) -> np.ndarray:
-    """Find the controls that hold a keyframe's pose, in the env's order."""
+def keyframe_action(opened: OpenedEnv, keyframe: Keyframe, places: Sequence[int] | None = None) -> np.ndarray:
+    """Find the controls that hold a keyframe's pose: those at some places of the env's action, or else all."""
     key = keyframe_index(opened, keyframe)
     model = opened.require_simulator("a keyframe").model
     actuators = _actuators(opened)
     if not actuators:
         raise Mistake(Code.UNSUPPORTED, "the keyframe has no value for each action", "give numbers", ("offset",))
-    controls = holding_controls(model, key)
-    motors = row_owners(model, "actuator_ctrlrange")[np.isnan(controls)]
+    chosen = list(places or range(model.nu))
+    controls = holding_controls(model, key)[chosen]
+    motors = row_owners(model, "actuator_ctrlrange")[chosen][np.isnan(controls)]
     if len(motors):
         names = listing(map(actuators.label, motors))
         message = f"the keyframe has no `ctrl`, and no control of the motor {names} holds a pose"
@@ -162,32 +164,45 @@ def _bind_layout(actions: Actions, opened: OpenedEnv) -> ActionLayout:
 
 
 def _bind_continuous(actions: Actions, opened: OpenedEnv, space: spaces.Box) -> ActionLayout:
-    width = math.prod(space.shape)
+    env_width = math.prod(space.shape)
     # Naming the slots in `order` needs the actuators' names, also where the slots would otherwise go by number.
     by_name = any(isinstance(selector, str) for selector in actions.order or ())
     actuators = None
     if by_name or (opened.simulator and opened.simulator.names_actions):
         actuators = _actuators(opened)
-    order = _policy_order(actions, actuators or anonymous("action", width), space)
-    names = _control_names(opened, actuators) if actuators else [""] * width
+    order = _policy_order(actions, actuators or anonymous("action", env_width), space)
+    own_names = _control_names(opened, actuators) if actuators else [""] * env_width
+    names = [name or f"action[{index}]" for index, name in enumerate(own_names)]
+    width = len(order)
+
+    held = sorted(set(range(env_width)) - set(order), key=names.__getitem__)
+    held_values = np.nan_to_num(_start_controls(opened)[held]) if held else ()
+    places = order + held
 
     offset: Offset | np.ndarray = actions.offset
     if isinstance(offset, Keyframe):
-        offset = keyframe_action(opened, offset)[order]
+        offset = keyframe_action(opened, offset, order)
     slot_names = partial(_slot_names, opened, order)
     return ActionLayout(
         kind="box",
-        slots=tuple(names[index] or f"action[{index}]" for index in order),
-        shape=space.shape,
+        slots=tuple(names[index] for index in order),
+        shape=(width,) if held else space.shape,
         dtype=str(space.dtype),
         masked=bool(actions.mask),
-        to_env=tuple(np.argsort(order).tolist()) if order != sorted(order) else None,
+        to_env=tuple(np.argsort(places).tolist()) if places != sorted(places) else None,
         scale=for_layout(number_for_each_slot(actions.scale, width, "scale", slot_names), neutral=1),
         offset=for_layout(number_for_each_slot(offset, width, "offset", slot_names), neutral=0),
         clip=None if isinstance(actions.clip, str) else actions.clip,
         clip_by_slot=_control_ranges(opened, order) if actions.clip == CTRLRANGE else None,
         range=(as_float32(actions.range[0]), as_float32(actions.range[1])) if actions.range else None,
+        held=tuple((names[index], as_float32(value)) for index, value in zip(held, held_values, strict=True)) or None,
     )
+
+
+def _start_controls(opened: OpenedEnv) -> np.ndarray:
+    """The controls that hold the pose in which a bare model's episodes start. A motor that cannot gets NaN."""
+    bare = cast("OpenedModel", opened)
+    return holding_controls(bare.model, bare.keyframe)
 
 
 def _control_ranges(opened: OpenedEnv, order: list[int]) -> tuple[tuple[float, float], ...]:
@@ -205,15 +220,22 @@ def _control_ranges(opened: OpenedEnv, order: list[int]) -> tuple[tuple[float, f
 
 def _policy_order(actions: Actions, elements: Elements, space: spaces.Box) -> list[int]:
     """For each of the policy's slots, the env's."""
-    width = math.prod(space.shape)
-    if not actions.order:
-        return list(range(width))
-    chosen = select(elements, actions.order, key="order")
-    order = [row for index in chosen for row in elements.rows[index]]
-    if len(order) < width or len(space.shape) != 1:
-        missing = listing(elements.label(index) for index in range(len(elements.names)) if index not in chosen)
-        raise Mistake(Code.WRONG_SHAPE, f"the order leaves out {missing}", "list every slot of a vector", ("order",))
-    return order
+    chosen = list(range(len(elements.names)))
+    if actions.select:
+        chosen = select(elements, actions.select)
+    if actions.order:
+        left_out = frozenset(range(len(elements.names))) - set(chosen)
+        ordered = select(elements._replace(unglobbed=elements.unglobbed | left_out), actions.order, key="order")
+        extra = [elements.label(index) for index in ordered if index in left_out]
+        if extra:
+            message = f"the order has {listing(extra)}, which `select` leaves out"
+            raise Mistake(Code.CONFLICT, message, "list only the policy's actuators", ("order",))
+        if len(ordered) < len(chosen) or len(space.shape) != 1:
+            missing = listing(elements.label(index) for index in chosen if index not in ordered)
+            hint = "list every slot of a vector"
+            raise Mistake(Code.WRONG_SHAPE, f"the order leaves out {missing}", hint, ("order",))
+        chosen = ordered
+    return [row for index in chosen for row in elements.rows[index]]
 
 
 def _actuators(opened: OpenedEnv) -> Elements | None:
@@ -223,7 +245,7 @@ def _actuators(opened: OpenedEnv) -> Elements | None:
     return None
 
 
-def _slot_names(opened: OpenedEnv, order: list[int]) -> list[tuple[str, ...]]:
+def _slot_names(opened: OpenedEnv, order: Sequence[int]) -> list[tuple[str, ...]]:
     """A slot goes by its actuator, also where the layout numbers it. Without a name, it goes by its index."""
     actuators = _actuators(opened)
     if not actuators:
@@ -273,7 +295,7 @@ def _why_zero_is_left_out(layout: ActionLayout, opened: OpenedEnv) -> Mistake | 
 
 def _why_actions_are_no_controls(layout: ActionLayout, opened: OpenedEnv) -> Mistake | None:
     """A warning if the clip is `ctrlrange`, and the env turns its action into other controls, as by scaling it."""
-    if not layout.clip_by_slot or layout.clip_ends is None:
+    if opened.is_bare_model or not layout.clip_by_slot or layout.clip_ends is None:
         return None
     low, high = layout.clip_ends[:, layout.to_env or slice(None)]
     action = np.clip(0.25, low, high).astype(layout.dtype)
@@ -283,6 +305,19 @@ def _why_actions_are_no_controls(layout: ActionLayout, opened: OpenedEnv) -> Mis
     slot = np.abs(controls - action).argmax()
     message = f"the env turns an action of {action[slot]:g} into a control of {controls[slot]:g}, so this clip is off"
     return Mistake(Code.AMBIGUOUS, message, "give [low, high] in the units of the env's action", ("clip",))
+
+
+def _why_a_pose_is_not_held(layout: ActionLayout, opened: OpenedEnv) -> Mistake | None:
+    """A warning if `select` leaves out a motor that starts away from zero, and whose control the keyframe lacks."""
+    if not layout.held:
+        return None
+    places = np.flatnonzero(np.isnan(_start_controls(opened))).tolist()
+    motors = [layout.env_slots[place] for place in places if place not in layout.places_in_env]
+    if not motors:
+        return None
+    message = f"no control of the motor {listing(motors)} holds the start's pose, so it gets 0 and goes limp"
+    hint = "select it too, make it a servo under `scene.servos`, or give the keyframe a `ctrl`"
+    return Mistake(Code.AMBIGUOUS, message, hint, ("select",))
 
 
 def _bind_mask(mask: Mask, layout: ActionLayout, reader: Reader) -> BoundMask:

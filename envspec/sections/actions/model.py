@@ -89,6 +89,7 @@ class ActionCorruption(Model):
 class Actions(ActionCorruption):
     """The env gets offset + scale * action + noise + bias, delayed, then clipped."""
 
+    select: Selection | None = doc("For mujoco: the policy's actuators. The others hold the start's keyframe.")
     order: Selection | None = doc("The policy's slots: by actuator, or by joint where that has no name.")
     range: PolicyRange | None = doc("The policy's action space, [low, high]. Its action is clipped to that first.")
     scale: Scale = doc("A number, a list in the policy's order, or a mapping from names or globs to numbers.", 1.0)
@@ -107,6 +108,10 @@ class ActionsSection(Section[ActionCorruption]):
 
     def declare(self, spec: Spec, training: Variant, findings: Findings) -> None:
         self.amend(spec, training, spec.actions, ACTIONS, findings)
+        if spec.actions.select and spec.env.kind != MODEL_KIND:
+            message = f"only `kind: {MODEL_KIND}` has a start's keyframe, which the other actuators would hold"
+            mistake = Mistake(Code.UNSUPPORTED, message, "narrow the env's action in a wrapper", on_key=True)
+            findings.add(mistake, (*ACTIONS, "select"))
         if spec.actions.mask and spec.episode.action_repeat > 1:
             findings.add(_mask_conflict("action_repeat"), ("episode", "action_repeat"))
 
