@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Optional
 from pydantic import AfterValidator, Field, create_model
 
 from envspec.kinds.keys import Env, Opponent, Wrapper
-from envspec.limits import MAX_TRIAL_EPISODES
+from envspec.limits import MAX_SUBSTEPS, MAX_TRIAL_EPISODES
 from envspec.sections.actions.model import Actions, ActionsSection
 from envspec.sections.base.model import Section
 from envspec.sections.commands.model import Command, CommandsSection
@@ -21,6 +21,8 @@ from envspec.sections.observations.model import Group, ObservationsSection
 from envspec.sections.pushes.model import Push, PushesSection
 from envspec.sections.randomize.model import Randomization, RandomizeSection
 from envspec.sections.rewards.model import Rewards, RewardsSection
+from envspec.sections.scene.keys import SceneKeys
+from envspec.sections.scene.model import SceneSection
 from envspec.sections.signals.model import Signal, SignalsSection
 from envspec.sections.start.model import StartSection, StartTerm
 from envspec.spec import fields
@@ -58,6 +60,7 @@ class TrainingSpec(Model):
     env: Env = doc("The env to build on.", ...)
     wrappers: tuple[Wrapper, ...] = doc("Your own wrappers, innermost first.", ())
 
+    scene: Annotated[SceneKeys, SceneSection()] = section("For mujoco: what is added to the model.", SceneKeys)
     episode: Annotated[Episode, EpisodeSection()] = section("Time limit, action repeat and NaN handling.", Episode)
     randomize: Annotated[dict[Name, Randomization], RandomizeSection()] = doc("Domain randomization, by term name.", {})
     pushes: Annotated[dict[Name, Push], PushesSection()] = doc("Disturbances, by name.", {})
@@ -95,6 +98,7 @@ class EnvChange(Model):
 
     kwargs: dict[str, Any] | None = doc("Merged into the inherited arguments. The layout must stay.")
     opponent: Opponent | None = doc("For pgx: another opponent.")
+    substeps: Count | None = doc("For mujoco: other physics steps, at the same control period.", le=MAX_SUBSTEPS)
 
 
 class EpisodeChange(Model):
@@ -104,7 +108,7 @@ class EpisodeChange(Model):
 
 
 class _FixedChanges(Model):
-    env: EnvChange | None = doc("Other arguments for the env, or another opponent.")
+    env: EnvChange | None = doc("Other arguments for the env, another opponent, or other substeps.")
     episode: EpisodeChange | None = doc("Another time limit.")
 
 
