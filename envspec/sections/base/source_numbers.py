@@ -45,8 +45,4 @@ def _keyframe_values(binding: Binding, keyframe: Keyframe, source: ResolvedSourc
         model = env.require_simulator("a keyframe").model
         return getattr(model, f"key_{array}")[keyframe_index(env, keyframe)][columns]
 
-    values = keyframe_action(env, keyframe)
-    to_env = binding.section(BoundActions).layout.to_env
-    if to_env:
-        values = values[np.argsort(to_env)]
-    return values[columns]
+    return keyframe_action(env, keyframe, binding.section(BoundActions).layout.places_in_env)[columns]
