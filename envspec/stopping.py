@@ -18,16 +18,19 @@ _SECONDS_TO_UNWIND = 1  # `timeout` sends its signal twice, and people press a k
 
 @dataclass
 class Watch:
-    """The first signal that has come, whether signals are only noted, and when one last raised."""
+    """The first signal that has come, whether all signals or the first are only noted, and when one last raised."""
 
     received: signal.Signals | None = None
     is_postponed: bool = False
+    spares_first: bool = False
     last_raised: float = -math.inf
 
     def handle(self, number: int, frame: object) -> None:
         """Serve as the signals' handler."""
-        self.received = self.received or signal.Signals(number)
         now = time.monotonic()
+        if self.spares_first and not self.received:
+            self.last_raised = now
+        self.received = self.received or signal.Signals(number)
         if not self.is_postponed and now - self.last_raised > _SECONDS_TO_UNWIND:
             self.last_raised = now
             raise KeyboardInterrupt
@@ -55,19 +58,25 @@ def watching() -> Iterator[Watch]:
 
 def raise_if_stopped() -> None:
     """Raise the `KeyboardInterrupt` of a signal that has come."""
-    if _has_received():
+    if has_received():
         raise KeyboardInterrupt
 
 
 def is_interrupt(error: BaseException) -> bool:
     """Return whether an exception is an interrupt, or may be what something has made of one."""
-    return isinstance(error, KeyboardInterrupt) or _has_received()
+    return isinstance(error, KeyboardInterrupt) or has_received()
 
 
 def postpone() -> None:
     """Only note the signals from here on, so that the command can finish saving."""
     for watch in _watches:
         watch.is_postponed = True
+
+
+def spare_first_signal() -> None:
+    """Only note the first signal, for a loop that asks `has_received` where it can stop well. A later one raises."""
+    for watch in _watches:
+        watch.spares_first = True
 
 
 @contextmanager
@@ -82,5 +91,6 @@ def postponed() -> Iterator[None]:
     raise_if_stopped()
 
 
-def _has_received() -> bool:
+def has_received() -> bool:
+    """Return whether a signal has come."""
     return any(watch.received for watch in _watches)

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from envspec.errors import EnvspecError, listing
 from envspec.files import PathLike, decoding, json_text, parse_record, read_bytes, write_whole
+from envspec.frontend.runs import is_run
 from envspec.layout.changes import require_same_layout
 from envspec.layout.layout import Layout
 from envspec.stats.statistics import Stats
@@ -23,6 +24,8 @@ from envspec.stats.stored import STATS_VERSION, problem_with, stats_from_data, s
 CHECKPOINT_VERSION = 1
 IN_FOLDER = "envspec.zip"
 """The checkpoint within a folder that a trainer has written."""
+LATEST = "latest.zip"
+"""The newest checkpoint within the folder of a run of `envspec train`."""
 _RECORD = "envspec.json"
 _FORMAT = "envspec-checkpoint"
 _ZIP_START = b"PK\x03\x04"
@@ -106,12 +109,14 @@ def record_text(checkpoint: Checkpoint, entries: Sequence[str] = ()) -> str:
 
 
 def checkpoint_file(path: PathLike) -> PathLike:
-    """Find the file with envspec's record, if the path is a folder that a trainer has written."""
+    """Find the file with envspec's record, if the path is a run's folder, or one that a trainer has written."""
     if not Path(path).is_dir():
         return path
-    file = Path(path) / IN_FOLDER
-    if file.exists():
-        return file
+    for file in (Path(path) / LATEST, Path(path) / IN_FOLDER):
+        if file.exists():
+            return file
+    if is_run(Path(path)):
+        raise EnvspecError(f"the run in {path} has no {LATEST}; wait for its first update, or name a checkpoint's file")
     inner = sorted(each.parent for each in Path(path).glob(f"*/{IN_FOLDER}"))
     if inner:
         raise EnvspecError(f"{path} holds several steps' checkpoints; name one of them, such as {inner[-1]}")

@@ -17,6 +17,9 @@ from envspec.types import Array
 
 _Nested = TypeVar("_Nested")  # observations or their space, whose parts are of the same kind as the whole
 
+CRITIC_GROUPS = ("critic", "privileged_state")
+"""The names of a critic's own group: envspec's, and then Playground's."""
+
 
 def group_key(trainer: Trainer, layout: Layout, group: str | None) -> str | None:
     """Check a user's `group` argument, and return the key for `select_group`. None stands for the whole observation."""
@@ -39,6 +42,14 @@ def group_key(trainer: Trainer, layout: Layout, group: str | None) -> str | None
         message = f"{trainer.title}'s actor will see the group `critic` too; pass group='policy' to hide it"
         warnings.warn(message, stacklevel=3)
     return None
+
+
+def groups_by_role(layout: Layout) -> dict[str, list[str]]:
+    """Name the groups that an actor and a critic read by default. A critic's own group is hidden from the actor."""
+    names = [group.name for group in layout.groups]
+    critic = [name for name in CRITIC_GROUPS if name in names][:1]
+    actor = ["policy"] if "policy" in names else [name for name in names if name not in critic] or names
+    return {"actor": actor, "critic": critic or actor}
 
 
 def select_group(values: _Nested, key: str | None) -> _Nested:

@@ -1,7 +1,7 @@
 """The one table of trainers: what each needs and takes, and how it trains, loads and exports.
 
 A row names modules and imports none, so the table can be read where no trainer is installed. `refusals` holds a spec
-against a row, and `loading` and the export go by the row that a checkpoint names.
+against a row, `envspec train` picks one that fits, and `loading` and the export go by what a checkpoint names.
 """
 
 import importlib
@@ -31,6 +31,10 @@ class Trainer:
         reach: Its policies' actions stay within this distance of 0. None if they follow the action space.
         takes_masks: Whether any of its algorithms can be given `actions.mask`.
         groups: Whether each of its networks chooses its groups, its actor sees them all, or it takes one array.
+        joins_groups: Whether one of its networks can read several groups that are chosen.
+        takes_any_shape: Whether its default networks take groups that are not vectors, such as images.
+        has_ranks: Whether several processes can train one policy under `torchrun`.
+        learner: The module whose `Learner` runs its PPO for `envspec train`, or None if that does not.
         loader: The module with `load` and `code_to_run` for its checkpoints, or None if the commands read none.
         exporter: The module whose `network` puts such a checkpoint's policy into a graph, or None.
     """
@@ -46,6 +50,10 @@ class Trainer:
     reach: float | None = None
     takes_masks: bool = False
     groups: Literal["chosen", "all", "one"]
+    joins_groups: bool = False
+    takes_any_shape: bool = False
+    has_ranks: bool = False
+    learner: str | None = None
     loader: str | None = None
     exporter: str | None = None
 
@@ -53,6 +61,10 @@ class Trainer:
     def factory_path(self) -> str:
         """The factory's full name."""
         return f"envspec.adapters.{self.name}.{self.factory}"
+
+    def learner_class(self) -> Any:
+        """Import its `Learner`."""
+        return importlib.import_module(str(self.learner)).Learner
 
     def require_installed(self) -> None:
         """Import the trainer, or say how to install it."""
@@ -73,6 +85,7 @@ BRAX = Trainer(
     actions=("continuous",),
     reach=1,
     groups="chosen",
+    learner="envspec.adapters.brax.learner",
     loader="envspec.adapters.brax.checkpoints",
     exporter="envspec.export.brax",
 )
@@ -84,6 +97,9 @@ RSL_RL = Trainer(
     factory="make_env",
     actions=("continuous",),
     groups="chosen",
+    joins_groups=True,
+    has_ranks=True,
+    learner="envspec.adapters.rsl_rl.learner",
     loader="envspec.adapters.rsl_rl.checkpoints",
     exporter="envspec.export.rsl_rl",
 )
@@ -96,6 +112,8 @@ SB3 = Trainer(
     actions=("continuous", "integer", "discrete", "multi-discrete", "multi-binary"),
     takes_masks=True,
     groups="all",
+    takes_any_shape=True,
+    learner="envspec.adapters.sb3.learner",
     loader="envspec.adapters.sb3.checkpoints",
     exporter="envspec.export.sb3",
 )
@@ -123,6 +141,8 @@ GARAGE = Trainer(
 )
 
 TRAINERS = {trainer.name: trainer for trainer in (BRAX, RSL_RL, SB3, RLLIB, GARAGE)}
+LEARNING = (RSL_RL, BRAX, SB3)
+"""The trainers with a `learner`, in the order in which `envspec train` tries them."""
 
 
 def module_for(job: Literal["loader", "exporter"], name: str, path: object) -> Any:

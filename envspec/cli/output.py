@@ -18,6 +18,7 @@ from envspec.errors import ChangedSinceTraining, EnvspecError, describe_failure
 from envspec.libraries import missing_library
 
 if TYPE_CHECKING:
+    from envspec.frontend.document import Document
     from envspec.pipeline import Pipeline
 
 _SEE_TRACEBACK = "set ENVSPEC_TRACEBACK=1 to see the whole traceback"
@@ -100,10 +101,14 @@ def _report(error: Exception, style: str) -> None:
 def bound(spec: Path, assignments: list[str] | None = None) -> "Pipeline":
     """Load a spec with its `--set`, and print its warnings. Its files are checked before any simulator loads."""
     from envspec.cli.assignments import parse_assignments
-    from envspec.cli.diagnostics import painted
     from envspec.frontend import document
 
-    resolved = document.read(spec, parse_assignments(assignments or [], "--set", ()))
+    return bound_document(document.read(spec, parse_assignments(assignments or [], "--set", ())))
+
+
+def bound_document(resolved: "Document") -> "Pipeline":
+    """Bind a spec that has been read, and print its warnings."""
+    from envspec.cli.diagnostics import painted
     from envspec.pipeline import Pipeline, program_of
 
     pipeline = Pipeline(resolved)
@@ -117,6 +122,11 @@ def use_compilation_cache() -> None:
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111 - it never raises
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(home, "envspec", "jax")))
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")  # XLA warns of its version with each entry that it writes
+
+
+def share_the_gpu() -> None:
+    """Let JAX take only the memory that it needs, unless the user has chosen: PyTorch or Warp may need the rest."""
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 
 def render_without_a_screen() -> None:

@@ -15,6 +15,7 @@ from envspec.frontend import document
 from envspec.frontend.parents import SpecFile, files_extended
 from envspec.frontend.places import keys_of
 from envspec.frontend.reader import MAX_BYTES
+from envspec.frontend.runs import is_run
 from envspec.sections.table import Spec
 from envspec.spec.diagnostics import Code, Diagnostic, diagnose
 from envspec.spec.nodes import Place
@@ -75,14 +76,16 @@ def _is_add_on(parent: SpecFile) -> bool:
 
 
 def _specs_in(folder: Path) -> Iterator[Path]:
-    """Yield the specs under a folder, leaving out hidden files and virtual environments."""
+    """Yield the specs under a folder, leaving out hidden files, virtual environments and the folders of runs."""
     for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(
-            name for name in folders if not name.startswith(".") and not Path(parent, name, "pyvenv.cfg").exists()
-        )
+        folders[:] = sorted(name for name in folders if not _is_left_out(Path(parent, name)))
         for path in (Path(parent, name) for name in sorted(names) if not name.startswith(".")):
             if path.suffix.lower() in _YAML or (path.suffix.lower() == ".json" and _is_json_spec(path)):
                 yield path
+
+
+def _is_left_out(folder: Path) -> bool:
+    return folder.name.startswith(".") or (folder / "pyvenv.cfg").exists() or is_run(folder)
 
 
 def _is_json_spec(path: Path) -> bool:

@@ -1,4 +1,4 @@
-"""The policy that acts at random. It is the baseline of an evaluation, and it drives the checks."""
+"""The baselines of an evaluation: the policy that acts at random, which also drives the checks, and the idle one."""
 
 from typing import Any
 
@@ -20,6 +20,37 @@ def random_policy(space: Space) -> Policy:
     return Policy(act)
 
 
+def zero_policy(space: Space) -> Policy:
+    """Give zeros, or a Box's nearest bound. Of discrete choices it takes the first that is legal."""
+
+    def act(obs: object, mask: Array | None, key: np.ndarray, carry: None) -> tuple[ArrayTree, None]:
+        return _zero_action(space, len(key), mask), None
+
+    return Policy(act)
+
+
+def _zero_action(space: Any, lanes: int, mask: Array | None) -> ArrayTree:
+    if isinstance(space, spaces.Dict):
+        return {name: _zero_action(part, lanes, None) for name, part in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(_zero_action(part, lanes, None) for part in space)
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        return _best_choices(space, np.ones((lanes, _sizes(space).sum())) if mask is None else np.asarray(mask))
+    zeros = np.zeros((lanes, *space.shape), space.dtype)
+    return zeros.clip(space.low, space.high) if isinstance(space, spaces.Box) else zeros
+
+
+def _sizes(space: Any) -> np.ndarray:
+    return np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
+
+
+def _best_choices(space: Any, scores: np.ndarray) -> np.ndarray:
+    """Take the first choice with the highest score, in each part of a discrete space."""
+    heads = np.split(scores, _sizes(space).cumsum()[:-1], axis=1)
+    choices = np.stack([head.argmax(axis=1) for head in heads], axis=1)
+    return (choices.reshape(len(scores), *np.shape(space.start)) + space.start).astype(space.dtype)
+
+
 def _random_action(space: Any, keys: np.ndarray, mask: Array | None) -> ArrayTree:
     if isinstance(space, spaces.Dict):
         return {
@@ -31,11 +62,8 @@ def _random_action(space: Any, keys: np.ndarray, mask: Array | None) -> ArrayTre
 
     # A legal choice scores 1 more than its uniform number, and so beats every illegal one.
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-        sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
-        scores = HOST.uniform(keys, np.arange(sizes.sum())) + (0 if mask is None else np.asarray(mask))
-        heads = np.split(scores, sizes.cumsum()[:-1], axis=1)
-        choices = np.stack([head.argmax(axis=1) for head in heads], axis=1)
-        return (choices.reshape(len(keys), *np.shape(space.start)) + space.start).astype(space.dtype)
+        scores = HOST.uniform(keys, np.arange(_sizes(space).sum())) + (0 if mask is None else np.asarray(mask))
+        return _best_choices(space, scores)
 
     uniform = HOST.uniform(keys, np.arange(np.prod(space.shape, dtype=int))).reshape(len(keys), *space.shape)
     if isinstance(space, spaces.MultiBinary):

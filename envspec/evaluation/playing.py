@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from envspec.arrays import tree_map
-from envspec.engines.random_policy import random_policy
-from envspec.errors import EnvspecError
+from envspec.engines.random_policy import random_policy, zero_policy
+from envspec.errors import EnvspecError, listing
 from envspec.evaluation.evaluated import trial_length
 from envspec.evaluation.results import Episodes
 from envspec.evaluation.time_limits import Course
@@ -20,9 +20,10 @@ from envspec.pipeline import Pipeline, compiled_spec, program_of
 from envspec.policy import AnyPolicy, Policy, as_policy
 from envspec.stats.statistics import Stats, fresh_stats, frozen_stats
 
-RANDOM = "random"
+BASELINES = {"random": random_policy, "zero": zero_policy}
+"""The policies that go by a name, each as a function of the action space."""
 GivenPolicy = AnyPolicy | str
-"""A policy as a user gives it: a function, a `Policy`, or `RANDOM`."""
+"""A policy as a user gives it: a function, a `Policy`, or the name of a baseline."""
 
 
 class Player(NamedTuple):
@@ -36,13 +37,13 @@ def player_of(pipeline: Pipeline, policy: GivenPolicy, stats: Stats | None) -> P
     """Accept a policy in any form, with the statistics that it was trained with, or None if it needs none."""
     if not isinstance(policy, str):
         return Player(as_policy(policy), frozen_stats(pipeline.layout, stats))
-    if policy != RANDOM:
+    if policy not in BASELINES:
         hint = "for a checkpoint, pass what its adapter's `load` returns"
-        raise EnvspecError(f'the only policy that goes by a name is "{RANDOM}", and not {policy!r}; {hint}')
+        raise EnvspecError(f"the policies that go by a name are {listing(BASELINES)}, and not {policy!r}; {hint}")
     program = program_of(pipeline)
     space = program.binding(program.training).wiring.action_space
     # It looks at no observation, so any statistics will do.
-    return Player(random_policy(space), frozen_stats(pipeline.layout, stats or fresh_stats(pipeline.layout)))
+    return Player(BASELINES[policy](space), frozen_stats(pipeline.layout, stats or fresh_stats(pipeline.layout)))
 
 
 class Batches(NamedTuple):

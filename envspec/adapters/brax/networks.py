@@ -21,6 +21,7 @@ from brax.training.agents.ppo import networks as ppo_networks
 from brax.training.agents.sac import networks as sac_networks
 
 from envspec.adapters.brax.env import observation_size
+from envspec.adapters.groups import CRITIC_GROUPS
 from envspec.errors import EnvspecError, listing
 from envspec.layout.layout import GroupLayout, Layout
 from envspec.policy import Policy
@@ -133,7 +134,7 @@ class Networks:
         groups = cast(dict[str, object], self.layout.structure)
         usual = "policy" if "policy" in groups else _DEFAULT_GROUP
         policy = self.options.get("policy_obs_key", usual)
-        value = next((name for name in ("critic", "privileged_state") if name in groups), policy)
+        value = next((name for name in CRITIC_GROUPS if name in groups), policy)
         defaults = {"policy_obs_key": policy, "value_obs_key": value}
         self.options = {key: defaults[key] for key in unset} | self.options
         for key in _GROUP_OPTIONS:

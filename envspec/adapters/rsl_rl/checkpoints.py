@@ -29,7 +29,7 @@ from envspec.layout.layout import Layout
 from envspec.pipeline import Pipeline
 from envspec.policy import Policy
 from envspec.stats.statistics import Stats
-from envspec.storage import Checkpoint, read_checkpoint, record_text, write_checkpoint
+from envspec.storage import Checkpoint, checkpoint_file, read_checkpoint, record_text, write_checkpoint
 from envspec.types import Array, ArrayTree
 
 
@@ -78,7 +78,8 @@ def load(path: PathLike, pipeline: Pipeline | None = None) -> tuple[Policy, Stat
     """Read an actor as a deterministic policy.
 
     Args:
-        path: A file of `save` or of the runner's own. It names the classes to import and call: load only trusted ones.
+        path: A file of `save` or of the runner's own, or a run's folder. It names the classes to import and call: load
+            only trusted ones.
         pipeline: A pipeline, of either engine, that must have the checkpoint's fingerprint.
 
     Returns:
@@ -95,7 +96,7 @@ def load(path: PathLike, pipeline: Pipeline | None = None) -> tuple[Policy, Stat
 
 def stored_actor(path: PathLike, checkpoint: Checkpoint) -> MLPModel:
     """Make a checkpoint's actor again, with its weights, on the CPU."""
-    return _actor(checkpoint.options, _stored_weights(path), checkpoint.stats.layout)
+    return _actor(checkpoint.options, _stored_weights(checkpoint_file(path)), checkpoint.stats.layout)
 
 
 def code_to_run(path: PathLike, checkpoint: Checkpoint) -> str | None:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from envspec.adapters.learner import LENGTH, RETURN
 from envspec.episodes.record import StepRecord
 from envspec.stats.training_progress import log_entries
 from envspec.types import Array
@@ -33,7 +34,7 @@ class Logged(NamedTuple):
         for name, values in (record.env_metrics or {}).items():
             if name not in record.metrics and getattr(values, "ndim", None) == 1:
                 of_step[name] = values.mean()
-        of_episodes = {"raw_return": record.episode_return, **record.metrics}
+        of_episodes = {RETURN: record.episode_return, LENGTH: record.episode_length, **record.metrics}
         totals = {f"errors/{name}": counts.sum() for name, counts in errors.items()}
         return cls(of_step, of_episodes, totals, record.counts)
 

@@ -22,6 +22,7 @@ from envspec.adapters.rsl_rl import records
 from envspec.adapters.rsl_rl.rules import policy_role, require_whole_export
 from envspec.adapters.trainers import RSL_RL
 from envspec.compat.extending import extend, extended_for_now
+from envspec.compat.rsl_rl import PACKAGE
 from envspec.errors import EnvspecError, listing
 from envspec.stages.moments import Moments
 from envspec.stats.statistics import Stats
@@ -30,16 +31,15 @@ from envspec.storage import Checkpoint, checkpoint_from_record, read_checkpoint,
 if TYPE_CHECKING:
     from envspec.adapters.rsl_rl.env import SpecVecEnv
 
-_PACKAGE = "rsl-rl-lib"
 _Method = Callable[..., Any]
 
 
 def connect(runner: OnPolicyRunner, env: SpecVecEnv) -> None:
     """Extend the methods of a runner whose env this is."""
-    extend(runner, "save", partial(_save, runner, env), _PACKAGE)
-    extend(runner, "load", partial(_load, runner, env), _PACKAGE)
+    extend(runner, "save", partial(_save, runner, env), PACKAGE)
+    extend(runner, "load", partial(_load, runner, env), PACKAGE)
     for name in ("export_policy_to_jit", "export_policy_to_onnx"):
-        extend(runner, name, partial(_export, runner, env), _PACKAGE)
+        extend(runner, name, partial(_export, runner, env), PACKAGE)
 
 
 def require_teachers_stats(runner: OnPolicyRunner, env: SpecVecEnv) -> None:
@@ -66,7 +66,7 @@ def _save(runner: OnPolicyRunner, env: SpecVecEnv, stock: _Method, *args: object
         return collect() | {records.RECORD_KEY: record_text(records.record_of(runner, env.stats))}
 
     # The algorithm's dict is what any runner writes, also one that has a `save` of its own.
-    with extended_for_now(runner.alg, "save", with_record, _PACKAGE):
+    with extended_for_now(runner.alg, "save", with_record, PACKAGE):
         return stock(*args, **kwargs)
 
 
@@ -98,7 +98,7 @@ def _load(runner: OnPolicyRunner, env: SpecVecEnv, stock: _Method, path: Any, *a
             require_teachers_stats(runner, env)
         return loads_iteration
 
-    with extended_for_now(runner.alg, "load", with_stats, _PACKAGE):
+    with extended_for_now(runner.alg, "load", with_stats, PACKAGE):
         return stock(path, *args, **kwargs)
 
 

@@ -29,7 +29,7 @@ from envspec.files import PathLike, write_whole
 from envspec.pipeline import Pipeline
 from envspec.policy import Policy
 from envspec.stats.statistics import Stats
-from envspec.storage import Checkpoint, read_checkpoint
+from envspec.storage import Checkpoint, checkpoint_file, read_checkpoint
 from envspec.types import Array, ArrayTree
 
 _LstmState = tuple[np.ndarray, ...] | None
@@ -108,7 +108,7 @@ def load_model(path: PathLike, pipeline: Pipeline, num_envs: int = 1, **options:
         del options["resume"]
     train, evaluation = make_pair(pipeline, num_envs, group=checkpoint.options["group"], **options)
     evaluation.close()
-    return _algorithm(checkpoint).load(os.fspath(path), env=train)
+    return _algorithm(checkpoint).load(os.fspath(checkpoint_file(path)), env=train)
 
 
 def load(path: PathLike, pipeline: Pipeline | None = None) -> tuple[Policy, Stats]:
@@ -130,6 +130,7 @@ def stored_model(path: PathLike, checkpoint: Checkpoint) -> tuple[BaseAlgorithm 
     """Read the policy if it is one of SB3's own, and else the whole model; and the conversion of its spaces."""
     if "problem" in checkpoint.options:
         raise EnvspecError(f"the policy of {path} cannot run without its env: {checkpoint.options['problem']}")
+    path = checkpoint_file(path)
     converter = SpaceConverter(*map(checkpoint.options.get, SpaceConverter._fields))
     if not own_code(path, checkpoint):
         return read_policy(path, checkpoint), converter

@@ -1,0 +1,95 @@
+"""The work of `envspec train`: it finds the run's folder, says what will train, and prints what to do next."""
+
+import shlex
+import sys
+from contextlib import nullcontext
+from pathlib import Path
+
+from envspec import stopping
+from envspec.adapters.learner import is_first_rank, rank_count
+from envspec.cli.output import as_sentences, bound_document, emit
+from envspec.frontend import document
+from envspec.pipeline import Pipeline, program_of
+from envspec.spec.scalars import one_line
+from envspec.training.choice import notes
+from envspec.training.folder import RunFolder
+from envspec.training.loop import Limits, Loop
+from envspec.training.run import DamagedCheckpoint, Flags, Run, prepare
+
+
+def train(spec: Path, flags: Flags, out: Path | None, resume: bool, began: float) -> None:
+    """Begin a run or go on with one. `began` is when the command did, by `time.monotonic`."""
+    resolved = document.read(spec, flags.overrides)
+    folder = RunFolder(out or Path("runs", resolved.spec.name))
+    earlier = folder.record() if resume else None
+    if earlier and earlier.overrides:
+        flags = flags._replace(overrides=earlier.overrides | flags.overrides)
+        if spec.resolve() != folder.spec_file.resolve():  # which has them already
+            resolved = document.read(spec, flags.overrides)
+
+    with folder.locked() if is_first_rank() else nullcontext():
+        if not resume:
+            folder.require_unused()
+        pipeline = bound_document(resolved)
+        with as_sentences(DamagedCheckpoint):
+            run = prepare(pipeline, folder, flags, earlier)
+        loop = Loop(run.learner, folder, Limits(run.record.steps, run.record.minutes, began), run.steps)
+        if run.record.steps and run.record.steps <= run.steps:
+            _say(f"{folder.path} has {run.steps:,} steps already; to go on, give more --steps, or --minutes")
+        else:
+            _introduce(pipeline, run, folder)
+            _learn(loop, spec, folder)
+
+    # The run's own spec has the overrides in it.
+    _say_what_next(folder.spec_file if flags.overrides else spec, folder)
+
+
+def _introduce(pipeline: Pipeline, run: Run, folder: RunFolder) -> None:
+    if not is_first_rank():
+        return
+    replaced = folder.describe(run.record, program_of(pipeline).document, run.settings, run.steps)
+    record = run.record
+    lanes = f"{record.num_envs:,} lanes"
+    if rank_count() > 1:
+        lanes = f"{rank_count()} ranks of {lanes}"
+    ends = [f"at {record.steps:,} steps"] if record.steps else []
+    if record.minutes:
+        ends.append(f"after {record.minutes:g} minutes")
+    emit(f"training {pipeline.name} with {run.trainer.name}'s PPO on {run.learner.device}: {lanes}, seed {record.seed}")
+    emit(f"{folder.path} starts at step {run.steps:,}, and stops {' or '.join(ends)}; Ctrl-C saves")
+    if record.overrides:
+        emit(f"it sets {one_line(', '.join(record.overrides))}")
+    for file in replaced:
+        print(f"note: the run has changed; what it had until now is kept in {file}", file=sys.stderr)
+    for note in notes(pipeline, run.trainer, run.learner.device):
+        print(f"note: {note}", file=sys.stderr)
+
+
+def _learn(loop: Loop, spec: Path, folder: RunFolder) -> None:
+    """Run the loop, and say where the run stands, however that has ended."""
+    is_finished = False
+    try:
+        loop.run()
+        is_finished = not stopping.has_received()
+    finally:
+        stopping.postpone()
+        if loop.saved_steps:
+            _say(f"{folder.latest} has {loop.saved_steps:,} steps")
+        if loop.saved_steps and not is_finished:
+            _say(f"to go on: {_command('train', spec, '--out', folder.path, '--resume')}")
+
+
+def _say_what_next(spec: Path, folder: RunFolder) -> None:
+    _say("next:")
+    _say(f"  {_command('eval', spec, '--policy', folder.path)}")
+    _say(f"  {_command('play', spec, '--policy', folder.path)}")
+    _say(f"  {_command('export', spec, '--policy', folder.path, '--out', folder.path / 'policy.onnx')}")
+
+
+def _command(*words: str | Path) -> str:
+    return shlex.join(["envspec", *map(str, words)])
+
+
+def _say(text: str) -> None:
+    if is_first_rank():
+        emit(text)
