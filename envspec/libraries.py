@@ -9,6 +9,7 @@ from envspec.errors import EnvspecError
 LIBRARIES = {
     *("pydantic", "rich", "typer", "yaml"),
     *("av", "brax", "cloudpickle", "gymnasium", "imageio", "jax", "jinja2", "matplotlib", "mujoco", "numpy", "scipy"),
+    *("filelock", "tensorboardX"),
 }
 """The modules that a plain install brings."""
 

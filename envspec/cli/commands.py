@@ -1,7 +1,9 @@
 """Declares the commands and their options. Each imports what it needs as it runs, so `validate` starts quickly."""
 
 import json
+import math
 import sys
+import time
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,7 +12,7 @@ import typer
 from typer import Argument, Option
 
 import envspec
-from envspec.adapters.trainers import titles_with
+from envspec.adapters.trainers import LEARNING, titles_with
 from envspec.cli.output import (
     as_sentences,
     bound,
@@ -18,11 +20,12 @@ from envspec.cli.output import (
     failures_as_messages,
     render_without_a_screen,
     require_suffix,
+    share_the_gpu,
     stoppable,
     use_compilation_cache,
 )
 from envspec.kinds.table import KINDS
-from envspec.limits import MAX_EPISODES
+from envspec.limits import MAX_EPISODES, MAX_TRAINING_STEPS
 from envspec.version import __version__
 
 app = typer.Typer(
@@ -36,8 +39,10 @@ app = typer.Typer(
 
 if TYPE_CHECKING:
     Kind = StrEnum
+    TrainerName = StrEnum
 else:
     Kind = StrEnum("Kind", list(KINDS))
+    TrainerName = StrEnum("TrainerName", [trainer.name for trainer in LEARNING])
 
 
 class Format(StrEnum):
@@ -61,6 +66,7 @@ Overrides = Annotated[
     list[str] | None, Option("--set", metavar="PATH=YAML", help="Override a value of the spec; may be repeated.")
 ]
 Seed = Annotated[int, Option(min=0, max=2**31 - 1, help="Picks the starts, the draws and the noise.")]
+_POLICIES = "A run's folder, a checkpoint, module:name, random or zero."
 
 
 def _print_version(asked: bool) -> None:
@@ -207,14 +213,47 @@ def diff(old: Spec, new: Spec) -> None:
     raise typer.Exit(not survives)
 
 
+@app.command()
+@failures_as_messages
+@stoppable
+def train(
+    spec: Spec,
+    steps: Annotated[
+        int | None,
+        Option(min=1, max=MAX_TRAINING_STEPS, help="The run's total. Without a limit, it takes 200 updates."),
+    ] = None,
+    minutes: Annotated[float | None, Option(help="Stop this call after so long.")] = None,
+    num_envs: Annotated[int | None, Option(min=1, help="The lanes of each process.")] = None,
+    trainer: Annotated[TrainerName | None, Option(help="Default: the first that is installed and fits.")] = None,
+    config: Annotated[Path | None, Option(metavar="FILE", help="YAML to merge over the trainer's settings.")] = None,
+    seed: Annotated[
+        int | None, Option(min=0, max=2**31 - 1, help="Picks the weights and the draws. Default: 0.")
+    ] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="The run's folder. Default: runs/NAME.")] = None,
+    resume: Annotated[bool, Option("--resume", help="Go on with the run in that folder, and with its flags.")] = False,
+    overrides: Overrides = None,
+) -> None:
+    """Train a policy with a trainer's own PPO, and keep the run in a folder."""
+    began = time.monotonic()
+    if minutes is not None and not 0 < minutes < math.inf:
+        raise typer.BadParameter("it must be a number above 0", param_hint="--minutes")
+    use_compilation_cache()
+    share_the_gpu()
+    from envspec.cli import training
+    from envspec.cli.assignments import parse_assignments
+    from envspec.training.run import Flags
+
+    assignments = parse_assignments(overrides or [], "--set", ())
+    flags = Flags(trainer, num_envs, seed, steps, minutes, config, assignments)
+    training.train(spec, flags, out, resume, began)
+
+
 @app.command("eval")
 @failures_as_messages
 @stoppable
 def evaluate(
     spec: Spec,
-    policy: Annotated[
-        list[str], Option(help="random, module:name or a checkpoint. Repeat it, as LABEL=P, to compare.")
-    ],
+    policy: Annotated[list[str], Option(help=f"{_POLICIES} Repeat it, as LABEL=P, to compare.")],
     stats: Annotated[list[Path] | None, Option(metavar="FILE", help="For module:name: once, or once for each.")] = None,
     variant: Annotated[list[str] | None, Option(help="A variant or a sweep; may be repeated. Default: all.")] = None,
     episodes: Annotated[int, Option(min=1, help="For each variant.")] = 100,
@@ -240,6 +279,7 @@ def evaluate(
     if video:
         render_without_a_screen()
     from envspec.cli import evaluation
+    from envspec.cli.policies import load_policies
     from envspec.evaluation.playing import Batches
     from envspec.evaluation.report import require_room_for_report
     from envspec.evaluation.run import Evaluation, TooFewTrials
@@ -249,7 +289,7 @@ def evaluate(
     folder = out or Path(f"{pipeline.name}_report")
     require_room_for_report(folder)
     thresholds = evaluation.thresholds_by_variant(pipeline, limits, variant)
-    policies, statistics = evaluation.load_policies(pipeline, policy, stats or [])
+    policies, statistics = load_policies(pipeline, policy, stats or [])
     batches = Batches.of(pipeline, seed, episodes, num_envs)
     with as_sentences(TooFewTrials):
         run = Evaluation(pipeline, policies, statistics, variant, batches, margins, by)
@@ -261,7 +301,7 @@ def evaluate(
 @stoppable
 def replay(
     spec: Spec,
-    policy: Annotated[str, Option(help="random, module:name or a checkpoint.")],
+    policy: Annotated[str, Option(help=_POLICIES)],
     variant: Annotated[str, Option(help="A variant, or a point of a sweep.")] = "default",
     episode: Annotated[int, Option(min=0, max=MAX_EPISODES - 1, help="Its number in episodes.csv.")] = 0,
     seed: Seed = 0,
@@ -276,9 +316,9 @@ def replay(
     use_compilation_cache()
     if video:
         render_without_a_screen()
-    from envspec.cli.evaluation import load_policies
+    from envspec.cli.policies import open_policy
     from envspec.cli.replay import replay_episode
-    from envspec.evaluation.playing import Batches, player_of
+    from envspec.evaluation.playing import Batches
     from envspec.evaluation.video import require_video_format
 
     if video:
@@ -286,8 +326,7 @@ def replay(
     if trace:
         require_suffix(trace, ".csv", "--trace")
     pipeline = bound(spec, overrides)
-    policies, statistics = load_policies(pipeline, [policy], [stats] if stats else [])
-    (player,) = (player_of(pipeline, policies[label], statistics[label]) for label in policies)
+    player = open_policy(pipeline, policy, stats)
     batches = Batches.of(pipeline, seed, episodes, num_envs)
     replay_episode(pipeline, player, batches, variant, episode, video, trace)
 
@@ -301,7 +340,7 @@ def export(
     overrides: Overrides = None,
 ) -> None:
     """Write the whole control loop, from raw sensor values to motor commands, as one ONNX graph."""
-    from envspec.cli.evaluation import caution_about_checkpoint
+    from envspec.cli.policies import caution_about_checkpoint
     from envspec.export import export_policy
 
     require_suffix(out, ".onnx", "--out")
