@@ -8,7 +8,6 @@ import typer
 
 from envspec import stopping
 from envspec.cli.output import emit
-from envspec.cli.policies import caution_about_checkpoint, load_policies  # noqa: F401
 from envspec.errors import EnvspecError
 from envspec.evaluation.evaluated import Threshold
 from envspec.evaluation.report import unmet_thresholds
