@@ -132,7 +132,9 @@ class _Reporter(BaseCallback):
 def _group(pipeline: Pipeline) -> str | None:
     """SB3's actor sees all that its critic does, so both get the actor's group."""
     first, *others = groups_by_role(pipeline.layout)["actor"]
-    return None if others else first
+    structure = pipeline.layout.structure
+    is_one_of_several = isinstance(structure, dict) and first in structure and not others
+    return first if is_one_of_several else None
 
 
 def _with_classes(settings: Settings) -> Settings:
