@@ -11,6 +11,7 @@ import numpy as np
 from envspec.kinds.mujoco.mjx import STATE
 from envspec.kinds.mujoco.opened import OpenedModel
 from envspec.kinds.mujoco.starting import plain_start
+from envspec.physics.contact_sensors import part_of, stored_in
 from envspec.physics.timing import fill_sensor_history, punctual_model
 from envspec.sources.data_arrays import ACTED, sensors_of_forces
 
@@ -73,7 +74,8 @@ def _readings(model: mujoco.MjModel, data: mujoco.MjData, names: list[str]) -> A
     acted = {name: getattr(data, name).copy() for name in (*ACTED, "sensordata")}
     mujoco.mj_forward(model, data)
     acted["sensordata"] = np.where(sensors_of_forces(model), acted["sensordata"], data.sensordata)
-    return {name: np.array(acted.get(name, getattr(data, name))).ravel() for name in names}
+    stored = {name: acted.get(name, getattr(data, name)) for name in map(stored_in, names)}
+    return {name: np.array(part_of(model, name, stored[stored_in(name)])).ravel() for name in names}
 
 
 def _moved_by_chosen_contacts(model: mujoco.MjModel, data: mujoco.MjData, backend: str | None) -> np.ndarray:

@@ -70,3 +70,16 @@ def keep_models_local() -> None:
 def internal_array(data: object, name: str) -> Any:
     """Read an array of an `mjx.Data` that only the JAX implementation has, such as `ten_J`."""
     return private(private(data, "_impl", "mujoco-mjx"), name, "mujoco-mjx")
+
+
+def contact_forces(model: Any, data: Any) -> Any:
+    """Give the force of each of MJX's contacts in its own frame, as `mj_contactForce` does, but without the torque."""
+    import jax.numpy as jnp
+    from mujoco.mjx._src import support
+
+    dimensions = internal_array(data, "contact").dim
+    forces = jnp.zeros((len(dimensions), 3))
+    for dimension in sorted(set(dimensions)):
+        wrenches, contacts = private(support, "contact_force_dim", "mujoco-mjx")(model, data, dimension)
+        forces = forces.at[contacts].set(wrenches[:, :3])
+    return forces

@@ -9,6 +9,9 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
+from envspec.physics.caching import per_model
+from envspec.types import Array
+
 ADDED = "envspec:"
 """This begins each name that envspec adds to a model for these sensors. A spec cannot see such a name."""
 CONTACTS = "contact_sensors"
@@ -55,6 +58,7 @@ def add_contact_sensor(spec: mujoco.MjSpec, model: mujoco.MjModel, pair: Pair) -
         sensor.refname = other.name_in(model)
 
 
+@per_model
 def own_sensors(model: mujoco.MjModel) -> int:
     """Count the sensors that the model came with. The added ones follow them."""
     return sum(not model.sensor(index).name.startswith(ADDED) for index in range(model.nsensor))
@@ -75,3 +79,13 @@ def sensed_pairs(model: mujoco.MjModel) -> list[Pair]:
 def contact_columns(model: mujoco.MjModel) -> slice:
     """Find `CONTACTS` within `sensordata`."""
     return slice(int(model.sensor_dim[: own_sensors(model)].sum()), model.nsensordata)
+
+
+def stored_in(array: str) -> str:
+    """Name the array of MuJoCo's data that holds one which a source reads."""
+    return "sensordata" if array == CONTACTS else array
+
+
+def part_of(model: mujoco.MjModel, array: str, stored: Array) -> Array:
+    """Take it out of the values of that array, which may have more axes in front."""
+    return stored[..., contact_columns(model)] if array == CONTACTS else stored

@@ -115,18 +115,29 @@ def touching_pairs(model: mujoco.MjModel, bodies: np.ndarray) -> np.ndarray:
     return np.column_stack([own[rows, 0], others[columns]])
 
 
+def can_touch(model: mujoco.MjModel, others: np.ndarray) -> np.ndarray:
+    """Mark the geoms that can collide with any of some flagged ones."""
+    geoms = np.arange(model.ngeom)
+    if model.opt.disableflags & mujoco.mjtDisableBit.mjDSBL_CONTACT.value:
+        return np.zeros(model.ngeom, bool)
+    touches = _are_paired(model, geoms[:, None], geoms[others]).any(axis=1)
+    for other in geoms[others]:
+        touches[_partners(model, other)] = True
+    return np.asarray(touches)
+
+
 def _partners(model: mujoco.MjModel, geom: int) -> np.ndarray:
     """The geoms that can touch this one, other than through a <pair>."""
     others = np.arange(model.ngeom)
-    can_touch = _pass_filters(model, geom, others) & ~_are_paired(model, geom, others)
+    collides = _pass_filters(model, geom, others) & ~_are_paired(model, geom, others)
 
     # Bodies that are welded together never collide. Nor do a parent and its child, unless the parent is the world.
     weld = model.body_weldid[model.geom_bodyid]
-    can_touch &= weld != weld[geom]
+    collides &= weld != weld[geom]
     if weld[geom] and not model.opt.disableflags & mujoco.mjtDisableBit.mjDSBL_FILTERPARENT.value:
         parent = model.body_weldid[model.body_parentid[weld]]
-        can_touch &= (weld == 0) | ((parent != weld[geom]) & (weld != parent[geom]))
-    return np.flatnonzero(can_touch)
+        collides &= (weld == 0) | ((parent != weld[geom]) & (weld != parent[geom]))
+    return np.flatnonzero(collides)
 
 
 def _pass_filters(model: mujoco.MjModel, first: np.ndarray | int, second: np.ndarray) -> np.ndarray:

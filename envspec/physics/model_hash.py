@@ -8,6 +8,8 @@ import hashlib
 import mujoco
 import numpy as np
 
+from envspec.physics.contact_sensors import own_sensors
+
 # What the physics and the sensors depend on. Colours, textures, cameras and the files' paths are left out.
 _HASHED = (
     *("body_", "jnt_", "dof_", "geom_", "site_", "pair_", "exclude_", "eq_", "tendon_", "wrap_", "actuator_"),
@@ -39,6 +41,8 @@ def _arrays(model: mujoco.MjModel) -> dict[str, np.ndarray]:
     names = [name for name in dir(model) if name.startswith(_HASHED) and not name.endswith(_COLOURS)]
     options = [name for name in dir(model.opt) if not name.startswith("_")]
     arrays = {name: np.asarray(getattr(model, name)) for name in names}
+    # The sensors that envspec adds follow from the spec, and change no physics.
+    arrays |= {name: arrays[name][: own_sensors(model)] for name in names if name.startswith("sensor_")}
     return arrays | {f"opt.{name}": np.asarray(getattr(model.opt, name)) for name in options}
 
 

@@ -30,31 +30,45 @@ def select(elements: Elements, selectors: Selectors | None, exclude: Selectors =
 
 
 def select_of_one_type(
-    model: mujoco.MjModel, types: str | tuple[str, ...], selectors: Selectors | None
+    model: mujoco.MjModel, types: str | tuple[str, ...], selectors: Selectors | None, key: str = "select"
 ) -> tuple[Elements, list[int]]:
     """Choose from the first type of elements, such as "geom" or else "body", that has a match for every selector."""
-    *earlier, last = [types] if isinstance(types, str) else types
-    for name in earlier:
-        elements = owners(model, name)
+    if isinstance(types, str):
+        return owners(model, types), select(owners(model, types), selectors, key=key)
+    candidates = [owners(model, name) for name in types]
+    for elements in candidates:
         with suppress(Mistake):
             return elements, select(elements, selectors)
-    elements = owners(model, last)
-    return elements, select(elements, selectors)
+
+    # Tell a selector that matches nothing at all from those that match different types.
+    nouns = " or ".join(elements.noun for elements in candidates)
+    names = list(dict.fromkeys(name for elements in candidates for name in elements.names if name))
+    most = max(len(elements.names) for elements in candidates)
+    for position, selector in enumerate(selectors or ()):
+        if not any(_matched(elements, selector) for elements in candidates):
+            hint = suggest(selector, names) if isinstance(selector, str) else f"use an index below {most}"
+            raise Mistake(Code.UNKNOWN_NAME, f"no {nouns} matches {selector!r}", hint, (key, position))
+    message = f"these are not all of one type: {nouns}"
+    raise Mistake(Code.CONFLICT, message, "name each by the same type, or read them in two sources", (key,))
 
 
 def _glob(elements: Elements, pattern: str) -> list[int]:
     return [i for i, name in enumerate(elements.names) if i not in elements.unglobbed and fnmatchcase(name, pattern)]
 
 
+def _matched(elements: Elements, selector: str | int) -> list[int]:
+    if isinstance(selector, int):
+        return [selector] if selector < len(elements.names) else []
+    matched = [i for i, name in enumerate(elements.names) if name == selector] or _glob(elements, selector)
+    if not matched and selector in elements.aliases:
+        return [elements.aliases[selector]]
+    return matched
+
+
 def _matches(elements: Elements, selectors: Selectors, key: str) -> list[int]:
     found = []
     for position, selector in enumerate(selectors):
-        if isinstance(selector, int):
-            matched = [selector] if selector < len(elements.names) else []
-        else:
-            matched = [i for i, name in enumerate(elements.names) if name == selector] or _glob(elements, selector)
-            if not matched and selector in elements.aliases:
-                matched = [elements.aliases[selector]]
+        matched = _matched(elements, selector)
         if not matched:
             message = f"no {elements.noun} matches {selector!r}"
             raise Mistake(Code.UNKNOWN_NAME, message, _hint(elements, selector), (key, position))

@@ -204,7 +204,7 @@ class Reader:
         model = self.opened_env.require_simulator(reference.form).model
         elements, chosen = select_of_one_type(model, element_types(keys), keys.select)
         source = built_in_source(Request(reference.form, model, elements, chosen, keys, over_of(keys)))
-        return self._from_source(reference, f"{reference.name}{chosen}", source)
+        return self._from_source(reference, f"{reference.name} {elements.noun}{chosen}", source)
 
     def _function(self, reference: references.Reference, name: str, over: str) -> ResolvedSource:
         source = self._computed.get(reference.name)

@@ -11,6 +11,7 @@ import mujoco
 import numpy as np
 
 from envspec.arrays import flat
+from envspec.physics.contact_sensors import own_sensors
 from envspec.physics.elements import Elements
 from envspec.sources.data_arrays import blank_arrays
 from envspec.sources.keys import SourceKeys
@@ -62,7 +63,7 @@ class Source(ABC):
     @property
     def sensors(self) -> Sequence[int]:
         """The sensors that it depends on, if it reads `sensordata`."""
-        return range(self.model.nsensor)
+        return range(own_sensors(self.model))
 
     @property
     def is_recorded(self) -> bool:

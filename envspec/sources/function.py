@@ -13,6 +13,7 @@ import numpy as np
 from envspec.errors import closest, describe_failure, suggest
 from envspec.physics.backends import C_ENGINE
 from envspec.physics.caching import per_model
+from envspec.physics.contact_sensors import contact_columns
 from envspec.physics.simulator import Simulator
 from envspec.sources.base import Source, Trial
 from envspec.sources.data_arrays import READABLE, has_array
@@ -45,7 +46,13 @@ class FunctionSource(Source):
             raise Mistake(Code.WRONG_TYPE, f"{name} is not a function", "name one that takes `physics`")
 
     def read(self, physics: Physics) -> Array:
-        return self._read(physics.xp, arrays_of(physics), len(physics))
+        return self._read(physics.xp, self._with_own_sensors(arrays_of(physics)), len(physics))
+
+    def _with_own_sensors(self, arrays: Mapping[str, Array]) -> Mapping[str, Array]:
+        """Leave out the readings of the sensors that envspec has added."""
+        if "sensordata" not in arrays:
+            return arrays
+        return {**arrays, "sensordata": arrays["sensordata"][..., : contact_columns(self.model).start]}
 
     @untraced  # it may look at the values
     def _read(self, xp: Namespace, arrays: Mapping[str, Array], lanes: int) -> Array:
@@ -82,7 +89,7 @@ class FunctionSource(Source):
     def trial(self) -> Trial:
         data = mujoco.MjData(self.model)
         mujoco.mj_forward(self.model, data)
-        one_lane = {name: np.array(getattr(data, name)) for name in READABLE}
+        one_lane = self._with_own_sensors({name: np.array(getattr(data, name)) for name in READABLE})
         before = _contents(self.model)
 
         read = set[str]()

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import create_model
 
 from envspec.sources.references import SignalSource, parse
-from envspec.sources.table import SOURCES, Over, SourceType
+from envspec.sources.table import SOURCES, ContactKeys, Over, SourceType
 from envspec.spec.calibration import Offset, Scale
 from envspec.spec.fields import Model, Selection, doc, dump
 
@@ -29,7 +29,9 @@ OWN_KEYS = {
 """The keys that only some sources take, each with those sources."""
 
 if TYPE_CHECKING:
-    SourceKeys = _CommonKeys
+
+    class SourceKeys(ContactKeys, _CommonKeys): ...
+
 else:
     SourceKeys = create_model("SourceKeys", __base__=(*_OWN_MODELS, _CommonKeys), __module__=__name__)
 
@@ -46,7 +48,7 @@ def row_of(keys: SourceKeys) -> SourceType | None:
 
 def element_types(keys: SourceKeys) -> str | tuple[str, ...]:
     """Say what a built-in source's `select` chooses from."""
-    return getattr(keys, "element", None) or SOURCES[parse(keys.source).form].elements
+    return keys.element or SOURCES[parse(keys.source).form].elements
 
 
 def over_of(keys: SourceKeys) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 from mujoco.batch import Batch
 
 from envspec.kinds.mujoco.journal import has_hidden_state
+from envspec.physics.contact_sensors import own_sensors, sensed_pairs
 from envspec.physics.timing import punctual_model
 
 _OFF = mujoco.mjtDisableBit
@@ -30,10 +31,17 @@ def lean_model(nominal: mujoco.MjModel, reads_sensors: bool) -> mujoco.MjModel:
         model = copy.copy(nominal)
     model.vis.global_.bvactive = 0  # or each step clears a flag for every node of every mesh, for a viewer to read
     if not (reads_sensors or model.nplugin):  # sensors can take a tenth of a step
-        model.opt.disableflags |= _OFF.mjDSBL_SENSOR.value
+        _turn_off_own_sensors(model)
     if _is_one_island(model):
         model.opt.disableflags |= _OFF.mjDSBL_ISLAND.value
     return model
+
+
+def _turn_off_own_sensors(model: mujoco.MjModel) -> None:
+    if sensed_pairs(model):
+        model.sensor_needstage[: own_sensors(model)] = mujoco.mjtStage.mjSTAGE_NONE
+    else:
+        model.opt.disableflags |= _OFF.mjDSBL_SENSOR.value
 
 
 def _is_one_island(model: mujoco.MjModel) -> bool:

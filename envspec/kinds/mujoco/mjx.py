@@ -15,12 +15,14 @@ from envspec.arrays import tree_map
 from envspec.kinds.jax_env.opened import OpenedJaxEnv
 from envspec.kinds.jax_env.simulation import POSE, KeptState, Stepped, VmappedSimulation
 from envspec.kinds.jax_env.states import EnvState, PureEnv, array_of
+from envspec.kinds.mujoco.contacts_mjx import with_contact_readings, without_contact_sensors
 from envspec.kinds.mujoco.opened import OpenedModel
 from envspec.kinds.mujoco.readings import arrays_to_refresh
 from envspec.kinds.mujoco.readings_mjx import refreshed_data
 from envspec.kinds.mujoco.starting_mjx import started_data, started_sensors
 from envspec.kinds.mujoco.stepping_mjx import physics_step
 from envspec.kinds.recipe import Recipe
+from envspec.physics.contact_sensors import CONTACTS, part_of, stored_in
 from envspec.physics.coverage import require_whole_model
 from envspec.physics.simulator import Simulator
 from envspec.plan.plan import Plan
@@ -63,8 +65,9 @@ class ModelEnv:
     def __init__(self, opened: OpenedModel) -> None:
         on_warp = opened.recipe.env.backend == "warp"
         self.mj_model = opened.model
+        model = opened.model if on_warp else without_contact_sensors(opened.model)
         try:
-            self.mjx_model = mjx.put_model(opened.model, impl="warp" if on_warp else "jax")
+            self.mjx_model = mjx.put_model(model, impl="warp" if on_warp else "jax")
         except NotImplementedError as error:
             message = f"{'Warp' if on_warp else 'MJX'} cannot simulate this model: {error}"
             raise Mistake(Code.UNSUPPORTED, message, "use `backend: native`", ("env", "backend")) from None
@@ -124,7 +127,7 @@ class ModelEnv:
     def arrays_after_step(self, data: mjx.Data, names: Collection[str]) -> dict[str, Array]:
         """Read some arrays, and work out again those that a step leaves late. `sources.data_arrays` says why."""
         late = CURRENT.intersection(names)
-        arrays = {name: array_of(data, name) for name in set(names) - late}
+        arrays = self._arrays_of(data, set(names) - late)
         if late:
             arrays |= self.refreshed(data, late)
         if "sensordata" in late:
@@ -133,8 +136,14 @@ class ModelEnv:
 
     def refreshed(self, data: mjx.Data, names: frozenset[str]) -> dict[str, Array]:
         """Work out some arrays that follow from the positions and the velocities."""
-        current = refreshed_data(self.mj_model, self.mjx_model, data, names)
-        return {name: array_of(current, name) for name in names}
+        return self._arrays_of(refreshed_data(self.mj_model, self.mjx_model, data, names), names)
+
+    def after_forward_pass(self, data: mjx.Data, names: Collection[str]) -> dict[str, Array]:
+        """Work out some arrays at an episode's start, forces included."""
+        data = mjx.forward(self.mjx_model, data)
+        if self.mjx_model.impl != mjx.Impl.WARP:
+            data = with_contact_readings(self.mj_model, self.mjx_model, data)
+        return self._arrays_of(data, names)
 
     def joint_axes(self, data: mjx.Data) -> Array:
         """Give `xaxis`, for a kick. The last step has brought it up to date."""
@@ -143,6 +152,9 @@ class ModelEnv:
     def in_stored_states(self, read: frozenset[str]) -> Collection[str]:
         """Name the arrays that no step needs of the one before, but that the states which users have stored hold."""
         return read & {"xpos", "xquat", "xmat", "site_xpos", "subtree_com", "cvel", "sensordata"}
+
+    def _arrays_of(self, data: mjx.Data, names: Collection[str]) -> dict[str, Array]:
+        return {name: part_of(self.mj_model, name, array_of(data, stored_in(name))) for name in names}
 
 
 def with_arrays(data: mjx.Data, arrays: dict[str, Array]) -> mjx.Data:
@@ -179,6 +191,9 @@ class OpenedMjxModel(OpenedModel, OpenedJaxEnv):
         state: Any = state_of(started_sensors(self, env.mjx_model, data))
         return state
 
+    def arrays_after_forward_pass(self, fields: Fields, state: Any, names: Collection[str]) -> dict[str, Array]:
+        return cast(ModelEnv, self.twin(fields)).after_forward_pass(state.data, names)
+
     def _make_env(self) -> ModelEnv:
         return ModelEnv(self)
 
@@ -194,7 +209,7 @@ class MjxSimulation(VmappedSimulation):
 
     def __init__(self, plan: Plan, opened: OpenedMjxModel) -> None:
         super().__init__(replace(plan, action_repeat=1), opened)
-        self._read = READABLE.intersection(channel.origin for channel in plan.wiring.channels.values())
+        self._read = (READABLE | {CONTACTS}).intersection(channel.origin for channel in plan.wiring.channels.values())
         self.kept_in_any_case = (*POSE, *cast(ModelEnv, opened.env).in_stored_states(self._read))
 
     def step(self, state: KeptState, control: Control) -> tuple[KeptState, StepResult]:

@@ -20,11 +20,11 @@ from envspec.kinds.mujoco.starting import drawn_state, start_lanes, start_sensor
 from envspec.kinds.mujoco.views import LaneViews
 from envspec.kinds.simulation import HostSimulation, Info
 from envspec.physics.batch_editor import BatchEditor
-from envspec.physics.contact_sensors import CONTACTS, contact_columns
+from envspec.physics.contact_sensors import CONTACTS, part_of, stored_in
 from envspec.physics.kicks import kick
 from envspec.physics.rendering import POSE, Pose
 from envspec.plan.plan import Plan
-from envspec.sources.data_arrays import ACTED, KINEMATIC
+from envspec.sources.data_arrays import ACTED, KINEMATIC, blank_arrays
 from envspec.stages.simulation import Control, Fields, GivenState, InitialState, SimOutput, StepResult
 from envspec.types import Array
 
@@ -115,8 +115,10 @@ class BatchSimulation(HostSimulation[ModelStart]):
             self._push(control.pushes, slice(None) if stepping is None else stepping)
 
         physics_steps = None
-        if self._recorded:
-            physics_steps = self._step_and_record(control, stepping)
+        if self._records_late_arrays:
+            physics_steps = self._step_one_by_one(control, stepping)
+        elif self._recorded:
+            physics_steps = self._roll_out(control, stepping)
         else:
             self._step_at_once(control, stepping)
 
@@ -189,21 +191,22 @@ class BatchSimulation(HostSimulation[ModelStart]):
         channels = self._plan.wiring.channels
         self._arrays: dict[str, Array] = {}
         for name, channel in channels.items():
-            if channel.origin == CONTACTS:
-                self._arrays[name] = batch.sensordata[:, contact_columns(batch.model)]
+            if channel.model_field:
+                self._arrays[name] = batch.expand(channel.model_field).reshape(batch.nsim, channel.size)
             elif channel.origin != "obs":
-                live = batch.expand(channel.model_field) if channel.model_field else batch.bind(channel.origin)
+                live = part_of(batch.model, channel.origin, batch.bind(stored_in(channel.origin)))
                 self._arrays[name] = live.reshape(batch.nsim, channel.size)
+        self._acted = [stored_in(name) for name in channels if name in ACTED or name == CONTACTS]
         self._recorded = {name: self._arrays[name] for name in self._plan.wiring.recorded_channels}
 
         late = arrays_to_refresh(self._plan)
         self._needs_forward_pass = self._joint_axes is not None or any(c.needs_forward_pass for c in channels.values())
         self._needs_only_frames = late <= KINEMATIC and not is_persistent
         self._stage_after_step = _UP_TO_VELOCITIES if late else _NO_STAGE
-        self._stage_between_steps = _UP_TO_VELOCITIES if self._recorded.keys() & late else _NO_STAGE
+        self._records_late_arrays = bool(self._recorded.keys() & late)
 
     def _new_batch(self, is_persistent: bool) -> Batch:
-        model = lean_model(self._opened.model, bool({"sensordata", CONTACTS} & self._plan.wiring.channels.keys()))
+        model = lean_model(self._opened.model, reads_sensors="sensordata" in self._plan.wiring.channels)
         lanes = len(self._has_failed)
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         batch = Batch(model, lanes, min(self._threads or cores, lanes), is_persistent)
@@ -221,22 +224,16 @@ class BatchSimulation(HostSimulation[ModelStart]):
             if early:
                 self._advance(late.action, stepping, early, _NO_STAGE)
             self._advance(control.action, stepping, substeps - early, self._stage_after_step)
-        elif self._needs_only_frames:  # a rollout takes a control for each lane and substep, and refreshes nothing
-            self._roll_out(control, stepping, substeps)
-            if self._stage_after_step != _NO_STAGE:
-                self._contained(refresh_frames, self._batch, stepping, ACTED & self._arrays.keys())
-        else:
-            self._roll_out(control, stepping, substeps - 1)
-            self._advance(control.action, stepping, 1, self._stage_after_step)
+        else:  # only a rollout takes a control for each lane and physics step
+            self._roll_out(control, stepping)
 
-    def _step_and_record(self, control: Control, stepping: np.ndarray | None) -> dict[str, Array]:
-        """Take the physics steps one by one, as a rollout would record the frames and the sensors a step late."""
+    def _step_one_by_one(self, control: Control, stepping: np.ndarray | None) -> dict[str, Array]:
+        """A rollout would record the frames and the sensors a step late."""
         substeps = self._opened.substeps
         controls = control.for_each_substep(np, substeps)
         records = {name: np.empty((len(live), substeps, live.shape[1])) for name, live in self._recorded.items()}
         for step in range(substeps):
-            stage = self._stage_after_step if step == substeps - 1 else self._stage_between_steps
-            self._advance(controls[:, step], stepping, 1, stage)
+            self._advance(controls[:, step], stepping, 1, _UP_TO_VELOCITIES)
             for name, live in self._recorded.items():
                 records[name][:, step] = live
         return dict(records)
@@ -248,11 +245,42 @@ class BatchSimulation(HostSimulation[ModelStart]):
             self._ctrl[stepping] = action[stepping]
         self._contained(self._batch.step, stepping, substeps, stage)
 
-    def _roll_out(self, control: Control, stepping: np.ndarray | None, substeps: int) -> None:
+    def _roll_out(self, control: Control, stepping: np.ndarray | None) -> dict[str, Array]:
+        """Take the physics steps in a rollout, which records the arrays that it does not leave late."""
+        substeps = self._opened.substeps
+        if self._needs_only_frames:
+            records = self._recorded_rollout(control, stepping, substeps)
+            if self._stage_after_step != _NO_STAGE:
+                self._contained(refresh_frames, self._batch, stepping, self._acted)
+            return records
+
+        # A rollout refreshes nothing, so the last step is a call of its own.
+        records = self._recorded_rollout(control, stepping, substeps - 1)
+        self._advance(control.action, stepping, 1, self._stage_after_step)
+        return {name: np.concatenate([records[name], live[:, None]], axis=1) for name, live in self._recorded.items()}
+
+    def _recorded_rollout(self, control: Control, stepping: np.ndarray | None, substeps: int) -> dict[str, Array]:
+        model = self._opened.model
         controls = control.for_each_substep(np, substeps)
         if stepping is not None:
             controls = controls.take(stepping, axis=0)
-        self._contained(self._batch.rollout, substeps, controls, _CONTROLS, (), stepping)
+
+        # It writes into these, as it returns nothing once a lane has failed.
+        origins = {name: self._plan.wiring.channels[name].origin for name in self._recorded}
+        blanks = {array: blank_arrays(model)[array] for array in map(stored_in, origins.values())}
+        out = {array: np.zeros((len(controls), substeps, *each.shape), each.dtype) for array, each in blanks.items()}
+        if substeps:
+            self._contained(self._batch.rollout, substeps, controls, _CONTROLS, list(out), stepping, out)
+
+        records = {}
+        for name, live in self._recorded.items():
+            steps = part_of(model, origins[name], out[stored_in(origins[name])])
+            records[name] = steps.reshape(len(controls), substeps, live.shape[1])
+            if stepping is not None:  # the other lanes stay as they are
+                everyone = np.repeat(live[:, None], substeps, axis=1)
+                everyone[stepping] = records[name]
+                records[name] = everyone
+        return records
 
     def _contained(self, call: Callable[..., object], *arguments: object) -> None:
         """Make a call that may fail in some lanes. The others have then run to its end."""

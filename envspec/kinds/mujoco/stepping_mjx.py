@@ -9,6 +9,7 @@ import mujoco
 import numpy as np
 from mujoco import mjx
 
+from envspec.kinds.mujoco.contacts_mjx import with_contact_readings
 from envspec.physics.backends import IS_MUJOCO_4
 from envspec.physics.elements import driven_joint
 from envspec.types import Array
@@ -19,11 +20,15 @@ _BY_SPEED = 2  # the column of an actuator's gain and bias that multiplies its s
 def physics_step(model: mujoco.MjModel, lane_model: mjx.Model, data: mjx.Data) -> mjx.Data:
     """Take one step with the controls in `data`."""
     data = data.replace(ctrl=_clamped_controls(model, lane_model, data.ctrl))  # or `implicit` would read them unclamped
-    is_implicit = model.opt.integrator == mujoco.mjtIntegrator.mjINT_IMPLICITFAST
-    if lane_model.impl == mjx.Impl.WARP or not is_implicit:
+    if lane_model.impl == mjx.Impl.WARP:
         return mjx.step(lane_model, data)
 
-    data = mjx.forward(lane_model, data)
+    data = with_contact_readings(model, lane_model, mjx.forward(lane_model, data))
+    if model.opt.integrator == mujoco.mjtIntegrator.mjINT_EULER:
+        return mjx.euler(lane_model, data)
+    if model.opt.integrator == mujoco.mjtIntegrator.mjINT_RK4:  # as in C MuJoCo, the sensors show its first stage
+        return mjx.rungekutta4(lane_model, data).replace(sensordata=data.sensordata)
+
     is_free = ~_is_saturated(model, lane_model, data)
     looking_ahead = lane_model.replace(
         actuator_gainprm=lane_model.actuator_gainprm.at[:, _BY_SPEED].multiply(is_free),

@@ -72,6 +72,7 @@ class LaneViews:
         batch.get_model(row, model)
         # The batch may have turned off what nothing reads, such as the sensors.
         model.opt.disableflags = self._nominal.opt.disableflags
+        model.sensor_needstage = self._nominal.sensor_needstage
         restore_timing(model, self._nominal)
         return model
 

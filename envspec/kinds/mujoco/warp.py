@@ -8,7 +8,6 @@ And Warp's buffer of contacts must grow with the number of lanes.
 
 from collections.abc import Collection, Mapping
 from functools import cache
-from typing import Any
 
 import jax.numpy as jnp
 import mujoco
@@ -21,6 +20,7 @@ from envspec.kinds.jax_env.states import PureEnv
 from envspec.kinds.mujoco.mjx import MjxSimulation, ModelEnv, OpenedMjxModel, with_arrays
 from envspec.kinds.mujoco.stepping_warp import MOVED, call_warp, follows_from_state
 from envspec.kinds.mujoco.warp_workspace import WarpModel
+from envspec.physics.contact_sensors import part_of, stored_in
 from envspec.plan.edits import Storage
 from envspec.plan.plan import Plan
 from envspec.sources.data_arrays import ACTED, KINEMATIC
@@ -40,7 +40,7 @@ class WarpEnv(ModelEnv):
         self.drawn: Fields = {}
 
     def stepped(self, data: mjx.Data, controls: Array, read: Collection[str]) -> mjx.Data:
-        acted = (ACTED | {"sensordata"}).intersection(read)
+        acted = (ACTED | {"sensordata"}).intersection(map(stored_in, read))
         arrays = call_warp(self._model, ("step",), self.drawn, data, controls, [*MOVED, *acted, "overflow"])
         data = with_overflow(data, arrays.pop("overflow"))
         return with_arrays(data, arrays | {"ctrl": controls[-1]})
@@ -59,10 +59,10 @@ class WarpEnv(ModelEnv):
         return ["eq_active"]
 
     def after_forward_pass(self, data: mjx.Data, names: Collection[str]) -> dict[str, Array]:
-        """Work out some arrays at an episode's start, forces included."""
         if KINEMATIC.issuperset(names):
             return self.refreshed(data, frozenset(names))
-        return call_warp(self._model, ("forward",), self.drawn, data, data.ctrl[None], names)
+        stored = call_warp(self._model, ("forward",), self.drawn, data, data.ctrl[None], set(map(stored_in, names)))
+        return {name: part_of(self.mj_model, name, stored[stored_in(name)]) for name in names}
 
 
 class OpenedWarpModel(OpenedMjxModel):
@@ -73,12 +73,6 @@ class OpenedWarpModel(OpenedMjxModel):
         if isinstance(twin, WarpEnv):
             twin.drawn = fields
         return twin
-
-    def arrays_after_forward_pass(self, fields: Fields, state: Any, names: Collection[str]) -> dict[str, Array]:
-        twin = self.twin(fields)
-        if isinstance(twin, WarpEnv):
-            return twin.after_forward_pass(state.data, names)
-        return super().arrays_after_forward_pass(fields, state, names)
 
     def _make_env(self) -> ModelEnv:
         return WarpEnv(self) if follows_from_state(self.model) else ModelEnv(self)
