@@ -47,9 +47,10 @@ class Code(StrEnum):
     AMBIGUOUS = "ambiguous"
     DEAD_TERM = "dead-term"
     BEYOND_SPACE = "beyond-space"
+    ADAPTED = "adapted"
 
 
-_WARNINGS = {Code.AMBIGUOUS, Code.DEAD_TERM, Code.BEYOND_SPACE}
+_WARNINGS = {Code.AMBIGUOUS, Code.DEAD_TERM, Code.BEYOND_SPACE, Code.ADAPTED}
 
 
 @dataclass(frozen=True, order=True)
@@ -198,9 +199,9 @@ class Findings:
             raise SpecError(self.diagnostics)
 
     def _keep(self, d: Diagnostic) -> None:
-        # Several keys can be missing from one mapping; otherwise a place met again, through an alias or another
-        # variant, is the same mistake.
-        if d.code == Code.MISSING_KEY:
+        # Several keys can be missing from one mapping, and one model can be adapted in several ways. Otherwise a place
+        # met again, through an alias or another variant, is the same mistake.
+        if d.code in (Code.MISSING_KEY, Code.ADAPTED):
             detail = d.message
         elif d._text:
             detail = ""

@@ -20,6 +20,10 @@ from envspec.spec.diagnostics import Code, SpecError
 ROOT = Path(__file__).parents[2]
 HOPPER = "version: 1\nname: x\nenv: {kind: gymnasium, id: Hopper-v5}\n"
 MASS = HOPPER + "randomize: {m: {target: body.mass, scale: {uniform: [1, 2]}}}\n"
+WHEEL = """<robot name="wheel"><link name="stand"/>
+  <link name="wheel"/>
+  <joint name="axle" type="continuous"><parent link="stand"/><child link="wheel"/></joint>
+</robot>"""
 
 # For each code: what it means, and a spec that shows it.
 CODES = {
@@ -73,12 +77,18 @@ CODES = {
         "A drawn attribute outgrows a space that was built from it.",
         HOPPER.replace("Hopper-v5", "Pendulum-v1") + "randomize: {t: {target: attr.max_torque, set: 3}}",
     ),
+    Code.ADAPTED: (
+        "A part of a [URDF](urdf.md) is left out or changed, so that it can be simulated.",
+        "version: 1\nname: x\nenv: {kind: mujoco, model: wheel.urdf, reward: {alive: 1}}\n"
+        "scene: {servos: {all: {select: axle, kp: 1, kd: 0}}}",
+    ),
 }
 
 
 def diagnostics():
     sections = []
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder), warnings.catch_warnings(action="ignore"):
+        Path("wheel.urdf").write_text(WHEEL)
         for code in Code:
             Path("spec.yaml").write_text(CODES[code][1] + "\n")
             try:
