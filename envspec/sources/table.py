@@ -51,8 +51,8 @@ TOUCHING = ("geom", "body")
 
 
 def _of_contacts(name: str, meaning: str, over: Over) -> SourceType:
-    module = "envspec.sources.contacts"
-    return SourceType(TOUCHING, f"{module}:{name}", meaning, ContactKeys, over, edit=f"{module}:add_sensors")
+    edit = "envspec.sources.contact_edit:add_sensors"
+    return SourceType(TOUCHING, f"envspec.sources.contacts:{name}", meaning, ContactKeys, over, edit)
 
 
 def _joint_limit(end: int) -> Callable[[Physics], Array]:
