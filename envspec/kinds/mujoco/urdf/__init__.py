@@ -1,15 +1,15 @@
 """Reads a URDF as its maker ships it. docs/urdf.md says what becomes of each part.
 
 MuJoCo's own parser makes the `MjSpec`. Before that, the XML is checked and mended, where each element still has its
-line: the tree of links and its joints in `joints`, masses in `inertia`, and shapes in `geoms`, which finds their files
-with `mesh_files` and reads them with `meshes`. After it, the same modules add what the parser has no words for.
+line: the tree in `links`, limits in `joints`, masses in `inertia`, and shapes in `geoms`, which finds their files with
+`mesh_files` and reads them with `meshes`. After it, those modules and `collisions` add what the parser leaves out.
 """
 
 from pathlib import Path
 
 import mujoco
 
-from envspec.kinds.mujoco.urdf import geoms, inertia, joints
+from envspec.kinds.mujoco.urdf import collisions, geoms, inertia, joints
 from envspec.kinds.mujoco.urdf.document import Urdf, is_urdf
 from envspec.kinds.mujoco.urdf.joints import velocity_limits
 from envspec.kinds.mujoco.urdf.links import link_tree
@@ -30,6 +30,7 @@ def read_urdf(file: Path) -> tuple[mujoco.MjSpec, list[Mistake]]:
     """Give a URDF's model, in which each link is a body, with a warning for each kind of thing that had to change."""
     urdf = Urdf(file)
     _drop_unused(urdf)
+    _check_frames(urdf)
     tree = link_tree(urdf)
     joints.mend_limits(urdf)
     mimics = joints.take_mimics(urdf)
@@ -41,10 +42,19 @@ def read_urdf(file: Path) -> tuple[mujoco.MjSpec, list[Mistake]]:
     spec = urdf.to_spec()
 
     geoms.finish_shapes(spec, shapes)
-    geoms.exclude_neighbours(spec, tree)
+    collisions.exclude_neighbours(spec, tree)
+    collisions.exclude_overlaps(spec, urdf, mimics)
+    geoms.list_visuals(spec, shapes)
     joints.add_mimics(spec, mimics)
     joints.add_velocity_limits(spec, urdf)
     return spec, urdf.warnings
+
+
+def _check_frames(urdf: Urdf) -> None:
+    """MuJoCo's parser would take a NaN, and does not quote what it refuses."""
+    for element in (*urdf.robot.iter("origin"), *urdf.robot.iter("axis")):
+        for attribute in ("xyz", "rpy"):
+            urdf.numbers(element, attribute, [0.0, 0.0, 0.0])
 
 
 def _drop_unused(urdf: Urdf) -> None:

@@ -11,6 +11,7 @@ from xml.parsers import expat
 import mujoco
 
 from envspec.errors import listing
+from envspec.kinds.mujoco.compiling import compile_spec
 from envspec.spec.diagnostics import Code, Mistake
 
 # MuJoCo and ROS take comments and declarations that a strict parser refuses, so these are blanked.
@@ -33,6 +34,7 @@ class Urdf:
 
     def __init__(self, file: Path) -> None:
         self.file = file
+        self._shown = str(file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file)
         self.warnings: list[Mistake] = []
         self._lines: dict[Element, int] = {}
         self.robot = self._parse()
@@ -50,16 +52,16 @@ class Urdf:
         return self.robot.findall("joint")
 
     def place(self, element: Element) -> str:
-        return f"{self.file}:{self._lines.get(element, 1)}"
+        return f"{self._shown}:{self._lines.get(element, 1)}"
 
     def error(self, element: Element, message: str, hint: str) -> Mistake:
-        return Mistake(Code.ENV_FAILED, f"{self.place(element)}: {message}", hint)
+        return self._error_at(self._lines.get(element, 1), message, hint)
 
     def warn(self, found: Mapping[str, Element], message: str, hint: str) -> None:
         """Make one warning, if anything was `found`, which lists it by name and points at the first."""
         if found:
             place = self.place(min(found.values(), key=lambda element: self._lines.get(element, 1)))
-            self.warnings.append(Mistake(Code.AMBIGUOUS, f"{place}: {message}: {listing(found, _MOST_NAMED)}", hint))
+            self.warnings.append(Mistake(Code.ADAPTED, f"{place}: {message}: {listing(found, _MOST_NAMED)}", hint))
 
     def text(self, element: Element, attribute: str) -> str:
         """Read an attribute that must be there."""
@@ -105,11 +107,26 @@ class Urdf:
             joint.info = places.get(("joint", joint.name), "")
         return spec
 
+    def compiled(self, spec: mujoco.MjSpec) -> mujoco.MjModel:
+        """Compile a copy of this file's spec, without the visuals."""
+        bare = spec.copy()
+        bare.compiler.discardvisual = True
+        try:
+            return compile_spec(bare)
+        except ValueError as error:
+            cause = " ".join(str(error).removeprefix("Error: ").split())
+            found = re.search(rf",? {re.escape(self._shown)}:(\d+)", cause)
+            message = f"MuJoCo refuses this: {cause.replace(found[0], '') if found else cause}"
+            raise self._error_at(int(found[1]) if found else 1, message, "mend its values") from None
+
+    def _error_at(self, line: int, message: str, hint: str) -> Mistake:
+        return Mistake(Code.ENV_FAILED, f"{self._shown}:{line}: {message}", hint)
+
     def _parse(self) -> Element:
         text = _text_of(self.file)
         if "\N{REPLACEMENT CHARACTER}" in text:
             line = text.count("\n", 0, text.index("\N{REPLACEMENT CHARACTER}")) + 1
-            raise Mistake(Code.BAD_VALUE, f"{self.file}:{line}: this text is not UTF-8", "save the file as UTF-8")
+            raise self._error_at(line, "this text is not UTF-8", "save the file as UTF-8")
 
         # Plain expat tells the lines, and takes prefixes that nothing declares, as Gazebo's often are.
         parser = expat.ParserCreate()
@@ -123,8 +140,8 @@ class Urdf:
         try:
             parser.Parse(text, True)
         except expat.ExpatError as error:
-            message = f"{self.file}:{error.lineno}: the XML is broken: {expat.ErrorString(error.code)}"
-            raise Mistake(Code.ENV_FAILED, message, "check the tags and quotes there and just before") from None
+            message = f"the XML is broken: {expat.ErrorString(error.code)}"
+            raise self._error_at(error.lineno, message, "check the tags and quotes there and just before") from None
         return builder.close()
 
     def _refuse_xacro(self) -> None:

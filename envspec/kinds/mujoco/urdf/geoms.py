@@ -1,7 +1,7 @@
 """Turns a URDF's <collision> and <visual> elements into named geoms, with their meshes."""
 
 from dataclasses import dataclass
-from itertools import count, product
+from itertools import count
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
@@ -9,11 +9,20 @@ import mujoco
 import numpy as np
 
 from envspec.kinds.mujoco.urdf.document import Urdf
-from envspec.kinds.mujoco.urdf.links import WORLD, Part
+from envspec.kinds.mujoco.urdf.links import Part
 from envspec.kinds.mujoco.urdf.mesh_files import MeshFinder
 from envspec.kinds.mujoco.urdf.meshes import Mesh, Unreadable, collision_mesh, visual_mesh
 from envspec.physics.elements import VISUALS
 
+# The attributes that give each shape its size, each with a stand-in of the right length.
+_SIZES = {
+    "box": {"size": [1.0, 1.0, 1.0]},
+    "cylinder": {"radius": [1.0], "length": [1.0]},
+    "capsule": {"radius": [1.0], "length": [1.0]},
+    "sphere": {"radius": [1.0]},
+    "mesh": {"scale": [1.0, 1.0, 1.0]},
+}
+_FORMS = "box, cylinder, capsule, sphere or mesh"
 _HIDDEN_GROUP = 3
 _MOST_TRIANGLES = 200_000  # in all of a URDF's visual meshes, which share them evenly
 _FEWEST_TRIANGLES = 2_000
@@ -32,6 +41,7 @@ class Shape:
 def prepare_shapes(urdf: Urdf, parts: list[Part]) -> list[Shape]:
     """Name each shape and read its mesh. The visuals whose mesh cannot be had are removed."""
     _name_shapes(urdf)
+    _drop_empty_shapes(urdf)
     shapes = {element: Shape(element, urdf.place(element)) for link in urdf.links for element in _shapes_of(link)}
     left_out = urdf.robot.findall("link/visual") if urdf.compiler.get("discardvisual") == "true" else []
     left_out += _read_meshes(urdf, [shape for element, shape in shapes.items() if element not in left_out])
@@ -50,7 +60,7 @@ def prepare_shapes(urdf: Urdf, parts: list[Part]) -> list[Shape]:
 
 
 def finish_shapes(spec: mujoco.MjSpec, shapes: list[Shape]) -> None:
-    """Give the parser's geoms their meshes, and list the visual ones, which no glob is to select."""
+    """Give the parser's geoms their meshes and colours."""
     for shape in shapes:
         geom = spec.geom(shape.element.get("name"))
         geom.info = shape.place
@@ -65,26 +75,31 @@ def finish_shapes(spec: mujoco.MjSpec, shapes: list[Shape]) -> None:
         for name, value in {"file": "", **shape.mesh.attributes}.items():
             setattr(mesh, name, value)
 
+
+def list_visuals(spec: mujoco.MjSpec, shapes: list[Shape]) -> None:
+    """Record in the model which geoms are visuals, so that no glob selects them."""
     visuals = [shape.element.get("name") for shape in shapes if shape.element.tag == "visual"]
     if visuals:
         types = [mujoco.mjtObj.mjOBJ_GEOM.value] * len(visuals)
         spec.add_tuple(name=VISUALS, objtype=types, objname=visuals, objprm=np.zeros(len(visuals)))
 
 
-def exclude_neighbours(spec: mujoco.MjSpec, parts: list[Part]) -> None:
-    """Keep the root from colliding with the parts that hang on it, whose shapes overlap its own at the joint.
-
-    MuJoCo does so for every other pair of neighbours, but takes a root that is fixed for a piece of the world.
-    """
-    root = parts[0]
-    children = [part for part in parts if part.parent is root and not part.is_free]
-    for first, second in product(root.colliding, [link for part in children for link in part.colliding]):
-        if first.get("name") != WORLD:  # which also holds the ground
-            spec.add_exclude(bodyname1=first.get("name"), bodyname2=second.get("name"))
-
-
 def _shapes_of(link: Element) -> list[Element]:
     return link.findall("collision") + link.findall("visual")
+
+
+def _drop_empty_shapes(urdf: Urdf) -> None:
+    """Makers mark a place with a shape of size zero, which MuJoCo refuses."""
+    empty = {}
+    for link in urdf.links:
+        for element in _shapes_of(link):
+            form = next((each for each in element.iterfind("geometry/*") if each.tag in _SIZES), None)
+            if form is None and element.tag == "collision":
+                raise urdf.error(element, "this <collision> has no shape", f"give its <geometry> a {_FORMS}")
+            if form is None or any(0 in urdf.numbers(form, *size) for size in _SIZES[form.tag].items()):
+                empty[urdf.text(element, "name")] = element
+                link.remove(element)
+    urdf.warn(empty, "these shapes are empty, so they are left out", f"give each a {_FORMS} with a size above zero")
 
 
 def _name_shapes(urdf: Urdf) -> None:

@@ -27,7 +27,7 @@ def mend_limits(urdf: Urdf) -> None:
     """Leave each joint with both ends of a range, or with neither."""
     without_range = {}
     for joint in urdf.joints:
-        if joint.get("type") not in _WITH_ONE_AXIS:
+        if joint.get("type") == "fixed":
             continue
         limit = child_of(joint, "limit")
         lower = urdf.number(limit, "lower")
@@ -37,10 +37,12 @@ def mend_limits(urdf: Urdf) -> None:
             continue
         limit.attrib.pop("lower", None)
         limit.attrib.pop("upper", None)
-        if joint.get("type") in _WITH_RANGE:
+        if joint.get("type") == "floating":
+            joint.remove(limit)  # a free joint takes no effort either
+        if joint.get("type") in _WITH_RANGE or (lower < upper and joint.get("type") != "continuous"):
             without_range[urdf.text(joint, "name")] = joint
-    hint = "give each a <limit> with `lower` below `upper`, or make it continuous or fixed"
-    urdf.warn(without_range, "these joints have no range, so they move without limits", hint)
+    hint = "make each revolute or prismatic, with a `lower` limit below its `upper`, or else continuous or fixed"
+    urdf.warn(without_range, "these joints have no range that can be used, so they move without limits", hint)
 
 
 def take_mimics(urdf: Urdf) -> list[Mimic]:

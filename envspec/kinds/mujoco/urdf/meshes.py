@@ -1,5 +1,7 @@
 """Reads mesh files: with MuJoCo where it can, and otherwise with trimesh."""
 
+import io
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
@@ -14,6 +16,7 @@ from envspec.physics.sketching import merge_vertices
 Scale = tuple[float, ...]
 
 _MUJOCOS_FORMATS = (".stl", ".obj", ".msh")
+_MATERIALS = re.compile(rb"<bind_material>.*?</bind_material>", re.DOTALL)
 _REMEMBERED = 256
 
 
@@ -57,12 +60,12 @@ def _read_collision(file: Path, scale: Scale) -> Mesh:
     if file.suffix.lower() in _MUJOCOS_FORMATS:
         with suppress(ValueError):  # as for an STL file that is text, or has too many triangles
             return _tried(Mesh({"file": str(file), "scale": scale}))
-    hull = _load(file, scale)[0].convex_hull
+    hull = _load(file, scale, is_visual=False)[0].convex_hull
     return _tried(Mesh({"uservert": hull.vertices.ravel(), "userface": hull.faces.ravel()}))
 
 
 def _read_visual(file: Path, scale: Scale, most_triangles: int) -> Mesh:
-    whole, rgba = _load(file, scale)
+    whole, rgba = _load(file, scale, is_visual=True)
     vertices = np.asarray(whole.vertices)
     faces = np.asarray(whole.faces)
     if len(faces) > most_triangles:
@@ -73,11 +76,16 @@ def _read_visual(file: Path, scale: Scale, most_triangles: int) -> Mesh:
     return _tried(Mesh({"uservert": vertices.ravel(), "userface": faces.ravel(), "inertia": shell}, rgba))
 
 
-def _load(file: Path, scale: Scale) -> tuple[Any, np.ndarray | None]:
+def _load(file: Path, scale: Scale, is_visual: bool) -> tuple[Any, np.ndarray | None]:
     """Join all that a file holds into one `Trimesh`, in metres, and find the colour of its largest piece."""
     import trimesh
+    from trimesh.resolvers import FilePathResolver
 
-    scene = trimesh.load_scene(file, process=False)
+    content = file.read_bytes()
+    is_collada = file.suffix.lower() == ".dae"
+    if is_collada and (b"<texture" in content or not is_visual):
+        content = _MATERIALS.sub(b"", content)  # the reader silently drops a piece whose material it cannot follow
+    scene = trimesh.load_scene(io.BytesIO(content), file.suffix[1:].lower(), FilePathResolver(file), process=False)
     pieces = [piece for piece in scene.dump() if isinstance(piece, trimesh.Trimesh) and len(piece.faces)]
     if not pieces:
         raise ValueError("it has no triangles")
@@ -87,7 +95,7 @@ def _load(file: Path, scale: Scale) -> tuple[Any, np.ndarray | None]:
 
     whole = trimesh.util.concatenate([trimesh.Trimesh(piece.vertices, piece.faces) for piece in pieces])
     # Like ROS, this follows the unit that a COLLADA file states, and not its up axis.
-    metres = trimesh.units.unit_conversion(scene.units, "meters") if file.suffix.lower() == ".dae" else 1
+    metres = trimesh.units.unit_conversion(scene.units, "meters") if is_collada else 1
     return whole.apply_scale(metres * np.array(scale)), rgba
 
 
