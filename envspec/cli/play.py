@@ -1,0 +1,75 @@
+"""The work of `envspec play`: it finds the policies to offer, and serves the page until it is interrupted."""
+
+import importlib.util
+import sys
+import warnings
+from contextlib import closing
+from pathlib import Path
+
+from envspec.cli.output import emit
+from envspec.cli.policies import open_policy
+from envspec.errors import EnvspecError
+from envspec.evaluation.playing import BASELINES, Player
+from envspec.frontend.runs import is_run
+from envspec.libraries import how_to_install
+from envspec.pipeline import Pipeline, program_of
+from envspec.play.playback import Playback
+from envspec.training.folder import RunFolder
+
+_LATEST = "latest"
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+
+
+class OfferedPolicies:
+    """What `--policy` names, with each checkpoint if that is a run's folder or one of its files, and the baselines."""
+
+    def __init__(self, text: str, stats: Path | None) -> None:
+        self._stats = stats
+        self._given = Path(text)
+        folders = [] if text in BASELINES else [self._given, self._given.parent]
+        self._run = next((RunFolder(folder) for folder in folders if is_run(folder)), None)
+        self.first = text
+        for name, file in self._checkpoints().items():
+            if self._given == file or (name == _LATEST and self._given == file.parent):
+                self.first = name
+
+    def files(self) -> dict[str, Path | None]:
+        files: dict[str, Path | None] = {**self._checkpoints()}
+        if not self._run and self.first not in BASELINES:
+            files[self.first] = self._given
+        return files | dict.fromkeys(BASELINES)
+
+    def load(self, pipeline: Pipeline, name: str) -> Player:
+        file = self._checkpoints().get(name)
+        if file and name == _LATEST and not file.exists():
+            warnings.warn(f"{file.parent} has no checkpoint yet, so zero plays until it has", stacklevel=1)
+            return open_policy(pipeline, "zero")
+        return open_policy(pipeline, str(file or name), self._stats)
+
+    def _checkpoints(self) -> dict[str, Path]:
+        if not self._run:
+            return {}
+        numbered = reversed(self._run.checkpoints().items())
+        return {_LATEST: self._run.latest} | {f"step {steps:,}": file for steps, file in numbered}
+
+
+def serve(
+    spec: Path, pipeline: Pipeline, policies: OfferedPolicies, variant: str, seed: int, host: str, port: int
+) -> None:
+    """Print the page's address once there is something to see, and play on."""
+    missing = [name for name in ("viser", "mjviser") if not importlib.util.find_spec(name)]
+    if missing:
+        raise EnvspecError(f"play needs {missing[0]}, which is not installed; {how_to_install('play')}")
+    from envspec.play.page import Page
+    from envspec.play.server import address_of, serving
+
+    overrides = program_of(pipeline).document.overrides
+    with (
+        serving(host, port) as server,
+        closing(Playback(spec, overrides, pipeline, policies, variant, seed)) as playback,
+    ):
+        page = Page(server, playback)
+        if host not in _LOOPBACK:
+            print(f"warning: anyone who can reach {host} can see and control the page", file=sys.stderr)
+        emit(f"playing {pipeline.name} at {address_of(server)}; stop it with Ctrl-C")
+        page.run()

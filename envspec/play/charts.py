@@ -1,0 +1,41 @@
+"""Plots a session's curves with viser's charts."""
+
+import numpy as np
+import viser
+from viser import uplot
+
+from envspec.play.curves import Curves
+
+_COLOURS = (
+    *("#222222", "#1f77b4", "#ff7f0e", "#2ca02c", "#d62728", "#9467bd"),
+    *("#8c564b", "#e377c2", "#7f7f7f", "#bcbd22", "#17becf", "#f2b701"),
+)
+_HEIGHT = 150
+
+
+class Chart:
+    """One chart in a place of the page. It is made anew whenever its lines are others."""
+
+    def __init__(self, gui: viser.GuiApi) -> None:
+        self._gui = gui
+        self._place = gui.add_folder(None)
+        self._handle: viser.GuiUplotHandle | None = None
+        self._labels: list[str] = []
+
+    def draw(self, curves: Curves, name: str) -> None:
+        """Show one of the plots."""
+        steps, lines = curves.lines(name)
+        data = (steps, *np.where(np.isfinite(lines), lines, np.nan))
+        labels = list(curves.plots[name].labels)
+        if self._handle and labels == self._labels:
+            self._handle.data = data
+            return
+
+        if self._handle:
+            self._handle.remove()
+        series = [uplot.Series(label="step")]
+        for index, label in enumerate(labels):
+            series.append(uplot.Series(label=label, stroke=_COLOURS[index % len(_COLOURS)], width=1.5))
+        with self._place:
+            self._handle = self._gui.add_uplot(data, tuple(series), scales={"x": {"time": False}}, height=_HEIGHT)
+        self._labels = labels

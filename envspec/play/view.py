@@ -1,0 +1,173 @@
+"""Draws a session in viser's 3D scene: its MuJoCo model through mjviser, or else the env's own frames."""
+
+import hashlib
+
+import mujoco
+import numpy as np
+import viser
+from mjviser import ViserMujocoScene
+from mjviser.conversions import create_primitive_mesh
+
+from envspec.physics.elements import FREE, SLIDE
+from envspec.play.session import Session
+
+# mjviser moves this node to follow the robot, so what lies in the world's frame goes under it.
+_WORLD = "/fixed_bodies"
+_LOOKS = (
+    *("geom_type", "geom_bodyid", "geom_size", "geom_pos", "geom_quat", "geom_rgba", "geom_matid", "geom_group"),
+    *("site_bodyid", "site_size", "site_pos", "site_quat", "site_rgba"),
+    *("body_parentid", "body_pos", "body_quat", "jnt_type", "mat_rgba", "mesh_vert", "tex_data"),
+)
+_HEIGHT_FIELD = mujoco.mjtGeom.mjGEOM_HFIELD.value
+_TOWARDS_THE_CAMERA = np.array([0.45, -0.8, 0.4])
+_PUSH_COLOUR = (230, 60, 40)
+
+
+class View:
+    """Keeps the scene up with a session. If it `follows`, a robot that can travel stays in the middle."""
+
+    def __init__(self, server: viser.ViserServer) -> None:
+        self._server = server
+        self.follows = True
+        self._shown: tuple[Session, int] | None = None
+        self._looks: bytes | None = None
+        self._scene: ViserMujocoScene | None = None
+        self._image: viser.ImageHandle | None = None
+        self._arrow: viser.SceneNodeHandle | None = None
+        self._fields: list[viser.SceneNodeHandle] = []
+        self._size = 0.0
+
+    @property
+    def can_follow(self) -> bool:
+        return self._scene is not None and _can_travel(self._model)
+
+    def draw(self, session: Session) -> None:
+        """Show the session as it stands."""
+        if self._shown != (session, session.starts):
+            self._shown = (session, session.starts)
+            self._show_model(session.pictures.model(session.state))
+        if self._scene:
+            self._show_pose(self._scene, session)
+        else:
+            self._show_frame(session.pictures.frame(session.state))
+
+    def _show_model(self, model: mujoco.MjModel | None) -> None:
+        """Meshes are slow to convert and to send, so they are kept while episodes look alike."""
+        if model is None:
+            if self._scene:
+                self._clear()
+            return
+
+        # The ground may be another in each episode, and is drawn by itself.
+        fields = np.flatnonzero((model.geom_type == _HEIGHT_FIELD) & (model.body_weldid[model.geom_bodyid] == 0))
+        fields = fields[model.geom_rgba[fields, 3] > 0]
+        grounds = [create_primitive_mesh(model, geom) for geom in fields]
+        self._data = mujoco.MjData(model)
+        mujoco.mj_kinematics(model, self._data)
+        model.geom_rgba[fields] = model.geom_pos[fields] = model.geom_size[fields] = 0
+
+        looks = hashlib.blake2b(b"".join(getattr(model, name).tobytes() for name in _LOOKS)).digest()
+        if looks != self._looks:
+            self._clear()
+            self._looks = looks
+            self._scene = ViserMujocoScene(self._server, model, num_envs=1)
+            self._scene.show_tendons = bool(model.ntendon)
+        # With these shortcuts, MuJoCo would not place again what a draw has moved.
+        model.body_sameframe[:] = model.geom_sameframe[:] = model.site_sameframe[:] = 0
+        self._model = model
+
+        for handle in self._fields:
+            handle.remove()
+        self._fields = []
+        for geom, mesh in zip(fields, grounds, strict=True):
+            place = {"position": self._data.geom_xpos[geom].copy(), "wxyz": _quaternion(self._data.geom_xmat[geom])}
+            self._fields.append(self._server.scene.add_mesh_trimesh(f"{_WORLD}/field{geom}", mesh, **place))
+
+    def _show_pose(self, scene: ViserMujocoScene, session: Session) -> None:
+        pose = session.pictures.pose(session.state)
+        if not all(np.isfinite(values).all() for values in pose.values()):
+            return
+        for name, values in pose.items():
+            setattr(self._data, name, values)
+        mujoco.mj_fwdKinematics(self._model, self._data)
+
+        is_following = self.follows and self.can_follow
+        needs_aim = not self._size or is_following != scene.camera_tracking_enabled
+        scene.camera_tracking_enabled = is_following
+        with self._server.atomic():
+            scene.update_from_mjdata(self._data)
+            self._show_push(session)
+        if needs_aim:
+            self._aim_at_bodies(scene)
+
+    def _show_push(self, session: Session) -> None:
+        if self._arrow:
+            self._arrow.remove()
+            self._arrow = None
+        if session.pushed:
+            body, force = session.pushed
+            tip = self._data.xipos[body]
+            tail = tip - 0.6 * self._size * force / max(np.linalg.norm(force), 1e-9)
+            self._arrow = self._server.scene.add_arrows(
+                f"{_WORLD}/push",
+                np.array([[tail, tip]]),
+                _PUSH_COLOUR,
+                shaft_radius=0.02 * self._size,
+                head_radius=0.06 * self._size,
+                head_length=0.15 * self._size,
+            )
+
+    def _show_frame(self, frame: np.ndarray | None) -> None:
+        if frame is None:
+            if self._image:
+                self._clear()
+            return
+        if self._image and self._image.image.shape == frame.shape:
+            self._image.image = frame
+            return
+
+        self._clear()
+        height, width = np.array(frame.shape[:2]) / max(frame.shape[:2])
+        upright = (np.sqrt(0.5), -np.sqrt(0.5), 0, 0)
+        self._image = self._server.scene.add_image(
+            "/frame", frame, width, height, format="jpeg", jpeg_quality=90, wxyz=upright, cast_shadow=False
+        )
+        self._aim(np.zeros(3), np.array([0, -0.9, 0]))
+
+    def _aim_at_bodies(self, scene: ViserMujocoScene) -> None:
+        """A model's own extent counts its ground, which may be far larger than the robot."""
+        moving = self._model.body_weldid[self._model.geom_bodyid] > 0
+        centres = self._data.geom_xpos[moving]
+        radii = self._model.geom_rbound[moving, None]
+        low = (centres - radii).min(axis=0, initial=np.inf)
+        high = (centres + radii).max(axis=0, initial=-np.inf)
+        self._size = float(np.linalg.norm(high - low)) if moving.any() else self._model.stat.extent
+        centre = (low + high) / 2 if moving.any() else self._model.stat.center
+        self._aim(centre + scene.fixed_bodies_frame.position, 1.3 * self._size * _TOWARDS_THE_CAMERA)
+
+    def _aim(self, target: np.ndarray, offset: np.ndarray) -> None:
+        cameras = [self._server.initial_camera, *(client.camera for client in self._server.get_clients().values())]
+        for camera in cameras:
+            camera.position = target + offset
+            camera.look_at = target
+
+    def _clear(self) -> None:
+        self._server.scene.reset()
+        self._looks = None
+        self._scene = None
+        self._image = None
+        self._arrow = None
+        self._fields = []
+
+
+def _can_travel(model: mujoco.MjModel) -> bool:
+    """mjviser follows the first body that moves."""
+    own = model.jnt_bodyid == model.jnt_bodyid[:1]
+    is_endless = (model.jnt_type == FREE) | ((model.jnt_type == SLIDE) & ~model.jnt_limited.astype(bool))
+    return bool((own & is_endless).any())
+
+
+def _quaternion(matrix: np.ndarray) -> np.ndarray:
+    quaternion = np.zeros(4)
+    mujoco.mju_mat2Quat(quaternion, matrix)
+    return quaternion
