@@ -248,6 +248,27 @@ def train(
     training.train(spec, flags, out, resume, began)
 
 
+@app.command()
+@failures_as_messages
+@stoppable
+def play(
+    spec: Spec,
+    policy: Annotated[str, Option(help=_POLICIES)] = "zero",
+    variant: Annotated[str, Option(help="The variant, or the point of a sweep, to begin with.")] = "default",
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes any that is free.")] = 8080,
+    host: Annotated[str, Option(help="The address to listen on. The page has no password.")] = "127.0.0.1",
+    seed: Seed = 0,
+    stats: Annotated[Path | None, Option(metavar="FILE", help="The statistics for module:name.")] = None,
+    overrides: Overrides = None,
+) -> None:
+    """Show the env live in a browser, with sliders for its commands and for all that it draws."""
+    use_compilation_cache()
+    pipeline = bound(spec, overrides)
+    from envspec.cli.play import OfferedPolicies, serve
+
+    serve(spec, pipeline, OfferedPolicies(policy, stats), variant, seed, host, port)
+
+
 @app.command("eval")
 @failures_as_messages
 @stoppable
