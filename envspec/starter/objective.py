@@ -10,10 +10,10 @@ from envspec.physics.elements import BALL, FREE, HINGE, SLIDE, driven_joint, own
 from envspec.physics.simulator import Simulator
 from envspec.spec.diagnostics import printable
 from envspec.starter.start import first_start
+from envspec.starter.world import CONTROL_PERIOD
 
-_CONTROL_PERIOD = 0.02
 _OPEN = np.array([-np.inf, np.inf])
-_USUAL_KEYFRAMES = ("home", "stand", "default")
+USUAL_KEYFRAMES = ("home", "stand", "default")
 
 
 def first_objective(simulator: Simulator) -> dict[str, Any]:
@@ -35,7 +35,7 @@ def first_objective(simulator: Simulator) -> dict[str, Any]:
         "start": start,
         "start_fault": start_fault and printable(start_fault),
         "effort_weight": _effort_weight(model),
-        "substeps": max(1, round(_CONTROL_PERIOD / model.opt.timestep)),
+        "substeps": max(1, round(CONTROL_PERIOD / model.opt.timestep)),
         "base": base and (model.body(base).name or base),
         "can_fall": bool(is_upright and model.opt.gravity[2] < 0),
         "has_joints": has_joints,
@@ -48,7 +48,7 @@ def first_objective(simulator: Simulator) -> dict[str, Any]:
 def _first_keyframe(model: mujoco.MjModel) -> str | None:
     """One with a usual name, or else the first that has a name."""
     names = [name for name in owners(model, "key").names if name]
-    return next((name for name in (*_USUAL_KEYFRAMES, *names) if name in names), None)
+    return next((name for name in (*USUAL_KEYFRAMES, *names) if name in names), None)
 
 
 def _observed(model: mujoco.MjModel, has_base: bool, has_joints: bool) -> list[dict[str, Any]]:

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import yaml
 from gymnasium import spaces
 
 from envspec.compat.playground import config_of
@@ -26,22 +25,33 @@ from envspec.physics.elements import FREE, names_of
 from envspec.spec.diagnostics import Mistake, printable
 from envspec.spec.fields import IMPORT_PATH
 from envspec.spec.packages import PACKAGE_SCHEME
-from envspec.spec.scalars import FLAG_WORDS
+from envspec.starter.draft import Draft
 from envspec.starter.objective import first_objective
+from envspec.starter.spelling import entry, quoted, rounded
+from envspec.starter.walking import walk_task
 
 # Playground's own disturbances, and the values that turn them off.
 _QUIET = {"noise_config.level": 0.0, "obs_noise.level": 0.0, "pert_config.enable": False, "push_config.enable": False}
 # The attributes in which envs that truncate their own episodes keep the limit, as MiniGrid's do.
 _OWN_LIMITS = ("max_steps", "max_episode_steps", "max_episode_length")
 _GUESSED_LENGTH = 1000
-_WORD = re.compile(r"[A-Za-z_][\w.-]*")
+_TASKS = {"walk": walk_task}
+_SPELLING = {"entry": entry, "quoted": quoted, "rounded": rounded}
 
 
-def write_starter(kind: str, target: str, path: Path | None, kwargs: dict[str, object] | None = None) -> Path:
-    """Make the env once, write a spec with its real names, and return the file.
+def write_starter(
+    kind: str,
+    target: str,
+    path: Path | None,
+    kwargs: dict[str, object] | None = None,
+    task: str | None = None,
+    given: dict[str, object] | None = None,
+) -> Path:
+    """Make the env, write a spec with its real names, and return the file.
 
     `target` is a name in the kind's registry, a model's file, or a factory as `module:callable`. The file is by default
     in the current folder and named after the env, and must be new. `kwargs` go to the env, and to `env.kwargs`.
+    A `task` is a whole one for a bare model, in which the values that are `given` by path take the place of guesses.
     """
     key, stem = _key_and_stem(kind, target)
     name = _spec_name(stem)
@@ -57,17 +67,31 @@ def write_starter(kind: str, target: str, path: Path | None, kwargs: dict[str, o
         file = Path(target).absolute()
         target = Path(os.path.relpath(file.parent.resolve() / file.name, folder.resolve())).as_posix()
 
-    env = Env.model_validate({"kind": kind, key: target, "kwargs": kwargs or {}})
-    with closing(_open(Recipe(env, (), (folder,), model_file=file))) as opened:
-        try:
-            values = _described(opened, kind)
-        except Mistake as mistake:
-            raise EnvspecError(f"{mistake.message}; {mistake.hint}") from None
-    text = render_template("starter.yaml.jinja", name=name, kind=kind, key=key, target=target, quoted=_quoted, **values)
+    env: dict[str, Any] = {"kind": kind, key: target}
+    if kwargs:
+        env["kwargs"] = kwargs
+    if task:
+        text = _task_text(task, Draft(path, name, env, given or {}))
+    else:
+        with closing(_open(Recipe(Env.model_validate(env), (), (folder,), model_file=file))) as opened:
+            try:
+                values = _described(opened, kind)
+            except Mistake as mistake:
+                raise EnvspecError(f"{mistake.message}; {mistake.hint}") from None
+        text = render_template(
+            "starter.yaml.jinja", name=name, kind=kind, key=key, target=target, **values, **_SPELLING
+        )
     with uninterrupted():
         _require_new(path)  # making the env may have taken a while
         write_whole({path: text})
     return path
+
+
+def _task_text(task: str, draft: Draft) -> str:
+    values = _TASKS[task](draft)
+    template = f"starter_{task}.yaml.jinja"
+    text = render_template(template, name=draft.name, env=draft.env, scene=draft.scene, **values, **_SPELLING)
+    return draft.finished(text)
 
 
 def _key_and_stem(kind: str, target: str) -> tuple[str, str]:
@@ -133,19 +157,6 @@ def _spec_name(text: str) -> str:
     if not name[:1].isalpha():
         name = f"env_{name}"
     return name[:100]
-
-
-def _quoted(value: object) -> str:
-    """Plain data as one line of YAML that a spec reads back as the same data."""
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{_quoted(key)}: {_quoted(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(_quoted, value)) + "]"
-    if isinstance(value, str) and _WORD.fullmatch(value) and value.lower() not in (*FLAG_WORDS, "null"):
-        return value
-    # PyYAML decides by the rules of YAML 1.1 whether text needs quotes, so all other text gets them.
-    style = '"' if isinstance(value, str) else None
-    return yaml.safe_dump(value, default_style=style, allow_unicode=True, width=math.inf).partition("\n")[0]
 
 
 def _terms(opened: OpenedEnv) -> list[dict[str, Any]]:

@@ -1,0 +1,80 @@
+"""Chooses position servos for the joints that lack them, from the load that they carry and the model's limits."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from envspec.physics.actuators import Kind, kind_of, strongest_torques
+from envspec.physics.elements import HINGE, SLIDE, driven_joint, owners
+from envspec.sections.scene.elements import couplings
+from envspec.starter.spelling import by_globs, rounded, selectors_of
+
+_LEAST_REACH = 0.3  # radians from its target, at which a servo may run out of torque
+_ROTOR = 2.5e-4  # a geared motor's inertia as the joint feels it, for each unit of the stiffness that it can give
+_DAMPING_RATIO = 0.4
+
+
+def driven_joints(model: mujoco.MjModel) -> dict[int, int]:
+    """The actuator of each joint that has one."""
+    joints = [driven_joint(model, actuator) for actuator in range(model.nactuator)]
+    return {joint: actuator for actuator, joint in enumerate(joints) if joint is not None}
+
+
+def lacking_servos(model: mujoco.MjModel, joints: list[int]) -> list[int]:
+    """Those of some joints that should have a servo, and have none whose control is their position.
+
+    Where some have actuators, the others are meant to be passive. A mimic joint follows its leader.
+    """
+    driven = driven_joints(model)
+    followers = model.eq_obj1id[couplings(model)]
+    joints = [joint for joint in joints if model.jnt_type[joint] in (HINGE, SLIDE) and joint not in followers]
+    if driven.keys().isdisjoint(joints):
+        return joints
+    return [joint for joint in joints if joint in driven and not _is_plain_servo(model, driven[joint])]
+
+
+def servo_keys(
+    model: mujoco.MjModel,
+    data: mujoco.MjData,
+    joints: list[int],
+    stiffness: float,
+    pace: float,
+    speeds: Mapping[str, float],
+) -> dict[str, Any]:
+    """An entry of `scene.servos` for some joints.
+
+    `stiffness` is what their load asks for, `pace` the radians a second of the motion that they must follow, and
+    `speeds` the top speeds to give them, by name.
+    """
+    dofs = model.jnt_dofadr[joints]
+    masses = np.zeros((model.nv, model.nv))
+    mujoco.mj_fullM(model, data, masses)
+    inertia = masses.diagonal()[dofs]
+    efforts = strongest_torques(model)[joints]
+
+    kp = np.minimum(max(stiffness, inertia.max() * pace**2), efforts / _LEAST_REACH)
+    rotors = np.where(model.dof_armature[dofs] > 0, 0, _ROTOR * kp)
+    ideal_kd = 2 * _DAMPING_RATIO * np.sqrt(kp * (inertia + rotors))
+    kd = kp * (ideal_kd / kp).max()
+
+    elements = owners(model, "jnt")
+    names = [elements.names[joint] for joint in joints]
+
+    def by_joint(values: Any, digits: int = 2) -> float | dict[str, float]:
+        by_name = {name: rounded(value, digits) for name, value in zip(names, values, strict=True)}
+        return by_name[names[0]] if len(set(by_name.values())) == 1 else by_globs(by_name)
+
+    keys = {"select": selectors_of(elements, joints), "kp": by_joint(kp), "kd": by_joint(kd)}
+    if rotors.any():
+        keys["armature"] = by_joint(rotors + model.dof_armature[dofs])
+    if np.isfinite(efforts).all() and speeds.keys() >= set(names):
+        keys["speed"] = by_joint([speeds[name] for name in names], 4)
+    return keys
+
+
+def _is_plain_servo(model: mujoco.MjModel, actuator: int) -> bool:
+    gear = model.actuator_gear[model.actuator_outadr[actuator], 0]
+    is_servo = kind_of(model, actuator) in (Kind.POSITION, Kind.DC_SERVO)
+    return is_servo and model.actuator_ctrlnum[actuator] == 1 and gear == 1

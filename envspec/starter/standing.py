@@ -1,0 +1,88 @@
+"""Guesses the pose in which a robot stands: its knees bent, its feet under its hips, and its soles flat."""
+
+from itertools import product
+
+import mujoco
+import numpy as np
+from scipy.optimize import least_squares
+
+from envspec.physics.elements import HINGE, SLIDE
+from envspec.starter.legs import Leg, foot_points, travel
+
+_UP = np.array([0.0, 0.0, 1.0])
+_ROOM = 0.1  # the share of its travel that a joint keeps from each limit
+_AS_GOOD = 0.02  # a pose that misses its aims by this much more than the best one will do as well
+
+
+def guess_pose(model: mujoco.MjModel, base: int, legs: list[Leg]) -> dict[int, float]:
+    """Give each hinge and slide of the robot a position. Those that do not bend a leg keep the model's own."""
+    data = mujoco.MjData(model)
+    is_own = model.body_rootid[model.jnt_bodyid] == base
+    joints = np.flatnonzero(is_own & np.isin(model.jnt_type, (HINGE, SLIDE))).tolist()
+    addresses = model.jnt_qposadr[joints]
+    data.qpos[addresses] = _within_limits(model, joints, data.qpos[addresses])
+    _move(model, data)
+
+    # The shortest leg decides how far down the ground is.
+    ground = max(data.xanchor[leg.bending[0], 2] - _extension(legs) * leg.length for leg in legs)
+    for _ in range(2):  # bent legs move the centre of mass, which two feet must be under
+        centre = data.subtree_com[base].copy()
+        for leg in legs:
+            above = centre if len(legs) == 2 else data.xanchor[leg.bending[0]]
+            _bend(model, data, leg, np.array([above[0], above[1], ground]))
+
+    rounded = _within_limits(model, joints, data.qpos[addresses].round(2))
+    return dict(zip(joints, rounded.tolist(), strict=True))
+
+
+def _extension(legs: list[Leg]) -> float:
+    """The share of its length at which a leg stands. Two legs carry more each, and so are straighter."""
+    if legs[0].has_ankle:
+        return 0.94
+    return 0.85 if len(legs) == 2 else 0.75
+
+
+def _within_limits(model: mujoco.MjModel, joints: list[int], positions: np.ndarray) -> np.ndarray:
+    return np.where(model.jnt_limited[joints], np.clip(positions, *model.jnt_range[joints].T), positions)
+
+
+def _move(model: mujoco.MjModel, data: mujoco.MjData) -> None:
+    mujoco.mj_kinematics(model, data)
+    mujoco.mj_comPos(model, data)
+
+
+def _bend(model: mujoco.MjModel, data: mujoco.MjData, leg: Leg, target: np.ndarray) -> None:
+    """Bend a leg of `data` so that it stands as near to a point as its limits allow."""
+    addresses = model.jnt_qposadr[leg.bending]
+    along = np.cross(data.xaxis[leg.knee], _UP)  # the direction in which bending moves the foot
+    own = mujoco.MjData(model)
+    mujoco.mj_kinematics(model, own)
+    sole_up = _UP @ own.xmat[leg.foot].reshape(3, 3)  # a sole is flat in the model's own pose
+
+    def misses(angles: np.ndarray) -> np.ndarray:
+        data.qpos[addresses] = angles
+        mujoco.mj_kinematics(model, data)
+        height = foot_points(data, leg, leg.points)[:, 2].min() - target[2]
+        stride = (foot_points(data, leg, leg.sole) - target) @ along
+        tilt = data.xmat[leg.foot].reshape(3, 3) @ sole_up - _UP
+        can_place = len(leg.bending) > 1  # a single joint can only choose the height
+        aims = [3 * height / leg.length, can_place * stride / leg.length, *(3 * leg.has_ankle * tilt)]
+        return np.array([*aims, *(0.002 * (angles - model.qpos0[addresses]))])
+
+    def knee_ahead(angles: np.ndarray) -> float:
+        misses(angles)
+        return float(data.xanchor[leg.knee, 0])
+
+    low, high = travel(model, leg.bending)
+    room = _ROOM * np.minimum(high - low, np.pi)
+    low = low + room
+    high = high - room
+    starts = [low + np.array(shares) * (high - low) for shares in product((0.3, 0.7), repeat=len(addresses))]
+    fits = [least_squares(misses, start, bounds=(low, high)) for start in starts]
+    errors = [float(np.linalg.norm(fit.fun)) for fit in fits]
+
+    # Where the limits allow both, a knee over an ankle points forwards as ours does, and any other backwards.
+    sign = 1 if leg.has_ankle else -1
+    good = [fit.x for fit, error in zip(fits, errors, strict=True) if error < min(errors) + _AS_GOOD]
+    data.qpos[addresses] = max(good, key=lambda angles: sign * knee_ahead(angles))
+    _move(model, data)

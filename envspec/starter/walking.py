@@ -1,0 +1,198 @@
+"""Proposes the task `walk`: a robot with legs follows a commanded velocity, in step with a clock.
+
+The scene is guessed a part at a time, each from the model with the parts before it, and with what `--set` says of them.
+The task is that of examples/quadruped.yaml, scaled to the robot's size and weight.
+"""
+
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from envspec.errors import EnvspecError, listing
+from envspec.kinds.mujoco.urdf import velocity_limits
+from envspec.physics.elements import owners
+from envspec.physics.selection import select
+from envspec.sections.scene.model import HOME
+from envspec.spec.diagnostics import Mistake
+from envspec.starter.draft import Draft
+from envspec.starter.legs import Leg, find_legs
+from envspec.starter.objective import USUAL_KEYFRAMES
+from envspec.starter.servos import driven_joints, lacking_servos, servo_keys
+from envspec.starter.spelling import by_globs, rounded, selector_of, selectors_of
+from envspec.starter.stance import Stance, measure
+from envspec.starter.standing import guess_pose
+from envspec.starter.world import CONTROL_PERIOD, fast_options, ground_of, lacks_free_joint, root_of_robot
+
+_ONLY_FEET = "only_feet"
+_AFTER_POSE = ("scene.servos", "scene.sites", f"scene.edits.{_ONLY_FEET}")
+_STIFFNESS = 1.1  # a servo's, as a share of the robot's load
+
+
+def walk_task(draft: Draft) -> dict[str, Any]:
+    """Fill in a draft's scene, and choose the values of `starter_walk.yaml.jinja`."""
+    model, data = draft.posed(without=["scene", "env.keyframe"])
+    if lacks_free_joint(model, root_of_robot(model)):
+        draft.scene["floating"] = True
+    if ground_of(model, data) is None:
+        draft.scene["ground"] = True
+
+    model, data = draft.posed(without=["scene.pose", "env.keyframe", *_AFTER_POSE])
+    base = root_of_robot(model)
+    if lacks_free_joint(model, base) or ground_of(model, data) is None:
+        raise EnvspecError("a robot that walks must float over a ground; leave `scene.floating` and `scene.ground` on")
+    legs = find_legs(model, base)
+    keyframe = _choose_pose(draft, model, base, legs)
+
+    model, data = draft.posed(without=_AFTER_POSE)
+    stance = measure(model, data, base, legs)
+    if stance.fault:
+        raise EnvspecError(
+            f"the robot cannot stand in its pose, as {stance.fault}; its z must be up, and "
+            "--set 'scene.pose.joints={NAME: ANGLE, ...}' gives it another"
+        )
+    _add_servos(draft, model, data, base, legs, stance)
+    soles = _add_soles(draft, model, stance)
+    _leave_only_feet(draft, model, base, stance)
+
+    model, data = draft.posed()
+    draft.scene["options"] = fast_options(model)
+    timestep = draft.given_at("scene.options.timestep") or draft.scene["options"].get("timestep", model.opt.timestep)
+    return {
+        "keyframe": keyframe,
+        "substeps": max(1, round(CONTROL_PERIOD / timestep)),
+        "stance": stance,
+        "soles": soles,
+        **_names(model, data, base, legs, stance),
+    }
+
+
+def _choose_pose(draft: Draft, model: mujoco.MjModel, base: int, legs: list[Leg]) -> str:
+    """Name the keyframe in which the robot stands: the user's, or else the model's, or else a guess."""
+    if draft.given_at("env.keyframe"):
+        return draft.given_at("env.keyframe")
+
+    if draft.given_at("scene.pose") is None:
+        data = mujoco.MjData(model)
+        names = filter(None, owners(model, "key").names)
+        for name in sorted(names, key=lambda name: name not in USUAL_KEYFRAMES):
+            mujoco.mj_resetDataKeyframe(model, data, model.key(name).id)
+            mujoco.mj_kinematics(model, data)
+            stance = measure(model, data, base, legs)
+            if not stance.fault and stance.hip_height > 0.5 * legs[0].length:
+                draft.env["keyframe"] = name
+                return name
+
+    if not draft.is_given("scene.pose.joints"):
+        names = owners(model, "jnt")
+        pose = {names.label(joint): rounded(angle, 6) for joint, angle in guess_pose(model, base, legs).items()}
+        given = draft.given_at("scene.pose.joints") or {}
+        left = {name: angle for name, angle in pose.items() if not any(fnmatchcase(name, glob) for glob in given)}
+        others = [names.label(joint) for joint in range(model.njnt) if names.label(joint) not in left]
+        draft.scene["pose"] = {"joints": by_globs(left, others)}
+    return HOME
+
+
+def _add_servos(
+    draft: Draft, model: mujoco.MjModel, data: mujoco.MjData, base: int, legs: list[Leg], stance: Stance
+) -> None:
+    """The legs get servos to walk with, and the other joints servos that hold them still."""
+    if draft.is_given("scene.servos"):
+        return
+    in_legs = [joint for leg in legs for joint in leg.joints]
+    in_robot = np.flatnonzero(model.body_rootid[model.jnt_bodyid] == base).tolist()
+    lacking = lacking_servos(model, in_robot)
+    groups = {
+        "legs": lacking_servos(model, in_legs),
+        "still": [joint for joint in lacking if joint not in in_legs],
+    }
+
+    # A top speed at which the legs could not walk at all stands for none. MJX has no servo with one.
+    speeds = velocity_limits(model)
+    needed = 3 * stance.top_speed / stance.hip_height
+    speeds = {name: speed for name, speed in speeds.items() if speed > needed}
+    if draft.given_at("env.backend") == "mjx":
+        speeds = {}
+
+    servos = {}
+    taken = _with_given_servos(draft, model)
+    pace = 2 * np.pi * stance.frequency
+    for name, joints in groups.items():
+        joints = sorted(set(joints) - taken)
+        unnamed = [f"#{joint}" for joint in joints if not model.joint(joint).name]
+        if unnamed:
+            raise EnvspecError(f"a servo takes its joint's name, and {listing(unnamed)} have none; name them")
+        if joints:
+            is_legs = name == "legs"
+            stiffness = _STIFFNESS * stance.load
+            servos[name] = servo_keys(model, data, joints, stiffness, 1.5 * pace * is_legs, speeds if is_legs else {})
+    if servos:
+        draft.scene["servos"] = servos
+
+
+def _with_given_servos(draft: Draft, model: mujoco.MjModel) -> set[int]:
+    """The joints that the user's own servos select."""
+    taken = set()
+    for servo in (draft.given_at("scene.servos") or {}).values():
+        with suppress(Mistake, TypeError, KeyError, AttributeError):  # the spec's own reading reports those
+            selectors = [
+                np.atleast_1d(np.array(each, object)).tolist() for each in (servo["select"], servo.get("exclude", []))
+            ]
+            taken.update(select(owners(model, "jnt"), *selectors))
+    return taken
+
+
+def _add_soles(draft: Draft, model: mujoco.MjModel, stance: Stance) -> list[str]:
+    """Put a site under each foot, and return their names."""
+    taken = {name for noun in ("body", "site", "geom") for name in owners(model, noun).names}
+    sites = {}
+    for foot in stance.feet:
+        name = f"{foot.name}_sole"
+        while name in taken:
+            name += "_"
+        position = [rounded(round(value, 3), 6) for value in foot.sole]
+        sites[name] = {"body": selector_of(owners(model, "body"), foot.body), "position": position}
+    draft.scene["sites"] = sites
+    return list(sites)
+
+
+def _leave_only_feet(draft: Draft, model: mujoco.MjModel, base: int, stance: Stance) -> None:
+    """An episode ends before anything but a foot would touch the ground, so no other part need collide."""
+    has_bits = (model.geom_contype | model.geom_conaffinity) != 0
+    is_needless = has_bits & (model.body_rootid[model.geom_bodyid] == base)
+    is_needless[stance.foot_geoms] = False
+    if is_needless.any():
+        kept = selectors_of(owners(model, "geom"), np.flatnonzero(has_bits & ~is_needless).tolist())
+        edit = {"element": "geom", "select": "*", "exclude": kept, "set": {"contype": 0, "conaffinity": 0}}
+        draft.scene["edits"] = {_ONLY_FEET: edit}
+
+
+def _names(model: mujoco.MjModel, data: mujoco.MjData, base: int, legs: list[Leg], stance: Stance) -> dict[str, Any]:
+    """The selectors of the task, in the finished model."""
+    driven = driven_joints(model)
+    joints = sorted(joint for leg in legs for joint in leg.joints if joint in driven)
+    if not joints:
+        raise EnvspecError("no servo drives the legs; let `scene.servos` select their joints")
+    actuators = [driven[joint] for joint in joints]
+
+    ground = ground_of(model, data)
+    pairs = np.flatnonzero((model.pair_geom1 == ground) | (model.pair_geom2 == ground)).tolist()
+    floor = {"target": "geom.friction", "select": selectors_of(owners(model, "geom"), [ground, *stance.foot_geoms])}
+    if pairs:
+        floor = {"target": "pair.friction", "select": selectors_of(owners(model, "pair"), pairs)}
+
+    # The root itself may be a link without mass.
+    trunk = int(np.argmax(model.body_mass * (model.body_weldid == base)))
+    bodies = owners(model, "body")
+    return {
+        "base": selector_of(bodies, base),
+        "trunk": selector_of(bodies, trunk),
+        "trunk_mass": float(model.body_mass[trunk]),
+        "free_joint": model.body(base).name or int(model.body_jntadr[base]),
+        "joints": selectors_of(owners(model, "jnt"), joints),
+        "actuators": selectors_of(owners(model, "actuator"), actuators),
+        "holds_others": len(actuators) < model.nactuator,
+        "floor": floor,
+    }
