@@ -24,7 +24,7 @@ from envspec.cli.output import (
     stoppable,
     use_compilation_cache,
 )
-from envspec.kinds.table import KINDS
+from envspec.kinds.table import KINDS, MODEL_KIND
 from envspec.limits import MAX_EPISODES, MAX_TRAINING_STEPS
 from envspec.version import __version__
 
@@ -43,6 +43,12 @@ if TYPE_CHECKING:
 else:
     Kind = StrEnum("Kind", list(KINDS))
     TrainerName = StrEnum("TrainerName", [trainer.name for trainer in LEARNING])
+
+
+class Task(StrEnum):
+    """What `init` can teach a bare model."""
+
+    WALK = "walk"
 
 
 class Format(StrEnum):
@@ -95,14 +101,28 @@ def init(
     kwarg: Annotated[
         list[str] | None, Option(metavar="KEY=YAML", help="An argument for the env; may be repeated.")
     ] = None,
+    task: Annotated[
+        Task | None, Option(help="For mujoco: write this whole task, with the scene that it needs.")
+    ] = None,
+    overrides: Annotated[
+        list[str] | None,
+        Option("--set", metavar="PATH=YAML", help="With --task: a value in the place of a guess; may be repeated."),
+    ] = None,
 ) -> None:
     """Write a starter spec with the env's real names."""
+    if task and kind.value != MODEL_KIND:
+        raise typer.BadParameter(
+            f"only the kind {MODEL_KIND} takes one, as other envs have their own", param_hint="--task"
+        )
+    if overrides and not task:
+        raise typer.BadParameter("it replaces a guess of --task; without one, edit the file", param_hint="--set")
     from envspec.cli.assignments import parse_assignments
 
     kwargs = parse_assignments(kwarg or [], "--kwarg", ("env", "kwargs"))
+    given = parse_assignments(overrides or [], "--set", ())
     from envspec.starter.writing import write_starter
 
-    path = write_starter(kind.value, env, out, kwargs)
+    path = write_starter(kind.value, env, out, kwargs, task and task.value, given)
     emit(f"wrote {path}; next: envspec check {path}")
 
 
