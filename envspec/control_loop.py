@@ -184,7 +184,7 @@ class ControlLoop:
         if not given.source:
             return given.terms[0][1].source
         if self.layout.signals and given.source in self.layout.signals.inputs:
-            return self.layout.signals.inputs[given.source].source
+            return self.layout.signals.inputs[given.source].origin
         return next(source_in_full(t.reads, t.labels, None) for _, t in self.terms() if t.reads == given.source)
 
 

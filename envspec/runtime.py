@@ -70,7 +70,8 @@ class Runtime:
             values: Each term's raw values by its name, or by `group.name` where two groups share a name. The runtime
                 keeps the `action` and `time` terms itself. It also computes the terms that read a signal or a command,
                 from the commands and from the raw values of the signals that have a `from`. Give those by their names,
-                or as `signal.NAME` and `command.NAME` where that name is also another term's.
+                or as `signal.NAME` and `command.NAME` where that name is also another term's. A measurement is such
+                a signal, and what it measures is not needed.
 
         Returns:
             The policy's input: an array for one group, and a dict for several.
@@ -160,7 +161,7 @@ class Runtime:
                 )
             if name not in given:
                 formulas = self._loop.signals.get(term.reads)
-                source = formulas.inputs[name].source if formulas else name
+                source = formulas.inputs[name].origin if formulas else name
                 raise EnvspecError(
                     f"{name.partition('.')[2]!r} is missing, and the term {term.name!r} needs it; "
                     f"give it the values of {source}, of shape {(self._loop.sources[name],)}"

@@ -14,7 +14,7 @@ from envspec.sections.commands.binding import BoundCommands
 from envspec.sections.metrics.binding import BoundMetrics
 from envspec.sections.objective.binding import BoundObjective
 from envspec.sections.observations.binding import BoundObservations
-from envspec.sections.signals.binding import BoundSignals
+from envspec.sections.signals.binding import BoundSignals, signals_in
 from envspec.stages.channels import BoundFormulas, Feed
 
 
@@ -26,10 +26,15 @@ def make_wiring(binding: Binding) -> Wiring:
     metrics = binding.section(BoundMetrics)
     groups = observations.groups
     feeds = {(group.layout.name, term): feeds for group in groups for term, feeds in group.feeds.items()}
-    signals = binding.section(BoundSignals).formulas_for(feed for each in feeds.values() for feed in each)
+    bound_signals = binding.section(BoundSignals)
+    outputs = signals_in(feed for each in feeds.values() for feed in each)
+    signals = bound_signals.formulas(outputs)
+    unmeasured = bound_signals.formulas(outputs, through_measurements=True)
+    if signals and unmeasured:  # the policy also observes what lies behind a measurement
+        signals = signals._replace(feeds=signals.feeds | unmeasured.feeds)
 
     layouts = tuple(group.layout for group in groups)
-    observed = _observed_sources(layouts, feeds, signals)
+    observed = _observed_sources(layouts, feeds, unmeasured)
     origins = {source: list(map(binding.reader.at_origin, own)) for source, own in observed.items()}
     layout = Layout(
         groups=layouts,
@@ -41,7 +46,9 @@ def make_wiring(binding: Binding) -> Wiring:
         unordered=tuple(sorted(binding.section(BoundCommands).unordered.items())),
     )
 
-    in_stages = filter(None, (binding.section(BoundObjective).formulas, metrics.signals))
+    in_stages = filter(
+        None, (binding.section(BoundObjective).formulas, metrics.signals, bound_signals.behind_measurements)
+    )
     channels = binding.reader.channels
     sources = binding.reader.sources_stage()
     recorded = sources.recorded_channels if sources else ()

@@ -101,7 +101,7 @@ def reset(
             states[key] = state
 
     # A start with a NaN shows zeros, so that neither the policy nor the statistics meet it.
-    inputs = _term_inputs(xp, plan, output.channels, states)
+    inputs = _term_inputs(xp, plan, output.channels, states, draws)
     invalid_start = has_diverged(xp, output, _raw_values(xp, plan, output, inputs), zero)
     if not known_all_false(xp, invalid_start):
         inputs = {key: where(xp, invalid_start, 0, values) for key, values in inputs.items()}
@@ -207,7 +207,7 @@ def after_step(
 
     # The observation may show the step's reward and ending, so it comes last.
     provided |= _provided_after(plan, old, result, terminated, out_of_time)
-    inputs = _term_inputs(xp, plan, result.output.channels | provided, states)
+    inputs = _term_inputs(xp, plan, result.output.channels | provided, states, draws)
     observations = plan.observer.observe(xp, old.observations, inputs, draws)
     previous = {name: provided[name] for name in old.previous}
 
@@ -362,10 +362,12 @@ def _params(plan: Plan, draws: EpisodeDraws) -> Channels:
     return {channel: draws.columns[:, plan.params[term]] for channel, term in plan.wiring.observed_params.items()}
 
 
-def _term_inputs(xp: Namespace, plan: Plan, channels: Channels, states: dict[str, Any]) -> dict[TermKey, Array]:
+def _term_inputs(
+    xp: Namespace, plan: Plan, channels: Channels, states: dict[str, Any], draws: Draws
+) -> dict[TermKey, Array]:
     """The raw values of each observation term. The stages may remember them, so this changes `states`."""
     for key, stage in plan.stages.items():
-        state, channels = stage.before_observation(xp, states.get(key), channels)
+        state, channels = stage.before_observation(xp, states.get(key), channels, draws)
         if state is not None:
             states[key] = state
     return {key: gather(xp, feeds, channels) for key, feeds in plan.wiring.feeds.items()}

@@ -25,6 +25,7 @@ class Operation:
         numbers: A constant's numbers, the columns that an index takes, or an operator's sizes.
         name: For an input, what a runtime's caller calls it: "signal.NAME", "command.NAME", "action" or "time".
         source: For an input, where its raw values come from, in full.
+        measures: For a measurement of a computed signal, its `from`. Its `source` is then only a hash.
     """
 
     kind: str
@@ -33,6 +34,12 @@ class Operation:
     numbers: tuple[float, ...] = ()
     name: str = ""
     source: str = ""
+    measures: str = ""
+
+    @property
+    def origin(self) -> str:
+        """What a robot must give for an input, in words for messages."""
+        return f"{self.measures}, as measured" if self.measures else self.source
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from envspec.expressions.formulas import Formulas, Operation
-from envspec.expressions.operators import CONSTANT, INPUT, PREVIOUS
+from envspec.expressions.operators import CONSTANT, INPUT, MEASURED, PREVIOUS
 from envspec.expressions.orders import Order, orders_of
 from envspec.expressions.positions import Doubt, goes_by_position
 from envspec.expressions.syntax import NAME, Part
@@ -73,6 +73,11 @@ class Definitions:
         if self.doubts:
             self._check_positions(new, findings)
 
+    def clear(self) -> None:
+        """Forget all the definitions, and keep the inputs."""
+        self._definitions = {}
+        self._steps = {}
+
     def doubt(self, name: str) -> Doubt | None:
         """Say so if a reader of the spec would expect the values of a name in another order."""
         order = self._orders.get(self._whole(name))
@@ -83,19 +88,22 @@ class Definitions:
         step = self._steps.get(self._whole(name))
         return step.width if step else None
 
-    def formulas(self, outputs: Mapping[str, str]) -> Formulas | None:
-        """Make the formulas for some names, given by what their results are to be called. None if one has a mistake."""
+    def formulas(self, outputs: Mapping[str, str], through_measurements: bool = False) -> Formulas | None:
+        """Make the formulas for some names, given by what their results are to be called. None if one has a mistake.
+
+        A measurement is an input of them. `through_measurements` computes it from its true value instead.
+        """
         results = {output: self._whole(name) for output, name in outputs.items()}
         if not self._needed_for(results.values()) <= self._steps.keys():
             return None
-        return self._lowered(results, self._steps)
+        return self._lowered(results, self._steps if through_measurements else self._up_to_measurements())
 
     def formulas_on_memory(self, outputs: Mapping[str, str], remembering: Iterable[str] = ()) -> Formulas:
         """Do as `formulas` does, for names without a mistake, but make each `previous` an input.
 
         For each `previous` in the names of `remembering`, what it is to give next is a result too, named as its input.
         """
-        steps = dict(self._steps)
+        steps = self._up_to_measurements()
         results = {output: self._whole(name) for output, name in outputs.items()}
         kept = self._needed_for(map(self._whole, remembering))
         for key, step in self._steps.items():
@@ -114,6 +122,11 @@ class Definitions:
     def uses(self, name: str, other: str) -> bool:
         """Find out whether one name needs another, however indirectly."""
         return self._whole(other) in self._needed_for([self._whole(name)])
+
+    def _up_to_measurements(self) -> dict[_Key, Operation]:
+        """The steps, with an input in the place of each measurement."""
+        measured = [key for key in self._steps if self._part(key).kind == MEASURED]
+        return self._steps | {key: self.inputs[self._part(key).name] for key in measured}
 
     def _lowered(self, results: Mapping[str, _Key], parts: Mapping[_Key, Operation]) -> Formulas:
         """Put the steps of the parts that some results need into one list, without names and without repeats."""

@@ -202,3 +202,4 @@ CONSTANT = "constant"
 PREVIOUS = "previous"
 INDEX = "index"
 JOIN = "join"
+MEASURED = "measured"  # only in a definition: formulas have an input in its place, or else its operand

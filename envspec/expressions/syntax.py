@@ -41,9 +41,10 @@ class Part(NamedTuple):
     """One step of an expression.
 
     Attributes:
-        kind: The key of an operator, or `NAME`, `CONSTANT`, `INDEX`, `JOIN` or `PREVIOUS`. The compiler adds `INPUT`.
+        kind: The key of an operator, or `NAME`, `CONSTANT`, `INDEX`, `JOIN` or `PREVIOUS`. The compiler adds `INPUT`
+            and `MEASURED`.
         operands: The positions of the parts that it works on, which come before it.
-        name: For a name or an input, the name.
+        name: For a name or an input, the name. For a measurement, its input's.
         numbers: For a constant, its numbers. For an operator, the sizes that its rule takes.
         picks: For an index, the position or the slice.
         span: Where it stands in the text.

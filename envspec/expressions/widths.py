@@ -7,7 +7,7 @@ import numpy as np
 
 from envspec.expressions.evaluation import apply_step
 from envspec.expressions.formulas import Operation
-from envspec.expressions.operators import CONSTANT, INDEX, INPUT, JOIN, OPERATORS, PREVIOUS
+from envspec.expressions.operators import CONSTANT, INDEX, INPUT, JOIN, MEASURED, OPERATORS, PREVIOUS
 from envspec.expressions.syntax import NAME, Part
 from envspec.limits import MAX_EXPRESSION_WIDTH
 from envspec.spec.diagnostics import Code, Mistake
@@ -47,6 +47,8 @@ def step_of(part: Part, operands: list[Operation], inputs: Mapping[str, Operatio
     """Check a part's widths, and work it out if it is constant."""
     if part.kind == INPUT:
         return inputs[part.name]
+    if part.kind == MEASURED:  # which is never constant, as it may get noise
+        return Operation(NAME, operands[0].width)
     widths = [operand.width for operand in operands]
     try:
         _check_widths(part, widths)

@@ -23,7 +23,11 @@ from envspec.spec.variants import Variant
 
 # The top-level keys that map names to entries, of which one can be set aside without the others.
 _NAMED_SECTIONS = [key for key, field in Spec.model_fields.items() if get_origin(field.annotation) is dict]
-_SECTIONS_OF_TERMS = ["observations", *(key for key, section in SECTIONS.items() if isinstance(section, TermSection))]
+_SECTIONS_OF_TERMS = [
+    "observations",
+    "signals",
+    *(key for key, section in SECTIONS.items() if isinstance(section, TermSection)),
+]
 _STAND_INS = {"version": 1, "name": "spec", "env": {"kind": "gymnasium", "id": ""}}
 # The mistakes that can follow from a part of the spec having been set aside.
 _KNOCK_ON = {Code.UNKNOWN_NAME, Code.NOT_HELD_OUT, Code.TOO_FEW_TASKS}

@@ -75,6 +75,8 @@ class Stage(Generic[State]):
         """
         return state, result
 
-    def before_observation(self, xp: Namespace, state: State, channels: Channels) -> tuple[State, Channels]:
+    def before_observation(
+        self, xp: Namespace, state: State, channels: Channels, draws: Draws
+    ) -> tuple[State, Channels]:
         """Add the channels that only the observation reads. This runs last, and `channels` has the next command."""
         return state, channels

@@ -87,7 +87,8 @@ def test_what_holds_the_start(written, xml, keyframe, expected):
 def test_a_motor_that_cannot_hold_the_pose_gets_zero_and_a_warning(written):
     path = written("select: elbow, offset: {keyframe: home}", xml=sliders(motor="grip"))
     assert "no control of the motor grip holds the start's pose" in cli("show", path).output
-    assert_allclose(envspec.load(path).make_runtime().act([0]), [0.1, 0.2, 0, 0.4], 1e-6)
+    with pytest.warns(UserWarning, match="grip"):
+        assert_allclose(envspec.load(path).make_runtime().act([0]), [0.1, 0.2, 0, 0.4], 1e-6)
 
 
 def test_the_runtime_and_the_graph_command_every_actuator(written):

@@ -8,6 +8,7 @@ from envspec.sections.commands.model import EVERY, VALUE, ZERO, CommandsSection,
 from envspec.sections.commands.stage import BoundCommand, CommandsStage
 from envspec.sections.metrics.binding import BoundMetrics
 from envspec.sections.objective.binding import BoundObjective
+from envspec.sections.signals.binding import BoundSignals
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
@@ -86,6 +87,7 @@ class BoundCommands(BoundSection):
 
         of_objective = self.binding.section(BoundObjective).formulas
         of_metrics = self.binding.section(BoundMetrics).signals
-        for bound in filter(None, (wiring.signals, of_objective, of_metrics)):
+        measured = self.binding.section(BoundSignals).behind_measurements
+        for bound in filter(None, (wiring.signals, of_objective, of_metrics, measured)):
             read |= bound.formulas.columns_read(channel)
         return read

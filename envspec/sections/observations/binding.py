@@ -26,9 +26,9 @@ from envspec.sections.observations.model import (
     groups_in_reading_order,
 )
 from envspec.sections.signals.binding import BoundSignals
+from envspec.sections.signals.sensor_draws import draw_errors
 from envspec.sources.keys import SourceKeys
 from envspec.spec.diagnostics import Code, Findings, Mistake
-from envspec.spec.distributions import Distribution
 from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
 from envspec.stages.channels import Feed
@@ -84,7 +84,7 @@ class BoundObservations(BoundSection):
         for group in self.groups:
             for term in group.layout.terms:
                 here = (OBSERVATIONS, group.layout.name, term.name)
-                drawn = _draw_settings(draft, variant, term, here)
+                drawn = draw_errors(draft, variant, term, here, TERM_SETTINGS)
                 context = TermContext(term, group.layout.dtype, here, drawn, group.limits)
                 stages[group.layout.name, term.name] = stages_of(context)
         draft.observer = Observer(in_reading_order(self.binding.wiring.layout), stages)
@@ -180,22 +180,6 @@ class BoundObservations(BoundSection):
         layout = GroupLayout(name, (term,), str(space.dtype), flatten=False)
         self.groups.append(BoundGroup(layout, {term.name: (Feed(channel, slice(None)),)}, space))
         return name
-
-
-def _draw_settings(draft: PlanDraft, variant: Variant, term: TermLayout, here: Address) -> dict[str, float]:
-    """Add a term's noise, bias, delay and dropout to the draws, and return the largest value of each that it has."""
-    largest = {}
-    for setting_type in TERM_SETTINGS:
-        address = setting_type.at(here)
-        fixed = dict(term.fixed).get(setting_type.key)
-        if not (fixed or draft.uses(address)):
-            continue
-        own = variant
-        if fixed and not variant.distribution(address):  # only its disturbance is off
-            own = variant.with_distribution(address, Distribution.constant(fixed))
-        draft.draw_setting(own, address, setting_type, term.width if setting_type.each_slot else 1)
-        largest[setting_type.key] = max(draft.used.largest.get(address, 0), fixed or 0)
-    return largest
 
 
 def _group_of(name: str, group: Group, terms: list[tuple[TermLayout, ResolvedSource]]) -> BoundGroup:

@@ -11,10 +11,10 @@ from pydantic import BeforeValidator
 from envspec.errors import suggest
 from envspec.sections.base.model import Section
 from envspec.sections.base.source_keys import check_source_keys
+from envspec.sections.signals.sensor_errors import SensorErrors, settings_of
 from envspec.sources import references
 from envspec.sources.keys import SourceKeys
 from envspec.spec.diagnostics import Code, Findings, Mistake
-from envspec.spec.distributions import MAX_DELAY, Delay, Draw
 from envspec.spec.fields import (
     Bounds,
     Count,
@@ -36,27 +36,15 @@ if TYPE_CHECKING:
     from envspec.sections.table import Spec
 
 
-class Corruption(Model):
+class Corruption(SensorErrors):
     """What goes wrong with a sensor. A variant may change these."""
 
-    noise: Annotated[Draw | None, SettingType("noise", per="step", is_noise=True, each_slot=True)] = doc(
-        "Added to each value, drawn at each step."
-    )
-    bias: Annotated[Draw | None, SettingType("bias", each_slot=True)] = doc(
-        "Added to each value, drawn for each episode."
-    )
-    delay: Annotated[Delay | None, SettingType("delay", least=0, most=MAX_DELAY, counts_steps=True)] = doc(
-        "Steps of lag, drawn for each episode."
-    )
     dropout: Annotated[Fraction | None, SettingType("dropout", per="step", is_chance=True, least=0, most=1)] = doc(
         "The chance at each step that the raw term reads zero; 1 hides it."
     )
 
 
-TERM_SETTINGS = [
-    note for field in Corruption.model_fields.values() for note in field.metadata if isinstance(note, SettingType)
-]
-"""The keys of a term that are drawn. What each one does is in `stages/term_stages.py`."""
+TERM_SETTINGS = settings_of(Corruption)
 
 
 class Term(Corruption, SourceKeys):

@@ -1,1 +1,1 @@
-"""`signals`: named true values, each a source or an expression. The language itself is `envspec.expressions`."""
+"""`signals`: named values, each a source, an expression or a measurement. The language is `envspec.expressions`."""

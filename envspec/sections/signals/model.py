@@ -9,12 +9,15 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import PlainValidator
 
 from envspec.errors import suggest
-from envspec.expressions.syntax import NAME, names_read_now, parse, read_expression
+from envspec.expressions.syntax import NAME, Part, names_read_now, parse, read_expression
 from envspec.kinds.scene import SceneEdit
 from envspec.sections.base.model import Section
 from envspec.sections.base.source_keys import check_source_keys
+from envspec.sections.signals.sensor_errors import SensorErrors, settings_of
+from envspec.sources import references
 from envspec.sources.keys import SourceKeys, row_of
 from envspec.spec.diagnostics import Code, Findings, Mistake
+from envspec.spec.fields import Flag, Identifier, doc
 from envspec.spec.nodes import KeyPath
 from envspec.spec.variants import Variant
 
@@ -24,10 +27,17 @@ if TYPE_CHECKING:
 BUILT_IN_NAMES = ("action", "time", "dt", "pi")
 TERMINATED = "terminated"
 """A built-in name that only a reward has."""
+SIGNAL_PREFIX = "signal."
+MEASUREMENT_SETTINGS = settings_of(SensorErrors)
 
 
-class SourceSignal(SourceKeys):
-    """A signal that is read from the env: (source - offset) * scale. Text in its place is an expression."""
+class SourceSignal(SensorErrors, SourceKeys):
+    """A signal that is read: (source - offset) * scale. Text in its place is an expression.
+
+    With `from: signal.NAME` it is a measurement of that signal, and may have noise, bias and delay.
+    """
+
+    rare: Flag = doc("A measurement acts only in rare states, so `envspec check` accepts seeing no effect.", False)
 
 
 def _signal(value: object) -> SourceSignal | str:
@@ -39,11 +49,16 @@ Signal = Annotated[
 ]
 
 
-class SignalsSection(Section[None]):
+MeasurementChanges = dict[Identifier, SensorErrors | None]
+
+
+class SignalsSection(Section[MeasurementChanges]):
     """Declares `signals`."""
 
     key = "signals"
     binding = "envspec.sections.signals.binding:BoundSignals"
+    variant_type = MeasurementChanges
+    variant_description = "Other noise, bias or delay, by measurement."
 
     def declare(self, spec: Spec, training: Variant, findings: Findings) -> None:
         for section in ("commands", self.key):
@@ -58,8 +73,27 @@ class SignalsSection(Section[None]):
                     check_names(signal, known)
                 else:
                     check_source_keys(spec, signal)
+                    _require_true_value(name, signal)
+        for name, signal in measurements_of(spec).items():
+            training.take_settings((self.key, name), signal, MEASUREMENT_SETTINGS, (self.key, name))
         with findings.at(self.key):
-            _refuse_cycles({name: text for name, text in spec.signals.items() if isinstance(text, str)})
+            _refuse_cycles(spec)
+
+    def amend(
+        self, spec: Spec, variant: Variant, changes: MeasurementChanges, origin: KeyPath, findings: Findings
+    ) -> None:
+        measurements = measurements_of(spec)
+        for name, change in changes.items():
+            if name not in measurements:
+                hint = suggest(name, measurements, "measurements")
+                if name in spec.signals or not measurements:
+                    hint = "a variant can change only a signal that the spec gives as `{from: signal.NAME}`"
+                mistake = Mistake(Code.UNKNOWN_NAME, f"there is no measurement {name!r}", hint, on_key=True)
+                findings.add(mistake, (*origin, name))
+            elif change is None:
+                variant.turn_off((self.key, name))
+            else:
+                variant.take_settings((self.key, name), change, MEASUREMENT_SETTINGS, (*origin, name))
 
     def scene_edits(self, spec: Spec, variant: Variant) -> Iterator[SceneEdit]:
         """Some sources need a part that the model lacks. This section also serves those of the observations."""
@@ -71,6 +105,16 @@ class SignalsSection(Section[None]):
             row = row_of(keys) if isinstance(keys, SourceKeys) else None
             if row and row.edit:
                 yield SceneEdit(row.edit, {"keys": keys}, origin)
+
+
+def measurements_of(spec: Spec) -> dict[str, SourceSignal]:
+    """Pick out the signals with `from: signal.NAME`."""
+    read = {name: signal for name, signal in spec.signals.items() if isinstance(signal, SourceSignal)}
+    return {name: signal for name, signal in read.items() if _is_measurement(signal)}
+
+
+def _is_measurement(signal: SourceSignal) -> bool:
+    return references.parse(signal.source).form == "signal.NAME"
 
 
 def known_names(spec: Spec) -> set[str]:
@@ -107,8 +151,20 @@ def _require_own_name(name: str, commands: Collection[str]) -> None:
         raise Mistake(Code.CONFLICT, f"{name} is already the name of {owner}", "rename it", on_key=True)
 
 
-def _refuse_cycles(expressions: dict[str, str]) -> None:
-    reads = {name: names_read_now(parse(text)) for name, text in expressions.items()}
+def _require_true_value(name: str, signal: SourceSignal) -> None:
+    """Refuse a measurement's keys on any other signal."""
+    if _is_measurement(signal):
+        return
+    for key in signal.given(*sorted(signal.model_fields_set & {*SensorErrors.model_fields, "rare"})):
+        message = f"only a measurement can have `{key}`, and {name} is a true value"
+        hint = f"move it to another signal, as in `{name}_measured: {{from: signal.{name}, {key}: ...}}`"
+        raise Mistake(Code.CONFLICT, message, hint, (key,), on_key=True)
+
+
+def _refuse_cycles(spec: Spec) -> None:
+    reads = {name: names_read_now(parse(text)) for name, text in spec.signals.items() if isinstance(text, str)}
+    for name, signal in measurements_of(spec).items():
+        reads[name] = [Part(NAME, name=references.parse(signal.source).key)]
     try:
         graphlib.TopologicalSorter({name: [part.name for part in parts] for name, parts in reads.items()}).prepare()
     except graphlib.CycleError as error:
@@ -118,4 +174,6 @@ def _refuse_cycles(expressions: dict[str, str]) -> None:
         if len(circle) == 2:
             message = f"{circle[0]} needs itself"
         hint = f"write previous({circle[1]}) for its value one step ago"
+        if circle[0] in measurements_of(spec):
+            hint = "measure another signal, or let an expression on the way read `previous`"
         raise Mistake(Code.CYCLE, message, hint, (circle[0],), span=span) from None

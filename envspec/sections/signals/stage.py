@@ -50,7 +50,7 @@ class SignalsStage(Stage[Array | None]):
         return state, result.with_channels(self._channels(state))
 
     def before_observation(
-        self, xp: Namespace, state: Array | None, channels: Channels
+        self, xp: Namespace, state: Array | None, channels: Channels, draws: Draws
     ) -> tuple[Array | None, Channels]:
         values = compute(xp, self.formulas, channels)
         if self.remembered:
