@@ -67,7 +67,7 @@ class TrainingSpec(Model):
     actions: Annotated[Actions, ActionsSection()] = section("The path from the policy to the env.", Actions)
     commands: Annotated[dict[Identifier, Command], CommandsSection()] = doc("Goals that are drawn, by name.", {})
     signals: Annotated[dict[Identifier, Signal], SignalsSection()] = doc(
-        "True values by name, without noise or delay: each a source, or an expression.", {}
+        "Values by name: each a source, an expression, or a measurement of another signal.", {}
     )
     # The objective's reward and terminations are written under `env`, and they are computed here.
     rewards: Annotated[Rewards, ObjectiveSection(), RewardsSection()] = section("Reward scaling for training.", Rewards)

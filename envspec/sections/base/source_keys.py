@@ -41,11 +41,30 @@ def check_source_keys(spec: Spec, keys: SourceKeys) -> None:
     for key, sources in OWN_KEYS.items():
         if key in given and form not in sources:
             raise Mistake(Code.CONFLICT, f"`{key}` goes only with {listing(sources)}", "remove it", (key,), on_key=True)
-    if isinstance(keys.offset, Keyframe) and form not in _KEYFRAME_SOURCES:
-        message = f"a keyframe has values only for {listing(_KEYFRAME_SOURCES)}"
+    if isinstance(keys.offset, Keyframe) and _form_behind(spec, keys.source) not in _KEYFRAME_SOURCES:
+        message = (
+            f"a keyframe has values only for {listing(_KEYFRAME_SOURCES)}, and signals that pass those on as they are"
+        )
         raise Mistake(Code.CONFLICT, message, "give numbers", ("offset",))
     if "over" in given:
         _check_over(spec, form)
+
+
+def passed_on_by(spec: Spec, text: str) -> SourceKeys | None:
+    """If a `from` names a signal that passes a source on without an offset or a scale, give that signal's keys."""
+    source = references.parse(text)
+    signal = spec.signals.get(source.key) if source.form == "signal.NAME" else None
+    if isinstance(signal, SourceKeys) and signal.offset == 0 and signal.scale == 1:
+        return signal
+    return None
+
+
+def _form_behind(spec: Spec, text: str) -> str:
+    for _ in spec.signals:  # and no further, as they may form a cycle
+        signal = passed_on_by(spec, text)
+        if signal:
+            text = signal.source
+    return references.parse(text).form
 
 
 def _check_over(spec: Spec, form: str) -> None:

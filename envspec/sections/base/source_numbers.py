@@ -8,6 +8,7 @@ from envspec.resolving.calibration import keyframe_index, names_of_slot, number_
 from envspec.resolving.reader import ResolvedSource
 from envspec.sections.actions.binding import BoundActions, keyframe_action
 from envspec.sections.base.binding import Binding
+from envspec.sections.base.source_keys import passed_on_by
 from envspec.sources.keys import SourceKeys
 from envspec.spec.calibration import Keyframe
 
@@ -39,6 +40,10 @@ def _slot_names(binding: Binding, source: ResolvedSource, width: int) -> list[tu
 
 
 def _keyframe_values(binding: Binding, keyframe: Keyframe, source: ResolvedSource) -> np.ndarray:
+    signal = passed_on_by(binding.spec, source.name)
+    if signal:
+        return _keyframe_values(binding, keyframe, binding.reader.resolve_keys(signal))[source.taken]
+
     env = binding.opened_env
     array, columns = binding.reader.at_origin(source.feeds[0])
     if source.name != "action":

@@ -55,7 +55,7 @@ class BoundMetrics(BoundSection):
             return BoundMetric(feed, reduce, (feed.channel, "reward") if is_info else ())
 
         signal = self._signals.formulas_for([feed])
-        if signal and signal.formulas.remembered:  # `previous` spans a whole policy step
+        if signal and self._signals.spans_a_policy_step(signal):
             return BoundMetric(feed, reduce)
         read = signal.channels if signal else {feed.channel}
         sources = self._sources_among(read)
