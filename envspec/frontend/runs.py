@@ -26,9 +26,9 @@ def read_record(folder: Path) -> dict[str, Any]:
 
 
 def module_folders(file: Path) -> list[Path]:
-    """Give the folders in which the modules that a spec's file names are looked for."""
+    """Give the folders in which the modules that a spec's file names are looked for, with its own first."""
     folder = file.absolute().parent
     if file.name != SPEC_FILE or not is_run(folder):
         return [folder]
     with decoding(folder / RECORD_FILE, FIX):
-        return [(folder / home).resolve() for home in read_record(folder)["module_folders"]]
+        return [folder, *((folder / home).resolve() for home in read_record(folder)["module_folders"])]

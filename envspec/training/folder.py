@@ -97,7 +97,8 @@ class RunFolder:
     def describe(self, record: Record, document: Document, settings: Settings, steps: int) -> list[Path]:
         """Write what the run trains with from a step on. Return the new files that keep what that replaces."""
         home = self.path.resolve()
-        modules = [Path(os.path.relpath(folder.resolve(), home)).as_posix() for folder in document.folders]
+        folders = [folder.resolve() for folder in document.folders]
+        modules = [Path(os.path.relpath(folder, home)).as_posix() for folder in folders if folder != home]
         data = {"format": "envspec-run", "version": runs.RUN_VERSION, "module_folders": modules, **asdict(record)}
         texts = {self.spec_file: yaml_text(merged_spec(document, home)), self.settings_file: yaml_text(settings)}
 

@@ -80,7 +80,7 @@ class Learner(learner.Learner):
     def default_lanes(pipeline: Pipeline) -> int:
         program = program_of(pipeline)
         if program.kind.engine == "jax":
-            return 4096 if torch.cuda.is_available() else 512
+            return 4096 if torch.cuda.is_available() else 256
         return 512 if program.spec.env.kind == MODEL_KIND else 32  # other envs step one by one
 
     @staticmethod

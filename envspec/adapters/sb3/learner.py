@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
+from gymnasium import spaces
 from sb3_contrib import MaskablePPO
 from stable_baselines3 import PPO
 from stable_baselines3.common.callbacks import BaseCallback
@@ -24,12 +25,14 @@ from envspec.adapters.sb3.checkpoints import save
 from envspec.adapters.sb3.env import make_pair, spec_env_in
 from envspec.compat.openmp import stop_spinning
 from envspec.errors import EnvspecError, suggest
+from envspec.kinds.spaces import is_awkward
 from envspec.pipeline import Pipeline, program_of
 from envspec.spec.nodes import KeyPath
 from envspec.storage import read_checkpoint
 
 _LEAST_STEPS_PER_UPDATE = 1024
 _MINIBATCHES = 4
+_LEAST_PIXELS = 36  # along each side, for SB3's convolutions
 # SB3 gives these arguments to a policy itself.
 _SUPPLIED = {"observation_space", "action_space", "lr_schedule", "use_sde"}
 
@@ -75,12 +78,9 @@ class Learner(learner.Learner):
 
     @staticmethod
     def default_settings(pipeline: Pipeline, num_envs: int) -> Settings:
-        program = program_of(pipeline)
-        seen = select_group(program.plan(program.training).wiring.observation_space, _group(pipeline))
-        policy = "CnnPolicy" if is_image_space(seen) else "MlpPolicy"
         n_steps = _MINIBATCHES * max(8, math.ceil(_LEAST_STEPS_PER_UPDATE / _MINIBATCHES / num_envs))
         return {
-            "policy": "MultiInputPolicy" if isinstance(seen, Mapping) else policy,
+            "policy": _policy_name(pipeline),
             "n_steps": n_steps,
             "batch_size": n_steps * num_envs // _MINIBATCHES,
             "n_epochs": 5,
@@ -135,6 +135,21 @@ def _group(pipeline: Pipeline) -> str | None:
     structure = pipeline.layout.structure
     is_one_of_several = isinstance(structure, dict) and first in structure and not others
     return first if is_one_of_several else None
+
+
+def _policy_name(pipeline: Pipeline) -> str:
+    """Choose among SB3's own policies by what the actor sees."""
+    program = program_of(pipeline)
+    seen = select_group(program.plan(program.training).wiring.observation_space, _group(pipeline))
+    if is_awkward(seen) or isinstance(seen, spaces.Tuple):
+        raise EnvspecError(
+            "SB3's networks take no tuple, no dict within a dict and no number without an axis, and this observation "
+            "has one; list its parts in a group `policy` under `observations`, as `envspec init` does"
+        )
+    if isinstance(seen, spaces.Dict):
+        return "MultiInputPolicy"
+    is_picture = is_image_space(seen) and sorted(seen.shape)[1] >= _LEAST_PIXELS
+    return "CnnPolicy" if is_picture else "MlpPolicy"
 
 
 def _with_classes(settings: Settings) -> Settings:
