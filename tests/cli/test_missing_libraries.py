@@ -23,6 +23,7 @@ COMMANDS = {
     "check": [SPEC],
     "show": [SPEC],
     "diff": [SPEC, SPEC],
+    "train": [SPEC],
     "eval": [SPEC, "--policy", "random"],
     "replay": [SPEC, "--policy", "random"],
     "export": [SPEC, "--policy", "policy.zip"],
