@@ -29,6 +29,7 @@ class Section(Generic[Changes]):
         variant_type: The type of the section in a variant, or None if variants cannot change it.
         variant_description: What the schema and the manual say of the section in a variant.
         stays_in_nominal: Whether `nominal` keeps its settings, as they say what is to be done and disturb nothing.
+        file_paths: Globs for its keys that name files, such as "objects.*.model". `Scene.locate` finds such a file.
     """
 
     key: ClassVar[str]
@@ -36,6 +37,7 @@ class Section(Generic[Changes]):
     variant_type: ClassVar[object] = None
     variant_description: ClassVar[str] = ""
     stays_in_nominal: ClassVar[bool] = False
+    file_paths: ClassVar[tuple[str, ...]] = ()
 
     def declare(self, spec: Spec, training: Variant, findings: Findings) -> None:
         """Check the rules that join the section's keys, and write its distributions into training's settings."""
