@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from envspec.frontend.places import is_distribution, is_keyword
 from envspec.layout.changes import layout_changes, lesser_changes
+from envspec.lock.env_record import other_variant_models, variant_hashes
 from envspec.pipeline import Pipeline, program_of
 from envspec.spec.families import FAMILIES
 from envspec.spec.nodes import KeyPath
@@ -28,6 +29,10 @@ def spec_changes(old: Pipeline, new: Pipeline) -> list[str]:
     hashes = [program.opened_env(program.training).model_hash for program in map(program_of, (old, new))]
     if all(hashes) and hashes[0] != hashes[1]:
         lines.append(f"~ the compiled model: {hashes[0]} -> {hashes[1]}")
+    before_by_variant = variant_hashes(old)
+    after_by_variant = variant_hashes(new)
+    for name in other_variant_models(before_by_variant, after_by_variant):
+        lines.append(f"~ the compiled model of {name}: {before_by_variant[name]} -> {after_by_variant[name]}")
     return lines
 
 
@@ -40,7 +45,7 @@ def policy_verdict(old: Pipeline, new: Pipeline, changes: list[str]) -> tuple[bo
     lesser = lesser_changes(old.layout, new.layout)
     if lesser:
         lines.append("\n  ".join(["But it was not trained with these changes:", *lesser]))
-    if any(line[2:].startswith(("env", "wrappers")) for line in changes):
+    if any(line[2:].startswith(("env", "scene", "wrappers")) for line in changes):
         lines.append(
             "But the env itself differs, and may give the same slots another meaning: run `envspec eval` on it."
         )

@@ -13,6 +13,7 @@ from envspec.physics.actuators import Kind, input_names, kind_of
 from envspec.physics.backends import BRAX_OWN
 from envspec.physics.elements import driven_joint, owners, row_owners
 from envspec.physics.simulator import Simulator
+from envspec.physics.torque_speed import top_speed
 from envspec.spec.diagnostics import Mistake
 from envspec.stages.channels import Feed
 
@@ -42,7 +43,7 @@ def describe_robot(opened: OpenedEnv, origins: Mapping[str, list[Feed]]) -> Robo
     model = opened.simulator.model
     data = mujoco.MjData(model)
     mujoco.mj_kinematics(model, data)
-    joints = _joints(model, data)
+    joints = _joints(model, data, _start_pose(opened))
     backend = opened.simulator.backend
     return Robot(
         joints=joints,
@@ -88,7 +89,16 @@ def _has_the_controls_bounds(opened: OpenedEnv) -> bool:
     return bool(np.allclose(np.stack([space.low, space.high], axis=1), model.actuator_ctrlrange))
 
 
-def _joints(model: mujoco.MjModel, data: mujoco.MjData) -> tuple[Joint, ...]:
+def _start_pose(opened: OpenedEnv) -> np.ndarray | None:
+    """An env's own code may start its episodes anywhere."""
+    if not opened.is_bare_model:
+        return None
+    model = opened.require_simulator("a pose").model
+    keyframe = opened.recipe.env.keyframe
+    return model.qpos0 if keyframe is None else model.key(keyframe).qpos
+
+
+def _joints(model: mujoco.MjModel, data: mujoco.MjData, pose: np.ndarray | None) -> tuple[Joint, ...]:
     joints = []
     for index in range(model.njnt):
         body = model.body(model.jnt_bodyid[index])
@@ -96,8 +106,13 @@ def _joints(model: mujoco.MjModel, data: mujoco.MjData) -> tuple[Joint, ...]:
         name = model.joint(index).name or by_body
         axis = _direction(model.jnt_axis[index])
         type_ = _JOINT_TYPES[model.jnt_type[index]]
-        ref = _rounded(model.qpos0[model.jnt_qposadr[index]]) if type_ in ("slide", "hinge") else 0.0
-        joints.append(Joint(name, type_, axis, _direction(data.xaxis[index]), ref))
+        joint = Joint(name, type_, axis, _direction(data.xaxis[index]))
+        if type_ in ("slide", "hinge"):
+            cell = model.jnt_qposadr[index]
+            ends = tuple(map(_rounded, model.jnt_range[index])) if model.jnt_limited[index] else ()
+            start = None if pose is None else _rounded(pose[cell])
+            joint = replace(joint, ref=_rounded(model.qpos0[cell]), range=ends, pose=start)
+        joints.append(joint)
     return tuple(joints)
 
 
@@ -128,7 +143,7 @@ def _actuators(simulator: Simulator, joints: tuple[Joint, ...]) -> tuple[Actuato
     elements = owners(model, "actuator_ctrlrange")
     actuators = []
     for index, controls in enumerate(elements.rows):
-        kind = kind_of(model, index).name.lower()
+        kind = (Kind.POSITION if top_speed(model, index) else kind_of(model, index)).name.lower()
         target = _driven_by(model, joints, index)
         gear = _trimmed(model.actuator_gear[model.actuator_outadr[index]])
         gains = _gains(simulator, index)
@@ -166,7 +181,7 @@ def _gains(simulator: Simulator, index: int) -> dict[str, float | Numbers]:
         link = simulator.link(f"actuator.{key}")
         if kind is not Kind.MOTOR and index not in link.refusals:
             gains[key] = _rounded(sign * link.nominal[index])
-    is_plain_servo = kind is Kind.POSITION and gain[0] == -bias[1] and not bias[0]
+    is_plain_servo = top_speed(model, index) or (kind is Kind.POSITION and gain[0] == -bias[1] and not bias[0])
     if not is_plain_servo:
         gains["gainprm"] = _trimmed(gain)
         gains["biasprm"] = _trimmed(bias)
@@ -186,6 +201,9 @@ def _limits(model: mujoco.MjModel, index: int, control: int) -> dict[str, Number
         ranges["forcerange"] = model.actuator_forcerange[index]
     if model.actuator_actlimited[index]:
         ranges["actrange"] = model.actuator_actrange[index]
+    speed = top_speed(model, index)
+    if speed:
+        ranges["speed"] = np.array([-speed, speed])
     joint = driven_joint(model, index)
     if joint is not None and model.jnt_actfrclimited[joint]:
         ranges["actuatorfrcrange"] = model.jnt_actfrcrange[joint]

@@ -17,6 +17,7 @@ from envspec.export.training_env import TrainingEnv
 from envspec.files import write_whole
 from envspec.layout.changes import fixed_changes
 from envspec.layout.layout import Layout
+from envspec.layout.robot_metadata import robot_metadata
 from envspec.layout.stored import layout_to_data
 from envspec.pipeline import Pipeline, program_of
 from envspec.spec.scalars import one_line
@@ -47,16 +48,14 @@ def write_graph(pipeline: Pipeline, path: Path, out: Path) -> str:
     with closing(TrainingEnv(program, loop, stats)) as env:
         agreement = compare(model.SerializeToString(), loop, stats, policy, env)
 
-    layout_data = layout_to_data(layout)
     metadata = {
         "format": "envspec-policy",
         "version": str(GRAPH_VERSION),
         "fingerprint": layout.fingerprint,
-        "layout": json.dumps(layout_data, sort_keys=True),
+        "layout": json.dumps(layout_to_data(layout), sort_keys=True),
         "self_test": json.dumps([_to_data(step) for step in agreement.self_test]),
     }
-    if layout.robot:
-        metadata["actuators"] = json.dumps(layout_data["robot"]["actuators"])
+    metadata |= {key: json.dumps(value) for key, value in robot_metadata(layout).items()}
     onnx.helper.set_model_props(model, metadata)
     write_whole({out: model.SerializeToString()})
 

@@ -8,10 +8,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from envspec.frontend.document import Document
+from typing import Any
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _LARGEST_SPEC = 2**20  # in bytes
@@ -37,7 +34,7 @@ def change_beside(lock_file: Path, built: dict[str, Any], overrides: Mapping[str
     except ImportError:  # as on a robot, which has only NumPy
         return None
     try:
-        locked = _meaning(document.from_data(built, lock_file, folder))
+        locked = document.from_data(built, lock_file, folder).data_in(folder)
     except SpecError:  # binding the package reports this
         return None
 
@@ -48,7 +45,7 @@ def change_beside(lock_file: Path, built: dict[str, Any], overrides: Mapping[str
     changes = []
     for file in own if was_edited else namesakes:
         try:
-            keys = list(_differences(locked, _meaning(document.read(file, overrides))))
+            keys = list(_differences(locked, document.read(file, overrides).data_in(folder)))
         except SpecError:
             changes.append(f"{file} has mistakes, which `envspec validate` shows")
             continue
@@ -84,14 +81,6 @@ def _name_in(file: Path) -> object:
         line = re.search(r"""^name:\s*["']?(\w+)""", file.read_text(errors="replace"), re.MULTILINE)
         return line and line[1]
     return name and name.value
-
-
-def _meaning(spec: "Document") -> dict[str, Any]:
-    """A lock and a spec spell the model's path from different folders."""
-    data = spec.data
-    if spec.model_file:
-        data["env"]["model"] = spec.model_file.resolve()
-    return data
 
 
 def _differences(old: object, new: object, path: tuple[str, ...] = ()) -> Iterator[str]:

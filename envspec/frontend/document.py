@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from envspec.frontend.analysis import analyse
+from envspec.frontend.file_paths import path_from, relative_to, relative_to_spec
 from envspec.frontend.merging import read_chain
 from envspec.frontend.overrides import read_overrides, with_overrides
 from envspec.sections.table import SECTIONS, Spec
@@ -40,8 +41,22 @@ class Document:
 
     @property
     def data(self) -> dict[str, Any]:
-        """The merged spec as plain data, which a lock file stores for `from_data`."""
+        """The merged spec as plain data."""
         return dump(self.spec)
+
+    def data_in(self, folder: Path) -> dict[str, Any]:
+        """Give `data` as a file in another folder must spell it, so that its paths name the same files."""
+        return self._moved(Node.of(self.data, self.root.place), folder).plain()
+
+    def root_in(self, folder: Path) -> Node:
+        """Do as `data_in` does for the merged text, which keeps the order in which it is written."""
+        return self._moved(self.root, folder)
+
+    def _moved(self, root: Node, folder: Path) -> Node:
+        root = relative_to(root, self.folders[0], folder)
+        if not self.model_file:
+            return root
+        return root.replaced(("env", "model"), Node(path_from(folder, self.model_file), root.place))
 
 
 def read(spec: Path | Mapping[str, object], overrides: Mapping[str, object] | None = None) -> Document:
@@ -49,14 +64,16 @@ def read(spec: Path | Mapping[str, object], overrides: Mapping[str, object] | No
     root, found, files = read_chain(spec)
     given = read_overrides({} if overrides is None else overrides)
     folders = tuple(dict.fromkeys(file.absolute().parent for file in files))
-    document = _document(Findings(with_overrides(root, given), found, given), folders)
+    root = relative_to_spec(with_overrides(root, given), files)
+    document = _document(Findings(root, found, given), folders)
     document = replace(document, overrides={key: value.plain() for key, value in given.items()})
     return _with_model_file(document, files)
 
 
 def from_data(data: dict[str, Any], file: Path, folder: Path) -> Document:
-    """Read the `Document.data` that a lock `file` has stored. Its modules are looked for in `folder` first."""
-    document = _document(Findings(Node.of(data, Place(str(file)))), (folder,))
+    """Read the `Document.data_in` its folder that a lock `file` has. Modules are looked for in `folder` first."""
+    root = relative_to(Node.of(data, Place(str(file))), file.parent, folder)
+    document = _document(Findings(root), (folder,))
     return _with_model_file(with_any_order(document), [file])
 
 

@@ -10,16 +10,13 @@ from envspec.spec.variants import Variant
 
 
 def held_out_candidates(training: Variant, variant: Variant) -> list[Address]:
-    """Find the settings of a variant whose range may have nothing in common with training's.
+    """Find the settings and the values of a variant that may have nothing in common with training's.
 
     Without any, only another opponent can prove its claim.
     """
-    return [
-        address
-        for address in variant.changed_addresses()
-        if not variant.settings[address].type.is_timing
-        and SECTIONS[address[0]].may_be_held_out(training, variant, address)
-    ]
+    changed = [address for address in variant.changed_addresses() if not variant.settings[address].type.is_timing]
+    changed += [path for path in variant.changed_values() if path[0] in SECTIONS]
+    return [address for address in changed if SECTIONS[address[0]].may_be_held_out(training, variant, address)]
 
 
 def not_held_out(variant: Variant, reason: str) -> Mistake:

@@ -14,11 +14,12 @@ from envspec.errors import suggest
 from envspec.frontend.reader import MAX_DEPTH
 from envspec.frontend.sweeps import sweep_axes, value_label
 from envspec.kinds.keys import RANDOM_OPPONENT
-from envspec.kinds.table import GAME_KIND
+from envspec.kinds.table import GAME_KIND, MODEL_KIND
+from envspec.sections.scene.model import SUBSTEPS
 from envspec.sections.table import SECTIONS, Changes, Evaluation, Spec
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.nodes import KeyPath
-from envspec.spec.variants import Variant
+from envspec.spec.variants import Value, Variant
 
 MAX_VARIANTS = 10_000
 BUILT_IN = ("default", "nominal")
@@ -141,6 +142,7 @@ def _amended(parent: Variant, spec: Spec, changes: Changes, origin: KeyPath, fin
             continue
         if changes.is_null(key):
             variant.turn_off((key,))
+            variant.remove_values((key,), (*origin, key))
         else:
             section.amend(spec, variant, getattr(changes, key), (*origin, key), findings)
 
@@ -157,6 +159,12 @@ def _amended(parent: Variant, spec: Spec, changes: Changes, origin: KeyPath, fin
         if changes.env and spec.env.kind != GAME_KIND:
             mistake = Mistake(Code.CONFLICT, f"only `kind: {GAME_KIND}` has an opponent", "remove it", on_key=True)
             findings.add(mistake, (*origin, "env", "opponent"))
+    if changes.is_null("env") or (changes.env and "substeps" in changes.env.model_fields_set):
+        place = (*origin, *SUBSTEPS)
+        if spec.env.kind == MODEL_KIND:
+            variant.values[SUBSTEPS] = Value((changes.env and changes.env.substeps) or spec.env.substeps, place)
+        elif changes.env:
+            findings.add(Mistake(Code.CONFLICT, f"only `kind: {MODEL_KIND}` has substeps", "remove it", place, True))
     return variant
 
 

@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 from envspec.errors import suggest
 from envspec.frontend.explain import explain
+from envspec.frontend.file_paths import names_a_file, without_shared_folder
 from envspec.frontend.places import is_distribution, model_at
 from envspec.frontend.reader import MAX_DEPTH
 from envspec.sections.table import BARE_TERMS, SECTIONS, Changes, Evaluation, Spec
@@ -16,6 +17,8 @@ from envspec.spec.fields import Model, dump, number, shown
 from envspec.spec.nodes import Address, KeyPath
 from envspec.spec.scalars import one_line
 from envspec.spec.variants import SweptValue, Variant
+
+_TAKE_WORDS = ("env", "scene")  # under the other keys, any text is a number in quotes
 
 
 class SweepStep(NamedTuple):
@@ -54,6 +57,9 @@ def sweep_axes(base: Variant, entry: Evaluation, spec: Spec, findings: Findings)
                 hint = "keep one of the two"
                 raise Mistake(Code.CONFLICT, "the sweep already varies this setting", hint, on_key=True)
             axes[swept.path] = [_step(key, swept, value, (*origin, i), base) for i, value in enumerate(values)]
+            if names_a_file(swept.path) and None not in values:
+                labels = without_shared_folder(values)
+                axes[swept.path] = [step._replace(value=labels[i]) for i, step in enumerate(axes[swept.path])]
     return list(axes.values()) if len(axes) == len(entry.sweep) else None
 
 
@@ -106,5 +112,5 @@ def _step(key: str, swept: Swept, value: SweptValue, origin: KeyPath, base: Vari
     except ValidationError as error:
         first = explain(error, Changes)[0]
         raise (first.at() if first.on_key else first.at(index)) from None
-    is_quoted_number = isinstance(value, str) and swept.path[0] != "env"
+    is_quoted_number = isinstance(value, str) and swept.path[0] not in _TAKE_WORDS
     return SweepStep(key, number(value) if is_quoted_number else value, changes, origin)

@@ -25,6 +25,8 @@ class Joint:
     axis: Numbers  # in its body's frame
     world_axis: Numbers  # in the world's frame, in the model's own pose
     ref: float = 0.0  # the position of a hinge or a slide in that pose
+    range: Numbers = ()  # the limits of a hinge or a slide, if it has any
+    pose: float | None = None  # where a bare model's episodes start it, before any `start` term
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Actuator:
     target: str  # what it drives, such as "joint knee" or "tendon grip"
     gear: Numbers  # without trailing zeros
     gains: dict[str, float | Numbers]  # `kp` and `kd` where it has them, and any other parameter that is set
-    limits: dict[str, Numbers]  # those of `ctrlrange`, `forcerange`, `actrange` and `actuatorfrcrange` that act
+    limits: dict[str, Numbers]  # those that act of `ctrlrange`, `forcerange`, `actrange`, `actuatorfrcrange`, `speed`
 
 
 class Reading(NamedTuple):

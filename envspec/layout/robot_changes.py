@@ -46,7 +46,8 @@ def _compare_actuators(old: Layout, new: Layout, changes: RobotChanges) -> None:
             continue
         changes.redefined.extend(_joint_changes(before.target, after.target, old.robot, new.robot))
         changes.redefined.extend(_tendon_changes(after.target, old.robot, new.robot))
-        if before.type != after.type:
+        was_named_by_its_motor = before.type == "dc_servo" and "speed" in after.limits  # by releases up to 0.2
+        if before.type != after.type and not was_named_by_its_motor:
             changes.redefined.append(f"{subject}: type was {before.type} and is {after.type}")
             continue
         gear = _differences(subject, {"gear": before.gear}, {"gear": after.gear})

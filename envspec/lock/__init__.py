@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import importlib.util
 import json
-import os
 import re
 import warnings
 from functools import cached_property
@@ -45,7 +44,7 @@ class LockRecord(TypedDict):
     format: str
     version: int
     fingerprint: str
-    spec: dict[str, Any]  # with its `extends` resolved, and a path in `env.model` relative to the package
+    spec: dict[str, Any]  # with its `extends` resolved, and the paths of files relative to the package
     overrides: NotRequired[dict[str, object]]  # what the build was given by path, which `spec` has already
     env: EnvRecord  # as it was at the time of the build
 
@@ -235,13 +234,9 @@ def lock_data(pipeline: Pipeline, folder: Path) -> LockRecord:
         "format": "envspec-lock",
         "version": LOCK_VERSION,
         "fingerprint": pipeline.layout.fingerprint,
-        "spec": document.data,
+        "spec": document.data_in(folder),
         "env": describe(pipeline),
     }
-    file = document.model_file
-    if file:  # a link to the file itself is kept, as MuJoCo looks for meshes beside it
-        relative = os.path.relpath(file.parent.resolve() / file.name, folder.resolve())
-        record["spec"]["env"]["model"] = Path(relative).as_posix()
     if document.overrides:
         record["overrides"] = document.overrides
     return record

@@ -25,6 +25,7 @@ class EnvRecord(TypedDict):
     terms: dict[str, TermRecord]  # by the names of training's randomize terms
     limit: int | None  # the time limit in its registry
     model_hash: NotRequired[str]  # only for the kind mujoco
+    variant_hashes: NotRequired[dict[str, str]]  # of the models of the variants that read files of their own
 
 
 def describe(pipeline: Pipeline) -> EnvRecord:
@@ -51,7 +52,25 @@ def describe(pipeline: Pipeline) -> EnvRecord:
     }
     if opened.model_hash:
         record["model_hash"] = opened.model_hash
+    hashes = variant_hashes(pipeline)
+    if hashes:
+        record["variant_hashes"] = hashes
     return record
+
+
+def variant_hashes(pipeline: Pipeline) -> dict[str, str]:
+    """Hash the model of each variant that names a file, such as another object's, which training does not read."""
+    from envspec.frontend.file_paths import names_a_file
+    from envspec.pipeline import program_of
+
+    program = program_of(pipeline)
+    variants = [each for each in program.document.variants.values() if any(map(names_a_file, each.changed_values()))]
+    return {variant.name: str(program.opened_env(variant).model_hash) for variant in variants}
+
+
+def other_variant_models(old: dict[str, str], new: dict[str, str]) -> list[str]:
+    """Name the variants that two `variant_hashes` both have, with different models."""
+    return [name for name in sorted(old.keys() & new.keys()) if old[name] != new[name]]
 
 
 def env_changes(old: EnvRecord, new: EnvRecord) -> tuple[list[str], list[str]]:
@@ -86,6 +105,9 @@ def env_changes(old: EnvRecord, new: EnvRecord) -> tuple[list[str], list[str]]:
                 f"the nominal values of {name} were {listing(was['nominal'])} and are {listing(now['nominal'])}"
             )
 
+    changed = other_variant_models(old.get("variant_hashes", {}), new.get("variant_hashes", {}))
+    if changed:
+        harmless.append(f"the compiled model of the variant {listing(changed)} is another")
     if old["limit"] != new["limit"]:
         harmless.append(f"the registry's time limit was {old['limit']} and is {new['limit']}")
     return breaking, harmless

@@ -13,6 +13,7 @@ import mujoco
 import numpy as np
 
 from envspec.physics.actuators import Kind, kind_of
+from envspec.physics.torque_speed import RESISTANCE, top_speed
 from envspec.types import Array, Namespace
 
 _GAIN = "actuator_gainprm"
@@ -20,12 +21,13 @@ _BIAS = "actuator_biasprm"
 
 
 class Cell(NamedTuple):
-    """One cell of a field, which holds `weight` times an element's number."""
+    """One cell of a field, which holds `weight` times an element's number, or `weight` over it if it `is_inverse`."""
 
     field: str
     row: int
     column: int
     weight: float = 1.0
+    is_inverse: bool = False
 
 
 class Refusal(NamedTuple):
@@ -72,12 +74,17 @@ class Link:
             old = values(field)
             owners = np.zeros(old.shape[1:], int)
             weights = np.zeros(old.shape[1:])
+            is_inverse = np.zeros(old.shape[1:], bool)
             for index, cells in self._cells.items():
                 for cell in cells:
                     if cell.field == field:
                         owners[cell.row, cell.column] = index
                         weights[cell.row, cell.column] = cell.weight
-            new = xp.where(weights != 0, numbers[:, owners], 0) * weights
+                        is_inverse[cell.row, cell.column] = cell.is_inverse
+            new = xp.where(weights != 0, numbers[:, owners], 0)
+            if is_inverse.any():
+                new = xp.where(is_inverse, 1 / xp.maximum(new, mujoco.mjMINVAL), new)
+            new = new * weights
             fields[field] = xp.where(changed[:, owners] & (weights != 0), new, old)
         return fields
 
@@ -128,7 +135,11 @@ def _force_limit(model: mujoco.MjModel, index: int) -> list[Cell] | Refusal:
         return Refusal("the actuator has no force limit", "give it a forcerange in the XML, or `exclude` it")
     if model.actuator_forcerange[index, 1] <= 0:
         return Refusal("its upper force limit is not above zero", "draw model.actuator_forcerange, or `exclude` it")
-    return _in_proportion("actuator_forcerange", index, model.actuator_forcerange[index], np.array([1, 0]))
+    cells = _in_proportion("actuator_forcerange", index, model.actuator_forcerange[index], np.array([1, 0]))
+    speed = top_speed(model, index)
+    if speed:  # its whole torque-speed line follows, or a greater limit would only brake harder
+        cells.append(Cell(_GAIN, index, RESISTANCE, speed, is_inverse=True))
+    return cells
 
 
 def _sliding_friction(model: mujoco.MjModel, index: int) -> list[Cell] | Refusal:

@@ -13,8 +13,10 @@ from envspec.kinds.scene import SceneEdit
 from envspec.physics.encoding import not_utf8
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.spec.nodes import KeyPath
+from envspec.spec.packages import PACKAGE_SCHEME, package_file
 
 _READ_BY_SUFFIX = (".xml", ".urdf")
+_NEXT_TO_NOTHING = 1e-12
 _NUMBER = re.compile(r"\d+")
 
 
@@ -25,13 +27,14 @@ class Scene:
     The function may raise a `Mistake`, or add one to `warnings`. The path of either begins at the edit's own key.
 
     Attributes:
-        file: The model's file, or None for a factory's. MuJoCo's reader drops a URDF's visual geoms, so an edit that
-            needs them gives `read_spec` a changed text of this file.
+        file: The model's file, or None for a factory's.
+        folders: The spec's, of which the first is the one that its paths are relative to.
     """
 
     spec: mujoco.MjSpec
     file: Path | None
     warnings: list[Mistake] = field(default_factory=list)
+    folders: Sequence[Path] = ()
 
     def compiled(self) -> mujoco.MjModel:
         """Compile the model so far, for an edit that needs poses or sizes.
@@ -39,7 +42,18 @@ class Scene:
         This takes a copy, since MuJoCo fuses and discards in the spec that it compiles. A copy lacks whatever refers
         to a name that is not there yet, such as a contact pair with a ground that a later edit adds.
         """
-        return compile_spec(self.spec.copy())
+        draft = self.spec.copy()
+        # A later edit may yet mend a mass or an inertia.
+        draft.compiler.boundmass = max(draft.compiler.boundmass, _NEXT_TO_NOTHING)
+        draft.compiler.boundinertia = max(draft.compiler.boundinertia, _NEXT_TO_NOTHING)
+        draft.compiler.balanceinertia = True
+        return _compile(draft)
+
+    def locate(self, path: str) -> Path:
+        """Find the file that one of a section's `file_paths` names."""
+        if path.startswith(PACKAGE_SCHEME):
+            return package_file(path, self.folders)
+        return self.folders[0] / path
 
     def apply(self, edit: SceneEdit) -> None:
         """Make one edit, and put its key in front of the paths of its mistakes."""
@@ -49,9 +63,19 @@ class Scene:
             function(self, **edit.arguments)
         except Mistake as mistake:
             raise mistake.at(*edit.origin, *mistake.path) from None
+        except DoesNotCompile:  # an earlier edit, or the model itself, may be at fault
+            raise
         except (ValueError, TypeError) as error:  # MuJoCo's answers to a repeated name, or a value of the wrong form
             raise _refused(edit, error) from error
         self.warnings[known:] = [warning.at(*edit.origin, *warning.path) for warning in self.warnings[known:]]
+
+
+class DoesNotCompile(Exception):
+    """MuJoCo's compiler has refused a model, with the `error` that this holds."""
+
+    def __init__(self, error: ValueError) -> None:
+        super().__init__(error)
+        self.error = error
 
 
 def compile_scene(
@@ -61,28 +85,37 @@ def compile_scene(
 
     `new_scene` gives the unedited model each time, and `model_key` is the place in the spec that names that.
     """
-    scene = _edited(new_scene(), edits)
+
+    def build(count: int) -> tuple[mujoco.MjModel, list[Mistake]]:
+        scene = new_scene()
+        for edit in edits[:count]:
+            scene.apply(edit)
+        return _compile(scene.spec), scene.warnings
+
     try:
-        return compile_spec(scene.spec), scene.warnings
-    except ValueError as error:
-        culprit = _culprit(new_scene, edits, error)
-        if culprit:
-            raise _refused(culprit, error) from None
-        raise cannot_load(error, scene.file).at(*model_key) from None
+        return build(len(edits))
+    except DoesNotCompile as failure:
+        error = failure.error
+
+    # Leave out edits from the end until the error goes. The first failure would not do, as an edit may mend a model.
+    for count in reversed(range(len(edits))):
+        try:
+            build(count)
+        except DoesNotCompile as earlier:
+            if _NUMBER.sub("", str(earlier)) == _NUMBER.sub("", str(error)):  # other edits shift an element's index
+                continue
+        raise _refused(edits[count], error)
+    raise cannot_load(error, new_scene().file).at(*model_key)
 
 
-def read_spec(file: Path, text: bytes | None = None) -> mujoco.MjSpec:
-    """Parse an MJCF or URDF file, or a `text` that is to stand in its place and to find the same files beside it."""
+def read_spec(file: Path) -> mujoco.MjSpec:
+    """Parse an MJCF file."""
     require_file(file)
-
-    # MuJoCo picks its reader by the suffix, so XML under any other name is passed as text, under a name that it knows.
-    name = str(file)
-    if file.suffix not in _READ_BY_SUFFIX:
-        name += ".xml"
-        text = text or file.read_bytes()
-
     try:
-        return mujoco.MjSpec.from_file(name, include=None if text is None else {name: text})
+        if file.suffix in _READ_BY_SUFFIX:
+            return mujoco.MjSpec.from_file(str(file))
+        # MuJoCo picks its reader by the suffix, so XML under any other name is passed under a name that it knows.
+        return mujoco.MjSpec.from_file(f"{file}.xml", include={f"{file}.xml": file.read_bytes()})
     except ValueError as error:
         raise cannot_load(error, file) from None
 
@@ -108,22 +141,8 @@ def _refused(edit: SceneEdit, error: Exception) -> Mistake:
     return Mistake(Code.ENV_FAILED, message, "mend its values, or remove it", edit.origin)
 
 
-def _culprit(new_scene: Callable[[], Scene], edits: Sequence[SceneEdit], error: ValueError) -> SceneEdit | None:
-    """Leave out edits from the end until the error goes, and return the one that brought it, if any did.
-
-    The first failure would not do: a model may need its edits to compile at all, as a URDF without its meshes does.
-    """
-    for count in reversed(range(len(edits))):
-        try:
-            _edited(new_scene(), edits[:count]).spec.compile()
-        except ValueError as earlier:
-            if _NUMBER.sub("", str(earlier)) == _NUMBER.sub("", str(error)):  # other edits shift an element's index
-                continue
-        return edits[count]
-    return None
-
-
-def _edited(scene: Scene, edits: Sequence[SceneEdit]) -> Scene:
-    for edit in edits:
-        scene.apply(edit)
-    return scene
+def _compile(spec: mujoco.MjSpec) -> mujoco.MjModel:
+    try:
+        return compile_spec(spec)
+    except ValueError as error:
+        raise DoesNotCompile(error) from None

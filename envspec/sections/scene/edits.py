@@ -1,52 +1,43 @@
-"""The edit of `edits`. Their order means nothing, so no two may give one attribute of an element different values."""
+"""The edit of each of `edits`. Their order means nothing, so no two may contradict each other."""
 
 import math
 from collections.abc import Mapping
+from itertools import product
 
 import mujoco
 import numpy as np
 
+from envspec.errors import listing
 from envspec.kinds.mujoco.scene import Scene
 from envspec.physics.selection import select
 from envspec.sections.scene.attributes import ORIENTATIONS, set_attribute
 from envspec.sections.scene.elements import MjsElement, elements_in
-from envspec.sections.scene.keys import AttributeValue, ElementEdit
+from envspec.sections.scene.keys import ElementEdit
 from envspec.spec.diagnostics import Code, Mistake
 
 _HINGE_ANGLES = ("range", "ref", "springref")
 _FROM_FROMTO = ("pos", *ORIENTATIONS)
 
-Written = dict[tuple[str, int, str], tuple[str, str, AttributeValue]]
-"""For an element's type, its index and a quantity: the edit that has set it, the attribute and the value."""
 
-
-def edit_elements(scene: Scene, edits: Mapping[str, ElementEdit]) -> None:
-    """Set the attributes of the elements that each edit selects."""
-    written: Written = {}
-    # An <inertial> starts from what the body's geoms weigh, so theirs come first.
-    for name, edit in sorted(edits.items(), key=lambda item: (item[1].element == "inertial", item[0])):
-        try:
-            _edit(scene, name, edit, written)
-        except Mistake as mistake:
-            raise mistake.at(name, *mistake.path) from None
-
-
-def _edit(scene: Scene, name: str, edit: ElementEdit, written: Written) -> None:
+def edit_elements(scene: Scene, edit: ElementEdit, earlier: Mapping[str, ElementEdit]) -> None:
+    """Set the attributes of the elements that an edit selects. The `earlier` edits, by name, have been made."""
     if not edit.set:
         raise Mistake(Code.MISSING_KEY, "this sets nothing", "add an attribute, or remove the edit", ("set",))
+    turns = sorted(edit.set.keys() & set(ORIENTATIONS))
+    if len(turns) > 1:
+        raise Mistake(Code.CONFLICT, f"{listing(turns)} each give the orientation", "keep one", ("set",))
     elements, named = elements_in(scene.spec, edit.element)
     chosen = select(named, edit.select, edit.exclude)
+    for name, other in earlier.items():
+        if other.element == edit.element:
+            shared = [named.label(index) for index in select(named, other.select, other.exclude) if index in chosen]
+            _require_agreement(edit, name, other, shared)
     if edit.element == "inertial":
-        _write_out_inertials(scene, [elements[index] for index in chosen], edit)
+        _write_out_inertials(scene, [elements[index] for index in chosen])
 
     for attribute, value in sorted(edit.set.items()):
-        quantity = "orientation" if attribute in ORIENTATIONS else attribute
         try:
             for index in chosen:
-                other, *earlier = written.setdefault((edit.element, index, quantity), (name, attribute, value))
-                if earlier != [attribute, value]:
-                    message = f"`{other}` gives {named.label(index)} another {quantity}, and edits have no order"
-                    raise Mistake(Code.CONFLICT, message, "`exclude` it from one of them", on_key=True)
                 _clear_rivals(elements[index], edit, attribute, named.label(index))
                 set_attribute(elements[index], edit.element, attribute, value)
         except Mistake as mistake:
@@ -54,26 +45,32 @@ def _edit(scene: Scene, name: str, edit: ElementEdit, written: Written) -> None:
         if any(_looks_like_radians(elements[index], edit.element, attribute) for index in chosen):
             message = "the model's file gives angles in degrees, so these are degrees too"
             hint = "if they are radians, multiply them by 57.296"
-            scene.warnings.append(Mistake(Code.AMBIGUOUS, message, hint, (name, "set", attribute)))
+            scene.warnings.append(Mistake(Code.AMBIGUOUS, message, hint, ("set", attribute)))
 
 
-def _write_out_inertials(scene: Scene, bodies: list[mujoco.MjsBody], edit: ElementEdit) -> None:
+def _require_agreement(edit: ElementEdit, name: str, other: ElementEdit, shared: list[str]) -> None:
+    for (attribute, value), (rival, rival_value) in product(edit.set.items(), other.set.items()):
+        is_same_quantity = attribute == rival or {attribute, rival} <= set(ORIENTATIONS)
+        if shared and is_same_quantity and (attribute, value) != (rival, rival_value):
+            message = f"`{name}` gives {listing(shared, 5)} another `{rival}`, and edits have no order"
+            raise Mistake(Code.CONFLICT, message, "`exclude` them from one edit", ("set", attribute), on_key=True)
+
+
+def _write_out_inertials(scene: Scene, bodies: list[mujoco.MjsBody]) -> None:
     """Give each body an <inertial> with the values that it has, so that those which the edit leaves out stay."""
     if scene.spec.compiler.inertiafromgeom == mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_TRUE:
         message = 'the model has inertiafromgeom="true", so MuJoCo ignores each <inertial>'
         raise Mistake(Code.CONFLICT, message, "set the `mass` or the `density` of the geoms", ("element",))
     implicit = [body for body in bodies if not body.explicitinertial]
-    if "mass" in edit.set and edit.set.keys() & {"diaginertia", "fullinertia"} and "pos" in edit.set:
-        compiled = None  # nothing is left out, and the model may need this edit to compile at all
-    else:
-        compiled = scene.compiled() if implicit else None
+    if not implicit:
+        return
+    model = scene.compiled()
     for body in implicit:
-        if compiled:
-            own = compiled.body(body.name or scene.spec.bodies.index(body))
-            body.mass = own.mass.item()
-            body.ipos = own.ipos
-            body.iquat = own.iquat
-            body.inertia = own.inertia
+        own = model.body(body.name or scene.spec.bodies.index(body))
+        body.mass = own.mass.item()
+        body.ipos = own.ipos
+        body.iquat = own.iquat
+        body.inertia = own.inertia
         body.explicitinertial = True
 
 

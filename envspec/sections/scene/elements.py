@@ -74,9 +74,3 @@ def add_geom(body: mujoco.MjsBody, name: str, **values: object) -> mujoco.MjsGeo
     geom = body.add_geom(name=name)
     reset(geom, empty.worldbody.add_geom(**values))
     return geom
-
-
-def require_orientation(quaternion: tuple[float, ...]) -> None:
-    """Refuse a quaternion that has no direction. MuJoCo normalizes any other."""
-    if not any(quaternion):
-        raise Mistake(Code.BAD_VALUE, "zeros are no rotation", "write [1, 0, 0, 0] for upright", ("orientation",))

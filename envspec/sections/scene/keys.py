@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, PlainValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, PlainValidator, model_validator
 
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.spec.fields import Flag, Model, Name, Number, Positive, Selection, Selectors, doc, each, number, shown
@@ -85,6 +85,12 @@ def _vector(*parts: str) -> PlainValidator:
     return PlainValidator(read, json_schema_input_type=list[float])
 
 
+def _rotation(quaternion: tuple[float, ...]) -> tuple[float, ...]:
+    if not any(quaternion):  # MuJoCo normalizes any other
+        raise Mistake(Code.BAD_VALUE, "zeros are no rotation", "write [1, 0, 0, 0] for upright")
+    return quaternion
+
+
 def _as_list(value: object) -> object:
     return value if isinstance(value, list) else [value]
 
@@ -95,7 +101,7 @@ Option = Annotated[object, PlainValidator(_option, json_schema_input_type=_AS_WR
 Gain = Annotated[ByJoint, _by_joint(_not_negative)]
 Limit = Annotated[ByJoint, _by_joint(_positive)]
 Position = Annotated[tuple[float, ...], _vector("x", "y", "z")]
-Orientation = Annotated[tuple[float, ...], _vector("w", "x", "y", "z")]
+Orientation = Annotated[tuple[float, ...], _vector("w", "x", "y", "z"), AfterValidator(_rotation)]
 Size = Annotated[tuple[Positive, ...], BeforeValidator(_as_list, json_schema_input_type=float | list[float])]
 
 
@@ -142,9 +148,9 @@ class ObjectChange(Model):
     size: Size | None = doc("With `shape`: radii and half lengths, as MJCF has them.")
     mass: Positive | None = doc("With `shape`, in kg. Default: that of as much water.")
     model: Name | None = doc("Instead of `shape`: an MJCF or URDF file, relative to this spec, or `package://`.")
-    position: Position = doc("Where its origin is, in the world.", (0.0, 0.0, 0.0))
-    orientation: Orientation = doc("A quaternion w, x, y, z.", (1.0, 0.0, 0.0, 0.0))
-    fixed: Flag = doc("Weld it to the world.", False)
+    position: Position | None = doc("Where its origin is. Default: at the world's.")
+    orientation: Orientation | None = doc("A quaternion w, x, y, z. Default: upright.")
+    fixed: Flag | None = doc("Weld it to the world. Default: it is free.")
 
 
 class Object(ObjectChange):

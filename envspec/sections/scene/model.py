@@ -28,6 +28,8 @@ HOME = "home"
 """The name of the keyframe that `pose` becomes."""
 OPTIONS = ("scene", "options")
 OBJECTS = ("scene", "objects")
+TIMESTEP = (*OPTIONS, "timestep")
+SUBSTEPS = ("env", "substeps")
 
 
 def starting_at_pose(spec: Spec) -> Spec:
@@ -44,13 +46,15 @@ class SceneSection(Section[SceneChange]):
     binding = "envspec.sections.scene.binding:BoundScene"
     variant_type = SceneChange
     variant_description = "Other options, or other objects."
-    stays_in_nominal = True
+    file_paths = ("objects.*.model",)
 
     def declare(self, spec: Spec, training: Variant, findings: Findings) -> None:
         scene = spec.scene
         _take_options(training, OPTIONS, scene.options, OPTIONS)
         for name, given in scene.objects.items():
             _take_object(training, name, given, (*OBJECTS, name))
+        if spec.env.kind == MODEL_KIND:
+            training.values[SUBSTEPS] = Value(spec.env.substeps, SUBSTEPS)
         if scene.model_fields_set:
             _require_bare_model(spec, (self.key,), findings)
 
@@ -79,6 +83,14 @@ class SceneSection(Section[SceneChange]):
     def may_be_held_out(self, training: Variant, variant: Variant, address: Address) -> bool:
         return address[:2] == OBJECTS and variant.value(address) != training.value(address)
 
+    def foresee(self, training: Variant, variants: list[Variant], findings: Findings) -> None:
+        """Without the model, its own timestep is unknown. But it cancels out if neither side sets one."""
+        trained = _period(training)
+        for variant in variants:
+            is_known = (variant.value(TIMESTEP) is None) == (training.value(TIMESTEP) is None)
+            if is_known and abs(_period(variant) - trained) > 1e-6:
+                findings.add(another_period(training, variant))
+
     def scene_edits(self, spec: Spec, variant: Variant) -> Iterator[SceneEdit]:
         """The servos come before the objects, whose joints they leave alone. The pose needs the final shapes."""
         scene = spec.scene
@@ -97,10 +109,27 @@ class SceneSection(Section[SceneChange]):
             yield _edit("objects:add_object", origin, name=name, keys=_object(variant, name))
         for name, site in sorted(scene.sites.items()):
             yield _edit("world:add_site", (self.key, "sites", name), name=name, keys=site)
-        if scene.edits:
-            yield _edit("edits:edit_elements", (self.key, "edits"), edits=scene.edits)
+        # An <inertial> starts from what the body's geoms weigh, so theirs come first.
+        edits = sorted(scene.edits.items(), key=lambda item: (item[1].element == "inertial", item[0]))
+        for count, (name, edit) in enumerate(edits):
+            yield _edit("edits:edit_elements", (self.key, "edits", name), edit=edit, earlier=dict(edits[:count]))
         if scene.pose:
             yield _edit("pose:set_pose", (self.key, "pose"), pose=scene.pose, objects=objects)
+
+
+def another_period(training: Variant, variant: Variant) -> Mistake:
+    """Describe a variant whose substeps and timestep do not make training's control period."""
+    changed = [path for path in (SUBSTEPS, TIMESTEP) if variant.value(path) != training.value(path)]
+    origin = variant.values[changed[0]].origin if changed else variant.origin
+    message = f"{variant.name} has another control period than training, so another layout"
+    hint = "keep `env.substeps` times `scene.options.timestep` as it is: with half the timestep, twice the substeps"
+    return Mistake(Code.VARIANT_CHANGE, message, hint, origin)
+
+
+def _period(variant: Variant) -> float:
+    timestep = variant.value(TIMESTEP)
+    substeps = variant.value(SUBSTEPS)
+    return (timestep if isinstance(timestep, float) else 1) * (substeps if isinstance(substeps, int) else 1)
 
 
 def object_names(variant: Variant) -> list[str]:

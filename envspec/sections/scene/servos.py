@@ -1,8 +1,4 @@
-"""The edit of `servos`.
-
-A servo is MuJoCo's <position>. With `speed` it is a <dcmotor> whose controller is the same: at a motor constant of 1,
-a voltage limit of `speed` and a resistance of speed / effort, the torque that is left is effort * (1 - v / speed).
-"""
+"""The edit of `servos`. A servo is MuJoCo's <position>, or with `speed` the <dcmotor> of `physics.torque_speed`."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -15,6 +11,7 @@ from envspec.kinds.mujoco.scene import Scene
 from envspec.physics.actuators import strongest_torques
 from envspec.physics.elements import Elements
 from envspec.physics.selection import select
+from envspec.physics.torque_speed import make_speed_servo
 from envspec.resolving.calibration import number_for_each_slot, patterns_by_slot
 from envspec.sections.scene.elements import couplings, elements_in, require_new_name, reset
 from envspec.sections.scene.keyframes import keeping_keyframes
@@ -128,12 +125,7 @@ def _make_servo(actuator: mujoco.MjsActuator, joint: mujoco.MjsJoint, drive: _Dr
     if drive.speed is None:
         servo.set_to_position(drive.kp, drive.kd)
     else:
-        servo.set_to_dcmotor(
-            motorconst=[1, 0],
-            resistance=drive.speed / drive.effort,
-            controller=[drive.kp, 0, drive.kd, 0, 0, drive.speed],
-            ctrlspec=mujoco.mjtCtrlInput.mjINPUT_POS.value,
-        )
+        make_speed_servo(servo, drive.kp, drive.kd, drive.effort, drive.speed)
     is_limited = np.isfinite(drive.effort)
     if is_limited:
         servo.forcerange = [-drive.effort, drive.effort]

@@ -13,7 +13,6 @@ from envspec.sections.scene.elements import (
     elements_in,
     free_joint_of,
     require_new_name,
-    require_orientation,
     robot_roots,
 )
 from envspec.sections.scene.keyframes import keeping_keyframes
@@ -67,7 +66,6 @@ def add_site(scene: Scene, name: str, keys: Site) -> None:
         message = f"a site is on one body, and this selects {listing(map(named.label, chosen))}"
         raise Mistake(Code.CONFLICT, message, "name one", ("body",))
     require_new_name(scene.spec, "site", name, "give this one another name, or move that one with `scene.edits`")
-    require_orientation(keys.orientation)
     site = bodies[chosen[0]].add_site(name=name, pos=keys.position, quat=keys.orientation)
     site.alt.type = mujoco.mjtOrientation.mjORIENTATION_QUAT  # the model's defaults may turn its sites in another way
 

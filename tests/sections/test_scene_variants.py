@@ -1,0 +1,155 @@
+"""Variants that change a scene, and the files of its objects on their way through locks and pickles."""
+
+import json
+import pickle
+import shutil
+
+import numpy as np
+import pytest
+import yaml
+from helpers import cli, only_diagnostic, python
+from scenes import TETRAHEDRON, leg, model_of, refusal, spec_of
+
+import envspec
+
+CUBE = {"shape": "box", "size": [0.02, 0.02, 0.02], "mass": 0.05, "position": [1, 0, 0.02]}
+SCENE = {"ground": True, "options": {"timestep": 0.004}, "objects": {"cube": CUBE}}
+MUG = """<mujoco><asset><mesh file="mug.obj"/></asset>
+  <worldbody><body><geom type="mesh" mesh="mug" mass="{}"/></body></worldbody></mujoco>"""
+
+
+def write_mug(folder, mass=0.3):
+    folder.mkdir(parents=True)
+    (folder / "mug.obj").write_text(TETRAHEDRON)
+    (folder / "mug.xml").write_text(MUG.format(mass))
+
+
+def cube(**keys):
+    return {"scene": {"objects": {"cube": keys}}}
+
+
+def test_variants_change_replace_add_and_sweep_objects(tmp_path):
+    write_mug(tmp_path / "things")
+    variants = {
+        "heavy": cube(mass=2),
+        "ball": {"extends": "heavy"} | cube(shape="sphere", size=0.1, position=None),
+        "mug": cube(model=str(tmp_path / "things/mug.xml")),
+        "wall": {"scene": {"objects": {"a": CUBE | {"fixed": True}}}},
+        "open": {"extends": "wall", "scene": {"objects": {"a": None}}},
+        "each": {"sweep": {"scene.objects.cube.shape": ["box", "ellipsoid"], "scene.objects.cube.mass": [1]}},
+    }
+    pipeline = envspec.load(spec_of(tmp_path, SCENE, eval=variants))
+    point = "each/scene.objects.cube.mass=1,scene.objects.cube.shape=ellipsoid"
+    expected = {"nominal": (0.05, 6, 1), "heavy": (2, 6, 1), "ball": (2, 2, 0), "mug": (0.3, 7, 1), point: (1, 4, 1)}
+    for name, (mass, shape, x) in expected.items():
+        env = pipeline.make_eval(name, 1)
+        env.reset(seed=0)
+        model = env.get_attr("model")[0]
+        assert (model.body("cube").mass, model.geom_type[-1], model.body("cube").pos[0]) == (mass, shape, x)
+    assert model_of(pipeline, "wall").nbody == model_of(pipeline, "open").nbody + 1
+
+
+def test_a_finer_timestep_plays_as_a_spec_that_trains_with_it(tmp_path):
+    actions = {"latency": 0.006}
+    fine = {"env": {"substeps": 10}, "scene": {"options": {"timestep": 0.002}}}
+    pipeline = envspec.load(spec_of(tmp_path, SCENE, env={"substeps": 5}, actions=actions, eval={"fine": fine}))
+    itself = envspec.load(spec_of(tmp_path, SCENE | fine["scene"], env=fine["env"], actions=actions))
+    ends = []
+    for env in (pipeline.make_eval("fine", 1), itself.make_eval("default", 1), pipeline.make_eval("default", 1)):
+        env.reset(seed=0)
+        ends.append([env.step(np.full((1, 2), -step / 9, np.float32))[0].tobytes() for step in range(9)])
+    assert ends[0] == ends[1] != ends[2]
+
+
+@pytest.mark.parametrize(
+    ("variant", "path", "words"),
+    [
+        ({"env": {"substeps": 2}}, "env.substeps", "another control period"),
+        ({"scene": {"options": {"timestep": 0.001}}}, "scene.options.timestep", "another control period"),
+        ({"scene": {"options": None}}, "scene.options", "another control period"),
+        ({"scene": {"options": {"cone": "round"}}}, "scene.options.cone", "elliptic"),
+        ({"scene": {"ground": False}}, "scene.ground", "cannot change"),
+        ({"scene": {"objects": {"cub": {"mass": 1}}}}, "scene.objects.cub", "did you mean 'cube'"),
+        (cube(shape="sphere"), "scene.objects.cube", "the radius"),
+        (cube(fixed=True), "scene.objects.cube", "another layout"),
+        (cube(model="nowhere.xml"), "scene.objects.cube.model", "check the path"),
+    ],
+)
+def test_a_variants_mistake_is_reported_in_it(tmp_path, variant, path, words):
+    found = refusal(tmp_path, SCENE, eval={"odd": variant})
+    assert found.path == f"eval.odd.{path}"
+    assert words in f"{found.message} {found.hint}"
+
+
+@pytest.mark.parametrize(
+    ("change", "is_new"),
+    [
+        ({"shape": "sphere", "size": 0.02}, True),
+        ({"model": "things/mug.xml"}, True),
+        ({"size": [0.02, 0.02, 0.03]}, True),
+        ({"mass": 0.5}, True),
+        ({"mass": 0.06}, False),
+        ({"mass": 0.05}, False),
+        ({"position": [1.05, 0, 0.02]}, False),
+    ],
+)
+def test_an_object_is_held_out_unless_training_can_draw_it(tmp_path, monkeypatch, change, is_new):
+    monkeypatch.chdir(tmp_path)
+    write_mug(tmp_path / "things")
+    spec = spec_of(
+        tmp_path,
+        SCENE,
+        randomize={"mass": {"target": "body.mass", "select": "cube", "scale": {"uniform": [0.5, 2]}}},
+        start={"x": {"target": "joint.position", "select": "cube", "add": {"x": {"uniform": [-0.1, 0.1]}}}},
+        eval={"new": {"held_out": True} | cube(**change)},
+    )
+    if is_new:
+        assert "new" in envspec.load(spec).variants
+    else:
+        assert only_diagnostic(lambda: envspec.load(spec)).code == "not-held-out"
+
+
+@pytest.fixture
+def project(tmp_path):
+    """A spec that extends one in another folder. Each names a file from where it lies itself."""
+    write_mug(tmp_path / "lab/shared/own")
+    write_mug(tmp_path / "lab/task/a", mass=1)
+    write_mug(tmp_path / "lab/task/b", mass=2)
+    base = spec_of(
+        tmp_path / "lab/shared", {"objects": {"cube": {"model": "own/mug.xml"}}}, leg(), {"model": "robot.xml"}
+    )
+    sweep = {"sweep": {"scene.objects.cube.model": ["a/mug.xml", "b/mug.xml"]}}
+    (tmp_path / "lab/shared/base.yaml").write_text(yaml.safe_dump(base))
+    (tmp_path / "lab/task/robot.yaml").write_text(
+        yaml.safe_dump({"extends": "../shared/base.yaml", "eval": {"mugs": sweep}})
+    )
+    return tmp_path / "lab/task/robot.yaml"
+
+
+def test_files_are_found_from_the_spec_that_names_them_also_in_a_pickle(project):
+    pipeline = pickle.loads(pickle.dumps(envspec.load(project)))
+    assert model_of(pipeline).body("cube").mass == 0.3
+    assert model_of(pipeline, "mugs/scene.objects.cube.model=b/mug.xml").body("cube").mass == 2
+    shown = json.loads(cli("show", project, "--format", "json").stdout)
+    changes = shown["variants"]["mugs/scene.objects.cube.model=a/mug.xml"]["changes"]
+    assert changes == {"scene.objects.cube.model": ["../shared/own/mug.xml", "a/mug.xml"]}
+
+
+def test_a_package_moves_with_its_files_and_notices_their_change(project, tmp_path):
+    assert cli("build", project, "--out", tmp_path / "lab/out/robot_env").exit_code == 0
+    lab = tmp_path / "moved"
+    shutil.copytree(tmp_path / "lab", lab)
+    for mesh in ("shared/own/mug.obj", "task/b/mug.obj"):
+        (lab / mesh).write_text(TETRAHEDRON.replace("0.1", "0.2"))
+
+    code = """
+        import sys
+        sys.stderr = sys.stdout
+        import robot_env
+        robot_env.make_eval_env("mugs/scene.objects.cube.model=a/mug.xml").reset(seed=0)
+    """
+    warned = python(code, cwd=lab / "out")
+    assert "the compiled model is another" in warned
+    assert "variant mugs/scene.objects.cube.model=b/mug.xml is another" in warned
+    assert cli("build", project, "--out", tmp_path / "lab/out/robot_env", "--check").exit_code == 0
+    assert "the compiled model of mugs/" in cli("diff", project, lab / "task/robot.yaml").stdout
