@@ -4,7 +4,6 @@ import json
 from collections.abc import Hashable
 from dataclasses import replace
 from functools import cached_property
-from itertools import zip_longest
 
 from envspec.compiler.binding import bind
 from envspec.compiler.planning import make_plan
@@ -22,6 +21,7 @@ from envspec.layout.robot_changes import robot_changes
 from envspec.plan.plan import Plan
 from envspec.sections.base.binding import Binding
 from envspec.sections.base.draft import UsedSettings
+from envspec.sections.scene.model import SUBSTEPS, TIMESTEP, another_period
 from envspec.sections.table import SECTIONS
 from envspec.spec.diagnostics import Code, Findings, Mistake, SpecError
 from envspec.spec.nodes import KeyPath
@@ -129,7 +129,8 @@ class Program:
         arguments = json.dumps(variant.kwargs, sort_keys=True)
         edits = self._scene(variant)
         scene = scene_identity(edits) if edits else None
-        return arguments, variant.opponent, has_extra_wrappers, self._length_for_wrappers(variant), scene
+        length = self._length_for_wrappers(variant)
+        return arguments, variant.opponent, has_extra_wrappers, length, scene, variant.value(SUBSTEPS)
 
     def _scene(self, variant: Variant) -> tuple[SceneEdit, ...]:
         return tuple(edit for section in SECTIONS.values() for edit in section.scene_edits(self.spec, variant))
@@ -168,6 +169,8 @@ class Program:
         findings = findings or Findings(self.document.root)
         first = variants[0]
         spec = self.spec
+        if first.value(SUBSTEPS) != self.training.value(SUBSTEPS):  # the sections read it from the spec
+            spec = spec.model_copy(update={"env": spec.env.model_copy(update={"substeps": first.value(SUBSTEPS)})})
         recipe = Recipe(
             env=spec.env.model_copy(update={"kwargs": first.kwargs, "opponent": first.opponent}),
             wrappers=tuple((i, each) for i, each in enumerate(spec.wrappers) if first.training or not each.train_only),
@@ -185,7 +188,7 @@ class Program:
         for warning in opened.warnings:
             findings.add(warning)
         try:
-            return bind(self.spec, opened, self.training, variants, findings, self._training_binding)
+            return bind(spec, opened, self.training, variants, findings, self._training_binding)
         finally:
             opened.close()
 
@@ -197,6 +200,8 @@ class Program:
             return mistake.at(*arguments_origin(variant, "opponent"))
         if variant.kwargs != self.training.kwargs:
             return mistake.at(*arguments_origin(variant, "kwargs"))
+        if self._scene(variant) != self._scene(self.training):
+            return Mistake(mistake.code, f"in {variant.name}, {mistake.message}", mistake.hint, mistake.path)
         return mistake
 
     def _require_training_layout(self, variant: Variant, findings: Findings) -> None:
@@ -204,6 +209,9 @@ class Program:
             return
         trained = self.binding(self.training).wiring.layout
         tested = self.binding(variant).wiring.layout
+        if trained.period_us != tested.period_us and {SUBSTEPS, TIMESTEP} & set(variant.changed_values()):
+            findings.add(another_period(self.training, variant))
+            findings.raise_errors()
         changes = fingerprint_changes(trained, tested)
         if not changes:  # its model may have other gears and gains, but each slot must stay with its element
             with_own_robot = replace(tested, robot=self.binding(variant).robot)
@@ -218,9 +226,11 @@ class Program:
         """The key that gives a variant another env than training's."""
         if variant.kwargs != self.training.kwargs:
             return arguments_origin(variant)
-        for own, trained in zip_longest(self._scene(variant), self._scene(self.training)):
-            if own != trained:
-                return own.origin if own else variant.origin
+        edits = self._scene(variant)
+        trained = self._scene(self.training)
+        if edits != trained:
+            own = [edit.origin for edit in edits if edit not in trained and edit.origin[0] == "eval"]
+            return own[0] if own else variant.origin
         for index, wrapper in enumerate(self.spec.wrappers):
             if wrapper.train_only:
                 return ("wrappers", index, "train_only")
