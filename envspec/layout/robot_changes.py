@@ -35,7 +35,7 @@ def robot_changes(old: Layout, new: Layout) -> RobotChanges:
 
 def _compare_actuators(old: Layout, new: Layout, changes: RobotChanges) -> None:
     assert old.robot and new.robot
-    if not len(old.robot.actuators) == len(new.robot.actuators) == len(old.actions.slots):
+    if not len(old.robot.actuators) == len(new.robot.actuators) == len(old.actions.env_slots):
         # The env's own controller stands between the policy and the actuators, and may make up for any change.
         changes = RobotChanges(changes.retuned, changes.retuned, changes.retuned)
     is_same_backend = old.robot.brax_backend == new.robot.brax_backend
