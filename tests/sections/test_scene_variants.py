@@ -136,7 +136,7 @@ def test_files_are_found_from_the_spec_that_names_them_also_in_a_pickle(project)
 
 
 def test_a_package_moves_with_its_files_and_notices_their_change(project, tmp_path):
-    assert cli("build", project, "--out", tmp_path / "lab/out/robot_env").exit_code == 0
+    assert cli("build", project, "--out", tmp_path / "lab/out").exit_code == 0
     lab = tmp_path / "moved"
     shutil.copytree(tmp_path / "lab", lab)
     for mesh in ("shared/own/mug.obj", "task/b/mug.obj"):
@@ -146,10 +146,10 @@ def test_a_package_moves_with_its_files_and_notices_their_change(project, tmp_pa
         import sys
         sys.stderr = sys.stdout
         import robot_env
-        robot_env.make_eval_env("mugs/scene.objects.cube.model=a/mug.xml").reset(seed=0)
+        robot_env.make_eval("mugs/scene.objects.cube.model=a/mug.xml").reset(seed=0)
     """
     warned = python(code, cwd=lab / "out")
     assert "the compiled model is another" in warned
     assert "variant mugs/scene.objects.cube.model=b/mug.xml is another" in warned
-    assert cli("build", project, "--out", tmp_path / "lab/out/robot_env", "--check").exit_code == 0
+    assert cli("build", project, "--out", tmp_path / "lab/out", "--check").exit_code == 0
     assert "the compiled model of mugs/" in cli("diff", project, lab / "task/robot.yaml").stdout
