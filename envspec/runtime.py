@@ -13,6 +13,7 @@ from envspec.arrays import leaves, tree_map
 from envspec.control_loop import ControlLoop, LoopMemory
 from envspec.errors import EnvspecError, listing, suggest
 from envspec.layout.layout import KEPT_BY_THE_LOOP, GroupLayout, Layout, TermLayout
+from envspec.layout.robot_metadata import robot_metadata
 from envspec.pickling import reduced
 from envspec.stages.observer import ObservationState
 from envspec.stats import statistics
@@ -58,6 +59,11 @@ class Runtime:
         data = {"layout": self._layout, "stats": self._stats, "groups": self._groups} | self._memory._asdict()
         data["history"] = self._memory.history and tuple(self._memory.history)
         return reduced("Runtime", data)
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """What a robot's driver must set: `control_period`, `actuators` and `joints`, as an exported graph has them."""
+        return robot_metadata(self._layout)
 
     def reset(self) -> None:
         """Forget the history, the last action, the time, and what the signals keep for `previous`."""
