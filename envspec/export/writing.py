@@ -6,43 +6,32 @@ from pathlib import Path
 
 import onnx
 
-from envspec.adapters.loading import load_policy
-from envspec.adapters.trainers import module_for
 from envspec.control_loop import ControlLoop
 from envspec.errors import EnvspecError
 from envspec.export.comparison import ComparedStep, compare
 from envspec.export.graph import BATCH
 from envspec.export.loop import build_graph
+from envspec.export.policies import open_exportable
 from envspec.export.training_env import TrainingEnv
-from envspec.files import write_whole
-from envspec.layout.changes import fixed_changes
-from envspec.layout.layout import Layout
+from envspec.files import PathLike, write_whole
 from envspec.layout.robot_metadata import robot_metadata
 from envspec.layout.stored import layout_to_data
 from envspec.pipeline import Pipeline, program_of
 from envspec.spec.scalars import one_line
-from envspec.stats.statistics import frozen_stats
-from envspec.storage import read_checkpoint
+from envspec.stats.statistics import Stats
 
 GRAPH_VERSION = 1
 
 
-def write_graph(pipeline: Pipeline, path: Path, out: Path) -> str:
-    """Do the work of `export_policy` on the checkpoint at `path`."""
+def write_graph(pipeline: Pipeline, source: PathLike, out: Path, given_stats: Stats | None = None) -> str:
+    """Do the work of `export_policy`."""
     program = program_of(pipeline)
     layout = program.layout_for_robot
     if layout.actions.kind == "nested":
         raise EnvspecError(
             "a dict or a tuple of actions cannot be exported; flatten them in a wrapper, or use the runtime"
         )
-    checkpoint = read_checkpoint(path, layout)
-    exporter = module_for("exporter", checkpoint.trainer, path)
-    _require_trainings_fixed_settings(path, checkpoint.stats.layout, layout)
-
-    # The checkpoint has the same fingerprint, but its terms and signals may have had other names.
-    stats = frozen_stats(layout, checkpoint.stats)
-    network = exporter.network(path, checkpoint)
-    policy, _ = load_policy(path)
+    network, policy, stats = open_exportable(pipeline, source, given_stats)
     loop = ControlLoop(layout, network.groups)
     model = build_graph(pipeline.name, loop, stats, network)
     with closing(TrainingEnv(program, loop, stats)) as env:
@@ -64,16 +53,6 @@ def write_graph(pipeline: Pipeline, path: Path, out: Path) -> str:
         "their scale."
     )
     return "\n".join([*_interface(model), summary, f"wrote {out}, fingerprint {layout.fingerprint}"])
-
-
-def _require_trainings_fixed_settings(path: Path, trained: Layout, layout: Layout) -> None:
-    """An evaluation may try a policy with another term hidden. A robot must get the input that training gave."""
-    changes = fixed_changes(trained, layout)
-    if changes:
-        raise EnvspecError(
-            f"the graph would not compute what {path} was trained on: {'; '.join(changes)}. "
-            "Export it with the spec that it was trained with."
-        )
 
 
 def _to_data(step: ComparedStep) -> dict[str, object]:

@@ -9,6 +9,7 @@ from envspec.frontend.analysis import analyse
 from envspec.frontend.file_paths import path_from, relative_to, relative_to_spec
 from envspec.frontend.merging import read_chain
 from envspec.frontend.overrides import read_overrides, with_overrides
+from envspec.frontend.runs import module_folders
 from envspec.sections.table import SECTIONS, Spec
 from envspec.spec.diagnostics import Diagnostic, Findings, SpecError
 from envspec.spec.fields import dump
@@ -63,7 +64,7 @@ def read(spec: Path | Mapping[str, object], overrides: Mapping[str, object] | No
     """Read a spec from its file or its data, with overrides by path. A `SpecError` has every mistake that was found."""
     root, found, files = read_chain(spec)
     given = read_overrides({} if overrides is None else overrides)
-    folders = tuple(dict.fromkeys(file.absolute().parent for file in files))
+    folders = tuple(dict.fromkeys(folder for file in files for folder in module_folders(file)))
     root = relative_to_spec(with_overrides(root, given), files)
     document = _document(Findings(root, found, given), folders)
     document = replace(document, overrides={key: value.plain() for key, value in given.items()})
