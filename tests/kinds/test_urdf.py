@@ -6,7 +6,7 @@ import pytest
 from helpers import cli, only_diagnostic
 from scipy.spatial.transform import Rotation
 from urdf_oracle import differences
-from urdfs import collision, compiled, inertial, joint, link, mesh, put, robot, visual
+from urdfs import BALL, collision, compiled, inertial, joint, link, mesh, put, robot, visual
 
 import envspec
 from envspec.kinds.mujoco.model import read_model
@@ -83,6 +83,13 @@ def test_a_floating_joint_on_the_root_link_is_a_free_joint(file, root):
     assert model.body(root).mass == 0 and warnings == []
 
 
+def test_what_has_no_meaning_on_the_world_a_fixed_joint_or_a_texture_is_passed_over(file):
+    textured = link("base", inertial(), visual(more='<material><texture filename="a.png"/></material>'))
+    weld = joint("weld", "world", "base", "fixed", '<axis/><limit lower=""/>')
+    model, warnings = compiled(file, link("world", inertial()), textured, weld)
+    assert model.body_mass.tolist() == [0, 1] and model.ngeom == 1 and warnings == []
+
+
 def test_a_planar_joint_is_two_slides_and_a_hinge(file):
     model, _ = compiled(file, BASE, ARM, joint("table", "base", "arm", "planar", '<axis xyz="0 0 1"/>'))
     assert owners(model, "jnt").names == ["table_TX", "table_TY", "table_RZ"]
@@ -95,6 +102,7 @@ def test_a_planar_joint_is_two_slides_and_a_hinge(file):
         ("prismatic", 'upper="2"', [0, 2], False),
         ("continuous", 'lower="-1" upper="2"', None, False),
         ("revolute", 'lower="0" upper="0"', None, True),
+        ("revolute", 'lower="-inf" upper="1"', None, True),
         ("revolute", 'lower="1" upper="-1"', None, True),
     ],
 )
@@ -186,9 +194,9 @@ def test_the_mujoco_element_applies_and_what_is_not_used_is_named(file):
 
 def test_an_empty_shape_is_left_out_and_named(file):
     model, (warning,) = compiled(
-        file, link("base", inertial(), collision(), visual('<sphere radius="0"/>'), visual(""))
+        file, link("base", inertial(), collision(), visual('<sphere radius="0"/>'), visual(""), collision(mesh("")))
     )
-    assert model.ngeom == 1 and warning.endswith("base_2, base_3")
+    assert model.ngeom == 1 and warning.endswith("base_2, base_3, base_4")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -221,7 +229,10 @@ BROKEN = [
     (robot(BASE, ARM, joint("hinge", "base", "arm", more='\n<origin xyz="0,0,1"/>')), 5, "write 3 numbers"),
     (robot(BASE, link("arm", inertial("nan")), HINGE), 3, "write a number"),
     (robot(BASE, link("arm", inertial(-1)), HINGE), 3, "a mass of -1"),
-    (robot(BASE, link("arm", inertial(), collision("<cone/>")), HINGE), 3, "has no shape"),
+    (robot(BASE, link("arm", inertial(), collision("<cone/>")), HINGE), 3, "0 shapes"),
+    (robot(BASE, link("arm", inertial(), visual(BALL + BALL)), HINGE), 3, "2 shapes"),
+    (robot(BASE, link("arm", "<inertial><mass>2</mass></inertial>"), HINGE), 3, "has no `value`"),
+    (robot(BASE, ARM, joint("hinge", "base", "arm", more='<dynamics damping="nan"/>')), 4, "damping"),
     (robot(BASE, link("arm", inertial(), collision("\n<sphere/>")), HINGE), 4, "radius"),
     (robot(BASE, link("arm", inertial(), collision('<sphere radius="-1"/>')), HINGE), 3, "size"),
     (robot(BASE, link("arm", collision(mesh("package://parts/a.stl"))), HINGE), 3, "ROS_PACKAGE_PATH"),

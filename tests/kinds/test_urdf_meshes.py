@@ -13,6 +13,7 @@ import envspec
 from envspec.spec.diagnostics import Mistake
 
 HALF = np.array([0.5, 1, 1.5])
+SHEET = "v 0 0 0\nv 1 0 0\nv 1 1 0\nv 0 1 0\nf 1 2 3\nf 1 3 4\n"
 
 
 def bounds(model, name):
@@ -99,10 +100,21 @@ def test_equal_names_and_mirrored_scales_stay_apart_in_each_format(tmp_path, sha
 
 def test_a_collada_file_has_its_unit_and_may_lack_its_materials(tmp_path):
     text = put_box(tmp_path / "a.dae").read_text()
-    text = re.sub(r"<unit [^>]*>", '<unit name="centimeter" meter="0.01"/>', text)
-    assert 'target="#material' in text
-    put(tmp_path / "a.dae", text.replace('target="#material', 'target="#gone'))
+    text = text.replace("<up_axis>", '<unit name="centimeter" meter="0.01"/><up_axis>')
+    text, materials = re.subn(r'(<instance_material [^>]*target=")[^"]*', r"\1#gone", text)
+    assert materials == 1
+    put(tmp_path / "a.dae", text)
     assert bounds(with_mesh(tmp_path / "bot.urdf", "a.dae")[0], "base") == box_at(0, 0.01)
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [(SHEET, "is flat"), ("version https://git-lfs.github.com/spec/v1", "git lfs pull"), ("", "cannot be read")],
+)
+def test_a_collision_mesh_that_is_no_solid_is_refused_with_the_fix(tmp_path, content, said):
+    put(tmp_path / "a.obj", content)
+    with pytest.raises(Mistake, match=rf"bot\.urdf:2: the collision mesh a\.obj .*{said}"):
+        with_mesh(tmp_path / "bot.urdf", "a.obj")
 
 
 def test_visuals_that_cannot_be_had_are_left_out_and_their_parts_show_their_collision_shapes(tmp_path):
@@ -122,7 +134,7 @@ def test_visuals_that_cannot_be_had_are_left_out_and_their_parts_show_their_coll
 
 def test_a_large_visual_is_made_coarser_and_a_flat_one_is_kept(tmp_path):
     put(tmp_path / "ball.stl", trimesh.creation.icosphere(7).export(file_type="stl"))  # more than MuJoCo reads
-    put(tmp_path / "sheet.obj", "v 0 0 0\nv 1 0 0\nv 1 1 0\nv 0 1 0\nf 1 2 3\nf 1 3 4\n")
+    put(tmp_path / "sheet.obj", SHEET)
     visuals = [visual(mesh(name)) for name in ("ball.stl", "sheet.obj")]
     model, warnings = compiled(tmp_path / "bot.urdf", link("base", inertial(), *visuals))
     assert 20_000 < model.mesh_facenum[0] <= 100_000 and model.mesh_facenum[1] == 2

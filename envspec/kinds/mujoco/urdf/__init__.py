@@ -24,15 +24,22 @@ _USED = {
     "joint": ("parent", "child", "origin", "axis", "limit", "dynamics", "mimic"),
     "mujoco": ("compiler", "option", "size"),
 }
+# By tag, how many numbers each attribute has that only MuJoCo reads.
+_NUMBERS = {
+    "origin": {"xyz": 3, "rpy": 3},
+    "axis": {"xyz": 3},
+    "limit": {"effort": 1},
+    "dynamics": {"damping": 1, "friction": 1},
+}
 
 
 def read_urdf(file: Path) -> tuple[mujoco.MjSpec, list[Mistake]]:
     """Give a URDF's model, in which each link is a body, with a warning for each kind of thing that had to change."""
     urdf = Urdf(file)
     _drop_unused(urdf)
-    _check_frames(urdf)
     tree = link_tree(urdf)
-    joints.mend_limits(urdf)
+    joints.mend_joints(urdf)
+    _check_numbers(urdf)
     mimics = joints.take_mimics(urdf)
     shapes = geoms.prepare_shapes(urdf, tree)
     inertia.mend_inertias(urdf, tree)
@@ -50,11 +57,12 @@ def read_urdf(file: Path) -> tuple[mujoco.MjSpec, list[Mistake]]:
     return spec, urdf.warnings
 
 
-def _check_frames(urdf: Urdf) -> None:
+def _check_numbers(urdf: Urdf) -> None:
     """MuJoCo's parser would take a NaN, and does not quote what it refuses."""
-    for element in (*urdf.robot.iter("origin"), *urdf.robot.iter("axis")):
-        for attribute in ("xyz", "rpy"):
-            urdf.numbers(element, attribute, [0.0, 0.0, 0.0])
+    for tag, attributes in _NUMBERS.items():
+        for element in urdf.robot.iter(tag):
+            for attribute, count in attributes.items():
+                urdf.numbers(element, attribute, [0.0] * count)
 
 
 def _drop_unused(urdf: Urdf) -> None:

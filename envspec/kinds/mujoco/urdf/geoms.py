@@ -42,6 +42,9 @@ def prepare_shapes(urdf: Urdf, parts: list[Part]) -> list[Shape]:
     """Name each shape and read its mesh. The visuals whose mesh cannot be had are removed."""
     _name_shapes(urdf)
     _drop_empty_shapes(urdf)
+    for material in urdf.robot.iter("material"):
+        if material.find("color") is None and not material.get("name"):
+            material.set("name", "a texture")  # which MuJoCo would refuse without a name
     shapes = {element: Shape(element, urdf.place(element)) for link in urdf.links for element in _shapes_of(link)}
     left_out = urdf.robot.findall("link/visual") if urdf.compiler.get("discardvisual") == "true" else []
     left_out += _read_meshes(urdf, [shape for element, shape in shapes.items() if element not in left_out])
@@ -89,17 +92,23 @@ def _shapes_of(link: Element) -> list[Element]:
 
 
 def _drop_empty_shapes(urdf: Urdf) -> None:
-    """Makers mark a place with a shape of size zero, which MuJoCo refuses."""
+    """Makers mark a place with a shape of size zero, and CAD programs write a mesh without a file."""
     empty = {}
     for link in urdf.links:
         for element in _shapes_of(link):
-            form = next((each for each in element.iterfind("geometry/*") if each.tag in _SIZES), None)
-            if form is None and element.tag == "collision":
-                raise urdf.error(element, "this <collision> has no shape", f"give its <geometry> a {_FORMS}")
-            if form is None or any(0 in urdf.numbers(form, *size) for size in _SIZES[form.tag].items()):
+            forms = [each for each in element.iterfind("geometry/*") if each.tag in _SIZES]
+            if len(forms) > 1 or (not forms and element.tag == "collision"):
+                message = f"this <{element.tag}> has {len(forms)} shapes that MuJoCo knows"
+                raise urdf.error(element, message, f"give its <geometry> one {_FORMS}")
+            if not forms or _is_empty(urdf, forms[0]):
                 empty[urdf.text(element, "name")] = element
                 link.remove(element)
     urdf.warn(empty, "these shapes are empty, so they are left out", f"give each a {_FORMS} with a size above zero")
+
+
+def _is_empty(urdf: Urdf, form: Element) -> bool:
+    sizes = [size for attribute in _SIZES[form.tag].items() for size in urdf.numbers(form, *attribute)]
+    return 0 in sizes or form.get("filename") == ""
 
 
 def _name_shapes(urdf: Urdf) -> None:

@@ -22,13 +22,15 @@ def mend_inertias(urdf: Urdf, parts: list[Part]) -> None:
     with_token = {}
     point_masses = {}
     impossible = {}
+    for inertial in urdf.robot.findall(f"link[@name='{WORLD}']/inertial"):
+        inertial.clear()  # the world never moves
     for part in parts:
         massive = [link for link in part.links if _mass(urdf, link) > _LEAST_MASS]
         for link in part.links:
             if link not in massive:
                 _set_inertial(link, 0.0, np.zeros((3, 3)))  # or MuJoCo would add the mass of its geoms
 
-        # A part that holds the world never moves. Any other root may be set free by a scene.
+        # The root counts too, as a scene may set it free.
         colliding = [link for link in part.colliding if link.get("name") != WORLD]
         if not massive and colliding:
             for link in colliding:
@@ -65,6 +67,7 @@ def _mass(urdf: Urdf, link: Element) -> float:
     element = link.find("inertial/mass")
     if element is None:
         return 0.0
+    urdf.text(element, "value")
     mass = urdf.number(element, "value")
     if mass < 0:
         raise urdf.error(element, f"the link {link.get('name')!r} has a mass of {mass:g}", "give 0 or more, in kg")

@@ -1,6 +1,7 @@
 """What MuJoCo's parser lacks, or does differently from one version to the next, for a URDF's joints."""
 
 from typing import NamedTuple
+from xml.etree.ElementTree import Element
 
 import mujoco
 
@@ -23,13 +24,15 @@ class Mimic(NamedTuple):
     offset: float
 
 
-def mend_limits(urdf: Urdf) -> None:
-    """Leave each joint with both ends of a range, or with neither."""
+def mend_joints(urdf: Urdf) -> None:
+    """Leave each joint that moves with both ends of a range or with neither, and a fixed one with only its place."""
     without_range = {}
     for joint in urdf.joints:
         if joint.get("type") == "fixed":
+            joint[:] = [child for child in joint if child.tag in ("parent", "child", "origin")]
             continue
         limit = child_of(joint, "limit")
+        _drop_infinite(limit)
         lower = urdf.number(limit, "lower")
         upper = urdf.number(limit, "upper")
         if joint.get("type") in _WITH_RANGE and lower < upper:
@@ -45,8 +48,15 @@ def mend_limits(urdf: Urdf) -> None:
     urdf.warn(without_range, "these joints have no range that can be used, so they move without limits", hint)
 
 
+def _drop_infinite(limit: Element) -> None:
+    infinite = {name for name, value in limit.attrib.items() if "inf" in value.lower()}
+    if infinite & {"lower", "upper"}:
+        infinite |= {"lower", "upper"}
+    limit.attrib = {name: value for name, value in limit.attrib.items() if name not in infinite}
+
+
 def take_mimics(urdf: Urdf) -> list[Mimic]:
-    """Remove the <mimic> elements, and list those of joints that move."""
+    """Remove the <mimic> elements, and list those that join two joints with one axis each."""
     moving = [urdf.text(joint, "name") for joint in urdf.joints if joint.get("type") in _WITH_ONE_AXIS]
     mimics = []
     without_leader = {}
@@ -55,9 +65,7 @@ def take_mimics(urdf: Urdf) -> list[Mimic]:
         for mimic in joint.findall("mimic"):
             joint.remove(mimic)
             leader = urdf.text(mimic, "joint")
-            if follower not in moving:
-                continue
-            if leader in moving and leader != follower:
+            if follower in moving and leader in moving and leader != follower:
                 mimics.append(
                     Mimic(follower, leader, urdf.number(mimic, "multiplier", 1), urdf.number(mimic, "offset"))
                 )

@@ -3,7 +3,8 @@
 import os
 import re
 from collections.abc import Iterator
-from functools import cache
+from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -21,7 +22,6 @@ class MeshFinder:
         self._above = list(dict.fromkeys([*Path(os.path.normpath(urdf.absolute())).parents, *urdf.resolve().parents]))
         self._meshdir = self._above[0] / meshdir
         self._by_name_alone = strippath or bool(meshdir)
-        self._package_folders = cache(self._find_package)
 
     def find(self, filename: str) -> Path | None:
         """Give the first file that exists."""
@@ -30,7 +30,7 @@ class MeshFinder:
     def advice(self, filename: str) -> str:
         """Say how to make a missing file found."""
         in_package = _IN_PACKAGE.fullmatch(filename)
-        if in_package and not self._package_folders(in_package[1]):
+        if in_package and not any(map(os.path.isdir, self._package_folders(in_package[1]))):
             return f"put the package {in_package[1]} beside the URDF's own, or add its folder to ROS_PACKAGE_PATH"
         return f"put the file at {os.path.normpath(next(self._candidates(filename)))}, or mend its `filename`"
 
@@ -41,31 +41,31 @@ class MeshFinder:
             package, path = in_package.groups()
             # A folder that was renamed, or copied without its package.xml, may still be the package.
             unnamed = [folder for folder in self._above[:_LEVELS_UP] if not _name_of_package(folder)]
-            folders = [*self._package_folders(package), *unnamed]
+            folders = chain(filter(os.path.isdir, self._package_folders(package)), unnamed)
         else:
             path = filename.removeprefix("file://")
-            folders = [self._meshdir, *self._above[:_LEVELS_UP]]
+            folders = chain([self._meshdir], self._above[:_LEVELS_UP])
         for folder in folders:
             yield folder / path
             yield folder / unquote(path)
         if self._by_name_alone:
             yield self._meshdir / Path(path).name
 
-    def _find_package(self, package: str) -> list[Path]:
+    def _package_folders(self, package: str) -> Iterator[Path]:
         """Those near the URDF come first, as an installed package of that name may be another version."""
-        around = [folder for folder in self._above if package in (folder.name, _name_of_package(folder))]
-        beside = [folder / package for folder in self._above]
+        yield from (folder for folder in self._above if package in (folder.name, _name_of_package(folder)))
+        yield from (folder / package for folder in self._above)
+        yield from (folder for folder, name in self._declared_packages.items() if name == package)
+        yield from (folder / package for folder in _folders_in("ROS_PACKAGE_PATH"))
+        yield from (prefix / "share" / package for prefix in _folders_in("AMENT_PREFIX_PATH"))
 
+    @cached_property
+    def _declared_packages(self) -> dict[Path, str | None]:
         own_package = next(filter(_name_of_package, self._above), None)
-        workspaces = [folder for folder in self._above if folder.name == "src"] + _folders_in("ROS_PACKAGE_PATH")
-        packages = [found for workspace in workspaces for found in _packages_under(workspace, _LEVELS_DOWN)]
-        if own_package:
-            packages = [*_packages_under(own_package.parent, 1), *packages]
-        declared = [folder for folder in packages if _name_of_package(folder) == package]
-
-        on_path = [folder / package for folder in _folders_in("ROS_PACKAGE_PATH")]
-        installed = [prefix / "share" / package for prefix in _folders_in("AMENT_PREFIX_PATH")]
-        return list(filter(os.path.isdir, [*around, *beside, *declared, *on_path, *installed]))
+        folders = list(_packages_under(own_package.parent, 1)) if own_package else []
+        for workspace in [folder for folder in self._above if folder.name == "src"] + _folders_in("ROS_PACKAGE_PATH"):
+            folders += _packages_under(workspace, _LEVELS_DOWN)
+        return {folder: _name_of_package(folder) for folder in folders}
 
 
 def _folders_in(variable: str) -> list[Path]:

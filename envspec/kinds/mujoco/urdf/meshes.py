@@ -17,6 +17,7 @@ Scale = tuple[float, ...]
 
 _MUJOCOS_FORMATS = (".stl", ".obj", ".msh")
 _MATERIALS = re.compile(rb"<bind_material>.*?</bind_material>", re.DOTALL)
+_FLAT = 1e-6  # a thickness, as a part of the length
 _REMEMBERED = 256
 
 
@@ -51,6 +52,8 @@ def _remembered(read: Callable[..., Mesh], file: Path, *arguments: object) -> Me
 def _read_version(version: object, read: Callable[..., Mesh], *arguments: object) -> Mesh:
     try:
         return read(*arguments)
+    except Unreadable:
+        raise
     except Exception as error:  # the readers of a dozen formats each fail in their own way
         cause = str(error).removeprefix("Error: ").partition("\n")[0]
         raise Unreadable(f"cannot be read ({cause})", "save it again as STL, OBJ, DAE or GLB") from None
@@ -60,7 +63,10 @@ def _read_collision(file: Path, scale: Scale) -> Mesh:
     if file.suffix.lower() in _MUJOCOS_FORMATS:
         with suppress(ValueError):  # as for an STL file that is text, or has too many triangles
             return _tried(Mesh({"file": str(file), "scale": scale}))
-    hull = _load(file, scale, is_visual=False)[0].convex_hull
+    whole, _ = _load(file, scale, is_visual=False)
+    if np.linalg.matrix_rank(whole.vertices - whole.vertices[0], rtol=_FLAT) < 3:
+        raise Unreadable("is flat, and only a solid can collide", "give it a thickness, or use a thin box")
+    hull = whole.convex_hull
     return _tried(Mesh({"uservert": hull.vertices.ravel(), "userface": hull.faces.ravel()}))
 
 
@@ -82,6 +88,8 @@ def _load(file: Path, scale: Scale, is_visual: bool) -> tuple[Any, np.ndarray | 
     from trimesh.resolvers import FilePathResolver
 
     content = file.read_bytes()
+    if content.startswith(b"version https://git-lfs"):
+        raise Unreadable("is only a pointer of Git LFS", "run `git lfs pull` in its repository")
     is_collada = file.suffix.lower() == ".dae"
     if is_collada and (b"<texture" in content or not is_visual):
         content = _MATERIALS.sub(b"", content)  # the reader silently drops a piece whose material it cannot follow
