@@ -4,12 +4,13 @@ A limb is a chain of hinges that has a twin. The legs are the limbs that can rea
 end of one. All is measured in the model's own pose, in which z must be up.
 """
 
+import math
 from typing import NamedTuple
 
 import mujoco
 import numpy as np
 
-from envspec.errors import EnvspecError
+from envspec.errors import EnvspecError, listing
 from envspec.physics.elements import HINGE, owners, subtrees
 from envspec.starter.outlines import colliding_geoms, outline
 
@@ -52,9 +53,10 @@ def find_legs(model: mujoco.MjModel, base: int) -> list[Leg]:
     belly = outline(model, data, above)[:, 2].min(initial=data.xipos[base, 2])
     if belly - reaches.min() < 0.25 * min(leg.length for leg in legs):
         raise _no_legs("no limb reaches well below its body")
-    if len(legs) % 2:
-        feet = ", ".join(owners(model, "body").label(leg.foot) for leg in legs)
-        raise _no_legs(f"the limbs that reach lowest, to {feet}, do not come in pairs")
+    raised = [limb for limb in limbs if limb[0] not in by_hip and _are_alike(data, limb, legs[0].joints, 0.01)]
+    if len(legs) % 2 or raised:
+        feet = listing(owners(model, "body").label(leg.foot) for leg in legs)
+        raise _no_legs(f"only the limbs that end in {feet} reach down, and others that are like them do not")
     return legs
 
 
@@ -64,8 +66,15 @@ def foot_points(data: mujoco.MjData, leg: Leg, points: np.ndarray) -> np.ndarray
 
 
 def travel(model: mujoco.MjModel, joints: list[int]) -> np.ndarray:
-    """The lowest and the highest angles of some hinges, of shape (2, joints). One without limits gets a full turn."""
-    return np.where(model.jnt_limited[joints, None], model.jnt_range[joints], [-np.pi, np.pi]).T
+    """The lowest and the highest angles of some hinges, of shape (2, joints), within half a turn of their own."""
+    low, high = limits(model, joints)
+    own = np.clip(model.qpos0[model.jnt_qposadr[joints]], low, high)
+    return np.clip([own - np.pi, own + np.pi], low, high)
+
+
+def limits(model: mujoco.MjModel, joints: list[int]) -> np.ndarray:
+    """The ends of some joints' ranges, of shape (2, joints). They may be infinite."""
+    return np.where(model.jnt_limited[joints, None], model.jnt_range[joints], [-np.inf, np.inf]).T
 
 
 def _no_legs(reason: str) -> EnvspecError:
@@ -84,12 +93,15 @@ def _limbs(model: mujoco.MjModel, data: mujoco.MjData, base: int) -> list[list[i
 
     limbs = []
     for chain in chains:
-        twins = [other for other in chains if len(other) == len(chain)]
-        twins = [other for other in twins if np.isclose(_span(data, other), _span(data, chain), rtol=0.1, atol=1e-3)]
+        twins = [other for other in chains if _are_alike(data, other, chain, 0.1)]
         own = max(([joint for joint in chain if joint not in twin] for twin in twins), key=len)
         if len(own) >= 2 and (model.jnt_type[own] == HINGE).all():
             limbs.append(own)
     return limbs
+
+
+def _are_alike(data: mujoco.MjData, first: list[int], second: list[int], tolerance: float) -> bool:
+    return len(first) == len(second) and math.isclose(_span(data, first), _span(data, second), rel_tol=tolerance)
 
 
 def _span(data: mujoco.MjData, joints: list[int]) -> float:

@@ -14,6 +14,8 @@ from envspec.starter.spelling import by_globs, rounded, selectors_of
 _LEAST_REACH = 0.3  # radians from its target, at which a servo may run out of torque
 _ROTOR = 2.5e-4  # a geared motor's inertia as the joint feels it, for each unit of the stiffness that it can give
 _DAMPING_RATIO = 0.4
+_LONGEST_LAG = 0.06  # kd / kp, in seconds
+_FASTEST_BRAKING = 300  # kd / inertia, for each second
 
 
 def driven_joints(model: mujoco.MjModel) -> dict[int, int]:
@@ -54,10 +56,15 @@ def servo_keys(
     inertia = masses.diagonal()[dofs]
     efforts = strongest_torques(model)[joints]
 
-    kp = np.minimum(max(stiffness, inertia.max() * pace**2), efforts / _LEAST_REACH)
+    # All joints get one stiffness, but for those that are far too weak for it.
+    kp = np.full(len(joints), max(stiffness, inertia.max() * pace**2))
+    most = efforts / _LEAST_REACH
+    kp = np.where(most < 0.7 * kp, most, kp)
     rotors = np.where(model.dof_armature[dofs] > 0, 0, _ROTOR * kp)
-    ideal_kd = 2 * _DAMPING_RATIO * np.sqrt(kp * (inertia + rotors))
-    kd = kp * (ideal_kd / kp).max()
+
+    # The slowest joint decides the damping. More than its inertia can bear would make a servo chatter at its limit.
+    lag = 2 * _DAMPING_RATIO * np.sqrt((inertia + rotors) / kp).max()
+    kd = np.minimum(min(lag, _LONGEST_LAG) * kp, _FASTEST_BRAKING * (1 / model.dof_invweight0[dofs] + rotors))
 
     elements = owners(model, "jnt")
     names = [elements.names[joint] for joint in joints]

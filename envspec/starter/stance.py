@@ -63,9 +63,9 @@ def measure(model: mujoco.MjModel, data: mujoco.MjData, base: int, legs: list[Le
 
     foot_geoms = []
     for leg, sole in zip(legs, soles, strict=True):
-        in_calf = subtrees(model)[model.jnt_bodyid[leg.knee]]
-        near = sole + 0.03 * leg.length
-        foot_geoms += [geom for geom in geoms if in_calf[model.geom_bodyid[geom]] and bottoms[geom] < near]
+        in_foot = subtrees(model)[leg.foot]
+        near = sole + (0.1 if leg.has_ankle else 0.02) * leg.length  # a flat foot may rock on to its heel or its toe
+        foot_geoms += [geom for geom in geoms if in_foot[model.geom_bodyid[geom]] and bottoms[geom] < near]
 
     fault = None
     length = min(leg.length for leg in legs)

@@ -7,20 +7,21 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from envspec.physics.elements import HINGE, SLIDE
-from envspec.starter.legs import Leg, foot_points, travel
+from envspec.starter.legs import Leg, foot_points, limits, travel
 
 _UP = np.array([0.0, 0.0, 1.0])
 _ROOM = 0.1  # the share of its travel that a joint keeps from each limit
 _AS_GOOD = 0.02  # a pose that misses its aims by this much more than the best one will do as well
+_AS_BENT = 0.3  # and so will one that turns a joint by this many radians more
 
 
 def guess_pose(model: mujoco.MjModel, base: int, legs: list[Leg]) -> dict[int, float]:
-    """Give each hinge and slide of the robot a position. Those that do not bend a leg keep the model's own."""
+    """Give a position to each joint of the legs, and to any other whose own is outside its limits."""
     data = mujoco.MjData(model)
     is_own = model.body_rootid[model.jnt_bodyid] == base
     joints = np.flatnonzero(is_own & np.isin(model.jnt_type, (HINGE, SLIDE))).tolist()
     addresses = model.jnt_qposadr[joints]
-    data.qpos[addresses] = _within_limits(model, joints, data.qpos[addresses])
+    data.qpos[addresses] = np.clip(data.qpos[addresses], *limits(model, joints))
     _move(model, data)
 
     # The shortest leg decides how far down the ground is.
@@ -31,8 +32,10 @@ def guess_pose(model: mujoco.MjModel, base: int, legs: list[Leg]) -> dict[int, f
             above = centre if len(legs) == 2 else data.xanchor[leg.bending[0]]
             _bend(model, data, leg, np.array([above[0], above[1], ground]))
 
-    rounded = _within_limits(model, joints, data.qpos[addresses].round(2))
-    return dict(zip(joints, rounded.tolist(), strict=True))
+    positions = np.clip(data.qpos[addresses].round(2), *limits(model, joints)).tolist()
+    in_legs = {joint for leg in legs for joint in leg.joints}
+    pose = zip(joints, positions, model.qpos0[addresses], strict=True)
+    return {joint: position for joint, position, own in pose if joint in in_legs or abs(position - own) > 1e-9}
 
 
 def _extension(legs: list[Leg]) -> float:
@@ -40,10 +43,6 @@ def _extension(legs: list[Leg]) -> float:
     if legs[0].has_ankle:
         return 0.94
     return 0.85 if len(legs) == 2 else 0.75
-
-
-def _within_limits(model: mujoco.MjModel, joints: list[int], positions: np.ndarray) -> np.ndarray:
-    return np.where(model.jnt_limited[joints], np.clip(positions, *model.jnt_range[joints].T), positions)
 
 
 def _move(model: mujoco.MjModel, data: mujoco.MjData) -> None:
@@ -80,9 +79,12 @@ def _bend(model: mujoco.MjModel, data: mujoco.MjData, leg: Leg, target: np.ndarr
     starts = [low + np.array(shares) * (high - low) for shares in product((0.3, 0.7), repeat=len(addresses))]
     fits = [least_squares(misses, start, bounds=(low, high)) for start in starts]
     errors = [float(np.linalg.norm(fit.fun)) for fit in fits]
-
-    # Where the limits allow both, a knee over an ankle points forwards as ours does, and any other backwards.
-    sign = 1 if leg.has_ankle else -1
     good = [fit.x for fit, error in zip(fits, errors, strict=True) if error < min(errors) + _AS_GOOD]
+
+    # The limits may let a knee bend either way. A leg that is built crooked then bends further that way. In a straight
+    # one, a knee over an ankle points forwards as ours does, and any other backwards.
+    bends = [float(np.abs(angles - model.qpos0[addresses]).max()) for angles in good]
+    good = [angles for angles, bend in zip(good, bends, strict=True) if bend < min(bends) + _AS_BENT]
+    sign = 1 if leg.has_ankle else -1
     data.qpos[addresses] = max(good, key=lambda angles: sign * knee_ahead(angles))
     _move(model, data)

@@ -28,6 +28,7 @@ from envspec.starter.world import CONTROL_PERIOD, fast_options, ground_of, lacks
 
 _ONLY_FEET = "only_feet"
 _AFTER_POSE = ("scene.servos", "scene.sites", f"scene.edits.{_ONLY_FEET}")
+_ENDLESS_SPEED = 200  # rad/s
 _STIFFNESS = 1.1  # a servo's, as a share of the robot's load
 
 
@@ -109,10 +110,10 @@ def _add_servos(
         "still": [joint for joint in lacking if joint not in in_legs],
     }
 
-    # A top speed at which the legs could not walk at all stands for none. MJX has no servo with one.
+    # A top speed that is too low to walk at, or that no joint reaches, is a placeholder. MJX has no servo with one.
     speeds = velocity_limits(model)
     needed = 3 * stance.top_speed / stance.hip_height
-    speeds = {name: speed for name, speed in speeds.items() if speed > needed}
+    speeds = {name: speed for name, speed in speeds.items() if needed < speed < _ENDLESS_SPEED}
     if draft.given_at("env.backend") == "mjx":
         speeds = {}
 
