@@ -114,9 +114,10 @@ def _new_scene(recipe: Recipe, source: Path | mujoco.MjSpec) -> Scene:
         if isinstance(source, Path):
             scene = read_model(source)
             scene.warnings = [warning.at(*recipe.path) for warning in scene.warnings]
+            scene.folders = recipe.folders
             return scene
         # A factory may keep its spec, which even compiling would change.
-        return Scene(source.copy(), None)
+        return Scene(source.copy(), None, folders=recipe.folders)
 
 
 def _read_binary(file: Path) -> mujoco.MjModel:
