@@ -2,7 +2,7 @@
 
 import shlex
 import sys
-from contextlib import nullcontext
+from contextlib import ExitStack
 from pathlib import Path
 
 from envspec import stopping
@@ -19,34 +19,38 @@ from envspec.training.run import DamagedCheckpoint, Flags, Run, prepare
 
 def train(spec: Path, flags: Flags, out: Path | None, resume: bool, began: float) -> None:
     """Begin a run or go on with one. `began` is when the command did, by `time.monotonic`."""
-    resolved = document.read(spec, flags.overrides)
-    folder = RunFolder(out or Path("runs", resolved.spec.name))
+    folder = RunFolder(out or Path("runs", document.read(spec, flags.overrides).spec.name))
     earlier = folder.record() if resume else None
-    if earlier and earlier.overrides:
+    overrides = flags.overrides
+    if earlier:
         flags = flags._replace(overrides=earlier.overrides | flags.overrides)
-        if spec.resolve() != folder.spec_file.resolve():  # which has them already
-            resolved = document.read(spec, flags.overrides)
+    if spec.resolve() != folder.spec_file.resolve():  # which has the run's earlier overrides in it
+        overrides = flags.overrides
+    resolved = document.read(spec, overrides)
 
-    with folder.locked() if is_first_rank() else nullcontext():
-        if not resume:
+    with ExitStack() as until_done:
+        if resume:
+            until_done.enter_context(folder.locked())
+        else:
             folder.require_unused()
         pipeline = bound_document(resolved)
         with as_sentences(DamagedCheckpoint):
             run = prepare(pipeline, folder, flags, earlier)
-        loop = Loop(run.learner, folder, Limits(run.record.steps, run.record.minutes, began), run.steps)
+        if not resume:  # only now, so that a mistake leaves no folder behind
+            until_done.enter_context(folder.locked())
+            folder.require_unused()
+
         if run.record.steps and run.record.steps <= run.steps:
             _say(f"{folder.path} has {run.steps:,} steps already; to go on, give more --steps, or --minutes")
         else:
-            _introduce(pipeline, run, folder)
-            _learn(loop, spec, folder)
+            _learn(pipeline, run, folder, spec, began)
 
     # The run's own spec has the overrides in it.
     _say_what_next(folder.spec_file if flags.overrides else spec, folder)
 
 
 def _introduce(pipeline: Pipeline, run: Run, folder: RunFolder) -> None:
-    if not is_first_rank():
-        return
+    """Write what the run trains with into its folder, and say so."""
     replaced = folder.describe(run.record, program_of(pipeline).document, run.settings, run.steps)
     record = run.record
     lanes = f"{record.num_envs:,} lanes"
@@ -65,10 +69,13 @@ def _introduce(pipeline: Pipeline, run: Run, folder: RunFolder) -> None:
         print(f"note: {note}", file=sys.stderr)
 
 
-def _learn(loop: Loop, spec: Path, folder: RunFolder) -> None:
+def _learn(pipeline: Pipeline, run: Run, folder: RunFolder, spec: Path, began: float) -> None:
     """Run the loop, and say where the run stands, however that has ended."""
+    loop = Loop(run.learner, folder, Limits(run.record.steps, run.record.minutes, began), run.steps)
     is_finished = False
     try:
+        if is_first_rank():
+            _introduce(pipeline, run, folder)
         loop.run()
         is_finished = not stopping.has_received()
     finally:

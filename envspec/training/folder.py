@@ -10,7 +10,7 @@ from pathlib import Path
 import filelock
 import pydantic
 
-from envspec.adapters.learner import Learner, Settings
+from envspec.adapters.learner import Learner, Settings, is_first_rank
 from envspec.errors import EnvspecError, listing
 from envspec.files import decoding, json_text, write_whole
 from envspec.frontend import runs
@@ -79,6 +79,9 @@ class RunFolder:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Keep any other `train` out during a block. The system frees the lock of a process that is killed."""
+        if not is_first_rank():  # which alone writes
+            yield
+            return
         lock = filelock.FileLock(self.path / _LOCK_FILE, blocking=False)
         try:
             self.path.mkdir(parents=True, exist_ok=True)
