@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
-from envspec.pipeline import Pipeline
+from envspec.pipeline import Pipeline, program_of
 from envspec.spec.nodes import KeyPath
 
 Settings = dict[str, Any]
@@ -40,7 +40,7 @@ class Update(NamedTuple):
 
     Attributes:
         steps: The run's steps so far, of all lanes and ranks.
-        episodes: The means over the latest episodes of the return, the length and each of the spec's metrics.
+        episodes: The means over the latest episodes of the return, the length and each of the `metric_names`.
         others: The trainer's losses, the levels and whatever else belongs in the log, by their names there.
         is_to_be_saved: Whether the trainer's own settings ask for a checkpoint now.
     """
@@ -117,6 +117,12 @@ def parameters_of(function: Callable[..., object]) -> dict[str, object] | None:
     if any(each.kind is each.VAR_KEYWORD for each in parameters):
         return None
     return {each.name: each.default for each in parameters if not each.name.startswith("_")}
+
+
+def metric_names(pipeline: Pipeline) -> tuple[str, ...]:
+    """Name what the env sums up for each episode: the spec's metrics, and any reward terms and endings."""
+    program = program_of(pipeline)
+    return tuple(program.plan(program.training).wiring.metrics)
 
 
 def default_discount(pipeline: Pipeline) -> float:

@@ -9,13 +9,15 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from envspec.errors import EnvspecError, listing
+from envspec.files import PathLike
 from envspec.pipeline import Pipeline
+from envspec.stats.statistics import Stats
 
 _PACKAGES = ("onnx", "onnxruntime", "onnxscript")
 
 
-def export_policy(pipeline: Pipeline, checkpoint: Path, out: Path) -> str:
-    """Export a checkpoint to the file `out`, and describe the graph for the terminal.
+def export_policy(pipeline: Pipeline, policy: PathLike, out: Path, stats: Stats | None = None) -> str:
+    """Export a checkpoint, a run's folder or "zero" to the file `out`, and describe the graph for the terminal.
 
     Nothing is written if a part cannot be exported, or the graph differs from the training env or the policy.
     """
@@ -25,4 +27,4 @@ def export_policy(pipeline: Pipeline, checkpoint: Path, out: Path) -> str:
         raise EnvspecError(f"export needs {listing(missing)}: {hint}")
     from envspec.export.writing import write_graph
 
-    return write_graph(pipeline, checkpoint, out)
+    return write_graph(pipeline, policy, out, stats)

@@ -28,7 +28,8 @@ class Status(NamedTuple):
     def __str__(self) -> str:
         left = timedelta(seconds=round(min(self.seconds_left, 1e9)))
         pace = f"{self.share:4.0%}  {self.steps:,} steps  {self.steps_per_second:,.0f} steps/s  {left} left"
-        names = sorted(self.episodes, key=lambda name: (name != RETURN, name != LENGTH, name))
+        names = [name for name in self.episodes if "/" not in name]  # reward terms and endings are only in the log
+        names.sort(key=lambda name: (name != RETURN, name != LENGTH, name))
         means = [f"{one_line(_LABELS.get(name, name))} {self.episodes[name]:.4g}" for name in names]
         return "  ".join([pace, *(means or ["no episode has ended yet"])])
 

@@ -16,7 +16,7 @@ from envspec.files import decoding, json_text, write_whole
 from envspec.frontend import runs
 from envspec.frontend.document import Document
 from envspec.storage import LATEST
-from envspec.training.yaml_text import merged_spec, yaml_text
+from envspec.training.yaml_text import as_written, yaml_text
 
 MOST_CHECKPOINTS = 20
 _SETTINGS_FILE = "settings.yaml"
@@ -103,7 +103,8 @@ class RunFolder:
         folders = [folder.resolve() for folder in document.folders]
         modules = [Path(os.path.relpath(folder, home)).as_posix() for folder in folders if folder != home]
         data = {"format": "envspec-run", "version": runs.RUN_VERSION, "module_folders": modules, **asdict(record)}
-        texts = {self.spec_file: yaml_text(merged_spec(document, home)), self.settings_file: yaml_text(settings)}
+        merged = as_written(document.root_in(home))
+        texts = {self.spec_file: yaml_text(merged), self.settings_file: yaml_text(settings)}
 
         earlier: dict[Path, str | bytes] = {}
         for file, text in texts.items():

@@ -1,12 +1,9 @@
 """Writes the merged spec and the trainer's settings as YAML that envspec reads back as the same data."""
 
-import os
-from pathlib import Path
 from typing import Any
 
 import yaml
 
-from envspec.frontend.document import Document
 from envspec.spec.nodes import INHERITED, Node
 from envspec.spec.scalars import resolve
 
@@ -29,19 +26,10 @@ def yaml_text(data: object) -> str:
     return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None, width=120)
 
 
-def merged_spec(document: Document, folder: Path) -> dict[str, Any]:
-    """Give a spec with its parents and its overrides merged in, as a file in another folder must spell it."""
-    data = _as_written(document.root)
-    file = document.model_file
-    if file:
-        data["env"]["model"] = Path(os.path.relpath(file.parent.resolve() / file.name, folder)).as_posix()
-    return data
-
-
-def _as_written(node: Node) -> Any:
-    """`Node.plain` sorts the keys, and a spec is refused where their written order misleads."""
+def as_written(node: Node) -> Any:
+    """Strip a tree's positions. `Node.plain` also sorts the keys, and a spec is refused where their order misleads."""
     if isinstance(node.value, dict):
-        return {key: _as_written(child) for key, child in node.value.items()}
+        return {key: as_written(child) for key, child in node.value.items()}
     if isinstance(node.value, list):
-        return [_as_written(child) for child in node.value]
+        return [as_written(child) for child in node.value]
     return node.value

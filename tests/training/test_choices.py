@@ -70,7 +70,9 @@ def test_a_trainer_that_is_missing_is_passed_over_or_names_its_extra(load, monke
 
 def test_what_cannot_train_is_refused_with_the_fix(monkeypatch):
     assert "or use SB3" in refusal(EXAMPLES / "taxi.yaml", "--trainer", "rsl_rl")
-    Path("cards.yaml").write_text("{version: 1, name: cards, env: {kind: gymnasium, id: Blackjack-v1}, episode: {length: 9}}")
+    Path("cards.yaml").write_text(
+        "{version: 1, name: cards, env: {kind: gymnasium, id: Blackjack-v1}, episode: {length: 9}}"
+    )
     assert "in a group `policy`" in refusal("cards.yaml")
     monkeypatch.setenv("WORLD_SIZE", "2")
     assert "SB3 does not train in several processes" in refusal(EXAMPLES / "taxi.yaml")

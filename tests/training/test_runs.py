@@ -184,6 +184,7 @@ def test_the_merged_spec_finds_its_model_and_its_modules_and_needs_no_parent(tmp
     small_run(tmp_path)
     Path("project/task.yaml").write_text("extends: robot parts/base.yaml\nepisode: {length: 4}")
     train("project/task.yaml", "--num-envs", 4, "--config", "small.yaml", "--steps", 32, "--out", "project/runs/a")
+    assert logged("project/runs/a")["episode/reward/up"][32] > 0
     expected = cli("replay", "project/task.yaml", "--policy", "project/runs/a").stdout
     assert cli("validate", "project").exit_code == 0  # the run's settings.yaml is no spec
 

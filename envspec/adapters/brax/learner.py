@@ -20,7 +20,7 @@ from envspec.adapters.brax.training import ppo
 from envspec.adapters.groups import groups_by_role
 from envspec.adapters.learner import LENGTH, RETURN, Settings, Setup, Update, parameters_of
 from envspec.errors import EnvspecError
-from envspec.pipeline import Pipeline, program_of
+from envspec.pipeline import Pipeline
 from envspec.spec.nodes import KeyPath
 
 _NETWORK = "network_factory"  # its options, as Playground's settings have them
@@ -60,7 +60,7 @@ class Learner(learner.Learner):
         self._options = dict(setup.settings)
         self._training = ppo(pipeline, resume=setup.checkpoint, **self._options.pop(_NETWORK))
         self._episode_keys = {"sum_reward": RETURN, "length": LENGTH}
-        self._episode_keys |= {name: name for name in program_of(pipeline).spec.metrics}
+        self._episode_keys |= {name: name for name in learner.metric_names(pipeline)}
         self.device = jax.default_backend()
 
         unrolls = self._options["batch_size"] * self._options["num_minibatches"]

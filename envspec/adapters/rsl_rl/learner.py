@@ -61,7 +61,7 @@ class Learner(learner.Learner):
         self.device = f"cuda:{self._ranks.local}" if torch.cuda.is_available() else "cpu"
         self.steps_per_update = setup.settings["num_steps_per_env"] * setup.num_envs * self._ranks.size
         self._save_interval = setup.settings.get("save_interval")
-        self._episode_keys = {RETURN, LENGTH, *program_of(pipeline).spec.metrics}
+        self._episode_keys = {RETURN, LENGTH, *learner.metric_names(pipeline)}
         self._recent = RecentEpisodes()
         self._logs: list[Mapping[str, torch.Tensor]] = []
 
