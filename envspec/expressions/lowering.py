@@ -6,6 +6,7 @@ has written for a source or a built-in value.
 
 import graphlib
 import heapq
+from collections import ChainMap
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
@@ -47,6 +48,7 @@ class Definitions:
         self._definitions: dict[str, Definition] = {}
         self._steps: dict[_Key, Operation] = {}  # of the parts without a mistake, in order, and without their operands
         self._ranks: dict[_Key, int] = {}  # each step's place in that order
+        self._measured: list[_Key] = []  # the parts that are measurements
 
     def define(self, new: Mapping[str, Definition], findings: Findings) -> None:
         """Add some names, which may use the earlier ones, and each other in no cycle but through `previous`.
@@ -66,6 +68,7 @@ class Definitions:
                 elif all(operand in self._steps for operand in self._operands(key)):
                     self._steps[key] = step_of(self._part(key), self._known_operands(key), self.inputs)
         self._ranks = {key: rank for rank, key in enumerate(self._steps)}
+        self._measured = [key for key in self._steps if self._part(key).kind == MEASURED]
 
         for key, width in widths.items():
             if key in self._steps and any(step.width != width for step in self._known_operands(key)):
@@ -77,6 +80,7 @@ class Definitions:
         """Forget all the definitions, and keep the inputs."""
         self._definitions = {}
         self._steps = {}
+        self._measured = []
 
     def doubt(self, name: str) -> Doubt | None:
         """Say so if a reader of the spec would expect the values of a name in another order."""
@@ -103,7 +107,7 @@ class Definitions:
 
         For each `previous` in the names of `remembering`, what it is to give next is a result too, named as its input.
         """
-        steps = self._up_to_measurements()
+        steps = dict(self._up_to_measurements())
         results = {output: self._whole(name) for output, name in outputs.items()}
         kept = self._needed_for(map(self._whole, remembering))
         for key, step in self._steps.items():
@@ -123,10 +127,9 @@ class Definitions:
         """Find out whether one name needs another, however indirectly."""
         return self._whole(other) in self._needed_for([self._whole(name)])
 
-    def _up_to_measurements(self) -> dict[_Key, Operation]:
+    def _up_to_measurements(self) -> Mapping[_Key, Operation]:
         """The steps, with an input in the place of each measurement."""
-        measured = [key for key in self._steps if self._part(key).kind == MEASURED]
-        return self._steps | {key: self.inputs[self._part(key).name] for key in measured}
+        return ChainMap({key: self.inputs[self._part(key).name] for key in self._measured}, self._steps)
 
     def _lowered(self, results: Mapping[str, _Key], parts: Mapping[_Key, Operation]) -> Formulas:
         """Put the steps of the parts that some results need into one list, without names and without repeats."""

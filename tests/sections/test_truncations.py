@@ -63,3 +63,20 @@ def test_show_and_check_list_a_truncation(tmp_path):
 def test_a_mistake_in_a_truncation_is_named(env, code, words):
     diagnostic = only_diagnostic(lambda: task(f"env: {{{env}}}"))
     assert diagnostic.code == code and words in diagnostic.message
+
+
+@pytest.mark.slow
+def test_the_trainers_are_told_to_bootstrap():
+    import torch
+
+    from envspec.adapters import rsl_rl, sb3
+
+    vector, _ = sb3.make_pair(task(FIELD), 3)
+    vector.reset()
+    infos = [vector.step(FORCES)[3] for _ in range(3)][-1]
+    assert [info["TimeLimit.truncated"] for info in infos] == [True, False, False]
+    assert infos[0]["terminal_observation"][0] == pytest.approx(FAR)
+
+    batch = rsl_rl.make_env(task(FIELD), 3)
+    _, _, done, extras = [batch.step(torch.from_numpy(FORCES)) for _ in range(3)][-1]
+    assert (done.tolist(), extras["time_outs"].tolist()) == ([1, 1, 0], [1, 0, 0])
