@@ -112,6 +112,19 @@ def specs(kind):
             signals={"q": "where(time > 99, goal.x, 0)"},
             observations={"policy": {"terms": seen[:1]}},
         ),
+        "measured": on(
+            "Toy",
+            episode={"length": 9},
+            signals={"t": "time", "m": {"from": "signal.t"}},
+            observations={"policy": {"terms": [{"name": "m", "from": "signal.m"}]}},
+            eval={"heavy": {}},
+        ),
+        "unseen_bias": on(
+            "Toy",
+            episode={"length": 2},
+            signals={"t": "time", "m": {"from": "signal.t", "bias": 1}, "q": "m > 99"},
+            observations={"policy": {"terms": seen[:1]}},
+        ),
         "peaks": on("", episode={"length": 9}, signals={"v": speed}, observations={"policy": {"terms": speeds}})
         | {"env": bare | {"substeps": 4}},
         "dropped": on("", episode={"length": 9}, start={"s": moved | {"add": {"x": 1}}}) | {"env": with_cube},
@@ -173,6 +186,15 @@ OTHER_VALUES = {
     "env.reward.r.weight": ("bare", 2),
     "env.reward.r.rare": ("flat", True),
     "env.terminations.late": ("bare", "time > 3"),
+    "env.truncations.late": ("bare", "time > 3"),
+    "actions.select": ("bare", "y"),
+    "signals.m.noise": ("measured", {"uniform": [0, 1]}),
+    "signals.m.bias": ("measured", 1),
+    "signals.m.delay": ("measured", 1),
+    "signals.m.rare": ("unseen_bias", True),
+    HEAVY + "signals.m.noise": ("measured", {"uniform": [0, 1]}),
+    HEAVY + "signals.m.bias": ("measured", 1),
+    HEAVY + "signals.m.delay": ("measured", 1),
     "signals.q.from": ("signals", "joint.position"),
     "signals.q.select": ("signals", 0),
     "signals.q.offset": ("signals", 1),
@@ -305,6 +327,7 @@ OTHER_VALUES = {
 REFUSALS = {
     "version", "env.kind", "env.id", "wrappers.0.name", "episode.on_nan", "randomize.t.rare", "pushes.p.rare",
     "eval.grid.held_out", "env.reward.r.rare", "start.s.rare", "commands.goal.rare", "env.allow_starts",
+    "signals.m.rare",
 }  # fmt: skip
 NAMES = {"name", ANGLES + "name", "eval.grid.sweep"}
 
