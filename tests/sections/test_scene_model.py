@@ -10,9 +10,11 @@ import envspec
 from envspec.sections.scene.attributes import _schema, set_attribute
 from envspec.spec.diagnostics import Mistake
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore:.*settotalmass")
 
 CUBE = {"shape": "box", "size": [0.02, 0.03, 0.04], "mass": 0.05, "position": [0.4, 0, 0.04]}
+WITH_INERTIAL = """<mujoco><compiler {}/><worldbody><body><joint name="j"/>
+  <inertial pos="0 0 0" mass="1" diaginertia="1 1 1"/></body></worldbody></mujoco>"""
 FLOATING = {"floating": True, "ground": True}
 
 
@@ -295,6 +297,7 @@ def test_a_mistake_has_its_place_and_its_fix(tmp_path, scene, path, words):
         ({"ground": True}, leg(world=GROUND.replace("ground", "floor")), "scene.ground", "the plane floor"),
         ({"floating": True}, leg(trunk='<joint name="rail" type="slide"/>'), "scene.floating", "by rail"),
         ({"floating": True}, leg(after='<body name="b"><joint/><geom size="1"/></body>'), "scene.floating", "trunk, b"),
+        ({"objects": {"a": CUBE}}, WITH_INERTIAL.format('settotalmass="1"'), "scene.objects.a", "settotalmass"),
         (FLOATING, leg(foot='material="none"'), "env.model", "MuJoCo cannot load the model"),
     ],
 )
@@ -309,3 +312,38 @@ def test_other_kinds_have_no_scene():
     assert only_diagnostic(lambda: envspec.load(spec | {"scene": {"ground": True}})).path == "scene"
     variant = {"eval": {"fine": {"env": {"substeps": 2}}}}
     assert only_diagnostic(lambda: envspec.load(spec | variant)).path == "eval.fine.env.substeps"
+
+
+@pytest.mark.parametrize(
+    "compiler", ['inertiafromgeom="false"', 'boundmass="1" boundinertia="1"', 'inertiagrouprange="3 3"']
+)
+def test_a_shape_keeps_its_mass_whatever_the_robots_compiler_does(tmp_path, compiler):
+    xml = WITH_INERTIAL.format(compiler)
+    cube = compiled(tmp_path, {"objects": {"cube": CUBE}}, xml).body("cube")
+    assert cube.mass == pytest.approx(0.05)
+    assert cube.inertia[0] == pytest.approx(0.05 * (0.03**2 + 0.04**2) / 3)
+
+
+def test_fused_bodies_do_not_mix_up_the_joints(tmp_path):
+    link = '<body><joint name="{}"/><geom size="0.1"/></body>'.format
+    xml = f"""<mujoco><compiler fusestatic="true"/><keyframe><key name="k" qpos="1 2 3"/></keyframe>
+      <worldbody><body><geom size="1"/><body>{link("a")}{link("b")}</body>{link("c")}</body></worldbody></mujoco>"""
+    plain = mujoco.MjModel.from_xml_string(xml)
+    scene = {"floating": True, "servos": {"s": {"select": "*", "kp": 1, "effort": {"a": 1, "b": 2, "c": 3}}}}
+    model = compiled(tmp_path, scene, xml)
+    for name, effort in (("a", 1), ("b", 2), ("c", 3)):
+        position = plain.key("k").qpos[plain.joint(name).qposadr]
+        assert (
+            model.key("k").qpos[model.joint(name).qposadr] == position == model.key("k").ctrl[model.actuator(name).id]
+        )
+        assert model.actuator(name).forcerange[1] == effort
+
+
+@pytest.mark.parametrize("scene", [{"servos": {}}, FLOATING | {"objects": {"cube": CUBE}}])
+def test_a_factorys_attached_robot_keeps_its_keyframes(tmp_path, scene):
+    xml = leg('<keyframe><key name="bent" qpos="0.3 -1"/></keyframe>', actuators=POSITIONS)
+    env = {"model": None, "factory": "scenes:with_attached", "kwargs": {"xml": xml}}
+    model = model_of(envspec.load(spec_of(tmp_path, scene | {"pose": {"joints": {"*hip": 1}}}, env=env)))
+    joints = [model.joint(name).qposadr[0] for name in ("a/hip", "a/knee")]
+    assert model.key("a/bent").qpos[joints].tolist() == [0.3, -1]
+    assert model.key("home").qpos[joints].tolist() == model.key("home").ctrl.tolist() == [1, 0]

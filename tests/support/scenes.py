@@ -70,3 +70,10 @@ def assert_same_model(model, xml):
             mujoco.mj_step(each, data, 10)
         ends.append(data.qpos.tobytes())
     assert ends[0] == ends[1]
+
+
+def with_attached(xml):
+    """A factory, whose spec has keyframes that MuJoCo fills only when it compiles."""
+    outer = mujoco.MjSpec()
+    outer.attach(mujoco.MjSpec.from_string(xml), frame=outer.worldbody.add_frame(), prefix="a/")
+    return outer

@@ -63,14 +63,5 @@ def reset(element: MjsElement, blank: MjsElement) -> None:
     for name in dir(blank):
         value = getattr(blank, name)
         is_plain = isinstance(value, int | float | str | np.ndarray) or hasattr(value, "__members__")
-        is_writable = getattr(getattr(type(blank), name, None), "fset", None)
-        if is_plain and is_writable and name not in _IDENTITY:
+        if is_plain and not name.startswith("_") and name not in _IDENTITY:
             setattr(element, name, value)
-
-
-def add_geom(body: mujoco.MjsBody, name: str, **values: object) -> mujoco.MjsGeom:
-    """Add a geom that has MuJoCo's own defaults for all else."""
-    empty = mujoco.MjSpec()
-    geom = body.add_geom(name=name)
-    reset(geom, empty.worldbody.add_geom(**values))
-    return geom

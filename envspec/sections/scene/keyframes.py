@@ -14,6 +14,9 @@ from envspec.physics.elements import owners
 from envspec.physics.set_points import holding_controls
 from envspec.sections.scene.elements import MjsElement
 
+# New bodies come last, so they only lengthen these. The earliest MuJoCo that is supported lacks `plastic`.
+_ONLY_GROW = [name for name in ("mpos", "mquat", "plastic") if hasattr(mujoco.MjsKey, name)]
+
 Pairs = list[tuple[int, int]]
 """The index of each element that stays, before an edit and after it."""
 
@@ -41,7 +44,7 @@ def keeping_keyframes(scene: Scene, replaced: tuple[MjsElement, ...] = ()) -> It
     new = scene.compiled()
     _carry_over(old, new, _pairs(joints, spec.joints), _pairs(actuators, spec.actuators))
     for index, key in enumerate(keys):
-        for name in ("qpos", "qvel", "act", "ctrl", "mpos", "mquat"):
+        for name in ("qpos", "qvel", "act", "ctrl", *_ONLY_GROW):
             setattr(key, name, getattr(new, f"key_{name}")[index])
 
 
@@ -61,8 +64,7 @@ def _carry_over(old: mujoco.MjModel, new: mujoco.MjModel, joints: Pairs, actuato
         before, after = _columns(old, new, field, joints)
         getattr(new, array)[:, after] = getattr(old, array)[:, before]
 
-    # New bodies come last, and new actuators have no state.
-    for array in ("key_mpos", "key_mquat"):
+    for array in (f"key_{name}" for name in _ONLY_GROW):
         getattr(new, array)[:, : getattr(old, array).shape[1]] = getattr(old, array)
     for was, now in actuators:
         states = np.arange(old.actuator_actnum[was])

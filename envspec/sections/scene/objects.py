@@ -5,7 +5,7 @@ import mujoco
 from envspec.errors import listing
 from envspec.kinds.mujoco.model import read_model
 from envspec.kinds.mujoco.scene import DoesNotCompile, Scene, cannot_load
-from envspec.sections.scene.elements import add_geom, free_joint_of, require_new_name, reset
+from envspec.sections.scene.elements import free_joint_of, require_new_name, reset
 from envspec.sections.scene.keyframes import keeping_keyframes
 from envspec.sections.scene.keys import Object
 from envspec.spec.diagnostics import Code, Mistake
@@ -17,28 +17,34 @@ _BODIES = (mujoco.mjtObj.mjOBJ_BODY, mujoco.mjtObj.mjOBJ_XBODY)
 def add_object(scene: Scene, name: str, keys: Object) -> None:
     """Add a body of that name to the world."""
     require_new_name(scene.spec, "body", name)
-    with keeping_keyframes(scene):
-        body = _add_shape(scene.spec, name, keys) if keys.shape else _add_model(scene, name, keys)
-        if not keys.fixed:
-            body.add_freejoint()
-
-
-def _add_shape(spec: mujoco.MjSpec, name: str, keys: Object) -> mujoco.MjsBody:
-    assert keys.shape and keys.size
-    require_new_name(spec, "geom", name)
-    body = spec.worldbody.add_body(name=name, pos=keys.position, quat=keys.orientation)
-    shape = getattr(mujoco.mjtGeom, f"mjGEOM_{keys.shape.upper()}")
-    add_geom(body, name, type=shape, size=[*keys.size, 0, 0][:3], mass=keys.mass, rgba=_COLOUR)
-    return body
-
-
-def _add_model(scene: Scene, name: str, keys: Object) -> mujoco.MjsBody:
-    """The names in the file get the prefix "NAME/". If it has one root body, that is the object, and has its mass."""
-    spec = scene.spec
+    if scene.spec.compiler.settotalmass > 0:
+        message = "the model has `settotalmass`, which would share that mass between the robot and this object"
+        raise Mistake(Code.CONFLICT, message, "give the robot's geoms their masses, and remove that", on_key=True)
     try:
-        model = _read_object(scene, str(keys.model))
+        model = _read_object(scene, keys.model) if keys.model else _shape(keys)
     except Mistake as mistake:
         raise mistake.at("model") from None
+
+    with keeping_keyframes(scene):
+        body = _attach(scene.spec, model, name, keys)
+        if not keys.fixed:
+            body.add_freejoint()
+    if keys.shape:
+        require_new_name(scene.spec, "geom", name)
+        body.geoms[0].name = name
+
+
+def _shape(keys: Object) -> mujoco.MjSpec:
+    """As a model of its own, it does not take the defaults and the compiler's settings that are meant for the robot."""
+    assert keys.shape and keys.size
+    model = mujoco.MjSpec()
+    shape = getattr(mujoco.mjtGeom, f"mjGEOM_{keys.shape.upper()}")
+    model.worldbody.add_body().add_geom(type=shape, size=[*keys.size, 0, 0][:3], mass=keys.mass, rgba=_COLOUR)
+    return model
+
+
+def _attach(spec: mujoco.MjSpec, model: mujoco.MjSpec, name: str, keys: Object) -> mujoco.MjsBody:
+    """The model's names get the prefix "NAME/". If it has one root body, that is the object, and has its mass."""
     prefix = f"{name}/"
     spec.copy_during_attach = True
 

@@ -9,10 +9,10 @@ from envspec.physics import quaternions
 from envspec.physics.elements import owners
 from envspec.physics.selection import select
 from envspec.sections.scene.elements import (
-    add_geom,
     elements_in,
     free_joint_of,
     require_new_name,
+    reset,
     robot_roots,
 )
 from envspec.sections.scene.keyframes import keeping_keyframes
@@ -51,7 +51,9 @@ def add_ground(scene: Scene) -> None:
     _refuse_second_ground(model, data)
     require_new_name(spec, "geom", GROUND, "rename it in the model, or remove `ground`")
 
-    add_geom(spec.worldbody, GROUND, type=_PLANE, size=[0, 0, 0.05], material=_chequers(spec))
+    empty = mujoco.MjSpec()
+    plane = empty.worldbody.add_geom(type=_PLANE, size=[0, 0, 0.05], material=_chequers(spec))
+    reset(spec.worldbody.add_geom(name=GROUND), plane)
     spec.worldbody.add_light(type=mujoco.mjtLightType.mjLIGHT_DIRECTIONAL, pos=[0, 0, 3], dir=[0, 0.3, -1])
     roots = robot_roots(spec)
     if roots and spec.camera(_CAMERA) is None:
