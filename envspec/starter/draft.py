@@ -9,6 +9,7 @@ import mujoco
 import yaml
 
 from envspec.compiler.program import Program
+from envspec.errors import EnvspecError
 from envspec.frontend import document
 from envspec.frontend.overrides import read_overrides, with_overrides
 from envspec.frontend.reader import read_value
@@ -68,6 +69,8 @@ class Draft:
             model = compile_model(recipe)
             keyframe = start_keyframe(recipe, model)
         except Mistake as mistake:
+            if mistake.path == recipe.path:  # the model's own, and the spec is no place to look for it
+                raise EnvspecError(f"{mistake.message}; {mistake.hint}") from None
             findings = Findings(read.root)
             findings.add(mistake)
             raise SpecError(findings.diagnostics) from mistake.__cause__

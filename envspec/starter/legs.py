@@ -39,7 +39,7 @@ def find_legs(model: mujoco.MjModel, base: int) -> list[Leg]:
     mujoco.mj_comPos(model, data)
     limbs = _limbs(model, data, base)
     if not limbs:
-        raise _no_legs("it has no two like chains of two or more hinges, with geoms that collide at their ends")
+        raise _no_legs("no two like chains of hinges end in a geom that collides, such as a URDF's <collision>")
 
     reaches = _lowest_reaches(model, limbs)
     drop = data.subtree_com[base, 2] - reaches.min()

@@ -6,6 +6,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from envspec.errors import EnvspecError, listing
 from envspec.physics.actuators import Kind, kind_of, strongest_torques
 from envspec.physics.elements import HINGE, SLIDE, driven_joint, owners
 from envspec.sections.scene.elements import couplings
@@ -68,6 +69,9 @@ def servo_keys(
 
     elements = owners(model, "jnt")
     names = [elements.names[joint] for joint in joints]
+    if not all(names):
+        unnamed = listing(elements.label(joint) for joint in joints if not elements.names[joint])
+        raise EnvspecError(f"a servo takes the name of its joint, and the model has none for {unnamed}; name each")
 
     def by_joint(values: Any, digits: int = 2) -> float | dict[str, float]:
         by_name = {name: rounded(value, digits) for name, value in zip(names, values, strict=True)}
@@ -79,6 +83,20 @@ def servo_keys(
     if np.isfinite(efforts).all() and speeds.keys() >= set(names):
         keys["speed"] = by_joint([speeds[name] for name in names], 4)
     return keys
+
+
+def holding_servos(
+    model: mujoco.MjModel, data: mujoco.MjData, joints: list[int], stiffness: float
+) -> dict[str, dict[str, Any]]:
+    """Entries of `scene.servos` that hold some joints still: one for those of each strength, strongest first."""
+    most = np.minimum(strongest_torques(model)[joints] / _LEAST_REACH, stiffness)
+    tiers = np.floor(np.emath.logn(4, stiffness / most))
+    servos = {}
+    for number, tier in enumerate(np.unique(tiers), 1):
+        alike = np.array(joints)[tiers == tier].tolist()
+        name = "still" if number == 1 else f"still_{number}"
+        servos[name] = servo_keys(model, data, alike, most[tiers == tier].min(), 0, {})
+    return servos
 
 
 def _is_plain_servo(model: mujoco.MjModel, actuator: int) -> bool:

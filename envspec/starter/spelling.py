@@ -12,6 +12,7 @@ from envspec.physics.elements import Elements
 from envspec.spec.scalars import FLAG_WORDS
 
 _WORD = re.compile(r"[A-Za-z_][\w.-]*")
+_PART = re.compile(r"\d+|[A-Z]?[^\W\dA-Z_]+|[A-Z]")  # of a name: LHipYaw2 has four
 _WIDTH = 120
 
 
@@ -87,12 +88,12 @@ def _cover(names: list[str], others: list[str]) -> list[str]:
 
 
 def _globs(name: str) -> list[str]:
-    """The globs that keep a run of a name's words, with the most telling first."""
-    edges = sorted({0, len(name), *(edge for word in re.finditer(r"[^\W_]+", name) for edge in word.span())})
+    """The globs that keep a run of a name's parts, with the most telling first."""
+    edges = sorted({0, len(name), *(edge for word in _PART.finditer(name) for edge in word.span())})
     globs = []
     for start, end in combinations(edges, 2):
         kept = name[start:end]
-        if re.search(r"[^\W_]", kept) and not re.search(r"[*?\[]", kept):
+        if len(kept) >= 3 and not re.search(r"[*?\[]", kept):
             globs.append("*" * (start > 0) + kept + "*" * (end < len(name)))
     return ["*", *sorted(globs, key=len, reverse=True)]
 

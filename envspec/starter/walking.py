@@ -11,16 +11,17 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from envspec.errors import EnvspecError, listing
+from envspec.errors import EnvspecError
 from envspec.kinds.mujoco.urdf import velocity_limits
 from envspec.physics.elements import owners
 from envspec.physics.selection import select
+from envspec.sections.scene.keys import Servo
 from envspec.sections.scene.model import HOME
 from envspec.spec.diagnostics import Mistake
 from envspec.starter.draft import Draft
 from envspec.starter.legs import Leg, find_legs
 from envspec.starter.objective import USUAL_KEYFRAMES
-from envspec.starter.servos import driven_joints, lacking_servos, servo_keys
+from envspec.starter.servos import driven_joints, holding_servos, lacking_servos, servo_keys
 from envspec.starter.spelling import by_globs, rounded, selector_of, selectors_of
 from envspec.starter.stance import Stance, measure
 from envspec.starter.standing import guess_pose
@@ -104,11 +105,9 @@ def _add_servos(
         return
     in_legs = [joint for leg in legs for joint in leg.joints]
     in_robot = np.flatnonzero(model.body_rootid[model.jnt_bodyid] == base).tolist()
-    lacking = lacking_servos(model, in_robot)
-    groups = {
-        "legs": lacking_servos(model, in_legs),
-        "still": [joint for joint in lacking if joint not in in_legs],
-    }
+    taken = _with_given_servos(draft, model)
+    walking = sorted(set(lacking_servos(model, in_legs)) - taken)
+    still = sorted(set(lacking_servos(model, in_robot)) - taken - set(in_legs))
 
     # A top speed that is too low to walk at, or that no joint reaches, is a placeholder. MJX has no servo with one.
     speeds = velocity_limits(model)
@@ -117,18 +116,11 @@ def _add_servos(
     if draft.given_at("env.backend") == "mjx":
         speeds = {}
 
-    servos = {}
-    taken = _with_given_servos(draft, model)
-    pace = 2 * np.pi * stance.frequency
-    for name, joints in groups.items():
-        joints = sorted(set(joints) - taken)
-        unnamed = [f"#{joint}" for joint in joints if not model.joint(joint).name]
-        if unnamed:
-            raise EnvspecError(f"a servo takes its joint's name, and {listing(unnamed)} have none; name them")
-        if joints:
-            is_legs = name == "legs"
-            stiffness = _STIFFNESS * stance.load
-            servos[name] = servo_keys(model, data, joints, stiffness, 1.5 * pace * is_legs, speeds if is_legs else {})
+    stiffness = _STIFFNESS * stance.load
+    servos = holding_servos(model, data, still, stiffness)
+    if walking:
+        pace = 1.5 * 2 * np.pi * stance.frequency
+        servos = {"legs": servo_keys(model, data, walking, stiffness, pace, speeds), **servos}
     if servos:
         draft.scene["servos"] = servos
 
@@ -136,12 +128,11 @@ def _add_servos(
 def _with_given_servos(draft: Draft, model: mujoco.MjModel) -> set[int]:
     """The joints that the user's own servos select."""
     taken = set()
-    for servo in (draft.given_at("scene.servos") or {}).values():
-        with suppress(Mistake, TypeError, KeyError, AttributeError):  # the spec's own reading reports those
-            selectors = [
-                np.atleast_1d(np.array(each, object)).tolist() for each in (servo["select"], servo.get("exclude", []))
-            ]
-            taken.update(select(owners(model, "jnt"), *selectors))
+    given = draft.given_at("scene.servos")
+    for keys in given.values() if isinstance(given, dict) else ():
+        with suppress(Mistake, ValueError, TypeError):  # reading the whole scene reports these
+            servo = Servo.model_validate({"kp": 0} | keys)
+            taken.update(select(owners(model, "jnt"), servo.select, servo.exclude))
     return taken
 
 
