@@ -1,4 +1,4 @@
-"""Teach a quadruped to follow a velocity command with rsl_rl's PPO, and save the policy for `envspec eval`."""
+"""A loop of your own, to copy where `envspec train` is not enough: rsl_rl's PPO teaches the quadruped to walk."""
 
 import argparse
 from pathlib import Path

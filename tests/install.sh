@@ -15,7 +15,7 @@ cp -r "$root/examples" "$work"
 for source in "file://$(echo "$work"/envspec-*.whl)" "git+file://localhost$root"; do
     "$pip" install --quiet --no-compile --constraint "$root/constraints.txt" "envspec[onnx,rsl-rl] @ $source"
     make --directory "$work" --file "$root/Makefile" --old-file .venv/base --old-file .venv/walk demo walk \
-        BIN=venv/bin WALK_OPTIONS="--iterations 5"
+        BIN=venv/bin WALK_OPTIONS="--steps 60000"
     "$pip" uninstall --quiet --yes envspec
-    rm -r "$work/out" "$work"/examples/*_env
+    rm -r "$work/out"
 done

@@ -1,4 +1,4 @@
-"""Stable-Baselines3's real trainers, through the examples."""
+"""Stable-Baselines3's real trainers, on the examples."""
 
 import json
 import runpy
@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 from helpers import END, EXAMPLES, cli, commands
 from numpy.testing import assert_array_equal
-from sb3_contrib import RecurrentPPO
+from sb3_contrib import MaskablePPO, RecurrentPPO
+from sb3_contrib.common.maskable.callbacks import MaskableEvalCallback
 from stable_baselines3 import PPO
+from stable_baselines3.common.callbacks import EvalCallback
 from stable_baselines3.common.env_checker import check_env
 from stable_baselines3.common.evaluation import evaluate_policy
 
@@ -25,9 +27,13 @@ def example(tmp_path, monkeypatch):
     return lambda name: runpy.run_path(str(EXAMPLES / f"{name}.py"))
 
 
-def test_ppo_learns_the_randomized_cartpole_and_its_checkpoint_carries_the_statistics(example, tmp_path):
-    script = example("sb3_cartpole")
-    model, train, evaluation, pipeline = (script[name] for name in ("model", "train", "evaluation", "pipeline"))
+def test_ppo_learns_the_randomized_cartpole_and_its_checkpoint_carries_the_statistics(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pipeline = envspec.load(EXAMPLES / "cartpole.yaml")
+    train, evaluation = sb3.make_pair(pipeline, num_envs=16, num_eval_envs=5, variant="default")
+    model = PPO("MlpPolicy", train, n_steps=32, batch_size=256, learning_rate=1e-3, gamma=0.98, gae_lambda=0.8, seed=0)
+    keep_best = sb3.SaveCheckpoint("out/cartpole.zip")
+    model.learn(60_000, callback=EvalCallback(evaluation, eval_freq=500, callback_on_new_best=keep_best))
     assert evaluation.stats is train.stats
     assert train.stats.observations["policy"].count == model.num_timesteps + 16  # evaluation added nothing
     assert (
@@ -50,15 +56,17 @@ def test_ppo_learns_the_randomized_cartpole_and_its_checkpoint_carries_the_stati
     assert (refused.exit_code, "pole[0]@t-1 from 8 to 0" in refused.stderr) == (1, True)
 
 
-def test_maskable_ppo_takes_no_illegal_action_in_training_or_evaluation(example):
-    script = example("sb3_taxi")
-    for env in (script["train"], script["evaluation"]):
+def test_maskable_ppo_takes_no_illegal_action_in_training_or_evaluation():
+    train, evaluation = sb3.make_pair(envspec.load(EXAMPLES / "taxi.yaml"), num_envs=16, num_eval_envs=5)
+    model = MaskablePPO("MlpPolicy", train, n_steps=64, batch_size=256, n_epochs=4, learning_rate=3e-3, seed=0)
+    model.learn(10_000, callback=MaskableEvalCallback(evaluation, eval_freq=300))
+    for env in (train, evaluation):
         assert env._batch.lanes.upcoming.number.all()  # every lane has played a whole episode
         assert not env._env.errors["illegal_action"].any()
     with pytest.raises(
         envspec.EnvspecError, match="illegal action"
     ):  # the plain helper knows no masks, and is not let off
-        evaluate_policy(script["model"], script["evaluation"], deterministic=False)
+        evaluate_policy(model, evaluation, deterministic=False)
 
 
 def test_sac_with_her_takes_steps_on_a_goal_env(example):

@@ -83,10 +83,10 @@ class Learner(learner.Learner):
             "policy": _policy_name(pipeline),
             "n_steps": n_steps,
             "batch_size": n_steps * num_envs // _MINIBATCHES,
-            "n_epochs": 5,
             "learning_rate": 0.001,
             "gamma": learner.default_discount(pipeline),
-            "ent_coef": 0.005,
+            "gae_lambda": 0.9,
+            "ent_coef": 0.001,
         }
 
     @staticmethod
