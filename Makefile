@@ -9,16 +9,17 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: demo walk test lint format quick smoke test-long test-envs test-render test-garage test-install test-lowest manual benchmark
 
 demo: .venv/base
-	$(BIN)/envspec build examples/pendulum.yaml
-	$(BIN)/python examples/brax_pendulum.py
-	$(BIN)/envspec eval examples/pendulum.yaml --policy out/pendulum.zip --episodes 64 --out out/report
+	rm -rf out/pendulum
+	$(BIN)/envspec train examples/pendulum.yaml --trainer brax --steps 300000 --out out/pendulum
+	$(BIN)/envspec eval examples/pendulum.yaml --policy out/pendulum --episodes 64 --out out/report
 
 # A quadruped learns to walk from one YAML file and one MJCF file, and is then evaluated and exported.
 walk: .venv/walk
 	$(BIN)/envspec check examples/quadruped.yaml
-	$(BIN)/python examples/rsl_rl_walk.py $(WALK_OPTIONS)
-	$(BIN)/envspec eval examples/quadruped.yaml --policy out/quadruped.zip --episodes 32 --out out/quadruped_report
-	$(BIN)/envspec export examples/quadruped.yaml --policy out/quadruped.zip --out out/quadruped.onnx
+	rm -rf out/quadruped
+	$(BIN)/envspec train examples/quadruped.yaml --steps 2200000 --out out/quadruped $(WALK_OPTIONS)
+	$(BIN)/envspec eval examples/quadruped.yaml --policy out/quadruped --episodes 32 --out out/quadruped_report
+	$(BIN)/envspec export examples/quadruped.yaml --policy out/quadruped --out out/quadruped.onnx
 	$(BIN)/python examples/onnx_walk.py
 
 # Each of the two installs keeps only one core busy, so they run side by side.
@@ -74,7 +75,7 @@ manual: .venv/all
 	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 
 # `video` needs OpenGL. benchmarks/on_gpu.py and beside.py take arguments, and are run by hand.
-BENCHMARKS := commands host_engine workers adapters bare_model quadruped evaluation video meshes busy_machine curriculum \
+BENCHMARKS := commands host_engine workers adapters bare_model quadruped train evaluation video meshes busy_machine curriculum \
 	scaling sweep exported jax_engine gymnax_cartpole
 benchmark: .venv/all
 	for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$$name.py || exit; done

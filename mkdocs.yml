@@ -50,6 +50,7 @@ nav:
       - jax_libraries.md
       - backends.md
   - Training:
+      - training.md
       - trainers.md
       - gymnasium_env.md
       - jax_env.md

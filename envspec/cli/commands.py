@@ -376,18 +376,20 @@ def replay(
 @failures_as_messages
 def export(
     spec: Spec,
-    policy: Annotated[Path, Option(metavar="CHECKPOINT", help=f"A checkpoint of one of {titles_with('exporter')}.")],
+    policy: Annotated[str, Option(help=f"A run's folder, zero, or a checkpoint of one of {titles_with('exporter')}.")],
     out: Annotated[Path, Option(metavar="FILE.onnx", help="The file to write.")] = Path("policy.onnx"),
+    stats: Annotated[Path | None, Option(metavar="FILE", help="Statistics in the place of the policy's own.")] = None,
     overrides: Overrides = None,
 ) -> None:
     """Write the whole control loop, from raw sensor values to motor commands, as one ONNX graph."""
     from envspec.cli.policies import caution_about_checkpoint
     from envspec.export import export_policy
+    from envspec.storage import load_stats
 
     require_suffix(out, ".onnx", "--out")
     pipeline = bound(spec, overrides)
     caution_about_checkpoint(policy)
-    emit(export_policy(pipeline, policy, out))
+    emit(export_policy(pipeline, policy, out, load_stats(stats) if stats else None))
 
 
 @app.command()
