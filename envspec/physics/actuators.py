@@ -170,8 +170,8 @@ def strongest_torques(model: mujoco.MjModel) -> np.ndarray:
         reach[joint] += abs(gear) * (own if gear > 0 else own[::-1])
 
     reach[~reach.all(axis=1)] = np.inf  # without an actuator, or with one that only pulls, the joint's limit counts
-    for joint in np.flatnonzero(model.jnt_actfrclimited):
-        reach[joint] = np.minimum(reach[joint], _reach(model.jnt_actfrcrange[joint]))
+    for limited in np.flatnonzero(model.jnt_actfrclimited):
+        reach[limited] = np.minimum(reach[limited], _reach(model.jnt_actfrcrange[limited]))
     return reach.min(axis=1)
 
 

@@ -122,9 +122,7 @@ class BoundSignals(BoundSection):
 
     def experiment(self, variant: Variant, address: Address, is_first: bool) -> Experiment:
         """A measurement does not act on the env. Its errors must show in an observation, the reward or a metric."""
-        cause = Cause(
-            "", "does a comparison, a clip or a weight of 0 hide it, or is the value that it delays constant?"
-        )
+        cause = Cause("", "does a comparison or a clip hide it, or is the value that it delays constant?")
         return super().experiment(variant, address, is_first)._replace(anywhere=True, cause=cause)
 
     def is_rare(self, variant: Variant, address: Address) -> bool | None:
