@@ -204,7 +204,8 @@ def test_two_objects_from_one_file_with_a_mesh_are_as_if_written_in_place(tmp_pa
     )
     mug = {"model": str(tmp_path / "my things/mug.xml"), "fixed": fixed}
     objects = {"a": mug | {"position": [1, 0, 0]}, "b": mug | {"position": [2, 0, 0]}}
-    model = compiled(tmp_path, {"objects": objects, "options": {"timestep": 0.001}})
+    with pytest.warns(UserWarning, match="left out of .*mug.xml: its <option>"):
+        model = compiled(tmp_path, {"objects": objects, "options": {"timestep": 0.001}})
 
     joint = "" if fixed else "<freejoint/>"
     mugs = "".join(

@@ -72,9 +72,13 @@ def _read_object(scene: Scene, path: str) -> mujoco.MjSpec:
         raise cannot_load(failure.error, read.file) from None
     scene.warnings += [warning.at("model") for warning in read.warnings]
 
-    if model.keys:
-        message = f"the keyframes of {path} are left out: {listing(key.name for key in model.keys)}"
-        scene.warnings.append(Mistake(Code.AMBIGUOUS, message, "set its joints in `scene.pose`", ("model",)))
+    left_out = [f"the keyframe {key.name!r}" for key in model.keys]
+    if model.option not in (mujoco.MjOption(), scene.spec.option):
+        left_out.append("its <option>")
+    if left_out:
+        message = f"an object is only a part of the world, so this is left out of {path}: {listing(left_out)}"
+        hint = "give what you need of that in `scene.pose` and `scene.options`"
+        scene.warnings.append(Mistake(Code.ADAPTED, message, hint, ("model",)))
     for key in model.keys:
         model.delete(key)
     reset(model.option, scene.spec.option)  # or MuJoCo would warn of each that differs

@@ -92,7 +92,7 @@ def _keep_within_ranges(model: mujoco.MjModel, given: set[int], qpos: np.ndarray
     if not moved:
         return []
     message = f"the model's own position of {listing(moved)} is out of range, so the pose takes the nearest limit"
-    return [Mistake(Code.AMBIGUOUS, message, "give each a position in `joints`", on_key=True)]
+    return [Mistake(Code.ADAPTED, message, "give each a position in `joints`", on_key=True)]
 
 
 def _range_of(model: mujoco.MjModel, joint: int) -> np.ndarray:
