@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+import scenes
 import start_models
 import yaml
 from bare_models import PUCK, TUMBLER
@@ -66,7 +67,23 @@ def specs(kind):
     speed = {"from": "joint.velocity"}
     speeds = [{"name": "own"} | speed, {"name": "signal", "from": "signal.v"}]
     with_cube = bare | {"model": "cube.xml"}
+    scene = {
+        "floating": True,
+        "ground": True,
+        "servos": {"s": {"select": "*", "kp": 20, "kd": 0.1, "effort": 9}},
+        "pose": {"joints": {"knee": -1}},
+        "edits": {"e": {"element": "body", "select": ["trunk", "thigh"], "set": {"pos": [0.1, 0, -0.1]}}},
+        "sites": {"imu": {"body": "trunk"}},
+        "objects": {"ball": {"shape": "capsule", "size": [0.1, 0.1], "position": [1, 0, 0.09]}},
+    }
+    in_scene = [{"name": source, "from": source} for source in ("obs", "site.position", "site.orientation")]
+    staged = on("", episode={"length": 9}, eval={"heavy": {}}, observations={"policy": {"terms": in_scene}})
+    staged["env"] = bare | {"model": "leg.xml", "substeps": 4}
     return {
+        "scene": staged | {"scene": scene},
+        "pushed": staged | {"scene": scene, "pushes": {"p": {"select": "ball", "force": 9, "every": 2}}},
+        "finer": staged | {"scene": scene, "eval": {"heavy": {"scene": {"options": {"timestep": 0.001}}}}},
+        "furnished": staged | {"scene": scene | {"objects": {"ball": {"model": "leg.xml", "position": [1, 0, 0]}}}},
         "ramp": on(
             "Toy",
             **easy,
@@ -195,6 +212,35 @@ OTHER_VALUES = {
     HEAVY + "signals.m.noise": ("measured", {"uniform": [0, 1]}),
     HEAVY + "signals.m.bias": ("measured", 1),
     HEAVY + "signals.m.delay": ("measured", 1),
+    "scene.floating": ("scene", False),
+    "scene.ground": ("scene", False),
+    "scene.options.timestep": ("scene", 0.001),
+    "scene.servos.s.select": ("scene", "hip"),
+    "scene.servos.s.exclude": ("scene", "hip"),
+    "scene.servos.s.kp": ("scene", 10),
+    "scene.servos.s.kd": ("scene", 0.2),
+    "scene.servos.s.effort": ("scene", 1),
+    "scene.servos.s.speed": ("scene", 5),
+    "scene.servos.s.armature": ("scene", 0.1),
+    "scene.pose.joints.knee": ("scene", -0.5),
+    "scene.pose.height": ("scene", 1),
+    "scene.edits.e.element": ("scene", "inertial"),
+    "scene.edits.e.select": ("scene", "calf"),
+    "scene.edits.e.exclude": ("scene", "thigh"),
+    "scene.edits.e.set.pos": ("scene", [0, 0, 0]),
+    "scene.sites.imu.body": ("scene", "calf"),
+    "scene.sites.imu.position": ("scene", [1, 0, 0]),
+    "scene.sites.imu.orientation": ("scene", [0, 1, 0, 0]),
+    "scene.objects.ball.shape": ("scene", "cylinder"),
+    "scene.objects.ball.size": ("scene", [0.1, 0.2]),
+    "scene.objects.ball.mass": ("pushed", 9),
+    "scene.objects.ball.model": ("furnished", "tumbler.xml"),
+    "scene.objects.ball.position": ("scene", [2, 0, 1]),
+    "scene.objects.ball.orientation": ("scene", [0, 1, 0, 0]),
+    "scene.objects.ball.fixed": ("scene", True),
+    HEAVY + "scene.options.viscosity": ("scene", 1),
+    HEAVY + "scene.objects.ball.position": ("scene", [2, 0, 1]),
+    HEAVY + "env.substeps": ("finer", 8),
     "signals.q.from": ("signals", "joint.position"),
     "signals.q.select": ("signals", 0),
     "signals.q.offset": ("signals", 1),
@@ -327,8 +373,10 @@ OTHER_VALUES = {
 REFUSALS = {
     "version", "env.kind", "env.id", "wrappers.0.name", "episode.on_nan", "randomize.t.rare", "pushes.p.rare",
     "eval.grid.held_out", "env.reward.r.rare", "start.s.rare", "commands.goal.rare", "env.allow_starts",
+    HEAVY + "env.substeps",
     "signals.m.rare",
 }  # fmt: skip
+NOT_ON_MJX = {"scene.servos.s.speed", "scene.objects.ball.shape"}  # a dcmotor, and a cylinder against a box
 NAMES = {"name", ANGLES + "name", "eval.grid.sweep"}
 
 
@@ -355,6 +403,7 @@ def loaded(spec, kind, folder):
     for word, meaning in WORDS[kind].items():
         text = text.replace(word, meaning)
     (folder / "parent.yaml").write_text("rewards: {scale: 5}")
+    (folder / "leg.xml").write_text(scenes.leg())
     (folder / "puck.xml").write_text(PUCK)
     (folder / "tumbler.xml").write_text(TUMBLER)
     (folder / "cube.xml").write_text(start_models.scene(start_models.FLOOR + start_models.cube(pos="0 0 1")))
@@ -428,6 +477,8 @@ def cases():
     """On JAX each key compiles up to three programs, and on a bare model those programs hold real physics."""
     for kind, (key, other) in itertools.product(WORDS, OTHER_VALUES.items()):
         env = specs(kind)[other[0]]["env"] if isinstance(other, tuple) else {}
+        if kind == "brax" and key in NOT_ON_MJX:
+            continue
         if kind == "brax":
             mark = pytest.mark.all_envs if env.get("kind") == "mujoco" else pytest.mark.long
             yield pytest.param(kind, key, marks=mark)
