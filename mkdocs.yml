@@ -44,6 +44,7 @@ nav:
       - actions.md
       - variants.md
       - model_tasks.md
+      - scene.md
       - starts.md
       - expressions.md
       - curricula.md
