@@ -144,7 +144,7 @@ def test_a_large_visual_is_made_coarser_and_a_flat_one_is_kept(tmp_path):
 
 def spec_with_mesh(folder, name, backend="native"):
     put_box(folder / name)
-    arm = link("arm", inertial(origin='<origin xyz="0 1 0"/>'), collision(mesh(name)), visual(mesh(name)))
+    arm = link("arm", inertial(origin='<origin xyz="0 1 0"/>'), collision(mesh(name)), visual())
     twin = joint("copy", "base", "twin", more='<mimic joint="hinge"/>')
     put(folder / "bot.urdf", robot(link("base"), arm, link("twin", inertial()), joint("hinge", "base", "arm"), twin))
     env = f"env: {{kind: mujoco, backend: {backend}, model: bot.urdf, reward: {{alive: 1}}}}"

@@ -6,6 +6,7 @@ line: the tree in `links`, limits in `joints`, masses in `inertia`, and shapes i
 """
 
 from pathlib import Path
+from xml.etree.ElementTree import Element
 
 import mujoco
 
@@ -67,7 +68,7 @@ def _check_numbers(urdf: Urdf) -> None:
 
 def _drop_unused(urdf: Urdf) -> None:
     """Name what is meant for other programs, such as Gazebo. A misspelt tag is among them."""
-    unused = {}
+    unused: dict[str, Element] = {}
     for parent in (urdf.robot, *urdf.links, *urdf.joints, *urdf.robot.findall("mujoco")):
         for child in list(parent):
             if child.tag not in _USED[parent.tag]:

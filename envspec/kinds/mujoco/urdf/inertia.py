@@ -14,53 +14,66 @@ _LEAST_MASS = 1e-14  # MuJoCo takes masses and moments up to 1e-15 for none
 _LEAST_MOMENT = 1e-14
 _THINNEST = 1e-6  # a mended body's spread along one axis, as a part of its largest
 _ROUNDING = 1e-3  # a plate's or a rod's moments, written to a few digits, may be impossible by this part
+_HINT = "give each an <inertial> with its real mass and inertia"
 
 
 def mend_inertias(urdf: Urdf, parts: list[Part]) -> None:
     """Leave each part that can move with a mass, and each link with an inertia that a body can have."""
-    from_shapes = {}
-    with_token = {}
-    point_masses = {}
-    impossible = {}
     for inertial in urdf.robot.findall(f"link[@name='{WORLD}']/inertial"):
         inertial.clear()  # the world never moves
+    _mend_moments(urdf, parts)
+    _mend_masses(urdf, parts)
+
+
+def _mend_moments(urdf: Urdf, parts: list[Part]) -> None:
+    point_masses = {}
+    impossible = {}
     for part in parts:
-        massive = [link for link in part.links if _mass(urdf, link) > _LEAST_MASS]
+        massive = _massive(urdf, part)
+        extended = [link for link in massive if np.linalg.eigvalsh(_tensor(urdf, link)).max() > _LEAST_MOMENT]
+        for link in massive:
+            mass = _mass(urdf, link)
+            if link in extended:
+                written = _tensor(urdf, link)
+                tensor = _possible(written)
+                if np.abs(tensor - written).max() > _ROUNDING * np.abs(written).max():
+                    impossible[urdf.text(link, "name")] = link
+            elif extended:  # a point mass is fine on a part that has an inertia
+                tensor = np.zeros((3, 3))
+            else:
+                tensor = _of_a_ball(mass)
+                point_masses[urdf.text(link, "name")] = link
+            _set_inertial(link, mass, tensor)
+    urdf.warn(point_masses, "these links have a mass but no inertia, so each gets that of a ball of water", _HINT)
+    urdf.warn(impossible, "no body can have the inertia of these links, so each gets the closest possible one", _HINT)
+
+
+def _mend_masses(urdf: Urdf, parts: list[Part]) -> None:
+    from_shapes = {}
+    with_token = {}
+    for part in parts:
+        massive = _massive(urdf, part)
         for link in part.links:
             if link not in massive:
                 _set_inertial(link, 0.0, np.zeros((3, 3)))  # or MuJoCo would add the mass of its geoms
+        if massive:
+            continue
 
-        # The root counts too, as a scene may set it free.
+        # The root gets a mass too, as a scene may set it free.
         colliding = [link for link in part.colliding if link.get("name") != WORLD]
-        if not massive and colliding:
-            for link in colliding:
-                link.remove(child_of(link, "inertial"))
-                from_shapes[urdf.text(link, "name")] = link
-        elif not massive and part.parent:
+        for link in colliding:
+            link.remove(child_of(link, "inertial"))
+            from_shapes[urdf.text(link, "name")] = link
+        if part.parent and not colliding:
             link = part.links[0]
             _set_inertial(link, _TOKEN_MASS, _of_a_ball(_TOKEN_MASS))
             with_token[urdf.text(link, "name")] = link
+    urdf.warn(from_shapes, "these links have no mass, so they get that of their collision shapes full of water", _HINT)
+    urdf.warn(with_token, "these links move but have no mass or shape, so each gets 1 g", _HINT)
 
-        has_moments = any(_has_moments(urdf, link) for link in massive)
-        for link in massive:
-            mass = _mass(urdf, link)
-            if _has_moments(urdf, link):
-                written = _tensor(urdf, link)
-                possible = _possible(written)
-                _set_inertial(link, mass, possible)
-                if np.abs(possible - written).max() > _ROUNDING * np.abs(written).max():
-                    impossible[urdf.text(link, "name")] = link
-            elif has_moments:
-                _set_inertial(link, mass, np.zeros((3, 3)))
-            else:
-                _set_inertial(link, mass, _of_a_ball(mass))
-                point_masses[urdf.text(link, "name")] = link
 
-    hint = "give each an <inertial> with its real mass and inertia"
-    urdf.warn(from_shapes, "these links have no mass, so they get that of their collision shapes full of water", hint)
-    urdf.warn(with_token, "these links move but have no mass or shape, so each gets 1 g", hint)
-    urdf.warn(point_masses, "these links have a mass but no inertia, so each gets that of a ball of water", hint)
-    urdf.warn(impossible, "no body can have the inertia of these links, so each gets the closest possible one", hint)
+def _massive(urdf: Urdf, part: Part) -> list[Element]:
+    return [link for link in part.links if _mass(urdf, link) > _LEAST_MASS]
 
 
 def _mass(urdf: Urdf, link: Element) -> float:
@@ -80,10 +93,6 @@ def _tensor(urdf: Urdf, link: Element) -> np.ndarray:
     for name, (row, column) in _ENTRIES.items():
         tensor[row, column] = tensor[column, row] = urdf.number(element, name)
     return tensor
-
-
-def _has_moments(urdf: Urdf, link: Element) -> bool:
-    return bool(np.linalg.eigvalsh(_tensor(urdf, link)).max() > _LEAST_MOMENT)
 
 
 def _set_inertial(link: Element, mass: float, tensor: np.ndarray) -> None:
