@@ -45,6 +45,7 @@ nav:
       - variants.md
       - model_tasks.md
       - scene.md
+      - urdf.md
       - starts.md
       - expressions.md
       - curricula.md
