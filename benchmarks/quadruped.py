@@ -1,5 +1,7 @@
 """The quadruped's env on `native`, as a trainer calls it, against the physics alone. Arguments: numbers of lanes.
 
+The env runs as it is, and with contact forces and air time on its four feet.
+
 It also prints the time that a step spends outside MuJoCo, as a share of what one core needs for the physics. That part
 runs on one core, so it says what many cores can gain.
 """
@@ -8,6 +10,7 @@ import statistics
 import sys
 import time
 from contextlib import ExitStack
+from functools import partial
 from unittest.mock import patch
 
 import mujoco
@@ -16,8 +19,10 @@ from mujoco.batch import Batch
 from timing import ROOT, print_rates, seconds, take_turns
 
 import envspec
+from envspec.compat.mujoco import call_untimed
 
 SPEC = ROOT / "examples/quadruped.yaml"
+WITH_CONTACTS = ROOT / "benchmarks/quadruped_feet.yaml"
 
 
 def physics_alone(actions, threads=0):
@@ -37,9 +42,9 @@ def physics_alone(actions, threads=0):
     return work
 
 
-def whole_env(actions):
+def whole_env(actions, spec=SPEC):
     lanes = actions.shape[1]
-    env = envspec.load(SPEC).make_train(lanes)
+    env = envspec.load(spec).make_train(lanes)
     env.reset(seed=0)
     for step in range(max(100, 4000 // lanes)):  # a run's first samples cost more, while the statistics settle
         env.step(actions[step % len(actions)])
@@ -72,7 +77,12 @@ def seconds_outside_mujoco(work):
 def compare(lanes):
     steps = int(np.clip(20_000 // lanes, 10, 500))
     actions = np.random.default_rng(0).normal(0, 0.5, (steps, lanes, 12)).astype(np.float32)
-    contenders = {"the physics alone": physics_alone(actions), "the env": whole_env(actions)}
+    contenders = {
+        "the physics alone": physics_alone(actions),
+        "that, untimed": partial(call_untimed, physics_alone(actions)),  # as the env runs it, without MuJoCo's profiler
+        "the env": whole_env(actions),
+        "the env with contacts": whole_env(actions, WITH_CONTACTS),
+    }
     take_turns(contenders, turns=1)
     print_rates(f"native, {lanes} lanes", take_turns(contenders, turns=9), "the physics alone")
 

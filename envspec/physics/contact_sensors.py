@@ -4,6 +4,7 @@ They come after the model's own sensors, and no `select` sees them. Each gives f
 matched, and their net force in the world's frame. A simulation hands them out as one more array, `CONTACTS`.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import mujoco
@@ -32,15 +33,16 @@ class Side(NamedTuple):
         """Give its name, also if envspec has added that."""
         return mujoco.mj_id2name(model, _TYPES[self.noun], self.number)
 
-    def geoms_in(self, model: mujoco.MjModel) -> np.ndarray:
-        """Mark its geoms. A body has only its own, and none of its children's."""
-        if self.noun == "body":
-            return model.geom_bodyid == self.number
-        return np.arange(model.ngeom) == self.number
-
 
 Pair = tuple[Side, Side | None]
 """What one sensor matches: the contacts of an element with another, or with anything."""
+
+
+def geoms_of(model: mujoco.MjModel, sides: Sequence[Side]) -> np.ndarray:
+    """Mark the geoms of some sides. A body has only its own, and none of its children's."""
+    geoms = [side.number for side in sides if side.noun == "geom"]
+    bodies = [side.number for side in sides if side.noun == "body"]
+    return np.isin(np.arange(model.ngeom), geoms) | np.isin(model.geom_bodyid, bodies)
 
 
 def add_contact_sensor(spec: mujoco.MjSpec, model: mujoco.MjModel, pair: Pair) -> None:
@@ -76,6 +78,7 @@ def sensed_pairs(model: mujoco.MjModel) -> list[Pair]:
     return pairs
 
 
+@per_model
 def contact_columns(model: mujoco.MjModel) -> slice:
     """Find `CONTACTS` within `sensordata`."""
     return slice(int(model.sensor_dim[: own_sensors(model)].sum()), model.nsensordata)

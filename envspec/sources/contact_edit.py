@@ -4,15 +4,13 @@ from collections.abc import Iterator
 from typing import Protocol
 
 import mujoco
-import numpy as np
 
 from envspec.errors import listing
-from envspec.physics.contact_sensors import ADDED, Pair, Side, add_contact_sensor, sensed_pairs
+from envspec.physics.contact_sensors import ADDED, Pair, Side, add_contact_sensor, geoms_of, sensed_pairs
 from envspec.physics.contacts import can_touch
-from envspec.physics.elements import owners
-from envspec.physics.selection import select
-from envspec.sources.contacts import pairs_of
-from envspec.sources.keys import SourceKeys
+from envspec.physics.selection import select, select_of_one_type
+from envspec.sources.contacts import other_side, pairs_of
+from envspec.sources.keys import SourceKeys, element_types
 from envspec.spec.diagnostics import Code, Mistake
 
 _MOST_PAIRS = 4096  # each is a sensor, which every physics step works out
@@ -46,7 +44,7 @@ def add_sensors(scene: _Scene, keys: SourceKeys) -> None:
     needed = {name for sensor in scene.spec.sensors for name in (sensor.objname, sensor.refname)}
     for name in unnamed.keys() - needed:
         unnamed[name].name = ""
-    scene.warnings.extend(_doubts(model, keys, pairs))
+    scene.warnings += [*_never_touching(model, keys), *_partly_read(model, keys)]
 
 
 def _require_sensible(model: mujoco.MjModel, pairs: list[Pair]) -> None:
@@ -58,29 +56,30 @@ def _require_sensible(model: mujoco.MjModel, pairs: list[Pair]) -> None:
         raise Mistake(Code.LIMIT, message, "select fewer; without `against`, all contacts count", ("select",))
 
 
-def _doubts(model: mujoco.MjModel, keys: SourceKeys, pairs: list[Pair]) -> Iterator[Mistake]:
-    noun = pairs[0][0].noun
-    elements = owners(model, noun)
-    other_side = np.ones(model.ngeom, bool)
-    if keys.against:
-        other_side = np.any([other.geoms_in(model) for _, other in pairs if other], axis=0)
-    touches = can_touch(model, other_side)
-
-    for selector in keys.select or ():
+def _never_touching(model: mujoco.MjModel, keys: SourceKeys) -> Iterator[Mistake]:
+    """Find the selectors whose elements would all read zero newtons for ever."""
+    elements, _ = select_of_one_type(model, element_types(keys), keys.select)
+    touches = can_touch(model, geoms_of(model, other_side(model, keys)))
+    for selector in keys.select or ["*"]:
         chosen = select(elements, [selector])
-        if not any(touches[Side(noun, number).geoms_in(model)].any() for number in chosen):
-            names = listing(map(elements.label, chosen))
-            other = "what it is `against`" if keys.against else "anything"
-            hint = "select what collides: a body has only its own geoms, and contype and conaffinity must match"
-            yield Mistake(Code.DEAD_TERM, f"the {noun} {names} can never touch {other}", hint, ("select",))
+        if touches[geoms_of(model, [Side(elements.noun, number) for number in chosen])].any() or model.nflex:
+            continue
+        other = "what it is `against`" if keys.against else "anything"
+        message = f"the {elements.noun} {listing(map(elements.label, chosen))} can never touch {other}"
+        hint = "select what collides: a body has only its own geoms, and contype and conaffinity must match"
+        yield Mistake(Code.DEAD_TERM, message, hint, ("select",))
 
-    # The first geom of a URDF's link has the link's name.
-    if noun == "geom" and not keys.element:
-        chosen = select(elements, keys.select)
-        bodies = owners(model, "body").names
-        partly_read = set(np.delete(model.geom_bodyid, chosen)[np.delete(touches, chosen)].tolist())
-        shared = [bodies[body] for body in sorted(partly_read) if bodies[body] in map(elements.label, chosen)]
-        if shared:
-            message = f"this reads only the geom named {listing(shared)}, and the body of that name has others"
-            hint = "add `element: body` for the whole body, or `element: geom`"
-            yield Mistake(Code.AMBIGUOUS, message, hint, ("select",))
+
+def _partly_read(model: mujoco.MjModel, keys: SourceKeys) -> Iterator[Mistake]:
+    """Find the geoms that a reader would take for their whole body, as the first geom of a URDF's link has its name."""
+    elements, chosen = select_of_one_type(model, element_types(keys), keys.select)
+    if elements.noun != "geom" or keys.element:
+        return
+    is_left_out = can_touch(model, geoms_of(model, other_side(model, keys)))
+    is_left_out[chosen] = False
+    bodies = {model.body(body).name for body in model.geom_bodyid[is_left_out]}
+    shared = [name for name in map(elements.label, chosen) if name in bodies]
+    if shared:
+        message = f"this reads only the geom {listing(shared)}, and the body of that name has more geoms"
+        hint = "add `element: body` to read the whole body, or else `element: geom`"
+        yield Mistake(Code.AMBIGUOUS, message, hint, ("select",))

@@ -6,7 +6,8 @@ import mujoco
 import numpy as np
 
 from envspec.arrays import as_index
-from envspec.physics.contact_sensors import CONTACTS, WIDTH, Pair, Side, sensed_pairs
+from envspec.physics.contact_sensors import CONTACTS, WIDTH, Pair, Side, geoms_of, sensed_pairs
+from envspec.physics.contacts import can_touch
 from envspec.physics.selection import select_of_one_type
 from envspec.sources.base import ElementSource, Remembering, Request
 from envspec.sources.keys import SourceKeys, element_types
@@ -19,10 +20,19 @@ def pairs_of(model: mujoco.MjModel, keys: SourceKeys) -> list[Pair]:
     """Pair each selected element with each that it is `against`."""
     elements, chosen = select_of_one_type(model, element_types(keys), keys.select)
     own = [Side(elements.noun, number) for number in chosen]
-    if not keys.against:
+    others = other_side(model, keys)
+
+    # An `against` that leaves out nothing needs no sensors of its own, and each costs time in every physics step.
+    touches_the_rest = can_touch(model, ~geoms_of(model, others)) & geoms_of(model, own)
+    if not keys.against or not (touches_the_rest.any() or model.nflex):
         return [(side, None) for side in own]
+    return list(product(own, others))
+
+
+def other_side(model: mujoco.MjModel, keys: SourceKeys) -> list[Side]:
+    """List what a source is `against`, which by default is every geom."""
     elements, chosen = select_of_one_type(model, TOUCHING, keys.against, "against")
-    return list(product(own, [Side(elements.noun, number) for number in chosen]))
+    return [Side(elements.noun, number) for number in chosen]
 
 
 class _OfContacts(ElementSource):

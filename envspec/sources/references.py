@@ -111,6 +111,8 @@ def _one_of(*forms: str) -> AfterValidator:
 
 
 TermSource = _one_of(*_BARE, "obs.KEY", "info.KEY", *DECLARED_IN, FUNCTION)
-SignalSource = _one_of(*_BARE, "obs.KEY", "info.KEY", "param.TERM", "push.NAME", "command.NAME", "signal.NAME", FUNCTION)
+SignalSource = _one_of(
+    *_BARE, "obs.KEY", "info.KEY", "param.TERM", "push.NAME", "command.NAME", "signal.NAME", FUNCTION
+)
 MaskSource = _one_of(*_MASK_FORMS)
 MetricSource = _one_of("obs", "obs.KEY", "info.KEY", "reward", "signal.NAME", "command.NAME", FUNCTION)

@@ -130,6 +130,7 @@ class SourcesStage(Stage[Channels | None]):
 
 
 def _remembered(xp: Namespace, source: Remembering, value: Array, readings: Array) -> Array:
+    readings = by_column(xp, readings)
     values = []
     for step in range(readings.shape[1]):
         value = source.advance(xp, value, readings[:, step])
@@ -140,5 +141,7 @@ def _remembered(xp: Namespace, source: Remembering, value: Array, readings: Arra
 def _combined(xp: Namespace, over: str, steps: Array) -> Array:
     if over == "last":
         return steps[:, -1]
+    if over != "mean":  # a sum's last bits would depend on the layout, and so on the number of lanes
+        steps = by_column(xp, steps)
     with np.errstate(all="ignore"):
         return getattr(xp, over)(steps, axis=1)

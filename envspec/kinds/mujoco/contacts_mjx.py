@@ -8,7 +8,7 @@ import numpy as np
 from mujoco import mjx
 
 from envspec.compat.mjx import contact_forces, internal_array
-from envspec.physics.contact_sensors import contact_columns, own_sensors, sensed_pairs
+from envspec.physics.contact_sensors import contact_columns, geoms_of, own_sensors, sensed_pairs
 
 
 def without_contact_sensors(model: mujoco.MjModel) -> mujoco.MjModel:
@@ -26,8 +26,8 @@ def with_contact_readings(model: mujoco.MjModel, lane_model: mjx.Model, data: mj
     if not pairs:
         return data
     anything = np.ones(model.ngeom, bool)
-    own = jnp.array([side.geoms_in(model) for side, _ in pairs])
-    other = jnp.array([side.geoms_in(model) if side else anything for _, side in pairs])
+    own = jnp.array([geoms_of(model, [side]) for side, _ in pairs])
+    other = jnp.array([geoms_of(model, [side]) if side else anything for _, side in pairs])
 
     # MJX lists every contact that may occur. These flags have a row for each sensor, and a column for each contact.
     contacts = internal_array(data, "contact")

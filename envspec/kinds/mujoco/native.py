@@ -11,11 +11,13 @@ import numpy as np
 from mujoco.batch import Batch, SimulationError
 
 from envspec.arrays import all_within
+from envspec.compat.mujoco import call_untimed
 from envspec.errors import require_whole
 from envspec.kinds.mujoco.journal import Journal, has_hidden_state
 from envspec.kinds.mujoco.lean import lean_model, refresh_frames
 from envspec.kinds.mujoco.opened import OpenedModel
 from envspec.kinds.mujoco.readings import arrays_to_refresh
+from envspec.kinds.mujoco.recorder import Recorder
 from envspec.kinds.mujoco.starting import drawn_state, start_lanes, start_sensors
 from envspec.kinds.mujoco.views import LaneViews
 from envspec.kinds.simulation import HostSimulation, Info
@@ -24,7 +26,7 @@ from envspec.physics.contact_sensors import CONTACTS, part_of, stored_in
 from envspec.physics.kicks import kick
 from envspec.physics.rendering import POSE, Pose
 from envspec.plan.plan import Plan
-from envspec.sources.data_arrays import ACTED, KINEMATIC, blank_arrays
+from envspec.sources.data_arrays import ACTED, KINEMATIC
 from envspec.stages.simulation import Control, Fields, GivenState, InitialState, SimOutput, StepResult
 from envspec.types import Array
 
@@ -114,11 +116,11 @@ class BatchSimulation(HostSimulation[ModelStart]):
         if control.pushes:
             self._push(control.pushes, slice(None) if stepping is None else stepping)
 
-        physics_steps = None
+        physics_steps = self._recorder.channels or None
         if self._records_late_arrays:
-            physics_steps = self._step_one_by_one(control, stepping)
-        elif self._recorded:
-            physics_steps = self._roll_out(control, stepping)
+            self._step_one_by_one(control, stepping)
+        elif physics_steps:
+            self._roll_out(control, stepping)
         else:
             self._step_at_once(control, stepping)
 
@@ -197,13 +199,14 @@ class BatchSimulation(HostSimulation[ModelStart]):
                 live = part_of(batch.model, channel.origin, batch.bind(stored_in(channel.origin)))
                 self._arrays[name] = live.reshape(batch.nsim, channel.size)
         self._acted = [stored_in(name) for name in channels if name in ACTED or name == CONTACTS]
-        self._recorded = {name: self._arrays[name] for name in self._plan.wiring.recorded_channels}
+        recorded = {name: channels[name].origin for name in self._plan.wiring.recorded_channels}
+        self._recorder = Recorder(batch, recorded, self._opened.substeps)
 
         late = arrays_to_refresh(self._plan)
         self._needs_forward_pass = self._joint_axes is not None or any(c.needs_forward_pass for c in channels.values())
         self._needs_only_frames = late <= KINEMATIC and not is_persistent
         self._stage_after_step = _UP_TO_VELOCITIES if late else _NO_STAGE
-        self._records_late_arrays = bool(self._recorded.keys() & late)
+        self._records_late_arrays = not late.isdisjoint(recorded.values())
 
     def _new_batch(self, is_persistent: bool) -> Batch:
         model = lean_model(self._opened.model, reads_sensors="sensordata" in self._plan.wiring.channels)
@@ -224,19 +227,16 @@ class BatchSimulation(HostSimulation[ModelStart]):
             if early:
                 self._advance(late.action, stepping, early, _NO_STAGE)
             self._advance(control.action, stepping, substeps - early, self._stage_after_step)
-        else:  # only a rollout takes a control for each lane and physics step
+        else:
             self._roll_out(control, stepping)
 
-    def _step_one_by_one(self, control: Control, stepping: np.ndarray | None) -> dict[str, Array]:
+    def _step_one_by_one(self, control: Control, stepping: np.ndarray | None) -> None:
         """A rollout would record the frames and the sensors a step late."""
         substeps = self._opened.substeps
         controls = control.for_each_substep(np, substeps)
-        records = {name: np.empty((len(live), substeps, live.shape[1])) for name, live in self._recorded.items()}
         for step in range(substeps):
             self._advance(controls[:, step], stepping, 1, _UP_TO_VELOCITIES)
-            for name, live in self._recorded.items():
-                records[name][:, step] = live
-        return dict(records)
+            self._recorder.record(step)
 
     def _advance(self, action: Any, stepping: np.ndarray | None, substeps: int, stage: int) -> None:
         if stepping is None:
@@ -245,47 +245,28 @@ class BatchSimulation(HostSimulation[ModelStart]):
             self._ctrl[stepping] = action[stepping]
         self._contained(self._batch.step, stepping, substeps, stage)
 
-    def _roll_out(self, control: Control, stepping: np.ndarray | None) -> dict[str, Array]:
-        """Take the physics steps in a rollout, which records the arrays that it does not leave late."""
+    def _roll_out(self, control: Control, stepping: np.ndarray | None) -> None:
+        """Take the physics steps in a rollout, which takes a control for each, and leaves the frames late."""
         substeps = self._opened.substeps
-        if self._needs_only_frames:
-            records = self._recorded_rollout(control, stepping, substeps)
-            if self._stage_after_step != _NO_STAGE:
-                self._contained(refresh_frames, self._batch, stepping, self._acted)
-            return records
-
-        # A rollout refreshes nothing, so the last step is a call of its own.
-        records = self._recorded_rollout(control, stepping, substeps - 1)
-        self._advance(control.action, stepping, 1, self._stage_after_step)
-        return {name: np.concatenate([records[name], live[:, None]], axis=1) for name, live in self._recorded.items()}
-
-    def _recorded_rollout(self, control: Control, stepping: np.ndarray | None, substeps: int) -> dict[str, Array]:
-        model = self._opened.model
+        if not self._needs_only_frames:
+            substeps -= 1  # the last is a call of its own, which can refresh all arrays
         controls = control.for_each_substep(np, substeps)
         if stepping is not None:
             controls = controls.take(stepping, axis=0)
 
-        # It writes into these, as it returns nothing once a lane has failed.
-        origins = {name: self._plan.wiring.channels[name].origin for name in self._recorded}
-        blanks = {array: blank_arrays(model)[array] for array in map(stored_in, origins.values())}
-        out = {array: np.zeros((len(controls), substeps, *each.shape), each.dtype) for array, each in blanks.items()}
-        if substeps:
+        with self._recorder.rollout(stepping, substeps) as out:
             self._contained(self._batch.rollout, substeps, controls, _CONTROLS, list(out), stepping, out)
 
-        records = {}
-        for name, live in self._recorded.items():
-            steps = part_of(model, origins[name], out[stored_in(origins[name])])
-            records[name] = steps.reshape(len(controls), substeps, live.shape[1])
-            if stepping is not None:  # the other lanes stay as they are
-                everyone = np.repeat(live[:, None], substeps, axis=1)
-                everyone[stepping] = records[name]
-                records[name] = everyone
-        return records
+        if not self._needs_only_frames:
+            self._advance(control.action, stepping, 1, self._stage_after_step)
+            self._recorder.record(substeps)
+        elif self._stage_after_step != _NO_STAGE:
+            self._contained(refresh_frames, self._batch, stepping, self._acted)
 
     def _contained(self, call: Callable[..., object], *arguments: object) -> None:
         """Make a call that may fail in some lanes. The others have then run to its end."""
         try:
-            call(*arguments)
+            call_untimed(call, *arguments)
         except SimulationError as error:
             self._has_failed[error.ids] = True
 
