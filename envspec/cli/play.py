@@ -12,7 +12,7 @@ from envspec.errors import EnvspecError
 from envspec.evaluation.playing import BASELINES, Player
 from envspec.frontend.runs import is_run
 from envspec.libraries import how_to_install
-from envspec.pipeline import Pipeline, program_of
+from envspec.pipeline import Pipeline
 from envspec.play.playback import Playback
 from envspec.training.folder import RunFolder
 
@@ -63,10 +63,9 @@ def serve(
     from envspec.play.page import Page
     from envspec.play.server import address_of, serving
 
-    overrides = program_of(pipeline).document.overrides
     with (
         serving(host, port) as server,
-        closing(Playback(spec, overrides, pipeline, policies, variant, seed)) as playback,
+        closing(Playback(spec, pipeline, policies, variant, seed)) as playback,
     ):
         page = Page(server, playback)
         if host not in _LOOPBACK:

@@ -1,5 +1,7 @@
 """Plots a session's curves with viser's charts."""
 
+from itertools import cycle
+
 import numpy as np
 import viser
 from viser import uplot
@@ -10,7 +12,7 @@ _COLOURS = (
     *("#222222", "#1f77b4", "#ff7f0e", "#2ca02c", "#d62728", "#9467bd"),
     *("#8c564b", "#e377c2", "#7f7f7f", "#bcbd22", "#17becf", "#f2b701"),
 )
-_HEIGHT = 150
+_HEIGHT = 170
 
 
 class Chart:
@@ -34,8 +36,10 @@ class Chart:
         if self._handle:
             self._handle.remove()
         series = [uplot.Series(label="step")]
-        for index, label in enumerate(labels):
-            series.append(uplot.Series(label=label, stroke=_COLOURS[index % len(_COLOURS)], width=1.5))
+        for label, colour in zip(labels, cycle(_COLOURS)):
+            series.append(uplot.Series(label=label, stroke=colour, width=1.5, points={"show": False}))
         with self._place:
-            self._handle = self._gui.add_uplot(data, tuple(series), scales={"x": {"time": False}}, height=_HEIGHT)
+            self._handle = self._gui.add_uplot(
+                data, tuple(series), scales={"x": {"time": False}}, height=_HEIGHT, padding=(10, 8, 0, 0)
+            )
         self._labels = labels

@@ -18,6 +18,7 @@ from envspec.physics.elements import owners
 from envspec.play.session import PUSH_SECONDS, Session
 from envspec.play.sliders import Slider
 from envspec.sections.commands.model import CommandsSection
+from envspec.sections.randomize.model import RandomizeSection
 from envspec.spec.nodes import Address
 
 _HELD = "● "
@@ -37,9 +38,9 @@ class Inbox:
     def __bool__(self) -> bool:
         return bool(self._requests)
 
-    def on_click(self, button: viser.GuiButtonHandle, action: Callable[[], object]) -> None:
+    def on_click(self, button: Any, action: Callable[[Any], object]) -> None:
         async def clicked(event: Any) -> None:
-            self._put(object(), action)
+            self._put(object(), partial(action, button.value))
 
         button.on_click(clicked)
 
@@ -76,7 +77,7 @@ class Controls:
         self.folder = gui.add_folder(None)
         with self.folder:
             if session.bodies:
-                with gui.add_folder("push"):
+                with gui.add_folder("a push"):
                     self._add_push()
             for section, sliders in groupby(ordered, key=lambda slider: slider.address[0]):
                 with gui.add_folder(section, expand_by_default=section not in _CLOSED_AT_FIRST):
@@ -91,7 +92,7 @@ class Controls:
             value = np.clip(self.session.value(address), slider.low, slider.high)
             handle.value = round(float(value), _decimals(slider))
         for section, button in self._releases.items():
-            button.disabled = not any(address[0] == section for address in held)
+            button.visible = any(address[0] == section for address in held)
 
     def _add_section(self, section: str, sliders: list[Slider]) -> None:
         for slider in sliders:
@@ -106,7 +107,7 @@ class Controls:
             self._sliders[slider.address] = handle
 
         button = self._gui.add_button(f"Release {section}", hint="Let these sliders follow the draws again.")
-        self._inbox.on_click(button, partial(self.session.release, [slider.address for slider in sliders]))
+        self._inbox.on_click(button, lambda _: self.session.release(slider.address for slider in sliders))
         self._releases[section] = button
 
     def _add_push(self) -> None:
@@ -123,15 +124,16 @@ class Controls:
         size = gui.add_slider("newtons", 0.0, strongest, 10.0 ** (math.floor(math.log10(strongest)) - 2), usual)
         heading = gui.add_slider("heading", -180, 180, 15, 0, hint="In degrees about z, from the world's x axis.")
 
-        def push() -> None:
+        def push(_: object) -> None:
             angle = math.radians(heading.value)
             self.session.push(bodies[body.value], size.value * np.array([math.cos(angle), math.sin(angle), 0]))
 
         self._inbox.on_click(gui.add_button("Push", hint=f"The force lasts about {PUSH_SECONDS} s."), push)
 
 
-def _rank(address: Address) -> tuple[bool, bool, Address]:
-    return address[0] != CommandsSection.key, address[0] in _CLOSED_AT_FIRST, address
+def _rank(address: Address) -> tuple[bool, bool, bool, Address]:
+    section = address[0]
+    return section != CommandsSection.key, section != RandomizeSection.key, section in _CLOSED_AT_FIRST, address
 
 
 def _label(slider: Slider) -> str:

@@ -37,8 +37,9 @@ class Curves:
 
         self.plots = {REWARD: Plot(REWARD, slice(None), ["total", *self._terms])}
         labels = binding.reader.labels | {"action": layout.actions.slots}
-        for source, values in sorted(first.stage_states[PROBE].values.items()):
-            self._offer(source, labels.get(source, ()), values.shape[1])
+        probed = first.stage_states[PROBE].values
+        for source in sorted(probed, key=lambda source: (not source.startswith("signal."), source)):
+            self._offer(source, labels.get(source, ()), probed[source].shape[1])
         for group in self._groups:
             self._offer(f"obs.{group.name}", group.slots(), len(group.slots()))
 

@@ -78,12 +78,8 @@ class Page:
         playback = self._playback
         self._status = gui.add_html("")
 
-        self._pause = gui.add_button("Pause")
-        inbox.on_click(self._pause, lambda: setattr(playback, "is_paused", not playback.is_paused))
-        inbox.on_click(gui.add_button("Step", hint="Pause, and take one step."), self._step_once)
-        reset = gui.add_button("Reset", hint="Go on to the next episode.")
-        inbox.on_click(reset, lambda: playback.session.next_episode())
-
+        self._buttons = gui.add_button_group("playback", ["Pause", "Step", "Reset"])
+        inbox.on_click(self._buttons, self._press)
         speed = gui.add_dropdown("speed", list(_SPEEDS), initial_value="1", hint="As a multiple of real time.")
         inbox.on_value(speed, lambda name: setattr(playback, "speed", _SPEEDS[name]))
         self._variant = gui.add_dropdown("variant", playback.session.pipeline.variants)
@@ -100,13 +96,13 @@ class Page:
         gui = self._gui
         panel = gui.add_panel()
         with panel.add_tab("plots"):
+            with gui.add_folder("endings"):
+                self._endings = gui.add_html("")
             with gui.add_folder("reward"):
                 self._rewards = Chart(gui)
             with gui.add_folder("signals"):
                 self._signal = gui.add_dropdown("plot", [REWARD])
                 self._signals = Chart(gui)
-            with gui.add_folder("endings"):
-                self._endings = gui.add_html("")
         panel.dock_left()
         panel.set_width(_PANEL_WIDTH)
 
@@ -114,11 +110,16 @@ class Page:
         self._problems_panel = self._gui.add_panel(visible=False)
         with self._problems_panel.add_tab("messages"):
             self._problems = self._gui.add_html("")
-        self._problems_panel.float(x=16, y=16, width=560)
+        self._problems_panel.float(x=16, y=16, width=480)
 
-    def _step_once(self) -> None:
-        self._playback.is_paused = True
-        self._playback.step()
+    def _press(self, button: str) -> None:
+        playback = self._playback
+        if button == "Reset":
+            playback.session.next_episode()
+            return
+        playback.is_paused = button != "Play"
+        if button == "Step":
+            playback.step()
 
     def _choose_variant(self, name: str) -> None:
         self._announce(name)
@@ -159,14 +160,15 @@ class Page:
             self._episode.value = session.number
 
         self._gui.set_panel_label(session.pipeline.name)
-        self._pause.label = "Play" if playback.is_paused else "Pause"
+        self._buttons.options = ("Play" if playback.is_paused else "Pause", "Step", "Reset")
         self._follows.visible = self._view.can_follow
         self._status.content = _text(f"step {session.steps}, return {session.episode_return:.5g}\n{self._state()}")
         endings = [
-            f"episode {each.episode}: {each.cause} at step {each.length}, return {each.episode_return:.5g}"
+            f"episode {each.episode}: {each.cause}\n{each.length} steps, return {each.episode_return:.5g}"
             for each in playback.endings
         ]
-        self._endings.content = "".join(map(_text, endings or ["No episode has ended yet."]))
+        listed = "".join(map(_text, endings or ["No episode has ended yet."]))
+        self._endings.content = f'<div style="height: 5.5em; overflow-y: auto">{listed}</div>'
         self._refresh_problems()
         self._refresh_plots()
 
@@ -179,7 +181,7 @@ class Page:
         if is_still or now - since > _BETWEEN_PACES:
             self._pace_since = (now, playback.played_seconds)
         if playback.session.ending:
-            return playback.session.ending.cause
+            return playback.session.ending.cause + ", and paused" * playback.is_paused
         if playback.is_paused:
             return "paused"
         if now - since > _BETWEEN_PACES:

@@ -8,7 +8,7 @@ import numpy as np
 from envspec.engines.base import Engine, Runner, RunnerState
 from envspec.engines.host.runner import HostRunner
 from envspec.episodes.lanes import drawn_start
-from envspec.errors import EnvspecError, cause_of
+from envspec.errors import EnvspecError
 from envspec.kinds.base import OpenedEnv
 from envspec.kinds.gymnasium.model import mujoco_of
 from envspec.physics.elements import write_field
@@ -58,18 +58,11 @@ class Pictures:
         assert not isinstance(pose, np.ndarray)
         return pose
 
-    def frame(self, state: RunnerState) -> np.ndarray | None:
-        """Let an env without a model render. After a failure it is not asked again, and the episodes go on."""
-        if self.why_none:
-            return None
-        try:
-            image = self.runner.picture(state, 0)
-        except Exception as error:
-            self.why_none = cause_of(error)
-            return None
+    def frame(self, state: RunnerState) -> np.ndarray:
+        """Let an env without a model render."""
+        image = self.runner.picture(state, 0)
         if np.ndim(image) != 3 or np.shape(image)[2] != 3:
-            self.why_none = f"the env's render gives {image!r:.40}, and no RGB image; give it that render_mode"
-            return None
+            raise EnvspecError(f"the env's render gives {image!r:.40}, and no RGB image; give it that render_mode")
         return np.asarray(image, np.uint8)
 
     def _envs_own(self) -> tuple[mujoco.MjModel, mujoco.MjData] | None:

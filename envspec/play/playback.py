@@ -22,7 +22,7 @@ from envspec.stopping import raise_if_stopped
 
 _SECONDS_AT_AN_ENDING = 1.0
 _MOST_SECONDS_BEHIND = 0.1  # a slow spell is not made up for by racing
-_MOST_ENDINGS = 6
+_MOST_ENDINGS = 20
 
 
 class Policies(Protocol):
@@ -53,7 +53,6 @@ class Playback:
     def __init__(
         self,
         spec: Path,
-        overrides: dict[str, object],
         pipeline: Pipeline,
         policies: Policies,
         variant: str = "default",
@@ -61,7 +60,7 @@ class Playback:
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._spec = spec
-        self._overrides = overrides
+        self._overrides = program_of(pipeline).document.overrides
         self._policies = policies
         self._seed = seed
         self._clock = clock
@@ -74,7 +73,7 @@ class Playback:
         self.mistake: str | None = None
         self.failure: str | None = None
 
-        self._spec_files = Watcher(files_of(spec, overrides))
+        self._spec_files = Watcher(files_of(spec, self._overrides))
         self.policy = policies.first
         self._checkpoint = self._watcher_of(self.policy)
         player, self._policy_warnings = self._load(pipeline, self.policy)

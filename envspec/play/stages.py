@@ -63,7 +63,7 @@ class ProbeStage(Stage[Readings | None]):
     signals: BoundFormulas
 
     def before_observation(
-        self, xp: Namespace, state: Readings | None, channels: Channels, *_: object
+        self, xp: Namespace, state: Readings | None, channels: Channels, draws: Draws
     ) -> tuple[Readings, Channels]:
         formulas = self.signals.formulas
         inputs = {name: gather(xp, self.signals.feeds[name], channels) for name in formulas.inputs}

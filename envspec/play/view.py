@@ -8,8 +8,10 @@ import viser
 from mjviser import ViserMujocoScene
 from mjviser.conversions import create_primitive_mesh
 
+from envspec.errors import cause_of
 from envspec.physics.elements import FREE, SLIDE
 from envspec.play.session import Session
+from envspec.stopping import raise_if_stopped
 
 # mjviser moves this node to follow the robot, so what lies in the world's frame goes under it.
 _WORLD = "/fixed_bodies"
@@ -35,6 +37,7 @@ class View:
         self._image: viser.ImageHandle | None = None
         self._arrow: viser.SceneNodeHandle | None = None
         self._fields: list[viser.SceneNodeHandle] = []
+        self._aimed_at: tuple[int, bool] | None = None
         self._size = 0.0
 
     @property
@@ -42,7 +45,17 @@ class View:
         return self._scene is not None and _can_travel(self._model)
 
     def draw(self, session: Session) -> None:
-        """Show the session as it stands."""
+        """Show the session as it stands. If that cannot be done, its `pictures` say why, and it plays on unseen."""
+        if not session.pictures.why_none:
+            try:
+                self._draw(session)
+            except Exception as error:
+                raise_if_stopped()
+                session.pictures.why_none = cause_of(error)
+        if session.pictures.why_none and (self._scene or self._image):
+            self._clear()
+
+    def _draw(self, session: Session) -> None:
         if self._shown != (session, session.starts):
             self._shown = (session, session.starts)
             self._show_model(session.pictures.model(session.state))
@@ -91,14 +104,15 @@ class View:
             setattr(self._data, name, values)
         mujoco.mj_fwdKinematics(self._model, self._data)
 
-        is_following = self.follows and self.can_follow
-        needs_aim = not self._size or is_following != scene.camera_tracking_enabled
-        scene.camera_tracking_enabled = is_following
-        with self._server.atomic():
-            scene.update_from_mjdata(self._data)
-            self._show_push(session)
-        if needs_aim:
+        scene.camera_tracking_enabled = self.follows and self.can_follow
+        scene.update_from_mjdata(self._data)
+
+        # The user's own view is kept, unless the robot would be out of it.
+        subject = (self._model.nbody, scene.camera_tracking_enabled)
+        if subject != self._aimed_at:
+            self._aimed_at = subject
             self._aim_at_bodies(scene)
+        self._show_push(session)
 
     def _show_push(self, session: Session) -> None:
         if self._arrow:
@@ -117,11 +131,7 @@ class View:
                 head_length=0.15 * self._size,
             )
 
-    def _show_frame(self, frame: np.ndarray | None) -> None:
-        if frame is None:
-            if self._image:
-                self._clear()
-            return
+    def _show_frame(self, frame: np.ndarray) -> None:
         if self._image and self._image.image.shape == frame.shape:
             self._image.image = frame
             return
@@ -132,7 +142,8 @@ class View:
         self._image = self._server.scene.add_image(
             "/frame", frame, width, height, format="jpeg", jpeg_quality=90, wxyz=upright, cast_shadow=False
         )
-        self._aim(np.zeros(3), np.array([0, -0.9, 0]))
+        self._aimed_at = None
+        self._aim(np.zeros(3), np.array([0, -1.05, 0]))
 
     def _aim_at_bodies(self, scene: ViserMujocoScene) -> None:
         """A model's own extent counts its ground, which may be far larger than the robot."""

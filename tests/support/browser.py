@@ -16,7 +16,7 @@ FLAGS = [
     *("--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update"),
     *("--disable-sync", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--enable-unsafe-swiftshader"),
 ]
-PATIENCE = 90_000  # milliseconds; without a GPU, a browser is slow to draw
+PATIENCE = 60_000  # milliseconds; without a GPU, a browser is slow to draw
 
 
 @contextmanager
@@ -41,7 +41,7 @@ def _hear_ctrl_c():
 
 
 @contextmanager
-def browsing(address, width=1000, height=760):
+def browsing(address, width=1000, height=760, sharpness=0.3):
     """Yield the page, with `requests` and `errors` as lists of all that it has asked for and raised."""
     expect.set_options(timeout=PATIENCE)
     with sync_playwright() as playwright:
@@ -53,7 +53,7 @@ def browsing(address, width=1000, height=760):
         page.context.on("request", lambda request: page.requests.append(request.url))
         page.on("websocket", lambda socket: page.requests.append(socket.url))
         page.on("pageerror", lambda error: page.errors.append(str(error)))
-        page.goto(address)
+        page.goto(f"{address}/?fixedDpr={sharpness}")  # few pixels in the 3D view leave the CPU to the test
         expect(page.get_by_role("button", name="Reset", exact=True)).to_be_visible()
         yield page
         browser.close()

@@ -1,0 +1,55 @@
+"""The command and its server, without a browser. tests/play/in_browser.py has the page."""
+
+import socket
+import sys
+import urllib.request
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+import viser._viser
+from browser import playing
+from helpers import cli
+
+from envspec.play.server import serving
+
+QUADRUPED = Path(__file__).parents[2] / "examples/quadruped.yaml"
+
+
+def test_it_serves_on_loopback_and_ends_quietly_at_ctrl_c():
+    with playing(QUADRUPED) as (process, address):
+        assert address.startswith("http://127.0.0.1:")
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        assert direct.open(address).headers.get_content_type() == "text/html"
+        port = int(address.rpartition(":")[2])
+        socket.create_server(("127.0.0.2", port)).close()  # which a server on every interface would not leave free
+    assert (process.returncode, process.stdout.read(), process.stderr.read()) == (130, "", "cut short by SIGINT\n")
+    socket.create_server(("127.0.0.1", port)).close()
+
+
+def test_a_port_in_use_is_an_error():
+    with closing(socket.create_server(("127.0.0.1", 0))) as taken:
+        port = taken.getsockname()[1]
+        result = cli("play", QUADRUPED, "--port", port)
+    assert result.exit_code == 1
+    assert f"error: the port {port} of 127.0.0.1 is in use" in result.stderr and "--port" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("option", "value", "words"), [("--variant", "icy", "did you mean 'ice'"), ("--policy", "none.zip", "no such file")]
+)
+def test_a_wrong_name_is_refused_before_anything_is_shown(option, value, words):
+    result = cli("play", QUADRUPED, "--port", 0, option, value)
+    assert (result.exit_code, result.stdout) == (1, "") and words in result.stderr
+
+
+def test_a_missing_viewer_names_its_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "mjviser", None)
+    result = cli("play", QUADRUPED, "--port", 0)
+    assert result.exit_code == 1 and "needs mjviser" in result.stderr and '".[play]"' in result.stderr
+
+
+def test_no_client_can_have_a_tunnel_opened(monkeypatch):
+    monkeypatch.setattr(viser._viser, "ViserTunnel", lambda *_: pytest.fail("a tunnel was opened"))
+    with serving("127.0.0.1", 0) as server:
+        assert server.request_share_url() is None
