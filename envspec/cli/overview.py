@@ -42,6 +42,7 @@ def overview(pipeline: Pipeline) -> dict[str, Any]:
             table[".".join(address)] = str(setting.distribution)
 
     optional = _signals_and_objective(binding) | {
+        "scene": dump(program.spec.scene),
         "curriculum": {name: dump(entry) for name, entry in program.spec.curriculum.items()},
         "fixed": _fixed_settings(layout.groups),
         "held_actuators": dict(layout.actions.held or ()),
@@ -150,6 +151,7 @@ def as_text(data: dict[str, Any]) -> str:
     parts += [
         _table(f"actions: {actions['kind']}", ("slot", "name", *numbers), slots),
         _table("actuators that hold the start's keyframe", ("name", "control"), held),
+        _table("scene", ("key", "value"), _scene_rows(data.get("scene", {}))),
         _table("signals", ("signal", "width", "value"), signals),
         _table("reward", ("term", "weight", "value"), reward),
         _table("terminations", ("name", "condition"), data.get("terminations", {}).items()),
@@ -163,6 +165,13 @@ def as_text(data: dict[str, Any]) -> str:
         _table("variants", ("variant", "setting", "in training", "here"), _variant_rows(data["variants"])),
     ]
     return "\n".join(filter(None, parts)).rstrip()
+
+
+def _scene_rows(scene: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    for key, part in scene.items():
+        entries = {f"{key}.{name}": each for name, each in part.items()} if isinstance(part, dict) else {}
+        for path, value in (entries or {key: part}).items():
+            yield path, json.dumps(value, ensure_ascii=False)
 
 
 def _term_rows(terms: list[dict[str, Any]]) -> Iterator[tuple[Any, ...]]:

@@ -99,7 +99,7 @@ class _WithoutKnockOns(Findings):
         super().__init__(findings.root)
         self._findings = findings
         sections = {path[0] if path[0] in keys_at(Spec, ()) else "unknown" for path in faulty if len(path) == 1}
-        self._lost_section = bool(sections & {"unknown", "tasks", *_NAMED_SECTIONS})
+        self._lost_section = bool(sections & {"unknown", "tasks", "scene", *_NAMED_SECTIONS})
         self._lost_env = "env" in sections
         self._lost_terms = any(path[0] in _SECTIONS_OF_TERMS for path in faulty)
         self._lost_built_in = any(("eval", name) in faulty for name in BUILT_IN)

@@ -22,7 +22,8 @@ _EXPECTED = {
     "string_type": ("text", "put it in quotes"),
 }
 _VARIANT_LIMITS = (
-    "a variant may change distributions, episode.length, env.kwargs and env.opponent; anything else needs its own spec"
+    "a variant may change distributions, episode.length, env.kwargs, env.opponent, env.substeps, scene.options and "
+    "scene.objects; anything else needs its own spec"
 )
 
 
