@@ -189,6 +189,13 @@ class Program:
             findings.add(warning)
         try:
             return bind(spec, opened, self.training, variants, findings, self._training_binding)
+        except SpecError:
+            if self._scene(first) == self._scene(self.training):
+                raise
+            message = f"the spec fits training's model, and not the one that {first.name} makes"
+            hint = "let the spec's selectors match in both, as a glob can; the other errors say which"
+            findings.add(Mistake(Code.VARIANT_CHANGE, message, hint, self._why_env_differs(first), on_key=True))
+            raise SpecError(findings.diagnostics) from None
         finally:
             opened.close()
 
