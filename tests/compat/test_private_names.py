@@ -89,7 +89,25 @@ def test_mjx_keeps_its_jacobians_and_its_choice_of_device_where_they_were():
     )
     data = mujoco.mjx.make_data(model)
     assert [mjx.internal_array(data, name).size for name in ("ten_J", "actuator_moment")] == [0, 0]
+    assert mjx.contact_forces(mujoco.mjx.put_model(model), data).shape == (0, 3)
+    assert callable(mujoco.mjx._src.support.contact_force_dim)
     assert callable(mujoco.mjx._src.io._resolve_device)
+
+
+def test_mujocos_profiler_is_off_for_one_call_even_if_that_fails():
+    import mujoco
+
+    from envspec.compat.mujoco import call_untimed
+
+    model = mujoco.MjModel.from_xml_string("<mujoco/>")
+    data = mujoco.MjData(model)
+    timer = data.timer[mujoco.mjtTimer.mjTIMER_STEP]
+    call_untimed(mujoco.mj_step, model, data, 100)
+    assert (timer.number, timer.duration) == (100, 0)
+    with pytest.raises(TypeError):
+        call_untimed(mujoco.mj_step)
+    mujoco.mj_step(model, data, 100)
+    assert timer.duration > 0
 
 
 def test_no_other_package_imports_a_private_module_of_a_library():

@@ -70,6 +70,11 @@ env:
     feet_height: {value: sum(square(peak / 0.1 - 1) * lands) * is_moving, weight: -0.2}
     feet_slip: {value: sum(square(foot_speed) * touching) * is_moving, weight: -0.1}
     feet_air_time: {value: sum((previous(air_time) + dt - 0.1) * lands) * is_moving, weight: 0.1}
+scene:
+  options: {timestep: 0.004, ccd_iterations: 20}
+  edits:
+    damping: {element: joint, select: "*_joint", set: {damping: 0.5}}
+    gains: {element: actuator, select: "*", set: {gainprm: 35, biasprm: [0, -35, 0]}}
 commands:
   twist: {values: {vx: {uniform: [-1, 1]}, vy: {uniform: [-1, 1]}, yaw: {uniform: [-1, 1]}}, every: 9, zero: 0.3}
 signals:
@@ -83,15 +88,14 @@ signals:
   pose: {from: joint.position, select: "*", offset: {keyframe: home}}
   torque: {from: actuator.force}
   feet: {from: site.position, select: [FR, FL, RR, RL]}
-  feet_velocity: {from: sensor, select: "??_global_linvel"}
-  found: {from: sensor, select: [FR_floor_found, FL_floor_found, RR_floor_found, RL_floor_found]}
-  leg_lowest: "[-0.863, -0.686, -2.818]"
-  leg_highest: "[0.863, 4.501, -0.888]"
-  lowest: "[leg_lowest, leg_lowest, leg_lowest, leg_lowest]"
-  highest: "[leg_highest, leg_highest, leg_highest, leg_highest]"
+  feet_velocity: {from: site.linear_velocity, select: [FR, FL, RR, RL]}
+  aloft: {from: contact.air_time, select: [FR, FL, RR, RL], against: floor}
+  lowest: {from: joint.low, select: "*"}
+  highest: {from: joint.high, select: "*"}
   foot_speed: sqrt(square(feet_velocity[0::3]) + square(feet_velocity[1::3]))
   is_moving: norm(twist) > 0.01
-  touching: time > 0 and found > 0
+  touching: time > 0 and aloft == 0
+  # Playground looks for a touch only once in a policy step, and counts those.
   air_time: where(touching or time == 0, 0, previous(air_time) + dt)
   lands: previous(air_time) > 0 and (touching or previous(touching))
   peak: (time > 0) * maximum(previous(peak * (not touching)), feet[2::3])
@@ -114,6 +118,7 @@ def test_playgrounds_go1_rewards_can_be_written_as_expressions(monkeypatch):
     state = jax.tree.map(
         lambda each: np.zeros(each.shape, each.dtype), jax.eval_shape(theirs.reset, jax.random.PRNGKey(0))
     )
+    is_of_contacts = np.repeat(model.sensor_type == mujoco.mjtSensor.mjSENS_CONTACT.value, model.sensor_dim)
     monkeypatch.setattr(mjx_env, "step", lambda model, data, *_: data)
     step, view, paid = jax.jit(theirs.step), rig.first, []
     while not view.done[0]:
@@ -122,7 +127,9 @@ def test_playgrounds_go1_rewards_can_be_written_as_expressions(monkeypatch):
         state.info["command"], view = view.obs[0], rig.step([action])
         data.ctrl = model.key("home").ctrl.astype(np.float32) + 0.5 * action  # rounded alike, as contacts amplify it
         mujoco.mj_step(model, data, 5)
+        touches = data.sensordata[is_of_contacts]
         mujoco.mj_step1(model, data)  # Playground itself reads frames and sensors that are a physics step late
+        data.sensordata[is_of_contacts] = touches
         read = ("qpos", "qvel", "sensordata", "site_xpos", "actuator_force")
         state = step(state.replace(data=state.data.replace(**{name: getattr(data, name) for name in read})), action)
         paid.append({name: float(value) for name, value in state.metrics.items() if name.startswith("reward/")})

@@ -1,8 +1,10 @@
 """Built-in sources, against C MuJoCo."""
 
+import mujoco
 import numpy as np
 import pytest
 import sensing
+import touching
 from helpers import Rig, series
 from numpy.testing import assert_allclose
 
@@ -34,3 +36,30 @@ def test_a_tendons_length_is_that_after_the_step(backend):
     for action in np.float32([[1, -1], [-1, 0.5]]):
         *_, seen = sensing.after_each_step(model, data, [action] * 3)
         assert_allclose(rig.step(action[None]).obs[0], seen.ten_length[::-1], atol=1e-4)
+
+
+@pytest.mark.parametrize("backend", sensing.BACKENDS)
+def test_a_sites_motion_and_the_controls_are_those_after_the_step(backend):
+    spec = touching.spec(backend)
+    spec["observations"] = sensing.groups(
+        turn={"from": "site.orientation", "select": "toe"},
+        speed={"from": "site.linear_velocity", "select": "toe"},
+        control={"from": "actuator.control", "select": "hop"},
+    )
+    rig = Rig(envspec.load(spec), 1)
+
+    # MuJoCo's own sensors are the judge.
+    sensed = touching.model()
+    for name, kind in (("turn", mujoco.mjtSensor.mjSENS_FRAMEQUAT), ("speed", mujoco.mjtSensor.mjSENS_FRAMELINVEL)):
+        sensed.add_sensor(name=name, type=kind, objtype=mujoco.mjtObj.mjOBJ_SITE, objname="toe")
+    model = sensed.compile()
+    data = touching.at_the_start(model)
+    obs = rig.first.obs
+    for action in (0.5, -1, 0.25, 0):
+        assert_allclose(obs["turn"][0], data.sensor("turn").data, atol=1e-5)
+        assert_allclose(obs["speed"][0], data.sensor("speed").data, atol=1e-4)
+        assert obs["control"][0] == data.ctrl
+        obs = rig.step(np.float32([[action]])).obs
+        data.ctrl = action
+        mujoco.mj_step(model, data, 5)
+        mujoco.mj_forward(model, data)

@@ -1,6 +1,8 @@
 """`contact.force` and `contact.air_time`, against a loop over the contacts of a model that has no sensors for them."""
 
+import json
 import pickle
+import re
 
 import mujoco
 import numpy as np
@@ -12,6 +14,7 @@ from numpy.testing import assert_allclose
 from touching import TIMESTEP
 
 import envspec
+from envspec.frontend.schema import schema_text
 from envspec.physics.elements import names_of
 from envspec.pipeline import program_of
 
@@ -108,6 +111,7 @@ def test_other_cones_and_integrators_agree_too(backend, kwargs):
     assert_plays(rig, rig.first, expected, 1e-5 if backend == "native" else 2e-3)
 
 
+@pytest.mark.parametrize("substeps", [1, 5])
 @pytest.mark.parametrize(
     "beside",
     [
@@ -116,11 +120,12 @@ def test_other_cones_and_integrators_agree_too(backend, kwargs):
         {"from": "site.position", "select": "toe", "over": "max"},
     ],
 )
-def test_they_are_the_same_however_the_batch_takes_its_steps(beside):
+def test_they_are_the_same_however_the_batch_takes_its_steps(beside, substeps):
     """What else a spec reads decides that. The latency is two physics steps."""
     observations = GROUPS | sensing.groups(beside=beside)
-    rig = Rig(envspec.load(touching.spec(observations=observations, actions={"latency": 2 * TIMESTEP})), 3)
-    controls = np.concatenate([ACTIONS[[0, 0]], np.repeat(ACTIONS, 5)[:-2]]).reshape(-1, 5)
+    spec = touching.spec(env={"substeps": substeps}, observations=observations, actions={"latency": 2 * TIMESTEP})
+    rig = Rig(envspec.load(spec), 3)
+    controls = np.concatenate([ACTIONS[[0, 0]], np.repeat(ACTIONS, substeps)[:-2]]).reshape(-1, substeps)
     assert_plays(rig, rig.first, plain_episode(touching.model().compile(), controls))
 
 
@@ -131,6 +136,21 @@ def test_with_a_gap_only_a_force_is_a_touch():
     expected = plain_episode(touching.model(**kwargs).compile(), np.repeat(ACTIONS[:, None], 5, axis=1))
     assert expected["air"].max() > 10 * TIMESTEP
     assert_plays(rig, rig.first, expected)
+
+
+@pytest.mark.parametrize("reading", ["peak", "air"])
+def test_a_lane_that_starts_while_the_others_step_shows_its_start(reading):
+    """Without a memory, such a lane takes part in the step's own pass through the stages."""
+    start = {"down": {"target": "joint.position", "select": "hop", "add": -0.006}}
+    spec = touching.spec(observations={"policy": GROUPS[reading]}, start=start, episode={"length": 4})
+    env = envspec.load(spec).make_train(2)
+    first = env.reset(seed=0)[0][0]
+    assert (first.max() > 10) == (reading == "peak")  # the foot starts in the floor
+    second = env.step([[1.0], [1.0]])[0][0]
+    env.reset(options={"reset_mask": np.array([False, True])})
+    *_, again, after = [env.step([[1.0], [1.0]])[0] for _ in range(5)]
+    assert np.array_equal(again[0], first)
+    assert np.array_equal(after[0], second)
 
 
 def test_a_copy_of_the_env_goes_on_counting():
@@ -160,3 +180,80 @@ def test_the_added_sensors_show_nowhere():
     assert by_default.layout == envspec.load(touching.spec()).layout
     by_index = touching.spec(signals=signals | {"second": {"from": "sensor", "select": 1}})
     assert only_diagnostic(lambda: envspec.load(by_index)).message == "no sensor matches 1"
+
+
+def test_they_read_the_geoms_that_a_scene_makes_also_in_a_variant():
+    """A body at rest carries its weight."""
+    cube = {"shape": "box", "size": [0.05] * 3, "mass": 2, "position": [1, 1, 0.05]}
+    spec = touching.spec(
+        env={"kwargs": {"option": ""}, "substeps": 200},
+        scene={"objects": {"cube": cube}},
+        observations=sensing.groups(
+            policy={"from": "contact.force", "select": "cube", "against": "floor", "over": "last"}
+        ),
+        eval={"heavy": {"scene": {"objects": {"cube": {"mass": 5}}}}},
+    )
+    pipeline = envspec.load(spec)
+    assert_allclose(Rig(pipeline, 1).run(2)[-1].obs, [[2 * 9.81]], rtol=1e-3)
+    assert_allclose(Rig(pipeline, 1, "heavy").run(2)[-1].obs, [[5 * 9.81]], rtol=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore:(?s).*can never touch")
+def test_a_geom_and_a_body_of_one_index_are_two_sources():
+    observations = sensing.groups(
+        geom={"from": "contact.force", "select": "shin"}, body={"from": "contact.force", "select": "foot"}
+    )
+    obs = Rig(envspec.load(touching.spec(observations=observations)), 1).step([[-1.0]]).obs
+    assert obs["geom"] == 0
+    assert obs["body"] > 10
+
+
+def test_the_keys_reach_the_schema_and_the_layout():
+    schema = json.loads(schema_text())["$defs"]
+    assert all("against" in schema[name]["properties"] for name in ("SourceSignal", "Term"))
+    (group,) = envspec.load(touching.spec(observations={"last": GROUPS["last"]})).layout.groups
+    sources = {term.name: term.source for term in group.terms}
+    assert sources["bodies"] == 'contact.force{against: ["floor"], over: last}(foot, ball)'
+
+
+@pytest.mark.parametrize(
+    ("keys", "path", "message"),
+    [
+        ({"select": "foots"}, "select", "no geom or body matches 'foots'"),
+        ({"select": ["ball", 40]}, "select[1]", "no geom or body matches 40"),
+        ({"select": "foot", "against": ["floor", "ground"]}, "against[1]", "no geom or body matches 'ground'"),
+        ({"select": ["shin", "foot"]}, "select", "these are not all of one type: geom or body"),
+        ({"select": "shin", "element": "body"}, "select", "no body matches 'shin'"),
+        ({"from": "site.position", "against": "floor"}, "against", "`against` goes only with contact.force, contact"),
+    ],
+)
+def test_a_mistake_is_reported_at_its_key(keys, path, message):
+    spec = touching.spec(signals={"load": {"from": "contact.force"} | keys})
+    diagnostic = only_diagnostic(lambda: envspec.load(spec))
+    assert diagnostic.path.startswith(f"signals.load.{path}")
+    assert diagnostic.message.startswith(message)
+
+
+def test_a_model_that_cannot_be_given_sensors_is_refused():
+    signals = {"air": {"from": "contact.air_time"}}
+    hopper = touching.spec(signals=signals) | {"env": {"kind": "gymnasium", "id": "Hopper-v5"}}
+    assert "only `kind: mujoco` has a model to change" in only_diagnostic(lambda: envspec.load(hopper)).message
+    blind = touching.spec(env={"kwargs": {"flag": 'sensor="disable"'}}, signals=signals)
+    assert "turns all sensors off" in only_diagnostic(lambda: envspec.load(blind)).message
+
+
+@pytest.mark.parametrize(
+    ("keys", "expected"),
+    [
+        ({"select": ["foot", "leg"]}, ["the body leg can never touch anything"]),
+        ({"select": "floor", "against": "wall"}, ["the geom floor can never touch what it is `against`"]),
+        ({"select": "*"}, []),
+        ({"select": "foot"}, ["this reads only the geom foot, and the body of that name has more geoms"]),
+        ({"select": "foot", "element": "geom"}, []),
+        ({"select": "foot", "element": "body"}, []),
+    ],
+)
+def test_a_select_that_misleads_gets_a_warning(keys, expected, recwarn):
+    spec = touching.spec(env={"kwargs": {"toe": "foot"}}, signals={"load": {"from": "contact.force"} | keys})
+    envspec.load(spec)
+    assert re.findall(r"signals.load.select: (.*)", "".join(str(each.message) for each in recwarn)) == expected

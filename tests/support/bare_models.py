@@ -1,6 +1,7 @@
 """Small models for `kind: mujoco`, and the specs that load them."""
 
 import textwrap
+from pathlib import Path
 
 import mujoco
 import yaml
@@ -74,9 +75,12 @@ def sled(flag):
 
 
 def go1():
+    """Playground's files as they are, without what its env changes in the compiled model."""
     import jax_envs
 
-    return jax_envs.go1().mj_model
+    env = jax_envs.go1()
+    files = env.model_assets
+    return mujoco.MjSpec.from_string(Path(env.xml_path).read_text(), include=files, assets=files)
 
 
 def zoo(edited=False):

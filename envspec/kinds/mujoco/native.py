@@ -117,12 +117,12 @@ class BatchSimulation(HostSimulation[ModelStart]):
             self._push(control.pushes, slice(None) if stepping is None else stepping)
 
         physics_steps = self._recorder.channels or None
-        if self._records_late_arrays:
-            self._step_one_by_one(control, stepping)
-        elif physics_steps:
-            self._roll_out(control, stepping)
-        else:
+        if not physics_steps:
             self._step_at_once(control, stepping)
+        elif self._records_late_arrays or self._opened.substeps == 1:
+            self._step_one_by_one(control, stepping)
+        else:
+            self._roll_out(control, stepping)
 
         lanes = len(self._has_failed)
         never = np.zeros(lanes, bool)
@@ -235,7 +235,7 @@ class BatchSimulation(HostSimulation[ModelStart]):
         substeps = self._opened.substeps
         controls = control.for_each_substep(np, substeps)
         for step in range(substeps):
-            self._advance(controls[:, step], stepping, 1, _UP_TO_VELOCITIES)
+            self._advance(controls[:, step], stepping, 1, self._stage_after_step)
             self._recorder.record(step)
 
     def _advance(self, action: Any, stepping: np.ndarray | None, substeps: int, stage: int) -> None:
