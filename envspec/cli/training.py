@@ -50,8 +50,6 @@ def train(spec: Path, flags: Flags, out: Path | None, resume: bool, began: float
 
 
 def _introduce(pipeline: Pipeline, run: Run, folder: RunFolder) -> None:
-    """Write what the run trains with into its folder, and say so."""
-    replaced = folder.describe(run.record, program_of(pipeline).document, run.settings, run.steps)
     record = run.record
     lanes = f"{record.num_envs:,} lanes"
     if rank_count() > 1:
@@ -63,19 +61,24 @@ def _introduce(pipeline: Pipeline, run: Run, folder: RunFolder) -> None:
     emit(f"{folder.path} starts at step {run.steps:,}, and stops {' or '.join(ends)}; Ctrl-C saves")
     if record.overrides:
         emit(f"it sets {one_line(', '.join(record.overrides))}")
-    for file in replaced:
-        print(f"note: the run has changed; what it had until now is kept in {file}", file=sys.stderr)
     for note in notes(pipeline, run.trainer, run.learner.device):
         print(f"note: {note}", file=sys.stderr)
 
 
 def _learn(pipeline: Pipeline, run: Run, folder: RunFolder, spec: Path, began: float) -> None:
     """Run the loop, and say where the run stands, however that has ended."""
-    loop = Loop(run.learner, folder, Limits(run.record.steps, run.record.minutes, began), run.steps)
+
+    def describe() -> None:
+        for file in folder.describe(run.record, program_of(pipeline).document, run.settings, run.steps):
+            print(f"note: the run has changed; what it had until now is kept in {file}", file=sys.stderr)
+
+    if is_first_rank():
+        _introduce(pipeline, run, folder)
+        if not run.steps:  # a run with something to lose takes on a change only once that has proved to train
+            describe()
+    loop = Loop(run.learner, folder, Limits(run.record.steps, run.record.minutes, began), run.steps, describe)
     is_finished = False
     try:
-        if is_first_rank():
-            _introduce(pipeline, run, folder)
         loop.run()
         is_finished = not stopping.has_received()
     finally:

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+from gymnasium import spaces
+
 from envspec.adapters.groups import groups_by_role
 from envspec.adapters.learner import rank_count
 from envspec.adapters.refusals import require_fit
@@ -60,6 +63,11 @@ def notes(pipeline: Pipeline, trainer: Trainer, device: str) -> Iterator[str]:
         yield f"{trainer.title}'s critic sees only what its actor does, so the group {groups['critic'][0]} is not used"
 
     program = program_of(pipeline)
+    space = program.plan(program.training).wiring.action_space
+    if trainer.reach and isinstance(space, spaces.Box) and np.abs([space.low, space.high]).max() > trainer.reach:
+        reach = f"[{-trainer.reach:g}, {trainer.reach:g}]"
+        yield f"{trainer.title}'s policies act within {reach}, and the actions go further; use actions.scale"
+
     if program.spec.env.kind != MODEL_KIND:
         return
     backend = program.spec.env.backend

@@ -18,7 +18,7 @@ from envspec.frontend.document import Document
 from envspec.storage import LATEST
 from envspec.training.yaml_text import as_written, yaml_text
 
-MOST_CHECKPOINTS = 20
+_MOST_CHECKPOINTS = 20
 _SETTINGS_FILE = "settings.yaml"
 _LOCK_FILE = ".lock"
 _NUMBERED = re.compile(r"step_([0-9]+)\.zip")
@@ -119,7 +119,7 @@ class RunFolder:
         learner.save(self.latest)
         write_whole({self.path / f"step_{steps:010}.zip": self.latest.read_bytes()})
         checkpoints = self.checkpoints()
-        while len(checkpoints) > MOST_CHECKPOINTS:
+        while len(checkpoints) > _MOST_CHECKPOINTS:
             numbers = list(checkpoints)
             gaps = {own: after - before for before, own, after in zip(numbers, numbers[1:], numbers[2:], strict=False)}
             checkpoints.pop(min(gaps, key=gaps.__getitem__)).unlink(missing_ok=True)

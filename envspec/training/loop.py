@@ -14,7 +14,7 @@ from envspec.training.display import Status, display
 from envspec.training.folder import RunFolder
 from envspec.training.log import Log
 
-SECONDS_BETWEEN_CHECKPOINTS = 30
+_SECONDS_BETWEEN_CHECKPOINTS = 30
 _UPDATES_FOR_PACE = 20
 
 
@@ -33,6 +33,8 @@ class _Stop(Exception):
 class Loop:
     """One call's training, which goes on from some steps. Of several ranks, the first alone writes and shows.
 
+    `before_saving` is called before the first checkpoint of this call.
+
     Attributes:
         saved_steps: The steps of the latest checkpoint, or 0 if there is none.
     """
@@ -40,7 +42,10 @@ class Loop:
     _log: Log
     _show: Callable[[Status, bool], None]
 
-    def __init__(self, learner: Learner, folder: RunFolder, limits: Limits, steps: int) -> None:
+    def __init__(
+        self, learner: Learner, folder: RunFolder, limits: Limits, steps: int, before_saving: Callable[[], None]
+    ) -> None:
+        self._before_saving = before_saving
         self.saved_steps = steps
         self._learner = learner
         self._folder = folder
@@ -64,15 +69,20 @@ class Loop:
         status = self._status(update)
         must_stop = self._learner.on_any_rank(status.share >= 1 or stopping.has_received())
         if is_first_rank():
-            is_due = must_stop or time.monotonic() - self._last_saved >= SECONDS_BETWEEN_CHECKPOINTS
+            is_due = must_stop or time.monotonic() - self._last_saved >= _SECONDS_BETWEEN_CHECKPOINTS
             if is_due or update.is_to_be_saved:
-                self._folder.save(self._learner, update.steps)
-                self.saved_steps = update.steps
-                self._last_saved = time.monotonic()
+                self._save(update.steps)
             self._show(status, is_due)
             self._log.add(update, status.steps_per_second)
         if must_stop:
             raise _Stop
+
+    def _save(self, steps: int) -> None:
+        if self._last_saved == -math.inf:
+            self._before_saving()
+        self._folder.save(self._learner, steps)
+        self.saved_steps = steps
+        self._last_saved = time.monotonic()
 
     def _status(self, update: Update) -> Status:
         now = time.monotonic()

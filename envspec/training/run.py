@@ -15,7 +15,7 @@ from envspec.training.choice import choose_trainer
 from envspec.training.folder import Record, RunFolder
 from envspec.training.settings import with_file
 
-DEFAULT_UPDATES = 200
+_DEFAULT_UPDATES = 200
 
 
 class DamagedCheckpoint(UserWarning):
@@ -75,7 +75,7 @@ def prepare(pipeline: Pipeline, folder: RunFolder, flags: Flags, earlier: Record
 
     record = Record(trainer.name, num_envs, seed, flags.steps, flags.minutes, flags.overrides)
     if not (record.steps or record.minutes):
-        record = replace(record, steps=DEFAULT_UPDATES * learner.steps_per_update)
+        record = replace(record, steps=_DEFAULT_UPDATES * learner.steps_per_update)
     return Run(trainer, learner, record, settings, steps)
 
 

@@ -64,4 +64,4 @@ def _mistakes(
 
 
 def _form_of(value: object) -> str | None:
-    return next((name for name, kind in _FORMS.items() if isinstance(value, kind)), None)  # type: ignore[arg-type]
+    return next((name for name, kind in _FORMS.items() if isinstance(value, kind)), None)

@@ -1,5 +1,6 @@
 """Which trainer `envspec train` picks, and what `--config` may say to it."""
 
+import re
 import sys
 from pathlib import Path
 
@@ -89,8 +90,9 @@ def test_what_cannot_train_is_refused_with_the_fix(monkeypatch):
 )
 def test_it_says_which_backend_would_be_faster(backend, trainer, device, faster):
     env = {"kind": "mujoco", "model": MODEL, "backend": backend, "reward": {"up": "1"}}
-    said = list(notes(envspec.load({"version": 1, "name": "toy", "env": env}), trainer, device))
-    assert [f"--set env.backend={faster}" in note for note in said] == [True] * bool(faster)
+    said = " ".join(notes(envspec.load({"version": 1, "name": "toy", "env": env}), trainer, device))
+    assert re.findall(r"--set env.backend=(\w+)", said) == [faster] * bool(faster)
+    assert ("the actions go further" in said) == (trainer is BRAX)  # this model's reach to 3
 
 
 @pytest.mark.parametrize(

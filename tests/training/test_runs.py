@@ -45,9 +45,9 @@ def test_a_run_goes_on_with_its_weights_statistics_levels_steps_and_settings(tmp
     assert (before.steps, after.steps) == (64, 96)
     assert [before.levels[RAMP][1], after.levels[RAMP][1]] == pytest.approx([0.2, 0.3])
     assert 32 <= after.observations["policy"].count - before.observations["policy"].count <= 36
-    # One more step of Adam moves a weight by about the learning rate. A new seed would not help: it is the same.
+    # One more step of Adam moves a weight by about the learning rate.
     moved = np.abs(weights_of(RUN / "latest.zip", trainer) - weights_of("before.zip", trainer))
-    assert 0 < moved.max() < 0.005
+    assert 0 < moved.max() < 0.003
     if trainer != "brax":
         assert gradient_steps(RUN / "latest.zip", trainer) == 3
 
@@ -166,6 +166,7 @@ def test_weights_that_have_diverged_are_not_saved(tmp_path):
     before = (RUN / "latest.zip").read_bytes()
     assert "has diverged" in refusal("spec.yaml", "--resume", "--steps", 96, "--set", "rewards.scale=1e30")
     assert (RUN / "latest.zip").read_bytes() == before
+    train("spec.yaml", "--resume", "--steps", 64)  # the run has not taken that override on
 
 
 def test_the_merged_spec_finds_its_model_and_its_modules_and_needs_no_parent(tmp_path):

@@ -85,12 +85,12 @@ def room_for(size):
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
-@pytest.mark.parametrize(("size", "file"), [(10, "run.json"), (10_000, "latest.zip")])
+@pytest.mark.parametrize(("size", "file"), [(10, "the log in runs/toy"), (10_000, "runs/toy/latest.zip")])
 def test_a_full_disk_loses_nothing_that_was_saved(tmp_path, size, file):
     train(*small_run(tmp_path), "--steps", 32)
     with room_for(size):
         said = refusal("spec.yaml", "--resume", "--steps", 96)
-    assert f"cannot write runs/toy/{file}" in said
+    assert f"cannot write {file}" in said
     assert envspec.load_stats(RUN).steps == 32 and not list(RUN.glob("*.tmp"))
     assert_goes_on()
 

@@ -30,7 +30,7 @@ from envspec.pipeline import Pipeline, program_of
 from envspec.spec.nodes import KeyPath
 
 _LEAST_STEPS_PER_UPDATE = 2048
-_RUNNER_KEYS = {
+_RUNNER_KEYS: dict[str, object] = {
     "num_steps_per_env": 24,
     "save_interval": 50,
     "check_for_nan": True,
@@ -60,7 +60,7 @@ class Learner(learner.Learner):
         self._ranks = Ranks.of_this_process()
         self.device = f"cuda:{self._ranks.local}" if torch.cuda.is_available() else "cpu"
         self.steps_per_update = setup.settings["num_steps_per_env"] * setup.num_envs * self._ranks.size
-        self._save_interval = setup.settings.get("save_interval")
+        self._save_interval = setup.settings.get("save_interval") or 0
         self._episode_keys = {RETURN, LENGTH, *learner.metric_names(pipeline)}
         self._recent = RecentEpisodes()
         self._logs: list[Mapping[str, torch.Tensor]] = []
@@ -117,11 +117,15 @@ class Learner(learner.Learner):
     def learn(self, steps_left: int | None, report: Callable[[Update], None]) -> None:
         def after_iteration(runner: object, iteration: int, losses: dict[str, Any], others: dict[str, Any]) -> None:
             logged = self._take_logs() | {f"Loss/{name}": loss for name, loss in losses.items()} | others
-            is_due = bool(self._save_interval) and iteration % self._save_interval == 0
+            is_due = self._save_interval > 0 and iteration % self._save_interval == 0
             report(Update(self._env.stats.progress.steps, self._recent.means(), logged, is_due))
 
         self._runner.iteration_callbacks.append(after_iteration)
-        self._runner.learn(sys.maxsize)
+        try:
+            self._runner.learn(sys.maxsize)
+        finally:
+            if self._ranks.size > 1:
+                torch.distributed.destroy_process_group()
 
     def save(self, path: Path) -> None:
         save(self._runner, path)

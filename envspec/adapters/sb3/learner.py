@@ -148,7 +148,7 @@ def _policy_name(pipeline: Pipeline) -> str:
         )
     if isinstance(seen, spaces.Dict):
         return "MultiInputPolicy"
-    is_picture = is_image_space(seen) and sorted(seen.shape)[1] >= _LEAST_PIXELS
+    is_picture = isinstance(seen, spaces.Box) and is_image_space(seen) and sorted(seen.shape)[1] >= _LEAST_PIXELS
     return "CnnPolicy" if is_picture else "MlpPolicy"
 
 
