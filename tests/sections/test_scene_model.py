@@ -134,6 +134,7 @@ def test_a_joint_that_the_pose_leaves_out_of_its_range_goes_to_the_limit_with_a_
             'name="knee" a',
             'name="knee" solreflimit=".1" type="slide" a',
         ),
+        (edit("joint", "hip", actuatorfrcrange=[-1, 2]), 'name="hip" a', 'name="hip" actuatorfrcrange="-1 2" a'),
         (edit("body", "calf", gravcomp=1, zaxis=[1, 0, 1]), 'name="calf"', 'name="calf" gravcomp="1" zaxis="1 0 1"'),
         (edit("actuator", "hip", ctrlrange=[-1, 0], gear=2), 'joint="hip"', 'joint="hip" ctrlrange="-1 0" gear="2"'),
         (
@@ -181,6 +182,12 @@ def test_a_new_mass_leaves_the_rest_of_an_inertial_and_an_edit_may_mend_the_mode
     assert (heavy.mass, *heavy.ipos, *heavy.inertia) == (3, *plain.ipos, *plain.inertia)
     mended = compiled(tmp_path, FLOATING | edit("geom", "foot", density=500), leg(foot='mass="0"'))
     assert mended.body("calf").mass == plain.mass / 2
+
+
+def test_a_geoms_mass_that_an_inertial_hides_gets_a_warning(tmp_path):
+    xml = leg(trunk='<inertial pos="0 0 0" mass="1" diaginertia="1 1 1"/>')
+    with pytest.warns(UserWarning, match="changes nothing"):
+        compiled(tmp_path, edit("geom", "trunk", mass=2), xml)
 
 
 def test_angles_that_look_like_radians_in_a_model_with_degrees_get_a_warning(tmp_path):

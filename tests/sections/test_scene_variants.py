@@ -12,6 +12,8 @@ from scenes import TETRAHEDRON, leg, model_of, refusal, spec_of
 
 import envspec
 
+pytestmark = pytest.mark.filterwarnings("error")
+
 CUBE = {"shape": "box", "size": [0.02, 0.02, 0.02], "mass": 0.05, "position": [1, 0, 0.02]}
 SCENE = {"ground": True, "options": {"timestep": 0.004}, "objects": {"cube": CUBE}}
 MUG = """<mujoco><asset><mesh file="mug.obj"/></asset>
@@ -38,7 +40,8 @@ def test_variants_change_replace_add_and_sweep_objects(tmp_path):
         "open": {"extends": "wall", "scene": {"objects": {"a": None}}},
         "each": {"sweep": {"scene.objects.cube.shape": ["box", "ellipsoid"], "scene.objects.cube.mass": [1]}},
     }
-    pipeline = envspec.load(spec_of(tmp_path, SCENE, eval=variants))
+    grip = {"target": "geom.friction", "select": "cube", "set": 2}
+    pipeline = envspec.load(spec_of(tmp_path, SCENE, eval=variants, randomize={"grip": grip}))
     point = "each/scene.objects.cube.mass=1,scene.objects.cube.shape=ellipsoid"
     expected = {"nominal": (0.05, 6, 1), "heavy": (2, 6, 1), "ball": (2, 2, 0), "mug": (0.3, 7, 1), point: (1, 4, 1)}
     for name, (mass, shape, x) in expected.items():
@@ -47,6 +50,18 @@ def test_variants_change_replace_add_and_sweep_objects(tmp_path):
         model = env.get_attr("model")[0]
         assert (model.body("cube").mass, model.geom_type[-1], model.body("cube").pos[0]) == (mass, shape, x)
     assert model_of(pipeline, "wall").nbody == model_of(pipeline, "open").nbody + 1
+
+
+def test_a_selector_that_fails_only_in_a_variant_names_that_variant(tmp_path):
+    signals = {"cube": {"from": "body.position", "select": "cube"}}
+    with pytest.raises(envspec.SpecError) as caught:
+        envspec.load(spec_of(tmp_path, SCENE, signals=signals, eval={"empty": {"scene": {"objects": None}}}))
+    assert {each.path for each in caught.value.diagnostics} == {"signals.cube.select", "eval.empty"}
+
+
+def test_a_faulty_scene_is_not_also_blamed_on_its_variants(tmp_path):
+    variants = {"heavy": {"held_out": True} | cube(mass=2)}
+    assert refusal(tmp_path, SCENE | {"grund": True}, eval=variants).path == "scene.grund"
 
 
 def test_a_finer_timestep_plays_as_a_spec_that_trains_with_it(tmp_path):

@@ -6,6 +6,7 @@ MuJoCo's own schema says which attributes there are. Most are fields of the same
 import re
 from collections.abc import Sequence
 from functools import cache
+from typing import Any
 
 import mujoco
 import numpy as np
@@ -114,7 +115,7 @@ def set_attribute(element: MjsElement, noun: str, attribute: str, value: Attribu
     setattr(element, field, _converted(getattr(element, field), noun, attribute, value))
 
 
-def _converted(old: object, noun: str, attribute: str, value: AttributeValue) -> object:
+def _converted(old: Any, noun: str, attribute: str, value: AttributeValue) -> object:
     """Read a value as one that can take the place of `old`."""
     words = _words(old, noun, attribute)
     if words:

@@ -15,6 +15,7 @@ from envspec.sections.scene.elements import MjsElement, elements_in
 from envspec.sections.scene.keys import ElementEdit
 from envspec.spec.diagnostics import Code, Mistake
 
+_ALWAYS_FROM_GEOMS = mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_TRUE
 _HINGE_ANGLES = ("range", "ref", "springref")
 _FROM_FROMTO = ("pos", *ORIENTATIONS)
 
@@ -32,8 +33,9 @@ def edit_elements(scene: Scene, edit: ElementEdit, earlier: Mapping[str, Element
         if other.element == edit.element:
             shared = [named.label(index) for index in select(named, other.select, other.exclude) if index in chosen]
             _require_agreement(edit, name, other, shared)
+    chosen_elements = [elements[index] for index in chosen]
     if edit.element == "inertial":
-        _write_out_inertials(scene, [elements[index] for index in chosen])
+        _write_out_inertials(scene, chosen_elements)
 
     for attribute, value in sorted(edit.set.items()):
         try:
@@ -42,7 +44,10 @@ def edit_elements(scene: Scene, edit: ElementEdit, earlier: Mapping[str, Element
                 set_attribute(elements[index], edit.element, attribute, value)
         except Mistake as mistake:
             raise mistake.at("set", attribute) from None
-        if any(_looks_like_radians(elements[index], edit.element, attribute) for index in chosen):
+        if edit.element == "geom" and attribute in ("mass", "density") and not any(map(_weighs, chosen_elements)):
+            message = "this changes nothing, as the bodies of these geoms each have an <inertial>"
+            scene.warnings.append(Mistake(Code.DEAD_TERM, message, "write `element: inertial`", ("set", attribute)))
+        if any(_looks_like_radians(element, edit.element, attribute) for element in chosen_elements):
             message = "the model's file gives angles in degrees, so these are degrees too"
             hint = "if they are radians, multiply them by 57.296"
             scene.warnings.append(Mistake(Code.AMBIGUOUS, message, hint, ("set", attribute)))
@@ -58,7 +63,7 @@ def _require_agreement(edit: ElementEdit, name: str, other: ElementEdit, shared:
 
 def _write_out_inertials(scene: Scene, bodies: list[mujoco.MjsBody]) -> None:
     """Give each body an <inertial> with the values that it has, so that those which the edit leaves out stay."""
-    if scene.spec.compiler.inertiafromgeom == mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_TRUE:
+    if scene.spec.compiler.inertiafromgeom == _ALWAYS_FROM_GEOMS:
         message = 'the model has inertiafromgeom="true", so MuJoCo ignores each <inertial>'
         raise Mistake(Code.CONFLICT, message, "set the `mass` or the `density` of the geoms", ("element",))
     implicit = [body for body in bodies if not body.explicitinertial]
@@ -87,6 +92,10 @@ def _clear_rivals(element: MjsElement, edit: ElementEdit, attribute: str, label:
         element.pos = [0, 0, 0]
     elif edit.element in ("geom", "site") and attribute in _FROM_FROMTO and not math.isnan(element.fromto[0]):
         raise Mistake(Code.CONFLICT, f"{label} is placed by `fromto`", "set `fromto` instead", on_key=True)
+
+
+def _weighs(geom: mujoco.MjsGeom) -> bool:
+    return not geom.parent.explicitinertial or geom.compiler.inertiafromgeom == _ALWAYS_FROM_GEOMS
 
 
 def _looks_like_radians(element: MjsElement, noun: str, attribute: str) -> bool:

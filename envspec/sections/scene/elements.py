@@ -60,8 +60,19 @@ def couplings(model: mujoco.MjModel) -> list[int]:
 
 def reset(element: MjsElement, blank: MjsElement) -> None:
     """Give an element the values of a `blank` one. The model's own defaults are meant for the parts of its robot."""
-    for name in dir(blank):
-        value = getattr(blank, name)
-        is_plain = isinstance(value, int | float | str | np.ndarray) or hasattr(value, "__members__")
-        if is_plain and not name.startswith("_") and name not in _IDENTITY:
-            setattr(element, name, value)
+    for name, value in plain_values(blank).items():
+        setattr(element, name, value)
+
+
+def plain_values(element: MjsElement) -> dict[str, object]:
+    """Collect the numbers, words and lists of numbers that an element has, but for those that identify it."""
+    values = {}
+    for name in dir(element):
+        if name.startswith("_") or name in _IDENTITY:
+            continue
+        value = getattr(element, name)
+        if isinstance(value, np.ndarray):
+            values[name] = value.tolist()
+        elif isinstance(value, int | float | str) or hasattr(value, "__members__"):  # the last is one of an enum
+            values[name] = value
+    return values

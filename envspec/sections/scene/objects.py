@@ -5,7 +5,7 @@ import mujoco
 from envspec.errors import listing
 from envspec.kinds.mujoco.model import read_model
 from envspec.kinds.mujoco.scene import DoesNotCompile, Scene, cannot_load
-from envspec.sections.scene.elements import free_joint_of, require_new_name, reset
+from envspec.sections.scene.elements import free_joint_of, plain_values, require_new_name, reset
 from envspec.sections.scene.keyframes import keeping_keyframes
 from envspec.sections.scene.keys import Object
 from envspec.spec.diagnostics import Code, Mistake
@@ -29,9 +29,13 @@ def add_object(scene: Scene, name: str, keys: Object) -> None:
         body = _attach(scene.spec, model, name, keys)
         if not keys.fixed:
             body.add_freejoint()
-    if keys.shape:
-        require_new_name(scene.spec, "geom", name)
-        body.geoms[0].name = name
+
+    # Selectors can then find them, whether a variant's object is a shape or a model.
+    nameless = [geom for geom in body.find_all("geom") if not geom.name and (geom.contype or geom.conaffinity)]
+    for count, geom in enumerate(nameless, 1):
+        own_name = name if count == 1 else f"{name}/{count}"
+        require_new_name(scene.spec, "geom", own_name)
+        geom.name = own_name
 
 
 def _shape(keys: Object) -> mujoco.MjSpec:
@@ -73,7 +77,7 @@ def _read_object(scene: Scene, path: str) -> mujoco.MjSpec:
     scene.warnings += [warning.at("model") for warning in read.warnings]
 
     left_out = [f"the keyframe {key.name!r}" for key in model.keys]
-    if model.option not in (mujoco.MjOption(), scene.spec.option):
+    if plain_values(model.option) not in (plain_values(mujoco.MjSpec().option), plain_values(scene.spec.option)):
         left_out.append("its <option>")
     if left_out:
         message = f"an object is only a part of the world, so this is left out of {path}: {listing(left_out)}"

@@ -83,7 +83,7 @@ def _follow_couplings(model: mujoco.MjModel, given: set[int], qpos: np.ndarray) 
 def _keep_within_ranges(model: mujoco.MjModel, given: set[int], qpos: np.ndarray) -> list[Mistake]:
     """A joint that the pose leaves out may stand outside its range in the model, as many knees do at zero."""
     moved = []
-    for joint in np.flatnonzero(np.isin(model.jnt_type, (HINGE, SLIDE))):
+    for joint in np.flatnonzero(np.isin(model.jnt_type, (HINGE, SLIDE))).tolist():
         cell = model.jnt_qposadr[joint]
         inside = np.clip(qpos[cell], *_range_of(model, joint))
         if joint not in given and abs(inside - qpos[cell]) > _ROUNDING:

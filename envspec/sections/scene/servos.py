@@ -135,7 +135,7 @@ def _make_servo(actuator: mujoco.MjsActuator, joint: mujoco.MjsJoint, drive: _Dr
 
     # The joint's own limit would hide a greater effort, given or drawn. Gravity compensation has no other.
     joint.actfrcrange = [0, 0]
-    joint.actfrclimited = _LIMITED.mjLIMITED_FALSE
+    joint.actfrclimited = _LIMITED.mjLIMITED_AUTO
     if is_limited and joint.actgravcomp:
         joint.actfrcrange = servo.forcerange
         joint.actfrclimited = _LIMITED.mjLIMITED_TRUE

@@ -76,7 +76,7 @@ def _refuse_second_ground(model: mujoco.MjModel, data: mujoco.MjData) -> None:
     """Two planes in one place would each push back, and each have a friction."""
     is_level = np.isclose(data.geom_xmat[:, 8], 1)
     collides = (model.geom_contype | model.geom_conaffinity) != 0
-    for geom in np.flatnonzero((model.geom_type == _PLANE.value) & is_level & collides):
+    for geom in np.flatnonzero((model.geom_type == _PLANE.value) & is_level & collides).tolist():
         message = f"the model has a ground already, which is the plane {owners(model, 'geom').label(geom)}"
         raise Mistake(Code.CONFLICT, message, "remove `ground`, and use that one")
 
