@@ -75,7 +75,7 @@ def _cover(names: list[str], others: list[str]) -> list[str]:
     """Few globs or names that match each of `names` once, and none of the `others`."""
     found = []
     while names:
-        allowed = [glob for glob in _globs(names[0]) if not _matches(glob, others)]
+        allowed = [glob for glob in _globs(names[0]) if glob not in names + others and not _matches(glob, others)]
         glob = max(allowed, key=lambda glob: len(_matches(glob, names)), default="")
         matched = _matches(glob, names)
         if len(matched) < 2:
