@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import scenes
 import start_models
+import touching
 import yaml
 from bare_models import PUCK, TUMBLER
 from helpers import TESTS, Rig
@@ -66,6 +67,9 @@ def specs(kind):
     moved = {"target": "joint.position", "select": "cube"}
     speed = {"from": "joint.velocity"}
     speeds = [{"name": "own"} | speed, {"name": "signal", "from": "signal.v"}]
+    load = {"from": "contact.force", "select": ["foot", "ball"], "element": "geom"}
+    loads = [{"name": "own"} | load, {"name": "signal", "from": "signal.v"}]
+    hopping = touching.spec("BACKEND", {"kwargs": {"toe": "foot"}, "reward": {"r": "time"}})["env"]
     with_cube = bare | {"model": "cube.xml"}
     scene = {
         "floating": True,
@@ -144,6 +148,8 @@ def specs(kind):
         ),
         "peaks": on("", episode={"length": 9}, signals={"v": speed}, observations={"policy": {"terms": speeds}})
         | {"env": bare | {"substeps": 4}},
+        "touches": on("", episode={"length": 9}, signals={"v": load}, observations={"policy": {"terms": loads}})
+        | {"env": hopping},
         "dropped": on("", episode={"length": 9}, start={"s": moved | {"add": {"x": 1}}}) | {"env": with_cube},
         "sunk": on("", episode={"length": 2}, start={"s": moved | {"add": {"z": -1}}}) | {"env": with_cube},
         "board": on("", eval={"heavy": {}}) | {"env": {"kind": "pgx", "id": "tic_tac_toe"}},
@@ -247,6 +253,10 @@ OTHER_VALUES = {
     "signals.q.scale": ("signals", 2),
     "signals.v.over": ("peaks", "mean"),
     "observations.policy.terms.0.over": ("peaks", "mean"),
+    "signals.v.against": ("touches", "wall"),
+    "signals.v.element": ("touches", "body"),
+    "observations.policy.terms.0.against": ("touches", "wall"),
+    "observations.policy.terms.0.element": ("touches", "body"),
     "commands.goal.values.x": ("signals", 3),
     "commands.goal.every": ("signals", 2),
     "commands.goal.zero": ("signals", 0.5),
