@@ -64,7 +64,7 @@ def make_wiring(binding: Binding) -> Wiring:
         zero_action=zero_action(action_space),
         signals=signals,
         stage_channels=frozenset(name for formulas in in_stages for name in ("time", *formulas.channels)),
-        recorded_channels=tuple(sorted(name for name in recorded if not channels[name].model_field)),
+        recorded_channels=tuple(sorted(name for name in channels.keys() & recorded if not channels[name].model_field)),
     )
 
 

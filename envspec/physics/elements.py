@@ -14,6 +14,7 @@ import mujoco
 import numpy as np
 
 from envspec.physics.contact_sensors import ADDED, own_sensors
+from envspec.physics.terrain.geoms import ground_geoms
 
 FREE, BALL, SLIDE, HINGE = range(4)
 
@@ -114,7 +115,9 @@ def _find_elements(model: mujoco.MjModel, field: str) -> Elements | None:
     if noun == "body":
         return Elements(noun, names, rows, unglobbed=frozenset({0}), aliases={})
     if noun == "geom":
-        return Elements(noun, names, rows, unglobbed=visual_geoms(model), aliases={})
+        return Elements(
+            noun, names, rows, unglobbed=visual_geoms(model).union(ground_geoms(model)[1:].tolist()), aliases={}
+        )
     if noun == "joint":
         free = np.flatnonzero(model.jnt_type == FREE).tolist()
         by_body = {model.body(model.jnt_bodyid[joint]).name: joint for joint in free}

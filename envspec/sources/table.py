@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from envspec.sources.grid import GridKeys
 from envspec.spec.fields import Model, Selection, doc
 
 if TYPE_CHECKING:
@@ -87,6 +88,12 @@ SOURCES = {
     "site.linear_velocity": SourceType("site", f"{_SITES}:LinearVelocity", "its velocity, in the world's frame"),
     "contact.force": _of_contacts("Force", "the size of the net contact force on a geom or a body, in newtons", "max"),
     "contact.air_time": _of_contacts("AirTime", "the seconds since it last touched", "last"),
+    "terrain.height": SourceType(
+        ("body", "site", "geom"),
+        "envspec.sources.terrain:Height",
+        "the ground's height less that of a body, a site or a geom: under it, or on a `grid` around it",
+        GridKeys,
+    ),
     "tendon.length": SourceType("tendon", "ten_length", "a tendon's length"),
     "actuator.control": SourceType("actuator_ctrlrange", "ctrl", "the control that an actuator has been given"),
     "actuator.force": SourceType(

@@ -2,6 +2,7 @@
 
 from typing import ClassVar, Generic, TypeVar
 
+from envspec.spec.nodes import Address
 from envspec.stages.channels import Channels
 from envspec.stages.draws import Draws
 from envspec.stages.simulation import Control, InitialState, SimOutput, StepResult
@@ -24,6 +25,10 @@ class Stage(Generic[State]):
     """
 
     acts_only_before: ClassVar[bool] = False
+
+    def settle(self, xp: Namespace, draws: Draws) -> dict[Address, Array]:
+        """Give the values that will really be used in the place of some of an episode's draws, as by rounding."""
+        return {}
 
     def before_reset(self, xp: Namespace, initial: InitialState, draws: Draws) -> InitialState:
         """Shape what some episodes start from. The engines call this ahead of time, and may never use the result."""

@@ -56,6 +56,7 @@ class Experiment(NamedTuple):
         beyond_rounding: Whether a difference counts only if it is more than the rounding of float32.
         only_field: If given, a first try leaves out the randomize terms on all other fields, which saves time.
         anywhere: Whether a difference in any observation or metric counts too.
+        only_model: Whether the models that episodes start with are compared, in the place of rollouts.
         cause: The likely reason if no trial differs. Its message may be empty.
     """
 
@@ -65,6 +66,7 @@ class Experiment(NamedTuple):
     beyond_rounding: bool = False
     only_field: str | None = None
     anywhere: bool = False
+    only_model: bool = False
     cause: Cause = Cause("", "does a clip, or a dropout of 1, hide it, or is the value that it delays constant?")
 
 
@@ -114,6 +116,10 @@ class BoundSection:
         """Say whether a real system could have the setting at this value. The search stays within those."""
         setting_type = variant.settings[address].type
         return setting_type.least <= value <= setting_type.most
+
+    def as_played(self, address: Address, value: float) -> float:
+        """Give the value that an episode has when a setting is held at this one, which its stage may round."""
+        return value
 
     def takes_whole_numbers(self, variant: Variant, address: Address) -> bool:
         """Say whether the setting counts something, as a delay does."""

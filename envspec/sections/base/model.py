@@ -66,6 +66,9 @@ class Section(Generic[Changes]):
         """
         return path
 
+    def isolate(self, variant: Variant, address: Address) -> None:
+        """Turn off what keeps a setting from acting in each of a variant's episodes, as a terrain's other tiles do."""
+
     def may_be_held_out(self, training: Variant, variant: Variant, address: Address) -> bool:
         """Judge, without the env, whether a setting that a variant changes can prove its `held_out` claim.
 
