@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from envspec.arrays import leaves
-from envspec.checks.probe import LANES, STEPS, Case, ObservedStep, Probe, differ, section_of
+from envspec.checks.probe import LANES, STEPS, Case, ObservedStep, Probe, differ, first_starts, section_of
 from envspec.checks.verdicts import Failure
 from envspec.compiler.program import Program
+from envspec.episodes.host_random import lane_keys
 from envspec.plan.plan import Wiring
 from envspec.sections.base.binding import BoundSection, Cause, Experiment
 from envspec.spec.nodes import Address
@@ -72,7 +73,9 @@ def effect(probe: Probe, subject: Subject) -> str:
             continue
 
         experiment = section.experiment(variant, address, subject.is_first)
-        step = _first_change(probe, variant, experiment)
+        if experiment.only_model and _changes_the_model(probe, variant, experiment):
+            return "changes the model that an episode starts with"
+        step = None if experiment.only_model else _first_change(probe, variant, experiment)
         if step:
             found = f"changes the {'observation' if experiment.group else 'rollout'} by step {step}"
             is_named_already = variant.training or not (subject.is_first or variant.sweep)
@@ -96,6 +99,15 @@ def _outermost(points: list[Variant], address: Address) -> list[Variant]:
     """A sweep is judged at its largest and its smallest value of the setting."""
     by_value = sorted(points, key=lambda point: point.settings[address].distribution.range)
     return list(dict.fromkeys([by_value[-1], by_value[0]]))
+
+
+def _changes_the_model(probe: Probe, variant: Variant, experiment: Experiment) -> bool:
+    def fields(held: dict[Address, float | None]) -> list[np.ndarray]:
+        plan = probe.plan(Case(variant).holding(held))
+        return leaves(first_starts(plan, lane_keys(probe.seed, plan.stream, np.arange(LANES))).fields)
+
+    baseline = fields(experiment.baseline)
+    return any(any(map(differ, baseline, fields(trial))) for trial in experiment.trials)
 
 
 def _first_change(probe: Probe, variant: Variant, experiment: Experiment) -> int | None:

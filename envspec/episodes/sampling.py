@@ -66,6 +66,9 @@ def draw_episodes(
         if end is not None:  # the draws keep the end and its level, by which the episode's result is filed
             pin = xp.stack([end, xp.append(values.levels.ravel(), 0)[end]], axis=1)
             columns = spread(xp, pin, np.arange(table.width)[table.columns[PINNED]], columns)
+    for stage in plan.stages.values():
+        for address, settled in stage.settle(xp, plan.draws(columns, columns[:, :0])).items():
+            columns = spread(xp, settled, np.arange(table.width)[table.columns[address]], columns)
     return EpisodeDraws(key, task, columns)
 
 

@@ -22,6 +22,7 @@ How does a draw get into a model? In this order:
     model_editor  writes the fields into one env's C model, and `batch_editor` into a batch
     constants     derives the solver's constants on JAX, which has no `mj_setConst`
 How does an episode start?
+    terrain       gives each lane its own rough ground, and lifts a start onto it
     starts        applies the `start` terms to a pose and a velocity
     resting       sets a body down on what is beneath it, with the help of `kinematics` and `shapes`
     set_points    lets the servos hold that pose

@@ -178,7 +178,7 @@ def _stretch_length_ranges(drawn: DrawnModel) -> None:
     drawn.follow("actuator_lengthrange", derived & changed, xp.sort(drawn["actuator_gear"][..., :1] * travel))
 
 
-def _resize_bounds(drawn: DrawnModel) -> None:
+def resize_bounds(drawn: DrawnModel) -> None:
     """Collision detection skips geoms whose bounds do not meet."""
     if not drawn.has("geom_size"):
         return
@@ -201,5 +201,5 @@ RULES: tuple[Callable[[DrawnModel], None], ...] = (
     _place_free_bodies,
     _move_anchors,
     _stretch_length_ranges,
-    _resize_bounds,
+    resize_bounds,
 )

@@ -1,8 +1,9 @@
 """A start term's `rest`: how far free bodies must move along z to just touch what is beneath them.
 
-A plane that faces up is beneath everything. Another geom is beneath one of the body's own if up is the shorter way to
-part the two. So a cube that is sunk into a table comes up, and one under the table, or under a gripper, stays below it.
-A fixed geom also counts if the body's centre is inside it or over it. Several bodies rest from the lowest up.
+A terrain, or a plane that faces up, is beneath everything. Another geom is beneath one of the body's own if up is the
+shorter way to part the two. So a cube that is sunk into a table comes up, and one under the table, or under a gripper,
+stays below it. A fixed geom also counts if the body's centre is inside it or over it. Several bodies rest from the
+lowest up.
 """
 
 from operator import itemgetter
@@ -18,6 +19,7 @@ from envspec.physics.elements import owners
 from envspec.physics.geometry import DrawnModel
 from envspec.physics.kinematics import Frames, body_frames
 from envspec.physics.shapes import Shapes, dot, geom_shapes, highest_over_origin, hull_of, repeat_while
+from envspec.physics.terrain.geoms import ground_geoms
 from envspec.types import Array, Namespace
 
 _GEOM = mujoco.mjtGeom
@@ -32,7 +34,7 @@ def why_cannot_rest(model: mujoco.MjModel, body: int) -> str | None:
     """Give the reason for which `rest` cannot place a free body, if there is one."""
     is_carried = model.body_rootid == body
     pairs = touching_pairs(model, is_carried)
-    for geom in np.unique(pairs):
+    for geom in np.setdiff1d(pairs, ground_geoms(model)):
         if model.geom_type[geom] in _NOT_CONVEX:
             label = owners(model, "geom").label(geom)
             return f"it may touch with the geom {label}, which is {_NOT_CONVEX[model.geom_type[geom]]}"
@@ -51,6 +53,7 @@ class _Scene(NamedTuple):
     bounds: Array  # for each geom, the centre and the half sides of a box around it, in its own frame
     centres: Array  # each resting body's centre of mass
     is_on: Array  # whether each is to rest in this episode
+    on_terrain: Array  # the lift at which each lies on a terrain, or minus infinity
 
 
 class _Descent(NamedTuple):
@@ -68,7 +71,9 @@ class Resting:
         """Find what the bodies can touch. `why_cannot_rest` has no reason against any of them."""
         self._bodies = np.array(bodies)
         pairs = np.concatenate([touching_pairs(model, model.body_rootid == body) for body in bodies])
-        self._geoms = np.unique(pairs)
+        is_on_terrain = np.isin(pairs[:, 1], ground_geoms(model))  # which `terrain.clearance` measures
+        self._geoms = np.union1d(pairs[:, 0], pairs[~is_on_terrain, 1])
+        pairs = pairs[~is_on_terrain]
         pairs = np.searchsorted(self._geoms, pairs)  # from here on, geoms are counted among those that matter
         is_on_plane = model.geom_type[self._geoms[pairs[:, 1]]] == _PLANE
         self._plane_pairs = pairs[is_on_plane]
@@ -81,20 +86,24 @@ class Resting:
         self._own_hulls = _stacked(self._hulls, self._solid_pairs[:, 0])
         self._other_hulls = _stacked(self._hulls, self._solid_pairs[:, 1])
 
-    def lifts(self, drawn: DrawnModel, keyframe: int, qpos: Array, is_on: Array) -> Array:
+    def lifts(
+        self, drawn: DrawnModel, keyframe: int, qpos: Array, is_on: Array, on_terrain: Array | None = None
+    ) -> Array:
         """Find how far each body must move up, as (lanes, bodies). It is zero where nothing is beneath a body.
 
         `qpos` is after all start terms, and the keyframe, unless -1, places the mocap bodies. `is_on` says for each
-        lane and body whether it is to rest.
+        lane and body whether it is to rest, and `on_terrain` at which lift it touches a terrain.
         """
         xp = drawn.xp
-        scene = self._scene(drawn, body_frames(drawn, keyframe, qpos), is_on)
+        if on_terrain is None:
+            on_terrain = xp.full(is_on.shape, -np.inf)
+        scene = self._scene(drawn, body_frames(drawn, keyframe, qpos), is_on, on_terrain)
         if xp is not np:
             return self._lifts(xp, scene)
         parts = [slice(first, first + _LANES_AT_ONCE) for first in range(0, len(qpos), _LANES_AT_ONCE)]
         return np.concatenate([self._lifts(np, tree_map(itemgetter(part), scene)) for part in parts])
 
-    def _scene(self, drawn: DrawnModel, bodies: Frames, is_on: Array) -> _Scene:
+    def _scene(self, drawn: DrawnModel, bodies: Frames, is_on: Array, on_terrain: Array) -> _Scene:
         xp = drawn.xp
         geoms = self._geoms
         local = Frames(drawn["geom_pos"], drawn["geom_quat"]).of(geoms)
@@ -103,10 +112,10 @@ class Resting:
         bounds = xp.broadcast_to(drawn["geom_aabb"][:, geoms], (len(is_on), len(geoms), 6))
         own = bodies.of(self._bodies)
         centres = own.position + quaternions.rotate(xp, own.rotation, drawn["body_ipos"][:, self._bodies])
-        return _Scene(shapes, bounds, centres, is_on)
+        return _Scene(shapes, bounds, centres, is_on, on_terrain)
 
     def _lifts(self, xp: Namespace, scene: _Scene) -> Array:
-        on_planes = self._onto_planes(xp, scene.shapes)
+        on_planes = xp.maximum(self._onto_planes(xp, scene.shapes), scene.on_terrain)
         if not len(self._solid_pairs):
             return xp.where(scene.is_on & (on_planes > -np.inf), on_planes, 0)
 

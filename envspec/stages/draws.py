@@ -61,6 +61,9 @@ class Draws:
             return self._step[:, columns]
         return self._episode[:, self._episode_columns[address]]
 
+    def __contains__(self, address: Address) -> bool:
+        return address in self._episode_columns or address in self._step_columns
+
     def of_episode(self, address: Address) -> Array:
         return self._episode[:, self._episode_columns[address]]
 

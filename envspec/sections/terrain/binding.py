@@ -1,0 +1,155 @@
+"""Binds `terrain` to the model that has been built for it, and tells margins and `envspec check` about its values."""
+
+from functools import cached_property
+
+import mujoco
+import numpy as np
+
+from envspec.physics.contacts import touching_pairs
+from envspec.physics.terrain import design
+from envspec.physics.terrain.geoms import ground_geoms
+from envspec.sections.base.binding import Binding, BoundSection, Cause, Experiment
+from envspec.sections.base.draft import PlanDraft
+from envspec.sections.curriculum.binding import BoundCurriculum
+from envspec.sections.curriculum.model import settings_by_path
+from envspec.sections.randomize.binding import BoundRandomize
+from envspec.sections.terrain.edit import built_ground
+from envspec.sections.terrain.model import SHARE, TERRAIN, TILES, addresses_of, declared, has_terrain, share_of
+from envspec.sections.terrain.stage import CHANCES, HAS_OWN_VALUES, PLACING, TILE, PlaneStage, TerrainStage
+from envspec.sources.keys import SourceKeys
+from envspec.spec.diagnostics import Code, Findings, Mistake
+from envspec.spec.distributions import Distribution
+from envspec.spec.families import Uniform
+from envspec.spec.nodes import Address
+from envspec.spec.variants import Variant
+
+_UNIFORM = Distribution.of(Uniform, (0.0, 1.0))
+
+
+class BoundTerrain(BoundSection):
+    """Its `ground` is None for an env without a terrain."""
+
+    def __init__(self, binding: Binding, findings: Findings) -> None:
+        super().__init__(binding, findings)
+        self.ground = built_ground(binding.opened_env)
+        if not self.ground:
+            return
+        self._simulator = binding.opened_env.require_simulator("a terrain")
+        self._tiles = self.ground.design.tiles
+        binding.reader.ground = self.ground
+        root = SourceKeys.model_construct(source="body.position[:2]", select=(_robot(self._simulator.model),))
+        self._position = binding.reader.resolve_keys(root).feeds
+        for variant in binding.variants:
+            self._refuse_drawn_places(variant, findings)
+
+    def add_to_plan(self, draft: PlanDraft, variant: Variant) -> None:
+        if not self.ground:
+            if has_terrain(self.binding.spec):
+                draft.stages[TERRAIN] = PlaneStage()
+            return
+        values = [address for tile in self._tiles for address in addresses_of(variant, tile.name)]
+        for tile in self._tiles:
+            share = Distribution.constant(share_of(variant, tile.name))
+            draft.draw(SHARE.at((*TILES, tile.name)), 1, share, per="episode")
+        for address in values:
+            draft.draw(address, 1, variant.settings[address].distribution, per="episode")
+        has_own = any(variant.settings[address].distribution != declared(variant, address) for address in values)
+        draft.draw(HAS_OWN_VALUES, 1, Distribution.constant(float(has_own)), per="episode")
+        draft.draw(TILE, 1, _UNIFORM, per="episode")
+        draft.draw(CHANCES, 2, _UNIFORM, per="episode")
+
+        for address in [TILE, *values]:
+            path = ".".join(address)
+            draft.params[path] = [address]
+            draft.param_labels[path] = [path]
+        draft.stages[TERRAIN] = TerrainStage(self.ground, self._simulator, self._position, self._when_pinned)
+
+    def neutral_draw(self, variant: Variant, address: Address) -> float:
+        if address[-1] == SHARE.key:  # which no search moves
+            return variant.settings[address].distribution.range[0]
+        return self._value(address).neutral
+
+    def is_possible(self, variant: Variant, address: Address, value: float) -> bool:
+        """The model has the ground for these values."""
+        low, high = (0, np.inf) if address[-1] == SHARE.key else self._value(address).reach
+        return low - 1e-9 <= value <= high + 1e-9
+
+    def as_played(self, address: Address, value: float) -> float:
+        if address[-1] == SHARE.key or not self._tile(address).is_field:
+            return value
+        return min(self._value(address).levels(), key=lambda level: abs(level - value))
+
+    def is_neutral(self, variant: Variant, address: Address) -> bool:
+        """A share needs no effect of its own, and nor does a width or a depth that has training's one value."""
+        if address[-1] == SHARE.key:
+            return True
+        value = self._value(address)
+        low, high = variant.settings[address].distribution.range
+        if value.key.default is None:
+            return low == high == 0 and not (variant.training and value.trained.low == value.trained.high)
+        return low == high == value.trained.low == value.trained.high
+
+    def why_dead(self, variant: Variant, address: Address) -> Cause | None:
+        model = self._simulator.model
+        name = address[2]
+        main = addresses_of(variant, name)[0]
+        on_ground = touching_pairs(model, np.isin(model.body_weldid, model.jnt_bodyid))[:, 1]
+        if ground_geoms(model)[0] not in on_ground:
+            return Cause("dead: nothing that moves can touch the ground", "see to its contype and conaffinity")
+        if not share_of(variant, name):
+            return Cause(f"dead: the share of {name} is 0", "raise it, or add the tile in the variant that plays it")
+        if variant.settings[main].distribution.range == (0, 0):
+            return Cause(f"dead: with a `{main[-1]}` of 0, {name} is flat", "give it a range, or write `shape: flat`")
+        return None
+
+    def experiment(self, variant: Variant, address: Address, is_first: bool) -> Experiment:
+        """Random actions do not take a robot off the platform, so the ground itself is compared, on this tile alone."""
+        main = addresses_of(variant, address[2])[0]
+        held: dict[Address, float | None] = {
+            SHARE.at((*TILES, tile.name)): float(tile.name == address[2]) for tile in self._tiles
+        }
+        held[main] = max(variant.settings[main].distribution.range, key=abs)
+        trials = [held | {address: end} for end in dict.fromkeys(variant.settings[address].distribution.range)]
+        cause = Cause("", "is its image all black?")
+        return Experiment(held | {address: self._value(address).neutral}, trials, only_model=True, cause=cause)
+
+    def draws_when_off(self, variant: Variant, address: Address) -> dict[Address, float]:
+        return {SHARE.at(address[:3]): 0.0}
+
+    def changed_field(self, variant: Variant, address: Address) -> str | None:
+        return "geom_pos"
+
+    @cached_property
+    def _when_pinned(self) -> np.ndarray:
+        known = settings_by_path(self.binding.training)
+        rows = []
+        for path in self.binding.section(BoundCurriculum).entries:
+            named = {address[:3] for address in known.get(path, ())}
+            is_named = np.array([(*TILES, tile.name) in named for tile in self._tiles])
+            rows += [is_named | ~is_named.any()] * 2
+        return np.array([*rows, np.ones(len(self._tiles), bool)])
+
+    def _tile(self, address: Address) -> design.Tile:
+        return next(tile for tile in self._tiles if tile.name == address[2])
+
+    def _value(self, address: Address) -> design.Value:
+        return next(value for value in self._tile(address).values if value.key.name == address[3])
+
+    def _refuse_drawn_places(self, variant: Variant, findings: Findings) -> None:
+        model = self._simulator.model
+        for edit in self.binding.section(BoundRandomize).edits(variant):
+            is_ground = edit.field.startswith("hfield_")
+            if edit.field in PLACING:
+                is_ground = np.isin(edit.cells // getattr(model, edit.field)[0].size, ground_geoms(model)).any()
+            if is_ground:
+                message = f"the terrain sets the ground's place and shape, so {edit.target} cannot be drawn for it"
+                mistake = Mistake(Code.CONFLICT, message, "`exclude` the ground, and draw a tile's values")
+                findings.add(mistake, variant.settings[edit.address].origin)
+
+
+def _robot(model: mujoco.MjModel) -> int:
+    """The first body that moves, in the tree that has the most joints."""
+    roots = model.body_rootid[model.jnt_bodyid]
+    if not len(roots):
+        return 0
+    return int(model.jnt_bodyid[roots == np.bincount(roots).argmax()][0])
