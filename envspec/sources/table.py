@@ -6,8 +6,8 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from envspec.sources.grid import GridKeys
 from envspec.spec.fields import Model, Selection, doc
+from envspec.spec.grid import GridKeys
 
 if TYPE_CHECKING:
     from envspec.sources.view import Physics
