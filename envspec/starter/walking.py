@@ -19,7 +19,7 @@ from envspec.sections.scene.keys import Servo
 from envspec.sections.scene.model import HOME
 from envspec.spec.diagnostics import Mistake
 from envspec.starter.draft import Draft
-from envspec.starter.legs import Leg, find_legs
+from envspec.starter.legs import Leg, find_legs, travel
 from envspec.starter.objective import USUAL_KEYFRAMES
 from envspec.starter.servos import driven_joints, holding_servos, lacking_servos, servo_keys
 from envspec.starter.spelling import by_globs, rounded, selector_of, selectors_of
@@ -62,8 +62,11 @@ def walk_task(draft: Draft) -> dict[str, Any]:
     model, data = draft.posed()
     draft.scene["options"] = fast_options(model)
     timestep = draft.given_at("scene.options.timestep") or draft.scene["options"].get("timestep", model.opt.timestep)
+    low, high = travel(model, [joint for leg in legs for joint in leg.bending])
     return {
         "keyframe": keyframe,
+        "action_scale": min(0.25, (high - low).min() / 4),
+        "can_sidestep": legs[0].joints != legs[0].bending,
         "substeps": max(1, round(CONTROL_PERIOD / timestep)),
         "stance": stance,
         "soles": soles,
