@@ -6,10 +6,12 @@ markdown is MDX, which can run code, so the page has none.
 
 import html
 import time
+from typing import Any
 
 import viser
 
 from envspec.limits import MAX_EPISODES
+from envspec.pipeline import program_of
 from envspec.play.charts import Chart
 from envspec.play.controls import Controls, Inbox
 from envspec.play.curves import REWARD
@@ -23,6 +25,8 @@ _BETWEEN_REFRESHES = 0.2
 _BETWEEN_PACES = 2.0
 _SPEEDS = {"0.1": 0.1, "0.25": 0.25, "0.5": 0.5, "1": 1.0, "2": 2.0, "4": 4.0}
 _PANEL_WIDTH = 330
+_RED = "#c92a2a"
+_AMBER = "#9a5b00"
 
 
 class Page:
@@ -86,7 +90,9 @@ class Page:
         inbox.on_value(self._variant, self._choose_variant)
         self._policy = gui.add_dropdown("policy", playback.policy_names)
         inbox.on_value(self._policy, self._choose_policy)
-        self._episode = gui.add_number("episode", 0, min=0, max=MAX_EPISODES - 1, hint="Its number in episodes.csv.")
+        self._episode: Any = gui.add_number(
+            "episode", 0, min=0, max=MAX_EPISODES - 1, hint="Its number in episodes.csv."
+        )
         inbox.on_value(self._episode, lambda number: playback.session.start(min(max(number, 0), MAX_EPISODES - 1)))
         pauses = gui.add_checkbox("pause at its end", False)
         inbox.on_value(pauses, lambda value: setattr(playback, "pauses_at_endings", value))
@@ -103,6 +109,9 @@ class Page:
             with gui.add_folder("signals"):
                 self._signal = gui.add_dropdown("plot", [REWARD])
                 self._signals = Chart(gui)
+            self._warnings_folder = gui.add_folder("warnings", visible=False)
+            with self._warnings_folder:
+                self._warnings = gui.add_html("")
         panel.dock_left()
         panel.set_width(_PANEL_WIDTH)
 
@@ -192,13 +201,20 @@ class Page:
         playback = self._playback
         parts = []
         if playback.mistake:
-            parts.append(_text("The saved spec cannot be played, so the last good one plays on.", "#c92a2a"))
+            parts.append(_text("The saved spec cannot be played, so the last good one plays on.", _RED))
             parts.append(_text(playback.mistake, is_code=True))
         if playback.failure:
-            parts.append(_text(playback.failure, "#c92a2a", is_code=True))
-        parts += [_text(warning, "#9a5b00", is_code=True) for warning in playback.warnings]
+            parts.append(_text(playback.failure, _RED, is_code=True))
+        parts += [_text(warning, _AMBER, is_code=True) for warning in playback.warnings]
+        if parts and "".join(parts) != self._problems.content:
+            self._problems_panel.expand()  # the user may have folded an earlier message away
         self._problems.content = "".join(parts)
         self._problems_panel.visible = bool(parts)
+
+        # A spec's warnings stay for good, so they must not cover the view.
+        of_spec = program_of(playback.session.pipeline).warnings
+        self._warnings.content = "".join(_text(str(warning), _AMBER, is_code=True) for warning in of_spec)
+        self._warnings_folder.visible = bool(of_spec)
 
     def _refresh_plots(self) -> None:
         session = self._playback.session
@@ -211,7 +227,7 @@ class Page:
             self._signals.draw(session.curves, self._signal.value)
 
 
-def _offer(dropdown: viser.GuiDropdownHandle[str], options: list[str], chosen: str) -> None:
+def _offer(dropdown: Any, options: list[str], chosen: str) -> None:
     if list(dropdown.options) != options:
         dropdown.options = options
     dropdown.value = chosen

@@ -1,6 +1,7 @@
 """Opens a session's runner, and says what there is to draw: a MuJoCo model in a pose, or the env's own frame."""
 
 import copy
+from typing import Any
 
 import mujoco
 import numpy as np
@@ -60,7 +61,7 @@ class Pictures:
 
     def frame(self, state: RunnerState) -> np.ndarray:
         """Let an env without a model render."""
-        image = self.runner.picture(state, 0)
+        image: Any = self.runner.picture(state, 0)
         if np.ndim(image) != 3 or np.shape(image)[2] != 3:
             raise EnvspecError(f"the env's render gives {image!r:.40}, and no RGB image; give it that render_mode")
         return np.asarray(image, np.uint8)

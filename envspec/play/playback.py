@@ -87,10 +87,9 @@ class Playback:
 
     @property
     def warnings(self) -> list[str]:
-        """What has been found of the spec, of the policy and of the pictures that stops nothing."""
-        found = [*map(str, program_of(self.session.pipeline).warnings), *self._policy_warnings]
+        """What has been found of the policy and of the pictures that stops nothing."""
         why_none = self.session.pictures.why_none
-        return [*found, f"there is no picture: {why_none}"] if why_none else found
+        return self._policy_warnings + ([f"there is no picture: {why_none}"] if why_none else [])
 
     def advance(self) -> None:
         """Take the steps that are due. An env that is too slow for them returns early, so that the page stays alive."""

@@ -142,7 +142,7 @@ class Session:
             return float(commands[".".join(address)][0])
         if distribution is None:
             return slider.nominal
-        if slider.noise and distribution.size > 1:
+        if slider.noise:
             return slider.noise[1]
         if slider.is_live:
             return float(np.mean(distribution.typical_range))

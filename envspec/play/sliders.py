@@ -1,6 +1,6 @@
 """Makes a slider of each of a variant's settings, and the plans in which some of them are held at a value.
 
-A slider moves what the search for margins moves, and as far. Holding one gives the variant that a sweep would.
+A slider moves what the search for margins moves, and at least as far. Holding one gives the variant that a sweep would.
 """
 
 from collections.abc import Mapping
@@ -56,6 +56,8 @@ class Sliders:
         self._binding = program.binding(variant)
         self._trained_plan = program.plan(program.training)
         self._own_plan = program.family_plan(variant)
+        family = program.family(variant)
+        self._family = [each for each in program.training_and_variants if program.family(each) == family]
 
         # A command's chance of all zeros has no slider, as its values can be held at zero.
         addresses = [address for address in sorted(variant.addresses()) if variant.settings[address].type != ZERO]
@@ -63,9 +65,8 @@ class Sliders:
         self.by_address = {slider.address: slider for slider in sliders if slider.low < slider.high}
 
         # The code is that of an evaluation, with room for the largest value of each slider, as a delay's queue needs.
-        family = [each for each in program.training_and_variants if program.family(each) == program.family(variant)]
         furthest = self._holding({address: slider.high for address, slider in self.by_address.items()})
-        self._used = UsedSettings.of([*family, furthest], is_shared=True)
+        self._used = UsedSettings.of([*self._family, furthest], is_shared=True)
 
     def plan(self, held: Mapping[Address, float]) -> Plan:
         """Make the variant's plan, with some of its sliders held."""
@@ -101,12 +102,21 @@ class Sliders:
         else:
             path = searched_path(program, self._own_plan, self._variant, self._variant, address)
 
-        # A variant may lie beyond the search's ends, and may have a noise of its own.
-        own = searched_path(program, self._own_plan, self._variant, self._variant, address) if path.noise else path
-        ends = [*path.searched, *(own.trained if own.noise else setting.distribution.typical_range)]
+        # The variant's own noise is the one to scale, and the spec's variants may lie beyond the search's ends.
+        ends = list(path.searched)
+        noise = None
+        if setting.type.is_noise and setting.distribution.size > 1:
+            size = searched_path(program, self._own_plan, self._variant, self._variant, address).trained[1]
+            noise = (setting.distribution, size)
+            ends += [0, size]
+        elif setting.type.is_noise:
+            ends += setting.distribution.range
+        else:
+            drawn = [each.distribution(address) for each in self._family]
+            ends += [end for each in drawn if each for end in each.typical_range]
         if address[0] == CommandsSection.key and min(ends) == max(ends):
             ends += _LEAST_COMMAND_RANGE
-        noise = own if own.noise else path
+
         return Slider(
             address=address,
             low=float(min(ends)),
@@ -114,6 +124,6 @@ class Sliders:
             trained=path.trained if is_trained else None,
             nominal=path.nominal,
             is_whole=path.is_whole,
-            noise=(noise.noise, noise.trained[1]) if noise.noise else None,
+            noise=noise,
             is_live=setting.type.per == "step",
         )

@@ -1,6 +1,7 @@
 """Draws a session in viser's 3D scene: its MuJoCo model through mjviser, or else the env's own frames."""
 
 import hashlib
+from typing import Any
 
 import mujoco
 import numpy as np
@@ -157,8 +158,8 @@ class View:
         self._aim(centre + scene.fixed_bodies_frame.position, 1.3 * self._size * _TOWARDS_THE_CAMERA)
 
     def _aim(self, target: np.ndarray, offset: np.ndarray) -> None:
-        cameras = [self._server.initial_camera, *(client.camera for client in self._server.get_clients().values())]
-        for camera in cameras:
+        cameras: list[Any] = [client.camera for client in self._server.get_clients().values()]
+        for camera in [*cameras, self._server.initial_camera]:
             camera.position = target + offset
             camera.look_at = target
 

@@ -159,6 +159,8 @@ def test_sliders_stand_at_the_episodes_draws_and_reach_the_variants_own():
     _, info = pipeline.make_eval().reset(seed=0)
     assert started(pipeline).value(LOAD) == info["params"]["load"][0, 0]
     assert started(pipeline, variant="nominal").value(LOAD) == 0
+    swept = task(PUCK + "eval: {lag: {sweep: {actions.delay: [9]}}}")
+    assert started(swept).sliders[DELAY].high == 9
 
     session = started(pipeline, variant="far")
     assert session.value(LOAD) == session.sliders[LOAD].high == 9
