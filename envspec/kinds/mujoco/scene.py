@@ -29,12 +29,14 @@ class Scene:
     Attributes:
         file: The model's file, or None for a factory's.
         folders: The spec's, of which the first is the one that its paths are relative to.
+        finishing: What is to change the compiled model, in ways that an `MjSpec` cannot say.
     """
 
     spec: mujoco.MjSpec
     file: Path | None
     warnings: list[Mistake] = field(default_factory=list)
     folders: Sequence[Path] = ()
+    finishing: list[Callable[[mujoco.MjModel], None]] = field(default_factory=list)
 
     def compiled(self) -> mujoco.MjModel:
         """Compile the model so far, for an edit that needs poses or sizes.
@@ -90,7 +92,10 @@ def compile_scene(
         scene = new_scene()
         for edit in edits[:count]:
             scene.apply(edit)
-        return _compile(scene.spec), scene.warnings
+        model = _compile(scene.spec)
+        for finish in scene.finishing:
+            finish(model)
+        return model, scene.warnings
 
     try:
         return build(len(edits))
