@@ -1,5 +1,7 @@
 """A scene's servos follow their closed form, take every draw, and are told to the robot's driver."""
 
+from dataclasses import replace
+
 import mujoco
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ from scenes import compiled, leg, refusal, spec_of
 
 import envspec
 from envspec.adapters.gymnasium import make_vector_env
+from envspec.layout.changes import layout_changes, lesser_changes
 
 WHEEL = """<mujoco><option gravity="0 0 0"/><worldbody><body><joint name="axle" {}/>
   <inertial pos="0 0 0" mass="1" diaginertia="{inertia} {inertia} {inertia}"/></body></worldbody></mujoco>"""
@@ -121,3 +124,11 @@ def test_the_runtime_and_the_graph_tell_the_driver_what_to_set(tmp_path):
     assert hip["gains"] == knee["gains"] == {"kp": 20, "kd": 0.5}
     assert runtime.act([0, 0]).tolist() == [0.5, -1]
     assert all(verdict.status != "fail" for verdict in envspec.check(pipeline))
+
+
+def test_a_policy_survives_a_new_speed_and_an_earlier_releases_name_for_the_servo(tmp_path):
+    plain, fast = (envspec.load(spec_of(tmp_path, servos(effort=1, speed=speed))).layout for speed in (None, 5))
+    assert not layout_changes(plain, fast)
+    assert "speed was not set and is -5 5" in lesser_changes(plain, fast)[0]
+    as_stored = tuple(replace(each, type="dc_servo") for each in fast.robot.actuators)
+    assert not layout_changes(replace(fast, robot=replace(fast.robot, actuators=as_stored)), fast)

@@ -11,6 +11,7 @@ from helpers import cli, only_diagnostic, python
 from scenes import TETRAHEDRON, leg, model_of, refusal, spec_of
 
 import envspec
+from envspec.frontend import document
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -168,3 +169,13 @@ def test_a_package_moves_with_its_files_and_notices_their_change(project, tmp_pa
     assert "variant mugs/scene.objects.cube.model=b/mug.xml is another" in warned
     assert cli("build", project, "--out", tmp_path / "lab/out", "--check").exit_code == 0
     assert "the compiled model of mugs/" in cli("diff", project, lab / "task/robot.yaml").stdout
+
+
+def test_validate_sees_another_control_period_without_the_model(tmp_path):
+    variants = {
+        "fine": {"env": {"substeps": 2}, "scene": {"options": {"timestep": 0.002}}},
+        "odd": {"env": {"substeps": 2}},
+    }
+    spec = spec_of(tmp_path, SCENE, env={"model": "nowhere.xml"}, eval=variants)
+    (tmp_path / "robot.yaml").write_text(yaml.safe_dump(spec))
+    assert [each.path for each in document.validate(tmp_path / "robot.yaml")[0]] == ["eval.odd.env.substeps"]
