@@ -31,6 +31,7 @@ from envspec.physics.contact_sensors import CONTACTS
 from envspec.physics.coverage import require_sensors
 from envspec.physics.selection import select_of_one_type
 from envspec.physics.simulator import Simulator
+from envspec.physics.terrain.ground import NO_TILE, TILE_ROW, Ground
 from envspec.sources import references
 from envspec.sources.base import Motion, Request, Source, built_in_source
 from envspec.sources.data_arrays import READABLE, STATE, blank_arrays, has_array
@@ -85,6 +86,7 @@ class Reader:
         doubts: Says of some provided channels that a reader of the spec would expect their values in another order.
         asked: The provided channels that have been asked for so far.
         hidden: The channels of the action mask, which `obs` leaves out.
+        ground: The model's terrain, which that section sets.
     """
 
     def __init__(self, opened: OpenedEnv) -> None:
@@ -95,6 +97,7 @@ class Reader:
         self.doubts: dict[str, Doubt | None] = {}
         self.asked: set[str] = set()
         self.hidden: set[str] = set()
+        self.ground: Ground | None = None
         self._computed: dict[str, Source] = {}
         self._places: dict[str, ArrayPlace] = {}
 
@@ -203,7 +206,7 @@ class Reader:
     def _built_in(self, reference: references.Reference, keys: SourceKeys) -> ResolvedSource:
         model = self.opened_env.require_simulator(reference.form).model
         elements, chosen = select_of_one_type(model, element_types(keys), keys.select)
-        source = built_in_source(Request(reference.form, model, elements, chosen, keys, over_of(keys)))
+        source = built_in_source(Request(reference.form, model, elements, chosen, keys, over_of(keys), self.ground))
         return self._from_source(reference, f"{reference.name} {elements.noun}{chosen}", source)
 
     def _function(self, reference: references.Reference, name: str, over: str) -> ResolvedSource:
@@ -248,6 +251,8 @@ class Reader:
             channel = "data.time" if name == "time" else name  # the source `time` has that name
             self.channels[channel] = Channel(name, (), nominal.shape, "float64", name not in STATE)
             self._places[name] = ArrayPlace(channel, nominal)
+        elif name == TILE_ROW:  # which the terrain's stage provides
+            self._places[name] = ArrayPlace(name, NO_TILE)
         elif name in simulator.batchable:
             nominal = model_field(simulator.model, name)
             self.channels[name] = Channel("model", (name,), nominal.shape, "float64")

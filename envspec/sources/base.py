@@ -13,6 +13,7 @@ import numpy as np
 from envspec.arrays import flat
 from envspec.physics.contact_sensors import own_sensors
 from envspec.physics.elements import Elements
+from envspec.physics.terrain.ground import Ground
 from envspec.sources.data_arrays import blank_arrays
 from envspec.sources.keys import SourceKeys
 from envspec.sources.table import SOURCES
@@ -102,6 +103,7 @@ class Request(NamedTuple):
         elements: All the elements of its type.
         chosen: The indices of those that `select` has chosen, in order.
         keys: What stands beside the `from`, with the source's own keys.
+        ground: The model's terrain, if it has one.
     """
 
     name: str
@@ -110,6 +112,7 @@ class Request(NamedTuple):
     chosen: list[int]
     keys: SourceKeys
     over: str
+    ground: Ground | None = None
 
 
 class ElementSource(Source):

@@ -9,6 +9,7 @@ from envspec.arrays import as_index
 from envspec.physics.contact_sensors import CONTACTS, WIDTH, Pair, Side, geoms_of, sensed_pairs
 from envspec.physics.contacts import can_touch
 from envspec.physics.selection import select_of_one_type
+from envspec.physics.terrain.geoms import ground_geoms
 from envspec.sources.base import ElementSource, Remembering, Request
 from envspec.sources.keys import SourceKeys, element_types
 from envspec.sources.table import TOUCHING
@@ -19,7 +20,7 @@ from envspec.types import Array, Namespace
 def pairs_of(model: mujoco.MjModel, keys: SourceKeys) -> list[Pair]:
     """Pair each selected element with each that it is `against`."""
     elements, chosen = select_of_one_type(model, element_types(keys), keys.select)
-    own = [Side(elements.noun, number) for number in chosen]
+    own = [_side(model, elements.noun, number) for number in chosen]
     others = other_side(model, keys)
 
     # An `against` that leaves out nothing needs no sensors of its own, and each costs time in every physics step.
@@ -32,7 +33,15 @@ def pairs_of(model: mujoco.MjModel, keys: SourceKeys) -> list[Pair]:
 def other_side(model: mujoco.MjModel, keys: SourceKeys) -> list[Side]:
     """List what a source is `against`, which by default is every geom."""
     elements, chosen = select_of_one_type(model, TOUCHING, keys.against, "against")
-    return [Side(elements.noun, number) for number in chosen]
+    return [_side(model, elements.noun, number) for number in chosen]
+
+
+def _side(model: mujoco.MjModel, noun: str, number: int) -> Side:
+    """A terrain of several geoms goes by the name of its first, and they are all that can be touched of their body."""
+    ground = ground_geoms(model)
+    if noun == "geom" and len(ground) > 1 and number == ground[0]:
+        return Side("body", int(model.geom_bodyid[number]))
+    return Side(noun, number)
 
 
 class _OfContacts(ElementSource):

@@ -14,6 +14,7 @@ import numpy as np
 
 from envspec.physics.backends import BRAX_OWN, MJX
 from envspec.physics.contact_sensors import CONTACTS, contact_columns
+from envspec.physics.terrain.ground import NO_TILE, TILE_ROW
 
 STATE = frozenset(
     {"time", "qpos", "qvel", "act", "ctrl", "qfrc_applied", "xfrc_applied", "mocap_pos", "mocap_quat"}
@@ -59,10 +60,10 @@ def has_array(backend: str, name: str) -> bool:
 
 @lru_cache(8)
 def blank_arrays(model: mujoco.MjModel) -> dict[str, np.ndarray]:
-    """Make zeros in the shape and the dtype of each readable array, and of `CONTACTS`."""
+    """Make zeros in the shape and the dtype of each readable array, of `CONTACTS` and of a terrain's tile."""
     data = mujoco.MjData(model)
     arrays = {name: np.zeros_like(getattr(data, name)) for name in READABLE}
-    return arrays | {CONTACTS: np.zeros_like(data.sensordata[contact_columns(model)])}
+    return arrays | {CONTACTS: np.zeros_like(data.sensordata[contact_columns(model)]), TILE_ROW: NO_TILE}
 
 
 def sensors_of_forces(model: mujoco.MjModel) -> np.ndarray:

@@ -9,6 +9,7 @@ from envspec.sources.references import SignalSource, parse
 from envspec.sources.table import SOURCES, ContactKeys, Over, SourceType
 from envspec.spec.calibration import Offset, Scale
 from envspec.spec.fields import Model, Selection, doc, dump
+from envspec.spec.grid import GridKeys
 
 
 class _CommonKeys(Model):
@@ -30,7 +31,7 @@ OWN_KEYS = {
 
 if TYPE_CHECKING:
 
-    class SourceKeys(ContactKeys, _CommonKeys): ...
+    class SourceKeys(ContactKeys, GridKeys, _CommonKeys): ...
 
 else:
     SourceKeys = create_model("SourceKeys", __base__=(*_OWN_MODELS, _CommonKeys), __module__=__name__)

@@ -13,6 +13,7 @@ from envspec.errors import EnvspecError, listing
 from envspec.kinds.mujoco.lane_models import LaneModels
 from envspec.kinds.mujoco.opened import OpenedModel
 from envspec.physics.rendering import POSE, render_frames
+from envspec.physics.terrain.geoms import keep_own_field
 from envspec.physics.timing import restore_timing
 
 CONTROLS = "_controls"
@@ -74,6 +75,7 @@ class LaneViews:
         model.opt.disableflags = self._nominal.opt.disableflags
         model.sensor_needstage = self._nominal.sensor_needstage
         restore_timing(model, self._nominal)
+        keep_own_field(model, self._nominal)
         return model
 
     def _render(
