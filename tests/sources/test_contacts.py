@@ -254,6 +254,6 @@ def test_a_model_that_cannot_be_given_sensors_is_refused():
     ],
 )
 def test_a_select_that_misleads_gets_a_warning(keys, expected, recwarn):
-    spec = touching.spec(env={"kwargs": {"toe": "foot"}}, signals={"load": {"from": "contact.force"} | keys})
+    spec = touching.spec(env={"kwargs": {"heel": "foot"}}, signals={"load": {"from": "contact.force"} | keys})
     envspec.load(spec)
     assert re.findall(r"signals.load.select: (.*)", "".join(str(each.message) for each in recwarn)) == expected

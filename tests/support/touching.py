@@ -18,7 +18,7 @@ XML = """
       <joint name="hop" type="slide" damping="1"/><joint name="tilt" axis="0 1 0" stiffness="20" damping="0.2"/>
       <geom name="shin" size="0.03" mass="1" contype="0" conaffinity="0"/>
       <body name="foot" pos="0 0 -0.2" euler="0 1 30">
-        <geom name="{toe}" size="0.04" pos="0.1 0 0" mass="0.1"/><geom size="0.04" pos="-0.1 0 0" mass="0.1"/>
+        <geom size="0.04" pos="0.1 0 0" mass="0.1"/><geom name="{heel}" size="0.04" pos="-0.1 0 0" mass="0.1"/>
         <site name="toe" pos="0.1 0.02 0" euler="10 20 30"/>
       </body>
     </body>
@@ -30,8 +30,8 @@ XML = """
 """
 
 
-def model(option='gravity="-4 0 -9"', geom="", flag="", toe=""):
-    return mujoco.MjSpec.from_string(XML.format(option=option, geom=geom, flag=flag, toe=toe))
+def model(option='gravity="-4 0 -9"', geom="", flag="", heel=""):
+    return mujoco.MjSpec.from_string(XML.format(option=option, geom=geom, flag=flag, heel=heel))
 
 
 def spec(backend="native", env=None, **sections):
