@@ -69,7 +69,7 @@ def specs(kind):
     speeds = [{"name": "own"} | speed, {"name": "signal", "from": "signal.v"}]
     load = {"from": "contact.force", "select": ["foot", "ball"], "element": "geom"}
     loads = [{"name": "own"} | load, {"name": "signal", "from": "signal.v"}]
-    hopping = touching.spec("BACKEND", {"kwargs": {"toe": "foot"}, "reward": {"r": "time"}})["env"]
+    hopping = touching.spec("BACKEND", {"kwargs": {"heel": "foot"}, "reward": {"r": "time"}})["env"]
     with_cube = bare | {"model": "cube.xml"}
     scene = {
         "floating": True,
