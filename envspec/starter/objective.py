@@ -8,6 +8,7 @@ import numpy as np
 from envspec.physics.actuators import Kind, holding_controls, kind_of, tracks_a_position
 from envspec.physics.elements import BALL, FREE, HINGE, SLIDE, driven_joint, owners
 from envspec.physics.simulator import Simulator
+from envspec.physics.torque_speed import top_speed
 from envspec.spec.diagnostics import printable
 from envspec.starter.start import first_start
 from envspec.starter.world import CONTROL_PERIOD
@@ -100,13 +101,16 @@ def _control_ranges(model: mujoco.MjModel) -> np.ndarray:
     for index in np.flatnonzero(model.actuator_ctrlnum == 1).tolist():
         control = model.actuator_ctrladr[index]
         kind = kind_of(model, index)
-        if model.actuator_ctrllimited[control] or kind not in (Kind.MOTOR, Kind.POSITION):
+        has_speed = top_speed(model, index) is not None
+        if model.actuator_ctrllimited[control] or not (kind in (Kind.MOTOR, Kind.POSITION) or has_speed):
             continue
 
         # Solve force = gain * control + bias, at a motor's limits, or for a servo at rest at the ends of its travel.
         gain = model.actuator_gainprm[index, 0]
         bias = model.actuator_biasprm[index]
-        if kind is Kind.MOTOR:
+        if has_speed:
+            ends = _length_range(model, index)
+        elif kind is Kind.MOTOR:
             ends = (_force_range(model, index) - bias[0]) / (gain or 1)
         else:
             ends = -(bias[0] + (bias[1] or -gain) * _length_range(model, index)) / (gain or 1)
