@@ -23,7 +23,7 @@ LENGTH = "episode_length"
 """The names of an episode's return and of its length, beside those of the spec's metrics."""
 
 _RECENT = 100
-_HORIZON_SECONDS = 2 / 3
+_SECONDS_AHEAD = 2 / 3
 
 
 class Setup(NamedTuple):
@@ -126,12 +126,14 @@ def metric_names(pipeline: Pipeline) -> tuple[str, ...]:
 
 
 def default_discount(pipeline: Pipeline) -> float:
-    """Look ahead for about a stride of a robot, whatever its control rate. At 50 Hz and below, that is 0.97."""
+    """Look ahead for about a stride of a robot, whatever its control rate, but not past the middle of an episode."""
+    steps_ahead = 100.0
     period_us = pipeline.layout.period_us
-    if not period_us:
-        return 0.99
-    discount = 1 - period_us / 1e6 / _HORIZON_SECONDS
-    return round(min(max(discount, 0.97), 0.995), 3)
+    if period_us:
+        steps_ahead = min(max(_SECONDS_AHEAD * 1e6 / period_us, 33), 200)
+    program = program_of(pipeline)
+    half_an_episode = int(program.plan(program.training).values.time_limit) / 2
+    return round(1 - 1 / min(steps_ahead, max(half_an_episode, 10)), 3)
 
 
 def rank_count() -> int:

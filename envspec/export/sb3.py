@@ -11,11 +11,10 @@ from envspec.adapters.groups import select_group
 from envspec.adapters.sb3.checkpoints import stored_model
 from envspec.adapters.sb3.conversion import Start
 from envspec.adapters.sb3.models import takes_masks
-from envspec.arrays import leaves
+from envspec.arrays import leaves, tree_map
 from envspec.compat.sb3 import best_actions, is_recurrent
 from envspec.export.from_torch import RecurrentState, torch_network
 from envspec.export.network import Network
-from envspec.layout.layout import Structure
 from envspec.storage import Checkpoint
 
 
@@ -29,7 +28,10 @@ def network(path: Path, checkpoint: Checkpoint) -> Network:
     def forward(
         obs: dict[str, torch.Tensor], mask: torch.Tensor | None, state: RecurrentState
     ) -> tuple[torch.Tensor, RecurrentState]:
-        inputs = _observation(obs, structure, policy.observation_space, converter.observation_start)
+        seen = tree_map(obs.__getitem__, structure)
+        if converter.parts:
+            seen = converter.taken_apart(seen, lambda number: number[:, None])
+        inputs = _observation(seen, policy.observation_space, converter.observation_start)
         action, state = best_actions(policy, inputs, mask if takes_masks(model) else None, state)
         return _within_space(policy, action) + torch.tensor(converter.action_start or 0), state
 
@@ -37,13 +39,12 @@ def network(path: Path, checkpoint: Checkpoint) -> Network:
     return torch_network(layout, leaves(structure), policy, forward, cell)
 
 
-def _observation(groups: dict[str, torch.Tensor], structure: Structure, space: spaces.Space[Any], start: Start) -> Any:
-    if isinstance(structure, dict):
+def _observation(seen: Any, space: spaces.Space[Any], start: Start) -> Any:
+    if isinstance(seen, dict):
         assert isinstance(space, spaces.Dict)
         starts = start if isinstance(start, dict) else {}
-        return {key: _observation(groups, part, space[key], starts.get(key)) for key, part in structure.items()}
-    assert isinstance(structure, str)
-    values = groups[structure] - torch.tensor(start or 0)
+        return {key: _observation(part, space[key], starts.get(key)) for key, part in seen.items()}
+    values = seen - torch.tensor(start or 0)
     return values if values.shape[1:] == space.shape else values.permute(0, 3, 1, 2)  # SB3 has put the channels first
 
 

@@ -4,12 +4,15 @@ import re
 import sys
 from pathlib import Path
 
+import gymnasium
 import pytest
 import yaml
+from gymnasium import spaces
 from helpers import EXAMPLES, cli, spec_text
 from runs import refusal, small_run, torch_entry, train
 
 import envspec
+from envspec.adapters.learner import default_discount
 from envspec.adapters.trainers import BRAX, RSL_RL
 from envspec.training.choice import choose_trainer, notes
 
@@ -41,6 +44,39 @@ def test_it_picks_a_trainer_that_takes_the_actions_the_mask_and_the_groups(env, 
     assert cli("replay", "spec.yaml", "--policy", RUN).exit_code == 0
 
 
+class Nested(gymnasium.Env):
+    """SB3's own networks take none of this observation's forms."""
+
+    action_space = spaces.Discrete(2)
+    observation_space = spaces.Dict(
+        hand=spaces.Tuple([spaces.Discrete(3, start=5), spaces.Box(-1, 1, (2,))]), clock=spaces.Box(0, 9, ())
+    )
+
+    def reset(self, *, seed=None, options=None):
+        self.observation_space.seed(seed)
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        return self.observation_space.sample(), 1.0, False, False, {}
+
+
+def test_sb3_trains_on_tuples_and_bare_numbers_and_the_policy_plays_and_is_exported(tmp_path):
+    arguments = small_run(tmp_path, "sb3")
+    Path("spec.yaml").write_text(spec_text("gymnasium", "episode: {length: 5}", f"{__name__}:Nested"))
+    train(*arguments, "--steps", 32)
+    train("spec.yaml", "--resume", "--steps", 64)
+    assert torch_entry(RUN / "latest.zip", "policy.pth")["mlp_extractor.policy_net.0.weight"].shape[1] == 3 + 2 + 1
+    for command in ("replay", "export"):  # which compares the graph with the policy
+        result = cli(command, "spec.yaml", "--policy", RUN)
+        assert result.exit_code == 0, result.output
+
+
+@pytest.mark.parametrize(("length", "rate", "discount"), [(1000, 50, 0.97), (1000, 100, 0.985), (20, 50, 0.9)])
+def test_the_discount_follows_the_control_rate_and_the_length_of_an_episode(load, monkeypatch, length, rate, discount):
+    monkeypatch.setattr("host_envs.Toy.dt", 1 / rate)
+    assert default_discount(load("gymnasium", f"episode: {{length: {length}}}")) == discount
+
+
 @pytest.mark.all_envs
 @pytest.mark.parametrize(
     ("env", "trainer"),
@@ -48,6 +84,8 @@ def test_it_picks_a_trainer_that_takes_the_actions_the_mask_and_the_groups(env, 
         (f"{{kind: mujoco, backend: mjx, model: '{MODEL}', reward: {{up: '1'}}}}", "rsl_rl"),
         (f"{{kind: mujoco, backend: warp, model: '{MODEL}', reward: {{up: '1'}}}}", "rsl_rl"),
         ("{kind: playground, id: PendulumSwingup}", "rsl_rl"),
+        ("{kind: gymnasium, id: Blackjack-v1}", "sb3"),
+        ("{kind: jumanji, id: Snake-v1}", "sb3"),
         ("{kind: gymnax, id: CartPole-v1}", "sb3"),
         ("{kind: jumanji, id: Game2048-v1}\nactions: {mask: {from: obs.action_mask}}", "sb3"),
         ("{kind: pgx, id: tic_tac_toe}\nactions: {mask: {from: info.action_mask}}", "sb3"),
@@ -71,10 +109,6 @@ def test_a_trainer_that_is_missing_is_passed_over_or_names_its_extra(load, monke
 
 def test_what_cannot_train_is_refused_with_the_fix(monkeypatch):
     assert "or use SB3" in refusal(EXAMPLES / "taxi.yaml", "--trainer", "rsl_rl")
-    Path("cards.yaml").write_text(
-        "{version: 1, name: cards, env: {kind: gymnasium, id: Blackjack-v1}, episode: {length: 9}}"
-    )
-    assert "in a group `policy`" in refusal("cards.yaml")
     monkeypatch.setenv("WORLD_SIZE", "2")
     assert "SB3 does not train in several processes" in refusal(EXAMPLES / "taxi.yaml")
 

@@ -16,7 +16,7 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvObs, VecEnvStepReturn
 
-from envspec.adapters.groups import group_key, select_group
+from envspec.adapters.groups import group_key
 from envspec.adapters.refusals import require_fit
 from envspec.adapters.restoring import Given, resumed_seed
 from envspec.adapters.sb3 import models
@@ -69,21 +69,23 @@ class SpecVecEnv(VecEnv):
         learner: A weak reference to the model that learns on it, whose log is to show the levels.
     """
 
-    def __init__(self, pipeline: Pipeline, env: HostEnv, group: str | None, given: Given) -> None:
+    def __init__(
+        self, pipeline: Pipeline, env: HostEnv, group: str | None, given: Given, unnests: bool = False
+    ) -> None:
         self._pipeline = pipeline
         self._env = env
         self._batch = batch_of(env)
         self._start_time = time.time()
         self.plan = self._batch.plan
         self.model_stats = EnvStats(self._batch, group, given)
-        self.converter = SpaceConverter.of(env.single_observation_space, env.single_action_space, group)
+        self.converter = SpaceConverter.of(env.single_observation_space, env.single_action_space, group, unnests)
         self.steps_taken = 0
         self._resumed_after = 0
         self.last_infos: list[dict[str, object]] = [{} for _ in range(env.num_envs)]
         self._hindsight: HindsightRewards | None = None
         self.learner: Callable[[], BaseAlgorithm | None] = _nobody
 
-        seen = select_group(env.single_observation_space, group)
+        seen = self.converter.seen_space(env.single_observation_space)
         if is_awkward(seen):
             warnings.warn(
                 "SB3's own networks fail on a dict within a dict, and on a number without an axis, and this "

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 from gymnasium import spaces
+from gymnasium.vector import AutoresetMode
 from sb3_contrib import MaskablePPO
 from stable_baselines3 import PPO
 from stable_baselines3.common.callbacks import BaseCallback
@@ -18,15 +19,15 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.preprocessing import is_image_space
 
 from envspec.adapters import learner
-from envspec.adapters.groups import groups_by_role, select_group
+from envspec.adapters.groups import groups_by_role
 from envspec.adapters.learner import LENGTH, RETURN, RecentEpisodes, Settings, Setup, Update, parameters_of
-from envspec.adapters.restoring import resumed_seed
+from envspec.adapters.restoring import Given, resumed_seed
 from envspec.adapters.sb3.checkpoints import save
-from envspec.adapters.sb3.env import make_pair, spec_env_in
+from envspec.adapters.sb3.conversion import SpaceConverter
+from envspec.adapters.sb3.env import SpecVecEnv
 from envspec.compat.openmp import stop_spinning
 from envspec.errors import EnvspecError, suggest
-from envspec.kinds.spaces import is_awkward
-from envspec.pipeline import Pipeline, program_of
+from envspec.pipeline import Pipeline, on_host, program_of
 from envspec.spec.nodes import KeyPath
 from envspec.storage import read_checkpoint
 
@@ -55,8 +56,10 @@ class Learner(learner.Learner):
     def __init__(self, pipeline: Pipeline, setup: Setup) -> None:
         stop_spinning()
         stats = read_checkpoint(setup.checkpoint).stats if setup.checkpoint else None
-        env, evaluation = make_pair(pipeline, setup.num_envs, group=_group(pipeline), stats=stats, resume=bool(stats))
-        evaluation.close()
+        options: dict[str, Any] = {"stats": stats, "resume": bool(stats)}
+        hosted = on_host(pipeline)
+        lanes = hosted.make_train(setup.num_envs, autoreset_mode=AutoresetMode.SAME_STEP, **options)
+        env = SpecVecEnv(hosted, lanes, _group(pipeline), Given.of(options), unnests=True)
         steps = stats.progress.steps if stats and stats.progress else 0
 
         algorithm = MaskablePPO if pipeline.layout.actions.masked else PPO
@@ -66,9 +69,7 @@ class Learner(learner.Learner):
             # Unlike `load`, this keeps the settings that are given now, and runs none of the file's pickles.
             self._model.set_parameters(str(setup.checkpoint))
             self._model.num_timesteps = steps
-            own = spec_env_in(env)
-            assert own
-            own.resume_after(steps)
+            env.resume_after(steps)
         self.device = str(self._model.device)
         self.steps_per_update = self._model.n_steps * setup.num_envs
 
@@ -140,12 +141,9 @@ def _group(pipeline: Pipeline) -> str | None:
 def _policy_name(pipeline: Pipeline) -> str:
     """Choose among SB3's own policies by what the actor sees."""
     program = program_of(pipeline)
-    seen = select_group(program.plan(program.training).wiring.observation_space, _group(pipeline))
-    if is_awkward(seen) or isinstance(seen, spaces.Tuple):
-        raise EnvspecError(
-            "SB3's networks take no tuple, no dict within a dict and no number without an axis, and this observation "
-            "has one; list its parts in a group `policy` under `observations`, as `envspec init` does"
-        )
+    wiring = program.plan(program.training).wiring
+    converter = SpaceConverter.of(wiring.observation_space, wiring.action_space, _group(pipeline), unnests=True)
+    seen = converter.seen_space(wiring.observation_space)
     if isinstance(seen, spaces.Dict):
         return "MultiInputPolicy"
     is_picture = isinstance(seen, spaces.Box) and is_image_space(seen) and sorted(seen.shape)[1] >= _LEAST_PIXELS
