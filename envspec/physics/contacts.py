@@ -120,10 +120,10 @@ def can_touch(model: mujoco.MjModel, others: np.ndarray) -> np.ndarray:
     geoms = np.arange(model.ngeom)
     if model.opt.disableflags & mujoco.mjtDisableBit.mjDSBL_CONTACT.value:
         return np.zeros(model.ngeom, bool)
-    touches = _are_paired(model, geoms[:, None], geoms[others]).any(axis=1)
+    touches: np.ndarray = np.any(_are_paired(model, geoms[:, None], geoms[others]), axis=1)
     for other in geoms[others]:
         touches[_partners(model, other)] = True
-    return np.asarray(touches)
+    return touches
 
 
 def _partners(model: mujoco.MjModel, geom: int) -> np.ndarray:

@@ -48,7 +48,7 @@ class FunctionSource(Source):
     def read(self, physics: Physics) -> Array:
         return self._read(physics.xp, self._with_own_sensors(arrays_of(physics)), len(physics))
 
-    def _with_own_sensors(self, arrays: Mapping[str, Array]) -> Mapping[str, Array]:
+    def _with_own_sensors(self, arrays: Mapping[str, Any]) -> Mapping[str, Any]:
         """Leave out the readings of the sensors that envspec has added."""
         if "sensordata" not in arrays:
             return arrays
