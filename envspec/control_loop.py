@@ -9,11 +9,12 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from envspec.arrays import clip, leaves
+from envspec.arrays import clip, join, leaves
 from envspec.errors import EnvspecError
 from envspec.expressions.evaluation import evaluate
 from envspec.expressions.orders import why_no_input
 from envspec.layout.layout import (
+    JOINTS,
     KEPT_BY_THE_LOOP,
     GroupLayout,
     Layout,
@@ -22,7 +23,8 @@ from envspec.layout.layout import (
     in_reading_order,
     source_in_full,
 )
-from envspec.stages.actions import as_source, for_env, scaled
+from envspec.layout.robot import Reading
+from envspec.stages.actions import as_source, for_env, holding_targets, next_targets, scaled
 from envspec.stages.draws import Draws
 from envspec.stages.observer import ObservationState, Observer, TermKey, stacked
 from envspec.stages.term_stages import TermContext, stages_of
@@ -37,6 +39,7 @@ class LoopMemory(NamedTuple):
     action: Array  # the policy's last, as the source `action` gives it
     history: ObservationState | None  # the latest frames and the fixed delays' queues; None before the first
     signals: dict[str, Array | None]  # what each observed signal keeps for `previous`, by its name in full
+    base: Array | None = None  # what a relative action is added to; None before the first observation
 
 
 class LoopInput(NamedTuple):
@@ -54,7 +57,8 @@ class ControlLoop:
         structure: The form of the policy's input, with the name of a group in the place of each array.
         shown: The groups in it.
         groups: Those, and the groups whose frames they repeat, in the order in which they are made.
-        sources: The width of each command and of each signal with a `from`, by its name in full.
+        sources: The width of each command and of each signal with a `from`, by its name in full; and of `JOINTS`, if
+            relative actions need positions that no other input has.
         signals: The formulas of each signal that a term reads, by its name in full.
     """
 
@@ -78,8 +82,25 @@ class ControlLoop:
         self.sources = _source_widths(layout)
         formulas = layout.signals
         self.signals = {name: formulas.only([name]) for name, _ in formulas.outputs} if formulas else {}
+        self._joint_places = self._find_joints()
         self._require_clear_orders()
         self._require_one_delay_for_each_sensor()
+
+    def _find_joints(self) -> list[tuple[str | TermKey, int]]:
+        """For each joint that relative actions need, the input with its position, and the column there."""
+        joints = self.layout.actions.joints
+        readings = self.layout.robot.readings if joints and self.layout.robot else {}
+        places: dict[Reading, tuple[str | TermKey, int]] = {}
+        for given in self.inputs().values():
+            origin = self.origin(given)
+            if "{" not in origin:  # with `over`, it is not the present position
+                key = given.source or (given.terms[0][0].name, given.terms[0][1].name)
+                places = {each: (key, column) for column, each in enumerate(readings.get(origin, ()))} | places
+        needed = [Reading("position", f"joint {joint}") for joint in joints]
+        if places.keys() >= set(needed):
+            return [places[reading] for reading in needed]
+        self.sources[JOINTS] = len(joints)
+        return [(JOINTS, column) for column in range(len(joints))]
 
     def _require_clear_orders(self) -> None:
         """A caller would give a command's values in the order in which they are written."""
@@ -133,7 +154,21 @@ class ControlLoop:
                 found, signals[term.reads] = evaluate(xp, formulas, inputs, memory.signals.get(term.reads), 1)
             raw[group.name, term.name] = found[term.reads][:, slice(*term.index or (None,))]
         history = self._observer.observe(xp, memory.history, raw, self._fixed_draws)
-        return LoopMemory(memory.time + 1, memory.action, history, signals), raw
+
+        base = memory.base
+        if self.inputs_with_joints(memory):
+            positions = []
+            for key, column in self._joint_places:
+                values = sources[key] if isinstance(key, str) else raw[key]
+                positions.append(values[:, column : column + 1])
+            base = holding_targets(self.layout.actions, join(xp, positions))
+        return LoopMemory(memory.time + 1, memory.action, history, signals, base), raw
+
+    def inputs_with_joints(self, memory: LoopMemory) -> set[str | TermKey]:
+        """Name the inputs from which the next observation takes the joints' positions, for relative actions."""
+        if self.layout.actions.relative_to == "control" and memory.history:
+            return set()
+        return {key for key, _ in self._joint_places}
 
     def policy_input(self, xp: Namespace, stats: Stats, memory: LoopMemory) -> dict[str, Array]:
         """Return the normalized observation of each group that is shown, from the memory that `observe` gave."""
@@ -143,7 +178,14 @@ class ControlLoop:
     def act(self, xp: Namespace, memory: LoopMemory, action: ArrayTree) -> tuple[LoopMemory, ArrayTree]:
         """Take the policy's action, and return the new memory and the command for the actuators, in the env's order."""
         actions = self.layout.actions
-        control = for_env(xp, actions, scaled(xp, actions, cast(Array, action)))
+        action = cast(Array, action)
+        if memory.base is None:
+            control = for_env(xp, actions, scaled(xp, actions, action))
+        else:
+            targets = next_targets(xp, actions, memory.base, action)
+            control = for_env(xp, actions, targets.astype(action.dtype))
+            if actions.relative_to == "control":
+                memory = memory._replace(base=targets)
         robot = self.layout.robot
         if robot and robot.control_limits is not None:  # MuJoCo did this in training, and a motor's driver may not
             control = clip(xp, control, *robot.control_limits.astype(control.dtype))
@@ -164,7 +206,7 @@ class ControlLoop:
 
     def inputs(self) -> dict[str, LoopInput]:
         """List the least that a caller must give, each under the shortest name by which `Runtime.observe` takes it."""
-        short_names = [source.partition(".")[2] for source in self.sources]
+        short_names = [source.partition(".")[2] for source in self.sources if source != JOINTS]
         inputs: dict[str, LoopInput] = {}
         for group, term in self.terms():
             for source in self.needs(term):
@@ -177,12 +219,16 @@ class ControlLoop:
                     is_clear = len(namesakes) == 1 and term.name not in short_names
                     name = term.name if is_clear else f"{group.name}.{term.name}"
                     inputs.setdefault(name, LoopInput(term.shape, None, [])).terms.append((group, term))
+        if JOINTS in self.sources:
+            inputs[JOINTS] = LoopInput((self.sources[JOINTS],), JOINTS, [])
         return inputs
 
     def origin(self, given: LoopInput) -> str:
         """Say where the values of an input come from in training, such as "joint.position(hip, knee)"."""
         if not given.source:
             return given.terms[0][1].source
+        if given.source == JOINTS:
+            return source_in_full("joint.position", self.layout.actions.joints, None)
         if self.layout.signals and given.source in self.layout.signals.inputs:
             return self.layout.signals.inputs[given.source].origin
         return next(source_in_full(t.reads, t.labels, None) for _, t in self.terms() if t.reads == given.source)

@@ -12,7 +12,7 @@ import numpy as np
 from envspec.arrays import leaves, tree_map
 from envspec.control_loop import ControlLoop, LoopMemory
 from envspec.errors import EnvspecError, listing, suggest
-from envspec.layout.layout import KEPT_BY_THE_LOOP, GroupLayout, Layout, TermLayout
+from envspec.layout.layout import JOINTS, KEPT_BY_THE_LOOP, GroupLayout, Layout, TermLayout
 from envspec.layout.robot_metadata import robot_metadata
 from envspec.pickling import reduced
 from envspec.stages.observer import ObservationState
@@ -57,6 +57,8 @@ class Runtime:
 
     def __reduce__(self) -> tuple[object, ...]:
         data = {"layout": self._layout, "stats": self._stats, "groups": self._groups} | self._memory._asdict()
+        if data["base"] is None:  # only relative actions have one
+            del data["base"]
         data["history"] = self._memory.history and tuple(self._memory.history)
         return reduced("Runtime", data)
 
@@ -66,7 +68,7 @@ class Runtime:
         return robot_metadata(self._layout)
 
     def reset(self) -> None:
-        """Forget the history, the last action, the time, and what the signals keep for `previous`."""
+        """Forget the history, the last action and targets, the time, and what the signals keep for `previous`."""
         self._memory = self._loop.first_memory()
 
     def observe(self, values: Mapping[str, object]) -> Any:
@@ -101,6 +103,7 @@ class Runtime:
                 terms[group.name, term.name] = _checked(f"term {key!r}", given[key], term.shape, levels)[None]
             else:
                 self._require_sources(term, given)
+        self._require_joints(sources)
 
         with np.errstate(all="ignore"):  # a signal that is not finite is refused just below
             memory, raw = self._loop.observe(np, self._memory, sources, terms)
@@ -116,9 +119,12 @@ class Runtime:
         """Make the actuators' command: the action scaled, offset and clipped, also to `ctrlrange`, in the env's order.
 
         Raises:
-            EnvspecError: If the action has the wrong shape, is not finite, or is none of the choices.
+            EnvspecError: If the action has the wrong shape, is not finite, or is none of the choices; or if it is
+                relative, and the episode has had no observation.
         """
         layout = self._layout.actions
+        if layout.relative_to and self._memory.base is None:
+            raise EnvspecError("a relative action starts from the joints' positions; call observe before act")
         if layout.kind == "nested":
             batch = tree_map(lambda part: np.array(part)[None], action)
             values = np.concatenate([part.ravel() for part in leaves(batch)])
@@ -139,7 +145,7 @@ class Runtime:
                 return source
         if name not in self._names and name not in self._loop.sources:
             known = {term.name for group in self._loop.groups for term in group.terms}
-            known |= {source.partition(".")[2] for source in self._loop.sources}
+            known |= {source if source == JOINTS else source.partition(".")[2] for source in self._loop.sources}
             raise EnvspecError(f"there is no term {name!r}; {suggest(str(name), sorted(known), 'terms')}")
         return name
 
@@ -173,12 +179,25 @@ class Runtime:
                     f"give it the values of {source}, of shape {(self._loop.sources[name],)}"
                 )
 
+    def _require_joints(self, sources: Mapping[str, object]) -> None:
+        """Refuse a call that lacks the positions to which a relative action is added."""
+        needed = self._loop.inputs_with_joints(self._memory)
+        if all(key in sources for key in needed if isinstance(key, str)):
+            return
+        name, missing = next(
+            (name, each) for name, each in self._loop.inputs().items() if each.source in needed - sources.keys()
+        )
+        raise EnvspecError(
+            f"{name!r} is missing, and `actions.relative_to` needs it; "
+            f"give it the values of {self._loop.origin(missing)}, of shape {missing.shape}"
+        )
+
 
 def from_pickled(data: dict[str, Any]) -> Runtime:
     """Rebuild a pickled runtime, which goes on with its episode."""
     runtime = Runtime(data["layout"], data["stats"], data["groups"])
     history = data["history"] and ObservationState(*data["history"])
-    runtime._memory = LoopMemory(data["time"], data["action"], history, data["signals"])
+    runtime._memory = LoopMemory(data["time"], data["action"], history, data["signals"], data.get("base"))
     return runtime
 
 

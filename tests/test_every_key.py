@@ -211,6 +211,7 @@ OTHER_VALUES = {
     "env.terminations.late": ("bare", "time > 3"),
     "env.truncations.late": ("bare", "time > 3"),
     "actions.select": ("bare", "y"),
+    "actions.relative_to": ("scene", "control"),
     "signals.m.noise": ("measured", {"uniform": [0, 1]}),
     "signals.m.bias": ("measured", 1),
     "signals.m.delay": ("measured", 1),

@@ -121,8 +121,11 @@ def _actions(actions: ActionLayout, space: Any) -> dict[str, Any]:
         numbers = {"low": space.low, "high": space.high, "scale": actions.scale or 1, "offset": actions.offset or 0}
     if actions.clip_ends is not None:
         numbers["clip_low"], numbers["clip_high"] = actions.clip_ends
+    if actions.target_ranges:
+        numbers["target_low"], numbers["target_high"] = np.transpose(actions.target_ranges)
     by_slot = {key: list(map(_finite, np.resize(values, len(actions.slots)))) for key, values in numbers.items()}
-    return {"kind": actions.kind, "slots": actions.slots} | by_slot
+    relative = {"relative_to": actions.relative_to} if actions.relative_to else {}
+    return {"kind": actions.kind, "slots": actions.slots} | relative | by_slot
 
 
 def _group(group: GroupLayout) -> dict[str, Any]:
@@ -142,14 +145,15 @@ def as_text(data: dict[str, Any]) -> str:
         parts.append(_table(title, ("slots in a frame", "term", "from"), _term_rows(group["terms"])))
 
     actions = data["actions"]
-    numbers = {key: map(_number, actions[key]) for key in actions if key not in ("kind", "slots")}
+    numbers = {key: map(_number, actions[key]) for key in actions if key not in ("kind", "slots", "relative_to")}
+    relative = f", relative to the {actions['relative_to']}" if "relative_to" in actions else ""
     slots = zip(itertools.count(), actions["slots"], *numbers.values())
     signals = ((name, each["width"], each["value"]) for name, each in data.get("signals", {}).items())
     reward = ((name, f"{each['weight']:g}", each["value"]) for name, each in data.get("reward", {}).items())
     fixed = ((path, f"{value:g}") for path, value in data.get("fixed", {}).items())
     held = ((name, f"{value:g}") for name, value in data.get("held_actuators", {}).items())
     parts += [
-        _table(f"actions: {actions['kind']}", ("slot", "name", *numbers), slots),
+        _table(f"actions: {actions['kind']}{relative}", ("slot", "name", *numbers), slots),
         _table("actuators that hold the start's keyframe", ("name", "control"), held),
         _table("scene", ("key", "value"), _scene_rows(data.get("scene", {}))),
         _table("signals", ("signal", "width", "value"), signals),

@@ -26,12 +26,14 @@ from envspec.types import DiscreteValues
 FINGERPRINT_VERSION = 1
 ACTION_CONTRACT = ("kind", "slots", "levels", "masked", "offset", "scale", "clip")
 """The attributes of the actions that the fingerprint always covers."""
-OPTIONAL_ACTION_KEYS = ("clip_by_slot", "range", "held")
+OPTIONAL_ACTION_KEYS = ("clip_by_slot", "range", "held", "relative_to", "holding", "target_ranges")
 """Those that the fingerprint covers, and a stored layout has, only when they are set."""
 TERM_CONTRACT = ("source", "width", "choices", "offset", "scale", "clip")
 """The attributes of a term that the fingerprint always covers."""
 KEPT_BY_THE_LOOP = ("action", "time")
 """The sources that a robot's control loop keeps itself."""
+JOINTS = "actions.joints"
+"""The positions that relative actions need. A control loop takes them so, unless its other inputs have them."""
 _LARGE_OFFSET = 8  # from here on, float32 numbers are a millionth apart
 
 Structure: TypeAlias = "str | dict[str, Structure] | tuple[Structure, ...]"
@@ -209,6 +211,9 @@ class ActionLayout:
         clip_by_slot: In place of that, a range for each slot.
         range: What the policy's action is clipped to before anything else, which is then its action space.
         held: The name and the constant value of each of the env's slots that the policy lacks, sorted by name.
+        relative_to: "control" or "position", if the scaled action is added to a servo's last target or to its position.
+        holding: With that, each slot's target that holds a pose: a constant, and each joint's name with its factor.
+        target_ranges: With "control", the range that each slot's target stays within.
     """
 
     kind: ActionKind
@@ -224,6 +229,14 @@ class ActionLayout:
     clip_by_slot: tuple[tuple[float, float], ...] | None = None
     range: tuple[float, float] | None = None
     held: tuple[tuple[str, float], ...] | None = None
+    relative_to: str | None = None
+    holding: tuple[tuple[float, tuple[tuple[str, float], ...]], ...] | None = None
+    target_ranges: tuple[tuple[float, float], ...] | None = None
+
+    @cached_property
+    def joints(self) -> tuple[str, ...]:
+        """The joints whose positions relative actions need, in the order of the slots."""
+        return tuple(dict.fromkeys(joint for _, factors in self.holding or () for joint, _ in factors))
 
     @cached_property
     def env_slots(self) -> tuple[str, ...]:
@@ -251,7 +264,7 @@ class ActionLayout:
     @property
     def is_calibrated(self) -> bool:
         """Whether the env's action differs from the policy's even without noise or delay."""
-        return any((self.to_env, self.offset, self.scale, self.clip, self.clip_by_slot, self.range, self.held))
+        return any(getattr(self, key) for key in ("to_env", "offset", "scale", "clip", *OPTIONAL_ACTION_KEYS))
 
 
 @dataclass(frozen=True)

@@ -152,8 +152,9 @@ def _from_json(data: dict[str, Any], required: set[str]) -> dict[str, Any]:
     fields = _tuples(data)
     if fields.get("clip"):
         fields["clip"] = _with_open_ends(fields["clip"])
-    if fields.get("clip_by_slot"):
-        fields["clip_by_slot"] = tuple(map(_with_open_ends, fields["clip_by_slot"]))
+    for key in ("clip_by_slot", "target_ranges"):
+        if fields.get(key):
+            fields[key] = tuple(map(_with_open_ends, fields[key]))
     return fields
 
 

@@ -111,11 +111,11 @@ def holding_controls(model: mujoco.MjModel, key: int) -> np.ndarray:
         first = model.actuator_ctrladr[index]
         output = model.actuator_outadr[index]
         length = data.actuator_length[output : output + model.actuator_outnum[index]]
-        controls[first : first + model.actuator_ctrlnum[index]] = _holding(model, index, length)
+        controls[first : first + model.actuator_ctrlnum[index]] = holding_length(model, index, length)
     return controls
 
 
-def _holding(model: mujoco.MjModel, index: int, length: np.ndarray) -> np.ndarray | float:
+def holding_length(model: mujoco.MjModel, index: int, length: np.ndarray) -> np.ndarray | float:
     """Return the controls that keep one actuator at `length`, or NaN if no control does."""
     kind = kind_of(model, index)
     inputs = input_names(model, index)

@@ -1,10 +1,12 @@
 """Turns the policy's action into the env's, for training and a robot's control loop, and judges it against the mask.
 
 The first takes two calls, `scaled` and then `for_env`, because training puts its noise, bias and delay between them.
-Until `for_env`, the slots are in the policy's order.
+Until `for_env`, the slots are in the policy's order. For relative actions, `next_targets` stands in for `scaled`.
 
 Each slot of a discrete action is a "head". A mask is flat: it has an entry for each choice of each head, in order.
 """
+
+from functools import cache
 
 import numpy as np
 
@@ -27,6 +29,33 @@ def scaled(xp: Namespace, layout: ActionLayout, action: Array) -> Array:
         dtype = "float64" if layout.dtype == "float64" else "float32"
         action = action + constant(layout.offset, dtype).reshape(layout.shape)
     return action
+
+
+def holding_targets(layout: ActionLayout, positions: Array) -> Array:
+    """Find the targets at which the servos hold a batch of poses, from the positions of `layout.joints`."""
+    constants, columns, factors = _holding_table(layout)
+    return constants + (positions[:, columns] * factors).sum(axis=2)
+
+
+@cache
+def _holding_table(layout: ActionLayout) -> tuple[np.ndarray, ...]:
+    """A row for each slot. Those with fewer joints than a tendon has are filled up with factors of zero."""
+    assert layout.holding
+    most = max(len(own) for _, own in layout.holding)
+    columns = np.zeros((len(layout.holding), most), np.int32)
+    factors = np.zeros(columns.shape)
+    for slot, (_, own) in enumerate(layout.holding):
+        columns[slot, : len(own)] = [layout.joints.index(joint) for joint, _ in own]
+        factors[slot, : len(own)] = [factor for _, factor in own]
+    return np.array([at_zero for at_zero, _ in layout.holding]), columns, factors
+
+
+def next_targets(xp: Namespace, layout: ActionLayout, base: Array, action: Array) -> Array:
+    """Add a batch of relative actions to the last targets, or to those that hold the present pose."""
+    targets = base + scaled(xp, layout, action)
+    if layout.target_ranges:
+        targets = clip(xp, targets, *constant(layout.target_ranges, "float64").T)
+    return targets
 
 
 def for_env(xp: Namespace, layout: ActionLayout, action: Array) -> Array:

@@ -19,15 +19,18 @@ from envspec.physics.selection import select
 from envspec.plan.plan import BoundMask
 from envspec.resolving.calibration import for_layout, keyframe_index, number_for_each_slot
 from envspec.resolving.reader import Reader
+from envspec.resolving.servos import made_relative
 from envspec.sections.actions.lags import LAGS, Lags
 from envspec.sections.actions.model import ACTIONS, ADDED_ERRORS, CTRLRANGE, LATENCY, Actions, ActionsSection, Mask
 from envspec.sections.actions.stage import ActionsStage
 from envspec.sections.base.binding import Binding, BoundSection, Cause
 from envspec.sections.base.draft import PlanDraft
+from envspec.sources.keys import SourceKeys
 from envspec.spec.calibration import Keyframe, Offset
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
+from envspec.stages.relative_actions import RelativeStage
 
 if TYPE_CHECKING:
     from envspec.kinds.mujoco.opened import OpenedModel
@@ -49,8 +52,13 @@ class BoundActions(BoundSection):
         opened = binding.opened_env
         self.layout = ActionLayout("box", ("action",), ())  # stands in for faulty actions while the rest is checked
         self.mask: BoundMask | None = None
+        self._relative: RelativeStage | None = None
         with findings.at(*ACTIONS):
             self.layout = _bind_layout(actions, opened)
+            if actions.relative_to:
+                self.layout = made_relative(self.layout, actions.relative_to, cast("OpenedModel", opened).model)
+                joints = SourceKeys.model_construct(source="joint.position", select=self.layout.joints)
+                self._relative = RelativeStage(self.layout, binding.reader.resolve_keys(joints).feeds)
             for why in (_why_zero_is_left_out, _why_actions_are_no_controls, _why_a_pose_is_not_held):
                 caution = why(self.layout, opened)
                 if caution:
@@ -80,8 +88,12 @@ class BoundActions(BoundSection):
                 draft.draw_setting(variant, address, error, len(self.layout.slots))
                 errors.append(address)
         delay = self._lags.add_to_plan(draft, variant)
-        if errors or delay or self.layout.is_calibrated:
-            draft.stages[ActionsSection.key] = ActionsStage(self.layout, tuple(errors), delay)
+        layout = self.layout
+        if self._relative:  # which applies the range and the scale itself
+            draft.stages["targets"] = self._relative
+            layout = replace(layout, range=None, scale=None)
+        if errors or delay or layout.is_calibrated:
+            draft.stages[ActionsSection.key] = ActionsStage(layout, tuple(errors), delay)
 
     def why_not_held_out(self, trained: Self, variant: Variant, addresses: list[Address]) -> str | None:
         if addresses and set(addresses) <= set(LAGS):
@@ -104,6 +116,9 @@ def policy_space(layout: ActionLayout, native: Space) -> Space:
     ends = np.stack([native.low.ravel(), native.high.ravel()]).astype(float)[:, layout.places_in_env]
     if layout.clip_ends is not None:
         ends = ends.clip(*layout.clip_ends)
+    if layout.relative_to:  # one step may then go from either end to the other
+        ends = np.transpose(layout.target_ranges) if layout.target_ranges else ends
+        ends = ends - ends[::-1]
     scale = np.array(layout.scale or 1)
     ends = (ends - (layout.offset or 0)) / np.where(scale == 0, 1, scale)
     low, high = np.sort(ends, axis=0).reshape(2, *layout.shape).astype(native.dtype)

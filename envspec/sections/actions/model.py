@@ -94,6 +94,9 @@ class Actions(ActionCorruption):
     range: PolicyRange | None = doc("The policy's action space, [low, high]. Its action is clipped to that first.")
     scale: Scale = doc("A number, a list in the policy's order, or a mapping from names or globs to numbers.", 1.0)
     offset: Offset = doc("As `scale`, or {keyframe: NAME}.", 0.0)
+    relative_to: Literal["control", "position"] | None = doc(
+        "For mujoco: in place of `offset`, each servo's last target or its joint's present position."
+    )
     clip: Clip | None = doc("Clip what the env gets to [low, high]; or with `ctrlrange`, each slot to its actuator's.")
     mask: Mask | None = doc("The action mask.")
 
@@ -112,6 +115,9 @@ class ActionsSection(Section[ActionCorruption]):
             message = f"only `kind: {MODEL_KIND}` has a start's keyframe, which the other actuators would hold"
             mistake = Mistake(Code.UNSUPPORTED, message, "narrow the env's action in a wrapper", on_key=True)
             findings.add(mistake, (*ACTIONS, "select"))
+        if spec.actions.relative_to:
+            with findings.at(*ACTIONS):
+                _check_relative(spec)
         if spec.actions.mask and spec.episode.action_repeat > 1:
             findings.add(_mask_conflict("action_repeat"), ("episode", "action_repeat"))
 
@@ -125,6 +131,17 @@ class ActionsSection(Section[ActionCorruption]):
             findings.add(mistake, (*origin, LATENCY.key))
         if spec.actions.mask and changes.delay:
             findings.add(_mask_conflict("a delay"), (*origin, DELAY.key))
+
+
+def _check_relative(spec: Spec) -> None:
+    if spec.env.kind != MODEL_KIND:
+        message = f"a relative action moves a servo's target, and a {spec.env.kind} env's own code sets the controls"
+        hint = f"write the task for `kind: {MODEL_KIND}`, or add the actions up in a wrapper"
+        raise Mistake(Code.UNSUPPORTED, message, hint, ("relative_to",), on_key=True)
+    if spec.actions.offset != 0:
+        message = f"the action is added to the servo's {spec.actions.relative_to}, which takes the place of an offset"
+        hint = "remove `offset`; `offset: null` removes an inherited one"
+        raise Mistake(Code.CONFLICT, message, hint, ("offset",), on_key=True)
 
 
 def _mask_conflict(what: str) -> Mistake:
