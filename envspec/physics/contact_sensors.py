@@ -14,7 +14,7 @@ from envspec.physics.caching import per_model
 from envspec.types import Array
 
 ADDED = "envspec:"
-"""This begins each name that envspec adds to a model for these sensors. A spec cannot see such a name."""
+"""This begins each name that envspec adds to a model for its own use. A spec cannot see such a name."""
 CONTACTS = "contact_sensors"
 WIDTH = 4
 

@@ -153,6 +153,26 @@ def test_a_lane_that_starts_while_the_others_step_shows_its_start(reading):
     assert np.array_equal(after[0], second)
 
 
+@pytest.mark.parametrize(
+    "kwargs", [{}, {"sensor": 'nsample="3" delay="0.004"'}, {"flag": 'sleep="enable"'}], ids=["plain", "delay", "sleep"]
+)
+def test_reading_contacts_changes_no_bit_of_the_motion(kwargs):
+    def motion(observations, **options):
+        spec = touching.spec(
+            env={"kwargs": kwargs},
+            observations=observations | sensing.groups(state={"from": "obs"}, toe={"from": "site.position"}),
+            pushes={"shove": {"select": "ball", "force": {"uniform": [1, 5]}, "every": 3, "duration": 2}},
+            actions={"latency": {"uniform": [0, 0.01]}},
+            episode={"length": 12, "stagger": True},
+        )
+        rig = Rig(envspec.load(spec), 4, **options)
+        return [rig.step(np.full((4, 1), action)).obs for action in ACTIONS]
+
+    sensed = motion(GROUPS, threads=2)
+    np.testing.assert_equal(motion(GROUPS, threads=1), sensed)
+    np.testing.assert_equal(motion({}), [{name: obs[name] for name in ("state", "toe")} for obs in sensed])
+
+
 def test_a_copy_of_the_env_goes_on_counting():
     env = envspec.load(touching.spec(observations=GROUPS)).make_train(1)
     env.reset(seed=0)

@@ -24,14 +24,14 @@ XML = """
     </body>
   </worldbody>
   <actuator><motor name="hop" joint="hop" gear="60" ctrlrange="-1 1"/></actuator>
-  <sensor><jointpos name="height" joint="hop"/></sensor>
+  <sensor><jointpos name="height" joint="hop" {sensor}/></sensor>
   <keyframe><key name="thrown" qvel="-0.3 0.1 -0.5 0 0 0 -0.5 1"/></keyframe>
 </mujoco>
 """
 
 
-def model(option='gravity="-4 0 -9"', geom="", flag="", heel=""):
-    return mujoco.MjSpec.from_string(XML.format(option=option, geom=geom, flag=flag, heel=heel))
+def model(option='gravity="-4 0 -9"', geom="", flag="", heel="", sensor=""):
+    return mujoco.MjSpec.from_string(XML.format(option=option, geom=geom, flag=flag, heel=heel, sensor=sensor))
 
 
 def spec(backend="native", env=None, **sections):

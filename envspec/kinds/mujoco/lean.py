@@ -8,7 +8,7 @@ import numpy as np
 from mujoco.batch import Batch
 
 from envspec.kinds.mujoco.journal import has_hidden_state
-from envspec.physics.contact_sensors import own_sensors, sensed_pairs
+from envspec.physics.contact_sensors import own_sensors
 from envspec.physics.timing import punctual_model
 
 _OFF = mujoco.mjtDisableBit
@@ -38,10 +38,13 @@ def lean_model(nominal: mujoco.MjModel, reads_sensors: bool) -> mujoco.MjModel:
 
 
 def _turn_off_own_sensors(model: mujoco.MjModel) -> None:
-    if sensed_pairs(model):
-        model.sensor_needstage[: own_sensors(model)] = mujoco.mjtStage.mjSTAGE_NONE
-    else:
+    own = own_sensors(model)
+    if own == model.nsensor:
         model.opt.disableflags |= _OFF.mjDSBL_SENSOR.value
+        return
+    # No stage computes these then. MuJoCo raises an error if it has to fill the history of such a sensor.
+    without_history = np.flatnonzero(model.sensor_historyadr[:own] < 0)
+    model.sensor_needstage[without_history] = mujoco.mjtStage.mjSTAGE_NONE
 
 
 def _is_one_island(model: mujoco.MjModel) -> bool:
