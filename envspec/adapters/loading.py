@@ -1,5 +1,8 @@
 """Reads the policy in any trainer's checkpoint, for the commands that take `--policy`."""
 
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
 from envspec.adapters.trainers import module_for
 from envspec.errors import EnvspecError
 from envspec.files import PathLike, read_bytes
@@ -12,13 +15,20 @@ from envspec.storage import checkpoint_file, read_checkpoint
 def load_policy(path: PathLike, pipeline: Pipeline | None = None) -> tuple[Policy, Stats]:
     """Read the deterministic policy and the statistics in a checkpoint, which must fit the pipeline if there is one."""
     file = checkpoint_file(path)
-    while True:
-        before = read_bytes(file, "check the path")
-        checkpoint = read_checkpoint(path, pipeline.layout if pipeline else None)
-        loaded = module_for("loader", checkpoint.trainer, path).load(path, pipeline)
-        # A running `train` may have replaced the file between the reading of the statistics and of the weights.
-        if read_bytes(file, "check the path") == before:
-            return loaded
+    content = read_bytes(file, "check the path")
+    loaded = _load(path, pipeline)
+    if read_bytes(file, "check the path") == content:
+        return loaded
+    # A running `train` has replaced the file, so the statistics and the weights may be of different steps.
+    with TemporaryDirectory() as folder:
+        copy = Path(folder, Path(file).name)
+        copy.write_bytes(content)
+        return _load(copy, pipeline)
+
+
+def _load(path: PathLike, pipeline: Pipeline | None) -> tuple[Policy, Stats]:
+    checkpoint = read_checkpoint(path, pipeline.layout if pipeline else None)
+    return module_for("loader", checkpoint.trainer, path).load(path, pipeline)
 
 
 def caution_about(path: PathLike) -> str | None:

@@ -83,8 +83,7 @@ def _learn(pipeline: Pipeline, run: Run, folder: RunFolder, spec: Path, began: f
         is_finished = not stopping.has_received()
     finally:
         stopping.postpone()
-        if loop.saved_steps:
-            _say(f"{folder.latest} has {loop.saved_steps:,} steps")
+        _say(f"{folder.latest} has {loop.saved_steps:,} steps" if loop.saved_steps else "no checkpoint was written")
         if loop.saved_steps and not is_finished:
             _say(f"to go on: {_command('train', spec, '--out', folder.path, '--resume')}")
 

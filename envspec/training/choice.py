@@ -57,7 +57,7 @@ def _require_default_networks(trainer: Trainer, pipeline: Pipeline) -> None:
 
 
 def notes(pipeline: Pipeline, trainer: Trainer, device: str) -> Iterator[str]:
-    """Say what of the spec this trainer leaves unused, and which backend would be faster on its device."""
+    """Say what of the spec this trainer leaves unused, and what would be faster."""
     groups = groups_by_role(pipeline.layout)
     if trainer.groups == "all" and groups["critic"] != groups["actor"]:
         yield f"{trainer.title}'s critic sees only what its actor does, so the group {groups['critic'][0]} is not used"
@@ -68,9 +68,19 @@ def notes(pipeline: Pipeline, trainer: Trainer, device: str) -> Iterator[str]:
         reach = f"[{-trainer.reach:g}, {trainer.reach:g}]"
         yield f"{trainer.title}'s policies act within {reach}, and the actions go further; use actions.scale"
 
-    if program.spec.env.kind != MODEL_KIND:
-        return
-    backend = program.spec.env.backend
+    if program.kind.engine == "jax" and _jax_is_on_cpu() != (device == "cpu"):
+        yield "only one of JAX and PyTorch finds the GPU, which slows training; install the other's build for CUDA"
+    elif program.spec.env.kind == MODEL_KIND:
+        yield from _faster_backends(program.spec.env.backend, trainer, device)
+
+
+def _jax_is_on_cpu() -> bool:
+    import jax
+
+    return jax.default_backend() == "cpu"
+
+
+def _faster_backends(backend: str, trainer: Trainer, device: str) -> Iterator[str]:
     # MJX keeps up with Warp where each step is called from Python.
     gains_by_warp = backend == "native" or (backend == "mjx" and trainer.engine == "jax")
     if device != "cpu" and gains_by_warp:

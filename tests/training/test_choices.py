@@ -122,9 +122,12 @@ def test_what_cannot_train_is_refused_with_the_fix(monkeypatch):
         ("native", RSL_RL, "cpu", None),
     ],
 )
-def test_it_says_which_backend_would_be_faster(backend, trainer, device, faster):
+def test_it_says_which_backend_would_be_faster(monkeypatch, backend, trainer, device, faster):
     env = {"kind": "mujoco", "model": MODEL, "backend": backend, "reward": {"up": "1"}}
-    said = " ".join(notes(envspec.load({"version": 1, "name": "toy", "env": env}), trainer, device))
+    pipeline = envspec.load({"version": 1, "name": "toy", "env": env})
+    assert ("only one of JAX and PyTorch" in " ".join(notes(pipeline, RSL_RL, "cuda:0"))) == (backend == "mjx")
+    monkeypatch.setattr("jax.default_backend", lambda: device)
+    said = " ".join(notes(pipeline, trainer, device))
     assert re.findall(r"--set env.backend=(\w+)", said) == [faster] * bool(faster)
     assert ("the actions go further" in said) == (trainer is BRAX)  # this model's reach to 3
 

@@ -1,5 +1,6 @@
 """`zero` and `--stats`, wherever `--policy` is taken."""
 
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from helpers import EXAMPLES, cli
 from runs import small_run, train
 
 import envspec
+from envspec.adapters.loading import load_policy
 from envspec.engines.random_policy import zero_policy
 from envspec.stages.moments import Moments
 
@@ -59,3 +61,21 @@ def test_an_export_takes_other_statistics(tmp_path):
     envspec.save_stats("other.json", replace(own, observations=own.observations | {"policy": shifted}))
     assert cli("export", "spec.yaml", "--policy", "runs/toy", "--stats", "other.json").exit_code == 0
     np.testing.assert_allclose(controls("policy.onnx"), policy(np.full((3, 5), -2, np.float32)), atol=1e-5)
+
+
+@pytest.mark.slow
+def test_a_checkpoint_that_is_replaced_as_it_is_read_gives_weights_and_statistics_of_one_step(tmp_path, monkeypatch):
+    from envspec.adapters.rsl_rl import checkpoints
+
+    train(*small_run(tmp_path), "--steps", 64)
+    obs = np.ones((1, 5), np.float32)
+    expected = load_policy("runs/toy")[0](obs)
+    stored_actor = checkpoints.stored_actor
+
+    def after_a_save(path, checkpoint):
+        shutil.copy("runs/toy/step_0000000032.zip", "runs/toy/latest.zip")
+        return stored_actor(path, checkpoint)
+
+    monkeypatch.setattr(checkpoints, "stored_actor", after_a_save)
+    policy, stats = load_policy("runs/toy")
+    assert stats.steps == 64 and (policy(obs) == expected).all()
