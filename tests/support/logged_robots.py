@@ -1,0 +1,2 @@
+def dampings(physics):
+    return physics.drawn("dof_damping")
