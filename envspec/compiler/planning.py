@@ -7,7 +7,6 @@ from envspec.plan.plan import EVAL, NO_LIMIT, TRAIN, BoundTasks, Plan
 from envspec.plan.values import DrawParameters
 from envspec.sections.base.binding import Binding
 from envspec.sections.base.draft import PlanDraft, UsedSettings
-from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
 from envspec.stages.draws import DrawTable
 
@@ -43,7 +42,7 @@ def make_plan(binding: Binding, variant: Variant, used: UsedSettings) -> Plan:
         episode_draws=episode_draws,
         step_draws=make_draw_table(each_step),
         per_lane=per_lane,
-        params={name: _columns_of(episode_draws, addresses) for name, addresses in draft.params.items()},
+        params={name: _columns_of(episode_draws, draft, name) for name in draft.params},
         param_labels=draft.param_labels,
         edits=draft.edits,
         nominal=draft.nominal,
@@ -60,11 +59,12 @@ def make_plan(binding: Binding, variant: Variant, used: UsedSettings) -> Plan:
     )
 
 
-def _columns_of(table: DrawTable, addresses: list[Address]) -> slice | np.ndarray:
-    """A term's draws come element after element, also if each axis is drawn from a distribution of its own."""
+def _columns_of(table: DrawTable, draft: PlanDraft, term: str) -> slice | np.ndarray:
+    """A term's draws come element after element, also if they are from several distributions."""
+    addresses = draft.params[term]
     if len(addresses) == 1:
         return table.columns[addresses[0]]
-    return np.stack([np.arange(table.width)[table.columns[address]] for address in addresses], axis=1).ravel()
+    return np.r_[*(table.columns[address] for address in addresses)][draft.param_orders[term]]
 
 
 def _plan_tasks(binding: Binding, table: DrawTable) -> BoundTasks | None:

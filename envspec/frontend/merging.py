@@ -7,7 +7,7 @@ from envspec.frontend.parents import hidden_modules, read_files
 from envspec.frontend.places import has_named_entries, is_distribution, is_keyword, keys_at
 from envspec.kinds.keys import MODEL_KEYS
 from envspec.sections.table import Spec
-from envspec.spec.axes import is_axis_key
+from envspec.spec.axes import EACH, is_axis_key
 from envspec.spec.calibration import names_a_keyframe
 from envspec.spec.diagnostics import Code, Diagnostic, SpecError, diagnose
 from envspec.spec.families import FAMILIES
@@ -126,6 +126,8 @@ def _replaces_whole(base: Node, new: Node, path: KeyPath) -> bool:
     if is_keyword(path, "offset"):
         return bool(new.value) and names_a_keyframe(base.plain()) != names_a_keyframe(new.plain())
     keys = set(new.value)
+    if keys and (EACH in keys) != (EACH in base.value) and is_distribution(path):
+        return True
     if any(map(is_axis_key, keys)):
         keys |= base.value.keys()
     return bool(keys & FAMILIES.keys()) and is_distribution(path)

@@ -13,7 +13,7 @@ from envspec.frontend.places import is_distribution, is_keyword, keys_at
 from envspec.frontend.reader import MAX_DEPTH, read_data
 from envspec.sections.base.terms import TermSection
 from envspec.sections.table import BARE_TERMS, SECTIONS, Spec
-from envspec.spec.axes import is_axis_key
+from envspec.spec.axes import EACH, is_part_key
 from envspec.spec.diagnostics import OVERRIDE, Code, SpecError, diagnose
 from envspec.spec.families import FAMILIES
 from envspec.spec.nodes import KeyPath, Node, Place
@@ -79,10 +79,9 @@ def _merged(node: Node, path: KeyPath, parts: list[str], value: Node) -> tuple[N
         child, full = _merged(child, (*path, key), rest, value)
         return node.replaced((key,), child), full
 
-    # As in a sweep, one distribution goes to each of the axes that the term has.
-    is_one_draw = value.value is not None and not rest and not _is_by_axis(value)
-    if is_one_draw and child and _is_by_axis(child) and is_distribution((*path, key)):
-        value = Node(dict.fromkeys(child.value, value), value.place)
+    is_one_draw = value.value is not None and not rest and not _is_in_parts(value)
+    if is_one_draw and child and is_distribution((*path, key)):
+        value = _for_every_part(child, value)
 
     full = (*path, key, *rest)
     for name in reversed([key, *rest]):
@@ -99,16 +98,26 @@ def _with_whole_sweep_key(path: KeyPath, split: tuple[str, list[str]]) -> list[s
     return keys
 
 
-def _is_by_axis(node: Node) -> bool:
-    return any(map(is_axis_key, _keys(node)))
+def _is_in_parts(node: Node) -> bool:
+    return any(map(is_part_key, _keys(node)))
+
+
+def _for_every_part(old: Node, value: Node) -> Node:
+    """As in a sweep, one distribution goes to each of the axes and elements that the term has one for."""
+    by_element = old.child(EACH)
+    if by_element:
+        return Node({EACH: Node(dict.fromkeys(_keys(by_element), value), value.place)}, value.place)
+    if _is_in_parts(old):
+        return Node({axis: _for_every_part(child, value) for axis, child in old.value.items()}, value.place)
+    return value
 
 
 def _completed(node: Node, path: KeyPath, parts: list[str], value: Node) -> list[str]:
     """Put in the keys that a sweep's path leaves out: a term's operation, and a group's `terms`."""
     section = SECTIONS.get(str(path[0])) if len(path) == 2 else None
     if isinstance(section, TermSection):
-        is_draw = not isinstance(value.value, dict) or any(k in FAMILIES or is_axis_key(k) for k in value.value)
-        lacks_operation = is_axis_key(parts[0]) if parts else is_draw
+        is_draw = not isinstance(value.value, dict) or any(k in FAMILIES or is_part_key(k) for k in value.value)
+        lacks_operation = is_part_key(parts[0]) if parts else is_draw
         if lacks_operation:
             operations = [each.key for each in section.term_type.OPERATIONS if each.key in _keys(node)]
             return [*operations[:1], *parts]

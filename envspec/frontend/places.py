@@ -11,7 +11,7 @@ from typing import TypeGuard, get_args, get_origin
 from pydantic.fields import FieldInfo
 
 from envspec.sections.table import Spec
-from envspec.spec.axes import is_axis_key
+from envspec.spec.axes import EACH, is_axis_key
 from envspec.spec.distributions import Distribution
 from envspec.spec.fields import Model
 from envspec.spec.nodes import KeyPath
@@ -27,6 +27,8 @@ def model_at(root: type[Model], path: KeyPath) -> type[Model] | None:
             here = _unwrap(get_args(here)[0])
         elif _is_model(here) and key in keys_of(here):
             here = _unwrap(keys_of(here)[str(key)].annotation)
+        elif here is Distribution and key == EACH:
+            here = dict[str, Distribution]
         elif not (here is Distribution and is_axis_key(key)):  # each axis may have a distribution of its own
             return None
     return here if _is_model(here) else None

@@ -85,6 +85,8 @@ class Edit:
         shared: Whether all the cells get one draw.
         sign: -1 if the field stores the quantity negated.
         scales_inertia: Whether it changes masses, and their inertia follows.
+        places: Where each of the cells stands among all of its term's.
+        off_draw: If the term has `nominal`, what it draws while it is off: `width` numbers.
     """
 
     name: str
@@ -98,11 +100,18 @@ class Edit:
     sign: int = 1
     scales_inertia: bool = False
     storage: Storage = IN_MODEL
+    places: tuple[int, ...] = ()
+    off_draw: np.ndarray | None = None
 
     @property
     def width(self) -> int:
         """How many numbers are drawn for it."""
         return 1 if self.shared else len(self.cells)
+
+    @property
+    def acts_while_off(self) -> bool:
+        """Whether the env gets its term's `nominal` then."""
+        return self.off_draw is not None or self.storage.is_write_only
 
     @property
     def is_in_model(self) -> bool:

@@ -27,7 +27,8 @@ def names_a_keyframe(mapping: Mapping[str, object]) -> bool:
     return any(closest(key, ["keyframe"]) and isinstance(value, str) for key, value in mapping.items())
 
 
-def _slot_numbers(value: object) -> SlotNumbers:
+def slot_numbers(value: object) -> SlotNumbers:
+    """Read any of the three forms."""
     if not isinstance(value, dict):
         return each(number, value) if isinstance(value, list) else number(value)
     by_name = {}
@@ -42,9 +43,9 @@ def _slot_numbers(value: object) -> SlotNumbers:
 def _offset(value: object) -> SlotNumbers | Keyframe:
     if isinstance(value, dict) and names_a_keyframe(value):
         return Keyframe.model_validate(value)
-    return _slot_numbers(value)
+    return slot_numbers(value)
 
 
 _AS_WRITTEN = float | list[float] | dict[str, float | None]  # null removes an inherited name
-Scale = Annotated[SlotNumbers, PlainValidator(_slot_numbers, json_schema_input_type=_AS_WRITTEN)]
+Scale = Annotated[SlotNumbers, PlainValidator(slot_numbers, json_schema_input_type=_AS_WRITTEN)]
 Offset = Annotated[SlotNumbers | Keyframe, PlainValidator(_offset, json_schema_input_type=_AS_WRITTEN | Keyframe)]

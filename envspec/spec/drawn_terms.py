@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar
 
 from envspec.errors import listing
-from envspec.spec.axes import DrawsByAxis, axis_of
+from envspec.spec.axes import EACH, Parts, axis_of, parts_of
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.spec.fields import Model, dump
-from envspec.spec.nodes import KeyPath
+from envspec.spec.nodes import Address, KeyPath
 from envspec.spec.settings import SettingType
 
 RARE = "It acts only in rare states, so `envspec check` accepts that it sees no effect."
@@ -20,6 +20,7 @@ class DrawnTerm(Model):
     TIMING: ClassVar[tuple[SettingType, ...]] = ()
     if TYPE_CHECKING:
         rare: bool
+        select: tuple[str | int, ...] | None
         axes: tuple[str | int, ...] | None
 
     @property
@@ -32,15 +33,25 @@ class DrawnTerm(Model):
         return self.operation_type.key
 
     @property
-    def by_axis(self) -> DrawsByAxis | None:
-        """The distribution of each axis, if the term's operation gives them one each."""
-        given = (getattr(self, operation.key) for operation in self.OPERATIONS)
-        return next((value for value in given if isinstance(value, dict)), None)
+    def written_parts(self) -> Parts:
+        """What the term's operation has, with the parts that are null. It is empty if the term has no operation."""
+        given = self.given(*(operation.key for operation in self.OPERATIONS))
+        return parts_of(getattr(self, given[0])) if given else {}
+
+    @property
+    def parts(self) -> list[Address]:
+        """The keys that lead from the term's operation to each of its distributions."""
+        return [part for part, distribution in self.written_parts.items() if distribution]
+
+    @property
+    def has_each(self) -> bool:
+        """Whether some of its distributions go by element."""
+        return any(EACH in part for part in self.parts)
 
     @property
     def own_axes(self) -> tuple[str, ...]:
-        """The keys of the axes that have a distribution of their own."""
-        return tuple(key for key, distribution in (self.by_axis or {}).items() if distribution)
+        """The keys of the axes that have distributions of their own."""
+        return tuple(dict.fromkeys(part[0] for part in self.parts if part and part[0] != EACH))
 
     @property
     def chosen_axes(self) -> tuple[str | int, ...] | None:
@@ -62,4 +73,4 @@ class DrawnTerm(Model):
         """Return the term's operation and its keys other than distributions. Equal terms compile to the same code."""
         drawn_keys = [setting_type.key for setting_type in (*self.OPERATIONS, *self.TIMING)]
         fixed = {key: value for key, value in dump(self).items() if key not in drawn_keys}
-        return fixed | {"": [self.operation, *self.own_axes]}
+        return fixed | {"": [self.operation, *map(".".join, filter(None, self.parts))]}

@@ -44,7 +44,7 @@ def misordered_sources(root: Node) -> dict[str, Misordered]:
         for name, term in _entries(root.child(section)):
             for operation, draws in _entries(term):
                 written = tuple(key for key, _ in _entries(draws))
-                if written and all(map(is_axis_key, written)):
+                if operation != "nominal" and written and all(map(is_axis_key, written)):
                     found[f"{source}.{name}"] = Misordered((section, name, operation), written, in_axis_order(written))
     return {source: mapping for source, mapping in found.items() if mapping.written != mapping.real}
 

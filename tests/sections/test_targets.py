@@ -102,7 +102,7 @@ def test_a_function_that_would_leak_a_tracer_is_refused(load):
             "randomize.u.target",
             "lies within",
         ),
-        ("t: {target: body.mass, nominal: 1, add: 1}", "randomize.t.nominal", "the env's own"),
+        ("t: {target: body.mass, nominal: [1], add: 1}", "randomize.t.nominal", "only a function"),
         ("t: {target: 'host_envs:set_shift', nominal: [], add: 1}", "randomize.t.nominal", "expected a number"),
         ("t: {target: 'host_envs:set_shfit', nominal: 0, add: 1}", "randomize.t.target", "set_shfit"),
         (f"t: {{target: '{__name__}:fail', nominal: 0, add: 1}}", "randomize.t.target", "too windy"),

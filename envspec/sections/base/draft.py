@@ -61,13 +61,15 @@ class PlanDraft:
     Attributes:
         entries: What is drawn for each episode, and what at each step.
         lasting: The addresses that are drawn only once for each lane.
-        params: The addresses of each randomize term's draws: one, or one for each axis.
+        params: The addresses of each randomize term's draws: one, or one for each of its parts.
+        param_orders: For a term with several, what puts their columns into the order of its elements.
     """
 
     used: UsedSettings
     entries: dict[str, list[DrawEntry]] = field(default_factory=lambda: {"episode": [], "step": []})
     lasting: set[Address] = field(default_factory=set)
     params: dict[str, list[Address]] = field(default_factory=dict)
+    param_orders: dict[str, np.ndarray] = field(default_factory=dict)
     param_labels: dict[str, list[str]] = field(default_factory=dict)
     edits: tuple[Edit, ...] = ()
     nominal: dict[str, np.ndarray] = field(default_factory=dict)

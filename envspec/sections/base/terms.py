@@ -7,12 +7,12 @@ distributions, turn the term off, or add a new term. It cannot change the struct
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar, cast
 
 from envspec.errors import suggest
 from envspec.sections.base.model import Section
-from envspec.spec.axes import is_axis_key
+from envspec.spec.axes import EACH, covers, is_part_key
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.distributions import Distribution
 from envspec.spec.drawn_terms import DrawnTerm
@@ -57,9 +57,9 @@ class TermSection(Section[dict[str, Term | None]], ABC, Generic[Term]):
         return {address[1]: cast("Declaration[Term]", declared) for address, declared in found if declared}
 
     def main_addresses(self, name: str, term: Term) -> list[Address]:
-        """Find the settings that turn a term on and off: its operation's, or one for each axis that has its own."""
+        """Find the settings that turn a term on and off: its operation's, or one for each of its `parts`."""
         address = self.address_of((self.key, name, term.operation))
-        return [(*address, axis) for axis in term.own_axes] or [address]
+        return [(*address, *part) for part in term.parts]
 
     def declare(self, spec: Spec, training: Variant, findings: Findings) -> None:
         for name, term in getattr(spec, self.key).items():
@@ -79,10 +79,14 @@ class TermSection(Section[dict[str, Term | None]], ABC, Generic[Term]):
                     self._change_term(variant, name, cast(Term, declared.term), change, (*origin, name))
 
     def named_parts(self, spec: Spec, variant: Variant) -> Iterable[Address]:
-        return [address for address in variant.terms if address[0] == self.key]
+        named = [address for address in variant.terms if address[0] == self.key]
+        for name, (term, _) in self.declarations(variant).items():
+            for part in (part for part in term.parts if "." in "".join(part)):
+                named += [(self.key, name, *part), (self.key, name, term.operation, *part)]
+        return named
 
     def full_path(self, path: Address, variant: Variant) -> Address:
-        if len(path) > 2 and not is_axis_key(path[2]):
+        if len(path) > 2 and not is_part_key(path[2]):
             return path
         if path[:2] not in variant.terms:
             hint = suggest(path[1], self._names(variant))
@@ -97,11 +101,12 @@ class TermSection(Section[dict[str, Term | None]], ABC, Generic[Term]):
 
     def _declare_term(self, spec: Spec, variant: Variant, name: str, term: Term, origin: KeyPath) -> None:
         variant.terms[self.key, name] = None  # it stays None if it is faulty, so that naming it is no second mistake
-        if term.by_axis and term.axes:
+        if term.own_axes and term.axes:
             message = "the term names its axes twice, in `axes` and by giving each a distribution"
             raise Mistake(Code.CONFLICT, message, "remove `axes`", ("axes",), on_key=True)
-        if term.by_axis and not term.own_axes:
-            raise Mistake(Code.MISSING_KEY, "every axis is null", "give one a distribution", (term.operation,))
+        if term.written_parts and not term.parts:
+            noun = "element" if any(EACH in part for part in term.written_parts) else "axis"
+            raise Mistake(Code.MISSING_KEY, f"every {noun} is null", "give one a distribution", (term.operation,))
         self.check_term(term, spec, is_added=not variant.training)
         variant.terms[self.key, name] = Declaration(term, origin)
         self._set_distributions(variant, name, term, term, origin)
@@ -118,27 +123,29 @@ class TermSection(Section[dict[str, Term | None]], ABC, Generic[Term]):
             self._set_distributions(variant, name, term, change, origin)
             self._restore_default_timing(variant, name, change)
 
-        is_on = change is not None and not change.is_null(term.operation)
-        by_axis = change.by_axis if change else None
-        for address in self.main_addresses(name, term):
-            if not by_axis or address[-1] in by_axis:  # the axes that a change leaves out stay as they are
-                is_axis_on = by_axis[address[-1]] is not None if by_axis else is_on
-                variant.settings[address] = variant.settings[address]._replace(on=is_axis_on)
+        # A change of a part leaves the others as they are. Any other turns the whole term on or off.
+        if change is None or not change.written_parts:
+            is_on = change is not None and not change.is_null(term.operation)
+            for address in self.main_addresses(name, term):
+                variant.settings[address] = variant.settings[address]._replace(on=is_on)
 
     def _set_distributions(self, variant: Variant, name: str, term: Term, given: Term, origin: KeyPath) -> None:
-        """`given` is the term itself, or a change of it. One distribution for its operation goes to all its axes."""
-        for setting_type in (*given.OPERATIONS, *given.TIMING):
-            value = getattr(given, setting_type.key)
-            place = (*origin, setting_type.key)
-            if setting_type.is_timing:
-                addresses = [setting_type.at((self.key, name))]
-            else:
-                addresses = self.main_addresses(name, term)
-            for address in addresses:
-                if isinstance(value, Distribution):
-                    variant.settings[address] = Setting(value, place, type=setting_type)
-                elif value and value.get(address[-1]):
-                    variant.settings[address] = Setting(value[address[-1]], (*place, address[-1]), type=setting_type)
+        """`given` is the term itself, or a change of it. One distribution goes to all the parts that it covers."""
+        addresses = dict(zip(term.parts, self.main_addresses(name, term), strict=True))
+        written = given.written_parts
+        for keys in sorted(written, key=addresses.__contains__):  # a part's own name comes after a glob, and wins
+            distribution = written[keys]
+            for address in (addresses[part] for part in _covered(keys, addresses)):
+                if distribution:
+                    place = (*origin, term.operation, *keys)
+                    variant.settings[address] = Setting(distribution, place, type=term.operation_type)
+                elif given is not term:
+                    variant.settings[address] = variant.settings[address]._replace(on=False)
+
+        for timing in given.TIMING:
+            value = getattr(given, timing.key)
+            if value:
+                variant.settings[timing.at((self.key, name))] = Setting(value, (*origin, timing.key), type=timing)
 
     def _refuse_new_structure(self, term: Term, change: Term) -> None:
         drawn_keys = [setting_type.key for setting_type in (*term.OPERATIONS, *term.TIMING)]
@@ -147,11 +154,15 @@ class TermSection(Section[dict[str, Term | None]], ABC, Generic[Term]):
                 what = f"the operation from `{term.operation}` to `{key}`" if key in drawn_keys else f"`{key}`"
                 hint = "turn this one off with null, and add another under a new name"
                 raise Mistake(Code.VARIANT_CHANGE, f"a variant cannot change {what}", hint, (key,), on_key=True)
-        for axis in change.by_axis or ():
-            if axis not in term.own_axes:
-                message = f"the term has no distribution for the axis {axis} alone, and a variant cannot add one"
-                hint = "give each axis its own where the term is declared, or add another term"
-                raise Mistake(Code.VARIANT_CHANGE, message, hint, (term.operation, axis), on_key=True)
+        parts = dict.fromkeys(term.parts)
+        for keys in change.written_parts:
+            if not _covered(keys, parts):
+                noun = "element" if EACH in keys else "axis"
+                message = f"the term has no distribution for the {noun} {keys[-1]} alone, and a variant cannot add one"
+                hint = f"give each {noun} its own where the term is declared, or add another term"
+                if term.has_each and EACH in keys:
+                    hint = suggest(keys[-1], [part[-1] for part in parts], "elements")
+                raise Mistake(Code.VARIANT_CHANGE, message, hint, (term.operation, *keys), on_key=True)
 
     def _restore_default_timing(self, variant: Variant, name: str, change: Term) -> None:
         for timing in change.TIMING:
@@ -164,3 +175,8 @@ class TermSection(Section[dict[str, Term | None]], ABC, Generic[Term]):
                 raise Mistake(Code.MISSING_KEY, f"a {noun} needs `{timing.key}`", hint, (timing.key,), on_key=True)
             default = Distribution.constant(timing.neutral)
             variant.settings[address] = variant.settings[address]._replace(distribution=default)
+
+
+def _covered(keys: Address, parts: Collection[Address]) -> list[Address]:
+    """Find the parts of a term that a distribution under `keys` is for. The keys of one part name only that."""
+    return [keys] if keys in parts else [part for part in parts if covers(keys, part)]

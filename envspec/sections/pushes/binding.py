@@ -2,11 +2,14 @@
 
 from typing import Self
 
+import numpy as np
+
 from envspec.errors import listing
 from envspec.physics import support
 from envspec.physics.elements import owners
 from envspec.physics.kicks import free_axes
 from envspec.physics.selection import select
+from envspec.resolving.parts import places_by_part
 from envspec.sections.base.binding import Binding, Cause, Experiment
 from envspec.sections.base.bound_terms import BoundTermSection
 from envspec.sections.base.draft import PlanDraft
@@ -50,13 +53,20 @@ class BoundPushes(BoundTermSection[Push, BoundPush]):
             if term.velocity:
                 axes = _axes_that_move(elements.label(body), free_axes(model, body), axes, term)
 
+        labels = [elements.label(body) for body in bodies]
+        if not term.direction:
+            labels = [f"{label}.{SPATIAL_AXES[axis]}" for label in labels for axis in axes]
+        by_part = places_by_part(term, labels)
+        places = [by_part[part] for part in term.parts]
+
         here = (self.section.key, name)
         return BoundPush(
             name=name,
             kind=term.operation,
             bodies=tuple(bodies),
             axes=tuple(axes),
-            strengths=tuple(self.section.main_addresses(name, term)),
+            strengths=dict(zip(self.section.main_addresses(name, term), map(len, places), strict=True)),
+            order=np.argsort(np.concatenate(places)),
             direction=(*here, "direction") if term.direction else None,
             every=EVERY.at(here),
             duration=DURATION.at(here),
@@ -69,8 +79,7 @@ class BoundPushes(BoundTermSection[Push, BoundPush]):
         pushes = tuple(push for push in self.terms(variant).values() if any(map(draft.uses, push.strengths)))
         for push in pushes:
             components = len(push.bodies) * len(push.axes)
-            width = len(push.bodies) if push.direction else components // len(push.strengths)
-            for address in push.strengths:
+            for address, width in push.strengths.items():
                 draft.draw_setting(variant, address, variant.settings[address].type, width)
             if push.direction:  # a vector of normal draws points in a uniform direction
                 draft.draw(push.direction, components, _STANDARD_NORMAL, per="step")

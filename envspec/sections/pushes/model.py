@@ -32,7 +32,7 @@ class Push(DrawnTerm):
         "Newtons, or newton metres on roll, pitch and yaw, at the centre of mass."
     )
     velocity: Annotated[Draw, OrByAxis] | None = doc(
-        "A change of velocity, through the body's own joints. Either may map axes to distributions."
+        "A change of velocity, through the body's own joints. Either may go by axis, or by body under `each`."
     )
     axes: Selection | None = doc("From x, y, z, roll, pitch, yaw. Default: x, y and z, where the body can move.")
     direction: Literal["random"] | None = doc("The draw is a magnitude, in a uniform direction within the axes.")

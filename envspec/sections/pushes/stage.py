@@ -20,8 +20,8 @@ class BoundPush(NamedTuple):
     kind: str  # "force" or "velocity"
     bodies: tuple[int, ...]
     axes: tuple[int, ...]  # among x, y, z, roll, pitch and yaw
-    # One address, with a draw for each body and axis, or with a direction for each body; or an address for each axis.
-    strengths: tuple[Address, ...]
+    strengths: dict[Address, int]  # the number of draws of each of its distributions
+    order: np.ndarray  # sorts all those draws by body and then by axis; with a direction, a body has only one
     direction: Address | None
     every: Address
     duration: Address
@@ -101,9 +101,8 @@ class PushesStage(Stage[PushTimers]):
 
 def _drawn_strength(xp: Namespace, push: BoundPush, draws: Draws) -> Array:
     """This step's draw for each body and axis, with the axes varying fastest."""
-    strength = draws.of_step(push.strengths[0])
-    if len(push.strengths) > 1:
-        return xp.stack([draws.of_step(address) for address in push.strengths], axis=2).reshape(len(strength), -1)
+    parts = [draws.of_step(address) for address in push.strengths]
+    strength = parts[0] if len(parts) == 1 else xp.concatenate(parts, axis=1)[:, push.order]
     if not push.direction:
         return strength
     direction = draws.of_step(push.direction).reshape(len(strength), len(push.bodies), -1)

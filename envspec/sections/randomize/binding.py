@@ -13,7 +13,7 @@ from envspec.sections.base.draft import PlanDraft
 from envspec.sections.randomize import cautions
 from envspec.sections.randomize.bound_changes import BoundChanges
 from envspec.sections.randomize.cautions import FORCE_LIMIT, FRICTION, DrawnField
-from envspec.sections.randomize.elements import bind_edit
+from envspec.sections.randomize.elements import bind_edit, require_honoured
 from envspec.sections.randomize.model import (
     ADD,
     SCALE,
@@ -24,14 +24,13 @@ from envspec.sections.randomize.model import (
     lost_arguments,
 )
 from envspec.sections.randomize.neighbours import Neighbours
-from envspec.sections.randomize.ranges import ValueRange, check_field, value_range
-from envspec.sections.randomize.stage import RandomizeStage, by_field, switch_of
+from envspec.sections.randomize.ranges import ValueRange, acts, check_field, value_range
+from envspec.sections.randomize.stage import RandomizeStage, by_field
 from envspec.sections.randomize.targets import named_storage
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.distributions import Distribution
 from envspec.spec.nodes import Address, KeyPath
 from envspec.spec.variants import Variant
-from envspec.types import Array
 
 _MANY_TERMS = 32
 
@@ -57,16 +56,19 @@ class BoundRandomize(BoundChanges[Randomization]):
         self._judge_variants(findings)
 
     def bind_term(self, name: str, term: Randomization) -> list[Edit]:
-        if term.nominal is not None:
+        is_write_only = named_storage(str(term.target)).is_write_only
+        if is_write_only:
             stated = self._stated_nominal.setdefault(str(term.target), np.array(term.nominal, float))
-            if not np.array_equal(stated, term.nominal):
+            if not np.array_equal(stated, np.array(term.nominal)):
                 message = f"another term gives {term.target} the nominal value {stated.tolist()}"
                 raise Mistake(Code.CONFLICT, message, "give both the same", ("nominal",))
 
         opened = self.binding.opened_env
-        edits = [bind_edit(name, address, term, opened) for address in self.section.main_addresses(name, term)]
+        edits = self._split(term, bind_edit(name, term, opened))
+        for edit in edits:
+            require_honoured(edit, opened)
         storage = edits[0].storage
-        is_stated_whole = np.array(term.nominal).dtype.kind == "i"
+        is_stated_whole = is_write_only and np.array(term.nominal).dtype.kind == "i"
         if is_stated_whole or (isinstance(storage, Attribute) and opened.holds_integers(storage.path)):
             self._integer_fields.add(edits[0].field)
         return edits
@@ -80,9 +82,19 @@ class BoundRandomize(BoundChanges[Randomization]):
             return self.binding.opened_env.attribute(storage.path)
         return self.binding.opened_env.nominal(field)
 
-    def nominal_of(self, edit: Edit) -> np.ndarray:
-        """Look up the value that each of an edit's cells has without any draw, in the sign of its target."""
+    def own_values(self, edit: Edit) -> np.ndarray:
         return self.nominal(edit.field).ravel()[edit.cells] * edit.sign
+
+    def nominal_of(self, edit: Edit) -> np.ndarray:
+        """Work out the value that each of an edit's cells has while training's terms are off, in its target's sign."""
+        stating = [each for each in self._neighbours(edit.field).at(edit.cells) if each.off_draw is not None]
+        return value_range(self.nominal(edit.field), self._all_off, stating).of(edit).low
+
+    @cached_property
+    def _all_off(self) -> Variant:
+        variant = self.binding.training.child()
+        variant.turn_off((self.section.key,))
+        return variant
 
     def final_range(self, variant: Variant, field: str) -> ValueRange:
         """Work out the range of each cell of a field, once all of the variant's terms are combined."""
@@ -97,23 +109,21 @@ class BoundRandomize(BoundChanges[Randomization]):
         return ranges[field]
 
     def add_to_plan(self, draft: PlanDraft, variant: Variant) -> None:
-        declared = self.section.declarations(variant)
-        draft.edits = tuple(
-            edit for edit in self.edits(variant) if draft.uses(edit.address) or edit.storage.is_write_only
-        )
-        for edit in self.edits(variant):  # a term that is off still has columns, since a policy may observe it
-            draft.draw(edit.address, edit.width, self._distribution(variant, edit), per="episode")
-            draft.params.setdefault(edit.name, []).append(edit.address)
-            if declared[edit.name].term.per == "env":
-                draft.lasting.add(edit.address)
-        for name, edits in self.terms(variant).items():
-            draft.param_labels[name] = [edit.labels[element] for element in range(edits[0].width) for edit in edits]
+        edits = self.edits(variant)
+        draft.edits = tuple(edit for edit in edits if draft.uses(edit.address) or edit.acts_while_off)
+        for edit in edits:  # a term that is off still has columns, since a policy may observe it
+            self._draw(draft, variant, edit)
+        for name, own in self.terms(variant).items():
+            labels = [label for edit in own for label in edit.labels[: edit.width]]
+            order = np.argsort([place for edit in own for place in edit.places[: edit.width]])
+            draft.params[name] = [edit.address for edit in own]
+            draft.param_orders[name] = order
+            draft.param_labels[name] = [labels[index] for index in order]
 
         switched = set()
         for edit in draft.edits:
-            is_on = variant.settings[edit.address].on
-            if edit.operation == SET.key and (draft.used.is_shared or not is_on):
-                draft.draw(switch_of(edit.address), 1, Distribution.constant(float(is_on)), per="episode")
+            if edit.operation == SET.key and (draft.used.is_shared or not variant.settings[edit.address].on):
+                self._draw_switch(draft, variant, edit)
                 switched.add(edit.address)
 
         if draft.edits:
@@ -130,7 +140,8 @@ class BoundRandomize(BoundChanges[Randomization]):
             return []
         mistakes = []
         for edit in self.edits(variant):
-            if not is_set_by_training(training, variant, edit.address):
+            is_at_nominal = edit.off_draw is not None and not variant.distribution(edit.address)
+            if edit.operation != SET.key or not (is_at_nominal or is_set_by_training(training, variant, edit.address)):
                 continue
             before = trained.nominal(edit.field).ravel()
             after = self.nominal(edit.field).ravel()
@@ -163,14 +174,6 @@ class BoundRandomize(BoundChanges[Randomization]):
             reason = objection
         return reason
 
-    def neutral_draw(self, variant: Variant, address: Address) -> Array | float:
-        if variant.settings[address].type != SET:
-            return super().neutral_draw(variant, address)
-        edit = self._edit_at(variant, address)
-        if edit.shared:
-            return self.nominal_of(edit).mean()
-        return self.nominal_of(edit)
-
     def is_possible(self, variant: Variant, address: Address, value: float) -> bool:
         """It must pass as a spec's own value would. Nor may it turn a sign that training never turns.
 
@@ -178,7 +181,7 @@ class BoundRandomize(BoundChanges[Randomization]):
         """
         edit = self._edit_at(variant, address)
         trained = self._trained_distribution(variant, address)
-        least = self.nominal_of(edit).min()
+        least = self.own_values(edit).min()
         if edit.operation == SCALE.key or (least > 0 and not edit.is_in_model):
             at_zero = -least if edit.operation == ADD.key else 0
             if value <= at_zero < trained.typical_range[0]:
@@ -186,7 +189,7 @@ class BoundRandomize(BoundChanges[Randomization]):
 
         findings = Findings(self._root)
         held = variant.with_distribution(address, Distribution.constant(value))
-        edits = [each for each in self._by_field(variant)[edit.field] if held.distribution(each.address)]
+        edits = [each for each in self._by_field(variant)[edit.field] if acts(held, each)]
         check_field(self.binding.opened_env, self.nominal(edit.field), held, edits, findings)
         return not findings.diagnostics
 
@@ -198,10 +201,15 @@ class BoundRandomize(BoundChanges[Randomization]):
     def is_neutral(self, variant: Variant, address: Address) -> bool:
         setting = variant.settings[address]
         low, high = setting.distribution.range
-        if setting.type != SET or low != high or variant.training:
+        if low != high or variant.training:
             return super().is_neutral(variant, address)
-        # A variant may well set the nominal value, as the middle of a sweep does.
-        return np.allclose(self.nominal_of(self._edit_at(variant, address)), low, rtol=1e-5, atol=1e-6)
+        # A variant may well draw the nominal value, as the middle of a sweep does.
+        edit = self._edit_at(variant, address)
+        if edit.off_draw is not None and np.allclose(edit.off_draw, low, rtol=1e-5, atol=1e-6):
+            return True
+        if setting.type != SET:
+            return super().is_neutral(variant, address)
+        return np.allclose(self.own_values(edit), low, rtol=1e-5, atol=1e-6)
 
     def changed_field(self, variant: Variant, address: Address) -> str | None:
         return self._edit_at(variant, address).field
@@ -251,7 +259,8 @@ class BoundRandomize(BoundChanges[Randomization]):
             for edit in self.edits(variant):
                 if edit.field in self._integer_fields:
                     distribution = variant.settings[edit.address].distribution
-                    is_whole[edit.field] = is_whole.get(edit.field, True) and distribution.is_whole
+                    stays_whole = distribution.is_whole and (edit.off_draw is None or not (edit.off_draw % 1).any())
+                    is_whole[edit.field] = is_whole.get(edit.field, True) and stays_whole
         return frozenset(field for field in is_whole if is_whole[field])
 
     @cached_property
@@ -290,17 +299,6 @@ class BoundRandomize(BoundChanges[Randomization]):
         final = self.final_range(variant, edit.field)
         return DrawnField(simulator and simulator.model, self.nominal(edit.field), variant, others, final)
 
-    def _distribution(self, variant: Variant, edit: Edit) -> Distribution | np.ndarray:
-        """A term that is off draws what changes nothing: for a `set`, the nominal values."""
-        setting = variant.settings[edit.address]
-        if setting.on:
-            return setting.distribution
-        if setting.type.neutral is not None:
-            return Distribution.constant(setting.type.neutral)
-        if edit.shared:
-            return self.nominal_of(edit).mean(keepdims=True)
-        return self.nominal_of(edit)
-
     def _judge_variants(self, findings: Findings) -> None:
         judged: set[tuple[tuple[KeyPath, bool], ...]] = set()
         for variant in self.binding.variants:
@@ -308,11 +306,11 @@ class BoundRandomize(BoundChanges[Randomization]):
             for field, all_edits in fields.items():
                 settings = [variant.settings[edit.address] for edit in all_edits]
                 written = tuple((setting.origin, setting.on) for setting in settings)
-                edits = [edit for edit, setting in zip(all_edits, settings, strict=True) if setting.on]
+                edits = [edit for edit in all_edits if acts(variant, edit)]
                 if edits and written not in judged:
                     judged.add(written)
                     check_field(self.binding.opened_env, self.nominal(field), variant, edits, findings)
-                    for edit in edits:
+                    for edit in (edit for edit in edits if variant.settings[edit.address].on):
                         self._warn(variant, edit, findings)
 
     def _warn(self, variant: Variant, edit: Edit, findings: Findings) -> None:

@@ -17,7 +17,6 @@ from envspec.sections.randomize.model import Randomization
 from envspec.sections.randomize.targets import TARGETS, Target, field_target, named_storage
 from envspec.spec.axes import XYZ
 from envspec.spec.diagnostics import Code, Mistake
-from envspec.spec.nodes import Address
 
 
 def target_of(name: str, opened: OpenedEnv) -> Target:
@@ -37,8 +36,8 @@ def target_of(name: str, opened: OpenedEnv) -> Target:
     return Target(name, storage=storage)
 
 
-def bind_edit(name: str, address: Address, term: Randomization, opened: OpenedEnv) -> Edit:
-    """Resolve one distribution of a term to the cells that it changes, or refuse what the env cannot honour."""
+def bind_edit(name: str, term: Randomization, opened: OpenedEnv) -> Edit:
+    """Resolve a term to all the cells that it selects, as one edit that has no address yet."""
     assert term.target
     try:
         target = target_of(term.target, opened)
@@ -61,13 +60,13 @@ def bind_edit(name: str, address: Address, term: Randomization, opened: OpenedEn
     axis_names = XYZ if row_size == 3 else range(row_size)
     rows = _rows(term, target, elements, opened) if elements else [(0, "")]
     for row, label in rows:
-        for column in _columns(term, address, target, row_size, row, opened):
+        for column in _columns(term, target, row_size, row, opened):
             axis = str(axis_names[column]) if has_axes else ""
             cells.append(row * row_size + column)
             labels.append(".".join(filter(None, (label, axis))) or term.target)
-    edit = Edit(
+    return Edit(
         name=name,
-        address=address,
+        address=(),
         target=term.target,
         field=target.field,
         operation=term.operation,
@@ -79,12 +78,15 @@ def bind_edit(name: str, address: Address, term: Randomization, opened: OpenedEn
         storage=target.storage,
     )
 
-    if opened.simulator and edit.is_in_model:
-        support.require_effect(opened.simulator, edit)
-        if edit.field in ("body_pos", "body_quat"):
-            bodies = {row: opened.simulator.model.body(row).name for row in edit.cells // row_size}
-            opened.require_drawn_start_pose(edit.field, bodies)
-    return edit
+
+def require_honoured(edit: Edit, opened: OpenedEnv) -> None:
+    """Refuse an edit that the env cannot honour."""
+    if not (opened.simulator and edit.is_in_model):
+        return
+    support.require_effect(opened.simulator, edit)
+    if edit.field in ("body_pos", "body_quat"):
+        rows = edit.cells // opened.nominal(edit.field).shape[1]
+        opened.require_drawn_start_pose(edit.field, {row: opened.simulator.model.body(row).name for row in rows})
 
 
 def _names_elements(term: Randomization) -> bool:
@@ -144,9 +146,7 @@ def _elements_without(term: Randomization, target: Target, opened: OpenedEnv) ->
     return frozenset(np.flatnonzero(~np.isin(types, fitting)).tolist()), target.only.reason
 
 
-def _columns(
-    term: Randomization, address: Address, target: Target, row_size: int, row: int, opened: OpenedEnv
-) -> list[int]:
+def _columns(term: Randomization, target: Target, row_size: int, row: int, opened: OpenedEnv) -> list[int]:
     if target.column is not None:
         return [target.column]
     count = row_size
@@ -157,8 +157,6 @@ def _columns(
 
     columns: list[int] = []
     for position, axis in enumerate(term.chosen_axes):
-        if term.own_axes and term.own_axes[position] != address[-1]:
-            continue  # that axis has an edit of its own
         column = XYZ.index(axis) if axis in XYZ else axis
         if not isinstance(column, int) or column >= count or row_size == 1 or column in columns:
             choose = f"it has {count} here: use each of x, y, z or a number below {count} once"

@@ -11,6 +11,7 @@ from envspec.plan.edits import ResetOption
 from envspec.sections.base.terms import Term, TermSection
 from envspec.sections.randomize.targets import TARGETS, Target, check_target, named_storage
 from envspec.spec.axes import XYZ, OrByAxis
+from envspec.spec.calibration import SlotNumbers, slot_numbers
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.distributions import CentredDraw, Draw, overlap
 from envspec.spec.drawn_terms import RARE, DrawnTerm
@@ -29,17 +30,21 @@ ADD = SettingType("add", neutral=0.0)
 NARROW_IT = "narrow the range; a normal needs `bounds`"
 
 
-def _nominal(value: object) -> float | tuple[float, ...]:
+def _nominal(value: object) -> SlotNumbers:
     def as_written(given: object) -> float:
         is_integer = type(given) is int and abs(given) < 2**31
         return cast(int, given) if is_integer else number(given)
 
+    if isinstance(value, dict):
+        return slot_numbers({name: given for name, given in value.items() if given is not None})
     if isinstance(value, list) and value:
         return each(as_written, value)
     return as_written(value)
 
 
-Nominal = Annotated[float | tuple[float, ...], PlainValidator(_nominal, json_schema_input_type=float | list[float])]
+Nominal = Annotated[
+    SlotNumbers, PlainValidator(_nominal, json_schema_input_type=float | list[float] | dict[str, float | None])
+]
 
 
 class Randomization(DrawnTerm):
@@ -49,14 +54,14 @@ class Randomization(DrawnTerm):
 
     target: Annotated[str, AfterValidator(check_target)] | None = doc("What to change, such as `body.mass`.")
     nominal: Nominal | None = doc(
-        "For a function or `options.KEY`: what it gets while the term is off. A number or a list."
+        "The draw while the term is off: a number, or by name. For a function or `options.KEY`: what that then gets."
     )
     select: Selection | None = doc("A name, a glob, an index, or a list of them. Default: all.")
     exclude: Selectors = doc("Elements to leave out of the selection.", ())
     set: Annotated[CentredDraw, OrByAxis] | None = doc("Replace the nominal value with the draw.")
     scale: Annotated[CentredDraw, OrByAxis] | None = doc("Multiply by the draw.")
     add: Annotated[Draw, OrByAxis] | None = doc(
-        "Add the draw. Each of the three may map axes to distributions, in place of `axes`."
+        "Add the draw. Each of the three may map axes to distributions, or elements under `each`."
     )
     axes: Selection | None = doc("For vector targets: x, y, z, or column numbers. Default: all.")
     shared: Flag = doc("One draw for all the selected elements and axes.", False)
@@ -79,9 +84,16 @@ class ChangesSection(TermSection[Term]):
     def address_of(self, path: Address) -> Address:
         return (*path[:2], *path[3:])  # a term has only one operation, so its address goes without
 
+    def stated_draw(self, term: DrawnTerm | None) -> SlotNumbers | None:
+        """Find what a term says that it draws while it is off, if it says so."""
+        return getattr(term, "nominal", None)
+
     def may_be_held_out(self, training: Variant, variant: Variant, address: Address) -> bool:
         """Unlike a disturbance, a term is held out also by being off, if training never draws its neutral value."""
         neutral = variant.settings[address].type.neutral
+        nominal = self.stated_draw(variant.term_at(address))
+        if nominal is not None:
+            neutral = nominal if isinstance(nominal, int | float) else None
         before = training.range(address, neutral)
         after = variant.range(address, neutral)
         if before is None or after is None:
@@ -97,6 +109,12 @@ class RandomizeSection(ChangesSection[Randomization]):
     variant_type = dict[Name, Randomization | None]
     variant_description = "Terms to change or add; null turns one off."
     term_type = Randomization
+
+    def stated_draw(self, term: DrawnTerm | None) -> SlotNumbers | None:
+        """Where envspec cannot read a target, `nominal` is the target's own value, and no draw."""
+        if isinstance(term, Randomization) and named_storage(str(term.target)).is_write_only:
+            return None
+        return super().stated_draw(term)
 
     def check_term(self, term: Randomization, spec: Spec, is_added: bool) -> None:
         if term.target is None:
@@ -139,7 +157,7 @@ class RandomizeSection(ChangesSection[Randomization]):
     def _foresee_two_sets(self, training: Variant, findings: Findings) -> None:
         owners: dict[tuple[object, ...], str] = {}
         for name, (term, origin) in self.declarations(training).items():
-            if not term.set or term.exclude:
+            if not term.set or term.exclude or term.has_each:
                 continue
             for element in term.select or ["*"]:
                 for axis in term.chosen_axes or [None]:
@@ -163,9 +181,9 @@ def _check_storage(term: Randomization, target: str, spec: Spec) -> None:
     if storage.is_write_only and term.nominal is None:
         message = f"envspec cannot read {target} from the env, so the term needs `nominal`"
         raise Mistake(Code.MISSING_KEY, message, "add the value that the env has without any draw", on_key=True)
-    if term.nominal is not None and not storage.is_write_only:
-        message = f"the nominal value of {target} is the env's own"
-        raise Mistake(Code.CONFLICT, message, "remove `nominal`", ("nominal",), on_key=True)
+    if storage.is_write_only and isinstance(term.nominal, dict):
+        message = f"{target} has no names, and `nominal` is all that it gets while the term is off"
+        raise Mistake(Code.WRONG_TYPE, message, "write a number or a list", ("nominal",))
     if isinstance(storage, ResetOption):
         for name, other in spec.randomize.items():
             if target.startswith(f"{other.target}."):

@@ -47,20 +47,31 @@ class ValueRange(NamedTuple):
         return np.any([(top < bottom) & ~np.isclose(top, bottom, rtol=1e-9, atol=0) for top, bottom in pairs], axis=0)
 
 
+def acts(variant: Variant, edit: Edit) -> bool:
+    """Say whether an edit changes its cells in a variant: it is on, or it draws its term's `nominal`."""
+    return bool(variant.distribution(edit.address)) or edit.off_draw is not None
+
+
+def _ends(variant: Variant, edit: Edit) -> np.ndarray:
+    """The lowest and the highest draw of an edit that `acts`, as (2, cells)."""
+    distribution = variant.distribution(edit.address)
+    ends = np.array(distribution.range, float)[:, None] if distribution else edit.off_draw
+    return np.broadcast_to(np.asarray(ends), (2, len(edit.cells)))
+
+
 def value_range(nominal: np.ndarray, variant: Variant, edits: Sequence[Edit]) -> ValueRange:
-    """Combine a variant's edits of one field into each cell's final range. Those that are off change nothing."""
+    """Combine a variant's edits of one field into each cell's final range."""
     low = nominal.flatten()
     high = nominal.flatten()
-    for edit in in_order(edits):
-        distribution = variant.distribution(edit.address)
-        if not distribution:
-            continue
+    acting = [edit for edit in edits if acts(variant, edit)]
+    acting.sort(key=lambda edit: edit.operation == "set" and variant.settings[edit.address].on)  # as `switched_sets`
+    for edit in in_order(acting):
         cells = edit.cells
-        ends = np.array(distribution.range, float)
-        least, most = np.sort(ends * edit.sign)
+        ends = _ends(variant, edit)
+        least, most = np.sort(ends * edit.sign, axis=0)
         with np.errstate(invalid="ignore"):
             if edit.operation == "scale":
-                products = np.stack([low[cells], high[cells]])[:, None] * ends[:, None]
+                products = np.stack([low[cells], high[cells]])[:, None] * ends
                 products[np.isnan(products)] = 0  # zero times an unbounded factor
                 low[cells] = products.min(axis=(0, 1))
                 high[cells] = products.max(axis=(0, 1))
@@ -76,13 +87,17 @@ def value_range(nominal: np.ndarray, variant: Variant, edits: Sequence[Edit]) ->
 def check_field(
     opened: OpenedEnv, nominal: np.ndarray, variant: Variant, edits: Sequence[Edit], findings: Findings
 ) -> None:
-    """Report the edits of one field, all of them on, that contradict each other or can reach an impossible value."""
+    """Report the edits of one field, all of which act, that contradict each other or can reach an impossible value."""
 
     def report(edit: Edit, mistake: Mistake) -> None:
-        findings.add(mistake, variant.settings[edit.address].origin)
+        declared = variant.terms[edit.address[:2]]
+        if declared and not variant.settings[edit.address].on:
+            findings.add(Mistake(mistake.code, mistake.message, "give it another value"), (*declared.origin, "nominal"))
+        else:
+            findings.add(mistake, variant.settings[edit.address].origin)
 
     setters: dict[int, Edit] = {}
-    for edit in (edit for edit in edits if edit.operation == "set"):
+    for edit in (edit for edit in edits if edit.operation == "set" and variant.settings[edit.address].on):
         for cell, label in zip(edit.cells.tolist(), edit.labels, strict=True):
             if setters.setdefault(cell, edit) is not edit:
                 report(edit, two_sets(setters[cell].name, edit.name, f"{edit.target} of {label}"))
@@ -150,8 +165,10 @@ def _crossing_ends(nominal: np.ndarray, variant: Variant, edits: Sequence[Edit])
         corners = nominal[row][None]
         movers = in_order(neighbours.at(np.array([2 * row])))
         for edit in movers:
-            ends = np.clip(variant.settings[edit.address].distribution.range, -1e30, 1e30)
-            draws = ends[:, None] if edit.shared else np.array(list(itertools.product(ends, ends)))
+            ends = np.zeros((2, 2))  # of the draws for the row's two cells
+            is_in_row = edit.cells // 2 == row
+            ends[:, edit.cells[is_in_row] % 2] = np.clip(_ends(variant, edit)[:, is_in_row], -1e30, 1e30)
+            draws = ends if edit.shared else np.array(list(itertools.product(*ends.T)))
             old = corners[:, None]
             new = {"set": 0 * old + draws, "scale": old * draws, "add": old + draws}[edit.operation]
             corners = np.where(np.isin(2 * row + np.arange(2), edit.cells), new, old).reshape(-1, 2)

@@ -4,7 +4,7 @@ What needs the mass matrix or the tendons' paths is left to the simulation: `phy
 MuJoCo, and `physics.constants` for MJX.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -37,8 +37,20 @@ def by_field(edits: Iterable[Edit]) -> dict[str, list[Edit]]:
 
 
 def switch_of(address: Address) -> Address:
-    """Name the constant draw that is 1 while a `set` is on, and else 0. No value of its own could mean "leave it"."""
+    """Name the constant draw that is 1 while a `set` is on, and else 0. No value of its own could mean "leave it".
+
+    It is -1 while the `set` is off and draws its `nominal`.
+    """
     return (*address, "on")
+
+
+def switched_sets(edits: Iterable[Edit]) -> list[tuple[Edit, int]]:
+    """List the `set`s in the order in which they are written, each with the value of its switch at which it then is.
+
+    A term's `nominal` comes first, so that it gives way to another `set` that is on.
+    """
+    sets = [edit for edit in edits if edit.operation == "set"]
+    return [(edit, -1) for edit in sets if edit.off_draw is not None] + [(edit, 1) for edit in sets]
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,23 +93,23 @@ class RandomizeStage(Stage[None]):
     def _outside_model(self) -> frozenset[str]:
         return frozenset(storages_outside_model(self.edits))
 
-    def _is_on(self, edit: Edit, draws: Draws) -> Array | bool:
+    def _is_at(self, switch: int, edit: Edit, draws: Draws) -> Array | bool:
         if edit.address in self.switched:
-            return draws[switch_of(edit.address)] > 0
-        return True
+            return draws[switch_of(edit.address)] == switch
+        return switch == 1
 
-    def _combined(self, xp: Namespace, draws: Draws, base: Array, edits: Iterable[Edit]) -> Array:
+    def _combined(self, xp: Namespace, draws: Draws, base: Array, edits: Sequence[Edit]) -> Array:
         """Apply some edits to one array. A cell that they do not change keeps exactly its value."""
         value = base.reshape(len(base), -1)
+        size = value.shape[1]
+        for edit, switch in switched_sets(edits):
+            written = spread(xp, edit.sign * draws[edit.address], edit.cells, value)
+            value = xp.where(self._is_at(switch, edit, draws), written, value)
         for edit in in_order(edits):
-            draw = draws[edit.address]
-            size = value.shape[1]
-            if edit.operation == "set":
-                value = xp.where(self._is_on(edit, draws), spread(xp, edit.sign * draw, edit.cells, value), value)
-            elif edit.operation == "scale":
-                value = value * spread(xp, draw, edit.cells, np.ones(size))
-            else:
-                value = value + spread(xp, edit.sign * draw, edit.cells, np.zeros(size))
+            if edit.operation == "scale":
+                value = value * spread(xp, draws[edit.address], edit.cells, np.ones(size))
+            elif edit.operation == "add":
+                value = value + spread(xp, edit.sign * draws[edit.address], edit.cells, np.zeros(size))
         return value.reshape(len(value), *base.shape[1:])
 
     def _with_consequences(self, xp: Namespace, draws: Draws, simulator: Simulator, fields: Fields) -> Fields:
@@ -131,8 +143,8 @@ class RandomizeStage(Stage[None]):
 
     def _set_cells(self, xp: Namespace, draws: Draws) -> Fields:
         masks: Fields = {}
-        for edit in self.edits:
-            if edit.operation == "set" and edit.field not in LINKED:
-                is_set = np.isin(np.arange(self.nominal[edit.field].size), edit.cells)[None] & self._is_on(edit, draws)
-                masks[edit.field] = masks.get(edit.field, False) | is_set
+        for edit, switch in switched_sets(self.edits):
+            if edit.field not in LINKED:
+                is_own = np.isin(np.arange(self.nominal[edit.field].size), edit.cells)[None]
+                masks[edit.field] = masks.get(edit.field, False) | (is_own & self._is_at(switch, edit, draws))
         return masks
