@@ -83,7 +83,7 @@ class Draft:
 
     def finished(self, text: str) -> str:
         """Put `--set` into the text of the guesses, and prove that the result loads."""
-        guesses, _ = read_value(text, str(self.file), ())
+        guesses: Any = read_value(text, str(self.file), ())[0]
         read = self._read(guesses, self.given)
         Program(read)
 
@@ -111,7 +111,7 @@ def _is_within(path: str, *outer: str) -> bool:
     return any(path == each or path.startswith(f"{each}.") for each in outer)
 
 
-def _amend(lines: list[str], mapping: yaml.MappingNode, old: dict[str, Any], new: dict[str, Any]) -> None:
+def _amend(lines: list[str], mapping: Any, old: dict[str, Any], new: dict[str, Any]) -> None:
     """Rewrite those entries of a block of YAML that differ between its `old` data and the `new`.
 
     The others keep their comments. It works from the last line up, so that the places of the rest stay true.

@@ -57,13 +57,14 @@ def selectors_of(elements: Elements, chosen: Collection[int]) -> str | int | lis
     """A short `select` of just these elements."""
     others = [name for i, name in enumerate(elements.names) if i not in chosen and i not in elements.unglobbed]
     names = [elements.names[index] for index in chosen if elements.names[index]]
-    found = [*_cover(names, others), *(int(index) for index in chosen if not elements.names[index])]
+    found: list[str | int] = [*_cover(names, others)]
+    found += [int(index) for index in chosen if not elements.names[index]]
     return found[0] if len(found) == 1 else found
 
 
 def by_globs(values: Mapping[str, float], others: Collection[str] = ()) -> dict[str, float]:
     """Shorten a mapping from names to numbers with globs. No two match one name, and none matches the `others`."""
-    found = {}
+    found: dict[str, float] = {}
     for value in dict.fromkeys(values.values()):
         names = [name for name in values if values[name] == value]
         rest = [name for name in values if values[name] != value]

@@ -1,4 +1,4 @@
-"""Guesses the pose in which a robot stands: its knees bent, its feet under its hips, and its soles flat."""
+"""Finds the pose in which a robot stands. A guess has its knees bent, its feet under its hips, and its soles flat."""
 
 from itertools import product
 
@@ -6,13 +6,28 @@ import mujoco
 import numpy as np
 from scipy.optimize import least_squares
 
-from envspec.physics.elements import HINGE, SLIDE
+from envspec.physics.elements import HINGE, SLIDE, owners
 from envspec.starter.legs import Leg, foot_points, limits, travel
+from envspec.starter.objective import USUAL_KEYFRAMES
+from envspec.starter.stance import measure
 
 _UP = np.array([0.0, 0.0, 1.0])
 _ROOM = 0.1  # the share of its travel that a joint keeps from each limit
 _AS_GOOD = 0.02  # a pose that misses its aims by this much more than the best one will do as well
 _AS_BENT = 0.3  # and so will one that turns a joint by this many radians more
+
+
+def standing_keyframe(model: mujoco.MjModel, base: int, legs: list[Leg]) -> str | None:
+    """Name a keyframe in which the robot stands, with the usual names first. In others it may sit or lie."""
+    data = mujoco.MjData(model)
+    names = filter(None, owners(model, "key").names)
+    for name in sorted(names, key=lambda name: name not in USUAL_KEYFRAMES):
+        mujoco.mj_resetDataKeyframe(model, data, model.key(name).id)
+        mujoco.mj_kinematics(model, data)
+        stance = measure(model, data, base, legs)
+        if not stance.fault and stance.hip_height > 0.5 * legs[0].length:
+            return name
+    return None
 
 
 def guess_pose(model: mujoco.MjModel, base: int, legs: list[Leg]) -> dict[int, float]:

@@ -20,11 +20,10 @@ from envspec.sections.scene.model import HOME
 from envspec.spec.diagnostics import Mistake
 from envspec.starter.draft import Draft
 from envspec.starter.legs import Leg, find_legs, travel
-from envspec.starter.objective import USUAL_KEYFRAMES
 from envspec.starter.servos import driven_joints, holding_servos, lacking_servos, servo_keys
 from envspec.starter.spelling import by_globs, rounded, selector_of, selectors_of
 from envspec.starter.stance import Stance, measure
-from envspec.starter.standing import guess_pose
+from envspec.starter.standing import guess_pose, standing_keyframe
 from envspec.starter.world import CONTROL_PERIOD, fast_options, ground_of, lacks_free_joint, root_of_robot
 
 _ONLY_FEET = "only_feet"
@@ -43,7 +42,8 @@ def walk_task(draft: Draft) -> dict[str, Any]:
 
     model, data = draft.posed(without=["scene.pose", "env.keyframe", *_AFTER_POSE])
     base = root_of_robot(model)
-    if lacks_free_joint(model, base) or ground_of(model, data) is None:
+    ground = ground_of(model, data)
+    if lacks_free_joint(model, base) or ground is None:
         raise EnvspecError("a robot that walks must float over a ground; leave `scene.floating` and `scene.ground` on")
     legs = find_legs(model, base)
     keyframe = _choose_pose(draft, model, base, legs)
@@ -59,7 +59,7 @@ def walk_task(draft: Draft) -> dict[str, Any]:
     soles = _add_soles(draft, model, stance)
     _leave_only_feet(draft, model, base, stance)
 
-    model, data = draft.posed()
+    model, _ = draft.posed()
     draft.scene["options"] = fast_options(model)
     timestep = draft.given_at("scene.options.timestep") or draft.scene["options"].get("timestep", model.opt.timestep)
     low, high = travel(model, [joint for leg in legs for joint in leg.bending])
@@ -70,7 +70,7 @@ def walk_task(draft: Draft) -> dict[str, Any]:
         "substeps": max(1, round(CONTROL_PERIOD / timestep)),
         "stance": stance,
         "soles": soles,
-        **_names(model, data, base, legs, stance),
+        **_names(model, ground, base, legs, stance),
     }
 
 
@@ -79,24 +79,18 @@ def _choose_pose(draft: Draft, model: mujoco.MjModel, base: int, legs: list[Leg]
     if draft.given_at("env.keyframe"):
         return draft.given_at("env.keyframe")
 
-    if draft.given_at("scene.pose") is None:
-        data = mujoco.MjData(model)
-        names = filter(None, owners(model, "key").names)
-        for name in sorted(names, key=lambda name: name not in USUAL_KEYFRAMES):
-            mujoco.mj_resetDataKeyframe(model, data, model.key(name).id)
-            mujoco.mj_kinematics(model, data)
-            stance = measure(model, data, base, legs)
-            if not stance.fault and stance.hip_height > 0.5 * legs[0].length:
-                draft.env["keyframe"] = name
-                return name
+    own = standing_keyframe(model, base, legs)
+    if own and draft.given_at("scene.pose") is None:
+        draft.env["keyframe"] = own
+        return own
 
     if not draft.is_given("scene.pose.joints"):
-        names = owners(model, "jnt")
-        pose = {names.label(joint): rounded(angle, 6) for joint, angle in guess_pose(model, base, legs).items()}
+        joints = owners(model, "jnt")
         given = draft.given_at("scene.pose.joints") or {}
-        left = {name: angle for name, angle in pose.items() if not any(fnmatchcase(name, glob) for glob in given)}
-        others = [names.label(joint) for joint in range(model.njnt) if names.label(joint) not in left]
-        draft.scene["pose"] = {"joints": by_globs(left, others)}
+        pose = {joints.label(joint): rounded(angle, 6) for joint, angle in guess_pose(model, base, legs).items()}
+        pose = {name: angle for name, angle in pose.items() if not any(fnmatchcase(name, glob) for glob in given)}
+        others = [name for name in map(joints.label, range(model.njnt)) if name not in pose]
+        draft.scene["pose"] = {"joints": by_globs(pose, others)}
     return HOME
 
 
@@ -164,7 +158,7 @@ def _leave_only_feet(draft: Draft, model: mujoco.MjModel, base: int, stance: Sta
         draft.scene["edits"] = {_ONLY_FEET: edit}
 
 
-def _names(model: mujoco.MjModel, data: mujoco.MjData, base: int, legs: list[Leg], stance: Stance) -> dict[str, Any]:
+def _names(model: mujoco.MjModel, ground: int, base: int, legs: list[Leg], stance: Stance) -> dict[str, Any]:
     """The selectors of the task, in the finished model."""
     driven = driven_joints(model)
     joints = sorted(joint for leg in legs for joint in leg.joints if joint in driven)
@@ -172,7 +166,6 @@ def _names(model: mujoco.MjModel, data: mujoco.MjData, base: int, legs: list[Leg
         raise EnvspecError("no servo drives the legs; let `scene.servos` select their joints")
     actuators = [driven[joint] for joint in joints]
 
-    ground = ground_of(model, data)
     pairs = np.flatnonzero((model.pair_geom1 == ground) | (model.pair_geom2 == ground)).tolist()
     floor = {"target": "geom.friction", "select": selectors_of(owners(model, "geom"), [ground, *stance.foot_geoms])}
     if pairs:

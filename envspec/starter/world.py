@@ -24,7 +24,7 @@ def root_of_robot(model: mujoco.MjModel) -> int:
 
 def lacks_free_joint(model: mujoco.MjModel, root: int) -> bool:
     """Say whether a robot is fixed to the world. One that other joints tie to it cannot be freed, and is refused."""
-    joints = np.flatnonzero(model.jnt_bodyid == root)
+    joints = np.flatnonzero(model.jnt_bodyid == root).tolist()
     if (model.jnt_type[joints] != FREE).any():
         names = listing(map(owners(model, "jnt").label, joints))
         raise EnvspecError(

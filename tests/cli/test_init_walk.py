@@ -282,3 +282,24 @@ def test_globs_select_just_what_they_stand_for(seed):
     elements = anonymous("joint", len(names) + 1)._replace(names=[*names, ""])
     chosen = np.flatnonzero(rng.random(len(names) + 1) < 0.6).tolist()
     assert sorted(select(elements, selectors_of(elements, chosen))) == chosen
+
+
+@pytest.mark.slow
+def test_the_terrain_works_once_it_is_uncommented_and_heights_are_from_its_ground(init):
+    spec = init(DOG)
+    section = re.search(r"^# terrain:\n(# .*\n)+", spec.read_text(), re.M)[0]
+    spec.write_text(spec.read_text().replace(section, re.sub(r"^# ", "", section, flags=re.M)))
+    assert len(written(spec)["terrain"]["tiles"]) == 4
+    assert {verdict.status for verdict in envspec.check(spec)} == {"pass"}
+
+    # It stands well below the platform, where its height in the world would count as sunk.
+    in_a_pit = {
+        "terrain.tiles": {"flat": None, "gravel": None, "steps": None, "hill": {"grade": -0.2}},
+        "start.heading.add": {"x": 3.5},
+        "pushes": None,
+        "randomize.floor.set": 1,
+    }
+    env = envspec.load(spec, in_a_pit).make_train(4)
+    env.reset(seed=0)
+    assert not any(env.step(np.zeros((4, 12)))[2].any() for _ in range(20))
+    assert all(data.qpos[2] < 0 for data in env.get_attr("data"))
