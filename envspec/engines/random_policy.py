@@ -44,9 +44,9 @@ def _sizes(space: Any) -> np.ndarray:
     return np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
 
 
-def _best_choices(space: Any, scores: np.ndarray) -> np.ndarray:
+def _best_choices(space: Any, scores: Array) -> np.ndarray:
     """Take the first choice with the highest score, in each part of a discrete space."""
-    heads = np.split(scores, _sizes(space).cumsum()[:-1], axis=1)
+    heads = np.split(np.asarray(scores), _sizes(space).cumsum()[:-1], axis=1)
     choices = np.stack([head.argmax(axis=1) for head in heads], axis=1)
     return (choices.reshape(len(scores), *np.shape(space.start)) + space.start).astype(space.dtype)
 

@@ -45,7 +45,7 @@ class SpaceConverter(NamedTuple):
         """Give the space of what SB3 sees, with the discrete values as the env counts them."""
 
         def with_axis(number: spaces.Box) -> spaces.Box:
-            return spaces.Box(number.low[None], number.high[None], dtype=number.dtype.type)
+            return spaces.Box(number.low[None], number.high[None], dtype=number.low.dtype.type)
 
         seen = select_group(observations, self.group)
         return spaces.Dict(self.taken_apart(seen, with_axis)) if self.parts else seen
