@@ -116,6 +116,9 @@ class TerrainSection(Section[Terrain]):
 
     def may_be_held_out(self, training: Variant, variant: Variant, address: Address) -> bool:
         """A value must lie outside the range of each of training's tiles with that shape. A share proves nothing."""
+        if address not in variant.settings:  # of the plain values, only another picture is other ground
+            pictures = {given.value for given in training.values_under(TILES).values()}
+            return address[3:] == ("file",) and variant.value(address) not in pictures
         name, key = address[2:]
         if key == SHARE.key or not share_of(variant, name):
             return False
