@@ -25,6 +25,7 @@ from envspec.sections.scene.keys import SceneKeys
 from envspec.sections.scene.model import SceneSection
 from envspec.sections.signals.model import Signal, SignalsSection
 from envspec.sections.start.model import StartSection, StartTerm
+from envspec.sections.terrain.model import Terrain, TerrainSection
 from envspec.spec import fields
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.spec.fields import Count, Filled, Flag, Identifier, ImportPath, Model, Name, Whole, doc, section
@@ -63,6 +64,7 @@ class TrainingSpec(Model):
     scene: Annotated[SceneKeys, SceneSection()] = section("For mujoco: what is added to the model.", SceneKeys)
     episode: Annotated[Episode, EpisodeSection()] = section("Time limit, action repeat and NaN handling.", Episode)
     randomize: Annotated[dict[Name, Randomization], RandomizeSection()] = doc("Domain randomization, by term name.", {})
+    terrain: Annotated[Terrain | None, TerrainSection()] = doc("For mujoco: rough ground, drawn for each episode.")
     pushes: Annotated[dict[Name, Push], PushesSection()] = doc("Disturbances, by name.", {})
     actions: Annotated[Actions, ActionsSection()] = section("The path from the policy to the env.", Actions)
     commands: Annotated[dict[Identifier, Command], CommandsSection()] = doc("Goals that are drawn, by name.", {})

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from envspec.sections.base.model import Section
 from envspec.sections.signals.model import TERMINATED, check_names, known_names
+from envspec.sections.terrain.model import LEFT_TILE, has_terrain
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.variants import Variant
 
@@ -22,7 +23,7 @@ def truncation_names(spec: Spec) -> list[str]:
 
     A name that is not from `env.truncations` is an earlier section's, whose stage gives the channel `ended/NAME`.
     """
-    return list(spec.env.truncations)
+    return [*spec.env.truncations, *[LEFT_TILE] * has_terrain(spec)]
 
 
 def objective_metrics(spec: Spec) -> list[str]:
