@@ -21,7 +21,8 @@ from envspec.sections.randomize.model import SET, two_sets
 from envspec.sections.randomize.stage import switch_of
 from envspec.sections.signals.binding import BoundSignals
 from envspec.sections.start.model import POSITION, REST, StartSection, StartTerm
-from envspec.sections.start.stage import Rests, StartStage
+from envspec.sections.start.stage import Lifts, StartStage
+from envspec.sections.terrain.binding import BoundTerrain
 from envspec.spec.axes import SPATIAL_AXES
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.distributions import Distribution
@@ -89,9 +90,9 @@ class BoundStart(BoundChanges[StartTerm]):
                 draft.draw(switch_of(edit.address), 1, Distribution.constant(float(setting.on)), per="episode")
             if declared[edit.name].term.per == "env":
                 draft.lasting.add(edit.address)
-        rests = self._rests(draft, variant)
-        if edits or rests:
-            draft.stages[self.section.key] = StartStage(tuple(edits), self._simulator.model, rests)
+        lifts = self._lifts(draft, variant)
+        if edits or lifts:
+            draft.stages[self.section.key] = StartStage(tuple(edits), self._simulator.model, lifts)
 
     def neutral_draw(self, variant: Variant, address: Address) -> Array | float:
         """For a `set`, the state of the spec's keyframe, or else of the model itself."""
@@ -135,16 +136,17 @@ class BoundStart(BoundChanges[StartTerm]):
                 found[REST.at((self.section.key, name))] = _free_joints(self._simulator.model, term)
         return found
 
-    def _rests(self, draft: PlanDraft, variant: Variant) -> Rests | None:
+    def _lifts(self, draft: PlanDraft, variant: Variant) -> Lifts | None:
         """Each `rest` gets a draw that says whether it is on, as one plan may serve variants that differ in that."""
         joints = {address: own for address, own in self._resting(variant).items() if draft.uses(address)}
-        if not joints:
+        ground = self.binding.section(BoundTerrain).ground
+        if not (joints or ground):
             return None
         for address in joints:
             draft.draw_setting(variant, address, REST)
         name = self.binding.spec.env.keyframe
         keyframe = -1 if name is None else self._simulator.model.key(name).id
-        return Rests(self._simulator, keyframe, joints)
+        return Lifts(self._simulator, keyframe, joints, ground)
 
     def _shows_own_output(self) -> bool:
         """Whether the spec reads the env's own observation or info, which its reset makes before the terms act."""

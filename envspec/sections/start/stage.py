@@ -7,11 +7,15 @@ import numpy as np
 
 from envspec.arrays import spread
 from envspec.physics.geometry import DrawnModel
+from envspec.physics.kinematics import body_frames
 from envspec.physics.resting import Resting
 from envspec.physics.simulator import Simulator
 from envspec.physics.starts import changed_state, position_limits, quaternion_dofs
+from envspec.physics.terrain.clearance import Clearance, risers
+from envspec.physics.terrain.ground import Ground
 from envspec.plan.edits import Edit
 from envspec.sections.randomize.stage import in_order, switch_of
+from envspec.sections.terrain.stage import tile_rows
 from envspec.spec.nodes import Address
 from envspec.stages.draws import Draws
 from envspec.stages.simulation import Fields, InitialState, JointChanges
@@ -19,31 +23,51 @@ from envspec.stages.stage import Stage
 from envspec.types import Array, Namespace
 
 
-class Rests:
-    """The terms that have `rest`. It comes to one more shift along z, which backends apply with the others."""
+class Lifts:
+    """Raises a start onto a terrain, and then applies `rest`. Each comes to one more shift along z."""
 
-    def __init__(self, simulator: Simulator, keyframe: int, joints: dict[Address, list[int]]) -> None:
-        """`joints` has the free joints of each term, by the address of the draw that says whether it is on."""
+    def __init__(
+        self, simulator: Simulator, keyframe: int, joints: dict[Address, list[int]], ground: Ground | None
+    ) -> None:
+        """`joints` has the free joints of each term that rests, by the address of the draw that says if it is on."""
         model = simulator.model
         resting = sorted({joint for own in joints.values() for joint in own})
         self._simulator = simulator
         self._keyframe = keyframe
         self._selected = {address: np.isin(resting, own) for address, own in joints.items()}
         self._heights = model.jnt_dofadr[resting] + 2  # a free joint's third degree of freedom is z
-        self._resting = Resting(model, list(model.jnt_bodyid[resting]))
+        self._resting = Resting(model, list(model.jnt_bodyid[resting])) if resting else None
+        self._clearance = Clearance(model, ground) if ground and risers(model) else None
 
     def applied(self, xp: Namespace, changes: JointChanges, fields: Fields, draws: Draws) -> JointChanges:
         """Add the shifts to what the terms' draws come to."""
         drawn = DrawnModel(xp, self._simulator, fields)
-        own_pose = drawn["qpos0"] if self._keyframe < 0 else drawn["key_qpos"][:, self._keyframe]
-        own_pose = xp.broadcast_to(xp.asarray(own_pose), (len(changes.low), drawn.model.nq))
-        qpos, _ = changed_state(xp, drawn.model, changes, own_pose, xp.zeros(drawn.model.nv))
+        on_terrain = None
+        if self._clearance:
+            frames = body_frames(drawn, self._keyframe, self._pose(drawn, changes))
+            beneath, touches_at = self._clearance.lifts(drawn, tile_rows(xp, self._clearance.ground, draws), frames)
+            raised = xp.maximum(beneath, touches_at)
+            _, dofs, signs = map(np.array, zip(*self._clearance.risers, strict=True))
+            changes = _shifted(xp, changes, dofs, raised * signs)
+            on_terrain = (touches_at - raised)[:, np.searchsorted(dofs, self._heights)]
+        if not self._resting:
+            return changes
 
         switches = [draws[address] * selected for address, selected in self._selected.items()]
         is_on = xp.stack(switches).any(axis=0)
-        lifts = self._resting.lifts(drawn, self._keyframe, qpos, is_on)
-        shifts = spread(xp, lifts, self._heights, np.zeros(drawn.model.nv))
-        return changes._replace(position_shift=changes.position_shift + shifts)
+        lifts = self._resting.lifts(drawn, self._keyframe, self._pose(drawn, changes), is_on, on_terrain)
+        return _shifted(xp, changes, self._heights, lifts)
+
+    def _pose(self, drawn: DrawnModel, changes: JointChanges) -> Array:
+        xp = drawn.xp
+        own_pose = drawn["qpos0"] if self._keyframe < 0 else drawn["key_qpos"][:, self._keyframe]
+        own_pose = xp.broadcast_to(xp.asarray(own_pose), (len(changes.low), drawn.model.nq))
+        return changed_state(xp, drawn.model, changes, own_pose, xp.zeros(drawn.model.nv))[0]
+
+
+def _shifted(xp: Namespace, changes: JointChanges, dofs: np.ndarray, shifts: Array) -> JointChanges:
+    by_dof = spread(xp, shifts, dofs, np.zeros(changes.low.shape[1]))
+    return changes._replace(position_shift=changes.position_shift + by_dof)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +78,7 @@ class StartStage(Stage[None]):
 
     edits: tuple[Edit, ...]  # their field is "qpos" or "qvel", and their cells are degrees of freedom
     model: mujoco.MjModel = field(repr=False)
-    rests: Rests | None = None
+    lifts: Lifts | None = None
 
     def before_reset(self, xp: Namespace, initial: InitialState, draws: Draws) -> InitialState:
         factor, replacement, added = self._combined(xp, draws, "qpos")
@@ -74,8 +98,8 @@ class StartStage(Stage[None]):
         )
         shape = (len(initial.key), self.model.nv)
         changes = JointChanges(*(xp.broadcast_to(part, shape) for part in changes))
-        if self.rests:
-            changes = self.rests.applied(xp, changes, initial.fields, draws)
+        if self.lifts:
+            changes = self.lifts.applied(xp, changes, initial.fields, draws)
         return initial._replace(joints=changes)
 
     def _combined(self, xp: Namespace, draws: Draws, array: str) -> tuple[Array, Array, Array]:
