@@ -18,17 +18,14 @@ from envspec.sections.base.draft import PlanDraft
 from envspec.sections.observations.binding import BoundObservations
 from envspec.sections.randomize.bound_changes import BoundChanges
 from envspec.sections.randomize.model import SET, two_sets
-from envspec.sections.randomize.stage import switch_of
 from envspec.sections.signals.binding import BoundSignals
 from envspec.sections.start.model import POSITION, REST, StartSection, StartTerm
 from envspec.sections.start.stage import Lifts, StartStage
 from envspec.sections.terrain.binding import BoundTerrain
 from envspec.spec.axes import SPATIAL_AXES
 from envspec.spec.diagnostics import Code, Findings, Mistake
-from envspec.spec.distributions import Distribution
 from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
-from envspec.types import Array
 
 _AXES = {FREE: SPATIAL_AXES, BALL: SPATIAL_AXES[3:]}
 _FULL_TURN = 6.3  # 2 pi, as it is often rounded
@@ -65,48 +62,37 @@ class BoundStart(BoundChanges[StartTerm]):
         chosen = select(joints, term.select, term.exclude)
         field = "qpos" if term.target == POSITION else "qvel"
 
-        # The term has one address, or one for each axis that has a distribution of its own.
-        edits = []
-        for address in self.section.main_addresses(name, term):
-            labels = {}
-            for joint in chosen:
-                for axis in _axes_of(term, model, joint, joints.label(joint)):
-                    if not term.own_axes or axis == address[-1]:
-                        offset = _AXES[model.jnt_type[joint]].index(axis) if axis else 0
-                        labels[joints.rows[joint][offset]] = f"{joints.label(joint)}.{axis}".removesuffix(".")
-            dofs = np.array(list(labels))
-            edits.append(
-                Edit(name, address, str(term.target), field, term.operation, dofs, tuple(labels.values()), term.shared)
-            )
-        return edits
+        if term.only_rests:
+            return []
+
+        labels = {}
+        for joint in chosen:
+            for axis in _axes_of(term, model, joint, joints.label(joint)):
+                offset = _AXES[model.jnt_type[joint]].index(axis) if axis else 0
+                labels[joints.rows[joint][offset]] = f"{joints.label(joint)}.{axis}".removesuffix(".")
+        dofs = np.array(list(labels))
+        whole = Edit(name, (), str(term.target), field, term.operation, dofs, tuple(labels.values()), term.shared)
+        return self._split(term, whole)
 
     def add_to_plan(self, draft: PlanDraft, variant: Variant) -> None:
-        edits = [edit for edit in self.edits(variant) if draft.uses(edit.address)]
-        declared = self.section.declarations(variant)
+        edits = [edit for edit in self.edits(variant) if draft.uses(edit.address) or edit.acts_while_off]
         for edit in edits:
-            setting = variant.settings[edit.address]
-            draft.draw_setting(variant, edit.address, setting.type, edit.width)
-            if setting.type == SET:
-                draft.draw(switch_of(edit.address), 1, Distribution.constant(float(setting.on)), per="episode")
-            if declared[edit.name].term.per == "env":
-                draft.lasting.add(edit.address)
+            self._draw(draft, variant, edit)
+            if edit.operation == SET.key:
+                self._draw_switch(draft, variant, edit)
         lifts = self._lifts(draft, variant)
         if edits or lifts:
             draft.stages[self.section.key] = StartStage(tuple(edits), self._simulator.model, lifts)
 
-    def neutral_draw(self, variant: Variant, address: Address) -> Array | float:
-        """For a `set`, the state of the spec's keyframe, or else of the model itself."""
-        if variant.settings[address].type != SET:
-            return super().neutral_draw(variant, address)
+    def own_values(self, edit: Edit) -> np.ndarray:
+        """They are the state of the spec's keyframe, or else of the model itself."""
         model = self._simulator.model
         keyframe = self.binding.spec.env.keyframe
-        edit = self._edit_at(variant, address)
         if edit.field == "qpos":
             state = pose_by_dof(model, model.key(keyframe).qpos if keyframe else model.qpos0)
         else:
             state = model.key(keyframe).qvel if keyframe else np.zeros(model.nv)
-        values = state[edit.cells]
-        return values.mean() if edit.shared else values
+        return state[edit.cells]
 
     def changed_field(self, variant: Variant, address: Address) -> str | None:
         if variant.settings[address].type == REST:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from envspec.kinds.table import MODEL_KIND
-from envspec.sections.randomize.model import ADD, SCALE, SET, ChangesSection
+from envspec.sections.randomize.model import ADD, SCALE, SET, ChangesSection, Nominal
 from envspec.spec.axes import SPATIAL_AXES, OrByAxis
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.spec.distributions import CentredDraw, Distribution, Draw
@@ -29,12 +29,13 @@ class StartTerm(DrawnTerm):
     OPERATIONS = (SET, SCALE, ADD)
 
     target: Literal["joint.position", "joint.velocity"] | None = doc("What to change.")
+    nominal: Nominal | None = doc("The draw while a variant turns the term off: a number, or by name.")
     select: Selection | None = doc("The joints. A free joint goes by its body's name. Default: all but the free ones.")
     exclude: Selectors = doc("Joints to leave out of the selection.", ())
     set: Annotated[CentredDraw, OrByAxis] | None = doc("Replace the value that the reset gives with the draw.")
     scale: Annotated[CentredDraw, OrByAxis] | None = doc("Multiply it by the draw.")
     add: Annotated[Draw, OrByAxis] | None = doc(
-        "Add the draw. Each of the three may map axes to distributions, in place of `axes`."
+        "Add the draw. Each of the three may map axes to distributions, or joints under `each`."
     )
     axes: Selection | None = doc(
         "For free and ball joints: from x, y, z, roll, pitch, yaw. Default: all that they have."
@@ -78,7 +79,7 @@ class StartSection(ChangesSection[StartTerm]):
             term.require_one_of(SET.key, SCALE.key, ADD.key)
             term.check_axes(SPATIAL_AXES)
             return
-        for key in term.given(*sorted(term.model_fields_set & {"axes", "shared", "per"})):
+        for key in term.given(*sorted(term.model_fields_set & {"axes", "shared", "per", "nominal"})):
             message = f"the term only rests, so it has no draw that `{key}` could go with"
             raise Mistake(Code.CONFLICT, message, "remove it, or add `set`, `scale` or `add`", (key,), on_key=True)
 

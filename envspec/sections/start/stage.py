@@ -14,7 +14,7 @@ from envspec.physics.starts import changed_state, position_limits, quaternion_do
 from envspec.physics.terrain.clearance import Clearance, risers
 from envspec.physics.terrain.ground import Ground
 from envspec.plan.edits import Edit
-from envspec.sections.randomize.stage import in_order, switch_of
+from envspec.sections.randomize.stage import in_order, switch_of, switched_sets
 from envspec.sections.terrain.stage import tile_rows
 from envspec.spec.nodes import Address
 from envspec.stages.draws import Draws
@@ -108,13 +108,14 @@ class StartStage(Stage[None]):
         zeros = np.zeros(self.model.nv)
         factor = xp.asarray(ones)
         replacement = added = xp.asarray(zeros)  # neither is changed in place
-        for edit in in_order(edit for edit in self.edits if edit.field == array):
+        edits = [edit for edit in self.edits if edit.field == array]
+        for edit, switch in switched_sets(edits):
+            is_set = np.isin(np.arange(self.model.nv), edit.cells) & (draws[switch_of(edit.address)] == switch)
+            factor = xp.where(is_set, 0, factor)
+            replacement = xp.where(is_set, spread(xp, draws[edit.address], edit.cells, zeros), replacement)
+        for edit in in_order(edit for edit in edits if edit.operation != "set"):
             draw = spread(xp, draws[edit.address], edit.cells, ones if edit.operation == "scale" else zeros)
-            if edit.operation == "set":
-                is_set = np.isin(np.arange(self.model.nv), edit.cells) & (draws[switch_of(edit.address)] > 0)
-                factor = xp.where(is_set, 0, factor)
-                replacement = xp.where(is_set, draw, replacement)
-            elif edit.operation == "scale":
+            if edit.operation == "scale":
                 factor = factor * draw
                 replacement = replacement * draw
             else:
