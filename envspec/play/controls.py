@@ -89,10 +89,14 @@ class Controls:
         for address, handle in self._sliders.items():
             slider = self.session.sliders[address]
             handle.label = _HELD * (address in held) + _label(slider)
-            value = np.clip(self.session.value(address), slider.low, slider.high)
-            handle.value = round(float(value), _decimals(slider))
+            if address not in held:  # or a number that is being typed would be corrected half-way
+                handle.value = self._position(slider)
         for section, button in self._releases.items():
             button.visible = any(address[0] == section for address in held)
+
+    def _position(self, slider: Slider) -> float:
+        value = np.clip(self.session.value(slider.address), slider.low, slider.high)
+        return round(float(value), _decimals(slider))
 
     def _add_section(self, section: str, sliders: list[Slider]) -> None:
         for slider in sliders:
@@ -101,7 +105,7 @@ class Controls:
             high = round(slider.high, decimals)
             marks = tuple((end, f"{end:.3g}") for end in sorted(set(slider.trained or ())))
             handle = self._gui.add_slider(
-                _label(slider), low, high, 10.0**-decimals, low, marks=marks, hint=_hint(slider)
+                _label(slider), low, high, 10.0**-decimals, self._position(slider), marks=marks, hint=_hint(slider)
             )
             self._inbox.on_value(handle, partial(self.session.hold, slider.address))
             self._sliders[slider.address] = handle
@@ -139,7 +143,7 @@ def _rank(address: Address) -> tuple[bool, bool, bool, Address]:
 def _label(slider: Slider) -> str:
     if slider.is_command:
         return f"{slider.address[1]}.{slider.address[-1]}"
-    return ".".join(slider.address[1:])
+    return ".".join(slider.address[1:]).removeprefix("tiles.")
 
 
 def _hint(slider: Slider) -> str:

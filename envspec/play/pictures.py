@@ -45,6 +45,8 @@ class Pictures:
         if own:
             return copy.copy(own[0])
         model = copy.copy(self._opened.simulator.model)
+        # With these shortcuts, MuJoCo would not place again what a draw has moved.
+        model.body_sameframe[:] = model.geom_sameframe[:] = model.site_sameframe[:] = 0
         initial = drawn_start(np, self._plan, np.asarray(state.episode.draws.columns))
         for name, values in in_model(initial.fields, self._plan.edits).items():
             write_field(model, name, np.asarray(values[0]))

@@ -119,9 +119,7 @@ class Session:
 
     def hold(self, address: Address, value: float) -> None:
         """Hold a slider. Unless its setting is drawn at each step, the episode starts again, with its other draws."""
-        slider = self.sliders[address]
-        value = float(np.clip(value, slider.low, slider.high))
-        self.held[address] = round(value) if slider.is_whole else value
+        self.held = self._sliders.with_held(self.held, address, value)
         self._apply([address])
 
     def release(self, addresses: Iterable[Address]) -> None:

@@ -16,6 +16,7 @@ from envspec.plan.plan import Plan
 from envspec.plan.values import RescaledSampler
 from envspec.sections.base.draft import UsedSettings
 from envspec.sections.commands.model import ZERO, CommandsSection
+from envspec.sections.table import SECTIONS
 from envspec.spec.distributions import Distribution
 from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
@@ -56,6 +57,9 @@ class Sliders:
         self._binding = program.binding(variant)
         self._trained_plan = program.plan(program.training)
         self._own_plan = program.family_plan(variant)
+        self._undisturbed = variant.child()
+        for key in SECTIONS:
+            self._undisturbed.turn_off((key,))
         family = program.family(variant)
         self._family = [each for each in program.training_and_variants if program.family(each) == family]
 
@@ -67,6 +71,14 @@ class Sliders:
         # The code is that of an evaluation, with room for the largest value of each slider, as a delay's queue needs.
         furthest = self._holding({address: slider.high for address, slider in self.by_address.items()})
         self._used = UsedSettings.of([*self._family, furthest], is_shared=True)
+
+    def with_held(self, held: Mapping[Address, float], address: Address, value: float) -> dict[Address, float]:
+        """Hold one more slider, at the nearest value that it has. On a terrain, that frees those of other tiles."""
+        slider = self.by_address[address]
+        value = float(np.clip(value, slider.low, slider.high))
+        wanted = {**held, address: round(value) if slider.is_whole else value}
+        variant = self._holding(wanted)
+        return {each: wanted[each] for each in wanted if variant.distribution(each)}
 
     def plan(self, held: Mapping[Address, float]) -> Plan:
         """Make the variant's plan, with some of its sliders held."""
@@ -89,6 +101,7 @@ class Sliders:
             slider = self.by_address[address]
             distribution = slider.noise[0] if slider.noise else Distribution.constant(value)
             variant = variant.with_distribution(address, distribution)
+            SECTIONS[address[0]].isolate(variant, address)
             if slider.is_command:
                 variant.turn_off(ZERO.at(address[:2]))
         return variant
@@ -98,15 +111,15 @@ class Sliders:
         setting = self._variant.settings[address]
         is_trained = address in program.training.settings
         if is_trained:
-            path = searched_path(program, self._trained_plan, program.training, program.variant("nominal"), address)
+            path = searched_path(program, self._trained_plan, program.training, self._undisturbed, address)
         else:
-            path = searched_path(program, self._own_plan, self._variant, self._variant, address)
+            path = searched_path(program, self._own_plan, self._variant, self._undisturbed, address)
 
         # The variant's own noise is the one to scale, and the spec's variants may lie beyond the search's ends.
         ends = list(path.searched)
         noise = None
         if setting.type.is_noise and setting.distribution.size > 1:
-            size = searched_path(program, self._own_plan, self._variant, self._variant, address).trained[1]
+            size = searched_path(program, self._own_plan, self._variant, self._undisturbed, address).trained[1]
             noise = (setting.distribution, size)
             ends += [0, size]
         elif setting.type.is_noise:

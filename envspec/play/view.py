@@ -7,11 +7,14 @@ import mujoco
 import numpy as np
 import viser
 from mjviser import ViserMujocoScene
-from mjviser.conversions import create_primitive_mesh
+from mjviser.conversions import is_fixed_body
 
 from envspec.errors import cause_of
 from envspec.physics.elements import FREE, SLIDE
+from envspec.physics.terrain.geoms import ground_geoms
+from envspec.play.ground import ground_mesh
 from envspec.play.session import Session
+from envspec.sources.terrain import scan_points
 from envspec.stopping import raise_if_stopped
 
 # mjviser moves this node to follow the robot, so what lies in the world's frame goes under it.
@@ -21,9 +24,10 @@ _LOOKS = (
     *("site_bodyid", "site_size", "site_pos", "site_quat", "site_rgba"),
     *("body_parentid", "body_pos", "body_quat", "jnt_type", "mat_rgba", "mesh_vert", "tex_data"),
 )
-_HEIGHT_FIELD = mujoco.mjtGeom.mjGEOM_HFIELD.value
 _TOWARDS_THE_CAMERA = np.array([0.45, -0.8, 0.4])
 _PUSH_COLOUR = (230, 60, 40)
+_GROUND_COLOUR = (95, 105, 90)
+_SCAN_COLOUR = (20, 90, 230)
 
 
 class View:
@@ -37,7 +41,7 @@ class View:
         self._scene: ViserMujocoScene | None = None
         self._image: viser.ImageHandle | None = None
         self._arrow: viser.SceneNodeHandle | None = None
-        self._fields: list[viser.SceneNodeHandle] = []
+        self._scan: viser.PointCloudHandle | None = None
         self._aimed_at: tuple[int, bool] | None = None
         self._size = 0.0
 
@@ -72,30 +76,21 @@ class View:
                 self._clear()
             return
 
-        # The ground may be another in each episode, and is drawn by itself.
-        fields = np.flatnonzero((model.geom_type == _HEIGHT_FIELD) & (model.body_weldid[model.geom_bodyid] == 0))
-        fields = fields[model.geom_rgba[fields, 3] > 0]
-        grounds = [create_primitive_mesh(model, geom) for geom in fields]
+        self._model = model
         self._data = mujoco.MjData(model)
-        mujoco.mj_kinematics(model, self._data)
-        model.geom_rgba[fields] = model.geom_pos[fields] = model.geom_size[fields] = 0
+        ground = ground_geoms(model)
+        model.geom_rgba[ground] = 0  # which hides it from mjviser
 
-        looks = hashlib.blake2b(b"".join(getattr(model, name).tobytes() for name in _LOOKS)).digest()
+        looks = _looks_of(model, ground)
         if looks != self._looks:
             self._clear()
             self._looks = looks
             self._scene = ViserMujocoScene(self._server, model, num_envs=1)
             self._scene.show_tendons = bool(model.ntendon)
-        # With these shortcuts, MuJoCo would not place again what a draw has moved.
-        model.body_sameframe[:] = model.geom_sameframe[:] = model.site_sameframe[:] = 0
-        self._model = model
-
-        for handle in self._fields:
-            handle.remove()
-        self._fields = []
-        for geom, mesh in zip(fields, grounds, strict=True):
-            place = {"position": self._data.geom_xpos[geom].copy(), "wxyz": _quaternion(self._data.geom_xmat[geom])}
-            self._fields.append(self._server.scene.add_mesh_trimesh(f"{_WORLD}/field{geom}", mesh, **place))
+        if len(ground):
+            mujoco.mj_kinematics(model, self._data)
+            mesh = ground_mesh(model, self._data)
+            self._server.scene.add_mesh_simple(f"{_WORLD}/terrain", *mesh, color=_GROUND_COLOUR, flat_shading=True)
 
     def _show_pose(self, scene: ViserMujocoScene, session: Session) -> None:
         pose = session.pictures.pose(session.state)
@@ -113,7 +108,16 @@ class View:
         if subject != self._aimed_at:
             self._aimed_at = subject
             self._aim_at_bodies(scene)
+        self._show_scan(session)
         self._show_push(session)
+
+    def _show_scan(self, session: Session) -> None:
+        points = scan_points(session.binding.reader.sources_stage(), self._model, self._data)
+        if self._scan:
+            self._scan.points = points.astype(np.float32)
+        elif len(points):
+            looks: Any = {"point_size": 0.013 * self._size, "point_shape": "circle", "precision": "float32"}
+            self._scan = self._server.scene.add_point_cloud(f"{_WORLD}/scan", points, _SCAN_COLOUR, **looks)
 
     def _show_push(self, session: Session) -> None:
         if self._arrow:
@@ -148,14 +152,14 @@ class View:
 
     def _aim_at_bodies(self, scene: ViserMujocoScene) -> None:
         """A model's own extent counts its ground, which may be far larger than the robot."""
-        moving = self._model.body_weldid[self._model.geom_bodyid] > 0
+        moving = self._model.body_dofnum[self._model.body_weldid[self._model.geom_bodyid]] > 0
         centres = self._data.geom_xpos[moving]
         radii = self._model.geom_rbound[moving, None]
         low = (centres - radii).min(axis=0, initial=np.inf)
         high = (centres + radii).max(axis=0, initial=-np.inf)
         self._size = float(np.linalg.norm(high - low)) if moving.any() else self._model.stat.extent
         centre = (low + high) / 2 if moving.any() else self._model.stat.center
-        self._aim(centre + scene.fixed_bodies_frame.position, 1.3 * self._size * _TOWARDS_THE_CAMERA)
+        self._aim(centre + scene.fixed_bodies_frame.position, 1.5 * self._size * _TOWARDS_THE_CAMERA)
 
     def _aim(self, target: np.ndarray, offset: np.ndarray) -> None:
         cameras: list[Any] = [client.camera for client in self._server.get_clients().values()]
@@ -169,17 +173,20 @@ class View:
         self._scene = None
         self._image = None
         self._arrow = None
-        self._fields = []
+        self._scan = None
+
+
+def _looks_of(model: mujoco.MjModel, ground: np.ndarray) -> bytes:
+    """A hash of all that mjviser builds into its meshes."""
+    digest = hashlib.blake2b()
+    for name in _LOOKS:
+        values = getattr(model, name)
+        digest.update(np.delete(values, ground, axis=0) if name.startswith("geom_") else values)
+    return digest.digest()
 
 
 def _can_travel(model: mujoco.MjModel) -> bool:
-    """mjviser follows the first body that moves."""
-    own = model.jnt_bodyid == model.jnt_bodyid[:1]
+    """mjviser follows the first body that is not fixed."""
+    first = next((body for body in range(model.nbody) if not is_fixed_body(model, body)), None)
     is_endless = (model.jnt_type == FREE) | ((model.jnt_type == SLIDE) & ~model.jnt_limited.astype(bool))
-    return bool((own & is_endless).any())
-
-
-def _quaternion(matrix: np.ndarray) -> np.ndarray:
-    quaternion = np.zeros(4)
-    mujoco.mju_mat2Quat(quaternion, matrix)
-    return quaternion
+    return bool(is_endless[model.jnt_bodyid == first].any())

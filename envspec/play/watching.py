@@ -1,6 +1,5 @@
 """Finds the files that a spec is made of, and notices when one of them is saved."""
 
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +12,7 @@ from envspec.spec.nodes import Node
 from envspec.spec.packages import PACKAGE_SCHEME, package_file
 
 Stamp = tuple[int, int, int] | None
+_MODELS_AND_IMAGES = (".xml", ".urdf", ".mjb", ".png", ".jpg", ".jpeg")
 
 
 class Watcher:
@@ -48,7 +48,7 @@ def _stamp_of(file: Path) -> Stamp:
 
 
 def files_of(spec: Path, overrides: dict[str, object]) -> Iterator[Path]:
-    """List a spec, its parents, each file that they name, and what a model includes, as far as mistakes allow."""
+    """List a spec, its parents, the models and images that they name, and what those include. None need exist."""
     yield spec
     yield from (parent.path for parent in files_extended(spec))
     named = [(spec.parent, text) for text in _texts(overrides)]
@@ -57,13 +57,13 @@ def files_of(spec: Path, overrides: dict[str, object]) -> Iterator[Path]:
 
     for folder, text in named:
         file = folder / text
+        if file.suffix.lower() not in _MODELS_AND_IMAGES:  # such as a log, which the env itself may write
+            continue
         if text.startswith(PACKAGE_SCHEME):
             with suppress(Mistake):
                 file = package_file(text, [folder])
-        if os.path.isfile(file):  # noqa: PTH113 - unlike Path.is_file, it raises for no name
-            yield file
-        if file.suffix == ".xml":
-            yield file  # also if it is yet to be written
+        yield file
+        if file.suffix.lower() == ".xml":
             with suppress(mujoco.FatalError):
                 yield from map(Path, mujoco.mju_getXMLDependencies(str(file)))
 

@@ -3,16 +3,15 @@
 import io
 import re
 import shutil
-from pathlib import Path
 
 import imageio.v3 as imageio
 import numpy as np
 import yaml
 from bare_models import PUCK
 from browser import browsing, choose, click, number_beside, playing, shows
+from helpers import EXAMPLES
 from playwright.sync_api import expect
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
 SPEC = """
 version: 1
 name: puck

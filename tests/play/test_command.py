@@ -1,23 +1,24 @@
 """The command and its server, without a browser. tests/play/in_browser.py has the page."""
 
+import re
 import socket
 import sys
 import urllib.request
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 import viser._viser
 from browser import playing
-from helpers import cli
+from helpers import EXAMPLES, ROOT, cli
 
 from envspec.play.server import serving
 
-QUADRUPED = Path(__file__).parents[2] / "examples/quadruped.yaml"
+QUADRUPED = EXAMPLES / "quadruped.yaml"
 
 
-def test_it_serves_on_loopback_and_ends_quietly_at_ctrl_c():
-    with playing(QUADRUPED) as (process, address):
+def test_the_manuals_command_serves_on_loopback_and_ends_quietly_at_ctrl_c():
+    arguments = re.search(r"\$ envspec play (.*)", (ROOT / "docs/play.md").read_text())[1].split()
+    with playing(*arguments, cwd=ROOT) as (process, address):
         assert address.startswith("http://127.0.0.1:")
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         assert direct.open(address).headers.get_content_type() == "text/html"

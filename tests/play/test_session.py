@@ -1,19 +1,15 @@
 """A session against `evaluate`, against sweeps, and against closed forms."""
 
 from contextlib import closing
-from pathlib import Path
 
 import numpy as np
 import pytest
 from bare_models import task
-from helpers import END, NAN_STATE
+from helpers import END, EXAMPLES, NAN_STATE
+from sessions import evaluated, finish, outcomes, started
 
 import envspec
-from envspec.evaluation.playing import player_of
-from envspec.play.session import Session
-from envspec.stats.statistics import fresh_stats
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
 PUCK = """
 env:
   reward: {near: "-abs(place.x_goal - q[0])", effort: {value: sum(square(action)), weight: -0.1}}
@@ -45,34 +41,6 @@ def still(obs):
     return 0 * obs[:, :2]
 
 
-def started(pipeline, policy=follow, variant="default", seed=0):
-    session = Session(pipeline, variant, player_of(pipeline, policy, fresh_stats(pipeline.layout)), seed)
-    session.start(0)
-    return session
-
-
-def finish(session):
-    while not session.ending:
-        session.step()
-    return session.ending
-
-
-def outcomes(session, count):
-    """The return and the length of the session's episode and of those after it."""
-    found = []
-    for _ in range(count):
-        ending = finish(session)
-        found.append((ending.episode_return, ending.length))
-        session.next_episode()
-    return found
-
-
-def evaluated(pipeline, policy, variant, count, seed=0):
-    report = envspec.evaluate(pipeline, policy, count, seed, fresh_stats(pipeline.layout), [variant], num_envs=1)
-    (result,) = report.results["policy"].values()
-    return list(zip(result.episodes.returns.tolist(), result.episodes.lengths.tolist(), strict=True))
-
-
 def plotted(session, name):
     return session.curves.lines(name)[1]
 
@@ -90,7 +58,7 @@ def test_an_untouched_session_plays_the_episodes_of_an_evaluation(example, varia
 
 def test_sliders_and_pushes_work_on_both_engines_and_leave_nothing_behind(backend):
     pipeline = task(PUCK + "pushes: {gust: {select: puck, force: {uniform: [-1, 1]}, every: 3}}", backend=backend)
-    session = started(pipeline)
+    session = started(pipeline, follow)
     session.hold(LOAD, 2)
     session.hold(GOAL, 2.5)
     session.push(1, np.array([0, -50, 0]))
@@ -119,7 +87,7 @@ def test_a_trial_is_played_in_order_with_the_policys_memory(load):
 )
 @pytest.mark.parametrize("variant", ["default", "nominal"])
 def test_a_held_slider_plays_the_point_of_a_sweep_beyond_trainings_range(address, path, value, variant):
-    session = started(task(PUCK), variant=variant)
+    session = started(task(PUCK), follow, variant)
     assert session.sliders[address].trained[1] < value <= session.sliders[address].high
     untouched = outcomes(session, 2)
     session.hold(address, value)
@@ -157,19 +125,19 @@ def test_sliders_stand_at_the_episodes_draws_and_reach_the_variants_own():
     wind = "{target: world.gravity, axes: [x], add: {uniform: [1, 2]}}"
     pipeline = task(PUCK + f"eval: {{far: {{randomize: {{load: {{add: 9}}, wind: {wind}}}}}}}")
     _, info = pipeline.make_eval().reset(seed=0)
-    assert started(pipeline).value(LOAD) == info["params"]["load"][0, 0]
-    assert started(pipeline, variant="nominal").value(LOAD) == 0
+    assert started(pipeline, follow).value(LOAD) == info["params"]["load"][0, 0]
+    assert started(pipeline, follow, "nominal").value(LOAD) == 0
     swept = task(PUCK + "eval: {lag: {sweep: {actions.delay: [9]}}}")
-    assert started(swept).sliders[DELAY].high == 9
+    assert started(swept, follow).sliders[DELAY].high == 9
 
-    session = started(pipeline, variant="far")
+    session = started(pipeline, follow, "far")
     assert session.value(LOAD) == session.sliders[LOAD].high == 9
     session.hold(("randomize", "wind"), 2.75)
     assert session.pictures.model(session.state).opt.gravity[0] == 2.75
 
 
 def test_a_slider_stops_short_of_what_is_impossible():
-    session = started(task(PUCK.replace("add: {uniform: [0, 1]}", "scale: {uniform: [0.2, 2]}")))
+    session = started(task(PUCK.replace("add: {uniform: [0, 1]}", "scale: {uniform: [0.2, 2]}")), follow)
     session.hold(LOAD, -5)
     session.hold(DELAY, 1.4)
     assert 0 < session.held[LOAD] < 0.2
@@ -195,7 +163,7 @@ def test_a_gymnasium_envs_model_can_be_pushed():
 
 
 def test_the_curves_have_the_rewards_terms_and_a_signal_that_nothing_reads():
-    session = started(task(PUCK))
+    session = started(task(PUCK), follow)
     ending = finish(session)
     assert session.curves.plots["reward"].labels == ["total", "effort", "near"]
     total, effort, near = plotted(session, "reward")
