@@ -218,6 +218,22 @@ def test_they_read_the_geoms_that_a_scene_makes_also_in_a_variant():
     assert_allclose(Rig(pipeline, 1, "heavy").run(2)[-1].obs, [[5 * 9.81]], rtol=1e-3)
 
 
+@pytest.mark.parametrize("tile", [{"shape": "stairs", "height": 0.05, "width": 1}, {"shape": "slope", "grade": 0.05}])
+def test_a_terrain_goes_by_the_name_of_the_ground(tile):
+    """Stairs are many geoms. The cube comes to rest beyond the platform, and the wall is another thing to touch."""
+    cube = {"shape": "box", "size": [0.05] * 3, "mass": 2, "position": [1.5, 1.2, 0.11]}
+    weight = {"from": "contact.force", "select": "cube", "against": "floor", "over": "mean"}
+    spec = touching.spec(
+        env={"kwargs": {"option": ""}, "substeps": 300},
+        scene={"objects": {"cube": cube}},
+        terrain={"tiles": {"only": tile}},
+        observations=sensing.groups(weight=weight, cube={"from": "body.position", "select": "cube"}),
+    )
+    obs = Rig(envspec.load(spec), 1).run(3)[-1].obs
+    assert obs["cube"][0, 2] > 0.07
+    assert_allclose(obs["weight"], [[2 * 9.81]], rtol=1e-2)
+
+
 @pytest.mark.filterwarnings("ignore:(?s).*can never touch")
 def test_a_geom_and_a_body_of_one_index_are_two_sources():
     observations = sensing.groups(
