@@ -1,5 +1,6 @@
 """The base of the bound sections whose terms set, scale or add to cells of an array: `randomize` and `start`."""
 
+from abc import abstractmethod
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -26,9 +27,9 @@ class BoundChanges(BoundTermSection[Term, list[Edit]]):
 
     section: ChangesSection[Term]
 
+    @abstractmethod
     def own_values(self, edit: Edit) -> np.ndarray:
         """Look up the value that each of an edit's cells has without any term."""
-        raise NotImplementedError
 
     def edits(self, variant: Variant, among: Iterable[Address] | None = None) -> list[Edit]:
         """List the edits of a variant's `terms`, also of those that are off, sorted by the terms' names."""
