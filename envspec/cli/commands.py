@@ -394,6 +394,24 @@ def export(
 
 @app.command()
 @failures_as_messages
+@stoppable
+def fit(
+    spec: Spec,
+    logs: Annotated[list[Path], Argument(metavar="LOG...", help="CSV files, with the columns that `logs` names.")],
+    out: Annotated[Path, Option(metavar="FITTED.yaml", help="The spec to write. Its report goes into FITTED_fit.")],
+    hold_out: Annotated[
+        list[Path] | None,
+        Option(metavar="LOG", help="A log to judge by; may be repeated. Default: the last quarter of each log."),
+    ] = None,
+) -> None:
+    """Narrow the spec's ranges to what a real robot's logs show, and write them as a new spec."""
+    from envspec.cli.fitting import fit_and_report
+
+    fit_and_report(spec, logs, hold_out or [], out)
+
+
+@app.command()
+@failures_as_messages
 def schema() -> None:
     """Print the JSON Schema, for editors."""
     from envspec.frontend.schema import schema_text

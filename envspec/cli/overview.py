@@ -142,7 +142,7 @@ def as_text(data: dict[str, Any]) -> str:
     for name, group in data["observations"].items():
         history = f", {group['history']} frames by {group['order']}, oldest first" * (group["history"] > 1)
         title = f"observation {name}: shape {list(group['shape'])}{history}" + ", normalized" * group["normalize"]
-        parts.append(_table(title, ("slots in a frame", "term", "from"), _term_rows(group["terms"])))
+        parts.append(text_table(title, ("slots in a frame", "term", "from"), _term_rows(group["terms"])))
 
     actions = data["actions"]
     numbers = {key: map(_number, actions[key]) for key in actions if key not in ("kind", "slots", "relative_to")}
@@ -153,20 +153,22 @@ def as_text(data: dict[str, Any]) -> str:
     fixed = ((path, f"{value:g}") for path, value in data.get("fixed", {}).items())
     held = ((name, f"{value:g}") for name, value in data.get("held_actuators", {}).items())
     parts += [
-        _table(f"actions: {actions['kind']}{relative}", ("slot", "name", *numbers), slots),
-        _table("actuators that hold the start's keyframe", ("name", "control"), held),
-        _table("scene", ("key", "value"), _scene_rows(data.get("scene", {}))),
-        _table("signals", ("signal", "width", "value"), signals),
-        _table("reward", ("term", "weight", "value"), reward),
-        _table("terminations", ("name", "condition"), data.get("terminations", {}).items()),
-        _table("truncations", ("name", "condition"), data.get("truncations", {}).items()),
-        _table("commands and start", ("setting", "draw"), data.get("task_draws", {}).items()),
-        _table("randomize", ("term", "draw", "element", "nominal", "final range"), _element_rows(data["randomize"])),
-        _table("disturbances", ("setting", "draw"), data["disturbances"].items()),
-        _table("kept where they are off, and on the robot", ("setting", "value"), fixed),
-        _table("curriculum", ("entry", "paths", "levels"), _curriculum_rows(data.get("curriculum", {}))),
-        _table("only in training", ("key", "value"), data.get("training", {}).items()),
-        _table("variants", ("variant", "setting", "in training", "here"), _variant_rows(data["variants"])),
+        text_table(f"actions: {actions['kind']}{relative}", ("slot", "name", *numbers), slots),
+        text_table("actuators that hold the start's keyframe", ("name", "control"), held),
+        text_table("scene", ("key", "value"), _scene_rows(data.get("scene", {}))),
+        text_table("signals", ("signal", "width", "value"), signals),
+        text_table("reward", ("term", "weight", "value"), reward),
+        text_table("terminations", ("name", "condition"), data.get("terminations", {}).items()),
+        text_table("truncations", ("name", "condition"), data.get("truncations", {}).items()),
+        text_table("commands and start", ("setting", "draw"), data.get("task_draws", {}).items()),
+        text_table(
+            "randomize", ("term", "draw", "element", "nominal", "final range"), _element_rows(data["randomize"])
+        ),
+        text_table("disturbances", ("setting", "draw"), data["disturbances"].items()),
+        text_table("kept where they are off, and on the robot", ("setting", "value"), fixed),
+        text_table("curriculum", ("entry", "paths", "levels"), _curriculum_rows(data.get("curriculum", {}))),
+        text_table("only in training", ("key", "value"), data.get("training", {}).items()),
+        text_table("variants", ("variant", "setting", "in training", "here"), _variant_rows(data["variants"])),
     ]
     return "\n".join(filter(None, parts)).rstrip()
 
@@ -233,7 +235,8 @@ def _variant_rows(variants: dict[str, Any]) -> Iterator[tuple[Any, ...]]:
             yield label, "as in training", "", ""
 
 
-def _table(title: str, headings: tuple[str, ...], rows: Iterable[tuple[Any, ...]]) -> str:
+def text_table(title: str, headings: tuple[str, ...], rows: Iterable[tuple[Any, ...]]) -> str:
+    """Lay out a table as plain text. One without rows gives nothing."""
     table = Table(*headings, box=box.SIMPLE_HEAD, show_edge=False)
     for row in rows:
         table.add_row(*map(str, row))

@@ -15,6 +15,7 @@ from envspec.sections.base.model import Section
 from envspec.sections.commands.model import Command, CommandsSection
 from envspec.sections.curriculum.model import CurriculumEntry, CurriculumSection
 from envspec.sections.episode.model import Episode, EpisodeSection
+from envspec.sections.logs.model import Logs, LogsSection
 from envspec.sections.metrics.model import Metric, MetricsSection
 from envspec.sections.objective.model import ObjectiveSection
 from envspec.sections.observations.model import Group, ObservationsSection
@@ -78,6 +79,7 @@ class TrainingSpec(Model):
         "Groups by name. Default: the env's own observation.", {}
     )
     start: Annotated[dict[Name, StartTerm], StartSection()] = doc("Changes to the start state, by term name.", {})
+    logs: Annotated[Logs | None, LogsSection()] = doc("For `envspec fit`: the columns of a real robot's logs.")
     curriculum: Annotated[dict[Name, CurriculumEntry], CurriculumSection()] = doc(
         "Ranges that training widens over time, by the entry's name.", {}
     )
