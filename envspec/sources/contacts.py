@@ -16,6 +16,8 @@ from envspec.sources.table import TOUCHING
 from envspec.sources.view import Physics, arrays_of
 from envspec.types import Array, Namespace
 
+_WORLD = Side("body", 0)
+
 
 def pairs_of(model: mujoco.MjModel, keys: SourceKeys) -> list[Pair]:
     """Pair each selected element with each that it is `against`."""
@@ -33,7 +35,10 @@ def pairs_of(model: mujoco.MjModel, keys: SourceKeys) -> list[Pair]:
 def other_side(model: mujoco.MjModel, keys: SourceKeys) -> list[Side]:
     """List what a source is `against`, which by default is every geom."""
     elements, chosen = select_of_one_type(model, TOUCHING, keys.against, "against")
-    return [_side(model, elements.noun, number) for number in chosen]
+    sides = [_side(model, elements.noun, number) for number in chosen]
+    if _WORLD in sides:  # a terrain takes the place of the world's plane, but may have a body of its own
+        sides += [Side("body", int(body)) for body in model.geom_bodyid[ground_geoms(model)]]
+    return list(dict.fromkeys(sides))
 
 
 def _side(model: mujoco.MjModel, noun: str, number: int) -> Side:

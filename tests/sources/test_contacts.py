@@ -222,16 +222,18 @@ def test_they_read_the_geoms_that_a_scene_makes_also_in_a_variant():
 def test_a_terrain_goes_by_the_name_of_the_ground(tile):
     """Stairs are many geoms. The cube comes to rest beyond the platform, and the wall is another thing to touch."""
     cube = {"shape": "box", "size": [0.05] * 3, "mass": 2, "position": [1.5, 1.2, 0.11]}
+    position = {"from": "body.position", "select": "cube"}
     weight = {"from": "contact.force", "select": "cube", "against": "floor", "over": "mean"}
     spec = touching.spec(
         env={"kwargs": {"option": ""}, "substeps": 300},
         scene={"objects": {"cube": cube}},
         terrain={"tiles": {"only": tile}},
-        observations=sensing.groups(weight=weight, cube={"from": "body.position", "select": "cube"}),
+        observations=sensing.groups(weight=weight, on_world=weight | {"against": "world"}, cube=position),
     )
     obs = Rig(envspec.load(spec), 1).run(3)[-1].obs
     assert obs["cube"][0, 2] > 0.07
     assert_allclose(obs["weight"], [[2 * 9.81]], rtol=1e-2)
+    assert_allclose(obs["on_world"], obs["weight"])
 
 
 @pytest.mark.filterwarnings("ignore:(?s).*can never touch")
