@@ -129,6 +129,15 @@ class BatchSimulation(HostSimulation[ModelStart]):
         output = self._output(slice(None), dict(self._arrays))
         return None, StepResult(output, np.zeros(lanes), never, never, {}, {}, physics_steps=physics_steps)
 
+    def follow(self, rows: np.ndarray, controls: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Give some lanes a control for each physics step, as (lanes, steps, controls), as a log has them.
+
+        It returns their qpos after each of the steps, and whether each lane is still sound.
+        """
+        out = {"qpos": np.zeros((*controls.shape[:2], self._opened.model.nq))}
+        self._contained(self._batch.rollout, controls.shape[1], controls, _CONTROLS, list(out), rows, out)
+        return out["qpos"], self._output(rows, {}).is_finite
+
     def trace(self, result: StepResult) -> Array:
         return np.column_stack([self._qpos, self._qvel, *result.output.channels.values()])
 
