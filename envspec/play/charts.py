@@ -27,6 +27,10 @@ class Chart:
     def draw(self, curves: Curves, name: str) -> None:
         """Show one of the plots."""
         steps, lines = curves.lines(name)
+        if len(steps) < 2:  # a chart that has once had no width never draws again
+            first = lines if len(steps) else np.full((len(lines), 1), np.nan)
+            steps = np.array([0.0, 1.0])
+            lines = first.repeat(2, axis=1)
         data = (steps, *np.where(np.isfinite(lines), lines, np.nan))
         labels = list(curves.plots[name].labels)
         if self._handle and labels == self._labels:

@@ -27,6 +27,7 @@ randomize: {mass: {target: body.mass, select: puck, add: {uniform: [0, 1]}}}
 observations: {policy: {terms: [{name: goal, from: command.goal}]}}
 eval: {heavy: {randomize: {mass: {add: 7}}, commands: {goal: null}}}
 """
+CHARTS = "Object.values(window.__viserTestpoints.uplots).map(each => each.chart)"
 MARKUP = "<img src=x onerror=window.ran=1>{window.ran=1}[a](b)**c**"
 
 
@@ -85,7 +86,9 @@ def test_the_controls_reach_the_env(tmp_path):
         shows(page, "episode 1: terminated by shoved")
         legends = page.locator(".u-legend .u-label").all_inner_texts()
         assert legends == ["step", "total", "asked", "carried", "step", "x"]
-        assert page.evaluate("Object.values(window.__viserTestpoints.uplots).map(p => p.chart.data[1][0])") == [10, 3]
+        assert page.evaluate(f"{CHARTS}.map(chart => chart.data[1][0])") == [10, 3]
+        for x, y in page.evaluate(f"{CHARTS}.map(chart => [chart.scales.x, chart.scales.y].map(s => [s.min, s.max]))"):
+            assert x[0] == 1 < x[1] and y[0] <= 3 <= y[1]  # the lines are in sight, though the charts have been empty
 
         choose(page, "policy", "random")
         shows(page, "step 0, return 0")
