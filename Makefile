@@ -55,9 +55,9 @@ test-long: .venv/all
 test-envs: .venv/all
 	$(PYTEST) -m all_envs
 
-# This needs OpenGL. Without a screen, install OSMesa (Debian: libosmesa6).
+# This needs OpenGL and Chromium. Without a screen, install OSMesa (Debian: libosmesa6 and chromium).
 test-render: .venv/all
-	MUJOCO_GL=$${MUJOCO_GL:-osmesa} $(BIN)/python -m pytest tests/rendering.py
+	MUJOCO_GL=$${MUJOCO_GL:-osmesa} $(BIN)/python -m pytest tests/rendering.py tests/play/in_browser.py
 
 # garage's dependencies cannot be installed with envspec's, so it has a venv and a CI job of its own.
 test-garage:
@@ -75,7 +75,7 @@ manual: .venv/all
 	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 
 # `video` needs OpenGL. benchmarks/on_gpu.py and beside.py take arguments, and are run by hand.
-BENCHMARKS := commands host_engine workers adapters bare_model quadruped train evaluation video meshes busy_machine curriculum \
+BENCHMARKS := commands host_engine workers adapters bare_model quadruped train play evaluation video meshes busy_machine curriculum \
 	scaling sweep exported jax_engine gymnax_cartpole
 benchmark: .venv/all
 	for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$$name.py || exit; done

@@ -62,7 +62,7 @@ nav:
       - rllib.md
       - meta_rl.md
       - garage.md
-  - After training: [evaluation.md, margins.md, replay.md, export.md, runtime.md]
+  - After training: [play.md, evaluation.md, margins.md, replay.md, export.md, runtime.md]
   - Reference:
       - keys.md
       - commands.md
