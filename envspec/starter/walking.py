@@ -26,8 +26,7 @@ from envspec.starter.stance import Stance, measure
 from envspec.starter.standing import guess_pose, standing_keyframe
 from envspec.starter.world import CONTROL_PERIOD, fast_options, ground_of, lacks_free_joint, root_of_robot
 
-_ONLY_FEET = "only_feet"
-_AFTER_POSE = ("scene.servos", "scene.sites", f"scene.edits.{_ONLY_FEET}")
+_AFTER_POSE = ("scene.servos", "scene.sites", "scene.edits.only_feet", "scene.edits.overlapping_feet")
 _ENDLESS_SPEED = 200  # rad/s
 _STIFFNESS = 1.1  # a servo's, as a share of the robot's load
 
@@ -57,7 +56,7 @@ def walk_task(draft: Draft) -> dict[str, Any]:
         )
     _add_servos(draft, model, data, base, legs, stance)
     soles = _add_soles(draft, model, stance)
-    _leave_only_feet(draft, model, base, stance)
+    _limit_collisions(draft, model, data, base, stance)
 
     model, _ = draft.posed()
     draft.scene["options"] = fast_options(model)
@@ -147,15 +146,27 @@ def _add_soles(draft: Draft, model: mujoco.MjModel, stance: Stance) -> list[str]
     return list(sites)
 
 
-def _leave_only_feet(draft: Draft, model: mujoco.MjModel, base: int, stance: Stance) -> None:
-    """An episode ends before anything but a foot would touch the ground, so no other part need collide."""
+def _limit_collisions(draft: Draft, model: mujoco.MjModel, data: mujoco.MjData, base: int, stance: Stance) -> None:
+    """An episode ends when the robot falls, so only its feet need collide."""
+    geoms = owners(model, "geom")
     has_bits = (model.geom_contype | model.geom_conaffinity) != 0
     is_needless = has_bits & (model.body_rootid[model.geom_bodyid] == base)
     is_needless[stance.foot_geoms] = False
+
+    edits = {}
     if is_needless.any():
-        kept = selectors_of(owners(model, "geom"), np.flatnonzero(has_bits & ~is_needless).tolist())
-        edit = {"element": "geom", "select": "*", "exclude": kept, "set": {"contype": 0, "conaffinity": 0}}
-        draft.scene["edits"] = {_ONLY_FEET: edit}
+        kept = selectors_of(geoms, np.flatnonzero(has_bits & ~is_needless).tolist())
+        edits["only_feet"] = {
+            "element": "geom",
+            "select": "*",
+            "exclude": kept,
+            "set": {"contype": 0, "conaffinity": 0},
+        }
+    if np.isin(data.contact.geom, stance.foot_geoms).all(axis=1).any():
+        feet = selectors_of(geoms, stance.foot_geoms)
+        edits["overlapping_feet"] = {"element": "geom", "select": feet, "set": {"contype": 0, "conaffinity": 1}}
+    if edits and not draft.is_given("scene.edits"):
+        draft.scene["edits"] = edits
 
 
 def _names(model: mujoco.MjModel, ground: int, base: int, legs: list[Leg], stance: Stance) -> dict[str, Any]:
@@ -164,6 +175,7 @@ def _names(model: mujoco.MjModel, ground: int, base: int, legs: list[Leg], stanc
     joints = sorted(joint for leg in legs for joint in leg.joints if joint in driven)
     if not joints:
         raise EnvspecError("no servo drives the legs; let `scene.servos` select their joints")
+    bending = sorted(joint for leg in legs for joint in leg.bending)
     actuators = [driven[joint] for joint in joints]
 
     pairs = np.flatnonzero((model.pair_geom1 == ground) | (model.pair_geom2 == ground)).tolist()
@@ -180,6 +192,7 @@ def _names(model: mujoco.MjModel, ground: int, base: int, legs: list[Leg], stanc
         "trunk_mass": float(model.body_mass[trunk]),
         "free_joint": model.body(base).name or int(model.body_jntadr[base]),
         "joints": selectors_of(owners(model, "jnt"), joints),
+        "bending": selectors_of(owners(model, "jnt"), bending),  # a start that moved the others could cross the feet
         "actuators": selectors_of(owners(model, "actuator"), actuators),
         "holds_others": len(actuators) < model.nactuator,
         "floor": floor,

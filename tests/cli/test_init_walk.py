@@ -119,6 +119,16 @@ def test_a_biped_stands_flat_under_its_centre_of_mass_with_its_arms_held(init):
     assert np.count_nonzero(model.geom_contype) == 1 + 2 * 3  # the ground, and each foot's link with its two rails
 
 
+def test_feet_that_overlap_in_the_pose_touch_only_the_ground(init):
+    model, data = standing(init(legged.biped(hips=0.03), "scene.pose.height=0.6"))
+    assert data.ncon and (model.geom_bodyid[data.contact.geom].min(axis=1) == 0).all()
+
+
+def test_legs_that_cannot_step_sideways_are_not_asked_to(init):
+    planar = re.sub(r'<joint name="j[0369]"[^>]*>', "", legged.quadruped())
+    assert written(init(planar))["commands"]["twist"]["values"]["vy"] == 0
+
+
 def test_diagonal_feet_swing_together_in_whatever_order_the_model_has_them(init):
     spec = init(GYMNASIUM / "ant.xml")
     places = soles(standing(spec)[1], spec)

@@ -45,14 +45,14 @@ def arm(at, prefix="a"):
     return limb(numbered(prefix), at, *[((0, 1, 0), (-3, 3), (0, 0, 0.15))] * 4)
 
 
-def biped():
+def biped(hips=0.08):
     """It has flat feet of two capsules each, knees that bend both ways, arms that hang down, and a head."""
     names = numbered()
     rail = '<geom type="capsule" size="0.01" fromto="-0.05 {0} 0 0.11 {0} 0"/>'
     legs = [
         limb(
             names,
-            (0, 0.08 * y, -0.06),
+            (0, hips * y, -0.06),
             ((0, 0, 1), (-1, 1), (0, 0, -0.03)),
             ((1, 0, 0), (-0.6, 0.6), (0, 0, -0.03)),
             ((0, 1, 0), (-2, 2), (0, 0, -0.25)),
