@@ -58,7 +58,13 @@ def draw_episodes(
         task = xp.where(pinned == UNPINNED, task, pinned).astype(np.int32)
         fixed = xp.asarray(plan.tasks.quantiles)[task]
         uniform = xp.where(fixed < 0, uniform, fixed)
+    return EpisodeDraws(key, task, columns_from(random, plan, values, key, uniform))
 
+
+def columns_from(random: Random, plan: Plan, values: DrawParameters, key: Array, uniform: Array) -> Array:
+    """Turn uniform numbers into the columns of the episodes with some keys."""
+    xp = random.xp
+    table = plan.episode_draws
     columns = sample(random, values.episode, uniform) if values.episode else uniform
     if plan.curriculum and values.levels is not None:
         end = _pinned_end(random, plan.curriculum, key)
@@ -69,7 +75,7 @@ def draw_episodes(
     for stage in plan.stages.values():
         for address, settled in stage.settle(xp, plan.draws(columns, columns[:, :0])).items():
             columns = spread(xp, settled, np.arange(table.width)[table.columns[address]], columns)
-    return EpisodeDraws(key, task, columns)
+    return columns
 
 
 def draw_step(random: Random, plan: Plan, values: DrawParameters, episode_keys: Array, step: Array | int) -> Array:
