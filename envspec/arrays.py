@@ -120,6 +120,17 @@ def rows_of(xp: Namespace, lanes: Array | None, values: Array) -> Array:
     return values[lanes] if xp is np and lanes is not None else values
 
 
+def repeat_while(xp: Namespace, goes_on: Callable[[Tree], object], step: Callable[[Tree], Tree], state: Tree) -> Tree:
+    """Run a loop whose end depends on the values, which under `jit` only JAX's own loop can."""
+    if xp is not np:
+        import jax
+
+        return jax.lax.while_loop(goes_on, step, state)
+    while goes_on(state):
+        state = step(state)
+    return state
+
+
 def known_all_false(xp: Namespace, lanes: Array) -> bool:
     """Whether no flag is set, so that some work can be skipped. JAX cannot know that while it traces."""
     return xp is np and _is_all_false(lanes)

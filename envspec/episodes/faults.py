@@ -9,10 +9,11 @@ from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
-from envspec.arrays import all_within, each_within, flat, join, leaves
+from envspec.arrays import all_within, any_in_lane, each_within, flat, join, leaves
 from envspec.errors import EnvspecError
 from envspec.plan.plan import Plan
 from envspec.stages.actions import empty_heads
+from envspec.stages.draws import EpisodeDraws
 from envspec.stages.simulation import SimOutput
 from envspec.types import Array, ArrayTree, Namespace
 
@@ -27,6 +28,10 @@ _FAULTS = {
 }
 MORE_ROOM = "raise naconmax and njmax in the env's config; for the kind mujoco, nconmax and njmax in the model's <size>"
 """The remedy for an overflow of Warp's buffers, which is counted and ends no episode."""
+OVERLAP = "overlap"
+"""Nor does this one. An env counts it as the episode starts, and a record has it in the episode's first step."""
+OVERLAPS = ("overlaps",)
+"""The address of a column for each start term with `apart`. It is 1 in the episodes for which that found no place."""
 
 
 def fault_names(plan: Plan) -> list[str]:
@@ -34,7 +39,14 @@ def fault_names(plan: Plan) -> list[str]:
     names = ["empty_mask", "illegal_action", "nan"] if plan.wiring.mask else ["nan"]
     if plan.can_overflow:
         names.append("overflow")
+    if OVERLAPS in plan.episode_draws.columns:
+        names.append(OVERLAP)
     return names
+
+
+def starts_in_overlap(plan: Plan, draws: EpisodeDraws) -> Array:
+    """Flag the episodes for which a start term with `apart` has found no place. The plan must have such a term."""
+    return any_in_lane(draws.columns[:, plan.episode_draws.columns[OVERLAPS]] > 0)
 
 
 def fatal_faults(plan: Plan) -> list[str]:

@@ -5,16 +5,16 @@ because a matrix product would wake BLAS threads on the host, and lose digits on
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
 
+from envspec.arrays import repeat_while as repeat_while
 from envspec.physics import quaternions
+from envspec.physics.geometry import DrawnModel
 from envspec.physics.kinematics import Frames
 from envspec.types import Array, Namespace
-
-State = TypeVar("State")
 
 _GEOM = mujoco.mjtGeom
 # By type, the column of a geom's size that each of its box's half sides, its ellipsoid's radii and its disc's radius
@@ -68,6 +68,23 @@ def geom_shapes(xp: Namespace, types: np.ndarray, sizes: Array, frames: Frames) 
     return Shapes(frames.position, xp.broadcast_to(axes, (*shape, 3, 3)), xp.broadcast_to(own_sizes, (*shape, 7)))
 
 
+def placed_shapes(drawn: DrawnModel, bodies: Frames, geoms: np.ndarray) -> tuple[Shapes, Array]:
+    """Describe some geoms, given all the bodies' frames. With them comes the `geom_aabb` of each, in every lane."""
+    xp = drawn.xp
+    local = Frames(drawn["geom_pos"], drawn["geom_quat"]).of(geoms)
+    frames = bodies.of(drawn.model.geom_bodyid[geoms]).compose(xp, local)
+    shapes = geom_shapes(xp, drawn.model.geom_type[geoms], drawn["geom_size"][:, geoms], frames)
+    return shapes, xp.broadcast_to(drawn["geom_aabb"][:, geoms], (len(frames.position), len(geoms), 6))
+
+
+def world_bounds(xp: Namespace, shapes: Shapes, bounds: Array) -> tuple[Array, Array]:
+    """Find the lowest and the highest corner of an upright box around each of the `placed_shapes`."""
+    to_world = xp.swapaxes(shapes.axes, -1, -2)
+    middle = shapes.position + dot(to_world, bounds[..., None, :3])
+    half = dot(xp.abs(to_world), bounds[..., None, 3:])
+    return middle - half, middle + half
+
+
 def hull_of(model: mujoco.MjModel, geom: int) -> np.ndarray:
     """Return the vertices with which a mesh collides, in its geom's frame. Any other geom has one, at its centre."""
     if model.geom_type[geom] != _GEOM.mjGEOM_MESH.value:
@@ -79,6 +96,14 @@ def hull_of(model: mujoco.MjModel, geom: int) -> np.ndarray:
     # The graph has its two counts, an address for each of the hull's vertices, and then their indices in the mesh.
     graph = model.mesh_graph[model.mesh_graphadr[mesh] :]
     return vertices[graph[2 + graph[0] : 2 + 2 * graph[0]]]
+
+
+def stacked_hulls(hulls: list[np.ndarray], geoms: np.ndarray) -> np.ndarray | None:
+    """Put the hulls into one array, each repeated to the longest of those of `geoms`. None if those have no mesh."""
+    longest = max((len(hulls[geom]) for geom in geoms), default=1)
+    if longest == 1:
+        return None
+    return np.stack([np.resize(hull, (longest, 3)) for hull in hulls])
 
 
 class _Search(NamedTuple):
@@ -129,19 +154,6 @@ def highest_over_origin(xp: Namespace, farthest: Callable[[Array], Array], count
     weights = _inverse(xp, last.corners[..., :3])[..., 2]
     needs_a_ray = ((last.corners[..., 2] == 0) & (weights > _PRECISION)).any(axis=1)
     return xp.where(needs_a_ray | (last.height < bottom - _PRECISION), -np.inf, last.height)
-
-
-def repeat_while(
-    xp: Namespace, goes_on: Callable[[State], object], step: Callable[[State], State], state: State
-) -> State:
-    """Run a loop whose end depends on the values, which under `jit` only JAX's own loop can."""
-    if xp is not np:
-        import jax
-
-        return jax.lax.while_loop(goes_on, step, state)
-    while goes_on(state):
-        state = step(state)
-    return state
 
 
 def dot(first: Array, second: Array) -> Array:

@@ -31,7 +31,7 @@ class StartFault(NamedTuple):
 
     kind: str  # "overlap", "constraint", "limit" or "fall"
     wording: str  # what is wrong, with "{}" where the size goes
-    size: float  # infinite for a fall
+    size: float  # infinite for a fall, and where `apart` has found no place
     unit: str  # "m" or "rad"
     bodies: tuple[int, ...] = ()
 

@@ -10,6 +10,7 @@ from envspec.arrays import clip, known_all_false, spread
 from envspec.physics import quaternions
 from envspec.physics.caching import per_model
 from envspec.physics.elements import BALL, FREE, HINGE
+from envspec.physics.geometry import DrawnModel
 from envspec.stages.simulation import JointChanges
 from envspec.types import Array, Namespace
 
@@ -49,6 +50,23 @@ def changed_state(
     qpos = _moved(xp, model, changes, qpos)
     qpos = _turned(xp, model, changes, qpos)
     return qpos, qvel * changes.velocity_factor + changes.velocity_shift
+
+
+def start_pose(drawn: DrawnModel, keyframe: int, changes: JointChanges) -> Array:
+    """Find the `qpos` that some episodes start with. `keyframe` is the reset's, or -1."""
+    xp = drawn.xp
+    own_pose = drawn["qpos0"] if keyframe < 0 else drawn["key_qpos"][:, keyframe]
+    own_pose = xp.broadcast_to(xp.asarray(own_pose), (len(changes.low), drawn.model.nq))
+    return changed_state(xp, drawn.model, changes, own_pose, xp.zeros(drawn.model.nv))[0]
+
+
+def turned_further(xp: Namespace, turn: Array, dofs: np.ndarray, rotations: Array) -> Array:
+    """Compose the `turn` of `JointChanges` with a quaternion for each three of some dofs, or with one for all."""
+    angles = turn[..., dofs.reshape(-1, 3)]
+    composed = quaternions.multiply(xp, rotations, quaternions.from_angles(xp, angles))
+    is_turned = (rotations[..., 1:] != 0).any(axis=-1, keepdims=True)
+    angles = xp.where(is_turned, quaternions.angles_of(xp, composed), angles)
+    return spread(xp, angles.reshape(len(angles), -1), dofs, turn)
 
 
 def quaternion_dofs(model: mujoco.MjModel) -> np.ndarray:

@@ -21,6 +21,8 @@ class SettingType:
             number, and the event happens where the sum reaches one.
         each_slot: Whether each slot of an observation term or of the action has a draw of its own.
         counts_steps: Whether it is a whole number of steps.
+        is_size: Whether its one number says how large something is, as the largest angle of a rotation does. A
+            curriculum then grows it from its neutral value, and training has all the smaller ones too.
     """
 
     key: str
@@ -33,6 +35,7 @@ class SettingType:
     least: float = float("-inf")
     most: float = float("inf")
     counts_steps: bool = False
+    is_size: bool = False
 
     def at(self, owner: Address) -> Address:
         """Make the address of one such setting, within a section or one of its terms."""
