@@ -21,9 +21,9 @@ from envspec.engines.compiled import CompiledSpec
 from envspec.engines.random_policy import random_policy
 from envspec.engines.rollout import Actor, play, policy_keys
 from envspec.episodes.host_random import HOST
-from envspec.episodes.lanes import initial_state
+from envspec.episodes.lanes import draw_starts, initial_state
 from envspec.episodes.life import EpisodeState, zero_actions
-from envspec.episodes.sampling import UNPINNED, draw_episodes
+from envspec.episodes.sampling import UNPINNED
 from envspec.physics.model_editor import ModelEditor
 from envspec.physics.simulator import Simulator
 from envspec.plan.plan import TRAIN, Plan
@@ -32,7 +32,7 @@ from envspec.sections.base.binding import BoundSection
 from envspec.sections.randomize.stage import RandomizeStage
 from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
-from envspec.stages.draws import DrawTable
+from envspec.stages.draws import DrawTable, EpisodeDraws
 from envspec.stages.simulation import InitialState
 from envspec.types import Array, ArrayTree
 
@@ -171,8 +171,12 @@ def _restricted(plan: Plan, field: str) -> Plan:
 
 def first_starts(plan: Plan, keys: np.ndarray) -> InitialState:
     """Draw what the first episode of the lanes with some keys starts from, on the host and without a simulation."""
-    draws = draw_episodes(HOST, plan, plan.values, keys, np.zeros(len(keys), int), np.full(len(keys), UNPINNED))
-    return initial_state(HOST, plan, plan.values, draws)
+    return initial_state(HOST, plan, plan.values, first_draws(plan, keys))
+
+
+def first_draws(plan: Plan, keys: np.ndarray) -> EpisodeDraws:
+    """Make the draws behind `first_starts`."""
+    return draw_starts(HOST, plan, plan.values, keys, np.zeros(len(keys), int), np.full(len(keys), UNPINNED))
 
 
 def at_its_ends(variant: Variant) -> dict[str, Case]:

@@ -40,6 +40,9 @@ def overview(pipeline: Pipeline) -> dict[str, Any]:
         if address[0] != BARE_TERMS:  # those have a table of their own
             table = kept_in_nominal if SECTIONS[address[0]].stays_in_nominal else disturbances
             table[".".join(address)] = str(setting.distribution)
+    for name, command in program.spec.commands.items():
+        for key in command.given("when", "marker"):
+            kept_in_nominal[f"commands.{name}.{key}"] = _one_line(getattr(command, key))
 
     optional = _signals_and_objective(binding) | {
         "scene": dump(program.spec.scene),

@@ -11,6 +11,7 @@ from envspec.plan.plan import Wiring
 from envspec.sections.actions.binding import BoundActions, policy_space
 from envspec.sections.base.binding import Binding
 from envspec.sections.commands.binding import BoundCommands
+from envspec.sections.commands.triggers import BoundTriggers
 from envspec.sections.metrics.binding import BoundMetrics
 from envspec.sections.objective.binding import BoundObjective
 from envspec.sections.observations.binding import BoundObservations
@@ -46,9 +47,8 @@ def make_wiring(binding: Binding) -> Wiring:
         unordered=tuple(sorted(binding.section(BoundCommands).unordered.items())),
     )
 
-    in_stages = filter(
-        None, (binding.section(BoundObjective).formulas, metrics.signals, bound_signals.behind_measurements)
-    )
+    of_task = (binding.section(BoundObjective).formulas, binding.section(BoundTriggers).formulas)
+    in_stages = filter(None, (*of_task, metrics.signals, bound_signals.behind_measurements))
     channels = binding.reader.channels
     sources = binding.reader.sources_stage()
     recorded = sources.recorded_channels if sources else ()

@@ -6,6 +6,7 @@ JAX sums over devices.
 
 from collections.abc import Callable, Mapping
 
+from envspec.episodes.faults import OVERLAP, starts_in_overlap
 from envspec.episodes.life import EpisodeState
 from envspec.episodes.record import StepRecord
 from envspec.plan.plan import Plan
@@ -48,8 +49,15 @@ class Bookkeeper:
 
 
 def count_faults(errors: Mapping[str, Array], record: StepRecord) -> dict[str, Array]:
-    """Add a step's faults to each lane's counts."""
-    return {name: count + record.faults.get(name, 0) for name, count in errors.items()}
+    """Add a step's faults to each lane's counts, but for those that `count_starts` has counted."""
+    return {name: count if name == OVERLAP else count + record.faults.get(name, 0) for name, count in errors.items()}
+
+
+def count_starts(plan: Plan, errors: dict[str, Array], episode: EpisodeState, has_started: Array) -> dict[str, Array]:
+    """Add to the counts the overlaps of the episodes that have just started."""
+    if OVERLAP not in errors:
+        return errors
+    return errors | {OVERLAP: errors[OVERLAP] + (starts_in_overlap(plan, episode.draws) & has_started)}
 
 
 def ended_episodes(plan: Plan, ended: EpisodeState, record: StepRecord) -> EndedEpisodes:

@@ -6,14 +6,17 @@ a lane starts again, the normalization statistics, and the form in which a train
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from envspec.arrays import Random, replace_lanes
 from envspec.episodes import life
+from envspec.episodes.faults import OVERLAPS
 from envspec.episodes.life import EpisodeState, Outset, Refusals
 from envspec.episodes.record import StepRecord
+from envspec.episodes.redraws import redrawn
 from envspec.episodes.sampling import RESET_SALT, draw_episodes
 from envspec.plan.plan import NO_LIMIT, Plan
 from envspec.plan.values import DrawParameters
@@ -57,6 +60,16 @@ def initial_state(random: Random, plan: Plan, values: DrawParameters, draws: Epi
     return drawn_start(random.xp, plan, draws.columns, nominal)
 
 
+def draw_starts(
+    random: Random, plan: Plan, values: DrawParameters, lane_keys: Array, number: Array, pinned: Array | None
+) -> EpisodeDraws:
+    """Do as `draw_episodes` does, and then draw again what a start term with `apart` rejects."""
+    draws = draw_episodes(random, plan, values, lane_keys, number, pinned)
+    if OVERLAPS not in plan.episode_draws.columns:
+        return draws
+    return redrawn(random, plan, values, draws, partial(drawn_start, random.xp, plan))
+
+
 def prepare_episodes(
     random: Random,
     plan: Plan,
@@ -70,7 +83,7 @@ def prepare_episodes(
 
     Each has the key of its lane, its number within that lane and, with tasks, the lane's pinned task or `UNPINNED`.
     """
-    draws = draw_episodes(random, plan, values, lane_keys, number, pinned)
+    draws = draw_starts(random, plan, values, lane_keys, number, pinned)
     return PreparedEpisodes(number, draws, simulation.prepare(initial_state(random, plan, values, draws)))
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from envspec.arrays import any_in_lane, known_all_false, rows_of, select, tree_map, where
-from envspec.episodes.faults import has_diverged, has_nan
+from envspec.episodes.faults import OVERLAP, OVERLAPS, has_diverged, has_nan, starts_in_overlap
 from envspec.episodes.record import StepRecord
 from envspec.plan.plan import NO_LIMIT, Plan
 from envspec.stages.actions import as_source, empty_heads, illegal_heads
@@ -350,6 +350,8 @@ def _faults(
     faults = {"nan": nan}
     if result.overflow is not None:
         faults["overflow"] = result.overflow & ~refused.lanes
+    if OVERLAPS in plan.episode_draws.columns:
+        faults[OVERLAP] = starts_in_overlap(plan, old.draws) & (old.step_count == 0)
     if refused.illegal is not None:
         faults["illegal_action"] = refused.illegal
     if stuck is not None and old.action_mask is not None:

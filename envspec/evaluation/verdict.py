@@ -26,6 +26,7 @@ _WIDEST_TERM = 256  # a term with more draws is judged by their mean alone
 _OF_FAULTS = {
     "nan": "Some episodes of {} ended in a NaN.",
     "overflow": f"Warp had no room for all contacts in {{}}, so those results are unsound; {MORE_ROOM}.",
+    "overlap": "Some episodes of {} began with a body inside another, as `apart` found no place for it.",
     "illegal_action": "It took illegal actions in {}.",
     "empty_mask": "Some episodes of {} met a mask without a legal action.",
 }

@@ -12,7 +12,7 @@ from envspec.kinds.keys import Env, Opponent, Wrapper
 from envspec.limits import MAX_SUBSTEPS, MAX_TRIAL_EPISODES
 from envspec.sections.actions.model import Actions, ActionsSection
 from envspec.sections.base.model import Section
-from envspec.sections.commands.model import Command, CommandsSection
+from envspec.sections.commands.model import Command, CommandsSection, TriggersSection
 from envspec.sections.curriculum.model import CurriculumEntry, CurriculumSection
 from envspec.sections.episode.model import Episode, EpisodeSection
 from envspec.sections.logs.model import Logs, LogsSection
@@ -69,7 +69,7 @@ class TrainingSpec(Model):
     pushes: Annotated[dict[Name, Push], PushesSection()] = doc("Disturbances, by name.", {})
     actions: Annotated[Actions, ActionsSection()] = section("The path from the policy to the env.", Actions)
     commands: Annotated[dict[Identifier, Command], CommandsSection()] = doc("Goals that are drawn, by name.", {})
-    signals: Annotated[dict[Identifier, Signal], SignalsSection()] = doc(
+    signals: Annotated[dict[Identifier, Signal], SignalsSection(), TriggersSection()] = doc(
         "Values by name: each a source, an expression, or a measurement of another signal.", {}
     )
     # The objective's reward and terminations are written under `env`, and they are computed here.

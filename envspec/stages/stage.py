@@ -34,6 +34,10 @@ class Stage(Generic[State]):
         """Shape what some episodes start from. The engines call this ahead of time, and may never use the result."""
         return initial
 
+    def rejections(self, xp: Namespace, initial: InitialState, draws: Draws) -> dict[Address, Array]:
+        """Flag the draws that have led to a start which will not do, so that they are drawn again."""
+        return {}
+
     def after_reset(
         self, xp: Namespace, output: SimOutput, number: Array, draws: Draws
     ) -> tuple[State | None, SimOutput]:

@@ -14,12 +14,12 @@ from gymnasium.vector import AutoresetMode
 
 from envspec.arrays import replace_lanes, unstack
 from envspec.engines.arguments import require_episodes_to_end, require_lanes, require_resumable, task_ids
-from envspec.engines.bookkeeping import Bookkeeper, count_faults
+from envspec.engines.bookkeeping import Bookkeeper, count_faults, count_starts
 from envspec.engines.host import single_pass
 from envspec.engines.host.infos import snapshot, step_info
 from envspec.engines.host.lanes import HostLanes
 from envspec.engines.host.run import HostRun
-from envspec.episodes.faults import fatal_faults, fault_names, raise_fatal
+from envspec.episodes.faults import OVERLAP, fatal_faults, fault_names, raise_fatal
 from envspec.episodes.host_random import lane_keys
 from envspec.episodes.life import EpisodeState, is_stuck
 from envspec.episodes.record import StepRecord
@@ -316,11 +316,12 @@ class HostBatch:
 
     def _check_starts(self, started: np.ndarray) -> None:
         """A faulty start ends its episode at the first step. Where the spec asks for an error, that comes at once."""
-        if not self._has_fatal_faults:
+        if not self._has_fatal_faults and OVERLAP not in self.errors:
             return
         episode = self.lanes.episode
         has_started = np.zeros(self.lanes.count, bool)
         has_started[started] = True
+        self.errors = count_starts(self.plan, self.errors, episode, has_started)
         faults = {"nan": episode.invalid_start & has_started}
         if episode.action_mask is not None:
             faults["empty_mask"] = is_stuck(np, self.plan, episode.action_mask) & has_started

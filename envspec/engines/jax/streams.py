@@ -15,7 +15,7 @@ import numpy as np
 from envspec.arrays import where
 from envspec.engines.actions import ActionRanges
 from envspec.engines.arguments import outside_split, task_ids
-from envspec.engines.bookkeeping import Bookkeeper, count_faults, ended_episodes
+from envspec.engines.bookkeeping import Bookkeeper, count_faults, count_starts, ended_episodes
 from envspec.engines.jax.devices import SAME, Devices
 from envspec.engines.jax.lanes import JaxLanes, Spare, in_default_types, without_weak_types
 from envspec.engines.jax.random import lane_keys
@@ -81,6 +81,7 @@ class SelfResetting:
         spare = self.lanes.prepare(values, keys, zero, pinned)
         current = self.lanes.start(spare)
         streams = EpisodeStreams(keys, pinned, zero, current, spare, needs_spare=~no)
+        errors = count_starts(plan, errors, current.episode, ~no)
 
         sampling = Sampling({}, no, self.devices.sum)
         if plan.rewards.normalize and stats.returns:
@@ -116,7 +117,7 @@ class SelfResetting:
         stats, reward = self.bookkeeper.pay(jnp, replace(state.stats, progress=progress), record, sampling.add)
         stats, obs = self.bookkeeper.observe(jnp, stats, current.episode, sampling.add)
         _, final_obs = self.bookkeeper.observe(jnp, stats, ended.episode)
-        errors = count_faults(state.errors, record)
+        errors = count_starts(self.plan, count_faults(state.errors, record), current.episode, done)
         return self._state_of(streams, values, record, reward, obs, final_obs, stats, sampling, errors), record
 
     def state_specs(self) -> State:

@@ -1,11 +1,13 @@
-"""Binds `commands`, which need nothing of the env, and tells `envspec check` how to judge them."""
+"""Binds `commands`, which need nothing of the env but a marker's body, and tells `envspec check` how to judge them."""
 
 import numpy as np
 
 from envspec.sections.base.binding import Binding, BoundSection, Cause, Experiment
 from envspec.sections.base.draft import PlanDraft
-from envspec.sections.commands.model import EVERY, VALUE, ZERO, CommandsSection, value_address
+from envspec.sections.commands.markers import Marker, bind_marker
+from envspec.sections.commands.model import EVERY, TURN, VALUE, ZERO, CommandsSection, value_address
 from envspec.sections.commands.stage import BoundCommand, CommandsStage
+from envspec.sections.commands.triggers import BoundTriggers
 from envspec.sections.metrics.binding import BoundMetrics
 from envspec.sections.objective.binding import BoundObjective
 from envspec.sections.signals.binding import BoundSignals
@@ -13,6 +15,7 @@ from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
 from envspec.spec.written_orders import misordered_sources
+from envspec.stages.orientations import DRAWS_FOR_A_ROTATION, UNIT_DRAW, rotation_of
 
 
 class BoundCommands(BoundSection):
@@ -25,22 +28,29 @@ class BoundCommands(BoundSection):
         super().__init__(binding, findings)
         self._commands: dict[str, BoundCommand] = {}
         self.unordered: dict[str, tuple[str, ...]] = {}
+        self.markers: list[Marker] = []
         misordered = misordered_sources(findings.root)
         for name, command in binding.spec.commands.items():
             channel = f"command.{name}"
             here = (CommandsSection.key, name)
-            values = tuple(value_address(name, value) for value in command.names)
-            self._commands[channel] = BoundCommand(values, EVERY.at(here), ZERO.at(here))
-            binding.reader.provided[channel] = len(values)
+            values = tuple(value_address(name, value) for value in command.names if command.values)
+            turn = TURN.at(here) if command.orientation else None
+            self._commands[channel] = BoundCommand(values, EVERY.at(here), ZERO.at(here), turn)
+            binding.reader.provided[channel] = len(command.names)
             binding.reader.labels[channel] = command.names
             if channel in misordered:
                 self.unordered[name] = misordered[channel].written
+            if command.marker:
+                with findings.at(*here, "marker"):
+                    self.markers.append(bind_marker(binding.opened_env.require_simulator("a marker"), channel, command))
 
     def review(self, findings: Findings) -> None:
         """A policy cannot learn to follow a command that it does not see."""
-        for name in self.binding.spec.commands:
+        for name, command in self.binding.spec.commands.items():
             channel = f"command.{name}"
             ranges = [self.binding.training.range(address) for address in self._commands[channel].values]
+            if command.orientation:
+                ranges = [(0, command.orientation.range[1])]
             varies = any(low < high for low, high in filter(None, ranges))
             if varies and channel not in self.binding.wiring.observed_channels:
                 message = f"no observation reads {name}, so the policy cannot know what it is asked to do"
@@ -51,6 +61,9 @@ class BoundCommands(BoundSection):
         for command in self._commands.values():
             for address in sorted(command.values):  # `order` moves no column of the draws
                 draft.draw_setting(variant, address, VALUE)
+            if command.turn:
+                draft.draw_setting(variant, command.turn, TURN)
+                draft.draw(rotation_of(command.turn), DRAWS_FOR_A_ROTATION, UNIT_DRAW, per="step")
             draft.draw_setting(variant, command.every, EVERY)
             draft.draw_setting(variant, command.zero, ZERO)
         if self._commands:
@@ -68,16 +81,17 @@ class BoundCommands(BoundSection):
         name = address[1]
         channel = f"command.{name}"
         values = self._commands[channel].values
-        read = {values[column] for column in self._columns_read(channel)}
-        is_timing = address not in values  # `every` and `zero` act on all the values
-        if address in read or (is_timing and read):
+        read = self._columns_read(channel)
+        if address in values:  # the other settings act on all of them
+            read &= {values.index(address)}
+        if read:
             return None
         return Cause("dead: nothing reads it", f"observe {channel}, and use {name} in the reward")
 
     def _columns_read(self, channel: str) -> set[int]:
         """The values of a command that a term or a metric reads, or an expression that anything uses."""
         wiring = self.binding.wiring
-        columns = np.arange(len(self._commands[channel].values))
+        columns = np.arange(self.binding.reader.provided[channel])
         feeds = [feed for feeds in wiring.feeds.values() for feed in feeds]
         feeds += [metric.feed for metric in wiring.metrics.values()]
         read: set[int] = set()
@@ -88,6 +102,7 @@ class BoundCommands(BoundSection):
         of_objective = self.binding.section(BoundObjective).formulas
         of_metrics = self.binding.section(BoundMetrics).signals
         measured = self.binding.section(BoundSignals).behind_measurements
-        for bound in filter(None, (wiring.signals, of_objective, of_metrics, measured)):
+        of_triggers = self.binding.section(BoundTriggers).formulas
+        for bound in filter(None, (wiring.signals, of_objective, of_metrics, measured, of_triggers)):
             read |= bound.formulas.columns_read(channel)
         return read

@@ -5,7 +5,8 @@ import numpy as np
 from envspec.episodes.samplers import DrawEntry, make_draw_table
 from envspec.sections.base.binding import Binding, BoundSection
 from envspec.sections.base.draft import PlanDraft
-from envspec.sections.curriculum.model import CurriculumEntry, CurriculumSection, settings_by_path
+from envspec.sections.curriculum.model import CurriculumEntry, CurriculumSection, can_move, settings_by_path
+from envspec.sections.objective.model import WEIGHT, with_weights
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.distributions import Distribution
 from envspec.spec.nodes import Address
@@ -23,11 +24,12 @@ class BoundCurriculum(BoundSection):
         super().__init__(binding, findings)
         by_path = {path: entry for entry in binding.spec.curriculum.values() for path in entry.of}
         self.entries = {path: by_path[path] for path in sorted(by_path)}
+        self._training = with_weights(binding.spec, binding.training)
 
     def review(self, findings: Findings) -> None:
         if not self.entries:
             return
-        known = settings_by_path(self.binding.training)
+        known = settings_by_path(self._training)
         for name, entry in self.binding.spec.curriculum.items():
             for index, path in enumerate(entry.of):
                 if all(self._is_stuck(entry, address) for address in known[path]):
@@ -39,8 +41,12 @@ class BoundCurriculum(BoundSection):
         draft.curriculum_paths = tuple(self.entries)
         if not self.entries or not variant.training or draft.used.is_shared:
             return
+        variant = with_weights(self.binding.spec, variant)
         known = settings_by_path(variant)
         paths = {address: index for index, path in enumerate(self.entries) for address in known[path]}
+        for address in paths:
+            if variant.settings[address].type == WEIGHT:
+                draft.draw_setting(variant, address, WEIGHT)
         episode = self._columns(draft.entries["episode"], variant, paths)
         step = self._columns(draft.entries["step"], variant, paths)
 
@@ -89,13 +95,14 @@ class BoundCurriculum(BoundSection):
         for address, path in paths.items():
             setting = variant.settings[address]
             distribution = setting.distribution
-            if address not in table.columns or distribution.size == 1:
+            if address not in table.columns or not can_move(entries[path], setting):
                 continue
             columns = np.arange(table.width)[table.columns[address]]
             centres = np.broadcast_to(self._centre(entries[path], variant, address), len(columns))
             low, high = distribution.typical_range
-            is_whole = _is_whole_range(distribution)
-            if distribution.outcomes is not None and not is_whole:
+            is_discrete = distribution.outcomes is not None and not setting.type.is_size
+            is_whole = is_discrete and _is_whole_range(distribution)
+            if is_discrete and not is_whole:
                 places = len(rows) + np.arange(len(columns))
                 choices.append(OwnValues(places, np.unique(distribution.outcomes)))
             for column, centre in zip(columns, centres, strict=True):
@@ -117,12 +124,14 @@ class BoundCurriculum(BoundSection):
         """One number, or one for each of the setting's columns."""
         if entry.centre is not None:
             return np.array(entry.centre)
+        if variant.settings[address].type.is_size:
+            return np.array(0.0)
         neutral = self.binding.sections[address[0]].neutral_draw(variant, address)
         return np.clip(neutral, *variant.settings[address].distribution.range)
 
     def _is_stuck(self, entry: CurriculumEntry, address: Address) -> bool:
         """Whether it is a choice of two values with its centre between them, so that each draw stays as it is."""
-        training = self.binding.training
+        training = self._training
         distribution = training.settings[address].distribution
         if distribution.size != 2 or _is_whole_range(distribution):
             return False

@@ -10,12 +10,12 @@ from pydantic import BeforeValidator, Field, model_validator
 from envspec.errors import suggest
 from envspec.limits import MAX_TRAINING_STEPS
 from envspec.sections.base.model import Section
-from envspec.sections.objective.model import objective_metrics
+from envspec.sections.objective.model import WEIGHT, objective_metrics, with_weights
 from envspec.sections.randomize.model import RandomizeSection
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.fields import AsNumber, Count, Filled, Fraction, Model, Name, Number, doc
 from envspec.spec.nodes import Address
-from envspec.spec.variants import Variant
+from envspec.spec.variants import Setting, Variant
 
 if TYPE_CHECKING:
     from envspec.sections.table import Spec
@@ -62,7 +62,7 @@ class Adaptive(Model):
 class CurriculumEntry(Model):
     """Some ranges that training widens together. At level 0 a range is its centre, and at 1 it is whole."""
 
-    of: Paths = doc("The paths: names of randomize terms, or dotted addresses, as a sweep takes them.", ...)
+    of: Paths = doc("The paths, as a sweep takes them, or a reward's weight as `env.reward.NAME.weight`.", ...)
     schedule: Annotated[tuple[Knot, ...], Filled] | None = doc("The level at some steps, joined by lines.")
     adaptive: Adaptive | None = doc("Instead: let results move the levels.")
     level: Fraction | None = doc("Without a schedule: the level to start at. `set_levels` changes it. Default: 0.")
@@ -92,6 +92,7 @@ class CurriculumSection(Section[None]):
     def declare(self, spec: Spec, training: Variant, findings: Findings) -> None:
         if not spec.curriculum:
             return
+        training = with_weights(spec, training)
         known = settings_by_path(training)
         metrics = [RETURN, LENGTH, *spec.metrics, *objective_metrics(spec)]
         owners: dict[Address, str] = {}
@@ -105,14 +106,24 @@ class CurriculumSection(Section[None]):
                             raise Mistake(Code.CONFLICT, message, "a path has one pair of levels, so name it once")
                         owners[address] = name
                         _require_movable(entry, training, address)
-                    if addresses and all(training.settings[each].distribution.size == 1 for each in addresses):
-                        mistake = Mistake(Code.DEAD_TERM, f"{path} has only one value, at any level", "give it a range")
+                    if addresses and not any(can_move(entry, training.settings[each]) for each in addresses):
+                        hint = "give it a range"
+                        if training.settings[addresses[0]].type.is_size:
+                            hint = "give `from` another value than the spec's"
+                        mistake = Mistake(Code.DEAD_TERM, f"{path} has only one value, at any level", hint)
                         findings.add(mistake, (self.key, name, "of", index))
 
             if entry.adaptive and entry.adaptive.metric not in metrics:
                 metric = entry.adaptive.metric
                 mistake = Mistake(Code.UNKNOWN_NAME, f"there is no metric {metric!r}", suggest(metric, metrics))
                 findings.add(mistake, (self.key, name, "adaptive", "metric"))
+
+
+def can_move(entry: CurriculumEntry, setting: Setting) -> bool:
+    """Say whether a level changes a setting's draws. A size, such as a weight, moves although it is one number."""
+    if setting.type.is_size:
+        return setting.distribution.range[0] != (entry.centre or 0)
+    return setting.distribution.size > 1
 
 
 def settings_by_path(training: Variant) -> dict[str, list[Address]]:
@@ -153,7 +164,12 @@ def _unknown(path: str, training: Variant) -> list[Address]:
 
 def _require_movable(entry: CurriculumEntry, training: Variant, address: Address) -> None:
     path = ".".join(address)
-    low, high = training.settings[address].distribution.range
+    setting = training.settings[address]
+    if setting.type == WEIGHT:  # it may begin at any number
+        return
+    low, high = setting.distribution.range
+    if setting.type.is_size:
+        low = 0
     if entry.centre is not None and not low <= entry.centre <= high:
         message = f"`from` is {entry.centre:g}, which is outside the range of {path}, [{low:g}, {high:g}]"
         raise Mistake(Code.BAD_VALUE, message, "the spec's range is the full one, so widen it to include `from`")

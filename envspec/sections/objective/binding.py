@@ -11,7 +11,6 @@ from envspec.sections.objective.stage import ObjectiveStage
 from envspec.sections.signals.binding import BoundSignals
 from envspec.sections.signals.model import TERMINATED
 from envspec.spec.diagnostics import Code, Findings, Mistake
-from envspec.spec.nodes import KeyPath
 from envspec.spec.variants import Variant
 from envspec.stages.channels import BoundFormulas, Feed
 
@@ -38,7 +37,11 @@ class BoundObjective(BoundSection):
                 terms[ENDED_PREFIX + name] = signals.expression(text, ("env", key, name))
         signals.definitions.define(terms | {TERMINATED: _any_of(terminations)}, findings)
         for name, definition in terms.items():
-            self._check_term(signals, name, definition.origin, findings)
+            with findings.at(*definition.origin):
+                if name in self._weights:
+                    require_one_number(signals, name, "reward term", "sum")
+                else:
+                    require_one_number(signals, name, str(definition.origin[1]).removesuffix("s"), "any")
 
         outputs = {name: name for name in terms}
         self.formulas: BoundFormulas | None = signals.formulas(outputs)
@@ -54,20 +57,19 @@ class BoundObjective(BoundSection):
         if self._stage:
             draft.stages[ObjectiveSection.key] = self._stage
 
-    def _check_term(self, signals: BoundSignals, name: str, origin: KeyPath, findings: Findings) -> None:
-        noun = "reward term" if name in self._weights else str(origin[1]).removesuffix("s")
-        width = signals.definitions.width(name) or 1
-        if width != 1:
-            example = "sum" if name in self._weights else "any"
-            hint = f"reduce them, as in {example}(...)"
-            findings.add(Mistake(Code.WRONG_SHAPE, f"a {noun} is one number, and this is {width}", hint), origin)
-            return
 
-        own = signals.formulas({name: name})
-        results = sorted(own.channels & {"reward", "done"}) if own else []
-        if results:
-            message = f"this {noun} reads `{results[0]}` through a signal, and that is the result of the task itself"
-            findings.add(Mistake(Code.CYCLE, message, f"use the signals that it is made of, or `{TERMINATED}`"), origin)
+def require_one_number(signals: BoundSignals, name: str, noun: str, reduction: str) -> None:
+    """Refuse a definition that has several values, or that needs the step's result, which comes after it."""
+    width = signals.definitions.width(name) or 1
+    if width != 1:
+        hint = f"reduce them, as in {reduction}(...)"
+        raise Mistake(Code.WRONG_SHAPE, f"a {noun} is one number, and this is {width}", hint)
+
+    own = signals.formulas({name: name})
+    results = sorted(own.channels & {"reward", "done"}) if own else []
+    if results:
+        message = f"this {noun} reads `{results[0]}` through a signal, and that is the result of the task itself"
+        raise Mistake(Code.CYCLE, message, f"use the signals that it is made of, or in a reward `{TERMINATED}`")
 
 
 def _any_of(names: tuple[str, ...]) -> Definition:

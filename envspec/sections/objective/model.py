@@ -8,7 +8,10 @@ from envspec.sections.base.model import Section
 from envspec.sections.signals.model import TERMINATED, check_names, known_names
 from envspec.sections.terrain.model import LEFT_TILE, has_terrain
 from envspec.spec.diagnostics import Code, Findings, Mistake
-from envspec.spec.variants import Variant
+from envspec.spec.distributions import Distribution
+from envspec.spec.nodes import Address
+from envspec.spec.settings import SettingType
+from envspec.spec.variants import Setting, Variant
 
 if TYPE_CHECKING:
     from envspec.sections.table import Spec
@@ -16,6 +19,22 @@ if TYPE_CHECKING:
 # These begin the name of a reward term's metric, and that of a termination or a truncation.
 REWARD_PREFIX = "reward/"
 ENDED_PREFIX = "ended/"
+
+WEIGHT = SettingType("weight", per="step", is_size=True)
+
+
+def weight_address(term: str) -> Address:
+    """Name the weight of a reward term, as a curriculum's path does."""
+    return WEIGHT.at(("env", "reward", term))
+
+
+def with_weights(spec: Spec, training: Variant) -> Variant:
+    """Make a child of training that has the reward's weights among its settings. Only a curriculum may see those."""
+    child = training.child()
+    for name, term in spec.env.reward.items():
+        address = weight_address(name)
+        child.settings[address] = Setting(Distribution.constant(term.weight), address, type=WEIGHT)
+    return child
 
 
 def truncation_names(spec: Spec) -> list[str]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from envspec.sections.objective.model import REWARD_PREFIX, weight_address
 from envspec.stages.channels import BoundFormulas, compute
 from envspec.stages.draws import Draws
 from envspec.stages.simulation import SimOutput, StepResult
@@ -30,7 +31,7 @@ class ObjectiveStage(Stage[None]):
         if self.formulas:
             values = values | compute(xp, self.formulas, values)
         with np.errstate(all="ignore"):  # a reward that is not finite ends its lane
-            terms = {name: weight * values[name][:, 0] for name, weight in self.weights.items()}
+            terms = {name: self._weighted(xp, name, values[name][:, 0], draws) for name in self.weights}
             reward = sum(terms.values(), xp.zeros_like(result.reward))
 
         is_finite = result.output.is_finite
@@ -52,3 +53,12 @@ class ObjectiveStage(Stage[None]):
         return None, result._replace(
             output=output, reward=reward, terminated=terminated, truncated=truncated, objective_terms=terms
         )
+
+    def _weighted(self, xp: Namespace, name: str, value: Array, draws: Draws) -> Array:
+        """Under a curriculum, a weight is among a step's draws."""
+        weight = self.weights[name]
+        address = weight_address(name.removeprefix(REWARD_PREFIX))
+        if address not in draws:
+            return weight * value
+        drawn = draws[address][:, 0]
+        return xp.where(drawn == np.float32(weight), weight * value, drawn * value)  # level 1 keeps all its digits

@@ -119,7 +119,7 @@ def _is_measurement(signal: SourceSignal) -> bool:
 
 def known_names(spec: Spec) -> set[str]:
     """List what an expression can name, with a command's values as in "twist.vx". `terminated` is left out."""
-    values = [f"{name}.{value}" for name, command in spec.commands.items() for value in command.values]
+    values = [f"{name}.{value}" for name, command in spec.commands.items() for value in command.names]
     return {*BUILT_IN_NAMES, *spec.signals, *spec.commands, *values}
 
 
