@@ -9,6 +9,7 @@ import io
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -33,6 +34,7 @@ from envspec.physics.rendering import no_opengl
 from envspec.physics.sketching import draws_on_cpu, without_effects
 from envspec.plan.edits import in_model
 from envspec.plan.plan import Plan
+from envspec.sources.terrain import scan_points
 from envspec.spec.scalars import one_line
 from envspec.spec.variants import Variant
 from envspec.stages.observer import stacked
@@ -179,6 +181,7 @@ class _Camera:
 
     def __init__(self, program: Program, variant: Variant, runner: Runner, film: Film, row: int) -> None:
         self._opened = program.opened_env(variant)
+        self._scan = partial(scan_points, program.binding(variant).reader.sources_stage())
         self._runner = runner
         self._film = film
         self._row = row
@@ -194,7 +197,7 @@ class _Camera:
                 picture = self._runner.picture(state, self._row)
             if isinstance(picture, Mapping):
                 model = self._opened.require_simulator("rendering").model
-                self._film.add_pose(model, self._drawn_fields(plan, state), picture)
+                self._film.add_pose(model, self._drawn_fields(plan, state), picture, self._scan)
             elif np.ndim(picture) == 3 and np.shape(picture)[2] == 3:
                 self._film.add_image(np.asarray(picture))
             else:

@@ -1,7 +1,7 @@
 """Renders states with C MuJoCo, for the envs that have no renderer of their own: JAX envs, and bare models."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing
 
 import mujoco
@@ -10,13 +10,19 @@ import numpy as np
 from envspec.errors import EnvspecError
 from envspec.physics.elements import FREE, SLIDE, write_field
 from envspec.physics.sketching import add_flat_shadows, coarsen, turn_off_effects
+from envspec.physics.terrain.geoms import keep_own_field
 from envspec.stages.simulation import Fields
 
 POSE = ("qpos", "mocap_pos", "mocap_quat")
 """The arrays of MuJoCo's data from which a state is drawn."""
 Pose = Mapping[str, np.ndarray]
+Dots = Callable[[mujoco.MjModel, mujoco.MjData], np.ndarray]
+"""Gives (points, 3) places to mark in a lane's picture."""
 
 _TRACKING = (mujoco.mjtCamLight.mjCAMLIGHT_TRACK.value, mujoco.mjtCamLight.mjCAMLIGHT_TRACKCOM.value)
+_OF_HEIGHT_FIELDS = ("geom_dataid", "hfield_data")
+_DOT = 0.008  # its radius, in the model's extents
+_DOT_COLOUR = np.array([0.85, 0.1, 0.1, 1], np.float32)
 _SHADOW_PIXELS_FOR_A_PIXEL = 4  # MuJoCo's default shadow map doubles the time that a CPU needs for a small image
 
 
@@ -51,29 +57,42 @@ class Scene:
             coarsen(model)
 
         self._is_sketch = is_sketch
+        self._nominal = nominal
         self._model = model
         self._data = mujoco.MjData(model)
         self._camera = _watching_camera(model) if camera is None else camera
-        try:
-            self._renderer = mujoco.Renderer(model, height, width)
-        except Exception as error:
-            raise no_opengl(error) from error
+        self._renderer = self._new_renderer()
 
-    def draw(self, fields: Mapping[str, np.ndarray], pose: Pose) -> np.ndarray:
+    def draw(self, fields: Mapping[str, np.ndarray], pose: Pose, dots: Dots | None = None) -> np.ndarray:
         """Render the drawn fields with `qpos` and any other arrays of `MjData`, as uint8 of (height, width, 3)."""
+        shown = {name: getattr(self._model, name).copy() for name in _OF_HEIGHT_FIELDS if name in fields}
         for name, values in fields.items():
             write_field(self._model, name, np.asarray(values))
+        # A renderer reads the height fields only when it is made.
+        if any((getattr(self._model, name) != values).any() for name, values in shown.items()):
+            self._renderer.close()
+            self._renderer = self._new_renderer()
         for name, values in pose.items():
             setattr(self._data, name, values)
         mujoco.mj_fwdKinematics(self._model, self._data)  # places the bodies, cameras, lights, flexes and tendons
         self._renderer.update_scene(self._data, self._camera)
         if self._is_sketch:
             add_flat_shadows(self._renderer.scene)
+        if dots:
+            _add_dots(self._renderer.scene, dots(self._model, self._data), _DOT * self._model.stat.extent)
         return self._renderer.render()
 
     def close(self) -> None:
         """Release the rendering context."""
         self._renderer.close()
+
+    def _new_renderer(self) -> mujoco.Renderer:
+        model = self._model
+        keep_own_field(model, self._nominal)
+        try:
+            return mujoco.Renderer(model, model.vis.global_.offheight, model.vis.global_.offwidth)
+        except Exception as error:
+            raise no_opengl(error) from error
 
 
 def render_frames(
@@ -87,6 +106,14 @@ def render_frames(
             pose = {name: np.asarray(values[index]) for name, values in poses.items()}
             images.append(scene.draw(drawn, pose))
     return images
+
+
+def _add_dots(scene: mujoco.MjvScene, points: np.ndarray, radius: float) -> None:
+    """They are cubes, which are far quicker to draw than spheres."""
+    for point in points[: scene.maxgeom - scene.ngeom]:
+        geom = scene.geoms[scene.ngeom]
+        mujoco.mjv_initGeom(geom, mujoco.mjtGeom.mjGEOM_BOX, np.full(3, radius), point, np.eye(3).ravel(), _DOT_COLOUR)
+        scene.ngeom += 1
 
 
 def _watching_camera(model: mujoco.MjModel) -> int | mujoco.MjvCamera:

@@ -24,6 +24,7 @@ _FEWEST_EPISODES = 3
 _MOST_EPISODES = 16
 _BLOCK_BALANCE = 65536  # the numbers that cost as much as one call that draws them, times a short episode's steps
 _NUMBERS_FOR_A_LANE = 8192
+_NUMBERS_IN_ALL = 2**22
 
 Rows = np.ndarray | Sequence[int]
 
@@ -47,8 +48,8 @@ class UpcomingEpisodes:
         columns = plan.step_draws.width
         length = np.sqrt(_BLOCK_BALANCE / max(1, lanes * columns))
         self.block_length = int(np.clip(length, 1, _MOST_STEPS))
-        size = max(1, self.block_length * columns + sum(plan.nominal[edit.field].size for edit in plan.edits))
-        self._depth = max(1, min(_MOST_EPISODES, _NUMBERS_FOR_A_LANE // size))
+        size = max(1, self.block_length * columns + sum(values.size for values in plan.nominal.values()))
+        self._depth = max(1, min(_MOST_EPISODES, _NUMBERS_FOR_A_LANE // size, _NUMBERS_IN_ALL // (lanes * size)))
 
         self._keys = np.zeros(lanes, np.uint64)
         self._pinned = np.full(lanes, UNPINNED, np.int32)

@@ -20,7 +20,8 @@ from envspec.types import Array, Namespace
 
 _NEAR_ENOUGH = 1e-5  # in metres
 _ROOM_TO_GROW = 1.5  # for a geom whose size is drawn
-_LANES_AT_ONCE = 128  # on the host, which keeps the arrays of facets small
+_FACETS_AT_ONCE = 16
+_LANES_AT_ONCE = 512  # on the host, which keeps the arrays of facets small
 
 
 class Riser(NamedTuple):
@@ -143,21 +144,25 @@ def _onto_highest(xp: Namespace, geom: _Geoms, hull: Array, facets: Array, least
     high = facets.max(axis=2)
     is_under = ((low < geom.high[:, None]) & (high > geom.low[:, None]))[..., :2].all(axis=2)
     bounds = xp.where(is_under & is_wanted[:, None], high[..., 2] - geom.low[:, None, 2], -np.inf)
-    lanes = np.arange(len(facets))
 
     def measure_next(state: tuple[Array, Array]) -> tuple[Array, Array]:
         lift, bounds = state
-        chosen = bounds.argmax(axis=1)
-        corners = facets[lanes, chosen] - geom.shapes.position[:, None]
+        chosen = xp.argsort(-bounds, axis=1)[:, :_FACETS_AT_ONCE]
+        is_open = xp.take_along_axis(bounds, chosen, axis=1) > lift[:, None] + _NEAR_ENOUGH
+        # JAX needs a fixed number of pairs, while NumPy can leave out those that cannot matter.
+        lanes, places = np.nonzero(is_open if xp is np else np.ones(is_open.shape))
+        shapes = geom.shapes.of(lanes)
+        corners = facets[lanes, chosen[lanes, places]] - shapes.position[:, None]
 
         def farthest(direction: Array) -> Array:
-            corner = corners[lanes, dot(corners, direction[:, None]).argmax(axis=1)]
-            return corner - geom.shapes.farthest(xp, -direction, hull)
+            corner = corners[np.arange(len(lanes)), dot(corners, direction[:, None]).argmax(axis=1)]
+            return corner - shapes.farthest(xp, -direction, hull)
 
         touches_at = highest_over_origin(xp, farthest, len(lanes))
-        is_open = bounds.max(axis=1) > lift + _NEAR_ENOUGH
-        lift = xp.where(is_open, xp.fmax(lift, touches_at), lift)
-        return lift, xp.where(chosen[:, None] == np.arange(bounds.shape[1]), -np.inf, bounds)
+        pair = xp.cumsum(is_open) - 1 if xp is np else np.arange(len(lanes))
+        touches_at = xp.where(is_open, touches_at[pair].reshape(is_open.shape), -np.inf)
+        is_measured = (chosen[..., None] == np.arange(bounds.shape[1])).any(axis=1)
+        return xp.fmax(lift, touches_at.max(axis=1)), xp.where(is_measured, -np.inf, bounds)
 
     def goes_on(state: tuple[Array, Array]) -> Array:
         return (state[1].max(axis=1) > state[0] + _NEAR_ENOUGH).any()

@@ -62,6 +62,7 @@ class BoundTerrain(BoundSection):
             path = ".".join(address)
             draft.params[path] = [address]
             draft.param_labels[path] = [path]
+        draft.nominal = draft.nominal | {name: self._simulator.nominal(name) for name in ("geom_pos", "geom_size")}
         draft.stages[TERRAIN] = TerrainStage(self.ground, self._simulator, self._position, self._when_pinned)
 
     def neutral_draw(self, variant: Variant, address: Address) -> float:

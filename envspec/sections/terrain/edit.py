@@ -151,8 +151,8 @@ def _add_fields(spec: mujoco.MjSpec, ground: Ground) -> str:
     if ground.has_one_field:
         rises = np.array([ground.whole_rise])
         shapes = [(ground.design.points(ground.bank.cell),) * 2]
-    for index, ((rows, columns), size) in enumerate(zip(shapes, ground.field_size(rises), strict=True)):
-        zeros = np.zeros(rows * columns, np.float32)
+    for index, ((rows, columns), size) in enumerate(zip(shapes, ground.field_size(rises).tolist(), strict=True)):
+        zeros = [0.0] * (rows * columns)
         spec.add_hfield(name=f"{TERRAIN} {index}", nrow=rows, ncol=columns, size=size, userdata=zeros)
     return f"{TERRAIN} 0"
 
