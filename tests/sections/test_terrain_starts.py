@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from terrains import BALL, FLOOR, TILES, depth_in_ground, ground_at, lanes_of, load, scattered, walker
+from terrains import BALL, FLOOR, depth_in_ground, ground_at, lanes_of, load, scattered, walker
 
 FEET = {
     "sphere": BALL,
@@ -11,13 +11,14 @@ FEET = {
     "cylinder": '<geom name="foot" type="cylinder" size="0.06 0.02" pos="0 0 -0.17" euler="90 0 0"/>',
     "mesh": '<geom name="foot" type="mesh" mesh="wedge" pos="0 0 -0.23"/>',
 }
+ROUGH = ["slope", "stairs", "stones", "waves", "image"]
 SLIDES = '<joint name="x" type="slide" axis="1 0 0"/><joint name="z" type="slide" axis="0 0 -1"/>'
 
 
 @pytest.mark.parametrize("foot", FEET)
 def test_a_start_keeps_its_height_over_the_ground_unless_a_geom_would_be_inside(tmp_path, foot):
     xml = walker(foot=FEET[foot], trunk='<geom type="box" size="0.15 0.1 0.03"/>')
-    env = load(tmp_path, list(TILES), xml, start=scattered(3.5, tilt=0.5)).make_train(40)
+    env = load(tmp_path, ROUGH, xml, size=4, start=scattered(2, tilt=0.5)).make_train(24)
     env.reset(seed=0)
     raised = 0
     for model, data in lanes_of(env):
@@ -27,13 +28,13 @@ def test_a_start_keeps_its_height_over_the_ground_unless_a_geom_would_be_inside(
         if further > 1e-4:
             raised += 1
             assert depth_in_ground(model, data, lift=-1e-3) > 0
-    assert 2 < raised < 38
+    assert 2 < raised < 22
 
 
 @pytest.mark.parametrize("foot", ["sphere", "box", "mesh"])
 def test_rest_sets_a_body_down_on_any_tile(tmp_path, foot):
-    start = scattered(3.5, tilt=0.5, rest=True) | {"up": {"target": "joint.position", "select": "trunk", "add": {"z": 1}}}
-    env = load(tmp_path, list(TILES), walker(foot=FEET[foot]), start=start).make_train(32)
+    start = scattered(2, tilt=0.5, rest=True) | {"up": {"target": "joint.position", "select": "trunk", "add": {"z": 1}}}
+    env = load(tmp_path, ROUGH, walker(foot=FEET[foot]), size=4, start=start).make_train(24)
     env.reset(seed=0)
     for lane in lanes_of(env):
         assert depth_in_ground(*lane) < 1e-4

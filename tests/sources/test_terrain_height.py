@@ -54,7 +54,9 @@ def test_a_site_turns_its_grid_by_its_own_yaw_and_a_row_may_be_one_point(tmp_pat
     np.testing.assert_allclose(obs[0], 0.5 * np.maximum(np.maximum(x, y) - 1, 0) - 0.29, atol=1e-6)
 
 
-@pytest.mark.parametrize(("tile", "edge"), [({"shape": "slope", "grade": 0.5}, 2), ({"shape": "stairs", "height": 0.1}, 1)])
+@pytest.mark.parametrize(
+    ("tile", "edge"), [({"shape": "slope", "grade": 0.5}, 2), ({"shape": "stairs", "height": 0.1}, 1)]
+)
 def test_beyond_the_ground_it_gives_the_height_of_its_end(tmp_path, tile, edge):
     far = {"from": "terrain.height", "select": "trunk", "grid": {"x": [5, 50], "y": [0, 0], "step": 15}}
     obs, _ = load(tmp_path, {"tile": tile}, observations=seeing(far=far)).make_train().reset(seed=0)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from envspec.physics.terrain.design import CELLS, Design, Tile
+from envspec.physics.terrain.design import CELLS, MOST_PATTERNS, Design, Tile
 from envspec.physics.terrain.patterns import pattern
 from envspec.types import Array, Namespace
 
@@ -40,7 +40,7 @@ class Bank:
         self._design = design
         self._parts = [np.zeros(design.points(CELLS[0]) ** 2, np.float32)]
         self._rows = [np.array([[0, design.points(CELLS[0]), 0, _LEAST_RISE]])]
-        self._indices: dict[int, np.ndarray] = {}  # by tile: its fields as (widths, patterns, heights)
+        self._indices: dict[int, np.ndarray] = {}  # by tile: for each width and pattern, its lowest field
         for index, tile in enumerate(design.tiles):
             if tile.is_field:
                 self._indices[index] = self._add_tile(tile, pictures.get(tile.name))
@@ -54,11 +54,11 @@ class Bank:
     def choose(self, xp: Namespace, tile: Array, amount: Array, width: Array, chance: Array) -> Array:
         """Find each lane's field, from its tile's index, its rounded values and a uniform number for the pattern."""
         field = xp.full(len(tile), FLAT)
+        number = xp.minimum((chance * MOST_PATTERNS).astype(np.int32), MOST_PATTERNS - 1)
         for index, indices in self._indices.items():
             own = self._design.tiles[index]
-            number = xp.minimum((chance * indices.shape[1]).astype(np.int32), indices.shape[1] - 1)
-            place = nearest(xp, own.widths(), width), number, nearest(xp, own.values[0].levels(), amount)
-            field = xp.where(tile == index, xp.asarray(indices)[place], field)
+            first = xp.asarray(indices)[nearest(xp, own.widths(), width), number]
+            field = xp.where(tile == index, first + nearest(xp, own.values[0].levels(), amount), field)
         return field
 
     def of(self, xp: Namespace, field: Array) -> Fields:
@@ -100,13 +100,17 @@ class Bank:
         return cell, place - cell
 
     def _add_tile(self, tile: Tile, picture: np.ndarray | None) -> np.ndarray:
-        first = sum(map(len, self._rows))
         amounts = np.array(tile.values[0].levels())
-        count = self._design.patterns(tile)
+        indices = []
         for width in tile.widths():
+            first = sum(map(len, self._rows))
+            count = self._design.patterns(tile, width)
             for number in range(count):
                 self._add_pattern(pattern(self._design, tile, width, number, picture), amounts)
-        return np.arange(first, sum(map(len, self._rows))).reshape(-1, count, len(amounts))
+            # All widths get equally many places, among which a uniform number chooses.
+            numbers = np.arange(MOST_PATTERNS) * count // MOST_PATTERNS
+            indices.append(first + numbers * len(amounts))
+        return np.array(indices)
 
     def _add_pattern(self, heights: np.ndarray, amounts: np.ndarray) -> None:
         """Add a field for each amount. The negative ones, which only slopes have, need the data upside down."""

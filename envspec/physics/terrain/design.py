@@ -15,13 +15,14 @@ APRON = 1.0
 CELLS = (0.1, 0.05, 0.025)
 """The sides that a height field's cells can have. Each grid holds the coarser ones, and the platform's edge."""
 
+MOST_PATTERNS = 128
 MOST_BOXES = 1024
 MOST_HEIGHTS = 2**23
 _STEPS = 26  # in a range, so that a draw moves by less than 2% of it
 _WIDENING = 3  # that of the search for margins
 _NARROWEST = 2 / 3  # of training's least width, as narrower features take more boxes and finer cells
-_MOST_PATTERNS = 128
 _HEIGHTS_FOR_PATTERNS = 2**21
+_HEIGHTS_FOR_A_VARIANT = 2**17
 _FIELDS_FOR_PATTERNS = 2**13
 
 
@@ -153,14 +154,20 @@ class Design(NamedTuple):
         """Count the points along one side of a height field."""
         return round(2 * self.extent / cell) + 1
 
-    def patterns(self, tile: Tile) -> int:
-        """Count the patterns that a height field has for each of its widths."""
+    def heights(self, tile: Tile, width: float) -> int:
+        """Count the points of one pattern."""
+        return self.points(tile.cell(width)) ** 2
+
+    def patterns(self, tile: Tile, width: float) -> int:
+        """Count the patterns that a height field has at one of its widths. One that only a variant has gets fewer."""
         if not SHAPES[tile.shape].is_random:
             return 1
         amounts, widths = (value.trained_levels() for value in tile.values)
-        heights = sum(self.points(tile.cell(width)) ** 2 for width in widths)
-        room = min(_HEIGHTS_FOR_PATTERNS // heights, _FIELDS_FOR_PATTERNS // (len(amounts) * len(widths)))
-        return min(max(room, 2), _MOST_PATTERNS)
+        room = _HEIGHTS_FOR_A_VARIANT // self.heights(tile, width)
+        if width in widths:
+            heights = sum(self.heights(tile, each) for each in widths)
+            room = min(_HEIGHTS_FOR_PATTERNS // heights, _FIELDS_FOR_PATTERNS // (len(amounts) * len(widths)))
+        return min(max(room, 2), MOST_PATTERNS)
 
     def rings(self, tile: Tile) -> int:
         """Count the steps of the narrowest stairs."""
@@ -187,7 +194,7 @@ class Design(NamedTuple):
                 message = f"this tile needs up to {self.boxes(tile):,} boxes, and the limit is {MOST_BOXES:,}"
                 raise Mistake(Code.LIMIT, message, hint, ("tiles", tile.name), on_key=True)
             if tile.is_field:
-                heights += self.patterns(tile) * sum(self.points(tile.cell(width)) ** 2 for width in tile.widths())
+                heights += sum(self.patterns(tile, width) * self.heights(tile, width) for width in tile.widths())
             if heights > MOST_HEIGHTS:
                 message = f"with this tile the height fields have {heights:,} points, and the limit is {MOST_HEIGHTS:,}"
                 raise Mistake(Code.LIMIT, message, f"{hint}, or use fewer tiles", ("tiles", tile.name), on_key=True)

@@ -6,7 +6,6 @@ import mujoco
 import numpy as np
 
 from envspec.physics.contacts import touching_pairs
-from envspec.physics.terrain import design
 from envspec.physics.terrain.geoms import ground_geoms
 from envspec.sections.base.binding import Binding, BoundSection, Cause, Experiment
 from envspec.sections.base.draft import PlanDraft
@@ -32,10 +31,11 @@ class BoundTerrain(BoundSection):
     def __init__(self, binding: Binding, findings: Findings) -> None:
         super().__init__(binding, findings)
         self.ground = built_ground(binding.opened_env)
+        self._tiles = self.ground.design.tiles if self.ground else ()
+        self._values = {(*TILES, tile.name, value.key.name): value for tile in self._tiles for value in tile.values}
         if not self.ground:
             return
         self._simulator = binding.opened_env.require_simulator("a terrain")
-        self._tiles = self.ground.design.tiles
         binding.reader.ground = self.ground
         root = SourceKeys.model_construct(source="body.position[:2]", select=(_robot(self._simulator.model),))
         self._position = binding.reader.resolve_keys(root).feeds
@@ -47,18 +47,17 @@ class BoundTerrain(BoundSection):
             if has_terrain(self.binding.spec):
                 draft.stages[TERRAIN] = PlaneStage()
             return
-        values = [address for tile in self._tiles for address in addresses_of(variant, tile.name)]
         for tile in self._tiles:
             share = Distribution.constant(share_of(variant, tile.name))
             draft.draw(SHARE.at((*TILES, tile.name)), 1, share, per="episode")
-        for address in values:
+        for address in self._values:
             draft.draw(address, 1, variant.settings[address].distribution, per="episode")
-        has_own = any(variant.settings[address].distribution != declared(variant, address) for address in values)
+        has_own = any(variant.settings[address].distribution != declared(variant, address) for address in self._values)
         draft.draw(HAS_OWN_VALUES, 1, Distribution.constant(float(has_own)), per="episode")
         draft.draw(TILE, 1, _UNIFORM, per="episode")
         draft.draw(CHANCES, 2, _UNIFORM, per="episode")
 
-        for address in [TILE, *values]:
+        for address in [TILE, *self._values]:
             path = ".".join(address)
             draft.params[path] = [address]
             draft.param_labels[path] = [path]
@@ -66,29 +65,35 @@ class BoundTerrain(BoundSection):
         draft.stages[TERRAIN] = TerrainStage(self.ground, self._simulator, self._position, self._when_pinned)
 
     def neutral_draw(self, variant: Variant, address: Address) -> float:
-        if address[-1] == SHARE.key:  # which no search moves
+        if address not in self._values:  # as a share is, which no search moves
             return variant.settings[address].distribution.range[0]
-        return self._value(address).neutral
+        return self._values[address].neutral
 
     def is_possible(self, variant: Variant, address: Address, value: float) -> bool:
-        """The model has the ground for these values."""
-        low, high = (0, np.inf) if address[-1] == SHARE.key else self._value(address).reach
+        """The search keeps to the tiles that training plays, and to the values that the model has the ground for."""
+        if address not in self._values or not share_of(self.binding.training, address[2]):
+            return value == self.neutral_draw(variant, address)
+        low, high = self._values[address].reach
         return low - 1e-9 <= value <= high + 1e-9
 
     def as_played(self, address: Address, value: float) -> float:
-        if address[-1] == SHARE.key or not self._tile(address).is_field:
+        if not any(tile.is_field for tile in self._tiles if tile.name == address[2]):
             return value
-        return min(self._value(address).levels(), key=lambda level: abs(level - value))
+        return min(self._values[address].levels(), key=lambda level: abs(level - value))
 
     def is_neutral(self, variant: Variant, address: Address) -> bool:
-        """A share needs no effect of its own, and nor does a width or a depth that has training's one value."""
-        if address[-1] == SHARE.key:
+        """A share needs no effect of its own, and nor does a width or a depth that has training's one value.
+
+        Nor does a tile that is flat or never drawn, if another variant plays it.
+        """
+        if address not in self._values:
             return True
-        value = self._value(address)
+        value = self._values[address]
         low, high = variant.settings[address].distribution.range
-        if value.key.default is None:
-            return low == high == 0 and not (variant.training and value.trained.low == value.trained.high)
-        return low == high == value.trained.low == value.trained.high
+        if value.key.default and low == high == value.trained.low == value.trained.high:
+            return True
+        name = address[2]
+        return not _is_rough(variant, name) and any(_is_rough(other, name) for other in self.binding.variants)
 
     def why_dead(self, variant: Variant, address: Address) -> Cause | None:
         model = self._simulator.model
@@ -98,8 +103,8 @@ class BoundTerrain(BoundSection):
         if ground_geoms(model)[0] not in on_ground:
             return Cause("dead: nothing that moves can touch the ground", "see to its contype and conaffinity")
         if not share_of(variant, name):
-            return Cause(f"dead: the share of {name} is 0", "raise it, or add the tile in the variant that plays it")
-        if variant.settings[main].distribution.range == (0, 0):
+            return Cause(f"dead: the share of {name} is 0", "raise it, here or in a variant")
+        if not _is_rough(variant, name):
             return Cause(f"dead: with a `{main[-1]}` of 0, {name} is flat", "give it a range, or write `shape: flat`")
         return None
 
@@ -112,7 +117,7 @@ class BoundTerrain(BoundSection):
         held[main] = max(variant.settings[main].distribution.range, key=abs)
         trials = [held | {address: end} for end in dict.fromkeys(variant.settings[address].distribution.range)]
         cause = Cause("", "is its image all black?")
-        return Experiment(held | {address: self._value(address).neutral}, trials, only_model=True, cause=cause)
+        return Experiment(held | {address: self._values[address].neutral}, trials, only_model=True, cause=cause)
 
     def draws_when_off(self, variant: Variant, address: Address) -> dict[Address, float]:
         return {SHARE.at(address[:3]): 0.0}
@@ -130,12 +135,6 @@ class BoundTerrain(BoundSection):
             rows += [is_named | ~is_named.any()] * 2
         return np.array([*rows, np.ones(len(self._tiles), bool)])
 
-    def _tile(self, address: Address) -> design.Tile:
-        return next(tile for tile in self._tiles if tile.name == address[2])
-
-    def _value(self, address: Address) -> design.Value:
-        return next(value for value in self._tile(address).values if value.key.name == address[3])
-
     def _refuse_drawn_places(self, variant: Variant, findings: Findings) -> None:
         model = self._simulator.model
         for edit in self.binding.section(BoundRandomize).edits(variant):
@@ -146,6 +145,12 @@ class BoundTerrain(BoundSection):
                 message = f"the terrain sets the ground's place and shape, so {edit.target} cannot be drawn for it"
                 mistake = Mistake(Code.CONFLICT, message, "`exclude` the ground, and draw a tile's values")
                 findings.add(mistake, variant.settings[edit.address].origin)
+
+
+def _is_rough(variant: Variant, name: str) -> bool:
+    """Whether a variant plays a tile that has values, and that is not always flat."""
+    main = addresses_of(variant, name)[0]
+    return bool(share_of(variant, name)) and variant.settings[main].distribution.range != (0, 0)
 
 
 def _robot(model: mujoco.MjModel) -> int:
