@@ -150,7 +150,7 @@ class _PathSearch:
     def _search(self) -> Margin:
         path = self.path
         margin = _at_nominal(self._policy, path)
-        margin["low"], margin["high"] = find_breaks(
+        breaks = find_breaks(
             partial(self._play, False),
             self._bar,
             path.nominal,
@@ -160,6 +160,7 @@ class _PathSearch:
             edges=path.trained,
             required=path.own_values,
         )
+        margin["low"], margin["high"] = (None if value is None else path.as_played(value) for value in breaks)
         if path.spread and path.nominal not in (margin["low"], margin["high"]):
             self._search_spread(margin)
         return margin

@@ -33,6 +33,7 @@ class SearchedPath(NamedTuple):
         spread: If an episode has several draws of it, for several elements or at several steps, training's
             distribution. One value for all of them would hide what their differences do.
         own_values: If training draws only a few values, those.
+        as_played: Gives the value that episodes really have when one is asked for.
     """
 
     path: str
@@ -45,6 +46,7 @@ class SearchedPath(NamedTuple):
     noise: Distribution | None
     spread: Distribution | None
     own_values: tuple[float, ...]
+    as_played: Callable[[float], float] = float
 
     def ends_at(self, spread: float) -> tuple[float, float]:
         """Return the range of training's draws, once their distance from nominal is multiplied by `spread`."""
@@ -108,6 +110,7 @@ def searched_path(program: Program, plan: Plan, trained: Variant, nominal: Varia
         noise=distribution if is_noise else None,
         spread=distribution if varies and _has_several_draws(plan, address) else None,
         own_values=tuple(map(float, distribution.outcomes or ())) if has_few_values else (),
+        as_played=partial(section.as_played, address),
     )
 
 
