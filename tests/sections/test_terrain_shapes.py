@@ -126,8 +126,8 @@ PAIR = '<contact><pair name="sole" geom1="foot" geom2="floor" friction="0.3 0.3"
 @pytest.mark.parametrize(
     ("xml", "target", "select"),
     [
-        (walker(), "geom.friction", "floor"),
-        (walker(FLOOR + WALL), "geom.friction", "floor"),
+        (walker(), "model.geom_friction", "floor"),
+        (walker(FLOOR + WALL), "model.geom_friction", "floor"),
         (walker(foot=BALL.replace("/>", ' contype="0" conaffinity="0"/>'), after=PAIR), "model.pair_friction", "sole"),
     ],
     ids=["alone", "beside a wall", "by a pair"],

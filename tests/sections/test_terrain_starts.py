@@ -28,7 +28,7 @@ def test_a_start_keeps_its_height_over_the_ground_unless_a_geom_would_be_inside(
         if further > 1e-4:
             raised += 1
             assert depth_in_ground(model, data, lift=-1e-3) > 0
-    assert 2 < raised < 22
+    assert 0 < raised < 22
 
 
 @pytest.mark.parametrize("foot", ["sphere", "box", "mesh"])

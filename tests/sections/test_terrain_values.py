@@ -8,6 +8,7 @@ from helpers import only_diagnostic
 from terrains import FLOOR, TILES, lanes_of, load, profile, seeing, spec_of, walker
 
 import envspec
+from envspec.checks.verdicts import CheckError
 from envspec.episodes.host_random import HOST, lane_keys
 from envspec.episodes.sampling import draw_episodes
 from envspec.pipeline import program_of
@@ -123,7 +124,7 @@ def test_margins_find_the_step_and_the_grade_far_outside_training(tmp_path):
     ],
 )
 def test_check_finds_dead_tiles(tmp_path, tiles, world, words):
-    with pytest.raises(envspec.CheckError, match=words):
+    with pytest.raises(CheckError, match=words):
         envspec.check(load(tmp_path, tiles, walker(world), env={"reward": {"time": "time"}}))
 
 
