@@ -55,9 +55,12 @@ def fit_and_report(spec: Path, logs: Sequence[Path], held_out: Sequence[Path], o
 
 def _read_for_native(spec: Path) -> document.Document:
     """The fit runs on C MuJoCo, whatever the backend that the spec trains on."""
-    if not document.read(spec).spec.logs:
+    resolved = document.read(spec)
+    if not resolved.spec.logs:
         example = 'logs: {time: time, control: "target_{}", position: "pos_{}"}'
         raise EnvspecError(f"{spec} does not say which columns a log has; add `logs`, as in `{example}`")
+    if resolved.spec.env.backend in (None, "native"):
+        return resolved
     return document.read(spec, {"env.backend": "native"})
 
 

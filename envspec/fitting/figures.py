@@ -18,7 +18,7 @@ _MARKERS = {"fitted": ("o", _FITTED), "at_limit": ("D", _NOMINAL), "unseen": ("x
 
 
 def held_out(replay: Replay, names: Sequence[str], units: Sequence[str]) -> str:
-    """Plot each joint's log against the simulations, and beside that their errors, in which small differences show."""
+    """Plot each joint's log against the simulations, and beside that what the fit leaves, on a scale of its own."""
     shown = slice(None, None, math.ceil(len(replay.before) / _MOST_POINTS))
     times = replay.window.times[shown]
     figure = Figure((_WIDTH, 0.7 + 1.25 * len(names)))
@@ -27,14 +27,14 @@ def held_out(replay: Replay, names: Sequence[str], units: Sequence[str]) -> str:
     for joint, name in enumerate(all_fitted(list(names), 2.4)):
         logged = replay.window.positions[shown, joint]
         before, after, low, high = (errors[shown, joint] for errors in replay[1:])
-        for plot, base in zip(panels[joint], (logged, 0 * logged), strict=True):
-            (legend["log"],) = plot.plot(times, base, color="black", linewidth=1.4)
-            (legend["before"],) = plot.plot(times, base + before, color=_NOMINAL, linewidth=0.7, linestyle="--")
+        whole, close = panels[joint]
+        (legend["before"],) = whole.plot(times, logged + before, color=_NOMINAL, linewidth=0.7, linestyle="--")
+        for plot, base in ((whole, logged), (close, 0 * logged)):
+            (legend["log"],) = plot.plot(times, base, color="black", linewidth=1.2)
             (legend["after"],) = plot.plot(times, base + after, color=_FITTED, linewidth=0.9)
-            band = plot.fill_between(times, base + low, base + high, color=_FITTED, alpha=0.2, linewidth=0)
-            legend["band of the new ranges"] = band
-        panels[joint, 0].set_title(f"{name} ({units[joint]})", loc="left")
-        panels[joint, 1].set_title("simulation less log", loc="left")
+            legend["band"] = plot.fill_between(times, base + low, base + high, color=_FITTED, alpha=0.2, linewidth=0)
+        whole.set_title(f"{name} ({units[joint]})", loc="left")
+        close.set_title("after, less the log", loc="left")
     for plot in panels[-1]:
         plot.set(xlabel="seconds", xlim=(times[0], times[-1]))
     return plots.finished(figure, list(legend.items()))
