@@ -19,6 +19,7 @@ from envspec.play.pictures import Pictures
 from envspec.play.sliders import Sliders
 from envspec.play.stages import HAND, Shove, movable_bodies, with_own_stages
 from envspec.sections.commands.model import CommandsSection
+from envspec.sections.commands.stage import CommandState
 from envspec.sections.objective.model import ENDED_PREFIX
 from envspec.sections.pushes.model import FORCE
 from envspec.spec.nodes import Address
@@ -89,7 +90,7 @@ class Session:
     def pushed(self) -> tuple[int, np.ndarray] | None:
         """The body and the force of a `push` that has yet to end."""
         shove = self.state.episode.stage_states.get(HAND)
-        if shove is None or self.steps >= shove.end[0]:
+        if shove is None or self.steps >= shove.end[0] or not shove.force.any():
             return None
         row = int(np.abs(shove.force[0]).sum(axis=1).argmax())
         return self._plan.pushed_bodies[FORCE.key][row], shove.force[0, row, :3]
@@ -175,16 +176,20 @@ class Session:
             self.start(self.number)
             return
 
-        # A command would otherwise keep its value until it is next due.
         commands = dict(self.state.episode.stage_states.get(CommandsSection.key, {}))
         for address in changed:
-            if self.sliders[address].is_command and address in self.held:
-                _, name, _, value = address
-                old = commands[f"command.{name}"]
-                values = np.array(old.values)
-                values[0, self.binding.spec.commands[name].names.index(value)] = self.held[address]
-                commands[f"command.{name}"] = old._replace(values=values)
+            if address[0] == CommandsSection.key and address in self.held:
+                channel = f"command.{address[1]}"
+                commands[channel] = self._obeying(commands[channel], address)
         self._intervene({CommandsSection.key: commands} if commands else {})
+
+    def _obeying(self, command: CommandState, address: Address) -> CommandState:
+        """A command would not change until it is next due. It takes a value at once, or draws a new orientation."""
+        if not self.sliders[address].is_command:
+            return command._replace(next_draw=np.zeros_like(command.next_draw))
+        values = np.array(command.values)
+        values[0, self.binding.spec.commands[address[1]].names.index(address[-1])] = self.held[address]
+        return command._replace(values=values)
 
     def _intervene(self, stage_states: dict[str, object]) -> None:
         self.state = self._runner.intervene(self._plan, self._lineup(), self.state, stage_states)

@@ -15,7 +15,7 @@ from envspec.evaluation.ranges import searched_path
 from envspec.plan.plan import Plan
 from envspec.plan.values import RescaledSampler
 from envspec.sections.base.draft import UsedSettings
-from envspec.sections.commands.model import ZERO, CommandsSection
+from envspec.sections.commands.model import VALUE, ZERO, CommandsSection
 from envspec.sections.table import SECTIONS
 from envspec.spec.distributions import Distribution
 from envspec.spec.nodes import Address
@@ -45,7 +45,8 @@ class Slider(NamedTuple):
 
     @property
     def is_command(self) -> bool:
-        return self.address[0] == CommandsSection.key
+        """Whether it is one of a command's values. That of an orientation is only its largest angle."""
+        return self.address[0] == CommandsSection.key and self.address[2] == VALUE.key
 
 
 class Sliders:

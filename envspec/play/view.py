@@ -12,22 +12,16 @@ from mjviser.conversions import is_fixed_body
 from envspec.errors import cause_of
 from envspec.physics.elements import FREE, SLIDE
 from envspec.physics.terrain.geoms import ground_geoms
-from envspec.play.ground import ground_mesh
+from envspec.play.overlays import Overlays
 from envspec.play.session import Session
-from envspec.sources.terrain import scan_points
 from envspec.stopping import raise_if_stopped
 
-# mjviser moves this node to follow the robot, so what lies in the world's frame goes under it.
-_WORLD = "/fixed_bodies"
 _LOOKS = (
     *("geom_type", "geom_bodyid", "geom_size", "geom_pos", "geom_quat", "geom_rgba", "geom_matid", "geom_group"),
     *("site_bodyid", "site_size", "site_pos", "site_quat", "site_rgba"),
     *("body_parentid", "body_pos", "body_quat", "jnt_type", "mat_rgba", "mesh_vert", "tex_data"),
 )
 _TOWARDS_THE_CAMERA = np.array([0.45, -0.8, 0.4])
-_PUSH_COLOUR = (230, 60, 40)
-_GROUND_COLOUR = (95, 105, 90)
-_SCAN_COLOUR = (20, 90, 230)
 
 
 class View:
@@ -40,8 +34,6 @@ class View:
         self._looks: bytes | None = None
         self._scene: ViserMujocoScene | None = None
         self._image: viser.ImageHandle | None = None
-        self._arrow: viser.SceneNodeHandle | None = None
-        self._scan: viser.PointCloudHandle | None = None
         self._aimed_at: tuple[int, bool] | None = None
         self._size = 0.0
 
@@ -87,10 +79,10 @@ class View:
             self._looks = looks
             self._scene = ViserMujocoScene(self._server, model, num_envs=1)
             self._scene.show_tendons = bool(model.ntendon)
+            self._overlays = Overlays(self._server.scene)
         if len(ground):
             mujoco.mj_kinematics(model, self._data)
-            mesh = ground_mesh(model, self._data)
-            self._server.scene.add_mesh_simple(f"{_WORLD}/terrain", *mesh, color=_GROUND_COLOUR, flat_shading=True)
+            self._overlays.show_ground(model, self._data)
 
     def _show_pose(self, scene: ViserMujocoScene, session: Session) -> None:
         pose = session.pictures.pose(session.state)
@@ -108,33 +100,7 @@ class View:
         if subject != self._aimed_at:
             self._aimed_at = subject
             self._aim_at_bodies(scene)
-        self._show_scan(session)
-        self._show_push(session)
-
-    def _show_scan(self, session: Session) -> None:
-        points = scan_points(session.binding.reader.sources_stage(), self._model, self._data)
-        if self._scan:
-            self._scan.points = points.astype(np.float32)
-        elif len(points):
-            looks: Any = {"point_size": 0.013 * self._size, "point_shape": "circle", "precision": "float32"}
-            self._scan = self._server.scene.add_point_cloud(f"{_WORLD}/scan", points, _SCAN_COLOUR, **looks)
-
-    def _show_push(self, session: Session) -> None:
-        if self._arrow:
-            self._arrow.remove()
-            self._arrow = None
-        if session.pushed:
-            body, force = session.pushed
-            tip = self._data.xipos[body]
-            tail = tip - 0.6 * self._size * force / max(np.linalg.norm(force), 1e-9)
-            self._arrow = self._server.scene.add_arrows(
-                f"{_WORLD}/push",
-                np.array([[tail, tip]]),
-                _PUSH_COLOUR,
-                shaft_radius=0.02 * self._size,
-                head_radius=0.06 * self._size,
-                head_length=0.15 * self._size,
-            )
+        self._overlays.update(session, self._model, self._data, self._size)
 
     def _show_frame(self, frame: np.ndarray) -> None:
         if self._image and self._image.image.shape == frame.shape:
@@ -172,8 +138,6 @@ class View:
         self._looks = None
         self._scene = None
         self._image = None
-        self._arrow = None
-        self._scan = None
 
 
 def _looks_of(model: mujoco.MjModel, ground: np.ndarray) -> bytes:
