@@ -38,6 +38,7 @@ nav:
       - spec.md
       - episodes.md
       - randomization.md
+      - fit.md
       - physics.md
       - observations.md
       - sources.md

@@ -119,6 +119,9 @@ def specs(kind):
             start={"s": {"target": "joint.velocity", "scale": 2}, "t": {"target": "joint.velocity", "set": 1}},
         )
         | {"env": bare},
+        "unset": on("", start={"t": {"target": "joint.velocity", "set": 1}}, eval={"heavy": {"start": {"t": None}}})
+        | {"env": bare},
+        "logged": on("", logs={"control": "u_{}", "position": "q_{}"}) | {"env": bare},
         "unseen_start": on("", episode={"length": 2}, start={"s": {"target": "joint.velocity", "scale": 2}})
         | {"env": bare},
         "two_goals": on(
@@ -275,6 +278,10 @@ OTHER_VALUES = {
     "start.kick.axes": ("thrown", ["z"]),
     "start.s.scale": ("twice", 3),
     "start.t.set": ("twice", 3),
+    "start.t.nominal": ("unset", 3),
+    "logs.time": ("logged", "t"),
+    "logs.control": ("logged", "sent_{}"),
+    "logs.position": ("logged", "read_{}"),
     "start.s.rare": ("unseen_start", True),
     "curriculum.c.of": ("ramp", ["other"]),
     "curriculum.c.from": ("ramp", 2),
@@ -451,6 +458,9 @@ def behaviour(pipeline, aspect):
         return envspec.evaluate(pipeline, lambda obs: np.zeros((1, 2)), 1, variants=["default"]) and None
     if aspect == "judge":
         return envspec.evaluate(pipeline, "random", 1, variants=["default"], by="distance").to_data()["better"]
+    if aspect == "logs":  # tests/fitting reads logs by these columns
+        columns = program_of(pipeline).binding(program_of(pipeline).training).sections["logs"]
+        return program_of(pipeline).spec.logs.time, columns.controls, columns.positions
     if aspect == "load":
         return None
     rig = Rig(pipeline, 3, None if aspect == "train" else aspect, stats=fresh_stats(pipeline.layout))
@@ -465,7 +475,9 @@ def aspect_of(key):
         return "judge"
     if key in NAMES:
         return "names"
-    if key.startswith(HEAVY):
+    if key.startswith("logs."):
+        return "logs"
+    if key.startswith(HEAVY) or key == "start.t.nominal":
         return "heavy"
     return "default" if key.endswith(("train_only", "tasks.test")) else "train"
 
