@@ -34,6 +34,8 @@ from envspec.physics.rendering import no_opengl
 from envspec.physics.sketching import draws_on_cpu, without_effects
 from envspec.plan.edits import in_model
 from envspec.plan.plan import Plan
+from envspec.sections.commands.binding import BoundCommands
+from envspec.sections.commands.markers import ghosts_of
 from envspec.sources.terrain import scan_points
 from envspec.spec.scalars import one_line
 from envspec.spec.variants import Variant
@@ -182,6 +184,7 @@ class _Camera:
     def __init__(self, program: Program, variant: Variant, runner: Runner, film: Film, row: int) -> None:
         self._opened = program.opened_env(variant)
         self._scan = partial(scan_points, program.binding(variant).reader.sources_stage())
+        self._markers = program.binding(variant).section(BoundCommands).markers
         self._runner = runner
         self._film = film
         self._row = row
@@ -197,7 +200,8 @@ class _Camera:
                 picture = self._runner.picture(state, self._row)
             if isinstance(picture, Mapping):
                 model = self._opened.require_simulator("rendering").model
-                self._film.add_pose(model, self._drawn_fields(plan, state), picture, self._scan)
+                ghosts = ghosts_of(self._markers, state.episode, self._row)
+                self._film.add_pose(model, self._drawn_fields(plan, state), picture, ghosts, self._scan)
             elif np.ndim(picture) == 3 and np.shape(picture)[2] == 3:
                 self._film.add_image(np.asarray(picture))
             else:

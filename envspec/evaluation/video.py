@@ -13,6 +13,7 @@ import mujoco
 import numpy as np
 
 from envspec.errors import EnvspecError, listing
+from envspec.physics.ghosts import Ghost
 from envspec.physics.rendering import Dots, Pose, Scene
 from envspec.physics.sketching import draws_on_cpu
 from envspec.stopping import raise_if_stopped
@@ -61,14 +62,16 @@ class Film:
         self._suffix = suffix
         self._width = width
         self._file = io.BytesIO()
-        self._poses: list[tuple[mujoco.MjModel, Mapping[str, np.ndarray], Pose, Dots]] = []
+        self._poses: list[tuple[mujoco.MjModel, Mapping[str, np.ndarray], Pose, list[Ghost], Dots]] = []
         self._stream: Any = None
         self._stills: list[np.ndarray] = []
 
-    def add_pose(self, model: mujoco.MjModel, fields: Mapping[str, np.ndarray], pose: Pose, dots: Dots) -> None:
+    def add_pose(
+        self, model: mujoco.MjModel, fields: Mapping[str, np.ndarray], pose: Pose, ghosts: list[Ghost], dots: Dots
+    ) -> None:
         """Note a frame of the nominal model with an episode's drawn fields. A pose with a NaN is left out."""
         if all(np.isfinite(values).all() for values in pose.values()):
-            self._poses.append((model, fields, pose, dots))
+            self._poses.append((model, fields, pose, ghosts, dots))
 
     def draw_poses(self) -> None:
         """Render the frames that `add_pose` has noted, if there are any."""
@@ -76,9 +79,9 @@ class Film:
             return
         model = self._poses[0][0]
         with closing(Scene(model, self._width * 3 // 4, self._width, camera=None, is_sketch=draws_on_cpu())) as scene:
-            for _, fields, pose, dots in self._poses:
+            for _, fields, pose, ghosts, dots in self._poses:
                 raise_if_stopped()
-                self.add_image(scene.draw(fields, pose, dots))
+                self.add_image(scene.draw(fields, pose, ghosts, dots))
         self._poses = []
 
     def add_image(self, image: np.ndarray) -> None:

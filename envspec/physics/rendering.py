@@ -1,7 +1,7 @@
 """Renders states with C MuJoCo, for the envs that have no renderer of their own: JAX envs, and bare models."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 
 import mujoco
@@ -9,6 +9,8 @@ import numpy as np
 
 from envspec.errors import EnvspecError
 from envspec.physics.elements import FREE, SLIDE, write_field
+from envspec.physics.ghosts import OPACITY, Ghost, GhostGeom, ghost_geoms
+from envspec.physics.quaternions import matrix_of
 from envspec.physics.sketching import add_flat_shadows, coarsen, turn_off_effects
 from envspec.physics.terrain.geoms import keep_own_field
 from envspec.stages.simulation import Fields
@@ -23,6 +25,7 @@ _TRACKING = (mujoco.mjtCamLight.mjCAMLIGHT_TRACK.value, mujoco.mjtCamLight.mjCAM
 _OF_HEIGHT_FIELDS = ("geom_dataid", "hfield_data")
 _DOT = 0.008  # its radius, in the model's extents
 _DOT_COLOUR = np.array([0.85, 0.1, 0.1, 1], np.float32)
+_LOOKS = [name for name in dir(mujoco.MjvGeom) if not name.startswith("_")]
 _SHADOW_PIXELS_FOR_A_PIXEL = 4  # MuJoCo's default shadow map doubles the time that a CPU needs for a small image
 
 
@@ -63,7 +66,9 @@ class Scene:
         self._camera = _watching_camera(model) if camera is None else camera
         self._renderer = self._new_renderer()
 
-    def draw(self, fields: Mapping[str, np.ndarray], pose: Pose, dots: Dots | None = None) -> np.ndarray:
+    def draw(
+        self, fields: Mapping[str, np.ndarray], pose: Pose, ghosts: Sequence[Ghost] = (), dots: Dots | None = None
+    ) -> np.ndarray:
         """Render the drawn fields with `qpos` and any other arrays of `MjData`, as uint8 of (height, width, 3)."""
         shown = {name: getattr(self._model, name).copy() for name in _OF_HEIGHT_FIELDS if name in fields}
         for name, values in fields.items():
@@ -80,6 +85,8 @@ class Scene:
             add_flat_shadows(self._renderer.scene)
         if dots:
             _add_dots(self._renderer.scene, dots(self._model, self._data), _DOT * self._model.stat.extent)
+        if ghosts:
+            add_ghosts(self._renderer.scene, ghost_geoms(self._model, self._data, ghosts))
         return self._renderer.render()
 
     def close(self) -> None:
@@ -93,6 +100,23 @@ class Scene:
             return mujoco.Renderer(model, model.vis.global_.offheight, model.vis.global_.offwidth)
         except Exception as error:
             raise no_opengl(error) from error
+
+
+def add_ghosts(scene: mujoco.MjvScene, placed: list[GhostGeom]) -> None:
+    """Draw some of a scene's geoms once more, elsewhere and translucent, with their own meshes and textures."""
+    shown = {geom.objid: geom for geom in scene.geoms[: scene.ngeom] if geom.objtype == mujoco.mjtObj.mjOBJ_GEOM.value}
+    for geom, position, orientation in placed:
+        if geom not in shown or scene.ngeom == scene.maxgeom:
+            continue
+        ghost = scene.geoms[scene.ngeom]
+        scene.ngeom += 1
+        for name in _LOOKS:
+            setattr(ghost, name, getattr(shown[geom], name))
+        ghost.pos = position
+        ghost.mat = matrix_of(np, orientation).reshape(3, 3)
+        ghost.rgba[3] = OPACITY
+        ghost.transparent = True
+        ghost.category = mujoco.mjtCatBit.mjCAT_DECOR.value  # which casts no shadow
 
 
 def render_frames(

@@ -12,13 +12,13 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from envspec.arrays import tree_map
+from envspec.arrays import repeat_while, tree_map
 from envspec.physics import quaternions
 from envspec.physics.contacts import touching_pairs
 from envspec.physics.elements import owners
 from envspec.physics.geometry import DrawnModel
 from envspec.physics.kinematics import Frames, body_frames
-from envspec.physics.shapes import Shapes, dot, geom_shapes, highest_over_origin, hull_of, repeat_while
+from envspec.physics.shapes import Shapes, dot, highest_over_origin, hull_of, placed_shapes, stacked_hulls, world_bounds
 from envspec.physics.terrain.geoms import ground_geoms
 from envspec.types import Array, Namespace
 
@@ -32,8 +32,14 @@ _LANES_AT_ONCE = 512  # on the host, which keeps the arrays of pairs and of vert
 
 def why_cannot_rest(model: mujoco.MjModel, body: int) -> str | None:
     """Give the reason for which `rest` cannot place a free body, if there is one."""
-    is_carried = model.body_rootid == body
-    pairs = touching_pairs(model, is_carried)
+    pairs = touching_pairs(model, model.body_rootid == body)
+    reason = why_not_convex(model, body, pairs)
+    return reason if reason or len(pairs) else "no geom of the model can collide with it"
+
+
+def why_not_convex(model: mujoco.MjModel, body: int, pairs: np.ndarray) -> str | None:
+    """Name what is not convex, and no terrain, among all that a body's tree may touch. `pairs` are those of geoms."""
+    is_carried = model.body_rootid == model.body_rootid[body]
     for geom in np.setdiff1d(pairs, ground_geoms(model)):
         if model.geom_type[geom] in _NOT_CONVEX:
             label = owners(model, "geom").label(geom)
@@ -43,7 +49,7 @@ def why_cannot_rest(model: mujoco.MjModel, body: int) -> str | None:
     meets_a_flex |= (model.flex_conaffinity[:, None] & model.geom_contype[own_geoms]).any()
     if meets_a_flex or is_carried[model.flex_vertbodyid[model.flex_vertbodyid >= 0]].any():
         return "it may touch a flex, or carries one"
-    return None if len(pairs) else "no geom of the model can collide with it"
+    return None
 
 
 class _Scene(NamedTuple):
@@ -83,8 +89,8 @@ class Resting:
         self._is_carried_by = model.body_rootid[geom_bodies] == self._bodies[:, None]
         self._is_fixed = ~np.isin(model.body_weldid[geom_bodies], model.jnt_bodyid)
         self._hulls = [hull_of(model, geom) for geom in self._geoms]
-        self._own_hulls = _stacked(self._hulls, self._solid_pairs[:, 0])
-        self._other_hulls = _stacked(self._hulls, self._solid_pairs[:, 1])
+        self._own_hulls = stacked_hulls(self._hulls, self._solid_pairs[:, 0])
+        self._other_hulls = stacked_hulls(self._hulls, self._solid_pairs[:, 1])
 
     def lifts(
         self, drawn: DrawnModel, keyframe: int, qpos: Array, is_on: Array, on_terrain: Array | None = None
@@ -105,11 +111,7 @@ class Resting:
 
     def _scene(self, drawn: DrawnModel, bodies: Frames, is_on: Array, on_terrain: Array) -> _Scene:
         xp = drawn.xp
-        geoms = self._geoms
-        local = Frames(drawn["geom_pos"], drawn["geom_quat"]).of(geoms)
-        frames = bodies.of(drawn.model.geom_bodyid[geoms]).compose(xp, local)
-        shapes = geom_shapes(xp, drawn.model.geom_type[geoms], drawn["geom_size"][:, geoms], frames)
-        bounds = xp.broadcast_to(drawn["geom_aabb"][:, geoms], (len(is_on), len(geoms), 6))
+        shapes, bounds = placed_shapes(drawn, bodies, self._geoms)
         own = bodies.of(self._bodies)
         centres = own.position + quaternions.rotate(xp, own.rotation, drawn["body_ipos"][:, self._bodies])
         return _Scene(shapes, bounds, centres, is_on, on_terrain)
@@ -175,7 +177,7 @@ class Resting:
         centre = xp.where(is_placed[..., None], scene.centres, 0).sum(axis=1)
 
         # Boxes around the geoms close the pairs that are apart as seen from above, and bound the numbers of the rest.
-        low, high = _world_bounds(xp, scene)
+        low, high = world_bounds(xp, scene.shapes, scene.bounds)
         is_open &= ((low[:, own] <= high[:, other]) & (low[:, other] <= high[:, own]))[..., :2].all(axis=2)
         touches_at = xp.where(is_open, high[:, other, 2] - low[:, own, 2] + other_lift, -np.inf)
         beneath_from = low[:, other, 2] - xp.maximum(high[:, own, 2], centre[:, 2:])
@@ -226,19 +228,3 @@ class Resting:
         halfway = (xp.where(is_met, way_up, 0) - xp.where(is_met, way_down, 0)) / 2 + _SIDE_BY_SIDE
         over_it = xp.where(xp.asarray(self._is_fixed)[other_geom], -centres_way_down, np.inf)
         return xp.where(is_met, way_up, -np.inf), xp.minimum(halfway, over_it)
-
-
-def _world_bounds(xp: Namespace, scene: _Scene) -> tuple[Array, Array]:
-    """The lowest and the highest corner of an upright box around each geom."""
-    to_world = xp.swapaxes(scene.shapes.axes, -1, -2)
-    middle = scene.shapes.position + dot(to_world, scene.bounds[..., None, :3])
-    half = dot(xp.abs(to_world), scene.bounds[..., None, 3:])
-    return middle - half, middle + half
-
-
-def _stacked(hulls: list[np.ndarray], geoms: np.ndarray) -> np.ndarray | None:
-    """One array of all the hulls, each repeated to the longest of those of `geoms`. None if none of these is a mesh."""
-    longest = max((len(hulls[geom]) for geom in geoms), default=1)
-    if longest == 1:
-        return None
-    return np.stack([np.resize(hull, (longest, 3)) for hull in hulls])

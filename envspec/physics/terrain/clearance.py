@@ -6,13 +6,12 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from envspec.arrays import tree_map
-from envspec.physics import quaternions
+from envspec.arrays import repeat_while, tree_map
 from envspec.physics.contacts import touching_pairs
 from envspec.physics.elements import FREE, SLIDE
 from envspec.physics.geometry import DrawnModel
 from envspec.physics.kinematics import Frames
-from envspec.physics.shapes import Shapes, dot, geom_shapes, highest_over_origin, hull_of, repeat_while
+from envspec.physics.shapes import Shapes, dot, highest_over_origin, hull_of, placed_shapes, world_bounds
 from envspec.physics.terrain.design import PLATFORM
 from envspec.physics.terrain.geoms import ground_geoms
 from envspec.physics.terrain.ground import Ground
@@ -66,10 +65,9 @@ class Clearance:
         self._is_carried_by = model.body_rootid[model.geom_bodyid[self._geoms]] == self._bodies[:, None]
         self._radius = float(model.geom_rbound[self._geoms].max(initial=0))
 
-        hulls = [hull_of(model, geom) for geom in self._geoms]
-        self._hulls = hulls
-        longest = max(map(len, hulls), default=1)
-        self._stacked_hulls = np.array([np.resize(hull, (longest, 3)) for hull in hulls])
+        self._hulls = [hull_of(model, geom) for geom in self._geoms]
+        longest = max(map(len, self._hulls), default=1)
+        self._stacked_hulls = np.array([np.resize(hull, (longest, 3)) for hull in self._hulls])
 
     def lifts(self, drawn: DrawnModel, rows: Array, frames: Frames) -> tuple[Array, Array]:
         """Give as (lanes, risers) the ground's height over the platform's under each, and the lift at which it touches.
@@ -103,19 +101,12 @@ class Clearance:
     def _placed(self, drawn: DrawnModel, bodies: Frames) -> tuple[_Geoms, Array]:
         """The geoms, and the lowest point of each."""
         xp = drawn.xp
-        own = self._geoms
-        local = Frames(drawn["geom_pos"], drawn["geom_quat"]).of(own)
-        frames = bodies.of(drawn.model.geom_bodyid[own]).compose(xp, local)
-        shapes = geom_shapes(xp, drawn.model.geom_type[own], drawn["geom_size"][:, own], frames)
-
+        shapes, bounds = placed_shapes(drawn, bodies, self._geoms)
         down = -np.eye(3)[2]
         lowest = [shapes.of(np.s_[:, geom]).farthest(xp, down, hull) for geom, hull in enumerate(self._hulls)]
         lowest_points = shapes.position + xp.stack(lowest, axis=1)
-        bounds = drawn["geom_aabb"][:, own]
-        middle = shapes.position + quaternions.rotate(xp, frames.rotation, bounds[..., :3])
-        half = dot(xp.abs(xp.swapaxes(shapes.axes, -1, -2)), bounds[..., None, 3:])
-        low = xp.where(down == 0, middle - half, lowest_points)
-        return _Geoms(shapes, low, middle + half), lowest_points
+        low, high = world_bounds(xp, shapes, bounds)
+        return _Geoms(shapes, xp.where(down == 0, low, lowest_points), high), lowest_points
 
     def _onto_facets(
         self, xp: Namespace, rows: Array, geoms: _Geoms, lifts: Array, is_beyond: Array, radius: float

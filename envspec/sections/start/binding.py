@@ -5,6 +5,7 @@ import itertools
 import mujoco
 import numpy as np
 
+from envspec.episodes.faults import OVERLAPS
 from envspec.errors import listing
 from envspec.physics.elements import BALL, FREE, owners
 from envspec.physics.resting import why_cannot_rest
@@ -19,16 +20,19 @@ from envspec.sections.observations.binding import BoundObservations
 from envspec.sections.randomize.bound_changes import BoundChanges
 from envspec.sections.randomize.model import SET, two_sets
 from envspec.sections.signals.binding import BoundSignals
-from envspec.sections.start.model import POSITION, REST, StartSection, StartTerm
+from envspec.sections.start.apart import ApartStage, require_can_be_apart
+from envspec.sections.start.model import APART, POSITION, REST, StartSection, StartTerm
 from envspec.sections.start.stage import Lifts, StartStage
 from envspec.sections.terrain.binding import BoundTerrain
 from envspec.spec.axes import SPATIAL_AXES
 from envspec.spec.diagnostics import Code, Findings, Mistake
+from envspec.spec.distributions import Distribution
 from envspec.spec.nodes import Address
+from envspec.spec.orientations import FULL_TURN, ORIENTATION, warn_of_degrees
 from envspec.spec.variants import Variant
+from envspec.stages.orientations import DRAWS_FOR_A_ROTATION, UNIT_DRAW, rotation_of
 
 _AXES = {FREE: SPATIAL_AXES, BALL: SPATIAL_AXES[3:]}
-_FULL_TURN = 6.3  # 2 pi, as it is often rounded
 
 
 class BoundStart(BoundChanges[StartTerm]):
@@ -54,6 +58,11 @@ class BoundStart(BoundChanges[StartTerm]):
     def _simulator(self) -> Simulator:
         return self.binding.opened_env.require_simulator("a start state")
 
+    @property
+    def _keyframe(self) -> int:
+        name = self.binding.spec.env.keyframe
+        return -1 if name is None else int(self._simulator.model.key(name).id)
+
     def bind_term(self, name: str, term: StartTerm) -> list[Edit]:
         model = self._simulator.model
         if term.rest:
@@ -64,6 +73,8 @@ class BoundStart(BoundChanges[StartTerm]):
 
         if term.only_rests:
             return []
+        if term.apart:
+            require_can_be_apart(model, chosen)
 
         labels = {}
         for joint in chosen:
@@ -71,7 +82,8 @@ class BoundStart(BoundChanges[StartTerm]):
                 offset = _AXES[model.jnt_type[joint]].index(axis) if axis else 0
                 labels[joints.rows[joint][offset]] = f"{joints.label(joint)}.{axis}".removesuffix(".")
         dofs = np.array(list(labels))
-        whole = Edit(name, (), str(term.target), field, term.operation, dofs, tuple(labels.values()), term.shared)
+        has_one_draw = term.shared or bool(term.orientation)  # which is then the largest angle
+        whole = Edit(name, (), str(term.target), field, term.operation, dofs, tuple(labels.values()), has_one_draw)
         return self._split(term, whole)
 
     def add_to_plan(self, draft: PlanDraft, variant: Variant) -> None:
@@ -80,9 +92,26 @@ class BoundStart(BoundChanges[StartTerm]):
             self._draw(draft, variant, edit)
             if edit.operation == SET.key:
                 self._draw_switch(draft, variant, edit)
+            if edit.operation == ORIENTATION.key:
+                self._draw_rotations(draft, variant, edit)
         lifts = self._lifts(draft, variant)
         if edits or lifts:
             draft.stages[self.section.key] = StartStage(tuple(edits), self._simulator.model, lifts)
+
+        apart = [edit for edit in edits if draft.uses(APART.at(edit.address[:2]))]
+        if apart:
+            stage = ApartStage(self._simulator, self._keyframe, apart)
+            draft.stages[APART.key] = stage
+            for name in stage.terms:
+                draft.draw_setting(variant, APART.at((self.section.key, name)), APART)
+            draft.draw(OVERLAPS, len(stage.terms), Distribution.constant(0), per="episode")
+
+    def _draw_rotations(self, draft: PlanDraft, variant: Variant, edit: Edit) -> None:
+        term = self.section.declarations(variant)[edit.name].term
+        address = rotation_of(edit.address)
+        draft.draw(address, DRAWS_FOR_A_ROTATION if term.shared else len(edit.cells), UNIT_DRAW, per="episode")
+        if term.per == "env":
+            draft.lasting.add(address)
 
     def own_values(self, edit: Edit) -> np.ndarray:
         """They are the state of the spec's keyframe, or else of the model itself."""
@@ -95,7 +124,7 @@ class BoundStart(BoundChanges[StartTerm]):
         return state[edit.cells]
 
     def changed_field(self, variant: Variant, address: Address) -> str | None:
-        if variant.settings[address].type == REST:
+        if variant.settings[address].type in (REST, APART):
             return "qpos"
         return self._edit_at(variant, address).field
 
@@ -130,9 +159,7 @@ class BoundStart(BoundChanges[StartTerm]):
             return None
         for address in joints:
             draft.draw_setting(variant, address, REST)
-        name = self.binding.spec.env.keyframe
-        keyframe = -1 if name is None else self._simulator.model.key(name).id
-        return Lifts(self._simulator, keyframe, joints, ground)
+        return Lifts(self._simulator, self._keyframe, joints, ground)
 
     def _shows_own_output(self) -> bool:
         """Whether the spec reads the env's own observation or info, which its reset makes before the terms act."""
@@ -165,19 +192,13 @@ class BoundStart(BoundChanges[StartTerm]):
                         raise Mistake(Code.IMPOSSIBLE_RANGE, message, "stay within them; angles are in radians")
 
     def _check_angles(self, variant: Variant, edits: list[Edit], findings: Findings) -> None:
-        """MJCF files give angles in degrees by default, so users copy them into a spec, where they are radians."""
         model = self._simulator.model
-        is_multi_turn = np.abs(model.jnt_range[model.dof_jntid]).max(axis=1) > _FULL_TURN
+        is_multi_turn = np.abs(model.jnt_range[model.dof_jntid]).max(axis=1) > FULL_TURN
         is_angle = rotational_dofs(model) & ~is_multi_turn
         for edit in edits:
             setting = variant.settings[edit.address]
-            if not setting.on or edit.field != "qpos" or edit.operation == "scale" or not is_angle[edit.cells].any():
-                continue
-            largest = max(map(abs, setting.distribution.typical_range))
-            if largest > _FULL_TURN:
-                message = f"{largest:g} is read as radians, which is more than a full turn"
-                hint = f"if it is in degrees, write {np.radians(largest):.3g}"
-                findings.add(Mistake(Code.AMBIGUOUS, message, hint), setting.origin)
+            if setting.on and edit.field == "qpos" and edit.operation != "scale" and is_angle[edit.cells].any():
+                warn_of_degrees(setting, findings)
 
 
 def _free_joints(model: mujoco.MjModel, term: StartTerm) -> list[int]:
@@ -204,6 +225,12 @@ def _require_can_rest(model: mujoco.MjModel, term: StartTerm) -> None:
 def _axes_of(term: StartTerm, model: mujoco.MjModel, joint: int, label: str) -> list[str]:
     """The axes of one joint that a term changes. A hinge or a slide has one, without a name."""
     own = _AXES.get(model.jnt_type[joint], ())
+    if term.orientation:
+        if not own:
+            message = f"an orientation turns a free or a ball joint, and {label} is neither"
+            hint = "`select` only such joints; a free one goes by its body's name"
+            raise Mistake(Code.CONFLICT, message, hint, (ORIENTATION.key,), on_key=True)
+        return list(_AXES[BALL])
     if not term.chosen_axes:
         if own and term.set and term.target == POSITION:
             message = f"a `set` of the position of {label} must name its axes"

@@ -10,14 +10,16 @@ from envspec.physics.geometry import DrawnModel
 from envspec.physics.kinematics import body_frames
 from envspec.physics.resting import Resting
 from envspec.physics.simulator import Simulator
-from envspec.physics.starts import changed_state, position_limits, quaternion_dofs
+from envspec.physics.starts import position_limits, quaternion_dofs, start_pose, turned_further
 from envspec.physics.terrain.clearance import Clearance, risers
 from envspec.physics.terrain.ground import Ground
 from envspec.plan.edits import Edit
 from envspec.sections.randomize.stage import in_order, switch_of, switched_sets
 from envspec.sections.terrain.stage import tile_rows
 from envspec.spec.nodes import Address
+from envspec.spec.orientations import ORIENTATION
 from envspec.stages.draws import Draws
+from envspec.stages.orientations import DRAWS_FOR_A_ROTATION, rotation_of, rotations
 from envspec.stages.simulation import Fields, InitialState, JointChanges
 from envspec.stages.stage import Stage
 from envspec.types import Array, Namespace
@@ -44,7 +46,7 @@ class Lifts:
         drawn = DrawnModel(xp, self._simulator, fields)
         on_terrain = None
         if self._clearance:
-            frames = body_frames(drawn, self._keyframe, self._pose(drawn, changes))
+            frames = body_frames(drawn, self._keyframe, start_pose(drawn, self._keyframe, changes))
             beneath, touches_at = self._clearance.lifts(drawn, tile_rows(xp, self._clearance.ground, draws), frames)
             raised = xp.maximum(beneath, touches_at)
             _, dofs, signs = map(np.array, zip(*self._clearance.risers, strict=True))
@@ -55,14 +57,9 @@ class Lifts:
 
         switches = [draws[address] * selected for address, selected in self._selected.items()]
         is_on = xp.stack(switches).any(axis=0)
-        lifts = self._resting.lifts(drawn, self._keyframe, self._pose(drawn, changes), is_on, on_terrain)
+        qpos = start_pose(drawn, self._keyframe, changes)
+        lifts = self._resting.lifts(drawn, self._keyframe, qpos, is_on, on_terrain)
         return _shifted(xp, changes, self._heights, lifts)
-
-    def _pose(self, drawn: DrawnModel, changes: JointChanges) -> Array:
-        xp = drawn.xp
-        own_pose = drawn["qpos0"] if self._keyframe < 0 else drawn["key_qpos"][:, self._keyframe]
-        own_pose = xp.broadcast_to(xp.asarray(own_pose), (len(changes.low), drawn.model.nq))
-        return changed_state(xp, drawn.model, changes, own_pose, xp.zeros(drawn.model.nv))[0]
 
 
 def _shifted(xp: Namespace, changes: JointChanges, dofs: np.ndarray, shifts: Array) -> JointChanges:
@@ -90,7 +87,7 @@ class StartStage(Stage[None]):
         changes = JointChanges(
             position_factor=factor,
             position_shift=replacement + xp.where(is_turn, 0, added),
-            turn=xp.where(is_turn, added, 0),
+            turn=self._with_orientations(xp, draws, xp.where(is_turn, added, 0)),
             low=low,
             high=high,
             velocity_factor=velocity_factor,
@@ -102,13 +99,21 @@ class StartStage(Stage[None]):
             changes = self.lifts.applied(xp, changes, initial.fields, draws)
         return initial._replace(joints=changes)
 
+    def _with_orientations(self, xp: Namespace, draws: Draws, turn: Array) -> Array:
+        for edit in self.edits:
+            if edit.operation == ORIENTATION.key:
+                uniform = draws[rotation_of(edit.address)]
+                uniform = uniform.reshape(len(uniform), -1, DRAWS_FOR_A_ROTATION)
+                turn = turned_further(xp, turn, edit.cells, rotations(xp, draws[edit.address][:, None], uniform))
+        return turn
+
     def _combined(self, xp: Namespace, draws: Draws, array: str) -> tuple[Array, Array, Array]:
         """What the terms on one array come to: the factor of the reset's value, the scaled `set`, and the adds."""
         ones = np.ones(self.model.nv)
         zeros = np.zeros(self.model.nv)
         factor = xp.asarray(ones)
         replacement = added = xp.asarray(zeros)  # neither is changed in place
-        edits = [edit for edit in self.edits if edit.field == array]
+        edits = [edit for edit in self.edits if edit.field == array and edit.operation != ORIENTATION.key]
         for edit, switch in switched_sets(edits):
             is_set = np.isin(np.arange(self.model.nv), edit.cells) & (draws[switch_of(edit.address)] == switch)
             factor = xp.where(is_set, 0, factor)
