@@ -10,10 +10,13 @@ from functools import partial
 import mujoco
 import numpy as np
 
-from envspec.checks.probe import Case, Check, Probe, first_starts
+from envspec.checks.probe import Case, Check, Probe, first_draws
 from envspec.checks.verdicts import Failure
 from envspec.compiler.program import Program
-from envspec.episodes.host_random import lane_keys
+from envspec.episodes.faults import OVERLAPS
+from envspec.episodes.host_random import HOST, lane_keys
+from envspec.episodes.lanes import initial_state
+from envspec.episodes.redraws import MOST_REDRAWS
 from envspec.errors import listing
 from envspec.kinds.mujoco.opened import OpenedModel
 from envspec.kinds.table import MODEL_KIND
@@ -21,11 +24,14 @@ from envspec.physics.elements import BALL, FREE, HINGE, SLIDE
 from envspec.physics.resting import why_cannot_rest
 from envspec.physics.start_faults import Falls, StartFault, faults_of, outside_limit
 from envspec.physics.starts import changed_state
+from envspec.plan.plan import Plan
+from envspec.sections.start.apart import ApartStage
 from envspec.sections.start.binding import BoundStart
-from envspec.sections.start.model import POSITION
+from envspec.sections.start.model import APART, POSITION
 from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
 from envspec.stages.simulation import JointChanges
+from envspec.types import Array
 
 STARTS = 256
 _MOST_IMPOSSIBLE = 0.1
@@ -111,7 +117,8 @@ def _draw_starts(probe: Probe, case: Case, count: int) -> Starts:
     plan = probe.plan(case)
     opened = probe.program.opened_env(case.variant)
     assert isinstance(opened, OpenedModel)
-    initial = first_starts(plan, lane_keys(probe.seed, plan.stream, np.arange(count)))
+    draws = first_draws(plan, lane_keys(probe.seed, plan.stream, np.arange(count)))
+    initial = initial_state(HOST, plan, plan.values, draws)
     judged = _judged_fields(probe.program, case.variant)
     fields = {name: values for name, values in initial.fields.items() if name.startswith(judged)}
 
@@ -136,11 +143,27 @@ def _draw_starts(probe: Probe, case: Case, count: int) -> Starts:
             found += _lost_to_ball_limits(model, data.qpos, changes)
             data.qpos, data.qvel = changed_state(np, model, changes, data.qpos, data.qvel)
         mujoco.mj_fwdPosition(model, data)
-        return found + faults_of(model, data) + falls.faults_of(data)
+        found += faults_of(model, data) + falls.faults_of(data)
+        return found + _not_apart(plan, draws.columns[lane], found)
 
     if not (fields or initial.joints):  # all starts are alike
         return [judge(0)] * count
     return [judge(lane) for lane in range(count)]
+
+
+def _not_apart(plan: Plan, columns: Array, found: list[StartFault]) -> list[StartFault]:
+    """A start for which `apart` has found no place is impossible, however small the overlap that is left."""
+    stage = plan.stages.get(APART.key)
+    if not isinstance(stage, ApartStage):
+        return []
+    failed = [f"start.{stage.terms[term]}" for term in np.flatnonzero(columns[plan.episode_draws.columns[OVERLAPS]])]
+    if not failed:
+        return []
+    wording = f"{listing(failed)} found no place apart in {MOST_REDRAWS} more draws"
+    overlaps = [fault for fault in found if fault.kind == "overlap"]
+    if overlaps:
+        wording += f", and {_worst([overlaps])}"
+    return [StartFault("overlap", wording, np.inf, "m")]
 
 
 def _lost_to_limits(model: mujoco.MjModel, qpos: np.ndarray, changes: JointChanges) -> Iterator[StartFault]:
@@ -211,6 +234,10 @@ def _failure(probe: Probe, variant: Variant, starts: Starts) -> Failure:
     hints = []
     for kind, _ in kinds.most_common():
         worst = _worst(_of_kind(starts, kind))
+        if kind == "overlap" and worst.size == np.inf:  # which names its terms
+            findings.append(str(worst))
+            hints.append("widen the range, or have fewer or smaller bodies; one that lies on something needs `rest`")
+            continue
         terms, is_in_the_pose = _blamed(probe, variant, kind)
         causes = [own_pose, *terms] if is_in_the_pose else terms
         finding = f"{worst} (from {listing(causes)})"
