@@ -46,6 +46,10 @@ class Draft:
         """Say whether `--set` has a path's whole value, so that there is nothing to guess."""
         return any(_is_within(path, given) for given in self.given)
 
+    def is_changed(self, *paths: str) -> bool:
+        """Say whether `--set` has any of some paths, or a part of one."""
+        return any(map(self.is_given, paths)) or any(_is_within(given, *paths) for given in self.given)
+
     def given_at(self, path: str) -> Any:
         """What `--set` alone says at or under a path, or None."""
         node = with_overrides(Node({}, Place(str(self.file))), read_overrides(self.given))

@@ -15,6 +15,7 @@ from envspec.errors import EnvspecError
 from envspec.kinds.mujoco.urdf import velocity_limits
 from envspec.physics.elements import owners
 from envspec.physics.selection import select
+from envspec.physics.start_faults import moves_an_equality
 from envspec.sections.scene.keys import Servo
 from envspec.sections.scene.model import HOME
 from envspec.spec.diagnostics import Mistake
@@ -58,17 +59,22 @@ def walk_task(draft: Draft) -> dict[str, Any]:
     soles = _add_soles(draft, model, stance)
     _limit_collisions(draft, model, data, base, stance)
 
-    model, _ = draft.posed()
+    model, data = draft.posed()
     draft.scene["options"] = fast_options(model)
     timestep = draft.given_at("scene.options.timestep") or draft.scene["options"].get("timestep", model.opt.timestep)
-    low, high = travel(model, [joint for leg in legs for joint in leg.bending])
+    bending = sorted(joint for leg in legs for joint in leg.bending)
+    low, high = travel(model, bending)
+    # A start that moved other joints could cross the feet, or open a closed loop.
+    jittered = [joint for joint in bending if not moves_an_equality(model, data, model.jnt_dofadr[joint])]
     return {
         "keyframe": keyframe,
         "action_scale": min(0.25, (high - low).min() / 4),
         "can_sidestep": legs[0].joints != legs[0].bending,
         "substeps": max(1, round(CONTROL_PERIOD / timestep)),
+        "is_changed": draft.is_changed,
         "stance": stance,
         "soles": soles,
+        "jittered": selectors_of(owners(model, "jnt"), jittered),
         **_names(model, ground, base, legs, stance),
     }
 
@@ -156,12 +162,8 @@ def _limit_collisions(draft: Draft, model: mujoco.MjModel, data: mujoco.MjData, 
     edits = {}
     if is_needless.any():
         kept = selectors_of(geoms, np.flatnonzero(has_bits & ~is_needless).tolist())
-        edits["only_feet"] = {
-            "element": "geom",
-            "select": "*",
-            "exclude": kept,
-            "set": {"contype": 0, "conaffinity": 0},
-        }
+        no_bits = {"contype": 0, "conaffinity": 0}
+        edits["only_feet"] = {"element": "geom", "select": "*", "exclude": kept, "set": no_bits}
     if np.isin(data.contact.geom, stance.foot_geoms).all(axis=1).any():
         feet = selectors_of(geoms, stance.foot_geoms)
         edits["overlapping_feet"] = {"element": "geom", "select": feet, "set": {"contype": 0, "conaffinity": 1}}
@@ -175,7 +177,6 @@ def _names(model: mujoco.MjModel, ground: int, base: int, legs: list[Leg], stanc
     joints = sorted(joint for leg in legs for joint in leg.joints if joint in driven)
     if not joints:
         raise EnvspecError("no servo drives the legs; let `scene.servos` select their joints")
-    bending = sorted(joint for leg in legs for joint in leg.bending)
     actuators = [driven[joint] for joint in joints]
 
     pairs = np.flatnonzero((model.pair_geom1 == ground) | (model.pair_geom2 == ground)).tolist()
@@ -192,7 +193,6 @@ def _names(model: mujoco.MjModel, ground: int, base: int, legs: list[Leg], stanc
         "trunk_mass": float(model.body_mass[trunk]),
         "free_joint": model.body(base).name or int(model.body_jntadr[base]),
         "joints": selectors_of(owners(model, "jnt"), joints),
-        "bending": selectors_of(owners(model, "jnt"), bending),  # a start that moved the others could cross the feet
         "actuators": selectors_of(owners(model, "actuator"), actuators),
         "holds_others": len(actuators) < model.nactuator,
         "floor": floor,

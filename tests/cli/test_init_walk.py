@@ -216,7 +216,7 @@ def test_any_other_value_may_be_given_and_the_rest_keeps_its_text(init):
     expected["env"] |= {"substeps": 10, "terminations": {"late": "time > 900"}}
     expected["env"]["reward"]["speed"]["weight"] = 4
     expected["randomize"]["payload"]["add"] = {"uniform": [0, 0.5]}
-    del expected["pushes"], expected["observations"]["policy"]["terms"][0]["noise"]
+    del expected["eval"]["heavy"], expected["pushes"], expected["observations"]["policy"]["terms"][0]["noise"]
     expected["episode"]["action_repeat"] = 1
     expected["curriculum"] = {
         "slow": {"of": ["payload"], "schedule": [{"step": 0, "level": 0}, {"step": 1e6, "level": 1}]}
@@ -225,13 +225,17 @@ def test_any_other_value_may_be_given_and_the_rest_keeps_its_text(init):
     assert re.findall("#.*", changed.read_text()) == re.findall("#.*", plain.read_text())
 
 
-def test_the_task_for_mjx_has_no_top_speed_which_it_would_refuse(tmp_path):
-    from envspec.starter.draft import Draft
-    from envspec.starter.walking import walk_task
+@pytest.mark.parametrize(
+    ("given", "variants"),
+    [("randomize=null", ["sprint", "lag"]), ("commands.twist.values.vx={uniform: [0, 2]}", ["ice", "heavy", "lag"])],
+)
+def test_a_variant_is_left_out_if_the_range_that_it_would_lie_beyond_is_given(init, given, variants):
+    assert list(written(init(DOG, given))["eval"]) == variants
 
-    draft = Draft(tmp_path / "walk.yaml", "dog", {"kind": "mujoco", "model": str(DOG)}, {"env.backend": "mjx"})
-    walk_task(draft)
-    assert "speed" not in draft.scene["servos"]["legs"]
+
+@pytest.mark.slow
+def test_the_task_for_mjx_has_no_top_speed_which_it_would_refuse(init):
+    assert "speed" not in written(init(DOG, "env.backend=mjx"))["scene"]["servos"]["legs"]
 
 
 @pytest.mark.parametrize(
