@@ -25,19 +25,18 @@ class OfferedPolicies:
 
     def __init__(self, text: str, stats: Path | None) -> None:
         self._stats = stats
-        self._given = Path(text)
-        folders = [] if text in BASELINES else [self._given, self._given.parent]
+        given = Path(text)
+        folders = [] if text in BASELINES else [given, given.parent]
         self._run = next((RunFolder(folder) for folder in folders if is_run(folder)), None)
         self.first = text
+        self._others: dict[str, Path | None] = {text: given}
         for name, file in self._checkpoints().items():
-            if self._given == file or (name == _LATEST and self._given == file.parent):
+            if given == file or (name == _LATEST and given == file.parent):
                 self.first = name
+                self._others = {}
 
     def files(self) -> dict[str, Path | None]:
-        files: dict[str, Path | None] = {**self._checkpoints()}
-        if not self._run and self.first not in BASELINES:
-            files[self.first] = self._given
-        return files | dict.fromkeys(BASELINES)
+        return {**self._checkpoints(), **self._others, **dict.fromkeys(BASELINES)}
 
     def load(self, pipeline: Pipeline, name: str) -> Player:
         file = self._checkpoints().get(name)

@@ -7,5 +7,6 @@ The logic needs no browser:
 - The `playback` keeps the pace, and replaces the session when the user chooses another variant or policy, or when
   `watching` finds that a file has been saved.
 
-The `page` shows a playback, with a 3D `view`, `controls` and `charts`, on viser's `server`. Only these need the extra.
+The `page` shows a playback, with `controls`, `charts`, and a 3D `view` with its `overlays` and `ground`, on viser's
+`server`. Only these need the extra `play`.
 """

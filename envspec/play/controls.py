@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import viser
 
-from envspec.physics.elements import owners
+from envspec.physics.elements import FREE, SLIDE, owners
 from envspec.play.session import PUSH_SECONDS, Session
 from envspec.play.sliders import Slider
 from envspec.sections.commands.model import CommandsSection
@@ -24,7 +24,7 @@ from envspec.spec.nodes import Address
 _HELD = "● "
 _CLOSED_AT_FIRST = ("observations", "start")
 _LEAST_NOTCHES = 100
-_USUAL_PUSH = 0.5  # the speed in m/s that it gives to all that the body belongs to
+_USUAL_PUSH = 0.5  # the speed in m/s that it would give to the body and all that it carries
 _STRONGEST_PUSH = 5.0
 
 
@@ -119,13 +119,24 @@ class Controls:
         model = self.session.binding.opened_env.require_simulator("a push").model
         elements = owners(model, "body")
         bodies = {elements.label(body): body for body in self.session.bodies}
-        heaviest = max(bodies, key=lambda name: model.body_subtreemass[bodies[name]])
-        newtons_for_a_speed = model.body_subtreemass[bodies[heaviest]] / PUSH_SECONDS
+        masses = {name: model.body_subtreemass[model.body_weldid[body]] for name, body in bodies.items()}
 
-        strongest = float(f"{_STRONGEST_PUSH * newtons_for_a_speed:.1g}")
-        usual = float(f"{_USUAL_PUSH * newtons_for_a_speed:.1g}")
-        body = gui.add_dropdown("body", list(bodies), initial_value=heaviest)
-        size = gui.add_slider("newtons", 0.0, strongest, 10.0 ** (math.floor(math.log10(strongest)) - 2), usual)
+        # A force cannot move the first link of an arm, so a robot that is bolted down is pushed at its far end.
+        travelling = model.jnt_bodyid[np.isin(model.jnt_type, (FREE, SLIDE))]
+        heaviest = max(bodies, key=masses.__getitem__)
+        first = heaviest if bodies[heaviest] in travelling else list(bodies)[-1]
+        body = gui.add_dropdown("body", list(bodies), initial_value=first)
+        size: Any = gui.add_slider("newtons", 0.0, 1.0, 0.01, 0.0, marks=())
+
+        def fit_to(name: str) -> None:
+            newtons_for_a_speed = masses[name] / PUSH_SECONDS
+            size.max = float(f"{_STRONGEST_PUSH * newtons_for_a_speed:.1g}")
+            size.precision = max(0, 2 - math.floor(math.log10(size.max)))
+            size.step = 10.0**-size.precision
+            size.value = float(f"{_USUAL_PUSH * newtons_for_a_speed:.1g}")
+
+        fit_to(first)
+        self._inbox.on_value(body, fit_to)
         heading = gui.add_slider("heading", -180, 180, 15, 0, hint="In degrees about z, from the world's x axis.")
 
         def push(_: object) -> None:

@@ -144,7 +144,7 @@ class Playback:
 
     def follow_checkpoint(self) -> None:
         """Load the policy again if its file has been replaced, as `train` does to a run's latest."""
-        if self._checkpoint.changed():
+        if self._checkpoint.changed() and self.policy in self._policies.files():
             with self.attempting():
                 self.choose_policy(self.policy)
 
@@ -156,9 +156,12 @@ class Playback:
         """Play the same episode of the spec as its files now have it, with the sliders held as they are."""
         old = self.session
         self._spec_files.add(files_of(self._spec, self._overrides))
+        offered = list(self._policies.files())
+        policy = self.policy if self.policy in offered else offered[0]  # `train` thins its checkpoints out
+        checkpoint = self._watcher_of(policy)
         try:
             pipeline = Pipeline(document.read(self._spec, self._overrides))
-            player, found = self._load(pipeline, self.policy)
+            player, found = self._load(pipeline, policy)
             variant = old.variant.name if old.variant.name in pipeline.variants else "default"
             session = self._tried(pipeline, variant, player, old.number, old.held)
         except Exception as error:
@@ -166,6 +169,8 @@ class Playback:
             return
         self.mistake = None
         self.failure = None
+        self.policy = policy
+        self._checkpoint = checkpoint
         self._policy_warnings = found
         self._replace(session)
 

@@ -21,7 +21,7 @@ from envspec.spec.distributions import Distribution
 from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
 
-_LEAST_COMMAND_RANGE = (-1.0, 1.0)  # for a value that is always zero
+_LEAST_COMMAND_RANGE = (-1.0, 1.0)  # for a value that is a constant
 
 
 class Slider(NamedTuple):
@@ -128,7 +128,7 @@ class Sliders:
         else:
             drawn = [each.distribution(address) for each in self._family]
             ends += [end for each in drawn if each for end in each.typical_range]
-        if address[0] == CommandsSection.key and min(ends) == max(ends):
+        if setting.type == VALUE and path.trained[0] == path.trained[1]:
             ends += _LEAST_COMMAND_RANGE
 
         return Slider(

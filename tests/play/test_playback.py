@@ -177,7 +177,7 @@ def test_a_policy_that_fails_pauses_and_one_that_does_not_fit_keeps_the_old_spec
 def test_only_a_policy_that_is_on_offer_can_be_chosen(folder):
     (folder / "planted.py").write_text(f"open({str(folder / 'ran')!r}, 'w')")
     playback = opened(folder)
-    assert playback.policy_names == ["random", "zero"]
+    assert playback.policy_names == ["zero", "random"]
     with playback.attempting():
         playback.choose_policy("planted:act")
     assert "there is no policy 'planted:act'" in playback.failure
@@ -217,6 +217,14 @@ def test_a_runs_new_checkpoints_are_offered_and_the_latest_is_followed(folder):
     playback.choose_policy("step 1,024")
     assert ending(playback).episode_return == first
     assert OfferedPolicies(str(run / "step_0000001024.zip"), None).first == "step 1,024"
+
+    # A checkpoint that `train` thins out plays on, until a reload has to read a policy again.
+    shutil.copy(run / "step_0000002048.zip", run / "latest.zip")
+    (run / "step_0000001024.zip").unlink()
+    playback.failure = None
+    assert follow() == first and playback.failure is None
+    edit(playback, folder / "spec.yaml", "heavy", "loaded")
+    assert (playback.policy, playback.mistake) == ("latest", None)
 
     edit(playback, folder / "spec.yaml", "episode:", "actions: {scale: 2}\nepisode:")
     assert "scale" in playback.mistake
