@@ -32,6 +32,11 @@ class _Header(NamedTuple):
     separator: str
     names: list[str]
 
+    def places(self, column: str) -> list[int]:
+        """Find where a column is. Letter case counts only where it tells two columns apart."""
+        alike = [place for place, name in enumerate(self.names) if name.casefold() == column.casefold()]
+        return [place for place in alike if self.names[place] == column] or alike
+
 
 def read_table(path: Path, columns: Sequence[str]) -> Table:
     """Read some columns. The header is the first line that names them, and its separator is that of the rows."""
@@ -55,8 +60,8 @@ def _find_header(path: Path, lines: list[str], columns: Sequence[str]) -> _Heade
         raise EnvspecError(f"{path} is empty; give a log with a header and a row for each sample")
 
     # Where columns are missing, the header is told from a title by its many names.
-    header = max(candidates, key=lambda each: (len(set(columns) & set(each.names)), _count_words(each)))
-    missing = [name for name in dict.fromkeys(columns) if name not in header.names]
+    header = max(candidates, key=lambda each: (sum(bool(each.places(name)) for name in columns), _count_words(each)))
+    missing = [name for name in dict.fromkeys(columns) if not header.places(name)]
     if missing and _count_words(header) < 2:
         raise EnvspecError(
             f"{path} has no header with the columns {listing(missing)}; save it as CSV, with their names"
@@ -66,7 +71,7 @@ def _find_header(path: Path, lines: list[str], columns: Sequence[str]) -> _Heade
         hint = f"name the log's own under `logs` in the spec: {suggest(missing[0], filter(None, known), 'columns')}"
         raise EnvspecError(f"{path}:{header.line}: the header has no column {listing(missing)}; {hint}")
     for name in columns:
-        if header.names.count(name) > 1:
+        if len(header.places(name)) > 1:
             raise EnvspecError(f"{path}:{header.line}: the header has the column {name} twice; rename one of them")
     return header
 
@@ -78,7 +83,7 @@ def _count_words(header: _Header) -> int:
 
 
 def _read_rows(path: Path, lines: Iterator[str], header: _Header, columns: Sequence[str]) -> Table:
-    places = [header.names.index(name) for name in columns]
+    places = [header.places(name)[0] for name in columns]
     width = len(_without_empty_end(header.names))
     values = array("d")
     numbers = array("q")
@@ -87,7 +92,7 @@ def _read_rows(path: Path, lines: Iterator[str], header: _Header, columns: Seque
     for row in rows:
         number = header.line + rows.line_num
         row = _without_empty_end(row)
-        if not row or row[0].startswith(_COMMENT):
+        if not row or row[0].split()[:1] == [_COMMENT]:  # a spreadsheet's #VALUE! is no comment
             continue
         if len(row) > width:
             hint = "if its numbers have decimal commas, save it with ; between the columns, or with decimal points"
