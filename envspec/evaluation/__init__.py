@@ -7,6 +7,8 @@ An evaluation goes through four steps, which `run` and `report` put together:
 2. Summarize. `results` computes the statistics with the `intervals`, and `evaluated` holds all that was found.
 3. Judge. `standing` decides where a policy holds, and `verdict` puts that into words.
 4. Show. `tables` makes the printed tables and episodes.csv, and `page` makes report.html with the `plots`.
+
+For a terrain, `tiles` has the words and `tile_pictures` the figure.
 """
 
 from envspec.evaluation.report import Report
