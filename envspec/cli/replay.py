@@ -6,6 +6,7 @@ from pathlib import Path
 from envspec import stopping
 from envspec.cli.output import emit
 from envspec.compiler.program import Program
+from envspec.evaluation import tiles
 from envspec.evaluation.draws import other_draws, term_draws
 from envspec.evaluation.playing import Batches, Played, Player
 from envspec.evaluation.replay import CannotRender, develop, is_drawn_from_poses, replay, trace_csv
@@ -71,6 +72,7 @@ def _summary(program: Program, variant: str, played: Played) -> str:
     lines = [f"return: {episode.returns[0]!s}", f"length: {episode.lengths[0]}"]
     if episode.tasks is not None:
         lines.append(f"task: {episode.tasks[0]}")
+    lines += [f"tile: {one_line(name)}" for name in tiles.names(program.variant(variant), episode) if name]
     lines += [f"{fault}: {count[0]}" for fault, count in episode.faults.items() if count[0]]
     drawn = term_draws(program, variant, episode) | other_draws(program, variant, played.columns, played.first_draws)
     if drawn:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from envspec.compiler.program import Program
-from envspec.evaluation import draws
+from envspec.evaluation import draws, tiles
 from envspec.evaluation.measure import Measure, Measured
 from envspec.evaluation.reached import ReachedRange
 from envspec.evaluation.results import Clip, Episodes, Margin, Result, trial_ids
@@ -89,7 +89,8 @@ class Evaluated(NamedTuple):
 
     def all_draws(self, variant: str, played: Episodes) -> draws.Columns:
         """Collect all that was drawn at the start of a variant's episodes."""
-        return draws.term_draws(self.program, variant, played) | self.details.other_draws.get(variant, {})
+        drawn = draws.term_draws(self.program, variant, played) | self.details.other_draws.get(variant, {})
+        return tiles.told_apart(self.program.variant(variant), drawn)
 
     def task_counts(self, variant: str, played: Episodes) -> dict[str, int] | None:
         """Count the distinct tasks that were played, those in the variant's split, and the trials."""

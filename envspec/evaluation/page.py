@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from envspec.compiler.program import Program
-from envspec.evaluation import draws, plots, reached, tables
+from envspec.evaluation import draws, plots, reached, tables, tile_pictures, tiles
 from envspec.evaluation.evaluated import Evaluated, trial_length
 from envspec.evaluation.results import Clip, strayed, too_few_trials
 from envspec.evaluation.results_json import ReportData
@@ -47,6 +47,7 @@ def page(evaluated: Evaluated, data: ReportData, verdict: list[str]) -> str:
     with plots.style():
         figures = [
             *_of_variants(evaluated, variants),
+            *_of_terrain(program, variants),
             *_of_margins(evaluated),
             *_of_sweeps(evaluated, variants),
             *_of_draws(evaluated, variants[0].name),
@@ -106,6 +107,18 @@ def _of_variants(evaluated: Evaluated, variants: list[Variant]) -> Iterator[Exhi
     yield Exhibit("Variants", caption, plots.variants(rows, list(evaluated.results), measure))
 
 
+def _of_terrain(program: Program, variants: list[Variant]) -> Iterator[Exhibit]:
+    samples = tile_pictures.samples(program, variants)
+    if not samples:
+        return
+    caption = (
+        "Each kind of tile at its roughest in training, or else in the first variant that has it. Higher ground is "
+        "lighter. Below each is a section through its centre, in metres."
+    )
+    caption += _left_out(len(samples), _MOST_PANELS, "tiles", "the spec")
+    yield Exhibit("Terrain", caption, tile_pictures.pictures(samples[:_MOST_PANELS]))
+
+
 def _of_margins(evaluated: Evaluated) -> Iterator[Exhibit]:
     margins = evaluated.details.margins
     if not margins:
@@ -140,6 +153,7 @@ def _of_draws(evaluated: Evaluated, name: str) -> Iterator[Exhibit]:
         )
 
     drawn = draws.varying(evaluated.all_draws(name, episodes))
+    drawn = tiles.on_own_tiles(evaluated.program.variant(name), drawn)
     if drawn:
         caption = f"Each mark is an episode of {name}; the line joins the means of equally filled bins."
         caption += _left_out(len(drawn), _MOST_PANELS, "draws", "episodes.csv")

@@ -239,7 +239,7 @@ def _trained_cells(axis: Axis) -> tuple[float, float] | None:
 
 
 def against_draws(drawn: dict[str, np.ndarray], measured: dict[str, np.ndarray], measure: str) -> str:
-    """Plot each policy's episodes against each drawn number, with a panel for each number."""
+    """Plot each policy's episodes against each drawn number, with a panel for each. A NaN is left out."""
     columns = min(len(drawn), 3 if len(drawn) in (5, 6, 9) else 4)
     width = _WIDTH if columns > 1 else 4
     labels = all_fitted(list(drawn), (width - 0.9) / columns - 0.3, lines=3)
@@ -250,7 +250,8 @@ def against_draws(drawn: dict[str, np.ndarray], measured: dict[str, np.ndarray],
 
     legend = {}
     for index, (plot, label, values) in enumerate(zip(panels, labels, drawn.values(), strict=True)):
-        bins = np.array_split(np.argsort(values), int(np.clip(len(values) // 12, 2, 8)))
+        order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
+        bins = np.array_split(order, min(len(order), int(np.clip(len(order) // 12, 2, 8))))
         for policy, colour, _ in _looks(measured):
             own = measured[policy]
             plot.plot(values[:_MOST_MARKS], own[:_MOST_MARKS], ".", color=colour, alpha=0.3, markeredgewidth=0)

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from envspec.evaluation import draws
+from envspec.evaluation import draws, tiles
 from envspec.evaluation.evaluated import MARGINS_OF, VIDEOS_OF
 from envspec.evaluation.intervals import Estimate
 from envspec.evaluation.results import Margin, Result
@@ -180,6 +180,9 @@ def episodes_csv(evaluated: Evaluated) -> str:
         }
         if played.tasks is not None:
             columns["task"] = played.tasks
+        on_tiles = tiles.names(evaluated.program.variant(name), played)
+        if on_tiles:
+            columns["tile"] = map(_as_text, on_tiles)
         columns |= played.faults | {f"metric.{metric}": values for metric, values in played.metrics.items()}
         drawn = draws.term_draws(evaluated.program, name, played)
         parts.append(columns | {f"param.{one_line(label)}": values for label, values in drawn.items()})

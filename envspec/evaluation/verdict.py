@@ -9,7 +9,7 @@ import numpy as np
 
 from envspec.episodes.faults import MORE_ROOM
 from envspec.errors import listing
-from envspec.evaluation import draws
+from envspec.evaluation import draws, tiles
 from envspec.evaluation.evaluated import MARGINS_OF, VIDEOS_OF, Evaluated, trial_length
 from envspec.evaluation.intervals import count_independent, is_clearly_negative, wilson
 from envspec.evaluation.measure import Measure, Measured
@@ -17,6 +17,8 @@ from envspec.evaluation.results import Margin, Result, success_metrics, trials_o
 from envspec.evaluation.standing import FAILS, HOLDS, NEVER_SUCCEEDS, NOT_JUDGED, TOLERATED_LOSS, UNCLEAR, Standing
 from envspec.evaluation.tables import within_range
 from envspec.evaluation.time_limits import has_other_limit, time_limit
+from envspec.sections.objective.model import ENDED_PREFIX
+from envspec.sections.terrain.model import has_terrain
 from envspec.spec.scalars import one_line
 
 _MOST_NAMES = 6
@@ -52,6 +54,7 @@ def verdict(evaluated: Evaluated, standings: dict[str, Standings], seed: int) ->
             *_faults(evaluated, policy),
             *_successes(evaluated.measure, results, own),
             *_doubts(evaluated, measured, own),
+            *_truncations(evaluated, results),
             *_worst(evaluated, policy, own),
             *_equal_values(evaluated, policy),
             *_draws(evaluated, results, seed),
@@ -177,6 +180,26 @@ def _doubts(evaluated: Evaluated, results: dict[str, Measured], standings: Stand
         yield f"On {_some(narrow)} it may have reached the threshold by chance."
 
 
+def _truncations(evaluated: Evaluated, results: dict[str, Result]) -> Iterator[str]:
+    """A return is a sum, so a policy that gets sooner to where it is truncated earns less."""
+    if evaluated.measure.metric is not None:
+        return
+    spec = evaluated.program.spec
+    causes = ["leaves its tile"] if has_terrain(spec) else []
+    fired = [
+        name
+        for name in spec.env.truncations
+        if any(result.episodes.metrics[ENDED_PREFIX + name].any() for result in results.values())
+    ]
+    if fired:
+        causes.append(f"meets the condition of {listing(map(one_line, fired), _MOST_NAMES)}")
+    if causes:
+        yield (
+            f"An episode that {' or '.join(causes)} is truncated, so a good policy may get the smaller return. "
+            "To judge by a metric instead, use --by."
+        )
+
+
 def _worst(evaluated: Evaluated, policy: str, standings: Standings) -> Iterator[str]:
     measure = evaluated.measure
     results = evaluated.measured[policy]
@@ -254,14 +277,16 @@ def _draws(evaluated: Evaluated, results: dict[str, Result], seed: int) -> Itera
         if any(variant.settings[address].type.per == "step" for address in are_on):
             yield "Noise, dropout, pushes and later commands are not part of that test."
         return
-    effects = []
-    for each in found[:_MOST_DRAWS]:
-        edge = within_range(each.edge, np.ptp(drawn[each.label]))
-        side = "more" if each.is_high else "less"
-        effects.append(
-            f"{each.loss} {measure.word('lower', 'higher')} where {one_line(each.label)} is {edge} or {side}"
-        )
+    effects = [f"{each.loss} {measure.word('lower', 'higher')} {_where(each, drawn)}" for each in found[:_MOST_DRAWS]]
     yield f"In {one_line(name)}, the mean {measure.name} is {', and '.join(effects)}."
+
+
+def _where(found: draws.Association, drawn: draws.Columns) -> str:
+    label = one_line(found.label)
+    if label.startswith(tiles.ON_TILE):
+        return label if found.is_high else f"where it is not {label}"
+    edge = within_range(found.edge, np.ptp(drawn[found.label]))
+    return f"where {label} is {edge} or {'more' if found.is_high else 'less'}"
 
 
 def _margins(evaluated: Evaluated, policy: str) -> Iterator[str]:
@@ -277,6 +302,7 @@ def _margins(evaluated: Evaluated, policy: str) -> Iterator[str]:
     if margins:
         is_whole = not (failed or evaluated.details.cut_short)
         yield from _breaks(margins, measure, bar, is_whole)
+        yield from tiles.margins_in_words(evaluated.program.training, margins)
         has_success = any(success_metrics(result.episodes) for result in evaluated.results[policy].values())
         if has_success and not measure.is_success:
             yield f"Margins go by the {measure.name} alone, so its success may fall sooner."
