@@ -5,20 +5,26 @@ import json
 import os
 import pickle
 from contextlib import closing
+from functools import partial
 
 import av
 import jax
 import mujoco
 import numpy as np
 import pytest
+import terrains
 from bare_models import task
 from gymnasium.envs.mujoco.hopper_v5 import HopperEnv
 from helpers import Rig, cli
 from large_meshes import write_humanoid
 
 import envspec
+from envspec.checks.probe import first_starts
+from envspec.episodes.host_random import lane_keys
 from envspec.physics.rendering import Scene
 from envspec.physics.sketching import draws_on_cpu
+from envspec.pipeline import program_of
+from envspec.sources.terrain import scan_points
 
 
 def test_a_rollout_is_rendered_with_the_lanes_own_model(load):
@@ -181,3 +187,26 @@ def test_a_gymnasium_env_is_filmed_without_effects_only_on_a_cpu_and_keeps_its_s
     own = settings(HopperEnv())
     assert settings(env) == own and all(own)
     assert while_filmed == ((0, 0, 0) if os.environ.get("MUJOCO_GL") == "osmesa" or draws_on_cpu() else own)
+
+
+def test_a_picture_has_the_lanes_own_tile_and_its_scan(tmp_path):
+    tiles = {"bumps": {"shape": "bumps", "height": 0.3}, "stairs": {"shape": "stairs", "height": 0.2}}
+    scan = {"from": "terrain.height", "select": "trunk", "grid": terrains.GRID}
+    xml = terrains.walker(terrains.FLOOR + '<camera pos="0 -3 3" euler="45 0 0"/>')
+    pipeline = terrains.load(tmp_path, tiles, xml, observations=terrains.seeing(scan=scan))
+    env = pipeline.make_train(10, render_mode="rgb_array")
+    on_bumps = env.reset(seed=0)[1]["params"]["terrain.tile"] == 0
+    alone = env.call("render", height=90, width=120)
+
+    # One scene draws them all in turn, as a video's does.
+    program = program_of(pipeline)
+    plan = program.plan(program.training)
+    fields = first_starts(plan, lane_keys(0, plan.stream, np.arange(10))).fields
+    model = program.opened_env(program.training).model
+    with closing(Scene(model, 90, 120, camera=0)) as scene:
+        for lane, expected in enumerate(alone):
+            own = {name: values[lane] for name, values in fields.items()}
+            assert np.array_equal(scene.draw(own, {"qpos": model.qpos0}), expected)
+        dotted = scene.draw(own, {"qpos": model.qpos0}, dots=partial(scan_points, plan.stages["sources"]))
+    assert len({image.tobytes() for image in alone}) == on_bumps.sum() + 1 > 2
+    assert (dotted != alone[-1]).any()

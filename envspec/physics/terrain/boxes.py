@@ -101,7 +101,7 @@ class Stones:
 OF_BOXES: dict[str, type[Stairs | Stones]] = {"stairs": Stairs, "stones": Stones}
 
 
-def slab(design: Design) -> np.ndarray:
+def slab(design: Design) -> Array:
     """Give the one box that is flat ground."""
     return _boxes(np, -design.extent, design.extent, -design.extent, design.extent, np.array([[-THICKNESS]]), 0)
 

@@ -18,7 +18,7 @@ from envspec.physics.terrain.ground import Ground
 from envspec.types import Array, Namespace
 
 _NEAR_ENOUGH = 1e-5  # in metres
-_ROOM_TO_GROW = 1.5  # for a geom whose size is drawn
+_ROOM_TO_GROW = 2  # for a geom whose size is drawn, as JAX must know beforehand how many facets to look at
 _FACETS_AT_ONCE = 16
 _LANES_AT_ONCE = 512  # on the host, which keeps the arrays of facets small
 
@@ -63,7 +63,6 @@ class Clearance:
         pairs = touching_pairs(model, np.isin(model.body_rootid, self._bodies))
         self._geoms = np.unique(pairs[pairs[:, 1] == ground_geoms(model)[0], 0])
         self._is_carried_by = model.body_rootid[model.geom_bodyid[self._geoms]] == self._bodies[:, None]
-        self._radius = float(model.geom_rbound[self._geoms].max(initial=0))
 
         self._hulls = [hull_of(model, geom) for geom in self._geoms]
         longest = max(map(len, self._hulls), default=1)
@@ -83,19 +82,19 @@ class Clearance:
         # Each geom must be lifted at least until its lowest point is on the ground.
         geoms, lowest = self._placed(drawn, frames)
         lifts = self.ground.heights(xp, rows, lowest[..., 0], lowest[..., 1]) - lowest[..., 2]
-        radius = self._radius * (_ROOM_TO_GROW if drawn.fields.keys() & {"geom_rbound"} else 1)
 
         # On the platform, that is the answer.
         is_beyond = (xp.maximum(-geoms.low, geoms.high)[..., :2] > PLATFORM).any(axis=(1, 2))
         if xp is not np:
+            radius = _ROOM_TO_GROW * drawn.model.geom_rbound[self._geoms].max()
             lifts = self._onto_facets(xp, rows, geoms, lifts, is_beyond, radius)
         else:
+            radius = drawn["geom_rbound"][:, self._geoms].max()
             beyond = np.flatnonzero(is_beyond)
             for first in range(0, len(beyond), _LANES_AT_ONCE):
                 lanes = beyond[first : first + _LANES_AT_ONCE]
-                lifts[lanes] = self._onto_facets(
-                    np, *tree_map(itemgetter(lanes), (rows, geoms, lifts, is_beyond)), radius
-                )
+                own = tree_map(itemgetter(lanes), geoms)
+                lifts[lanes] = self._onto_facets(np, rows[lanes], own, lifts[lanes], is_beyond[lanes], radius)
         return beneath, xp.where(self._is_carried_by, lifts[:, None], -np.inf).max(axis=2)
 
     def _placed(self, drawn: DrawnModel, bodies: Frames) -> tuple[_Geoms, Array]:

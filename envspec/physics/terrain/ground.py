@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from functools import partial
 from operator import itemgetter
+from weakref import WeakKeyDictionary
 
+import mujoco
 import numpy as np
 
 from envspec.arrays import tree_map
@@ -15,13 +17,13 @@ from envspec.types import Array, Namespace
 
 TILE_ROW = "terrain's tile"
 """The name of the channel that has each lane's row. A source reads it as one more array."""
-NO_TILE = np.array(Drawn(-1, FLAT, 0, 1, 0, 0, 0), float)
-"""The row of an episode on flat ground."""
+NO_TILE = np.array([-1.0, FLAT, 0, 1, 0, 0, 0])
+"""The row of an episode on flat ground, in the order of `Drawn`."""
 _OUT_OF_REACH = -1000.0  # where the height field is while the ground is boxes
 
 
 class Ground:
-    """The terrain of one model. An episode's tile is a row of numbers, which `drawn` names.
+    """The terrain of one model. An episode's tile is a row of numbers, which `Drawn` names.
 
     Attributes:
         level: The height of the platform, which is that of the plane that it has replaced.
@@ -127,6 +129,10 @@ class Ground:
 
     def _is_of_boxes(self, xp: Namespace, drawn: Drawn) -> Array:
         return (drawn.tile == np.array(list(self._of_boxes))).any(axis=1, keepdims=True)
+
+
+GROUNDS = WeakKeyDictionary[mujoco.MjModel, Ground]()
+"""The ground of each model that has been compiled with a terrain."""
 
 
 def _named(rows: Array) -> Drawn:

@@ -44,5 +44,5 @@ def _keep_deepest_contacts(spec: mujoco.MjSpec, model: mujoco.MjModel, touching:
     if spec.numeric("max_geom_pairs"):
         spec.delete(spec.numeric("max_geom_pairs"))
     if not spec.numeric("max_contact_points"):
-        colliding = max(touching, np.count_nonzero(model.geom_contype | model.geom_conaffinity))
+        colliding = max(touching, int(np.count_nonzero(model.geom_contype | model.geom_conaffinity)))
         spec.add_numeric(name="max_contact_points", size=1, data=[_CONTACTS_OF_A_PAIR * colliding])

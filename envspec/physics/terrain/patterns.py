@@ -1,17 +1,10 @@
 """The shapes of the height fields: each is the ground at a `height` or a `grade` of one, around a platform at 0."""
 
 import zlib
-from pathlib import Path
 
 import numpy as np
-from PIL import Image
-from scipy import ndimage
 
 from envspec.physics.terrain.design import PLATFORM, Design, Tile
-from envspec.spec.diagnostics import Code, Mistake
-
-_MOST_PIXELS = 2**24
-_WHITE = {"I;16": 65535, "I;16B": 65535, "I": 65535, "F": 1}  # by Pillow's mode; all others have 8 bits
 
 
 def pattern(design: Design, tile: Tile, width: float, number: int, picture: np.ndarray | None) -> np.ndarray:
@@ -42,24 +35,13 @@ def pattern(design: Design, tile: Tile, width: float, number: int, picture: np.n
     return np.where(outwards > PLATFORM, heights, 0)
 
 
-def read_picture(file: Path) -> np.ndarray:
-    """Read an image as greys from 0 to 1."""
-    try:
-        with Image.open(file) as image:
-            if image.width * image.height > _MOST_PIXELS:
-                message = f"{file} has {image.width:,} by {image.height:,} pixels, and the limit is {_MOST_PIXELS:,}"
-                raise Mistake(Code.LIMIT, message, "scale it down: the ground has a point every 5 cm")
-            if image.mode in _WHITE:
-                return np.clip(np.nan_to_num(np.asarray(image, np.float32)) / _WHITE[image.mode], 0, 1)
-            return np.asarray(image.convert("L"), np.float32) / 255
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        hint = "give a grey PNG, by a path that is relative to the file that names it"
-        raise Mistake(Code.BAD_VALUE, f"cannot read the image {file}: {error}", hint) from None
-
-
 def _between(values: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """Interpolate a table on the grid of some fractional rows and columns."""
-    return ndimage.map_coordinates(values, np.meshgrid(rows, columns, indexing="ij"), float, order=1, mode="nearest")
+    for places in (rows, columns):
+        before = places.astype(int)
+        after = np.minimum(before + 1, len(values) - 1)
+        values = (values[before] + (places - before)[:, None] * (values[after] - values[before])).T
+    return values
 
 
 def _of_unit_height(heights: np.ndarray, is_rough: np.ndarray) -> np.ndarray:

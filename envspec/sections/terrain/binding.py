@@ -5,14 +5,16 @@ from functools import cached_property
 import mujoco
 import numpy as np
 
+from envspec.kinds.mujoco.opened import OpenedModel
 from envspec.physics.contacts import touching_pairs
+from envspec.physics.terrain.design import Value
 from envspec.physics.terrain.geoms import ground_geoms
+from envspec.physics.terrain.ground import GROUNDS
 from envspec.sections.base.binding import Binding, BoundSection, Cause, Experiment
 from envspec.sections.base.draft import PlanDraft
 from envspec.sections.curriculum.binding import BoundCurriculum
 from envspec.sections.curriculum.model import settings_by_path
 from envspec.sections.randomize.binding import BoundRandomize
-from envspec.sections.terrain.edit import built_ground
 from envspec.sections.terrain.model import SHARE, TERRAIN, TILES, addresses_of, declared, has_terrain, share_of
 from envspec.sections.terrain.stage import CHANCES, HAS_OWN_VALUES, PLACING, TILE, PlaneStage, TerrainStage
 from envspec.sources.keys import SourceKeys
@@ -30,12 +32,15 @@ class BoundTerrain(BoundSection):
 
     def __init__(self, binding: Binding, findings: Findings) -> None:
         super().__init__(binding, findings)
-        self.ground = built_ground(binding.opened_env)
+        opened = binding.opened_env
+        self.ground = GROUNDS.get(opened.model) if isinstance(opened, OpenedModel) else None
         self._tiles = self.ground.design.tiles if self.ground else ()
-        self._values = {(*TILES, tile.name, value.key.name): value for tile in self._tiles for value in tile.values}
+        self._values: dict[Address, Value] = {
+            (*TILES, tile.name, value.key.name): value for tile in self._tiles for value in tile.values
+        }
         if not self.ground:
             return
-        self._simulator = binding.opened_env.require_simulator("a terrain")
+        self._simulator = opened.require_simulator("a terrain")
         binding.reader.ground = self.ground
         root = SourceKeys.model_construct(source="body.position[:2]", select=(_robot(self._simulator.model),))
         self._position = binding.reader.resolve_keys(root).feeds
@@ -140,7 +145,8 @@ class BoundTerrain(BoundSection):
         for edit in self.binding.section(BoundRandomize).edits(variant):
             is_ground = edit.field.startswith("hfield_")
             if edit.field in PLACING:
-                is_ground = np.isin(edit.cells // getattr(model, edit.field)[0].size, ground_geoms(model)).any()
+                geoms = edit.cells // getattr(model, edit.field)[0].size
+                is_ground = bool(np.isin(geoms, ground_geoms(model)).any())
             if is_ground:
                 message = f"the terrain sets the ground's place and shape, so {edit.target} cannot be drawn for it"
                 mistake = Mistake(Code.CONFLICT, message, "`exclude` the ground, and draw a tile's values")

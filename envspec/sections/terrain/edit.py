@@ -2,14 +2,11 @@
 
 from collections.abc import Sequence
 from functools import partial
-from weakref import WeakKeyDictionary
 
 import mujoco
 import numpy as np
 
 from envspec.errors import listing
-from envspec.kinds.base import OpenedEnv
-from envspec.kinds.mujoco.opened import OpenedModel
 from envspec.kinds.mujoco.scene import Scene
 from envspec.physics.backends import MJX, WARP
 from envspec.physics.contacts import touching_pairs
@@ -17,15 +14,14 @@ from envspec.physics.elements import owners
 from envspec.physics.terrain.bank import Bank
 from envspec.physics.terrain.design import Design
 from envspec.physics.terrain.geoms import TERRAIN, ground_planes
-from envspec.physics.terrain.ground import NO_TILE, Ground
+from envspec.physics.terrain.ground import GROUNDS, NO_TILE, Ground
 from envspec.physics.terrain.mjx_limits import fit_to_mjx
-from envspec.physics.terrain.patterns import read_picture
+from envspec.physics.terrain.pictures import read_picture
 from envspec.sections.scene.elements import reset
 from envspec.spec.diagnostics import Code, Mistake
 
 _GEOM = mujoco.mjtGeom
 _OBJECT = mujoco.mjtObj
-_BUILT = WeakKeyDictionary[mujoco.MjModel, Ground]()
 
 
 def add_terrain(scene: Scene, design: Design, backend: str | None) -> None:
@@ -40,7 +36,6 @@ def add_terrain(scene: Scene, design: Design, backend: str | None) -> None:
         pairs = touching_pairs(model, is_plane_body)
         fit_to_mjx(spec, model, ground, plane_id, pairs[pairs[:, 0] == plane_id, 1])
 
-    # The compiler may have dropped visual geoms, so the plane is found by its name or else among the planes.
     plane = _in_spec(spec, model, plane_id)
     name = plane.name or "ground"
     plane.name = f"{TERRAIN} plane"
@@ -62,11 +57,6 @@ def add_terrain(scene: Scene, design: Design, backend: str | None) -> None:
     scene.finishing.append(partial(_finish, ground))
 
 
-def built_ground(opened: OpenedEnv) -> Ground | None:
-    """Find the ground that `add_terrain` has given an env's model, if it has."""
-    return _BUILT.get(opened.model) if isinstance(opened, OpenedModel) else None
-
-
 def _the_plane(model: mujoco.MjModel) -> tuple[int, float]:
     """The ground plane, and its height."""
     planes = ground_planes(model)
@@ -86,6 +76,7 @@ def _the_plane(model: mujoco.MjModel) -> tuple[int, float]:
 
 
 def _in_spec(spec: mujoco.MjSpec, model: mujoco.MjModel, plane: int) -> mujoco.MjsGeom:
+    """The compiler may drop visual geoms, so an index would not find it."""
     if model.geom(plane).name:
         return spec.geom(model.geom(plane).name)
     unnamed = [geom for geom in spec.geoms if geom.type == _GEOM.mjGEOM_PLANE and not geom.name]
@@ -158,7 +149,7 @@ def _add_fields(spec: mujoco.MjSpec, ground: Ground) -> str:
 
 
 def _finish(ground: Ground, model: mujoco.MjModel) -> None:
-    _BUILT[model] = ground
+    GROUNDS[model] = ground
     if not ground.bank:
         return
     first = model.hfield(f"{TERRAIN} 0").id

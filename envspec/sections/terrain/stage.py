@@ -66,7 +66,7 @@ class TerrainStage(Stage[Array]):
         chosen = ((ends <= draws[TILE] * total) & (ends < total)).sum(axis=1, keepdims=True)
         chosen = xp.where(total > 0, chosen, -1)
 
-        settled = {TILE: chosen}
+        settled: dict[Address, Array] = {TILE: chosen}
         for index, tile in enumerate(tiles):
             for value in tile.values:
                 address = (*TILES, tile.name, value.key.name)
