@@ -1,4 +1,4 @@
-"""Lift cubes with the exported graph in plain MuJoCo. Like a robot's own program, this needs no envspec and no trainer."""
+"""Lift cubes with the exported graph in plain MuJoCo. Like a robot's own program, this does not need envspec."""
 
 import argparse
 from pathlib import Path
