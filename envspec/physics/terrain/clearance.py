@@ -89,7 +89,7 @@ class Clearance:
             radius = _ROOM_TO_GROW * drawn.model.geom_rbound[self._geoms].max()
             lifts = self._onto_facets(xp, rows, geoms, lifts, is_beyond, radius)
         else:
-            radius = drawn["geom_rbound"][:, self._geoms].max()
+            radius = float(drawn["geom_rbound"][:, self._geoms].max())
             beyond = np.flatnonzero(is_beyond)
             for first in range(0, len(beyond), _LANES_AT_ONCE):
                 lanes = beyond[first : first + _LANES_AT_ONCE]
