@@ -47,6 +47,7 @@ nav:
       - model_tasks.md
       - scene.md
       - urdf.md
+      - terrain.md
       - starts.md
       - expressions.md
       - curricula.md

@@ -13,6 +13,7 @@ import yaml
 from bare_models import PUCK, TUMBLER
 from helpers import TESTS, Rig
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
 
 import envspec
 from envspec.adapters.gymnasium import make_env
@@ -83,7 +84,21 @@ def specs(kind):
     in_scene = [{"name": source, "from": source} for source in ("obs", "site.position", "site.orientation")]
     staged = on("", episode={"length": 9}, eval={"heavy": {}}, observations={"policy": {"terms": in_scene}})
     staged["env"] = bare | {"model": "leg.xml", "substeps": 4}
+    tiles = {
+        "a": {"shape": "stairs", "height": 0.1},
+        "b": {"shape": "slope", "grade": 0.1},
+        "c": {"shape": "stones", "gap": 0.4, "width": 1},
+        "d": {"shape": "image", "file": "dark.png", "height": 0.1},
+    }
+    scan = {"from": "terrain.height", "select": "trunk", "grid": {"x": [0, 2.4], "y": [0, 2.4], "step": 0.4}}
+    scans = [{"name": "own"} | scan, {"name": "signal", "from": "signal.v"}]
+    rough = staged | {
+        "scene": scene | {"objects": {}},
+        "terrain": {"size": 4, "tiles": tiles},
+        "episode": {"length": 2},
+    }
     return {
+        "rough": rough | {"signals": {"v": scan}, "observations": {"policy": {"terms": scans}}},
         "scene": staged | {"scene": scene},
         "pushed": staged | {"scene": scene, "pushes": {"p": {"select": "ball", "force": 9, "every": 2}}},
         "finer": staged | {"scene": scene, "eval": {"heavy": {"scene": {"options": {"timestep": 0.001}}}}},
@@ -251,6 +266,20 @@ OTHER_VALUES = {
     HEAVY + "scene.options.viscosity": ("scene", 1),
     HEAVY + "scene.objects.ball.position": ("scene", [2, 0, 1]),
     HEAVY + "env.substeps": ("finer", 8),
+    "terrain.size": ("rough", 3),
+    "terrain.tiles.a.shape": ("rough", "waves"),
+    "terrain.tiles.a.share": ("rough", 9),
+    "terrain.tiles.a.height": ("rough", 0.2),
+    "terrain.tiles.a.width": ("rough", 0.5),
+    "terrain.tiles.b.grade": ("rough", 0.2),
+    "terrain.tiles.c.gap": ("rough", 0.8),
+    "terrain.tiles.c.depth": ("rough", 0.2),
+    "terrain.tiles.d.file": ("rough", "light.png"),
+    HEAVY + "terrain.tiles.a.height": ("rough", 0.2),
+    "signals.v.grid.x": ("rough", [-0.4, 2]),
+    "signals.v.grid.y": ("rough", [-0.4, 2]),
+    "signals.v.grid.step": ("rough", 0.8),
+    "observations.policy.terms.0.grid.step": ("rough", 0.8),
     "signals.q.from": ("signals", "joint.position"),
     "signals.q.select": ("signals", 0),
     "signals.q.offset": ("signals", 1),
@@ -425,6 +454,8 @@ def loaded(spec, kind, folder):
     (folder / "puck.xml").write_text(PUCK)
     (folder / "tumbler.xml").write_text(TUMBLER)
     (folder / "cube.xml").write_text(start_models.scene(start_models.FLOOR + start_models.cube(pos="0 0 1")))
+    for name, grey in (("dark.png", 50), ("light.png", 200)):
+        Image.new("L", (2, 2), grey).save(folder / name)
     (folder / "spec.yaml").write_text(text)
     return envspec.load(folder / "spec.yaml")
 

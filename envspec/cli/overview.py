@@ -46,6 +46,7 @@ def overview(pipeline: Pipeline) -> dict[str, Any]:
 
     optional = _signals_and_objective(binding) | {
         "scene": dump(program.spec.scene),
+        "terrain": {".".join(path): each.value for path, each in program.training.values_under(("terrain",)).items()},
         "curriculum": {name: dump(entry) for name, entry in program.spec.curriculum.items()},
         "fixed": _fixed_settings(layout.groups),
         "held_actuators": dict(layout.actions.held or ()),
@@ -159,6 +160,7 @@ def as_text(data: dict[str, Any]) -> str:
         text_table(f"actions: {actions['kind']}{relative}", ("slot", "name", *numbers), slots),
         text_table("actuators that hold the start's keyframe", ("name", "control"), held),
         text_table("scene", ("key", "value"), _scene_rows(data.get("scene", {}))),
+        text_table("terrain", ("key", "value"), data.get("terrain", {}).items()),
         text_table("signals", ("signal", "width", "value"), signals),
         text_table("reward", ("term", "weight", "value"), reward),
         text_table("terminations", ("name", "condition"), data.get("terminations", {}).items()),
