@@ -10,7 +10,7 @@ from onnx import helper, numpy_helper
 from envspec.version import __version__
 
 OPSET = 18
-_IR_VERSION = 8  # the oldest that has this opset, so that old runtimes open the file
+FORMAT = "envspec-policy"
 BATCH = "batch"
 
 Shape = tuple[int, ...]
@@ -24,6 +24,8 @@ class Graph:
         self._inputs: list[onnx.ValueInfoProto] = []
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[onnx.TensorProto] = []
+        self._weights: list[onnx.TensorProto] = []
+        self._opsets = {"": OPSET}
         self._known: dict[object, str] = {}
 
     def input(self, name: str, shape: Shape, description: str) -> str:
@@ -57,14 +59,16 @@ class Graph:
         return self.node("Expand", self.constant(row), self.node("Concat", batch, [1], axis=0))
 
     def include(self, model: onnx.ModelProto, tensors: Sequence[str]) -> list[str]:
-        """Copy in a graph of the same opset, give it a tensor for each of its inputs, and return its outputs."""
+        """Copy in a graph of this opset or a later one, give it a tensor for each of its inputs, and return its outputs."""
         other = onnx.compose.add_prefix(model, "network/").graph
         for tensor, own in zip(tensors, other.input, strict=True):
             self._nodes.append(helper.make_node("Identity", [tensor], [own.name]))
         for part in (*other.node, *other.initializer):
             part.ClearField("metadata_props")  # PyTorch notes the paths of the source files there
         self._nodes += other.node
-        self._constants += other.initializer
+        self._weights += other.initializer
+        for each in model.opset_import:
+            self._opsets[each.domain] = max(each.version, self._opsets.get(each.domain, 0))
         return [each.name for each in other.output]
 
     def finish(self, name: str, outputs: Mapping[str, tuple[str, Shape, str]]) -> onnx.ModelProto:
@@ -76,10 +80,11 @@ class Graph:
             declared.append(_declaration(output, shape, description))
         used = {tensor for node in self._nodes for tensor in node.input}
         constants = [each for each in self._constants if each.name in used]
+        opsets = [helper.make_opsetid(domain, version) for domain, version in self._opsets.items()]
         return helper.make_model(
-            helper.make_graph(self._nodes, name, self._inputs, declared, constants),
-            opset_imports=[helper.make_opsetid("", OPSET)],
-            ir_version=_IR_VERSION,
+            helper.make_graph(self._nodes, name, self._inputs, declared, constants + self._weights),
+            opset_imports=opsets,
+            ir_version=helper.find_min_ir_version_for(opsets, ignore_unknown=True),  # so that old runtimes open it
             producer_name="envspec",
             producer_version=__version__,
         )
