@@ -59,7 +59,7 @@ class Graph:
         return self.node("Expand", self.constant(row), self.node("Concat", batch, [1], axis=0))
 
     def include(self, model: onnx.ModelProto, tensors: Sequence[str]) -> list[str]:
-        """Copy in a graph of this opset or a later one, give it a tensor for each of its inputs, and return its outputs."""
+        """Copy in a graph of this opset or a later one, give it a tensor for each input, and return its outputs."""
         other = onnx.compose.add_prefix(model, "network/").graph
         for tensor, own in zip(tensors, other.input, strict=True):
             self._nodes.append(helper.make_node("Identity", [tensor], [own.name]))
