@@ -6,6 +6,7 @@ from tempfile import TemporaryDirectory
 from envspec.adapters.trainers import module_for
 from envspec.errors import EnvspecError
 from envspec.files import PathLike, read_bytes
+from envspec.layout.layout import Layout
 from envspec.pipeline import Pipeline
 from envspec.policy import Policy
 from envspec.stats.statistics import Stats
@@ -29,6 +30,15 @@ def load_policy(path: PathLike, pipeline: Pipeline | None = None) -> tuple[Polic
 def _load(path: PathLike, pipeline: Pipeline | None) -> tuple[Policy, Stats]:
     checkpoint = read_checkpoint(path, pipeline.layout if pipeline else None)
     return module_for("loader", checkpoint.trainer, path).load(path, pipeline)
+
+
+def require_statistics(layout: Layout, policy: PathLike, stats: Stats | None) -> None:
+    """Refuse a policy that has no statistics of its own and was given none, if the spec normalizes."""
+    if stats is None and any(group.normalize for group in layout.groups):
+        raise EnvspecError(
+            f"the spec normalizes, so {policy} needs training's statistics: pass --stats FILE, as "
+            "envspec.save_stats writes it; or, for a policy that takes raw values, remove `normalize`"
+        )
 
 
 def caution_about(path: PathLike) -> str | None:

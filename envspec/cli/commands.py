@@ -72,7 +72,7 @@ Overrides = Annotated[
     list[str] | None, Option("--set", metavar="PATH=YAML", help="Override a value of the spec; may be repeated.")
 ]
 Seed = Annotated[int, Option(min=0, max=2**31 - 1, help="Picks the starts, the draws and the noise.")]
-_POLICIES = "A run's folder, a checkpoint, module:name, random or zero."
+_POLICIES = "A run's folder, a checkpoint, FILE.onnx, module:name, random or zero."
 
 
 def _print_version(asked: bool) -> None:
@@ -278,7 +278,7 @@ def play(
     port: Annotated[int, Option(min=0, max=65535, help="0 takes any that is free.")] = 8080,
     host: Annotated[str, Option(help="The address to listen on. The page has no password.")] = "127.0.0.1",
     seed: Seed = 0,
-    stats: Annotated[Path | None, Option(metavar="FILE", help="The statistics for module:name.")] = None,
+    stats: Annotated[Path | None, Option(metavar="FILE", help="For FILE.onnx and module:name.")] = None,
     overrides: Overrides = None,
 ) -> None:
     """Show the env live in a browser, with sliders for its commands and for all that it draws."""
@@ -295,7 +295,9 @@ def play(
 def evaluate(
     spec: Spec,
     policy: Annotated[list[str], Option(help=f"{_POLICIES} Repeat it, as LABEL=P, to compare.")],
-    stats: Annotated[list[Path] | None, Option(metavar="FILE", help="For module:name: once, or once for each.")] = None,
+    stats: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="For FILE.onnx and module:name: once, or once for each.")
+    ] = None,
     variant: Annotated[list[str] | None, Option(help="A variant or a sweep; may be repeated. Default: all.")] = None,
     episodes: Annotated[int, Option(min=1, help="For each variant.")] = 100,
     seed: Seed = 0,
@@ -348,7 +350,7 @@ def replay(
     seed: Seed = 0,
     video: Annotated[Path | None, Option(metavar="FILE", help="Film it, to a .mp4, .webm or .gif.")] = None,
     trace: Annotated[Path | None, Option(metavar="FILE.csv", help="Write a line for each step.")] = None,
-    stats: Annotated[Path | None, Option(metavar="FILE", help="The statistics for module:name.")] = None,
+    stats: Annotated[Path | None, Option(metavar="FILE", help="For FILE.onnx and module:name.")] = None,
     episodes: Annotated[int, Option(min=1, help="As eval had it. With --num-envs, it settles the rounding.")] = 100,
     num_envs: Annotated[int | None, Option(min=1, help="As eval had it.")] = None,
     overrides: Overrides = None,
@@ -376,7 +378,9 @@ def replay(
 @failures_as_messages
 def export(
     spec: Spec,
-    policy: Annotated[str, Option(help=f"A run's folder, zero, or a checkpoint of one of {titles_with('exporter')}.")],
+    policy: Annotated[
+        str, Option(help=f"A run's folder, FILE.onnx, zero, or a checkpoint of one of {titles_with('exporter')}.")
+    ],
     out: Annotated[Path, Option(metavar="FILE.onnx", help="The file to write.")] = Path("policy.onnx"),
     stats: Annotated[Path | None, Option(metavar="FILE", help="Statistics in the place of the policy's own.")] = None,
     overrides: Overrides = None,

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import typer
 
-from envspec.adapters.loading import caution_about, load_policy
+from envspec.adapters.loading import caution_about, load_policy, require_statistics
 from envspec.errors import EnvspecError
 from envspec.evaluation.playing import BASELINES, Player, in_whole_blocks, player_of
+from envspec.export import is_onnx, load_network
 from envspec.kinds.imports import import_named
 from envspec.pipeline import Pipeline, program_of
 from envspec.policy import AnyPolicy
@@ -17,7 +18,7 @@ from envspec.storage import load_stats
 
 
 def open_policy(pipeline: Pipeline, text: str, stats_file: Path | None = None) -> Player:
-    """Open a run's folder, a checkpoint, module:name, random or zero. A file's statistics replace its own."""
+    """Open a run's folder, a checkpoint, FILE.onnx, module:name, random or zero. `stats_file` replaces its own."""
     policies, statistics = load_policies(pipeline, [text], [stats_file] if stats_file else [])
     (label,) = policies
     return player_of(pipeline, policies[label], statistics[label])
@@ -45,11 +46,7 @@ def load_policies(
         if file and (own is None or len(files) == len(texts)):
             statistics[label] = load_stats(file)
             unread.discard(file)
-        if statistics[label] is None and any(group.normalize for group in pipeline.layout.groups):
-            raise EnvspecError(
-                f"the spec normalizes, so {text} needs training's statistics: pass --stats FILE, as "
-                "envspec.save_stats writes it; or, for a policy that takes raw values, remove `normalize`"
-            )
+        require_statistics(pipeline.layout, text, statistics[label])
     if unread:
         raise typer.BadParameter("each policy has its own; remove it, or give one for each", param_hint="--stats")
     return policies, statistics
@@ -71,10 +68,8 @@ def _load_policy(pipeline: Pipeline, text: str) -> tuple[AnyPolicy, Stats | None
         raise EnvspecError(
             f"--policy {text}: there is no such file; give random, zero, module:name, a checkpoint or a run's folder"
         )
-    if text.endswith(".onnx"):
-        raise EnvspecError(
-            f"--policy {text}: an exported graph is for the robot; give the checkpoint that it came from"
-        )
+    if is_onnx(text):
+        return load_network(pipeline, Path(text)), None
     caution_about_checkpoint(text)
     policy, stats = load_policy(text, pipeline)
     return in_whole_blocks(policy), stats

@@ -1,4 +1,4 @@
-"""Opens the policy to export: a trainer's checkpoint, which may be a run's latest, or the policy `zero`."""
+"""Opens the policy to export: a trainer's checkpoint, which may be a run's latest, a plain network, or `zero`."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -6,11 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from envspec.adapters.groups import groups_by_role
-from envspec.adapters.loading import load_policy
+from envspec.adapters.loading import load_policy, require_statistics
 from envspec.adapters.trainers import module_for
 from envspec.errors import EnvspecError
 from envspec.evaluation.playing import BASELINES, player_of
+from envspec.export import is_onnx
 from envspec.export.network import Network
+from envspec.export.plain.policy import load_to_export
 from envspec.files import PathLike
 from envspec.layout.changes import fixed_changes
 from envspec.layout.layout import Layout
@@ -35,6 +37,10 @@ def open_exportable(pipeline: Pipeline, source: PathLike, stats: Stats | None) -
         opened = _zero(pipeline, layout)
     elif source in BASELINES:
         raise EnvspecError(f"the policy {source} cannot be exported; give a run's folder, a checkpoint, or zero")
+    elif is_onnx(source):
+        network, policy = load_to_export(Path(source), layout)
+        require_statistics(layout, source, stats)
+        opened = Exportable(network, policy, frozen_stats(layout, stats))
     else:
         opened = _trained(Path(source), layout)
     # The statistics have the same fingerprint, but their terms and signals may have had other names.

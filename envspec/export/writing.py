@@ -9,7 +9,7 @@ import onnx
 from envspec.control_loop import ControlLoop
 from envspec.errors import EnvspecError
 from envspec.export.comparison import ComparedStep, compare
-from envspec.export.graph import BATCH
+from envspec.export.graph import BATCH, FORMAT
 from envspec.export.loop import build_graph
 from envspec.export.policies import open_exportable
 from envspec.export.training_env import TrainingEnv
@@ -25,6 +25,8 @@ GRAPH_VERSION = 1
 
 def write_graph(pipeline: Pipeline, source: PathLike, out: Path, given_stats: Stats | None = None) -> str:
     """Do the work of `export_policy`."""
+    if out.exists() and Path(source).exists() and out.samefile(source):
+        raise EnvspecError(f"the graph would overwrite the network {source}; choose another name for --out")
     program = program_of(pipeline)
     layout = program.layout_for_robot
     if layout.actions.kind == "nested":
@@ -38,7 +40,7 @@ def write_graph(pipeline: Pipeline, source: PathLike, out: Path, given_stats: St
         agreement = compare(model.SerializeToString(), loop, stats, policy, env)
 
     metadata = {
-        "format": "envspec-policy",
+        "format": FORMAT,
         "version": str(GRAPH_VERSION),
         "fingerprint": layout.fingerprint,
         "layout": json.dumps(layout_to_data(layout), sort_keys=True),
