@@ -1,6 +1,7 @@
 """Chooses position servos for the joints that lack them, from the load that they carry and the model's limits."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import mujoco
@@ -9,7 +10,11 @@ import numpy as np
 from envspec.errors import EnvspecError, listing
 from envspec.physics.actuators import Kind, kind_of, strongest_torques
 from envspec.physics.elements import HINGE, SLIDE, driven_joint, owners
+from envspec.physics.selection import select
 from envspec.sections.scene.elements import couplings
+from envspec.sections.scene.keys import Servo
+from envspec.spec.diagnostics import Mistake
+from envspec.starter.draft import Draft
 from envspec.starter.spelling import by_globs, rounded, selectors_of
 
 _LEAST_REACH = 0.3  # radians from its target, at which a servo may run out of torque
@@ -38,6 +43,17 @@ def lacking_servos(model: mujoco.MjModel, joints: list[int]) -> list[int]:
     return [joint for joint in joints if joint in driven and not _is_plain_servo(model, driven[joint])]
 
 
+def with_given_servos(draft: Draft, model: mujoco.MjModel) -> set[int]:
+    """The joints that the user's own servos select."""
+    taken = set()
+    given = draft.given_at("scene.servos")
+    for keys in given.values() if isinstance(given, dict) else ():
+        with suppress(Mistake, ValueError, TypeError):  # reading the whole scene reports these
+            servo = Servo.model_validate({"kp": 0} | keys)
+            taken.update(select(owners(model, "jnt"), servo.select, servo.exclude))
+    return taken
+
+
 def servo_keys(
     model: mujoco.MjModel,
     data: mujoco.MjData,
@@ -61,10 +77,19 @@ def servo_keys(
     kp = np.full(len(joints), max(stiffness, inertia.max() * pace**2))
     most = efforts / _LEAST_REACH
     kp = np.where(most < 0.7 * kp, most, kp)
-    rotors = np.where(model.dof_armature[dofs] > 0, 0, _ROTOR * kp)
 
-    # The slowest joint decides the damping. More than its inertia can bear would make a servo chatter at its limit.
-    lag = 2 * _DAMPING_RATIO * np.sqrt((inertia + rotors) / kp).max()
+    # The slowest joint decides the damping.
+    lag = 2 * _DAMPING_RATIO * np.sqrt((inertia + _rotors(model, dofs, kp)) / kp).max()
+    return servo_entry(model, joints, kp, lag, speeds)
+
+
+def servo_entry(
+    model: mujoco.MjModel, joints: list[int], kp: np.ndarray, lag: float, speeds: Mapping[str, float]
+) -> dict[str, Any]:
+    """An entry of `scene.servos` with a stiffness for each joint, and a damping of up to `lag` times that."""
+    dofs = model.jnt_dofadr[joints]
+    rotors = _rotors(model, dofs, kp)
+    # More damping than its inertia can bear would make a servo chatter at its limit.
     kd = np.minimum(min(lag, _LONGEST_LAG) * kp, _FASTEST_BRAKING * (1 / model.dof_invweight0[dofs] + rotors))
 
     elements = owners(model, "jnt")
@@ -80,7 +105,7 @@ def servo_keys(
     keys = {"select": selectors_of(elements, joints), "kp": by_joint(kp), "kd": by_joint(kd)}
     if rotors.any():
         keys["armature"] = by_joint(rotors + model.dof_armature[dofs])
-    if np.isfinite(efforts).all() and speeds.keys() >= set(names):
+    if np.isfinite(strongest_torques(model)[joints]).all() and speeds.keys() >= set(names):
         keys["speed"] = by_joint([speeds[name] for name in names], 4)
     return keys
 
@@ -97,6 +122,10 @@ def holding_servos(
         name = "still" if number == 1 else f"still_{number}"
         servos[name] = servo_keys(model, data, alike, most[tiers == tier].min(), 0, {})
     return servos
+
+
+def _rotors(model: mujoco.MjModel, dofs: np.ndarray, kp: np.ndarray) -> np.ndarray:
+    return np.where(model.dof_armature[dofs] > 0, 0, _ROTOR * kp)
 
 
 def _is_plain_servo(model: mujoco.MjModel, actuator: int) -> bool:

@@ -5,7 +5,9 @@ import re
 from collections.abc import Collection, Mapping
 from fnmatch import fnmatchcase
 from itertools import combinations
+from typing import Any
 
+import numpy as np
 import yaml
 
 from envspec.physics.elements import Elements
@@ -46,6 +48,13 @@ def rounded(number: float, digits: int = 2) -> float:
     """Keep a few significant digits, as a guess deserves no more. A whole number is written without a point."""
     short = float(f"{number:.{digits}g}")
     return int(short) if short.is_integer() else short
+
+
+def decimals(numbers: Any, places: int = 3) -> Any:
+    """Round a number, or an array into lists, to so many places. Lengths keep their millimetres."""
+    if np.ndim(numbers):
+        return [decimals(each, places) for each in numbers]
+    return rounded(round(float(numbers), places), 12)
 
 
 def selector_of(elements: Elements, index: int) -> str | int:

@@ -4,7 +4,6 @@ The scene is guessed a part at a time, each from the model with the parts before
 The task is that of examples/quadruped.yaml, scaled to the robot's size and weight.
 """
 
-from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -14,14 +13,11 @@ import numpy as np
 from envspec.errors import EnvspecError
 from envspec.kinds.mujoco.urdf import velocity_limits
 from envspec.physics.elements import owners
-from envspec.physics.selection import select
 from envspec.physics.start_faults import moves_an_equality
-from envspec.sections.scene.keys import Servo
 from envspec.sections.scene.model import HOME
-from envspec.spec.diagnostics import Mistake
 from envspec.starter.draft import Draft
 from envspec.starter.legs import Leg, find_legs, travel
-from envspec.starter.servos import driven_joints, holding_servos, lacking_servos, servo_keys
+from envspec.starter.servos import driven_joints, holding_servos, lacking_servos, servo_keys, with_given_servos
 from envspec.starter.spelling import by_globs, rounded, selector_of, selectors_of
 from envspec.starter.stance import Stance, measure
 from envspec.starter.standing import guess_pose, standing_keyframe
@@ -107,7 +103,7 @@ def _add_servos(
         return
     in_legs = [joint for leg in legs for joint in leg.joints]
     in_robot = np.flatnonzero(model.body_rootid[model.jnt_bodyid] == base).tolist()
-    taken = _with_given_servos(draft, model)
+    taken = with_given_servos(draft, model)
     walking = sorted(set(lacking_servos(model, in_legs)) - taken)
     still = sorted(set(lacking_servos(model, in_robot)) - taken - set(in_legs))
 
@@ -125,17 +121,6 @@ def _add_servos(
         servos = {"legs": servo_keys(model, data, walking, stiffness, pace, speeds), **servos}
     if servos:
         draft.scene["servos"] = servos
-
-
-def _with_given_servos(draft: Draft, model: mujoco.MjModel) -> set[int]:
-    """The joints that the user's own servos select."""
-    taken = set()
-    given = draft.given_at("scene.servos")
-    for keys in given.values() if isinstance(given, dict) else ():
-        with suppress(Mistake, ValueError, TypeError):  # reading the whole scene reports these
-            servo = Servo.model_validate({"kp": 0} | keys)
-            taken.update(select(owners(model, "jnt"), servo.select, servo.exclude))
-    return taken
 
 
 def _add_soles(draft: Draft, model: mujoco.MjModel, stance: Stance) -> list[str]:
