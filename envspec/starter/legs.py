@@ -50,7 +50,7 @@ def find_legs(model: mujoco.MjModel, base: int) -> list[Leg]:
 
     in_legs = subtrees(model)[model.jnt_bodyid[list(by_hip)]].any(axis=0)
     above = [geom for geom in colliding_geoms(model, base) if not in_legs[model.geom_bodyid[geom]]]
-    belly = outline(model, data, above)[:, 2].min(initial=data.xipos[base, 2])
+    belly = outline(model, data, above)[:, 2].min(initial=data.subtree_com[base, 2])
     if belly - reaches.min() < 0.25 * min(leg.length for leg in legs):
         raise _no_legs("no limb reaches well below its body")
     raised = [limb for limb in limbs if limb[0] not in by_hip and _are_alike(data, limb, legs[0].joints, 0.01)]

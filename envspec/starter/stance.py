@@ -30,6 +30,7 @@ class Stance(NamedTuple):
     mass: float
     hip_height: float
     base_height: float
+    knee_torque: float  # that holds it up, on all its feet
     fault: str | None  # why it could not stand so
 
     @property
@@ -73,24 +74,27 @@ def measure(model: mujoco.MjModel, data: mujoco.MjData, base: int, legs: list[Le
         fault = "its feet are not under it"
     elif max(soles) - ground > 0.25 * length:
         fault = "its feet are not on one level"
+    mass = float(model.body_subtreemass[base])
+    levers = [(foot_points(data, leg, leg.sole) - data.xanchor[leg.knee])[:2] for leg in legs]
+    knee_torque = mass * _GRAVITY / len(legs) * float(np.linalg.norm(levers, axis=1).max())
     base_height = float(data.xpos[base, 2] - ground)
-    return Stance(_feet(data, legs), foot_geoms, float(model.body_subtreemass[base]), hip_height, base_height, fault)
+    return Stance(_feet(data, base, legs), foot_geoms, mass, hip_height, base_height, knee_torque, fault)
 
 
-def _feet(data: mujoco.MjData, legs: list[Leg]) -> list[Foot]:
+def _feet(data: mujoco.MjData, base: int, legs: list[Leg]) -> list[Foot]:
     """Name the feet by their places. Each swings in turn with its neighbours: a walk, a trot or a tripod."""
     rows = len(legs) // 2
     row_names = _ROWS.get(rows) or [f"row{row + 1}_" for row in range(rows)]
-    places = [foot_points(data, leg, leg.sole) for leg in legs]
+    places = [foot_points(data, leg, leg.sole) @ data.xmat[base].reshape(3, 3) for leg in legs]
     from_left = sorted(range(len(legs)), key=lambda index: -places[index][1])
     sides = [sorted(side, key=lambda index: -places[index][0]) for side in (from_left[:rows], from_left[rows:])]
 
     feet = []
     for row, row_name in enumerate(row_names):
         for side, side_name in enumerate(("left", "right")):
-            index = sides[side][row]
-            leg = legs[index]
-            under = np.array([*places[index][:2], foot_points(data, leg, leg.points)[:, 2].min()])
+            leg = legs[sides[side][row]]
+            under = foot_points(data, leg, leg.sole)
+            under[2] = foot_points(data, leg, leg.points)[:, 2].min()
             sole = (under - data.xpos[leg.foot]) @ data.xmat[leg.foot].reshape(3, 3)
             feet.append(Foot(row_name + side_name, leg.foot, sole, (row + side) % 2 == 0))
     return feet

@@ -69,6 +69,7 @@ def _bend(model: mujoco.MjModel, data: mujoco.MjData, leg: Leg, target: np.ndarr
     """Bend a leg of `data` so that it stands as near to a point as its limits allow."""
     addresses = model.jnt_qposadr[leg.bending]
     along = np.cross(data.xaxis[leg.knee], _UP)  # the direction in which bending moves the foot
+    forwards = data.xmat[model.body_rootid[leg.foot], ::3].copy()
     own = mujoco.MjData(model)
     mujoco.mj_kinematics(model, own)
     sole_up = _UP @ own.xmat[leg.foot].reshape(3, 3)  # a sole is flat in the model's own pose
@@ -85,7 +86,7 @@ def _bend(model: mujoco.MjModel, data: mujoco.MjData, leg: Leg, target: np.ndarr
 
     def knee_ahead(angles: np.ndarray) -> float:
         misses(angles)
-        return float(data.xanchor[leg.knee, 0])
+        return float(data.xanchor[leg.knee] @ forwards)
 
     low, high = travel(model, leg.bending)
     room = _ROOM * np.minimum(high - low, np.pi)

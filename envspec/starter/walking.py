@@ -12,6 +12,7 @@ import numpy as np
 
 from envspec.errors import EnvspecError
 from envspec.kinds.mujoco.urdf import velocity_limits
+from envspec.physics.actuators import strongest_torques
 from envspec.physics.elements import owners
 from envspec.physics.start_faults import moves_an_equality
 from envspec.sections.scene.model import HOME
@@ -69,6 +70,7 @@ def walk_task(draft: Draft) -> dict[str, Any]:
         "substeps": max(1, round(CONTROL_PERIOD / timestep)),
         "is_changed": draft.is_changed,
         "stance": stance,
+        "knee_effort": strongest_torques(model)[[leg.knee for leg in legs]].min(),
         "soles": soles,
         "jittered": selectors_of(owners(model, "jnt"), jittered),
         **_names(model, ground, base, legs, stance),

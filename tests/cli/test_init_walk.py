@@ -168,6 +168,20 @@ def test_gains_limits_and_loads_follow_the_urdf(init, tmp_path):
     assert light["scene"]["servos"]["legs"]["speed"] == 25
 
 
+def test_a_robot_that_is_too_weak_to_stand_is_told_so(init):
+    assert "too weak" not in init(DOG).read_text()
+    weak = init(DOG, CROUCH, "scene.servos.legs.effort=0.5", out="weak.yaml")
+    needed = re.search(r"takes (.*) N m of a knee, which has 0.5", weak.read_text())[1]
+    assert float(needed) == pytest.approx(4.04 * 9.81 / 4 * 0.13 * np.sin(1.1), rel=0.1)
+
+
+def test_the_root_may_be_a_frame_on_the_ground_that_faces_any_way(init):
+    turned = legged.quadruped(knee=None).replace('<body name="b">', '<body euler="0 0 3"><body name="b" pos="0 0 0.4">')
+    spec = init(turned.replace("</worldbody>", "</body></worldbody>"))
+    assert written(spec)["scene"]["sites"]["front_left_sole"]["body"] == "j2"
+    assert standing(spec)[1].joint("j2").qpos < -1
+
+
 def test_a_given_pose_replaces_the_guess_and_the_heights_follow(init):
     guessed, given = init(DOG), init(DOG, CROUCH, out="given.yaml")
     assert written(given)["scene"]["pose"] == {"joints": {"*_thigh_joint": 1.1, "*_calf_joint": -2.2}}
