@@ -41,7 +41,7 @@ _LOST = ", so that its draw only puts it on the limit"
 _SHAPING = (
     *("body_pos", "body_quat", "geom_pos", "geom_quat", "geom_size", "geom_aabb", "geom_rbound", "site_pos"),
     *("site_quat", "jnt_pos", "jnt_axis", "jnt_range", "qpos0", "key_", "eq_data", "tendon_range", "wrap_prm"),
-    *("hfield_", "opt.gravity"),
+    *("geom_dataid", "hfield_", "opt.gravity"),
 )
 # Those that decide whether thrusters can bear a body.
 _LIFTING = ("body_mass", "body_gravcomp", "actuator_gear", "actuator_gainprm", "actuator_forcerange", "actuator.")
