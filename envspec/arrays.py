@@ -7,6 +7,7 @@ A queue keeps each lane's latest entries on its second axis, oldest first.
 """
 
 import itertools
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from typing import Any, NamedTuple, TypeVar, cast
@@ -120,12 +121,22 @@ def rows_of(xp: Namespace, lanes: Array | None, values: Array) -> Array:
     return values[lanes] if xp is np and lanes is not None else values
 
 
+def in_lanes(xp: Namespace, lanes: Array, function: Callable[..., Tree], *arguments: Any) -> Tree:
+    """Call a function that treats each lane by itself, where only the flagged lanes' results matter.
+
+    NumPy leaves the others out, and gives zeros for them. At least one must be flagged.
+    """
+    if xp is not np:
+        return function(*arguments)
+    rows = np.flatnonzero(lanes)
+    results = function(*tree_map(lambda values: values[rows], arguments))
+    return tree_map(lambda some: _with_rows(np.zeros((len(lanes), *some.shape[1:]), some.dtype), rows, some), results)
+
+
 def repeat_while(xp: Namespace, goes_on: Callable[[Tree], object], step: Callable[[Tree], Tree], state: Tree) -> Tree:
     """Run a loop whose end depends on the values, which under `jit` only JAX's own loop can."""
-    if xp is not np:
-        import jax
-
-        return jax.lax.while_loop(goes_on, step, state)
+    if xp is not np:  # so the caller has imported JAX, which this module must not
+        return sys.modules["jax"].lax.while_loop(goes_on, step, state)
     while goes_on(state):
         state = step(state)
     return state

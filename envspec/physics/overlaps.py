@@ -4,13 +4,14 @@ Boxes around the geoms rule out most pairs. In the others, two convex geoms over
 along z to leave the other, both up and down.
 """
 
+from functools import partial
 from operator import itemgetter
 from typing import NamedTuple
 
 import mujoco
 import numpy as np
 
-from envspec.arrays import repeat_while, tree_map
+from envspec.arrays import in_lanes, repeat_while, tree_map
 from envspec.physics.caching import per_model
 from envspec.physics.contacts import can_touch
 from envspec.physics.elements import subtrees
@@ -83,7 +84,8 @@ class Overlaps:
         def measure_next(state: tuple[Array, Array]) -> tuple[Array, Array]:
             is_open, found = state
             pair = is_open.argmax(axis=1)
-            overlaps = is_open.any(axis=1) & self._measure(xp, placed.shapes, pair)
+            has_one = is_open.any(axis=1)
+            overlaps = has_one & in_lanes(xp, has_one, partial(self._measure, xp), placed.shapes, pair)
             found = found | (overlaps[:, None] & xp.asarray(self._has_pair.T)[pair])
             is_wanted = (~found[..., None] & self._has_pair).any(axis=1)
             return is_open & is_wanted & (pair[:, None] != np.arange(len(self._pairs))), found
