@@ -18,7 +18,7 @@ _MARKERS = {"fitted": ("o", _FITTED), "at_limit": ("D", _NOMINAL), "unseen": ("x
 
 
 def held_out(replay: Replay, names: Sequence[str], units: Sequence[str]) -> str:
-    """Plot each joint's log against the simulations, and beside that what the fit leaves, on a scale of its own."""
+    """Plot each joint's log against the simulations, and beside that their errors, on the scale of the band."""
     shown = slice(None, None, math.ceil(len(replay.before) / _MOST_POINTS))
     times = replay.window.times[shown]
     figure = Figure((_WIDTH, 0.7 + 1.25 * len(names)))
@@ -28,13 +28,15 @@ def held_out(replay: Replay, names: Sequence[str], units: Sequence[str]) -> str:
         logged = replay.window.positions[shown, joint]
         before, after, low, high = (errors[shown, joint] for errors in replay[1:])
         whole, close = panels[joint]
-        (legend["before"],) = whole.plot(times, logged + before, color=_NOMINAL, linewidth=0.7, linestyle="--")
         for plot, base in ((whole, logged), (close, 0 * logged)):
             (legend["log"],) = plot.plot(times, base, color="black", linewidth=1.2)
             (legend["after"],) = plot.plot(times, base + after, color=_FITTED, linewidth=0.9)
             legend["band"] = plot.fill_between(times, base + low, base + high, color=_FITTED, alpha=0.2, linewidth=0)
+        close.set_ylim(close.get_ylim())  # a large error before the fit must not flatten the one after it
+        for plot, line in ((whole, logged + before), (close, before)):
+            (legend["before"],) = plot.plot(times, line, color=_NOMINAL, linewidth=0.7, linestyle="--", zorder=1)
         whole.set_title(f"{name} ({units[joint]})", loc="left")
-        close.set_title("after, less the log", loc="left")
+        close.set_title("simulation less log", loc="left")
     for plot in panels[-1]:
         plot.set(xlabel="seconds", xlim=(times[0], times[-1]))
     return plots.finished(figure, list(legend.items()))
@@ -47,9 +49,8 @@ def ranges(parameters: Sequence[Parameter]) -> str:
     legend = {}
     for row, (unknown, value, low, high, status) in enumerate(parameters):
         marker, colour = _MARKERS[status]
-        ends = [unknown.share_of(low), unknown.share_of(high)]
         plot.hlines(row, 0, 1, color="0.85", linewidth=1)
-        plot.hlines(row, *ends, color=colour, linewidth=5, alpha=0.4)
+        plot.hlines(row, unknown.share_of(low), unknown.share_of(high), color=colour, linewidth=5, alpha=0.4)
         (legend[status],) = plot.plot(unknown.share_of(value), row, marker, color=colour, markersize=4)
     plot.set_yticks(np.arange(len(parameters)), all_fitted([each.unknown.label for each in parameters], 2.6))
     plot.set_xticks([0, 1], ["the spec's low end", "its high end"])

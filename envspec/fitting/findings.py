@@ -7,6 +7,7 @@ import numpy as np
 from envspec.errors import listing
 from envspec.fitting.logs import FULL_TURN
 from envspec.fitting.run import Fit, Parameter
+from envspec.fitting.shooting import DIVERGED
 from envspec.fitting.solver import PRIOR_PRECISION
 from envspec.physics.elements import HINGE, SLIDE, owners
 from envspec.sections.actions.model import ACTIONS, DELAY
@@ -60,6 +61,8 @@ def warnings(fit: Fit) -> list[str]:
 
 
 def _of_the_error(fit: Fit) -> Iterator[str]:
+    if any(each.high.max() >= DIVERGED for each in fit.replays):
+        yield "The simulation blows up for some values within the new ranges. Narrow them, or shorten the timestep."
     joints = unexplained_joints(fit)
     if joints:
         advice = "Widen the ranges that are at a limit, add a term, or check the columns' order, signs and units"
@@ -90,6 +93,9 @@ def _of_what_is_assumed(fit: Fit) -> Iterator[str]:
     unlogged = [joints.label(index) for index in range(fit.model.njnt) if index not in fit.joints]
     if unlogged:
         yield f"These joints are not logged, so each window starts them at rest in the start pose: {listing(unlogged)}."
+    if fit.start_pose:
+        names = listing(fit.start_pose)
+        yield f"The spec starts these joints outside their limits, so the fitted one starts them as logged: {names}."
     delay = fit.program.training.distribution(DELAY.at(ACTIONS))
     if delay and delay.size > 1:
         yield f"`actions.delay` is not fitted. It was held at {delay.range[0]:g}, and the latency comes on top."
@@ -101,7 +107,7 @@ def _names(parameters: list[Parameter]) -> str:
 
 def parameter_table(fit: Fit) -> list[tuple[str, ...]]:
     """Make a row of text for each parameter, below a row of headings."""
-    rows = [("parameter", "draw", "value", "new range", "spec's range", "status")]
+    rows: list[tuple[str, ...]] = [("parameter", "draw", "value", "new range", "spec's range", "status")]
     for unknown, value, low, high, status in fit.parameters:
         draw = f"{unknown.edit.operation} {unknown.edit.target}" if unknown.edit else "seconds"
         before = "{:g} to {:g}".format(*unknown.guess.typical_range)

@@ -6,6 +6,7 @@ from typing import Any
 from envspec.fitting.run import Fit, Parameter
 from envspec.sections.curriculum.model import settings_by_path
 from envspec.sections.randomize.model import Randomization
+from envspec.sections.start.model import POSITION
 from envspec.spec.axes import EACH
 from envspec.spec.families import Uniform
 from envspec.spec.fields import dump
@@ -26,15 +27,17 @@ def fitted_spec(fit: Fit, parent: str) -> str:
     declared = fit.program.spec.randomize
     terms = {name: _term(declared[name], by_term[name]) for name in sorted(by_term)}
     sections = {"extends": parent, "randomize": terms, "actions": latency, "curriculum": _without_lost_centres(fit)}
+    if fit.start_pose:
+        sections["start"] = {"as_logged": {"target": POSITION, "set": {EACH: fit.start_pose}}}
     return _HEADER + yaml_text({key: value for key, value in sections.items() if value})
 
 
 def _term(term: Randomization, parameters: Sequence[Parameter]) -> dict[str, Any]:
     """A term keeps its axes, so that their paths still hold. Below each, several draws go under `each`."""
     by_axis = {}
-    for axis in [(axis,) for axis in term.own_axes] or [()]:
+    for axis in term.axis_parts:
         own = [each for each in parameters if each.unknown.address[2 : 2 + len(axis)] == axis]
-        globs = [part[-1] for part in term.parts if part[:-1] == (*axis, EACH)]
+        globs = term.patterns_under(axis)
         if not globs and (len(own) == 1 or all(each.status == "unseen" for each in own)):
             by_axis[axis] = _distribution(own[0])
         elif term.shared:

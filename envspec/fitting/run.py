@@ -18,9 +18,11 @@ from envspec.fitting.solver import Solution, solve, tried
 from envspec.fitting.unknowns import Unknown, Unknowns
 from envspec.fitting.validation import Replay, coverage, replay, rms
 from envspec.kinds.mujoco.opened import OpenedModel
+from envspec.kinds.mujoco.starting import plain_start
 from envspec.progress import progress_bar
 from envspec.sections.actions.model import ACTIONS, DELAY
 from envspec.sections.randomize.model import RandomizeSection
+from envspec.sections.start.model import POSITION
 
 _FIRST_WINDOWS = 12  # on so many the search begins, as far from the answer more would only cost time
 _FIRST_CANDIDATES = 30
@@ -44,6 +46,7 @@ class Fit:
         joints: The indices of the logged joints, and `names` their names.
         constants: What the spec draws without a range.
         alike: Groups of parameters that the logs cannot tell apart.
+        start_pose: The first logged position of each joint that the spec would start outside its limits.
         solution: The solver's result on the data that was not held out.
     """
 
@@ -54,6 +57,7 @@ class Fit:
     parameters: list[Parameter]
     constants: list[Parameter]
     alike: list[list[Parameter]]
+    start_pose: dict[str, float]
     solution: Solution
     replays: list[Replay]
 
@@ -105,7 +109,10 @@ def fit(program: Program, paths: Sequence[Path], held_out: Sequence[Path]) -> Fi
     fixed = [unknown for unknown in unknowns.all if unknown.guess.size == 1]
     constants = [Parameter(each, each.guess.range[0], *each.guess.range, "unseen") for each in fixed]
     alike = [[parameters[index] for index in group] for group in ranges.alike]
-    return Fit(program, opened.model, reader.joints, reader.names, parameters, constants, alike, solution, replays)
+    pose = _missing_start_pose(program, opened, reader, logs[0])
+    return Fit(
+        program, opened.model, reader.joints, reader.names, parameters, constants, alike, pose, solution, replays
+    )
 
 
 def _divided(logs: list[Log], held_out: list[Log]) -> tuple[list[Window], list[Window]]:
@@ -169,6 +176,18 @@ def _with_room_for_latency(ranges: Ranges, unknowns: Unknowns, shares: np.ndarra
     low = np.append(ranges.low[:-1], min(ranges.low[-1], latency.share_of(value - timestep / 2)))
     high = np.append(ranges.high[:-1], max(ranges.high[-1], latency.share_of(value + timestep / 2)))
     return ranges._replace(low=low, high=high)
+
+
+def _missing_start_pose(program: Program, opened: OpenedModel, reader: LogReader, log: Log) -> dict[str, float]:
+    """A spec that was written only to be fitted may have no pose that an episode could start in. The log has one."""
+    if any(term.target == POSITION for term in program.spec.start.values()):
+        return {}
+    model = opened.model
+    low, high = model.jnt_range[reader.joints].T
+    own = plain_start(opened).qpos[model.jnt_qposadr[reader.joints]]
+    is_outside = model.jnt_limited[reader.joints] & ((own < low) | (own > high))
+    logged = np.clip(log.positions[0].round(3), low, high).tolist()
+    return {reader.names[index]: logged[index] for index in np.flatnonzero(is_outside).tolist()}
 
 
 def _parameter(unknown: Unknown, shares: np.ndarray, status: Status) -> Parameter:

@@ -7,6 +7,7 @@ starts again from the log's own state.
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import mujoco
@@ -22,12 +23,14 @@ from envspec.kinds.mujoco.starting import plain_start
 from envspec.plan.plan import Plan
 from envspec.stages.simulation import GivenState
 
+DIVERGED = 1000.0
+"""The error of a lane whose simulation has blown up, in radians or metres."""
+
 _WINDOW_SECONDS = 0.5
 _FEWEST_SAMPLES = 16  # in a window
 _SECONDS_FOR_A_SPEED = 0.03
 _LANES = 256
 _STEPS_AT_ONCE = 500  # which bounds the memory, and the wait after Ctrl-C
-_DIVERGED = 10.0  # the error of a lane whose simulation has blown up, in radians or metres
 _FILTERS = (mujoco.mjtDyn.mjDYN_FILTER.value, mujoco.mjtDyn.mjDYN_FILTEREXACT.value)
 
 
@@ -112,14 +115,15 @@ class Shooter:
             stop = min(first + _STEPS_AT_ONCE, steps)
             edges = timestep * np.arange(first, stop + 1)
             sent = np.array([[each.log.mean_controls(each.times[0] + edges - lag) for lag in lags] for each in windows])
-            qpos, is_sound = self._simulation.follow(rows, np.concatenate(sent[:, lag_of_candidate]))
+            with _without_warnings():
+                qpos, is_sound = self._simulation.follow(rows, np.concatenate(sent[:, lag_of_candidate]))
             path = np.concatenate([last, qpos[:, :, self._qpos]], axis=1)
             path[~is_sound] = np.nan
             last = path[:, -1:]
             for own_path, window, own, error in zip(np.split(path, len(windows)), windows, places, errors, strict=True):
                 samples = slice(*np.searchsorted(own, [first, stop]))
                 error[:, samples] = _interpolated(own_path, own[samples] - first) - window.positions[samples]
-        return [np.nan_to_num(error, copy=False, nan=_DIVERGED) for error in errors]
+        return [np.nan_to_num(error, copy=False, nan=DIVERGED) for error in errors]
 
     def _lags(self, values: np.ndarray) -> np.ndarray:
         is_latency = [unknown.address == LATENCY_ADDRESS for unknown in self.unknowns.all]
@@ -131,7 +135,7 @@ class Shooter:
         assert plan.values.episode
         columns = np.tile(plan.values.episode.low, (len(values), 1))
         for unknown, column in zip(self.unknowns.all, values.T, strict=True):
-            columns[:, plan.episode_draws.columns[unknown.address].start + unknown.index] = column
+            columns[:, plan.episode_draws.columns[unknown.address].start + unknown.place] = column
         fields = self._simulation.prepare(drawn_start(np, plan, columns)).fields
 
         qpos = np.tile(self._plain.qpos, (len(starts), 1))
@@ -140,6 +144,17 @@ class Shooter:
         qpos[:, self._qpos] = positions
         qvel[:, self._qvel] = velocities
         return ModelStart(fields, GivenState(qpos, qvel, activations))
+
+
+@contextmanager
+def _without_warnings() -> Iterator[None]:
+    """A wild candidate may well blow up. MuJoCo would print that each time, and write it to a file."""
+    handler = mujoco.get_mju_user_warning()
+    mujoco.set_mju_user_warning(lambda _: None)
+    try:
+        yield
+    finally:
+        mujoco.set_mju_user_warning(handler)
 
 
 def _interpolated(path: np.ndarray, places: np.ndarray) -> np.ndarray:

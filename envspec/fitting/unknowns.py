@@ -24,14 +24,14 @@ class Unknown(NamedTuple):
 
     Attributes:
         edit: The edit that it is a draw of, or None for the latency.
-        index: Its place among the draws of its address.
+        place: Its place among the draws of its address.
         guess: Its distribution in the spec.
         nominal: Its value in the spec's variant `nominal`.
     """
 
     address: Address
     edit: Edit | None
-    index: int
+    place: int
     guess: Distribution
     nominal: float
 
@@ -45,7 +45,7 @@ class Unknown(NamedTuple):
         """The elements that it is drawn for: one, all that share it, or none for the latency."""
         if not self.edit:
             return ()
-        return self.edit.labels if self.edit.shared else (self.edit.labels[self.index],)
+        return self.edit.labels if self.edit.shared else (self.edit.labels[self.place],)
 
     @property
     def element(self) -> str | None:
@@ -84,8 +84,8 @@ class Unknowns:
         self.all = []
         for edit in randomize.edits(training):
             guess = training.settings[edit.address].distribution
-            for index, nominal in enumerate(randomize.draw_while_off(edit).tolist()):
-                self.all.append(Unknown(edit.address, edit, index, guess, nominal))
+            for place, nominal in enumerate(randomize.draw_while_off(edit).tolist()):
+                self.all.append(Unknown(edit.address, edit, place, guess, nominal))
         latency = training.distribution(LATENCY_ADDRESS)
         if latency:
             self.all.append(Unknown(LATENCY_ADDRESS, None, 0, latency, 0.0))

@@ -17,11 +17,11 @@ def places_by_part(term: DrawnTerm, labels: Sequence[str]) -> dict[Address, np.n
 
     Where a term has no `select`, `each` chooses the elements. Otherwise it must cover all that are selected.
     """
-    axes: list[Address] = [(axis,) for axis in term.own_axes] or [()]
+    axes = term.axis_parts
     found: dict[Address, np.ndarray] = {}
     for first, axis in enumerate(axes):
         places = np.arange(first, len(labels), len(axes))
-        patterns = [part[-1] for part in term.parts if part[:-1] == (*axis, EACH)]
+        patterns = term.patterns_under(axis)
         if not patterns:
             found[axis] = places
             continue

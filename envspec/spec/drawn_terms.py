@@ -54,6 +54,15 @@ class DrawnTerm(Model):
         return tuple(dict.fromkeys(part[0] for part in self.parts if part and part[0] != EACH))
 
     @property
+    def axis_parts(self) -> list[Address]:
+        """The keys that lead from the term's operation to each of `own_axes`. Without any, one empty path does."""
+        return [(axis,) for axis in self.own_axes] or [()]
+
+    def patterns_under(self, axis: Address) -> list[str]:
+        """List the names and globs that `each` has at one of `axis_parts`."""
+        return [part[-1] for part in self.parts if part[:-1] == (*axis, EACH)]
+
+    @property
     def chosen_axes(self) -> tuple[str | int, ...] | None:
         """The axes that the term names in either way, or None if it names none."""
         return self.axes or tuple(map(axis_of, self.own_axes)) or None

@@ -209,3 +209,18 @@ def test_a_free_base_is_refused_and_a_joint_without_a_column_is_named(bench):
     bench.write_spec("scene: {objects: {cube: {shape: box, size: [0.1, 0.1, 0.1]}}}")
     record = bench.fit(log)
     assert record["error_after"] < 0.005 and "not logged" in record["warnings"][-1]
+
+
+def test_candidates_that_blow_up_are_passed_over_in_silence(bench, capfd, monkeypatch):
+    monkeypatch.chdir(bench.folder)
+    spring = {"target": "joint.stiffness", "select": "elbow", "set": {"log_uniform": [1e-4, 1e6]}}
+    bench.write_spec(with_terms(spring=spring))
+    assert holds(by_label(bench.fit(bench.log(logged())))["mass[lower]"], TRUTH["mass[lower]"])
+    assert capfd.readouterr() == ("", "") and not (bench.folder / "MUJOCO_LOG.TXT").exists()
+
+
+def test_a_joint_that_the_spec_starts_beyond_its_limits_starts_as_logged(bench):
+    bench.write_spec(xml=ARM.replace('range="-150 150"', 'range="20 150"'))
+    record = bench.fit(bench.log(logged(seconds=1, noise=0) + np.array([0, 0, 0, 0, 1])))
+    assert "starts them as logged: elbow" in record["warnings"][-1]
+    assert Rig(envspec.load(bench.out), 1, "nominal").first.obs[0, :2].tolist() == [0, 1]

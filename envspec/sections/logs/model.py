@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import PlainValidator
 
@@ -20,7 +20,7 @@ NAME = "{}"
 
 
 def _columns(value: object) -> dict[str, str]:
-    by_name = value if isinstance(value, dict) and value else {"*": value}
+    by_name: dict[str, Any] = value if isinstance(value, dict) and value else {"*": value}
     for name, column in by_name.items():
         if not (isinstance(column, str) and column.strip()):
             hint = f'write a pattern in quotes, such as "pos_{NAME}", or map names to columns'
