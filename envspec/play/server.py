@@ -1,14 +1,19 @@
-"""Starts viser's server on exactly the address that is asked for, and with no way out to the internet."""
+"""Starts viser's server on exactly the address that is asked for, closed to other sites and to the internet."""
 
 import errno
 import io
+import re
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 
 import viser
+from websockets.datastructures import Headers
 
+from envspec.compat.viser import refusing
 from envspec.errors import EnvspecError
+
+_IP_ADDRESS = re.compile(r"[0-9.]+|\[[0-9a-f:.]+\]")
 
 
 class _Server(viser.ViserServer):
@@ -25,7 +30,10 @@ def serving(host: str, port: int) -> Iterator[viser.ViserServer]:
     except OSError as error:
         raise _cannot_listen(host, port, error) from None
 
-    with redirect_stdout(io.StringIO()):  # it prints a banner
+    with (
+        redirect_stdout(io.StringIO()),  # it prints a banner
+        refusing(lambda headers: _why_refused(headers, host)),
+    ):
         server = _Server(host, port, verbose=False)
     try:
         if port and server.get_port() != port:  # another program has been quicker
@@ -41,6 +49,17 @@ def address_of(server: viser.ViserServer) -> str:
     """Give the address for a browser."""
     host = server.get_host()
     return f"http://[{host}]:{server.get_port()}" if ":" in host else f"http://{host}:{server.get_port()}"
+
+
+def _why_refused(headers: Headers, host: str) -> str | None:
+    """A browser lets any site open a websocket to this machine, and a site can point its own name at this machine."""
+    asked_for = ",".join(headers.get_all("Host")).lower()
+    name = re.sub(r":[0-9]+$", "", asked_for)  # a forwarded port may have another number
+    if name not in ("localhost", host.lower(), socket.gethostname().lower()) and not _IP_ADDRESS.fullmatch(name):
+        return "envspec play does not go by this name; open it by its IP address, or give the name as --host"
+    if any(origin.lower().partition("://")[2] != asked_for for origin in headers.get_all("Origin")):
+        return "envspec play answers only its own page"
+    return None
 
 
 def _cannot_listen(host: str, port: int, error: OSError) -> EnvspecError:

@@ -10,6 +10,8 @@ import pytest
 import viser._viser
 from browser import playing
 from helpers import EXAMPLES, ROOT, cli
+from websockets.exceptions import InvalidStatus
+from websockets.sync.client import connect
 
 from envspec.play.server import serving
 
@@ -54,3 +56,26 @@ def test_no_client_can_have_a_tunnel_opened(monkeypatch):
     monkeypatch.setattr(viser._viser, "ViserTunnel", lambda *_: pytest.fail("a tunnel was opened"))
     with serving("127.0.0.1", 0) as server:
         assert server.request_share_url() is None
+
+
+def is_let_in(server, name, origin):
+    """Open the server's websocket on loopback, as a page from `origin` does that knows the server by a name."""
+    with socket.create_connection(("127.0.0.1", server.get_port())) as link:
+        try:
+            connect(f"ws://{name}", sock=link, origin=origin, subprotocols=[f"viser-v{viser.__version__}"]).close()
+        except InvalidStatus as refusal:
+            assert refusal.response.status_code == 403 and b"envspec play" in refusal.response.body
+            return False
+    return True
+
+
+def test_only_the_page_itself_reaches_the_scene_and_the_controls():
+    with serving("127.0.0.1", 0) as server:
+        own = f"127.0.0.1:{server.get_port()}"
+        for name in (own, "localhost:9000", "[::1]:9000", socket.gethostname()):  # as through a forwarded port
+            assert is_let_in(server, name, f"http://{name}")
+        assert is_let_in(server, own, None)  # a script of the user's
+        for origin in ("http://other.invalid", "http://127.0.0.1:1", "null"):
+            assert not is_let_in(server, own, origin)
+        for name in ("other.invalid:8080", "127.0.0.1.other.invalid"):
+            assert not is_let_in(server, name, f"http://{name}")
