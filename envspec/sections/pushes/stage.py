@@ -21,10 +21,11 @@ class BoundPush(NamedTuple):
     bodies: tuple[int, ...]
     axes: tuple[int, ...]  # among x, y, z, roll, pitch and yaw
     strengths: dict[Address, int]  # the number of draws of each of its distributions
-    order: np.ndarray  # sorts all those draws by body and then by axis; with a direction, a body has only one
     direction: Address | None
     every: Address
     duration: Address
+    # Sorts the draws of several distributions by body and then by axis. With a direction, a body has only one.
+    order: np.ndarray | None = None
 
 
 class PushTimer(NamedTuple):
