@@ -49,6 +49,8 @@ class Task(StrEnum):
     """What `init` can teach a bare model."""
 
     WALK = "walk"
+    REACH = "reach"
+    LIFT = "lift"
 
 
 class Format(StrEnum):
