@@ -6,7 +6,7 @@ PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 # Nothing is compiled as it is installed, so Python must keep the bytecode of what it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo walk test lint format quick smoke test-long test-envs test-render test-garage test-install test-lowest manual benchmark
+.PHONY: demo walk lift test lint format quick smoke test-long test-envs test-render test-garage test-install test-lowest manual benchmark
 
 demo: .venv/base
 	rm -rf out/pendulum
@@ -21,6 +21,15 @@ walk: .venv/walk
 	$(BIN)/envspec eval examples/quadruped.yaml --policy out/quadruped --episodes 32 --out out/quadruped_report
 	$(BIN)/envspec export examples/quadruped.yaml --policy out/quadruped --out out/quadruped.onnx
 	$(BIN)/python examples/onnx_walk.py
+
+# An arm learns to lift a cube, is judged by its success, and lifts cubes in plain MuJoCo.
+lift: .venv/walk
+	$(BIN)/envspec check examples/lift.yaml
+	rm -rf out/lift
+	$(BIN)/envspec train examples/lift.yaml --steps 2500000 --out out/lift $(LIFT_OPTIONS)
+	$(BIN)/envspec eval examples/lift.yaml --policy out/lift --episodes 200 --by success --out out/lift_report
+	$(BIN)/envspec export examples/lift.yaml --policy out/lift --out out/lift.onnx
+	$(BIN)/python examples/onnx_lift.py
 
 # Each of the two installs keeps only one core busy, so they run side by side.
 test:

@@ -33,7 +33,7 @@ plugins:
 
 nav:
   - index.md
-  - Guides: [guide_robot.md, guide_env.md, guide_game.md, own_env.md, coming_from.md]
+  - Guides: [guide_robot.md, guide_lift.md, guide_env.md, guide_game.md, own_env.md, coming_from.md]
   - The spec:
       - spec.md
       - episodes.md
