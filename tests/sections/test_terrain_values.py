@@ -47,6 +47,18 @@ def test_a_field_rounds_a_draw_by_at_most_two_percent_of_its_range(tmp_path):
         assert 0.015 * span < error.max() <= 0.02 * span
 
 
+def test_tiles_with_several_drawn_values_share_the_data_of_their_fields(tmp_path):
+    height = {"uniform": [0, 0.1]}
+    tiles = {
+        "a": {"shape": "blocks", "height": height, "width": {"uniform": [0.3, 0.8]}},
+        "b": {"shape": "bumps", "height": height, "width": {"uniform": [0.1, 0.4]}},
+    }
+    program = program_of(load(tmp_path, tiles))
+    model = program.opened_env(program.training).model
+    assert model.nhfield > 2 * 27 * 27
+    assert model.nbuffer < 25e6
+
+
 def test_neither_the_order_of_the_tiles_nor_a_variant_changes_training(tmp_path):
     tiles = {name: TILES[name] for name in ("bumps", "slope", "stairs")}
     sweeps = {"a": {"sweep": {"terrain.tiles.slope.grade": [0.013], "terrain.tiles.bumps.width": [0.07]}}}
@@ -167,6 +179,7 @@ CYLINDER = '<geom name="wheel" type="cylinder" size="0.05 0.02"/>'
         (MIXED, {"xml": walker(FLOOR.replace("/>", ' euler="5 0 0"/>'))}, "terrain", "tilted"),
         (MIXED, {"xml": walker(foot=CYLINDER), "env": {"backend": "mjx"}}, "terrain", "such as wheel"),
         (MIXED, {"randomize": MOVED}, "randomize.moved.add", "`exclude` the ground"),
+        ([], {"eval": {"a": {"terrain": {"size": 5}}}}, "eval.a.terrain", "no tile to draw"),
         (MIXED, changing(step={"height": 1}), "eval.other.terrain.tiles.step", "did you mean"),
         (MIXED, changing(steps={"shape": "bumps"}), "eval.other.terrain.tiles.steps.shape", "cannot change"),
         (MIXED, {"eval": {"a": {"sweep": {HILL: [9]}}}}, f"eval.a.sweep.{HILL}", "cannot be built"),

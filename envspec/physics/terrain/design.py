@@ -17,11 +17,11 @@ CELLS = (0.1, 0.05, 0.025)
 
 MOST_PATTERNS = 128
 MOST_BOXES = 1024
-MOST_HEIGHTS = 2**23
+MOST_HEIGHTS = 6_000_000
 _STEPS = 26  # in a range, so that a draw moves by less than 2% of it
 _WIDENING = 3  # that of the search for margins
 _NARROWEST = 2 / 3  # of training's least width, as narrower features take more boxes and finer cells
-_HEIGHTS_FOR_PATTERNS = 2**21
+_HEIGHTS_FOR_PATTERNS = 2_400_000  # which the random tiles share
 _HEIGHTS_FOR_A_VARIANT = 2**17
 _FIELDS_FOR_PATTERNS = 2**13
 
@@ -45,7 +45,7 @@ class Shape(NamedTuple):
     """
 
     keys: tuple[Key, ...]
-    cells_across: int = 0
+    cells_across: float = 0
     coarsest: float = CELLS[0]
     is_random: bool = False
 
@@ -55,7 +55,7 @@ SHAPES = {
     "flat": Shape(()),
     "slope": Shape((Key("grade", -3, 3),), cells_across=1),
     "stairs": Shape((Key("height", -2, 2), Key("width", 0.05, 10, 0.3))),
-    "bumps": Shape((_HEIGHT, Key("width", 0.05, 10, 0.2)), cells_across=2, is_random=True),
+    "bumps": Shape((_HEIGHT, Key("width", 0.05, 10, 0.2)), cells_across=1.3, is_random=True),
     "waves": Shape((_HEIGHT, Key("width", 0.2, 50, 2)), cells_across=8),
     "blocks": Shape((_HEIGHT, Key("width", 0.1, 10, 0.5)), cells_across=4, coarsest=CELLS[1], is_random=True),
     "stones": Shape((Key("gap", 0, 5), Key("width", 0.05, 10, 0.5), Key("depth", 0.001, 10, 0.5))),
@@ -107,7 +107,8 @@ class Value(NamedTuple):
         lowest, highest = self.reach
         # The neutral value and the outcomes are exact, and push aside any level that rounding has put next to them.
         exact = {self.neutral, low, high, *outcomes}
-        between = _evenly(lowest, low) | _evenly(low, high) | _evenly(high, highest)
+        beyond = _STEPS // 2 if self.key.default else _STEPS  # each width takes patterns of its own
+        between = _evenly(lowest, low, beyond) | _evenly(low, high) | _evenly(high, highest, beyond)
         return sorted(exact | {level for level in between if all(abs(level - own) > 1e-9 for own in exact)})
 
     def levels(self) -> list[float]:
@@ -165,7 +166,11 @@ class Design(NamedTuple):
         amounts, widths = (value.trained_levels() for value in tile.values)
         room = _HEIGHTS_FOR_A_VARIANT // self.heights(tile, width)
         if width in widths:
-            heights = sum(self.heights(tile, each) for each in widths)
+            low, high, _ = tile.values[1].trained
+            if not low <= width <= high:  # only the search for margins goes there
+                return 1
+            sharing = sum(SHAPES[each.shape].is_random for each in self.tiles)
+            heights = sharing * sum(self.heights(tile, each) for each in widths if low <= each <= high)
             room = min(_HEIGHTS_FOR_PATTERNS // heights, _FIELDS_FOR_PATTERNS // (len(amounts) * len(widths)))
         return min(max(room, 2), MOST_PATTERNS)
 
@@ -200,5 +205,5 @@ class Design(NamedTuple):
                 raise Mistake(Code.LIMIT, message, f"{hint}, or use fewer tiles", ("tiles", tile.name), on_key=True)
 
 
-def _evenly(low: float, high: float) -> set[float]:
-    return {low, high} | {low + (high - low) * step / _STEPS for step in range(1, _STEPS)}
+def _evenly(low: float, high: float, steps: int = _STEPS) -> set[float]:
+    return {low, high} | {low + (high - low) * step / steps for step in range(1, steps)}

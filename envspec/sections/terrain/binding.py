@@ -79,7 +79,7 @@ class BoundTerrain(BoundSection):
         if address not in self._values or not share_of(self.binding.training, address[2]):
             return value == self.neutral_draw(variant, address)
         low, high = self._values[address].reach
-        return low - 1e-9 <= value <= high + 1e-9
+        return low - 1e-12 <= value <= high + 1e-12
 
     def as_played(self, address: Address, value: float) -> float:
         if not any(tile.is_field for tile in self._tiles if tile.name == address[2]):

@@ -90,6 +90,8 @@ class TerrainSection(Section[Terrain]):
                 raise Mistake(Code.UNSUPPORTED, message, f"write the task for `kind: {MODEL_KIND}`", on_key=True)
             if len({*tile_names(variant), *changes.tiles}) > _MOST_TILES:
                 raise Mistake(Code.LIMIT, f"there are more than {_MOST_TILES} tiles", "use fewer", ("tiles",))
+            if not (variant.training or changes.tiles or tile_names(variant)):
+                raise Mistake(Code.MISSING_KEY, "the terrain has no tile to draw", "add `tiles`", on_key=True)
             if changes.size is not None:
                 _require_room_for_the_platform(changes.size)
                 variant.values[_SIZE] = Value(changes.size, (*origin, "size"))
