@@ -169,6 +169,17 @@ def specs(kind):
         "touches": on("", episode={"length": 9}, signals={"v": load}, observations={"policy": {"terms": loads}})
         | {"env": hopping},
         "dropped": on("", episode={"length": 9}, start={"s": moved | {"add": {"x": 1}}}) | {"env": with_cube},
+        "turned": on(
+            "",
+            episode={"length": 9},
+            commands={"goal": {"orientation": 1}},
+            start={"s": moved | {"orientation": 1}},
+            observations={"policy": {"terms": [seen[1], {"name": "obs", "from": "obs"}]}},
+            eval={"heavy": {}},
+        )
+        | {"env": with_cube},
+        "sinking": on("", episode={"length": 9}, start={"s": moved | {"add": {"z": {"uniform": [-4, 0]}}}})
+        | {"env": with_cube},
         "sunk": on("", episode={"length": 2}, start={"s": moved | {"add": {"z": -1}}}) | {"env": with_cube},
         "board": on("", eval={"heavy": {}}) | {"env": {"kind": "pgx", "id": "tic_tac_toe"}},
         "hopper": hopper,
@@ -295,6 +306,12 @@ OTHER_VALUES = {
     "commands.goal.zero": ("signals", 0.5),
     "commands.goal.order": ("two_goals", ["y", "x"]),
     "commands.goal.rare": ("unseen_goal", True),
+    "commands.goal.when": ("signals", "time == 2"),
+    "commands.goal.marker": ("turned", "nobody"),
+    "commands.goal.orientation": ("turned", 2),
+    HEAVY + "commands.goal.orientation": ("turned", 2),
+    "start.s.orientation": ("turned", 2),
+    "start.s.apart": ("sinking", True),
     "start.s.rest": ("dropped", True),
     "env.allow_starts": ("sunk", ["overlap"]),
     "actions.range": [-0.1, 0.1],
@@ -421,7 +438,7 @@ REFUSALS = {
     "version", "env.kind", "env.id", "wrappers.0.name", "episode.on_nan", "randomize.t.rare", "pushes.p.rare",
     "eval.grid.held_out", "env.reward.r.rare", "start.s.rare", "commands.goal.rare", "env.allow_starts",
     HEAVY + "env.substeps",
-    "signals.m.rare",
+    "signals.m.rare", "commands.goal.marker",
 }  # fmt: skip
 NOT_ON_MJX = {"scene.servos.s.speed", "scene.objects.ball.shape"}  # a dcmotor, and a cylinder against a box
 NAMES = {"name", ANGLES + "name", "eval.grid.sweep"}

@@ -6,13 +6,14 @@ stays below it. A fixed geom also counts if the body's centre is inside it or ov
 lowest up.
 """
 
+from functools import partial
 from operator import itemgetter
 from typing import NamedTuple
 
 import mujoco
 import numpy as np
 
-from envspec.arrays import repeat_while, tree_map
+from envspec.arrays import in_lanes, repeat_while, tree_map
 from envspec.physics import quaternions
 from envspec.physics.contacts import touching_pairs
 from envspec.physics.elements import owners
@@ -191,7 +192,8 @@ class Resting:
             candidates = holding(descent)
             pair = xp.where(candidates, descent.touches_at, -np.inf).argmax(axis=1)
             is_chosen = candidates & (pair[:, None] == np.arange(len(own)))
-            touches_at, beneath_from = self._measure(xp, scene.shapes, centre, pair)
+            measure = partial(self._measure, xp)
+            touches_at, beneath_from = in_lanes(xp, candidates.any(axis=1), measure, scene.shapes, centre, pair)
             descent = descent._replace(
                 touches_at=xp.where(is_chosen, touches_at[:, None] + other_lift, descent.touches_at),
                 beneath_from=xp.where(is_chosen, beneath_from[:, None], descent.beneath_from),
