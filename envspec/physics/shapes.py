@@ -29,8 +29,6 @@ _SIZES = {
 _STEEPEST = 1e3  # a surface with a greater slope counts as a wall
 _PRECISION = 1e-6  # in metres
 _MOST_ITERATIONS = 60
-_NEXT = np.array([1, 2, 0])
-_LAST = np.array([2, 0, 1])
 
 
 class Shapes(NamedTuple):
@@ -177,9 +175,7 @@ def _first_corners(xp: Namespace, top: Array) -> Array:
 
 def _inverse(xp: Namespace, vectors: Array) -> Array:
     """Row i of the result, times a vector, is how much of `vectors[:, i]` that vector has."""
-    first = vectors[:, _NEXT]
-    second = vectors[:, _LAST]
-    rows = first[..., _NEXT] * second[..., _LAST] - first[..., _LAST] * second[..., _NEXT]  # `cross` is slow to call
+    rows = xp.cross(vectors[:, [1, 2, 0]], vectors[:, [2, 0, 1]])
     determinant = dot(rows[:, 0], vectors[:, 0])
     return rows / xp.where(determinant == 0, 1e-30, determinant)[:, None, None]
 
