@@ -1,0 +1,76 @@
+"""Chooses the pose in which an arm starts, together with the area in which it then works."""
+
+from collections.abc import Callable, Collection
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+
+from envspec.physics.elements import HINGE, owners
+from envspec.sections.scene.elements import couplings
+from envspec.sections.scene.model import HOME
+from envspec.starter.arm import Arm
+from envspec.starter.draft import Draft
+from envspec.starter.spelling import decimals
+from envspec.starter.workspace import Workspace
+
+_TRIED = 8  # guesses of a pose
+
+
+class Area(NamedTuple):
+    """A point, and the lowest and the highest offsets from it, as (2, 3)."""
+
+    centre: np.ndarray
+    box: np.ndarray
+
+
+class Posing(NamedTuple):
+    """What a task asks of an arm's pose."""
+
+    places: list[np.ndarray]  # for the tip, the best first
+    area_from: Callable[[np.ndarray], Area | None]  # where the arm can work from a pose, if anywhere
+
+
+def choose_pose(
+    draft: Draft, model: mujoco.MjModel, arm: Arm, space: Workspace, posing: Posing, later: Collection[str]
+) -> Area | None:
+    """Start the arm in the user's pose, or else in a keyframe of the model that will do, or else in a guess.
+
+    `later` are the paths that are still to be guessed. Returns None if the arm can work nowhere.
+    """
+    cells = model.jnt_qposadr[arm.joints]
+    if draft.given_at("env.keyframe") is None and draft.given_at("scene.pose") is None:
+        names = sorted(filter(None, owners(model, "key").names), key=lambda name: name != HOME)
+        for name in names:
+            pose = model.key(name).qpos[cells]
+            area = space.is_clear(pose) and posing.area_from(pose)
+            if area:
+                draft.env["keyframe"] = name
+                return area
+
+    areas = ((pose, posing.area_from(pose)) for pose in space.poses_near(posing.places)[:_TRIED])
+    guess, guessed_area = next(((pose, area) for pose, area in areas if area), (None, None))
+    if guess is not None and draft.given_at("env.keyframe") is None:
+        _write_pose(draft, model, arm, space.whole(guess))
+
+    # The user's pose may be far from anywhere that suits the task. The arm must then travel to the guess's area.
+    _, data = draft.posed(without=later)
+    return posing.area_from(data.qpos[cells]) or guessed_area
+
+
+def _write_pose(draft: Draft, model: mujoco.MjModel, arm: Arm, qpos: np.ndarray) -> None:
+    if draft.is_given("scene.pose.joints"):
+        return
+    given = draft.given_at("scene.pose.joints") or {}
+    followers = model.eq_obj1id[couplings(model)]
+    pose = {}
+    for joint in [*arm.joints, *arm.fingers]:
+        name = owners(model, "jnt").label(joint)
+        if joint in followers or any(fnmatchcase(name, glob) for glob in given):
+            continue
+        position = decimals(qpos[model.jnt_qposadr[joint]], 2 if model.jnt_type[joint] == HINGE else 3)
+        if model.jnt_limited[joint]:
+            position = decimals(np.clip(position, *model.jnt_range[joint]), 6)
+        pose[name] = position
+    draft.scene["pose"] = {"joints": pose}

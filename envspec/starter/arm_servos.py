@@ -1,0 +1,97 @@
+"""Chooses servos that hold an arm against gravity, and that let its gripper squeeze."""
+
+from collections.abc import Collection
+
+import mujoco
+import numpy as np
+
+from envspec.errors import EnvspecError, listing
+from envspec.physics.actuators import strongest_torques
+from envspec.physics.elements import HINGE, owners
+from envspec.starter.arm import Arm
+from envspec.starter.draft import Draft
+from envspec.starter.gripper import Gripper, tendon_drives
+from envspec.starter.servos import driven_joints, lacking_servos, servo_entry, with_given_servos
+from envspec.starter.spelling import rounded
+
+_SAG = 0.01  # radians, by which a hinge gives way under its load
+_SLIDE_SAG = 0.002  # metres
+_PACE = 30  # the natural frequency of a servo with its load, in radians a second
+_CLOSING_TIME = 0.5  # seconds
+_LAG = 2 / _PACE  # kd / kp, for critical damping
+
+
+def add_arm_servos(
+    draft: Draft, model: mujoco.MjModel, data: mujoco.MjData, arm: Arm, but: Collection[int] = ()
+) -> None:
+    """Give servos to those of a robot's joints that lack them, `but` for some."""
+    in_robot = np.flatnonzero(model.body_rootid[model.jnt_bodyid] == model.body_rootid[arm.hand]).tolist()
+    others = [joint for joint in in_robot if joint not in arm.joints and joint not in but]
+    if tendon_drives(model).keys() & others:  # then those without an actuator are meant to be passive
+        others = [joint for joint in others if joint in driven_joints(model)]
+    for name, joints in {"arm": arm.joints, "still": others}.items():
+        lacking = _lacking(draft, model, joints)
+        if lacking:
+            kp = _stiffness(model, data, lacking)
+            draft.scene.setdefault("servos", {})[name] = servo_entry(model, lacking, kp, _LAG, {})
+
+
+def add_gripper_servos(
+    draft: Draft, model: mujoco.MjModel, data: mujoco.MjData, gripper: Gripper, force: float
+) -> None:
+    """Give a gripper servos, if it lacks them, that squeeze with about so many newtons."""
+    joints = _lacking(draft, model, [joint for joint in gripper.drives if joint not in tendon_drives(model)])
+    if not joints:
+        return
+    travel = gripper.travel[np.isin(gripper.drives, joints)]
+    lever = np.ptp(gripper.gaps) / gripper.travel.sum()
+    drag = model.dof_damping[model.jnt_dofadr[joints]] * travel / _CLOSING_TIME
+    effort = force * lever + (_loads(model, data, joints) + drag).max()
+
+    # It squeezes with all its effort from a fifth of its travel on.
+    entry = servo_entry(model, joints, 5 * effort / travel, _LAG, {})
+    if effort < strongest_torques(model)[joints].min():
+        entry["effort"] = rounded(effort)
+    draft.scene.setdefault("servos", {})["gripper"] = entry
+
+
+def require_strength(model: mujoco.MjModel, data: mujoco.MjData, arm: Arm) -> None:
+    """Refuse an arm that has a joint without a servo, or one too weak for its pose."""
+    label = owners(model, "jnt").label
+    loose = [label(joint) for joint in arm.joints if joint not in driven_joints(model)]
+    if loose:
+        raise EnvspecError(f"no servo drives {listing(loose)}; let `scene.servos` select each of the arm's joints")
+
+    mujoco.mj_fwdVelocity(model, data)
+    loads = np.abs(data.qfrc_bias - data.qfrc_passive)[model.jnt_dofadr]
+    efforts = strongest_torques(model)
+    for joint in arm.joints:
+        if loads[joint] > efforts[joint]:
+            raise EnvspecError(
+                f"the arm cannot hold its pose: {label(joint)} bears {loads[joint]:.3g}, and its effort is "
+                f"{efforts[joint]:.3g}; mend the model's masses or limits, or --set scene.servos.arm.effort=NUMBER"
+            )
+
+
+def _lacking(draft: Draft, model: mujoco.MjModel, joints: list[int]) -> list[int]:
+    if draft.is_given("scene.servos"):
+        return []
+    return sorted(set(lacking_servos(model, joints)) - with_given_servos(draft, model))
+
+
+def _stiffness(model: mujoco.MjModel, data: mujoco.MjData, joints: list[int]) -> np.ndarray:
+    dofs = model.jnt_dofadr[joints]
+    masses = np.zeros((model.nv, model.nv))
+    mujoco.mj_fullM(model, data, masses)
+    sag = np.where(model.jnt_type[joints] == HINGE, _SAG, _SLIDE_SAG)
+    asked = [_loads(model, data, joints) / sag, masses.diagonal()[dofs] * _PACE**2, model.dof_damping[dofs] / _LAG]
+    return np.max(asked, axis=0)
+
+
+def _loads(model: mujoco.MjModel, data: mujoco.MjData, joints: list[int]) -> np.ndarray:
+    """What each joint must overcome: its friction, and the weight of all that it carries, were that held out level."""
+    bodies = model.jnt_bodyid[joints]
+    levers = np.linalg.norm(data.subtree_com[bodies] - data.xanchor[joints], axis=1)
+    weights = model.body_subtreemass[bodies] * np.linalg.norm(model.opt.gravity)
+    friction = model.dof_frictionloss[model.jnt_dofadr[joints]]
+    return friction + weights * np.where(model.jnt_type[joints] == HINGE, levers, 1)

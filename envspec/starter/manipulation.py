@@ -1,0 +1,258 @@
+"""Proposes the tasks `reach` and `lift` for an arm. The second is that of examples/lift.yaml, scaled to the arm.
+
+The scene is guessed a part at a time, each from the model with the parts before it, and with what `--set` says of them.
+"""
+
+from functools import partial
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from envspec.errors import EnvspecError
+from envspec.physics.actuators import holding_length
+from envspec.physics.elements import HINGE, owners
+from envspec.starter.arm import NAME_THE_TIP, Arm, Tip, arm_to, far_end, find_hand, tip_at
+from envspec.starter.arm_pose import Area, Posing, choose_pose
+from envspec.starter.arm_servos import add_arm_servos, add_gripper_servos, require_strength
+from envspec.starter.draft import Draft
+from envspec.starter.gripper import Gripper, NoGripperError, measure_gripper, tendon_drives, without_jaw
+from envspec.starter.outlines import colliding_geoms, outline
+from envspec.starter.servos import driven_joints
+from envspec.starter.spelling import by_globs, decimals, rounded, selector_of, selectors_of
+from envspec.starter.workspace import Workspace, largest_box
+from envspec.starter.world import can_collide, fast_options, ground_of
+
+_CONTROL_PERIOD = 0.05
+_WIDEST_CUBE = 0.05
+_SQUEEZE = 20  # the gripper's force, in weights of the cube
+_LARGEST_DRAW = 1.25  # of the cube's size, as the template has it
+_STILL_TO_GUESS = ("scene.servos", "scene.edits.grip")
+_POSE = ("scene.pose", "env.keyframe")
+
+
+def reach_task(draft: Draft) -> dict[str, Any]:
+    """Fill in a draft's scene, and choose the values of `starter_reach.yaml.jinja`."""
+    model, data, arm = _find_arm(draft)
+    stands = data.xanchor[arm.joints, 2].max() > 0.02  # a ground would cut one that hangs from the origin, or lies flat
+    if stands and ground_of(model, data) is None:
+        draft.scene["ground"] = True
+    size = np.linalg.norm(np.ptp(data.xanchor[arm.joints], axis=0))
+    site = _add_tip(draft, model, data, arm, far_end(model, data, arm), 0.1 * size)
+
+    model, data = draft.posed(without=[*_POSE, *_STILL_TO_GUESS])
+    space = Workspace(model, data.qpos, arm, _tip_of(data, arm, site, far_end(model, data, arm).pointing))
+    posing = Posing(list(space.places()), partial(_goals, space))
+    area = choose_pose(draft, model, arm, space, posing, _STILL_TO_GUESS)
+    if area is None:
+        raise EnvspecError(
+            "found no box of goals in which the arm reaches every point without touching anything; "
+            f"its z must be up and its joints must move the tip freely, and {NAME_THE_TIP}"
+        )
+
+    add_arm_servos(draft, *draft.posed(without=_STILL_TO_GUESS), arm)
+    return _values(draft, arm, space, site) | {"goals": _by_axis(area.centre + area.box)}
+
+
+def lift_task(draft: Draft) -> dict[str, Any]:
+    """Fill in a draft's scene, and choose the values of `starter_lift.yaml.jinja`."""
+    model, data, arm = _find_arm(draft)
+    gripper = measure_gripper(model, arm)
+    if not all(np.isin(bodies, model.geom_bodyid[can_collide(model)]).any() for bodies in gripper.jaws):
+        raise NoGripperError("a jaw has no geom that collides")
+    if ground_of(model, data) is None:
+        draft.scene["ground"] = True
+
+    cube = _new_name(draft, model, "cube", "objects")
+    width, height, weight = _add_cube(draft, cube, gripper)
+    site = _add_tip(draft, model, data, arm, gripper.holding(width), 0.1 * width)
+
+    # The arm's way is judged without the cube, and with the gripper open.
+    guessed_cube = draft.scene["objects"].pop(cube)
+    later = [*_STILL_TO_GUESS, f"scene.objects.{cube}"]
+    model, data = draft.posed(without=[*_POSE, *later])
+    data.qpos[model.jnt_qposadr[arm.fingers]] = gripper.poses[0]
+    space = Workspace(model, data.qpos, arm, _tip_of(data, arm, site, gripper.pointing))
+
+    lift = rounded(max(1.5 * height, min(0.1, 0.12 * space.reach)))
+    given = draft.given_at(f"scene.objects.{cube}.position")
+    places = [np.array(given, float)] if given else space.places()
+    above = [np.array([*place[:2], space.surface_at(place) + height / 2 + lift]) for place in places]
+    posing = Posing([place for place in above if np.isfinite(place[2])], partial(_places, space, given, height, lift))
+    area = choose_pose(draft, model, arm, space, posing, later)
+    if area is None:
+        raise EnvspecError(
+            f"the gripper cannot point down at a cube {f'around {given}' if given else 'on the ground'} and lift it; "
+            f"the arm's z must be up, and --set can add a table to scene.objects, or give scene.objects.{cube}.position"
+        )
+    draft.scene["objects"][cube] = guessed_cube | {"position": decimals(area.centre, 4)}
+
+    model, data = draft.posed(without=_STILL_TO_GUESS)
+    add_arm_servos(draft, model, data, arm, but=arm.fingers)
+    add_gripper_servos(draft, model, data, gripper, _SQUEEZE * weight)
+    geoms = colliding_geoms(model, model.body(cube).id)
+    selected = selectors_of(owners(model, "geom"), geoms)
+    grip = {"priority": int(model.geom_priority.max()) + 1, "condim": 4, "solimp": [0.97, 0.995, 0.001]}
+    draft.scene["edits"] = {"grip": {"element": "geom", "select": selected, "set": grip}}
+    return _values(draft, arm, space, site, gripper) | {
+        "cube": cube,
+        "cube_geoms": selected,
+        "is_box": model.geom_type[geoms].tolist() == [mujoco.mjtGeom.mjGEOM_BOX.value],
+        "width": width,
+        "weight": weight,
+        "opening": gripper.gaps[0],
+        "rests_at": decimals(area.centre[2]),
+        "lift": lift,
+        "places": _by_axis(area.box),
+        "largest": _LARGEST_DRAW,
+        "hand": selector_of(owners(model, "body"), arm.hand),
+        "jaws": [selectors_of(owners(model, "body"), bodies) for bodies in gripper.jaws],
+        "can_tilt": any(model.jnt_type[joint] == HINGE and abs(data.xaxis[joint, 2]) < 0.99 for joint in arm.joints),
+        "pointing": decimals(gripper.pointing, 2),
+        "across": decimals(gripper.across, 2),
+    }
+
+
+def _find_arm(draft: Draft) -> tuple[mujoco.MjModel, mujoco.MjData, Arm]:
+    """The model with the user's part of the scene, and the arm in it that carries the user's tip, or else a guess."""
+    partly_given = [path for path in ("scene.sites.tip", "scene.objects.cube") if not draft.is_given(path)]
+    model, data = draft.posed(without=[*_POSE, *_STILL_TO_GUESS, *partly_given])
+    body = draft.given_at("scene.sites.tip.body") and draft.is_given("scene.sites.tip")
+    hand = model.site("tip").bodyid.item() if body else find_hand(model, data)
+    return model, data, without_jaw(model, arm_to(model, hand))
+
+
+def _new_name(draft: Draft, model: mujoco.MjModel, name: str, part: str) -> str:
+    """A name for a guess in a part of the scene. It is new to the model, unless the user has given that guess."""
+    nouns = ("site",) if part == "sites" else ("body", "geom")
+    taken = {each for noun in nouns for each in owners(model, noun).names}
+    while name in taken and not draft.given_at(f"scene.{part}.{name}"):
+        name += "_"
+    return name
+
+
+def _add_tip(draft: Draft, model: mujoco.MjModel, data: mujoco.MjData, arm: Arm, tip: Tip, slack: float) -> str:
+    """Name the tip's site: the user's, or one of the hand's that is within `slack` of the guess, or else a new one."""
+    if draft.given_at("scene.sites.tip") is None:
+        on_hand = np.flatnonzero(model.body_weldid[model.site_bodyid] == arm.hand)
+        misses = np.linalg.norm(
+            tip_at(data, arm, data.site_xpos[on_hand], tip.pointing).position - tip.position, axis=1
+        )
+        near = [model.site(on_hand[index]).name for index in misses.argsort() if misses[index] < slack]
+        if any(near):
+            return next(filter(None, near))
+
+    name = _new_name(draft, model, "tip", "sites")
+    body = selector_of(owners(model, "body"), arm.hand)
+    draft.scene["sites"] = {name: {"body": body, "position": decimals(tip.position)}}
+    return name
+
+
+def _tip_of(data: mujoco.MjData, arm: Arm, site: str, pointing: np.ndarray) -> Tip:
+    return Tip(tip_at(data, arm, data.site(site).xpos, pointing).position, pointing)
+
+
+def _add_cube(draft: Draft, name: str, gripper: Gripper) -> tuple[float, float, float]:
+    """Add a cube half as wide as the gripper opens. Return the width, height and weight that `--set` leaves it."""
+    side = min(gripper.gaps[0] / 2, _WIDEST_CUBE)
+    size = draft.given_at(f"scene.objects.{name}.size") or [decimals(side / 2)] * 3
+    draft.scene["objects"] = {name: {"shape": "box", "size": size}}
+    later = [*_POSE, *_STILL_TO_GUESS] + ["scene.sites.tip"] * (not draft.is_given("scene.sites.tip"))
+    model, data = draft.posed(without=later)
+
+    body = model.body(name)
+    geoms = colliding_geoms(model, body.id)
+    if not geoms or not body.dofnum:
+        raise EnvspecError(f"{name} cannot be lifted; it must be free, and have a geom that collides")
+    *sides, height = np.ptp(outline(model, data, geoms), axis=0)
+    if _LARGEST_DRAW * min(sides) > gripper.gaps[0]:
+        raise EnvspecError(
+            f"{name} is {min(sides):.3g} m wide, and drawn up to {_LARGEST_DRAW} times that, but the gripper opens "
+            f"{gripper.gaps[0]:.3g} m; give a smaller one, and note that a `size` has half lengths"
+        )
+    mass = body.subtreemass.item()
+    draft.scene["objects"][name]["mass"] = rounded(mass)
+    return min(sides), height, mass * 9.81
+
+
+def _goals(space: Workspace, pose: np.ndarray) -> Area | None:
+    """A box of goals around the tip. That of a planar arm is flat."""
+    centre = space.tip_in(pose)
+
+    def is_reached(offset: np.ndarray) -> bool:
+        return space.pose_at(pose, centre + offset, down=False) is not None
+
+    return _if_wide(space, centre, largest_box(is_reached, np.full(3, 0.25 * space.reach)))
+
+
+def _places(space: Workspace, given: list[float] | None, height: float, lift: float, pose: np.ndarray) -> Area | None:
+    """A rectangle under the tip, or around a given place, from anywhere in which the gripper can lift a cube."""
+    centre = np.array(given or space.tip_in(pose), float)
+    surface = space.surface_at(centre)
+    centre[2] = surface + height / 2
+    over = space.pose_at(pose, centre + np.array([0, 0, lift]), down=True) if np.isfinite(surface) else None
+    if over is None:
+        return None
+
+    def is_lifted(offset: np.ndarray) -> bool:
+        place = centre + offset
+        way = (space.pose_at(over, place + np.array([0, 0, up]), down=True) for up in (0.1 * height, lift))
+        return space.surface_at(place + height * np.sign(offset)) == surface and all(each is not None for each in way)
+
+    return _if_wide(space, centre, largest_box(is_lifted, 0.15 * space.reach * np.array([1, 1, 0])))
+
+
+def _if_wide(space: Workspace, centre: np.ndarray, box: np.ndarray) -> Area | None:
+    sides = box[1] - box[0]
+    return Area(centre, box) if sides.sum() > 0.2 * space.reach else None
+
+
+def _by_axis(box: np.ndarray) -> dict[str, list[float]]:
+    return dict(zip("xyz", decimals(box.T), strict=True))
+
+
+def _values(draft: Draft, arm: Arm, space: Workspace, site: str, gripper: Gripper | None = None) -> dict[str, Any]:
+    """Choose the options, and return what both templates need to know of the finished model."""
+    model, data = draft.posed()
+    require_strength(model, data, arm)
+    options = fast_options(model)
+    if tendon_drives(model):
+        options.pop("timestep", None)  # a longer step may be unstable, as a tendon's damping is partly explicit
+    if gripper:
+        options |= {"cone": "elliptic", "impratio": max(10, rounded(model.opt.impratio))}  # or what is held creeps
+    if gripper and "iterations" in options:
+        options |= {"iterations": 50, "ls_iterations": 30}  # a squeezed cube shoots out of a grasp that is half solved
+    draft.scene["options"] = options
+    timestep = draft.given_at("scene.options.timestep") or options.get("timestep", model.opt.timestep)
+
+    actuators = owners(model, "actuator")
+    driven = tendon_drives(model) | driven_joints(model)
+    hinges = [joint for joint in arm.joints if model.jnt_type[joint] == HINGE]
+    steps = {driven[joint]: 0.04 if joint in hinges else 0.03 * space.reach for joint in arm.joints}
+    drives = gripper.drives if gripper else []
+    for joint in drives:
+        if joint not in driven:
+            raise EnvspecError("no servo drives the gripper; let `scene.servos` select its joint")
+        steps[driven[joint]] = _travel_of(model, data, arm, driven[joint], gripper) / 5
+
+    joints = owners(model, "jnt")
+    return {
+        "substeps": max(1, round(_CONTROL_PERIOD / timestep)),
+        "reach": space.reach,
+        "tip": site,
+        "joints": selectors_of(joints, [*arm.joints, *drives]),
+        "jittered": selectors_of(joints, hinges or arm.joints),
+        "jitter": 0.05 if hinges else 0.01,
+        "actuators": selectors_of(actuators, sorted(steps)),
+        "steps": by_globs({actuators.label(actuator): rounded(step) for actuator, step in steps.items()}),
+    }
+
+
+def _travel_of(model: mujoco.MjModel, data: mujoco.MjData, arm: Arm, actuator: int, gripper: Gripper) -> float:
+    """By how much an actuator's control changes from the open gripper to the shut one."""
+    controls = []
+    for pose in gripper.poses[[0, -1]]:
+        data.qpos[model.jnt_qposadr[arm.fingers]] = pose
+        mujoco.mj_fwdPosition(model, data)
+        controls.append(holding_length(model, actuator, data.actuator_length[[model.actuator_outadr[actuator]]]))
+    return float(np.ptp(controls))
