@@ -10,7 +10,7 @@ import mujoco
 import numpy as np
 
 from envspec.errors import EnvspecError
-from envspec.physics.actuators import holding_length
+from envspec.physics.actuators import holding_length, tracks_a_position
 from envspec.physics.elements import HINGE, owners
 from envspec.starter.arm import NAME_THE_TIP, Arm, Tip, arm_to, far_end, find_hand, tip_at
 from envspec.starter.arm_pose import Area, Posing, choose_pose
@@ -35,7 +35,7 @@ def reach_task(draft: Draft) -> dict[str, Any]:
     """Fill in a draft's scene, and choose the values of `starter_reach.yaml.jinja`."""
     model, data, arm = _find_arm(draft)
     stands = data.xanchor[arm.joints, 2].max() > 0.02  # a ground would cut one that hangs from the origin, or lies flat
-    if stands and ground_of(model, data) is None:
+    if stands and ground_of(model, data) is None and "ground" not in owners(model, "geom").names:
         draft.scene["ground"] = True
     size = np.linalg.norm(np.ptp(data.xanchor[arm.joints], axis=0))
     site = _add_tip(draft, model, data, arm, far_end(model, data, arm), 0.1 * size)
@@ -231,8 +231,11 @@ def _values(draft: Draft, arm: Arm, space: Workspace, site: str, gripper: Grippe
     steps = {driven[joint]: 0.04 if joint in hinges else 0.03 * space.reach for joint in arm.joints}
     drives = gripper.drives if gripper else []
     for joint in drives:
-        if joint not in driven:
-            raise EnvspecError("no servo drives the gripper; let `scene.servos` select its joint")
+        if joint not in driven or not tracks_a_position(model, driven[joint]):
+            raise EnvspecError(
+                f"no position servo drives the gripper's joint {owners(model, 'jnt').label(joint)}; "
+                "let `scene.servos` select it, or if a tendon pulls it, make that tendon's actuator a <position>"
+            )
         steps[driven[joint]] = _travel_of(model, data, arm, driven[joint], gripper) / 5
 
     joints = owners(model, "jnt")

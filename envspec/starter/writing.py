@@ -26,6 +26,7 @@ from envspec.spec.diagnostics import Mistake, printable
 from envspec.spec.fields import IMPORT_PATH
 from envspec.spec.packages import PACKAGE_SCHEME
 from envspec.starter.draft import Draft
+from envspec.starter.manipulation import lift_task, reach_task
 from envspec.starter.objective import first_objective
 from envspec.starter.spelling import entry, quoted, rounded
 from envspec.starter.walking import walk_task
@@ -35,7 +36,7 @@ _QUIET = {"noise_config.level": 0.0, "obs_noise.level": 0.0, "pert_config.enable
 # The attributes in which envs that truncate their own episodes keep the limit, as MiniGrid's do.
 _OWN_LIMITS = ("max_steps", "max_episode_steps", "max_episode_length")
 _GUESSED_LENGTH = 1000
-_TASKS = {"walk": walk_task}
+_TASKS = {"walk": walk_task, "reach": reach_task, "lift": lift_task}
 _SPELLING = {"entry": entry, "quoted": quoted, "rounded": rounded}
 
 

@@ -50,10 +50,10 @@ def written(spec):
     return yaml.safe_load(spec.read_text())
 
 
-@pytest.mark.parametrize(("gripper", "actions"), [("mimic", 6), ("two drives", 7), ("tendon", 6), ("one jaw", 6)])
-def test_a_script_lifts_the_cubes_with_each_sort_of_gripper(init, gripper, actions):
+@pytest.mark.parametrize("gripper", ["mimic", "two drives", "tendon", "linkage", "one jaw"])
+def test_a_script_lifts_the_cubes_with_each_sort_of_gripper(init, gripper):
     script = Script(init(arm(gripper), "lift"))
-    assert script.env.single_action_space.shape == (actions,)
+    assert script.env.single_action_space.shape == (7 if gripper == "two drives" else 6,)
     assert script.lift().mean() >= 0.85
 
 
@@ -145,6 +145,7 @@ def test_names_that_the_model_has_are_not_taken(init):
         (EXAMPLES / "quadruped.xml", "lift", ["scene.sites.tip={body: rear_left_calf}"], "the robot's base is free"),
         (PLANAR.replace('<motor joint="elbow" gear="5" ctrlrange="-1 1"/>', ""), "reach", [], "unlike elbow"),
         (PLANAR, "reach", ["scene.sites.tip={body: upper}"], "fewer than 2 joints lead to upper"),
+        (arm("tendon").replace('biastype="affine"', ""), "lift", [], "no position servo drives the gripper's joint a"),
         (arm("mimic", height=2), "lift", [], "cannot point down at a cube on the ground"),
         (arm("mimic"), "lift", ["scene.objects.cube.size=[0.04, 0.04, 0.04]"], "cube is 0.08 m wide"),
         (arm("mimic"), "lift", ["scene.objects.cube.position=[3, 0, 0]"], "at a cube around [3, 0, 0]"),

@@ -51,6 +51,27 @@ _JAW = f"""
   <joint name="a" axis="1 0 0" range="-1.6 0"/><geom fromto="0 0 0.015 0 -0.014 0.085" size="0.006"/>
 </body>
 """
+# A parallelogram, whose pad only a closed loop keeps upright.
+_LINKAGE = """
+<body name="{side}" pos="0 0 0.01" euler="0 0 {turn}">
+  <body name="{side}_driver" pos="0 0.02 0">
+    <joint name="{side}" axis="-1 0 0" range="0 0.8" armature="0.005"/><geom fromto="0 0 0 0 0 0.055" size="0.004"/>
+    <body name="{side}_pad" pos="0 0 0.055">
+      <joint name="{side}_pad" axis="1 0 0" armature="0.001"/><geom type="box" size="0.012 0.004 0.022" pos="0 -0.016 0.03"/>
+    </body>
+  </body>
+  <body name="{side}_rod" pos="0 0.005 0">
+    <joint name="{side}_rod" axis="-1 0 0" armature="0.001"/><geom fromto="0 0 0 0 0 0.055" size="0.003" contype="0" conaffinity="0"/>
+  </body>
+</body>
+"""
+_LOOPS = """
+<equality>
+  <connect body1="a_rod" body2="a_pad" anchor="0 0 0.055" solref="0.005 1" solimp="0.99 0.999 0.001"/>
+  <connect body1="b_rod" body2="b_pad" anchor="0 0 0.055" solref="0.005 1" solimp="0.99 0.999 0.001"/>
+  <joint joint1="b" joint2="a" solref="0.005 1"/>
+</equality>
+"""
 _MIMIC = '<equality><joint joint1="b" joint2="a" polycoef="0 -1 0 0 0" solimp="0.99 0.999 0.001"/></equality>'
 _SERVOS = "".join(
     f'<position name="{joint}" joint="{joint}" kp="{kp}" kv="{0.06 * kp}" inheritrange="1"/>'
@@ -67,6 +88,10 @@ GRIPPERS = {
     "mimic": (_SLIDES, _MIMIC),
     "two drives": (_SLIDES, ""),
     "tendon": (_SLIDES, _MIMIC + _TENDON),
+    "linkage": (
+        _LINKAGE.format(side="a", turn=0) + _LINKAGE.format(side="b", turn=np.pi),
+        _LOOPS + f'<actuator>{_SERVOS}<motor joint="a" ctrlrange="-5 5"/></actuator>',
+    ),
     "one jaw": (_JAW, ""),
     "none": ("", ""),
 }
