@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Optional, Self
 from pydantic import AfterValidator, BeforeValidator, create_model, model_validator
 
 from envspec.spec.diagnostics import Code, Mistake
-from envspec.spec.families import FAMILIES, Choice, Family, Normal, Range, Value
+from envspec.spec.families import FAMILIES, Choice, Family, LogUniform, Normal, Range, Value
 from envspec.spec.fields import Model, doc, number
 
 MAX_DELAY = 1000
@@ -63,6 +63,13 @@ class Distribution(_FamilyKeys):
     def typical_range(self) -> Range:
         """Its range, with a finite stand-in for an open end."""
         return self.family.typical_range(self.value)
+
+    def at_share(self, share: Any) -> Any:
+        """Go a share of the way along its `typical_range`, or an array of them: by ratios if it is log_uniform."""
+        low, high = self.typical_range
+        if isinstance(self.family, LogUniform):
+            return low * (high / low) ** share
+        return low + (high - low) * share
 
     @property
     def outcomes(self) -> Sequence[float] | None:

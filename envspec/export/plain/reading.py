@@ -132,7 +132,7 @@ def _input(declared: onnx.ValueInfoProto, group: GroupLayout | None) -> Tensor:
     free = [axis for axis, length in enumerate(lengths) if length <= 0]
     single = [axis for axis, length in enumerate(lengths[:-1]) if length == 1]
     # PyTorch's recurrent states have the batch after the layers.
-    likely = (free or single or [None])[0 if group else -1]
+    likely = next(iter(free or single) if group else reversed(free or single), None)
     shape = tuple(max(length, 1) for length in lengths)
     return Tensor(declared.name, shape, helper.tensor_dtype_to_np_dtype(tensor.elem_type), likely)
 
