@@ -64,7 +64,7 @@ nav:
       - rllib.md
       - meta_rl.md
       - garage.md
-  - After training: [play.md, evaluation.md, margins.md, replay.md, export.md, runtime.md]
+  - After training: [play.md, evaluation.md, margins.md, replay.md, onnx_policies.md, export.md, runtime.md]
   - Reference:
       - keys.md
       - commands.md

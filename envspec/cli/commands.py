@@ -317,6 +317,9 @@ def evaluate(
     by: Annotated[
         str | None, Option(metavar="METRIC", help="Judge by this metric, in the place of the return.")
     ] = None,
+    worst: Annotated[
+        bool, Option("--worst", help="Search training's ranges for the worst values together, and write worst.yaml.")
+    ] = False,
     video: Annotated[bool, Option("--video", help="Show the worst and the median episode of each variant.")] = False,
 ) -> None:
     """Write the robustness report: report.html, results.json and episodes.csv."""
@@ -326,18 +329,21 @@ def evaluate(
     from envspec.cli import evaluation
     from envspec.cli.policies import load_policies
     from envspec.evaluation.playing import Batches
-    from envspec.evaluation.report import require_room_for_report
+    from envspec.evaluation.report import require_room_for_report, require_room_for_worst
     from envspec.evaluation.run import Evaluation, TooFewTrials
+    from envspec.pipeline import program_of
 
     limits = evaluation.parse_thresholds(threshold or [])
     pipeline = bound(spec, overrides)
     folder = out or Path(f"{pipeline.name}_report")
     require_room_for_report(folder)
+    if worst:
+        require_room_for_worst(folder, program_of(pipeline))
     thresholds = evaluation.thresholds_by_variant(pipeline, limits, variant)
     policies, statistics = load_policies(pipeline, policy, stats or [])
     batches = Batches.of(pipeline, seed, episodes, num_envs)
     with as_sentences(TooFewTrials):
-        run = Evaluation(pipeline, policies, statistics, variant, batches, margins, by)
+        run = Evaluation(pipeline, policies, statistics, variant, batches, margins, by, worst=worst)
     evaluation.play_and_report(run, thresholds, video, folder)
 
 

@@ -10,7 +10,7 @@ from envspec import stopping
 from envspec.cli.output import emit
 from envspec.errors import EnvspecError
 from envspec.evaluation.evaluated import Threshold
-from envspec.evaluation.report import unmet_thresholds
+from envspec.evaluation.report import WORST_FILE, unmet_thresholds
 from envspec.evaluation.run import Evaluation, choose_variants, describe_failures
 from envspec.evaluation.time_limits import time_limit
 from envspec.pipeline import Pipeline, program_of
@@ -71,6 +71,8 @@ def play_and_report(run: Evaluation, thresholds: dict[str, Threshold], video: bo
         finally:
             report.save(folder)  # nor may a closed pipe
         emit(f"\nwrote {folder / 'report.html'}, results.json and episodes.csv")
+        if report.worst:
+            emit(f"wrote {folder / WORST_FILE}, with the variant {', '.join(case['variant'] for case in report.worst)}")
     elif run.details.cut_short:
         print(f"no variant was finished, so nothing was written in {folder}", file=sys.stderr)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,10 +12,12 @@ from envspec.evaluation.measure import Measure, Measured
 from envspec.evaluation.reached import ReachedRange
 from envspec.evaluation.results import Clip, Episodes, Margin, Result, trial_ids
 from envspec.evaluation.time_limits import Course
+from envspec.evaluation.worst.case import WorstCase
 
 # Among the failures, these come before the name of a path and of a variant.
 MARGINS_OF = "margins:"
 VIDEOS_OF = "videos:"
+WORST_OF = "worst:"  # this stands alone
 
 
 class Threshold(NamedTuple):
@@ -34,6 +36,8 @@ class Details:
         other_draws: For each variant, what was drawn outside `randomize`.
         by: The metric that the episodes are judged by, or None for the return.
         margin_bar: The mean that defines the margins, or None if they were not searched for.
+        worst: Each policy's worst case, or None if none was searched for.
+        worst_keys: What worst.yaml adds to the spec, if there is one.
         no_video: Why videos were asked for and could not be made, if so.
         cut_short: If it was interrupted, what it was playing.
     """
@@ -47,6 +51,8 @@ class Details:
     clips: list[Clip] = field(default_factory=list)
     no_video: str | None = None
     cut_short: str | None = None
+    worst: list[WorstCase] | None = None
+    worst_keys: dict[str, Any] | None = None
 
 
 class Evaluated(NamedTuple):

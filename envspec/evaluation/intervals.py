@@ -16,6 +16,8 @@ _VALUES_AT_ONCE = 2_000_000
 
 Statistic = Callable[..., np.ndarray]
 """A function of an array and an `axis`, such as `np.mean`."""
+EstimateData = dict[str, float | None]
+"""An `Estimate` in results.json: its `value`, `low` and `high`, with None for an infinite end."""
 
 
 class Estimate(NamedTuple):
@@ -35,6 +37,17 @@ class Estimate(NamedTuple):
     def negated(self) -> "Estimate":
         """Give the estimate of the statistic's negative."""
         return Estimate(-self.value, -self.high, -self.low)
+
+
+def estimate_to_data(found: Estimate) -> EstimateData:
+    """Convert an estimate to plain data. An infinite end becomes None, as JSON has no infinity."""
+    return {key: None if math.isinf(value) else value for key, value in found._asdict().items()}
+
+
+def estimate_from_data(data: EstimateData) -> Estimate:
+    """Undo `estimate_to_data`."""
+    known = {key: value for key, value in data.items() if value is not None}
+    return Estimate(known["value"], known.get("low", -math.inf), known.get("high", math.inf))
 
 
 def is_flag(values: np.ndarray) -> bool:

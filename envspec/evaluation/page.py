@@ -14,6 +14,7 @@ from envspec.evaluation import draws, plots, reached, tables, tile_pictures, til
 from envspec.evaluation.evaluated import Evaluated, trial_length
 from envspec.evaluation.results import Clip, strayed, too_few_trials
 from envspec.evaluation.results_json import ReportData
+from envspec.evaluation.worst.words import worst_table
 from envspec.files import render_template
 from envspec.frontend.sweeps import swept_by, value_label
 from envspec.spec.families import Range
@@ -61,6 +62,7 @@ def page(evaluated: Evaluated, data: ReportData, verdict: list[str]) -> str:
         objective_table=tables.objective_table(evaluated),
         reached_table=tables.reached_table(evaluated),
         margin_table=tables.margin_table(evaluated),
+        worst_table=worst_table(evaluated),
         sections=figures,
         videos=[_video(clip, evaluated) for clip in evaluated.details.clips],
         changes=changes,

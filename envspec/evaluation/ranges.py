@@ -75,7 +75,7 @@ def searched_path(program: Program, plan: Plan, trained: Variant, nominal: Varia
     section = program.binding(nominal).sections[address[0]]
     setting = trained.settings[address]
     distribution = setting.distribution
-    path = _path_of(plan, address)
+    path = path_of(plan, address)
 
     # What moves is the size of a noise, and the value itself of anything else.
     is_noise = setting.type.is_noise and distribution.size > 1
@@ -114,8 +114,8 @@ def searched_path(program: Program, plan: Plan, trained: Variant, nominal: Varia
     )
 
 
-def _path_of(plan: Plan, address: Address) -> str:
-    """A whole randomize term goes by its name alone."""
+def path_of(plan: Plan, address: Address) -> str:
+    """Name a setting as a sweep does. A whole randomize term goes by its name alone."""
     if len(address) == 2 and any(edit.address == address for edit in plan.edits):
         return address[1]
     return ".".join(address)

@@ -9,17 +9,22 @@ from typing import Any
 import numpy as np
 
 from envspec.compat.versions import installed
+from envspec.compiler.program import Program
 from envspec.errors import EnvspecError, listing
 from envspec.evaluation import reached, tables
 from envspec.evaluation.evaluated import Details, Evaluated, trial_length
-from envspec.evaluation.intervals import CONFIDENCE, RESAMPLES, estimate
+from envspec.evaluation.intervals import CONFIDENCE, RESAMPLES, estimate, estimate_to_data
 from envspec.evaluation.measure import Measure, Measured, measure_named
 from envspec.evaluation.results import Episodes, Margin, Result, result_of, trials_of
-from envspec.evaluation.results_json import ReportData, VariantData, estimate_to_data, result_to_data
+from envspec.evaluation.results_json import ReportData, VariantData, result_to_data
 from envspec.evaluation.standing import HOLDS, NOT_JUDGED, Standing, standings
 from envspec.evaluation.time_limits import reference_values, time_limit
 from envspec.evaluation.verdict import verdict
+from envspec.evaluation.worst.case import WorstCase
+from envspec.evaluation.worst.words import worst_table
 from envspec.files import PathLike, json_text, read_bytes, record_of, write_whole
+from envspec.frontend.child_spec import child_text
+from envspec.frontend.parents import files_extended
 from envspec.pickling import reduced
 from envspec.pipeline import Pipeline, program_of
 from envspec.stats.statistics import Stats
@@ -29,6 +34,8 @@ RESULTS_VERSION = 1
 _RESULTS = "results.json"
 _PAGE = "report.html"
 _EPISODES = "episodes.csv"
+WORST_FILE = "worst.yaml"
+_WORST_HEADER = "# Written by `envspec eval --worst`, which replaces it.\n"
 _LIBRARIES = ("numpy", "scipy", "jax", "mujoco", "mujoco-mjx", "brax", "playground", "gymnasium")
 
 
@@ -104,6 +111,14 @@ class Report:
         return self._evaluated.details.margins
 
     @property
+    def worst(self) -> list[WorstCase]:
+        """For each policy, a dict with the worst `values` and their confirmed `mean`, as in results.json.
+
+        The list is empty unless `evaluate` was given `worst`.
+        """
+        return self._evaluated.details.worst or []
+
+    @property
     def variants(self) -> tuple[str, ...]:
         """The variants that have results."""
         return self._evaluated.variants
@@ -127,7 +142,7 @@ class Report:
         for paragraph in self._verdict:
             lines += [paragraph, ""]
         lines += self._aligned(tables.summary_table(self._evaluated))
-        for make_table in (tables.margin_table, tables.objective_table, tables.reached_table):
+        for make_table in (tables.margin_table, worst_table, tables.objective_table, tables.reached_table):
             rows = make_table(self._evaluated)
             if rows:
                 lines += ["", *self._aligned(rows)]
@@ -163,10 +178,10 @@ class Report:
         return lines
 
     def save(self, folder: PathLike) -> None:
-        """Write report.html, results.json and episodes.csv.
+        """Write report.html, results.json and episodes.csv, and worst.yaml if there is a worst case.
 
         Args:
-            folder: Where they go. An earlier report's files are replaced, once all three new ones are ready.
+            folder: Where they go. An earlier report's files are replaced, once all the new ones are ready.
 
         Raises:
             EnvspecError: If the folder cannot be written, or has files of these names that are not a report's.
@@ -181,6 +196,11 @@ class Report:
             _EPISODES: tables.episodes_csv(self._evaluated),
         }
         require_room_for_report(Path(folder))
+        worst_keys = self._evaluated.details.worst_keys
+        if worst_keys:
+            require_room_for_worst(Path(folder), self._program)
+            document = self._program.document.extended_by(worst_keys)
+            texts[WORST_FILE] = _WORST_HEADER + child_text(document, Path(folder))
         write_whole({Path(folder) / name: text for name, text in texts.items()})
 
     def to_data(self) -> ReportData:
@@ -223,6 +243,8 @@ class Report:
         if details.margin_bar is not None:
             data["margins"] = details.margins
             data["margin_return" if measure.metric is None else "margin_metric"] = details.margin_bar
+        if details.worst is not None:
+            data["worst"] = details.worst
         if details.cut_short:
             data["cut_short"] = details.cut_short
         return data
@@ -268,6 +290,22 @@ def unmet_thresholds(report: Report, variants: Collection[str]) -> Iterator[str]
             if standing.outcome == NOT_JUDGED:
                 fix = f"give it its own, as --threshold {name}=X"
                 yield f"the threshold is for default's time limit, and does not carry over to {name}; {fix}"
+
+
+def require_room_for_worst(folder: Path, program: Program) -> None:
+    """Check that worst.yaml would replace only an earlier one, and none that the spec is made of."""
+    path = folder / WORST_FILE
+    elsewhere = "choose another folder (--out)"
+    if not path.exists():
+        return
+    own = program.document.files
+    files = [*own, *(parent.path for file in own for parent in files_extended(file))]
+    if path.resolve() in map(Path.resolve, files):
+        raise EnvspecError(f"the worst case would replace {path}, which this spec is made of; {elsewhere}")
+    if not read_bytes(path, elsewhere).startswith(_WORST_HEADER.strip().encode()):
+        raise EnvspecError(
+            f"the worst case would replace {path}, which envspec has not written; move it, or {elsewhere}"
+        )
 
 
 def require_room_for_report(folder: Path) -> None:

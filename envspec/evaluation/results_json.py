@@ -1,16 +1,13 @@
 """The form of results.json. A release may add keys to it, and takes none away."""
 
-import math
 from typing import NotRequired, TypedDict
 
 import numpy as np
 
-from envspec.evaluation.intervals import Estimate
+from envspec.evaluation.intervals import EstimateData, estimate_to_data
 from envspec.evaluation.reached import ReachedRange
 from envspec.evaluation.results import Margin, Result
-
-EstimateData = dict[str, float | None]
-"""An `Estimate` in results.json: its `value`, `low` and `high`, with None for an infinite end."""
+from envspec.evaluation.worst.case import WorstCase
 
 # "return" is a keyword, so it cannot be declared in a class.
 _Returns = TypedDict("_Returns", {"return": dict[str, EstimateData]})
@@ -64,6 +61,7 @@ class ReportData(TypedDict):
         margins: Where each policy breaks, if that was searched for.
         margin_return: The mean return below which it then counted as broken.
         margin_metric: In its place, the mean of the metric.
+        worst: Each policy's worst case, if that was searched for.
         cut_short: If the evaluation was interrupted, what it was playing.
     """
 
@@ -83,12 +81,8 @@ class ReportData(TypedDict):
     margins: NotRequired[list[Margin]]
     margin_return: NotRequired[float]
     margin_metric: NotRequired[float]
+    worst: NotRequired[list[WorstCase]]
     cut_short: NotRequired[str]
-
-
-def estimate_to_data(found: Estimate) -> EstimateData:
-    """Convert an estimate to plain data. An infinite end becomes None, as JSON has no infinity."""
-    return {key: None if math.isinf(value) else value for key, value in found._asdict().items()}
 
 
 def result_to_data(result: Result) -> ResultData:

@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
+from functools import cache
 from numbers import Real
 from typing import TypeVar
 
@@ -12,7 +13,7 @@ import numpy as np
 from envspec.engines.base import Runner
 from envspec.errors import EnvspecError, cause_of, listing, require_whole
 from envspec.evaluation.draws import other_draws
-from envspec.evaluation.evaluated import MARGINS_OF, VIDEOS_OF, Details, Threshold, trial_length
+from envspec.evaluation.evaluated import MARGINS_OF, VIDEOS_OF, WORST_OF, Details, Threshold, trial_length
 from envspec.evaluation.margins import FailedSearch, MarginSearch
 from envspec.evaluation.measure import measure_named
 from envspec.evaluation.playing import Batches, GivenPolicy, Played, player_of
@@ -23,6 +24,10 @@ from envspec.evaluation.scheduler import Scheduler
 from envspec.evaluation.standing import sound_scores
 from envspec.evaluation.tables import failure_lines
 from envspec.evaluation.time_limits import Course, marks_of_default
+from envspec.evaluation.worst.case import WorstCase
+from envspec.evaluation.worst.confirming import spec_keys, worst_case
+from envspec.evaluation.worst.finding import Found, WorstSearch
+from envspec.evaluation.worst.keys import free_names
 from envspec.limits import MAX_REPORT_EPISODES, require_within
 from envspec.pipeline import Pipeline, compiled_spec, program_of
 from envspec.plan.plan import Plan
@@ -51,6 +56,7 @@ def evaluate(
     num_envs: int | None = None,
     margins: float | None = None,
     by: str | None = None,
+    worst: bool = False,
 ) -> Report:
     """Play exactly `episodes` episodes on each variant.
 
@@ -66,7 +72,9 @@ def evaluate(
         num_envs: The most lanes in one batch. It changes no result but for rounding.
         margins: A mean return. Each path is then moved from `nominal` until the policy falls below it, and the
             report's `margins` say where.
-        by: A metric's name. The verdict and `margins` then go by that metric, in the place of the return.
+        by: A metric's name. The verdict, `margins` and `worst` then go by that metric, in the place of the return.
+        worst: Whether to search inside training's ranges for the values that are worst together. The report's `worst`
+            has them, confirmed on new episodes, and `save` writes them as worst.yaml.
 
     Raises:
         EnvspecError: At once, if an argument is wrong or above its limit.
@@ -76,7 +84,7 @@ def evaluate(
     """
     require_whole("seed", seed, 0, bits=32)
     batches = Batches.of(pipeline, seed, episodes, num_envs)
-    evaluation = Evaluation(pipeline, policy, stats, variants, batches, margins, by, is_replayable=False)
+    evaluation = Evaluation(pipeline, policy, stats, variants, batches, margins, by, is_replayable=False, worst=worst)
     try:
         evaluation.play()
     except KeyboardInterrupt as interrupt:
@@ -112,6 +120,7 @@ class Evaluation:
         margins: float | None = None,
         by: str | None = None,
         is_replayable: bool = True,
+        worst: bool = False,
     ) -> None:
         """Check the arguments, which are those of `evaluate`. Nothing is played yet.
 
@@ -144,13 +153,15 @@ class Evaluation:
         self._failures: dict[str, dict[str, str]] = {}
         self.error: Exception | None = None
         self._under_way = f"the variant {self._chosen[0].name}"
-        self.details = Details(courses={name: {} for name in named}, by=self._measure.metric)
+        self.details = Details(
+            courses={name: {} for name in named}, by=self._measure.metric, worst=[] if worst else None
+        )
         if margins is not None:
             self.details.margin_bar = float(margins)
             self.details.thresholds = {variant.name: Threshold(float(margins)) for variant in self._chosen}
 
     def play(self) -> None:
-        """Play the variants, and search for the margins if they are wanted."""
+        """Play the variants, and search for the margins and the worst case if they are wanted."""
         for variant, name, played in self._play_each(self._chosen):
             drawn = other_draws(self._compiled.program, variant.name, played.columns, played.first_draws)
             self.details.other_draws[variant.name] = drawn
@@ -158,6 +169,8 @@ class Evaluation:
             self._played[name][variant.name] = played.episodes  # last, so that an interrupt leaves no half of a result
         if self.details.margin_bar is not None:
             self._search_margins(self.details.margin_bar)
+        if self.details.worst is not None:
+            self._confirm_worst(self._search_worst(), self.details.worst)
 
     def film(self) -> None:
         """Make the videos of the variants that are no points of a sweep. If that cannot be done, `details` says why."""
@@ -285,6 +298,44 @@ class Evaluation:
                     else:
                         self.details.margins.append(found)
                     advance("margins")
+
+    def _search_worst(self) -> dict[str, Found]:
+        self._under_way = "the search for the worst case"
+        found = {}
+        with closing(WorstSearch(self._compiled, self._batches, self._measure)) as search:
+            for name, player in self._players.items():
+                try:
+                    found[name] = search.find(player)
+                except Exception as error:
+                    self._record(error, name, WORST_OF)
+        return found
+
+    def _confirm_worst(self, found: dict[str, Found], cases: list[WorstCase]) -> None:
+        """Evaluate the very spec that worst.yaml will have, so that it gives the same figures."""
+        program = self._compiled.program
+        variants = dict(zip(self._players, free_names(program.spec.eval), strict=False))
+        keys = spec_keys({variants[name]: own for name, own in found.items()})
+        extended = cache(lambda: Pipeline(program.document.extended_by(keys)))
+        for name, own in found.items():
+            policy, stats = self._players[name]
+            variant = variants[name]
+            try:
+                with warnings.catch_warnings(action="ignore", category=TooFewTrials):
+                    check = Evaluation(
+                        extended(), policy, stats, [variant], self._batches, is_replayable=self._is_replayable
+                    )
+                check.play()
+                if check.error:
+                    raise check.error
+            except Exception as error:
+                self._record(error, name, WORST_OF)
+                continue
+            played = check._played["policy"][variant]
+            on_default = self._played[name].get("default")
+            self.details.worst_keys = keys
+            cases.append(
+                worst_case(program, self._measure, self._batches.seed, (name, variant), own, played, on_default)
+            )
 
     def _record(self, error: Exception, policy: str, variant: str, where: str = "") -> None:
         raise_if_stopped()  # the error may be what an env has made of the interrupt

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from envspec.evaluation import draws, tiles
-from envspec.evaluation.evaluated import MARGINS_OF, VIDEOS_OF
+from envspec.evaluation.evaluated import MARGINS_OF, VIDEOS_OF, WORST_OF
 from envspec.evaluation.intervals import Estimate
 from envspec.evaluation.results import Margin, Result
 from envspec.sections.objective.model import REWARD_PREFIX, objective_metrics
@@ -36,7 +36,7 @@ def summary_table(evaluated: Evaluated) -> Table:
         metrics = {metric: value for metric, value in result.metrics.items() if metric not in elsewhere}
         row = {
             "variant": f"{name} (held out)" if evaluated.program.variant(name).held_out else name,
-            "policy": _policy(evaluated, policy),
+            "policy": policy_cell(evaluated, policy),
             **_judged_columns(evaluated, policy, name),
             "mean return": str(result.mean),
             "interquartile mean": str(result.iqm),
@@ -51,7 +51,7 @@ def summary_table(evaluated: Evaluated) -> Table:
             "overflows": _episodes_with(result, "overflow"),
         }
         rows.append(row)
-    return _with_headings(rows)
+    return with_headings(rows)
 
 
 def _judged_columns(evaluated: Evaluated, policy: str, name: str) -> dict[str, str]:
@@ -78,11 +78,11 @@ def objective_table(evaluated: Evaluated) -> Table:
     for name, policy, result in evaluated.each():
         paid = {metric: result.metrics[metric].value for metric in names if metric.startswith(REWARD_PREFIX)}
         total = sum(map(abs, paid.values())) or 1
-        row = {"variant": name, "policy": _policy(evaluated, policy)}
+        row = {"variant": name, "policy": policy_cell(evaluated, policy)}
         row |= {metric: f"{mean + 0:.4g} ({mean / total:z.0%})" for metric, mean in paid.items()}
         row |= {metric: _in_percent(result.metrics[metric]) for metric in names if metric not in paid}
         rows.append(row)
-    return _with_headings(rows)
+    return with_headings(rows)
 
 
 def _in_percent(rate: Estimate) -> str:
@@ -98,14 +98,14 @@ def margin_table(evaluated: Evaluated) -> Table:
         number = partial(within_range, width=margin["searched"][1] - margin["searched"][0])
         row = {
             "path": one_line(margin["path"]),
-            "policy": _policy(evaluated, margin["policy"]),
+            "policy": policy_cell(evaluated, margin["policy"]),
             "breaks going down": _break(margin, "low", number),
             "breaks going up": _break(margin, "high", number),
             "trained": " to ".join(dict.fromkeys(map(number, margin["trained"]))),
             "searched": " to ".join(map(number, margin["searched"])),
         }
         rows.append(row)
-    return _with_headings(rows)
+    return with_headings(rows)
 
 
 def _break(margin: Margin, side: Literal["low", "high"], number: Callable[[float], str]) -> str:
@@ -123,12 +123,12 @@ def reached_table(evaluated: Evaluated) -> Table:
     for each in evaluated.reached:
         row = {
             "curriculum": one_line(each["path"]),
-            "policy": _policy(evaluated, each["policy"]),
+            "policy": policy_cell(evaluated, each["policy"]),
             "reached in training": "{:.4g} to {:.4g}".format(*each["reached"]),
             "full range": "{:.4g} to {:.4g}".format(*each["full"]),
         }
         rows.append(row)
-    return _with_headings(rows)
+    return with_headings(rows)
 
 
 def within_range(value: float, width: float) -> str:
@@ -137,11 +137,13 @@ def within_range(value: float, width: float) -> str:
     return f"{value:.{digits}g}"
 
 
-def _policy(evaluated: Evaluated, policy: str) -> str:
+def policy_cell(evaluated: Evaluated, policy: str) -> str:
+    """Name a policy, unless it is the only one."""
     return one_line(str(policy)) if evaluated.names_policies else ""
 
 
-def _with_headings(rows: list[dict[str, str]]) -> Table:
+def with_headings(rows: list[dict[str, str]]) -> Table:
+    """Make a table of rows that are by heading."""
     if not rows:
         return []
     columns = [column for column in rows[0] if any(row[column] for row in rows)]
@@ -159,6 +161,8 @@ def failure_lines(failures: dict[str, dict[str, str]], policies: int) -> list[st
 
 
 def _what_failed(name: str) -> str:
+    if name == WORST_OF:
+        return "the search for the worst case"
     for prefix, words in ((MARGINS_OF, "the search along"), (VIDEOS_OF, "the videos of")):
         if name.startswith(prefix):
             return f"{words} {name.removeprefix(prefix)}"

@@ -10,13 +10,14 @@ import numpy as np
 from envspec.episodes.faults import MORE_ROOM
 from envspec.errors import listing
 from envspec.evaluation import draws, tiles
-from envspec.evaluation.evaluated import MARGINS_OF, VIDEOS_OF, Evaluated, trial_length
+from envspec.evaluation.evaluated import MARGINS_OF, VIDEOS_OF, WORST_OF, Evaluated, trial_length
 from envspec.evaluation.intervals import count_independent, is_clearly_negative, wilson
 from envspec.evaluation.measure import Measure, Measured
 from envspec.evaluation.results import Margin, Result, success_metrics, trials_of
 from envspec.evaluation.standing import FAILS, HOLDS, NEVER_SUCCEEDS, NOT_JUDGED, TOLERATED_LOSS, UNCLEAR, Standing
 from envspec.evaluation.tables import within_range
 from envspec.evaluation.time_limits import has_other_limit, time_limit
+from envspec.evaluation.worst.words import worst_sentences
 from envspec.sections.objective.model import ENDED_PREFIX
 from envspec.sections.terrain.model import has_terrain
 from envspec.spec.scalars import one_line
@@ -59,6 +60,7 @@ def verdict(evaluated: Evaluated, standings: dict[str, Standings], seed: int) ->
             *_equal_values(evaluated, policy),
             *_draws(evaluated, results, seed),
             *_margins(evaluated, policy),
+            *worst_sentences(evaluated, policy),
         ]
         paragraphs.append(" ".join(sentences))
     return paragraphs
@@ -102,7 +104,8 @@ def _which_hold(
 
 
 def _raised(evaluated: Evaluated, policy: str) -> list[str]:
-    return [name for name in evaluated.failures.get(policy, {}) if not name.startswith((MARGINS_OF, VIDEOS_OF))]
+    failed = evaluated.failures.get(policy, {})
+    return [name for name in failed if not name.startswith((MARGINS_OF, VIDEOS_OF, WORST_OF))]
 
 
 def _faults(evaluated: Evaluated, policy: str) -> Iterator[str]:

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from envspec.fitting.run import Fit, Parameter
+from envspec.frontend.yaml_text import yaml_text
 from envspec.sections.curriculum.model import settings_by_path
 from envspec.sections.randomize.model import Randomization
 from envspec.sections.start.model import POSITION
 from envspec.spec.axes import EACH
 from envspec.spec.families import Uniform
 from envspec.spec.fields import dump
-from envspec.training.yaml_text import yaml_text
 
 _HEADER = "# Written by `envspec fit`. Each `nominal` is the best fit, and each range what the logs leave open.\n"
 

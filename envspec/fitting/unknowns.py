@@ -61,10 +61,7 @@ class Unknown(NamedTuple):
 
     def value_at(self, share: np.ndarray) -> np.ndarray:
         """Find the values at some shares of its range."""
-        low, high = self.guess.typical_range
-        if isinstance(self.guess.family, LogUniform):
-            return np.clip(low * (high / low) ** share, low, high)
-        return np.clip(low + (high - low) * share, low, high)
+        return np.clip(self.guess.at_share(share), *self.guess.typical_range)
 
     def share_of(self, value: float) -> float:
         """Undo `value_at`. A value outside the range gives its nearer end."""

@@ -7,8 +7,9 @@ from typing import Any
 
 from envspec.frontend.analysis import analyse
 from envspec.frontend.file_paths import path_from, relative_to, relative_to_spec
-from envspec.frontend.merging import read_chain
+from envspec.frontend.merging import merge, read_chain
 from envspec.frontend.overrides import read_overrides, with_overrides
+from envspec.frontend.reader import read_data
 from envspec.frontend.runs import module_folders
 from envspec.sections.table import SECTIONS, Spec
 from envspec.spec.diagnostics import Diagnostic, Findings, SpecError
@@ -29,6 +30,7 @@ class Document:
         folders: Where the modules that the spec names are looked for first.
         overrides: The values that the caller has given by path. They are merged into `spec` already.
         model_file: The file that `env.model` names by a path, which is relative to the file that gives it.
+        files: Its own file or, if it was given as data, those that it extends. A pickle and a lock keep none.
     """
 
     spec: Spec
@@ -39,6 +41,7 @@ class Document:
     warnings: list[Diagnostic]
     overrides: dict[str, object]
     model_file: Path | None = None
+    files: tuple[Path, ...] = ()
 
     @property
     def data(self) -> dict[str, Any]:
@@ -52,6 +55,12 @@ class Document:
     def root_in(self, folder: Path) -> Node:
         """Do as `data_in` does for the merged text, which keeps the order in which it is written."""
         return self._moved(self.root, folder)
+
+    def extended_by(self, keys: Mapping[str, object]) -> "Document":
+        """Merge some keys over it, as a file that extends it would. They must name no files."""
+        root = merge(self.root, read_data(keys, self.root.place), ())
+        document = _document(Findings(root), self.folders)
+        return replace(document, overrides=self.overrides, model_file=self.model_file, files=self.files)
 
     def _moved(self, root: Node, folder: Path) -> Node:
         root = relative_to(root, self.folders[0], folder)
@@ -68,6 +77,8 @@ def read(spec: Path | Mapping[str, object], overrides: Mapping[str, object] | No
     root = relative_to_spec(with_overrides(root, given), files)
     document = _document(Findings(root, found, given), folders)
     document = replace(document, overrides={key: value.plain() for key, value in given.items()})
+    own = files[:1] if isinstance(spec, Path) else reversed(files[1:])
+    document = replace(document, files=tuple(file.absolute() for file in own))
     return _with_model_file(document, files)
 
 

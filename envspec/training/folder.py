@@ -15,8 +15,8 @@ from envspec.errors import EnvspecError, listing
 from envspec.files import decoding, json_text, write_whole
 from envspec.frontend import runs
 from envspec.frontend.document import Document
+from envspec.frontend.yaml_text import as_written, yaml_text
 from envspec.storage import LATEST
-from envspec.training.yaml_text import as_written, yaml_text
 
 _MOST_CHECKPOINTS = 20
 _SETTINGS_FILE = "settings.yaml"

@@ -16,8 +16,8 @@ from runs import BODY, RAMP, files_in, gradient_steps, logged, refusal, small_ru
 import envspec
 from envspec.frontend import document
 from envspec.frontend.reader import read_value
+from envspec.frontend.yaml_text import yaml_text
 from envspec.training.folder import RunFolder
-from envspec.training.yaml_text import yaml_text
 
 pytestmark = pytest.mark.slow
 
