@@ -13,7 +13,7 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from envspec.arrays import in_lanes, repeat_while, tree_map
+from envspec.arrays import any_in_lane, in_lanes, repeat_while, tree_map
 from envspec.physics import quaternions
 from envspec.physics.contacts import touching_pairs
 from envspec.physics.elements import owners
@@ -193,7 +193,7 @@ class Resting:
             pair = xp.where(candidates, descent.touches_at, -np.inf).argmax(axis=1)
             is_chosen = candidates & (pair[:, None] == np.arange(len(own)))
             measure = partial(self._measure, xp)
-            touches_at, beneath_from = in_lanes(xp, candidates.any(axis=1), measure, scene.shapes, centre, pair)
+            touches_at, beneath_from = in_lanes(xp, any_in_lane(candidates), measure, scene.shapes, centre, pair)
             descent = descent._replace(
                 touches_at=xp.where(is_chosen, touches_at[:, None] + other_lift, descent.touches_at),
                 beneath_from=xp.where(is_chosen, beneath_from[:, None], descent.beneath_from),

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
+from envspec.arrays import any_in_lane
 from envspec.episodes.faults import OVERLAPS
 from envspec.physics.elements import owners
 from envspec.physics.geometry import DrawnModel
@@ -81,6 +82,6 @@ class ApartStage(Stage[None]):
             flags = [overlaps[:, part.bodies] & is_on for part in parts]
             for part, own in zip(parts, flags, strict=True):
                 is_shared = draws[part.address].shape[1] < len(part.bodies)
-                rejected[part.address] = own.any(axis=1, keepdims=True) if is_shared else own
+                rejected[part.address] = any_in_lane(own)[:, None] if is_shared else own
             by_term.append(xp.concatenate(flags, axis=1).any(axis=1))
         return rejected | {OVERLAPS: xp.stack(by_term, axis=1)}
