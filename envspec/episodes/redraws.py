@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from envspec.arrays import Random, repeat_while, replace_lanes, rows_of, spread
+from envspec.arrays import Random, any_in_lane, repeat_while, replace_lanes, rows_of, spread
 from envspec.episodes.faults import OVERLAPS
 from envspec.episodes.sampling import columns_from, salts
 from envspec.plan.plan import Plan
@@ -29,7 +29,7 @@ def redrawn(
 
     def attempt(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         count, columns, is_rejected = state
-        lanes = is_rejected.any(axis=1)
+        lanes = any_in_lane(is_rejected)
         own_values = values
         if xp is np:  # which can leave out the episodes that are done
             lanes = np.flatnonzero(lanes)

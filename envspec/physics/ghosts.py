@@ -9,6 +9,7 @@ import numpy as np
 from envspec.physics import quaternions
 from envspec.physics.caching import per_model
 from envspec.physics.elements import subtrees
+from envspec.types import Array
 
 OPACITY = 0.35
 _SHOWN_GROUPS = 3  # MuJoCo shows the geoms of the groups below this
@@ -50,11 +51,11 @@ def ghost_geoms(model: mujoco.MjModel, data: mujoco.MjData, ghosts: Iterable[Gho
     placed = []
     for body, position, orientation in ghosts:
         origin = data.xpos[body] if position is None else position
-        turn = quaternions.IDENTITY
+        turn: Array = quaternions.IDENTITY
         if orientation is not None:
             turn = quaternions.multiply(np, orientation, quaternions.inverse(data.xquat[body]))
         for geom in visible_geoms(model, body).tolist():
             own = quaternions.multiply(np, data.xquat[model.geom_bodyid[geom]], model.geom_quat[geom])
             offset = quaternions.rotate(np, turn, data.geom_xpos[geom] - data.xpos[body])
-            placed.append(GhostGeom(geom, origin + offset, quaternions.multiply(np, turn, own)))
+            placed.append(GhostGeom(geom, origin + offset, np.asarray(quaternions.multiply(np, turn, own))))
     return placed

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from envspec.arrays import in_lanes, repeat_while, tree_map
+from envspec.arrays import any_in_lane, in_lanes, repeat_while, tree_map
 from envspec.physics.caching import per_model
 from envspec.physics.contacts import can_touch
 from envspec.physics.elements import subtrees
@@ -84,7 +84,7 @@ class Overlaps:
         def measure_next(state: tuple[Array, Array]) -> tuple[Array, Array]:
             is_open, found = state
             pair = is_open.argmax(axis=1)
-            has_one = is_open.any(axis=1)
+            has_one = any_in_lane(is_open)
             overlaps = has_one & in_lanes(xp, has_one, partial(self._measure, xp), placed.shapes, pair)
             found = found | (overlaps[:, None] & xp.asarray(self._has_pair.T)[pair])
             is_wanted = (~found[..., None] & self._has_pair).any(axis=1)

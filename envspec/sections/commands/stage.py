@@ -61,7 +61,7 @@ class CommandsStage(Stage[CommandStates]):
         return states, output.with_channels(_channels(states))
 
     def first_draws(self, state: CommandStates) -> dict[str, Array]:
-        drawn = {}
+        drawn: dict[str, Array] = {}
         for channel, command in self.commands.items():
             values = state[channel].values
             drawn |= {".".join(address): values[:, column] for column, address in enumerate(command.values)}

@@ -100,11 +100,11 @@ class BoundCurriculum(BoundSection):
             columns = np.arange(table.width)[table.columns[address]]
             centres = np.broadcast_to(self._centre(entries[path], variant, address), len(columns))
             low, high = distribution.typical_range
-            is_discrete = distribution.outcomes is not None and not setting.type.is_size
-            is_whole = is_discrete and _is_whole_range(distribution)
-            if is_discrete and not is_whole:
+            outcomes = None if setting.type.is_size else distribution.outcomes
+            is_whole = outcomes is not None and _is_whole_range(distribution)
+            if outcomes is not None and not is_whole:
                 places = len(rows) + np.arange(len(columns))
-                choices.append(OwnValues(places, np.unique(distribution.outcomes)))
+                choices.append(OwnValues(places, np.unique(outcomes)))
             for column, centre in zip(columns, centres, strict=True):
                 ends = min(low, centre), max(high, centre)
                 rows.append((column, path, centre, *ends, is_whole, setting.type.is_noise))
