@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from bare_models import observing, spec, task
 from graphs import echoing_robot
-from helpers import Rig, cli, only_diagnostic, series
+from helpers import TESTS, Rig, cli, only_diagnostic, series
 from numpy.testing import assert_allclose, assert_array_equal
 
 import envspec
@@ -264,3 +264,14 @@ def test_check_sees_each_effect_and_show_lists_the_settings(tmp_path):
 def test_a_mistake_is_reported_once(signals, more, place, words):
     diagnostic = only_diagnostic(lambda: task(f"signals: {{q: {{from: joint.position}}, {signals}}}\n{more}"))
     assert words in diagnostic.message and place in (None, diagnostic.path)
+
+
+def test_stored_statistics_keep_their_measurements_and_held_actuators():
+    stats = envspec.load_stats(TESTS / "samples/sensing_1/stats.json")
+    runtime = envspec.Runtime(stats.layout, stats)
+    with pytest.raises(envspec.EnvspecError, match=r"'odometer' is missing.* signal.speed, as measured"):
+        runtime.observe({"encoder": [0, 0]})
+    assert_allclose(runtime.observe({"encoder": [1, 2], "odometer": 3}), [0, 0, 3])
+    assert_allclose(runtime.observe({"encoder": [1.5, 1], "odometer": 4}), [50, -100, 4])
+    assert_allclose(runtime.act([1]), [0.25, 0.5])
+    assert envspec.load(TESTS / "samples/sensing_1/spec.yaml").layout.fingerprint == stats.layout.fingerprint
