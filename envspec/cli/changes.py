@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from pathlib import Path
 
 from envspec.frontend.places import is_distribution, is_keyword
 from envspec.layout.changes import layout_changes, lesser_changes
@@ -15,6 +16,8 @@ def spec_changes(old: Pipeline, new: Pipeline) -> list[str]:
     """Give a line for each key of the merged specs that is gone (`-`), new (`+`) or changed (`~`), sorted by path."""
     before = dict(_flat(program_of(old).document.data, ()))
     after = dict(_flat(program_of(new).document.data, ()))
+    for path in _naming_same_files(old, new):
+        after[path] = before[path]
     lines = []
     for name, path in sorted((_dotted(path), path) for path in before | after):
         if path not in after:
@@ -50,6 +53,12 @@ def policy_verdict(old: Pipeline, new: Pipeline, changes: list[str]) -> tuple[bo
             "But the env itself differs, and may give the same slots another meaning: run `envspec eval` on it."
         )
     return True, "\n".join(lines)
+
+
+def _naming_same_files(old: Pipeline, new: Pipeline) -> list[KeyPath]:
+    """The keys whose text is equal once both specs spell their files from one folder, as a run's does from its own."""
+    before, after = (dict(_flat(program_of(each).document.data_in(Path.cwd()), ())) for each in (old, new))
+    return [path for path, value in before.items() if isinstance(value, str) and after.get(path) == value]
 
 
 def _flat(value: object, path: KeyPath) -> Iterator[tuple[KeyPath, object]]:

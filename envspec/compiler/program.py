@@ -53,6 +53,7 @@ class Program:
 
         self._training_binding: Binding | None = None
         self._recent_bindings: dict[Hashable, Binding] = {}
+        self._model_hashes: dict[Hashable, str | None] = {}
         self._used_by_family: dict[Hashable, UsedSettings] = {}
         self._unplayable: dict[str, Mistake] = {}
 
@@ -188,16 +189,25 @@ class Program:
         for warning in opened.warnings:
             findings.add(warning)
         try:
+            self._require_same_model(first, opened)
             return bind(spec, opened, self.training, variants, findings, self._training_binding)
         except SpecError:
             if self._scene(first) == self._scene(self.training):
                 raise
             message = f"the spec fits training's model, and not the one that {first.name} makes"
-            hint = "let the spec's selectors match in both, as a glob can; the other errors say which"
+            hint = "let the selectors in the other errors match in both, as a glob can; for a mesh, turn sizes off here"
             findings.add(Mistake(Code.VARIANT_CHANGE, message, hint, self._why_env_differs(first), on_key=True))
             raise SpecError(findings.diagnostics) from None
         finally:
             opened.close()
+
+    def _require_same_model(self, variant: Variant, opened: OpenedEnv) -> None:
+        """An env that is bound again reads its files again. It must not then play another robot than the rest do."""
+        loaded = self._model_hashes.setdefault(self.env_key(variant), opened.model_hash)
+        if self.document.model_file and opened.model_hash != loaded:
+            raise EnvspecError(
+                f"a file of the model of {variant.name} has changed since the spec was loaded; load the spec again"
+            )
 
     def _at_its_cause(self, mistake: Mistake, variant: Variant) -> Mistake:
         """Training's env has been made, so a variant's fails because of what the variant changes."""

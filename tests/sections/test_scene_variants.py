@@ -60,6 +60,45 @@ def test_a_selector_that_fails_only_in_a_variant_names_that_variant(tmp_path):
     assert {each.path for each in caught.value.diagnostics} == {"signals.cube.select", "eval.empty"}
 
 
+@pytest.mark.parametrize("select", ["cube", "cube*"])
+def test_a_mesh_replaces_an_object_of_drawn_size_once_that_term_is_off(tmp_path, select):
+    write_mug(tmp_path / "things")
+    randomize = {"size": {"target": "geom.size", "select": select, "scale": {"uniform": [0.5, 0.9]}}}
+    mug = {"held_out": True} | cube(model=str(tmp_path / "things/mug.xml"))
+    with pytest.raises(envspec.SpecError, match="turn sizes off"):
+        envspec.load(spec_of(tmp_path, SCENE, randomize=randomize, eval={"mug": mug}))
+
+    variants = {"mug": mug | {"randomize": {"size": None}}}
+    drawing = envspec.load(spec_of(tmp_path, SCENE, randomize=randomize, eval=variants))
+    plain = envspec.load(spec_of(tmp_path, SCENE, eval={"mug": mug}))
+    ends = []
+    for env in (drawing.make_eval("mug", 1), plain.make_eval("mug", 1)):
+        env.reset(seed=0)
+        ends.append([env.step(np.zeros((1, 2), np.float32))[0].tobytes() for _ in range(9)])
+    assert ends[0] == ends[1]
+
+
+def test_diff_takes_two_spellings_of_one_file_for_no_change(tmp_path):
+    write_mug(tmp_path / "things")
+    (tmp_path / "leg.xml").write_text(leg())
+    for folder, way in ((tmp_path, ""), (tmp_path / "things", "../")):
+        scene = {"objects": {"mug": {"model": f"{way}things/mug.xml"}}}
+        spec = {"version": 1, "name": "leg", "env": {"kind": "mujoco", "model": f"{way}leg.xml"}, "scene": scene}
+        scene["servos"] = {"all": {"select": "*", "kp": 1}}
+        (folder / "spec.yaml").write_text(json.dumps(spec | {"actions": {"range": [-1, 1]}}))
+    said = cli("diff", tmp_path / "spec.yaml", tmp_path / "things/spec.yaml").stdout
+    assert "keys and values are the same" in said and "differs" not in said
+
+
+def test_no_variant_plays_a_model_that_was_saved_after_loading(tmp_path):
+    masses = {"each": {"sweep": {"scene.objects.cube.mass": [1, 2, 3, 4, 5, 6]}}}  # more models than are kept
+    pipeline = envspec.load(spec_of(tmp_path, SCENE, eval=masses))
+    assert model_of(pipeline, "each/scene.objects.cube.mass=1").body("cube").mass == 1
+    (tmp_path / "robot.xml").write_text(leg(foot='mass="9"'))
+    with pytest.raises(envspec.EnvspecError, match="has changed since the spec was loaded"):
+        pipeline.make_eval("each/scene.objects.cube.mass=2")
+
+
 def test_a_faulty_scene_is_not_also_blamed_on_its_variants(tmp_path):
     variants = {"heavy": {"held_out": True} | cube(mass=2)}
     assert refusal(tmp_path, SCENE | {"grund": True}, eval=variants).path == "scene.grund"

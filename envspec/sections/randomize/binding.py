@@ -64,7 +64,13 @@ class BoundRandomize(BoundChanges[Randomization]):
                 raise Mistake(Code.CONFLICT, message, "give both the same", ("nominal",))
 
         opened = self.binding.opened_env
-        edits = self._split(term, bind_edit(name, term, opened))
+        try:
+            whole = bind_edit(name, term, opened)
+        except Mistake:
+            if self._ever_acts(name, term):
+                raise
+            whole = bind_edit(name, term, opened, takes_misfits=True)  # a variant has replaced the term's object
+        edits = self._split(term, whole)
         for edit in edits:
             require_honoured(edit, opened)
         storage = edits[0].storage
@@ -235,6 +241,12 @@ class BoundRandomize(BoundChanges[Randomization]):
         if warning:
             return Cause(warning.message.removeprefix(f"{edit.name} is "), warning.hint)
         return None
+
+    def _ever_acts(self, name: str, term: Randomization) -> bool:
+        """Whether one of training's terms, or one that a variant adds, changes anything in this env."""
+        addresses = self.section.main_addresses(name, term)
+        is_on = any(variant.distribution(address) for variant in self.binding.variants for address in addresses)
+        return is_on or term.nominal is not None
 
     def _trained_distribution(self, variant: Variant, address: Address) -> Distribution:
         """A term that only the variant has goes by the variant's."""

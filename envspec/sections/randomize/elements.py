@@ -36,8 +36,11 @@ def target_of(name: str, opened: OpenedEnv) -> Target:
     return Target(name, storage=storage)
 
 
-def bind_edit(name: str, term: Randomization, opened: OpenedEnv) -> Edit:
-    """Resolve a term to all the cells that it selects, as one edit that has no address yet."""
+def bind_edit(name: str, term: Randomization, opened: OpenedEnv, takes_misfits: bool = False) -> Edit:
+    """Resolve a term to all the cells that it selects, as one edit that has no address yet.
+
+    With `takes_misfits`, it may select elements that do not have the quantity, as a mesh has no size.
+    """
     assert term.target
     try:
         target = target_of(term.target, opened)
@@ -46,6 +49,8 @@ def bind_edit(name: str, term: Randomization, opened: OpenedEnv) -> Edit:
         raise mistake.at("target") from None
     if term.target in LINKED:  # the draw is made on one number for each element
         target = target._replace(field=term.target, column=0)
+    if takes_misfits:
+        target = target._replace(only=None)
 
     row_size = math.prod(nominal.shape[1:]) if elements else nominal.size
     if elements is None and (term.select or term.exclude):
@@ -150,7 +155,7 @@ def _columns(term: Randomization, target: Target, row_size: int, row: int, opene
     if target.column is not None:
         return [target.column]
     count = row_size
-    if opened.simulator and target.field == "geom_size" and _names_elements(term):
+    if opened.simulator and target.only and target.field == "geom_size" and _names_elements(term):
         count = max(EXTENTS[opened.simulator.model.geom_type[row]]) + 1  # a sphere has only a radius
     if not term.chosen_axes:
         return list(range(count))
