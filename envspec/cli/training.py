@@ -8,6 +8,7 @@ from pathlib import Path
 from envspec import stopping
 from envspec.adapters.learner import is_first_rank, rank_count
 from envspec.cli.output import as_sentences, bound_document, emit
+from envspec.errors import EnvspecError, describe_failure
 from envspec.frontend import document
 from envspec.pipeline import Pipeline, program_of
 from envspec.spec.scalars import one_line
@@ -43,7 +44,7 @@ def train(spec: Path, flags: Flags, out: Path | None, resume: bool, began: float
         if run.record.steps and run.record.steps <= run.steps:
             _say(f"{folder.path} has {run.steps:,} steps already; to go on, give more --steps, or --minutes")
         else:
-            _learn(pipeline, run, folder, spec, began)
+            _learn(pipeline, run, folder, spec, flags.config, began)
 
     # The run's own spec has the overrides in it.
     _say_what_next(folder.spec_file if flags.overrides else spec, folder)
@@ -65,7 +66,7 @@ def _introduce(pipeline: Pipeline, run: Run, folder: RunFolder) -> None:
         print(f"note: {note}", file=sys.stderr)
 
 
-def _learn(pipeline: Pipeline, run: Run, folder: RunFolder, spec: Path, began: float) -> None:
+def _learn(pipeline: Pipeline, run: Run, folder: RunFolder, spec: Path, config: Path | None, began: float) -> None:
     """Run the loop, and say where the run stands, however that has ended."""
 
     def describe() -> None:
@@ -81,6 +82,11 @@ def _learn(pipeline: Pipeline, run: Run, folder: RunFolder, spec: Path, began: f
     try:
         loop.run()
         is_finished = not stopping.has_received()
+    except Exception as error:
+        if config and loop.saved_steps == run.steps and not isinstance(error, EnvspecError):
+            message = f"the first update has failed: {describe_failure(error)}; check the values in {config}"
+            raise EnvspecError(message) from error
+        raise
     finally:
         stopping.postpone()
         _say(f"{folder.latest} has {loop.saved_steps:,} steps" if loop.saved_steps else "no checkpoint was written")

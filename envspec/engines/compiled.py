@@ -35,7 +35,9 @@ class CompiledSpec:
         if spec.env.kind == MODEL_KIND:
             backends = {"native": KINDS[MODEL_KIND], **(KINDS[MODEL_KIND].other_backends or {})}
             backend = next(key for key, kind in backends.items() if kind.engine == name)
-            hint = f"load it with overrides={{'env.backend': '{backend}'}}"
+            hint = (
+                f"add --set env.backend={backend}, or in Python load it with overrides={{'env.backend': '{backend}'}}"
+            )
             raise EnvspecError(f"{user} needs the backend {backend}, and {spec.name} has {spec.env.backend}; {hint}")
 
         kinds = [key for key, kind in KINDS.items() if kind.engine == name and not kind.other_backends]

@@ -62,12 +62,12 @@ def prepare(pipeline: Pipeline, folder: RunFolder, flags: Flags, earlier: Record
     if flags.config:
         settings = with_file(settings, flags.config, learner_class)
 
+    fix = "a run that is resumed must keep its networks" if file else "change them with --config"
     try:
         learner = learner_class(pipeline, Setup(num_envs, seed, settings, file))
-    except (AssertionError, LookupError, RuntimeError, TypeError, ValueError) as error:
-        if isinstance(error, EnvspecError):
-            raise
-        fix = "a run that is resumed must keep its networks" if file else "change them with --config"
+    except EnvspecError:
+        raise
+    except Exception as error:  # a trainer checks few of its settings, and fails on the rest in any way
         message = f"{trainer.title} cannot start with these settings: {describe_failure(error)}; {fix}"
         raise EnvspecError(message) from error
     if learner.steps_per_update < 1:

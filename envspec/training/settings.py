@@ -56,6 +56,12 @@ def _mistakes(
         elif key not in known:
             hint = suggest(key, sorted(known.keys() - reserved.keys()), "keys")
             yield diagnose(Code.UNKNOWN_KEY, place, "the trainer has no such setting", hint, (*path, key))
+        elif isinstance(base.get(key), dict) and node.value is None:
+            hint = "give it a setting, or remove it"
+            yield diagnose(Code.WRONG_TYPE, place, "there is nothing under this key", hint, (*path, key))
+        elif type(known[key]) is int and isinstance(node.value, float):
+            message = f"expected a whole number, found {node.value}"
+            yield diagnose(Code.WRONG_TYPE, node.place, message, "write it without a point or an `e`", (*path, key))
         elif usual and node.value is not None and _form_of(node.value) != usual:
             message = f"expected {usual}, found {shown(node.plain())}"
             yield diagnose(Code.WRONG_TYPE, node.place, message, f"write {usual}", (*path, key))

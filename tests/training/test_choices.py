@@ -142,6 +142,9 @@ def test_it_says_which_backend_would_be_faster(monkeypatch, backend, trainer, de
         ("rsl_rl", "actor: {class_name: Nothing}", "check the name of the class"),
         ("rsl_rl", "algorithm: {gamma: high}", "expected a number"),
         ("rsl_rl", "algorithm: 3", "expected a mapping"),
+        ("rsl_rl", "algorithm:\n  # gamma: 0.9", "bad.yaml:1:1: error[wrong-type] algorithm: there is nothing under"),
+        ("rsl_rl", "algorithm: {class_name: 'os:getcwd'}", "cannot start with these settings"),
+        ("sb3", "n_steps: 2e3", "expected a whole number, found 2000.0"),
         ("rsl_rl", "algorithm: {schedule: sometimes}", "Unsupported learning rate schedule"),
         ("rsl_rl", "num_steps_per_env: 0", "takes no steps"),
         ("rsl_rl", "max_iterations: 9", "use --steps"),
@@ -159,6 +162,12 @@ def test_a_mistake_in_the_settings_is_refused_before_a_run_is_begun(tmp_path, tr
     Path("bad.yaml").write_text(text)
     assert words in refusal(*small_run(tmp_path, trainer), "--config", "bad.yaml", "--steps", 1)
     assert not RUN.exists()
+
+
+def test_a_setting_that_fails_only_in_an_update_is_blamed_and_can_be_mended(tmp_path):
+    said = refusal(*small_run(tmp_path, "sb3", settings="gamma:"), "--steps", 32)
+    assert "the first update has failed: TypeError" in said and "check the values in small.yaml" in said
+    train(*small_run(tmp_path, "sb3"), "--steps", 32)
 
 
 def test_settings_are_merged_and_reach_the_trainer(tmp_path):
