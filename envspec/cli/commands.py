@@ -1,5 +1,6 @@
 """Declares the commands and their options. Each imports what it needs as it runs, so `validate` starts quickly."""
 
+import gc
 import json
 import math
 import sys
@@ -284,6 +285,7 @@ def play(
     overrides: Overrides = None,
 ) -> None:
     """Show the env live in a browser, with sliders for its commands and for all that it draws."""
+    gc.set_threshold(100_000)  # or collecting garbage takes a good part of the time until the page is up
     use_compilation_cache()
     pipeline = bound(spec, overrides)
     from envspec.cli.play import OfferedPolicies, serve
