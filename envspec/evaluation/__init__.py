@@ -3,7 +3,7 @@
 An evaluation goes through four steps, which `run` and `report` put together:
 
 1. Play. The `scheduler` gives the waiting episodes to the rows of a `batch`, in which a policy is `acting`. `margins`
-   searches along each path, and `replay` films single episodes.
+   searches along each path, `worst` along all at once, and `replay` films single episodes.
 2. Summarize. `results` computes the statistics with the `intervals`, and `evaluated` holds all that was found.
 3. Judge. `standing` decides where a policy holds, and `verdict` puts that into words.
 4. Show. `tables` makes the printed tables and episodes.csv, and `page` makes report.html with the `plots`.
