@@ -16,7 +16,7 @@ PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md", *s
 # A block marked `excerpt` is a part of the program that it names.
 BLOCK = re.compile(r'```(\w+)(?: (title|excerpt)="([^"]+)")?\n(.*?)```', re.S)
 RUNS_SLOWLY = {"README", "architecture", "evaluation", "jax_env", "jax_libraries", "meta_rl", "model_tasks", "own_env"}
-RUNS_SLOWLY |= {"guide_env", "guide_game", "guide_lift", "guide_robot", "replay"}
+RUNS_SLOWLY |= {"guide_env", "guide_game", "guide_lift", "guide_robot", "replay", "sb3", "training", "fit"}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
