@@ -91,9 +91,9 @@ def geoms_on(model: mujoco.MjModel, bodies: np.ndarray) -> list[int]:
 def far_end(model: mujoco.MjModel, data: mujoco.MjData, arm: Arm) -> Tip:
     """The middle of the far end of all that a hand carries."""
     points = _extent(model, data, arm.hand) - data.xanchor[arm.joints[-1]]
-    pointing = pointing_of(data, arm, _middle(points), np.linalg.norm(points, axis=1).max())
+    pointing = pointing_of(data, arm, middle_of(points), np.linalg.norm(points, axis=1).max())
     depths = points @ pointing
-    end = _middle(points[depths >= depths.max() - 0.05 * np.ptp(depths)])
+    end = middle_of(points[depths >= depths.max() - 0.05 * np.ptp(depths)])
     return tip_at(data, arm, end + data.xanchor[arm.joints[-1]], pointing)
 
 
@@ -137,5 +137,6 @@ def _extent(model: mujoco.MjModel, data: mujoco.MjData, body: int) -> np.ndarray
     return outline(model, data, geoms) if geoms else data.xpos[is_carried]
 
 
-def _middle(points: np.ndarray) -> np.ndarray:
+def middle_of(points: np.ndarray) -> np.ndarray:
+    """The centre of the box around some points."""
     return (points.min(axis=0) + points.max(axis=0)) / 2

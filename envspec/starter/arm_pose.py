@@ -13,7 +13,7 @@ from envspec.sections.scene.model import HOME
 from envspec.starter.arm import Arm
 from envspec.starter.draft import Draft
 from envspec.starter.spelling import decimals
-from envspec.starter.workspace import Workspace
+from envspec.starter.workspace import Workspace, largest_box
 
 _TRIED = 8  # guesses of a pose
 
@@ -57,6 +57,40 @@ def choose_pose(
     # The user's pose may be far from anywhere that suits the task. The arm must then travel to the guess's area.
     _, data = draft.posed(without=later)
     return posing.area_from(data.qpos[cells]) or guessed_area
+
+
+def goals_from(space: Workspace, pose: np.ndarray) -> Area | None:
+    """A box of goals around the tip. That of a planar arm is flat."""
+    centre = space.tip_in(pose)
+
+    def is_reached(offset: np.ndarray) -> bool:
+        return space.pose_at(pose, centre + offset, down=False) is not None
+
+    return _if_wide(space, centre, largest_box(is_reached, np.full(3, 0.25 * space.reach)))
+
+
+def places_from(
+    space: Workspace, given: list[float] | None, height: float, lift: float, pose: np.ndarray
+) -> Area | None:
+    """A rectangle under the tip, or around a given place, from anywhere in which the gripper can lift a cube."""
+    centre = np.array(given or space.tip_in(pose), float)
+    surface = space.surface_at(centre)
+    centre[2] = surface + height / 2
+    over = space.pose_at(pose, centre + np.array([0, 0, lift]), down=True) if np.isfinite(surface) else None
+    if over is None:
+        return None
+
+    def is_lifted(offset: np.ndarray) -> bool:
+        place = centre + offset
+        way = (space.pose_at(over, place + np.array([0, 0, up]), down=True) for up in (0.1 * height, lift))
+        return space.surface_at(place + height * np.sign(offset)) == surface and all(each is not None for each in way)
+
+    return _if_wide(space, centre, largest_box(is_lifted, 0.15 * space.reach * np.array([1, 1, 0])))
+
+
+def _if_wide(space: Workspace, centre: np.ndarray, box: np.ndarray) -> Area | None:
+    sides = box[1] - box[0]
+    return Area(centre, box) if sides.sum() > 0.2 * space.reach else None
 
 
 def _write_pose(draft: Draft, model: mujoco.MjModel, arm: Arm, qpos: np.ndarray) -> None:

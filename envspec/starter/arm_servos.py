@@ -6,7 +6,7 @@ import mujoco
 import numpy as np
 
 from envspec.errors import EnvspecError, listing
-from envspec.physics.actuators import strongest_torques
+from envspec.physics.actuators import holding_length, strongest_torques, tracks_a_position
 from envspec.physics.elements import HINGE, owners
 from envspec.starter.arm import Arm
 from envspec.starter.draft import Draft
@@ -53,6 +53,26 @@ def add_gripper_servos(
     if effort < strongest_torques(model)[joints].min():
         entry["effort"] = rounded(effort)
     draft.scene.setdefault("servos", {})["gripper"] = entry
+
+
+def gripper_steps(model: mujoco.MjModel, arm: Arm, gripper: Gripper) -> dict[int, float]:
+    """For each of a gripper's actuators, the change of its control that shuts it by a fifth of the way."""
+    driven = tendon_drives(model) | driven_joints(model)
+    for joint in gripper.drives:
+        if joint not in driven or not tracks_a_position(model, driven[joint]):
+            raise EnvspecError(
+                f"no position servo drives the gripper's joint {owners(model, 'jnt').label(joint)}; "
+                "let `scene.servos` select it, or if a tendon pulls it, make that tendon's actuator a <position>"
+            )
+
+    data = mujoco.MjData(model)
+    actuators = [driven[joint] for joint in gripper.drives]
+    controls = np.zeros((2, len(actuators)))
+    for row, pose in zip(controls, gripper.poses[[0, -1]], strict=True):
+        data.qpos[model.jnt_qposadr[arm.fingers]] = pose
+        mujoco.mj_fwdPosition(model, data)
+        row[:] = [holding_length(model, each, data.actuator_length[model.actuator_outadr[each]]) for each in actuators]
+    return dict(zip(actuators, np.ptp(controls, axis=0) / 5, strict=True))
 
 
 def require_strength(model: mujoco.MjModel, data: mujoco.MjData, arm: Arm) -> None:

@@ -84,8 +84,8 @@ def measure_gripper(model: mujoco.MjModel, arm: Arm) -> Gripper:
         poses = _travel(model, arm, drives, start, end)
         jaws = _jaws(model, arm, poses)
         spread = np.linalg.norm(jaws[1].end - jaws[0].end, axis=1)
-        found.append((np.ptp(spread), poses, jaws, spread))
-    _, poses, jaws, spread = max(found, key=lambda each: each[0])
+        found.append((spread, poses, jaws))
+    spread, poses, jaws = max(found, key=lambda each: np.ptp(each[0]))
 
     stops = np.linspace(spread.argmax(), spread.argmin(), abs(spread.argmax() - spread.argmin()) + 1).astype(int)
     return _measured(model, arm, drives, poses[stops], [jaw._replace(points=jaw.points[stops]) for jaw in jaws])

@@ -10,17 +10,16 @@ import mujoco
 import numpy as np
 
 from envspec.errors import EnvspecError
-from envspec.physics.actuators import holding_length, tracks_a_position
 from envspec.physics.elements import HINGE, owners
-from envspec.starter.arm import NAME_THE_TIP, Arm, Tip, arm_to, far_end, find_hand, tip_at
-from envspec.starter.arm_pose import Area, Posing, choose_pose
-from envspec.starter.arm_servos import add_arm_servos, add_gripper_servos, require_strength
+from envspec.starter.arm import NAME_THE_TIP, Arm, Tip, arm_to, far_end, find_hand, middle_of, tip_at
+from envspec.starter.arm_pose import Posing, choose_pose, goals_from, places_from
+from envspec.starter.arm_servos import add_arm_servos, add_gripper_servos, gripper_steps, require_strength
 from envspec.starter.draft import Draft
 from envspec.starter.gripper import Gripper, NoGripperError, measure_gripper, tendon_drives, without_jaw
 from envspec.starter.outlines import colliding_geoms, outline
 from envspec.starter.servos import driven_joints
 from envspec.starter.spelling import by_globs, decimals, rounded, selector_of, selectors_of
-from envspec.starter.workspace import Workspace, largest_box
+from envspec.starter.workspace import Workspace
 from envspec.starter.world import can_collide, fast_options, ground_of
 
 _CONTROL_PERIOD = 0.05
@@ -38,11 +37,12 @@ def reach_task(draft: Draft) -> dict[str, Any]:
     if stands and ground_of(model, data) is None and "ground" not in owners(model, "geom").names:
         draft.scene["ground"] = True
     size = np.linalg.norm(np.ptp(data.xanchor[arm.joints], axis=0))
-    site = _add_tip(draft, model, data, arm, far_end(model, data, arm), 0.1 * size)
+    end = far_end(model, data, arm)
+    site = _add_tip(draft, model, data, arm, end, 0.1 * size)
 
     model, data = draft.posed(without=[*_POSE, *_STILL_TO_GUESS])
-    space = Workspace(model, data.qpos, arm, _tip_of(data, arm, site, far_end(model, data, arm).pointing))
-    posing = Posing(list(space.places()), partial(_goals, space))
+    space = Workspace(model, data.qpos, arm, _tip_of(data, arm, site, end.pointing))
+    posing = Posing(list(space.places()), partial(goals_from, space))
     area = choose_pose(draft, model, arm, space, posing, _STILL_TO_GUESS)
     if area is None:
         raise EnvspecError(
@@ -78,7 +78,9 @@ def lift_task(draft: Draft) -> dict[str, Any]:
     given = draft.given_at(f"scene.objects.{cube}.position")
     places = [np.array(given, float)] if given else space.places()
     above = [np.array([*place[:2], space.surface_at(place) + height / 2 + lift]) for place in places]
-    posing = Posing([place for place in above if np.isfinite(place[2])], partial(_places, space, given, height, lift))
+    posing = Posing(
+        [place for place in above if np.isfinite(place[2])], partial(places_from, space, given, height, lift)
+    )
     area = choose_pose(draft, model, arm, space, posing, later)
     if area is None:
         raise EnvspecError(
@@ -91,11 +93,13 @@ def lift_task(draft: Draft) -> dict[str, Any]:
     add_arm_servos(draft, model, data, arm, but=arm.fingers)
     add_gripper_servos(draft, model, data, gripper, _SQUEEZE * weight)
     geoms = colliding_geoms(model, model.body(cube).id)
+    middle = (middle_of(outline(model, data, geoms)) - data.body(cube).xpos) @ data.body(cube).xmat.reshape(3, 3)
     selected = selectors_of(owners(model, "geom"), geoms)
     grip = {"priority": int(model.geom_priority.max()) + 1, "condim": 4, "solimp": [0.97, 0.995, 0.001]}
     draft.scene["edits"] = {"grip": {"element": "geom", "select": selected, "set": grip}}
     return _values(draft, arm, space, site, gripper) | {
         "cube": cube,
+        "middle": decimals(middle),
         "cube_geoms": selected,
         "is_box": model.geom_type[geoms].tolist() == [mujoco.mjtGeom.mjGEOM_BOX.value],
         "width": width,
@@ -115,11 +119,15 @@ def lift_task(draft: Draft) -> dict[str, Any]:
 
 def _find_arm(draft: Draft) -> tuple[mujoco.MjModel, mujoco.MjData, Arm]:
     """The model with the user's part of the scene, and the arm in it that carries the user's tip, or else a guess."""
-    partly_given = [path for path in ("scene.sites.tip", "scene.objects.cube") if not draft.is_given(path)]
-    model, data = draft.posed(without=[*_POSE, *_STILL_TO_GUESS, *partly_given])
-    body = draft.given_at("scene.sites.tip.body") and draft.is_given("scene.sites.tip")
-    hand = model.site("tip").bodyid.item() if body else find_hand(model, data)
+    model, data = draft.posed(without=_all_but_given(draft, "scene.sites.tip", "scene.objects.cube"))
+    is_named = draft.is_given("scene.sites.tip") and draft.given_at("scene.sites.tip")
+    hand = model.site("tip").bodyid.item() if is_named else find_hand(model, data)
     return model, data, without_jaw(model, arm_to(model, hand))
+
+
+def _all_but_given(draft: Draft, *paths: str) -> list[str]:
+    """What is still to be guessed: the pose, the servos, and those of some paths that `--set` does not give whole."""
+    return [*_POSE, *_STILL_TO_GUESS, *(path for path in paths if not draft.is_given(path))]
 
 
 def _new_name(draft: Draft, model: mujoco.MjModel, name: str, part: str) -> str:
@@ -143,6 +151,8 @@ def _add_tip(draft: Draft, model: mujoco.MjModel, data: mujoco.MjData, arm: Arm,
             return next(filter(None, near))
 
     name = _new_name(draft, model, "tip", "sites")
+    if draft.is_given(f"scene.sites.{name}") and not draft.given_at(f"scene.sites.{name}"):
+        raise EnvspecError(f"--set replaces all of scene.sites, and has no `{name}`; give each as scene.sites.NAME")
     body = selector_of(owners(model, "body"), arm.hand)
     draft.scene["sites"] = {name: {"body": body, "position": decimals(tip.position)}}
     return name
@@ -157,9 +167,10 @@ def _add_cube(draft: Draft, name: str, gripper: Gripper) -> tuple[float, float, 
     side = min(gripper.gaps[0] / 2, _WIDEST_CUBE)
     size = draft.given_at(f"scene.objects.{name}.size") or [decimals(side / 2)] * 3
     draft.scene["objects"] = {name: {"shape": "box", "size": size}}
-    later = [*_POSE, *_STILL_TO_GUESS] + ["scene.sites.tip"] * (not draft.is_given("scene.sites.tip"))
-    model, data = draft.posed(without=later)
+    model, data = draft.posed(without=_all_but_given(draft, "scene.sites.tip"))
 
+    if draft.is_given(f"scene.objects.{name}") and not draft.given_at(f"scene.objects.{name}.position"):
+        raise EnvspecError(f"--set replaces the whole of scene.objects.{name}, so it must give it a `position` too")
     body = model.body(name)
     geoms = colliding_geoms(model, body.id)
     if not geoms or not body.dofnum:
@@ -173,38 +184,6 @@ def _add_cube(draft: Draft, name: str, gripper: Gripper) -> tuple[float, float, 
     mass = body.subtreemass.item()
     draft.scene["objects"][name]["mass"] = rounded(mass)
     return min(sides), height, mass * 9.81
-
-
-def _goals(space: Workspace, pose: np.ndarray) -> Area | None:
-    """A box of goals around the tip. That of a planar arm is flat."""
-    centre = space.tip_in(pose)
-
-    def is_reached(offset: np.ndarray) -> bool:
-        return space.pose_at(pose, centre + offset, down=False) is not None
-
-    return _if_wide(space, centre, largest_box(is_reached, np.full(3, 0.25 * space.reach)))
-
-
-def _places(space: Workspace, given: list[float] | None, height: float, lift: float, pose: np.ndarray) -> Area | None:
-    """A rectangle under the tip, or around a given place, from anywhere in which the gripper can lift a cube."""
-    centre = np.array(given or space.tip_in(pose), float)
-    surface = space.surface_at(centre)
-    centre[2] = surface + height / 2
-    over = space.pose_at(pose, centre + np.array([0, 0, lift]), down=True) if np.isfinite(surface) else None
-    if over is None:
-        return None
-
-    def is_lifted(offset: np.ndarray) -> bool:
-        place = centre + offset
-        way = (space.pose_at(over, place + np.array([0, 0, up]), down=True) for up in (0.1 * height, lift))
-        return space.surface_at(place + height * np.sign(offset)) == surface and all(each is not None for each in way)
-
-    return _if_wide(space, centre, largest_box(is_lifted, 0.15 * space.reach * np.array([1, 1, 0])))
-
-
-def _if_wide(space: Workspace, centre: np.ndarray, box: np.ndarray) -> Area | None:
-    sides = box[1] - box[0]
-    return Area(centre, box) if sides.sum() > 0.2 * space.reach else None
 
 
 def _by_axis(box: np.ndarray) -> dict[str, list[float]]:
@@ -226,17 +205,13 @@ def _values(draft: Draft, arm: Arm, space: Workspace, site: str, gripper: Grippe
     timestep = draft.given_at("scene.options.timestep") or options.get("timestep", model.opt.timestep)
 
     actuators = owners(model, "actuator")
-    driven = tendon_drives(model) | driven_joints(model)
+    driven = driven_joints(model)
     hinges = [joint for joint in arm.joints if model.jnt_type[joint] == HINGE]
     steps = {driven[joint]: 0.04 if joint in hinges else 0.03 * space.reach for joint in arm.joints}
-    drives = gripper.drives if gripper else []
-    for joint in drives:
-        if joint not in driven or not tracks_a_position(model, driven[joint]):
-            raise EnvspecError(
-                f"no position servo drives the gripper's joint {owners(model, 'jnt').label(joint)}; "
-                "let `scene.servos` select it, or if a tendon pulls it, make that tendon's actuator a <position>"
-            )
-        steps[driven[joint]] = _travel_of(model, data, arm, driven[joint], gripper) / 5
+    drives = []
+    if gripper:
+        drives = gripper.drives
+        steps |= gripper_steps(model, arm, gripper)
 
     joints = owners(model, "jnt")
     return {
@@ -249,13 +224,3 @@ def _values(draft: Draft, arm: Arm, space: Workspace, site: str, gripper: Grippe
         "actuators": selectors_of(actuators, sorted(steps)),
         "steps": by_globs({actuators.label(actuator): rounded(step) for actuator, step in steps.items()}),
     }
-
-
-def _travel_of(model: mujoco.MjModel, data: mujoco.MjData, arm: Arm, actuator: int, gripper: Gripper) -> float:
-    """By how much an actuator's control changes from the open gripper to the shut one."""
-    controls = []
-    for pose in gripper.poses[[0, -1]]:
-        data.qpos[model.jnt_qposadr[arm.fingers]] = pose
-        mujoco.mj_fwdPosition(model, data)
-        controls.append(holding_length(model, actuator, data.actuator_length[[model.actuator_outadr[actuator]]]))
-    return float(np.ptp(controls))

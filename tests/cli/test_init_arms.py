@@ -129,6 +129,15 @@ def test_the_pose_and_the_heights_follow_a_given_cube(init):
     assert script.lift().all()
 
 
+def test_an_object_of_ones_own_is_measured_from_its_middle(init, tmp_path):
+    can = '<geom type="cylinder" size="0.02 0.03" pos="0 0 0.03"/>'
+    (tmp_path / "can.xml").write_text(f"<mujoco><worldbody><body>{can}</body></worldbody></mujoco>")
+    spec = init(arm("mimic"), "lift", "scene.objects.cube={model: can.xml, position: [0.35, 0, 0]}")
+    height = {"observations.height": {"terms": [{"name": "height", "from": "signal.height"}]}}
+    obs, _ = envspec.load(spec, height).make_train(2).reset(seed=0)
+    assert_allclose(obs["height"], 0, atol=1e-4)
+
+
 def test_names_that_the_model_has_are_not_taken(init):
     spec = init(
         arm("mimic", world='<site name="tip"/><geom name="cube" type="sphere" size="0.01" pos="2 0 0"/>'), "lift"
@@ -146,6 +155,8 @@ def test_names_that_the_model_has_are_not_taken(init):
         (PLANAR.replace('<motor joint="elbow" gear="5" ctrlrange="-1 1"/>', ""), "reach", [], "unlike elbow"),
         (PLANAR, "reach", ["scene.sites.tip={body: upper}"], "fewer than 2 joints lead to upper"),
         (arm("tendon").replace('biastype="affine"', ""), "lift", [], "no position servo drives the gripper's joint a"),
+        (arm("mimic"), "lift", ["scene.objects.cube={shape: sphere, size: 0.02}"], "give it a `position` too"),
+        (arm("mimic"), "reach", ["scene.sites={eye: {body: hand}}"], "has no `tip`"),
         (arm("mimic", height=2), "lift", [], "cannot point down at a cube on the ground"),
         (arm("mimic"), "lift", ["scene.objects.cube.size=[0.04, 0.04, 0.04]"], "cube is 0.08 m wide"),
         (arm("mimic"), "lift", ["scene.objects.cube.position=[3, 0, 0]"], "at a cube around [3, 0, 0]"),
