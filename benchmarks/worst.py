@@ -41,7 +41,7 @@ def measure(title, paths, factor, noise):
 
 
 if __name__ == "__main__":
-    for paths in (3, 4, 6):
+    for paths in (4, 6):
         for noise in (0, 0.1):
             measure("cliff", paths, "({} > 0.9)", noise)
             measure("slope", paths, "{}", noise)
