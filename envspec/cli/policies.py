@@ -8,7 +8,7 @@ import typer
 from envspec.adapters.loading import caution_about, load_policy, require_statistics
 from envspec.errors import EnvspecError
 from envspec.evaluation.playing import BASELINES, Player, in_whole_blocks, player_of
-from envspec.export import is_onnx, load_network
+from envspec.export import is_onnx, load_network, unread_statistics
 from envspec.kinds.imports import import_named
 from envspec.pipeline import Pipeline, program_of
 from envspec.policy import AnyPolicy
@@ -69,7 +69,7 @@ def _load_policy(pipeline: Pipeline, text: str) -> tuple[AnyPolicy, Stats | None
             f"--policy {text}: there is no such file; give random, zero, module:name, a checkpoint or a run's folder"
         )
     if is_onnx(text):
-        return load_network(pipeline, Path(text)), None
+        return load_network(pipeline, Path(text)), unread_statistics(pipeline.layout)
     caution_about_checkpoint(text)
     policy, stats = load_policy(text, pipeline)
     return in_whole_blocks(policy), stats

@@ -9,11 +9,13 @@ action. Before `writing` saves the graph, `comparison` runs it beside the `train
 from importlib.util import find_spec
 from pathlib import Path
 
+from envspec.adapters.groups import groups_by_role, normalized_groups
 from envspec.errors import EnvspecError, listing
 from envspec.files import PathLike
+from envspec.layout.layout import Layout
 from envspec.pipeline import Pipeline
 from envspec.policy import Policy
-from envspec.stats.statistics import Stats
+from envspec.stats.statistics import Stats, fresh_stats
 
 _PACKAGES = ("onnx", "onnxruntime", "onnxscript")
 
@@ -40,6 +42,12 @@ def load_network(pipeline: Pipeline, path: Path) -> Policy:
     from envspec.export.plain.policy import load
 
     return load(path, pipeline.layout)
+
+
+def unread_statistics(layout: Layout) -> Stats | None:
+    """Give statistics that will do for a plain network, if the spec normalizes only groups that it does not read."""
+    unread = normalized_groups(layout) and not normalized_groups(layout, groups_by_role(layout)["actor"])
+    return fresh_stats(layout) if unread else None
 
 
 def _require_packages(user: str) -> None:

@@ -10,7 +10,7 @@ from envspec.adapters.loading import load_policy, require_statistics
 from envspec.adapters.trainers import module_for
 from envspec.errors import EnvspecError
 from envspec.evaluation.playing import BASELINES, player_of
-from envspec.export import is_onnx
+from envspec.export import is_onnx, unread_statistics
 from envspec.export.network import Network
 from envspec.export.plain.policy import load_to_export
 from envspec.files import PathLike
@@ -39,6 +39,7 @@ def open_exportable(pipeline: Pipeline, source: PathLike, stats: Stats | None) -
         raise EnvspecError(f"the policy {source} cannot be exported; give a run's folder, a checkpoint, or zero")
     elif is_onnx(source):
         network, policy = load_to_export(Path(source), layout)
+        stats = stats or unread_statistics(layout)
         require_statistics(layout, source, stats)
         opened = Exportable(network, policy, frozen_stats(layout, stats))
     else:
