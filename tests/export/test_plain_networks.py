@@ -181,6 +181,15 @@ def test_eval_replay_and_export_play_a_recurrent_network_with_statistics(tmp_pat
     assert path.read_bytes() == before
 
 
+def test_a_normalized_critic_needs_no_statistics(tmp_path):
+    terms = "terms: [{name: all, from: obs}]"
+    spec = tmp_path / "swing.yaml"
+    spec.write_text(PENDULUM + f"observations: {{policy: {{{terms}}}, critic: {{normalize: true, {terms}}}}}")
+    path = export(tmp_path / "actor.onnx", mlp(3, 1), ONE)
+    assert cli("replay", spec, "--policy", path).exit_code == 0
+    assert cli("export", spec, "--policy", path, "--out", tmp_path / "robot.onnx").exit_code == 0
+
+
 def test_what_cannot_be_played_is_refused_with_the_cause(tmp_path, monkeypatch):
     spec = tmp_path / "swing.yaml"
     spec.write_text(
