@@ -77,10 +77,11 @@ def margins_in_words(training: Variant, margins: Iterable[Margin]) -> Iterator[s
         sides = zip(feats, (margin["high"], margin["low"]), reversed(margin["searched"]), strict=False)
         for feat, at_break, furthest in sides:
             if at_break is not None:
-                clauses.append(f"{feat} of up to about {_amount(address[-1], at_break)}")
+                rounded = float(f"{at_break:.2g}")  # the search is no more exact
+                clauses.append(f"{feat} of up to about {_amount(address[-1], rounded)}")
             elif furthest:
                 clauses.append(f"{feat} of {_amount(address[-1], furthest)}, the most that was tried")
-        yield f"By that bar, on {one_line(name)} it {', and '.join(clauses)}."
+        yield f"On the tile {one_line(name)} it {', and '.join(clauses)}."
 
 
 def _amount(key: str, value: float) -> str:
