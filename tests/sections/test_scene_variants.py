@@ -99,6 +99,15 @@ def test_no_variant_plays_a_model_that_was_saved_after_loading(tmp_path):
         pipeline.make_eval("each/scene.objects.cube.mass=2")
 
 
+def test_a_spec_in_a_linked_folder_finds_the_files_above_it(tmp_path):
+    write_mug(tmp_path / "things")
+    spec = spec_of(tmp_path, {"objects": {"mug": {"model": "../../things/mug.xml"}}}, env={"model": "../../robot.xml"})
+    (tmp_path / "scratch/run").mkdir(parents=True)
+    (tmp_path / "scratch/run/spec.yaml").write_text(json.dumps(spec))
+    (tmp_path / "run").symlink_to(tmp_path / "scratch/run")
+    assert model_of(envspec.load(tmp_path / "run/spec.yaml")).body("mug").mass == 0.3
+
+
 def test_a_faulty_scene_is_not_also_blamed_on_its_variants(tmp_path):
     variants = {"heavy": {"held_out": True} | cube(mass=2)}
     assert refusal(tmp_path, SCENE | {"grund": True}, eval=variants).path == "scene.grund"

@@ -63,6 +63,10 @@ def compile_model(recipe: Recipe, warnings: list[Mistake] | None = None) -> mujo
 def read_model(file: Path) -> Scene:
     """Parse an MJCF or a URDF file. The paths of the scene's warnings are empty."""
     require_file(file)
+    # MuJoCo cancels a `..` against the name before it, which goes astray if that is a link, as `runs` often is.
+    upwards = next((folder for folder in file.parents if folder.name == ".."), None)
+    if upwards:
+        file = upwards.resolve() / file.relative_to(upwards)
     if is_urdf(file):
         spec, warnings = read_urdf(file)
         return Scene(spec, file, warnings)
