@@ -80,7 +80,7 @@ CODES = {
     Code.ADAPTED: (
         "A part of a [URDF](urdf.md) is left out or changed, so that it can be simulated.",
         "version: 1\nname: x\nenv: {kind: mujoco, model: wheel.urdf, reward: {alive: 1}}\n"
-        "scene: {servos: {all: {select: axle, kp: 1, kd: 0}}}",
+        "scene: {servos: {all: {select: axle, kp: 1, kd: 0, armature: 0.01}}}",
     ),
 }
 
