@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from envspec.sections.base.terms import TermSection
+from envspec.sections.randomize.model import Nominal
 from envspec.spec.axes import SPATIAL_AXES, XYZ, OrByAxis
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.spec.distributions import Draw, Wait
@@ -28,6 +29,7 @@ class Push(DrawnTerm):
     TIMING = (EVERY, DURATION)
 
     select: Selection | None = doc("The bodies to push. Each has its own draw.")
+    nominal: Nominal | None = doc("The draw while the push is off: a number, or by name. Default: 0.")
     force: Annotated[Draw, OrByAxis] | None = doc(
         "Newtons, or newton metres on roll, pitch and yaw, at the centre of mass."
     )
