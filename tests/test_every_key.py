@@ -101,6 +101,9 @@ def specs(kind):
         "rough": rough | {"signals": {"v": scan}, "observations": {"policy": {"terms": scans}}},
         "scene": staged | {"scene": scene},
         "pushed": staged | {"scene": scene, "pushes": {"p": {"select": "ball", "force": 9, "every": 2}}},
+        "unpushed": staged
+        | {"scene": scene, "pushes": {"p": {"select": "ball", "force": 9, "every": 2}}}
+        | {"eval": {"heavy": {"pushes": {"p": None}}}},
         "finer": staged | {"scene": scene, "eval": {"heavy": {"scene": {"options": {"timestep": 0.001}}}}},
         "furnished": staged | {"scene": scene | {"objects": {"ball": {"model": "leg.xml", "position": [1, 0, 0]}}}},
         "ramp": on(
@@ -325,6 +328,7 @@ OTHER_VALUES = {
     "start.s.scale": ("twice", 3),
     "start.t.set": ("twice", 3),
     "start.t.nominal": ("unset", 3),
+    "pushes.p.nominal": ("unpushed", 3),
     "logs.time": ("logged", "t"),
     "logs.control": ("logged", "sent_{}"),
     "logs.position": ("logged", "read_{}"),
@@ -525,7 +529,7 @@ def aspect_of(key):
         return "names"
     if key.startswith("logs."):
         return "logs"
-    if key.startswith(HEAVY) or key == "start.t.nominal":
+    if key.startswith(HEAVY) or key in ("start.t.nominal", "pushes.p.nominal"):
         return "heavy"
     return "default" if key.endswith(("train_only", "tasks.test")) else "train"
 

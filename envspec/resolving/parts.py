@@ -7,9 +7,12 @@ import numpy as np
 from envspec.errors import listing
 from envspec.resolving.calibration import patterns_by_slot
 from envspec.spec.axes import EACH, is_axis_key
+from envspec.spec.calibration import SlotNumbers
 from envspec.spec.diagnostics import Code, Mistake
 from envspec.spec.drawn_terms import DrawnTerm
 from envspec.spec.nodes import Address
+
+NOMINAL = "nominal"
 
 
 def places_by_part(term: DrawnTerm, labels: Sequence[str]) -> dict[Address, np.ndarray]:
@@ -27,7 +30,7 @@ def places_by_part(term: DrawnTerm, labels: Sequence[str]) -> dict[Address, np.n
             continue
 
         try:
-            matches = matching_patterns(patterns, [labels[place] for place in places.tolist()], EACH)
+            matches = _matching_patterns(patterns, [labels[place] for place in places.tolist()], EACH)
         except Mistake as mistake:
             raise mistake.at(term.operation, *axis, *mistake.path) from None
         missing = [labels[place] for index, place in enumerate(places.tolist()) if index not in matches]
@@ -40,7 +43,19 @@ def places_by_part(term: DrawnTerm, labels: Sequence[str]) -> dict[Address, np.n
     return found
 
 
-def matching_patterns(patterns: Iterable[str], labels: Sequence[str], key: str) -> dict[int, str]:
+def nominal_draws(stated: SlotNumbers, labels: Sequence[str], unchanging: np.ndarray) -> np.ndarray:
+    """Give each of a term's values the draw that its `nominal` states. One that this leaves out is `unchanging`."""
+    if isinstance(stated, tuple):
+        hint = "write one number, or map the elements' names to numbers"
+        raise Mistake(Code.WRONG_TYPE, "only a function or an option takes a list here", hint, (NOMINAL,))
+    by_name = stated if isinstance(stated, dict) else {"*": stated}
+    draws = unchanging.astype(float)
+    for index, pattern in _matching_patterns(by_name, labels, NOMINAL).items():
+        draws[index] = by_name[pattern]
+    return draws
+
+
+def _matching_patterns(patterns: Iterable[str], labels: Sequence[str], key: str) -> dict[int, str]:
     """Find the name or glob that matches each value, if one does. `key` is where the term has them."""
     return patterns_by_slot(patterns, [_names(label) for label in labels], key, "element")
 

@@ -118,6 +118,22 @@ eval: {still: {start: {s: null}}}
     assert_allclose(Rig(pipeline, 1, "still").first.obs[0, 3:6], [0.5, 0, 0])
 
 
+def test_a_push_goes_on_at_its_nominal_while_off(sliders):
+    body = """
+pushes: {p: {select: [left, right], axes: [z], every: 1, nominal: {left: 2}, force: {uniform: [1, 5]}}}
+curriculum: {grow: {of: pushes.p, level: 0}}
+eval: {steady: {pushes: {p: {force: 2}}}}
+"""
+    pipeline = envspec.load(sliders(body))
+    steady, off, at_level_zero = (Rig(pipeline, 1, name).run(3)[-1].obs[0, 3:] for name in ("steady", "nominal", None))
+    assert steady[0] > 0 and steady[2] > 0
+    assert_allclose(off, [steady[0], 0, 0])
+    assert_allclose(at_level_zero[0], steady[0], rtol=1e-6)
+    assert {verdict.status for verdict in envspec.check(pipeline)} == {"pass"}
+    (path,) = searched_paths(program_of(envspec.load(sliders(body.replace("{left: 2}", "2")))))
+    assert path.nominal == 2 and path.starts_at_nominal
+
+
 def test_curricula_margins_and_sliders_start_from_the_nominal(sliders):
     pipeline = envspec.load(sliders(DAMPING + "curriculum: {grow: {of: d, level: 0}}"))
     assert_allclose(dampings(pipeline, lanes=2), [[4.5, 6.5, 8]] * 2)

@@ -9,7 +9,7 @@ from envspec.physics import support
 from envspec.physics.elements import owners
 from envspec.physics.kicks import free_axes
 from envspec.physics.selection import select
-from envspec.resolving.parts import places_by_part
+from envspec.resolving.parts import nominal_draws, places_by_part
 from envspec.sections.base.binding import Binding, Cause, Experiment
 from envspec.sections.base.bound_terms import BoundTermSection
 from envspec.sections.base.draft import PlanDraft
@@ -21,6 +21,7 @@ from envspec.spec.distributions import Distribution
 from envspec.spec.families import Normal, TruncatedNormal
 from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
+from envspec.types import Array
 
 _STANDARD_NORMAL = Distribution.of(TruncatedNormal, Normal.model_construct())
 
@@ -57,7 +58,12 @@ class BoundPushes(BoundTermSection[Push, BoundPush]):
         if not term.direction:
             labels = [f"{label}.{SPATIAL_AXES[axis]}" for label in labels for axis in axes]
         by_part = places_by_part(term, labels)
-        places = [by_part[part] for part in term.parts]
+        addresses = self.section.main_addresses(name, term)
+        places = {address: by_part[part] for address, part in zip(addresses, term.parts, strict=True)}
+        off_draws = None
+        if term.nominal is not None:
+            draws = nominal_draws(term.nominal, labels, np.zeros(len(labels)))
+            off_draws = {address: draws[own] for address, own in places.items()}
 
         here = (self.section.key, name)
         return BoundPush(
@@ -65,22 +71,37 @@ class BoundPushes(BoundTermSection[Push, BoundPush]):
             kind=term.operation,
             bodies=tuple(bodies),
             axes=tuple(axes),
-            strengths=dict(zip(self.section.main_addresses(name, term), map(len, places), strict=True)),
-            order=np.argsort(np.concatenate(places)),
+            strengths={address: len(own) for address, own in places.items()},
+            order=np.argsort(np.concatenate([*places.values()])),
+            off_draws=off_draws,
             direction=(*here, "direction") if term.direction else None,
             every=EVERY.at(here),
             duration=DURATION.at(here),
         )
 
+    def neutral_draw(self, variant: Variant, address: Address) -> Array | float:
+        off_draws = self.term_at(variant, address).off_draws or {}
+        return off_draws.get(address, super().neutral_draw(variant, address))
+
+    def is_neutral(self, variant: Variant, address: Address) -> bool:
+        """A variant may well draw the push's `nominal`, as the search for margins does at first."""
+        low, high = variant.settings[address].distribution.range
+        is_nominal = low == high and not variant.training and np.allclose(self.neutral_draw(variant, address), low)
+        return is_nominal or super().is_neutral(variant, address)
+
     def is_possible(self, variant: Variant, address: Address, value: float) -> bool:
         return value >= 0 or not self.term_at(variant, address).direction  # a magnitude has no sign
 
     def add_to_plan(self, draft: PlanDraft, variant: Variant) -> None:
-        pushes = tuple(push for push in self.terms(variant).values() if any(map(draft.uses, push.strengths)))
+        declared = self.terms(variant).values()
+        pushes = tuple(push for push in declared if push.off_draws or any(map(draft.uses, push.strengths)))
         for push in pushes:
             components = len(push.bodies) * len(push.axes)
             for address, width in push.strengths.items():
-                draft.draw_setting(variant, address, variant.settings[address].type, width)
+                if push.off_draws and not variant.distribution(address):
+                    draft.draw(address, width, push.off_draws[address], per="step")
+                else:
+                    draft.draw_setting(variant, address, variant.settings[address].type, width)
             if push.direction:  # a vector of normal draws points in a uniform direction
                 draft.draw(push.direction, components, _STANDARD_NORMAL, per="step")
             draft.draw_setting(variant, push.every, EVERY)

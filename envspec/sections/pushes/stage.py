@@ -26,6 +26,7 @@ class BoundPush(NamedTuple):
     duration: Address
     # Sorts the draws of several distributions by body and then by axis. With a direction, a body has only one.
     order: np.ndarray | None = None
+    off_draws: dict[Address, np.ndarray] | None = None  # with `nominal`: what each distribution draws while it is off
 
 
 class PushTimer(NamedTuple):

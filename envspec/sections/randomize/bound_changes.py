@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from envspec.plan.edits import Edit
-from envspec.resolving.parts import matching_patterns, places_by_part
+from envspec.resolving.parts import NOMINAL, nominal_draws, places_by_part
 from envspec.sections.base.bound_terms import BoundTermSection
 from envspec.sections.base.draft import PlanDraft
 from envspec.sections.base.terms import Term
@@ -18,8 +18,6 @@ from envspec.spec.distributions import Distribution
 from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
 from envspec.types import Array
-
-_NOMINAL = "nominal"
 
 
 class BoundChanges(BoundTermSection[Term, list[Edit]]):
@@ -68,23 +66,15 @@ class BoundChanges(BoundTermSection[Term, list[Edit]]):
         stated = self.section.stated_draw(term)
         if stated is None:
             return edits
-        if isinstance(stated, tuple):
-            hint = "write one number, or map the elements' names to numbers"
-            raise Mistake(Code.WRONG_TYPE, "only a function or an option takes a list here", hint, (_NOMINAL,))
-        by_name = stated if isinstance(stated, dict) else {"*": stated}
-        matches = matching_patterns(by_name, [label for edit in edits for label in edit.labels], _NOMINAL)
+        unchanging = [np.broadcast_to(self._unchanging_draw(edit), len(edit.cells)) for edit in edits]
+        together = nominal_draws(stated, [label for edit in edits for label in edit.labels], np.concatenate(unchanging))
+        starts = np.cumsum([len(edit.cells) for edit in edits[:-1]], dtype=int)
 
         found = []
-        first = 0
-        for edit in edits:
-            draws = np.broadcast_to(self._unchanging_draw(edit), len(edit.cells)).copy()
-            for index in range(len(draws)):
-                if first + index in matches:
-                    draws[index] = by_name[matches[first + index]]
-            first += len(draws)
+        for edit, draws in zip(edits, np.split(together, starts), strict=True):
             if edit.shared and np.ptp(draws) > 0:
                 message = "the term is `shared`, so its elements have one draw, and these differ"
-                raise Mistake(Code.CONFLICT, message, "write one number", (_NOMINAL,))
+                raise Mistake(Code.CONFLICT, message, "write one number", (NOMINAL,))
             found.append(replace(edit, off_draw=draws[: edit.width]))
         return found
 
