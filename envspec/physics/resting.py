@@ -3,9 +3,10 @@
 A terrain, or a plane that faces up, is beneath everything. Another geom is beneath one of the body's own if up is the
 shorter way to part the two. So a cube that is sunk into a table comes up, and one under the table, or under a gripper,
 stays below it. A fixed geom also counts if the body's centre is inside it or over it. Several bodies rest from the
-lowest up.
+lowest up. Where one of two is to be kept apart, neither climbs onto the other from beside it.
 """
 
+from collections.abc import Sequence
 from functools import partial
 from operator import itemgetter
 from typing import NamedTuple
@@ -74,8 +75,8 @@ class _Descent(NamedTuple):
 class Resting:
     """Rests some free bodies of one model."""
 
-    def __init__(self, model: mujoco.MjModel, bodies: list[int]) -> None:
-        """Find what the bodies can touch. `why_cannot_rest` has no reason against any of them."""
+    def __init__(self, model: mujoco.MjModel, bodies: list[int], apart: Sequence[int] = ()) -> None:
+        """Find what the bodies can touch. `why_cannot_rest` has no reason against any. Some may be kept `apart`."""
         self._bodies = np.array(bodies)
         pairs = np.concatenate([touching_pairs(model, model.body_rootid == body) for body in bodies])
         is_on_terrain = np.isin(pairs[:, 1], ground_geoms(model))  # which `terrain.clearance` measures
@@ -89,6 +90,7 @@ class Resting:
         geom_bodies = model.geom_bodyid[self._geoms]
         self._is_carried_by = model.body_rootid[geom_bodies] == self._bodies[:, None]
         self._is_fixed = ~np.isin(model.body_weldid[geom_bodies], model.jnt_bodyid)
+        self._is_kept_apart = np.isin(model.body_rootid[geom_bodies[self._solid_pairs]], apart).any(axis=1)
         self._hulls = [hull_of(model, geom) for geom in self._geoms]
         self._own_hulls = stacked_hulls(self._hulls, self._solid_pairs[:, 0])
         self._other_hulls = stacked_hulls(self._hulls, self._solid_pairs[:, 1])
@@ -180,6 +182,8 @@ class Resting:
         # Boxes around the geoms close the pairs that are apart as seen from above, and bound the numbers of the rest.
         low, high = world_bounds(xp, scene.shapes, scene.bounds)
         is_open &= ((low[:, own] <= high[:, other]) & (low[:, other] <= high[:, own]))[..., :2].all(axis=2)
+        is_beside = low[:, own, 2] < scene.shapes.position[:, other, 2]
+        is_open &= ~(self._is_kept_apart & other_rests & is_beside)  # their overlap stays, for `apart` to find
         touches_at = xp.where(is_open, high[:, other, 2] - low[:, own, 2] + other_lift, -np.inf)
         beneath_from = low[:, other, 2] - xp.maximum(high[:, own, 2], centre[:, 2:])
 

@@ -76,6 +76,19 @@ def test_cubes_of_drawn_sizes_rest_on_the_table_and_apart(backend):
         assert not view.errors["overlap"].any()
 
 
+def test_objects_of_any_height_and_turn_stay_side_by_side_and_a_stack_stays_a_stack():
+    big = cube("b", "0 0 0.03", 'type="box" size="0.03 0.03 0.03"')
+    xml = scene(FLOOR + cube("a", "0 0 0.02") + big + cube("c", "0 0 0.04", 'size="0.04"'))
+    turn = "start: {turn: {target: joint.position, select: [a, b], orientation: 3.15}, "
+    for lane in lanes_of(on(xml, SIZES + scatter(0.15).replace("start: {", turn)), 32):
+        assert_allclose(gaps(*lane, [(name, "floor") for name in "abc"]), 0, atol=2e-5)
+        assert between_cubes(*lane) > -3e-5
+
+    tower = scene(FLOOR + cube("a", "0 0 0.02") + cube("b", "0 0 0.06") + cube("c", "0 0 0.1"))
+    for lane in lanes_of(on(tower, SIZES + scatter(0.002)), 8):
+        assert_allclose(gaps(*lane, [("floor", "a"), ("a", "b"), ("b", "c")]), 0, atol=2e-5)
+
+
 def test_only_the_draws_that_overlap_change_and_at_any_number_of_lanes():
     plain = lanes_of(on(CUBES, SIZES + scatter(0.08, "rest: true")), 64)
     pipeline = on(CUBES, SIZES + scatter(0.08))

@@ -159,7 +159,9 @@ class BoundStart(BoundChanges[StartTerm]):
             return None
         for address in joints:
             draft.draw_setting(variant, address, REST)
-        return Lifts(self._simulator, self._keyframe, joints, ground)
+        apart = [edit for edit in self.edits(variant) if APART.at(edit.address[:2]) in variant.settings]
+        bodies = [body for edit in apart for body in self._simulator.model.dof_bodyid[edit.cells].tolist()]
+        return Lifts(self._simulator, self._keyframe, joints, bodies, ground)
 
     def _shows_own_output(self) -> bool:
         """Whether the spec reads the env's own observation or info, which its reset makes before the terms act."""

@@ -29,16 +29,24 @@ class Lifts:
     """Raises a start onto a terrain, and then applies `rest`. Each comes to one more shift along z."""
 
     def __init__(
-        self, simulator: Simulator, keyframe: int, joints: dict[Address, list[int]], ground: Ground | None
+        self,
+        simulator: Simulator,
+        keyframe: int,
+        joints: dict[Address, list[int]],
+        apart: list[int],
+        ground: Ground | None,
     ) -> None:
-        """`joints` has the free joints of each term that rests, by the address of the draw that says if it is on."""
+        """`joints` has the free joints of each term that rests, by the address of the draw that says if it is on.
+
+        `apart` are the bodies that a term keeps apart.
+        """
         model = simulator.model
         resting = sorted({joint for own in joints.values() for joint in own})
         self._simulator = simulator
         self._keyframe = keyframe
         self._selected = {address: np.isin(resting, own) for address, own in joints.items()}
         self._heights = model.jnt_dofadr[resting] + 2  # a free joint's third degree of freedom is z
-        self._resting = Resting(model, list(model.jnt_bodyid[resting])) if resting else None
+        self._resting = Resting(model, list(model.jnt_bodyid[resting]), apart) if resting else None
         self._clearance = Clearance(model, ground) if ground and risers(model) else None
 
     def applied(self, xp: Namespace, changes: JointChanges, fields: Fields, draws: Draws) -> JointChanges:
