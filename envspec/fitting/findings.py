@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from envspec.errors import listing
-from envspec.fitting.logs import FULL_TURN
 from envspec.fitting.run import Fit, Parameter
 from envspec.fitting.shooting import DIVERGED
 from envspec.fitting.solver import PRIOR_PRECISION
@@ -17,6 +16,7 @@ _LEAST_MOTION = 0.1  # of the joint that moves most; one that stands still is ju
 _BEYOND_NOISE = 3
 _NEGLIGIBLE = 1e-3  # radians or metres
 _LOW_COVERAGE = 0.8
+_LEAST_DEGREES = 1  # that anyone would move a joint by
 
 
 def unit(fit: Fit) -> str:
@@ -67,7 +67,7 @@ def _of_the_error(fit: Fit) -> Iterator[str]:
     if joints:
         advice = "Widen the ranges that are at a limit, add a term, or check the columns' order, signs and units"
         largest = max(np.abs(window.positions).max() for window in fit.solution.windows)
-        if largest > FULL_TURN:
+        if largest > _LEAST_DEGREES and HINGE in fit.model.jnt_type[fit.joints]:
             advice = f"The positions reach {largest:.3g}: if they are in degrees, convert them to radians. {advice}"
         yield f"No values within the ranges explain the log of {listing(joints)}, so do not trust this fit. {advice}."
     elif fit.error_after > max(1.1 * fit.error_before, _NEGLIGIBLE):

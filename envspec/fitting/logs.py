@@ -81,13 +81,14 @@ class LogReader:
         controls = np.tile(self._held_controls, (len(times), 1))
         controls[:, list(columns.controls)] = sent
         for joint, angles in zip(self.joints, positions.T, strict=True):
-            self._require_radians(path, columns.positions[joint], joint, times, angles)
+            self._require_radians(path, columns.positions[joint], joint, times, angles, is_target=False)
             if self._model.jnt_type[joint] == HINGE and not self._model.jnt_limited[joint]:
                 angles[:] = np.unwrap(angles)  # an encoder may start again after each turn
         for control, actuator in enumerate(row_owners(self._model, "actuator_ctrlrange")):
             joint = driven_joint(self._model, actuator)
             if control in columns.controls and joint is not None and self._takes_angles(actuator):
-                self._require_radians(path, columns.controls[control], joint, times, controls[:, control])
+                targets = controls[:, control]
+                self._require_radians(path, columns.controls[control], joint, times, targets, is_target=True)
         return Log(path.name, times, controls, positions)
 
     def _takes_angles(self, actuator: int) -> bool:
@@ -95,11 +96,14 @@ class LogReader:
         has_no_gear = abs(model.actuator_gear[model.actuator_outadr[actuator], 0]) == 1
         return tracks_a_position(model, actuator) and has_no_gear and model.actuator_ctrlnum[actuator] == 1
 
-    def _require_radians(self, path: Path, column: str, joint: int, times: np.ndarray, angles: np.ndarray) -> None:
-        """A joint without limits may really turn many times, so there only its speed tells."""
+    def _require_radians(
+        self, path: Path, column: str, joint: int, times: np.ndarray, angles: np.ndarray, is_target: bool
+    ) -> None:
+        """A target may lie well beyond its joint's limits. A joint without any may turn often, so its speed tells."""
         model = self._model
         largest = np.abs(angles).max()
-        if model.jnt_type[joint] != HINGE or largest <= FULL_TURN + _BEYOND_LIMITS:
+        may_be_anywhere = is_target or not model.jnt_limited[joint]
+        if model.jnt_type[joint] != HINGE or (may_be_anywhere and largest <= FULL_TURN + _BEYOND_LIMITS):
             return
         if model.jnt_limited[joint]:
             low, high = model.jnt_range[joint]
@@ -110,7 +114,7 @@ class LogReader:
             is_impossible = speed > _FASTEST_TURN and largest <= 360
             why = f"and changes by {speed:.0f} a second"
         if is_impossible:
-            hint = "convert the log's angles to radians"
+            hint = "convert the log's angles to radians, measured from the model's zero"
             raise EnvspecError(f"{path}: {column} looks like degrees, as it reaches {largest:.4g}, {why}; {hint}")
 
     def _require_fixed_base(self) -> None:

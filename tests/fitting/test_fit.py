@@ -224,3 +224,16 @@ def test_a_joint_that_the_spec_starts_beyond_its_limits_starts_as_logged(bench):
     record = bench.fit(bench.log(logged(seconds=1, noise=0) + np.array([0, 0, 0, 0, 1])))
     assert "starts them as logged: elbow" in record["warnings"][-1]
     assert Rig(envspec.load(bench.out), 1, "nominal").first.obs[0, :2].tolist() == [0, 1]
+
+
+def test_small_angles_in_degrees_are_named_as_a_cause(bench):
+    rows = logged(seconds=2)
+    rows[:, 3] *= 4 / abs(rows[:, 3]).max()
+    assert "if they are in degrees" in bench.fit(bench.log(rows))["warnings"][0]
+
+
+def test_the_robot_is_told_the_gains_that_it_was_logged_with_and_not_the_fitted_ones(bench):
+    assert by_label(bench.fit(bench.log(logged())))["kp[shoulder]"]["value"] < 0.9
+    guessed, fitted = (program_of(envspec.load(path)) for path in (bench.spec, bench.out))
+    gains = [program.binding(program.training).robot.actuators[0].gains for program in (guessed, fitted)]
+    assert gains[0] == gains[1] and gains[0]["kp"] > 0

@@ -80,6 +80,7 @@ WRONG = {
     "looks like milliseconds": as_text(ROWS * [1000, 1, 1, 1, 1]),
     "q_elbow looks like degrees": as_text(ROWS * [1, 1, 1, 1, 57.3]),
     "q_shoulder looks like degrees": as_text(ROWS * [1, 1, 1, 57.3, 1]),
+    "q_elbow looks like degrees, as it reaches 5,": as_text(ROWS * [1, 1, 1, 1, 5 / abs(ROWS[:, 4]).max()]),
     "u_shoulder looks like degrees": as_text(ROWS * [1, 57.3, 1, 1, 1]),
     "save it as CSV": b"PK\x03\x04\x00\xff" * 9,
 }
