@@ -10,6 +10,8 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
+from envspec.physics.terrain.geoms import ground_geoms, leaders
+
 _DIMENSIONS_NEEDED = (3, 4, 6)  # a contact's condim for sliding, torsional and rolling friction
 LARGER = "the larger friction"
 GEOMETRIC_MEAN = "the geometric mean of two frictions"
@@ -100,7 +102,9 @@ def masked_contacts(model: mujoco.MjModel, contacts: Contacts, low: np.ndarray, 
 
 
 def geom_names(model: mujoco.MjModel, geoms: np.ndarray) -> str:
-    """Name the first five different ones of some geoms, for a message."""
+    """Name the first five different ones of some geoms, for a message. A terrain's all go by its one name."""
+    if len(ground_geoms(model)):
+        geoms = leaders(model)["geom"][geoms]
     return ", ".join(model.geom(geom).name or f"geom #{geom}" for geom in np.unique(geoms)[:5])
 
 

@@ -195,3 +195,15 @@ def test_bad_input_is_refused_with_its_place_and_the_fix(tmp_path, tiles, more, 
 def test_only_a_bare_model_takes_a_terrain(tmp_path):
     spec = spec_of(tmp_path, MIXED) | {"env": {"kind": "gymnasium", "id": "Ant-v5"}}
     assert "kind: mujoco" in only_diagnostic(lambda: envspec.load(spec)).hint
+
+
+def test_stones_of_drawn_widths_fit_the_usual_tile(tmp_path):
+    stones = {"shape": "stones", "gap": {"uniform": [0.05, 0.2]}, "width": {"uniform": [0.3, 0.6]}}
+    widths = drawn(load(tmp_path, {"ford": stones}), count=200)["terrain.tiles.ford.width"]
+    assert [widths.min(), widths.max()] == pytest.approx([0.3, 0.6], abs=0.02)
+
+
+def test_a_warning_names_the_ground_and_none_of_its_boxes(tmp_path):
+    slippery = {"feet": {"target": "geom.friction", "exclude": "floor", "set": 0.2}}
+    with pytest.warns(UserWarning, match="outranked by floor\n"):
+        load(tmp_path, ["stairs"], randomize=slippery)

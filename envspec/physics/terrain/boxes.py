@@ -32,6 +32,13 @@ class Drawn(NamedTuple):
     chance_y: Array
 
 
+class Around(NamedTuple):
+    """A place in each lane, as (lanes, 3), and the distance along x and y within which the boxes matter."""
+
+    centre: Array
+    radius: float
+
+
 class Stairs:
     """Square rings around the platform, each of four boxes. The last tread goes on to the end of the ground."""
 
@@ -43,7 +50,7 @@ class Stairs:
         steps = xp.ceil((xp.maximum(xp.abs(x), xp.abs(y)) - PLATFORM) / drawn.width)
         return drawn.amount * xp.clip(steps, 0, self._steps(xp, drawn))
 
-    def boxes(self, xp: Namespace, drawn: Drawn) -> Array:
+    def boxes(self, xp: Namespace, drawn: Drawn, around: Around | None) -> Array:
         """Give (lanes, boxes, 6): the lowest and the highest x, y and z of each. Some may be empty."""
         step = np.arange(1, self._rings + 1)
         steps = self._steps(xp, drawn)
@@ -66,6 +73,7 @@ class Stones:
     def __init__(self, design: Design, tile: Tile) -> None:
         self._design = design
         self._count = design.stones(tile)
+        self._least_period = tile.least_period
 
     def heights(self, xp: Namespace, drawn: Drawn, x: Array, y: Array) -> Array:
         period = drawn.width + drawn.amount
@@ -74,13 +82,19 @@ class Stones:
         outwards = xp.maximum(xp.abs(x), xp.abs(y))
         return xp.where(is_gap & (outwards > PLATFORM) & (outwards < self._design.size / 2), -drawn.depth, 0)
 
-    def boxes(self, xp: Namespace, drawn: Drawn) -> Array:
-        """Do as `Stairs.boxes` does."""
+    def boxes(self, xp: Namespace, drawn: Drawn, around: Around | None) -> Array:
+        """Do as `Stairs.boxes` does. The stones are so many that it pays to keep to those `around` a place."""
         half = self._design.size / 2
         period = drawn.width + drawn.amount
-        column, row = np.divmod(np.arange(self._count**2), self._count)
-        x = self._first(drawn, drawn.chance_x) + column * period
-        y = self._first(drawn, drawn.chance_y) + row * period
+        first = self._first(drawn, xp.concatenate([drawn.chance_x, drawn.chance_y], axis=1))
+        count = self._count
+        if around:
+            count = min(count, int(2 * around.radius / self._least_period) + 2)
+            divisor = xp.maximum(period, self._least_period)  # on another tile, a period may be zero
+            first = first + period * xp.maximum((around.centre[:, :2] - around.radius - first) // divisor, 0)
+        column, row = np.divmod(np.arange(count**2), count)
+        x = first[:, :1] + column * period
+        y = first[:, 1:] + row * period
         sides = xp.clip(xp.stack([x, x + drawn.width, y, y + drawn.width]), -half, half)
         sides = xp.where(xp.abs(sides).max(axis=0) > PLATFORM, sides, 0)  # those within the platform become empty
 

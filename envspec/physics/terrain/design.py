@@ -20,19 +20,22 @@ MOST_BOXES = 1024
 MOST_HEIGHTS = 6_000_000
 _STEPS = 26  # in a range, so that a draw moves by less than 2% of it
 _WIDENING = 3  # that of the search for margins
-_NARROWEST = 2 / 3  # of training's least width, as narrower features take more boxes and finer cells
 _HEIGHTS_FOR_PATTERNS = 2_400_000  # which the random tiles share
 _HEIGHTS_FOR_A_VARIANT = 2**17
 _FIELDS_FOR_PATTERNS = 2**13
 
 
 class Key(NamedTuple):
-    """One value of a shape, with its limits. Without a `default` it is required, and the tile is flat where it is 0."""
+    """One value of a shape, with its limits. Without a `default` it is required, and the tile is flat where it is 0.
+
+    With one, a margin tries down to `narrowest` times training's least, as less takes more boxes and finer cells.
+    """
 
     name: str
     least: float
     most: float
     default: float | None = None
+    narrowest: float = 2 / 3
 
 
 class Shape(NamedTuple):
@@ -58,7 +61,7 @@ SHAPES = {
     "bumps": Shape((_HEIGHT, Key("width", 0.05, 10, 0.2)), cells_across=1.3, is_random=True),
     "waves": Shape((_HEIGHT, Key("width", 0.2, 50, 2)), cells_across=8),
     "blocks": Shape((_HEIGHT, Key("width", 0.1, 10, 0.5)), cells_across=4, coarsest=CELLS[1], is_random=True),
-    "stones": Shape((Key("gap", 0, 5), Key("width", 0.05, 10, 0.5), Key("depth", 0.001, 10, 0.5))),
+    "stones": Shape((Key("gap", 0, 5), Key("width", 0.05, 10, 0.5, narrowest=1), Key("depth", 0.001, 10, 0.5))),
     "image": Shape((_HEIGHT,), cells_across=1, coarsest=CELLS[1]),
 }
 
@@ -93,7 +96,7 @@ class Value(NamedTuple):
         low, high, _ = self.trained
         centre = (low + high) / 2 if low < high else self.neutral
         ends = [self.neutral, *(centre + _WIDENING * (end - centre) for end in (low, high))]
-        least = self.key.least if self.key.default is None else max(self.key.least, _NARROWEST * low)
+        least = self.key.least if self.key.default is None else max(self.key.least, self.key.narrowest * low)
         return max(min(ends), least), min(max(ends), self.key.most)
 
     @property
@@ -128,6 +131,11 @@ class Tile(NamedTuple):
     def is_field(self) -> bool:
         """Whether it is a height field."""
         return SHAPES[self.shape].cells_across > 0
+
+    @property
+    def least_period(self) -> float:
+        """For stones: a gap and a width together, where they lie closest."""
+        return self.values[0].least + self.values[1].least
 
     def widths(self) -> list[float]:
         """List the widths of a height field's patterns. A shape without that key has one, which means nothing."""
@@ -180,7 +188,7 @@ class Design(NamedTuple):
 
     def stones(self, tile: Tile) -> int:
         """Count the stones along one side, where they lie closest."""
-        return math.ceil(self.size / (tile.values[0].least + tile.values[1].least)) + 1
+        return math.ceil(self.size / tile.least_period) + 1
 
     def boxes(self, tile: Tile) -> int:
         """Count the boxes that a tile can need."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from envspec.arrays import tree_map
 from envspec.physics.terrain.bank import FLAT, Bank
-from envspec.physics.terrain.boxes import OF_BOXES, THICKNESS, Drawn, placed, slab
+from envspec.physics.terrain.boxes import OF_BOXES, THICKNESS, Around, Drawn, placed, slab
 from envspec.physics.terrain.design import Design
 from envspec.tracing.tracer import untraced
 from envspec.types import Array, Namespace
@@ -78,7 +78,7 @@ class Ground:
         drawn = _named(rows)
         parts = []
         if self.box_count:
-            position, size = self.boxes(xp, rows)
+            position, size = self.boxes(xp, rows, Around(centre, radius))
             corners = np.array([[-1, -1, 1], [1, -1, 1], [1, 1, 1], [-1, 1, 1]])
             parts.append(position[:, :, None] + size[:, :, None] * corners)
         if self.bank:
@@ -86,18 +86,20 @@ class Ground:
             parts.append(self.bank.facets(xp, drawn.field, centre, radius) + shift[..., None, None] * np.eye(3)[2])
         return xp.concatenate(parts, axis=1)
 
-    def boxes(self, xp: Namespace, rows: Array) -> tuple[Array, Array]:
-        """Give the positions and the sizes of each lane's boxes."""
+    def boxes(self, xp: Namespace, rows: Array, around: Around | None = None) -> tuple[Array, Array]:
+        """Give the positions and the sizes of each lane's boxes: all of the model's, or enough `around` a place."""
         drawn = _named(rows)
+        by_tile = {index: form.boxes(xp, drawn, around) for index, form in self._of_boxes.items()}
+        count = max((own.shape[1] for own in by_tile.values()), default=1)
 
         def padded(boxes: Array) -> Array:
-            return xp.pad(boxes, ((0, 0), (0, self.box_count - boxes.shape[1]), (0, 0)))
+            return xp.pad(boxes, ((0, 0), (0, count - boxes.shape[1]), (0, 0)))
 
-        boxes = xp.zeros((len(rows), self.box_count, 6))
+        boxes = xp.zeros((len(rows), count, 6))
         if not self.bank:
             boxes = boxes + padded(slab(self.design))
-        for index, form in self._of_boxes.items():
-            boxes = xp.where(drawn.tile[..., None] == index, padded(form.boxes(xp, drawn)), boxes)
+        for index, own in by_tile.items():
+            boxes = xp.where(drawn.tile[..., None] == index, padded(own), boxes)
         position, size = placed(xp, boxes)
         return position + np.array([0, 0, self.level]), size
 
