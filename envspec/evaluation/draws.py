@@ -11,7 +11,7 @@ from envspec.evaluation.intervals import CONFIDENCE, RESAMPLES, Estimate
 from envspec.evaluation.results import Episodes
 
 Columns = dict[str, np.ndarray]
-"""A number for each episode, by the label of the draw."""
+"""A number for each episode, by the label of the draw. It is NaN in an episode that has no such draw."""
 
 FEWEST_EPISODES = 12
 """With fewer, a quarter of them says nothing."""
@@ -72,13 +72,18 @@ def varying(drawn: Columns, widest: int = FEW_DRAWS) -> Columns:
             chosen[f"{term} (mean of {len(own)})"] = np.mean([*own.values()], axis=0)
         if len(own) <= widest:
             chosen |= own
-    return {label: values for label, values in chosen.items() if np.ptp(values) > 0}
+    return {label: values for label, values in chosen.items() if extent(values) > 0}
 
 
 def spreads(drawn: Columns) -> Columns:
     """Measure how far each term's draws lie apart, which can matter where no single one of them does."""
     found = {f"the spread of {term}": np.std([*own.values()], axis=0) for term, own in _by_term(drawn).items()}
-    return {label: values for label, values in found.items() if np.ptp(values) > 0}
+    return {label: values for label, values in found.items() if extent(values) > 0}
+
+
+def extent(values: np.ndarray) -> float:
+    """Measure a column from its least number to its largest. That is NaN if it has none."""
+    return float(np.fmax.reduce(values) - np.fmin.reduce(values))
 
 
 def _by_term(drawn: Columns) -> dict[str, Columns]:
@@ -92,32 +97,38 @@ def associations(drawn: Columns, scores: np.ndarray, seed: int) -> list[Associat
     """Find the draws whose lowest or highest quarter has lower scores than the rest, with the largest loss first.
 
     Among many draws, some would stand out by chance. So each must beat the best that any of them reaches when the
-    scores are shuffled, in 95% of the shuffles. The episodes must be independent.
+    scores are shuffled, in 95% of the shuffles. The episodes must be independent, and only those that have a draw
+    count for it.
     """
     scores = scores[:_MOST_EPISODES].astype(float)
     ends = []
     for label, all_values in drawn.items():
         values = all_values[:_MOST_EPISODES]
+        has_it = ~np.isnan(values)
+        if not has_it.any():
+            continue
         for is_high, sign in ((False, 1), (True, -1)):
             signed = sign * values  # so that either end is the lowest quarter
-            edge = np.quantile(signed, 0.25, method="lower")
+            edge = np.quantile(signed[has_it], 0.25, method="lower")
             inside = signed <= edge
-            if inside.all():  # most episodes have the last value
+            if inside[has_it].all():  # most episodes have the last value
                 inside = signed < edge
-            if 2 <= inside.sum() <= len(inside) - 2:
-                ends.append((label, is_high, float(sign * signed[inside].max()), inside))
+            outside = has_it & ~inside
+            if min(inside.sum(), outside.sum()) >= 2:
+                ends.append((label, is_high, float(sign * signed[inside].max()), inside, outside))
     if not ends or np.ptp(scores) == 0:
         return []
 
     # Each contrast has the same variance under shuffling, so their largest can be compared with any.
-    contrasts = np.array([(inside.mean() - inside) / inside.std() for *_, inside in ends]).T
+    contrasts = np.array([outside / outside.sum() - inside / inside.sum() for *_, inside, outside in ends]).T
+    contrasts /= contrasts.std(axis=0)
     shuffled = np.random.default_rng(seed).permuted(np.tile(scores, (RESAMPLES, 1)), axis=1)
     by_chance = np.quantile((shuffled @ contrasts).max(axis=1), CONFIDENCE, method="higher")
 
     found = []
-    for (label, is_high, edge, inside), score in zip(ends, scores @ contrasts, strict=True):
+    for (label, is_high, edge, inside, outside), score in zip(ends, scores @ contrasts, strict=True):
         if score > by_chance and not np.isclose(score, by_chance):
-            loss = _loss(scores[inside], scores[~inside], seed)
+            loss = _loss(scores[inside], scores[outside], seed)
             if loss.low > 0:
                 found.append(Association(label, is_high, edge, loss))
     return sorted(found, key=lambda each: -each.loss.value)

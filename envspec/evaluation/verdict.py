@@ -288,7 +288,7 @@ def _where(found: draws.Association, drawn: draws.Columns) -> str:
     label = one_line(found.label)
     if label.startswith(tiles.ON_TILE):
         return label if found.is_high else f"where it is not {label}"
-    edge = within_range(found.edge, np.ptp(drawn[found.label]))
+    edge = within_range(found.edge, draws.extent(drawn[found.label]))
     return f"where {label} is {edge} or {'more' if found.is_high else 'less'}"
 
 
