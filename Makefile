@@ -84,9 +84,10 @@ manual: .venv/all
 	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 
 # `video` needs OpenGL. benchmarks/on_gpu.py and beside.py take arguments, and are run by hand.
-BENCHMARKS := commands host_engine workers adapters bare_model quadruped train play evaluation video meshes busy_machine curriculum \
-	scaling sweep exported jax_engine gymnax_cartpole
+BENCHMARKS := commands host_engine workers adapters bare_model quadruped terrain lifting train play evaluation worst fit \
+	video meshes busy_machine curriculum scaling sweep exported jax_engine gymnax_cartpole
 benchmark: .venv/all
+	$(PIP) "mujoco[sysid]"
 	for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$$name.py || exit; done
 
 .venv/base: pyproject.toml constraints.txt

@@ -34,9 +34,10 @@ class Estimate(NamedTuple):
         digits = min(6, max(0, 2 - math.floor(math.log10(size))))
         return "{:.{d}f} [{:.{d}f}, {:.{d}f}]".format(*self, d=digits)
 
-    def negated(self) -> "Estimate":
-        """Give the estimate of the statistic's negative."""
-        return Estimate(-self.value, -self.high, -self.low)
+
+def negated(found: Estimate) -> Estimate:
+    """Give the estimate of a statistic's negative."""
+    return Estimate(-found.value, -found.high, -found.low)
 
 
 def estimate_to_data(found: Estimate) -> EstimateData:

@@ -6,7 +6,7 @@ import numpy as np
 
 from envspec.compiler.program import Program
 from envspec.errors import EnvspecError, suggest
-from envspec.evaluation.intervals import Estimate
+from envspec.evaluation.intervals import Estimate, negated
 from envspec.evaluation.results import Episodes, is_success
 from envspec.sections.metrics.binding import BoundMetrics
 from envspec.spec.scalars import one_line
@@ -49,7 +49,7 @@ class Measure(NamedTuple):
 
     def as_score(self, value: Estimate) -> Estimate:
         """Turn an estimate of its values into one of the scores."""
-        return value if self.sign > 0 else value.negated()
+        return value if self.sign > 0 else negated(value)
 
     def reaches(self, value: float, bar: float) -> bool:
         """Say whether a value is as good as the bar, or better."""

@@ -11,7 +11,7 @@ from envspec.episodes.faults import MORE_ROOM
 from envspec.errors import listing
 from envspec.evaluation import draws, tiles
 from envspec.evaluation.evaluated import MARGINS_OF, VIDEOS_OF, WORST_OF, Evaluated, trial_length
-from envspec.evaluation.intervals import count_independent, is_clearly_negative, wilson
+from envspec.evaluation.intervals import count_independent, is_clearly_negative, negated, wilson
 from envspec.evaluation.measure import Measure, Measured
 from envspec.evaluation.results import Margin, Result, success_metrics, trials_of
 from envspec.evaluation.standing import FAILS, HOLDS, NEVER_SUCCEEDS, NOT_JUDGED, TOLERATED_LOSS, UNCLEAR, Standing
@@ -224,7 +224,7 @@ def _worst(evaluated: Evaluated, policy: str, standings: Standings) -> Iterator[
         if is_whole and not has_other_trouble:
             yield "No variant is worse than default."
         return
-    loss = f"{change.negated()} {measure.word('below', 'above')}"
+    loss = f"{negated(change)} {measure.word('below', 'above')}"
     has_enough = len(results[name].values) >= draws.FEWEST_EPISODES
     is_clear = has_enough and is_clearly_negative(change, len(changes))
     by_chance = "" if is_clear else ", which may be chance"

@@ -24,6 +24,8 @@ COMMANDS = {
     "show": [SPEC],
     "diff": [SPEC, SPEC],
     "train": [SPEC],
+    "play": [SPEC],
+    "fit": [SPEC, "log.csv", "--out", "fitted.yaml"],
     "eval": [SPEC, "--policy", "random"],
     "replay": [SPEC, "--policy", "random"],
     "export": [SPEC, "--policy", "policy.zip"],
@@ -43,7 +45,8 @@ def run(libraries, *arguments, cwd=None):
 def test_the_libraries_are_those_of_a_plain_install():
     required = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     names = {re.match(r"[\w-]+", line)[0] for line in required} - {"mujoco-mjx"}  # which is a part of `mujoco`
-    assert names - {"pyyaml"} | {"yaml"} == LIBRARIES
+    modules = {"pillow": "PIL", "pycollada": "collada", "pyyaml": "yaml"}
+    assert {modules.get(name, name) for name in names} == LIBRARIES
 
 
 @pytest.mark.parametrize("command", [each.name or each.callback.__name__ for each in app.registered_commands])

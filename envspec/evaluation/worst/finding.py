@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from envspec.engines.compiled import CompiledSpec
-from envspec.evaluation.intervals import Estimate, estimate, is_clearly_negative
+from envspec.evaluation.intervals import Estimate, estimate, is_clearly_negative, negated
 from envspec.evaluation.measure import Measure
 from envspec.evaluation.playing import Batches, Player
 from envspec.evaluation.worst.paths import Held, WorstPath, worst_paths
@@ -81,7 +81,7 @@ class _Finding:
         matter = [path for path, effect in effects.items() if _matters(effect, largest, len(effects))]
 
         # One value for all of a path's draws can do less harm than their differences do.
-        milder = [path for path, effect in effects.items() if _matters(effect.negated(), largest, len(effects))]
+        milder = [path for path, effect in effects.items() if _matters(negated(effect), largest, len(effects))]
         others = [path for path in self._paths if path not in matter + milder]
         shares = {path: own for path, own in self._by_path(point).items() if path not in milder}
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from envspec.errors import listing
 from envspec.evaluation.evaluated import WORST_OF, Evaluated
-from envspec.evaluation.intervals import estimate_from_data
+from envspec.evaluation.intervals import estimate_from_data, negated
 from envspec.evaluation.tables import Table, policy_cell, with_headings
 from envspec.evaluation.worst.case import WorstCase, WorstValue
 from envspec.evaluation.worst.keys import WORST
@@ -33,7 +33,7 @@ def worst_sentences(evaluated: Evaluated, policy: str) -> Iterator[str]:
     figure += f"{estimate_from_data(case['mean'])} in {case['episodes']:,} episodes that the search has not seen"
     if case["change"]:
         change = measure.as_score(estimate_from_data(case["change"]))
-        loss = f"{change.negated()} {measure.word('below', 'above')} default's"
+        loss = f"{negated(change)} {measure.word('below', 'above')} default's"
         figure += f", which is {loss if change.high < 0 else 'not clearly worse than on default'}"
     yield f"{figure}."
     if case["spoiled_episodes"]:

@@ -129,7 +129,7 @@ class BatchSimulation(HostSimulation[ModelStart]):
         output = self._output(slice(None), dict(self._arrays))
         return None, StepResult(output, np.zeros(lanes), never, never, {}, {}, physics_steps=physics_steps)
 
-    def follow(self, rows: np.ndarray, controls: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def follow(self, rows: np.ndarray, controls: np.ndarray) -> tuple[np.ndarray, Array]:
         """Give some lanes a control for each physics step, as (lanes, steps, controls), as a log has them.
 
         It returns their qpos after each of the steps, and whether each lane is still sound.
