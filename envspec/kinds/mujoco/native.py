@@ -136,7 +136,7 @@ class BatchSimulation(HostSimulation[ModelStart]):
         """
         out = {"qpos": np.zeros((*controls.shape[:2], self._opened.model.nq))}
         self._contained(self._batch.rollout, controls.shape[1], controls, _CONTROLS, list(out), rows, out)
-        return out["qpos"], self._output(rows, {}).is_finite
+        return out["qpos"], np.asarray(self._output(rows, {}).is_finite)
 
     def trace(self, result: StepResult) -> Array:
         return np.column_stack([self._qpos, self._qvel, *result.output.channels.values()])
