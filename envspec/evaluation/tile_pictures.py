@@ -40,7 +40,7 @@ class Sample(NamedTuple):
         index = [tile.name for tile in design.tiles].index(self.name)
         values = np.pad([*self.values.values()], (0, 3 - len(self.values)))
         row = self.ground.rows(np, np.array([index]), values[None], np.full((1, 2), 0.5))
-        return self.ground.heights(np, row, x, y).reshape(pixels, pixels) - self.ground.level
+        return np.asarray(self.ground.heights(np, row, x, y)).reshape(pixels, pixels) - self.ground.level
 
 
 def samples(program: Program, variants: Iterable[Variant]) -> list[Sample]:
