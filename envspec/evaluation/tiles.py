@@ -36,28 +36,26 @@ def names(variant: Variant, played: Episodes) -> list[str]:
 
 
 def told_apart(variant: Variant, drawn: Columns) -> Columns:
-    """Give each tile a draw of its own. That replaces their index, which has no order, and their fixed values."""
+    """Give each tile a draw of its own, in the place of their index. Its values are NaN in the others' episodes."""
     if not tile_names(variant):
         return drawn
     drawn = dict(drawn)
     chosen = drawn.pop(_INDEX)
     for index, name in enumerate(tile_names(variant)):
         drawn[ON_TILE + name] = (chosen == index).astype(float)
-        for address in addresses_of(variant, name):
-            if variant.settings[address].distribution.size == 1:
-                del drawn[".".join(address)]
+        for path in map(".".join, addresses_of(variant, name)):
+            drawn[path] = np.where(chosen == index, drawn[path], np.nan)
     return drawn
 
 
 def on_own_tiles(variant: Variant, drawn: Columns) -> Columns:
-    """For a figure: a tile's values are NaN in the episodes of the other tiles, where `told_apart` has zeros."""
+    """For a figure: label the tiles' values in words, in the place of their paths."""
     drawn = dict(drawn)
     for name in tile_names(variant):
         for address in addresses_of(variant, name):
             path = ".".join(address)
             if path in drawn:
-                is_own = drawn.get(ON_TILE + name, True)  # it is left out if it does not vary
-                drawn[f"{address[-1]} {ON_TILE}{name}"] = np.where(is_own, drawn.pop(path), np.nan)
+                drawn[f"{address[-1]} {ON_TILE}{name}"] = drawn.pop(path)
     return drawn
 
 

@@ -13,6 +13,7 @@ from helpers import EXAMPLES, cli
 
 import envspec
 from envspec.evaluation import plots, tile_pictures
+from envspec.evaluation.draws import associations
 from envspec.pipeline import program_of
 
 TRUNCATED = "is truncated, so a good policy may get the smaller return. To judge by a metric instead, use --by."
@@ -68,6 +69,21 @@ def test_the_verdict_names_the_tile_that_goes_with_bad_episodes(tmp_path):
     verdict = str(report).partition("\n")[0]
     assert "0.200] higher on the tile high" in verdict and "higher where it is not on the tile low" in verdict
     assert "terrain.tile" not in verdict
+
+
+def test_the_verdict_judges_a_tiles_value_among_the_episodes_of_that_tile(tmp_path):
+    tiles = {
+        "high": {"shape": "stairs", "height": 0.5},
+        "low": {"shape": "stairs", "height": {"uniform": [0.05, 0.1]}, "width": {"uniform": [0.3, 0.4]}},
+    }
+    pipeline = terrains.load(tmp_path, tiles, **yaml.safe_load(PROBED))
+    verdict = str(envspec.evaluate(pipeline, "zero", 40, variants=["default"], by="rough")).partition("\n")[0]
+    assert "higher on the tile high" in verdict and "terrain.tiles.low" not in verdict
+
+    random = np.random.default_rng(0)
+    heights = np.where(random.random(300) < 0.5, random.random(300), np.nan)
+    (found,) = associations({"height": heights, "unplayed": heights * np.nan}, -np.nan_to_num(heights, nan=0.9), 0)
+    assert found.is_high and [found.edge, found.loss.value] == pytest.approx([0.75, 0.5], abs=0.1)
 
 
 def test_a_policy_that_is_broken_on_flat_ground_climbs_nothing(probed):
