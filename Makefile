@@ -6,7 +6,7 @@ PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 # Nothing is compiled as it is installed, so Python must keep the bytecode of what it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo walk lift test lint format quick smoke test-long test-envs test-render test-garage test-install test-lowest manual benchmark
+.PHONY: demo walk lift rough test lint format quick smoke test-long test-envs test-render test-garage test-install test-lowest manual benchmark
 
 demo: .venv/base
 	rm -rf out/pendulum
@@ -30,6 +30,16 @@ lift: .venv/walk
 	$(BIN)/envspec eval examples/lift.yaml --policy out/lift --episodes 200 --by success --out out/lift_report
 	$(BIN)/envspec export examples/lift.yaml --policy out/lift --out out/lift.onnx
 	$(BIN)/python examples/onnx_lift.py
+
+# It learns to climb stairs. Then the policy of `make walk`, which is trained first if it is not there, is judged alike.
+MARGINS := --by distance --margins 2 --episodes 32
+rough: .venv/walk
+	$(BIN)/envspec check examples/quadruped_rough.yaml
+	rm -rf out/rough
+	$(BIN)/envspec train examples/quadruped_rough.yaml --steps 7300000 --out out/rough $(ROUGH_OPTIONS)
+	$(BIN)/envspec eval examples/quadruped_rough.yaml --policy out/rough $(MARGINS) --out out/rough_report
+	test -d out/quadruped || $(MAKE) walk
+	$(BIN)/envspec eval examples/quadruped_rough_baseline.yaml --policy out/quadruped $(MARGINS) --out out/rough_baseline_report
 
 # Each of the two installs keeps only one core busy, so they run side by side.
 test:
