@@ -27,6 +27,7 @@ from envspec.starter.world import CONTROL_PERIOD, fast_options, ground_of, lacks
 _AFTER_POSE = ("scene.servos", "scene.sites", "scene.edits.only_feet", "scene.edits.overlapping_feet")
 _ENDLESS_SPEED = 200  # rad/s
 _STIFFNESS = 1.1  # a servo's, as a share of the robot's load
+_MOST_SAG = 0.11  # radians that a knee may give under the weight, which a crouch makes harder to hold
 
 
 def walk_task(draft: Draft) -> dict[str, Any]:
@@ -116,7 +117,7 @@ def _add_servos(
     if draft.given_at("env.backend") == "mjx":
         speeds = {}
 
-    stiffness = _STIFFNESS * stance.load
+    stiffness = max(_STIFFNESS * stance.load, stance.knee_torque / _MOST_SAG)
     servos = holding_servos(model, data, still, stiffness)
     if walking:
         pace = 1.5 * 2 * np.pi * stance.frequency
