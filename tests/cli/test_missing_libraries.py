@@ -25,7 +25,7 @@ COMMANDS = {
     "diff": [SPEC, SPEC],
     "train": [SPEC],
     "play": [SPEC],
-    "fit": [SPEC, "log.csv", "--out", "fitted.yaml"],
+    "fit": [ROOT / "tests/support/logged.yaml", "log.csv", "--out", "fitted.yaml"],
     "eval": [SPEC, "--policy", "random"],
     "replay": [SPEC, "--policy", "random"],
     "export": [SPEC, "--policy", "policy.zip"],

@@ -1,0 +1,2 @@
+extends: ../../examples/quadruped.yaml
+logs: {time: time, control: "target_{}", position: "pos_{}"}
