@@ -79,7 +79,7 @@ def soles(data, spec):
 def test_the_task_passes_check_and_its_servos_hold_the_robot_up(init, model, feet, actions):
     spec = init(model)
     unproved = {verdict.subject for verdict in envspec.check(spec) if verdict.status != "pass"}
-    assert unproved <= {"reward fall"}  # random actions never tip a robot that sprawls
+    assert unproved <= {"fall"}  # random actions never tip a robot that sprawls
     assert envspec.load(spec).make_train().single_action_space.shape == (actions,)
 
     model, data = standing(spec)
