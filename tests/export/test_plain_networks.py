@@ -69,7 +69,8 @@ def test_states_with_the_batch_after_the_layers_pair_up_and_run_as_a_batch(tmp_p
     assert_acts_as(stepping(module, *examples), path, is_batched=True)
 
 
-def test_states_pair_up_by_name_beside_a_value(tmp_path):
+@pytest.mark.parametrize(("before", "after"), [("_in", "_out"), ("0", "n"), ("_0", "_n")])
+def test_states_pair_up_by_name_beside_a_value(tmp_path, before, after):
     inner, examples = isaac_lab(nn.LSTM, 3, 1)
 
     def forward(net, *inputs):
@@ -77,7 +78,10 @@ def test_states_pair_up_by_name_beside_a_value(tmp_path):
         return action, cell, action * 2, hidden
 
     module = Function(forward, inner)
-    names = {"input_names": ["obs", "h_in", "c_in"], "output_names": ["actions", "c_out", "value", "h_out"]}
+    names = {
+        "input_names": ["obs", f"h{before}", f"c{before}"],
+        "output_names": ["actions", f"c{after}", "value", f"h{after}"],
+    }
     path = export(tmp_path / "policy.onnx", module, *examples, **names)
     assert_acts_as(stepping(module, *examples, states=[3, 1]), path)
 
@@ -204,6 +208,8 @@ def test_what_cannot_be_played_is_refused_with_the_cause(tmp_path, monkeypatch):
     for command in ("replay", "export"):
         wide = refusal(export(tmp_path / "wide.onnx", mlp(5, 1), torch.zeros(1, 5), input_names=["obs"]), command)
         assert "'obs' (1, 5)" in wide and "(3,): angle 2, speed 1" in wide
+    free = {"input_names": ["obs"], "dynamic_axes": {"obs": {1: "width"}}}
+    assert "(3,): angle 2, speed 1" in refusal(export(tmp_path / "free.onnx", mlp(5, 1), torch.zeros(1, 5), **free))
     assert "(1, 2)" in refusal(export(tmp_path / "two.onnx", mlp(3, 2), ONE))
     timed = Function(lambda net, obs, time: net(obs) + time, mlp(3, 1))
     assert "input 'time'" in refusal(export(tmp_path / "t.onnx", timed, ONE, ONE[:, :1], input_names=["obs", "time"]))

@@ -63,7 +63,9 @@ def read_network(path: Path, layout: Layout) -> PlainNetwork:
         )
 
     group = _group_of(path, layout)
-    with _refusing(f"onnxruntime cannot run {path}", f"export it in float32, with opset {OPSET}"):
+    # A file that declares no width shows a wrong one only as it runs.
+    fix = f"export it in float32, with opset {OPSET}, and see that it fits the spec\n{_expected(layout, group)}"
+    with _refusing(f"onnxruntime cannot run {path}", fix):
         model = _modernized(model)
         inputs = [_input(each, group if index == 0 else None) for index, each in enumerate(model.graph.input)]
         zeros = {each.name: np.zeros(each.shape, each.dtype) for each in inputs}
@@ -144,16 +146,22 @@ def _require_fit(path: Path, layout: Layout, group: GroupLayout, observation: Te
     actions = layout.actions
     if takes_group and action.size in (len(actions.slots), actions.width):
         return
-
-    terms = listing((f"{term.name} {term.width}" for term in group.terms), 40)
-    frames = f"{group.history} frames of " if group.history > 1 else ""
-    scores = f", or a score for each of {actions.width} choices" if actions.levels else ""
     raise EnvspecError(
         f"{path} does not fit the spec\n"
         f"  the network takes {observation}, and gives {action}\n"
-        f"  the spec's group {group.name} is {group.shape}: {frames}{terms}\n"
-        f"  the spec's action is ({len(actions.slots)},): {listing(actions.slots, 40)}{scores}\n"
+        f"{_expected(layout, group)}\n"
         "give the spec the terms, the history and the actions that the network was trained with, in their order"
+    )
+
+
+def _expected(layout: Layout, group: GroupLayout) -> str:
+    actions = layout.actions
+    terms = listing((f"{term.name} {term.width}" for term in group.terms), 40)
+    frames = f"{group.history} frames of " if group.history > 1 else ""
+    scores = f", or a score for each of {actions.width} choices" if actions.levels else ""
+    return (
+        f"  the spec's group {group.name} is {group.shape}: {frames}{terms}\n"
+        f"  the spec's action is ({len(actions.slots)},): {listing(actions.slots, 40)}{scores}"
     )
 
 
@@ -179,7 +187,8 @@ def _next_states(path: Path, states: list[Tensor], outputs: list[Tensor]) -> lis
 
 
 def _stem(tensor: Tensor) -> str:
-    return _SIDE.sub("", tensor.name.lower())
+    """PyTorch's manual calls the states h_0 or hx before a step, and h_n after it."""
+    return re.sub(r"^([hc])[0xn]$", r"\1", _SIDE.sub("", tensor.name.lower()))
 
 
 def _keep_only(model: onnx.ModelProto, outputs: list[Tensor]) -> None:
