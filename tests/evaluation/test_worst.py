@@ -68,6 +68,17 @@ def test_the_search_finds_a_dip_inside_the_ranges_through_noise(seed):
     assert find_worst(play, 8, 100, seed)[:2] == pytest.approx([0.3, 0.6], abs=0.08)
 
 
+def test_a_corner_at_the_ends_of_the_ranges_needs_no_final_round():
+    shapes = []
+
+    def play(points, first_start):
+        shapes.append(points.shape)
+        return 1.0 - (points[..., :3] > 0.9).all(axis=-1)
+
+    assert find_worst(play, 3, 100, 0).tolist() == [1, 1, 1]
+    assert shapes == [(2, 16, 3)] * 4
+
+
 def test_luck_in_the_search_does_not_reach_the_figure():
     # Each start has its own bad values, and all values have a mean of 0.
     start = {"x": {"target": "joint.position", "select": "x", "set": {"uniform": [0, 2 * np.pi]}}}

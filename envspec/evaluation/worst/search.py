@@ -114,6 +114,8 @@ def _winner(play: Play, centre: np.ndarray, challengers: list[np.ndarray], first
     """Take the centre's values to the ends that they are near, unless another point is clearly worse on new starts."""
     at_ends = np.where(np.abs(centre - centre.round()) < _NEAR_AN_END, centre.round(), centre)
     finalists = np.array([at_ends, centre, *challengers])
+    if (finalists == centre).all():
+        return centre
     scores = finite(play(np.tile(finalists, (_FINAL_STARTS, 1, 1)), first_start))
     changes = scores - scores[:, :1]
     doubt = 2 * changes.std(axis=0, ddof=1) / np.sqrt(_FINAL_STARTS)
