@@ -1,7 +1,7 @@
 """Finds a robot's legs from its joints and its shapes. Names play no part, since each maker has their own.
 
 A limb is a chain of hinges that has a twin. The legs are the limbs that can reach lowest, and a foot is the link at the
-end of one. All is measured in the model's own pose, in which z must be up.
+end of one. All is measured in the model's own pose, in which it must stand upright.
 """
 
 import math
@@ -58,6 +58,23 @@ def find_legs(model: mujoco.MjModel, base: int) -> list[Leg]:
         feet = listing(owners(model, "body").label(leg.foot) for leg in legs)
         raise _no_legs(f"only the limbs that end in {feet} reach down, and others that are like them do not")
     return legs
+
+
+def own_axes(model: mujoco.MjModel, legs: list[Leg]) -> np.ndarray:
+    """The robot's forwards, left and up, as rows in its base's frame. A model from CAD may have them on any axes."""
+    data = mujoco.MjData(model)
+    mujoco.mj_kinematics(model, data)
+    to_base = data.xmat[model.body_rootid[legs[0].foot]].reshape(3, 3)
+    vertical = np.abs(to_base[2]).argmax()
+    up = np.sign(to_base[2, vertical]) * np.eye(3)[vertical]
+    forwards, other = np.delete(np.eye(3), vertical, axis=0)
+
+    # Knees turn about a line from side to side, unless the legs sprawl along a longer body.
+    knees = data.xaxis[[leg.knee for leg in legs]] @ to_base
+    spread = np.ptp(data.xanchor[[leg.joints[0] for leg in legs]] @ to_base, axis=0)
+    if (np.abs(knees @ forwards) > _PARALLEL).all() and (len(legs) == 2 or spread @ other > spread @ forwards):
+        forwards = other
+    return np.array([forwards, np.cross(up, forwards), up])
 
 
 def foot_points(data: mujoco.MjData, leg: Leg, points: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ import mujoco
 import numpy as np
 
 from envspec.physics.elements import subtrees
-from envspec.starter.legs import Leg, foot_points
+from envspec.starter.legs import Leg, foot_points, own_axes
 from envspec.starter.outlines import colliding_geoms, outline
 
 _GRAVITY = 9.81
@@ -78,14 +78,15 @@ def measure(model: mujoco.MjModel, data: mujoco.MjData, base: int, legs: list[Le
     levers = [(foot_points(data, leg, leg.sole) - data.xanchor[leg.knee])[:2] for leg in legs]
     knee_torque = mass * _GRAVITY / len(legs) * float(np.linalg.norm(levers, axis=1).max())
     base_height = float(data.xpos[base, 2] - ground)
-    return Stance(_feet(data, base, legs), foot_geoms, mass, hip_height, base_height, knee_torque, fault)
+    return Stance(_feet(model, data, base, legs), foot_geoms, mass, hip_height, base_height, knee_torque, fault)
 
 
-def _feet(data: mujoco.MjData, base: int, legs: list[Leg]) -> list[Foot]:
+def _feet(model: mujoco.MjModel, data: mujoco.MjData, base: int, legs: list[Leg]) -> list[Foot]:
     """Name the feet by their places. Each swings in turn with its neighbours: a walk, a trot or a tripod."""
     rows = len(legs) // 2
     row_names = _ROWS.get(rows) or [f"row{row + 1}_" for row in range(rows)]
-    places = [foot_points(data, leg, leg.sole) @ data.xmat[base].reshape(3, 3) for leg in legs]
+    to_robot = data.xmat[base].reshape(3, 3) @ own_axes(model, legs).T
+    places = [foot_points(data, leg, leg.sole) @ to_robot for leg in legs]
     from_left = sorted(range(len(legs)), key=lambda index: -places[index][1])
     sides = [sorted(side, key=lambda index: -places[index][0]) for side in (from_left[:rows], from_left[rows:])]
 

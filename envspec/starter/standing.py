@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from envspec.physics.elements import HINGE, SLIDE, owners
-from envspec.starter.legs import Leg, foot_points, limits, travel
+from envspec.starter.legs import Leg, foot_points, limits, own_axes, travel
 from envspec.starter.objective import USUAL_KEYFRAMES
 from envspec.starter.stance import measure
 
@@ -41,11 +41,12 @@ def guess_pose(model: mujoco.MjModel, base: int, legs: list[Leg]) -> dict[int, f
 
     # The shortest leg decides how far down the ground is.
     ground = max(data.xanchor[leg.bending[0], 2] - _extension(legs) * leg.length for leg in legs)
+    forwards = data.xmat[base].reshape(3, 3) @ own_axes(model, legs)[0]
     for _ in range(2):  # bent legs move the centre of mass, which two feet must be under
         centre = data.subtree_com[base].copy()
         for leg in legs:
             above = centre if len(legs) == 2 else data.xanchor[leg.bending[0]]
-            _bend(model, data, leg, np.array([above[0], above[1], ground]))
+            _bend(model, data, leg, np.array([above[0], above[1], ground]), forwards)
 
     positions = np.clip(data.qpos[addresses].round(2), *limits(model, joints)).tolist()
     in_legs = {joint for leg in legs for joint in leg.joints}
@@ -65,11 +66,10 @@ def _move(model: mujoco.MjModel, data: mujoco.MjData) -> None:
     mujoco.mj_comPos(model, data)
 
 
-def _bend(model: mujoco.MjModel, data: mujoco.MjData, leg: Leg, target: np.ndarray) -> None:
+def _bend(model: mujoco.MjModel, data: mujoco.MjData, leg: Leg, target: np.ndarray, forwards: np.ndarray) -> None:
     """Bend a leg of `data` so that it stands as near to a point as its limits allow."""
     addresses = model.jnt_qposadr[leg.bending]
     along = np.cross(data.xaxis[leg.knee], _UP)  # the direction in which bending moves the foot
-    forwards = data.xmat[model.body_rootid[leg.foot], ::3].copy()
     own = mujoco.MjData(model)
     mujoco.mj_kinematics(model, own)
     sole_up = _UP @ own.xmat[leg.foot].reshape(3, 3)  # a sole is flat in the model's own pose

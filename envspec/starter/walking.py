@@ -17,9 +17,9 @@ from envspec.physics.elements import owners
 from envspec.physics.start_faults import moves_an_equality
 from envspec.sections.scene.model import HOME
 from envspec.starter.draft import Draft
-from envspec.starter.legs import Leg, find_legs, travel
+from envspec.starter.legs import Leg, find_legs, own_axes, travel
 from envspec.starter.servos import driven_joints, holding_servos, lacking_servos, servo_keys, with_given_servos
-from envspec.starter.spelling import by_globs, rounded, selector_of, selectors_of
+from envspec.starter.spelling import by_globs, decimals, rounded, selector_of, selectors_of
 from envspec.starter.stance import Stance, measure
 from envspec.starter.standing import guess_pose, standing_keyframe
 from envspec.starter.world import CONTROL_PERIOD, fast_options, ground_of, lacks_free_joint, root_of_robot
@@ -75,7 +75,15 @@ def walk_task(draft: Draft) -> dict[str, Any]:
         "soles": soles,
         "jittered": selectors_of(owners(model, "jnt"), jittered),
         **_names(model, ground, base, legs, stance),
+        **_turn(own_axes(model, legs)),
     }
+
+
+def _turn(axes: np.ndarray) -> dict[str, Any]:
+    """The rotation that takes the base's signals to a frame with x forwards and z up, if its own is another."""
+    quaternion = np.zeros(4)
+    mujoco.mju_mat2Quat(quaternion, axes.ravel())
+    return {"forwards": "xyz"[axes[0].argmax()], "turn": decimals(quaternion, 6) if quaternion[0] < 1 else None}
 
 
 def _choose_pose(draft: Draft, model: mujoco.MjModel, base: int, legs: list[Leg]) -> str:

@@ -183,6 +183,25 @@ def test_the_root_may_be_a_frame_on_the_ground_that_faces_any_way(init):
     assert standing(spec)[1].joint("j2").qpos < -1
 
 
+@pytest.mark.parametrize(
+    ("euler", "axis"), [("0 0 1.5708", "y"), ("1.5708 0 0", "x"), ("0 -1.5708 0", "z"), ("3.1416 0 0", "x")]
+)
+def test_the_base_may_have_forwards_and_up_on_any_axes(init, euler, axis):
+    root = " ".join(str(-float(angle)) for angle in euler.split())
+    turned = legged.quadruped(knee=None).replace('<body name="b">', f'<body euler="{root}"><body euler="{euler}">')
+    spec = init(turned.replace("</worldbody>", "</body></worldbody>"))
+    assert f"along the {axis} of its base" in spec.read_text()
+    assert written(spec)["scene"]["sites"]["front_left_sole"]["body"] == "j2"
+    assert standing(spec)[1].joint("j2").qpos < -1
+
+    # Thrown along the world's x, which is where it faces.
+    throw = {"target": "joint.velocity", "select": 0, "set": {"x": 1}}
+    seen = {"terms": [{"name": name, "from": f"signal.{name}"} for name in ("velocity", "down")]}
+    pipeline = envspec.load(spec, overrides={"start.heading": None, "start.throw": throw, "observations.seen": seen})
+    obs, _ = pipeline.make_train(1).reset(seed=0)
+    assert_allclose(obs["seen"][0], [1, 0, 0, 0, 0, -1], atol=1e-3)
+
+
 def test_a_given_pose_replaces_the_guess_and_the_heights_follow(init):
     guessed, given = init(DOG), init(DOG, CROUCH, out="given.yaml")
     assert written(given)["scene"]["pose"] == {"joints": {"*_thigh_joint": 1.1, "*_calf_joint": -2.2}}
