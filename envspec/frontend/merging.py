@@ -1,7 +1,8 @@
 """Merges the files of a spec into one tree that still knows where each value is from."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from envspec.frontend.parents import hidden_modules, read_files
 from envspec.frontend.places import has_named_entries, is_distribution, is_keyword, keys_at
@@ -12,6 +13,16 @@ from envspec.spec.calibration import names_a_keyframe
 from envspec.spec.diagnostics import Code, Diagnostic, SpecError, diagnose
 from envspec.spec.families import FAMILIES
 from envspec.spec.nodes import INHERITED, KeyPath, Node
+
+
+def joined(parts: Iterable[dict[str, Any]]) -> dict[str, Any]:
+    """Put mappings of plain data together at every depth. Unlike a spec's merge, this keeps the nulls."""
+    whole: dict[str, Any] = {}
+    for part in parts:
+        for key, value in part.items():
+            is_in_both = isinstance(value, dict) and isinstance(whole.get(key), dict)
+            whole[key] = joined([whole[key], value]) if is_in_both else value
+    return whole
 
 
 def read_chain(spec: Path | Mapping[str, object]) -> tuple[Node, list[Diagnostic], list[Path]]:
