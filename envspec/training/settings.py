@@ -5,6 +5,7 @@ from pathlib import Path
 
 from envspec.adapters.learner import Learner, Settings
 from envspec.errors import suggest
+from envspec.frontend.merging import joined
 from envspec.frontend.reader import read_file
 from envspec.spec.diagnostics import Code, Diagnostic, SpecError, diagnose
 from envspec.spec.fields import shown
@@ -20,19 +21,11 @@ def with_file(settings: Settings, path: Path, learner: type[Learner]) -> Setting
     if not isinstance(tree.value, dict):
         hint = "write each as `name: value`, as in the settings.yaml of a run's folder"
         raise SpecError([diagnose(Code.WRONG_TYPE, tree.place, "a trainer's settings are a mapping", hint)])
-    merged = _merged(settings, tree.plain())
+    merged = joined([settings, tree.plain()])
     errors = [each for each in found if each.severity == "error"]
     errors += _mistakes(tree, settings, merged, (), learner)
     if errors:
         raise SpecError(errors)
-    return merged
-
-
-def _merged(base: Settings, new: Settings) -> Settings:
-    merged = base | new
-    for key, value in new.items():
-        if isinstance(value, dict) and isinstance(base.get(key), dict):
-            merged[key] = _merged(base[key], value)
     return merged
 
 

@@ -10,8 +10,9 @@ from envspec.evaluation.results import Episodes, trials_of
 from envspec.evaluation.standing import is_spoiled
 from envspec.evaluation.worst.case import WorstCase, WorstValue
 from envspec.evaluation.worst.finding import Found
-from envspec.evaluation.worst.keys import Keys, joined
+from envspec.evaluation.worst.keys import Keys
 from envspec.evaluation.worst.paths import DrawnPath
+from envspec.frontend.merging import joined
 
 
 def spec_keys(found: dict[str, Found]) -> Keys:

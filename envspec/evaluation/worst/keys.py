@@ -1,7 +1,7 @@
 """Keys of a spec as plain data, in which the worst values are written."""
 
 import itertools
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from envspec.spec.nodes import Address
@@ -21,13 +21,3 @@ def nested(path: Address, value: object) -> Keys:
     """Put a value under some keys."""
     first, *rest = path
     return {first: nested(tuple(rest), value) if rest else value}
-
-
-def joined(parts: Iterable[Keys]) -> Keys:
-    """Put sets of keys together. Unlike a spec's merge, this keeps the nulls."""
-    whole = Keys()
-    for part in parts:
-        for key, value in part.items():
-            is_in_both = isinstance(value, dict) and isinstance(whole.get(key), dict)
-            whole[key] = joined([whole[key], value]) if is_in_both else value
-    return whole

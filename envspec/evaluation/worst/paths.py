@@ -9,7 +9,8 @@ import numpy as np
 
 from envspec.compiler.program import Program
 from envspec.evaluation.ranges import path_of
-from envspec.evaluation.worst.keys import Keys, joined, nested
+from envspec.evaluation.worst.keys import Keys, nested
+from envspec.frontend.merging import joined
 from envspec.plan.edits import Edit
 from envspec.sections.table import SECTIONS
 from envspec.sections.terrain.model import SHARE, TERRAIN, TILES, share_of, tile_names
