@@ -20,6 +20,7 @@ from envspec.pipeline import Pipeline, compiled_spec, program_of
 from envspec.policy import AnyPolicy, Policy, as_policy
 from envspec.stats.statistics import Stats, fresh_stats, frozen_stats
 
+_PERIOD_IF_UNKNOWN = 0.05
 BASELINES = {"random": random_policy, "zero": zero_policy}
 """The policies that go by a name, each as a function of the action space."""
 GivenPolicy = AnyPolicy | str
@@ -107,3 +108,8 @@ def in_whole_blocks(policy: Policy, size: int = 32) -> Policy:
         return tree_map(lambda values: np.asarray(values)[:lanes], policy.act(*filled))
 
     return Policy(act, policy.initial_carry)
+
+
+def shown_period(period_us: int | None) -> float:
+    """Give the seconds for which a step is shown. An env may not tell its period."""
+    return period_us / 1e6 if period_us else _PERIOD_IF_UNKNOWN

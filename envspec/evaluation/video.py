@@ -13,6 +13,7 @@ import mujoco
 import numpy as np
 
 from envspec.errors import EnvspecError, listing
+from envspec.evaluation.playing import shown_period
 from envspec.physics.ghosts import Ghost
 from envspec.physics.rendering import Dots, Pose, Scene
 from envspec.physics.sketching import draws_on_cpu
@@ -25,7 +26,6 @@ _CODECS = {
 SUFFIXES = (*_CODECS, ".gif")
 _MOST_FRAMES_A_SECOND = 25
 _FEWEST_FRAMES_A_SECOND = 10
-_PERIOD_IF_UNKNOWN = 0.05
 
 
 class Pace(NamedTuple):
@@ -37,8 +37,8 @@ class Pace(NamedTuple):
 
     @classmethod
     def of(cls, period_us: int | None, least_stride: int = 1) -> "Pace":
-        """Keep to real time, unless that would leave too few frames in a second. An env may not tell its period."""
-        period = period_us / 1e6 if period_us else _PERIOD_IF_UNKNOWN
+        """Keep to real time, unless that would leave too few frames in a second."""
+        period = shown_period(period_us)
         smooth = math.ceil(round(1 / (_MOST_FRAMES_A_SECOND * period), 6))
         stride = max(smooth, least_stride)
         rate = max(1 / (stride * period), min(_FEWEST_FRAMES_A_SECOND, 1 / (smooth * period)))

@@ -12,7 +12,7 @@ from envspec.engines.base import Lineup, RunnerState
 from envspec.episodes.record import StepRecord
 from envspec.episodes.sampling import UNPINNED
 from envspec.evaluation.acting import Acting
-from envspec.evaluation.playing import Player
+from envspec.evaluation.playing import Player, shown_period
 from envspec.pipeline import Pipeline, compiled_spec
 from envspec.play.curves import Curves
 from envspec.play.pictures import Pictures
@@ -25,7 +25,6 @@ from envspec.sections.pushes.model import FORCE
 from envspec.spec.nodes import Address
 
 PUSH_SECONDS = 0.1
-_PERIOD_IF_UNKNOWN = 0.05
 _RUNNING = np.ones(1, bool)
 _FAULTS = {"nan": "a NaN or an infinity", "illegal_action": "an illegal action", "empty_mask": "an empty mask"}
 
@@ -61,8 +60,7 @@ class Session:
         self.binding = compiled.program.binding(self.variant)
         self.player = player
         self.seed = seed
-        period_us = pipeline.layout.period_us
-        self.period = period_us / 1e6 if period_us else _PERIOD_IF_UNKNOWN
+        self.period = shown_period(pipeline.layout.period_us)
         self.bodies = movable_bodies(self.binding)
 
         self._sliders = Sliders(compiled.program, self.variant)
