@@ -10,12 +10,15 @@ import itertools
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
+from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
 from envspec.tracing.tracer import Tracer, untraced
 from envspec.types import Array, DiscreteValues, Namespace
+
+LANES_AT_ONCE = 512
 
 
 class Random(NamedTuple):
@@ -131,6 +134,14 @@ def in_lanes(xp: Namespace, lanes: Array, function: Callable[..., Tree], *argume
     rows = np.flatnonzero(lanes)
     results = function(*tree_map(lambda values: values[rows], arguments))
     return tree_map(lambda some: _with_rows(np.zeros((len(lanes), *some.shape[1:]), some.dtype), rows, some), results)
+
+
+def in_parts(xp: Namespace, lanes: int, function: Callable[[Tree], Array], tree: Tree) -> Array:
+    """Call a function that treats each lane by itself. NumPy takes a part at a time, which keeps its arrays small."""
+    if xp is not np:
+        return function(tree)
+    parts = [slice(first, first + LANES_AT_ONCE) for first in range(0, lanes, LANES_AT_ONCE)]
+    return np.concatenate([function(tree_map(itemgetter(part), tree)) for part in parts])
 
 
 def repeat_while(xp: Namespace, goes_on: Callable[[Tree], object], step: Callable[[Tree], Tree], state: Tree) -> Tree:

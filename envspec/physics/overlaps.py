@@ -5,13 +5,12 @@ along z to leave the other, both up and down.
 """
 
 from functools import partial
-from operator import itemgetter
 from typing import NamedTuple
 
 import mujoco
 import numpy as np
 
-from envspec.arrays import any_in_lane, in_lanes, repeat_while, tree_map
+from envspec.arrays import any_in_lane, in_lanes, in_parts, repeat_while
 from envspec.physics.caching import per_model
 from envspec.physics.contacts import can_touch
 from envspec.physics.elements import subtrees
@@ -22,7 +21,6 @@ from envspec.physics.terrain.geoms import ground_geoms
 from envspec.types import Array, Namespace
 
 _TOUCHING = 1e-5  # in metres: geoms that are no further inside each other only touch, as after `rest`
-_LANES_AT_ONCE = 512  # on the host, which keeps the arrays of pairs and of vertices small
 
 
 @per_model
@@ -73,10 +71,7 @@ class Overlaps:
         """Flag as (lanes, bodies) those that overlap anything. `frames` are those of all the model's bodies."""
         xp = drawn.xp
         placed = _Placed(*placed_shapes(drawn, frames, self._geoms))
-        if xp is not np:
-            return self._find(xp, placed)
-        parts = [slice(first, first + _LANES_AT_ONCE) for first in range(0, len(placed.bounds), _LANES_AT_ONCE)]
-        return np.concatenate([self._find(np, tree_map(itemgetter(part), placed)) for part in parts])
+        return in_parts(xp, len(placed.bounds), partial(self._find, xp), placed)
 
     def _find(self, xp: Namespace, placed: _Placed) -> Array:
         """Measure one pair in each lane at a time, until none is left that could add a body."""

@@ -8,13 +8,12 @@ lowest up. Where one of two is to be kept apart, neither climbs onto the other f
 
 from collections.abc import Sequence
 from functools import partial
-from operator import itemgetter
 from typing import NamedTuple
 
 import mujoco
 import numpy as np
 
-from envspec.arrays import any_in_lane, in_lanes, repeat_while, tree_map
+from envspec.arrays import any_in_lane, in_lanes, in_parts, repeat_while
 from envspec.physics import quaternions
 from envspec.physics.contacts import touching_pairs
 from envspec.physics.elements import owners
@@ -29,7 +28,6 @@ _PLANE = _GEOM.mjGEOM_PLANE.value
 _NOT_CONVEX = {_GEOM.mjGEOM_HFIELD.value: "a height field", _GEOM.mjGEOM_SDF.value: "a signed distance field"}
 _LEAST_UPWARDS = 1e-3  # a plane whose normal has a smaller z is a wall or a ceiling
 _SIDE_BY_SIDE = 1e-4  # of two geoms that are level to within this, neither is beneath the other
-_LANES_AT_ONCE = 512  # on the host, which keeps the arrays of pairs and of vertices small
 
 
 def why_cannot_rest(model: mujoco.MjModel, body: int) -> str | None:
@@ -107,10 +105,7 @@ class Resting:
         if on_terrain is None:
             on_terrain = xp.full(is_on.shape, -np.inf)
         scene = self._scene(drawn, body_frames(drawn, keyframe, qpos), is_on, on_terrain)
-        if xp is not np:
-            return self._lifts(xp, scene)
-        parts = [slice(first, first + _LANES_AT_ONCE) for first in range(0, len(qpos), _LANES_AT_ONCE)]
-        return np.concatenate([self._lifts(np, tree_map(itemgetter(part), scene)) for part in parts])
+        return in_parts(xp, len(qpos), partial(self._lifts, xp), scene)
 
     def _scene(self, drawn: DrawnModel, bodies: Frames, is_on: Array, on_terrain: Array) -> _Scene:
         xp = drawn.xp

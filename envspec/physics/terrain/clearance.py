@@ -6,7 +6,7 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from envspec.arrays import repeat_while, tree_map
+from envspec.arrays import LANES_AT_ONCE, repeat_while, tree_map
 from envspec.physics.contacts import touching_pairs
 from envspec.physics.elements import FREE, SLIDE
 from envspec.physics.geometry import DrawnModel
@@ -20,7 +20,6 @@ from envspec.types import Array, Namespace
 _NEAR_ENOUGH = 1e-5  # in metres
 _ROOM_TO_GROW = 2  # for a geom whose size is drawn, as JAX must know beforehand how many facets to look at
 _FACETS_AT_ONCE = 16
-_LANES_AT_ONCE = 512  # on the host, which keeps the arrays of facets small
 
 
 class Riser(NamedTuple):
@@ -91,8 +90,8 @@ class Clearance:
         else:
             radius = float(drawn["geom_rbound"][:, self._geoms].max())
             beyond = np.flatnonzero(is_beyond)
-            for first in range(0, len(beyond), _LANES_AT_ONCE):
-                lanes = beyond[first : first + _LANES_AT_ONCE]
+            for first in range(0, len(beyond), LANES_AT_ONCE):
+                lanes = beyond[first : first + LANES_AT_ONCE]
                 own = tree_map(itemgetter(lanes), geoms)
                 lifts[lanes] = self._onto_facets(np, rows[lanes], own, lifts[lanes], is_beyond[lanes], radius)
         return beneath, xp.where(self._is_carried_by, lifts[:, None], -np.inf).max(axis=2)
