@@ -43,7 +43,7 @@ _OWNERS = {
 # An actuator may have several controls, and several force outputs. Its other fields have one row for each actuator.
 _BY_CONTROL = ("actuator_ctrlrange", "actuator_ctrllimited")
 _BY_OUTPUT = ("actuator_gear", "actuator_acc0", "actuator_length0", "actuator_lengthrange")
-_ON_A_JOINT = (mujoco.mjtTrn.mjTRN_JOINT.value, mujoco.mjtTrn.mjTRN_JOINTINPARENT.value)
+ON_A_JOINT = (mujoco.mjtTrn.mjTRN_JOINT.value, mujoco.mjtTrn.mjTRN_JOINTINPARENT.value)
 
 
 class Elements(NamedTuple):
@@ -168,9 +168,14 @@ def subtrees(model: mujoco.MjModel) -> np.ndarray:
     return within
 
 
+def joint_limits(model: mujoco.MjModel, joints: int | list[int]) -> np.ndarray:
+    """Give the low and the high ends of joints' ranges, on the first axis. They are infinite where there is none."""
+    return np.where(model.jnt_limited[joints, None], model.jnt_range[joints], [-np.inf, np.inf]).T
+
+
 def driven_joint(model: mujoco.MjModel, actuator: int) -> int | None:
     """Find the joint that an actuator drives. It is None if that acts through anything else, such as a tendon."""
-    if model.actuator_trntype[actuator] in _ON_A_JOINT:
+    if model.actuator_trntype[actuator] in ON_A_JOINT:
         return int(model.actuator_trnid[actuator, 0])
     return None
 

@@ -9,10 +9,10 @@ import numpy as np
 from envspec.physics import quaternions
 from envspec.physics.caching import per_model
 from envspec.physics.elements import subtrees
+from envspec.physics.geom_flags import in_shown_groups
 from envspec.types import Array
 
 OPACITY = 0.35
-_SHOWN_GROUPS = 3  # MuJoCo shows the geoms of the groups below this
 
 
 class Ghost(NamedTuple):
@@ -35,7 +35,7 @@ class GhostGeom(NamedTuple):
 def visible_geoms(model: mujoco.MjModel, body: int) -> np.ndarray:
     """List the geoms that can be seen of a body and of those that it carries."""
     is_own = subtrees(model)[body, model.geom_bodyid] > 0
-    return np.flatnonzero(is_own & (model.geom_group < _SHOWN_GROUPS) & (colours(model)[:, 3] > 0))
+    return np.flatnonzero(is_own & in_shown_groups(model) & (colours(model)[:, 3] > 0))
 
 
 def colours(model: mujoco.MjModel) -> np.ndarray:

@@ -11,11 +11,12 @@ from functools import cache
 import mujoco
 import numpy as np
 
+from envspec.physics.geom_flags import in_shown_groups
+
 _SOFTWARE_RENDERERS = (b"llvmpipe", b"softpipe", b"swrast", b"Software", b"GDI Generic")
 _MOST_TRIANGLES = 50_000
 _FEWEST_IN_A_MESH = 200
 _SLICES = 20  # around a sphere or a capsule
-_SHOWN_GROUPS = 3  # MuJoCo hides the geoms of the others
 _SHADE = np.array([0, 0, 0, 0.2], np.float32)
 _THICKNESS = 1e-3  # of a shadow, as a part of its geom's
 _LIFT = 1e-3  # of a shadow above the floor, in metres
@@ -68,7 +69,7 @@ def coarsen(model: mujoco.MjModel) -> None:
     quality.numslices = min(quality.numslices, _SLICES)
     quality.numstacks = min(quality.numstacks, _SLICES // 2)
 
-    is_shown = (model.geom_type == _MESH) & (model.geom_group < _SHOWN_GROUPS)
+    is_shown = (model.geom_type == _MESH) & in_shown_groups(model)
     meshes, uses = np.unique(model.geom_dataid[is_shown], return_counts=True)
     triangles = (model.mesh_facenum[meshes] * uses).sum()
     if triangles > _MOST_TRIANGLES:

@@ -7,10 +7,11 @@ import numpy as np
 
 from envspec.errors import EnvspecError, listing
 from envspec.physics.elements import FREE, HINGE, SLIDE, owners, subtrees
-from envspec.sections.scene.elements import couplings
+from envspec.physics.geom_flags import can_collide
+from envspec.sections.scene.elements import mimic_joints
 from envspec.starter.outlines import outline
 from envspec.starter.servos import driven_joints
-from envspec.starter.world import can_collide, root_of_robot
+from envspec.starter.world import root_of_robot
 
 NAME_THE_TIP = "--set 'scene.sites.tip={body: NAME, position: [X, Y, Z]}' says where an arm ends"
 _LEAST_JOINTS = 2
@@ -63,7 +64,7 @@ def arm_to(model: mujoco.MjModel, body: int) -> Arm:
 
     driven = driven_joints(model).keys() & joints
     is_unfit = ~np.isin(model.jnt_type, (HINGE, SLIDE))
-    is_unfit[model.eq_obj1id[couplings(model)]] = True
+    is_unfit[mimic_joints(model)] = True
     unfit = [label(joint) for joint in joints if is_unfit[joint] or (driven and joint not in driven)]
     if unfit:
         raise EnvspecError(

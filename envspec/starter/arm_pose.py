@@ -8,7 +8,7 @@ import mujoco
 import numpy as np
 
 from envspec.physics.elements import HINGE, owners
-from envspec.sections.scene.elements import couplings
+from envspec.sections.scene.elements import mimic_joints
 from envspec.sections.scene.model import HOME
 from envspec.starter.arm import Arm
 from envspec.starter.draft import Draft
@@ -97,7 +97,7 @@ def _write_pose(draft: Draft, model: mujoco.MjModel, arm: Arm, qpos: np.ndarray)
     if draft.is_given("scene.pose.joints"):
         return
     given = draft.given_at("scene.pose.joints") or {}
-    followers = model.eq_obj1id[couplings(model)]
+    followers = mimic_joints(model)
     pose = {}
     for joint in [*arm.joints, *arm.fingers]:
         name = owners(model, "jnt").label(joint)

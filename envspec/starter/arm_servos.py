@@ -11,7 +11,7 @@ from envspec.physics.elements import HINGE, owners
 from envspec.starter.arm import Arm
 from envspec.starter.draft import Draft
 from envspec.starter.gripper import Gripper, tendon_drives
-from envspec.starter.servos import driven_joints, lacking_servos, servo_entry, with_given_servos
+from envspec.starter.servos import driven_joints, inertias, lacking_servos, servo_entry, with_given_servos
 from envspec.starter.spelling import rounded
 
 _SAG = 0.01  # radians, by which a hinge gives way under its load
@@ -101,11 +101,9 @@ def _lacking(draft: Draft, model: mujoco.MjModel, joints: list[int]) -> list[int
 
 def _stiffness(model: mujoco.MjModel, data: mujoco.MjData, joints: list[int]) -> np.ndarray:
     dofs = model.jnt_dofadr[joints]
-    masses = np.zeros((model.nv, model.nv))
-    mujoco.mj_fullM(model, data, masses)
     sag = np.where(model.jnt_type[joints] == HINGE, _SAG, _SLIDE_SAG)
-    asked = [_loads(model, data, joints) / sag, masses.diagonal()[dofs] * _PACE**2, model.dof_damping[dofs] / _LAG]
-    return np.max(asked, axis=0)
+    for_load = _loads(model, data, joints) / sag
+    return np.max([for_load, inertias(model, data)[dofs] * _PACE**2, model.dof_damping[dofs] / _LAG], axis=0)
 
 
 def _loads(model: mujoco.MjModel, data: mujoco.MjData, joints: list[int]) -> np.ndarray:

@@ -11,7 +11,7 @@ import mujoco
 import numpy as np
 
 from envspec.errors import EnvspecError, listing
-from envspec.physics.elements import HINGE, owners, subtrees
+from envspec.physics.elements import HINGE, joint_limits, owners, subtrees
 from envspec.starter.outlines import colliding_geoms, outline
 
 _POSES = 300  # that are tried, to see how low a limb can reach
@@ -84,14 +84,9 @@ def foot_points(data: mujoco.MjData, leg: Leg, points: np.ndarray) -> np.ndarray
 
 def travel(model: mujoco.MjModel, joints: list[int]) -> np.ndarray:
     """The lowest and the highest angles of some hinges, of shape (2, joints), within half a turn of their own."""
-    low, high = limits(model, joints)
+    low, high = joint_limits(model, joints)
     own = np.clip(model.qpos0[model.jnt_qposadr[joints]], low, high)
     return np.clip([own - np.pi, own + np.pi], low, high)
-
-
-def limits(model: mujoco.MjModel, joints: list[int]) -> np.ndarray:
-    """The ends of some joints' ranges, of shape (2, joints). They may be infinite."""
-    return np.where(model.jnt_limited[joints, None], model.jnt_range[joints], [-np.inf, np.inf]).T
 
 
 def _no_legs(reason: str) -> EnvspecError:

@@ -11,6 +11,7 @@ import numpy as np
 
 from envspec.errors import EnvspecError
 from envspec.physics.elements import HINGE, owners
+from envspec.physics.geom_flags import can_collide
 from envspec.starter.arm import NAME_THE_TIP, Arm, Tip, arm_to, far_end, find_hand, middle_of, tip_at
 from envspec.starter.arm_pose import Posing, choose_pose, goals_from, places_from
 from envspec.starter.arm_servos import add_arm_servos, add_gripper_servos, gripper_steps, require_strength
@@ -20,7 +21,7 @@ from envspec.starter.outlines import colliding_geoms, outline
 from envspec.starter.servos import driven_joints
 from envspec.starter.spelling import by_globs, decimals, rounded, selector_of, selectors_of
 from envspec.starter.workspace import Workspace
-from envspec.starter.world import can_collide, fast_options, ground_of
+from envspec.starter.world import fast_options, ground_of
 
 _CONTROL_PERIOD = 0.05
 _WIDEST_CUBE = 0.05

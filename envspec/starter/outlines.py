@@ -6,9 +6,9 @@ from itertools import product
 import mujoco
 import numpy as np
 
+from envspec.physics.geom_flags import can_collide
 from envspec.physics.kinematics import Frames
 from envspec.physics.shapes import geom_shapes, hull_of
-from envspec.starter.world import can_collide
 
 _DIRECTIONS = np.array([each for each in product(range(-4, 5), repeat=3) if 4 in np.abs(each)], float)  # on a cube
 

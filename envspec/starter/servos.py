@@ -11,7 +11,7 @@ from envspec.errors import EnvspecError, listing
 from envspec.physics.actuators import Kind, kind_of, strongest_torques
 from envspec.physics.elements import HINGE, SLIDE, driven_joint, owners
 from envspec.physics.selection import select
-from envspec.sections.scene.elements import couplings
+from envspec.sections.scene.elements import mimic_joints
 from envspec.sections.scene.keys import Servo
 from envspec.spec.diagnostics import Mistake
 from envspec.starter.draft import Draft
@@ -36,7 +36,7 @@ def lacking_servos(model: mujoco.MjModel, joints: list[int]) -> list[int]:
     Where some have actuators, the others are meant to be passive. A mimic joint follows its leader.
     """
     driven = driven_joints(model)
-    followers = model.eq_obj1id[couplings(model)]
+    followers = mimic_joints(model)
     joints = [joint for joint in joints if model.jnt_type[joint] in (HINGE, SLIDE) and joint not in followers]
     if driven.keys().isdisjoint(joints):
         return joints
@@ -68,9 +68,7 @@ def servo_keys(
     `speeds` the top speeds to give them, by name.
     """
     dofs = model.jnt_dofadr[joints]
-    masses = np.zeros((model.nv, model.nv))
-    mujoco.mj_fullM(model, data, masses)
-    inertia = masses.diagonal()[dofs]
+    inertia = inertias(model, data)[dofs]
     efforts = strongest_torques(model)[joints]
 
     # All joints get one stiffness, but for those that are far too weak for it.
@@ -122,6 +120,13 @@ def holding_servos(
         name = "still" if number == 1 else f"still_{number}"
         servos[name] = servo_keys(model, data, alike, most[tiers == tier].min(), 0, {})
     return servos
+
+
+def inertias(model: mujoco.MjModel, data: mujoco.MjData) -> np.ndarray:
+    """What each dof must move in the pose of `data`, while the others are held."""
+    masses = np.zeros((model.nv, model.nv))
+    mujoco.mj_fullM(model, data, masses)
+    return masses.diagonal()
 
 
 def _rotors(model: mujoco.MjModel, dofs: np.ndarray, kp: np.ndarray) -> np.ndarray:

@@ -6,8 +6,8 @@ import mujoco
 import numpy as np
 from scipy.optimize import least_squares
 
-from envspec.physics.elements import HINGE, SLIDE, owners
-from envspec.starter.legs import Leg, foot_points, limits, own_axes, travel
+from envspec.physics.elements import HINGE, SLIDE, joint_limits, owners
+from envspec.starter.legs import Leg, foot_points, own_axes, travel
 from envspec.starter.objective import USUAL_KEYFRAMES
 from envspec.starter.stance import measure
 
@@ -36,7 +36,7 @@ def guess_pose(model: mujoco.MjModel, base: int, legs: list[Leg]) -> dict[int, f
     is_own = model.body_rootid[model.jnt_bodyid] == base
     joints = np.flatnonzero(is_own & np.isin(model.jnt_type, (HINGE, SLIDE))).tolist()
     addresses = model.jnt_qposadr[joints]
-    data.qpos[addresses] = np.clip(data.qpos[addresses], *limits(model, joints))
+    data.qpos[addresses] = np.clip(data.qpos[addresses], *joint_limits(model, joints))
     _move(model, data)
 
     # The shortest leg decides how far down the ground is.
@@ -48,7 +48,7 @@ def guess_pose(model: mujoco.MjModel, base: int, legs: list[Leg]) -> dict[int, f
             above = centre if len(legs) == 2 else data.xanchor[leg.bending[0]]
             _bend(model, data, leg, np.array([above[0], above[1], ground]), forwards)
 
-    positions = np.clip(data.qpos[addresses].round(2), *limits(model, joints)).tolist()
+    positions = np.clip(data.qpos[addresses].round(2), *joint_limits(model, joints)).tolist()
     in_legs = {joint for leg in legs for joint in leg.joints}
     pose = zip(joints, positions, model.qpos0[addresses], strict=True)
     return {joint: position for joint, position, own in pose if joint in in_legs or abs(position - own) > 1e-9}

@@ -14,6 +14,7 @@ from envspec.errors import EnvspecError
 from envspec.kinds.mujoco.urdf import velocity_limits
 from envspec.physics.actuators import strongest_torques
 from envspec.physics.elements import owners
+from envspec.physics.geom_flags import has_contact_bits
 from envspec.physics.start_faults import moves_an_equality
 from envspec.sections.scene.model import HOME
 from envspec.starter.draft import Draft
@@ -151,7 +152,7 @@ def _add_soles(draft: Draft, model: mujoco.MjModel, stance: Stance) -> list[str]
 def _limit_collisions(draft: Draft, model: mujoco.MjModel, data: mujoco.MjData, base: int, stance: Stance) -> None:
     """An episode ends when the robot falls, so only its feet need collide."""
     geoms = owners(model, "geom")
-    has_bits = (model.geom_contype | model.geom_conaffinity) != 0
+    has_bits = has_contact_bits(model)
     is_needless = has_bits & (model.body_rootid[model.geom_bodyid] == base)
     is_needless[stance.foot_geoms] = False
 

@@ -8,9 +8,9 @@ import mujoco
 import numpy as np
 
 from envspec.physics.elements import HINGE, subtrees
+from envspec.physics.geom_flags import can_collide
 from envspec.starter.arm import Arm, Tip
 from envspec.starter.outlines import outline
-from envspec.starter.world import can_collide
 
 _DOWN = np.array([0, 0, -1.0])
 _SPARE = 0.02  # of a joint's range, which is left free at each end

@@ -7,6 +7,7 @@ import numpy as np
 
 from envspec.errors import EnvspecError, listing
 from envspec.physics.elements import FREE, driven_joint, owners
+from envspec.physics.geom_flags import can_collide
 from envspec.starter.spelling import rounded
 
 CONTROL_PERIOD = 0.02
@@ -38,14 +39,6 @@ def ground_of(model: mujoco.MjModel, data: mujoco.MjData) -> int | None:
     """The model's level plane, if it has one that collides."""
     is_level = (model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE.value) & np.isclose(data.geom_xmat[:, 8], 1)
     return next((int(geom) for geom in np.flatnonzero(is_level & can_collide(model))), None)
-
-
-def can_collide(model: mujoco.MjModel) -> np.ndarray:
-    """Flag the geoms that can touch another, by their bits or through a <pair>."""
-    collides = (model.geom_contype | model.geom_conaffinity) != 0
-    collides[model.pair_geom1] = True
-    collides[model.pair_geom2] = True
-    return collides
 
 
 def fast_options(model: mujoco.MjModel) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """Opens an env, finds what its first spec should say, and fills in the template."""
 
 import math
-import os
 import re
 from contextlib import closing
 from dataclasses import replace
@@ -14,6 +13,7 @@ from gymnasium import spaces
 from envspec.compat.playground import config_of
 from envspec.errors import EnvspecError, listing
 from envspec.files import render_template, uninterrupted, write_whole
+from envspec.frontend.file_paths import path_from
 from envspec.kinds.base import OpenedEnv
 from envspec.kinds.keys import Env
 from envspec.kinds.making import open_env
@@ -66,7 +66,7 @@ def write_starter(
     file = None
     if key == "model" and not target.startswith(PACKAGE_SCHEME):
         file = Path(target).absolute()
-        target = Path(os.path.relpath(file.parent.resolve() / file.name, folder.resolve())).as_posix()
+        target = path_from(folder, file)
 
     env: dict[str, Any] = {"kind": kind, key: target}
     if kwargs:

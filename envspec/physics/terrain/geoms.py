@@ -8,6 +8,7 @@ import numpy as np
 
 from envspec.physics.caching import per_model
 from envspec.physics.contact_sensors import ADDED
+from envspec.physics.geom_flags import can_collide
 
 TERRAIN = f"{ADDED}terrain"
 """Names the custom tuple that lists the ground's geoms, and begins the names of all else that a terrain adds."""
@@ -28,9 +29,7 @@ def ground_planes(model: mujoco.MjModel) -> np.ndarray:
     data = mujoco.MjData(model)
     mujoco.mj_kinematics(model, data)
     is_plane = model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE.value
-    is_paired = np.isin(np.arange(model.ngeom), [model.pair_geom1, model.pair_geom2])
-    collides = ((model.geom_contype | model.geom_conaffinity) != 0) | is_paired
-    return np.flatnonzero(is_plane & collides & (data.geom_xmat[:, 8] > 0.5))
+    return np.flatnonzero(is_plane & can_collide(model) & (data.geom_xmat[:, 8] > 0.5))
 
 
 def heights_by_rays(model: mujoco.MjModel, data: mujoco.MjData, places: np.ndarray) -> np.ndarray:

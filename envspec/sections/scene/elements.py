@@ -58,6 +58,11 @@ def couplings(model: mujoco.MjModel) -> list[int]:
     return np.flatnonzero(is_of_two_joints & model.eq_active0).tolist()
 
 
+def mimic_joints(model: mujoco.MjModel) -> list[int]:
+    """Find the joints that follow another."""
+    return model.eq_obj1id[couplings(model)].tolist()
+
+
 def reset(element: MjsElement, blank: MjsElement) -> None:
     """Give an element the values of a `blank` one. The model's own defaults are meant for the parts of its robot."""
     for name, value in plain_values(blank).items():

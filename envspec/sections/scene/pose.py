@@ -9,7 +9,7 @@ from envspec.errors import listing
 from envspec.kinds.mujoco.scene import Scene
 from envspec.physics.backends import C_ENGINE
 from envspec.physics.contacts import touching_pairs
-from envspec.physics.elements import HINGE, SLIDE, owners
+from envspec.physics.elements import HINGE, SLIDE, joint_limits, owners
 from envspec.physics.geometry import DrawnModel
 from envspec.physics.resting import Resting, why_cannot_rest
 from envspec.physics.simulator import Simulator
@@ -61,7 +61,7 @@ def _set_joints(model: mujoco.MjModel, pose: Pose, qpos: np.ndarray) -> set[int]
     for slot, pattern in patterns.items():
         joint = joints[slot]
         position = pose.joints[pattern]
-        low, high = _range_of(model, joint)
+        low, high = joint_limits(model, joint)
         if not low - _ROUNDING <= position <= high + _ROUNDING:
             message = f"{position:g} is outside the range of {names[slot][0]}, which is {low:.7g} to {high:.7g}"
             unit = "radians" if model.jnt_type[joint] == HINGE else "metres"
@@ -85,7 +85,7 @@ def _keep_within_ranges(model: mujoco.MjModel, given: set[int], qpos: np.ndarray
     moved = []
     for joint in np.flatnonzero(np.isin(model.jnt_type, (HINGE, SLIDE))).tolist():
         cell = model.jnt_qposadr[joint]
-        inside = np.clip(qpos[cell], *_range_of(model, joint))
+        inside = np.clip(qpos[cell], *joint_limits(model, joint))
         if joint not in given and abs(inside - qpos[cell]) > _ROUNDING:
             qpos[cell] = inside
             moved.append(owners(model, "jnt").label(joint))
@@ -93,10 +93,6 @@ def _keep_within_ranges(model: mujoco.MjModel, given: set[int], qpos: np.ndarray
         return []
     message = f"the model's own position of {listing(moved)} is out of range, so the pose takes the nearest limit"
     return [Mistake(Code.ADAPTED, message, "give each a position in `joints`", on_key=True)]
-
-
-def _range_of(model: mujoco.MjModel, joint: int) -> np.ndarray:
-    return model.jnt_range[joint] if model.jnt_limited[joint] else np.array([-np.inf, np.inf])
 
 
 def _lift(model: mujoco.MjModel, body: int, qpos: np.ndarray) -> float:

@@ -9,18 +9,17 @@ import numpy as np
 from envspec.errors import listing
 from envspec.kinds.mujoco.scene import Scene
 from envspec.physics.actuators import strongest_torques
-from envspec.physics.elements import Elements
+from envspec.physics.elements import ON_A_JOINT, Elements
 from envspec.physics.selection import select
 from envspec.physics.torque_speed import make_speed_servo
 from envspec.resolving.calibration import number_for_each_slot, patterns_by_slot
-from envspec.sections.scene.elements import couplings, elements_in, require_new_name, reset
+from envspec.sections.scene.elements import elements_in, mimic_joints, require_new_name, reset
 from envspec.sections.scene.keyframes import keeping_keyframes
 from envspec.sections.scene.keys import Servo
 from envspec.spec.diagnostics import Code, Mistake
 
 _JOINT = mujoco.mjtJoint
 _LIMITED = mujoco.mjtLimited
-_ON_A_JOINT = (mujoco.mjtTrn.mjTRN_JOINT, mujoco.mjtTrn.mjTRN_JOINTINPARENT)
 _ACTUATOR = mujoco.mjtObj.mjOBJ_ACTUATOR
 
 
@@ -40,8 +39,7 @@ def add_servos(scene: Scene, servos: Mapping[str, Servo]) -> None:
     spec = scene.spec
     joints, named = elements_in(spec, "joint")
     model = scene.compiled()
-    followers = model.eq_obj1id[couplings(model)].tolist()  # their leaders' servos drive them
-    named = named._replace(unglobbed=named.unglobbed.union(followers))
+    named = named._replace(unglobbed=named.unglobbed.union(mimic_joints(model)))  # their leaders' servos drive them
     drives: dict[int, _Drive] = {}
     for entry, servo in sorted(servos.items()):
         try:
@@ -97,7 +95,7 @@ def _where_given(given: float | dict[str, float] | None, names: list[tuple[str]]
 
 
 def _actuators_of(spec: mujoco.MjSpec, joint: mujoco.MjsJoint) -> list[mujoco.MjsActuator]:
-    return [each for each in spec.actuators if each.trntype in _ON_A_JOINT and each.target == joint.name]
+    return [each for each in spec.actuators if each.trntype.value in ON_A_JOINT and each.target == joint.name]
 
 
 def _take_place(spec: mujoco.MjSpec, name: str, earlier: list[mujoco.MjsActuator], drive: _Drive) -> mujoco.MjsActuator:

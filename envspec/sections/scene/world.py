@@ -7,6 +7,7 @@ from envspec.errors import listing
 from envspec.kinds.mujoco.scene import Scene
 from envspec.physics import quaternions
 from envspec.physics.elements import owners
+from envspec.physics.geom_flags import has_contact_bits
 from envspec.physics.selection import select
 from envspec.sections.scene.elements import (
     elements_in,
@@ -75,8 +76,7 @@ def add_site(scene: Scene, name: str, keys: Site) -> None:
 def _refuse_second_ground(model: mujoco.MjModel, data: mujoco.MjData) -> None:
     """Two planes in one place would each push back, and each have a friction."""
     is_level = np.isclose(data.geom_xmat[:, 8], 1)
-    collides = (model.geom_contype | model.geom_conaffinity) != 0
-    for geom in np.flatnonzero((model.geom_type == _PLANE.value) & is_level & collides).tolist():
+    for geom in np.flatnonzero((model.geom_type == _PLANE.value) & is_level & has_contact_bits(model)).tolist():
         message = f"the model has a ground already, which is the plane {owners(model, 'geom').label(geom)}"
         raise Mistake(Code.CONFLICT, message, "remove `ground`, and use that one")
 
@@ -101,7 +101,7 @@ def _chequers(spec: mujoco.MjSpec) -> str:
 def _add_camera(root: mujoco.MjsBody, model: mujoco.MjModel) -> None:
     """A tracking camera keeps its direction and its offset in the world, but is placed in its body's frame."""
     body = model.body(root.name or 1)
-    to_body = body.quat * [1, -1, -1, -1]
+    to_body = quaternions.inverse(body.quat)
     offset = model.stat.center - body.pos + model.stat.extent * _TO_CAMERA
     right = np.cross([0, 0, 1], _TO_CAMERA)
     up = np.cross(_TO_CAMERA, right)  # a camera looks down its own z

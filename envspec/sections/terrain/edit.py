@@ -11,6 +11,7 @@ from envspec.kinds.mujoco.scene import Scene
 from envspec.physics.backends import MJX, WARP
 from envspec.physics.contacts import touching_pairs
 from envspec.physics.elements import owners
+from envspec.physics.geom_flags import has_contact_bits
 from envspec.physics.terrain.bank import Bank
 from envspec.physics.terrain.design import Design
 from envspec.physics.terrain.geoms import TERRAIN, ground_planes
@@ -101,8 +102,7 @@ def _body_for_ground(
     spec: mujoco.MjSpec, model: mujoco.MjModel, plane: int, ground: Ground, backend: str | None
 ) -> mujoco.MjsBody:
     """Warp moves only the geoms of a mocap body. And a sensor finds several geoms by a body that has no others."""
-    collides = (model.geom_contype | model.geom_conaffinity) != 0
-    has_others = np.delete(collides & (model.geom_bodyid == 0), plane).any()
+    has_others = np.delete(has_contact_bits(model) & (model.geom_bodyid == 0), plane).any()
     if backend == WARP or (has_others and ground.box_count):
         return spec.worldbody.add_body(name=TERRAIN, mocap=backend == WARP)
     return spec.worldbody
