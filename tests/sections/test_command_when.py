@@ -20,10 +20,10 @@ def goals(rig, steps):
 
 def test_it_is_drawn_again_after_each_such_step_which_is_paid_under_the_old_one(backend):
     text = goal("when: low") + "signals: {low: goal.x < 0.95}\nenv: {reward: {paid: goal.x}}"
-    seen, rewards = goals(Rig(task(text, backend=backend), 16), 40)  # the host traces its stages after 32 steps
+    seen, rewards = goals(Rig(task(text, backend=backend), 64), 40)  # the host traces its stages after 32 steps
     assert_allclose(rewards, seen[:-1], 1e-6)
     assert_array_equal(seen[1:] != seen[:-1], seen[:-1] < 0.95)
-    assert 0 < (seen[-1] < 0.95).sum() < 8
+    assert 0 < (seen[-1] < 0.95).sum() < 32  # about 0.95^41 of the lanes
 
 
 def test_it_has_the_draws_of_every_and_starts_that_wait_again():
