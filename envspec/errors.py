@@ -63,9 +63,9 @@ def listing(names: Iterable[object], most: int = 20) -> str:
     return shown
 
 
-def suggest(name: str, known: Iterable[str], noun: str = "names") -> str:
-    """Write the hint for a name that does not exist: the closest one, and all that do. `noun` is a plural."""
+def suggest(name: str, known: Iterable[str], noun: str = "names", most: int = 30) -> str:
+    """Write the hint for a name that does not exist: the closest one, and those that do. `noun` is a plural."""
     known = list(known)
-    hint = f"the {noun} here are: {listing(known, 30)}"
+    hint = f"the {noun} here are: {listing(known, most)}"
     guess = closest(name, known)
     return f"did you mean {guess!r}? {hint}" if guess else hint

@@ -87,7 +87,9 @@ class UnknownSource(Mistake):
     """A `from` that is none of the forms that its place takes. It is found before the env's kind is known."""
 
     def __init__(self, text: str, forms: Sequence[str]) -> None:
-        hint = suggest(text, forms, "sources") if forms else "remove it, as the kind mujoco has no source for this"
+        hint = "remove it, as the kind mujoco has no source for this"
+        if forms:
+            hint = suggest(text, forms, "sources", most=len(forms))
         if parse(text).form in _BARE and "signal.NAME" in forms:
             hint = f"make a signal of it, as in `signals: {{NAME: {{from: {parse(text).name}}}}}`, and read signal.NAME"
         super().__init__(Code.UNKNOWN_NAME, f"{text!r} is not a source here", hint)
