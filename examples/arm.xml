@@ -2,7 +2,7 @@
 <mujoco model="arm">
   <compiler angle="radian"/>
   <!-- An elliptic cone with a high impratio keeps what is held from creeping out of the fingers. -->
-  <option timestep="0.01" integrator="implicitfast" cone="elliptic" impratio="10" iterations="20" ls_iterations="10"/>
+  <option timestep="0.01" integrator="implicitfast" cone="elliptic" impratio="10" iterations="20"/>
 
   <default>
     <default class="arm">

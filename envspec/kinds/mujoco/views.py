@@ -38,7 +38,7 @@ class LaneViews:
         """Do as `HostSimulation.ask` says. It gives a list, unless that would hold too many copies of the meshes."""
         wants_models = request != "set" and all(own[0] == "model" for own in arguments)
         if wants_models and len(rows) * self._nominal.nbuffer > _MOST_BYTES_OF_MODELS:
-            return LaneModels(self._nominal, batch, (self._write_model(batch, row, self._scratch) for row in rows))
+            return LaneModels(self._nominal, (self._write_model(batch, row, self._scratch) for row in rows))
         return [self.ask(request, batch, row, *own) for row, own in zip(rows, arguments, strict=True)]
 
     def ask(self, request: str, batch: Batch, row: int, name: str, *rest: Any) -> object:
