@@ -33,48 +33,18 @@ plugins:
 
 nav:
   - index.md
-  - Guides: [guide_robot.md, guide_lift.md, guide_env.md, guide_game.md, own_env.md, coming_from.md]
-  - The spec:
-      - spec.md
-      - episodes.md
-      - randomization.md
-      - fit.md
-      - physics.md
-      - observations.md
-      - sources.md
-      - actions.md
-      - variants.md
-      - model_tasks.md
-      - scene.md
-      - urdf.md
-      - terrain.md
-      - starts.md
-      - expressions.md
-      - curricula.md
-      - jax_libraries.md
-      - backends.md
-  - Training:
-      - training.md
-      - trainers.md
-      - gymnasium_env.md
-      - jax_env.md
-      - brax.md
-      - rsl_rl.md
-      - sb3.md
-      - rllib.md
-      - meta_rl.md
-      - garage.md
-  - After training: [play.md, evaluation.md, margins.md, replay.md, onnx_policies.md, export.md, runtime.md]
+  - Guides: [guide_env.md, guide_robot.md, guide_lift.md, guide_fit.md, coming_from.md]
+  - The spec: [spec.md, envs.md, observations.md, randomization.md, physics.md]
+  - Tasks on a model: [model_tasks.md, signals.md, scene.md, terrain.md]
+  - Training: [training.md, factories.md, trainers.md]
+  - After training: [play.md, evaluation.md, margins.md, export.md]
   - Reference:
-      - keys.md
       - commands.md
-      - checks.md
+      - keys.md
       - diagnostics.md
       - api.md
       - formats.md
       - guarantees.md
-      - versions.md
-      - CHANGELOG.md
       - performance.md
-      - experiments.md
       - architecture.md
+      - CHANGELOG.md

@@ -15,8 +15,8 @@ PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md", *s
 # A block with a `title` is a file or, as a diff, adds lines to one.
 # A block marked `excerpt` is a part of the program that it names.
 BLOCK = re.compile(r'```(\w+)(?: (title|excerpt)="([^"]+)")?\n(.*?)```', re.S)
-RUNS_SLOWLY = {"README", "architecture", "evaluation", "jax_env", "jax_libraries", "meta_rl", "model_tasks", "own_env"}
-RUNS_SLOWLY |= {"guide_env", "guide_game", "guide_lift", "guide_robot", "replay", "sb3", "training", "fit"}
+RUNS_SLOWLY = {"README", "architecture", "envs", "evaluation", "factories", "model_tasks", "observations", "play"}
+RUNS_SLOWLY |= {"guide_env", "guide_fit", "guide_lift", "guide_robot", "trainers", "training"}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -76,8 +76,8 @@ def test_the_site_builds_without_a_warning_and_its_reference_has_every_public_na
     exported = [name for name in names if re.fullmatch(r"envspec(\.adapters\.\w+|\.tasks)?\.\w+", name)]
     assert len(exported) > 35 and [name for name in exported if name not in anchors] == []
     assert all((tmp_path / "examples" / name).is_file() for name in ("quadruped.yaml", "rsl_rl_walk.py"))
-    assert "```" not in (tmp_path / "rsl_rl.html").read_text()
+    assert "```" not in (tmp_path / "trainers.html").read_text()
 
 
 def test_the_manual_names_this_version():
-    assert f"This is envspec {envspec.__version__}." in (ROOT / "docs/versions.md").read_text()
+    assert f"This is envspec {envspec.__version__}." in (ROOT / "docs/guarantees.md").read_text()

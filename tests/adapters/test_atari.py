@@ -16,7 +16,7 @@ FIRE = 1
 
 @pytest.fixture
 def spec():
-    recipe = re.search(r'```yaml title="breakout.yaml"\n(.*?)```', (ROOT / "docs/sb3.md").read_text(), re.S)
+    recipe = re.search(r'```yaml title="breakout.yaml"\n(.*?)```', (ROOT / "docs/trainers.md").read_text(), re.S)
     return yaml.safe_load(recipe[1])
 
 

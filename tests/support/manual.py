@@ -78,7 +78,7 @@ CODES = {
         HOPPER.replace("Hopper-v5", "Pendulum-v1") + "randomize: {t: {target: attr.max_torque, set: 3}}",
     ),
     Code.ADAPTED: (
-        "A part of a [URDF](urdf.md) is left out or changed, so that it can be simulated.",
+        "A part of a [URDF](scene.md#a-robot-from-a-urdf) is left out or changed, so that it can be simulated.",
         "version: 1\nname: x\nenv: {kind: mujoco, model: wheel.urdf, reward: {alive: 1}}\n"
         "scene: {servos: {all: {select: axle, kp: 1, kd: 0, armature: 0.01}}}",
     ),

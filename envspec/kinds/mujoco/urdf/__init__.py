@@ -1,4 +1,4 @@
-"""Reads a URDF as its maker ships it. docs/urdf.md says what becomes of each part.
+"""Reads a URDF as its maker ships it. docs/scene.md says what becomes of each part.
 
 MuJoCo's own parser makes the `MjSpec`. Before that, the XML is checked and mended, where each element still has its
 line: the tree in `links`, limits in `joints`, masses in `inertia`, and shapes in `geoms`, which finds their files with
