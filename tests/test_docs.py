@@ -13,8 +13,8 @@ from envspec.frontend import document
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 # A block with a `title` is a file or, as a diff, adds lines to one.
-# A block marked `excerpt` is a part of the program that it names.
-BLOCK = re.compile(r'```(\w+)(?: (title|excerpt)="([^"]+)")?\n(.*?)```', re.S)
+# One whose title is `from PROGRAM` is a part of that program.
+BLOCK = re.compile(r'```(\w+)(?: title="(from )?([^"]+)")?\n(.*?)```', re.S)
 RUNS_SLOWLY = {"README", "architecture", "envs", "evaluation", "factories", "model_tasks", "observations", "play"}
 RUNS_SLOWLY |= {"guide_env", "guide_fit", "guide_lift", "guide_robot", "trainers", "training"}
 
@@ -40,8 +40,8 @@ def test_a_pages_specs_commands_and_snippets_run_in_order(page, tmp_path, monkey
     if "```diff" in page.read_text():  # its snippets import this copy, as it is in their working directory
         shutil.copytree(ROOT / "envspec", tmp_path / "envspec")
     monkeypatch.chdir(tmp_path)
-    for language, role, name, code in BLOCK.findall(page.read_text()):
-        if role == "excerpt":
+    for language, excerpt, name, code in BLOCK.findall(page.read_text()):
+        if excerpt:
             program = "".join((ROOT / name).read_text().split())
             assert all("".join(line.split()) in program for line in code.splitlines()), code
         elif language == "diff":
@@ -54,7 +54,7 @@ def test_a_pages_specs_commands_and_snippets_run_in_order(page, tmp_path, monkey
                 else:
                     position = lines.index(line[1:]) + 1
             (tmp_path / name).write_text("\n".join(lines))
-        elif role == "title":
+        elif name:
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(code)
             assert language != "yaml" or name.startswith(".") or document.validate(tmp_path / name)[0] == []
