@@ -136,49 +136,47 @@ def arrays():
     return "\n".join(lines)
 
 
-PLACES = {
-    "Spec": "top level",
-    "Env": "env",
-    "RewardTerm": "env.reward.NAME",
-    "SourceSignal": "signals.NAME",
-    "Command": "commands.NAME",
-    "StartTerm": "start.NAME",
-    "Wrapper": "wrappers[i]",
-    "Episode": "episode",
-    "Randomization": "randomize.NAME",
-    "Push": "pushes.NAME",
-    "Group": "observations.GROUP",
-    "Term": "observations.GROUP.terms[i]",
-    "History": "history",
-    "Normalize": "normalize",
-    "Actions": "actions",
-    "Mask": "actions.mask",
-    "Rewards": "rewards",
-    "NormalizeRewards": "rewards.normalize",
-    "Metric": "metrics.NAME",
-    "CurriculumEntry": "curriculum.NAME",
-    "Knot": "schedule[i]",
-    "Adaptive": "adaptive",
-    "Evaluation": "eval.NAME",
-    "Tasks": "tasks",
-}
+def mappings(schema, part, place, seen):
+    """Each mapping with fixed keys below a part of the schema, at the first place that has it."""
+    name = part.get("$ref", "").rpartition("/")[2]
+    if name and name not in seen:
+        seen.add(name)
+        yield from mappings(schema, schema["$defs"][name], place, seen)
+    if "properties" in part:
+        yield place, part["properties"]
+        if place != "eval.NAME":  # a variant repeats the sections' keys
+            for key, field in part["properties"].items():
+                yield from mappings(schema, field, f"{place}.{key}", seen)
+    for option in part.get("anyOf", []):
+        yield from mappings(schema, option, place, seen)
+    for below, step in (("additionalProperties", ".NAME"), ("items", "[i]")):
+        if isinstance(part.get(below), dict):
+            yield from mappings(schema, part[below], place + step, seen)
+    for named in part.get("patternProperties", {}).values():
+        yield from mappings(schema, named, place + ".NAME", seen)
+
+
+def table_of_keys(heading, fields):
+    lines = [heading, "", "| key | meaning |", "| --- | --- |"]
+    for key, field in fields.items():
+        meaning = field["description"]
+        choices = [value for option in field.get("anyOf", [field]) for value in option.get("enum", [])]
+        if choices and key != "target":
+            meaning += f" One of {', '.join(choices)}."
+        if "default" in field:
+            meaning += f" Default: {json.dumps(field['default']).strip(chr(34))}."
+        lines.append(f"| `{key}` | {meaning} |")
+    return "\n".join(lines)
 
 
 def keys():
-    schema, lines = json.loads(schema_text()), ["| in | key | meaning |", "| --- | --- | --- |"]
-    for model, place in PLACES.items():
-        for index, (key, field) in enumerate(schema["$defs"].get(model, schema)["properties"].items()):
-            choices = next(
-                (
-                    " One of " + ", ".join(option["enum"]) + "."
-                    for option in field["anyOf"]
-                    if "enum" in option and key != "target"
-                ),
-                "",
-            )
-            default = f" Default: {json.dumps(field['default']).strip(chr(34))}." if "default" in field else ""
-            lines.append(f"| {'' if index else place} | `{key}` | {field['description']}{choices}{default} |")
-    return "\n".join(lines)
+    schema = json.loads(schema_text())
+    seen = {"Distribution"}
+    tables = [table_of_keys("## The top level", schema["properties"])]
+    for section, part in [*schema["properties"].items(), ("DISTRIBUTION", schema["$defs"]["Distribution"])]:
+        for index, (place, fields) in enumerate(mappings(schema, part, section, seen)):
+            tables.append(table_of_keys(f"{'###' if index else '##'} `{place}`", fields))
+    return "\n\n".join(tables)
 
 
 def refreshed(text):
