@@ -91,7 +91,7 @@ test-lowest:
 	PYTHON=$(PYTHON) sh tests/lowest.sh
 
 manual: .venv/all
-	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
+	$(BIN)/zensical build --clean --strict
 
 # `video` needs OpenGL. benchmarks/on_gpu.py and beside.py take arguments, and are run by hand.
 BENCHMARKS := commands host_engine workers adapters bare_model quadruped terrain lifting train play evaluation worst fit \

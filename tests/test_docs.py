@@ -70,13 +70,23 @@ def test_a_pages_specs_commands_and_snippets_run_in_order(page, tmp_path, monkey
 
 @pytest.mark.slow
 def test_the_site_builds_without_a_warning_and_its_reference_has_every_public_name(tmp_path):
-    python("from mkdocs.__main__ import cli; cli()", "build", "--site-dir", tmp_path, cwd=ROOT)
-    anchors = set(re.findall(r'id="(envspec[\w.]+)"', (tmp_path / "api.html").read_text()))
+    for folder in ("docs", "examples", "envspec"):
+        shutil.copytree(ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("__pycache__"))
+    for file in (ROOT / "zensical.toml", *ROOT.glob("*.md")):
+        shutil.copy(file, tmp_path)
+    python("from zensical.main import cli; cli()", "build", "--strict", cwd=tmp_path)
+    site = tmp_path / "out/manual"
+    anchors = set(re.findall(r'id="(envspec[\w.]+)"', (site / "docs/api.html").read_text()))
     names = [line.partition("(")[0] for line in (ROOT / "tests/surface.txt").read_text().splitlines()]
     exported = [name for name in names if re.fullmatch(r"envspec(\.adapters\.\w+|\.tasks)?\.\w+", name)]
     assert len(exported) > 35 and [name for name in exported if name not in anchors] == []
-    assert all((tmp_path / "examples" / name).is_file() for name in ("quadruped.yaml", "rsl_rl_walk.py"))
-    assert "```" not in (tmp_path / "trainers.html").read_text()
+    assert all((site / "examples" / name).is_file() for name in ("quadruped.yaml", "rsl_rl_walk.py"))
+    assert [page.name for page in site.rglob("*.html") if "```" in page.read_text()] == []
+
+
+def test_the_sites_menu_has_every_page():
+    listed = re.findall(r'"([\w/]+\.md)"', (ROOT / "zensical.toml").read_text())
+    assert sorted(ROOT / name for name in listed) == sorted(PAGES)
 
 
 def test_the_manual_names_this_version():
