@@ -170,12 +170,17 @@ def test_without_a_range_one_step_can_cross_the_controls():
         ('<intvelocity name="a" joint="shoulder" actrange="-1 1"/>', "", "relative_to", "integrated-velocity"),
         ('<position name="a" site="s" refsite="s"/>', "", "relative_to", "drives no hinge, slide or fixed tendon: a"),
         (FIRST, "offset: 0.1", "offset", "takes the place of an offset"),
+        (FIRST, "offset: 0", "offset", "takes the place of an offset"),
     ],
 )
 def test_a_mistake_is_named(actuator, more, place, words):
     xml = edited(FIRST, actuator, '<body name="upper">', '<body name="upper"><site name="s"/>')
     diagnostic = only_diagnostic(lambda: arm(keys("control", more), xml))
     assert diagnostic.path == f"actions.{place}" and words in diagnostic.message
+
+
+def test_an_offset_of_null_is_no_offset():
+    assert arm(keys("control", "offset: null"), XML).layout.actions.relative_to == "control"
 
 
 def test_another_kind_refuses_it():

@@ -138,7 +138,7 @@ def _check_relative(spec: Spec) -> None:
         message = f"a relative action moves a servo's target, and a {spec.env.kind} env's own code sets the controls"
         hint = f"write the task for `kind: {MODEL_KIND}`, or add the actions up in a wrapper"
         raise Mistake(Code.UNSUPPORTED, message, hint, ("relative_to",), on_key=True)
-    if spec.actions.offset != 0:
+    if "offset" in spec.actions.model_fields_set:
         message = f"the action is added to the servo's {spec.actions.relative_to}, which takes the place of an offset"
         hint = "remove `offset`; `offset: null` removes an inherited one"
         raise Mistake(Code.CONFLICT, message, hint, ("offset",), on_key=True)
