@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
-from rich import box
+from rich.box import Box
 from rich.console import Console
 from rich.table import Table
 
@@ -22,6 +22,8 @@ from envspec.spec.fields import dump
 from envspec.spec.variants import Variant, differences
 
 _MOST_ELEMENTS = 16
+# The third of a box's eight rows lies under the headings. It is ASCII, so that it prints in any locale.
+_LINE_UNDER_HEADINGS = Box("    \n" * 2 + " -- \n" + "    \n" * 5, ascii=True)
 
 
 def overview(pipeline: Pipeline) -> dict[str, Any]:
@@ -242,7 +244,7 @@ def _variant_rows(variants: dict[str, Any]) -> Iterator[tuple[Any, ...]]:
 
 def text_table(title: str, headings: tuple[str, ...], rows: Iterable[tuple[Any, ...]]) -> str:
     """Lay out a table as plain text. One without rows gives nothing."""
-    table = Table(*headings, box=box.SIMPLE_HEAD, show_edge=False)
+    table = Table(*headings, box=_LINE_UNDER_HEADINGS, show_edge=False)
     for row in rows:
         table.add_row(*map(str, row))
     if not table.rows:

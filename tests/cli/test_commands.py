@@ -262,6 +262,12 @@ def test_show_gives_slots_ranges_and_differences(tmp_path):
     assert all(words in text for words in ("0.25 to 0.75", "lengths (5 points)", "0.25, 0.5, 1, 2, 4"))
 
 
+def test_show_needs_no_escapes_in_an_ascii_locale():
+    code = "from envspec.cli import main; main()"
+    text = python(code, "show", EXAMPLES / "cartpole.yaml", LC_ALL="C", PYTHONUTF8="0")
+    assert "0.25 to 0.75" in text and "\\" not in text
+
+
 def test_diff_says_whether_a_policy_survives(cartpole, tmp_path):
     def diff(old, new):
         (tmp_path / "new.yaml").write_text(cartpole.read_text().replace(old, new))
