@@ -8,10 +8,12 @@ import os
 import re
 import subprocess
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from envspec.errors import EnvspecError
 from envspec.frontend import document
+from envspec.frontend.merging import read_chain
 from envspec.frontend.parents import SpecFile, files_extended
 from envspec.frontend.places import keys_of
 from envspec.frontend.reader import MAX_BYTES
@@ -39,10 +41,13 @@ def validate_paths(paths: list[Path]) -> tuple[list[Diagnostic], int]:
     add_ons = {os.path.realpath(parent.path) for parent in parents if _is_add_on(parent)}
     for real_path, file in specs.items():
         diagnostics = document.validate(file)[0]
-        is_partial = any(each.code == Code.MISSING_KEY and each.path in ("", "env") for each in diagnostics)
-        is_fragment = real_path in add_ons or (real_path in extended and is_partial)
-        if not is_fragment:
-            found.update(diagnostics)
+        missing = [each for each in diagnostics if each.code == Code.MISSING_KEY and each.path in ("", "env")]
+        if real_path in add_ons or (real_path in extended and missing):
+            continue
+        if missing and _has_no_env(file):
+            diagnostics = [each for each in diagnostics if each not in missing]
+            diagnostics.append(_as_lone_fragment(missing[0]))
+        found.update(diagnostics)
     return sorted(found), len(specs)
 
 
@@ -62,6 +67,21 @@ def affected_specs(changed: list[Path]) -> list[Path]:
         if any(os.path.realpath(parent.path) in targets for parent in parents):
             specs.append(file)
     return specs
+
+
+def _has_no_env(file: Path) -> bool:
+    merged = read_chain(file)[0]
+    return merged.child("env") is None
+
+
+def _as_lone_fragment(missing_key: Diagnostic) -> Diagnostic:
+    """Reword a missing key for a file that may be a fragment, where adding the key would be the wrong fix."""
+    message = "this file has no `env`, and no other file that is being validated extends it"
+    hint = (
+        "if it is a fragment, validate it together with a spec that extends it; "
+        "a whole spec needs `version: 1`, `name` and `env`"
+    )
+    return replace(missing_key, message=message, hint=hint)
 
 
 def _ancestors(file: Path) -> list[SpecFile]:

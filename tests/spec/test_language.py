@@ -337,6 +337,16 @@ def test_validate_prints_each_format_and_judges_fragments_by_their_users(file, t
     assert (cli("validate").exit_code, cli("validate", tmp_path, "--format", "xml").exit_code) == (2, 2)
 
 
+def test_validate_says_once_that_no_spec_extends_a_fragment(file, tmp_path):
+    file("randomize: {m: {target: body.mass, add: 1}}", "fragment.yaml")
+    file("episode: {lenght: 5}", "misspelt.yaml")
+    result = cli("validate", tmp_path, "--format", "json")
+    found = json.loads(result.stdout)
+    assert result.exit_code == 1
+    assert [each["code"] for each in found] == ["missing-key", "missing-key", "unknown-key"]
+    assert "together with a spec that extends it" in found[0]["hint"]
+
+
 def test_the_schema_is_current_explains_every_key_and_accepts_every_example():
     assert (ROOT / "schemas" / "envspec.schema.json").read_text() == schema_text() == cli("schema").stdout
     schema = json.loads(schema_text())
