@@ -152,7 +152,7 @@ REASONS = {"no: a JAX trainer": "needs the (kind brax|backend mjx)", "no: discre
 
 
 def cells():
-    table = (ROOT / "docs/factories.md").read_text().partition("| kind |")[2].partition("\n\n")[0]
+    table = (ROOT / "docs/trainers.md").read_text().partition("| kind |")[2].partition("\n\n")[0]
     rows = [re.split(r" ?\| ?", line)[1:-1] for line in table.splitlines()[2:]]
     assert [row[0] for row in rows] == list(ENVS)
     for kind, *answers in rows:
