@@ -1,15 +1,21 @@
 """Holds every use of JAX's private names, so that a new version can break only this module."""
 
 import itertools
+import os
+import sys
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import jax
 from jax.extend.core import Jaxpr
 from jax.interpreters import partial_eval
+from jaxlib import utils
+
+from envspec.compat.extending import extend
 
 _FEW_OPERATIONS = 8
+_ONLY_FATAL = 3  # a level of XLA's log
 
 
 def inputs_read(jaxpr: Jaxpr, outputs: list[bool]) -> list[bool]:
@@ -39,3 +45,29 @@ def function_under_jit(value: object) -> Callable[..., object] | None:
     if type(value).__name__ != "PjitFunction":
         return None
     return getattr(value, "__wrapped__", None)
+
+
+@cache
+def stop_false_alarms_of_the_cache() -> None:
+    """Keep XLA from logging errors as it loads sound code from JAX's compilation cache.
+
+    For a CPU with AVX-512, XLA records two hints to its optimizer, `prefer-no-gather` and `prefer-no-scatter`, among
+    the features that the code needs. Its loader then reports that the CPU lacks them, and loads the code all the same.
+    That check can find nothing true, as the CPU's features are part of the cache's key. A load that fails raises.
+    """
+    compilation_cache = sys.modules.get("jax._src.compilation_cache")
+    if hasattr(compilation_cache, "get_executable_and_time") and hasattr(utils, "absl_set_min_log_level"):
+        extend(compilation_cache, "get_executable_and_time", _without_xlas_log, "jax")
+
+
+def _without_xlas_log(load: Callable[..., Any], *args: object, **kwargs: object) -> Any:
+    # XLA does not tell its level. It has read this variable, to which JAX gives a default. One who has set the level
+    # in JAX's own config wants to see the log.
+    level = os.environ.get("TF_CPP_MIN_LOG_LEVEL", "")
+    if not level.isdecimal() or jax.config.jax_logging_level not in (None, "NOTSET"):
+        return load(*args, **kwargs)
+    utils.absl_set_min_log_level(_ONLY_FATAL)
+    try:
+        return load(*args, **kwargs)
+    finally:
+        utils.absl_set_min_log_level(int(level))

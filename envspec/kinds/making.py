@@ -26,6 +26,9 @@ def open_env(recipe: Recipe) -> OpenedEnv:
     if kind.engine == "jax":
         require_jax_threads()
         _leave_room_on_gpu()
+        from envspec.compat.jax import stop_false_alarms_of_the_cache
+
+        stop_false_alarms_of_the_cache()
     if kind.extra:
         require_extra(*kind.extra, ("env", "backend" if recipe.env.kind == MODEL_KIND else "kind"))
     with without_warp_notice():
