@@ -88,6 +88,14 @@ def numeric_attributes(env: object) -> list[str]:
     return [
         key
         for layer in layers(env)
-        for key, value in vars(layer).items()
+        for key, value in _stored_attributes(layer).items()
         if type(value) in (int, float) and key[0] != "_"
     ]
+
+
+def _stored_attributes(layer: object) -> dict[str, object]:
+    """Some envs keep their constants on the class, as Acrobot does. No property is called."""
+    stored: dict[str, object] = {}
+    for holder in (*reversed(type(layer).__mro__), layer):
+        stored.update(vars(holder))
+    return stored

@@ -45,7 +45,7 @@ class JumanjiEnv:
         self.action_space = specs.jumanji_specs_to_gym_spaces(env.action_spec)
         generator = vars(env).get(_generator_name(env))
         self.shared_numbers = {
-            name: vars(env)[name] for name in numeric_attributes(env) if name in getattr(generator, "__dict__", ())
+            name: getattr(env, name) for name in numeric_attributes(env) if name in getattr(generator, "__dict__", ())
         }
 
         # The shape of the mask tells whether it is for each part of the action, or for their combinations.

@@ -28,6 +28,13 @@ def test_a_length_that_init_makes_up_is_marked_as_a_guess(starter):
     assert "length: 1000  # a guess" in starter.read_text()
 
 
+def test_the_numbers_that_an_env_keeps_on_its_class_are_listed_and_suggested(starter):
+    cli("init", "gymnasium", "Acrobot-v1", "--out", starter)
+    assert "LINK_COM_POS_1" in starter.read_text()
+    result = cli("build", starter, "--set", "randomize.link_mass_1.target=attr.LINK_MOY")
+    assert "did you mean 'LINK_MOI'" in result.stderr
+
+
 def test_an_env_of_which_nothing_can_be_read_gets_no_starter(starter):
     result = cli("init", "gymnasium", "tool_envs:Talker", "--out", starter)
     assert (result.exit_code, "obs is a Text space" in result.stderr, starter.exists()) == (1, True, False)
