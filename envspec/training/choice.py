@@ -57,12 +57,15 @@ def _require_default_networks(trainer: Trainer, pipeline: Pipeline) -> None:
 
 
 def notes(pipeline: Pipeline, trainer: Trainer, device: str) -> Iterator[str]:
-    """Say what of the spec this trainer leaves unused, and what would be faster."""
+    """Say what the spec lacks, what of it this trainer leaves unused, and what would be faster."""
+    program = program_of(pipeline)
+    if program.spec.env.kind == MODEL_KIND and not program.spec.env.reward:
+        yield "every reward is 0, so the policy has nothing to learn; give the spec a task under `env.reward`"
+
     groups = groups_by_role(pipeline.layout)
     if trainer.groups == "all" and groups["critic"] != groups["actor"]:
         yield f"{trainer.title}'s critic sees only what its actor does, so the group {groups['critic'][0]} is not used"
 
-    program = program_of(pipeline)
     space = program.plan(program.training).wiring.action_space
     if trainer.reach and isinstance(space, spaces.Box) and np.abs([space.low, space.high]).max() > trainer.reach:
         reach = f"[{-trainer.reach:g}, {trainer.reach:g}]"

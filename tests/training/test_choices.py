@@ -132,6 +132,12 @@ def test_it_says_which_backend_would_be_faster(monkeypatch, backend, trainer, de
     assert ("the actions go further" in said) == (trainer is BRAX)  # this model's reach to 3
 
 
+@pytest.mark.parametrize("reward", [{}, {"up": "1"}])
+def test_it_says_if_a_model_has_no_reward(reward):
+    pipeline = envspec.load({"version": 1, "name": "toy", "env": {"kind": "mujoco", "model": MODEL, "reward": reward}})
+    assert ("nothing to learn" in " ".join(notes(pipeline, RSL_RL, "cpu"))) == (not reward)
+
+
 @pytest.mark.parametrize(
     ("trainer", "text", "words"),
     [
