@@ -49,7 +49,10 @@ def fit_and_report(spec: Path, logs: Sequence[Path], held_out: Sequence[Path], o
     emit(findings.summary(found))
     for warning in data["warnings"]:
         print(f"warning: {warning}", file=sys.stderr)
-    emit(f"wrote {out} and {folder / _PAGE}")
+    next_step = f"envspec check {out}"
+    if data["unexplained"]:
+        next_step = f"mend {spec} or the logs, and fit again"
+    emit(f"wrote {out} and {folder / _PAGE}; next: {next_step}")
     document.read(out)  # a variant may claim what is no longer true of the new ranges
 
 

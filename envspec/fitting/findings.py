@@ -17,6 +17,7 @@ _BEYOND_NOISE = 3
 _NEGLIGIBLE = 1e-3  # radians or metres
 _LOW_COVERAGE = 0.8
 _LEAST_DEGREES = 1  # that anyone would move a joint by
+_OFTEN_WRONG = ("joint.armature", "joint.friction", "joint.damping", "body.mass", "body.com")
 
 
 def unit(fit: Fit) -> str:
@@ -65,15 +66,26 @@ def _of_the_error(fit: Fit) -> Iterator[str]:
         yield "The simulation blows up for some values within the new ranges. Narrow them, or shorten the timestep."
     joints = unexplained_joints(fit)
     if joints:
-        advice = "Widen the ranges that are at a limit, add a term, or check the columns' order, signs and units"
-        largest = max(np.abs(window.positions).max() for window in fit.solution.windows)
-        if largest > _LEAST_DEGREES and HINGE in fit.model.jnt_type[fit.joints]:
-            advice = f"The positions reach {largest:.3g}: if they are in degrees, convert them to radians. {advice}"
-        yield f"No values within the ranges explain the log of {listing(joints)}, so do not trust this fit. {advice}."
+        advice = " ".join(_remedies(fit))
+        yield f"No values within the ranges explain the log of {listing(joints)}, so do not trust this fit. {advice}"
     elif fit.error_after > max(1.1 * fit.error_before, _NEGLIGIBLE):
         yield "On the held-out data the fit is worse than the spec's nominal values. Is it of the same robot?"
     elif fit.coverage < _LOW_COVERAGE:
         yield "Much of the held-out data lies outside the band, so the ranges may be too narrow. Fit on more logs."
+
+
+def _remedies(fit: Fit) -> Iterator[str]:
+    """Say what may make the model explain the log, the likeliest first."""
+    targets = {each.unknown.edit.target for each in (*fit.parameters, *fit.constants) if each.unknown.edit}
+    missing = [target for target in _OFTEN_WRONG if target not in targets]
+    if missing:
+        yield f"Add terms for what a model often has wrong: {listing(missing)}."
+    if any(each.status == "at_limit" for each in fit.parameters):
+        yield "Widen the ranges that are at a limit."
+    yield "Check the columns' order, signs and units."
+    largest = max(np.abs(window.positions).max() for window in fit.solution.windows)
+    if largest > _LEAST_DEGREES and HINGE in fit.model.jnt_type[fit.joints]:
+        yield f"The positions reach {largest:.3g}: if they are in degrees, convert them to radians."
 
 
 def _of_the_parameters(fit: Fit) -> Iterator[str]:

@@ -105,6 +105,14 @@ def test_a_truth_beyond_the_range_ends_at_a_limit_and_is_said_not_to_explain_the
     assert "No values within the ranges explain" in (bench.folder / "fitted_fit/report.html").read_text()
 
 
+def test_a_log_that_is_not_explained_names_the_usual_terms_that_the_spec_lacks(bench):
+    heavy_rotors = ARM.replace("<joint ", '<joint armature="0.2" ')
+    result = bench.run(bench.log(logged(seconds=2, xml=heavy_rotors)))
+    assert "often has wrong: joint.armature, joint.friction, body.com." in result.stderr
+    assert "next: mend" in result.stdout
+    assert f"next: envspec check {bench.out}" in bench.run(bench.log(logged(seconds=2))).stdout
+
+
 def test_a_joint_with_the_wrong_sign_is_not_explained(bench):
     assert "elbow" in bench.fit(bench.log(logged() * [1, 1, 1, 1, -1]))["unexplained"]
 
