@@ -112,6 +112,19 @@ def test_an_rllib_config_with_every_key_trains_and_evaluates_from_its_statistics
 
 
 @pytest.mark.slow
+def test_an_rllib_runner_of_the_third_release_comes_back_with_its_statistics(tmp_path):
+    from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
+
+    samples = TESTS / "samples/v0.3"
+    shutil.unpack_archive(samples / "rllib_runner.zip", tmp_path)
+    runner = SingleAgentEnvRunner.from_checkpoint(tmp_path)
+    found = runner.env.unwrapped.stats.observations["policy"]
+    assert_as_stored([found.count, *found.mean], json.loads((samples / "values.json").read_text())["rllib"])
+    (episode,) = runner.sample(num_episodes=1)
+    assert len(episode) == 5
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(("trainer", "name"), [("rsl_rl", "model_1.pt"), ("sb3", "sb3.zip")])
 def test_a_trainers_own_file_gives_its_policy_and_its_statistics(trainer, name):
     folder = TESTS / "samples/own_checkpoints"
