@@ -64,7 +64,7 @@ def _without_xlas_log(load: Callable[..., Any], *args: object, **kwargs: object)
     # XLA does not tell its level. It has read this variable, to which JAX gives a default. One who has set the level
     # in JAX's own config wants to see the log.
     level = os.environ.get("TF_CPP_MIN_LOG_LEVEL", "")
-    if not level.isdecimal() or jax.config.jax_logging_level not in (None, "NOTSET"):
+    if not level.isdecimal() or jax.config.values["jax_logging_level"] not in (None, "NOTSET"):
         return load(*args, **kwargs)
     utils.absl_set_min_log_level(_ONLY_FATAL)
     try:
