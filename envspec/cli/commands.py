@@ -170,7 +170,7 @@ def build(
         codegen.write_package(files, folder)
         for module in codegen.modules_left_behind(pipeline, folder):
             print(f"warning: the package is not beside {module}; put that file's folder on PYTHONPATH", file=sys.stderr)
-        emit(f"built {folder}: {summary}")
+        emit(f"built {folder}: {summary}; next: import {folder.name}, and call its make_pair")
         return
 
     stale = codegen.stale_files(files, folder)
