@@ -76,7 +76,7 @@ test-envs: .venv/all
 
 # This needs OpenGL and Chromium. Without a screen, install OSMesa (Debian: libosmesa6 and chromium).
 test-render: .venv/all
-	MUJOCO_GL=$${MUJOCO_GL:-osmesa} $(BIN)/python -m pytest tests/rendering.py tests/play/in_browser.py
+	MUJOCO_GL=$${MUJOCO_GL:-osmesa} $(BIN)/python -m pytest tests/rendering.py tests/play/in_browser.py tests/evaluation/report_in_browser.py
 
 # garage's dependencies cannot be installed with envspec's, so it has a venv and a CI job of its own.
 test-garage:
