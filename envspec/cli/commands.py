@@ -331,8 +331,9 @@ def evaluate(
     from envspec.cli import evaluation
     from envspec.cli.policies import load_policies
     from envspec.evaluation.playing import Batches
-    from envspec.evaluation.report import require_room_for_report, require_room_for_worst
+    from envspec.evaluation.report import require_room_for_report
     from envspec.evaluation.run import Evaluation, TooFewTrials
+    from envspec.evaluation.worst.spec_file import require_room_for_worst
     from envspec.pipeline import program_of
 
     limits = evaluation.parse_thresholds(threshold or [])

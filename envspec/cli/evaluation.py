@@ -1,6 +1,8 @@
 """The work of `envspec eval`: it plays, saves the report, and applies `--threshold`."""
 
 import math
+import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -10,9 +12,10 @@ from envspec import stopping
 from envspec.cli.output import emit
 from envspec.errors import EnvspecError
 from envspec.evaluation.evaluated import Threshold
-from envspec.evaluation.report import WORST_FILE, unmet_thresholds
+from envspec.evaluation.report import as_text, unmet_thresholds
 from envspec.evaluation.run import Evaluation, choose_variants, describe_failures
 from envspec.evaluation.time_limits import time_limit
+from envspec.evaluation.worst.spec_file import WORST_FILE
 from envspec.pipeline import Pipeline, program_of
 
 
@@ -67,7 +70,7 @@ def play_and_report(run: Evaluation, thresholds: dict[str, Threshold], video: bo
     report = run.report()
     if report.variants:
         try:
-            emit(str(report))  # first, so that a full disk does not cost the results
+            emit(as_text(report, _terminal_width()))  # first, so that a full disk does not cost the results
         finally:
             report.save(folder)  # nor may a closed pipe
         emit(f"\nwrote {folder / 'report.html'}, results.json and episodes.csv")
@@ -87,3 +90,8 @@ def play_and_report(run: Evaluation, thresholds: dict[str, Threshold], video: bo
         raise EnvspecError(describe_failures(report)) from run.error
     if shortfalls:
         raise typer.Exit(1)
+
+
+def _terminal_width() -> float:
+    """A terminal would break a longer line in the middle of a word. A file or a pipe takes lines of any length."""
+    return shutil.get_terminal_size().columns if os.isatty(1) else math.inf

@@ -5,23 +5,26 @@ All widths are in inches.
 """
 
 import math
-import textwrap
 from collections import Counter
 from collections.abc import Sequence
+from functools import cache
 from typing import Literal
 
 from matplotlib.artist import Artist
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.font_manager import FontProperties
+from matplotlib.font_manager import FontProperties, findfont, get_font
+from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
 
+from envspec.evaluation.wrapping import Ruler, filled, pieces
 from envspec.spec.scalars import one_line
 
 LINE_HEIGHT = 0.17
 """Of one line of text, in inches."""
 
-_GAP = 0.04  # inches between neighbouring tick labels
+_MOST_LETTERS = 100  # more than fit on any line
+_GAP = 0.08  # inches between neighbouring tick labels
 
 
 def text_width(text: str) -> float:
@@ -32,24 +35,35 @@ def text_width(text: str) -> float:
 
 
 def fitted(name: str, width: float, lines: int = 1) -> str:
-    """Wrap a name to fit a space. If that is not enough its middle goes, as long names differ at their ends."""
-    name = one_line(str(name))
-    if len(name) <= 100 and text_width(name) <= width:
-        return name
+    """Wrap a name between its words. If that is not enough its middle words go, as long names differ at their ends."""
 
-    # Guess how many letters fit a line, and go down from there.
-    columns = 4
-    if name.strip():
-        columns = max(4, int(width / text_width(name[:100]) * len(name[:100])))
-    while True:
-        parts = textwrap.wrap(name, columns)
-        if len(parts) > lines:
-            kept = (columns * lines - 1) // 2
-            short = f"{name[:kept]}…{name[-kept:]}"
-            parts = [short[start : start + columns] for start in range(0, len(short), columns)]
-        if columns <= 4 or text_width("\n".join(parts)) <= width:
-            return "\n".join(parts)
-        columns -= 1
+    @cache
+    def ruler(text: str) -> float:
+        return text_width(text) if len(text) <= _MOST_LETTERS else math.inf
+
+    name = one_line(str(name))
+    whole = filled([_cut(piece, width, ruler) for piece in pieces(name, width, ruler)], width, ruler)
+    if len(whole) <= lines:
+        return "\n".join(whole)
+
+    # Take words from the two ends in turn, for as long as they fit.
+    words = [_cut(word, width, ruler) for word in pieces(name, 0, ruler)]
+    best = [_cut(name, width, ruler)]
+    for count in range(1, len(words)):
+        kept = [*words[: (count + 1) // 2], "…", *words[len(words) - count // 2 :]]
+        longer = filled(kept, width, ruler)
+        if len(longer) > lines:
+            break
+        best = longer
+    return "\n".join(best)
+
+
+def _cut(word: str, width: float, ruler: Ruler) -> str:
+    """Leave out the middle of a word that is too long for a line of its own."""
+    if ruler(word.rstrip()) <= width:
+        return word
+    shorter = (f"{word[:kept]}…{word[-kept:]}" for kept in range(min(len(word), _MOST_LETTERS) // 2, 0, -1))
+    return next((each for each in shorter if ruler(each) <= width), "…")
 
 
 def all_fitted(names: Sequence[str], width: float, lines: int = 1) -> list[str]:
@@ -71,6 +85,13 @@ def add_legend(figure: Figure, entries: Sequence[tuple[str, Artist]]) -> None:
     # Matplotlib leaves out a label that starts with an underscore.
     labels = [f" {label}" if label.startswith("_") else label for label in labels]
     figure.legend([handle for _, handle in entries], labels, loc="outside upper right", ncols=columns)
+
+
+def lacks_letters(figure: Figure) -> bool:
+    """Say whether Matplotlib's font has no shape for some letter of a figure, as for Chinese."""
+    known = get_font(findfont(FontProperties())).get_charmap()
+    letters = {letter for text in figure.findobj(Text) for letter in text.get_text()}
+    return any(ord(letter) not in known for letter in letters - {"\n"})
 
 
 def lay_out(figure: Figure) -> None:

@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from envspec.compiler.program import Program
-from envspec.evaluation import draws, plots, reached, tables, tile_pictures, tiles
+from envspec.evaluation import draws, plots, reached, tables, tile_pictures, tiles, wrapping
 from envspec.evaluation.evaluated import Evaluated, trial_length
 from envspec.evaluation.results import Clip, strayed, too_few_trials
 from envspec.evaluation.results_json import ReportData
-from envspec.evaluation.worst.words import worst_table
+from envspec.evaluation.standing import Standings
+from envspec.evaluation.verdict.ranking import FURTHER, Verdict
 from envspec.files import render_template
 from envspec.frontend.sweeps import swept_by, value_label
 from envspec.spec.families import Range
@@ -34,8 +35,8 @@ class Exhibit(NamedTuple):
     image: str
 
 
-def page(evaluated: Evaluated, data: ReportData, verdict: list[str]) -> str:
-    """Make the report's HTML, which needs no other file. The verdict's paragraphs go at the top."""
+def page(evaluated: Evaluated, standings: dict[str, Standings], verdict: Verdict, data: ReportData) -> str:
+    """Make the report's HTML, which needs no other file."""
     program = evaluated.program
     variants = [program.variant(name) for name in evaluated.variants]
     default = program.variant("default")
@@ -56,13 +57,15 @@ def page(evaluated: Evaluated, data: ReportData, verdict: list[str]) -> str:
     return render_template(
         "report.html.jinja",
         data=data,
+        whole=wrapping.as_html,
         verdict=verdict,
+        further=FURTHER,
         warnings=_warnings(evaluated, data),
-        table=tables.summary_table(evaluated),
+        table=tables.summary_table(evaluated, standings),
         objective_table=tables.objective_table(evaluated),
         reached_table=tables.reached_table(evaluated),
         margin_table=tables.margin_table(evaluated),
-        worst_table=worst_table(evaluated),
+        worst_table=tables.worst_table(evaluated),
         sections=figures,
         videos=[_video(clip, evaluated) for clip in evaluated.details.clips],
         changes=changes,

@@ -26,7 +26,7 @@ from matplotlib.patches import Patch, Rectangle
 from matplotlib.ticker import MaxNLocator
 
 from envspec.evaluation.intervals import Estimate
-from envspec.evaluation.labels import LINE_HEIGHT, add_legend, all_fitted, fitted, lay_out, text_width
+from envspec.evaluation.labels import LINE_HEIGHT, add_legend, all_fitted, fitted, lacks_letters, lay_out, text_width
 from envspec.evaluation.measure import Measured
 from envspec.evaluation.results import Margin
 from envspec.frontend.sweeps import value_label
@@ -36,7 +36,7 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 _MARKERS = "osD^vP"
 _TRAINED = "training range"
 _OUTLINE: dict[str, Any] = {"facecolor": (1, 1, 1, 0.1), "edgecolor": COLOURS[1], "linewidth": 2}  # of that range
-_WIDTH = 7.0  # inches, as are all sizes here
+_WIDTH = 6.0  # inches, as are all sizes here
 _MOST_MARKS = 300
 _MOST_TICKS = 60
 _NO_RESULT = Estimate(math.nan, math.nan, math.nan)
@@ -92,7 +92,7 @@ def style() -> Iterator[None]:
 
 def variants(rows: dict[str, dict[str, Measured]], policies: list[str], measure: str) -> str:
     """Plot each policy's mean, interval and episodes. `rows` are by label, then by the policies that ran."""
-    names = all_fitted(list(rows), 2.6, lines=2)
+    names = all_fitted(list(rows), 2.5, lines=2)
     figure = Figure((_WIDTH, 0.8 + len(rows) * (0.16 + 0.2 * len(policies))))
     plot = figure.subplots()
     legend = {}
@@ -118,7 +118,7 @@ def variants(rows: dict[str, dict[str, Measured]], policies: list[str], measure:
         legend[policy] = bars.lines[0]
 
     plot.set_yticks(range(len(rows)), names)
-    plot.set(xlabel=fitted(measure, 4), ylim=(len(rows) - 0.5, -0.5))
+    plot.set(xlabel=fitted(measure, 3, lines=2), ylim=(len(rows) - 0.5, -0.5))
     plot.tick_params(axis="y", length=0)
     plot.spines.left.set_visible(False)
     plot.grid(axis="x")
@@ -240,7 +240,7 @@ def _trained_cells(axis: Axis) -> tuple[float, float] | None:
 
 def against_draws(drawn: dict[str, np.ndarray], measured: dict[str, np.ndarray], measure: str) -> str:
     """Plot each policy's episodes against each drawn number, with a panel for each. A NaN is left out."""
-    columns = min(len(drawn), 3 if len(drawn) in (5, 6, 9) else 4)
+    columns = min(len(drawn), 2 if len(drawn) == 4 else 3)
     width = _WIDTH if columns > 1 else 4
     labels = all_fitted(list(drawn), (width - 0.9) / columns - 0.3, lines=3)
     height = 1.65 if columns > 2 else 2.35
@@ -258,7 +258,7 @@ def against_draws(drawn: dict[str, np.ndarray], measured: dict[str, np.ndarray],
             mean_draws = [values[part].mean() for part in bins]
             means = [own[part].mean() for part in bins]
             (legend[policy],) = plot.plot(mean_draws, means, color=colour)
-        plot.set(xlabel=label, ylabel="" if index % columns else fitted(measure, 1.4))
+        plot.set(xlabel=label, ylabel="" if index % columns else fitted(measure, 1.4, lines=3))
     return finished(figure, _if_several(legend))
 
 
@@ -278,7 +278,7 @@ def by_task(tasks: np.ndarray, measured: dict[str, np.ndarray], measure: str) ->
 
 
 def _mean_of(measure: str) -> str:
-    return fitted(f"mean {measure}", 2)
+    return fitted(f"mean {measure}", 2, lines=2)
 
 
 def _if_several(by_policy: Mapping[str, Artist]) -> list[tuple[str, Artist]]:
@@ -306,7 +306,9 @@ def finished(figure: Figure, legend: Sequence[tuple[str, Artist]]) -> str:
     add_legend(figure, legend)
     lay_out(figure)
     svg = io.BytesIO()
-    figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+    # Outlines look the same everywhere, but only the browser may have a font for a user's script.
+    with matplotlib.rc_context({"svg.fonttype": "none" if lacks_letters(figure) else "path"}):
+        figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
 
 
@@ -320,7 +322,7 @@ def margin_bars(margins: Sequence[Margin], policies: Sequence[str]) -> str:
     legend = dict[str, Artist]()
     panels = figure.subplots(len(by_path), squeeze=False)[:, 0]
 
-    for plot, name, own in zip(panels, all_fitted(list(by_path), 6.0), by_path.values(), strict=True):
+    for plot, name, own in zip(panels, all_fitted(list(by_path), _WIDTH - 0.5), by_path.values(), strict=True):
         # Each policy has a bar where it holds, with a cross at each break.
         least, most = own[0]["searched"]
         for height, margin in zip(range(len(own), 0, -1), own, strict=True):

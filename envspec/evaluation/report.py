@@ -1,5 +1,6 @@
 """The `Report` that `envspec.evaluate` returns, which holds the results, prints them and saves them."""
 
+import math
 import os
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
@@ -9,22 +10,19 @@ from typing import Any
 import numpy as np
 
 from envspec.compat.versions import installed
-from envspec.compiler.program import Program
 from envspec.errors import EnvspecError, listing
-from envspec.evaluation import reached, tables
+from envspec.evaluation import reached, tables, terminal
 from envspec.evaluation.evaluated import Details, Evaluated, trial_length
 from envspec.evaluation.intervals import CONFIDENCE, RESAMPLES, estimate, estimate_to_data
 from envspec.evaluation.measure import Measure, Measured, measure_named
 from envspec.evaluation.results import Episodes, Margin, Result, result_of, trials_of
 from envspec.evaluation.results_json import ReportData, VariantData, result_to_data
-from envspec.evaluation.standing import HOLDS, NOT_JUDGED, Standing, standings
+from envspec.evaluation.standing import HOLDS, NOT_JUDGED, Standings, standings
 from envspec.evaluation.time_limits import reference_values, time_limit
-from envspec.evaluation.verdict import verdict
+from envspec.evaluation.verdict.ranking import Verdict, verdict
 from envspec.evaluation.worst.case import WorstCase
-from envspec.evaluation.worst.words import worst_table
+from envspec.evaluation.worst.spec_file import WORST_FILE, require_room_for_worst, worst_text
 from envspec.files import PathLike, json_text, read_bytes, record_of, write_whole
-from envspec.frontend.child_spec import child_text
-from envspec.frontend.parents import files_extended
 from envspec.pickling import reduced
 from envspec.pipeline import Pipeline, program_of
 from envspec.stats.statistics import Stats
@@ -34,8 +32,6 @@ RESULTS_VERSION = 1
 _RESULTS = "results.json"
 _PAGE = "report.html"
 _EPISODES = "episodes.csv"
-WORST_FILE = "worst.yaml"
-_WORST_HEADER = "# Written by `envspec eval --worst`, which replaces it.\n"
 _LIBRARIES = ("numpy", "scipy", "jax", "mujoco", "mujoco-mjx", "brax", "playground", "gymnasium")
 
 
@@ -138,17 +134,7 @@ class Report:
         return results[variant]
 
     def __str__(self) -> str:
-        lines = []
-        for paragraph in self._verdict:
-            lines += [paragraph, ""]
-        lines += self._aligned(tables.summary_table(self._evaluated))
-        for make_table in (tables.margin_table, worst_table, tables.objective_table, tables.reached_table):
-            rows = make_table(self._evaluated)
-            if rows:
-                lines += ["", *self._aligned(rows)]
-        lines += reached.shortfalls(self._evaluated.reached, self._evaluated.names_policies)
-        lines += tables.failure_lines(self.failures, len(self.results))
-        return "\n".join(lines)
+        return as_text(self)
 
     def __reduce__(self) -> tuple[object, ...]:
         """The pipeline stands for the program, whose classes a pickle must not name."""
@@ -159,23 +145,12 @@ class Report:
         return f"<Report on {self._program.spec.name}: {listing(self.results)} on {listing(self.variants, 6)}>"
 
     @cached_property
-    def _verdict(self) -> list[str]:
+    def _verdict(self) -> Verdict:
         return verdict(self._evaluated, self._standings, self.seed)
 
     @cached_property
-    def _standings(self) -> dict[str, dict[str, Standing]]:
+    def _standings(self) -> dict[str, Standings]:
         return {policy: standings(self._evaluated, policy, self.seed) for policy in self.results}
-
-    def _aligned(self, rows: tables.Table) -> list[str]:
-        """Names go to the left of their columns, and numbers to the right."""
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        names = 2 if self._evaluated.names_policies else 1
-        lines = []
-        for row in rows:
-            left = map(str.ljust, row[:names], widths)
-            right = map(str.rjust, row[names:], widths[names:])
-            lines.append("  ".join([*left, *right]))
-        return lines
 
     def save(self, folder: PathLike) -> None:
         """Write report.html, results.json and episodes.csv, and worst.yaml if there is a worst case.
@@ -192,15 +167,14 @@ class Report:
         # results.json goes first, because it is what marks the other two as envspec's own.
         texts = {
             _RESULTS: json_text(data),
-            _PAGE: page(self._evaluated, data, self._verdict),
+            _PAGE: page(self._evaluated, self._standings, self._verdict, data),
             _EPISODES: tables.episodes_csv(self._evaluated),
         }
         require_room_for_report(Path(folder))
         worst_keys = self._evaluated.details.worst_keys
         if worst_keys:
             require_room_for_worst(Path(folder), self._program)
-            document = self._program.document.extended_by(worst_keys)
-            texts[WORST_FILE] = _WORST_HEADER + child_text(document, Path(folder))
+            texts[WORST_FILE] = worst_text(Path(folder), self._program, worst_keys)
         write_whole({Path(folder) / name: text for name, text in texts.items()})
 
     def to_data(self) -> ReportData:
@@ -273,6 +247,11 @@ def from_pickled(data: dict[str, Any]) -> Report:
     return report
 
 
+def as_text(report: Report, width: float = math.inf) -> str:
+    """Write the verdict and the tables for a terminal of `width` columns."""
+    return terminal.text(report._evaluated, report._standings, report._verdict, width)
+
+
 def unmet_thresholds(report: Report, variants: Collection[str]) -> Iterator[str]:
     """Say why each of these variants does not hold at its threshold. One that could not be played is left out."""
     measure = report._evaluated.measure
@@ -290,22 +269,6 @@ def unmet_thresholds(report: Report, variants: Collection[str]) -> Iterator[str]
             if standing.outcome == NOT_JUDGED:
                 fix = f"give it its own, as --threshold {name}=X"
                 yield f"the threshold is for default's time limit, and does not carry over to {name}; {fix}"
-
-
-def require_room_for_worst(folder: Path, program: Program) -> None:
-    """Check that worst.yaml would replace only an earlier one, and none that the spec is made of."""
-    path = folder / WORST_FILE
-    elsewhere = "choose another folder (--out)"
-    if not path.exists():
-        return
-    own = program.document.files
-    files = [*own, *(parent.path for file in own for parent in files_extended(file))]
-    if path.resolve() in map(Path.resolve, files):
-        raise EnvspecError(f"the worst case would replace {path}, which this spec is made of; {elsewhere}")
-    if not read_bytes(path, elsewhere).startswith(_WORST_HEADER.strip().encode()):
-        raise EnvspecError(
-            f"the worst case would replace {path}, which envspec has not written; move it, or {elsewhere}"
-        )
 
 
 def require_room_for_report(folder: Path) -> None:

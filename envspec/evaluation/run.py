@@ -4,7 +4,6 @@ import math
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
-from functools import cache
 from numbers import Real
 from typing import TypeVar
 
@@ -25,9 +24,8 @@ from envspec.evaluation.standing import sound_scores
 from envspec.evaluation.tables import failure_lines
 from envspec.evaluation.time_limits import Course, marks_of_default
 from envspec.evaluation.worst.case import WorstCase
-from envspec.evaluation.worst.confirming import spec_keys, worst_case
+from envspec.evaluation.worst.confirming import Confirmation
 from envspec.evaluation.worst.finding import Found, WorstSearch
-from envspec.evaluation.worst.keys import free_names
 from envspec.limits import MAX_REPORT_EPISODES, require_within
 from envspec.pipeline import Pipeline, compiled_spec, program_of
 from envspec.plan.plan import Plan
@@ -311,31 +309,26 @@ class Evaluation:
         return found
 
     def _confirm_worst(self, found: dict[str, Found], cases: list[WorstCase]) -> None:
-        """Evaluate the very spec that worst.yaml will have, so that it gives the same figures."""
-        program = self._compiled.program
-        variants = dict(zip(self._players, free_names(program.spec.eval), strict=False))
-        keys = spec_keys({variants[name]: own for name, own in found.items()})
-        extended = cache(lambda: Pipeline(program.document.extended_by(keys)))
-        for name, own in found.items():
-            policy, stats = self._players[name]
-            variant = variants[name]
+        confirmation = Confirmation(self._compiled.program, self._players, found)
+        for name in found:
             try:
-                with warnings.catch_warnings(action="ignore", category=TooFewTrials):
-                    check = Evaluation(
-                        extended(), policy, stats, [variant], self._batches, is_replayable=self._is_replayable
-                    )
-                check.play()
-                if check.error:
-                    raise check.error
+                played = self._play_in(confirmation.pipeline, confirmation.variants[name], name)
             except Exception as error:
                 self._record(error, name, WORST_OF)
                 continue
-            played = check._played["policy"][variant]
             on_default = self._played[name].get("default")
-            self.details.worst_keys = keys
-            cases.append(
-                worst_case(program, self._measure, self._batches.seed, (name, variant), own, played, on_default)
-            )
+            self.details.worst_keys = confirmation.keys
+            cases.append(confirmation.case(name, played, on_default, self._measure, self._batches.seed))
+
+    def _play_in(self, pipeline: Pipeline, variant: str, name: str) -> Episodes:
+        """Play a variant of another spec with one policy, as this evaluation plays its own."""
+        policy, stats = self._players[name]
+        with warnings.catch_warnings(action="ignore", category=TooFewTrials):
+            other = Evaluation(pipeline, policy, stats, [variant], self._batches, is_replayable=self._is_replayable)
+        other.play()
+        if other.error:
+            raise other.error
+        return other._played["policy"][variant]
 
     def _record(self, error: Exception, policy: str, variant: str, where: str = "") -> None:
         raise_if_stopped()  # the error may be what an env has made of the interrupt

@@ -42,9 +42,14 @@ class SuccessFall(NamedTuple):
     is_clear: bool
 
     @property
+    def size(self) -> float:
+        """By how much the mean is lower."""
+        return self.before - self.after
+
+    @property
     def is_large(self) -> bool:
         """Whether it is more than a variant may lose."""
-        return self.before - self.after > TOLERATED_LOSS * abs(self.before)
+        return self.size > TOLERATED_LOSS * abs(self.before)
 
 
 class Standing(NamedTuple):
@@ -66,6 +71,10 @@ class Standing(NamedTuple):
     ends_early: bool
 
 
+Standings = dict[str, Standing]
+"""One policy's, by variant."""
+
+
 def spoiling_faults(program: Program, played: Episodes) -> dict[str, np.ndarray]:
     """Flag the episodes that met each of the faults which make a return meaningless."""
     mask = program.binding(program.training).wiring.mask
@@ -85,7 +94,7 @@ def sound_scores(program: Program, measure: Measure, played: Episodes) -> np.nda
     return np.where(is_spoiled(program, played), -np.inf, measure.scores(played))
 
 
-def standings(evaluated: Evaluated, policy: str, seed: int) -> dict[str, Standing]:
+def standings(evaluated: Evaluated, policy: str, seed: int) -> Standings:
     """Judge one policy on each variant that it has played. `seed` seeds the bootstrap."""
     judge = _Judge(evaluated, policy, seed)
     return {name: judge.standing(name) for name in evaluated.results[policy]}

@@ -16,8 +16,10 @@ import numpy as np
 
 from envspec.evaluation import draws, tiles
 from envspec.evaluation.evaluated import MARGINS_OF, VIDEOS_OF, WORST_OF
-from envspec.evaluation.intervals import Estimate
+from envspec.evaluation.intervals import Estimate, estimate_from_data
 from envspec.evaluation.results import Margin, Result
+from envspec.evaluation.standing import Standings
+from envspec.evaluation.worst.case import WorstValue
 from envspec.sections.objective.model import REWARD_PREFIX, objective_metrics
 from envspec.spec.scalars import one_line
 
@@ -26,9 +28,11 @@ if TYPE_CHECKING:  # at run time, this name here is the one that 0.2's pickles a
 
 Table = list[list[str]]
 
+_MOST_ELEMENTS = 3
 
-def summary_table(evaluated: Evaluated) -> Table:
-    """Give each variant and policy a row, with its returns, metrics and faults."""
+
+def summary_table(evaluated: Evaluated, standings: dict[str, Standings]) -> Table:
+    """Give each variant and policy a row, with its verdict, returns, metrics and faults. `standings` are by policy."""
     elsewhere = [*objective_metrics(evaluated.program.spec), evaluated.measure.metric]
     rows = []
     for name, policy, result in evaluated.each():
@@ -36,7 +40,8 @@ def summary_table(evaluated: Evaluated) -> Table:
         metrics = {metric: value for metric, value in result.metrics.items() if metric not in elsewhere}
         row = {
             "variant": f"{name} (held out)" if evaluated.program.variant(name).held_out else name,
-            "policy": policy_cell(evaluated, policy),
+            "policy": _policy_cell(evaluated, policy),
+            "verdict": standings[policy][name].outcome or "",
             **_judged_columns(evaluated, policy, name),
             "mean return": str(result.mean),
             "interquartile mean": str(result.iqm),
@@ -51,7 +56,7 @@ def summary_table(evaluated: Evaluated) -> Table:
             "overflows": _episodes_with(result, "overflow"),
         }
         rows.append(row)
-    return with_headings(rows)
+    return _with_headings(rows)
 
 
 def _judged_columns(evaluated: Evaluated, policy: str, name: str) -> dict[str, str]:
@@ -78,11 +83,11 @@ def objective_table(evaluated: Evaluated) -> Table:
     for name, policy, result in evaluated.each():
         paid = {metric: result.metrics[metric].value for metric in names if metric.startswith(REWARD_PREFIX)}
         total = sum(map(abs, paid.values())) or 1
-        row = {"variant": name, "policy": policy_cell(evaluated, policy)}
+        row = {"variant": name, "policy": _policy_cell(evaluated, policy)}
         row |= {metric: f"{mean + 0:.4g} ({mean / total:z.0%})" for metric, mean in paid.items()}
         row |= {metric: _in_percent(result.metrics[metric]) for metric in names if metric not in paid}
         rows.append(row)
-    return with_headings(rows)
+    return _with_headings(rows)
 
 
 def _in_percent(rate: Estimate) -> str:
@@ -98,14 +103,14 @@ def margin_table(evaluated: Evaluated) -> Table:
         number = partial(within_range, width=margin["searched"][1] - margin["searched"][0])
         row = {
             "path": one_line(margin["path"]),
-            "policy": policy_cell(evaluated, margin["policy"]),
+            "policy": _policy_cell(evaluated, margin["policy"]),
             "breaks going down": _break(margin, "low", number),
             "breaks going up": _break(margin, "high", number),
             "trained": " to ".join(dict.fromkeys(map(number, margin["trained"]))),
             "searched": " to ".join(map(number, margin["searched"])),
         }
         rows.append(row)
-    return with_headings(rows)
+    return _with_headings(rows)
 
 
 def _break(margin: Margin, side: Literal["low", "high"], number: Callable[[float], str]) -> str:
@@ -117,18 +122,47 @@ def _break(margin: Margin, side: Literal["low", "high"], number: Callable[[float
     return number(value)
 
 
+def worst_table(evaluated: Evaluated) -> Table:
+    """Show each path's worst value, with its effect."""
+    rows = []
+    for case in evaluated.details.worst or ():
+        for each in case["values"]:
+            row = {
+                "path": one_line(each["path"]),
+                "policy": _policy_cell(evaluated, case["policy"]),
+                "worst value": worst_value(each),
+                "trained": one_line(each["trained"]),
+                "effect": str(estimate_from_data(each["effect"])),
+                "matters": "yes" if each["matters"] else "no",
+            }
+            rows.append(row)
+    return _with_headings(rows)
+
+
+def worst_value(each: WorstValue) -> str:
+    """Write one path's worst value. Of many elements, only the range of their values is given."""
+    value = each["value"]
+    if value is None:
+        return "as drawn"
+    if isinstance(value, dict) and len(value) > _MOST_ELEMENTS:
+        return f"{min(value.values()):g} to {max(value.values()):g} by element"
+    if isinstance(value, dict):
+        return " and ".join(f"{number:g} for {one_line(name)}" for name, number in value.items())
+    return one_line(value) if isinstance(value, str) else f"{value:g}"
+
+
 def reached_table(evaluated: Evaluated) -> Table:
     """Set the ranges that each policy's curriculum had reached beside the full ones."""
     rows = []
     for each in evaluated.reached:
         row = {
             "curriculum": one_line(each["path"]),
-            "policy": policy_cell(evaluated, each["policy"]),
+            "policy": _policy_cell(evaluated, each["policy"]),
             "reached in training": "{:.4g} to {:.4g}".format(*each["reached"]),
             "full range": "{:.4g} to {:.4g}".format(*each["full"]),
         }
         rows.append(row)
-    return with_headings(rows)
+    return _with_headings(rows)
 
 
 def within_range(value: float, width: float) -> str:
@@ -137,12 +171,12 @@ def within_range(value: float, width: float) -> str:
     return f"{value:.{digits}g}"
 
 
-def policy_cell(evaluated: Evaluated, policy: str) -> str:
+def _policy_cell(evaluated: Evaluated, policy: str) -> str:
     """Name a policy, unless it is the only one."""
     return one_line(str(policy)) if evaluated.names_policies else ""
 
 
-def with_headings(rows: list[dict[str, str]]) -> Table:
+def _with_headings(rows: list[dict[str, str]]) -> Table:
     """Make a table of rows that are by heading."""
     if not rows:
         return []

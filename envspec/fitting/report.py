@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from envspec.evaluation import plots
+from envspec.evaluation import plots, wrapping
 from envspec.evaluation.page import Exhibit
 from envspec.files import render_template
 from envspec.fitting import figures, findings
@@ -69,6 +69,7 @@ def page(fit: Fit, data: dict[str, Any]) -> str:
         joints.append((joint["name"], *errors, f"{joint['coverage']:.0%}"))
     return render_template(
         "fit.html.jinja",
+        whole=wrapping.as_html,
         data=data,
         summary=findings.summary(fit),
         sections=sections,

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import yaml
 from bare_models import spec, task
 from helpers import cli
 from scipy import stats
+from verdicts import listed, text_of_page, verdict_of
 
 import envspec
 
@@ -50,10 +52,10 @@ def outcomes(report):
 @pytest.mark.parametrize(("by", "side", "draw"), [("distance", "below", "lower"), ("short", "above", "higher")])
 def test_the_verdict_goes_by_the_metric_in_its_own_direction(pushed, by, side, draw):
     report = envspec.evaluate(pushed, push, 40, variants=WEIGHTS, by=by)
-    verdict = str(report).partition("\n")[0]
+    verdict = verdict_of(report)
     assert outcomes(report) == {"default": None, "heavy": "fails", "light": "holds"}
-    assert f"The worst variant is heavy, whose mean {by} is" in verdict and f"{side} default's" in verdict
-    assert f"{draw} where mass is 1." in verdict and "or more" in verdict
+    assert re.fullmatch(rf"Fails on heavy: its mean {by} is .* {side} default's.", listed(report)[0])
+    assert re.search(rf"Worse where mass is 1\.\d+ or more: .* {draw} there", verdict)
     assert "return" not in verdict
 
     by_return = envspec.evaluate(pushed, push, 40, variants=WEIGHTS)
@@ -77,7 +79,7 @@ def test_a_rate_gets_wilsons_interval(pushed):
     far = int(report["default"].episodes.metrics["far"].sum())
     low, high = stats.binomtest(far, 30).proportion_ci(method="wilson")
     assert 0 < far < 30
-    assert f"a mean far of {far / 30:.3f} [{low:.3f}, {high:.3f}] on default" in str(report)
+    assert f"On default: its mean far is {far / 30:.3f} [{low:.3f}, {high:.3f}]" in str(report)
 
 
 @pytest.mark.parametrize("by", ["steps", "cost"])
@@ -104,7 +106,7 @@ def test_a_threshold_is_the_worst_mean_that_passes(tmp_path, by, bar, complaint)
     assert result.exit_code == bool(complaint)
     assert not complaint or f"{complaint}: {__name__}:push has a mean of" in result.output
     assert json.loads((tmp_path / "out/results.json").read_text())["by"] == by
-    page = (tmp_path / "out/report.html").read_text()
+    page = text_of_page((tmp_path / "out/report.html").read_text())
     assert f"judged by {by}" in page and f"Mean {by} with its 95% interval." in page and "Mean return" not in page
 
 

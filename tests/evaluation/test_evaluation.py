@@ -143,7 +143,7 @@ def test_names_stay_text_in_the_page_and_the_csv(load, tmp_path):
     envspec.evaluate(load("gymnasium", body), {"@a": idle, "<u>": idle}, episodes=3).save(tmp_path)
     page = Page((tmp_path / "report.html").read_text())
     assert not page.tags & {"script", "b", "i", "u"}
-    assert set(names) <= set(page.texts)
+    assert [name for name in names if name not in "".join(page.texts)] == []
     assert [source[:5] for source in page.sources] == ["data:"] * 3
     rows = list(csv.DictReader((tmp_path / "episodes.csv").open()))
     assert list(rows[0]) == ["variant", "episode", "return", "length", "policy", "nan", "param.<b>"]

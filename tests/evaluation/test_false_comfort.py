@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 
 import gymnasium
 import numpy as np
@@ -12,6 +13,7 @@ from helpers import cli
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
+from verdicts import listed, verdict_of
 
 import envspec
 from envspec.evaluation.intervals import estimate_mean
@@ -25,7 +27,7 @@ def push(obs):
 def judged(body, policy=push, episodes=20, **options):
     """The verdict's text, and each variant's outcome."""
     report = envspec.evaluate(task(body), policy, episodes, **options)
-    return str(report).partition("\n")[0], {each["variant"]: each["verdict"] for each in report.to_data()["results"]}
+    return verdict_of(report), {each["variant"]: each["verdict"] for each in report.to_data()["results"]}
 
 
 @pytest.fixture
@@ -49,8 +51,8 @@ def test_a_variant_with_a_nan_never_holds():
     body = "env: {reward: {cost: -1}}\nepisode: {length: 5}" + HEAVY
     verdict, outcomes = judged(body, lambda obs: push(obs) * np.nan)
     assert set(outcomes.values()) == {"fails"}
-    assert "fails on default, nominal and heavy" in verdict
-    assert "holds" not in verdict and "No variant is worse" not in verdict
+    assert "Fails on default, nominal and heavy: some episodes ended in a NaN." in verdict
+    assert "holds" not in verdict.lower() and "No variant is worse" not in verdict
 
 
 def test_a_variant_is_not_measured_against_episodes_of_default_that_a_nan_has_ended():
@@ -86,7 +88,7 @@ def test_an_illegal_action_that_ends_an_episode_fails_a_variant_and_a_margin(loa
     pipeline = load("gymnasium", body, f"{__name__}:Toll")
     report = envspec.evaluate(pipeline, lambda obs: np.ones(len(obs), int), 2, margins=-5)
     assert [each["verdict"] for each in report.to_data()["results"]] == ["holds", "holds", outcome]
-    assert "It took illegal actions in closed." in str(report)
+    assert f"{'Fails' if outcome == 'fails' else 'Faults'} on closed: it took illegal actions." in listed(report)
     assert report.margins[0]["low"] == pytest.approx(low, abs=0.03)
 
 
@@ -95,7 +97,7 @@ def test_an_overflow_of_warps_buffers_fails_a_variant():
     played = envspec.evaluate(pipeline, push, 12)["default"].episodes
     cramped = played._replace(faults=played.faults | {"overflow": np.arange(12) == 3})
     report = envspec.Report(pipeline, 0, {"policy": {"default": cramped}})
-    assert "It fails on default." in str(report) and "overflows" in str(report)
+    assert "Fails on default: Warp had no room" in str(report) and "overflows" in str(report)
     assert report.to_data()["results"][0]["faults"] == {"nan": 0, "overflow": 1}
 
 
@@ -134,7 +136,8 @@ def test_a_threshold_for_all_is_carried_over_to_other_time_limits(gate):
     assert gate(ALIVE % 999, "--threshold", 18).exit_code == 0
     fallen = gate(ALIVE % 25, "--threshold", 18)
     assert fallen.exit_code == 1 and "a mean of 25 on long, and needs 180" in fallen.stderr
-    assert "holds on default, nominal and short, and fails on long." in fallen.stdout
+    assert listed(fallen.stdout)[0] == "Fails on long: its mean return is 25.0 [25.0, 25.0], and needs to be 180."
+    assert "Holds on default, nominal and short." in listed(fallen.stdout)
 
 
 def test_a_threshold_for_one_time_limit_is_taken_as_it_stands(gate):
@@ -157,7 +160,7 @@ metrics: {%s: {from: signal.there, reduce: %s}}
 def test_a_clear_fall_of_success_is_a_failure_and_is_said(name, reduction):
     verdict, outcomes = judged(REACH % (name, reduction), episodes=12)
     assert (outcomes["nominal"], outcomes["heavy"]) == ("holds", "fails")
-    assert f"Its {name} is " in verdict and " to 0 on heavy." in verdict
+    assert f"its {name} is " in verdict and "Fails on heavy: it has no success in any episode." in verdict
     assert "No variant is worse" not in verdict
 
 
@@ -165,8 +168,9 @@ def test_a_fall_of_success_by_half_fails_a_threshold_and_a_few_episodes_leave_it
     body = (REACH % ("success", "last")).replace("scale: 100", "scale: {choice: [1, 100]}")
     result = gate(body, "--threshold", 0, "--episodes", 40)
     assert result.exit_code == 1 and "success falls clearly" in result.stderr
+    assert listed(result.stdout)[0].startswith("Fails on heavy: its success falls from 1 to 0.")
     verdict, outcomes = judged(body, episodes=4)
-    assert outcomes["heavy"] == "unclear" and "on heavy (which may be chance)" in verdict
+    assert outcomes["heavy"] == "unclear" and re.search(r"Less success on heavy: .*, which may be chance", verdict)
 
 
 def test_a_policy_that_never_succeeds_holds_nowhere():
@@ -183,15 +187,15 @@ def test_an_early_ending_that_saves_costs_is_not_taken_for_holding():
     body = "env: {reward: {cost: -1}, terminations: {fell: 'm[0] > 2'}}\nepisode: {length: 10}" + HEAVY
     verdict, outcomes = judged(body)
     assert (outcomes["nominal"], outcomes["heavy"]) == ("holds", "not judged")
-    assert "No variant is worse" not in verdict
+    assert "Not judged on heavy: episodes end earlier" in verdict and "No variant is worse" not in verdict
 
 
 def test_a_variant_that_raised_is_in_the_verdict(load):
     pipeline = load("gymnasium", "eval: {bad: {env: {kwargs: {raises: true}}}}", "tool_envs:Counter")
     with pytest.raises(RuntimeError) as caught:
         envspec.evaluate(pipeline, "random", 12)
-    verdict = str(caught.value.report).partition("\n")[0]
-    assert "It has no result on bad" in verdict and "No variant is worse" not in verdict
+    verdict = verdict_of(caught.value.report)
+    assert "No result on bad" in verdict and "No variant is worse" not in verdict
 
 
 def test_the_verdict_says_which_draws_it_has_not_tested():

@@ -68,7 +68,7 @@ def test_the_variants_before_an_interrupt_are_written_and_marked(write, tmp_path
     assert (result.exit_code, variants) == (128 + number, ["default", "nominal"])
     assert (data["cut_short"], data["failures"]) == ("the variant late", [])
     for text in (result.stdout, (tmp_path / "report.html").read_text()):
-        assert "cut short during the variant late" in text and "No variant is worse" not in text
+        assert "Cut short during the variant late" in text and "No variant is worse" not in text
 
 
 def test_the_margins_before_an_interrupt_are_written(write, tmp_path):
@@ -109,4 +109,4 @@ def test_a_signal_waits_until_the_report_is_saved(write, tmp_path, monkeypatch):
 def test_in_python_the_interrupt_carries_the_report(load):
     with pytest.raises(KeyboardInterrupt) as caught:
         envspec.evaluate(load("gymnasium", LATE, ENV, number=signal.SIGINT), np.zeros_like, 2)
-    assert caught.value.report.variants == ("default", "nominal") and "cut short" in str(caught.value.report)
+    assert caught.value.report.variants == ("default", "nominal") and "Cut short" in str(caught.value.report)

@@ -46,7 +46,7 @@ def test_draws_that_cancel_when_they_move_together_are_searched_by_their_spread(
 
 def test_the_verdict_names_the_spread_of_a_term_that_goes_with_low_returns():
     report = envspec.evaluate(task(TWO_MOTORS + "actions: {bias: {uniform: [-0.2, 0.2]}}"), push, variants="default")
-    assert "lower where the spread of actions.bias is " in str(report)
+    assert "Worse where the spread of actions.bias is " in str(report)
 
 
 def test_a_push_that_hurts_by_changing_is_searched_by_its_spread():

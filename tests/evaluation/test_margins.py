@@ -9,6 +9,7 @@ from helpers import cli
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from tool_envs import Counter
+from verdicts import text_of_page
 
 import envspec
 from envspec.engines.jax.runner import JaxRunner
@@ -55,7 +56,8 @@ def test_each_break_is_where_the_physics_puts_it_and_jax_compiles_the_search_onc
     assert_breaks(margins["actions.bias"], -0.4, None)
     for path in ("drag", delay, noise):
         assert_breaks(margins[path], None, None)
-    assert "within the trained ranges, and falls below that further out along actions.bias and mass." in str(report)
+    assert "Breaks beyond the trained range of actions.bias and mass: with one path moved" in str(report)
+    assert "at the values tried within the trained ranges." in str(report)
     if backend == "mjx":
         assert (runners[-1]._step._cache_size(), runners[-1]._reset._cache_size()) == (1, 1)
 
@@ -89,7 +91,7 @@ def test_the_search_plays_at_most_a_fifth_of_a_grids_episodes_and_fills_the_file
     assert (margin["policy"], margin["path"], margin["searched"]) == ("random", "<a>", [0.01, 2.5])
     assert_breaks(margin, 0.75, None)
     page = (tmp_path / "report.html").read_text()
-    assert "<a>" not in page and "within the trained range of &lt;a&gt;" in page
+    assert "<a>" not in page and "within the trained range of <a>" in text_of_page(page)
     assert "breaks going down" in result.stdout
 
 
@@ -119,7 +121,7 @@ def test_a_break_on_the_way_to_the_trained_range_is_not_said_to_be_within_it():
     body = paid_for("not 1.4 < 0.1 / speed[0] < 1.8") + "randomize: {m: {target: body.mass, scale: {uniform: [2, 3]}}}"
     (margin,), text = margins_of(body, 0.5, episodes=30)
     assert_breaks(margin, None, 1.4)
-    assert "between nominal and the trained range of m." in text and "within" not in text
+    assert "between nominal and the trained range of m:" in text and "within" not in text
 
 
 def test_the_breaks_of_a_narrow_range_are_written_with_enough_digits():

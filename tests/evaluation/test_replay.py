@@ -16,6 +16,7 @@ import pytest
 import yaml
 from bare_models import spec
 from helpers import EXAMPLES, SUPPORT, TESTS, cli, python
+from verdicts import text_of_page
 
 NOISY = """
 episode: {length: 12}
@@ -103,6 +104,7 @@ def test_the_report_holds_the_worst_and_the_median_episode_of_each_named_variant
     assert result.exit_code == 0, result.output
     page, rows = (tmp_path / "report.html").read_text(), rows_of(tmp_path / "episodes.csv")
     clips = re.findall(r'base64,([^"]+)" controls.*\n.*<b>(.*)</b>: the (\w+) episode \((\d+)\)', page)
+    clips = [(content, text_of_page(name), *rest) for content, name, *rest in clips]
     named = sorted({row["variant"] for row in rows if "=" not in row["variant"]})
     assert sorted((name, rank) for _, name, rank, _ in clips) == [(n, r) for n in named for r in ("median", "worst")]
     for content, name, rank, episode in clips:

@@ -10,6 +10,7 @@ import pytest
 from helpers import cli, only_diagnostic
 from matplotlib.figure import Figure
 from tool_envs import Counter
+from verdicts import text_of_page
 
 import envspec
 from envspec.evaluation.results import estimate, trial_ids
@@ -25,7 +26,7 @@ def test_a_variant_that_raises_is_named_and_the_others_are_written(write, tmp_pa
     flags = ("--policy", "random", "--episodes", 2, "--threshold", 0, "--out", tmp_path / "out")
     result = cli("eval", write("gymnasium", FAILING, COUNTER), *flags)
     assert result.exit_code == 1
-    for text in (result.stdout, result.stderr, (tmp_path / "out/report.html").read_text()):
+    for text in (result.stdout, result.stderr, text_of_page((tmp_path / "out/report.html").read_text())):
         assert "variant bad failed: RuntimeError: boom" in text
     data = json.loads((tmp_path / "out/results.json").read_text())
     assert [each["variant"] for each in data["results"]][:3] == ["default", "nominal", "good"]
@@ -116,7 +117,7 @@ def test_one_trial_gets_a_warning_a_count_of_tasks_and_no_interval(write, tmp_pa
     result, data = run(40)
     assert (result.exit_code, "1 of 20" in result.stdout, "[no interval]" in result.stdout) == (0, True, True)
     assert result.stderr.startswith("warning: ") and "--episodes 800" in result.stderr
-    assert "--episodes 800" in (tmp_path / "report.html").read_text()
+    assert "--episodes 800" in text_of_page((tmp_path / "report.html").read_text())
     assert (data["tasks"], data["return"]["mean"]["low"]) == ({"played": 1, "in_split": 20, "trials": 1}, None)
     result, data = run(2)
     assert (result.stderr, data["tasks"]["trials"]) == ("", 20)

@@ -184,7 +184,7 @@ def test_an_interrupt_keeps_the_variants_of_the_batch_that_have_finished():
     with pytest.raises(KeyboardInterrupt) as caught:
         envspec.evaluate(task(TIMED), interrupted, 3, variants=["masses"])
     assert caught.value.report.variants == ("masses/mass=3", "masses/mass=4", "masses/mass=5")
-    assert "cut short during the variant masses/mass=50" in str(caught.value.report)
+    assert "Cut short during the variant masses/mass=50" in str(caught.value.report)
 
 
 def test_a_replay_gives_the_row_of_a_policy_that_rounds_by_its_batch(tmp_path, monkeypatch):

@@ -10,13 +10,14 @@ import terrains
 import yaml
 from bare_models import task
 from helpers import EXAMPLES, cli
+from verdicts import verdict_of
 
 import envspec
 from envspec.evaluation import plots, tile_pictures
 from envspec.evaluation.draws import associations
 from envspec.pipeline import program_of
 
-TRUNCATED = "is truncated, so a good policy may get the smaller return. To judge by a metric instead, use --by."
+TRUNCATED = "may get the smaller return: an episode that %s is truncated. To judge by a metric instead, use --by."
 
 # The walker stands still, and the metric is the ground 1.15 m ahead: on the first step, or 15 cm up a slope.
 PROBED = """
@@ -37,37 +38,38 @@ def probed(tmp_path_factory):
     return folder / "spec.yaml"
 
 
-def verdict_of(pipeline, **options):
-    return str(envspec.evaluate(pipeline, "zero", 2, variants=["nominal"], **options)).partition("\n")[0]
+def judged(pipeline, **options):
+    return verdict_of(envspec.evaluate(pipeline, "zero", 2, variants=["nominal"], **options))
 
 
 def test_the_verdict_warns_of_a_tiles_edge_unless_it_goes_by_a_metric(probed):
     pipeline = envspec.load(probed)
-    assert f"An episode that leaves its tile {TRUNCATED}" in verdict_of(pipeline)
-    assert "truncated" not in verdict_of(pipeline, by="rough")
+    assert TRUNCATED % "leaves its tile" in judged(pipeline)
+    assert "truncated" not in judged(pipeline, by="rough")
 
 
 def test_the_verdict_names_only_the_truncations_that_have_ended_an_episode():
     text = "{env: {reward: {alive: 1}, truncations: {late: time > %d, never: time > 99}}, episode: {length: 5}}"
-    assert f"An episode that meets the condition of late {TRUNCATED}" in verdict_of(task(text % 2))
-    assert "truncated" not in verdict_of(task(text % 9))
+    assert TRUNCATED % "meets the condition of late" in judged(task(text % 2))
+    assert "truncated" not in judged(task(text % 9))
 
 
 def test_the_verdict_says_how_high_a_step_and_how_steep_a_grade(probed):
-    verdict = verdict_of(envspec.load(probed), by="rough", margins=0.15)
+    verdict = judged(envspec.load(probed), by="rough", margins=0.15)
     steps = re.search(
-        r"stairs it climbs steps of up to about (\S+) cm, and descends steps of up to about (\S+) cm", verdict
+        r"stairs: it climbs steps of up to about (\S+) cm, and descends steps of up to about (\S+) cm", verdict
     )
     assert [*map(float, steps.groups())] == pytest.approx([15, 30], abs=2.4)
-    grades = re.search(r"slope it climbs grades of up to about (\S+)%, and descends grades of 150%, the most", verdict)
+    grades = re.search(r"slope: it climbs grades of up to about (\S+)%, and descends grades of 150%, the most", verdict)
     assert float(grades[1]) == pytest.approx(100, abs=6)
 
 
 def test_the_verdict_names_the_tile_that_goes_with_bad_episodes(tmp_path):
     tiles = {"low": {"shape": "flat"}, "high": {"shape": "stairs", "height": 0.2}}
     report = envspec.evaluate(terrains.load(tmp_path, tiles, **yaml.safe_load(PROBED)), "zero", 40, by="rough")
-    verdict = str(report).partition("\n")[0]
-    assert "0.200] higher on the tile high" in verdict and "higher where it is not on the tile low" in verdict
+    verdict = verdict_of(report)
+    assert re.search(r"Worse on the tile high: .* 0.200\] higher there", verdict)
+    assert "Worse where it is not on the tile low" in verdict
     assert "terrain.tile" not in verdict
 
 
@@ -77,8 +79,8 @@ def test_the_verdict_judges_a_tiles_value_among_the_episodes_of_that_tile(tmp_pa
         "low": {"shape": "stairs", "height": {"uniform": [0.05, 0.1]}, "width": {"uniform": [0.3, 0.4]}},
     }
     pipeline = terrains.load(tmp_path, tiles, **yaml.safe_load(PROBED))
-    verdict = str(envspec.evaluate(pipeline, "zero", 40, variants=["default"], by="rough")).partition("\n")[0]
-    assert "higher on the tile high" in verdict and "terrain.tiles.low" not in verdict
+    verdict = verdict_of(envspec.evaluate(pipeline, "zero", 40, variants=["default"], by="rough"))
+    assert "Worse on the tile high" in verdict and "terrain.tiles.low" not in verdict
 
     random = np.random.default_rng(0)
     heights = np.where(random.random(300) < 0.5, random.random(300), np.nan)
@@ -87,7 +89,7 @@ def test_the_verdict_judges_a_tiles_value_among_the_episodes_of_that_tile(tmp_pa
 
 
 def test_a_policy_that_is_broken_on_flat_ground_climbs_nothing(probed):
-    verdict = verdict_of(envspec.load(probed), by="rough", margins=-1)
+    verdict = judged(envspec.load(probed), by="rough", margins=-1)
     assert "It has no margins" in verdict and "climbs" not in verdict
 
 

@@ -1,4 +1,4 @@
-"""The sentences at the top of a report, and the evidence that they need."""
+"""The findings at the top of a report, and the evidence that they need."""
 
 import re
 
@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from bare_models import task
 from helpers import cli
+from verdicts import listed, text_of_page, verdict_of
 
 import envspec
 from envspec.evaluation.draws import associations
@@ -22,39 +23,92 @@ eval:
 """
 
 
-def verdict_of(report):
-    return str(report).partition("\n")[0]
-
-
 def test_the_verdict_names_what_holds_the_worst_and_the_draw_that_matters(load, tmp_path):
     report = envspec.evaluate(load("gymnasium", TERMS, COUNTER), "random", 200)
     verdict = verdict_of(report)
-    assert "It holds on nominal and better, and fails on <awful> and poor." in verdict
-    assert "The worst variant is <awful>, whose mean return is 2.00 [2.00, 2.00] below default's." in verdict
-    ((loss, low, high, label, edge),) = re.findall(
-        r"(\S+) \[(\S+), (\S+)\] lower where (\S+) is (\S+) or less", verdict
-    )
+    awful, poor, draw, holds, default = listed(report)
+    assert awful == "Fails on <awful>: its mean return is 2.00 [2.00, 2.00] below default's."
+    assert poor.startswith("Fails on poor: its mean return is 0.500 ") and holds == "Holds on nominal and better."
+    assert default == f"On default: its mean return is {report['default'].mean}."
+    label, edge, loss, low, high = re.fullmatch(
+        r"Worse where (\S+) is (\S+) or less: in default, its mean return is (\S+) \[(\S+), (\S+)\] lower there.", draw
+    ).groups()
     # The lowest quarter of a has a mean of 0.625, and the rest one of 1.125.
     assert label == "a" and abs(float(edge) - 0.75) < 0.08 and float(low) < 1 < float(high) and "or more" not in verdict
     assert float(low) < float(loss) < float(high)
     report.save(tmp_path)
     page = (tmp_path / "report.html").read_text()
-    assert page.index("fails on &lt;awful&gt; and poor") < page.index("<img")
+    assert "<awful>" not in page
+    assert "\n".join(listed(report)) in text_of_page(page.partition("<img")[0])
 
 
 def test_a_threshold_is_what_a_variant_must_hold_against(write, tmp_path):
     flags = ("--policy", "random", "--episodes", 50, "--threshold", 1, "--out", tmp_path)
-    verdict = cli("eval", write("gymnasium", TERMS, COUNTER), *flags).stdout.partition("\n")[0]
-    assert "holds on default, nominal, better and poor, and fails on <awful>." in verdict
+    verdict = verdict_of(cli("eval", write("gymnasium", TERMS, COUNTER), *flags).stdout)
+    assert "- Holds on default, nominal, better and poor." in verdict
+    assert re.findall(r"ails on (.*): its mean return is .*, and needs to be 1\.", verdict) == ["<awful>"]
     assert "reach a mean return of 1." in verdict
+
+
+CROWDED = f"""
+env: {{reward: {{speed: "100 * v[0] + 0 * sqrt(50 - m[0])"}}}}
+episode: {{length: 1}}
+signals: {{v: {{from: joint.velocity}}, m: {{from: param.mass}}}}
+actions: {{bias: {{uniform: [-0.1, 0.1]}}}}
+randomize: {{mass: {{target: body.mass, scale: {{uniform: [0.7, 1.3]}}}}}}
+eval:
+  light: {{randomize: {{mass: {{scale: 0.5}}}}}}
+  heavy: {{randomize: {{mass: {{scale: 3}}}}}}
+  masses: {{sweep: {{mass: {np.linspace(0.125, 5, 40).tolist()}}}}}
+  broken: {{randomize: {{mass: {{scale: 100}}}}}}
+"""
+
+
+def pushing(force):
+    return lambda obs: np.full((len(obs), 2), force)
+
+
+def headlines(findings):
+    return [re.split(r": |\.$", each)[0] for each in findings]
+
+
+def test_the_worst_finding_comes_first_and_the_points_of_a_sweep_are_counted():
+    # The return is 1 / mass, so 10 points reach the bar, and it is missed within the trained range.
+    report = envspec.evaluate(task(CROWDED), pushing(1), 12, margins=0.79, worst=True)
+    found = headlines(listed(report))
+    assert found[:4] == [
+        "Fails on broken",
+        "Fails on masses/mass=5",
+        "Fails on masses/mass=4.875",
+        "Also fails on 28 points of masses and heavy",
+    ]
+    assert found[4] == "Breaks within the trained range of mass" and found[5].startswith("Worst case with mass at 1.3")
+    assert found[-2:] == ["Holds on default, nominal, light and 10 points of masses", "On default"]
+    assert len(found) <= 10
+    assert re.search(r"^masses/mass=3 +fails ", str(report), re.MULTILINE)
+
+
+def test_several_policies_share_the_room_and_no_finding_is_lost():
+    pipeline = task(CROWDED)
+    options = {"variants": ["default", "heavy", "masses"], "margins": 0.79, "worst": True}
+    forces = {"strong": 20, "weak": 1, "weaker": 0.9}
+    report = envspec.evaluate(pipeline, {name: pushing(force) for name, force in forces.items()}, 12, **options)
+    verdict, _, rest = str(report).partition("\n\n")
+    assert re.findall(r"Verdict on (\w+):", verdict) == ["weak", "weaker", "strong"]
+    assert len(listed(report)) <= 3 * 6 and 'more: see "Further findings" below.' in verdict
+    assert "Holds on all 42 variants that are judged." in verdict
+
+    alone = listed(envspec.evaluate(pipeline, pushing(1), 12, **options))
+    assert [each for each in alone[3:] if each not in str(report)] == []
+    assert "Further findings on weak:\n- Breaks within" in rest
 
 
 def test_with_few_episodes_no_claim_is_made(load):
     verdict = verdict_of(
         envspec.evaluate(load("gymnasium", TERMS, COUNTER), "random", 3, variants=["default", "nominal"])
     )
-    assert "too few episodes to tell whether it holds on nominal" in verdict
-    assert "It takes at least 12 episodes" in verdict and "lower where" not in verdict
+    assert "Unclear on nominal: there are too few episodes" in verdict
+    assert "it takes at least 12 episodes" in verdict and "Worse where" not in verdict
 
 
 def test_a_command_that_decides_the_return_is_named(backend):
@@ -64,13 +118,13 @@ def test_a_command_that_decides_the_return_is_named(backend):
     commands: {goal: {values: {x: {uniform: [-1, 1]}, a: {uniform: [5, 6]}}}}
     """
     verdict = verdict_of(envspec.evaluate(task(body, backend=backend), "random", 100, variants=["default"]))
-    (edge,) = re.findall(r"lower where commands.goal.values.x at the start is (\S+) or more", verdict)
+    (edge,) = re.findall(r"Worse where commands.goal.values.x at the start is (\S+) or more", verdict)
     assert abs(float(edge) - 0.5) < 0.2 and "values.a" not in verdict
 
 
 def test_one_element_of_a_wide_term_is_named(load):
     pipeline = load("gymnasium", "randomize: {k: {target: attr.k, scale: {uniform: [0.5, 1.5]}}}", "tool_envs:Uneven")
-    assert "lower where k[#11] is " in verdict_of(envspec.evaluate(pipeline, "random", 60, variants=["default"]))
+    assert "Worse where k[#11] is " in verdict_of(envspec.evaluate(pipeline, "random", 60, variants=["default"]))
 
 
 def test_a_variant_fails_only_if_its_whole_interval_does(load):
@@ -78,7 +132,7 @@ def test_a_variant_fails_only_if_its_whole_interval_does(load):
     report = envspec.evaluate(load("gymnasium", body, COUNTER), "random", 100, variants=["default", "edge"])
     change, line = report["edge"].change, -0.1 * report["default"].mean.value
     assert change.value < line < change.high < 0
-    assert "too few episodes to tell whether it holds on edge" in verdict_of(report)
+    assert "Unclear on edge: there are too few episodes" in verdict_of(report)
 
 
 @pytest.mark.slow

@@ -168,13 +168,13 @@ def test_it_chooses_a_tile_and_its_value_by_a_metric(tmp_path):
 
 def test_values_that_end_in_a_nan_are_the_worst_whatever_the_return():
     case, matter, report = worst_of(envspec.load(knobs("-k2 - 1 + 0 * sqrt(1.9 - k0 - k1)")), 20)
-    assert case["spoiled_episodes"] == 20 and "has spoiled 20 of them" in str(report)
+    assert case["spoiled_episodes"] == 20 and "has spoiled 20 of 20 episodes" in str(report)
     assert matter["k0"] + matter["k1"] > 1.9
 
 
 def test_a_spec_with_nothing_to_search_says_so(tmp_path):
     case, _, report = worst_of(task(MOTORS + "actions: {noise: {normal: {std: 0.1}}}"), 5)
-    assert case["search_episodes"] == 0 and "its worst case is default" in str(report)
+    assert case["search_episodes"] == 0 and "Its worst case is default" in str(report)
     assert_repeats(pickle.loads(pickle.dumps(report)), tmp_path, 5)
 
 
@@ -198,7 +198,7 @@ def test_an_error_or_an_interrupt_in_the_search_keeps_the_variants(tmp_path, fai
     report = raised.value.report
     assert report.variants == ("default",) and not report.worst
     assert (
-        "the search for the worst case failed" if failure is RuntimeError else "cut short during the search"
+        "the search for the worst case failed" if failure is RuntimeError else "Cut short during the search"
     ) in str(report)
     report.save(tmp_path)
     assert not (tmp_path / "worst.yaml").exists()
@@ -226,7 +226,7 @@ eval: {worst: {actions: {delay: 1}}}
     policies = ["--policy", "a=worst_pushers:ahead", "--policy", "b=worst_pushers:back", "--episodes", 10]
     result = cli("eval", "my spécs/puck.yaml", *policies, "--worst", *(f"--set={each}" for each in overrides))
     assert result.exit_code == 0, result.output
-    assert "What matters there is mass at 4." in result.output and "variant worst_2, worst_3" in result.output
+    assert "Worst case with mass at 4:" in result.output and "variant worst_2, worst_3" in result.output
     folder = tmp_path / "puck_report"
     assert "<h2>The worst case</h2>" in (folder / "report.html").read_text()
     cases = json.loads((folder / "results.json").read_text())["worst"]

@@ -11,6 +11,7 @@ import yaml
 from helpers import cli, only_diagnostic, python
 from hypothesis import given
 from hypothesis import strategies as st
+from verdicts import text_of_page
 
 import envspec
 from envspec.frontend import document
@@ -143,7 +144,7 @@ def test_the_commands_take_set_and_a_lock_records_it(write, tmp_path):
     evaluate = ("eval", spec, "--policy", "random", "--episodes", 2, "--out", tmp_path / "out", "--threshold", "3")
     assert (cli(*evaluate).exit_code, cli(*evaluate, *sets).exit_code) == (1, 0)
     assert json.loads((tmp_path / "out" / "results.json").read_text())["overrides"] == lock["overrides"]
-    assert "episode.length set to 4" in (tmp_path / "out" / "report.html").read_text()
+    assert "episode.length set to 4" in text_of_page((tmp_path / "out" / "report.html").read_text())
     refused = cli("show", spec, "--set", "episode.length=soon")
     assert refused.exit_code == 1 and refused.stderr.startswith("override episode.length:")
     assert cli("show", spec, "--set", "episode.length").exit_code == 2

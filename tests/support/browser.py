@@ -1,4 +1,4 @@
-"""Runs `envspec play` in a process of its own, and drives its page in headless Chromium."""
+"""Drives pages in headless Chromium: a file's, or that of `envspec play`, which runs in a process of its own."""
 
 import os
 import re
@@ -41,11 +41,18 @@ def _hear_ctrl_c():
 
 
 @contextmanager
+def chromium():
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
+        yield browser
+        browser.close()
+
+
+@contextmanager
 def browsing(address, width=1000, height=760, sharpness=0.3):
     """Yield the page, with `requests` and `errors` as lists of all that it has asked for and raised."""
     expect.set_options(timeout=PATIENCE)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
+    with chromium() as browser:
         page = browser.new_page(viewport={"width": width, "height": height})
         page.set_default_timeout(PATIENCE)
         page.requests = []
@@ -56,7 +63,6 @@ def browsing(address, width=1000, height=760, sharpness=0.3):
         page.goto(f"{address}/?fixedDpr={sharpness}")  # few pixels in the 3D view leave the CPU to the test
         expect(page.get_by_role("button", name="Reset", exact=True)).to_be_visible()
         yield page
-        browser.close()
 
 
 def click(page, name):
