@@ -62,6 +62,13 @@ def test_a_variant_is_not_measured_against_episodes_of_default_that_a_nan_has_en
     assert outcomes == {"default": "fails", "nominal": "holds"}
 
 
+def test_a_failure_against_the_sound_episodes_of_default_is_not_given_as_a_negative_loss():
+    # Half of default's episodes earn 0 and the others 5. All of heavy's earn 4.
+    body = "env: {reward: {pay: '1 - 0.2 * (m[0] > 2) + 0 * log(abs(m[0] - 1.005) - 0.005)'}}\nepisode: {length: 5}"
+    verdict, _ = judged(body + HEAVY, episodes=40, variants=["default", "heavy"])
+    assert "Fails on heavy: its return is worse than in the sound episodes of default." in verdict
+
+
 class Toll(gymnasium.Env):
     """Each of its five steps costs 1. The action 1 is legal only while the road is open."""
 

@@ -187,6 +187,8 @@ class _Outcomes:
         if fall:
             return _in_words(fall)
         bar = self._standings[name].bar
+        if bar is None and self._spoiling("default"):  # the mean change over all episodes may then be a gain
+            return f"its {self._measure.name} is worse than in the sound episodes of default"
         if bar is None:
             return self._loss(name)
         return f"{self._mean(name)}, and {self._measure.word('needs to be', 'may be at most')} {bar:.6g}"
