@@ -20,5 +20,5 @@ def test_the_packages_have_no_circle_even_in_their_annotations():
 def test_helpers_are_in_one_folder_and_no_test_imports_another():
     files = [path for path in TESTS.rglob("*.py") if not {"samples", "garage"} & set(path.parts)]
     loose = [path.name for path in files if path.parent.name != "support" and not path.name.startswith("test_")]
-    assert sorted(loose) == ["conftest.py", "in_browser.py", "rendering.py"]
+    assert sorted(loose) == ["conftest.py", "in_browser.py", "rendering.py", "report_in_browser.py"]
     assert [path.name for path in files if re.search(r"\b(from|import) [\w., ]*\btest_", path.read_text())] == []
