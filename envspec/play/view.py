@@ -22,6 +22,7 @@ _LOOKS = (
     *("body_parentid", "body_pos", "body_quat", "jnt_type", "mat_rgba", "mesh_vert", "tex_data"),
 )
 _TOWARDS_THE_CAMERA = np.array([0.45, -0.8, 0.4])
+_FIELD_OF_VIEW = np.radians(45)  # from top to bottom; in viser's own, which is far wider, a robot looks small
 
 
 class View:
@@ -114,7 +115,7 @@ class View:
             "/frame", frame, width, height, format="jpeg", jpeg_quality=90, wxyz=upright, cast_shadow=False
         )
         self._aimed_at = None
-        self._aim(np.zeros(3), np.array([0, -1.05, 0]))
+        self._aim(np.zeros(3), np.array([0, -1.95, 0]))
 
     def _aim_at_bodies(self, scene: ViserMujocoScene) -> None:
         """A model's own extent counts its ground, which may be far larger than the robot."""
@@ -125,11 +126,12 @@ class View:
         high = (centres + radii).max(axis=0, initial=-np.inf)
         self._size = float(np.linalg.norm(high - low)) if moving.any() else self._model.stat.extent
         centre = (low + high) / 2 if moving.any() else self._model.stat.center
-        self._aim(centre + scene.fixed_bodies_frame.position, 1.5 * self._size * _TOWARDS_THE_CAMERA)
+        self._aim(centre + scene.fixed_bodies_frame.position, 1.6 * self._size * _TOWARDS_THE_CAMERA)
 
     def _aim(self, target: np.ndarray, offset: np.ndarray) -> None:
         cameras: list[Any] = [client.camera for client in self._server.get_clients().values()]
         for camera in [*cameras, self._server.initial_camera]:
+            camera.fov = _FIELD_OF_VIEW
             camera.position = target + offset
             camera.look_at = target
 

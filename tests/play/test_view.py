@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 from bare_models import task
+from helpers import EXAMPLES
 from sessions import evaluated, outcomes, started
 
+import envspec
 from envspec.play.server import serving
 from envspec.play.view import View
 
@@ -57,6 +59,14 @@ def test_a_drawn_size_shows_and_a_push_has_its_arrow(server):
         session.step()
     view.draw(session)
     assert server.scene.get_handle_by_name("/fixed_bodies/push") is None
+
+
+def test_the_robot_fills_much_of_the_first_view(server):
+    session = started(envspec.load(EXAMPLES / "quadruped.yaml"), "zero")
+    View(server).draw(session)
+    camera = server.initial_camera
+    seen_height = 2 * np.linalg.norm(camera.position - camera.look_at) * np.tan(camera.fov / 2)
+    assert 1 < seen_height < 1.6  # metres, for a robot that is over half a metre long
 
 
 def test_an_env_whose_render_fails_plays_on_unseen(server, load):
