@@ -17,6 +17,8 @@ from envspec.training.folder import RunFolder
 from envspec.training.loop import Limits, Loop
 from envspec.training.run import DamagedCheckpoint, Flags, Run, prepare
 
+_MORE_MINUTES = 5
+
 
 def train(spec: Path, flags: Flags, out: Path | None, resume: bool, began: float) -> None:
     """Begin a run or go on with one. `began` is when the command did, by `time.monotonic`."""
@@ -57,7 +59,7 @@ def _introduce(pipeline: Pipeline, run: Run, folder: RunFolder) -> None:
         lanes = f"{rank_count()} ranks of {lanes}"
     ends = [f"at {record.steps:,} steps"] if record.steps else []
     if record.minutes:
-        ends.append(f"after {record.minutes:g} minutes")
+        ends.append(f"after {record.minutes:g} min")
     emit(f"training {pipeline.name} with {run.trainer.name}'s PPO on {run.learner.device}: {lanes}, seed {record.seed}")
     emit(f"{folder.path} starts at step {run.steps:,}, and stops {' or '.join(ends)}; Ctrl-C saves")
     if record.overrides:
@@ -90,8 +92,11 @@ def _learn(pipeline: Pipeline, run: Run, folder: RunFolder, spec: Path, config: 
     finally:
         stopping.postpone()
         _say(f"{folder.latest} has {loop.saved_steps:,} steps" if loop.saved_steps else "no checkpoint was written")
-        if loop.saved_steps and not is_finished:
-            _say(f"to go on: {_command('train', spec, '--out', folder.path, '--resume')}")
+        resume = _command("train", spec, "--out", folder.path, "--resume")
+        if is_finished:
+            _say(f"to train for longer: {resume} --minutes {_MORE_MINUTES}")
+        elif loop.saved_steps:
+            _say(f"to go on: {resume}")
 
 
 def _say_what_next(spec: Path, folder: RunFolder) -> None:

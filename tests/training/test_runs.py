@@ -1,6 +1,7 @@
 """`envspec train` with the real trainers on a toy env: the run's folder, and going on with it."""
 
 import json
+import re
 import shlex
 import shutil
 from pathlib import Path
@@ -69,6 +70,10 @@ def test_the_commands_that_it_prints_run_and_a_folder_plays_as_its_latest_checkp
     for name, policy in {"folder": out, "latest": out / "latest.zip", "first": out / "step_0000000032.zip"}.items():
         assert cli("replay", "spec.yaml", "--policy", policy, "--trace", f"{name}.csv").exit_code == 0
     assert Path("folder.csv").read_text() == Path("latest.csv").read_text() != Path("first.csv").read_text()
+
+    (longer,) = re.findall("to train for longer: envspec train (.*)", printed)
+    train(*shlex.split(longer), "--minutes", 1e-9)  # the last of the two counts, and allows one update
+    assert envspec.load_stats(out).steps == 96
 
 
 def test_a_seed_gives_the_same_run_and_another_seed_another(tmp_path):

@@ -76,4 +76,5 @@ def _drop_unused(urdf: Urdf) -> None:
                 parent.remove(child)
     if urdf.compiler.get("fusestatic") == "true":
         unused["fusestatic"] = urdf.compiler
-    urdf.warn(unused, "these are not used", "give friction, gains, sites and the like under `scene`")
+    hint = "tags for ROS or Gazebo do no harm; if they hold friction or gains that you need, give those under `scene`"
+    urdf.warn(unused, "these are not used", hint)
