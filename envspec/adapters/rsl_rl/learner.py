@@ -23,6 +23,7 @@ from envspec.adapters.restoring import resumed_seed
 from envspec.adapters.rsl_rl.checkpoints import save
 from envspec.adapters.rsl_rl.env import make_env
 from envspec.adapters.rsl_rl.ranks import Ranks
+from envspec.adapters.threads import choose_threads
 from envspec.compat.extending import extend
 from envspec.compat.rsl_rl import PACKAGE, RunnerOnCpus
 from envspec.kinds.table import MODEL_KIND
@@ -70,6 +71,8 @@ class Learner(learner.Learner):
         runner_class = RunnerOnCpus if self._ranks.size > 1 and self.device == "cpu" else OnPolicyRunner
         with contextlib.redirect_stdout(io.StringIO()):  # it prints its networks
             self._runner = runner_class(self._env, copy.deepcopy(setup.settings), device=self.device)
+        minibatches = getattr(self._runner.alg, "num_mini_batches", 1)  # a class other than PPO may have none
+        choose_threads(self._runner.alg.optimizer, self.steps_per_update // self._ranks.size // minibatches)
         extend(self._runner.logger, "process_env_step", self._keep_log, PACKAGE)
         if setup.checkpoint:
             self._resume(setup.checkpoint)

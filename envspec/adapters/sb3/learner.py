@@ -25,7 +25,7 @@ from envspec.adapters.restoring import Given, resumed_seed
 from envspec.adapters.sb3.checkpoints import save
 from envspec.adapters.sb3.conversion import SpaceConverter
 from envspec.adapters.sb3.env import SpecVecEnv
-from envspec.compat.openmp import stop_spinning
+from envspec.adapters.threads import choose_threads
 from envspec.errors import EnvspecError, suggest
 from envspec.pipeline import Pipeline, on_host, program_of
 from envspec.spec.nodes import KeyPath
@@ -54,7 +54,6 @@ class Learner(learner.Learner):
     }
 
     def __init__(self, pipeline: Pipeline, setup: Setup) -> None:
-        stop_spinning()
         stats = read_checkpoint(setup.checkpoint).stats if setup.checkpoint else None
         options: dict[str, Any] = {"stats": stats, "resume": bool(stats)}
         hosted = on_host(pipeline)
@@ -64,6 +63,7 @@ class Learner(learner.Learner):
 
         algorithm = MaskablePPO if pipeline.layout.actions.masked else PPO
         self._model = algorithm(env=env, seed=resumed_seed(setup.seed, steps), **_with_classes(setup.settings))
+        choose_threads(self._model.policy.optimizer, self._model.batch_size)
         self._model.set_logger(Logger(folder=None, output_formats=[]))
         if setup.checkpoint:
             # Unlike `load`, this keeps the settings that are given now, and runs none of the file's pickles.
