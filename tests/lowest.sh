@@ -13,8 +13,14 @@ grep -E '^torch==' "$root/constraints.txt" >> "$work/lowest.txt"
 "$work/venv/bin/pip" install --quiet --no-compile --constraint "$work/lowest.txt" torch \
     "$root[dev,gymnax,jumanji,onnx,pgx,playground,rllib,rsl-rl,sb3,warp]"
 cd "$root"
-cp -r README.md CONTRIBUTING.md docs examples pyproject.toml schemas tests "$work"
+cp -r README.md CONTRIBUTING.md docs envspec examples pyproject.toml schemas templates tests "$work"
 cd "$work"
-# These read the checkout: the hook its git repository, and the manual's tests its source.
-venv/bin/python -m pytest --numprocesses 2 --dist worksteal -m "not wheel and not all_envs" \
-    --ignore tests/cli/test_hook.py --ignore tests/test_docs.py "$@"
+pytest="venv/bin/python -m pytest --numprocesses 2 --dist worksteal"
+# The hook's test needs the git repository, and the manual's tests need the extra `play`.
+$pytest -m "not wheel and not all_envs" --ignore tests/cli/test_hook.py --ignore tests/test_docs.py --ignore tests/play "$@"
+
+# mjviser needs MuJoCo 4, so the extra `play` comes last.
+grep -v '^mujoco' lowest.txt > lowest_for_play.txt
+grep '^mujoco' "$root/constraints.txt" >> lowest_for_play.txt
+venv/bin/pip install --quiet --no-compile --constraint lowest_for_play.txt "$root[play,warp]"
+$pytest -m "not wheel and not all_envs" tests/play "$@"
