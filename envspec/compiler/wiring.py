@@ -8,7 +8,8 @@ from envspec.compiler.robot import describe_robot
 from envspec.kinds.spaces import Space, zero_action
 from envspec.layout.layout import GroupLayout, Layout, Structure
 from envspec.plan.plan import Wiring
-from envspec.sections.actions.binding import BoundActions, policy_space
+from envspec.sections.actions.binding import BoundActions
+from envspec.sections.actions.slots import policy_space
 from envspec.sections.base.binding import Binding
 from envspec.sections.commands.binding import BoundCommands
 from envspec.sections.commands.triggers import BoundTriggers

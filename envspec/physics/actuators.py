@@ -13,6 +13,7 @@ from envspec.physics.elements import HINGE, SLIDE, driven_joint
 
 _BIAS = mujoco.mjtBias
 _GAIN = mujoco.mjtGain
+_ROUNDED_LIMIT = 0.01  # of a joint's range: a keyframe often has a limit with fewer digits
 
 
 class Kind(Enum):
@@ -113,6 +114,23 @@ def holding_controls(model: mujoco.MjModel, key: int) -> np.ndarray:
         length = data.actuator_length[output : output + model.actuator_outnum[index]]
         controls[first : first + model.actuator_ctrlnum[index]] = holding_length(model, index, length)
     return controls
+
+
+def aims_beyond_limits(model: mujoco.MjModel, index: int, controls: np.ndarray) -> bool:
+    """Say whether the model's `controls` give a position servo a target outside the range of its hinge or slide."""
+    joint = driven_joint(model, index)
+    if joint is None or not model.jnt_limited[joint] or model.jnt_type[joint] not in (HINGE, SLIDE):
+        return False
+    if not tracks_a_position(model, index) or integrates(model, index):
+        return False
+    first = model.actuator_ctrladr[index]  # of several controls, that of the position comes first
+    target = controls[first]
+    if model.actuator_ctrllimited[first]:
+        target = np.clip(target, *model.actuator_ctrlrange[first])
+    lengths = model.actuator_gear[model.actuator_outadr[index], 0] * model.jnt_range[joint]
+    low, high = sorted(np.ravel(holding_length(model, index, length))[0] for length in lengths[:, None])
+    slack = _ROUNDED_LIMIT * (high - low)
+    return bool(target < low - slack or target > high + slack)
 
 
 def holding_length(model: mujoco.MjModel, index: int, length: np.ndarray) -> np.ndarray | float:

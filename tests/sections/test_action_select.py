@@ -91,6 +91,16 @@ def test_a_motor_that_cannot_hold_the_pose_gets_zero_and_a_warning(written):
         assert_allclose(envspec.load(path).make_runtime().act([0]), [0.1, 0.2, 0, 0.4], 1e-6)
 
 
+@pytest.mark.parametrize("gear", [1, -2])
+def test_a_servo_that_is_left_to_hold_a_pose_beyond_its_limits_gets_a_warning(written, gear):
+    def shown(limits, select="elbow"):
+        xml = sliders(gear=gear).replace('"grip" type="slide"', f'"grip" type="slide" range="{limits}"')
+        return cli("show", written(f"select: {select}", xml=xml)).output
+
+    assert "press on the stops: grip" in shown("0 0.2")
+    assert "stops" not in shown("0 0.3") + shown("0 0.2", select="grip")
+
+
 def test_the_runtime_and_the_graph_command_every_actuator(written):
     groups = """observations:
       policy: {terms: [{name: last, from: action, offset: {keyframe: home}, scale: {base: 10, wrist: 1}}]}

@@ -1,32 +1,22 @@
-"""Binds `actions` to an env's action space and actuators: the slots, their calibration, and the mask."""
+"""Binds `actions` to an env: its layout and mask, and the stages that apply it."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING, Self, TypeGuard, cast
-
-import numpy as np
-from gymnasium import spaces
+from typing import TYPE_CHECKING, Self, cast
 
 from envspec.errors import listing
-from envspec.kinds.base import OpenedEnv
-from envspec.kinds.spaces import SIMPLE_SPACES, Space, joined, levels_of, space_leaves
-from envspec.layout.layout import ActionKind, ActionLayout, as_float32
-from envspec.physics.actuators import holding_controls, input_names
-from envspec.physics.elements import Elements, anonymous, owners, row_owners
-from envspec.physics.selection import select
+from envspec.layout.layout import ActionLayout
 from envspec.plan.plan import BoundMask
-from envspec.resolving.calibration import for_layout, keyframe_index, number_for_each_slot
 from envspec.resolving.reader import Reader
 from envspec.resolving.servos import made_relative
+from envspec.sections.actions.cautions import cautions
 from envspec.sections.actions.lags import LAGS, Lags
-from envspec.sections.actions.model import ACTIONS, ADDED_ERRORS, CTRLRANGE, LATENCY, Actions, ActionsSection, Mask
+from envspec.sections.actions.model import ACTIONS, ADDED_ERRORS, LATENCY, ActionsSection, Mask
+from envspec.sections.actions.slots import bind_layout, is_continuous, needs_continuous, slot_names
 from envspec.sections.actions.stage import ActionsStage
 from envspec.sections.base.binding import Binding, BoundSection, Cause
 from envspec.sections.base.draft import PlanDraft
 from envspec.sources.keys import SourceKeys
-from envspec.spec.calibration import Keyframe, Offset
 from envspec.spec.diagnostics import Code, Findings, Mistake
 from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
@@ -34,13 +24,6 @@ from envspec.stages.relative_actions import RelativeStage
 
 if TYPE_CHECKING:
     from envspec.kinds.mujoco.opened import OpenedModel
-
-_KINDS: dict[type, ActionKind] = {
-    spaces.Box: "box",
-    spaces.Discrete: "discrete",
-    spaces.MultiDiscrete: "multi_discrete",
-    spaces.MultiBinary: "multi_binary",
-}
 
 
 class BoundActions(BoundSection):
@@ -54,31 +37,29 @@ class BoundActions(BoundSection):
         self.mask: BoundMask | None = None
         self._relative: RelativeStage | None = None
         with findings.at(*ACTIONS):
-            self.layout = _bind_layout(actions, opened)
+            self.layout = bind_layout(actions, opened)
             if actions.relative_to:
                 self.layout = made_relative(self.layout, actions.relative_to, cast("OpenedModel", opened).model)
                 joints = SourceKeys.model_construct(source="joint.position", select=self.layout.joints)
                 self._relative = RelativeStage(self.layout, binding.reader.resolve_keys(joints).feeds)
-            for why in (_why_zero_is_left_out, _why_actions_are_no_controls, _why_a_pose_is_not_held):
-                caution = why(self.layout, opened)
-                if caution:
-                    findings.add(caution, ACTIONS)
+            for caution in cautions(self.layout, opened):
+                findings.add(caution, ACTIONS)
             if actions.mask:
                 with findings.at(*ACTIONS, "mask", "from"):
                     self.mask = _bind_mask(actions.mask, self.layout, binding.reader)
         self._lags = Lags(binding, findings)
         binding.reader.provided["action"] = self.layout.width
 
-        if not _is_continuous(opened.action_space):
+        if not is_continuous(opened.action_space):
             for variant in binding.variants:
                 for error in ADDED_ERRORS:
                     setting = variant.settings.get(error.at(ACTIONS))
                     if setting:
-                        findings.add(_needs_continuous(error.key, opened.action_space), setting.origin[:-1])
+                        findings.add(needs_continuous(error.key, opened.action_space), setting.origin[:-1])
 
     def slot_names(self) -> list[tuple[str, ...]]:
         """Return the names by which a mapping of numbers can mean each of the policy's slots."""
-        return _slot_names(self.binding.opened_env, self.layout.places_in_env)
+        return slot_names(self.binding.opened_env, self.layout.places_in_env)
 
     def add_to_plan(self, draft: PlanDraft, variant: Variant) -> None:
         errors = []
@@ -102,237 +83,6 @@ class BoundActions(BoundSection):
 
     def why_dead(self, variant: Variant, address: Address) -> Cause | None:
         return self._lags.why_dead(variant) if address == LATENCY.at(ACTIONS) else None
-
-
-def policy_space(layout: ActionLayout, native: Space) -> Space:
-    """Work out the policy's action space: the spec's `range`, or else what reaches the env's bounds or the clip."""
-    if not (layout.is_calibrated and isinstance(native, spaces.Box)):
-        return native
-    if layout.range:
-        low, high = (np.full(layout.shape, end, native.dtype) for end in layout.range)
-        return spaces.Box(low, high, dtype=low.dtype.type)
-
-    # Take the env's bounds backwards through the order, the clip, the offset and the scale, which may swap them.
-    ends = np.stack([native.low.ravel(), native.high.ravel()]).astype(float)[:, layout.places_in_env]
-    if layout.clip_ends is not None:
-        ends = ends.clip(*layout.clip_ends)
-    if layout.relative_to:  # one step may then go from either end to the other
-        ends = np.transpose(layout.target_ranges) if layout.target_ranges else ends
-        ends = ends - ends[::-1]
-    scale = np.array(layout.scale or 1)
-    ends = (ends - (layout.offset or 0)) / np.where(scale == 0, 1, scale)
-    low, high = np.sort(ends, axis=0).reshape(2, *layout.shape).astype(native.dtype)
-    return spaces.Box(low, high, dtype=low.dtype.type)
-
-
-def keyframe_action(opened: OpenedEnv, keyframe: Keyframe, places: Sequence[int] | None = None) -> np.ndarray:
-    """Find the controls that hold a keyframe's pose: those at some places of the env's action, or else all."""
-    key = keyframe_index(opened, keyframe)
-    model = opened.require_simulator("a keyframe").model
-    actuators = _actuators(opened)
-    if not actuators:
-        raise Mistake(Code.UNSUPPORTED, "the keyframe has no value for each action", "give numbers", ("offset",))
-    chosen = list(places or range(model.nu))
-    controls = holding_controls(model, key)[chosen]
-    motors = row_owners(model, "actuator_ctrlrange")[chosen][np.isnan(controls)]
-    if len(motors):
-        names = listing(map(actuators.label, motors))
-        message = f"the keyframe has no `ctrl`, and no control of the motor {names} holds a pose"
-        raise Mistake(Code.UNSUPPORTED, message, "give the keyframe a `ctrl` in the XML, or give numbers", ("offset",))
-    return controls
-
-
-def _is_continuous(space: Space) -> TypeGuard[spaces.Box]:
-    return isinstance(space, spaces.Box) and np.dtype(space.dtype).kind == "f"
-
-
-def _needs_continuous(key: str, space: Space) -> Mistake:
-    message = f"`{key}` needs continuous actions, and the env has {space}"
-    return Mistake(Code.UNSUPPORTED, message, "remove it", (key,), on_key=True)
-
-
-def _bind_layout(actions: Actions, opened: OpenedEnv) -> ActionLayout:
-    space = opened.action_space
-    parts = list(space_leaves(space))
-    odd = [type(leaf).__name__ for _, leaf in parts if not isinstance(leaf, SIMPLE_SPACES)]
-    if odd:
-        raise Mistake(Code.UNSUPPORTED, f"the env has a {odd[0]} action space", "wrap it so that it takes arrays")
-    if _is_continuous(space):
-        return _bind_continuous(actions, opened, space)
-
-    given = actions.given(*sorted(actions.model_fields_set & {"order", "range", "scale", "offset", "clip"}))
-    if given:
-        raise _needs_continuous(given[0], space)
-    kinds = [kind for space_type, kind in _KINDS.items() if isinstance(space, space_type)]
-    slots = []
-    for path, leaf in parts:
-        name = joined(("action", *path))
-        slots += [f"{name}[{index}]" for index in range(math.prod(leaf.shape or ()))]
-    return ActionLayout(
-        kind=kinds[0] if kinds else "nested",
-        slots=tuple(slots),
-        shape=space.shape or (),
-        dtype=str(space.dtype or "float32"),
-        levels=levels_of([leaf for _, leaf in parts]),
-        masked=bool(actions.mask),
-    )
-
-
-def _bind_continuous(actions: Actions, opened: OpenedEnv, space: spaces.Box) -> ActionLayout:
-    env_width = math.prod(space.shape)
-    # Naming the slots in `order` needs the actuators' names, also where the slots would otherwise go by number.
-    by_name = any(isinstance(selector, str) for selector in actions.order or ())
-    actuators = None
-    if by_name or (opened.simulator and opened.simulator.names_actions):
-        actuators = _actuators(opened)
-    order = _policy_order(actions, actuators or anonymous("action", env_width), space)
-    own_names = _control_names(opened, actuators) if actuators else [""] * env_width
-    names = [name or f"action[{index}]" for index, name in enumerate(own_names)]
-    width = len(order)
-
-    held = sorted(set(range(env_width)) - set(order), key=names.__getitem__)
-    held_values = np.nan_to_num(_start_controls(opened)[held]) if held else ()
-    places = order + held
-
-    offset: Offset | np.ndarray = actions.offset
-    if isinstance(offset, Keyframe):
-        offset = keyframe_action(opened, offset, order)
-    slot_names = partial(_slot_names, opened, order)
-    return ActionLayout(
-        kind="box",
-        slots=tuple(names[index] for index in order),
-        shape=(width,) if held else space.shape,
-        dtype=str(space.dtype),
-        masked=bool(actions.mask),
-        to_env=tuple(np.argsort(places).tolist()) if places != sorted(places) else None,
-        scale=for_layout(number_for_each_slot(actions.scale, width, "scale", slot_names), neutral=1),
-        offset=for_layout(number_for_each_slot(offset, width, "offset", slot_names), neutral=0),
-        clip=None if isinstance(actions.clip, str) else actions.clip,
-        clip_by_slot=_control_ranges(opened, order) if actions.clip == CTRLRANGE else None,
-        range=(as_float32(actions.range[0]), as_float32(actions.range[1])) if actions.range else None,
-        held=tuple((names[index], as_float32(value)) for index, value in zip(held, held_values, strict=True)) or None,
-    )
-
-
-def _start_controls(opened: OpenedEnv) -> np.ndarray:
-    """The controls that hold the pose in which a bare model's episodes start. A motor that cannot gets NaN."""
-    bare = cast("OpenedModel", opened)
-    return holding_controls(bare.model, bare.keyframe)
-
-
-def _control_ranges(opened: OpenedEnv, order: list[int]) -> tuple[tuple[float, float], ...]:
-    """Each slot's `ctrlrange`, rounded as every backend has it. A control that is not limited has an open one."""
-    if not (opened.simulator and _actuators(opened)):
-        message = f"`{CTRLRANGE}` needs an env whose action is the controls of a MuJoCo model"
-        raise Mistake(Code.UNSUPPORTED, message, "give [low, high]", ("clip",))
-    model = opened.simulator.model
-    if not model.actuator_ctrllimited.any():
-        hint = "give the actuators one in the XML, or give [low, high]"
-        raise Mistake(Code.UNSUPPORTED, f"no actuator of the model has a `{CTRLRANGE}`", hint, ("clip",))
-    ranges = np.where(model.actuator_ctrllimited[:, None], model.actuator_ctrlrange, [-np.inf, np.inf])
-    return tuple((as_float32(low), as_float32(high)) for low, high in ranges[order])
-
-
-def _policy_order(actions: Actions, elements: Elements, space: spaces.Box) -> list[int]:
-    """For each of the policy's slots, the env's."""
-    chosen = list(range(len(elements.names)))
-    if actions.select:
-        chosen = select(elements, actions.select)
-    if actions.order:
-        left_out = frozenset(range(len(elements.names))) - set(chosen)
-        ordered = select(elements._replace(unglobbed=elements.unglobbed | left_out), actions.order, key="order")
-        extra = [elements.label(index) for index in ordered if index in left_out]
-        if extra:
-            message = f"the order has {listing(extra)}, which `select` leaves out"
-            raise Mistake(Code.CONFLICT, message, "list only the policy's actuators", ("order",))
-        if len(ordered) < len(chosen) or len(space.shape) != 1:
-            missing = listing(elements.label(index) for index in chosen if index not in ordered)
-            hint = "list every slot of a vector"
-            raise Mistake(Code.WRONG_SHAPE, f"the order leaves out {missing}", hint, ("order",))
-        chosen = ordered
-    return [row for index in chosen for row in elements.rows[index]]
-
-
-def _actuators(opened: OpenedEnv) -> Elements | None:
-    """The model's actuators with their controls as rows, if the env's action is those controls."""
-    if opened.simulator and opened.action_space.shape == (opened.simulator.model.nu,):
-        return owners(opened.simulator.model, "actuator_ctrlrange")
-    return None
-
-
-def _slot_names(opened: OpenedEnv, order: Sequence[int]) -> list[tuple[str, ...]]:
-    """A slot goes by its actuator, also where the layout numbers it. Without a name, it goes by its index."""
-    actuators = _actuators(opened)
-    if not actuators:
-        return [(str(index),) for index in order]
-    owner = {row: actuators.names[index] for index, rows in enumerate(actuators.rows) for row in rows}
-    controls = _control_names(opened, actuators)
-    names: list[tuple[str, ...]] = []
-    for index in order:
-        if owner[index]:
-            names.append((controls[index], owner[index]))
-        else:
-            names.append((str(index),))
-    return names
-
-
-def _control_names(opened: OpenedEnv, actuators: Elements) -> list[str]:
-    """A control goes by its actuator's name, followed by its own if the actuator has several, as in "knee.vel"."""
-    model = opened.require_simulator("naming the actions").model
-    names = []
-    for index, name in enumerate(actuators.names):
-        inputs = input_names(model, index)
-        if name and len(inputs) > 1:
-            names += [f"{name}.{own or number}" for number, own in enumerate(inputs)]
-        else:
-            names += [name] * len(inputs)
-    return names
-
-
-def _why_zero_is_left_out(layout: ActionLayout, opened: OpenedEnv) -> Mistake | None:
-    """A warning if the offset lies outside the env's bounds, so that a policy's first guess is no valid action."""
-    space = policy_space(replace(layout, range=None), opened.action_space)
-    if not (layout.offset and isinstance(space, spaces.Box)):
-        return None
-    leaves_out_zero = (space.low.ravel() > 0) | (space.high.ravel() < 0)
-    if not leaves_out_zero.any():
-        return None
-    slot = leaves_out_zero.argmax()
-    message = (
-        f"the policy's range for {layout.slots[slot]} is [{space.low.flat[slot]:g}, {space.high.flat[slot]:g}], which "
-        f"leaves out 0, as the offset {layout.offset[slot]:g} is outside the env's actions or the clip"
-    )
-    hint = (
-        "give the env an `action_space` with its real bounds (a JAX env without one takes [-1, 1]), or move the offset"
-    )
-    return Mistake(Code.AMBIGUOUS, message, hint, ("offset",))
-
-
-def _why_actions_are_no_controls(layout: ActionLayout, opened: OpenedEnv) -> Mistake | None:
-    """A warning if the clip is `ctrlrange`, and the env turns its action into other controls, as by scaling it."""
-    if opened.is_bare_model or not layout.clip_by_slot or layout.clip_ends is None:
-        return None
-    low, high = layout.clip_ends[:, layout.to_env or slice(None)]
-    action = np.clip(0.25, low, high).astype(layout.dtype)
-    controls = opened.controls_after(action.reshape(layout.shape))
-    if controls is None or not controls.any() or np.allclose(controls, action, rtol=1e-4):
-        return None
-    slot = np.abs(controls - action).argmax()
-    message = f"the env turns an action of {action[slot]:g} into a control of {controls[slot]:g}, so this clip is off"
-    return Mistake(Code.AMBIGUOUS, message, "give [low, high] in the units of the env's action", ("clip",))
-
-
-def _why_a_pose_is_not_held(layout: ActionLayout, opened: OpenedEnv) -> Mistake | None:
-    """A warning if `select` leaves out a motor that starts away from zero, and whose control the keyframe lacks."""
-    if not layout.held:
-        return None
-    places = np.flatnonzero(np.isnan(_start_controls(opened))).tolist()
-    motors = [layout.env_slots[place] for place in places if place not in layout.places_in_env]
-    if not motors:
-        return None
-    message = f"no control of the motor {listing(motors)} holds the start's pose, so it gets 0 and goes limp"
-    hint = "select it too, make it a servo under `scene.servos`, or give the keyframe a `ctrl`"
-    return Mistake(Code.AMBIGUOUS, message, hint, ("select",))
 
 
 def _bind_mask(mask: Mask, layout: ActionLayout, reader: Reader) -> BoundMask:

@@ -6,7 +6,8 @@ import numpy as np
 
 from envspec.resolving.calibration import keyframe_index, names_of_slot, number_for_each_slot
 from envspec.resolving.reader import ResolvedSource
-from envspec.sections.actions.binding import BoundActions, keyframe_action
+from envspec.sections.actions.binding import BoundActions
+from envspec.sections.actions.slots import keyframe_action
 from envspec.sections.base.binding import Binding
 from envspec.sections.base.source_keys import passed_on_by
 from envspec.sources.keys import SourceKeys
