@@ -16,6 +16,7 @@ from envspec.compiler.program import Program
 from envspec.episodes.host_random import lane_keys
 from envspec.plan.plan import Wiring
 from envspec.sections.base.binding import BoundSection, Cause, Experiment
+from envspec.spec.axes import EACH
 from envspec.spec.nodes import Address
 from envspec.spec.variants import Variant
 
@@ -159,7 +160,11 @@ def _known_to_be_dead(section: BoundSection, variant: Variant, address: Address)
         distribution = variant.settings[address].distribution
         return Failure(f"dead: it is {distribution} in training and in every variant", "give it a range")
     cause = section.why_dead(variant, address)
-    return Failure(*cause) if cause else None
+    if not cause:
+        return None
+    # As a term passes though some of its elements are dead, a `rare` one may have dead entries under `each`.
+    is_excused = EACH in address[2:] and bool(section.is_rare(variant, address))
+    return Failure(cause.message, cause.hint, acknowledged=is_excused)
 
 
 def _no_effect_seen(cause: Cause, is_rare: bool | None) -> Failure:
@@ -169,6 +174,6 @@ def _no_effect_seen(cause: Cause, is_rare: bool | None) -> Failure:
         return Failure(f"{message}, and the spec says `rare`", "", acknowledged=True)
     if cause.message:
         message += f": {cause.message}"
-    if is_rare is None:
+    if is_rare is None or cause.is_known:
         return Failure(message, cause.hint)
     return Failure(message, f"{cause.hint} If it acts only in rare states, add `rare: true` to it")

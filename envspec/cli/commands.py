@@ -25,8 +25,10 @@ from envspec.cli.output import (
     stoppable,
     use_compilation_cache,
 )
+from envspec.errors import listing
 from envspec.kinds.table import KINDS, MODEL_KIND
 from envspec.limits import MAX_EPISODES, MAX_TRAINING_STEPS
+from envspec.spec.diagnostics import printable
 from envspec.version import __version__
 
 app = typer.Typer(
@@ -191,14 +193,14 @@ def check(spec: Spec, style: Style = Format.TEXT, seed: Seed = 0, overrides: Ove
         verdicts.append(verdict)
         if style is Format.TEXT:
             emit(str(verdict))
-    failed = sum(verdict.status == "fail" for verdict in verdicts)
+    failed = [f"{verdict.check} {verdict.subject}".strip() for verdict in verdicts if verdict.status == "fail"]
     if style is Format.JSON:
         emit(json.dumps([verdict._asdict() for verdict in verdicts], indent=2))
     elif failed:
-        emit(f"{failed} of {len(verdicts)} checks failed")
+        emit(printable(f"{len(failed)} of {len(verdicts)} checks failed: {listing(failed, most=3)}"))
     else:
         emit(f"all {len(verdicts)} checks passed")
-    raise typer.Exit(failed > 0)
+    raise typer.Exit(bool(failed))
 
 
 @app.command()

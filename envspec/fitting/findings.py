@@ -1,5 +1,6 @@
 """Puts a fit into words: how good it is, and what should make its user doubt it."""
 
+import json
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,8 +9,11 @@ from envspec.errors import listing
 from envspec.fitting.run import Fit, Parameter
 from envspec.fitting.shooting import DIVERGED
 from envspec.fitting.solver import PRIOR_PRECISION
-from envspec.physics.elements import HINGE, SLIDE, owners
+from envspec.physics.actuators import Kind, kind_of
+from envspec.physics.elements import HINGE, SLIDE, driven_joint, owners
 from envspec.sections.actions.model import ACTIONS, DELAY
+from envspec.sections.randomize.elements import target_of
+from envspec.sections.randomize.model import ADD
 
 _MOST_OF_THE_MOTION = 0.15  # that the error within the windows may be
 _LEAST_MOTION = 0.1  # of the joint that moves most; one that stands still is judged by that
@@ -17,6 +21,9 @@ _BEYOND_NOISE = 3
 _NEGLIGIBLE = 1e-3  # radians or metres
 _LOW_COVERAGE = 0.8
 _LEAST_DEGREES = 1  # that anyone would move a joint by
+_CLOSE_TO_A_TARGET = 0.5  # how far a servo's joint may be from it, as a share of its distance from zero
+_MOST_NAMES = 6
+_MOST_GROUPS = 2
 _OFTEN_WRONG = ("joint.armature", "joint.friction", "joint.damping", "body.mass", "body.com")
 
 
@@ -67,7 +74,8 @@ def _of_the_error(fit: Fit) -> Iterator[str]:
     joints = unexplained_joints(fit)
     if joints:
         advice = " ".join(_remedies(fit))
-        yield f"No values within the ranges explain the log of {listing(joints)}, so do not trust this fit. {advice}"
+        names = listing(joints, _MOST_NAMES)
+        yield f"No values within the ranges explain the log of {names}, so do not trust this fit. {advice}"
     elif fit.error_after > max(1.1 * fit.error_before, _NEGLIGIBLE):
         yield "On the held-out data the fit is worse than the spec's nominal values. Is it of the same robot?"
     elif fit.coverage < _LOW_COVERAGE:
@@ -76,11 +84,22 @@ def _of_the_error(fit: Fit) -> Iterator[str]:
 
 def _remedies(fit: Fit) -> Iterator[str]:
     """Say what may make the model explain the log, the likeliest first."""
+    servos = _servos_taken_for_motors(fit)
+    if servos:
+        select = json.dumps("*" if len(servos) == fit.model.njnt else servos, ensure_ascii=False)
+        line = f"scene: {{servos: {{drives: {{select: {select}, kp: KP, kd: KD}}}}}}"
+        yield (
+            "The model has motors, whose controls are torques, but the logged controls follow the joints' positions, "
+            f"as a servo's targets do. If they are targets, add `{line}` with your driver's gains. Each actuator then "
+            "has its joint's name, also in `logs.control`."
+        )
+        if set(servos) >= set(unexplained_joints(fit)):
+            return
     targets = {each.unknown.edit.target for each in (*fit.parameters, *fit.constants) if each.unknown.edit}
     missing = [target for target in _OFTEN_WRONG if target not in targets]
     if missing:
         yield f"Add terms for what a model often has wrong: {listing(missing)}."
-    if any(each.status == "at_limit" for each in fit.parameters):
+    if _held_back(fit):
         yield "Widen the ranges that are at a limit."
     yield "Check the columns' order, signs and units."
     largest = max(np.abs(window.positions).max() for window in fit.solution.windows)
@@ -88,13 +107,46 @@ def _remedies(fit: Fit) -> Iterator[str]:
         yield f"The positions reach {largest:.3g}: if they are in degrees, convert them to radians."
 
 
+def _servos_taken_for_motors(fit: Fit) -> list[str]:
+    """Find the joints that the model drives by a torque, and whose logged control stays close to their position."""
+    model = fit.model
+    motors = [index for index in range(model.nactuator) if kind_of(model, index) is Kind.MOTOR]
+    control_of = {driven_joint(model, index): model.actuator_ctrladr[index] for index in motors}
+    logs = dict.fromkeys(window.log for window in fit.solution.windows)
+    controls = np.vstack([log.controls for log in logs])
+    positions = np.vstack([log.positions for log in logs])
+
+    found = []
+    for name, joint, logged in zip(fit.names, fit.joints.tolist(), positions.T, strict=True):
+        if joint not in control_of:
+            continue
+        if np.linalg.norm(controls[:, control_of[joint]] - logged) < _CLOSE_TO_A_TARGET * np.linalg.norm(logged):
+            found.append(name)
+    return found
+
+
+def _held_back(fit: Fit) -> list[Parameter]:
+    """Find the parameters at a limit that could be moved. That of a latency or a damping cannot go below zero."""
+    opened = fit.program.binding(fit.program.training).opened_env
+
+    def is_at_its_floor(parameter: Parameter) -> bool:
+        edit = parameter.unknown.edit
+        has_floor = not edit or (edit.operation != ADD.key and target_of(edit.target, opened).floor is not None)
+        return has_floor and parameter.value == 0
+
+    return [each for each in fit.parameters if each.status == "at_limit" and not is_at_its_floor(each)]
+
+
 def _of_the_parameters(fit: Fit) -> Iterator[str]:
-    at_limit = [each for each in fit.parameters if each.status == "at_limit"]
-    if at_limit:
-        names = listing(f"{each.unknown.label} = {each.value:g}" for each in at_limit)
+    held_back = _held_back(fit)
+    if held_back:
+        names = listing((f"{each.unknown.label} = {each.value:g}" for each in held_back), _MOST_NAMES)
         yield f"At a limit of the spec's range: {names}. If the truth can lie beyond it, widen the range and fit again."
-    for group in fit.alike:
-        yield f"These cannot be told apart, as one makes up for another: {_names(group)}. Their ranges are wide for it."
+    if fit.alike:
+        groups = "; ".join(map(_names, fit.alike[:_MOST_GROUPS]))
+        if len(fit.alike) > _MOST_GROUPS:
+            groups += f"; and others, {len(fit.alike)} groups in all (see `alike` in fit.json)"
+        yield f"These cannot be told apart, as one makes up for another: {groups}. Their ranges are wide for it."
     unseen = [each for each in fit.parameters if each.status == "unseen"]
     if unseen:
         yield f"The logs say nothing of these, which keep their ranges: {_names(unseen)}."
@@ -107,14 +159,17 @@ def _of_what_is_assumed(fit: Fit) -> Iterator[str]:
         yield f"These joints are not logged, so each window starts them at rest in the start pose: {listing(unlogged)}."
     if fit.start_pose:
         names = listing(fit.start_pose)
-        yield f"The spec starts these joints outside their limits, so the fitted one starts them as logged: {names}."
+        yield (
+            f"The spec starts these joints outside their limits, so the fitted one starts them as logged: {names}. "
+            "To choose the pose yourself, give the spec a `scene.pose`."
+        )
     delay = fit.program.training.distribution(DELAY.at(ACTIONS))
     if delay and delay.size > 1:
         yield f"`actions.delay` is not fitted. It was held at {delay.range[0]:g}, and the latency comes on top."
 
 
 def _names(parameters: list[Parameter]) -> str:
-    return listing(each.unknown.label for each in parameters)
+    return listing((each.unknown.label for each in parameters), _MOST_NAMES)
 
 
 def parameter_table(fit: Fit) -> list[tuple[str, ...]]:

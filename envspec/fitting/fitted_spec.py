@@ -35,6 +35,7 @@ def fitted_spec(fit: Fit, parent: str) -> str:
 def _term(term: Randomization, parameters: Sequence[Parameter]) -> dict[str, Any]:
     """A term keeps its axes, so that their paths still hold. Below each, several draws go under `each`."""
     by_axis = {}
+    has_idle_entry = False
     for axis in term.axis_parts:
         own = [each for each in parameters if each.unknown.address[2 : 2 + len(axis)] == axis]
         globs = term.patterns_under(axis)
@@ -44,8 +45,12 @@ def _term(term: Randomization, parameters: Sequence[Parameter]) -> dict[str, Any
             by_axis[axis] = {EACH: {each.unknown.address[-1]: _distribution(each) for each in own}}
         else:  # a null removes a glob, which would match the elements a second time
             by_axis[axis] = {EACH: dict.fromkeys(globs) | {each.unknown.element: _distribution(each) for each in own}}
+            has_idle_entry |= any(each.status == "unseen" and each.unknown.element not in globs for each in own)
     draws = by_axis[()] if () in by_axis else {axis: value for (axis,), value in by_axis.items()}
-    return {"nominal": _nominal(term, parameters), term.operation: draws}
+    written = {"nominal": _nominal(term, parameters), term.operation: draws}
+    if has_idle_entry:  # `check` tries each entry alone, and one that the logs do not show may do nothing
+        written["rare"] = True
+    return written
 
 
 def _nominal(term: Randomization, parameters: Sequence[Parameter]) -> object:

@@ -1,5 +1,7 @@
 """Reads a log of a spec's robot, and refuses one whose time or angles cannot be right."""
 
+import difflib
+import json
 import math
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +16,7 @@ from envspec.physics.actuators import holding_controls, tracks_a_position
 from envspec.physics.elements import FREE, HINGE, driven_joint, owners, row_owners
 from envspec.sections.base.binding import Binding
 from envspec.sections.logs.binding import BoundLogs
+from envspec.sections.logs.model import NAME
 
 FULL_TURN = 2 * math.pi
 _FEWEST_ROWS = 40
@@ -61,6 +64,7 @@ class LogReader:
     def __init__(self, binding: Binding, opened: OpenedModel) -> None:
         assert binding.spec.logs
         self._time = binding.spec.logs.time
+        self._patterns = {"control": binding.spec.logs.control, "position": binding.spec.logs.position}
         self._columns = binding.section(BoundLogs)
         self._model = opened.model
         self._held_controls = np.nan_to_num(holding_controls(opened.model, opened.keyframe))
@@ -72,9 +76,8 @@ class LogReader:
     def read(self, path: Path) -> Log:
         """Read and check a log. Its time starts at zero."""
         columns = self._columns
-        table = _without_repeats(
-            read_table(path, [self._time, *columns.controls.values(), *columns.positions.values()])
-        )
+        wanted = [self._time, *columns.controls.values(), *columns.positions.values()]
+        table = _without_repeats(read_table(path, wanted, self._better_patterns))
         times, sent, positions = np.split(table.values, [1, 1 + len(columns.controls)], axis=1)
         times = _checked_times(path, self._time, times[:, 0], table.lines)
 
@@ -90,6 +93,21 @@ class LogReader:
                 targets = controls[:, control]
                 self._require_radians(path, columns.controls[control], joint, times, targets, is_target=True)
         return Log(path.name, times, controls, positions)
+
+    def _better_patterns(self, missing: list[str], unused: list[str]) -> str | None:
+        """For each key of `logs` that misses columns, suggest a pattern under which the log's unused ones fit."""
+        bound = self._columns
+        keys = [("control", bound.controls, bound.control_labels), ("position", bound.positions, self.names)]
+        lines = []
+        for key, columns, names in keys:
+            if set(columns.values()).isdisjoint(missing):
+                continue
+            tried = [column.replace(names[0], NAME) for column in unused if names[0] in column]
+            fitting = [each for each in tried if all(each.replace(NAME, name) in unused for name in names)]
+            given = next(iter(self._patterns[key].values()))
+            closest = difflib.get_close_matches(given, fitting, n=1, cutoff=0)
+            lines += [f"`{key}: {json.dumps(each, ensure_ascii=False)}`" for each in closest]
+        return f"did you mean {' and '.join(lines)} under `logs`?" if lines else None
 
     def _takes_angles(self, actuator: int) -> bool:
         model = self._model

@@ -6,7 +6,7 @@ import itertools
 import json
 import math
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +18,10 @@ from envspec.files import read_bytes
 _SEPARATORS = ",;\t| "
 _MOST_TITLE_LINES = 200
 _COMMENT = "#"
+_MOST_NAMES = 4
+
+Advice = Callable[[list[str], list[str]], str | None]
+"""Takes the columns that a header lacks and those that it has to spare, and gives the fix if it knows one."""
 
 
 class Table(NamedTuple):
@@ -38,19 +42,19 @@ class _Header(NamedTuple):
         return [place for place in alike if self.names[place] == column] or alike
 
 
-def read_table(path: Path, columns: Sequence[str]) -> Table:
+def read_table(path: Path, columns: Sequence[str], advise: Advice) -> Table:
     """Read some columns. The header is the first line that names them, and its separator is that of the rows."""
     content = read_bytes(path, "check the path")
     text = io.StringIO(content.decode(json.detect_encoding(content), "replace"), newline=None)
     try:
-        header = _find_header(path, list(itertools.islice(text, _MOST_TITLE_LINES)), columns)
+        header = _find_header(path, list(itertools.islice(text, _MOST_TITLE_LINES)), columns, advise)
         text.seek(0)
         return _read_rows(path, itertools.islice(text, header.line, None), header, columns)
     except csv.Error as error:
         raise EnvspecError(f"{path} is not a table of text ({error}); save the log as CSV") from None
 
 
-def _find_header(path: Path, lines: list[str], columns: Sequence[str]) -> _Header:
+def _find_header(path: Path, lines: list[str], columns: Sequence[str], advise: Advice) -> _Header:
     candidates = []
     for number, line in enumerate(lines, 1):
         for separator in _SEPARATORS:
@@ -62,14 +66,14 @@ def _find_header(path: Path, lines: list[str], columns: Sequence[str]) -> _Heade
     # Where columns are missing, the header is told from a title by its many names.
     header = max(candidates, key=lambda each: (sum(bool(each.places(name)) for name in columns), _count_words(each)))
     missing = [name for name in dict.fromkeys(columns) if not header.places(name)]
+    lacking = listing(missing, _MOST_NAMES)
     if missing and _count_words(header) < 2:
-        raise EnvspecError(
-            f"{path} has no header with the columns {listing(missing)}; save it as CSV, with their names"
-        )
+        raise EnvspecError(f"{path} has no header with the columns {lacking}; save it as CSV, with their names")
     if missing:
-        known = [name[:60] for name in header.names if name.isprintable()]
-        hint = f"name the log's own under `logs` in the spec: {suggest(missing[0], filter(None, known), 'columns')}"
-        raise EnvspecError(f"{path}:{header.line}: the header has no column {listing(missing)}; {hint}")
+        unused = [name[:60] for name in header.names if name and name.isprintable() and name not in columns]
+        guess = suggest(missing[0], unused, "other columns", _MOST_NAMES)
+        hint = advise(missing, unused) or f"name the log's own under `logs` in the spec: {guess}"
+        raise EnvspecError(f"{path}:{header.line}: the header has no column {lacking}; {hint}")
     for name in columns:
         if len(header.places(name)) > 1:
             raise EnvspecError(f"{path}:{header.line}: the header has the column {name} twice; rename one of them")

@@ -18,7 +18,7 @@ from envspec.sections.base.terms import TermSection
 from envspec.sections.scene.model import starting_at_pose
 from envspec.sections.table import SECTIONS, Spec
 from envspec.spec.diagnostics import Code, Findings, Mistake
-from envspec.spec.nodes import KeyPath, Node
+from envspec.spec.nodes import KeyPath, Node, dotted
 from envspec.spec.variants import Variant
 
 # The top-level keys that map names to entries, of which one can be set aside without the others.
@@ -64,8 +64,11 @@ def analyse(findings: Findings) -> Analysis | None:
         rules.check_tasks(spec, training)
     variants = derive_variants(spec, training, rule_findings)
     rules.warn_of_constant_noise([training, *variants.values()], rule_findings)
+    misspelt = [each.path for each in findings.diagnostics if each.code == Code.UNKNOWN_NAME]
     for variant in variants.values():
-        if variant.held_out and variant.opponent == training.opponent and not held_out_candidates(training, variant):
+        if not variant.held_out or any(path.startswith(f"{dotted(variant.origin)}.") for path in misspelt):
+            continue  # the change that is lost may be the one that holds it out
+        if variant.opponent == training.opponent and not held_out_candidates(training, variant):
             rule_findings.add(not_held_out(variant, "every term overlaps its range in training"))
     return Analysis(spec, training, variants)
 

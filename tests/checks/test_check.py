@@ -27,7 +27,7 @@ def examples():
         yield pytest.param(name, marks=marks)
 
 
-@pytest.mark.parametrize("name", examples())
+@pytest.mark.parametrize("name", list(examples()))
 def test_every_example_passes(name, tmp_path):
     spec = EXAMPLES / f"{name}.yaml"
     if name == "go1":  # the real task, without its download
@@ -76,6 +76,7 @@ def test_outranked_friction_is_dead_and_the_remedies_are_named(load):
     with pytest.warns(UserWarning, match="grip is dead.*outranked by floor"):
         failed = failure(load("gymnasium", body % "box", "Robot", xml="BOX_ON_FLOOR"))
     assert all(remedy in failed.hint for remedy in ("both geoms", "priority", "pair.friction"))
+    assert "rare" not in failed.hint
     assert (
         envspec.check(load("gymnasium", body % "[box, floor]", "Robot", xml="BOX_ON_FLOOR"))[-1].subject
         == "randomize.grip"
@@ -126,7 +127,9 @@ def test_the_command_prints_a_line_for_each_check_or_json(write):
     passed = cli("check", EXAMPLES / "cartpole.yaml")
     assert (passed.exit_code, passed.stdout.count("\npass  effect")) == (0, 6)
     assert "\npass  effect randomize.pole_length in long_pole: changes the rollout" in passed.stdout
-    failed = cli("check", write("gymnasium", env="Broken", habit="changes its action"), "--format", "json")
+    broken = write("gymnasium", env="Broken", habit="changes its action")
+    assert cli("check", broken).stdout.endswith(" checks failed: action\n")
+    failed = cli("check", broken, "--format", "json")
     assert failed.exit_code == 1
     assert [verdict["check"] for verdict in json.loads(failed.stdout) if verdict["status"] == "fail"] == ["action"]
     assert (

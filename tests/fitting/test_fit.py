@@ -245,3 +245,47 @@ def test_the_robot_is_told_the_gains_that_it_was_logged_with_and_not_the_fitted_
     guessed, fitted = (program_of(envspec.load(path)) for path in (bench.spec, bench.out))
     gains = [program.binding(program.training).robot.actuators[0].gains for program in (guessed, fitted)]
     assert gains[0] == gains[1] and gains[0]["kp"] > 0
+
+
+def test_targets_that_are_played_as_torques_are_named_first_with_the_line_that_mends_it(bench):
+    rows = logged(seconds=2)
+    rows[:, 2] = rows[:, 4] + 0.01
+    warning = bench.fit(bench.log(rows))["warnings"][0]
+    assert "do not trust this fit. The model has motors" in warning
+    assert '`scene: {servos: {drives: {select: ["elbow"], kp: KP, kd: KD}}}`' in warning
+
+
+def test_missing_columns_get_the_pattern_that_fits(bench):
+    bench.write_spec("logs: {control: 'u_{}_joint', position: 'q_{}'}")
+    assert 'did you mean `control: "u_{}"` under `logs`?' in bench.refusal(bench.log(logged(seconds=1)))
+
+
+@pytest.mark.filterwarnings("ignore:(?s).*dead-term")
+def test_the_fitted_spec_passes_check_though_some_elements_do_nothing_and_the_latency_is_zero(bench):
+    welded = ARM.replace("<worldbody>", '<worldbody><body name="base"><geom size=".1"/>')
+    welded = welded.replace("</worldbody>", "</body></worldbody>").replace(
+        '"elbow" axis', '"elbow" armature=".01" axis'
+    )
+    mass = {"target": "body.mass", "scale": {"uniform": [0.5, 2]}}
+    bench.write_spec(with_terms(mass=mass, rotor={**mass, "target": "joint.armature"}), welded)
+    truth = TRUTH | {"actions.latency": 0, "mass[lower]": 1}
+    found = by_label(bench.fit(bench.log(logged(seconds=2, truth=truth, xml=welded))))
+    assert found["mass[base]"]["status"] == found["rotor[shoulder]"]["status"] == "unseen"
+    result = cli("check", bench.out)
+    assert result.exit_code == 0, result.output
+
+
+def test_only_a_limit_that_can_be_moved_is_warned_of(bench):
+    truth = TRUTH | {"damping[elbow]": -0.005, "kp[shoulder]": 1.7}
+    record = bench.fit(bench.log(logged(seconds=2, truth=truth)))
+    assert by_label(record)["damping[elbow]"]["status"] == "at_limit"
+    (warning,) = [each for each in record["warnings"] if each.startswith("At a limit")]
+    assert "kp[shoulder]" in warning and "damping" not in warning
+
+
+def test_all_that_cannot_be_told_apart_is_in_one_warning(bench):
+    more = {"target": "joint.damping", "add": {"uniform": [0, 0.2]}}
+    bench.write_spec(with_terms(more=more, stiffer=TERMS["kp"]))
+    record = bench.fit(bench.log(logged(seconds=2)))
+    (warning,) = [each for each in record["warnings"] if "told apart" in each]
+    assert f"{len(record['alike'])} groups in all" in warning

@@ -115,6 +115,7 @@ def diagnostics(path):
         (MASS + "eval: {v: {randomize: {mass: {add: 1}}}}", "variant-change", (6, 31), "from `scale` to `add`"),
         (MASS + "eval: {v: {randomize: {mass: {select: a}}}}", "variant-change", (6, 31), "cannot change `select`"),
         (MASS + "eval: {v: {randomize: {mas: {scale: 1}}}}", "unknown-name", (6, 24), "did you mean 'mass'"),
+        (MASS + "eval: {v: {held_out: true, randomize: {mas: {scale: 9}}}}", "unknown-name", (6, 40), "'mass'"),
         (MASS + "eval: {v: {held_out: true, randomize: {mass: {scale: 1.2}}}}", "not-held-out", (6, 22), "overlaps"),
         (MASS + "eval: {v: {held_out: true, sweep: {mass: [2, 1]}}}", "not-held-out", (6, 22), "v/mass=1 is not"),
         (MASS + "eval: {v: {sweep: {mass: [1, 1.0000001]}}}", "conflict", (6, 11), "two variants are named"),

@@ -38,10 +38,14 @@ class TaskSet(NamedTuple):
 
 
 class Cause(NamedTuple):
-    """Why a setting has no effect, and what the user can do about it, for a verdict of `envspec check`."""
+    """Why a setting has no effect, and what the user can do about it, for a verdict of `envspec check`.
+
+    If it `is_known`, the verdict guesses at no other.
+    """
 
     message: str
     hint: str
+    is_known: bool = False
 
 
 class Experiment(NamedTuple):

@@ -17,6 +17,7 @@ class BoundLogs(BoundSection):
         super().__init__(binding, findings)
         self.controls: dict[int, str] = {}
         self.positions: dict[int, str] = {}
+        self.control_labels: list[str] = []  # of those that have a column
         logs = binding.spec.logs
         if not logs:
             return
@@ -28,6 +29,7 @@ class BoundLogs(BoundSection):
         scalars = {i: joints.label(i) for i in range(model.njnt) if model.jnt_type[i] in (HINGE, SLIDE)}
         with findings.at(LogsSection.key):
             self.controls = _columns(logs.control, dict(enumerate(controls)), "control", "actuator")
+            self.control_labels = [controls[index] for index in self.controls]
         with findings.at(LogsSection.key):
             self.positions = _columns(logs.position, scalars, "position", "joint")
 

@@ -227,8 +227,12 @@ class BoundRandomize(BoundChanges[Randomization]):
         if low != high and not is_first:
             values.append(None)  # a variant's range may lie wholly where only its distance from nominal matters
         has_many_terms = len(self.binding.spec.randomize) > _MANY_TERMS
-        only_field = self._edit_at(variant, address).field if has_many_terms else None
-        if self.binding.opened_env.is_bare_model:
+        edit = self._edit_at(variant, address)
+        only_field = edit.field if has_many_terms else None
+        masked = cautions.why_partly_masked(self._drawn_field(variant, edit), edit)
+        if masked:
+            cause = Cause(masked.message, masked.hint, is_known=True)
+        elif self.binding.opened_env.is_bare_model:
             cause = Cause("", "does the element come into play, as a friction does only in a contact that slips?")
         else:
             cause = Cause("", "does the env read this value, or a copy that it made or resets?")
