@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+SITE := out/manual
 PIP := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
@@ -90,8 +91,14 @@ test-install:
 test-lowest:
 	PYTHON=$(PYTHON) sh tests/lowest.sh
 
+# Zensical walks all that lies beside its config, and hangs on a venv, so it builds from a copy.
 manual: .venv/all
-	$(BIN)/zensical build --clean --strict
+	rm -rf $(SITE) $(SITE)_source
+	mkdir -p $(SITE)_source
+	cp -r zensical.toml *.md docs examples envspec $(SITE)_source
+	$(BIN)/zensical build --strict --config-file $(SITE)_source/zensical.toml
+	mv $(SITE)_source/site $(SITE)
+	rm -r $(SITE)_source
 
 # `video` needs OpenGL. benchmarks/on_gpu.py and beside.py take arguments, and are run by hand.
 BENCHMARKS := commands host_engine workers adapters bare_model quadruped terrain lifting train play evaluation worst fit \

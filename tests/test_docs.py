@@ -3,6 +3,9 @@
 import re
 import shlex
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import manual
 import pytest
@@ -70,12 +73,9 @@ def test_a_pages_specs_commands_and_snippets_run_in_order(page, tmp_path, monkey
 
 @pytest.mark.slow
 def test_the_site_builds_without_a_warning_and_its_reference_has_every_public_name(tmp_path):
-    for folder in ("docs", "examples", "envspec"):
-        shutil.copytree(ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("__pycache__"))
-    for file in (ROOT / "zensical.toml", *ROOT.glob("*.md")):
-        shutil.copy(file, tmp_path)
-    python("from zensical.main import cli; cli()", "build", "--strict", cwd=tmp_path)
-    site = tmp_path / "out/manual"
+    site = tmp_path / "manual"
+    installed = ["--old-file", ".venv/all", f"BIN={Path(sys.executable).parent}"]
+    subprocess.run(["make", "manual", *installed, f"SITE={site}"], cwd=ROOT, check=True, timeout=600)
     anchors = set(re.findall(r'id="(envspec[\w.]+)"', (site / "docs/api.html").read_text()))
     names = [line.partition("(")[0] for line in (ROOT / "tests/surface.txt").read_text().splitlines()]
     exported = [name for name in names if re.fullmatch(r"envspec(\.adapters\.\w+|\.tasks)?\.\w+", name)]
