@@ -32,7 +32,7 @@ class Estimate(NamedTuple):
             return f"{self.value:.4g} [no interval]"
         size = max(abs(self.low), abs(self.high)) or 100
         digits = min(6, max(0, 2 - math.floor(math.log10(size))))
-        return "{:.{d}f} [{:.{d}f}, {:.{d}f}]".format(*self, d=digits)
+        return "{:z.{d}f} [{:z.{d}f}, {:z.{d}f}]".format(*self, d=digits)
 
 
 def negated(found: Estimate) -> Estimate:

@@ -2,6 +2,7 @@
 
 import errno
 import io
+import logging
 import re
 import socket
 from collections.abc import Iterator
@@ -30,6 +31,7 @@ def serving(host: str, port: int) -> Iterator[viser.ViserServer]:
     except OSError as error:
         raise _cannot_listen(host, port, error) from None
 
+    logging.getLogger("websockets.server").addFilter(_is_worth_telling)
     with (
         redirect_stdout(io.StringIO()),  # it prints a banner
         refusing(lambda headers: _why_refused(headers, host)),
@@ -49,6 +51,14 @@ def address_of(server: viser.ViserServer) -> str:
     """Give the address for a browser."""
     host = server.get_host()
     return f"http://[{host}]:{server.get_port()}" if ":" in host else f"http://{host}:{server.get_port()}"
+
+
+def _is_worth_telling(record: logging.LogRecord) -> bool:
+    """A browser opens connections ahead of need, and websockets logs a traceback for each that is closed unused.
+
+    viser hides these only once it has had a request.
+    """
+    return record.msg != "opening handshake failed"
 
 
 def _why_refused(headers: Headers, host: str) -> str | None:

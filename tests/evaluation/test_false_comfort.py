@@ -16,7 +16,7 @@ from scipy import stats
 from verdicts import listed, verdict_of
 
 import envspec
-from envspec.evaluation.intervals import estimate_mean
+from envspec.evaluation.intervals import Estimate, estimate_mean, negated
 from envspec.evaluation.results import Episodes, result_of
 
 
@@ -249,3 +249,7 @@ def test_the_trace_pays_no_term_in_the_step_that_a_nan_ends(tmp_path):
         [1, 1, 0],
         [0, 0, 0],
     ]
+
+
+def test_a_loss_of_nothing_is_printed_without_a_sign():
+    assert str(negated(Estimate(-0.125, -0.312, 0.0))) == "0.125 [0.000, 0.312]"

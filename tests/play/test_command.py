@@ -1,5 +1,6 @@
 """The command and its server, without a browser. tests/play/in_browser.py has the page."""
 
+import logging
 import re
 import socket
 import sys
@@ -67,6 +68,14 @@ def is_let_in(server, name, origin):
             assert refusal.response.status_code == 403 and b"envspec play" in refusal.response.body
             return False
     return True
+
+
+def test_a_connection_that_a_browser_opens_ahead_and_never_uses_prints_no_traceback(caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("websockets.server"), "filters", [])  # viser adds one at a first request
+    with serving("127.0.0.1", 0) as server, socket.create_connection(("127.0.0.1", server.get_port())) as link:
+        link.shutdown(socket.SHUT_WR)
+        link.recv(1000)
+    assert caplog.text == ""
 
 
 def test_only_the_page_itself_reaches_the_scene_and_the_controls():
