@@ -119,5 +119,5 @@ benchmark: .venv/all
 
 .venv/all: .venv/base
 	$(PIP) torch
-	$(PIP) --editable ".[dev,gymnax,jumanji,onnx,pgx,play,playground,rllib,rsl-rl,sb3,warp]"
+	$(PIP) --editable ".[dev,gymnax,jumanji,manual,onnx,pgx,play,playground,rllib,rsl-rl,sb3,warp]"
 	touch $@
