@@ -8,8 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, overload
 
 import jax
-import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from envspec.engines.host.vector import HostEnv
 from envspec.engines.jax.env import JaxEnv
@@ -28,7 +27,7 @@ class Env(HostEnv, JaxEnv):
     @overload
     def reset(self, key: jax.Array, *, stats: Stats | None = None, tasks: ArrayLike | None = None) -> State: ...
     @overload
-    def step(self, actions: object) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, _Info]: ...
+    def step(self, actions: object) -> tuple[Any, NDArray[Any], NDArray[Any], NDArray[Any], _Info]: ...
     @overload
     def step(self, state: State, action: object) -> State: ...
     @overload

@@ -9,7 +9,7 @@ from envspec.errors import EnvspecError
 LIBRARIES = {
     *("pydantic", "rich", "typer", "yaml"),
     *("av", "brax", "cloudpickle", "gymnasium", "imageio", "jax", "jinja2", "matplotlib", "mujoco", "numpy", "scipy"),
-    *("collada", "filelock", "PIL", "tensorboardX", "trimesh"),
+    *("collada", "filelock", "markupsafe", "PIL", "tensorboardX", "trimesh"),
 }
 """The modules that a plain install brings."""
 

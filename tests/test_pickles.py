@@ -15,6 +15,7 @@ from helpers import TESTS, python
 from numpy.testing import assert_allclose
 from released_values import numbers
 from stored_objects import objects_of, values_of
+from zoo import IS_MUJOCO_4
 
 import envspec
 from envspec.pipeline import program_of
@@ -107,6 +108,7 @@ def test_a_runtime_of_the_first_release_goes_on_with_its_episode():
     assert_allclose(numbers(seen), json.loads((SAMPLES / "v1/pickles/runtime_values.json").read_text()), atol=1e-5)
 
 
+@pytest.mark.skipif(not IS_MUJOCO_4, reason="0.2 put MuJoCo's binary model into it, which an older MuJoCo refuses")
 def test_a_released_report_keeps_its_results_and_can_be_printed_and_pickled_again():
     stored = stored_values(RELEASED)
     report = pickle.loads(gzip.decompress((RELEASED / "report.pkl.gz").read_bytes()))

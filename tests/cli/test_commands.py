@@ -200,7 +200,7 @@ def test_building_compiles_no_physics_and_both_hoppers_have_one_fingerprint(tmp_
     from jax._src import compiler
     sizes, compile = [0], compiler.compile_or_get_cached
     compiler.compile_or_get_cached = lambda backend, module, *rest, **options: sizes.append(len(str(module))) or compile(backend, module, *rest, **options)
-    print(helpers.cli("build", sys.argv[1], "--out", ".").stdout.split()[-1], len(sizes) > 1, max(sizes) < 2000)
+    print(helpers.cli("build", sys.argv[1], "--out", ".").stdout.split("fingerprint ")[1].split(";")[0], len(sizes) > 1, max(sizes) < 2000)
     """
     assert python(code, EXAMPLES / "hopper.yaml", cwd=tmp_path).split()[-3:] == [
         envspec.load(EXAMPLES / "hopper_mujoco.yaml").layout.fingerprint,

@@ -65,7 +65,9 @@ def test_the_observations_rewards_and_terminations_are_playgrounds(monkeypatch):
             before = with_goal(state, goal)
             state = step(before, action)
             assert_allclose(state.info["motor_targets"], targets, atol=1e-5)
-            assert view.reward[0] == pytest.approx(float(state.reward), rel=1e-4, abs=1e-5)
+            # Playground takes the angle from an arc sine in float32, which is off by up to a milliradian at half a turn.
+            is_half_a_turn = abs(goal @ data.qpos[19:23]) < 0.002
+            assert view.reward[0] == pytest.approx(float(state.reward), rel=1e-4, abs=1e-4 if is_half_a_turn else 1e-5)
             assert view.terminated[0] == state.done
 
             # After a success, our observation has the new goal already.
