@@ -5,8 +5,10 @@ root=$(cd "$(dirname "$0")/.." && pwd)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
-grep -v '^requires' "$root/pyproject.toml" | grep -oE '"[a-zA-Z0-9_-]+(\[[a-z]+\])?>=[0-9.]+"' |
-    sed -E 's/"//g; s/\[.*\]//; s/>=/==/' > "$work/lowest.txt"
+lower_bounds() {
+    grep -oE '"[a-zA-Z0-9_-]+(\[[a-z]+\])?>=[0-9.]+"' | sed -E 's/"//g; s/\[.*\]//; s/>=/==/'
+}
+grep -vE '^(requires|play) ' "$root/pyproject.toml" | lower_bounds > "$work/lowest.txt"
 grep -E '^torch==' "$root/constraints.txt" >> "$work/lowest.txt"
 
 "${PYTHON:-python3}" -m venv "$work/venv"
@@ -19,8 +21,7 @@ pytest="venv/bin/python -m pytest --numprocesses 2 --dist worksteal"
 # The hook's test needs the git repository, and the manual's tests need the extra `play`.
 $pytest -m "not wheel and not all_envs" --ignore tests/cli/test_hook.py --ignore tests/test_docs.py --ignore tests/play "$@"
 
-# mjviser needs MuJoCo 4, so the extra `play` comes last.
-grep -v '^mujoco' lowest.txt > lowest_for_play.txt
-grep '^mujoco' "$root/constraints.txt" >> lowest_for_play.txt
+# That extra needs a newer MuJoCo, so it comes last.
+grep '^play ' pyproject.toml | lower_bounds > lowest_for_play.txt
 venv/bin/pip install --quiet --no-compile --constraint lowest_for_play.txt "$root[play,warp]"
 $pytest -m "not wheel and not all_envs" tests/play "$@"
