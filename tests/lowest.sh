@@ -21,7 +21,8 @@ pytest="venv/bin/python -m pytest --numprocesses 2 --dist worksteal"
 # The hook's test needs the git repository, and the manual's tests need the extra `play`.
 $pytest -m "not wheel and not all_envs" --ignore tests/cli/test_hook.py --ignore tests/test_docs.py --ignore tests/play "$@"
 
-# That extra needs a newer MuJoCo, so it comes last.
+# That extra needs a newer MuJoCo, so it comes last. pip breaks MuJoCo if it upgrades it from 3 to 4 in place.
+venv/bin/pip uninstall --quiet --yes mujoco
 grep '^play ' pyproject.toml | lower_bounds > lowest_for_play.txt
 venv/bin/pip install --quiet --no-compile --constraint lowest_for_play.txt "$root[play,warp]"
 $pytest -m "not wheel and not all_envs" tests/play "$@"
