@@ -71,8 +71,10 @@ def _find_header(path: Path, lines: list[str], columns: Sequence[str], advise: A
         raise EnvspecError(f"{path} has no header with the columns {lacking}; save it as CSV, with their names")
     if missing:
         unused = [name[:60] for name in header.names if name and name.isprintable() and name not in columns]
-        guess = suggest(missing[0], unused, "other columns", _MOST_NAMES)
-        hint = advise(missing, unused) or f"name the log's own under `logs` in the spec: {guess}"
+        hint = "log that too, or leave it out of `logs` in the spec"
+        if unused:
+            guess = suggest(missing[0], unused, "other columns", _MOST_NAMES)
+            hint = advise(missing, unused) or f"name the log's own under `logs` in the spec: {guess}"
         raise EnvspecError(f"{path}:{header.line}: the header has no column {lacking}; {hint}")
     for name in columns:
         if len(header.places(name)) > 1:

@@ -258,6 +258,8 @@ def test_targets_that_are_played_as_torques_are_named_first_with_the_line_that_m
 def test_missing_columns_get_the_pattern_that_fits(bench):
     bench.write_spec("logs: {control: 'u_{}_joint', position: 'q_{}'}")
     assert 'did you mean `control: "u_{}"` under `logs`?' in bench.refusal(bench.log(logged(seconds=1)))
+    bench.write_spec()
+    assert "no column q_elbow; log that too" in bench.refusal(bench.log("time,u_shoulder,u_elbow,q_shoulder\n0,0,0,0"))
 
 
 @pytest.mark.filterwarnings("ignore:(?s).*dead-term")
