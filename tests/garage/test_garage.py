@@ -3,6 +3,7 @@
 import copy
 import inspect
 import json
+import multiprocessing
 import pickle
 import shutil
 import subprocess
@@ -157,6 +158,20 @@ def test_each_worker_plays_its_task_from_fresh_starts(load: Load) -> None:
     assert len(set(whole.observations[:, WEAR])) == 3  # `per: env` outlasts the updates
 
 
+@pytest.fixture
+def roomy_queues(monkeypatch):
+    """garage's worker stops if it finds its queue full, and the sampler then waits for it for ever."""
+    make = multiprocessing.Queue
+
+    def without_limit(_size):
+        queue = make()
+        queue.close = queue.cancel_join_thread  # so that a worker can exit with episodes that nobody reads
+        return queue
+
+    monkeypatch.setattr(multiprocessing, "Queue", without_limit)
+
+
+@pytest.mark.usefixtures("roomy_queues")
 @pytest.mark.parametrize("kind", [LocalSampler, MultiprocessingSampler])
 @pytest.mark.parametrize("given", ["update", "env", "used env"])
 def test_workers_that_share_one_update_replay_nothing(load: Load, kind: Any, given: str) -> None:
