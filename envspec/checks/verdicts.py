@@ -20,11 +20,15 @@ class Verdict(NamedTuple):
     hint: str = ""
 
     def __str__(self) -> str:
-        title = " ".join(filter(None, (self.check, self.subject)))
-        text = printable(f"{self.status:4}  {title}: {self.message}")
+        text = f"{self.status:4}  {title_of(self)}: {printable(self.message)}"
         if self.hint:
             text += f"\n      hint: {printable(self.hint)}"
         return text
+
+
+def title_of(verdict: Verdict) -> str:
+    """Name a verdict by its check and its subject, safely for a terminal."""
+    return printable(" ".join(filter(None, (verdict.check, verdict.subject))))
 
 
 class Failure(Exception):

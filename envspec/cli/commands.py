@@ -28,7 +28,6 @@ from envspec.cli.output import (
 from envspec.errors import listing
 from envspec.kinds.table import KINDS, MODEL_KIND
 from envspec.limits import MAX_EPISODES, MAX_TRAINING_STEPS
-from envspec.spec.diagnostics import printable
 from envspec.version import __version__
 
 app = typer.Typer(
@@ -187,17 +186,18 @@ def check(spec: Spec, style: Style = Format.TEXT, seed: Seed = 0, overrides: Ove
     """Run the env, and prove that each term does something."""
     use_compilation_cache()
     from envspec.checks.suite import run_checks
+    from envspec.checks.verdicts import title_of
 
     verdicts = []
     for verdict in run_checks(bound(spec, overrides), seed):
         verdicts.append(verdict)
         if style is Format.TEXT:
             emit(str(verdict))
-    failed = [f"{verdict.check} {verdict.subject}".strip() for verdict in verdicts if verdict.status == "fail"]
+    failed = [title_of(verdict) for verdict in verdicts if verdict.status == "fail"]
     if style is Format.JSON:
         emit(json.dumps([verdict._asdict() for verdict in verdicts], indent=2))
     elif failed:
-        emit(printable(f"{len(failed)} of {len(verdicts)} checks failed: {listing(failed, most=3)}"))
+        emit(f"{len(failed)} of {len(verdicts)} checks failed: {listing(failed, most=3)}")
     else:
         emit(f"all {len(verdicts)} checks passed")
     raise typer.Exit(bool(failed))

@@ -73,7 +73,7 @@ def _of_the_error(fit: Fit) -> Iterator[str]:
         yield "The simulation blows up for some values within the new ranges. Narrow them, or shorten the timestep."
     joints = unexplained_joints(fit)
     if joints:
-        advice = " ".join(_remedies(fit))
+        advice = " ".join(_remedies(fit, joints))
         names = listing(joints, _MOST_NAMES)
         yield f"No values within the ranges explain the log of {names}, so do not trust this fit. {advice}"
     elif fit.error_after > max(1.1 * fit.error_before, _NEGLIGIBLE):
@@ -82,7 +82,7 @@ def _of_the_error(fit: Fit) -> Iterator[str]:
         yield "Much of the held-out data lies outside the band, so the ranges may be too narrow. Fit on more logs."
 
 
-def _remedies(fit: Fit) -> Iterator[str]:
+def _remedies(fit: Fit, unexplained: list[str]) -> Iterator[str]:
     """Say what may make the model explain the log, the likeliest first."""
     servos = _servos_taken_for_motors(fit)
     if servos:
@@ -93,7 +93,7 @@ def _remedies(fit: Fit) -> Iterator[str]:
             f"as a servo's targets do. If they are targets, add `{line}` with your driver's gains. Each actuator then "
             "has its joint's name, also in `logs.control`."
         )
-        if set(servos) >= set(unexplained_joints(fit)):
+        if set(servos) >= set(unexplained):
             return
     targets = {each.unknown.edit.target for each in (*fit.parameters, *fit.constants) if each.unknown.edit}
     missing = [target for target in _OFTEN_WRONG if target not in targets]

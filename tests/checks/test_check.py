@@ -4,6 +4,7 @@ import json
 
 import pytest
 from helpers import EXAMPLES, cli
+from models import BOX_ON_FLOOR
 
 import envspec
 
@@ -81,6 +82,14 @@ def test_outranked_friction_is_dead_and_the_remedies_are_named(load):
         envspec.check(load("gymnasium", body % "[box, floor]", "Robot", xml="BOX_ON_FLOOR"))[-1].subject
         == "randomize.grip"
     )
+
+
+def test_a_friction_that_is_partly_outranked_and_shows_no_effect_gets_that_cause(load):
+    body = "randomize: {grip: {target: geom.friction, select: box, set: {uniform: [0.5, 2]}}}\nepisode: {length: 3}"
+    in_the_air = BOX_ON_FLOOR.replace('pos="0 0 .1"', 'pos="0 0 9"')
+    failed = failure(load("gymnasium", body, "Robot", xml=in_the_air))
+    assert failed.message.startswith("no effect seen") and "outranked by floor" in failed.message
+    assert "priority" in failed.hint and "rare" not in failed.hint
 
 
 def test_a_scaled_zero_and_a_neutral_term_are_dead_even_if_rare(load):
